@@ -1,0 +1,1 @@
+"""Benchmarks, each behind a `make bench-*` target."""

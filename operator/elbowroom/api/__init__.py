@@ -1,0 +1,1 @@
+"""Our resource types, and slim views of other people's."""

@@ -1,0 +1,23 @@
+"""Registers the commands. Each imports what it needs when it runs, so that the others start quickly."""
+
+import sys
+
+import typer
+
+from elbowroom.errors import InputError
+from elbowroom.text import printable
+
+app = typer.Typer(
+    help="Predicts, places, moves and explains Spark jobs on Kubernetes.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    try:
+        app()
+    except InputError as error:
+        print(f"elbowroom: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""The controller: follows attempts, watches nodes, and writes what it learns."""

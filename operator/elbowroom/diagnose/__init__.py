@@ -1,0 +1,1 @@
+"""Findings: what slowed a run, and what it cost."""

@@ -1,0 +1,1 @@
+"""Decisions about nodes: pressure, risk, steering and moves."""

@@ -1,0 +1,1 @@
+"""Runtime models: what earlier runs say about the next one."""

@@ -1,0 +1,1 @@
+"""Event-log lines, REST replies and Spark settings, decoded into typed runs, stages and tasks."""

@@ -1,0 +1,74 @@
+"""What a Spark run did. Event logs and the driver's REST API both decode into these records.
+
+Moments are seconds since the epoch, durations are seconds, and sizes are bytes.
+"""
+
+from msgspec import Struct
+
+
+class Task(Struct, kw_only=True, gc=False):
+    """One task attempt that ended."""
+
+    id: int
+    stage: int
+    stage_attempt: int = 0
+    index: int = 0
+    executor: str
+    launched: float
+    finished: float
+    succeeded: bool = True
+    run_seconds: float = 0.0
+    cpu_seconds: float | None = None  # None before Spark 2.1. Leaves out Python workers.
+    deserialize_seconds: float = 0.0
+    gc_seconds: float = 0.0
+    fetch_wait_seconds: float = 0.0
+    shuffle_write_seconds: float = 0.0
+    input_bytes: int = 0
+    input_records: int = 0
+    output_bytes: int = 0
+    shuffle_read_bytes: int = 0
+    shuffle_write_bytes: int = 0
+    disk_spill_bytes: int = 0
+
+
+class Stage(Struct, kw_only=True):
+    """One attempt of a stage that was submitted. Skipped stages have no record."""
+
+    id: int
+    attempt: int = 0
+    name: str = ""
+    task_count: int
+    submitted: float | None = None
+    completed: float | None = None
+    failed: bool = False
+    parents: tuple[int, ...] = ()
+    operators: tuple[str, ...] = ()  # Names of its RDDs and their scopes: "PythonRDD", "Exchange", "Scan parquet".
+
+
+class Executor(Struct, kw_only=True):
+    id: str
+    host: str = ""  # On Kubernetes, the pod's IP.
+    cores: int = 1
+    added: float | None = None
+    removed: float | None = None
+    removal_reason: str | None = None
+
+
+class Run(Struct, kw_only=True):
+    """One attempt of one Spark application, whole or so far."""
+
+    id: str
+    name: str
+    started: float
+    ended: float  # In an incomplete run, the last moment that is known.
+    complete: bool
+    failed: bool = False  # Its last job failed, or it ended with a non-zero exit code.
+    spark_version: str | None = None
+    settings: dict[str, str] = {}  # Spark properties. They may hold secrets: never show or store them whole.
+    stages: list[Stage] = []
+    executors: list[Executor] = []
+    tasks: list[Task] = []  # Each attempt once.
+
+    @property
+    def seconds(self) -> float:
+        return self.ended - self.started

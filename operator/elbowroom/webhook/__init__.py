@@ -1,0 +1,1 @@
+"""The admission webhook: answers from watch caches and writes nothing."""

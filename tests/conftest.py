@@ -1,0 +1,33 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+TESTS = Path(__file__).parent
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Other people's logs and CRDs, which live beside the checkout and are never copied into it."""
+    folder = TESTS.parent.parent / "shared"
+    if not (folder / "data").is_dir():
+        pytest.skip("needs the public data in ../shared/data, which is absent")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def logs():
+    """Event logs recorded in the lab."""
+    return TESTS / "data" / "logs"
+
+
+@pytest.fixture(scope="session")
+def elbowroom():
+    """Runs the installed command."""
+
+    def run(*arguments, **options):
+        command = [Path(sys.executable).with_name("elbowroom"), *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+    return run
