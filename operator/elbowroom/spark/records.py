@@ -6,6 +6,12 @@ Moments are seconds since the epoch, durations are seconds, and sizes are bytes.
 from msgspec import Struct
 
 
+class TaskFailure(Struct, frozen=True, gc=False):
+    kind: str  # Spark's name: "ExceptionFailure", "ExecutorLostFailure", "FetchFailed", "TaskKilled" and a few more.
+    message: str = ""  # The job's own text, shortened. An exception's class comes first, and its root cause last.
+    source_executor: str | None = None  # For "FetchFailed": the executor that did not serve its blocks.
+
+
 class Task(Struct, kw_only=True, gc=False):
     """One task attempt that ended."""
 
@@ -29,6 +35,17 @@ class Task(Struct, kw_only=True, gc=False):
     shuffle_read_bytes: int = 0
     shuffle_write_bytes: int = 0
     disk_spill_bytes: int = 0
+    memory_spill_bytes: int = 0
+    output_records: int = 0
+    shuffle_read_records: int = 0
+    shuffle_write_records: int = 0
+    shuffle_remote_bytes: int = 0  # The part of shuffle_read_bytes that crossed the network.
+    peak_memory_bytes: int = 0  # Execution memory: sorts, joins and aggregations. 0 before Spark 3.0.
+    result_bytes: int = 0
+    attempt: int = 0
+    speculative: bool = False
+    failure: TaskFailure | None = None
+    output_lost: bool = False  # It succeeded, but its executor left with the output and Spark ran it again.
 
 
 class Stage(Struct, kw_only=True):
@@ -43,6 +60,8 @@ class Stage(Struct, kw_only=True):
     failed: bool = False
     parents: tuple[int, ...] = ()
     operators: tuple[str, ...] = ()  # Names of its RDDs and their scopes: "PythonRDD", "Exchange", "Scan parquet".
+    failure: str | None = None  # Spark's reason, shortened.
+    cached_rdds: tuple[int, ...] = ()  # Ids of its RDDs that are marked to be cached.
 
 
 class Executor(Struct, kw_only=True):
@@ -52,6 +71,8 @@ class Executor(Struct, kw_only=True):
     added: float | None = None
     removed: float | None = None
     removal_reason: str | None = None
+    peak_heap_bytes: int = 0  # Sampled, so a lower bound. 0 when not known, as before Spark 3.0.
+    peak_resident_bytes: int = 0  # With Python workers. 0 unless spark.executor.processTreeMetrics.enabled is on.
 
 
 class Run(Struct, kw_only=True):
@@ -68,6 +89,10 @@ class Run(Struct, kw_only=True):
     stages: list[Stage] = []
     executors: list[Executor] = []
     tasks: list[Task] = []  # Each attempt once.
+    attempt: str | None = None  # Only YARN numbers an application's attempts.
+    failure: str | None = None  # Why it failed, shortened.
+    compacted: bool = False  # The History Server has dropped finished jobs from the log: stages and tasks are missing.
+    partial_reason: str | None = None  # For people: what is missing from a run that is incomplete or compacted.
 
     @property
     def seconds(self) -> float:

@@ -1,0 +1,33 @@
+"""How much one log may cost. A tenant writes the log, and a few kilobytes can unpack to many gigabytes."""
+
+from dataclasses import dataclass
+
+from elbowroom.errors import InputError
+from elbowroom.units import format_size
+
+_ANY_LOG_MAY_UNPACK_TO = 256 * 2**20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    line_bytes: int = 64 * 2**20
+    total_bytes: int = 16 * 2**30
+    expansion: int = 2000
+    lines: int = 20_000_000
+    records: int = 3_000_000  # Tasks, stages and executors: what stays in memory.
+
+    def check_size(self, unpacked: int, stored: int) -> None:
+        """`stored` is 0 when it is not known, as for a pipe."""
+        if unpacked > self.total_bytes:
+            raise InputError(f"holds more than {format_size(self.total_bytes)}B of events, the limit for one log")
+        if stored and unpacked > max(_ANY_LOG_MAY_UNPACK_TO, stored * self.expansion):
+            raise InputError(f"unpacks to more than {self.expansion} times its size, the limit for one log")
+
+    def check_counts(self, lines: int, records: int) -> None:
+        if lines > self.lines:
+            raise InputError(f"has more than {self.lines:,} lines, the limit for one log")
+        if records > self.records:
+            raise InputError(f"has more than {self.records:,} tasks, stages and executors, the limit for one log")
+
+
+DEFAULT_LIMITS = Limits()

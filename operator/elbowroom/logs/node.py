@@ -1,0 +1,31 @@
+"""What a disk, a bucket and a zip archive have in common."""
+
+from collections.abc import Sequence
+from io import BufferedReader
+from typing import Protocol
+
+
+class Node(Protocol):
+    """A file or a folder."""
+
+    @property
+    def location(self) -> str: ...
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def is_folder(self) -> bool: ...
+
+    @property
+    def size(self) -> int:
+        """Bytes as stored, or 0 when that is not known."""
+
+    @property
+    def modified(self) -> float:
+        """Seconds since the epoch, or 0 when that is not known."""
+
+    def children(self, prefix: str = "") -> Sequence["Node"]:
+        """What is directly inside, of the names that start with `prefix`."""
+
+    def open(self) -> BufferedReader: ...

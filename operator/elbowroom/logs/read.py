@@ -1,0 +1,116 @@
+"""From a location to the run that its log describes."""
+
+from collections.abc import Sequence
+
+from elbowroom.logs.allowed import require_allowed
+from elbowroom.logs.archive import ZIP_MAGIC, ArchiveNode, open_archive
+from elbowroom.logs.failures import LogError, MissingError, NotALogError, blaming
+from elbowroom.logs.limits import DEFAULT_LIMITS, Limits
+from elbowroom.logs.location import parse_location
+from elbowroom.logs.names import IN_PROGRESS, is_hidden, is_part, order_parts
+from elbowroom.logs.node import Node
+from elbowroom.logs.scan import Scan
+from elbowroom.logs.sources import children_of, node_at
+from elbowroom.spark.events import ApplicationStart
+from elbowroom.spark.records import Run
+from elbowroom.spark.replay import Replay
+
+_MOST_ATTEMPTS = 100
+_MOST_LEVELS = 8
+
+
+def read_run(location: str, allowed: Sequence[str] | None = None, *, limits: Limits = DEFAULT_LIMITS) -> Run:
+    """The run in a file, a rolled directory or a zip archive; of several attempts, the last.
+
+    With `allowed`, nothing outside those prefixes is opened. Raises InputError.
+    """
+    try:
+        return _read_at(location, allowed, limits)
+    except MissingError as missing:
+        # Spark renames a log when it ends, and compaction deletes parts. Either can happen under our hands.
+        try:
+            return _read_at(location.removesuffix(IN_PROGRESS), allowed, limits)
+        except MissingError:
+            raise missing from None
+
+
+def _read_at(location: str, allowed: Sequence[str] | None, limits: Limits) -> Run:
+    place = parse_location(location)
+    require_allowed(location, allowed)
+    return _read(node_at(place, allowed), limits)
+
+
+def _read(node: Node, limits: Limits, level: int = 0) -> Run:
+    scan, replay = Scan(limits), Replay()
+    if not node.is_folder:
+        with blaming(node.location), node.open() as file:
+            if file.peek(4).startswith(ZIP_MAGIC) and not isinstance(node, ArchiveNode):
+                return _read(open_archive(file, node.location), limits)
+            scan.play(node, file, replay)
+        return _finish(node, scan, replay, compacted=node.name.endswith(".compact"))
+    inside = [child for child in children_of(node) if not is_hidden(child.name)]
+    parts, compacted = _parts(node, inside)
+    if not parts:
+        return _read(_only_log(node, inside, limits, level), limits, level + 1)
+    for part in parts:
+        with blaming(part.location), part.open() as file:
+            scan.play(part, file, replay)
+    return _finish(node, scan, replay, compacted=compacted)
+
+
+def _finish(log: Node, scan: Scan, replay: Replay, *, compacted: bool) -> Run:
+    if scan.is_empty:
+        raise LogError(log.location, "holds no events; Spark may not have flushed any yet")
+    if replay.start is None and is_part(log.name) and not log.is_folder:
+        raise LogError(log.location, "is a later part of a rolled log; give its folder instead")
+    with blaming(log.location):
+        run = replay.run()
+    run.compacted = compacted
+    if scan.cut:
+        run.complete, run.partial_reason = False, "the log is cut off"
+    elif compacted and run.complete:
+        run.partial_reason = "the History Server compacted the log, which drops finished jobs"
+    return run
+
+
+def _parts(folder: Node, inside: Sequence[Node]) -> tuple[list[Node], bool]:
+    files = {child.name: child for child in inside if not child.is_folder}
+    with blaming(folder.location):
+        names, compacted = order_parts(files)
+    return [files[name] for name in names], compacted
+
+
+def _only_log(folder: Node, inside: Sequence[Node], limits: Limits, level: int) -> Node:
+    """Attempts are told from applications by what they hold, since people rename the files."""
+    if len(inside) == 1 and level < _MOST_LEVELS:
+        return inside[0]
+    several = LogError(folder.location, "holds the logs of several applications; name one of them")
+    if len(inside) > _MOST_ATTEMPTS:
+        raise several
+    scan = Scan(limits)
+    attempts: list[tuple[ApplicationStart, Node]] = []
+    for node in sorted(inside, key=lambda node: node.name):
+        if start := _start_of(node, scan):
+            if attempts and start.app_id != attempts[0][0].app_id:
+                raise several
+            attempts.append((start, node))
+    if not attempts:
+        raise NotALogError(folder.location, "holds no Spark event log")
+    return max(attempts, key=lambda attempt: _recency(*attempt))[1]
+
+
+def _start_of(log: Node, scan: Scan) -> ApplicationStart | None:
+    replay = Replay()
+    scan.cut = None
+    for part in _parts(log, children_of(log))[0][:1] if log.is_folder else [log]:
+        try:
+            with blaming(part.location), part.open() as file:
+                scan.play(part, file, replay, until_start=True)
+        except NotALogError:
+            return None
+    return replay.start
+
+
+def _recency(start: ApplicationStart, log: Node) -> tuple[int, int, bool]:
+    number = str(start.app_attempt_id)
+    return int(number) if number.isdecimal() else 0, start.timestamp, not log.name.endswith(IN_PROGRESS)

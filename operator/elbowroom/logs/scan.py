@@ -1,0 +1,71 @@
+"""Feeds the files of one log through a replay, and tells a cut-off end from damage."""
+
+from collections.abc import Iterator
+from io import BufferedReader
+
+from elbowroom.errors import InputError
+from elbowroom.logs.archive import ZIP_DAMAGE
+from elbowroom.logs.codecs import decompress
+from elbowroom.logs.failures import LogError, NotALogError, blaming
+from elbowroom.logs.limits import Limits
+from elbowroom.logs.lines import as_utf8, split_lines
+from elbowroom.logs.node import Node
+from elbowroom.spark.events import BrokenLineError, decode_event
+from elbowroom.spark.replay import Replay
+
+
+class Scan:
+    """One pass over a log, or over the beginnings of several. The limits cover all of it together."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.cut: LogError | None = None  # Harmless at the very end of a log, and damage anywhere else.
+        self._limits = limits
+        self._stored = self._unpacked = self._lines = 0
+        self._stream_was_cut = False
+
+    @property
+    def is_empty(self) -> bool:
+        return self._lines == 0
+
+    def play(self, part: Node, file: BufferedReader, replay: Replay, *, until_start: bool = False) -> None:
+        self._stored += part.size
+        self._limits.check_size(self._stored, 0)
+        number, seen_event = 0, False
+        for lines in split_lines(self._chunks(part, file), self._limits.line_bytes):
+            for number, line in enumerate(lines, start=number + 1):  # noqa: B020
+                if line.isspace():
+                    continue
+                if self.cut:
+                    raise self.cut
+                try:
+                    if event := decode_event(line):
+                        replay.play(event)
+                    seen_event = True
+                except InputError as error:
+                    self._refuse_or_note(part, number, line, error, first=not seen_event)
+                if until_start and replay.start:
+                    return
+            self._lines += len(lines)
+            self._limits.check_counts(self._lines, replay.records)
+        if self._stream_was_cut:
+            self.cut = self.cut or LogError(part.location, f"is cut off after line {number}")
+
+    def _refuse_or_note(self, part: Node, number: int, line: bytes, error: InputError, *, first: bool) -> None:
+        if first and not (b'"Event"' in line[:20] or b'{"Event"'.startswith(line)):
+            raise NotALogError(part.location, f"is not a Spark event log: line {number} {error}")
+        if not isinstance(error, BrokenLineError):
+            raise LogError(part.location, f"line {number} {error}")
+        self.cut = LogError(part.location, f"is damaged: line {number} {error}")
+
+    def _chunks(self, part: Node, file: BufferedReader) -> Iterator[bytes]:
+        self._stream_was_cut = False
+        with blaming(part.location):
+            try:
+                for chunk in as_utf8(decompress(file)):
+                    self._unpacked += len(chunk)
+                    self._limits.check_size(self._unpacked, self._stored)
+                    yield chunk
+            except EOFError:
+                self._stream_was_cut = True
+            except ZIP_DAMAGE as error:
+                raise InputError(f"is damaged within its zip archive: {error}") from None

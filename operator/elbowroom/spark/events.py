@@ -1,0 +1,272 @@
+"""The events of a log that we use, under the names Spark writes. Fields that are not listed cost no memory.
+
+Times are milliseconds unless a name says otherwise. A default stands for a field that some Spark version lacks.
+"""
+
+import json
+import re
+from typing import Annotated, Any, get_args
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from elbowroom.errors import InputError
+
+# Java's range, which keeps arithmetic on floats from overflowing.
+Long = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+Moment = Annotated[int, Meta(ge=-1, lt=253_402_300_800_000)]  # Before the year 10000, where dates end.
+Name = Annotated[str, Meta(max_length=1024)]
+
+
+def _spark_name(name: str) -> str:
+    return " ".join(word.upper() if word in {"id", "rdd"} else word.title() for word in name.split("_"))
+
+
+class _Part(Struct, rename=_spark_name, frozen=True, gc=False):
+    pass
+
+
+class _Event(_Part, frozen=True, tag_field="Event", tag=lambda name: f"SparkListener{name}"):
+    pass
+
+
+class InputMetrics(_Part, frozen=True):
+    bytes_read: Long = 0
+    records_read: Long = 0
+
+
+class OutputMetrics(_Part, frozen=True):
+    bytes_written: Long = 0
+    records_written: Long = 0
+
+
+class ShuffleReadMetrics(_Part, frozen=True):
+    fetch_wait_time: Long = 0
+    remote_bytes_read: Long = 0
+    local_bytes_read: Long = 0
+    total_records_read: Long = 0
+
+
+class ShuffleWriteMetrics(_Part, frozen=True):
+    shuffle_bytes_written: Long = 0
+    shuffle_records_written: Long = 0
+    nanoseconds: Long = field(default=0, name="Shuffle Write Time")
+
+
+class TaskMetrics(_Part, frozen=True):
+    executor_deserialize_time: Long = 0
+    executor_run_time: Long = 0
+    cpu_nanoseconds: Long | None = field(default=None, name="Executor CPU Time")
+    gc_time: Long = field(default=0, name="JVM GC Time")
+    peak_execution_memory: Long = 0
+    result_size: Long = 0
+    memory_bytes_spilled: Long = 0
+    disk_bytes_spilled: Long = 0
+    shuffle_read_metrics: ShuffleReadMetrics = ShuffleReadMetrics()
+    shuffle_write_metrics: ShuffleWriteMetrics = ShuffleWriteMetrics()
+    input_metrics: InputMetrics = InputMetrics()
+    output_metrics: OutputMetrics = OutputMetrics()
+
+
+class MemoryPeaks(_Part, frozen=True):
+    heap: Long = field(default=0, name="JVMHeapMemory")
+    jvm_resident: Long = field(default=0, name="ProcessTreeJVMRSSMemory")
+    python_resident: Long = field(default=0, name="ProcessTreePythonRSSMemory")
+    other_resident: Long = field(default=0, name="ProcessTreeOtherRSSMemory")
+
+
+class TaskInfo(_Part, frozen=True):
+    task_id: Long
+    launch_time: Moment
+    executor_id: Name
+    finish_time: Moment = 0
+    index: Long = 0
+    attempt: Long = 0
+    host: Name = ""
+    speculative: bool = False
+
+
+class BlockManager(_Part, frozen=True):
+    executor_id: Name
+
+
+class EndReason(_Part, frozen=True):
+    reason: Name
+    class_name: str | None = None
+    description: str | None = None
+    full_stack_trace: str | None = None
+    message: str | None = None
+    loss_reason: str | None = None
+    kill_reason: str | None = None
+    block_manager_address: BlockManager | None = None
+
+
+class StorageLevel(_Part, frozen=True):
+    use_disk: bool = False
+    use_memory: bool = False
+
+
+class RddInfo(_Part, frozen=True):
+    rdd_id: Long
+    name: str | None = None
+    scope: str | None = None  # JSON within JSON.
+    storage_level: StorageLevel = StorageLevel()
+
+
+class StageInfo(_Part, frozen=True):
+    stage_id: Long
+    task_count: Long = field(name="Number of Tasks")
+    stage_attempt_id: Long = 0
+    stage_name: str = ""
+    rdd_info: tuple[RddInfo, ...] = ()
+    parents: tuple[Long, ...] = field(default=(), name="Parent IDs")
+    submission_time: Moment | None = None
+    completion_time: Moment | None = None
+    failure_reason: str | None = None
+
+
+class ExecutorInfo(_Part, frozen=True):
+    host: Name = ""
+    total_cores: Long = 1
+
+
+class JobException(_Part, frozen=True):
+    message: str | None = None
+
+
+class JobResult(_Part, frozen=True):
+    result: str
+    exception: JobException = JobException()
+
+
+class LogStart(_Event, frozen=True):
+    spark_version: Name | None = None
+
+
+class DatabricksLogStart(_Event, frozen=True, tag="DBCEventLoggingListenerMetadata"):
+    spark_version: Name | None = None
+
+
+class EnvironmentUpdate(_Event, frozen=True):
+    spark_properties: dict[str, str | int | float | bool | None] = {}
+
+
+class ApplicationStart(_Event, frozen=True):
+    timestamp: Moment
+    app_name: str = ""
+    app_id: Name | None = None
+    app_attempt_id: Name | int | None = None
+
+
+class ApplicationEnd(_Event, frozen=True):
+    timestamp: Moment
+    exit_code: Long | None = field(default=None, name="ExitCode")
+
+
+class ExecutorAdded(_Event, frozen=True):
+    timestamp: Moment
+    executor_id: Name
+    executor_info: ExecutorInfo = ExecutorInfo()
+
+
+class ExecutorRemoved(_Event, frozen=True):
+    timestamp: Moment
+    executor_id: Name
+    removed_reason: str | None = None
+
+
+class JobStart(_Event, frozen=True):
+    submission_time: Moment = 0
+
+
+class JobEnd(_Event, frozen=True):
+    job_result: JobResult
+    completion_time: Moment = 0
+
+
+class StageSubmitted(_Event, frozen=True):
+    stage_info: StageInfo
+
+
+class StageCompleted(_Event, frozen=True):
+    stage_info: StageInfo
+
+
+class StageExecutorMetrics(_Event, frozen=True):
+    executor_id: Name
+    executor_metrics: MemoryPeaks = MemoryPeaks()
+
+
+class TaskStart(_Event, frozen=True):
+    task_info: TaskInfo
+
+
+class TaskEnd(_Event, frozen=True):
+    stage_id: Long
+    task_end_reason: EndReason
+    task_info: TaskInfo
+    stage_attempt_id: Long = 0
+    task_metrics: TaskMetrics | None = None
+    task_executor_metrics: MemoryPeaks | None = None
+
+
+Event = (
+    TaskEnd
+    | TaskStart
+    | StageSubmitted
+    | StageCompleted
+    | StageExecutorMetrics
+    | JobStart
+    | JobEnd
+    | ExecutorAdded
+    | ExecutorRemoved
+    | EnvironmentUpdate
+    | ApplicationStart
+    | ApplicationEnd
+    | LogStart
+    | DatabricksLogStart
+)
+
+
+class _AnyEvent(_Part, frozen=True):
+    event: str
+
+
+_decode = msgspec.json.Decoder(Event).decode
+_decode_any = msgspec.json.Decoder(_AnyEvent).decode
+_KNOWN = {kind.__struct_config__.tag for kind in get_args(Event)}
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+
+
+class BrokenLineError(InputError):
+    """A line that is not JSON: damage, or the place where an unfinished log stops."""
+
+
+def decode_event(line: bytes) -> Event | None:
+    """None for an event that we do not use."""
+    try:
+        event: Event = _decode(line)
+    except (ValueError, RecursionError):
+        return _decode_unusual(line)
+    return event
+
+
+def _decode_unusual(line: bytes) -> Event | None:
+    kind = None
+    try:
+        line = _well_encoded(line)
+        kind = _decode_any(line).event
+        event: Event | None = _decode(line) if kind in _KNOWN else None
+    except msgspec.ValidationError as error:
+        raise InputError(f"is not a valid {kind}: {error}" if kind else "is not a Spark event") from None
+    except (ValueError, RecursionError):
+        raise BrokenLineError("is not valid JSON") from None
+    return event
+
+
+def _well_encoded(line: bytes) -> bytes:
+    """Spark 1.x wrote the platform's character set, and Spark shortens text in the middle of a surrogate pair."""
+    if _SURROGATE.search(line):
+        document: Any = json.loads(line.decode(errors="replace"))
+        return json.dumps(document, ensure_ascii=False).encode(errors="replace")
+    return line if line.isascii() else line.decode(errors="replace").encode()
