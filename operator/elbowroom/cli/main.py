@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from elbowroom.cli.predict import predict
 from elbowroom.errors import InputError
 from elbowroom.text import printable
 
@@ -13,6 +14,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(predict)
 
 
 def main() -> None:
