@@ -1,23 +1,21 @@
 """Finds logs without reading them."""
 
+import os
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
+from elbowroom.logs import history
 from elbowroom.logs.allowed import require_allowed
+from elbowroom.logs.disk import DiskNode
 from elbowroom.logs.failures import LogError, MissingError
 from elbowroom.logs.location import is_plain_segment, parse_location
-from elbowroom.logs.names import IN_PROGRESS, ROLLED_PREFIX, attempt_and_progress, file_stem, is_hidden, is_part
-from elbowroom.logs.node import Node
+from elbowroom.logs.names import IN_PROGRESS, ROLLED_PREFIX, attempt_in_name, file_stem, is_hidden, is_part
+from elbowroom.logs.node import LogEntry, Node
 from elbowroom.logs.sources import children_of, node_at
 
-_MOST_LEVELS = 8  # Also ends a loop of symbolic links.
+__all__ = ["LogEntry", "find_log", "list_logs"]
+
+_MOST_LEVELS = 8
 _LONGEST_ID = 200
-
-
-class LogEntry(NamedTuple):
-    location: str  # For `read_run`.
-    modified: float  # Seconds since the epoch.
-    in_progress: bool = False
 
 
 def find_log(directory: str, application_id: str, allowed: Sequence[str] | None = None) -> str | None:
@@ -27,30 +25,41 @@ def find_log(directory: str, application_id: str, allowed: Sequence[str] | None 
     stem = file_stem(application_id)
     if not 0 < len(stem) <= _LONGEST_ID or not is_plain_segment(stem):
         return None
+    if place.is_server:
+        return history.find_last_attempt(place, application_id, allowed)
     try:
         folder = node_at(place, allowed)
-        nodes = {node.name: node for prefix in (stem, ROLLED_PREFIX + stem) for node in children_of(folder, prefix)}
+        return _best([*children_of(folder, stem), *children_of(folder, ROLLED_PREFIX + stem)], stem)
     except MissingError:
         return None
-    ranked = []
-    for name, node in nodes.items():
-        if match := attempt_and_progress(name, stem):
-            attempt, in_progress = match
-            if node.is_folder:
-                in_progress = _rolled_entry(node, children_of(node)).in_progress
-            # The exact name wins: "etl_2" may be the second attempt of "etl", or another application.
-            ranked.append((attempt is None, attempt or 0, not in_progress, node.modified, node.location))
-    return max(ranked)[-1] if ranked else None
 
 
 def list_logs(location: str) -> Iterator[LogEntry]:
-    """Each attempt's log at or under the location, in name order. Any visible file is taken for a log."""
-    yield from _walk(node_at(parse_location(location), None), level=0)
+    """Each attempt's log at or under the location. Nothing is opened, so any visible file is taken for a log."""
+    place = parse_location(location)
+    if place.is_server:
+        yield from history.list_attempts(history.route_of(place))
+    else:
+        yield from _walk(node_at(place, None), level=0, visited=set())
 
 
-def _walk(node: Node, level: int) -> Iterator[LogEntry]:
+def _best(candidates: Sequence[Node], stem: str) -> str | None:
+    ranked = []
+    for node in candidates:
+        if (attempt := attempt_in_name(node.name, stem)) is not None:
+            entry = _rolled_entry(node, children_of(node)) if node.is_folder else _file_entry(node)
+            # The exact name wins: "etl_2" may be the second attempt of "etl", or another application.
+            ranked.append((attempt == 0, attempt, not entry.in_progress, entry.modified, entry.location))
+    return max(ranked)[-1] if ranked else None
+
+
+def _walk(node: Node, level: int, visited: set[str]) -> Iterator[LogEntry]:
+    if isinstance(node, DiskNode):  # Links can form loops, and show one log under two names.
+        if (real := os.path.realpath(node.location)) in visited:
+            return
+        visited.add(real)
     if not node.is_folder:
-        yield LogEntry(node.location, node.modified, node.name.endswith(IN_PROGRESS))
+        yield _file_entry(node)
         return
     try:
         inside = sorted((child for child in children_of(node) if not is_hidden(child.name)), key=lambda one: one.name)
@@ -63,7 +72,11 @@ def _walk(node: Node, level: int) -> Iterator[LogEntry]:
         yield _rolled_entry(node, inside)
     elif level < _MOST_LEVELS:
         for child in inside:
-            yield from _walk(child, level + 1)
+            yield from _walk(child, level + 1, visited)
+
+
+def _file_entry(file: Node) -> LogEntry:
+    return LogEntry(file.location, file.modified, file.name.endswith(IN_PROGRESS))
 
 
 def _rolled_entry(folder: Node, inside: Sequence[Node]) -> LogEntry:

@@ -37,6 +37,10 @@ class Location:
         return self.path if self.scheme == "file" else f"{self.origin}/{quote(self.path, safe='/=@+,:')}".rstrip("/")
 
     @property
+    def is_server(self) -> bool:
+        return self.scheme in ("http", "https")
+
+    @property
     def segments(self) -> list[str]:
         return [segment for segment in self.path.split("/") if segment]
 

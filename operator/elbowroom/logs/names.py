@@ -12,7 +12,7 @@ IN_PROGRESS = ".inprogress"
 _ROLLED_PART = re.compile(r"events_(\d{1,9})_.+")
 _SPARK_1_PART = re.compile(r"EVENT_LOG_(\d{1,9})")
 _DATABRICKS_PART = re.compile(r"eventlog(?:-(\d{4}-\d\d-\d\d--\d\d-\d\d[\d-]*))?(?:\.gz)?")
-_AFTER_THE_ID = re.compile(r"(?:_([1-9]\d{0,2}))?(?:\.(?:zstd|zst|lz4|snappy|lzf|gz))?(\.inprogress)?")
+_AFTER_THE_ID = re.compile(r"(?:_([1-9]\d{0,2}))?(?:\.(?:zstd|zst|lz4|snappy|lzf|gz))?(?:\.inprogress)?")
 
 
 class Parts(NamedTuple):
@@ -59,8 +59,8 @@ def file_stem(application_id: str) -> str:
     return re.sub(r"[.${}'\"]", "_", re.sub(r"[ :/]", "-", application_id)).lower()
 
 
-def attempt_and_progress(name: str, stem: str) -> tuple[int | None, bool] | None:
-    """The attempt's number and whether it is marked in progress, if `name` is a log of that application."""
+def attempt_in_name(name: str, stem: str) -> int | None:
+    """The attempt's number, or 0 if it has none. None if `name` is not a log of that application."""
     rest = name.removeprefix(ROLLED_PREFIX)
     match = _AFTER_THE_ID.fullmatch(rest, len(stem)) if rest.startswith(stem) else None
-    return (int(match[1]) if match[1] else None, bool(match[2])) if match else None
+    return int(match[1] or 0) if match else None

@@ -2,7 +2,13 @@
 
 from collections.abc import Sequence
 from io import BufferedReader
-from typing import Protocol
+from typing import NamedTuple, Protocol
+
+
+class LogEntry(NamedTuple):
+    location: str  # For `read_run`.
+    modified: float  # Seconds since the epoch.
+    in_progress: bool = False
 
 
 class Node(Protocol):

@@ -20,7 +20,7 @@ _MOST_LEVELS = 8
 
 
 def read_run(location: str, allowed: Sequence[str] | None = None, *, limits: Limits = DEFAULT_LIMITS) -> Run:
-    """The run in a file, a rolled directory or a zip archive; of several attempts, the last.
+    """The run in a file, a rolled directory, a zip archive or a History Server; of several attempts, the last.
 
     With `allowed`, nothing outside those prefixes is opened. Raises InputError.
     """
@@ -37,7 +37,12 @@ def read_run(location: str, allowed: Sequence[str] | None = None, *, limits: Lim
 def _read_at(location: str, allowed: Sequence[str] | None, limits: Limits) -> Run:
     place = parse_location(location)
     require_allowed(location, allowed)
-    return _read(node_at(place, allowed), limits)
+    if not place.is_server:
+        return _read(node_at(place, allowed), limits)
+    from elbowroom.logs.history import download  # HTTP and TLS are slow to import.
+
+    with blaming(location), download(place, allowed, limits) as file:
+        return _read(open_archive(file, location), limits)
 
 
 def _read(node: Node, limits: Limits, level: int = 0) -> Run:

@@ -1,9 +1,10 @@
-"""From a location to the file or folder there. Each kind of store is imported only when it is named."""
+"""From a location to the file or folder there."""
 
 from collections.abc import Sequence
 
+from elbowroom.logs.bucket import BucketNode
 from elbowroom.logs.disk import DiskNode
-from elbowroom.logs.failures import LogError, blaming
+from elbowroom.logs.failures import blaming
 from elbowroom.logs.location import Location
 from elbowroom.logs.node import Node
 
@@ -12,7 +13,7 @@ def node_at(place: Location, allowed: Sequence[str] | None) -> Node:
     with blaming(str(place)):
         if place.scheme == "file":
             return DiskNode.at(place.path, allowed)
-        raise LogError(str(place), "this kind of location is not supported")
+        return BucketNode.at(place)
 
 
 def children_of(folder: Node, prefix: str = "") -> Sequence[Node]:
