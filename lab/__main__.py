@@ -1,0 +1,45 @@
+"""`python -m lab up | down | kubectl ARGS... | demo`"""
+
+import os
+import sys
+
+from lab import cluster, programs
+from lab.cache import LabError, say
+
+
+def up() -> None:
+    reason = cluster.why_no_nodes()
+    if reason:
+        say(f"{reason}, so this is the control plane alone: no pod will run")
+    lab = cluster.start_kept_lab(with_nodes=not reason)
+    print(f"export KUBECONFIG={lab.layout.kubeconfig} PATH={programs.control_plane_bin()}:$PATH")
+
+
+def down() -> None:
+    say("the lab is gone" if cluster.stop_kept_lab() else "no lab was up")
+
+
+def kubectl(*arguments: str) -> None:
+    directory = cluster.kept_lab().layout.directory
+    program = programs.control_plane_bin() / "kubectl"
+    os.execv(program, [program, f"--kubeconfig={directory}/kubeconfig", f"--cache-dir={directory}/.kube", *arguments])
+
+
+def main() -> None:
+    try:
+        match sys.argv[1:]:
+            case ["up"]:
+                up()
+            case ["down"]:
+                down()
+            case ["kubectl", *arguments]:
+                kubectl(*arguments)
+            case _:
+                sys.exit(f"usage: {__doc__}")
+    except LabError as error:
+        sys.exit(f"[lab] {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+main()

@@ -1,0 +1,180 @@
+"""Starts and stops a lab, and works on it from the host."""
+
+import contextlib
+import fcntl
+import json
+import os
+import platform
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from lab import programs
+from lab.api import KubeApi
+from lab.cache import CHECKOUT, LabError, cache_root, say
+from lab.images import build_images
+from lab.keys import make_keys
+from lab.layout import NODES, Layout
+from lab.processes import free_port, wait_for
+
+MANIFESTS = CHECKOUT / "lab/manifests"
+OWN_CRD = MANIFESTS / "sparkapplication-crd.yaml"
+UPSTREAM_CRD = CHECKOUT.parent / "shared/data/operators/kubeflow/crds/sparkoperator.k8s.io_sparkapplications.yaml"
+NAMESPACE = "spark"
+
+
+class Lab:
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.api = KubeApi(layout, layout.host_url)
+
+    def run(self, program: str, *arguments: str | Path, stdin: str = "") -> subprocess.CompletedProcess[str]:
+        """Runs kubectl or helm with the lab as its home, where it cannot see or touch the user's own settings."""
+        environment = {"HOME": str(self.layout.directory), "KUBECONFIG": str(self.layout.kubeconfig)}
+        command = [programs.control_plane_bin() / program, *arguments]
+        return subprocess.run(command, input=stdin, env=environment, capture_output=True, text=True, check=False)
+
+    def kubectl(self, *arguments: str | Path, stdin: str = "") -> str:
+        return _output(self.run("kubectl", *arguments, stdin=stdin))
+
+    def helm(self, *arguments: str | Path, stdin: str = "") -> str:
+        return _output(self.run("helm", *arguments, stdin=stdin))
+
+    def apply(self, manifest: dict[str, Any]) -> str:
+        return self.kubectl("apply", "-f", "-", stdin=json.dumps(manifest))
+
+
+def why_no_nodes() -> str | None:
+    """Why this machine can run only the control plane, if so."""
+    if os.geteuid() != 0:
+        return "kubelets need root"
+    if len(os.sched_getaffinity(0)) < len(NODES):
+        return f"the nodes need {len(NODES)} CPUs"
+    if subprocess.run(["sh", "-c", "unshare --net --mount true"], capture_output=True, check=False).returncode:
+        return "`unshare --net --mount` is missing or not allowed here"
+    return None
+
+
+@contextlib.contextmanager
+def temporary_lab(with_nodes: bool) -> Iterator[Lab]:
+    """A lab that ends with this block, or with this process, however that ends."""
+    _fetch(with_nodes)
+    lab, supervisor = _launch(Path(tempfile.mkdtemp(prefix="lab-", dir=cache_root())), with_nodes, detached=False)
+    with supervisor:  # closes its input, and waits for the clean-up
+        _finish_starting(lab, supervisor)
+        yield lab
+
+
+def start_kept_lab(with_nodes: bool) -> Lab:
+    """A lab that runs until `stop_kept_lab`."""
+    if _supervisor_of_kept_lab():
+        raise LabError("a lab is already up; `make lab-down` ends it")
+    _fetch(with_nodes)
+    shutil.rmtree(kept_directory(), ignore_errors=True)  # left by a reboot
+    kept_directory().mkdir(0o700)
+    lab, supervisor = _launch(kept_directory(), with_nodes, detached=True)
+    try:
+        _finish_starting(lab, supervisor)
+    except BaseException:
+        supervisor.terminate()
+        supervisor.wait()
+        raise
+    return lab
+
+
+def kept_lab() -> Lab:
+    if not _supervisor_of_kept_lab():
+        raise LabError("no lab is up; `make lab-up` starts one")
+    return Lab(Layout.load(kept_directory()))
+
+
+def stop_kept_lab() -> bool:
+    if supervisor := _supervisor_of_kept_lab():
+        os.kill(supervisor, signal.SIGTERM)
+        wait_for("the lab to end", lambda: not kept_directory().exists(), 120)
+    return bool(supervisor)
+
+
+def kept_directory() -> Path:
+    return cache_root() / "lab"
+
+
+def _supervisor_of_kept_lab() -> int | None:
+    """The lock proves that the process id is still the supervisor's."""
+    with contextlib.suppress(FileNotFoundError), Layout.load(kept_directory()).supervisor_lock.open() as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return int(lock.read())
+    return None
+
+
+def _fetch(with_nodes: bool) -> None:
+    """Inside the lab there is no network, so everything is fetched first."""
+    if platform.system() != "Linux":
+        raise LabError("the lab needs Linux")
+    programs.control_plane_bin()
+    if not with_nodes:
+        return
+    if missing := [name for name in ("unshare", "mount", "umount", "chroot") if not shutil.which(name)]:
+        raise LabError(f"missing from PATH: {', '.join(missing)} (packages util-linux and coreutils)")
+    for path in (CHECKOUT, cache_root()):
+        if any(path.is_relative_to(hidden) for hidden in ("/var/lib", "/var/log", "/run")):
+            raise LabError(f"nodes cannot see {path}: keep the checkout and ELBOWROOM_CACHE out of /var and /run")
+    programs.node_prefix()
+    with tempfile.TemporaryDirectory() as scratch:
+        build_images(Path(scratch))
+
+
+def _launch(directory: Path, with_nodes: bool, detached: bool) -> tuple[Lab, subprocess.Popen[bytes]]:
+    say("starting the control plane" + (f" and {len(NODES)} nodes" if with_nodes else ""))
+    layout = Layout(directory, with_nodes, free_port())
+    try:
+        layout.save()
+        layout.logs.mkdir()
+        layout.event_logs.mkdir()
+        layout.event_logs.chmod(0o1777)
+        make_keys(layout)
+    except BaseException:
+        shutil.rmtree(directory)
+        raise
+    # Not the caller's own streams, which a detached lab would keep open.
+    supervisor = subprocess.Popen(
+        [sys.executable, "-m", "lab.supervisor", directory, *(["--detached"] if detached else [])],
+        cwd=CHECKOUT,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+    )
+    return Lab(layout), supervisor
+
+
+def _finish_starting(lab: Lab, supervisor: subprocess.Popen[bytes]) -> None:
+    def ready_nodes() -> int:
+        nodes = lab.api.items("/api/v1/nodes")
+        return sum("conditions" in node["status"] and not node["spec"].get("taints") for node in nodes)
+
+    def is_up() -> bool:
+        if supervisor.poll() is not None:
+            raise LabError(f"the lab ended while starting: {supervisor.communicate()[0].decode()}")
+        return lab.api.is_ready() and (not lab.layout.with_nodes or ready_nodes() == len(NODES))
+
+    wait_for("the lab to start", is_up, 300)
+    crd = UPSTREAM_CRD if UPSTREAM_CRD.exists() else OWN_CRD
+    lab.kubectl("create", "-f", crd, "-f", MANIFESTS / "spark-namespace.yaml")
+    lab.kubectl("wait", "--for=condition=Established", "crd/sparkapplications.sparkoperator.k8s.io")
+    wait_for("service accounts", lambda: lab.api.get(f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts/default"))
+    whose = "Kubeflow's" if crd == UPSTREAM_CRD else "the lab's own minimal"
+    say(f"up, with {whose} SparkApplication CRD")
+
+
+def _output(result: subprocess.CompletedProcess[str]) -> str:
+    if result.returncode:
+        raise LabError(f"{Path(result.args[0]).name} {result.args[1]} failed: {result.stderr.strip()}")
+    return result.stdout

@@ -1,0 +1,115 @@
+"""The lab's container images, assembled from cached layers into one archive that containerd imports."""
+
+import hashlib
+import io
+import json
+import platform
+import sys
+import tarfile
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from lab import programs
+from lab.cache import CHECKOUT, cached
+from lab.debian import PYTHON_VERSION, debian
+
+BASE_IMAGE = "lab.local/debian:lab"
+PAUSE_IMAGE = "lab.local/pause:lab"
+SPARK_IMAGE = "lab.local/spark:lab"
+ELBOWROOM_IMAGE = "lab.local/elbowroom:lab"
+
+_SITE_PACKAGES = f"usr/local/lib/python{PYTHON_VERSION}/dist-packages"
+_PATH = "PATH=/opt/java/bin:/usr/local/bin:/usr/bin:/usr/sbin"
+
+
+@dataclass(frozen=True)
+class Image:
+    name: str
+    layers: list[Path]
+    config: dict[str, object]
+
+
+def build_images(scratch: Path) -> list[Image]:
+    """What changes with the checkout is a small top layer, made afresh in `scratch`."""
+    base = _cached_layer("debian-layer", {".": debian() / "root"})
+    java, spark = programs.java_home(), programs.spark_home()
+    spark_parts = {f"opt/spark/{part}": spark / part for part in ("bin", "jars", "python")}
+    engine = _cached_layer(
+        "spark-layer", {f"opt/java/{part}": java / part for part in ("bin", "conf", "lib")} | spark_parts
+    )
+    scripts = _write_layer(scratch / "scripts.tar", {"opt": CHECKOUT / "lab/image", "opt/jobs": CHECKOUT / "lab/jobs"})
+    libraries = _cached_layer("libraries-layer", {_SITE_PACKAGES: _libraries()})
+    code = _write_layer(scratch / "code.tar", {f"{_SITE_PACKAGES}/elbowroom": CHECKOUT / "operator/elbowroom"})
+    spark_config: dict[str, object] = {
+        "Entrypoint": ["tini", "-s", "--", "/opt/entrypoint.sh"],
+        "Env": [_PATH, "JAVA_HOME=/opt/java", "SPARK_HOME=/opt/spark"],
+        "User": "185:185",
+        "WorkingDir": "/tmp",
+    }
+    elbowroom_config: dict[str, object] = {
+        "Entrypoint": ["python3", "-m", "elbowroom"],
+        "Env": [_PATH],
+        "User": "65532:65532",
+    }
+    return [
+        Image(BASE_IMAGE, [base], {"Env": [_PATH]}),
+        Image(PAUSE_IMAGE, [base], {"Entrypoint": ["/usr/bin/sleep", "infinity"]}),
+        Image(SPARK_IMAGE, [base, engine, scripts], spark_config),
+        Image(ELBOWROOM_IMAGE, [base, libraries, code], elbowroom_config),
+    ]
+
+
+def write_archive(images: list[Image], stream: IO[bytes]) -> None:
+    """In the format of `docker save`."""
+    architecture = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
+    with tarfile.open(fileobj=stream, mode="w|", bufsize=1 << 20) as archive:
+
+        def add_json(name: str, document: object) -> str:
+            content = json.dumps(document).encode()
+            entry = tarfile.TarInfo(name)
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+            return name
+
+        for layer in {layer for image in images for layer in image.layers}:
+            archive.add(layer, f"{_digest(layer)}.tar")
+        manifest = []
+        for number, image in enumerate(images):
+            layers = {"type": "layers", "diff_ids": [f"sha256:{_digest(layer)}" for layer in image.layers]}
+            config = {"architecture": architecture, "os": "linux", "config": image.config, "rootfs": layers}
+            names = [f"{_digest(layer)}.tar" for layer in image.layers]
+            manifest.append({"Config": add_json(f"{number}.json", config), "RepoTags": [image.name], "Layers": names})
+        add_json("manifest.json", manifest)
+
+
+def _libraries() -> Path:
+    """Elbowroom's dependencies, for the image's Python, whichever one runs the lab."""
+    requirements = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["dependencies"]
+    constraints = CHECKOUT / "constraints.txt"
+    options = ["--python-version", PYTHON_VERSION, "--only-binary=:all:", "--constraint", str(constraints)]
+    recipe = (requirements, constraints.read_text(), sys.version_info[:2])
+    return cached("libraries", recipe, lambda target: programs.pip_install(target, *options, *requirements))
+
+
+def _cached_layer(name: str, contents: dict[str, Path]) -> Path:
+    return cached(name, contents, lambda directory: _write_layer(directory / "layer.tar", contents)) / "layer.tar"
+
+
+def _write_layer(layer: Path, contents: dict[str, Path]) -> Path:
+    def readable_by_all(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+        entry.uid = entry.gid = 0
+        entry.mode |= 0o555 if entry.mode & 0o100 else 0o444
+        return entry
+
+    with tarfile.open(layer, "w") as archive:
+        for name, source in contents.items():
+            archive.add(source, name, filter=readable_by_all)
+    with layer.open("rb") as written:
+        layer.with_suffix(".sha256").write_text(hashlib.file_digest(written, "sha256").hexdigest())
+    return layer
+
+
+def _digest(layer: Path) -> str:
+    return layer.with_suffix(".sha256").read_text()

@@ -1,0 +1,119 @@
+"""A test stand-in for Kubeflow's Spark operator: turns a SparkApplication into spark-submit, and mirrors its states.
+
+It follows the real one in states, pod labels, `suspend`, and re-running on a spec change. It has no retries.
+Run inside the lab as `python -m lab.submitter DIRECTORY`.
+"""
+
+import hashlib
+import json
+import subprocess
+import sys
+import tempfile
+import time
+import traceback
+import uuid
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from lab import programs
+from lab.api import APPLICATIONS, KubeApi
+from lab.layout import Layout
+from lab.spark_submit import driver_pod_name, submit_arguments
+
+STATE_OF_DRIVER = {"Pending": "SUBMITTED", "Running": "RUNNING", "Succeeded": "SUCCEEDING", "Failed": "FAILING"}
+OUTCOME = {"SUCCEEDING": "COMPLETED", "FAILING": "FAILED"}
+ENDED = ("COMPLETED", "FAILED")
+
+
+class Submitter:
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._api = KubeApi(layout, layout.inside_url)
+        self._submitted_specs: dict[str, str] = {}
+
+    def run(self) -> None:
+        while True:
+            try:
+                for application in self._api.items(f"{APPLICATIONS}/sparkapplications"):
+                    self._reconcile(application)
+            except OSError:
+                traceback.print_exc()
+            time.sleep(1)
+
+    def _reconcile(self, application: dict[str, Any]) -> None:
+        metadata, status = application["metadata"], application.get("status", {})
+        if changes := self._advance(application, status.get("applicationState", {}).get("state", "")):
+            path = f"{APPLICATIONS}/namespaces/{metadata['namespace']}/sparkapplications/{metadata['name']}/status"
+            self._api.call("PATCH", path, {"status": {"driverInfo": {}} | changes})
+
+    def _advance(self, application: dict[str, Any], state: str) -> dict[str, Any] | None:
+        """Takes the next step, and gives the change to the status."""
+        suspended = application["spec"].get("suspend", False)
+        spec = _fingerprint(application)
+        if state in ("INVALIDATING", "SUSPENDING"):
+            if self._api.call("DELETE", _driver_path(application)):
+                return None
+            return _state("PENDING_RERUN" if state == "INVALIDATING" else "SUSPENDED")
+        if self._submitted_specs.pop(application["metadata"]["uid"], spec) != spec:
+            return _state("INVALIDATING")
+        self._submitted_specs[application["metadata"]["uid"]] = spec
+        if state == "SUSPENDED":
+            return None if suspended else _state("RESUMING")
+        if suspended and state not in ENDED:
+            return _state("SUSPENDING")
+        if state in ("", "PENDING_RERUN", "RESUMING"):
+            return self._submit(application)
+        if state in OUTCOME:
+            return _state(OUTCOME[state]) | {"terminationTime": _now()}
+        return self._follow_driver(application, state) if state in ("SUBMITTED", "RUNNING") else None
+
+    def _follow_driver(self, application: dict[str, Any], state: str) -> dict[str, Any] | None:
+        driver = self._api.get(_driver_path(application))
+        if not driver:
+            return _state("FAILING", "driver pod not found")
+        present = STATE_OF_DRIVER[driver["status"]["phase"]]
+        if present == state and "sparkApplicationId" in application["status"]:
+            return None
+        return _state(present) | {"sparkApplicationId": driver["metadata"]["labels"]["spark-app-selector"]}
+
+    def _submit(self, application: dict[str, Any]) -> dict[str, Any]:
+        submission_id = str(uuid.uuid4())
+        environment = {
+            "PATH": "/usr/bin:/bin",
+            "HOME": str(self._layout.directory),
+            "JAVA_HOME": str(programs.java_home()),
+            "SPARK_HOME": str(programs.spark_home()),
+            "SPARK_LOCAL_IP": "127.0.0.1",
+            "KUBECONFIG": str(self._layout.keys / "admin.kubeconfig"),
+        }
+        with tempfile.TemporaryDirectory(dir=self._layout.directory) as scratch:
+            environment["JAVA_TOOL_OPTIONS"] = f"-XX:TieredStopAtLevel=1 -XX:-UsePerfData -Djava.io.tmpdir={scratch}"
+            arguments = submit_arguments(application, submission_id, self._layout.inside_url, Path(scratch))
+            command: list[str | Path] = [programs.spark_home() / "bin/spark-submit", *arguments]
+            result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+        attempt = {"submissionID": submission_id, "lastSubmissionAttemptTime": _now(), "submissionAttempts": 1}
+        if result.returncode:
+            return attempt | _state("FAILED", result.stderr[-3000:]) | {"terminationTime": _now()}
+        started = {"driverInfo": {"podName": driver_pod_name(application)}, "executionAttempts": 1}
+        return attempt | started | _state("SUBMITTED") | {"sparkApplicationId": None, "terminationTime": None}
+
+
+def _driver_path(application: dict[str, Any]) -> str:
+    return f"/api/v1/namespaces/{application['metadata']['namespace']}/pods/{driver_pod_name(application)}"
+
+
+def _fingerprint(application: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(application["spec"] | {"suspend": None}, sort_keys=True).encode()).hexdigest()
+
+
+def _state(state: str, error: str | None = None) -> dict[str, Any]:
+    return {"applicationState": {"state": state, "errorMessage": error}}
+
+
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+if __name__ == "__main__":
+    Submitter(Layout.load(Path(sys.argv[1]))).run()

@@ -1,0 +1,74 @@
+"""Owns one lab, and removes every trace of it when the lab ends, is told to stop, or loses its owner.
+
+Run as `python -m lab.supervisor DIRECTORY`, in a session of its own, so that Ctrl-C cannot cut the clean-up short. The
+owner holds its standard input open: even a killed owner closes that. `--detached` labs wait for SIGTERM alone.
+"""
+
+import contextlib
+import fcntl
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+from lab import cgroups
+from lab.layout import NODES, Layout
+
+NAMESPACES = ["--net", "--mount", "--pid", "--uts", "--ipc", "--fork", "--mount-proc", "--kill-child"]
+
+
+def supervise(layout: Layout, detached: bool) -> None:
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: stop.set())
+    if not detached:
+        threading.Thread(target=lambda: (os.read(0, 1), stop.set()), daemon=True).start()
+    with layout.supervisor_lock.open("w") as lock, contextlib.ExitStack() as cleanup:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        print(os.getpid(), file=lock, flush=True)
+        cleanup.callback(shutil.rmtree, layout.directory)
+        lab = _start_with_nodes(layout, cleanup) if layout.with_nodes else _start(_inside(layout))
+        cleanup.callback(_kill, lab)
+        while not stop.wait(0.2) and not _has_ended(lab):
+            pass
+
+
+def _inside(layout: Layout) -> list[str | Path]:
+    return [sys.executable, "-m", "lab.inside", layout.directory]
+
+
+def _start(command: list[str | Path], descriptors: tuple[int, ...] = ()) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=descriptors, process_group=0)
+
+
+def _start_with_nodes(layout: Layout, cleanup: contextlib.ExitStack) -> subprocess.Popen[bytes]:
+    cpus = dict(zip((node.name for node in NODES), sorted(os.sched_getaffinity(0), reverse=True), strict=False))
+    tops = cgroups.groups_named(f"elbowroom-lab-{os.getpid()}")
+    for top in tops:
+        cleanup.callback(cgroups.remove, top)
+        cgroups.create(top)
+        for name in ("control-plane", *cpus):
+            cgroups.create(top / name, cpus.get(name))
+    node_groups = json.dumps({name: [str(top / name) for top in tops] for name in cpus})
+    with socket.create_server(("127.0.0.1", layout.api_port)) as listener:
+        command = ["unshare", *NAMESPACES, *_inside(layout), str(listener.fileno()), node_groups]
+        return _start(cgroups.joining([top / "control-plane" for top in tops], command), (listener.fileno(),))
+
+
+def _has_ended(lab: subprocess.Popen[bytes]) -> bool:
+    """Leaves it unreaped, so that its process group's id cannot pass to a stranger before `_kill`."""
+    return os.waitid(os.P_PID, lab.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+
+
+def _kill(lab: subprocess.Popen[bytes]) -> None:
+    os.killpg(lab.pid, signal.SIGKILL)
+    lab.wait()
+
+
+if __name__ == "__main__":
+    supervise(Layout.load(Path(sys.argv[1])), detached="--detached" in sys.argv)
