@@ -11,7 +11,8 @@ import zstandard
 from elbowroom.errors import InputError
 from elbowroom.logs import java_blocks
 
-_CHUNK_BYTES = 256 * 1024
+_CHUNK_BYTES = 64 * 1024  # Above 128 KiB, malloc maps fresh pages for each chunk, and reading slows by a fifth.
+_ZSTD_SIP_BYTES = 512  # Unpacks to 16 MiB at most.
 
 
 def decompress(file: BufferedReader) -> Iterator[bytes]:
@@ -20,7 +21,9 @@ def decompress(file: BufferedReader) -> Iterator[bytes]:
     for name, magic, chunks in _CODECS:
         if head.startswith(magic):
             try:
-                yield from chunks(file)
+                for chunk in chunks(file):
+                    for start in range(0, len(chunk), _CHUNK_BYTES):
+                        yield chunk[start : start + _CHUNK_BYTES]
             except (zstandard.ZstdError, gzip.BadGzipFile, zlib.error, java_blocks.BlockError) as error:
                 raise InputError(f"its {name} stream is damaged: {error}") from None
             return
@@ -28,9 +31,17 @@ def decompress(file: BufferedReader) -> Iterator[bytes]:
 
 
 def _zstd(file: BufferedReader) -> Iterator[bytes]:
-    # Spark ends a frame at each flush.
-    with zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True, closefd=False) as stream:
-        yield from iter(partial(stream.read, _CHUNK_BYTES), b"")
+    """Frame by frame, since Spark ends one at each flush and `stream_reader` passes over a cut in silence."""
+    decompressor = zstandard.ZstdDecompressor()
+    frame = None
+    for sip in iter(partial(file.read, _ZSTD_SIP_BYTES), b""):
+        unread = sip
+        while unread:
+            frame = frame or decompressor.decompressobj()
+            yield frame.decompress(unread)
+            frame, unread = (None, frame.unused_data) if frame.eof else (frame, b"")
+    if frame:
+        raise EOFError
 
 
 def _gzip(file: BufferedReader) -> Iterator[bytes]:

@@ -8,7 +8,7 @@ from elbowroom.logs.allowed import require_allowed
 from elbowroom.logs.disk import DiskNode
 from elbowroom.logs.failures import LogError, MissingError
 from elbowroom.logs.location import is_plain_segment, parse_location
-from elbowroom.logs.names import IN_PROGRESS, ROLLED_PREFIX, attempt_in_name, file_stem, is_hidden, is_part
+from elbowroom.logs.names import IN_PROGRESS, ROLLED_PREFIX, attempt_in_name, file_stem, is_hidden, is_one_log
 from elbowroom.logs.node import LogEntry, Node
 from elbowroom.logs.sources import children_of, node_at
 
@@ -68,7 +68,7 @@ def _walk(node: Node, level: int, visited: set[str]) -> Iterator[LogEntry]:
             raise
         yield LogEntry(node.location, node.modified)  # Reading it says what is wrong, and the walk goes on.
         return
-    if node.name.startswith(ROLLED_PREFIX) or any(is_part(child.name) and not child.is_folder for child in inside):
+    if is_one_log(node.name, [child.name + "/" * child.is_folder for child in inside]):
         yield _rolled_entry(node, inside)
     elif level < _MOST_LEVELS:
         for child in inside:

@@ -18,6 +18,7 @@ _SCHEMES = {
     }.items()
     for spelling in spellings.split()
 }
+_SERVER_SCHEMES = ("http", "https")
 _URL = re.compile(r"(?P<scheme>[a-z][a-z0-9+.:-]*?)://(?P<authority>[^/]*)(?P<path>.*)", re.IGNORECASE | re.DOTALL)
 _BUCKET = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
 _CONTAINER = re.compile(r"([a-z0-9$][a-z0-9-]*@[a-z0-9]+)\.(?:dfs|blob)\.([a-z0-9.-]+)")
@@ -38,7 +39,7 @@ class Location:
 
     @property
     def is_server(self) -> bool:
-        return self.scheme in ("http", "https")
+        return self.scheme in _SERVER_SCHEMES
 
     @property
     def segments(self) -> list[str]:
@@ -70,7 +71,8 @@ def parse_location(text: str) -> Location:
         if authority.lower() not in ("", "localhost"):
             raise LogError(shown, "names another host; a local file is spelled file:///path")
         return _file(shown, unquote(url["path"]))
-    segments = [segment for segment in unquote(url["path"]).split("/") if segment]
+    path = re.split("[?#]", url["path"])[0] if scheme in _SERVER_SCHEMES else url["path"]  # A page's own parameters.
+    segments = [segment for segment in unquote(path).split("/") if segment]
     if not all(map(is_plain_segment, segments)):
         raise LogError(shown, 'a URL may not hold "..", "?", "#", "\\" or control characters')
     return Location(scheme, _authority(shown, scheme, authority), "/".join(segments), f"{url['scheme']}://{authority}")

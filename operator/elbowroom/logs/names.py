@@ -1,7 +1,7 @@
 """What Spark and its vendors call their log files."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from elbowroom.errors import InputError
@@ -12,6 +12,7 @@ IN_PROGRESS = ".inprogress"
 _ROLLED_PART = re.compile(r"events_(\d{1,9})_.+")
 _SPARK_1_PART = re.compile(r"EVENT_LOG_(\d{1,9})")
 _DATABRICKS_PART = re.compile(r"eventlog(?:-(\d{4}-\d\d-\d\d--\d\d-\d\d[\d-]*))?(?:\.gz)?")
+_MARKERS = ("appstatus_", "SPARK_VERSION_", "COMPRESSION_CODEC_", "APPLICATION_COMPLETE")
 _AFTER_THE_ID = re.compile(r"(?:_([1-9]\d{0,2}))?(?:\.(?:zstd|zst|lz4|snappy|lzf|gz))?(?:\.inprogress)?")
 
 
@@ -29,6 +30,12 @@ def is_part(name: str) -> bool:
     return any(pattern.fullmatch(name) for pattern in (_ROLLED_PART, _SPARK_1_PART, _DATABRICKS_PART))
 
 
+def is_one_log(folder_name: str, names: Sequence[str]) -> bool:
+    """Strict, because one stray part in a shared folder must not hide the logs beside it."""
+    only_its_own = all(is_part(name) or name.startswith(_MARKERS) for name in names)
+    return folder_name.startswith(ROLLED_PREFIX) or (only_its_own and any(map(is_part, names)))
+
+
 def order_parts(names: Iterable[str]) -> Parts:
     """The files that make up one log, of those in its folder. No names if the folder is not one log."""
     visible = sorted(name for name in names if not is_hidden(name))
@@ -37,7 +44,8 @@ def order_parts(names: Iterable[str]) -> Parts:
             return _order_numbered(numbered)
     # Databricks dates a part when it rolls, so the undated one is last. Of a part and its .gz, one is enough.
     dated = {match[1] or "now": name for name in visible if (match := _DATABRICKS_PART.fullmatch(name))}
-    return Parts([dated[date] for date in sorted(dated)])
+    is_just_a_name = list(dated) == ["now"] and len(visible) > 1
+    return Parts([] if is_just_a_name else [dated[date] for date in sorted(dated)])
 
 
 def _order_numbered(numbered: list[tuple[int, str]]) -> Parts:

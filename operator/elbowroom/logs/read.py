@@ -64,7 +64,7 @@ def _read(node: Node, limits: Limits, level: int = 0) -> Run:
 
 
 def _finish(log: Node, scan: Scan, replay: Replay, *, compacted: bool) -> Run:
-    if scan.is_empty:
+    if not scan.found_events:
         raise LogError(log.location, "holds no events; Spark may not have flushed any yet")
     if replay.start is None and is_part(log.name) and not log.is_folder:
         raise LogError(log.location, "is a later part of a rolled log; give its folder instead")
@@ -72,7 +72,7 @@ def _finish(log: Node, scan: Scan, replay: Replay, *, compacted: bool) -> Run:
         run = replay.run()
     run.compacted = compacted
     if scan.cut:
-        run.complete, run.partial_reason = False, "the log is cut off"
+        run.partial_reason = "the log is cut off"
     elif compacted and run.complete:
         run.partial_reason = "the History Server compacted the log, which drops finished jobs"
     return run

@@ -12,6 +12,7 @@ from elbowroom.logs.lines import as_utf8, split_lines
 from elbowroom.logs.node import Node
 from elbowroom.spark.events import BrokenLineError, decode_event
 from elbowroom.spark.replay import Replay
+from elbowroom.text import counted
 
 
 class Scan:
@@ -19,13 +20,10 @@ class Scan:
 
     def __init__(self, limits: Limits) -> None:
         self.cut: LogError | None = None  # Harmless at the very end of a log, and damage anywhere else.
+        self.found_events = False
         self._limits = limits
         self._stored = self._unpacked = self._lines = 0
         self._stream_was_cut = False
-
-    @property
-    def is_empty(self) -> bool:
-        return self._lines == 0
 
     def play(self, part: Node, file: BufferedReader, replay: Replay, *, until_start: bool = False) -> None:
         self._stored += part.size
@@ -47,12 +45,13 @@ class Scan:
                     return
             self._lines += len(lines)
             self._limits.check_counts(self._lines, replay.records)
-        if self._stream_was_cut:
-            self.cut = self.cut or LogError(part.location, f"is cut off after line {number}")
+        self.found_events |= seen_event
+        if self._stream_was_cut or not seen_event:
+            self.cut = self.cut or LogError(part.location, f"is cut off after {counted(number, 'line')}")
 
     def _refuse_or_note(self, part: Node, number: int, line: bytes, error: InputError, *, first: bool) -> None:
         if first and not (b'"Event"' in line[:20] or b'{"Event"'.startswith(line)):
-            raise NotALogError(part.location, f"is not a Spark event log: line {number} {error}")
+            raise NotALogError(part.location, f"is not a Spark event log: line {number} is no event")
         if not isinstance(error, BrokenLineError):
             raise LogError(part.location, f"line {number} {error}")
         self.cut = LogError(part.location, f"is damaged: line {number} {error}")

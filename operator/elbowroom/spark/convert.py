@@ -9,18 +9,15 @@ import msgspec
 from elbowroom.spark.events import EndReason, StageInfo, TaskEnd, TaskMetrics
 from elbowroom.spark.records import Stage, Task, TaskFailure
 
-_NO_METRICS = TaskMetrics()
 _NAME_LENGTH = 200
 _MESSAGE_LENGTH = 600
 _STACK_FRAME = re.compile(r"\s+(?:at |\.\.\. \d+ more|File \")|    ")
 
 
 def task_of(event: TaskEnd) -> Task:
-    info, metrics = event.task_info, event.task_metrics or _NO_METRICS
-    read, written = metrics.shuffle_read_metrics, metrics.shuffle_write_metrics
-    succeeded = event.task_end_reason.reason == "Success"
-    # "or 0.0" shares one zero among a million tasks, where a division makes a new object for each.
-    return Task(
+    # Filled in steps because CPython sends a call of over 15 keywords through a dict, which doubles its cost.
+    info = event.task_info
+    task = Task(
         id=info.task_id,
         stage=event.stage_id,
         stage_attempt=event.stage_attempt_id,
@@ -28,30 +25,38 @@ def task_of(event: TaskEnd) -> Task:
         executor=sys.intern(info.executor_id),
         launched=info.launch_time / 1e3,
         finished=(info.finish_time if info.finish_time > info.launch_time else info.launch_time) / 1e3,
-        succeeded=succeeded,
-        run_seconds=metrics.executor_run_time / 1e3,
-        cpu_seconds=None if metrics.cpu_nanoseconds is None else metrics.cpu_nanoseconds / 1e9,
-        deserialize_seconds=metrics.executor_deserialize_time / 1e3 or 0.0,
-        gc_seconds=metrics.gc_time / 1e3 or 0.0,
-        fetch_wait_seconds=read.fetch_wait_time / 1e3 or 0.0,
-        shuffle_write_seconds=written.nanoseconds / 1e9 or 0.0,
-        input_bytes=metrics.input_metrics.bytes_read,
-        input_records=metrics.input_metrics.records_read,
-        output_bytes=metrics.output_metrics.bytes_written,
-        shuffle_read_bytes=read.remote_bytes_read + read.local_bytes_read,
-        shuffle_write_bytes=written.shuffle_bytes_written,
-        disk_spill_bytes=metrics.disk_bytes_spilled,
-        memory_spill_bytes=metrics.memory_bytes_spilled,
-        output_records=metrics.output_metrics.records_written,
-        shuffle_read_records=read.total_records_read,
-        shuffle_write_records=written.shuffle_records_written,
-        shuffle_remote_bytes=read.remote_bytes_read,
-        peak_memory_bytes=metrics.peak_execution_memory,
-        result_bytes=metrics.result_size,
         attempt=info.attempt,
         speculative=info.speculative,
-        failure=None if succeeded else _failure_of(event.task_end_reason),
     )
+    if event.task_end_reason.reason != "Success":
+        task.succeeded, task.failure = False, _failure_of(event.task_end_reason)
+    if event.task_metrics is not None:
+        _add_metrics(task, event.task_metrics)
+    return task
+
+
+def _add_metrics(task: Task, metrics: TaskMetrics) -> None:
+    read, written = metrics.shuffle_read_metrics, metrics.shuffle_write_metrics
+    task.run_seconds = metrics.executor_run_time / 1e3
+    task.cpu_seconds = None if metrics.cpu_nanoseconds is None else metrics.cpu_nanoseconds / 1e9
+    # "or 0.0" shares one zero among a million tasks, where a division makes a new object for each.
+    task.deserialize_seconds = metrics.executor_deserialize_time / 1e3 or 0.0
+    task.gc_seconds = metrics.gc_time / 1e3 or 0.0
+    task.fetch_wait_seconds = read.fetch_wait_time / 1e3 or 0.0
+    task.shuffle_write_seconds = written.nanoseconds / 1e9 or 0.0
+    task.input_bytes = metrics.input_metrics.bytes_read
+    task.input_records = metrics.input_metrics.records_read
+    task.output_bytes = metrics.output_metrics.bytes_written
+    task.output_records = metrics.output_metrics.records_written
+    task.shuffle_read_bytes = read.remote_bytes_read + read.local_bytes_read
+    task.shuffle_read_records = read.total_records_read
+    task.shuffle_remote_bytes = read.remote_bytes_read
+    task.shuffle_write_bytes = written.shuffle_bytes_written
+    task.shuffle_write_records = written.shuffle_records_written
+    task.disk_spill_bytes = metrics.disk_bytes_spilled
+    task.memory_spill_bytes = metrics.memory_bytes_spilled
+    task.peak_memory_bytes = metrics.peak_execution_memory
+    task.result_bytes = metrics.result_size
 
 
 def stage_of(info: StageInfo) -> Stage:
@@ -94,8 +99,11 @@ class _Scope(msgspec.Struct):
     name: str
 
 
+_decode_scope = msgspec.json.Decoder(_Scope).decode
+
+
 def _scope_name(scope: str | None) -> str:
     try:
-        return msgspec.json.decode(scope, type=_Scope).name if scope else ""
+        return _decode_scope(scope).name if scope else ""
     except (ValueError, RecursionError):  # Anonymisers mangle it, and a label is not worth refusing a log for.
         return ""

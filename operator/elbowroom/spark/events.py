@@ -86,6 +86,10 @@ class TaskInfo(_Part, frozen=True):
     speculative: bool = False
 
 
+class TaskLaunch(_Part, frozen=True):
+    launch_time: Moment
+
+
 class BlockManager(_Part, frozen=True):
     executor_id: Name
 
@@ -198,7 +202,7 @@ class StageExecutorMetrics(_Event, frozen=True):
 
 
 class TaskStart(_Event, frozen=True):
-    task_info: TaskInfo
+    task_info: TaskLaunch
 
 
 class TaskEnd(_Event, frozen=True):
@@ -235,6 +239,7 @@ class _AnyEvent(_Part, frozen=True):
 _decode = msgspec.json.Decoder(Event).decode
 _decode_any = msgspec.json.Decoder(_AnyEvent).decode
 _KNOWN = {kind.__struct_config__.tag for kind in get_args(Event)}
+_TASK_END = b'{"Event":"SparkListenerTaskEnd"'
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 
@@ -245,10 +250,23 @@ class BrokenLineError(InputError):
 def decode_event(line: bytes) -> Event | None:
     """None for an event that we do not use."""
     try:
-        event: Event = _decode(line)
+        event: Event = _decode(_without_accumulables(line) if line.startswith(_TASK_END) else line)
     except (ValueError, RecursionError):
         return _decode_unusual(line)
     return event
+
+
+def _without_accumulables(line: bytes) -> bytes:
+    """They are most of a log's bytes and repeat the metrics. Finding their end is much cheaper than parsing to it.
+
+    A line that is not laid out exactly as Spark writes a plain task's end is left whole.
+    """
+    start = line.find(b"[") + 1
+    end = line.find(b"]", start)
+    is_flat = line.find(b"[", start, end) < 0
+    if is_flat and line.endswith(b',"Accumulables":[', 0, start) and line.startswith(b']},"Task ', end):
+        return line[:start] + line[end:]
+    return line
 
 
 def _decode_unusual(line: bytes) -> Event | None:

@@ -92,7 +92,9 @@ class Run(Struct, kw_only=True):
     attempt: str | None = None  # Only YARN numbers an application's attempts.
     failure: str | None = None  # Why it failed, shortened.
     compacted: bool = False  # The History Server has dropped finished jobs from the log: stages and tasks are missing.
-    partial_reason: str | None = None  # For people: what is missing from a run that is incomplete or compacted.
+    partial_reason: str | None = (
+        None  # For people: what is missing from a log that is unfinished, cut off or compacted.
+    )
 
     @property
     def seconds(self) -> float:

@@ -1,15 +1,11 @@
 """Plays a log's events, in order, into a run."""
 
-import re
 from itertools import accumulate
 
 from elbowroom.errors import InputError
 from elbowroom.spark import events
 from elbowroom.spark.convert import gist, stage_of, task_of
 from elbowroom.spark.records import Executor, Run, Stage, Task
-
-# Adaptive execution drops jobs that a better plan no longer needs. Spark records that as a failure, but it is none.
-_REPLANNED = re.compile(r"Job \d+ cancelled.{0,40}(?:[Aa]daptive query execution|AQE)")
 
 
 class Replay:
@@ -72,8 +68,7 @@ class Replay:
             case events.JobEnd(result, completed):
                 self._latest = max(self._latest, completed)
                 message = result.exception.message or "A job failed"
-                if not _REPLANNED.match(message):
-                    self._job_failure = None if result.result == "JobSucceeded" else gist(message)
+                self._job_failure = None if result.result == "JobSucceeded" else gist(message)
             case events.StageExecutorMetrics(executor_id, peaks) if executor_id in self._executors:
                 _raise_peaks(self._executors[executor_id], peaks)
 
