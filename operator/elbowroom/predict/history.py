@@ -1,104 +1,113 @@
-"""What is remembered of a recurring job."""
+"""What is remembered of a recurring job: the status of its SparkProfile."""
 
-import math
-from statistics import fmean
+import zlib
+from collections.abc import Sequence
 
 from pydantic import Field
 
-from elbowroom.predict.model import Estimate, RuntimeModel, VariableGroup
+from elbowroom.predict.demand import Demand, typical_demand
+from elbowroom.predict.fit import fit_model
+from elbowroom.predict.model import Estimate, RuntimeModel
+from elbowroom.predict.numbers import rounded
+from elbowroom.predict.retention import without_least_useful
+from elbowroom.predict.summary import Outcome, RunRecord, short_id, summarize
 from elbowroom.schema import Schema
 from elbowroom.spark.records import Run
 
-KEPT_RUNS = 20
-KEPT_GROUPS = 40
+KEPT_RUNS = 24
+KEPT_MARKS = 512
+_RUNS_BYTES = 32 * 1024  # With the marks (9 KiB) and the largest model (9 KiB), a history stays under 56 KiB.
+_DEMAND_RUNS = 5
 
 
-class GroupRecord(Schema):
-    """Stages that overlapped in time."""
+class Accuracy(Schema):
+    """How predictions compared with the clean runs that followed them."""
 
-    tasks: int
-    """Their tasks."""
-    seconds: float
-    """From the first one's start to the last one's end."""
-
-
-class RunRecord(Schema):
-    """One run."""
-
-    id: str
-    """The Spark application id."""
-    started: float
-    """Seconds since the epoch."""
-    seconds: float
-    """From application start to end."""
-    size: float
-    """Its input size."""
-    cores: int
-    """Its executors' cores."""
-    clean: bool
-    """Whether it succeeded undisturbed."""
-    predicted: Estimate | None = None
-    """What was predicted before it started."""
-    groups: list[GroupRecord] = Field(default_factory=list)
-    """Its stages."""
+    runs: int = 0
+    """Runs that had a prediction."""
+    inside: int = 0
+    """Those that ended inside the 90% interval."""
+    mean_error_percent: float = 0
+    """The mean of the absolute error, as a percentage of the real runtime."""
 
 
 class JobHistory(Schema):
     """A bounded summary of a job's runs, and the model fitted to them."""
 
     run_count: int = 0
-    """Every run counted so far."""
-    runs: list[RunRecord] = Field(default_factory=list)
-    """The latest runs, oldest first."""
+    """Every run counted so far, whatever its outcome."""
     model: RuntimeModel | None = None
     """Absent until a run has succeeded undisturbed."""
+    demand: Demand | None = None
+    """What recent runs asked of their machines."""
+    accuracy: Accuracy = Accuracy()
+    """How good the predictions have been."""
+    runs: list[RunRecord] = Field(default_factory=list)
+    """The latest runs and the most instructive earlier ones, oldest first."""
+    marks: list[str] = Field(default_factory=list)
+    """A mark for each of the latest runs, so that none is counted twice. Once full, older runs are ignored."""
 
 
 def remember(
     history: JobHistory, run: Run, *, input_size: float | None, contended: bool, predicted: Estimate | None = None
 ) -> JobHistory:
-    if any((known.id, known.started) == (run.id[:64], run.started) for known in history.runs):
+    """The history with this run counted, or an equal one if it already was.
+
+    A run that was counted from part of its log is learned from once the whole log is given, and still counts once.
+    """
+    mark = _mark(run)
+    earlier = next((known for known in history.runs if _is_same_run(known, run)), None)
+    if earlier is None and (mark in history.marks or (len(history.marks) >= KEPT_MARKS and mark < history.marks[0])):
         return history
-    record = RunRecord(
-        id=run.id[:64],
-        started=run.started,
-        seconds=run.seconds,
-        size=input_size or sum(task.input_bytes for task in run.tasks) or 1,
-        cores=sum(executor.cores for executor in run.executors if executor.id != "driver") or 1,
-        clean=run.complete and not run.failed and not contended,
-        predicted=predicted,
-        groups=_groups(run)[:KEPT_GROUPS],
+    if earlier:
+        if earlier.outcome is not Outcome.INCOMPLETE:
+            return history
+        input_size = earlier.declared_size if input_size is None else input_size
+        predicted = predicted or earlier.predicted
+    record = summarize(run, input_size=input_size, contended=contended, predicted=predicted)
+    if earlier and record.outcome is Outcome.INCOMPLETE:
+        return history
+    runs = _within_room([*(known for known in history.runs if known is not earlier), record])
+    return JobHistory(
+        run_count=history.run_count + (earlier is None),
+        model=fit_model(runs),
+        demand=_recent_demand(runs),
+        accuracy=_scored(history.accuracy, record),
+        runs=runs,
+        marks=sorted({*history.marks, mark})[-KEPT_MARKS:],
     )
-    runs = sorted([*history.runs, record], key=lambda known: known.started)[-KEPT_RUNS:]
-    clean = [known for known in runs if known.clean]
-    return JobHistory(run_count=history.run_count + 1, runs=runs, model=_fit(clean) if clean else history.model)
 
 
-def _groups(run: Run) -> list[GroupRecord]:
-    spans: list[tuple[float, float, int]] = Field(default_factory=list)
-    for start, end, tasks in sorted(
-        (stage.submitted, stage.completed, stage.task_count)
-        for stage in run.stages
-        if stage.submitted is not None and stage.completed is not None
-    ):
-        if spans and start < spans[-1][1]:
-            spans[-1] = (spans[-1][0], max(end, spans[-1][1]), spans[-1][2] + tasks)
-        else:
-            spans.append((start, end, tasks))
-    return [GroupRecord(tasks=max(tasks, 1), seconds=round(end - start, 3)) for start, end, tasks in spans]
+def _mark(run: Run) -> str:
+    """Sorts by time. The id alone will not do: Apache's operator repeats it when a name is used again."""
+    return f"{max(0, int(run.started)):08x}{zlib.crc32(run.id.encode(errors='replace')) >> 8:06x}"
 
 
-def _fit(runs: list[RunRecord]) -> RuntimeModel:
-    pair = min(runs, key=lambda run: run.size), max(runs, key=lambda run: run.size)
-    constant, groups = fmean(run.seconds for run in pair), []
-    for both in zip(pair[0].groups, pair[1].groups, strict=False):
-        if both[0].tasks != both[1].tasks:
-            seen = list(zip(pair, both, strict=True))
-            constant -= fmean(group.seconds for group in both)
-            groups.append(
-                VariableGroup(
-                    wave_seconds=fmean(group.seconds / math.ceil(group.tasks / run.cores) for run, group in seen),
-                    tasks_per_unit=fmean(group.tasks / run.size for run, group in seen),
-                )
-            )
-    return RuntimeModel(runs=len(runs), usual_size=runs[-1].size, constant_seconds=constant, groups=groups)
+def _is_same_run(known: RunRecord, run: Run) -> bool:
+    """Two sources may put one run's start a moment apart."""
+    overlap = run.started < known.started + known.seconds and known.started < run.ended
+    return known.id == short_id(run) and (overlap or known.started == round(run.started, 3))
+
+
+def _within_room(runs: Sequence[RunRecord]) -> list[RunRecord]:
+    kept = sorted(runs, key=lambda run: (run.started, run.id))
+    while len(kept) > KEPT_RUNS or sum(len(run.model_dump_json().encode()) for run in kept) > _RUNS_BYTES:
+        kept = without_least_useful(kept)
+    return kept
+
+
+def _recent_demand(runs: Sequence[RunRecord]) -> Demand | None:
+    """From clean runs if there are any, since contention lowers every rate."""
+    clean = [run.demand for run in runs if run.demand and run.outcome is Outcome.CLEAN]
+    return typical_demand((clean or [run.demand for run in runs if run.demand])[-_DEMAND_RUNS:])
+
+
+def _scored(accuracy: Accuracy, run: RunRecord) -> Accuracy:
+    if run.predicted is None or run.outcome is not Outcome.CLEAN:
+        return accuracy
+    error = 100 * abs(run.predicted.seconds - run.seconds) / run.seconds
+    return Accuracy(
+        runs=accuracy.runs + 1,
+        inside=accuracy.inside + (run.predicted.low <= run.seconds <= run.predicted.high),
+        mean_error_percent=rounded((accuracy.mean_error_percent * accuracy.runs + error) / (accuracy.runs + 1)),
+    )

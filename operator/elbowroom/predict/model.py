@@ -1,10 +1,21 @@
-"""A job's fitted runtime, and the questions that it answers."""
+"""A job's fitted runtime, and the questions that it answers. This side is cheap enough to run inside admission."""
 
 import math
+from enum import StrEnum
 
+import numpy as np
+
+from elbowroom.predict.curve import Cost, Curve
+from elbowroom.predict.kriging import USUAL_SCATTER, Places, Scatter, krige
+from elbowroom.predict.numbers import Vector
 from elbowroom.schema import Schema
 
-MOST_CORES = 4096
+MOST_CORES = 4096  # `fewest_cores` looks no further.
+_SHORTEST = 0.001
+_T_95TH = 2.132  # Of Student's t with four degrees of freedom, which the fit takes errors to follow.
+_WIDEST = math.log(100)  # An interval ends within this of its estimate, in logarithms.
+_DRAWS = np.random.default_rng(0).standard_normal((len(Cost), 128))  # Fixed, so that answers repeat.
+_DRAWS = np.hstack([_DRAWS, -_DRAWS])
 
 
 class Estimate(Schema):
@@ -18,37 +29,141 @@ class Estimate(Schema):
     """The upper end of a 90% interval, in seconds."""
 
 
-class VariableGroup(Schema):
-    """Overlapping stages whose task count follows the input."""
+class SizeUnit(StrEnum):
+    """What a model's sizes count."""
 
-    wave_seconds: float
-    """How long one wave of tasks takes."""
-    tasks_per_unit: float
-    """Tasks for each unit of input."""
+    DECLARED = "Declared"
+    BYTES = "Bytes"
+    RECORDS = "Records"
+    TASK_SECONDS = "TaskSeconds"
+
+
+class StepModel(Schema):
+    """One step of the job, or the time outside its stages."""
+
+    curve: Curve
+    """Its time for any input and cores."""
+    ratios: list[float]
+    """Its real time over the curve's, in each run. They count its repeats too."""
 
 
 class RuntimeModel(Schema):
-    """All that is needed to estimate a run."""
+    """All that is needed to estimate a run. Its lists have an entry for each clean run, oldest first."""
 
     runs: int
     """The clean runs behind it."""
+    size_unit: SizeUnit
+    """The user's own unit once any run has stated a size, and until then what the logs offer."""
     usual_size: float
-    """The input size that is assumed when a run states none."""
-    constant_seconds: float
-    """Time that does not depend on input or cores."""
-    groups: list[VariableGroup]
-    """The parts that do."""
+    """The input size that the trend of recent runs points to. It is assumed when a run states none."""
+    size_doubt: float
+    """The standard deviation of the logarithm of that size."""
+    growth_doubt: float
+    """The standard deviation of the power by which work grows with input, while only one size has been seen."""
+    task_cores: int
+    """Cores that one task takes."""
+    shifted_at: float | None = None
+    """When the runtime last changed for good, in seconds since the epoch. Earlier runs are not used."""
+    sizes: list[float]
+    """Each run's input, as a multiple of the usual size."""
+    slots: list[int]
+    """How many tasks each run could run at once."""
+    trust: list[float]
+    """Each run's weight: 1, or less for an outlier."""
+    scatter: Scatter
+    """How much runs differ from the curves."""
+    slow_tail: float
+    """The factor by which one run in ten has overrun."""
+    steps: list[StepModel]
+    """The parts whose sum is the runtime."""
 
 
 def estimate(model: RuntimeModel, input_size: float | None, cores: int) -> Estimate:
-    size = model.usual_size if input_size is None else input_size
-    seconds = model.constant_seconds + sum(
-        group.wave_seconds * math.ceil(group.tasks_per_unit * size / max(cores, 1)) for group in model.groups
-    )
-    return Estimate(seconds=seconds, low=seconds / 1.5, high=seconds * 1.5)
+    """Without an input size, or with one that `knows_unit` denies, the trend of recent runs stands in for it."""
+    size = _relative_size(model, input_size)
+    doubt = 0 if knows_unit(model, input_size) else model.size_doubt
+    wanted = _places(model, size * np.exp([0, -doubt, doubt]), np.full(3, cores))
+    known = _known(model)
+    weights, variances = krige(known, np.array(model.trust), wanted, model.scatter)
+    seconds, smaller, larger = _seconds(model, wanted, weights)
+    variance = variances[0] + (math.log(larger / smaller) / 2) ** 2
+    possible, on_data = _possible_seconds(model, known, wanted[:1], weights[0])
+    variance += (on_data / seconds) ** 2 * _scaling_variance(model, known, wanted[:1], weights[0])
+    down, up = np.hypot(np.log(np.quantile(possible, [0.05, 0.95]) / seconds), _T_95TH * math.sqrt(variance))
+    low = seconds / math.exp(min(down, _WIDEST))
+    high = seconds * max(math.exp(min(up, _WIDEST)), model.slow_tail)
+    return Estimate(seconds=round(seconds, 3), low=round(low, 3), high=round(high, 3))
 
 
 def fewest_cores(model: RuntimeModel, input_size: float | None, deadline_seconds: float, step: int = 1) -> int | None:
-    """The smallest multiple of `step` that is expected to meet the deadline, if any is."""
-    counts = range(step, MOST_CORES + 1, step)
-    return next((cores for cores in counts if estimate(model, input_size, cores).seconds <= deadline_seconds), None)
+    """The smallest multiple of `step` whose estimate meets the deadline, if any up to `MOST_CORES` does."""
+    step = max(step, 1)
+    counts = np.arange(step, max(step, MOST_CORES) + 1, step, dtype=float)
+    # More cores can be slower, so every count is tried; the small ones first, as the answer is usually among them.
+    for cores in filter(len, np.split(counts[counts >= model.task_cores], [64, 512])):
+        wanted = _places(model, np.full(len(cores), _relative_size(model, input_size)), cores)
+        weights, _ = krige(_known(model), np.array(model.trust), wanted, model.scatter)
+        enough = cores[_seconds(model, wanted, weights).round(3) <= deadline_seconds]
+        if len(enough):
+            return int(enough[0])
+    return None
+
+
+def knows_unit(model: RuntimeModel, input_size: float | None) -> bool:
+    """Whether a stated size can be compared with the earlier runs. A job's first stated size may not be."""
+    if input_size is None:
+        return False
+    if model.size_unit is SizeUnit.BYTES:
+        # A small number, where the job always read a thousand times as many bytes, counts something else.
+        return not 0 < input_size < min(2**20, min(model.sizes) * model.usual_size / 1000)
+    return model.size_unit is SizeUnit.DECLARED
+
+
+def _relative_size(model: RuntimeModel, input_size: float | None) -> float:
+    if input_size is None or not knows_unit(model, input_size):
+        return 1
+    return min(max(input_size / model.usual_size, min(model.sizes) / 1000), 1e12)
+
+
+def _places(model: RuntimeModel, sizes: Vector, cores: Vector) -> Places:
+    return Places(sizes, np.maximum(1.0, cores // model.task_cores), np.zeros(len(sizes)))
+
+
+def _known(model: RuntimeModel) -> Places:
+    return Places(np.array(model.sizes), np.array(model.slots, dtype=float), np.arange(model.runs, 0.0, -1))
+
+
+def _ratio(step: StepModel, weights: Vector) -> Vector:
+    """Weights can be negative, so the blend is held within what was seen."""
+    ratio: Vector = np.clip(weights @ step.ratios, min(step.ratios), max(step.ratios))
+    return ratio
+
+
+def _seconds(model: RuntimeModel, wanted: Places, weights: Vector) -> Vector:
+    times = [step.curve.parts(wanted.sizes, wanted.slots).sum(axis=1) * _ratio(step, weights) for step in model.steps]
+    return sum(times, np.full(len(weights), _SHORTEST))
+
+
+def _possible_seconds(model: RuntimeModel, known: Places, wanted: Places, weights: Vector) -> tuple[Vector, float]:
+    """Runtimes under other costs that the runs allow, and how much of the estimate is work on the data."""
+    possible, on_data = np.full(_DRAWS.shape[1], _SHORTEST), 0.0
+    for index, step in enumerate(model.steps):
+        parts = step.curve.parts(np.append(known.sizes, wanted.sizes), np.append(known.slots, wanted.slots))
+        fitted, ratio = parts.sum(axis=1), float(_ratio(step, weights))
+        # Each step takes the draws in another order, as their errors are independent.
+        changes = np.log(step.curve.possible_seconds(parts, np.roll(_DRAWS, index, axis=1)) / fitted[:, None])
+        # What other costs change in the earlier runs too is taken back by their ratios.
+        possible += fitted[-1] * ratio * np.exp(changes[-1] - weights @ changes[:-1])
+        on_data += ratio * parts[-1, Cost.DATA :].sum()
+    return possible, on_data
+
+
+def _scaling_variance(model: RuntimeModel, known: Places, wanted: Places, weights: Vector) -> float:
+    """No run shows how the work scales beyond the runs, and an error in that compounds with each doubling."""
+    stretch = math.log(wanted.sizes[0]) - float(weights @ np.log(known.sizes))
+    beyond = _doublings_beyond(known.sizes, wanted.sizes[0]), _doublings_beyond(known.slots, wanted.slots[0])
+    return (model.growth_doubt * stretch) ** 2 + (USUAL_SCATTER.drift * math.hypot(*beyond)) ** 2
+
+
+def _doublings_beyond(seen: Vector, value: float) -> float:
+    return math.log2(max(1, value / seen.max(), seen.min() / value))

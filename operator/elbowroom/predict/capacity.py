@@ -1,0 +1,53 @@
+"""How many cores a run had, moment by moment."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from elbowroom.predict.numbers import Vector
+from elbowroom.predict.settings import cores_per_task, count_setting, is_dynamic
+from elbowroom.spark.records import Run
+
+
+@dataclass(frozen=True)
+class Capacity:
+    cores: int  # What the run could have: the most it held at once, or the ceiling of dynamic allocation.
+    executor_cores: int
+    task_cores: int
+    moments: Vector  # From each of these moments on...
+    held: Vector  # ...it held this many cores.
+
+    @property
+    def slots(self) -> int:
+        return max(1, self.cores // self.task_cores)
+
+    def seconds_lost(self, start: float, end: float, tasks: int) -> float:
+        """How much sooner this span's work would have been done, had every executor been there from its start."""
+        wanted = min(self.cores, tasks * self.task_cores)
+        spans = np.diff(np.clip([*self.moments, np.inf], start, max(start, end)))
+        return float(spans @ np.maximum(0, 1 - self.held / wanted))
+
+
+def capacity_of(run: Run) -> Capacity:
+    executors = [executor for executor in run.executors if executor.id != "driver"] or run.executors
+    changes = [(executor.added or run.started, executor.cores) for executor in executors]
+    changes += [(executor.removed, -executor.cores) for executor in executors if executor.removed]
+    if not any(executor.cores for executor in executors):
+        changes = [(run.started, _most_tasks_at_once(run) * cores_per_task(run))]
+    moments, steps = np.array([(-np.inf, 0), *sorted(changes)], dtype=float).T
+    held = np.cumsum(steps)
+    executor_cores = max([1, *(executor.cores for executor in executors)])
+    cores = max(1, int(held.max()))
+    if is_dynamic(run):
+        cores = max(cores, (count_setting(run, "spark.dynamicAllocation.maxExecutors") or 0) * executor_cores)
+    elif (asked := count_setting(run, "spark.executor.instances")) and any(each.removed for each in executors):
+        # A replacement can start before its predecessor is reported gone; that overlap is not capacity.
+        cores = min(cores, asked * executor_cores)
+    return Capacity(cores, executor_cores, cores_per_task(run), moments, held)
+
+
+def _most_tasks_at_once(run: Run) -> int:
+    # Spark stamps a task's end a little after it has launched the next, so tasks are counted at their midpoints.
+    launches, ends = np.sort([task.launched for task in run.tasks]), np.sort([task.finished for task in run.tasks])
+    middles = [(task.launched + task.finished) / 2 for task in run.tasks]
+    return int(np.max(np.searchsorted(launches, middles) - np.searchsorted(ends, middles), initial=1))

@@ -1,0 +1,113 @@
+"""How one step's time depends on the input size and the cores.
+
+Sizes here are multiples of the model's usual size. A slot is the cores that one task takes.
+"""
+
+from enum import IntEnum
+
+import numpy as np
+
+from elbowroom.predict.numbers import Vector
+from elbowroom.schema import Schema
+
+
+class Cost(IntEnum):
+    """The terms that a step's time is the sum of."""
+
+    FIXED = 0  # Start-up, planning and the first wave's warm-up.
+    PER_WAVE = 1  # Scheduling and starting tasks.
+    PER_SLOT = 2  # Broadcasts and connections, which grow with the cluster.
+    DATA = 3  # The work on the data, shared among the slots.
+    TAIL = 4  # The wait for the slowest of many tasks.
+    SERIAL = 5  # Work on the data that more cores do not speed up: a shared disk, network or driver.
+    OVERFLOW = 6  # The extra work on the data that does not fit in memory.
+
+
+class TaskCount(Schema):
+    """A step has as many tasks as the largest of three rules gives."""
+
+    least: float = 1
+    """The count that it never goes below."""
+    base: float = 0
+    """Tasks that come on top of those that follow the input."""
+    per_size: float = 0
+    """Tasks for an input of the usual size."""
+    per_slot: float = 0
+    """Tasks for each slot."""
+    most: float | None = None
+    """The count that it never exceeds."""
+
+    def at(self, sizes: Vector, slots: Vector) -> Vector:
+        """A fraction stands for a last task that is not full."""
+        tasks = np.maximum(self.base + self.per_size * sizes, np.round(self.per_slot * slots))
+        return np.clip(tasks, self.least, max(self.least, self.most or np.inf))
+
+
+class Shape(Schema):
+    """How a step's work is laid out on the slots."""
+
+    tasks: TaskCount
+    """Its task count."""
+    growth: float = 1
+    """Its data grows as the input size to this power."""
+    spread: float = 0
+    """The spread of its task times, as a share of their median."""
+    skew: float = 1
+    """Its longest task over the mean."""
+    memory_limit: float | None = None
+    """The data that fits in memory, for each slot if the step reads the cache and else for each task."""
+    cached: bool = False
+    """Whether it reads the cache."""
+
+    def load(self, sizes: Vector, slots: Vector) -> Vector:
+        """The data that has to fit within `memory_limit`."""
+        return sizes**self.growth / (slots if self.cached else self.tasks.at(sizes, slots))
+
+    def terms(self, sizes: Vector, slots: Vector) -> Vector:
+        """A row for each configuration and a column for each `Cost`."""
+        tasks, data = self.tasks.at(sizes, slots), sizes**self.growth
+        busy, waves = np.minimum(tasks, slots), _waves(tasks, slots, self.spread)
+        shared = data / tasks * np.maximum(waves, np.minimum(self.skew, tasks))
+        overflow = np.maximum(0, 1 - (self.memory_limit or np.inf) / self.load(sizes, slots))
+        tail = data / tasks * np.log(busy)
+        return np.column_stack([np.ones_like(data), waves, slots, shared, tail, data, shared * overflow])
+
+
+def _waves(tasks: Vector, slots: Vector, spread: float) -> Vector:
+    """Tasks of one length run in whole waves. Uneven ones drift apart, until a stage ends half a task late."""
+    whole, rest = np.divmod(tasks, slots)
+    stepped = whole + np.minimum(1, rest)
+    smooth = np.maximum(1, tasks / slots + (1 - 1 / slots) / 2)
+    in_step = np.exp(-2 * np.pi**2 * spread**2 * np.maximum(0, tasks / slots - 1))  # How jitter damps a sawtooth.
+    waves: Vector = smooth + (stepped - smooth) * in_step
+    return waves
+
+
+class Curve(Schema):
+    """One step's fitted time."""
+
+    shape: Shape
+    """How its work is laid out."""
+    costs: list[float]
+    """Seconds for each term: fixed, per wave, per slot, data, tail, serial and overflow."""
+    doubt: list[float]
+    """The lower triangle, row by row, of the Cholesky factor of the covariance of the costs' logarithms."""
+
+    def parts(self, sizes: Vector, slots: Vector) -> Vector:
+        """Seconds, with a row for each configuration and a column for each `Cost`."""
+        parts: Vector = self.shape.terms(sizes, slots) * self.costs
+        return parts
+
+    def possible_seconds(self, parts: Vector, draws: Vector) -> Vector:
+        """Each row's sum under costs that fit the runs about as well: a column for each column of normal `draws`."""
+        factor = np.zeros((len(Cost), len(Cost)))
+        factor[_TRIANGLE] = self.doubt
+        seconds: Vector = parts @ np.exp(factor @ draws)
+        return seconds
+
+
+_TRIANGLE = np.tril_indices(len(Cost))
+
+
+def doubt_from(covariance: Vector) -> list[float]:
+    return [round(float(value), 2) + 0.0 for value in np.linalg.cholesky(covariance)[_TRIANGLE]]
