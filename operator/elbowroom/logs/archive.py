@@ -11,6 +11,7 @@ from elbowroom.errors import InputError
 ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
 ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error)
 _MOST_LEVELS = 8
+_LARGEST_INDEX = 2**20  # About 5,000 files.
 
 
 @dataclass(frozen=True)
@@ -46,11 +47,26 @@ class ArchiveNode:
             raise InputError(f"is damaged within its zip archive: {error}") from None
 
 
+class _SmallReads:
+    """zipfile takes an archive's whole index in one read, and then needs ten times its size in memory."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.seek, self.tell, self.seekable = file.seek, file.tell, file.seekable
+
+    def read(self, size: int = -1) -> bytes:
+        if size > _LARGEST_INDEX:
+            raise InputError("is a zip archive with too many files in it")
+        return self._file.read(size)
+
+
 def open_archive(file: IO[bytes], location: str) -> ArchiveNode:
     if not file.seekable():
         raise InputError("a zip archive cannot be read from a pipe; save it to a file first")
     try:
-        archive = zipfile.ZipFile(file)
+        archive = zipfile.ZipFile(cast(IO[bytes], _SmallReads(file)))
+    except InputError:
+        raise
     except (*ZIP_DAMAGE, NotImplementedError, ValueError):
         raise InputError("is a zip archive that is cut off or damaged") from None
     root = ArchiveNode(archive, f"{location}!", name="")

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from elbowroom.errors import InputError
 from elbowroom.units import format_size
 
-_ANY_LOG_MAY_UNPACK_TO = 256 * 2**20
+_ANY_LOG_MAY_UNPACK_TO = 128 * 2**20
+_ANY_LOG_MAY_HAVE_LINES = 500_000
+_SHORTEST_MEAN_LINE = 100  # A task's start, the shortest common event, takes 250 bytes.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,13 +19,15 @@ class Limits:
     records: int = 3_000_000  # Tasks, stages and executors: what stays in memory.
 
     def check_size(self, unpacked: int, stored: int) -> None:
-        """`stored` is 0 when it is not known, as for a pipe."""
+        """`stored` is how much it took to unpack so far, or 0 when that is not known."""
         if unpacked > self.total_bytes:
             raise InputError(f"holds more than {format_size(self.total_bytes)}B of events, the limit for one log")
         if stored and unpacked > max(_ANY_LOG_MAY_UNPACK_TO, stored * self.expansion):
             raise InputError(f"unpacks to more than {self.expansion} times its size, the limit for one log")
 
-    def check_counts(self, lines: int, records: int) -> None:
+    def check_counts(self, unpacked: int, lines: int, records: int) -> None:
+        if lines > max(_ANY_LOG_MAY_HAVE_LINES, unpacked // _SHORTEST_MEAN_LINE):
+            raise InputError(f"has more than {_ANY_LOG_MAY_HAVE_LINES:,} lines that are too short to be Spark's events")
         if lines > self.lines:
             raise InputError(f"has more than {self.lines:,} lines, the limit for one log")
         if records > self.records:

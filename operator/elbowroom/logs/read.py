@@ -65,7 +65,7 @@ def _read(node: Node, limits: Limits, level: int = 0) -> Run:
 
 def _finish(log: Node, scan: Scan, replay: Replay, *, compacted: bool) -> Run:
     if not scan.found_events:
-        raise LogError(log.location, "holds no events; Spark may not have flushed any yet")
+        raise LogError(log.location, "holds no events: it is empty so far, or cut off within its first line")
     if replay.start is None and is_part(log.name) and not log.is_folder:
         raise LogError(log.location, "is a later part of a rolled log; give its folder instead")
     with blaming(log.location):

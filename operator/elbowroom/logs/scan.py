@@ -26,8 +26,7 @@ class Scan:
         self._stream_was_cut = False
 
     def play(self, part: Node, file: BufferedReader, replay: Replay, *, until_start: bool = False) -> None:
-        self._stored += part.size
-        self._limits.check_size(self._stored, 0)
+        self._limits.check_size(self._unpacked + part.size, 0)
         number, seen_event = 0, False
         for lines in split_lines(self._chunks(part, file), self._limits.line_bytes):
             for number, line in enumerate(lines, start=number + 1):  # noqa: B020
@@ -44,7 +43,7 @@ class Scan:
                 if until_start and replay.start:
                     return
             self._lines += len(lines)
-            self._limits.check_counts(self._lines, replay.records)
+            self._limits.check_counts(self._unpacked, self._lines, replay.records)
         self.found_events |= seen_event
         if self._stream_was_cut or not seen_event:
             self.cut = self.cut or LogError(part.location, f"is cut off after {counted(number, 'line')}")
@@ -58,10 +57,13 @@ class Scan:
 
     def _chunks(self, part: Node, file: BufferedReader) -> Iterator[bytes]:
         self._stream_was_cut = False
+        earlier_parts = self._stored
         with blaming(part.location):
             try:
                 for chunk in as_utf8(decompress(file)):
                     self._unpacked += len(chunk)
+                    if part.size:  # A pipe has no position. Within a zip, a position can exceed the stored size.
+                        self._stored = earlier_parts + min(file.tell(), part.size)
                     self._limits.check_size(self._unpacked, self._stored)
                     yield chunk
             except EOFError:

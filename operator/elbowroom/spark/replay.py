@@ -19,10 +19,11 @@ class Replay:
         self._executors: dict[str, Executor] = {}
         self._job_failure: str | None = None
         self._latest = 0
+        self._surcharge = 0
 
     @property
     def records(self) -> int:
-        return len(self._tasks) + len(self._stages) + len(self._executors)
+        return len(self._tasks) + len(self._stages) + len(self._executors) + self._surcharge
 
     def play(self, event: events.Event) -> None:
         if type(event) is events.TaskEnd:
@@ -110,6 +111,8 @@ class Replay:
         if earlier := self._stages.get((stage.id, stage.attempt)):
             stage.submitted = stage.submitted or earlier.submitted
         self._stages[stage.id, stage.attempt] = stage
+        # Or a few stages with endless lists would hold any amount of memory within the limit on records.
+        self._surcharge += (len(stage.parents) + len(stage.operators) + len(stage.cached_rdds)) // 16
 
     def _remove_executor(self, executor_id: str, moment: float, reason: str | None) -> None:
         # A pod that dies before it registers is removed without ever being added. It had no cores to give.

@@ -4,7 +4,7 @@ import zstandard
 from elbowroom.logs.limits import Limits
 from elbowroom.logs.lines import split_lines
 from elbowroom.logs.read import read_run
-from tests.unit.logs.builders import refusal, zipped
+from tests.unit.logs.builders import event, refusal, start, zipped
 
 
 def bomb(piece, gibibytes):
@@ -19,6 +19,10 @@ def test_endless_line(write):
 def test_small_file_that_unpacks_to_a_huge_one(write):
     line = b'{"Event":"x","pad":"' + b"x" * 2**20 + b'"}\n'
     assert "unpacks to more than 2000 times its size" in refusal(write("log.zip", zipped({"log": bomb(line, 100)})))
+
+
+def test_endless_empty_lines(write):
+    assert "lines that are too short to be Spark's events" in refusal(write("log", bomb(b"\n", 100)))
 
 
 def test_huge_file_is_refused_unread(tmp_path):
@@ -38,6 +42,17 @@ def test_each_limit_is_exact(text, clean, logs):
     ]:
         assert read_run(location, limits=Limits(**{name: needed})) == clean
         assert cause in refusal(location, limits=Limits(**{name: needed - 1}))
+
+
+def test_zip_with_too_many_files(write):
+    content = zipped({f"{number:0200}": b"" for number in range(5000)})
+    assert refusal(write("log", content)).endswith("is a zip archive with too many files in it")
+
+
+def test_stage_with_endless_lists_counts_as_many(write):
+    stage = {"Stage ID": 0, "Number of Tasks": 1, "Parent IDs": list(range(5000))}
+    location = write("log", [start(), event("StageSubmitted", Stage_Info=stage)])
+    assert "has more than 100 tasks, stages" in refusal(location, limits=Limits(records=100))
 
 
 def test_parts_share_one_budget(text, write, tmp_path):
