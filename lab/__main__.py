@@ -1,10 +1,11 @@
-"""`python -m lab up | down | kubectl ARGS... | demo`"""
+"""`python -m lab up | install | down | kubectl ARGS... | demo`"""
 
 import os
 import sys
 
-from lab import cluster, programs
+from lab import cluster, install, programs
 from lab.cache import LabError, say
+from lab.demo import demo
 
 
 def up() -> None:
@@ -21,7 +22,7 @@ def down() -> None:
 
 def kubectl(*arguments: str) -> None:
     directory = cluster.kept_lab().layout.directory
-    program = programs.control_plane_bin() / "kubectl"
+    program = str(programs.control_plane_bin() / "kubectl")
     os.execv(program, [program, f"--kubeconfig={directory}/kubeconfig", f"--cache-dir={directory}/.kube", *arguments])
 
 
@@ -30,6 +31,10 @@ def main() -> None:
         match sys.argv[1:]:
             case ["up"]:
                 up()
+            case ["install"]:
+                install.install_in_pods(cluster.kept_lab())
+            case ["demo"]:
+                demo()
             case ["down"]:
                 down()
             case ["kubectl", *arguments]:

@@ -4,7 +4,9 @@ import sys
 
 import typer
 
+from elbowroom.cli.diagnose import diagnose
 from elbowroom.cli.predict import predict
+from elbowroom.cli.serve import controller, webhook
 from elbowroom.errors import InputError
 from elbowroom.text import printable
 
@@ -14,7 +16,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(diagnose)
 app.command()(predict)
+app.command()(webhook)
+app.command()(controller)
 
 
 def main() -> None:

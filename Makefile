@@ -1,0 +1,55 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+export PIP_DISABLE_PIP_VERSION_CHECK := 1
+
+.PHONY: help demo test test-unit lint generate pin lab-up lab-install lab-down bench-read bench-predict
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-14s %s\n", $$1, $$2}' Makefile
+
+demo: $(READY) ## Watch Elbowroom predict, move and explain, on a throwaway real cluster
+	@$(BIN)/python -m lab demo
+
+test: lint ## Every check and test, the real cluster's included
+	$(BIN)/pytest
+
+test-unit: $(READY) ## The quick tests, with no cluster and no Spark
+	$(BIN)/pytest tests/unit
+
+lint: $(READY) ## ruff, strict mypy and the import layers
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+generate: $(READY) ## Rewrite the CRDs from the typed models
+	$(BIN)/python -m elbowroom.api.crds crds charts/elbowroom/crds
+
+pin: $(READY) ## Rewrite constraints.txt from what is installed in .venv
+	$(BIN)/pip freeze --exclude-editable > constraints.txt
+
+lab-up: $(READY) ## Start a lab that stays up
+	@$(BIN)/python -m lab up
+
+lab-install: $(READY) ## Install Elbowroom in that lab, with a Steer policy
+	@$(BIN)/python -m lab install
+
+lab-down: $(READY) ## Remove that lab
+	@$(BIN)/python -m lab down
+
+bench-read: $(READY) ## Time the log reader against its peers
+	$(BIN)/python -m benchmarks.read
+
+bench-predict: $(READY) ## Score the runtime model against PERIDOT and Ernest
+	$(BIN)/python -m benchmarks.predict
+
+$(READY): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
+		|| { echo 'Python 3.11 or later is missing. Name one like this: make PYTHON=python3.12 $(MAKECMDGOALS)'; exit 1; }
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null \
+		|| { echo "Python's venv module is missing. On Debian and Ubuntu, install python3-venv."; exit 1; }
+	@echo 'Installing pinned Python packages into .venv (once, about two minutes)'
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,s3,gcs,azure]'
+	@touch $@

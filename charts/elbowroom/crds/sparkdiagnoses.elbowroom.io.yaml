@@ -1,0 +1,295 @@
+# Generated from elbowroom.api by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: sparkdiagnoses.elbowroom.io
+spec:
+  group: elbowroom.io
+  scope: Namespaced
+  names:
+    kind: SparkDiagnosis
+    plural: sparkdiagnoses
+    categories:
+    - elbowroom
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Application
+      type: string
+      jsonPath: .spec.application
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Predicted
+      type: string
+      jsonPath: .status.summary.predicted
+    - name: Actual
+      type: string
+      jsonPath: .status.summary.actual
+    - name: Risk
+      type: string
+      jsonPath: .status.risk.level
+    - name: Cause
+      type: string
+      jsonPath: .status.summary.cause
+    - name: Lost
+      type: string
+      jsonPath: .status.summary.lost
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        description: What Elbowroom predicted, found and did in one attempt of one Spark application. It outlives the application.
+        properties:
+          metadata:
+            type: object
+          spec:
+            properties:
+              application:
+                description: The SparkApplication's name.
+                type: string
+              applicationUid:
+                description: The SparkApplication's uid.
+                type: string
+              submission:
+                description: The Spark operator's id for this attempt.
+                type: string
+              job:
+                description: The recurring job that this is a run of.
+                type: string
+              inputSize:
+                type: number
+                description: From the elbowroom.io/input-size annotation.
+              eventLogDirectory:
+                type: string
+                description: Its spark.eventLog.dir.
+            required:
+            - application
+            - applicationUid
+            - submission
+            - job
+            type: object
+            description: Which attempt this is.
+          status:
+            properties:
+              phase:
+                enum:
+                - Pending
+                - Running
+                - Completed
+                - Failed
+                - Stopped
+                type: string
+                description: Stopped means that the application was deleted, suspended or changed before the attempt ended.
+              summary:
+                properties:
+                  predicted:
+                    type: string
+                    description: The predicted runtime.
+                  actual:
+                    type: string
+                    description: The runtime, from the event log.
+                  cause:
+                    type: string
+                    description: The costliest finding.
+                  lost:
+                    type: string
+                    description: The time that all findings cost.
+                type: object
+                description: The columns of `kubectl get`.
+              policy:
+                type: string
+                description: The SparkPolicy that covers the application, if any does.
+              sparkApplicationId:
+                type: string
+                description: Spark's own id for the run.
+              prediction:
+                properties:
+                  message:
+                    description: 'For people: the runtime, or why it is not known.'
+                    type: string
+                  estimate:
+                    description: The runtime, if it is known.
+                    properties:
+                      seconds:
+                        description: The median.
+                        type: number
+                      low:
+                        description: The lower end of a 90% interval, in seconds.
+                        type: number
+                      high:
+                        description: The upper end of a 90% interval, in seconds.
+                        type: number
+                    required:
+                    - seconds
+                    - low
+                    - high
+                    type: object
+                required:
+                - message
+                type: object
+                description: The runtime that was predicted before the run.
+              risk:
+                properties:
+                  level:
+                    enum:
+                    - Low
+                    - Medium
+                    - High
+                    - Unknown
+                    type: string
+                    description: How likely neighbours were to slow the run.
+                  message:
+                    description: Why.
+                    type: string
+                required:
+                - level
+                - message
+                type: object
+                description: The interference risk at admission.
+              actualSeconds:
+                type: number
+                description: From application start to end, in the event log.
+              ended:
+                format: date-time
+                type: string
+                description: When Elbowroom finished with the attempt.
+              findings:
+                description: What slowed the run, costliest first.
+                items:
+                  description: One thing that slowed the run.
+                  properties:
+                    reason:
+                      description: What it was, such as CPUContention.
+                      type: string
+                    message:
+                      description: The evidence.
+                      type: string
+                    advice:
+                      description: What to change.
+                      type: string
+                    lostSeconds:
+                      description: How much later the run ended for it.
+                      type: number
+                    executors:
+                      description: The executors that it slowed, or the first of them.
+                      items:
+                        type: string
+                      maxItems: 16
+                      type: array
+                    stages:
+                      description: The stages that it slowed, or the first of them.
+                      items:
+                        type: integer
+                      maxItems: 16
+                      type: array
+                    node:
+                      type: string
+                      description: The contended node.
+                    neighbour:
+                      type: string
+                      description: The likely neighbour, as namespace/name, where the policy lets it be named.
+                  required:
+                  - reason
+                  - message
+                  - advice
+                  - lostSeconds
+                  type: object
+                maxItems: 4
+                type: array
+              moves:
+                description: Evictions, each recorded before it was made.
+                items:
+                  description: One eviction of an executor.
+                  properties:
+                    phase:
+                      enum:
+                      - Requested
+                      - Evicted
+                      - Moved
+                      - Failed
+                      - Refused
+                      type: string
+                      description: Requested, then Evicted or Refused, then Moved or Failed.
+                    time:
+                      description: When it was decided.
+                      format: date-time
+                      type: string
+                    executor:
+                      description: The executor that was to leave.
+                      type: string
+                    node:
+                      description: The node that it was to leave.
+                      type: string
+                    newestExecutor:
+                      description: The highest executor id at that time. The replacement has a higher one.
+                      type: integer
+                    message:
+                      description: Why it was decided, or how it went.
+                      type: string
+                    replacement:
+                      type: string
+                      description: The executor that took its place.
+                    replacementNode:
+                      type: string
+                      description: Where the replacement runs.
+                  required:
+                  - phase
+                  - time
+                  - executor
+                  - node
+                  - newestExecutor
+                  - message
+                  type: object
+                maxItems: 10
+                type: array
+              conditions:
+                description: LiveMetrics, NodeStatistics and EventLog say what evidence there was. Move says why the last
+                  move was or was not made.
+                items:
+                  description: One aspect of the object's state.
+                  properties:
+                    type:
+                      description: Which aspect.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: Why, in one word for programs.
+                      type: string
+                    message:
+                      description: Why, for people.
+                      type: string
+                    lastTransitionTime:
+                      description: When the status last flipped.
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      type: integer
+                      description: The generation of the object that this is about.
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  type: object
+                type: array
+            type: object
+            description: The diagnosis.
+          apiVersion:
+            type: string
+          kind:
+            type: string
+        required:
+        - metadata
+        - spec
+        type: object

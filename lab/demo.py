@@ -1,0 +1,33 @@
+"""`make demo`: the main path, and what a user sees at its end."""
+
+import time
+
+from lab import replay, scenario
+from lab.cache import say
+from lab.cluster import NAMESPACE, Lab, temporary_lab, why_no_nodes
+from lab.install import install_in_pods, installed_on_loopback
+
+
+def demo() -> None:
+    reason = why_no_nodes()
+    if reason:
+        say(f"{reason}, so this is the control plane alone, on recorded logs: no pod runs, and nothing is moved")
+    with temporary_lab(with_nodes=not reason) as lab:
+        began = time.monotonic()
+        if reason:
+            with installed_on_loopback(lab):
+                replay.replay_main_path(lab)
+        else:
+            install_in_pods(lab)
+            scenario.learn_from_small_runs(lab)
+            scenario.run_beside_a_neighbour(lab)
+            say(f"{scenario.LARGE_NAME} ended with the right result")
+        _show(lab, "describe", "sparkapplication", scenario.LARGE_NAME)
+        _show(lab, "get", "sparkdiagnoses")
+        say(f"that took {time.monotonic() - began:.0f}s; removing the lab")
+    if reason:
+        say("those runs were recordings; run `sudo make demo` to see real Spark, the neighbour named, and the move")
+
+
+def _show(lab: Lab, *arguments: str) -> None:
+    print(f"\n$ kubectl -n {NAMESPACE} {' '.join(arguments)}\n{lab.kubectl('-n', NAMESPACE, *arguments)}", flush=True)

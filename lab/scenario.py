@@ -1,0 +1,104 @@
+"""The main path, which the demo shows and the end-to-end test checks: learn a job, then disturb it."""
+
+import re
+import time
+from typing import Any
+
+import yaml
+
+from lab.api import APPLICATIONS
+from lab.cache import LabError, say
+from lab.cluster import MANIFESTS, NAMESPACE, Lab
+from lab.processes import wait_for
+
+SMALL_SIZES = {"orders-small": 100_000, "orders-medium": 250_000}
+LARGE_NAME, LARGE_SIZE = "orders-large", 900_000
+TASKS_BEFORE_NEIGHBOUR = 10
+PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
+OURS = f"/apis/elbowroom.io/v1alpha1/namespaces/{NAMESPACE}"
+
+
+def manifest(file_name: str) -> dict[str, Any]:
+    return dict(yaml.safe_load((MANIFESTS / file_name).read_text()))
+
+
+def orders_job(name: str, orders: int) -> dict[str, Any]:
+    job = manifest("pseudonymise.yaml")
+    job["metadata"]["name"] = name
+    job["metadata"]["annotations"]["elbowroom.io/input-size"] = str(orders)
+    job["spec"]["arguments"] = [str(orders)]
+    return job
+
+
+def application_path(name: str) -> str:
+    return f"{APPLICATIONS}/namespaces/{NAMESPACE}/sparkapplications/{name}"
+
+
+def diagnoses_of(lab: Lab, name: str) -> list[dict[str, Any]]:
+    return lab.api.items(f"{OURS}/sparkdiagnoses?labelSelector=elbowroom.io/application={name}")
+
+
+def wait_for_diagnosis(lab: Lab, name: str, seconds: float = 600) -> dict[str, Any]:
+    """The application's diagnosis, once the controller has finished with it."""
+
+    def ended() -> dict[str, Any] | None:
+        return next((one for one in diagnoses_of(lab, name) if "ended" in one["status"]), None)
+
+    return wait_for(f"the diagnosis of {name}", ended, seconds, pause=1)
+
+
+def learn_from_small_runs(lab: Lab) -> None:
+    for name, orders in SMALL_SIZES.items():
+        say(f"running {name}, on {orders:,} orders")
+        lab.apply(orders_job(name, orders))
+        status = wait_for_diagnosis(lab, name)["status"]
+        check_result(lab, name, orders)
+        say(f"{name} took {status['summary'].get('actual')}; predicted: {status['prediction']['message']}")
+
+
+def run_beside_a_neighbour(lab: Lab) -> str:
+    """Gives the node on which the neighbour ran."""
+    say(f"applying {LARGE_NAME}, on {LARGE_SIZE:,} orders")
+    lab.apply(orders_job(LARGE_NAME, LARGE_SIZE))
+    wait_for("the first tasks", lambda: _finished_tasks(lab, LARGE_NAME) >= TASKS_BEFORE_NEIGHBOUR, 300, pause=2)
+    selector = f"spark-role=executor,sparkoperator.k8s.io/app-name={LARGE_NAME}"
+    node = str(lab.api.items(f"{PODS}?labelSelector={selector}")[0]["spec"]["nodeName"])
+    neighbour = manifest("neighbour.yaml")
+    neighbour["spec"]["nodeName"] = node
+    lab.apply(neighbour)
+    say(f"a CPU-hungry pod has arrived on {node}, beside the executor")
+    _narrate(lab, LARGE_NAME, time.monotonic())
+    lab.api.call("DELETE", f"{PODS}/{neighbour['metadata']['name']}")
+    check_result(lab, LARGE_NAME, LARGE_SIZE)
+    return node
+
+
+def check_result(lab: Lab, name: str, orders: int) -> None:
+    expected = f"RESULT orders={orders} amount={orders * (orders - 1) // 2}"
+    if expected not in (log := _driver_log(lab, name)).splitlines():
+        raise LabError(f"{name} did not print {expected}; its driver's log ends:\n{log[-2000:]}")
+
+
+def _narrate(lab: Lab, name: str, since: float) -> None:
+    """Repeats Elbowroom's Events until the attempt ends."""
+    said = set()
+
+    def has_ended() -> bool:
+        for event in lab.api.items(f"/api/v1/namespaces/{NAMESPACE}/events?fieldSelector=source=elbowroom"):
+            if event["involvedObject"]["name"] == name and event["metadata"]["name"] not in said:
+                said.add(event["metadata"]["name"])
+                say(f"after {time.monotonic() - since:.0f}s, {event['reason']}: {event['message']}")
+        return any("ended" in one["status"] for one in diagnoses_of(lab, name))
+
+    wait_for(f"the end of {name}", has_ended, 900, pause=1)
+
+
+def _driver_log(lab: Lab, name: str) -> str:
+    pod = lab.api.get(f"{PODS}/{name}-driver")
+    return (
+        bytes(lab.api.get(f"{PODS}/{name}-driver/log")).decode() if pod and pod["status"]["phase"] != "Pending" else ""
+    )
+
+
+def _finished_tasks(lab: Lab, name: str) -> int:
+    return len(re.findall("Finished task", _driver_log(lab, name)))

@@ -1,0 +1,79 @@
+"""A Spark application, whichever operator runs it. An adapter such as `kubeflow.py` makes these."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+
+from msgspec import Struct
+
+from elbowroom.api import names
+from elbowroom.api.objects import Constraints, Labels
+from elbowroom.errors import InputError
+from elbowroom.spark.settings import Sizing
+from elbowroom.units import parse_duration, parse_size
+
+
+class State(StrEnum):
+    WAITING = "Waiting"  # For its first attempt or another.
+    STARTING = "Starting"
+    RUNNING = "Running"
+    SUCCEEDING = "Succeeding"
+    FAILING = "Failing"
+    COMPLETED = "Completed"
+    FAILED = "Failed"
+
+    @property
+    def is_final(self) -> bool:
+        return self in (State.COMPLETED, State.FAILED)
+
+    @property
+    def takes_annotations(self) -> bool:
+        """In other states, a write makes the Spark operator's own conflict, and it may submit the job twice."""
+        return self is State.RUNNING or self.is_final
+
+
+class Wishes(Struct, frozen=True, kw_only=True):
+    """What the user's annotations say."""
+
+    input_size: float | None = None
+    deadline_seconds: float | None = None
+    ignore: bool = False
+    mistakes: dict[str, str] = {}  # By annotation.
+
+
+class Application(Struct, frozen=True, kw_only=True):
+    kind: names.Kind
+    namespace: str
+    name: str
+    uid: str
+    resource_version: str
+    labels: Labels
+    annotations: dict[str, str]  # Only Elbowroom's. Anyone who may edit the application may have written them.
+    job: str
+    wishes: Wishes
+    sizing: Sizing | str  # Or why it cannot be read.
+    constraints: Constraints  # Of its executors.
+    event_log_directory: str | None
+    ui_port: int | None
+    migrates_shuffle: bool
+    state: State
+    submission: str  # With the uid, identifies an attempt. Empty before the first.
+    spark_id: str
+    driver_pod: str
+    ended: float | None
+
+
+def wishes_of(annotations: Mapping[str, str]) -> Wishes:
+    amounts: dict[str, float] = {}
+    mistakes = {}
+    for name, parse in ((names.INPUT_SIZE, parse_size), (names.DEADLINE, parse_duration)):
+        try:
+            if annotations.get(name, "").strip():
+                amounts[name] = parse(annotations[name])
+        except InputError as error:
+            mistakes[name] = f"{name}: {error}"
+    return Wishes(
+        input_size=amounts.get(names.INPUT_SIZE),
+        deadline_seconds=amounts.get(names.DEADLINE),
+        ignore=annotations.get(names.IGNORE, "false").strip().lower() not in ("false", "no", "off", "0"),
+        mistakes=mistakes,
+    )

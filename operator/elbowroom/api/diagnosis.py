@@ -1,0 +1,187 @@
+"""SparkDiagnosis: what was predicted, found and done in one attempt of one application."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from pydantic import Field
+
+from elbowroom.api import names
+from elbowroom.api.resource import Condition, Resource
+from elbowroom.predict.model import Estimate
+from elbowroom.schema import Schema
+
+# These keep the object under 16 KiB.
+MOST_FINDINGS = 4
+MOST_MOVES = 10
+MOST_LISTED = 16
+
+APPLICATION_LABEL = f"{names.GROUP}/application"
+
+
+class Phase(StrEnum):
+    PENDING = "Pending"
+    RUNNING = "Running"
+    COMPLETED = "Completed"
+    FAILED = "Failed"
+    STOPPED = "Stopped"
+
+    @property
+    def is_final(self) -> bool:
+        return self not in (Phase.PENDING, Phase.RUNNING)
+
+
+class RiskLevel(StrEnum):
+    LOW = "Low"
+    MEDIUM = "Medium"
+    HIGH = "High"
+    UNKNOWN = "Unknown"
+
+
+class MovePhase(StrEnum):
+    REQUESTED = "Requested"
+    EVICTED = "Evicted"
+    MOVED = "Moved"
+    FAILED = "Failed"
+    REFUSED = "Refused"
+
+
+class Prediction(Schema):
+    message: str
+    """For people: the runtime, or why it is not known."""
+    estimate: Estimate | None = None
+    """The runtime, if it is known."""
+
+
+class Risk(Schema):
+    level: RiskLevel
+    """How likely neighbours were to slow the run."""
+    message: str
+    """Why."""
+
+
+class FindingRecord(Schema):
+    """One thing that slowed the run."""
+
+    reason: str
+    """What it was, such as CPUContention."""
+    message: str
+    """The evidence."""
+    advice: str
+    """What to change."""
+    lost_seconds: float
+    """How much later the run ended for it."""
+    executors: list[str] = Field(default_factory=list, max_length=MOST_LISTED)
+    """The executors that it slowed, or the first of them."""
+    stages: list[int] = Field(default_factory=list, max_length=MOST_LISTED)
+    """The stages that it slowed, or the first of them."""
+    node: str | None = None
+    """The contended node."""
+    neighbour: str | None = None
+    """The likely neighbour, as namespace/name, where the policy lets it be named."""
+
+
+class Move(Schema):
+    """One eviction of an executor."""
+
+    phase: MovePhase
+    """Requested, then Evicted or Refused, then Moved or Failed."""
+    time: datetime
+    """When it was decided."""
+    executor: str
+    """The executor that was to leave."""
+    node: str
+    """The node that it was to leave."""
+    newest_executor: int
+    """The highest executor id at that time. The replacement has a higher one."""
+    message: str
+    """Why it was decided, or how it went."""
+    replacement: str | None = None
+    """The executor that took its place."""
+    replacement_node: str | None = None
+    """Where the replacement runs."""
+
+
+class Summary(Schema):
+    predicted: str | None = None
+    """The predicted runtime."""
+    actual: str | None = None
+    """The runtime, from the event log."""
+    cause: str | None = None
+    """The costliest finding."""
+    lost: str | None = None
+    """The time that all findings cost."""
+
+
+class DiagnosisSpec(Schema):
+    application: str
+    """The SparkApplication's name."""
+    application_uid: str
+    """The SparkApplication's uid."""
+    submission: str
+    """The Spark operator's id for this attempt."""
+    job: str
+    """The recurring job that this is a run of."""
+    input_size: float | None = None
+    """From the elbowroom.io/input-size annotation."""
+    event_log_directory: str | None = None
+    """Its spark.eventLog.dir."""
+
+
+class DiagnosisStatus(Schema):
+    phase: Phase = Phase.PENDING
+    """Stopped means that the application was deleted, suspended or changed before the attempt ended."""
+    summary: Summary = Summary()
+    """The columns of `kubectl get`."""
+    policy: str | None = None
+    """The SparkPolicy that covers the application, if any does."""
+    spark_application_id: str | None = None
+    """Spark's own id for the run."""
+    prediction: Prediction | None = None
+    """The runtime that was predicted before the run."""
+    risk: Risk | None = None
+    """The interference risk at admission."""
+    actual_seconds: float | None = None
+    """From application start to end, in the event log."""
+    ended: datetime | None = None
+    """When Elbowroom finished with the attempt."""
+    findings: list[FindingRecord] = Field(default_factory=list, max_length=MOST_FINDINGS)
+    """What slowed the run, costliest first."""
+    moves: list[Move] = Field(default_factory=list, max_length=MOST_MOVES)
+    """Evictions, each recorded before it was made."""
+    conditions: list[Condition] = Field(default_factory=list)
+    """LiveMetrics, NodeStatistics and EventLog say what evidence there was. Move says why the last move was or was
+    not made."""
+
+
+class SparkDiagnosis(Resource):
+    """What Elbowroom predicted, found and did in one attempt of one Spark application. It outlives the application."""
+
+    KIND = names.SPARK_DIAGNOSIS
+
+    spec: DiagnosisSpec
+    """Which attempt this is."""
+    status: DiagnosisStatus = DiagnosisStatus()
+    """The diagnosis."""
+
+
+class _Ending(Schema):
+    phase: Phase = Phase.PENDING
+    policy: str | None = None
+    ended: datetime | None = None
+
+
+class _Owner(Schema):
+    application: str
+
+
+class DiagnosisDigest(Resource):
+    """As much of a SparkDiagnosis as is worth caching."""
+
+    KIND = names.SPARK_DIAGNOSIS
+
+    spec: _Owner
+    status: _Ending = _Ending()
+
+
+def diagnosis_name(application: str, uid: str, submission: str) -> str:
+    return names.object_name(application, f"{uid}/{submission}")

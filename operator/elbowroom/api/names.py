@@ -1,0 +1,60 @@
+"""The names that users, Spark and Elbowroom put on objects."""
+
+import hashlib
+import re
+
+from msgspec import Struct
+
+GROUP = "elbowroom.io"
+VERSION = "v1alpha1"
+
+# Annotations that users set.
+JOB = f"{GROUP}/job"
+INPUT_SIZE = f"{GROUP}/input-size"
+DEADLINE = f"{GROUP}/deadline"
+IGNORE = f"{GROUP}/ignore"
+
+# Annotations that Elbowroom sets.
+PREDICTED_RUNTIME = f"{GROUP}/predicted-runtime"
+INTERFERENCE_RISK = f"{GROUP}/interference-risk"
+DIAGNOSIS = f"{GROUP}/diagnosis"
+
+# On a node while it is short of CPU.
+CPU_PRESSURE = f"{GROUP}/cpu-pressure"
+
+# Labels on Spark's pods.
+SPARK_ROLE = "spark-role"
+SPARK_EXECUTOR_ID = "spark-exec-id"
+
+# The ConfigMap and the Lease, in Elbowroom's own namespace, through which the controller informs the webhook.
+NODE_LOAD = "elbowroom-node-load"
+
+LONGEST_JOB_NAME = 253
+
+
+class Kind(Struct, frozen=True):
+    api_version: str
+    kind: str
+    plural: str
+
+
+POLICY = Kind(f"{GROUP}/{VERSION}", "SparkPolicy", "sparkpolicies")
+SPARK_DIAGNOSIS = Kind(f"{GROUP}/{VERSION}", "SparkDiagnosis", "sparkdiagnoses")
+PROFILE = Kind(f"{GROUP}/{VERSION}", "SparkProfile", "sparkprofiles")
+KUBEFLOW_APPLICATION = Kind("sparkoperator.k8s.io/v1beta2", "SparkApplication", "sparkapplications")
+POD = Kind("v1", "Pod", "pods")
+NODE = Kind("v1", "Node", "nodes")
+NAMESPACE = Kind("v1", "Namespace", "namespaces")
+EVENT = Kind("v1", "Event", "events")
+CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")
+LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
+
+
+def object_name(text: str, identity: str) -> str:
+    """A valid name that reads like `text` and differs for each `identity`."""
+    readable = re.sub(r"[^a-z0-9]+", "-", text.lower())[:52].strip("-") or "job"
+    return f"{readable}-{hashlib.sha256(identity.encode(errors='replace')).hexdigest()[:10]}"
+
+
+def profile_name(job: str) -> str:
+    return object_name(job, job[:LONGEST_JOB_NAME])

@@ -1,0 +1,168 @@
+"""Slim views of Kubernetes' own objects. Fields that are not named here are skipped while decoding."""
+
+from datetime import datetime
+
+from msgspec import Struct, field
+
+from elbowroom.units import parse_quantity
+
+Labels = dict[str, str]
+
+
+class View(Struct, rename="camel"):
+    pass
+
+
+class Owner(View):
+    uid: str
+
+
+class Meta(View):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    labels: Labels = {}
+    deletion_timestamp: datetime | None = None
+
+
+class Named(View):
+    """Any object, as far as its metadata."""
+
+    metadata: Meta
+
+
+class Requirement(View):
+    key: str
+    operator: str
+    values: list[str] = []
+
+
+class NodeSelectorTerm(View):
+    match_expressions: list[Requirement] = []
+    match_fields: list[Requirement] = []
+
+
+class NodeSelector(View):
+    node_selector_terms: list[NodeSelectorTerm] = []
+
+
+class NodeAffinity(View):
+    required: NodeSelector | None = field(default=None, name="requiredDuringSchedulingIgnoredDuringExecution")
+
+
+class Affinity(View):
+    node_affinity: NodeAffinity = field(default_factory=NodeAffinity)
+
+
+class Toleration(View):
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+
+
+class Constraints(View):
+    """The fields of a pod's spec that say which nodes it may run on."""
+
+    node_selector: Labels = {}
+    affinity: Affinity = field(default_factory=Affinity)
+    tolerations: list[Toleration] = []
+
+
+class Amounts(View):
+    cpu: str = "0"
+    memory: str = "0"
+
+
+class Resources(View):
+    requests: Amounts = field(default_factory=Amounts)
+    limits: Amounts = field(default_factory=Amounts)
+
+
+class Container(View):
+    resources: Resources = field(default_factory=Resources)
+
+
+class PodSpec(Constraints):
+    node_name: str = ""
+    host_network: bool = False
+    containers: list[Container] = []
+
+
+class PodStatus(View):
+    phase: str = ""
+    ip: str = field(default="", name="podIP")
+
+
+class DisruptionMarks(View):
+    """The annotations by which a pod asks to be left where it is."""
+
+    karpenter: str = field(default="", name="karpenter.sh/do-not-disrupt")
+    safe_to_evict: str = field(default="", name="cluster-autoscaler.kubernetes.io/safe-to-evict")
+
+
+class PodMeta(Meta):
+    owner_references: list[Owner] = []
+    annotations: DisruptionMarks = field(default_factory=DisruptionMarks)
+
+
+class Pod(View):
+    metadata: PodMeta
+    spec: PodSpec = field(default_factory=PodSpec)
+    status: PodStatus = field(default_factory=PodStatus)
+
+    @property
+    def cpu_request(self) -> float:
+        return sum(parse_quantity(container.resources.requests.cpu) for container in self.spec.containers)
+
+    @property
+    def memory_request(self) -> float:
+        return sum(parse_quantity(container.resources.requests.memory) for container in self.spec.containers)
+
+    @property
+    def cpu_limit(self) -> float | None:
+        """Of its first container, which is Spark's."""
+        return parse_quantity(self.spec.containers[0].resources.limits.cpu) or None
+
+    @property
+    def asks_not_to_be_disrupted(self) -> bool:
+        marks = self.metadata.annotations
+        return marks.karpenter.lower() not in ("", "false") or marks.safe_to_evict.lower() == "false"
+
+
+class Taint(View):
+    key: str
+    effect: str
+    value: str = ""
+
+
+class NodeSpec(View):
+    unschedulable: bool = False
+    taints: list[Taint] = []
+
+
+class Address(View):
+    type: str
+    address: str
+
+
+class KubeletEndpoint(View):
+    port: int = field(default=0, name="Port")
+
+
+class DaemonEndpoints(View):
+    kubelet_endpoint: KubeletEndpoint = field(default_factory=KubeletEndpoint)
+
+
+class NodeStatus(View):
+    capacity: Amounts = field(default_factory=Amounts)
+    allocatable: Amounts = field(default_factory=Amounts)
+    addresses: list[Address] = []
+    daemon_endpoints: DaemonEndpoints = field(default_factory=DaemonEndpoints)
+
+
+class Node(View):
+    metadata: Meta
+    spec: NodeSpec = field(default_factory=NodeSpec)
+    status: NodeStatus = field(default_factory=NodeStatus)

@@ -1,0 +1,149 @@
+"""SparkPolicy: what Elbowroom may do, and to which applications."""
+
+from collections.abc import Iterable, Mapping
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field
+
+from elbowroom.api import names
+from elbowroom.api.resource import Condition, Metadata, Resource
+from elbowroom.api.selectors import satisfies
+from elbowroom.schema import Schema
+from elbowroom.units import parse_duration
+
+Duration = Annotated[str, Field(max_length=32, pattern=r"^([0-9]{1,6}(\.[0-9]{1,3})? ?[smhdSMHD] ?)+$")]
+Location = Annotated[str, Field(max_length=500, pattern=r"^(/|[A-Za-z][A-Za-z0-9]*:/)")]
+LabelKey = Annotated[str, Field(max_length=317, pattern=r"^([a-z0-9][-a-z0-9.]*/)?[A-Za-z0-9][-A-Za-z0-9_.]*$")]
+LabelValue = Annotated[str, Field(max_length=63, pattern=r"^([A-Za-z0-9][-A-Za-z0-9_.]*)?$")]
+
+
+class Mode(StrEnum):
+    OBSERVE = "Observe"
+    STEER = "Steer"
+    ENFORCE = "Enforce"
+
+
+class LabelRequirement(Schema):
+    """A test of one label."""
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "x-kubernetes-validations": [
+                {
+                    "rule": "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
+                    "message": "In and NotIn need values; Exists and DoesNotExist take none",
+                    "fieldPath": ".values",
+                }
+            ]
+        }
+    )
+
+    key: LabelKey
+    """The label."""
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    """How it is tested."""
+    values: list[LabelValue] = Field(default_factory=list, max_length=256)
+    """For In and NotIn."""
+
+
+class LabelSelector(Schema):
+    """Matches what passes all of its tests. An empty selector matches everything."""
+
+    match_labels: dict[str, LabelValue] = Field(default_factory=dict, max_length=64)
+    """Labels that must have these values."""
+    match_expressions: list[LabelRequirement] = Field(default_factory=list, max_length=64)
+    """Further tests."""
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        return self.match_labels.items() <= labels.items() and all(
+            satisfies(labels, test.key, test.operator, test.values) for test in self.match_expressions
+        )
+
+
+class Placement(Schema):
+    enabled: bool = True
+    """In Steer and Enforce, give new executor pods a preference for nodes that are not short of CPU."""
+
+
+class Moves(Schema):
+    enabled: bool = True
+    """In Steer and Enforce, evict an executor that is slowed by CPU contention, where that is expected to pay."""
+    max_per_attempt: int = Field(default=2, ge=0, le=10)
+    """The most evictions in one attempt of an application."""
+    cooldown: Duration = "2m"
+    """The least time between two evictions in one attempt, such as 90s or 2m."""
+
+    @property
+    def cooldown_seconds(self) -> float:
+        return parse_duration(self.cooldown)
+
+
+class EventLogs(Schema):
+    allowed_locations: list[Location] = Field(default_factory=list, max_length=64)
+    """Prefixes under which event logs may be read, such as s3a://logs/{namespace}. `{namespace}` stands for the
+    application's namespace. With none, no log is read and no runtime is learned."""
+
+    def allowed_for(self, namespace: str) -> list[str]:
+        return [location.replace("{namespace}", namespace) for location in self.allowed_locations]
+
+
+class Diagnoses(Schema):
+    name_other_namespaces: bool = False
+    """Let a diagnosis name a neighbour that is in another namespace than the application."""
+    retention: Duration = "7d"
+    """How long a SparkDiagnosis is kept after its attempt ends, such as 36h or 7d."""
+
+
+class PolicySpec(Schema):
+    mode: Mode = Mode.OBSERVE
+    """Observe predicts, warns and diagnoses. Steer also steers new executor pods and moves running ones. Enforce
+    allows all that Steer does, and has no rules of its own in this version."""
+    priority: int = Field(default=0, ge=-1_000_000, le=1_000_000)
+    """Of the policies that cover an application, the highest wins whole. A tie goes to the first by name."""
+    namespace_selector: LabelSelector = LabelSelector()
+    """Covers applications in namespaces with these labels. Empty covers every namespace."""
+    selector: LabelSelector = LabelSelector()
+    """Covers applications with these labels. Empty covers every application."""
+    placement: Placement = Placement()
+    """Steering of new executor pods."""
+    moves: Moves = Moves()
+    """Eviction of slowed executors."""
+    event_logs: EventLogs = EventLogs()
+    """Where the controller may read event logs."""
+    diagnoses: Diagnoses = Diagnoses()
+    """What a SparkDiagnosis may say, and how long it is kept."""
+
+    @property
+    def steers(self) -> bool:
+        return self.mode is not Mode.OBSERVE and self.placement.enabled
+
+
+class PolicyStatus(Schema):
+    conditions: list[Condition] = Field(default_factory=list)
+    """Ready is true once the controller has read this generation."""
+
+
+class SparkPolicy(Resource):
+    """Says what Elbowroom may do to the Spark applications that it covers. Those that none covers are observed."""
+
+    KIND = names.POLICY
+
+    spec: PolicySpec = PolicySpec()
+    """What is covered, and what is allowed."""
+    status: PolicyStatus | None = None
+    """Written by the controller."""
+
+
+NO_POLICY = SparkPolicy(metadata=Metadata(name=""))
+
+
+def policy_for(
+    policies: Iterable[SparkPolicy], namespace_labels: Mapping[str, str], labels: Mapping[str, str]
+) -> SparkPolicy:
+    covering = (
+        policy
+        for policy in policies
+        if policy.spec.namespace_selector.matches(namespace_labels) and policy.spec.selector.matches(labels)
+    )
+    return min(covering, key=lambda policy: (-policy.spec.priority, policy.metadata.name), default=NO_POLICY)

@@ -1,0 +1,106 @@
+"""At an attempt's end: reads its event log, diagnoses the whole run, and adds it to the job's profile."""
+
+import asyncio
+from collections.abc import Mapping
+
+import msgspec
+
+from elbowroom.api.diagnosis import DiagnosisStatus, MovePhase, Phase, SparkDiagnosis
+from elbowroom.api.policy import PolicySpec
+from elbowroom.controller import record
+from elbowroom.controller.context import Context
+from elbowroom.diagnose.causes import find_slowed
+from elbowroom.diagnose.explain import explain
+from elbowroom.diagnose.findings import Reason
+from elbowroom.diagnose.surroundings import Surroundings
+from elbowroom.errors import InputError
+from elbowroom.kube.store import update_profile
+from elbowroom.logs.allowed import is_allowed
+from elbowroom.logs.locate import find_log
+from elbowroom.logs.read import read_run
+from elbowroom.predict.history import JobHistory, remember
+from elbowroom.spark.records import Run
+
+# Object stores show a log only once it is closed, and a deleted driver takes its grace period to close it.
+LOG_RETRY_POLLS = (1, 2, 4, 8)
+
+
+class _NoLogError(Exception):
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+async def conclude(
+    context: Context,
+    diagnosis: SparkDiagnosis,
+    outcome: Phase | None,
+    policy: PolicySpec,
+    surroundings: Mapping[str, Surroundings],
+    now: float,
+) -> DiagnosisStatus:
+    """`outcome` is None where nobody saw the attempt end: the log then says. Safe to repeat."""
+    status = diagnosis.status
+    try:
+        run = await _read_log(context, diagnosis, policy)
+    except _NoLogError as error:
+        status = record.noting(status, record.EVENT_LOG, False, error.reason, str(error), now)
+        return record.changed(status, phase=outcome or Phase.STOPPED)
+    phase = outcome or (Phase.FAILED if run.failed else Phase.COMPLETED if run.complete else Phase.STOPPED)
+    slowed = await asyncio.to_thread(find_slowed, run, surroundings)
+    if status.findings:  # Without their nodes, which a restart forgets, the same spells would be told twice.
+        slowed = [one for one in slowed if one.around]
+    findings = explain(run, slowed, name_other_namespaces=policy.diagnoses.name_other_namespaces)
+    status = record.changed(record.with_findings(status, findings, final=True), phase=phase)
+    if run.complete:
+        status = record.changed(status, actual_seconds=round(run.seconds, 1))
+    try:
+        await _learn(context, diagnosis, status, msgspec.structs.replace(run, failed=phase is not Phase.COMPLETED), now)
+    except InputError as error:
+        return record.noting(status, record.EVENT_LOG, True, "NotLearned", str(error), now)
+    message = f"the event log was read{f', but {run.partial_reason}' if run.partial_reason else ''}"
+    return record.noting(status, record.EVENT_LOG, True, "Read", message, now)
+
+
+async def _learn(context: Context, diagnosis: SparkDiagnosis, status: DiagnosisStatus, run: Run, now: float) -> None:
+    contended = any(finding.reason == Reason.CPU_CONTENTION for finding in status.findings)
+    moved = any(move.phase is not MovePhase.REFUSED for move in status.moves)
+    predicted = status.prediction.estimate if status.prediction else None
+
+    async def add_run(history: JobHistory) -> JobHistory:
+        size = diagnosis.spec.input_size
+        return await asyncio.to_thread(
+            remember, history, run, input_size=size, contended=contended or moved, predicted=predicted
+        )
+
+    await update_profile(context.cluster, diagnosis.metadata.namespace or "", diagnosis.spec.job, add_run, now)
+
+
+async def _read_log(context: Context, diagnosis: SparkDiagnosis, policy: PolicySpec) -> Run:
+    directory, spark_id = diagnosis.spec.event_log_directory, diagnosis.status.spark_application_id
+    allowed = policy.event_logs.allowed_for(diagnosis.metadata.namespace or "")
+    if directory is None:
+        raise _NoLogError("Disabled", "there is no event log, since spark.eventLog.enabled is not true")
+    if not spark_id:
+        raise _NoLogError("NeverStarted", "there is no event log, since the driver never started")
+    if not is_allowed(directory, allowed):
+        message = f"{directory} is not among the SparkPolicy's spec.eventLogs.allowedLocations"
+        raise _NoLogError("NotAllowed", message)
+    for polls in LOG_RETRY_POLLS:
+        try:
+            if (run := await _read_once(context, directory, spark_id, allowed)).complete:
+                return run
+        except _NoLogError:
+            pass
+        await asyncio.sleep(polls * context.poll_seconds)
+    return await _read_once(context, directory, spark_id, allowed)
+
+
+async def _read_once(context: Context, directory: str, spark_id: str, allowed: list[str]) -> Run:
+    try:
+        async with context.log_readers:
+            if location := await asyncio.to_thread(find_log, directory, spark_id, allowed):
+                return await asyncio.to_thread(read_run, location, allowed)
+    except InputError as error:
+        raise _NoLogError("Unreadable", str(error)) from None
+    raise _NoLogError("NotFound", f"the controller sees no event log of {spark_id} under {directory}")

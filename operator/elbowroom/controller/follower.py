@@ -1,0 +1,183 @@
+"""Follows one attempt from submission to its end.
+
+Every step can be repeated, and the SparkDiagnosis is marked ended last, so a controller that is killed at any point is
+followed by one that finishes the work.
+"""
+
+import asyncio
+import contextlib
+import logging
+import time
+
+from elbowroom.api import names
+from elbowroom.api.application import Application, State
+from elbowroom.api.diagnosis import DiagnosisStatus, Move, MovePhase, Phase, SparkDiagnosis
+from elbowroom.api.policy import NO_POLICY, SparkPolicy
+from elbowroom.api.resource import moment
+from elbowroom.controller import record
+from elbowroom.controller.context import Context
+from elbowroom.controller.ending import conclude
+from elbowroom.controller.live import LiveAttempt
+from elbowroom.controller.opening import open_diagnosis
+from elbowroom.controller.report import annotation_text, notices
+from elbowroom.diagnose.causes import Slowed, find_slowed
+from elbowroom.diagnose.explain import explain
+from elbowroom.diagnose.findings import Reason
+from elbowroom.kube import store
+from elbowroom.kube.client import TROUBLE, ApiError, path_of
+from elbowroom.kube.events import post_event
+from elbowroom.kube.evictor import evict
+from elbowroom.place.moves import Situation, decide_move, follow_up, refused
+
+_OUTCOMES = {
+    State.SUCCEEDING: Phase.COMPLETED,
+    State.COMPLETED: Phase.COMPLETED,
+    State.FAILING: Phase.FAILED,
+    State.FAILED: Phase.FAILED,
+}
+
+logger = logging.getLogger(__name__)
+
+
+class Follower:
+    def __init__(self, context: Context, namespace: str, name: str) -> None:
+        """`name` is the SparkDiagnosis's. Until `see` is called, the application counts as gone."""
+        self._context = context
+        self._namespace = namespace
+        self._name = name
+        self._live = LiveAttempt(context)
+        self._application: Application | None = None  # As last seen during this attempt.
+        self._is_current = False  # The application still exists, and is still on this attempt.
+        self._outcome: Phase | None = None
+        self._diagnosis: SparkDiagnosis | None = None
+        self._said: set[str] = set()
+        self._news = asyncio.Event()
+
+    def see(self, application: Application) -> None:
+        self._application, self._is_current = application, True
+        self._outcome = _OUTCOMES.get(application.state)
+        self._news.set()
+
+    def let_go(self) -> None:
+        """The application was deleted or suspended, or has gone on to another attempt."""
+        self._is_current, self._outcome = False, self._outcome or Phase.STOPPED
+        self._news.set()
+
+    async def run(self) -> None:
+        while True:
+            self._news.clear()
+            try:
+                if await self._step(time.time()):
+                    return
+            except TROUBLE as error:
+                logger.warning("%s/%s: %r", self._namespace, self._name, error)
+                self._diagnosis = None  # Our copy may be behind.
+            await asyncio.sleep(self._context.poll_seconds / 5)  # A busy application cannot hurry us more than this.
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._news.wait(), self._context.poll_seconds * 4 / 5)
+
+    async def _step(self, now: float) -> bool:
+        """True once there is nothing more to do."""
+        if not (diagnosis := await self._open(now)):
+            return True
+        application, status = self._application, diagnosis.status
+        if status.phase.is_final:
+            await self._announce(diagnosis, now)
+            return True
+        policy = self._policy(status)
+        status = record.changed(status, policy=policy.metadata.name or None)
+        if application and application.spark_id:
+            status = record.changed(status, spark_application_id=application.spark_id[:200])
+        if not self._is_current or (application and application.state.is_final):
+            await self._end(await self._save(status), policy, now)
+            return True
+        if application and application.state is State.RUNNING:
+            status = await self._watch(application, policy, record.changed(status, phase=Phase.RUNNING), now)
+        await self._announce(await self._save(status), now)
+        return False
+
+    async def _open(self, now: float) -> SparkDiagnosis | None:
+        cluster = self._context.cluster
+        if not self._diagnosis:
+            self._diagnosis = await store.load(cluster, SparkDiagnosis, self._namespace, self._name)
+        if not self._diagnosis and self._application:
+            try:
+                self._diagnosis = await store.save(cluster, open_diagnosis(self._application, self._context.state, now))
+            except ApiError as error:
+                if self._is_current or error.status not in (403, 404):  # Else its namespace is going too.
+                    raise
+        return self._diagnosis
+
+    def _policy(self, status: DiagnosisStatus) -> SparkPolicy:
+        if self._application:
+            return self._context.state.policy(self._namespace, self._application.labels)
+        return self._context.state.policies.get(status.policy or "") or NO_POLICY
+
+    async def _watch(
+        self, application: Application, policy: SparkPolicy, status: DiagnosisStatus, now: float
+    ) -> DiagnosisStatus:
+        status = await self._live.poll(application, status, now)
+        run = self._live.driver.run_so_far()
+        slowed = find_slowed(run, self._live.surroundings())
+        findings = explain(run, slowed, name_other_namespaces=policy.spec.diagnoses.name_other_namespaces)
+        status = record.with_findings(status, findings, final=False)
+        status = record.changed(status, moves=[follow_up(move, self._live.executors, now) for move in status.moves])
+        return await self._consider_moves(application, policy, status, slowed if findings else [], now)
+
+    async def _consider_moves(
+        self, application: Application, policy: SparkPolicy, status: DiagnosisStatus, slowed: list[Slowed], now: float
+    ) -> DiagnosisStatus:
+        contended = (one for one in slowed if one.reason is Reason.CPU_CONTENTION and one.spell.ongoing)
+        situations = (self._live.situation(one, application, policy.spec, status, now) for one in contended)
+        verdicts = [(decide_move(situation), situation) for situation in situations if situation]
+        if not verdicts:
+            return status
+        verdict, situation = max(verdicts, key=lambda pair: (pair[0].move, pair[1].slowed.spell.slowdown))
+        if verdict.reason != "MoveUnderWay":
+            status = record.noting(status, record.MOVE, verdict.move, verdict.reason, verdict.message, now)
+        return await self._move(situation, verdict.message, status) if verdict.move else status
+
+    async def _move(self, situation: Situation, why: str, status: DiagnosisStatus) -> DiagnosisStatus:
+        """Recorded first, so that no restart or rival controller can exceed the budget."""
+        move = Move(
+            phase=MovePhase.REQUESTED,
+            time=moment(situation.now),
+            executor=situation.slowed.spell.executor,
+            node=situation.node.metadata.name,
+            newest_executor=max(self._live.executors),
+            message=why,
+        )
+        await self._save(record.changed(status, moves=[*status.moves, move]))
+        refusal = await evict(self._context.cluster, situation.pod)
+        move = refused(move, refusal) if refusal else move.model_copy(update={"phase": MovePhase.EVICTED})
+        logger.info("%s/%s: %s", self._namespace, self._name, move.message)
+        return record.changed(status, moves=[*status.moves, move])
+
+    async def _end(self, diagnosis: SparkDiagnosis, policy: SparkPolicy, now: float) -> None:
+        status = await conclude(self._context, diagnosis, self._outcome, policy.spec, self._live.surroundings(), now)
+        status = record.changed(status, ended=moment(now))
+        await self._announce(diagnosis.model_copy(update={"status": status}), now)
+        await self._save(status)
+        logger.info("%s/%s: %s", self._namespace, self._name, status.phase)
+
+    async def _save(self, status: DiagnosisStatus) -> SparkDiagnosis:
+        assert self._diagnosis
+        if status != self._diagnosis.status:
+            self._diagnosis = await store.save(
+                self._context.cluster, self._diagnosis.model_copy(update={"status": status})
+            )
+        return self._diagnosis
+
+    async def _announce(self, diagnosis: SparkDiagnosis, now: float) -> None:
+        cluster = self._context.cluster
+        if not (self._application and self._is_current):
+            return
+        for notice in notices(diagnosis.status):
+            if notice.key not in self._said:
+                await post_event(cluster, self._application, self._name, notice, now)
+                self._said.add(notice.key)
+        application, text = self._application, annotation_text(diagnosis)
+        if application.state.takes_annotations and application.annotations.get(names.DIAGNOSIS) != text:
+            # The version makes this fail if the state has changed since we saw it.
+            metadata = {"resourceVersion": application.resource_version, "annotations": {names.DIAGNOSIS: text}}
+            await cluster.merge(path_of(application.kind, self._namespace, application.name), {"metadata": metadata})

@@ -1,0 +1,109 @@
+"""Gathers the evidence on one running attempt: its pods, its driver's task metrics, and its nodes' statistics."""
+
+from msgspec.structs import replace
+
+from elbowroom.api import kubeflow, names
+from elbowroom.api.application import Application
+from elbowroom.api.diagnosis import DiagnosisStatus
+from elbowroom.api.objects import Pod
+from elbowroom.api.policy import PolicySpec
+from elbowroom.controller import record
+from elbowroom.controller.context import Context
+from elbowroom.diagnose.causes import Slowed
+from elbowroom.diagnose.surroundings import Surroundings
+from elbowroom.kube.driver import DriverReader, driver_url
+from elbowroom.kube.fetch import UnavailableError
+from elbowroom.place.fit import rooms
+from elbowroom.place.moves import Situation
+
+# A driver's UI is not up when its pod starts, and is gone before its pod ends.
+PATIENCE_SECONDS = 60
+
+
+class LiveAttempt:
+    def __init__(self, context: Context) -> None:
+        self.driver = DriverReader(context.drivers)
+        self.executors: dict[int, Pod] = {}
+        self._context = context
+        self._placed: dict[str, Surroundings] = {}  # Outlives the pods, for the event log at the end.
+        self._failing_since: float | None = None
+
+    async def poll(self, application: Application, status: DiagnosisStatus, now: float) -> DiagnosisStatus:
+        """Gives the status with its conditions on the evidence brought up to date."""
+        driver = self._context.pods.get(application.driver_pod, application.namespace)
+        try:
+            if not driver or driver.metadata.labels.get(kubeflow.SUBMISSION_LABEL) != application.submission:
+                raise UnavailableError("its pod was not found")
+            self._find_executors(driver)
+            await self.driver.poll(driver_url(driver, application.ui_port, application.spark_id))
+        except UnavailableError as error:
+            self._failing_since = self._failing_since or now
+            if now - self._failing_since >= PATIENCE_SECONDS or application.ui_port is None:
+                message = f"no task metrics from the driver: {error}"
+                status = record.noting(status, record.LIVE_METRICS, False, "DriverUnavailable", message, now)
+        else:
+            self._failing_since = None
+            status = record.noting(
+                status, record.LIVE_METRICS, True, "Read", "the driver's task metrics were read", now
+            )
+        return self._noting_node_statistics(status, now)
+
+    def surroundings(self) -> dict[str, Surroundings]:
+        return {
+            executor: replace(around, readings=self._context.nodes.readings(around.node))
+            for executor, around in self._placed.items()
+        }
+
+    def situation(
+        self, slowed: Slowed, application: Application, policy: PolicySpec, status: DiagnosisStatus, now: float
+    ) -> Situation | None:
+        """None if the executor has left already."""
+        pod = self.executors.get(_number(slowed.spell.executor))
+        node = self._context.state.nodes.get(pod.spec.node_name) if pod else None
+        run = self.driver.run_so_far()
+        if not (pod and node and run.executors) or pod.metadata.deletion_timestamp:
+            return None
+        others = (other for other in self._context.state.nodes.values() if other is not node)
+        return Situation(
+            now=now,
+            policy=policy,
+            slowed=slowed,
+            pod=pod,
+            node=node,
+            rooms=rooms(others, self._context.nodes.loads, pod.spec, pod.cpu_request, pod.memory_request),
+            moves=status.moves,
+            executors=len(run.executors),
+            cores=run.executors[0].cores,
+            tasks=run.tasks,
+            remaining_tasks=self.driver.remaining_tasks,
+            migrates_shuffle=application.migrates_shuffle,
+        )
+
+    def _find_executors(self, driver: Pod) -> None:
+        """By their owner, since any pod can carry Spark's labels."""
+        self.executors = {}
+        for pod in self._context.pods.owned_by(driver.metadata.uid):
+            metadata = pod.metadata
+            number = _number(metadata.labels.get(names.SPARK_EXECUTOR_ID, ""))
+            if number >= 0 and metadata.namespace == driver.metadata.namespace:
+                self.executors[number] = pod
+                if pod.spec.node_name:
+                    self._placed[str(number)] = Surroundings(
+                        namespace=metadata.namespace,
+                        pod=metadata.name,
+                        node=pod.spec.node_name,
+                        cpu_limit=pod.cpu_limit,
+                    )
+
+    def _noting_node_statistics(self, status: DiagnosisStatus, now: float) -> DiagnosisStatus:
+        nodes = sorted({pod.spec.node_name for pod in self.executors.values()} - {""})
+        troubles = self._context.nodes.troubles
+        if silent := next((node for node in nodes if node in troubles), None):
+            message = f"no statistics from the kubelet on {silent}: {troubles[silent]}"
+            return record.noting(status, record.NODE_STATISTICS, False, "KubeletUnavailable", message, now)
+        message = "the statistics of the executors' nodes were read"
+        return record.noting(status, record.NODE_STATISTICS, True, "Read", message, now) if nodes else status
+
+
+def _number(executor: str) -> int:
+    return int(executor) if executor.isascii() and executor.isdecimal() and len(executor) < 10 else -1

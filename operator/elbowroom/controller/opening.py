@@ -1,0 +1,38 @@
+"""The SparkDiagnosis with which an attempt begins."""
+
+from elbowroom.api import names
+from elbowroom.api.application import Application
+from elbowroom.api.diagnosis import APPLICATION_LABEL, DiagnosisSpec, DiagnosisStatus, SparkDiagnosis, diagnosis_name
+from elbowroom.api.resource import Metadata
+from elbowroom.controller import record
+from elbowroom.kube.state import ClusterState
+from elbowroom.place.forecast import forecast
+from elbowroom.place.risk import claimed_risk, rate_risk
+
+_LONGEST_DIRECTORY = 1000
+
+
+def open_diagnosis(application: Application, state: ClusterState, now: float) -> SparkDiagnosis:
+    """The prediction is made afresh, since it will be scored and the annotation is anyone's to write."""
+    prediction, risk = None, claimed_risk(application.annotations.get(names.INTERFERENCE_RISK, ""))
+    if not application.state.is_final:  # It is too late to predict a run that has ended.
+        policy = state.policy(application.namespace, application.labels)
+        prediction = forecast(application, state.profile(application), policy.spec)
+        risk = risk or rate_risk(application, state.nodes.values(), state.loads(now))
+    directory = application.event_log_directory
+    return SparkDiagnosis(
+        metadata=Metadata(
+            name=diagnosis_name(application.name, application.uid, application.submission),
+            namespace=application.namespace,
+            labels={APPLICATION_LABEL: application.name[:63].rstrip("-.")},
+        ),
+        spec=DiagnosisSpec(
+            application=application.name,
+            application_uid=application.uid,
+            submission=application.submission[:64],
+            job=application.job[: names.LONGEST_JOB_NAME],
+            input_size=application.wishes.input_size,
+            event_log_directory=directory and directory[:_LONGEST_DIRECTORY],
+        ),
+        status=record.changed(DiagnosisStatus(), prediction=prediction, risk=risk),
+    )

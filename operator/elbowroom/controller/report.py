@@ -1,0 +1,44 @@
+"""What a diagnosis says on the application itself: one annotation, and Events."""
+
+from elbowroom.api.diagnosis import DiagnosisStatus, MovePhase, SparkDiagnosis
+from elbowroom.controller.record import EVENT_LOG, LIVE_METRICS, MOVE
+from elbowroom.kube.events import Notice
+from elbowroom.place.annotations import wrapped
+from elbowroom.units import format_duration
+
+_MOVE_EVENTS = {MovePhase.MOVED: "ExecutorMoved", MovePhase.FAILED: "MoveFailed", MovePhase.REFUSED: "MoveRefused"}
+
+
+def annotation_text(diagnosis: SparkDiagnosis) -> str:
+    status = diagnosis.status
+    lines = [f"{finding.reason}: {finding.message}" for finding in status.findings] or [_without_findings(status)]
+    for move in status.moves:
+        if move.phase is MovePhase.MOVED:
+            lines.append(f"Moved executor {move.executor} to {move.replacement_node} at {move.time:%H:%M:%S} UTC.")
+    if status.findings:
+        lines.append(status.findings[0].advice)
+    if status.actual_seconds is not None:
+        against = f", against {status.summary.predicted} predicted" if status.summary.predicted else ""
+        lines.append(f"Took {format_duration(status.actual_seconds)}{against}.")
+    metadata = diagnosis.metadata
+    return f"{wrapped(*lines)}\nDetails: kubectl describe sparkdiagnosis -n {metadata.namespace} {metadata.name}"
+
+
+def notices(status: DiagnosisStatus) -> list[Notice]:
+    found = [Notice(f"{one.reason}/{one.node}", True, one.reason, one.message) for one in status.findings]
+    for number, move in enumerate(status.moves):
+        if reason := _MOVE_EVENTS.get(move.phase):
+            found.append(Notice(f"move/{number}", move.phase is not MovePhase.MOVED, reason, move.message))
+    would_move = (one for one in status.conditions if (one.type, one.reason) == (MOVE, "WouldMove"))
+    return found + [Notice(one.reason, False, one.reason, one.message) for one in would_move]
+
+
+def _without_findings(status: DiagnosisStatus) -> str:
+    conditions = {condition.type: condition for condition in status.conditions}
+    live, log = conditions.get(LIVE_METRICS), conditions.get(EVENT_LOG)
+    if not status.phase.is_final:
+        is_blind = live and live.status == "False"
+        return f"Not known yet: {live.message}." if live and is_blind else "No findings so far."
+    if any(condition and condition.status == "True" for condition in (live, log)):
+        return "No findings."
+    return f"Not known: {log.message if log else 'the attempt was not seen running'}."

@@ -1,0 +1,30 @@
+"""Which diagnoses and profiles have had their time."""
+
+from collections.abc import Iterable, Mapping
+
+from elbowroom.api.diagnosis import DiagnosisDigest
+from elbowroom.api.policy import NO_POLICY, SparkPolicy
+from elbowroom.api.profile import ProfileDigest
+from elbowroom.units import parse_duration
+
+MOST_DIAGNOSES = 20_000
+PROFILE_SECONDS = 400 * 86400  # So that a yearly job is still known.
+
+
+def expired_diagnoses(
+    diagnoses: Iterable[DiagnosisDigest], policies: Mapping[str, SparkPolicy], now: float, most: int = MOST_DIAGNOSES
+) -> list[DiagnosisDigest]:
+    """Those past their policy's retention, and the oldest of any beyond `most`. Never one that has not ended."""
+    everything = list(diagnoses)
+    ended = [(one.status.ended.timestamp(), one) for one in everything if one.status.ended]
+    ended.sort(key=lambda pair: pair[0])
+
+    def retention(diagnosis: DiagnosisDigest) -> float:
+        return parse_duration(policies.get(diagnosis.status.policy or "", NO_POLICY).spec.diagnoses.retention)
+
+    surplus = len(everything) - most
+    return [one for rank, (time, one) in enumerate(ended) if rank < surplus or now - time > retention(one)]
+
+
+def expired_profiles(profiles: Iterable[ProfileDigest], now: float) -> list[ProfileDigest]:
+    return [one for one in profiles if one.status.updated and now - one.status.updated.timestamp() > PROFILE_SECONDS]

@@ -1,0 +1,129 @@
+"""Requests to the API server, by kind and name. Replies stay bytes, so that callers decode only what they need."""
+
+import contextlib
+import json
+import os
+from collections.abc import AsyncIterator, Mapping
+from typing import Any
+from urllib.parse import quote
+
+import aiohttp
+from kubernetes.aio import client, config
+
+from elbowroom.api.names import Kind
+
+REQUEST_SECONDS = 20
+
+
+class ApiError(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(f"the API server answered {status}: {message}")
+        self.status = status
+        self.message = message
+
+
+# What a request raises when the other side is down, slow or unwilling.
+TROUBLE = (ApiError, aiohttp.ClientError, TimeoutError)
+
+
+def path_of(kind: Kind, namespace: str | None = None, name: str | None = None, subresource: str = "") -> str:
+    root = f"/apis/{kind.api_version}" if "/" in kind.api_version else f"/api/{kind.api_version}"
+    scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
+    return "/".join(filter(None, [root + scope, kind.plural, quote(name or "", safe=""), subresource]))
+
+
+class Cluster:
+    def __init__(self, api: Any) -> None:
+        self._api = api
+
+    @property
+    def authority_file(self) -> str | None:
+        return str(path) if (path := self._api.configuration.ssl_ca_cert) else None
+
+    async def authorization(self) -> dict[str, str]:
+        """The header that carries our token, which the library keeps fresh."""
+        settings = await self._api.configuration.auth_settings()
+        return {setting["key"]: setting["value"] for setting in settings.values()}
+
+    async def get(self, path: str, **query: str | int) -> bytes:
+        return await self._read("GET", path, query=query)
+
+    async def find(self, path: str) -> bytes | None:
+        try:
+            return await self.get(path)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    async def create(self, path: str, body: Mapping[str, Any]) -> bytes:
+        return await self._read("POST", path, body)
+
+    async def replace(self, path: str, body: Mapping[str, Any]) -> bytes:
+        return await self._read("PUT", path, body)
+
+    async def merge(self, path: str, body: Mapping[str, Any]) -> bytes:
+        return await self._read("PATCH", path, body, "application/merge-patch+json")
+
+    async def apply(self, path: str, body: Mapping[str, Any]) -> bytes:
+        query = {"fieldManager": "elbowroom", "force": "true"}
+        return await self._read("PATCH", path, body, "application/apply-patch+yaml", query)
+
+    async def delete(self, path: str) -> None:
+        await self._read("DELETE", path)
+
+    async def watch(self, path: str, seconds: int, **query: str | int) -> AsyncIterator[bytes]:
+        """One line for each event, until the server ends the watch after `seconds`."""
+        query |= {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
+        async with self._request("GET", path, query=query, seconds=seconds + REQUEST_SECONDS) as response:
+            unfinished = b""
+            async for chunk in response.content.iter_any():  # Lines can be longer than aiohttp's `readline` allows.
+                *lines, unfinished = (unfinished + chunk).split(b"\n")
+                for line in lines:
+                    yield line
+
+    async def _read(self, *arguments: Any, **options: Any) -> bytes:
+        async with self._request(*arguments, **options) as response:
+            return await response.read()
+
+    @contextlib.asynccontextmanager
+    async def _request(
+        self,
+        method: str,
+        path: str,
+        body: Mapping[str, Any] | None = None,
+        content_type: str = "application/json",
+        query: Mapping[str, str | int] | None = None,
+        seconds: float = REQUEST_SECONDS,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        _, url, headers, _, _ = await self._api.param_serialize(
+            method,
+            path,
+            query_params=list((query or {}).items()),
+            header_params={"Content-Type": content_type, "Accept": "application/json"},
+            auth_settings=["BearerToken"],
+        )
+        reply = await self._api.call_api(method, url, headers, body, None, aiohttp.ClientTimeout(total=seconds))
+        async with reply.response as response:
+            if response.status >= 300:
+                is_status = response.content_type == "application/json"
+                text = await response.text(errors="replace")
+                raise ApiError(response.status, json.loads(text).get("message", "") if is_status else text.strip())
+            yield response
+
+
+@contextlib.asynccontextmanager
+async def connect(context: str | None = None) -> AsyncIterator[Cluster]:
+    """In a pod, as its service account; elsewhere, or where KUBECONFIG is set, as kubectl would."""
+    configuration = client.Configuration()
+    if runs_in_pod() and not context:
+        config.load_incluster_config(configuration)
+    else:
+        await config.load_kube_config(context=context, client_configuration=configuration, persist_config=False)
+    async with client.ApiClient(configuration) as api:
+        api.user_agent = "elbowroom"
+        yield Cluster(api)
+
+
+def runs_in_pod() -> bool:
+    return "KUBERNETES_SERVICE_HOST" in os.environ and "KUBECONFIG" not in os.environ

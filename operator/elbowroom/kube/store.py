@@ -1,0 +1,59 @@
+"""Reads and writes our own resources."""
+
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from elbowroom.api import names
+from elbowroom.api.profile import ProfileSpec, ProfileStatus, SparkProfile
+from elbowroom.api.resource import Metadata, Resource, moment
+from elbowroom.errors import InputError
+from elbowroom.kube.client import ApiError, Cluster, path_of
+from elbowroom.predict.history import JobHistory
+
+R = TypeVar("R", bound=Resource)
+
+_ATTEMPTS = 8
+
+
+async def load(cluster: Cluster, model: type[R], namespace: str, name: str) -> R | None:
+    body = await cluster.find(path_of(model.KIND, namespace, name))
+    try:
+        return model.model_validate_json(body) if body else None
+    except ValidationError as error:
+        where = ".".join(map(str, error.errors()[0]["loc"]))
+        raise InputError(f"{model.KIND.kind} {namespace}/{name} cannot be read at {where}; mend or delete it") from None
+
+
+async def save(cluster: Cluster, resource: R) -> R:
+    """Creates it, or replaces the version that was read. Raises ApiError 409 if another write came between."""
+    metadata, kind = resource.metadata, resource.KIND
+    if metadata.resource_version:
+        body = await cluster.replace(path_of(kind, metadata.namespace, metadata.name), resource.manifest())
+    else:
+        body = await cluster.create(path_of(kind, metadata.namespace), resource.manifest())
+    return resource.model_validate_json(body)
+
+
+async def update_profile(
+    cluster: Cluster, namespace: str, job: str, change: Callable[[JobHistory], Awaitable[JobHistory]], now: float
+) -> None:
+    """Writes nothing if `change` changes nothing, and starts over if another writer got there first."""
+    name = names.profile_name(job)
+    blank = SparkProfile(
+        metadata=Metadata(name=name, namespace=namespace), spec=ProfileSpec(job=job[: names.LONGEST_JOB_NAME])
+    )
+    for attempts_left in reversed(range(_ATTEMPTS)):
+        profile = await load(cluster, SparkProfile, namespace, name) or blank
+        before = JobHistory.model_validate(profile.status.model_dump())
+        if (after := await change(before)) == before:
+            return
+        status = ProfileStatus.model_validate(after.model_dump() | {"updated": moment(now)})
+        try:
+            await save(cluster, profile.model_copy(update={"status": status}))
+        except ApiError as error:
+            if error.status != 409 or not attempts_left:
+                raise
+        else:
+            return

@@ -1,0 +1,89 @@
+"""Replies of a live driver's REST API, decoded into the same records as an event log."""
+
+from datetime import datetime
+from typing import Annotated
+
+import msgspec
+from msgspec import Struct, field
+
+from elbowroom.spark.records import Task
+
+Amount = Annotated[int, msgspec.Meta(ge=-1, le=2**63 - 1)]  # Spark writes -1 for "no metrics".
+
+
+class LiveStage(Struct, rename="camel"):
+    stage_id: Amount
+    attempt_id: Amount
+    status: str
+    num_tasks: Amount
+    num_complete_tasks: Amount
+
+
+class LiveExecutor(Struct, rename="camel"):
+    id: Annotated[str, msgspec.Meta(pattern=r"^[\w-]{1,20}$")]
+    total_cores: Amount
+
+
+class _Bytes(Struct, rename="camel"):
+    bytes_read: Amount = 0
+    bytes_written: Amount = 0
+    fetch_wait_time: Amount = 0
+    write_time: Amount = 0
+
+
+class _Metrics(Struct, rename="camel"):
+    executor_run_time: Amount = 0
+    executor_cpu_time: Amount = 0
+    jvm_gc_time: Amount = 0
+    input_metrics: _Bytes = field(default_factory=_Bytes)
+    output_metrics: _Bytes = field(default_factory=_Bytes)
+    shuffle_read_metrics: _Bytes = field(default_factory=_Bytes)
+    shuffle_write_metrics: _Bytes = field(default_factory=_Bytes)
+
+
+class _Task(Struct, rename="camel"):
+    task_id: Amount
+    index: Amount
+    executor_id: Annotated[str, msgspec.Meta(pattern=r"^[\w-]{1,20}$")]
+    launch_time: str
+    status: str
+    duration: Amount = 0
+    task_metrics: _Metrics = field(default_factory=_Metrics)
+
+
+def decode_stages(reply: bytes) -> list[LiveStage]:
+    """Like the other decoders here, raises ValueError for a reply that is not Spark's."""
+    return msgspec.json.decode(reply, type=list[LiveStage])
+
+
+def decode_executors(reply: bytes) -> list[LiveExecutor]:
+    return [executor for executor in msgspec.json.decode(reply, type=list[LiveExecutor]) if executor.id != "driver"]
+
+
+def decode_tasks(reply: bytes, stage: LiveStage) -> list[Task | None]:
+    """One entry for each row of a `taskList`, in order: None for a task that is still running."""
+    rows = msgspec.json.decode(reply, type=list[_Task])
+    return [None if row.status in ("RUNNING", "GET RESULT") else _task(row, stage) for row in rows]
+
+
+def _task(row: _Task, stage: LiveStage) -> Task:
+    launched = datetime.fromisoformat(row.launch_time.replace("GMT", "Z")).timestamp()
+    metrics = row.task_metrics
+    return Task(
+        id=row.task_id,
+        stage=stage.stage_id,
+        stage_attempt=stage.attempt_id,
+        index=row.index,
+        executor=row.executor_id,
+        launched=launched,
+        finished=launched + row.duration / 1e3,
+        succeeded=row.status == "SUCCESS",
+        run_seconds=metrics.executor_run_time / 1e3,
+        cpu_seconds=metrics.executor_cpu_time / 1e9,
+        gc_seconds=metrics.jvm_gc_time / 1e3,
+        fetch_wait_seconds=metrics.shuffle_read_metrics.fetch_wait_time / 1e3,
+        shuffle_write_seconds=metrics.shuffle_write_metrics.write_time / 1e9,
+        input_bytes=metrics.input_metrics.bytes_read,
+        output_bytes=metrics.output_metrics.bytes_written,
+        shuffle_write_bytes=metrics.shuffle_write_metrics.bytes_written,
+    )

@@ -1,0 +1,104 @@
+"""What Spark properties say about an application's executors, event log and UI."""
+
+from collections.abc import Callable, Mapping
+
+from msgspec import Struct
+
+from elbowroom.errors import InputError
+from elbowroom.text import printable
+from elbowroom.units import parse_quantity, parse_size
+
+Settings = Mapping[str, str]
+
+_MIB = 1024**2
+_LEAST_OVERHEAD = 384 * _MIB
+_DEFAULT_UI_PORT = 4040
+
+
+class Sizing(Struct, frozen=True, kw_only=True):
+    executors: int  # Under dynamic allocation, the most that it may have, if that is stated.
+    cores: int  # For each executor, as are the requests.
+    cpu_request: float
+    memory_request: float
+
+    @property
+    def total_cores(self) -> int:
+        return self.executors * self.cores
+
+
+def is_on(settings: Settings, name: str, default: bool = False) -> bool:
+    return settings.get(name, str(default)).strip().lower() == "true"
+
+
+def sizing_of(settings: Settings, *, runs_on_jvm: bool) -> Sizing:
+    """Raises InputError, naming the setting, where Spark would refuse it too."""
+    executors = _read(settings, "spark.executor.instances", _count, 1)
+    if is_on(settings, "spark.dynamicAllocation.enabled"):
+        executors = _read(settings, "spark.dynamicAllocation.maxExecutors", _count, executors)
+    cores = _read(settings, "spark.executor.cores", _count, 1)
+    heap = _read(settings, "spark.executor.memory", _memory, 1024 * _MIB)
+    factor = _read(settings, "spark.kubernetes.memoryOverheadFactor", parse_quantity, 0.1 if runs_on_jvm else 0.4)
+    factor = _read(settings, "spark.executor.memoryOverheadFactor", parse_quantity, factor)
+    overhead = _read(settings, "spark.executor.memoryOverhead", _memory, max(heap * factor, _LEAST_OVERHEAD))
+    extra = _read(settings, "spark.executor.pyspark.memory", _memory, 0)
+    if is_on(settings, "spark.memory.offHeap.enabled"):
+        extra += _read(settings, "spark.memory.offHeap.size", parse_size, 0)
+    return Sizing(
+        executors=max(int(executors), 1),
+        cores=max(int(cores), 1),
+        cpu_request=_read(settings, "spark.kubernetes.executor.request.cores", parse_quantity, cores),
+        memory_request=heap + overhead + extra,
+    )
+
+
+def cpu_limit(settings: Settings) -> float | None:
+    """The executor pods' own limit, in cores."""
+    try:
+        return parse_quantity(settings.get("spark.kubernetes.executor.limit.cores", "")) or None
+    except InputError:
+        return None
+
+
+def event_log_directory(settings: Settings) -> str | None:
+    """None where no log is written. A password or signature in the location is dropped: we use our own access."""
+    if not is_on(settings, "spark.eventLog.enabled"):
+        return None
+    directory = settings.get("spark.eventLog.dir", "/tmp/spark-events").strip().partition("?")[0]
+    scheme, separator, rest = directory.partition("://")
+    user, at, address = rest.rpartition("@")
+    # Azure's `container@account` has no colon, and stays.
+    return scheme + separator + address if at and ":" in user.partition("/")[0] else directory
+
+
+def ui_port(settings: Settings) -> int | None:
+    """None where the UI is off, or its port cannot be known beforehand."""
+    port = settings.get("spark.ui.port", str(_DEFAULT_UI_PORT)).strip()
+    usable = port.isascii() and port.isdecimal() and len(port) <= 5 and 1024 <= int(port) <= 65535
+    return int(port) if usable and is_on(settings, "spark.ui.enabled", default=True) else None
+
+
+def migrates_shuffle(settings: Settings) -> bool:
+    """Whether an evicted executor hands its shuffle files to its peers."""
+    return (
+        is_on(settings, "spark.decommission.enabled")
+        and is_on(settings, "spark.storage.decommission.enabled")
+        and is_on(settings, "spark.storage.decommission.shuffleBlocks.enabled", default=True)
+    )
+
+
+def _read(settings: Settings, name: str, parse: Callable[[str], float], default: float) -> float:
+    try:
+        return parse(settings[name]) if name in settings else default
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def _count(text: str) -> float:
+    digits = text.strip()
+    if not (digits.isascii() and digits.isdecimal() and len(digits) <= 10):
+        raise InputError(f'"{printable(text, 40)}" is not a whole number')
+    return int(digits)
+
+
+def _memory(text: str) -> float:
+    return parse_size(text) * (_MIB if text.strip().isdecimal() else 1)  # Spark reads a bare number as MiB.
