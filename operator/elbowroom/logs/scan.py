@@ -1,6 +1,7 @@
 """Feeds the files of one log through a replay, and tells a cut-off end from damage."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from io import BufferedReader
 
 from elbowroom.errors import InputError
@@ -10,7 +11,7 @@ from elbowroom.logs.failures import LogError, NotALogError, blaming
 from elbowroom.logs.limits import Limits
 from elbowroom.logs.lines import as_utf8, split_lines
 from elbowroom.logs.node import Node
-from elbowroom.spark.events import BrokenLineError, decode_event
+from elbowroom.spark.events import BrokenLineError, decode_event, is_task_start
 from elbowroom.spark.replay import Replay
 from elbowroom.text import counted
 
@@ -27,23 +28,28 @@ class Scan:
 
     def play(self, part: Node, file: BufferedReader, replay: Replay, *, until_start: bool = False) -> None:
         self._limits.check_size(self._unpacked + part.size, 0)
-        number, seen_event = 0, False
+        number, seen_event, last_start = 0, False, b""
         for lines in split_lines(self._chunks(part, file), self._limits.line_bytes):
-            for number, line in enumerate(lines, start=number + 1):  # noqa: B020
-                if line.isspace():
-                    continue
-                if self.cut:
+            for line in lines:
+                number += 1
+                if self.cut and not line.isspace():
                     raise self.cut
+                if is_task_start(line):
+                    seen_event, last_start = True, line
+                    continue
                 try:
-                    if event := decode_event(line):
+                    if (event := decode_event(line)) is not None:
                         replay.play(event)
-                    seen_event = True
+                    seen_event = seen_event or not line.isspace()
                 except InputError as error:
                     self._refuse_or_note(part, number, line, error, first=not seen_event)
-                if until_start and replay.start:
-                    return
+            if until_start and replay.start:
+                return
             self._lines += len(lines)
             self._limits.check_counts(self._unpacked, self._lines, replay.records)
+        with suppress(InputError):  # It only moves the end of an unfinished run.
+            if last_start and (event := decode_event(last_start)):
+                replay.play(event)
         self.found_events |= seen_event
         if self._stream_was_cut or not seen_event:
             self.cut = self.cut or LogError(part.location, f"is cut off after {counted(number, 'line')}")

@@ -239,7 +239,8 @@ class _AnyEvent(_Part, frozen=True):
 _decode = msgspec.json.Decoder(Event).decode
 _decode_any = msgspec.json.Decoder(_AnyEvent).decode
 _KNOWN = {kind.__struct_config__.tag for kind in get_args(Event)}
-_TASK_END = b'{"Event":"SparkListenerTaskEnd"'
+_TASK_START = b'{"Event":"SparkListenerTaskStart",'
+_OPENING_BRACKET = ord("[")
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 
@@ -248,25 +249,26 @@ class BrokenLineError(InputError):
 
 
 def decode_event(line: bytes) -> Event | None:
-    """None for an event that we do not use."""
+    """None for a blank line or an event that we do not use."""
+    event: Event
     try:
-        event: Event = _decode(_without_accumulables(line) if line.startswith(_TASK_END) else line)
+        # A task's accumulables are most of a log's bytes and repeat its metrics. Finding their end is much cheaper
+        # than parsing to it. A line that is not laid out exactly as Spark writes a plain task is left whole.
+        head, _, rest = line.partition(b"[")
+        if head.endswith(b',"Accumulables":'):
+            accumulables, _, tail = rest.partition(b"]")
+            if _OPENING_BRACKET not in accumulables and tail.startswith(b'},"Task '):
+                event = _decode(b"[]".join((head, tail)))
+                return event
+        event = _decode(line)
     except (ValueError, RecursionError):
-        return _decode_unusual(line)
+        return None if line.isspace() else _decode_unusual(line)
     return event
 
 
-def _without_accumulables(line: bytes) -> bytes:
-    """They are most of a log's bytes and repeat the metrics. Finding their end is much cheaper than parsing to it.
-
-    A line that is not laid out exactly as Spark writes a plain task's end is left whole.
-    """
-    start = line.find(b"[") + 1
-    end = line.find(b"]", start)
-    is_flat = line.find(b"[", start, end) < 0
-    if is_flat and line.endswith(b',"Accumulables":[', 0, start) and line.startswith(b']},"Task ', end):
-        return line[:start] + line[end:]
-    return line
+def is_task_start(line: bytes) -> bool:
+    """Whether this is one whole task start as Spark writes it. Only the last tells anything: how far the run got."""
+    return len(line) < 600 and line.startswith(_TASK_START) and line.endswith(b'"Accumulables":[]}}\n')
 
 
 def _decode_unusual(line: bytes) -> Event | None:

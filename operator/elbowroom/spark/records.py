@@ -12,16 +12,16 @@ class TaskFailure(Struct, frozen=True, gc=False):
     source_executor: str | None = None  # For "FetchFailed": the executor that did not serve its blocks.
 
 
-class Task(Struct, kw_only=True, gc=False):
-    """One task attempt that ended."""
+class Task(Struct, gc=False):
+    """One task attempt that ended. Add fields at the end: `convert.task_of` fills them by position."""
 
     id: int
     stage: int
-    stage_attempt: int = 0
-    index: int = 0
     executor: str
     launched: float
     finished: float
+    stage_attempt: int = 0
+    index: int = 0
     succeeded: bool = True
     run_seconds: float = 0.0
     cpu_seconds: float | None = None  # None before Spark 2.1. Leaves out Python workers.

@@ -122,11 +122,13 @@ def test_cut_after_the_applications_end_loses_nothing_but_is_noted(text, clean, 
     assert (run.complete, run.ended, run.partial_reason) == (True, clean.ended, "the log is cut off")
 
 
-@pytest.mark.parametrize("kept", [20, 1000, -10])
+@pytest.mark.parametrize("kept", [20, 300, -10])
 @pytest.mark.parametrize("newline", [b"\n", b""])
-def test_damage_in_the_middle_is_refused(text, write, kept, newline):
-    lines = [line for line in text.splitlines(keepends=True) if b"TaskStart" not in line]
-    index = next(index for index, line in enumerate(lines) if b"TaskEnd" in line)
+@pytest.mark.parametrize("kind", [b"TaskEnd", b"TaskStart"])
+def test_damage_in_the_middle_is_refused(text, write, kept, newline, kind):
+    lines = text.splitlines(keepends=True)
+    index = next(index for index, line in enumerate(lines) if kind in line)
+    lines.insert(index + 1, next(line for line in lines if b"TaskEnd" in line))
     lines[index] = lines[index][:kept] + newline
     location = write("log", b"".join(lines))
     assert refusal(location).startswith(f"{location}: is damaged: line {index + 1} is not valid JSON")

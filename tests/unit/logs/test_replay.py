@@ -147,7 +147,9 @@ def test_outcome(replay, events, failure):
 
 
 def test_unfinished_run_ends_at_its_last_known_moment(replay):
-    run = replay(start(), task_end(finished=5), event("TaskStart", Task_Info={"Launch Time": at(8)}))
+    run = replay(
+        start(), task_end(finished=5), event("TaskStart", Task_Info={"Launch Time": at(8), "Accumulables": []})
+    )
     assert (run.complete, run.seconds, len(run.tasks)) == (False, 8, 1)
     assert "still running" in run.partial_reason
 
