@@ -1,0 +1,55 @@
+"""What stands in front of a History Server, or in its place."""
+
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from elbowroom.errors import InputError
+from elbowroom.logs.locate import list_logs
+from tests.unit.logs.builders import refusal
+
+
+class Canned(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.asked.append(self.path)
+        self.wfile.write(self.server.reply)
+
+
+@pytest.fixture
+def server():
+    with HTTPServer(("127.0.0.1", 0), Canned) as server:
+        server.asked, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        (b"HTTP/1.0 302 Found\r\nLocation: /login\r\n\r\n", "answered 302 Found; redirects are not followed"),
+        (b"HTTP/1.0 403 Forbidden\r\n\r\n", "answered 403 Forbidden"),
+        (b"HTTP/1.0 200 OK\r\n\r\n<html>Sign in</html>", "does not answer like a Spark History Server"),
+        (b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nff\r\nPK", "the exchange broke off"),
+        (b"not HTTP\r\n", "the exchange broke off"),
+    ],
+)
+def test_one_line_and_no_second_request(server, reply, cause):
+    server.reply = reply
+    assert cause in refusal(f"{server.url}/spark/history/app/jobs/?page=2")
+    with pytest.raises(InputError, match=cause):
+        list(list_logs(f"{server.url}/spark"))
+    assert server.asked == ["/spark/api/v1/applications/app/logs", "/spark/api/v1/applications"]
+
+
+def test_server_outside_the_prefixes_is_not_called(server):
+    assert "outside the locations" in refusal(f"{server.url}/b/history/app", [f"{server.url}/a"])
+    assert server.asked == []
+
+
+def test_listed_ids_cannot_change_the_route(server):
+    server.reply = (
+        b'HTTP/1.0 200 OK\r\n\r\n[{"id":"../x","attempts":[{}]},{"id":"a b","attempts":[{"lastUpdatedEpoch":5000}]}]'
+    )
+    assert list(list_logs(server.url)) == [(f"{server.url}/api/v1/applications/a%20b", 5.0, False)]
