@@ -172,12 +172,16 @@ spec:
                               description: 'Seconds for each term: fixed, per wave, per slot, data, tail, serial and overflow.'
                               items:
                                 type: number
+                              maxItems: 7
+                              minItems: 7
                               type: array
                             doubt:
                               description: The lower triangle, row by row, of the Cholesky factor of the covariance of the
                                 costs' logarithms.
                               items:
                                 type: number
+                              maxItems: 28
+                              minItems: 28
                               type: array
                           required:
                           - shape
@@ -345,6 +349,9 @@ spec:
                             - Adaptive
                             - Fixed
                             type: string
+                          cachedTable:
+                            description: Whether they read a cached table, as opposed to a cached RDD.
+                            type: boolean
                           repeats:
                             description: How many groups there were, as in a loop.
                             type: integer

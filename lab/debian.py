@@ -23,7 +23,7 @@ def _build(directory: Path) -> None:
     program, environment = _debootstrap(directory)
     # A mount namespace of its own, so that an interrupted build leaves no /proc mounted in the cache.
     private = ["unshare", "--mount", "--pid", "--fork", "--kill-child"]
-    options = ["--variant=minbase", f"--include={','.join(PACKAGES)}", RELEASE, root]
+    options = ["--variant=minbase", f"--include={','.join(PACKAGES)}", RELEASE, str(root)]
     _run(directory, [*private, program, *options], environment)
     unpack = "cd /tmp && apt-get update && apt-get download containerd && dpkg -x containerd_*.deb containerd"
     tidy = "rm -rf /tmp/* /var/cache/apt /var/lib/apt/lists/* /usr/share/doc /usr/share/locale /etc/resolv.conf"

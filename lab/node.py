@@ -37,7 +37,7 @@ def run_node(layout: Layout, node: NodeLayout) -> int:
     _isolate_files(layout, home)
     _connect(node)
     search_path = {"PATH": f"{debian()}/bin:{programs.node_prefix()}/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
-    containerd = [debian() / "bin/containerd", "--config", _containerd_config(home, node)]
+    containerd: list[str | Path] = [debian() / "bin/containerd", "--config", _containerd_config(home, node)]
     start(containerd, layout.logs / f"{node.name}-containerd.log", search_path)
     wait_for("containerd", CONTAINERD_SOCKET.exists)
     _import_images(home)
@@ -46,7 +46,7 @@ def run_node(layout: Layout, node: NodeLayout) -> int:
         kubeconfig=layout.keys / f"{node.name}.kubeconfig",
         node_ip=node.address,
     )
-    kubelet = [programs.node_prefix() / "bin/kubelet", *options]
+    kubelet: list[str | Path] = [programs.node_prefix() / "bin/kubelet", *options]
     return start(kubelet, layout.logs / f"{node.name}-kubelet.log", search_path).wait()
 
 

@@ -27,7 +27,7 @@ def conda(name: str, *specs: str) -> Path:
 
 
 def pip_install(target: Path, *arguments: str | Path) -> None:
-    command = [sys.executable, "-m", "pip", "install", "--quiet", "--root-user-action=ignore", "--target", target]
+    command = [sys.executable, "-m", "pip", "install", "--quiet", "--root-user-action=ignore", "--target", str(target)]
     if subprocess.run([*command, *arguments], check=False).returncode:
         raise LabError(f"pip could not install {' '.join(map(str, arguments))}")
 

@@ -27,7 +27,7 @@ def supervise(layout: Layout, detached: bool) -> None:
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: stop.set())
     if not detached:
-        threading.Thread(target=lambda: (os.read(0, 1), stop.set()), daemon=True).start()
+        threading.Thread(target=_when_input_closes, args=(stop,), daemon=True).start()
     with layout.supervisor_lock.open("w") as lock, contextlib.ExitStack() as cleanup:
         fcntl.flock(lock, fcntl.LOCK_EX)
         print(os.getpid(), file=lock, flush=True)
@@ -36,6 +36,11 @@ def supervise(layout: Layout, detached: bool) -> None:
         cleanup.callback(_kill, lab)
         while not stop.wait(0.2) and not _has_ended(lab):
             pass
+
+
+def _when_input_closes(stop: threading.Event) -> None:
+    os.read(0, 1)
+    stop.set()
 
 
 def _inside(layout: Layout) -> list[str | Path]:

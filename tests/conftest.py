@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -31,3 +32,13 @@ def elbowroom():
         return subprocess.run(command, capture_output=True, text=True, check=False, **options)
 
     return run
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """In CI, a cluster test that is skipped has failed."""
+    report = yield
+    needs_cluster = item.path.parent.name in ("cluster", "e2e")
+    if report.skipped and needs_cluster and os.environ.get("CI", "").lower() == "true":
+        report.outcome, report.longrepr = "failed", f"CI=true does not allow this skip: {report.longrepr[-1]}"
+    return report

@@ -48,8 +48,12 @@ def _crd(model: type[Resource]) -> dict[str, Any]:
     kind, is_policy = model.KIND, model is SparkPolicy
     columns = [*_COLUMNS[model], ("Age", "date", ".metadata.creationTimestamp")]
     schema = model.model_json_schema()
+    schema["properties"] |= {
+        "apiVersion": {"type": "string"},
+        "kind": {"type": "string"},
+        "metadata": {"type": "object"},
+    }
     root = _structural(schema, schema.pop("$defs"), keep_defaults=is_policy)
-    root["properties"] |= {"apiVersion": {"type": "string"}, "kind": {"type": "string"}, "metadata": {"type": "object"}}
     version: dict[str, Any] = {
         "name": names.VERSION,
         "served": True,

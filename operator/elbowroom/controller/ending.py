@@ -53,7 +53,7 @@ async def conclude(
     findings = explain(run, slowed, name_other_namespaces=policy.diagnoses.name_other_namespaces)
     status = record.changed(record.with_findings(status, findings, final=True), phase=phase)
     if run.complete:
-        status = record.changed(status, actual_seconds=round(run.seconds, 1))
+        status = record.changed(status, actual_seconds=round(run.seconds, 3))
     try:
         await _learn(context, diagnosis, status, msgspec.structs.replace(run, failed=phase is not Phase.COMPLETED), now)
     except InputError as error:

@@ -17,7 +17,7 @@ from elbowroom.place.fit import rooms
 from elbowroom.place.moves import Situation
 
 # A driver's UI is not up when its pod starts, and is gone before its pod ends.
-PATIENCE_SECONDS = 60
+PATIENCE_POLLS = 12
 
 
 class LiveAttempt:
@@ -26,7 +26,7 @@ class LiveAttempt:
         self.executors: dict[int, Pod] = {}
         self._context = context
         self._placed: dict[str, Surroundings] = {}  # Outlives the pods, for the event log at the end.
-        self._failing_since: float | None = None
+        self._failures = 0
 
     async def poll(self, application: Application, status: DiagnosisStatus, now: float) -> DiagnosisStatus:
         """Gives the status with its conditions on the evidence brought up to date."""
@@ -37,12 +37,12 @@ class LiveAttempt:
             self._find_executors(driver)
             await self.driver.poll(driver_url(driver, application.ui_port, application.spark_id))
         except UnavailableError as error:
-            self._failing_since = self._failing_since or now
-            if now - self._failing_since >= PATIENCE_SECONDS or application.ui_port is None:
+            self._failures += 1
+            if self._failures >= PATIENCE_POLLS or application.ui_port is None:
                 message = f"no task metrics from the driver: {error}"
                 status = record.noting(status, record.LIVE_METRICS, False, "DriverUnavailable", message, now)
         else:
-            self._failing_since = None
+            self._failures = 0
             status = record.noting(
                 status, record.LIVE_METRICS, True, "Read", "the driver's task metrics were read", now
             )

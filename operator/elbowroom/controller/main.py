@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import os
 import time
 from typing import Any
 
@@ -16,7 +17,7 @@ from elbowroom.api.resource import Resource, with_condition
 from elbowroom.controller.attempts import Attempts
 from elbowroom.controller.context import Context
 from elbowroom.controller.retention import expired_diagnoses, expired_profiles
-from elbowroom.kube.client import TROUBLE, connect, path_of, runs_in_pod
+from elbowroom.kube.client import TROUBLE, Cluster, connect, path_of
 from elbowroom.kube.kubelets import Access, Kubelets
 from elbowroom.kube.serving import probes, run_until_signalled, serving
 from elbowroom.kube.state import ClusterState
@@ -50,7 +51,10 @@ async def _operate(context: Context) -> None:
 
 async def _run_kopf(context: Context, attempts: Attempts) -> None:
     registry = kopf.OperatorRegistry()
-    kopf.on.login(registry=registry)(kopf.login_with_service_account if runs_in_pod() else kopf.login_with_kubeconfig)
+
+    @kopf.on.login(registry=registry)
+    async def login(**_: Any) -> kopf.ConnectionInfo:
+        return await _connection_of(context.cluster)
 
     # Only `on.event`: kopf's other handlers write annotations and finalizers to what they handle.
     @kopf.on.event(names.KUBEFLOW_APPLICATION.api_version, names.KUBEFLOW_APPLICATION.plural, registry=registry)
@@ -67,8 +71,22 @@ async def _run_kopf(context: Context, attempts: Attempts) -> None:
     settings.watching.server_timeout = 300
     settings.watching.client_timeout = 330
     settings.watching.connect_timeout = 20
+    os.environ.setdefault("POD_ID", "elbowroom")  # Else kopf looks up the user's name, and a container's has none.
     await kopf.operator(registry=registry, settings=settings, clusterwide=True, standalone=True)
     raise SystemExit(0)  # kopf has taken a signal, which is for the whole process.
+
+
+async def _connection_of(cluster: Cluster) -> kopf.ConnectionInfo:
+    """kopf's own login would need DNS, and could choose another cluster than ours. It asks again after a 401."""
+    scheme, _, token = (await cluster.authorization()).get("authorization", "").partition(" ")
+    return kopf.ConnectionInfo(
+        server=cluster.configuration.host,
+        ca_path=cluster.configuration.ssl_ca_cert,
+        certificate_path=cluster.configuration.cert_file,
+        private_key_path=cluster.configuration.key_file,
+        scheme=scheme or None,
+        token=token or None,
+    )
 
 
 async def _acknowledge(context: Context, policy: SparkPolicy) -> None:

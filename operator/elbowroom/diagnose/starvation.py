@@ -60,7 +60,7 @@ class _Window(Struct):
 
 
 def find_spells(tasks: Iterable[Task]) -> list[Spell]:
-    spells = []
+    spells: list[Spell] = []
     for stage, executors in _windows(tasks).items():
         best = max((window.share for windows in executors.values() for window in windows if window.is_full), default=0)
         compared = best >= LEAST_CPU_BOUND_SHARE

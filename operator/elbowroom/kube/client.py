@@ -34,15 +34,12 @@ def path_of(kind: Kind, namespace: str | None = None, name: str | None = None, s
 
 class Cluster:
     def __init__(self, api: Any) -> None:
+        self.configuration = api.configuration
         self._api = api
-
-    @property
-    def authority_file(self) -> str | None:
-        return str(path) if (path := self._api.configuration.ssl_ca_cert) else None
 
     async def authorization(self) -> dict[str, str]:
         """The header that carries our token, which the library keeps fresh."""
-        settings = await self._api.configuration.auth_settings()
+        settings = await self.configuration.auth_settings()
         return {setting["key"]: setting["value"] for setting in settings.values()}
 
     async def get(self, path: str, **query: str | int) -> bytes:
@@ -116,14 +113,10 @@ class Cluster:
 async def connect(context: str | None = None) -> AsyncIterator[Cluster]:
     """In a pod, as its service account; elsewhere, or where KUBECONFIG is set, as kubectl would."""
     configuration = client.Configuration()
-    if runs_in_pod() and not context:
+    if "KUBERNETES_SERVICE_HOST" in os.environ and "KUBECONFIG" not in os.environ and not context:
         config.load_incluster_config(configuration)
     else:
         await config.load_kube_config(context=context, client_configuration=configuration, persist_config=False)
     async with client.ApiClient(configuration) as api:
         api.user_agent = "elbowroom"
         yield Cluster(api)
-
-
-def runs_in_pod() -> bool:
-    return "KUBERNETES_SERVICE_HOST" in os.environ and "KUBECONFIG" not in os.environ

@@ -55,7 +55,9 @@ class Kubelets:
     def __init__(self, cluster: Cluster, access: Access) -> None:
         self._cluster = cluster
         self._access = access
-        trust = access is not Access.DIRECT_INSECURE and ssl.create_default_context(cafile=cluster.authority_file)
+        trust = access is not Access.DIRECT_INSECURE and ssl.create_default_context(
+            cafile=cluster.configuration.ssl_ca_cert
+        )
         self._session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=trust))
 
     async def aclose(self) -> None:

@@ -1,0 +1,124 @@
+"""A driver and kubelets on loopback, for faults that the end-to-end test's real ones cannot be made to have."""
+
+import json
+import ssl
+import threading
+import time
+from datetime import UTC, datetime
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, urlsplit
+
+from lab import replay, scenario
+
+
+def serve(world, answer, tls=False):
+    """Gives the port. `answer` maps a URL to a JSON reply, or to a status and headers."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            reply = answer(urlsplit(self.path))
+            status, headers = reply if isinstance(reply, tuple) else (200, {})
+            self.send_response(status)
+            for header in headers.items():
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(json.dumps(reply).encode())
+
+        def log_message(self, *_):
+            pass
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    if tls:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(world.lab.layout.keys / "loopback.crt", world.lab.layout.keys / "loopback.key")
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+    threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+    world.cleanups += [server.server_close, server.shutdown]
+    return server.server_port
+
+
+def stamp(seconds):
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
+
+
+def starved_driver():
+    """One executor, whose tasks have had 30% of a CPU for the last minute."""
+    began = time.time() - 60
+
+    def answer(url):
+        ended = int((time.time() - began) / 3)
+        if url.path.endswith("/executors"):
+            return [{"id": "driver", "totalCores": 0}, {"id": "1", "totalCores": 1}]
+        if url.path.endswith("/stages"):
+            return [{"stageId": 0, "attemptId": 0, "status": "ACTIVE", "numTasks": 500, "numCompleteTasks": ended}]
+        return [
+            {
+                "taskId": number,
+                "index": number,
+                "executorId": "1",
+                "launchTime": stamp(began + 3 * number).replace("+00:00", "GMT"),
+                "duration": 3000,
+                "status": "SUCCESS",
+                "taskMetrics": {"executorRunTime": 3000, "executorCpuTime": 900_000_000},
+            }
+            for number in range(int(parse_qs(url.query)["offset"][0]), ended)
+        ]
+
+    return answer
+
+
+def add_node(world, name, use):
+    """A one-core node whose pods use this many cores each."""
+
+    def summary(_):
+        def cpu(cores):
+            return {"time": stamp(time.time()), "usageNanoCores": int(cores * 1e9)}
+
+        pods = [{"podRef": {"namespace": "spark", "name": pod}, "cpu": cpu(cores)} for pod, cores in use.items()]
+        return {"node": {"cpu": cpu(sum(use.values()))}, "pods": pods}
+
+    room = {"cpu": "1", "memory": "8Gi", "pods": "10"}
+    status = {
+        "capacity": room,
+        "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
+        "daemonEndpoints": {"kubeletEndpoint": {"Port": serve(world, summary, tls=True)}},
+    }
+    world.create("/api/v1/nodes", {"metadata": {"name": name}, "status": status})
+    world.api.call("PATCH", f"/api/v1/nodes/{name}", {"spec": {"taints": None}})
+
+
+def add_pod(world, name, node, labels, owner=None, **spec):
+    owners = [{"apiVersion": "v1", "kind": "Pod", "name": owner["name"], "uid": owner["uid"]}] if owner else []
+    body = {
+        "metadata": {"name": name, "labels": labels, "ownerReferences": owners},
+        "spec": {"nodeName": node, "containers": [{"name": "spark", "image": "none"}]} | spec,
+    }
+    pod = world.create(scenario.PODS, body)
+    status = {"phase": "Running", "podIP": "127.0.0.1", "conditions": [{"type": "Ready", "status": "True"}]}
+    world.api.call("PATCH", f"{scenario.PODS}/{name}/status", {"status": status})
+    return pod["metadata"]
+
+
+class ContendedRun:
+    """Executor 1 shares the node `hot` with a hungry pod. The node `calm` is idle."""
+
+    def __init__(self, world, driver=None, **driver_spec):
+        self.world = world
+        self.hot, self.calm, self.executor = (f"{world.name}-{part}" for part in ("hot", "calm", "exec-1"))
+        add_node(world, self.hot, {self.executor: 0.3, "hog": 0.7})
+        add_node(world, self.calm, {})
+        world.submit(sparkConf={"spark.ui.port": str(serve(world, driver or starved_driver()))})
+        labels = {"spark-role": "driver", "sparkoperator.k8s.io/submission-id": "first"}
+        self.driver = add_pod(world, f"{world.name}-driver", self.calm, labels, **driver_spec)
+        self.add_executor(1, self.hot)
+
+    def add_executor(self, number, node):
+        labels = {"spark-role": "executor", "spark-exec-id": str(number), "test": self.world.name}
+        add_pod(self.world, f"{self.world.name}-exec-{number}", node, labels, self.driver)
+
+    def start(self):
+        replay.set_state(self.world.lab, self.world.name, "RUNNING", submissionID="first", sparkApplicationId="spark-1")
+        return self
+
+    def is_evicted(self):
+        return "deletionTimestamp" in self.world.api.get(f"{scenario.PODS}/{self.executor}")["metadata"]

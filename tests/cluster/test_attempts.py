@@ -1,0 +1,111 @@
+from lab import replay, scenario
+from lab.processes import wait_for
+from tests.cluster.world import condition
+
+DIAGNOSIS = "elbowroom.io/diagnosis"
+
+
+def test_the_demo_without_root(world):
+    replay.replay_main_path(world.lab)
+    described = world.lab.kubectl("describe", "-n", "spark", "sparkapplication", scenario.LARGE_NAME)
+    assert "from 2 earlier runs" in described
+    assert "CPUContention: executor 1 ran " in described
+    assert "Warning  CPUContention" in described
+    world.lab.kubectl("delete", "sparkpolicy", "lab")
+
+
+def test_a_contended_run_is_diagnosed_and_counted_but_teaches_no_runtime(world, logs):
+    world.set_policy()
+    world.submit()
+    status = world.finish(world.start(), logs / "noisy.zstd")
+    assert (status["phase"], status["summary"]["actual"], status["summary"]["cause"]) == (
+        "Completed",
+        "2m43s",
+        "CPUContention",
+    )
+    assert world.annotations()[DIAGNOSIS].startswith("CPUContention: executor 1 ran 3.0x slower")
+    assert [reason for reason, _ in world.events()] == ["CPUContention"]
+    assert world.profile()["runCount"] == 1
+    assert "model" not in world.profile()
+
+
+def test_the_application_is_not_written_to_while_it_is_being_submitted(world):
+    world.submit()
+    replay.set_state(world.lab, world.name, "SUBMITTED", submissionID="first")
+    version = world.api.get(world.path)["metadata"]["resourceVersion"]
+    world.set_policy()
+    world.status_when(lambda status: status.get("policy") == world.name)
+    assert world.api.get(world.path)["metadata"]["resourceVersion"] == version
+    replay.set_state(world.lab, world.name, "RUNNING")
+    wait_for("the annotation", lambda: world.annotations().get(DIAGNOSIS, "").startswith("No findings so far."))
+    assert "finalizers" not in world.api.get(world.path)["metadata"]
+
+
+def test_each_attempt_of_a_retried_application_has_its_own_diagnosis(world, logs):
+    world.set_policy()
+    world.submit()
+    first = world.start()
+    replay.leave_log(world.lab, logs / "moved.zstd", first)
+    replay.set_state(world.lab, world.name, "FAILING")
+    replay.set_state(world.lab, world.name, "PENDING_RERUN")
+    assert world.ended(first)["phase"] == "Failed"
+    assert world.finish(world.start(), logs / "clean.zstd")["phase"] == "Completed"
+    assert world.annotations()[DIAGNOSIS].startswith("No findings.\nTook 1m23s.")
+    assert (world.profile()["runCount"], world.profile()["model"]["runs"]) == (2, 1)
+
+
+def test_a_run_is_learned_though_its_application_is_deleted_as_it_ends(world, logs):
+    world.set_policy()
+    world.submit()
+    spark_id = world.start()
+    replay.leave_log(world.lab, logs / "clean.zstd", spark_id)
+    replay.set_state(world.lab, world.name, "COMPLETED")
+    world.api.call("DELETE", world.path)
+    assert world.ended(spark_id)["phase"] == "Completed"
+    assert world.profile()["model"]["runs"] == 1
+
+
+def test_a_run_that_ends_and_goes_while_the_controller_is_down_is_counted_once(world, logs):
+    world.set_policy()
+    world.submit()
+    spark_id = world.start()
+    world.controller.stop()
+    replay.leave_log(world.lab, logs / "clean.zstd", spark_id)
+    world.api.call("DELETE", world.path)
+    world.controller.start()
+    assert world.ended(spark_id)["phase"] == "Completed"
+
+    # As if the controller had been killed between writing the profile and the diagnosis.
+    (diagnosis,) = scenario.diagnoses_of(world.lab, world.name)
+    path = f"{scenario.OURS}/sparkdiagnoses/{diagnosis['metadata']['name']}"
+    world.api.call("PATCH", path, {"status": {"phase": "Running", "ended": None}})
+    assert world.ended(spark_id)["phase"] == "Completed"
+    assert (world.profile()["runCount"], world.profile()["model"]["runs"]) == (1, 1)
+
+
+def test_a_log_outside_the_allowed_locations_is_not_read(world, logs):
+    world.set_policy(eventLogs={"allowedLocations": [f"{world.lab.layout.event_logs}/{{namespace}}"]})
+    (world.lab.layout.event_logs / "spark").mkdir(exist_ok=True)
+    world.submit(sparkConf={"spark.eventLog.dir": f"{world.lab.layout.event_logs}/spark/.."})
+    status = world.finish(world.start(), logs / "noisy.zstd")
+    assert (condition(status, "EventLog")["reason"], status["findings"], world.profile()) == ("NotAllowed", [], None)
+    assert world.annotations()[DIAGNOSIS].startswith("Not known: ")
+
+
+def test_a_missing_log_is_said_to_be_missing(world):
+    world.set_policy()
+    world.submit()
+    status = world.finish(world.start(), None, "FAILED")
+    assert (status["phase"], condition(status, "EventLog")["reason"]) == ("Failed", "NotFound")
+
+
+def test_an_expired_diagnosis_goes_and_does_not_come_back(world, logs):
+    world.set_policy()
+    world.submit()
+    world.finish(world.start(), logs / "clean.zstd")
+    world.set_policy(diagnoses={"retention": "1s"})
+    wait_for("the diagnosis to expire", lambda: not scenario.diagnoses_of(world.lab, world.name))
+    world.set_policy()
+    world.api.call("PATCH", world.path, {"metadata": {"labels": {"touched": "yes"}}})
+    world.set_policy(priority=1)  # a later event has been handled
+    assert not scenario.diagnoses_of(world.lab, world.name)

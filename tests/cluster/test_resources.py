@@ -1,0 +1,70 @@
+import json
+
+import pytest
+import yaml
+
+from lab import cluster, scenario
+from lab.cache import CHECKOUT
+
+
+@pytest.mark.parametrize(
+    ("spec", "field"),
+    [
+        ({"mode": "Steering"}, "spec.mode"),
+        ({"priority": "high"}, "spec.priority"),
+        ({"moves": {"maxPerAttempt": -1}}, "spec.moves.maxPerAttempt"),
+        ({"moves": {"cooldown": "120"}}, "spec.moves.cooldown"),
+        ({"moves": {"coolDown": "2m"}}, "spec.moves.coolDown"),
+        ({"eventLogs": {"allowedLocations": ["logs"]}}, "spec.eventLogs.allowedLocations[0]"),
+        (
+            {"selector": {"matchExpressions": [{"key": "a", "operator": "In"}]}},
+            "spec.selector.matchExpressions[0].values",
+        ),
+    ],
+)
+def test_a_bad_policy_is_refused_and_the_field_named(world, spec, field):
+    policy = {"apiVersion": "elbowroom.io/v1alpha1", "kind": "SparkPolicy", "metadata": {"name": "bad"}, "spec": spec}
+    result = world.kubectl("apply", policy)
+    assert result.returncode == 1
+    assert field in result.stderr
+
+
+def test_the_example_policy_is_accepted_and_given_its_defaults(world):
+    policy = world.dry_run(yaml.safe_load((CHECKOUT / "examples/policy.yaml").read_text()))
+    assert policy["spec"]["moves"] == {"enabled": True, "maxPerAttempt": 2, "cooldown": "2m"}
+
+
+def test_kubectl_explains_and_tabulates_our_kinds(world):
+    world.set_policy(mode="Steer")
+    assert "least time between two evictions" in world.lab.kubectl("explain", "sparkpolicy.spec.moves.cooldown")
+    heading, row = world.lab.kubectl("get", "sparkpolicy", world.name).splitlines()
+    assert (heading.split()[:4], row.split()[1:4]) == (["NAME", "MODE", "PRIORITY", "READY"], ["Steer", "0", "True"])
+
+
+def test_the_labs_own_crd_takes_the_demo_job_and_prunes_foreign_status(world):
+    def in_another_group(text):
+        return yaml.safe_load(text.replace("sparkoperator.k8s.io", "own.example.com"))
+
+    world.lab.apply(in_another_group(cluster.OWN_CRD.read_text()))
+    world.lab.kubectl("wait", "--for=condition=Established", "crd/sparkapplications.own.example.com")
+    job = in_another_group(json.dumps(scenario.orders_job("own", 1)))
+    collection = "/apis/own.example.com/v1beta2/namespaces/spark/sparkapplications"
+    world.cleanups.append(lambda: world.lab.kubectl("delete", "crd/sparkapplications.own.example.com"))
+    assert world.api.call("POST", collection, job)["spec"] == job["spec"]
+    status = {"driverInfo": {}, "conditions": [{"type": "Slow"}]}
+    assert world.api.call("PATCH", f"{collection}/own/status", {"status": status})["status"] == {"driverInfo": {}}
+
+
+@pytest.mark.parametrize(
+    ("account", "deed"),
+    [
+        ("webhook", "patch sparkapplications.sparkoperator.k8s.io"),
+        ("webhook", "list pods"),
+        ("controller", "get secrets"),
+        ("controller", "delete pods"),
+        ("controller", "get nodes --subresource=proxy"),
+    ],
+)
+def test_what_our_service_accounts_may_not_do(world, account, deed):
+    who = f"--as=system:serviceaccount:elbowroom:elbowroom-{account}"
+    assert world.lab.run("kubectl", "auth", "can-i", "--all-namespaces", *deed.split(), who).stdout.strip() == "no"

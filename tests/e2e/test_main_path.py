@@ -1,0 +1,69 @@
+"""What `make demo` does: real kubelets, real Spark and a real neighbour, with Elbowroom in pods from its chart."""
+
+import re
+from types import SimpleNamespace
+
+import pytest
+
+from lab import scenario
+from lab.cluster import temporary_lab
+from lab.install import install_in_pods
+
+
+@pytest.fixture(scope="module")
+def outcome():
+    with temporary_lab(with_nodes=True) as lab:
+        try:
+            install_in_pods(lab)
+            scenario.learn_from_small_runs(lab)
+            node = scenario.run_beside_a_neighbour(lab)  # Like the line above, checks the job's result.
+            yield SimpleNamespace(
+                lab=lab,
+                node=node,
+                status=scenario.wait_for_diagnosis(lab, scenario.LARGE_NAME)["status"],
+                described=" ".join(
+                    lab.kubectl("describe", "-n", "spark", "sparkapplication", scenario.LARGE_NAME).split()
+                ),
+            )
+        finally:
+            print(lab.kubectl("get", "-A", "sparkdiagnoses", "-o", "yaml"))
+            print(lab.run("kubectl", "logs", "-n", "elbowroom", "deployment/elbowroom-controller").stdout)
+
+
+def test_the_runtime_was_predicted_from_the_small_runs_and_the_risk_rated(outcome):
+    assert re.search(r"predicted-runtime: \w+ \(90% between \w+ and \w+\), from 2 earlier runs", outcome.described)
+    assert re.search(r"interference-risk: (Low|Medium|High): .* of the 2 nodes that fit", outcome.described)
+
+
+def test_the_diagnosis_names_the_node_and_the_neighbour(outcome):
+    assert f"elbowroom.io/diagnosis: CPUContention: executor 1 on {outcome.node} ran " in outcome.described
+    assert "Likely neighbour: pod spark/encoder" in outcome.described
+    assert [(one["node"], one["neighbour"]) for one in outcome.status["findings"]] == [(outcome.node, "spark/encoder")]
+
+
+def test_the_executor_was_moved_to_the_other_node(outcome):
+    (move,) = outcome.status["moves"]
+    assert (move["phase"], move["node"]) == ("Moved", outcome.node)
+    assert move["replacementNode"] != outcome.node
+    assert re.search(r"Warning CPUContention .* Normal ExecutorMoved \w+ elbowroom executor 1 left", outcome.described)
+
+
+def test_all_three_kinds_of_evidence_were_read(outcome):
+    conditions = {one["type"]: one["status"] for one in outcome.status["conditions"]}
+    assert [conditions[kind] for kind in ("LiveMetrics", "NodeStatistics", "EventLog")] == ["True"] * 3
+    assert outcome.status["phase"] == "Completed"
+
+
+def test_the_undisturbed_runs_raised_no_alarm_and_they_alone_taught_the_model(outcome):
+    for name in scenario.SMALL_SIZES:
+        status = scenario.wait_for_diagnosis(outcome.lab, name)["status"]
+        assert (status["findings"], status["moves"]) == ([], [])
+    (profile,) = outcome.lab.api.items(f"{scenario.OURS}/sparkprofiles")
+    assert (profile["status"]["runCount"], profile["status"]["model"]["runs"]) == (3, 2)
+
+
+def test_elbowroom_ran_under_its_own_accounts_and_never_restarted(outcome):
+    pods = outcome.lab.api.items("/api/v1/namespaces/elbowroom/pods")
+    accounts = sorted(pod["spec"]["serviceAccountName"] for pod in pods)
+    assert accounts == ["elbowroom-controller", "elbowroom-webhook", "elbowroom-webhook"]
+    assert [pod["status"]["containerStatuses"][0]["restartCount"] for pod in pods] == [0, 0, 0]

@@ -1,0 +1,75 @@
+import pytest
+import yaml
+
+from elbowroom.api import kubeflow
+from elbowroom.api.application import State
+from elbowroom.spark.settings import Sizing
+from tests.builders import GIB, application, manifest
+
+MIB = 1024**2
+
+
+def test_defaults():
+    assert application().sizing == Sizing(executors=1, cores=1, cpu_request=1, memory_request=GIB + 384 * MIB)
+
+
+def test_typed_fields_win_over_spark_conf():
+    settings = {"spark.executor.instances": "9", "spark.executor.cores": "4", "spark.executor.memory": "10240"}
+    sizing = application(sparkConf=settings, executor={"instances": 3, "coreRequest": "1500m"}).sizing
+    assert sizing == Sizing(executors=3, cores=4, cpu_request=1.5, memory_request=11 * GIB)
+
+
+def test_python_has_more_overhead():
+    assert application(type="Python", executor={"memory": "10G"}).sizing.memory_request == 14 * GIB
+
+
+def test_spark_conf_can_turn_on_dynamic_allocation_that_the_typed_field_leaves_off():
+    settings = {"spark.dynamicAllocation.enabled": "True", "spark.dynamicAllocation.maxExecutors": "7"}
+    assert application(sparkConf=settings, dynamicAllocation={"enabled": False}).sizing.executors == 7
+
+
+def test_an_unreadable_setting_is_named():
+    assert application(executor={"memory": "lots"}).sizing.startswith('spark.executor.memory: "lots" is not a size')
+
+
+@pytest.mark.parametrize(
+    ("given", "kept"),
+    [
+        ("s3a://KEY:secret@logs/a", "s3a://logs/a"),
+        ("s3a://KEY:sec/ret@logs/a", "s3a://logs/a"),
+        ("abfss://logs@account.example/a?sig=secret", "abfss://logs@account.example/a"),
+        ("file:///logs/a@b", "file:///logs/a@b"),
+    ],
+)
+def test_credentials_in_the_log_location_are_not_kept(given, kept):
+    settings = {"spark.eventLog.enabled": "true", "spark.eventLog.dir": given}
+    assert application(sparkConf=settings).event_log_directory == kept
+
+
+def test_wishes():
+    wishes = application(annotations={"elbowroom.io/input-size": "2 GB", "elbowroom.io/deadline": "30"}).wishes
+    assert (wishes.input_size, wishes.deadline_seconds, wishes.ignore) == (2 * GIB, None, False)
+    assert list(wishes.mistakes) == ["elbowroom.io/deadline"]
+
+
+@pytest.mark.parametrize(("text", "ignored"), [("true", True), ("Yes", True), ("", True), ("False", False)])
+def test_ignore(text, ignored):
+    assert application(annotations={"elbowroom.io/ignore": text}).wishes.ignore is ignored
+
+
+@pytest.mark.parametrize("state", ["", "SUBMITTED", "SUCCEEDING", "FAILING", "PENDING_RERUN", "RESUMING", "NEW_STATE"])
+def test_no_annotation_may_be_written_around_a_submission(state):
+    body = manifest() | {"status": {"applicationState": {"state": state}}}
+    assert not kubeflow.read_application(body).state.takes_annotations
+
+
+def test_every_upstream_example_is_read(shared):
+    examples = (shared / "data/operators/kubeflow/examples").glob("*.yaml")
+    texts = {path.stem: path.read_text().replace("{IMAGE_REGISTRY}", "registry") for path in examples}
+    bodies = {name: body for name, text in texts.items() for body in yaml.safe_load_all(text)}
+    read = {
+        name: kubeflow.read_application(body) for name, body in bodies.items() if body["kind"] == "SparkApplication"
+    }
+    assert all(isinstance(one.sizing, Sizing) and one.state is State.WAITING for one in read.values())
+    assert read["spark-pi-dynamic-allocation"].sizing.executors == 5
+    assert read["spark-pi"].sizing.memory_request == 896 * MIB

@@ -1,0 +1,48 @@
+import json
+
+import pytest
+import zstandard
+
+
+def diagnose(elbowroom, log):
+    result = elbowroom("diagnose", log, "-o", "JSON")
+    assert (result.returncode, result.stderr) == (0, "")
+    return json.loads(result.stdout)
+
+
+def test_a_clean_run_has_no_findings(elbowroom, logs):
+    report = diagnose(elbowroom, logs / "clean.zstd")
+    assert report["findings"] == []
+    assert (report["application"]["name"], report["application"]["complete"]) == ("clean", True)
+    assert report["application"]["durationSeconds"] == pytest.approx(82.8, abs=0.1)
+    assert report["application"]["tasks"] == 41
+
+
+def test_a_run_beside_a_neighbour_lost_about_what_its_clean_twin_saved(elbowroom, logs):
+    clean, noisy = (diagnose(elbowroom, logs / f"{name}.zstd") for name in ("clean", "noisy"))
+    (finding,) = noisy["findings"]
+    assert set(finding) == {"reason", "executors", "stages", "lostSeconds", "message", "advice"}
+    assert (finding["reason"], finding["executors"], finding["stages"]) == ("CPUContention", ["1"], [0])
+    really_lost = noisy["application"]["durationSeconds"] - clean["application"]["durationSeconds"]
+    assert finding["lostSeconds"] == pytest.approx(really_lost, rel=0.15)
+
+
+def test_after_a_move_only_the_first_executor_is_blamed(elbowroom, logs):
+    report = diagnose(elbowroom, logs / "moved.zstd")
+    assert [(finding["reason"], finding["executors"]) for finding in report["findings"]] == [("CPUContention", ["1"])]
+    assert report["application"]["tasks"] == 46
+
+
+def test_a_name_stays_text_in_the_terminal(elbowroom, logs, tmp_path):
+    with zstandard.open(logs / "clean.zstd", "rt") as log:
+        (tmp_path / "log").write_text(log.read().replace('"App Name":"clean"', '"App Name":"\\u001b[2Jx"'))
+    assert elbowroom("diagnose", tmp_path / "log").stdout.startswith("\\x1b[2Jx (spark-")
+
+
+@pytest.mark.parametrize("content", [None, "", "not a log\n"])
+def test_bad_input_gets_one_line_that_names_the_file(elbowroom, tmp_path, content):
+    if content is not None:
+        (tmp_path / "log").write_text(content)
+    result = elbowroom("diagnose", tmp_path / "log")
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
+    assert str(tmp_path / "log") in result.stderr

@@ -1,0 +1,76 @@
+import json
+
+from msgspec.structs import replace
+
+from elbowroom.api.diagnosis import DiagnosisDigest, DiagnosisStatus, Move, MovePhase, Prediction
+from elbowroom.api.policy import SparkPolicy
+from elbowroom.api.resource import moment
+from elbowroom.controller import record
+from elbowroom.controller.report import notices
+from elbowroom.controller.retention import expired_diagnoses
+from elbowroom.diagnose.findings import Finding, Reason
+from elbowroom.place.moves import refused
+from elbowroom.place.risk import claimed_risk
+from tests.builders import START
+
+DAY = 86400
+FINDING = Finding(
+    reason=Reason.CPU_CONTENTION, executors=["1"], stages=[0], lost_seconds=100, message="m", advice="a", node="a"
+)
+
+
+def having(*findings):
+    return record.with_findings(DiagnosisStatus(), findings, final=False)
+
+
+def test_a_running_finding_is_rewritten_only_when_it_has_really_grown():
+    status, grown = having(FINDING), [replace(FINDING, lost_seconds=110)]
+    assert record.with_findings(status, grown, final=False) == status
+    assert record.with_findings(status, grown, final=True).summary.lost == "1m50s"
+
+
+def test_a_finding_outlives_its_evidence_and_keeps_its_neighbour():
+    status = having(replace(FINDING, neighbour="spark/hog"))
+    assert record.with_findings(status, [], final=True) == status
+    assert record.with_findings(status, [replace(FINDING, lost_seconds=500)], final=True) == status
+
+
+def test_a_growing_finding_is_one_event():
+    keys = [[notice.key for notice in notices(having(replace(FINDING, lost_seconds=lost)))] for lost in (10, 99)]
+    assert keys[0] == keys[1] == ["CPUContention/a"]
+
+
+def test_the_fullest_status_leaves_room_for_the_rest_of_16_kib():
+    huge = "x" * 5000
+    many = [str(number) for number in range(100_000, 101_000)]
+    fields = {"executors": many, "stages": list(map(int, many)), "message": huge, "advice": "a" * 160}
+    status = having(*(replace(FINDING, node=f"{n:063}", neighbour="n" * 127, **fields) for n in range(50)))
+    move = Move(
+        phase=MovePhase.REQUESTED, time=moment(START), executor="1", node="n" * 63, newest_executor=1, message=""
+    )
+    status = record.changed(
+        status,
+        moves=[refused(move, huge)] * 10,
+        risk=claimed_risk(f"Low: {huge}"),
+        prediction=Prediction(message="p" * 200),
+    )
+    for type_ in (record.LIVE_METRICS, record.NODE_STATISTICS, record.EVENT_LOG, record.MOVE):
+        status = record.noting(status, type_, False, "Reason", huge, START)
+    assert len(json.dumps(status.model_dump(mode="json", exclude_none=True), separators=(",", ":"))) < 13 * 1024
+
+
+def ended(name, days_ago, policy=None):
+    status = {"policy": policy} | ({} if days_ago is None else {"ended": moment(START - days_ago * DAY)})
+    return DiagnosisDigest.model_validate({"metadata": {"name": name}, "spec": {"application": "a"}, "status": status})
+
+
+def test_diagnoses_expire_by_their_policy_and_beyond_the_cap_but_never_while_running():
+    brief = SparkPolicy.model_validate({"metadata": {"name": "brief"}, "spec": {"diagnoses": {"retention": "12h"}}})
+    diagnoses = [ended("new", 1), ended("old", 8), ended("brief", 2, "brief"), ended("running", None), ended("mid", 6)]
+
+    def expired(**options):
+        return {one.metadata.name for one in expired_diagnoses(diagnoses, {"brief": brief}, START, **options)}
+
+    assert expired() == {"old", "brief"}
+    assert expired(most=2) == {"old", "brief", "mid"}
+    assert expired(most=0) == {"old", "brief", "mid", "new"}
