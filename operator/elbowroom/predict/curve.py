@@ -6,6 +6,7 @@ Sizes here are multiples of the model's usual size. A slot is the cores that one
 from enum import IntEnum
 
 import numpy as np
+from pydantic import Field
 
 from elbowroom.predict.numbers import Vector
 from elbowroom.schema import Schema
@@ -21,6 +22,9 @@ class Cost(IntEnum):
     TAIL = 4  # The wait for the slowest of many tasks.
     SERIAL = 5  # Work on the data that more cores do not speed up: a shared disk, network or driver.
     OVERFLOW = 6  # The extra work on the data that does not fit in memory.
+
+
+_TRIANGLE = np.tril_indices(len(Cost))
 
 
 class TaskCount(Schema):
@@ -88,9 +92,9 @@ class Curve(Schema):
 
     shape: Shape
     """How its work is laid out."""
-    costs: list[float]
+    costs: list[float] = Field(min_length=len(Cost), max_length=len(Cost))
     """Seconds for each term: fixed, per wave, per slot, data, tail, serial and overflow."""
-    doubt: list[float]
+    doubt: list[float] = Field(min_length=len(_TRIANGLE[0]), max_length=len(_TRIANGLE[0]))
     """The lower triangle, row by row, of the Cholesky factor of the covariance of the costs' logarithms."""
 
     def parts(self, sizes: Vector, slots: Vector) -> Vector:
@@ -104,9 +108,6 @@ class Curve(Schema):
         factor[_TRIANGLE] = self.doubt
         seconds: Vector = parts @ np.exp(factor @ draws)
         return seconds
-
-
-_TRIANGLE = np.tril_indices(len(Cost))
 
 
 def doubt_from(covariance: Vector) -> list[float]:

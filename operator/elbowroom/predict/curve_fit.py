@@ -68,9 +68,10 @@ def fit_driver(seconds: Vector, sizes: Vector, slots: Vector) -> Fitted:
 def fit_step(seen: Observed, most_tasks: int, room: CacheRoom) -> Fitted:
     shape = _shape(seen, most_tasks)
     beliefs, doubts = _beliefs(seen, shape)
-    if shape.cached and room.refill_cost:
-        # Data that overflows is read from disk or computed again, so its cost lies between none and all of a refill.
-        beliefs[Cost.OVERFLOW] = room.refill_cost / 2
+    if shape.cached:
+        # A table that overflows is read back from disk. An RDD may be too, or else is computed all over again.
+        if not seen.records[-1].cached_table:
+            beliefs[Cost.OVERFLOW] = max(beliefs[Cost.OVERFLOW], room.refill_cost / 2)
         cached = float(np.median([record.read for record in seen.records] / seen.sizes**shape.growth))
         shape = shape.model_copy(update={"memory_limit": rounded(room.bytes_per_slot / max(cached, 1))})
     best = _fit(shape, seen.seconds, seen.sizes, seen.slots, beliefs, doubts)
@@ -126,12 +127,12 @@ def _beliefs(seen: Observed, shape: Shape) -> tuple[Vector, Vector]:
 
 
 def _possible_limits(loads: Vector) -> list[float]:
-    """Loads at which a cliff could be seen: with at least two distinct loads up to it, and one beyond."""
+    """Loads at which a cliff could be seen: with at least two distinct loads up to it, and two runs beyond."""
     distinct: list[float] = []
     for load in np.sort(loads):
         if not distinct or load > distinct[-1] * DISTINCT_SIZES:
             distinct.append(rounded(load))
-    return distinct[1:-1][-6:]
+    return [limit for limit in distinct[1:] if (loads > limit * DISTINCT_SIZES).sum() >= 2][-6:]
 
 
 def _fit(shape: Shape, seconds: Vector, sizes: Vector, slots: Vector, beliefs: Vector, doubts: Vector) -> Fitted:

@@ -18,6 +18,8 @@ class Scatter(Schema):
 
     noise: float
     """Between like runs."""
+    unseen_noise: float = 0
+    """What a job of few runs may yet prove to have on top of that. It only widens the interval."""
     drift: float
     """Gained with each doubling of the input, the cores or the input per core."""
     aging: float
@@ -54,13 +56,13 @@ def krige(known: Places, trust: Vector, wanted: Places, scatter: Scatter) -> tup
     """For each wanted place, the known runs' weights, which sum to 1, and the variance of one run there."""
     towards = np.vstack([_covariance(known, wanted, scatter), np.ones(len(wanted.sizes))])
     solved = np.linalg.solve(_system(known, trust, scatter), towards)
-    return solved[:-1].T, scatter.noise**2 + np.maximum(0, -(solved * towards).sum(axis=0))
+    return solved[:-1].T, scatter.noise**2 + scatter.unseen_noise**2 + np.maximum(0, -(solved * towards).sum(axis=0))
 
 
 def fit_scatter(known: Places, errors: Vector, freedom: Vector) -> Scatter:
     """The scatter that explains these log errors, beyond a covariance `freedom` that is explained already."""
     scatter = USUAL_SCATTER
-    for _ in range(2 if len(errors) > 1 else 0):
+    for _ in range(2):
         trust = judge_runs(known, errors, scatter)[0]
         scatter = _likely_scatter(known, errors, trust, freedom)
     return scatter
@@ -90,8 +92,10 @@ def _likely_scatter(known: Places, errors: Vector, trust: Vector, freedom: Vecto
     misfit = (
         np.linalg.solve(covariances, seen) @ seen + np.linalg.slogdet(covariances)[1] + (_CANDIDATES**2).sum(axis=1)
     )
-    noise, drift, aging = np.exp(np.average(candidates, axis=0, weights=np.exp((misfit.min() - misfit) / 2)))
-    return Scatter(noise=rounded(noise), drift=rounded(drift), aging=rounded(aging))
+    odds = np.exp((misfit.min() - misfit) / 2)
+    noise, drift, aging = np.exp(np.average(candidates, axis=0, weights=odds))
+    unseen = np.sqrt(max(0, np.average(np.exp(2 * candidates[:, 0]), weights=odds) - noise**2))
+    return Scatter(noise=rounded(noise), unseen_noise=rounded(unseen), drift=rounded(drift), aging=rounded(aging))
 
 
 def _covariance(some: Places, others: Places, scatter: Scatter) -> Vector:

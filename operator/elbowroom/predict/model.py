@@ -1,9 +1,12 @@
 """A job's fitted runtime, and the questions that it answers. This side is cheap enough to run inside admission."""
 
 import math
+from collections.abc import Sized
 from enum import StrEnum
+from typing import Self
 
 import numpy as np
+from pydantic import model_validator
 
 from elbowroom.predict.curve import Cost, Curve
 from elbowroom.predict.kriging import USUAL_SCATTER, Places, Scatter, krige
@@ -76,6 +79,16 @@ class RuntimeModel(Schema):
     """The factor by which one run in ten has overrun."""
     steps: list[StepModel]
     """The parts whose sum is the runtime."""
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        """A model is read back from a resource that people can edit."""
+        per_run: list[Sized] = [self.sizes, self.slots, self.trust, *(step.ratios for step in self.steps)]
+        if not self.steps or not self.runs or any(len(values) != self.runs for values in per_run):
+            raise ValueError("a model needs steps, and an entry for each of its runs in every list")
+        if min(*self.sizes, *self.slots, *self.trust, self.usual_size, self.task_cores, self.scatter.noise) <= 0:
+            raise ValueError("a model's sizes, cores, weights and noise must be above zero")
+        return self
 
 
 def estimate(model: RuntimeModel, input_size: float | None, cores: int) -> Estimate:

@@ -50,6 +50,8 @@ class StepRecord(Schema):
     """Where their data came from."""
     split: Split
     """What their task count seems to follow."""
+    cached_table: bool = False
+    """Whether they read a cached table, as opposed to a cached RDD."""
     repeats: int
     """How many groups there were, as in a loop."""
     seconds: float
@@ -121,6 +123,7 @@ def _step(group: Group, source: Source, split: Split, capacity: Capacity) -> Ste
         key=_key(group, source),
         source=source,
         split=split,
+        cached_table=any("InMemoryTableScan" in stage.operators for stage in group.stages),
         repeats=1,
         seconds=max(0, group.seconds - lost),
         tasks=group.task_count,
@@ -154,13 +157,15 @@ def _split(run: Run, group: Group, source: Source, scans: set[int], capacity: Ca
         return Split.INPUT if read <= tasks * _LARGEST_SPLIT else Split.FIXED
     if source is Source.GENERATED:
         return Split.CORES if tasks == (parallelism or capacity.cores) else Split.INPUT
+    if source is Source.CACHE and tasks in scans:
+        return Split.INPUT
     operators = {operator for stage in group.stages for operator in stage.operators}
     if operators & {"AQEShuffleRead", "CustomShuffleReader"}:
         read = sum(task.shuffle_read_bytes for task in group.tasks)
         return Split.ADAPTIVE if read >= tasks * _SMALLEST_ADAPTIVE_PARTITION else Split.FIXED
     if parallelism and _is_near(parallelism, capacity.cores) and _is_near(tasks, parallelism):
         return Split.CORES
-    # An RDD shuffle or a cache inherits the partitions of its input.
+    # Like a cache, an RDD shuffle inherits the partitions of its input.
     return Split.INPUT if tasks in scans and tasks > 1 else Split.FIXED
 
 
@@ -187,11 +192,13 @@ def _merged(key: str, steps: Sequence[StepRecord]) -> StepRecord:
     repeats = sum(step.repeats for step in steps)
     by_count = [step.repeats for step in steps]
     by_time = [step.seconds + 0.001 for step in steps]
+    longest = max(steps, key=lambda step: step.seconds)
     warmed = [step for step in steps if step.warm_up is not None]
     return StepRecord(
         key=key,
         source=steps[0].source,
-        split=max(steps, key=lambda step: step.seconds).split,
+        split=longest.split,
+        cached_table=longest.cached_table,
         repeats=repeats,
         seconds=round(sum(step.seconds for step in steps), 3),
         tasks=rounded(fmean([step.tasks for step in steps], by_time)),

@@ -45,6 +45,7 @@ def next_size(sizes: Sequence[float]) -> tuple[float, float]:
     errors = {rule: [abs(rule(logs[:run]) - logs[run]) for run in judged] for rule in _RULES}
     # Of five rules, one may win by luck, so the steady one keeps its place unless it is clearly beaten.
     best = min(_RULES, key=lambda rule: fmean(errors[rule]) * (0.8 if rule is _steady else 1))
+    best = best if len(logs) > 2 else _latest  # Every rule guessed the second run alike, so none is ahead yet.
     # The interval is to hold nine runs in ten, so the worst of ten does not set it.
     usual = sorted(errors[best])[: _JUDGED_RUNS - 1]
     belief = _USUAL_DOUBT**2 / len(logs)

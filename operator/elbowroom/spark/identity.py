@@ -20,8 +20,8 @@ _HOUR = r"(?:[01]\d|2[0-3])"
 _CLOCK = rf"{_HOUR}[-.:]?[0-5]\d(?:[-.:]?[0-5]\d(?:\.\d{{1,6}})?)?(?:z|\+00:?00)?"
 _UNIX_TIME = r"(?:1[5-9]|20)\d{8}(?:\d{3}){0,3}$"  # 2017 to 2036, in seconds down to nanoseconds
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-# A lone number after a date may be a shard, so it counts as an hour only after a "t".
-_STAMP = re.compile(rf"(?:^|[-.])(?:{_DATE}(?:[-.t]?{_CLOCK}|t{_HOUR})?|{_UNIX_TIME}|{_UUID})(?=$|[-.])", re.ASCII)
+# A lone number after a date may be a shard, so it counts as an hour only after a "t" or a colon.
+_STAMP = re.compile(rf"(?:^|[-.])(?:{_DATE}(?:[-.t]?{_CLOCK}|[t:]{_HOUR})?|{_UNIX_TIME}|{_UUID})(?=$|[-.])", re.ASCII)
 
 
 def job_name(name: str, labels: Mapping[str, str], declared: str | None = None) -> str:

@@ -2,9 +2,10 @@ import math
 import random
 
 import pytest
+from pydantic import ValidationError
 
 from elbowroom.predict.caveats import caveats
-from elbowroom.predict.model import MOST_CORES, estimate, fewest_cores
+from elbowroom.predict.model import MOST_CORES, RuntimeModel, estimate, fewest_cores
 from tests.unit.predict.builders import MIB, Work, etl, learned, model_of, reduce, run_of, scan
 
 
@@ -125,9 +126,9 @@ def test_a_memory_cliff_is_learned():
 
 
 def test_a_cache_that_will_overflow_is_foreseen():
-    def model_with(memory):
+    def model_with(memory, operators=()):
         def job(size, cores, day):
-            passes = [Work("pass", [0.5] * size, input_bytes=128 * MIB, cached=(1,))] * 10
+            passes = [Work("pass", [0.5] * size, input_bytes=128 * MIB, cached=(1,), operators=operators)] * 10
             settings = {"spark.executor.memory": memory}
             return run_of(scan(size, cached=(1,)), *passes, cores=cores, day=day, settings=settings)
 
@@ -136,6 +137,8 @@ def test_a_cache_that_will_overflow_is_foreseen():
     tight, roomy = model_with("1g"), model_with("64g")
     assert estimate(tight, 4, 2).seconds == pytest.approx(estimate(roomy, 4, 2).seconds, rel=0.001)
     assert estimate(tight, 100, 2).seconds > 2 * estimate(roomy, 100, 2).seconds
+    on_disk = estimate(model_with("1g", ("InMemoryTableScan",)), 100, 2).seconds
+    assert estimate(roomy, 100, 2).seconds < on_disk < estimate(tight, 100, 2).seconds
 
 
 def shared_disk(size, cores, day):
@@ -200,3 +203,9 @@ def test_any_question_gets_an_ordered_answer(size, cores):
 def test_a_run_with_no_stages_is_constant():
     model = learned(run_of(start_up=30), sizes=[1]).model
     assert estimate(model, 10, 4).seconds == pytest.approx(30, rel=0.01)
+
+
+@pytest.mark.parametrize("edit", [{"sizes": [1]}, {"steps": []}, {"usualSize": 0}, {"trust": [1, 0]}])
+def test_a_damaged_model_is_refused_when_read(edit):
+    with pytest.raises(ValidationError):
+        RuntimeModel.model_validate(model_of(etl, (8, 2), (16, 2)).model_dump() | edit)

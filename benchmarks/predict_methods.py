@@ -1,0 +1,51 @@
+"""Elbowroom's model and the published ones that it is measured against, behind one signature."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import nnls
+
+from elbowroom.predict.history import JobHistory, remember
+from elbowroom.predict.model import Estimate, estimate
+from elbowroom.predict.peridot import fit_peridot
+from elbowroom.spark.records import Run
+
+
+@dataclass(frozen=True)
+class Configuration:
+    size: float
+    cores: int
+    runs: Sequence[Run]  # Its repeats.
+
+    @property
+    def median_run(self) -> Run:
+        return sorted(self.runs, key=lambda run: run.seconds)[(len(self.runs) - 1) // 2]
+
+
+def ours(seen: Sequence[Configuration]) -> Callable[[float, int], Estimate]:
+    history = JobHistory()
+    for known in seen:
+        history = remember(history, known.median_run, input_size=known.size, contended=False)
+    model = history.model
+    assert model, "every benchmark run succeeded"
+    return lambda size, cores: estimate(model, size, cores)
+
+
+def peridot(seen: Sequence[Configuration], size: float, cores: int) -> float:
+    """It takes two runs at two sizes. Where there are more, it gets the two nearest to the question."""
+    nearest = sorted(seen, key=lambda known: math.hypot(math.log(known.size / size), math.log(known.cores / cores)))
+    pair = nearest[0], next(known for known in nearest if known.size != nearest[0].size)
+    return fit_peridot([known.median_run for known in pair], [known.size for known in pair]).seconds(size, cores)
+
+
+def ernest(seen: Sequence[Configuration], size: float, cores: int) -> float:
+    """Non-negative least squares on the relative error, over 1, size / cores, cores and log cores."""
+    largest = max(known.size for known in seen)
+
+    def terms(size: float, cores: int) -> list[float]:
+        return [1, size / largest / cores, cores, math.log(cores)]
+
+    rows = [np.divide(terms(known.size, known.cores), known.median_run.seconds) for known in seen]
+    return float(nnls(np.array(rows), np.ones(len(rows)))[0] @ terms(size, cores))
