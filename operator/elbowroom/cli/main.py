@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from elbowroom.cli.backfill import backfill
 from elbowroom.cli.diagnose import diagnose
 from elbowroom.cli.predict import predict
 from elbowroom.cli.serve import controller, webhook
@@ -18,6 +19,7 @@ app = typer.Typer(
 )
 app.command()(diagnose)
 app.command()(predict)
+app.command()(backfill)
 app.command()(webhook)
 app.command()(controller)
 

@@ -11,7 +11,7 @@ from msgspec import Raw, Struct, field
 
 from elbowroom.api.names import Kind
 from elbowroom.api.objects import Named
-from elbowroom.kube.client import TROUBLE, ApiError, Cluster, path_of
+from elbowroom.kube.client import TROUBLE, Cluster, path_of
 
 T = TypeVar("T")
 Key = tuple[str, str]
@@ -70,26 +70,26 @@ class Cache(Generic[T]):
     async def run(self) -> None:
         while True:
             try:
-                await self._follow(await self._list())
+                version = await self.fill()
+                await (self._follow(version) if version else asyncio.sleep(ABSENT_RETRY_SECONDS))
             except (*TROUBLE, msgspec.DecodeError) as error:
-                if isinstance(error, ApiError) and error.status == 404:
-                    self._replace({})
-                    await asyncio.sleep(ABSENT_RETRY_SECONDS)
-                else:
-                    logger.warning("watching %s: %r", self.kind.plural, error)
-                    await asyncio.sleep(RETRY_SECONDS)
+                logger.warning("watching %s: %r", self.kind.plural, error)
+                await asyncio.sleep(RETRY_SECONDS)
 
-    async def _list(self) -> str:
+    async def fill(self) -> str | None:
+        """Lists afresh. Gives the version to watch from, or None if the kind is not installed."""
         records: dict[Key, T] = {}
         query: dict[str, str | int] = {"limit": PAGE_SIZE, **self._selectors}
-        while True:
-            page = msgspec.json.decode(await self._cluster.get(self._path, **query), type=_Page)
+        while reply := await self._cluster.find(self._path, **query):
+            page = msgspec.json.decode(reply, type=_Page)
             for item in page.items:
                 self._store(records, "ADDED", bytes(item))
             if not page.metadata.next_page:
                 self._replace(records)
                 return page.metadata.resource_version
             query["continue"] = page.metadata.next_page
+        self._replace({})
+        return None
 
     async def _follow(self, version: str) -> None:
         """Returns when the server says that our version is too old to go on from."""
@@ -122,6 +122,14 @@ class Cache(Generic[T]):
                 records.pop(key, None)
                 logger.warning("ignoring %s %s/%s: %s", self.kind.kind, *key, error)
         return metadata.resource_version
+
+
+async def list_once(
+    cluster: Cluster, kind: Kind, decode: Callable[[bytes], T], namespace: str | None = None
+) -> list[T]:
+    cache = Cache(cluster, kind, decode, namespace)
+    await cache.fill()
+    return list(cache.values())
 
 
 def view_of(view: type[T]) -> Callable[[bytes], T]:

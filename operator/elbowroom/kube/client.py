@@ -8,9 +8,11 @@ from typing import Any
 from urllib.parse import quote
 
 import aiohttp
+import yaml
 from kubernetes.aio import client, config
 
 from elbowroom.api.names import Kind
+from elbowroom.errors import InputError
 
 REQUEST_SECONDS = 20
 
@@ -45,9 +47,9 @@ class Cluster:
     async def get(self, path: str, **query: str | int) -> bytes:
         return await self._read("GET", path, query=query)
 
-    async def find(self, path: str) -> bytes | None:
+    async def find(self, path: str, **query: str | int) -> bytes | None:
         try:
-            return await self.get(path)
+            return await self.get(path, **query)
         except ApiError as error:
             if error.status == 404:
                 return None
@@ -113,10 +115,13 @@ class Cluster:
 async def connect(context: str | None = None) -> AsyncIterator[Cluster]:
     """In a pod, as its service account; elsewhere, or where KUBECONFIG is set, as kubectl would."""
     configuration = client.Configuration()
-    if "KUBERNETES_SERVICE_HOST" in os.environ and "KUBECONFIG" not in os.environ and not context:
-        config.load_incluster_config(configuration)
-    else:
-        await config.load_kube_config(context=context, client_configuration=configuration, persist_config=False)
+    try:
+        if "KUBERNETES_SERVICE_HOST" in os.environ and "KUBECONFIG" not in os.environ and not context:
+            config.load_incluster_config(configuration)
+        else:
+            await config.load_kube_config(context=context, client_configuration=configuration, persist_config=False)
+    except (config.ConfigException, yaml.YAMLError, OSError) as error:
+        raise InputError(f"no cluster to talk to: {error}") from None
     async with client.ApiClient(configuration) as api:
         api.user_agent = "elbowroom"
         yield Cluster(api)

@@ -1,6 +1,9 @@
 """Reads and writes our own resources."""
 
+import asyncio
+import random
 from collections.abc import Awaitable, Callable
+from itertools import count
 from typing import TypeVar
 
 from pydantic import ValidationError
@@ -14,7 +17,7 @@ from elbowroom.predict.history import JobHistory
 
 R = TypeVar("R", bound=Resource)
 
-_ATTEMPTS = 8
+_ATTEMPTS = 20
 
 
 async def load(cluster: Cluster, model: type[R], namespace: str, name: str) -> R | None:
@@ -38,22 +41,24 @@ async def save(cluster: Cluster, resource: R) -> R:
 
 async def update_profile(
     cluster: Cluster, namespace: str, job: str, change: Callable[[JobHistory], Awaitable[JobHistory]], now: float
-) -> None:
-    """Writes nothing if `change` changes nothing, and starts over if another writer got there first."""
+) -> bool:
+    """Says whether `change` changed anything. Starts over if another writer got there first."""
     name = names.profile_name(job)
     blank = SparkProfile(
         metadata=Metadata(name=name, namespace=namespace), spec=ProfileSpec(job=job[: names.LONGEST_JOB_NAME])
     )
-    for attempts_left in reversed(range(_ATTEMPTS)):
+    for attempt in count(1):
         profile = await load(cluster, SparkProfile, namespace, name) or blank
         before = JobHistory.model_validate(profile.status.model_dump())
         if (after := await change(before)) == before:
-            return
+            return False
         status = ProfileStatus.model_validate(after.model_dump() | {"updated": moment(now)})
         try:
             await save(cluster, profile.model_copy(update={"status": status}))
         except ApiError as error:
-            if error.status != 409 or not attempts_left:
+            if error.status != 409 or attempt == _ATTEMPTS:
                 raise
+            await asyncio.sleep(random.uniform(0, 0.05 * attempt))
         else:
-            return
+            break
+    return True

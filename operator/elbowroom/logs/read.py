@@ -34,32 +34,37 @@ def read_run(location: str, allowed: Sequence[str] | None = None, *, limits: Lim
             raise missing from None
 
 
-def _read_at(location: str, allowed: Sequence[str] | None, limits: Limits) -> Run:
+def read_head(location: str) -> Run:
+    """Only as far as the application's start, which gives its id, name and settings."""
+    return _read_at(location, None, DEFAULT_LIMITS, head=True)
+
+
+def _read_at(location: str, allowed: Sequence[str] | None, limits: Limits, *, head: bool = False) -> Run:
     place = parse_location(location)
     require_allowed(location, allowed)
     if not place.is_server:
-        return _read(node_at(place, allowed), limits)
+        return _read(node_at(place, allowed), limits, head)
     from elbowroom.logs.history import download  # HTTP and TLS are slow to import.
 
     with blaming(location), download(place, allowed, limits) as file:
-        return _read(open_archive(file, location), limits)
+        return _read(open_archive(file, location), limits, head)
 
 
-def _read(node: Node, limits: Limits, level: int = 0) -> Run:
+def _read(node: Node, limits: Limits, head: bool, level: int = 0) -> Run:
     scan, replay = Scan(limits), Replay()
     if not node.is_folder:
         with blaming(node.location), node.open() as file:
             if file.peek(4).startswith(ZIP_MAGIC) and not isinstance(node, ArchiveNode):
-                return _read(open_archive(file, node.location), limits)
-            scan.play(node, file, replay)
+                return _read(open_archive(file, node.location), limits, head)
+            scan.play(node, file, replay, until_start=head)
         return _finish(node, scan, replay, compacted=node.name.endswith(".compact"))
     inside = [child for child in children_of(node) if not is_hidden(child.name)]
     parts, compacted = _parts(node, inside)
     if not parts:
-        return _read(_only_log(node, inside, limits, level), limits, level + 1)
-    for part in parts:
+        return _read(_only_log(node, inside, limits, level), limits, head, level + 1)
+    for part in parts[:1] if head else parts:
         with blaming(part.location), part.open() as file:
-            scan.play(part, file, replay)
+            scan.play(part, file, replay, until_start=head)
     return _finish(node, scan, replay, compacted=compacted)
 
 

@@ -44,6 +44,7 @@ class Scan:
                 except InputError as error:
                     self._refuse_or_note(part, number, line, error, first=not seen_event)
             if until_start and replay.start:
+                self.found_events = True
                 return
             self._lines += len(lines)
             self._limits.check_counts(self._unpacked, self._lines, replay.records)

@@ -55,13 +55,9 @@ def remember(
 
     A run that was counted from part of its log is learned from once the whole log is given, and still counts once.
     """
-    mark = _mark(run)
-    earlier = next((known for known in history.runs if _is_same_run(known, run)), None)
-    if earlier is None and (mark in history.marks or (len(history.marks) >= KEPT_MARKS and mark < history.marks[0])):
+    if is_counted(history, run):
         return history
-    if earlier:
-        if earlier.outcome is not Outcome.INCOMPLETE:
-            return history
+    if earlier := _record_of(history, run):
         input_size = earlier.declared_size if input_size is None else input_size
         predicted = predicted or earlier.predicted
     record = summarize(run, input_size=input_size, contended=contended, predicted=predicted)
@@ -74,8 +70,20 @@ def remember(
         demand=_recent_demand(runs),
         accuracy=_scored(history.accuracy, record),
         runs=runs,
-        marks=sorted({*history.marks, mark})[-KEPT_MARKS:],
+        marks=sorted({*history.marks, _mark(run)})[-KEPT_MARKS:],
     )
+
+
+def is_counted(history: JobHistory, run: Run) -> bool:
+    """Whether the history has nothing to gain from this run. Its id and its start are enough to tell."""
+    if earlier := _record_of(history, run):
+        return earlier.outcome is not Outcome.INCOMPLETE
+    mark = _mark(run)
+    return mark in history.marks or (len(history.marks) >= KEPT_MARKS and mark < history.marks[0])
+
+
+def _record_of(history: JobHistory, run: Run) -> RunRecord | None:
+    return next((known for known in history.runs if _is_same_run(known, run)), None)
 
 
 def _mark(run: Run) -> str:

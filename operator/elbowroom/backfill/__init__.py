@@ -1,0 +1,1 @@
+"""Builds profiles from event logs that were written before Elbowroom came."""
