@@ -104,7 +104,8 @@ def _driver_path(application: dict[str, Any]) -> str:
 
 
 def _fingerprint(application: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(application["spec"] | {"suspend": None}, sort_keys=True).encode()).hexdigest()
+    compared = application["spec"] | {"suspend": None, "timeToLiveSeconds": None}
+    return hashlib.sha256(json.dumps(compared, sort_keys=True).encode()).hexdigest()
 
 
 def _state(state: str, error: str | None = None) -> dict[str, Any]:

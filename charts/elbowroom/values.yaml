@@ -6,7 +6,7 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# Namespaces whose objects the webhooks never see. Elbowroom's own is always among them.
+# Namespaces whose applications Elbowroom leaves alone. Elbowroom's own is always among them.
 excludedNamespaces: [kube-system]
 
 serviceAccount:

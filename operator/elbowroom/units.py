@@ -19,7 +19,8 @@ _SECONDS_IN = {
     )
     for name in names.split()
 }
-_QUANTITY = re.compile(rf"\+?{_NUMBER}(?:([eE][+-]?\d{{1,2}})|([KMGTPE]i|[numkMGTPE]))?", re.ASCII)
+_QUANTITY = re.compile(r"\+?(\d+(?:\.\d*)?|\.\d+)(?:([eE][+-]?\d+)|([KMGTPE]i|[numkMGTPE]))?", re.ASCII)
+_LARGEST_QUANTITY = 2.0**63  # The API server stores larger ones, such as 1e400, which would be infinite here.
 _QUANTITY_SCALE = {"n": 1e-9, "u": 1e-6, "m": 1e-3} | {
     suffix: float(base**power)
     for base, suffixes in ((1000, "k M G T P E"), (1024, "Ki Mi Gi Ti Pi Ei"))
@@ -51,7 +52,7 @@ def parse_quantity(text: str) -> float:
     if not match:
         raise InputError(f'"{printable(text, 40)}" is not a Kubernetes quantity; write it like 500m, 2 or 4Gi')
     number, exponent, suffix = match.groups()
-    return float(number + (exponent or "")) * _QUANTITY_SCALE.get(suffix, 1.0)
+    return min(float(number + (exponent or "")) * _QUANTITY_SCALE.get(suffix, 1.0), _LARGEST_QUANTITY)
 
 
 def format_duration(seconds: float) -> str:

@@ -47,7 +47,7 @@ def starved_driver():
 
     def answer(url):
         ended = int((time.time() - began) / 3)
-        if url.path.endswith("/executors"):
+        if url.path.endswith("/allexecutors"):
             return [{"id": "driver", "totalCores": 0}, {"id": "1", "totalCores": 1}]
         if url.path.endswith("/stages"):
             return [{"stageId": 0, "attemptId": 0, "status": "ACTIVE", "numTasks": 500, "numCompleteTasks": ended}]

@@ -1,3 +1,7 @@
+from urllib.request import urlopen
+
+from prometheus_client.parser import text_string_to_metric_families
+
 from lab import replay, scenario
 from lab.processes import wait_for
 from tests.cluster.world import condition
@@ -107,5 +111,46 @@ def test_an_expired_diagnosis_goes_and_does_not_come_back(world, logs):
     wait_for("the diagnosis to expire", lambda: not scenario.diagnoses_of(world.lab, world.name))
     world.set_policy()
     world.api.call("PATCH", world.path, {"metadata": {"labels": {"touched": "yes"}}})
-    world.set_policy(priority=1)  # a later event has been handled
+    later = world.manifest() | {"metadata": {"name": f"{world.name}-later", "namespace": "spark"}}
+    world.create(world.path.rpartition("/")[0], later)
+    replay.start_attempt(world.lab, f"{world.name}-later")  # The same watch has brought a later change.
     assert not scenario.diagnoses_of(world.lab, world.name)
+
+
+def test_an_attempt_ends_though_its_annotation_is_refused_and_is_told_once_allowed(world, logs):
+    world.set_policy()
+    world.submit()
+    rules = {"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["sparkapplications"]}
+    matching = {"resourceRules": [rules], "objectSelector": {"matchLabels": {"test": world.name}}}
+    admission, named = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolic", {"name": world.name}
+    refusal = {"matchConstraints": matching, "validations": [{"expression": "false"}]}
+    world.create(f"{admission}ies", {"metadata": named, "spec": refusal})
+    binding = {"policyName": world.name, "validationActions": ["Deny"]}
+    world.create(f"{admission}ybindings", {"metadata": named, "spec": binding})
+    edit = ("annotate", "-n", "spark", "sparkapplication", world.name, "a=b", "--dry-run=server")
+    wait_for("the refusal", lambda: world.lab.run("kubectl", *edit).returncode)
+    assert world.finish(world.start(), logs / "clean.zstd")["phase"] == "Completed"
+    assert DIAGNOSIS not in world.annotations()
+    world.api.call("DELETE", f"{admission}ybindings/{world.name}")
+    wait_for("the annotation", lambda: world.annotations().get(DIAGNOSIS, "").startswith("No findings.\n"))
+
+
+def test_a_prediction_is_scored_in_the_profile_and_as_a_metric(world, logs):
+    def scored():
+        with urlopen(f"http://127.0.0.1:{world.controller.port}/metrics") as reply:
+            families = text_string_to_metric_families(reply.read().decode())
+        samples = (sample for family in families for sample in family.samples)
+        return sum(one.value for one in samples if one.name == "elbowroom_runtime_actual_over_predicted_count")
+
+    world.set_policy()
+    world.submit()
+    world.finish(world.start(), logs / "orders-small.zstd")
+    before, preview = (
+        scored(),
+        world.manifest() | {"metadata": {"name": f"{world.name}-20270102", "namespace": "spark"}},
+    )
+    wait_for("the profile to be cached", lambda: "1 earlier run" in str(world.dry_run(preview)))
+    status = world.finish(world.start(), logs / "clean.zstd")
+    latest = next(run for run in world.profile()["runs"] if "predicted" in run)
+    assert (latest["predicted"], latest["seconds"]) == (status["prediction"]["estimate"], status["actualSeconds"])
+    assert (world.profile()["accuracy"]["runs"], scored()) == (1, before + 1)

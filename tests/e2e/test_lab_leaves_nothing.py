@@ -18,8 +18,6 @@ def lab_groups():
 
 def host_state():
     return {
-        "cgroups": lab_groups(),
-        "directories": set(cache_root().glob("lab-*")),
         "mounts": Path("/proc/self/mounts").read_text(),
         "links": sorted(path.name for path in Path("/sys/class/net").iterdir()),
         "sysctls": [Path("/proc/sys", name).read_text() for name in KUBELET_SYSCTLS],
@@ -28,7 +26,7 @@ def host_state():
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "killed"])
 def test_an_interrupted_demo_leaves_the_host_as_it_was(ending, tmp_path):
-    before = host_state()
+    before, other_groups, other_labs = host_state(), lab_groups(), set(cache_root().glob("lab-*"))
     users_kubeconfig = tmp_path / "kubeconfig"
     environment = os.environ | {"KUBECONFIG": str(users_kubeconfig)}
     with subprocess.Popen(
@@ -38,14 +36,16 @@ def test_an_interrupted_demo_leaves_the_host_as_it_was(ending, tmp_path):
 
             def nodes_are_starting():
                 assert demo.poll() is None
-                labs = set(cache_root().glob("lab-*")) - before["directories"]
-                return any(any(lab.glob("node-*/lib/containerd")) for lab in labs)
+                labs = set(cache_root().glob("lab-*")) - other_labs
+                return next((lab for lab in labs if any(lab.glob("node-*/lib/containerd"))), None)
 
-            wait_for("the nodes to start", nodes_are_starting, 1200)
-            members = {pid for group in lab_groups() - before["cgroups"] for pid in group_members(group)}
+            directory = wait_for("the nodes to start", nodes_are_starting, 1200)
+            groups = lab_groups() - other_groups
+            members = {pid for group in groups for pid in group_members(group)}
         finally:
             os.killpg(demo.pid, ending)
-    wait_for("the clean-up", lambda: host_state() == before)
+    wait_for("the clean-up", lambda: not any(path.exists() for path in (directory, *groups)))
+    assert host_state() == before
     assert len(members) > 5
     wait_for("the processes to go", lambda: not any(Path("/proc", pid).exists() for pid in members))
     assert not users_kubeconfig.exists()

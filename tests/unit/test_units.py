@@ -41,3 +41,8 @@ def test_durations_are_shown_no_more_exactly_than_they_deserve(seconds, text):
 
 def test_control_characters_cannot_reach_a_terminal():
     assert printable("naïve\x1b[2J\nname\u202e") == "naïve\\x1b[2J\\nname\\u202e"
+
+
+@pytest.mark.parametrize("text", ["1e102", "1E400", "9" * 40, "1000000E"])
+def test_any_quantity_that_the_api_server_stores_is_finite(text):
+    assert parse_quantity(text) == 2**63

@@ -105,6 +105,9 @@ spec:
                       noise:
                         description: Between like runs.
                         type: number
+                      unseenNoise:
+                        description: What a job of few runs may yet prove to have on top of that. It only widens the interval.
+                        type: number
                       drift:
                         description: Gained with each doubling of the input, the cores or the input per core.
                         type: number

@@ -23,6 +23,9 @@ spec:
             - --namespace={{ .Release.Namespace }}
             - --kubelet-access={{ $values.kubeletAccess }}
             - --poll-seconds={{ $values.pollSeconds }}
+            {{- range .Values.excludedNamespaces }}
+            - {{ printf "--exclude-namespace=%s" . | quote }}
+            {{- end }}
           env: {{ toJson $values.env }}
           ports:
             - {name: http, containerPort: 8080}

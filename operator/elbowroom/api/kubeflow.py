@@ -18,6 +18,8 @@ APPLICATION_LABEL = "sparkoperator.k8s.io/app-name"
 SUBMISSION_LABEL = "sparkoperator.k8s.io/submission-id"
 
 _NODE_SELECTOR_SETTINGS = ("spark.kubernetes.node.selector.", "spark.kubernetes.executor.node.selector.")
+_ROLE_DEFAULTS = {"cores": 1, "memory": "1g"}
+_RETRY_DEFAULTS: dict[str, object] = {"onFailureRetryInterval": 5, "onSubmissionFailureRetryInterval": 5}
 _STATES = {
     "SUBMITTED": State.STARTING,
     "UNKNOWN": State.STARTING,  # The driver's node is out of touch; the attempt goes on.
@@ -91,6 +93,28 @@ def decode_application(body: bytes) -> Application:
 
 def read_application(body: Mapping[str, Any]) -> Application:
     return _adapt(msgspec.convert(body, _SparkApplication))
+
+
+def reruns(old_spec: Mapping[str, Any], new_spec: Mapping[str, Any]) -> bool:
+    """Whether this change makes the Spark operator run the job again. Its own webhook fills defaults after ours."""
+    return _as_compared(old_spec) != _as_compared(new_spec)
+
+
+def _as_compared(spec: Mapping[str, Any]) -> dict[str, Any]:
+    settings, dynamic = spec.get("sparkConf") or {}, spec.get("dynamicAllocation") or {}
+    defaults = {
+        role: {name: value for name, value in _ROLE_DEFAULTS.items() if f"spark.{role}.{name}" not in settings}
+        for role in ("driver", "executor")
+    }
+    if dynamic.get("enabled"):
+        defaults["dynamicAllocation"] = {"shuffleTrackingEnabled": True}
+    elif not settings.get("spark.executor.instances"):
+        defaults["executor"]["instances"] = 1
+    restarts = (spec.get("restartPolicy") or {}).get("type", "Never") != "Never"
+    defaults["restartPolicy"] = _RETRY_DEFAULTS if restarts else {"type": "Never"}
+    filled = {name: part | (spec.get(name) or {}) for name, part in defaults.items()}
+    compared = {"type": "Scala", "mode": "cluster", **spec, **filled, "suspend": None, "timeToLiveSeconds": None}
+    return {name: value for name, value in compared.items() if value}  # Go writes `deps: {}` where there was none.
 
 
 def _adapt(resource: _SparkApplication) -> Application:

@@ -28,11 +28,12 @@ def webhook(
 def controller(
     namespace: Namespace,
     host: Host = None,
-    port: Annotated[int, typer.Option(help="For probes.")] = 8080,
+    port: Annotated[int, typer.Option(help="For probes and metrics.")] = 8080,
     kubelet_access: Annotated[
         Literal["direct", "direct-insecure", "proxy", "off"], typer.Option(help="How to read node statistics.")
     ] = "direct",
     poll_seconds: Annotated[float, typer.Option(min=0.1, help="Between polls of each driver and kubelet.")] = 5,
+    exclude_namespace: Annotated[list[str] | None, typer.Option(help="Leave its applications alone.")] = None,
 ) -> None:
     """Follow, diagnose and steer applications. The chart runs this."""
     import asyncio
@@ -41,7 +42,7 @@ def controller(
     from elbowroom.kube.kubelets import Access
 
     _log_to_standard_error()
-    asyncio.run(run_controller(namespace, host, port, Access(kubelet_access), poll_seconds))
+    asyncio.run(run_controller(namespace, host, port, Access(kubelet_access), poll_seconds, exclude_namespace or []))
 
 
 def _log_to_standard_error() -> None:

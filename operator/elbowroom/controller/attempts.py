@@ -26,7 +26,8 @@ class Attempts:
     def observe(self, application: Application, *, deleted: bool = False) -> None:
         key = application.namespace, diagnosis_name(application.name, application.uid, application.submission)
         follower = None
-        if application.submission and application.state is not State.WAITING and not application.wishes.ignore:
+        is_ours = not application.wishes.ignore and application.namespace not in self._context.excluded_namespaces
+        if is_ours and application.submission and application.state is not State.WAITING:
             if key not in self._followers and self._needs_following(application, key[1]):
                 self._follow(key)
             follower = self._followers[key][0] if key in self._followers else None

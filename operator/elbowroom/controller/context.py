@@ -1,11 +1,12 @@
 """What the controller's parts share."""
 
-import asyncio
+from collections.abc import Collection
 
 import aiohttp
 
 from elbowroom.api import names
 from elbowroom.api.diagnosis import DiagnosisDigest
+from elbowroom.controller.log_reader import LogReader
 from elbowroom.controller.nodes import NodeWatcher
 from elbowroom.kube.kubelets import Kubelets
 from elbowroom.kube.pods import PodCache
@@ -14,13 +15,19 @@ from elbowroom.kube.state import ClusterState
 
 class Context:
     def __init__(
-        self, state: ClusterState, kubelets: Kubelets, drivers: aiohttp.ClientSession, poll_seconds: float
+        self,
+        state: ClusterState,
+        kubelets: Kubelets,
+        drivers: aiohttp.ClientSession,
+        poll_seconds: float,
+        excluded_namespaces: Collection[str],
     ) -> None:
         self.state = state
         self.cluster = state.cluster
         self.drivers = drivers
         self.poll_seconds = poll_seconds
+        self.excluded_namespaces = {state.own_namespace, *excluded_namespaces}
         self.pods = state.keep(PodCache(state.cluster))
         self.diagnoses = state.cache(names.SPARK_DIAGNOSIS, DiagnosisDigest.model_validate_json)
         self.nodes = NodeWatcher(state, self.pods, kubelets)
-        self.log_readers = asyncio.Semaphore(2)  # A large log takes seconds of CPU and many megabytes.
+        self.logs = LogReader()

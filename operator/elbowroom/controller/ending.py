@@ -9,6 +9,8 @@ from elbowroom.api.diagnosis import DiagnosisStatus, MovePhase, Phase, SparkDiag
 from elbowroom.api.policy import PolicySpec
 from elbowroom.controller import record
 from elbowroom.controller.context import Context
+from elbowroom.controller.log_reader import TooSlowError
+from elbowroom.controller.metrics import score_prediction
 from elbowroom.diagnose.causes import find_slowed
 from elbowroom.diagnose.explain import explain
 from elbowroom.diagnose.findings import Reason
@@ -16,13 +18,12 @@ from elbowroom.diagnose.surroundings import Surroundings
 from elbowroom.errors import InputError
 from elbowroom.kube.store import update_profile
 from elbowroom.logs.allowed import is_allowed
-from elbowroom.logs.locate import find_log
-from elbowroom.logs.read import read_run
 from elbowroom.predict.history import JobHistory, remember
 from elbowroom.spark.records import Run
 
 # Object stores show a log only once it is closed, and a deleted driver takes its grace period to close it.
 LOG_RETRY_POLLS = (1, 2, 4, 8)
+_TOO_SLOW = "TooSlow"
 
 
 class _NoLogError(Exception):
@@ -64,16 +65,19 @@ async def conclude(
 
 async def _learn(context: Context, diagnosis: SparkDiagnosis, status: DiagnosisStatus, run: Run, now: float) -> None:
     contended = any(finding.reason == Reason.CPU_CONTENTION for finding in status.findings)
-    moved = any(move.phase is not MovePhase.REFUSED for move in status.moves)
+    disturbed = contended or any(move.phase is not MovePhase.REFUSED for move in status.moves)
+    namespace = diagnosis.metadata.namespace or ""
     predicted = status.prediction.estimate if status.prediction else None
 
     async def add_run(history: JobHistory) -> JobHistory:
         size = diagnosis.spec.input_size
         return await asyncio.to_thread(
-            remember, history, run, input_size=size, contended=contended or moved, predicted=predicted
+            remember, history, run, input_size=size, contended=disturbed, predicted=predicted
         )
 
-    await update_profile(context.cluster, diagnosis.metadata.namespace or "", diagnosis.spec.job, add_run, now)
+    is_new = await update_profile(context.cluster, namespace, diagnosis.spec.job, add_run, now)
+    if is_new and predicted and run.complete and not run.failed:
+        score_prediction(namespace, predicted, run.seconds, disturbed=disturbed)
 
 
 async def _read_log(context: Context, diagnosis: SparkDiagnosis, policy: PolicySpec) -> Run:
@@ -90,17 +94,19 @@ async def _read_log(context: Context, diagnosis: SparkDiagnosis, policy: PolicyS
         try:
             if (run := await _read_once(context, directory, spark_id, allowed)).complete:
                 return run
-        except _NoLogError:
-            pass
+        except _NoLogError as error:
+            if error.reason == _TOO_SLOW:
+                raise
         await asyncio.sleep(polls * context.poll_seconds)
     return await _read_once(context, directory, spark_id, allowed)
 
 
 async def _read_once(context: Context, directory: str, spark_id: str, allowed: list[str]) -> Run:
     try:
-        async with context.log_readers:
-            if location := await asyncio.to_thread(find_log, directory, spark_id, allowed):
-                return await asyncio.to_thread(read_run, location, allowed)
+        if run := await context.logs.read(directory, spark_id, allowed):
+            return run
+    except TooSlowError as error:
+        raise _NoLogError(_TOO_SLOW, str(error)) from None
     except InputError as error:
         raise _NoLogError("Unreadable", str(error)) from None
     raise _NoLogError("NotFound", f"the controller sees no event log of {spark_id} under {directory}")

@@ -9,23 +9,21 @@ import contextlib
 import logging
 import time
 
-from elbowroom.api import names
 from elbowroom.api.application import Application, State
 from elbowroom.api.diagnosis import DiagnosisStatus, Move, MovePhase, Phase, SparkDiagnosis
 from elbowroom.api.policy import NO_POLICY, SparkPolicy
 from elbowroom.api.resource import moment
 from elbowroom.controller import record
+from elbowroom.controller.announcer import Announcer
 from elbowroom.controller.context import Context
 from elbowroom.controller.ending import conclude
 from elbowroom.controller.live import LiveAttempt
 from elbowroom.controller.opening import open_diagnosis
-from elbowroom.controller.report import annotation_text, notices
 from elbowroom.diagnose.causes import Slowed, find_slowed
 from elbowroom.diagnose.explain import explain
 from elbowroom.diagnose.findings import Reason
 from elbowroom.kube import store
-from elbowroom.kube.client import TROUBLE, ApiError, path_of
-from elbowroom.kube.events import post_event
+from elbowroom.kube.client import TROUBLE, ApiError
 from elbowroom.kube.evictor import evict
 from elbowroom.place.moves import Situation, decide_move, follow_up, refused
 
@@ -50,7 +48,7 @@ class Follower:
         self._is_current = False  # The application still exists, and is still on this attempt.
         self._outcome: Phase | None = None
         self._diagnosis: SparkDiagnosis | None = None
-        self._said: set[str] = set()
+        self._announcer = Announcer(context.cluster, context.poll_seconds)
         self._news = asyncio.Event()
 
     def see(self, application: Application) -> None:
@@ -82,15 +80,13 @@ class Follower:
             return True
         application, status = self._application, diagnosis.status
         if status.phase.is_final:
-            await self._announce(diagnosis, now)
-            return True
+            return await self._announce(diagnosis, now) or self._announcer.is_hopeless
         policy = self._policy(status)
         status = record.changed(status, policy=policy.metadata.name or None)
         if application and application.spark_id:
             status = record.changed(status, spark_application_id=application.spark_id[:200])
         if not self._is_current or (application and application.state.is_final):
-            await self._end(await self._save(status), policy, now)
-            return True
+            return await self._end(await self._save(status), policy, now)
         if application and application.state is State.RUNNING:
             status = await self._watch(application, policy, record.changed(status, phase=Phase.RUNNING), now)
         await self._announce(await self._save(status), now)
@@ -153,12 +149,15 @@ class Follower:
         logger.info("%s/%s: %s", self._namespace, self._name, move.message)
         return record.changed(status, moves=[*status.moves, move])
 
-    async def _end(self, diagnosis: SparkDiagnosis, policy: SparkPolicy, now: float) -> None:
+    async def _end(self, diagnosis: SparkDiagnosis, policy: SparkPolicy, now: float) -> bool:
+        """False if the application is still to be told."""
         status = await conclude(self._context, diagnosis, self._outcome, policy.spec, self._live.surroundings(), now)
         status = record.changed(status, ended=moment(now))
-        await self._announce(diagnosis.model_copy(update={"status": status}), now)
+        self._announcer.start_over()
+        is_announced = await self._announce(diagnosis.model_copy(update={"status": status}), now)
         await self._save(status)
         logger.info("%s/%s: %s", self._namespace, self._name, status.phase)
+        return is_announced
 
     async def _save(self, status: DiagnosisStatus) -> SparkDiagnosis:
         assert self._diagnosis
@@ -168,16 +167,7 @@ class Follower:
             )
         return self._diagnosis
 
-    async def _announce(self, diagnosis: SparkDiagnosis, now: float) -> None:
-        cluster = self._context.cluster
+    async def _announce(self, diagnosis: SparkDiagnosis, now: float) -> bool:
         if not (self._application and self._is_current):
-            return
-        for notice in notices(diagnosis.status):
-            if notice.key not in self._said:
-                await post_event(cluster, self._application, self._name, notice, now)
-                self._said.add(notice.key)
-        application, text = self._application, annotation_text(diagnosis)
-        if application.state.takes_annotations and application.annotations.get(names.DIAGNOSIS) != text:
-            # The version makes this fail if the state has changed since we saw it.
-            metadata = {"resourceVersion": application.resource_version, "annotations": {names.DIAGNOSIS: text}}
-            await cluster.merge(path_of(application.kind, self._namespace, application.name), {"metadata": metadata})
+            return True
+        return await self._announcer.announce(self._application, diagnosis, now)

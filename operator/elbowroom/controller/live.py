@@ -61,7 +61,8 @@ class LiveAttempt:
         pod = self.executors.get(_number(slowed.spell.executor))
         node = self._context.state.nodes.get(pod.spec.node_name) if pod else None
         run = self.driver.run_so_far()
-        if not (pod and node and run.executors) or pod.metadata.deletion_timestamp:
+        alive = [executor for executor in run.executors if executor.removed is None]
+        if not (pod and node and alive) or pod.metadata.deletion_timestamp:
             return None
         others = (other for other in self._context.state.nodes.values() if other is not node)
         return Situation(
@@ -72,8 +73,8 @@ class LiveAttempt:
             node=node,
             rooms=rooms(others, self._context.nodes.loads, pod.spec, pod.cpu_request, pod.memory_request),
             moves=status.moves,
-            executors=len(run.executors),
-            cores=run.executors[0].cores,
+            executors=len(alive),
+            cores=alive[0].cores,
             tasks=run.tasks,
             remaining_tasks=self.driver.remaining_tasks,
             migrates_shuffle=application.migrates_shuffle,

@@ -16,6 +16,7 @@ from elbowroom.api.policy import PolicyStatus, SparkPolicy
 from elbowroom.api.resource import Resource, with_condition
 from elbowroom.controller.attempts import Attempts
 from elbowroom.controller.context import Context
+from elbowroom.controller.metrics import serve_metrics
 from elbowroom.controller.retention import expired_diagnoses, expired_profiles
 from elbowroom.kube.client import TROUBLE, Cluster, connect, path_of
 from elbowroom.kube.kubelets import Access, Kubelets
@@ -27,7 +28,9 @@ HOUSEKEEPING_POLLS = 12
 logger = logging.getLogger(__name__)
 
 
-async def run_controller(namespace: str, host: str | None, port: int, access: Access, poll_seconds: float) -> None:
+async def run_controller(
+    namespace: str, host: str | None, port: int, access: Access, poll_seconds: float, excluded: list[str]
+) -> None:
     async with (
         connect() as cluster,
         contextlib.aclosing(Kubelets(cluster, access)) as kubelets,
@@ -35,8 +38,8 @@ async def run_controller(namespace: str, host: str | None, port: int, access: Ac
     ):
         state = ClusterState(cluster, namespace)
         health = web.Application()
-        health.add_routes(probes(state))
-        context = Context(state, kubelets, drivers, poll_seconds)
+        health.add_routes([*probes(state), web.get("/metrics", serve_metrics)])
+        context = Context(state, kubelets, drivers, poll_seconds, excluded)
         async with serving(health, host, port):
             await run_until_signalled(state.run(), _operate(context))
 

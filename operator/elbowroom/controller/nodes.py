@@ -45,7 +45,7 @@ class NodeWatcher:
         while True:
             try:
                 await self._survey()
-            except TROUBLE as error:
+            except (*TROUBLE, ValueError) as error:
                 logger.warning("publishing node load: %r", error)
             await asyncio.sleep(interval)
 

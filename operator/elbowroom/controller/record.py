@@ -39,15 +39,15 @@ def with_findings(status: DiagnosisStatus, findings: Sequence[Finding], *, final
     known = {(record.reason, record.node): record for record in status.findings}
     for finding in findings:
         old = known.get((finding.reason, finding.node))
-        if old is None or _is_better(finding, old, 1 if final else _WORTH_A_WRITE):
+        if old is None or _is_better(finding, old, final):
             known[finding.reason, finding.node] = _record(finding)
     return changed(status, findings=sorted(known.values(), key=lambda record: -record.lost_seconds)[:MOST_FINDINGS])
 
 
-def _is_better(new: Finding, old: FindingRecord, margin: float) -> bool:
+def _is_better(new: Finding, old: FindingRecord, final: bool) -> bool:
     if bool(new.neighbour) != bool(old.neighbour):
         return bool(new.neighbour)
-    return new.lost_seconds > old.lost_seconds * margin
+    return final or new.lost_seconds > old.lost_seconds * _WORTH_A_WRITE
 
 
 def _record(finding: Finding) -> FindingRecord:

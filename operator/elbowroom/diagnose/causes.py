@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from elbowroom.diagnose.findings import Reason
 from elbowroom.diagnose.starvation import HEALTHY_SHARE, SLOW_FACTOR, Spell, find_spells
@@ -52,11 +53,16 @@ def _judge(
     ceiling = limit / cores if limit else 1.0
     if ceiling < HEALTHY_SHARE and ceiling / SLOW_FACTOR <= spell.share <= ceiling * 1.2:
         return Slowed(spell, Reason.CPU_LIMIT_THROTTLING, around, cpu_limit=limit)
-    if around and around.readings:
+    if ceiling < spell.usual_share:
+        spell = replace(spell, usual_share=ceiling)
+        if spell.slowdown < SLOW_FACTOR:
+            return None
+    if around and around.readings and around.readings[0].time <= spell.ended:
         crowd = crowding(around, spell.began, spell.ended)
         is_crowded = crowd is not None and _crowded_out(spell, crowd, cores)
         return Slowed(spell, Reason.CPU_CONTENTION, around, crowd) if is_crowded else None
-    return Slowed(spell, Reason.CPU_CONTENTION, around) if _only_computes(spell, operators) else None
+    # A live driver does not tell a stage's operators, and any of them could be Python.
+    return Slowed(spell, Reason.CPU_CONTENTION, around) if stage and _only_computes(spell, operators) else None
 
 
 def _crowded_out(spell: Spell, crowd: Crowding, cores: int) -> bool:

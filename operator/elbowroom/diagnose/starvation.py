@@ -31,7 +31,7 @@ class Spell(Struct, frozen=True, kw_only=True):
     usual_share: float
     compared: bool  # The usual share was seen in this stage, not assumed.
     does_io: bool
-    ongoing: bool  # The executor's latest tasks in this stage are part of it.
+    ongoing: bool  # The executor's latest tasks, in any stage, are part of it.
 
     @property
     def slowdown(self) -> float:
@@ -61,12 +61,17 @@ class _Window(Struct):
 
 def find_spells(tasks: Iterable[Task]) -> list[Spell]:
     spells: list[Spell] = []
-    for stage, executors in _windows(tasks).items():
+    stages = _windows(tasks)
+    latest: dict[str, float] = defaultdict(float)
+    for executors in stages.values():
+        for executor, windows in executors.items():
+            latest[executor] = max(latest[executor], windows[-1].began)
+    for stage, executors in stages.items():
         best = max((window.share for windows in executors.values() for window in windows if window.is_full), default=0)
         compared = best >= LEAST_CPU_BOUND_SHARE
         usual = min(best, HEALTHY_SHARE) if compared else HEALTHY_SHARE
         for executor, windows in executors.items():
-            spells += _spells(executor, stage, windows, usual, compared)
+            spells += _spells(executor, stage, windows, usual, compared, latest[executor])
     return spells
 
 
@@ -91,7 +96,9 @@ def _windows(tasks: Iterable[Task]) -> dict[int, dict[str, list[_Window]]]:
     return stages
 
 
-def _spells(executor: str, stage: int, windows: list[_Window], usual: float, compared: bool) -> Iterator[Spell]:
+def _spells(
+    executor: str, stage: int, windows: list[_Window], usual: float, compared: bool, latest_window: float
+) -> Iterator[Spell]:
     for is_slow, group in groupby(windows, lambda window: window.share * SLOW_FACTOR <= usual):
         run = list(group)
         if is_slow and sum(window.tasks for window in run) > WINDOW_TASKS:
@@ -107,5 +114,5 @@ def _spells(executor: str, stage: int, windows: list[_Window], usual: float, com
                     usual_share=usual,
                     compared=compared,
                     does_io=any(window.does_io for window in run),
-                    ongoing=run[-1] is windows[-1],
+                    ongoing=run[-1] is windows[-1] and run[-1].ended > latest_window,
                 )

@@ -28,7 +28,7 @@ def node_loads(nodes: Iterable[Node], pods: Iterable[Pod], short: Mapping[str, b
     cpu: dict[str, float] = defaultdict(float)
     memory: dict[str, float] = defaultdict(float)
     for pod in pods:
-        if pod.status.phase not in ("Succeeded", "Failed"):
+        if pod.spec.node_name and pod.status.phase not in ("Succeeded", "Failed"):
             cpu[pod.spec.node_name] += pod.cpu_request
             memory[pod.spec.node_name] += pod.memory_request
     return {

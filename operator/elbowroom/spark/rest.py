@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Struct, field
 
-from elbowroom.spark.records import Task
+from elbowroom.spark.records import Executor, Task
 
 Amount = Annotated[int, msgspec.Meta(ge=-1, le=2**63 - 1)]  # Spark writes -1 for "no metrics".
 
@@ -17,11 +17,14 @@ class LiveStage(Struct, rename="camel"):
     status: str
     num_tasks: Amount
     num_complete_tasks: Amount
+    num_active_tasks: Amount = 0
 
 
-class LiveExecutor(Struct, rename="camel"):
+class _Executor(Struct, rename="camel"):
     id: Annotated[str, msgspec.Meta(pattern=r"^[\w-]{1,20}$")]
     total_cores: Amount
+    add_time: str | None = None
+    remove_time: str | None = None
 
 
 class _Bytes(Struct, rename="camel"):
@@ -56,8 +59,17 @@ def decode_stages(reply: bytes) -> list[LiveStage]:
     return msgspec.json.decode(reply, type=list[LiveStage])
 
 
-def decode_executors(reply: bytes) -> list[LiveExecutor]:
-    return [executor for executor in msgspec.json.decode(reply, type=list[LiveExecutor]) if executor.id != "driver"]
+def decode_executors(reply: bytes) -> list[Executor]:
+    return [
+        Executor(
+            id=row.id,
+            cores=max(row.total_cores, 1),
+            added=_moment(row.add_time) if row.add_time else None,
+            removed=_moment(row.remove_time) if row.remove_time else None,
+        )
+        for row in msgspec.json.decode(reply, type=list[_Executor])
+        if row.id != "driver"
+    ]
 
 
 def decode_tasks(reply: bytes, stage: LiveStage) -> list[Task | None]:
@@ -66,8 +78,12 @@ def decode_tasks(reply: bytes, stage: LiveStage) -> list[Task | None]:
     return [None if row.status in ("RUNNING", "GET RESULT") else _task(row, stage) for row in rows]
 
 
+def _moment(text: str) -> float:
+    return datetime.fromisoformat(text.replace("GMT", "Z")).timestamp()
+
+
 def _task(row: _Task, stage: LiveStage) -> Task:
-    launched = datetime.fromisoformat(row.launch_time.replace("GMT", "Z")).timestamp()
+    launched = _moment(row.launch_time)
     metrics = row.task_metrics
     return Task(
         id=row.task_id,

@@ -1,5 +1,6 @@
 """What Spark properties say about an application's executors, event log and UI."""
 
+import re
 from collections.abc import Callable, Mapping
 
 from msgspec import Struct
@@ -13,6 +14,8 @@ Settings = Mapping[str, str]
 _MIB = 1024**2
 _LEAST_OVERHEAD = 384 * _MIB
 _DEFAULT_UI_PORT = 4040
+# A secret key may hold slashes. Azure's `container@account` has no colon, and `host:8020/ann@corp` has a port.
+_LOGIN = re.compile(r"://[^/:\[]*:(?!\d{1,5}/).*@", re.DOTALL)
 
 
 class Sizing(Struct, frozen=True, kw_only=True):
@@ -64,10 +67,7 @@ def event_log_directory(settings: Settings) -> str | None:
     if not is_on(settings, "spark.eventLog.enabled"):
         return None
     directory = settings.get("spark.eventLog.dir", "/tmp/spark-events").strip().partition("?")[0]
-    scheme, separator, rest = directory.partition("://")
-    user, at, address = rest.rpartition("@")
-    # Azure's `container@account` has no colon, and stays.
-    return scheme + separator + address if at and ":" in user.partition("/")[0] else directory
+    return _LOGIN.sub("://", directory, count=1)
 
 
 def ui_port(settings: Settings) -> int | None:

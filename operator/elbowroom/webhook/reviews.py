@@ -58,8 +58,6 @@ def review_executor(request: Request, state: ClusterState, applications: Cache[A
 
 
 def _will_run_anew(new: Mapping[str, Any], old: Mapping[str, Any], application: Application) -> bool:
-    """Any change to the spec but `suspend` makes the Spark operator run the job again."""
-    respecified = new["spec"] | {"suspend": None} != old["spec"] | {"suspend": None}
     before = kubeflow.read_application(old)
     described_anew = (before.job, before.wishes) != (application.job, application.wishes)
-    return bool(respecified) or (described_anew and not before.submission)
+    return kubeflow.reruns(old["spec"], new["spec"]) or (described_anew and not before.submission)

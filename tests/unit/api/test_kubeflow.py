@@ -73,3 +73,34 @@ def test_every_upstream_example_is_read(shared):
     assert all(isinstance(one.sizing, Sizing) and one.state is State.WAITING for one in read.values())
     assert read["spark-pi-dynamic-allocation"].sizing.executors == 5
     assert read["spark-pi"].sizing.memory_request == 896 * MIB
+
+
+@pytest.mark.parametrize(
+    ("directory", "kept"),
+    [
+        ("s3a://KEY:se/cr+et@logs/etl", "s3a://logs/etl"),
+        ("https://ann:1234@history/logs?sig=secret", "https://history/logs"),
+        ("abfss://logs@account.dfs.core.windows.net/etl", "abfss://logs@account.dfs.core.windows.net/etl"),
+        ("hdfs://names:8020/logs/ann@corp", "hdfs://names:8020/logs/ann@corp"),
+    ],
+)
+def test_a_log_directory_loses_its_login_and_nothing_else(directory, kept):
+    settings = {"spark.eventLog.enabled": "true", "spark.eventLog.dir": directory}
+    assert application(sparkConf=settings).event_log_directory == kept
+
+
+@pytest.mark.parametrize(
+    ("change", "reruns"),
+    [
+        ({}, False),
+        ({"suspend": True, "timeToLiveSeconds": 60}, False),
+        ({"executor": {"instances": 2}}, True),
+        ({"arguments": ["tomorrow"]}, True),
+    ],
+)
+def test_a_manifest_without_the_operators_defaults_is_the_same_spec(change, reruns):
+    role = {"cores": 1, "memory": "1g"}
+    stored = manifest(
+        mode="cluster", deps={}, restartPolicy={"type": "Never"}, driver=role, executor=role | {"instances": 1}
+    )
+    assert kubeflow.reruns(stored["spec"], manifest(**change)["spec"]) is reruns

@@ -27,6 +27,7 @@ def test_a_running_finding_is_rewritten_only_when_it_has_really_grown():
     status, grown = having(FINDING), [replace(FINDING, lost_seconds=110)]
     assert record.with_findings(status, grown, final=False) == status
     assert record.with_findings(status, grown, final=True).summary.lost == "1m50s"
+    assert record.with_findings(status, [replace(FINDING, lost_seconds=50)], final=True).summary.lost == "50s"
 
 
 def test_a_finding_outlives_its_evidence_and_keeps_its_neighbour():

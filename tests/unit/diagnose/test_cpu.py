@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from elbowroom.diagnose.causes import find_slowed
 from elbowroom.diagnose.explain import explain
@@ -84,3 +85,25 @@ def test_look_alikes_raise_no_alarm(a_run, around):
 def test_node_statistics_settle_what_a_log_cannot():
     (finding,) = findings(run(tasks(SLOWED_MIDWAY, input_bytes=1)), surroundings(1, 0.3, HOG))
     assert finding.neighbour == "spark/hog"
+
+
+def test_a_spell_older_than_the_kept_readings_is_judged_from_the_log():
+    around = surroundings(0.2, 0.1, seconds=2000)
+    (finding,) = findings(run(tasks(SLOWED_MIDWAY)), replace(around, readings=around.readings[100:]))
+    assert (finding.reason, finding.node, finding.neighbour) == ("CPUContention", "a", None)
+
+
+def test_a_spell_is_over_once_a_later_stage_runs_well():
+    slow = tasks(SLOWED_MIDWAY)
+    assert [one.spell.ongoing for one in find_slowed(run(slow), {})] == [True]
+    later = tasks([0.9] * 8, stage=1, start=slow[-1].finished)
+    assert [one.spell.ongoing for one in find_slowed(run(slow + later), {})] == [False]
+
+
+def test_a_stage_of_unknown_operators_needs_node_statistics():
+    assert findings(replace(run(tasks(SLOWED_MIDWAY)), stages=[])) == []
+
+
+def test_a_neighbour_is_not_charged_for_the_pods_own_limit():
+    (finding,) = findings(run(tasks([0.2] * 30)), surroundings(1, 0.2, {"spark/hog": 0.8}, cpu_limit=0.5))
+    assert "ran 2.5x slower" in finding.message
