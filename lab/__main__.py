@@ -1,4 +1,4 @@
-"""`python -m lab up | install | down | kubectl ARGS... | demo`"""
+"""`python -m lab fetch | up | install | down | kubectl ARGS... | demo`"""
 
 import os
 import sys
@@ -29,6 +29,8 @@ def kubectl(*arguments: str) -> None:
 def main() -> None:
     try:
         match sys.argv[1:]:
+            case ["fetch"]:
+                cluster.fetch(with_nodes=not cluster.why_no_nodes())
             case ["up"]:
                 up()
             case ["install"]:

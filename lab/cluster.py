@@ -11,13 +11,15 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from lab import programs
 from lab.api import KubeApi
 from lab.cache import CHECKOUT, LabError, cache_root, say
-from lab.images import build_images
+from lab.debian import debian
+from lab.images import build_images, libraries
 from lab.keys import make_keys
 from lab.layout import NODES, Layout
 from lab.processes import free_port, wait_for
@@ -48,6 +50,12 @@ class Lab:
     def apply(self, manifest: dict[str, Any]) -> str:
         return self.kubectl("apply", "-f", "-", stdin=json.dumps(manifest))
 
+    def in_its_network(self, command: list[str | Path]) -> list[str | Path]:
+        """The command, made to run in the closed network of a lab with nodes."""
+        supervisor = self.layout.supervisor_lock.read_text().strip()
+        (first,) = Path(f"/proc/{supervisor}/task/{supervisor}/children").read_text().split()
+        return ["nsenter", f"--target={first}", "--net", *command]
+
 
 def why_no_nodes() -> str | None:
     """Why this machine can run only the control plane, if so."""
@@ -61,10 +69,11 @@ def why_no_nodes() -> str | None:
 
 
 @contextlib.contextmanager
-def temporary_lab(with_nodes: bool) -> Iterator[Lab]:
+def temporary_lab(with_nodes: bool, confined: bool = False) -> Iterator[Lab]:
     """A lab that ends with this block, or with this process, however that ends."""
-    _fetch(with_nodes)
-    lab, supervisor = _launch(Path(tempfile.mkdtemp(prefix="lab-", dir=cache_root())), with_nodes, detached=False)
+    fetch(with_nodes)
+    directory = Path(tempfile.mkdtemp(prefix="lab-", dir=cache_root()))
+    lab, supervisor = _launch(Layout(directory, with_nodes, free_port(), confined), detached=False)
     with supervisor:  # closes its input, and waits for the clean-up
         _finish_starting(lab, supervisor)
         yield lab
@@ -74,10 +83,10 @@ def start_kept_lab(with_nodes: bool) -> Lab:
     """A lab that runs until `stop_kept_lab`."""
     if _supervisor_of_kept_lab():
         raise LabError("a lab is already up; `make lab-down` ends it")
-    _fetch(with_nodes)
+    fetch(with_nodes)
     shutil.rmtree(kept_directory(), ignore_errors=True)  # left by a reboot
     kept_directory().mkdir(0o700)
-    lab, supervisor = _launch(kept_directory(), with_nodes, detached=True)
+    lab, supervisor = _launch(Layout(kept_directory(), with_nodes, free_port()), detached=True)
     try:
         _finish_starting(lab, supervisor)
     except BaseException:
@@ -114,7 +123,7 @@ def _supervisor_of_kept_lab() -> int | None:
     return None
 
 
-def _fetch(with_nodes: bool) -> None:
+def fetch(with_nodes: bool) -> None:
     """Inside the lab there is no network, so everything is fetched first."""
     if platform.system() != "Linux":
         raise LabError("the lab needs Linux")
@@ -126,14 +135,18 @@ def _fetch(with_nodes: bool) -> None:
     for path in (CHECKOUT, cache_root()):
         if any(path.is_relative_to(hidden) for hidden in ("/var/lib", "/var/log", "/run")):
             raise LabError(f"nodes cannot see {path}: keep the checkout and ELBOWROOM_CACHE out of /var and /run")
-    programs.node_prefix()
+    with ThreadPoolExecutor() as pool:  # Mostly waiting for downloads. The conda packages share a cache, so take turns.
+        slow = [pool.submit(get) for get in (debian, programs.spark_home, libraries)]
+        programs.node_prefix()
+        programs.java_home()
+        for fetched in slow:
+            fetched.result()
     with tempfile.TemporaryDirectory() as scratch:
         build_images(Path(scratch))
 
 
-def _launch(directory: Path, with_nodes: bool, detached: bool) -> tuple[Lab, subprocess.Popen[bytes]]:
-    say("starting the control plane" + (f" and {len(NODES)} nodes" if with_nodes else ""))
-    layout = Layout(directory, with_nodes, free_port())
+def _launch(layout: Layout, detached: bool) -> tuple[Lab, subprocess.Popen[bytes]]:
+    say("starting the control plane" + (f" and {len(NODES)} nodes" if layout.with_nodes else ""))
     try:
         layout.save()
         layout.logs.mkdir()
@@ -141,11 +154,11 @@ def _launch(directory: Path, with_nodes: bool, detached: bool) -> tuple[Lab, sub
         layout.event_logs.chmod(0o1777)
         make_keys(layout)
     except BaseException:
-        shutil.rmtree(directory)
+        shutil.rmtree(layout.directory)
         raise
     # Not the caller's own streams, which a detached lab would keep open.
     supervisor = subprocess.Popen(
-        [sys.executable, "-m", "lab.supervisor", directory, *(["--detached"] if detached else [])],
+        [sys.executable, "-m", "lab.supervisor", layout.directory, *(["--detached"] if detached else [])],
         cwd=CHECKOUT,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,

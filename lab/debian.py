@@ -10,12 +10,13 @@ from lab.cache import LabError, cached
 
 RELEASE = "bookworm"
 PYTHON_VERSION = "3.11"
-PACKAGES = ("python3", "python3-venv", "ca-certificates", "stress-ng", "tini", "procps", "iproute2")
+PACKAGES = ("python3", "python3-venv", "ca-certificates", "stress-ng", "tini", "procps", "iproute2", "bindfs")
+HOST_PROGRAMS = ("usr/bin/ip", "usr/sbin/tc", "usr/sbin/mke2fs", "usr/bin/bindfs")
 
 
 def debian() -> Path:
     """Holds `root/`, the file system, and `bin/`, programs that run on the host."""
-    return cached("debian", (RELEASE, PACKAGES), _build)
+    return cached("debian", (RELEASE, PACKAGES, HOST_PROGRAMS), _build)
 
 
 def _build(directory: Path) -> None:
@@ -31,7 +32,8 @@ def _build(directory: Path) -> None:
     (root / "tmp/containerd/usr/bin").rename(directory / "bin")
     # Hadoop's login fails for a user with no name.
     _run(directory, ["chroot", root, "sh", "-c", f"{tidy} && /usr/sbin/useradd --system --uid 185 spark"])
-    _wrap_with_its_libraries(root, "usr/bin/ip", directory / "bin/ip")
+    for wrapped in HOST_PROGRAMS:
+        _wrap_with_its_libraries(root, wrapped, directory / "bin" / Path(wrapped).name)
 
 
 def _debootstrap(directory: Path) -> tuple[str | Path, dict[str, str]]:

@@ -40,7 +40,7 @@ def build_images(scratch: Path) -> list[Image]:
         "spark-layer", {f"opt/java/{part}": java / part for part in ("bin", "conf", "lib")} | spark_parts
     )
     scripts = _write_layer(scratch / "scripts.tar", {"opt": CHECKOUT / "lab/image", "opt/jobs": CHECKOUT / "lab/jobs"})
-    libraries = _cached_layer("libraries-layer", {_SITE_PACKAGES: _libraries()})
+    needs = _cached_layer("libraries-layer", {_SITE_PACKAGES: libraries()})
     code = _write_layer(scratch / "code.tar", {f"{_SITE_PACKAGES}/elbowroom": CHECKOUT / "operator/elbowroom"})
     spark_config: dict[str, object] = {
         "Entrypoint": ["tini", "-s", "--", "/opt/entrypoint.sh"],
@@ -57,7 +57,7 @@ def build_images(scratch: Path) -> list[Image]:
         Image(BASE_IMAGE, [base], {"Env": [_PATH]}),
         Image(PAUSE_IMAGE, [base], {"Entrypoint": ["/usr/bin/sleep", "infinity"]}),
         Image(SPARK_IMAGE, [base, engine, scripts], spark_config),
-        Image(ELBOWROOM_IMAGE, [base, libraries, code], elbowroom_config),
+        Image(ELBOWROOM_IMAGE, [base, needs, code], elbowroom_config),
     ]
 
 
@@ -84,7 +84,7 @@ def write_archive(images: list[Image], stream: IO[bytes]) -> None:
         add_json("manifest.json", manifest)
 
 
-def _libraries() -> Path:
+def libraries() -> Path:
     """Elbowroom's dependencies, for the image's Python, whichever one runs the lab."""
     requirements = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["dependencies"]
     constraints = CHECKOUT / "constraints.txt"

@@ -13,7 +13,7 @@ import sys
 import threading
 from pathlib import Path
 
-from lab import cgroups, network
+from lab import cgroups, confinement, network
 from lab.api import KubeApi
 from lab.control_plane import control_plane_commands
 from lab.layout import NODES, Layout, NodeLayout
@@ -46,12 +46,16 @@ def run_lab(layout: Layout, node_groups: dict[str, list[str]]) -> None:
 
 def _start_node(layout: Layout, node: NodeLayout, groups: list[str]) -> subprocess.Popen[bytes]:
     command: list[str | Path] = ["unshare", "--net", "--mount", "--uts", "--cgroup", sys.executable, "-m", "lab.node"]
+    if layout.confined:
+        confinement.make_disk(layout, node)
     process = start(
         cgroups.joining(groups, [*command, layout.directory, str(node.number)]), layout.logs / f"{node.name}.log"
     )
     own_network = Path("/proc/self/ns/net").readlink()
     wait_for(f"{node.name}'s namespaces", lambda: Path(f"/proc/{process.pid}/ns/net").readlink() != own_network)
     network.attach(node, process.pid)
+    if layout.confined:
+        confinement.limit_link(node)
     return process
 
 

@@ -37,6 +37,7 @@ class Layout:
     directory: Path
     with_nodes: bool
     api_port: int  # On the host's loopback.
+    confined: bool = False  # See `confinement.py`.
 
     @property
     def kubeconfig(self) -> Path:

@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from lab import cgroups, programs
+from lab import cgroups, confinement, programs
 from lab.debian import debian
 from lab.images import PAUSE_IMAGE, build_images, write_archive
 from lab.layout import BRIDGE_ADDRESS, NODE_EVENT_LOGS, NODES, Layout, NodeLayout
@@ -35,6 +35,8 @@ def run_node(layout: Layout, node: NodeLayout) -> int:
     home.mkdir()
     socket.sethostname(node.name)
     _isolate_files(layout, home)
+    if layout.confined:
+        confinement.confine_from_within(layout, node)
     _connect(node)
     search_path = {"PATH": f"{debian()}/bin:{programs.node_prefix()}/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
     containerd: list[str | Path] = [debian() / "bin/containerd", "--config", _containerd_config(home, node)]
@@ -46,6 +48,7 @@ def run_node(layout: Layout, node: NodeLayout) -> int:
         kubeconfig=layout.keys / f"{node.name}.kubeconfig",
         node_ip=node.address,
     )
+    options += confinement.KUBELET_OPTIONS if layout.confined else []
     kubelet: list[str | Path] = [programs.node_prefix() / "bin/kubelet", *options]
     return start(kubelet, layout.logs / f"{node.name}-kubelet.log", search_path).wait()
 

@@ -1,0 +1,63 @@
+"""Gives each node a small disk, memory and link of its own, so that a neighbour can really exhaust them."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from lab import cgroups
+from lab.debian import debian
+from lab.layout import Layout, NodeLayout
+from lab.processes import start, wait_for
+
+NODE_DISK = Path("/var/lib/node-disk")
+DISK_BYTES_PER_SECOND = 25 * 10**6
+LINK_BITS_PER_SECOND = 200 * 10**6
+MEMORY_BYTES = 3584 * 2**20
+# A stock kubelet measures every 10 to 20 s. Readings at this pace can be thinned to that.
+KUBELET_OPTIONS = ["--housekeeping-interval=2s"]
+
+
+def make_disk(layout: Layout, node: NodeLayout) -> None:
+    """An image file whose users all share one speed. On cgroup v1, a throttle would hold for each pod apart."""
+    slow = _disk_image(layout, node)
+    fast = layout.directory / f"{node.name}-storage" / slow.name
+    for image in (fast, slow):
+        image.parent.mkdir()
+    with fast.open("wb") as file:
+        file.truncate(16 * 2**30)
+    options = ["-q", "-t", "ext4", "-O", "^has_journal", "-E", "lazy_itable_init=0"]
+    subprocess.run([debian() / "bin/mke2fs", *options, fast], check=True)
+    rates = [f"--{way}-rate={DISK_BYTES_PER_SECOND}" for way in ("read", "write")]
+    command: list[str | Path] = [debian() / "bin/bindfs", "-f", "-o", "direct_io", *rates, fast.parent, slow.parent]
+    start(command, layout.logs / f"{node.name}-disk.log")
+    wait_for(f"{node.name}'s disk", slow.exists)
+
+
+def limit_link(node: NodeLayout) -> None:
+    """Of what the node receives."""
+    shape = f"qdisc add dev {node.name} root tbf rate {LINK_BITS_PER_SECOND} burst 256kb latency 50ms"
+    subprocess.run([debian() / "bin/tc", *shape.split()], check=True)
+
+
+def confine_from_within(layout: Layout, node: NodeLayout) -> None:
+    """In the node's own namespaces, where its cgroup is the root."""
+    NODE_DISK.mkdir()
+    subprocess.run(["mount", "--no-mtab", "-o", "loop,noatime", _disk_image(layout, node), NODE_DISK], check=True)
+    NODE_DISK.chmod(0o1777)
+    if (cgroups.ROOT / "memory").is_dir():
+        (cgroups.ROOT / "memory/memory.limit_in_bytes").write_text(str(MEMORY_BYTES))
+        # The kernel counts each group's use of a disk only once some group has a throttle on it.
+        device = NODE_DISK.stat().st_dev
+        (cgroups.ROOT / "blkio/blkio.throttle.read_bps_device").write_text(
+            f"{os.major(device)}:{os.minor(device)} {2**40}"
+        )
+    else:
+        (cgroups.ROOT / "memory.max").write_text(str(MEMORY_BYTES))
+    totals = layout.directory / node.name / "meminfo"
+    totals.write_text(re.sub(r"MemTotal: *\d+", f"MemTotal: {MEMORY_BYTES // 1024}", Path("/proc/meminfo").read_text()))
+    subprocess.run(["mount", "--no-mtab", "--bind", totals, "/proc/meminfo"], check=True)
+
+
+def _disk_image(layout: Layout, node: NodeLayout) -> Path:
+    return layout.directory / f"{node.name}-disk" / "image"
