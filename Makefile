@@ -3,16 +3,18 @@ BIN := .venv/bin
 READY := .venv/ready
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: help demo test test-unit lint generate pin lab-up lab-install lab-down bench-read bench-predict
+.PHONY: help demo test test-unit lint generate pin lab-fetch lab-up lab-install lab-down record train
+.PHONY: bench-read bench-predict bench-interference bench-onset
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-14s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-19s %s\n", $$1, $$2}' Makefile
 
 demo: $(READY) ## Watch Elbowroom predict, move and explain, on a throwaway real cluster
 	@$(BIN)/python -m lab demo
 
-test: lint ## Every check and test, the real cluster's included
-	$(BIN)/pytest
+test: $(READY) ## Every check and test, the real cluster's included
+	@$(MAKE) --no-print-directory --jobs=2 lab-fetch lint test-unit
+	$(BIN)/pytest --ignore=tests/unit
 
 test-unit: $(READY) ## The quick tests, with no cluster and no Spark
 	$(BIN)/pytest tests/unit
@@ -29,6 +31,9 @@ generate: $(READY) ## Rewrite the CRDs from the typed models
 pin: $(READY) ## Rewrite constraints.txt from what is installed in .venv
 	$(BIN)/pip freeze --exclude-editable > constraints.txt
 
+lab-fetch: $(READY) ## Fill the lab's cache, which the other targets do when they need it
+	@$(BIN)/python -m lab fetch
+
 lab-up: $(READY) ## Start a lab that stays up
 	@$(BIN)/python -m lab up
 
@@ -37,6 +42,18 @@ lab-install: $(READY) ## Install Elbowroom in that lab, with a Steer policy
 
 lab-down: $(READY) ## Remove that lab
 	@$(BIN)/python -m lab down
+
+record: $(READY) ## Record the interference batches that are missing, about ten minutes each
+	$(BIN)/python -m benchmarks.interference.record
+
+train: $(READY) ## Refit the shipped detector to the recordings
+	$(BIN)/python -m benchmarks.interference.train
+
+bench-interference: $(READY) ## Score the detector on workloads and sizes that it was not trained on
+	$(BIN)/python -m benchmarks.interference.score
+
+bench-onset: $(READY) ## Time how soon an Event follows a neighbour's arrival, live in the lab
+	$(BIN)/python -m benchmarks.interference.onset
 
 bench-read: $(READY) ## Time the log reader against its peers
 	$(BIN)/python -m benchmarks.read
@@ -49,7 +66,7 @@ $(READY): pyproject.toml constraints.txt
 		|| { echo 'Python 3.11 or later is missing. Name one like this: make PYTHON=python3.12 $(MAKECMDGOALS)'; exit 1; }
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null \
 		|| { echo "Python's venv module is missing. On Debian and Ubuntu, install python3-venv."; exit 1; }
-	@echo 'Installing pinned Python packages into .venv (once, about two minutes)'
+	@echo 'Installing pinned Python packages into .venv (once, a minute or two)'
 	@$(PYTHON) -m venv .venv
-	@$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,s3,gcs,azure]'
+	@$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev,s3,gcs,azure]'
 	@touch $@

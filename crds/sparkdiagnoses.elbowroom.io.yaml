@@ -192,6 +192,28 @@ spec:
                     neighbour:
                       type: string
                       description: The likely neighbour, as namespace/name, where the policy lets it be named.
+                    confidence:
+                      type: number
+                      description: The chance that a neighbour slowed those tasks.
+                    slowdown:
+                      type: number
+                      description: How many times longer they took.
+                    measured:
+                      description: Whether node statistics bore it out.
+                      type: boolean
+                    state:
+                      enum:
+                      - Ongoing
+                      - Over
+                      - Withdrawn
+                      type: string
+                      description: Withdrawn means that later evidence did not bear it out.
+                    onsets:
+                      description: How many times it has begun.
+                      type: integer
+                    clearings:
+                      description: How many times it has stopped while the application ran on.
+                      type: integer
                   required:
                   - reason
                   - message
@@ -247,8 +269,8 @@ spec:
                 maxItems: 10
                 type: array
               conditions:
-                description: LiveMetrics, NodeStatistics and EventLog say what evidence there was. Move says why the last
-                  move was or was not made.
+                description: LiveMetrics, NodeStatistics and EventLog say what evidence there was. Interference says whether
+                  a neighbour is slowing the run, or did. Move says why the last move was or was not made.
                 items:
                   description: One aspect of the object's state.
                   properties:

@@ -234,6 +234,16 @@ spec:
                 - diskBytesPerSecond
                 - networkBytesPerSecond
                 type: object
+              habits:
+                additionalProperties:
+                  items:
+                    items:
+                      type: number
+                    type: array
+                  type: array
+                description: 'By kind of stage, for each of the latest clean runs: the seconds of running, of waiting for
+                  shuffle blocks, and of writing them, that went with one second of CPU.'
+                type: object
               accuracy:
                 description: How good the predictions have been.
                 properties:

@@ -47,6 +47,10 @@ def wait_for_diagnosis(lab: Lab, name: str, seconds: float = 600) -> dict[str, A
     return wait_for(f"the diagnosis of {name}", ended, seconds, pause=1)
 
 
+def wait_for_tasks(lab: Lab, name: str) -> None:
+    wait_for("the first tasks", lambda: _finished_tasks(lab, name) >= TASKS_BEFORE_NEIGHBOUR, 300, pause=2)
+
+
 def learn_from_small_runs(lab: Lab) -> None:
     for name, orders in SMALL_SIZES.items():
         say(f"running {name}, on {orders:,} orders")
@@ -60,7 +64,7 @@ def run_beside_a_neighbour(lab: Lab) -> str:
     """Gives the node on which the neighbour ran."""
     say(f"applying {LARGE_NAME}, on {LARGE_SIZE:,} orders")
     lab.apply(orders_job(LARGE_NAME, LARGE_SIZE))
-    wait_for("the first tasks", lambda: _finished_tasks(lab, LARGE_NAME) >= TASKS_BEFORE_NEIGHBOUR, 300, pause=2)
+    wait_for_tasks(lab, LARGE_NAME)
     selector = f"spark-role=executor,sparkoperator.k8s.io/app-name={LARGE_NAME}"
     node = str(lab.api.items(f"{PODS}?labelSelector={selector}")[0]["spec"]["nodeName"])
     neighbour = manifest("neighbour.yaml")

@@ -1,11 +1,18 @@
 """Small builders for the objects that tests need."""
 
+import math
+from itertools import accumulate
+
 import msgspec
 
 from elbowroom.api import kubeflow
 from elbowroom.api.load import NodeLoad
 from elbowroom.api.objects import Node, Pod
-from elbowroom.diagnose.surroundings import NodeReading, PodReading, Surroundings
+from elbowroom.diagnose.detector import Detector, Judge
+from elbowroom.diagnose.findings import Reason
+from elbowroom.diagnose.forest import Forest, Tree
+from elbowroom.diagnose.surroundings import Surroundings
+from elbowroom.diagnose.usage import WHOLE_NODE, Meter, NodeUsage, Series
 from elbowroom.spark.records import Executor, Run, Stage, Task
 
 START = 1_800_000_000.0
@@ -76,16 +83,29 @@ def run(all_tasks, operators=COMPUTING, settings=None):
     )
 
 
-def surroundings(used, own, others=None, capacity=1, seconds=200, **fields):
-    """Executor pod spark/exec-1 on node a, read every 10 s. `others` maps `namespace/name` to cores."""
-    use = {"spark/exec-1": own} | (others or {})
-    readings = [
-        NodeReading(
-            time=START + time,
-            cores=used,
-            capacity=capacity,
-            pods=tuple(PodReading(*name.split("/"), START + time, cores) for name, cores in use.items()),
-        )
-        for time in range(0, seconds, 10)
-    ]
-    return Surroundings(namespace="spark", pod="exec-1", node="a", readings=readings, **fields)
+def surroundings(own, others=None, node=None, cores=1, seconds=200, meters=None, **fields):
+    """Executor pod spark/exec-1 on node a, read every 10 s.
+
+    `others` maps `namespace/name` to cores, and `meters` maps a user and a meter to a rate. A rate may be a function of
+    the seconds since the start.
+    """
+    cpu = {"spark/exec-1": own} | (others or {})
+    rates = {(user, Meter.CPU): rate for user, rate in cpu.items()} | (meters or {})
+    times, users = range(0, seconds, 10), {}
+
+    def at(rate, time):
+        return rate(time) if callable(rate) else rate
+
+    rates[WHOLE_NODE, Meter.CPU] = node or (lambda time: sum(at(rate, time) for rate in cpu.values()))
+    for (user, meter), rate in rates.items():
+        totals = accumulate((10 * at(rate, time) for time in times[:-1]), initial=0)
+        values = [at(rate, time) for time in times] if meter is Meter.MEMORY else list(totals)
+        users.setdefault(user, {})[meter] = Series([START + time for time in times], values)
+    return Surroundings(namespace="spark", pod="exec-1", node="a", usage=NodeUsage(cores, 8 * GIB, users), **fields)
+
+
+def plain_detector(cause=Reason.CPU_CONTENTION, chance=0.95):
+    """Blames a neighbour when tasks are on a CPU for under 60% of their time, for testing what surrounds the model."""
+    tree = Tree(0, [0, -1, -1], [0.6, math.log(chance / (1 - chance)), -9], [1, 0, 0], [2, 0, 0], [0, 0, 0])
+    judge = Judge(Forest(["share"], [0], [tree]), Forest(["share"], [0], []), [cause])
+    return Detector(from_tasks=judge, with_nodes=judge)

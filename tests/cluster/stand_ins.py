@@ -12,7 +12,7 @@ from lab import replay, scenario
 
 
 def serve(world, answer, tls=False):
-    """Gives the port. `answer` maps a URL to a JSON reply, or to a status and headers."""
+    """Gives the port. `answer` maps a URL to a reply in JSON or bytes, or to a status and headers."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -22,7 +22,7 @@ def serve(world, answer, tls=False):
             for header in headers.items():
                 self.send_header(*header)
             self.end_headers()
-            self.wfile.write(json.dumps(reply).encode())
+            self.wfile.write(reply if isinstance(reply, bytes) else json.dumps(reply).encode())
 
         def log_message(self, *_):
             pass
@@ -41,28 +41,27 @@ def stamp(seconds):
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
 
 
-def starved_driver():
-    """One executor, whose tasks have had 30% of a CPU for the last minute."""
-    began = time.time() - 60
+def starved_driver(is_starved=lambda: True):
+    """One executor, whose tasks take a second each. It has run for a minute, and for half of that on 30% of a CPU."""
+    began, rows = time.time() - 60, []
+
+    def row(number):
+        # Time to unpack a task is CPU time too, and stretches alike.
+        share = 0.3 if number >= 30 and is_starved() else 0.9
+        times = {"executorRunTime": 1000, "executorCpuTime": int(share * 1e9)}
+        times |= {"executorDeserializeTime": int(4 / share), "executorDeserializeCpuTime": 4_000_000}
+        launched = stamp(began + number).replace("+00:00", "GMT")
+        known = {"taskId": number, "index": number, "executorId": "1", "launchTime": launched, "duration": 1000}
+        return known | {"status": "SUCCESS", "taskMetrics": times}
 
     def answer(url):
-        ended = int((time.time() - began) / 3)
+        ended = int(time.time() - began)
+        rows.extend(map(row, range(len(rows), ended)))
         if url.path.endswith("/allexecutors"):
             return [{"id": "driver", "totalCores": 0}, {"id": "1", "totalCores": 1}]
         if url.path.endswith("/stages"):
             return [{"stageId": 0, "attemptId": 0, "status": "ACTIVE", "numTasks": 500, "numCompleteTasks": ended}]
-        return [
-            {
-                "taskId": number,
-                "index": number,
-                "executorId": "1",
-                "launchTime": stamp(began + 3 * number).replace("+00:00", "GMT"),
-                "duration": 3000,
-                "status": "SUCCESS",
-                "taskMetrics": {"executorRunTime": 3000, "executorCpuTime": 900_000_000},
-            }
-            for number in range(int(parse_qs(url.query)["offset"][0]), ended)
-        ]
+        return rows[int(parse_qs(url.query)["offset"][0]) :]
 
     return answer
 
@@ -70,12 +69,18 @@ def starved_driver():
 def add_node(world, name, use):
     """A one-core node whose pods use this many cores each."""
 
-    def summary(_):
-        def cpu(cores):
-            return {"time": stamp(time.time()), "usageNanoCores": int(cores * 1e9)}
+    began = time.time()
 
-        pods = [{"podRef": {"namespace": "spark", "name": pod}, "cpu": cpu(cores)} for pod, cores in use.items()]
-        return {"node": {"cpu": cpu(sum(use.values()))}, "pods": pods}
+    def summary(url):
+        now, total = time.time(), sum(use.values())
+        if url.path == "/stats/summary":
+            return {"node": {"cpu": {"time": stamp(now), "usageNanoCores": int(total * 1e9)}}}
+        users = {'id="/"': total} | {f'id="/{pod}",namespace="spark",pod="{pod}"': use[pod] for pod in use}
+        lines = [
+            f"container_cpu_usage_seconds_total{{{who}}} {users[who] * (now - began):f} {now * 1e3:.0f}"
+            for who in users
+        ]
+        return "\n".join([*lines, "machine_cpu_cores 1", "machine_memory_bytes 8e+09", ""]).encode()
 
     room = {"cpu": "1", "memory": "8Gi", "pods": "10"}
     status = {

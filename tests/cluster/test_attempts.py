@@ -10,12 +10,12 @@ DIAGNOSIS = "elbowroom.io/diagnosis"
 
 
 def test_the_demo_without_root(world):
+    world.cleanups.append(lambda: world.lab.kubectl("delete", "sparkpolicy", "lab"))
     replay.replay_main_path(world.lab)
     described = world.lab.kubectl("describe", "-n", "spark", "sparkapplication", scenario.LARGE_NAME)
     assert "from 2 earlier runs" in described
     assert "CPUContention: executor 1 ran " in described
     assert "Warning  CPUContention" in described
-    world.lab.kubectl("delete", "sparkpolicy", "lab")
 
 
 def test_a_contended_run_is_diagnosed_and_counted_but_teaches_no_runtime(world, logs):

@@ -1,3 +1,6 @@
+import time
+
+from elbowroom.api.names import DIAGNOSIS
 from lab.processes import wait_for
 from tests.cluster.stand_ins import ContendedRun, serve, starved_driver
 from tests.cluster.world import condition
@@ -15,7 +18,7 @@ def test_observe_only_says_what_it_would_do_until_the_policy_changes(world):
     world.set_policy(mode="Observe")
     run = ContendedRun(world).start()
     reasons_become(world, "CPUContention", "WouldMove")
-    assert "Likely neighbour: pod spark/hog" in world.events()[0][1]
+    wait_for("the neighbour", lambda: "pod spark/hog" in " ".join(world.annotations()[DIAGNOSIS].split()))
     assert not run.is_evicted()
     world.set_policy(mode="Steer")
     move_reaches(world, "Evicted")
@@ -30,7 +33,7 @@ def test_a_move_survives_a_restart_and_is_told_once(world):
     run.add_executor(2, run.calm)
     world.controller.start()
     assert move_reaches(world, "Moved")["moves"][0]["replacementNode"] == run.calm
-    reasons_become(world, "CPUContention", "ExecutorMoved")
+    reasons_become(world, "CPUContention", "ExecutorMoved", "FindingCleared")
 
 
 def test_a_replacement_on_the_same_node_is_a_failed_move(world):
@@ -39,7 +42,7 @@ def test_a_replacement_on_the_same_node_is_a_failed_move(world):
     move_reaches(world, "Evicted")
     run.add_executor(2, run.hot)
     move_reaches(world, "Failed")
-    reasons_become(world, "CPUContention", "MoveFailed")
+    reasons_become(world, "CPUContention", "FindingCleared", "MoveFailed")
 
 
 def test_a_disruption_budget_is_obeyed(world):
@@ -90,4 +93,23 @@ def test_a_driver_that_talks_rubbish_is_said_to_and_is_read_once_it_stops(world)
     ContendedRun(world, lambda url: answers[-1](url)).start()  # noqa: PLW0108 (looks up the last answer each time)
     world.status_when(lambda status: condition(status, "LiveMetrics").get("message", "").endswith("is not Spark's"))
     answers.append(starved_driver())
-    assert world.status_when(lambda status: status["findings"])["findings"][0]["neighbour"] == "spark/hog"
+    world.status_when(lambda status: [one.get("neighbour") for one in status["findings"]] == ["spark/hog"])
+
+
+def test_a_slow_driver_is_said_to_be_and_is_still_read(world):
+    driver = starved_driver()
+    ContendedRun(world, lambda url: time.sleep(0.8) or driver(url)).start()
+    world.status_when(lambda status: condition(status, "LiveMetrics").get("reason") == "DriverSlow")
+    assert world.status_when(lambda status: status["findings"])["summary"]["cause"] == "CPUContention"
+
+
+def test_a_finding_clears_when_the_neighbour_leaves(world):
+    neighbours = ["hog"]
+    ContendedRun(world, starved_driver(lambda: neighbours)).start()
+    status = world.status_when(lambda status: condition(status, "Interference").get("status") == "True")
+    assert status["findings"][0]["state"] == "Ongoing"
+    neighbours.clear()
+    status = world.status_when(lambda status: condition(status, "Interference")["status"] == "False")
+    assert status["findings"][0]["state"] == "Over"
+    wait_for("the Event", lambda: "FindingCleared" in dict(world.events()))
+    assert [reason for reason, _ in world.events()].count("CPUContention") == 1

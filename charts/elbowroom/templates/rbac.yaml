@@ -33,7 +33,7 @@ rules:
   {{- if eq $.Values.controller.kubeletAccess "proxy" }}
   - {apiGroups: [""], resources: [nodes/proxy], verbs: [get]}
   {{- else if ne $.Values.controller.kubeletAccess "off" }}
-  - {apiGroups: [""], resources: [nodes/stats], verbs: [get]}
+  - {apiGroups: [""], resources: [nodes/stats, nodes/metrics], verbs: [get]}
   {{- end }}
   {{- end }}
 ---

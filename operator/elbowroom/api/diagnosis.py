@@ -45,6 +45,12 @@ class MovePhase(StrEnum):
     REFUSED = "Refused"
 
 
+class FindingState(StrEnum):
+    ONGOING = "Ongoing"
+    OVER = "Over"
+    WITHDRAWN = "Withdrawn"
+
+
 class Prediction(Schema):
     message: str
     """For people: the runtime, or why it is not known."""
@@ -78,6 +84,18 @@ class FindingRecord(Schema):
     """The contended node."""
     neighbour: str | None = None
     """The likely neighbour, as namespace/name, where the policy lets it be named."""
+    confidence: float | None = None
+    """The chance that a neighbour slowed those tasks."""
+    slowdown: float | None = None
+    """How many times longer they took."""
+    measured: bool = False
+    """Whether node statistics bore it out."""
+    state: FindingState = FindingState.OVER
+    """Withdrawn means that later evidence did not bear it out."""
+    onsets: int = 1
+    """How many times it has begun."""
+    clearings: int = 0
+    """How many times it has stopped while the application ran on."""
 
 
 class Move(Schema):
@@ -149,8 +167,12 @@ class DiagnosisStatus(Schema):
     moves: list[Move] = Field(default_factory=list, max_length=MOST_MOVES)
     """Evictions, each recorded before it was made."""
     conditions: list[Condition] = Field(default_factory=list)
-    """LiveMetrics, NodeStatistics and EventLog say what evidence there was. Move says why the last move was or was
-    not made."""
+    """LiveMetrics, NodeStatistics and EventLog say what evidence there was. Interference says whether a neighbour is
+    slowing the run, or did. Move says why the last move was or was not made."""
+
+    @property
+    def standing_findings(self) -> list[FindingRecord]:
+        return [finding for finding in self.findings if finding.state is not FindingState.WITHDRAWN]
 
 
 class SparkDiagnosis(Resource):

@@ -23,7 +23,7 @@ from elbowroom.api.profile import SparkProfile
 from elbowroom.backfill.choices import Destination, Facts, Sighting, destination_of
 from elbowroom.diagnose.causes import find_slowed
 from elbowroom.diagnose.explain import explain
-from elbowroom.diagnose.findings import Reason
+from elbowroom.diagnose.findings import is_disturbed
 from elbowroom.errors import InputError
 from elbowroom.kube import store
 from elbowroom.kube.cache import list_once, view_of
@@ -32,6 +32,7 @@ from elbowroom.logs.locate import LogEntry
 from elbowroom.logs.read import read_head, read_run
 from elbowroom.predict.history import JobHistory, is_counted, remember
 from elbowroom.spark.records import Run
+from elbowroom.trained import load_detector
 
 
 class Result(StrEnum):
@@ -128,4 +129,4 @@ class _Filler:
 
 def _read(location: str, allowed: list[str] | None) -> tuple[Run, bool]:
     run = read_run(location, allowed)
-    return run, any(finding.reason is Reason.CPU_CONTENTION for finding in explain(run, find_slowed(run, {})))
+    return run, is_disturbed(explain(run, find_slowed(run, load_detector(), {}, {})).findings, run.seconds)

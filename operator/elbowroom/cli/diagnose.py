@@ -7,9 +7,7 @@ import msgspec
 import typer
 
 from elbowroom.cli.output import Format, OutputOption, print_json
-from elbowroom.diagnose.causes import find_slowed
-from elbowroom.diagnose.explain import explain
-from elbowroom.diagnose.findings import Finding
+from elbowroom.diagnose.findings import Diagnosis, is_disturbed
 from elbowroom.spark.records import Run
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration
@@ -17,15 +15,30 @@ from elbowroom.units import format_duration
 
 def diagnose(
     log: Annotated[str, typer.Argument(metavar="LOG", help="An event log: a file, a rolled folder, a zip or a URL.")],
+    earlier: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LOG", help="An earlier run of the same job, to compare with. May be repeated."),
+    ] = None,
     output: OutputOption = Format.TEXT,
 ) -> None:
     """Say what slowed a run, from its event log."""
+    from elbowroom.diagnose.causes import find_slowed
+    from elbowroom.diagnose.explain import explain
+    from elbowroom.diagnose.habits import Habits, with_run
     from elbowroom.logs.read import read_run
+    from elbowroom.trained import load_detector
 
+    def diagnosis_of(run: Run, habits: Habits) -> Diagnosis:
+        return explain(run, find_slowed(run, load_detector(), {}, habits))
+
+    habits: Habits = {}
+    for run in map(read_run, earlier or []):
+        if not (run.failed or is_disturbed(diagnosis_of(run, {}).findings, run.seconds)):
+            habits = with_run(habits, run)
     run = read_run(log)
-    findings = explain(run, find_slowed(run, {}))
+    diagnosis = diagnosis_of(run, habits)
     if output is Format.TEXT:
-        print(_for_people(run, findings))
+        print(_for_people(run, diagnosis))
         return
     application = {
         "id": run.id,
@@ -36,20 +49,20 @@ def diagnose(
         "failed": run.failed,
         "partialReason": run.partial_reason,
     }
-    print_json({"application": application, "findings": msgspec.to_builtins(findings)})
+    print_json({"application": application, **msgspec.to_builtins(diagnosis)})
 
 
-def _for_people(run: Run, findings: list[Finding]) -> str:
+def _for_people(run: Run, diagnosis: Diagnosis) -> str:
     size = f"{format_duration(run.seconds)}, {counted(len(run.tasks), 'task')}"
     paragraphs = [f"{printable(run.name, 100)} ({printable(run.id, 100)}): {size}"]
     if run.partial_reason:
         paragraphs.append(f"This is a partial result: {run.partial_reason}.")
     if run.failed:
         paragraphs.append(f"The run failed: {run.failure or 'the log does not say why'}")
-    for finding in findings:
+    for finding in diagnosis.findings:
         paragraphs.append(f"{finding.reason}: {finding.message} {finding.advice}")
-    if run.tasks and all(task.cpu_seconds is None for task in run.tasks):
-        paragraphs.append("CPU contention is not known: this log has no CPU times, which Spark records from 2.1.")
-    elif not findings:
+    if diagnosis.inconclusive:
+        paragraphs.append(f"Cannot tell whether neighbours slowed it: {diagnosis.inconclusive}.")
+    elif not diagnosis.findings:
         paragraphs.append("No findings.")
     return "\n\n".join(textwrap.fill(printable(text), 100, subsequent_indent="  ") for text in paragraphs)

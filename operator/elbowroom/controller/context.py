@@ -8,9 +8,11 @@ from elbowroom.api import names
 from elbowroom.api.diagnosis import DiagnosisDigest
 from elbowroom.controller.log_reader import LogReader
 from elbowroom.controller.nodes import NodeWatcher
+from elbowroom.controller.usage import UsageWatcher
 from elbowroom.kube.kubelets import Kubelets
 from elbowroom.kube.pods import PodCache
 from elbowroom.kube.state import ClusterState
+from elbowroom.trained import load_detector
 
 
 class Context:
@@ -30,4 +32,6 @@ class Context:
         self.pods = state.keep(PodCache(state.cluster))
         self.diagnoses = state.cache(names.SPARK_DIAGNOSIS, DiagnosisDigest.model_validate_json)
         self.nodes = NodeWatcher(state, self.pods, kubelets)
+        self.usage = UsageWatcher(state, kubelets, poll_seconds)
+        self.detector = load_detector()
         self.logs = LogReader()

@@ -11,10 +11,12 @@ from elbowroom.controller import record
 from elbowroom.controller.context import Context
 from elbowroom.controller.log_reader import TooSlowError
 from elbowroom.controller.metrics import score_prediction
-from elbowroom.diagnose.causes import find_slowed
-from elbowroom.diagnose.explain import explain
-from elbowroom.diagnose.findings import Reason
+from elbowroom.diagnose.causes import Slowed, find_slowed
+from elbowroom.diagnose.explain import explain, subject_of
+from elbowroom.diagnose.findings import is_disturbed
+from elbowroom.diagnose.habits import Habits
 from elbowroom.diagnose.surroundings import Surroundings
+from elbowroom.diagnose.usage import KEPT_SECONDS
 from elbowroom.errors import InputError
 from elbowroom.kube.store import update_profile
 from elbowroom.logs.allowed import is_allowed
@@ -24,6 +26,13 @@ from elbowroom.spark.records import Run
 # Object stores show a log only once it is closed, and a deleted driver takes its grace period to close it.
 LOG_RETRY_POLLS = (1, 2, 4, 8)
 _TOO_SLOW = "TooSlow"
+
+
+class Known(msgspec.Struct, frozen=True):
+    """What the event log does not say."""
+
+    surroundings: Mapping[str, Surroundings]
+    habits: Habits
 
 
 class _NoLogError(Exception):
@@ -37,7 +46,7 @@ async def conclude(
     diagnosis: SparkDiagnosis,
     outcome: Phase | None,
     policy: PolicySpec,
-    surroundings: Mapping[str, Surroundings],
+    known: Known,
     now: float,
 ) -> DiagnosisStatus:
     """`outcome` is None where nobody saw the attempt end: the log then says. Safe to repeat."""
@@ -46,26 +55,43 @@ async def conclude(
         run = await _read_log(context, diagnosis, policy)
     except _NoLogError as error:
         status = record.noting(status, record.EVENT_LOG, False, error.reason, str(error), now)
+        if status.standing_findings:
+            status = record.noting_interference(status, None, now, final=True)
         return record.changed(status, phase=outcome or Phase.STOPPED)
     phase = outcome or (Phase.FAILED if run.failed else Phase.COMPLETED if run.complete else Phase.STOPPED)
-    slowed = await asyncio.to_thread(find_slowed, run, surroundings)
-    if status.findings:  # Without their nodes, which a restart forgets, the same spells would be told twice.
-        slowed = [one for one in slowed if one.around]
-    findings = explain(run, slowed, name_other_namespaces=policy.diagnoses.name_other_namespaces)
-    status = record.changed(record.with_findings(status, findings, final=True), phase=phase)
+    slowed = await asyncio.to_thread(find_slowed, run, context.detector, known.surroundings, known.habits)
+    slowed = [one for one in slowed if _adds_something(one, status, now)]
+    found = explain(run, slowed, name_other_namespaces=policy.diagnoses.name_other_namespaces)
+    status = record.changed(record.with_findings(status, found.findings, final=True), phase=phase)
+    status = record.noting_interference(status, found.inconclusive, now, final=True)
     if run.complete:
         status = record.changed(status, actual_seconds=round(run.seconds, 3))
+    # The status holds only the costliest findings, and the log may lack what node statistics showed.
+    contended = is_disturbed(found.findings, run.seconds) or is_disturbed(status.standing_findings, run.seconds)
+    disturbed = contended or any(move.phase is not MovePhase.REFUSED for move in status.moves)
     try:
-        await _learn(context, diagnosis, status, msgspec.structs.replace(run, failed=phase is not Phase.COMPLETED), now)
+        run = msgspec.structs.replace(run, failed=phase is not Phase.COMPLETED)
+        await _learn(context, diagnosis, status, run, disturbed, now)
     except InputError as error:
         return record.noting(status, record.EVENT_LOG, True, "NotLearned", str(error), now)
     message = f"the event log was read{f', but {run.partial_reason}' if run.partial_reason else ''}"
     return record.noting(status, record.EVENT_LOG, True, "Read", message, now)
 
 
-async def _learn(context: Context, diagnosis: SparkDiagnosis, status: DiagnosisStatus, run: Run, now: float) -> None:
-    contended = any(finding.reason == Reason.CPU_CONTENTION for finding in status.findings)
-    disturbed = contended or any(move.phase is not MovePhase.REFUSED for move in status.moves)
+def _adds_something(slowed: Slowed, status: DiagnosisStatus, now: float) -> bool:
+    if not slowed.around:  # A restart forgets the nodes, and the same spells would be told twice.
+        return all(one.reason != slowed.reason for one in status.findings)
+    if slowed.is_measured or slowed.ended > now - KEPT_SECONDS:
+        return True
+    # It was judged at the time with node statistics, which are gone now.
+    held = {condition.type for condition in status.conditions if condition.status == "True"}
+    was_found = any((one.reason, one.node) == subject_of(slowed) for one in status.standing_findings)
+    return was_found or not held >= {record.LIVE_METRICS, record.NODE_STATISTICS}
+
+
+async def _learn(
+    context: Context, diagnosis: SparkDiagnosis, status: DiagnosisStatus, run: Run, disturbed: bool, now: float
+) -> None:
     namespace = diagnosis.metadata.namespace or ""
     predicted = status.prediction.estimate if status.prediction else None
 

@@ -9,19 +9,25 @@ import contextlib
 import logging
 import time
 
+from elbowroom.api import names
 from elbowroom.api.application import Application, State
 from elbowroom.api.diagnosis import DiagnosisStatus, Move, MovePhase, Phase, SparkDiagnosis
 from elbowroom.api.policy import NO_POLICY, SparkPolicy
+from elbowroom.api.profile import SparkProfile
 from elbowroom.api.resource import moment
 from elbowroom.controller import record
 from elbowroom.controller.announcer import Announcer
 from elbowroom.controller.context import Context
-from elbowroom.controller.ending import conclude
+from elbowroom.controller.course import Course
+from elbowroom.controller.ending import Known, conclude
 from elbowroom.controller.live import LiveAttempt
 from elbowroom.controller.opening import open_diagnosis
 from elbowroom.diagnose.causes import Slowed, find_slowed
-from elbowroom.diagnose.explain import explain
+from elbowroom.diagnose.explain import explain, subject_of, worth_telling
 from elbowroom.diagnose.findings import Reason
+from elbowroom.diagnose.habits import Habits
+from elbowroom.diagnose.long_tasks import with_long_tasks
+from elbowroom.diagnose.usage import KEPT_SECONDS
 from elbowroom.kube import store
 from elbowroom.kube.client import TROUBLE, ApiError
 from elbowroom.kube.evictor import evict
@@ -44,6 +50,8 @@ class Follower:
         self._namespace = namespace
         self._name = name
         self._live = LiveAttempt(context)
+        self._course = Course(context.poll_seconds)
+        self._habits: Habits | None = None
         self._application: Application | None = None  # As last seen during this attempt.
         self._is_current = False  # The application still exists, and is still on this attempt.
         self._outcome: Phase | None = None
@@ -113,22 +121,38 @@ class Follower:
         self, application: Application, policy: SparkPolicy, status: DiagnosisStatus, now: float
     ) -> DiagnosisStatus:
         status = await self._live.poll(application, status, now)
-        run = self._live.driver.run_so_far()
-        slowed = find_slowed(run, self._live.surroundings())
-        findings = explain(run, slowed, name_other_namespaces=policy.spec.diagnoses.name_other_namespaces)
-        status = record.with_findings(status, findings, final=False)
         status = record.changed(status, moves=[follow_up(move, self._live.executors, now) for move in status.moves])
-        return await self._consider_moves(application, policy, status, slowed if findings else [], now)
+        driver, surroundings = self._live.driver, self._live.surroundings()
+        run = driver.run_so_far(now - KEPT_SECONDS)
+        evidence_since = max(min((task.launched for task in run.tasks), default=now), now - KEPT_SECONDS)
+        run = with_long_tasks(run, driver.running_tasks, surroundings, driver.last_read)
+        slowed = await asyncio.to_thread(find_slowed, run, self._context.detector, surroundings, await self._usual())
+        self._live.look_closer(slow_now := [one for one in slowed if self._live.is_still_slow(one, now)])
+        going_on = set(map(subject_of, worth_telling(run, slow_now)))
+        found = explain(run, slowed, name_other_namespaces=policy.spec.diagnoses.name_other_namespaces)
+        status = record.with_findings(status, found.findings, final=False, going_on=going_on)
+        status = self._course.follow(status, slowed, going_on, evidence_since, now)
+        if run.tasks or status.findings:
+            status = record.noting_interference(status, explain(run, slow_now).inconclusive, now, final=False)
+        return await self._consider_moves(application, policy, status, worth_telling(run, slowed), now)
+
+    async def _usual(self) -> Habits:
+        if self._habits is None:
+            assert self._diagnosis
+            name = names.profile_name(self._diagnosis.spec.job)
+            profile = await store.load(self._context.cluster, SparkProfile, self._namespace, name)
+            self._habits = profile.status.habits if profile else {}
+        return self._habits
 
     async def _consider_moves(
         self, application: Application, policy: SparkPolicy, status: DiagnosisStatus, slowed: list[Slowed], now: float
     ) -> DiagnosisStatus:
-        contended = (one for one in slowed if one.reason is Reason.CPU_CONTENTION and one.spell.ongoing)
+        contended = (one for one in slowed if one.reason is Reason.CPU_CONTENTION and one.is_open)
         situations = (self._live.situation(one, application, policy.spec, status, now) for one in contended)
         verdicts = [(decide_move(situation), situation) for situation in situations if situation]
         if not verdicts:
             return status
-        verdict, situation = max(verdicts, key=lambda pair: (pair[0].move, pair[1].slowed.spell.slowdown))
+        verdict, situation = max(verdicts, key=lambda pair: (pair[0].move, pair[1].slowed.slowdown))
         if verdict.reason != "MoveUnderWay":
             status = record.noting(status, record.MOVE, verdict.move, verdict.reason, verdict.message, now)
         return await self._move(situation, verdict.message, status) if verdict.move else status
@@ -138,7 +162,7 @@ class Follower:
         move = Move(
             phase=MovePhase.REQUESTED,
             time=moment(situation.now),
-            executor=situation.slowed.spell.executor,
+            executor=situation.slowed.executor,
             node=situation.node.metadata.name,
             newest_executor=max(self._live.executors),
             message=why,
@@ -151,8 +175,9 @@ class Follower:
 
     async def _end(self, diagnosis: SparkDiagnosis, policy: SparkPolicy, now: float) -> bool:
         """False if the application is still to be told."""
-        status = await conclude(self._context, diagnosis, self._outcome, policy.spec, self._live.surroundings(), now)
-        status = record.changed(status, ended=moment(now))
+        known = Known(self._live.surroundings(), await self._usual())
+        status = await conclude(self._context, diagnosis, self._outcome, policy.spec, known, now)
+        status = record.changed(record.at_the_end(status), ended=moment(now))
         self._announcer.start_over()
         is_announced = await self._announce(diagnosis.model_copy(update={"status": status}), now)
         await self._save(status)

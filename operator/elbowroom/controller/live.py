@@ -1,5 +1,8 @@
 """Gathers the evidence on one running attempt: its pods, its driver's task metrics, and its nodes' statistics."""
 
+import time
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
 from elbowroom.api import kubeflow, names
@@ -9,15 +12,13 @@ from elbowroom.api.objects import Pod
 from elbowroom.api.policy import PolicySpec
 from elbowroom.controller import record
 from elbowroom.controller.context import Context
+from elbowroom.controller.pacing import Pacing
 from elbowroom.diagnose.causes import Slowed
 from elbowroom.diagnose.surroundings import Surroundings
 from elbowroom.kube.driver import DriverReader, driver_url
 from elbowroom.kube.fetch import UnavailableError
 from elbowroom.place.fit import rooms
-from elbowroom.place.moves import Situation
-
-# A driver's UI is not up when its pod starts, and is gone before its pod ends.
-PATIENCE_POLLS = 12
+from elbowroom.place.moves import FRESH_SECONDS, Situation
 
 
 class LiveAttempt:
@@ -26,31 +27,35 @@ class LiveAttempt:
         self.executors: dict[int, Pod] = {}
         self._context = context
         self._placed: dict[str, Surroundings] = {}  # Outlives the pods, for the event log at the end.
-        self._failures = 0
+        self._pacing = Pacing(context.poll_seconds)
 
     async def poll(self, application: Application, status: DiagnosisStatus, now: float) -> DiagnosisStatus:
         """Gives the status with its conditions on the evidence brought up to date."""
         driver = self._context.pods.get(application.driver_pod, application.namespace)
-        try:
-            if not driver or driver.metadata.labels.get(kubeflow.SUBMISSION_LABEL) != application.submission:
-                raise UnavailableError("its pod was not found")
+        if driver and driver.metadata.labels.get(kubeflow.SUBMISSION_LABEL) != application.submission:
+            driver = None
+        if driver:
             self._find_executors(driver)
-            await self.driver.poll(driver_url(driver, application.ui_port, application.spark_id))
-        except UnavailableError as error:
-            self._failures += 1
-            if self._failures >= PATIENCE_POLLS or application.ui_port is None:
-                message = f"no task metrics from the driver: {error}"
-                status = record.noting(status, record.LIVE_METRICS, False, "DriverUnavailable", message, now)
-        else:
-            self._failures = 0
-            status = record.noting(
-                status, record.LIVE_METRICS, True, "Read", "the driver's task metrics were read", now
-            )
+        for node in self._nodes():
+            self._context.usage.want(node)
+        if now >= self._pacing.next_call:
+            status = await self._call(driver, application, status, now)
         return self._noting_node_statistics(status, now)
+
+    def look_closer(self, slowed: Iterable[Slowed]) -> None:
+        for one in slowed:
+            if one.around:
+                self._context.usage.want(one.around.node, urgently=True)
+
+    def is_still_slow(self, slowed: Slowed, now: float) -> bool:
+        pod = self.executors.get(_number(slowed.executor))
+        is_busy = any(task.executor == slowed.executor for task in self.driver.running_tasks)
+        is_recent = is_busy or now - slowed.ended < FRESH_SECONDS
+        return slowed.is_open and is_recent and pod is not None and not pod.metadata.deletion_timestamp
 
     def surroundings(self) -> dict[str, Surroundings]:
         return {
-            executor: replace(around, readings=self._context.nodes.readings(around.node))
+            executor: replace(around, usage=self._context.usage.by_node.get(around.node))
             for executor, around in self._placed.items()
         }
 
@@ -58,7 +63,7 @@ class LiveAttempt:
         self, slowed: Slowed, application: Application, policy: PolicySpec, status: DiagnosisStatus, now: float
     ) -> Situation | None:
         """None if the executor has left already."""
-        pod = self.executors.get(_number(slowed.spell.executor))
+        pod = self.executors.get(_number(slowed.executor))
         node = self._context.state.nodes.get(pod.spec.node_name) if pod else None
         run = self.driver.run_so_far()
         alive = [executor for executor in run.executors if executor.removed is None]
@@ -80,6 +85,25 @@ class LiveAttempt:
             migrates_shuffle=application.migrates_shuffle,
         )
 
+    async def _call(
+        self, driver: Pod | None, application: Application, status: DiagnosisStatus, now: float
+    ) -> DiagnosisStatus:
+        try:
+            if not driver:
+                raise UnavailableError("its pod was not found")
+            await self.driver.poll(driver_url(driver, application.ui_port, application.spark_id))
+        except UnavailableError as error:
+            self._pacing.note(now, time.time(), failed=True)
+            if self._pacing.is_failing or application.ui_port is None:
+                message = f"no task metrics from the driver: {error}"
+                return record.noting(status, record.LIVE_METRICS, False, "DriverUnavailable", message, now)
+            return status
+        self._pacing.note(now, time.time(), failed=False)
+        if self._pacing.is_slow:
+            message = "the driver answers slowly, so its task metrics are read less often"
+            return record.noting(status, record.LIVE_METRICS, True, "DriverSlow", message, now)
+        return record.noting(status, record.LIVE_METRICS, True, "Read", "the driver's task metrics were read", now)
+
     def _find_executors(self, driver: Pod) -> None:
         """By their owner, since any pod can carry Spark's labels."""
         self.executors = {}
@@ -93,17 +117,21 @@ class LiveAttempt:
                         namespace=metadata.namespace,
                         pod=metadata.name,
                         node=pod.spec.node_name,
+                        driver=driver.metadata.name,
                         cpu_limit=pod.cpu_limit,
                     )
 
     def _noting_node_statistics(self, status: DiagnosisStatus, now: float) -> DiagnosisStatus:
-        nodes = sorted({pod.spec.node_name for pod in self.executors.values()} - {""})
-        troubles = self._context.nodes.troubles
+        nodes, troubles = self._nodes(), self._context.usage.troubles
         if silent := next((node for node in nodes if node in troubles), None):
             message = f"no statistics from the kubelet on {silent}: {troubles[silent]}"
             return record.noting(status, record.NODE_STATISTICS, False, "KubeletUnavailable", message, now)
         message = "the statistics of the executors' nodes were read"
-        return record.noting(status, record.NODE_STATISTICS, True, "Read", message, now) if nodes else status
+        is_read = any(node in self._context.usage.by_node for node in nodes)
+        return record.noting(status, record.NODE_STATISTICS, True, "Read", message, now) if is_read else status
+
+    def _nodes(self) -> list[str]:
+        return sorted({pod.spec.node_name for pod in self.executors.values()} - {""})
 
 
 def _number(executor: str) -> int:

@@ -48,7 +48,10 @@ async def _operate(context: Context) -> None:
     await context.state.wait_until_synced()
     attempts = Attempts(context)
     await asyncio.gather(
-        _run_kopf(context, attempts), context.nodes.run(context.poll_seconds), _keep_house(context, attempts)
+        _run_kopf(context, attempts),
+        context.nodes.run(context.poll_seconds),
+        context.usage.run(),
+        _keep_house(context, attempts),
     )
 
 

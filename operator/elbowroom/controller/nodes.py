@@ -4,7 +4,6 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import msgspec
@@ -13,15 +12,13 @@ from elbowroom.api import names
 from elbowroom.api.load import HEARTBEAT_SECONDS, LOAD_KEY, ClusterLoad, NodeLoad
 from elbowroom.api.objects import Node, Pod
 from elbowroom.api.resource import moment
-from elbowroom.diagnose.surroundings import NodeReading
 from elbowroom.kube.cache import Cache
 from elbowroom.kube.client import TROUBLE, path_of
 from elbowroom.kube.fetch import UnavailableError
 from elbowroom.kube.kubelets import Kubelets
 from elbowroom.kube.state import ClusterState
-from elbowroom.place.pressure import is_short_of_cpu, node_loads
+from elbowroom.place.pressure import READINGS_TO_FLIP, NodeReading, is_short_of_cpu, node_loads
 
-KEPT_READINGS = 120
 AT_ONCE = 50
 
 logger = logging.getLogger(__name__)
@@ -30,16 +27,13 @@ logger = logging.getLogger(__name__)
 class NodeWatcher:
     def __init__(self, state: ClusterState, pods: Cache[Pod], kubelets: Kubelets) -> None:
         self.loads: dict[str, NodeLoad] = {}
-        self.troubles: dict[str, str] = {}  # By node: why its kubelet gave no statistics.
+        self._troubles: dict[str, str] = {}  # By node: why its kubelet gave no statistics.
         self._state = state
         self._pods = pods
         self._kubelets = kubelets
         self._readings: dict[str, deque[NodeReading]] = {}
         self._turns = asyncio.Semaphore(AT_ONCE)
         self._last_heartbeat = 0.0
-
-    def readings(self, node: str) -> Sequence[NodeReading]:
-        return tuple(self._readings.get(node, ()))
 
     async def run(self, interval: float) -> None:
         while True:
@@ -51,8 +45,8 @@ class NodeWatcher:
 
     async def _survey(self) -> None:
         nodes = {node.metadata.name: node for node in self._state.nodes.values()}
-        self._readings = {name: self._readings.get(name, deque(maxlen=KEPT_READINGS)) for name in nodes}
-        self.troubles = {name: why for name, why in self.troubles.items() if name in nodes}
+        self._readings = {name: self._readings.get(name, deque(maxlen=READINGS_TO_FLIP)) for name in nodes}
+        self._troubles = {name: why for name, why in self._troubles.items() if name in nodes}
         short = dict(zip(nodes, await asyncio.gather(*map(self._survey_node, nodes.values())), strict=True))
         self.loads = node_loads(nodes.values(), self._pods.values(), short)
         await self._publish(time.time())
@@ -76,12 +70,12 @@ class NodeWatcher:
         try:
             reading = await self._kubelets.read(node)
         except UnavailableError as error:
-            if self.troubles.get(name) != str(error):
+            if self._troubles.get(name) != str(error):
                 logger.warning("no statistics from the kubelet on %s: %s", name, error)
-            self.troubles[name] = str(error)
+            self._troubles[name] = str(error)
             return
-        self.troubles.pop(name, None)
-        if not self._readings[name] or self._readings[name][-1] != reading:
+        self._troubles.pop(name, None)
+        if not self._readings[name] or self._readings[name][-1].time != reading.time:
             self._readings[name].append(reading)
 
     async def _publish(self, now: float) -> None:

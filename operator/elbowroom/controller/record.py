@@ -1,53 +1,96 @@
 """Pure changes to a diagnosis's status."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from elbowroom.api.diagnosis import MOST_FINDINGS, MOST_LISTED, DiagnosisStatus, FindingRecord, Summary
+from elbowroom.api.diagnosis import MOST_FINDINGS, MOST_LISTED, DiagnosisStatus, FindingRecord, FindingState, Summary
 from elbowroom.api.resource import with_condition
-from elbowroom.diagnose.findings import Finding
+from elbowroom.diagnose.explain import Subject
+from elbowroom.diagnose.findings import INTERFERENCE, Finding
 from elbowroom.text import printable
 from elbowroom.units import format_duration
 
 LIVE_METRICS = "LiveMetrics"
 NODE_STATISTICS = "NodeStatistics"
 EVENT_LOG = "EventLog"
+INTERFERED = "Interference"
 MOVE = "Move"
 
-_LONGEST_FINDING = 600
+_LONGEST_FINDING = 500
 _WORTH_A_WRITE = 1.25
+_DOUBT_SECONDS = 60
 
 
 def changed(status: DiagnosisStatus, **fields: object) -> DiagnosisStatus:
     status = status.model_copy(update=fields)
     estimate = status.prediction.estimate if status.prediction else None
-    lost = sum(finding.lost_seconds for finding in status.findings)
+    findings = status.standing_findings
     summary = Summary(
         predicted=format_duration(estimate.seconds) if estimate else None,
         actual=None if status.actual_seconds is None else format_duration(status.actual_seconds),
-        cause=status.findings[0].reason if status.findings else None,
-        lost=format_duration(lost) if status.findings else None,
+        cause=findings[0].reason if findings else None,
+        lost=format_duration(sum(finding.lost_seconds for finding in findings)) if findings else None,
     )
     return status.model_copy(update={"summary": summary})
 
 
-def noting(status: DiagnosisStatus, type_: str, holds: bool, reason: str, message: str, now: float) -> DiagnosisStatus:
+def noting(
+    status: DiagnosisStatus, type_: str, holds: bool | None, reason: str, message: str, now: float
+) -> DiagnosisStatus:
     return changed(status, conditions=with_condition(status.conditions, type_, holds, reason, message, now))
 
 
-def with_findings(status: DiagnosisStatus, findings: Sequence[Finding], *, final: bool) -> DiagnosisStatus:
+def with_findings(
+    status: DiagnosisStatus, findings: Sequence[Finding], *, final: bool, going_on: Collection[Subject] = ()
+) -> DiagnosisStatus:
     """Evidence ages out of memory, so a finding stays until a better one about the same thing replaces it."""
     known = {(record.reason, record.node): record for record in status.findings}
     for finding in findings:
-        old = known.get((finding.reason, finding.node))
-        if old is None or _is_better(finding, old, final):
-            known[finding.reason, finding.node] = _record(finding)
-    return changed(status, findings=sorted(known.values(), key=lambda record: -record.lost_seconds)[:MOST_FINDINGS])
+        subject, new = (finding.reason, finding.node), _record(finding)
+        old = known.get(subject)
+        begins_again = old and old.clearings == old.onsets and (subject in going_on or _is_withdrawn(old))
+        known[subject] = _merged(old, new, replaces=final, begins_again=bool(begins_again)) if old else new
+
+    def is_over(one: FindingRecord) -> bool:
+        return final or not (one.state is FindingState.ONGOING or (one.reason, one.node) in going_on)
+
+    kept = sorted(known.values(), key=lambda one: (_is_withdrawn(one), is_over(one), -one.lost_seconds))[:MOST_FINDINGS]
+    return changed(status, findings=sorted(kept, key=lambda one: (_is_withdrawn(one), -one.lost_seconds)))
 
 
-def _is_better(new: Finding, old: FindingRecord, final: bool) -> bool:
-    if bool(new.neighbour) != bool(old.neighbour):
-        return bool(new.neighbour)
-    return final or new.lost_seconds > old.lost_seconds * _WORTH_A_WRITE
+def at_the_end(status: DiagnosisStatus) -> DiagnosisStatus:
+    over = {"state": FindingState.OVER}
+    findings = [one.model_copy(update=over) if one.state is FindingState.ONGOING else one for one in status.findings]
+    return changed(status, findings=findings)
+
+
+def noting_interference(status: DiagnosisStatus, doubt: str | None, now: float, *, final: bool) -> DiagnosisStatus:
+    standing = (one for one in status.standing_findings if final or one.state is FindingState.ONGOING)
+    if finding := next((one for one in standing if one.reason in INTERFERENCE), None):
+        return noting(status, INTERFERED, True, finding.reason, "see the findings", now)
+    # Doubt comes and goes, and its figures change with each task. Neither is worth a write each time.
+    said = next((one for one in status.conditions if (one.type, one.status) == (INTERFERED, "Unknown")), None)
+    if said and not final and (doubt or now - said.last_transition_time.timestamp() < _DOUBT_SECONDS):
+        return status
+    if doubt:
+        return noting(status, INTERFERED, None, "CannotTell", doubt, now)
+    return noting(status, INTERFERED, False, "NoSign", "there is no sign of a neighbour slowing the executors", now)
+
+
+def _is_withdrawn(finding: FindingRecord) -> bool:
+    return finding.state is FindingState.WITHDRAWN
+
+
+def _merged(old: FindingRecord, new: FindingRecord, *, replaces: bool, begins_again: bool) -> FindingRecord:
+    """A message's first sentence tells the loss, and the rest the cause. Each comes from the better evidence."""
+    if begins_again:
+        return new.model_copy(update={"onsets": old.onsets + 1, "clearings": old.clearings})
+    loss = new if replaces or new.lost_seconds > old.lost_seconds * _WORTH_A_WRITE else old
+    old_cause, new_cause = (one.message.partition(". ")[2] for one in (old, new))
+    blames_another = new.measured and old_cause.partition(" (")[0] != new_cause.partition(" (")[0]
+    cause = new if blames_another or (loss is new and new.measured >= old.measured) else old
+    message = ". ".join(filter(None, [loss.message.partition(". ")[0], new_cause if cause is new else old_cause]))
+    told = {"message": printable(message, _LONGEST_FINDING), "neighbour": cause.neighbour, "measured": cause.measured}
+    return loss.model_copy(update=told | {"state": old.state, "onsets": old.onsets, "clearings": old.clearings})
 
 
 def _record(finding: Finding) -> FindingRecord:
@@ -60,4 +103,7 @@ def _record(finding: Finding) -> FindingRecord:
         stages=finding.stages[:MOST_LISTED],
         node=finding.node,
         neighbour=finding.neighbour,
+        confidence=finding.confidence,
+        slowdown=finding.slowdown,
+        measured=finding.measured,
     )

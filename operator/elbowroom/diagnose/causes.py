@@ -1,81 +1,196 @@
-"""Decides what caused each spell of low CPU share: a neighbour, the pod's own limit, or nothing that we can name."""
+"""Finds the spells in which each executor was slowed, and by what: a neighbour, its own limit, or we cannot tell."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
+import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
 
-from elbowroom.diagnose.findings import Reason
-from elbowroom.diagnose.starvation import HEALTHY_SHARE, SLOW_FACTOR, Spell, find_spells
-from elbowroom.diagnose.surroundings import Crowding, Surroundings, crowding
-from elbowroom.spark.records import Run, Stage
+from elbowroom.diagnose.detector import SLOWED_SHARE, Detector, odds_of_causes
+from elbowroom.diagnose.findings import INTERFERENCE, Reason
+from elbowroom.diagnose.habits import Habits
+from elbowroom.diagnose.neighbours import Neighbour, likely_neighbour
+from elbowroom.diagnose.node_features import node_features
+from elbowroom.diagnose.spells import Spell, find_spells
+from elbowroom.diagnose.surroundings import Surroundings
+from elbowroom.diagnose.task_features import WARM_EXECUTOR_SECONDS, Features, as_slices, task_features
+from elbowroom.diagnose.windows import OVERLAP_SECONDS, Mask, Vector, Windows, group_quantile, group_sum, windows_of
+from elbowroom.spark.records import Run
 from elbowroom.spark.settings import cpu_limit
 
-# Below this, tasks are mostly waiting for something else: even a very crowded node leaves them more.
-_LEAST_STARVED_SHARE = 0.12
-_OTHER_PROCESS = re.compile(r"python|pandas|arrow|pipe|^rrdd|inr\b|script|gpu", re.IGNORECASE)
-_OTHER_SYSTEM = re.compile(r"scan|jdbc|datasource|kafka|write|save|insert|foreach|mappartitions$", re.IGNORECASE)
-_OWN_RDDS = re.compile(r"(MapPartitions|ParallelCollection|Shuffled(Row)?|CoGrouped|ZippedPartitions|Union)RDD\d?")
+ALARM_CHANCE = 0.5
+DOUBT_CHANCE = 0.25
+HEALTHY_SHARE = 0.9  # What JVM work gets on a quiet node, beside its own compiler and collector threads.
+LEAST_SLOWDOWN = 1.2
+_LEAST_CAUSE_SHARE = 0.5
+_LEAST_HEALTHY_SECONDS = 1.0
+_NEAREST = 5
+_MEASURED_WAIT = 0.15  # Of a task's time, for shuffle blocks.
 
 
-class Slowed(Struct, frozen=True):
-    """A spell whose cause is known."""
+class Slowed(Struct, frozen=True, kw_only=True):
+    """One spell of one executor."""
 
-    spell: Spell
-    reason: Reason
+    executor: str
+    reason: Reason | None  # None where the evidence cannot tell.
+    stages: list[int]
+    began: float
+    ended: float
+    confidence: float
+    slots: float
+    task_seconds: float
+    lost_task_seconds: float
+    share: float  # Of its tasks' time that they were on a CPU.
+    is_open: bool
+    is_latest: bool  # The executor's latest tasks are part of it.
+    is_measured: bool = False  # Node statistics bear it out.
     around: Surroundings | None = None
-    crowding: Crowding | None = None
+    neighbour: Neighbour | None = None
     cpu_limit: float | None = None
 
+    @property
+    def slowdown(self) -> float:
+        return self.task_seconds / (self.task_seconds - self.lost_task_seconds)
 
-def find_slowed(run: Run, surroundings: Mapping[str, Surroundings]) -> list[Slowed]:
-    """`surroundings` is by executor id, and empty for an event log alone."""
-    stages = {stage.id: stage for stage in run.stages}
-    cores = {executor.id: executor.cores for executor in run.executors}
-    limit = cpu_limit(run.settings)
-    judged = (
-        _judge(spell, stages.get(spell.stage), cores.get(spell.executor, 1), limit, surroundings.get(spell.executor))
-        for spell in find_spells(run.tasks)
+
+class Evidence(Struct, frozen=True):
+    windows: Windows
+    features: Features
+    limit: Vector  # The pod's CPU limit for each of its cores, or infinity.
+
+
+def evidence_of(run: Run, surroundings: Mapping[str, Surroundings], habits: Habits) -> Evidence | None:
+    if not (windows := windows_of(run)):
+        return None
+    cores, stated = {executor.id: executor.cores for executor in run.executors}, cpu_limit(run.settings)
+    limits = [
+        ((surroundings[name].cpu_limit if name in surroundings else stated) or np.inf) / max(cores.get(name, 1), 1)
+        for name in windows.executor_ids
+    ]
+    features = as_slices(task_features(windows, run, habits), windows.is_slice) | node_features(windows, surroundings)
+    return Evidence(windows, features, np.array(limits)[windows.executor])
+
+
+def find_slowed(run: Run, detector: Detector, surroundings: Mapping[str, Surroundings], habits: Habits) -> list[Slowed]:
+    """`surroundings` is by executor id. It and `habits` are empty for an event log alone."""
+    if not (evidence := evidence_of(run, surroundings, habits)):
+        return []
+    odds = odds_of_causes(detector, evidence.features)
+    at_limit, may_be_limited = _limited(evidence)
+    odds[may_be_limited | _like_cleared_windows(evidence, odds.sum(axis=1))] = 0
+    found = _spells(evidence, odds, at_limit, surroundings)
+    return [one for one in found if one.slowdown >= LEAST_SLOWDOWN]
+
+
+def _like_cleared_windows(evidence: Evidence, chances: Vector) -> Mask:
+    """Windows just beyond what the kubelet has measured, and no slower than the nearest that its figures cleared."""
+    windows, is_measured = evidence.windows, ~np.isnan(evidence.features["node_cpu"])
+    alike = np.zeros(len(windows), bool)
+    for executor in np.unique(windows.executor[is_measured]):
+        own = np.flatnonzero(windows.executor == executor)
+        known = own[is_measured[own]]
+        for nearest, beyond in ((known[:_NEAREST], own[own < known[0]]), (known[-_NEAREST:], own[own > known[-1]])):
+            if chances[nearest].max() < DOUBT_CHANCE:
+                alike[beyond] = windows.share[beyond] * LEAST_SLOWDOWN >= np.median(windows.share[nearest])
+    return alike
+
+
+def _limited(evidence: Evidence) -> tuple[Mask, Mask]:
+    """The windows that the pod's own limit held back, and those that it could explain."""
+    features, limit = evidence.features, evidence.limit
+    is_low, is_measured = limit < HEALTHY_SHARE, ~np.isnan(features["node_cpu"])
+    share, computing = features["share"], features["share"] / np.maximum(1 - features["fetch"], features["share"])
+    from_tasks = is_low & (computing >= limit / 1.5) & (computing <= limit * 1.25) & (features["other_process"] != 1)
+    from_node = (features["throttled"] >= 0.5) & (features["own_cpu"] < SLOWED_SHARE)
+    at_limit = np.where(is_measured, from_node, from_tasks) & (share < SLOWED_SHARE)
+    # Python workers and a warming JVM use up a limit unseen.
+    unseen = (share >= limit / 3) | (features["other_process"] != 0) | _is_young(features)
+    return at_limit, at_limit | np.where(is_measured, features["throttled"] >= 0.2, is_low & unseen)
+
+
+def _spells(
+    evidence: Evidence, odds: Vector, at_limit: Mask, surroundings: Mapping[str, Surroundings]
+) -> Iterator[Slowed]:
+    windows, chances = evidence.windows, odds.sum(axis=1)
+    healthy = (chances < DOUBT_CHANCE) & ~at_limit
+    describe = _Describer(evidence, healthy, surroundings).describe
+    for spell in find_spells(windows, at_limit.astype(float), 0.5):
+        yield describe(spell, Reason.CPU_LIMIT_THROTTLING, at_limit.astype(float))
+    undecided, telling = chances.copy(), odds * ~_has_an_innocent_twin(evidence)
+    for spell in find_spells(windows, telling.sum(axis=1), ALARM_CHANCE):
+        votes = windows.seconds[spell.rows] @ telling[spell.rows]
+        if votes.max() >= _LEAST_CAUSE_SHARE * votes.sum():
+            undecided[spell.rows] = 0
+            yield describe(spell, INTERFERENCE[votes.argmax()], chances)
+    for spell in find_spells(windows, undecided, DOUBT_CHANCE):
+        yield describe(spell, None, chances)
+
+
+def _has_an_innocent_twin(evidence: Evidence) -> Mask:
+    """By window and cause: where task metrics would look the same with no neighbour, so that we can only doubt."""
+    features, windows = evidence.features, evidence.windows
+    first = np.searchsorted(windows.executor, windows.executor)
+    is_loading_classes = (windows.began < windows.ended[first] - OVERLAP_SECONDS) & _is_young(features)
+    may_be_a_slow_store = np.fmax(features["fetch"], features["write"]) < _MEASURED_WAIT
+    twins = [is_loading_classes | (may_be_a_slow_store & (one is not Reason.CPU_CONTENTION)) for one in INTERFERENCE]
+    return np.column_stack(twins) & np.isnan(features["node_cpu"])[:, None]
+
+
+def _is_young(features: Features) -> Mask:
+    return features["executor_age"] < WARM_EXECUTOR_SECONDS
+
+
+class _Describer:
+    def __init__(self, evidence: Evidence, healthy: Mask, surroundings: Mapping[str, Surroundings]) -> None:
+        self._evidence = evidence
+        self._healthy = healthy
+        self._surroundings = surroundings
+        self._lost = _lost_seconds(evidence, healthy) * ~healthy
+
+    def describe(self, spell: Spell, reason: Reason | None, chances: Vector) -> Slowed:
+        windows, rows = self._evidence.windows, spell.rows
+        own = np.flatnonzero(windows.executor == windows.executor[rows[0]])
+        executor = windows.executor_ids[windows.executor[rows[0]]]
+        around, slow = self._surroundings.get(executor), rows[~self._healthy[rows]]
+        is_measured = bool((~np.isnan(self._evidence.features["node_cpu"][slow])).any())
+        neighbour = None
+        readings = around.readings(windows.began[own], windows.ended[own]) if around else None
+        if readings and is_measured and reason in INTERFERENCE:
+            covered = readings.covered()
+            neighbour = likely_neighbour(readings, reason, np.isin(own, slow) & covered, self._healthy[own] & covered)
+        limit = float(self._evidence.limit[rows[0]] * windows.slots[rows[0]])
+        return Slowed(
+            executor=executor,
+            reason=reason,
+            stages=np.unique(windows.stage[slow]).tolist(),
+            began=float(windows.began[rows].min()),
+            ended=float(windows.ended[rows[-1]]),
+            confidence=float(np.average(chances[slow], weights=windows.seconds[slow])),
+            slots=float(windows.slots[rows[0]]),
+            task_seconds=float((windows.busy + windows.gc)[rows].sum()),
+            lost_task_seconds=float(self._lost[rows].sum()),
+            share=float(windows.cpu[slow].sum() / windows.busy[slow].sum()),
+            is_open=spell.is_open,
+            is_latest=bool(rows[-1] == own[-1]),
+            is_measured=is_measured,
+            around=around,
+            neighbour=neighbour,
+            cpu_limit=around.cpu_limit if around else limit if np.isfinite(limit) else None,
+        )
+
+
+def _lost_seconds(evidence: Evidence, healthy: Mask) -> Vector:
+    """Against the stage's healthy windows, or else the job's earlier runs, or else a quiet core."""
+    windows, features = evidence.windows, evidence.features
+    usual = group_quantile(windows.stage, windows.share, windows.cpu * healthy, 0.5)
+    is_known = group_sum(windows.stage, windows.busy * healthy) >= _LEAST_HEALTHY_SECONDS
+    in_stage = np.where(is_known, usual / windows.share, np.nan)
+    # Spark does not time another process, but the kubelet does.
+    unaided = np.where(
+        features["other_process"] == 1,
+        np.fmax(features["stage_slowdown"], HEALTHY_SHARE / np.maximum(features["own_cpu"], windows.share)),
+        HEALTHY_SHARE / np.fmax(windows.share, np.where(np.isnan(features["other_process"]), features["own_cpu"], 0)),
     )
-    return [slowed for slowed in judged if slowed]
-
-
-def _judge(
-    spell: Spell, stage: Stage | None, cores: int, limit: float | None, around: Surroundings | None
-) -> Slowed | None:
-    operators = stage.operators if stage else ()
-    if not spell.compared and spell.share < _LEAST_STARVED_SHARE:
-        return None
-    if any(map(_OTHER_PROCESS.search, operators)):
-        return None
-    limit = around.cpu_limit if around else limit
-    ceiling = limit / cores if limit else 1.0
-    if ceiling < HEALTHY_SHARE and ceiling / SLOW_FACTOR <= spell.share <= ceiling * 1.2:
-        return Slowed(spell, Reason.CPU_LIMIT_THROTTLING, around, cpu_limit=limit)
-    if ceiling < spell.usual_share:
-        spell = replace(spell, usual_share=ceiling)
-        if spell.slowdown < SLOW_FACTOR:
-            return None
-    if around and around.readings and around.readings[0].time <= spell.ended:
-        crowd = crowding(around, spell.began, spell.ended)
-        is_crowded = crowd is not None and _crowded_out(spell, crowd, cores)
-        return Slowed(spell, Reason.CPU_CONTENTION, around, crowd) if is_crowded else None
-    # A live driver does not tell a stage's operators, and any of them could be Python.
-    return Slowed(spell, Reason.CPU_CONTENTION, around) if stage and _only_computes(spell, operators) else None
-
-
-def _crowded_out(spell: Spell, crowd: Crowding, cores: int) -> bool:
-    # A pod that uses much more CPU than its tasks report is busy in Python, not starved.
-    works_elsewhere = crowd.own_cores > min(spell.share * SLOW_FACTOR + 0.1, 0.8) * cores
-    missing_cores = min(cores, crowd.capacity) * (spell.usual_share - spell.share)
-    needs_cpu = spell.compared or not spell.does_io
-    return crowd.is_full and needs_cpu and not works_elsewhere and crowd.other_cores >= missing_cores / 2
-
-
-def _only_computes(spell: Spell, operators: tuple[str, ...]) -> bool:
-    """With no node to look at, only a stage that waits for nothing unmeasured can show contention."""
-    if spell.does_io or any(map(_OTHER_SYSTEM.search, operators)):
-        return False
-    rdds = [name for name in operators if "RDD" in name]
-    return spell.compared or (bool(rdds) and all(map(_OWN_RDDS.fullmatch, rdds)))
+    compared = np.fmax(in_stage, features["history_slowdown"])
+    slowdown = np.fmax(np.where(compared >= LEAST_SLOWDOWN, compared, np.fmax(compared, unaided)), 1)
+    lost: Vector = windows.busy * (1 - 1 / slowdown)
+    return lost

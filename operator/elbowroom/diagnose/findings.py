@@ -1,13 +1,34 @@
 """What a diagnosis is made of."""
 
+from collections.abc import Iterable
 from enum import StrEnum
+from typing import Protocol
 
 from msgspec import Struct
+
+_HARMLESS_SHARE = 0.02  # Repeats of a clean run differ by about as much.
 
 
 class Reason(StrEnum):
     CPU_CONTENTION = "CPUContention"
+    MEMORY_CONTENTION = "MemoryContention"
+    DISK_CONTENTION = "DiskContention"
+    NETWORK_CONTENTION = "NetworkContention"
     CPU_LIMIT_THROTTLING = "CPULimitThrottling"
+
+
+INTERFERENCE = (Reason.CPU_CONTENTION, Reason.MEMORY_CONTENTION, Reason.DISK_CONTENTION, Reason.NETWORK_CONTENTION)
+
+
+class Period(Struct, frozen=True, kw_only=True, rename="camel"):
+    """One executor's part in a finding. Moments are seconds since the epoch."""
+
+    executor: str
+    began: float
+    ended: float
+    confidence: float
+    slowdown: float
+    lost_seconds: float
 
 
 class Finding(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
@@ -17,5 +38,26 @@ class Finding(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=T
     lost_seconds: float
     message: str
     advice: str
+    confidence: float | None = None
+    slowdown: float | None = None
     node: str | None = None
     neighbour: str | None = None  # `namespace/name`, where the policy lets it be named.
+    measured: bool = False  # Node statistics bore it out.
+    periods: list[Period] = []
+
+
+class Diagnosis(Struct, frozen=True):
+    findings: list[Finding]  # Costliest first.
+    inconclusive: str | None = None  # For people: what the evidence cannot tell.
+
+
+class _Loss(Protocol):
+    @property
+    def reason(self) -> str: ...
+    @property
+    def lost_seconds(self) -> float: ...
+
+
+def is_disturbed(findings: Iterable[_Loss], run_seconds: float) -> bool:
+    """Whether neighbours cost the run too much for it to show how the job behaves alone."""
+    return sum(one.lost_seconds for one in findings if one.reason in INTERFERENCE) > _HARMLESS_SHARE * run_seconds

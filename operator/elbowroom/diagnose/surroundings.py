@@ -1,87 +1,75 @@
-"""What the kubelet saw on an executor's node while the executor was slow."""
+"""Where an executor ran, and what it and its neighbours used there during each window."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from statistics import fmean, median
-
+import numpy as np
 from msgspec import Struct
 
-BUSY_SHARE = 0.85
-# The kubelet measures every 10 to 20 s, and each reading is a mean over the time before it.
-_READING_SECONDS = 10.0
-_LATEST_READING_SECONDS = 20.0
-_WAIT_FOR_NEIGHBOUR_SECONDS = 45.0
+from elbowroom.diagnose.usage import WHOLE_NODE, Meter, NodeUsage, Series
+from elbowroom.diagnose.windows import Mask, Vector
 
-
-class PodReading(Struct, frozen=True, gc=False):
-    namespace: str
-    name: str
-    time: float
-    cores: float
-
-
-class NodeReading(Struct, frozen=True, kw_only=True):
-    time: float
-    cores: float
-    capacity: float
-    pods: tuple[PodReading, ...]
-
-    @property
-    def busy_share(self) -> float:
-        return self.cores / self.capacity
+_STILL_CURRENT_SECONDS = 25.0  # A stock kubelet measures each pod every 10 to 20 s, at moments of its own.
 
 
 class Surroundings(Struct, frozen=True, kw_only=True):
-    """One executor's pod and node."""
-
     namespace: str
     pod: str
     node: str
+    driver: str = ""  # Its pod, which is no neighbour though it may share the node.
     cpu_limit: float | None = None
-    readings: Sequence[NodeReading] = ()  # Empty without node statistics.
+    usage: NodeUsage | None = None
+
+    @property
+    def user(self) -> str:
+        return f"{self.namespace}/{self.pod}"
+
+    def readings(self, began: Vector, ended: Vector) -> "Readings | None":
+        return Readings(self.usage, self.user, began, ended, f"{self.namespace}/{self.driver}") if self.usage else None
 
 
-class Crowding(Struct, frozen=True, kw_only=True):
-    is_full: bool
-    capacity: float
-    own_cores: float = 0.0
-    other_cores: float = 0.0
-    neighbour: PodReading | None = None  # The hungriest other pod, if it is hungry enough to matter.
+class Readings:
+    """One node's meters over a list of time spans, as seen from one pod."""
 
+    def __init__(self, usage: NodeUsage, user: str, began: Vector, ended: Vector, driver: str = WHOLE_NODE) -> None:
+        self.usage = usage
+        self.user, self.driver = user, driver
+        self.began, self.ended = began, np.maximum(ended, began + 0.01)
+        self.middle = (self.began + self.ended) / 2
 
-def crowding(around: Surroundings, began: float, ended: float) -> Crowding | None:
-    """None until readings from within that time have come in."""
-    since = began + _READING_SECONDS
-    readings = [reading for reading in around.readings if since <= reading.time <= ended + _READING_SECONDS / 2]
-    if not readings:
-        return None
-    capacity, used = readings[-1].capacity, median(reading.cores for reading in readings)
-    if used < BUSY_SHARE * capacity:
-        return Crowding(is_full=False, capacity=capacity)
-    pods = _mean_use(around.readings, since, ended)
-    own = pods.pop((around.namespace, around.pod), None)
-    is_accounted_for = own is not None and own + sum(pods.values()) >= 0.8 * used
-    if own is None or (not is_accounted_for and ended - began < _WAIT_FOR_NEIGHBOUR_SECONDS):
-        return None
-    hungriest = max(pods, key=lambda pod: pods[pod], default=None)
-    neighbour = PodReading(*hungriest, ended, pods[hungriest]) if hungriest else None
-    return Crowding(
-        is_full=True,
-        capacity=capacity,
-        own_cores=own,
-        other_cores=used - own,
-        neighbour=neighbour if neighbour and neighbour.cores >= 0.15 * capacity else None,
-    )
+    def series(self, meter: Meter, user: str | None = None) -> Series | None:
+        found = self.usage.users.get(self.user if user is None else user, {}).get(meter)
+        return found if found and len(found.times) > 1 else None
 
+    def covered(self) -> Mask:
+        """The spans for which both the pod and the node have been measured."""
+        own, node = self.series(Meter.CPU), self.series(Meter.CPU, WHOLE_NODE)
+        if not (own and node):
+            return np.zeros(len(self.began), bool)
+        return (self.middle >= max(own.times[0], node.times[0])) & (self.middle <= min(own.times[-1], node.times[-1]))
 
-def _mean_use(readings: Sequence[NodeReading], since: float, until: float) -> dict[tuple[str, str], float]:
-    """A pod that has no reading within the time is given its next one, if that follows closely."""
-    seen: dict[tuple[str, str], dict[float, float]] = defaultdict(dict)
-    for reading in readings:
-        for pod in reading.pods:
-            if since <= pod.time <= until + _LATEST_READING_SECONDS:
-                seen[pod.namespace, pod.name][pod.time] = pod.cores
-    return {
-        pod: fmean([cores for time, cores in use.items() if time <= until] or [use[min(use)]])
-        for pod, use in seen.items()
-    }
+    def rate(self, meter: Meter, user: str | None = None) -> Vector:
+        """For each second. Zero for a pod that was not there."""
+        if not (series := self.series(meter, user)) or series.values[0] == series.values[-1]:
+            return np.zeros(len(self.began))
+        times, values = series.times, series.values
+        going_on = (values[-1] - values[-2]) / (times[-1] - times[-2]) * _STILL_CURRENT_SECONDS
+        known = [*times, times[-1] + _STILL_CURRENT_SECONDS], [*values, values[-1] + going_on]
+        rate: Vector = (np.interp(self.ended, *known) - np.interp(self.began, *known)) / (self.ended - self.began)
+        return rate
+
+    def level(self, meter: Meter, user: str | None = None) -> Vector:
+        series = self.series(meter, user)
+        return np.interp(self.middle, series.times, series.values, left=0) if series else np.zeros(len(self.began))
+
+    def of_others(self, meter: Meter) -> dict[str, Vector]:
+        measure = self.level if meter is Meter.MEMORY else self.rate
+        return {
+            user: measure(meter, user) for user in self.usage.users if user not in (WHOLE_NODE, self.user, self.driver)
+        }
+
+    def others(self, meter: Meter) -> Vector:
+        return sum(self.of_others(meter).values(), np.zeros(len(self.began)))
+
+    def resolution(self) -> Vector:
+        """The seconds between the two readings of the pod that each span's middle lies between."""
+        times = np.array(series.times if (series := self.series(Meter.CPU)) else [0.0, np.inf])
+        gaps: Vector = np.diff(times)[np.clip(np.searchsorted(times, self.middle) - 1, 0, len(times) - 2)]
+        return gaps

@@ -1,24 +1,28 @@
 """Follows one live driver through its REST API, reading each ended task once and doing bounded work in a poll."""
 
+import asyncio
+import contextlib
 import re
+import time
 from collections import deque
 
 import aiohttp
 from yarl import URL
 
 from elbowroom.api.objects import Pod
-from elbowroom.kube.fetch import UnavailableError, fetch
+from elbowroom.kube.fetch import NotFoundError, UnavailableError, fetch
 from elbowroom.spark import rest
-from elbowroom.spark.records import Executor, Run, Task
+from elbowroom.spark.records import Executor, Run, RunningTask, Task
+from elbowroom.spark.rest import StageKey
 
 MOST_STAGES = 4
 PAGE_ROWS = 500
 REVISITS = 2
 KEPT_RANGES = 20
 KEPT_TASKS = 3000
+LONGEST_POLL_SECONDS = 20
+IDLE_START_SECONDS = 60
 _SPARK_ID = re.compile(r"\w[\w.-]{0,199}", re.ASCII)
-
-StageKey = tuple[int, int]
 
 
 def driver_url(pod: Pod, port: int | None, spark_id: str) -> URL:
@@ -50,51 +54,89 @@ class _Cursor:
 
 class DriverReader:
     def __init__(self, session: aiohttp.ClientSession) -> None:
+        self.last_read = 0.0
         self._session = session
         self._tasks: dict[int, Task] = {}
+        self._running: dict[int, RunningTask] = {}
         self._cursors: dict[StageKey, _Cursor] = {}
         self._stages: list[rest.LiveStage] = []
+        self._newest_stage = -1
         self._executors: list[Executor] = []
 
     @property
     def remaining_tasks(self) -> dict[int, int]:
         return {stage.stage_id: max(stage.num_tasks - stage.num_complete_tasks, 0) for stage in self._stages}
 
-    def run_so_far(self) -> Run:
-        tasks = list(self._tasks.values())
-        return Run(id="", name="", started=0, ended=0, complete=False, executors=self._executors, tasks=tasks)
+    @property
+    def running_tasks(self) -> list[RunningTask]:
+        return list(self._running.values())
+
+    def run_so_far(self, since: float = 0) -> Run:
+        tasks = [task for task in self._tasks.values() if task.finished >= since]
+        # An executor that was added long before any of these may have run others.
+        started = min((task.launched for task in tasks), default=0) - IDLE_START_SECONDS
+        return Run(id="", name="", started=started, ended=0, complete=False, executors=self._executors, tasks=tasks)
 
     async def poll(self, url: URL) -> None:
         """Raises UnavailableError."""
         try:
-            self._executors = rest.decode_executors(await fetch(self._session, url / "allexecutors"))
-            stages = rest.decode_stages(await fetch(self._session, url / "stages" % {"status": "active"}))
-            self._stages = sorted(stages, key=lambda stage: -stage.num_tasks)[:MOST_STAGES]
-            keys = [(stage.stage_id, stage.attempt_id) for stage in self._stages]
-            self._cursors = {key: self._cursors.get(key) or _Cursor() for key in keys}
-            for stage, cursor in zip(self._stages, self._cursors.values(), strict=True):
-                await self._read_stage(url, stage, cursor)
+            async with asyncio.timeout(LONGEST_POLL_SECONDS):
+                began = time.time()
+                await self._poll(url)
+                self.last_read = began
+        except TimeoutError:
+            raise UnavailableError(f"it took over {LONGEST_POLL_SECONDS}s to answer") from None
         except ValueError:
             raise UnavailableError("its reply is not Spark's") from None
         finally:
-            for surplus in sorted(self._tasks)[:-KEPT_TASKS]:
-                del self._tasks[surplus]
+            for kept in (self._tasks, self._running):
+                for surplus in sorted(kept)[:-KEPT_TASKS]:
+                    del kept[surplus]
 
-    async def _read_stage(self, url: URL, stage: rest.LiveStage, cursor: _Cursor) -> None:
+    async def _poll(self, url: URL) -> None:
+        self._executors = rest.decode_executors(await fetch(self._session, url / "allexecutors"))
+        stages = rest.decode_stages(await fetch(self._session, url / "stages" % {"status": "active"}))
+        self._stages = sorted(stages, key=lambda stage: -stage.num_tasks)[:MOST_STAGES]
+        active = {(stage.stage_id, stage.attempt_id): stage for stage in self._stages}
+        ended = self._ended_stages(stages)
+        self._cursors = {key: self._cursors.get(key) or _Cursor() for key in active}
+        for key, stage in active.items():
+            await self._read_stage(url, key, self._cursors[key], stage.num_complete_tasks + stage.num_active_tasks)
+        for key, cursor in ended:
+            with contextlib.suppress(NotFoundError):  # Spark keeps only so many stages.
+                await self._read_stage(url, key, cursor, 0)
+        self._running = {number: task for number, task in self._running.items() if task.stage in self.remaining_tasks}
+
+    def _ended_stages(self, active: list[rest.LiveStage]) -> list[tuple[StageKey, _Cursor]]:
+        """The latest that have ended since the last poll, seen or not. To list them would cost the driver far more."""
+        ids = {stage.stage_id for stage in active}
+        newest = max([self._newest_stage, *ids])
+        unseen = range(max(self._newest_stage + 1, newest - MOST_STAGES), newest)
+        self._newest_stage = newest
+        cursors = {(stage, 0): _Cursor() for stage in unseen} | self._cursors
+        return [(key, cursors[key]) for key in sorted(cursors) if key[0] not in ids][-MOST_STAGES:]
+
+    async def _read_stage(self, url: URL, stage: StageKey, cursor: _Cursor, started_tasks: int) -> None:
         # Slow tasks are the ones that had not ended when last read, so going back for them keeps the sample fair.
         for _ in range(min(REVISITS, len(cursor.unended))):
             unended = (await self._read_rows(url, stage, cursor.unended[0]))[1]
             cursor.unended.popleft()
             cursor.remember(unended)
         # Where tasks start faster than we read, skip ahead: the latest say most.
-        first = max(cursor.next_row, stage.num_complete_tasks + stage.num_active_tasks - PAGE_ROWS)
+        first = max(cursor.next_row, started_tasks - PAGE_ROWS)
         cursor.next_row, unended = await self._read_rows(url, stage, range(first, first + PAGE_ROWS))
         cursor.remember(unended)
 
-    async def _read_rows(self, url: URL, stage: rest.LiveStage, wanted: range) -> tuple[int, list[int]]:
+    async def _read_rows(self, url: URL, stage: StageKey, wanted: range) -> tuple[int, list[int]]:
         """Gives the row after the last that there was, and the rows that have not ended."""
         query = {"offset": wanted.start, "length": len(wanted)}
-        reply = await fetch(self._session, url / f"stages/{stage.stage_id}/{stage.attempt_id}/taskList" % query)
+        reply = await fetch(self._session, url / f"stages/{stage[0]}/{stage[1]}/taskList" % query)
         rows = rest.decode_tasks(reply, stage)[: len(wanted)]
-        self._tasks |= {task.id: task for task in rows if task}
-        return wanted.start + len(rows), [row for row, task in enumerate(rows, wanted.start) if task is None]
+        for task in rows:
+            if isinstance(task, Task):
+                self._tasks[task.id] = task
+                self._running.pop(task.id, None)
+            else:
+                self._running[task.id] = task
+        unended = [row for row, task in enumerate(rows, wanted.start) if isinstance(task, RunningTask)]
+        return wanted.start + len(rows), unended

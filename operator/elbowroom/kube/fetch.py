@@ -13,12 +13,16 @@ class UnavailableError(Exception):
     """The message says why, and repeats nothing that the server said."""
 
 
+class NotFoundError(UnavailableError):
+    pass
+
+
 async def fetch(session: aiohttp.ClientSession, url: URL, headers: Mapping[str, str] | None = None) -> bytes:
     """Follows no redirect, which could lead anywhere."""
     try:
         async with session.get(url, headers=headers, allow_redirects=False, timeout=TIMEOUT) as response:
             if response.status != 200:
-                raise UnavailableError(f"it answered {response.status}")
+                raise (NotFoundError if response.status == 404 else UnavailableError)(f"it answered {response.status}")
             reply = bytearray()
             async for chunk in response.content.iter_any():
                 reply += chunk

@@ -16,6 +16,7 @@ from elbowroom.units import format_duration
 
 RESTART_SECONDS = 30.0  # For the old pod to end, and the new one to start and warm up.
 FRESH_SECONDS = 30.0
+SUSTAINED_SECONDS = 10.0
 REPLACEMENT_PATIENCE_SECONDS = 300.0
 UNANSWERED_SECONDS = 60.0
 
@@ -44,7 +45,7 @@ class Verdict(Struct, frozen=True):
 
 
 def decide_move(situation: Situation) -> Verdict:
-    who = f"executor {situation.slowed.spell.executor}"
+    who = f"executor {situation.slowed.executor}"
     for check in _CHECKS:
         if refusal := check(situation):
             return Verdict(False, refusal[0], f"{who} stays: {refusal[1]}")
@@ -60,11 +61,11 @@ def decide_move(situation: Situation) -> Verdict:
 
 def gain_and_cost(situation: Situation) -> tuple[float, float]:
     """In seconds of the run. Only running stages count: what comes after them is not known."""
-    spell, executors, cores = situation.slowed.spell, situation.executors, situation.cores
+    spell, executors, cores = situation.slowed, situation.executors, situation.cores
     done = [task for task in situation.tasks if task.succeeded]
 
     def undisturbed_seconds(tasks: list[Task]) -> float:
-        return sum(task.cpu_seconds or 0 for task in tasks) / spell.usual_share
+        return sum(task.cpu_seconds or 0 for task in tasks) / min(spell.share * spell.slowdown, 1)
 
     work = 0.0
     for stage, remaining in situation.remaining_tasks.items():
@@ -109,10 +110,12 @@ def refused(move: Move, why: str) -> Move:
 
 
 def _evidence(situation: Situation) -> Refusal | None:
-    spell = situation.slowed.spell
-    if not spell.ongoing or situation.now - spell.ended > FRESH_SECONDS:
+    spell = situation.slowed
+    if not spell.is_latest or situation.now - spell.ended > FRESH_SECONDS:
         return "NoFreshEvidence", "its latest tasks do not show the slowdown"
-    if not situation.slowed.crowding:
+    if spell.ended - spell.began < SUSTAINED_SECONDS:
+        return "TooSoon", "the slowdown has only just begun"
+    if not spell.is_measured:
         return "NoNodeStatistics", "without node statistics, no other node is known to be better"
     if names.CPU_PRESSURE not in situation.node.metadata.labels:
         return "NodeNotLabelled", "its node is not yet labelled short of CPU, so the replacement could return there"

@@ -3,14 +3,21 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
+from msgspec import Struct
+
 from elbowroom.api.load import NodeLoad
 from elbowroom.api.objects import Node, Pod
-from elbowroom.diagnose.surroundings import BUSY_SHARE, NodeReading
 from elbowroom.units import parse_quantity
 
+BUSY_SHARE = 0.85
 CALM_SHARE = 0.7
 READINGS_TO_FLIP = 2
 READINGS_EXPIRE_SECONDS = 90
+
+
+class NodeReading(Struct, frozen=True):
+    time: float
+    busy_share: float  # Of its CPU.
 
 
 def is_short_of_cpu(readings: Sequence[NodeReading], was_short: bool, now: float) -> bool | None:

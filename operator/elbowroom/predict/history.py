@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
+from elbowroom.diagnose.habits import with_run
 from elbowroom.predict.demand import Demand, typical_demand
 from elbowroom.predict.fit import fit_model
 from elbowroom.predict.model import Estimate, RuntimeModel
@@ -16,7 +17,7 @@ from elbowroom.spark.records import Run
 
 KEPT_RUNS = 24
 KEPT_MARKS = 512
-_RUNS_BYTES = 32 * 1024  # With the marks (9 KiB) and the largest model (9 KiB), a history stays under 56 KiB.
+_RUNS_BYTES = 32 * 1024  # With 9 KiB of marks, 9 of model and 3 of habits, a history stays under 56 KiB.
 _DEMAND_RUNS = 5
 
 
@@ -40,6 +41,9 @@ class JobHistory(Schema):
     """Absent until a run has succeeded undisturbed."""
     demand: Demand | None = None
     """What recent runs asked of their machines."""
+    habits: dict[str, list[list[float]]] = Field(default_factory=dict)
+    """By kind of stage, for each of the latest clean runs: the seconds of running, of waiting for shuffle blocks, and
+    of writing them, that went with one second of CPU."""
     accuracy: Accuracy = Accuracy()
     """How good the predictions have been."""
     runs: list[RunRecord] = Field(default_factory=list)
@@ -68,6 +72,7 @@ def remember(
         run_count=history.run_count + (earlier is None),
         model=fit_model(runs),
         demand=_recent_demand(runs),
+        habits=with_run(history.habits, run) if record.outcome is Outcome.CLEAN else history.habits,
         accuracy=_scored(history.accuracy, record),
         runs=runs,
         marks=sorted({*history.marks, _mark(run)})[-KEPT_MARKS:],

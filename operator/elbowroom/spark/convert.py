@@ -52,6 +52,7 @@ def task_of(event: TaskEnd) -> Task:
         info.attempt,
         info.speculative,
         None if succeeded else _failure_of(event.task_end_reason),
+        metrics.deserialize_cpu_nanoseconds / 1e9,
     )
 
 

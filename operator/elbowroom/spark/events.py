@@ -55,6 +55,7 @@ class ShuffleWriteMetrics(_Part, frozen=True):
 
 class TaskMetrics(_Part, frozen=True):
     executor_deserialize_time: Long = 0
+    deserialize_cpu_nanoseconds: Long = field(default=0, name="Executor Deserialize CPU Time")
     executor_run_time: Long = 0
     cpu_nanoseconds: Long | None = field(default=None, name="Executor CPU Time")
     gc_time: Long = field(default=0, name="JVM GC Time")

@@ -45,7 +45,17 @@ class Task(Struct, gc=False):
     attempt: int = 0
     speculative: bool = False
     failure: TaskFailure | None = None
+    deserialize_cpu_seconds: float = 0.0
     output_lost: bool = False  # It succeeded, but its executor left with the output and Spark ran it again.
+
+
+class RunningTask(Struct, frozen=True, gc=False):
+    """Spark tells a task's run time and CPU time only when it ends."""
+
+    id: int
+    stage: int
+    executor: str
+    launched: float
 
 
 class Stage(Struct, kw_only=True):

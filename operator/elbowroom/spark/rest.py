@@ -6,9 +6,10 @@ from typing import Annotated
 import msgspec
 from msgspec import Struct, field
 
-from elbowroom.spark.records import Executor, Task
+from elbowroom.spark.records import Executor, RunningTask, Task
 
 Amount = Annotated[int, msgspec.Meta(ge=-1, le=2**63 - 1)]  # Spark writes -1 for "no metrics".
+StageKey = tuple[int, int]  # Its id and its attempt.
 
 
 class LiveStage(Struct, rename="camel"):
@@ -32,11 +33,16 @@ class _Bytes(Struct, rename="camel"):
     bytes_written: Amount = 0
     fetch_wait_time: Amount = 0
     write_time: Amount = 0
+    records_read: Amount = 0
+    local_bytes_read: Amount = 0
+    remote_bytes_read: Amount = 0
 
 
 class _Metrics(Struct, rename="camel"):
     executor_run_time: Amount = 0
     executor_cpu_time: Amount = 0
+    executor_deserialize_time: Amount = 0
+    executor_deserialize_cpu_time: Amount = 0
     jvm_gc_time: Amount = 0
     input_metrics: _Bytes = field(default_factory=_Bytes)
     output_metrics: _Bytes = field(default_factory=_Bytes)
@@ -72,23 +78,24 @@ def decode_executors(reply: bytes) -> list[Executor]:
     ]
 
 
-def decode_tasks(reply: bytes, stage: LiveStage) -> list[Task | None]:
-    """One entry for each row of a `taskList`, in order: None for a task that is still running."""
-    rows = msgspec.json.decode(reply, type=list[_Task])
-    return [None if row.status in ("RUNNING", "GET RESULT") else _task(row, stage) for row in rows]
+def decode_tasks(reply: bytes, stage: StageKey) -> list[Task | RunningTask]:
+    """One entry for each row of a `taskList`, in order."""
+    return [_task(row, stage) for row in msgspec.json.decode(reply, type=list[_Task])]
 
 
 def _moment(text: str) -> float:
     return datetime.fromisoformat(text.replace("GMT", "Z")).timestamp()
 
 
-def _task(row: _Task, stage: LiveStage) -> Task:
+def _task(row: _Task, stage: StageKey) -> Task | RunningTask:
     launched = _moment(row.launch_time)
-    metrics = row.task_metrics
+    if row.status in ("RUNNING", "GET RESULT"):
+        return RunningTask(row.task_id, stage[0], row.executor_id, launched)
+    metrics, fetched = row.task_metrics, row.task_metrics.shuffle_read_metrics
     return Task(
         id=row.task_id,
-        stage=stage.stage_id,
-        stage_attempt=stage.attempt_id,
+        stage=stage[0],
+        stage_attempt=stage[1],
         index=row.index,
         executor=row.executor_id,
         launched=launched,
@@ -96,10 +103,15 @@ def _task(row: _Task, stage: LiveStage) -> Task:
         succeeded=row.status == "SUCCESS",
         run_seconds=metrics.executor_run_time / 1e3,
         cpu_seconds=metrics.executor_cpu_time / 1e9,
+        deserialize_seconds=metrics.executor_deserialize_time / 1e3,
+        deserialize_cpu_seconds=metrics.executor_deserialize_cpu_time / 1e9,
         gc_seconds=metrics.jvm_gc_time / 1e3,
-        fetch_wait_seconds=metrics.shuffle_read_metrics.fetch_wait_time / 1e3,
+        fetch_wait_seconds=fetched.fetch_wait_time / 1e3,
         shuffle_write_seconds=metrics.shuffle_write_metrics.write_time / 1e9,
         input_bytes=metrics.input_metrics.bytes_read,
+        input_records=metrics.input_metrics.records_read,
+        shuffle_read_bytes=fetched.local_bytes_read + fetched.remote_bytes_read,
+        shuffle_read_records=fetched.records_read,
         output_bytes=metrics.output_metrics.bytes_written,
         shuffle_write_bytes=metrics.shuffle_write_metrics.bytes_written,
     )

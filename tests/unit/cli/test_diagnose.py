@@ -21,8 +21,8 @@ def test_a_clean_run_has_no_findings(elbowroom, logs):
 def test_a_run_beside_a_neighbour_lost_about_what_its_clean_twin_saved(elbowroom, logs):
     clean, noisy = (diagnose(elbowroom, logs / f"{name}.zstd") for name in ("clean", "noisy"))
     (finding,) = noisy["findings"]
-    assert set(finding) == {"reason", "executors", "stages", "lostSeconds", "message", "advice"}
-    assert (finding["reason"], finding["executors"], finding["stages"]) == ("CPUContention", ["1"], [0])
+    assert set(finding) >= {"reason", "executors", "stages", "lostSeconds", "message", "advice"}
+    assert (finding["reason"], finding["executors"], finding["stages"][0]) == ("CPUContention", ["1"], 0)
     really_lost = noisy["application"]["durationSeconds"] - clean["application"]["durationSeconds"]
     assert finding["lostSeconds"] == pytest.approx(really_lost, rel=0.15)
 
@@ -46,3 +46,19 @@ def test_bad_input_gets_one_line_that_names_the_file(elbowroom, tmp_path, conten
     result = elbowroom("diagnose", tmp_path / "log")
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert str(tmp_path / "log") in result.stderr
+
+
+def test_earlier_runs_are_compared_with_unless_they_were_disturbed_too(elbowroom, logs):
+    def report(*earlier):
+        options = (f"--earlier={logs / name}" for name in earlier)
+        return json.loads(elbowroom("diagnose", logs / "noisy.zstd", *options, "-o", "json").stdout)
+
+    assert report("noisy.zstd") == report() != report("clean.zstd")
+
+
+def test_a_detector_that_is_none_is_refused_by_name(elbowroom, logs, tmp_path, monkeypatch):
+    (tmp_path / "detector.json").write_text('{"version": 2}')
+    monkeypatch.setenv("ELBOWROOM_DETECTOR", str(tmp_path / "detector.json"))
+    result = elbowroom("diagnose", logs / "clean.zstd")
+    assert (result.returncode, result.stderr.count("\n")) == (2, 1)
+    assert "detector.json: is not a detector" in result.stderr

@@ -30,15 +30,40 @@ def test_a_running_finding_is_rewritten_only_when_it_has_really_grown():
     assert record.with_findings(status, [replace(FINDING, lost_seconds=50)], final=True).summary.lost == "50s"
 
 
-def test_a_finding_outlives_its_evidence_and_keeps_its_neighbour():
-    status = having(replace(FINDING, neighbour="spark/hog"))
-    assert record.with_findings(status, [], final=True) == status
-    assert record.with_findings(status, [replace(FINDING, lost_seconds=500)], final=True) == status
+NAMED = replace(FINDING, message="Cost 100s. Likely pod spark/hog (1 core).", neighbour="spark/hog", measured=True)
+
+
+def after(old, new, **options):
+    (finding,) = record.with_findings(having(old), [new], **{"final": False} | options).findings
+    return finding.message, finding.lost_seconds, finding.neighbour
+
+
+def test_a_finding_outlives_its_evidence_and_keeps_its_neighbour_as_its_loss_grows():
+    assert record.with_findings(having(NAMED), [], final=True) == having(NAMED)
+    unmeasured = replace(FINDING, lost_seconds=500, message="Cost 500s. No statistics.")
+    assert after(NAMED, unmeasured, final=True) == ("Cost 500s. Likely pod spark/hog (1 core).", 500, "spark/hog")
+
+
+def test_a_neighbour_that_may_not_be_named_replaces_one_that_was():
+    unnamed = replace(NAMED, lost_seconds=20, message="Cost 20s. Likely another namespace (1 core).", neighbour=None)
+    assert after(NAMED, unnamed) == ("Cost 100s. Likely another namespace (1 core).", 100, None)
+
+
+def test_a_finding_that_is_going_on_displaces_costlier_ones_that_are_over():
+    status, new = having(*(replace(FINDING, node=node) for node in "abcd")), replace(FINDING, node="e", lost_seconds=5)
+    status = record.with_findings(status, [new], final=False, going_on={("CPUContention", "e")})
+    assert [finding.node for finding in status.findings] == ["a", "b", "c", "e"]
+
+
+def test_doubt_is_not_taken_back_at_once():
+    doubting = record.noting_interference(DiagnosisStatus(), "it ran 2x slower", START, final=False)
+    assert record.noting_interference(doubting, None, START + 5, final=False) == doubting
+    assert record.noting_interference(doubting, None, START + 90, final=False).conditions[0].status == "False"
 
 
 def test_a_growing_finding_is_one_event():
     keys = [[notice.key for notice in notices(having(replace(FINDING, lost_seconds=lost)))] for lost in (10, 99)]
-    assert keys[0] == keys[1] == ["CPUContention/a"]
+    assert keys[0] == keys[1] == ["CPUContention/a/1"]
 
 
 def test_the_fullest_status_leaves_room_for_the_rest_of_16_kib():
@@ -55,7 +80,7 @@ def test_the_fullest_status_leaves_room_for_the_rest_of_16_kib():
         risk=claimed_risk(f"Low: {huge}"),
         prediction=Prediction(message="p" * 200),
     )
-    for type_ in (record.LIVE_METRICS, record.NODE_STATISTICS, record.EVENT_LOG, record.MOVE):
+    for type_ in (record.LIVE_METRICS, record.NODE_STATISTICS, record.EVENT_LOG, record.INTERFERED, record.MOVE):
         status = record.noting(status, type_, False, "Reason", huge, START)
     assert len(json.dumps(status.model_dump(mode="json", exclude_none=True), separators=(",", ":"))) < 13 * 1024
 

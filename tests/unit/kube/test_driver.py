@@ -60,3 +60,34 @@ def test_slow_tasks_in_a_wide_job_are_read_when_they_end_with_bounded_work():
 
     slow = {task.id for task in asyncio.run(follow()).tasks if task.executor == "1"}
     assert slow >= set(range(100, 2 * SLOTS, 100))
+
+
+def test_stages_that_end_between_two_polls_are_read_once():
+    active, asked = [0], []
+
+    async def answer(request):
+        if request.path.endswith("taskList"):
+            stage = int(request.path.split("/")[-3])
+            asked.append(stage)
+            if stage == 2:
+                raise web.HTTPNotFound
+            row = {"taskId": stage, "index": 0, "executorId": "1", "launchTime": "2027-01-01T00:00:00.000GMT"}
+            rows = [row | {"status": "RUNNING" if stage in active else "SUCCESS"}]
+            return web.json_response(rows[int(request.query["offset"]) :])
+        stage = {"stageId": active[0], "attemptId": 0, "status": "ACTIVE", "numTasks": 1, "numCompleteTasks": 0}
+        return web.json_response([stage] if request.path.endswith("stages") else [])
+
+    async def follow():
+        application = web.Application()
+        application.router.add_get("/{route:.*}", answer)
+        async with TestServer(application) as server, aiohttp.ClientSession() as session:
+            reader = DriverReader(session)
+            for active[0] in (0, 3, 3):
+                asked.clear()
+                await reader.poll(server.make_url("/app"))
+            return reader
+
+    reader = asyncio.run(follow())
+    assert sorted(task.stage for task in reader.run_so_far().tasks) == [0, 1]
+    assert [task.stage for task in reader.running_tasks] == [3]
+    assert set(asked) == {3}

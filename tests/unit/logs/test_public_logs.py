@@ -6,9 +6,12 @@ from datetime import datetime
 
 import pytest
 
+from elbowroom.diagnose.causes import find_slowed
+from elbowroom.diagnose.explain import explain
 from elbowroom.errors import InputError
 from elbowroom.logs.locate import list_logs
 from elbowroom.logs.read import read_run
+from elbowroom.trained import load_detector
 from tests.unit.logs.totals import executor_totals, only, stage_totals
 
 NOT_LOGS = ("LICENSE", "NOTICE", ".md", ".csv", ".json")
@@ -134,3 +137,10 @@ def test_scaling_logs_agree_with_their_index(shared):
         assert sum(executor.cores for executor in run.executors if not executor.removed) == int(row["cores"]), row[
             "file"
         ]
+
+
+@pytest.mark.filterwarnings("error")
+def test_no_public_log_is_blamed_on_a_neighbour(runs):
+    readable = {name: run for name, run in runs.items() if not isinstance(run, str)}
+    found = {name: explain(run, find_slowed(run, load_detector(), {}, {})).findings for name, run in readable.items()}
+    assert {name: findings for name, findings in found.items() if findings} == {}

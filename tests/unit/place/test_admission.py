@@ -5,10 +5,10 @@ from elbowroom.api import names
 from elbowroom.api.policy import PolicySpec
 from elbowroom.place.annotations import annotation_patch
 from elbowroom.place.forecast import forecast
-from elbowroom.place.pressure import is_short_of_cpu, node_loads
+from elbowroom.place.pressure import NodeReading, is_short_of_cpu, node_loads
 from elbowroom.place.risk import claimed_risk, rate_risk, risk_text
 from elbowroom.place.steer import AVOID_PRESSURE, steering_patch
-from tests.builders import GIB, START, application, load, node, pod, surroundings
+from tests.builders import GIB, START, application, load, node, pod
 
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -106,12 +106,12 @@ def test_annotations_are_wrapped_to_what_kubectl_describe_shows():
     ],
 )
 def test_pressure_flips_only_on_two_readings_past_its_threshold(busy, was_short, is_short):
-    readings = [surroundings(share, 0).readings[number] for number, share in enumerate(busy)]
+    readings = [NodeReading(START + 10 * number, share) for number, share in enumerate(busy)]
     assert is_short_of_cpu(readings, was_short, START + 20) is is_short
 
 
 def test_old_readings_say_nothing():
-    assert is_short_of_cpu(surroundings(1, 0, seconds=30).readings, True, START + 200) is None
+    assert is_short_of_cpu([NodeReading(START, 1), NodeReading(START + 10, 1)], True, START + 200) is None
 
 
 def test_free_room_is_what_live_pods_have_not_requested():

@@ -8,12 +8,12 @@ from elbowroom.api.resource import moment
 from elbowroom.diagnose.causes import find_slowed
 from elbowroom.place.fit import Room
 from elbowroom.place.moves import Situation, decide_move, follow_up, gain_and_cost
-from tests.builders import START, node, pod, run, surroundings, tasks
+from tests.builders import START, node, plain_detector, pod, run, surroundings, tasks
 
 # Ten tasks of a second, then ten of three.
 TASKS = tasks([0.9] * 9 + [0.3] * 10, shuffle_write_bytes=1)
 NOW = START + 42
-(SLOWED,) = find_slowed(run(TASKS), {"1": surroundings(1, 0.3, {"spark/hog": 0.7})})
+(SLOWED,) = find_slowed(run(TASKS), plain_detector(), {"1": surroundings(0.3, {"spark/hog": 0.7})}, {})
 
 
 def policy(**spec):
@@ -62,7 +62,8 @@ def test_shuffle_output_is_a_cost_unless_a_peer_can_take_it():
         ({"remaining_tasks": {0: 20}}, "NotWorthIt"),
         ({"remaining_tasks": {}}, "NotWorthIt"),
         ({"now": NOW + 60}, "NoFreshEvidence"),
-        ({"slowed": replace(SLOWED, crowding=None)}, "NoNodeStatistics"),
+        ({"slowed": replace(SLOWED, is_measured=False)}, "NoNodeStatistics"),
+        ({"slowed": replace(SLOWED, began=SLOWED.ended - 5)}, "TooSoon"),
         ({"node": node("a")}, "NodeNotLabelled"),
         ({"rooms": []}, "NoBetterNode"),
         ({"rooms": [Room("b", 1, True), Room("c", 1, None)]}, "NoBetterNode"),

@@ -1,0 +1,148 @@
+"""What is recorded: a seeded sample of workloads, sizes and loads, in batches of one Spark application each."""
+
+from collections.abc import Iterator
+from random import Random
+
+from msgspec import Struct
+
+SMALL, LARGE = 1, 4
+NODES = ("node-1", "node-2")
+WARM_UP, FRESH = "warm-up", "fresh executors"
+
+
+class Load(Struct, frozen=True):
+    resource: str  # "cpu", "memory", "disk" or "network". Or "store", which is no neighbour: the store is throttled.
+    strength: str
+    nodes: tuple[str, ...] = ()
+    starts: float = 0  # As a share of the undisturbed run, like the next. At 0 it is under way beforehand.
+    stops: float | None = None
+
+
+class Trial(Struct, frozen=True):
+    """One run of one workload."""
+
+    workload: str
+    size: int
+    loads: tuple[Load, ...] = ()
+    twist: str = ""  # WARM_UP, FRESH, "skew", "spill" or "decommission".
+
+
+class Batch(Struct, frozen=True, kw_only=True):
+    name: str
+    trials: tuple[Trial, ...]
+    executors: int = 2
+    look_alike: str = ""  # What is odd about the whole application.
+    core_limit: str = ""
+    jvm_options: str = ""
+    odd_executors: tuple[int, ...] = ()  # Those that get the JVM options.
+    settings: dict[str, str] = {}
+
+
+_APPLICATIONS = (
+    (1, ("pricing", "reread", "store_scan")),
+    (2, ("sort", "cold_scan", "python_udf")),
+    (1, ("python_words", "cold_search", "kmeans")),
+    (2, ("merge_join", "reread_join", "hashing")),
+    (1, ("rdd_distinct", "reread_search", "cold_export", "rollup")),
+    (2, ("window", "store_json", "pagerank")),
+)
+_SHUFFLING = ("sort", "merge_join", "window")
+_STRENGTHS = {
+    "cpu": ("light", "even", "heavy", "bursts", "spark"),
+    "memory": ("even", "heavy"),
+    "disk": ("light", "even", "heavy"),
+    "network": ("light", "even", "heavy"),
+}
+
+
+def batches() -> list[Batch]:
+    ordinary = [
+        Batch(name=workloads[0].replace("_", "-"), executors=executors, trials=tuple(_trials(workloads, executors)))
+        for executors, workloads in _APPLICATIONS
+    ]
+    return [
+        *ordinary[:4],
+        Batch(name="limit", look_alike="CPU limit", core_limit="400m", trials=_alone("hashing", "python_udf")),
+        Batch(
+            name="gc",
+            look_alike="GC",
+            executors=1,
+            jvm_options="-Xmn2m",
+            odd_executors=(1,),
+            trials=_alone("rdd_distinct", "pagerank"),
+        ),
+        Batch(
+            name="spill",
+            look_alike="spill",
+            executors=1,
+            settings={"spark.memory.fraction": "0.1", "spark.buffer.pageSize": "1m"},
+            trials=_alone("sort", "window", twist="spill"),
+        ),
+        # The lab's cores are alike. An executor without the optimising compiler needs more CPU for the same work.
+        Batch(
+            name="slow-node",
+            look_alike="slower node",
+            jvm_options="-XX:TieredStopAtLevel=1",
+            odd_executors=(1,),
+            trials=_alone("pricing", "rollup"),
+        ),
+        *ordinary[4:],
+    ]
+
+
+def _alone(*workloads: str, twist: str = "") -> tuple[Trial, ...]:
+    runs = ((SMALL, WARM_UP), (SMALL, WARM_UP), (SMALL, twist), (SMALL, twist), (LARGE, twist))
+    return tuple(Trial(workload, size, twist=its) for workload in workloads for size, its in runs)
+
+
+def _trials(workloads: tuple[str, ...], executors: int) -> Iterator[Trial]:
+    for workload in workloads:
+        yield from [Trial(workload, SMALL, twist=WARM_UP)] * (4 if workload == workloads[0] else 3)
+        for size in (SMALL, LARGE):
+            yield from _Sampler(workload, size, executors).trials()
+    first, chance = workloads[0], Random(workloads[0])
+    if executors > 1:
+        yield Trial(first, SMALL if first == "sort" else LARGE, twist="decommission")
+    size = LARGE if first in ("python_words", "merge_join") else SMALL
+    for loads in ((), (Load("cpu", chance.choice(("even", "heavy")), NODES[:executors]),)):
+        yield from (Trial("restart", SMALL), Trial(first, size, loads, FRESH))
+
+
+class _Sampler:
+    """One workload's runs at one size, with its clean twins spread among them."""
+
+    def __init__(self, workload: str, size: int, executors: int) -> None:
+        self._workload, self._size, self._executors = workload, size, executors
+        self._chance = Random(f"{workload} {size}")
+        kinds = {"cold": "disk", "reread": "memory", "store": "network"}
+        self._needed = "network" if workload in _SHUFFLING else kinds.get(workload.partition("_")[0])
+        self._strengths = {name: self._chance.sample(all_, len(all_)) * 2 for name, all_ in _STRENGTHS.items()}
+
+    def trials(self) -> list[Trial]:
+        needed, is_small = self._needed, self._size == SMALL
+        # A load on what the workload does not use shows that a busy neighbour alone is no finding.
+        unneeded = "network" if needed in ("disk", "memory") else self._chance.choice(("disk", "memory"))
+        if is_small:
+            resources = [needed, "cpu", needed, unneeded, "cpu", needed] if needed else ["cpu", "cpu", unneeded, "cpu"]
+        else:
+            resources = [needed, "cpu", needed] if needed else ["cpu", self._chance.choice(("cpu", unneeded)), "cpu"]
+        found = [self._trial(self._load(resource)) for resource in resources]
+        if self._workload in _SHUFFLING:
+            found.append(self._trial(twist="skew"))
+        if self._workload.startswith("store"):
+            found.append(self._trial(Load("store", "even", starts=0.3), self._load("disk")))
+            found += [self._trial(Load("store", "heavy"))] * is_small
+        found.insert(2, self._trial())
+        return [self._trial(), *found, *[self._trial()] * is_small]
+
+    def _trial(self, *loads: Load, twist: str = "") -> Trial:
+        return Trial(self._workload, self._size, loads, twist)
+
+    def _load(self, resource: str) -> Load:
+        chance, strength = self._chance, self._strengths[resource].pop()
+        everywhere = self._executors > 1 and (strength == "light" or chance.random() < 0.5)
+        nodes = NODES if everywhere else (chance.choice(NODES[: self._executors]),)
+        is_too_short = self._size == SMALL and resource == "memory"  # Taking the memory takes seconds.
+        starts = 0 if is_too_short or chance.random() < 0.35 else round(chance.uniform(0.1, 0.45), 2)
+        stops = round(starts + chance.uniform(0.8, 1.2), 2) if chance.random() < 0.3 else None
+        return Load(resource, strength, nodes, starts, stops)

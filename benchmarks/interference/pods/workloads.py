@@ -1,0 +1,195 @@
+"""The recorded workloads. Each takes a `Job`, and runs for a few seconds on two cores at `scale` 1."""
+
+import importlib
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+PARTS = 64  # Files in each of the two large TPC-H tables.
+REREAD = {"lineitem": 16, "orders": 48}  # The files that are read again and again: about 100 MB of each table.
+WARM = "file:///spark-events/tables"  # Always in the machine's page cache.
+DISK = "file:///node-disk/tables"
+STORE = "webhdfs://10.200.0.1:9870/tables"
+
+
+@dataclass(frozen=True)
+class Job:
+    spark: Any
+    scale: float
+    twist: str = ""  # "skew" and "spill" change the workloads that shuffle.
+
+    def times(self, count: float) -> int:
+        return max(2, round(count * self.scale))
+
+    def table(self, name: str, files: float, place: str = WARM, different: int = PARTS) -> Any:
+        paths = [f"{place}/{name}/{name}.{part % different + 1}.parquet" for part in range(self.times(files))]
+        rows = self.spark.read.parquet(*paths)
+        if self.twist == "skew" and name == "lineitem":
+            hot = {key: sql(f"if(l_linenumber < 3, 1, {key})") for key in ("l_orderkey", "l_suppkey", "l_partkey")}
+            return rows.withColumns(hot)
+        return rows
+
+    def shuffle_into(self, partitions: float) -> None:
+        self.spark.conf.set("spark.sql.shuffle.partitions", self.times(1.5 if self.twist == "spill" else partitions))
+
+
+WORKLOADS: dict[str, Callable[[Job], object]] = {}
+
+
+def workload(function: Callable[[Job], object]) -> Callable[[Job], object]:
+    WORKLOADS[function.__name__] = function
+    return function
+
+
+def sql(text: str) -> Any:
+    return importlib.import_module("pyspark.sql.functions").expr(text)  # Only the image has it.
+
+
+def discard(rows: Any) -> None:
+    rows.write.format("noop").mode("overwrite").save()
+
+
+@workload
+def pricing(job: Job) -> None:
+    """An aggregation after TPC-H's first query."""
+    totals = "sum(l_extendedprice * (1 - l_discount) * (1 + l_tax))", "avg(l_quantity)", "avg(l_discount)"
+    job.shuffle_into(1)
+    job.table("lineitem", 24).groupBy("l_returnflag", "l_linestatus").agg(*map(sql, totals)).collect()
+
+
+@workload
+def cold_scan(job: Job) -> None:
+    """Reads every column from the node's disk."""
+    job.table("lineitem", 16, DISK).select(sql("max(xxhash64(*))")).collect()
+
+
+@workload
+def cold_search(job: Job) -> None:
+    found = "regexp_count(l_comment, '[aeiou]{2}')"
+    job.shuffle_into(1)
+    job.table("lineitem", 16, DISK).groupBy("l_shipmode").agg(sql(f"sum({found} * l_orderkey)")).collect()
+
+
+@workload
+def cold_export(job: Job) -> None:
+    discard(job.table("lineitem", 8, DISK).select(sql("concat_ws(',', l_comment, l_shipmode, xxhash64(*))")))
+
+
+@workload
+def reread(job: Job) -> None:
+    """Reads the same few files from the node's disk again and again, so it leans on the page cache."""
+    job.table("lineitem", 20, DISK, REREAD["lineitem"]).select(sql("max(hash(*))")).collect()
+
+
+@workload
+def reread_search(job: Job) -> None:
+    wanted = "l_comment LIKE '%ironic%' AND l_extendedprice > l_partkey AND l_shipdate < l_commitdate"
+    job.table("lineitem", 32, DISK, REREAD["lineitem"]).select(sql(f"sum(if({wanted}, l_suppkey, 0))")).collect()
+
+
+@workload
+def reread_join(job: Job) -> None:
+    """A broadcast join, also on files that the page cache holds."""
+    clerks = job.spark.range(100_000).selectExpr("id * 3 AS o_custkey", "id % 25 AS nation").hint("broadcast")
+    job.shuffle_into(1)
+    orders = job.table("orders", 48, DISK, REREAD["orders"]).join(clerks, "o_custkey")
+    orders.groupBy("nation").agg(sql("max(o_comment)"), sql("sum(o_totalprice)")).collect()
+
+
+@workload
+def store_scan(job: Job) -> None:
+    """Reads from an object store."""
+    job.table("orders", 20, STORE).select(sql("max(sha2(repeat(o_comment, 8), 512)) || max(hash(*))")).collect()
+
+
+@workload
+def store_json(job: Job) -> None:
+    job.table("orders", 16, STORE).select(sql("max(length(to_json(struct(*))))")).collect()
+
+
+@workload
+def merge_join(job: Job) -> None:
+    job.shuffle_into(12)
+    joined = job.table("lineitem", 8).join(job.table("orders", 8).hint("merge"), sql("l_orderkey = o_orderkey"))
+    discard(joined.select("l_comment", "l_extendedprice", "o_comment", "o_orderdate"))
+
+
+@workload
+def window(job: Job) -> None:
+    job.shuffle_into(12)
+    ranked = "rank() OVER (PARTITION BY l_suppkey ORDER BY l_extendedprice DESC)"
+    discard(job.table("lineitem", 8).selectExpr("l_orderkey", "l_comment", ranked))
+
+
+@workload
+def sort(job: Job) -> None:
+    job.shuffle_into(12)
+    discard(job.table("lineitem", 6).orderBy("l_partkey"))
+
+
+@workload
+def rollup(job: Job) -> None:
+    """An aggregation with many groups."""
+    job.shuffle_into(12)
+    groups = job.table("lineitem", 8).groupBy("l_partkey", "l_shipmode").agg(sql("sum(l_quantity)"), sql("count(1)"))
+    discard(groups)
+
+
+@workload
+def hashing(job: Job) -> None:
+    """Computes, and reads nothing."""
+    rows = job.spark.range(0, job.times(24) * 25_000, 1, job.times(24))
+    rows.select(sql("max(sha2(repeat(md5(string(id)), 100), 512))")).collect()
+
+
+@workload
+def kmeans(job: Job) -> None:
+    columns = ["l_quantity", "l_extendedprice", "l_discount", "l_tax"]
+    assembler = importlib.import_module("pyspark.ml.feature").VectorAssembler(inputCols=columns, outputCol="features")
+    points = assembler.transform(job.table("lineitem", 4)).select("features")
+    job.shuffle_into(1)
+    importlib.import_module("pyspark.ml.clustering").KMeans(k=30, maxIter=2, initMode="random", seed=1).fit(points)
+
+
+@workload
+def pagerank(job: Job) -> None:
+    context = job.spark.sparkContext
+    generators = context._jvm.org.apache.spark.graphx.util.GraphGenerators
+    graph = generators.logNormalGraph(context._jsc.sc(), job.times(8) * 1500, job.times(8), 4.0, 1.0, 1)
+    graph.ops().staticPageRank(2, 0.15).vertices().count()
+
+
+@workload
+def rdd_distinct(job: Job) -> None:
+    """RDD code that stays in the JVM."""
+    comments = job.table("orders", 16).select("o_comment")._jdf.toJSON().toJavaRDD()
+    comments.distinct(job.times(12)).count()
+
+
+@workload
+def python_udf(job: Job) -> None:
+    job.spark.udf.register("vowels", lambda text: sum(map(text.count, "aeiou")), "int")
+    job.table("orders", 20).select(sql("sum(vowels(o_comment))")).collect()
+
+
+@workload
+def python_words(job: Job) -> None:
+    words = job.table("orders", 12).select("o_comment").rdd.flatMap(lambda row: row[0].split())
+    words.map(lambda word: (word, 1)).reduceByKey(lambda one, other: one + other, 2).count()
+
+
+@workload
+def restart(job: Job) -> None:
+    """No workload: it replaces every executor, so that the next run meets cold JVMs."""
+    context, wanted = job.spark.sparkContext._jsc.sc(), int(job.spark.conf.get("spark.executor.instances"))
+
+    def executors(other_than: set[str]) -> set[str]:
+        while len(found := set(context.getExecutorIds().mkString(" ").split()) - other_than) < wanted:
+            time.sleep(0.2)
+        return found
+
+    old = executors(set())
+    for executor in old:
+        context.killAndReplaceExecutor(executor)
+    executors(old)

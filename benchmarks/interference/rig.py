@@ -1,0 +1,239 @@
+"""A confined lab with TPC-H tables, an object store and waiting neighbours, and a Spark application to run on it."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from benchmarks.interference.plan import Batch, Load
+from benchmarks.interference.pods.workloads import PARTS, REREAD
+from lab import programs, scenario
+from lab.cache import LabError, cached
+from lab.cluster import NAMESPACE, Lab, temporary_lab, why_no_nodes
+from lab.confinement import NODE_DISK
+from lab.images import SPARK_IMAGE, libraries
+from lab.layout import NODE_EVENT_LOGS, NODES
+from lab.processes import wait_for
+
+SHARED = "/spark-events"
+GENERATOR = "tpchgen-cli==2.0.2"
+# A CPU neighbour's strength is its request, against the executor's 100m.
+TENANTS = {"light": "40m", "even": "100m", "heavy": "250m", "bystander": "10m", "janitor": "100m", "hoarder": "30m"}
+_READ_BALLAST = "while dd if=/node-disk/ballast of=/dev/null iflag=direct status=none bs={}; do :; done"
+_WRITE_BALLAST = (
+    "while dd if=/dev/zero of=/node-disk/scratch oflag=direct conv=notrunc count=64 status=none bs={}; do :; done"
+)
+_SPARK = "/opt/spark/bin/spark-submit --master local[1] --driver-memory 480m --conf spark.network.timeout=1d"
+COMMANDS = {
+    ("cpu", "bursts"): ("heavy", "stress-ng --cpu 1 --cpu-load 60 --cpu-load-slice 20"),
+    ("cpu", "spark"): ("even", f"pausable {_SPARK} --conf spark.ui.enabled=false {SHARED}/pods/loads.py spark"),
+    ("cpu", "light"): ("light", "stress-ng --cpu 1"),
+    ("cpu", "even"): ("even", "stress-ng --cpu 2"),
+    ("cpu", "heavy"): ("heavy", "stress-ng --cpu 2"),
+    ("disk", "light"): ("even", _READ_BALLAST.format("512K")),
+    ("disk", "even"): ("light", _WRITE_BALLAST.format("2M")),
+    ("disk", "heavy"): ("heavy", _READ_BALLAST.format("4M")),
+    ("network", "light"): ("heavy", f"python3 {SHARED}/pods/loads.py download 1"),
+    ("network", "even"): ("light", f"python3 {SHARED}/pods/loads.py download 3"),
+    ("network", "heavy"): ("even", f"python3 {SHARED}/pods/loads.py download 8"),
+}
+# Always on, so that the neighbour is never the only other pod at work.
+_BYSTANDER = "stress-ng --cpu 1 --cpu-load 3 --cpu-load-slice 5"
+# MiB left for cached files. Taking memory takes CPU, so most of it is taken before the run.
+CACHE_ROOM = {"all": 10**6, "ample": 450, "even": 100, "heavy": 60}
+STORE_DELAYS = {"even": 0.03, "heavy": 0.07}  # Seconds for each 256 KiB.
+
+
+class Rig:
+    def __init__(self, lab: Lab) -> None:
+        self.lab = lab
+        self.shared = lab.layout.event_logs
+        self._chores = 0
+
+    def switch(self, load: Load, on: bool) -> None:
+        if load.resource == "store":
+            self.write("orders/store", str(STORE_DELAYS[load.strength]) if on else "")
+            return
+        for node in load.nodes:
+            if load.resource == "memory":
+                self.write(f"orders/room-{node}", str(CACHE_ROOM[load.strength if on else "ample"]))
+            else:
+                tenant, command = COMMANDS[load.resource, load.strength]
+                self.write(f"orders/{tenant}-{node}", command if on else "")
+
+    def leave_cache_room(self, amount: str, nodes: Sequence[str]) -> None:
+        receipts = [self.shared / f"orders/room-{node}-{CACHE_ROOM[amount]}" for node in nodes]
+        for node, receipt in zip(nodes, receipts, strict=True):
+            receipt.unlink(missing_ok=True)
+            self.write(f"orders/room-{node}", str(CACHE_ROOM[amount]))
+        wait_for("the memory to be taken", lambda: all(map(Path.exists, receipts)), 120, pause=0.05)
+
+    def on_every_node(self, command: str) -> None:
+        self._chores += 1
+        receipts = [f"orders/chore-{self._chores}-{node.name}" for node in NODES]
+        for node, receipt in zip(NODES, receipts, strict=True):
+            self.write(f"orders/janitor-{node.name}", f"{command} && touch {SHARED}/{receipt}")
+        wait_for(command, lambda: all((self.shared / receipt).exists() for receipt in receipts), 120, pause=0.03)
+
+    def forget_cached_files(self) -> None:
+        self.on_every_node(
+            'python3 -Sc "import glob, os; [os.posix_fadvise(os.open(name, 0), 0, 0, os.POSIX_FADV_DONTNEED) '
+            "for name in glob.glob('/node-disk/tables/lineitem/*')]\""
+        )
+
+    def cache_files(self, table: str) -> None:
+        files = " ".join(f"{table}.{part + 1}.parquet" for part in range(REREAD[table]))
+        self.on_every_node(f"cd /node-disk/tables/{table} && cat {files} > /dev/null")
+
+    def write(self, name: str, text: str) -> None:
+        draft = self.shared / f"{name}.draft"
+        draft.write_text(text)
+        draft.rename(self.shared / name)
+
+    def executor_pods(self) -> list[dict[str, Any]]:
+        return self.lab.api.items(f"{scenario.PODS}?labelSelector=spark-role=executor")
+
+    def submit(self, batch: Batch) -> None:
+        (self.shared / batch.name).mkdir(0o777)
+        (self.shared / batch.name).chmod(0o777)
+        for executor in range(1, 20):
+            self.write(f"{batch.name}/jvm-{executor}", batch.jvm_options if executor in batch.odd_executors else "")
+        self.lab.apply(_application(batch))
+
+    def order(self, batch: Batch, number: int, wanted: dict[str, object]) -> Path:
+        """Gives the file in which the driver will say when the workload began and ended."""
+        self.write(f"{batch.name}/{number}.order", json.dumps(wanted))
+        return self.shared / batch.name / f"{number}.done"
+
+
+@contextlib.contextmanager
+def running_rig() -> Iterator[Rig]:
+    if reason := why_no_nodes():
+        raise LabError(f"cannot record: {reason}")
+    tables = _tables()
+    with temporary_lab(with_nodes=True, confined=True) as lab:
+        rig = Rig(lab)
+        shutil.copytree(tables, rig.shared / "tables", copy_function=os.link)
+        add_tenants(rig)
+        rig.write("orders/store", "")
+        for node in NODES:
+            rig.write(room := f"orders/room-{node.name}", str(CACHE_ROOM["all"]))
+            rig.write(f"orders/hoarder-{node.name}", f"python3 {SHARED}/pods/loads.py hold {SHARED}/{room}")
+        fill = "dd if=/dev/zero of=/node-disk/ballast bs=4M count=32 oflag=direct status=none"
+        rig.on_every_node(f"cp -r {SHARED}/tables /node-disk && {fill} && sync -f /node-disk")
+        store: list[str | Path] = [
+            sys.executable,
+            rig.shared / "pods/store.py",
+            rig.shared,
+            rig.shared / "orders/store",
+        ]
+        with subprocess.Popen(lab.in_its_network(store), stdin=subprocess.PIPE):
+            yield rig
+
+
+def tenant_of(load: Load) -> str:
+    return "hoarder" if load.resource == "memory" else COMMANDS[load.resource, load.strength][0]
+
+
+def add_tenants(rig: Rig) -> None:
+    shutil.copytree(Path(__file__).with_name("pods"), rig.shared / "pods")
+    (rig.shared / "orders").mkdir()
+    for node in NODES:
+        for tenant, request in TENANTS.items():
+            rig.write(f"orders/{tenant}-{node.name}", _BYSTANDER if tenant == "bystander" else "")
+            rig.lab.api.call("POST", scenario.PODS, _tenant(f"{tenant}-{node.name}", node.name, request))
+
+
+def _tables() -> Path:
+    def generate(directory: Path) -> None:
+        programs.pip_install(directory / "generator", GENERATOR)
+        options = ["--scale-factor=2", "--tables=lineitem,orders", "--format=parquet", f"--parts={PARTS}"]
+        command = [str(directory / "generator/bin/tpchgen-cli"), *options, f"--output-dir={directory}/tables"]
+        subprocess.run(command, check=True)
+
+    return cached("tpch", (GENERATOR, PARTS), generate) / "tables"
+
+
+def _volumes(**paths: str | Path) -> tuple[list[dict[str, object]], list[dict[str, str]]]:
+    """And their mounts, each at its own name."""
+    named = {name.replace("_", "-"): path for name, path in paths.items()}
+    volumes: list[dict[str, object]] = [{"name": name, "hostPath": {"path": str(path)}} for name, path in named.items()]
+    return volumes, [{"name": name, "mountPath": f"/{name}"} for name in named]
+
+
+def _tenant(name: str, node: str, request: str) -> dict[str, Any]:
+    volumes, mounts = _volumes(spark_events=NODE_EVENT_LOGS, node_disk=NODE_DISK, node_cgroup="/sys/fs/cgroup")
+    container = {
+        "name": "tenant",
+        "image": SPARK_IMAGE,
+        "args": ["python3", f"{SHARED}/pods/tenant.py", f"{SHARED}/orders/{name}"],
+        "resources": {"requests": {"cpu": request}},
+        "securityContext": {"runAsUser": 0},
+        "volumeMounts": mounts,
+    }
+    spec = {"nodeName": node, "terminationGracePeriodSeconds": 0, "containers": [container], "volumes": volumes}
+    return {"metadata": {"name": name}, "spec": spec}
+
+
+def _application(batch: Batch) -> dict[str, Any]:
+    volumes, mounts = _volumes(
+        spark_events=NODE_EVENT_LOGS, node_disk=NODE_DISK, spark_local_dir_1=NODE_DISK, libraries=libraries()
+    )
+    settings = {
+        "spark.eventLog.enabled": "true",
+        "spark.eventLog.dir": f"file://{SHARED}",
+        "spark.scheduler.minRegisteredResourcesRatio": "1",
+        "spark.locality.wait": "0",
+        "spark.sql.adaptive.enabled": "false",
+        "spark.sql.files.openCostInBytes": "128m",  # A task for each file.
+        "spark.sql.sources.parallelPartitionDiscovery.threshold": "1000",
+        "spark.sql.execution.pythonUDF.arrow.enabled": "false",
+        "spark.kubernetes.driverEnv.PYTHONPATH": "/libraries",  # Spark's ML imports NumPy.
+        "spark.hadoop.parquet.hadoop.vectored.io.enabled": "false",
+        "spark.executor.maxNumFailures": "20",
+        "spark.decommission.enabled": "true",
+        "spark.storage.decommission.enabled": "true",
+    }
+    apart = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"spark-role": "executor"}}}
+    executor = {
+        "instances": batch.executors,
+        "cores": 1,
+        "coreRequest": "100m",
+        "memory": "640m",
+        "memoryOverhead": "1200m",
+        "javaOptions": f"-XX:VMOptionsFile={SHARED}/{batch.name}/jvm-{{{{EXECUTOR_ID}}}}",
+        "volumeMounts": mounts,
+        "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}},
+    }
+    executor |= {"coreLimit": batch.core_limit} if batch.core_limit else {}
+    executor |= {"nodeSelector": {"kubernetes.io/hostname": NODES[0].name}} if batch.executors == 1 else {}
+    driver = {
+        "coreRequest": "200m",
+        "memory": "640m",
+        "serviceAccount": "spark",
+        "javaOptions": "-XX:TieredStopAtLevel=1",
+        "nodeSelector": {"kubernetes.io/hostname": NODES[1].name},
+        "volumeMounts": mounts,
+    }
+    return {
+        "apiVersion": "sparkoperator.k8s.io/v1beta2",
+        "kind": "SparkApplication",
+        "metadata": {"name": batch.name, "namespace": NAMESPACE},
+        "spec": {
+            "type": "Python",
+            "mode": "cluster",
+            "image": SPARK_IMAGE,
+            "sparkVersion": programs.SPARK_VERSION,
+            "mainApplicationFile": f"local://{SHARED}/pods/driver.py",
+            "arguments": [f"{SHARED}/{batch.name}"],
+            "sparkConf": settings | batch.settings,
+            "volumes": volumes,
+            "driver": driver,
+            "executor": executor,
+        },
+    }

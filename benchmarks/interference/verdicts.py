@@ -1,0 +1,95 @@
+"""What the detector, and a plain threshold rule beside it, say of one recorded run."""
+
+import math
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+from msgspec.structs import replace
+
+from benchmarks.interference.cases import Case
+from elbowroom.diagnose.causes import find_slowed
+from elbowroom.diagnose.detector import Detector
+from elbowroom.diagnose.explain import explain
+from elbowroom.diagnose.findings import INTERFERENCE, Diagnosis, Finding, Reason
+from elbowroom.diagnose.long_tasks import with_long_tasks
+from elbowroom.diagnose.windows import group_sum, windows_of
+from elbowroom.spark.records import Run, RunningTask
+
+EARLY_SHARE = 0.1
+USUAL_ONSET = 0.3  # Where a run with no neighbour is cut, as a share of it.
+AFTERWARDS_SECONDS = 20  # By when a kubelet has measured a run's end.
+THRESHOLD_SHARE = 0.5
+
+
+class Evidence(StrEnum):
+    LOG = "log alone"
+    HISTORY = "with history"
+    STOCK_NODES = "with history and nodes, read every 10-20 s"
+    NODES = "with history and nodes, read every 2-4 s"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    alarm: Finding | None = None  # The costliest finding that blames a neighbour.
+    cannot_tell: bool = False
+    throttled: bool = False
+    lost_seconds: float = 0
+
+    @property
+    def cause(self) -> Reason | None:
+        return self.alarm.reason if self.alarm else None
+
+
+def on_whole_run(case: Case, detector: Detector, evidence: Evidence) -> Verdict:
+    return _verdict(case, case.run, detector, evidence, case.run.ended + AFTERWARDS_SECONDS)
+
+
+def early(case: Case, detector: Detector, evidence: Evidence) -> Verdict:
+    """As seen live once a tenth of the run's tasks have begun and ended after the onset, and with nothing later."""
+    tasks = sorted(case.run.tasks, key=lambda task: task.finished)
+    onset = case.injection.began if case.injection else case.run.started + USUAL_ONSET * case.run.seconds
+    following = [task for task in tasks if task.launched >= onset][: math.ceil(EARLY_SHARE * len(tasks))]
+    now = (following or tasks)[-1].finished
+    run = replace(case.run, tasks=[task for task in tasks if task.finished <= now], ended=now, complete=False)
+    return _verdict(case, run, detector, evidence, now)
+
+
+def as_unended(case: Case, detector: Detector) -> Verdict:
+    """As if each executor had spent the whole run on one task, which has not ended."""
+    firsts = {task.executor: task.launched for task in sorted(case.run.tasks, key=lambda task: -task.launched)}
+    running = [RunningTask(number, 0, *first) for number, first in enumerate(firsts.items())]
+    empty = replace(case.run, tasks=[], stages=[], complete=False)
+    run = with_long_tasks(
+        empty, running, case.surroundings(case.run.ended, thinned=False), case.run.ended, silent_seconds=0
+    )
+    return _verdict(case, run, detector, Evidence.NODES, case.run.ended)
+
+
+def by_threshold(case: Case) -> Verdict:
+    """An alarm when an executor's tasks are on a CPU for under half of their time. The largest wait names the cause."""
+    windows = windows_of(case.run)
+    assert windows
+    shares = group_sum(windows.executor, windows.cpu) / group_sum(windows.executor, windows.busy)
+    if not (slow := shares < THRESHOLD_SHARE).any():
+        return Verdict()
+    waits = [
+        np.sum(part[slow])
+        for part in (windows.busy - windows.cpu - windows.fetch - windows.write, windows.fetch, windows.write)
+    ]
+    reason = (Reason.CPU_CONTENTION, Reason.NETWORK_CONTENTION, Reason.DISK_CONTENTION)[np.argmax(waits)]
+    return Verdict(Finding(reason=reason, executors=[], stages=[], lost_seconds=0, message="", advice=""))
+
+
+def verdict_of(diagnosis: Diagnosis) -> Verdict:
+    alarms = [finding for finding in diagnosis.findings if finding.reason in INTERFERENCE]
+    throttled = any(finding.reason is Reason.CPU_LIMIT_THROTTLING for finding in diagnosis.findings)
+    lost = sum(alarm.lost_seconds for alarm in alarms)
+    return Verdict(alarms[0] if alarms else None, bool(diagnosis.inconclusive), throttled, lost)
+
+
+def _verdict(case: Case, run: Run, detector: Detector, evidence: Evidence, now: float) -> Verdict:
+    has_nodes = evidence in (Evidence.NODES, Evidence.STOCK_NODES)
+    surroundings = case.surroundings(now, thinned=evidence is Evidence.STOCK_NODES) if has_nodes else {}
+    habits = {} if evidence is Evidence.LOG else case.habits
+    return verdict_of(explain(run, find_slowed(run, detector, surroundings, habits)))

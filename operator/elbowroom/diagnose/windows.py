@@ -1,0 +1,147 @@
+"""Sums each executor's tasks into short windows, one stage at a time. Columns keep a million tasks quick."""
+
+from operator import attrgetter
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from elbowroom.spark.records import Run, Task
+
+Vector = NDArray[np.float64]
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+WINDOW_SECONDS = 1.0
+MOST_WINDOWS = 20_000  # A larger run gets longer windows.
+OVERLAP_SECONDS = 0.1  # Spark launches a task before it has marked the last one finished.
+SLICE = -1  # The id of a task that stands in for part of one that has not ended.
+_TICK = 0.001  # Spark's clock.
+
+
+class Windows(Struct, frozen=True, kw_only=True):
+    """A row for each window, by executor and then by time. Durations are summed over its tasks."""
+
+    executor_ids: list[str]
+    executor: Indices  # Into `executor_ids`.
+    slots: Vector  # Tasks that the executor runs at once.
+    stage: Indices
+    began: Vector
+    ended: Vector
+    tasks: Vector
+    is_slice: Mask
+    busy: Vector  # Run time outside garbage collection.
+    cpu: Vector
+    gc: Vector
+    fetch: Vector
+    write: Vector
+    input_bytes: Vector
+    output_bytes: Vector
+    shuffle_read_bytes: Vector
+    shuffle_write_bytes: Vector
+    start_drag: Vector  # The logarithm of the time to unpack a task over the CPU time that this took.
+    lag: Vector  # The logarithm of the time that a task and its result spent in transit.
+
+    def __len__(self) -> int:
+        return len(self.stage)
+
+    @property
+    def share(self) -> Vector:
+        return self.cpu / self.busy
+
+    @property
+    def seconds(self) -> Vector:
+        """On the clock."""
+        return (self.busy + self.gc) / np.minimum(self.slots, self.tasks)
+
+
+def windows_of(run: Run) -> Windows | None:
+    """None if no task succeeded with a CPU time."""
+    tasks = [task for task in run.tasks if task.succeeded and task.cpu_seconds and task.run_seconds > 0]
+    if not tasks:
+        return None
+    executor_ids = sorted(set(map(attrgetter("executor"), tasks)), key=lambda name: (len(name), name))
+    numbers = {name: number for number, name in enumerate(executor_ids)}
+    executor = np.fromiter((numbers[task.executor] for task in tasks), np.intp, len(tasks))
+    stage, finished, run_time = (_column(tasks, name) for name in ("stage", "finished", "run_seconds"))
+    slots = _slots(run, executor_ids)
+    order = np.lexsort((finished, stage, executor))
+    length = np.maximum(WINDOW_SECONDS * slots[executor[order]], run_time.sum() / MOST_WINDOWS)
+    firsts = _first_tasks(executor[order], stage[order], run_time[order] / length)
+    ended = np.maximum.reduceat(finished[order], firsts)
+    by_time = np.lexsort((ended, executor[order][firsts]))
+
+    def total(values: Vector) -> Vector:
+        return np.add.reduceat(np.maximum(values, 0)[order], firsts)[by_time]
+
+    def summed(name: str) -> Vector:
+        return total(_column(tasks, name))
+
+    launched, unpacking = _column(tasks, "launched"), np.maximum(_column(tasks, "deserialize_seconds"), 0)
+    unpacking_cpu = np.maximum(_column(tasks, "deserialize_cpu_seconds"), 0)
+    count, cpu, gc = total(np.ones(len(tasks))), np.maximum(summed("cpu_seconds"), _TICK / 10), summed("gc_seconds")
+    return Windows(
+        executor_ids=executor_ids,
+        executor=executor[order][firsts][by_time],
+        slots=slots[executor[order][firsts][by_time]],
+        stage=stage[order][firsts][by_time].astype(np.intp),
+        began=np.minimum.reduceat(launched[order], firsts)[by_time],
+        ended=ended[by_time],
+        tasks=count,
+        is_slice=total(1.0 * (_column(tasks, "id") == SLICE)) > 0,
+        busy=np.maximum(total(run_time) - gc, cpu),
+        cpu=cpu,
+        gc=gc,
+        fetch=summed("fetch_wait_seconds"),
+        write=summed("shuffle_write_seconds"),
+        input_bytes=summed("input_bytes"),
+        output_bytes=summed("output_bytes"),
+        shuffle_read_bytes=summed("shuffle_read_bytes"),
+        shuffle_write_bytes=summed("shuffle_write_bytes"),
+        start_drag=total(np.log((unpacking + _TICK) / (unpacking_cpu + _TICK))) / count,
+        lag=total(np.log(np.maximum((finished - launched - run_time - unpacking) / _TICK, 1))) / count,
+    )
+
+
+def group_quantile(groups: Indices, values: Vector, weights: Vector, share: float) -> Vector:
+    """For each row, the value below which that share of its group's weight lies."""
+    order = np.lexsort((values, groups))
+    _, firsts, row_group = np.unique(groups[order], return_index=True, return_inverse=True)
+    passed, totals = np.cumsum(weights[order]), np.add.reduceat(weights[order], firsts)
+    found = np.searchsorted(passed, passed[firsts] - weights[order][firsts] + share * totals)
+    result = np.empty(len(values))
+    result[order] = values[order][np.clip(found, firsts, np.append(firsts[1:], len(values)) - 1)][row_group]
+    return result
+
+
+def group_sum(groups: Indices, values: Vector) -> Vector:
+    """For each row, its group's total."""
+    row_group = np.unique(groups, return_inverse=True)[1]
+    totals: Vector = np.bincount(row_group, values)[row_group].astype(float)
+    return totals
+
+
+def group_sum_before(groups: Indices, values: Vector) -> Vector:
+    """For each row, the total of its group's earlier rows."""
+    order = np.argsort(groups, kind="stable")
+    before = np.cumsum(values[order]) - values[order]
+    result = np.empty(len(values))
+    result[order] = before - before[np.searchsorted(groups[order], groups[order])]
+    return result
+
+
+def _column(tasks: list[Task], name: str) -> Vector:
+    return np.fromiter(map(attrgetter(name), tasks), float, len(tasks))
+
+
+def _slots(run: Run, executor_ids: list[str]) -> Vector:
+    cores = {executor.id: executor.cores for executor in run.executors}
+    stated = run.settings.get("spark.task.cpus", "").strip()
+    task_cores = max(int(stated), 1) if stated.isascii() and stated.isdecimal() and len(stated) < 6 else 1
+    return np.array([max(cores.get(name, 1) // task_cores, 1) for name in executor_ids], float)
+
+
+def _first_tasks(executor: Indices, stage: Vector, window_shares: Vector) -> Indices:
+    is_new_group = np.append(True, (executor[1:] != executor[:-1]) | (stage[1:] != stage[:-1]))
+    number = np.floor(group_sum_before(np.cumsum(is_new_group), window_shares))
+    return np.flatnonzero(is_new_group | np.append(True, number[1:] != number[:-1]))
