@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from lab import programs
+from lab import programs, real_operator
 from lab.api import KubeApi
 from lab.cache import CHECKOUT, LabError, cache_root, say
 from lab.debian import debian
@@ -71,9 +71,10 @@ def why_no_nodes() -> str | None:
 @contextlib.contextmanager
 def temporary_lab(with_nodes: bool, confined: bool = False) -> Iterator[Lab]:
     """A lab that ends with this block, or with this process, however that ends."""
+    spark_operator = _spark_operator(with_nodes)
     fetch(with_nodes)
     directory = Path(tempfile.mkdtemp(prefix="lab-", dir=cache_root()))
-    lab, supervisor = _launch(Layout(directory, with_nodes, free_port(), confined), detached=False)
+    lab, supervisor = _launch(Layout(directory, with_nodes, free_port(), confined, spark_operator), detached=False)
     with supervisor:  # closes its input, and waits for the clean-up
         _finish_starting(lab, supervisor)
         yield lab
@@ -83,10 +84,11 @@ def start_kept_lab(with_nodes: bool) -> Lab:
     """A lab that runs until `stop_kept_lab`."""
     if _supervisor_of_kept_lab():
         raise LabError("a lab is already up; `make lab-down` ends it")
+    layout = Layout(kept_directory(), with_nodes, free_port(), spark_operator=_spark_operator(with_nodes))
     fetch(with_nodes)
     shutil.rmtree(kept_directory(), ignore_errors=True)  # left by a reboot
     kept_directory().mkdir(0o700)
-    lab, supervisor = _launch(Layout(kept_directory(), with_nodes, free_port()), detached=True)
+    lab, supervisor = _launch(layout, detached=True)
     try:
         _finish_starting(lab, supervisor)
     except BaseException:
@@ -145,6 +147,14 @@ def fetch(with_nodes: bool) -> None:
         build_images(Path(scratch))
 
 
+def _spark_operator(with_nodes: bool) -> str:
+    if not (with_nodes and (path := os.environ.get("ELBOWROOM_SPARK_OPERATOR"))):
+        return ""
+    if not (found := shutil.which(path)):
+        raise LabError(f"ELBOWROOM_SPARK_OPERATOR is {path}, which is not a program")
+    return str(Path(found).absolute())
+
+
 def _launch(layout: Layout, detached: bool) -> tuple[Lab, subprocess.Popen[bytes]]:
     say("starting the control plane" + (f" and {len(NODES)} nodes" if layout.with_nodes else ""))
     try:
@@ -183,6 +193,9 @@ def _finish_starting(lab: Lab, supervisor: subprocess.Popen[bytes]) -> None:
     lab.kubectl("create", "-f", crd, "-f", MANIFESTS / "spark-namespace.yaml")
     lab.kubectl("wait", "--for=condition=Established", "crd/sparkapplications.sparkoperator.k8s.io")
     wait_for("service accounts", lambda: lab.api.get(f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts/default"))
+    if lab.layout.spark_operator:
+        wait_for("the Spark operator", lambda: real_operator.is_ready(lab.api), 120)
+        say(f"jobs are run by {lab.layout.spark_operator}")
     whose = "Kubeflow's" if crd == UPSTREAM_CRD else "the lab's own minimal"
     say(f"up, with {whose} SparkApplication CRD")
 

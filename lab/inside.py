@@ -35,7 +35,8 @@ def run_lab(layout: Layout, node_groups: dict[str, list[str]]) -> None:
     wait_for("the API server", KubeApi(layout, layout.inside_url).is_ready, 300)
     start_parts("controller-manager", "scheduler")
     if layout.with_nodes:
-        commands["submitter"] = [sys.executable, "-m", "lab.submitter", layout.directory]
+        module = "lab.real_operator" if layout.spark_operator else "lab.submitter"
+        commands["submitter"] = [sys.executable, "-m", module, layout.directory]
         start_parts("submitter")
     names = {process.pid: name for name, process in parts.items()}
     while not (ended := names.get(os.wait()[0])):

@@ -38,6 +38,7 @@ class Layout:
     with_nodes: bool
     api_port: int  # On the host's loopback.
     confined: bool = False  # See `confinement.py`.
+    spark_operator: str = ""  # The path of a real one. Else the stand-in submits.
 
     @property
     def kubeconfig(self) -> Path:

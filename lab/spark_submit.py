@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from lab.layout import API_SERVICE_ADDRESS
+from lab import programs
+from lab.layout import API_SERVICE_ADDRESS, Layout
 
 SETTING_OF_FIELD = {
     "cores": "spark.{role}.cores",
@@ -25,6 +26,18 @@ LAB_SETTINGS = {
 
 def driver_pod_name(application: dict[str, Any]) -> str:
     return f"{application['metadata']['name']}-driver"
+
+
+def submit_environment(layout: Layout, scratch: Path) -> dict[str, str]:
+    return {
+        "PATH": "/usr/bin:/bin",
+        "HOME": str(layout.directory),
+        "JAVA_HOME": str(programs.java_home()),
+        "JAVA_TOOL_OPTIONS": f"-XX:TieredStopAtLevel=1 -XX:-UsePerfData -Djava.io.tmpdir={scratch}",
+        "SPARK_HOME": str(programs.spark_home()),
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "KUBECONFIG": str(layout.keys / "admin.kubeconfig"),
+    }
 
 
 def submit_arguments(application: dict[str, Any], submission_id: str, api_url: str, scratch: Path) -> list[str]:

@@ -19,7 +19,7 @@ from typing import Any
 from lab import programs
 from lab.api import APPLICATIONS, KubeApi
 from lab.layout import Layout
-from lab.spark_submit import driver_pod_name, submit_arguments
+from lab.spark_submit import driver_pod_name, submit_arguments, submit_environment
 
 STATE_OF_DRIVER = {"Pending": "SUBMITTED", "Running": "RUNNING", "Succeeded": "SUCCEEDING", "Failed": "FAILING"}
 OUTCOME = {"SUCCEEDING": "COMPLETED", "FAILING": "FAILED"}
@@ -79,16 +79,8 @@ class Submitter:
 
     def _submit(self, application: dict[str, Any]) -> dict[str, Any]:
         submission_id = str(uuid.uuid4())
-        environment = {
-            "PATH": "/usr/bin:/bin",
-            "HOME": str(self._layout.directory),
-            "JAVA_HOME": str(programs.java_home()),
-            "SPARK_HOME": str(programs.spark_home()),
-            "SPARK_LOCAL_IP": "127.0.0.1",
-            "KUBECONFIG": str(self._layout.keys / "admin.kubeconfig"),
-        }
         with tempfile.TemporaryDirectory(dir=self._layout.directory) as scratch:
-            environment["JAVA_TOOL_OPTIONS"] = f"-XX:TieredStopAtLevel=1 -XX:-UsePerfData -Djava.io.tmpdir={scratch}"
+            environment = submit_environment(self._layout, Path(scratch))
             arguments = submit_arguments(application, submission_id, self._layout.inside_url, Path(scratch))
             command: list[str | Path] = [programs.spark_home() / "bin/spark-submit", *arguments]
             result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
