@@ -36,6 +36,7 @@ def test_task_is_in_seconds_and_bytes(moved):
         run_seconds=10.997,
         cpu_seconds=2.360450322,
         deserialize_seconds=1.58,
+        deserialize_cpu_seconds=0.665878399,
         gc_seconds=1.07,
         shuffle_write_seconds=0.086234227,
         input_records=2_000_000,
