@@ -7,6 +7,8 @@ from elbowroom.diagnose.usage import WHOLE_NODE, Meter, NodeUsage, Series
 from elbowroom.diagnose.windows import Mask, Vector
 
 _STILL_CURRENT_SECONDS = 25.0  # A stock kubelet measures each pod every 10 to 20 s, at moments of its own.
+_SAME_READING_SECONDS = 1
+_IDLE_CORES = 0.001
 
 
 class Surroundings(Struct, frozen=True, kw_only=True):
@@ -49,6 +51,8 @@ class Readings:
         """For each second. Zero for a pod that was not there."""
         if not (series := self.series(meter, user)) or series.values[0] == series.values[-1]:
             return np.zeros(len(self.began))
+        if meter is Meter.RECEIVED and (cpu := self.series(Meter.CPU, user)):
+            series = _paced_by(cpu, series)
         times, values = series.times, series.values
         going_on = (values[-1] - values[-2]) / (times[-1] - times[-2]) * _STILL_CURRENT_SECONDS
         known = [*times, times[-1] + _STILL_CURRENT_SECONDS], [*values, values[-1] + going_on]
@@ -73,3 +77,14 @@ class Readings:
         times = np.array(series.times if (series := self.series(Meter.CPU)) else [0.0, np.inf])
         gaps: Vector = np.diff(times)[np.clip(np.searchsorted(times, self.middle) - 1, 0, len(times) - 2)]
         return gaps
+
+
+def _paced_by(cpu: Series, received: Series) -> Series:
+    """A pod's network can go unread for half a minute. Receiving takes CPU, so that shows when the bytes came."""
+    first, last = received.times[0], received.times[-1]
+    times = np.union1d(received.times, [time for time in cpu.times if first < time < last - _SAME_READING_SECONDS])
+
+    def effort(moments: Vector) -> Vector:
+        return np.interp(moments, cpu.times, cpu.values) + _IDLE_CORES * (moments - first)
+
+    return Series(times.tolist(), np.interp(effort(times), effort(np.array(received.times)), received.values).tolist())
