@@ -103,6 +103,15 @@ spec:
               policy:
                 type: string
                 description: The SparkPolicy that covers the application, if any does.
+              cohort:
+                enum:
+                - Steered
+                - Control
+                type: string
+                description: Its side in the comparison of steered jobs with controls, if it stayed on one throughout.
+              policyGeneration:
+                type: integer
+                description: Of the policy that chose its cohort.
               sparkApplicationId:
                 type: string
                 description: Spark's own id for the run.
@@ -145,6 +154,13 @@ spec:
                   message:
                     description: Why.
                     type: string
+                  slowdown:
+                    type: number
+                    description: How many times longer they were expected to make it take. Absent if that was too little to
+                      mention.
+                  causedSlowdown:
+                    type: number
+                    description: How many times longer it was expected to make the worst hit of them take. Absent likewise.
                 required:
                 - level
                 - message
@@ -258,6 +274,14 @@ spec:
                     replacementNode:
                       type: string
                       description: Where the replacement runs.
+                    helped:
+                      type: boolean
+                      description: Whether the replacement was free of the slowdown. Absent until it has run for long enough
+                        to tell.
+                    speedup:
+                      type: number
+                      description: How many times faster its tasks ran than the last of the executor that left, in the same
+                        stage.
                   required:
                   - phase
                   - time
@@ -268,9 +292,36 @@ spec:
                   type: object
                 maxItems: 10
                 type: array
+              stays:
+                description: The latest decisions not to move an executor, each told once.
+                items:
+                  description: A decision not to move a slowed executor.
+                  properties:
+                    time:
+                      description: When it was first made.
+                      format: date-time
+                      type: string
+                    executor:
+                      description: The executor.
+                      type: string
+                    reason:
+                      description: Why, in one word for programs.
+                      type: string
+                    message:
+                      description: Why, for people.
+                      type: string
+                  required:
+                  - time
+                  - executor
+                  - reason
+                  - message
+                  type: object
+                maxItems: 6
+                type: array
               conditions:
                 description: LiveMetrics, NodeStatistics and EventLog say what evidence there was. Interference says whether
-                  a neighbour is slowing the run, or did. Move says why the last move was or was not made.
+                  a neighbour is slowing the run, or did. Placement says whether its executors are steered, and why not. Move
+                  says why the last move was or was not made.
                 items:
                   description: One aspect of the object's state.
                   properties:

@@ -234,6 +234,11 @@ spec:
                 - diskBytesPerSecond
                 - networkBytesPerSecond
                 type: object
+              slowedBy:
+                additionalProperties:
+                  type: integer
+                description: Each kind of contention that has slowed one of the last 24 runs, with the run count at that time.
+                type: object
               habits:
                 additionalProperties:
                   items:

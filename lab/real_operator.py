@@ -82,7 +82,9 @@ def _hook(verb: str, group: str, version: str, kind: str, *operations: str) -> d
         "admissionReviewVersions": ["v1"],
         "sideEffects": "None",
         "clientConfig": {"service": {"name": WEBHOOK, "namespace": _HOME, "port": _PORT, "path": f"/{route}"}},
-        "rules": [{"apiGroups": [group], "apiVersions": [version], "resources": [f"{kind}s"], "operations": operations}],
+        "rules": [
+            {"apiGroups": [group], "apiVersions": [version], "resources": [f"{kind}s"], "operations": operations}
+        ],
     }
 
 

@@ -49,7 +49,7 @@ def leave_log(lab: Lab, recording: Path, spark_id: str) -> None:
     shutil.copyfile(recording, lab.layout.event_logs / f"{spark_id}{recording.suffix}")
 
 
-def set_state(lab: Lab, name: str, state: str, **fields: str) -> None:
+def set_state(lab: Lab, name: str, state: str, **fields: object) -> None:
     ended = datetime.now(UTC).isoformat() if state in ("COMPLETED", "FAILED") else None
     status = {
         "applicationState": {"state": state},

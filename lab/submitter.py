@@ -22,8 +22,10 @@ from lab.layout import Layout
 from lab.spark_submit import driver_pod_name, submit_arguments, submit_environment
 
 STATE_OF_DRIVER = {"Pending": "SUBMITTED", "Running": "RUNNING", "Succeeded": "SUCCEEDING", "Failed": "FAILING"}
+STATE_OF_EXECUTOR = {"Pending": "PENDING", "Running": "RUNNING", "Succeeded": "COMPLETED", "Failed": "FAILED"}
 OUTCOME = {"SUCCEEDING": "COMPLETED", "FAILING": "FAILED"}
 ENDED = ("COMPLETED", "FAILED")
+_OF_ONE_ATTEMPT = ("sparkApplicationId", "terminationTime", "executorState")
 
 
 class Submitter:
@@ -42,10 +44,11 @@ class Submitter:
             time.sleep(1)
 
     def _reconcile(self, application: dict[str, Any]) -> None:
-        metadata, status = application["metadata"], application.get("status", {})
-        if changes := self._advance(application, status.get("applicationState", {}).get("state", "")):
-            path = f"{APPLICATIONS}/namespaces/{metadata['namespace']}/sparkapplications/{metadata['name']}/status"
-            self._api.call("PATCH", path, {"status": {"driverInfo": {}} | changes})
+        state = application.get("status", {}).get("applicationState", {}).get("state", "")
+        if changes := self._advance(application, state):
+            self._api.call(
+                "PATCH", f"{_application_path(application)}/status", {"status": {"driverInfo": {}} | changes}
+            )
 
     def _advance(self, application: dict[str, Any], state: str) -> dict[str, Any] | None:
         """Takes the next step, and gives the change to the status."""
@@ -73,9 +76,15 @@ class Submitter:
         if not driver:
             return _state("FAILING", "driver pod not found")
         present = STATE_OF_DRIVER[driver["status"]["phase"]]
-        if present == state and "sparkApplicationId" in application["status"]:
+        status, spark_id = application["status"], driver["metadata"]["labels"]["spark-app-selector"]
+        pods = self._api.items(
+            f"{_pods_path(application)}?labelSelector=spark-role=executor,spark-app-selector={spark_id}"
+        )
+        executors = dict.fromkeys(status.get("executorState", {}), "UNKNOWN")
+        executors |= {pod["metadata"]["name"]: STATE_OF_EXECUTOR[pod["status"]["phase"]] for pod in pods}
+        if (present, spark_id, executors) == (state, status.get("sparkApplicationId"), status.get("executorState", {})):
             return None
-        return _state(present) | {"sparkApplicationId": driver["metadata"]["labels"]["spark-app-selector"]}
+        return _state(present) | {"sparkApplicationId": spark_id, "executorState": executors}
 
     def _submit(self, application: dict[str, Any]) -> dict[str, Any]:
         submission_id = str(uuid.uuid4())
@@ -87,12 +96,25 @@ class Submitter:
         attempt = {"submissionID": submission_id, "lastSubmissionAttemptTime": _now(), "submissionAttempts": 1}
         if result.returncode:
             return attempt | _state("FAILED", result.stderr[-3000:]) | {"terminationTime": _now()}
+        after = self._api.get(_application_path(application)) or application
+        if after["metadata"]["resourceVersion"] != application["metadata"]["resourceVersion"]:
+            # The real one cannot save its status then, and submits again.
+            return attempt | _state("FAILED", "driver pod already exist") | {"terminationTime": _now()}
         started = {"driverInfo": {"podName": driver_pod_name(application)}, "executionAttempts": 1}
-        return attempt | started | _state("SUBMITTED") | {"sparkApplicationId": None, "terminationTime": None}
+        return attempt | started | _state("SUBMITTED") | dict.fromkeys(_OF_ONE_ATTEMPT)
+
+
+def _pods_path(application: dict[str, Any]) -> str:
+    return f"/api/v1/namespaces/{application['metadata']['namespace']}/pods"
 
 
 def _driver_path(application: dict[str, Any]) -> str:
-    return f"/api/v1/namespaces/{application['metadata']['namespace']}/pods/{driver_pod_name(application)}"
+    return f"{_pods_path(application)}/{driver_pod_name(application)}"
+
+
+def _application_path(application: dict[str, Any]) -> str:
+    metadata = application["metadata"]
+    return f"{APPLICATIONS}/namespaces/{metadata['namespace']}/sparkapplications/{metadata['name']}"
 
 
 def _fingerprint(application: dict[str, Any]) -> str:

@@ -6,8 +6,9 @@ from itertools import accumulate
 import msgspec
 
 from elbowroom.api import kubeflow
-from elbowroom.api.load import NodeLoad
+from elbowroom.api.load import Bottleneck, NodeLoad, Supply
 from elbowroom.api.objects import Node, Pod
+from elbowroom.api.policy import SparkPolicy
 from elbowroom.diagnose.detector import Detector, Judge
 from elbowroom.diagnose.findings import Reason
 from elbowroom.diagnose.forest import Forest, Tree
@@ -42,14 +43,27 @@ def application(**fields):
     return kubeflow.read_application(manifest(**fields))
 
 
+def policy(mode="Steer", **spec):
+    return SparkPolicy.model_validate({"metadata": {"name": "p", "generation": 1}, "spec": {"mode": mode} | spec})
+
+
 def node(name, labels=None, **spec):
-    room = {"cpu": "8", "memory": "32Gi"}
-    body = {"metadata": {"name": name, "labels": labels or {}}, "spec": spec, "status": {"allocatable": room}}
+    status = {key: {"cpu": "8", "memory": "32Gi"} for key in ("allocatable", "capacity")}
+    body = {"metadata": {"name": name, "labels": labels or {}}, "spec": spec, "status": status}
     return msgspec.convert(body, Node)
 
 
-def load(short=False, cpu=8, memory=32 * GIB):
-    return NodeLoad(short_of_cpu=short, free_cpu=cpu, free_memory=memory)
+def load(busy=0, requested=0, memory=32 * GIB, **supplies):
+    """Of an eight-core node whose pods use `busy` cores, which is None without statistics."""
+    measured = {} if busy is None else {"cpu": Supply(8, busy, short=busy > 7)} | supplies
+    is_hungry = (busy or 0) > requested
+    return NodeLoad(
+        free_cpu=8 - requested,
+        free_memory=memory,
+        supplies={Bottleneck(name): supply for name, supply in measured.items()},
+        hungry_cpu=busy if is_hungry else 0,
+        hungry_requests=requested if is_hungry else 0,
+    )
 
 
 def pod(name="exec-1", on="a", phase="Running", cpu="1", **metadata):

@@ -35,6 +35,7 @@ spec:
                 mainApplicationFile: *text
                 arguments: {type: array, items: *text}
                 suspend: {type: boolean}
+                batchScheduler: *text
                 sparkConf: &texts {type: object, additionalProperties: *text}
                 nodeSelector: *texts
                 volumes: &objects
@@ -70,6 +71,7 @@ spec:
                 driverInfo:
                   type: object
                   properties: {podName: *text}
+                executorState: *texts
                 sparkApplicationId: *text
                 submissionID: *text
                 submissionAttempts: {type: integer}

@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
 from lab import replay, scenario
+from lab.processes import wait_for
 
 
 def serve(world, answer, tls=False):
@@ -67,14 +68,17 @@ def starved_driver(is_starved=lambda: True):
 
 
 def add_node(world, name, use):
-    """A one-core node whose pods use this many cores each."""
-
+    """A one-core node whose pods use this many cores each. `use` may change later."""
     began = time.time()
+
+    def cpu(cores):
+        return {"time": stamp(time.time()), "usageNanoCores": int(cores * 1e9)}
 
     def summary(url):
         now, total = time.time(), sum(use.values())
         if url.path == "/stats/summary":
-            return {"node": {"cpu": {"time": stamp(now), "usageNanoCores": int(total * 1e9)}}}
+            pods = [{"podRef": {"namespace": "spark", "name": pod}, "cpu": cpu(use[pod])} for pod in use]
+            return {"node": {"cpu": cpu(total)}, "pods": pods}
         users = {'id="/"': total} | {f'id="/{pod}",namespace="spark",pod="{pod}"': use[pod] for pod in use}
         lines = [
             f"container_cpu_usage_seconds_total{{{who}}} {users[who] * (now - began):f} {now * 1e3:.0f}"
@@ -88,7 +92,7 @@ def add_node(world, name, use):
         "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
         "daemonEndpoints": {"kubeletEndpoint": {"Port": serve(world, summary, tls=True)}},
     }
-    world.create("/api/v1/nodes", {"metadata": {"name": name}, "status": status})
+    world.create("/api/v1/nodes", {"metadata": {"name": name, "labels": {"test": world.name}}, "status": status})
     world.api.call("PATCH", f"/api/v1/nodes/{name}", {"spec": {"taints": None}})
 
 
@@ -104,6 +108,15 @@ def add_pod(world, name, node, labels, owner=None, **spec):
     return pod["metadata"]
 
 
+def add_busy_node(world):
+    """Gives what its one pod uses, for the test to change, once the node is labelled."""
+    use, requesting = {"hog": 1.0}, {"name": "hog", "image": "none", "resources": {"requests": {"cpu": "500m"}}}
+    add_node(world, world.name, use)
+    add_pod(world, "hog", world.name, {}, containers=[requesting])
+    wait_for("the label", lambda: world.api.items("/api/v1/nodes?labelSelector=elbowroom.io/cpu-pressure"))
+    return use
+
+
 class ContendedRun:
     """Executor 1 shares the node `hot` with a hungry pod. The node `calm` is idle."""
 
@@ -111,6 +124,7 @@ class ContendedRun:
         self.world = world
         self.hot, self.calm, self.executor = (f"{world.name}-{part}" for part in ("hot", "calm", "exec-1"))
         add_node(world, self.hot, {self.executor: 0.3, "hog": 0.7})
+        add_pod(world, "hog", self.hot, {})
         add_node(world, self.calm, {})
         world.submit(sparkConf={"spark.ui.port": str(serve(world, driver or starved_driver()))})
         labels = {"spark-role": "driver", "sparkoperator.k8s.io/submission-id": "first"}
@@ -122,7 +136,8 @@ class ContendedRun:
         add_pod(self.world, f"{self.world.name}-exec-{number}", node, labels, self.driver)
 
     def start(self):
-        replay.set_state(self.world.lab, self.world.name, "RUNNING", submissionID="first", sparkApplicationId="spark-1")
+        status = {"submissionID": "first", "sparkApplicationId": "spark-1", "executorState": {self.executor: "RUNNING"}}
+        replay.set_state(self.world.lab, self.world.name, "RUNNING", **status)
         return self
 
     def is_evicted(self):

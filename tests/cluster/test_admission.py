@@ -6,22 +6,9 @@ import pytest
 from lab.api import KubeApi
 from lab.processes import wait_for
 from tests import builders
+from tests.cluster.world import executor_pod, is_steered
 
 PREDICTION, RISK, DIAGNOSIS = (f"elbowroom.io/{n}" for n in ("predicted-runtime", "interference-risk", "diagnosis"))
-
-
-def executor_pod(world, role="executor"):
-    labels = {"spark-role": role, "sparkoperator.k8s.io/app-name": world.name}
-    return {
-        "apiVersion": "v1",
-        "kind": "Pod",
-        "metadata": {"name": f"{world.name}-exec", "namespace": "spark", "labels": labels},
-        "spec": {"containers": [{"name": "spark", "image": "none"}]},
-    }
-
-
-def is_steered(world, pod):
-    return "elbowroom.io/cpu-pressure" in json.dumps(world.dry_run(pod)["spec"])
 
 
 def test_with_no_history_it_says_so_and_forged_annotations_are_replaced(world):

@@ -60,13 +60,15 @@ def test_a_disruption_budget_is_obeyed(world):
 
 
 def test_nodes_are_labelled_and_the_risk_follows(world):
-    run = ContendedRun(world)
+    run = ContendedRun(world).start()
     manifest = world.manifest(executor={"coreRequest": "500m"}) | {"metadata": {"name": "next", "namespace": "spark"}}
 
     def risk():
         return world.dry_run(manifest)["metadata"]["annotations"]["elbowroom.io/interference-risk"]
 
-    wait_for("the risk", lambda: risk() == "Medium: 1 of the 2 nodes that fit is short of CPU")
+    wait_for(
+        "the risk", lambda: " ".join(risk().split()).startswith("Medium: 1 of the 2 nodes that fit is short of CPU")
+    )
     labelled = world.api.items("/api/v1/nodes?labelSelector=elbowroom.io/cpu-pressure")
     assert [node["metadata"]["name"] for node in labelled] == [run.hot]
 

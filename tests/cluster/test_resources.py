@@ -15,6 +15,9 @@ from lab.cache import CHECKOUT
         ({"moves": {"maxPerAttempt": -1}}, "spec.moves.maxPerAttempt"),
         ({"moves": {"cooldown": "120"}}, "spec.moves.cooldown"),
         ({"moves": {"coolDown": "2m"}}, "spec.moves.coolDown"),
+        ({"placement": {"percent": 101}}, "spec.placement.percent"),
+        ({"admission": {"rules": [{"action": "Deny"}]}}, "spec.admission.rules[0]"),
+        ({"admission": {"rules": [{"action": "Hold", "runtimeOver": "10"}]}}, "spec.admission.rules[0].runtimeOver"),
         ({"eventLogs": {"allowedLocations": ["logs"]}}, "spec.eventLogs.allowedLocations[0]"),
         (
             {"selector": {"matchExpressions": [{"key": "a", "operator": "In"}]}},
@@ -31,7 +34,8 @@ def test_a_bad_policy_is_refused_and_the_field_named(world, spec, field):
 
 def test_the_example_policy_is_accepted_and_given_its_defaults(world):
     policy = world.dry_run(yaml.safe_load((CHECKOUT / "examples/policy.yaml").read_text()))
-    assert policy["spec"]["moves"] == {"enabled": True, "maxPerAttempt": 2, "cooldown": "2m"}
+    assert policy["spec"]["moves"].items() >= {"enabled": True, "maxPerAttempt": 2, "cooldown": "2m"}.items()
+    assert policy["spec"]["admission"]["maxHold"] == "15m"
 
 
 def test_kubectl_explains_and_tabulates_our_kinds(world):

@@ -92,3 +92,17 @@ class World:
 
 def condition(status, type_):
     return next((one for one in status["conditions"] if one["type"] == type_), {})
+
+
+def executor_pod(world, role="executor", name="exec", **spec):
+    labels = {"spark-role": role, "sparkoperator.k8s.io/app-name": world.name}
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": f"{world.name}-{name}", "namespace": "spark", "labels": labels},
+        "spec": {"containers": [{"name": "spark", "image": "none"}]} | spec,
+    }
+
+
+def is_steered(world, pod):
+    return "elbowroom.io/cpu-pressure" in json.dumps(world.dry_run(pod)["spec"])

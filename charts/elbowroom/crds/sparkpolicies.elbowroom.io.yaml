@@ -43,7 +43,7 @@ spec:
                 - Enforce
                 type: string
                 description: Observe predicts, warns and diagnoses. Steer also steers new executor pods and moves running
-                  ones. Enforce allows all that Steer does, and has no rules of its own in this version.
+                  ones. Enforce also holds and denies applications and adds Spark settings, where the policy asks for that.
                 default: Observe
               priority:
                 description: Of the policies that cover an application, the highest wins whole. A tie goes to the first by
@@ -141,23 +141,108 @@ spec:
                     type: array
                 type: object
                 default: {}
+              admission:
+                properties:
+                  rules:
+                    description: The first that applies decides. With none, the application is admitted.
+                    items:
+                      description: Applies when all of its tests hold. What is not known, such as a new job's runtime, passes
+                        no test.
+                      properties:
+                        action:
+                          enum:
+                          - Admit
+                          - Warn
+                          - Hold
+                          - Deny
+                          type: string
+                          description: Below Enforce, Hold and Deny only warn of what they would have done.
+                        risk:
+                          enum:
+                          - Medium
+                          - High
+                          type: string
+                          description: The interference risk is this or higher.
+                        runtimeOver:
+                          maxLength: 32
+                          pattern: ^([0-9]{1,6}(\.[0-9]{1,3})? ?[smhdSMHD] ?)+$
+                          type: string
+                          description: The predicted runtime, with the predicted slowdown, is over this.
+                        coreHoursOver:
+                          minimum: 0
+                          type: number
+                          description: That runtime times the executors' cores is over this.
+                        missesDeadline:
+                          description: That runtime is over the application's elbowroom.io/deadline.
+                          type: boolean
+                          default: false
+                      required:
+                      - action
+                      type: object
+                      x-kubernetes-validations:
+                      - message: a rule needs risk, runtimeOver, coreHoursOver or missesDeadline
+                        rule: has(self.risk) || has(self.runtimeOver) || has(self.coreHoursOver) || self.missesDeadline
+                    maxItems: 16
+                    type: array
+                  maxHold:
+                    description: The longest that an application is held.
+                    maxLength: 32
+                    pattern: ^([0-9]{1,6}(\.[0-9]{1,3})? ?[smhdSMHD] ?)+$
+                    type: string
+                    default: 15m
+                  releaseInterval:
+                    description: The least time between two releases, unless a hold has reached its limit.
+                    maxLength: 32
+                    pattern: ^([0-9]{1,6}(\.[0-9]{1,3})? ?[smhdSMHD] ?)+$
+                    type: string
+                    default: 15s
+                type: object
+                description: Which applications are warned of, held or denied.
+                default: {}
               placement:
                 properties:
                   enabled:
                     description: In Steer and Enforce, give new executor pods a preference for nodes that are not short of
-                      CPU.
+                      what they need.
                     type: boolean
                     default: true
+                  percent:
+                    description: The share of recurring jobs that are steered. The rest are controls.
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                    default: 100
+                  spread:
+                    description: Where executors with the same bottleneck are spread. On an autoscaled pool, spreading can
+                      buy or keep nodes.
+                    enum:
+                    - Never
+                    - FixedPools
+                    - Always
+                    type: string
+                    default: FixedPools
+                  otherSchedulers:
+                    description: Steer under YuniKorn and Volcano too, which may ignore preferences, and may treat an eviction
+                      as a gang's end.
+                    type: boolean
+                    default: false
                 type: object
                 description: Steering of new executor pods.
                 default: {}
               moves:
                 properties:
                   enabled:
-                    description: In Steer and Enforce, evict an executor that is slowed by CPU contention, where that is expected
-                      to pay.
+                    description: In Steer and Enforce, evict an executor that a neighbour slows, where that is expected to
+                      pay.
                     type: boolean
                     default: true
+                  percent:
+                    description: The share of recurring jobs whose executors may be moved. Only those that are steered can
+                      be.
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                    default: 100
                   maxPerAttempt:
                     description: The most evictions in one attempt of an application.
                     maximum: 10
@@ -170,6 +255,31 @@ spec:
                     pattern: ^([0-9]{1,6}(\.[0-9]{1,3})? ?[smhdSMHD] ?)+$
                     type: string
                     default: 2m
+                  maxPerNode:
+                    description: The most evictions from one node in ten minutes, counting every policy's.
+                    maximum: 1000
+                    minimum: 0
+                    type: integer
+                    default: 2
+                  maxPerCluster:
+                    description: The most evictions in the whole cluster in ten minutes, counting every policy's.
+                    maximum: 1000
+                    minimum: 0
+                    type: integer
+                    default: 10
+                  streaming:
+                    description: Move the executors of streaming jobs too.
+                    type: boolean
+                    default: false
+                  despiteDoNotDisrupt:
+                    description: Move pods that are annotated karpenter.sh/do-not-disrupt, or not safe to evict, too.
+                    type: boolean
+                    default: false
+                  decommission:
+                    description: In Enforce, turn on Spark's graceful decommissioning at admission, where the application
+                      does not set it. The image must have /opt/decom.sh.
+                    type: boolean
+                    default: false
                 type: object
                 description: Eviction of slowed executors.
                 default: {}
@@ -208,7 +318,8 @@ spec:
           status:
             properties:
               conditions:
-                description: Ready is true once the controller has read this generation.
+                description: Ready is true once the controller has read this generation. Steering is false once steered jobs
+                  have fared worse than the controls; any change to the spec resumes it.
                 items:
                   description: One aspect of the object's state.
                   properties:

@@ -19,6 +19,11 @@ rules:
   - {apiGroups: [""], resources: [namespaces, nodes], verbs: [list, watch]}
   - {apiGroups: [elbowroom.io], resources: [sparkpolicies, sparkprofiles], verbs: [list, watch]}
   - {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications], verbs: [list, watch]}
+  # To see whether an application can be suspended.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [sparkapplications.sparkoperator.k8s.io]
+    verbs: [list, watch]
   {{- if eq $component "controller" }}
   - {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications], verbs: [get, patch]}
   - {apiGroups: [elbowroom.io], resources: [sparkpolicies/status], verbs: [patch]}
@@ -48,6 +53,7 @@ rules:
     resources: [configmaps, leases]
     resourceNames: [elbowroom-node-load]
     verbs: [list, watch{{ if eq $component "controller" }}, create, patch{{ end }}]
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [elbowroom-pause], verbs: [list, watch]}
 {{- range $kind := list "ClusterRole" "Role" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

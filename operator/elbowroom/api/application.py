@@ -8,8 +8,10 @@ from msgspec import Struct
 from elbowroom.api import names
 from elbowroom.api.objects import Constraints, Labels
 from elbowroom.errors import InputError
-from elbowroom.spark.settings import Sizing
+from elbowroom.spark.settings import Resilience, Sizing
 from elbowroom.units import parse_duration, parse_size
+
+_LONGEST_START_SECONDS = 300
 
 
 class State(StrEnum):
@@ -40,6 +42,12 @@ class Wishes(Struct, frozen=True, kw_only=True):
     mistakes: dict[str, str] = {}  # By annotation.
 
 
+class Suspension(Struct, frozen=True, kw_only=True):
+    is_suspended: bool = False
+    held_until: float | None = None  # Only while the suspension is ours to lift.
+    obstacle: str = ""  # Why we could not hold this application.
+
+
 class Application(Struct, frozen=True, kw_only=True):
     kind: names.Kind
     namespace: str
@@ -54,12 +62,24 @@ class Application(Struct, frozen=True, kw_only=True):
     constraints: Constraints  # Of its executors.
     event_log_directory: str | None
     ui_port: int | None
-    migrates_shuffle: bool
+    resilience: Resilience
+    scheduler: str  # Of its executors. Empty for the default.
+    suspension: Suspension
     state: State
     submission: str  # With the uid, identifies an attempt. Empty before the first.
     spark_id: str
     driver_pod: str
+    created: float | None  # None until it has been admitted.
+    submitted: float | None  # This attempt.
     ended: float | None
+    is_resuming: bool  # It was suspended or is to run again, and waits only for the Spark operator.
+    has_executors: bool
+
+    def is_arriving(self, now: float) -> bool:
+        """Whether its executors are about to add to the nodes' load."""
+        is_recent = now - (self.submitted or self.created or now) < _LONGEST_START_SECONDS
+        is_starting = is_recent and self.state in (State.WAITING, State.STARTING, State.RUNNING)
+        return not self.suspension.is_suspended and (self.is_resuming or (is_starting and not self.has_executors))
 
 
 def wishes_of(annotations: Mapping[str, str]) -> Wishes:

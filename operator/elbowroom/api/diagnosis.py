@@ -13,6 +13,7 @@ from elbowroom.schema import Schema
 # These keep the object under 16 KiB.
 MOST_FINDINGS = 4
 MOST_MOVES = 10
+MOST_STAYS = 6
 MOST_LISTED = 16
 
 APPLICATION_LABEL = f"{names.GROUP}/application"
@@ -45,6 +46,11 @@ class MovePhase(StrEnum):
     REFUSED = "Refused"
 
 
+class Cohort(StrEnum):
+    STEERED = "Steered"
+    CONTROL = "Control"
+
+
 class FindingState(StrEnum):
     ONGOING = "Ongoing"
     OVER = "Over"
@@ -63,6 +69,10 @@ class Risk(Schema):
     """How likely neighbours were to slow the run."""
     message: str
     """Why."""
+    slowdown: float | None = None
+    """How many times longer they were expected to make it take. Absent if that was too little to mention."""
+    caused_slowdown: float | None = None
+    """How many times longer it was expected to make the worst hit of them take. Absent likewise."""
 
 
 class FindingRecord(Schema):
@@ -117,6 +127,23 @@ class Move(Schema):
     """The executor that took its place."""
     replacement_node: str | None = None
     """Where the replacement runs."""
+    helped: bool | None = None
+    """Whether the replacement was free of the slowdown. Absent until it has run for long enough to tell."""
+    speedup: float | None = None
+    """How many times faster its tasks ran than the last of the executor that left, in the same stage."""
+
+
+class Stay(Schema):
+    """A decision not to move a slowed executor."""
+
+    time: datetime
+    """When it was first made."""
+    executor: str
+    """The executor."""
+    reason: str
+    """Why, in one word for programs."""
+    message: str
+    """Why, for people."""
 
 
 class Summary(Schema):
@@ -152,6 +179,10 @@ class DiagnosisStatus(Schema):
     """The columns of `kubectl get`."""
     policy: str | None = None
     """The SparkPolicy that covers the application, if any does."""
+    cohort: Cohort | None = None
+    """Its side in the comparison of steered jobs with controls, if it stayed on one throughout."""
+    policy_generation: int | None = None
+    """Of the policy that chose its cohort."""
     spark_application_id: str | None = None
     """Spark's own id for the run."""
     prediction: Prediction | None = None
@@ -166,9 +197,12 @@ class DiagnosisStatus(Schema):
     """What slowed the run, costliest first."""
     moves: list[Move] = Field(default_factory=list, max_length=MOST_MOVES)
     """Evictions, each recorded before it was made."""
+    stays: list[Stay] = Field(default_factory=list, max_length=MOST_STAYS)
+    """The latest decisions not to move an executor, each told once."""
     conditions: list[Condition] = Field(default_factory=list)
     """LiveMetrics, NodeStatistics and EventLog say what evidence there was. Interference says whether a neighbour is
-    slowing the run, or did. Move says why the last move was or was not made."""
+    slowing the run, or did. Placement says whether its executors are steered, and why not. Move says why the last
+    move was or was not made."""
 
     @property
     def standing_findings(self) -> list[FindingRecord]:
@@ -186,14 +220,24 @@ class SparkDiagnosis(Resource):
     """The diagnosis."""
 
 
+class _Estimated(Schema):
+    estimate: Estimate | None = None
+
+
 class _Ending(Schema):
     phase: Phase = Phase.PENDING
     policy: str | None = None
+    cohort: Cohort | None = None
+    policy_generation: int | None = None
+    prediction: _Estimated = _Estimated()
+    actual_seconds: float | None = None
     ended: datetime | None = None
+    moves: tuple[Move, ...] = ()
 
 
 class _Owner(Schema):
     application: str
+    job: str = ""
 
 
 class DiagnosisDigest(Resource):

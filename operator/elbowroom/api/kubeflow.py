@@ -1,14 +1,17 @@
 """The adapter for Kubeflow's SparkApplication, `sparkoperator.k8s.io/v1beta2`."""
 
+import contextlib
+import math
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
 import msgspec
 from msgspec import field
+from msgspec.structs import replace
 
 from elbowroom.api import names
-from elbowroom.api.application import Application, State, wishes_of
+from elbowroom.api.application import Application, State, Suspension, wishes_of
 from elbowroom.api.objects import Constraints, Labels, Meta, View
 from elbowroom.errors import InputError
 from elbowroom.spark import settings as spark
@@ -16,7 +19,10 @@ from elbowroom.spark.identity import job_name
 
 APPLICATION_LABEL = "sparkoperator.k8s.io/app-name"
 SUBMISSION_LABEL = "sparkoperator.k8s.io/submission-id"
+CRD_NAME = "sparkapplications.sparkoperator.k8s.io"
 
+_KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _NODE_SELECTOR_SETTINGS = ("spark.kubernetes.node.selector.", "spark.kubernetes.executor.node.selector.")
 _ROLE_DEFAULTS = {"cores": 1, "memory": "1g"}
 _RETRY_DEFAULTS: dict[str, object] = {"onFailureRetryInterval": 5, "onSubmissionFailureRetryInterval": 5}
@@ -31,15 +37,33 @@ _STATES = {
 }
 
 
+class _OwnedSpec(View):
+    suspend: dict[str, Any] | None = field(default=None, name="f:suspend")
+
+
+class _Owned(View):
+    spec: _OwnedSpec = field(default_factory=_OwnedSpec, name="f:spec")
+
+
+class _Manager(View):
+    fields_v1: _Owned = field(default_factory=_Owned)
+
+
 class _Meta(Meta):
     annotations: dict[str, str] = {}
+    creation_timestamp: datetime | None = None
+    managed_fields: list[_Manager] = []
+
+
+class _Pod(Constraints):
+    scheduler_name: str = ""
 
 
 class _Template(View):
-    spec: Constraints = field(default_factory=Constraints)
+    spec: _Pod = field(default_factory=_Pod)
 
 
-class _Role(Constraints):
+class _Role(_Pod):
     instances: int | None = None
     cores: int | None = None
     core_request: str | None = None
@@ -54,8 +78,15 @@ class _DynamicAllocation(View):
     max_executors: int | None = None
 
 
+class _RestartPolicy(View):
+    type: str = ""
+
+
 class _Spec(View):
     type: str = ""
+    suspend: bool | None = None
+    batch_scheduler: str = ""
+    restart_policy: _RestartPolicy = field(default_factory=_RestartPolicy)
     spark_conf: dict[str, str] = {}
     memory_overhead_factor: str | None = None
     node_selector: Labels = {}
@@ -77,13 +108,32 @@ class _Status(View):
     driver_info: _Driver = field(default_factory=_Driver)
     spark_application_id: str = ""
     submission_id: str = field(default="", name="submissionID")
+    last_submission_attempt_time: datetime | None = None
     termination_time: datetime | None = None
+    executor_state: dict[str, str] = {}
 
 
 class _SparkApplication(View):
     metadata: _Meta
     spec: _Spec
     status: _Status = field(default_factory=_Status)
+
+
+class _Applied(View):
+    spec: _Spec
+
+
+class Definition(View):
+    """The CRD. Before 2.4.0 it prunes `spec.suspend`."""
+
+    metadata: Meta
+    has_suspend: bool
+
+
+def decode_definition(body: bytes) -> Definition:
+    versions = {one["name"]: one for one in msgspec.json.decode(body)["spec"]["versions"]}
+    fields = versions.get("v1beta2", {}).get("schema", {}).get("openAPIV3Schema", {}).get("properties", {})
+    return Definition(Meta(name=CRD_NAME), "suspend" in fields.get("spec", {}).get("properties", {}))
 
 
 def decode_application(body: bytes) -> Application:
@@ -124,6 +174,7 @@ def _adapt(resource: _SparkApplication) -> Application:
         sizing: spark.Sizing | str = spark.sizing_of(settings, runs_on_jvm=spec.type in ("Java", "Scala"))
     except InputError as error:
         sizing = str(error)
+    resilience = spark.resilience_of(settings, 1 if isinstance(sizing, str) else sizing.executors)
     return Application(
         kind=names.KUBEFLOW_APPLICATION,
         namespace=metadata.namespace,
@@ -138,13 +189,54 @@ def _adapt(resource: _SparkApplication) -> Application:
         constraints=_executor_constraints(spec),
         event_log_directory=spark.event_log_directory(settings),
         ui_port=spark.ui_port(settings),
-        migrates_shuffle=spark.migrates_shuffle(settings),
+        resilience=replace(resilience, is_streaming=resilience.is_streaming or spec.restart_policy.type == "Always"),
+        scheduler=_scheduler(spec),
+        suspension=_suspension(metadata, spec),
         state=_STATES.get(status.application_state.state, State.WAITING),
         submission=status.submission_id,
         spark_id=status.spark_application_id,
         driver_pod=status.driver_info.pod_name,
-        ended=status.termination_time.timestamp() if status.termination_time else None,
+        created=_seconds(metadata.creation_timestamp),
+        submitted=_seconds(status.last_submission_attempt_time),
+        ended=_seconds(status.termination_time),
+        is_resuming=status.application_state.state in ("SUSPENDING", "SUSPENDED", "RESUMING", "PENDING_RERUN"),
+        has_executors=any(state != "PENDING" for state in status.executor_state.values()),
     )
+
+
+def _seconds(moment: datetime | None) -> float | None:
+    return moment.timestamp() if moment else None
+
+
+def _scheduler(spec: _Spec) -> str:
+    settings = (spec.spark_conf.get(f"spark.kubernetes.{role}scheduler.name") for role in ("executor.", ""))
+    named = (spec.batch_scheduler, spec.executor.scheduler_name, *settings, spec.executor.template.spec.scheduler_name)
+    return next(filter(None, named), "")
+
+
+def _suspension(metadata: _Meta, spec: _Spec) -> Suspension:
+    is_queued, mark = _KUEUE_LABEL in metadata.labels, metadata.annotations.get(names.HELD_UNTIL)
+    if spec.suspend and mark is not None and not is_queued and not _states_suspend(metadata):
+        until = math.inf  # The policy's limit still holds.
+        with contextlib.suppress(ValueError):
+            until = datetime.fromisoformat(mark).timestamp()
+        return Suspension(is_suspended=True, held_until=until)
+    obstacles = {
+        "Kueue decides when it starts": is_queued,
+        "Airflow would take it for started, and fail": "dag_id" in metadata.labels | spec.driver.labels,
+        "its manifest sets spec.suspend itself": spec.suspend is not None,
+    }
+    return Suspension(is_suspended=bool(spec.suspend), obstacle=next(filter(obstacles.get, obstacles), ""))
+
+
+def _states_suspend(metadata: _Meta) -> bool:
+    """Whether someone has written `suspend` themselves. A field that a webhook set has no manager."""
+    if any(manager.fields_v1.spec.suspend is not None for manager in metadata.managed_fields):
+        return True
+    try:  # A client-side apply sends no field that has the right value already.
+        return bool(msgspec.json.decode(metadata.annotations.get(_LAST_APPLIED, ""), type=_Applied).spec.suspend)
+    except (ValueError, RecursionError):
+        return False
 
 
 def _effective_settings(spec: _Spec) -> dict[str, str]:

@@ -18,16 +18,22 @@ IGNORE = f"{GROUP}/ignore"
 PREDICTED_RUNTIME = f"{GROUP}/predicted-runtime"
 INTERFERENCE_RISK = f"{GROUP}/interference-risk"
 DIAGNOSIS = f"{GROUP}/diagnosis"
+ADMISSION = f"{GROUP}/admission"
+HELD_UNTIL = f"{GROUP}/held-until"  # Marks `spec.suspend` as our hold.
+ADDED_SETTINGS = f"{GROUP}/added-settings"
 
-# On a node while it is short of CPU.
-CPU_PRESSURE = f"{GROUP}/cpu-pressure"
+# Labels that administrators put on nodes.
+AUTOSCALED = f"{GROUP}/autoscaled"
 
 # Labels on Spark's pods.
 SPARK_ROLE = "spark-role"
 SPARK_EXECUTOR_ID = "spark-exec-id"
+BOTTLENECK = f"{GROUP}/bottleneck"
 
 # The ConfigMap and the Lease, in Elbowroom's own namespace, through which the controller informs the webhook.
 NODE_LOAD = "elbowroom-node-load"
+# A ConfigMap there, while Elbowroom is paused. It is no part of the chart, so a sync does not remove it.
+PAUSE = "elbowroom-pause"
 
 LONGEST_JOB_NAME = 253
 
@@ -47,6 +53,8 @@ NODE = Kind("v1", "Node", "nodes")
 NAMESPACE = Kind("v1", "Namespace", "namespaces")
 EVENT = Kind("v1", "Event", "events")
 CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")
+SERVICE = Kind("v1", "Service", "services")
+CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")
 LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
 
 

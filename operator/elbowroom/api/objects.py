@@ -86,6 +86,7 @@ class Container(View):
 
 class PodSpec(Constraints):
     node_name: str = ""
+    scheduler_name: str = ""
     host_network: bool = False
     containers: list[Container] = []
 

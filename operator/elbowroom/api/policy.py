@@ -12,6 +12,8 @@ from elbowroom.api.selectors import satisfies
 from elbowroom.schema import Schema
 from elbowroom.units import parse_duration
 
+STEERING = "Steering"
+
 Duration = Annotated[str, Field(max_length=32, pattern=r"^([0-9]{1,6}(\.[0-9]{1,3})? ?[smhdSMHD] ?)+$")]
 Location = Annotated[str, Field(max_length=500, pattern=r"^(/|[A-Za-z][A-Za-z0-9]*:/)")]
 LabelKey = Annotated[str, Field(max_length=317, pattern=r"^([a-z0-9][-a-z0-9.]*/)?[A-Za-z0-9][-A-Za-z0-9_.]*$")]
@@ -61,18 +63,79 @@ class LabelSelector(Schema):
         )
 
 
+class Action(StrEnum):
+    ADMIT = "Admit"
+    WARN = "Warn"
+    HOLD = "Hold"
+    DENY = "Deny"
+
+
+class AdmissionRule(Schema):
+    """Applies when all of its tests hold. What is not known, such as a new job's runtime, passes no test."""
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "x-kubernetes-validations": [
+                {
+                    "rule": "has(self.risk) || has(self.runtimeOver) || has(self.coreHoursOver) || self.missesDeadline",
+                    "message": "a rule needs risk, runtimeOver, coreHoursOver or missesDeadline",
+                }
+            ]
+        }
+    )
+
+    action: Action
+    """Below Enforce, Hold and Deny only warn of what they would have done."""
+    risk: Literal["Medium", "High"] | None = None
+    """The interference risk is this or higher."""
+    runtime_over: Duration | None = None
+    """The predicted runtime, with the predicted slowdown, is over this."""
+    core_hours_over: float | None = Field(default=None, ge=0)
+    """That runtime times the executors' cores is over this."""
+    misses_deadline: bool = False
+    """That runtime is over the application's elbowroom.io/deadline."""
+
+
+class Admission(Schema):
+    rules: list[AdmissionRule] = Field(default_factory=list, max_length=16)
+    """The first that applies decides. With none, the application is admitted."""
+    max_hold: Duration = "15m"
+    """The longest that an application is held."""
+    release_interval: Duration = "15s"
+    """The least time between two releases, unless a hold has reached its limit."""
+
+
 class Placement(Schema):
     enabled: bool = True
-    """In Steer and Enforce, give new executor pods a preference for nodes that are not short of CPU."""
+    """In Steer and Enforce, give new executor pods a preference for nodes that are not short of what they need."""
+    percent: int = Field(default=100, ge=0, le=100)
+    """The share of recurring jobs that are steered. The rest are controls."""
+    spread: Literal["Never", "FixedPools", "Always"] = "FixedPools"
+    """Where executors with the same bottleneck are spread. On an autoscaled pool, spreading can buy or keep nodes."""
+    other_schedulers: bool = False
+    """Steer under YuniKorn and Volcano too, which may ignore preferences, and may treat an eviction as a gang's end."""
 
 
 class Moves(Schema):
     enabled: bool = True
-    """In Steer and Enforce, evict an executor that is slowed by CPU contention, where that is expected to pay."""
+    """In Steer and Enforce, evict an executor that a neighbour slows, where that is expected to pay."""
+    percent: int = Field(default=100, ge=0, le=100)
+    """The share of recurring jobs whose executors may be moved. Only those that are steered can be."""
     max_per_attempt: int = Field(default=2, ge=0, le=10)
     """The most evictions in one attempt of an application."""
     cooldown: Duration = "2m"
     """The least time between two evictions in one attempt, such as 90s or 2m."""
+    max_per_node: int = Field(default=2, ge=0, le=1000)
+    """The most evictions from one node in ten minutes, counting every policy's."""
+    max_per_cluster: int = Field(default=10, ge=0, le=1000)
+    """The most evictions in the whole cluster in ten minutes, counting every policy's."""
+    streaming: bool = False
+    """Move the executors of streaming jobs too."""
+    despite_do_not_disrupt: bool = False
+    """Move pods that are annotated karpenter.sh/do-not-disrupt, or not safe to evict, too."""
+    decommission: bool = False
+    """In Enforce, turn on Spark's graceful decommissioning at admission, where the application does not set it. The
+    image must have /opt/decom.sh."""
 
     @property
     def cooldown_seconds(self) -> float:
@@ -98,13 +161,15 @@ class Diagnoses(Schema):
 class PolicySpec(Schema):
     mode: Mode = Mode.OBSERVE
     """Observe predicts, warns and diagnoses. Steer also steers new executor pods and moves running ones. Enforce
-    allows all that Steer does, and has no rules of its own in this version."""
+    also holds and denies applications and adds Spark settings, where the policy asks for that."""
     priority: int = Field(default=0, ge=-1_000_000, le=1_000_000)
     """Of the policies that cover an application, the highest wins whole. A tie goes to the first by name."""
     namespace_selector: LabelSelector = LabelSelector()
     """Covers applications in namespaces with these labels. Empty covers every namespace."""
     selector: LabelSelector = LabelSelector()
     """Covers applications with these labels. Empty covers every application."""
+    admission: Admission = Admission()
+    """Which applications are warned of, held or denied."""
     placement: Placement = Placement()
     """Steering of new executor pods."""
     moves: Moves = Moves()
@@ -121,7 +186,8 @@ class PolicySpec(Schema):
 
 class PolicyStatus(Schema):
     conditions: list[Condition] = Field(default_factory=list)
-    """Ready is true once the controller has read this generation."""
+    """Ready is true once the controller has read this generation. Steering is false once steered jobs have fared
+    worse than the controls; any change to the spec resumes it."""
 
 
 class SparkPolicy(Resource):
@@ -133,6 +199,12 @@ class SparkPolicy(Resource):
     """What is covered, and what is allowed."""
     status: PolicyStatus | None = None
     """Written by the controller."""
+
+    @property
+    def has_paused_itself(self) -> bool:
+        conditions = self.status.conditions if self.status else []
+        wanted = STEERING, "False", self.metadata.generation
+        return any((one.type, one.status, one.observed_generation) == wanted for one in conditions)
 
 
 NO_POLICY = SparkPolicy(metadata=Metadata(name=""))

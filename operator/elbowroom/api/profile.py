@@ -6,6 +6,7 @@ from pydantic import Field
 
 from elbowroom.api import names
 from elbowroom.api.resource import Resource
+from elbowroom.predict.demand import Demand
 from elbowroom.predict.history import JobHistory
 from elbowroom.predict.model import RuntimeModel
 from elbowroom.schema import Schema
@@ -34,6 +35,8 @@ class SparkProfile(Resource):
 
 class _ModelOnly(Schema):
     model: RuntimeModel | None = None
+    demand: Demand | None = None
+    slowed_by: dict[str, int] = Field(default_factory=dict)
     run_count: int = 0
     updated: datetime | None = None
 

@@ -6,6 +6,7 @@ import typer
 
 from elbowroom.cli.backfill import backfill
 from elbowroom.cli.diagnose import diagnose
+from elbowroom.cli.pause import pause, resume
 from elbowroom.cli.predict import predict
 from elbowroom.cli.serve import controller, webhook
 from elbowroom.errors import InputError
@@ -20,6 +21,8 @@ app = typer.Typer(
 app.command()(diagnose)
 app.command()(predict)
 app.command()(backfill)
+app.command()(pause)
+app.command()(resume)
 app.command()(webhook)
 app.command()(controller)
 

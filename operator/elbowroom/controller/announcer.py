@@ -6,8 +6,9 @@ from elbowroom.api import names
 from elbowroom.api.application import Application
 from elbowroom.api.diagnosis import SparkDiagnosis
 from elbowroom.controller.report import annotation_text, notices
-from elbowroom.kube.client import TROUBLE, Cluster, path_of
+from elbowroom.kube.client import TROUBLE, path_of
 from elbowroom.kube.events import post_event
+from elbowroom.kube.state import ClusterState
 
 PATIENCE_TRIES = 7
 
@@ -17,8 +18,9 @@ logger = logging.getLogger(__name__)
 class Announcer:
     """A quota or another webhook may refuse these writes for good, so it backs off, and never raises."""
 
-    def __init__(self, cluster: Cluster, poll_seconds: float) -> None:
-        self._cluster = cluster
+    def __init__(self, state: ClusterState, poll_seconds: float) -> None:
+        self._state = state
+        self._cluster = state.cluster
         self._poll_seconds = poll_seconds
         self._said: set[str] = set()
         self._failures = 0
@@ -57,7 +59,8 @@ class Announcer:
 
     async def _annotate(self, application: Application, diagnosis: SparkDiagnosis, _: float) -> None:
         text = annotation_text(diagnosis)
-        if application.state.takes_annotations and application.annotations.get(names.DIAGNOSIS) != text:
+        may_write = application.state.takes_annotations and not self._state.is_paused
+        if may_write and application.annotations.get(names.DIAGNOSIS) != text:
             # The version makes this fail if the state has changed since we saw it.
             metadata = {"resourceVersion": application.resource_version, "annotations": {names.DIAGNOSIS: text}}
             path = path_of(application.kind, application.namespace, application.name)

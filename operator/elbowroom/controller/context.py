@@ -6,6 +6,7 @@ import aiohttp
 
 from elbowroom.api import names
 from elbowroom.api.diagnosis import DiagnosisDigest
+from elbowroom.controller.ledger import Ledger
 from elbowroom.controller.log_reader import LogReader
 from elbowroom.controller.nodes import NodeWatcher
 from elbowroom.controller.usage import UsageWatcher
@@ -31,7 +32,8 @@ class Context:
         self.excluded_namespaces = {state.own_namespace, *excluded_namespaces}
         self.pods = state.keep(PodCache(state.cluster))
         self.diagnoses = state.cache(names.SPARK_DIAGNOSIS, DiagnosisDigest.model_validate_json)
-        self.nodes = NodeWatcher(state, self.pods, kubelets)
+        self.ledger = Ledger(self.diagnoses)
         self.usage = UsageWatcher(state, kubelets, poll_seconds)
+        self.nodes = NodeWatcher(state, self.pods, kubelets, self.usage)
         self.detector = load_detector()
         self.logs = LogReader()

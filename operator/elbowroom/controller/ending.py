@@ -13,7 +13,7 @@ from elbowroom.controller.log_reader import TooSlowError
 from elbowroom.controller.metrics import score_prediction
 from elbowroom.diagnose.causes import Slowed, find_slowed
 from elbowroom.diagnose.explain import explain, subject_of
-from elbowroom.diagnose.findings import is_disturbed
+from elbowroom.diagnose.findings import INTERFERENCE, is_disturbed
 from elbowroom.diagnose.habits import Habits
 from elbowroom.diagnose.surroundings import Surroundings
 from elbowroom.diagnose.usage import KEPT_SECONDS
@@ -97,8 +97,9 @@ async def _learn(
 
     async def add_run(history: JobHistory) -> JobHistory:
         size = diagnosis.spec.input_size
+        causes = [one.reason for one in status.standing_findings if one.measured and one.reason in INTERFERENCE]
         return await asyncio.to_thread(
-            remember, history, run, input_size=size, contended=disturbed, predicted=predicted
+            remember, history, run, input_size=size, contended=disturbed, predicted=predicted, slowed_by=causes
         )
 
     is_new = await update_profile(context.cluster, namespace, diagnosis.spec.job, add_run, now)

@@ -11,7 +11,7 @@ import time
 
 from elbowroom.api import names
 from elbowroom.api.application import Application, State
-from elbowroom.api.diagnosis import DiagnosisStatus, Move, MovePhase, Phase, SparkDiagnosis
+from elbowroom.api.diagnosis import DiagnosisStatus, Phase, SparkDiagnosis
 from elbowroom.api.policy import NO_POLICY, SparkPolicy
 from elbowroom.api.profile import SparkProfile
 from elbowroom.api.resource import moment
@@ -21,17 +21,15 @@ from elbowroom.controller.context import Context
 from elbowroom.controller.course import Course
 from elbowroom.controller.ending import Known, conclude
 from elbowroom.controller.live import LiveAttempt
+from elbowroom.controller.mover import Mover
 from elbowroom.controller.opening import open_diagnosis
-from elbowroom.diagnose.causes import Slowed, find_slowed
+from elbowroom.diagnose.causes import find_slowed
 from elbowroom.diagnose.explain import explain, subject_of, worth_telling
-from elbowroom.diagnose.findings import Reason
 from elbowroom.diagnose.habits import Habits
 from elbowroom.diagnose.long_tasks import with_long_tasks
 from elbowroom.diagnose.usage import KEPT_SECONDS
 from elbowroom.kube import store
 from elbowroom.kube.client import TROUBLE, ApiError
-from elbowroom.kube.evictor import evict
-from elbowroom.place.moves import Situation, decide_move, follow_up, refused
 
 _OUTCOMES = {
     State.SUCCEEDING: Phase.COMPLETED,
@@ -50,13 +48,14 @@ class Follower:
         self._namespace = namespace
         self._name = name
         self._live = LiveAttempt(context)
+        self._mover = Mover(context, self._live, name, self._save)
         self._course = Course(context.poll_seconds)
         self._habits: Habits | None = None
         self._application: Application | None = None  # As last seen during this attempt.
         self._is_current = False  # The application still exists, and is still on this attempt.
         self._outcome: Phase | None = None
         self._diagnosis: SparkDiagnosis | None = None
-        self._announcer = Announcer(context.cluster, context.poll_seconds)
+        self._announcer = Announcer(context.state, context.poll_seconds)
         self._news = asyncio.Event()
 
     def see(self, application: Application) -> None:
@@ -121,7 +120,9 @@ class Follower:
         self, application: Application, policy: SparkPolicy, status: DiagnosisStatus, now: float
     ) -> DiagnosisStatus:
         status = await self._live.poll(application, status, now)
-        status = record.changed(status, moves=[follow_up(move, self._live.executors, now) for move in status.moves])
+        schedulers = (pod.spec.scheduler_name for pod in self._live.executors.values())
+        standing = self._context.state.standing(application, next(schedulers, ""))
+        status = record.with_standing(status, standing, policy.metadata.generation, now)
         driver, surroundings = self._live.driver, self._live.surroundings()
         run = driver.run_so_far(now - KEPT_SECONDS)
         evidence_since = max(min((task.launched for task in run.tasks), default=now), now - KEPT_SECONDS)
@@ -134,7 +135,7 @@ class Follower:
         status = self._course.follow(status, slowed, going_on, evidence_since, now)
         if run.tasks or status.findings:
             status = record.noting_interference(status, explain(run, slow_now).inconclusive, now, final=False)
-        return await self._consider_moves(application, policy, status, worth_telling(run, slowed), now)
+        return await self._mover.step(application, status, worth_telling(run, slowed), now)
 
     async def _usual(self) -> Habits:
         if self._habits is None:
@@ -143,35 +144,6 @@ class Follower:
             profile = await store.load(self._context.cluster, SparkProfile, self._namespace, name)
             self._habits = profile.status.habits if profile else {}
         return self._habits
-
-    async def _consider_moves(
-        self, application: Application, policy: SparkPolicy, status: DiagnosisStatus, slowed: list[Slowed], now: float
-    ) -> DiagnosisStatus:
-        contended = (one for one in slowed if one.reason is Reason.CPU_CONTENTION and one.is_open)
-        situations = (self._live.situation(one, application, policy.spec, status, now) for one in contended)
-        verdicts = [(decide_move(situation), situation) for situation in situations if situation]
-        if not verdicts:
-            return status
-        verdict, situation = max(verdicts, key=lambda pair: (pair[0].move, pair[1].slowed.slowdown))
-        if verdict.reason != "MoveUnderWay":
-            status = record.noting(status, record.MOVE, verdict.move, verdict.reason, verdict.message, now)
-        return await self._move(situation, verdict.message, status) if verdict.move else status
-
-    async def _move(self, situation: Situation, why: str, status: DiagnosisStatus) -> DiagnosisStatus:
-        """Recorded first, so that no restart or rival controller can exceed the budget."""
-        move = Move(
-            phase=MovePhase.REQUESTED,
-            time=moment(situation.now),
-            executor=situation.slowed.executor,
-            node=situation.node.metadata.name,
-            newest_executor=max(self._live.executors),
-            message=why,
-        )
-        await self._save(record.changed(status, moves=[*status.moves, move]))
-        refusal = await evict(self._context.cluster, situation.pod)
-        move = refused(move, refusal) if refusal else move.model_copy(update={"phase": MovePhase.EVICTED})
-        logger.info("%s/%s: %s", self._namespace, self._name, move.message)
-        return record.changed(status, moves=[*status.moves, move])
 
     async def _end(self, diagnosis: SparkDiagnosis, policy: SparkPolicy, now: float) -> bool:
         """False if the application is still to be told."""

@@ -9,7 +9,6 @@ from elbowroom.api import kubeflow, names
 from elbowroom.api.application import Application
 from elbowroom.api.diagnosis import DiagnosisStatus
 from elbowroom.api.objects import Pod
-from elbowroom.api.policy import PolicySpec
 from elbowroom.controller import record
 from elbowroom.controller.context import Context
 from elbowroom.controller.pacing import Pacing
@@ -17,8 +16,7 @@ from elbowroom.diagnose.causes import Slowed
 from elbowroom.diagnose.surroundings import Surroundings
 from elbowroom.kube.driver import DriverReader, driver_url
 from elbowroom.kube.fetch import UnavailableError
-from elbowroom.place.fit import rooms
-from elbowroom.place.moves import FRESH_SECONDS, Situation
+from elbowroom.place.moves import FRESH_SECONDS
 
 
 class LiveAttempt:
@@ -47,8 +45,11 @@ class LiveAttempt:
             if one.around:
                 self._context.usage.want(one.around.node, urgently=True)
 
+    def pod_of(self, executor: str) -> Pod | None:
+        return self.executors.get(_number(executor))
+
     def is_still_slow(self, slowed: Slowed, now: float) -> bool:
-        pod = self.executors.get(_number(slowed.executor))
+        pod = self.pod_of(slowed.executor)
         is_busy = any(task.executor == slowed.executor for task in self.driver.running_tasks)
         is_recent = is_busy or now - slowed.ended < FRESH_SECONDS
         return slowed.is_open and is_recent and pod is not None and not pod.metadata.deletion_timestamp
@@ -58,32 +59,6 @@ class LiveAttempt:
             executor: replace(around, usage=self._context.usage.by_node.get(around.node))
             for executor, around in self._placed.items()
         }
-
-    def situation(
-        self, slowed: Slowed, application: Application, policy: PolicySpec, status: DiagnosisStatus, now: float
-    ) -> Situation | None:
-        """None if the executor has left already."""
-        pod = self.executors.get(_number(slowed.executor))
-        node = self._context.state.nodes.get(pod.spec.node_name) if pod else None
-        run = self.driver.run_so_far()
-        alive = [executor for executor in run.executors if executor.removed is None]
-        if not (pod and node and alive) or pod.metadata.deletion_timestamp:
-            return None
-        others = (other for other in self._context.state.nodes.values() if other is not node)
-        return Situation(
-            now=now,
-            policy=policy,
-            slowed=slowed,
-            pod=pod,
-            node=node,
-            rooms=rooms(others, self._context.nodes.loads, pod.spec, pod.cpu_request, pod.memory_request),
-            moves=status.moves,
-            executors=len(alive),
-            cores=alive[0].cores,
-            tasks=run.tasks,
-            remaining_tasks=self.driver.remaining_tasks,
-            migrates_shuffle=application.migrates_shuffle,
-        )
 
     async def _call(
         self, driver: Pod | None, application: Application, status: DiagnosisStatus, now: float

@@ -12,11 +12,13 @@ import kopf
 from aiohttp import web
 
 from elbowroom.api import kubeflow, names
-from elbowroom.api.policy import PolicyStatus, SparkPolicy
-from elbowroom.api.resource import Resource, with_condition
+from elbowroom.api.policy import SparkPolicy
+from elbowroom.api.resource import Resource
 from elbowroom.controller.attempts import Attempts
 from elbowroom.controller.context import Context
+from elbowroom.controller.holds import HoldKeeper
 from elbowroom.controller.metrics import serve_metrics
+from elbowroom.controller.policies import update_status
 from elbowroom.controller.retention import expired_diagnoses, expired_profiles
 from elbowroom.kube.client import TROUBLE, Cluster, connect, path_of
 from elbowroom.kube.kubelets import Access, Kubelets
@@ -51,6 +53,7 @@ async def _operate(context: Context) -> None:
         _run_kopf(context, attempts),
         context.nodes.run(context.poll_seconds),
         context.usage.run(),
+        HoldKeeper(context.state).run(context.poll_seconds),
         _keep_house(context, attempts),
     )
 
@@ -70,7 +73,7 @@ async def _run_kopf(context: Context, attempts: Attempts) -> None:
     @kopf.on.event(names.POLICY.api_version, names.POLICY.plural, registry=registry)
     async def policy_changed(event: kopf.RawEvent, **_: Any) -> None:
         if event["type"] != "DELETED":
-            await _acknowledge(context, SparkPolicy.model_validate(event["object"]))
+            await update_status(context, SparkPolicy.model_validate(event["object"]))
 
     settings = kopf.OperatorSettings()
     settings.posting.enabled = False
@@ -95,15 +98,6 @@ async def _connection_of(cluster: Cluster) -> kopf.ConnectionInfo:
     )
 
 
-async def _acknowledge(context: Context, policy: SparkPolicy) -> None:
-    before = policy.status.conditions if policy.status else []
-    message = f"in force, in mode {policy.spec.mode}"
-    after = with_condition(before, "Ready", True, "InForce", message, time.time(), policy.metadata.generation)
-    if after != before:
-        status = PolicyStatus(conditions=after).model_dump(mode="json")
-        await context.cluster.merge(path_of(names.POLICY, None, policy.metadata.name, "status"), {"status": status})
-
-
 async def _keep_house(context: Context, attempts: Attempts) -> None:
     while True:
         state, now = context.state, time.time()
@@ -112,6 +106,8 @@ async def _keep_house(context: Context, attempts: Attempts) -> None:
         expired += expired_profiles(state.profiles.values(), now)
         try:
             await attempts.resume_unfinished()
+            for policy in policies.values():
+                await update_status(context, policy)
             for one in expired:
                 await context.cluster.delete(path_of(one.KIND, one.metadata.namespace, one.metadata.name))
         except (*TROUBLE, ValueError) as error:

@@ -1,37 +1,50 @@
-"""Reads every node's statistics, labels those that are short of CPU, and publishes the summary for the webhook."""
+"""Reads every node's statistics, labels each by what it is short of, and publishes the summary for the webhook."""
 
 import asyncio
 import logging
 import time
-from collections import deque
+from collections import defaultdict, deque
 from datetime import UTC, datetime
 
 import msgspec
 
 from elbowroom.api import names
-from elbowroom.api.load import HEARTBEAT_SECONDS, LOAD_KEY, ClusterLoad, NodeLoad
+from elbowroom.api.load import HEARTBEAT_SECONDS, LOAD_KEY, Bottleneck, ClusterLoad, NodeLoad
 from elbowroom.api.objects import Node, Pod
 from elbowroom.api.resource import moment
+from elbowroom.controller.usage import UsageWatcher
 from elbowroom.kube.cache import Cache
 from elbowroom.kube.client import TROUBLE, path_of
 from elbowroom.kube.fetch import UnavailableError
 from elbowroom.kube.kubelets import Kubelets
 from elbowroom.kube.state import ClusterState
-from elbowroom.place.pressure import READINGS_TO_FLIP, NodeReading, is_short_of_cpu, node_loads
+from elbowroom.place import pressure
+from elbowroom.place.pressure import NodeReading
 
 AT_ONCE = 50
+LEARNED_SECONDS = 6 * 3600
 
 logger = logging.getLogger(__name__)
 
 
+class _Memory:
+    """What is kept of one node between surveys."""
+
+    def __init__(self) -> None:
+        self.readings: deque[NodeReading] = deque(maxlen=pressure.READINGS_TO_FLIP)
+        self.trouble = ""  # Why its kubelet gave no statistics.
+        self.learned: dict[Bottleneck, float] = {}
+        self.last_learned = 0.0
+
+
 class NodeWatcher:
-    def __init__(self, state: ClusterState, pods: Cache[Pod], kubelets: Kubelets) -> None:
+    def __init__(self, state: ClusterState, pods: Cache[Pod], kubelets: Kubelets, usage: UsageWatcher) -> None:
         self.loads: dict[str, NodeLoad] = {}
-        self._troubles: dict[str, str] = {}  # By node: why its kubelet gave no statistics.
         self._state = state
         self._pods = pods
         self._kubelets = kubelets
-        self._readings: dict[str, deque[NodeReading]] = {}
+        self._usage = usage
+        self._memories: dict[str, _Memory] = {}
         self._turns = asyncio.Semaphore(AT_ONCE)
         self._last_heartbeat = 0.0
 
@@ -43,45 +56,72 @@ class NodeWatcher:
                 logger.warning("publishing node load: %r", error)
             await asyncio.sleep(interval)
 
+    def note_contention(self, node: str, bottleneck: Bottleneck, now: float) -> None:
+        """A disk or link that slows an executor is carrying all that it can."""
+        memory, usage = self._memories.get(node), self._usage.by_node.get(node)
+        if memory and usage and bottleneck in pressure.METERS:
+            rate = pressure.throughput(usage, bottleneck, usage.users.keys() - {""}, now)
+            if rate > 0:
+                # A mean, since one odd reading must not set a capacity that is never reached again.
+                memory.learned[bottleneck] = (rate + memory.learned.get(bottleneck, rate)) / 2
+                memory.last_learned = now
+
     async def _survey(self) -> None:
         nodes = {node.metadata.name: node for node in self._state.nodes.values()}
-        self._readings = {name: self._readings.get(name, deque(maxlen=READINGS_TO_FLIP)) for name in nodes}
-        self._troubles = {name: why for name, why in self._troubles.items() if name in nodes}
-        short = dict(zip(nodes, await asyncio.gather(*map(self._survey_node, nodes.values())), strict=True))
-        self.loads = node_loads(nodes.values(), self._pods.values(), short)
+        self._memories = {name: self._memories.get(name) or _Memory() for name in nodes}
+        await asyncio.gather(*map(self._read, nodes.values()))
+        pods: dict[str, list[Pod]] = defaultdict(list)
+        for pod in self._pods.values():
+            pods[pod.spec.node_name].append(pod)
+        self.loads = {name: self._load(node, pods[name], time.time()) for name, node in nodes.items()}
+        policies = (policy.spec for policy in self._state.policies.values())
+        spreading = any(policy.steers and policy.placement.spread != "Never" for policy in policies)
+        await asyncio.gather(*(self._label(node, spreading) for node in nodes.values()))
         await self._publish(time.time())
 
-    async def _survey_node(self, node: Node) -> bool | None:
-        async with self._turns:
-            await self._read(node)
-            name, was_short = node.metadata.name, names.CPU_PRESSURE in node.metadata.labels
-            short = is_short_of_cpu(self._readings[name], was_short, time.time())
-            if bool(short) != was_short:
-                labels = {names.CPU_PRESSURE: "true" if short else None}
-                try:
-                    await self._state.cluster.merge(path_of(names.NODE, name=name), {"metadata": {"labels": labels}})
-                    logger.info("%s is %s short of CPU", name, "now" if short else "no longer")
-                except TROUBLE as error:
-                    logger.warning("labelling %s: %r", name, error)
-            return short
-
     async def _read(self, node: Node) -> None:
-        name = node.metadata.name
+        memory = self._memories[node.metadata.name]
         try:
-            reading = await self._kubelets.read(node)
+            async with self._turns:
+                reading = await self._kubelets.read(node)
         except UnavailableError as error:
-            if self._troubles.get(name) != str(error):
-                logger.warning("no statistics from the kubelet on %s: %s", name, error)
-            self._troubles[name] = str(error)
+            if memory.trouble != str(error):
+                logger.warning("no statistics from the kubelet on %s: %s", node.metadata.name, error)
+            memory.trouble = str(error)
             return
-        self._troubles.pop(name, None)
-        if not self._readings[name] or self._readings[name][-1].time != reading.time:
-            self._readings[name].append(reading)
+        memory.trouble = ""
+        if not memory.readings or memory.readings[-1].time != reading.time:
+            memory.readings.append(reading)
+
+    def _load(self, node: Node, pods: list[Pod], now: float) -> NodeLoad:
+        name = node.metadata.name
+        memory = self._memories[name]
+        if now - memory.last_learned > LEARNED_SECONDS:
+            memory.learned.clear()
+        if pressure.capacities(node, memory.learned):
+            self._usage.want(name)
+        return pressure.node_load(node, pods, memory.readings, self._usage.by_node.get(name), memory.learned, now)
+
+    async def _label(self, node: Node, spreading: bool) -> None:
+        name, is_paused = node.metadata.name, self._state.is_paused
+        short_of = () if is_paused else self.loads[name].short_of
+        if labels := pressure.label_changes(node, short_of, spreading=spreading and not is_paused):
+            try:
+                async with self._turns:
+                    await self._state.cluster.merge(path_of(names.NODE, name=name), {"metadata": {"labels": labels}})
+                logger.info("%s is short of %s", name, ", ".join(sorted(short_of)) or "nothing")
+            except TROUBLE as error:
+                logger.warning("labelling %s: %r", name, error)
 
     async def _publish(self, now: float) -> None:
         if self._state.stale():
             return  # We cannot vouch for what we know.
-        if self.loads != self._state.published_loads():
+        old = self._state.published_loads()
+        if (
+            old is None
+            or old.keys() != self.loads.keys()
+            or any(pressure.has_really_changed(old[name], load) for name, load in self.loads.items())
+        ):
             summary = msgspec.json.encode(ClusterLoad(changed=moment(now), nodes=self.loads)).decode()
             await self._apply(names.CONFIG_MAP, data={LOAD_KEY: summary})
         if now - self._last_heartbeat >= HEARTBEAT_SECONDS:

@@ -5,9 +5,9 @@ from elbowroom.api.application import Application
 from elbowroom.api.diagnosis import APPLICATION_LABEL, DiagnosisSpec, DiagnosisStatus, SparkDiagnosis, diagnosis_name
 from elbowroom.api.resource import Metadata
 from elbowroom.controller import record
+from elbowroom.kube.outlook import outlook_of
 from elbowroom.kube.state import ClusterState
-from elbowroom.place.forecast import forecast
-from elbowroom.place.risk import claimed_risk, rate_risk
+from elbowroom.place.risk import claimed_risk
 
 _LONGEST_DIRECTORY = 1000
 
@@ -16,9 +16,8 @@ def open_diagnosis(application: Application, state: ClusterState, now: float) ->
     """The prediction is made afresh, since it will be scored and the annotation is anyone's to write."""
     prediction, risk = None, claimed_risk(application.annotations.get(names.INTERFERENCE_RISK, ""))
     if not application.state.is_final:  # It is too late to predict a run that has ended.
-        policy = state.policy(application.namespace, application.labels)
-        prediction = forecast(application, state.profile(application), policy.spec)
-        risk = risk or rate_risk(application, state.nodes.values(), state.loads(now))
+        outlook = outlook_of(application, state, now)
+        prediction, risk = outlook.prediction, risk or outlook.risk
     directory = application.event_log_directory
     return SparkDiagnosis(
         metadata=Metadata(

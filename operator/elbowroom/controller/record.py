@@ -2,10 +2,20 @@
 
 from collections.abc import Collection, Sequence
 
-from elbowroom.api.diagnosis import MOST_FINDINGS, MOST_LISTED, DiagnosisStatus, FindingRecord, FindingState, Summary
-from elbowroom.api.resource import with_condition
+from elbowroom.api.diagnosis import (
+    MOST_FINDINGS,
+    MOST_LISTED,
+    MOST_STAYS,
+    DiagnosisStatus,
+    FindingRecord,
+    FindingState,
+    Stay,
+    Summary,
+)
+from elbowroom.api.resource import moment, with_condition
 from elbowroom.diagnose.explain import Subject
 from elbowroom.diagnose.findings import INTERFERENCE, Finding
+from elbowroom.place.rollout import Standing
 from elbowroom.text import printable
 from elbowroom.units import format_duration
 
@@ -13,9 +23,11 @@ LIVE_METRICS = "LiveMetrics"
 NODE_STATISTICS = "NodeStatistics"
 EVENT_LOG = "EventLog"
 INTERFERED = "Interference"
+PLACEMENT = "Placement"
 MOVE = "Move"
 
 _LONGEST_FINDING = 500
+_LONGEST_STAY = 160
 _WORTH_A_WRITE = 1.25
 _DOUBT_SECONDS = 60
 
@@ -37,6 +49,25 @@ def noting(
     status: DiagnosisStatus, type_: str, holds: bool | None, reason: str, message: str, now: float
 ) -> DiagnosisStatus:
     return changed(status, conditions=with_condition(status.conditions, type_, holds, reason, message, now))
+
+
+def with_standing(status: DiagnosisStatus, standing: Standing, generation: int | None, now: float) -> DiagnosisStatus:
+    if not any(condition.type == PLACEMENT for condition in status.conditions):
+        status = changed(status, cohort=standing.cohort, policy_generation=generation)
+    elif standing.cohort != status.cohort:
+        status = changed(status, cohort=None)
+    return noting(status, PLACEMENT, standing.is_steered, standing.reason, standing.message, now)
+
+
+def with_stays(status: DiagnosisStatus, stays: Sequence[tuple[str, str, str]], now: float) -> DiagnosisStatus:
+    """Each is an executor, a reason and a message. One that still holds is never pushed out by another."""
+    told = {(one.executor, one.reason): one for one in status.stays}
+    current = {(printable(executor, 20), reason): message for executor, reason, message in stays[:MOST_STAYS]}
+    for (executor, reason), message in current.items():
+        stay = Stay(time=moment(now), executor=executor, reason=reason, message=printable(message, _LONGEST_STAY))
+        told.setdefault((executor, reason), stay)
+    dropped = [key for key in told if key not in current][: max(len(told) - MOST_STAYS, 0)]
+    return changed(status, stays=[stay for key, stay in told.items() if key not in dropped])
 
 
 def with_findings(

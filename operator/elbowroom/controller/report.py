@@ -1,6 +1,6 @@
 """What a diagnosis says on the application itself: one annotation, and Events."""
 
-from elbowroom.api.diagnosis import DiagnosisStatus, FindingRecord, FindingState, MovePhase, SparkDiagnosis
+from elbowroom.api.diagnosis import DiagnosisStatus, FindingRecord, FindingState, Move, MovePhase, SparkDiagnosis
 from elbowroom.controller.record import EVENT_LOG, INTERFERED, LIVE_METRICS, MOVE
 from elbowroom.kube.events import Notice
 from elbowroom.place.annotations import wrapped
@@ -15,7 +15,8 @@ def annotation_text(diagnosis: SparkDiagnosis) -> str:
     lines = [f"{finding.reason}: {finding.message}" for finding in findings] or [_without_findings(status)]
     for move in status.moves:
         if move.phase is MovePhase.MOVED:
-            lines.append(f"Moved executor {move.executor} to {move.replacement_node} at {move.time:%H:%M:%S} UTC.")
+            moved = f"Moved executor {move.executor} to {move.replacement_node} at {move.time:%H:%M:%S} UTC."
+            lines.append(f"{moved} {_effect(move)}".strip())
     if findings:
         lines.append(findings[0].advice)
     if status.actual_seconds is not None:
@@ -30,8 +31,17 @@ def notices(status: DiagnosisStatus) -> list[Notice]:
     for number, move in enumerate(status.moves):
         if reason := _MOVE_EVENTS.get(move.phase):
             found.append(Notice(f"move/{number}", move.phase is not MovePhase.MOVED, reason, move.message))
+        if move.helped is False:
+            message = f"executor {move.replacement} is no better off on {move.replacement_node}; no more will be moved"
+            found.append(Notice(f"move/{number}/outcome", True, "MoveDidNotHelp", message))
     would_move = (one for one in status.conditions if (one.type, one.reason) == (MOVE, "WouldMove"))
     return found + [Notice(one.reason, False, one.reason, one.message) for one in would_move]
+
+
+def _effect(move: Move) -> str:
+    if not move.helped:
+        return "" if move.helped is None else "That did not help."
+    return f"Tasks ran {move.speedup:.1f}x faster there." if move.speedup else "That ended the slowdown."
 
 
 def _changes(finding: FindingRecord) -> list[Notice]:

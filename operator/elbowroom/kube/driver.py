@@ -64,8 +64,9 @@ class DriverReader:
         self._executors: list[Executor] = []
 
     @property
-    def remaining_tasks(self) -> dict[int, int]:
-        return {stage.stage_id: max(stage.num_tasks - stage.num_complete_tasks, 0) for stage in self._stages}
+    def stages(self) -> list[rest.LiveStage]:
+        """The largest that are running."""
+        return self._stages
 
     @property
     def running_tasks(self) -> list[RunningTask]:
@@ -105,7 +106,8 @@ class DriverReader:
         for key, cursor in ended:
             with contextlib.suppress(NotFoundError):  # Spark keeps only so many stages.
                 await self._read_stage(url, key, cursor, 0)
-        self._running = {number: task for number, task in self._running.items() if task.stage in self.remaining_tasks}
+        stage_ids = {stage.stage_id for stage in self._stages}
+        self._running = {number: task for number, task in self._running.items() if task.stage in stage_ids}
 
     def _ended_stages(self, active: list[rest.LiveStage]) -> list[tuple[StageKey, _Cursor]]:
         """The latest that have ended since the last poll, seen or not. To list them would cost the driver far more."""

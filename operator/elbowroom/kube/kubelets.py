@@ -11,13 +11,12 @@ from msgspec import field
 from yarl import URL
 
 from elbowroom.api import names
-from elbowroom.api.objects import Node, View
+from elbowroom.api.objects import Meta, Node, View
 from elbowroom.diagnose.usage import NodeUsage
 from elbowroom.kube.cadvisor import decode_usage
 from elbowroom.kube.client import TROUBLE, Cluster, path_of
 from elbowroom.kube.fetch import UnavailableError, fetch
 from elbowroom.place.pressure import NodeReading
-from elbowroom.units import parse_quantity
 
 
 class Access(StrEnum):
@@ -32,12 +31,23 @@ class _Cpu(View):
     usage_nano_cores: int | None = None
 
 
+class _Memory(View):
+    rss_bytes: int | None = None
+
+
 class _Node(View):
+    cpu: _Cpu = field(default_factory=_Cpu)
+    memory: _Memory = field(default_factory=_Memory)
+
+
+class _Pod(View):
+    pod_ref: Meta
     cpu: _Cpu = field(default_factory=_Cpu)
 
 
 class _Summary(View):
     node: _Node
+    pods: list[_Pod] | None = None
 
 
 class Kubelets:
@@ -54,8 +64,7 @@ class Kubelets:
 
     async def read(self, node: Node) -> NodeReading:
         """Raises UnavailableError, like the next."""
-        summary = await self._get(node, "stats/summary", only_cpu_and_memory="true")
-        return decode_summary(summary, parse_quantity(node.status.capacity.cpu))
+        return decode_summary(await self._get(node, "stats/summary", only_cpu_and_memory="true"))
 
     async def read_usage(self, node: Node) -> NodeUsage:
         try:
@@ -79,12 +88,14 @@ class Kubelets:
         return await fetch(self._session, url, await self._cluster.authorization())
 
 
-def decode_summary(reply: bytes, capacity: float) -> NodeReading:
+def decode_summary(reply: bytes) -> NodeReading:
     try:
         summary = msgspec.json.decode(reply, type=_Summary)
     except ValueError:
         raise UnavailableError("its reply is not a summary") from None
     cpu = summary.node.cpu
-    if cpu.time is None or cpu.usage_nano_cores is None or capacity <= 0:
+    if cpu.time is None or cpu.usage_nano_cores is None:
         raise UnavailableError("it has not measured the CPU yet")
-    return NodeReading(cpu.time.timestamp(), cpu.usage_nano_cores / 1e9 / capacity)
+    pods = {f"{one.pod_ref.namespace}/{one.pod_ref.name}": one.cpu.usage_nano_cores or 0 for one in summary.pods or []}
+    cores = {name: used / 1e9 for name, used in pods.items()}
+    return NodeReading(cpu.time.timestamp(), cpu.usage_nano_cores / 1e9, summary.node.memory.rss_bytes, cores)

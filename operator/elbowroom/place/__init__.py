@@ -1,1 +1,1 @@
-"""Decisions about nodes: pressure, risk, steering and moves."""
+"""Decisions about nodes and applications: pressure, risk, admission, steering and moves."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from elbowroom.api import names
-from elbowroom.place.steer import Patch
+from elbowroom.place.patches import Patch, pointer
 
 # `kubectl describe` cuts each line of an annotation at 138 bytes, and prints any number of lines.
 _LINE_CHARACTERS = 110
@@ -18,7 +18,7 @@ def wrapped(*paragraphs: str) -> str:
 
 def kept_annotations(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str]:
     """Those of ours that an update would drop, as `kubectl replace` does."""
-    ours = (names.PREDICTED_RUNTIME, names.INTERFERENCE_RISK, names.DIAGNOSIS)
+    ours = (names.PREDICTED_RUNTIME, names.INTERFERENCE_RISK, names.ADMISSION, names.ADDED_SETTINGS, names.DIAGNOSIS)
     return {name: old[name] for name in ours if name in old and name not in new}
 
 
@@ -27,7 +27,7 @@ def annotation_patch(resource: Mapping[str, Any], wanted: Mapping[str, str | Non
     present = resource["metadata"].get("annotations")
     patch: Patch = []
     for name, text in wanted.items():
-        path = f"/metadata/annotations/{name.replace('/', '~1')}"
+        path = pointer("metadata", "annotations", name)
         if text is not None:
             patch.append({"op": "add", "path": path, "value": wrapped(*text.splitlines())})
         elif name in (present or {}):

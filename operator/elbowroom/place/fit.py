@@ -4,15 +4,22 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
-from elbowroom.api.load import NodeLoad
+from elbowroom.api import names
+from elbowroom.api.load import Bottleneck, NodeLoad
 from elbowroom.api.objects import Constraints, Node, NodeSelectorTerm, Taint, Toleration
 from elbowroom.api.selectors import satisfies
+
+# The cluster autoscaler leaves no label, so every managed pool is taken to have one.
+_POOL_LABELS = (
+    *("karpenter.sh/nodepool", "karpenter.sh/provisioner-name", "eks.amazonaws.com/nodegroup"),
+    *("cloud.google.com/gke-nodepool", "kubernetes.azure.com/agentpool"),
+)
 
 
 class Room(Struct, frozen=True):
     node: str
     executors: int
-    short_of_cpu: bool | None
+    short_of: frozenset[Bottleneck] | None  # None without statistics.
 
 
 def rooms(
@@ -24,8 +31,14 @@ def rooms(
         if (load := loads.get(node.metadata.name)) and may_run_on(node, constraints):
             executors = int(min(load.free_cpu / max(cpu, 0.001), load.free_memory / max(memory, 1)) + 1e-6)
             if executors > 0:
-                found.append(Room(node.metadata.name, executors, load.short_of_cpu))
+                found.append(Room(node.metadata.name, executors, load.short_of if load.supplies else None))
     return found
+
+
+def is_autoscaled(nodes: Iterable[Node], constraints: Constraints) -> bool:
+    """Whether such a pod can have nodes made for it. With none that it could use, it must be counting on that."""
+    usable = [node for node in nodes if may_run_on(node, constraints)]
+    return not usable or any(map(_is_in_elastic_pool, usable))
 
 
 def may_run_on(node: Node, constraints: Constraints) -> bool:
@@ -37,6 +50,13 @@ def may_run_on(node: Node, constraints: Constraints) -> bool:
         and (required is None or any(_matches(node, term) for term in required.node_selector_terms))
         and all(any(_tolerates(toleration, taint) for toleration in constraints.tolerations) for taint in barring)
     )
+
+
+def _is_in_elastic_pool(node: Node) -> bool:
+    labels = node.metadata.labels
+    if stated := labels.get(names.AUTOSCALED):
+        return stated.lower() != "false"
+    return any(label in labels for label in _POOL_LABELS)
 
 
 def _matches(node: Node, term: NodeSelectorTerm) -> bool:

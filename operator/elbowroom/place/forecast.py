@@ -5,7 +5,7 @@ from elbowroom.api.application import Application
 from elbowroom.api.diagnosis import Prediction
 from elbowroom.api.policy import PolicySpec
 from elbowroom.api.profile import ProfileDigest
-from elbowroom.predict.model import estimate, fewest_cores
+from elbowroom.predict.model import RuntimeModel, estimate, fewest_cores
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration
 
@@ -26,9 +26,9 @@ def forecast(application: Application, profile: ProfileDigest | None, policy: Po
     return Prediction(message=message, estimate=expected)
 
 
-def deadline_warning(application: Application, profile: ProfileDigest | None, prediction: Prediction) -> str | None:
+def deadline_warning(application: Application, model: RuntimeModel | None, prediction: Prediction) -> str | None:
     sizing, wishes, expected = application.sizing, application.wishes, prediction.estimate
-    model, deadline = profile.status.model if profile else None, wishes.deadline_seconds
+    deadline = wishes.deadline_seconds
     if isinstance(sizing, str) or not (model and expected) or deadline is None or expected.seconds <= deadline:
         return None
     enough = fewest_cores(model, wishes.input_size, deadline, sizing.cores)

@@ -1,41 +1,26 @@
-"""Whether to move a slowed executor, and how a move turned out."""
+"""Whether to move a slowed executor."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 
 from msgspec import Struct
 
-from elbowroom.api import names
-from elbowroom.api.diagnosis import MOST_MOVES, Move, MovePhase
-from elbowroom.api.objects import Node, Pod
-from elbowroom.api.policy import Mode, PolicySpec
-from elbowroom.diagnose.causes import Slowed
-from elbowroom.place.fit import Room
-from elbowroom.spark.records import Task
-from elbowroom.text import counted, printable
+from elbowroom.api.diagnosis import MOST_MOVES, MovePhase
+from elbowroom.api.load import CONTENDED, Bottleneck
+from elbowroom.place.move_outcomes import was_in_vain
+from elbowroom.place.rollout import is_covered
+from elbowroom.place.situation import Situation, gain_and_cost, remaining_tasks
+from elbowroom.text import counted
 from elbowroom.units import format_duration
 
-RESTART_SECONDS = 30.0  # For the old pod to end, and the new one to start and warm up.
 FRESH_SECONDS = 30.0
 SUSTAINED_SECONDS = 10.0
-REPLACEMENT_PATIENCE_SECONDS = 300.0
-UNANSWERED_SECONDS = 60.0
+BUDGET_SECONDS = 600
+MEMORY_SECONDS = 6 * 3600  # For which a move's outcome counts.
+_LATEST_OUTCOMES, _MOST_IN_VAIN = 5, 3
+_SPARE_FAILURES = 2  # One for the eviction, and one for bad luck.
+_OWN_DOING = ("killed by driver", "spark scale down", "exited with code 0", "explicit termination request")
 
 Refusal = tuple[str, str]  # A reason and a message.
-
-
-class Situation(Struct, frozen=True, kw_only=True):
-    now: float
-    policy: PolicySpec
-    slowed: Slowed
-    pod: Pod
-    node: Node
-    rooms: Sequence[Room]  # For a pod like this one.
-    moves: Sequence[Move]  # Earlier in this attempt.
-    executors: int
-    cores: int  # For each executor.
-    tasks: Sequence[Task]
-    remaining_tasks: Mapping[int, int]  # By running stage.
-    migrates_shuffle: bool
 
 
 class Verdict(Struct, frozen=True):
@@ -50,99 +35,130 @@ def decide_move(situation: Situation) -> Verdict:
         if refusal := check(situation):
             return Verdict(False, refusal[0], f"{who} stays: {refusal[1]}")
     gain, cost = gain_and_cost(situation)
+    figures = f"save {format_duration(gain)} and cost {format_duration(cost)}"
     if gain <= cost:
-        return Verdict(False, "NotWorthIt", f"{who} stays: too little known work is left for a move to pay")
-    policy = situation.policy
-    if policy.mode is Mode.OBSERVE or not policy.moves.enabled:
-        why = "the mode is Observe" if policy.mode is Mode.OBSERVE else "the policy turns moves off"
+        return Verdict(False, "NotWorthIt", f"{who} stays: a move would {figures}")
+    if why := _why_only_observed(situation):
         return Verdict(False, "WouldMove", f"{who} would be moved off {situation.node.metadata.name}, but {why}")
-    return Verdict(True, "Pays", f"moving {who} should save {format_duration(gain)} and cost {format_duration(cost)}")
+    return Verdict(True, "Pays", f"moving {who} should {figures}")
 
 
-def gain_and_cost(situation: Situation) -> tuple[float, float]:
-    """In seconds of the run. Only running stages count: what comes after them is not known."""
-    spell, executors, cores = situation.slowed, situation.executors, situation.cores
-    done = [task for task in situation.tasks if task.succeeded]
-
-    def undisturbed_seconds(tasks: list[Task]) -> float:
-        return sum(task.cpu_seconds or 0 for task in tasks) / min(spell.share * spell.slowdown, 1)
-
-    work = 0.0
-    for stage, remaining in situation.remaining_tasks.items():
-        if latest := [task for task in done if task.stage == stage][-50:]:
-            work += remaining * undisturbed_seconds(latest) / len(latest)
-    gain = work / (cores * (executors - 1 + 1 / spell.slowdown)) - work / (cores * executors)
-    keeps_output = situation.migrates_shuffle and executors > 1
-    lost = (
-        [] if keeps_output else [task for task in done if task.executor == spell.executor and task.shuffle_write_bytes]
-    )
-    return gain, (RESTART_SECONDS + undisturbed_seconds(lost) / cores) / executors
-
-
-def follow_up(move: Move, executors: Mapping[int, Pod], now: float) -> Move:
-    """The move, brought up to date with the attempt's executor pods, which are by id."""
-    waited = now - move.time.timestamp()
-    if move.phase is MovePhase.REQUESTED:  # The controller ended before it could record the answer.
-        pod = executors.get(int(move.executor))
-        if pod is None or pod.metadata.deletion_timestamp:
-            return move.model_copy(update={"phase": MovePhase.EVICTED})
-        if waited > UNANSWERED_SECONDS:
-            return refused(move, "the request was interrupted")
-    if move.phase is not MovePhase.EVICTED:
-        return move
-    left = f"executor {move.executor} left {move.node}"
-    for number, pod in sorted(executors.items()):
-        if number > move.newest_executor and pod.status.phase == "Running":
-            node = pod.spec.node_name
-            outcome = {
-                "phase": MovePhase.FAILED if node == move.node else MovePhase.MOVED,
-                "message": f"{left}; executor {number} started on {'the same node' if node == move.node else node}",
-            }
-            return move.model_copy(update=outcome | {"replacement": str(number), "replacement_node": node})
-    if waited > REPLACEMENT_PATIENCE_SECONDS:
-        return move.model_copy(update={"phase": MovePhase.FAILED, "message": f"{left}; no replacement started"})
-    return move
-
-
-def refused(move: Move, why: str) -> Move:
-    message = printable(f"executor {move.executor} was not evicted from {move.node}: {why}", 300)
-    return move.model_copy(update={"phase": MovePhase.REFUSED, "message": message})
-
-
-def _evidence(situation: Situation) -> Refusal | None:
-    spell = situation.slowed
-    if not spell.is_latest or situation.now - spell.ended > FRESH_SECONDS:
-        return "NoFreshEvidence", "its latest tasks do not show the slowdown"
-    if spell.ended - spell.began < SUSTAINED_SECONDS:
-        return "TooSoon", "the slowdown has only just begun"
-    if not spell.is_measured:
-        return "NoNodeStatistics", "without node statistics, no other node is known to be better"
-    if names.CPU_PRESSURE not in situation.node.metadata.labels:
-        return "NodeNotLabelled", "its node is not yet labelled short of CPU, so the replacement could return there"
+def _why_only_observed(situation: Situation) -> str | None:
+    limits = situation.policy.moves
+    if not situation.standing.is_steered:  # The replacement could return to the same node.
+        return situation.standing.message
+    if not limits.enabled:
+        return "the policy turns moves off"
+    if not is_covered(situation.application, limits.percent):
+        return f"the policy moves the executors of {limits.percent}% of jobs"
     return None
 
 
-def _budget(situation: Situation) -> Refusal | None:
-    moves, limits = situation.moves, situation.policy.moves
+def _lack(situation: Situation) -> Bottleneck:
+    assert situation.slowed.reason
+    return CONTENDED[situation.slowed.reason]
+
+
+def _evidence(situation: Situation) -> Refusal | None:
+    spell, lack = situation.slowed, _lack(situation)
+    if not spell.is_latest or situation.now - spell.ended > FRESH_SECONDS:
+        return "NoFreshEvidence", "its latest tasks do not show the slowdown"
+    if spell.ended - spell.began < SUSTAINED_SECONDS or lack not in situation.needs:
+        return "TooSoon", "the slowdown has only just begun"
+    if not spell.is_measured:
+        return "NoNodeStatistics", "without node statistics, no other node is known to be better"
+    if lack.pressure_label not in situation.node.metadata.labels:
+        return "NodeNotLabelled", f"its node is not labelled short of {lack.noun}, so its replacement could land there"
+    return None
+
+
+def _consent(situation: Situation) -> Refusal | None:
+    limits = situation.policy.moves
+    is_streaming = situation.application.resilience.is_streaming or any(one.is_streaming for one in situation.stages)
+    if is_streaming and not limits.streaming:
+        return "Streaming", "it belongs to a streaming job"
+    if situation.pod.asks_not_to_be_disrupted and not limits.despite_do_not_disrupt:
+        return "DoNotDisrupt", "its pod is annotated not to be disrupted"
+    return None
+
+
+def _attempt_budget(situation: Situation) -> Refusal | None:
+    moves, limits, losses = situation.moves, situation.policy.moves, _outside_losses(situation)
     if any(move.phase in (MovePhase.REQUESTED, MovePhase.EVICTED) for move in moves):
         return "MoveUnderWay", "another move is under way"
-    if any(move.phase is MovePhase.FAILED for move in moves):
-        return "EarlierMoveFailed", "an earlier move in this attempt failed"
-    if sum(move.phase is MovePhase.MOVED for move in moves) >= limits.max_per_attempt or len(moves) >= MOST_MOVES:
-        return "BudgetSpent", f"the policy allows {counted(limits.max_per_attempt, 'move')} in an attempt"
-    if moves and situation.now - moves[-1].time.timestamp() < limits.cooldown_seconds:
-        return "CoolingDown", f"the last move was less than {limits.cooldown} ago"
+    if any(map(was_in_vain, moves)):
+        return "EarlierMoveFailed", "an earlier move in this attempt failed or did not help"
+    if situation.leaving:
+        return "ExecutorLeaving", f"executor {situation.leaving[0]} is leaving already"
+    if _made(situation) + len(losses) >= limits.max_per_attempt or len(moves) >= MOST_MOVES:
+        lost = f", and it has lost {counted(len(losses), 'executor')} otherwise" if losses else ""
+        return "BudgetSpent", f"the policy allows {counted(limits.max_per_attempt, 'move')} in an attempt{lost}"
+    if situation.now - max([0, *losses, *(move.time.timestamp() for move in moves)]) < limits.cooldown_seconds:
+        return "CoolingDown", f"the last move or loss of an executor was less than {limits.cooldown} ago"
+    return None
+
+
+def _shared_budget(situation: Situation) -> Refusal | None:
+    limits, made = (
+        situation.policy.moves,
+        [one for one in situation.cluster_moves if one.phase is not MovePhase.REFUSED],
+    )
+    recent = [move for move in made if situation.now - move.time.timestamp() < BUDGET_SECONDS]
+    if sum(move.node == situation.node.metadata.name for move in recent) >= limits.max_per_node:
+        return "NodeBudgetSpent", f"the policy allows {counted(limits.max_per_node, 'move')} off a node in 10m"
+    if len(recent) >= limits.max_per_cluster:
+        return "ClusterBudgetSpent", f"the policy allows {counted(limits.max_per_cluster, 'move')} in all in 10m"
+    outcomes = [was_in_vain(move) for move in made if move.helped or was_in_vain(move)][-_LATEST_OUTCOMES:]
+    if sum(outcomes) > _MOST_IN_VAIN:
+        return "MovesDoNotHelp", f"{sum(outcomes)} of the cluster's last {len(outcomes)} moves did not help"
+    return None
+
+
+def _safety(situation: Situation) -> Refusal | None:
+    resilience, executor = situation.application.resilience, situation.slowed.executor
+    margins = {
+        "spark.executor.maxNumFailures": (
+            resilience.most_executor_failures - _made(situation) - len(_outside_losses(situation))
+        ),
+        "spark.task.maxFailures": resilience.most_task_failures
+        - max((task.attempt for task in situation.running if task.executor == executor), default=0),
+        "spark.stage.maxConsecutiveAttempts": resilience.most_stage_attempts
+        - max((stage.attempt_id for stage in situation.stages), default=0),
+    }
+    if setting := next((name for name, margin in margins.items() if margin <= _SPARE_FAILURES), None):
+        return "NearFailureLimit", f"losing it would bring the job too near {setting}"
+    slots = sum(one.cores for one in situation.executors)
+    if resilience.is_dynamic and sum(map(remaining_tasks, situation.stages)) < 2 * slots:
+        return "NoReplacement", "under dynamic allocation, too few tasks are waiting for Spark to replace it"
     return None
 
 
 def _destination(situation: Situation) -> Refusal | None:
-    if situation.pod.asks_not_to_be_disrupted:
-        return "DoNotDisrupt", "its pod is annotated not to be disrupted"
-    if not situation.policy.placement.enabled:
-        return "PlacementOff", "the policy turns placement off, so the replacement could return to the same node"
-    if not any(room.short_of_cpu is False for room in situation.rooms):
-        return "NoBetterNode", "no node that it could use is calm and has room"
+    left = {move.node for move in situation.moves if move.phase is not MovePhase.REFUSED}
+    others = (room for room in situation.rooms if room.node not in left)
+    if not any(room.short_of is not None and not room.short_of & situation.needs for room in others):
+        return "NoBetterNode", "no node that it could use is calm and has room, except any that the job has left"
     return None
 
 
-_CHECKS: tuple[Callable[[Situation], Refusal | None], ...] = (_evidence, _budget, _destination)
+def _made(situation: Situation) -> int:
+    return sum(move.phase is MovePhase.MOVED for move in situation.moves)
+
+
+def _outside_losses(situation: Situation) -> list[float]:
+    """When executors went that neither we nor Spark itself let go, such as those on a reclaimed spot node."""
+    ours = {move.executor for move in situation.moves if move.phase is not MovePhase.REFUSED}
+    may_scale_down = situation.application.resilience.is_dynamic
+    return [
+        one.removed
+        for one in situation.run.executors
+        if one.removed is not None
+        and one.id not in ours
+        and not (may_scale_down and any(mark in (one.removal_reason or "") for mark in _OWN_DOING))
+    ]
+
+
+_CHECKS: tuple[Callable[[Situation], Refusal | None], ...] = (
+    *(_evidence, _consent, _attempt_budget),
+    *(_shared_budget, _safety, _destination),
+)

@@ -1,48 +1,146 @@
-"""When a node counts as short of CPU, and how much room it has left."""
+"""What a node is short of, and how much room it has left."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+import hashlib
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 
 from msgspec import Struct
 
-from elbowroom.api.load import NodeLoad
+from elbowroom.api import kubeflow
+from elbowroom.api.load import Bottleneck, NodeLoad, Supply
 from elbowroom.api.objects import Node, Pod
-from elbowroom.units import parse_quantity
+from elbowroom.diagnose.usage import Meter, NodeUsage
+from elbowroom.errors import InputError
+from elbowroom.units import parse_quantity, parse_size
 
 BUSY_SHARE = 0.85
 CALM_SHARE = 0.7
 READINGS_TO_FLIP = 2
 READINGS_EXPIRE_SECONDS = 90
+METERS = {Bottleneck.DISK: Meter.DISK, Bottleneck.NETWORK: Meter.RECEIVED}
+_REAL_CHANGE = 0.1  # Of the node's capacity.
+_MOST_NAMED = 3
 
 
 class NodeReading(Struct, frozen=True):
+    """Cores in use, and bytes that cannot be dropped as cached files can."""
+
     time: float
-    busy_share: float  # Of its CPU.
+    cpu: float
+    memory: float | None = None
+    pods: dict[str, float] = {}  # Cores, by `namespace/name`.
 
 
-def is_short_of_cpu(readings: Sequence[NodeReading], was_short: bool, now: float) -> bool | None:
-    """None without fresh readings. Two thresholds, each held for a while, keep the answer from flapping."""
-    shares = {reading.time: reading.busy_share for reading in readings if now - reading.time < READINGS_EXPIRE_SECONDS}
-    if not shares:
-        return None
-    latest = [shares[time] for time in sorted(shares)[-READINGS_TO_FLIP:]]
-    if len(latest) < READINGS_TO_FLIP:
-        return was_short
-    return max(latest) >= CALM_SHARE if was_short else min(latest) >= BUSY_SHARE
+def node_load(
+    node: Node,
+    pods: Sequence[Pod],
+    readings: Sequence[NodeReading],
+    usage: NodeUsage | None,
+    learned: Mapping[Bottleneck, float],
+    now: float,
+) -> NodeLoad:
+    """`pods` are the node's. `learned` has the rates at which its disk or link were seen to slow an executor."""
+    by_name = {_name(pod): pod for pod in pods}
+    fresh = [one for one in readings if now - one.time < READINGS_EXPIRE_SECONDS][-READINGS_TO_FLIP:]
+    supplies = _supplies(node, by_name, fresh, usage, capacities(node, learned), now) if fresh else {}
+    cores = {name: used for name, used in fresh[-1].pods.items() if name in by_name} if fresh else {}
+    hungry = [name for name, used in cores.items() if used > by_name[name].cpu_request]
+    is_short = any(supply.short for supply in supplies.values())
+    return NodeLoad(
+        free_cpu=round(parse_quantity(node.status.allocatable.cpu) - sum(pod.cpu_request for pod in pods), 3),
+        free_memory=round(parse_quantity(node.status.allocatable.memory) - sum(pod.memory_request for pod in pods)),
+        supplies=supplies,
+        hungry_cpu=round(sum(cores[name] for name in hungry), 2),
+        hungry_requests=round(sum(by_name[name].cpu_request for name in hungry), 3),
+        applications=_main_applications(cores, by_name) if is_short else (),
+    )
 
 
-def node_loads(nodes: Iterable[Node], pods: Iterable[Pod], short: Mapping[str, bool | None]) -> dict[str, NodeLoad]:
-    cpu: dict[str, float] = defaultdict(float)
-    memory: dict[str, float] = defaultdict(float)
-    for pod in pods:
-        if pod.spec.node_name and pod.status.phase not in ("Succeeded", "Failed"):
-            cpu[pod.spec.node_name] += pod.cpu_request
-            memory[pod.spec.node_name] += pod.memory_request
-    return {
-        node.metadata.name: NodeLoad(
-            short_of_cpu=short.get(node.metadata.name),
-            free_cpu=round(parse_quantity(node.status.allocatable.cpu) - cpu[node.metadata.name], 3),
-            free_memory=round(parse_quantity(node.status.allocatable.memory) - memory[node.metadata.name]),
-        )
-        for node in nodes
+def capacities(node: Node, learned: Mapping[Bottleneck, float]) -> dict[Bottleneck, float]:
+    """Of its disk and link, where known. No kubelet tells them."""
+    found = dict(learned)
+    for bottleneck in METERS:
+        try:
+            found[bottleneck] = parse_size(node.metadata.labels.get(bottleneck.capacity_label, ""))
+        except InputError:
+            continue
+    return {bottleneck: capacity for bottleneck, capacity in found.items() if capacity > 0}
+
+
+def throughput(usage: NodeUsage, bottleneck: Bottleneck, pods: Collection[str], now: float) -> float:
+    """Bytes a second, by each pod's last two readings."""
+    series = (usage.users.get(pod, {}).get(METERS[bottleneck]) for pod in pods)
+    fresh = (one for one in series if one and len(one.times) > 1 and now - one.times[-1] < READINGS_EXPIRE_SECONDS)
+    return sum((one.values[-1] - one.values[-2]) / (one.times[-1] - one.times[-2]) for one in fresh)
+
+
+def label_changes(node: Node, short_of: Collection[Bottleneck], *, spreading: bool) -> dict[str, str | None]:
+    """None removes a label."""
+    own_value = hashlib.sha256(node.metadata.name.encode()).hexdigest()[:12]
+    wanted = {one.pressure_label: "true" if one in short_of else None for one in Bottleneck}
+    for one in (Bottleneck.CPU, *METERS):
+        wanted[one.room_label] = own_value if spreading and one not in short_of else None
+    return {label: value for label, value in wanted.items() if node.metadata.labels.get(label) != value}
+
+
+def has_really_changed(old: NodeLoad, new: NodeLoad) -> bool:
+    def outline(load: NodeLoad) -> tuple[object, ...]:
+        return load.free_cpu, load.free_memory, load.short_of, set(load.supplies), load.applications
+
+    if outline(old) != outline(new):
+        return True
+    changes = [(one.used - old.supplies[name].used) / one.capacity for name, one in new.supplies.items()]
+    if cpu := new.supplies.get(Bottleneck.CPU):
+        changes.append((new.hungry_cpu - old.hungry_cpu) / cpu.capacity)
+    return any(abs(change) >= _REAL_CHANGE for change in changes)
+
+
+def _supplies(
+    node: Node,
+    pods: Collection[str],
+    readings: Sequence[NodeReading],
+    usage: NodeUsage | None,
+    rates: Mapping[Bottleneck, float],
+    now: float,
+) -> dict[Bottleneck, Supply]:
+    # A reading is up to 20 s old, and a pod that has ended since presses on nobody.
+    cores = [max(one.cpu - sum(used for pod, used in one.pods.items() if pod not in pods), 0) for one in readings]
+    uses = {
+        Bottleneck.CPU: (parse_quantity(node.status.capacity.cpu), cores),
+        Bottleneck.MEMORY: (
+            parse_quantity(node.status.capacity.memory),
+            [one.memory for one in readings if one.memory],
+        ),
     }
+    if usage:
+        uses |= {one: (rate, [throughput(usage, one, pods, now)] * READINGS_TO_FLIP) for one, rate in rates.items()}
+    return {
+        bottleneck: Supply(
+            capacity,
+            round(min(latest[-1], capacity), 2),
+            _is_short([one / capacity for one in latest], bottleneck.pressure_label in node.metadata.labels),
+        )
+        for bottleneck, (capacity, latest) in uses.items()
+        if capacity > 0 and latest
+    }
+
+
+def _is_short(shares: Sequence[float], was_short: bool) -> bool:
+    """Two thresholds, each held for a while, keep the answer from flapping."""
+    if len(shares) < READINGS_TO_FLIP:
+        return was_short
+    return max(shares) >= CALM_SHARE if was_short else min(shares) >= BUSY_SHARE
+
+
+def _main_applications(cores: Mapping[str, float], pods: Mapping[str, Pod]) -> tuple[str, ...]:
+    """None unless they use most of the node, since nobody knows when other pods will end."""
+    by_application: Counter[str] = Counter()
+    for name, used in cores.items():
+        if application := pods[name].metadata.labels.get(kubeflow.APPLICATION_LABEL):
+            by_application[f"{pods[name].metadata.namespace}/{application}"] += round(1000 * used)
+    main = dict(by_application.most_common(_MOST_NAMED))
+    return tuple(sorted(main)) if sum(main.values()) >= 500 * sum(cores.values()) else ()
+
+
+def _name(pod: Pod) -> str:
+    return f"{pod.metadata.namespace}/{pod.metadata.name}"

@@ -1,30 +1,41 @@
-"""The patch that steers an executor pod away from nodes that are short of CPU."""
+"""The patch that steers an executor pod. Every part is a preference, so no pod is left Pending by it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from elbowroom.api import names
+from elbowroom.api.load import Bottleneck
+from elbowroom.place.patches import Patch, adding, value_at
 
-Patch = list[dict[str, Any]]
-
-_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
-# One term on a label, not one for each node: the scheduler then judges nodes as they are when it places the pod. It is
-# only preferred, so no pod is left Pending by it.
-AVOID_PRESSURE = {
-    "weight": 100,
-    "preference": {"matchExpressions": [{"key": names.CPU_PRESSURE, "operator": "DoesNotExist"}]},
-}
+_PREFERRED = ("spec", "affinity", "nodeAffinity", "preferredDuringSchedulingIgnoredDuringExecution")
+_SPREAD = ("spec", "topologySpreadConstraints")
 
 
-def steering_patch(pod: Mapping[str, Any]) -> Patch:
-    """Adds to the pod's own affinity and replaces none of it. Empty for a pod that is steered already."""
-    path, present = "/spec", pod["spec"]
-    steps = ["affinity", "nodeAffinity", _PREFERRED]
-    while steps and present.get(steps[0]):
-        path, present = f"{path}/{steps[0]}", present[steps.pop(0)]
-    if not steps:
-        return [] if AVOID_PRESSURE in present else [{"op": "add", "path": f"{path}/-", "value": AVOID_PRESSURE}]
-    value: Any = [AVOID_PRESSURE]
-    for step in reversed(steps[1:]):
-        value = {step: value}
-    return [{"op": "add", "path": f"{path}/{steps[0]}", "value": value}]
+def steering_patch(pod: Mapping[str, Any], needs: Collection[Bottleneck], spread_by: Bottleneck | None) -> Patch:
+    """Adds to what the pod asks for and replaces none of it. Empty for a pod that is steered already."""
+    return _avoiding(pod, needs) + (_spreading(pod, spread_by) if spread_by else [])
+
+
+def _avoiding(pod: Mapping[str, Any], needs: Collection[Bottleneck]) -> Patch:
+    """One term on labels, not one for each node: the scheduler then judges nodes as they are when it places the pod."""
+    tests = [{"key": one.pressure_label, "operator": "DoesNotExist"} for one in Bottleneck if one in needs]
+    present = value_at(pod, _PREFERRED) or []
+    keys = {test.get("key") for term in present for test in value_at(term, ("preference", "matchExpressions")) or []}
+    if not tests or any(one.pressure_label in keys for one in Bottleneck):
+        return []
+    # Karpenter launches a node for the heaviest preference alone, which must stay the user's.
+    weight = max(max((term.get("weight", 1) for term in present), default=101) - 1, 1)
+    return adding(pod, _PREFERRED, [*present, {"weight": weight, "preference": {"matchExpressions": tests}}])
+
+
+def _spreading(pod: Mapping[str, Any], bottleneck: Bottleneck) -> Patch:
+    """Over a label that short nodes lack. Over host names, an empty short node would win."""
+    if value_at(pod, _SPREAD) or value_at(pod, ("spec", "affinity", "podAffinity")):
+        return []
+    constraint = {
+        "maxSkew": 1,
+        "topologyKey": bottleneck.room_label,
+        "whenUnsatisfiable": "ScheduleAnyway",
+        "labelSelector": {"matchLabels": {names.BOTTLENECK: bottleneck}},
+    }
+    return adding(pod, ("metadata", "labels", names.BOTTLENECK), bottleneck) + adding(pod, _SPREAD, [constraint])

@@ -1,7 +1,7 @@
 """What is remembered of a recurring job: the status of its SparkProfile."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from pydantic import Field
 
@@ -41,6 +41,8 @@ class JobHistory(Schema):
     """Absent until a run has succeeded undisturbed."""
     demand: Demand | None = None
     """What recent runs asked of their machines."""
+    slowed_by: dict[str, int] = Field(default_factory=dict)
+    """Each kind of contention that has slowed one of the last 24 runs, with the run count at that time."""
     habits: dict[str, list[list[float]]] = Field(default_factory=dict)
     """By kind of stage, for each of the latest clean runs: the seconds of running, of waiting for shuffle blocks, and
     of writing them, that went with one second of CPU."""
@@ -53,7 +55,13 @@ class JobHistory(Schema):
 
 
 def remember(
-    history: JobHistory, run: Run, *, input_size: float | None, contended: bool, predicted: Estimate | None = None
+    history: JobHistory,
+    run: Run,
+    *,
+    input_size: float | None,
+    contended: bool,
+    predicted: Estimate | None = None,
+    slowed_by: Iterable[str] = (),
 ) -> JobHistory:
     """The history with this run counted, or an equal one if it already was.
 
@@ -68,8 +76,11 @@ def remember(
     if earlier and record.outcome is Outcome.INCOMPLETE:
         return history
     runs = _within_room([*(known for known in history.runs if known is not earlier), record])
+    count = history.run_count + (earlier is None)
+    causes = history.slowed_by | dict.fromkeys(slowed_by, count)
     return JobHistory(
-        run_count=history.run_count + (earlier is None),
+        run_count=count,
+        slowed_by={cause: last for cause, last in causes.items() if count - last < KEPT_RUNS},
         model=fit_model(runs),
         demand=_recent_demand(runs),
         habits=with_run(history.habits, run) if record.outcome is Outcome.CLEAN else history.habits,

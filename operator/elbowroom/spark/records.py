@@ -56,6 +56,7 @@ class RunningTask(Struct, frozen=True, gc=False):
     stage: int
     executor: str
     launched: float
+    attempt: int = 0
 
 
 class Stage(Struct, kw_only=True):
@@ -83,6 +84,7 @@ class Executor(Struct, kw_only=True):
     removal_reason: str | None = None
     peak_heap_bytes: int = 0  # Sampled, so a lower bound. 0 when not known, as before Spark 3.0.
     peak_resident_bytes: int = 0  # With Python workers. 0 unless spark.executor.processTreeMetrics.enabled is on.
+    cached_blocks: int = 0  # Known only of a live executor.
 
 
 class Run(Struct, kw_only=True):

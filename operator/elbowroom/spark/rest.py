@@ -19,6 +19,12 @@ class LiveStage(Struct, rename="camel"):
     num_tasks: Amount
     num_complete_tasks: Amount
     num_active_tasks: Amount = 0
+    description: str | None = None
+
+    @property
+    def is_streaming(self) -> bool:
+        """By what Structured Streaming and DStreams say of their batches."""
+        return any(mark in (self.description or "") for mark in ("runId = ", "Streaming job from"))
 
 
 class _Executor(Struct, rename="camel"):
@@ -26,6 +32,8 @@ class _Executor(Struct, rename="camel"):
     total_cores: Amount
     add_time: str | None = None
     remove_time: str | None = None
+    remove_reason: str | None = None
+    rdd_blocks: Amount = 0
 
 
 class _Bytes(Struct, rename="camel"):
@@ -56,6 +64,7 @@ class _Task(Struct, rename="camel"):
     executor_id: Annotated[str, msgspec.Meta(pattern=r"^[\w-]{1,20}$")]
     launch_time: str
     status: str
+    attempt: Amount = 0
     duration: Amount = 0
     task_metrics: _Metrics = field(default_factory=_Metrics)
 
@@ -72,6 +81,8 @@ def decode_executors(reply: bytes) -> list[Executor]:
             cores=max(row.total_cores, 1),
             added=_moment(row.add_time) if row.add_time else None,
             removed=_moment(row.remove_time) if row.remove_time else None,
+            removal_reason=row.remove_reason and row.remove_reason[:300],
+            cached_blocks=row.rdd_blocks,
         )
         for row in msgspec.json.decode(reply, type=list[_Executor])
         if row.id != "driver"
@@ -90,7 +101,7 @@ def _moment(text: str) -> float:
 def _task(row: _Task, stage: StageKey) -> Task | RunningTask:
     launched = _moment(row.launch_time)
     if row.status in ("RUNNING", "GET RESULT"):
-        return RunningTask(row.task_id, stage[0], row.executor_id, launched)
+        return RunningTask(row.task_id, stage[0], row.executor_id, launched, row.attempt)
     metrics, fetched = row.task_metrics, row.task_metrics.shuffle_read_metrics
     return Task(
         id=row.task_id,

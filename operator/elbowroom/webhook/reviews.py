@@ -3,16 +3,26 @@
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from elbowroom.api import kubeflow, names
 from elbowroom.api.application import Application
-from elbowroom.kube.cache import Cache
+from elbowroom.api.objects import Constraints
+from elbowroom.api.policy import Action
+from elbowroom.api.resource import moment
+from elbowroom.kube.outlook import expected_wait, outlook_of
 from elbowroom.kube.state import ClusterState
+from elbowroom.place.admission import Judgement, Outlook, judge, objection_to
 from elbowroom.place.annotations import annotation_patch, kept_annotations
-from elbowroom.place.forecast import deadline_warning, forecast
-from elbowroom.place.risk import rate_risk, risk_text
-from elbowroom.place.steer import Patch, steering_patch
+from elbowroom.place.fit import is_autoscaled
+from elbowroom.place.forecast import deadline_warning
+from elbowroom.place.patches import Patch, adding, value_at
+from elbowroom.place.risk import risk_text
+from elbowroom.place.settings import SETTINGS, settings_to_add, settings_to_keep
+from elbowroom.place.steer import steering_patch
+
+_FOREIGN_HOLD = f"it was created suspended, so it stays so until you resume it: {names.HELD_UNTIL} was removed"
 
 
 class Request(Struct, rename="camel"):
@@ -25,39 +35,107 @@ class Request(Struct, rename="camel"):
 class Answer(Struct):
     patch: Patch = []
     warnings: list[str] = []
+    denial: str = ""
+
+
+class _Changes(Struct):
+    annotations: dict[str, str | None] = {}  # None removes one.
+    settings: dict[str, str] = {}
+    warnings: list[str | None] = []
+    hold: bool = False
+    denial: str = ""
 
 
 def review_application(request: Request, state: ClusterState, now: float) -> Answer:
-    application = kubeflow.read_application(request.object)
-    if application.wishes.ignore:
-        return Answer()
-    if request.old_object and not _will_run_anew(request.object, request.old_object, application):
-        kept = kept_annotations(kubeflow.read_application(request.old_object).annotations, application.annotations)
-        return Answer(annotation_patch(request.object, kept))
-    profile = state.profile(application)
-    prediction = forecast(application, profile, state.policy(request.namespace, application.labels).spec)
-    risk = rate_risk(application, state.nodes.values(), state.loads(now))
-    annotations = {
-        names.PREDICTED_RUNTIME: prediction.message,
-        names.INTERFERENCE_RISK: risk_text(risk),
-        names.DIAGNOSIS: None,  # Of an earlier attempt, or copied from another application.
-    }
-    warnings = [*application.wishes.mistakes.values(), deadline_warning(application, profile, prediction)]
-    return Answer(annotation_patch(request.object, annotations), [f"elbowroom: {text}" for text in warnings if text])
+    new, old = request.object, request.old_object
+    application = kubeflow.read_application(new)
+    # This much is done even when paused, since dropping a setting would run the job again.
+    changes = _carried_over(old, new, application) if old else _Changes()
+    # Half-filled caches would say "no earlier runs" of a job that has them.
+    is_ours = not (application.wishes.ignore or state.is_paused or state.unsynced())
+    if is_ours and not (old and _is_unchanged(old, _with_settings(new, changes.settings), application)):
+        _assess(request, application, state, now, changes)
+    patch = annotation_patch(new, changes.annotations)
+    if changes.settings:
+        patch += adding(new, SETTINGS, value_at(_with_settings(new, changes.settings), SETTINGS))
+    if changes.hold:
+        patch += adding(new, ("spec", "suspend"), True)
+    return Answer(patch, [f"elbowroom: {text}" for text in changes.warnings if text], changes.denial)
 
 
-def review_executor(request: Request, state: ClusterState, applications: Cache[Application], now: float) -> Answer:
-    labels = request.object["metadata"].get("labels") or {}
-    application = applications.get(labels.get(kubeflow.APPLICATION_LABEL, ""), request.namespace)
-    if labels.get(names.SPARK_ROLE) != "executor" or not application or application.wishes.ignore:
+def review_executor(request: Request, state: ClusterState, now: float) -> Answer:
+    pod = request.object
+    labels = pod["metadata"].get("labels") or {}
+    application = state.applications.get(labels.get(kubeflow.APPLICATION_LABEL, ""), request.namespace)
+    if labels.get(names.SPARK_ROLE) != "executor" or not application or application.wishes.ignore or state.unsynced():
         return Answer()
     # With the controller down, the labels on nodes are old news.
-    if state.loads(now) is None or not state.policy(request.namespace, application.labels).spec.steers:
+    if state.loads(now) is None or not state.standing(application, pod["spec"].get("schedulerName", "")).is_steered:
         return Answer()
-    return Answer(steering_patch(request.object))
+    appetite = state.appetite(application)
+    spread = state.policy(request.namespace, application.labels).spec.placement.spread
+    spreads = spread == "Always" or (
+        spread == "FixedPools" and not is_autoscaled(state.nodes.values(), msgspec.convert(pod["spec"], Constraints))
+    )
+    return Answer(steering_patch(pod, appetite.needs, appetite.bottleneck if spreads else None))
 
 
-def _will_run_anew(new: Mapping[str, Any], old: Mapping[str, Any], application: Application) -> bool:
+def _carried_over(old: Mapping[str, Any], new: Mapping[str, Any], application: Application) -> _Changes:
+    before = kubeflow.read_application(old)
+    annotations: dict[str, str | None] = {**kept_annotations(before.annotations, application.annotations)}
+    if before.suspension.held_until is not None and application.suspension.held_until is None:
+        annotations[names.HELD_UNTIL] = None
+        if application.annotations.get(names.ADMISSION) in (None, before.annotations.get(names.ADMISSION)):
+            annotations[names.ADMISSION] = "no longer held by Elbowroom: an update ended the hold or took it over"
+    return _Changes(annotations, settings_to_keep(old, new))
+
+
+def _assess(request: Request, application: Application, state: ClusterState, now: float, changes: _Changes) -> None:
+    outlook, is_new = outlook_of(application, state, now), not request.old_object
+    verdict = _verdict(application, outlook, state, is_new, now)
+    changes.annotations |= {
+        names.PREDICTED_RUNTIME: outlook.prediction.message,
+        names.INTERFERENCE_RISK: risk_text(outlook.risk),
+        names.DIAGNOSIS: None,  # Of an earlier attempt, or copied from another application.
+    }
+    changes.warnings += [*application.wishes.mistakes.values()]
+    changes.warnings.append(deadline_warning(application, outlook.model, outlook.prediction))
+    changes.denial = verdict.message if verdict.action is Action.DENY else ""
+    if is_new or application.suspension.held_until is None:
+        changes.annotations[names.ADMISSION] = verdict.message or None
+        changes.warnings.append(verdict.message if not changes.denial else None)
+    if is_new:
+        changes.settings = settings_to_add(request.object, state.policy(request.namespace, application.labels).spec)
+        changes.hold = verdict.held_until is not None
+        changes.annotations |= {
+            names.HELD_UNTIL: moment(verdict.held_until).isoformat() if verdict.held_until else None,
+            names.ADDED_SETTINGS: " ".join(changes.settings) or None,
+        }
+        is_copy_of_held = application.suspension.is_suspended and names.HELD_UNTIL in application.annotations
+        changes.warnings.append(_FOREIGN_HOLD if is_copy_of_held else None)
+
+
+def _verdict(application: Application, outlook: Outlook, state: ClusterState, is_new: bool, now: float) -> Judgement:
+    policy = state.policy(application.namespace, application.labels).spec
+    objection = objection_to(application, outlook, policy)
+    obstacles = {
+        "only a new application can be": not is_new,
+        application.suspension.obstacle: bool(application.suspension.obstacle),
+        "it is suspended already": application.suspension.is_suspended,
+        "this Spark operator has no spec.suspend": not state.can_suspend,
+        "the controller, which would release it, is down": state.loads(now) is None,
+    }
+    obstacle = next(filter(obstacles.get, obstacles), "")
+    wait = expected_wait(application, state, now) if objection and objection.action is Action.HOLD else None
+    return judge(application, outlook, policy, objection, obstacle=obstacle, wait=wait, now=now)
+
+
+def _with_settings(resource: Mapping[str, Any], settings: Mapping[str, str]) -> Mapping[str, Any]:
+    merged = (value_at(resource, SETTINGS) or {}) | dict(settings)
+    return {**resource, "spec": resource["spec"] | {"sparkConf": merged}}
+
+
+def _is_unchanged(old: Mapping[str, Any], new: Mapping[str, Any], application: Application) -> bool:
     before = kubeflow.read_application(old)
     described_anew = (before.job, before.wishes) != (application.job, application.wishes)
-    return kubeflow.reruns(old["spec"], new["spec"]) or (described_anew and not before.submission)
+    return not (kubeflow.reruns(old["spec"], new["spec"]) or (described_anew and not before.submission))

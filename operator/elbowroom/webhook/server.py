@@ -1,4 +1,4 @@
-"""Serves admission reviews over TLS. Every answer allows the object; any fault of ours leaves it unchanged."""
+"""Serves admission reviews over TLS. Any fault of ours admits the object unchanged."""
 
 import asyncio
 import base64
@@ -12,7 +12,6 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from elbowroom.api import kubeflow, names
 from elbowroom.kube.client import connect
 from elbowroom.kube.serving import probes, run_until_signalled, serving
 from elbowroom.kube.state import ClusterState
@@ -39,8 +38,10 @@ def admitting(review: Callable[[Request], Answer]) -> Handler:
         except Exception:
             logger.exception("admitting an object in %s unchanged", request.namespace)
             answer = Answer()
-        response: dict[str, object] = {"uid": request.uid, "allowed": True, "warnings": answer.warnings}
-        if answer.patch:
+        response: dict[str, object] = {"uid": request.uid, "allowed": not answer.denial, "warnings": answer.warnings}
+        if answer.denial:
+            response["status"] = {"code": 403, "reason": "Forbidden", "message": answer.denial}
+        elif answer.patch:
             patch = base64.b64encode(msgspec.json.encode(answer.patch)).decode()
             response |= {"patchType": "JSONPatch", "patch": patch}
         return web.json_response({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
@@ -53,18 +54,10 @@ async def run_webhook(namespace: str, host: str | None, port: int, certificates:
     _load_certificate(tls, certificates)
     async with connect() as cluster:
         state = ClusterState(cluster, namespace)
-        applications = state.cache(names.KUBEFLOW_APPLICATION, kubeflow.decode_application)
-
-        def once_synced(review: Callable[[Request], Answer]) -> Handler:
-            # Half-filled caches would say "no earlier runs" of a job that has them.
-            return admitting(lambda request: Answer() if state.unsynced() else review(request))
-
         server = web.Application(client_max_size=LARGEST_REVIEW)
         server.add_routes(probes(state))
-        server.router.add_post("/applications", once_synced(lambda one: review_application(one, state, time.time())))
-        server.router.add_post(
-            "/executors", once_synced(lambda one: review_executor(one, state, applications, time.time()))
-        )
+        server.router.add_post("/applications", admitting(lambda one: review_application(one, state, time.time())))
+        server.router.add_post("/executors", admitting(lambda one: review_executor(one, state, time.time())))
         async with serving(server, host, port, tls):
             logger.info("serving on port %d", port)
             await run_until_signalled(state.run(), _follow_certificate(tls, certificates))

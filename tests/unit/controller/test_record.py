@@ -9,9 +9,10 @@ from elbowroom.controller import record
 from elbowroom.controller.report import notices
 from elbowroom.controller.retention import expired_diagnoses
 from elbowroom.diagnose.findings import Finding, Reason
-from elbowroom.place.moves import refused
+from elbowroom.place.move_outcomes import refused
 from elbowroom.place.risk import claimed_risk
-from tests.builders import START
+from elbowroom.place.rollout import standing_of
+from tests.builders import START, application, policy
 
 DAY = 86400
 FINDING = Finding(
@@ -80,9 +81,29 @@ def test_the_fullest_status_leaves_room_for_the_rest_of_16_kib():
         risk=claimed_risk(f"Low: {huge}"),
         prediction=Prediction(message="p" * 200),
     )
+    status = record.with_stays(status, [(executor, "ClusterBudgetSpent", huge) for executor in many], START)
+    status = record.with_standing(status, standing_of(application(), policy(placement={"percent": 0}), False), 1, START)
     for type_ in (record.LIVE_METRICS, record.NODE_STATISTICS, record.EVENT_LOG, record.INTERFERED, record.MOVE):
         status = record.noting(status, type_, False, "Reason", huge, START)
-    assert len(json.dumps(status.model_dump(mode="json", exclude_none=True), separators=(",", ":"))) < 13 * 1024
+    assert len(json.dumps(status.model_dump(mode="json", exclude_none=True), separators=(",", ":"))) < 14.5 * 1024
+
+
+def test_a_reason_to_stay_is_told_once_and_outlives_those_that_no_longer_hold():
+    status = DiagnosisStatus()
+    for second in range(20):
+        stays = [("1", "NotWorthIt", f"after {second}s"), (str(second + 2), "TooSoon", "")]
+        status = record.with_stays(status, stays, START + second)
+    assert [one.executor for one in status.stays] == ["1", "17", "18", "19", "20", "21"]
+    assert status.stays[0].message == "after 0s"
+
+
+def test_a_run_that_changes_sides_is_in_no_cohort():
+    steered, paused = (standing_of(application(), policy(), is_paused) for is_paused in (False, True))
+    status = record.with_standing(DiagnosisStatus(), steered, 3, START)
+    assert (status.cohort, status.policy_generation) == ("Steered", 3)
+    for standing in (paused, steered):
+        status = record.with_standing(status, standing, 3, START)
+    assert status.cohort is None
 
 
 def ended(name, days_ago, policy=None):

@@ -1,119 +1,118 @@
-import jsonpatch
 import pytest
 
-from elbowroom.api import names
-from elbowroom.api.policy import PolicySpec
-from elbowroom.place.annotations import annotation_patch
+from elbowroom.api import kubeflow
+from elbowroom.api.diagnosis import Prediction, Risk
+from elbowroom.api.profile import ProfileDigest
+from elbowroom.logs.read import read_run
+from elbowroom.place.admission import Outlook, judge, objection_to
 from elbowroom.place.forecast import forecast
-from elbowroom.place.pressure import NodeReading, is_short_of_cpu, node_loads
-from elbowroom.place.risk import claimed_risk, rate_risk, risk_text
-from elbowroom.place.steer import AVOID_PRESSURE, steering_patch
-from tests.builders import GIB, START, application, load, node, pod
+from elbowroom.place.settings import settings_to_add, settings_to_keep
+from elbowroom.predict.history import JobHistory, remember
+from tests.builders import START, application, manifest, policy
 
-PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-NODES = [node("a", {"pool": "batch"}), node("b"), node("c", taints=[{"key": "gpu", "effect": "NoSchedule"}])]
-IN_BATCH = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "pool", "operator": "In", "values": ["batch"]}]}]}
-A_IS_SHORT = {"a": load(True), "b": load(), "c": load()}
+LOW, HIGH = Risk(level="Low", message="calm"), Risk(level="High", message="busy", slowdown=2)
+HOLD = {"action": "Hold", "risk": "High"}
+MARK = {"elbowroom.io/held-until": "2027-01-01T00:00:00Z"}
 
 
-@pytest.mark.parametrize(
-    ("executor", "loads", "expected"),
-    [
-        ({}, {"a": load(), "b": load(), "c": load(True)}, "Low: none of the 2 nodes that fit is short of CPU"),
-        ({}, A_IS_SHORT, "Medium: 1 of the 2 nodes that fit is short of CPU"),
-        ({"tolerations": [{"operator": "Exists"}]}, A_IS_SHORT, "Medium: 1 of the 3 nodes that fit is short of CPU"),
-        ({"nodeSelector": {"pool": "batch"}}, A_IS_SHORT, "High: the one node that fits is short of CPU"),
-        (
-            {"affinity": {"nodeAffinity": {REQUIRED: IN_BATCH}}},
-            A_IS_SHORT,
-            "High: the one node that fits is short of CPU",
-        ),
-        (
-            {"instances": 5, "cores": 4},
-            A_IS_SHORT,
-            "High: 1 of the 2 nodes that fit is short of CPU, and the rest hold only 2 of its 5 executors",
-        ),
-        ({}, {"a": load(True, memory=GIB), "b": load()}, "Low: the one node that fits is not short of CPU"),
-        ({"cores": 16}, A_IS_SHORT, "Unknown: no node has room for an executor at present"),
-        ({}, {"a": load(None), "b": load(None)}, "Unknown: no statistics from 2 of the 2 nodes with room"),
-        ({}, None, "Unknown: the controller has published no recent node load"),
-    ],
-)
-def test_risk_comes_from_the_nodes_that_the_executors_could_use(executor, loads, expected):
-    risk = rate_risk(application(executor=executor), NODES, loads)
-    assert risk_text(risk) == expected
-    assert claimed_risk(expected) == risk
+@pytest.fixture(scope="module")
+def verdict(logs):
+    """On a job that takes 1m23s on one core."""
+    history = remember(JobHistory(), read_run(str(logs / "clean.zstd")), input_size=None, contended=False)
+    profile = ProfileDigest.model_validate({"metadata": {"name": "etl"}, "status": {"model": history.model}})
+
+    def decide(*rules, risk=LOW, mode="Enforce", obstacle="", wait=None, **fields):
+        job, spec = application(**fields), policy(mode, admission={"rules": rules}).spec
+        outlook = Outlook(prediction=forecast(job, profile, spec), risk=risk, model=history.model)
+        return judge(job, outlook, spec, objection_to(job, outlook, spec), obstacle=obstacle, wait=wait, now=START)
+
+    return decide
 
 
-def test_a_forged_risk_is_no_risk():
-    assert claimed_risk("None at all: trust me") is None
-
-
-@pytest.mark.parametrize(
-    ("settings", "allowed", "ending"),
-    [
-        ({}, ["/logs"], "; set spark.eventLog.enabled so that it is learned"),
-        ({"spark.eventLog.enabled": "true"}, [], "; no SparkPolicy allows reading its event logs"),
-        ({"spark.eventLog.enabled": "true"}, ["/logs"], ""),
-    ],
-)
-def test_with_no_history_the_forecast_says_so_and_what_stands_in_the_way(settings, allowed, ending):
-    policy = PolicySpec.model_validate({"eventLogs": {"allowedLocations": allowed}})
-    prediction = forecast(application(sparkConf=settings), None, policy)
-    assert (prediction.message, prediction.estimate) == (f"not known: no earlier runs of job etl{ending}", None)
-
-
-@pytest.mark.parametrize(
-    "affinity",
-    [
-        None,
-        {},
-        {"podAntiAffinity": {PREFERRED: []}},
-        {"nodeAffinity": {REQUIRED: IN_BATCH}},
-        {"nodeAffinity": {PREFERRED: [{"weight": 1, "preference": IN_BATCH["nodeSelectorTerms"][0]}]}},
-    ],
-)
-def test_steering_adds_one_term_keeps_the_users_own_and_is_idempotent(affinity):
-    before = {"spec": {"containers": []} | ({} if affinity is None else {"affinity": affinity})}
-    after = jsonpatch.apply_patch(before, steering_patch(before))
-    own = (affinity or {}).get("nodeAffinity", {})
-    assert after["spec"]["affinity"] == (affinity or {}) | {
-        "nodeAffinity": own | {PREFERRED: [*own.get(PREFERRED, []), AVOID_PRESSURE]}
-    }
-    assert steering_patch(after) == []
-
-
-def test_annotations_are_wrapped_to_what_kubectl_describe_shows():
-    resource = {"metadata": {}}
-    patched = jsonpatch.apply_patch(
-        resource, annotation_patch(resource, {names.DIAGNOSIS: "word " * 99, names.JOB: None})
+def test_a_denial_says_why_and_what_to_change(verdict):
+    assert verdict({"action": "Deny", "runtimeOver": "70s"}).message == (
+        "denied, since it should take 1m23s, over the policy's limit of 1m10s. To be admitted, ask for 2 executors"
     )
-    (text,) = patched["metadata"]["annotations"].values()
-    assert text.split() == ["word"] * 99
-    assert max(map(len, text.splitlines())) <= 138
+    assert verdict({"action": "Deny", "runtimeOver": "1s"}).message.endswith("no number of executors is fast enough")
+
+
+def test_following_the_advice_on_core_hours_gets_it_admitted(verdict):
+    rule = {"action": "Deny", "coreHoursOver": 0.05}
+    denial = verdict(rule, executor={"instances": 64})
+    assert denial.action == "Deny"
+    assert verdict(rule, executor={"instances": int(denial.message.split()[-2])}).action == "Admit"
+
+
+def test_a_deadline_counts_the_slowdown(verdict):
+    rule, wish = {"action": "Warn", "missesDeadline": True}, {"elbowroom.io/deadline": "2m"}
+    assert [verdict(rule, risk=risk, annotations=wish).action for risk in (LOW, HIGH)] == ["Admit", "Warn"]
+    assert verdict(rule, risk=HIGH).action == "Admit"
+
+
+def test_the_first_rule_whose_tests_all_hold_decides(verdict):
+    rules = {"action": "Deny", "risk": "Medium", "runtimeOver": "1h"}, {"action": "Admit", "runtimeOver": "1m"}, HOLD
+    assert [verdict(*some, risk=HIGH).action for some in (rules, rules[::2])] == ["Admit", "Hold"]
+
+
+def test_what_is_not_known_passes_no_test():
+    rules = [{"action": "Deny", "risk": "Medium"}, {"action": "Deny", "runtimeOver": "0s"}]
+    outlook = Outlook(prediction=Prediction(message=""), risk=Risk(level="Unknown", message=""))
+    assert objection_to(application(), outlook, policy(admission={"rules": rules}).spec) is None
+
+
+def test_a_hold_gives_its_wait_and_its_limit(verdict):
+    held = verdict(HOLD, risk=HIGH, wait=200)
+    assert held.held_until == START + 900
+    assert held.message.endswith("High (busy). Expect a wait of about 3m20s, until 08:15:00 UTC at most")
+
+
+def test_a_hold_leaves_time_for_the_deadline(verdict):
+    roomy, tight = (verdict(HOLD, risk=HIGH, annotations={"elbowroom.io/deadline": time}) for time in ("3m", "1m"))
+    assert roomy.held_until == pytest.approx(START + 97, abs=1)
+    assert (tight.action, tight.held_until) == ("Warn", None)
+
+
+@pytest.mark.parametrize(("options", "words"), [({"mode": "Steer"}, "would be held"), ({"obstacle": "X"}, "since X")])
+def test_a_hold_that_cannot_be_made_is_a_warning(verdict, options, words):
+    found = verdict(HOLD, risk=HIGH, **options)
+    assert (found.action, found.held_until) == ("Warn", None)
+    assert words in found.message
 
 
 @pytest.mark.parametrize(
-    ("busy", "was_short", "is_short"),
+    ("fields", "word"),
     [
-        ([0.2, 0.99], False, False),
-        ([0.9, 0.99], False, True),
-        ([0.8, 0.8], False, False),
-        ([0.8, 0.8], True, True),
-        ([0.99, 0.1], True, True),
-        ([0.5, 0.1], True, False),
+        ({"labels": {"kueue.x-k8s.io/queue-name": "batch"}}, "Kueue"),
+        ({"driver": {"labels": {"dag_id": "etl"}}}, "Airflow"),
+        ({"suspend": False}, "spec.suspend"),
     ],
 )
-def test_pressure_flips_only_on_two_readings_past_its_threshold(busy, was_short, is_short):
-    readings = [NodeReading(START + 10 * number, share) for number, share in enumerate(busy)]
-    assert is_short_of_cpu(readings, was_short, START + 20) is is_short
+def test_who_else_decides_when_a_job_starts(fields, word):
+    assert word in application(**fields).suspension.obstacle
 
 
-def test_old_readings_say_nothing():
-    assert is_short_of_cpu([NodeReading(START, 1), NodeReading(START + 10, 1)], True, START + 200) is None
+@pytest.mark.parametrize(
+    ("metadata", "is_ours"),
+    [
+        ({"annotations": MARK}, True),
+        ({}, False),
+        ({"annotations": MARK, "labels": {"kueue.x-k8s.io/queue-name": "batch"}}, False),
+        ({"annotations": MARK, "managedFields": [{"fieldsV1": {"f:spec": {"f:suspend": {}}}}]}, False),
+    ],
+)
+def test_a_suspension_is_ours_only_if_nobody_else_has_asked_for_it(metadata, is_ours):
+    body = manifest(suspend=True)
+    body["metadata"] |= metadata
+    assert (kubeflow.read_application(body).suspension.held_until is not None) is is_ours
 
 
-def test_free_room_is_what_live_pods_have_not_requested():
-    pods = [pod(on="a", cpu="1500m"), pod(on="a", phase="Succeeded"), pod(on="")]
-    assert node_loads(NODES[:2], pods, {"a": True}) == {"a": load(True, 6.5, 31 * GIB), "b": load(None)}
+def test_decommissioning_is_added_only_in_enforce_and_where_the_job_is_silent():
+    enforcing, steering = (policy(mode, moves={"decommission": True}).spec for mode in ("Enforce", "Steer"))
+    assert settings_to_add(manifest(), enforcing)["spark.decommission.enabled"] == "true"
+    assert settings_to_add(manifest(), steering) == {}
+    assert settings_to_add(manifest(sparkConf={"spark.decommission.enabled": "false"}), enforcing) == {}
+
+
+def test_an_update_keeps_our_settings_but_may_drop_or_change_any_other():
+    old = manifest(annotations={"elbowroom.io/added-settings": "a b"}, sparkConf={"a": "1", "b": "1", "c": "1"})
+    assert settings_to_keep(old, manifest(sparkConf={"b": "2"})) == {"a": "1"}

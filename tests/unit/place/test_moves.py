@@ -1,43 +1,61 @@
 import pytest
 from msgspec.structs import replace
 
-from elbowroom.api import names
 from elbowroom.api.diagnosis import Move, MovePhase
-from elbowroom.api.policy import PolicySpec
+from elbowroom.api.load import Bottleneck
 from elbowroom.api.resource import moment
 from elbowroom.diagnose.causes import find_slowed
 from elbowroom.place.fit import Room
-from elbowroom.place.moves import Situation, decide_move, follow_up, gain_and_cost
-from tests.builders import START, node, plain_detector, pod, run, surroundings, tasks
+from elbowroom.place.move_outcomes import follow_up, judged
+from elbowroom.place.moves import decide_move
+from elbowroom.place.rollout import standing_of
+from elbowroom.place.situation import Situation, gain_and_cost
+from elbowroom.spark.records import Executor, RunningTask
+from elbowroom.spark.rest import LiveStage
+from tests.builders import START, application, node, plain_detector, pod, policy, run, surroundings, tasks
 
-# Ten tasks of a second, then ten of three.
+# Nine tasks of a second, then ten of three.
 TASKS = tasks([0.9] * 9 + [0.3] * 10, shuffle_write_bytes=1)
 NOW = START + 42
 (SLOWED,) = find_slowed(run(TASKS), plain_detector(), {"1": surroundings(0.3, {"spark/hog": 0.7})}, {})
+DECOMMISSIONING = {"spark.decommission.enabled": "true", "spark.storage.decommission.enabled": "true"}
+DYNAMIC = {"spark.dynamicAllocation.enabled": "true"}
+PEER = Executor(id="2", cores=1)
 
 
-def policy(**spec):
-    return PolicySpec.model_validate({"mode": "Steer"} | spec)
+def move(phase, ago=700, **fields):
+    usual = {"executor": "1", "node": "a", "newest_executor": 2, "message": ""}
+    return Move(phase=phase, time=moment(NOW - ago), **usual | fields)
 
 
-def move(phase, ago=600):
-    return Move(phase=phase, time=moment(NOW - ago), executor="1", node="a", newest_executor=2, message="")
+def lost(ago, reason="The pod was deleted"):
+    return replace(PEER, removed=NOW - ago, removal_reason=reason)
 
 
-def situation(**changes):
+def stage(remaining, **fields):
+    usual = {"stage_id": 0, "attempt_id": 0, "status": "ACTIVE", "num_complete_tasks": len(TASKS)}
+    return LiveStage(num_tasks=len(TASKS) + remaining, **usual | fields)
+
+
+def situation(rules=None, settings=None, peers=(), cached_blocks=0, **changes):
+    job = application(sparkConf={"spark.executor.maxNumFailures": "10"} | (settings or {}))
     usual = Situation(
         now=NOW,
-        policy=policy(),
+        application=job,
+        policy=policy(**rules or {}).spec,
+        standing=standing_of(job, policy(**rules or {}), is_paused=False),
+        needs=frozenset(Bottleneck),
+        estimate=None,
         slowed=SLOWED,
         pod=pod(),
-        node=node("a", {names.CPU_PRESSURE: "true"}),
-        rooms=[Room("b", 1, short_of_cpu=False)],
+        node=node("a", {Bottleneck.CPU.pressure_label: "true"}),
+        rooms=[Room("b", 1, frozenset())],
         moves=[],
-        executors=1,
-        cores=1,
-        tasks=TASKS,
-        remaining_tasks={0: 100},
-        migrates_shuffle=True,
+        cluster_moves=[],
+        leaving=[],
+        run=replace(run(TASKS), executors=[Executor(id="1", cores=1, cached_blocks=cached_blocks), *peers]),
+        stages=[stage(100)],
+        running=[],
     )
     return replace(usual, **changes)
 
@@ -48,35 +66,80 @@ def test_a_slowed_executor_with_much_work_left_is_moved():
 
 
 def test_shuffle_output_is_a_cost_unless_a_peer_can_take_it():
-    assert gain_and_cost(situation(executors=2)) == pytest.approx((25, 15))
-    assert gain_and_cost(situation(executors=2, migrates_shuffle=False)) == pytest.approx((25, 24.5))
+    assert gain_and_cost(situation(peers=[PEER], settings=DECOMMISSIONING)) == pytest.approx((25, 15))
+    assert gain_and_cost(situation(peers=[PEER])) == pytest.approx((25, 24.5))
+
+
+def test_cached_blocks_and_running_tasks_are_costs():
+    assert gain_and_cost(situation(cached_blocks=10))[1] == pytest.approx(59)
+    assert gain_and_cost(situation(running=[RunningTask(99, 0, "1", NOW - 30)]))[1] == pytest.approx(59)
 
 
 @pytest.mark.parametrize(
     ("changes", "reason"),
     [
-        ({"policy": policy(mode="Observe")}, "WouldMove"),
-        ({"policy": policy(moves={"enabled": False})}, "WouldMove"),
-        ({"policy": policy(placement={"enabled": False})}, "PlacementOff"),
-        ({"policy": policy(moves={"maxPerAttempt": 0})}, "BudgetSpent"),
-        ({"remaining_tasks": {0: 20}}, "NotWorthIt"),
-        ({"remaining_tasks": {}}, "NotWorthIt"),
+        ({"rules": {"mode": "Observe"}}, "WouldMove"),
+        ({"rules": {"moves": {"enabled": False}}}, "WouldMove"),
+        ({"rules": {"moves": {"percent": 0}}}, "WouldMove"),
+        ({"rules": {"placement": {"enabled": False}}}, "WouldMove"),
+        ({"rules": {"moves": {"maxPerAttempt": 0}}}, "BudgetSpent"),
+        ({"stages": [stage(20)]}, "NotWorthIt"),
+        ({"stages": []}, "NotWorthIt"),
         ({"now": NOW + 60}, "NoFreshEvidence"),
         ({"slowed": replace(SLOWED, is_measured=False)}, "NoNodeStatistics"),
         ({"slowed": replace(SLOWED, began=SLOWED.ended - 5)}, "TooSoon"),
         ({"node": node("a")}, "NodeNotLabelled"),
         ({"rooms": []}, "NoBetterNode"),
-        ({"rooms": [Room("b", 1, True), Room("c", 1, None)]}, "NoBetterNode"),
+        ({"rooms": [Room("b", 1, frozenset({Bottleneck.DISK})), Room("c", 1, None)]}, "NoBetterNode"),
+        ({"moves": [move(MovePhase.MOVED, node="b")]}, "NoBetterNode"),
         ({"pod": pod(annotations={"karpenter.sh/do-not-disrupt": "true"})}, "DoNotDisrupt"),
+        ({"stages": [stage(100, description="id = 1\nrunId = 2\nbatch = 3")]}, "Streaming"),
         ({"moves": [move(MovePhase.EVICTED)]}, "MoveUnderWay"),
         ({"moves": [move(MovePhase.FAILED)]}, "EarlierMoveFailed"),
+        ({"moves": [move(MovePhase.MOVED, helped=False)]}, "EarlierMoveFailed"),
         ({"moves": [move(MovePhase.MOVED)] * 2}, "BudgetSpent"),
+        ({"moves": [move(MovePhase.MOVED)], "peers": [lost(500)]}, "BudgetSpent"),
         ({"moves": [move(MovePhase.REFUSED, ago=30)]}, "CoolingDown"),
+        ({"peers": [lost(30)]}, "CoolingDown"),
+        ({"leaving": ["2"]}, "ExecutorLeaving"),
+        ({"cluster_moves": [move(MovePhase.MOVED, 60)] * 2}, "NodeBudgetSpent"),
+        ({"cluster_moves": [move(MovePhase.MOVED, 60, node="z")] * 10}, "ClusterBudgetSpent"),
+        ({"cluster_moves": [move(MovePhase.MOVED, helped=False)] * 4}, "MovesDoNotHelp"),
+        ({"settings": {"spark.executor.maxNumFailures": "2"}}, "NearFailureLimit"),
+        ({"running": [RunningTask(99, 0, "1", NOW, attempt=2)]}, "NearFailureLimit"),
+        ({"stages": [stage(100, attempt_id=2)]}, "NearFailureLimit"),
+        ({"settings": DYNAMIC, "stages": [stage(1)]}, "NoReplacement"),
     ],
 )
 def test_each_reason_to_stay(changes, reason):
     verdict = decide_move(situation(**changes))
     assert (verdict.move, verdict.reason) == (False, reason)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"settings": DYNAMIC, "peers": [lost(5, "Executor killed by driver.")]},
+        {"cluster_moves": [move(MovePhase.MOVED)] * 20 + [move(MovePhase.REFUSED, 60)] * 20},
+        {"rules": {"moves": {"streaming": True}}, "stages": [stage(100, description="runId = 2")]},
+    ],
+)
+def test_what_is_no_reason_to_stay(changes):
+    assert decide_move(situation(**changes)).move
+
+
+@pytest.mark.parametrize(
+    ("shares", "still_slowed", "outcome"),
+    [
+        ([0.9] * 30, [], (True, 3)),
+        ([0.3] * 30, [], (False, 1)),
+        ([0.9] * 30, ["3"], (False, 3)),
+        ([0.3] * 4, [], (None, None)),
+    ],
+)
+def test_whether_a_move_helped(shares, still_slowed, outcome):
+    after = judged(move(MovePhase.MOVED, 0, replacement="3"), TASKS + tasks(shares, "3", start=NOW + 9), still_slowed)
+    assert (after.helped, after.speedup) == outcome
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,39 @@
+"""`elbowroom pause` and `elbowroom resume`. They need neither the controller nor the webhook."""
+
+from typing import Annotated
+
+import typer
+
+from elbowroom.cli.output import Format, OutputOption, print_json
+from elbowroom.text import counted
+
+Namespace = Annotated[str, typer.Option("--namespace", "-n", help="Where Elbowroom is installed.")]
+Context = Annotated[str | None, typer.Option(help="The kubeconfig context.")]
+
+
+def pause(namespace: Namespace = "elbowroom", context: Context = None, output: OutputOption = Format.TEXT) -> None:
+    """Stop every mutation and move, and release every hold."""
+    released = _switch(namespace, context, paused=True)
+    if output is Format.JSON:
+        print_json({"paused": True, "released": released})
+    else:
+        print(f"Paused, and released {counted(len(released), 'application')}. `elbowroom resume` undoes the pause.")
+
+
+def resume(namespace: Namespace = "elbowroom", context: Context = None, output: OutputOption = Format.TEXT) -> None:
+    """End a pause."""
+    _switch(namespace, context, paused=False)
+    if output is Format.JSON:
+        print_json({"paused": False})
+    else:
+        print("Resumed.")
+
+
+def _switch(namespace: str, context: str | None, *, paused: bool) -> list[str]:
+    import asyncio
+    import logging
+
+    from elbowroom.kube.pause import set_paused
+
+    logging.basicConfig(level=logging.ERROR)  # The Kubernetes client warns of what it goes on to raise.
+    return asyncio.run(set_paused(namespace, context, paused=paused))

@@ -1,0 +1,86 @@
+"""Releases held applications, one at a time."""
+
+import asyncio
+import logging
+import time
+
+from elbowroom.api import names
+from elbowroom.api.application import Application
+from elbowroom.api.policy import Action, Mode, PolicySpec
+from elbowroom.kube.client import TROUBLE
+from elbowroom.kube.events import Notice, post_event
+from elbowroom.kube.holds import lift_hold, release_text
+from elbowroom.kube.outlook import outlook_of
+from elbowroom.kube.state import ClusterState
+from elbowroom.place.admission import objection_to
+from elbowroom.place.queue import Waiting, in_turn, out_of_time, waiting
+from elbowroom.place.risk import risk_text
+
+logger = logging.getLogger(__name__)
+
+
+class HoldKeeper:
+    def __init__(self, state: ClusterState) -> None:
+        self._state = state
+        self._releases: dict[str, float] = {}  # The latest, by namespace.
+        self._announced: set[str] = set()
+
+    async def run(self, interval: float) -> None:
+        while True:
+            await self._review(time.time())
+            await asyncio.sleep(interval)
+
+    async def _review(self, now: float) -> None:
+        held = [one for one in self._state.applications.values() if one.suspension.held_until is not None]
+        queue = [waiting(one, self._policy(one).admission) for one in held]
+        await self._announce(held, now)
+        if self._state.is_paused:
+            await self._release_all(queue, "Elbowroom was paused")
+            return
+        if due := out_of_time(queue, max(self._releases.values(), default=0), now):
+            await self._release_all(due, "its hold was at or near its time limit")
+            return
+        for one in in_turn(queue, self._releases, now):
+            if not self._must_wait(one.application) and await self._release(one.application, "no rule holds it now"):
+                return
+            await asyncio.sleep(0)  # A long queue must not stall the rest of the controller.
+
+    def _policy(self, application: Application) -> PolicySpec:
+        return self._state.policy(application.namespace, application.labels).spec
+
+    def _must_wait(self, application: Application) -> bool:
+        policy = self._policy(application)
+        if policy.mode is not Mode.ENFORCE or application.wishes.ignore:
+            return False
+        objection = objection_to(application, outlook_of(application, self._state, time.time()), policy)
+        return objection is not None and objection.action is not Action.WARN
+
+    async def _release_all(self, queue: list[Waiting], why: str) -> None:
+        for one in queue:
+            await self._release(one.application, why)
+
+    async def _release(self, application: Application, why: str) -> bool:
+        now = time.time()
+        text, risk = release_text(application, why, now), outlook_of(application, self._state, now).risk
+        try:
+            annotations = {names.ADMISSION: text, names.INTERFERENCE_RISK: risk_text(risk)}
+            await lift_hold(self._state.cluster, application, annotations)
+        except TROUBLE as error:
+            logger.warning("releasing %s/%s: %r", application.namespace, application.name, error)
+            return False
+        self._releases[application.namespace] = now
+        await self._tell(application, "Released", text, now)
+        return True
+
+    async def _announce(self, held: list[Application], now: float) -> None:
+        for one in held:
+            if one.uid not in self._announced:
+                await self._tell(one, "Held", " ".join(one.annotations.get(names.ADMISSION, "held").split()), now)
+        self._announced = {one.uid for one in held}
+
+    async def _tell(self, application: Application, reason: str, message: str, now: float) -> None:
+        about = names.object_name(application.name, application.uid)
+        try:
+            await post_event(self._state.cluster, application, about, Notice(reason, False, reason, message), now)
+        except TROUBLE as error:
+            logger.warning("telling %s/%s: %r", application.namespace, application.name, error)

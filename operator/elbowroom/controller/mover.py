@@ -1,0 +1,106 @@
+"""Weighs, makes and follows up the moves of one running attempt."""
+
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+
+from elbowroom.api.application import Application
+from elbowroom.api.diagnosis import DiagnosisStatus, Move, MovePhase
+from elbowroom.api.load import CONTENDED
+from elbowroom.api.resource import moment
+from elbowroom.controller import record
+from elbowroom.controller.context import Context
+from elbowroom.controller.live import LiveAttempt
+from elbowroom.diagnose.causes import Slowed
+from elbowroom.kube.evictor import evict
+from elbowroom.place.fit import rooms
+from elbowroom.place.move_outcomes import follow_up, judged, refused
+from elbowroom.place.moves import decide_move
+from elbowroom.place.situation import Situation
+
+MOST_WEIGHED = 10
+
+logger = logging.getLogger(__name__)
+
+
+class Mover:
+    def __init__(
+        self, context: Context, live: LiveAttempt, diagnosis: str, save: Callable[[DiagnosisStatus], Awaitable[object]]
+    ) -> None:
+        self._context = context
+        self._live = live
+        self._diagnosis = diagnosis
+        self._save = save
+
+    async def step(
+        self, application: Application, status: DiagnosisStatus, slowed: Sequence[Slowed], now: float
+    ) -> DiagnosisStatus:
+        """`slowed` are the spells that are worth telling."""
+        contended = sorted(
+            (one for one in slowed if one.reason in CONTENDED and one.is_open), key=lambda one: -one.slowdown
+        )
+        for one in contended:
+            if one.reason and one.around and one.is_measured and self._live.is_still_slow(one, now):
+                self._context.nodes.note_contention(one.around.node, CONTENDED[one.reason], now)
+        tasks, executors = self._live.driver.run_so_far().tasks, {one.executor for one in contended}
+        moves = [judged(follow_up(move, self._live.executors, now), tasks, executors) for move in status.moves]
+        status = record.changed(status, moves=moves)
+        situations = [
+            found for one in contended[:MOST_WEIGHED] if (found := self._situation(one, application, status, now))
+        ]
+        if not situations:
+            return status
+        verdicts = [(decide_move(situation), situation) for situation in situations]
+        verdict, situation = max(verdicts, key=lambda pair: (pair[0].move, pair[0].reason == "WouldMove"))
+        said = next((one.reason for one in status.conditions if one.type == record.MOVE), None)
+        if verdict.move or verdict.reason not in ("MoveUnderWay", said):  # Figures change with each task.
+            status = record.noting(status, record.MOVE, verdict.move, verdict.reason, verdict.message, now)
+        stays = [(its.slowed.executor, one.reason, one.message) for one, its in verdicts if not one.move]
+        status = record.with_stays(status, stays, now)
+        return await self._move(situation, verdict.message, status) if verdict.move else status
+
+    def _situation(
+        self, slowed: Slowed, application: Application, status: DiagnosisStatus, now: float
+    ) -> Situation | None:
+        """None if the executor has left already."""
+        state, driver, pod = self._context.state, self._live.driver, self._live.pod_of(slowed.executor)
+        node, run = state.nodes.get(pod.spec.node_name) if pod else None, driver.run_so_far()
+        alive = {executor.id for executor in run.executors if executor.removed is None}
+        if not (pod and node and slowed.executor in alive) or pod.metadata.deletion_timestamp:
+            return None
+        others = (other for other in state.nodes.values() if other is not node)
+        leaving = {str(number) for number, one in self._live.executors.items() if one.metadata.deletion_timestamp}
+        return Situation(
+            now=now,
+            application=application,
+            policy=state.policy(application.namespace, application.labels).spec,
+            standing=state.standing(application, pod.spec.scheduler_name),
+            needs=state.appetite(application).needs,
+            estimate=status.prediction.estimate if status.prediction else None,
+            slowed=slowed,
+            pod=pod,
+            node=node,
+            rooms=rooms(others, self._context.nodes.loads, pod.spec, pod.cpu_request, pod.memory_request),
+            moves=status.moves,
+            cluster_moves=self._context.ledger.moves(now),
+            leaving=sorted(leaving & alive),
+            run=run,
+            stages=driver.stages,
+            running=driver.running_tasks,
+        )
+
+    async def _move(self, situation: Situation, why: str, status: DiagnosisStatus) -> DiagnosisStatus:
+        """Recorded first, so that no restart or rival controller can exceed the budget."""
+        move = Move(
+            phase=MovePhase.REQUESTED,
+            time=moment(situation.now),
+            executor=situation.slowed.executor,
+            node=situation.node.metadata.name,
+            newest_executor=max(self._live.executors),
+            message=why,
+        )
+        self._context.ledger.claim(situation.application.namespace, self._diagnosis, move)
+        await self._save(record.changed(status, moves=[*status.moves, move]))
+        refusal = await evict(self._context.cluster, situation.pod)
+        move = refused(move, refusal) if refusal else move.model_copy(update={"phase": MovePhase.EVICTED})
+        logger.info("%s/%s: %s", situation.application.namespace, self._diagnosis, move.message)
+        return record.changed(status, moves=[*status.moves, move])

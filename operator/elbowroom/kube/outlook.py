@@ -1,0 +1,66 @@
+"""Gathers from the caches what the decisions about an application's start need."""
+
+from elbowroom.api.application import Application, State
+from elbowroom.kube.state import ClusterState
+from elbowroom.place.admission import Outlook
+from elbowroom.place.fit import may_run_on
+from elbowroom.place.forecast import forecast
+from elbowroom.place.landing import MOST_EXECUTORS, Tenant
+from elbowroom.place.risk import rate_risk, unknown_risk
+from elbowroom.units import parse_duration
+
+# These bound the time that an admission takes.
+MOST_ARRIVALS = 20
+MOST_AWAITED = 10
+
+
+def outlook_of(application: Application, state: ClusterState, now: float) -> Outlook:
+    profile = state.profile(application)
+    prediction = forecast(application, profile, state.policy(application.namespace, application.labels).spec)
+    if tenant := _tenant(application, state):
+        seconds = prediction.estimate.seconds if prediction.estimate else None
+        arriving = _arriving(application, state, now)
+        risk = rate_risk(tenant, list(state.nodes.values()), state.loads(now), arriving, seconds)
+    else:
+        risk = unknown_risk(str(application.sizing))
+    return Outlook(prediction=prediction, risk=risk, model=profile.status.model if profile else None)
+
+
+def expected_wait(application: Application, state: ClusterState, now: float) -> float | None:
+    """Until the first application that fills one of its nodes should end, and those held before it have gone."""
+    loads = state.loads(now) or {}
+    usable = (node.metadata.name for node in state.nodes.values() if may_run_on(node, application.constraints))
+    awaited = sorted({name for node in usable if node in loads for name in loads[node].applications})
+    ends = []
+    for namespace, _, name in (one.partition("/") for one in awaited[:MOST_AWAITED]):
+        if (other := state.applications.get(name, namespace)) and other.state is State.RUNNING and other.submitted:
+            policy = state.policy(namespace, other.labels).spec
+            if estimate := forecast(other, state.profile(other), policy).estimate:
+                ends.append(other.submitted + estimate.seconds - now)
+    if (soonest := min((end for end in ends if end > 0), default=None)) is None:
+        return None
+    interval = state.policy(application.namespace, application.labels).spec.admission.release_interval
+    ahead = sum(other.suspension.held_until is not None for other in state.applications.values())
+    return soonest + ahead * parse_duration(interval)
+
+
+def _tenant(application: Application, state: ClusterState) -> Tenant | None:
+    if isinstance(application.sizing, str):
+        return None
+    return Tenant(
+        sizing=application.sizing,
+        constraints=application.constraints,
+        appetite=state.appetite(application),
+        is_steered=state.standing(application).is_steered,
+    )
+
+
+def _arriving(application: Application, state: ClusterState, now: float) -> list[Tenant]:
+    own = application.namespace, application.name
+    others = [one for one in state.applications.values() if one.is_arriving(now) and (one.namespace, one.name) != own]
+    tenants, executors = [], 0
+    for other in sorted(others, key=lambda one: one.created or 0)[:MOST_ARRIVALS]:
+        if (tenant := _tenant(other, state)) and executors < MOST_EXECUTORS:
+            tenants.append(tenant)
+            executors += tenant.sizing.executors
+    return tenants

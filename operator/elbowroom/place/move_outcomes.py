@@ -1,0 +1,67 @@
+"""How a move turned out: whether a replacement came, and whether it helped."""
+
+from collections.abc import Collection, Mapping, Sequence
+from statistics import mean
+
+from elbowroom.api.diagnosis import Move, MovePhase
+from elbowroom.api.objects import Pod
+from elbowroom.spark.records import Task
+from elbowroom.text import printable
+
+REPLACEMENT_PATIENCE_SECONDS = 300.0
+UNANSWERED_SECONDS = 60.0
+_WARM_UP_SECONDS = 10
+_TRIAL_SECONDS = 15
+_COMPARED_TASKS = 3
+_LEAST_SPEEDUP = 1.1
+
+
+def follow_up(move: Move, executors: Mapping[int, Pod], now: float) -> Move:
+    """The move, brought up to date with the attempt's executor pods, which are by id."""
+    waited = now - move.time.timestamp()
+    if move.phase is MovePhase.REQUESTED:  # The controller ended before it could record the answer.
+        pod = executors.get(int(move.executor))
+        if pod is None or pod.metadata.deletion_timestamp:
+            return move.model_copy(update={"phase": MovePhase.EVICTED})
+        if waited > UNANSWERED_SECONDS:
+            return refused(move, "the request was interrupted")
+    if move.phase is not MovePhase.EVICTED:
+        return move
+    left = f"executor {move.executor} left {move.node}"
+    for number, pod in sorted(executors.items()):
+        if number > move.newest_executor and pod.status.phase == "Running":
+            node = pod.spec.node_name
+            outcome = {
+                "phase": MovePhase.FAILED if node == move.node else MovePhase.MOVED,
+                "message": f"{left}; executor {number} started on {'the same node' if node == move.node else node}",
+            }
+            return move.model_copy(update=outcome | {"replacement": str(number), "replacement_node": node})
+    if waited > REPLACEMENT_PATIENCE_SECONDS:
+        return move.model_copy(update={"phase": MovePhase.FAILED, "message": f"{left}; no replacement started"})
+    return move
+
+
+def refused(move: Move, why: str) -> Move:
+    message = printable(f"executor {move.executor} was not evicted from {move.node}: {why}", 300)
+    return move.model_copy(update={"phase": MovePhase.REFUSED, "message": message})
+
+
+def judged(move: Move, tasks: Sequence[Task], still_slowed: Collection[str]) -> Move:
+    """Once the replacement has warmed up and worked a while. `still_slowed` are executors that a neighbour slows."""
+    theirs = [task for task in tasks if task.succeeded and task.executor == move.replacement]
+    if move.phase is not MovePhase.MOVED or move.helped is not None or not theirs:
+        return move
+    warm = [task for task in theirs if task.launched >= min(one.launched for one in theirs) + _WARM_UP_SECONDS]
+    if len(warm) < _COMPARED_TASKS or sum(task.run_seconds for task in warm) < _TRIAL_SECONDS:
+        return move
+    ended = (task for task in tasks if task.succeeded and task.executor == move.executor)
+    before = sorted((task for task in ended if task.finished <= move.time.timestamp()), key=lambda task: task.finished)
+    last = [task.run_seconds for task in before[-_COMPARED_TASKS:] if task.stage == before[-1].stage]
+    alike = [task.run_seconds for task in warm if before and task.stage == before[-1].stage]
+    speedup = round(mean(last) / max(mean(alike), 0.001), 2) if last and alike else None
+    helped = move.replacement not in still_slowed and (speedup is None or speedup >= _LEAST_SPEEDUP)
+    return move.model_copy(update={"helped": helped, "speedup": speedup})
+
+
+def was_in_vain(move: Move) -> bool:
+    return move.phase is MovePhase.FAILED or move.helped is False

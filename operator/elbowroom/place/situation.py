@@ -1,0 +1,92 @@
+"""All that is known when a move is weighed, and what that move would gain and cost."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from elbowroom.api.application import Application
+from elbowroom.api.diagnosis import Move
+from elbowroom.api.load import Bottleneck
+from elbowroom.api.objects import Node, Pod
+from elbowroom.api.policy import PolicySpec
+from elbowroom.diagnose.causes import Slowed
+from elbowroom.place.fit import Room
+from elbowroom.place.rollout import Standing
+from elbowroom.predict.model import Estimate
+from elbowroom.spark.records import Executor, Run, RunningTask, Task
+from elbowroom.spark.rest import LiveStage
+
+RESTART_SECONDS = 30.0  # For the old pod to end, and the new one to start and warm up.
+_SAMPLED_TASKS = 50
+
+
+class Situation(Struct, frozen=True, kw_only=True):
+    now: float
+    application: Application
+    policy: PolicySpec
+    standing: Standing
+    needs: frozenset[Bottleneck]  # What a replacement would be steered by.
+    estimate: Estimate | None
+    slowed: Slowed
+    pod: Pod
+    node: Node
+    rooms: Sequence[Room]  # For a pod like this one.
+    moves: Sequence[Move]  # Earlier in this attempt.
+    cluster_moves: Sequence[Move]  # Lately, of every attempt, oldest first.
+    leaving: Sequence[str]  # Executors whose pods are being deleted.
+    run: Run
+    stages: Sequence[LiveStage]
+    running: Sequence[RunningTask]
+
+    @property
+    def executors(self) -> list[Executor]:
+        return [executor for executor in self.run.executors if executor.removed is None]
+
+    @property
+    def own(self) -> Executor:
+        return next(one for one in self.executors if one.id == self.slowed.executor)
+
+
+def remaining_tasks(stage: LiveStage) -> int:
+    return max(stage.num_tasks - stage.num_complete_tasks, 0)
+
+
+def gain_and_cost(situation: Situation) -> tuple[float, float]:
+    """In seconds of the run."""
+    executors, cores = len(situation.executors), situation.own.cores
+    undisturbed = _remaining_work(situation) / (cores * executors)
+    if situation.estimate and (submitted := situation.application.submitted):
+        # Later stages are known only through the prediction, so its low end stands for them.
+        undisturbed = max(undisturbed, situation.estimate.low - (situation.now - submitted))
+    gain = undisturbed * (executors / (executors - 1 + 1 / situation.slowed.slowdown) - 1)
+    return gain, (RESTART_SECONDS + _lost_work(situation) / cores) / executors
+
+
+def _remaining_work(situation: Situation) -> float:
+    work = 0.0
+    for stage in situation.stages:
+        done = [task for task in situation.run.tasks if task.succeeded and task.stage == stage.stage_id]
+        work += remaining_tasks(stage) * _mean_seconds(done[-_SAMPLED_TASKS:], situation.slowed)
+    return work
+
+
+def _lost_work(situation: Situation) -> float:
+    """What would have to be done again: its running tasks, and the blocks that no peer can take over."""
+    spell, resilience, has_peers = situation.slowed, situation.application.resilience, len(situation.executors) > 1
+    done = [task for task in situation.run.tasks if task.succeeded and task.executor == spell.executor]
+    work = sum(situation.now - task.launched for task in situation.running if task.executor == spell.executor)
+    work /= spell.slowdown
+    if not (resilience.migrates_shuffle and has_peers):
+        work += sum(_undisturbed_seconds(task, spell) for task in done if task.shuffle_write_bytes)
+    if not (resilience.migrates_cache and has_peers):
+        work += situation.own.cached_blocks * _mean_seconds(done, spell)
+    return work
+
+
+def _mean_seconds(tasks: Sequence[Task], spell: Slowed) -> float:
+    return sum(_undisturbed_seconds(task, spell) for task in tasks) / max(len(tasks), 1)
+
+
+def _undisturbed_seconds(task: Task, spell: Slowed) -> float:
+    is_slowed = task.executor == spell.executor and task.launched >= spell.began
+    return task.run_seconds / (spell.slowdown if is_slowed else 1)

@@ -1,0 +1,143 @@
+"""Warnings, holds, denials and added settings, as kubectl meets them."""
+
+import json
+import os
+
+import pytest
+
+from lab.processes import wait_for
+from tests.cluster.stand_ins import add_busy_node
+from tests.cluster.world import executor_pod, is_steered
+
+ADMISSION, HELD_UNTIL = "elbowroom.io/admission", "elbowroom.io/held-until"
+STARVING = {"coreRequest": "100m"}
+
+
+def enforce(world, action, mode="Enforce", **admission):
+    """Gives the neighbour's use, once the webhook objects."""
+    use = add_busy_node(world)
+    rules = [{"action": action, "risk": "High"}]
+    world.set_policy(mode=mode, admission={"rules": rules, "releaseInterval": "1s"} | admission)
+    wait_for("an objection", lambda: "risk is High" in apply(world, "--dry-run=server").stderr)
+    return use
+
+
+def apply(world, *options, verb="apply", **spec):
+    world.cleanups.append(lambda: world.api.call("DELETE", world.path))
+    return world.kubectl(verb, world.manifest(executor=STARVING, **spec), *options)
+
+
+def is_suspended(world, name=""):
+    return world.api.get(world.path + name)["spec"].get("suspend", False)
+
+
+def release(world):
+    wait_for("the release", lambda: not is_suspended(world))
+    assert HELD_UNTIL not in world.annotations()
+    return " ".join(world.annotations()[ADMISSION].split())
+
+
+def test_a_denial_says_what_to_change_and_that_gets_it_admitted(world):
+    enforce(world, "Deny")
+    result = apply(world)
+    assert (result.returncode, world.api.get(world.path)) == (1, None)
+    assert "spec.executor.coreRequest" in result.stderr
+    assert world.kubectl("apply", world.manifest(executor={"coreRequest": "1"})).returncode == 0
+
+
+def test_below_enforce_a_hold_is_a_warning_and_the_spec_is_untouched(world):
+    enforce(world, "Hold", mode="Steer")
+    result = apply(world)
+    assert result.stderr.startswith("Warning: elbowroom: would be held in Enforce mode, since its interference risk")
+    assert json.loads(result.stdout)["spec"] == world.manifest(executor=STARVING)["spec"]
+
+
+@pytest.mark.parametrize("options", [(), ("--server-side",)], ids=["client-side", "server-side"])
+def test_a_hold_survives_a_sync_and_ends_when_the_neighbour_rests(world, options):
+    use = enforce(world, "Hold")
+    assert world.api.get(world.path) is None  # The dry runs made nothing.
+    assert "Expect a wait of up to 15m" in apply(world, *options).stderr
+    wait_for("the Event", lambda: "Held" in dict(world.events()))
+    assert apply(world, *options).returncode == 0
+    assert is_suspended(world)
+    use["hog"] = 0
+    assert release(world).endswith("since no rule holds it now")
+    assert json.loads(apply(world, *options).stdout)["spec"] == world.manifest(executor=STARVING)["spec"]
+    wait_for("the Event", lambda: "Released" in dict(world.events()))
+
+
+def test_a_hold_ends_by_its_limit_across_a_restart(world):
+    enforce(world, "Hold", maxHold="2s")
+    apply(world)
+    world.controller.stop()
+    assert is_suspended(world)
+    world.controller.start()
+    assert release(world).endswith("its time limit")
+
+
+@pytest.mark.parametrize("options", [(), ("--server-side",)], ids=["client-side", "server-side"])
+def test_a_users_own_suspend_is_never_lifted_even_on_top_of_a_hold(world, options):
+    use = enforce(world, "Hold")
+    apply(world, *options)
+    assert apply(world, *options, suspend=True).returncode == 0
+    later = world.manifest(executor=STARVING)
+    later["metadata"]["name"] += "-later"
+    assert world.create(world.path.rpartition("/")[0], later)["spec"]["suspend"]
+    use["hog"] = 0
+    wait_for("the later one's release", lambda: not is_suspended(world, "-later"))
+    assert is_suspended(world)
+    assert HELD_UNTIL not in world.annotations()
+
+
+def test_under_kueue_a_hold_is_a_warning(world):
+    enforce(world, "Hold")
+    manifest = world.manifest(executor=STARVING)
+    manifest["metadata"]["labels"]["kueue.x-k8s.io/queue-name"] = "batch"
+    result = world.kubectl("create", manifest, "--dry-run=server")
+    assert "it is not held, since Kueue decides when it starts" in result.stderr
+    assert "suspend" not in json.loads(result.stdout)["spec"]
+
+
+def test_where_the_crd_has_no_suspend_a_hold_is_a_warning(world):
+    enforce(world, "Hold")
+    crd = "crd/sparkapplications.sparkoperator.k8s.io"
+    field = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/suspend"
+
+    def change(words, **operation):
+        world.lab.kubectl("patch", crd, "--type=json", "--patch", json.dumps([operation | {"path": field}]))
+        wait_for("the webhook to notice", lambda: words in apply(world, "--dry-run=server").stderr)
+
+    world.cleanups.append(lambda: change("Expect a wait", op="add", value={"type": "boolean"}))
+    change("this Spark operator has no spec.suspend", op="remove")
+    assert "suspend" not in json.loads(apply(world).stdout)["spec"]
+
+
+def test_added_settings_survive_every_kind_of_sync_even_once_the_policy_has_gone(world):
+    world.set_policy(mode="Enforce", moves={"decommission": True})
+    wait_for("the setting", lambda: "decommission" in apply(world, "--dry-run=server").stdout)
+    assert json.loads(apply(world).stdout)["spec"]["sparkConf"]["spark.decommission.enabled"] == "true"
+    world.set_policy(mode="Observe")
+    for result in (apply(world), apply(world, "--server-side"), apply(world, verb="replace")):
+        assert json.loads(result.stdout)["metadata"]["generation"] == 1
+
+
+def test_a_pause_lifts_holds_and_stops_mutations_without_the_controller(world, elbowroom):
+    def run(*arguments):
+        return elbowroom(*arguments, env=os.environ | {"KUBECONFIG": str(world.lab.layout.kubeconfig)})
+
+    enforce(world, "Hold")
+    apply(world)
+    wait_for("steering", lambda: is_steered(world, executor_pod(world)))
+    world.cleanups += [world.controller.start, lambda: run("resume")]
+    world.controller.stop()
+    assert json.loads(run("pause", "-o", "json").stdout) == {"paused": True, "released": [f"spark/{world.name}"]}
+    assert release(world).endswith("since Elbowroom was paused")
+    assert not is_steered(world, executor_pod(world))
+    assert (
+        "annotations"
+        not in world.dry_run(world.manifest() | {"metadata": {"name": "x", "namespace": "spark"}})["metadata"]
+    )
+    assert run("resume").returncode == 0
+    wait_for("steering", lambda: is_steered(world, executor_pod(world)))
+    mistyped = run("pause", "-n", "default")
+    assert (mistyped.returncode, "not installed in the namespace default" in mistyped.stderr) == (2, True)
