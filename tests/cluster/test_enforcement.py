@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from lab import replay
 from lab.processes import wait_for
 from tests.cluster.stand_ins import add_busy_node
 from tests.cluster.world import executor_pod, is_steered
@@ -31,6 +32,12 @@ def is_suspended(world, name=""):
     return world.api.get(world.path + name)["spec"].get("suspend", False)
 
 
+def hold_another(world):
+    later = world.manifest(executor=STARVING)
+    later["metadata"]["name"] += "-later"
+    assert world.create(world.path.rpartition("/")[0], later)["spec"]["suspend"]
+
+
 def release(world):
     wait_for("the release", lambda: not is_suspended(world))
     assert HELD_UNTIL not in world.annotations()
@@ -43,6 +50,17 @@ def test_a_denial_says_what_to_change_and_that_gets_it_admitted(world):
     assert (result.returncode, world.api.get(world.path)) == (1, None)
     assert "spec.executor.coreRequest" in result.stderr
     assert world.kubectl("apply", world.manifest(executor={"coreRequest": "1"})).returncode == 0
+
+
+def test_stopping_starting_or_changing_an_admitted_job_is_not_denied_for_its_risk(world):
+    enforce(world, "Deny")
+    world.submit(executor={"coreRequest": "1"})
+    assert apply(world).returncode == 1
+    assert apply(world, suspend=True).returncode == 0
+    resumed = apply(world, suspend=False, arguments=["2"])
+    assert (resumed.returncode, "risk is High" in resumed.stderr) == (0, True)
+    replay.set_state(world.lab, world.name, "RUNNING", executorState={"exec-1": "RUNNING"})
+    assert apply(world, suspend=False, arguments=["3"]).returncode == 0
 
 
 def test_below_enforce_a_hold_is_a_warning_and_the_spec_is_untouched(world):
@@ -79,14 +97,51 @@ def test_a_hold_ends_by_its_limit_across_a_restart(world):
 def test_a_users_own_suspend_is_never_lifted_even_on_top_of_a_hold(world, options):
     use = enforce(world, "Hold")
     apply(world, *options)
-    assert apply(world, *options, suspend=True).returncode == 0
-    later = world.manifest(executor=STARVING)
-    later["metadata"]["name"] += "-later"
-    assert world.create(world.path.rpartition("/")[0], later)["spec"]["suspend"]
+    taken_over = apply(world, *options, suspend=True)
+    assert (taken_over.returncode, "stays suspended until you resume it" in taken_over.stderr) == (0, True)
+    hold_another(world)
     use["hog"] = 0
     wait_for("the later one's release", lambda: not is_suspended(world, "-later"))
     assert is_suspended(world)
     assert HELD_UNTIL not in world.annotations()
+
+
+def test_a_hold_that_is_exported_and_applied_again_still_ends(world):
+    use = enforce(world, "Hold")
+    exported = json.loads(apply(world).stdout)
+    exported["metadata"]["labels"]["team"] = "data"
+    assert world.kubectl("apply", exported).returncode == 0
+    use["hog"] = 0
+    assert release(world).endswith("since no rule holds it now")
+
+
+def test_an_overdue_hold_that_cannot_be_lifted_blocks_no_other(world):
+    use = enforce(world, "Hold")
+    apply(world)
+    world.lab.kubectl("-n", "spark", "label", "sparkapplication", world.name, "frozen=true")
+    rule = {"apiGroups": ["sparkoperator.k8s.io"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["*"]}
+    matching = {"resourceRules": [rule], "objectSelector": {"matchLabels": {"frozen": "true"}}}
+    freezing = {"matchConstraints": matching, "validations": [{"expression": "has(object.spec.suspend)"}]}
+    binding = {"policyName": world.name, "validationActions": ["Deny"]}
+    for plural, spec in (("policies", freezing), ("policybindings", binding)):
+        path = f"/apis/admissionregistration.k8s.io/v1/validatingadmission{plural}"
+        world.create(path, {"metadata": {"name": world.name}, "spec": spec})
+    lifting = (
+        "-n",
+        "spark",
+        "patch",
+        "sparkapplication",
+        world.name,
+        "--type=merge",
+        "-p",
+        '{"spec":{"suspend":null}}',
+    )
+    wait_for("the freeze", lambda: "denied" in world.lab.run("kubectl", *lifting, "--dry-run=server").stderr)
+    world.api.call("PATCH", world.path, {"metadata": {"annotations": {HELD_UNTIL: "2020-01-01T00:00:00Z"}}})
+    hold_another(world)
+    use["hog"] = 0
+    wait_for("the later one's release", lambda: not is_suspended(world, "-later"))
+    assert is_suspended(world)
 
 
 def test_under_kueue_a_hold_is_a_warning(world):

@@ -15,6 +15,7 @@ import zstandard
 from elbowroom.logs.limits import Limits
 from elbowroom.logs.locate import find_log, list_logs
 from elbowroom.logs.read import read_run
+from elbowroom.spark.rest import decode_executors
 from lab.programs import java_home, spark_home
 from tests.servers.running import free_ports, running
 from tests.unit.logs.builders import refusal
@@ -110,6 +111,14 @@ def test_totals_equal_the_servers(server, logs):
         for expected in server.get(f"/{run.id}/allexecutors"):
             totals = executor_totals(run, expected["id"])
             assert totals == only(totals, expected)
+
+
+def test_an_executors_live_totals_are_those_of_its_tasks(server, logs):
+    run = read_run(str(logs / "noisy.zstd"))
+    executors = decode_executors(json.dumps(server.get(f"/{run.id}/allexecutors")).encode())
+    assert sum(one.shuffle_write_bytes for one in executors) == sum(task.shuffle_write_bytes for task in run.tasks) > 0
+    seconds = sum(task.finished - task.launched for task in run.tasks)
+    assert sum(one.task_seconds for one in executors) == pytest.approx(seconds, abs=0.01)
 
 
 def test_attempts(server):

@@ -119,8 +119,16 @@ class _SparkApplication(View):
     status: _Status = field(default_factory=_Status)
 
 
+class _AppliedPart(View):
+    """Of a manifest as it was written, where any other field may be null."""
+
+    annotations: dict[str, str | None] | None = None
+    suspend: bool | None = None
+
+
 class _Applied(View):
-    spec: _Spec
+    metadata: _AppliedPart
+    spec: _AppliedPart
 
 
 class Definition(View):
@@ -234,9 +242,11 @@ def _states_suspend(metadata: _Meta) -> bool:
     if any(manager.fields_v1.spec.suspend is not None for manager in metadata.managed_fields):
         return True
     try:  # A client-side apply sends no field that has the right value already.
-        return bool(msgspec.json.decode(metadata.annotations.get(_LAST_APPLIED, ""), type=_Applied).spec.suspend)
+        applied = msgspec.json.decode(metadata.annotations.get(_LAST_APPLIED, ""), type=_Applied)
     except (ValueError, RecursionError):
         return False
+    # With our mark beside it, it is our own suspension, exported and applied again.
+    return bool(applied.spec.suspend) and names.HELD_UNTIL not in (applied.metadata.annotations or {})
 
 
 def _effective_settings(spec: _Spec) -> dict[str, str]:

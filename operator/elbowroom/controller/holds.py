@@ -6,15 +6,16 @@ import time
 
 from elbowroom.api import names
 from elbowroom.api.application import Application
-from elbowroom.api.policy import Action, Mode, PolicySpec
+from elbowroom.api.diagnosis import Prediction
+from elbowroom.api.policy import PolicySpec
 from elbowroom.kube.client import TROUBLE
 from elbowroom.kube.events import Notice, post_event
 from elbowroom.kube.holds import lift_hold, release_text
 from elbowroom.kube.outlook import outlook_of
 from elbowroom.kube.state import ClusterState
-from elbowroom.place.admission import objection_to
+from elbowroom.place.admission import Outlook, must_wait
 from elbowroom.place.queue import Waiting, in_turn, out_of_time, waiting
-from elbowroom.place.risk import risk_text
+from elbowroom.place.risk import risk_text, unknown_risk
 
 logger = logging.getLogger(__name__)
 
@@ -37,9 +38,11 @@ class HoldKeeper:
         if self._state.is_paused:
             await self._release_all(queue, "Elbowroom was paused")
             return
-        if due := out_of_time(queue, max(self._releases.values(), default=0), now):
-            await self._release_all(due, "its hold was at or near its time limit")
-            return
+        while due := out_of_time(queue, max(self._releases.values(), default=0), now):
+            if await self._release_all(due, "its hold was at or near its time limit"):
+                return
+            stuck = {one.application.uid for one in due}  # They must not block the others.
+            queue = [one for one in queue if one.application.uid not in stuck]
         for one in in_turn(queue, self._releases, now):
             if not self._must_wait(one.application) and await self._release(one.application, "no rule holds it now"):
                 return
@@ -49,19 +52,21 @@ class HoldKeeper:
         return self._state.policy(application.namespace, application.labels).spec
 
     def _must_wait(self, application: Application) -> bool:
-        policy = self._policy(application)
-        if policy.mode is not Mode.ENFORCE or application.wishes.ignore:
-            return False
-        objection = objection_to(application, outlook_of(application, self._state, time.time()), policy)
-        return objection is not None and objection.action is not Action.WARN
+        return must_wait(application, self._outlook(application), self._policy(application))
 
-    async def _release_all(self, queue: list[Waiting], why: str) -> None:
-        for one in queue:
-            await self._release(one.application, why)
+    def _outlook(self, application: Application) -> Outlook:
+        try:
+            return outlook_of(application, self._state, time.time())
+        except Exception:  # As at admission, a fault of ours lets it through.
+            logger.exception("assessing %s/%s", application.namespace, application.name)
+            return Outlook(prediction=Prediction(message=""), risk=unknown_risk("it could not be assessed"))
+
+    async def _release_all(self, queue: list[Waiting], why: str) -> int:
+        return sum([await self._release(one.application, why) for one in queue])
 
     async def _release(self, application: Application, why: str) -> bool:
         now = time.time()
-        text, risk = release_text(application, why, now), outlook_of(application, self._state, now).risk
+        text, risk = release_text(application, why, now), self._outlook(application).risk
         try:
             annotations = {names.ADMISSION: text, names.INTERFERENCE_RISK: risk_text(risk)}
             await lift_hold(self._state.cluster, application, annotations)

@@ -1,12 +1,14 @@
 """Whether to admit an application, warn of it, hold it or deny it."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from elbowroom.api import names
 from elbowroom.api.application import Application
 from elbowroom.api.diagnosis import Prediction, Risk, RiskLevel
 from elbowroom.api.policy import Action, AdmissionRule, Mode, PolicySpec
 from elbowroom.api.resource import moment
+from elbowroom.place.risk import NO_ROOM
 from elbowroom.predict.model import RuntimeModel, estimate, fewest_cores
 from elbowroom.spark.settings import Sizing
 from elbowroom.text import counted
@@ -54,6 +56,16 @@ def objection_to(application: Application, outlook: Outlook, policy: PolicySpec)
             reasons, advice = zip(*filter(None, found), strict=True)
             return None if rule.action is Action.ADMIT else Objection(rule.action, " and ".join(reasons), advice[0])
     return None
+
+
+def must_wait(application: Application, outlook: Outlook, policy: PolicySpec) -> bool:
+    """Whether a held application stays held."""
+    if policy.mode is not Mode.ENFORCE or application.wishes.ignore:
+        return False
+    if outlook.risk == NO_ROOM:  # A pool that has filled up is no calmer than it was.
+        outlook = replace(outlook, risk=Risk(level=RiskLevel.HIGH, message=NO_ROOM.message))
+    objection = objection_to(application, outlook, policy)
+    return objection is not None and objection.action is not Action.WARN
 
 
 def judge(
@@ -120,7 +132,8 @@ def _too_long(application: Application, outlook: Outlook, limit: float | None, w
 
 def _too_costly(application: Application, outlook: Outlook, limit: float) -> tuple[str, str] | None:
     sizing, seconds = application.sizing, outlook.seconds
-    if not isinstance(sizing, Sizing) or not (outlook.model and seconds):
+    # Under dynamic allocation only the ceiling is known, and a job may never come near it.
+    if not isinstance(sizing, Sizing) or not (outlook.model and seconds) or application.resilience.is_dynamic:
         return None
     if (hours := sizing.total_cores * seconds / 3600) <= limit:
         return None

@@ -14,6 +14,7 @@ from elbowroom.text import counted, printable
 from elbowroom.units import format_duration
 
 NOTICEABLE = 1.1
+NO_ROOM = Risk(level=RiskLevel.UNKNOWN, message="no node has room for an executor at present")
 
 
 def rate_risk(
@@ -30,7 +31,9 @@ def rate_risk(
     if not (fitting := tenant.rooms(nodes, later)):
         if not any(may_run_on(node, tenant.constraints) for node in nodes):
             return unknown_risk("there is no node yet that its executors could use")
-        return unknown_risk("no node has room for an executor at present")
+        if is_autoscaled(nodes, tenant.constraints):
+            return unknown_risk("its executors would need new nodes")
+        return NO_ROOM
     known = [room for room in fitting if room.short_of is not None]
     if len(known) * 2 < len(fitting):
         silent = len(fitting) - len(known)

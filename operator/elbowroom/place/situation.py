@@ -78,6 +78,9 @@ def _lost_work(situation: Situation) -> float:
     work /= spell.slowdown
     if not (resilience.migrates_shuffle and has_peers):
         work += sum(_undisturbed_seconds(task, spell) for task in done if task.shuffle_write_bytes)
+        if situation.own.shuffle_write_bytes > sum(task.shuffle_write_bytes for task in done):
+            # Only the latest tasks are kept, so any of the others may have written the rest.
+            work += max(situation.own.task_seconds - sum(task.finished - task.launched for task in done), 0)
     if not (resilience.migrates_cache and has_peers):
         work += situation.own.cached_blocks * _mean_seconds(done, spell)
     return work

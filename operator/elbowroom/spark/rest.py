@@ -34,6 +34,8 @@ class _Executor(Struct, rename="camel"):
     remove_time: str | None = None
     remove_reason: str | None = None
     rdd_blocks: Amount = 0
+    total_duration: Amount = 0
+    total_shuffle_write: Amount = 0
 
 
 class _Bytes(Struct, rename="camel"):
@@ -83,6 +85,8 @@ def decode_executors(reply: bytes) -> list[Executor]:
             removed=_moment(row.remove_time) if row.remove_time else None,
             removal_reason=row.remove_reason and row.remove_reason[:300],
             cached_blocks=row.rdd_blocks,
+            task_seconds=row.total_duration / 1e3,
+            shuffle_write_bytes=row.total_shuffle_write,
         )
         for row in msgspec.json.decode(reply, type=list[_Executor])
         if row.id != "driver"

@@ -13,6 +13,7 @@ Settings = Mapping[str, str]
 
 DECOMMISSIONING = ("spark.decommission.enabled", "spark.storage.decommission.enabled")
 
+_LARGEST_INT = 2**31 - 1
 _MIB = 1024**2
 _LEAST_OVERHEAD = 384 * _MIB
 _DEFAULT_UI_PORT = 4040
@@ -121,6 +122,8 @@ def _count(text: str) -> float:
     digits = text.strip()
     if not (digits.isascii() and digits.isdecimal() and len(digits) <= 10):
         raise InputError(f'"{printable(text, 40)}" is not a whole number')
+    if int(digits) > _LARGEST_INT:
+        raise InputError(f"{digits} is over Spark's limit of {_LARGEST_INT}")
     return int(digits)
 
 

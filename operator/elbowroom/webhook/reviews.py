@@ -5,9 +5,10 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from elbowroom.api import kubeflow, names
-from elbowroom.api.application import Application
+from elbowroom.api.application import Application, State
 from elbowroom.api.objects import Constraints
 from elbowroom.api.policy import Action
 from elbowroom.api.resource import moment
@@ -18,11 +19,12 @@ from elbowroom.place.annotations import annotation_patch, kept_annotations
 from elbowroom.place.fit import is_autoscaled
 from elbowroom.place.forecast import deadline_warning
 from elbowroom.place.patches import Patch, adding, value_at
-from elbowroom.place.risk import risk_text
+from elbowroom.place.risk import risk_text, unknown_risk
 from elbowroom.place.settings import SETTINGS, settings_to_add, settings_to_keep
 from elbowroom.place.steer import steering_patch
 
 _FOREIGN_HOLD = f"it was created suspended, so it stays so until you resume it: {names.HELD_UNTIL} was removed"
+_TAKEN_OVER = "this update made spec.suspend yours, so it stays suspended until you resume it"
 
 
 class Request(Struct, rename="camel"):
@@ -83,16 +85,21 @@ def review_executor(request: Request, state: ClusterState, now: float) -> Answer
 def _carried_over(old: Mapping[str, Any], new: Mapping[str, Any], application: Application) -> _Changes:
     before = kubeflow.read_application(old)
     annotations: dict[str, str | None] = {**kept_annotations(before.annotations, application.annotations)}
+    warnings: list[str | None] = []
     if before.suspension.held_until is not None and application.suspension.held_until is None:
+        warnings.append(_TAKEN_OVER if application.suspension.is_suspended else None)
         annotations[names.HELD_UNTIL] = None
         if application.annotations.get(names.ADMISSION) in (None, before.annotations.get(names.ADMISSION)):
             annotations[names.ADMISSION] = "no longer held by Elbowroom: an update ended the hold or took it over"
-    return _Changes(annotations, settings_to_keep(old, new))
+    return _Changes(annotations, settings_to_keep(old, new), warnings)
 
 
 def _assess(request: Request, application: Application, state: ClusterState, now: float, changes: _Changes) -> None:
-    outlook, is_new = outlook_of(application, state, now), not request.old_object
-    verdict = _verdict(application, outlook, state, is_new, now)
+    before = kubeflow.read_application(request.old_object) if request.old_object else None
+    outlook, is_new = outlook_of(application, state, now), before is None
+    if before and before.state is State.RUNNING and before.has_executors:
+        outlook = replace(outlook, risk=unknown_risk("its last attempt's executors were still part of the nodes' load"))
+    verdict = _verdict(application, before, outlook, state, now)
     changes.annotations |= {
         names.PREDICTED_RUNTIME: outlook.prediction.message,
         names.INTERFERENCE_RISK: risk_text(outlook.risk),
@@ -115,11 +122,17 @@ def _assess(request: Request, application: Application, state: ClusterState, now
         changes.warnings.append(_FOREIGN_HOLD if is_copy_of_held else None)
 
 
-def _verdict(application: Application, outlook: Outlook, state: ClusterState, is_new: bool, now: float) -> Judgement:
+def _verdict(
+    application: Application, before: Application | None, outlook: Outlook, state: ClusterState, now: float
+) -> Judgement:
     policy = state.policy(application.namespace, application.labels).spec
     objection = objection_to(application, outlook, policy)
+    # Kueue edits the spec as it stops or starts a job, and must not be refused.
+    is_switched = before and before.suspension.is_suspended != application.suspension.is_suspended
+    if objection and is_switched:
+        objection = replace(objection, action=Action.WARN)
     obstacles = {
-        "only a new application can be": not is_new,
+        "only a new application can be": before is not None,
         application.suspension.obstacle: bool(application.suspension.obstacle),
         "it is suspended already": application.suspension.is_suspended,
         "this Spark operator has no spec.suspend": not state.can_suspend,

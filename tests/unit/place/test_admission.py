@@ -4,14 +4,16 @@ from elbowroom.api import kubeflow
 from elbowroom.api.diagnosis import Prediction, Risk
 from elbowroom.api.profile import ProfileDigest
 from elbowroom.logs.read import read_run
-from elbowroom.place.admission import Outlook, judge, objection_to
+from elbowroom.place.admission import Outlook, judge, must_wait, objection_to
 from elbowroom.place.forecast import forecast
+from elbowroom.place.risk import NO_ROOM, unknown_risk
 from elbowroom.place.settings import settings_to_add, settings_to_keep
 from elbowroom.predict.history import JobHistory, remember
 from tests.builders import START, application, manifest, policy
 
 LOW, HIGH = Risk(level="Low", message="calm"), Risk(level="High", message="busy", slowdown=2)
 HOLD = {"action": "Hold", "risk": "High"}
+MOST = "spark.dynamicAllocation.maxExecutors"
 MARK = {"elbowroom.io/held-until": "2027-01-01T00:00:00Z"}
 
 
@@ -41,6 +43,24 @@ def test_following_the_advice_on_core_hours_gets_it_admitted(verdict):
     denial = verdict(rule, executor={"instances": 64})
     assert denial.action == "Deny"
     assert verdict(rule, executor={"instances": int(denial.message.split()[-2])}).action == "Admit"
+
+
+def test_a_dynamic_job_is_not_charged_for_its_ceiling(verdict):
+    dynamic = {"enabled": True, "maxExecutors": 1000}
+    assert verdict({"action": "Deny", "coreHoursOver": 1}, dynamicAllocation=dynamic).action == "Admit"
+
+
+@pytest.mark.parametrize(
+    ("risk", "waits"), [(HIGH, True), (NO_ROOM, True), (LOW, False), (unknown_risk("no statistics"), False)]
+)
+def test_a_hold_goes_on_while_the_pool_is_busy_or_full(risk, waits):
+    outlook = Outlook(prediction=Prediction(message=""), risk=risk)
+    assert must_wait(application(), outlook, policy("Enforce", admission={"rules": [HOLD]}).spec) is waits
+
+
+def test_a_count_that_spark_would_refuse_gives_no_sizing():
+    sizing = application(sparkConf={"spark.dynamicAllocation.enabled": "true", MOST: "9999999999"}).sizing
+    assert sizing == f"{MOST}: 9999999999 is over Spark's limit of 2147483647"
 
 
 def test_a_deadline_counts_the_slowdown(verdict):

@@ -70,6 +70,13 @@ def test_shuffle_output_is_a_cost_unless_a_peer_can_take_it():
     assert gain_and_cost(situation(peers=[PEER])) == pytest.approx((25, 24.5))
 
 
+@pytest.mark.parametrize(("written", "cost"), [(len(TASKS), 49), (10**9, 1049)])
+def test_shuffle_output_of_tasks_that_are_no_longer_kept_is_a_cost(written, cost):
+    seconds = 1000 + sum(task.finished - task.launched for task in TASKS)
+    own = Executor(id="1", task_seconds=seconds, shuffle_write_bytes=written)
+    assert gain_and_cost(situation(run=replace(run(TASKS), executors=[own])))[1] == pytest.approx(cost)
+
+
 def test_cached_blocks_and_running_tasks_are_costs():
     assert gain_and_cost(situation(cached_blocks=10))[1] == pytest.approx(59)
     assert gain_and_cost(situation(running=[RunningTask(99, 0, "1", NOW - 30)]))[1] == pytest.approx(59)
