@@ -16,6 +16,7 @@ from elbowroom.place.fit import rooms
 from elbowroom.place.move_outcomes import follow_up, judged, refused
 from elbowroom.place.moves import decide_move
 from elbowroom.place.situation import Situation
+from elbowroom.spark.records import Run
 
 MOST_WEIGHED = 10
 
@@ -41,11 +42,11 @@ class Mover:
         for one in contended:
             if one.reason and one.around and one.is_measured and self._live.is_still_slow(one, now):
                 self._context.nodes.note_contention(one.around.node, CONTENDED[one.reason], now)
-        tasks, executors = self._live.driver.run_so_far().tasks, {one.executor for one in contended}
-        moves = [judged(follow_up(move, self._live.executors, now), tasks, executors) for move in status.moves]
+        run, executors = self._live.driver.run_so_far(), {one.executor for one in contended}
+        moves = [judged(follow_up(move, self._live.executors, now), run.tasks, executors) for move in status.moves]
         status = record.changed(status, moves=moves)
         situations = [
-            found for one in contended[:MOST_WEIGHED] if (found := self._situation(one, application, status, now))
+            found for one in contended[:MOST_WEIGHED] if (found := self._situation(one, run, application, status, now))
         ]
         if not situations:
             return status
@@ -59,11 +60,11 @@ class Mover:
         return await self._move(situation, verdict.message, status) if verdict.move else status
 
     def _situation(
-        self, slowed: Slowed, application: Application, status: DiagnosisStatus, now: float
+        self, slowed: Slowed, run: Run, application: Application, status: DiagnosisStatus, now: float
     ) -> Situation | None:
         """None if the executor has left already."""
         state, driver, pod = self._context.state, self._live.driver, self._live.pod_of(slowed.executor)
-        node, run = state.nodes.get(pod.spec.node_name) if pod else None, driver.run_so_far()
+        node = state.nodes.get(pod.spec.node_name) if pod else None
         alive = {executor.id for executor in run.executors if executor.removed is None}
         if not (pod and node and slowed.executor in alive) or pod.metadata.deletion_timestamp:
             return None

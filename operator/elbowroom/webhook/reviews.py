@@ -51,12 +51,17 @@ class _Changes(Struct):
 def review_application(request: Request, state: ClusterState, now: float) -> Answer:
     new, old = request.object, request.old_object
     application = kubeflow.read_application(new)
-    # This much is done even when paused, since dropping a setting would run the job again.
-    changes = _carried_over(old, new, application) if old else _Changes()
+    before, changes, is_news = None, _Changes(), True
+    if old:
+        before = kubeflow.read_application(old)
+        # This much is done even when paused, since dropping a setting would run the job again.
+        changes = _carried_over(before, application, settings_to_keep(old, new))
+        reruns = kubeflow.reruns(old["spec"], _with_settings(new, changes.settings)["spec"])
+        is_news = reruns or _is_described_anew(before, application)
     # Half-filled caches would say "no earlier runs" of a job that has them.
     is_ours = not (application.wishes.ignore or state.is_paused or state.unsynced())
-    if is_ours and not (old and _is_unchanged(old, _with_settings(new, changes.settings), application)):
-        _assess(request, application, state, now, changes)
+    if is_ours and is_news:
+        _assess(request, application, before, state, now, changes)
     patch = annotation_patch(new, changes.annotations)
     if changes.settings:
         patch += adding(new, SETTINGS, value_at(_with_settings(new, changes.settings), SETTINGS))
@@ -82,8 +87,7 @@ def review_executor(request: Request, state: ClusterState, now: float) -> Answer
     return Answer(steering_patch(pod, appetite.needs, appetite.bottleneck if spreads else None))
 
 
-def _carried_over(old: Mapping[str, Any], new: Mapping[str, Any], application: Application) -> _Changes:
-    before = kubeflow.read_application(old)
+def _carried_over(before: Application, application: Application, settings: dict[str, str]) -> _Changes:
     annotations: dict[str, str | None] = {**kept_annotations(before.annotations, application.annotations)}
     warnings: list[str | None] = []
     if before.suspension.held_until is not None and application.suspension.held_until is None:
@@ -91,11 +95,17 @@ def _carried_over(old: Mapping[str, Any], new: Mapping[str, Any], application: A
         annotations[names.HELD_UNTIL] = None
         if application.annotations.get(names.ADMISSION) in (None, before.annotations.get(names.ADMISSION)):
             annotations[names.ADMISSION] = "no longer held by Elbowroom: an update ended the hold or took it over"
-    return _Changes(annotations, settings_to_keep(old, new), warnings)
+    return _Changes(annotations, settings, warnings)
 
 
-def _assess(request: Request, application: Application, state: ClusterState, now: float, changes: _Changes) -> None:
-    before = kubeflow.read_application(request.old_object) if request.old_object else None
+def _assess(
+    request: Request,
+    application: Application,
+    before: Application | None,
+    state: ClusterState,
+    now: float,
+    changes: _Changes,
+) -> None:
     outlook, is_new = outlook_of(application, state, now), before is None
     if before and before.state is State.RUNNING and before.has_executors:
         outlook = replace(outlook, risk=unknown_risk("its last attempt's executors were still part of the nodes' load"))
@@ -148,7 +158,5 @@ def _with_settings(resource: Mapping[str, Any], settings: Mapping[str, str]) -> 
     return {**resource, "spec": resource["spec"] | {"sparkConf": merged}}
 
 
-def _is_unchanged(old: Mapping[str, Any], new: Mapping[str, Any], application: Application) -> bool:
-    before = kubeflow.read_application(old)
-    described_anew = (before.job, before.wishes) != (application.job, application.wishes)
-    return not (kubeflow.reruns(old["spec"], new["spec"]) or (described_anew and not before.submission))
+def _is_described_anew(before: Application, application: Application) -> bool:
+    return not before.submission and (before.job, before.wishes) != (application.job, application.wishes)
