@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
+# Packages are compiled on first import. If that is not kept, each process that a test starts takes seconds longer.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo test test-unit lint generate pin lab-fetch lab-up lab-install lab-down record train
 .PHONY: bench-read bench-predict bench-interference bench-onset
