@@ -28,6 +28,7 @@ MANIFESTS = CHECKOUT / "lab/manifests"
 OWN_CRD = MANIFESTS / "sparkapplication-crd.yaml"
 UPSTREAM_CRD = CHECKOUT.parent / "shared/data/operators/kubeflow/crds/sparkoperator.k8s.io_sparkapplications.yaml"
 NAMESPACE = "spark"
+CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
 
 class Lab:
@@ -50,11 +51,20 @@ class Lab:
     def apply(self, manifest: dict[str, Any]) -> str:
         return self.kubectl("apply", "-f", "-", stdin=json.dumps(manifest))
 
+    def wait_for_kinds(self) -> None:
+        """Until every CRD is served. `kubectl wait` fails on one so new that it has no conditions."""
+        wait_for("the CRDs to be served", lambda: all(map(is_established, self.api.items(CRDS))))
+
     def in_its_network(self, command: list[str | Path]) -> list[str | Path]:
         """The command, made to run in the closed network of a lab with nodes."""
         supervisor = self.layout.supervisor_lock.read_text().strip()
         (first,) = Path(f"/proc/{supervisor}/task/{supervisor}/children").read_text().split()
         return ["nsenter", f"--target={first}", "--net", *command]
+
+
+def is_established(crd: dict[str, Any]) -> bool:
+    conditions = crd.get("status", {}).get("conditions") or []
+    return any((one["type"], one["status"]) == ("Established", "True") for one in conditions)
 
 
 def why_no_nodes() -> str | None:
@@ -191,7 +201,7 @@ def _finish_starting(lab: Lab, supervisor: subprocess.Popen[bytes]) -> None:
     wait_for("the lab to start", is_up, 300)
     crd = UPSTREAM_CRD if UPSTREAM_CRD.exists() else OWN_CRD
     lab.kubectl("create", "-f", crd, "-f", MANIFESTS / "spark-namespace.yaml")
-    lab.kubectl("wait", "--for=condition=Established", "crd/sparkapplications.sparkoperator.k8s.io")
+    lab.wait_for_kinds()
     wait_for("service accounts", lambda: lab.api.get(f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts/default"))
     if lab.layout.spark_operator:
         wait_for("the Spark operator", lambda: real_operator.is_ready(lab.api), 120)

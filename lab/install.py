@@ -25,7 +25,7 @@ def install_chart(lab: Lab) -> None:
     say("installing Elbowroom from its chart")
     options = ["--namespace", OWN_NAMESPACE, "--create-namespace", "--values", str(MANIFESTS / "values.yaml")]
     lab.helm("upgrade", "--install", "elbowroom", CHART, *options)
-    lab.kubectl("wait", "--for=condition=Established", "-f", CHART / "crds")
+    lab.wait_for_kinds()
 
 
 def install_in_pods(lab: Lab) -> None:
