@@ -104,6 +104,7 @@ class DisruptionMarks(View):
 
 
 class PodMeta(Meta):
+    creation_timestamp: datetime | None = None
     owner_references: list[Owner] = []
     annotations: DisruptionMarks = field(default_factory=DisruptionMarks)
 

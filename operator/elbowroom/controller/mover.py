@@ -42,7 +42,7 @@ class Mover:
         for one in contended:
             if one.reason and one.around and one.is_measured and self._live.is_still_slow(one, now):
                 self._context.nodes.note_contention(one.around.node, CONTENDED[one.reason], now)
-        run, executors = self._live.driver.run_so_far(), {one.executor for one in contended}
+        run, executors = self._live.driver.run_so_far(), {one.executor: one.is_measured for one in contended}
         moves = [judged(follow_up(move, self._live.executors, now), run.tasks, executors) for move in status.moves]
         status = record.changed(status, moves=moves)
         situations = [

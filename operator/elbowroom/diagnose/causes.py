@@ -116,8 +116,11 @@ def _spells(
     for spell in find_spells(windows, at_limit.astype(float), 0.5):
         yield describe(spell, Reason.CPU_LIMIT_THROTTLING, at_limit.astype(float))
     undecided, telling = chances.copy(), odds * ~_has_an_innocent_twin(evidence)
+    is_informed = ~np.isnan(evidence.features["node_cpu"]) & (chances >= DOUBT_CHANCE)
     for spell in find_spells(windows, telling.sum(axis=1), ALARM_CHANCE):
-        votes = windows.seconds[spell.rows] @ telling[spell.rows]
+        # Task metrics alone blame the CPU for nearly everything, so they have no say beside node statistics.
+        voters = informed if (informed := spell.rows[is_informed[spell.rows]]).size else spell.rows
+        votes = windows.seconds[voters] @ telling[voters]
         if votes.max() >= _LEAST_CAUSE_SHARE * votes.sum():
             undecided[spell.rows] = 0
             yield describe(spell, INTERFERENCE[votes.argmax()], chances)

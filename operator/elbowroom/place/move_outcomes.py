@@ -1,6 +1,6 @@
 """How a move turned out: whether a replacement came, and whether it helped."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from statistics import mean
 
 from elbowroom.api.diagnosis import Move, MovePhase
@@ -46,10 +46,15 @@ def refused(move: Move, why: str) -> Move:
     return move.model_copy(update={"phase": MovePhase.REFUSED, "message": message})
 
 
-def judged(move: Move, tasks: Sequence[Task], still_slowed: Collection[str]) -> Move:
-    """Once the replacement has warmed up and worked a while. `still_slowed` are executors that a neighbour slows."""
+def judged(move: Move, tasks: Sequence[Task], still_slowed: Mapping[str, bool]) -> Move:
+    """Once the replacement has warmed up and worked a while.
+
+    `still_slowed` are executors that a neighbour seems to slow, and whether node statistics bear that out yet.
+    """
     theirs = [task for task in tasks if task.succeeded and task.executor == move.replacement]
     if move.phase is not MovePhase.MOVED or move.helped is not None or not theirs:
+        return move
+    if still_slowed.get(move.replacement or "") is False:  # A starting JVM looks like that until it is measured.
         return move
     warm = [task for task in theirs if task.launched >= min(one.launched for one in theirs) + _WARM_UP_SECONDS]
     if len(warm) < _COMPARED_TASKS or sum(task.run_seconds for task in warm) < _TRIAL_SECONDS:

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from elbowroom.api import kubeflow
+from elbowroom.api import kubeflow, names
 from elbowroom.api.load import Bottleneck, NodeLoad, Supply
 from elbowroom.api.objects import Node, Pod
 from elbowroom.diagnose.usage import Meter, NodeUsage
@@ -20,6 +21,7 @@ READINGS_EXPIRE_SECONDS = 90
 METERS = {Bottleneck.DISK: Meter.DISK, Bottleneck.NETWORK: Meter.RECEIVED}
 _REAL_CHANGE = 0.1  # Of the node's capacity.
 _MOST_NAMED = 3
+_DRIVER_START_SECONDS = 120
 
 
 class NodeReading(Struct, frozen=True):
@@ -40,7 +42,7 @@ def node_load(
     now: float,
 ) -> NodeLoad:
     """`pods` are the node's. `learned` has the rates at which its disk or link were seen to slow an executor."""
-    by_name = {_name(pod): pod for pod in pods}
+    by_name = {_name(pod): pod for pod in pods if not _is_starting_driver(pod, now)}
     fresh = [one for one in readings if now - one.time < READINGS_EXPIRE_SECONDS][-READINGS_TO_FLIP:]
     supplies = _supplies(node, by_name, fresh, usage, capacities(node, learned), now) if fresh else {}
     cores = {name: used for name, used in fresh[-1].pods.items() if name in by_name} if fresh else {}
@@ -54,6 +56,16 @@ def node_load(
         hungry_requests=round(sum(by_name[name].cpu_request for name in hungry), 3),
         applications=_main_applications(cores, by_name) if is_short else (),
     )
+
+
+def foreseen(load: NodeLoad) -> NodeLoad:
+    """If its latest reading holds. By the time that a new job has executors, a busy node is labelled short."""
+    filling = {
+        name: replace(one, short=True)
+        for name, one in load.supplies.items()
+        if not one.short and one.used >= BUSY_SHARE * one.capacity
+    }
+    return replace(load, supplies=load.supplies | filling) if filling else load
 
 
 def capacities(node: Node, learned: Mapping[Bottleneck, float]) -> dict[Bottleneck, float]:
@@ -103,8 +115,7 @@ def _supplies(
     rates: Mapping[Bottleneck, float],
     now: float,
 ) -> dict[Bottleneck, Supply]:
-    # A reading is up to 20 s old, and a pod that has ended since presses on nobody.
-    cores = [max(one.cpu - sum(used for pod, used in one.pods.items() if pod not in pods), 0) for one in readings]
+    cores = _lasting_cores(readings, pods)
     uses = {
         Bottleneck.CPU: (parse_quantity(node.status.capacity.cpu), cores),
         Bottleneck.MEMORY: (
@@ -125,6 +136,20 @@ def _supplies(
     }
 
 
+def _lasting_cores(readings: Sequence[NodeReading], pods: Collection[str]) -> list[float]:
+    """A reading is up to 20 s old, and a pod that has ended since presses on nobody.
+
+    The kubelet stops listing such a pod at once, while the node's total still includes it.
+    """
+    cores = []
+    ended: dict[str, float] = {}
+    for reading in readings:
+        ended |= {pod: used for pod, used in reading.pods.items() if pod not in pods}
+        lasting = sum(used for pod, used in reading.pods.items() if pod in pods)
+        cores.append(max(reading.cpu - sum(ended.values()), min(reading.cpu, lasting)))
+    return cores
+
+
 def _is_short(shares: Sequence[float], was_short: bool) -> bool:
     """Two thresholds, each held for a while, keep the answer from flapping."""
     if len(shares) < READINGS_TO_FLIP:
@@ -140,6 +165,12 @@ def _main_applications(cores: Mapping[str, float], pods: Mapping[str, Pod]) -> t
             by_application[f"{pods[name].metadata.namespace}/{application}"] += round(1000 * used)
     main = dict(by_application.most_common(_MOST_NAMED))
     return tuple(sorted(main)) if sum(main.values()) >= 500 * sum(cores.values()) else ()
+
+
+def _is_starting_driver(pod: Pod, now: float) -> bool:
+    """Its JVM is busy for a moment, just as its executors are placed, and then mostly waits for them."""
+    created, is_driver = pod.metadata.creation_timestamp, pod.metadata.labels.get(names.SPARK_ROLE) == "driver"
+    return is_driver and created is not None and now - created.timestamp() < _DRIVER_START_SECONDS
 
 
 def _name(pod: Pod) -> str:

@@ -9,6 +9,7 @@ from elbowroom.api.objects import Node
 from elbowroom.api.resource import LONGEST_MESSAGE
 from elbowroom.place.fit import Room, is_autoscaled, may_run_on
 from elbowroom.place.landing import MOST_EXECUTORS, Tenant, after_arrivals, land
+from elbowroom.place.pressure import foreseen
 from elbowroom.place.sharing import SLOWED, caused, suffered
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration
@@ -27,7 +28,7 @@ def rate_risk(
     """`loads` is None where the controller's summary is missing or stale. `seconds` is its undisturbed runtime."""
     if loads is None:
         return unknown_risk("the controller has published no recent node load")
-    later, taken = after_arrivals(arriving, nodes, loads)
+    later, taken = after_arrivals(arriving, nodes, {name: foreseen(load) for name, load in loads.items()})
     if not (fitting := tenant.rooms(nodes, later)):
         if not any(may_run_on(node, tenant.constraints) for node in nodes):
             return unknown_risk("there is no node yet that its executors could use")

@@ -196,3 +196,9 @@ def test_a_log_alone_blames_the_network_only_for_waits_that_spark_measured(wait,
     a_run = run(tasks(SLOW_THROUGHOUT, fetch_wait_seconds=wait))
     said = diagnosis(a_run, detector=plain_detector(Reason.NETWORK_CONTENTION))
     assert ([finding.reason for finding in said.findings], bool(said.inconclusive)) == (found, not found)
+
+
+def test_tasks_not_yet_measured_do_not_outvote_the_node_on_the_cause():
+    detector = replace(plain_detector(), with_nodes=plain_detector(Reason.NETWORK_CONTENTION).with_nodes)
+    around = surroundings(0.3, seconds=30, meters={("spark/hog", Meter.RECEIVED): 5e7})
+    assert [one.reason for one in slowed(run(tasks(SLOW_THROUGHOUT)), around, detector)] == ["NetworkContention"]

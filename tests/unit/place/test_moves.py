@@ -138,10 +138,11 @@ def test_what_is_no_reason_to_stay(changes):
 @pytest.mark.parametrize(
     ("shares", "still_slowed", "outcome"),
     [
-        ([0.9] * 30, [], (True, 3)),
-        ([0.3] * 30, [], (False, 1)),
-        ([0.9] * 30, ["3"], (False, 3)),
-        ([0.3] * 4, [], (None, None)),
+        ([0.9] * 30, {}, (True, 3)),
+        ([0.3] * 30, {}, (False, 1)),
+        ([0.9] * 30, {"3": True}, (False, 3)),
+        ([0.9] * 30, {"3": False}, (None, None)),
+        ([0.3] * 4, {}, (None, None)),
     ],
 )
 def test_whether_a_move_helped(shares, still_slowed, outcome):

@@ -1,6 +1,7 @@
 import pytest
 
 from elbowroom.api.load import Bottleneck
+from elbowroom.api.resource import moment
 from elbowroom.diagnose.usage import Meter
 from elbowroom.place.pressure import NodeReading, capacities, has_really_changed, label_changes, node_load
 from tests.builders import GIB, START, load, node, pod, surroundings
@@ -42,6 +43,22 @@ def test_a_pod_that_has_ended_presses_on_nobody():
     running, ended = (node_load(node("a"), pods, readings, None, {}, START + 20) for pods in ([pod("hog")], []))
     assert (running.short_of, running.hungry_cpu, running.hungry_requests) == ({"cpu"}, 7.5, 1)
     assert ended.short_of == set()
+
+
+@pytest.mark.parametrize(("listed", "used"), [({}, 0.5), ({"spark/next": 6}, 6)])
+def test_nor_does_one_that_only_the_nodes_total_still_includes(listed, used):
+    readings = [NodeReading(START, 8, pods={"spark/hog": 7.5}), NodeReading(START + 10, 8, pods=listed)]
+    assert node_load(node("a"), [pod("next")], readings, None, {}, START + 20).supplies["cpu"].used == used
+
+
+@pytest.mark.parametrize(
+    ("role", "age", "is_short"), [("driver", 30, False), ("driver", 300, True), ("executor", 30, True)]
+)
+def test_a_starting_driver_does_not_drive_executors_away(role, age, is_short):
+    readings = [NodeReading(START + second, 8, pods={"spark/own": 7.5}) for second in (0, 10)]
+    own = pod("own", labels={"spark-role": role}, creationTimestamp=moment(START + 20 - age).isoformat())
+    found = node_load(node("a"), [own], readings, None, {}, START + 20)
+    assert (bool(found.short_of), found.free_cpu) == (is_short, 7)
 
 
 def test_memory_is_short_when_little_is_left_for_files():

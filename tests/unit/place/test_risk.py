@@ -54,6 +54,12 @@ def test_risk_comes_from_the_nodes_that_the_executors_could_use(executor, loads,
     assert claimed_risk(expected) == risk
 
 
+def test_a_steered_job_will_avoid_a_node_that_is_about_to_be_labelled():
+    loads = {"a": load(8, requested=4, cpu=Supply(8, 8)), "b": load(requested=6)}
+    risk = rate_risk(tenant({"coreRequest": "250m"}, is_steered=True), NODES, loads)
+    assert risk_text(risk) == "Medium: 1 of the 2 nodes that fit is short of CPU"
+
+
 def test_the_runtime_is_given_with_the_slowdown():
     risk = rate_risk(tenant(ON_A), NODES, A_IS_SHORT, seconds=100)
     assert "2.0x slower (about 3m21s)" in risk.message
