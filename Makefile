@@ -6,7 +6,7 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo test test-unit lint generate pin lab-fetch lab-up lab-install lab-down record train
-.PHONY: bench-read bench-predict bench-interference bench-onset
+.PHONY: bench-read bench-predict bench-interference bench-onset bench-placement record-placement
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-19s %s\n", $$1, $$2}' Makefile
@@ -48,6 +48,9 @@ lab-down: $(READY) ## Remove that lab
 record: $(READY) ## Record the interference batches that are missing, about ten minutes each
 	$(BIN)/python -m benchmarks.interference.record
 
+record-placement: $(READY) ## Record the placement batches that are missing, 10 to 30 minutes each
+	$(BIN)/python -m benchmarks.placement.record
+
 train: $(READY) ## Refit the shipped detector to the recordings
 	$(BIN)/python -m benchmarks.interference.train
 
@@ -56,6 +59,9 @@ bench-interference: $(READY) ## Score the detector on workloads and sizes that i
 
 bench-onset: $(READY) ## Time how soon an Event follows a neighbour's arrival, live in the lab
 	$(BIN)/python -m benchmarks.interference.onset
+
+bench-placement: $(READY) ## Score the lost time that placement and moves won back in the recordings
+	$(BIN)/python -m benchmarks.placement.score
 
 bench-read: $(READY) ## Time the log reader against its peers
 	$(BIN)/python -m benchmarks.read

@@ -34,10 +34,10 @@ def make_disk(layout: Layout, node: NodeLayout) -> None:
     wait_for(f"{node.name}'s disk", slow.exists)
 
 
-def limit_link(node: NodeLayout) -> None:
-    """Of what the node receives."""
-    shape = f"qdisc add dev {node.name} root tbf rate {LINK_BITS_PER_SECOND} burst 256kb latency 50ms"
-    subprocess.run([debian() / "bin/tc", *shape.split()], check=True)
+def link_limit(node: NodeLayout, queue: str = "50ms") -> list[str | Path]:
+    """The command that limits what the node receives."""
+    shape = f"qdisc add dev {node.name} root tbf rate {LINK_BITS_PER_SECOND} burst 256kb latency {queue}"
+    return [debian() / "bin/tc", *shape.split()]
 
 
 def confine_from_within(layout: Layout, node: NodeLayout) -> None:

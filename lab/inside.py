@@ -56,7 +56,7 @@ def _start_node(layout: Layout, node: NodeLayout, groups: list[str]) -> subproce
     wait_for(f"{node.name}'s namespaces", lambda: Path(f"/proc/{process.pid}/ns/net").readlink() != own_network)
     network.attach(node, process.pid)
     if layout.confined:
-        confinement.limit_link(node)
+        subprocess.run(confinement.link_limit(node), check=True)
     return process
 
 

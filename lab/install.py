@@ -21,15 +21,15 @@ CHART = CHECKOUT / "charts/elbowroom"
 WEBHOOK_PATHS = {"elbowroom-applications": "applications", "zz-elbowroom-executors": "executors"}
 
 
-def install_chart(lab: Lab) -> None:
+def install_chart(lab: Lab, *settings: str) -> None:
     say("installing Elbowroom from its chart")
     options = ["--namespace", OWN_NAMESPACE, "--create-namespace", "--values", str(MANIFESTS / "values.yaml")]
-    lab.helm("upgrade", "--install", "elbowroom", CHART, *options)
+    lab.helm("upgrade", "--install", "elbowroom", CHART, *options, *settings)
     lab.wait_for_kinds()
 
 
-def install_in_pods(lab: Lab) -> None:
-    install_chart(lab)
+def install_in_pods(lab: Lab, *settings: str) -> None:
+    install_chart(lab, *settings)
     lab.kubectl("wait", "-n", OWN_NAMESPACE, "--for=condition=Available", "--timeout=180s", "deployment", "--all")
     lab.kubectl("apply", "-f", MANIFESTS / "policy.yaml")
 

@@ -15,6 +15,7 @@ SMALL_SIZES = {"orders-small": 100_000, "orders-medium": 250_000}
 LARGE_NAME, LARGE_SIZE = "orders-large", 900_000
 TASKS_BEFORE_NEIGHBOUR = 10
 PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
+APPLICATION_LIST = f"{APPLICATIONS}/namespaces/{NAMESPACE}/sparkapplications"
 OURS = f"/apis/elbowroom.io/v1alpha1/namespaces/{NAMESPACE}"
 
 
@@ -31,7 +32,7 @@ def orders_job(name: str, orders: int) -> dict[str, Any]:
 
 
 def application_path(name: str) -> str:
-    return f"{APPLICATIONS}/namespaces/{NAMESPACE}/sparkapplications/{name}"
+    return f"{APPLICATION_LIST}/{name}"
 
 
 def diagnoses_of(lab: Lab, name: str) -> list[dict[str, Any]]:
@@ -48,7 +49,7 @@ def wait_for_diagnosis(lab: Lab, name: str, seconds: float = 600) -> dict[str, A
 
 
 def wait_for_tasks(lab: Lab, name: str) -> None:
-    wait_for("the first tasks", lambda: _finished_tasks(lab, name) >= TASKS_BEFORE_NEIGHBOUR, 300, pause=2)
+    wait_for("the first tasks", lambda: finished_tasks(lab, name) >= TASKS_BEFORE_NEIGHBOUR, 300, pause=2)
 
 
 def learn_from_small_runs(lab: Lab) -> None:
@@ -79,7 +80,7 @@ def run_beside_a_neighbour(lab: Lab) -> str:
 
 def check_result(lab: Lab, name: str, orders: int) -> None:
     expected = f"RESULT orders={orders} amount={orders * (orders - 1) // 2}"
-    if expected not in (log := _driver_log(lab, name)).splitlines():
+    if expected not in (log := driver_log(lab, name)).splitlines():
         raise LabError(f"{name} did not print {expected}; its driver's log ends:\n{log[-2000:]}")
 
 
@@ -97,12 +98,12 @@ def _narrate(lab: Lab, name: str, since: float) -> None:
     wait_for(f"the end of {name}", has_ended, 900, pause=1)
 
 
-def _driver_log(lab: Lab, name: str) -> str:
+def driver_log(lab: Lab, name: str) -> str:
     pod = lab.api.get(f"{PODS}/{name}-driver")
     return (
         bytes(lab.api.get(f"{PODS}/{name}-driver/log")).decode() if pod and pod["status"]["phase"] != "Pending" else ""
     )
 
 
-def _finished_tasks(lab: Lab, name: str) -> int:
-    return len(re.findall("Finished task", _driver_log(lab, name)))
+def finished_tasks(lab: Lab, name: str) -> int:
+    return len(re.findall("Finished task", driver_log(lab, name)))

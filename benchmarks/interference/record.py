@@ -4,9 +4,10 @@ import argparse
 from pathlib import Path
 
 from benchmarks.interference.plan import batches
-from benchmarks.interference.records import RECORDS, path_of, save
+from benchmarks.interference.records import RECORDS
 from benchmarks.interference.rig import running_rig
 from benchmarks.interference.session import Session
+from benchmarks.storage import record_path, write_record
 from lab.cache import LabError, say
 
 
@@ -15,7 +16,7 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, default=RECORDS)
     parser.add_argument("--batches", type=int, help="stop after this many")
     options = parser.parse_args()
-    missing = [batch for batch in batches() if not path_of(batch.name, options.folder).exists()][: options.batches]
+    missing = [batch for batch in batches() if not record_path(options.folder, batch.name).exists()][: options.batches]
     if not missing:
         say(f"{options.folder} has every batch. Delete one to record it afresh.")
         return
@@ -23,7 +24,7 @@ def main() -> None:
         with running_rig() as rig:
             for number, batch in enumerate(missing, 1):
                 say(f"Recording {batch.name}, batch {number} of {len(missing)}")
-                save(Session(rig, batch).record(), options.folder)
+                write_record(options.folder, batch.name, Session(rig, batch).record())
     except LabError as error:
         raise SystemExit(f"record: {error}") from None
 

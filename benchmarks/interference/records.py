@@ -3,16 +3,14 @@
 from pathlib import Path
 from typing import Literal
 
-import msgspec
-import zstandard
 from msgspec import Struct
 
 from benchmarks.interference.plan import Load, Trial
+from benchmarks.storage import ALL_RECORDS, read_records
 from elbowroom.diagnose.usage import NodeUsage
 from elbowroom.spark.records import Run
 
-RECORDS = Path(__file__).parent.parent / "records" / "interference"
-_KEPT_SETTINGS = ("spark.kubernetes.executor.limit.cores", "spark.executor.cores", "spark.executor.instances")
+RECORDS = ALL_RECORDS / "interference"
 
 
 class Injection(Struct):
@@ -47,20 +45,5 @@ class Recording(Struct, kw_only=True):
     usage: dict[str, NodeUsage] = {}  # By node.
 
 
-def path_of(name: str, folder: Path = RECORDS) -> Path:
-    return folder / f"{name}.json.zst"
-
-
-def save(recording: Recording, folder: Path = RECORDS) -> None:
-    run = recording.run
-    run.settings = {name: value for name, value in run.settings.items() if name in _KEPT_SETTINGS}
-    for stage in run.stages:
-        stage.name = stage.name.partition(" at ")[0]
-        stage.operators = tuple(dict.fromkeys(name[:60] for name in stage.operators))
-    folder.mkdir(parents=True, exist_ok=True)
-    path_of(recording.name, folder).write_bytes(zstandard.compress(msgspec.json.encode(recording), 19))
-
-
 def load_all(folder: Path = RECORDS) -> list[Recording]:
-    files = sorted(folder.glob("*.json.zst"))
-    return [msgspec.json.decode(zstandard.decompress(file.read_bytes()), type=Recording) for file in files]
+    return read_records(folder, Recording)

@@ -1,13 +1,13 @@
 """Runs one batch on the rig: each trial in turn, with its loads, while the kubelets are read."""
 
 import json
-import os
 import time
-from pathlib import Path
 
 from benchmarks.interference.plan import FRESH, WARM_UP, Batch, Load, Trial
 from benchmarks.interference.records import Episode, Injection, Placement, Recording
 from benchmarks.interference.rig import Rig
+from benchmarks.machine import core_times, stolen_since
+from benchmarks.storage import compact
 from elbowroom.diagnose.usage import NodeUsage
 from elbowroom.kube.cadvisor import decode_usage
 from elbowroom.logs.read import read_run
@@ -54,7 +54,7 @@ class Session:
             executors=batch.executors,
             look_alike=batch.look_alike,
             cpu_limit=parse_quantity(batch.core_limit) if batch.core_limit else None,
-            run=read_run(str(log)),
+            run=compact(read_run(str(log))),
             episodes=self._episodes,
             placements=self._placements,
             usage=self._usage,
@@ -72,7 +72,7 @@ class Session:
         scale = trial.size * self._scale(trial.workload)
         wanted = {"workload": trial.workload, "scale": scale, "twist": trial.twist}
         receipt = self._rig.order(self._batch, number, wanted)
-        ordered, usual, before = time.time(), self._usual_seconds(trial), _core_times()
+        ordered, usual, before = time.time(), self._usual_seconds(trial), core_times()
         waiting, injections = [load for load in trial.loads if load.starts], []
         must_evict = trial.twist == "decommission"
         while not receipt.exists():
@@ -87,10 +87,10 @@ class Session:
                 self._rig.lab.api.call("DELETE", f"{scenario.PODS}/{self._rig.executor_pods()[0]['metadata']['name']}")
             self._idle(0.05)
         injections += [self._end(load, began) for load, began in active.items()]
-        stolen = max((s - s0) / (t - t0) for (s0, t0), (s, t) in zip(before, _core_times(), strict=True))
+        stolen = stolen_since(before)
         self._note_placements()
         began, ended, failure = json.loads(receipt.read_text())
-        return Episode(trial, began, ended, injections, round(stolen, 3), failure)
+        return Episode(trial, began, ended, injections, stolen, failure)
 
     def _scale(self, workload: str) -> float:
         return self._scales.get(workload, self._batch.executors / 2)
@@ -145,10 +145,3 @@ def _told(episode: Episode) -> str:
     beside = [f"{load.strength} {load.resource} {'+'.join(load.nodes)}".strip() for load in trial.loads]
     how = ", ".join(filter(None, [f"{trial.workload} x{trial.size}", trial.twist, *beside]))
     return f"{how}: {episode.ended - episode.began:.1f}s, {episode.stolen:.0%} stolen {episode.failure}"
-
-
-def _core_times() -> list[tuple[int, int]]:
-    """For each of our cores, the ticks that were stolen, and all ticks."""
-    rows = (line.split() for line in Path("/proc/stat").read_text().splitlines())
-    ours = {f"cpu{number}" for number in os.sched_getaffinity(0)}
-    return [(int(row[8]), sum(map(int, row[1:9]))) for row in rows if row[0] in ours]

@@ -1,0 +1,60 @@
+"""What the benchmark puts on the lab. Drivers and Elbowroom stay on one node, so the other is the less requested."""
+
+from typing import Any
+
+from benchmarks.placement.plan import Scene
+from lab import scenario
+from lab.images import SPARK_IMAGE
+from lab.layout import NODES
+
+FIRST_CHOICE, HOME = (node.name for node in NODES)
+AT_HOME = {"kubernetes.io/hostname": HOME}
+SHARED = "/spark-events"
+BACKGROUND = "background"  # The label of every pod that is not Spark's.
+_DYNAMIC = {"enabled": "true", "shuffleTracking.enabled": "true", "maxExecutors": "1"}
+
+
+def application(name: str, scene: Scene, tasks: int) -> dict[str, Any]:
+    job = scenario.orders_job(name, tasks)
+    job["metadata"]["annotations"]["elbowroom.io/job"] = scene.workload + ("-limited" if scene.core_limit else "")
+    spec = job["spec"]
+    spec |= {"mainApplicationFile": f"local://{SHARED}/job.py", "arguments": [scene.workload, str(tasks)]}
+    spec["sparkConf"] = {name: value for name, value in spec["sparkConf"].items() if "decommission" not in name} | {
+        "spark.sql.files.openCostInBytes": "128m",  # A task for each file.
+        "spark.sql.sources.parallelPartitionDiscovery.threshold": "10000",
+    }
+    if scene.workload == "python":
+        spec["sparkConf"] |= {f"spark.dynamicAllocation.{name}": value for name, value in _DYNAMIC.items()}
+    spec["driver"]["nodeSelector"] = AT_HOME
+    spec["executor"] |= {"coreRequest": "300m"} | ({"coreLimit": scene.core_limit} if scene.core_limit else {})
+    return job
+
+
+def cpu_neighbour(node: str, request: str = "500m") -> dict[str, Any]:
+    return _pod(f"encoder-{node}", node, resources={"requests": {"cpu": request}})
+
+
+def network_neighbour(node: str) -> dict[str, Any]:
+    pod = _pod(
+        f"downloader-{node}",
+        node,
+        image=SPARK_IMAGE,
+        command=["python3", f"{SHARED}/loads.py", "download", "2"],
+        resources={"requests": {"cpu": "100m"}},
+        volumeMounts=[{"name": "events", "mountPath": SHARED}],
+    )
+    pod["spec"]["volumes"] = scenario.manifest("pseudonymise.yaml")["spec"]["volumes"]
+    return pod
+
+
+def idle_service() -> dict[str, Any]:
+    """It requests what it does not use, so the scheduler takes the calm node for the fuller one."""
+    return _pod("service", HOME, command=["sleep", "infinity"], resources={"requests": {"cpu": "350m"}})
+
+
+def _pod(name: str, node: str, **container: object) -> dict[str, Any]:
+    pod = scenario.manifest("neighbour.yaml")
+    pod["metadata"] |= {"name": name, "labels": {BACKGROUND: "true"}}
+    pod["spec"]["nodeName"] = node
+    pod["spec"]["containers"][0] |= container
+    return pod

@@ -1,0 +1,98 @@
+"""Scores the recordings: the share of the lost time that each policy won back, needless moves and failed jobs."""
+
+import argparse
+import json
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from statistics import mean
+
+from benchmarks.placement.job import expected_result
+from benchmarks.placement.plan import BEFORE, COMPARED, MID_RUN, QUIET, Arm, batches
+from benchmarks.placement.records import RECORDS, Recording, Trial, load_all
+
+
+def seconds(batch: Recording, arm: Arm) -> float:
+    """Of all the trial's jobs. Where the neighbour is a second job, the undisturbed time is that of two apart."""
+    trial = next(one for one in batch.trials if one.arm is arm)
+    return trial.seconds * (2 if arm is Arm.UNDISTURBED and trial.scene.neighbour == "spark" else 1)
+
+
+def won_back(repeats: Sequence[Recording], arm: Arm) -> float | None:
+    """Each batch counts by its own undisturbed run, since machines differ. None where no time was lost."""
+
+    def lost(by: Arm) -> float:
+        return sum(seconds(batch, by) / seconds(batch, Arm.UNDISTURBED) - 1 for batch in repeats)
+
+    return round(1 - lost(arm) / lost(Arm.DEFAULT), 3) if lost(Arm.DEFAULT) > 0 else None
+
+
+def moves(trial: Trial) -> int:
+    return sum(move["phase"] != "Refused" for job in trial.jobs for move in job.diagnosis.get("moves", []))
+
+
+def needs_no_move(trial: Trial) -> bool:
+    return trial.arm is Arm.UNDISTURBED or trial.scene.name in (scene.name for scene in QUIET)
+
+
+def failures(trial: Trial) -> int:
+    """Jobs that failed, or gave a wrong result."""
+    workload = trial.scene.workload
+    return sum((job.state, job.result) != ("COMPLETED", expected_result(workload, job.tasks)) for job in trial.jobs)
+
+
+def work_left(batch: Recording) -> float:
+    """When the neighbour met Elbowroom's run: the seconds that the undisturbed run took for the tasks not yet done."""
+    alone, met = (next(one for one in batch.trials if one.arm is arm) for arm in (Arm.UNDISTURBED, Arm.ELBOWROOM))
+    done = sum(task.finished < met.neighbours[0].time for task in met.jobs[0].run.tasks)
+    ends = sorted(task.finished for task in alone.jobs[0].run.tasks)
+    return ends[-1] - ends[done]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--folder", type=Path, default=RECORDS)
+    if not (recordings := load_all(parser.parse_args().folder)):
+        raise SystemExit("there are no recordings; `make record-placement` makes them")
+    trials = [trial for batch in recordings for trial in batch.trials]
+    days = sorted(f"{datetime.fromtimestamp(trial.jobs[0].applied, UTC):%Y-%m-%d}" for trial in trials)
+    print(f"{len(trials)} runs in {len(recordings)} of {len(batches())} batches, recorded {days[0]} to {days[-1]}.")
+    print(f"The hypervisor took at most {max(trial.stolen for trial in trials):.0%} of a core from a run.")
+    by_scene = {scene.name: [batch for batch in recordings if batch.name == scene.name] for scene in COMPARED}
+    _print_comparisons({name: repeats for name, repeats in by_scene.items() if repeats})
+    if repeats := by_scene[MID_RUN.name]:
+        print(f"Work left when the mid-run neighbour came: {', '.join(f'{work_left(one):.0f}s' for one in repeats)}")
+    _print_quiet(quiet := list(filter(needs_no_move, trials)))
+    figures = {
+        "won_by_placement": won_back(by_scene[BEFORE.name], Arm.ELBOWROOM),
+        "won_by_move": won_back(by_scene[MID_RUN.name], Arm.ELBOWROOM),
+        "needless_moves": sum(map(moves, quiet)),
+        "failed_jobs": sum(map(failures, trials)),
+    }
+    print(json.dumps(figures))
+
+
+def _print_comparisons(by_scene: dict[str, list[Recording]]) -> None:
+    print(f"\n{'Scene':10}{'Policy':15}{'Times undisturbed':>18}{'Won back':>10}  By repeat: seconds (won back)")
+    for name, repeats in by_scene.items():
+        for arm in Arm:
+            ratio = mean(seconds(batch, arm) / seconds(batch, Arm.UNDISTURBED) for batch in repeats)
+            each = "  ".join(f"{seconds(batch, arm):.0f} ({_percent(won_back([batch], arm))})" for batch in repeats)
+            print(f"{name:10}{arm:15}{ratio:18.2f}{_percent(won_back(repeats, arm)):>10}  {each}")
+
+
+def _print_quiet(trials: Sequence[Trial]) -> None:
+    print(f"\n{'No move is needed':20}{'Runs':>5}{'Moves':>7}{'Baseline would':>16}  Reasons given for staying")
+    for name in ("clean", *(scene.name for scene in QUIET)):
+        own = [one for one in trials if ("clean" if one.arm is Arm.UNDISTURBED else one.scene.name) == name]
+        reasons = {stay["reason"] for one in own for job in one.jobs for stay in job.diagnosis.get("stays", [])}
+        tempted = sum(bool(one.baseline_evictions) for one in own)
+        print(f"{name:20}{len(own):5}{sum(map(moves, own)):7}{tempted:16}  {', '.join(sorted(reasons))}")
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.0%}"
+
+
+if __name__ == "__main__":
+    main()

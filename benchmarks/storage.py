@@ -1,0 +1,37 @@
+"""How recordings are kept: one compressed JSON file for each batch."""
+
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+import zstandard
+
+from elbowroom.spark.records import Run
+
+T = TypeVar("T")
+
+ALL_RECORDS = Path(__file__).parent / "records"
+_KEPT_SETTINGS = ("spark.kubernetes.executor.limit.cores", "spark.executor.cores", "spark.executor.instances")
+
+
+def compact(run: Run) -> Run:
+    """Drops what names this machine's paths or takes room."""
+    run.settings = {name: value for name, value in run.settings.items() if name in _KEPT_SETTINGS}
+    for stage in run.stages:
+        stage.name = stage.name.partition(" at ")[0]
+        stage.operators = tuple(dict.fromkeys(name[:60] for name in stage.operators))
+    return run
+
+
+def record_path(folder: Path, name: str) -> Path:
+    return folder / f"{name}.json.zst"
+
+
+def write_record(folder: Path, name: str, record: object) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    record_path(folder, name).write_bytes(zstandard.compress(msgspec.json.encode(record), 19))
+
+
+def read_records(folder: Path, kind: type[T]) -> list[T]:
+    files = sorted(folder.glob("*.json.zst"))
+    return [msgspec.json.decode(zstandard.decompress(file.read_bytes()), type=kind) for file in files]
