@@ -6,7 +6,7 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo test test-unit lint generate pin lab-fetch lab-up lab-install lab-down record train
-.PHONY: bench-read bench-predict bench-interference bench-onset bench-placement record-placement
+.PHONY: bench-read bench-predict bench-interference bench-onset bench-risk bench-placement record-risk record-placement
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-19s %s\n", $$1, $$2}' Makefile
@@ -48,7 +48,10 @@ lab-down: $(READY) ## Remove that lab
 record: $(READY) ## Record the interference batches that are missing, about ten minutes each
 	$(BIN)/python -m benchmarks.interference.record
 
-record-placement: $(READY) ## Record the placement batches that are missing, 10 to 30 minutes each
+record-risk: $(READY) ## Record the risk batches that are missing, about 12 minutes each
+	$(BIN)/python -m benchmarks.risk.record
+
+record-placement: $(READY) ## Record the placement batches that are missing, 15 to 35 minutes each
 	$(BIN)/python -m benchmarks.placement.record
 
 train: $(READY) ## Refit the shipped detector to the recordings
@@ -59,6 +62,9 @@ bench-interference: $(READY) ## Score the detector on workloads and sizes that i
 
 bench-onset: $(READY) ## Time how soon an Event follows a neighbour's arrival, live in the lab
 	$(BIN)/python -m benchmarks.interference.onset
+
+bench-risk: $(READY) ## Score the risk rating on recorded co-locations, beside a node-CPU threshold
+	$(BIN)/python -m benchmarks.risk.score
 
 bench-placement: $(READY) ## Score the lost time that placement and moves won back in the recordings
 	$(BIN)/python -m benchmarks.placement.score

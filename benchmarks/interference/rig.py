@@ -23,7 +23,15 @@ from lab.processes import wait_for
 SHARED = "/spark-events"
 GENERATOR = "tpchgen-cli==2.0.2"
 # A CPU neighbour's strength is its request, against the executor's 100m.
-TENANTS = {"light": "40m", "even": "100m", "heavy": "250m", "bystander": "10m", "janitor": "100m", "hoarder": "30m"}
+TENANTS = {
+    "meek": "5m",
+    "light": "40m",
+    "even": "100m",
+    "heavy": "250m",
+    "bystander": "10m",
+    "janitor": "100m",
+    "hoarder": "30m",
+}
 _READ_BALLAST = "while dd if=/node-disk/ballast of=/dev/null iflag=direct status=none bs={}; do :; done"
 _WRITE_BALLAST = (
     "while dd if=/dev/zero of=/node-disk/scratch oflag=direct conv=notrunc count=64 status=none bs={}; do :; done"
@@ -32,6 +40,7 @@ _SPARK = "/opt/spark/bin/spark-submit --master local[1] --driver-memory 480m --c
 COMMANDS = {
     ("cpu", "bursts"): ("heavy", "stress-ng --cpu 1 --cpu-load 60 --cpu-load-slice 20"),
     ("cpu", "spark"): ("even", f"pausable {_SPARK} --conf spark.ui.enabled=false {SHARED}/pods/loads.py spark"),
+    ("cpu", "meek"): ("meek", "stress-ng --cpu 1"),
     ("cpu", "light"): ("light", "stress-ng --cpu 1"),
     ("cpu", "even"): ("even", "stress-ng --cpu 2"),
     ("cpu", "heavy"): ("heavy", "stress-ng --cpu 2"),
@@ -103,7 +112,7 @@ class Rig:
         (self.shared / batch.name).chmod(0o777)
         for executor in range(1, 20):
             self.write(f"{batch.name}/jvm-{executor}", batch.jvm_options if executor in batch.odd_executors else "")
-        self.lab.apply(_application(batch))
+        self.lab.apply(application_of(batch, libraries()))
 
     def order(self, batch: Batch, number: int, wanted: dict[str, object]) -> Path:
         """Gives the file in which the driver will say when the workload began and ended."""
@@ -180,9 +189,9 @@ def _tenant(name: str, node: str, request: str) -> dict[str, Any]:
     return {"metadata": {"name": name}, "spec": spec}
 
 
-def _application(batch: Batch) -> dict[str, Any]:
+def application_of(batch: Batch, packages: Path) -> dict[str, Any]:
     volumes, mounts = _volumes(
-        spark_events=NODE_EVENT_LOGS, node_disk=NODE_DISK, spark_local_dir_1=NODE_DISK, libraries=libraries()
+        spark_events=NODE_EVENT_LOGS, node_disk=NODE_DISK, spark_local_dir_1=NODE_DISK, libraries=packages
     )
     settings = {
         "spark.eventLog.enabled": "true",

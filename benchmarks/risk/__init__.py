@@ -1,0 +1,1 @@
+"""Whether a High risk at admission foretells a real slowdown."""

@@ -1,0 +1,67 @@
+"""Records the batches that a folder lacks. Stop it at any time: each batch is saved as it ends."""
+
+import argparse
+import json
+import time
+from pathlib import Path
+
+import msgspec
+
+from benchmarks.interference.plan import Load
+from benchmarks.interference.rig import Rig, running_rig
+from benchmarks.interference.session import Session
+from benchmarks.risk.plan import LOADS, NODE, batches
+from benchmarks.risk.records import RECORDS, Recording, Snapshot
+from benchmarks.storage import record_path, write_record
+from elbowroom.api.objects import Node, Pod
+from elbowroom.kube.cadvisor import decode_usage
+from elbowroom.kube.kubelets import decode_summary
+from lab import scenario
+from lab.cache import LabError, say
+
+_LEAD_SECONDS, _APART_SECONDS = 7, 5
+
+
+def snapshot(rig: Rig, loads: tuple[Load, ...]) -> Snapshot:
+    api, node = rig.lab.api, f"/api/v1/nodes/{NODE}"
+    for load in loads:
+        rig.switch(load, on=True)
+    usage, readings = decode_usage(api.get(f"{node}/proxy/metrics/cadvisor")), []
+    for seconds in (_LEAD_SECONDS, _APART_SECONDS):
+        time.sleep(seconds)
+        summary = api.get(f"{node}/proxy/stats/summary?only_cpu_and_memory=true")
+        readings.append(decode_summary(json.dumps(summary).encode()))
+        usage.extend(decode_usage(api.get(f"{node}/proxy/metrics/cadvisor")))
+    for load in loads:
+        rig.switch(load, on=False)
+    return Snapshot(
+        loads=loads,
+        time=time.time(),
+        node=msgspec.convert(api.get(node), Node),
+        pods=msgspec.convert(api.items(f"{scenario.PODS}?fieldSelector=spec.nodeName={NODE}"), list[Pod]),
+        readings=readings,
+        usage=usage,
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--folder", type=Path, default=RECORDS)
+    folder = parser.parse_args().folder
+    if not (missing := [batch for batch in batches() if not record_path(folder, batch.name).exists()]):
+        say(f"{folder} has every batch. Delete one to record it afresh.")
+        return
+    try:
+        with running_rig() as rig:
+            for batch in missing:
+                say(f"Recording {batch.name}")
+                snapshots = [snapshot(rig, loads) for loads in (*((load,) for load in LOADS), ())]
+                runs = Session(rig, batch).record()
+                runs.usage.clear()  # Admission never sees it.
+                write_record(folder, batch.name, Recording(snapshots=snapshots, runs=runs))
+    except LabError as error:
+        raise SystemExit(f"record: {error}") from None
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,36 @@
+"""The recordings: what the controller would have known of a node beside each load, and the runs that then met it."""
+
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from benchmarks.interference import records
+from benchmarks.interference.plan import Load
+from benchmarks.storage import ALL_RECORDS, read_records
+from elbowroom.api.objects import Node, Pod
+from elbowroom.diagnose.usage import NodeUsage
+from elbowroom.place.pressure import NodeReading
+
+RECORDS = ALL_RECORDS / "risk"
+
+
+class Snapshot(Struct, kw_only=True):
+    """Taken before the application exists."""
+
+    loads: tuple[Load, ...]
+    time: float
+    node: Node
+    pods: list[Pod]
+    readings: list[NodeReading]
+    usage: NodeUsage
+
+
+class Recording(Struct, kw_only=True):
+    version: Literal[1] = 1
+    snapshots: list[Snapshot]
+    runs: records.Recording
+
+
+def load_all(folder: Path = RECORDS) -> list[Recording]:
+    return read_records(folder, Recording)

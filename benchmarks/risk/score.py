@@ -1,0 +1,104 @@
+"""Rates each recorded co-location as the webhook would have, and compares High with what the run then suffered."""
+
+import argparse
+import json
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from msgspec import Struct
+
+from benchmarks.interference.cases import Case, cases_of
+from benchmarks.interference.rig import application_of
+from benchmarks.risk.plan import NODE, batches
+from benchmarks.risk.records import RECORDS, Recording, Snapshot, load_all
+from elbowroom.api.diagnosis import Risk, RiskLevel
+from elbowroom.api.kubeflow import read_application
+from elbowroom.api.load import Bottleneck
+from elbowroom.api.profile import ProfileDigest
+from elbowroom.place.appetite import appetite_of
+from elbowroom.place.landing import Tenant
+from elbowroom.place.pressure import BUSY_SHARE, node_load
+from elbowroom.place.risk import rate_risk
+from elbowroom.predict.demand import demand_of, typical_demand
+from lab.confinement import DISK_BYTES_PER_SECOND, LINK_BITS_PER_SECOND
+
+CAPACITIES = {Bottleneck.DISK: DISK_BYTES_PER_SECOND, Bottleneck.NETWORK: LINK_BITS_PER_SECOND / 8}
+
+
+class Rated(Struct, frozen=True):
+    case: Case
+    risk: Risk
+    risk_without_capacities: Risk
+    node_cpu: float  # As a share.
+
+
+def rated(recording: Recording) -> Iterator[Rated]:
+    snapshots = {snapshot.loads: snapshot for snapshot in recording.snapshots}
+    for case in cases_of([recording.runs]):
+        if not case.look_alike:
+            tenant, snapshot = _tenant(case), snapshots[case.episode.trial.loads]
+            node_cpu = snapshot.readings[-1].cpu / snapshot.usage.cores
+            yield Rated(case, _risk(tenant, snapshot, CAPACITIES), _risk(tenant, snapshot, {}), node_cpu)
+
+
+def accuracy(cases: Sequence[Rated], warned: Sequence[bool]) -> dict[str, float]:
+    slowed = [one.case.truth is not None for one in cases]
+    right = sum(map(min, slowed, warned))
+    shares = {"precision": right / max(sum(warned), 1), "recall": right / max(sum(slowed), 1)}
+    return {name: round(value, 3) for name, value in (shares | {"f1": 2 * right / sum([*slowed, *warned])}).items()}
+
+
+def methods(cases: Sequence[Rated]) -> dict[str, dict[str, float]]:
+    def by_threshold(least: float) -> dict[str, float]:
+        return accuracy(cases, [one.node_cpu >= least for one in cases])
+
+    return {
+        "High": accuracy(cases, [one.risk.level is RiskLevel.HIGH for one in cases]),
+        "High, with no capacity labels": accuracy(
+            cases, [one.risk_without_capacities.level is RiskLevel.HIGH for one in cases]
+        ),
+        f"Node CPU at {BUSY_SHARE:.0%}": by_threshold(BUSY_SHARE),
+        "Node CPU, the best threshold in hindsight": max(
+            (by_threshold(one.node_cpu) for one in cases), key=lambda figures: figures["f1"]
+        ),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--folder", type=Path, default=RECORDS)
+    if not (recordings := load_all(parser.parse_args().folder)):
+        raise SystemExit("there are no recordings; `make record-risk` makes them")
+    scores = {}
+    for recording in recordings:
+        name, cases = recording.runs.name, list(rated(recording))
+        slowed, day = (
+            sum(bool(one.case.truth) for one in cases),
+            datetime.fromtimestamp(recording.runs.run.started, UTC),
+        )
+        print(f"{name}: {len(cases)} runs, of which {slowed} were slowed by 20% or more. Recorded {day:%Y-%m-%d}.")
+        scores[name] = methods(cases)
+        for method, figures in scores[name].items():
+            print(f"  {method:44}", *(f"{figure} {value:.2f} " for figure, value in figures.items()))
+    print(json.dumps({name: figures["High"] for name, figures in scores.items()}))
+
+
+def _tenant(case: Case) -> Tenant:
+    """Its profile comes from its clean twins, and knows nothing of what has slowed it."""
+    batch = next(one for one in batches() if one.name == case.recording.name)
+    application = read_application(application_of(batch, packages=Path()))
+    assert not isinstance(application.sizing, str)
+    demands = (demand_of(twin, sum(task.input_bytes for task in twin.tasks)) for twin in case.twins)
+    status = {"demand": typical_demand(list(filter(None, demands)))}
+    appetite = appetite_of(application, ProfileDigest.model_validate({"metadata": {"name": "job"}, "status": status}))
+    return Tenant(sizing=application.sizing, constraints=application.constraints, appetite=appetite)
+
+
+def _risk(tenant: Tenant, seen: Snapshot, capacities: dict[Bottleneck, float]) -> Risk:
+    load = node_load(seen.node, seen.pods, seen.readings, seen.usage, capacities, seen.time)
+    return rate_risk(tenant, [seen.node], {NODE: load})
+
+
+if __name__ == "__main__":
+    main()
