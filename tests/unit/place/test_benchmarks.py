@@ -25,10 +25,12 @@ def lasting(batch, seconds):
     return replace(batch, trials=list(map(retimed, batch.trials)))
 
 
-def test_a_full_cpu_is_a_high_risk_only_where_the_neighbour_has_the_requests_to_keep_it():
+def test_a_full_cpu_is_the_riskier_the_more_the_neighbour_requests():
     cases = [one for recording in risk_records.load_all() for one in rated(recording) if one.node_cpu > 0.9]
-    levels = {(one.case.episode.trial.loads[0].strength, one.risk.level) for one in cases}
-    assert levels == {("meek", "Medium"), ("light", "High"), ("even", "High"), ("heavy", "High")}
+    found = {one.case.episode.trial.loads[0].strength: one.risk for one in cases if one.case.workload == "store_scan"}
+    risks = [found[strength] for strength in ("meek", "light", "even", "heavy")]
+    assert [risk.level for risk in risks] == ["Medium", "High", "High", "High"]
+    assert risks[1].slowdown < risks[2].slowdown < risks[3].slowdown
 
 
 def test_a_slow_machines_batch_weighs_no_more_than_a_fast_ones(batch):
