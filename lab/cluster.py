@@ -53,7 +53,13 @@ class Lab:
 
     def wait_for_kinds(self) -> None:
         """Until every CRD is served. `kubectl wait` fails on one so new that it has no conditions."""
-        wait_for("the CRDs to be served", lambda: all(map(is_established, self.api.items(CRDS))))
+
+        def is_served(crd: dict[str, Any]) -> bool:
+            spec = crd["spec"]
+            offered = self.api.get(f"/apis/{spec['group']}/{spec['versions'][0]['name']}") or {"resources": []}
+            return is_established(crd) and any(one["name"] == spec["names"]["plural"] for one in offered["resources"])
+
+        wait_for("the CRDs to be served", lambda: all(map(is_served, self.api.items(CRDS))))
 
     def in_its_network(self, command: list[str | Path]) -> list[str | Path]:
         """The command, made to run in the closed network of a lab with nodes."""
