@@ -69,7 +69,7 @@ def test_nodes_are_labelled_and_the_risk_follows(world):
     wait_for(
         "the risk", lambda: " ".join(risk().split()).startswith("Medium: 1 of the 2 nodes that fit is short of CPU")
     )
-    labelled = world.api.items("/api/v1/nodes?labelSelector=elbowroom.io/cpu-pressure")
+    labelled = wait_for("the label", lambda: world.api.items("/api/v1/nodes?labelSelector=elbowroom.io/cpu-pressure"))
     assert [node["metadata"]["name"] for node in labelled] == [run.hot]
 
 
