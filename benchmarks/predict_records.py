@@ -3,11 +3,11 @@
 from pathlib import Path
 
 import msgspec
-import zstandard
 
+from benchmarks.storage import ALL_RECORDS, read_records, record_path, write_record
 from elbowroom.spark.records import Run
 
-RECORDS = Path(__file__).parent / "records" / "predict"
+RECORDS = ALL_RECORDS / "predict"
 _KEPT_SETTINGS = ("spark.sql.", "spark.executor.instances", "spark.executor.cores", "spark.executor.memory")
 
 
@@ -21,16 +21,18 @@ class Recording(msgspec.Struct):
 
 
 def path_of(job: str, size: int, cores: int) -> Path:
-    return RECORDS / f"{job}-size{size}-cores{cores}.json.zst"
+    return record_path(RECORDS, _name(job, size, cores))
 
 
 def save(recording: Recording) -> None:
     settings = {key: value for key, value in recording.run.settings.items() if key.startswith(_KEPT_SETTINGS)}
     slim = msgspec.structs.replace(recording, run=msgspec.structs.replace(recording.run, settings=settings))
-    RECORDS.mkdir(parents=True, exist_ok=True)
-    path_of(slim.job, slim.size, slim.cores).write_bytes(zstandard.compress(msgspec.json.encode(slim), 19))
+    write_record(RECORDS, _name(slim.job, slim.size, slim.cores), slim)
 
 
 def load_all() -> list[Recording]:
-    files = sorted(RECORDS.glob("*.json.zst"))
-    return [msgspec.json.decode(zstandard.decompress(file.read_bytes()), type=Recording) for file in files]
+    return read_records(RECORDS, Recording)
+
+
+def _name(job: str, size: int, cores: int) -> str:
+    return f"{job}-size{size}-cores{cores}"

@@ -3,12 +3,15 @@
 import argparse
 from pathlib import Path
 
-from benchmarks.interference.plan import batches
-from benchmarks.interference.records import RECORDS
-from benchmarks.interference.rig import running_rig
+from benchmarks.interference.plan import Batch, batches
+from benchmarks.interference.records import RECORDS, Recording
+from benchmarks.interference.rig import Rig, running_rig
 from benchmarks.interference.session import Session
-from benchmarks.storage import record_path, write_record
-from lab.cache import LabError, say
+from benchmarks.recording import record_missing
+
+
+def record(rig: Rig, batch: Batch) -> Recording:
+    return Session(rig, batch).record()
 
 
 def main() -> None:
@@ -16,17 +19,8 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, default=RECORDS)
     parser.add_argument("--batches", type=int, help="stop after this many")
     options = parser.parse_args()
-    missing = [batch for batch in batches() if not record_path(options.folder, batch.name).exists()][: options.batches]
-    if not missing:
-        say(f"{options.folder} has every batch. Delete one to record it afresh.")
-        return
-    try:
-        with running_rig() as rig:
-            for number, batch in enumerate(missing, 1):
-                say(f"Recording {batch.name}, batch {number} of {len(missing)}")
-                write_record(options.folder, batch.name, Session(rig, batch).record())
-    except LabError as error:
-        raise SystemExit(f"record: {error}") from None
+    planned = {batch.name: batch for batch in batches()}
+    record_missing(options.folder, planned, running_rig, record, options.batches)
 
 
 if __name__ == "__main__":

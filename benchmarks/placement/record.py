@@ -3,11 +3,14 @@
 import argparse
 from pathlib import Path
 
-from benchmarks.placement.plan import batches
+from benchmarks.placement.plan import Batch, batches
 from benchmarks.placement.records import RECORDS, Recording
-from benchmarks.placement.rig import running_rig
-from benchmarks.storage import record_path, write_record
-from lab.cache import LabError, say
+from benchmarks.placement.rig import Rig, running_rig
+from benchmarks.recording import record_missing
+
+
+def record(rig: Rig, batch: Batch) -> Recording:
+    return Recording(name=batch.name, repeat=batch.repeat, trials=[rig.run(scene, arm) for scene, arm in batch.trials])
 
 
 def main() -> None:
@@ -15,20 +18,8 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, default=RECORDS)
     parser.add_argument("names", nargs="*", help="only these batches, such as mid-run-2")
     options = parser.parse_args()
-    wanted = (batch for batch in batches() if not options.names or batch.file_stem in options.names)
-    missing = [batch for batch in wanted if not record_path(options.folder, batch.file_stem).exists()]
-    if not missing:
-        say(f"{options.folder} lacks no such batch. Delete one to record it afresh.")
-        return
-    try:
-        with running_rig() as rig:
-            for number, batch in enumerate(missing, 1):
-                say(f"Recording {batch.file_stem}, batch {number} of {len(missing)}")
-                trials = [rig.run(scene, arm) for scene, arm in batch.trials]
-                recording = Recording(name=batch.name, repeat=batch.repeat, trials=trials)
-                write_record(options.folder, batch.file_stem, recording)
-    except LabError as error:
-        raise SystemExit(f"record: {error}") from None
+    wanted = {batch.file_stem: batch for batch in batches() if not options.names or batch.file_stem in options.names}
+    record_missing(options.folder, wanted, running_rig, record)
 
 
 if __name__ == "__main__":

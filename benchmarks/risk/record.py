@@ -7,17 +7,16 @@ from pathlib import Path
 
 import msgspec
 
-from benchmarks.interference.plan import Load
+from benchmarks.interference.plan import Batch, Load
 from benchmarks.interference.rig import Rig, running_rig
 from benchmarks.interference.session import Session
+from benchmarks.recording import record_missing
 from benchmarks.risk.plan import LOADS, NODE, batches
 from benchmarks.risk.records import RECORDS, Recording, Snapshot
-from benchmarks.storage import record_path, write_record
 from elbowroom.api.objects import Node, Pod
 from elbowroom.kube.cadvisor import decode_usage
 from elbowroom.kube.kubelets import decode_summary
 from lab import scenario
-from lab.cache import LabError, say
 
 _LEAD_SECONDS, _APART_SECONDS = 7, 5
 
@@ -44,23 +43,17 @@ def snapshot(rig: Rig, loads: tuple[Load, ...]) -> Snapshot:
     )
 
 
+def record(rig: Rig, batch: Batch) -> Recording:
+    snapshots = [snapshot(rig, loads) for loads in (*((load,) for load in LOADS), ())]
+    runs = Session(rig, batch).record()
+    runs.usage.clear()  # Admission never sees it.
+    return Recording(snapshots=snapshots, runs=runs)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, default=RECORDS)
-    folder = parser.parse_args().folder
-    if not (missing := [batch for batch in batches() if not record_path(folder, batch.name).exists()]):
-        say(f"{folder} has every batch. Delete one to record it afresh.")
-        return
-    try:
-        with running_rig() as rig:
-            for batch in missing:
-                say(f"Recording {batch.name}")
-                snapshots = [snapshot(rig, loads) for loads in (*((load,) for load in LOADS), ())]
-                runs = Session(rig, batch).record()
-                runs.usage.clear()  # Admission never sees it.
-                write_record(folder, batch.name, Recording(snapshots=snapshots, runs=runs))
-    except LabError as error:
-        raise SystemExit(f"record: {error}") from None
+    record_missing(parser.parse_args().folder, {batch.name: batch for batch in batches()}, running_rig, record)
 
 
 if __name__ == "__main__":
