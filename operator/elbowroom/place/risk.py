@@ -46,7 +46,7 @@ def rate_risk(
     fresh = wanted - placed.total() if is_autoscaled(nodes, tenant.constraints) else 0
     slowdown = round((placed.total() + fresh) / (sum(placed[node] / effects[node][0] for node in placed) + fresh), 2)
     harm = round(max(caused(tenant.guest(executors), later[node]) for node, executors in placed.items()), 2)
-    parts = [_shortages(tenant, known, later)]
+    parts = [_shortages(tenant, known, later, is_slowed=slowdown >= NOTICEABLE)]
     if rivals := sum(not theirs.isdisjoint(placed) for theirs in taken):
         parts.append(f"{counted(rivals, 'other application')} will start there too")
     if slowdown >= NOTICEABLE:
@@ -82,9 +82,11 @@ def _risk(level: RiskLevel, message: str) -> Risk:
     return Risk(level=level, message=message, slowdown=slowdown, caused_slowdown=harm)
 
 
-def _shortages(tenant: Tenant, known: Sequence[Room], loads: Mapping[str, NodeLoad]) -> str:
+def _shortages(tenant: Tenant, known: Sequence[Room], loads: Mapping[str, NodeLoad], *, is_slowed: bool) -> str:
     lacks = [lack for room in known if (lack := loads[room.node].short_of & tenant.appetite.needs)]
     what = " or ".join(one.noun for one in Bottleneck if any(one in lack for lack in lacks)) or "what it needs"
+    if is_slowed and not lacks:
+        what += " yet, but it would compete with other pods"
     if len(known) == 1:
         return f"the one node that fits is {'' if lacks else 'not '}short of {what}"
     verb = "are" if len(lacks) > 1 else "is"

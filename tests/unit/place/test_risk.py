@@ -79,7 +79,7 @@ def test_what_was_just_admitted_counts():
     assert rate_risk(job, NODES, idle).level == "Low"
     risk = rate_risk(job, NODES, idle, arriving=[job])
     assert risk.level == "High"
-    assert "1 other application will start there too" in risk.message
+    assert "yet, but it would compete with other pods; 1 other application will start there too" in risk.message
 
 
 def test_executors_that_will_get_new_nodes_are_not_slowed():
