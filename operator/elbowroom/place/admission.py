@@ -1,7 +1,6 @@
 """Whether to admit an application, warn of it, hold it or deny it."""
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from elbowroom.api import names
 from elbowroom.api.application import Application
@@ -62,8 +61,6 @@ def must_wait(application: Application, outlook: Outlook, policy: PolicySpec) ->
     """Whether a held application stays held."""
     if policy.mode is not Mode.ENFORCE or application.wishes.ignore:
         return False
-    if outlook.risk == NO_ROOM:  # A pool that has filled up is no calmer than it was.
-        outlook = replace(outlook, risk=Risk(level=RiskLevel.HIGH, message=NO_ROOM.message))
     objection = objection_to(application, outlook, policy)
     return objection is not None and objection.action is not Action.WARN
 
@@ -103,8 +100,11 @@ def judge(
 
 def _tests(rule: AdmissionRule, application: Application, outlook: Outlook) -> list[tuple[str, str] | None]:
     """For each of the rule's tests that holds, why, and what to change."""
-    found = []
-    if rule.risk:
+    found: list[tuple[str, str] | None] = []
+    if rule.risk and rule.action is Action.HOLD and outlook.risk == NO_ROOM:
+        # A pool that has filled up is no calmer than it was, and a newcomer must not overtake those that wait.
+        found.append((NO_ROOM.message, _AVOID_RISK))
+    elif rule.risk:
         reason = f"its interference risk is {outlook.risk.level} ({outlook.risk.message})"
         found.append((reason, _AVOID_RISK) if outlook.risk.level in _RISKS[rule.risk] else None)
     if rule.runtime_over:

@@ -58,6 +58,11 @@ def test_a_hold_goes_on_while_the_pool_is_busy_or_full(risk, waits):
     assert must_wait(application(), outlook, policy("Enforce", admission={"rules": [HOLD]}).spec) is waits
 
 
+def test_a_newcomer_to_a_full_pool_queues_behind_the_held_but_is_not_denied(verdict):
+    assert verdict(HOLD, risk=NO_ROOM).message.startswith("held, since no node has room for an executor")
+    assert verdict(HOLD | {"action": "Deny"}, risk=NO_ROOM).action == "Admit"
+
+
 def test_a_count_that_spark_would_refuse_gives_no_sizing():
     sizing = application(sparkConf={"spark.dynamicAllocation.enabled": "true", MOST: "9999999999"}).sizing
     assert sizing == f"{MOST}: 9999999999 is over Spark's limit of 2147483647"
