@@ -66,8 +66,9 @@ def load(busy=0, requested=0, memory=32 * GIB, **supplies):
     )
 
 
-def pod(name="exec-1", on="a", phase="Running", cpu="1", **metadata):
-    spec = {"nodeName": on, "containers": [{"resources": {"requests": {"cpu": cpu, "memory": "1Gi"}}}]}
+def pod(name="exec-1", on="a", phase="Running", cpu="1", spec=None, **metadata):
+    containers = [{"resources": {"requests": {"cpu": cpu, "memory": "1Gi"}}}]
+    spec = {"nodeName": on, "containers": containers} | (spec or {})
     body = {"metadata": {"name": name, "namespace": "spark"} | metadata, "spec": spec, "status": {"phase": phase}}
     return msgspec.convert(body, Pod)
 

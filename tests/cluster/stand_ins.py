@@ -123,9 +123,11 @@ class ContendedRun:
     def __init__(self, world, driver=None, **driver_spec):
         self.world = world
         self.hot, self.calm, self.executor = (f"{world.name}-{part}" for part in ("hot", "calm", "exec-1"))
-        add_node(world, self.hot, {self.executor: 0.3, "hog": 0.7})
+        self.hot_use, self.calm_use = {self.executor: 0.3, "hog": 0.7}, {"other": 0}
+        add_node(world, self.hot, self.hot_use)
         add_pod(world, "hog", self.hot, {})
-        add_node(world, self.calm, {})
+        add_node(world, self.calm, self.calm_use)
+        add_pod(world, "other", self.calm, {})
         world.submit(sparkConf={"spark.ui.port": str(serve(world, driver or starved_driver()))})
         labels = {"spark-role": "driver", "sparkoperator.k8s.io/submission-id": "first"}
         self.driver = add_pod(world, f"{world.name}-driver", self.calm, labels, **driver_spec)

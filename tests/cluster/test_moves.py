@@ -2,8 +2,10 @@ import time
 
 from elbowroom.api.names import DIAGNOSIS
 from lab.processes import wait_for
-from tests.cluster.stand_ins import ContendedRun, serve, starved_driver
-from tests.cluster.world import condition
+from tests.cluster.stand_ins import ContendedRun, serve, stamp, starved_driver
+from tests.cluster.world import POLICIES, condition, executor_pod, is_steered
+
+SHORT_NODES = "/api/v1/nodes?labelSelector=elbowroom.io/cpu-pressure"
 
 
 def move_reaches(world, phase):
@@ -45,6 +47,46 @@ def test_a_replacement_on_the_same_node_is_a_failed_move(world):
     reasons_become(world, "CPUContention", "FindingCleared", "MoveFailed")
 
 
+def test_a_node_keeps_its_label_until_the_replacement_has_started(world):
+    def labelled():
+        return [one["metadata"]["name"] for one in world.api.items(SHORT_NODES)]
+
+    world.set_policy(mode="Steer")
+    run = ContendedRun(world).start()
+    move_reaches(world, "Evicted")
+    run.hot_use |= {run.executor: 0, "hog": 0.6}
+    run.calm_use["other"] = 1  # Its label shows that the nodes have been read twice since.
+    wait_for("the other node's label", lambda: run.calm in labelled())
+    assert run.hot in labelled()
+    run.add_executor(2, run.calm)
+    wait_for("the label to go", lambda: run.hot not in labelled())
+
+
+def test_moves_that_an_earlier_controller_made_use_up_the_budget(world):
+    world.set_policy(mode="Steer", moves={"maxPerNode": 1})
+    run = ContendedRun(world)
+    earlier = {"phase": "Moved", "time": stamp(time.time() - 100), "executor": "1", "newestExecutor": 1, "message": ""}
+    world.add_diagnosis("other", moves=[earlier | {"node": run.hot}])
+    run.start()
+    world.status_when(lambda status: condition(status, "Move").get("reason") == "NodeBudgetSpent")
+    assert not run.is_evicted()
+
+
+def test_steering_stops_when_it_does_harm_and_resumes_on_a_change_of_policy(world):
+    world.set_policy(mode="Steer")
+    world.submit()
+    wait_for("steering", lambda: is_steered(world, executor_pod(world)))
+    prediction = {"message": "", "estimate": {"seconds": 100, "low": 90, "high": 110}}
+    for number in range(8):
+        for cohort, seconds in (("Steered", 150), ("Control", 100)):
+            compared = {"policy": world.name, "policyGeneration": 1, "cohort": cohort, "actualSeconds": seconds}
+            world.add_diagnosis(f"{cohort.lower()}-{number}", prediction=prediction, **compared)
+    wait_for("steering to stop", lambda: not is_steered(world, executor_pod(world)))
+    assert condition(world.api.get(f"{POLICIES}/{world.name}")["status"], "Steering")["reason"] == "WorseThanControls"
+    world.set_policy(mode="Steer", priority=1)
+    wait_for("steering", lambda: is_steered(world, executor_pod(world)))
+
+
 def test_a_disruption_budget_is_obeyed(world):
     world.set_policy(mode="Steer")
     run = ContendedRun(world)
@@ -69,7 +111,7 @@ def test_nodes_are_labelled_and_the_risk_follows(world):
     wait_for(
         "the risk", lambda: " ".join(risk().split()).startswith("Medium: 1 of the 2 nodes that fit is short of CPU")
     )
-    labelled = wait_for("the label", lambda: world.api.items("/api/v1/nodes?labelSelector=elbowroom.io/cpu-pressure"))
+    labelled = wait_for("the label", lambda: world.api.items(SHORT_NODES))
     assert [node["metadata"]["name"] for node in labelled] == [run.hot]
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from elbowroom.api.load import Bottleneck
-from elbowroom.place.pressure import label_changes
+from elbowroom.place.labels import label_changes
 from lab import scenario
 from lab.processes import wait_for
 from tests import builders
@@ -26,7 +26,8 @@ def world(installation):
     world.cleanups.append(world.controller.start)
     world.controller.stop()
     for name in NODES:
-        labels = label_changes(builders.node(name), [Bottleneck.CPU] * (name in SHORT), spreading=True)
+        lack = list(Bottleneck)[NODES.index(name) % len(Bottleneck)]
+        labels = label_changes(builders.node(name), [lack] * (name in SHORT), ["FixedPools"])
         labels |= {"kubernetes.io/hostname": name, "pool": "short" if name in SHORT else "calm"}
         room = {"cpu": "512" if name == ROOMY else "8", "memory": "64Gi", "pods": "250"}
         world.create("/api/v1/nodes", {"metadata": {"name": name, "labels": labels}, "status": {"capacity": room}})

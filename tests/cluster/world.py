@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from datetime import UTC, datetime
 
 from lab import replay, scenario
 from lab.processes import wait_for
@@ -50,6 +51,14 @@ class World:
 
     def submit(self, **fields):
         return self.create(self.path.rpartition("/")[0], self.manifest(**fields))
+
+    def add_diagnosis(self, job, **status):
+        """Of an attempt that ended before this controller started."""
+        spec = {"application": job, "applicationUid": job, "submission": "first", "job": job}
+        kind = {"apiVersion": "elbowroom.io/v1alpha1", "kind": "SparkDiagnosis"}
+        ended = {"phase": "Completed", "ended": datetime.now(UTC).isoformat()}
+        body = {"metadata": {"name": f"{self.name}-{job}"}, "spec": spec, "status": ended | status}
+        self.create(f"{scenario.OURS}/sparkdiagnoses", kind | body)
 
     def kubectl(self, verb, manifest, *options):
         return self.lab.run("kubectl", verb, "-f", "-", "-o", "json", *options, stdin=json.dumps(manifest))

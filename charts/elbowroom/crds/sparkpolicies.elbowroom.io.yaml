@@ -275,6 +275,11 @@ spec:
                     description: Move pods that are annotated karpenter.sh/do-not-disrupt, or not safe to evict, too.
                     type: boolean
                     default: false
+                  despiteCachedBlocks:
+                    description: 'Move executors whose cached blocks would be lost, too. Spark computes those again, unless
+                      they are a localCheckpoint''s: then the job fails.'
+                    type: boolean
+                    default: false
                   decommission:
                     description: In Enforce, turn on Spark's graceful decommissioning at admission, where the application
                       does not set it. The image must have /opt/decom.sh.

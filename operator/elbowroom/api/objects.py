@@ -51,8 +51,18 @@ class NodeAffinity(View):
     required: NodeSelector | None = field(default=None, name="requiredDuringSchedulingIgnoredDuringExecution")
 
 
+class PodAffinity(View):
+    required: list[View] = field(default_factory=list, name="requiredDuringSchedulingIgnoredDuringExecution")
+
+
 class Affinity(View):
     node_affinity: NodeAffinity = field(default_factory=NodeAffinity)
+    pod_affinity: PodAffinity | None = None
+    pod_anti_affinity: PodAffinity | None = None
+
+
+class Spread(View):
+    when_unsatisfiable: str = ""
 
 
 class Toleration(View):
@@ -89,6 +99,14 @@ class PodSpec(Constraints):
     scheduler_name: str = ""
     host_network: bool = False
     containers: list[Container] = []
+    termination_grace_period_seconds: int = 30
+    topology_spread_constraints: tuple[Spread, ...] = ()
+
+    @property
+    def depends_on_other_pods(self) -> bool:
+        """Whether the scheduler refuses it some nodes for what else runs there, or does not."""
+        is_tied = any(rule and rule.required for rule in (self.affinity.pod_affinity, self.affinity.pod_anti_affinity))
+        return is_tied or any(one.when_unsatisfiable == "DoNotSchedule" for one in self.topology_spread_constraints)
 
 
 class PodStatus(View):

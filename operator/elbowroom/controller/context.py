@@ -34,6 +34,6 @@ class Context:
         self.diagnoses = state.cache(names.SPARK_DIAGNOSIS, DiagnosisDigest.model_validate_json)
         self.ledger = Ledger(self.diagnoses)
         self.usage = UsageWatcher(state, kubelets, poll_seconds)
-        self.nodes = NodeWatcher(state, self.pods, kubelets, self.usage)
+        self.nodes = NodeWatcher(state, self.pods, kubelets, self.usage, self.ledger)
         self.detector = load_detector()
         self.logs = LogReader()

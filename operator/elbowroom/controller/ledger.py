@@ -26,6 +26,7 @@ class Ledger:
                 for one in self._diagnoses.values()
                 for move in one.status.moves
             }
-        self._claimed = {key: move for key, move in self._claimed.items() if now - key[2] < BUDGET_SECONDS}
+        unseen = self._claimed.keys() - self._recorded.keys()
+        self._claimed = {key: self._claimed[key] for key in unseen if now - key[2] < BUDGET_SECONDS}
         recent = (move for key, move in (self._claimed | self._recorded).items() if now - key[2] < MEMORY_SECONDS)
         return sorted(recent, key=lambda move: move.time)

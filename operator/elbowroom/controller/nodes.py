@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections import defaultdict, deque
+from collections.abc import Collection
 from datetime import UTC, datetime
 
 import msgspec
@@ -12,6 +13,7 @@ from elbowroom.api import names
 from elbowroom.api.load import HEARTBEAT_SECONDS, LOAD_KEY, Bottleneck, ClusterLoad, NodeLoad
 from elbowroom.api.objects import Node, Pod
 from elbowroom.api.resource import moment
+from elbowroom.controller.ledger import Ledger
 from elbowroom.controller.usage import UsageWatcher
 from elbowroom.kube.cache import Cache
 from elbowroom.kube.client import TROUBLE, path_of
@@ -19,6 +21,8 @@ from elbowroom.kube.fetch import UnavailableError
 from elbowroom.kube.kubelets import Kubelets
 from elbowroom.kube.state import ClusterState
 from elbowroom.place import pressure
+from elbowroom.place.labels import label_changes
+from elbowroom.place.move_outcomes import is_under_way
 from elbowroom.place.pressure import NodeReading
 
 AT_ONCE = 50
@@ -38,12 +42,15 @@ class _Memory:
 
 
 class NodeWatcher:
-    def __init__(self, state: ClusterState, pods: Cache[Pod], kubelets: Kubelets, usage: UsageWatcher) -> None:
+    def __init__(
+        self, state: ClusterState, pods: Cache[Pod], kubelets: Kubelets, usage: UsageWatcher, ledger: Ledger
+    ) -> None:
         self.loads: dict[str, NodeLoad] = {}
         self._state = state
         self._pods = pods
         self._kubelets = kubelets
         self._usage = usage
+        self._ledger = ledger
         self._memories: dict[str, _Memory] = {}
         self._turns = asyncio.Semaphore(AT_ONCE)
         self._last_heartbeat = 0.0
@@ -73,10 +80,13 @@ class NodeWatcher:
         pods: dict[str, list[Pod]] = defaultdict(list)
         for pod in self._pods.values():
             pods[pod.spec.node_name].append(pod)
-        self.loads = {name: self._load(node, pods[name], time.time()) for name, node in nodes.items()}
+        now = time.time()
+        self.loads = {name: self._load(node, pods[name], now) for name, node in nodes.items()}
+        for name in nodes.keys() & {move.node for move in self._ledger.moves(now) if is_under_way(move, now)}:
+            self.loads[name] = pressure.while_left(self.loads[name], nodes[name])
         policies = (policy.spec for policy in self._state.policies.values())
-        spreading = any(policy.steers and policy.placement.spread != "Never" for policy in policies)
-        await asyncio.gather(*(self._label(node, spreading) for node in nodes.values()))
+        spreads = {policy.placement.spread for policy in policies if policy.steers}
+        await asyncio.gather(*(self._label(node, spreads) for node in nodes.values()))
         await self._publish(time.time())
 
     async def _read(self, node: Node) -> None:
@@ -102,10 +112,10 @@ class NodeWatcher:
             self._usage.want(name)
         return pressure.node_load(node, pods, memory.readings, self._usage.by_node.get(name), memory.learned, now)
 
-    async def _label(self, node: Node, spreading: bool) -> None:
+    async def _label(self, node: Node, spreads: Collection[str]) -> None:
         name, is_paused = node.metadata.name, self._state.is_paused
         short_of = () if is_paused else self.loads[name].short_of
-        if labels := pressure.label_changes(node, short_of, spreading=spreading and not is_paused):
+        if labels := label_changes(node, short_of, () if is_paused else spreads):
             try:
                 async with self._turns:
                     await self._state.cluster.merge(path_of(names.NODE, name=name), {"metadata": {"labels": labels}})

@@ -38,7 +38,7 @@ def rooms(
 def is_autoscaled(nodes: Iterable[Node], constraints: Constraints) -> bool:
     """Whether such a pod can have nodes made for it. With none that it could use, it must be counting on that."""
     usable = [node for node in nodes if may_run_on(node, constraints)]
-    return not usable or any(map(_is_in_elastic_pool, usable))
+    return not usable or any(map(is_in_elastic_pool, usable))
 
 
 def may_run_on(node: Node, constraints: Constraints) -> bool:
@@ -52,7 +52,7 @@ def may_run_on(node: Node, constraints: Constraints) -> bool:
     )
 
 
-def _is_in_elastic_pool(node: Node) -> bool:
+def is_in_elastic_pool(node: Node) -> bool:
     labels = node.metadata.labels
     if stated := labels.get(names.AUTOSCALED):
         return stated.lower() != "false"

@@ -70,3 +70,9 @@ def judged(move: Move, tasks: Sequence[Task], still_slowed: Mapping[str, bool]) 
 
 def was_in_vain(move: Move) -> bool:
     return move.phase is MovePhase.FAILED or move.helped is False
+
+
+def is_under_way(move: Move, now: float) -> bool:
+    """Of any attempt. One that ended meanwhile never follows its move up."""
+    is_open = move.phase in (MovePhase.REQUESTED, MovePhase.EVICTED)
+    return is_open and now - move.time.timestamp() < REPLACEMENT_PATIENCE_SECONDS

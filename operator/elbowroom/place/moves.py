@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from elbowroom.api.diagnosis import MOST_MOVES, MovePhase
 from elbowroom.api.load import CONTENDED, Bottleneck
-from elbowroom.place.move_outcomes import was_in_vain
+from elbowroom.place.move_outcomes import is_under_way, was_in_vain
 from elbowroom.place.rollout import is_covered
 from elbowroom.place.situation import Situation, gain_and_cost, remaining_tasks
 from elbowroom.text import counted
@@ -14,6 +14,7 @@ from elbowroom.units import format_duration
 
 FRESH_SECONDS = 30.0
 SUSTAINED_SECONDS = 10.0
+SETTLING_SECONDS = 60  # For those who stay to show whether they still suffer.
 BUDGET_SECONDS = 600
 MEMORY_SECONDS = 6 * 3600  # For which a move's outcome counts.
 _LATEST_OUTCOMES, _MOST_IN_VAIN = 5, 3
@@ -63,7 +64,7 @@ def _evidence(situation: Situation) -> Refusal | None:
     spell, lack = situation.slowed, _lack(situation)
     if not spell.is_latest or situation.now - spell.ended > FRESH_SECONDS:
         return "NoFreshEvidence", "its latest tasks do not show the slowdown"
-    if spell.ended - spell.began < SUSTAINED_SECONDS or lack not in situation.needs:
+    if spell.ended - spell.began < SUSTAINED_SECONDS or lack not in situation.appetite.needs:
         return "TooSoon", "the slowdown has only just begun"
     if not spell.is_measured:
         return "NoNodeStatistics", "without node statistics, no other node is known to be better"
@@ -79,6 +80,9 @@ def _consent(situation: Situation) -> Refusal | None:
         return "Streaming", "it belongs to a streaming job"
     if situation.pod.asks_not_to_be_disrupted and not limits.despite_do_not_disrupt:
         return "DoNotDisrupt", "its pod is annotated not to be disrupted"
+    loses_blocks = situation.own.cached_blocks and situation.lost_share(situation.application.resilience.migrates_cache)
+    if loses_blocks and not limits.despite_cached_blocks:
+        return "CachedBlocks", "its cached blocks would be lost, which fails a job if they are a local checkpoint"
     return None
 
 
@@ -104,10 +108,13 @@ def _shared_budget(situation: Situation) -> Refusal | None:
         [one for one in situation.cluster_moves if one.phase is not MovePhase.REFUSED],
     )
     recent = [move for move in made if situation.now - move.time.timestamp() < BUDGET_SECONDS]
-    if sum(move.node == situation.node.metadata.name for move in recent) >= limits.max_per_node:
+    from_here = [move for move in recent if move.node == situation.node.metadata.name]
+    if len(from_here) >= limits.max_per_node:
         return "NodeBudgetSpent", f"the policy allows {counted(limits.max_per_node, 'move')} off a node in 10m"
     if len(recent) >= limits.max_per_cluster:
         return "ClusterBudgetSpent", f"the policy allows {counted(limits.max_per_cluster, 'move')} in all in 10m"
+    if any(situation.now - move.time.timestamp() < SETTLING_SECONDS for move in from_here):
+        return "NodeSettling", "another executor has just been moved off its node, which may be enough"
     outcomes = [was_in_vain(move) for move in made if move.helped or was_in_vain(move)][-_LATEST_OUTCOMES:]
     if sum(outcomes) > _MOST_IN_VAIN:
         return "MovesDoNotHelp", f"{sum(outcomes)} of the cluster's last {len(outcomes)} moves did not help"
@@ -134,10 +141,12 @@ def _safety(situation: Situation) -> Refusal | None:
 
 
 def _destination(situation: Situation) -> Refusal | None:
-    left = {move.node for move in situation.moves if move.phase is not MovePhase.REFUSED}
-    others = (room for room in situation.rooms if room.node not in left)
-    if not any(room.short_of is not None and not room.short_of & situation.needs for room in others):
+    if situation.pod.spec.depends_on_other_pods:
+        return "TiedToOtherPods", "its required pod affinity or spread may leave its replacement no other node"
+    if not (slots := sum(room.executors for room in situation.destinations)):
         return "NoBetterNode", "no node that it could use is calm and has room, except any that the job has left"
+    if slots <= sum(is_under_way(move, situation.now) for move in situation.cluster_moves):
+        return "RoomSpokenFor", "other moves that are under way may take the room on calm nodes"
     return None
 
 

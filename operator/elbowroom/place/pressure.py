@@ -1,6 +1,5 @@
 """What a node is short of, and how much room it has left."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
@@ -68,6 +67,12 @@ def foreseen(load: NodeLoad) -> NodeLoad:
     return replace(load, supplies=load.supplies | filling) if filling else load
 
 
+def while_left(load: NodeLoad, node: Node) -> NodeLoad:
+    """A node looks calmer as a moved executor ends, just when its replacement is placed. It stays as labelled."""
+    labelled = (name for name in load.supplies if name.pressure_label in node.metadata.labels)
+    return replace(load, supplies=load.supplies | {name: replace(load.supplies[name], short=True) for name in labelled})
+
+
 def capacities(node: Node, learned: Mapping[Bottleneck, float]) -> dict[Bottleneck, float]:
     """Of its disk and link, where known. No kubelet tells them."""
     found = dict(learned)
@@ -84,15 +89,6 @@ def throughput(usage: NodeUsage, bottleneck: Bottleneck, pods: Collection[str], 
     series = (usage.users.get(pod, {}).get(METERS[bottleneck]) for pod in pods)
     fresh = (one for one in series if one and len(one.times) > 1 and now - one.times[-1] < READINGS_EXPIRE_SECONDS)
     return sum((one.values[-1] - one.values[-2]) / (one.times[-1] - one.times[-2]) for one in fresh)
-
-
-def label_changes(node: Node, short_of: Collection[Bottleneck], *, spreading: bool) -> dict[str, str | None]:
-    """None removes a label."""
-    own_value = hashlib.sha256(node.metadata.name.encode()).hexdigest()[:12]
-    wanted = {one.pressure_label: "true" if one in short_of else None for one in Bottleneck}
-    for one in (Bottleneck.CPU, *METERS):
-        wanted[one.room_label] = own_value if spreading and one not in short_of else None
-    return {label: value for label, value in wanted.items() if node.metadata.labels.get(label) != value}
 
 
 def has_really_changed(old: NodeLoad, new: NodeLoad) -> bool:

@@ -13,7 +13,7 @@ _SPREAD = ("spec", "topologySpreadConstraints")
 
 def steering_patch(pod: Mapping[str, Any], needs: Collection[Bottleneck], spread_by: Bottleneck | None) -> Patch:
     """Adds to what the pod asks for and replaces none of it. Empty for a pod that is steered already."""
-    return _avoiding(pod, needs) + (_spreading(pod, spread_by) if spread_by else [])
+    return _avoiding(pod, needs) + (_spreading(pod, spread_by, needs) if spread_by else [])
 
 
 def _avoiding(pod: Mapping[str, Any], needs: Collection[Bottleneck]) -> Patch:
@@ -28,14 +28,18 @@ def _avoiding(pod: Mapping[str, Any], needs: Collection[Bottleneck]) -> Patch:
     return adding(pod, _PREFERRED, [*present, {"weight": weight, "preference": {"matchExpressions": tests}}])
 
 
-def _spreading(pod: Mapping[str, Any], bottleneck: Bottleneck) -> Patch:
-    """Over a label that short nodes lack. Over host names, an empty short node would win."""
+def _spreading(pod: Mapping[str, Any], bottleneck: Bottleneck, needs: Collection[Bottleneck]) -> Patch:
+    """Over labels that short nodes lack, one for each need. Over host names, an empty short node would win."""
     if value_at(pod, _SPREAD) or value_at(pod, ("spec", "affinity", "podAffinity")):
         return []
-    constraint = {
-        "maxSkew": 1,
-        "topologyKey": bottleneck.room_label,
-        "whenUnsatisfiable": "ScheduleAnyway",
-        "labelSelector": {"matchLabels": {names.BOTTLENECK: bottleneck}},
-    }
-    return adding(pod, ("metadata", "labels", names.BOTTLENECK), bottleneck) + adding(pod, _SPREAD, [constraint])
+    constraints = [
+        {
+            "maxSkew": 1,
+            "topologyKey": one.room_label,
+            "whenUnsatisfiable": "ScheduleAnyway",
+            "labelSelector": {"matchLabels": {names.BOTTLENECK: bottleneck}},
+        }
+        for one in Bottleneck
+        if one is bottleneck or one in needs
+    ]
+    return adding(pod, ("metadata", "labels", names.BOTTLENECK), bottleneck) + adding(pod, _SPREAD, constraints)

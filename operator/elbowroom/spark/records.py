@@ -84,7 +84,8 @@ class Executor(Struct, kw_only=True):
     removal_reason: str | None = None
     peak_heap_bytes: int = 0  # Sampled, so a lower bound. 0 when not known, as before Spark 3.0.
     peak_resident_bytes: int = 0  # With Python workers. 0 unless spark.executor.processTreeMetrics.enabled is on.
-    cached_blocks: int = 0  # Known only of a live executor, like the next two.
+    cached_blocks: int = 0  # Known only of a live executor, like the next three.
+    cached_bytes: int = 0
     task_seconds: float = 0
     shuffle_write_bytes: int = 0
 

@@ -34,6 +34,8 @@ class _Executor(Struct, rename="camel"):
     remove_time: str | None = None
     remove_reason: str | None = None
     rdd_blocks: Amount = 0
+    memory_used: Amount = 0
+    disk_used: Amount = 0
     total_duration: Amount = 0
     total_shuffle_write: Amount = 0
 
@@ -85,6 +87,7 @@ def decode_executors(reply: bytes) -> list[Executor]:
             removed=_moment(row.remove_time) if row.remove_time else None,
             removal_reason=row.remove_reason and row.remove_reason[:300],
             cached_blocks=row.rdd_blocks,
+            cached_bytes=row.memory_used + row.disk_used,
             task_seconds=row.total_duration / 1e3,
             shuffle_write_bytes=row.total_shuffle_write,
         )

@@ -2,9 +2,10 @@ import pytest
 from msgspec.structs import replace
 
 from elbowroom.api.diagnosis import Move, MovePhase
-from elbowroom.api.load import Bottleneck
+from elbowroom.api.load import Bottleneck, Supply
 from elbowroom.api.resource import moment
 from elbowroom.diagnose.causes import find_slowed
+from elbowroom.place.appetite import Appetite
 from elbowroom.place.fit import Room
 from elbowroom.place.move_outcomes import follow_up, judged
 from elbowroom.place.moves import decide_move
@@ -12,7 +13,7 @@ from elbowroom.place.rollout import standing_of
 from elbowroom.place.situation import Situation, gain_and_cost
 from elbowroom.spark.records import Executor, RunningTask
 from elbowroom.spark.rest import LiveStage
-from tests.builders import START, application, node, plain_detector, pod, policy, run, surroundings, tasks
+from tests.builders import START, application, load, node, plain_detector, pod, policy, run, surroundings, tasks
 
 # Nine tasks of a second, then ten of three.
 TASKS = tasks([0.9] * 9 + [0.3] * 10, shuffle_write_bytes=1)
@@ -20,6 +21,7 @@ NOW = START + 42
 (SLOWED,) = find_slowed(run(TASKS), plain_detector(), {"1": surroundings(0.3, {"spark/hog": 0.7})}, {})
 DECOMMISSIONING = {"spark.decommission.enabled": "true", "spark.storage.decommission.enabled": "true"}
 DYNAMIC = {"spark.dynamicAllocation.enabled": "true"}
+APART = {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "kubernetes.io/hostname"}]}
 PEER = Executor(id="2", cores=1)
 
 
@@ -37,23 +39,24 @@ def stage(remaining, **fields):
     return LiveStage(num_tasks=len(TASKS) + remaining, **usual | fields)
 
 
-def situation(rules=None, settings=None, peers=(), cached_blocks=0, **changes):
+def situation(rules=None, settings=None, peers=(), own=None, **changes):
     job = application(sparkConf={"spark.executor.maxNumFailures": "10"} | (settings or {}))
     usual = Situation(
         now=NOW,
         application=job,
         policy=policy(**rules or {}).spec,
         standing=standing_of(job, policy(**rules or {}), is_paused=False),
-        needs=frozenset(Bottleneck),
+        appetite=Appetite(),
         estimate=None,
         slowed=SLOWED,
         pod=pod(),
         node=node("a", {Bottleneck.CPU.pressure_label: "true"}),
         rooms=[Room("b", 1, frozenset())],
+        loads={"b": load()},
         moves=[],
         cluster_moves=[],
         leaving=[],
-        run=replace(run(TASKS), executors=[Executor(id="1", cores=1, cached_blocks=cached_blocks), *peers]),
+        run=replace(run(TASKS), executors=[Executor(id="1", cores=1, **own or {}), *peers]),
         stages=[stage(100)],
         running=[],
     )
@@ -70,6 +73,17 @@ def test_shuffle_output_is_a_cost_unless_a_peer_can_take_it():
     assert gain_and_cost(situation(peers=[PEER])) == pytest.approx((25, 24.5))
 
 
+@pytest.mark.parametrize(("grace", "cost"), [(30, 19.75), (60, 15)])
+def test_only_what_can_be_handed_over_within_the_grace_period_is_saved(grace, cost):
+    leaving = {"own": {"shuffle_write_bytes": 3 * 10**9}, "pod": pod(spec={"terminationGracePeriodSeconds": grace})}
+    assert gain_and_cost(situation(peers=[PEER], settings=DECOMMISSIONING, **leaving))[1] == pytest.approx(cost)
+
+
+def test_a_destination_with_little_to_spare_gains_less():
+    crowded = {"b": load(0.6, requested=1, cpu=Supply(1, 0.6))}
+    assert gain_and_cost(situation(loads=crowded, pod=pod(cpu="100m")))[0] == pytest.approx(65)
+
+
 @pytest.mark.parametrize(("written", "cost"), [(len(TASKS), 49), (10**9, 1049)])
 def test_shuffle_output_of_tasks_that_are_no_longer_kept_is_a_cost(written, cost):
     seconds = 1000 + sum(task.finished - task.launched for task in TASKS)
@@ -78,7 +92,7 @@ def test_shuffle_output_of_tasks_that_are_no_longer_kept_is_a_cost(written, cost
 
 
 def test_cached_blocks_and_running_tasks_are_costs():
-    assert gain_and_cost(situation(cached_blocks=10))[1] == pytest.approx(59)
+    assert gain_and_cost(situation(own={"cached_blocks": 10}))[1] == pytest.approx(59)
     assert gain_and_cost(situation(running=[RunningTask(99, 0, "1", NOW - 30)]))[1] == pytest.approx(59)
 
 
@@ -109,6 +123,15 @@ def test_cached_blocks_and_running_tasks_are_costs():
         ({"moves": [move(MovePhase.REFUSED, ago=30)]}, "CoolingDown"),
         ({"peers": [lost(30)]}, "CoolingDown"),
         ({"leaving": ["2"]}, "ExecutorLeaving"),
+        ({"own": {"cached_blocks": 1}}, "CachedBlocks"),
+        (
+            {"own": {"cached_blocks": 1, "cached_bytes": 10**10}, "peers": [PEER], "settings": DECOMMISSIONING},
+            "CachedBlocks",
+        ),
+        ({"pod": pod(spec={"affinity": {"podAntiAffinity": APART}})}, "TiedToOtherPods"),
+        ({"pod": pod(spec={"topologySpreadConstraints": [{"whenUnsatisfiable": "DoNotSchedule"}]})}, "TiedToOtherPods"),
+        ({"cluster_moves": [move(MovePhase.MOVED, 30)]}, "NodeSettling"),
+        ({"cluster_moves": [move(MovePhase.EVICTED, 5, node="z")]}, "RoomSpokenFor"),
         ({"cluster_moves": [move(MovePhase.MOVED, 60)] * 2}, "NodeBudgetSpent"),
         ({"cluster_moves": [move(MovePhase.MOVED, 60, node="z")] * 10}, "ClusterBudgetSpent"),
         ({"cluster_moves": [move(MovePhase.MOVED, helped=False)] * 4}, "MovesDoNotHelp"),
@@ -128,6 +151,10 @@ def test_each_reason_to_stay(changes, reason):
     [
         {"settings": DYNAMIC, "peers": [lost(5, "Executor killed by driver.")]},
         {"cluster_moves": [move(MovePhase.MOVED)] * 20 + [move(MovePhase.REFUSED, 60)] * 20},
+        {"cluster_moves": [move(MovePhase.MOVED, 90), move(MovePhase.EVICTED, 400, node="z")]},
+        {"own": {"cached_blocks": 1}, "peers": [PEER], "settings": DECOMMISSIONING},
+        {"own": {"cached_blocks": 1}, "rules": {"moves": {"despiteCachedBlocks": True}}},
+        {"pod": pod(spec={"topologySpreadConstraints": [{"whenUnsatisfiable": "ScheduleAnyway"}]})},
         {"rules": {"moves": {"streaming": True}}, "stages": [stage(100, description="runId = 2")]},
     ],
 )

@@ -3,7 +3,8 @@ import pytest
 from elbowroom.api.load import Bottleneck
 from elbowroom.api.resource import moment
 from elbowroom.diagnose.usage import Meter
-from elbowroom.place.pressure import NodeReading, capacities, has_really_changed, label_changes, node_load
+from elbowroom.place.labels import label_changes
+from elbowroom.place.pressure import NodeReading, capacities, has_really_changed, node_load
 from tests.builders import GIB, START, load, node, pod, surroundings
 
 SHORT = {"elbowroom.io/cpu-pressure": "true"}
@@ -77,10 +78,15 @@ def test_an_administrators_capacity_beats_a_learned_one_unless_it_is_no_size():
 
 
 def test_labels_change_only_where_they_are_wrong():
-    calm = node("a", label_changes(node("a"), [], spreading=True))
-    assert label_changes(calm, [], spreading=True) == {}
-    assert label_changes(calm, [Bottleneck.CPU], spreading=True) == SHORT | {"elbowroom.io/cpu-room": None}
-    assert label_changes(calm, [], spreading=False) == dict.fromkeys(calm.metadata.labels)
+    calm = node("a", label_changes(node("a"), [], ["FixedPools"]))
+    assert label_changes(calm, [], ["FixedPools"]) == {}
+    assert label_changes(calm, [Bottleneck.CPU], ["Always"]) == SHORT | {"elbowroom.io/cpu-room": None}
+    assert label_changes(calm, [], ["Never"]) == dict.fromkeys(calm.metadata.labels)
+
+
+def test_a_calm_autoscaled_node_gets_no_label_unless_a_policy_spreads_there():
+    pooled = node("a", {"eks.amazonaws.com/nodegroup": "batch"})
+    assert [bool(label_changes(pooled, [], [spread])) for spread in ("FixedPools", "Always")] == [False, True]
 
 
 def test_small_changes_of_load_are_not_published():

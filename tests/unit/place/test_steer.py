@@ -41,7 +41,8 @@ def test_one_term_is_added_after_the_users_own_and_never_outweighs_them(affinity
 
 def test_executors_spread_softly_among_those_with_the_same_bottleneck():
     pod = steered(Bottleneck.NETWORK)
-    (constraint,) = pod["spec"]["topologySpreadConstraints"]
+    other, constraint = pod["spec"]["topologySpreadConstraints"]
+    assert other == constraint | {"topologyKey": "elbowroom.io/cpu-room"}
     assert constraint["whenUnsatisfiable"] == "ScheduleAnyway"
     assert (
         constraint["labelSelector"]["matchLabels"]
