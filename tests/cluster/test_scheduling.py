@@ -62,9 +62,10 @@ def test_a_pod_that_can_only_use_short_nodes_is_scheduled_there(world):
     assert burst(world, 20, nodeSelector={"pool": "short"}).keys() <= SHORT
 
 
-def test_short_nodes_take_what_the_calm_ones_cannot(world):
-    few = [*NODES[18:22]]
+@pytest.mark.parametrize(("cpu", "expected"), [("1", [0, 0, 3, 3]), ("4", [1, 1, 2, 2])])
+def test_empty_short_nodes_take_only_what_the_calm_ones_cannot(world, cpu, expected):
+    few = NODES[18:22]  # The first two are short of disk and network speed, while the job's bottleneck is CPU.
     term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": few}]}
     affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}}
-    placed = burst(world, 6, cpu="4", affinity=affinity)
-    assert [placed[name] for name in few] == [1, 1, 2, 2]
+    placed = burst(world, 6, cpu=cpu, affinity=affinity)
+    assert [placed[name] for name in few] == expected
