@@ -13,6 +13,8 @@ from lab.processes import wait_for
 
 SMALL_SIZES = {"orders-small": 100_000, "orders-medium": 250_000}
 LARGE_NAME, LARGE_SIZE = "orders-large", 900_000
+ORDERS_PER_TASK = 10_000
+LARGE_WORK_SECONDS = 70  # With less, a move would not pay by the time that the neighbour is found.
 TASKS_BEFORE_NEIGHBOUR = 10
 PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
 APPLICATION_LIST = f"{APPLICATIONS}/namespaces/{NAMESPACE}/sparkapplications"
@@ -63,8 +65,9 @@ def learn_from_small_runs(lab: Lab) -> None:
 
 def run_beside_a_neighbour(lab: Lab) -> str:
     """Gives the node on which the neighbour ran."""
-    say(f"applying {LARGE_NAME}, on {LARGE_SIZE:,} orders")
-    lab.apply(orders_job(LARGE_NAME, LARGE_SIZE))
+    orders = large_size("".join(driver_log(lab, name) for name in SMALL_SIZES))
+    say(f"applying {LARGE_NAME}, on {orders:,} orders")
+    lab.apply(orders_job(LARGE_NAME, orders))
     wait_for_tasks(lab, LARGE_NAME)
     selector = f"spark-role=executor,sparkoperator.k8s.io/app-name={LARGE_NAME}"
     node = str(lab.api.items(f"{PODS}?labelSelector={selector}")[0]["spec"]["nodeName"])
@@ -74,8 +77,14 @@ def run_beside_a_neighbour(lab: Lab) -> str:
     say(f"a CPU-hungry pod has arrived on {node}, beside the executor")
     _narrate(lab, LARGE_NAME, time.monotonic())
     lab.api.call("DELETE", f"{PODS}/{neighbour['metadata']['name']}")
-    check_result(lab, LARGE_NAME, LARGE_SIZE)
+    check_result(lab, LARGE_NAME, orders)
     return node
+
+
+def large_size(small_runs_logs: str) -> int:
+    """A faster machine gets more orders."""
+    quickest = min(map(int, re.findall(r"Finished task \S+ in stage 0\.0 \(TID \d+\) in (\d+) ms", small_runs_logs)))
+    return max(LARGE_SIZE, LARGE_WORK_SECONDS * 1000 // quickest * ORDERS_PER_TASK)
 
 
 def check_result(lab: Lab, name: str, orders: int) -> None:

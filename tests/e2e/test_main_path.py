@@ -42,6 +42,7 @@ def test_the_diagnosis_names_the_node_and_the_neighbour(outcome):
 
 
 def test_the_executor_was_moved_to_the_other_node(outcome):
+    assert outcome.status["moves"], outcome.status["stays"]
     (move,) = outcome.status["moves"]
     assert (move["phase"], move["node"]) == ("Moved", outcome.node)
     assert move["replacementNode"] != outcome.node
