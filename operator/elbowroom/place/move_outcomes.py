@@ -72,7 +72,10 @@ def was_in_vain(move: Move) -> bool:
     return move.phase is MovePhase.FAILED or move.helped is False
 
 
+def is_open(move: Move) -> bool:
+    return move.phase in (MovePhase.REQUESTED, MovePhase.EVICTED)
+
+
 def is_under_way(move: Move, now: float) -> bool:
     """Of any attempt. One that ended meanwhile never follows its move up."""
-    is_open = move.phase in (MovePhase.REQUESTED, MovePhase.EVICTED)
-    return is_open and now - move.time.timestamp() < REPLACEMENT_PATIENCE_SECONDS
+    return is_open(move) and now - move.time.timestamp() < REPLACEMENT_PATIENCE_SECONDS

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from elbowroom.api.diagnosis import MOST_MOVES, MovePhase
 from elbowroom.api.load import CONTENDED, Bottleneck
-from elbowroom.place.move_outcomes import is_under_way, was_in_vain
+from elbowroom.place.move_outcomes import is_open, is_under_way, was_in_vain
 from elbowroom.place.rollout import is_covered
 from elbowroom.place.situation import Situation, gain_and_cost, remaining_tasks
 from elbowroom.text import counted
@@ -88,7 +88,7 @@ def _consent(situation: Situation) -> Refusal | None:
 
 def _attempt_budget(situation: Situation) -> Refusal | None:
     moves, limits, losses = situation.moves, situation.policy.moves, _outside_losses(situation)
-    if any(move.phase in (MovePhase.REQUESTED, MovePhase.EVICTED) for move in moves):
+    if any(map(is_open, moves)):
         return "MoveUnderWay", "another move is under way"
     if any(map(was_in_vain, moves)):
         return "EarlierMoveFailed", "an earlier move in this attempt failed or did not help"
