@@ -26,6 +26,11 @@ class Job(Struct, kw_only=True):
     def seconds(self) -> float:
         return self.run.ended - self.applied
 
+    @property
+    def start_up(self) -> float:
+        """Seconds from `apply` to its first task."""
+        return min(task.launched for task in self.run.tasks) - self.applied
+
 
 class Arrival(Struct):
     pod: str

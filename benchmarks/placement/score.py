@@ -18,6 +18,10 @@ def seconds(batch: Recording, arm: Arm) -> float:
     return trial.seconds * (2 if arm is Arm.UNDISTURBED and trial.scene.neighbour == "spark" else 1)
 
 
+def start_up(repeats: Sequence[Recording], arm: Arm) -> float:
+    return mean(job.start_up for batch in repeats for trial in batch.trials if trial.arm is arm for job in trial.jobs)
+
+
 def won_back(repeats: Sequence[Recording], arm: Arm) -> float | None:
     """Each batch counts by its own undisturbed run, since machines differ. None where no time was lost."""
 
@@ -73,12 +77,14 @@ def main() -> None:
 
 
 def _print_comparisons(by_scene: dict[str, list[Recording]]) -> None:
-    print(f"\n{'Scene':10}{'Policy':15}{'Times undisturbed':>18}{'Won back':>10}  By repeat: seconds (won back)")
+    heads = f"{'Scene':10}{'Policy':15}{'Times undisturbed':>18}{'Won back':>10}{'Start-up':>10}"
+    print(f"\n{heads}  By repeat: seconds (won back)")
     for name, repeats in by_scene.items():
         for arm in Arm:
             ratio = mean(seconds(batch, arm) / seconds(batch, Arm.UNDISTURBED) for batch in repeats)
             each = "  ".join(f"{seconds(batch, arm):.0f} ({_percent(won_back([batch], arm))})" for batch in repeats)
-            print(f"{name:10}{arm:15}{ratio:18.2f}{_percent(won_back(repeats, arm)):>10}  {each}")
+            won = _percent(won_back(repeats, arm))
+            print(f"{name:10}{arm:15}{ratio:18.2f}{won:>10}{start_up(repeats, arm):9.0f}s  {each}")
 
 
 def _print_quiet(trials: Sequence[Trial]) -> None:

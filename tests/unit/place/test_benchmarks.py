@@ -39,6 +39,13 @@ def test_a_slow_machines_batch_weighs_no_more_than_a_fast_ones(batch):
     assert [score.won_back([fast, slow], arm) for arm in (Arm.ELBOWROOM, Arm.EVICT_BUSIEST)] == [0.75, -0.5]
 
 
+def test_start_up_runs_from_apply_to_the_first_task(batch):
+    trial = batch.trials[0]
+    first_task = sorted(task.launched for task in trial.jobs[0].run.tasks)[0]
+    jobs = [replace(trial.jobs[0], applied=first_task - wait) for wait in (20, 40)]
+    assert score.start_up([replace(batch, trials=[replace(trial, jobs=jobs)])], trial.arm) == pytest.approx(30)
+
+
 @pytest.mark.parametrize(("change", "failed"), [({}, 0), ({"state": "FAILED"}, 1), ({"result": "RESULT 1 0"}, 1)])
 def test_a_wrong_result_counts_as_a_failure(batch, change, failed):
     trial = batch.trials[0]
