@@ -21,6 +21,11 @@ def shuffle(spark: Any, tasks: int) -> str:
     return _totals(spark, spark.range(0, tasks * ROWS_PER_TASK, 1, tasks))
 
 
+def digest(spark: Any, tasks: int) -> str:
+    """Each step of MD5 waits for the last, so its speed depends less on the host's other guests."""
+    return _totals(spark, spark.range(0, tasks * ROWS_PER_TASK, 1, tasks), "md5(repeat(md5(string(id)), 600))")
+
+
 def skewed(spark: Any, tasks: int) -> str:
     """Four keys have half of the rows."""
     orders = spark.range(0, tasks * ROWS_PER_TASK, 1, 4).selectExpr("id", "if(id % 8 < 4, id % 8, id) AS shop")
@@ -44,12 +49,12 @@ def python(spark: Any, tasks: int) -> str:
     return _result(*map(sum, zip(*totals, strict=True)))
 
 
-def _totals(spark: Any, orders: Any) -> str:
+def _totals(spark: Any, orders: Any, pseudonym: str = "sha2(repeat(md5(string(id)), 600), 512)") -> str:
     orders.createTempView("orders")
     query = f"""
         SELECT sum(orders), sum(amount), max(pseudonym) FROM (
             SELECT count(*) AS orders, sum(id) AS amount,
-                   max(crc32(sha2(repeat(md5(string(id)), 600), 512))) AS pseudonym
+                   max(crc32({pseudonym})) AS pseudonym
             FROM orders GROUP BY id % {_CUSTOMERS})
     """
     return _result(*spark.sql(query).first()[:2])

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from benchmarks.placement.plan import Scene
+from benchmarks.placement.plan import Arm, Scene
 from lab import scenario
+from lab.control_plane import PACKING_SCHEDULER
 from lab.images import SPARK_IMAGE
 from lab.layout import NODES
 
@@ -11,10 +12,11 @@ FIRST_CHOICE, HOME = (node.name for node in NODES)
 AT_HOME = {"kubernetes.io/hostname": HOME}
 SHARED = "/spark-events"
 BACKGROUND = "background"  # The label of every pod that is not Spark's.
+_MODES = {Arm.UNDISTURBED: "Steer", Arm.ELBOWROOM: "Steer", Arm.RANDOM: "Steer", Arm.HOLD: "Enforce"}
 _DYNAMIC = {"enabled": "true", "shuffleTracking.enabled": "true", "maxExecutors": "1"}
 
 
-def application(name: str, scene: Scene, tasks: int) -> dict[str, Any]:
+def application(name: str, scene: Scene, arm: Arm, tasks: int) -> dict[str, Any]:
     job = scenario.orders_job(name, tasks)
     job["metadata"]["annotations"]["elbowroom.io/job"] = scene.workload + ("-limited" if scene.core_limit else "")
     spec = job["spec"]
@@ -23,15 +25,31 @@ def application(name: str, scene: Scene, tasks: int) -> dict[str, Any]:
         "spark.sql.files.openCostInBytes": "128m",  # A task for each file.
         "spark.sql.sources.parallelPartitionDiscovery.threshold": "10000",
     }
-    if scene.workload == "python":
+    if scene.workload == "python" and scene.executors == 1:
         spec["sparkConf"] |= {f"spark.dynamicAllocation.{name}": value for name, value in _DYNAMIC.items()}
+    if arm is Arm.BIN_PACKING:
+        spec["sparkConf"]["spark.kubernetes.executor.scheduler.name"] = PACKING_SCHEDULER
     spec["driver"]["nodeSelector"] = AT_HOME
-    spec["executor"] |= {"coreRequest": "300m"} | ({"coreLimit": scene.core_limit} if scene.core_limit else {})
+    spec["executor"]["instances"] = scene.executors
+    spec["executor"] |= {"coreRequest": scene.core_request} | (
+        {"coreLimit": scene.core_limit} if scene.core_limit else {}
+    )
     return job
 
 
-def cpu_neighbour(node: str, request: str = "500m") -> dict[str, Any]:
-    return _pod(f"encoder-{node}", node, resources={"requests": {"cpu": request}})
+def policy(arm: Arm) -> dict[str, Any]:
+    spec = {
+        "mode": _MODES.get(arm, "Observe"),
+        "admission": {"rules": [{"action": "Hold", "risk": "High"}] * (arm is Arm.HOLD)},
+        "placement": {"randomPercent": 100 * (arm is Arm.RANDOM)},
+        "moves": {"enabled": arm is not Arm.RANDOM},
+    }
+    return {"spec": spec}
+
+
+def cpu_neighbour(node: str, request: str = "500m", seconds: int = 900) -> dict[str, Any]:
+    command = ["stress-ng", "--cpu", "2", "--timeout", str(seconds)]
+    return _pod(f"encoder-{node}", node, command=command, resources={"requests": {"cpu": request}})
 
 
 def network_neighbour(node: str) -> dict[str, Any]:
@@ -47,9 +65,9 @@ def network_neighbour(node: str) -> dict[str, Any]:
     return pod
 
 
-def idle_service() -> dict[str, Any]:
+def idle_service(request: str) -> dict[str, Any]:
     """It requests what it does not use, so the scheduler takes the calm node for the fuller one."""
-    return _pod("service", HOME, command=["sleep", "infinity"], resources={"requests": {"cpu": "350m"}})
+    return _pod("service", HOME, command=["sleep", "infinity"], resources={"requests": {"cpu": request}})
 
 
 def _pod(name: str, node: str, **container: object) -> dict[str, Any]:

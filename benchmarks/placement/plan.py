@@ -13,6 +13,12 @@ class Arm(StrEnum):
     DEFAULT = "default"  # Elbowroom only observes, here and in the next.
     EVICT_BUSIEST = "evict-busiest"
     ELBOWROOM = "elbowroom"
+    BIN_PACKING = "bin-packing"  # This and the next two are for the simulator's benchmark.
+    RANDOM = "random"
+    HOLD = "hold"  # Elbowroom steers, and holds an application whose risk is High.
+
+
+ARMS = (Arm.UNDISTURBED, Arm.DEFAULT, Arm.EVICT_BUSIEST, Arm.ELBOWROOM)
 
 
 class Scene(Struct, frozen=True, kw_only=True):
@@ -22,6 +28,11 @@ class Scene(Struct, frozen=True, kw_only=True):
     neighbour: str = ""  # "cpu", "network", "cpu everywhere", or "spark" for a second run of the same job.
     arrives: float | None = None  # After this much of the work. None is before the job.
     core_limit: str = ""
+    core_request: str = "300m"
+    executors: int = 1
+    neighbour_seconds: int = 900
+    service_request: str = "350m"  # Of the idle pod on the calm node, where the neighbour comes before the job.
+    neighbour_node: str = ""  # For one that arrives mid-run. Empty is wherever the first executor is.
 
 
 class Batch(Struct, frozen=True):
@@ -53,7 +64,7 @@ QUIET = (
 
 def batches() -> list[Batch]:
     """The targets' batches come first."""
-    compared = {scene.name: [(scene, arm) for arm in Arm] for scene in COMPARED}
+    compared = {scene.name: [(scene, arm) for arm in ARMS] for scene in COMPARED}
     trials = compared | {"quiet": [(scene, Arm.ELBOWROOM) for scene in QUIET]}
     return [
         Batch(name, repeat, tuple(Random(f"{name} {repeat}").sample(trials[name], len(trials[name]))))

@@ -14,6 +14,7 @@ RECORDS = ALL_RECORDS / "placement"
 
 
 class Job(Struct, kw_only=True):
+    uid: str = ""  # The SparkApplication's, from which random placements are drawn.
     tasks: int
     applied: float
     state: str  # The SparkApplication's last.

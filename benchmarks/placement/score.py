@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import mean
 
 from benchmarks.placement.job import expected_result
-from benchmarks.placement.plan import BEFORE, COMPARED, MID_RUN, QUIET, Arm, batches
+from benchmarks.placement.plan import ARMS, BEFORE, COMPARED, MID_RUN, QUIET, Arm, batches
 from benchmarks.placement.records import RECORDS, Recording, Trial, load_all
 
 
@@ -80,7 +80,7 @@ def _print_comparisons(by_scene: dict[str, list[Recording]]) -> None:
     heads = f"{'Scene':10}{'Policy':15}{'Times undisturbed':>18}{'Won back':>10}{'Start-up':>10}"
     print(f"\n{heads}  By repeat: seconds (won back)")
     for name, repeats in by_scene.items():
-        for arm in Arm:
+        for arm in ARMS:
             ratio = mean(seconds(batch, arm) / seconds(batch, Arm.UNDISTURBED) for batch in repeats)
             each = "  ".join(f"{seconds(batch, arm):.0f} ({_percent(won_back([batch], arm))})" for batch in repeats)
             won = _percent(won_back(repeats, arm))

@@ -40,11 +40,12 @@ class Runner:
 
     def run(self) -> Trial:
         scene, before = self._scene, core_times()
-        mode = "Steer" if self._arm in (Arm.UNDISTURBED, Arm.ELBOWROOM) else "Observe"
-        self._lab.kubectl("patch", "sparkpolicy/lab", "--type=merge", "--patch", json.dumps({"spec": {"mode": mode}}))
+        self._lab.kubectl(
+            "patch", "sparkpolicy/lab", "--type=merge", "--patch", json.dumps(manifests.policy(self._arm))
+        )
         is_disturbed = bool(scene.neighbour) and self._arm is not Arm.UNDISTURBED
         if scene.neighbour and scene.arrives is None:
-            self._lab.api.call("POST", scenario.PODS, manifests.idle_service())
+            self._lab.api.call("POST", scenario.PODS, manifests.idle_service(scene.service_request))
         if is_disturbed and scene.arrives is None:
             self._disturb(manifests.FIRST_CHOICE)
             time.sleep(LEAD_SECONDS)
@@ -52,7 +53,7 @@ class Runner:
         if is_disturbed and scene.arrives is not None:
             due = self._tasks * scene.arrives / scene.work
             wait_for("the neighbour's turn", lambda: self._finished_tasks() >= due, 600, pause=2)
-            self._disturb(self._nodes[self._name]["1"])
+            self._disturb(scene.neighbour_node or self._nodes[self._name]["1"])
         wait_for("the end of the run", self._has_ended, 1800, _READING_SECONDS)
         stolen = stolen_since(before)
         self._lab.api.call("DELETE", f"{scenario.PODS}?labelSelector={manifests.BACKGROUND}")
@@ -70,14 +71,17 @@ class Runner:
 
     def _apply(self, name: str) -> None:
         self._applied[name], self._nodes[name] = time.time(), {}
-        self._lab.api.call("POST", scenario.APPLICATION_LIST, manifests.application(name, self._scene, self._tasks))
+        self._lab.api.call(
+            "POST", scenario.APPLICATION_LIST, manifests.application(name, self._scene, self._arm, self._tasks)
+        )
 
     def _disturb(self, node: str) -> None:
         kind = self._scene.neighbour
         if kind == "spark":
             self._apply(f"{self._name}-second")
             return
-        pods = [manifests.network_neighbour(node) if kind == "network" else manifests.cpu_neighbour(node)]
+        hog = manifests.cpu_neighbour(node, seconds=self._scene.neighbour_seconds)
+        pods = [manifests.network_neighbour(node) if kind == "network" else hog]
         if kind == "cpu everywhere":  # Requests that leave room for an executor.
             pods += [manifests.cpu_neighbour(other.name, "300m") for other in NODES if other.name != node]
         for pod in pods:
@@ -124,13 +128,15 @@ class Runner:
     def _gather(self, name: str) -> Job:
         log = self._lab.layout.event_logs / f"eventlog_v2_{self._status(name)['sparkApplicationId']}"
         printed = re.search("^RESULT .*", scenario.driver_log(self._lab, name), re.MULTILINE)
+        diagnosis = scenario.wait_for_diagnosis(self._lab, name)
         return Job(
+            uid=diagnosis["spec"]["applicationUid"],
             tasks=self._tasks,
             applied=self._applied[name],
             state=self._state(name),
             result=printed[0] if printed else "",
             nodes=self._nodes[name],
-            diagnosis=scenario.wait_for_diagnosis(self._lab, name)["status"],
+            diagnosis=diagnosis["status"],
             run=compact(read_run(str(log))),
         )
 

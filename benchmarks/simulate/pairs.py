@@ -1,0 +1,80 @@
+"""Leaves one policy out: learns from the others' runs, and predicts each of its runs from each of theirs."""
+
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from elbowroom.simulate.control import misses_of
+from elbowroom.simulate.figures import Figure, Tally
+from elbowroom.simulate.learn.choice import Choice, choose
+from elbowroom.simulate.learn.slowdown import PLAIN_REPLAY
+from elbowroom.simulate.options import Model
+from elbowroom.simulate.scenario import Scenario
+from elbowroom.simulate.study import USUAL_DRAWS, drawn
+from elbowroom.simulate.trace import Trace
+from elbowroom.simulate.world import World, world_of
+
+CHANGED = 0.2  # Two real runs that differ by less may differ by noise alone.
+
+
+class Played(Struct, frozen=True):
+    """One scene under one policy."""
+
+    scene: str
+    policy: str
+    traces: list[Trace]
+
+    @property
+    def seconds(self) -> float:
+        """From first task to last."""
+        return fmean(
+            max(one.completed for one in trace.stages) - min(min(one.launched) for one in trace.stages)
+            for trace in self.traces
+        )
+
+
+class Pair(Struct, frozen=True):
+    source: Played
+    target: Played
+    model: Model
+    simulated: Figure
+    replayed: float
+    whole: float  # Simulated, from arrival to end.
+
+    @property
+    def whole_error(self) -> float:
+        real = fmean(trace.circumstances.held_seconds + trace.ended for trace in self.target.traces)
+        return abs(self.whole / real - 1)
+
+    @property
+    def is_changed(self) -> bool:
+        return abs(self.source.seconds / self.target.seconds - 1) > CHANGED
+
+    @property
+    def errors(self) -> tuple[float, ...]:
+        """Of the simulator, of copying the source run, and of plain replay."""
+        predictions = self.simulated.simulated, self.source.seconds, self.replayed
+        return tuple(abs(one / self.target.seconds - 1) for one in predictions)
+
+
+def pairs_of(runs: Sequence[Played], scenarios: dict[str, Scenario], only: Model | None = None) -> Iterator[Pair]:
+    for policy, scenario in scenarios.items():
+        others = [one for one in runs if one.policy != policy]
+        choice = choose(world_of([trace for one in others for trace in one.traces]), only=only)
+        plain = replace(choice, slowdown=PLAIN_REPLAY, doubt=0, noise=0)
+        for target in (one for one in runs if one.policy == policy):
+            for source in (one for one in others if one.scene == target.scene):
+                # A policy's own coin is an input to it, and is tossed from the application's uid.
+                traces = zip(source.traces, target.traces, strict=True)
+                world = world_of([replace(trace, uid=theirs.uid) for trace, theirs in traces])
+                (span, whole), (replayed, _) = (_times(world, one, scenario) for one in (choice, plain))
+                yield Pair(source, target, choice.model, span, replayed.simulated, whole.simulated)
+
+
+def _times(world: World, choice: Choice, scenario: Scenario) -> tuple[Figure, Figure]:
+    tally = Tally(world, misses_of(world), drawn(world, choice, scenario, USUAL_DRAWS, 0))
+    span, whole = tally.mean_task_span(), tally.overall().mean_seconds
+    assert span and whole
+    return span, whole

@@ -1,0 +1,67 @@
+"""The placement benchmark's recordings have no trace in their diagnoses. This makes one from their node readings."""
+
+from statistics import median
+
+from benchmarks.placement.manifests import HOME
+from benchmarks.placement.plan import Arm
+from benchmarks.placement.records import Job, Trial
+from elbowroom.api import kubeflow, names
+from elbowroom.api.objects import Amounts, Container, Pod, PodMeta, PodSpec, Resources
+from elbowroom.api.resource import moment
+from elbowroom.place.pressure import READINGS_TO_FLIP, NodeReading
+from elbowroom.simulate.background import background_of, between, remembered
+from elbowroom.simulate.circumstances import Background, Circumstances, Machine, SeenDriver, SeenExecutor, SeenNode
+from elbowroom.spark.settings import Sizing
+
+_MACHINE = Machine(cpu=1, allocatable_cpu=1, allocatable_memory=24 * 2**30)
+_SPARK_MEMORY = 896 * 2**20
+_REQUESTS = {"encoder": 0.5, "service": 0.35, "-exec-": 0.3, "-driver": 0.1, "controller": 0.1, "webhook": 0.05}
+_LEAD_SECONDS = 30
+_START_SECONDS = 3  # The least from an executor's pod to its registration.
+
+
+def rebuilt(trial: Trial, job: Job) -> Circumstances:
+    origin, nodes, is_steered = int(job.applied), list(trial.readings), trial.arm in (Arm.ELBOWROOM, Arm.UNDISTURBED)
+    readings = [one for its in trial.readings.values() for one in its]
+    firsts = {pod: one.time for one in sorted(readings, key=lambda one: -one.time) for pod in one.pods}
+    executors = []
+    for one in (one for one in job.run.executors if one.id in job.nodes and one.added):
+        latest = (one.added or 0) - _START_SECONDS
+        listed = (time for pod, time in firsts.items() if pod.endswith(f"-exec-{one.id}") and origin < time < latest)
+        created = int(max(listed, default=latest)) - origin
+        executors.append(SeenExecutor(one.id, nodes.index(job.nodes[one.id]), created, created))
+    drivers = (used for one in readings for pod, used in one.pods.items() if pod.endswith("-driver"))
+    return Circumstances(
+        submitted=origin,
+        until=int(max(one.time for one in readings)) - origin,
+        is_steered=is_steered,
+        may_move=is_steered,
+        sizing=Sizing(executors=1, cores=1, cpu_request=0.3, memory_request=_SPARK_MEMORY),
+        usable_nodes=len(nodes),
+        driver=SeenDriver(node=nodes.index(HOME), cpu_request=0.1, memory_request=_SPARK_MEMORY, cpu=median(drivers)),
+        executors=executors,
+        nodes=[
+            SeenNode(
+                name=node, machine=_MACHINE, background=between(_history(its, firsts), origin - _LEAD_SECONDS, origin)
+            )
+            for node, its in trial.readings.items()
+        ],
+    )
+
+
+def _history(readings: list[NodeReading], firsts: dict[str, float]) -> list[Background]:
+    history: list[Background] = []
+    for count, reading in enumerate(readings, 1):
+        pods = [_pod(name, firsts[name]) for name in reading.pods]
+        latest = readings[:count][-READINGS_TO_FLIP:]
+        history = remembered(history, background_of(_MACHINE, pods, latest, None, reading.time))
+    return history
+
+
+def _pod(full_name: str, created: float) -> Pod:
+    namespace, _, name = full_name.partition("/")
+    cpu, is_sparks = next(cpu for mark, cpu in _REQUESTS.items() if mark in name), "-exec-" in name or "-driver" in name
+    labels = dict.fromkeys((names.SPARK_ROLE, kubeflow.SUBMISSION_LABEL) if is_sparks else (), "")
+    requests = Resources(Amounts(str(cpu), str(_SPARK_MEMORY * is_sparks)))
+    metadata = PodMeta(name=name, namespace=namespace, labels=labels, creation_timestamp=moment(created))
+    return Pod(metadata, PodSpec(containers=[Container(requests)]))

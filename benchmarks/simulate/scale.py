@@ -1,0 +1,49 @@
+"""Times the whole command on a made-up million tasks and a thousand nodes."""
+
+import hashlib
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from random import Random
+
+from msgspec import Struct
+
+from benchmarks.simulate.synthetic import made_up_nodes, made_up_run, placed
+from elbowroom.traces.files import write_trace
+
+NODES, RUNS, EXECUTORS, JOBS = 1000, 1000, 10, 50
+TASKS = RUNS * EXECUTORS * 100
+_POLICY = "{kind: SparkPolicy, metadata: {name: steer}, spec: {mode: Steer}}"
+_SECONDS_BETWEEN_RUNS = 5  # About 60 run at once.
+
+
+class Timing(Struct, frozen=True):
+    seconds: float
+    megabytes: float
+    is_repeatable: bool
+
+
+def write_world(folder: Path) -> None:
+    random = Random(0)
+    cluster = made_up_nodes(NODES, random)
+    for number in range(RUNS):
+        policy = "random" if number % 20 == 0 else "default"
+        own = placed(random.sample(cluster, 2 * EXECUTORS), EXECUTORS, policy, random)
+        write_trace(folder, made_up_run(number, number % JOBS, number * _SECONDS_BETWEEN_RUNS, own, cluster, policy))
+
+
+def time_command() -> Timing:
+    """The slower of two runs with one seed."""
+    with tempfile.TemporaryDirectory() as name:
+        write_world(folder := Path(name))
+        (policy := folder / "policy.yaml").write_text(_POLICY)
+        seconds, digests = [], set()
+        for _ in range(2):
+            began = time.monotonic()
+            command = [sys.executable, "-m", "elbowroom", "simulate", name, f"--policy={policy}", "--output=json"]
+            digests.add(hashlib.sha256(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout).digest())
+            seconds.append(time.monotonic() - began)
+    return Timing(max(seconds), resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024, len(digests) == 1)

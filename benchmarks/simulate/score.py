@@ -1,0 +1,110 @@
+"""Scores the simulator on the recorded lab runs, leaving one policy out, and then on made-up worlds."""
+
+import argparse
+import json
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from statistics import fmean, median
+
+from benchmarks.simulate import scale
+from benchmarks.simulate.pairs import CHANGED, Pair, pairs_of
+from benchmarks.simulate.plan import UNSEEN
+from benchmarks.simulate.runs import lab_runs, placement_runs, scenarios_of, synthetic_runs
+from elbowroom.cli.output import print_table
+from elbowroom.simulate.options import Model
+
+_VERDICTS = {True: "met", False: "MISSED"}
+
+
+def errors(pairs: Sequence[Pair]) -> list[float]:
+    return [fmean(column) for column in zip(*(pair.errors for pair in pairs), strict=True)]
+
+
+def by_outcome(pairs: Sequence[Pair]) -> dict[str, Sequence[Pair]]:
+    changed, unchanged = ([one for one in pairs if one.is_changed is its] for its in (True, False))
+    return {"all": pairs, "changed": changed, "unchanged": unchanged}
+
+
+def print_errors(title: str, parts: Mapping[str, Sequence[Pair]]) -> None:
+    print(f"\n{title}")
+    rows = [[name, str(len(its)), *(f"{one:.1%}" for one in errors(its))] for name, its in parts.items() if its]
+    print_table(["", "PAIRS", "SIMULATOR", "COPY", "PLAIN REPLAY"], rows)
+
+
+def print_pairs(pairs: Sequence[Pair]) -> None:
+    rows = [
+        [
+            *(one.target.scene, one.source.policy, one.target.policy),
+            *(f"{seconds:.0f}s" for seconds in (one.source.seconds, one.target.seconds, one.simulated.simulated)),
+            f"{one.simulated.low:.0f} to {one.simulated.high:.0f}",
+        ]
+        for one in sorted(pairs, key=lambda one: one.target.scene)
+    ]
+    print_table(["SCENE", "FROM", "TO", "SOURCE", "REAL", "SIMULATED", "90% INTERVAL"], rows)
+
+
+def score_real_runs() -> dict[str, object]:
+    runs = lab_runs()
+    days = sorted({f"{datetime.fromtimestamp(one.traces[0].circumstances.submitted, UTC):%Y-%m-%d}" for one in runs})
+    print(f"{len(runs)} real runs, recorded on {', '.join(days)}. Seconds are from first task to last.")
+    print_pairs(pairs := list(pairs_of(runs, scenarios := scenarios_of(runs))))
+    parts, unseen = by_outcome(pairs), {scene.name for scene in UNSEEN}
+    scenes = {run.scene: [one for one in pairs if one.target.scene == run.scene] for run in runs}
+    scenes["unseen scenes"] = [one for one in pairs if one.target.scene in unseen]
+    print_errors(
+        f"Mean error. An outcome is changed if the two real runs differ by over {CHANGED:.0%}.", parts | scenes
+    )
+    held = (
+        f"{sum(one.simulated.low <= one.target.seconds <= one.simulated.high for one in its)} of {len(its)} {name}"
+        for name, its in parts.items()
+        if name != "all"
+    )
+    chosen = {one.target.policy: one.model for one in pairs}
+    each = {model: errors(list(pairs_of(runs, scenarios, model)))[0] for model in Model}
+    print(
+        f"The median error is {median(one.errors[0] for one in pairs):.1%}.",
+        f"From arrival to end, holds included, the mean is {fmean(one.whole_error for one in pairs):.1%}.",
+        f"The 90% interval holds the other real run in {' and '.join(held)}.",
+        f"Chosen: {', '.join(f'{model} without {policy}' for policy, model in chosen.items())}.",
+        f"With one model throughout: {', '.join(f'{model} {error:.1%}' for model, error in each.items())}.",
+        sep="\n",
+    )
+    result: dict[str, float] = {}
+    for name, (ours, *baselines) in (
+        (name, errors(its)) for name, its in (parts | {"unseen": scenes["unseen scenes"]}).items()
+    ):
+        suffix = "" if name == "all" else f"_{name}"
+        result |= {f"error{suffix}": round(ours, 3), f"baseline_error{suffix}": round(min(baselines), 3)}
+    targets = {
+        "within 10%": result["error"] <= 0.1,
+        "half the better baseline's where changed": result["error_changed"] <= result["baseline_error_changed"] / 2,
+        "no worse where unchanged": result["error_unchanged"] <= result["baseline_error_unchanged"],
+    }
+    print(f"Targets: {'; '.join(f'{name}, {_VERDICTS[is_met]}' for name, is_met in targets.items())}.")
+    return dict(result)
+
+
+def time_at_scale() -> dict[str, object]:
+    timing = scale.time_command()
+    print(
+        f"\nSYNTHETIC: {scale.TASKS:,} tasks on {scale.NODES:,} nodes take {timing.seconds:.0f}s and "
+        f"{timing.megabytes:.0f} MB, and one seed gives {'one result' if timing.is_repeatable else 'TWO RESULTS'}."
+    )
+    return {"seconds": round(timing.seconds), "megabytes": round(timing.megabytes), "repeatable": timing.is_repeatable}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--no-scale", action="store_true", help="skip the million tasks, which take two minutes")
+    options, result = parser.parse_args(), score_real_runs()
+    for title, runs in (
+        ("The placement benchmark's real runs, where one policy is left to learn from", list(placement_runs())),
+        ("SYNTHETIC: made-up worlds, which are no evidence about real clusters", list(synthetic_runs())),
+    ):
+        targets = scenarios_of([one for one in runs if one.policy != "random"])  # The made-up draws are not its own.
+        print_errors(title, by_outcome(list(pairs_of(runs, targets))))
+    print(json.dumps(result if options.no_scale else result | time_at_scale()))
+
+
+if __name__ == "__main__":
+    main()

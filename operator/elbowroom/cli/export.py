@@ -1,0 +1,73 @@
+"""`elbowroom export`: the cluster's ended runs, as traces for `elbowroom simulate`."""
+
+import time
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from elbowroom.cli.live import AllNamespacesOption, ContextOption, KubeconfigOption, Target, ask
+from elbowroom.cli.options import naming
+from elbowroom.cli.output import Format, OutputOption, print_json
+from elbowroom.errors import InputError
+from elbowroom.text import counted, printable
+
+if TYPE_CHECKING:
+    from elbowroom.traces.export import Exported
+
+
+def export(
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where the traces go.")] = Path("traces"),
+    since: Annotated[str | None, typer.Option(help="Only runs that began since: an age like 7d, or a date.")] = None,
+    logs: Annotated[
+        str | None, typer.Option(metavar="LOCATION", help="Where the event logs are, if not where the jobs say.")
+    ] = None,
+    namespace: Annotated[
+        str | None, typer.Option("--namespace", "-n", help="Only this one.", show_default="all")
+    ] = None,
+    all_namespaces: AllNamespacesOption = False,
+    context: ContextOption = None,
+    kubeconfig: KubeconfigOption = None,
+    output: OutputOption = Format.TEXT,
+) -> None:
+    """Join each ended run's event log to its SparkDiagnosis, as a trace. Safe to interrupt and to repeat."""
+    from msgspec.structs import replace
+    from rich.console import Console
+    from rich.progress import track
+
+    from elbowroom.backfill.choices import parse_since
+    from elbowroom.traces.export import export as export_all
+    from elbowroom.traces.export import holdings_of
+
+    earliest = parse_since(since, time.time()) if since else 0
+    holdings = ask(Target(namespace, all_namespaces or namespace is None, context, kubeconfig), holdings_of)
+    began = ((one, one.metadata.creation_timestamp) for one in holdings.diagnoses)
+    holdings = replace(holdings, diagnoses=[one for one, moment in began if moment and moment.timestamp() >= earliest])
+    with naming(str(folder)):
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot be made a folder: {error.strerror}") from None
+        console, runs = Console(stderr=True), export_all(holdings, folder, logs)
+        total, is_quiet = len(holdings.diagnoses), not console.is_terminal
+        done = list(track(runs, "Reading logs", total, console=console, transient=True, disable=is_quiet))
+    _summarize(done, folder, output)
+
+
+def _summarize(runs: "list[Exported]", folder: Path, output: Format) -> None:
+    from elbowroom.traces.export import KEPT, WRITTEN
+
+    counts = Counter(one.result for one in runs)
+    skipped = [one for one in runs if one.result not in (WRITTEN, KEPT)]
+    if output is Format.JSON:
+        listed = [{"run": one.run, "reason": one.result, "detail": one.detail} for one in skipped]
+        print_json({"runs": len(runs), "written": counts[WRITTEN], "alreadyThere": counts[KEPT], "skipped": listed})
+        return
+    print(
+        f"Of {counted(len(runs), 'run')}: {counts[WRITTEN]} written to {printable(str(folder))}, "
+        f"{counts[KEPT]} already there, {len(skipped)} skipped."
+    )
+    for reason, first in {one.result: one for one in reversed(skipped)}.items():
+        example = ": ".join(filter(None, (first.run, first.detail)))
+        print(f"  Skipped {counts[reason]}: {printable(reason)} ({printable(example, 300)})")

@@ -1,0 +1,1 @@
+"""Replays recorded runs under another policy or on another cluster."""

@@ -1,0 +1,1 @@
+"""Plays one draw of one scenario. Every decision that is Elbowroom's to make is made by `elbowroom.place`."""

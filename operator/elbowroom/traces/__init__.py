@@ -1,0 +1,1 @@
+"""Makes, writes and reads the files that the simulator takes."""
