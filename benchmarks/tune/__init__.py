@@ -1,0 +1,1 @@
+"""Measures tuning and advised defaults by real Spark runs."""

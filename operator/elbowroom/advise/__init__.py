@@ -1,0 +1,1 @@
+"""Advice for a whole cluster, from all of its recorded runs."""

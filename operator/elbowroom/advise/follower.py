@@ -1,0 +1,87 @@
+"""One job under defaults that it has not had: its setting, whether that is safe, and its estimated runtime."""
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from elbowroom.diagnose.windows import Mask
+from elbowroom.predict.numbers import Vector
+from elbowroom.tune.candidates import has_sound_tasks
+from elbowroom.tune.memory import least_heap, least_overhead
+from elbowroom.tune.setting import USUAL_OVERHEAD, Grid, Knob, Setting, cores_in, grid_of
+from elbowroom.tune.sketch import Sketch, views_of
+from elbowroom.tune.state import Tuning
+
+LEFT = 0  # In a grid of defaults: this one stays as it is.
+
+
+class Outlook(Struct, frozen=True):
+    """By row, as multiples of what the job has now."""
+
+    runtime: Vector
+    worst_runtime: Vector
+    core_hours: Vector
+    memory_hours: Vector
+    is_safe: Mask
+
+    def is_within(self, cap: float) -> Mask:
+        return self.is_safe & (self.worst_runtime <= cap + 1e-9)
+
+
+class Follower:
+    def __init__(self, tuning: Tuning, sketch: Sketch, common: Setting) -> None:
+        """A job that states the `common` value of a setting is taken to have it from a template."""
+        self._tuning, self._sketch, written = tuning, sketch, tuning.written
+        self.copied = {knob for knob, value in common.items() if written[knob] == value} - {
+            *tuning.unset,
+            *tuning.pinned,
+        }
+        self.follows = self.copied | ({*tuning.unset} - {*tuning.pinned})
+
+    def least_memory(self, defaults: Grid) -> tuple[Vector, Vector]:
+        """The heap and the overhead that it needs of the defaults. 0 where it needs none."""
+        tuning, grid = self._tuning, self._under(defaults, self.follows)
+        heap = least_heap(tuning.trials, self._sketch, grid) * (Knob.MEMORY in self.follows)
+        grid = self._under(defaults | {Knob.MEMORY: heap}, self.follows)
+        overhead = least_overhead(tuning.trials, self._sketch, grid, runs_on_jvm=tuning.runs_on_jvm)
+        return heap, overhead * (Knob.OVERHEAD in self.follows)
+
+    def outlook(self, defaults: Grid) -> Outlook:
+        """A policy's defaults arrive before a template is changed, and must be safe then too."""
+        whole = self._outlook(self._under(defaults, self.follows))
+        if not self.copied:
+            return whole
+        meanwhile = self._outlook(self._under(defaults, self.follows - self.copied))
+        worst_runtime = np.maximum(whole.worst_runtime, meanwhile.worst_runtime)
+        return replace(whole, worst_runtime=worst_runtime, is_safe=whole.is_safe & meanwhile.is_safe)
+
+    def _outlook(self, grid: Grid) -> Outlook:
+        tuning, sketch, now = self._tuning, self._sketch, grid_of([self._tuning.written])
+        size = tuning.volume.over(tuning.sketch_volume)
+        changes = np.array(views_of(sketch, grid, size)) - np.array(views_of(sketch, now, size))
+        runtime = np.exp(changes.mean(axis=0))
+        is_safe = has_sound_tasks(sketch, grid) & (grid[Knob.MEMORY] >= least_heap(tuning.trials, sketch, grid))
+        is_safe &= grid[Knob.OVERHEAD] >= least_overhead(tuning.trials, sketch, grid, runs_on_jvm=tuning.runs_on_jvm)
+        is_safe &= grid[Knob.CORES] <= (tuning.aim.node_cores or np.inf)
+        is_safe &= grid[Knob.MEMORY] + grid[Knob.OVERHEAD] <= (tuning.aim.node_memory or np.inf)
+        return Outlook(
+            runtime=runtime,
+            worst_runtime=np.exp(changes.max(axis=0)),
+            core_hours=runtime * (cores_in(grid) + 1) / (cores_in(now) + 1),
+            memory_hours=runtime * _memory(grid) / _memory(now),
+            is_safe=is_safe | np.all([grid[knob] == now[knob] for knob in Knob], axis=0),
+        )
+
+    def _under(self, defaults: Grid, reached: set[Knob]) -> Grid:
+        written, factor = self._tuning.written, self._tuning.overhead_factor
+        grid = {knob: np.full(len(defaults[Knob.CORES]), float(value)) for knob, value in written.items()}
+        for knob in (one for one in Knob if one in reached and one in defaults):  # The heap before its overhead.
+            grid[knob] = np.where(defaults[knob] == LEFT, grid[knob], defaults[knob])
+            if knob is Knob.MEMORY and factor is not None and Knob.OVERHEAD not in self._tuning.pinned:
+                grid[Knob.OVERHEAD] = np.maximum(np.floor(factor * grid[knob]), USUAL_OVERHEAD)
+        return grid
+
+
+def _memory(grid: Grid) -> Vector:
+    executors = grid[Knob.EXECUTORS] * (grid[Knob.MEMORY] + grid[Knob.OVERHEAD])
+    return executors + grid[Knob.DRIVER_MEMORY] + grid[Knob.DRIVER_OVERHEAD]

@@ -1,0 +1,48 @@
+"""A workload from event logs alone."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from elbowroom.advise.metering import usage_of
+from elbowroom.advise.workload import Job, Loss, PastUse, Workload
+from elbowroom.diagnose.detector import Detector
+from elbowroom.failures.last_error import has_failed
+from elbowroom.failures.pods import PodStory
+from elbowroom.findings.from_log import diagnosis_of
+from elbowroom.spark.identity import job_of_run
+from elbowroom.spark.records import Run
+from elbowroom.text import printable
+from elbowroom.tune.aim import Aim
+from elbowroom.tune.learn import remembered
+from elbowroom.tune.observe import Observation, observe
+from elbowroom.tune.state import Tuning
+
+
+class Digest(Struct, frozen=True):
+    """All that advice needs of one log."""
+
+    use: PastUse
+    seen: Observation
+
+
+def digest_of(run: Run, detector: Detector) -> Digest:
+    """Raises InputError for a setting that cannot be read."""
+    findings, is_fatal = diagnosis_of(run, detector).findings, has_failed(run, PodStory())
+    seen = observe(run, findings)
+    usage = usage_of(run, seen, findings, PodStory())
+    assert usage
+    job = Job(
+        printable(run.settings.get("spark.kubernetes.namespace", "").strip(), 63), printable(job_of_run(run), 253)
+    )
+    losses = [Loss(one.reason, one.lost_seconds, one.subject, is_fatal and one is findings[0]) for one in findings]
+    return Digest(PastUse(job, usage, losses), seen)
+
+
+def workload_of(digests: Iterable[Digest], aim: Aim) -> Workload:
+    """A run whose log is there twice counts once."""
+    distinct = sorted({one.seen.trial.id: one for one in digests}.values(), key=lambda one: one.use.usage.started)
+    tunings: dict[Job, Tuning] = {}
+    for one in distinct:
+        tunings[one.use.job] = remembered(tunings.get(one.use.job), one.seen, aim)
+    return Workload([one.use for one in distinct], tunings)

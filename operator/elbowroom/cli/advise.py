@@ -1,0 +1,109 @@
+"""`elbowroom advise`: what a whole cluster loses, and the defaults and quotas that would suit it."""
+
+import os
+import sys
+import time
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from elbowroom.cli.live import AllNamespacesOption, ContextOption, KubeconfigOption, Target, ask
+from elbowroom.cli.output import Format, OutputOption, print_json
+from elbowroom.errors import InputError
+from elbowroom.text import counted, printable
+
+if TYPE_CHECKING:
+    from elbowroom.advise.advice import AdviceSettings
+    from elbowroom.advise.workload import Workload
+    from elbowroom.kube.session import Session
+
+
+def advise(
+    locations: Annotated[
+        list[str] | None, typer.Argument(metavar="[LOCATION]...", help="Event logs, in place of the cluster's records.")
+    ] = None,
+    since: Annotated[str | None, typer.Option(help="Only runs that began since: an age like 7d, or a date.")] = None,
+    max_loss: Annotated[
+        str, typer.Option(metavar="PERCENT", help="The most by which defaults may slow any one job.")
+    ] = "10%",
+    core_price: Annotated[float | None, typer.Option(help="Of a core for an hour.")] = None,
+    memory_price: Annotated[float | None, typer.Option(help="Of a GiB for an hour.")] = None,
+    limit: Annotated[int, typer.Option(min=0, help="The most rows in each table, or 0 for all.")] = 10,
+    workers: Annotated[int, typer.Option(min=1, max=256, help="Logs read at once.")] = min(os.cpu_count() or 1, 4),
+    namespace: Annotated[
+        str | None, typer.Option("--namespace", "-n", help="Only this one.", show_default="all")
+    ] = None,
+    all_namespaces: AllNamespacesOption = False,
+    context: ContextOption = None,
+    kubeconfig: KubeconfigOption = None,
+    output: OutputOption = Format.TEXT,
+) -> None:
+    """Rank jobs by the core-hours that they lose, and advise on defaults, quotas and nodes."""
+    from elbowroom.advise.whole import advice_for
+    from elbowroom.backfill.choices import parse_since
+    from elbowroom.cli.advise_text import print_advice
+
+    settings, earliest = _settings(max_loss, core_price, memory_price), parse_since(since, time.time()) if since else 0
+    if locations:
+        workload = _from_logs(locations, earliest, namespace, workers)
+    else:
+        target = Target(namespace, all_namespaces or namespace is None, context, kubeconfig)
+        workload = ask(target, lambda session: _from_cluster(session, earliest))
+    advice = advice_for(workload, settings)
+    if output is Format.JSON:
+        print_json(advice.model_dump(mode="json"))
+    else:
+        print_advice(advice, limit or None)
+
+
+def _settings(max_loss: str, core_price: float | None, memory_price: float | None) -> "AdviceSettings":
+    from pydantic import ValidationError
+
+    from elbowroom.advise.advice import AdviceSettings
+
+    prices = {"coreHour": core_price or 0, "gibHour": memory_price or 0}
+    stated = {"maxLossPercent": max_loss.strip().removesuffix("%"), "prices": prices if any(prices.values()) else None}
+    try:
+        return AdviceSettings.model_validate(stated)
+    except ValidationError as error:
+        options = {"maxLossPercent": "--max-loss", "coreHour": "--core-price", "gibHour": "--memory-price"}
+        mistake = error.errors()[0]
+        raise InputError(f"{options[str(mistake['loc'][-1])]}: {mistake['msg']}") from None
+
+
+async def _from_cluster(session: "Session", earliest: float) -> "Workload":
+    from elbowroom.api import names
+    from elbowroom.kube.workloads import gather_records
+
+    await session.require(names.SPARK_DIAGNOSIS)
+    return (await gather_records(session.cluster, session.namespace)).workload(since=earliest)
+
+
+def _from_logs(locations: list[str], earliest: float, namespace: str | None, workers: int) -> "Workload":
+    from rich.console import Console
+    from rich.progress import track
+
+    from elbowroom.advise.from_logs import workload_of
+    from elbowroom.backfill.choices import share_of
+    from elbowroom.backfill.digests import digests_of
+    from elbowroom.kube.session import namespace_name
+    from elbowroom.logs.locate import list_logs
+    from elbowroom.tune.aim import Aim
+
+    only = namespace_name(namespace) if namespace else None
+    entries = share_of((entry for location in locations for entry in list_logs(location)), earliest, 0, 1)
+    ended, console = [entry.location for entry in entries if not entry.in_progress], Console(stderr=True)
+    reading, is_quiet = digests_of(ended, workers), not console.is_terminal
+    results = list(track(reading, "Reading logs", len(ended), console=console, transient=True, disable=is_quiet))
+    digests, troubles = (
+        [one for one in results if not isinstance(one, str)],
+        [one for one in results if isinstance(one, str)],
+    )
+    if troubles and not digests:
+        raise InputError(troubles[0])
+    if unfinished := len(entries) - len(ended):
+        troubles.append(f"{counted(unfinished, 'log')} still being written, or left by a driver that died")
+    for trouble in troubles:
+        print(f"elbowroom: skipped {printable(trouble)}", file=sys.stderr)
+    chosen = (one for one in digests if one.use.usage.started >= earliest and only in (None, one.use.job.namespace))
+    return workload_of(chosen, Aim())

@@ -1,0 +1,138 @@
+"""`elbowroom tune`: a recurring job's recommended settings, as a patch for its manifest."""
+
+import math
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from elbowroom.cli.live import ContextOption, KubeconfigOption, NamespaceOption, Target, ask
+from elbowroom.cli.options import naming, parsed
+from elbowroom.cli.output import Format, OutputOption
+from elbowroom.errors import InputError
+from elbowroom.text import printable
+from elbowroom.units import parse_duration
+
+if TYPE_CHECKING:
+    from elbowroom.cli.tune_text import Tuned
+    from elbowroom.kube.session import Session
+    from elbowroom.tune.probing import Budget
+
+_PROBES = "Trial copies"
+_USUAL_RUNS = 6
+
+
+def tune(
+    sources: Annotated[
+        list[str], typer.Argument(metavar="JOB|LOG...", help="A job or one of its applications, or its event logs.")
+    ],
+    goal: Annotated[str | None, typer.Option(help="fastest, cheapest or cheapest-within-deadline.")] = None,
+    deadline: Annotated[str | None, typer.Option(help="Such as 30m. Implies cheapest-within-deadline.")] = None,
+    policy: Annotated[Path | None, typer.Option(metavar="FILE", help="A SparkPolicy whose bounds to keep to.")] = None,
+    verified: Annotated[bool, typer.Option("--verified", help="The best that has run, not the next to try.")] = False,
+    probe: Annotated[bool, typer.Option("--probe", help="Run copies first.", rich_help_panel=_PROBES)] = False,
+    runs: Annotated[
+        int | None,
+        typer.Option(min=1, max=20, help="The most.", show_default=str(_USUAL_RUNS), rich_help_panel=_PROBES),
+    ] = None,
+    core_hours: Annotated[float | None, typer.Option(help="The most, for all.", rich_help_panel=_PROBES)] = None,
+    timeout: Annotated[str | None, typer.Option(help="The longest for one.", rich_help_panel=_PROBES)] = None,
+    namespace: NamespaceOption = None,
+    context: ContextOption = None,
+    kubeconfig: KubeconfigOption = None,
+    output: OutputOption = Format.TEXT,
+) -> None:
+    """Recommend a job's executors, memory, partitions and more, as a patch for its manifest."""
+    from elbowroom.cli.tune_text import print_recommendation
+
+    wishes, budget = _wishes(goal, deadline, policy), _budget(probe, runs, core_hours, timeout)
+    if len(sources) > 1 or _is_log(sources[0]):
+        if probe:
+            raise InputError("--probe needs an application in a cluster, not logs")
+        tuned = _from_logs(sources, wishes)
+    else:
+        tuned = ask(Target(namespace, False, context, kubeconfig), lambda one: _live(one, sources[0], wishes, budget))
+    print_recommendation(tuned, explores=not (verified or probe), output=output)
+
+
+def _is_log(source: str) -> bool:
+    looks_like_one = re.search(r"^\.{0,2}/|:/|\.(zstd?|lz4|lzf|snappy|gz|zip|json|log|inprogress)$", source)
+    return bool(looks_like_one) or (0 < len(source.encode(errors="replace")) < 256 and Path(source).exists())
+
+
+def _wishes(goal: str | None, deadline: str | None, policy: Path | None) -> dict[str, Any]:
+    """The fields of an aim that the options replace."""
+    from elbowroom.traces.policies import read_policies
+    from elbowroom.tune.aim import Goal, parse_goal
+
+    wishes: dict[str, Any] = {}
+    if policy:
+        with naming(str(policy)):
+            first, *others = read_policies(policy)
+            if others:
+                raise InputError("holds several SparkPolicies; give the one that covers the job")
+            if contradiction := first.spec.tuning.bounds.contradiction:
+                raise InputError(f"the bounds contradict each other: {contradiction}")
+        wishes = {name: getattr(first.spec.tuning, name) for name in ("goal", "bounds", "max_trials")}
+    if deadline is not None:
+        if not (seconds := parsed("--deadline", parse_duration, deadline)):
+            raise InputError("--deadline must be longer than 0s")
+        wishes |= {"goal": Goal.WITHIN_DEADLINE, "deadline_seconds": seconds}
+    return wishes if goal is None else wishes | {"goal": parsed("--goal", parse_goal, goal)}
+
+
+def _budget(probe: bool, runs: int | None, core_hours: float | None, timeout: str | None) -> "Budget | None":
+    from elbowroom.tune.probing import Budget
+
+    if not probe:
+        if (runs, core_hours, timeout) != (None, None, None):
+            raise InputError("--runs, --core-hours and --timeout need --probe")
+        return None
+    if core_hours is not None and not core_hours > 0:
+        raise InputError("--core-hours must be more than 0")
+    seconds = None if timeout is None else parsed("--timeout", parse_duration, timeout)
+    return Budget(runs or _USUAL_RUNS, 3600 * (core_hours or math.inf), seconds)
+
+
+def _from_logs(sources: list[str], wishes: dict[str, Any]) -> "Tuned":
+    from elbowroom.advise.from_logs import workload_of
+    from elbowroom.backfill.digests import digests_of
+    from elbowroom.cli.tune_text import Tuned
+    from elbowroom.logs.locate import list_logs
+    from elbowroom.tune.aim import Aim
+
+    digests = []
+    for digest in digests_of([entry.location for source in sources for entry in list_logs(source)], workers=1):
+        if isinstance(digest, str):
+            raise InputError(digest)
+        digests.append(digest)
+    if len(jobs := sorted({str(one.use.job) for one in digests})) != 1:
+        found = f"are of several jobs ({printable(', '.join(jobs), 200)})" if jobs else "are not there"
+        raise InputError(f"the logs {found}; give those of one job")
+    ((job, tuning),) = workload_of(digests, Aim(**wishes)).tunings.items()
+    return Tuned(job, tuning)
+
+
+async def _live(session: "Session", name: str, wishes: dict[str, Any], budget: "Budget | None") -> "Tuned":
+    from elbowroom.advise.workload import Job
+    from elbowroom.api.adapters import KUBEFLOW, adapter_of
+    from elbowroom.cli.tune_text import Tuned
+    from elbowroom.kube.trial_runs import probe
+    from elbowroom.kube.tuned_jobs import find_tuned_job
+    from elbowroom.overview.wanted import parse_name
+
+    job = await find_tuned_job(session, parse_name(name))
+    tuning = await probe(session, job, wishes, budget, _say) if budget else job.tuning
+    if not tuning:
+        raise InputError(
+            f"there is too little history to tune {job.name}: no run has ended with an event log that the controller "
+            "may read. Give its logs instead, or use --probe"
+        )
+    tuning = tuning.model_copy(update={"aim": tuning.aim.model_copy(update=wishes)})
+    return Tuned(Job(job.namespace, job.name), tuning, adapter_of(job.application) if job.application else KUBEFLOW)
+
+
+def _say(line: str) -> None:
+    print(printable(line), file=sys.stderr)

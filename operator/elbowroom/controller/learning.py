@@ -1,0 +1,128 @@
+"""Adds an ended attempt to its job's history and tuning, in one write."""
+
+import asyncio
+import logging
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from elbowroom.advise.metering import usage_of
+from elbowroom.advise.usage import Usage
+from elbowroom.api.application import Application
+from elbowroom.api.diagnosis import DiagnosisStatus, Phase, SparkDiagnosis
+from elbowroom.api.policy import PolicySpec
+from elbowroom.api.profile import ProfileStatus
+from elbowroom.bottlenecks.work import work_of
+from elbowroom.controller import closing, record
+from elbowroom.controller.context import Context
+from elbowroom.controller.judging import OUTCOMES
+from elbowroom.controller.log_reader import OpenLog
+from elbowroom.controller.metrics import score_prediction
+from elbowroom.errors import InputError
+from elbowroom.failures.pods import PodStory
+from elbowroom.kube.store import update_profile
+from elbowroom.place.aims import aim_of
+from elbowroom.predict.history import JobHistory, remember
+from elbowroom.spark.records import Run
+from elbowroom.tune.aim import Aim
+from elbowroom.tune.asked import Asked
+from elbowroom.tune.in_effect import asked_in
+from elbowroom.tune.learn import learn
+from elbowroom.tune.observe import observe
+from elbowroom.tune.setting import spark_settings
+from elbowroom.tune.state import Tuning
+
+logger = logging.getLogger(__name__)
+
+
+class Lesson(Struct, frozen=True, kw_only=True):
+    diagnosis: SparkDiagnosis
+    status: DiagnosisStatus  # With its final phase and findings.
+    pods: PodStory
+    application: Application | None  # As the attempt began.
+    slowed_by: list[str] = []
+    is_disturbed: bool = False
+    is_postponed: bool = False  # Its log will be tried again, and a trial is remembered only once.
+
+
+class _Learned(NamedTuple):
+    profile: ProfileStatus
+    status: DiagnosisStatus
+    is_new: bool
+
+
+async def learn_from(
+    context: Context, lesson: Lesson, log: OpenLog | None, policy: PolicySpec, now: float
+) -> DiagnosisStatus:
+    """The status, with the run's usage and the recommendation. Raises InputError."""
+    status, namespace, is_new = lesson.status, lesson.diagnosis.metadata.namespace or "", False
+    aim = aim_of(lesson.application, policy, context.state.nodes.values()) if lesson.application else None
+
+    async def add_run(profile: ProfileStatus) -> ProfileStatus:
+        nonlocal status, is_new
+        arguments = profile, lesson, aim
+        later, status, is_new = await (
+            log.call(_learned, *arguments) if log else asyncio.to_thread(_learned, None, *arguments)
+        )
+        return later
+
+    await update_profile(context.cluster, namespace, lesson.diagnosis.spec.job, add_run, now)
+    predicted = status.prediction.estimate if status.prediction else None
+    if is_new and predicted and status.actual_seconds is not None and status.phase is Phase.COMPLETED:
+        score_prediction(namespace, predicted, status.actual_seconds, disturbed=lesson.is_disturbed)
+    return status
+
+
+def _learned(run: Run | None, profile: ProfileStatus, lesson: Lesson, aim: Aim | None) -> _Learned:
+    status = lesson.status
+    history: JobHistory = profile
+    if run:
+        run = replace(run, failed=status.phase is not Phase.COMPLETED)
+        history = remember(
+            profile,
+            run,
+            input_size=lesson.diagnosis.spec.input_size,
+            contended=lesson.is_disturbed,
+            predicted=status.prediction.estimate if status.prediction else None,
+            slowed_by=lesson.slowed_by,
+        )
+    tuning, usage = _tuned(run, profile.tuning, lesson, aim)
+    status = record.changed(status, usage=usage, recommendation=tuning and tuning.recommendation)
+    return _Learned(profile.with_history(history).model_copy(update={"tuning": tuning}), status, history is not profile)
+
+
+def _tuned(
+    run: Run | None, tuning: Tuning | None, lesson: Lesson, aim: Aim | None
+) -> tuple[Tuning | None, Usage | None]:
+    """A fault here must not keep the attempt from ending, or the run from being counted."""
+    name = lesson.diagnosis.metadata.name
+    try:
+        if not (asked := _asked(run, lesson, tuning)):
+            return tuning, None
+        findings, pods = closing.findings_in(lesson.status), replace(lesson.pods, outcome=OUTCOMES[lesson.status.phase])
+        seen = observe(
+            run, findings, pods=pods, asked=asked, input_size=lesson.diagnosis.spec.input_size, identity=name
+        )
+        if (run or tuning or seen.trial.shortage) and not lesson.is_postponed:
+            tuning = learn(tuning, seen, aim or (tuning.aim if tuning else Aim()))
+        return tuning, usage_of(run, seen, findings, pods)
+    except InputError as error:
+        logger.info("not tuning by %s: %s", name, error)
+    except Exception:
+        logger.exception("tuning by %s", name)
+    return tuning, None
+
+
+def _asked(run: Run | None, lesson: Lesson, tuning: Tuning | None) -> Asked | None:
+    """Where the application went unseen, its manifest is taken to have been as before."""
+    if lesson.application:
+        return lesson.application.asked
+    if not run:
+        return None
+    asked = asked_in(run, work_of(run) if run.tasks else None)
+    if not tuning:
+        return asked
+    written, unset, pinned = spark_settings(tuning.written), frozenset(tuning.unset), frozenset(tuning.pinned)
+    amounts = {name: f"{cores:f}" for name, cores in tuning.cpu_amounts.items()}
+    return replace(asked, untuned=written | amounts, unset=unset, pinned=pinned)

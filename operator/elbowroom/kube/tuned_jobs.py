@@ -1,0 +1,40 @@
+"""Finds the job that the user wants tuned, with its tuning and its latest application."""
+
+from msgspec import Struct
+
+from elbowroom.api import names
+from elbowroom.api.application import Application
+from elbowroom.api.profile import SparkProfile
+from elbowroom.kube import store
+from elbowroom.kube.applications import list_applications
+from elbowroom.kube.client import ApiError
+from elbowroom.kube.past_runs import find_jobs
+from elbowroom.kube.session import Session
+from elbowroom.overview.wanted import Name
+from elbowroom.tune.state import Tuning
+
+
+class TunedJob(Struct, frozen=True):
+    namespace: str
+    name: str
+    tuning: Tuning | None
+    application: Application | None  # None also for a user who may not read applications.
+
+
+async def find_tuned_job(session: Session, name: Name) -> TunedJob:
+    """The session has a namespace."""
+    (namespace, job), *_ = await find_jobs(session, name, await session.briefs())
+    try:
+        applications = await list_applications(session.cluster, namespace)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        applications = []
+    own = [one for one in applications if one.job == job and names.PROBE not in one.labels]
+    latest = max(own, key=lambda one: (one.name == name.of_application, one.created or 0), default=None)
+    return TunedJob(namespace, job, await load_tuning(session, namespace, job), latest)
+
+
+async def load_tuning(session: Session, namespace: str, job: str) -> Tuning | None:
+    profile = await store.load(session.cluster, SparkProfile, namespace, names.profile_name(job))
+    return profile.status.tuning if profile else None

@@ -1,0 +1,113 @@
+"""The defaults and the tuned settings that a run is admitted with."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from elbowroom.api import names
+from elbowroom.api.application import Application
+from elbowroom.api.policy import Mode, PolicySpec
+from elbowroom.errors import InputError
+from elbowroom.place.aims import aim_of
+from elbowroom.tune.aim import Aim
+from elbowroom.tune.asked import Asked
+from elbowroom.tune.edits import Edit, applied, edits_to, filling, standing_edits
+from elbowroom.tune.offer import Offer
+from elbowroom.tune.setting import MEASURING, Knob, Setting, grid_of, spark_settings
+from elbowroom.tune.state import LIKE_INPUT, Evidence, Step, Volume
+
+_STEPS = {
+    Step.FIRST: "it has the first recommendation, which is an estimate",
+    Step.EXPLORE: "it tries a setting that is estimated to be better",
+    Step.REPAIR: "it has a repair, since it ran out of memory",
+    Step.TRIM: "it gives back memory that it did not need",
+    Step.REVERT: "it goes back to the best known setting, after a failure or a regression",
+    Step.SETTLED: "it has the best setting found, which a run has verified",
+    Step.NONE: "there is nothing to change; `kubectl elbowroom tune` says why",
+}
+
+
+class Preset(Struct, frozen=True, kw_only=True):
+    defaulted: list[Edit] = []
+    tuned: list[Edit] = []  # On top of those.
+    message: str | None = None
+
+
+def preset_for(
+    application: Application, policy: PolicySpec, offer: Offer | None, is_on_trial: Callable[[Setting], bool]
+) -> Preset:
+    """`is_on_trial` says whether another run of the job has this setting now."""
+    asked, defaulted = application.asked, []
+    if policy.mode is Mode.ENFORCE and not policy.defaults.contradiction:
+        is_open = asked.unset - asked.pinned - {*(offer.pinned if offer else ())}
+        values = {knob: one for knob, one in policy.defaults.setting.items() if knob in is_open}
+        defaulted = filling(spark_settings(values), asked.authored)
+    if not application.wishes.tune:
+        return Preset(defaulted=defaulted)
+    if obstacle := _obstacle(application, policy):
+        return Preset(defaulted=defaulted, message=f"recommendations only, since {obstacle}")
+    untuned = applied(asked.authored, defaulted)
+    try:
+        written = asked.setting_in(untuned)
+    except InputError as error:
+        return Preset(defaulted=defaulted, message=f"not tuned: {error}")
+    volume = Volume(declared=application.wishes.input_size or None)
+    setting, why = _choice(written, offer, aim_of(application, policy), volume, is_on_trial)
+    tuned = edits_to(setting, untuned, asked, offer.pinned if offer else ()) + filling(MEASURING, untuned)
+    return Preset(defaulted=defaulted, tuned=tuned, message=why)
+
+
+def preset_in(application: Application) -> Preset:
+    """The one that it has now."""
+    annotations, asked = application.annotations, application.asked
+    tuned = standing_edits(annotations.get(names.TUNED, ""), asked.settings)
+    return Preset(
+        defaulted=standing_edits(annotations.get(names.DEFAULTED, ""), asked.untuned),
+        tuned=[one for one in tuned if asked.untuned.get(one.name) != one.now],
+        message=annotations.get(names.TUNING),
+    )
+
+
+def changes_for(preset: Preset, asked: Asked) -> dict[str, str | None]:
+    """From the settings that an application has, to its author's with the preset. None removes one."""
+    wanted = applied(asked.authored, [*preset.defaulted, *preset.tuned])
+    differing = sorted(name for name in {*wanted, *asked.settings} if wanted.get(name) != asked.settings.get(name))
+    return {name: wanted.get(name) for name in differing}
+
+
+def still_fits(preset: Preset, asked: Asked) -> bool:
+    """Whether the author still writes what the preset replaced."""
+    originals = {one.name: one.was for one in [*preset.tuned, *preset.defaulted]}
+    return all((asked.authored.get(name) or "").split() == (was or "").split() for name, was in originals.items())
+
+
+def _obstacle(application: Application, policy: PolicySpec) -> str | None:
+    tuning = policy.tuning
+    obstacles = {
+        "no SparkPolicy in Enforce has tuning.apply for it": not (policy.mode is Mode.ENFORCE and tuning.apply),
+        f"the SparkPolicy's bounds contradict each other: {tuning.bounds.contradiction}": tuning.bounds.contradiction,
+        "Argo CD or Flux manages it, and the SparkPolicy lacks tuning.gitOps": application.is_git_ops
+        and not tuning.git_ops,
+    }
+    return next(filter(obstacles.get, obstacles), None)
+
+
+def _choice(
+    written: Setting, offer: Offer | None, aim: Aim, volume: Volume, is_on_trial: Callable[[Setting], bool]
+) -> tuple[Setting, str]:
+    if not (offer and (wanted := offer.recommendation)):
+        return written, "it runs as written, since there is no earlier run to tune it by"
+    if any(written[knob] != offer.written[knob] for knob in Knob if knob not in offer.pinned):
+        return written, "it runs as written, since its settings have changed since its last run"
+    fallback, best = offer.fallback or offer.written, offer.best or offer.fallback or offer.written
+    choices = [(wanted.setting, _STEPS[wanted.step])]
+    if wanted.step is not Step.REPAIR:
+        if (growth := volume.over(offer.volume)) > LIKE_INPUT:
+            choices = [(fallback, f"it is not tuned this time, since its input is {growth:.1f} times the last")]
+        elif (aim.goal, aim.deadline_seconds) != (offer.aim.goal, offer.aim.deadline_seconds):
+            choices = [(fallback, "it is not tuned this time, since its goal or deadline has changed")]
+        elif wanted.evidence is Evidence.ESTIMATED and is_on_trial(wanted.setting):
+            choices = [(best, "it has the best known setting, while another run tries a new one")]
+    choices.append((best, "it has the best known setting, since the recommended one is outside the policy's bounds"))
+    allowed = (one for one in choices if aim.allows(grid_of([one[0]]), offer.written, offer.own)[0])
+    return next(allowed, (written, "it runs as written, since the tuned settings are outside the policy's bounds"))

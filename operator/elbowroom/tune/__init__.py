@@ -1,0 +1,1 @@
+"""Recommends one recurring job's settings, from its runs."""

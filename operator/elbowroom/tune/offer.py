@@ -1,0 +1,30 @@
+"""As much of a job's tuning as admission needs."""
+
+from pydantic import Field
+
+from elbowroom.schema import Schema
+from elbowroom.tune.aim import Goal
+from elbowroom.tune.setting import Knob, StoredSetting
+from elbowroom.tune.state import Evidence, Step, Volume
+
+
+class _Purpose(Schema):
+    goal: Goal = Goal.WITHIN_DEADLINE
+    deadline_seconds: float | None = None
+
+
+class _Next(Schema):
+    step: Step
+    evidence: Evidence
+    setting: StoredSetting
+
+
+class Offer(Schema):
+    aim: _Purpose
+    written: StoredSetting
+    own: StoredSetting
+    pinned: list[Knob] = Field(default_factory=list)
+    best: StoredSetting | None = None
+    fallback: StoredSetting | None = None
+    volume: Volume = Volume()
+    recommendation: _Next | None = None

@@ -1,0 +1,54 @@
+"""Gives an application its defaults and tuned settings, and keeps them through updates."""
+
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from elbowroom.api import names
+from elbowroom.api.adapters import Spec, adapter_of
+from elbowroom.api.application import Application
+from elbowroom.errors import InputError
+from elbowroom.kube.state import ClusterState
+from elbowroom.place.presets import Preset, changes_for, preset_for, preset_in, still_fits
+from elbowroom.tune.edits import edits_text
+from elbowroom.tune.setting import Setting
+
+
+def kept_spec(before: Application, old: Spec, application: Application, new: Spec) -> Spec | None:
+    """None for an update that runs the job again. One that only writes back what we replaced must not."""
+    reruns = adapter_of(application).reruns
+    if not reruns(old, new):
+        return new
+    preset = preset_in(before)
+    if not ((preset.defaulted or preset.tuned) and still_fits(preset, application.asked)):
+        return None
+    restored = spec_with(preset, application, new)
+    return None if reruns(old, restored) else restored
+
+
+def new_preset(application: Application, state: ClusterState, *, is_new: bool) -> Preset:
+    def is_on_trial(setting: Setting) -> bool:
+        own = application.namespace, application.job
+        others = (one for one in state.applications.values() if (one.namespace, one.job) == own)
+        return any(_has(one, setting) for one in others if one.name != application.name and not one.state.is_final)
+
+    policy, profile = state.policy(application.namespace, application.labels).spec, state.profile(application)
+    preset = preset_for(application, policy, profile.status.tuning if profile else None, is_on_trial)
+    if is_new and not application.wishes.tune:  # Such as a probe, which comes with its own.
+        return replace(preset, tuned=preset_in(application).tuned)
+    return preset
+
+
+def spec_with(preset: Preset, application: Application, spec: Spec) -> Spec:
+    return adapter_of(application).with_settings(spec, changes_for(preset, application.asked))
+
+
+def annotations_of(preset: Preset) -> dict[str, str | None]:
+    edits = {names.DEFAULTED: edits_text(preset.defaulted), names.TUNED: edits_text(preset.tuned)}
+    return edits | {names.TUNING: preset.message}
+
+
+def _has(application: Application, setting: Setting) -> bool:
+    with suppress(InputError):
+        return application.asked.setting == setting
+    return False

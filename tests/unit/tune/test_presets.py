@@ -1,0 +1,175 @@
+import json
+
+import pytest
+
+from elbowroom.api import kubeflow
+from elbowroom.api.kubeflow_settings import with_settings
+from elbowroom.api.trial_copy import trial_copy
+from elbowroom.place.presets import changes_for, preset_for
+from elbowroom.tune.edits import Edit
+from elbowroom.tune.offer import Offer
+from elbowroom.tune.probing import Budget, next_probe
+from elbowroom.tune.setting import MEASURING, Knob
+from tests.builders import application, manifest, policy
+from tests.unit.tune.made import Job
+
+SIZED = {"instances": 4, "cores": 4, "memory": "8Gi"}
+TUNE = {"elbowroom.io/tune": " True", "elbowroom.io/input-size": "100"}
+APPLYING = {"mode": "Enforce", "tuning": {"apply": True}}
+
+
+@pytest.fixture(scope="module")
+def job():
+    made = Job()
+    made.run(input_size=100)
+    return made
+
+
+def admitted(job, rules=APPLYING, annotations=TUNE, executor=SIZED, is_on_trial=False, **fields):
+    """The spec, and the message."""
+    body = manifest(annotations=annotations, executor=executor, **fields)
+    read, offer = kubeflow.read_application(body), job and Offer.model_validate(job.tuning.model_dump())
+    preset = preset_for(read, policy(**rules).spec, offer, lambda _: is_on_trial)
+    return with_settings(body["spec"], changes_for(preset, read.asked)), preset.message
+
+
+def test_the_recommendation_is_applied_and_a_cpu_request_keeps_its_share(job):
+    spec, _ = admitted(job, executor=SIZED | {"coreRequest": "2", "coreLimit": "4"})
+    executor = spec["executor"]
+    assert executor["instances"] * executor["cores"] == 4
+    assert executor["memory"] == job.advised.changes["spark.executor.memory"]
+    assert kubeflow.read_application(manifest(**spec)).sizing.cpu_request == executor["cores"] / 2
+    assert spec["sparkConf"] == MEASURING
+
+
+def test_a_setting_is_changed_where_the_author_wrote_it(job):
+    spec, _ = admitted(job, executor={"instances": 4, "cores": 4}, sparkConf={"spark.executor.memory": "8192"})
+    assert spec["sparkConf"]["spark.executor.memory"] == job.advised.changes["spark.executor.memory"]
+    assert "memory" not in spec["executor"]
+
+
+@pytest.mark.parametrize(
+    ("options", "why"),
+    [
+        ({"rules": APPLYING | {"mode": "Steer"}}, "no SparkPolicy in Enforce"),
+        ({"rules": {"mode": "Enforce"}}, "no SparkPolicy in Enforce"),
+        ({"labels": {"kustomize.toolkit.fluxcd.io/name": "jobs"}}, "Argo CD or Flux"),
+        ({"annotations": TUNE | {"argocd.argoproj.io/tracking-id": "x"}}, "Argo CD or Flux"),
+        ({"annotations": TUNE | {"elbowroom.io/input-size": "200"}}, "2.0 times the last"),
+        ({"annotations": TUNE | {"elbowroom.io/goal": "FASTEST"}}, "goal or deadline has changed"),
+        ({"executor": SIZED | {"instances": 5}}, "settings have changed"),
+        ({"executor": SIZED | {"memory": "lots"}}, '"lots" is not a size'),
+        ({"is_on_trial": True}, "another run tries"),
+        ({"rules": {"mode": "Enforce", "tuning": {"apply": True, "bounds": {"memory": {"min": "6g"}}}}}, "outside"),
+        (
+            {"rules": {"mode": "Enforce", "tuning": {"apply": True, "bounds": {"cores": {"min": 3, "max": 2}}}}},
+            "cores.min (3) is over cores.max (2)",
+        ),
+    ],
+)
+def test_what_keeps_a_run_as_it_was_written(job, options, why):
+    spec, message = admitted(job, **options)
+    assert (spec["executor"], why in message) == (options.get("executor", SIZED), True)
+
+
+def test_a_job_must_opt_in_and_a_policy_may_let_gitops_jobs_in(job):
+    assert admitted(job, annotations=None) == (manifest(executor=SIZED)["spec"], None)
+    rules, labels = {"mode": "Enforce", "tuning": {"apply": True, "gitOps": True}}, {"argocd.argoproj.io/instance": "a"}
+    assert admitted(job, rules, None, labels=labels | {"elbowroom.io/tune": "true"})[0]["executor"] != SIZED
+    assert (
+        "neither true nor false"
+        in application(annotations={"elbowroom.io/tune": "ok"}).wishes.mistakes["elbowroom.io/tune"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("fields", "filled"),
+    [
+        ({"executor": {}}, {"instances": 3, "cores": 2, "memory": "2g", "memoryOverhead": "512m"}),
+        ({"executor": {"cores": 1, "memory": "1g"}}, {"instances": 3, "memoryOverhead": "512m"}),
+        ({"executor": {"coreLimit": "1"}, "memoryOverheadFactor": "0.3"}, {"instances": 3, "memory": "2g"}),
+        ({"executor": {"memoryLimit": "2g"}, "dynamicAllocation": {"enabled": True}}, {}),
+        ({"executor": {}, "sparkConfigMap": "mine"}, {}),
+        (
+            {"executor": {}, "sparkConf": {"spark.executor.memory": "3g", "spark.executor.instances": "9"}},
+            {"cores": 2, "memoryOverhead": "512m"},
+        ),
+    ],
+)
+def test_defaults_fill_only_what_is_unset(fields, filled):
+    defaults = {"executors": 3, "cores": 2, "memory": "2GiB", "memoryOverhead": "512 mi"}
+    assert (
+        admitted(None, {"mode": "Enforce", "defaults": defaults}, None, **fields)[0]["executor"]
+        == fields["executor"] | filled
+    )
+    assert admitted(None, {"mode": "Steer", "defaults": defaults}, None, **fields)[0]["executor"] == fields["executor"]
+
+
+def test_an_edit_counts_only_while_the_spec_bears_it_out_and_its_author_has_not_taken_it_up():
+    lines = (
+        "spark.executor.memory: 4g -> 8Gi\nspark.executor.cores: 8 -> 2\nspark.executor.instances: many -> 4\nx: 1 -> 2"
+    )
+    untuned = application(annotations={"elbowroom.io/tuned": lines}, executor=SIZED).asked.untuned
+    assert untuned == {"spark.executor.memory": "4g", "spark.executor.cores": "4", "spark.executor.instances": "4"}
+    applied = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps(manifest(executor=SIZED))}
+    taken_up = application(annotations={"elbowroom.io/tuned": lines} | applied, executor=SIZED)
+    assert taken_up.asked.untuned["spark.executor.memory"] == "8Gi"
+
+
+def test_a_trial_copy_is_the_same_job_and_belongs_to_nothing_else():
+    marks = {
+        "team": "a",
+        "argocd.argoproj.io/instance": "x",
+        "dag_id": "My_dag",
+        "task_id": "t",
+        "elbowroom.io/tune": "true",
+    }
+    source = manifest(
+        labels=marks,
+        executor=SIZED,
+        driver={"podName": "p", "labels": marks},
+        restartPolicy={"type": "OnFailure"},
+        suspend=True,
+    )
+    source["metadata"]["ownerReferences"] = [{"uid": "1"}]
+    original = kubeflow.read_application(source)
+    body = trial_copy(source, original, [Edit("spark.executor.memory", "8Gi", "2g")])
+    copy = kubeflow.read_application(body)
+    assert (copy.job, copy.asked.untuned, copy.asked.settings["spark.executor.memory"]) == (
+        "My_dag/t",
+        original.asked.untuned,
+        "2g",
+    )
+    assert (copy.labels, body["spec"]["driver"]) == (
+        {"team": "a", "elbowroom.io/probe": "etl"},
+        {"labels": {"team": "a"}},
+    )
+    assert not (
+        copy.is_git_ops or copy.wishes.tune or copy.suspension.is_suspended or "ownerReferences" in body["metadata"]
+    )
+    assert body["spec"]["restartPolicy"] == {"type": "Never"}
+
+
+def test_probes_keep_to_their_budget(job):
+    def probe(budget):
+        return next_probe(job.tuning, job.written, job.aim, budget)
+
+    assert probe(Budget(1, 1000)).longest_seconds == 200  # Four cores and the driver.
+    assert "--core-hours" in probe(Budget(1, 500))
+    assert "--runs" in probe(Budget(1).after(job.written, 1))
+
+
+def test_a_value_that_the_author_adds_to_sparkconf_wins_over_the_field_that_we_had_filled():
+    marks, stated = {"elbowroom.io/defaulted": "spark.executor.memory: unset -> 2g"}, {"spark.executor.memory": "6g"}
+    spec, _ = admitted(
+        None, {"mode": "Enforce", "defaults": {"memory": "2g"}}, marks, {"memory": "2g"}, sparkConf=stated
+    )
+    assert (spec["executor"], spec["sparkConf"]) == ({}, stated)
+
+
+def test_no_default_overrides_what_a_jobs_log_has_shown_to_be_set_elsewhere():
+    job = Job()
+    job.run()
+    job.tuning = job.tuning.model_copy(update={"pinned": [Knob.PARTITIONS]})
+    spec, _ = admitted(job, {"mode": "Enforce", "defaults": {"shufflePartitions": 8, "splitSize": "64m"}}, None)
+    assert spec["sparkConf"] == {"spark.sql.files.maxPartitionBytes": "64m"}
