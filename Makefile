@@ -7,7 +7,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo test test-unit lint generate pin lab-fetch lab-up lab-install lab-down record train
 .PHONY: bench-read bench-predict bench-interference bench-onset bench-risk bench-placement record-risk record-placement
-.PHONY: bench-whatif record-whatif
+.PHONY: bench-whatif record-whatif bench-simulate record-simulate bench-tune record-tune bench-scale
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-19s %s\n", $$1, $$2}' Makefile
@@ -58,6 +58,13 @@ record-placement: $(READY) ## Record the placement batches that are missing, 15 
 record-whatif: $(READY) ## Record the what-if re-runs that are missing, about three minutes each
 	$(BIN)/python -m benchmarks.whatif.record
 
+record-simulate: $(READY) ## Record the simulator's batches that are missing, about ten minutes each
+	$(BIN)/python -m benchmarks.simulate.record
+
+record-tune: $(READY) ## Record the tuning batches that are missing, about five minutes each
+	$(BIN)/python -m benchmarks.tune.record
+	$(BIN)/python -m benchmarks.tune.repairs
+
 train: $(READY) ## Refit the shipped detector to the recordings
 	$(BIN)/python -m benchmarks.interference.train
 
@@ -75,6 +82,15 @@ bench-placement: $(READY) ## Score the lost time that placement and moves won ba
 
 bench-whatif: $(READY) ## Score what-ifs against recorded re-runs with other cores, CPU, disk and network
 	$(BIN)/python -m benchmarks.whatif.score
+
+bench-simulate: $(READY) ## Score the simulator on recorded runs, leaving one policy out, and time a million tasks
+	$(BIN)/python -m benchmarks.simulate.score
+
+bench-tune: $(READY) ## Score tuning against random search, repairs, and advised defaults, on recorded runs
+	$(BIN)/python -m benchmarks.tune.score
+
+bench-scale: $(READY) ## Measure latency, memory and writes at 1,000 nodes and 20,000 pods, in about 12 minutes
+	$(BIN)/python -m benchmarks.scale.score
 
 bench-read: $(READY) ## Time the log reader against its peers
 	$(BIN)/python -m benchmarks.read

@@ -32,6 +32,10 @@ def write_record(folder: Path, name: str, record: object) -> None:
     record_path(folder, name).write_bytes(zstandard.compress(msgspec.json.encode(record), 19))
 
 
+def read_record(folder: Path, name: str, kind: type[T]) -> T:
+    return msgspec.json.decode(zstandard.decompress(record_path(folder, name).read_bytes()), type=kind)
+
+
 def read_records(folder: Path, kind: type[T]) -> list[T]:
     files = sorted(folder.glob("*.json.zst"))
-    return [msgspec.json.decode(zstandard.decompress(file.read_bytes()), type=kind) for file in files]
+    return [read_record(folder, file.name.removesuffix(".json.zst"), kind) for file in files]

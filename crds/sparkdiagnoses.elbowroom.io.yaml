@@ -211,6 +211,9 @@ spec:
                     neighbour:
                       type: string
                       description: The likely neighbour, as namespace/name, where the policy lets it be named.
+                    subject:
+                      type: string
+                      description: The table or path at fault.
                     confidence:
                       type: number
                       description: The chance that a neighbour slowed those tasks.
@@ -293,6 +296,152 @@ spec:
                 - driverOnly
                 type: object
                 description: Where the run's time went, from the event log. The parts add up to actualSeconds.
+              usage:
+                description: What the run requested, and how much of it lay idle.
+                properties:
+                  started:
+                    description: Seconds since the epoch.
+                    type: number
+                  seconds:
+                    description: How long the driver ran.
+                    minimum: 0
+                    type: number
+                  pods:
+                    description: The most at once.
+                    minimum: 0
+                    type: integer
+                  cores:
+                    description: The most at once.
+                    minimum: 0
+                    type: number
+                  memory:
+                    description: The most at once.
+                    minimum: 0
+                    type: number
+                  coreSeconds:
+                    description: Cores times the seconds for which they were held.
+                    minimum: 0
+                    type: number
+                  memorySeconds:
+                    description: Likewise.
+                    minimum: 0
+                    type: number
+                  idleCoreSeconds:
+                    description: Of executors' cores that had no task.
+                    minimum: 0
+                    type: number
+                  unusedMemorySeconds:
+                    description: Of heap beyond 1.2 times its peak, where that was sampled often enough.
+                    minimum: 0
+                    type: number
+                  peakHeap:
+                    minimum: 0
+                    type: integer
+                    description: Of the fullest executor, in MiB, where it was sampled often enough.
+                  peakOverhead:
+                    minimum: 0
+                    type: integer
+                    description: What its processes held beyond that.
+                  sizing:
+                    description: Its executors' cores and heap, for people.
+                    type: string
+                  paces:
+                    additionalProperties:
+                      type: number
+                    description: For some of its nodes, how many times longer tasks took there than elsewhere, or than with
+                      no neighbour.
+                    maxProperties: 12
+                    type: object
+                required:
+                - started
+                - seconds
+                - pods
+                - cores
+                - memory
+                - coreSeconds
+                - memorySeconds
+                type: object
+              recommendation:
+                description: For the job's next run, as of this one's end. The SparkProfile has the latest.
+                properties:
+                  step:
+                    enum:
+                    - First
+                    - Explore
+                    - Repair
+                    - Trim
+                    - Revert
+                    - Settled
+                    - None
+                    type: string
+                    description: First comes from one run, and Explore from several. Repair follows a lack of memory, and
+                      Trim takes back what it did not need. Revert follows a failure or a regression. Settled has little left
+                      to gain. None changes nothing.
+                  evidence:
+                    enum:
+                    - Estimated
+                    - Verified
+                    type: string
+                    description: Verified if the job has succeeded with exactly this.
+                  goal:
+                    enum:
+                    - Fastest
+                    - Cheapest
+                    - CheapestWithinDeadline
+                    type: string
+                    description: What it is for.
+                  message:
+                    description: For people.
+                    type: string
+                  changes:
+                    additionalProperties:
+                      type: string
+                    description: The Spark settings that differ from the manifest's.
+                    type: object
+                  setting:
+                    additionalProperties:
+                      type: integer
+                    description: All that is tuned, with sizes in MiB.
+                    type: object
+                  seconds:
+                    type: number
+                    description: The runtime, on the latest input.
+                  runtimeChangePercent:
+                    type: integer
+                    description: Against the job's own setting.
+                  costChangePercent:
+                    type: integer
+                    description: Likewise, of core-hours, counting 8 GiB as a core.
+                  limits:
+                    description: Where tuning cannot help.
+                    items:
+                      description: Something that no setting mends.
+                      properties:
+                        reason:
+                          enum:
+                          - SmallFiles
+                          - Query
+                          - BadNode
+                          - Quota
+                          - Streaming
+                          type: string
+                          description: Which.
+                        message:
+                          description: What it cost, and what would help.
+                          type: string
+                      required:
+                      - reason
+                      - message
+                      type: object
+                    maxItems: 3
+                    type: array
+                required:
+                - step
+                - evidence
+                - goal
+                - message
+                - setting
+                type: object
               moves:
                 description: Evictions, each recorded before it was made.
                 items:
@@ -411,6 +560,20 @@ spec:
                   - lastTransitionTime
                   type: object
                 type: array
+              trace:
+                properties:
+                  version:
+                    description: Of the format of the data.
+                    type: integer
+                  data:
+                    description: Compressed. `elbowroom export` writes it out as JSON.
+                    type: string
+                required:
+                - version
+                - data
+                type: object
+                description: 'For `elbowroom simulate`: how the run was placed, each executor''s node, and the load on those
+                  nodes and on some others.'
             type: object
             description: The diagnosis.
           apiVersion:

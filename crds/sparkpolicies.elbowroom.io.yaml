@@ -185,7 +185,7 @@ spec:
                     maxItems: 16
                     type: array
                   maxHold:
-                    description: The longest that an application is held.
+                    description: The longest that an application is held, such as 90s or 1h30m.
                     maxLength: 32
                     pattern: ^([0-9]{1,6}(\.[0-9]{1,3})? ?[smhdSMHD] ?)+$
                     type: string
@@ -226,6 +226,14 @@ spec:
                       as a gang's end.
                     type: boolean
                     default: false
+                  randomPercent:
+                    description: The share of steered jobs' executors that prefer a node drawn at random instead, even a busy
+                      one. A few percent let `elbowroom simulate` tell what a node's load costs from what a job's own work
+                      does.
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                    default: 0
                 type: object
                 description: Steering of new executor pods.
                 default: {}
@@ -317,6 +325,248 @@ spec:
                 type: object
                 description: What a SparkDiagnosis may say, and how long it is kept.
                 default: {}
+              tuning:
+                properties:
+                  apply:
+                    description: 'In Enforce, set the recommended settings at admission, on applications annotated elbowroom.io/tune:
+                      "true".'
+                    type: boolean
+                    default: false
+                  gitOps:
+                    description: On those that Argo CD or Flux manages too, where a changed field shows as drift.
+                    type: boolean
+                    default: false
+                  goal:
+                    enum:
+                    - Fastest
+                    - Cheapest
+                    - CheapestWithinDeadline
+                    type: string
+                    description: For applications with no elbowroom.io/goal. Without an elbowroom.io/deadline, CheapestWithinDeadline
+                      allows 10% over the job's own runtime.
+                    default: CheapestWithinDeadline
+                  bounds:
+                    description: The values that may be recommended.
+                    properties:
+                      executors:
+                        properties:
+                          min:
+                            maximum: 1000000
+                            minimum: 1
+                            type: integer
+                            description: The least.
+                          max:
+                            maximum: 1000000
+                            minimum: 1
+                            type: integer
+                            description: The most.
+                        type: object
+                        description: Without a max, all cores together may grow to four times the job's own.
+                      cores:
+                        properties:
+                          min:
+                            maximum: 1000000
+                            minimum: 1
+                            type: integer
+                            description: The least.
+                          max:
+                            maximum: 1000000
+                            minimum: 1
+                            type: integer
+                            description: The most.
+                        type: object
+                        description: Of one executor. Without a max, 8.
+                      maxTotalCores:
+                        maximum: 1000000
+                        minimum: 1
+                        type: integer
+                        description: Executors times cores.
+                      memory:
+                        properties:
+                          min:
+                            maxLength: 16
+                            pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                            type: string
+                            description: The least, such as 512m or 4Gi.
+                          max:
+                            maxLength: 16
+                            pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                            type: string
+                            description: The most.
+                        type: object
+                        description: An executor's heap. Without a max, eight times the job's own, as for the other memories.
+                      memoryOverhead:
+                        properties:
+                          min:
+                            maxLength: 16
+                            pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                            type: string
+                            description: The least, such as 512m or 4Gi.
+                          max:
+                            maxLength: 16
+                            pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                            type: string
+                            description: The most.
+                        type: object
+                        description: An executor's memory outside the heap.
+                      shufflePartitions:
+                        properties:
+                          min:
+                            maximum: 1000000
+                            minimum: 1
+                            type: integer
+                            description: The least.
+                          max:
+                            maximum: 1000000
+                            minimum: 1
+                            type: integer
+                            description: The most.
+                        type: object
+                        description: spark.sql.shuffle.partitions. Without a max, 20,000.
+                      splitSize:
+                        properties:
+                          min:
+                            maxLength: 16
+                            pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                            type: string
+                            description: The least, such as 512m or 4Gi.
+                          max:
+                            maxLength: 16
+                            pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                            type: string
+                            description: The most.
+                        type: object
+                        description: spark.sql.files.maxPartitionBytes. Without them, 16m to 1g.
+                      broadcastThreshold:
+                        properties:
+                          min:
+                            maxLength: 16
+                            pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                            type: string
+                            description: The least, such as 512m or 4Gi.
+                          max:
+                            maxLength: 16
+                            pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                            type: string
+                            description: The most.
+                        type: object
+                        description: spark.sql.autoBroadcastJoinThreshold, where 0m is off. Without a max, 256m.
+                      driverMemory:
+                        properties:
+                          min:
+                            maxLength: 16
+                            pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                            type: string
+                            description: The least, such as 512m or 4Gi.
+                          max:
+                            maxLength: 16
+                            pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                            type: string
+                            description: The most.
+                        type: object
+                        description: It is changed only after the driver has run out of it.
+                      driverMemoryOverhead:
+                        properties:
+                          min:
+                            maxLength: 16
+                            pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                            type: string
+                            description: The least, such as 512m or 4Gi.
+                          max:
+                            maxLength: 16
+                            pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                            type: string
+                            description: The most.
+                        type: object
+                        description: Likewise.
+                    type: object
+                    default: {}
+                  maxTrials:
+                    description: The most settings that a job is run with, on input of like size, before it keeps the best.
+                    maximum: 10
+                    minimum: 1
+                    type: integer
+                    default: 10
+                type: object
+                description: What is recommended for each recurring job, and whether it is applied.
+                default: {}
+              defaults:
+                description: For what applications leave unset.
+                properties:
+                  executors:
+                    maximum: 1000000
+                    minimum: 1
+                    type: integer
+                    description: Not under dynamic allocation.
+                  cores:
+                    maximum: 1000000
+                    minimum: 1
+                    type: integer
+                    description: Of one executor.
+                  memory:
+                    maxLength: 16
+                    pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                    type: string
+                    description: An executor's heap, such as 2g or 2Gi.
+                  memoryOverhead:
+                    maxLength: 16
+                    pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                    type: string
+                    description: An executor's memory outside the heap.
+                  shufflePartitions:
+                    maximum: 1000000
+                    minimum: 1
+                    type: integer
+                    description: spark.sql.shuffle.partitions.
+                  splitSize:
+                    maxLength: 16
+                    pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                    type: string
+                    description: spark.sql.files.maxPartitionBytes.
+                  broadcastThreshold:
+                    maxLength: 16
+                    pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                    type: string
+                    description: spark.sql.autoBroadcastJoinThreshold, where 0m is off.
+                  driverMemory:
+                    maxLength: 16
+                    pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                    type: string
+                    description: The driver's heap.
+                  driverMemoryOverhead:
+                    maxLength: 16
+                    pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                    type: string
+                    description: The driver's memory outside the heap.
+                type: object
+                default: {}
+              advice:
+                properties:
+                  maxLossPercent:
+                    description: The most by which advised defaults may slow any one job.
+                    maximum: 1000
+                    minimum: 0
+                    type: number
+                    default: 10
+                  prices:
+                    description: With them, each namespace's use has a cost.
+                    properties:
+                      coreHour:
+                        description: Of one core for an hour.
+                        maximum: 1000000000.0
+                        minimum: 0
+                        type: number
+                        default: 0
+                      gibHour:
+                        description: Of one GiB of memory for an hour.
+                        maximum: 1000000000.0
+                        minimum: 0
+                        type: number
+                        default: 0
+                    type: object
+                type: object
+                description: How status.advice is reckoned.
+                default: {}
             type: object
             description: What is covered, and what is allowed.
             default: {}
@@ -325,7 +575,8 @@ spec:
               conditions:
                 description: Ready is true once the controller has read this generation. Steering is false once steered jobs
                   have fared worse than the controls; any change to the spec resumes it. LogVolumes says whether the controller
-                  can read the allowed locations that are folders.
+                  can read the allowed locations that are folders. Tuning is false while the bounds or the defaults cannot
+                  be met.
                 items:
                   description: One aspect of the object's state.
                   properties:
@@ -360,6 +611,299 @@ spec:
                   - lastTransitionTime
                   type: object
                 type: array
+              advice:
+                description: For the runs that it covered, with each list cut to ten. `elbowroom advise` prints it whole.
+                properties:
+                  message:
+                    description: What it rests on, or why there is none.
+                    type: string
+                  runs:
+                    description: How many.
+                    type: integer
+                  since:
+                    format: date-time
+                    type: string
+                    description: When the first began.
+                  until:
+                    format: date-time
+                    type: string
+                    description: When the last ended.
+                  losses:
+                    description: Jobs by the core-hours that they lost.
+                    items:
+                      properties:
+                        job:
+                          description: As namespace/name.
+                          type: string
+                        runs:
+                          description: How many it had.
+                          type: integer
+                        coreHours:
+                          description: What they requested.
+                          type: number
+                        lostCoreHours:
+                          description: How much of that was lost.
+                          type: number
+                        causes:
+                          additionalProperties:
+                            type: number
+                          description: The core-hours that each reason lost. UnusedCores had no task, for none of the other
+                            reasons.
+                          type: object
+                      required:
+                      - job
+                      - runs
+                      - coreHours
+                      - lostCoreHours
+                      - causes
+                      type: object
+                    type: array
+                  defaults:
+                    properties:
+                      message:
+                        description: For people.
+                        type: string
+                      defaults:
+                        description: For a SparkPolicy's spec.defaults. Absent if nothing should change.
+                        properties:
+                          executors:
+                            maximum: 1000000
+                            minimum: 1
+                            type: integer
+                            description: Not under dynamic allocation.
+                          cores:
+                            maximum: 1000000
+                            minimum: 1
+                            type: integer
+                            description: Of one executor.
+                          memory:
+                            maxLength: 16
+                            pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                            type: string
+                            description: An executor's heap, such as 2g or 2Gi.
+                          memoryOverhead:
+                            maxLength: 16
+                            pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                            type: string
+                            description: An executor's memory outside the heap.
+                          shufflePartitions:
+                            maximum: 1000000
+                            minimum: 1
+                            type: integer
+                            description: spark.sql.shuffle.partitions.
+                          splitSize:
+                            maxLength: 16
+                            pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                            type: string
+                            description: spark.sql.files.maxPartitionBytes.
+                          broadcastThreshold:
+                            maxLength: 16
+                            pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                            type: string
+                            description: spark.sql.autoBroadcastJoinThreshold, where 0m is off.
+                          driverMemory:
+                            maxLength: 16
+                            pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                            type: string
+                            description: The driver's heap.
+                          driverMemoryOverhead:
+                            maxLength: 16
+                            pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                            type: string
+                            description: The driver's memory outside the heap.
+                        type: object
+                      coreHoursSavedPercent:
+                        type: number
+                        description: Estimated, of all the recorded runs'.
+                      memoryHoursSavedPercent:
+                        type: number
+                        description: Likewise.
+                      gainers:
+                        description: Jobs that would be no slower and no dearer, by what they save.
+                        items:
+                          properties:
+                            job:
+                              description: As namespace/name.
+                              type: string
+                            runtimeChangePercent:
+                              description: Estimated.
+                              type: number
+                            coreHoursChangePercent:
+                              description: Estimated.
+                              type: number
+                            coreHoursSaved:
+                              description: Over its recorded runs.
+                              type: number
+                            stated:
+                              description: What it states itself, with the value that most jobs have. Change these in its
+                                template or manifest.
+                              items:
+                                type: string
+                              type: array
+                          required: &id004
+                          - job
+                          - runtimeChangePercent
+                          - coreHoursChangePercent
+                          - coreHoursSaved
+                          type: object
+                        type: array
+                      losers:
+                        description: Jobs that would be slower or dearer, the most slowed first.
+                        items:
+                          properties:
+                            job:
+                              description: As namespace/name.
+                              type: string
+                            runtimeChangePercent:
+                              description: Estimated.
+                              type: number
+                            coreHoursChangePercent:
+                              description: Estimated.
+                              type: number
+                            coreHoursSaved:
+                              description: Over its recorded runs.
+                              type: number
+                            stated:
+                              description: What it states itself, with the value that most jobs have. Change these in its
+                                template or manifest.
+                              items:
+                                type: string
+                              type: array
+                          required: *id004
+                          type: object
+                        type: array
+                      heldBackBy:
+                        description: Jobs that rule out smaller defaults. Giving them settings of their own would let the
+                          rest shrink.
+                        items:
+                          type: string
+                        type: array
+                      unjudged:
+                        description: Jobs that the defaults may reach, and that have no successful run with an event log to
+                          judge by.
+                        items:
+                          type: string
+                        type: array
+                    required:
+                    - message
+                    type: object
+                    description: The defaults that are best for all jobs together.
+                  namespaces:
+                    description: By their core-hours.
+                    items:
+                      properties:
+                        namespace:
+                          description: Empty for logs that name none.
+                          type: string
+                        runs:
+                          description: How many it had.
+                          type: integer
+                        coreHours:
+                          description: Requested.
+                          type: number
+                        memoryGibHours:
+                          description: Requested.
+                          type: number
+                        cost:
+                          type: number
+                          description: Of both, where there are prices.
+                        quota:
+                          properties:
+                            cores:
+                              description: Requested.
+                              type: integer
+                            memoryGib:
+                              description: Requested.
+                              type: integer
+                            pods:
+                              description: Drivers and executors.
+                              type: integer
+                          required: &id005
+                          - cores
+                          - memoryGib
+                          - pods
+                          type: object
+                          description: 'For its ResourceQuota: the peak of these runs'' demand, and a fifth more. Add what
+                            never ends, such as streams. Absent with fewer than five runs.'
+                        queue:
+                          properties:
+                            cores:
+                              description: Requested.
+                              type: integer
+                            memoryGib:
+                              description: Requested.
+                              type: integer
+                            pods:
+                              description: Drivers and executors.
+                              type: integer
+                          required: *id005
+                          type: object
+                          description: 'For a queue''s guaranteed share: enough for 90% of the time in which it ran anything,
+                            and for its largest run.'
+                      required:
+                      - namespace
+                      - runs
+                      - coreHours
+                      - memoryGibHours
+                      type: object
+                    type: array
+                  slowNodes:
+                    description: Those that slowed three jobs or more, and most of those that ran there.
+                    items:
+                      properties:
+                        node:
+                          description: Its name.
+                          type: string
+                        slowedJobs:
+                          description: How many jobs' tasks took at least 1.2 times as long on it.
+                          type: integer
+                        jobs:
+                          description: How many could be compared.
+                          type: integer
+                        slowdown:
+                          description: The median of those.
+                          type: number
+                      required:
+                      - node
+                      - slowedJobs
+                      - jobs
+                      - slowdown
+                      type: object
+                    type: array
+                  problems:
+                    description: By how many jobs each reaches.
+                    items:
+                      properties:
+                        reason:
+                          description: SmallFiles, MissingStatistics, UnusedCores or UnusedMemory.
+                          type: string
+                        subject:
+                          description: The table or path, or the sizing that the jobs share.
+                          type: string
+                        jobs:
+                          description: How many it touched.
+                          type: integer
+                        runs:
+                          description: How many of their runs.
+                          type: integer
+                        coreHours:
+                          description: What it cost, counting 8 GiB as a core.
+                          type: number
+                        example:
+                          description: One of the jobs.
+                          type: string
+                      required:
+                      - reason
+                      - subject
+                      - jobs
+                      - runs
+                      - coreHours
+                      - example
+                      type: object
+                    type: array
+                required:
+                - message
+                type: object
             type: object
             description: Written by the controller.
           apiVersion:

@@ -1,11 +1,13 @@
-"""`python -m lab fetch | up | install | down | kubectl ARGS... | demo`"""
+"""`python -m lab fetch | up | install | down | kubectl ARGS... | demo | image ARCHIVE`"""
 
 import os
 import sys
+from pathlib import Path
 
 from lab import cluster, install, programs
 from lab.cache import LabError, say
 from lab.demo import demo
+from lab.dockerfile import build_image
 
 
 def up() -> None:
@@ -37,6 +39,8 @@ def main() -> None:
                 install.install_in_pods(cluster.kept_lab())
             case ["demo"]:
                 demo()
+            case ["image", archive]:
+                build_image(Path(archive))
             case ["down"]:
                 down()
             case ["kubectl", *arguments]:

@@ -4,6 +4,7 @@ import json
 import ssl
 import urllib.error
 import urllib.request
+from collections.abc import Mapping
 from typing import Any
 
 from lab.layout import Layout
@@ -19,11 +20,13 @@ class KubeApi:
         no_proxy = urllib.request.ProxyHandler({})
         self._opener = urllib.request.build_opener(no_proxy, urllib.request.HTTPSHandler(context=context))
 
-    def call(self, method: str, path: str, body: object = None) -> Any:
+    def call(self, method: str, path: str, body: object = None, headers: Mapping[str, str] | None = None) -> Any:
         """The reply, or None for a 404. PATCH is a merge patch."""
         content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
         data = None if body is None else json.dumps(body).encode()
-        request = urllib.request.Request(self._url + path, data, {"Content-Type": content_type}, method=method)
+        request = urllib.request.Request(
+            self._url + path, data, {"Content-Type": content_type, **(headers or {})}, method=method
+        )
         try:
             with self._opener.open(request, timeout=30) as reply:
                 return json.load(reply) if reply.headers.get_content_type() == "application/json" else reply.read()

@@ -61,6 +61,18 @@ class Lab:
 
         wait_for("the CRDs to be served", lambda: all(map(is_served, self.api.items(CRDS))))
 
+    def pid_of(self, part: str) -> int:
+        if self.layout.with_nodes:
+            raise LabError("a lab with nodes has process ids of its own")
+        return int(self.layout.pid_file(part).read_text())
+
+    def restart(self, part: str) -> None:
+        """Kills a part of the control plane, and waits until the API server is ready again."""
+        pid = self.pid_of(part)
+        self.layout.pid_file(part).unlink()
+        os.kill(pid, signal.SIGKILL)
+        wait_for("the restart", lambda: self.layout.pid_file(part).exists() and self.api.is_ready(), 120)
+
     def in_its_network(self, command: list[str | Path]) -> list[str | Path]:
         """The command, made to run in the closed network of a lab with nodes."""
         supervisor = self.layout.supervisor_lock.read_text().strip()

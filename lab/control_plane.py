@@ -1,10 +1,13 @@
 """The command lines of etcd, the API server, the controller manager and the scheduler."""
 
+import json
 from pathlib import Path
 
 from lab.layout import BRIDGE_ADDRESS, SERVICE_RANGE, Layout
 from lab.processes import flags, free_port
 from lab.programs import control_plane_bin
+
+PACKING_SCHEDULER = "bin-packing"
 
 
 def control_plane_commands(layout: Layout) -> dict[str, list[str | Path]]:
@@ -69,5 +72,27 @@ def control_plane_commands(layout: Layout) -> dict[str, list[str | Path]]:
         "etcd": [programs / "etcd", *etcd],
         "api-server": [programs / "kube-apiserver", *api_server],
         "controller-manager": [programs / "kube-controller-manager", *alone, *controller_manager],
-        "scheduler": [programs / "kube-scheduler", *alone, *flags(kubeconfig=keys / "scheduler.kubeconfig")],
+        "scheduler": [programs / "kube-scheduler", *alone, *flags(config=_scheduler_config(layout))],
     }
+
+
+def _scheduler_config(layout: Layout) -> Path:
+    """The stock scheduler, and beside it one that packs, for pods that name it."""
+    packing = {"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}
+    spreading = [{"name": "PodTopologySpread"}, {"name": "NodeResourcesBalancedAllocation"}]
+    config = {
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        "clientConnection": {"kubeconfig": str(layout.keys / "scheduler.kubeconfig")},
+        "leaderElection": {"leaderElect": False},
+        "profiles": [
+            {"schedulerName": "default-scheduler"},
+            {
+                "schedulerName": PACKING_SCHEDULER,
+                "pluginConfig": [packing],
+                "plugins": {"score": {"disabled": spreading}},
+            },
+        ],
+    }
+    (path := layout.directory / "scheduler.json").write_text(json.dumps(config))
+    return path

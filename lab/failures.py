@@ -25,7 +25,11 @@ class Scene:
 
 
 def manifest(name: str, *, event_log: bool) -> dict[str, Any]:
-    job, scene = scenario.manifest("pseudonymise.yaml"), SCENES[name]
+    return manifest_of(name, SCENES[name], event_log=event_log)
+
+
+def manifest_of(name: str, scene: Scene, *, event_log: bool) -> dict[str, Any]:
+    job = scenario.manifest("pseudonymise.yaml")
     job["metadata"] = {"name": name, "namespace": NAMESPACE}
     spec = job["spec"] | {"mainApplicationFile": "local:///opt/jobs/fail.py", "arguments": [scene.way]}
     spec["sparkConf"] = {"spark.eventLog.enabled": str(event_log).lower(), "spark.eventLog.dir": "file:///spark-events"}

@@ -27,6 +27,7 @@ def run_lab(layout: Layout, node_groups: dict[str, list[str]]) -> None:
     def start_parts(*names: str) -> None:
         for name in names:
             parts[name] = start(commands[name], layout.logs / f"{name}.log")
+            layout.pid_file(name).write_text(str(parts[name].pid))
 
     start_parts("etcd", "api-server")
     if layout.with_nodes:
@@ -38,9 +39,13 @@ def run_lab(layout: Layout, node_groups: dict[str, list[str]]) -> None:
         module = "lab.real_operator" if layout.spark_operator else "lab.submitter"
         commands["submitter"] = [sys.executable, "-m", module, layout.directory]
         start_parts("submitter")
-    names = {process.pid: name for name, process in parts.items()}
-    while not (ended := names.get(os.wait()[0])):
-        pass  # an orphan, which process 1 must reap
+    while True:
+        pid = os.wait()[0]  # Perhaps an orphan's, which process 1 must reap.
+        ended = next((name for name, process in parts.items() if process.pid == pid), "")
+        if ended in commands and not layout.pid_file(ended).exists():  # As `Lab.restart` asks.
+            start_parts(ended)
+        elif ended:
+            break
     last_words = "".join(log.read_text(errors="replace")[-1500:] for log in layout.logs.glob(f"{ended}*.log"))
     sys.exit(f"{ended} ended, saying:\n{last_words}")
 

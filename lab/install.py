@@ -4,12 +4,14 @@ import base64
 import contextlib
 import json
 import os
-import ssl
+import shutil
 import subprocess
 import sys
 import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
+
+from prometheus_client.parser import text_string_to_metric_families
 
 from lab.cache import CHECKOUT, LabError, say
 from lab.cluster import MANIFESTS, Lab
@@ -23,7 +25,8 @@ WEBHOOK_PATHS = {"elbowroom-applications": "applications", "zz-elbowroom-executo
 
 def install_chart(lab: Lab, *settings: str) -> None:
     say("installing Elbowroom from its chart")
-    options = ["--namespace", OWN_NAMESPACE, "--create-namespace", "--values", str(MANIFESTS / "values.yaml")]
+    lab.kubectl("apply", "-f", MANIFESTS / "elbowroom-namespace.yaml")
+    options = ["--namespace", OWN_NAMESPACE, "--values", str(MANIFESTS / "values.yaml")]
     lab.helm("upgrade", "--install", "elbowroom", CHART, *options, *settings)
     lab.wait_for_kinds()
 
@@ -42,15 +45,16 @@ class LocalProcess:
         self.log = lab.layout.logs / f"elbowroom-{component}.log"
         self._lab = lab
         self._component = component
-        self._arguments = [*arguments, *flags(namespace=OWN_NAMESPACE, host="127.0.0.1", port=self.port)]
+        self.arguments = [*arguments, *flags(namespace=OWN_NAMESPACE, host="127.0.0.1", port=self.port)]
+        self.server = lab.layout.host_url
+        self._status_port = free_port() if component == "webhook" else self.port
+        self.arguments += flags(status_port=self._status_port) if component == "webhook" else flags(identity=self.port)
         self.process: subprocess.Popen[bytes] | None = None
 
-    def start(self) -> None:
-        layout = self._lab.layout
-        account = f"elbowroom-{self._component}"
-        token = self._lab.kubectl("create", "token", "-n", OWN_NAMESPACE, account, "--duration=6h").strip()
-        write_kubeconfig(kubeconfig := layout.keys / f"{account}.kubeconfig", layout, layout.host_url, {"token": token})
-        command = [sys.executable, "-m", "elbowroom", self._component, *self._arguments]
+    def start(self, *arguments: str) -> None:
+        """`arguments` are for this start alone."""
+        kubeconfig = kubeconfig_of(self._lab, f"elbowroom-{self._component}", self.server)
+        command = [sys.executable, "-m", "elbowroom", self._component, *self.arguments, *arguments]
         self.process = start(command, self.log, os.environ | {"KUBECONFIG": str(kubeconfig)})
         wait_for(f"the {self._component}", self._is_ready, 120)
 
@@ -59,19 +63,38 @@ class LocalProcess:
             self.process.kill()
             self.process.wait()
 
+    def metric(self, name: str, **labels: str) -> float:
+        """The sum of the samples that have these labels."""
+        samples = (one for family in text_string_to_metric_families(self.get("metrics")) for one in family.samples)
+        return sum(one.value for one in samples if one.name == name and labels.items() <= one.labels.items())
+
     def _is_ready(self) -> bool:
         if self.process and self.process.poll() is not None:
             raise LabError(f"the {self._component} ended, saying:\n{self.log.read_text()[-2000:]}")
-        trust = ssl.create_default_context(cafile=self._lab.layout.keys / "ca.crt")
-        opener = urllib.request.build_opener(
-            urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=trust)
-        )
-        scheme = "https" if self._component == "webhook" else "http"
         try:
-            with opener.open(f"{scheme}://127.0.0.1:{self.port}/readyz", timeout=5):
-                return True
+            return bool(self.get("readyz"))
         except OSError:
             return False
+
+    def get(self, route: str) -> str:
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(f"http://127.0.0.1:{self._status_port}/{route}", timeout=30) as reply:
+            return str(reply.read().decode())
+
+
+def kubeconfig_of(lab: Lab, account: str, server: str) -> Path:
+    token = lab.kubectl("create", "token", "-n", OWN_NAMESPACE, account, "--duration=6h").strip()
+    write_kubeconfig(path := lab.layout.keys / f"{account}.kubeconfig", lab.layout, server, {"token": token})
+    return path
+
+
+def point_webhooks(lab: Lab, port: int) -> None:
+    """At a server on loopback that has the lab's certificate."""
+    authority = base64.b64encode((lab.layout.keys / "ca.crt").read_bytes()).decode()
+    for name, path in WEBHOOK_PATHS.items():
+        target = {"url": f"https://127.0.0.1:{port}/{path}", "caBundle": authority}
+        patch = json.dumps([{"op": "replace", "path": "/webhooks/0/clientConfig", "value": target}])
+        lab.kubectl("patch", "mutatingwebhookconfiguration", name, "--type=json", "--patch", patch)
 
 
 @contextlib.contextmanager
@@ -81,11 +104,7 @@ def installed_on_loopback(lab: Lab, poll_seconds: float = 1) -> Iterator[tuple[L
     lab.kubectl("scale", "-n", OWN_NAMESPACE, "deployment", "--all", "--replicas=0")
     webhook = LocalProcess(lab, "webhook", f"--certificates={_loopback_certificate(lab)}")
     controller = LocalProcess(lab, "controller", f"--poll-seconds={poll_seconds}")
-    authority = base64.b64encode((lab.layout.keys / "ca.crt").read_bytes()).decode()
-    for name, path in WEBHOOK_PATHS.items():
-        target = {"url": f"https://127.0.0.1:{webhook.port}/{path}", "caBundle": authority}
-        patch = json.dumps([{"op": "replace", "path": "/webhooks/0/clientConfig", "value": target}])
-        lab.kubectl("patch", "mutatingwebhookconfiguration", name, "--type=json", "--patch", patch)
+    point_webhooks(lab, webhook.port)
     with contextlib.ExitStack() as cleanup:
         for part in (webhook, controller):
             cleanup.callback(part.stop)
@@ -95,7 +114,7 @@ def installed_on_loopback(lab: Lab, poll_seconds: float = 1) -> Iterator[tuple[L
 
 def _loopback_certificate(lab: Lab) -> Path:
     directory = lab.layout.keys / "webhook"
-    directory.mkdir()
+    directory.mkdir(exist_ok=True)
     for suffix in ("crt", "key"):
-        (directory / f"tls.{suffix}").symlink_to(lab.layout.keys / f"loopback.{suffix}")
+        shutil.copy(lab.layout.keys / f"loopback.{suffix}", directory / f"tls.{suffix}")
     return directory

@@ -63,6 +63,9 @@ class Layout:
         """Locked by the supervisor for as long as it lives, and holds its process id."""
         return self.directory / "supervisor"
 
+    def pid_file(self, part: str) -> Path:
+        return self.directory / f"{part}.pid"
+
     @property
     def host_url(self) -> str:
         return f"https://127.0.0.1:{self.api_port}"

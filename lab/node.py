@@ -111,6 +111,8 @@ def _import_images(home: Path) -> None:
         write_archive(build_images(home), importer.stdin)
     if importer.returncode:
         raise subprocess.CalledProcessError(importer.returncode, command)
+    if built := os.environ.get("ELBOWROOM_IMAGE"):  # It takes the name of the one just imported.
+        subprocess.run([*command[:-1], built], check=True)
 
 
 def _kubelet_config(layout: Layout, home: Path, node: NodeLayout) -> Path:

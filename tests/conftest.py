@@ -36,9 +36,10 @@ def elbowroom():
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
-    """In CI, a cluster or browser test that is skipped has failed."""
+    """In CI, a cluster or browser test that is skipped has failed, unless it needs the public data."""
     report = yield
-    is_required = item.path.parent.name in ("browser", "cluster", "e2e")
+    is_required = item.path.parent.name in ("browser", "cluster", "e2e", "operations")
+    is_required &= "shared" not in getattr(item, "fixturenames", ())
     if report.skipped and is_required and os.environ.get("CI", "").lower() == "true":
         report.outcome, report.longrepr = "failed", f"CI=true does not allow this skip: {report.longrepr[-1]}"
     return report

@@ -51,6 +51,21 @@ def fill_python_worker() -> None:
     session().sparkContext.range(1, numSlices=1).foreach(lambda _: fill_container())
 
 
+def collect_list() -> None:
+    session().sql("SELECT size(collect_list(repeat(md5(string(id)), 100))) FROM range(0, 200000, 1, 1)").collect()
+
+
+def hold_in_python_worker() -> None:
+    session().sparkContext.range(1, numSlices=1).foreach(lambda _: len(os.urandom(MIB) * 750))
+
+
+def hash_join() -> None:
+    session().sql(
+        """SELECT /*+ SHUFFLE_HASH(texts) */ max(hash(text, numbers.id)) FROM range(0, 2000000, 1, 2) numbers
+           JOIN (SELECT id + 1 id, repeat(md5(string(id)), 6) text FROM range(0, 2000000, 1, 2)) texts USING (id)"""
+    ).collect()
+
+
 def shuffle() -> None:
     spark = session()
     hashes = spark.sql("SELECT id, sha2(repeat(md5(string(id)), 600), 512) AS hash FROM range(0, 300000, 1, 30)")

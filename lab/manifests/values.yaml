@@ -6,6 +6,6 @@ image:
 controller:
   volumes:
     - name: events
-      hostPath: {path: /var/lib/spark-events}
+      persistentVolumeClaim: {claimName: spark-events}
   volumeMounts:
     - {name: events, mountPath: /spark-events, readOnly: true}

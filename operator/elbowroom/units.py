@@ -1,6 +1,7 @@
 """Sizes, durations and CPU quantities, as people type them and as we show them."""
 
 import re
+from functools import lru_cache
 
 from elbowroom.errors import InputError
 from elbowroom.text import printable
@@ -46,6 +47,7 @@ def parse_duration(text: str) -> float:
     return sum(float(number) * _SECONDS_IN[unit] for number, unit in parts)
 
 
+@lru_cache(4096)  # Each survey adds up every pod's requests.
 def parse_quantity(text: str) -> float:
     """A Kubernetes quantity, such as `300m` of a core or `2Gi` of memory. Case matters here: `m` is not `M`."""
     match = _QUANTITY.fullmatch(text.strip())

@@ -42,26 +42,44 @@ def stamp(seconds):
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
 
 
-def starved_driver(is_starved=lambda: True):
-    """One executor, whose tasks take a second each. It has run for a minute, and for half of that on 30% of a CPU."""
+def starved_driver(is_starved=lambda: True, executors=1):
+    """Tasks take a second each. The executors have run for a minute, and for half of that on 30% of a CPU."""
     began, rows = time.time() - 60, []
 
     def row(number):
+        second, executor = divmod(number, executors)
         # Time to unpack a task is CPU time too, and stretches alike.
-        share = 0.3 if number >= 30 and is_starved() else 0.9
+        share = 0.3 if second >= 30 and is_starved() else 0.9
         times = {"executorRunTime": 1000, "executorCpuTime": int(share * 1e9)}
         times |= {"executorDeserializeTime": int(4 / share), "executorDeserializeCpuTime": 4_000_000}
-        launched = stamp(began + number).replace("+00:00", "GMT")
-        known = {"taskId": number, "index": number, "executorId": "1", "launchTime": launched, "duration": 1000}
+        launched = stamp(began + second).replace("+00:00", "GMT")
+        known = {
+            "taskId": number,
+            "index": number,
+            "executorId": str(executor + 1),
+            "launchTime": launched,
+            "duration": 1000,
+        }
         return known | {"status": "SUCCESS", "taskMetrics": times}
 
     def answer(url):
-        ended = int(time.time() - began)
+        ended = int(time.time() - began) * executors
         rows.extend(map(row, range(len(rows), ended)))
         if url.path.endswith("/allexecutors"):
-            return [{"id": "driver", "totalCores": 0}, {"id": "1", "totalCores": 1}]
+            return [
+                {"id": "driver", "totalCores": 0},
+                *({"id": str(one + 1), "totalCores": 1} for one in range(executors)),
+            ]
         if url.path.endswith("/stages"):
-            return [{"stageId": 0, "attemptId": 0, "status": "ACTIVE", "numTasks": 500, "numCompleteTasks": ended}]
+            return [
+                {
+                    "stageId": 0,
+                    "attemptId": 0,
+                    "status": "ACTIVE",
+                    "numTasks": 500 * executors,
+                    "numCompleteTasks": ended,
+                }
+            ]
         return rows[int(parse_qs(url.query)["offset"][0]) :]
 
     return answer
@@ -104,6 +122,8 @@ def add_pod(world, name, node, labels, owner=None, **spec):
     }
     pod = world.create(scenario.PODS, body)
     status = {"phase": "Running", "podIP": "127.0.0.1", "conditions": [{"type": "Ready", "status": "True"}]}
+    container = {"name": body["spec"]["containers"][0]["name"], "image": "none", "ready": True}
+    status["containerStatuses"] = [container | {"state": {"running": {"startedAt": stamp(time.time())}}}]
     world.api.call("PATCH", f"{scenario.PODS}/{name}/status", {"status": status})
     return pod["metadata"]
 

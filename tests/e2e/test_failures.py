@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from lab import failures, scenario
+from lab import failures, repairs, scenario
 from lab.cluster import temporary_lab
 from lab.install import install_in_pods
 from lab.processes import wait_for
@@ -54,3 +54,15 @@ def test_a_stuck_application_is_told_without_being_written_to_and_its_diagnosis_
     lab.kubectl("delete", "-n", "spark", "sparkapplication", name)
     status = scenario.wait_for_diagnosis(lab, name, 60)["status"]
     assert (status["phase"], status["summary"]["cause"]) == ("Stopped", STUCK[name].split()[1])
+
+
+def test_a_job_that_ran_out_of_memory_is_repaired_at_its_next_admission(lab):
+    repairs.allow_tuning(lab)
+    failed, repaired = repairs.play(lab, "short-of-overhead")
+    assert (failed.phase, failed.step, failed.recommended) == (
+        "Failed",
+        "Repair",
+        {"spark.executor.memoryOverhead": "1g"},
+    )
+    assert repaired.phase == "Completed"
+    assert "spark.executor.memoryOverhead: unset -> 1g" in described(lab, "short-of-overhead-2")

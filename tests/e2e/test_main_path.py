@@ -5,9 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from elbowroom.traces.files import read_traces
 from lab import scenario
 from lab.cluster import temporary_lab
 from lab.install import install_in_pods
+from tests.cluster.commands import command
 
 
 @pytest.fixture(scope="module")
@@ -68,3 +70,29 @@ def test_elbowroom_ran_under_its_own_accounts_and_never_restarted(outcome):
     accounts = sorted(pod["spec"]["serviceAccountName"] for pod in pods)
     assert accounts == ["elbowroom-controller", "elbowroom-webhook", "elbowroom-webhook"]
     assert [pod["status"]["containerStatuses"][0]["restartCount"] for pod in pods] == [0, 0, 0]
+
+
+def test_the_runs_are_exported_and_replayed_without_the_move(outcome, tmp_path):
+    kubeconfig, logs = outcome.lab.layout.kubeconfig, outcome.lab.layout.event_logs
+    exported = command(kubeconfig, "export", tmp_path, "--logs", logs, "-o", "json").json
+    assert (exported["written"], exported["skipped"]) == (3, [])
+    large = next(one for one in read_traces([tmp_path]) if one.application == scenario.LARGE_NAME)
+    seen, (move,) = large.circumstances, outcome.status["moves"]
+    assert [seen.nodes[one.node].name for one in seen.executors] == [outcome.node, move["replacementNode"]]
+    neighbours = {node.name: max(one.hungry_requests for one in node.background) for node in seen.nodes}
+    assert neighbours[outcome.node] >= 50 > neighbours[move["replacementNode"]]
+
+    (policy := tmp_path / "policy.yaml").write_text("{kind: SparkPolicy, spec: {mode: Steer, moves: {enabled: false}}}")
+    found = command(kubeconfig, "simulate", tmp_path, "--policy", policy, "-o", "json").json
+    assert (found["overall"]["moves"]["recorded"], found["overall"]["moves"]["simulated"]) == (1, 0)
+    assert found["traces"]["unrecordedShare"] < 0.05
+
+
+def test_uninstalling_takes_our_labels_off_the_nodes_and_keeps_the_diagnoses(outcome):
+    def labels():
+        return [one for node in outcome.lab.api.items("/api/v1/nodes") for one in node["metadata"]["labels"]]
+
+    assert "elbowroom.io/disk-room" in labels()
+    outcome.lab.helm("uninstall", "elbowroom", "-n", "elbowroom")
+    assert not [one for one in labels() if one.startswith("elbowroom.io/")]
+    assert len(outcome.lab.api.items(f"{scenario.OURS}/sparkdiagnoses")) == 3

@@ -10,25 +10,22 @@ With the second, the script first runs unrecorded in the same folder, with the a
 
 import argparse
 import json
-import os
 import re
 import shlex
 import shutil
 import signal
-import subprocess
 import sys
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 import zstandard
 
+from lab.local_spark import furnish, last_log, logging_options, submit
 from lab.programs import java_home, spark_home
 
 JOBS = Path(__file__).with_name("jobs")
 RECORDINGS = Path(__file__).parents[1] / "data" / "planted"
 LONGEST_SECONDS = 240
-_DEFAULTS = "--master local[2] --conf spark.ui.enabled=false --conf spark.ui.showConsoleProgress=false"
 
 
 def main():
@@ -61,53 +58,18 @@ def record(script):
     options = shlex.split(" ".join(re.findall(r"^# submit:(.*)$", source, re.MULTILINE)))
     with tempfile.TemporaryDirectory(prefix="planted-") as name:
         scratch = Path(name)
-        _furnish(scratch, script)
+        furnish(scratch)
+        shutil.copy(script, scratch)
         if re.search(r"^# prepare$", source, re.MULTILINE):
-            status, output = _submit(scratch, [script.name, "prepare"])
+            status, output = submit(scratch, [script.name, "prepare"], LONGEST_SECONDS)
             if status:
                 return "", status, output
-        logging = "enabled=true", f"dir={scratch / 'logs'}", "compress=false", "rolling.enabled=false"
-        logged = [word for setting in logging for word in ("--conf", f"spark.eventLog.{setting}")]
-        status, output = _submit(scratch, ["--name", script.stem, *logged, *options, script.name])
-        logs = sorted((scratch / "logs").glob("[!.]*"), key=lambda log: log.stat().st_mtime)
-        if not logs:
+        arguments = ["--name", script.stem, *logging_options(scratch), *options, script.name]
+        status, output = submit(scratch, arguments, LONGEST_SECONDS)
+        if not (file := last_log(scratch)):
             return "", status, output
-        log = "".join(map(_compact, logs[-1].read_text().splitlines(keepends=True)))
+        log = "".join(map(_compact, file.read_text().splitlines(keepends=True)))
         return _without_paths(log, scratch), status, output
-
-
-def _furnish(scratch, script):
-    for folder in ("logs", "spark", "tmp"):
-        (scratch / folder).mkdir()
-    for entry in spark_home().iterdir():  # A local cluster's workers write into Spark's home.
-        (scratch / "spark" / entry.name).symlink_to(entry)
-    shutil.copy(script, scratch)
-
-
-def _submit(scratch, arguments):
-    environment = {
-        "PATH": os.defpath,
-        "JAVA_HOME": java_home(),
-        "SPARK_HOME": scratch / "spark",
-        "SPARK_SCALA_VERSION": "2.13",
-        "SPARK_LOCAL_IP": "127.0.0.1",
-        "SPARK_LOCAL_HOSTNAME": "127.0.0.1",
-        "SPARK_LOCAL_DIRS": scratch / "tmp",
-        "SPARK_USER": "spark",
-        "PYSPARK_PYTHON": sys.executable,
-    }
-    command = [scratch / "spark" / "bin" / "spark-submit", *_DEFAULTS.split(), *arguments]
-    with (scratch / "output").open("w") as output:
-        spark = subprocess.Popen(
-            command, cwd=scratch, env=environment, stdout=output, stderr=output, start_new_session=True
-        )
-    try:
-        with suppress(subprocess.TimeoutExpired):
-            spark.wait(LONGEST_SECONDS)
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(spark.pid, signal.SIGKILL)  # Executors outlive a driver that crashed.
-    return spark.wait(), (scratch / "output").read_text(errors="replace")
 
 
 def _compact(line):

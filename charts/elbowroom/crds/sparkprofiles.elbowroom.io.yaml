@@ -25,6 +25,9 @@ spec:
     - name: Clean
       type: integer
       jsonPath: .status.model.runs
+    - name: Tuning
+      type: string
+      jsonPath: .status.tuning.recommendation.step
     - name: Updated
       type: date
       jsonPath: .status.updated
@@ -434,6 +437,578 @@ spec:
                 format: date-time
                 type: string
                 description: When a run was last added. A profile expires 400 days after that.
+              tuning:
+                description: The settings that it has run with, and the recommendation for its next run.
+                properties:
+                  aim:
+                    description: What it is after.
+                    properties:
+                      goal:
+                        enum: &id003
+                        - Fastest
+                        - Cheapest
+                        - CheapestWithinDeadline
+                        type: string
+                        description: What to optimise.
+                      deadlineSeconds:
+                        exclusiveMinimum: true
+                        type: number
+                        description: Without one, CheapestWithinDeadline allows 10% over the job's own runtime.
+                        minimum: 0
+                      bounds:
+                        description: From the policy.
+                        properties:
+                          executors:
+                            properties:
+                              min:
+                                maximum: 1000000
+                                minimum: 1
+                                type: integer
+                                description: The least.
+                              max:
+                                maximum: 1000000
+                                minimum: 1
+                                type: integer
+                                description: The most.
+                            type: object
+                            description: Without a max, all cores together may grow to four times the job's own.
+                          cores:
+                            properties:
+                              min:
+                                maximum: 1000000
+                                minimum: 1
+                                type: integer
+                                description: The least.
+                              max:
+                                maximum: 1000000
+                                minimum: 1
+                                type: integer
+                                description: The most.
+                            type: object
+                            description: Of one executor. Without a max, 8.
+                          maxTotalCores:
+                            maximum: 1000000
+                            minimum: 1
+                            type: integer
+                            description: Executors times cores.
+                          memory:
+                            properties:
+                              min:
+                                maxLength: 16
+                                pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                                type: string
+                                description: The least, such as 512m or 4Gi.
+                              max:
+                                maxLength: 16
+                                pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                                type: string
+                                description: The most.
+                            type: object
+                            description: An executor's heap. Without a max, eight times the job's own, as for the other memories.
+                          memoryOverhead:
+                            properties:
+                              min:
+                                maxLength: 16
+                                pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                                type: string
+                                description: The least, such as 512m or 4Gi.
+                              max:
+                                maxLength: 16
+                                pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                                type: string
+                                description: The most.
+                            type: object
+                            description: An executor's memory outside the heap.
+                          shufflePartitions:
+                            properties:
+                              min:
+                                maximum: 1000000
+                                minimum: 1
+                                type: integer
+                                description: The least.
+                              max:
+                                maximum: 1000000
+                                minimum: 1
+                                type: integer
+                                description: The most.
+                            type: object
+                            description: spark.sql.shuffle.partitions. Without a max, 20,000.
+                          splitSize:
+                            properties:
+                              min:
+                                maxLength: 16
+                                pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                                type: string
+                                description: The least, such as 512m or 4Gi.
+                              max:
+                                maxLength: 16
+                                pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                                type: string
+                                description: The most.
+                            type: object
+                            description: spark.sql.files.maxPartitionBytes. Without them, 16m to 1g.
+                          broadcastThreshold:
+                            properties:
+                              min:
+                                maxLength: 16
+                                pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                                type: string
+                                description: The least, such as 512m or 4Gi.
+                              max:
+                                maxLength: 16
+                                pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                                type: string
+                                description: The most.
+                            type: object
+                            description: spark.sql.autoBroadcastJoinThreshold, where 0m is off. Without a max, 256m.
+                          driverMemory:
+                            properties:
+                              min:
+                                maxLength: 16
+                                pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                                type: string
+                                description: The least, such as 512m or 4Gi.
+                              max:
+                                maxLength: 16
+                                pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                                type: string
+                                description: The most.
+                            type: object
+                            description: It is changed only after the driver has run out of it.
+                          driverMemoryOverhead:
+                            properties:
+                              min:
+                                maxLength: 16
+                                pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                                type: string
+                                description: The least, such as 512m or 4Gi.
+                              max:
+                                maxLength: 16
+                                pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
+                                type: string
+                                description: The most.
+                            type: object
+                            description: Likewise.
+                        type: object
+                      maxTrials:
+                        description: From the policy.
+                        maximum: 10
+                        minimum: 1
+                        type: integer
+                      nodeCores:
+                        type: number
+                        description: The most that an executor could request on any of its nodes.
+                      nodeMemory:
+                        type: number
+                        description: Likewise, in MiB.
+                    type: object
+                  written:
+                    additionalProperties:
+                      type: integer
+                    description: What the latest manifest asked for.
+                    type: object
+                  own:
+                    additionalProperties:
+                      type: integer
+                    description: The last such setting that was not a recommendation taken up. Gains and growth are measured
+                      from it.
+                    type: object
+                  pinned:
+                    description: What cannot be tuned, such as a setting that the job's code overrides.
+                    items:
+                      enum: &id002
+                      - executors
+                      - cores
+                      - memory
+                      - memoryOverhead
+                      - shufflePartitions
+                      - splitSize
+                      - broadcastThreshold
+                      - driverMemory
+                      - driverMemoryOverhead
+                      type: string
+                    type: array
+                  unset:
+                    description: What its author left to a default.
+                    items:
+                      enum: *id002
+                      type: string
+                    type: array
+                  cpuAmounts:
+                    additionalProperties:
+                      type: number
+                    description: An executor's CPU request and limit, where the manifest states them.
+                    maxProperties: 2
+                    type: object
+                  overheadFactor:
+                    minimum: 0
+                    type: number
+                    description: The share of the heap that the overhead is, unless the manifest states it.
+                  runsOnJvm:
+                    description: False for Python and R, whose workers live in the overhead.
+                    type: boolean
+                  trials:
+                    description: Oldest first.
+                    items:
+                      description: One run, and the setting that it had.
+                      properties:
+                        id:
+                          description: Tells it from other runs.
+                          type: string
+                        started:
+                          description: Seconds since the epoch.
+                          type: number
+                        setting:
+                          additionalProperties:
+                            type: integer
+                          description: Sizes are in MiB.
+                          type: object
+                        result:
+                          enum:
+                          - Succeeded
+                          - Failed
+                          - Excused
+                          type: string
+                          description: Excused means that it failed, and its setting was not why.
+                        shortage:
+                          description: What it ran short of, even if it survived.
+                          enum:
+                          - Heap
+                          - Overhead
+                          - Partitions
+                          - Broadcast
+                          - DriverHeap
+                          - DriverOverhead
+                          type: string
+                        seconds:
+                          exclusiveMinimum: true
+                          type: number
+                          description: Its runtime, less what neighbours and lost nodes are known to have cost.
+                          minimum: 0
+                        doubt:
+                          description: How much less that runtime is trusted for them, as a share of it.
+                          minimum: 0
+                          type: number
+                        volume:
+                          description: Its input.
+                          properties:
+                            declared:
+                              exclusiveMinimum: true
+                              type: number
+                              description: From the elbowroom.io/input-size annotation.
+                              minimum: 0
+                            records:
+                              exclusiveMinimum: true
+                              type: integer
+                              description: From the event log of a run that succeeded.
+                              minimum: 0
+                          type: object
+                        peakHeap:
+                          minimum: 0
+                          type: integer
+                          description: Of the fullest executor, in MiB, where it was sampled often enough.
+                        peakOverhead:
+                          minimum: 0
+                          type: integer
+                          description: What its processes held beyond that.
+                      required:
+                      - id
+                      - started
+                      - setting
+                      - result
+                      type: object
+                    maxItems: 13
+                    minItems: 1
+                    type: array
+                  sketch:
+                    description: Of the latest run with the best setting.
+                    properties:
+                      setting:
+                        additionalProperties:
+                          type: integer
+                        description: What it ran with.
+                        type: object
+                      seconds:
+                        description: From application start to end.
+                        exclusiveMinimum: true
+                        type: number
+                        minimum: 0
+                      slots:
+                        description: The most tasks that it could run at once.
+                        minimum: 1
+                        type: integer
+                      isRationed:
+                        description: It never got all the executors that it asked for.
+                        type: boolean
+                      caches:
+                        description: It caches data, so fewer executors each hold more.
+                        type: boolean
+                      stages:
+                        description: The longest.
+                        items:
+                          description: A stage, which also stands for lesser ones like it. Sizes are in MiB, and shares are
+                            of its work.
+                          properties:
+                            feed:
+                              description: What sets its number of tasks.
+                              enum:
+                              - Files
+                              - Shuffle
+                              - Coalesced
+                              - Code
+                              type: string
+                            seconds:
+                              description: Its part of the run's time.
+                              minimum: 0
+                              type: number
+                            tasks:
+                              description: How many it had.
+                              minimum: 1
+                              type: integer
+                            work:
+                              description: Its tasks' seconds on their data.
+                              exclusiveMinimum: true
+                              type: number
+                              minimum: 0
+                            start:
+                              description: The seconds that each task takes whatever its size.
+                              minimum: 0
+                              type: number
+                            cold:
+                              description: What the first task on each core takes on top.
+                              minimum: 0
+                              type: number
+                            skew:
+                              description: The seconds by which its longest task exceeded the mean.
+                              minimum: 0
+                              type: number
+                            company:
+                              description: The time of all tasks that ran during it, over that of its own.
+                              minimum: 0
+                              type: number
+                            read:
+                              description: The size of its files, or of its shuffle.
+                              minimum: 0
+                              type: number
+                            files:
+                              description: How many files.
+                              minimum: 1
+                              type: integer
+                            pieces:
+                              minimum: 1
+                              type: integer
+                              description: The most tasks that its files' format can keep busy.
+                            held:
+                              description: The execution memory that its tasks wanted, together.
+                              minimum: 0
+                              type: number
+                            spill:
+                              description: The share that went to spilling.
+                              exclusiveMaximum: true
+                              minimum: 0
+                              type: number
+                              maximum: 1
+                            gc:
+                              description: The share that went to garbage collection.
+                              exclusiveMaximum: true
+                              minimum: 0
+                              type: number
+                              maximum: 1
+                            blocks:
+                              description: The share that went to having so many shuffle blocks.
+                              exclusiveMaximum: true
+                              minimum: 0
+                              type: number
+                              maximum: 1
+                          required:
+                          - feed
+                          - seconds
+                          - tasks
+                          - work
+                          type: object
+                        maxItems: 6
+                        type: array
+                      joins:
+                        description: Those that matter most.
+                        items:
+                          description: A join that another threshold would plan the other way.
+                          properties:
+                            size:
+                              description: Its smaller side as the planner sees it, in MiB.
+                              minimum: 0
+                              type: number
+                            memory:
+                              description: That side in memory.
+                              minimum: 0
+                              type: number
+                            change:
+                              description: The seconds that the other plan would add.
+                              type: number
+                          required:
+                          - size
+                          - memory
+                          - change
+                          type: object
+                        maxItems: 3
+                        type: array
+                      byCores:
+                        description: 'From the runtime model: the logarithm of its change on 1/8, 1/4, 1/2, 1, 2 and 4 times
+                          the cores.'
+                        items:
+                          type: number
+                        maxItems: 6
+                        minItems: 6
+                        type: array
+                      growth:
+                        description: 'From the runtime model: the power by which it grows with the input.'
+                        type: number
+                    required:
+                    - setting
+                    - seconds
+                    - slots
+                    - stages
+                    - byCores
+                    - growth
+                    type: object
+                  sketchVolume:
+                    description: That run's input.
+                    properties:
+                      declared:
+                        exclusiveMinimum: true
+                        type: number
+                        description: From the elbowroom.io/input-size annotation.
+                        minimum: 0
+                      records:
+                        exclusiveMinimum: true
+                        type: integer
+                        description: From the event log of a run that succeeded.
+                        minimum: 0
+                    type: object
+                  limits:
+                    description: From the latest run.
+                    items:
+                      description: Something that no setting mends.
+                      properties:
+                        reason:
+                          enum: &id004
+                          - SmallFiles
+                          - Query
+                          - BadNode
+                          - Quota
+                          - Streaming
+                          type: string
+                          description: Which.
+                        message:
+                          description: What it cost, and what would help.
+                          type: string
+                      required: &id005
+                      - reason
+                      - message
+                      type: object
+                    maxItems: 3
+                    type: array
+                  best:
+                    additionalProperties:
+                      type: integer
+                    type: object
+                    description: The best setting with which the job has succeeded.
+                  fallback:
+                    additionalProperties:
+                      type: integer
+                    type: object
+                    description: 'For a run that is unlike those so far: the manifest''s setting, unless that has run out
+                      of memory.'
+                  volume:
+                    description: The input of the latest run that had a known one.
+                    properties:
+                      declared:
+                        exclusiveMinimum: true
+                        type: number
+                        description: From the elbowroom.io/input-size annotation.
+                        minimum: 0
+                      records:
+                        exclusiveMinimum: true
+                        type: integer
+                        description: From the event log of a run that succeeded.
+                        minimum: 0
+                    type: object
+                  recommendation:
+                    description: For the next run.
+                    properties:
+                      step:
+                        enum:
+                        - First
+                        - Explore
+                        - Repair
+                        - Trim
+                        - Revert
+                        - Settled
+                        - None
+                        type: string
+                        description: First comes from one run, and Explore from several. Repair follows a lack of memory,
+                          and Trim takes back what it did not need. Revert follows a failure or a regression. Settled has
+                          little left to gain. None changes nothing.
+                      evidence:
+                        enum:
+                        - Estimated
+                        - Verified
+                        type: string
+                        description: Verified if the job has succeeded with exactly this.
+                      goal:
+                        enum: *id003
+                        type: string
+                        description: What it is for.
+                      message:
+                        description: For people.
+                        type: string
+                      changes:
+                        additionalProperties:
+                          type: string
+                        description: The Spark settings that differ from the manifest's.
+                        type: object
+                      setting:
+                        additionalProperties:
+                          type: integer
+                        description: All that is tuned, with sizes in MiB.
+                        type: object
+                      seconds:
+                        type: number
+                        description: The runtime, on the latest input.
+                      runtimeChangePercent:
+                        type: integer
+                        description: Against the job's own setting.
+                      costChangePercent:
+                        type: integer
+                        description: Likewise, of core-hours, counting 8 GiB as a core.
+                      limits:
+                        description: Where tuning cannot help.
+                        items:
+                          description: Something that no setting mends.
+                          properties:
+                            reason:
+                              enum: *id004
+                              type: string
+                              description: Which.
+                            message:
+                              description: What it cost, and what would help.
+                              type: string
+                          required: *id005
+                          type: object
+                        maxItems: 3
+                        type: array
+                    required:
+                    - step
+                    - evidence
+                    - goal
+                    - message
+                    - setting
+                    type: object
+                required:
+                - aim
+                - written
+                - own
+                - trials
+                type: object
             type: object
             description: A bounded summary of its runs, and the model fitted to them.
           apiVersion:

@@ -11,7 +11,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end }}
 
-{{/* What the two containers share. Takes the chart's root, the component's values and the probes' scheme. */}}
+{{/* What every container shares. Takes the chart's root and the component's values. */}}
 {{- define "elbowroom.container" -}}
 {{- $image := .root.Values.image -}}
 image: {{ printf "%s:%s" (required "set image.repository to where you pushed the image" $image.repository) (default .root.Chart.AppVersion $image.tag) | quote }}
@@ -21,25 +21,64 @@ securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
+{{- end }}
+
+{{/* /healthz fails once a watch has been silent for three minutes, and /readyz until every cache is filled. */}}
+{{- define "elbowroom.probes" -}}
 startupProbe:
-  httpGet: {path: /healthz, port: http, scheme: {{ .scheme }}}
+  httpGet: {path: /healthz, port: http}
   periodSeconds: 2
+  timeoutSeconds: 5
   failureThreshold: 90
 livenessProbe:
-  httpGet: {path: /healthz, port: http, scheme: {{ .scheme }}}
+  httpGet: {path: /healthz, port: http}
   periodSeconds: 20
   timeoutSeconds: 10
 readinessProbe:
-  httpGet: {path: /readyz, port: http, scheme: {{ .scheme }}}
+  httpGet: {path: /readyz, port: http}
   periodSeconds: 5
   timeoutSeconds: 5
 {{- end }}
 
-{{/* What the two pods share. Takes the chart's root and the component's values. */}}
+{{/* The namespaces in which the controller may write, as a JSON list. An empty name stands for all of them. */}}
+{{- define "elbowroom.writable" -}}
+{{- $watched := list }}
+{{- range uniq .Values.watchedNamespaces }}
+{{- if or (has . $.Values.excludedNamespaces) (eq . $.Release.Namespace) }}
+{{- fail (printf "watchedNamespaces has %s, which is excluded or Elbowroom's own" .) }}
+{{- end }}
+{{- $watched = append $watched . }}
+{{- end }}
+{{- default (list "") $watched | toJson }}
+{{- end }}
+
+{{/* Binds a role to one of our accounts. Takes root, role, account, and optionally kind, namespace and annotations. */}}
+{{- define "elbowroom.binding" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ if .namespace }}RoleBinding{{ else }}ClusterRoleBinding{{ end }}
+metadata:
+  name: {{ .role }}
+  {{- with .namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels: {{- include "elbowroom.labels" .root | nindent 4 }}
+  {{- with .annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ default "ClusterRole" .kind }}, name: {{ .role }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ .account }}, namespace: {{ quote .root.Release.Namespace }}}
+{{- end }}
+
+{{/* What every pod shares. Takes the chart's root and the component's values. */}}
 {{- define "elbowroom.pod" -}}
 imagePullSecrets: {{ toJson .root.Values.image.pullSecrets }}
 nodeSelector: {{ toJson .values.nodeSelector }}
 tolerations: {{ toJson .values.tolerations }}
+{{- with .values.priorityClassName }}
+priorityClassName: {{ quote . }}
+{{- end }}
 securityContext:
   runAsNonRoot: true
   runAsUser: 65532
@@ -59,4 +98,18 @@ namespaceSelector:
     - key: kubernetes.io/metadata.name
       operator: NotIn
       values: {{ append .Values.excludedNamespaces .Release.Namespace | uniq | toJson }}
+    {{- with .Values.watchedNamespaces }}
+    - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}
+    {{- end }}
+{{- end }}
+
+{{/* Two names, so that cert-manager and the controller never fight over one Secret. */}}
+{{- define "elbowroom.secret" -}}
+{{ ternary "elbowroom-webhook-issued" "elbowroom-webhook-tls" .Values.certificates.certManager }}
+{{- end }}
+
+{{- define "elbowroom.trust" -}}
+{{- if .Values.certificates.certManager -}}
+annotations: {cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/elbowroom-authority}
+{{- end }}
 {{- end }}

@@ -1,40 +1,45 @@
+{{- $certifies := not .Values.certificates.certManager }}
 {{- range $component := list "webhook" "controller" }}
+{{- $name := printf "elbowroom-%s" $component }}
+{{- $acts := eq $component "controller" }}
 ---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: elbowroom-{{ $component }}
+  name: {{ $name }}
   namespace: {{ $.Release.Namespace }}
   labels: {{- include "elbowroom.labels" $ | nindent 4 }}
-  {{- if eq $component "controller" }}
+  {{- if $acts }}
   annotations: {{ toJson $.Values.serviceAccount.annotations }}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: elbowroom-{{ $component }}
+  name: {{ $name }}
   labels: {{- include "elbowroom.labels" $ | nindent 4 }}
 rules:
   - {apiGroups: [""], resources: [namespaces, nodes], verbs: [list, watch]}
   - {apiGroups: [elbowroom.io], resources: [sparkpolicies, sparkprofiles], verbs: [list, watch]}
-  - {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications], verbs: [list, watch]}
+  - {apiGroups: [sparkoperator.k8s.io, spark.apache.org], resources: [sparkapplications], verbs: [list, watch]}
   # To see whether an application can be suspended.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames: [sparkapplications.sparkoperator.k8s.io]
     verbs: [list, watch]
-  {{- if eq $component "controller" }}
-  - {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications], verbs: [get, patch]}
+  {{- if $acts }}
   - {apiGroups: [elbowroom.io], resources: [sparkpolicies/status], verbs: [patch]}
-  - apiGroups: [elbowroom.io]
-    resources: [sparkdiagnoses, sparkprofiles]
-    verbs: [get, list, watch, create, update, delete]
+  - {apiGroups: [elbowroom.io], resources: [sparkdiagnoses], verbs: [list, watch]}
+  # A neighbour may be in any namespace.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
+  # guards.yaml confines the patches of nodes and of webhook configurations.
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
-  # kopf notices through these when a Spark operator is installed later.
-  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
+  {{- if $certifies }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [elbowroom-applications, zz-elbowroom-executors]
+    verbs: [list, watch, patch]
+  {{- end }}
   {{- if eq $.Values.controller.kubeletAccess "proxy" }}
   - {apiGroups: [""], resources: [nodes/proxy], verbs: [get]}
   {{- else if ne $.Values.controller.kubeletAccess "off" }}
@@ -45,30 +50,38 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: elbowroom-{{ $component }}
+  name: {{ $name }}
   namespace: {{ $.Release.Namespace }}
   labels: {{- include "elbowroom.labels" $ | nindent 4 }}
 rules:
   - apiGroups: ["", coordination.k8s.io]
     resources: [configmaps, leases]
     resourceNames: [elbowroom-node-load]
-    verbs: [list, watch{{ if eq $component "controller" }}, create, patch{{ end }}]
+    verbs: [list, watch{{ if $acts }}, create, patch{{ end }}]
   - {apiGroups: [""], resources: [configmaps], resourceNames: [elbowroom-pause], verbs: [list, watch]}
-{{- range $kind := list "ClusterRole" "Role" }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $kind }}Binding
-metadata:
-  name: elbowroom-{{ $component }}
-  {{- if eq $kind "Role" }}
-  namespace: {{ $.Release.Namespace }}
+  {{- if $acts }}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [elbowroom-controller], verbs: [get, create, update]}
   {{- end }}
-  labels: {{- include "elbowroom.labels" $ | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: elbowroom-{{ $component }}}
-subjects:
-  - {kind: ServiceAccount, name: elbowroom-{{ $component }}, namespace: {{ $.Release.Namespace | quote }}}
+  {{- if or $certifies (not $acts) }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ include "elbowroom.secret" $ }}]
+    verbs: [list, watch{{ if $acts }}, create, patch{{ end }}]
+  {{- end }}
+{{- include "elbowroom.binding" (dict "root" $ "role" $name "account" $name) }}
+{{- include "elbowroom.binding" (dict "root" $ "role" $name "account" $name "kind" "Role" "namespace" $.Release.Namespace) }}
 {{- end }}
-{{- end }}
+---
+# What the controller does in each namespace that it watches. guards.yaml confines these too.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: elbowroom-jobs
+  labels: {{- include "elbowroom.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [sparkoperator.k8s.io, spark.apache.org], resources: [sparkapplications], verbs: [get, patch]}
+  - {apiGroups: [elbowroom.io], resources: [sparkdiagnoses, sparkprofiles], verbs: [get, create, update, delete]}
+  - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -77,16 +90,12 @@ metadata:
   labels: {{- include "elbowroom.labels" . | nindent 4 }}
 rules:
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
-{{- if .Values.controller.readDriverLogs }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: elbowroom-driver-logs
-  labels: {{- include "elbowroom.labels" . | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: elbowroom-driver-logs}
-subjects:
-  - {kind: ServiceAccount, name: elbowroom-controller, namespace: {{ .Release.Namespace | quote }}}
+{{- range $namespace := include "elbowroom.writable" . | fromJsonArray }}
+{{- $binding := dict "root" $ "account" "elbowroom-controller" "namespace" $namespace }}
+{{- include "elbowroom.binding" (set $binding "role" "elbowroom-jobs") }}
+{{- if $.Values.controller.readDriverLogs }}
+{{- include "elbowroom.binding" (set $binding "role" "elbowroom-driver-logs") }}
+{{- end }}
 {{- end }}
 ---
 # Whoever may view a namespace may read its diagnoses and profiles.

@@ -6,11 +6,14 @@ metadata:
   labels: {{- include "elbowroom.labels" . | nindent 4 }}
 spec:
   replicas: {{ .Values.webhook.replicas }}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0}
   selector:
     matchLabels: {{- include "elbowroom.selector" "webhook" | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "elbowroom.selector" "webhook" | nindent 8 }}
+      labels: {{ merge (include "elbowroom.selector" "webhook" | fromYaml) .Values.webhook.podLabels | toJson }}
+      annotations: {{ toJson .Values.webhook.podAnnotations }}
     spec:
       serviceAccountName: elbowroom-webhook
       {{- include "elbowroom.pod" (dict "root" . "values" .Values.webhook) | nindent 6 }}
@@ -22,15 +25,24 @@ spec:
             matchLabels: {{- include "elbowroom.selector" "webhook" | nindent 14 }}
       containers:
         - name: webhook
-          args: [webhook, --namespace={{ .Release.Namespace }}, --certificates=/certificates]
+          args:
+            - webhook
+            - --namespace={{ .Release.Namespace }}
+            - --secret={{ include "elbowroom.secret" . }}
+            - --status-port=8080
+            - --log-format={{ .Values.logFormat }}
           ports:
-            - {name: http, containerPort: 8443}
-          {{- include "elbowroom.container" (dict "root" . "values" .Values.webhook "scheme" "HTTPS") | nindent 10 }}
+            - {name: https, containerPort: 8443}
+            - {name: http, containerPort: 8080}
+          {{- include "elbowroom.container" (dict "root" . "values" .Values.webhook) | nindent 10 }}
+          {{- include "elbowroom.probes" . | nindent 10 }}
+          lifecycle:
+            preStop: {sleep: {seconds: 5}} # Until the API server has stopped sending to it.
           volumeMounts:
-            - {name: certificates, mountPath: /certificates, readOnly: true}
+            - {name: scratch, mountPath: /tmp}
       volumes:
-        - name: certificates
-          secret: {secretName: elbowroom-webhook}
+        - name: scratch
+          emptyDir: {medium: Memory, sizeLimit: 1Mi} # The key passes through it.
 ---
 apiVersion: v1
 kind: Service
@@ -41,4 +53,18 @@ metadata:
 spec:
   selector: {{- include "elbowroom.selector" "webhook" | nindent 4 }}
   ports:
-    - {name: https, port: 443, targetPort: http}
+    - {name: https, port: 443, targetPort: 8443}
+{{- if gt (int .Values.webhook.replicas) 1 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: elbowroom-webhook
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "elbowroom.labels" . | nindent 4 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "elbowroom.selector" "webhook" | nindent 6 }}
+{{- end }}

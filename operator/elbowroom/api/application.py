@@ -1,17 +1,24 @@
 """A Spark application, whichever operator runs it. An adapter such as `kubeflow.py` makes these."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from enum import StrEnum
+from typing import TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from elbowroom.api import names
 from elbowroom.api.objects import Constraints, Labels
 from elbowroom.errors import InputError
 from elbowroom.spark.settings import Resilience, Sizing
+from elbowroom.text import printable
+from elbowroom.tune.aim import Goal, parse_goal
+from elbowroom.tune.asked import Asked
 from elbowroom.units import parse_duration, parse_size
 
+T = TypeVar("T")
+
 _LONGEST_START_SECONDS = 300
+_YES, _NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 
 
 class State(StrEnum):
@@ -39,6 +46,9 @@ class Wishes(Struct, frozen=True, kw_only=True):
     input_size: float | None = None
     deadline_seconds: float | None = None
     ignore: bool = False
+    tune: bool = False
+    goal: Goal | None = None
+    is_safe_to_rerun: bool = False
     mistakes: dict[str, str] = {}  # By annotation.
 
 
@@ -77,7 +87,10 @@ class Application(Struct, frozen=True, kw_only=True):
     airflow_labels: Labels = {}  # Which Airflow task this is a run of, if any.
     is_rejected: bool = False  # Its operator could not submit this attempt, and may try again.
     kept_settings: dict[str, str] = {}  # Those of memory, to advise on a failure, and secret ones, to mask in errors.
+    is_first_attempt: bool = True
     failure: str = ""  # What its operator says went wrong in this attempt.
+    asked: Asked = field(default_factory=Asked)
+    is_git_ops: bool = False  # A tool keeps it as a repository says.
 
     def is_arriving(self, now: float) -> bool:
         """Whether its executors are about to add to the nodes' load."""
@@ -86,18 +99,31 @@ class Application(Struct, frozen=True, kw_only=True):
         return not self.suspension.is_suspended and (self.is_resuming or (is_starting and not self.has_executors))
 
 
-def wishes_of(annotations: Mapping[str, str]) -> Wishes:
-    amounts: dict[str, float] = {}
-    mistakes = {}
-    for name, parse in ((names.INPUT_SIZE, parse_size), (names.DEADLINE, parse_duration)):
+def wishes_of(annotations: Mapping[str, str], labels: Mapping[str, str]) -> Wishes:
+    """Those about tuning may be labels too, which a ScheduledSparkApplication hands on to its runs."""
+    stated = {name: labels[name] for name in (names.TUNE, names.GOAL, names.SAFE_TO_RERUN) if name in labels}
+    stated |= annotations
+    mistakes: dict[str, str] = {}
+
+    def read(name: str, parse: Callable[[str], T]) -> T | None:
         try:
-            if annotations.get(name, "").strip():
-                amounts[name] = parse(annotations[name])
+            return parse(stated[name]) if stated.get(name, "").strip() else None
         except InputError as error:
             mistakes[name] = f"{name}: {error}"
+            return None
+
     return Wishes(
-        input_size=amounts.get(names.INPUT_SIZE),
-        deadline_seconds=amounts.get(names.DEADLINE),
-        ignore=annotations.get(names.IGNORE, "false").strip().lower() not in ("false", "no", "off", "0"),
+        input_size=read(names.INPUT_SIZE, parse_size),
+        deadline_seconds=read(names.DEADLINE, parse_duration),
+        ignore=annotations.get(names.IGNORE, "false").strip().lower() not in _NO,
+        tune=bool(read(names.TUNE, _parse_switch)),
+        goal=read(names.GOAL, parse_goal),
+        is_safe_to_rerun=bool(read(names.SAFE_TO_RERUN, _parse_switch)),
         mistakes=mistakes,
     )
+
+
+def _parse_switch(text: str) -> bool:
+    if (word := text.strip().lower()) not in (*_YES, *_NO):
+        raise InputError(f'"{printable(text, 40)}" is neither true nor false')
+    return word in _YES

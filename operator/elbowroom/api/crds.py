@@ -31,6 +31,7 @@ _COLUMNS: dict[type[Resource], list[tuple[str, str, str]]] = {
         ("Job", "string", ".spec.job"),
         ("Runs", "integer", ".status.runCount"),
         ("Clean", "integer", ".status.model.runs"),
+        ("Tuning", "string", ".status.tuning.recommendation.step"),
         ("Updated", "date", ".status.updated"),
     ],
 }
@@ -53,7 +54,10 @@ def _crd(model: type[Resource]) -> dict[str, Any]:
         "kind": {"type": "string"},
         "metadata": {"type": "object"},
     }
-    root = _structural(schema, schema.pop("$defs"), keep_defaults=is_policy)
+    definitions = schema.pop("$defs")
+    root = _structural(schema, definitions, keep_defaults=False)
+    if is_policy:  # A default in a status would be written into it.
+        root["properties"]["spec"] = _structural(schema["properties"]["spec"], definitions, keep_defaults=True)
     version: dict[str, Any] = {
         "name": names.VERSION,
         "served": True,
@@ -78,7 +82,7 @@ def _crd(model: type[Resource]) -> dict[str, Any]:
 
 
 def _structural(schema: dict[str, Any], definitions: dict[str, Any], keep_defaults: bool) -> dict[str, Any]:
-    """Kubernetes takes JSON Schema with no references, titles or null types."""
+    """Kubernetes takes JSON Schema with no references, titles, null types or rules for keys."""
     schema = dict(schema)
     if alternatives := schema.pop("anyOf", None):
         (not_null,) = (one for one in alternatives if one.get("type") != "null")
@@ -86,6 +90,7 @@ def _structural(schema: dict[str, Any], definitions: dict[str, Any], keep_defaul
     if reference := schema.pop("$ref", None):
         schema = definitions[reference.rpartition("/")[2]] | schema
     schema.pop("title", None)
+    schema.pop("propertyNames", None)
     if (default := schema.pop("default", None)) is not None and keep_defaults:
         schema["default"] = {} if isinstance(default, dict) else default
     for bound in ("Minimum", "Maximum"):

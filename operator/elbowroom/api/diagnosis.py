@@ -2,13 +2,16 @@
 
 from datetime import datetime
 from enum import StrEnum
+from typing import Annotated
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
+from elbowroom.advise.usage import Usage
 from elbowroom.api import names
 from elbowroom.api.resource import Condition, Resource
 from elbowroom.predict.model import Estimate
 from elbowroom.schema import Schema
+from elbowroom.tune.state import Recommendation
 
 # These keep the object under 16 KiB.
 LARGEST_STATUS = 13 * 1024
@@ -99,6 +102,8 @@ class FindingRecord(Schema):
     """The contended node."""
     neighbour: str | None = None
     """The likely neighbour, as namespace/name, where the policy lets it be named."""
+    subject: str | None = None
+    """The table or path at fault."""
     confidence: float | None = None
     """The chance that a neighbour slowed those tasks."""
     slowdown: float | None = None
@@ -184,6 +189,13 @@ class TimeAccount(Schema):
     """The longest stages, longest first."""
 
 
+class KeptTrace(Schema):
+    version: int
+    """Of the format of the data."""
+    data: str
+    """Compressed. `elbowroom export` writes it out as JSON."""
+
+
 class Summary(Schema):
     predicted: str | None = None
     """The predicted runtime."""
@@ -237,6 +249,10 @@ class DiagnosisStatus(Schema):
     """What cost no time but is worth knowing, such as memory that was nearly full."""
     time: TimeAccount | None = None
     """Where the run's time went, from the event log. The parts add up to actualSeconds."""
+    usage: Usage | None = None
+    """What the run requested, and how much of it lay idle."""
+    recommendation: Recommendation | None = None
+    """For the job's next run, as of this one's end. The SparkProfile has the latest."""
     moves: list[Move] = Field(default_factory=list, max_length=MOST_MOVES)
     """Evictions, each recorded before it was made."""
     stays: list[Stay] = Field(default_factory=list, max_length=MOST_STAYS)
@@ -245,6 +261,9 @@ class DiagnosisStatus(Schema):
     """LiveMetrics, NodeStatistics, EventLog and DriverLog say what evidence there was. Interference says whether a
     neighbour is slowing the run, or did. Placement says whether its executors are steered, and why not. Move says why
     the last move was or was not made."""
+    trace: KeptTrace | None = None
+    """For `elbowroom simulate`: how the run was placed, each executor's node, and the load on those nodes and on
+    some others."""
 
     @property
     def standing_findings(self) -> list[FindingRecord]:
@@ -266,6 +285,10 @@ class _Estimated(Schema):
     estimate: Estimate | None = None
 
 
+def _event_log_reason(conditions: list[dict[str, str]]) -> str:
+    return next((one.get("reason", "") for one in conditions if one.get("type") == "EventLog"), "")
+
+
 class _Ending(Schema):
     phase: Phase = Phase.PENDING
     policy: str | None = None
@@ -275,6 +298,7 @@ class _Ending(Schema):
     actual_seconds: float | None = None
     ended: datetime | None = None
     moves: tuple[Move, ...] = ()
+    event_log: Annotated[str, BeforeValidator(_event_log_reason)] = Field(default="", validation_alias="conditions")
 
 
 class _Owner(Schema):
@@ -292,4 +316,5 @@ class DiagnosisDigest(Resource):
 
 
 def diagnosis_name(application: str, uid: str, submission: str) -> str:
-    return names.object_name(application, f"{uid}/{submission}")
+    """What follows a slash is Spark's id under Apache's operator, which an edit of the spec can change."""
+    return names.object_name(application, f"{uid}/{submission.partition('/')[0]}")

@@ -8,12 +8,14 @@ from datetime import datetime
 from typing import Any
 
 import msgspec
-from msgspec import field
 from msgspec.structs import replace
 
 from elbowroom.api import airflow, names
 from elbowroom.api.application import Application, State, Suspension, wishes_of
-from elbowroom.api.objects import Constraints, Labels, Meta, View
+from elbowroom.api.gitops import is_synced
+from elbowroom.api.kubeflow_fields import LAST_APPLIED, Metadata, SparkApplication, Spec, effective_settings
+from elbowroom.api.kubeflow_settings import asked_by
+from elbowroom.api.objects import Constraints, Meta, View
 from elbowroom.errors import InputError
 from elbowroom.spark import settings as spark
 from elbowroom.spark.identity import job_name
@@ -24,7 +26,6 @@ SUBMISSION_LABEL = "sparkoperator.k8s.io/submission-id"
 CRD_NAME = "sparkapplications.sparkoperator.k8s.io"
 
 _KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _NODE_SELECTOR_SETTINGS = ("spark.kubernetes.node.selector.", "spark.kubernetes.executor.node.selector.")
 _MEMORY_SETTING = re.compile(r"memory|maxResultSize|^spark\.executor\.cores$", re.IGNORECASE)
 _ROLE_DEFAULTS = {"cores": 1, "memory": "1g"}
@@ -38,97 +39,6 @@ _STATES = {
     "COMPLETED": State.COMPLETED,
     "FAILED": State.FAILED,
 }
-
-
-class _OwnedSpec(View):
-    suspend: dict[str, Any] | None = field(default=None, name="f:suspend")
-
-
-class _Owned(View):
-    spec: _OwnedSpec = field(default_factory=_OwnedSpec, name="f:spec")
-
-
-class _Manager(View):
-    fields_v1: _Owned = field(default_factory=_Owned)
-
-
-class _Meta(Meta):
-    annotations: dict[str, str] = {}
-    creation_timestamp: datetime | None = None
-    managed_fields: list[_Manager] = []
-
-
-class _Pod(Constraints):
-    scheduler_name: str = ""
-
-
-class _Template(View):
-    spec: _Pod = field(default_factory=_Pod)
-
-
-class _Variable(View):
-    name: str = ""
-    value: str = ""
-
-
-class _Role(_Pod):
-    instances: int | None = None
-    cores: int | None = None
-    core_request: str | None = None
-    memory: str | None = None
-    memory_overhead: str | None = None
-    labels: Labels = {}
-    env: list[_Variable] = []
-    env_vars: dict[str, str] = {}
-    template: _Template = field(default_factory=_Template)
-
-
-class _DynamicAllocation(View):
-    enabled: bool = False
-    max_executors: int | None = None
-
-
-class _RestartPolicy(View):
-    type: str = ""
-
-
-class _Spec(View):
-    type: str = ""
-    suspend: bool | None = None
-    batch_scheduler: str = ""
-    restart_policy: _RestartPolicy = field(default_factory=_RestartPolicy)
-    spark_conf: dict[str, str] = {}
-    hadoop_conf: dict[str, str] = {}
-    memory_overhead_factor: str | None = None
-    node_selector: Labels = {}
-    driver: _Role = field(default_factory=_Role)
-    executor: _Role = field(default_factory=_Role)
-    dynamic_allocation: _DynamicAllocation = field(default_factory=_DynamicAllocation)
-
-
-class _State(View):
-    state: str = ""
-    error_message: str = ""
-
-
-class _Driver(View):
-    pod_name: str = ""
-
-
-class _Status(View):
-    application_state: _State = field(default_factory=_State)
-    driver_info: _Driver = field(default_factory=_Driver)
-    spark_application_id: str = ""
-    submission_id: str = field(default="", name="submissionID")
-    last_submission_attempt_time: datetime | None = None
-    termination_time: datetime | None = None
-    executor_state: dict[str, str] = {}
-
-
-class _SparkApplication(View):
-    metadata: _Meta
-    spec: _Spec
-    status: _Status = field(default_factory=_Status)
 
 
 class _AppliedPart(View):
@@ -158,11 +68,11 @@ def decode_definition(body: bytes) -> Definition:
 
 def decode_application(body: bytes) -> Application:
     """Raises ValueError for what is not a SparkApplication."""
-    return _adapt(msgspec.json.decode(body, type=_SparkApplication))
+    return adapt(msgspec.json.decode(body, type=SparkApplication))
 
 
 def read_application(body: Mapping[str, Any]) -> Application:
-    return _adapt(msgspec.convert(body, _SparkApplication))
+    return adapt(msgspec.convert(body, SparkApplication))
 
 
 def reruns(old_spec: Mapping[str, Any], new_spec: Mapping[str, Any]) -> bool:
@@ -187,9 +97,9 @@ def _as_compared(spec: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in compared.items() if value}  # Go writes `deps: {}` where there was none.
 
 
-def _adapt(resource: _SparkApplication) -> Application:
+def adapt(resource: SparkApplication) -> Application:
     metadata, spec, status = resource.metadata, resource.spec, resource.status
-    settings = _effective_settings(spec)
+    settings = effective_settings(spec)
     try:
         sizing: spark.Sizing | str = spark.sizing_of(settings, runs_on_jvm=spec.type in ("Java", "Scala"))
     except InputError as error:
@@ -203,8 +113,8 @@ def _adapt(resource: _SparkApplication) -> Application:
         resource_version=metadata.resource_version,
         labels=metadata.labels,
         annotations={name: text for name, text in metadata.annotations.items() if name.startswith(f"{names.GROUP}/")},
-        job=job_name(metadata.name, metadata.labels | spec.driver.labels, metadata.annotations.get(names.JOB)),
-        wishes=wishes_of(metadata.annotations),
+        job=_job(metadata, spec),
+        wishes=wishes_of(metadata.annotations, metadata.labels),
         sizing=sizing,
         constraints=_executor_constraints(spec),
         event_log_directory=spark.event_log_directory(settings),
@@ -224,11 +134,24 @@ def _adapt(resource: _SparkApplication) -> Application:
         airflow_labels=airflow.task_labels(metadata.annotations | metadata.labels | spec.driver.labels),
         is_rejected=status.application_state.state == "SUBMISSION_FAILED",
         kept_settings=_kept(spec, settings),
+        is_first_attempt=status.execution_attempts <= 1,
         failure=status.application_state.error_message,
+        asked=asked_by(metadata, spec, settings),
+        is_git_ops=is_synced(
+            [*metadata.labels, *metadata.annotations], [one.manager for one in metadata.managed_fields]
+        ),
     )
 
 
-def _kept(spec: _Spec, settings: Mapping[str, str]) -> dict[str, str]:
+def _job(metadata: Metadata, spec: Spec) -> str:
+    """A trial copy names its job to the letter, since an Airflow task's would not survive tidying."""
+    declared = metadata.annotations.get(names.JOB)
+    if declared and names.PROBE in metadata.labels:
+        return declared
+    return job_name(metadata.name, metadata.labels | spec.driver.labels, declared)
+
+
+def _kept(spec: Spec, settings: Mapping[str, str]) -> dict[str, str]:
     stated = {f"spark.hadoop.{name}": value for name, value in spec.hadoop_conf.items()} | dict(settings)
     for prefix, role in (("spark.kubernetes.driverEnv", spec.driver), ("spark.executorEnv", spec.executor)):
         variables = role.env_vars | {one.name: one.value for one in role.env}
@@ -241,13 +164,13 @@ def _seconds(moment: datetime | None) -> float | None:
     return moment.timestamp() if moment else None
 
 
-def _scheduler(spec: _Spec) -> str:
+def _scheduler(spec: Spec) -> str:
     settings = (spec.spark_conf.get(f"spark.kubernetes.{role}scheduler.name") for role in ("executor.", ""))
     named = (spec.batch_scheduler, spec.executor.scheduler_name, *settings, spec.executor.template.spec.scheduler_name)
     return next(filter(None, named), "")
 
 
-def _suspension(metadata: _Meta, spec: _Spec) -> Suspension:
+def _suspension(metadata: Metadata, spec: Spec) -> Suspension:
     is_queued, mark = _KUEUE_LABEL in metadata.labels, metadata.annotations.get(names.HELD_UNTIL)
     if spec.suspend and mark is not None and not is_queued and not _states_suspend(metadata):
         until = math.inf  # The policy's limit still holds.
@@ -262,38 +185,19 @@ def _suspension(metadata: _Meta, spec: _Spec) -> Suspension:
     return Suspension(is_suspended=bool(spec.suspend), obstacle=next(filter(obstacles.get, obstacles), ""))
 
 
-def _states_suspend(metadata: _Meta) -> bool:
+def _states_suspend(metadata: Metadata) -> bool:
     """Whether someone has written `suspend` themselves. A field that a webhook set has no manager."""
     if any(manager.fields_v1.spec.suspend is not None for manager in metadata.managed_fields):
         return True
     try:  # A client-side apply sends no field that has the right value already.
-        applied = msgspec.json.decode(metadata.annotations.get(_LAST_APPLIED, ""), type=_Applied)
+        applied = msgspec.json.decode(metadata.annotations.get(LAST_APPLIED, ""), type=_Applied)
     except (ValueError, RecursionError):
         return False
     # With our mark beside it, it is our own suspension, exported and applied again.
     return bool(applied.spec.suspend) and names.HELD_UNTIL not in (applied.metadata.annotations or {})
 
 
-def _effective_settings(spec: _Spec) -> dict[str, str]:
-    """In the order of the operator's command line, where the later wins."""
-    executor, dynamic = spec.executor, spec.dynamic_allocation
-    before = {"spark.kubernetes.memoryOverheadFactor": spec.memory_overhead_factor}
-    after = {
-        "spark.driver.memory": spec.driver.memory,
-        "spark.driver.memoryOverhead": spec.driver.memory_overhead,
-        "spark.executor.instances": executor.instances,
-        "spark.executor.cores": executor.cores,
-        "spark.executor.memory": executor.memory,
-        "spark.executor.memoryOverhead": executor.memory_overhead,
-        "spark.kubernetes.executor.request.cores": executor.core_request,
-        "spark.dynamicAllocation.enabled": "true" if dynamic.enabled else None,
-        "spark.dynamicAllocation.maxExecutors": dynamic.max_executors if dynamic.enabled else None,
-    }
-    layers = (before, spec.spark_conf, after)
-    return {name: str(value) for layer in layers for name, value in layer.items() if value is not None}
-
-
-def _executor_constraints(spec: _Spec) -> Constraints:
+def _executor_constraints(spec: Spec) -> Constraints:
     executor, template = spec.executor, spec.executor.template.spec
     from_settings = {
         name.removeprefix(prefix): value

@@ -13,6 +13,9 @@ JOB = f"{GROUP}/job"
 INPUT_SIZE = f"{GROUP}/input-size"
 DEADLINE = f"{GROUP}/deadline"
 IGNORE = f"{GROUP}/ignore"
+TUNE = f"{GROUP}/tune"
+GOAL = f"{GROUP}/goal"
+SAFE_TO_RERUN = f"{GROUP}/safe-to-rerun"
 
 # Annotations that Elbowroom sets.
 PREDICTED_RUNTIME = f"{GROUP}/predicted-runtime"
@@ -21,19 +24,36 @@ DIAGNOSIS = f"{GROUP}/diagnosis"
 ADMISSION = f"{GROUP}/admission"
 HELD_UNTIL = f"{GROUP}/held-until"  # Marks `spec.suspend` as our hold.
 ADDED_SETTINGS = f"{GROUP}/added-settings"
+DEFAULTED = f"{GROUP}/defaulted"
+TUNED = f"{GROUP}/tuned"
+TUNING = f"{GROUP}/tuning"
+
+# The label of a trial copy, which names the application that it copies.
+PROBE = f"{GROUP}/probe"
 
 # Labels that administrators put on nodes.
 AUTOSCALED = f"{GROUP}/autoscaled"
 
+# A label on each node, with a value of its own, while some policy places executors at random.
+LOT = f"{GROUP}/lot"
+
 # Labels on Spark's pods.
 SPARK_ROLE = "spark-role"
+SPARK_APPLICATION_ID = "spark-app-selector"
 SPARK_EXECUTOR_ID = "spark-exec-id"
 BOTTLENECK = f"{GROUP}/bottleneck"
+DRAWN = f"{GROUP}/placed-at-random"  # The lot that it drew.
 
 # The ConfigMap and the Lease, in Elbowroom's own namespace, through which the controller informs the webhook.
 NODE_LOAD = "elbowroom-node-load"
 # A ConfigMap there, while Elbowroom is paused. It is no part of the chart, so a sync does not remove it.
 PAUSE = "elbowroom-pause"
+# The Lease of the one controller that acts, and the Secret with the webhook's certificate.
+LEADER = "elbowroom-controller"
+CERTIFICATE = "elbowroom-webhook-tls"
+WEBHOOK_SERVICE = "elbowroom-webhook"
+# The MutatingWebhookConfigurations.
+APPLICATION_HOOK, EXECUTOR_HOOK = "elbowroom-applications", "zz-elbowroom-executors"
 
 LONGEST_JOB_NAME = 253
 
@@ -48,11 +68,13 @@ POLICY = Kind(f"{GROUP}/{VERSION}", "SparkPolicy", "sparkpolicies")
 SPARK_DIAGNOSIS = Kind(f"{GROUP}/{VERSION}", "SparkDiagnosis", "sparkdiagnoses")
 PROFILE = Kind(f"{GROUP}/{VERSION}", "SparkProfile", "sparkprofiles")
 KUBEFLOW_APPLICATION = Kind("sparkoperator.k8s.io/v1beta2", "SparkApplication", "sparkapplications")
+APACHE_APPLICATION = Kind("spark.apache.org/v1", "SparkApplication", "sparkapplications")
 POD = Kind("v1", "Pod", "pods")
 NODE = Kind("v1", "Node", "nodes")
 NAMESPACE = Kind("v1", "Namespace", "namespaces")
 EVENT = Kind("v1", "Event", "events")
 CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")
+SECRET = Kind("v1", "Secret", "secrets")
 SERVICE = Kind("v1", "Service", "services")
 CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")
 DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments")

@@ -133,6 +133,10 @@ class Pod(View):
     status: PodStatus = field(default_factory=PodStatus)
 
     @property
+    def full_name(self) -> str:
+        return f"{self.metadata.namespace}/{self.metadata.name}"
+
+    @property
     def cpu_request(self) -> float:
         return sum(parse_quantity(container.resources.requests.cpu) for container in self.spec.containers)
 

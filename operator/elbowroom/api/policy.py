@@ -6,14 +6,19 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
+from elbowroom.advise.advice import Advice, AdviceSettings
 from elbowroom.api import names
 from elbowroom.api.resource import Condition, Metadata, Resource
 from elbowroom.api.selectors import satisfies
 from elbowroom.schema import Schema
+from elbowroom.tune.aim import MOST_TRIALS, Bounds, Goal
+from elbowroom.tune.defaults import Defaults
 from elbowroom.units import parse_duration
 
 STEERING = "Steering"
 LOG_VOLUMES = "LogVolumes"
+TUNING = "Tuning"
+MOST_RULES = 16
 
 Duration = Annotated[str, Field(max_length=32, pattern=r"^([0-9]{1,6}(\.[0-9]{1,3})? ?[smhdSMHD] ?)+$")]
 Location = Annotated[str, Field(max_length=500, pattern=r"^(/|[A-Za-z][A-Za-z0-9]*:/)")]
@@ -98,10 +103,10 @@ class AdmissionRule(Schema):
 
 
 class Admission(Schema):
-    rules: list[AdmissionRule] = Field(default_factory=list, max_length=16)
+    rules: list[AdmissionRule] = Field(default_factory=list, max_length=MOST_RULES)
     """The first that applies decides. With none, the application is admitted."""
     max_hold: Duration = "15m"
-    """The longest that an application is held."""
+    """The longest that an application is held, such as 90s or 1h30m."""
     release_interval: Duration = "15s"
     """The least time between two releases, unless a hold has reached its limit."""
 
@@ -115,6 +120,9 @@ class Placement(Schema):
     """Where executors with the same bottleneck are spread. On an autoscaled pool, spreading can buy or keep nodes."""
     other_schedulers: bool = False
     """Steer under YuniKorn and Volcano too, which may ignore preferences, and may treat an eviction as a gang's end."""
+    random_percent: int = Field(default=0, ge=0, le=100)
+    """The share of steered jobs' executors that prefer a node drawn at random instead, even a busy one. A few percent
+    let `elbowroom simulate` tell what a node's load costs from what a job's own work does."""
 
 
 class Moves(Schema):
@@ -162,6 +170,20 @@ class Diagnoses(Schema):
     """How long a SparkDiagnosis is kept after its attempt ends, such as 36h or 7d."""
 
 
+class TuningPolicy(Schema):
+    apply: bool = False
+    """In Enforce, set the recommended settings at admission, on applications annotated elbowroom.io/tune: "true"."""
+    git_ops: bool = False
+    """On those that Argo CD or Flux manages too, where a changed field shows as drift."""
+    goal: Goal = Goal.WITHIN_DEADLINE
+    """For applications with no elbowroom.io/goal. Without an elbowroom.io/deadline, CheapestWithinDeadline allows 10%
+    over the job's own runtime."""
+    bounds: Bounds = Bounds()
+    """The values that may be recommended."""
+    max_trials: int = Field(default=MOST_TRIALS, ge=1, le=MOST_TRIALS)
+    """The most settings that a job is run with, on input of like size, before it keeps the best."""
+
+
 class PolicySpec(Schema):
     mode: Mode = Mode.OBSERVE
     """Observe predicts, warns and diagnoses. Steer also steers new executor pods and moves running ones. Enforce
@@ -182,6 +204,18 @@ class PolicySpec(Schema):
     """Where the controller may read event logs."""
     diagnoses: Diagnoses = Diagnoses()
     """What a SparkDiagnosis may say, and how long it is kept."""
+    tuning: TuningPolicy = TuningPolicy()
+    """What is recommended for each recurring job, and whether it is applied."""
+    defaults: Defaults = Defaults()
+    """For what applications leave unset."""
+    advice: AdviceSettings = AdviceSettings()
+    """How status.advice is reckoned."""
+
+    @property
+    def contradiction(self) -> str | None:
+        """Such bounds, or such defaults, change nothing."""
+        found = {"tuning.bounds.": self.tuning.bounds.contradiction, "defaults.": self.defaults.contradiction}
+        return "; ".join(where + what for where, what in found.items() if what) or None
 
     @property
     def steers(self) -> bool:
@@ -192,7 +226,9 @@ class PolicyStatus(Schema):
     conditions: list[Condition] = Field(default_factory=list)
     """Ready is true once the controller has read this generation. Steering is false once steered jobs have fared
     worse than the controls; any change to the spec resumes it. LogVolumes says whether the controller can read the
-    allowed locations that are folders."""
+    allowed locations that are folders. Tuning is false while the bounds or the defaults cannot be met."""
+    advice: Advice | None = None
+    """For the runs that it covered, with each list cut to ten. `elbowroom advise` prints it whole."""
 
 
 class SparkPolicy(Resource):

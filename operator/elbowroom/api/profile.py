@@ -1,7 +1,9 @@
 """SparkProfile: the history of one recurring job."""
 
 from datetime import datetime
+from functools import lru_cache
 
+import msgspec
 from pydantic import Field
 
 from elbowroom.api import names
@@ -10,6 +12,8 @@ from elbowroom.predict.demand import Demand
 from elbowroom.predict.history import JobHistory
 from elbowroom.predict.model import RuntimeModel
 from elbowroom.schema import Schema
+from elbowroom.tune.offer import Offer
+from elbowroom.tune.state import Tuning
 
 
 class ProfileSpec(Schema):
@@ -20,6 +24,11 @@ class ProfileSpec(Schema):
 class ProfileStatus(JobHistory):
     updated: datetime | None = None
     """When a run was last added. A profile expires 400 days after that."""
+    tuning: Tuning | None = None
+    """The settings that it has run with, and the recommendation for its next run."""
+
+    def with_history(self, history: JobHistory) -> "ProfileStatus":
+        return self.model_copy(update={name: getattr(history, name) for name in JobHistory.model_fields})
 
 
 class SparkProfile(Resource):
@@ -39,6 +48,7 @@ class _ModelOnly(Schema):
     slowed_by: dict[str, int] = Field(default_factory=dict)
     run_count: int = 0
     updated: datetime | None = None
+    tuning: Offer | None = None
 
 
 class ProfileDigest(Resource):
@@ -47,3 +57,26 @@ class ProfileDigest(Resource):
     KIND = names.PROFILE
 
     status: _ModelOnly = _ModelOnly()
+
+
+class PackedProfile(msgspec.Struct, frozen=True, gc=False):
+    """A digest as JSON, which takes a tenth of the memory. Few jobs are running at any one time."""
+
+    namespace: str
+    name: str
+    updated: datetime | None
+    packed: bytes
+
+    @property
+    def digest(self) -> ProfileDigest:
+        return _unpacked(self.packed)
+
+
+def pack_profile(body: bytes) -> PackedProfile:
+    """Raises ValueError."""
+    digest = ProfileDigest.model_validate_json(body)
+    metadata, packed = digest.metadata, digest.model_dump_json(include={"metadata": {"name"}, "status": True})
+    return PackedProfile(metadata.namespace or "", metadata.name, digest.status.updated, packed.encode())
+
+
+_unpacked = lru_cache(256)(ProfileDigest.model_validate_json)

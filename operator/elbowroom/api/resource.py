@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, ClassVar, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 
 from elbowroom.api.names import Kind
 from elbowroom.schema import Schema
@@ -23,6 +23,12 @@ class Metadata(Schema):
     generation: int | None = None
     creation_timestamp: datetime | None = None
     labels: dict[str, str] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _without_managed_fields(self) -> "Metadata":
+        """They would be most of a cached object, and the API server keeps them where a write leaves them out."""
+        (self.model_extra or {}).pop("managedFields", None)
+        return self
 
 
 class Resource(Schema):

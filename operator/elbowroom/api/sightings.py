@@ -6,24 +6,17 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from elbowroom.api import kubeflow, names
-from elbowroom.api.objects import Owner, Resources, View
+from elbowroom.api import names
+from elbowroom.api.adapters import mark_on
+from elbowroom.api.objects import Labels, Owner, Resources, View
 from elbowroom.failures.pods import Exit, PodFate, Said
 from elbowroom.units import parse_quantity
-
-SELECTOR = f"{names.SPARK_ROLE},{kubeflow.SUBMISSION_LABEL}"
 
 _SPARKS_CONTAINERS = ("spark-kubernetes-driver", "spark-kubernetes-executor", "executor")
 _ORDINARY_WAITS = ("", "ContainerCreating", "PodInitializing")
 _LONGEST_MESSAGE = 600
 
-Attempt = tuple[str, str]  # A namespace and a submission's id.
-
-
-class _Labels(View):
-    submission: str = field(default="", name=kubeflow.SUBMISSION_LABEL)
-    role: str = field(default="", name=names.SPARK_ROLE)
-    executor: str = field(default="", name=names.SPARK_EXECUTOR_ID)
+Attempt = tuple[str, str]  # A namespace, and the mark on its pods.
 
 
 class _Meta(View):
@@ -31,7 +24,7 @@ class _Meta(View):
     namespace: str
     uid: str
     creation_timestamp: datetime
-    labels: _Labels = field(default_factory=_Labels)
+    labels: Labels = {}
     owner_references: list[Owner] = []
     deletion_timestamp: datetime | None = None
     deletion_grace_period_seconds: int = 0
@@ -102,7 +95,7 @@ class Sighting(Struct, frozen=True, gc=False):
 
 def decode_sighting(body: bytes) -> Sighting:
     pod = msgspec.json.decode(body, type=_Pod)
-    metadata, status = pod.metadata, pod.status
+    metadata, labels, status = pod.metadata, pod.metadata.labels, pod.status
     spark = next((one for one in pod.spec.containers if one.name in _SPARKS_CONTAINERS), pod.spec.containers[0])
     state = next((one.state for one in status.container_statuses if one.name == spark.name), _State())
     conditions = {(one.type, one.status): one for one in status.conditions}
@@ -114,7 +107,7 @@ def decode_sighting(body: bytes) -> Sighting:
     fate = PodFate(
         name=metadata.name,
         container=spark.name,
-        executor=None if metadata.labels.role == "driver" else metadata.labels.executor,
+        executor=None if labels.get(names.SPARK_ROLE) == "driver" else labels.get(names.SPARK_EXECUTOR_ID, ""),
         node=pod.spec.node_name,
         memory_limit=parse_quantity(spark.resources.limits.memory),
         created=created,
@@ -130,7 +123,7 @@ def decode_sighting(body: bytes) -> Sighting:
         exit=Exit(end.exit_code, end.reason, end.message) if end else None,
     )
     owner = next((one.uid for one in metadata.owner_references), "")
-    attempt = metadata.namespace, metadata.labels.submission
+    attempt = metadata.namespace, mark_on(labels)
     return Sighting(attempt, metadata.uid, owner, fate, status.phase in ("Succeeded", "Failed"))
 
 

@@ -15,22 +15,23 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from elbowroom.api import kubeflow, names
+from elbowroom.api import names
 from elbowroom.api.diagnosis import SparkDiagnosis
 from elbowroom.api.objects import Named
 from elbowroom.api.policy import SparkPolicy
-from elbowroom.api.profile import SparkProfile
+from elbowroom.api.profile import ProfileStatus, SparkProfile
 from elbowroom.backfill.choices import Destination, Facts, Sighting, destination_of
 from elbowroom.diagnose.causes import find_slowed
 from elbowroom.diagnose.explain import explain
 from elbowroom.diagnose.findings import is_disturbed
 from elbowroom.errors import InputError
 from elbowroom.kube import store
+from elbowroom.kube.applications import list_applications
 from elbowroom.kube.cache import list_once, view_of
 from elbowroom.kube.client import Cluster, path_of
 from elbowroom.logs.locate import LogEntry
 from elbowroom.logs.read import read_head, read_run
-from elbowroom.predict.history import JobHistory, is_counted, remember
+from elbowroom.predict.history import is_counted, remember
 from elbowroom.spark.records import Run
 from elbowroom.trained import load_detector
 
@@ -54,7 +55,7 @@ async def gather_facts(cluster: Cluster, namespace: str | None, job: str | None)
         raise InputError("this cluster has no SparkProfile CRD; install Elbowroom's chart first")
     sightings = {
         (one.namespace, one.spark_id): Sighting(one.job, one.wishes.input_size)
-        for one in await list_once(cluster, names.KUBEFLOW_APPLICATION, kubeflow.decode_application, namespace)
+        for one in await list_applications(cluster, namespace)
     }
     for one in await list_once(cluster, names.SPARK_DIAGNOSIS, SparkDiagnosis.model_validate_json, namespace):
         key = one.metadata.namespace or "", one.status.spark_application_id or ""
@@ -120,8 +121,8 @@ class _Filler:
             return False
         run, contended = await asyncio.wrap_future(self._readers.submit(_read, location, to.allowed))
 
-        async def add_run(history: JobHistory) -> JobHistory:
-            return remember(history, run, input_size=to.input_size, contended=contended)
+        async def add_run(status: ProfileStatus) -> ProfileStatus:
+            return status.with_history(remember(status, run, input_size=to.input_size, contended=contended))
 
         async with self._turns[f"{to.namespace}/{name}"]:
             return await store.update_profile(self._cluster, to.namespace, to.job, add_run, time.time())

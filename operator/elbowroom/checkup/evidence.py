@@ -55,7 +55,7 @@ def _judge_runs_logs(seen: Seen) -> Result | None:
         if log.reason != "NeverStarted" and (log.reason != "NotFound" or brief.status.phase is Phase.COMPLETED)
     )
     latest = _latest(telling, lambda brief: brief.spec.event_log_directory)
-    if broken := [one for one in latest if one[1].reason in ("Unreadable", "NotFound", "TooSlow")]:
+    if broken := [one for one in latest if one[1].reason in ("Unreadable", "NotFound", "TooSlow", "TooLarge")]:
         is_volume = (broken[0][0].spec.event_log_directory or "").lower().startswith(("/", "file:"))
         advice = _VOLUME_ACCESS if is_volume else _BUCKET_ACCESS
         return Result(Status.FAILED, _told(broken[0], seen.now), f"{advice} The next run there checks it again.")

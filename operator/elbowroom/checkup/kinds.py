@@ -13,7 +13,6 @@ from elbowroom.checkup.seen import Deployment, Result, Seen, Status, Unseen
 from elbowroom.text import counted
 
 OWN_KINDS = (names.POLICY, names.SPARK_DIAGNOSIS, names.PROFILE)
-APACHE_VERSIONS = ("spark.apache.org/v1", "spark.apache.org/v1beta1")
 
 _FIRST_WITH_SUSPEND = (2, 4, 0)
 _APPLY = "Run `kubectl apply --server-side --force-conflicts -f crds/`."
@@ -52,10 +51,13 @@ def check_spark_operator(seen: Seen) -> Result:
     if isinstance(served, Unseen):
         return served.result
     if names.KUBEFLOW_APPLICATION.plural not in served:
-        is_apache = any(isinstance(found := seen.served[version], list) and found for version in APACHE_VERSIONS)
-        other = ", only Apache's, which Elbowroom does not follow" if is_apache else ""
-        message = f"the cluster has no SparkApplication of {names.KUBEFLOW_APPLICATION.api_version}{other}"
-        return Result(Status.FAILED, message, "Install Kubeflow's Spark operator, 2.4.0 or later.")
+        apaches = names.APACHE_APPLICATION
+        if isinstance(found := seen.served[apaches.api_version], list) and apaches.plural in found:
+            return Result(Status.OK, "Apache's SparkApplication is served. It has no spec.suspend, so nothing is held")
+        message = (
+            f"the cluster has no SparkApplication of {names.KUBEFLOW_APPLICATION.api_version} or {apaches.api_version}"
+        )
+        return Result(Status.FAILED, message, "Install Kubeflow's Spark operator, 2.4.0 or later, or Apache's.")
     definition = seen.definitions[kubeflow.CRD_NAME]
     has_suspend = None
     if isinstance(definition, dict):

@@ -1,11 +1,10 @@
 """Whether the controller and the webhook are at work, and what the pause and the policies let them do."""
 
 from elbowroom.api import names
+from elbowroom.api.names import APPLICATION_HOOK, EXECUTOR_HOOK
 from elbowroom.api.policy import STEERING, SparkPolicy
 from elbowroom.checkup.seen import Deployment, Result, Seen, Status, Unseen, WebhookConfiguration
 from elbowroom.units import format_duration
-
-APPLICATION_HOOK, EXECUTOR_HOOK = "elbowroom-applications", "zz-elbowroom-executors"
 
 _REINSTALL = "Run `helm upgrade` with Elbowroom's chart, which restores it."
 
@@ -52,7 +51,7 @@ def check_webhook(seen: Seen) -> Result:
     else:
         advice = (
             "Let the API server through firewalls and NetworkPolicies to port 8443 of the webhook's pods, and check "
-            f"that the caBundle of {APPLICATION_HOOK} is the ca.crt of the Secret elbowroom-webhook."
+            f"that the caBundle of {APPLICATION_HOOK} is the ca.crt of the webhook's Secret."
         )
     return Result(Status.FAILED, f"{message}: the API server does not reach it, and admits jobs without it", advice)
 

@@ -84,6 +84,7 @@ class _Endpoint(View):
 
 class Hook(View):
     client_config: _Endpoint
+    name: str = ""
     namespace_selector: dict[str, Any] = field(default_factory=dict)
 
     @property

@@ -35,6 +35,7 @@ def explanation(found: Found) -> str:
         "\n".join(["Findings", *findings]) if findings else "",
         _section("Notes", status.notes),
         _section("Where the time went", _time(status)),
+        _section("Tuning", _tuning(status)),
         _section("Prediction", _prediction(status)),
         _section("Placement and moves", _moves(status)),
         _section("Missing evidence", _missing(status)),
@@ -99,6 +100,11 @@ def _time(status: DiagnosisStatus) -> list[str]:
         if stage.seconds > _LEAST_SECONDS:
             lines.append(f"Stage {stage.id} took {format_duration(stage.seconds)}{bound}: {stage.name}")
     return lines
+
+
+def _tuning(status: DiagnosisStatus) -> list[str]:
+    advised = status.recommendation
+    return [advised.message, *(one.message for one in advised.limits)] if advised else []
 
 
 def _prediction(status: DiagnosisStatus) -> list[str]:

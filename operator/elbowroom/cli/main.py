@@ -4,18 +4,22 @@ import sys
 
 import typer
 
+from elbowroom.cli.advise import advise
 from elbowroom.cli.backfill import backfill
 from elbowroom.cli.bottlenecks import bottlenecks
 from elbowroom.cli.compare import compare
 from elbowroom.cli.diagnose import diagnose
 from elbowroom.cli.doctor import doctor
 from elbowroom.cli.explain import explain
+from elbowroom.cli.export import export
 from elbowroom.cli.history import history
-from elbowroom.cli.pause import pause, resume
+from elbowroom.cli.pause import clean_up, pause, resume
 from elbowroom.cli.predict import predict
 from elbowroom.cli.report import report
 from elbowroom.cli.serve import controller, webhook
+from elbowroom.cli.simulate import simulate
 from elbowroom.cli.top import top
+from elbowroom.cli.tune import tune
 from elbowroom.cli.whatif import whatif
 from elbowroom.errors import InputError
 from elbowroom.text import printable
@@ -32,6 +36,10 @@ app.command()(whatif)
 app.command()(compare)
 app.command()(report)
 app.command()(predict)
+app.command()(tune)
+app.command()(advise)
+app.command()(export)
+app.command()(simulate)
 app.command()(explain)
 app.command()(top)
 app.command()(history)
@@ -39,6 +47,7 @@ app.command()(doctor)
 app.command()(backfill)
 app.command()(pause)
 app.command()(resume)
+app.command()(clean_up)
 app.command()(webhook)
 app.command()(controller)
 

@@ -1,4 +1,4 @@
-"""`elbowroom pause` and `elbowroom resume`. They need neither the controller nor the webhook."""
+"""`elbowroom pause`, `resume` and `clean-up`. They need neither the controller nor the webhook."""
 
 from typing import Annotated
 
@@ -27,6 +27,19 @@ def resume(namespace: Namespace = "elbowroom", context: Context = None, output: 
         print_json({"paused": False})
     else:
         print("Resumed.")
+
+
+def clean_up(namespace: Namespace = "elbowroom", context: Context = None, output: OutputOption = Format.TEXT) -> None:
+    """After an uninstall, release every hold and remove the node labels. The chart runs this."""
+    import asyncio
+
+    from elbowroom.kube.leftovers import remove_leftovers
+
+    released, nodes = asyncio.run(remove_leftovers(namespace, context))
+    if output is Format.JSON:
+        print_json({"released": released, "nodes": nodes})
+    else:
+        print(f"Released {counted(len(released), 'application')}, and took labels off {counted(len(nodes), 'node')}.")
 
 
 def _switch(namespace: str, context: str | None, *, paused: bool) -> list[str]:

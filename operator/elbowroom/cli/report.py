@@ -29,6 +29,7 @@ def report(
     output: Annotated[list[str] | None, typer.Option("--output", "-o", metavar="WHERE", help=_OUTPUT_HELP)] = None,
 ) -> None:
     """Write one self-contained HTML page about a run."""
+    from elbowroom.files import write_whole
     from elbowroom.logs.read import read_run
     from elbowroom.report import files
     from elbowroom.report.page import page_of
@@ -49,7 +50,7 @@ def report(
         return
     path = destination / files.default_name(run) if destination.is_dir() else destination
     with naming(str(path)):
-        files.write_page(path, page)
+        write_whole(path, page.encode())
     if printed is Format.JSON:
         told = msgspec.to_builtins({"verdict": verdict, "findings": story.findings})
         print_json({"application": application_of(run) | {"failed": story.run.failed}, "file": str(path), **told})

@@ -4,12 +4,12 @@ import asyncio
 import logging
 import time
 
-from elbowroom.api import kubeflow, names
+from elbowroom.api import names
 from elbowroom.api.application import Application, State
 from elbowroom.api.diagnosis import DiagnosisDigest, diagnosis_name
 from elbowroom.controller.context import Context
 from elbowroom.controller.follower import Follower
-from elbowroom.kube.client import path_of
+from elbowroom.kube.applications import read_application
 from elbowroom.units import parse_duration
 
 Key = tuple[str, str]  # A namespace and a diagnosis's name.
@@ -23,10 +23,16 @@ class Attempts:
         self._followers: dict[Key, tuple[Follower, asyncio.Task[None]]] = {}
         self._current: dict[str, Follower] = {}  # By application uid.
 
-    def observe(self, application: Application, *, deleted: bool = False) -> None:
+    def start(self) -> None:
+        applications = self._context.state.applications
+        for application in sorted(applications.values(), key=lambda one: one.state is not State.RUNNING):
+            self.observe(application)
+        applications.listen(self.observe)
+
+    def observe(self, application: Application, deleted: bool = False) -> None:
         key = application.namespace, diagnosis_name(application.name, application.uid, application.submission)
         follower = None
-        is_ours = not application.wishes.ignore and application.namespace not in self._context.excluded_namespaces
+        is_ours = not application.wishes.ignore and self._context.covers(application.namespace)
         has_attempt = application.submission and (application.state is not State.WAITING or application.is_rejected)
         if is_ours and has_attempt:
             if key not in self._followers and self._needs_following(application, key[1]):
@@ -45,14 +51,13 @@ class Attempts:
         """Picks up attempts whose application went, or went on, while no controller was watching."""
         for diagnosis in [one for one in self._context.diagnoses.values() if not one.status.phase.is_final]:
             key = diagnosis.metadata.namespace or "", diagnosis.metadata.name
-            if key not in self._followers:
+            if key not in self._followers and self._context.covers(key[0]):
                 await self._resume(key, diagnosis)
 
     async def _resume(self, key: Key, diagnosis: DiagnosisDigest) -> None:
-        path = path_of(names.KUBEFLOW_APPLICATION, key[0], diagnosis.spec.application)
-        body = await self._context.cluster.find(path)
+        application = await read_application(self._context.cluster, key[0], diagnosis.spec.application)
         # A follower for this application's present attempt has newer word of it than this reply.
-        if body and (application := kubeflow.decode_application(body)).uid not in self._current:
+        if application and application.uid not in self._current:
             self.observe(application)
         if key not in self._followers:
             self._follow(key)

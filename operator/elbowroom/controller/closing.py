@@ -13,10 +13,13 @@ from elbowroom.api.diagnosis import (
 )
 from elbowroom.bottlenecks.account import Account
 from elbowroom.controller import record
-from elbowroom.diagnose.findings import Finding, Reason
+from elbowroom.diagnose.findings import SLOWDOWNS, Finding, Reason
+from elbowroom.simulate.bounds import within
+from elbowroom.simulate.circumstances import Circumstances
 from elbowroom.text import printable
 
 _WORTH_A_WRITE = 1.5
+_TRACE_FIELDS = 40  # Bytes, beside its data.
 REMINDER_SECONDS = 1800  # Events last an hour.
 
 
@@ -38,14 +41,16 @@ def with_trouble(status: DiagnosisStatus, trouble: Finding | None) -> DiagnosisS
 def interference_in(status: DiagnosisStatus, from_log: Sequence[Finding]) -> list[Finding]:
     """With what was seen only while it ran."""
     told = {(one.reason, one.node) for one in from_log}
-    fields = set(Finding.__struct_fields__) - {"reason"}
+    live = (one for one in findings_in(status) if one.reason in SLOWDOWNS)
+    return [*from_log, *(one for one in live if (one.reason, one.node) not in told)]
+
+
+def findings_in(status: DiagnosisStatus) -> list[Finding]:
+    fields, reasons = set(Finding.__struct_fields__) - {"reason"}, {str(reason): reason for reason in Reason}
     return [
-        *from_log,
-        *(
-            Finding(reason=Reason(one.reason), **one.model_dump(include=fields, by_alias=False))
-            for one in status.standing_findings
-            if record.is_live(one) and (one.reason, one.node) not in told
-        ),
+        Finding(reason=reasons[one.reason], **one.model_dump(include=fields, by_alias=False))
+        for one in status.standing_findings
+        if one.reason in reasons
     ]
 
 
@@ -63,7 +68,23 @@ def within_size(status: DiagnosisStatus) -> DiagnosisStatus:
     """Drops the cheapest findings. Error text can take several bytes to a character."""
     while _size(status) > LARGEST_STATUS and len(status.findings) > 1:
         status = record.changed(status, findings=status.findings[:-1])
+    if _size(status) > LARGEST_STATUS:  # The profile has the recommendation too.
+        usage = status.usage and status.usage.model_copy(update={"paces": {}})
+        status = record.changed(status, usage=usage, recommendation=None)
     return status
+
+
+def amended(old: DiagnosisStatus, new: DiagnosisStatus) -> DiagnosisStatus:
+    """`new` is from the log alone, and lacks what the pods showed. The trace stays if there is still room."""
+    reasons = {one.reason for one in new.findings}
+    findings = [*new.findings, *(one for one in old.findings if one.reason not in reasons)]
+    new = record.changed(new, findings=sorted(findings, key=lambda one: -one.lost_seconds))
+    return new if _size(new) <= LARGEST_STATUS else within_size(record.changed(new, trace=None))
+
+
+def with_trace(status: DiagnosisStatus, circumstances: Circumstances) -> DiagnosisStatus:
+    """In the room that the findings leave."""
+    return record.changed(status, trace=within(circumstances, LARGEST_STATUS - _size(status) - _TRACE_FIELDS))
 
 
 def time_account(account: Account) -> TimeAccount:

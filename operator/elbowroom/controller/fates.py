@@ -28,21 +28,23 @@ class Fates:
     def __init__(self) -> None:
         self._present: dict[Attempt, dict[str, Sighting]] = {}  # By uid.
         self._gone: dict[Attempt, list[Sighting]] = {}
-        self._listeners: dict[Attempt, Callable[[PodFate], None]] = {}
+        self._listeners: dict[Attempt, list[Callable[[PodFate], None]]] = {}
         self._nodes: dict[str, NodeSigns] = {}
 
     def follow(self, attempt: Attempt, on_driver: Callable[[PodFate], None]) -> None:
         self._gone.setdefault(attempt, [])
-        self._listeners[attempt] = on_driver
+        self._listeners.setdefault(attempt, []).append(on_driver)
 
-    def forget(self, attempt: Attempt) -> None:
-        self._gone.pop(attempt, None)
-        self._listeners.pop(attempt, None)
+    def forget(self, attempt: Attempt, on_driver: Callable[[PodFate], None]) -> None:
+        """Under Apache's operator, an application that is made again under its name has the same mark."""
+        self._listeners[attempt].remove(on_driver)
+        if not self._listeners[attempt]:
+            del self._gone[attempt], self._listeners[attempt]
 
-    def of(self, attempt: Attempt) -> tuple[PodFate | None, tuple[PodFate, ...]]:
+    def of(self, attempt: Attempt, since: float = 0) -> tuple[PodFate | None, tuple[PodFate, ...]]:
         """The driver, and the executors that it owns, since any pod can carry Spark's labels."""
         pods = [*self._gone.get(attempt, ()), *self._present.get(attempt, {}).values()]
-        drivers = (one for one in pods if one.fate.executor is None)
+        drivers = (one for one in pods if one.fate.executor is None and one.fate.created >= since)
         if not (driver := min(drivers, key=lambda one: one.fate.created, default=None)):
             return None, ()
         return driver.fate, tuple(one.fate for one in pods if one.owner == driver.uid and one.fate.executor)
@@ -61,6 +63,8 @@ class Fates:
         )
 
     def see_pod(self, sighting: Sighting, is_gone: bool) -> None:
+        if not sighting.attempt[1]:
+            return
         pods = self._present.setdefault(sighting.attempt, {})
         earlier = pods.pop(sighting.uid, None)
         fate = merged(earlier.fate, sighting.fate) if earlier else sighting.fate
@@ -75,7 +79,7 @@ class Fates:
             _keep(self._gone[sighting.attempt], sighting)
         if not pods:
             del self._present[sighting.attempt]
-        if fate.executor is None and (listener := self._listeners.get(sighting.attempt)):
+        for listener in self._listeners.get(sighting.attempt, ()) if fate.executor is None else ():
             listener(fate)
 
     def _signs(self, pod: PodFate) -> NodeSigns:

@@ -7,22 +7,25 @@ followed by one that finishes the work.
 import asyncio
 import contextlib
 import logging
+import random
 import time
 
-from elbowroom.api import names
+from msgspec.structs import replace
+
+from elbowroom.api.adapters import mark_of
 from elbowroom.api.application import Application, State
-from elbowroom.api.diagnosis import DiagnosisStatus, Phase, SparkDiagnosis
+from elbowroom.api.diagnosis import DiagnosisStatus, FindingState, Phase, SparkDiagnosis
 from elbowroom.api.policy import NO_POLICY, SparkPolicy
-from elbowroom.api.profile import SparkProfile
 from elbowroom.api.resource import moment
-from elbowroom.controller import closing, record
+from elbowroom.controller import closing, metrics, record
 from elbowroom.controller.announcer import Announcer
 from elbowroom.controller.context import Context
 from elbowroom.controller.course import Course
-from elbowroom.controller.ending import Known, conclude
+from elbowroom.controller.ending import Known, conclude, history_of
 from elbowroom.controller.live import LiveAttempt
 from elbowroom.controller.mover import Mover
 from elbowroom.controller.opening import open_diagnosis
+from elbowroom.controller.tracer import Tracer
 from elbowroom.controller.witness import Witness
 from elbowroom.diagnose.causes import find_slowed
 from elbowroom.diagnose.explain import explain, subject_of, worth_telling
@@ -32,6 +35,7 @@ from elbowroom.diagnose.usage import KEPT_SECONDS
 from elbowroom.failures.so_far import losing_executors, stuck
 from elbowroom.kube import store
 from elbowroom.kube.client import TROUBLE, ApiError
+from elbowroom.place.move_outcomes import is_under_way
 
 STUCK_POLLS = 6
 _OUTCOMES = {
@@ -52,9 +56,11 @@ class Follower:
         self._name = name
         self._live = LiveAttempt(context)
         self._mover = Mover(context, self._live, name, self._save)
+        self._tracer = Tracer(context)
         self._course = Course(context.poll_seconds)
         self._habits: Habits | None = None
         self._application: Application | None = None  # As last seen during this attempt.
+        self._as_begun: Application | None = None  # An edit to its spec shows before the attempt ends.
         self._is_current = False  # The application still exists, and is still on this attempt.
         self._exists = False
         self._witness: Witness | None = None
@@ -62,9 +68,17 @@ class Follower:
         self._diagnosis: SparkDiagnosis | None = None
         self._announcer = Announcer(context.state, context.poll_seconds)
         self._news = asyncio.Event()
+        self._is_troubled = False
+        self._is_running = False
 
     def see(self, application: Application) -> None:
+        if (begun := self._as_begun) and begun.submission != application.submission:  # Edited for the next attempt.
+            application = replace(
+                application, submission=begun.submission, spark_id=begun.spark_id, driver_pod=begun.driver_pod
+            )
         self._application, self._is_current, self._exists = application, True, True
+        self._as_begun = self._as_begun or application
+        self._count_as(running=application.state is State.RUNNING)
         self._outcome = Phase.FAILED if application.is_rejected else _OUTCOMES.get(application.state)
         self._witnessing(application.submission).see(application)
         self._news.set()
@@ -76,9 +90,12 @@ class Follower:
         self._news.set()
 
     async def run(self) -> None:
+        self._context.pace.followed += 1
         try:
             await self._run()
         finally:
+            self._context.pace.followed -= 1
+            self._count_as(running=False)
             if self._witness:
                 self._witness.close()
 
@@ -86,20 +103,38 @@ class Follower:
         while True:
             self._news.clear()
             try:
-                if await self._step(time.time()) and not self._news.is_set():
+                if await self._step() and not self._news.is_set():
                     return
             except TROUBLE as error:
                 logger.warning("%s/%s: %r", self._namespace, self._name, error)
                 self._diagnosis = None  # Our copy may be behind.
-            await asyncio.sleep(self._context.poll_seconds / 5)  # A busy application cannot hurry us more than this.
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._news.wait(), self._context.poll_seconds * 4 / 5)
+            await self._rest()
 
-    async def _step(self, now: float) -> bool:
+    async def _rest(self) -> None:
+        """For one poll, or on a large cluster for several, while nothing is amiss."""
+        poll_seconds = self._context.poll_seconds
+        for _ in range(
+            round(self._context.pace.for_attempt(is_running=self._is_running) + random.uniform(-0.49, 0.49))
+        ):
+            await asyncio.sleep(poll_seconds / 5)  # A busy application cannot hurry us more than this.
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._news.wait(), poll_seconds * 4 / 5)
+            is_calm = self._diagnosis and self._is_current and not self._is_troubled
+            if self._news.is_set() or not is_calm or self._live.is_newly_pressed(time.time()):
+                return
+
+    def _count_as(self, *, running: bool) -> None:
+        self._context.pace.running += running - self._is_running
+        self._is_running = running
+
+    async def _step(self) -> bool:
         """True once there is nothing more to do."""
-        if not (diagnosis := await self._open(now)):
+        if not self._diagnosis:
+            async with self._context.openings:
+                self._diagnosis = await self._open(time.time())
+        if not (diagnosis := self._diagnosis):
             return True
-        application, status = self._application, diagnosis.status
+        application, status, now = self._application, diagnosis.status, time.time()
         if status.phase.is_final:
             return await self._announce(diagnosis, now) or self._announcer.is_hopeless
         policy = self._policy(status)
@@ -117,20 +152,20 @@ class Follower:
         return False
 
     def _witnessing(self, submission: str) -> Witness:
-        self._witness = self._witness or Witness(self._context, (self._namespace, submission))
+        self._witness = self._witness or Witness(self._context, (self._namespace, mark_of(submission)))
         return self._witness
 
     async def _open(self, now: float) -> SparkDiagnosis | None:
         cluster = self._context.cluster
-        if not self._diagnosis:
-            self._diagnosis = await store.load(cluster, SparkDiagnosis, self._namespace, self._name)
-        if not self._diagnosis and self._application:
-            try:
-                self._diagnosis = await store.save(cluster, open_diagnosis(self._application, self._context.state, now))
-            except ApiError as error:
-                if self._is_current or error.status not in (403, 404):  # Else its namespace is going too.
-                    raise
-        return self._diagnosis
+        diagnosis = await store.load(cluster, SparkDiagnosis, self._namespace, self._name)
+        if diagnosis or not self._application:
+            return diagnosis
+        try:
+            return await store.save(cluster, open_diagnosis(self._application, self._context.state, now))
+        except ApiError as error:
+            if self._is_current or error.status not in (403, 404):  # Else its namespace is going too.
+                raise
+            return None
 
     def _policy(self, status: DiagnosisStatus) -> SparkPolicy:
         if self._application:
@@ -146,9 +181,11 @@ class Follower:
         status = record.with_standing(status, standing, policy.metadata.generation, now)
         driver, surroundings = self._live.driver, self._live.surroundings()
         run = driver.run_so_far(now - KEPT_SECONDS)
+        self._tracer.see(application, standing, self._live.executors, is_working=bool(run.tasks))
         evidence_since = max(min((task.launched for task in run.tasks), default=now), now - KEPT_SECONDS)
         run = with_long_tasks(run, driver.running_tasks, surroundings, driver.last_read)
-        slowed = await asyncio.to_thread(find_slowed, run, self._context.detector, surroundings, await self._usual())
+        evidence = run, self._context.detector, surroundings, await self._usual()
+        slowed = await asyncio.wrap_future(self._context.detecting.submit(find_slowed, *evidence))
         self._live.look_closer(slow_now := [one for one in slowed if self._live.is_still_slow(one, now)])
         going_on = set(map(subject_of, worth_telling(run, slow_now)))
         found = explain(run, slowed, name_other_namespaces=policy.spec.diagnoses.name_other_namespaces)
@@ -156,27 +193,31 @@ class Follower:
         status = self._course.follow(status, slowed, going_on, evidence_since, now)
         if run.tasks or status.findings:
             status = record.noting_interference(status, explain(run, slow_now).inconclusive, now, final=False)
+        is_ongoing = any(one.state is FindingState.ONGOING for one in status.findings)
+        self._is_troubled = bool(slow_now) or is_ongoing or any(is_under_way(one, now) for one in status.moves)
         return await self._mover.step(application, status, worth_telling(run, slowed), now)
 
     async def _usual(self) -> Habits:
         if self._habits is None:
             assert self._diagnosis
-            name = names.profile_name(self._diagnosis.spec.job)
-            profile = await store.load(self._context.cluster, SparkProfile, self._namespace, name)
-            self._habits = profile.status.habits if profile else {}
+            async with self._context.openings:
+                self._habits = (await history_of(self._context, self._diagnosis)).habits
         return self._habits
 
     async def _end(self, diagnosis: SparkDiagnosis, policy: SparkPolicy, now: float) -> bool:
         """False if the application is still to be told."""
         witness = self._witnessing(diagnosis.spec.submission)
         outcome = await witness.outcome(self._outcome)
-        known = Known(self._live.surroundings(), witness.story(diagnosis.status, now))
+        known = Known(self._live.surroundings(), witness.story(diagnosis.status, now), self._as_begun)
         status = await conclude(self._context, diagnosis, outcome, policy.spec, known, now)
         status = record.at_the_end(witness.noting_driver_log(status, now))
         status = closing.within_size(record.changed(status, ended=moment(now)))
+        if self._application:
+            status = await self._tracer.traced(status, self._application, known.pods, now)
         self._announcer.start_over()
         is_announced = await self._announce(diagnosis.model_copy(update={"status": status}), now)
         await self._save(status)
+        metrics.count_ending(status)
         logger.info("%s/%s: %s", self._namespace, self._name, status.phase)
         return is_announced
 

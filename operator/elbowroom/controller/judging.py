@@ -17,7 +17,7 @@ from elbowroom.predict.history import JobHistory
 from elbowroom.spark.records import Run
 from elbowroom.text import printable
 
-_OUTCOMES = {Phase.COMPLETED: Outcome.COMPLETED, Phase.FAILED: Outcome.FAILED, Phase.STOPPED: Outcome.STOPPED}
+OUTCOMES = {Phase.COMPLETED: Outcome.COMPLETED, Phase.FAILED: Outcome.FAILED, Phase.STOPPED: Outcome.STOPPED}
 _LONGEST_NOTE = 500
 
 logger = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ def judged(status: DiagnosisStatus, evidence: Evidence) -> DiagnosisStatus:
 
 
 def _judged(status: DiagnosisStatus, evidence: Evidence) -> DiagnosisStatus:
-    run, pods = evidence.run, replace(evidence.pods, outcome=_OUTCOMES[status.phase])
+    run, pods = evidence.run, replace(evidence.pods, outcome=OUTCOMES[status.phase])
     interference = Diagnosis(closing.interference_in(status, evidence.interference))
     if not pods.driver:  # As for a log alone, a contended executor that left is taken to have been moved.
         pods = replace(pods, moved=pods.moved.union(*(one.executors for one in interference.findings)))

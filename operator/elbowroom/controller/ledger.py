@@ -18,6 +18,9 @@ class Ledger:
         """Counts a move before the cache shows it, so that two attempts cannot both take a budget's last."""
         self._claimed[namespace, diagnosis, move.time.timestamp()] = move
 
+    def withdraw(self, namespace: str, diagnosis: str, move: Move) -> None:
+        self._claimed.pop((namespace, diagnosis, move.time.timestamp()), None)
+
     def moves(self, now: float) -> list[Move]:
         if self._version != self._diagnoses.changes:
             self._version = self._diagnoses.changes

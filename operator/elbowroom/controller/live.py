@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from elbowroom.api import kubeflow, names
+from elbowroom.api import names
+from elbowroom.api.adapters import mark_of, mark_on
 from elbowroom.api.application import Application
 from elbowroom.api.diagnosis import DiagnosisStatus
 from elbowroom.api.objects import Pod
@@ -17,6 +18,8 @@ from elbowroom.diagnose.surroundings import Surroundings
 from elbowroom.kube.driver import DriverReader, driver_url
 from elbowroom.kube.fetch import UnavailableError
 from elbowroom.place.moves import FRESH_SECONDS
+
+PRESSED_POLLS = 8
 
 
 class LiveAttempt:
@@ -30,15 +33,18 @@ class LiveAttempt:
     async def poll(self, application: Application, status: DiagnosisStatus, now: float) -> DiagnosisStatus:
         """Gives the status with its conditions on the evidence brought up to date."""
         driver = self._context.pods.get(application.driver_pod, application.namespace)
-        if driver and driver.metadata.labels.get(kubeflow.SUBMISSION_LABEL) != application.submission:
+        if driver and mark_on(driver.metadata.labels) != mark_of(application.submission):
             driver = None
         if driver:
             self._find_executors(driver)
         for node in self._nodes():
-            self._context.usage.want(node)
+            self._context.usage.want(node, urgently=self._is_newly_pressed(node, now))
         if now >= self._pacing.next_call:
             status = await self._call(driver, application, status, now)
         return self._noting_node_statistics(status, now)
+
+    def is_newly_pressed(self, now: float) -> bool:
+        return any(self._is_newly_pressed(node, now) for node in self._nodes())
 
     def look_closer(self, slowed: Iterable[Slowed]) -> None:
         for one in slowed:
@@ -66,7 +72,8 @@ class LiveAttempt:
         try:
             if not driver:
                 raise UnavailableError("its pod was not found")
-            await self.driver.poll(driver_url(driver, application.ui_port, application.spark_id))
+            url = driver_url(driver, application.ui_port, application.spark_id)
+            await self.driver.poll(url, self._context.pace.kept_tasks)
         except UnavailableError as error:
             self._pacing.note(now, time.time(), failed=True)
             if self._pacing.is_failing or application.ui_port is None:
@@ -104,6 +111,10 @@ class LiveAttempt:
         message = "the statistics of the executors' nodes were read"
         is_read = any(node in self._context.usage.by_node for node in nodes)
         return record.noting(status, record.NODE_STATISTICS, True, "Read", message, now) if is_read else status
+
+    def _is_newly_pressed(self, node: str, now: float) -> bool:
+        """Not just pressed: on a well-used cluster, most nodes are."""
+        return now - self._context.nodes.pressed.get(node, 0) < PRESSED_POLLS * self._context.poll_seconds
 
     def _nodes(self) -> list[str]:
         return sorted({pod.spec.node_name for pod in self.executors.values()} - {""})

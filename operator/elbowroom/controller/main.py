@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import logging
 import os
 import time
@@ -10,19 +11,25 @@ from typing import Any
 import aiohttp
 import kopf
 from aiohttp import web
+from prometheus_client import REGISTRY
 
-from elbowroom.api import kubeflow, names
+from elbowroom.api import names
 from elbowroom.api.policy import SparkPolicy
-from elbowroom.api.resource import Resource
+from elbowroom.controller.adviser import Adviser
 from elbowroom.controller.attempts import Attempts
+from elbowroom.controller.catching_up import keep_catching_up
+from elbowroom.controller.certifier import Certifier
 from elbowroom.controller.context import Context
 from elbowroom.controller.holds import HoldKeeper
-from elbowroom.controller.metrics import serve_metrics
+from elbowroom.controller.metrics import add_gauges
 from elbowroom.controller.policies import update_status
 from elbowroom.controller.retention import expired_diagnoses, expired_profiles
+from elbowroom.controller.settings import Settings
 from elbowroom.kube.client import TROUBLE, Cluster, connect, path_of
-from elbowroom.kube.kubelets import Access, Kubelets
-from elbowroom.kube.serving import probes, run_until_signalled, serving
+from elbowroom.kube.kubelets import Kubelets
+from elbowroom.kube.leadership import Leadership
+from elbowroom.kube.metrics import StateCollector
+from elbowroom.kube.serving import run_until_signalled, serving, status_routes, until_one_ends
 from elbowroom.kube.state import ClusterState
 
 HOUSEKEEPING_POLLS = 12
@@ -30,35 +37,50 @@ HOUSEKEEPING_POLLS = 12
 logger = logging.getLogger(__name__)
 
 
-async def run_controller(
-    namespace: str, host: str | None, port: int, access: Access, poll_seconds: float, excluded: list[str]
-) -> None:
+async def run_controller(settings: Settings) -> None:
+    """Every replica keeps its caches, so that one that takes over starts at once."""
+    drivers_connector = aiohttp.TCPConnector(limit=0)  # Drivers that hang must not use up the others' connections.
     async with (
         connect() as cluster,
-        contextlib.aclosing(Kubelets(cluster, access)) as kubelets,
-        aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar()) as drivers,
+        connect() as for_the_lease,
+        contextlib.aclosing(Kubelets(cluster, settings.access)) as kubelets,
+        aiohttp.ClientSession(connector=drivers_connector, cookie_jar=aiohttp.DummyCookieJar()) as drivers,
     ):
-        state = ClusterState(cluster, namespace)
-        health = web.Application()
-        health.add_routes([*probes(state), web.get("/metrics", serve_metrics)])
-        context = Context(state, kubelets, drivers, poll_seconds, excluded)
-        async with serving(health, host, port):
-            await run_until_signalled(state.run(), _operate(context))
+        state = ClusterState(cluster, settings.namespace)
+        leadership = Leadership(for_the_lease, settings.namespace, settings.identity, settings.lease_seconds)
+        cluster.may_write = leadership.is_held
+        context = Context(state, kubelets, drivers, settings)
+        certifier = (
+            Certifier(state, settings.webhook_host, settings.certificate_seconds) if settings.webhook_host else None
+        )
+        REGISTRY.register(StateCollector(state))
+        add_gauges(context, leadership.is_held)
+        status = web.Application()
+        status.add_routes(status_routes(state))
+        async with serving(status, settings.host, settings.port):
+            await run_until_signalled(
+                state.run(),
+                leadership.lead(lambda: until_one_ends(_operate(context), *([certifier.run()] if certifier else []))),
+            )
 
 
 async def _operate(context: Context) -> None:
     await context.state.wait_until_synced()
     attempts = Attempts(context)
-    await asyncio.gather(
-        _run_kopf(context, attempts),
-        context.nodes.run(context.poll_seconds),
+    attempts.start()
+    await until_one_ends(
+        _run_kopf(context),
+        context.nodes.run(context.poll_seconds, context.pace),
         context.usage.run(),
         HoldKeeper(context.state).run(context.poll_seconds),
+        Adviser(context).run(),
+        keep_catching_up(context),
         _keep_house(context, attempts),
     )
 
 
-async def _run_kopf(context: Context, attempts: Attempts) -> None:
+async def _run_kopf(context: Context) -> None:
+    """Applications come from our own caches, whose freshness the probes can see."""
     registry = kopf.OperatorRegistry()
 
     @kopf.on.login(registry=registry)
@@ -66,10 +88,6 @@ async def _run_kopf(context: Context, attempts: Attempts) -> None:
         return await _connection_of(context.cluster)
 
     # Only `on.event`: kopf's other handlers write annotations and finalizers to what they handle.
-    @kopf.on.event(names.KUBEFLOW_APPLICATION.api_version, names.KUBEFLOW_APPLICATION.plural, registry=registry)
-    async def application_changed(event: kopf.RawEvent, **_: Any) -> None:
-        attempts.observe(kubeflow.read_application(event["object"]), deleted=event["type"] == "DELETED")
-
     @kopf.on.event(names.POLICY.api_version, names.POLICY.plural, registry=registry)
     async def policy_changed(event: kopf.RawEvent, **_: Any) -> None:
         if event["type"] != "DELETED":
@@ -77,12 +95,19 @@ async def _run_kopf(context: Context, attempts: Attempts) -> None:
 
     settings = kopf.OperatorSettings()
     settings.posting.enabled = False
+    settings.scanning.disabled = True  # It would need every CRD.
+    settings.networking.error_backoffs = itertools.repeat(5)  # It would give up on an API server that is away.
     settings.watching.server_timeout = 300
     settings.watching.client_timeout = 330
     settings.watching.connect_timeout = 20
     os.environ.setdefault("POD_ID", "elbowroom")  # Else kopf looks up the user's name, and a container's has none.
-    await kopf.operator(registry=registry, settings=settings, clusterwide=True, standalone=True)
-    raise SystemExit(0)  # kopf has taken a signal, which is for the whole process.
+    while True:
+        try:  # kopf takes the signals, and one of its tasks then ends. `kopf.operator` would cancel ours too.
+            tasks = await kopf.spawn_tasks(registry=registry, settings=settings, clusterwide=True, standalone=True)
+            return await until_one_ends(*tasks)
+        except Exception as error:  # It gives up on one refused look at the API's groups.
+            logger.warning("watching policies: %r", error)
+            await asyncio.sleep(context.poll_seconds)
 
 
 async def _connection_of(cluster: Cluster) -> kopf.ConnectionInfo:
@@ -102,14 +127,19 @@ async def _keep_house(context: Context, attempts: Attempts) -> None:
     while True:
         state, now = context.state, time.time()
         policies = {policy.metadata.name: policy for policy in state.policies.values()}
-        expired: list[Resource] = [*expired_diagnoses(context.diagnoses.values(), policies, now)]
-        expired += expired_profiles(state.profiles.values(), now)
+        diagnoses = [one for one in context.diagnoses.values() if context.covers(one.metadata.namespace or "")]
+        profiles = [one for one in state.profiles.values() if context.covers(one.namespace)]
+        expired = [
+            path_of(one.KIND, one.metadata.namespace, one.metadata.name)
+            for one in expired_diagnoses(diagnoses, policies, now)
+        ]
+        expired += [path_of(names.PROFILE, one.namespace, one.name) for one in expired_profiles(profiles, now)]
         try:
             await attempts.resume_unfinished()
             for policy in policies.values():
                 await update_status(context, policy)
-            for one in expired:
-                await context.cluster.delete(path_of(one.KIND, one.metadata.namespace, one.metadata.name))
+            for path in expired:
+                await context.cluster.delete(path)
         except (*TROUBLE, ValueError) as error:
             logger.warning("housekeeping: %r", error)
         await asyncio.sleep(HOUSEKEEPING_POLLS * context.poll_seconds)

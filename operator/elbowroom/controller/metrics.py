@@ -1,10 +1,21 @@
 """The controller's Prometheus metrics."""
 
-from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, Counter, Histogram, generate_latest
+import math
+import time
+from collections.abc import Callable
 
+from prometheus_client import Counter, Gauge, Histogram
+
+from elbowroom.api.diagnosis import DiagnosisStatus
+from elbowroom.controller import record
+from elbowroom.controller.context import Context
 from elbowroom.predict.model import Estimate
 
+EVICTIONS = Counter("elbowroom_evictions", "Evictions that were asked for, to move an executor.", ["outcome"])
+_ENDED = Counter(
+    "elbowroom_attempts_ended", "Attempts, by how they and the reading of their log ended.", ["phase", "event_log"]
+)
+_LOST = Counter("elbowroom_lost_seconds", "Time that ended attempts lost.", ["reason"])
 _RATIO = Histogram(
     "elbowroom_runtime_actual_over_predicted",
     "Each completed run's time over its prediction.",
@@ -24,5 +35,27 @@ def score_prediction(namespace: str, predicted: Estimate, seconds: float, *, dis
     _INSIDE.labels(*labels).inc(predicted.low <= seconds <= predicted.high)
 
 
-async def serve_metrics(_: web.Request) -> web.Response:
-    return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+def count_ending(status: DiagnosisStatus) -> None:
+    _ENDED.labels(
+        status.phase, next((one.reason for one in status.conditions if one.type == record.EVENT_LOG), "")
+    ).inc()
+    for finding in status.standing_findings:
+        _LOST.labels(finding.reason).inc(max(finding.lost_seconds, 0))
+
+
+def add_gauges(context: Context, is_leading: Callable[[], bool]) -> None:
+    def gauge(name: str, meaning: str, read: Callable[[], float]) -> None:
+        Gauge(f"elbowroom_{name}", meaning).set_function(read)
+
+    def held(until: float = math.inf) -> int:
+        limits = (one.suspension.held_until for one in context.state.applications.values())
+        return sum(limit is not None and limit <= until for limit in limits)
+
+    gauge("leader", "1 in the controller that acts.", is_leading)
+    gauge("attempts", "Attempts that are followed.", lambda: context.pace.followed)
+    gauge("running_attempts", "Attempts whose drivers are polled.", lambda: context.pace.running)
+    gauge("held_applications", "Applications that Elbowroom holds.", held)
+    gauge("overdue_holds", "Holds that are over a minute past their limit.", lambda: held(time.time() - 60))
+    gauge("nodes", "Nodes that are surveyed.", lambda: len(context.nodes.loads))
+    gauge("short_nodes", "Nodes that are short of something.", lambda: len(context.nodes.pressed))
+    gauge("silent_nodes", "Nodes whose kubelet gives no statistics.", lambda: context.nodes.silent_count)

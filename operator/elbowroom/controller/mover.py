@@ -7,10 +7,11 @@ from elbowroom.api.application import Application
 from elbowroom.api.diagnosis import DiagnosisStatus, Move, MovePhase
 from elbowroom.api.load import CONTENDED
 from elbowroom.api.resource import moment
-from elbowroom.controller import record
+from elbowroom.controller import metrics, record
 from elbowroom.controller.context import Context
 from elbowroom.controller.live import LiveAttempt
 from elbowroom.diagnose.causes import Slowed
+from elbowroom.kube.client import TROUBLE
 from elbowroom.kube.evictor import evict
 from elbowroom.place.fit import rooms
 from elbowroom.place.move_outcomes import follow_up, judged, refused
@@ -101,8 +102,13 @@ class Mover:
             message=why,
         )
         self._context.ledger.claim(situation.application.namespace, self._diagnosis, move)
-        await self._save(record.changed(status, moves=[*status.moves, move]))
+        try:
+            await self._save(record.changed(status, moves=[*status.moves, move]))
+        except TROUBLE:  # Nothing is evicted, and if the record was written after all, it counts by itself.
+            self._context.ledger.withdraw(situation.application.namespace, self._diagnosis, move)
+            raise
         refusal = await evict(self._context.cluster, situation.pod)
         move = refused(move, refusal) if refusal else move.model_copy(update={"phase": MovePhase.EVICTED})
+        metrics.EVICTIONS.labels(move.phase).inc()
         logger.info("%s/%s: %s", situation.application.namespace, self._diagnosis, move.message)
         return record.changed(status, moves=[*status.moves, move])

@@ -12,8 +12,11 @@ import msgspec
 from elbowroom.api import names
 from elbowroom.api.load import HEARTBEAT_SECONDS, LOAD_KEY, Bottleneck, ClusterLoad, NodeLoad
 from elbowroom.api.objects import Node, Pod
+from elbowroom.api.policy import Placement
 from elbowroom.api.resource import moment
+from elbowroom.controller.chronicle import Chronicle
 from elbowroom.controller.ledger import Ledger
+from elbowroom.controller.pace import Pace
 from elbowroom.controller.usage import UsageWatcher
 from elbowroom.kube.cache import Cache
 from elbowroom.kube.client import TROUBLE, path_of
@@ -24,6 +27,7 @@ from elbowroom.place import pressure
 from elbowroom.place.labels import label_changes
 from elbowroom.place.move_outcomes import is_under_way
 from elbowroom.place.pressure import NodeReading
+from elbowroom.simulate.background import background_of, machine_of
 
 AT_ONCE = 50
 LEARNED_SECONDS = 6 * 3600
@@ -46,22 +50,24 @@ class NodeWatcher:
         self, state: ClusterState, pods: Cache[Pod], kubelets: Kubelets, usage: UsageWatcher, ledger: Ledger
     ) -> None:
         self.loads: dict[str, NodeLoad] = {}
+        self.pressed: dict[str, float] = {}  # When each node last became short of something.
         self._state = state
         self._pods = pods
         self._kubelets = kubelets
         self._usage = usage
         self._ledger = ledger
         self._memories: dict[str, _Memory] = {}
+        self.chronicle = Chronicle()
         self._turns = asyncio.Semaphore(AT_ONCE)
         self._last_heartbeat = 0.0
 
-    async def run(self, interval: float) -> None:
+    async def run(self, interval: float, pace: Pace) -> None:
         while True:
             try:
                 await self._survey()
             except (*TROUBLE, ValueError) as error:
                 logger.warning("publishing node load: %r", error)
-            await asyncio.sleep(interval)
+            await asyncio.sleep(interval * pace.for_summaries(len(self.loads)))
 
     def note_contention(self, node: str, bottleneck: Bottleneck, now: float) -> None:
         """A disk or link that slows an executor is carrying all that it can."""
@@ -73,6 +79,14 @@ class NodeWatcher:
                 memory.learned[bottleneck] = (rate + memory.learned.get(bottleneck, rate)) / 2
                 memory.last_learned = now
 
+    @property
+    def silent_count(self) -> int:
+        return sum(bool(memory.trouble) for memory in self._memories.values()) if self._kubelets.is_on else 0
+
+    def cores_used_by(self, pod: Pod) -> float:
+        memory = self._memories.get(pod.spec.node_name)
+        return memory.readings[-1].pods.get(pod.full_name, 0) if memory and memory.readings else 0
+
     async def _survey(self) -> None:
         nodes = {node.metadata.name: node for node in self._state.nodes.values()}
         self._memories = {name: self._memories.get(name) or _Memory() for name in nodes}
@@ -81,12 +95,17 @@ class NodeWatcher:
         for pod in self._pods.values():
             pods[pod.spec.node_name].append(pod)
         now = time.time()
-        self.loads = {name: self._load(node, pods[name], now) for name, node in nodes.items()}
+        before, self.loads = self.loads, {name: self._load(node, pods[name], now) for name, node in nodes.items()}
+        self.pressed = {
+            name: now if name in before and load.short_of - before[name].short_of else self.pressed.get(name, 0)
+            for name, load in self.loads.items()
+            if load.short_of
+        }
         for name in nodes.keys() & {move.node for move in self._ledger.moves(now) if is_under_way(move, now)}:
             self.loads[name] = pressure.while_left(self.loads[name], nodes[name])
-        policies = (policy.spec for policy in self._state.policies.values())
-        spreads = {policy.placement.spread for policy in policies if policy.steers}
-        await asyncio.gather(*(self._label(node, spreads) for node in nodes.values()))
+        self.chronicle.forget_all_but(nodes.keys(), now)
+        placements = [policy.spec.placement for policy in self._state.policies.values() if policy.spec.steers]
+        await asyncio.gather(*(self._label(node, placements) for node in nodes.values()))
         await self._publish(time.time())
 
     async def _read(self, node: Node) -> None:
@@ -109,13 +128,16 @@ class NodeWatcher:
         if now - memory.last_learned > LEARNED_SECONDS:
             memory.learned.clear()
         if pressure.capacities(node, memory.learned):
-            self._usage.want(name)
-        return pressure.node_load(node, pods, memory.readings, self._usage.by_node.get(name), memory.learned, now)
+            self._usage.want(name, for_rates=True)
+        usage, machine = self._usage.by_node.get(name), machine_of(node, memory.learned)
+        self.chronicle.note(name, machine, background_of(machine, pods, memory.readings, usage, now))
+        return pressure.node_load(node, pods, memory.readings, usage, memory.learned, now)
 
-    async def _label(self, node: Node, spreads: Collection[str]) -> None:
+    async def _label(self, node: Node, placements: Collection[Placement]) -> None:
         name, is_paused = node.metadata.name, self._state.is_paused
-        short_of = () if is_paused else self.loads[name].short_of
-        if labels := label_changes(node, short_of, () if is_paused else spreads):
+        short_of, placements = ((), ()) if is_paused else (self.loads[name].short_of, placements)
+        spreads, draws_lots = {one.spread for one in placements}, any(one.random_percent for one in placements)
+        if labels := label_changes(node, short_of, spreads, draws_lots=draws_lots):
             try:
                 async with self._turns:
                     await self._state.cluster.merge(path_of(names.NODE, name=name), {"metadata": {"labels": labels}})

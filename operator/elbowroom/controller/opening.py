@@ -28,7 +28,7 @@ def open_diagnosis(application: Application, state: ClusterState, now: float) ->
         spec=DiagnosisSpec(
             application=application.name,
             application_uid=application.uid,
-            submission=application.submission[:64],
+            submission=application.submission[:100],
             job=application.job[: names.LONGEST_JOB_NAME],
             input_size=application.wishes.input_size,
             event_log_directory=directory and directory[:_LONGEST_DIRECTORY],

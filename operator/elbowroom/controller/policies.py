@@ -5,7 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from elbowroom.api import names
-from elbowroom.api.policy import LOG_VOLUMES, STEERING, PolicyStatus, SparkPolicy
+from elbowroom.api.policy import LOG_VOLUMES, STEERING, TUNING, PolicyStatus, SparkPolicy
 from elbowroom.api.resource import with_condition
 from elbowroom.controller.context import Context
 from elbowroom.kube.client import path_of
@@ -29,8 +29,14 @@ async def update_status(context: Context, policy: SparkPolicy) -> None:
         after = with_condition(after, LOG_VOLUMES, not trouble, reason, message, now, generation)
     else:
         after = [one for one in after if one.type != LOG_VOLUMES]
+    if contradiction := policy.spec.contradiction:
+        after = with_condition(
+            after, TUNING, False, "Contradiction", f"{contradiction}; that is not applied", now, generation
+        )
+    else:
+        after = [one for one in after if one.type != TUNING]
     if after != before:
-        status = PolicyStatus(conditions=after).model_dump(mode="json")
+        status = PolicyStatus(conditions=after).model_dump(mode="json", include={"conditions"})
         await context.cluster.merge(path_of(names.POLICY, None, policy.metadata.name, "status"), {"status": status})
 
 

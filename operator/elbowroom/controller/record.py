@@ -31,6 +31,7 @@ NOT_JUDGED = "a check failed on this run's evidence, so findings may be missing;
 _LONGEST_FINDING = 500
 _LONGEST_ADVICE = 350
 _LONGEST_STAY = 160
+_LONGEST_SUBJECT = 100
 _WORTH_A_WRITE = 1.25
 _DOUBT_SECONDS = 60
 
@@ -147,4 +148,5 @@ def record_of(finding: Finding) -> FindingRecord:
         confidence=finding.confidence,
         slowdown=finding.slowdown,
         measured=finding.measured,
+        subject=finding.subject and printable(finding.subject, _LONGEST_SUBJECT),
     )

@@ -32,6 +32,8 @@ def annotation_text(diagnosis: SparkDiagnosis) -> str:
     if status.time:
         lines.append(time_line(status.time))
     lines += [f"Note: {note}" for note in status.notes]
+    if (advised := status.recommendation) and advised.changes:
+        lines.append(f"Tuning: {advised.message}")
     metadata = diagnosis.metadata
     return f"{wrapped(*lines)}\nDetails: kubectl describe sparkdiagnosis -n {metadata.namespace} {metadata.name}"
 

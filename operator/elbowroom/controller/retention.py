@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from elbowroom.api.diagnosis import DiagnosisDigest
 from elbowroom.api.policy import NO_POLICY, SparkPolicy
-from elbowroom.api.profile import ProfileDigest
+from elbowroom.api.profile import PackedProfile
 from elbowroom.units import parse_duration
 
 MOST_DIAGNOSES = 20_000
@@ -26,5 +26,5 @@ def expired_diagnoses(
     return [one for rank, (time, one) in enumerate(ended) if rank < surplus or now - time > retention(one)]
 
 
-def expired_profiles(profiles: Iterable[ProfileDigest], now: float) -> list[ProfileDigest]:
-    return [one for one in profiles if one.status.updated and now - one.status.updated.timestamp() > PROFILE_SECONDS]
+def expired_profiles(profiles: Iterable[PackedProfile], now: float) -> list[PackedProfile]:
+    return [one for one in profiles if one.updated and now - one.updated.timestamp() > PROFILE_SECONDS]

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from elbowroom.api import names
 from elbowroom.api.application import Application
 from elbowroom.api.diagnosis import DiagnosisStatus, MovePhase, Phase
 from elbowroom.api.sightings import Attempt
@@ -31,10 +32,10 @@ class Witness:
         self._application = application
 
     def close(self) -> None:
-        self._context.fates.forget(self._attempt)
+        self._context.fates.forget(self._attempt, self._see_driver)
 
     def story(self, status: DiagnosisStatus, now: float) -> PodStory:
-        application, (driver, executors) = self._application, self._context.fates.of(self._attempt)
+        application, (driver, executors) = self._application, self._pods()
         return PodStory(
             until=now,
             driver=driver,
@@ -47,10 +48,10 @@ class Witness:
 
     async def outcome(self, seen: Phase | None) -> Phase | None:
         """Airflow deletes an application once its driver has ended, often before the Spark operator says so."""
-        driver = self._context.fates.of(self._attempt)[0]
+        driver = self._pods()[0]
         if driver and not driver.left:  # Our watch on pods may be behind another's.
             await asyncio.sleep(self._context.poll_seconds / 2)
-            driver = self._context.fates.of(self._attempt)[0]
+            driver = self._pods()[0]
         if driver:
             self._see_driver(driver)
         if self._reading:
@@ -65,6 +66,11 @@ class Witness:
 
     def noting_driver_log(self, status: DiagnosisStatus, now: float) -> DiagnosisStatus:
         return record.noting(status, record.DRIVER_LOG, *self._verdict, now) if self._verdict else status
+
+    def _pods(self) -> tuple[PodFate | None, tuple[PodFate, ...]]:
+        application = self._application
+        is_mark_reused = application and application.kind == names.APACHE_APPLICATION
+        return self._context.fates.of(self._attempt, (application and is_mark_reused and application.created) or 0)
 
     def _see_driver(self, driver: PodFate) -> None:
         """At once, since the pod may be deleted within seconds."""

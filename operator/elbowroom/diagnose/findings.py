@@ -79,6 +79,7 @@ class Finding(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=T
     neighbour: str | None = None  # `namespace/name`, where the policy lets it be named.
     measured: bool = False  # Node statistics bore it out.
     periods: list[Period] = []
+    subject: str | None = None  # The table or path at fault, which other jobs may share.
 
 
 class Diagnosis(Struct, frozen=True):

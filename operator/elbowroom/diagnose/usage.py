@@ -23,7 +23,7 @@ class Meter(StrEnum):
     DISK_STALL = "diskStall"
 
 
-class Series(Struct, array_like=True):
+class Series(Struct, array_like=True, gc=False):
     times: list[float] = []
     values: list[float] = []
 
@@ -44,10 +44,8 @@ class NodeUsage(Struct):
                     if series.times and moment <= series.times[-1]:
                         continue
                     if meter is not Meter.MEMORY and series.values and value < series.values[-1]:
-                        series.times, series.values = (
-                            [],
-                            [],
-                        )  # A container restarted, or a pod took the name of another.
+                        # A container restarted, or a pod took the name of another.
+                        series.times, series.values = [], []
                     series.times.append(moment)
                     series.values.append(value)
 

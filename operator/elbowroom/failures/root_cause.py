@@ -28,16 +28,9 @@ _STRAIGHT_AFTER_SECONDS = 20
 
 def root_cause(run: Run | None, pods: PodStory) -> Finding | None:
     """None unless the run failed, or was given up while it could not start."""
+    if not (incident := fatal_incident(run, pods)):
+        return None
     error = last_error(run, pods)
-    if pods.outcome is Outcome.STOPPED:
-        incident = _long_unstarted(pods, _LEAST_STUCK_SECONDS)
-    elif has_failed(run, pods):
-        incident = _of_driver(pods) or _of_error(error, run, pods) or _long_unstarted(pods, _FATAL_STUCK_SECONDS)
-        incident = incident or _unexplained(error, run, pods)
-    else:
-        return None
-    if not incident:
-        return None
     seconds = max(pods.ended - pods.driver.created if pods.driver else 0, run.seconds if run else 0)
     ending = "was stopped" if pods.outcome is Outcome.STOPPED else "failed"
     where = f" in stage {incident.stages[0]}" if incident.stages else ""
@@ -45,6 +38,16 @@ def root_cause(run: Run | None, pods: PodStory) -> Finding | None:
     is_indirect = incident.mishap.kind is not Kind.FETCH and incident.executors and wording.is_fetch_failure(error.text)
     outcome = f"The run {ending}{where}{after}{', for want of the shuffle data lost with it' if is_indirect else ''}."
     return tell(incident, outcome, seconds, run, pods)
+
+
+def fatal_incident(run: Run | None, pods: PodStory) -> Incident | None:
+    if pods.outcome is Outcome.STOPPED:
+        return _long_unstarted(pods, _LEAST_STUCK_SECONDS)
+    if not has_failed(run, pods):
+        return None
+    error = last_error(run, pods)
+    incident = _of_driver(pods) or _of_error(error, run, pods) or _long_unstarted(pods, _FATAL_STUCK_SECONDS)
+    return incident or _unexplained(error, run, pods)
 
 
 def _long_unstarted(pods: PodStory, seconds: float) -> Incident | None:

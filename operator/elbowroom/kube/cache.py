@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import random
+import sys
 import time
 from collections.abc import Callable, ValuesView
 from typing import Generic, TypeVar
@@ -10,16 +12,17 @@ import msgspec
 from msgspec import Raw, Struct, field
 
 from elbowroom.api.names import Kind
-from elbowroom.api.objects import Named
-from elbowroom.kube.client import TROUBLE, Cluster, path_of
+from elbowroom.api.objects import Meta, Named
+from elbowroom.kube.client import TROUBLE, ApiError, Cluster, path_of
 
 T = TypeVar("T")
 Key = tuple[str, str]
 
-PAGE_SIZE = 500
+PAGE_SIZE = 200
 WATCH_SECONDS = 60
 STALE_AFTER_SECONDS = 3 * WATCH_SECONDS
-RETRY_SECONDS = 2
+RETRY_SECONDS = 1
+LONGEST_RETRY_SECONDS = 16
 ABSENT_RETRY_SECONDS = 10
 
 logger = logging.getLogger(__name__)
@@ -47,6 +50,7 @@ class Cache(Generic[T]):
         self, cluster: Cluster, kind: Kind, decode: Callable[[bytes], T], namespace: str | None = None, **selectors: str
     ) -> None:
         self.kind = kind
+        self.label = " ".join([f"{kind.api_version}/{kind.plural}", *selectors.values()])
         self.synced = asyncio.Event()
         self.changes = 0
         self._cluster = cluster
@@ -54,6 +58,8 @@ class Cache(Generic[T]):
         self._path = path_of(kind, namespace)
         self._selectors = selectors
         self._records: dict[Key, T] = {}
+        self._uids: dict[Key, str] = {}
+        self._version: str | None = None  # To watch from.
         self._heard = time.monotonic()
         self._listeners: list[Callable[[T, bool], None]] = []
 
@@ -68,73 +74,89 @@ class Cache(Generic[T]):
         return self._records.values()
 
     @property
+    def silent_seconds(self) -> float:
+        return time.monotonic() - self._heard
+
+    @property
     def is_stale(self) -> bool:
         """A watch can die while the process lives."""
-        return time.monotonic() - self._heard > STALE_AFTER_SECONDS
+        return self.silent_seconds > STALE_AFTER_SECONDS
 
     async def run(self) -> None:
         while True:
             try:
-                version = await self.fill()
-                await (self._follow(version) if version else asyncio.sleep(ABSENT_RETRY_SECONDS))
+                self._version = self._version or await self.fill()
+                await (self._follow() if self._version else asyncio.sleep(ABSENT_RETRY_SECONDS))
             except (*TROUBLE, msgspec.DecodeError) as error:
                 logger.warning("watching %s: %r", self.kind.plural, error)
-                await asyncio.sleep(RETRY_SECONDS)
+                if isinstance(error, ApiError) and error.status in (404, 410):
+                    self._version = None  # After anything else, a list would only add to the server's trouble.
+                pause = min(max(self.silent_seconds - WATCH_SECONDS, RETRY_SECONDS), LONGEST_RETRY_SECONDS)
+                await asyncio.sleep(pause * random.uniform(1, 2))
 
     async def fill(self) -> str | None:
         """Lists afresh. Gives the version to watch from, or None if the kind is not installed."""
-        records: dict[Key, T] = {}
+        unlisted, version = set(self._uids), None
         query: dict[str, str | int] = {"limit": PAGE_SIZE, **self._selectors}
-        while reply := await self._cluster.find(self._path, **query):
+        while not version and (reply := await self._cluster.find(self._path, **query)):
             page = msgspec.json.decode(reply, type=_Page)
             for item in page.items:
-                self._store(records, "ADDED", bytes(item))
-            if not page.metadata.next_page:
-                self._replace(records)
-                return page.metadata.resource_version
-            query["continue"] = page.metadata.next_page
-        self._replace({})
-        return None
-
-    async def _follow(self, version: str) -> None:
-        """Returns when the server says that our version is too old to go on from."""
-        while True:
-            async for line in self._cluster.watch(
-                self._path, WATCH_SECONDS, resourceVersion=version, **self._selectors
-            ):
-                change = msgspec.json.decode(line, type=_Change)
-                if change.type == "ERROR":
-                    return
-                version = self._store(self._records, change.type, bytes(change.object))
-                self.changes += 1
-                self._heard = time.monotonic()
-            self._heard = time.monotonic()
-
-    def _replace(self, records: dict[Key, T]) -> None:
-        for key in self._records.keys() - records.keys() if self._listeners else ():
-            self._tell(self._records[key], is_gone=True)
-        self._records, self._heard = records, time.monotonic()
-        self.changes += 1
+                metadata = self._store(bytes(item), is_gone=False)
+                unlisted.discard((metadata.namespace, metadata.name))
+            query["continue"], self._heard = page.metadata.next_page, time.monotonic()
+            version = None if page.metadata.next_page else page.metadata.resource_version
+        for key in unlisted:
+            self._drop(key)
+        self._heard = time.monotonic()
         self.synced.set()
+        return version
 
-    def _store(self, records: dict[Key, T], change: str, body: bytes) -> str:
-        metadata = msgspec.json.decode(body, type=Named).metadata
-        key = metadata.namespace, metadata.name
-        if change != "BOOKMARK" and (change != "DELETED" or self._listeners):
-            try:
-                records[key] = record = self._decode(body)
-            except ValueError as error:
-                records.pop(key, None)
-                logger.warning("ignoring %s %s/%s: %s", self.kind.kind, *key, error)
+    async def _follow(self) -> None:
+        """One watch, which the server ends after a while, or when our version is too old to go on from."""
+        since = {"resourceVersion": self._version or ""}
+        async for line in self._cluster.watch(self._path, WATCH_SECONDS, **since, **self._selectors):
+            change = msgspec.json.decode(line, type=_Change)
+            if change.type == "ERROR":
+                self._version = None
+                return
+            if change.type == "BOOKMARK":
+                metadata = msgspec.json.decode(change.object, type=Named).metadata
             else:
-                self._tell(record, is_gone=change == "DELETED")
-        if change == "DELETED":
-            records.pop(key, None)
-        return metadata.resource_version
+                metadata = self._store(bytes(change.object), is_gone=change.type == "DELETED")
+            self._version, self._heard = metadata.resource_version, time.monotonic()
+        self._heard = time.monotonic()
+
+    def _store(self, body: bytes, *, is_gone: bool) -> Meta:
+        metadata = msgspec.json.decode(body, type=Named).metadata
+        key = sys.intern(metadata.namespace), metadata.name
+        if self._uids.get(key, metadata.uid) != metadata.uid:  # Deleted and made again, while we were not watching.
+            self._drop(key)
+        try:
+            record = self._decode(body)
+            self.changes += self._records.get(key) != record
+            self._records[key] = record
+        except ValueError as error:
+            logger.warning("ignoring %s %s/%s: %s", self.kind.kind, *key, error)
+            is_gone = True
+        self._uids[key] = metadata.uid
+        if is_gone:
+            self._drop(key)
+        else:
+            self._tell(record, is_gone=False)
+        return metadata
+
+    def _drop(self, key: Key) -> None:
+        del self._uids[key]
+        self.changes += 1
+        if key in self._records:
+            self._tell(self._records.pop(key), is_gone=True)
 
     def _tell(self, record: T, *, is_gone: bool) -> None:
         for listener in self._listeners:
-            listener(record, is_gone)
+            try:
+                listener(record, is_gone)
+            except Exception:  # One odd object must not end the watch on all.
+                logger.exception("taking in a %s", self.kind.kind)
 
 
 async def list_once(

@@ -31,11 +31,13 @@ def decode_usage(reply: bytes) -> NodeUsage:
         raise ValueError("it does not describe the machine")
     totals: dict[tuple[str, Meter, str, float], float] = defaultdict(float)
     interfaces: dict[str, set[str]] = defaultdict(set)
+    moments: dict[str, float] = {}  # Readings are kept for minutes, so those taken together share one float.
     for name, listed, value, milliseconds in _LINE.findall(text):
         labels = dict(_LABEL.findall(listed))
         if (labels.get("pod") or labels.get("id") == "/") and math.isfinite(float(value)):
             user = f"{labels.get('namespace')}/{labels['pod']}" if labels.get("pod") else WHOLE_NODE
-            totals[user, _METERS[name], labels.get("id", ""), int(milliseconds) / 1e3] += float(value)
+            moment = moments.setdefault(milliseconds, int(milliseconds) / 1e3)
+            totals[user, _METERS[name], labels.get("id", ""), moment] += float(value)
             if "interface" in labels:
                 interfaces[user].add(labels["interface"])
     users: dict[str, Meters] = defaultdict(dict)

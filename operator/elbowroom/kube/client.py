@@ -1,12 +1,13 @@
 """Requests to the API server, by kind and name. Replies stay bytes, so that callers decode only what they need."""
 
 import contextlib
-import json
-from collections.abc import AsyncIterator, Mapping
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any
 from urllib.parse import quote
 
 import aiohttp
+import msgspec
 from kubernetes.aio import client
 
 from elbowroom.api.names import Kind
@@ -22,8 +23,12 @@ class ApiError(Exception):
         self.message = message
 
 
+class NotLeadingError(Exception):
+    pass
+
+
 # What a request raises when the other side is down, slow or unwilling.
-TROUBLE = (ApiError, aiohttp.ClientError, TimeoutError)
+TROUBLE = (ApiError, NotLeadingError, aiohttp.ClientError, TimeoutError)
 
 
 def path_of(kind: Kind, namespace: str | None = None, name: str | None = None, subresource: str = "") -> str:
@@ -35,6 +40,8 @@ def path_of(kind: Kind, namespace: str | None = None, name: str | None = None, s
 class Cluster:
     def __init__(self, api: Any) -> None:
         self.configuration = api.configuration
+        self.may_write: Callable[[], bool] = lambda: True
+        self.answers: Counter[tuple[str, int]] = Counter()  # By method and status.
         self._api = api
 
     async def authorization(self) -> dict[str, str]:
@@ -61,6 +68,10 @@ class Cluster:
 
     async def merge(self, path: str, body: Mapping[str, Any]) -> bytes:
         return await self._read("PATCH", path, body, "application/merge-patch+json")
+
+    async def merge_by_key(self, path: str, body: Mapping[str, Any]) -> bytes:
+        """Lists are merged too. Only for Kubernetes' own kinds."""
+        return await self._read("PATCH", path, body, "application/strategic-merge-patch+json")
 
     async def apply(self, path: str, body: Mapping[str, Any]) -> bytes:
         query = {"fieldManager": "elbowroom", "force": "true"}
@@ -93,6 +104,8 @@ class Cluster:
         query: Mapping[str, str | int] | None = None,
         seconds: float = REQUEST_SECONDS,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
+        if method != "GET" and not self.may_write():
+            raise NotLeadingError("this controller's lease is not current")
         _, url, headers, _, _ = await self._api.param_serialize(
             method,
             path,
@@ -102,11 +115,22 @@ class Cluster:
         )
         reply = await self._api.call_api(method, url, headers, body, None, aiohttp.ClientTimeout(total=seconds))
         async with reply.response as response:
+            self.answers[method, response.status] += 1
             if response.status >= 300:
-                is_status = response.content_type == "application/json"
-                text = await response.text(errors="replace")
-                raise ApiError(response.status, json.loads(text).get("message", "") if is_status else text.strip())
+                raise ApiError(response.status, _message_in(await response.text(errors="replace")))
             yield response
+
+
+class _Status(msgspec.Struct):
+    message: str = ""
+
+
+def _message_in(refusal: str) -> str:
+    """A gateway in between may answer with anything."""
+    try:
+        return msgspec.json.decode(refusal, type=_Status).message
+    except ValueError:
+        return refusal.strip()
 
 
 @contextlib.asynccontextmanager

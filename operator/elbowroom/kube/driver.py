@@ -22,6 +22,7 @@ KEPT_RANGES = 20
 KEPT_TASKS = 3000
 LONGEST_POLL_SECONDS = 20
 IDLE_START_SECONDS = 60
+_KEPT_WAVES = 10
 _SPARK_ID = re.compile(r"\w[\w.-]{0,199}", re.ASCII)
 
 
@@ -78,7 +79,7 @@ class DriverReader:
         started = min((task.launched for task in tasks), default=0) - IDLE_START_SECONDS
         return Run(id="", name="", started=started, ended=0, complete=False, executors=self._executors, tasks=tasks)
 
-    async def poll(self, url: URL) -> None:
+    async def poll(self, url: URL, kept_tasks: int = KEPT_TASKS) -> None:
         """Raises UnavailableError."""
         try:
             async with asyncio.timeout(LONGEST_POLL_SECONDS):
@@ -90,9 +91,16 @@ class DriverReader:
         except ValueError:
             raise UnavailableError("its reply is not Spark's") from None
         finally:
-            for kept in (self._tasks, self._running):
-                for surplus in sorted(kept)[:-KEPT_TASKS]:
-                    del kept[surplus]
+            self._trim(kept_tasks)
+
+    def _trim(self, kept_tasks: int) -> None:
+        """By their end, since a slow task has a low number by then."""
+        slots = sum(one.cores for one in self._executors if one.removed is None)
+        most = min(max(kept_tasks, _KEPT_WAVES * slots), KEPT_TASKS)
+        for task in sorted(self._tasks.values(), key=lambda one: one.finished)[:-most]:
+            del self._tasks[task.id]
+        for surplus in sorted(self._running)[:-KEPT_TASKS]:
+            del self._running[surplus]
 
     async def _poll(self, url: URL) -> None:
         self._executors = rest.decode_executors(await fetch(self._session, url / "allexecutors"))

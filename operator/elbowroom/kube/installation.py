@@ -7,12 +7,13 @@ from typing import Any, TypeVar
 import msgspec
 
 from elbowroom.api import kubeflow, names
+from elbowroom.api.adapters import ADAPTERS, KUBEFLOW
 from elbowroom.api.brief import Brief
 from elbowroom.api.load import Heartbeat, decode_published_load
+from elbowroom.api.names import APPLICATION_HOOK, EXECUTOR_HOOK
 from elbowroom.api.objects import Named
 from elbowroom.api.policy import SparkPolicy
-from elbowroom.checkup.kinds import APACHE_VERSIONS, OWN_KINDS, is_spark_operator
-from elbowroom.checkup.parts import APPLICATION_HOOK, EXECUTOR_HOOK
+from elbowroom.checkup.kinds import OWN_KINDS, is_spark_operator
 from elbowroom.checkup.seen import Deployment, Seen, Unseen, WebhookConfiguration
 from elbowroom.kube.cache import list_once, view_of
 from elbowroom.kube.client import ApiError, Cluster, path_of
@@ -34,7 +35,7 @@ async def look_at(session: Session, own_namespace: str | None, job_namespace: st
         except ValueError as error:
             return Unseen(f"the {kind.kind} {name} cannot be read: {error}")
 
-    versions = (names.POLICY.api_version, names.KUBEFLOW_APPLICATION.api_version, *APACHE_VERSIONS)
+    versions = (names.POLICY.api_version, names.KUBEFLOW_APPLICATION.api_version, names.APACHE_APPLICATION.api_version)
     served = {version: await _if_allowed(_resources(cluster, version)) for version in versions}
     deployments = await _if_allowed(list_once(cluster, names.DEPLOYMENT, view_of(Deployment)))
     own = own_namespace or _home(deployments)
@@ -48,6 +49,7 @@ async def look_at(session: Session, own_namespace: str | None, job_namespace: st
         here = job_namespace or session.namespace
         diagnoses = await _if_allowed(list_once(cluster, names.SPARK_DIAGNOSIS, view_of(Brief), here))
     candidates = [job_namespace] if job_namespace else _job_namespaces(diagnoses, session.namespace)
+    adapter = next((one for one in ADAPTERS if served[one.kind.api_version]), KUBEFLOW)
     pause = await one(names.CONFIG_MAP, own, names.PAUSE, view_of(Named))
     return Seen(
         namespace=own,
@@ -57,7 +59,7 @@ async def look_at(session: Session, own_namespace: str | None, job_namespace: st
         webhook=await one(names.DEPLOYMENT, own, _WEBHOOK, view_of(Deployment)),
         spark_operators=deployments if isinstance(deployments, Unseen) else [*filter(is_spark_operator, deployments)],
         hooks=hooks,
-        probe=await probe_webhook(cluster, candidates, _coverage(hooks[APPLICATION_HOOK], own)),
+        probe=await probe_webhook(cluster, adapter, candidates, _coverage(hooks[APPLICATION_HOOK], own)),
         is_paused=pause if isinstance(pause, Unseen) else pause is not None,
         policies=await _if_allowed(list_once(cluster, names.POLICY, SparkPolicy.model_validate_json)),
         diagnoses=diagnoses,

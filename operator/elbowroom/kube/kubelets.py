@@ -1,6 +1,7 @@
 """Reads kubelets: a small summary for how busy a node is, and cAdvisor's counters for what each pod uses."""
 
 import asyncio
+import asyncio.sslproto
 import ssl
 from datetime import datetime
 from enum import StrEnum
@@ -17,6 +18,9 @@ from elbowroom.kube.cadvisor import decode_usage
 from elbowroom.kube.client import TROUBLE, Cluster, path_of
 from elbowroom.kube.fetch import UnavailableError, fetch
 from elbowroom.place.pressure import NodeReading
+
+# asyncio gives each TLS connection a buffer of 256 KiB, and we keep one open to every node.
+asyncio.sslproto.SSLProtocol.max_size = 16 * 1024
 
 
 class Access(StrEnum):
@@ -54,6 +58,7 @@ class Kubelets:
     def __init__(self, cluster: Cluster, access: Access) -> None:
         self._cluster = cluster
         self._access = access
+        self.is_on = access is not Access.OFF
         trust = access is not Access.DIRECT_INSECURE and ssl.create_default_context(
             cafile=cluster.configuration.ssl_ca_cert
         )
@@ -73,7 +78,7 @@ class Kubelets:
             raise UnavailableError("its reply is not cAdvisor's") from None
 
     async def _get(self, node: Node, route: str, **query: str) -> bytes:
-        if self._access is Access.OFF:
+        if not self.is_on:
             raise UnavailableError("node statistics are turned off")
         if self._access is Access.PROXY:
             try:

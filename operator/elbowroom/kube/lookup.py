@@ -6,14 +6,14 @@ from collections.abc import Awaitable, Callable
 
 from msgspec import Struct
 
-from elbowroom.api import airflow, kubeflow, names
+from elbowroom.api import airflow, names
 from elbowroom.api.application import Application
 from elbowroom.api.brief import Brief
 from elbowroom.api.diagnosis import APPLICATION_LABEL, SparkDiagnosis, diagnosis_name
 from elbowroom.api.objects import Labels
 from elbowroom.errors import InputError
 from elbowroom.kube import store
-from elbowroom.kube.client import ApiError, path_of
+from elbowroom.kube.applications import read_application
 from elbowroom.kube.session import Session
 from elbowroom.overview.wanted import Name, latest_of, named_by, suggestion
 
@@ -44,13 +44,7 @@ async def find_diagnosis(session: Session, wanted: Name | Labels, wait_seconds: 
 
 async def find_application(session: Session, namespace: str | None, name: str | None) -> Application | None:
     """None also for a user who may not read applications."""
-    try:
-        body = namespace and name and await session.cluster.find(path_of(names.KUBEFLOW_APPLICATION, namespace, name))
-    except ApiError as error:
-        if error.status == 403:
-            return None
-        raise
-    return kubeflow.decode_application(body) if body else None
+    return await read_application(session.cluster, namespace, name) if namespace and name else None
 
 
 async def _patiently(find: Callable[[], Awaitable[Found]], seconds: float) -> Found:

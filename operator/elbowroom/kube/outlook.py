@@ -5,13 +5,12 @@ from elbowroom.kube.state import ClusterState
 from elbowroom.place.admission import Outlook
 from elbowroom.place.fit import may_run_on
 from elbowroom.place.forecast import forecast
-from elbowroom.place.landing import MOST_EXECUTORS, Tenant
-from elbowroom.place.risk import rate_risk, unknown_risk
+from elbowroom.place.landing import MOST_ARRIVALS, MOST_EXECUTORS, Prospect, Tenant, after_arrivals
+from elbowroom.place.pool import Pool
+from elbowroom.place.risk import NO_LOAD, risk_in, unknown_risk
 from elbowroom.units import parse_duration
 
-# These bound the time that an admission takes.
-MOST_ARRIVALS = 20
-MOST_AWAITED = 10
+MOST_AWAITED = 10  # This bounds the time that an admission takes.
 
 
 def outlook_of(application: Application, state: ClusterState, now: float) -> Outlook:
@@ -19,8 +18,8 @@ def outlook_of(application: Application, state: ClusterState, now: float) -> Out
     prediction = forecast(application, profile, state.policy(application.namespace, application.labels).spec)
     if tenant := _tenant(application, state):
         seconds = prediction.estimate.seconds if prediction.estimate else None
-        arriving = _arriving(application, state, now)
-        risk = rate_risk(tenant, list(state.nodes.values()), state.loads(now), arriving, seconds)
+        pool = state.pool(now)
+        risk = risk_in(_prospect(application, pool, state, now), tenant, seconds) if pool else NO_LOAD
     else:
         risk = unknown_risk(str(application.sizing))
     return Outlook(prediction=prediction, risk=risk, model=profile.status.model if profile else None)
@@ -55,11 +54,17 @@ def _tenant(application: Application, state: ClusterState) -> Tenant | None:
     )
 
 
-def _arriving(application: Application, state: ClusterState, now: float) -> list[Tenant]:
-    own = application.namespace, application.name
-    others = [one for one in state.applications.values() if one.is_arriving(now) and (one.namespace, one.name) != own]
+def _prospect(application: Application, pool: Pool, state: ClusterState, now: float) -> Prospect:
+    """In a burst, one admission after another meets the same arrivals."""
+    own, arriving = (application.namespace, application.name), state.applications.arriving(MOST_ARRIVALS + 1, now)
+    others = [one for one in arriving if (one.namespace, one.name) != own][:MOST_ARRIVALS]
+    grounds = pool, others, state.policies.changes, state.profiles.changes, state.namespaces.changes, state.is_paused
+    return state.prospect.of(grounds, lambda: after_arrivals(_tenants(others, state), pool))
+
+
+def _tenants(arriving: list[Application], state: ClusterState) -> list[Tenant]:
     tenants, executors = [], 0
-    for other in sorted(others, key=lambda one: one.created or 0)[:MOST_ARRIVALS]:
+    for other in arriving:
         if (tenant := _tenant(other, state)) and executors < MOST_EXECUTORS:
             tenants.append(tenant)
             executors += tenant.sizing.executors

@@ -17,12 +17,12 @@ async def set_paused(namespace: str, context: str | None, *, paused: bool) -> li
     """Gives the applications that it released."""
     try:
         async with connect(context) as cluster:
-            if not await cluster.find(path_of(names.SERVICE, namespace, "elbowroom-webhook")):
+            if not await cluster.find(path_of(names.SERVICE, namespace, names.WEBHOOK_SERVICE)):
                 raise InputError(f"Elbowroom is not installed in the namespace {namespace}; name its own with -n")
             path = path_of(names.CONFIG_MAP, namespace, names.PAUSE)
             if paused:
                 await cluster.apply(path, {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": names.PAUSE}})
-                return await _lift_all(cluster)
+                return await lift_all(cluster, "Elbowroom was paused")
             if await cluster.find(path):
                 await cluster.delete(path)
             return []
@@ -30,7 +30,7 @@ async def set_paused(namespace: str, context: str | None, *, paused: bool) -> li
         raise InputError(str(error) or "the API server timed out") from None
 
 
-async def _lift_all(cluster: Cluster) -> list[str]:
+async def lift_all(cluster: Cluster, why: str) -> list[str]:
     released: list[str] = []
     trouble = ""
     for _ in range(_ROUNDS):
@@ -40,8 +40,8 @@ async def _lift_all(cluster: Cluster) -> list[str]:
             return released
         for one in held:
             try:
-                await lift_hold(cluster, one, {names.ADMISSION: release_text(one, "Elbowroom was paused", time.time())})
+                await lift_hold(cluster, one, {names.ADMISSION: release_text(one, why, time.time())})
                 released.append(f"{one.namespace}/{one.name}")
             except TROUBLE as error:
                 trouble = f"{one.namespace}/{one.name}: {error}"
-    raise InputError(f"paused, but not every hold could be lifted. {trouble}")
+    raise InputError(f"{why}, but not every hold could be lifted. {trouble}")

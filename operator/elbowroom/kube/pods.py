@@ -1,21 +1,49 @@
-"""The cache of pods that have not ended, indexed by owner."""
+"""The cache of pods that have not ended, indexed by owner. They are many, so each keeps little and shares the rest."""
 
-from elbowroom.api import names
-from elbowroom.api.objects import Pod
+import sys
+from functools import lru_cache
+
+import msgspec
+
+from elbowroom.api import kubeflow, names
+from elbowroom.api.adapters import ADAPTERS
+from elbowroom.api.objects import Pod, PodSpec
 from elbowroom.kube.cache import Cache, view_of
 from elbowroom.kube.client import Cluster
+
+_READ_LABELS = (
+    *(names.SPARK_ROLE, names.SPARK_EXECUTOR_ID, names.SPARK_APPLICATION_ID, names.DRAWN, kubeflow.SUBMISSION_LABEL),
+    *(one.pod_label for one in ADAPTERS),
+)
+_decode_pod = view_of(Pod)
+_shared_spec = lru_cache(1024)(view_of(PodSpec))
 
 
 class PodCache(Cache[Pod]):
     def __init__(self, cluster: Cluster) -> None:
-        super().__init__(cluster, names.POD, view_of(Pod), fieldSelector="status.phase!=Succeeded,status.phase!=Failed")
-        self._by_owner: dict[str, list[Pod]] = {}
-        self._indexed = -1
+        super().__init__(cluster, names.POD, _slim_pod, fieldSelector="status.phase!=Succeeded,status.phase!=Failed")
+        self._by_owner: dict[str, dict[str, Pod]] = {}
+        self.listen(self._index)
 
     def owned_by(self, uid: str) -> list[Pod]:
-        if self._indexed != self.changes:
-            self._by_owner, self._indexed = {}, self.changes
-            for pod in self.values():
-                for owner in pod.metadata.owner_references:
-                    self._by_owner.setdefault(owner.uid, []).append(pod)
-        return self._by_owner.get(uid, [])
+        """Only Spark's executors."""
+        pods = self._by_owner.get(uid, {}).values()
+        return [pod for pod in pods if self.get(pod.metadata.name, pod.metadata.namespace) is pod]
+
+    def _index(self, pod: Pod, is_gone: bool) -> None:
+        for owner in pod.metadata.owner_references if names.SPARK_EXECUTOR_ID in pod.metadata.labels else ():
+            owned = self._by_owner.setdefault(owner.uid, {})
+            owned[pod.metadata.uid] = pod
+            if is_gone:
+                del owned[pod.metadata.uid]
+            if not owned:
+                del self._by_owner[owner.uid]
+
+
+def _slim_pod(body: bytes) -> Pod:
+    pod = _decode_pod(body)
+    metadata, node, pod.spec.node_name = pod.metadata, sys.intern(pod.spec.node_name), ""
+    pod.spec = msgspec.structs.replace(_shared_spec(msgspec.json.encode(pod.spec)), node_name=node)
+    metadata.namespace = sys.intern(metadata.namespace)
+    metadata.labels = {name: sys.intern(metadata.labels[name]) for name in _READ_LABELS if name in metadata.labels}
+    return pod

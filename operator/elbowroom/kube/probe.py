@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from elbowroom.api import kubeflow, names
+from elbowroom.api import names
+from elbowroom.api.adapters import APACHE, KUBEFLOW, Adapter
 from elbowroom.api.objects import Named
 from elbowroom.api.policy import LabelSelector
 from elbowroom.checkup.seen import Probe, Unseen
@@ -12,11 +13,8 @@ from elbowroom.kube.client import ApiError, Cluster, path_of
 
 _TRIES = 2  # A webhook's first answer can take longer than the API server waits.
 _OUR_DENIAL = f'admission webhook "applications.{names.GROUP}" denied'
-_APPLICATION = {
-    "apiVersion": names.KUBEFLOW_APPLICATION.api_version,
-    "kind": names.KUBEFLOW_APPLICATION.kind,
-    "metadata": {"generateName": "elbowroom-doctor-"},
-    "spec": {
+_SPECS = {
+    KUBEFLOW.kind: {
         "type": "Python",
         "mode": "cluster",
         "image": "spark",
@@ -25,16 +23,19 @@ _APPLICATION = {
         "driver": {},
         "executor": {},
     },
+    APACHE.kind: {"pyFiles": "local:///dry-run.py", "runtimeVersions": {"sparkVersion": "3.5.0"}},
 }
 
 
-async def probe_webhook(cluster: Cluster, namespaces: Iterable[str], covered: dict[str, Any]) -> Probe | Unseen:
+async def probe_webhook(
+    cluster: Cluster, adapter: Adapter, namespaces: Iterable[str], covered: dict[str, Any]
+) -> Probe | Unseen:
     """In the first of the namespaces that allows it. `covered` is the webhook's namespace selector."""
     obstacles = []
     for namespace in namespaces:
         try:
             if LabelSelector.model_validate(covered).matches(await _labels_of(cluster, namespace)):
-                return Probe(namespace, await _is_answered(cluster, namespace))
+                return Probe(namespace, await _is_answered(cluster, adapter, namespace))
             obstacles.append(f"the webhook leaves the namespace {namespace} alone")
         except ApiError as error:
             if _OUR_DENIAL in error.message:
@@ -52,9 +53,11 @@ async def _labels_of(cluster: Cluster, namespace: str) -> dict[str, str]:
         return {"kubernetes.io/metadata.name": namespace}
 
 
-async def _is_answered(cluster: Cluster, namespace: str) -> bool:
+async def _is_answered(cluster: Cluster, adapter: Adapter, namespace: str) -> bool:
+    kind = adapter.kind
+    manifest = {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"generateName": "elbowroom-doctor-"}}
     for _ in range(_TRIES):
-        reply = await cluster.create(f"{path_of(names.KUBEFLOW_APPLICATION, namespace)}?dryRun=All", _APPLICATION)
-        if names.PREDICTED_RUNTIME in kubeflow.decode_application(reply).annotations:
+        reply = await cluster.create(f"{path_of(kind, namespace)}?dryRun=All", manifest | {"spec": _SPECS[kind]})
+        if names.PREDICTED_RUNTIME in adapter.decode(reply).annotations:
             return True
     return False

@@ -1,18 +1,20 @@
-"""What the two long-running processes share: health probes, and ending on a signal."""
+"""What the two long-running processes share: probes and metrics, and ending on a signal."""
 
 import asyncio
 import contextlib
 import signal
 import ssl
-from collections.abc import AsyncIterator, Coroutine
-from typing import Any
+from collections.abc import AsyncIterator, Awaitable, Callable
 
 from aiohttp import web
 
+from elbowroom.kube.metrics import serve_metrics
 from elbowroom.kube.state import ClusterState
 
 
-def probes(state: ClusterState) -> list[web.RouteDef]:
+def status_routes(state: ClusterState, lacking: Callable[[], list[str]] = list) -> list[web.RouteDef]:
+    """`lacking` names what else it needs to be ready."""
+
     def answer(trouble: str, kinds: list[str]) -> web.Response:
         return web.Response(status=503, text=f"{trouble}: {', '.join(kinds)}") if kinds else web.Response(text="ok")
 
@@ -20,9 +22,9 @@ def probes(state: ClusterState) -> list[web.RouteDef]:
         return answer("nothing heard lately of", state.stale())
 
     async def ready(_: web.Request) -> web.Response:
-        return answer("still listing", state.unsynced())
+        return answer("still waiting for", state.unsynced() + lacking())
 
-    return [web.get("/healthz", alive), web.get("/readyz", ready)]
+    return [web.get("/healthz", alive), web.get("/readyz", ready), web.get("/metrics", serve_metrics)]
 
 
 @contextlib.asynccontextmanager
@@ -38,15 +40,21 @@ async def serving(
         await runner.cleanup()
 
 
-async def run_until_signalled(*loops: Coroutine[Any, Any, object]) -> None:
+async def run_until_signalled(*loops: Awaitable[object]) -> None:
     """Also ends when any loop does, with its exception: a process that is half alive must not look healthy."""
     stop = asyncio.Event()
-    tasks = [asyncio.create_task(loop) for loop in (*loops, stop.wait())]
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    done, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    for task in pending:
-        task.cancel()
-    await asyncio.wait(pending, timeout=5)
+    await until_one_ends(*loops, stop.wait())
+
+
+async def until_one_ends(*loops: Awaitable[object]) -> None:
+    tasks = [asyncio.ensure_future(loop) for loop in loops]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks, timeout=5)
     for task in done:
         task.result()

@@ -14,7 +14,7 @@ from elbowroom.api import names
 from elbowroom.api.brief import Brief
 from elbowroom.errors import InputError
 from elbowroom.kube.cache import Cache, view_of
-from elbowroom.kube.client import REQUEST_SECONDS, ApiError, Cluster
+from elbowroom.kube.client import REQUEST_SECONDS, ApiError, Cluster, path_of
 from elbowroom.kube.kubeconfig import load_configuration
 from elbowroom.text import printable
 
@@ -33,11 +33,18 @@ class Session(msgspec.Struct, frozen=True):
         """Read a page at a time."""
         cache = Cache(self.cluster, kind, decode, self.namespace, **selectors)
         if await cache.fill() is None:
-            raise InputError(
-                f"{self.cluster.configuration.host} has no {kind.plural}.{names.GROUP}: Elbowroom is not installed "
-                "there. Install its chart, or choose another cluster with --context"
-            )
+            raise self._not_installed(kind)
         return list(cache.values())
+
+    async def require(self, kind: names.Kind) -> None:
+        if await self.cluster.find(path_of(kind, self.namespace), limit=1) is None:
+            raise self._not_installed(kind)
+
+    def _not_installed(self, kind: names.Kind) -> InputError:
+        return InputError(
+            f"{self.cluster.configuration.host} has no {kind.plural}.{names.GROUP}: Elbowroom is not installed "
+            "there. Install its chart, or choose another cluster with --context"
+        )
 
     async def briefs(self, **selectors: str) -> list[Brief]:
         return await self.all_of(names.SPARK_DIAGNOSIS, view_of(Brief), **selectors)

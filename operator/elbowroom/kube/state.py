@@ -4,15 +4,23 @@ import asyncio
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import msgspec
+
 from elbowroom.api import kubeflow, names
+from elbowroom.api.adapters import ADAPTERS
 from elbowroom.api.application import Application
 from elbowroom.api.load import Heartbeat, NodeLoad, decode_published_load
 from elbowroom.api.objects import Named, Node
 from elbowroom.api.policy import SparkPolicy, policy_for
-from elbowroom.api.profile import ProfileDigest
+from elbowroom.api.profile import ProfileDigest, pack_profile
+from elbowroom.kube.applications import Applications
 from elbowroom.kube.cache import Cache, view_of
 from elbowroom.kube.client import Cluster
+from elbowroom.kube.latest import Latest
 from elbowroom.place.appetite import Appetite, appetite_of
+from elbowroom.place.landing import Prospect
+from elbowroom.place.pool import Nodes, Pool
+from elbowroom.place.risk import foreseen_pool
 from elbowroom.place.rollout import Standing, standing_of
 
 T = TypeVar("T")
@@ -23,12 +31,12 @@ class ClusterState:
     def __init__(self, cluster: Cluster, own_namespace: str) -> None:
         self.cluster = cluster
         self.own_namespace = own_namespace
-        self._caches: list[Cache[Any]] = []
+        self.caches: list[Cache[Any]] = []
         self.policies = self.cache(names.POLICY, SparkPolicy.model_validate_json)
-        self.profiles = self.cache(names.PROFILE, ProfileDigest.model_validate_json)
+        self.profiles = self.cache(names.PROFILE, pack_profile)
         self.namespaces = self.cache(names.NAMESPACE, view_of(Named))
-        self.nodes = self.cache(names.NODE, view_of(Node))
-        self.applications = self.cache(names.KUBEFLOW_APPLICATION, kubeflow.decode_application)
+        self.nodes = self.cache(names.NODE, _steady_node)
+        self.applications = Applications([self.cache(one.kind, one.decode) for one in ADAPTERS])
         self._crd = self.cache(
             names.CRD, kubeflow.decode_definition, fieldSelector=f"metadata.name={kubeflow.CRD_NAME}"
         )
@@ -38,6 +46,7 @@ class ClusterState:
         ours = f"metadata.name={names.NODE_LOAD}"
         self._load = self.cache(names.CONFIG_MAP, decode_published_load, own_namespace, fieldSelector=ours)
         self._heartbeat = self.cache(names.LEASE, view_of(Heartbeat), own_namespace, fieldSelector=ours)
+        self._columns, self._pool, self.prospect = Latest[Nodes](), Latest[Pool](), Latest[Prospect]()
 
     def cache(
         self, kind: names.Kind, decode: Callable[[bytes], T], namespace: str | None = None, **selectors: str
@@ -46,21 +55,21 @@ class ClusterState:
 
     def keep(self, cache: C) -> C:
         """Adds a cache to those that `run` keeps and the probes watch."""
-        self._caches.append(cache)
+        self.caches.append(cache)
         return cache
 
     async def run(self) -> None:
-        await asyncio.gather(*(cache.run() for cache in self._caches))
+        await asyncio.gather(*(cache.run() for cache in self.caches))
 
     async def wait_until_synced(self) -> None:
-        for cache in self._caches:
+        for cache in self.caches:
             await cache.synced.wait()
 
     def unsynced(self) -> list[str]:
-        return [cache.kind.plural for cache in self._caches if not cache.synced.is_set()]
+        return [cache.kind.plural for cache in self.caches if not cache.synced.is_set()]
 
     def stale(self) -> list[str]:
-        return [cache.kind.plural for cache in self._caches if cache.is_stale]
+        return [cache.kind.plural for cache in self.caches if cache.is_stale]
 
     @property
     def is_paused(self) -> bool:
@@ -75,7 +84,8 @@ class ClusterState:
         return policy_for(self.policies.values(), known.metadata.labels if known else {}, labels)
 
     def profile(self, application: Application) -> ProfileDigest | None:
-        return self.profiles.get(names.profile_name(application.job), application.namespace)
+        packed = self.profiles.get(names.profile_name(application.job), application.namespace)
+        return packed.digest if packed else None
 
     def appetite(self, application: Application) -> Appetite:
         return appetite_of(application, self.profile(application))
@@ -83,6 +93,16 @@ class ClusterState:
     def standing(self, application: Application, scheduler: str = "") -> Standing:
         return standing_of(
             application, self.policy(application.namespace, application.labels), self.is_paused, scheduler
+        )
+
+    def node_columns(self) -> Nodes:
+        return self._columns.of(self.nodes.changes, lambda: Nodes(self.nodes.values()))
+
+    def pool(self, now: float) -> Pool | None:
+        if (loads := self.loads(now)) is None:
+            return None
+        return self._pool.of(
+            (self.nodes.changes, self._load.changes), lambda: foreseen_pool(self.node_columns(), loads)
         )
 
     def published_loads(self) -> dict[str, NodeLoad] | None:
@@ -93,3 +113,10 @@ class ClusterState:
         """None unless the controller has lately vouched for them."""
         heartbeat = self._heartbeat.get(names.NODE_LOAD, self.own_namespace)
         return self.published_loads() if heartbeat and heartbeat.is_fresh(now) else None
+
+
+def _steady_node(body: bytes) -> Node:
+    """Without its version, so that a kubelet's heartbeat does not count as a change."""
+    node = msgspec.json.decode(body, type=Node)
+    node.metadata.resource_version = ""
+    return node

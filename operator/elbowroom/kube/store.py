@@ -13,7 +13,6 @@ from elbowroom.api.profile import ProfileSpec, ProfileStatus, SparkProfile
 from elbowroom.api.resource import Metadata, Resource, moment
 from elbowroom.errors import InputError
 from elbowroom.kube.client import ApiError, Cluster, path_of
-from elbowroom.predict.history import JobHistory
 
 R = TypeVar("R", bound=Resource)
 
@@ -40,7 +39,7 @@ async def save(cluster: Cluster, resource: R) -> R:
 
 
 async def update_profile(
-    cluster: Cluster, namespace: str, job: str, change: Callable[[JobHistory], Awaitable[JobHistory]], now: float
+    cluster: Cluster, namespace: str, job: str, change: Callable[[ProfileStatus], Awaitable[ProfileStatus]], now: float
 ) -> bool:
     """Says whether `change` changed anything. Starts over if another writer got there first."""
     name = names.profile_name(job)
@@ -49,10 +48,9 @@ async def update_profile(
     )
     for attempt in count(1):
         profile = await load(cluster, SparkProfile, namespace, name) or blank
-        before = JobHistory.model_validate(profile.status.model_dump())
-        if (after := await change(before)) == before:
+        if (after := await change(profile.status)) == profile.status:
             return False
-        status = ProfileStatus.model_validate(after.model_dump() | {"updated": moment(now)})
+        status = after.model_copy(update={"updated": moment(now)})
         try:
             await save(cluster, profile.model_copy(update={"status": status}))
         except ApiError as error:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from elbowroom.errors import InputError
+from elbowroom.logs.limits import LimitError
 from elbowroom.text import printable
 
 
@@ -23,6 +24,10 @@ class NotALogError(LogError):
     """Some other file, as opposed to a damaged log."""
 
 
+class TooLargeError(LogError):
+    """It is past one of the limits."""
+
+
 class UnreachableError(LogError):
     """The store or server failed or refused. The log may be fine, so a later try can succeed."""
 
@@ -33,6 +38,8 @@ def blaming(location: str) -> Iterator[None]:
         yield
     except LogError:
         raise
+    except LimitError as error:
+        raise TooLargeError(location, str(error)) from None
     except InputError as error:
         raise LogError(location, str(error)) from None
     except (FileNotFoundError, NotADirectoryError):

@@ -10,6 +10,10 @@ _ANY_LOG_MAY_HAVE_LINES = 500_000
 _SHORTEST_MEAN_LINE = 100  # A task's start, the shortest common event, takes 250 bytes.
 
 
+class LimitError(InputError):
+    pass
+
+
 @dataclass(frozen=True, kw_only=True)
 class Limits:
     line_bytes: int = 64 * 2**20
@@ -21,17 +25,17 @@ class Limits:
     def check_size(self, unpacked: int, stored: int) -> None:
         """`stored` is how much it took to unpack so far, or 0 when that is not known."""
         if unpacked > self.total_bytes:
-            raise InputError(f"holds more than {format_size(self.total_bytes)}B of events, the limit for one log")
+            raise LimitError(f"holds more than {format_size(self.total_bytes)}B of events, the limit for one log")
         if stored and unpacked > max(_ANY_LOG_MAY_UNPACK_TO, stored * self.expansion):
-            raise InputError(f"unpacks to more than {self.expansion} times its size, the limit for one log")
+            raise LimitError(f"unpacks to more than {self.expansion} times its size, the limit for one log")
 
     def check_counts(self, unpacked: int, lines: int, records: int) -> None:
         if lines > max(_ANY_LOG_MAY_HAVE_LINES, unpacked // _SHORTEST_MEAN_LINE):
-            raise InputError(f"has more than {_ANY_LOG_MAY_HAVE_LINES:,} lines that are too short to be Spark's events")
+            raise LimitError(f"has more than {_ANY_LOG_MAY_HAVE_LINES:,} lines that are too short to be Spark's events")
         if lines > self.lines:
-            raise InputError(f"has more than {self.lines:,} lines, the limit for one log")
+            raise LimitError(f"has more than {self.lines:,} lines, the limit for one log")
         if records > self.records:
-            raise InputError(f"has more than {self.records:,} tasks, stages and executors, the limit for one log")
+            raise LimitError(f"has more than {self.records:,} tasks, stages and executors, the limit for one log")
 
 
 DEFAULT_LIMITS = Limits()

@@ -25,7 +25,7 @@ class Outlook(Struct, frozen=True, kw_only=True):
 
     prediction: Prediction
     risk: Risk
-    model: RuntimeModel | None = None
+    model: RuntimeModel | None = None  # Only for advice.
 
     @property
     def slowdown(self) -> float:
@@ -118,9 +118,10 @@ def _tests(rule: AdmissionRule, application: Application, outlook: Outlook) -> l
 
 def _too_long(application: Application, outlook: Outlook, limit: float | None, what: str) -> tuple[str, str] | None:
     sizing, seconds = application.sizing, outlook.seconds
-    if not isinstance(sizing, Sizing) or not (outlook.model and seconds) or limit is None or seconds <= limit:
+    if not isinstance(sizing, Sizing) or not seconds or limit is None or seconds <= limit:
         return None
-    cores = fewest_cores(outlook.model, application.wishes.input_size, limit / outlook.slowdown, sizing.cores)
+    size, undisturbed = application.wishes.input_size, limit / outlook.slowdown
+    cores = fewest_cores(outlook.model, size, undisturbed, sizing.cores) if outlook.model else None
     if cores:
         advice = f"ask for {counted(cores // sizing.cores, 'executor')}"
     elif seconds / outlook.slowdown <= limit:
@@ -133,12 +134,12 @@ def _too_long(application: Application, outlook: Outlook, limit: float | None, w
 def _too_costly(application: Application, outlook: Outlook, limit: float) -> tuple[str, str] | None:
     sizing, seconds = application.sizing, outlook.seconds
     # Under dynamic allocation only the ceiling is known, and a job may never come near it.
-    if not isinstance(sizing, Sizing) or not (outlook.model and seconds) or application.resilience.is_dynamic:
+    if not isinstance(sizing, Sizing) or not seconds or application.resilience.is_dynamic:
         return None
     if (hours := sizing.total_cores * seconds / 3600) <= limit:
         return None
     advice, executors = "give it less input: fewer executors would not be cheap enough", sizing.executors
-    while executors := executors // 2:
+    while outlook.model and (executors := executors // 2):
         cores = executors * sizing.cores
         if (
             cores * estimate(outlook.model, application.wishes.input_size, cores).seconds * outlook.slowdown

@@ -18,7 +18,14 @@ def wrapped(*paragraphs: str) -> str:
 
 def kept_annotations(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str]:
     """Those of ours that an update would drop, as `kubectl replace` does."""
-    ours = (names.PREDICTED_RUNTIME, names.INTERFERENCE_RISK, names.ADMISSION, names.ADDED_SETTINGS, names.DIAGNOSIS)
+    ours: tuple[str, ...] = (
+        names.PREDICTED_RUNTIME,
+        names.INTERFERENCE_RISK,
+        names.ADMISSION,
+        names.ADDED_SETTINGS,
+        names.DIAGNOSIS,
+    )
+    ours += (names.DEFAULTED, names.TUNED, names.TUNING)
     return {name: old[name] for name in ours if name in old and name not in new}
 
 

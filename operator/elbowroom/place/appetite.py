@@ -6,6 +6,7 @@ from elbowroom.api import names
 from elbowroom.api.application import Application
 from elbowroom.api.load import CONTENDED, Bottleneck
 from elbowroom.api.profile import ProfileDigest
+from elbowroom.predict.demand import Demand
 
 _USUAL_CPU = 0.9
 _LEAST_CPU = 0.2
@@ -37,6 +38,10 @@ def appetite_of(application: Application, profile: ProfileDigest | None) -> Appe
     # What slows this very run counts too, or a moved executor's replacement could meet it again.
     said = application.annotations.get(names.DIAGNOSIS, "")
     slowed_by = {CONTENDED[one] for one in CONTENDED if one in profile.status.slowed_by or f"{one}:" in said}
+    return appetite_for(demand, frozenset(slowed_by))
+
+
+def appetite_for(demand: Demand, slowed_by: frozenset[Bottleneck] = frozenset()) -> Appetite:
     cpu = _USUAL_CPU if demand.cpu_cores is None else min(demand.cpu_cores, 1)
     disk, network = demand.disk_bytes_per_second, demand.network_bytes_per_second
     uses = {
@@ -46,4 +51,4 @@ def appetite_of(application: Application, profile: ProfileDigest | None) -> Appe
         Bottleneck.NETWORK: network >= _LEAST_RATE,
     }
     needs = frozenset(filter(uses.__getitem__, uses)) | slowed_by
-    return Appetite(cpu=cpu, disk=disk, network=network, needs=needs, slowed_by=frozenset(slowed_by))
+    return Appetite(cpu=cpu, disk=disk, network=network, needs=needs, slowed_by=slowed_by)

@@ -35,12 +35,6 @@ def rooms(
     return found
 
 
-def is_autoscaled(nodes: Iterable[Node], constraints: Constraints) -> bool:
-    """Whether such a pod can have nodes made for it. With none that it could use, it must be counting on that."""
-    usable = [node for node in nodes if may_run_on(node, constraints)]
-    return not usable or any(map(is_in_elastic_pool, usable))
-
-
 def may_run_on(node: Node, constraints: Constraints) -> bool:
     required = constraints.affinity.node_affinity.required
     barring = (taint for taint in node.spec.taints if taint.effect != "PreferNoSchedule")

@@ -2,19 +2,22 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
-from elbowroom.api.load import NodeLoad
-from elbowroom.api.objects import Constraints, Node
+from elbowroom.api.objects import Constraints
 from elbowroom.place.appetite import Appetite
-from elbowroom.place.fit import Room, rooms
+from elbowroom.place.pool import Pool
 from elbowroom.place.sharing import Guest, with_guest
 from elbowroom.spark.settings import Sizing
-from elbowroom.units import parse_quantity
 
-MOST_EXECUTORS = 2000  # More add time to an admission, and no news.
+# More add time to an admission, and no news.
+MOST_EXECUTORS = 2000
+MOST_ARRIVALS = 20
 
 
 class Tenant(Struct, frozen=True, kw_only=True):
@@ -23,8 +26,11 @@ class Tenant(Struct, frozen=True, kw_only=True):
     appetite: Appetite
     is_steered: bool = False
 
-    def rooms(self, nodes: Sequence[Node], loads: Mapping[str, NodeLoad]) -> list[Room]:
-        return rooms(nodes, loads, self.constraints, self.sizing.cpu_request, self.sizing.memory_request)
+    def room(self, pool: Pool) -> NDArray[np.float64]:
+        """How many of its executors each node could take."""
+        cpu, memory = max(self.sizing.cpu_request, 0.001), max(self.sizing.memory_request, 1)
+        most = np.floor(np.minimum(pool.free_cpu / cpu, pool.free_memory / memory) + 1e-6)
+        return np.where(pool.nodes.usable(self.constraints), np.maximum(most, 0), 0)
 
     def guest(self, executors: int) -> Guest:
         return Guest(
@@ -35,33 +41,40 @@ class Tenant(Struct, frozen=True, kw_only=True):
         )
 
 
-def land(tenant: Tenant, fitting: Sequence[Room], nodes: Sequence[Node], loads: Mapping[str, NodeLoad]) -> Counter[str]:
-    """Executors by node. Those that find no room are left out."""
-    placed: Counter[str] = Counter()
-    allocatable = {node.metadata.name: node.status.allocatable for node in nodes}
+class Prospect(Struct, frozen=True):
+    """The pool once the applications that are arriving have started, and the places of the nodes that each will use."""
 
-    def rank(room: Room) -> tuple[bool, float, str]:
-        load, whole, guest = loads[room.node], allocatable[room.node], tenant.guest(placed[room.node] + 1)
-        free = (load.free_cpu - guest.cpu_request) / max(parse_quantity(whole.cpu), 0.001)
-        free += (load.free_memory - guest.memory_request) / max(parse_quantity(whole.memory), 1)
-        return tenant.is_steered and bool(load.short_of & tenant.appetite.needs), -free, room.node
+    pool: Pool
+    taken: list[set[int]] = []
 
-    by_node, queue = {room.node: room for room in fitting}, sorted(map(rank, fitting))
-    for _ in range(min(tenant.sizing.executors, MOST_EXECUTORS, sum(room.executors for room in fitting))):
-        room = by_node[heapq.heappop(queue)[-1]]
-        placed[room.node] += 1
-        if placed[room.node] < room.executors:
-            heapq.heappush(queue, rank(room))
+
+def land(tenant: Tenant, pool: Pool) -> Counter[int]:
+    """Executors by their node's place. Those that find no room are left out."""
+    sizing, nodes, room = tenant.sizing, pool.nodes, tenant.room(pool)
+    wanted, fitting = int(min(sizing.executors, MOST_EXECUTORS, room.sum())), np.flatnonzero(room)
+    is_avoided = pool.is_short_of(tenant.appetite.needs if tenant.is_steered else ())
+
+    def requested(at: Any, executors: int) -> Any:
+        """Less is better. Of one node, or of many."""
+        free_cpu = (pool.free_cpu[at] - executors * sizing.cpu_request) / nodes.cpu[at]
+        return -(free_cpu + (pool.free_memory[at] - executors * sizing.memory_request) / nodes.memory[at])
+
+    scores = requested(fitting, 1)
+    best = np.lexsort((scores, is_avoided[fitting]))[:wanted]  # No other node can get one.
+    queue = list(zip(is_avoided[fitting[best]].tolist(), scores[best].tolist(), fitting[best].tolist(), strict=True))
+    placed: Counter[int] = Counter()
+    for _ in range(wanted):
+        avoided, _, at = heapq.heappop(queue)
+        placed[at] += 1
+        if placed[at] < room[at]:
+            heapq.heappush(queue, (avoided, float(requested(at, placed[at] + 1)), at))
     return placed
 
 
-def after_arrivals(
-    arriving: Sequence[Tenant], nodes: Sequence[Node], loads: Mapping[str, NodeLoad]
-) -> tuple[dict[str, NodeLoad], list[set[str]]]:
-    """The loads once these have started, and the nodes that each will use."""
-    later, used = dict(loads), []
+def after_arrivals(arriving: Sequence[Tenant], pool: Pool) -> Prospect:
+    taken = []
     for tenant in arriving:
-        placed = land(tenant, tenant.rooms(nodes, later), nodes, later)
-        later |= {node: with_guest(later[node], tenant.guest(executors)) for node, executors in placed.items()}
-        used.append(set(placed))
-    return later, used
+        placed = land(tenant, pool)
+        pool = pool.with_loads({at: with_guest(pool.loads[at], tenant.guest(count)) for at, count in placed.items()})
+        taken.append(set(placed))
+    return Prospect(pool, taken)

@@ -12,6 +12,7 @@ from elbowroom.place.situation import Situation, gain_and_cost, remaining_tasks
 from elbowroom.text import counted
 from elbowroom.units import format_duration
 
+NO_BETTER_NODE = "NoBetterNode"
 FRESH_SECONDS = 30.0
 SUSTAINED_SECONDS = 10.0
 SETTLING_SECONDS = 60  # For those who stay to show whether they still suffer.
@@ -144,7 +145,7 @@ def _destination(situation: Situation) -> Refusal | None:
     if situation.pod.spec.depends_on_other_pods:
         return "TiedToOtherPods", "its required pod affinity or spread may leave its replacement no other node"
     if not (slots := sum(room.executors for room in situation.destinations)):
-        return "NoBetterNode", "no node that it could use is calm and has room, except any that the job has left"
+        return NO_BETTER_NODE, "no node that it could use is calm and has room, except any that the job has left"
     if slots <= sum(is_under_way(move, situation.now) for move in situation.cluster_moves):
         return "RoomSpokenFor", "other moves that are under way may take the room on calm nodes"
     return None

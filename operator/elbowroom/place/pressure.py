@@ -6,7 +6,8 @@ from collections.abc import Collection, Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elbowroom.api import kubeflow, names
+from elbowroom.api import names
+from elbowroom.api.adapters import application_named_by
 from elbowroom.api.load import Bottleneck, NodeLoad, Supply
 from elbowroom.api.objects import Node, Pod
 from elbowroom.diagnose.usage import Meter, NodeUsage
@@ -41,19 +42,19 @@ def node_load(
     now: float,
 ) -> NodeLoad:
     """`pods` are the node's. `learned` has the rates at which its disk or link were seen to slow an executor."""
-    by_name = {_name(pod): pod for pod in pods if not _is_starting_driver(pod, now)}
+    by_name = {pod.full_name: pod for pod in pods if not _is_starting_driver(pod, now)}
     fresh = [one for one in readings if now - one.time < READINGS_EXPIRE_SECONDS][-READINGS_TO_FLIP:]
     supplies = _supplies(node, by_name, fresh, usage, capacities(node, learned), now) if fresh else {}
     cores = {name: used for name, used in fresh[-1].pods.items() if name in by_name} if fresh else {}
     hungry = [name for name, used in cores.items() if used > by_name[name].cpu_request]
-    is_short = any(supply.short for supply in supplies.values())
+    lacks_something = any(supply.short for supply in supplies.values())
     return NodeLoad(
         free_cpu=round(parse_quantity(node.status.allocatable.cpu) - sum(pod.cpu_request for pod in pods), 3),
         free_memory=round(parse_quantity(node.status.allocatable.memory) - sum(pod.memory_request for pod in pods)),
         supplies=supplies,
         hungry_cpu=round(sum(cores[name] for name in hungry), 2),
         hungry_requests=round(sum(by_name[name].cpu_request for name in hungry), 3),
-        applications=_main_applications(cores, by_name) if is_short else (),
+        applications=_main_applications(cores, by_name) if lacks_something else (),
     )
 
 
@@ -125,7 +126,7 @@ def _supplies(
         bottleneck: Supply(
             capacity,
             round(min(latest[-1], capacity), 2),
-            _is_short([one / capacity for one in latest], bottleneck.pressure_label in node.metadata.labels),
+            is_short([one / capacity for one in latest], bottleneck.pressure_label in node.metadata.labels),
         )
         for bottleneck, (capacity, latest) in uses.items()
         if capacity > 0 and latest
@@ -146,7 +147,7 @@ def _lasting_cores(readings: Sequence[NodeReading], pods: Collection[str]) -> li
     return cores
 
 
-def _is_short(shares: Sequence[float], was_short: bool) -> bool:
+def is_short(shares: Sequence[float], was_short: bool) -> bool:
     """Two thresholds, each held for a while, keep the answer from flapping."""
     if len(shares) < READINGS_TO_FLIP:
         return was_short
@@ -157,8 +158,8 @@ def _main_applications(cores: Mapping[str, float], pods: Mapping[str, Pod]) -> t
     """None unless they use most of the node, since nobody knows when other pods will end."""
     by_application: Counter[str] = Counter()
     for name, used in cores.items():
-        if application := pods[name].metadata.labels.get(kubeflow.APPLICATION_LABEL):
-            by_application[f"{pods[name].metadata.namespace}/{application}"] += round(1000 * used)
+        if application := application_named_by(pods[name].metadata.labels):
+            by_application[f"{pods[name].metadata.namespace}/{application[0]}"] += round(1000 * used)
     main = dict(by_application.most_common(_MOST_NAMED))
     return tuple(sorted(main)) if sum(main.values()) >= 500 * sum(cores.values()) else ()
 
@@ -167,7 +168,3 @@ def _is_starting_driver(pod: Pod, now: float) -> bool:
     """Its JVM is busy for a moment, just as its executors are placed, and then mostly waits for them."""
     created, is_driver = pod.metadata.creation_timestamp, pod.metadata.labels.get(names.SPARK_ROLE) == "driver"
     return is_driver and created is not None and now - created.timestamp() < _DRIVER_START_SECONDS
-
-
-def _name(pod: Pod) -> str:
-    return f"{pod.metadata.namespace}/{pod.metadata.name}"

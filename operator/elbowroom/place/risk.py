@@ -7,14 +7,15 @@ from elbowroom.api.diagnosis import Risk, RiskLevel
 from elbowroom.api.load import Bottleneck, NodeLoad
 from elbowroom.api.objects import Node
 from elbowroom.api.resource import LONGEST_MESSAGE
-from elbowroom.place.fit import Room, is_autoscaled, may_run_on
-from elbowroom.place.landing import MOST_EXECUTORS, Tenant, after_arrivals, land
+from elbowroom.place.landing import MOST_EXECUTORS, Prospect, Tenant, after_arrivals, land
+from elbowroom.place.pool import Mask, Nodes, Pool
 from elbowroom.place.pressure import foreseen
 from elbowroom.place.sharing import SLOWED, caused, suffered
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration
 
 NOTICEABLE = 1.1
+NO_LOAD = Risk(level=RiskLevel.UNKNOWN, message="the controller has published no recent node load")
 NO_ROOM = Risk(level=RiskLevel.UNKNOWN, message="no node has room for an executor at present")
 
 
@@ -27,34 +28,39 @@ def rate_risk(
 ) -> Risk:
     """`loads` is None where the controller's summary is missing or stale. `seconds` is its undisturbed runtime."""
     if loads is None:
-        return unknown_risk("the controller has published no recent node load")
-    later, taken = after_arrivals(arriving, nodes, {name: foreseen(load) for name, load in loads.items()})
-    if not (fitting := tenant.rooms(nodes, later)):
-        if not any(may_run_on(node, tenant.constraints) for node in nodes):
+        return NO_LOAD
+    return risk_in(after_arrivals(arriving, foreseen_pool(Nodes(nodes), loads)), tenant, seconds)
+
+
+def foreseen_pool(nodes: Nodes, loads: Mapping[str, NodeLoad]) -> Pool:
+    return Pool(nodes, {name: foreseen(load) for name, load in loads.items()})
+
+
+def risk_in(prospect: Prospect, tenant: Tenant, seconds: float | None) -> Risk:
+    pool, loads, fits = prospect.pool, prospect.pool.loads, tenant.room(prospect.pool) > 0
+    is_autoscaled = pool.nodes.is_autoscaled(tenant.constraints)
+    if not (fitting := int(fits.sum())):
+        if not pool.nodes.usable(tenant.constraints).any():
             return unknown_risk("there is no node yet that its executors could use")
-        if is_autoscaled(nodes, tenant.constraints):
-            return unknown_risk("its executors would need new nodes")
-        return NO_ROOM
-    known = [room for room in fitting if room.short_of is not None]
-    if len(known) * 2 < len(fitting):
-        silent = len(fitting) - len(known)
-        return unknown_risk(f"no statistics from {silent} of the {counted(len(fitting), 'node')} with room")
-    placed = land(tenant, fitting, nodes, later)
-    effects = {node: suffered(tenant.guest(executors), later[node]) for node, executors in placed.items()}
+        return unknown_risk("its executors would need new nodes") if is_autoscaled else NO_ROOM
+    known = fits & pool.is_measured
+    if (silent := fitting - int(known.sum())) * 2 > fitting:
+        return unknown_risk(f"no statistics from {silent} of the {counted(fitting, 'node')} with room")
+    placed = land(tenant, pool)
+    effects = {node: suffered(tenant.guest(executors), loads[node]) for node, executors in placed.items()}
     # Executors that find no room get new nodes to themselves, or else never start.
-    wanted = min(tenant.sizing.executors, MOST_EXECUTORS)
-    fresh = wanted - placed.total() if is_autoscaled(nodes, tenant.constraints) else 0
+    fresh = min(tenant.sizing.executors, MOST_EXECUTORS) - placed.total() if is_autoscaled else 0
     slowdown = round((placed.total() + fresh) / (sum(placed[node] / effects[node][0] for node in placed) + fresh), 2)
-    harm = round(max(caused(tenant.guest(executors), later[node]) for node, executors in placed.items()), 2)
-    parts = [_shortages(tenant, known, later, is_slowed=slowdown >= NOTICEABLE)]
-    if rivals := sum(not theirs.isdisjoint(placed) for theirs in taken):
+    harm = round(max(caused(tenant.guest(executors), loads[node]) for node, executors in placed.items()), 2)
+    parts = [_shortages(tenant, known, pool, is_slowed=slowdown >= NOTICEABLE)]
+    if rivals := sum(not theirs.isdisjoint(placed) for theirs in prospect.taken):
         parts.append(f"{counted(rivals, 'other application')} will start there too")
     if slowdown >= NOTICEABLE:
         runtime = f" (about {format_duration(seconds * slowdown)})" if seconds else ""
         parts.append(f"expect it {slowdown:.1f}x slower{runtime} for lack of {max(effects.values())[1].noun}")
     if harm >= SLOWED:
         parts.append(f"it would make neighbours {harm:.1f}x slower")
-    is_exposed = slowdown >= NOTICEABLE or any(later[room.node].short_of & tenant.appetite.needs for room in known)
+    is_exposed = slowdown >= NOTICEABLE or pool.is_short_of(tenant.appetite.needs)[known].any()
     level = RiskLevel.HIGH if slowdown >= SLOWED else RiskLevel.MEDIUM if is_exposed else RiskLevel.LOW
     return _risk(level, "; ".join(parts))
 
@@ -82,12 +88,13 @@ def _risk(level: RiskLevel, message: str) -> Risk:
     return Risk(level=level, message=message, slowdown=slowdown, caused_slowdown=harm)
 
 
-def _shortages(tenant: Tenant, known: Sequence[Room], loads: Mapping[str, NodeLoad], *, is_slowed: bool) -> str:
-    lacks = [lack for room in known if (lack := loads[room.node].short_of & tenant.appetite.needs)]
-    what = " or ".join(one.noun for one in Bottleneck if any(one in lack for lack in lacks)) or "what it needs"
+def _shortages(tenant: Tenant, known: Mask, pool: Pool, *, is_slowed: bool) -> str:
+    needs = [one for one in Bottleneck if one in tenant.appetite.needs]
+    lacks, fitting = int(pool.is_short_of(needs)[known].sum()), int(known.sum())
+    what = " or ".join(one.noun for one in needs if pool.is_short_of([one])[known].any()) or "what it needs"
     if is_slowed and not lacks:
         what += " yet, but it would compete with other pods"
-    if len(known) == 1:
+    if fitting == 1:
         return f"the one node that fits is {'' if lacks else 'not '}short of {what}"
-    verb = "are" if len(lacks) > 1 else "is"
-    return f"{len(lacks) or 'none'} of the {len(known)} nodes that fit {verb} short of {what}"
+    verb = "are" if lacks > 1 else "is"
+    return f"{lacks or 'none'} of the {fitting} nodes that fit {verb} short of {what}"

@@ -20,13 +20,19 @@ class Guest(Struct, frozen=True, kw_only=True):
     memory_request: float = 0
 
     def wants(self, bottleneck: Bottleneck) -> float:
-        rates = {Bottleneck.CPU: self.appetite.cpu, Bottleneck.DISK: self.appetite.disk}
-        return self.tasks * (rates | {Bottleneck.NETWORK: self.appetite.network}).get(bottleneck, 0)
+        rate: float = getattr(self.appetite, bottleneck, 0)  # It has none for memory.
+        return self.tasks * rate
 
 
 def suffered(guest: Guest, load: NodeLoad) -> tuple[float, Bottleneck]:
     """How many times longer its tasks would take than on that node when empty, and for lack of what."""
-    slowdowns = {Bottleneck.CPU: 1.0}
+    each = slowdowns(guest, load)
+    worst = max(each, key=each.__getitem__)
+    return each[worst], worst
+
+
+def slowdowns(guest: Guest, load: NodeLoad) -> dict[Bottleneck, float]:
+    each = {Bottleneck.CPU: 1.0}
     for bottleneck, supply in load.supplies.items():
         if bottleneck is Bottleneck.CPU:
             alone = min(guest.tasks, supply.capacity)
@@ -36,14 +42,13 @@ def suffered(guest: Guest, load: NodeLoad) -> tuple[float, Bottleneck]:
             share = min(guest.wants(bottleneck) / supply.capacity, 1 - guest.appetite.cpu + _UNSEEN_WAIT)
             stretch = 1 / max(1 - supply.used / supply.capacity, _STREAM_SHARE)
         floor = SLOWED if supply.short and bottleneck in guest.appetite.slowed_by else 1
-        slowdowns[bottleneck] = max(1 + share * (stretch - 1), floor)
-    worst = max(slowdowns, key=slowdowns.__getitem__)
-    return slowdowns[worst], worst
+        each[bottleneck] = max(1 + share * (stretch - 1), floor)
+    return each
 
 
 def caused(guest: Guest, load: NodeLoad) -> float:
     """How many times longer the node's other pods would take, where the guest takes most from them."""
-    slowdowns = [1.0]
+    harms = [1.0]
     for bottleneck, supply in load.supplies.items():
         spare = max(supply.capacity - supply.used, 0)
         if bottleneck is Bottleneck.CPU:
@@ -51,8 +56,8 @@ def caused(guest: Guest, load: NodeLoad) -> float:
         else:
             taken, victims = min(guest.wants(bottleneck), max(spare, _STREAM_SHARE * supply.capacity)), supply.used
         if victims >= 0.1 * supply.capacity:
-            slowdowns.append(victims / max(victims - max(taken - spare, 0), victims / 10))
-    return max(slowdowns)
+            harms.append(victims / max(victims - max(taken - spare, 0), victims / 10))
+    return max(harms)
 
 
 def with_guest(load: NodeLoad, guest: Guest) -> NodeLoad:

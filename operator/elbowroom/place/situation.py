@@ -20,7 +20,7 @@ from elbowroom.spark.records import Executor, Run, RunningTask, Task
 from elbowroom.spark.rest import LiveStage
 
 RESTART_SECONDS = 30.0  # For the old pod to end, and the new one to start and warm up.
-_HANDOVER_RATE = 50e6  # Bytes a second. Cautious, since its node is contended.
+HANDOVER_RATE = 50e6  # Bytes a second. Cautious, since its node is contended.
 _SAMPLED_TASKS = 50
 
 
@@ -63,7 +63,7 @@ class Situation(Struct, frozen=True, kw_only=True):
         if not migrates or len(self.executors) == 1:
             return 1
         held = self.own.shuffle_write_bytes + self.own.cached_bytes
-        return max(1 - _HANDOVER_RATE * self.pod.spec.termination_grace_period_seconds / max(held, 1), 0)
+        return max(1 - HANDOVER_RATE * self.pod.spec.termination_grace_period_seconds / max(held, 1), 0)
 
 
 def remaining_tasks(stage: LiveStage) -> int:

@@ -3,7 +3,9 @@
 Sizes here are multiples of the model's usual size. A slot is the cores that one task takes.
 """
 
+from collections.abc import Sequence
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -43,8 +45,11 @@ class TaskCount(Schema):
 
     def at(self, sizes: Vector, slots: Vector) -> Vector:
         """A fraction stands for a last task that is not full."""
-        tasks = np.maximum(self.base + self.per_size * sizes, np.round(self.per_slot * slots))
-        return np.clip(tasks, self.least, max(self.least, self.most or np.inf))
+        return _task_count(sizes, slots, *self.rules)
+
+    @property
+    def rules(self) -> tuple[float, ...]:
+        return self.least, self.base, self.per_size, self.per_slot, max(self.least, self.most or np.inf)
 
 
 class Shape(Schema):
@@ -69,12 +74,35 @@ class Shape(Schema):
 
     def terms(self, sizes: Vector, slots: Vector) -> Vector:
         """A row for each configuration and a column for each `Cost`."""
-        tasks, data = self.tasks.at(sizes, slots), sizes**self.growth
-        busy, waves = np.minimum(tasks, slots), _waves(tasks, slots, self.spread)
-        shared = data / tasks * np.maximum(waves, np.minimum(self.skew, tasks))
-        overflow = np.maximum(0, 1 - (self.memory_limit or np.inf) / self.load(sizes, slots))
-        tail = data / tasks * np.log(busy)
-        return np.column_stack([np.ones_like(data), waves, slots, shared, tail, data, shared * overflow])
+        return _terms(sizes, slots, *_numbers_of(self))
+
+
+def terms_of(shapes: Sequence[Shape], sizes: Vector, slots: Vector) -> Vector:
+    """Each one's `terms`, for little more than the cost of one."""
+    return _terms(sizes, slots, *np.array([_numbers_of(shape) for shape in shapes]).T[:, :, None])
+
+
+def _numbers_of(shape: Shape) -> tuple[float, ...]:
+    return shape.growth, shape.spread, shape.skew, shape.memory_limit or np.inf, shape.cached, *shape.tasks.rules
+
+
+def _terms(sizes: Vector, slots: Vector, *numbers: Any) -> Vector:
+    """`numbers` are a shape's, or columns of several shapes'."""
+    growth, spread, skew, memory_limit, cached, *rules = numbers
+    tasks, data = _task_count(sizes, slots, *rules), sizes**growth
+    busy, waves = np.minimum(tasks, slots), _waves(tasks, slots, spread)
+    shared = data / tasks * np.maximum(waves, np.minimum(skew, tasks))
+    overflow = np.maximum(0, 1 - memory_limit / (data / np.where(cached, slots, tasks)))
+    tail, terms = data / tasks * np.log(busy), np.ones((*tasks.shape, len(Cost)))
+    for cost, term in enumerate((waves, slots, shared, tail, data, shared * overflow), Cost.FIXED + 1):
+        terms[..., cost] = term
+    return terms
+
+
+def _task_count(sizes: Vector, slots: Vector, *rules: Any) -> Vector:
+    least, base, per_size, per_slot, most = rules
+    tasks: Vector = np.minimum(np.maximum(np.maximum(base + per_size * sizes, np.rint(per_slot * slots)), least), most)
+    return tasks
 
 
 def _waves(tasks: Vector, slots: Vector, spread: float) -> Vector:
@@ -102,12 +130,12 @@ class Curve(Schema):
         parts: Vector = self.shape.terms(sizes, slots) * self.costs
         return parts
 
-    def possible_seconds(self, parts: Vector, draws: Vector) -> Vector:
-        """Each row's sum under costs that fit the runs about as well: a column for each column of normal `draws`."""
-        factor = np.zeros((len(Cost), len(Cost)))
-        factor[_TRIANGLE] = self.doubt
-        seconds: Vector = parts @ np.exp(factor @ draws)
-        return seconds
+
+def cost_factors(curves: Sequence[Curve], draws: Vector) -> Vector:
+    """Each curve's costs may be this many times higher and fit about as well: a column for each of its normal draws."""
+    factors = np.zeros((len(curves), len(Cost), len(Cost)))
+    factors[:, *_TRIANGLE] = [curve.doubt for curve in curves]
+    return np.asarray(np.exp(factors @ draws))
 
 
 def doubt_from(covariance: Vector) -> list[float]:

@@ -18,7 +18,7 @@ from elbowroom.spark.records import Run
 
 KEPT_RUNS = 24
 KEPT_MARKS = 512
-_RUNS_BYTES = 32 * 1024  # With 9 KiB of marks, 9 of model and 3 of habits and 2 of settings, it stays under 58 KiB.
+_RUNS_BYTES = 28 * 1024  # With 9 KiB of marks, 9 of model, 3 of habits and 2 of settings, it leaves 10 for tuning.
 _DEMAND_RUNS = 5
 
 

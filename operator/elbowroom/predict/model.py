@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sized
 from enum import StrEnum
+from functools import cache
 from typing import Self
 
 import numpy as np
 from pydantic import model_validator
 
-from elbowroom.predict.curve import Cost, Curve
+from elbowroom.predict.curve import Cost, Curve, cost_factors, terms_of
 from elbowroom.predict.kriging import USUAL_SCATTER, Places, Scatter, krige
 from elbowroom.predict.numbers import Vector
 from elbowroom.schema import Schema
@@ -19,6 +20,7 @@ _T_95TH = 2.132  # Of Student's t with four degrees of freedom, which the fit ta
 _WIDEST = math.log(100)  # An interval ends within this of its estimate, in logarithms.
 _DRAWS = np.random.default_rng(0).standard_normal((len(Cost), 128))  # Fixed, so that answers repeat.
 _DRAWS = np.hstack([_DRAWS, -_DRAWS])
+_SHARES = np.linspace(0, 1, _DRAWS.shape[1])
 
 
 class Estimate(Schema):
@@ -98,11 +100,14 @@ def estimate(model: RuntimeModel, input_size: float | None, cores: int) -> Estim
     wanted = _places(model, size * np.exp([0, -doubt, doubt]), np.full(3, cores))
     known = _known(model)
     weights, variances = krige(known, np.array(model.trust), wanted, model.scatter)
-    seconds, smaller, larger = _seconds(model, wanted, weights)
+    parts = _parts(model, np.append(known.sizes, wanted.sizes), np.append(known.slots, wanted.slots))
+    ratios = _ratios(model, weights)
+    seconds, smaller, larger = _seconds(parts[:, model.runs :], ratios)
     variance = variances[0] + (math.log(larger / smaller) / 2) ** 2
-    possible, on_data = _possible_seconds(model, known, wanted[:1], weights[0])
+    possible = np.sort(_possible_seconds(model, parts[:, : model.runs + 1], ratios[:, 0], weights[0]))
+    on_data = ratios[:, 0] @ parts[:, model.runs, Cost.DATA :].sum(axis=1)
     variance += (on_data / seconds) ** 2 * _scaling_variance(model, known, wanted[:1], weights[0])
-    down, up = np.hypot(np.log(np.quantile(possible, [0.05, 0.95]) / seconds), _T_95TH * math.sqrt(variance))
+    down, up = np.hypot(np.log(np.interp([0.05, 0.95], _SHARES, possible) / seconds), _T_95TH * math.sqrt(variance))
     low = seconds / math.exp(min(down, _WIDEST))
     high = seconds * max(math.exp(min(up, _WIDEST)), model.slow_tail)
     return Estimate(seconds=round(seconds, 3), low=round(low, 3), high=round(high, 3))
@@ -116,7 +121,8 @@ def fewest_cores(model: RuntimeModel, input_size: float | None, deadline_seconds
     for cores in filter(len, np.split(counts[counts >= model.task_cores], [64, 512])):
         wanted = _places(model, np.full(len(cores), _relative_size(model, input_size)), cores)
         weights, _ = krige(_known(model), np.array(model.trust), wanted, model.scatter)
-        enough = cores[_seconds(model, wanted, weights).round(3) <= deadline_seconds]
+        seconds = _seconds(_parts(model, wanted.sizes, wanted.slots), _ratios(model, weights))
+        enough = cores[seconds.round(3) <= deadline_seconds]
         if len(enough):
             return int(enough[0])
     return None
@@ -146,29 +152,35 @@ def _known(model: RuntimeModel) -> Places:
     return Places(np.array(model.sizes), np.array(model.slots, dtype=float), np.arange(model.runs, 0.0, -1))
 
 
-def _ratio(step: StepModel, weights: Vector) -> Vector:
-    """Weights can be negative, so the blend is held within what was seen."""
-    ratio: Vector = np.clip(weights @ step.ratios, min(step.ratios), max(step.ratios))
-    return ratio
+def _ratios(model: RuntimeModel, weights: Vector) -> Vector:
+    """A row for each step. Weights can be negative, so the blend is held within what was seen."""
+    seen = np.array([step.ratios for step in model.steps])
+    return np.asarray(np.minimum(np.maximum(seen @ weights.T, seen.min(axis=1)[:, None]), seen.max(axis=1)[:, None]))
 
 
-def _seconds(model: RuntimeModel, wanted: Places, weights: Vector) -> Vector:
-    times = [step.curve.parts(wanted.sizes, wanted.slots).sum(axis=1) * _ratio(step, weights) for step in model.steps]
-    return sum(times, np.full(len(weights), _SHORTEST))
+def _parts(model: RuntimeModel, sizes: Vector, slots: Vector) -> Vector:
+    """Seconds, by step, configuration and `Cost`."""
+    curves = [step.curve for step in model.steps]
+    costs = np.array([curve.costs for curve in curves])
+    return np.asarray(terms_of([curve.shape for curve in curves], sizes, slots) * costs[:, None])
 
 
-def _possible_seconds(model: RuntimeModel, known: Places, wanted: Places, weights: Vector) -> tuple[Vector, float]:
-    """Runtimes under other costs that the runs allow, and how much of the estimate is work on the data."""
-    possible, on_data = np.full(_DRAWS.shape[1], _SHORTEST), 0.0
-    for index, step in enumerate(model.steps):
-        parts = step.curve.parts(np.append(known.sizes, wanted.sizes), np.append(known.slots, wanted.slots))
-        fitted, ratio = parts.sum(axis=1), float(_ratio(step, weights))
-        # Each step takes the draws in another order, as their errors are independent.
-        changes = np.log(step.curve.possible_seconds(parts, np.roll(_DRAWS, index, axis=1)) / fitted[:, None])
-        # What other costs change in the earlier runs too is taken back by their ratios.
-        possible += fitted[-1] * ratio * np.exp(changes[-1] - weights @ changes[:-1])
-        on_data += ratio * parts[-1, Cost.DATA :].sum()
-    return possible, on_data
+def _seconds(parts: Vector, ratios: Vector) -> Vector:
+    return np.asarray((parts.sum(axis=2) * ratios).sum(axis=0) + _SHORTEST)
+
+
+def _possible_seconds(model: RuntimeModel, parts: Vector, ratios: Vector, weights: Vector) -> Vector:
+    """Runtimes under other costs that the runs allow. `parts` are of the runs, and last of the one that is wanted."""
+    fitted = parts.sum(axis=2, keepdims=True)
+    changes = np.log(parts @ cost_factors([step.curve for step in model.steps], _draws(len(parts))) / fitted)
+    # What other costs change in the earlier runs too is taken back by their ratios.
+    return np.asarray((fitted[:, -1, 0] * ratios) @ np.exp(changes[:, -1] - weights @ changes[:, :-1]) + _SHORTEST)
+
+
+@cache
+def _draws(steps: int) -> Vector:
+    """Each step takes them in another order, as their errors are independent."""
+    return np.array([np.roll(_DRAWS, index, axis=1) for index in range(steps)])
 
 
 def _scaling_variance(model: RuntimeModel, known: Places, wanted: Places, weights: Vector) -> float:

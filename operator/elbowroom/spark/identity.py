@@ -12,7 +12,7 @@ from elbowroom.spark.records import Run
 JOB_KEY = "elbowroom.io/job"
 _SCHEDULED_PARENT = "sparkoperator.k8s.io/scheduled-app-name"
 _APPLICATION_NAMES = ("sparkoperator.k8s.io/app-name", "spark.operator/spark-app-name")
-_DRIVER_LABEL = "spark.kubernetes.driver.label."
+DRIVER_LABEL = "spark.kubernetes.driver.label."
 _DRIVER_ANNOTATION = "spark.kubernetes.driver.annotation."
 
 _DATE = r"20\d\d(?P<dash>[-./]?)(?:0[1-9]|1[0-2])(?P=dash)(?:0[1-9]|[12]\d|3[01])"
@@ -38,7 +38,7 @@ def job_name(name: str, labels: Mapping[str, str], declared: str | None = None) 
 def job_of_run(run: Run) -> str:
     """What `job_name` says of the application that wrote this event log."""
     labels = {
-        key.removeprefix(_DRIVER_LABEL): value for key, value in run.settings.items() if key.startswith(_DRIVER_LABEL)
+        key.removeprefix(DRIVER_LABEL): value for key, value in run.settings.items() if key.startswith(DRIVER_LABEL)
     }
     name = next((labels[key] for key in _APPLICATION_NAMES if labels.get(key)), run.name)
     return job_name(name, labels, run.settings.get(_DRIVER_ANNOTATION + JOB_KEY))

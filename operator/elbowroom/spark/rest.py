@@ -1,5 +1,6 @@
 """Replies of a live driver's REST API, decoded into the same records as an event log."""
 
+import sys
 from datetime import datetime
 from typing import Annotated
 
@@ -115,17 +116,18 @@ def _task(row: _Task, stage: StageKey) -> Task | RunningTask:
         stage=stage[0],
         stage_attempt=stage[1],
         index=row.index,
-        executor=row.executor_id,
+        executor=sys.intern(row.executor_id),
         launched=launched,
         finished=launched + row.duration / 1e3,
         succeeded=row.status == "SUCCESS",
         run_seconds=metrics.executor_run_time / 1e3,
         cpu_seconds=metrics.executor_cpu_time / 1e9,
-        deserialize_seconds=metrics.executor_deserialize_time / 1e3,
+        # "or 0.0" shares one zero among the kept tasks, as in `convert.task_of`.
+        deserialize_seconds=metrics.executor_deserialize_time / 1e3 or 0.0,
         deserialize_cpu_seconds=metrics.executor_deserialize_cpu_time / 1e9,
-        gc_seconds=metrics.jvm_gc_time / 1e3,
-        fetch_wait_seconds=fetched.fetch_wait_time / 1e3,
-        shuffle_write_seconds=metrics.shuffle_write_metrics.write_time / 1e9,
+        gc_seconds=metrics.jvm_gc_time / 1e3 or 0.0,
+        fetch_wait_seconds=fetched.fetch_wait_time / 1e3 or 0.0,
+        shuffle_write_seconds=metrics.shuffle_write_metrics.write_time / 1e9 or 0.0,
         input_bytes=metrics.input_metrics.bytes_read,
         input_records=metrics.input_metrics.records_read,
         shuffle_read_bytes=fetched.local_bytes_read + fetched.remote_bytes_read,

@@ -50,10 +50,10 @@ def is_on(settings: Settings, name: str, default: bool = False) -> bool:
 
 def sizing_of(settings: Settings, *, runs_on_jvm: bool) -> Sizing:
     """Raises InputError, naming the setting, where Spark would refuse it too."""
-    executors = _read(settings, "spark.executor.instances", _count, 1)
+    executors = _read(settings, "spark.executor.instances", parse_count, 1)
     if is_on(settings, "spark.dynamicAllocation.enabled"):
-        executors = _read(settings, "spark.dynamicAllocation.maxExecutors", _count, executors)
-    cores = _read(settings, "spark.executor.cores", _count, 1)
+        executors = _read(settings, "spark.dynamicAllocation.maxExecutors", parse_count, executors)
+    cores = _read(settings, "spark.executor.cores", parse_count, 1)
     heap = _read(settings, "spark.executor.memory", parse_memory, 1024 * _MIB)
     factor = _read(settings, "spark.kubernetes.memoryOverheadFactor", parse_quantity, 0.1 if runs_on_jvm else 0.4)
     factor = _read(settings, "spark.executor.memoryOverheadFactor", parse_quantity, factor)
@@ -79,7 +79,7 @@ def cpu_limit(settings: Settings) -> float | None:
 
 def cores_per_task(settings: Settings) -> int:
     try:
-        return max(int(_read(settings, "spark.task.cpus", _count, 1)), 1)
+        return max(int(_read(settings, "spark.task.cpus", parse_count, 1)), 1)
     except InputError:
         return 1
 
@@ -102,7 +102,7 @@ def ui_port(settings: Settings) -> int | None:
 def resilience_of(settings: Settings, executors: int) -> Resilience:
     def limit(name: str, default: int) -> int:
         try:
-            return int(_read(settings, name, _count, default))
+            return int(_read(settings, name, parse_count, default))
         except InputError:
             return 0
 
@@ -125,7 +125,7 @@ def _read(settings: Settings, name: str, parse: Callable[[str], float], default:
         raise InputError(f"{name}: {error}") from None
 
 
-def _count(text: str) -> float:
+def parse_count(text: str) -> float:
     digits = text.strip()
     if not (digits.isascii() and digits.isdecimal() and len(digits) <= 10):
         raise InputError(f'"{printable(text, 40)}" is not a whole number')

@@ -7,24 +7,32 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elbowroom.api import kubeflow, names
+from elbowroom.api import names
+from elbowroom.api.adapters import Spec, adapter_for, application_named_by
 from elbowroom.api.application import Application, State
-from elbowroom.api.objects import Constraints
+from elbowroom.api.kubeflow_settings import without_taken_up
+from elbowroom.api.objects import Node, Pod, PodMeta, PodSpec
 from elbowroom.api.policy import Action
 from elbowroom.api.resource import moment
 from elbowroom.kube.outlook import expected_wait, outlook_of
 from elbowroom.kube.state import ClusterState
 from elbowroom.place.admission import Judgement, Outlook, judge, objection_to
 from elbowroom.place.annotations import annotation_patch, kept_annotations
-from elbowroom.place.fit import is_autoscaled
+from elbowroom.place.executors import executor_patch
+from elbowroom.place.fit import rooms
 from elbowroom.place.forecast import deadline_warning
-from elbowroom.place.patches import Patch, adding, value_at
+from elbowroom.place.patches import Patch, adding
+from elbowroom.place.presets import preset_in
 from elbowroom.place.risk import risk_text, unknown_risk
-from elbowroom.place.settings import SETTINGS, settings_to_add, settings_to_keep
-from elbowroom.place.steer import steering_patch
+from elbowroom.place.settings import settings_to_add, settings_to_keep
+from elbowroom.webhook.presetting import annotations_of, kept_spec, new_preset, spec_with
 
 _FOREIGN_HOLD = f"it was created suspended, so it stays so until you resume it: {names.HELD_UNTIL} was removed"
 _TAKEN_OVER = "this update made spec.suspend yours, so it stays suspended until you resume it"
+
+
+class _Options(Struct, rename="camel"):
+    field_manager: str = ""
 
 
 class Request(Struct, rename="camel"):
@@ -32,6 +40,7 @@ class Request(Struct, rename="camel"):
     namespace: str = ""
     object: dict[str, Any] = {}
     old_object: dict[str, Any] | None = None
+    options: _Options | None = None
 
 
 class Answer(Struct):
@@ -41,30 +50,36 @@ class Answer(Struct):
 
 
 class _Changes(Struct):
+    spec: Spec
     annotations: dict[str, str | None] = {}  # None removes one.
-    settings: dict[str, str] = {}
     warnings: list[str | None] = []
     hold: bool = False
     denial: str = ""
 
 
 def review_application(request: Request, state: ClusterState, now: float) -> Answer:
-    new, old = request.object, request.old_object
-    application = kubeflow.read_application(new)
-    before, changes, is_news = None, _Changes(), True
+    new, old, read = request.object, request.old_object, adapter_for(request.object["apiVersion"]).read
+    outdated = without_taken_up(old, new, request.options.field_manager) if old and request.options else {}
+    application = read(_annotated(new, outdated))
+    before, changes, kept = None, _Changes(new["spec"]), None
     if old:
-        before = kubeflow.read_application(old)
+        before = read(old)
         # This much is done even when paused, since dropping a setting would run the job again.
-        changes = _carried_over(before, application, settings_to_keep(old, new))
-        reruns = kubeflow.reruns(old["spec"], _with_settings(new, changes.settings)["spec"])
-        is_news = reruns or _is_described_anew(before, application)
+        changes = _carried_over(before, application, _with_added(new["spec"], settings_to_keep(old, new)))
+        changes.annotations |= outdated
+        kept = kept_spec(before, old["spec"], application, changes.spec)
+        if kept and kept is not changes.spec:
+            changes.spec, changes.annotations = kept, changes.annotations | annotations_of(preset_in(before))
     # Half-filled caches would say "no earlier runs" of a job that has them.
     is_ours = not (application.wishes.ignore or state.is_paused or state.unsynced())
-    if is_ours and is_news:
-        _assess(request, application, before, state, now, changes)
+    if is_ours and not kept and not _is_switched(before, application):
+        _preset(application, state, changes, is_new=not old)
+    if is_ours and (not kept or (before and _is_described_anew(before, application))):
+        as_run = application if changes.spec == new["spec"] else read(new | {"spec": changes.spec})
+        _assess(request, as_run, before, state, now, changes)
     patch = annotation_patch(new, changes.annotations)
-    if changes.settings:
-        patch += adding(new, SETTINGS, value_at(_with_settings(new, changes.settings), SETTINGS))
+    for part, fields in changes.spec.items():
+        patch += adding(new, ("spec", part), fields) if fields != new["spec"].get(part) else []
     if changes.hold:
         patch += adding(new, ("spec", "suspend"), True)
     return Answer(patch, [f"elbowroom: {text}" for text in changes.warnings if text], changes.denial)
@@ -73,21 +88,35 @@ def review_application(request: Request, state: ClusterState, now: float) -> Ans
 def review_executor(request: Request, state: ClusterState, now: float) -> Answer:
     pod = request.object
     labels = pod["metadata"].get("labels") or {}
-    application = state.applications.get(labels.get(kubeflow.APPLICATION_LABEL, ""), request.namespace)
+    named = application_named_by(labels)
+    application = state.applications.get(named[0], request.namespace, named[1]) if named else None
     if labels.get(names.SPARK_ROLE) != "executor" or not application or application.wishes.ignore or state.unsynced():
         return Answer()
     # With the controller down, the labels on nodes are old news.
-    if state.loads(now) is None or not state.standing(application, pod["spec"].get("schedulerName", "")).is_steered:
+    loads = state.loads(now)
+    if loads is None or not state.standing(application, pod["spec"].get("schedulerName", "")).is_steered:
         return Answer()
-    appetite = state.appetite(application)
-    spread = state.policy(request.namespace, application.labels).spec.placement.spread
-    spreads = spread == "Always" or (
-        spread == "FixedPools" and not is_autoscaled(state.nodes.values(), msgspec.convert(pod["spec"], Constraints))
+
+    def spec() -> PodSpec:
+        return msgspec.convert(pod["spec"], PodSpec)
+
+    def with_room() -> list[Node]:
+        whole = Pod(PodMeta(), spec())
+        fitting = rooms(state.nodes.values(), loads, whole.spec, whole.cpu_request, whole.memory_request)
+        return [node for room in fitting if (node := state.nodes.get(room.node))]
+
+    patch = executor_patch(
+        pod,
+        application,
+        state.appetite(application),
+        state.policy(request.namespace, application.labels).spec.placement,
+        is_autoscaled=lambda: state.node_columns().is_autoscaled(spec()),
+        with_room=with_room,
     )
-    return Answer(steering_patch(pod, appetite.needs, appetite.bottleneck if spreads else None))
+    return Answer(patch)
 
 
-def _carried_over(before: Application, application: Application, settings: dict[str, str]) -> _Changes:
+def _carried_over(before: Application, application: Application, spec: Spec) -> _Changes:
     annotations: dict[str, str | None] = {**kept_annotations(before.annotations, application.annotations)}
     warnings: list[str | None] = []
     if before.suspension.held_until is not None and application.suspension.held_until is None:
@@ -95,7 +124,18 @@ def _carried_over(before: Application, application: Application, settings: dict[
         annotations[names.HELD_UNTIL] = None
         if application.annotations.get(names.ADMISSION) in (None, before.annotations.get(names.ADMISSION)):
             annotations[names.ADMISSION] = "no longer held by Elbowroom: an update ended the hold or took it over"
-    return _Changes(annotations, settings, warnings)
+    return _Changes(spec, annotations, warnings)
+
+
+def _preset(application: Application, state: ClusterState, changes: _Changes, *, is_new: bool) -> None:
+    preset, policy = (
+        new_preset(application, state, is_new=is_new),
+        state.policy(application.namespace, application.labels),
+    )
+    changes.spec = spec_with(preset, application, changes.spec)
+    changes.annotations |= annotations_of(preset)
+    if application.wishes.tune and (contradiction := policy.spec.contradiction):
+        changes.warnings.append(f"the SparkPolicy {policy.metadata.name} cannot be met: {contradiction}")
 
 
 def _assess(
@@ -122,11 +162,12 @@ def _assess(
         changes.annotations[names.ADMISSION] = verdict.message or None
         changes.warnings.append(verdict.message if not changes.denial else None)
     if is_new:
-        changes.settings = settings_to_add(request.object, state.policy(request.namespace, application.labels).spec)
+        added = settings_to_add(request.object, state.policy(request.namespace, application.labels).spec)
+        changes.spec = _with_added(changes.spec, added)
         changes.hold = verdict.held_until is not None
         changes.annotations |= {
             names.HELD_UNTIL: moment(verdict.held_until).isoformat() if verdict.held_until else None,
-            names.ADDED_SETTINGS: " ".join(changes.settings) or None,
+            names.ADDED_SETTINGS: " ".join(added) or None,
         }
         is_copy_of_held = application.suspension.is_suspended and names.HELD_UNTIL in application.annotations
         changes.warnings.append(_FOREIGN_HOLD if is_copy_of_held else None)
@@ -137,9 +178,7 @@ def _verdict(
 ) -> Judgement:
     policy = state.policy(application.namespace, application.labels).spec
     objection = objection_to(application, outlook, policy)
-    # Kueue edits the spec as it stops or starts a job, and must not be refused.
-    is_switched = before and before.suspension.is_suspended != application.suspension.is_suspended
-    if objection and is_switched:
+    if objection and _is_switched(before, application):
         objection = replace(objection, action=Action.WARN)
     obstacles = {
         "only a new application can be": before is not None,
@@ -153,9 +192,18 @@ def _verdict(
     return judge(application, outlook, policy, objection, obstacle=obstacle, wait=wait, now=now)
 
 
-def _with_settings(resource: Mapping[str, Any], settings: Mapping[str, str]) -> Mapping[str, Any]:
-    merged = (value_at(resource, SETTINGS) or {}) | dict(settings)
-    return {**resource, "spec": resource["spec"] | {"sparkConf": merged}}
+def _is_switched(before: Application | None, application: Application) -> bool:
+    """Kueue edits the spec as it stops or starts a job. That must not be refused, or change what it has admitted."""
+    return bool(before and before.suspension.is_suspended != application.suspension.is_suspended)
+
+
+def _annotated(resource: Mapping[str, Any], annotations: Mapping[str, str | None]) -> Mapping[str, Any]:
+    merged = (resource["metadata"].get("annotations") or {}) | {name: text or "" for name, text in annotations.items()}
+    return {**resource, "metadata": resource["metadata"] | {"annotations": merged}}
+
+
+def _with_added(spec: Spec, settings: Mapping[str, str]) -> Spec:
+    return {**spec, "sparkConf": (spec.get("sparkConf") or {}) | dict(settings)} if settings else spec
 
 
 def _is_described_anew(before: Application, application: Application) -> bool:

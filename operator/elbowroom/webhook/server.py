@@ -2,8 +2,9 @@
 
 import asyncio
 import base64
+import contextlib
+import gc
 import logging
-import ssl
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -11,14 +12,22 @@ from pathlib import Path
 import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
+from prometheus_client import REGISTRY, Histogram
 
 from elbowroom.kube.client import connect
-from elbowroom.kube.serving import probes, run_until_signalled, serving
+from elbowroom.kube.metrics import StateCollector
+from elbowroom.kube.serving import run_until_signalled, serving, status_routes
 from elbowroom.kube.state import ClusterState
 from elbowroom.webhook.reviews import Answer, Request, review_application, review_executor
+from elbowroom.webhook.tls import Tls, from_folder, from_secret
 
 LARGEST_REVIEW = 8 * 1024**2  # An update carries two objects, of up to 3 MiB each.
-CERTIFICATE_CHECK_SECONDS = 5
+_SECONDS = Histogram(
+    "elbowroom_review_seconds",
+    "Time to decide an admission review.",
+    ["resource", "outcome"],
+    buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 2),
+)
 
 logger = logging.getLogger(__name__)
 
@@ -33,11 +42,14 @@ def admitting(review: Callable[[Request], Answer]) -> Handler:
             request = msgspec.json.decode(await http.read(), type=_Review).request
         except (ValueError, RecursionError) as error:
             raise web.HTTPBadRequest(text=f"not an AdmissionReview: {error}") from None
+        began = time.perf_counter()
         try:
             answer = review(request)
+            outcome = "denied" if answer.denial else "patched" if answer.patch else "unchanged"
         except Exception:
             logger.exception("admitting an object in %s unchanged", request.namespace)
-            answer = Answer()
+            answer, outcome = Answer(), "error"
+        _SECONDS.labels(http.path.lstrip("/"), outcome).observe(time.perf_counter() - began)
         response: dict[str, object] = {"uid": request.uid, "allowed": not answer.denial, "warnings": answer.warnings}
         if answer.denial:
             response["status"] = {"code": 403, "reason": "Forbidden", "message": answer.denial}
@@ -49,30 +61,27 @@ def admitting(review: Callable[[Request], Answer]) -> Handler:
     return handle
 
 
-async def run_webhook(namespace: str, host: str | None, port: int, certificates: Path) -> None:
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    _load_certificate(tls, certificates)
-    async with connect() as cluster:
+async def run_webhook(
+    namespace: str, host: str | None, port: int, certificates: Path | str, status_port: int | None
+) -> None:
+    """`certificates` is a folder, or a Secret's name."""
+    async with connect() as cluster, contextlib.AsyncExitStack() as servers:
         state = ClusterState(cluster, namespace)
-        server = web.Application(client_max_size=LARGEST_REVIEW)
-        server.add_routes(probes(state))
-        server.router.add_post("/applications", admitting(lambda one: review_application(one, state, time.time())))
-        server.router.add_post("/executors", admitting(lambda one: review_executor(one, state, time.time())))
-        async with serving(server, host, port, tls):
-            logger.info("serving on port %d", port)
-            await run_until_signalled(state.run(), _follow_certificate(tls, certificates))
+        tls = Tls(from_folder(certificates) if isinstance(certificates, Path) else from_secret(state, certificates))
+        REGISTRY.register(StateCollector(state))
+        reviews, status = web.Application(client_max_size=LARGEST_REVIEW), web.Application()
+        (status if status_port else reviews).add_routes(status_routes(state, tls.lacking))
+        reviews.router.add_post("/applications", admitting(lambda one: review_application(one, state, time.time())))
+        reviews.router.add_post("/executors", admitting(lambda one: review_executor(one, state, time.time())))
+        await servers.enter_async_context(serving(reviews, host, port, tls.context))
+        if status_port:
+            await servers.enter_async_context(serving(status, host, status_port))
+        logger.info("serving on port %d", port)
+        await run_until_signalled(state.run(), tls.follow(), _spare_the_collector(state))
 
 
-def _load_certificate(tls: ssl.SSLContext, directory: Path) -> None:
-    tls.load_cert_chain(directory / "tls.crt", directory / "tls.key")
-
-
-async def _follow_certificate(tls: ssl.SSLContext, directory: Path) -> None:
-    """The kubelet replaces the files when their Secret changes."""
-    while True:
-        await asyncio.sleep(CERTIFICATE_CHECK_SECONDS)
-        try:
-            _load_certificate(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), directory)  # A trial run.
-            _load_certificate(tls, directory)
-        except OSError as error:
-            logger.warning("keeping the old certificate: %s", error)
+async def _spare_the_collector(state: ClusterState) -> None:
+    """A full collection would walk every cached object, while reviews wait."""
+    await state.wait_until_synced()
+    gc.freeze()
+    await asyncio.Event().wait()

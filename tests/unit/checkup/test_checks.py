@@ -9,7 +9,7 @@ from elbowroom.api.objects import Meta
 from elbowroom.api.policy import PolicyStatus
 from elbowroom.api.resource import moment, with_condition
 from elbowroom.checkup.evidence import check_node_statistics
-from elbowroom.checkup.kinds import APACHE_VERSIONS, check_spark_operator, is_spark_operator
+from elbowroom.checkup.kinds import check_spark_operator, is_spark_operator
 from elbowroom.checkup.parts import check_policies
 from elbowroom.checkup.seen import Deployment, Seen, Status, Unseen
 from tests.builders import START, load, policy
@@ -48,10 +48,11 @@ def test_the_operators_version_comes_from_its_tag_or_else_its_label(operator, st
 def test_neither_its_webhook_nor_apaches_operator_is_taken_for_it():
     assert not is_spark_operator(deployment("a/spark-operator/controller:2.5.0", "webhook", "start"))
     assert not is_spark_operator(deployment("apache/spark-kubernetes-operator:0.5.0"))
-    served = {KUBEFLOW: []} | {version: ["sparkapplications"] for version in APACHE_VERSIONS}
-    result = check_spark_operator(seen(served=served))
-    assert result.status is Status.FAILED
-    assert "only Apache's" in result.message
+
+
+@pytest.mark.parametrize(("apaches", "status"), [(["sparkapplications"], Status.OK), ([], Status.FAILED)])
+def test_apaches_kind_alone_is_enough(apaches, status):
+    assert check_spark_operator(seen(served={KUBEFLOW: [], "spark.apache.org/v1": apaches})).status is status
 
 
 def test_statistics_that_were_turned_off_are_no_failure():

@@ -20,7 +20,7 @@ def sighting(executor=None, owner="driver", **fields):
 
 def followed():
     fates = Fates()
-    fates.follow(ATTEMPT, lambda _: None)
+    fates.follow(ATTEMPT, bool)
     fates.see_pod(sighting(), False)
     return fates
 
@@ -69,7 +69,7 @@ def test_gone_pods_are_bounded_with_mishaps_kept_and_forgotten_with_their_attemp
         fates.see_pod(sighting(str(number), left=START + 20, was_deleted=True), True)
     executors = fates.of(ATTEMPT)[1]
     assert (len(executors), executors[0].executor) == (MOST_GONE, "1")
-    fates.forget(ATTEMPT)
+    fates.forget(ATTEMPT, bool)
     fates.see_pod(sighting(), True)
     assert fates.of(ATTEMPT) == (None, ())
 

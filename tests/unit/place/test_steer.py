@@ -3,7 +3,7 @@ import pytest
 
 from elbowroom.api.load import Bottleneck
 from elbowroom.api.objects import Constraints
-from elbowroom.place.fit import is_autoscaled
+from elbowroom.place.pool import Nodes
 from elbowroom.place.steer import steering_patch
 from tests.builders import node
 
@@ -70,4 +70,4 @@ def test_a_pod_that_says_how_to_spread_or_gather_is_not_spread(spec):
     ],
 )
 def test_which_pools_are_autoscaled(labels, expected):
-    assert is_autoscaled([node("a", labels)], Constraints()) is expected
+    assert Nodes([node("a", labels)]).is_autoscaled(Constraints()) is expected

@@ -46,6 +46,7 @@ def _priced(case: Case, tasks: Tasks, group: list[Waste]) -> Finding:
         lost_seconds=round(lost, 1),
         message=masked(f"{worst.evidence}. {cost} cost about {duration(lost)}."),
         advice=masked(worst.advice),
+        subject=masked(worst.subject) or None,
     )
 
 

@@ -9,7 +9,7 @@ from elbowroom.bottlenecks.work import Part
 from elbowroom.diagnose.findings import Reason
 from elbowroom.findings.plans.broadcast_limit import THRESHOLD, USUAL_THRESHOLD, threshold_of
 from elbowroom.findings.plans.sides import chain, shuffle_below, side_name, source_of
-from elbowroom.findings.plans.waste import Removal, Tasks, Waste
+from elbowroom.findings.plans.waste import Removal, Tasks, Waste, name_of
 from elbowroom.findings.words import MIB, size
 from elbowroom.spark.queries import PlanNode, Query
 from elbowroom.spark.settings import is_on
@@ -63,6 +63,7 @@ def _waste(tasks: Tasks, query: Query, join: PlanNode, side: int) -> Waste | Non
         evidence=f"Query {query.id} {shuffled} for {how}, with only {size(small_bytes)}"
         f"{side_name(query, place)} on its other side{why}",
         advice=advice,
+        subject=name_of(source_of(query, place)) if statistics else "",
     )
 
 

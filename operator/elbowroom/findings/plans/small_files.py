@@ -59,6 +59,7 @@ def _read(tasks: Tasks, found: FileSet, preludes: deque[Stage]) -> Waste:
         evidence=f"Stage {found.stages[0]} read {_counted(found, 'from')}{inferred}{listed}",
         advice=f"Compact them into {_few(count)}: rewrite them once with repartition({count}), and have the job that "
         f"writes them do the same.{also}",
+        subject=found.place,
     )
 
 
@@ -81,6 +82,7 @@ def _written(tasks: Tasks, found: FileSet) -> Waste:
         pauses=[(ended, ended + found.driver_seconds)],
         evidence=f"Stage {found.stages[0]} wrote {_counted(found, 'to')}{commit}",
         advice=advice,
+        subject=found.place,
     )
 
 

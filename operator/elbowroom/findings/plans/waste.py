@@ -26,6 +26,7 @@ class Waste(Struct, frozen=True, kw_only=True):
     pauses: list[Pause] = []
     evidence: str
     advice: str
+    subject: str = ""  # The table or path at fault.
 
 
 class Tasks:

@@ -1,0 +1,1 @@
+"""Elbowroom on a real API server that holds a large cluster's objects."""

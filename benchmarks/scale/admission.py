@@ -1,0 +1,95 @@
+"""How long it takes to create an object through our webhook, and through one that does nothing, in turns."""
+
+import asyncio
+import copy
+import json
+import os
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks.scale import objects, plan
+from benchmarks.scale.rig import Rig, at_once
+from lab import scenario
+from lab.install import WEBHOOK_PATHS
+
+_CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
+_IDLE = "idle-webhook"
+
+
+class Latency(NamedTuple):
+    p99: float
+    idle_p99: float
+    created: int
+    unpatched: int
+
+
+class _Resource(NamedTuple):
+    collection: str
+    body: Callable[[int], objects.Body]
+    patched_with: str
+
+
+def _executor(number: int) -> objects.Body:
+    name = f"app-{number % plan.RUNNING}"
+    return objects.pod(f"{name}-exec-{number}", None, objects.spark_labels(name, number))
+
+
+_RESOURCES = {
+    "applications": _Resource(
+        scenario.APPLICATION_LIST,
+        lambda number: objects.application(f"new-{number}", number, "/logs"),
+        "90% between",  # A prediction, and not just a remark that there is none.
+    ),
+    "executors": _Resource(scenario.PODS, _executor, "-pressure"),
+}
+
+
+async def measure_admission(rig: Rig) -> dict[str, Latency]:
+    """The turns are short, so that both webhooks meet the same pauses of the API server."""
+    assert rig.controller.process
+    os.setpriority(os.PRIO_PROCESS, rig.controller.process.pid, 19)  # On a cluster it has cores of its own.
+    await _add_idle_webhooks(rig)
+    numbers = count(10_000)
+    results: dict[tuple[str, bool], list[tuple[float, bool]]] = defaultdict(list)
+    for name, resource in _RESOURCES.items():
+        for turn in range(1 + plan.ROUNDS):
+            for is_ours in (turn % 2 == 0, turn % 2 == 1):
+                bodies = [resource.body(next(numbers)) for _ in range(plan.CREATED_IN_A_ROUND)]
+                for body in () if is_ours else bodies:
+                    body["metadata"].setdefault("labels", {})[_IDLE] = "true"
+                timed = await _create(rig, resource, bodies)
+                results[name, is_ours] += timed if turn else []  # The first opens the connections.
+    p99 = {key: float(np.quantile([seconds for seconds, _ in found], 0.99)) for key, found in results.items()}
+    return {
+        name: Latency(p99[name, True], p99[name, False], len(ours), sum(not is_patched for _, is_patched in ours))
+        for name in _RESOURCES
+        if (ours := results[name, True])
+    }
+
+
+async def _add_idle_webhooks(rig: Rig) -> None:
+    """Copies of ours, which take the objects that have a label."""
+    for name in WEBHOOK_PATHS:
+        ours = await rig.call("GET", f"{_CONFIGURATIONS}/{name}")
+        (hook,) = ours["webhooks"]
+        idle = copy.deepcopy(hook)
+        idle["clientConfig"]["url"] = f"https://127.0.0.1:{rig.idle_webhook_port}"
+        for one, operator in ((hook, "DoesNotExist"), (idle, "Exists")):
+            one["objectSelector"]["matchExpressions"] = [{"key": _IDLE, "operator": operator}]
+        await rig.call("PUT", f"{_CONFIGURATIONS}/{name}", ours)
+        await rig.call("POST", _CONFIGURATIONS, {"metadata": {"name": f"{name}-idle"}, "webhooks": [idle]})
+    await asyncio.sleep(2)
+
+
+async def _create(rig: Rig, resource: _Resource, bodies: list[objects.Body]) -> list[tuple[float, bool]]:
+    async def create(body: objects.Body) -> tuple[float, bool]:
+        began = time.monotonic()
+        made = await rig.call("POST", resource.collection, body)
+        return time.monotonic() - began, resource.patched_with in json.dumps(made)
+
+    return await at_once(create, bodies, plan.CLIENTS)

@@ -1,0 +1,169 @@
+"""What the controller writes, and how soon it acts."""
+
+import asyncio
+import contextlib
+import re
+import time
+from collections import Counter
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+import zstandard
+from prometheus_client.parser import text_string_to_metric_families
+
+from benchmarks.read_grow import grow
+from benchmarks.scale import objects, plan
+from benchmarks.scale.rig import POLL_SECONDS, Rig, at_once, peak_mb, seconds_until
+from elbowroom.api import names
+from lab import replay, scenario
+from lab.api import KubeApi
+
+IDLE_SECONDS = 45
+_WRITES = ("POST", "PUT", "PATCH", "APPLY", "DELETE")
+_RECORDING = replay.RECORDINGS / "orders-large.zstd"
+_LONGEST_ONSET_SECONDS = 150
+_SMALL_LOGS = 5
+
+
+async def settle(rig: Rig, running: int, attempts: int) -> None:
+    """Starts both parts, and waits until every attempt has its diagnosis and every driver has been read."""
+    since = time.time()
+    rig.webhook.start()
+    rig.controller.start()
+
+    async def is_settled() -> bool:
+        diagnoses = rig.controller.metric("elbowroom_cached_objects", watch="elbowroom.io/v1alpha1/sparkdiagnoses")
+        return diagnoses >= attempts and await rig.control(since=since) >= running
+
+    await seconds_until(is_settled, pause=3)
+
+
+async def idle_writes(rig: Rig) -> Counter[str]:
+    """By resource, as the API server counts them. Nothing else is running."""
+    before = _writes(rig)
+    await asyncio.sleep(IDLE_SECONDS)
+    return _writes(rig) - before
+
+
+def _writes(rig: Rig) -> Counter[str]:
+    found: Counter[str] = Counter()
+    lines = (line for line in rig.lab.api.get("/metrics").decode().splitlines() if "apiserver_request_total" in line)
+    for sample in (one for family in text_string_to_metric_families("\n".join(lines)) for one in family.samples):
+        if sample.labels["verb"] in _WRITES:
+            found[sample.labels["resource"]] += int(sample.value)
+    return found
+
+
+async def onsets(rig: Rig) -> list[float]:
+    """For each application with an executor on a node that turns hot. Infinite if it was never told."""
+    began, executors, told = dict[str, float](), plan.executors_by_node(), dict[str, float]()
+    events = "/api/v1/namespaces/spark/events?fieldSelector=reason=CPUContention"
+    hot, deadline = list(plan.HOT_NODES), time.time() + _LONGEST_ONSET_SECONDS
+    while (hot or began.keys() - told.keys()) and time.time() < deadline:
+        if hot:
+            await rig.control(heat=(node := hot.pop()))
+            began = {f"app-{number}": time.time() for number, _ in executors[node]} | began
+        await asyncio.sleep(2)
+        told = {one["involvedObject"]["name"]: time.time() for one in (await rig.call("GET", events))["items"]} | told
+    return [told.get(name, float("inf")) - moment for name, moment in began.items()]
+
+
+class LargeLog(NamedTuple):
+    alone_seconds: float  # From a small run's end to its diagnosis, like the next.
+    beside_seconds: float
+    own_seconds: float
+    reader_mb: float
+
+
+async def large_log(rig: Rig) -> LargeLog:
+    with zstandard.open(_RECORDING) as file:
+        small = file.read()
+    with (rig.lab.layout.event_logs / "spark-app-0").open("wb") as large:
+        once, twice = (sum(map(len, grow(small, copies))) for copies in (1, 2))
+        large.writelines(grow(small, plan.LARGE_LOG_BYTES // (twice - once) + 1))
+    alone = await at_once(lambda number: _end(rig, f"app-{number}"), range(1, 1 + _SMALL_LOGS), 1)
+    ending, beside, reader_mb = asyncio.create_task(_end(rig, "app-0", has_log=True)), list[float](), 0.0
+    await seconds_until(lambda: asyncio.to_thread(_children, rig), pause=0.2)
+    while not ending.done():
+        for child in _children(rig):
+            with contextlib.suppress(OSError):
+                reader_mb = max(reader_mb, peak_mb(child))
+        if len(beside) < _SMALL_LOGS:
+            beside.append(await _end(rig, f"app-{1 + _SMALL_LOGS + len(beside)}"))
+        await asyncio.sleep(0.2)
+    return LargeLog(median(alone), median(beside), await ending, reader_mb)
+
+
+def _children(rig: Rig) -> list[int]:
+    assert rig.controller.process
+    pid = rig.controller.process.pid
+    return list(map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
+
+
+async def _end(rig: Rig, name: str, *, has_log: bool = False) -> float:
+    """Seconds until its diagnosis is on it."""
+    if not has_log:
+        replay.leave_log(rig.lab, _RECORDING, f"spark-{name}")
+    await rig.set_state(name, "COMPLETED")
+    return await seconds_until(lambda: _is_told(rig, name), pause=0.1)
+
+
+async def _is_told(rig: Rig, name: str) -> bool:
+    application = await rig.call("GET", scenario.application_path(name))
+    return "Took " in application["metadata"]["annotations"].get(names.DIAGNOSIS, "")
+
+
+async def restart_seconds(rig: Rig) -> float:
+    """From a kill until every driver has been read again, and a run that ended meanwhile is diagnosed."""
+    running, since = rig.controller.metric("elbowroom_running_attempts") - 1, time.time()
+    rig.controller.stop()
+    await asyncio.gather(_end(rig, "app-20"), asyncio.to_thread(rig.controller.start))
+
+    async def has_read_all() -> bool:
+        return await rig.control(since=since + 1) >= running
+
+    await seconds_until(has_read_all)
+    return time.time() - since
+
+
+class Churn(NamedTuple):
+    writes: float  # For each run, like the next.
+    etcd_bytes: float
+
+
+async def churn(rig: Rig) -> Churn:
+    """Beyond what the same runs cost when Elbowroom ignores them."""
+    ours, ignored = await _churn(rig, "followed", {}), await _churn(rig, "ignored", {names.IGNORE: "true"})
+    return Churn(*((one - other) / plan.CHURNED_RUNS for one, other in zip(ours, ignored, strict=True)))
+
+
+async def _churn(rig: Rig, prefix: str, annotations: dict[str, str]) -> Churn:
+    async def run(number: int) -> None:
+        body = objects.application(name := f"{prefix}-{number}", number, str(rig.lab.layout.event_logs))
+        body["metadata"]["annotations"] |= annotations
+        await rig.call("POST", scenario.APPLICATION_LIST, body)
+        for state in ("SUBMITTED", "RUNNING"):
+            await rig.set_state(name, state)
+            await asyncio.sleep(POLL_SECONDS / 2)
+        await (rig.set_state(name, "COMPLETED") if annotations else _end(rig, name))
+        await asyncio.sleep(1)
+        await rig.call("DELETE", scenario.application_path(name))
+
+    def totals() -> Churn:
+        writes = _writes(rig)
+        return Churn(writes.total() - writes["leases"], _bytes_put(rig))
+
+    before = totals()
+    await at_once(run, range(3000, 3000 + plan.CHURNED_RUNS), 20)
+    return Churn(*(after - earlier for after, earlier in zip(totals(), before, strict=True)))
+
+
+def _bytes_put(rig: Rig) -> float:
+    """What etcd grows by until it is compacted."""
+    command = Path(f"/proc/{rig.lab.pid_of('etcd')}/cmdline").read_text()
+    (url,) = re.findall(r"--listen-client-urls=([^\0]+)", command)
+    (total,) = re.findall(
+        r"\netcd_debugging_mvcc_total_put_size_in_bytes (\S+)", KubeApi(rig.lab.layout, url).get("/metrics").decode()
+    )
+    return float(total)

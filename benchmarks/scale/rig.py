@@ -1,0 +1,140 @@
+"""A control plane with no scheduler at work, the stand-ins, and a quick client that fills it."""
+
+import asyncio
+import contextlib
+import json
+import os
+import signal
+import ssl
+import subprocess
+import sys
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import aiohttp
+
+from benchmarks.scale import objects, plan
+from lab import scenario
+from lab.cache import LabError, say
+from lab.cluster import Lab, temporary_lab
+from lab.install import LocalProcess, installed_on_loopback
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+POLL_SECONDS = 5  # The chart's default.
+
+
+@dataclass
+class Rig:
+    lab: Lab
+    webhook: LocalProcess
+    controller: LocalProcess
+    session: aiohttp.ClientSession
+    kubelet_ports: list[int]
+    driver_ports: list[int]
+    idle_webhook_port: int
+
+    async def call(self, method: str, path: str, body: object = None) -> Any:
+        headers = {"Content-Type": "application/merge-patch+json"} if method == "PATCH" else {}
+        async with self.session.request(method, self.lab.layout.host_url + path, json=body, headers=headers) as reply:
+            if reply.status >= 300:
+                raise LabError(f"{method} {path}: {await reply.text()}")
+            return await reply.json()
+
+    async def control(self, **query: float) -> int:
+        """Of the stand-ins. Gives the number of drivers that have been polled."""
+        async with self.session.get(f"http://127.0.0.1:{self.driver_ports[0]}/control", params=query) as reply:
+            return int(await reply.json())
+
+    async def set_state(self, name: str, state: str) -> None:
+        await self.call("PATCH", f"{scenario.application_path(name)}/status", objects.application_status(name, state))
+
+    async def add_half(self, which: int) -> None:
+        say(f"creating half {which + 1} of the cluster")
+        await at_once(self._add_node, plan.half(plan.NODES, which))
+        await at_once(self._add_profile, plan.half(plan.PROFILES, which))
+        waiting = (plan.RUNNING + number for number in plan.half(plan.APPLICATIONS - plan.RUNNING, which))
+        await at_once(self._add_application, [*plan.half(plan.RUNNING, which), *waiting])
+
+    async def _add_node(self, number: int) -> None:
+        await self.call("POST", "/api/v1/nodes", objects.node(number, self.kubelet_ports[number]))
+        await self.call("PATCH", f"/api/v1/nodes/node-{number}", {"spec": {"taints": None}})
+        for other in range(plan.OTHER_PODS):
+            await self.call("POST", scenario.PODS, objects.pod(f"other-{number}-{other}", number, {}))
+
+    async def _add_profile(self, number: int) -> None:
+        await self.call("POST", f"{scenario.OURS}/sparkprofiles", objects.profile(number))
+
+    async def _add_application(self, number: int) -> None:
+        name, is_running = f"app-{number}", number < plan.RUNNING
+        port, logs = self.driver_ports[number % plan.RUNNING], str(self.lab.layout.event_logs)
+        await self.call("POST", scenario.APPLICATION_LIST, objects.application(name, number, logs, port))
+        await self.set_state(name, "RUNNING" if is_running else "SUBMITTED")
+        node = plan.node_of(number, 0) if is_running else plan.node_of_waiting(number)
+        owner = await self._add_pod(objects.pod(f"{name}-driver", node, objects.spark_labels(name)))
+        for executor in range(1, plan.EXECUTORS + 1) if is_running else ():
+            labels = objects.spark_labels(name, executor)
+            await self._add_pod(objects.pod(f"{name}-exec-{executor}", plan.node_of(number, executor), labels, owner))
+
+    async def _add_pod(self, body: objects.Body) -> objects.Body:
+        metadata = (await self.call("POST", scenario.PODS, body))["metadata"]
+        status = objects.running_pod(metadata["creationTimestamp"])
+        await self.call("PATCH", f"{scenario.PODS}/{metadata['name']}/status", status)
+        return dict(metadata)
+
+
+async def at_once(work: Callable[[T], Awaitable[R]], items: Iterable[T], clients: int = 16) -> list[R]:
+    left = iter(items)
+
+    async def client() -> list[R]:
+        return [await work(item) for item in left]
+
+    return [one for results in await asyncio.gather(*(client() for _ in range(clients))) for one in results]
+
+
+async def seconds_until(check: Callable[[], Awaitable[object]], longest: float = 600, pause: float = 1) -> float:
+    began = time.monotonic()
+    while not await check():
+        if time.monotonic() - began > longest:
+            raise LabError(f"gave up after {longest:.0f}s")
+        await asyncio.sleep(pause)
+    return time.monotonic() - began
+
+
+def peak_mb(pid: int) -> float:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next((int(line.split()[1]) * 1024 / 1e6 for line in lines if line.startswith("VmHWM")), 0)
+
+
+@contextlib.contextmanager
+def _stand_ins(lab: Lab, part: str) -> Iterator[list[list[int]]]:
+    command = [sys.executable, "-m", "benchmarks.scale.stand_ins", str(lab.layout.keys), part]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert process.stdout
+        yield json.loads(process.stdout.readline())
+
+
+@contextlib.asynccontextmanager
+async def running_rig() -> AsyncIterator[Rig]:
+    """Elbowroom is installed, and stopped."""
+    with (
+        temporary_lab(with_nodes=False) as lab,
+        installed_on_loopback(lab, POLL_SECONDS) as (webhook, controller),
+        _stand_ins(lab, "cluster") as (kubelets, drivers),
+        _stand_ins(lab, "webhook") as ((idle_webhook,), _),
+    ):
+        policy = scenario.manifest("policy.yaml")
+        policy["spec"]["eventLogs"]["allowedLocations"] = [str(lab.layout.event_logs)]
+        lab.apply(policy)
+        webhook.stop()
+        controller.stop()
+        for part in ("scheduler", "controller-manager"):  # They would take the two cores.
+            os.kill(lab.pid_of(part), signal.SIGSTOP)
+        tls = ssl.create_default_context(cafile=lab.layout.keys / "ca.crt")
+        tls.load_cert_chain(lab.layout.keys / "admin.crt", lab.layout.keys / "admin.key")
+        async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=tls)) as session:
+            yield Rig(lab, webhook, controller, session, kubelets, drivers, idle_webhook)

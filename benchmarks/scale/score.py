@@ -1,0 +1,107 @@
+"""Measures Elbowroom on a real API server with 1,000 nodes, 2,000 applications, 20,000 pods and 5,000 profiles."""
+
+import asyncio
+import json
+import math
+import time
+from typing import Any
+
+import numpy as np
+
+from benchmarks.scale import controlling, plan
+from benchmarks.scale.admission import measure_admission
+from benchmarks.scale.polling import polling_share
+from benchmarks.scale.rig import Rig, peak_mb, running_rig
+
+Figures = dict[str, Any]
+
+_VERDICTS = {True: "met", False: "MISSED"}
+_QUIETING_SECONDS = 120  # Until each node's counters have been read once, which each diagnosis notes.
+
+
+def _memory(rig: Rig) -> list[float]:
+    return [peak_mb(part.process.pid) for part in (rig.controller, rig.webhook) if part.process]
+
+
+async def _fill(rig: Rig) -> Figures:
+    """Each size is measured in fresh processes."""
+    sizes = []
+    for which in (0, 1):
+        rig.webhook.stop()
+        rig.controller.stop()
+        await rig.add_half(which)
+        await controlling.settle(rig, plan.half(plan.RUNNING, which).stop, plan.half(plan.APPLICATIONS, which).stop)
+        sizes.append(_memory(rig))
+        print(
+            f"Settled at {sizes[-1][0]:.0f} MB in the controller and {sizes[-1][1]:.0f} MB in the webhook.", flush=True
+        )
+    return {"memory_growth": max(whole / half for half, whole in zip(*sizes, strict=True))}
+
+
+async def _idle(rig: Rig) -> Figures:
+    await asyncio.sleep(_QUIETING_SECONDS)
+    began, before = time.monotonic(), rig.controller.metric("process_cpu_seconds_total")
+    writes = await controlling.idle_writes(rig)
+    cores = (rig.controller.metric("process_cpu_seconds_total") - before) / (time.monotonic() - began)
+    summary = await rig.call("GET", "/api/v1/namespaces/elbowroom/configmaps/elbowroom-node-load")
+    size = len(summary["data"]["load.json"])
+    print(f"Idle for {controlling.IDLE_SECONDS}s, it wrote {dict(writes)} and used {cores:.2f} cores.", flush=True)
+    return {"idle_writes": writes.total() - writes["leases"], "controller_cores": cores, "summary_bytes": size}
+
+
+async def _acting(rig: Rig) -> Figures:
+    churn, large = await controlling.churn(rig), await controlling.large_log(rig)
+    print(
+        f"A small run was diagnosed in {large.alone_seconds:.1f}s, and in {large.beside_seconds:.1f}s beside a "
+        f"{plan.LARGE_LOG_BYTES / 1e6:.0f} MB log. That took {large.own_seconds:.0f}s, "
+        f"in a process of {large.reader_mb:.0f} MB."
+    )
+    onsets = await controlling.onsets(rig)
+    print(f"Seconds from onset to Event: {' '.join(f'{one:.0f}' for one in sorted(onsets))}", flush=True)
+    return {
+        "writes_per_run": churn.writes,
+        "etcd_kb_per_run": churn.etcd_bytes / 1e3,
+        "large_log_delay_ratio": large.beside_seconds / large.alone_seconds,
+        "large_log_mb": large.reader_mb,
+        "onset_p95_seconds": float(np.quantile(onsets, 0.95, method="higher")),
+    }
+
+
+async def _admitting(rig: Rig) -> Figures:
+    latencies = await measure_admission(rig)
+    for name, one in latencies.items():
+        print(
+            f"Creating {name}: p99 {one.p99 * 1e3:.0f} ms, against {one.idle_p99 * 1e3:.0f} ms through a webhook that "
+            f"does nothing. {one.unpatched} of {one.created} lack our patch.",
+            flush=True,
+        )
+    return {
+        "p99_ratio": max(one.p99 / one.idle_p99 for one in latencies.values()),
+        "unpatched": sum(one.unpatched for one in latencies.values()),
+    }
+
+
+async def measure() -> Figures:
+    async with running_rig() as rig:
+        figures = await _fill(rig) | await _idle(rig) | await _acting(rig)
+        controller_mb = _memory(rig)[0]
+        figures["restart_seconds"] = await controlling.restart_seconds(rig)
+        figures["controller_mb"] = max(controller_mb, _memory(rig)[0])
+        figures |= await _admitting(rig)  # Last, since it nearly triples the applications.
+        figures["webhook_mb"] = _memory(rig)[1]
+    return figures | {"driver_core_share": await polling_share()}
+
+
+def main() -> None:
+    figures = asyncio.run(measure())
+    most = {"p99_ratio": 1.5, "unpatched": 0, "controller_mb": 500, "webhook_mb": 250, "memory_growth": 2}
+    most |= {"idle_writes": 0, "large_log_delay_ratio": 1.25, "restart_seconds": 60, "onset_p95_seconds": 60}
+    most |= {"driver_core_share": 0.02}
+    print(
+        "Targets:", "; ".join(f"{name} at most {one}, {_VERDICTS[figures[name] <= one]}" for name, one in most.items())
+    )
+    print(json.dumps({name: round(one, 3) if math.isfinite(one) else None for name, one in figures.items()}))
+
+
+if __name__ == "__main__":
+    main()

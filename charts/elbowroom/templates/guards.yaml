@@ -1,0 +1,75 @@
+{{- define "elbowroom.guard" }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ .name }}
+  labels: {{- include "elbowroom.labels" .root | nindent 4 }}
+spec:
+  policyName: {{ .name }}
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ .name }}
+  labels: {{- include "elbowroom.labels" .root | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-the-controller
+      expression: request.userInfo.username == "system:serviceaccount:{{ .root.Release.Namespace }}:elbowroom-controller"
+{{- end }}
+
+{{- /* RBAC cannot narrow a patch to some fields. These policies do. */}}
+{{- include "elbowroom.guard" (dict "root" . "name" "elbowroom-node-labels") }}
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes]}
+  variables:
+    - {name: after, expression: "object.metadata.?labels.orValue({})"}
+    - {name: before, expression: "oldObject.metadata.?labels.orValue({})"}
+  validations:
+    - message: Elbowroom may change only its own labels on a node
+      expression: >-
+        object.spec == oldObject.spec &&
+        object.metadata.?annotations == oldObject.metadata.?annotations &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        [variables.after, variables.before].all(labels, labels.all(key,
+          variables.after[?key] == variables.before[?key] ||
+          key.matches("^elbowroom[.]io/(lot|(cpu|memory|disk|network)-(pressure|room))$")))
+{{- include "elbowroom.guard" (dict "root" . "name" "elbowroom-application-specs") }}
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [sparkoperator.k8s.io, spark.apache.org], apiVersions: ["*"], operations: [UPDATE], resources: [sparkapplications]}
+  validations:
+    # A release is not looked at closer: another webhook's change to it must not leave the job held.
+    - message: Elbowroom may change the spec only of an application that it holds
+      expression: >-
+        object.spec == oldObject.spec ||
+        oldObject.spec.?suspend.orValue(false) && "elbowroom.io/held-until" in oldObject.metadata.?annotations.orValue({})
+{{- include "elbowroom.guard" (dict "root" . "name" "elbowroom-evictions") }}
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/eviction]}
+  validations:
+    - message: Elbowroom may evict nothing in an excluded namespace
+      expression: '!(request.namespace in {{ append .Values.excludedNamespaces .Release.Namespace | toJson }})'
+{{- if not .Values.certificates.certManager }}
+{{- include "elbowroom.guard" (dict "root" . "name" "elbowroom-ca-bundle") }}
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [admissionregistration.k8s.io]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [mutatingwebhookconfigurations]
+  validations:
+    - message: Elbowroom may change only the caBundle of its webhooks
+      expression: >-
+        size(object.webhooks) == 1 && size(oldObject.webhooks) == 1 &&
+        {{- range list "name" "rules" "failurePolicy" "timeoutSeconds" "namespaceSelector" "objectSelector" "matchConditions" "clientConfig.?url" "clientConfig.?service" }}
+        object.webhooks[0].?{{ . }} == oldObject.webhooks[0].?{{ . }} &&
+        {{- end }}
+        object.metadata.?annotations == oldObject.metadata.?annotations
+{{- end }}

@@ -1,0 +1,23 @@
+{{- $policy := .Values.networkPolicy }}
+{{- if $policy.enabled }}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: elbowroom
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "elbowroom.labels" . | nindent 4 }}
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: elbowroom}
+  policyTypes: [Ingress{{ if $policy.egress }}, Egress{{ end }}]
+  ingress:
+    {{- range $port, $peers := dict "8443" $policy.apiServer "8080" $policy.monitoring }}
+    - ports: [{port: {{ $port }}}]
+      {{- with $peers }}
+      from: {{ toJson . }}
+      {{- end }}
+    {{- end }}
+  {{- with $policy.egress }}
+  egress: {{ toJson . }}
+  {{- end }}
+{{- end }}

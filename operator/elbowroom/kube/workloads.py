@@ -1,0 +1,95 @@
+"""Gathers the cluster's ended runs and tunings, for advice."""
+
+from collections.abc import Iterator, Mapping
+
+import msgspec
+from msgspec import Raw, Struct, field
+from pydantic import ValidationError
+
+from elbowroom.advise.usage import Usage
+from elbowroom.advise.workload import Job, Loss, PastUse, Workload
+from elbowroom.api import names
+from elbowroom.api.diagnosis import FindingState
+from elbowroom.api.objects import Meta, View
+from elbowroom.kube.cache import list_once
+from elbowroom.kube.client import Cluster
+from elbowroom.tune.state import Tuning
+
+
+class _Finding(View):
+    reason: str
+    lost_seconds: float
+    subject: str | None = None
+    fatal: bool = False
+    state: str = FindingState.OVER
+
+
+class _Status(View):
+    policy: str | None = None
+    findings: list[_Finding] = field(default_factory=list)
+    usage: Raw = field(default_factory=Raw)
+    tuning: Raw = field(default_factory=Raw)
+
+
+class _Spec(View):
+    job: str
+
+
+class _Record(View):
+    """A SparkDiagnosis or a SparkProfile."""
+
+    metadata: Meta
+    spec: _Spec
+    status: _Status = field(default_factory=_Status)
+
+    @property
+    def job(self) -> Job:
+        return Job(self.metadata.namespace, self.spec.job)
+
+
+class _Tunings(Mapping[Job, Tuning]):
+    """Kept as JSON, which takes a tenth of the memory."""
+
+    def __init__(self, texts: dict[Job, bytes]) -> None:
+        self._texts = texts
+
+    def __getitem__(self, job: Job) -> Tuning:
+        try:
+            return Tuning.model_validate_json(self._texts[job])
+        except ValidationError:  # Someone has edited it.
+            raise KeyError(job) from None
+
+    def __iter__(self) -> Iterator[Job]:
+        return iter(self._texts)
+
+    def __len__(self) -> int:
+        return len(self._texts)
+
+
+class Records(Struct, frozen=True):
+    runs: list[tuple[str | None, PastUse]]  # Each with the policy that covered it.
+    tunings: Mapping[Job, Tuning]
+
+    def workload(self, policy: str | None = None, since: float = 0) -> Workload:
+        runs = [run for name, run in self.runs if policy in (None, name) and run.usage.started >= since]
+        return Workload(runs, self.tunings)
+
+
+async def gather_records(cluster: Cluster, namespace: str | None) -> Records:
+    runs = await list_once(cluster, names.SPARK_DIAGNOSIS, _run, namespace)
+    tunings = await list_once(cluster, names.PROFILE, _tuning, namespace)
+    return Records([one for one in runs if one], _Tunings({job: text for job, text in tunings if text}))
+
+
+def _run(body: bytes) -> tuple[str | None, PastUse] | None:
+    record = msgspec.json.decode(body, type=_Record)
+    if not (usage := bytes(record.status.usage)):
+        return None
+    standing = (one for one in record.status.findings if one.state != FindingState.WITHDRAWN)
+    losses = [Loss(one.reason, max(one.lost_seconds, 0), one.subject, one.fatal) for one in standing]
+    return record.status.policy, PastUse(record.job, Usage.model_validate_json(usage), losses)
+
+
+def _tuning(body: bytes) -> tuple[Job, bytes]:
+    record = msgspec.json.decode(body, type=_Record)
+    return record.job, bytes(record.status.tuning)

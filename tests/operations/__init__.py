@@ -1,0 +1,1 @@
+"""Faults, tenants, the chart and both Spark operators, on a control plane that these tests may disturb."""

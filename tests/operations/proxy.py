@@ -1,0 +1,63 @@
+"""Stands between the controller and the real API server, to refuse requests or to act at one exact request."""
+
+import contextlib
+import http.client
+import json
+import ssl
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+class Proxy:
+    """`before` may give a status to answer with. `after` may give True to lose the real answer."""
+
+    def __init__(self, lab):
+        self.before = self.after = lambda method, path, body: None
+        trust, proxy = ssl.create_default_context(cafile=lab.layout.keys / "ca.crt"), self
+
+        class Handler(BaseHTTPRequestHandler):
+            def relay(self):
+                request = self.command, self.path, self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                if status := proxy.before(*request):
+                    return self.refuse(status)
+                upstream = http.client.HTTPSConnection("127.0.0.1", lab.layout.api_port, context=trust)
+                with contextlib.closing(upstream), contextlib.suppress(OSError, http.client.HTTPException):
+                    upstream.request(
+                        *request, {name: self.headers[name] for name in self.headers if name != "Accept-Encoding"}
+                    )
+                    reply = upstream.getresponse()
+                    if not proxy.after(*request):
+                        self.begin(reply.status)
+                        while chunk := reply.read1():
+                            self.wfile.write(chunk)
+                return None
+
+            do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = relay
+
+            def begin(self, status):
+                self.send_response(status)
+                self.send_header("Content-Type", "application/json")
+                self.end_headers()
+
+            def refuse(self, status):
+                with contextlib.suppress(OSError):
+                    self.begin(status)
+                    self.wfile.write(
+                        json.dumps({"kind": "Status", "code": status, "message": "a planted fault"}).encode()
+                    )
+
+            def log_message(self, *_):
+                pass
+
+        class Server(ThreadingHTTPServer):
+            request_queue_size = 64
+
+        tls, self._server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), Server(("127.0.0.1", 0), Handler)
+        tls.load_cert_chain(lab.layout.keys / "loopback.crt", lab.layout.keys / "loopback.key")
+        self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+        self.url = f"https://127.0.0.1:{self._server.server_port}"
+
+    def close(self):
+        self._server.shutdown()
+        self._server.server_close()

@@ -1,0 +1,285 @@
+"""What the chart renders and allows, and what upgrading and uninstalling it does."""
+
+import json
+import re
+import socket
+import ssl
+from base64 import b64decode
+from urllib.error import HTTPError
+
+import pytest
+import yaml
+
+from elbowroom.api import names
+from lab import replay, scenario
+from lab.cache import CHECKOUT
+from lab.install import CHART, LocalProcess, install_chart, kubeconfig_of, point_webhooks
+from lab.processes import wait_for
+from tests.cluster.commands import command
+from tests.cluster.test_enforcement import apply, enforce, is_suspended
+
+CONTROLLER = "--as=system:serviceaccount:elbowroom:elbowroom-controller"
+HOOK = f"/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/{names.APPLICATION_HOOK}"
+SECRET = f"/api/v1/namespaces/elbowroom/secrets/{names.CERTIFICATE}"
+EVERYTHING = (
+    *("networkPolicy.enabled=true", "networkPolicy.apiServer[0].ipBlock.cidr=10.0.0.0/28", "controller.replicas=2"),
+    *("monitoring.serviceMonitor=true", "monitoring.prometheusRule=true", "monitoring.dashboard=true"),
+    *("logStores.s3.secret=s3", "logStores.s3.region=here", "logStores.gcs.secret=gcs", "logStores.azure.secret=az"),
+    *("certificates.certManager=true", "watchedNamespaces={spark}", "controller.podLabels.team=data"),
+)
+
+
+def template(world, *settings):
+    options = [f"--set={one}" for one in ("image.repository=elbowroom", *settings)]
+    return world.lab.run("helm", "template", "elbowroom", CHART, "-n", "elbowroom", *options)
+
+
+def reinstall(world, *settings):
+    install_chart(world.lab, "--force-conflicts", "--set=webhook.replicas=0,controller.replicas=0", *settings)
+
+
+def with_services(world):
+    """Takes away the loopback addresses, as if the chart had just been installed."""
+    world.lab.kubectl("delete", "mutatingwebhookconfigurations", names.APPLICATION_HOOK, names.EXECUTOR_HOOK)
+    world.cleanups.append(lambda: point_webhooks(world.lab, world.webhook.port))
+
+
+def restart(world, part, *arguments):
+    world.cleanups += [part.start, part.stop]
+    part.stop()
+    part.start(*arguments)
+
+
+def bundle(world):
+    return world.api.get(HOOK)["webhooks"][0]["clientConfig"].get("caBundle")
+
+
+def refusal_of(world, path, patch, kind="merge"):
+    """kubectl would read the object first, which the controller may not."""
+    headers = {"Impersonate-User": CONTROLLER.removeprefix("--as="), "Content-Type": f"application/{kind}-patch+json"}
+    try:
+        world.api.call("PATCH", f"{path}?dryRun=All", patch, headers)
+    except HTTPError as error:
+        return error.__notes__[0]
+    return None
+
+
+def may(world, who, deed):
+    return world.lab.run("kubectl", "auth", "can-i", *deed.split(), who).stdout.strip() == "yes"
+
+
+@pytest.mark.parametrize(
+    ("setting", "named"),
+    [
+        ("webhook.replica=3", "replica"),
+        ("controller.resources.request.cpu=1", "request"),
+        ("watchedNamespaces={Spark Jobs}", "watchedNamespaces"),
+        ("watchedNamespaces={kube-system}", "kube-system"),
+    ],
+)
+def test_a_bad_value_is_refused_by_name(world, setting, named):
+    result = template(world, setting)
+    assert result.returncode
+    assert named in result.stderr
+
+
+def test_with_everything_on_the_api_server_takes_it_and_its_pods_pass_restricted_pod_security(world):
+    rendered = [one for one in yaml.safe_load_all(template(world, *EVERYTHING).stdout) if one]
+    foreign = [one for one in rendered if one["apiVersion"].startswith(("cert-manager.io", "monitoring.coreos.com"))]
+    assert {one["kind"] for one in foreign} == {"Issuer", "Certificate", "ServiceMonitor", "PrometheusRule"}
+    own = [one for one in rendered if one not in foreign]
+    for one in own:
+        one["metadata"]["name"] += "-copy"
+    world.lab.kubectl("create", "--dry-run=server", "-f", "-", stdin=yaml.safe_dump_all(own))
+    specs = [one["spec"]["template"]["spec"] for one in own if one["kind"] in ("Deployment", "Job")]
+    assert len(specs) == 3
+    for spec in specs:
+        pod = {"metadata": {"name": "trial"}, "spec": spec | {"serviceAccountName": "elbowroom-webhook"}}
+        world.api.call("POST", "/api/v1/namespaces/elbowroom/pods?dryRun=All", pod)
+        assert spec["containers"][0]["securityContext"]["readOnlyRootFilesystem"]
+
+
+def test_alerts_and_the_dashboard_name_only_metrics_that_exist(world):
+    served = "".join(part.get("metrics") for part in (world.webhook, world.controller))
+    texts = "".join(path.read_text() for path in (CHART / "monitoring").iterdir())
+    used = {re.sub("_(bucket|count)$", "", name) for name in re.findall(r"\belbowroom_\w+", texts)}
+    assert len(used) > 10
+    assert used <= set(re.findall(r"# TYPE (\w+)", served))
+    assert set(re.findall(r"# TYPE (elbowroom_\w+?)(?<!_created) ", served)) <= set(
+        re.findall(r"`(elbowroom_\w+)`", (CHECKOUT / "docs/monitoring.md").read_text())
+    )
+
+
+def test_logs_are_json_lines(world):
+    written = len(world.controller.log.read_text())
+    restart(world, world.controller, "--log-format=json")
+    lines = wait_for("a line", lambda: world.controller.log.read_text()[written:]).splitlines()
+    assert all(json.loads(line).keys() >= {"time", "level", "logger", "message"} for line in lines)
+
+
+@pytest.mark.parametrize(
+    ("change", "is_allowed"),
+    [
+        ({"metadata": {"labels": {"elbowroom.io/cpu-pressure": "true", "elbowroom.io/lot": None}}}, True),
+        ({"metadata": {"labels": {"pool": "other"}}}, False),
+        ({"metadata": {"labels": {"pool": None}}}, False),
+        ({"metadata": {"labels": {"elbowroom.io/autoscaled": "true"}}}, False),
+        ({"metadata": {"annotations": {"a": "b"}}}, False),
+        ({"metadata": {"finalizers": ["example.com/a"]}}, False),
+        ({"spec": {"unschedulable": True}}, False),
+        ({"spec": {"taints": None}}, False),
+    ],
+)
+def test_the_controller_may_change_only_its_own_labels_on_a_node(world, change, is_allowed):
+    world.create("/api/v1/nodes", {"metadata": {"name": world.name, "labels": {"pool": "a", "elbowroom.io/lot": "1"}}})
+    refusal = refusal_of(world, f"/api/v1/nodes/{world.name}", change)
+    assert refusal is None if is_allowed else "only its own labels" in refusal
+
+
+@pytest.mark.parametrize(
+    "change", [{"objectSelector": None}, {"failurePolicy": "Fail"}, {"clientConfig": {"url": "https://127.0.0.1:1"}}]
+)
+def test_the_controller_may_not_widen_or_redirect_its_webhooks(world, change):
+    path, patch = (
+        HOOK.replace(names.APPLICATION_HOOK, names.EXECUTOR_HOOK),
+        [{"name": "executors.elbowroom.io"} | change],
+    )
+    assert "only the caBundle" in refusal_of(world, path, {"webhooks": patch}, "strategic-merge")
+
+
+def test_the_controller_may_not_change_a_spec_or_evict_a_system_pod(world):
+    world.submit()
+    edit = ("patch", "-n", "spark", f"sparkapplications.sparkoperator.k8s.io/{world.name}", "--type=merge", "-p")
+    assert (
+        "only of an application that it holds"
+        in world.lab.run("kubectl", *edit, '{"spec": {"image": "x"}}', CONTROLLER).stderr
+    )
+    eviction = json.dumps({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "dns"}})
+    raw = ("create", "--raw=/api/v1/namespaces/kube-system/pods/dns/eviction", "-f", "-", CONTROLLER)
+    assert "may evict nothing" in world.lab.run("kubectl", *raw, stdin=eviction).stderr
+
+
+def test_a_viewer_reads_the_diagnoses_of_one_namespace_and_no_secret_of_ours_but_one_is_read(world):
+    world.lab.kubectl("create", "rolebinding", "-n", "spark", world.name, "--clusterrole=view", "--user=viewer")
+    wait_for("the roles to be joined", lambda: may(world, "--as=viewer", "list sparkdiagnoses -n spark"))
+    assert not any(
+        may(world, "--as=viewer", one) for one in ("list sparkdiagnoses -n default", "delete sparkprofiles -n spark")
+    )
+    assert may(world, CONTROLLER, f"watch secrets/{names.CERTIFICATE} -n elbowroom")
+    assert not any(
+        may(world, CONTROLLER, one) for one in ("list secrets -n elbowroom", "list customresourcedefinitions")
+    )
+
+
+def test_outside_the_watched_namespaces_nothing_is_reviewed_followed_or_writable(world):
+    with_services(world)
+    reinstall(world, "--set=watchedNamespaces={spark}")
+    world.cleanups += [
+        lambda: reinstall(world),
+        lambda: world.lab.kubectl("delete", "mutatingwebhookconfigurations", "--all"),
+    ]
+    point_webhooks(world.lab, world.webhook.port)
+    restart(world, world.controller, "--watch-namespace=spark")
+    outside = world.manifest()
+    outside["metadata"]["namespace"] = "default"
+    assert (
+        "annotations"
+        not in world.create(scenario.APPLICATION_LIST.replace("/spark/", "/default/"), outside)["metadata"]
+    )
+    status = {"applicationState": {"state": "RUNNING"}, "submissionID": "1", "driverInfo": {}}
+    world.api.call("PATCH", world.path.replace("/spark/", "/default/") + "/status", {"status": status})
+    world.set_policy()
+    world.submit()
+    assert world.finish(world.start(), replay.RECORDINGS / "clean.zstd")["phase"] == "Completed"
+    assert not world.controller.metric("elbowroom_api_requests_total", code="403")
+    deeds = ("create pods --subresource=eviction", "get pods --subresource=log", "create sparkdiagnoses")
+    assert [[may(world, CONTROLLER, f"{deed} -n {where}") for deed in deeds] for where in ("spark", "default")] == [
+        [True] * 3,
+        [False] * 3,
+    ]
+
+
+def test_an_upgrade_and_a_rendered_sync_keep_the_certificate_and_every_stored_object(world):
+    def stored():
+        return [world.api.items(f"{scenario.OURS}/{plural}") for plural in ("sparkdiagnoses", "sparkprofiles")]
+
+    world.set_policy()
+    world.submit()
+    world.finish(world.start(), replay.RECORDINGS / "clean.zstd")
+    with_services(world)
+    reinstall(world)
+    restart(world, world.controller, "--certify=elbowroom-webhook.elbowroom.svc")
+    trusted = wait_for("the caBundle", lambda: bundle(world))
+    wait_for("the last attempts", lambda: not world.controller.metric("elbowroom_attempts"))
+    world.controller.stop()  # So that nothing mends what a sync might break.
+    before, keys = stored(), world.api.get(SECRET)["data"]
+
+    world.lab.kubectl("apply", "--server-side", "--force-conflicts", "-f", CHECKOUT / "crds")
+    install_chart(world.lab, "--set=webhook.replicas=0,controller.replicas=0,controller.pollSeconds=7")
+    rendered = template(world, "webhook.replicas=0", "controller.replicas=0").stdout
+    assert rendered == template(world, "webhook.replicas=0", "controller.replicas=0").stdout
+    synced = [one for one in yaml.safe_load_all(rendered) if one and "helm.sh/hook" not in str(one["metadata"])]
+    for options in ([], ["--server-side", "--force-conflicts"]):
+        world.lab.kubectl("apply", *options, "-f", "-", stdin=yaml.safe_dump_all(synced))
+    assert (bundle(world), world.api.get(SECRET)["data"], stored()) == (trusted, keys, before)
+
+    world.controller.start("--certify=elbowroom-webhook.elbowroom.svc")
+    hooks = [one for one in synced if one["kind"] == "MutatingWebhookConfiguration"]
+    world.lab.kubectl("replace", "-f", "-", stdin=yaml.safe_dump_all(hooks))
+    wait_for("the caBundle to be put back", lambda: bundle(world) == trusted)
+
+
+def test_a_certificate_is_renewed_without_a_failed_review(world):
+    def served():
+        """By a new connection, which trusts what the API server does."""
+        trust = ssl.create_default_context(cadata=b64decode(bundle(world)).decode())
+        with trust.wrap_socket(
+            socket.create_connection(("127.0.0.1", webhook.port)), server_hostname="127.0.0.1"
+        ) as link:
+            return link.getpeercert()["serialNumber"]
+
+    def is_reviewed():
+        made = world.api.call("POST", f"{scenario.APPLICATION_LIST}?dryRun=All", world.manifest())
+        return "annotations" in made["metadata"]
+
+    def is_renewed():
+        assert is_reviewed()
+        return served() != first
+
+    webhook = LocalProcess(world.lab, "webhook")
+    world.cleanups += [lambda: point_webhooks(world.lab, world.webhook.port), webhook.stop]
+    point_webhooks(world.lab, webhook.port)
+    restart(world, world.controller, "--certify=127.0.0.1", "--certificate-life=36s")
+    webhook.start()
+    wait_for("the first review", is_reviewed)
+    first = served()
+    wait_for("another certificate", is_renewed, pause=0.1)
+    assert is_reviewed()
+
+
+def test_uninstalling_releases_holds_and_removes_labels_and_keeps_the_rest(world):
+    enforce(world, "Hold")
+    apply(world)
+    world.api.call("PATCH", f"/api/v1/nodes/{world.name}", {"metadata": {"labels": {names.AUTOSCALED: "false"}}})
+    running = world.api.get(f"{scenario.PODS}/hog")
+    assert is_suspended(world)
+    assert "still installed" in command(world.lab.layout.kubeconfig, "clean-up").refusal
+
+    # With no node to run the hook's Job, its command runs here, under the hook's account.
+    hooks = world.lab.helm("get", "hooks", "elbowroom", "-n", "elbowroom")
+    rights = yaml.safe_dump_all(one for one in yaml.safe_load_all(hooks) if one and one["kind"] != "Job")
+    parts = world.webhook, world.controller
+    world.cleanups += [part.start for part in parts]
+    world.cleanups += [lambda: point_webhooks(world.lab, world.webhook.port), lambda: reinstall(world)]
+    for part in parts:
+        part.stop()
+    world.lab.helm("uninstall", "elbowroom", "-n", "elbowroom", "--no-hooks")
+    world.lab.kubectl("apply", "-f", "-", stdin=rights)
+    cleaned = command(
+        kubeconfig_of(world.lab, "elbowroom-clean-up", world.lab.layout.host_url), "clean-up", "-o", "json"
+    )
+    assert cleaned.json == {"released": [f"spark/{world.name}"], "nodes": [world.name]}
+    assert (is_suspended(world), world.api.get(f"{scenario.PODS}/hog")) == (False, running)
+    assert world.api.get(f"/api/v1/nodes/{world.name}")["metadata"]["labels"].keys() == {"test", names.AUTOSCALED}
+    assert not world.api.items("/apis/coordination.k8s.io/v1/namespaces/elbowroom/leases")
+    assert world.api.get(f"/apis/elbowroom.io/v1alpha1/sparkpolicies/{world.name}")
