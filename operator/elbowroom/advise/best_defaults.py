@@ -10,13 +10,12 @@ from elbowroom.advise.advice import DefaultsAdvice, Effect
 from elbowroom.advise.follower import LEFT, Follower
 from elbowroom.advise.losses import by_job
 from elbowroom.advise.workload import HOUR, Job, PastUse, Workload
-from elbowroom.diagnose.windows import Indices
 from elbowroom.predict.numbers import Vector, rounded
 from elbowroom.text import counted
 from elbowroom.tune.candidates import CORE_COUNTS, EXECUTOR_COUNTS
 from elbowroom.tune.defaults import defaults_of
 from elbowroom.tune.memory import good_trials, rounded_up
-from elbowroom.tune.setting import MIB_PER_CORE, SPARK_NAMES, Grid, Knob, Setting, total_cores
+from elbowroom.tune.setting import MIB_PER_CORE, SPARK_NAMES, Grid, Knob, Setting, rows_of, total_cores
 from elbowroom.tune.state import Obstacle, Tuning
 
 LEAST_JOBS = 3
@@ -52,7 +51,7 @@ def best_defaults(workload: Workload, max_loss_percent: float) -> DefaultsAdvice
         )
         return DefaultsAdvice(message=message, held_back_by=held_back_by)
     unjudged = [str(job) for job in used if job not in written]
-    advice = _advice(_rows(grid, np.array([row])), jobs, used, max_loss_percent)
+    advice = _advice(rows_of(grid, np.array([row])), jobs, used, max_loss_percent)
     return advice.model_copy(update={"held_back_by": held_back_by, "unjudged": unjudged})
 
 
@@ -125,7 +124,7 @@ def _weigh(grid: Grid, jobs: _Jobs, used: Mapping[Job, tuple[float, float]], cap
     saved = np.zeros(len(grid[Knob.CORES]))
     for job, follower in jobs:
         rows = np.flatnonzero(np.isfinite(saved))
-        outlook, (cores, memory) = follower.outlook(_rows(grid, rows)), used[job]
+        outlook, (cores, memory) = follower.outlook(rows_of(grid, rows)), used[job]
         saved[rows] += _cost(cores, 0) * (1 - outlook.core_hours) + _cost(0, memory) * (1 - outlook.memory_hours)
         saved[rows[~outlook.is_within(cap)]] = -np.inf
     return saved
@@ -138,12 +137,8 @@ def _holding_back(grid: Grid, row: int, jobs: _Jobs, cap: float) -> list[str]:
     fewer = is_alike & (grid[Knob.OVERHEAD] == LEFT) & (cores < cores[row])
     if not fewer.any():
         return []
-    nearest = _rows(grid, np.flatnonzero(fewer & (cores == cores[fewer].max())))
+    nearest = rows_of(grid, np.flatnonzero(fewer & (cores == cores[fewer].max())))
     return [str(job) for job, follower in jobs if follower.outlook(nearest).worst_runtime.min() > cap]
-
-
-def _rows(grid: Grid, rows: Indices) -> Grid:
-    return {knob: values[rows] for knob, values in grid.items()}
 
 
 def _advice(chosen: Grid, jobs: _Jobs, used: Mapping[Job, tuple[float, float]], cap_percent: float) -> DefaultsAdvice:

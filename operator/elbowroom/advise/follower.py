@@ -8,7 +8,7 @@ from elbowroom.diagnose.windows import Mask
 from elbowroom.predict.numbers import Vector
 from elbowroom.tune.candidates import has_sound_tasks
 from elbowroom.tune.memory import least_heap, least_overhead
-from elbowroom.tune.setting import USUAL_OVERHEAD, Grid, Knob, Setting, cores_in, grid_of
+from elbowroom.tune.setting import USUAL_OVERHEAD, Grid, Knob, Setting, cores_in, grid_of, memory_in
 from elbowroom.tune.sketch import Sketch, views_of
 from elbowroom.tune.state import Tuning
 
@@ -68,7 +68,7 @@ class Follower:
             runtime=runtime,
             worst_runtime=np.exp(changes.max(axis=0)),
             core_hours=runtime * (cores_in(grid) + 1) / (cores_in(now) + 1),
-            memory_hours=runtime * _memory(grid) / _memory(now),
+            memory_hours=runtime * memory_in(grid) / memory_in(now),
             is_safe=is_safe | np.all([grid[knob] == now[knob] for knob in Knob], axis=0),
         )
 
@@ -80,8 +80,3 @@ class Follower:
             if knob is Knob.MEMORY and factor is not None and Knob.OVERHEAD not in self._tuning.pinned:
                 grid[Knob.OVERHEAD] = np.maximum(np.floor(factor * grid[knob]), USUAL_OVERHEAD)
         return grid
-
-
-def _memory(grid: Grid) -> Vector:
-    executors = grid[Knob.EXECUTORS] * (grid[Knob.MEMORY] + grid[Knob.OVERHEAD])
-    return executors + grid[Knob.DRIVER_MEMORY] + grid[Knob.DRIVER_OVERHEAD]

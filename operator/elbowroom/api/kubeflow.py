@@ -101,7 +101,7 @@ def adapt(resource: SparkApplication) -> Application:
     metadata, spec, status = resource.metadata, resource.spec, resource.status
     settings = effective_settings(spec)
     try:
-        sizing: spark.Sizing | str = spark.sizing_of(settings, runs_on_jvm=spec.type in ("Java", "Scala"))
+        sizing: spark.Sizing | str = spark.sizing_of(settings, runs_on_jvm=spec.runs_on_jvm)
     except InputError as error:
         sizing = str(error)
     resilience = spark.resilience_of(settings, 1 if isinstance(sizing, str) else sizing.executors)

@@ -108,6 +108,10 @@ class Spec(View):
     executor: Role = field(default_factory=Role)
     dynamic_allocation: _DynamicAllocation = field(default_factory=_DynamicAllocation)
 
+    @property
+    def runs_on_jvm(self) -> bool:
+        return self.type in ("Java", "Scala")
+
 
 class _State(View):
     state: str = ""

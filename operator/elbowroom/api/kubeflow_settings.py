@@ -39,7 +39,7 @@ def asked_by(metadata: Metadata, spec: Spec, effective: Settings) -> Asked:
         authored=authored,
         unset=frozenset(knob for knob in Knob if not (spec.spark_config_map or _is_decided(knob, authored))),
         pinned=pinned_by(effective) | _tied(spec),
-        runs_on_jvm=spec.type in ("Java", "Scala"),
+        runs_on_jvm=spec.runs_on_jvm,
     )
 
 

@@ -79,6 +79,11 @@ class Constraints(View):
     affinity: Affinity = field(default_factory=Affinity)
     tolerations: list[Toleration] = []
 
+    @property
+    def node_rules(self) -> tuple[object, ...]:
+        """Pods that agree on these may use the same nodes."""
+        return self.node_selector, self.affinity.node_affinity.required, self.tolerations
+
 
 class Amounts(View):
     cpu: str = "0"

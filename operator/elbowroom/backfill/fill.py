@@ -5,12 +5,10 @@ a backfill can be interrupted, repeated, sharded, and run beside the controller.
 """
 
 import asyncio
-import multiprocessing
-import signal
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor, ProcessPoolExecutor
+from concurrent.futures import Executor
 from enum import StrEnum
 
 from msgspec import Struct
@@ -21,6 +19,7 @@ from elbowroom.api.objects import Named
 from elbowroom.api.policy import SparkPolicy
 from elbowroom.api.profile import ProfileStatus, SparkProfile
 from elbowroom.backfill.choices import Destination, Facts, Sighting, destination_of
+from elbowroom.backfill.readers import reader_pool
 from elbowroom.diagnose.causes import find_slowed
 from elbowroom.diagnose.explain import explain
 from elbowroom.diagnose.findings import is_disturbed
@@ -75,8 +74,7 @@ async def fill(
     cluster: Cluster, entries: Sequence[LogEntry], facts: Facts, workers: int, report: Callable[[Fate], None]
 ) -> None:
     waiting = iter(entries)
-    ignore_ctrl_c = (signal.SIGINT, signal.SIG_IGN)  # The parent hears it, and they end with it.
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), signal.signal, ignore_ctrl_c) as readers:
+    with reader_pool(workers) as readers:
         filler = _Filler(cluster, facts, readers)
 
         async def work() -> None:

@@ -1,14 +1,14 @@
 """`elbowroom advise`: what a whole cluster loses, and the defaults and quotas that would suit it."""
 
-import os
 import sys
 import time
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from elbowroom.cli.live import AllNamespacesOption, ContextOption, KubeconfigOption, Target, ask
-from elbowroom.cli.output import Format, OutputOption, print_json
+from elbowroom.cli.live import AllNamespacesOption, ContextOption, KubeconfigOption, OnlyNamespaceOption, Target, ask
+from elbowroom.cli.options import USUAL_WORKERS, SinceOption, WorkersOption
+from elbowroom.cli.output import Format, OutputOption, print_json, with_progress
 from elbowroom.errors import InputError
 from elbowroom.text import counted, printable
 
@@ -22,17 +22,15 @@ def advise(
     locations: Annotated[
         list[str] | None, typer.Argument(metavar="[LOCATION]...", help="Event logs, in place of the cluster's records.")
     ] = None,
-    since: Annotated[str | None, typer.Option(help="Only runs that began since: an age like 7d, or a date.")] = None,
+    since: SinceOption = None,
     max_loss: Annotated[
         str, typer.Option(metavar="PERCENT", help="The most by which defaults may slow any one job.")
     ] = "10%",
     core_price: Annotated[float | None, typer.Option(help="Of a core for an hour.")] = None,
     memory_price: Annotated[float | None, typer.Option(help="Of a GiB for an hour.")] = None,
     limit: Annotated[int, typer.Option(min=0, help="The most rows in each table, or 0 for all.")] = 10,
-    workers: Annotated[int, typer.Option(min=1, max=256, help="Logs read at once.")] = min(os.cpu_count() or 1, 4),
-    namespace: Annotated[
-        str | None, typer.Option("--namespace", "-n", help="Only this one.", show_default="all")
-    ] = None,
+    workers: WorkersOption = USUAL_WORKERS,
+    namespace: OnlyNamespaceOption = None,
     all_namespaces: AllNamespacesOption = False,
     context: ContextOption = None,
     kubeconfig: KubeconfigOption = None,
@@ -80,8 +78,6 @@ async def _from_cluster(session: "Session", earliest: float) -> "Workload":
 
 
 def _from_logs(locations: list[str], earliest: float, namespace: str | None, workers: int) -> "Workload":
-    from rich.console import Console
-    from rich.progress import track
 
     from elbowroom.advise.from_logs import workload_of
     from elbowroom.backfill.choices import share_of
@@ -92,13 +88,10 @@ def _from_logs(locations: list[str], earliest: float, namespace: str | None, wor
 
     only = namespace_name(namespace) if namespace else None
     entries = share_of((entry for location in locations for entry in list_logs(location)), earliest, 0, 1)
-    ended, console = [entry.location for entry in entries if not entry.in_progress], Console(stderr=True)
-    reading, is_quiet = digests_of(ended, workers), not console.is_terminal
-    results = list(track(reading, "Reading logs", len(ended), console=console, transient=True, disable=is_quiet))
-    digests, troubles = (
-        [one for one in results if not isinstance(one, str)],
-        [one for one in results if isinstance(one, str)],
-    )
+    ended = [entry.location for entry in entries if not entry.in_progress]
+    results = with_progress(digests_of(ended, workers), len(ended))
+    digests = [one for one in results if not isinstance(one, str)]
+    troubles = [one for one in results if isinstance(one, str)]
     if troubles and not digests:
         raise InputError(troubles[0])
     if unfinished := len(entries) - len(ended):

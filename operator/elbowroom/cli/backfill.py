@@ -1,6 +1,5 @@
 """`elbowroom backfill`: profiles from the event logs that a team already has."""
 
-import os
 import sys
 import time
 from collections import Counter
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from elbowroom.cli.options import USUAL_WORKERS, WorkersOption
 from elbowroom.cli.output import Format, OutputOption, print_json
 from elbowroom.errors import InputError
 from elbowroom.text import counted, printable
@@ -26,7 +26,7 @@ def backfill(
     ] = None,
     job: Annotated[str | None, typer.Option(help="Count every log as a run of this elbowroom.io/job.")] = None,
     context: Annotated[str | None, typer.Option(help="The kubeconfig context.")] = None,
-    workers: Annotated[int, typer.Option(min=1, max=256, help="Logs read at once.")] = min(os.cpu_count() or 1, 4),
+    workers: WorkersOption = USUAL_WORKERS,
     shards: Annotated[int, typer.Option(min=1, help="How many backfills share the work.")] = 1,
     shard: Annotated[int, typer.Option(min=0, envvar="JOB_COMPLETION_INDEX", help="Which this is, from 0.")] = 0,
     output: OutputOption = Format.TEXT,

@@ -43,10 +43,8 @@ def explain(
     target = Target(namespace, all_namespaces, context, kubeconfig)
     found = ask(target, lambda session: find_diagnosis(session, wanted, seconds))
     if output is Format.JSON:
-        manifest = found.diagnosis.manifest()
-        manifest["metadata"].pop("managedFields", None)
         about = {"verdict": verdict_of(found.diagnosis.status), "concluded": found.is_concluded}
-        print_json(about | {"caveat": found.caveat or None, "earlier": found.earlier} | manifest)
+        print_json(about | {"caveat": found.caveat or None, "earlier": found.earlier} | found.diagnosis.manifest())
     else:
         print(explanation(found))
     if seconds and not found.is_concluded:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from elbowroom.cli.live import AllNamespacesOption, ContextOption, KubeconfigOption, Target, ask
-from elbowroom.cli.options import naming
-from elbowroom.cli.output import Format, OutputOption, print_json
+from elbowroom.cli.live import AllNamespacesOption, ContextOption, KubeconfigOption, OnlyNamespaceOption, Target, ask
+from elbowroom.cli.options import SinceOption, naming
+from elbowroom.cli.output import Format, OutputOption, print_json, with_progress
 from elbowroom.errors import InputError
 from elbowroom.text import counted, printable
 
@@ -19,13 +19,11 @@ if TYPE_CHECKING:
 
 def export(
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where the traces go.")] = Path("traces"),
-    since: Annotated[str | None, typer.Option(help="Only runs that began since: an age like 7d, or a date.")] = None,
+    since: SinceOption = None,
     logs: Annotated[
         str | None, typer.Option(metavar="LOCATION", help="Where the event logs are, if not where the jobs say.")
     ] = None,
-    namespace: Annotated[
-        str | None, typer.Option("--namespace", "-n", help="Only this one.", show_default="all")
-    ] = None,
+    namespace: OnlyNamespaceOption = None,
     all_namespaces: AllNamespacesOption = False,
     context: ContextOption = None,
     kubeconfig: KubeconfigOption = None,
@@ -33,8 +31,6 @@ def export(
 ) -> None:
     """Join each ended run's event log to its SparkDiagnosis, as a trace. Safe to interrupt and to repeat."""
     from msgspec.structs import replace
-    from rich.console import Console
-    from rich.progress import track
 
     from elbowroom.backfill.choices import parse_since
     from elbowroom.traces.export import export as export_all
@@ -49,9 +45,7 @@ def export(
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"cannot be made a folder: {error.strerror}") from None
-        console, runs = Console(stderr=True), export_all(holdings, folder, logs)
-        total, is_quiet = len(holdings.diagnoses), not console.is_terminal
-        done = list(track(runs, "Reading logs", total, console=console, transient=True, disable=is_quiet))
+        done = with_progress(export_all(holdings, folder, logs), len(holdings.diagnoses))
     _summarize(done, folder, output)
 
 

@@ -13,6 +13,9 @@ T = TypeVar("T")
 NamespaceOption = Annotated[
     str | None, typer.Option("--namespace", "-n", help="The namespace.", show_default="the context's")
 ]
+OnlyNamespaceOption = Annotated[
+    str | None, typer.Option("--namespace", "-n", help="Only this one.", show_default="all")
+]
 AllNamespacesOption = Annotated[bool, typer.Option("--all-namespaces", "-A", help="Look in every namespace.")]
 ContextOption = Annotated[str | None, typer.Option("--context", help="The kubeconfig context.")]
 KubeconfigOption = Annotated[

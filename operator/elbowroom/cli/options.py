@@ -1,5 +1,6 @@
 """Reads the values of options, as people type them."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,6 +16,9 @@ T = TypeVar("T")
 LogArgument = Annotated[
     str, typer.Argument(metavar="LOG", help="An event log: a file, a rolled folder, a zip or a URL.")
 ]
+SinceOption = Annotated[str | None, typer.Option(help="Only runs that began since: an age like 7d, or a date.")]
+WorkersOption = Annotated[int, typer.Option(min=1, max=256, help="Logs read at once.")]
+USUAL_WORKERS = min(os.cpu_count() or 1, 4)
 
 
 def listed(option: str, values: list[str] | None) -> list[str]:

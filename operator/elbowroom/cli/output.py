@@ -2,16 +2,18 @@
 
 import json
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import typer
 
 from elbowroom.spark.records import Run
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration
+
+T = TypeVar("T")
 
 
 class Format(StrEnum):
@@ -38,6 +40,15 @@ def print_section(headings: list[str], rows: list[list[str]], most: int | None =
         print_table(headings, rows[:most])
     if most and len(rows) > most:
         print(f"And {len(rows) - most} more, which -o json lists.")
+
+
+def with_progress(logs: Iterable[T], total: int) -> list[T]:
+    """Shows a bar on a terminal while they are read."""
+    from rich.console import Console
+    from rich.progress import track
+
+    console = Console(stderr=True)
+    return list(track(logs, "Reading logs", total, console=console, transient=True, disable=not console.is_terminal))
 
 
 def paragraph(text: str, indent: int = 0, hanging: int = 2) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from elbowroom.cli.options import naming
+from elbowroom.cli.options import SinceOption, naming
 from elbowroom.cli.output import Format, OutputOption, print_json
 from elbowroom.errors import InputError
 from elbowroom.simulate.options import FEWEST_DRAWS, MOST_DRAWS, MOST_NODES, Goal, Model, Queue, Scheduler
@@ -26,7 +26,7 @@ def simulate(
     policy: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The SparkPolicies to try.", show_default="as recorded")
     ] = None,
-    since: Annotated[str | None, typer.Option(help="Only runs that began since: an age like 7d, or a date.")] = None,
+    since: SinceOption = None,
     nodes: Annotated[
         int | None, typer.Option(min=1, max=MOST_NODES, help="The cluster's size.", show_default="as recorded")
     ] = None,

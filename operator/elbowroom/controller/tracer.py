@@ -132,7 +132,7 @@ class Tracer:
 
 
 def _pool(constraints: Constraints) -> str:
-    rules = constraints.node_selector, constraints.affinity.node_affinity.required, constraints.tolerations
+    rules = constraints.node_rules
     return hashlib.sha256(msgspec.json.encode(rules, order="sorted")).hexdigest()[:8] if any(rules) else ""
 
 

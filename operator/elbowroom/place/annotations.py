@@ -18,14 +18,16 @@ def wrapped(*paragraphs: str) -> str:
 
 def kept_annotations(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str]:
     """Those of ours that an update would drop, as `kubectl replace` does."""
-    ours: tuple[str, ...] = (
+    ours = (
         names.PREDICTED_RUNTIME,
         names.INTERFERENCE_RISK,
         names.ADMISSION,
         names.ADDED_SETTINGS,
         names.DIAGNOSIS,
+        names.DEFAULTED,
+        names.TUNED,
+        names.TUNING,
     )
-    ours += (names.DEFAULTED, names.TUNED, names.TUNING)
     return {name: old[name] for name in ours if name in old and name not in new}
 
 

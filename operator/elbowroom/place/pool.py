@@ -31,8 +31,7 @@ class Nodes:
         self._usable: dict[bytes, Mask] = {}
 
     def usable(self, constraints: Constraints) -> Mask:
-        rules = constraints.node_selector, constraints.affinity.node_affinity.required, constraints.tolerations
-        if (key := msgspec.json.encode(rules)) not in self._usable:
+        if (key := msgspec.json.encode(constraints.node_rules)) not in self._usable:
             if len(self._usable) >= _MOST_REMEMBERED:
                 self._usable.clear()
             self._usable[key] = np.array([may_run_on(node, constraints) for node in self._nodes], bool)

@@ -8,7 +8,7 @@ import numpy as np
 from elbowroom.diagnose.windows import Mask
 from elbowroom.predict.numbers import Vector
 from elbowroom.tune.memory import least_heap, least_overhead, rounded_up
-from elbowroom.tune.setting import Grid, Knob, Setting, cores_in, grid_of, total_cores
+from elbowroom.tune.setting import Grid, Knob, Setting, cores_in, grid_of, rows_of, total_cores
 from elbowroom.tune.sketch import Feed, Sketch, tasks_of
 from elbowroom.tune.state import Obstacle, Shortage, Tuning
 
@@ -31,7 +31,7 @@ def candidates(tuning: Tuning, sketch: Sketch, best: Setting) -> Grid:
     grid = {knob: np.full(len(rows), float(value)) for knob, value in best.items()} | dict(
         zip(knobs, rows.T, strict=True)
     )
-    grid = _only(grid, has_sound_tasks(sketch, grid))
+    grid = rows_of(grid, has_sound_tasks(sketch, grid))
     heaps = [with_least_memory(tuning, sketch, best, grid)[Knob.MEMORY]]
     heaps.append(np.maximum(heaps[0], best[Knob.MEMORY]))
     if any(stage.spill or stage.gc > 0.1 for stage in sketch.stages):
@@ -39,7 +39,7 @@ def candidates(tuning: Tuning, sketch: Sketch, best: Setting) -> Grid:
     grid = {knob: np.tile(values, len(heaps)) for knob, values in grid.items()} | {Knob.MEMORY: np.concatenate(heaps)}
     grid = _with_overhead(tuning, sketch, best, grid)
     is_as_pinned = np.all([grid[knob] == best[knob] for knob in tuning.pinned] or [True], axis=0)
-    return _only(grid, is_as_pinned & tuning.aim.allows(grid, tuning.written, tuning.own))
+    return rows_of(grid, is_as_pinned & tuning.aim.allows(grid, tuning.written, tuning.own))
 
 
 def with_least_memory(tuning: Tuning, sketch: Sketch, best: Setting, grid: Grid) -> Grid:
@@ -95,7 +95,3 @@ def _tidy(tuning: Tuning, best: Setting, knob: Knob, least: Vector) -> Vector:
     size = np.maximum(rounded_up(least), tuning.aim.range_of(knob, tuning.own)[0])
     stays = (least <= best[knob]) & ((size > _WORTH_TRIMMING * best[knob]) | (knob in tuning.pinned))
     return np.where(stays, best[knob], size)
-
-
-def _only(grid: Grid, kept: Mask) -> Grid:
-    return {knob: values[kept] for knob, values in grid.items()}

@@ -65,10 +65,11 @@ class Search:
         if not len(grid[Knob.CORES]):
             return None
         standard = self._possible_scores(grid_of([best])).mean()
-        gains = standard - self._possible_scores(grid) - _price_of_changes(grid, best)[:, None]
+        price = _price_of_changes(grid, best)
+        gains = standard - self._possible_scores(grid) - price[:, None]
         expected, is_open = gains.mean(axis=1), ~self._is_tried(grid)
         is_first = is_first and expected[is_open].max(initial=0) >= LEAST_GAIN
-        worth = expected if is_first else np.maximum(gains, 0).mean(axis=1) - _price_of_changes(grid, best)
+        worth = expected if is_first else np.maximum(gains, 0).mean(axis=1) - price
         worth = worth * self._chance_of_success(grid) * (is_open & (expected > -_ALLOWED_LOSS))
         return row_of(grid, int(worth.argmax())) if worth.max() >= LEAST_GAIN / 2 ** (not is_first) else None
 

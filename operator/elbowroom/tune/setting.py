@@ -8,6 +8,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import AfterValidator
 
+from elbowroom.diagnose.windows import Indices, Mask
 from elbowroom.errors import InputError
 from elbowroom.predict.numbers import Vector
 from elbowroom.spark.settings import LEAST_OVERHEAD, Settings, parse_count, parse_memory
@@ -139,11 +140,20 @@ def row_of(grid: Grid, row: int) -> Setting:
     return {knob: int(grid[knob][row]) for knob in Knob}
 
 
+def rows_of(grid: Grid, rows: Indices | Mask) -> Grid:
+    return {knob: values[rows] for knob, values in grid.items()}
+
+
+def memory_in(grid: Grid) -> Vector:
+    """Of all executors and the driver."""
+    executors = grid[Knob.EXECUTORS] * (grid[Knob.MEMORY] + grid[Knob.OVERHEAD])
+    return executors + grid[Knob.DRIVER_MEMORY] + grid[Knob.DRIVER_OVERHEAD]
+
+
 def cores_in(grid: Grid) -> Vector:
     return grid[Knob.EXECUTORS] * grid[Knob.CORES]
 
 
 def cost_rate(grid: Grid) -> Vector:
     """What a second costs, in cores. The driver counts as one."""
-    executors = grid[Knob.EXECUTORS] * (grid[Knob.MEMORY] + grid[Knob.OVERHEAD])
-    return cores_in(grid) + 1 + (executors + grid[Knob.DRIVER_MEMORY] + grid[Knob.DRIVER_OVERHEAD]) / MIB_PER_CORE
+    return cores_in(grid) + 1 + memory_in(grid) / MIB_PER_CORE
