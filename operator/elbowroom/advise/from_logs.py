@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from elbowroom.advise.metering import usage_of
 from elbowroom.advise.workload import Job, Loss, PastUse, Workload
+from elbowroom.bottlenecks.work import work_if_any
 from elbowroom.diagnose.detector import Detector
 from elbowroom.failures.last_error import has_failed
 from elbowroom.failures.pods import PodStory
@@ -29,8 +30,9 @@ class Digest(Struct, frozen=True):
 def digest_of(run: Run, detector: Detector) -> Digest:
     """Raises InputError for a setting that cannot be read."""
     findings, is_fatal = diagnosis_of(run, detector).findings, has_failed(run, PodStory())
-    seen = observe(run, findings)
-    usage = usage_of(run, seen, findings, PodStory())
+    work = work_if_any(run)
+    seen = observe(run, findings, work=work)
+    usage = usage_of(run, work, seen, findings, PodStory())
     assert usage
     job = Job(
         printable(run.settings.get("spark.kubernetes.namespace", "").strip(), 63), printable(job_of_run(run), 253)

@@ -9,7 +9,7 @@ import numpy as np
 
 from elbowroom.advise.usage import MOST_NODES, Usage
 from elbowroom.bottlenecks.slots import Level
-from elbowroom.bottlenecks.work import Work, work_of
+from elbowroom.bottlenecks.work import Work
 from elbowroom.diagnose.findings import INTERFERENCE, Finding
 from elbowroom.errors import InputError
 from elbowroom.failures.pods import PodStory
@@ -26,11 +26,13 @@ _HEADROOM = 1.2
 _GIB = 1024
 
 
-def usage_of(run: Run | None, seen: Observation, findings: Sequence[Finding], pods: PodStory) -> Usage | None:
+def usage_of(
+    run: Run | None, work: Work | None, seen: Observation, findings: Sequence[Finding], pods: PodStory
+) -> Usage | None:
     """None for an attempt whose driver never started."""
     if not (span := (run.started, run.ended) if run else _driver_span(pods)):
         return None
-    setting, work = seen.trial.setting, work_of(run) if run and run.tasks else None
+    setting = seen.trial.setting
     stated = seen.asked.settings | spark_settings(setting)
     sizing, lives = sizing_of(stated, runs_on_jvm=seen.asked.runs_on_jvm), _executor_lives(run, pods, span)
     is_alone = bool(run and not lives and run.tasks)  # In local mode, the driver is the executor.

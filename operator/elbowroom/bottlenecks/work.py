@@ -109,6 +109,10 @@ def work_of(run: Run) -> Work:
     )
 
 
+def work_if_any(run: Run | None) -> Work | None:
+    return work_of(run) if run and run.tasks else None
+
+
 def _storage(run: Run) -> Resource:
     """Only SQL plans name their files."""
     on_disk = [node.path.startswith("file:") for query in run.queries for node in query.plan if ":" in node.path]

@@ -13,7 +13,7 @@ from elbowroom.api.application import Application
 from elbowroom.api.diagnosis import DiagnosisStatus, Phase, SparkDiagnosis
 from elbowroom.api.policy import PolicySpec
 from elbowroom.api.profile import ProfileStatus
-from elbowroom.bottlenecks.work import work_of
+from elbowroom.bottlenecks.work import Work, work_if_any
 from elbowroom.controller import closing, record
 from elbowroom.controller.context import Context
 from elbowroom.controller.judging import OUTCOMES
@@ -98,15 +98,16 @@ def _tuned(
     """A fault here must not keep the attempt from ending, or the run from being counted."""
     name = lesson.diagnosis.metadata.name
     try:
-        if not (asked := _asked(run, lesson, tuning)):
+        work = work_if_any(run)
+        if not (asked := _asked(run, work, lesson, tuning)):
             return tuning, None
         findings, pods = closing.findings_in(lesson.status), replace(lesson.pods, outcome=OUTCOMES[lesson.status.phase])
         seen = observe(
-            run, findings, pods=pods, asked=asked, input_size=lesson.diagnosis.spec.input_size, identity=name
+            run, findings, work=work, pods=pods, asked=asked, input_size=lesson.diagnosis.spec.input_size, identity=name
         )
         if (run or tuning or seen.trial.shortage) and not lesson.is_postponed:
             tuning = learn(tuning, seen, aim or (tuning.aim if tuning else Aim()))
-        return tuning, usage_of(run, seen, findings, pods)
+        return tuning, usage_of(run, work, seen, findings, pods)
     except InputError as error:
         logger.info("not tuning by %s: %s", name, error)
     except Exception:
@@ -114,13 +115,13 @@ def _tuned(
     return tuning, None
 
 
-def _asked(run: Run | None, lesson: Lesson, tuning: Tuning | None) -> Asked | None:
+def _asked(run: Run | None, work: Work | None, lesson: Lesson, tuning: Tuning | None) -> Asked | None:
     """Where the application went unseen, its manifest is taken to have been as before."""
     if lesson.application:
         return lesson.application.asked
     if not run:
         return None
-    asked = asked_in(run, work_of(run) if run.tasks else None)
+    asked = asked_in(run, work)
     if not tuning:
         return asked
     written, unset, pinned = spark_settings(tuning.written), frozenset(tuning.unset), frozenset(tuning.pinned)

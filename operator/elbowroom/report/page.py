@@ -13,7 +13,7 @@ from markupsafe import Markup
 
 from elbowroom.bottlenecks import words
 from elbowroom.bottlenecks.account import account_of
-from elbowroom.bottlenecks.work import work_of
+from elbowroom.bottlenecks.work import work_if_any
 from elbowroom.report import wording
 from elbowroom.report.bars import has_failed
 from elbowroom.report.columns import Clean
@@ -37,7 +37,7 @@ def page_of(story: Story) -> str:
     def clean(text: str, limit: int) -> str:
         return printable(masked(re.sub(r"\s+", " ", text[: 10 * limit])), limit)
 
-    work = work_of(run) if run.tasks else None
+    work = work_if_any(run)
     account = account_of(work) if work else None
     departures = departures_of(story)
     timeline = timeline_of(story, work, account, departures, clean)

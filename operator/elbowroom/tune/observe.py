@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from elbowroom.bottlenecks.work import Work, work_of
+from elbowroom.bottlenecks.work import Work, work_if_any
 from elbowroom.diagnose.findings import INTERFERENCE, Finding, Reason
 from elbowroom.failures.last_error import has_failed
 from elbowroom.failures.pods import Outcome, PodStory
@@ -42,13 +42,14 @@ def observe(
     run: Run | None,
     findings: Sequence[Finding],
     *,
+    work: Work | None = None,  # The run's, where the caller has it already.
     pods: PodStory | None = None,
     asked: Asked | None = None,
     input_size: float | None = None,
     identity: str = "",
 ) -> Observation:
     """Without a run, it needs `asked` and an `identity`. Raises InputError for a setting that cannot be read."""
-    pods, work = pods or PodStory(), work_of(run) if run and run.tasks else None
+    pods, work = pods or PodStory(), work or work_if_any(run)
     asked = asked or asked_in(_required(run), work)
     setting = setting_in(run, asked) if run else asked.setting
     incident, is_stopped = fatal_incident(run, pods), pods.outcome is Outcome.STOPPED
