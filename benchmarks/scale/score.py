@@ -12,10 +12,10 @@ from benchmarks.scale import controlling, plan
 from benchmarks.scale.admission import measure_admission
 from benchmarks.scale.polling import polling_share
 from benchmarks.scale.rig import Rig, peak_mb, running_rig
+from benchmarks.targets import verdicts
 
 Figures = dict[str, Any]
 
-_VERDICTS = {True: "met", False: "MISSED"}
 _QUIETING_SECONDS = 120  # Until each node's counters have been read once, which each diagnosis notes.
 
 
@@ -97,9 +97,7 @@ def main() -> None:
     most = {"p99_ratio": 1.5, "unpatched": 0, "controller_mb": 500, "webhook_mb": 250, "memory_growth": 2}
     most |= {"idle_writes": 0, "large_log_delay_ratio": 1.25, "restart_seconds": 60, "onset_p95_seconds": 60}
     most |= {"driver_core_share": 0.02}
-    print(
-        "Targets:", "; ".join(f"{name} at most {one}, {_VERDICTS[figures[name] <= one]}" for name, one in most.items())
-    )
+    print("Targets:", verdicts({f"{name} at most {one}": figures[name] <= one for name, one in most.items()}))
     print(json.dumps({name: round(one, 3) if math.isfinite(one) else None for name, one in figures.items()}))
 
 

@@ -10,10 +10,9 @@ from benchmarks.simulate import scale
 from benchmarks.simulate.pairs import CHANGED, Pair, pairs_of
 from benchmarks.simulate.plan import UNSEEN
 from benchmarks.simulate.runs import lab_runs, placement_runs, scenarios_of, synthetic_runs
+from benchmarks.targets import verdicts
 from elbowroom.cli.output import print_table
 from elbowroom.simulate.options import Model
-
-_VERDICTS = {True: "met", False: "MISSED"}
 
 
 def errors(pairs: Sequence[Pair]) -> list[float]:
@@ -80,7 +79,7 @@ def score_real_runs() -> dict[str, object]:
         "half the better baseline's where changed": result["error_changed"] <= result["baseline_error_changed"] / 2,
         "no worse where unchanged": result["error_unchanged"] <= result["baseline_error_unchanged"],
     }
-    print(f"Targets: {'; '.join(f'{name}, {_VERDICTS[is_met]}' for name, is_met in targets.items())}.")
+    print(f"Targets: {verdicts(targets)}.")
     return dict(result)
 
 

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.storage import read_record
+from benchmarks.targets import verdicts
 from benchmarks.tune import plan, repairs
 from benchmarks.tune.choices import advised_defaults, compared_settings, random_runs, stated_for, tunings_of, value
 from benchmarks.tune.records import RECORDS, Measured, batch
 from elbowroom.cli.output import print_table
 from elbowroom.tune.setting import Knob, Setting, as_text, setting_of, spark_settings, total_cores
 
-_VERDICTS = {True: "met", False: "MISSED"}
 _SHOWN = (Knob.MEMORY, Knob.PARTITIONS, Knob.SPLIT, Knob.BROADCAST)
 
 
@@ -137,7 +137,7 @@ def main() -> None:
         "no job over 10% slower": slowest <= 0.1,
         "better than halving": saved > mix["halved"].core_hours and least_saved > mix["halved"].with_no_speedup,
     }
-    print(f"\nTargets: {'; '.join(f'{name}, {_VERDICTS[is_met]}' for name, is_met in targets.items())}.")
+    print(f"\nTargets: {verdicts(targets)}.")
     figures = {
         "gap_to_best": max(gaps),
         "oom_runs": oom_runs,

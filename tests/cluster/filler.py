@@ -2,13 +2,10 @@
 
 import base64
 import json
-import ssl
-import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import trustme
-
 from lab.processes import wait_for
+from tests.cluster.stand_ins import start_server
 
 CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
 
@@ -27,14 +24,11 @@ class Filler(BaseHTTPRequestHandler):
 
 
 def fill_defaults_first(world):
-    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("127.0.0.1").configure_cert(tls)
     server = ThreadingHTTPServer(("127.0.0.1", 0), Filler)
-    server.socket = tls.wrap_socket(server.socket, server_side=True)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
+    start_server(server, world.lab.layout.keys)
     world.cleanups += [server.server_close, server.shutdown]
     rule = {"apiGroups": ["sparkoperator.k8s.io"], "apiVersions": ["*"], "resources": ["sparkapplications"]}
-    bundle = base64.b64encode(authority.cert_pem.bytes()).decode()
+    bundle = base64.b64encode((world.lab.layout.keys / "ca.crt").read_bytes()).decode()
     webhook = {
         "name": "filler.example.com",
         "clientConfig": {"url": f"https://127.0.0.1:{server.server_port}", "caBundle": bundle},

@@ -12,6 +12,15 @@ from lab import replay, scenario
 from lab.processes import wait_for
 
 
+def start_server(server, keys=None):
+    """Given the lab's folder of keys, it speaks TLS."""
+    if keys:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(keys / "loopback.crt", keys / "loopback.key")
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+    threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+
+
 def serve(world, answer, tls=False):
     """Gives the port. `answer` maps a URL to a reply in JSON or bytes, or to a status and headers."""
 
@@ -29,11 +38,7 @@ def serve(world, answer, tls=False):
             pass
 
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    if tls:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(world.lab.layout.keys / "loopback.crt", world.lab.layout.keys / "loopback.key")
-        server.socket = context.wrap_socket(server.socket, server_side=True)
-    threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+    start_server(server, world.lab.layout.keys if tls else None)
     world.cleanups += [server.server_close, server.shutdown]
     return server.server_port
 

@@ -4,8 +4,9 @@ import contextlib
 import http.client
 import json
 import ssl
-import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.cluster.stand_ins import start_server
 
 
 class Proxy:
@@ -52,10 +53,8 @@ class Proxy:
         class Server(ThreadingHTTPServer):
             request_queue_size = 64
 
-        tls, self._server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), Server(("127.0.0.1", 0), Handler)
-        tls.load_cert_chain(lab.layout.keys / "loopback.crt", lab.layout.keys / "loopback.key")
-        self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
-        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+        self._server = Server(("127.0.0.1", 0), Handler)
+        start_server(self._server, lab.layout.keys)
         self.url = f"https://127.0.0.1:{self._server.server_port}"
 
     def close(self):

@@ -81,7 +81,7 @@ def test_a_log_with_any_value_in_any_field_is_read_or_refused_in_one_line(read, 
     event = part = json.loads(lines[number])
     while isinstance(part[key := data.draw(some.sampled_from(sorted(part)))], dict) and part[key]:
         part = part[key]
-    part[key], lines[number] = value, b""
+    part[key] = value
     lines[number] = json.dumps(event).encode()
     try:
         assert math.isfinite(read(b"\n".join(lines)).seconds)

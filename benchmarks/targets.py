@@ -1,0 +1,7 @@
+"""Says which of a benchmark's targets were met."""
+
+from collections.abc import Mapping
+
+
+def verdicts(targets: Mapping[str, bool]) -> str:
+    return "; ".join(f"{name}, {'met' if is_met else 'MISSED'}" for name, is_met in targets.items())
