@@ -6,6 +6,9 @@ from functools import lru_cache
 from elbowroom.errors import InputError
 from elbowroom.text import printable
 
+MIB = 1024**2
+GIB = 1024**3
+
 _NUMBER = r"(\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})"
 _SIZE = re.compile(rf"{_NUMBER}(e[+-]?\d{{1,2}})? *(?:([kmgtp])i?)?b?", re.ASCII)
 _DURATION_PART = re.compile(rf"{_NUMBER} *([a-z]+) *", re.ASCII)

@@ -17,13 +17,13 @@ from elbowroom.spark.records import Run
 from elbowroom.spark.settings import cores_per_task, sizing_of
 from elbowroom.text import printable
 from elbowroom.tune.observe import Observation
-from elbowroom.tune.setting import MIB, Knob, spark_settings
-from elbowroom.units import parse_quantity
+from elbowroom.tune.setting import Knob, spark_settings
+from elbowroom.units import GIB, parse_quantity
 
 _LONGEST_NAME = 63
 _LEAST_TASKS = 3
 _HEADROOM = 1.2
-_GIB = 1024
+_MIB_PER_GIB = 1024
 
 
 def usage_of(
@@ -40,8 +40,8 @@ def usage_of(
     held = sum(ended - began for began, ended in lives)
     most = int(Level.of(*np.array(lives, float).T).counts.max()) if lives else 0
     driver_cores = 0 if is_alone else _driver_cores(stated)
-    driver_memory = 0 if is_alone else (setting[Knob.DRIVER_MEMORY] + setting[Knob.DRIVER_OVERHEAD]) / _GIB
-    memory, peak = sizing.memory_request / MIB / _GIB, seen.trial.peak_heap
+    driver_memory = 0 if is_alone else (setting[Knob.DRIVER_MEMORY] + setting[Knob.DRIVER_OVERHEAD]) / _MIB_PER_GIB
+    memory, peak = sizing.memory_request / GIB, seen.trial.peak_heap
     busy = float(work.seconds.sum()) * cores_per_task(work.run.settings) / sizing.cores if work else 0
     knows_tasks = bool(run and not run.compacted)
     figures = {
@@ -51,7 +51,7 @@ def usage_of(
         "core_seconds": driver_cores * seconds + held * sizing.cpu_request,
         "memory_seconds": driver_memory * seconds + held * memory,
         "idle_core_seconds": max(held - busy, 0) * sizing.cpu_request * knows_tasks,
-        "unused_memory_seconds": held * max(setting[Knob.MEMORY] - _HEADROOM * peak, 0) / _GIB if peak else 0,
+        "unused_memory_seconds": held * max(setting[Knob.MEMORY] - _HEADROOM * peak, 0) / _MIB_PER_GIB if peak else 0,
     }
     heap = stated["spark.executor.memory"]
     return Usage(

@@ -78,7 +78,6 @@ async def _from_cluster(session: "Session", earliest: float) -> "Workload":
 
 
 def _from_logs(locations: list[str], earliest: float, namespace: str | None, workers: int) -> "Workload":
-
     from elbowroom.advise.from_logs import workload_of
     from elbowroom.backfill.choices import share_of
     from elbowroom.backfill.digests import digests_of

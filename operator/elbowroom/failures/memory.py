@@ -5,10 +5,8 @@ import math
 from msgspec import Struct
 
 from elbowroom.errors import InputError
-from elbowroom.spark.settings import LEAST_OVERHEAD, Settings, parse_memory
-from elbowroom.units import parse_quantity
-
-_MIB = 1024**2
+from elbowroom.spark.settings import LEAST_OVERHEAD, Settings, overhead_factor, parse_memory
+from elbowroom.units import MIB
 
 
 class Memory(Struct, frozen=True):
@@ -21,15 +19,14 @@ class Memory(Struct, frozen=True):
 
     @property
     def more_overhead(self) -> str:
-        return as_setting(max(2 * self.overhead, self.heap / 4, 1024 * _MIB))
+        return as_setting(max(2 * self.overhead, self.heap / 4, 1024 * MIB))
 
 
 def memory_of(settings: Settings, role: str, pod_limit: float = 0) -> Memory:
     """A pod's limit is the better witness of the overhead, whose default depends on the job's language."""
-    heap = size_of(settings, f"spark.{role}.memory", 1024 * _MIB)
-    factors = (settings.get(f"spark.{part}.memoryOverheadFactor") for part in (role, "kubernetes"))
+    heap = size_of(settings, f"spark.{role}.memory", 1024 * MIB)
     try:
-        factor = parse_quantity(next(filter(None, factors), "0.1"))
+        factor = overhead_factor(settings, role, runs_on_jvm=True)
     except InputError:
         factor = 0.1
     usual = pod_limit - heap if pod_limit > heap else max(heap * factor, LEAST_OVERHEAD)
@@ -45,5 +42,5 @@ def size_of(settings: Settings, name: str, default: float) -> float:
 
 
 def as_setting(size: float) -> str:
-    mebibytes = math.ceil(size / _MIB)
+    mebibytes = math.ceil(size / MIB)
     return f"{math.ceil(mebibytes / 1024)}g" if mebibytes % 1024 == 0 or mebibytes > 8192 else f"{mebibytes}m"

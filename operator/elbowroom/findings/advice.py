@@ -1,9 +1,10 @@
 """Advice that depends on what kind of stage it is, and on how Spark SQL was set up for it."""
 
 from elbowroom.findings.knobs import Source, SqlSetup, has, source_of, sql_setup
-from elbowroom.findings.words import MIB, size_value
+from elbowroom.findings.words import size_value
 from elbowroom.spark.records import Run, Stage, Task
 from elbowroom.spark.settings import is_on
+from elbowroom.units import MIB
 
 _ADAPTIVE = "spark.sql.adaptive"
 _PARTITIONS = "spark.sql.shuffle.partitions"

@@ -19,6 +19,7 @@ from elbowroom.findings.suspect import Suspect, worst_stage
 from elbowroom.spark.records import Executor, Run
 from elbowroom.spark.settings import sizing_of
 from elbowroom.text import counted
+from elbowroom.units import GIB, MIB
 
 _HIGH_GC_SHARE = 0.1
 _USUAL_GC_SHARE = 0.03
@@ -26,8 +27,8 @@ _LEAST_GC_SECONDS = 1.2
 _YOUNG_GC_SECONDS = 3  # What a JVM may spend while its heap grows to size.
 _YOUNG_LIMIT = re.compile(r"-(Xmn|XX:MaxNewSize=)\d{1,6}[kKmM]")
 # For encoding, compressing and merging, beside any wait for the disk.
-_SPILLED_DISK_BYTES_A_SECOND = 50 * words.MIB
-_SPILLED_MEMORY_BYTES_A_SECOND = 400 * words.MIB
+_SPILLED_DISK_BYTES_A_SECOND = 50 * MIB
+_SPILLED_MEMORY_BYTES_A_SECOND = 400 * MIB
 _MOST_SPILL_SHARE = 0.5
 _FULL_SHARE = 0.95
 _UNUSED_SHARE = 0.5
@@ -110,10 +111,10 @@ def memory_notes(case: Case) -> list[Finding]:
             f"Before the input grows, raise spec.{heap.role}.memory to {words.memory_value(heap.size * _HEADROOM)}."
         )
         return [_note(Reason.MEMORY_NEARLY_FULL, fullest, used, advice)]
-    is_spare = peak < _UNUSED_SHARE * heap.size and heap.size - max(peak * _HEADROOM, words.GIB) >= words.GIB
+    is_spare = peak < _UNUSED_SHARE * heap.size and heap.size - max(peak * _HEADROOM, GIB) >= GIB
     is_seen_whole = run.complete and not run.failed and case.work.span >= _LEAST_SAMPLED_SECONDS
     if is_spare and is_seen_whole and not column(case.work, "disk_spill_bytes").any():
-        advice = f"Lower spec.{heap.role}.memory to {words.memory_value(max(peak * _HEADROOM, words.GIB))}."
+        advice = f"Lower spec.{heap.role}.memory to {words.memory_value(max(peak * _HEADROOM, GIB))}."
         return [_note(Reason.UNUSED_MEMORY, fullest, used, advice)]
     return []
 

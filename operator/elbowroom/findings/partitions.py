@@ -16,6 +16,7 @@ from elbowroom.findings.shapes import column
 from elbowroom.findings.suspect import Suspect, worst_stage
 from elbowroom.findings.worth import ALWAYS_TOLD_SECONDS
 from elbowroom.text import counted
+from elbowroom.units import GIB, MIB
 
 _TINY_SECONDS = 0.5
 _LEAST_TINY_TASKS = 1000  # In the run, or half as many in a stage. Spark's default of 200 is not worth a word.
@@ -24,9 +25,9 @@ _LEAST_WAVES = 10
 _LEAST_OVERHEAD_SHARE = 0.3
 _SET_UP_SECONDS = 0.01  # Within a task's run time: opening its reader and writer.
 _WORKER_SECONDS = 0.1  # Handing it to a Python worker.
-_GOOD_BYTES = 128 * words.MIB
-_LARGE_BYTES = words.GIB
-_HUGE_BYTES = 5 * words.GIB
+_GOOD_BYTES = 128 * MIB
+_LARGE_BYTES = GIB
+_HUGE_BYTES = 5 * GIB
 _MOST_BUSY_SHARE = 0.6
 _COLD_SECONDS = 2  # Loading and compiling a new kind of stage, which each added task would do too.
 _WORKER_START_SECONDS = 3  # More of the same, for Python.

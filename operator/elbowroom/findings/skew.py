@@ -17,6 +17,7 @@ from elbowroom.findings.memory import spill_share
 from elbowroom.findings.shapes import column
 from elbowroom.findings.suspect import Suspect, worst_stage
 from elbowroom.text import counted
+from elbowroom.units import MIB
 
 _MORE_DATA = 2.5  # Times the stage's median.
 _LEAST_EXCESS_SECONDS = 2  # In the whole run.
@@ -72,7 +73,7 @@ def data_skew(case: Case, among: Mask) -> Suspect | None:
 def _is_full_split(case: Case) -> Mask:
     """Spark cuts files into splits of one size, and what is left over is smaller. That is no skew."""
     work = case.work
-    split = sql_setup(case.run, work.stages[0]).size("spark.sql.files.maxPartitionBytes", 128 * words.MIB)
+    split = sql_setup(case.run, work.stages[0]).size("spark.sql.files.maxPartitionBytes", 128 * MIB)
     scans = np.array([has(stage, "FileScanRDD") or has(stage, "HadoopRDD") for stage in work.stages])[work.stage]
     read = column(work, "input_bytes")
     is_full: Mask = scans & (read >= 0.75 * split) & (read <= 1.1 * split)

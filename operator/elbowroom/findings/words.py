@@ -4,10 +4,7 @@ import math
 
 from elbowroom.bottlenecks.work import Work
 from elbowroom.text import printable
-from elbowroom.units import format_duration, format_size
-
-MIB = 1024**2
-GIB = 1024**3
+from elbowroom.units import MIB, format_duration, format_size
 
 
 def size(count: float) -> str:

@@ -7,8 +7,7 @@ from elbowroom.api.objects import Node
 from elbowroom.api.policy import PolicySpec
 from elbowroom.place.fit import may_run_on
 from elbowroom.tune.aim import Aim
-from elbowroom.tune.setting import MIB
-from elbowroom.units import parse_quantity
+from elbowroom.units import MIB, parse_quantity
 
 _LEFT_BY_DAEMONS = 0.9
 

@@ -2,10 +2,9 @@
 
 from elbowroom.errors import InputError
 from elbowroom.spark.records import Run
-from elbowroom.units import parse_size
+from elbowroom.units import MIB, parse_size
 
-_MIB = 2**20
-_RESERVED_HEAP = 300 * _MIB
+_RESERVED_HEAP = 300 * MIB
 
 
 def count_setting(run: Run, key: str) -> int | None:
@@ -33,9 +32,9 @@ def cache_bytes_per_executor(run: Run) -> float:
     try:
         heap = parse_size(memory + "m" if memory.isdigit() else memory)
     except InputError:
-        heap = 1024 * _MIB
+        heap = 1024 * MIB
     try:
         fraction = float(run.settings.get("spark.memory.fraction", ""))
     except ValueError:
         fraction = 0
-    return max(heap - _RESERVED_HEAP, _MIB) * (fraction if 0 < fraction <= 1 else 0.6)
+    return max(heap - _RESERVED_HEAP, MIB) * (fraction if 0 < fraction <= 1 else 0.6)

@@ -7,15 +7,14 @@ from msgspec import Struct
 
 from elbowroom.errors import InputError
 from elbowroom.text import printable
-from elbowroom.units import parse_quantity, parse_size
+from elbowroom.units import MIB, parse_quantity, parse_size
 
 Settings = Mapping[str, str]
 
 DECOMMISSIONING = ("spark.decommission.enabled", "spark.storage.decommission.enabled")
 
 _LARGEST_INT = 2**31 - 1
-_MIB = 1024**2
-LEAST_OVERHEAD = 384 * _MIB
+LEAST_OVERHEAD = 384 * MIB
 _DEFAULT_UI_PORT = 4040
 # A secret key may hold slashes. Azure's `container@account` has no colon, and `host:8020/ann@corp` has a port.
 _LOGIN = re.compile(r"://[^/:\[]*:(?!\d{1,5}/).*@", re.DOTALL)
@@ -54,9 +53,8 @@ def sizing_of(settings: Settings, *, runs_on_jvm: bool) -> Sizing:
     if is_on(settings, "spark.dynamicAllocation.enabled"):
         executors = _read(settings, "spark.dynamicAllocation.maxExecutors", parse_count, executors)
     cores = _read(settings, "spark.executor.cores", parse_count, 1)
-    heap = _read(settings, "spark.executor.memory", parse_memory, 1024 * _MIB)
-    factor = _read(settings, "spark.kubernetes.memoryOverheadFactor", parse_quantity, 0.1 if runs_on_jvm else 0.4)
-    factor = _read(settings, "spark.executor.memoryOverheadFactor", parse_quantity, factor)
+    heap = _read(settings, "spark.executor.memory", parse_memory, 1024 * MIB)
+    factor = overhead_factor(settings, "executor", runs_on_jvm=runs_on_jvm)
     overhead = _read(settings, "spark.executor.memoryOverhead", parse_memory, max(heap * factor, LEAST_OVERHEAD))
     extra = _read(settings, "spark.executor.pyspark.memory", parse_memory, 0)
     if is_on(settings, "spark.memory.offHeap.enabled"):
@@ -67,6 +65,12 @@ def sizing_of(settings: Settings, *, runs_on_jvm: bool) -> Sizing:
         cpu_request=_read(settings, "spark.kubernetes.executor.request.cores", parse_quantity, cores),
         memory_request=heap + overhead + extra,
     )
+
+
+def overhead_factor(settings: Settings, role: str, *, runs_on_jvm: bool) -> float:
+    """For the "driver" or an "executor". Raises InputError, naming the setting."""
+    shared = _read(settings, "spark.kubernetes.memoryOverheadFactor", parse_quantity, 0.1 if runs_on_jvm else 0.4)
+    return _read(settings, f"spark.{role}.memoryOverheadFactor", parse_quantity, shared)
 
 
 def cpu_limit(settings: Settings) -> float | None:
@@ -135,4 +139,4 @@ def parse_count(text: str) -> float:
 
 
 def parse_memory(text: str) -> float:
-    return parse_size(text) * (_MIB if text.strip().isdecimal() else 1)  # Spark reads a bare number as MiB.
+    return parse_size(text) * (MIB if text.strip().isdecimal() else 1)  # Spark reads a bare number as MiB.

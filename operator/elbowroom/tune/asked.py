@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from elbowroom.spark.settings import Settings, cores_per_task, is_on
-from elbowroom.tune.setting import SPARK_NAMES, Knob, Setting, overhead_factor, setting_of
+from elbowroom.spark.settings import Settings, cores_per_task, is_on, overhead_factor
+from elbowroom.tune.setting import SPARK_NAMES, Knob, Setting, setting_of
 
 READ_SETTINGS = frozenset(
     [
@@ -42,7 +42,7 @@ class Asked(Struct, frozen=True, kw_only=True):
     @property
     def overhead_factor(self) -> float | None:
         is_stated = SPARK_NAMES[Knob.OVERHEAD] in self.untuned
-        return None if is_stated else overhead_factor(self.untuned, Knob.OVERHEAD, runs_on_jvm=self.runs_on_jvm)
+        return None if is_stated else overhead_factor(self.untuned, "executor", runs_on_jvm=self.runs_on_jvm)
 
 
 def pinned_by(settings: Settings) -> frozenset[Knob]:

@@ -18,11 +18,12 @@ from elbowroom.spark.records import Run
 from elbowroom.tune.asked import Asked, pinned_by
 from elbowroom.tune.in_effect import asked_in, setting_in
 from elbowroom.tune.limits import limits_of
-from elbowroom.tune.setting import MEASURING, MIB, Knob, Setting
+from elbowroom.tune.setting import MEASURING, Knob, Setting
 from elbowroom.tune.shortage import shortage_of
 from elbowroom.tune.sketch import Sketch
 from elbowroom.tune.sketching import sketch_of
 from elbowroom.tune.state import Limit, Result, Trial, Volume
+from elbowroom.units import MIB
 
 _FROM_OUTSIDE = (Reason.EVICTED, Reason.SPOT_INTERRUPTION, Reason.NODE_CONSOLIDATION, Reason.NODE_LOST)
 _LEAST_SAMPLED_SECONDS = 60  # Unless told otherwise, Spark samples memory every ten seconds.

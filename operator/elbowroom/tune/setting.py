@@ -11,10 +11,8 @@ from pydantic import AfterValidator
 from elbowroom.diagnose.windows import Indices, Mask
 from elbowroom.errors import InputError
 from elbowroom.predict.numbers import Vector
-from elbowroom.spark.settings import LEAST_OVERHEAD, Settings, parse_count, parse_memory
-from elbowroom.units import parse_quantity, parse_size
-
-MIB = 1024**2
+from elbowroom.spark.settings import LEAST_OVERHEAD, Settings, overhead_factor, parse_count, parse_memory
+from elbowroom.units import MIB, parse_size
 
 
 class Knob(StrEnum):
@@ -92,15 +90,10 @@ def stated_in(settings: Settings) -> Setting:
 def setting_of(settings: Settings, *, runs_on_jvm: bool) -> Setting:
     """With Spark's defaults for what is not stated. Raises InputError."""
     setting = _UNSET | stated_in(settings)
-    for heap, overhead in OVERHEAD_OF.items():
-        factor = overhead_factor(settings, overhead, runs_on_jvm=runs_on_jvm)
-        setting.setdefault(overhead, max(int(factor * setting[heap]), USUAL_OVERHEAD))
+    for role, heap in (("executor", Knob.MEMORY), ("driver", Knob.DRIVER_MEMORY)):
+        factor = overhead_factor(settings, role, runs_on_jvm=runs_on_jvm)
+        setting.setdefault(OVERHEAD_OF[heap], max(int(factor * setting[heap]), USUAL_OVERHEAD))
     return {knob: min(setting[knob], _LARGEST) for knob in Knob}
-
-
-def overhead_factor(settings: Settings, overhead: Knob, *, runs_on_jvm: bool) -> float:
-    stated = settings.get(f"{SPARK_NAMES[overhead]}Factor") or settings.get("spark.kubernetes.memoryOverheadFactor")
-    return parse_quantity(stated) if stated else 0.1 if runs_on_jvm else 0.4
 
 
 def parse_value(knob: Knob, text: str) -> int:

@@ -6,9 +6,10 @@ from elbowroom.failures.pods import PodStory
 from elbowroom.failures.telling import Incident
 from elbowroom.findings.knobs import has, sql_setup
 from elbowroom.spark.records import Run
-from elbowroom.tune.setting import MIB, Knob, Setting
+from elbowroom.tune.setting import Knob, Setting
 from elbowroom.tune.sketch import COALESCED_SIZE
 from elbowroom.tune.state import Shortage
+from elbowroom.units import MIB
 
 _OUTSIDE_THE_HEAP = (Kind.OOM_KILL, Kind.DIRECT_MEMORY, Kind.PYTHON_MEMORY, Kind.PYTHON_CRASH)
 _TELLING_SHARE = 0.02  # Of a task's heap. Shuffle data is compressed, and takes many times as much as objects.

@@ -20,7 +20,7 @@ from elbowroom.predict.summary import summarize
 from elbowroom.spark.queries import PlanNode, Query
 from elbowroom.spark.records import Stage
 from elbowroom.spark.settings import cores_per_task, is_on
-from elbowroom.tune.setting import MIB, Knob, Setting, grid_of, total_cores
+from elbowroom.tune.setting import Knob, Setting, grid_of, total_cores
 from elbowroom.tune.sketch import (
     COALESCED_SIZE,
     CORE_FACTORS,
@@ -32,6 +32,7 @@ from elbowroom.tune.sketch import (
     StageSketch,
     execution_memory,
 )
+from elbowroom.units import MIB
 
 _START_SECONDS = 0.02  # Beside what Spark times: opening a task's reader and writer.
 _COLD_SECONDS = 0.5  # Where every task was the first on its core.

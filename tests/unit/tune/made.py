@@ -7,8 +7,9 @@ from elbowroom.spark.records import Executor, Run, Stage, Task, TaskFailure
 from elbowroom.tune.aim import Aim
 from elbowroom.tune.learn import learn
 from elbowroom.tune.observe import observe
-from elbowroom.tune.setting import MEASURING, MIB, Knob, setting_of, spark_settings
+from elbowroom.tune.setting import MEASURING, Knob, setting_of, spark_settings
 from elbowroom.tune.state import Step, Tuning
+from elbowroom.units import MIB
 from tests.builders import COMPUTING, START
 
 DAY = 86_400

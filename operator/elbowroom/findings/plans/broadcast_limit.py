@@ -1,10 +1,9 @@
 """Up to what size a query's planner broadcasts."""
 
 from elbowroom.errors import InputError
-from elbowroom.findings.words import MIB
 from elbowroom.spark.queries import Query
 from elbowroom.spark.records import Run
-from elbowroom.units import parse_size
+from elbowroom.units import MIB, parse_size
 
 THRESHOLD = "spark.sql.autoBroadcastJoinThreshold"
 USUAL_THRESHOLD = 10 * MIB

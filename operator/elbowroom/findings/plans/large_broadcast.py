@@ -8,8 +8,9 @@ from elbowroom.diagnose.findings import Reason
 from elbowroom.findings.plans.broadcast_limit import THRESHOLD, USUAL_THRESHOLD, threshold_of
 from elbowroom.findings.plans.sides import counting_node, side_name, source_of
 from elbowroom.findings.plans.waste import Tasks, Waste
-from elbowroom.findings.words import MIB, duration, size
+from elbowroom.findings.words import duration, size
 from elbowroom.spark.queries import PlanNode, Query
+from elbowroom.units import MIB
 
 _LARGE_BYTES = 100 * MIB  # A table of a few rows can report a memory page, which is up to 64 MiB.
 

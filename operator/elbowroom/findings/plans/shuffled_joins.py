@@ -10,10 +10,11 @@ from elbowroom.diagnose.findings import Reason
 from elbowroom.findings.plans.broadcast_limit import THRESHOLD, USUAL_THRESHOLD, threshold_of
 from elbowroom.findings.plans.sides import chain, shuffle_below, side_name, source_of
 from elbowroom.findings.plans.waste import Removal, Tasks, Waste, name_of
-from elbowroom.findings.words import MIB, size
+from elbowroom.findings.words import size
 from elbowroom.spark.queries import PlanNode, Query
 from elbowroom.spark.settings import is_on
 from elbowroom.text import printable
+from elbowroom.units import MIB
 
 # A side whose unmatched rows must be kept cannot be broadcast.
 _SMALL_SIDES = {"Inner": (1, 0), "Cross": (1, 0), "RightOuter": (0,), "FullOuter": ()}

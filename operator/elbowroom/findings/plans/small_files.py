@@ -8,8 +8,9 @@ from elbowroom.bottlenecks.work import Part
 from elbowroom.diagnose.findings import Reason
 from elbowroom.findings.plans.file_sets import FileSet, file_sets
 from elbowroom.findings.plans.waste import Removal, Tasks, Waste
-from elbowroom.findings.words import MIB, duration, size
+from elbowroom.findings.words import duration, size
 from elbowroom.spark.records import Stage
+from elbowroom.units import MIB
 
 _SMALL_BYTES = 3 * MIB
 _GOOD_BYTES = 128 * MIB
