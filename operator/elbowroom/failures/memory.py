@@ -5,7 +5,7 @@ import math
 from msgspec import Struct
 
 from elbowroom.errors import InputError
-from elbowroom.spark.settings import LEAST_OVERHEAD, Settings, overhead_factor, parse_memory
+from elbowroom.spark.settings import LEAST_OVERHEAD, Settings, overhead_factor, size_of
 from elbowroom.units import MIB
 
 
@@ -32,13 +32,6 @@ def memory_of(settings: Settings, role: str, pod_limit: float = 0) -> Memory:
     usual = pod_limit - heap if pod_limit > heap else max(heap * factor, LEAST_OVERHEAD)
     stated = size_of(settings, f"spark.yarn.{role}.memoryOverhead", usual)
     return Memory(heap, size_of(settings, f"spark.{role}.memoryOverhead", stated))
-
-
-def size_of(settings: Settings, name: str, default: float) -> float:
-    try:
-        return parse_memory(settings.get(name, ""))
-    except InputError:
-        return default
 
 
 def as_setting(size: float) -> str:

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from elbowroom.diagnose.findings import Finding, Reason
-from elbowroom.failures.memory import as_setting, memory_of, size_of
+from elbowroom.failures.memory import as_setting, memory_of
 from elbowroom.failures.mishaps import Mishap
 from elbowroom.failures.pods import PodFate, PodStory
 from elbowroom.failures.words import WORDS
 from elbowroom.spark.records import Run
 from elbowroom.spark.secrets import masker
+from elbowroom.spark.settings import size_of
 from elbowroom.text import printable
 
 UNNAMED = ""  # PySpark does not say on which executor a worker raised an exception.

@@ -1,8 +1,8 @@
 """The few Spark settings that shape a run's time. A missing or malformed one reads as Spark's default."""
 
-from elbowroom.errors import InputError
 from elbowroom.spark.records import Run
-from elbowroom.units import MIB, parse_size
+from elbowroom.spark.settings import is_on, size_of
+from elbowroom.units import MIB
 
 _RESERVED_HEAP = 300 * MIB
 
@@ -23,16 +23,12 @@ def shuffle_partitions(run: Run) -> int:
 
 
 def is_dynamic(run: Run) -> bool:
-    return run.settings.get("spark.dynamicAllocation.enabled", "").strip().lower() == "true"
+    return is_on(run.settings, "spark.dynamicAllocation.enabled")
 
 
 def cache_bytes_per_executor(run: Run) -> float:
     local = all(executor.id == "driver" for executor in run.executors)
-    memory = run.settings.get("spark.driver.memory" if local else "spark.executor.memory", "1g").strip()
-    try:
-        heap = parse_size(memory + "m" if memory.isdigit() else memory)
-    except InputError:
-        heap = 1024 * MIB
+    heap = size_of(run.settings, "spark.driver.memory" if local else "spark.executor.memory", 1024 * MIB)
     try:
         fraction = float(run.settings.get("spark.memory.fraction", ""))
     except ValueError:

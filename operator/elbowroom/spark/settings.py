@@ -73,6 +73,13 @@ def overhead_factor(settings: Settings, role: str, *, runs_on_jvm: bool) -> floa
     return _read(settings, f"spark.{role}.memoryOverheadFactor", parse_quantity, shared)
 
 
+def size_of(settings: Settings, name: str, default: float) -> float:
+    try:
+        return parse_memory(settings.get(name, ""))
+    except InputError:
+        return default
+
+
 def cpu_limit(settings: Settings) -> float | None:
     """The executor pods' own limit, in cores."""
     try:
