@@ -9,7 +9,8 @@ from msgspec import Struct, field
 from elbowroom.api import names
 from elbowroom.api.objects import Constraints, Labels
 from elbowroom.errors import InputError
-from elbowroom.spark.settings import Resilience, Sizing
+from elbowroom.spark.resilience import Resilience
+from elbowroom.spark.settings import Sizing
 from elbowroom.text import printable
 from elbowroom.tune.aim import Goal, parse_goal
 from elbowroom.tune.asked import Asked

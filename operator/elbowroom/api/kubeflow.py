@@ -19,6 +19,7 @@ from elbowroom.api.objects import Constraints, Meta, View
 from elbowroom.errors import InputError
 from elbowroom.spark import settings as spark
 from elbowroom.spark.identity import job_name
+from elbowroom.spark.resilience import resilience_of
 from elbowroom.spark.secrets import is_secret
 
 APPLICATION_LABEL = "sparkoperator.k8s.io/app-name"
@@ -104,7 +105,7 @@ def adapt(resource: SparkApplication) -> Application:
         sizing: spark.Sizing | str = spark.sizing_of(settings, runs_on_jvm=spec.runs_on_jvm)
     except InputError as error:
         sizing = str(error)
-    resilience = spark.resilience_of(settings, 1 if isinstance(sizing, str) else sizing.executors)
+    resilience = resilience_of(settings, 1 if isinstance(sizing, str) else sizing.executors)
     return Application(
         kind=names.KUBEFLOW_APPLICATION,
         namespace=metadata.namespace,

@@ -6,7 +6,7 @@ from typing import Any
 from elbowroom.api import names
 from elbowroom.api.policy import Mode, PolicySpec
 from elbowroom.place.patches import value_at
-from elbowroom.spark.settings import DECOMMISSIONING
+from elbowroom.spark.resilience import DECOMMISSIONING
 
 SETTINGS = ("spec", "sparkConf")
 

@@ -11,7 +11,8 @@ from elbowroom.api.diagnosis import KeptTrace
 from elbowroom.errors import InputError
 from elbowroom.place.appetite import Appetite
 from elbowroom.simulate.options import MOST_NODES
-from elbowroom.spark.settings import Resilience, Sizing
+from elbowroom.spark.resilience import Resilience
+from elbowroom.spark.settings import Sizing
 
 VERSION = 1
 UNMEASURED = -1

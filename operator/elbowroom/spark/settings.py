@@ -11,8 +11,6 @@ from elbowroom.units import MIB, parse_quantity, parse_size
 
 Settings = Mapping[str, str]
 
-DECOMMISSIONING = ("spark.decommission.enabled", "spark.storage.decommission.enabled")
-
 _LARGEST_INT = 2**31 - 1
 LEAST_OVERHEAD = 384 * MIB
 _DEFAULT_UI_PORT = 4040
@@ -29,18 +27,6 @@ class Sizing(Struct, frozen=True, kw_only=True):
     @property
     def total_cores(self) -> int:
         return self.executors * self.cores
-
-
-class Resilience(Struct, frozen=True, kw_only=True):
-    """How an application takes the loss of an executor."""
-
-    migrates_shuffle: bool = False  # An evicted executor hands its shuffle files to its peers.
-    migrates_cache: bool = False
-    is_dynamic: bool = False
-    is_streaming: bool = False
-    most_executor_failures: int = 3
-    most_task_failures: int = 4
-    most_stage_attempts: int = 4
 
 
 def is_on(settings: Settings, name: str, default: bool = False) -> bool:
@@ -108,25 +94,6 @@ def ui_port(settings: Settings) -> int | None:
     port = settings.get("spark.ui.port", str(_DEFAULT_UI_PORT)).strip()
     usable = port.isascii() and port.isdecimal() and len(port) <= 5 and 1024 <= int(port) <= 65535
     return int(port) if usable and is_on(settings, "spark.ui.enabled", default=True) else None
-
-
-def resilience_of(settings: Settings, executors: int) -> Resilience:
-    def limit(name: str, default: int) -> int:
-        try:
-            return int(_read(settings, name, parse_count, default))
-        except InputError:
-            return 0
-
-    migrates = all(is_on(settings, name) for name in DECOMMISSIONING)
-    return Resilience(
-        migrates_shuffle=migrates and is_on(settings, "spark.storage.decommission.shuffleBlocks.enabled", True),
-        migrates_cache=migrates and is_on(settings, "spark.storage.decommission.rddBlocks.enabled", True),
-        is_dynamic=is_on(settings, "spark.dynamicAllocation.enabled"),
-        is_streaming=any(name.startswith(("spark.streaming.", "spark.sql.streaming.")) for name in settings),
-        most_executor_failures=limit("spark.executor.maxNumFailures", max(3, 2 * executors)),
-        most_task_failures=limit("spark.task.maxFailures", 4),
-        most_stage_attempts=limit("spark.stage.maxConsecutiveAttempts", 4),
-    )
 
 
 def _read(settings: Settings, name: str, parse: Callable[[str], float], default: float) -> float:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from elbowroom.simulate.circumstances import Background
 from elbowroom.simulate.options import Model, Queue, Scheduler
 from elbowroom.simulate.study import Study
-from elbowroom.spark.settings import Resilience
+from elbowroom.spark.resilience import Resilience
 from tests.unit.simulate.made import calm, hot, trace, under
 
 

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from elbowroom.place.moves import Verdict
 from elbowroom.simulate.engine import mover
 from elbowroom.simulate.options import Scheduler
-from elbowroom.spark.settings import Resilience
+from elbowroom.spark.resilience import Resilience
 from tests.unit.simulate.made import calm, fates, hot, trace, under
 
 ARRIVES = 60
