@@ -63,6 +63,8 @@ class _Tolerations(View):
 
 class _Spec(View):
     spark_conf: dict[str, str] = {}
+    main_class: str = ""
+    driver_args: list[str] = []
     jars: str = ""
     py_files: str = ""
     r_files: str = field(default="", name="sparkRFiles")
@@ -154,6 +156,9 @@ def _as_kubeflows(spec: _Spec) -> kubeflow_fields.Spec:
     labels = {name.removeprefix(DRIVER_LABEL): settings[name] for name in settings if name.startswith(DRIVER_LABEL)}
     return kubeflow_fields.Spec(
         type="Python" if (spec.py_files or spec.r_files) and not spec.jars else "Scala",
+        main_class=spec.main_class,
+        main_application_file=spec.jars or spec.py_files or spec.r_files,
+        arguments=spec.driver_args,
         restart_policy=kubeflow_fields.RestartPolicy(spec.application_tolerations.restart_config.restart_policy),
         spark_conf=settings,
         driver=Role(labels=driver.metadata.labels | labels, template=driver),

@@ -87,6 +87,8 @@ class Role(_Pod):
 
 class _DynamicAllocation(View):
     enabled: bool = False
+    initial_executors: int | None = None
+    min_executors: int | None = None
     max_executors: int | None = None
 
 
@@ -96,6 +98,9 @@ class RestartPolicy(View):
 
 class Spec(View):
     type: str = ""
+    main_class: str = ""
+    main_application_file: str = ""
+    arguments: list[str] = []
     suspend: bool | None = None
     batch_scheduler: str = ""
     restart_policy: RestartPolicy = field(default_factory=RestartPolicy)
@@ -155,6 +160,8 @@ def effective_settings(spec: Spec) -> dict[str, str]:
         "spark.kubernetes.executor.request.cores": executor.core_request,
         "spark.kubernetes.executor.limit.cores": executor.core_limit,
         "spark.dynamicAllocation.enabled": "true" if dynamic.enabled else None,
+        "spark.dynamicAllocation.initialExecutors": dynamic.initial_executors if dynamic.enabled else None,
+        "spark.dynamicAllocation.minExecutors": dynamic.min_executors if dynamic.enabled else None,
         "spark.dynamicAllocation.maxExecutors": dynamic.max_executors if dynamic.enabled else None,
     }
     layers = (before, spec.spark_conf, after)
