@@ -73,6 +73,7 @@ def stage_of(info: StageInfo) -> Stage:
         operators=operators,
         failure=None if info.failure_reason is None else gist(info.failure_reason),
         cached_rdds=cached_rdds,
+        is_barrier=any(rdd.barrier for rdd in info.rdd_info),
     )
 
 
@@ -90,6 +91,18 @@ def purpose_of(properties: msgspec.Raw) -> tuple[int | None, int]:
     listing = _LISTING.match(known.description)
     is_number = known.query.isdecimal() and len(known.query) < 19
     return int(known.query) if is_number else None, int(listing[1]) if listing else 0
+
+
+class _SystemProperties(msgspec.Struct, frozen=True):
+    command: str = msgspec.field(default="", name="sun.java.command")
+
+
+_decode_system_properties = lenient_decoder(_SystemProperties)
+
+
+def command_of(system_properties: msgspec.Raw) -> str:
+    """The driver's command line, or an empty string if the log does not have it."""
+    return (_decode_system_properties(system_properties) or _SystemProperties()).command
 
 
 def gist(text: str, length: int = _MESSAGE_LENGTH) -> str:

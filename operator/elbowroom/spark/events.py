@@ -119,6 +119,7 @@ class RddInfo(_Part, frozen=True):
     name: str | None = None
     scope: str | None = None  # JSON within JSON.
     storage_level: StorageLevel = StorageLevel()
+    barrier: bool = False
 
 
 class StageInfo(_Part, frozen=True):
@@ -158,6 +159,7 @@ class DatabricksLogStart(_Event, frozen=True, tag="DBCEventLoggingListenerMetada
 
 class EnvironmentUpdate(_Event, frozen=True):
     spark_properties: dict[str, str | int | float | bool | None] = {}
+    system_properties: Raw = NOTHING
 
 
 class ApplicationStart(_Event, frozen=True):

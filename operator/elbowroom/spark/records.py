@@ -80,6 +80,7 @@ class Stage(Struct, kw_only=True):
     cached_rdds: tuple[int, ...] = ()  # Ids of its RDDs that are marked to be cached.
     query: int | None = None  # The id of the SQL execution that ran it.
     listed_paths: int = 0  # Not 0 for a stage in which Spark only lists the files under this many paths.
+    is_barrier: bool = False  # All its tasks must run at once, so it fails with fewer task slots than tasks.
 
 
 class Executor(Struct, kw_only=True):
@@ -121,6 +122,7 @@ class Run(Struct, kw_only=True):
     exit_code: int | None = None  # The driver's, which Spark records from 4.0.
     failure_place: str = ""  # Like a task failure's place, for the last job.
     failure_time: float | None = None  # When the last job failed.
+    command: str = ""  # The driver JVM's main class and arguments. Like the settings, it may hold secrets.
 
     @property
     def seconds(self) -> float:

@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from elbowroom.errors import InputError
 from elbowroom.spark import events
-from elbowroom.spark.convert import LOSS_LENGTH, gist, purpose_of, stage_of, task_of
+from elbowroom.spark.convert import LOSS_LENGTH, command_of, gist, purpose_of, stage_of, task_of
 from elbowroom.spark.places import place_of
 from elbowroom.spark.query_replay import QueryReplay
 from elbowroom.spark.records import Executor, Run, Stage, Task
@@ -19,6 +19,7 @@ class Replay:
         self._end: events.ApplicationEnd | None = None
         self._version: str | None = None
         self._settings: dict[str, str] = {}
+        self._command = ""
         self._tasks: dict[int, Task] = {}
         self._stages: dict[tuple[int, int], Stage] = {}
         self._executors: dict[str, Executor] = {}
@@ -75,6 +76,7 @@ class Replay:
             exit_code=exit_code,
             failure_place=self._job_failure_place,
             failure_time=self._last_job_end / 1e3 if self._job_failure and self._last_job_end > 0 else None,
+            command=self._command,
         )
 
     def _play_work(self, event: events.Event) -> None:
@@ -107,7 +109,8 @@ class Replay:
             case events.ExecutorRemoved(moment, executor_id, reason):
                 self._latest = max(self._latest, moment)
                 self._remove_executor(executor_id, moment / 1e3, reason)
-            case events.EnvironmentUpdate(properties) if properties:
+            case events.EnvironmentUpdate(properties, system) if properties:
+                self._command = command_of(system)
                 self._settings = {key: _as_text(value) for key, value in properties.items() if value is not None}
             case events.LogStart(version) | events.DatabricksLogStart(version):
                 self._version = version or self._version
