@@ -33,24 +33,45 @@ def is_on(settings: Settings, name: str, default: bool = False) -> bool:
     return settings.get(name, str(default)).strip().lower() == "true"
 
 
-def sizing_of(settings: Settings, *, runs_on_jvm: bool) -> Sizing:
+def sizing_of(settings: Settings, *, runs_on_jvm: bool, spark_version: str = "") -> Sizing:
     """Raises InputError, naming the setting, where Spark would refuse it too."""
     executors = _read(settings, "spark.executor.instances", parse_count, 1)
     if is_on(settings, "spark.dynamicAllocation.enabled"):
         executors = _read(settings, "spark.dynamicAllocation.maxExecutors", parse_count, executors)
     cores = _read(settings, "spark.executor.cores", parse_count, 1)
-    heap = _read(settings, "spark.executor.memory", parse_memory, 1024 * MIB)
-    factor = overhead_factor(settings, "executor", runs_on_jvm=runs_on_jvm)
-    overhead = _read(settings, "spark.executor.memoryOverhead", parse_memory, max(heap * factor, LEAST_OVERHEAD))
-    extra = _read(settings, "spark.executor.pyspark.memory", parse_memory, 0)
+    memory = _heap(settings, "executor")
+    memory += memory_overhead(settings, "executor", runs_on_jvm=runs_on_jvm, spark_version=spark_version)
+    if not runs_on_jvm and settings.get("spark.kubernetes.resource.type", "python") == "python":
+        memory += _whole_mib(_read(settings, "spark.executor.pyspark.memory", parse_memory, 0))
     if is_on(settings, "spark.memory.offHeap.enabled"):
-        extra += _read(settings, "spark.memory.offHeap.size", parse_size, 0)
+        memory += _whole_mib(_read(settings, "spark.memory.offHeap.size", parse_size, 0))
     return Sizing(
         executors=max(int(executors), 1),
         cores=max(int(cores), 1),
         cpu_request=_read(settings, "spark.kubernetes.executor.request.cores", parse_quantity, cores),
-        memory_request=heap + overhead + extra,
+        memory_request=memory,
     )
+
+
+def memory_overhead(settings: Settings, role: str, *, runs_on_jvm: bool, spark_version: str = "") -> int:
+    """The bytes that Spark adds to the heap of the "driver" or an "executor" when it sizes the pod.
+
+    An explicit `memoryOverhead` wins, even below the minimum. Otherwise it is the factor times the heap, and at least
+    the minimum. Raises InputError, naming the setting.
+    """
+    implied = overhead_factor(settings, role, runs_on_jvm=runs_on_jvm) * _heap(settings, role)
+    default = max(implied, min_overhead(settings, role, spark_version))
+    return _whole_mib(_read(settings, f"spark.{role}.memoryOverhead", parse_memory, default))
+
+
+def min_overhead(settings: Settings, role: str, spark_version: str = "") -> int:
+    """The floor of a role's implied overhead, in bytes. Raises InputError, naming the setting.
+
+    Spark reads `minMemoryOverhead` from version 4. If the version is not known, the setting is taken to apply.
+    """
+    if re.match(r"v?[123]\.", spark_version.strip()):
+        return LEAST_OVERHEAD
+    return _whole_mib(_read(settings, f"spark.{role}.minMemoryOverhead", parse_memory, LEAST_OVERHEAD))
 
 
 def overhead_factor(settings: Settings, role: str, *, runs_on_jvm: bool) -> float:
@@ -94,6 +115,15 @@ def ui_port(settings: Settings) -> int | None:
     port = settings.get("spark.ui.port", str(_DEFAULT_UI_PORT)).strip()
     usable = port.isascii() and port.isdecimal() and len(port) <= 5 and 1024 <= int(port) <= 65535
     return int(port) if usable and is_on(settings, "spark.ui.enabled", default=True) else None
+
+
+def _heap(settings: Settings, role: str) -> int:
+    return _whole_mib(_read(settings, f"spark.{role}.memory", parse_memory, 1024 * MIB))
+
+
+def _whole_mib(size: float) -> int:
+    """Spark rounds each term of a pod's memory down to whole MiB before it adds them."""
+    return int(size // MIB) * MIB
 
 
 def _read(settings: Settings, name: str, parse: Callable[[str], float], default: float) -> float:
