@@ -1,5 +1,6 @@
 """Slim views of Kubernetes' own objects. Fields that are not named here are skipped while decoding."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from msgspec import Struct, field
@@ -8,6 +9,9 @@ from elbowroom.units import parse_quantity
 
 Labels = dict[str, str]
 
+SPARK_COMMANDS = ("driver", "executor")
+_SPARK_CONTAINERS = ("spark-kubernetes-driver", "spark-kubernetes-executor")
+
 
 class View(Struct, rename="camel"):
     pass
@@ -15,6 +19,7 @@ class View(Struct, rename="camel"):
 
 class Owner(View):
     uid: str
+    kind: str = ""
 
 
 class Meta(View):
@@ -97,6 +102,20 @@ class Resources(View):
 
 class Container(View):
     resources: Resources = field(default_factory=Resources)
+    name: str = ""
+    args: list[str] = []
+
+
+def spark_container(containers: Sequence[Container]) -> Container:
+    """Spark's own container. A pod template can rename it, and then its entry point's argument identifies it."""
+    named = (container for container in containers if container.name in _SPARK_CONTAINERS)
+    started = (container for container in containers if set(container.args).intersection(SPARK_COMMANDS))
+    return next(named, None) or next(started, containers[0])
+
+
+def driver_uid(owners: Sequence[Owner]) -> str:
+    """The pod among an executor's owners. Kubeflow's operator lists the SparkApplication before it."""
+    return next((owner.uid for owner in owners if owner.kind == "Pod"), "")
 
 
 class PodSpec(Constraints):
@@ -151,8 +170,8 @@ class Pod(View):
 
     @property
     def cpu_limit(self) -> float | None:
-        """Of its first container, which is Spark's."""
-        return parse_quantity(self.spec.containers[0].resources.limits.cpu) or None
+        """The limit of Spark's container."""
+        return parse_quantity(spark_container(self.spec.containers).resources.limits.cpu) or None
 
     @property
     def asks_not_to_be_disrupted(self) -> bool:

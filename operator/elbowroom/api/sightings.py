@@ -8,11 +8,10 @@ from msgspec.structs import replace
 
 from elbowroom.api import names
 from elbowroom.api.adapters import mark_on
-from elbowroom.api.objects import Labels, Owner, Resources, View
+from elbowroom.api.objects import Container, Labels, Owner, View, driver_uid, spark_container
 from elbowroom.failures.pods import Exit, PodFate, Said
 from elbowroom.units import parse_quantity
 
-_SPARKS_CONTAINERS = ("spark-kubernetes-driver", "spark-kubernetes-executor", "executor")
 _ORDINARY_WAITS = ("", "ContainerCreating", "PodInitializing")
 _LONGEST_MESSAGE = 600
 
@@ -30,13 +29,8 @@ class _Meta(View):
     deletion_grace_period_seconds: int = 0
 
 
-class _Container(View):
-    name: str
-    resources: Resources = field(default_factory=Resources)
-
-
 class _Spec(View):
-    containers: list[_Container]
+    containers: list[Container]
     node_name: str = ""
 
 
@@ -96,7 +90,7 @@ class Sighting(Struct, frozen=True, gc=False):
 def decode_sighting(body: bytes) -> Sighting:
     pod = msgspec.json.decode(body, type=_Pod)
     metadata, labels, status = pod.metadata, pod.metadata.labels, pod.status
-    spark = next((one for one in pod.spec.containers if one.name in _SPARKS_CONTAINERS), pod.spec.containers[0])
+    spark = spark_container(pod.spec.containers)
     state = next((one.state for one in status.container_statuses if one.name == spark.name), _State())
     conditions = {(one.type, one.status): one for one in status.conditions}
     refusal, placed = (conditions.get(("PodScheduled", holds)) for holds in ("False", "True"))
@@ -122,8 +116,7 @@ def decode_sighting(body: bytes) -> Sighting:
         disruption=disruption.said if disruption else None,
         exit=Exit(end.exit_code, end.reason, end.message) if end else None,
     )
-    owner = next((one.uid for one in metadata.owner_references), "")
-    attempt = metadata.namespace, mark_on(labels)
+    attempt, owner = (metadata.namespace, mark_on(labels)), driver_uid(metadata.owner_references)
     return Sighting(attempt, metadata.uid, owner, fate, status.phase in ("Succeeded", "Failed"))
 
 

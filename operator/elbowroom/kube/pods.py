@@ -7,7 +7,7 @@ import msgspec
 
 from elbowroom.api import kubeflow, names
 from elbowroom.api.adapters import ADAPTERS
-from elbowroom.api.objects import Pod, PodSpec
+from elbowroom.api.objects import SPARK_COMMANDS, Pod, PodSpec, driver_uid
 from elbowroom.kube.cache import Cache, view_of
 from elbowroom.kube.client import Cluster
 
@@ -31,18 +31,20 @@ class PodCache(Cache[Pod]):
         return [pod for pod in pods if self.get(pod.metadata.name, pod.metadata.namespace) is pod]
 
     def _index(self, pod: Pod, is_gone: bool) -> None:
-        for owner in pod.metadata.owner_references if names.SPARK_EXECUTOR_ID in pod.metadata.labels else ():
-            owned = self._by_owner.setdefault(owner.uid, {})
+        if names.SPARK_EXECUTOR_ID in pod.metadata.labels and (driver := driver_uid(pod.metadata.owner_references)):
+            owned = self._by_owner.setdefault(driver, {})
             owned[pod.metadata.uid] = pod
             if is_gone:
                 del owned[pod.metadata.uid]
             if not owned:
-                del self._by_owner[owner.uid]
+                del self._by_owner[driver]
 
 
 def _slim_pod(body: bytes) -> Pod:
     pod = _decode_pod(body)
     metadata, node, pod.spec.node_name = pod.metadata, sys.intern(pod.spec.node_name), ""
+    for container in pod.spec.containers:
+        container.args = [argument for argument in container.args if argument in SPARK_COMMANDS]
     pod.spec = msgspec.structs.replace(_shared_spec(msgspec.json.encode(pod.spec)), node_name=node)
     metadata.namespace = sys.intern(metadata.namespace)
     metadata.labels = {name: sys.intern(metadata.labels[name]) for name in _READ_LABELS if name in metadata.labels}

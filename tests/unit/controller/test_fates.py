@@ -1,7 +1,11 @@
+import json
+from pathlib import Path
+
 import msgspec
+import pytest
 from msgspec.structs import replace
 
-from elbowroom.api.objects import Node
+from elbowroom.api.objects import Node, Pod
 from elbowroom.api.sightings import Sighting, decode_sighting, merged
 from elbowroom.controller.fates import MOST_GONE, Fates
 from elbowroom.controller.witness import is_driver_of
@@ -99,3 +103,28 @@ def test_only_the_pod_that_the_application_names_and_that_is_no_older_has_its_lo
     assert not is_driver_of(submitted, replace(pod(), name="payroll"))
     assert not is_driver_of(submitted, pod(created=START - 1))
     assert not is_driver_of(None, pod())
+
+
+def kubeflow_executor():
+    return json.loads((Path(__file__).parents[2] / "data/pods/executor-with-two-owners.json").read_text())
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_executor_with_two_owners_belongs_to_its_driver(order):
+    body = kubeflow_executor()
+    body["metadata"]["ownerReferences"] = body["metadata"]["ownerReferences"][::order]
+    executor = decode_sighting(json.dumps(body).encode())
+    fates = Fates()
+    fates.see_pod(Sighting(executor.attempt, "f12c8dc8-49af-443f-b679-0eedb2758ba5", "", pod(None), False), False)
+    fates.see_pod(executor, False)
+    assert [fate.executor for fate in fates.of(executor.attempt)[1]] == ["1"]
+
+
+@pytest.mark.parametrize("name", ["spark-kubernetes-executor", "named-by-a-template"])
+def test_sparks_container_is_found_among_sidecars(name):
+    body = kubeflow_executor()
+    spark = body["spec"]["containers"][0] | {"name": name, "resources": {"limits": {"cpu": "2"}}}
+    sidecars = [{"name": sidecar, "resources": {"limits": {"cpu": "100m"}}} for sidecar in ("logs", "proxy")]
+    body["spec"]["containers"] = [sidecars[0], spark, sidecars[1]]
+    assert decode_sighting(json.dumps(body).encode()).fate.container == name
+    assert msgspec.convert(body, Pod).cpu_limit == 2
