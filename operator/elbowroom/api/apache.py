@@ -8,12 +8,11 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-import msgspec
 from msgspec import field
 from msgspec.structs import replace
 from numpy import base_repr
 
-from elbowroom.api import kubeflow, kubeflow_fields, names
+from elbowroom.api import decoding, kubeflow, kubeflow_fields, names
 from elbowroom.api.application import Application, State, Suspension
 from elbowroom.api.kubeflow_fields import Metadata, Role, Template
 from elbowroom.api.objects import Labels, View
@@ -105,11 +104,11 @@ class _SparkApplication(View):
 
 def decode_application(body: bytes) -> Application:
     """Raises ValueError for what is not a SparkApplication."""
-    return _adapt(msgspec.json.decode(body, type=_SparkApplication))
+    return _adapt(decoding.decode(body, _SparkApplication))
 
 
 def read_application(body: Mapping[str, Any]) -> Application:
-    return _adapt(msgspec.convert(body, _SparkApplication, str_keys=True))
+    return _adapt(decoding.convert(body, _SparkApplication))
 
 
 def reruns(_old_spec: Mapping[str, Any], _new_spec: Mapping[str, Any]) -> bool:

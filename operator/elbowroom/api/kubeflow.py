@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from elbowroom.api import airflow, names
+from elbowroom.api import airflow, decoding, names
 from elbowroom.api.application import Application, State, Suspension, wishes_of
 from elbowroom.api.gitops import is_synced
 from elbowroom.api.kubeflow_fields import LAST_APPLIED, Metadata, SparkApplication, Spec, effective_settings
@@ -69,11 +69,11 @@ def decode_definition(body: bytes) -> Definition:
 
 def decode_application(body: bytes) -> Application:
     """Raises ValueError for what is not a SparkApplication."""
-    return adapt(msgspec.json.decode(body, type=SparkApplication))
+    return adapt(decoding.decode(body, SparkApplication))
 
 
 def read_application(body: Mapping[str, Any]) -> Application:
-    return adapt(msgspec.convert(body, SparkApplication))
+    return adapt(decoding.convert(body, SparkApplication))
 
 
 def reruns(old_spec: Mapping[str, Any], new_spec: Mapping[str, Any]) -> bool:

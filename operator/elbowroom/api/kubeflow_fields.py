@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import field
 
+from elbowroom.api.decoding import Schemaless
 from elbowroom.api.objects import Constraints, Labels, Meta, View
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -62,7 +63,7 @@ class _TemplatePod(_Pod):
     containers: list[_Container] = []
 
 
-class Template(View):
+class Template(Schemaless):
     spec: _TemplatePod = field(default_factory=_TemplatePod)
 
 
