@@ -1,5 +1,6 @@
 """A Spark application, whichever operator runs it. An adapter such as `kubeflow.py` makes these."""
 
+import difflib
 from collections.abc import Callable, Mapping
 from enum import StrEnum
 from typing import TypeVar
@@ -20,6 +21,10 @@ T = TypeVar("T")
 
 _LONGEST_START_SECONDS = 300
 _YES, _NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
+_USER_ANNOTATIONS = (
+    *(names.JOB, names.INPUT_SIZE, names.DEADLINE, names.IGNORE),
+    *(names.TUNE, names.GOAL, names.SAFE_TO_RERUN),
+)
 
 
 class State(StrEnum):
@@ -104,7 +109,7 @@ def wishes_of(annotations: Mapping[str, str], labels: Mapping[str, str]) -> Wish
     """Those about tuning may be labels too, which a ScheduledSparkApplication hands on to its runs."""
     stated = {name: labels[name] for name in (names.TUNE, names.GOAL, names.SAFE_TO_RERUN) if name in labels}
     stated |= annotations
-    mistakes: dict[str, str] = {}
+    mistakes = {name: warning for name in annotations if (warning := _misspelling(name))}
 
     def read(name: str, parse: Callable[[str], T]) -> T | None:
         try:
@@ -116,12 +121,21 @@ def wishes_of(annotations: Mapping[str, str], labels: Mapping[str, str]) -> Wish
     return Wishes(
         input_size=read(names.INPUT_SIZE, parse_size),
         deadline_seconds=read(names.DEADLINE, parse_duration),
-        ignore=annotations.get(names.IGNORE, "false").strip().lower() not in _NO,
+        ignore=stated.get(names.IGNORE) == "" or bool(read(names.IGNORE, _parse_switch)),
         tune=bool(read(names.TUNE, _parse_switch)),
         goal=read(names.GOAL, parse_goal),
         is_safe_to_rerun=bool(read(names.SAFE_TO_RERUN, _parse_switch)),
         mistakes=mistakes,
     )
+
+
+def _misspelling(name: str) -> str | None:
+    """Returns a warning for an annotation whose name is nearly one of ours."""
+    if name in _USER_ANNOTATIONS or name in (names.TUNED, names.TUNING) or not name.lower().startswith("elbow"):
+        return None
+    keys = {known.rpartition("/")[2]: known for known in _USER_ANNOTATIONS}
+    close = difflib.get_close_matches(name.rpartition("/")[2].lower(), keys, n=1, cutoff=0.75)
+    return f"{printable(name, 80)} is not an annotation of Elbowroom; did you mean {keys[close[0]]}?" if close else None
 
 
 def _parse_switch(text: str) -> bool:
