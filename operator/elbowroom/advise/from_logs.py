@@ -1,8 +1,10 @@
 """A workload from event logs alone."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from elbowroom.advise.metering import usage_of
 from elbowroom.advise.workload import Job, Loss, PastUse, Workload
@@ -11,7 +13,7 @@ from elbowroom.diagnose.detector import Detector
 from elbowroom.failures.last_error import has_failed
 from elbowroom.failures.pods import PodStory
 from elbowroom.findings.from_log import diagnosis_of
-from elbowroom.spark.identity import job_of_run
+from elbowroom.spark.identity import generated_jobs, job_of_run
 from elbowroom.spark.records import Run
 from elbowroom.text import printable
 from elbowroom.tune.aim import Aim
@@ -44,7 +46,23 @@ def digest_of(run: Run, detector: Detector) -> Digest:
 def workload_of(digests: Iterable[Digest], aim: Aim) -> Workload:
     """A run whose log is there twice counts once."""
     distinct = sorted({one.seen.trial.id: one for one in digests}.values(), key=lambda one: one.use.usage.started)
+    distinct = _with_generated_names_joined(distinct)
     tunings: dict[Job, Tuning] = {}
     for one in distinct:
         tunings[one.use.job] = remembered(tunings.get(one.use.job), one.seen, aim)
     return Workload([one.use for one in distinct], tunings)
+
+
+def _with_generated_names_joined(digests: list[Digest]) -> list[Digest]:
+    """A log does not record `metadata.generateName`, but many logs together show it."""
+    names: dict[str, list[str]] = defaultdict(list)
+    for digest in digests:
+        names[digest.use.job.namespace].append(digest.use.job.name)
+    real = {
+        Job(namespace, name): Job(namespace, job)
+        for namespace, own in names.items()
+        for name, job in generated_jobs(own).items()
+    }
+    return [
+        replace(digest, use=replace(digest.use, job=real.get(digest.use.job, digest.use.job))) for digest in digests
+    ]

@@ -18,7 +18,7 @@ from elbowroom.api.kubeflow_settings import asked_by
 from elbowroom.api.objects import Constraints, Meta, View
 from elbowroom.errors import InputError
 from elbowroom.spark import settings as spark
-from elbowroom.spark.identity import job_name
+from elbowroom.spark.identity import job_name, stable_name
 from elbowroom.spark.resilience import resilience_of
 from elbowroom.spark.secrets import is_secret
 
@@ -149,7 +149,7 @@ def _job(metadata: Metadata, spec: Spec) -> str:
     declared = metadata.annotations.get(names.JOB)
     if declared and names.PROBE in metadata.labels:
         return declared
-    return job_name(metadata.name, metadata.labels | spec.driver.labels, declared)
+    return job_name(stable_name(metadata.name, metadata.generate_name), metadata.labels | spec.driver.labels, declared)
 
 
 def _kept(spec: Spec, settings: Mapping[str, str]) -> dict[str, str]:

@@ -46,6 +46,7 @@ class _Manager(View):
 
 
 class Metadata(Meta):
+    generate_name: str = ""
     annotations: dict[str, str] = {}
     creation_timestamp: datetime | None = None
     managed_fields: list[_Manager] = []

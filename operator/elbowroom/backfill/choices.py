@@ -10,7 +10,7 @@ from elbowroom.api.policy import SparkPolicy, policy_for
 from elbowroom.errors import InputError
 from elbowroom.logs.allowed import is_allowed
 from elbowroom.logs.locate import LogEntry
-from elbowroom.spark.identity import job_name, job_of_run
+from elbowroom.spark.identity import generated_job, job_name, job_of_run
 from elbowroom.spark.records import Run
 from elbowroom.text import printable
 from elbowroom.units import parse_duration
@@ -30,6 +30,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     namespaces: Mapping[str, Mapping[str, str]]  # Their labels.
     policies: Sequence[SparkPolicy]
     sightings: Mapping[tuple[str, str], Sighting]  # By namespace and Spark's id.
+    generated: frozenset[tuple[str, str]] = frozenset()  # The namespaces and names of the jobs that use generateName.
     namespace: str | None = None  # As the user gave it, like the job.
     job: str | None = None
 
@@ -75,8 +76,14 @@ def destination_of(head: Run, location: str, facts: Facts) -> Destination | str:
         allowed = policy_for(facts.policies, facts.namespaces[namespace], labels).spec.event_logs.allowed_for(namespace)
         if not is_allowed(location, allowed):
             return f"is where no SparkPolicy allows logs of {namespace}; allow it, or give --namespace {namespace}"
-    seen = facts.sightings.get((namespace, head.id)) or Sighting(job_of_run(head), None)
+    seen = facts.sightings.get((namespace, head.id)) or Sighting(_job_of(head, namespace, facts), None)
     if seen.is_followed:
         return "is being followed by the controller"
     job = job_name(head.name, {}, facts.job) if facts.job else seen.job
     return Destination(namespace=namespace, job=job, input_size=seen.input_size, allowed=allowed)
+
+
+def _job_of(head: Run, namespace: str, facts: Facts) -> str:
+    job = job_of_run(head)
+    generated = generated_job(job)
+    return generated if generated and (namespace, generated) in facts.generated else job

@@ -31,6 +31,7 @@ from elbowroom.kube.client import Cluster, path_of
 from elbowroom.logs.locate import LogEntry
 from elbowroom.logs.read import read_head, read_run
 from elbowroom.predict.history import is_counted, remember
+from elbowroom.spark.identity import generated_job
 from elbowroom.spark.records import Run
 from elbowroom.trained import load_detector
 
@@ -52,20 +53,29 @@ async def gather_facts(cluster: Cluster, namespace: str | None, job: str | None)
     """With a namespace, this needs no rights outside it."""
     if await cluster.find(path_of(names.PROFILE, namespace), limit=1) is None:
         raise InputError("this cluster has no SparkProfile CRD; install Elbowroom's chart first")
-    sightings = {
-        (one.namespace, one.spark_id): Sighting(one.job, one.wishes.input_size)
-        for one in await list_applications(cluster, namespace)
-    }
+    applications = await list_applications(cluster, namespace)
+    sightings = {(one.namespace, one.spark_id): Sighting(one.job, one.wishes.input_size) for one in applications}
+    named = [(application.namespace, application.name, application.job) for application in applications]
     for one in await list_once(cluster, names.SPARK_DIAGNOSIS, SparkDiagnosis.model_validate_json, namespace):
         key = one.metadata.namespace or "", one.status.spark_application_id or ""
         sightings[key] = Sighting(one.spec.job, one.spec.input_size, is_followed=not one.status.phase.is_final)
+        named.append((key[0], one.spec.application, one.spec.job))
+    generated = frozenset((space, own_job) for space, name, own_job in named if generated_job(name) == own_job)
     if namespace:
-        return Facts(namespaces={namespace: {}}, policies=[], sightings=sightings, namespace=namespace, job=job)
+        return Facts(
+            namespaces={namespace: {}},
+            policies=[],
+            sightings=sightings,
+            generated=generated,
+            namespace=namespace,
+            job=job,
+        )
     namespaces = await list_once(cluster, names.NAMESPACE, view_of(Named))
     return Facts(
         namespaces={one.metadata.name: one.metadata.labels for one in namespaces},
         policies=await list_once(cluster, names.POLICY, SparkPolicy.model_validate_json),
         sightings=sightings,
+        generated=generated,
         job=job,
     )
 

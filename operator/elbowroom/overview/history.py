@@ -10,7 +10,7 @@ from elbowroom.api.diagnosis import Phase
 from elbowroom.overview.wanted import Name, named_by
 from elbowroom.predict.history import Accuracy, JobHistory
 from elbowroom.predict.summary import Outcome, RunRecord
-from elbowroom.spark.identity import job_name
+from elbowroom.spark.identity import generated_job, job_name
 
 _OUTCOMES = {Outcome.CLEAN: Phase.COMPLETED, Outcome.CONTENDED: Phase.COMPLETED, Outcome.FAILED: Phase.FAILED}
 
@@ -47,6 +47,7 @@ def jobs_meant(name: Name, briefs: Sequence[Brief], profiles: Sequence[ProfileBr
         {(one.metadata.namespace, one.spec.job) for one in named_by(name, briefs)},
         {(one.metadata.namespace, one.spec.job) for one in profiles if one.metadata.name == name.of_profile},
         {key for key in jobs if name.of_application and key[1] == job_name(name.of_application, {})},
+        {key for key in jobs if name.of_application and key[1] == generated_job(name.of_application)},
     ]
     return sorted(next(filter(None, readings), set()))
 

@@ -5,9 +5,11 @@ while a job that is not recognised only goes without a prediction.
 """
 
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 
 from elbowroom.spark.records import Run
+from elbowroom.spark.secrets import REDACTION_MARKERS, without_redacted
 
 JOB_KEY = "elbowroom.io/job"
 _SCHEDULED_PARENT = "sparkoperator.k8s.io/scheduled-app-name"
@@ -22,6 +24,10 @@ _UNIX_TIME = r"(?:1[5-9]|20)\d{8}(?:\d{3}){0,3}$"  # 2017 to 2036, in seconds do
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 # A lone number after a date may be a shard, so it counts as an hour only after a "t" or a colon.
 _STAMP = re.compile(rf"(?:^|[-.])(?:{_DATE}(?:[-.t]?{_CLOCK}|[t:]{_HOUR})?|{_UNIX_TIME}|{_UUID})(?=$|[-.])", re.ASCII)
+# The API server appends five of these characters to metadata.generateName, after cutting it to 58.
+_RANDOM_SUFFIX = "[bcdfghjklmnpqrstvwxz2456789]{5}"
+_MAX_GENERATE_NAME_LENGTH = 58
+_GENERATED_NAME = re.compile(rf"(.+)[-.]{_RANDOM_SUFFIX}")
 
 
 def job_name(name: str, labels: Mapping[str, str], declared: str | None = None) -> str:
@@ -35,13 +41,40 @@ def job_name(name: str, labels: Mapping[str, str], declared: str | None = None) 
     return _STAMP.sub("", tidy).strip("-.") or tidy
 
 
+def stable_name(name: str, generate_name: str) -> str:
+    """An object's name without the random suffix of `metadata.generateName`. At admission the name may be empty."""
+    prefix = generate_name[:_MAX_GENERATE_NAME_LENGTH]
+    is_generated = prefix and (not name or (name.startswith(prefix) and len(name) == len(prefix) + 5))
+    return generate_name.rstrip("-.") if is_generated else name
+
+
+def generated_job(name: str) -> str | None:
+    """The job that this name belongs to if it was generated. A name such as `load-pgsql` only looks generated."""
+    match = _GENERATED_NAME.fullmatch(name)
+    return job_name(match[1], {}) if match else None
+
+
+def generated_jobs(jobs: Iterable[str]) -> dict[str, str]:
+    """Given the job of each of a namespace's runs, maps the generated names among them to their real jobs.
+
+    A random suffix never comes twice. So three or more names that differ only in such a suffix, and that have one
+    run each, are one job.
+    """
+    single = {name: job for name, runs in Counter(jobs).items() if runs == 1 and (job := generated_job(name))}
+    sizes = Counter(single.values())
+    return {name: job for name, job in single.items() if sizes[job] >= 3}
+
+
 def job_of_run(run: Run) -> str:
     """What `job_name` says of the application that wrote this event log."""
-    labels = {
-        key.removeprefix(DRIVER_LABEL): value for key, value in run.settings.items() if key.startswith(DRIVER_LABEL)
-    }
+    settings = without_redacted(run.settings)
+    labels = {key.removeprefix(DRIVER_LABEL): value for key, value in settings.items() if key.startswith(DRIVER_LABEL)}
     name = next((labels[key] for key in _APPLICATION_NAMES if labels.get(key)), run.name)
-    return job_name(name, labels, run.settings.get(_DRIVER_ANNOTATION + JOB_KEY))
+    if not name or name in REDACTION_MARKERS:
+        name = run.id
+    elif generated_job(name) == job_name(run.name, {}):  # The job's code names it without the suffix.
+        name = run.name
+    return job_name(name, labels, settings.get(_DRIVER_ANNOTATION + JOB_KEY))
 
 
 def _airflow_task(labels: Mapping[str, str]) -> str:

@@ -108,7 +108,9 @@ class Run(Struct, kw_only=True):
     complete: bool
     failed: bool = False  # Its last job failed, or it ended with a non-zero exit code.
     spark_version: str | None = None
-    settings: dict[str, str] = {}  # Spark properties. They may hold secrets: never show or store them whole.
+    settings: dict[
+        str, str
+    ] = {}  # Spark properties, without the redacted ones. They may hold secrets: never show them.
     stages: list[Stage] = []
     executors: list[Executor] = []
     tasks: list[Task] = []  # Each attempt once.

@@ -9,7 +9,7 @@ from elbowroom.spark.convert import LOSS_LENGTH, command_of, gist, purpose_of, s
 from elbowroom.spark.places import place_of
 from elbowroom.spark.query_replay import QueryReplay
 from elbowroom.spark.records import Executor, Run, Stage, Task
-from elbowroom.spark.secrets import masker
+from elbowroom.spark.secrets import masker, without_redacted
 from elbowroom.spark.sql_events import SqlEvent
 
 
@@ -111,7 +111,8 @@ class Replay:
                 self._remove_executor(executor_id, moment / 1e3, reason)
             case events.EnvironmentUpdate(properties, system) if properties:
                 self._command = command_of(system)
-                self._settings = {key: _as_text(value) for key, value in properties.items() if value is not None}
+                stated = {key: _as_text(value) for key, value in properties.items() if value is not None}
+                self._settings = without_redacted(stated)
             case events.LogStart(version) | events.DatabricksLogStart(version):
                 self._version = version or self._version
             case events.ApplicationStart():

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from elbowroom.spark.settings import Settings
 
 MASK = "***"
+REDACTION_MARKERS = ("*********(redacted)", "[REDACTED]")  # Spark's and Databricks'.
 
 _PASSWORD = r"password|passwd|passphrase|pwd|(?:access|account|api|private|secret)[._-]?key"
 _SECRET = rf"{_PASSWORD}|secret|token|credential|(?<![a-z])pass\b"
@@ -30,6 +31,11 @@ _IN_TEXT = [
         rf"""((?:{_SECRET})s?['"]?(?: ?: ?| ))(?:{_QUOTED})""",
     )
 ]
+
+
+def without_redacted(settings: Settings) -> dict[str, str]:
+    """Drops the settings whose values Spark replaced with its marker. Their values are not known."""
+    return {name: value for name, value in settings.items() if value not in REDACTION_MARKERS}
 
 
 def is_secret(setting: str) -> bool:
