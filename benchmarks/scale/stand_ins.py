@@ -68,7 +68,13 @@ class StandIns:
             return json.dumps([{"id": str(number + 1), "totalCores": 1} for number in range(plan.EXECUTORS)])
         if request.path.endswith("/stages"):
             stage = {"stageId": 0, "attemptId": 0, "status": "ACTIVE", "numTasks": 20_000, "numCompleteTasks": ended}
-            return json.dumps([stage])
+            return json.dumps([stage | {"shuffleWriteBytes": ended}])
+        if request.path.endswith("/jobs"):
+            return json.dumps([{"status": "RUNNING", "stageIds": [0]}])
+        if request.path.endswith("/environment"):
+            return json.dumps({"sparkProperties": []})
+        if not request.query:
+            return json.dumps({"attempts": [{"appSparkVersion": "4.3.0"}]})
         first = int(request.query["offset"])
         rows = range(first, min(first + int(request.query["length"]), ended))
         return json.dumps([self._task(application, row) for row in rows])

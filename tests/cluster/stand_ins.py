@@ -47,7 +47,7 @@ def stamp(seconds):
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
 
 
-def starved_driver(is_starved=lambda: True, executors=1):
+def starved_driver(is_starved=lambda: True, executors=1, settings=()):
     """Tasks take a second each. The executors have run for a minute, and for half of that on 30% of a CPU."""
     began, rows = time.time() - 60, []
 
@@ -83,8 +83,15 @@ def starved_driver(is_starved=lambda: True, executors=1):
                     "status": "ACTIVE",
                     "numTasks": 500 * executors,
                     "numCompleteTasks": ended,
+                    "shuffleWriteBytes": ended,
                 }
             ]
+        if url.path.endswith("/jobs"):
+            return [{"status": "RUNNING", "stageIds": [0]}]
+        if url.path.endswith("/environment"):
+            return {"sparkProperties": list(settings)}
+        if not url.query:
+            return {"attempts": [{"appSparkVersion": "3.5.6"}]}
         return rows[int(parse_qs(url.query)["offset"][0]) :]
 
     return answer

@@ -1,6 +1,7 @@
 import time
 
 from elbowroom.api.names import DIAGNOSIS
+from lab import replay, scenario
 from lab.processes import wait_for
 from tests.cluster.stand_ins import ContendedRun, serve, stamp, starved_driver
 from tests.cluster.world import POLICIES, condition, executor_pod, is_steered
@@ -36,6 +37,46 @@ def test_a_move_survives_a_restart_and_is_told_once(world):
     world.controller.start()
     assert move_reaches(world, "Moved")["moves"][0]["replacementNode"] == run.calm
     reasons_become(world, "CPUContention", "ExecutorMoved", "FindingCleared")
+
+
+def test_a_limit_that_is_set_in_code_keeps_the_executor(world):
+    world.set_policy(mode="Steer")
+    run = ContendedRun(world, starved_driver(settings=[("spark.task.maxFailures", "1")])).start()
+    world.status_when(lambda status: condition(status, "Move").get("reason") == "NearFailureLimit")
+    assert not run.is_evicted()
+
+
+def test_nothing_is_evicted_until_the_drivers_settings_are_known(world):
+    driver, hidden = starved_driver(), ["/environment"]
+    world.set_policy(mode="Steer")
+    run = ContendedRun(world, lambda url: (403, {}) if url.path.endswith(tuple(hidden)) else driver(url)).start()
+    world.status_when(lambda status: condition(status, "Move").get("message", "").endswith("it answered 403"))
+    assert not run.is_evicted()
+    hidden.clear()
+    move_reaches(world, "Evicted")
+
+
+def test_a_failure_after_a_move_is_reported(world):
+    world.set_policy(mode="Steer")
+    ContendedRun(world).start()
+    move_reaches(world, "Evicted")
+    replay.set_state(world.lab, world.name, "FAILED")
+    wait_for(
+        "the Event", lambda: "evicted executor 1" in dict(world.events()).get("FailedAfterMove", "")
+    )
+    wait_for("the annotation", lambda: "not be moved again" in " ".join(world.annotations()[DIAGNOSIS].split()))
+
+
+def test_a_job_that_failed_after_a_move_stays_until_that_diagnosis_is_deleted(world):
+    world.set_policy(mode="Steer")
+    long_ago = stamp(time.time() - 30 * 86400)
+    move = {"phase": "Moved", "time": long_ago, "executor": "1", "newestExecutor": 1, "node": "a", "message": ""}
+    world.add_diagnosis(world.name, phase="Failed", ended=long_ago, moves=[move])
+    run = ContendedRun(world).start()
+    world.status_when(lambda status: condition(status, "Move").get("reason") == "EarlierRunFailed")
+    assert not run.is_evicted()
+    world.api.call("DELETE", f"{scenario.OURS}/sparkdiagnoses/{world.name}-{world.name}")
+    move_reaches(world, "Evicted")
 
 
 def test_a_replacement_on_the_same_node_is_a_failed_move(world):

@@ -35,7 +35,7 @@ from elbowroom.diagnose.usage import KEPT_SECONDS
 from elbowroom.failures.so_far import losing_executors, stuck
 from elbowroom.kube import store
 from elbowroom.kube.client import TROUBLE, ApiError
-from elbowroom.place.move_outcomes import is_under_way
+from elbowroom.place.move_outcomes import is_under_way, last_eviction
 
 STUCK_POLLS = 6
 _OUTCOMES = {
@@ -208,12 +208,16 @@ class Follower:
         """False if the application is still to be told."""
         witness = self._witnessing(diagnosis.spec.submission)
         outcome = await witness.outcome(self._outcome)
+        if outcome is Phase.FAILED and last_eviction(diagnosis.status.moves):
+            self._context.ledger.note_failure(diagnosis)
         known = Known(self._live.surroundings(), witness.story(diagnosis.status, now), self._as_begun)
         status = await conclude(self._context, diagnosis, outcome, policy.spec, known, now)
         status = record.at_the_end(witness.noting_driver_log(status, now))
+        status = record.noting_failure_after_move(status, now)
         status = closing.within_size(record.changed(status, ended=moment(now)))
         if self._application:
-            status = await self._tracer.traced(status, self._application, known.pods, now)
+            as_run = replace(self._application, resilience=self._live.driver.resilience or self._application.resilience)
+            status = await self._tracer.traced(status, as_run, known.pods, now)
         self._announcer.start_over()
         is_announced = await self._announce(diagnosis.model_copy(update={"status": status}), now)
         await self._save(status)

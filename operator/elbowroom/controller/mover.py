@@ -1,6 +1,7 @@
 """Weighs, makes and follows up the moves of one running attempt."""
 
 import logging
+import time
 from collections.abc import Awaitable, Callable, Sequence
 
 from elbowroom.api.application import Application
@@ -13,13 +14,17 @@ from elbowroom.controller.live import LiveAttempt
 from elbowroom.diagnose.causes import Slowed
 from elbowroom.kube.client import TROUBLE
 from elbowroom.kube.evictor import evict
+from elbowroom.kube.fetch import UnavailableError
 from elbowroom.place.fit import rooms
 from elbowroom.place.move_outcomes import follow_up, judged, refused
-from elbowroom.place.moves import decide_move
+from elbowroom.place.moves import DRIVER_STATE_UNKNOWN, Verdict, decide_move
 from elbowroom.place.situation import Situation
+from elbowroom.spark.driver_state import DriverState
 from elbowroom.spark.records import Run
 
 MOST_WEIGHED = 10
+_RECHECK_POLLS = 3  # How long a snapshot of the driver is good for refusing a move. Making one takes a new snapshot.
+_MAX_SNAPSHOT_SECONDS = 8  # Its greatest age at the eviction. Part of `moves.DETECTION_SECONDS`.
 
 logger = logging.getLogger(__name__)
 
@@ -32,6 +37,8 @@ class Mover:
         self._live = live
         self._diagnosis = diagnosis
         self._save = save
+        self._driver: DriverState | str = ""  # Or why it is not known.
+        self._driver_asked = 0.0
 
     async def step(
         self, application: Application, status: DiagnosisStatus, slowed: Sequence[Slowed], now: float
@@ -46,12 +53,19 @@ class Mover:
         run, executors = self._live.driver.run_so_far(), {one.executor: one.is_measured for one in contended}
         moves = [judged(follow_up(move, self._live.executors, now), run.tasks, executors) for move in status.moves]
         status = record.changed(status, moves=moves)
-        situations = [
-            found for one in contended[:MOST_WEIGHED] if (found := self._situation(one, run, application, status, now))
-        ]
-        if not situations:
+
+        def weigh() -> list[tuple[Verdict, Situation]]:
+            situations = (self._situation(one, run, application, status, now) for one in contended[:MOST_WEIGHED])
+            return [(decide_move(situation), situation) for situation in situations if situation]
+
+        if is_stale := now - self._driver_asked > _RECHECK_POLLS * self._context.poll_seconds:
+            self._driver = ""
+        verdicts = weigh()
+        if any(verdict.move or (is_stale and verdict.reason == DRIVER_STATE_UNKNOWN) for verdict, _ in verdicts):
+            await self._read_driver()
+            verdicts = weigh()
+        if not verdicts:
             return status
-        verdicts = [(decide_move(situation), situation) for situation in situations]
         verdict, situation = max(verdicts, key=lambda pair: (pair[0].move, pair[0].reason == "WouldMove"))
         said = next((one.reason for one in status.conditions if one.type == record.MOVE), None)
         if verdict.move or verdict.reason not in ("MoveUnderWay", said):  # Figures change with each task.
@@ -59,6 +73,13 @@ class Mover:
         stays = [(its.slowed.executor, one.reason, one.message) for one, its in verdicts if not one.move]
         status = record.with_stays(status, stays, now)
         return await self._move(situation, verdict.message, status) if verdict.move else status
+
+    async def _read_driver(self) -> None:
+        try:
+            self._driver = await self._live.driver.read_state()
+        except UnavailableError as error:
+            self._driver = str(error)
+        self._driver_asked = time.time()
 
     def _situation(
         self, slowed: Slowed, run: Run, application: Application, status: DiagnosisStatus, now: float
@@ -89,6 +110,9 @@ class Mover:
             run=run,
             stages=driver.stages,
             running=driver.running_tasks,
+            driver=self._driver,
+            starting_executors=len(set(map(str, self._live.executors)) - {executor.id for executor in run.executors}),
+            failed_attempt=self._context.ledger.failed_attempt(application.namespace, application.job),
         )
 
     async def _move(self, situation: Situation, why: str, status: DiagnosisStatus) -> DiagnosisStatus:
@@ -107,7 +131,11 @@ class Mover:
         except TROUBLE:  # Nothing is evicted, and if the record was written after all, it counts by itself.
             self._context.ledger.withdraw(situation.application.namespace, self._diagnosis, move)
             raise
-        refusal = await evict(self._context.cluster, situation.pod)
+        assert isinstance(situation.driver, DriverState)
+        if time.time() - situation.driver.read_at > _MAX_SNAPSHOT_SECONDS:
+            refusal: str | None = "the driver or the API server answered too slowly to know that it was still safe"
+        else:
+            refusal = await evict(self._context.cluster, situation.pod)
         move = refused(move, refusal) if refusal else move.model_copy(update={"phase": MovePhase.EVICTED})
         metrics.EVICTIONS.labels(move.phase).inc()
         logger.info("%s/%s: %s", situation.application.namespace, self._diagnosis, move.message)

@@ -9,12 +9,14 @@ from elbowroom.api.diagnosis import (
     DiagnosisStatus,
     FindingRecord,
     FindingState,
+    Phase,
     Stay,
     Summary,
 )
 from elbowroom.api.resource import moment, with_condition
 from elbowroom.diagnose.explain import Subject
 from elbowroom.diagnose.findings import INTERFERENCE, SLOWDOWNS, Finding
+from elbowroom.place.move_outcomes import FAILED_AFTER_MOVE, last_eviction
 from elbowroom.place.rollout import Standing
 from elbowroom.text import printable
 from elbowroom.units import format_duration
@@ -103,6 +105,16 @@ def at_the_end(status: DiagnosisStatus) -> DiagnosisStatus:
     over = {"state": FindingState.OVER}
     findings = [one.model_copy(update=over) if one.state is FindingState.ONGOING else one for one in status.findings]
     return changed(status, findings=findings)
+
+
+def noting_failure_after_move(status: DiagnosisStatus, now: float) -> DiagnosisStatus:
+    if status.phase is not Phase.FAILED or not (move := last_eviction(status.moves)):
+        return status
+    message = (
+        f"The run failed after Elbowroom evicted executor {move.executor} at {move.time:%H:%M:%S} UTC, which may be "
+        "the cause. This job's executors will not be moved again, unless this SparkDiagnosis is deleted."
+    )
+    return noting(status, MOVE, False, FAILED_AFTER_MOVE, message, now)
 
 
 def noting_interference(status: DiagnosisStatus, doubt: str | None, now: float, *, final: bool) -> DiagnosisStatus:

@@ -12,6 +12,7 @@ from elbowroom.controller.closing import REMINDER_SECONDS
 from elbowroom.controller.record import EVENT_LOG, INTERFERED, LIVE_METRICS, MOVE, NOT_JUDGED, is_live
 from elbowroom.kube.events import Notice
 from elbowroom.place.annotations import wrapped
+from elbowroom.place.move_outcomes import FAILED_AFTER_MOVE
 from elbowroom.units import format_duration
 
 MOST_ONSETS_TOLD = 5
@@ -26,6 +27,7 @@ def annotation_text(diagnosis: SparkDiagnosis) -> str:
         if move.phase is MovePhase.MOVED:
             moved = f"Moved executor {move.executor} to {move.replacement_node} at {move.time:%H:%M:%S} UTC."
             lines.append(f"{moved} {move.effect}".strip())
+    lines += [condition.message for condition in status.conditions if condition.reason == FAILED_AFTER_MOVE]
     if status.actual_seconds is not None:
         against = f", against {status.summary.predicted} predicted" if status.summary.predicted else ""
         lines.append(f"Took {format_duration(status.actual_seconds)}{against}.")
@@ -65,8 +67,8 @@ def notices(status: DiagnosisStatus) -> list[Notice]:
         if move.helped is False:
             message = f"executor {move.replacement} is no better off on {move.replacement_node}; no more will be moved"
             found.append(Notice(f"move/{number}/outcome", True, "MoveDidNotHelp", message))
-    would_move = (one for one in status.conditions if (one.type, one.reason) == (MOVE, "WouldMove"))
-    return found + [Notice(one.reason, False, one.reason, one.message) for one in would_move]
+    told = (one for one in status.conditions if one.type == MOVE and one.reason in ("WouldMove", FAILED_AFTER_MOVE))
+    return found + [Notice(one.reason, one.reason == FAILED_AFTER_MOVE, one.reason, one.message) for one in told]
 
 
 def _once(finding: FindingRecord, rank: int) -> Notice:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from elbowroom.api.diagnosis import DiagnosisDigest
 from elbowroom.api.policy import NO_POLICY, SparkPolicy
 from elbowroom.api.profile import PackedProfile
+from elbowroom.place.move_outcomes import failures_after_moves
 from elbowroom.units import parse_duration
 
 MOST_DIAGNOSES = 20_000
@@ -14,9 +15,14 @@ PROFILE_SECONDS = 400 * 86400  # So that a yearly job is still known.
 def expired_diagnoses(
     diagnoses: Iterable[DiagnosisDigest], policies: Mapping[str, SparkPolicy], now: float, most: int = MOST_DIAGNOSES
 ) -> list[DiagnosisDigest]:
-    """Those past their policy's retention, and the oldest of any beyond `most`. Never one that has not ended."""
+    """Those past their policy's retention, and the oldest of any beyond `most`.
+
+    Never one that has not ended, nor the record of a failure that keeps a job from being moved again.
+    """
     everything = list(diagnoses)
-    ended = [(one.status.ended.timestamp(), one) for one in everything if one.status.ended]
+    kept = {(namespace, name) for (namespace, _), name in failures_after_moves(everything).items()}
+    others = (one for one in everything if (one.metadata.namespace, one.metadata.name) not in kept)
+    ended = [(one.status.ended.timestamp(), one) for one in others if one.status.ended]
     ended.sort(key=lambda pair: pair[0])
 
     def retention(diagnosis: DiagnosisDigest) -> float:

@@ -5,14 +5,18 @@ import contextlib
 import re
 import time
 from collections import deque
+from collections.abc import AsyncIterator
 
 import aiohttp
 from yarl import URL
 
 from elbowroom.api.objects import Pod
+from elbowroom.errors import InputError
 from elbowroom.kube.fetch import NotFoundError, UnavailableError, fetch
 from elbowroom.spark import rest
+from elbowroom.spark.driver_state import DriverState, decode_driver_state, decode_resilience
 from elbowroom.spark.records import Executor, Run, RunningTask, Task
+from elbowroom.spark.resilience import Resilience
 from elbowroom.spark.rest import StageKey
 
 MOST_STAGES = 4
@@ -37,6 +41,20 @@ def driver_url(pod: Pod, port: int | None, spark_id: str) -> URL:
     return URL.build(scheme="http", host=pod.status.ip, port=port) / "api/v1/applications" / spark_id
 
 
+@contextlib.asynccontextmanager
+async def _bounded_read() -> AsyncIterator[None]:
+    """Turns a slow or unreadable answer into UnavailableError."""
+    try:
+        async with asyncio.timeout(LONGEST_POLL_SECONDS):
+            yield
+    except TimeoutError:
+        raise UnavailableError(f"it took over {LONGEST_POLL_SECONDS}s to answer") from None
+    except InputError:
+        raise UnavailableError("a setting that governs executor loss is redacted or malformed") from None
+    except (ValueError, RecursionError):
+        raise UnavailableError("its reply is not Spark's") from None
+
+
 class _Cursor:
     """How far one stage's list of tasks has been read."""
 
@@ -56,7 +74,9 @@ class _Cursor:
 class DriverReader:
     def __init__(self, session: aiohttp.ClientSession) -> None:
         self.last_read = 0.0
+        self.resilience: Resilience | None = None  # From the settings in effect, once they have been read.
         self._session = session
+        self._url: URL | None = None
         self._tasks: dict[int, Task] = {}
         self._running: dict[int, RunningTask] = {}
         self._cursors: dict[StageKey, _Cursor] = {}
@@ -82,16 +102,33 @@ class DriverReader:
     async def poll(self, url: URL, kept_tasks: int = KEPT_TASKS) -> None:
         """Raises UnavailableError."""
         try:
-            async with asyncio.timeout(LONGEST_POLL_SECONDS):
+            async with _bounded_read():
                 began = time.time()
                 await self._poll(url)
                 self.last_read = began
-        except TimeoutError:
-            raise UnavailableError(f"it took over {LONGEST_POLL_SECONDS}s to answer") from None
-        except ValueError:
-            raise UnavailableError("its reply is not Spark's") from None
         finally:
             self._trim(kept_tasks)
+        is_first, self._url = not self._url, url
+        if is_first:
+            with contextlib.suppress(UnavailableError):  # `read_state` tries again.
+                async with _bounded_read():
+                    self.resilience = await self._read_resilience(url)
+
+    async def read_state(self) -> DriverState:
+        """Lists every stage and job, which costs the driver more than a poll. Raises UnavailableError."""
+        if not (url := self._url):
+            raise UnavailableError("it has not answered yet")
+        async with _bounded_read():
+            resilience = self.resilience = self.resilience or await self._read_resilience(url)
+            began = time.time()
+            stages, jobs, executors = [
+                await fetch(self._session, url / path) for path in ("stages", "jobs", "allexecutors")
+            ]
+            arguments = stages, jobs, rest.decode_executors(executors), resilience, began
+            return await asyncio.to_thread(decode_driver_state, *arguments)
+
+    async def _read_resilience(self, url: URL) -> Resilience:
+        return decode_resilience(await fetch(self._session, url / "environment"), await fetch(self._session, url))
 
     def _trim(self, kept_tasks: int) -> None:
         """By their end, since a slow task has a low number by then."""

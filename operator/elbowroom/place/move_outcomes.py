@@ -1,13 +1,14 @@
 """How a move turned out: whether a replacement came, and whether it helped."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import mean
 
-from elbowroom.api.diagnosis import Move, MovePhase
+from elbowroom.api.diagnosis import DiagnosisDigest, Move, MovePhase, Phase
 from elbowroom.api.objects import Pod
 from elbowroom.spark.records import Task
 from elbowroom.text import printable
 
+FAILED_AFTER_MOVE = "FailedAfterMove"
 REPLACEMENT_PATIENCE_SECONDS = 300.0
 UNANSWERED_SECONDS = 60.0
 _WARM_UP_SECONDS = 10
@@ -66,6 +67,17 @@ def judged(move: Move, tasks: Sequence[Task], still_slowed: Mapping[str, bool]) 
     speedup = round(mean(last) / max(mean(alike), 0.001), 2) if last and alike else None
     helped = move.replacement not in still_slowed and (speedup is None or speedup >= _LEAST_SPEEDUP)
     return move.model_copy(update={"helped": helped, "speedup": speedup})
+
+
+def last_eviction(moves: Sequence[Move]) -> Move | None:
+    return next((move for move in reversed(moves) if move.phase is not MovePhase.REFUSED), None)
+
+
+def failures_after_moves(diagnoses: Iterable[DiagnosisDigest]) -> dict[tuple[str | None, str], str]:
+    """The name of one diagnosis that shows a failure after an eviction, for each namespace and job that has any."""
+    failed = (one for one in diagnoses if one.status.phase is Phase.FAILED and last_eviction(one.status.moves))
+    by_name = sorted(failed, key=lambda one: one.metadata.name)
+    return {(one.metadata.namespace, one.spec.job): one.metadata.name for one in by_name}
 
 
 def was_in_vain(move: Move) -> bool:

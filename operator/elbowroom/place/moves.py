@@ -6,14 +6,17 @@ from msgspec import Struct
 
 from elbowroom.api.diagnosis import MOST_MOVES, MovePhase
 from elbowroom.api.load import CONTENDED, Bottleneck
+from elbowroom.place.eviction_safety import Refusal, eviction_hazard
 from elbowroom.place.move_outcomes import is_open, is_under_way, was_in_vain
 from elbowroom.place.rollout import is_covered
-from elbowroom.place.situation import Situation, gain_and_cost, remaining_tasks
+from elbowroom.place.situation import Situation, gain_and_cost, least_seconds_left, remaining_tasks
 from elbowroom.text import counted
 from elbowroom.units import format_duration
 
 NO_BETTER_NODE = "NoBetterNode"
+DRIVER_STATE_UNKNOWN = "DriverStateUnknown"
 FRESH_SECONDS = 30.0
+DETECTION_SECONDS = 15  # Beside the grace period: to make the eviction, and for the driver to notice the loss.
 SUSTAINED_SECONDS = 10.0
 SETTLING_SECONDS = 60  # For those who stay to show whether they still suffer.
 BUDGET_SECONDS = 600
@@ -21,8 +24,6 @@ MEMORY_SECONDS = 6 * 3600  # For which a move's outcome counts.
 _LATEST_OUTCOMES, _MOST_IN_VAIN = 5, 3
 _SPARE_FAILURES = 2  # One for the eviction, and one for bad luck.
 _OWN_DOING = ("killed by driver", "spark scale down", "exited with code 0", "explicit termination request")
-
-Refusal = tuple[str, str]  # A reason and a message.
 
 
 class Verdict(Struct, frozen=True):
@@ -36,13 +37,13 @@ def decide_move(situation: Situation) -> Verdict:
     for check in _CHECKS:
         if refusal := check(situation):
             return Verdict(False, refusal[0], f"{who} stays: {refusal[1]}")
-    gain, cost = gain_and_cost(situation)
-    figures = f"save {format_duration(gain)} and cost {format_duration(cost)}"
-    if gain <= cost:
-        return Verdict(False, "NotWorthIt", f"{who} stays: a move would {figures}")
     if why := _why_only_observed(situation):
         return Verdict(False, "WouldMove", f"{who} would be moved off {situation.node.metadata.name}, but {why}")
-    return Verdict(True, "Pays", f"moving {who} should {figures}")
+    return Verdict(True, "Pays", f"moving {who} should {_figures(*gain_and_cost(situation))}")
+
+
+def _figures(gain: float, cost: float) -> str:
+    return f"save {format_duration(gain)} and cost {format_duration(cost)}"
 
 
 def _why_only_observed(situation: Situation) -> str | None:
@@ -76,14 +77,17 @@ def _evidence(situation: Situation) -> Refusal | None:
 
 def _consent(situation: Situation) -> Refusal | None:
     limits = situation.policy.moves
-    is_streaming = situation.application.resilience.is_streaming or any(one.is_streaming for one in situation.stages)
+    if situation.failed_attempt:
+        return (
+            "EarlierRunFailed",
+            f"this job once failed after a move; see sparkdiagnosis {situation.failed_attempt}",
+        )
+    is_streaming = situation.application.resilience.is_streaming or situation.resilience.is_streaming
+    is_streaming |= any(stage.is_streaming for stage in situation.stages)
     if is_streaming and not limits.streaming:
         return "Streaming", "it belongs to a streaming job"
     if situation.pod.asks_not_to_be_disrupted and not limits.despite_do_not_disrupt:
         return "DoNotDisrupt", "its pod is annotated not to be disrupted"
-    loses_blocks = situation.own.cached_blocks and situation.lost_share(situation.application.resilience.migrates_cache)
-    if loses_blocks and not limits.despite_cached_blocks:
-        return "CachedBlocks", "its cached blocks would be lost, which fails a job if they are a local checkpoint"
     return None
 
 
@@ -123,7 +127,11 @@ def _shared_budget(situation: Situation) -> Refusal | None:
 
 
 def _safety(situation: Situation) -> Refusal | None:
-    resilience, executor = situation.application.resilience, situation.slowed.executor
+    if isinstance(driver := situation.driver, str):
+        return DRIVER_STATE_UNKNOWN, f"the driver's settings and stages are not known: {driver}"
+    resilience, executor = driver.resilience, situation.slowed.executor
+    if not (own := next((one for one in driver.executors if one.id == executor and not one.removed), None)):
+        return "ExecutorLeaving", "the driver no longer lists it"
     margins = {
         "spark.executor.maxNumFailures": (
             resilience.most_executor_failures - _made(situation) - len(_outside_losses(situation))
@@ -131,13 +139,38 @@ def _safety(situation: Situation) -> Refusal | None:
         "spark.task.maxFailures": resilience.most_task_failures
         - max((task.attempt for task in situation.running if task.executor == executor), default=0),
         "spark.stage.maxConsecutiveAttempts": resilience.most_stage_attempts
-        - max((stage.attempt_id for stage in situation.stages), default=0),
+        - max((stage.attempt for stage in driver.active_stages), default=0),
     }
     if setting := next((name for name, margin in margins.items() if margin <= _SPARE_FAILURES), None):
         return "NearFailureLimit", f"losing it would bring the job too near {setting}"
+    return eviction_hazard(driver, own, despite_cached_blocks=situation.policy.moves.despite_cached_blocks)
+
+
+def _replacement(situation: Situation) -> Refusal | None:
     slots = sum(one.cores for one in situation.executors)
-    if resilience.is_dynamic and sum(map(remaining_tasks, situation.stages)) < 2 * slots:
+    if situation.resilience.is_dynamic and sum(map(remaining_tasks, situation.stages)) < 2 * slots:
         return "NoReplacement", "under dynamic allocation, too few tasks are waiting for Spark to replace it"
+    return None
+
+
+def _gain(situation: Situation) -> Refusal | None:
+    gain, cost = gain_and_cost(situation)
+    return ("NotWorthIt", f"a move would {_figures(gain, cost)}") if gain <= cost else None
+
+
+def _timing(situation: Situation) -> Refusal | None:
+    """What `_safety` found must still hold when the executor has gone, so no other stage may start until then."""
+    driver = situation.driver
+    assert not isinstance(driver, str)
+    if not driver.active_stages:
+        return "StageEnding", "no stage is running, and the next may not survive its loss"
+    needed = situation.pod.spec.termination_grace_period_seconds + DETECTION_SECONDS
+    for stage in driver.active_stages:
+        if least_seconds_left(situation, stage) < needed:
+            return (
+                "StageEnding",
+                f"stage {stage.id} could end before its pod has gone, in {format_duration(needed)}",
+            )
     return None
 
 
@@ -158,7 +191,7 @@ def _made(situation: Situation) -> int:
 def _outside_losses(situation: Situation) -> list[float]:
     """When executors went that neither we nor Spark itself let go, such as those on a reclaimed spot node."""
     ours = {move.executor for move in situation.moves if move.phase is not MovePhase.REFUSED}
-    may_scale_down = situation.application.resilience.is_dynamic
+    may_scale_down = situation.resilience.is_dynamic
     return [
         one.removed
         for one in situation.run.executors
@@ -169,6 +202,6 @@ def _outside_losses(situation: Situation) -> list[float]:
 
 
 _CHECKS: tuple[Callable[[Situation], Refusal | None], ...] = (
-    *(_evidence, _consent, _attempt_budget),
-    *(_shared_budget, _safety, _destination),
+    *(_evidence, _consent, _attempt_budget, _shared_budget),
+    *(_safety, _replacement, _destination, _gain, _timing),
 )

@@ -1,5 +1,6 @@
 """All that is known when a move is weighed, and what that move would gain and cost."""
 
+import math
 from collections.abc import Mapping, Sequence
 from statistics import median
 
@@ -16,12 +17,15 @@ from elbowroom.place.fit import Room
 from elbowroom.place.rollout import Standing
 from elbowroom.place.sharing import Guest, suffered
 from elbowroom.predict.model import Estimate
+from elbowroom.spark.driver_state import DriverState, StageState
 from elbowroom.spark.records import Executor, Run, RunningTask, Task
+from elbowroom.spark.resilience import Resilience
 from elbowroom.spark.rest import LiveStage
 
 RESTART_SECONDS = 30.0  # For the old pod to end, and the new one to start and warm up.
 HANDOVER_RATE = 50e6  # Bytes a second. Cautious, since its node is contended.
 _SAMPLED_TASKS = 50
+_PEER_SPEEDUP = 2  # Allows for shorter tasks, and for executors that dynamic allocation is about to add.
 
 
 class Situation(Struct, frozen=True, kw_only=True):
@@ -42,6 +46,13 @@ class Situation(Struct, frozen=True, kw_only=True):
     run: Run
     stages: Sequence[LiveStage]
     running: Sequence[RunningTask]
+    driver: DriverState | str  # Or why it is not known.
+    starting_executors: int = 0  # Pods that have not registered with the driver yet.
+    failed_attempt: str | None = None  # The diagnosis of a run of this job that failed after an eviction.
+
+    @property
+    def resilience(self) -> Resilience:
+        return self.application.resilience if isinstance(self.driver, str) else self.driver.resilience
 
     @property
     def executors(self) -> list[Executor]:
@@ -57,6 +68,10 @@ class Situation(Struct, frozen=True, kw_only=True):
         left = {move.node for move in self.moves if move.phase is not MovePhase.REFUSED}
         known = (room for room in self.rooms if room.node not in left)
         return [room for room in known if room.short_of is not None and not room.short_of & self.appetite.needs]
+
+    @property
+    def lost_shuffle_share(self) -> float:
+        return 0 if self.resilience.has_remote_shuffle else self.lost_share(self.resilience.migrates_shuffle)
 
     def lost_share(self, migrates: bool) -> float:
         """Of its shuffle files or cached blocks: what no peer can take over before its pod is killed."""
@@ -81,7 +96,21 @@ def gain_and_cost(situation: Situation) -> tuple[float, float]:
         undisturbed * executors / (executors - 1 + 1 / slowdown)
         for slowdown in (situation.slowed.slowdown, _slowdown_elsewhere(situation))
     )
-    return max(here - there, 0), (RESTART_SECONDS + _lost_work(situation) / cores) / executors
+    shared, alone = _interrupted_work(situation)
+    return max(here - there, 0), (RESTART_SECONDS + (_lost_blocks(situation) + shared) / cores) / executors + alone
+
+
+def least_seconds_left(situation: Situation, stage: StageState) -> float:
+    """A cautious bound on when an active stage can end, if the slowed executor went on as it is and its peers raced."""
+    spell, cores = situation.slowed, situation.own.cores
+    seconds = sorted(_undisturbed_seconds(task, spell) for task in _latest_tasks(situation, stage.id))
+    if not seconds:
+        return 0
+    quick = seconds[len(seconds) // 4]
+    peers = sum(executor.cores for executor in situation.executors) - cores + situation.starting_executors * cores
+    queued = stage.pending_tasks * quick / (_PEER_SPEEDUP * peers + cores / spell.slowdown)
+    newest = max((task.launched for task in situation.running if task.stage == stage.id), default=-math.inf)
+    return max(queued, newest + quick / _PEER_SPEEDUP - situation.now)
 
 
 def _slowdown_elsewhere(situation: Situation) -> float:
@@ -91,27 +120,45 @@ def _slowdown_elsewhere(situation: Situation) -> float:
 
 
 def _remaining_work(situation: Situation) -> float:
-    work = 0.0
-    for stage in situation.stages:
-        done = [task for task in situation.run.tasks if task.succeeded and task.stage == stage.stage_id]
-        work += remaining_tasks(stage) * _mean_seconds(done[-_SAMPLED_TASKS:], situation.slowed)
-    return work
+    return sum(remaining_tasks(stage) * _usual_seconds(situation, stage.stage_id) for stage in situation.stages)
 
 
-def _lost_work(situation: Situation) -> float:
-    """What would have to be done again: its running tasks, and the blocks that no peer can take over."""
-    spell, resilience, own = situation.slowed, situation.application.resilience, situation.own
+def _interrupted_work(situation: Situation) -> tuple[float, float]:
+    """For its running tasks: the task time that other slots can share, and the delay that they cannot.
+
+    In a stage's last wave there is nothing else to run, so the stage waits for the whole of the longest rerun.
+    """
+    spell = situation.slowed
+    last_wave = {stage.stage_id for stage in situation.stages if not stage.pending_tasks}
+    shared = alone = 0.0
+    for task in situation.running:
+        if task.executor == spell.executor:
+            spent = (situation.now - task.launched) / spell.slowdown
+            if task.stage in last_wave:
+                alone = max(alone, spent, _usual_seconds(situation, task.stage))
+            else:
+                shared += spent
+    return shared, alone
+
+
+def _lost_blocks(situation: Situation) -> float:
+    """The task time to recompute the shuffle files and cached blocks that no peer or shuffle service keeps."""
+    spell, resilience, own = situation.slowed, situation.resilience, situation.own
     done = [task for task in situation.run.tasks if task.succeeded and task.executor == spell.executor]
-    running = sum(situation.now - task.launched for task in situation.running if task.executor == spell.executor)
     shuffled = sum(_undisturbed_seconds(task, spell) for task in done if task.shuffle_write_bytes)
     if own.shuffle_write_bytes > sum(task.shuffle_write_bytes for task in done):
         # Only the latest tasks are kept, so any of the others may have written the rest.
         shuffled += max(own.task_seconds - sum(task.finished - task.launched for task in done), 0)
-    return (
-        running / spell.slowdown
-        + situation.lost_share(resilience.migrates_shuffle) * shuffled
-        + situation.lost_share(resilience.migrates_cache) * own.cached_blocks * _mean_seconds(done, spell)
-    )
+    cached = own.cached_blocks * _mean_seconds(done, spell)
+    return situation.lost_shuffle_share * shuffled + situation.lost_share(resilience.migrates_cache) * cached
+
+
+def _latest_tasks(situation: Situation, stage: int) -> list[Task]:
+    return [task for task in situation.run.tasks if task.succeeded and task.stage == stage][-_SAMPLED_TASKS:]
+
+
+def _usual_seconds(situation: Situation, stage: int) -> float:
+    return _mean_seconds(_latest_tasks(situation, stage), situation.slowed)
 
 
 def _mean_seconds(tasks: Sequence[Task], spell: Slowed) -> float:

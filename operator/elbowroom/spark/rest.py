@@ -23,6 +23,10 @@ class LiveStage(Struct, rename="camel"):
     description: str | None = None
 
     @property
+    def pending_tasks(self) -> int:
+        return max(self.num_tasks - self.num_complete_tasks - self.num_active_tasks, 0)
+
+    @property
     def is_streaming(self) -> bool:
         """By what Structured Streaming and DStreams say of their batches."""
         return any(mark in (self.description or "") for mark in ("runId = ", "Streaming job from"))
@@ -84,8 +88,8 @@ def decode_executors(reply: bytes) -> list[Executor]:
         Executor(
             id=row.id,
             cores=max(row.total_cores, 1),
-            added=_moment(row.add_time) if row.add_time else None,
-            removed=_moment(row.remove_time) if row.remove_time else None,
+            added=parse_time(row.add_time) if row.add_time else None,
+            removed=parse_time(row.remove_time) if row.remove_time else None,
             removal_reason=row.remove_reason and row.remove_reason[:300],
             cached_blocks=row.rdd_blocks,
             cached_bytes=row.memory_used + row.disk_used,
@@ -102,12 +106,12 @@ def decode_tasks(reply: bytes, stage: StageKey) -> list[Task | RunningTask]:
     return [_task(row, stage) for row in msgspec.json.decode(reply, type=list[_Task])]
 
 
-def _moment(text: str) -> float:
+def parse_time(text: str) -> float:
     return datetime.fromisoformat(text.replace("GMT", "Z")).timestamp()
 
 
 def _task(row: _Task, stage: StageKey) -> Task | RunningTask:
-    launched = _moment(row.launch_time)
+    launched = parse_time(row.launch_time)
     if row.status in ("RUNNING", "GET RESULT"):
         return RunningTask(row.task_id, stage[0], row.executor_id, launched, row.attempt)
     metrics, fetched = row.task_metrics, row.task_metrics.shuffle_read_metrics

@@ -11,6 +11,8 @@ from elbowroom.place.move_outcomes import follow_up, judged
 from elbowroom.place.moves import decide_move
 from elbowroom.place.rollout import standing_of
 from elbowroom.place.situation import Situation, gain_and_cost
+from elbowroom.predict.model import Estimate
+from elbowroom.spark.driver_state import DriverState, StageKind, StageState
 from elbowroom.spark.records import Executor, RunningTask
 from elbowroom.spark.rest import LiveStage
 from tests.builders import START, application, load, node, plain_detector, pod, policy, run, surroundings, tasks
@@ -23,6 +25,7 @@ DECOMMISSIONING = {"spark.decommission.enabled": "true", "spark.storage.decommis
 DYNAMIC = {"spark.dynamicAllocation.enabled": "true"}
 APART = {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "kubernetes.io/hostname"}]}
 PEER = Executor(id="2", cores=1)
+LONG_JOB, SUBMITTED = Estimate(seconds=4000, low=3000, high=5000), replace(application(), submitted=START)
 
 
 def move(phase, ago=700, **fields):
@@ -41,6 +44,11 @@ def stage(remaining, **fields):
 
 def situation(rules=None, settings=None, peers=(), own=None, **changes):
     job = application(sparkConf={"spark.executor.maxNumFailures": "10"} | (settings or {}))
+    executors = [Executor(id="1", cores=1, **own or {}), *peers]
+    active = [
+        StageState(id=live.stage_id, attempt=live.attempt_id, kind=StageKind.MAP, pending_tasks=live.pending_tasks)
+        for live in changes.get("stages", [stage(100)])
+    ]
     usual = Situation(
         now=NOW,
         application=job,
@@ -56,9 +64,10 @@ def situation(rules=None, settings=None, peers=(), own=None, **changes):
         moves=[],
         cluster_moves=[],
         leaving=[],
-        run=replace(run(TASKS), executors=[Executor(id="1", cores=1, **own or {}), *peers]),
+        run=replace(run(TASKS), executors=executors),
         stages=[stage(100)],
         running=[],
+        driver=DriverState(read_at=NOW, resilience=job.resilience, executors=executors, stages=active),
     )
     return replace(usual, **changes)
 
@@ -96,6 +105,29 @@ def test_cached_blocks_and_running_tasks_are_costs():
     assert gain_and_cost(situation(running=[RunningTask(99, 0, "1", NOW - 30)]))[1] == pytest.approx(59)
 
 
+def test_a_remote_shuffle_service_keeps_the_shuffle_output():
+    celeborn = {"spark.shuffle.manager": "org.apache.spark.shuffle.celeborn.SparkShuffleManager"}
+    assert gain_and_cost(situation(settings=celeborn))[1] == pytest.approx(30)
+
+
+def test_in_the_last_wave_the_stage_waits_for_the_whole_of_the_longest_lost_task():
+    peers = [Executor(id=str(number), cores=1) for number in range(2, 11)]
+    running = [RunningTask(99, 0, "1", NOW - 300), RunningTask(100, 0, "1", NOW - 30)]
+
+    def added_cost(stages):
+        with_tasks, without = (situation(peers=peers, stages=stages, running=tasks) for tasks in (running, []))
+        return gain_and_cost(with_tasks)[1] - gain_and_cost(without)[1]
+
+    assert added_cost([stage(100, num_active_tasks=2)]) == pytest.approx(11)
+    assert added_cost([stage(2, num_active_tasks=2)]) == pytest.approx(100)
+
+
+def test_the_settings_in_effect_overrule_the_manifest():
+    usual = situation()
+    in_code = replace(usual.driver, resilience=replace(usual.driver.resilience, most_task_failures=1))
+    assert decide_move(replace(usual, driver=in_code)).message.endswith("too near spark.task.maxFailures")
+
+
 @pytest.mark.parametrize(
     ("changes", "reason"),
     [
@@ -124,10 +156,13 @@ def test_cached_blocks_and_running_tasks_are_costs():
         ({"peers": [lost(30)]}, "CoolingDown"),
         ({"leaving": ["2"]}, "ExecutorLeaving"),
         ({"own": {"cached_blocks": 1}}, "CachedBlocks"),
-        (
-            {"own": {"cached_blocks": 1, "cached_bytes": 10**10}, "peers": [PEER], "settings": DECOMMISSIONING},
-            "CachedBlocks",
-        ),
+        ({"own": {"cached_blocks": 1}, "peers": [PEER], "settings": DECOMMISSIONING}, "CachedBlocks"),
+        ({"driver": "it answered 500"}, "DriverStateUnknown"),
+        ({"failed_attempt": "etl-1"}, "EarlierRunFailed"),
+        ({"pod": pod(spec={"terminationGracePeriodSeconds": 300})}, "StageEnding"),
+        ({"starting_executors": 1}, "StageEnding"),
+        ({"stages": [stage(10)], "estimate": LONG_JOB, "application": SUBMITTED}, "StageEnding"),
+        ({"stages": [], "estimate": LONG_JOB, "application": SUBMITTED}, "StageEnding"),
         ({"pod": pod(spec={"affinity": {"podAntiAffinity": APART}})}, "TiedToOtherPods"),
         ({"pod": pod(spec={"topologySpreadConstraints": [{"whenUnsatisfiable": "DoNotSchedule"}]})}, "TiedToOtherPods"),
         ({"cluster_moves": [move(MovePhase.MOVED, 30)]}, "NodeSettling"),
@@ -152,7 +187,7 @@ def test_each_reason_to_stay(changes, reason):
         {"settings": DYNAMIC, "peers": [lost(5, "Executor killed by driver.")]},
         {"cluster_moves": [move(MovePhase.MOVED)] * 20 + [move(MovePhase.REFUSED, 60)] * 20},
         {"cluster_moves": [move(MovePhase.MOVED, 90), move(MovePhase.EVICTED, 400, node="z")]},
-        {"own": {"cached_blocks": 1}, "peers": [PEER], "settings": DECOMMISSIONING},
+        {"stages": [stage(16)], "estimate": LONG_JOB, "application": SUBMITTED},
         {"own": {"cached_blocks": 1}, "rules": {"moves": {"despiteCachedBlocks": True}}},
         {"pod": pod(spec={"topologySpreadConstraints": [{"whenUnsatisfiable": "ScheduleAnyway"}]})},
         {"rules": {"moves": {"streaming": True}}, "stages": [stage(100, description="runId = 2")]},

@@ -226,7 +226,9 @@ def test_the_example_traces_of_format_1_open_whole_and_steering_shortens_them():
     for file in folder.iterdir():
         (read,) = files.read_traces([file])
         assert msgspec.to_builtins(read)["version"] == 1
-        assert json.loads(msgspec.json.encode(read)) == json.loads(zstandard.decompress(file.read_bytes()))
+        rewritten, stored = json.loads(msgspec.json.encode(read)), json.loads(zstandard.decompress(file.read_bytes()))
+        assert rewritten["circumstances"].pop("resilience").items() >= stored["circumstances"].pop("resilience").items()
+        assert rewritten == stored
     found = command(
         "none", "simulate", folder, "--policy", folder.with_name("steer.yaml"), "--model", "linear", "-o", "json"
     )

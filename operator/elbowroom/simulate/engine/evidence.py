@@ -17,6 +17,7 @@ from elbowroom.diagnose.causes import Slowed
 from elbowroom.diagnose.findings import Reason
 from elbowroom.simulate.engine.attempt import Attempt
 from elbowroom.simulate.engine.worker import Worker
+from elbowroom.spark.driver_state import DriverState, StageKind, StageState
 from elbowroom.spark.records import Executor, Run, RunningTask, Task
 from elbowroom.spark.rest import LiveStage
 
@@ -64,6 +65,7 @@ def run_of(attempt: Attempt, slowed: Worker) -> Run:
     own = Executor(
         id=str(slowed.number),
         cores=slowed.slots,
+        added=slowed.added,
         cached_blocks=sum(steps[work.source].stage.caches for work in slowed.done),
         task_seconds=sum(work.end - work.launched for work in slowed.done),
         shuffle_write_bytes=sum(sizes[work.source] for work in slowed.done),
@@ -98,4 +100,30 @@ def running_tasks(worker: Worker) -> list[RunningTask]:
 def open_stages(attempt: Attempt) -> list[LiveStage]:
     stages = attempt.stages
     sizes = {step: max(len(attempt.script.steps[step].tasks), stages.left[step]) for step in stages.open}
-    return [LiveStage(step, 0, "ACTIVE", size, size - stages.left[step]) for step, size in sizes.items()]
+    return [
+        LiveStage(step, 0, "ACTIVE", size, size - stages.left[step], stages.left[step] - stages.pending(step))
+        for step, size in sizes.items()
+    ]
+
+
+def driver_state(attempt: Attempt, run: Run, now: float) -> DriverState:
+    """A trace does not say what a result stage writes, so each is taken to be safe to rerun."""
+    stages, resilience = attempt.stages, attempt.subject.application.resilience
+    slots = sum(executor.cores for executor in run.executors)
+
+    def state_of(place: int) -> StageState:
+        step = attempt.script.steps[place]
+        is_map, is_active = bool(step.stage.shuffle_write_bytes), place not in stages.ended
+        return StageState(
+            id=place,
+            kind=StageKind.MAP if is_map else StageKind.READ_ONLY,
+            pending_tasks=stages.pending(place),
+            ended=stages.ended.get(place),
+            reads_shuffle=bool(step.stage.shuffle_read_bytes),
+            may_be_barrier=len(step.tasks) <= slots and not resilience.is_dynamic,
+            is_query_stage=is_map,
+            is_in_active_job=is_active or any(reader not in stages.ended for reader in step.readers),
+        )
+
+    started = [state_of(place) for place in (*stages.ended, *stages.open)]
+    return DriverState(read_at=now, resilience=resilience, executors=run.executors, stages=started)

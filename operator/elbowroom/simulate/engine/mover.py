@@ -97,6 +97,7 @@ class Mover:
         attempt, subject, now = self._attempt, self._attempt.subject, self._clock.now
         assert worker.lack and worker.member
         subject.note_contention(_REASONS[worker.lack])
+        run = evidence.run_of(attempt, worker)
         situation = Situation(
             now=now,
             application=subject.application,
@@ -112,9 +113,10 @@ class Mover:
             moves=[self._ledger.moves[place] for place in self._moved],
             cluster_moves=self._ledger.recent(now),
             leaving=[str(one.number) for one in attempt.workers if one.is_leaving],
-            run=evidence.run_of(attempt, worker),
+            run=run,
             stages=evidence.open_stages(attempt),
             running=evidence.running_tasks(worker),
+            driver=evidence.driver_state(attempt, run, now),
         )
         # Nodes and tasks take long to gather, and no earlier refusal depends on them.
         if (verdict := decide_move(situation)).reason == NO_BETTER_NODE:
@@ -155,7 +157,8 @@ class Mover:
         self._moved[len(self._ledger.moves)] = worker
         self._ledger.moves.append(move)
         worker.member.moves_under_way += 1
-        lost = situation.lost_share(situation.application.resilience.migrates_shuffle)
-        handover = (1 - lost) * situation.own.shuffle_write_bytes / HANDOVER_RATE
+        lost = situation.lost_shuffle_share
+        migrated = 0 if situation.resilience.has_remote_shuffle else (1 - lost) * situation.own.shuffle_write_bytes
+        handover = migrated / HANDOVER_RATE
         self._attempt.fate.moves += 1
         self._attempt.replace(worker, _LEAVING_SECONDS + handover, lost)

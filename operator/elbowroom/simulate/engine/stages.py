@@ -20,6 +20,7 @@ class Stages:
         on_end: Callable[[], None],
     ) -> None:
         self.open: list[int] = []
+        self.ended: dict[int, float] = {}
         self.left = [len(step.tasks) for step in script.steps]
         self.first_launch = 0.0
         self._clock = clock
@@ -59,11 +60,15 @@ class Stages:
                 return True
         return False
 
+    def pending(self, step: int) -> int:
+        return len(self._queues[step])
+
     def finish(self, step: int) -> None:
         self.left[step] -= 1
         if self.left[step]:
             return
         self.open.remove(step)
+        self.ended[step] = self._clock.now
         self._unfinished -= 1
         for follower in self._followers[step]:
             self._waits[follower] -= 1
