@@ -11,8 +11,10 @@ import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
 
+import msgspec
 from prometheus_client.parser import text_string_to_metric_families
 
+from elbowroom.api.webhooks import RESOURCES, WebhookConfiguration, new_secret_path
 from lab.cache import CHECKOUT, LabError, say
 from lab.cluster import MANIFESTS, Lab
 from lab.keys import write_kubeconfig
@@ -20,7 +22,7 @@ from lab.processes import flags, free_port, start, wait_for
 
 OWN_NAMESPACE = "elbowroom"
 CHART = CHECKOUT / "charts/elbowroom"
-WEBHOOK_PATHS = {"elbowroom-applications": "applications", "zz-elbowroom-executors": "executors"}
+WEBHOOK_CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
 
 
 def install_chart(lab: Lab, *settings: str) -> None:
@@ -88,11 +90,17 @@ def kubeconfig_of(lab: Lab, account: str, server: str) -> Path:
     return path
 
 
+def secret_path(lab: Lab, configuration: str) -> str | None:
+    found = msgspec.convert(lab.api.get(f"{WEBHOOK_CONFIGURATIONS}/{configuration}"), WebhookConfiguration)
+    return next(iter(found.secret_paths), None)
+
+
 def point_webhooks(lab: Lab, port: int) -> None:
     """At a server on loopback that has the lab's certificate."""
     authority = base64.b64encode((lab.layout.keys / "ca.crt").read_bytes()).decode()
-    for name, path in WEBHOOK_PATHS.items():
-        target = {"url": f"https://127.0.0.1:{port}/{path}", "caBundle": authority}
+    for name in RESOURCES:
+        path = secret_path(lab, name) or new_secret_path(name)
+        target = {"url": f"https://127.0.0.1:{port}{path}", "caBundle": authority}
         patch = json.dumps([{"op": "replace", "path": "/webhooks/0/clientConfig", "value": target}])
         lab.kubectl("patch", "mutatingwebhookconfiguration", name, "--type=json", "--patch", patch)
 

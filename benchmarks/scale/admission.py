@@ -14,10 +14,10 @@ import numpy as np
 
 from benchmarks.scale import objects, plan
 from benchmarks.scale.rig import Rig, at_once
+from elbowroom.api import webhooks
 from lab import scenario
-from lab.install import WEBHOOK_PATHS
+from lab.install import WEBHOOK_CONFIGURATIONS
 
-_CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
 _IDLE = "idle-webhook"
 
 
@@ -74,15 +74,15 @@ async def measure_admission(rig: Rig) -> dict[str, Latency]:
 
 async def _add_idle_webhooks(rig: Rig) -> None:
     """Copies of ours, which take the objects that have a label."""
-    for name in WEBHOOK_PATHS:
-        ours = await rig.call("GET", f"{_CONFIGURATIONS}/{name}")
+    for name in webhooks.RESOURCES:
+        ours = await rig.call("GET", f"{WEBHOOK_CONFIGURATIONS}/{name}")
         (hook,) = ours["webhooks"]
         idle = copy.deepcopy(hook)
         idle["clientConfig"]["url"] = f"https://127.0.0.1:{rig.idle_webhook_port}"
         for one, operator in ((hook, "DoesNotExist"), (idle, "Exists")):
             one["objectSelector"]["matchExpressions"] = [{"key": _IDLE, "operator": operator}]
-        await rig.call("PUT", f"{_CONFIGURATIONS}/{name}", ours)
-        await rig.call("POST", _CONFIGURATIONS, {"metadata": {"name": f"{name}-idle"}, "webhooks": [idle]})
+        await rig.call("PUT", f"{WEBHOOK_CONFIGURATIONS}/{name}", ours)
+        await rig.call("POST", WEBHOOK_CONFIGURATIONS, {"metadata": {"name": f"{name}-idle"}, "webhooks": [idle]})
     await asyncio.sleep(2)
 
 

@@ -3,7 +3,6 @@ import signal
 
 import pytest
 
-from lab.api import KubeApi
 from lab.processes import wait_for
 from tests import builders
 from tests.cluster.world import executor_pod, is_steered
@@ -80,7 +79,7 @@ def test_the_webhook_sees_no_pod_but_an_executor(world):
 
 def test_an_object_that_we_cannot_read_is_admitted_unchanged(world):
     review = {"request": {"uid": "1", "object": builders.manifest(executor={"cores": "many"})}}
-    reply = KubeApi(world.lab.layout, f"https://127.0.0.1:{world.webhook.port}").call("POST", "/applications", review)
+    reply = world.post_review(review)
     assert reply["response"] == {"uid": "1", "allowed": True, "warnings": []}
 
 

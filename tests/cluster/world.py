@@ -4,7 +4,10 @@ import hashlib
 import json
 from datetime import UTC, datetime
 
+from elbowroom.api import names
 from lab import replay, scenario
+from lab.api import KubeApi
+from lab.install import secret_path
 from lab.processes import wait_for
 from tests import builders
 
@@ -67,6 +70,11 @@ class World:
         result = self.kubectl("create", manifest, "--dry-run=server")
         assert result.returncode == 0, result.stderr
         return json.loads(result.stdout)
+
+    def post_review(self, review, path=None, webhook=None):
+        """Straight to the webhook: by default as the API server would, at the secret path for applications."""
+        server = KubeApi(self.lab.layout, f"https://127.0.0.1:{(webhook or self.webhook).port}")
+        return server.call("POST", path or secret_path(self.lab, names.APPLICATION_HOOK), review)
 
     def start(self):
         return replay.start_attempt(self.lab, self.name)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import socket
 import ssl
 from base64 import b64decode
@@ -11,9 +12,10 @@ import pytest
 import yaml
 
 from elbowroom.api import names
+from elbowroom.api.webhooks import RESOURCES
 from lab import replay, scenario
 from lab.cache import CHECKOUT
-from lab.install import CHART, LocalProcess, install_chart, kubeconfig_of, point_webhooks
+from lab.install import CHART, LocalProcess, install_chart, kubeconfig_of, point_webhooks, secret_path
 from lab.processes import wait_for
 from tests.cluster.commands import command
 from tests.cluster.test_enforcement import apply, enforce, is_suspended
@@ -42,6 +44,21 @@ def with_services(world):
     """Takes away the loopback addresses, as if the chart had just been installed."""
     world.lab.kubectl("delete", "mutatingwebhookconfigurations", names.APPLICATION_HOOK, names.EXECUTOR_HOOK)
     world.cleanups.append(lambda: point_webhooks(world.lab, world.webhook.port))
+
+
+def reinstall_without_loopback(world):
+    with_services(world)
+    reinstall(world)
+
+
+def configurations_in(rendered):
+    return yaml.safe_dump_all(one for one in yaml.safe_load_all(rendered) if one and "webhooks" in one)
+
+
+def secret_paths(world):
+    """Of both configurations, or None until both have one."""
+    paths = [secret_path(world.lab, name) for name in RESOURCES]
+    return paths if all(paths) else None
 
 
 def restart(world, part, *arguments):
@@ -147,6 +164,17 @@ def test_the_controller_may_not_widen_or_redirect_its_webhooks(world, change):
     assert "only the caBundle" in refusal_of(world, path, {"webhooks": patch}, "strategic-merge")
 
 
+@pytest.mark.parametrize("change", [{"name": "other"}, {"namespace": "spark"}, {"port": 444}])
+def test_the_controller_may_not_point_a_webhook_at_another_service(world, change):
+    def refusal(service):
+        patch = {"webhooks": [{"name": "applications.elbowroom.io", "clientConfig": {"service": service}}]}
+        return refusal_of(world, HOOK, patch, "strategic-merge")
+
+    reinstall_without_loopback(world)
+    assert refusal({"path": "/other"}) is None
+    assert "only the caBundle and the path" in refusal(change)
+
+
 def test_the_controller_may_not_change_a_spec_or_evict_a_system_pod(world):
     world.submit()
     edit = ("patch", "-n", "spark", f"sparkapplications.sparkoperator.k8s.io/{world.name}", "--type=merge", "-p")
@@ -165,6 +193,8 @@ def test_a_viewer_reads_the_diagnoses_of_one_namespace_and_no_secret_of_ours_but
     assert not any(
         may(world, "--as=viewer", one) for one in ("list sparkdiagnoses -n default", "delete sparkprofiles -n spark")
     )
+    world.lab.kubectl("create", "clusterrolebinding", world.name, "--clusterrole=admin", "--user=tenant")
+    assert not may(world, "--as=tenant", f"get mutatingwebhookconfigurations/{names.APPLICATION_HOOK}")
     assert may(world, CONTROLLER, f"watch secrets/{names.CERTIFICATE} -n elbowroom")
     assert not any(
         may(world, CONTROLLER, one) for one in ("list secrets -n elbowroom", "list customresourcedefinitions")
@@ -206,10 +236,10 @@ def test_an_upgrade_and_a_rendered_sync_keep_the_certificate_and_every_stored_ob
     world.set_policy()
     world.submit()
     world.finish(world.start(), replay.RECORDINGS / "clean.zstd")
-    with_services(world)
-    reinstall(world)
+    reinstall_without_loopback(world)
     restart(world, world.controller, "--certify=elbowroom-webhook.elbowroom.svc")
     trusted = wait_for("the caBundle", lambda: bundle(world))
+    paths = wait_for("the secret paths", lambda: secret_paths(world))
     wait_for("the last attempts", lambda: not world.controller.metric("elbowroom_attempts"))
     world.controller.stop()  # So that nothing mends what a sync might break.
     before, keys = stored(), world.api.get(SECRET)["data"]
@@ -222,11 +252,59 @@ def test_an_upgrade_and_a_rendered_sync_keep_the_certificate_and_every_stored_ob
     for options in ([], ["--server-side", "--force-conflicts"]):
         world.lab.kubectl("apply", *options, "-f", "-", stdin=yaml.safe_dump_all(synced))
     assert (bundle(world), world.api.get(SECRET)["data"], stored()) == (trusted, keys, before)
+    assert secret_paths(world) == paths
 
     world.controller.start("--certify=elbowroom-webhook.elbowroom.svc")
-    hooks = [one for one in synced if one["kind"] == "MutatingWebhookConfiguration"]
-    world.lab.kubectl("replace", "-f", "-", stdin=yaml.safe_dump_all(hooks))
+    world.lab.kubectl("replace", "-f", "-", stdin=configurations_in(rendered))
     wait_for("the caBundle to be put back", lambda: bundle(world) == trusted)
+    assert set(wait_for("new secret paths", lambda: secret_paths(world))).isdisjoint(paths)
+
+
+@pytest.mark.parametrize("tool", ["helm", "kubectl apply", "kubectl apply --server-side"])
+def test_an_upgrade_replaces_the_paths_that_an_earlier_chart_rendered(world, tmp_path, tool):
+    def apply_chart(chart):
+        values = ("-n", "elbowroom", "--set=image.repository=elbowroom,webhook.replicas=0,controller.replicas=0")
+        if tool == "helm":
+            return world.lab.helm("upgrade", "elbowroom", chart, *values)
+        rendered = world.lab.helm("template", "elbowroom", chart, *values, "--show-only=templates/admission.yaml")
+        return world.lab.kubectl(*tool.split()[1:], "-f", "-", stdin=rendered)
+
+    admission = shutil.copytree(CHART, tmp_path / "earlier") / "templates/admission.yaml"
+    admission.write_text(admission.read_text().replace("service: {", "service: {path: /applications, "))
+    reinstall_without_loopback(world)
+    world.cleanups += [world.controller.start, world.controller.stop]
+    world.controller.stop()
+    world.lab.kubectl("delete", "mutatingwebhookconfigurations", *RESOURCES)
+    apply_chart(tmp_path / "earlier")
+    assert world.api.get(HOOK)["webhooks"][0]["clientConfig"]["service"]["path"] == "/applications"
+
+    world.controller.start()  # Helm updates Deployments before webhook configurations.
+    wait_for("the secret paths", lambda: secret_paths(world))
+    apply_chart(CHART)
+    paths = wait_for("the secret paths", lambda: secret_paths(world))
+    world.controller.stop()
+    apply_chart(CHART)
+    assert secret_paths(world) == paths
+
+
+def test_with_cert_manager_the_controller_sets_the_paths_and_may_not_touch_the_certificate(world):
+    shown = (f"--show-only=templates/{name}.yaml" for name in ("admission", "guards", "rbac"))
+    values = "--set=image.repository=elbowroom,certificates.certManager=true"
+    rendered = world.lab.helm("template", "elbowroom", CHART, "-n", "elbowroom", values, *shown)
+    with_services(world)
+    world.cleanups.append(lambda: reinstall(world))
+    world.lab.kubectl("apply", "--server-side", "--force-conflicts", "-f", "-", stdin=rendered)
+    trust = {"webhooks": [{"name": "applications.elbowroom.io", "clientConfig": {"caBundle": "YQ=="}}]}
+    assert "only the path" in wait_for("the guard", lambda: refusal_of(world, HOOK, trust, "strategic-merge"))
+    assert not may(world, CONTROLLER, "watch secrets/elbowroom-webhook-issued -n elbowroom")
+
+    world.lab.kubectl("replace", "-f", "-", stdin=configurations_in(rendered))
+    restart(world, world.controller)
+    paths = wait_for("the secret paths", lambda: secret_paths(world))
+    # As cert-manager's injector does.
+    world.api.call("PATCH", HOOK, trust, {"Content-Type": "application/strategic-merge-patch+json"})
+    world.lab.kubectl("apply", "--server-side", "-f", "-", stdin=rendered)
+    assert (secret_paths(world), bundle(world)) == (paths, "YQ==")
 
 
 def test_a_certificate_is_renewed_without_a_failed_review(world):

@@ -13,7 +13,6 @@ import zstandard
 from benchmarks.read_grow import grow
 from elbowroom.api import names
 from lab import replay, scenario
-from lab.api import KubeApi
 from lab.install import LocalProcess
 from lab.processes import free_port, wait_for
 from tests.cluster.stand_ins import ContendedRun, starved_driver
@@ -97,7 +96,7 @@ def test_a_webhook_that_throws_admits_unchanged_and_counts_it(world):
     before = world.webhook.metric("elbowroom_review_seconds_count", outcome="error")
     incomplete = {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": "a text"}}}
     review = {"request": {"uid": "1", "object": world.manifest(executor=incomplete)}}
-    reply = KubeApi(world.lab.layout, f"https://127.0.0.1:{world.webhook.port}").call("POST", "/applications", review)
+    reply = world.post_review(review)
     assert reply["response"] == {"uid": "1", "allowed": True, "warnings": []}
     assert world.webhook.metric("elbowroom_review_seconds_count", outcome="error") == before + 1
 

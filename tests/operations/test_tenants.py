@@ -7,7 +7,9 @@ import pytest
 
 from elbowroom.api import names
 from lab import replay, scenario
+from lab.install import WEBHOOK_CONFIGURATIONS, LocalProcess, secret_path
 from lab.processes import wait_for
+from tests.cluster.commands import command
 from tests.cluster.stand_ins import ContendedRun, add_pod, serve
 from tests.cluster.world import condition
 
@@ -37,6 +39,73 @@ def test_another_namespaces_log_is_not_read(world, way):
     replay.set_state(world.lab, world.name, "COMPLETED", submissionID="1", sparkApplicationId=spark_id)
     status = world.ended(spark_id)
     assert (condition(status, "EventLog")["status"], status["findings"], world.profile()) == ("False", [], None)
+
+
+def set_path(world, path):
+    target = {"url": f"https://127.0.0.1:{world.webhook.port}{path}"}
+    patch = {"webhooks": [{"name": "applications.elbowroom.io", "clientConfig": target}]}
+    headers = {"Content-Type": "application/strategic-merge-patch+json"}
+    world.api.call("PATCH", f"{WEBHOOK_CONFIGURATIONS}/{names.APPLICATION_HOOK}", patch, headers)
+
+
+def is_reviewed(world):
+    return names.PREDICTED_RUNTIME in world.dry_run(world.manifest())["metadata"].get("annotations", {})
+
+
+def test_the_webhook_answers_only_at_the_secret_path_and_repeats_it_nowhere(world):
+    review = {"request": {"uid": "1", "namespace": "spark", "object": world.manifest()}}
+    path = secret_path(world.lab, names.APPLICATION_HOOK)
+    token = path.rpartition("/")[2]
+    guesses = ["/", "/applications", "/applications/", "/executors", "/applications/%C3%A9", "/applications/%FF"]
+    guesses += [path[:-1], f"{path}0", f"{path}/", f"/executors/{token}", f"/applications/{'0' * len(token)}"]
+    before = world.webhook.metric("elbowroom_unauthenticated_reviews_total")
+
+    assert [world.post_review(review, guess) for guess in guesses] == [None] * len(guesses)
+
+    assert world.webhook.metric("elbowroom_unauthenticated_reviews_total") == before + len(guesses)
+    assert world.post_review(review)["response"]["patch"]
+    assert is_reviewed(world)
+    assert world.webhook.metric("elbowroom_review_seconds_count", resource="applications")
+    shown = [text for part in (world.webhook, world.controller) for text in (part.get("metrics"), part.log.read_text())]
+    shown += [
+        world.api.get("/metrics").decode(),
+        str(command(world.lab.layout.kubeconfig, "doctor", "-o", "json").json),
+    ]
+    world.cleanups.append(world.webhook.start)
+    world.webhook.stop()
+    unanswered = world.kubectl("create", world.manifest(), "--dry-run=server")
+    assert unanswered.returncode == 0
+    assert token not in "".join([*shown, unanswered.stdout, unanswered.stderr])
+
+
+def test_a_guessable_path_is_never_answered_and_the_controller_replaces_it_on_every_replica(world):
+    review = {"request": {"uid": "1", "namespace": "spark", "object": world.manifest()}}
+    second = LocalProcess(world.lab, "webhook", world.webhook.arguments[0])
+    world.cleanups += [world.controller.start, world.controller.stop, second.stop]
+    second.start()
+    old = secret_path(world.lab, names.APPLICATION_HOOK)
+    world.controller.stop()
+
+    set_path(world, "/applications")
+    wait_for("the old path to be refused", lambda: world.post_review(review, old) is None)
+    assert world.post_review(review, "/applications") is None
+    assert not is_reviewed(world)  # It is admitted all the same.
+    checks = command(world.lab.layout.kubeconfig, "doctor", "-o", "json").json["checks"]
+    [check] = [one for one in checks if one["name"] == "webhook"]
+    assert check["status"] == "failed"
+    assert check["message"].startswith(f"there is no secret path in {names.APPLICATION_HOOK},")
+
+    world.controller.start()
+    wait_for("a review", lambda: is_reviewed(world))
+    new = secret_path(world.lab, names.APPLICATION_HOOK)
+    wait_for("the other replica to answer", lambda: world.post_review(review, new, second))
+    assert world.post_review(review, old, second) is None
+
+    for part in (world.controller, world.webhook):
+        part.stop()
+        part.start()
+    wait_for("a review after the restarts", lambda: is_reviewed(world))
+    assert secret_path(world.lab, names.APPLICATION_HOOK) == new
 
 
 def test_a_log_server_that_redirects_is_not_followed(world):

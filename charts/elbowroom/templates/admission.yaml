@@ -1,4 +1,5 @@
-# No caBundle is rendered: the controller or cert-manager sets it, so a sync neither wipes it nor sees drift.
+# No caBundle and no path is rendered, so a sync neither wipes them nor sees drift. The controller or cert-manager sets
+# the caBundle. The controller sets a secret path, which is how the webhook knows the API server.
 #
 # Configurations run in name order. This one comes before the Spark operator's, to see what the user left unset.
 apiVersion: admissionregistration.k8s.io/v1
@@ -11,7 +12,7 @@ webhooks:
   - name: applications.elbowroom.io
     {{- include "elbowroom.failOpen" . | nindent 4 }}
     clientConfig:
-      service: {name: elbowroom-webhook, namespace: {{ .Release.Namespace | quote }}, path: /applications}
+      service: {name: elbowroom-webhook, namespace: {{ .Release.Namespace | quote }}}
     rules:
       - apiGroups: [sparkoperator.k8s.io]
         apiVersions: [v1beta2]
@@ -34,7 +35,7 @@ webhooks:
     {{- include "elbowroom.failOpen" . | nindent 4 }}
     reinvocationPolicy: IfNeeded
     clientConfig:
-      service: {name: elbowroom-webhook, namespace: {{ .Release.Namespace | quote }}, path: /executors}
+      service: {name: elbowroom-webhook, namespace: {{ .Release.Namespace | quote }}}
     objectSelector:
       matchLabels: {spark-role: executor}
     rules:

@@ -56,7 +56,6 @@ spec:
   validations:
     - message: Elbowroom may evict nothing in an excluded namespace
       expression: '!(request.namespace in {{ append .Values.excludedNamespaces .Release.Namespace | toJson }})'
-{{- if not .Values.certificates.certManager }}
 {{- include "elbowroom.guard" (dict "root" . "name" "elbowroom-ca-bundle") }}
   matchConstraints:
     resourceRules:
@@ -65,11 +64,17 @@ spec:
         operations: [UPDATE]
         resources: [mutatingwebhookconfigurations]
   validations:
-    - message: Elbowroom may change only the caBundle of its webhooks
+    {{- $fixed := list "name" "rules" "failurePolicy" "timeoutSeconds" "namespaceSelector" "objectSelector" "matchConditions" }}
+    {{- $fixed = concat $fixed (list "clientConfig.?service.?namespace" "clientConfig.?service.?name" "clientConfig.?service.?port") }}
+    {{- if .Values.certificates.certManager }}
+    {{- $fixed = append $fixed "clientConfig.?caBundle" }}
+    {{- end }}
+    - message: Elbowroom may change only the {{ if not .Values.certificates.certManager }}caBundle and the {{ end }}path of its webhooks
       expression: >-
         size(object.webhooks) == 1 && size(oldObject.webhooks) == 1 &&
-        {{- range list "name" "rules" "failurePolicy" "timeoutSeconds" "namespaceSelector" "objectSelector" "matchConditions" "clientConfig.?url" "clientConfig.?service" }}
+        {{- range $fixed }}
         object.webhooks[0].?{{ . }} == oldObject.webhooks[0].?{{ . }} &&
         {{- end }}
+        object.webhooks[0].clientConfig.?url.optMap(text, url(text).getHost()) ==
+        oldObject.webhooks[0].clientConfig.?url.optMap(text, url(text).getHost()) &&
         object.metadata.?annotations == oldObject.metadata.?annotations
-{{- end }}

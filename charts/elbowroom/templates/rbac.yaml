@@ -27,6 +27,11 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames: [sparkapplications.sparkoperator.k8s.io]
     verbs: [list, watch]
+  # They hold the secret paths, which the controller sets and the webhook checks.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [elbowroom-applications, zz-elbowroom-executors]
+    verbs: [list, watch{{ if $acts }}, patch{{ end }}]
   {{- if $acts }}
   - {apiGroups: [elbowroom.io], resources: [sparkpolicies/status], verbs: [patch]}
   - {apiGroups: [elbowroom.io], resources: [sparkdiagnoses], verbs: [list, watch]}
@@ -34,12 +39,6 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   # guards.yaml confines the patches of nodes and of webhook configurations.
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
-  {{- if $certifies }}
-  - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations]
-    resourceNames: [elbowroom-applications, zz-elbowroom-executors]
-    verbs: [list, watch, patch]
-  {{- end }}
   {{- if eq $.Values.controller.kubeletAccess "proxy" }}
   - {apiGroups: [""], resources: [nodes/proxy], verbs: [get]}
   {{- else if ne $.Values.controller.kubeletAccess "off" }}

@@ -3,7 +3,8 @@
 from elbowroom.api import names
 from elbowroom.api.names import APPLICATION_HOOK, EXECUTOR_HOOK
 from elbowroom.api.policy import STEERING, SparkPolicy
-from elbowroom.checkup.seen import Deployment, Result, Seen, Status, Unseen, WebhookConfiguration
+from elbowroom.api.webhooks import WebhookConfiguration
+from elbowroom.checkup.seen import Deployment, Result, Seen, Status, Unseen
 from elbowroom.units import format_duration
 
 _REINSTALL = "Run `helm upgrade` with Elbowroom's chart, which restores it."
@@ -33,6 +34,13 @@ def check_webhook(seen: Seen) -> Result:
     """It fails open, so only its mark on a dry run shows that the API server reaches it."""
     if absent := [name for name, hook in seen.hooks.items() if _is_absent(hook)]:
         return Result(Status.FAILED, f"there is no MutatingWebhookConfiguration {' or '.join(absent)}", _REINSTALL)
+    if pathless := [name for name, hook in seen.hooks.items() if _lacks_secret_path(hook)]:
+        message = f"there is no secret path in {' or '.join(pathless)}, so the webhook refuses the API server's reviews"
+        advice = (
+            f"The controller sets the path: see {seen.logs_command('controller')}. Check that it is as new as the "
+            "chart, and that no sync replaces the configuration. Until then, objects are admitted unchanged."
+        )
+        return Result(Status.FAILED, message, advice)
     deployment, probe = seen.webhook, seen.probe
     if not isinstance(probe, Unseen) and probe.is_answered:
         return _answering(seen, f"it answered a dry run of a SparkApplication in {probe.namespace}")
@@ -51,7 +59,8 @@ def check_webhook(seen: Seen) -> Result:
     else:
         advice = (
             "Let the API server through firewalls and NetworkPolicies to port 8443 of the webhook's pods, and check "
-            f"that the caBundle of {APPLICATION_HOOK} is the ca.crt of the webhook's Secret."
+            f"that the caBundle of {APPLICATION_HOOK} is the ca.crt of the webhook's Secret. Pods that are older "
+            "than the chart do not serve the secret path."
         )
     return Result(Status.FAILED, f"{message}: the API server does not reach it, and admits jobs without it", advice)
 
@@ -60,8 +69,12 @@ def _is_absent(hook: WebhookConfiguration | Unseen | None) -> bool:
     return hook is None or (isinstance(hook, WebhookConfiguration) and not hook.webhooks)
 
 
+def _lacks_secret_path(hook: WebhookConfiguration | Unseen | None) -> bool:
+    return isinstance(hook, WebhookConfiguration) and len(hook.secret_paths) < len(hook.webhooks)
+
+
 def _answering(seen: Seen, message: str) -> Result:
-    hooks = [one.webhooks[0] for one in seen.hooks.values() if isinstance(one, WebhookConfiguration)]
+    hooks = [one.webhooks[0].client_config for one in seen.hooks.values() if isinstance(one, WebhookConfiguration)]
     if hooks and any(one.server != hooks[0].server for one in hooks):
         message += f", but {EXECUTOR_HOOK} has another address or caBundle, so executors may not be steered"
         return Result(Status.FAILED, message, _REINSTALL)

@@ -9,6 +9,7 @@ from elbowroom.api.brief import Brief
 from elbowroom.api.load import Heartbeat, PublishedLoad
 from elbowroom.api.objects import Meta, View
 from elbowroom.api.policy import SparkPolicy
+from elbowroom.api.webhooks import WebhookConfiguration
 
 
 class Status(StrEnum):
@@ -68,34 +69,6 @@ class Deployment(View):
     @property
     def readiness(self) -> str:
         return f"{self.status.ready_replicas} of {self.spec.replicas} pods ready"
-
-
-class _Service(View):
-    namespace: str
-    name: str
-    port: int = 443
-
-
-class _Endpoint(View):
-    service: _Service | None = None
-    url: str = ""
-    ca_bundle: str = ""
-
-
-class Hook(View):
-    client_config: _Endpoint
-    name: str = ""
-    namespace_selector: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def server(self) -> tuple[_Service | None, str, str]:
-        """Whom the API server calls and how it knows them, whatever the path."""
-        endpoint = self.client_config
-        return endpoint.service, endpoint.url.rpartition("/")[0], endpoint.ca_bundle
-
-
-class WebhookConfiguration(View):
-    webhooks: tuple[Hook, ...] = ()
 
 
 class Probe(Struct, frozen=True):

@@ -6,13 +6,14 @@ The chart holds neither, so rendering it again changes nothing.
 import asyncio
 import logging
 import time
+from collections.abc import Mapping
 
 import msgspec
 
 from elbowroom.api import names
 from elbowroom.api.certificates import Keys, Secret, renewed
-from elbowroom.checkup.seen import WebhookConfiguration
-from elbowroom.kube.cache import view_of
+from elbowroom.api.webhooks import WebhookConfiguration
+from elbowroom.kube.cache import Cache, view_of
 from elbowroom.kube.client import TROUBLE, path_of
 from elbowroom.kube.state import ClusterState
 
@@ -23,16 +24,15 @@ logger = logging.getLogger(__name__)
 
 
 class Certifier:
-    def __init__(self, state: ClusterState, host: str, life_seconds: float) -> None:
+    def __init__(
+        self, state: ClusterState, hooks: Mapping[str, Cache[WebhookConfiguration]], host: str, life_seconds: float
+    ) -> None:
         self._state = state
         self._host = host
         self._life_seconds = life_seconds
         ours = f"metadata.name={names.CERTIFICATE}"
         self._secrets = state.cache(names.SECRET, view_of(Secret), state.own_namespace, fieldSelector=ours)
-        self._hooks = {
-            name: state.cache(names.WEBHOOKS, view_of(WebhookConfiguration), fieldSelector=f"metadata.name={name}")
-            for name in (names.APPLICATION_HOOK, names.EXECUTOR_HOOK)
-        }
+        self._hooks = hooks
         self._last_distrust = time.time()
 
     async def run(self) -> None:

@@ -25,6 +25,7 @@ from elbowroom.controller.metrics import add_gauges
 from elbowroom.controller.policies import update_status
 from elbowroom.controller.retention import expired_diagnoses, expired_profiles
 from elbowroom.controller.settings import Settings
+from elbowroom.controller.webhook_paths import keep_secret_paths
 from elbowroom.kube.client import TROUBLE, Cluster, connect, path_of
 from elbowroom.kube.kubelets import Kubelets
 from elbowroom.kube.leadership import Leadership
@@ -50,18 +51,19 @@ async def run_controller(settings: Settings) -> None:
         leadership = Leadership(for_the_lease, settings.namespace, settings.identity, settings.lease_seconds)
         cluster.may_write = leadership.is_held
         context = Context(state, kubelets, drivers, settings)
-        certifier = (
-            Certifier(state, settings.webhook_host, settings.certificate_seconds) if settings.webhook_host else None
-        )
+        hooks, host = state.watch_webhook_configurations(), settings.webhook_host
+        certifier = Certifier(state, hooks, host, settings.certificate_seconds) if host else None
+
+        async def lead() -> None:
+            certifying = [certifier.run()] if certifier else []
+            await until_one_ends(_operate(context), keep_secret_paths(cluster, hooks), *certifying)
+
         REGISTRY.register(StateCollector(state))
         add_gauges(context, leadership.is_held)
         status = web.Application()
         status.add_routes(status_routes(state))
         async with serving(status, settings.host, settings.port):
-            await run_until_signalled(
-                state.run(),
-                leadership.lead(lambda: until_one_ends(_operate(context), *([certifier.run()] if certifier else []))),
-            )
+            await run_until_signalled(state.run(), leadership.lead(lead))
 
 
 async def _operate(context: Context) -> None:

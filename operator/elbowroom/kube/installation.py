@@ -13,8 +13,9 @@ from elbowroom.api.load import Heartbeat, decode_published_load
 from elbowroom.api.names import APPLICATION_HOOK, EXECUTOR_HOOK
 from elbowroom.api.objects import Named
 from elbowroom.api.policy import SparkPolicy
+from elbowroom.api.webhooks import WebhookConfiguration
 from elbowroom.checkup.kinds import OWN_KINDS, is_spark_operator
-from elbowroom.checkup.seen import Deployment, Seen, Unseen, WebhookConfiguration
+from elbowroom.checkup.seen import Deployment, Seen, Unseen
 from elbowroom.kube.cache import list_once, view_of
 from elbowroom.kube.client import ApiError, Cluster, path_of
 from elbowroom.kube.probe import probe_webhook

@@ -13,6 +13,7 @@ from elbowroom.api.load import Heartbeat, NodeLoad, decode_published_load
 from elbowroom.api.objects import Named, Node
 from elbowroom.api.policy import SparkPolicy, policy_for
 from elbowroom.api.profile import ProfileDigest, pack_profile
+from elbowroom.api.webhooks import RESOURCES, WebhookConfiguration
 from elbowroom.kube.applications import Applications
 from elbowroom.kube.cache import Cache, view_of
 from elbowroom.kube.client import Cluster
@@ -52,6 +53,13 @@ class ClusterState:
         self, kind: names.Kind, decode: Callable[[bytes], T], namespace: str | None = None, **selectors: str
     ) -> Cache[T]:
         return self.keep(Cache(self.cluster, kind, decode, namespace, **selectors))
+
+    def watch_webhook_configurations(self) -> dict[str, Cache[WebhookConfiguration]]:
+        """Adds a cache for each of ours, by name. RBAC permits watching them only one name at a time."""
+        return {
+            name: self.cache(names.WEBHOOKS, view_of(WebhookConfiguration), fieldSelector=f"metadata.name={name}")
+            for name in RESOURCES
+        }
 
     def keep(self, cache: C) -> C:
         """Adds a cache to those that `run` keeps and the probes watch."""

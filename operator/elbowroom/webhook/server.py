@@ -1,4 +1,4 @@
-"""Serves admission reviews over TLS. Any fault of ours admits the object unchanged."""
+"""Serves admission reviews over TLS, to the API server alone. Any fault of ours admits the object unchanged."""
 
 import asyncio
 import base64
@@ -6,14 +6,17 @@ import contextlib
 import gc
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from prometheus_client import REGISTRY, Histogram
+from prometheus_client import REGISTRY, Counter, Histogram
 
+from elbowroom.api import names
+from elbowroom.api.webhooks import RESOURCES, WebhookConfiguration
+from elbowroom.kube.cache import Cache
 from elbowroom.kube.client import connect
 from elbowroom.kube.metrics import StateCollector
 from elbowroom.kube.serving import run_until_signalled, serving, status_routes
@@ -28,6 +31,10 @@ _SECONDS = Histogram(
     ["resource", "outcome"],
     buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 2),
 )
+_UNAUTHENTICATED = Counter(
+    "elbowroom_unauthenticated_reviews_total", "Reviews that were refused because they lacked the secret path."
+)
+_REVIEWS = {names.APPLICATION_HOOK: review_application, names.EXECUTOR_HOOK: review_executor}
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +43,7 @@ class _Review(msgspec.Struct):
     request: Request
 
 
-def admitting(review: Callable[[Request], Answer]) -> Handler:
+def admitting(resource: str, review: Callable[[Request], Answer]) -> Handler:
     async def handle(http: web.Request) -> web.Response:
         try:
             request = msgspec.json.decode(await http.read(), type=_Review).request
@@ -49,7 +56,7 @@ def admitting(review: Callable[[Request], Answer]) -> Handler:
         except Exception:
             logger.exception("admitting an object in %s unchanged", request.namespace)
             answer, outcome = Answer(), "error"
-        _SECONDS.labels(http.path.lstrip("/"), outcome).observe(time.perf_counter() - began)
+        _SECONDS.labels(resource, outcome).observe(time.perf_counter() - began)
         response: dict[str, object] = {"uid": request.uid, "allowed": not answer.denial, "warnings": answer.warnings}
         if answer.denial:
             response["status"] = {"code": 403, "reason": "Forbidden", "message": answer.denial}
@@ -61,6 +68,27 @@ def admitting(review: Callable[[Request], Answer]) -> Handler:
     return handle
 
 
+def _authenticating(state: ClusterState, configurations: Mapping[str, Cache[WebhookConfiguration]]) -> Handler:
+    """Passes on only a review that came to a configuration's secret path, which must reach no log or metric.
+
+    Any other gets an HTTP error and not a denial, so an API server that has no such path yet admits the object.
+    """
+
+    def handler_for(name: str) -> Handler:
+        return admitting(RESOURCES[name], lambda request: _REVIEWS[name](request, state, time.time()))
+
+    handlers = {name: handler_for(name) for name in configurations}
+
+    async def handle(http: web.Request) -> web.StreamResponse:
+        for name, cache in configurations.items():
+            if any(configuration.calls(http.path) for configuration in cache.values()):
+                return await handlers[name](http)
+        _UNAUTHENTICATED.inc()
+        raise web.HTTPNotFound
+
+    return handle
+
+
 async def run_webhook(
     namespace: str, host: str | None, port: int, certificates: Path | str, status_port: int | None
 ) -> None:
@@ -68,11 +96,16 @@ async def run_webhook(
     async with connect() as cluster, contextlib.AsyncExitStack() as servers:
         state = ClusterState(cluster, namespace)
         tls = Tls(from_folder(certificates) if isinstance(certificates, Path) else from_secret(state, certificates))
+        configurations = state.watch_webhook_configurations()
+
+        def lacking() -> list[str]:
+            has_path = any(one.secret_paths for cache in configurations.values() for one in cache.values())
+            return tls.lacking() + ([] if has_path else ["a secret path"])
+
         REGISTRY.register(StateCollector(state))
         reviews, status = web.Application(client_max_size=LARGEST_REVIEW), web.Application()
-        (status if status_port else reviews).add_routes(status_routes(state, tls.lacking))
-        reviews.router.add_post("/applications", admitting(lambda one: review_application(one, state, time.time())))
-        reviews.router.add_post("/executors", admitting(lambda one: review_executor(one, state, time.time())))
+        (status if status_port else reviews).add_routes(status_routes(state, lacking))
+        reviews.router.add_post("/{path:.*}", _authenticating(state, configurations))
         await servers.enter_async_context(serving(reviews, host, port, tls.context))
         if status_port:
             await servers.enter_async_context(serving(status, host, status_port))
