@@ -19,7 +19,7 @@ from lab import programs, real_operator
 from lab.api import KubeApi
 from lab.cache import CHECKOUT, LabError, cache_root, say
 from lab.debian import debian
-from lab.images import build_images, libraries
+from lab.images import SPARK_IMAGES, build_images, libraries
 from lab.keys import make_keys
 from lab.layout import NODES, Layout
 from lab.processes import free_port, wait_for
@@ -166,7 +166,8 @@ def fetch(with_nodes: bool) -> None:
         if any(path.is_relative_to(hidden) for hidden in ("/var/lib", "/var/log", "/run")):
             raise LabError(f"nodes cannot see {path}: keep the checkout and ELBOWROOM_CACHE out of /var and /run")
     with ThreadPoolExecutor() as pool:  # Mostly waiting for downloads. The conda packages share a cache, so take turns.
-        slow = [pool.submit(get) for get in (debian, programs.spark_home, libraries)]
+        slow = [pool.submit(get) for get in (debian, libraries)]
+        slow += [pool.submit(programs.spark_home, version) for version in SPARK_IMAGES]
         programs.node_prefix()
         programs.java_home()
         for fetched in slow:

@@ -14,11 +14,14 @@ from typing import IO
 from lab import programs
 from lab.cache import CHECKOUT, cached
 from lab.debian import PYTHON_VERSION, debian
+from lab.jars import job_jars
 
 BASE_IMAGE = "lab.local/debian:lab"
 PAUSE_IMAGE = "lab.local/pause:lab"
 SPARK_IMAGE = "lab.local/spark:lab"
+SPARK_3_IMAGE = "lab.local/spark-3.5:lab"
 ELBOWROOM_IMAGE = "lab.local/elbowroom:lab"
+SPARK_IMAGES = {programs.SPARK_VERSION: SPARK_IMAGE, programs.SPARK_3_VERSION: SPARK_3_IMAGE}
 
 _SITE_PACKAGES = f"usr/local/lib/python{PYTHON_VERSION}/dist-packages"
 _PATH = "PATH=/opt/java/bin:/usr/local/bin:/usr/bin:/usr/sbin"
@@ -34,11 +37,8 @@ class Image:
 def build_images(scratch: Path) -> list[Image]:
     """What changes with the checkout is a small top layer, made afresh in `scratch`."""
     base = _cached_layer("debian-layer", {".": debian() / "root"})
-    java, spark = programs.java_home(), programs.spark_home()
-    spark_parts = {f"opt/spark/{part}": spark / part for part in ("bin", "jars", "python")}
-    engine = _cached_layer(
-        "spark-layer", {f"opt/java/{part}": java / part for part in ("bin", "conf", "lib")} | spark_parts
-    )
+    java_parts = {f"opt/java/{part}": programs.java_home() / part for part in ("bin", "conf", "lib")}
+    java = _cached_layer("java-layer", java_parts)
     scripts = _write_layer(scratch / "scripts.tar", {"opt": CHECKOUT / "lab/image", "opt/jobs": CHECKOUT / "lab/jobs"})
     needs = _cached_layer("libraries-layer", {_SITE_PACKAGES: libraries()})
     code = _write_layer(scratch / "code.tar", {f"{_SITE_PACKAGES}/elbowroom": CHECKOUT / "operator/elbowroom"})
@@ -56,7 +56,10 @@ def build_images(scratch: Path) -> list[Image]:
     return [
         Image(BASE_IMAGE, [base], {"Env": [_PATH]}),
         Image(PAUSE_IMAGE, [base], {"Entrypoint": ["/usr/bin/sleep", "infinity"]}),
-        Image(SPARK_IMAGE, [base, engine, scripts], spark_config),
+        *(
+            Image(name, [base, java, *_spark_layers(version), scripts], spark_config)
+            for version, name in SPARK_IMAGES.items()
+        ),
         Image(ELBOWROOM_IMAGE, [base, needs, code], elbowroom_config),
     ]
 
@@ -91,6 +94,11 @@ def libraries() -> Path:
     options = ["--python-version", PYTHON_VERSION, "--only-binary=:all:", "--constraint", str(constraints)]
     recipe = (requirements, constraints.read_text(), sys.version_info[:2])
     return cached("libraries", recipe, lambda target: programs.pip_install(target, *options, *requirements))
+
+
+def _spark_layers(version: str) -> list[Path]:
+    parts = {f"opt/spark/{part}": programs.spark_home(version) / part for part in ("bin", "jars", "python")}
+    return [_cached_layer("spark-layer", parts), _cached_layer("jars-layer", {"opt/jars": job_jars(version)})]
 
 
 def _cached_layer(name: str, contents: dict[str, Path]) -> Path:

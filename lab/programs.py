@@ -11,6 +11,7 @@ from lab.cache import LabError, cached
 
 KUBERNETES_VERSION = "1.34.3"
 SPARK_VERSION = "4.3.0"
+SPARK_3_VERSION = "3.5.6"
 
 
 def conda(name: str, *specs: str) -> Path:
@@ -45,7 +46,7 @@ def java_home() -> Path:
     return conda("java", "openjdk=17") / "lib" / "jvm"
 
 
-def spark_home() -> Path:
+def spark_home(version: str = SPARK_VERSION) -> Path:
     """A whole Spark. Its Python side finds py4j under `python/lib`."""
-    requirement = f"pyspark=={SPARK_VERSION}"
+    requirement = f"pyspark=={version}"
     return cached("spark", requirement, lambda target: pip_install(target, "--no-deps", requirement)) / "pyspark"

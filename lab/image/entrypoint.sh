@@ -5,7 +5,9 @@ set -euo pipefail
 case "$1" in
 driver)
   shift
+  # The lab has no DNS, so executors reach the driver at its pod's address instead of its Service's name.
   exec "$SPARK_HOME/bin/spark-submit" --deploy-mode client \
+    --conf "spark.driver.host=$SPARK_DRIVER_BIND_ADDRESS" \
     --conf "spark.driver.bindAddress=$SPARK_DRIVER_BIND_ADDRESS" \
     --conf "spark.executorEnv.SPARK_DRIVER_POD_IP=$SPARK_DRIVER_BIND_ADDRESS" "$@"
   ;;
