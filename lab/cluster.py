@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from lab import programs, real_operator
+from lab import operator_webhooks, programs
 from lab.api import KubeApi
 from lab.cache import CHECKOUT, LabError, cache_root, say
 from lab.debian import debian
@@ -222,8 +222,9 @@ def _finish_starting(lab: Lab, supervisor: subprocess.Popen[bytes]) -> None:
     lab.kubectl("create", "-f", crd, "-f", MANIFESTS / "spark-namespace.yaml")
     lab.wait_for_kinds()
     wait_for("service accounts", lambda: lab.api.get(f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts/default"))
+    if lab.layout.with_nodes:
+        wait_for("the Spark operator", lambda: operator_webhooks.are_ready(lab.api), 120)
     if lab.layout.spark_operator:
-        wait_for("the Spark operator", lambda: real_operator.is_ready(lab.api), 120)
         say(f"jobs are run by {lab.layout.spark_operator}")
     whose = "Kubeflow's" if crd == UPSTREAM_CRD else "the lab's own minimal"
     say(f"up, with {whose} SparkApplication CRD")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import trustme
 
+from lab import operator_webhooks
 from lab.layout import API_SERVICE_ADDRESS, BRIDGE_ADDRESS, NODES, Layout
 
 
@@ -24,6 +25,7 @@ def make_keys(layout: Layout) -> None:
 
     issue("server", "kube-apiserver", "127.0.0.1", BRIDGE_ADDRESS, API_SERVICE_ADDRESS, group="system:masters")
     issue("loopback", "loopback", "127.0.0.1")
+    issue("spark-operator", "spark-operator", operator_webhooks.HOST_NAME)
     issue("tokens", "service-account-tokens")
     issue("scheduler", "system:kube-scheduler")
     for node in NODES:

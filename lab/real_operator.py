@@ -9,21 +9,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from lab import operator_webhooks
 from lab.api import APPLICATIONS, KubeApi
 from lab.layout import BRIDGE_ADDRESS, Layout
 from lab.processes import flags, wait_for
 from lab.spark_submit import LAB_SETTINGS, submit_environment
 
-WEBHOOK = "spark-operator-webhook"
-_HOME, _PORT = "kube-system", 9443
-_GROUP = "sparkoperator.k8s.io"
 _OTHER_KINDS = {"ScheduledSparkApplication": "v1beta2", "SparkConnect": "v1alpha1"}  # It will not start without.
-_CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1"
-
-
-def is_ready(api: KubeApi) -> bool:
-    configuration = api.get(f"{_CONFIGURATIONS}/mutatingwebhookconfigurations/{WEBHOOK}")
-    return bool(configuration and "caBundle" in configuration["webhooks"][0]["clientConfig"])
 
 
 def run(layout: Layout) -> None:
@@ -31,20 +23,21 @@ def run(layout: Layout) -> None:
     wait_for("the SparkApplication CRD", lambda: api.get(f"{APPLICATIONS}/sparkapplications"), 300)
     for kind, version in _OTHER_KINDS.items():
         api.call("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", _bare_crd(kind, version))
-    _register_webhook(api)
-    (home := layout.directory / "spark-operator").mkdir()
-    (home / "spark-defaults.conf").write_text("".join(f"{name} {value}\n" for name, value in LAB_SETTINGS.items()))
+    operator_webhooks.register(api)
+    home = layout.directory / "spark-operator"
+    (conf := home / "conf").mkdir(parents=True)  # Spark copies every file in it into each job's pods.
+    (conf / "spark-defaults.conf").write_text("".join(f"{name} {value}\n" for name, value in LAB_SETTINGS.items()))
     environment = submit_environment(layout, home) | {
-        "SPARK_CONF_DIR": str(home),
+        "SPARK_CONF_DIR": str(conf),
         "KUBERNETES_SERVICE_HOST": BRIDGE_ADDRESS,
         "KUBERNETES_SERVICE_PORT": "443",
     }
     serving = flags(
         webhook_cert_dir=home,
-        webhook_secret_namespace=_HOME,
-        webhook_svc_name=WEBHOOK,
-        webhook_svc_namespace=_HOME,
-        webhook_port=_PORT,
+        webhook_secret_namespace=operator_webhooks.NAMESPACE,
+        webhook_svc_name=operator_webhooks.NAME,
+        webhook_svc_namespace=operator_webhooks.NAMESPACE,
+        webhook_port=operator_webhooks.PORT,
     )
     for part, options in (("controller", []), ("webhook", serving)):
         command = [layout.spark_operator, part, "start", "--health-probe-bind-address=0", *options]
@@ -52,49 +45,16 @@ def run(layout: Layout) -> None:
     os.wait()
 
 
-def _register_webhook(api: KubeApi) -> None:
-    ports = [{"port": _PORT}]
-    api.call("POST", f"/api/v1/namespaces/{_HOME}/services", {"metadata": {"name": WEBHOOK}, "spec": {"ports": ports}})
-    endpoints = {
-        "metadata": {"name": WEBHOOK, "labels": {"kubernetes.io/service-name": WEBHOOK}},
-        "addressType": "IPv4",
-        "endpoints": [{"addresses": [BRIDGE_ADDRESS]}],
-        "ports": ports,
-    }
-    api.call("POST", f"/apis/discovery.k8s.io/v1/namespaces/{_HOME}/endpointslices", endpoints)
-    launched = {"objectSelector": {"matchLabels": {f"{_GROUP}/launched-by-spark-operator": "true"}}}
-    hooks = {
-        "validating": [_hook("validate", _GROUP, "v1beta2", "sparkapplication", "CREATE", "UPDATE")],
-        "mutating": [
-            _hook("mutate", "", "v1", "pod", "CREATE") | launched,
-            _hook("mutate", _GROUP, "v1beta2", "sparkapplication", "CREATE", "UPDATE"),
-        ],
-    }
-    for kind, webhooks in hooks.items():
-        body = {"metadata": {"name": WEBHOOK}, "webhooks": webhooks}
-        api.call("POST", f"{_CONFIGURATIONS}/{kind}webhookconfigurations", body)
-
-
-def _hook(verb: str, group: str, version: str, kind: str, *operations: str) -> dict[str, Any]:
-    route = f"{verb}-{group.replace('.', '-')}-{version}-{kind}"
-    return {
-        "name": f"{route}.{_GROUP}",
-        "admissionReviewVersions": ["v1"],
-        "sideEffects": "None",
-        "clientConfig": {"service": {"name": WEBHOOK, "namespace": _HOME, "port": _PORT, "path": f"/{route}"}},
-        "rules": [
-            {"apiGroups": [group], "apiVersions": [version], "resources": [f"{kind}s"], "operations": operations}
-        ],
-    }
-
-
 def _bare_crd(kind: str, version: str) -> dict[str, Any]:
     plural, schema = f"{kind.lower()}s", {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
     served = {"name": version, "served": True, "storage": True, "subresources": {"status": {}}}
     return {
-        "metadata": {"name": f"{plural}.{_GROUP}", "annotations": {"api-approved.kubernetes.io": "unapproved"}},
+        "metadata": {
+            "name": f"{plural}.{operator_webhooks.GROUP}",
+            "annotations": {"api-approved.kubernetes.io": "unapproved"},
+        },
         "spec": {
-            "group": _GROUP,
+            "group": operator_webhooks.GROUP,
             "scope": "Namespaced",
             "names": {"kind": kind, "plural": plural},
             "versions": [served | {"schema": {"openAPIV3Schema": schema}}],

@@ -1,4 +1,4 @@
-"""The spark-submit arguments for a Kubeflow SparkApplication: the part of its spec that the lab's jobs use."""
+"""The spark-submit arguments that Kubeflow's operator makes of a SparkApplication, for its common fields."""
 
 import json
 from pathlib import Path
@@ -7,7 +7,18 @@ from typing import Any
 from lab import programs
 from lab.layout import API_SERVICE_ADDRESS, Layout
 
-SETTING_OF_FIELD = {
+LOCAL_DIR_PREFIX = (
+    "spark-local-dir-"  # Spark must know of these volumes, so they are settings. The webhook adds others.
+)
+LAB_SETTINGS = {"spark.kubernetes.driver.master": f"https://{API_SERVICE_ADDRESS}:443"}  # The lab has no DNS.
+
+_SETTING_OF_FIELD = {
+    "image": "spark.kubernetes.container.image",
+    "imagePullPolicy": "spark.kubernetes.container.image.pullPolicy",
+    "memoryOverheadFactor": "spark.kubernetes.memoryOverheadFactor",
+}
+_SETTING_OF_ROLE_FIELD = {
+    "image": "spark.kubernetes.{role}.container.image",
     "cores": "spark.{role}.cores",
     "instances": "spark.{role}.instances",
     "memory": "spark.{role}.memory",
@@ -16,16 +27,25 @@ SETTING_OF_FIELD = {
     "coreRequest": "spark.kubernetes.{role}.request.cores",
     "coreLimit": "spark.kubernetes.{role}.limit.cores",
     "serviceAccount": "spark.kubernetes.authenticate.{role}.serviceAccountName",
+    "deleteOnTermination": "spark.kubernetes.{role}.deleteOnTermination",
 }
-# The lab has no DNS.
-LAB_SETTINGS = {
-    "spark.kubernetes.driver.master": f"https://{API_SERVICE_ADDRESS}:443",
-    "spark.kubernetes.executor.useDriverPodIP": "true",
+_SETTING_OF_ALLOCATION_FIELD = {
+    "enabled": "spark.dynamicAllocation.enabled",
+    "initialExecutors": "spark.dynamicAllocation.initialExecutors",
+    "minExecutors": "spark.dynamicAllocation.minExecutors",
+    "maxExecutors": "spark.dynamicAllocation.maxExecutors",
+    "shuffleTrackingEnabled": "spark.dynamicAllocation.shuffleTracking.enabled",
+    "shuffleTrackingTimeout": "spark.dynamicAllocation.shuffleTracking.timeout",
 }
+_OPTION_OF_DEPENDENCY = {"jars": "--jars", "pyFiles": "--py-files", "files": "--files", "archives": "--archives"}
 
 
 def driver_pod_name(application: dict[str, Any]) -> str:
     return f"{application['metadata']['name']}-driver"
+
+
+def container_name(role: str) -> str:
+    return f"spark-kubernetes-{role}"
 
 
 def submit_environment(layout: Layout, scratch: Path) -> dict[str, str]:
@@ -41,54 +61,81 @@ def submit_environment(layout: Layout, scratch: Path) -> dict[str, str]:
 
 
 def submit_arguments(application: dict[str, Any], submission_id: str, api_url: str, scratch: Path) -> list[str]:
+    """Also writes the pod templates, which the arguments name, into `scratch`."""
     metadata, spec = application["metadata"], application["spec"]
-    settings = LAB_SETTINGS | {
-        "spark.kubernetes.namespace": metadata["namespace"],
-        "spark.kubernetes.driver.pod.name": driver_pod_name(application),
-        "spark.kubernetes.container.image": spec.get("image", ""),
-        "spark.kubernetes.submission.waitAppCompletion": "false",
-    }
-    settings |= spec.get("sparkConf", {})
+    settings = LAB_SETTINGS | _settings(spec, _SETTING_OF_FIELD)
+    settings["spark.kubernetes.namespace"] = metadata["namespace"]
+    settings["spark.kubernetes.submission.waitAppCompletion"] = "false"
+    settings |= spec.get("sparkConf", {}) | _prefixed("spark.hadoop", spec.get("hadoopConf", {}))
+    settings |= _prefixed("spark.kubernetes.node.selector", spec.get("nodeSelector", {}))
+    settings["spark.kubernetes.driver.pod.name"] = driver_pod_name(application)
+    if spec.get("dynamicAllocation", {}).get("enabled"):
+        settings |= _settings(spec["dynamicAllocation"], _SETTING_OF_ALLOCATION_FIELD)
     for role in ("driver", "executor"):
         template = scratch / f"{role}.json"
         template.write_text(json.dumps(_pod_template(application, role)))
         settings[f"spark.kubernetes.{role}.podTemplateFile"] = str(template)
-        settings |= _role_settings(application, role, submission_id)
-    return [
-        *("--master", f"k8s://{api_url}", "--deploy-mode", "cluster", "--name", metadata["name"]),
-        *(["--class", spec["mainClass"]] if "mainClass" in spec else []),
-        *(argument for name, value in settings.items() for argument in ("--conf", f"{name}={value}")),
-        spec["mainApplicationFile"],
-        *spec.get("arguments", []),
-    ]
+        settings[f"spark.kubernetes.{role}.podTemplateContainerName"] = container_name(role)
+        settings |= _role_settings(application, role, submission_id) | _local_dir_settings(spec, role)
+    arguments = ["--master", f"k8s://{api_url}", "--deploy-mode", "cluster", "--name", metadata["name"]]
+    if "mainClass" in spec:
+        arguments += ["--class", spec["mainClass"]]
+    for field, option in _OPTION_OF_DEPENDENCY.items():
+        if paths := spec.get("deps", {}).get(field):
+            arguments += [option, ",".join(paths)]
+    for name, value in settings.items():
+        arguments += ["--conf", f"{name}={value}"]
+    return [*arguments, spec["mainApplicationFile"], *spec.get("arguments", [])]
 
 
 def _role_settings(application: dict[str, Any], role: str, submission_id: str) -> dict[str, str]:
-    metadata, pod = application["metadata"], application["spec"][role]
+    metadata, spec = application["metadata"], application["spec"]
     labels = {
         "sparkoperator.k8s.io/app-name": metadata["name"],
         "sparkoperator.k8s.io/launched-by-spark-operator": "true",
         "sparkoperator.k8s.io/submission-id": submission_id,
-        **metadata.get("labels", {}),
-        **pod.get("labels", {}),
     }
+    if "template" not in spec[role]:
+        labels["sparkoperator.k8s.io/mutated-by-spark-operator"] = "true"
+    inherited = metadata.get("labels", {})
+    labels |= {name: value for name, value in inherited.items() if not name.startswith("kueue.x-k8s.io/")}
+    fields = ({"image": spec["image"]} if "image" in spec else {}) | spec[role]
     return (
-        {setting.format(role=role): str(pod[field]) for field, setting in SETTING_OF_FIELD.items() if field in pod}
-        | {f"spark.kubernetes.{role}.label.{name}": value for name, value in labels.items()}
-        | {f"spark.kubernetes.{role}.annotation.{name}": value for name, value in pod.get("annotations", {}).items()}
+        _settings(fields, {field: setting.format(role=role) for field, setting in _SETTING_OF_ROLE_FIELD.items()})
+        | _prefixed(f"spark.kubernetes.{role}.label", labels | fields.get("labels", {}))
+        | _prefixed(f"spark.kubernetes.{role}.annotation", fields.get("annotations", {}))
     )
 
 
+def _local_dir_settings(spec: dict[str, Any], role: str) -> dict[str, str]:
+    volumes = {volume["name"]: volume for volume in spec.get("volumes", [])}
+    settings: dict[str, str] = {}
+    for mount in spec[role].get("volumeMounts", []):
+        if mount["name"].startswith(LOCAL_DIR_PREFIX):
+            ((kind, options),) = (source for source in volumes[mount["name"]].items() if source[0] != "name")
+            prefix = f"spark.kubernetes.{role}.volumes.{kind}.{mount['name']}"
+            settings |= {f"{prefix}.mount.path": mount["mountPath"]} | _prefixed(f"{prefix}.options", options)
+    return settings
+
+
 def _pod_template(application: dict[str, Any], role: str) -> dict[str, Any]:
-    """Stands in for the real operator's pod webhook."""
-    metadata, spec = application["metadata"], application["spec"]
-    mounts = spec[role].get("volumeMounts", [])
-    mounted = {mount["name"] for mount in mounts}
-    pod = {
-        "containers": [{"name": f"spark-kubernetes-{role}", "volumeMounts": mounts}],
-        "volumes": [volume for volume in spec.get("volumes", []) if volume["name"] in mounted],
-        "nodeSelector": spec.get("nodeSelector", {}) | spec[role].get("nodeSelector", {}),
-    } | {field: spec[role][field] for field in ("affinity", "tolerations") if field in spec[role]}
-    owner = {key: application[key] for key in ("apiVersion", "kind")} | {key: metadata[key] for key in ("name", "uid")}
-    owners = [owner | {"controller": True}] if role == "driver" else []
-    return {"apiVersion": "v1", "kind": "Pod", "metadata": {"ownerReferences": owners}, "spec": pod}
+    """The application owns every pod. Spark then adds the driver to an executor's owners, as its controller."""
+    template = application["spec"][role].get("template", {"spec": {"containers": [{"name": container_name(role)}]}})
+    owner = {key: application[key] for key in ("apiVersion", "kind")}
+    owner |= {key: application["metadata"][key] for key in ("name", "uid")}
+    if role == "driver":
+        owner |= {"controller": True, "blockOwnerDeletion": True}
+    metadata = template.get("metadata", {})
+    return {**template, "metadata": metadata | {"ownerReferences": [*metadata.get("ownerReferences", []), owner]}}
+
+
+def _settings(fields: dict[str, Any], setting_of_field: dict[str, str]) -> dict[str, str]:
+    return {setting: _text(fields[field]) for field, setting in setting_of_field.items() if field in fields}
+
+
+def _prefixed(prefix: str, values: dict[str, Any]) -> dict[str, str]:
+    return {f"{prefix}.{name}": _text(value) for name, value in values.items()}
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value)

@@ -1,6 +1,6 @@
 """A test stand-in for Kubeflow's Spark operator: turns a SparkApplication into spark-submit, and mirrors its states.
 
-It follows the real one in states, pod labels, `suspend`, and re-running on a spec change. It has no retries.
+It follows the real one in states, pods, `suspend`, and re-running on a spec change. It has no retries.
 Run inside the lab as `python -m lab.submitter DIRECTORY`.
 """
 
@@ -16,7 +16,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from lab import programs
+from lab import programs, submitter_webhook
 from lab.api import APPLICATIONS, KubeApi
 from lab.layout import Layout
 from lab.spark_submit import driver_pod_name, submit_arguments, submit_environment
@@ -35,6 +35,7 @@ class Submitter:
         self._submitted_specs: dict[str, str] = {}
 
     def run(self) -> None:
+        submitter_webhook.serve(self._layout, self._api)
         while True:
             try:
                 for application in self._api.items(f"{APPLICATIONS}/sparkapplications"):

@@ -42,6 +42,11 @@ spec:
                   type: array
                   items: &object {type: object, x-kubernetes-preserve-unknown-fields: true}
                 dynamicAllocation: *object
+                deps: *object
+                restartPolicy: *object
+                hadoopConf: *texts
+                imagePullPolicy: *text
+                memoryOverheadFactor: *text
                 driver: &pod
                   type: object
                   properties:
@@ -59,6 +64,23 @@ spec:
                     affinity: *object
                     tolerations: *objects
                     volumeMounts: *objects
+                    image: *text
+                    template: *object
+                    sidecars: *objects
+                    initContainers: *objects
+                    env: *objects
+                    envFrom: *objects
+                    ports: *objects
+                    hostAliases: *objects
+                    dnsConfig: *object
+                    lifecycle: *object
+                    securityContext: *object
+                    podSecurityContext: *object
+                    priorityClassName: *text
+                    schedulerName: *text
+                    deleteOnTermination: {type: boolean}
+                    shareProcessNamespace: {type: boolean}
+                    terminationGracePeriodSeconds: {type: integer}
                 executor: *pod
             status:
               type: object
