@@ -204,6 +204,13 @@ spec:
                       - ratios
                       type: object
                     type: array
+                  allocationLimit:
+                    description: What limited the latest run's executors, if it used dynamic allocation.
+                    enum: &id001
+                    - MaxExecutors
+                    - Cluster
+                    - Tasks
+                    type: string
                 required:
                 - runs
                 - sizeUnit
@@ -233,7 +240,7 @@ spec:
                   networkBytesPerSecond:
                     description: Remote shuffle blocks, input and output. Input and output are taken to be remote.
                     type: number
-                required: &id001
+                required: &id002
                 - diskBytesPerSecond
                 - networkBytesPerSecond
                 type: object
@@ -311,8 +318,12 @@ spec:
                       - Incomplete
                       type: string
                     cores:
-                      description: Executor cores in all; under dynamic allocation, their ceiling.
+                      description: The most executor cores that it held at once.
                       type: integer
+                    allocationLimit:
+                      description: What kept it from holding more, if it used dynamic allocation.
+                      enum: *id001
+                      type: string
                     taskCores:
                       description: Cores that one task takes.
                       type: integer
@@ -350,7 +361,7 @@ spec:
                         networkBytesPerSecond:
                           description: Remote shuffle blocks, input and output. Input and output are taken to be remote.
                           type: number
-                      required: *id001
+                      required: *id002
                       type: object
                     steps:
                       description: Where its time went. Kept for clean runs only.
@@ -444,7 +455,7 @@ spec:
                     description: What it is after.
                     properties:
                       goal:
-                        enum: &id003
+                        enum: &id004
                         - Fastest
                         - Cheapest
                         - CheapestWithinDeadline
@@ -616,7 +627,7 @@ spec:
                   pinned:
                     description: What cannot be tuned, such as a setting that the job's code overrides.
                     items:
-                      enum: &id002
+                      enum: &id003
                       - executors
                       - cores
                       - memory
@@ -631,7 +642,7 @@ spec:
                   unset:
                     description: What its author left to a default.
                     items:
-                      enum: *id002
+                      enum: *id003
                       type: string
                     type: array
                   cpuAmounts:
@@ -890,7 +901,7 @@ spec:
                       description: Something that no setting mends.
                       properties:
                         reason:
-                          enum: &id004
+                          enum: &id005
                           - SmallFiles
                           - Query
                           - BadNode
@@ -901,7 +912,7 @@ spec:
                         message:
                           description: What it cost, and what would help.
                           type: string
-                      required: &id005
+                      required: &id006
                       - reason
                       - message
                       type: object
@@ -955,7 +966,7 @@ spec:
                         type: string
                         description: Verified if the job has succeeded with exactly this.
                       goal:
-                        enum: *id003
+                        enum: *id004
                         type: string
                         description: What it is for.
                       message:
@@ -986,13 +997,13 @@ spec:
                           description: Something that no setting mends.
                           properties:
                             reason:
-                              enum: *id004
+                              enum: *id005
                               type: string
                               description: Which.
                             message:
                               description: What it cost, and what would help.
                               type: string
-                          required: *id005
+                          required: *id006
                           type: object
                         maxItems: 3
                         type: array

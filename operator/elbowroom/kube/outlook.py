@@ -1,10 +1,12 @@
 """Gathers from the caches what the decisions about an application's start need."""
 
+from msgspec.structs import replace
+
 from elbowroom.api.application import Application, State
 from elbowroom.kube.state import ClusterState
 from elbowroom.place.admission import Outlook
 from elbowroom.place.fit import may_run_on
-from elbowroom.place.forecast import forecast
+from elbowroom.place.forecast import executors_of, forecast
 from elbowroom.place.landing import MOST_ARRIVALS, MOST_EXECUTORS, Prospect, Tenant, after_arrivals
 from elbowroom.place.pool import Pool
 from elbowroom.place.risk import NO_LOAD, risk_in, unknown_risk
@@ -46,8 +48,10 @@ def expected_wait(application: Application, state: ClusterState, now: float) -> 
 def _tenant(application: Application, state: ClusterState) -> Tenant | None:
     if isinstance(application.sizing, str):
         return None
+    profile = state.profile(application)
+    executors = executors_of(application, profile.status.model if profile else None).usual
     return Tenant(
-        sizing=application.sizing,
+        sizing=replace(application.sizing, executors=executors),
         constraints=application.constraints,
         appetite=state.appetite(application),
         is_steered=state.standing(application).is_steered,

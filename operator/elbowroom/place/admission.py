@@ -7,6 +7,7 @@ from elbowroom.api.application import Application
 from elbowroom.api.diagnosis import Prediction, Risk, RiskLevel
 from elbowroom.api.policy import Action, AdmissionRule, Mode, PolicySpec
 from elbowroom.api.resource import moment
+from elbowroom.place.forecast import executors_of, scales_dynamically
 from elbowroom.place.risk import NO_ROOM
 from elbowroom.predict.model import RuntimeModel, estimate, fewest_cores
 from elbowroom.spark.settings import Sizing
@@ -25,7 +26,7 @@ class Outlook(Struct, frozen=True, kw_only=True):
 
     prediction: Prediction
     risk: Risk
-    model: RuntimeModel | None = None  # Only for advice.
+    model: RuntimeModel | None = None
 
     @property
     def slowdown(self) -> float:
@@ -108,22 +109,32 @@ def _tests(rule: AdmissionRule, application: Application, outlook: Outlook) -> l
         reason = f"its interference risk is {outlook.risk.level} ({outlook.risk.message})"
         found.append((reason, _AVOID_RISK) if outlook.risk.level in _RISKS[rule.risk] else None)
     if rule.runtime_over:
-        found.append(_too_long(application, outlook, parse_duration(rule.runtime_over), "the policy's limit"))
+        found.append(_too_long(rule, application, outlook, parse_duration(rule.runtime_over), "the policy's limit"))
     if rule.misses_deadline:
-        found.append(_too_long(application, outlook, application.wishes.deadline_seconds, f"its {names.DEADLINE}"))
+        found.append(
+            _too_long(rule, application, outlook, application.wishes.deadline_seconds, f"its {names.DEADLINE}")
+        )
     if rule.core_hours_over is not None:
         found.append(_too_costly(application, outlook, rule.core_hours_over))
     return found
 
 
-def _too_long(application: Application, outlook: Outlook, limit: float | None, what: str) -> tuple[str, str] | None:
+def _too_long(
+    rule: AdmissionRule, application: Application, outlook: Outlook, limit: float | None, what: str
+) -> tuple[str, str] | None:
     sizing, seconds = application.sizing, outlook.seconds
     if not isinstance(sizing, Sizing) or not seconds or limit is None or seconds <= limit:
         return None
     size, undisturbed = application.wishes.input_size, limit / outlook.slowdown
-    cores = fewest_cores(outlook.model, size, undisturbed, sizing.cores) if outlook.model else None
-    if cores:
+    model, is_dynamic = outlook.model, scales_dynamically(application, outlook.model)
+    if model and is_dynamic and rule.action in (Action.HOLD, Action.DENY):
+        # How many executors it will get is a guess, which must not keep it from starting.
+        best_case = estimate(model, size, executors_of(application, model).best * sizing.cores)
+        if best_case.seconds <= undisturbed:
+            return None
+    if cores := fewest_cores(model, size, undisturbed, sizing.cores) if model else None:
         advice = f"ask for {counted(cores // sizing.cores, 'executor')}"
+        advice += " (initialExecutors, and maxExecutors if that is lower)" if is_dynamic else ""
     elif seconds / outlook.slowdown <= limit:
         advice = _AVOID_RISK
     else:
@@ -133,8 +144,8 @@ def _too_long(application: Application, outlook: Outlook, limit: float | None, w
 
 def _too_costly(application: Application, outlook: Outlook, limit: float) -> tuple[str, str] | None:
     sizing, seconds = application.sizing, outlook.seconds
-    # Under dynamic allocation only the ceiling is known, and a job may never come near it.
-    if not isinstance(sizing, Sizing) or not seconds or application.resilience.is_dynamic:
+    # Under dynamic allocation only the peak is known, and a job may hold it for just a moment.
+    if not isinstance(sizing, Sizing) or not seconds or scales_dynamically(application, outlook.model):
         return None
     if (hours := sizing.total_cores * seconds / 3600) <= limit:
         return None

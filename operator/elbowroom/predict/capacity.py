@@ -1,17 +1,24 @@
 """How many cores a run had, moment by moment."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from elbowroom.predict.groups import Group
+from elbowroom.predict.model import AllocationLimit
 from elbowroom.predict.numbers import Vector
 from elbowroom.predict.settings import cores_per_task, count_setting, is_dynamic
 from elbowroom.spark.records import Run
 
+_MAX_EXECUTORS = "spark.dynamicAllocation.maxExecutors"
+# Spark asks for more executors after a second of backlog. If none has come in this time, the cluster had none to give.
+_EXECUTOR_START_SECONDS = 60
+
 
 @dataclass(frozen=True)
 class Capacity:
-    cores: int  # What the run could have: the most it held at once, or the ceiling of dynamic allocation.
+    cores: int  # The most that the run held at once.
     executor_cores: int
     task_cores: int
     moments: Vector  # From each of these moments on...
@@ -24,8 +31,14 @@ class Capacity:
     def seconds_lost(self, start: float, end: float, tasks: int) -> float:
         """How much sooner this span's work would have been done, had every executor been there from its start."""
         wanted = min(self.cores, tasks * self.task_cores)
-        spans = np.diff(np.clip([*self.moments, np.inf], start, max(start, end)))
-        return float(spans @ np.maximum(0, 1 - self.held / wanted))
+        return float(self._spans(start, end) @ np.maximum(0, 1 - self.held / wanted))
+
+    def seconds_at_peak(self, start: float, end: float) -> float:
+        return float(self._spans(start, end) @ (self.held >= self.cores))
+
+    def _spans(self, start: float, end: float) -> Vector:
+        spans: Vector = np.diff(np.clip([*self.moments, np.inf], start, max(start, end)))
+        return spans
 
 
 def capacity_of(run: Run) -> Capacity:
@@ -38,12 +51,25 @@ def capacity_of(run: Run) -> Capacity:
     held = np.cumsum(steps)
     executor_cores = max([1, *(executor.cores for executor in executors)])
     cores = max(1, int(held.max()))
-    if is_dynamic(run):
-        cores = max(cores, (count_setting(run, "spark.dynamicAllocation.maxExecutors") or 0) * executor_cores)
-    elif (asked := count_setting(run, "spark.executor.instances")) and any(each.removed for each in executors):
+    asked = count_setting(run, _MAX_EXECUTORS if is_dynamic(run) else "spark.executor.instances")
+    if asked and any(each.removed for each in executors):
         # A replacement can start before its predecessor is reported gone; that overlap is not capacity.
         cores = min(cores, asked * executor_cores)
     return Capacity(cores, executor_cores, cores_per_task(run), moments, held)
+
+
+def allocation_limit_of(run: Run, capacity: Capacity, groups: Sequence[Group]) -> AllocationLimit | None:
+    """None for a run without dynamic allocation."""
+    if not is_dynamic(run):
+        return None
+    if (ceiling := count_setting(run, _MAX_EXECUTORS)) and capacity.cores >= ceiling * capacity.executor_cores:
+        return AllocationLimit.MAX_EXECUTORS
+    backlogs = (
+        capacity.seconds_at_peak(group.started, max(task.launched for task in group.tasks))
+        for group in groups
+        if group.tasks and group.task_count > capacity.slots
+    )
+    return AllocationLimit.CLUSTER if max(backlogs, default=0) >= _EXECUTOR_START_SECONDS else AllocationLimit.TASKS
 
 
 def _most_tasks_at_once(run: Run) -> int:

@@ -64,6 +64,7 @@ def fit_model(runs: Sequence[RunRecord]) -> RuntimeModel | None:
         size_doubt=rounded(size_doubt),
         growth_doubt=0 if places.sizes.max() > places.sizes.min() * DISTINCT_SIZES else _UNSEEN_GROWTH_DOUBT,
         task_cores=clean[-1].task_cores,
+        allocation_limit=clean[-1].allocation_limit,
         shifted_at=clean[0].started if shift else None,
         sizes=list(map(rounded, places.sizes)),
         slots=list(map(int, places.slots)),

@@ -15,6 +15,8 @@ from elbowroom.predict.numbers import Vector
 from elbowroom.schema import Schema
 
 MOST_CORES = 4096  # `fewest_cores` looks no further.
+_MAX_USEFUL_CORES, _USEFUL_CORES_SAMPLES = 2**16, 48
+_NOTICEABLY_SLOWER = 1.01
 _SHORTEST = 0.001
 _T_95TH = 2.132  # Of Student's t with four degrees of freedom, which the fit takes errors to follow.
 _WIDEST = math.log(100)  # An interval ends within this of its estimate, in logarithms.
@@ -41,6 +43,14 @@ class SizeUnit(StrEnum):
     BYTES = "Bytes"
     RECORDS = "Records"
     TASK_SECONDS = "TaskSeconds"
+
+
+class AllocationLimit(StrEnum):
+    """What kept a run under dynamic allocation from holding more executors."""
+
+    MAX_EXECUTORS = "MaxExecutors"
+    CLUSTER = "Cluster"  # Tasks waited, and still no more executors came.
+    TASKS = "Tasks"  # It had no use for more, or not for long.
 
 
 class StepModel(Schema):
@@ -81,6 +91,8 @@ class RuntimeModel(Schema):
     """The factor by which one run in ten has overrun."""
     steps: list[StepModel]
     """The parts whose sum is the runtime."""
+    allocation_limit: AllocationLimit | None = None
+    """What limited the latest run's executors, if it used dynamic allocation."""
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -119,13 +131,23 @@ def fewest_cores(model: RuntimeModel, input_size: float | None, deadline_seconds
     counts = np.arange(step, max(step, MOST_CORES) + 1, step, dtype=float)
     # More cores can be slower, so every count is tried; the small ones first, as the answer is usually among them.
     for cores in filter(len, np.split(counts[counts >= model.task_cores], [64, 512])):
-        wanted = _places(model, np.full(len(cores), _relative_size(model, input_size)), cores)
-        weights, _ = krige(_known(model), np.array(model.trust), wanted, model.scatter)
-        seconds = _seconds(_parts(model, wanted.sizes, wanted.slots), _ratios(model, weights))
-        enough = cores[seconds.round(3) <= deadline_seconds]
+        enough = cores[_median_seconds(model, input_size, cores).round(3) <= deadline_seconds]
         if len(enough):
             return int(enough[0])
     return None
+
+
+def useful_cores(model: RuntimeModel, input_size: float | None, max_cores: float, step: int) -> int:
+    """The multiple of `step`, up to `max_cores`, beyond which more cores no longer make a run noticeably faster."""
+    max_steps = max(min(max_cores, _MAX_USEFUL_CORES) // step, 1)
+    cores = step * np.unique(np.geomspace(1, max_steps, _USEFUL_CORES_SAMPLES).round())
+    seconds = _median_seconds(model, input_size, cores)
+    return int(cores[np.argmax(seconds <= _NOTICEABLY_SLOWER * seconds.min())])
+
+
+def input_growth(model: RuntimeModel, input_size: float | None) -> float:
+    """A run's input, as a multiple of the latest run's."""
+    return _relative_size(model, input_size) / model.sizes[-1]
 
 
 def knows_unit(model: RuntimeModel, input_size: float | None) -> bool:
@@ -136,6 +158,12 @@ def knows_unit(model: RuntimeModel, input_size: float | None) -> bool:
         # A small number, where the job always read a thousand times as many bytes, counts something else.
         return not 0 < input_size < min(2**20, min(model.sizes) * model.usual_size / 1000)
     return model.size_unit is SizeUnit.DECLARED
+
+
+def _median_seconds(model: RuntimeModel, input_size: float | None, cores: Vector) -> Vector:
+    wanted = _places(model, np.full(len(cores), _relative_size(model, input_size)), cores)
+    weights, _ = krige(_known(model), np.array(model.trust), wanted, model.scatter)
+    return _seconds(_parts(model, wanted.sizes, wanted.slots), _ratios(model, weights))
 
 
 def _relative_size(model: RuntimeModel, input_size: float | None) -> float:

@@ -4,10 +4,10 @@ from enum import StrEnum
 
 from pydantic import Field
 
-from elbowroom.predict.capacity import capacity_of
+from elbowroom.predict.capacity import allocation_limit_of, capacity_of
 from elbowroom.predict.demand import Demand, demand_of
 from elbowroom.predict.groups import parallel_groups
-from elbowroom.predict.model import Estimate
+from elbowroom.predict.model import AllocationLimit, Estimate
 from elbowroom.predict.numbers import rounded
 from elbowroom.predict.settings import cache_bytes_per_executor, shuffle_partitions
 from elbowroom.predict.steps import Source, StepRecord, sources_of, steps_of
@@ -39,7 +39,9 @@ class RunRecord(Schema):
     outcome: Outcome
     """Only clean runs teach the runtime."""
     cores: int
-    """Executor cores in all; under dynamic allocation, their ceiling."""
+    """The most executor cores that it held at once."""
+    allocation_limit: AllocationLimit | None = None
+    """What kept it from holding more, if it used dynamic allocation."""
     task_cores: int = 1
     """Cores that one task takes."""
     declared_size: float | None = None
@@ -80,6 +82,7 @@ def summarize(
         predicted=predicted,
         outcome=outcome,
         cores=capacity.cores,
+        allocation_limit=allocation_limit_of(run, capacity, groups),
         task_cores=capacity.task_cores,
         declared_size=input_size,
         input_bytes=input_bytes,

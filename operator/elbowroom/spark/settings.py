@@ -14,15 +14,22 @@ Settings = Mapping[str, str]
 _LARGEST_INT = 2**31 - 1
 LEAST_OVERHEAD = 384 * MIB
 _DEFAULT_UI_PORT = 4040
+_MAX_EXECUTORS = "spark.dynamicAllocation.maxExecutors"
+# Spark starts with the largest of these and `spark.executor.instances`.
+_INITIAL_EXECUTORS = ("spark.dynamicAllocation.initialExecutors", "spark.dynamicAllocation.minExecutors")
 # A secret key may hold slashes. Azure's `container@account` has no colon, and `host:8020/ann@corp` has a port.
 _LOGIN = re.compile(r"://[^/:\[]*:(?!\d{1,5}/).*@", re.DOTALL)
 
 
-class Sizing(Struct, frozen=True, kw_only=True):
-    executors: int  # Under dynamic allocation, the most that it may have, if that is stated.
+class Sizing(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Traces store this, so a new field needs a default."""
+
+    executors: int  # Under dynamic allocation: `maxExecutors`, or the initial count if there is no ceiling.
     cores: int  # For each executor, as are the requests.
     cpu_request: float
     memory_request: float
+    initial_executors: int | None = None  # Only under dynamic allocation.
+    has_ceiling: bool = True
 
     @property
     def total_cores(self) -> int:
@@ -36,8 +43,10 @@ def is_on(settings: Settings, name: str, default: bool = False) -> bool:
 def sizing_of(settings: Settings, *, runs_on_jvm: bool, spark_version: str = "") -> Sizing:
     """Raises InputError, naming the setting, where Spark would refuse it too."""
     executors = _read(settings, "spark.executor.instances", parse_count, 1)
+    initial, has_ceiling = None, True
     if is_on(settings, "spark.dynamicAllocation.enabled"):
-        executors = _read(settings, "spark.dynamicAllocation.maxExecutors", parse_count, executors)
+        initial = int(max(1, executors, *(_read(settings, name, parse_count, 0) for name in _INITIAL_EXECUTORS)))
+        executors, has_ceiling = _read(settings, _MAX_EXECUTORS, parse_count, initial), _MAX_EXECUTORS in settings
     cores = _read(settings, "spark.executor.cores", parse_count, 1)
     memory = _heap(settings, "executor")
     memory += memory_overhead(settings, "executor", runs_on_jvm=runs_on_jvm, spark_version=spark_version)
@@ -50,6 +59,8 @@ def sizing_of(settings: Settings, *, runs_on_jvm: bool, spark_version: str = "")
         cores=max(int(cores), 1),
         cpu_request=_read(settings, "spark.kubernetes.executor.request.cores", parse_quantity, cores),
         memory_request=memory,
+        initial_executors=initial,
+        has_ceiling=has_ceiling,
     )
 
 

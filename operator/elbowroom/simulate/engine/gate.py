@@ -1,6 +1,7 @@
 """Admits, holds or denies each arriving application by the policy's rules, as the webhook and the controller do."""
 
 from collections.abc import Callable
+from itertools import accumulate
 
 import numpy as np
 from msgspec.structs import replace
@@ -19,6 +20,16 @@ from elbowroom.simulate.engine.mover import POLL_SECONDS
 from elbowroom.simulate.engine.pods import Pods
 
 _SPARE_NODES = 4
+
+
+def _tenant(attempt: Attempt) -> Tenant:
+    """Under dynamic allocation, a run is rated for the most executors that it held at once, not for its ceiling."""
+    tenant, stays = attempt.subject.tenant, attempt.script.stays
+    if not attempt.script.trace.circumstances.resilience.is_dynamic:
+        return tenant
+    changes = sorted([(stay.added, 1) for stay in stays] + [(stay.left, -1) for stay in stays])
+    peak = max(accumulate(change for _, change in changes))
+    return replace(tenant, sizing=replace(tenant.sizing, executors=max(peak, 1)))
 
 
 class Gate:
@@ -58,7 +69,7 @@ class Gate:
             attempt = self._held[id(place)][1]
             subject, seen = attempt.subject, attempt.script.trace.circumstances
             alike = (
-                seen.sizing,
+                _tenant(attempt).sizing,
                 seen.pool,
                 seen.deadline_seconds,
                 subject.tenant.appetite,
@@ -82,11 +93,12 @@ class Gate:
 
     def _outlook(self, attempt: Attempt) -> Outlook:
         self._admitted = [one for one in self._admitted if not one.fate.executors and one.fate.ended is None]
-        subject, arriving = attempt.subject, [one.subject.tenant for one in self._admitted[:MOST_ARRIVALS]]
-        members = self._likely_nodes(subject.tenant, attempt.script.trace.circumstances.pool, arriving)
+        subject, arriving = attempt.subject, [_tenant(one) for one in self._admitted[:MOST_ARRIVALS]]
+        tenant = _tenant(attempt)
+        members = self._likely_nodes(tenant, attempt.script.trace.circumstances.pool, arriving)
         seconds = subject.estimate.seconds if subject.estimate else None
         loads = {one.name: one.published() for one in members}
-        risk = rate_risk(subject.tenant, [one.node for one in members], loads, arriving, seconds)
+        risk = rate_risk(tenant, [one.node for one in members], loads, arriving, seconds)
         return Outlook(prediction=Prediction(message="", estimate=subject.estimate), risk=risk)
 
     def _likely_nodes(self, tenant: Tenant, pool: str, arriving: list[Tenant]) -> list[Member]:
