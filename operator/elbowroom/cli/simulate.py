@@ -100,6 +100,7 @@ def _document(study: "Study", outcomes: "list[Outcome]") -> dict[str, Any]:
             "nodes": world.nodes,
             "executorsByPolicy": choice.policies,
             "unrecordedShare": round(world.guessed_share, 3),
+            "skipped": msgspec.to_builtins(study.skipped),
         },
         "model": {
             "name": choice.model,

@@ -1,6 +1,6 @@
 """Tries scenarios on a set of traces, each in several draws, and says what limits the answer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from statistics import NormalDist
 
 from msgspec.structs import replace
@@ -16,12 +16,15 @@ from elbowroom.simulate.options import FEWEST_DRAWS, MOST_DRAWS, Model
 from elbowroom.simulate.scenario import Scenario
 from elbowroom.simulate.trace import Trace
 from elbowroom.simulate.world import World, world_of
-from elbowroom.text import counted
+from elbowroom.text import counted, printable
 
 USUAL_DRAWS = 19
 _REPLAYED_TASKS = 3_000_000  # For each scenario, unless the user sets the draws.
 _TASKS_PER_EXECUTOR = 40  # As long to replay as one executor.
 _MOST_GUESSED, _NOTABLE = 0.5, 0.05
+_MAX_NAMED_RUNS = 3
+_NO_EXECUTOR_PODS = "no executor's node was recorded"
+_NO_LOAD = "the node or its load is missing for most of the tasks' time"
 
 
 class Outcome(Shown, frozen=True, kw_only=True):
@@ -30,6 +33,39 @@ class Outcome(Shown, frozen=True, kw_only=True):
     jobs: list[JobFigures]
     runs: list[RunFigures]
     warnings: list[str]
+
+
+class Skipped(Shown, frozen=True, kw_only=True):
+    namespace: str
+    name: str  # Of its SparkDiagnosis.
+    reason: str
+
+
+def _usable_world(traces: Sequence[Trace]) -> World:
+    """Where too much would be guessed, leaves out the runs that are mostly guesses. Raises InputError if all are."""
+    world = world_of(traces)
+    guessed = world.guessed_share
+    while world.guessed_share > _MOST_GUESSED:
+        shares = zip(world.scripts, world.guessed, strict=True)
+        usable = [script.trace for script, share in shares if share <= _MOST_GUESSED]
+        if not 0 < len(usable) < len(world.scripts):
+            cause = (
+                "The controller was down or could not read the kubelets, which `elbowroom doctor` checks, or the runs "
+                "used more nodes than a SparkDiagnosis has room for"
+                if any(trace.circumstances.executors for trace in traces)
+                else "The controller recorded none of their executor pods, so export runs that ended more recently"
+            )
+            raise InputError(
+                f"the traces lack the node or its load for {guessed:.0%} of their tasks' time, which is too much to "
+                f"simulate from. {cause}"
+            )
+        world = world_of(usable)
+    return world
+
+
+def _skipped(trace: Trace) -> Skipped:
+    reason = _NO_LOAD if trace.circumstances.executors else _NO_EXECUTOR_PODS
+    return Skipped(namespace=trace.namespace, name=trace.name, reason=reason)
 
 
 def drawn(world: World, choice: Choice, scenario: Scenario, draws: int, seed: int) -> list[list[Fate]]:
@@ -42,13 +78,9 @@ def drawn(world: World, choice: Choice, scenario: Scenario, draws: int, seed: in
 class Study:
     def __init__(self, traces: Sequence[Trace], seed: int = 0, draws: int | None = None, model: Model | None = None):
         """Raises InputError where the traces say too little."""
-        self.world = world = world_of(traces)
-        if (guessed := world.guessed_share) > _MOST_GUESSED:
-            raise InputError(
-                f"the traces lack the node or its load for {guessed:.0%} of their tasks' time, which is too much to "
-                "simulate from. The controller was down or could not read the kubelets, which `elbowroom doctor` "
-                "checks, or the runs used more nodes than a SparkDiagnosis has room for"
-            )
+        self.world = world = _usable_world(traces)
+        used = {id(script.trace) for script in world.scripts}
+        self.skipped = [_skipped(trace) for trace in traces if id(trace) not in used]
         effort = world.tasks + _TASKS_PER_EXECUTOR * sum(len(script.stays) for script in world.scripts)
         self.seed = seed
         self.draws = draws or min(max(_REPLAYED_TASKS // effort, FEWEST_DRAWS), USUAL_DRAWS)
@@ -57,7 +89,7 @@ class Study:
 
     @property
     def warnings(self) -> list[str]:
-        world, found = self.world, list(self.choice.warnings)
+        world, found = self.world, [*self._skip_warnings(), *self.choice.warnings]
         if (guessed := world.guessed_share) >= _NOTABLE / 5:
             found.append(
                 f"The traces lack the node or its load for {guessed:.0%} of tasks' time, so intervals are wider."
@@ -87,6 +119,13 @@ class Study:
             return self.outcome(scenario)
         except StuckError as error:
             return Outcome(name=scenario.name, overall=None, jobs=[], runs=[], warnings=[f"{error}."])
+
+    def _skip_warnings(self) -> Iterator[str]:
+        total = counted(len(self.skipped) + len(self.world.scripts), "run")
+        for reason in dict.fromkeys(run.reason for run in self.skipped):
+            runs = [printable(f"{run.namespace}/{run.name}", 100) for run in self.skipped if run.reason == reason]
+            rest = f" and {len(runs) - _MAX_NAMED_RUNS} more" if len(runs) > _MAX_NAMED_RUNS else ""
+            yield f"Skipped {len(runs)} of {total}, because {reason}: {', '.join(runs[:_MAX_NAMED_RUNS])}{rest}."
 
     def _limits(self, scenario: Scenario, fates: Sequence[Fate]) -> list[str]:
         found, traces = [], [script.trace for script in self.world.scripts]

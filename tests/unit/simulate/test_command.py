@@ -68,6 +68,16 @@ def test_a_gap_widens_the_interval_and_a_large_one_is_refused(simulate):
     assert "lack the node or its load for 75% of their tasks' time" in simulate(traces=with_gap(30)).refusal
 
 
+def test_runs_that_are_mostly_gaps_are_skipped_where_others_remain(simulate):
+    blind = trace("blind", on=("dark",), nodes={"dark": [Background(0)], "calm": [calm()]})
+
+    found = simulate("-o", "json", traces=[trace(), blind, replace(blind, name="blind-too")], policy=None).json
+
+    assert (found["traces"]["runs"], found["traces"]["unrecordedShare"]) == (1, 0)
+    assert {run["name"] for run in found["traces"]["skipped"]} == {"blind", "blind-too"}
+    assert found["warnings"][0].startswith("Skipped 2 of 3 runs, because the node or its load is missing")
+
+
 def test_nodes_that_no_trace_saw_are_guessed_and_said_to_be(simulate):
     found = simulate("-o", "json", "--placement", "RANDOM", traces=[trace(usable_nodes=50)], policy=None).json
     assert found["traces"]["nodes"] == 50
