@@ -2,6 +2,7 @@ import json
 import signal
 
 import pytest
+import yaml
 
 from lab.processes import wait_for
 from tests import builders
@@ -33,6 +34,23 @@ def test_a_dated_run_is_predicted_from_its_jobs_history_and_warned_of_its_deadli
     )
     elsewhere = tomorrow | {"metadata": tomorrow["metadata"] | {"namespace": "default"}}
     assert world.dry_run(elsewhere)["metadata"]["annotations"][PREDICTION].startswith("not known")
+
+
+def test_dynamic_allocation_with_no_ceiling_is_predicted_from_its_runs_and_not_denied(world, logs):
+    cases = logs.parent / "cases"
+    world.set_policy(mode="Enforce", admission={"rules": [{"action": "Deny", "missesDeadline": True}]})
+    world.submit()
+    for log in sorted((cases / "logs/dynamic-allocation-runs").iterdir())[:2]:
+        world.finish(world.start(), log)
+    manifest = yaml.safe_load((cases / "manifests/dynamic-no-ceiling.yaml").read_text())
+    manifest["metadata"] |= {"labels": {"test": world.name, "elbowroom.io/job": world.name}}
+
+    def prediction():
+        return world.dry_run(manifest)["metadata"]["annotations"][PREDICTION]
+
+    wait_for("a prediction", lambda: "2 earlier runs" in prediction())
+    assert prediction().startswith("6m")
+    assert prediction().endswith("if it gets 16 executors")
 
 
 def test_a_mistyped_annotation_gets_a_warning_and_the_job_is_admitted(world):
