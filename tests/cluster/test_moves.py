@@ -61,9 +61,7 @@ def test_a_failure_after_a_move_is_reported(world):
     ContendedRun(world).start()
     move_reaches(world, "Evicted")
     replay.set_state(world.lab, world.name, "FAILED")
-    wait_for(
-        "the Event", lambda: "evicted executor 1" in dict(world.events()).get("FailedAfterMove", "")
-    )
+    wait_for("the Event", lambda: "evicted executor 1" in dict(world.events()).get("FailedAfterMove", ""))
     wait_for("the annotation", lambda: "not be moved again" in " ".join(world.annotations()[DIAGNOSIS].split()))
 
 

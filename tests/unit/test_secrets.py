@@ -1,6 +1,6 @@
 import pytest
 
-from elbowroom.spark.secrets import is_secret, masker
+from elbowroom.spark.secrets import is_secret, secrets_of
 
 SETTINGS = {
     "spark.executorEnv.DB_PASSWORD": " s3cr3t-value ",
@@ -28,7 +28,7 @@ SETTINGS = {
     ],
 )
 def test_a_secret_is_masked(text, shown):
-    assert masker(SETTINGS)(text) == masker(SETTINGS)(shown) == shown
+    assert secrets_of(SETTINGS).masked(text) == secrets_of(SETTINGS).masked(shown) == shown
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def test_a_secret_is_masked(text, shown):
     ],
 )
 def test_other_text_is_left_alone(text):
-    assert masker(SETTINGS)(text) == text
+    assert secrets_of(SETTINGS).masked(text) == text
 
 
 def test_a_setting_is_secret_by_its_name():

@@ -15,8 +15,9 @@ from numpy import base_repr
 from elbowroom.api import decoding, kubeflow, kubeflow_fields, names
 from elbowroom.api.application import Application, State, Suspension
 from elbowroom.api.kubeflow_fields import Metadata, Role, Template
-from elbowroom.api.objects import Labels, View
+from elbowroom.api.objects import View
 from elbowroom.spark.identity import DRIVER_LABEL
+from elbowroom.spark.secrets import holding_secrets
 from elbowroom.tune.setting import Knob
 
 APPLICATION_LABEL = "spark.operator/spark-app-name"
@@ -34,16 +35,12 @@ _FAILURES = (
 _ENDS = ("ResourceReleased", "TerminatedWithoutReleaseResources")
 
 
-class _Labelled(View):
-    labels: Labels = {}
-
-
-class _Template(Template):
-    metadata: _Labelled = field(default_factory=_Labelled)
+class _ConfigMap(View):
+    data: dict[str, str] = {}
 
 
 class _Role(View):
-    pod_template_spec: _Template = field(default_factory=_Template)
+    pod_template_spec: Template = field(default_factory=Template)
 
 
 class _Restarts(View):
@@ -65,6 +62,8 @@ class _Spec(View):
     main_class: str = ""
     driver_args: list[str] = []
     jars: str = ""
+    files: str = ""
+    config_map_specs: list[_ConfigMap] = []
     py_files: str = ""
     r_files: str = field(default="", name="sparkRFiles")
     driver_spec: _Role = field(default_factory=_Role)
@@ -146,6 +145,14 @@ def _adapt(resource: _SparkApplication) -> Application:
         is_rejected=bool(failure and failure.summary == "SchedulingFailure"),
         is_first_attempt=number == 0,
         failure=failure.message if failure else "",
+        kept_settings=read.kept_settings | _config_map_secrets(spec),
+    )
+
+
+def _config_map_secrets(spec: _Spec) -> dict[str, str]:
+    maps = enumerate(spec.config_map_specs)
+    return holding_secrets(
+        {f"spec.configMaps.{index}.{key}": text for index, one in maps for key, text in one.data.items()}
     )
 
 
@@ -158,6 +165,7 @@ def _as_kubeflows(spec: _Spec) -> kubeflow_fields.Spec:
         main_class=spec.main_class,
         main_application_file=spec.jars or spec.py_files or spec.r_files,
         arguments=spec.driver_args,
+        deps={"files": ",".join([spec.jars, spec.py_files, spec.r_files, spec.files]).split(",")},
         restart_policy=kubeflow_fields.RestartPolicy(spec.application_tolerations.restart_config.restart_policy),
         spark_conf=settings,
         driver=Role(labels=driver.metadata.labels | labels, template=driver),

@@ -10,7 +10,10 @@ from msgspec import Struct, field
 from elbowroom.api import names
 from elbowroom.api.objects import Constraints, Labels
 from elbowroom.errors import InputError
+from elbowroom.spark.convert import gist
+from elbowroom.spark.quoting import quoted
 from elbowroom.spark.resilience import Resilience
+from elbowroom.spark.secrets import secrets_of
 from elbowroom.spark.settings import Sizing
 from elbowroom.text import printable
 from elbowroom.tune.aim import Goal, parse_goal
@@ -94,9 +97,14 @@ class Application(Struct, frozen=True, kw_only=True):
     is_rejected: bool = False  # Its operator could not submit this attempt, and may try again.
     kept_settings: dict[str, str] = {}  # Those of memory, to advise on a failure, and secret ones, to mask in errors.
     is_first_attempt: bool = True
-    failure: str = ""  # What its operator says went wrong in this attempt.
+    failure: str = ""  # What its operator says went wrong in this attempt. It may repeat secrets.
     asked: Asked = field(default_factory=Asked)
     is_git_ops: bool = False  # A tool keeps it as a repository says.
+
+    @property
+    def quoted_failure(self) -> str:
+        """The operator's error, as it may be shown."""
+        return quoted(gist(self.failure), secrets_of(self.kept_settings))
 
     def is_arriving(self, now: float) -> bool:
         """Whether its executors are about to add to the nodes' load."""

@@ -16,11 +16,12 @@ from elbowroom.api.gitops import is_synced
 from elbowroom.api.kubeflow_fields import LAST_APPLIED, Metadata, SparkApplication, Spec, effective_settings
 from elbowroom.api.kubeflow_settings import asked_by
 from elbowroom.api.objects import Constraints, Meta, View
+from elbowroom.api.secret_sources import secret_sources
 from elbowroom.errors import InputError
 from elbowroom.spark import settings as spark
 from elbowroom.spark.identity import job_name, stable_name
 from elbowroom.spark.resilience import resilience_of
-from elbowroom.spark.secrets import is_secret
+from elbowroom.spark.secrets import without_login
 
 APPLICATION_LABEL = "sparkoperator.k8s.io/app-name"
 SUBMISSION_LABEL = "sparkoperator.k8s.io/submission-id"
@@ -106,6 +107,7 @@ def adapt(resource: SparkApplication) -> Application:
     except InputError as error:
         sizing = str(error)
     resilience = resilience_of(settings, 1 if isinstance(sizing, str) else sizing.executors)
+    log_directory = spark.event_log_directory(settings)
     return Application(
         kind=names.KUBEFLOW_APPLICATION,
         namespace=metadata.namespace,
@@ -118,7 +120,7 @@ def adapt(resource: SparkApplication) -> Application:
         wishes=wishes_of(metadata.annotations, metadata.labels),
         sizing=sizing,
         constraints=_executor_constraints(spec),
-        event_log_directory=spark.event_log_directory(settings),
+        event_log_directory=log_directory and without_login(log_directory),
         ui_port=spark.ui_port(settings),
         resilience=replace(resilience, is_streaming=resilience.is_streaming or spec.restart_policy.type == "Always"),
         scheduler=_scheduler(spec),
@@ -153,12 +155,8 @@ def _job(metadata: Metadata, spec: Spec) -> str:
 
 
 def _kept(spec: Spec, settings: Mapping[str, str]) -> dict[str, str]:
-    stated = {f"spark.hadoop.{name}": value for name, value in spec.hadoop_conf.items()} | dict(settings)
-    for prefix, role in (("spark.kubernetes.driverEnv", spec.driver), ("spark.executorEnv", spec.executor)):
-        variables = role.env_vars | {one.name: one.value for one in role.env}
-        stated |= {f"{prefix}.{name}": value for name, value in variables.items()}
     of_memory = {name: value for name, value in settings.items() if _MEMORY_SETTING.search(name)}
-    return of_memory | {name: value for name, value in stated.items() if is_secret(name)}
+    return secret_sources(spec) | of_memory
 
 
 def _seconds(moment: datetime | None) -> float | None:

@@ -52,25 +52,35 @@ class Metadata(Meta):
     managed_fields: list[_Manager] = []
 
 
-class _Container(View):
+class _Variable(View):
+    name: str = ""
+    value: str = ""
+
+
+class Container(View):
     resources: dict[str, Any] = {}
+    command: list[str] = []
+    args: list[str] = []
+    env: list[_Variable] = []
 
 
 class _Pod(Constraints):
     scheduler_name: str = ""
+    init_containers: list[Container] = []
 
 
 class _TemplatePod(_Pod):
-    containers: list[_Container] = []
+    containers: list[Container] = []
+
+
+class _TemplateMetadata(View):
+    labels: Labels = {}
+    annotations: dict[str, str] = {}
 
 
 class Template(Schemaless):
+    metadata: _TemplateMetadata = field(default_factory=_TemplateMetadata)
     spec: _TemplatePod = field(default_factory=_TemplatePod)
-
-
-class _Variable(View):
-    name: str = ""
-    value: str = ""
 
 
 class Role(_Pod):
@@ -83,6 +93,9 @@ class Role(_Pod):
     memory_overhead: str | None = None
     labels: Labels = {}
     env: list[_Variable] = []
+    java_options: str = ""
+    annotations: dict[str, str] = {}
+    sidecars: list[Container] = []
     env_vars: dict[str, str] = {}
     template: Template = field(default_factory=Template)
 
@@ -103,6 +116,7 @@ class Spec(View):
     main_class: str = ""
     main_application_file: str = ""
     arguments: list[str] = []
+    deps: dict[str, list[str]] = {}
     suspend: bool | None = None
     batch_scheduler: str = ""
     restart_policy: RestartPolicy = field(default_factory=RestartPolicy)

@@ -6,7 +6,7 @@ import re
 from msgspec import Struct
 
 from elbowroom.errors import InputError
-from elbowroom.spark.secrets import is_secret
+from elbowroom.spark.secrets import Secrets, is_secret, secrets_of
 from elbowroom.spark.settings import Settings
 from elbowroom.units import parse_quantity, parse_size
 
@@ -36,8 +36,9 @@ class ChangedSetting(Struct, frozen=True):
 
 
 def changed_settings(before: Settings, after: Settings) -> list[ChangedSetting]:
+    secrets = secrets_of(before, after)
     return [
-        ChangedSetting(name, _shown(name, before.get(name)), _shown(name, after.get(name)))
+        ChangedSetting(name, _shown(name, before.get(name), secrets), _shown(name, after.get(name), secrets))
         for name in sorted({*before, *after})
         if _meaning(name, before.get(name)) != _meaning(name, after.get(name)) and not _INCIDENTAL.search(name)
     ]
@@ -53,11 +54,12 @@ def _meaning(name: str, value: str | None) -> object:
     return text.lower() if text.lower() in ("true", "false") else text
 
 
-def _shown(name: str, value: str | None) -> str | None:
+def _shown(name: str, value: str | None, secrets: Secrets) -> str | None:
     """Any free text may hold a password, so a value is shown only if its form or its name rules that out."""
     if value is None:
         return None
     text = value.strip()
     is_harmless = _HARMLESS_VALUE.fullmatch(text) or (_HARMLESS_NAME.search(name) and _WORD.fullmatch(text))
     is_switch = text.lower() in ("true", "false")
-    return text if is_switch or (is_harmless and not is_secret(name) and "Env." not in name) else HIDDEN
+    is_private = is_secret(name) or "Env." in name or secrets.masked(text) != text
+    return text if is_switch or (is_harmless and not is_private) else HIDDEN

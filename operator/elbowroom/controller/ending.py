@@ -29,6 +29,7 @@ from elbowroom.failures.pods import PodStory
 from elbowroom.kube.store import load
 from elbowroom.predict.history import JobHistory
 from elbowroom.spark.records import Run
+from elbowroom.spark.redact import redact
 from elbowroom.trained import load_detector
 
 NOT_LEARNED = "NotLearned"
@@ -93,6 +94,7 @@ def _diagnosed(
     policy: PolicySpec,
     now: float,
 ) -> Lesson:
+    redact(run, lesson.pods.settings)
     has_failed = last_error.has_failed(run, PodStory())
     phase = outcome or (Phase.FAILED if has_failed else Phase.COMPLETED if run.complete else Phase.STOPPED)
     run, status = replace(run, failed=phase is not Phase.COMPLETED), lesson.status

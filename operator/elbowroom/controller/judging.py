@@ -1,6 +1,7 @@
 """Puts every finding about an ended attempt, and the account of its time, into its status."""
 
 import logging
+import traceback
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,7 +15,9 @@ from elbowroom.failures.pods import Outcome, PodStory
 from elbowroom.failures.root_cause import root_cause
 from elbowroom.findings.ranked import ranked
 from elbowroom.predict.history import JobHistory
+from elbowroom.spark.quoting import quoted
 from elbowroom.spark.records import Run
+from elbowroom.spark.redact import secrets_of_run
 from elbowroom.text import printable
 
 OUTCOMES = {Phase.COMPLETED: Outcome.COMPLETED, Phase.FAILED: Outcome.FAILED, Phase.STOPPED: Outcome.STOPPED}
@@ -35,8 +38,10 @@ def judged(status: DiagnosisStatus, evidence: Evidence) -> DiagnosisStatus:
     """`status` has its final phase. A log that trips a check must not keep the attempt from ending."""
     try:
         return _judged(status, evidence)
-    except Exception:
-        logger.exception("judging the run %s", status.spark_application_id)
+    except Exception as error:  # Its message may repeat the job's text, so it is quoted.
+        message = quoted(f"{type(error).__name__}: {error}", secrets_of_run(evidence.run, evidence.pods.settings))
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        logger.error("judging the run %s failed: %s\n%s", status.spark_application_id, message, frames)
         status = judged(status, Evidence(pods=evidence.pods)) if evidence.run else status
         return record.changed(status, notes=[record.NOT_JUDGED])
 

@@ -51,5 +51,5 @@ VAGUE = frozenset({Kind.DELETED, Kind.SILENT, Kind.KILLED, Kind.CRASHED})
 
 class Mishap(Struct, frozen=True):
     kind: Kind
-    evidence: str = ""  # Other people's text: mask it and cut it before it is shown.
+    evidence: str = ""  # Other people's text: show it only through `quoting`.
     place: str = ""  # In the job's own code.

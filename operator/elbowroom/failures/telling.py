@@ -9,8 +9,10 @@ from elbowroom.failures.memory import as_setting, memory_of
 from elbowroom.failures.mishaps import Mishap
 from elbowroom.failures.pods import PodFate, PodStory
 from elbowroom.failures.words import WORDS
+from elbowroom.spark.quoting import quoted
 from elbowroom.spark.records import Run
-from elbowroom.spark.secrets import masker
+from elbowroom.spark.redact import secrets_of_run
+from elbowroom.spark.secrets import without_redacted
 from elbowroom.spark.settings import size_of
 from elbowroom.text import printable
 
@@ -31,10 +33,10 @@ class Incident(Struct, frozen=True, kw_only=True):
 
 def tell(incident: Incident, outcome: str, lost_seconds: float, run: Run | None, pods: PodStory) -> Finding:
     """`outcome` is a sentence on what came of it."""
-    mishap, pod, settings = incident.mishap, incident.pod, pods.settings | (run.settings if run else {})
+    mishap, pod, settings = incident.mishap, incident.pod, pods.settings | without_redacted(run.settings if run else {})
     words, executors = WORDS[mishap.kind], [one for one in incident.executors if one != "driver"]
     role, limit = "executor" if executors else "driver", pod.memory_limit if pod else 0
-    memory = memory_of(settings, role, limit)
+    memory, secrets = memory_of(settings, role, limit), secrets_of_run(run, pods.settings)
     values = {
         "role": role,
         "heap": as_setting(memory.heap),
@@ -43,9 +45,9 @@ def tell(incident: Incident, outcome: str, lost_seconds: float, run: Run | None,
         "more_heap": memory.more_heap,
         "more_overhead": memory.more_overhead,
         "more_results": as_setting(4 * size_of(settings, "spark.driver.maxResultSize", 1024**3)),
-        "at": f" at {printable(mishap.place, 60)}" if mishap.place else "",
+        "at": f" at {printable(secrets.masked(mishap.place), 60)}" if mishap.place else "",
     }
-    evidence = printable(masker(settings)(mishap.evidence), _LONGEST_EVIDENCE).removesuffix(".")
+    evidence = printable(quoted(mishap.evidence, secrets), _LONGEST_EVIDENCE).removesuffix(".")
     node = f" on {printable(pod.node, 63)}" if pod and pod.node and len(executors) < 2 else ""
     is_local = incident.executors and not executors  # Under a local master, the driver runs the tasks.
     who = "the job" if is_local and words.reason is not Reason.OUT_OF_MEMORY else _named(executors)

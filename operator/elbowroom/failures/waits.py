@@ -8,8 +8,9 @@ from elbowroom.failures import prices
 from elbowroom.failures.pod_mishaps import refusal_of
 from elbowroom.failures.pods import PodFate, PodStory
 from elbowroom.failures.prices import Gap
+from elbowroom.spark.quoting import quoted
 from elbowroom.spark.records import Run
-from elbowroom.spark.secrets import masker
+from elbowroom.spark.redact import secrets_of_run
 from elbowroom.spark.settings import is_on
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration
@@ -43,7 +44,7 @@ def waiting_for_capacity(run: Run | None, pods: PodStory) -> Finding | None:
     worst = max(late, key=lambda pair: pair[1][1] - pair[1][0])[0] if late else None
     role = "driver" if worst and worst.executor is None else "executor"
     advice = _ADVICE.format(role=role, more=", instances" * (role == "executor"))
-    why = printable(masker(pods.settings)(_why(worst)), 240)
+    why = printable(quoted(_why(worst), secrets_of_run(run, pods.settings)), 240)
     return Finding(
         reason=Reason.WAITING_FOR_CAPACITY,
         executors=[pod.executor for pod, _ in late if pod.executor][:20],

@@ -35,8 +35,8 @@ class Texts:
         return [self._clean(text, self._limit) for text in self._numbers]
 
 
-def bar_columns(work: Work, bars: Bars, clean: Clean) -> dict[str, Any]:
-    tasks, errors = [work.tasks[row] for row in bars.row.tolist()], Texts(clean, LONGEST_MESSAGE)
+def bar_columns(work: Work, bars: Bars, quote: Clean) -> dict[str, Any]:
+    tasks, errors = [work.tasks[row] for row in bars.row.tolist()], Texts(quote, LONGEST_MESSAGE)
     seconds = np.maximum(work.seconds[bars.row], 1e-3)
 
     def percent(values: list[float]) -> list[int]:

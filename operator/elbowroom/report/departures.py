@@ -38,7 +38,7 @@ def departures_of(story: Story) -> list[Departure]:
             continue
         while arrivals and arrivals[0][0] < removed:
             arrivals.popleft()
-        text = f"Spark's reason: {reason}" if reason else "Spark gave no reason."
+        text = f"Spark's reason: {story.quoted(reason)}" if reason else "Spark gave no reason."
         if mishap.kind is Kind.DELETED and arrivals and arrivals[0][0] <= removed + REPLACEMENT_PATIENCE_SECONDS:
             added, heir = arrivals.popleft()
             text = f"Executor {heir} arrived {duration(added - removed)} later. The log does not say who asked. {text}"

@@ -23,7 +23,6 @@ from elbowroom.report.stages import queries_of, stage_rows
 from elbowroom.report.story import Story
 from elbowroom.report.timeline import timeline_of
 from elbowroom.report.verdict import verdict_of
-from elbowroom.spark.secrets import masker
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration
 
@@ -32,7 +31,7 @@ _LONGEST_TEXT = 1000
 
 
 def page_of(story: Story) -> str:
-    run, masked = story.run, masker(story.run.settings)
+    run, masked = story.run, story.secrets.masked
 
     def clean(text: str, limit: int) -> str:
         return printable(masked(re.sub(r"\s+", " ", text[: 10 * limit])), limit)

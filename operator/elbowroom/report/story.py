@@ -13,8 +13,10 @@ from elbowroom.failures.last_error import has_failed
 from elbowroom.failures.pods import Outcome, PodStory
 from elbowroom.failures.root_cause import root_cause
 from elbowroom.findings.from_log import diagnosis_of
+from elbowroom.spark.quoting import quoted
 from elbowroom.spark.records import Run
-from elbowroom.spark.secrets import masker
+from elbowroom.spark.redact import secrets_of_run
+from elbowroom.spark.secrets import Secrets
 
 _OUTCOMES = {Phase.COMPLETED: Outcome.COMPLETED, Phase.FAILED: Outcome.FAILED}
 _LOSSES = (
@@ -54,6 +56,11 @@ class Story(Struct, frozen=True, kw_only=True):
     notes: list[Entry]  # They cost no time.
     spells: list[Spell]
     inconclusive: str | None
+    secrets: Secrets
+
+    def quoted(self, error: str | None) -> str:
+        """Returns an error or a removal reason from the log as it may be shown."""
+        return quoted(error or "", self.secrets)
 
 
 def examine(run: Run, detector: Detector, earlier: Iterable[Run] = (), status: DiagnosisStatus | None = None) -> Story:
@@ -71,7 +78,8 @@ def story_of(
     run: Run, diagnosis: Diagnosis, slowed: Sequence[Slowed] = (), status: DiagnosisStatus | None = None
 ) -> Story:
     """`slowed` are all the spells that the log shows, also those for which it names no cause."""
-    masked = masker(run.settings)
+    secrets = secrets_of_run(run)
+    masked = secrets.masked
     from_log = [_entry(one, masked) for one in diagnosis.findings]
     recorded = [_entry(one, masked) for one in status.standing_findings] if status else []
     findings = _merged(run, from_log, recorded, status) if status else from_log
@@ -85,6 +93,7 @@ def story_of(
         notes=[_entry(one, masked) for one in diagnosis.notes],
         spells=spells + [Spell(one, None) for one in slowed if inconclusive and not one.reason and one not in drawn],
         inconclusive=inconclusive,
+        secrets=secrets,
     )
 
 

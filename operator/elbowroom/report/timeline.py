@@ -57,7 +57,11 @@ def timeline_of(
     spells = [one for one in story.spells if one.period.executor in lanes]
     spells.sort(key=lambda one: one.period.began - one.period.ended)
     moves = [one for one in departures if one.executor in lanes and one.replacement in lanes]
-    reasons = Texts(clean, LONGEST_MESSAGE)
+
+    def quote(error: str, limit: int) -> str:
+        return clean(story.quoted(error), limit)
+
+    reasons = Texts(quote, LONGEST_MESSAGE)
     data = {
         "started": round(run.started * 1000),
         "span": max(since(max(run.ended, work.finished.max() if work else 0)) or 0, 1),
@@ -93,7 +97,7 @@ def timeline_of(
             }
             for one in moves
         ],
-        "bars": bar_columns(work, bars, clean) if work and bars else None,
+        "bars": bar_columns(work, bars, quote) if work and bars else None,
         "stages": stage_columns(work, account, clean) if work and account else None,
     }
     marks = {

@@ -9,6 +9,7 @@ import msgspec
 from elbowroom.spark.events import EndReason, RddInfo, StageInfo, TaskEnd, TaskMetrics, lenient_decoder
 from elbowroom.spark.places import place_of
 from elbowroom.spark.records import Stage, Task, TaskFailure
+from elbowroom.spark.secrets import without_redacted
 
 _NO_METRICS = TaskMetrics()
 _NAME_LENGTH = 200
@@ -93,24 +94,25 @@ def purpose_of(properties: msgspec.Raw) -> tuple[int | None, int]:
     return int(known.query) if is_number else None, int(listing[1]) if listing else 0
 
 
-class _SystemProperties(msgspec.Struct, frozen=True):
-    command: str = msgspec.field(default="", name="sun.java.command")
+_decode_section = lenient_decoder(dict[str, str | int | float | bool | None])
 
 
-_decode_system_properties = lenient_decoder(_SystemProperties)
-
-
-def command_of(system_properties: msgspec.Raw) -> str:
-    """The driver's command line, or an empty string if the log does not have it."""
-    return (_decode_system_properties(system_properties) or _SystemProperties()).command
+def properties_of(section: msgspec.Raw) -> dict[str, str]:
+    """Returns the text values of one section of the environment, without those that Spark redacted."""
+    return without_redacted(
+        {key: value for key, value in (_decode_section(section) or {}).items() if isinstance(value, str)}
+    )
 
 
 def gist(text: str, length: int = _MESSAGE_LENGTH) -> str:
     """An error on one line, without its stack frames. Causes come last in Java and Python, so the end is kept too."""
     kept = (line.strip() for line in text.splitlines() if not _STACK_FRAME.match(line))
     line = " ".join(dict.fromkeys(filter(None, kept))).removesuffix(" Driver stacktrace:")
-    half = length // 2
-    return line if len(line) <= length else f"{line[:half]} ... {line[5 - half :]}"
+    if len(line) <= length:
+        return line
+    # Cut between words, because half of a secret would no longer be recognised.
+    head, tail = line[: length // 2].rpartition(" ")[0], line[5 - length // 2 :].partition(" ")[2]
+    return f"{head} ... {tail}"
 
 
 def _failure_of(reason: EndReason) -> TaskFailure:

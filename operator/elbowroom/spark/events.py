@@ -160,6 +160,7 @@ class DatabricksLogStart(_Event, frozen=True, tag="DBCEventLoggingListenerMetada
 class EnvironmentUpdate(_Event, frozen=True):
     spark_properties: dict[str, str | int | float | bool | None] = {}
     system_properties: Raw = NOTHING
+    hadoop_properties: Raw = NOTHING
 
 
 class ApplicationStart(_Event, frozen=True):

@@ -70,7 +70,7 @@ def job_of_run(run: Run) -> str:
     settings = without_redacted(run.settings)
     labels = {key.removeprefix(DRIVER_LABEL): value for key, value in settings.items() if key.startswith(DRIVER_LABEL)}
     name = next((labels[key] for key in _APPLICATION_NAMES if labels.get(key)), run.name)
-    if not name or name in REDACTION_MARKERS:
+    if not name.strip("* ") or name in REDACTION_MARKERS:
         name = run.id
     elif generated_job(name) == job_name(run.name, {}):  # The job's code names it without the suffix.
         name = run.name

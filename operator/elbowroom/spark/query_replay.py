@@ -7,8 +7,8 @@ from elbowroom.spark.convert import gist
 from elbowroom.spark.events import Long, lenient_decoder
 from elbowroom.spark.places import place_of
 from elbowroom.spark.plan import Total, plan_of
-from elbowroom.spark.plan_text import shown_text
 from elbowroom.spark.queries import Query
+from elbowroom.spark.secrets import is_secret
 
 PLANNER_SETTINGS = (
     "spark.sql.adaptive.",
@@ -24,6 +24,8 @@ MOST_NODES = 100_000
 LARGEST_PART = 8 * 2**20  # A plan, or a list of metrics, as JSON.
 MOST_WAITING_BYTES = 32 * 2**20  # Held for the queries that have not ended.
 _TOTAL_BYTES = 200
+_MAX_DESCRIPTION_LENGTH = 600
+_MAX_SECRET_SETTINGS = 200
 _MOST_SETTINGS = 30
 _MOST_SETTING_SETS = 1000
 _MOST_STAGES_OF_A_TOTAL = 8
@@ -57,6 +59,7 @@ class QueryReplay:
         self._open: dict[int, _Open] = {}
         self._settings: dict[tuple[tuple[str, str], ...], dict[str, str]] = {}  # Most queries share theirs.
         self._waiting_bytes = self._nodes = 0
+        self.secret_settings: dict[str, str] = {}  # Those that the job set in code.
 
     def play(self, event: sql_events.SqlEvent) -> None:
         number = event.execution_id
@@ -92,19 +95,27 @@ class QueryReplay:
             return
         if len(self._queries) >= MOST_QUERIES:  # The last always has a place, since it may be why the run failed.
             self._close(self._queries.popitem()[0])
+        changed = _decode_settings(_bounded(event.modified_configs)) or {}
+        self._keep_secrets(changed)
         self._queries[number] = query = Query(
             id=number,
-            description=shown_text(event.description or ""),
+            description=(event.description or "")[:_MAX_DESCRIPTION_LENGTH],
             started=event.time / 1e3,
-            settings=self._planner_settings(event.modified_configs),
+            settings=self._planner_settings(changed),
         )
         self._open[number] = _Open(query)
         self._waiting_bytes += self._open[number].size
         self._plan(number, event.spark_plan_info)
 
-    def _planner_settings(self, changed: Raw) -> dict[str, str]:
-        listed = (_decode_settings(_bounded(changed)) or {}).items()
-        kept = [(name[:100], value[:40]) for name, value in listed if name.startswith(PLANNER_SETTINGS)]
+    def _keep_secrets(self, changed: dict[str, str]) -> None:
+        for name, value in changed.items():
+            is_new = is_secret(name) and value not in self.secret_settings.values()
+            if is_new and len(self.secret_settings) < _MAX_SECRET_SETTINGS:
+                # Sessions may give one setting different values.
+                self.secret_settings[f"{len(self.secret_settings)}.{name}"] = value[:_MAX_DESCRIPTION_LENGTH]
+
+    def _planner_settings(self, changed: dict[str, str]) -> dict[str, str]:
+        kept = [(name[:100], value[:40]) for name, value in changed.items() if name.startswith(PLANNER_SETTINGS)]
         key = tuple(kept[:_MOST_SETTINGS])
         if key not in self._settings and len(self._settings) >= _MOST_SETTING_SETS:
             return {}

@@ -12,7 +12,7 @@ ENDED_BY_SPARK = ("TaskKilled", "TaskCommitDenied")  # Kinds of failure that are
 
 class TaskFailure(Struct, frozen=True, gc=False):
     kind: str  # Spark's name: "ExceptionFailure", "ExecutorLostFailure", "FetchFailed", "TaskKilled" and a few more.
-    message: str = ""  # The job's own text, shortened. An exception's class comes first, and its root cause last.
+    message: str = ""  # Show it only through `quoting`. An exception's class comes first, and its root cause last.
     source_executor: str | None = None  # For "FetchFailed": the executor that did not serve its blocks.
     place: str = ""  # Where in the job's own code it was raised: "job.py:12 in parse".
 
@@ -124,6 +124,7 @@ class Run(Struct, kw_only=True):
     exit_code: int | None = None  # The driver's, which Spark records from 4.0.
     failure_place: str = ""  # Like a task failure's place, for the last job.
     failure_time: float | None = None  # When the last job failed.
+    other_settings: dict[str, str] = {}  # The JVM's, Hadoop's and SQL sessions' settings that may hold secrets.
     command: str = ""  # The driver JVM's main class and arguments. Like the settings, it may hold secrets.
 
     @property

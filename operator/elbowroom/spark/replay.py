@@ -1,15 +1,15 @@
 """Plays a log's events, in order, into a run."""
 
-from functools import cache
 from itertools import accumulate
 
 from elbowroom.errors import InputError
 from elbowroom.spark import events
-from elbowroom.spark.convert import LOSS_LENGTH, command_of, gist, purpose_of, stage_of, task_of
+from elbowroom.spark.convert import LOSS_LENGTH, gist, properties_of, purpose_of, stage_of, task_of
 from elbowroom.spark.places import place_of
 from elbowroom.spark.query_replay import QueryReplay
 from elbowroom.spark.records import Executor, Run, Stage, Task
-from elbowroom.spark.secrets import masker, without_redacted
+from elbowroom.spark.redact import redact
+from elbowroom.spark.secrets import holding_secrets, without_redacted
 from elbowroom.spark.sql_events import SqlEvent
 
 
@@ -20,6 +20,7 @@ class Replay:
         self._version: str | None = None
         self._settings: dict[str, str] = {}
         self._command = ""
+        self._other_settings: dict[str, str] = {}
         self._tasks: dict[int, Task] = {}
         self._stages: dict[tuple[int, int], Stage] = {}
         self._executors: dict[str, Executor] = {}
@@ -51,15 +52,12 @@ class Replay:
         tasks = list(self._tasks.values())
         self._complete_stages(tasks)
         self._complete_executors(tasks)
-        masked = cache(masker(self._settings))
-        for stage in self._stages.values():
-            stage.name = masked(stage.name)
         started = self.start.timestamp / 1e3
         exit_code = self._end.exit_code if self._end else None
         failure = self._job_failure or (f"The driver exited with code {exit_code}" if exit_code else None)
-        return Run(
+        run = Run(
             id=self.start.app_id or self._settings.get("spark.app.id") or f"started-{self.start.timestamp}",
-            name=masked(self.start.app_name),
+            name=self.start.app_name,
             started=started,
             ended=max(started, self._end.timestamp / 1e3 if self._end else self._last_moment(tasks)),
             complete=self._end is not None,
@@ -76,8 +74,11 @@ class Replay:
             exit_code=exit_code,
             failure_place=self._job_failure_place,
             failure_time=self._last_job_end / 1e3 if self._job_failure and self._last_job_end > 0 else None,
+            other_settings=self._other_settings | self._queries.secret_settings,
             command=self._command,
         )
+        redact(run)
+        return run
 
     def _play_work(self, event: events.Event) -> None:
         match event:
@@ -109,8 +110,10 @@ class Replay:
             case events.ExecutorRemoved(moment, executor_id, reason):
                 self._latest = max(self._latest, moment)
                 self._remove_executor(executor_id, moment / 1e3, reason)
-            case events.EnvironmentUpdate(properties, system) if properties:
-                self._command = command_of(system)
+            case events.EnvironmentUpdate(properties, system, hadoop) if properties:
+                others = properties_of(hadoop) | properties_of(system)
+                self._command = others.pop("sun.java.command", "")
+                self._other_settings = holding_secrets(others)
                 stated = {key: _as_text(value) for key, value in properties.items() if value is not None}
                 self._settings = without_redacted(stated)
             case events.LogStart(version) | events.DatabricksLogStart(version):

@@ -26,11 +26,11 @@ def told(log, **fields):
 @pytest.mark.parametrize(
     ("log", "said"),
     [
-        (KEY + WRAPS + STEP, "at job.py:10 in main: KeyError: 'day'. The run"),
+        (KEY + WRAPS + STEP, "at job.py:10 in main: KeyError: '***'. The run"),
         (KEY + HANDLING + STEP, "at job.py:30 in main: RuntimeError: the step failed. The run"),
-        (KEY + "Exception ignored in: <function __del__>\n" + STEP, "at job.py:10 in main: KeyError: 'day'"),
+        (KEY + "Exception ignored in: <function __del__>\n" + STEP, "at job.py:10 in main: KeyError: '***'"),
         (KEY + "26/01/02 03:04:05 INFO DAGScheduler: Got job 7\n", "UnknownFailure"),
-        ("/python" * 140_000 + "\n" + KEY, "KeyError: 'day'"),
+        ("/python" * 140_000 + "\n" + KEY, "KeyError: '***'"),
         (trace(10, "Py4JJavaError: x\n: java.lang.OutOfMemoryError: Java heap space") + WRAPS + STEP, "OutOfMemory"),
         (MAIN + 'User "system:serviceaccount:a:default" cannot get resource "pods"', "spec.driver.serviceAccount"),
         (MAIN + "Could not execute broadcast in 300 secs.", "spark.sql.broadcastTimeout"),

@@ -27,7 +27,7 @@ def first(run, pods=None):
     ("job", "beginning", "detail"),
     [
         ("failed_python_exception", "UserException", "failed_python_exception.py:7 in amount_of: ValueError: invalid"),
-        ("failed_cast", "UserException", "SparkNumberFormatException: [CAST_INVALID_INPUT] The value 'n/a'"),
+        ("failed_cast", "UserException", "SparkNumberFormatException: [CAST_INVALID_INPUT] The value '***' of the"),
         ("failed_executor_heap", "OutOfMemory: executor", "spec.executor.memory from 512m to 1g"),
         ("failed_fetch_after_heap", "OutOfMemory: executor", "spec.executor.memory from 512m to 1g"),
         ("failed_local_heap", "OutOfMemory: the driver", "spec.driver.memory from 512m to 1g"),
@@ -57,7 +57,7 @@ def test_a_caught_failure_and_a_scale_down_are_no_trouble(job):
 @pytest.mark.parametrize(
     ("scene", "beginning", "detail"),
     [
-        ("driver-exception", "UserException: the driver", "in raise_in_driver: KeyError: 'CHF'."),
+        ("driver-exception", "UserException: the driver", "in raise_in_driver: KeyError: '***'."),
         ("driver-oom-kill", "OutOfMemory: the driver", "spec.driver.memoryOverhead from 384m to 1g"),
         ("driver-heap", "OutOfMemory: the driver", "spec.driver.memory from 512m to 1g"),
         ("driver-disk-full", "DiskFull: the driver", "No space left on device"),

@@ -13,7 +13,6 @@ from elbowroom.findings.plans.shuffled_joins import shuffled_joins
 from elbowroom.findings.plans.small_files import small_files
 from elbowroom.findings.plans.waste import Pause, Tasks, Waste
 from elbowroom.findings.words import duration
-from elbowroom.spark.secrets import masker
 from elbowroom.text import counted
 
 _CHECKS = (small_files, large_broadcasts, shuffled_joins, cross_joins)
@@ -37,16 +36,16 @@ def _priced(case: Case, tasks: Tasks, group: list[Waste]) -> Finding:
     lost = case.saved(np.maximum(tasks.seconds - removed, 0))
     lost += _held_up(tasks, [pause for waste in group for pause in waste.pauses])
     group = sorted(group, key=lambda waste: -_weight(case, waste))
-    worst, masked = group[0], masker(case.run.settings)
+    worst = group[0]
     cost = f"With {counted(len(group) - 1, f'more such {worst.kind}')}, that" if len(group) > 1 else "That"
     return Finding(
         reason=worst.reason,
         executors=[],
         stages=list(dict.fromkeys(stage for waste in group for stage in waste.stages)),
         lost_seconds=round(lost, 1),
-        message=masked(f"{worst.evidence}. {cost} cost about {duration(lost)}."),
-        advice=masked(worst.advice),
-        subject=masked(worst.subject) or None,
+        message=f"{worst.evidence}. {cost} cost about {duration(lost)}.",
+        advice=worst.advice,
+        subject=worst.subject or None,
     )
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from elbowroom.findings.plans.sides import is_file_scan
 from elbowroom.findings.plans.waste import Tasks, name_of, shown_place
-from elbowroom.spark.plan_text import shown_path
+from elbowroom.spark.locations import shown_location
 from elbowroom.spark.queries import PlanNode, Query
 from elbowroom.spark.records import Stage
 
@@ -91,5 +91,5 @@ def _by_tasks(tasks: Tasks, stage: Stage, scan: PlanNode | None) -> Iterator[Fil
         read = tasks.metric(rows, "input_bytes")
         # A task that stops within a file has read whole buffers.
         files = tasks.metric(rows, "input_records") if api in _FILE_BY_RECORD else read % _BUFFER_BYTES > 0
-        place = name_of(scan, shown_place(shown_path(path)))
+        place = name_of(scan, shown_place(shown_location(path)))
         yield FileSet(place=place, files=int(files.sum()), size=read.sum(), stages=stages)

@@ -1,0 +1,220 @@
+"""A secret is collected wherever a job states it.
+
+The secret here is made of ordinary words, so quoting alone would keep it.
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+
+from elbowroom.api import apache
+from elbowroom.api.diagnosis import DiagnosisStatus, Phase
+from elbowroom.controller import judging
+from elbowroom.failures.pods import Exit, Outcome, PodStory, Said
+from elbowroom.failures.root_cause import root_cause
+from elbowroom.failures.so_far import stuck
+from elbowroom.logs.read import read_run
+from elbowroom.spark.quoting import quoted
+from elbowroom.spark.redact import redact
+from elbowroom.spark.secrets import secrets_of
+from tests.builders import START, application
+from tests.unit.failures.builders import failed_driver, pod
+from tests.unit.report.builders import Page
+
+CASES = Path(__file__).parents[2] / "data/cases/secrets"
+CANARY = "Xq7madeUpValue"
+SECRET = "open-the-gate"
+MARKER = "*********(redacted)"
+ERROR = f"java.sql.SQLException: Access denied for etl with {SECRET}"
+SHOWN = "SQLException: Access denied for etl with ***."
+ENV = {"env": [{"name": "DB_PASSWORD", "value": SECRET}]}
+
+
+def told(settings, run=None):
+    pods = replace(failed_driver(f'Exception in thread "main" {ERROR}', exit=Exit(1)), settings=settings)
+    return root_cause(run, pods).message
+
+
+def log_with(path, environment, *events):
+    """The log of a job that failed with ERROR."""
+    lines = (CASES / "java-option.log").read_text().replace(CANARY, SECRET).splitlines()
+    lines[1] = json.dumps({"Event": "SparkListenerEnvironmentUpdate", "Spark Properties": {"a": "b"}} | environment)
+    path.write_text("\n".join([*lines[:3], *map(json.dumps, events), *lines[3:]]) + "\n")
+    return read_run(str(path))
+
+
+def test_the_secret_would_be_shown_if_nothing_declared_it():
+    assert SECRET in told(application().kept_settings)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"sparkConf": {"spark.my.apiKey": SECRET}},
+        {"sparkConf": {"spark.my.url": f"jdbc:sqlserver://db;user=etl;password={{{SECRET}}}"}},
+        {"sparkConf": {"spark.driver.extraJavaOptions": f"-Xss4m -Ddb.password={SECRET} -Dx=1"}},
+        {"sparkConf": {"spark.my.options": f'{{"client_secret": "{SECRET}"}}'}},
+        {"sparkConf": {"spark.redaction.regex": "(?i)login", "spark.my.Login": SECRET}},
+        {"sparkConf": {"spark.redaction.regex": "^LOGIN$"}, "driver": {"envVars": {"LOGIN": SECRET}}},
+        {"sparkConf": {"spark.redaction.regex": "(?<!x)login", "spark.my.login": SECRET}},
+        {"sparkConf": {"spark.redaction.string.regex": r"open-\w+-\w+"}},
+        {"hadoopConf": {"fs.azure.account.key.acme.dfs.core.windows.net": SECRET}},
+        {"arguments": ["--db-password", SECRET]},
+        {"arguments": [f"--token={SECRET}"]},
+        {"arguments": ["-p", SECRET]},
+        {"arguments": [f"postgres://etl:{SECRET.replace('-', '%2D')}@db/sales"]},
+        {"mainApplicationFile": f"https://{SECRET}@git.example.com/job.py"},
+        {"deps": {"jars": [f"https://acme.example.com/a.jar?sig={SECRET}"]}},
+        {"driver": {"javaOptions": f'-Dvault.token="{SECRET}"'}},
+        {"driver": {"annotations": {"example.com/api-key": SECRET}}},
+        {"driver": ENV},
+        {"driver": {"env": [{"name": "DATABASE_URL", "value": f"mysql://etl:{SECRET}@db"}]}},
+        {"executor": {"sidecars": [ENV]}},
+        {"executor": {"initContainers": [{"command": ["sh", "-c", f"fetch --user etl:{SECRET} x"]}]}},
+        {"executor": {"template": {"spec": {"containers": [ENV, {"env": [{"name": "DB_PASSWORD", "value": "b"}]}]}}}},
+        {"driver": {"template": {"spec": {"initContainers": [{"args": ["--secret", SECRET]}]}}}},
+    ],
+    ids=str,
+)
+def test_a_secret_in_kubeflows_manifest_is_masked(spec):
+    assert SHOWN in told(application(**spec).kept_settings)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"sparkConf": {"spark.kubernetes.driverEnv.DB_PASS": SECRET}},
+        {"driverArgs": ["--password", SECRET]},
+        {"jars": "local:///a.jar", "files": f"a.txt,https://etl:{SECRET}@example.com/b.txt"},
+        {"driverSpec": {"podTemplateSpec": {"spec": {"containers": [ENV]}}}},
+        {"executorSpec": {"podTemplateSpec": {"spec": {"initContainers": [ENV]}}}},
+        {"configMapSpecs": [{"data": {"app.yaml": f"db:\n  password: {SECRET}\n"}}]},
+    ],
+    ids=str,
+)
+def test_a_secret_in_apaches_manifest_is_masked(spec):
+    assert SHOWN in told(apache.read_application({"metadata": {"name": "etl"}, "spec": spec}).kept_settings)
+
+
+@pytest.mark.parametrize(
+    "environment",
+    [
+        {"Spark Properties": {"spark.executor.extraJavaOptions": f"-Ddb.password={SECRET}"}},
+        {"Spark Properties": {"spark.redaction.string.regex": "open-.*"}},
+        {"Hadoop Properties": {"fs.azure.account.key.acme.blob.core.windows.net": SECRET}},
+        {"System Properties": {"db.pwd": SECRET}},
+        {"System Properties": {"sun.java.command": f"SparkSubmit --class Job job.jar --api-key {SECRET} --day 3"}},
+    ],
+    ids=str,
+)
+def test_a_secret_in_an_event_log_is_masked(tmp_path, environment):
+    assert SHOWN in root_cause(log_with(tmp_path / "log", environment), PodStory()).message
+
+
+def test_a_secret_that_the_job_set_in_code_is_masked(tmp_path):
+    start = {"Event": "org.apache.spark.sql.execution.ui.SparkListenerSQLExecutionStart", "executionId": 0, "time": 1}
+    run = log_with(tmp_path / "log", {}, start | {"modifiedConfigs": {"spark.my.pwd": SECRET}})
+    assert SHOWN in root_cause(run, PodStory()).message
+
+
+@pytest.mark.parametrize("logged", [MARKER, "changed-in-code"])
+def test_the_logs_value_does_not_displace_the_manifests(tmp_path, logged):
+    run = log_with(tmp_path / "log", {"Spark Properties": {"spark.my.password": logged}})
+    settings = application(sparkConf={"spark.my.password": SECRET}).kept_settings
+    assert SHOWN in root_cause(run, PodStory(outcome=Outcome.FAILED, settings=settings)).message
+
+
+def test_the_manifests_secrets_leave_stage_names_too(tmp_path):
+    run = log_with(tmp_path / "log", {})
+    run.stages[0].name = f"load with {SECRET}"
+    redact(run, application(driver=ENV).kept_settings)
+    assert run.stages[0].name == "load with ***"
+
+
+def test_a_pods_message_and_the_operators_error_are_quoted():
+    waiting = pod(started=None, obstacle=Said("CreateContainerError", f"bad value {CANARY}"))
+    assert "CreateContainerError: bad value ***." in stuck(PodStory(until=START + 900, driver=waiting), 10).message
+    error = f"failed to run spark-submit: Error: unknown option {SECRET} {CANARY}"
+    rejected = replace(application(driver=ENV), failure=error)
+    pods = PodStory(outcome=Outcome.FAILED, operator_error=error, settings=rejected.kept_settings)
+    assert "Error: unknown option ***. The run" in root_cause(None, pods).message
+    assert rejected.quoted_failure == "failed to run spark-submit: Error: unknown option ***"
+
+
+def test_the_controllers_log_does_not_repeat_a_value(monkeypatch, caplog):
+    monkeypatch.setattr(judging, "ranked", lambda *_, **__: float(CANARY))
+    judging.judged(DiagnosisStatus(phase=Phase.FAILED), judging.Evidence(pods=PodStory()))
+    assert "ValueError: could not convert string to float: '***'" in caplog.text
+    assert CANARY not in caplog.text
+
+
+def test_a_token_in_the_event_log_directory_is_not_kept():
+    settings = {"spark.eventLog.enabled": "true", "spark.eventLog.dir": f"https://{CANARY}@logs.example.com/a"}
+    assert application(sparkConf=settings).event_log_directory == "https://logs.example.com/a"
+
+
+def test_the_name_of_a_kubernetes_secret_is_no_secret():
+    settings = {"spark.kubernetes.driver.secretKeyRef.DB_PASSWORD": "orders:password", "spark.my.secretName": "orders"}
+    assert secrets_of(settings).values == ()
+
+
+@pytest.mark.parametrize("pattern", ["(a+)+$", "(a|aa)*b", "(.*a){30}b"])
+def test_a_regex_that_would_backtrack_for_years_is_matched_correctly(pattern):
+    text = "a" * 500 + "!"
+    secrets = secrets_of({"spark.redaction.regex": pattern, "spark.redaction.string.regex": pattern, "x": text})
+    assert text not in secrets.values
+    assert not secrets.is_sensitive(text)
+    assert secrets.is_sensitive("a" * 30 + "ba")
+
+
+@pytest.mark.parametrize("pattern", ["((a{99}){99}){99}", "a{999}{999}", r"(a)\1", "(?=a)b", "(", "a|" * 9999])
+def test_a_regex_that_cannot_be_matched_safely_hides_the_whole_message(pattern):
+    secrets = secrets_of({"spark.redaction.string.regex": pattern})
+    assert quoted("IOException: the disk failed", secrets) == "IOException: ***"
+
+
+def test_a_match_of_several_words_is_hidden_whole():
+    secrets = secrets_of({"spark.redaction.string.regex": "open the gate"})
+    assert quoted("IOException: said open the gate twice", secrets) == "IOException: ***"
+
+
+@pytest.mark.parametrize("case", sorted(CASES.iterdir()), ids=lambda path: path.stem)
+def test_a_reported_leak_is_closed_and_the_exception_is_still_named(case):
+    message = root_cause(read_run(str(case)), PodStory()).message
+    assert CANARY not in message
+    assert "Exception: " in message
+
+
+@pytest.fixture(scope="module")
+def leaky_log(tmp_path_factory):
+    """A run with the canary in every free text of its log."""
+    text = (CASES / "row-value.log").read_text()
+    text = text.replace("collect at Job.scala:1", f"load {CANARY}").replace("MapPartitionsRDD", f"Filter {CANARY}")
+    events = [json.loads(line) for line in text.splitlines()]
+    events[1]["Spark Properties"] |= {"spark.my.login": CANARY}
+    events[2]["App Name"] = f"etl --password {CANARY}"
+    events[4]["Properties"] = {"spark.sql.execution.id": "0"}
+    query = {"Event": "org.apache.spark.sql.execution.ui.SparkListenerSQLExecutionStart", "executionId": 0}
+    events.insert(4, query | {"time": 1800000009000, "description": f"select * from t where a = '{CANARY}'"})
+    removal = {"Event": "SparkListenerExecutorRemoved", "Timestamp": 1800000110001, "Executor ID": "1"}
+    events.insert(-1, removal | {"Removed Reason": f"lost with {CANARY}"})
+    path = tmp_path_factory.mktemp("leaky") / "log"
+    path.write_text("".join(json.dumps(event) + "\n" for event in events))
+    return path
+
+
+@pytest.mark.parametrize("output", ["text", "json"])
+@pytest.mark.parametrize("command", ["diagnose", "bottlenecks", "compare", "advise"])
+def test_no_command_prints_the_canary(elbowroom, leaky_log, command, output):
+    result = elbowroom(command, leaky_log, *([CASES / "yaml.log"] if command == "compare" else []), "-o", output)
+    assert result.returncode == 0
+    assert CANARY.lower() not in (result.stdout + result.stderr).lower()
+
+
+def test_the_report_does_not_hold_the_canary(elbowroom, leaky_log, tmp_path):
+    result = elbowroom("report", leaky_log, "-o", tmp_path / "page.html", "-o", "json")
+    html = (tmp_path / "page.html").read_text()
+    assert "CAST_INVALID_INPUT" in Page(html).data["bars"]["errors"][1]
+    assert CANARY not in result.stdout + html + json.dumps(Page(html).data)
