@@ -6,7 +6,7 @@ from benchmarks.placement.manifests import HOME
 from benchmarks.placement.plan import Arm
 from benchmarks.placement.records import Job, Trial
 from elbowroom.api import kubeflow, names
-from elbowroom.api.objects import Amounts, Container, Pod, PodMeta, PodSpec, Resources
+from elbowroom.api.objects import Container, Pod, PodMeta, PodSpec, Resources
 from elbowroom.api.resource import moment
 from elbowroom.place.pressure import READINGS_TO_FLIP, NodeReading
 from elbowroom.simulate.background import background_of, between, remembered
@@ -62,6 +62,6 @@ def _pod(full_name: str, created: float) -> Pod:
     namespace, _, name = full_name.partition("/")
     cpu, is_sparks = next(cpu for mark, cpu in _REQUESTS.items() if mark in name), "-exec-" in name or "-driver" in name
     labels = dict.fromkeys((names.SPARK_ROLE, kubeflow.SUBMISSION_LABEL) if is_sparks else (), "")
-    requests = Resources(Amounts(str(cpu), str(_SPARK_MEMORY * is_sparks)))
+    requests = Resources({"cpu": str(cpu), "memory": str(_SPARK_MEMORY * is_sparks)})
     metadata = PodMeta(name=name, namespace=namespace, labels=labels, creation_timestamp=moment(created))
     return Pod(metadata, PodSpec(containers=[Container(requests)]))

@@ -98,7 +98,7 @@ def starved_driver(is_starved=lambda: True, executors=1, settings=()):
 
 
 def add_node(world, name, use):
-    """A one-core node whose pods use this many cores each. `use` may change later."""
+    """A one-core node whose pods use this many cores each. `use` may change. While it is empty, the kubelet fails."""
     began = time.time()
 
     def cpu(cores):
@@ -106,6 +106,8 @@ def add_node(world, name, use):
 
     def summary(url):
         now, total = time.time(), sum(use.values())
+        if not use:
+            return 500, {}
         if url.path == "/stats/summary":
             pods = [{"podRef": {"namespace": "spark", "name": pod}, "cpu": cpu(use[pod])} for pod in use]
             return {"node": {"cpu": cpu(total)}, "pods": pods}

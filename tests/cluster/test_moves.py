@@ -3,7 +3,7 @@ import time
 from elbowroom.api.names import DIAGNOSIS
 from lab import replay, scenario
 from lab.processes import wait_for
-from tests.cluster.stand_ins import ContendedRun, serve, stamp, starved_driver
+from tests.cluster.stand_ins import ContendedRun, add_busy_node, add_node, add_pod, serve, stamp, starved_driver
 from tests.cluster.world import POLICIES, condition, executor_pod, is_steered
 
 SHORT_NODES = "/api/v1/nodes?labelSelector=elbowroom.io/cpu-pressure"
@@ -75,6 +75,23 @@ def test_a_job_that_failed_after_a_move_stays_until_that_diagnosis_is_deleted(wo
     assert not run.is_evicted()
     world.api.call("DELETE", f"{scenario.OURS}/sparkdiagnoses/{world.name}-{world.name}")
     move_reaches(world, "Evicted")
+
+
+def test_a_node_whose_kubelet_is_silent_is_no_destination(world):
+    world.set_policy(mode="Observe")
+    run = ContendedRun(world).start()
+    world.status_when(lambda status: condition(status, "Move").get("reason") == "WouldMove")
+    run.calm_use.clear()
+    world.status_when(lambda status: condition(status, "Move").get("reason") == "NoBetterNode")
+
+
+def test_a_node_whose_kubelet_falls_silent_keeps_its_label(world):
+    hot, other = add_busy_node(world), {"other": 0}
+    add_node(world, "other", other)
+    add_pod(world, "other", "other", {})
+    hot.clear()
+    other["other"] = 1  # Its label shows that the nodes have been read twice since.
+    wait_for("both labels", lambda: len(world.api.items(SHORT_NODES)) == 2)
 
 
 def test_a_replacement_on_the_same_node_is_a_failed_move(world):

@@ -90,20 +90,28 @@ class Constraints(View):
         return self.node_selector, self.affinity.node_affinity.required, self.tolerations
 
 
-class Amounts(View):
-    cpu: str = "0"
-    memory: str = "0"
+Quantities = dict[str, str]  # By resource name.
+
+
+def quantity(quantities: Quantities, resource: str) -> float:
+    return parse_quantity(quantities.get(resource, "0"))
 
 
 class Resources(View):
-    requests: Amounts = field(default_factory=Amounts)
-    limits: Amounts = field(default_factory=Amounts)
+    requests: Quantities = {}
+    limits: Quantities = {}
+
+
+class Port(View):
+    host_port: int = 0
 
 
 class Container(View):
     resources: Resources = field(default_factory=Resources)
     name: str = ""
     args: list[str] = []
+    ports: list[Port] = []
+    restart_policy: str = ""  # "Always" makes an init container a sidecar.
 
 
 def spark_container(containers: Sequence[Container]) -> Container:
@@ -118,13 +126,51 @@ def driver_uid(owners: Sequence[Owner]) -> str:
     return next((owner.uid for owner in owners if owner.kind == "Pod"), "")
 
 
+class _Claim(View):
+    claim_name: str = ""
+
+
+class Volume(View):
+    persistent_volume_claim: _Claim | None = None
+    ephemeral: View | None = None
+
+
 class PodSpec(Constraints):
     node_name: str = ""
     scheduler_name: str = ""
     host_network: bool = False
     containers: list[Container] = []
+    init_containers: list[Container] = []
+    resources: Resources = field(default_factory=Resources)
+    overhead: Quantities = {}
+    volumes: list[Volume] = []
+    resource_claims: list[View] = []
     termination_grace_period_seconds: int = 30
     topology_spread_constraints: tuple[Spread, ...] = ()
+
+    def request(self, resource: str) -> float:
+        """The effective request, as the scheduler counts it (`PodRequests` in k8s.io/component-helpers)."""
+        sidecars = peak = 0.0
+        for container in self.init_containers:
+            own = quantity(container.resources.requests, resource)
+            peak = max(peak, sidecars + own)
+            sidecars += own if container.restart_policy == "Always" else 0
+        running = sidecars + sum(quantity(container.resources.requests, resource) for container in self.containers)
+        return (quantity(self.resources.requests, resource) or max(running, peak)) + quantity(self.overhead, resource)
+
+    @property
+    def requested_resources(self) -> set[str]:
+        stated = (container.resources.requests for container in (*self.init_containers, *self.containers))
+        return set(self.overhead).union(self.resources.requests, *stated)
+
+    @property
+    def host_ports(self) -> set[int]:
+        containers = (*self.init_containers, *self.containers)
+        return {port.host_port for container in containers for port in container.ports if port.host_port}
+
+    @property
+    def volume_claims(self) -> set[str]:
+        return {volume.persistent_volume_claim.claim_name for volume in self.volumes if volume.persistent_volume_claim}
 
     @property
     def depends_on_other_pods(self) -> bool:
@@ -133,9 +179,16 @@ class PodSpec(Constraints):
         return is_tied or any(one.when_unsatisfiable == "DoNotSchedule" for one in self.topology_spread_constraints)
 
 
+class ContainerStatus(View):
+    name: str
+    allocated_resources: Quantities = {}
+    resources: Resources = field(default_factory=Resources)
+
+
 class PodStatus(View):
     phase: str = ""
     ip: str = field(default="", name="podIP")
+    container_statuses: tuple[ContainerStatus, ...] = ()
 
 
 class DisruptionMarks(View):
@@ -162,16 +215,16 @@ class Pod(View):
 
     @property
     def cpu_request(self) -> float:
-        return sum(parse_quantity(container.resources.requests.cpu) for container in self.spec.containers)
+        return self.spec.request("cpu")
 
     @property
     def memory_request(self) -> float:
-        return sum(parse_quantity(container.resources.requests.memory) for container in self.spec.containers)
+        return self.spec.request("memory")
 
     @property
     def cpu_limit(self) -> float | None:
         """The limit of Spark's container."""
-        return parse_quantity(spark_container(self.spec.containers).resources.limits.cpu) or None
+        return quantity(spark_container(self.spec.containers).resources.limits, "cpu") or None
 
     @property
     def asks_not_to_be_disrupted(self) -> bool:
@@ -204,8 +257,8 @@ class DaemonEndpoints(View):
 
 
 class NodeStatus(View):
-    capacity: Amounts = field(default_factory=Amounts)
-    allocatable: Amounts = field(default_factory=Amounts)
+    capacity: Quantities = {}
+    allocatable: Quantities = {}
     addresses: list[Address] = []
     daemon_endpoints: DaemonEndpoints = field(default_factory=DaemonEndpoints)
 

@@ -8,9 +8,8 @@ from msgspec.structs import replace
 
 from elbowroom.api import names
 from elbowroom.api.adapters import mark_on
-from elbowroom.api.objects import Container, Labels, Owner, View, driver_uid, spark_container
+from elbowroom.api.objects import Container, Labels, Owner, View, driver_uid, quantity, spark_container
 from elbowroom.failures.pods import Exit, PodFate, Said
-from elbowroom.units import parse_quantity
 
 _ORDINARY_WAITS = ("", "ContainerCreating", "PodInitializing")
 _LONGEST_MESSAGE = 600
@@ -103,7 +102,7 @@ def decode_sighting(body: bytes) -> Sighting:
         container=spark.name,
         executor=None if labels.get(names.SPARK_ROLE) == "driver" else labels.get(names.SPARK_EXECUTOR_ID, ""),
         node=pod.spec.node_name,
-        memory_limit=parse_quantity(spark.resources.limits.memory),
+        memory_limit=quantity(spark.resources.limits, "memory"),
         created=created,
         scheduled=(_seconds(placed.last_transition_time if placed else None) or created)
         if pod.spec.node_name

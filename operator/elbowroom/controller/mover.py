@@ -15,7 +15,7 @@ from elbowroom.diagnose.causes import Slowed
 from elbowroom.kube.client import TROUBLE
 from elbowroom.kube.evictor import evict
 from elbowroom.kube.fetch import UnavailableError
-from elbowroom.place.fit import rooms
+from elbowroom.place.fit import rooms_for_replacement
 from elbowroom.place.move_outcomes import follow_up, judged, refused
 from elbowroom.place.moves import DRIVER_STATE_UNKNOWN, Verdict, decide_move
 from elbowroom.place.situation import Situation
@@ -90,7 +90,7 @@ class Mover:
         alive = {executor.id for executor in run.executors if executor.removed is None}
         if not (pod and node and slowed.executor in alive) or pod.metadata.deletion_timestamp:
             return None
-        others = (other for other in state.nodes.values() if other is not node)
+        nodes = self._context.nodes
         leaving = {str(number) for number, one in self._live.executors.items() if one.metadata.deletion_timestamp}
         return Situation(
             now=now,
@@ -102,8 +102,8 @@ class Mover:
             slowed=slowed,
             pod=pod,
             node=node,
-            rooms=rooms(others, self._context.nodes.loads, pod.spec, pod.cpu_request, pod.memory_request),
-            loads=self._context.nodes.loads,
+            rooms=rooms_for_replacement(pod, state.nodes.values(), nodes.loads, nodes.pods_by_node),
+            loads=nodes.loads,
             moves=status.moves,
             cluster_moves=self._context.ledger.moves(now),
             leaving=sorted(leaving & alive),

@@ -50,6 +50,7 @@ class NodeWatcher:
         self, state: ClusterState, pods: Cache[Pod], kubelets: Kubelets, usage: UsageWatcher, ledger: Ledger
     ) -> None:
         self.loads: dict[str, NodeLoad] = {}
+        self.pods_by_node: dict[str, list[Pod]] = {}
         self.pressed: dict[str, float] = {}  # When each node last became short of something.
         self._state = state
         self._pods = pods
@@ -94,7 +95,7 @@ class NodeWatcher:
         pods: dict[str, list[Pod]] = defaultdict(list)
         for pod in self._pods.values():
             pods[pod.spec.node_name].append(pod)
-        now = time.time()
+        self.pods_by_node, now = pods, time.time()
         before, self.loads = self.loads, {name: self._load(node, pods[name], now) for name, node in nodes.items()}
         self.pressed = {
             name: now if name in before and load.short_of - before[name].short_of else self.pressed.get(name, 0)
@@ -105,7 +106,8 @@ class NodeWatcher:
             self.loads[name] = pressure.while_left(self.loads[name], nodes[name])
         self.chronicle.forget_all_but(nodes.keys(), now)
         placements = [policy.spec.placement for policy in self._state.policies.values() if policy.spec.steers]
-        await asyncio.gather(*(self._label(node, placements) for node in nodes.values()))
+        measured = {name for name, load in self.loads.items() if load.supplies}
+        await asyncio.gather(*(self._label(node, placements, measured) for node in nodes.values()))
         await self._publish(time.time())
 
     async def _read(self, node: Node) -> None:
@@ -131,12 +133,17 @@ class NodeWatcher:
             self._usage.want(name, for_rates=True)
         usage, machine = self._usage.by_node.get(name), machine_of(node, memory.learned)
         self.chronicle.note(name, machine, background_of(machine, pods, memory.readings, usage, now))
-        return pressure.node_load(node, pods, memory.readings, usage, memory.learned, now)
+        readings = () if memory.trouble else memory.readings  # Overload is one reason for a kubelet to fall silent.
+        return pressure.node_load(node, pods, readings, usage, memory.learned, now)
 
-    async def _label(self, node: Node, placements: Collection[Placement]) -> None:
+    async def _label(self, node: Node, placements: Collection[Placement], measured: Collection[str]) -> None:
+        """A node whose kubelet is silent keeps its pressure labels, and executors are not spread onto it."""
         name, is_paused = node.metadata.name, self._state.is_paused
-        short_of, placements = ((), ()) if is_paused else (self.loads[name].short_of, placements)
-        spreads, draws_lots = {one.spread for one in placements}, any(one.random_percent for one in placements)
+        is_silent = bool(measured) and name not in measured
+        short_of = pressure.labelled(node) if is_silent else self.loads[name].short_of
+        short_of, placements = (frozenset(), ()) if is_paused else (short_of, placements)
+        spreads = set() if is_silent else {one.spread for one in placements}
+        draws_lots = any(one.random_percent for one in placements)
         if labels := label_changes(node, short_of, spreads, draws_lots=draws_lots):
             try:
                 async with self._turns:

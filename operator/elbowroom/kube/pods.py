@@ -7,7 +7,7 @@ import msgspec
 
 from elbowroom.api import kubeflow, names
 from elbowroom.api.adapters import ADAPTERS
-from elbowroom.api.objects import SPARK_COMMANDS, Pod, PodSpec, driver_uid
+from elbowroom.api.objects import SPARK_COMMANDS, Pod, PodSpec, driver_uid, quantity
 from elbowroom.kube.cache import Cache, view_of
 from elbowroom.kube.client import Cluster
 
@@ -21,7 +21,7 @@ _shared_spec = lru_cache(1024)(view_of(PodSpec))
 
 class PodCache(Cache[Pod]):
     def __init__(self, cluster: Cluster) -> None:
-        super().__init__(cluster, names.POD, _slim_pod, fieldSelector="status.phase!=Succeeded,status.phase!=Failed")
+        super().__init__(cluster, names.POD, slim_pod, fieldSelector="status.phase!=Succeeded,status.phase!=Failed")
         self._by_owner: dict[str, dict[str, Pod]] = {}
         self.listen(self._index)
 
@@ -40,12 +40,24 @@ class PodCache(Cache[Pod]):
                 del self._by_owner[driver]
 
 
-def _slim_pod(body: bytes) -> Pod:
+def slim_pod(body: bytes) -> Pod:
     pod = _decode_pod(body)
     metadata, node, pod.spec.node_name = pod.metadata, sys.intern(pod.spec.node_name), ""
-    for container in pod.spec.containers:
+    _count_resizes(pod)
+    for container in (*pod.spec.init_containers, *pod.spec.containers):
         container.args = [argument for argument in container.args if argument in SPARK_COMMANDS]
+    pod.spec.volumes = [volume for volume in pod.spec.volumes if volume.persistent_volume_claim or volume.ephemeral]
     pod.spec = msgspec.structs.replace(_shared_spec(msgspec.json.encode(pod.spec)), node_name=node)
     metadata.namespace = sys.intern(metadata.namespace)
     metadata.labels = {name: sys.intern(metadata.labels[name]) for name in _READ_LABELS if name in metadata.labels}
     return pod
+
+
+def _count_resizes(pod: Pod) -> None:
+    """While a container is being resized, the scheduler counts the larger of its old and new requests."""
+    requests = {container.name: container.resources.requests for container in pod.spec.containers}
+    for status in pod.status.container_statuses:
+        wanted = requests.get(status.name, {})
+        for held in (status.allocated_resources, status.resources.requests):
+            wanted |= {name: held[name] for name in held if quantity(held, name) > quantity(wanted, name)}
+    pod.status.container_statuses = ()

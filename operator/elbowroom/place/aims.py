@@ -3,18 +3,18 @@
 from collections.abc import Iterable
 
 from elbowroom.api.application import Application
-from elbowroom.api.objects import Node
+from elbowroom.api.objects import Node, quantity
 from elbowroom.api.policy import PolicySpec
 from elbowroom.place.fit import may_run_on
 from elbowroom.tune.aim import Aim
-from elbowroom.units import MIB, parse_quantity
+from elbowroom.units import MIB
 
 _LEFT_BY_DAEMONS = 0.9
 
 
 def aim_of(application: Application, policy: PolicySpec, nodes: Iterable[Node] = ()) -> Aim:
     usable = [node.status.allocatable for node in nodes if may_run_on(node, application.constraints)]
-    cpus, memory = (max((parse_quantity(getattr(one, of)) for one in usable), default=0) for of in ("cpu", "memory"))
+    cpus, memory = (max((quantity(one, of) for one in usable), default=0) for of in ("cpu", "memory"))
     sizing = application.sizing
     request_per_core = 1 if isinstance(sizing, str) else max(sizing.cpu_request / sizing.cores, 0.001)
     return Aim(

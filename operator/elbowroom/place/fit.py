@@ -1,12 +1,12 @@
-"""Which nodes could take an executor, by the scheduler's main rules: selectors, affinity, taints and free requests."""
+"""Which nodes could take an executor, by the scheduler's rules: selectors, affinity, taints and free resources."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
 from elbowroom.api import names
 from elbowroom.api.load import Bottleneck, NodeLoad
-from elbowroom.api.objects import Constraints, Node, NodeSelectorTerm, Taint, Toleration
+from elbowroom.api.objects import Constraints, Node, NodeSelectorTerm, Pod, Taint, Toleration, quantity
 from elbowroom.api.selectors import satisfies
 
 # The cluster autoscaler leaves no label, so every managed pool is taken to have one.
@@ -33,6 +33,44 @@ def rooms(
             if executors > 0:
                 found.append(Room(node.metadata.name, executors, load.short_of if load.supplies else None))
     return found
+
+
+def rooms_for_replacement(
+    pod: Pod, nodes: Iterable[Node], loads: Mapping[str, NodeLoad], pods_by_node: Mapping[str, Sequence[Pod]]
+) -> list[Room]:
+    """The other nodes that are known to have room for a pod like this one, in every resource."""
+    others = {node.metadata.name: node for node in nodes if node.metadata.name != pod.spec.node_name}
+    found = (
+        Room(room.node, min(room.executors, _copies(pod, others[room.node], present)), room.short_of)
+        for room in rooms(others.values(), loads, pod.spec, pod.cpu_request, pod.memory_request)
+        for present in [pods_by_node.get(room.node, ())]
+    )
+    return [room for room in found if room.executors > 0]
+
+
+def _copies(pod: Pod, node: Node, present: Sequence[Pod]) -> int:
+    """How many such pods the node can take, CPU and memory aside."""
+    spec, allocatable = pod.spec, node.status.allocatable
+    limits = [quantity(allocatable, "pods") - len(present)]
+    for resource in spec.requested_resources - {"cpu", "memory"}:
+        if wanted := spec.request(resource):
+            free = quantity(allocatable, resource) - sum(other.spec.request(resource) for other in present)
+            limits.append(free / wanted)
+    if ports := spec.host_ports:
+        limits.append(all(ports.isdisjoint(other.spec.host_ports) for other in present))
+    return int(min(limits) + 1e-6) if _has_volumes(pod, present) else 0
+
+
+def _has_volumes(pod: Pod, present: Sequence[Pod]) -> bool:
+    """Whether its claims are mounted there already, which proves their topology, access mode and attachment.
+
+    Nothing here proves that for a volume or device that is provisioned for each pod.
+    """
+    if pod.spec.resource_claims or any(volume.ephemeral for volume in pod.spec.volumes):
+        return False
+    claims = pod.spec.volume_claims
+    mounted = (other.spec.volume_claims for other in present if other.metadata.namespace == pod.metadata.namespace)
+    return not claims or not claims.difference(*mounted)
 
 
 def may_run_on(node: Node, constraints: Constraints) -> bool:

@@ -178,6 +178,8 @@ def _destination(situation: Situation) -> Refusal | None:
     if situation.pod.spec.depends_on_other_pods:
         return "TiedToOtherPods", "its required pod affinity or spread may leave its replacement no other node"
     if not (slots := sum(room.executors for room in situation.destinations)):
+        if situation.pod.spec.volume_claims:
+            return NO_BETTER_NODE, "no calm node with room is known to be able to mount its persistent volumes"
         return NO_BETTER_NODE, "no node that it could use is calm and has room, except any that the job has left"
     if slots <= sum(is_under_way(move, situation.now) for move in situation.cluster_moves):
         return "RoomSpokenFor", "other moves that are under way may take the room on calm nodes"

@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elbowroom.api.load import Bottleneck, NodeLoad
-from elbowroom.api.objects import Constraints, Node
+from elbowroom.api.objects import Constraints, Node, quantity
 from elbowroom.place.fit import is_in_elastic_pool, may_run_on
-from elbowroom.units import parse_quantity
 
 Mask = NDArray[np.bool_]
 
@@ -25,8 +24,8 @@ class Nodes:
     def __init__(self, nodes: Iterable[Node]) -> None:
         self._nodes = sorted(nodes, key=lambda node: node.metadata.name)
         self.names = [node.metadata.name for node in self._nodes]
-        self.cpu = np.array([max(parse_quantity(node.status.allocatable.cpu), 0.001) for node in self._nodes])
-        self.memory = np.array([max(parse_quantity(node.status.allocatable.memory), 1) for node in self._nodes])
+        self.cpu = np.array([max(quantity(node.status.allocatable, "cpu"), 0.001) for node in self._nodes])
+        self.memory = np.array([max(quantity(node.status.allocatable, "memory"), 1) for node in self._nodes])
         self._is_elastic = np.array([is_in_elastic_pool(node) for node in self._nodes], bool)
         self._usable: dict[bytes, Mask] = {}
 

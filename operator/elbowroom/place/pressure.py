@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from elbowroom.api import names
 from elbowroom.api.adapters import application_named_by
 from elbowroom.api.load import Bottleneck, NodeLoad, Supply
-from elbowroom.api.objects import Node, Pod
+from elbowroom.api.objects import Node, Pod, quantity
 from elbowroom.diagnose.usage import Meter, NodeUsage
 from elbowroom.errors import InputError
-from elbowroom.units import parse_quantity, parse_size
+from elbowroom.units import parse_size
 
 BUSY_SHARE = 0.85
 CALM_SHARE = 0.7
@@ -49,8 +49,8 @@ def node_load(
     hungry = [name for name, used in cores.items() if used > by_name[name].cpu_request]
     lacks_something = any(supply.short for supply in supplies.values())
     return NodeLoad(
-        free_cpu=round(parse_quantity(node.status.allocatable.cpu) - sum(pod.cpu_request for pod in pods), 3),
-        free_memory=round(parse_quantity(node.status.allocatable.memory) - sum(pod.memory_request for pod in pods)),
+        free_cpu=round(quantity(node.status.allocatable, "cpu") - sum(pod.cpu_request for pod in pods), 3),
+        free_memory=round(quantity(node.status.allocatable, "memory") - sum(pod.memory_request for pod in pods)),
         supplies=supplies,
         hungry_cpu=round(sum(cores[name] for name in hungry), 2),
         hungry_requests=round(sum(by_name[name].cpu_request for name in hungry), 3),
@@ -70,8 +70,13 @@ def foreseen(load: NodeLoad) -> NodeLoad:
 
 def while_left(load: NodeLoad, node: Node) -> NodeLoad:
     """A node looks calmer as a moved executor ends, just when its replacement is placed. It stays as labelled."""
-    labelled = (name for name in load.supplies if name.pressure_label in node.metadata.labels)
-    return replace(load, supplies=load.supplies | {name: replace(load.supplies[name], short=True) for name in labelled})
+    kept = labelled(node).intersection(load.supplies)
+    return replace(load, supplies=load.supplies | {name: replace(load.supplies[name], short=True) for name in kept})
+
+
+def labelled(node: Node) -> frozenset[Bottleneck]:
+    """What the node's labels say that it is short of."""
+    return frozenset(bottleneck for bottleneck in Bottleneck if bottleneck.pressure_label in node.metadata.labels)
 
 
 def capacities(node: Node, learned: Mapping[Bottleneck, float]) -> dict[Bottleneck, float]:
@@ -114,9 +119,9 @@ def _supplies(
 ) -> dict[Bottleneck, Supply]:
     cores = _lasting_cores(readings, pods)
     uses = {
-        Bottleneck.CPU: (parse_quantity(node.status.capacity.cpu), cores),
+        Bottleneck.CPU: (quantity(node.status.capacity, "cpu"), cores),
         Bottleneck.MEMORY: (
-            parse_quantity(node.status.capacity.memory),
+            quantity(node.status.capacity, "memory"),
             [one.memory for one in readings if one.memory],
         ),
     }

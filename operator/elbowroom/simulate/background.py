@@ -9,13 +9,12 @@ from msgspec.structs import astuple, replace
 from elbowroom.api import names
 from elbowroom.api.adapters import mark_on
 from elbowroom.api.load import Bottleneck
-from elbowroom.api.objects import Node, Pod
+from elbowroom.api.objects import Node, Pod, quantity
 from elbowroom.diagnose.usage import NodeUsage
 from elbowroom.place import pressure
 from elbowroom.place.fit import is_in_elastic_pool
 from elbowroom.place.pressure import NodeReading
 from elbowroom.simulate.circumstances import UNMEASURED, Background, Machine
-from elbowroom.units import parse_quantity
 
 MOST_REMEMBERED = 96
 _JOINED_AT_ONCE = 12
@@ -29,9 +28,9 @@ _LEAST_PRESSED = 0.1  # Of the node.
 def machine_of(node: Node, learned: Mapping[Bottleneck, float]) -> Machine:
     rates, allocatable = pressure.capacities(node, learned), node.status.allocatable
     return Machine(
-        cpu=parse_quantity(node.status.capacity.cpu),
-        allocatable_cpu=parse_quantity(allocatable.cpu),
-        allocatable_memory=parse_quantity(allocatable.memory),
+        cpu=quantity(node.status.capacity, "cpu"),
+        allocatable_cpu=quantity(allocatable, "cpu"),
+        allocatable_memory=quantity(allocatable, "memory"),
         disk=round(rates.get(Bottleneck.DISK, 0)),
         network=round(rates.get(Bottleneck.NETWORK, 0)),
         is_elastic=is_in_elastic_pool(node),

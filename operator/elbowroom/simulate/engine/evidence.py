@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from elbowroom.api.objects import (
-    Amounts,
     Container,
     DisruptionMarks,
     Pod,
@@ -50,7 +49,7 @@ def pod_of(attempt: Attempt, worker: Worker) -> Pod:
     seen = attempt.script.trace.circumstances
     spec = PodSpec(
         node_name=worker.member.name if worker.member else "",
-        containers=[Container(Resources(Amounts(cpu=f"{worker.guest.cpu_request:f}")))],
+        containers=[Container(Resources({"cpu": f"{worker.guest.cpu_request:f}"}))],
         termination_grace_period_seconds=seen.grace_seconds,
         topology_spread_constraints=(Spread("DoNotSchedule"),) * seen.is_tied,
     )

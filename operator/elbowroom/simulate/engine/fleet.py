@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from elbowroom.api import names
 from elbowroom.api.load import Bottleneck, NodeLoad
-from elbowroom.api.objects import Amounts, Meta, Node, NodeStatus
+from elbowroom.api.objects import Meta, Node, NodeStatus
 from elbowroom.api.policy import Placement
 from elbowroom.diagnose.causes import LEAST_SLOWDOWN
 from elbowroom.diagnose.windows import Mask, Vector
@@ -41,7 +41,7 @@ class Member(Host):
         self.short_of: frozenset[Bottleneck] = frozenset()
         self.moves_under_way = 0
         labels = dict.fromkeys(map(pool_label, site.pools), "") | {names.AUTOSCALED: str(machine.is_elastic)}
-        allocatable = Amounts(f"{machine.allocatable_cpu:f}", f"{machine.allocatable_memory:f}")
+        allocatable = {"cpu": f"{machine.allocatable_cpu:f}", "memory": f"{machine.allocatable_memory:f}"}
         self.node = Node(Meta(name=site.name, labels=labels), status=NodeStatus(allocatable=allocatable))
 
     def published(self) -> NodeLoad:
