@@ -169,6 +169,7 @@ class ContendedRun:
 
     def add_executor(self, number, node):
         labels = {"spark-role": "executor", "spark-exec-id": str(number), "test": self.world.name}
+        labels["sparkoperator.k8s.io/app-name"] = self.world.name
         add_pod(self.world, f"{self.world.name}-exec-{number}", node, labels, self.driver)
 
     def start(self):

@@ -56,6 +56,19 @@ def test_nothing_is_evicted_until_the_drivers_settings_are_known(world):
     move_reaches(world, "Evicted")
 
 
+def test_nothing_is_evicted_while_the_webhook_is_down(world):
+    world.set_policy(mode="Steer")
+    run = ContendedRun(world)
+    world.webhook.stop()
+    try:
+        run.start()
+        world.status_when(lambda status: condition(status, "Move").get("reason") == "WebhookUnavailable")
+        assert not run.is_evicted()
+    finally:
+        world.webhook.start()
+    move_reaches(world, "Evicted")
+
+
 def test_a_failure_after_a_move_is_reported(world):
     world.set_policy(mode="Steer")
     ContendedRun(world).start()

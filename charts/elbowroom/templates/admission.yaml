@@ -43,3 +43,8 @@ webhooks:
         apiVersions: [v1]
         resources: [pods]
         operations: [CREATE]
+      # Before an eviction, the controller tests this webhook with a dry run. It may not create pods, so it sends one of these.
+      - apiGroups: [elbowroom.io]
+        apiVersions: [v1alpha1]
+        resources: [sparkdiagnoses]
+        operations: [CREATE]

@@ -43,6 +43,7 @@ SPARK_APPLICATION_ID = "spark-app-selector"
 SPARK_EXECUTOR_ID = "spark-exec-id"
 BOTTLENECK = f"{GROUP}/bottleneck"
 DRAWN = f"{GROUP}/placed-at-random"  # The lot that it drew.
+WOULD_STEER = f"{GROUP}/would-steer"  # The webhook's answer to the dry run that precedes an eviction.
 
 # The ConfigMap and the Lease, in Elbowroom's own namespace, through which the controller informs the webhook.
 NODE_LOAD = "elbowroom-node-load"

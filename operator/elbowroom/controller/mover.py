@@ -13,7 +13,7 @@ from elbowroom.controller.context import Context
 from elbowroom.controller.live import LiveAttempt
 from elbowroom.diagnose.causes import Slowed
 from elbowroom.kube.client import TROUBLE
-from elbowroom.kube.evictor import evict
+from elbowroom.kube.evictor import evict, would_steer_replacement
 from elbowroom.kube.fetch import UnavailableError
 from elbowroom.place.fit import rooms_for_replacement
 from elbowroom.place.move_outcomes import follow_up, judged, refused
@@ -39,6 +39,7 @@ class Mover:
         self._save = save
         self._driver: DriverState | str = ""  # Or why it is not known.
         self._driver_asked = 0.0
+        self._can_steer = True  # Until a move depends on it.
 
     async def step(
         self, application: Application, status: DiagnosisStatus, slowed: Sequence[Slowed], now: float
@@ -59,10 +60,14 @@ class Mover:
             return [(decide_move(situation), situation) for situation in situations if situation]
 
         if is_stale := now - self._driver_asked > _RECHECK_POLLS * self._context.poll_seconds:
-            self._driver = ""
+            self._driver, self._can_steer = "", True
         verdicts = weigh()
-        if any(verdict.move or (is_stale and verdict.reason == DRIVER_STATE_UNKNOWN) for verdict, _ in verdicts):
+        if is_stale and any(verdict.reason == DRIVER_STATE_UNKNOWN for verdict, _ in verdicts):
             await self._read_driver()
+            verdicts = weigh()
+        if pod := next((situation.pod for verdict, situation in verdicts if verdict.move), None):
+            self._can_steer = await would_steer_replacement(self._context.cluster, pod)
+            await self._read_driver()  # Last, so that the eviction rests on the newest state.
             verdicts = weigh()
         if not verdicts:
             return status
@@ -111,6 +116,7 @@ class Mover:
             stages=driver.stages,
             running=driver.running_tasks,
             driver=self._driver,
+            can_steer=self._can_steer,
             starting_executors=len(set(map(str, self._live.executors)) - {executor.id for executor in run.executors}),
             failed_attempt=self._context.ledger.failed_attempt(application.namespace, application.job),
         )

@@ -1,8 +1,25 @@
 """The one place that evicts a pod."""
 
 from elbowroom.api import names
-from elbowroom.api.objects import Pod
-from elbowroom.kube.client import ApiError, Cluster, path_of
+from elbowroom.api.objects import Named, Pod
+from elbowroom.kube.cache import view_of
+from elbowroom.kube.client import TROUBLE, ApiError, Cluster, path_of
+
+
+async def would_steer_replacement(cluster: Cluster, pod: Pod) -> bool:
+    """Asks the executors' webhook through the API server, with a dry run of an object that has the pod's labels."""
+    kind = names.SPARK_DIAGNOSIS
+    probe = {
+        "apiVersion": kind.api_version,
+        "kind": kind.kind,
+        "metadata": {"generateName": "steering-probe-", "labels": pod.metadata.labels},
+        "spec": dict.fromkeys(("application", "applicationUid", "submission", "job"), "probe"),
+    }
+    try:
+        reply = await cluster.create(f"{path_of(kind, pod.metadata.namespace)}?dryRun=All", probe)
+    except TROUBLE:
+        return False
+    return names.WOULD_STEER in view_of(Named)(reply).metadata.labels
 
 
 async def evict(cluster: Cluster, pod: Pod) -> str | None:

@@ -39,6 +39,8 @@ def decide_move(situation: Situation) -> Verdict:
             return Verdict(False, refusal[0], f"{who} stays: {refusal[1]}")
     if why := _why_only_observed(situation):
         return Verdict(False, "WouldMove", f"{who} would be moved off {situation.node.metadata.name}, but {why}")
+    if not situation.can_steer:
+        return Verdict(False, "WebhookUnavailable", f"{who} stays: the webhook could not steer its replacement")
     return Verdict(True, "Pays", f"moving {who} should {_figures(*gain_and_cost(situation))}")
 
 

@@ -47,6 +47,7 @@ class Situation(Struct, frozen=True, kw_only=True):
     stages: Sequence[LiveStage]
     running: Sequence[RunningTask]
     driver: DriverState | str  # Or why it is not known.
+    can_steer: bool = True  # The webhook would steer a replacement now.
     starting_executors: int = 0  # Pods that have not registered with the driver yet.
     failed_attempt: str | None = None  # The diagnosis of a run of this job that failed after an eviction.
 

@@ -96,6 +96,8 @@ def review_executor(request: Request, state: ClusterState, now: float) -> Answer
     loads = state.loads(now)
     if loads is None or not state.standing(application, pod["spec"].get("schedulerName", "")).is_steered:
         return Answer()
+    if pod.get("kind") == names.SPARK_DIAGNOSIS.kind:
+        return Answer(adding(pod, ("metadata", "labels", names.WOULD_STEER), "true"))
 
     def spec() -> PodSpec:
         return msgspec.convert(pod["spec"], PodSpec)

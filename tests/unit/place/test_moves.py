@@ -158,6 +158,7 @@ def test_the_settings_in_effect_overrule_the_manifest():
         ({"own": {"cached_blocks": 1}}, "CachedBlocks"),
         ({"own": {"cached_blocks": 1}, "peers": [PEER], "settings": DECOMMISSIONING}, "CachedBlocks"),
         ({"driver": "it answered 500"}, "DriverStateUnknown"),
+        ({"can_steer": False}, "WebhookUnavailable"),
         ({"failed_attempt": "etl-1"}, "EarlierRunFailed"),
         ({"pod": pod(spec={"terminationGracePeriodSeconds": 300})}, "StageEnding"),
         ({"starting_executors": 1}, "StageEnding"),
