@@ -1,6 +1,7 @@
 """How much its neighbours would slow an application, from the present load of the nodes that it could use."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from elbowroom.api.diagnosis import Risk, RiskLevel
@@ -46,10 +47,13 @@ def risk_in(prospect: Prospect, tenant: Tenant, seconds: float | None) -> Risk:
     known = fits & pool.is_measured
     if (silent := fitting - int(known.sum())) * 2 > fitting:
         return unknown_risk(f"no statistics from {silent} of the {counted(fitting, 'node')} with room")
-    placed = land(tenant, pool)
+    landed = land(tenant, pool)
+    placed = Counter({node: executors for node, executors in landed.items() if known[node]})
+    if placed.total() * 2 < landed.total():
+        return unknown_risk("no statistics from the nodes that most of its executors would use")
     effects = {node: suffered(tenant.guest(executors), loads[node]) for node, executors in placed.items()}
     # Executors that find no room get new nodes to themselves, or else never start.
-    fresh = min(tenant.sizing.executors, MOST_EXECUTORS) - placed.total() if is_autoscaled else 0
+    fresh = min(tenant.sizing.executors, MOST_EXECUTORS) - landed.total() if is_autoscaled else 0
     slowdown = round((placed.total() + fresh) / (sum(placed[node] / effects[node][0] for node in placed) + fresh), 2)
     harm = round(max(caused(tenant.guest(executors), loads[node]) for node, executors in placed.items()), 2)
     parts = [_shortages(tenant, known, pool, is_slowed=slowdown >= NOTICEABLE)]

@@ -74,6 +74,15 @@ def test_steering_lowers_the_risk():
     ]
 
 
+def test_a_node_whose_kubelet_is_silent_does_not_count_as_idle():
+    loads = {"a": load(8, requested=4), "b": load(None)}
+    assert rate_risk(tenant({"coreRequest": "100m"}), NODES, loads).level == "Unknown"
+    on_both = tenant({"coreRequest": "100m", "instances": 2})
+    assert rate_risk(on_both, NODES, loads | {"b": load(None, requested=4)}).slowdown == (
+        rate_risk(tenant({"coreRequest": "100m"}), NODES, {"a": loads["a"]}).slowdown
+    )
+
+
 def test_what_was_just_admitted_counts():
     job, idle = tenant(ON_A | {"cores": 8}), {"a": load()}
     assert rate_risk(job, NODES, idle).level == "Low"
