@@ -6,6 +6,9 @@ from elbowroom.spark.records import Run, Stage, Task
 from elbowroom.spark.settings import is_on
 from elbowroom.units import MIB
 
+# Spark reruns only the lost map tasks. If they salt a row differently, finished reducers have lost or repeated it.
+STABLE_SALT = "Hash stable columns that vary within the key: a nondeterministic salt can lose rows when a task reruns."
+
 _ADAPTIVE = "spark.sql.adaptive"
 _PARTITIONS = "spark.sql.shuffle.partitions"
 _LEAST_SPLIT_BYTES = 4 * MIB
@@ -55,7 +58,8 @@ def split_hot_key(run: Run, stage: Stage, largest_bytes: float, median_bytes: fl
         return f"Have Spark split the join's hot key: set {_assigned(sql, settings)}. Or broadcast one side."
     return (
         "Spark cannot split this join's hot key. Broadcast the smaller side, join that key apart from the rest, "
-        "or add a random salt to it on one side and repeat the other side's rows for each salt."
+        "or add a salt such as pmod(hash(id), 16) to it on one side and repeat the other side's rows for each salt. "
+        f"{STABLE_SALT}"
     )
 
 

@@ -10,7 +10,7 @@ from elbowroom.bottlenecks.work import Part
 from elbowroom.diagnose.findings import Reason
 from elbowroom.diagnose.windows import Mask, Vector
 from elbowroom.findings import words
-from elbowroom.findings.advice import split_hot_key
+from elbowroom.findings.advice import STABLE_SALT, split_hot_key
 from elbowroom.findings.case import Case
 from elbowroom.findings.knobs import Source, has, is_join, source_of, sql_setup
 from elbowroom.findings.memory import spill_share
@@ -110,9 +110,11 @@ def _advice(case: Case, row: int, median_bytes: float, *, grew: bool) -> str:
         )
     return {
         Source.SQL_SHUFFLE: "One key, often null or a default, has too many rows. Filter it out, or add a salt such as "
-        f"floor(rand() * {count}) to the key and combine the parts afterwards. Before a write, use hint('rebalance').",
+        f"pmod(hash(id), {count}) to the key and combine the parts afterwards. {STABLE_SALT} "
+        "Before a write, use hint('rebalance').",
         Source.RDD_SHUFFLE: "One key has too many rows. Use reduceByKey or aggregateByKey rather than groupByKey, or "
-        f"add a random salt from 0 to {count - 1} to the key and combine the parts afterwards.",
+        f"add a salt such as the CRC32 of an id modulo {count} to the key and combine the parts afterwards. "
+        f"{STABLE_SALT}",
         Source.JDBC: "Choose a partitionColumn whose values are spread evenly between lowerBound and upperBound.",
     }.get(
         source,

@@ -102,6 +102,15 @@ def test_advice_on_skew_fits_the_stage(operators, version, hot_mib, advice):
     assert advice in findings(run)[0].advice
 
 
+@pytest.mark.parametrize("operators", [JOINED, SHUFFLED, ("ShuffledRDD", "PythonRDD")])
+def test_a_recommended_salt_is_deterministic(operators):
+    run = run_of(skewed(mib=400), cores=4, operators=operators)
+    run.spark_version = "2.4.8"
+    advice = findings(run)[0].advice
+    assert "Hash stable columns" in advice and "lose rows" in advice
+    assert "rand" not in advice
+
+
 def test_spill_and_garbage_within_the_skewed_task_are_the_skew():
     (found,) = findings(run_of(skewed(gc_seconds=20, disk_spill_bytes=GIB), cores=4))
     assert found.reason == "DataSkew"
