@@ -13,7 +13,9 @@ from elbowroom.units import parse_size
 
 _SQL = re.compile(r"ShuffledRowRDD|FileScanRDD|Exchange|WholeStageCodegen|SQLExecutionRDD")
 _JOIN = re.compile(r"ZippedPartitionsRDD|CoGroupedRDD|(SortMerge|ShuffledHash)Join")
-_SHELL = re.compile(r"shell|thrift|connect|zeppelin|livy|jupyter|kyuubi|SparkSQL::", re.IGNORECASE)
+_SHELL = re.compile(r"shell|thrift|connect(?!or|ion)|zeppelin|livy|jupyter|kyuubi|SparkSQL::", re.IGNORECASE)
+# Not spark.repl.local.jars, which spark-submit sets for any job that has jars.
+_SHELL_SETTINGS = ("spark.repl.class.", "spark.connect.grpc.")
 _STREAM = re.compile(r"MicroBatchScan|StateStore|StreamingRelation|EventTimeWatermark|@ \d\d:\d\d:\d\d|^start at ")
 
 
@@ -73,9 +75,9 @@ def sql_setup(run: Run, stage: Stage) -> SqlSetup:
 
 
 def waits_for_work(run: Run) -> bool:
-    """A shell, a server or a stream, whose pauses are not its own."""
+    """Whether the run is a shell, a server or a stream, whose pauses are not its own."""
     program = run.settings.get("spark.app.name", run.name)
-    is_shell = any(name.startswith(("spark.repl.", "spark.connect.grpc.")) for name in run.settings)
+    is_shell = any(name.startswith(_SHELL_SETTINGS) for name in run.settings)
     if is_shell or (_SHELL.search(program) and re.search(r"(?i)^(py)?spark|databricks|server|session", program)):
         return True
     return any(_STREAM.search(name) for stage in run.stages for name in (stage.name, *stage.operators))

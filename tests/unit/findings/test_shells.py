@@ -1,0 +1,38 @@
+"""Which runs are shells or servers, whose pauses and runtimes are not their own."""
+
+import pytest
+
+from elbowroom.findings.knobs import waits_for_work
+from elbowroom.logs.read import read_run
+from tests.unit.bottlenecks.builders import run_of, step
+
+JARS = {"spark.repl.local.jars": "local:///opt/spark/extra/postgresql.jar"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_shell"),
+    [
+        (JARS, False),
+        ({"spark.app.name": "spark-connector-export"}, False),
+        (JARS | {"spark.repl.class.uri": "spark://driver:7078/classes"}, True),
+        (JARS | {"spark.app.name": "PySparkShell"}, True),
+        ({"spark.app.name": "Spark Connect server"}, True),
+    ],
+)
+def test_jars_do_not_make_a_job_a_shell(settings, is_shell):
+    assert waits_for_work(run_of([step(1)], settings=settings)) == is_shell
+
+
+@pytest.mark.parametrize(
+    ("log", "is_shell"),
+    [
+        ("production-logs/emr-32-executors.zstd", False),
+        ("event-logs/rapids-tools/spark-events-qualification/java_udf_eventlog", False),
+        ("event-logs/rapids-tools/spark-events-qualification/jdbc_eventlog.zstd", True),
+        ("event-logs/rapids-tools/spark-events-qualification/pandas_execs_eventlog.zstd", True),
+        ("event-logs/rapids-tools/spark-events-qualification/xgboost_eventlog.zstd", True),
+        ("event-logs/sparklint/event_log_0", True),
+    ],
+)
+def test_real_shells_and_notebooks_are_recognised(shared, log, is_shell):
+    assert waits_for_work(read_run(str(shared / "data" / log))) == is_shell
