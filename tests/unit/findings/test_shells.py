@@ -2,7 +2,9 @@
 
 import pytest
 
+from elbowroom.diagnose.findings import Diagnosis
 from elbowroom.findings.knobs import waits_for_work
+from elbowroom.findings.ranked import ranked
 from elbowroom.logs.read import read_run
 from tests.unit.bottlenecks.builders import run_of, step
 
@@ -36,3 +38,8 @@ def test_jars_do_not_make_a_job_a_shell(settings, is_shell):
 )
 def test_real_shells_and_notebooks_are_recognised(shared, log, is_shell):
     assert waits_for_work(read_run(str(shared / "data" / log))) == is_shell
+
+
+def test_the_pauses_of_a_job_with_jars_are_reported():
+    run = run_of([step(1)], [step(1)], gap=60, settings=JARS)
+    assert [finding.reason for finding in ranked(run, Diagnosis([])).findings] == ["IdleCores"]
