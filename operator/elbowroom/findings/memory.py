@@ -114,7 +114,9 @@ def memory_notes(case: Case) -> list[Finding]:
     is_spare = peak < _UNUSED_SHARE * heap.size and heap.size - max(peak * _HEADROOM, GIB) >= GIB
     is_seen_whole = run.complete and not run.failed and case.work.span >= _LEAST_SAMPLED_SECONDS
     if is_spare and is_seen_whole and not column(case.work, "disk_spill_bytes").any():
-        advice = f"Lower spec.{heap.role}.memory to {words.memory_value(max(peak * _HEADROOM, GIB))}."
+        # One run may have been a small one, so it justifies no more than halving the heap.
+        less = words.memory_value(max(peak * _HEADROOM, heap.size / 2, GIB))
+        advice = f"If this run was among the job's largest, lower spec.{heap.role}.memory to {less}."
         return [_note(Reason.UNUSED_MEMORY, fullest, used, advice)]
     return []
 

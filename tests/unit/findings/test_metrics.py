@@ -187,7 +187,12 @@ def test_a_shell_or_a_stream_may_pause(waiting):
 @pytest.mark.parametrize(
     ("memory", "peak_gib", "seconds", "notes"),
     [
-        ("16G", 2, 100, [("UnusedMemory", "Lower spec.executor.memory to 3g.")]),
+        (
+            "16G",
+            2,
+            100,
+            [("UnusedMemory", "If this run was among the job's largest, lower spec.executor.memory to 8g.")],
+        ),
         ("16384", 15.5, 100, [("MemoryNearlyFull", "Before the input grows, raise spec.executor.memory to 24g.")]),
         ("16g", 2, 30, []),
         ("16g", 10, 100, []),
