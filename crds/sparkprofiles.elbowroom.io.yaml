@@ -624,6 +624,15 @@ spec:
                     description: The last such setting that was not a recommendation taken up. Gains and growth are measured
                       from it.
                     type: object
+                  ownSince:
+                    description: When the first run with that setting started. Earlier runs do not show that less memory is
+                      enough.
+                    type: number
+                  program:
+                    maxLength: 64
+                    type: string
+                    description: A digest of the runs' main class, file and arguments, without dates. A run with another starts
+                      a new search.
                   pinned:
                     description: What cannot be tuned, such as a setting that the job's code overrides.
                     items:
@@ -658,6 +667,18 @@ spec:
                   runsOnJvm:
                     description: False for Python and R, whose workers live in the overhead.
                     type: boolean
+                  minOverhead:
+                    description: spark.executor.minMemoryOverhead, in MiB.
+                    minimum: 0
+                    type: integer
+                  initialHeap:
+                    description: The -Xms among an executor's Java options, in MiB.
+                    minimum: 0
+                    type: integer
+                  extraMemory:
+                    description: An executor's off-heap and PySpark memory, in MiB.
+                    minimum: 0
+                    type: integer
                   trials:
                     description: Oldest first.
                     items:
@@ -722,6 +743,11 @@ spec:
                           minimum: 0
                           type: integer
                           description: What its processes held beyond that.
+                        barrierCores:
+                          minimum: 0
+                          type: integer
+                          description: The cores that its largest barrier stage needs at once. 0 if it has none, and absent
+                            if that is not known.
                       required:
                       - id
                       - started
@@ -753,6 +779,9 @@ spec:
                         type: boolean
                       caches:
                         description: It caches data, so fewer executors each hold more.
+                        type: boolean
+                      hasWorkers:
+                        description: It runs Python or R worker processes beside its executors.
                         type: boolean
                       stages:
                         description: The longest.
@@ -942,6 +971,31 @@ spec:
                         type: integer
                         description: From the event log of a run that succeeded.
                         minimum: 0
+                    type: object
+                  requirements:
+                    description: What the job needs. Without them, admission applies only a repair that takes nothing from
+                      the manifest.
+                    properties:
+                      heap:
+                        description: An executor's heap, with the cores that its manifest last had.
+                        minimum: 0
+                        type: integer
+                      heapPerCore:
+                        description: How much more heap it needs for each further core.
+                        minimum: 0
+                        type: integer
+                      overhead:
+                        description: An executor's overhead, with the cores that its manifest last had.
+                        minimum: 0
+                        type: integer
+                      overheadPerCore:
+                        description: How much more overhead it needs for each further core.
+                        minimum: 0
+                        type: integer
+                      barrierCores:
+                        description: The cores that its largest barrier stage needs at once.
+                        minimum: 0
+                        type: integer
                     type: object
                   recommendation:
                     description: For the next run.

@@ -110,9 +110,9 @@ def score_mix(start: str) -> dict[str, Saving]:
         ["", "DEFAULTS", "CORE-HOURS", "SAVED", "WITH NO SPEED-UP", "WORST SLOWDOWN", "APPS/HOUR", "PODS"], rows
     )
     print_table(["", *plan.MIX], [[arm, *(f"{one:.1f}s" for one in seconds[arm])] for arm in arms])
-    today = stated_for(plan.MIX[0], plan.STARTS[start] | advised_defaults(start))
-    if setting_of(spark_settings(today), runs_on_jvm=True) != settings["advised"][0]:
-        print("TODAY'S CODE would advise otherwise. Delete the compared records, and record afresh.")
+    stated = stated_for(plan.MIX[0], plan.STARTS[start] | advised_defaults(start))
+    if (today := setting_of(spark_settings(stated), runs_on_jvm=True)) != settings["advised"][0]:
+        print(f"TODAY'S CODE would advise {told(today)}. Delete the compared records, and record afresh.")
     return savings
 
 

@@ -82,6 +82,19 @@ def test_a_repair_is_recommended_applied_and_recorded_and_survives_every_kind_of
     assert "recommendations only" in world.annotations()[TUNING]
 
 
+def test_a_repair_reaches_only_the_same_program_and_another_program_starts_afresh(world):
+    _, options = repaired(world)
+    world.api.call("DELETE", world.path)
+    before = world.profile()["tuning"]["program"]
+    assert apply(world, arguments=["other-table"], **options)["spec"]["executor"]["memory"] == "512m"
+    assert "arguments differ" in world.annotations()[TUNING]
+    assert "too little history" in command(world.lab.layout.kubeconfig, "tune", world.name, "-n", "spark").refusal
+    run(world, HEALTHY)
+    wait_for("a new search", lambda: world.profile()["tuning"]["program"] != before)
+    assert [trial["result"] for trial in world.profile()["tuning"]["trials"]] == ["Succeeded"]
+    assert "other-table" not in json.dumps(world.profile())
+
+
 @pytest.mark.parametrize("how", [(), ("--server-side", "--force-conflicts")])
 def test_a_value_that_the_author_takes_up_stays_when_tuning_is_turned_off(world, how):
     _, options = repaired(world, *how)

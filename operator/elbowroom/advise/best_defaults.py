@@ -1,6 +1,7 @@
 """The defaults that cost least for all jobs together, and slow none of them by more than a cap."""
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -14,7 +15,8 @@ from elbowroom.predict.numbers import Vector, rounded
 from elbowroom.text import counted
 from elbowroom.tune.candidates import CORE_COUNTS, EXECUTOR_COUNTS
 from elbowroom.tune.defaults import defaults_of
-from elbowroom.tune.memory import good_trials, rounded_up
+from elbowroom.tune.memory import proven_trials, rounded_up
+from elbowroom.tune.safety import MAX_STEP
 from elbowroom.tune.setting import MIB_PER_CORE, SPARK_NAMES, Grid, Knob, Setting, rows_of, total_cores
 from elbowroom.tune.state import Obstacle, Tuning
 
@@ -87,7 +89,7 @@ def _with_highest_peaks(tuning: Tuning, runs: list[PastUse]) -> Tuning:
 
 def _can_judge(tuning: Tuning) -> bool:
     is_endless = any(one.reason is Obstacle.STREAMING for one in tuning.limits)
-    return bool(tuning.sketch and good_trials(tuning.trials)) and not is_endless
+    return bool(tuning.sketch and proven_trials(tuning)) and not is_endless
 
 
 def _cost(core_seconds: float, memory_seconds: float) -> float:
@@ -101,7 +103,7 @@ def _shapes(settings: Sequence[Setting]) -> Grid:
     ladders = (
         [count for count in EXECUTOR_COUNTS if usual / 64 <= count <= 2 * usual],
         [count for count in CORE_COUNTS if count <= widest],
-        sorted({max(round(partitions * factor), 1) for factor in (1 / 8, 1 / 2, 4)}),
+        sorted({math.ceil(partitions * factor) for factor in (1 / MAX_STEP, 1 / 2, MAX_STEP)}),
     )
     rows = np.array(list(itertools.product(*([LEFT, *ladder] for ladder in ladders))), float)
     return dict(zip(_SHAPE, rows[rows[:, 0] * rows[:, 1] <= 2 * usual].T, strict=True))

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from elbowroom.diagnose.windows import Mask
 from elbowroom.predict.numbers import Vector
-from elbowroom.tune.candidates import has_sound_tasks
 from elbowroom.tune.memory import least_heap, least_overhead
-from elbowroom.tune.setting import USUAL_OVERHEAD, Grid, Knob, Setting, cores_in, grid_of, memory_in
+from elbowroom.tune.safety import is_safe
+from elbowroom.tune.setting import Grid, Knob, Setting, cores_in, grid_of, memory_in
 from elbowroom.tune.sketch import Sketch, views_of
 from elbowroom.tune.state import Tuning
 
@@ -41,10 +41,9 @@ class Follower:
     def least_memory(self, defaults: Grid) -> tuple[Vector, Vector]:
         """The heap and the overhead that it needs of the defaults. 0 where it needs none."""
         tuning, grid = self._tuning, self._under(defaults, self.follows)
-        heap = least_heap(tuning.trials, self._sketch, grid) * (Knob.MEMORY in self.follows)
+        heap = least_heap(tuning, grid) * (Knob.MEMORY in self.follows)
         grid = self._under(defaults | {Knob.MEMORY: heap}, self.follows)
-        overhead = least_overhead(tuning.trials, self._sketch, grid, runs_on_jvm=tuning.runs_on_jvm)
-        return heap, overhead * (Knob.OVERHEAD in self.follows)
+        return heap, least_overhead(tuning, grid) * (Knob.OVERHEAD in self.follows)
 
     def outlook(self, defaults: Grid) -> Outlook:
         """A policy's defaults arrive before a template is changed, and must be safe then too."""
@@ -60,23 +59,21 @@ class Follower:
         size = tuning.volume.over(tuning.sketch_volume)
         changes = np.array(views_of(sketch, grid, size)) - np.array(views_of(sketch, now, size))
         runtime = np.exp(changes.mean(axis=0))
-        is_safe = has_sound_tasks(sketch, grid) & (grid[Knob.MEMORY] >= least_heap(tuning.trials, sketch, grid))
-        is_safe &= grid[Knob.OVERHEAD] >= least_overhead(tuning.trials, sketch, grid, runs_on_jvm=tuning.runs_on_jvm)
-        is_safe &= grid[Knob.CORES] <= (tuning.aim.node_cores or np.inf)
-        is_safe &= grid[Knob.MEMORY] + grid[Knob.OVERHEAD] <= (tuning.aim.node_memory or np.inf)
         return Outlook(
             runtime=runtime,
             worst_runtime=np.exp(changes.max(axis=0)),
             core_hours=runtime * (cores_in(grid) + 1) / (cores_in(now) + 1),
             memory_hours=runtime * memory_in(grid) / memory_in(now),
-            is_safe=is_safe | np.all([grid[knob] == now[knob] for knob in Knob], axis=0),
+            is_safe=is_safe(tuning, grid),
         )
 
     def _under(self, defaults: Grid, reached: set[Knob]) -> Grid:
         written, factor = self._tuning.written, self._tuning.overhead_factor
         grid = {knob: np.full(len(defaults[Knob.CORES]), float(value)) for knob, value in written.items()}
         for knob in (one for one in Knob if one in reached and one in defaults):  # The heap before its overhead.
-            grid[knob] = np.where(defaults[knob] == LEFT, grid[knob], defaults[knob])
+            # Admission leaves an implied overhead that is larger than the default.
+            least = grid[knob] if knob is Knob.OVERHEAD and factor is not None else 0
+            grid[knob] = np.where(defaults[knob] == LEFT, grid[knob], np.maximum(defaults[knob], least))
             if knob is Knob.MEMORY and factor is not None and Knob.OVERHEAD not in self._tuning.pinned:
-                grid[Knob.OVERHEAD] = np.maximum(np.floor(factor * grid[knob]), USUAL_OVERHEAD)
+                grid[Knob.OVERHEAD] = np.maximum(np.floor(factor * grid[knob]), self._tuning.min_overhead)
         return grid

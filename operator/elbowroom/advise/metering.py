@@ -42,6 +42,7 @@ def usage_of(
     driver_cores = 0 if is_alone else _driver_cores(stated)
     driver_memory = 0 if is_alone else (setting[Knob.DRIVER_MEMORY] + setting[Knob.DRIVER_OVERHEAD]) / _MIB_PER_GIB
     memory, peak = sizing.memory_request / GIB, seen.trial.peak_heap
+    unused_heap = max(setting[Knob.MEMORY] - _HEADROOM * peak, 0) if peak and seen.trial.seconds else 0
     busy = float(work.seconds.sum()) * cores_per_task(work.run.settings) / sizing.cores if work else 0
     knows_tasks = bool(run and not run.compacted)
     figures = {
@@ -51,7 +52,7 @@ def usage_of(
         "core_seconds": driver_cores * seconds + held * sizing.cpu_request,
         "memory_seconds": driver_memory * seconds + held * memory,
         "idle_core_seconds": max(held - busy, 0) * sizing.cpu_request * knows_tasks,
-        "unused_memory_seconds": held * max(setting[Knob.MEMORY] - _HEADROOM * peak, 0) / _MIB_PER_GIB if peak else 0,
+        "unused_memory_seconds": held * unused_heap / _MIB_PER_GIB,
     }
     heap = stated["spark.executor.memory"]
     return Usage(

@@ -10,9 +10,10 @@ from elbowroom.api import names
 from elbowroom.api.kubeflow_fields import FILLED, LAST_APPLIED, TYPED, Metadata, Spec, effective_settings
 from elbowroom.api.objects import View
 from elbowroom.spark.settings import Settings
-from elbowroom.tune.asked import READ_SETTINGS, Asked, pinned_by
+from elbowroom.tune.asked import READ_SETTINGS, Asked, initial_heap_in, pinned_by
 from elbowroom.tune.edits import CPU_AMOUNTS, EDITABLE, edits_in, edits_text, standing_edits, undone
-from elbowroom.tune.setting import SPARK_NAMES, Knob
+from elbowroom.tune.program import program_of
+from elbowroom.tune.setting import DEPRECATED_NAMES, SPARK_NAMES, Knob
 
 _KEPT = READ_SETTINGS | EDITABLE
 _NUMBERS = ("instances", "cores")
@@ -40,6 +41,8 @@ def asked_by(metadata: Metadata, spec: Spec, effective: Settings) -> Asked:
         unset=frozenset(knob for knob in Knob if not (spec.spark_config_map or _is_decided(knob, authored))),
         pinned=pinned_by(effective) | _tied(spec),
         runs_on_jvm=spec.runs_on_jvm,
+        program=program_of(spec.main_class, spec.main_application_file, spec.arguments),
+        initial_heap=initial_heap_in(effective),
     )
 
 
@@ -129,7 +132,7 @@ def _is_decided(knob: Knob, authored: Settings) -> bool:
     name = SPARK_NAMES[knob]
     factors = f"{name}Factor", "spark.kubernetes.memoryOverheadFactor"
     implying = {Knob.CORES: CPU_AMOUNTS, Knob.OVERHEAD: factors, Knob.DRIVER_OVERHEAD: factors}.get(knob, ())
-    return any(one in authored for one in (name, *implying))
+    return any(one in authored for one in (name, DEPRECATED_NAMES.get(knob, name), *implying))
 
 
 def _tied(spec: Spec) -> frozenset[Knob]:

@@ -12,7 +12,7 @@ from elbowroom.cli.live import ContextOption, KubeconfigOption, NamespaceOption,
 from elbowroom.cli.options import naming, parsed
 from elbowroom.cli.output import Format, OutputOption
 from elbowroom.errors import InputError
-from elbowroom.text import printable
+from elbowroom.text import counted, printable
 from elbowroom.units import parse_duration
 
 if TYPE_CHECKING:
@@ -102,16 +102,27 @@ def _from_logs(sources: list[str], wishes: dict[str, Any]) -> "Tuned":
     from elbowroom.cli.tune_text import Tuned
     from elbowroom.logs.locate import list_logs
     from elbowroom.tune.aim import Aim
+    from elbowroom.tune.program import is_same_program
 
-    digests = []
-    for digest in digests_of([entry.location for source in sources for entry in list_logs(source)], workers=1):
-        if isinstance(digest, str):
+    entries = [entry for source in sources for entry in list_logs(source)]
+    readable = []
+    for entry, digest in zip(entries, digests_of([one.location for one in entries], workers=1), strict=True):
+        if not isinstance(digest, str):
+            readable.append(digest)
+        elif not entry.in_progress or len(entries) == 1:
             raise InputError(digest)
-        digests.append(digest)
+    digests = [one for one in readable if not one.seen.is_running] or readable
     if len(jobs := sorted({str(one.use.job) for one in digests})) != 1:
         found = f"are of several jobs ({printable(', '.join(jobs), 200)})" if jobs else "are not there"
         raise InputError(f"the logs {found}; give those of one job")
-    ((job, tuning),) = workload_of(digests, Aim(**wishes)).tunings.items()
+    if unfinished := len(entries) - len(digests):
+        _say(f"elbowroom: skipped {counted(unfinished, 'log')} still being written, or left by a driver that died")
+    newest_first = sorted(digests, key=lambda one: -one.seen.trial.started)
+    program = next((one.seen.asked.program for one in newest_first if one.seen.asked.program), None)
+    own = [one for one in digests if is_same_program(one.seen.asked.program, program)]
+    if others := len(digests) - len(own):
+        _say(f"elbowroom: skipped {counted(others, 'log')} with another main class, file or arguments than the latest")
+    ((job, tuning),) = workload_of(own, Aim(**wishes)).tunings.items()
     return Tuned(job, tuning)
 
 
@@ -127,8 +138,8 @@ async def _live(session: "Session", name: str, wishes: dict[str, Any], budget: "
     tuning = await probe(session, job, wishes, budget, _say) if budget else job.tuning
     if not tuning:
         raise InputError(
-            f"there is too little history to tune {job.name}: no run has ended with an event log that the controller "
-            "may read. Give its logs instead, or use --probe"
+            f"there is too little history to tune {job.name}: no run with its main class, file and arguments has ended "
+            "with an event log that the controller may read. Give its logs instead, or use --probe"
         )
     tuning = tuning.model_copy(update={"aim": tuning.aim.model_copy(update=wishes)})
     return Tuned(Job(job.namespace, job.name), tuning, adapter_of(job.application) if job.application else KUBEFLOW)

@@ -30,6 +30,7 @@ from elbowroom.tune.asked import Asked
 from elbowroom.tune.in_effect import asked_in
 from elbowroom.tune.learn import learn
 from elbowroom.tune.observe import observe
+from elbowroom.tune.program import is_same_program, program_in
 from elbowroom.tune.setting import spark_settings
 from elbowroom.tune.state import Tuning
 
@@ -88,7 +89,8 @@ def _learned(run: Run | None, profile: ProfileStatus, lesson: Lesson, aim: Aim |
             slowed_by=lesson.slowed_by,
         )
     tuning, usage = _tuned(run, profile.tuning, lesson, aim)
-    status = record.changed(status, usage=usage, recommendation=tuning and tuning.recommendation)
+    is_own = tuning and is_same_program(tuning.program, _program_of(run, lesson))
+    status = record.changed(status, usage=usage, recommendation=tuning.recommendation if tuning and is_own else None)
     return _Learned(profile.with_history(history).model_copy(update={"tuning": tuning}), status, history is not profile)
 
 
@@ -105,7 +107,10 @@ def _tuned(
         seen = observe(
             run, findings, work=work, pods=pods, asked=asked, input_size=lesson.diagnosis.spec.input_size, identity=name
         )
-        if (run or tuning or seen.trial.shortage) and not lesson.is_postponed:
+        is_own = tuning and is_same_program(tuning.program, asked.program)
+        # Only a manifest shows for certain that the program has changed: spark-submit may rewrite a log's file name.
+        starts_anew = (run or seen.trial.shortage) and (lesson.application or not tuning)
+        if (is_own or starts_anew) and not lesson.is_postponed:
             tuning = learn(tuning, seen, aim or (tuning.aim if tuning else Aim()))
         return tuning, usage_of(run, work, seen, findings, pods)
     except InputError as error:
@@ -113,6 +118,10 @@ def _tuned(
     except Exception:
         logger.exception("tuning by %s", name)
     return tuning, None
+
+
+def _program_of(run: Run | None, lesson: Lesson) -> str | None:
+    return lesson.application.asked.program if lesson.application else program_in(run.command if run else "")
 
 
 def _asked(run: Run | None, work: Work | None, lesson: Lesson, tuning: Tuning | None) -> Asked | None:

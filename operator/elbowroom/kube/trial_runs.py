@@ -49,7 +49,7 @@ async def probe(
         status = await _run(session, trial_copy(source, application, edits), wanted.longest_seconds, say)
         budget = budget.after(wanted.setting, status.usage.seconds if status.usage else time.monotonic() - began)
         say(", ".join(filter(None, [f"  {status.phase}", status.summary.actual, status.summary.cause])))
-        before, tuning = tuning, await load_tuning(session, job.namespace, job.name)
+        before, tuning = tuning, await load_tuning(session, job.namespace, job.name, application)
         if tuning == before:
             raise InputError(f"nothing was learned from the copy; see: kubectl elbowroom explain {printable(job.name)}")
 

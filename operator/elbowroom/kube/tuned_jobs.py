@@ -11,6 +11,9 @@ from elbowroom.kube.client import ApiError
 from elbowroom.kube.past_runs import find_jobs
 from elbowroom.kube.session import Session
 from elbowroom.overview.wanted import Name
+from elbowroom.tune.asked import Asked
+from elbowroom.tune.program import is_same_program
+from elbowroom.tune.setting import OVERHEAD_OF
 from elbowroom.tune.state import Tuning
 
 
@@ -32,9 +35,18 @@ async def find_tuned_job(session: Session, name: Name) -> TunedJob:
         applications = []
     own = [one for one in applications if one.job == job and names.PROBE not in one.labels]
     latest = max(own, key=lambda one: (one.name == name.of_application, one.created or 0), default=None)
-    return TunedJob(namespace, job, await load_tuning(session, namespace, job), latest)
+    return TunedJob(namespace, job, await load_tuning(session, namespace, job, latest), latest)
 
 
-async def load_tuning(session: Session, namespace: str, job: str) -> Tuning | None:
+async def load_tuning(session: Session, namespace: str, job: str, application: Application | None) -> Tuning | None:
+    """The job's tuning, unless it does not apply to this application."""
     profile = await store.load(session.cluster, SparkProfile, namespace, names.profile_name(job))
-    return profile.status.tuning if profile else None
+    tuning = profile.status.tuning if profile else None
+    return tuning if tuning and (not application or _applies_to(tuning, application.asked)) else None
+
+
+def _applies_to(tuning: Tuning, asked: Asked) -> bool:
+    """A tuning that was stored without requirements may have understated the overhead, and would then lower it."""
+    overheads = OVERHEAD_OF.values()
+    is_understated = not tuning.requirements and any(tuning.written[knob] < asked.written[knob] for knob in overheads)
+    return is_same_program(tuning.program, asked.program) and not is_understated

@@ -13,6 +13,8 @@ from elbowroom.tune.aim import Aim
 from elbowroom.tune.asked import Asked
 from elbowroom.tune.edits import Edit, applied, edits_to, filling, standing_edits
 from elbowroom.tune.offer import Offer
+from elbowroom.tune.program import is_same_program
+from elbowroom.tune.safety import meets_requirements, safe_defaults, takes_nothing
 from elbowroom.tune.setting import MEASURING, Knob, Setting, grid_of, spark_settings
 from elbowroom.tune.state import LIKE_INPUT, Evidence, Step, Volume
 
@@ -37,13 +39,12 @@ def preset_for(
     application: Application, policy: PolicySpec, offer: Offer | None, is_on_trial: Callable[[Setting], bool]
 ) -> Preset:
     """`is_on_trial` says whether another run of the job has this setting now."""
-    asked, defaulted = application.asked, []
-    if policy.mode is Mode.ENFORCE and not policy.defaults.contradiction:
-        is_open = asked.unset - asked.pinned - {*(offer.pinned if offer else ())}
-        values = {knob: one for knob, one in policy.defaults.setting.items() if knob in is_open}
-        defaulted = filling(spark_settings(values), asked.authored)
+    asked, is_other_program = application.asked, False
+    if offer and not is_same_program(offer.program, asked.program):
+        offer, is_other_program = None, True
+    defaulted, note = _defaults(asked, policy, offer)
     if not application.wishes.tune:
-        return Preset(defaulted=defaulted)
+        return Preset(defaulted=defaulted, message=note)
     if obstacle := _obstacle(application, policy):
         return Preset(defaulted=defaulted, message=f"recommendations only, since {obstacle}")
     untuned = applied(asked.authored, defaulted)
@@ -53,6 +54,8 @@ def preset_for(
         return Preset(defaulted=defaulted, message=f"not tuned: {error}")
     volume = Volume(declared=application.wishes.input_size or None)
     setting, why = _choice(written, offer, aim_of(application, policy), volume, is_on_trial)
+    if is_other_program:
+        why = "it runs as written, since its main class, file or arguments differ from its last run's"
     tuned = edits_to(setting, untuned, asked, offer.pinned if offer else ()) + filling(MEASURING, untuned)
     return Preset(defaulted=defaulted, tuned=tuned, message=why)
 
@@ -81,6 +84,24 @@ def still_fits(preset: Preset, asked: Asked) -> bool:
     return all((asked.authored.get(name) or "").split() == (was or "").split() for name, was in originals.items())
 
 
+def _defaults(asked: Asked, policy: PolicySpec, offer: Offer | None) -> tuple[list[Edit], str | None]:
+    """The policy's defaults that are safe for this application, and a message if its history rules some out."""
+    if policy.mode is not Mode.ENFORCE or policy.defaults.contradiction:
+        return [], None
+    is_open = asked.unset - asked.pinned - {*(offer.pinned if offer else ())}
+    wanted = {knob: value for knob, value in policy.defaults.setting.items() if knob in is_open}
+    try:
+        values, note = safe_defaults(wanted, asked), None
+        setting = asked.setting_in(asked.authored | spark_settings(values))
+        if offer and offer.requirements and not meets_requirements(setting, offer.requirements, offer.written):
+            kept = safe_defaults({knob: offer.written[knob] for knob in wanted}, asked)
+            if kept != values:
+                values, note = kept, "it keeps the defaults of its last run, since it needs more than the policy's give"
+    except InputError:  # Spark will refuse the application whatever its defaults.
+        return [], None
+    return filling(spark_settings(values), asked.authored), note
+
+
 def _obstacle(application: Application, policy: PolicySpec) -> str | None:
     tuning = policy.tuning
     obstacles = {
@@ -101,6 +122,11 @@ def _choice(
         return written, "it runs as written, since its settings have changed since its last run"
     fallback, best = offer.fallback or offer.written, offer.best or offer.fallback or offer.written
     choices = [(wanted.setting, _STEPS[wanted.step])]
+    if not offer.requirements:
+        repair = wanted.setting if wanted.step is Step.REPAIR else fallback
+        if repair != offer.written and takes_nothing(repair, offer.written) and _is_within(aim, repair, offer):
+            return repair, _STEPS[Step.REPAIR]
+        return written, "it runs as written, since its recommendation has not passed this version's safety checks"
     if wanted.step is not Step.REPAIR:
         if (growth := volume.over(offer.volume)) > LIKE_INPUT:
             choices = [(fallback, f"it is not tuned this time, since its input is {growth:.1f} times the last")]
@@ -109,5 +135,9 @@ def _choice(
         elif wanted.evidence is Evidence.ESTIMATED and is_on_trial(wanted.setting):
             choices = [(best, "it has the best known setting, while another run tries a new one")]
     choices.append((best, "it has the best known setting, since the recommended one is outside the policy's bounds"))
-    allowed = (one for one in choices if aim.allows(grid_of([one[0]]), offer.written, offer.own)[0])
+    allowed = (one for one in choices if _is_within(aim, one[0], offer))
     return next(allowed, (written, "it runs as written, since the tuned settings are outside the policy's bounds"))
+
+
+def _is_within(aim: Aim, setting: Setting, offer: Offer) -> bool:
+    return bool(aim.allows(grid_of([setting]), offer.written, offer.own)[0])

@@ -126,10 +126,7 @@ class Aim(Schema):
             is_allowed &= (values == written[knob]) | ((least <= values) & (values <= most))
         fewest = self.range_of(Knob.EXECUTORS, own)[0] * self.range_of(Knob.CORES, own)[0]
         usual = math.inf if self.bounds.stated(Knob.EXECUTORS, "max") else _CORES_GROWTH * total_cores(own)
-        pod = written[Knob.MEMORY] + written[Knob.OVERHEAD]
         is_allowed &= cores_in(grid) <= max(self.bounds.max_total_cores or max(usual, fewest), total_cores(written))
-        is_allowed &= grid[Knob.CORES] <= max(self.node_cores or math.inf, written[Knob.CORES])
-        is_allowed &= grid[Knob.MEMORY] + grid[Knob.OVERHEAD] <= max(self.node_memory or math.inf, pod)
         return is_allowed
 
 

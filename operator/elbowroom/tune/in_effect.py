@@ -7,7 +7,8 @@ from elbowroom.bottlenecks.work import Work
 from elbowroom.diagnose.task_features import runs_other_process
 from elbowroom.spark.records import Run
 from elbowroom.spark.settings import cores_per_task, is_on
-from elbowroom.tune.asked import READ_SETTINGS, Asked, pinned_by
+from elbowroom.tune.asked import READ_SETTINGS, Asked, initial_heap_in, pinned_by
+from elbowroom.tune.program import program_in
 from elbowroom.tune.setting import SPARK_NAMES, Knob, Setting
 
 _OF_EXECUTORS = frozenset({Knob.EXECUTORS, Knob.CORES, Knob.MEMORY, Knob.OVERHEAD})
@@ -32,7 +33,14 @@ def asked_in(run: Run, work: Work | None) -> Asked:
     pinned = _OF_EXECUTORS if is_local else pinned_by(run.settings)
     runs_on_jvm = kind == "java" if kind else not has_workers
     return Asked(
-        settings=settings, untuned=settings, authored=settings, unset=unset, pinned=pinned, runs_on_jvm=runs_on_jvm
+        settings=settings,
+        untuned=settings,
+        authored=settings,
+        unset=unset,
+        pinned=pinned,
+        runs_on_jvm=runs_on_jvm,
+        program=program_in(run.command),
+        initial_heap=initial_heap_in(run.settings),
     )
 
 

@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from operator import attrgetter
 
 from elbowroom.tune.aim import Aim
 from elbowroom.tune.edits import cpu_amounts_in
 from elbowroom.tune.observe import Observation
+from elbowroom.tune.program import is_same_program
 from elbowroom.tune.recommend import best_of, recommend
+from elbowroom.tune.safety import requirements_of
 from elbowroom.tune.search import ALLOWED_SLOWDOWN
 from elbowroom.tune.setting import Knob, Setting
 from elbowroom.tune.state import KEPT_TRIALS, Result, Trial, Tuning, Volume
@@ -25,9 +28,11 @@ def learn(tuning: Tuning | None, seen: Observation, aim: Aim, *, is_probe: bool 
 
 
 def remembered(tuning: Tuning | None, seen: Observation, aim: Aim) -> Tuning:
-    """Without a recommendation."""
+    """Adds the run, without a recommendation. A run of another program starts a new tuning."""
     if tuning and any(one.id == seen.trial.id for one in tuning.trials):
         return tuning
+    if tuning and not is_same_program(tuning.program, seen.asked.program):
+        tuning = None
     written, pinned = _written(tuning, seen)
     recommended = tuning and tuning.recommendation and tuning.recommendation.setting
     is_taken_up = tuning and written in (tuning.written, tuning.best, recommended)
@@ -36,11 +41,17 @@ def remembered(tuning: Tuning | None, seen: Observation, aim: Aim) -> Tuning:
         aim=aim,
         written=written,
         own=tuning.own if tuning and is_taken_up else written,
+        # Trials that were stored without requirements were stored without a program too, and may be of another.
+        own_since=tuning.own_since if tuning and is_taken_up and tuning.requirements else seen.trial.started,
+        program=seen.asked.program or (tuning.program if tuning else None),
         pinned=[knob for knob in Knob if knob in pinned],
         unset=[knob for knob in Knob if knob in seen.asked.unset],
         cpu_amounts=cpu_amounts_in(seen.asked.untuned),
         overhead_factor=seen.asked.overhead_factor,
         runs_on_jvm=seen.asked.runs_on_jvm,
+        min_overhead=seen.asked.min_overhead,
+        initial_heap=seen.asked.initial_heap,
+        extra_memory=seen.asked.extra_memory,
         trials=[seen.trial],
         limits=seen.limits,
     )
@@ -51,7 +62,7 @@ def remembered(tuning: Tuning | None, seen: Observation, aim: Aim) -> Tuning:
         after = after.model_copy(update={"sketch": tuning.sketch, "sketch_volume": tuning.sketch_volume})
     if seen.sketch and seen.trial.is_good and _is_better_sketch(after, seen.trial):
         after = after.model_copy(update={"sketch": seen.sketch, "sketch_volume": seen.trial.volume})
-    return after.model_copy(update={"best": best_of(after)})
+    return after.model_copy(update={"best": best_of(after), "requirements": requirements_of(after)})
 
 
 def _written(tuning: Tuning | None, seen: Observation) -> tuple[Setting, set[Knob]]:
@@ -100,24 +111,39 @@ def _since_shift(trials: list[Trial]) -> list[Trial]:
         return trials
     changes = [math.log((one.seconds or 1) / (alike[-3].seconds or 1)) for one in alike[-2:]]
     has_shifted = min(changes) > _SHIFT or max(changes) < -_SHIFT
-    return [one for one in trials[:-2] if one.shortage] + trials[-2:] if has_shifted else trials
+    if not has_shifted:
+        return trials
+    largest = _largest(trials)
+    earlier = [one for one in trials[:-2] if one.shortage or one in largest]
+    return [one.model_copy(update={"seconds": None}) for one in earlier] + trials[-2:]
+
+
+def _largest(trials: list[Trial]) -> list[Trial]:
+    """The latest of the runs with the highest peaks, the largest input and the widest barrier stage.
+
+    They are kept until they expire, so that a month of small runs does not hide what the month's end needs.
+    """
+    recent = [one for one in reversed(trials) if one.started >= trials[-1].started - EXPIRY_SECONDS]
+    measures = ("peak_heap", "peak_overhead", "barrier_cores", "volume.declared", "volume.records")
+    return [max(recent, key=lambda one: attrgetter(measure)(one) or 0) for measure in measures]
 
 
 def _within_room(trials: list[Trial], precious: Sequence[Setting]) -> list[Trial]:
     """The latest run of each precious setting stays, however old."""
-    kept = list(trials)
+    kept, largest = list(trials), _largest(trials)
 
     def later_repeats(trial: Trial) -> int:
         counts = trial.result is not Result.EXCUSED
         later = kept[kept.index(trial) + 1 :]
         return sum(one.setting == trial.setting and (not counts or one.result is not Result.EXCUSED) for one in later)
 
-    for trial in trials[:-2]:
+    for trial in (one for one in trials[:-2] if one not in largest):
         is_old = trial.started < trials[-1].started - EXPIRY_SECONDS
         if later_repeats(trial) >= (1 if is_old else _MOST_REPEATS) or (is_old and trial.setting not in precious):
             kept.remove(trial)
     while len(kept) > KEPT_TRIALS:
-        kept.remove(max(kept[:-2], key=lambda one: (later_repeats(one), one.setting not in precious, not one.shortage)))
+        spare = [one for one in kept[:-2] if one not in largest]
+        kept.remove(max(spare, key=lambda one: (later_repeats(one), one.setting not in precious, not one.shortage)))
     return kept
 
 

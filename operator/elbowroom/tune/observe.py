@@ -15,6 +15,7 @@ from elbowroom.failures.telling import Incident
 from elbowroom.failures.words import WORDS
 from elbowroom.predict.summary import summarize
 from elbowroom.spark.records import Run
+from elbowroom.spark.settings import cores_per_task
 from elbowroom.tune.asked import Asked, pinned_by
 from elbowroom.tune.in_effect import asked_in, setting_in
 from elbowroom.tune.limits import limits_of
@@ -37,6 +38,7 @@ class Observation(Struct, frozen=True, kw_only=True):
     sketch: Sketch | None
     limits: list[Limit]
     given_up_after: float | None = None  # Seconds, where someone stopped it.
+    is_running: bool = False  # Its log has no end, and shows neither a failure nor a lack of memory.
 
 
 def observe(
@@ -65,15 +67,20 @@ def observe(
         result=Result.SUCCEEDED if has_succeeded else _blame(incident),
         shortage=shortage_of(incident, run, pods, setting),
         volume=Volume(declared=input_size or None, records=_records(whole)),
+        barrier_cores=_barrier_cores(run, setting, is_whole=bool(whole)) if run else None,
     )
+    measured = _timing(whole.run, findings) if whole else {}
+    if work and (whole or not has_succeeded):  # A run that failed still needed what it had used by then.
+        measured |= _peaks(work, setting)
     overruled = frozenset(knob for knob, value in asked.setting.items() if setting[knob] != value)
     return Observation(
-        trial=trial.model_copy(update=_timing(whole.run, findings) | _peaks(whole, setting)) if whole else trial,
+        trial=trial.model_copy(update=measured),
         asked=asked,
         overruled=overruled | pinned_by(run.settings) if run else overruled,
         sketch=sketch,
         limits=limits_of(findings, incident, work, is_rationed=bool(sketch and _was_rationed(sketch))),
         given_up_after=(run.seconds if run else pods.ended - started) if is_stopped and not incident else None,
+        is_running=not (pods.outcome or _required(run).complete or incident or trial.shortage),
     )
 
 
@@ -84,6 +91,15 @@ def _required(run: Run | None) -> Run:
 
 def _blame(incident: Incident | None) -> Result:
     return Result.FAILED if incident and WORDS[incident.mishap.kind].reason not in _FROM_OUTSIDE else Result.EXCUSED
+
+
+def _barrier_cores(run: Run, setting: Setting, *, is_whole: bool) -> int | None:
+    """The cores that give every task of a barrier stage a slot. Only a whole log shows that there is no such stage."""
+    tasks = max((stage.task_count for stage in run.stages if stage.is_barrier), default=0)
+    if tasks <= 0:
+        return 0 if is_whole else None
+    slots_each = max(setting[Knob.CORES] // cores_per_task(run.settings), 1)
+    return math.ceil(tasks * setting[Knob.CORES] / slots_each)
 
 
 def _records(work: Work | None) -> int | None:

@@ -5,7 +5,7 @@ from pydantic import Field
 from elbowroom.schema import Schema
 from elbowroom.tune.aim import Goal
 from elbowroom.tune.setting import Knob, StoredSetting
-from elbowroom.tune.state import Evidence, Step, Volume
+from elbowroom.tune.state import Evidence, Requirements, Step, Volume
 
 
 class _Purpose(Schema):
@@ -23,8 +23,10 @@ class Offer(Schema):
     aim: _Purpose
     written: StoredSetting
     own: StoredSetting
+    program: str | None = None
     pinned: list[Knob] = Field(default_factory=list)
     best: StoredSetting | None = None
     fallback: StoredSetting | None = None
     volume: Volume = Volume()
+    requirements: Requirements | None = None
     recommendation: _Next | None = None

@@ -1,13 +1,17 @@
 """Decides what a job's next run should have."""
 
+from itertools import compress
+
 from msgspec import Struct
 
+from elbowroom.diagnose.windows import Mask
 from elbowroom.text import counted
 from elbowroom.tune import words
-from elbowroom.tune.candidates import with_least_memory
+from elbowroom.tune.candidates import is_within_bounds, with_least_memory
 from elbowroom.tune.edits import scaled_cpu
-from elbowroom.tune.memory import good_trials, is_too_little
+from elbowroom.tune.memory import good_trials, is_too_little, proven_trials
 from elbowroom.tune.repair import repaired
+from elbowroom.tune.safety import is_safe, is_safe_repair
 from elbowroom.tune.search import Search
 from elbowroom.tune.setting import Knob, Setting, cost_rate, differences, grid_of, row_of, spark_settings
 from elbowroom.tune.state import LIKE_INPUT, Evidence, Obstacle, Recommendation, Result, Step, Trial, Tuning
@@ -51,7 +55,8 @@ def recommend(tuning: Tuning, *, is_probe: bool = False, explores: bool = True) 
 def best_of(tuning: Tuning, search: Search | None = None) -> Setting | None:
     """Of the settings whose latest run that counts was good."""
     latest = {tuple(one.setting.values()): one for one in tuning.trials if one.result is not Result.EXCUSED}
-    good = [one for one in good_trials(tuning.trials) if one in latest.values() and _is_allowed(tuning, one.setting)]
+    proven = [one for one in proven_trials(tuning) if one in latest.values()]
+    good = list(compress(proven, _are_allowed(tuning, [one.setting for one in proven])))
     search = search or _search(tuning)
     if search and (timed := [one.setting for one in good if _was_timed(tuning, one.setting)]):
         return search.best_of(timed)
@@ -67,9 +72,9 @@ def _was_timed(tuning: Tuning, setting: Setting) -> bool:
     return any(one.seconds and one.setting == setting for one in tuning.trials)
 
 
-def _is_allowed(tuning: Tuning, setting: Setting) -> bool:
-    is_as_pinned = all(setting[knob] == tuning.written[knob] for knob in tuning.pinned)
-    return is_as_pinned and bool(tuning.aim.allows(grid_of([setting]), tuning.written, tuning.own)[0])
+def _are_allowed(tuning: Tuning, settings: list[Setting]) -> Mask:
+    grid = grid_of(settings)
+    return is_within_bounds(tuning, grid) & is_safe(tuning, grid)
 
 
 def _choose(tuning: Tuning, search: Search | None, best: Setting | None, is_probe: bool) -> _Choice:
@@ -86,9 +91,9 @@ def _choose(tuning: Tuning, search: Search | None, best: Setting | None, is_prob
         why = "it succeeded, but without a whole event log there is no runtime to improve on"
         return _Choice(Step.NONE if best == written else Step.SETTLED, best, why)
     if last.is_good and any(one.shortage for one in tuning.trials[-2:]) and last.setting == best:
-        trimmed = row_of(with_least_memory(tuning, tuning.sketch, best, grid_of([best])), 0)
+        trimmed = row_of(with_least_memory(tuning, best, grid_of([best])), 0)
         is_less = trimmed[Knob.MEMORY] <= best[Knob.MEMORY] and trimmed[Knob.OVERHEAD] <= best[Knob.OVERHEAD]
-        if is_less and trimmed != best and _is_allowed(tuning, trimmed):
+        if is_less and trimmed != best and _are_allowed(tuning, [trimmed])[0]:
             return _Choice(Step.TRIM, trimmed, words.of_peaks(last))
     if not is_probe and last.setting != best and not last.seconds:
         return _Choice(Step.REVERT, best, "the last run left no event log to judge it by")
@@ -102,10 +107,15 @@ def _without_a_good_run(tuning: Tuning) -> _Choice:
     if not (short and short.shortage):
         allowed = " with a setting that is allowed now" * any(one.is_good for one in tuning.trials)
         return _Choice(Step.NONE, tuning.written, f"no run has succeeded{allowed}")
+    if not is_too_little(tuning.written, [short]):
+        return _Choice(Step.NONE, tuning.written, "its manifest has more memory than the run that ran out of it")
     if setting := repaired(tuning, short):
         return _Choice(Step.REPAIR, setting, words.SHORTAGES[short.shortage])
     why = f"{words.SHORTAGES[short.shortage]}, and the bounds, its manifest or its nodes allow no more"
-    return _Choice(Step.NONE, short.setting if _is_allowed(tuning, short.setting) else tuning.written, why)
+    keeps_repair = is_within_bounds(tuning, grid_of([short.setting]))[0] and is_safe_repair(
+        tuning, short, short.setting
+    )
+    return _Choice(Step.NONE, short.setting if keeps_repair else tuning.written, why)
 
 
 def _after_failure(tuning: Tuning, best: Setting) -> _Choice:

@@ -1,8 +1,10 @@
 """The setting that follows a lack of memory."""
 
+import math
 from collections.abc import Iterator
 
-from elbowroom.tune.setting import Knob, Setting, grid_of
+from elbowroom.tune.safety import is_safe_repair
+from elbowroom.tune.setting import MEMORIES, Knob, Setting, grid_of, total_cores
 from elbowroom.tune.state import Shortage, Trial, Tuning
 
 _RAISED = {
@@ -22,10 +24,14 @@ def repaired(tuning: Tuning, short: Trial) -> Setting | None:
         one for one in tuning.trials if one.shortage and one.started < short.started and one.setting != short.setting
     ]
     is_repeat = any(_is_alike(one, short) for one in earlier[-2:])
-    start = short.setting | {knob: tuning.written[knob] for knob in tuning.pinned}
-    for change in _remedies(tuning, short, is_repeat):
+    start = short.setting | {knob: max(short.setting[knob], tuning.written[knob]) for knob in MEMORIES}
+    start |= {knob: tuning.written[knob] for knob in tuning.pinned}
+    failed = short.model_copy(update={"setting": start})
+    for change in _remedies(tuning, failed, is_repeat):
         setting = start | change
-        is_new = change.keys().isdisjoint(tuning.pinned) and setting != start
+        is_new = (
+            change.keys().isdisjoint(tuning.pinned) and setting != start and is_safe_repair(tuning, failed, setting)
+        )
         if is_new and tuning.aim.allows(grid_of([setting]), tuning.written, tuning.own)[0]:
             return setting
     return None
@@ -51,8 +57,7 @@ def _remedies(tuning: Tuning, short: Trial, is_repeat: bool) -> Iterator[Setting
     yield from _raised(tuning, setting, _RAISED[shortage], 4 if is_repeat else 2)
     if shortage in (Shortage.HEAP, Shortage.OVERHEAD):  # Fewer tasks at once each have more.
         fewer = max(setting[Knob.CORES] // 2, 1)
-        yield {Knob.CORES: fewer, Knob.EXECUTORS: setting[Knob.EXECUTORS] * setting[Knob.CORES] // fewer}
-        yield {Knob.CORES: fewer}
+        yield {Knob.CORES: fewer, Knob.EXECUTORS: math.ceil(total_cores(setting) / fewer)}
 
 
 def _raised(tuning: Tuning, setting: Setting, knob: Knob, times: int) -> Iterator[Setting]:
@@ -65,7 +70,11 @@ def _raised(tuning: Tuning, setting: Setting, knob: Knob, times: int) -> Iterato
     for step in range(_NODE_STEPS, 1, -1):
         value = setting[knob] + (wanted - setting[knob]) * step // _NODE_STEPS
         if knob is Knob.MEMORY and Knob.OVERHEAD not in tuning.pinned:  # The JVM's own needs grow with its heap.
-            yield {knob: value, Knob.OVERHEAD: _capped(tuning, setting, Knob.OVERHEAD, value // 10)}
+            overhead = max(value // 10, tuning.implied_overhead(value))
+            yield {knob: value, Knob.OVERHEAD: _capped(tuning, setting, Knob.OVERHEAD, overhead)}
+        elif knob is Knob.DRIVER_MEMORY and Knob.DRIVER_OVERHEAD not in tuning.pinned:
+            overhead = int(value * (0.1 if tuning.runs_on_jvm else 0.4))  # Spark's default.
+            yield {knob: value, Knob.DRIVER_OVERHEAD: _capped(tuning, setting, Knob.DRIVER_OVERHEAD, overhead)}
         yield {knob: value}
 
 

@@ -11,7 +11,7 @@ from pydantic import AfterValidator
 from elbowroom.diagnose.windows import Indices, Mask
 from elbowroom.errors import InputError
 from elbowroom.predict.numbers import Vector
-from elbowroom.spark.settings import LEAST_OVERHEAD, Settings, overhead_factor, parse_count, parse_memory
+from elbowroom.spark.settings import LEAST_OVERHEAD, Settings, memory_overhead, parse_count, parse_memory
 from elbowroom.units import MIB, parse_size
 
 
@@ -54,6 +54,11 @@ SPARK_NAMES = {
     Knob.DRIVER_MEMORY: "spark.driver.memory",
     Knob.DRIVER_OVERHEAD: "spark.driver.memoryOverhead",
 }
+# Spark still reads these, on any cluster manager, where the current name is not set.
+DEPRECATED_NAMES = {
+    Knob.OVERHEAD: "spark.yarn.executor.memoryOverhead",
+    Knob.DRIVER_OVERHEAD: "spark.yarn.driver.memoryOverhead",
+}
 COUNTS = (Knob.EXECUTORS, Knob.CORES, Knob.PARTITIONS)
 OVERHEAD_OF = {Knob.MEMORY: Knob.OVERHEAD, Knob.DRIVER_MEMORY: Knob.DRIVER_OVERHEAD}
 MEMORIES = (*OVERHEAD_OF, *OVERHEAD_OF.values())
@@ -91,8 +96,10 @@ def setting_of(settings: Settings, *, runs_on_jvm: bool) -> Setting:
     """With Spark's defaults for what is not stated. Raises InputError."""
     setting = _UNSET | stated_in(settings)
     for role, heap in (("executor", Knob.MEMORY), ("driver", Knob.DRIVER_MEMORY)):
-        factor = overhead_factor(settings, role, runs_on_jvm=runs_on_jvm)
-        setting.setdefault(OVERHEAD_OF[heap], max(int(factor * setting[heap]), USUAL_OVERHEAD))
+        if (overhead := OVERHEAD_OF[heap]) not in setting:
+            deprecated = settings.get(DEPRECATED_NAMES[overhead])
+            implied = memory_overhead(settings, role, runs_on_jvm=runs_on_jvm) // MIB
+            setting[overhead] = parse_value(overhead, deprecated) if deprecated else max(implied, 1)
     return {knob: min(setting[knob], _LARGEST) for knob in Knob}
 
 

@@ -21,6 +21,8 @@ def shortage_of(incident: Incident | None, run: Run | None, pods: PodStory, sett
         kinds = {loss.mishap.kind for loss in losses_of(run, pods)}
         return Shortage.HEAP if Kind.HEAP in kinds else Shortage.OVERHEAD if Kind.OOM_KILL in kinds else None
     kind, on_executor = incident.mishap.kind, any(name != "driver" for name in incident.executors)
+    if kind is Kind.PYTHON_MEMORY and on_executor and run and "spark.executor.pyspark.memory" in run.settings:
+        return None  # The worker reached that limit, which no overhead lifts.
     if kind in _OUTSIDE_THE_HEAP:
         return Shortage.OVERHEAD if on_executor else Shortage.DRIVER_OVERHEAD
     if kind is Kind.BROADCAST and setting[Knob.BROADCAST]:

@@ -90,6 +90,8 @@ class Sketch(Schema):
     """It never got all the executors that it asked for."""
     caches: bool = False
     """It caches data, so fewer executors each hold more."""
+    has_workers: bool = True
+    """It runs Python or R worker processes beside its executors."""
     stages: list[StageSketch] = Field(max_length=MOST_STAGES)
     """The longest."""
     joins: list[JoinSketch] = Field(default_factory=list, max_length=MOST_JOINS)

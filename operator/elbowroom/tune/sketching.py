@@ -8,6 +8,7 @@ import numpy as np
 from elbowroom.bottlenecks.slots import Level, most_slots
 from elbowroom.bottlenecks.warming import warm_up
 from elbowroom.bottlenecks.work import Part, Work
+from elbowroom.diagnose.task_features import runs_other_process
 from elbowroom.diagnose.windows import Indices, Vector
 from elbowroom.findings.knobs import Source, has, source_of, sql_setup
 from elbowroom.findings.memory import spill_share
@@ -65,6 +66,7 @@ def sketch_of(work: Work, setting: Setting) -> Sketch:
         slots=slots,
         is_rationed=is_fixed and slots < total_cores(setting),
         caches=any(one.cached_rdds for one in work.stages),
+        has_workers=any(runs_other_process(one.operators) for one in work.stages),
         stages=_pooled(stages, float(seconds.sum())),
         joins=sorted(joins, key=lambda join: -abs(join.change))[:MOST_JOINS],
         by_cores=by_cores,

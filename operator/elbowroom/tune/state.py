@@ -6,7 +6,7 @@ from pydantic import Field
 
 from elbowroom.schema import Schema
 from elbowroom.tune.aim import Aim, Goal
-from elbowroom.tune.setting import Knob, StoredSetting
+from elbowroom.tune.setting import USUAL_OVERHEAD, Knob, StoredSetting
 from elbowroom.tune.sketch import Sketch
 
 KEPT_TRIALS = 13
@@ -68,6 +68,8 @@ class Trial(Schema):
     """Of the fullest executor, in MiB, where it was sampled often enough."""
     peak_overhead: int | None = Field(default=None, ge=0)
     """What its processes held beyond that."""
+    barrier_cores: int | None = Field(default=None, ge=0)
+    """The cores that its largest barrier stage needs at once. 0 if it has none, and absent if that is not known."""
 
     @property
     def is_good(self) -> bool:
@@ -132,6 +134,21 @@ class Recommendation(Schema):
     """Where tuning cannot help."""
 
 
+class Requirements(Schema):
+    """What a job's runs have shown that it needs, in brief, for checks at admission. Sizes are in MiB."""
+
+    heap: int = Field(default=0, ge=0)
+    """An executor's heap, with the cores that its manifest last had."""
+    heap_per_core: int = Field(default=0, ge=0)
+    """How much more heap it needs for each further core."""
+    overhead: int = Field(default=0, ge=0)
+    """An executor's overhead, with the cores that its manifest last had."""
+    overhead_per_core: int = Field(default=0, ge=0)
+    """How much more overhead it needs for each further core."""
+    barrier_cores: int = Field(default=0, ge=0)
+    """The cores that its largest barrier stage needs at once."""
+
+
 class Tuning(Schema):
     """The search for a job's best setting."""
 
@@ -141,6 +158,10 @@ class Tuning(Schema):
     """What the latest manifest asked for."""
     own: StoredSetting
     """The last such setting that was not a recommendation taken up. Gains and growth are measured from it."""
+    own_since: float = 0
+    """When the first run with that setting started. Earlier runs do not show that less memory is enough."""
+    program: str | None = Field(default=None, max_length=64)
+    """A digest of the runs' main class, file and arguments, without dates. A run with another starts a new search."""
     pinned: list[Knob] = Field(default_factory=list)
     """What cannot be tuned, such as a setting that the job's code overrides."""
     unset: list[Knob] = Field(default_factory=list)
@@ -151,6 +172,12 @@ class Tuning(Schema):
     """The share of the heap that the overhead is, unless the manifest states it."""
     runs_on_jvm: bool = True
     """False for Python and R, whose workers live in the overhead."""
+    min_overhead: int = Field(default=USUAL_OVERHEAD, ge=0)
+    """spark.executor.minMemoryOverhead, in MiB."""
+    initial_heap: int = Field(default=0, ge=0)
+    """The -Xms among an executor's Java options, in MiB."""
+    extra_memory: int = Field(default=0, ge=0)
+    """An executor's off-heap and PySpark memory, in MiB."""
     trials: list[Trial] = Field(min_length=1, max_length=KEPT_TRIALS)
     """Oldest first."""
     sketch: Sketch | None = None
@@ -165,5 +192,16 @@ class Tuning(Schema):
     """For a run that is unlike those so far: the manifest's setting, unless that has run out of memory."""
     volume: Volume = Volume()
     """The input of the latest run that had a known one."""
+    requirements: Requirements | None = None
+    """What the job needs. Without them, admission applies only a repair that takes nothing from the manifest."""
     recommendation: Recommendation | None = None
     """For the next run."""
+
+    @property
+    def barrier_cores(self) -> int | None:
+        """The cores that the job's barrier stages need at once. None if no run has shown whether it has any."""
+        return max((trial.barrier_cores for trial in self.trials if trial.barrier_cores is not None), default=None)
+
+    def implied_overhead(self, heap: int) -> int:
+        """The overhead that Spark would give an executor with this heap. 0 if the manifest states the overhead."""
+        return 0 if self.overhead_factor is None else max(int(self.overhead_factor * heap), self.min_overhead)

@@ -44,20 +44,29 @@ def test_the_defaults_are_the_least_that_slow_no_job_beyond_the_cap():
 
 def test_a_looser_cap_trades_one_jobs_loss_for_the_others_gain():
     advised = advice(mix(2, 2, 2, 2, 2, 6), maxLossPercent=100).defaults
-    assert cores_of(advised) == 3
+    assert cores_of(advised) == 4
     assert [(one.job, round(one.runtime_change_percent, -1)) for one in advised.losers[:1]] == [("job5", 90)]
 
 
 def test_a_job_with_its_own_sizing_holds_nothing_back_and_the_hungriest_follower_sets_the_heap():
-    own, hungry = ran(setting(20, 2, 4096), name="own", tasks=40), ran(setting(), name="hungry", tasks=1, peak=3000)
+    own, hungry = ran(setting(20, 2, 4096), name="own", tasks=40), ran(setting(), name="hungry", tasks=1, peak=4000)
     advised = advice([*mix(1, 1, 1), own, hungry]).defaults
-    assert (cores_of(advised), advised.defaults.setting[Knob.MEMORY]) == (1, 3840)
+    assert (cores_of(advised), advised.defaults.setting[Knob.MEMORY]) == (4, 5120)
     assert "own" not in [one.job for one in advised.gainers + advised.losers]
 
 
+def test_small_runs_cut_a_default_by_one_step_at_most():
+    advised = advice(mix(1, 1, 1, had=setting(8, 4, 32768))).defaults
+    assert (cores_of(advised), advised.defaults.setting[Knob.MEMORY]) == (8, 16384)
+
+
+def test_the_defaults_leave_a_barrier_stage_its_slots():
+    assert cores_of(advice(mix(2, 2, 2, 2, 2, 6, barrier=True), maxLossPercent=100).defaults) == 6
+
+
 def test_the_heap_must_serve_the_hungriest_recorded_run_and_not_only_the_latest():
-    month = [ran(setting(), day, name="job0", tasks=1, peak=600 if day else 3000) for day in range(8)]
-    assert advice([*month, *mix(1, 1, 1)[1:]]).defaults.defaults.setting[Knob.MEMORY] == 3840
+    month = [ran(setting(), day, name="job0", tasks=1, peak=600 if day else 4000) for day in range(8)]
+    assert advice([*month, *mix(1, 1, 1)[1:]]).defaults.defaults.setting[Knob.MEMORY] == 5120
 
 
 def test_an_overhead_that_is_a_share_of_the_heap_shrinks_with_it_and_is_still_enough():

@@ -3,6 +3,8 @@
 import heapq
 import json
 
+from msgspec.structs import replace
+
 from elbowroom.spark.records import Executor, Run, Stage, Task, TaskFailure
 from elbowroom.tune.aim import Aim
 from elbowroom.tune.learn import learn
@@ -14,6 +16,7 @@ from tests.builders import COMPUTING, START
 
 DAY = 86_400
 HEAP = "java.lang.OutOfMemoryError: Java heap space"
+DIRECT_MEMORY = "java.lang.OutOfMemoryError: Direct buffer memory"
 
 
 def setting(executors=4, cores=4, memory=8192, **others):
@@ -21,11 +24,33 @@ def setting(executors=4, cores=4, memory=8192, **others):
     return setting_of(spark_settings(stated | {Knob(name): one for name, one in others.items()}), runs_on_jvm=True)
 
 
-def ran(had, day=0, *, tasks=4, seconds=100, peak=600, error=None, name="etl", settings=None, slow=None):
+def ran(
+    had,
+    day=0,
+    *,
+    tasks=4,
+    seconds=100,
+    peak=600,
+    error=None,
+    name="etl",
+    settings=None,
+    slow=None,
+    barrier=False,
+    resident=0,
+    command="",
+    operators=COMPUTING,
+):
     """Ten seconds of driver, and then one stage. `slow` maps a host to how many times longer its tasks take."""
     began = START + day * DAY
     executors = [
-        Executor(id=str(n), host=f"node-{n}", cores=had[Knob.CORES], added=began, peak_heap_bytes=peak * MIB)
+        Executor(
+            id=str(n),
+            host=f"node-{n}",
+            cores=had[Knob.CORES],
+            added=began,
+            peak_heap_bytes=peak * MIB,
+            peak_resident_bytes=resident * MIB,
+        )
         for n in range(had[Knob.EXECUTORS])
     ]
     free = sorted((began + 10, core, one.id) for one in executors for core in range(one.cores))
@@ -39,7 +64,13 @@ def ran(had, day=0, *, tasks=4, seconds=100, peak=600, error=None, name="etl", s
         done.append(Task(id=number, index=number, stage=0, executor=executor, input_records=1000, **times, **outcome))
     ended = max(task.finished for task in done)
     stage = Stage(
-        id=0, task_count=tasks, submitted=began + 10, completed=ended, operators=COMPUTING, failed=bool(error)
+        id=0,
+        task_count=tasks,
+        submitted=began + 10,
+        completed=ended,
+        operators=operators,
+        failed=bool(error),
+        is_barrier=barrier,
     )
     return Run(
         id=f"{name}-{day}",
@@ -53,6 +84,7 @@ def ran(had, day=0, *, tasks=4, seconds=100, peak=600, error=None, name="etl", s
         stages=[stage],
         executors=executors,
         tasks=done,
+        command=command,
     )
 
 
@@ -71,7 +103,7 @@ class Job:
         had = had or (self.advised.setting if self.tuning else self.written)
         run = ran(had, len(self.runs), **self.shape | shape)
         asked = observe(run, []).asked
-        asked = type(asked)(settings=asked.settings, untuned=spark_settings(self.written))
+        asked = replace(asked, untuned=asked.untuned | spark_settings(self.written))
         self.runs.append((had, run.seconds))
         self.tuning = learn(self.tuning, observe(run, findings, asked=asked, input_size=input_size), self.aim)
         as_stored = json.dumps(self.tuning.model_dump(mode="json"), sort_keys=True)

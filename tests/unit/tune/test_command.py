@@ -10,7 +10,7 @@ def tune(*arguments):
 
 def test_it_prints_a_patch_that_says_it_is_an_estimate(logs):
     printed = tune(logs.parent / "failures/executor-heap.zstd")
-    assert yaml.safe_load(printed.out) == {"spec": {"executor": {"memory": "1g", "memoryOverhead": "384m"}}}
+    assert yaml.safe_load(printed.out) == {"spec": {"executor": {"memory": "1g", "memoryOverhead": "409m"}}}
     assert "Estimated" in printed.words and "ran out of heap" in printed.words
 
 

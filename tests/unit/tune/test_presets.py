@@ -1,6 +1,8 @@
 import json
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from elbowroom.api import kubeflow
 from elbowroom.api.kubeflow_settings import with_settings
@@ -9,9 +11,9 @@ from elbowroom.place.presets import changes_for, preset_for
 from elbowroom.tune.edits import Edit
 from elbowroom.tune.offer import Offer
 from elbowroom.tune.probing import Budget, next_probe
-from elbowroom.tune.setting import MEASURING, Knob
+from elbowroom.tune.setting import MEASURING, OVERHEAD_OF, Knob
 from tests.builders import application, manifest, policy
-from tests.unit.tune.made import Job
+from tests.unit.tune.made import HEAP, Job
 
 SIZED = {"instances": 4, "cores": 4, "memory": "8Gi"}
 TUNE = {"elbowroom.io/tune": " True", "elbowroom.io/input-size": "100"}
@@ -173,3 +175,87 @@ def test_no_default_overrides_what_a_jobs_log_has_shown_to_be_set_elsewhere():
     job.tuning = job.tuning.model_copy(update={"pinned": [Knob.PARTITIONS]})
     spec, _ = admitted(job, {"mode": "Enforce", "defaults": {"shufflePartitions": 8, "splitSize": "64m"}}, None)
     assert spec["sparkConf"] == {"spark.sql.files.maxPartitionBytes": "64m"}
+
+
+def enforcing(**defaults):
+    return {"mode": "Enforce", "defaults": defaults}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "is_tuned"), [(["orders", "2026-12-30"], True), (["clicks", "2026-12-29"], False)]
+)
+def test_only_the_same_program_is_tuned(arguments, is_tuned):
+    job = Job(command="org.apache.spark.deploy.SparkSubmit local:///job.jar orders 2026-12-29")
+    job.run()
+    spec, message = admitted(job, arguments=arguments)
+    assert (spec["executor"] != SIZED, "arguments differ" not in message) == (is_tuned, is_tuned)
+
+
+@given(
+    language=st.sampled_from(["Python", "R", "Scala"]),
+    heap=st.none() | st.integers(512, 65536),
+    minimum=st.integers(384, 4096),
+    default_heap=st.integers(512, 65536),
+    default_overhead=st.integers(1, 32768),
+)
+@settings(deadline=None)
+def test_a_default_never_lowers_an_implied_overhead(language, heap, minimum, default_heap, default_overhead):
+    role, size = {"memory": f"{heap}m"} if heap else {}, f"{default_overhead}m"
+    rules = enforcing(memory=f"{default_heap}m", memoryOverhead=size, driverMemoryOverhead=size)
+    stated = {f"spark.{name}.minMemoryOverhead": f"{minimum}m" for name in ("executor", "driver")}
+    spec, _ = admitted(None, rules, None, role, type=language, driver=role, sparkConf=stated)
+    sizes, factor = application(**spec).asked.setting, 0.1 if language == "Scala" else 0.4
+    for memory, overhead in OVERHEAD_OF.items():
+        assert sizes[overhead] == max(default_overhead, minimum, int(factor * sizes[memory]))
+
+
+@pytest.mark.parametrize(
+    ("defaults", "stated"),
+    [
+        ({"broadcastThreshold": "1g"}, {}),
+        ({"cores": 4}, {"spark.executor.pyspark.memory": "1g"}),
+        ({"memory": "512m"}, {"spark.executor.extraJavaOptions": "-Xms1g"}),
+    ],
+)
+def test_a_default_that_the_manifest_rules_out_is_not_applied(defaults, stated):
+    spec, _ = admitted(None, enforcing(**defaults), None, {}, type="Python", sparkConf=stated)
+    assert (spec["executor"], spec["sparkConf"]) == ({}, stated)
+
+
+@pytest.mark.parametrize(
+    ("shape", "change", "is_applied"),
+    [
+        ({"peak": 6000}, {"memory": "4g"}, False),
+        ({"peak": 600}, {"memory": "4g"}, True),
+        ({"peak": 8000, "tasks": 16}, {"cores": 8}, False),
+        ({"peak": 600, "tasks": 16}, {"cores": 8}, True),
+        ({"barrier": True, "tasks": 16}, {"executors": 2}, False),
+        ({"tasks": 16}, {"executors": 2}, True),
+    ],
+)
+def test_a_job_keeps_its_last_defaults_if_its_runs_rule_out_the_new_ones(shape, change, is_applied):
+    job, earlier = Job(**shape), {"executors": 4, "cores": 4, "memory": "8g"}
+    job.run()
+    spec, message = admitted(job, enforcing(**earlier | change), None, {})
+    expected = earlier | change if is_applied else earlier
+    assert (list(spec["executor"].values()), message is None) == (
+        [expected[name] for name in ("cores", "executors", "memory")],
+        is_applied,
+    )
+
+
+def test_of_what_an_earlier_release_stored_only_a_repair_that_takes_nothing_is_applied():
+    def as_stored_before(job):
+        job.tuning = job.tuning.model_copy(update={"requirements": None, "program": None})
+        return job
+
+    trimmed, repaired = Job(), Job()
+    trimmed.run()
+    repaired.run(error=HEAP)
+    spec, message = admitted(as_stored_before(trimmed))
+    assert (spec["executor"], "safety checks" in message) == (SIZED, True)
+    assert admitted(as_stored_before(repaired))[0]["executor"]["memory"] == "16g"
+    with_minimum, _ = admitted(repaired, sparkConf={"spark.executor.minMemoryOverhead": "3g"})
+    assert with_minimum["executor"] == SIZED
+    trimmed.run(trimmed.written)
+    assert admitted(trimmed)[0]["executor"] != SIZED

@@ -47,8 +47,8 @@ def test_a_repair_that_was_too_little_is_followed_by_a_bolder_one_and_then_trimm
     job = Job(setting(1, 4, 1024))
     assert job.run(error=HEAP).setting[Knob.MEMORY] == 2048
     assert job.run(error=HEAP).setting[Knob.MEMORY] == 8192
-    trimmed = job.run(peak=2600)
-    assert (trimmed.step, trimmed.setting[Knob.MEMORY]) == (Step.TRIM, 3328)
+    trimmed = job.run(peak=3600)
+    assert (trimmed.step, trimmed.setting[Knob.MEMORY]) == (Step.TRIM, 4608)
     assert job.tuning.fallback[Knob.MEMORY] == 8192
 
 
