@@ -57,7 +57,12 @@ class _Tolerations(View):
     restart_config: _Restarts = field(default_factory=_Restarts)
 
 
+class _RuntimeVersions(View):
+    spark_version: str = ""
+
+
 class _Spec(View):
+    runtime_versions: _RuntimeVersions = field(default_factory=_RuntimeVersions)
     spark_conf: dict[str, str] = {}
     main_class: str = ""
     driver_args: list[str] = []
@@ -162,6 +167,7 @@ def _as_kubeflows(spec: _Spec) -> kubeflow_fields.Spec:
     labels = {name.removeprefix(DRIVER_LABEL): settings[name] for name in settings if name.startswith(DRIVER_LABEL)}
     return kubeflow_fields.Spec(
         type="Python" if (spec.py_files or spec.r_files) and not spec.jars else "Scala",
+        spark_version=spec.runtime_versions.spark_version,
         main_class=spec.main_class,
         main_application_file=spec.jars or spec.py_files or spec.r_files,
         arguments=spec.driver_args,

@@ -103,7 +103,9 @@ def adapt(resource: SparkApplication) -> Application:
     metadata, spec, status = resource.metadata, resource.spec, resource.status
     settings = effective_settings(spec)
     try:
-        sizing: spark.Sizing | str = spark.sizing_of(settings, runs_on_jvm=spec.runs_on_jvm)
+        sizing: spark.Sizing | str = spark.sizing_of(
+            settings, runs_on_jvm=spec.runs_on_jvm, spark_version=spec.spark_version
+        )
     except InputError as error:
         sizing = str(error)
     resilience = resilience_of(settings, 1 if isinstance(sizing, str) else sizing.executors)

@@ -113,6 +113,7 @@ class RestartPolicy(View):
 
 class Spec(View):
     type: str = ""
+    spark_version: str = ""
     main_class: str = ""
     main_application_file: str = ""
     arguments: list[str] = []

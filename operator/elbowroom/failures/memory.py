@@ -5,7 +5,7 @@ import math
 from msgspec import Struct
 
 from elbowroom.errors import InputError
-from elbowroom.spark.settings import LEAST_OVERHEAD, Settings, overhead_factor, size_of
+from elbowroom.spark.settings import LEAST_OVERHEAD, Settings, memory_overhead, size_of
 from elbowroom.units import MIB
 
 
@@ -22,15 +22,15 @@ class Memory(Struct, frozen=True):
         return as_setting(max(2 * self.overhead, self.heap / 4, 1024 * MIB))
 
 
-def memory_of(settings: Settings, role: str, pod_limit: float = 0) -> Memory:
-    """A pod's limit is the better witness of the overhead, whose default depends on the job's language."""
+def memory_of(settings: Settings, role: str, pod_limit: float = 0, spark_version: str = "") -> Memory:
+    """A pod's limit is the better evidence of the overhead, whose default depends on the job's language."""
     heap = size_of(settings, f"spark.{role}.memory", 1024 * MIB)
+    runs_on_jvm = settings.get("spark.kubernetes.resource.type", "java") == "java"
     try:
-        factor = overhead_factor(settings, role, runs_on_jvm=True)
+        implied = memory_overhead(settings, role, runs_on_jvm=runs_on_jvm, spark_version=spark_version)
     except InputError:
-        factor = 0.1
-    usual = pod_limit - heap if pod_limit > heap else max(heap * factor, LEAST_OVERHEAD)
-    stated = size_of(settings, f"spark.yarn.{role}.memoryOverhead", usual)
+        implied = LEAST_OVERHEAD
+    stated = size_of(settings, f"spark.yarn.{role}.memoryOverhead", pod_limit - heap if pod_limit > heap else implied)
     return Memory(heap, size_of(settings, f"spark.{role}.memoryOverhead", stated))
 
 

@@ -36,7 +36,8 @@ def tell(incident: Incident, outcome: str, lost_seconds: float, run: Run | None,
     mishap, pod, settings = incident.mishap, incident.pod, pods.settings | without_redacted(run.settings if run else {})
     words, executors = WORDS[mishap.kind], [one for one in incident.executors if one != "driver"]
     role, limit = "executor" if executors else "driver", pod.memory_limit if pod else 0
-    memory, secrets = memory_of(settings, role, limit), secrets_of_run(run, pods.settings)
+    memory = memory_of(settings, role, limit, (run and run.spark_version) or "")
+    secrets = secrets_of_run(run, pods.settings)
     values = {
         "role": role,
         "heap": as_setting(memory.heap),

@@ -125,8 +125,9 @@ def _full_pod(run: Run) -> Finding | None:
     fullest = max(run.executors, key=lambda one: one.peak_resident_bytes)
     if kind := run.settings.get("spark.kubernetes.resource.type"):
         with suppress(InputError):
-            limit = sizing_of(run.settings, runs_on_jvm=kind == "java").memory_request
-            if (peak := fullest.peak_resident_bytes) >= _FULL_SHARE * limit > 0:
+            sizing = sizing_of(run.settings, runs_on_jvm=kind == "java", spark_version=run.spark_version or "")
+            peak, limit = fullest.peak_resident_bytes, sizing.memory_request
+            if peak >= _FULL_SHARE * limit > 0:
                 used = f"an executor's processes held {words.size(peak)} of its pod's {words.size(limit)}."
                 advice = f"Add {words.memory_value(limit / 4)} to spec.executor.memoryOverhead, before a pod is killed."
                 return _note(Reason.MEMORY_NEARLY_FULL, fullest, used, advice)

@@ -15,12 +15,14 @@ from elbowroom.units import MIB
 MANIFESTS = Path(__file__).parents[2] / "data/cases/manifests"
 
 
-def test_the_minimum_overhead_sizes_an_applications_executors():
+@pytest.mark.parametrize(("version", "expected"), [("4.0.0", 6144), ("3.5.6", 4505)])
+def test_the_minimum_overhead_sizes_an_applications_executors_from_spark_4(version, expected):
     [manifest] = json.loads((MANIFESTS / "min-memory-overhead.json").read_text())
+    manifest["spec"]["sparkVersion"] = version
 
     application = kubeflow.adapt(msgspec.convert(manifest, SparkApplication))
 
-    assert application.sizing.memory_request == 6144 * MIB
+    assert application.sizing.memory_request == expected * MIB
 
 
 @pytest.mark.parametrize(("role", "other"), [("executor", "driver"), ("driver", "executor")])
