@@ -17,6 +17,7 @@ from elbowroom.controller.record import (
     PLACEMENT,
 )
 from elbowroom.kube.lookup import Found
+from elbowroom.place.move_outcomes import FAILED_AFTER_MOVE
 from elbowroom.text import counted
 from elbowroom.units import format_duration
 
@@ -124,8 +125,9 @@ def _prediction(status: DiagnosisStatus) -> list[str]:
 def _moves(status: DiagnosisStatus) -> list[str]:
     events = [(one.time, _move(one)) for one in status.moves]
     events += [(one.time, f"Not moved: {one.message}") for one in status.stays]
-    told = (PLACEMENT,) if events else (PLACEMENT, MOVE)
-    standing = [f"{one.type}: {one.message}" for one in status.conditions if one.type in told]
+    shown = (PLACEMENT,) if events else (PLACEMENT, MOVE)  # The Move condition repeats the latest event.
+    conditions = (one for one in status.conditions if one.type in shown or one.reason == FAILED_AFTER_MOVE)
+    standing = [f"{condition.type}: {condition.message}" for condition in conditions]
     return standing + [f"{time:%H:%M:%S} UTC  {text}" for time, text in sorted(events)]
 
 

@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from msgspec.structs import replace
 
 from elbowroom.api.diagnosis import DiagnosisDigest, DiagnosisStatus, Move, MovePhase, Prediction
@@ -129,3 +130,13 @@ def test_diagnoses_expire_by_their_policy_and_beyond_the_cap_but_never_while_run
     assert expired() == {"old", "brief"}
     assert expired(most=2) == {"old", "brief", "mid"}
     assert expired(most=0) == {"old", "brief", "mid", "new"}
+
+
+@pytest.mark.parametrize(("move_phase", "expired"), [("Moved", 1), ("Refused", 2)])
+def test_one_diagnosis_of_a_failure_after_a_move_outlives_its_retention(move_phase, expired):
+    time = moment(START - 30 * DAY)
+    move = {"phase": move_phase, "time": time, "executor": "1", "newestExecutor": 1, "node": "a", "message": ""}
+    failed = {"spec": {"application": "a", "job": "a"}, "status": {"phase": "Failed", "ended": time, "moves": [move]}}
+    diagnoses = [DiagnosisDigest.model_validate({"metadata": {"name": name}} | failed) for name in ("second", "first")]
+
+    assert len(expired_diagnoses(diagnoses, {}, START)) == expired

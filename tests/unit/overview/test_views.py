@@ -31,6 +31,12 @@ def evidence(type_, status):
     return {"type": type_, "status": status, "reason": "R", "message": "why", "lastTransitionTime": since}
 
 
+def test_a_failure_after_a_move_is_explained_beside_the_move():
+    move = {"phase": "Moved", "time": moment(START), "executor": "1", "newestExecutor": 1, "node": "a", "message": "m"}
+    failure = evidence("Move", "False") | {"reason": "FailedAfterMove", "message": "The run failed after the move."}
+    assert "The run failed after the move." in told("Failed", moves=[move], conditions=[failure])
+
+
 def test_running_applications_come_by_loss_then_by_lateness_then_by_age():
     running = [
         diagnosis("young", "Pending", 5),
