@@ -67,9 +67,9 @@ def test_a_log_with_no_task_is_named(elbowroom, logs, tmp_path, command):
 
 
 def test_a_stages_name_stays_text(elbowroom, logs, tmp_path):
-    (log := tmp_path / "log").write_text("".join(lines_of(logs / "clean.zstd")).replace("collect at", r"\u001b[2J"))
+    (log := tmp_path / "log").write_text("".join(lines_of(logs / "clean.zstd")).replace("collect at", r"collect \u001b at"))
     shown = elbowroom("bottlenecks", log).stdout
-    assert r"\x1b[2J" in shown
+    assert r"collect \x1b at" in shown
     assert "\x1b" not in shown
 
 
