@@ -8,15 +8,15 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from lab.programs import java_home, spark_home
+from lab.programs import SPARK_VERSION, java_home, spark_home
 
 _QUIET = ("--conf", "spark.ui.enabled=false", "--conf", "spark.ui.showConsoleProgress=false")
 
 
-def furnish(scratch: Path) -> None:
+def furnish(scratch: Path, version: str = SPARK_VERSION) -> None:
     for folder in ("logs", "spark", "tmp"):
         (scratch / folder).mkdir()
-    for entry in spark_home().iterdir():  # A local cluster's workers write into Spark's home.
+    for entry in spark_home(version).iterdir():  # A local cluster's workers write into Spark's home.
         (scratch / "spark" / entry.name).symlink_to(entry)
 
 
@@ -39,7 +39,7 @@ def submit(scratch: Path, arguments: Sequence[str], longest_seconds: float) -> t
         "PATH": os.defpath,
         "JAVA_HOME": java_home(),
         "SPARK_HOME": scratch / "spark",
-        "SPARK_SCALA_VERSION": "2.13",
+        "SPARK_SCALA_VERSION": "2.12" if any(scratch.glob("spark/jars/spark-core_2.12-*")) else "2.13",
         "SPARK_LOCAL_IP": "127.0.0.1",
         "SPARK_LOCAL_HOSTNAME": "127.0.0.1",
         "SPARK_LOCAL_DIRS": scratch / "tmp",
