@@ -284,8 +284,8 @@ spec:
                     type: boolean
                     default: false
                   despiteCachedBlocks:
-                    description: 'Move executors whose cached blocks would be lost, too. Spark computes those again, unless
-                      they are a localCheckpoint''s: then the job fails.'
+                    description: 'Move executors that hold cached blocks, too. Spark computes lost blocks again, unless they
+                      are a localCheckpoint''s: then the job fails.'
                     type: boolean
                     default: false
                   decommission:

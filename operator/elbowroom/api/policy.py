@@ -143,7 +143,7 @@ class Moves(Schema):
     despite_do_not_disrupt: bool = False
     """Move pods that are annotated karpenter.sh/do-not-disrupt, or not safe to evict, too."""
     despite_cached_blocks: bool = False
-    """Move executors whose cached blocks would be lost, too. Spark computes those again, unless they are a
+    """Move executors that hold cached blocks, too. Spark computes lost blocks again, unless they are a
     localCheckpoint's: then the job fails."""
     decommission: bool = False
     """In Enforce, turn on Spark's graceful decommissioning at admission, where the application does not set it. The
