@@ -5,7 +5,7 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 # Packages are compiled on first import. If that is not kept, each process that a test starts takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test test-unit lint generate pin lab-fetch lab-up lab-install lab-down record train
+.PHONY: help demo check-safety test test-unit lint generate pin lab-fetch lab-up lab-install lab-down record train
 .PHONY: bench-read bench-predict bench-interference bench-onset bench-risk bench-placement record-risk record-placement
 .PHONY: bench-whatif record-whatif bench-simulate record-simulate bench-tune record-tune bench-scale
 
@@ -14,6 +14,9 @@ help: ## List these targets
 
 demo: $(READY) ## Watch Elbowroom predict, move and explain, on a throwaway real cluster
 	@$(BIN)/python -m lab demo
+
+check-safety: $(READY) ## Check that Steer harms no job that a blind eviction breaks; CASES="..." selects cases
+	@$(BIN)/python -m lab check-safety $(CASES)
 
 test: $(READY) ## Every check and test, the real cluster's included
 	@$(MAKE) --no-print-directory --jobs=2 lab-fetch lint test-unit

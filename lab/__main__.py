@@ -1,4 +1,4 @@
-"""`python -m lab fetch | up | install | down | kubectl ARGS... | demo | image ARCHIVE`"""
+"""`python -m lab fetch | up | install | down | kubectl ARGS... | demo | check-safety [CASE...] | image ARCHIVE`"""
 
 import os
 import sys
@@ -8,6 +8,7 @@ from lab import cluster, install, programs
 from lab.cache import LabError, say
 from lab.demo import demo
 from lab.dockerfile import build_image
+from lab.safety import check_safety
 
 
 def up() -> None:
@@ -28,29 +29,31 @@ def kubectl(*arguments: str) -> None:
     os.execv(program, [program, f"--kubeconfig={directory}/kubeconfig", f"--cache-dir={directory}/.kube", *arguments])
 
 
-def main() -> None:
-    try:
-        match sys.argv[1:]:
-            case ["fetch"]:
-                cluster.fetch(with_nodes=not cluster.why_no_nodes())
-            case ["up"]:
-                up()
-            case ["install"]:
-                install.install_in_pods(cluster.kept_lab())
-            case ["demo"]:
-                demo()
-            case ["image", archive]:
-                build_image(Path(archive))
-            case ["down"]:
-                down()
-            case ["kubectl", *arguments]:
-                kubectl(*arguments)
-            case _:
-                sys.exit(f"usage: {__doc__}")
-    except LabError as error:
-        sys.exit(f"[lab] {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+def run(command: list[str]) -> None:
+    match command:
+        case ["fetch"]:
+            cluster.fetch(with_nodes=not cluster.why_no_nodes())
+        case ["up"]:
+            up()
+        case ["install"]:
+            install.install_in_pods(cluster.kept_lab())
+        case ["demo"]:
+            demo()
+        case ["check-safety", *cases]:
+            sys.exit(0 if check_safety(cases) else 1)
+        case ["image", archive]:
+            build_image(Path(archive))
+        case ["down"]:
+            down()
+        case ["kubectl", *arguments]:
+            kubectl(*arguments)
+        case _:
+            sys.exit(f"usage: {__doc__}")
 
 
-main()
+try:
+    run(sys.argv[1:])
+except LabError as error:
+    sys.exit(f"[lab] {error}")
+except KeyboardInterrupt:
+    sys.exit(130)

@@ -44,25 +44,25 @@ def _merged(old: Any, new: Any) -> Any:
     return old + new if isinstance(old, list) else new
 
 
-def _running(lab: Lab, name: str, role: str) -> dict[str, Any]:
+def running_pod(lab: Lab, name: str, role: str) -> dict[str, Any]:
     selector = f"labelSelector=spark-role={role},sparkoperator.k8s.io/app-name={name}"
     pods = f"{scenario.PODS}?{selector}&fieldSelector=status.phase=Running"
     return wait_for(f"the {role} of {name}", lambda: lab.api.items(pods), 300, pause=1)[0]
 
 
-def _evict(lab: Lab, pod: dict[str, Any]) -> None:
+def evict(lab: Lab, pod: dict[str, Any]) -> None:
     name = pod["metadata"]["name"]
     eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
     lab.api.call("POST", f"{scenario.PODS}/{name}/eviction", eviction)
 
 
 def _evict_driver(lab: Lab, name: str) -> None:
-    _evict(lab, _running(lab, name, "driver"))
+    evict(lab, running_pod(lab, name, "driver"))
 
 
 def _preempt_driver(lab: Lab, name: str) -> None:
     """A more important pod needs the one seat that the driver holds."""
-    _running(lab, name, "driver")
+    running_pod(lab, name, "driver")
     lab.apply({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "vip"}, "value": 9})
     pod = scenario.manifest("neighbour.yaml")
     rival = {"labelSelector": {"matchLabels": {"sparkoperator.k8s.io/app-name": name}}}
@@ -70,7 +70,7 @@ def _preempt_driver(lab: Lab, name: str) -> None:
     pod["spec"] |= {
         "priorityClassName": "vip",
         "affinity": {"podAntiAffinity": rule},
-        "nodeSelector": {"kubernetes.io/hostname": _running(lab, name, "driver")["spec"]["nodeName"]},
+        "nodeSelector": {"kubernetes.io/hostname": running_pod(lab, name, "driver")["spec"]["nodeName"]},
         "containers": [{"name": "vip", "image": pod["spec"]["containers"][0]["image"], "command": ["true"]}],
     }
     lab.apply(pod)
@@ -79,9 +79,9 @@ def _preempt_driver(lab: Lab, name: str) -> None:
 def _consolidate_executor(lab: Lab, name: str) -> None:
     """As Karpenter does: a taint, and then an eviction."""
     wait_for("the first tasks", lambda: scenario.finished_tasks(lab, name) >= 15, 400, pause=1)
-    pod = _running(lab, name, "executor")
+    pod = running_pod(lab, name, "executor")
     lab.kubectl("taint", "node", pod["spec"]["nodeName"], "karpenter.sh/disrupted:NoSchedule")
-    _evict(lab, pod)
+    evict(lab, pod)
     wait_for("the executor to go", lambda: not lab.api.get(f"{scenario.PODS}/{pod['metadata']['name']}"), 120)
     lab.kubectl("taint", "node", pod["spec"]["nodeName"], "karpenter.sh/disrupted-")
 

@@ -10,6 +10,7 @@ from lab.api import APPLICATIONS
 from lab.cache import LabError, say
 from lab.cluster import MANIFESTS, NAMESPACE, Lab
 from lab.processes import wait_for
+from lab.spark_submit import container_name
 
 SMALL_SIZES = {"orders-small": 100_000, "orders-medium": 250_000}
 LARGE_NAME, LARGE_SIZE = "orders-large", 900_000
@@ -71,14 +72,20 @@ def run_beside_a_neighbour(lab: Lab) -> str:
     wait_for_tasks(lab, LARGE_NAME)
     selector = f"spark-role=executor,sparkoperator.k8s.io/app-name={LARGE_NAME}"
     node = str(lab.api.items(f"{PODS}?labelSelector={selector}")[0]["spec"]["nodeName"])
+    neighbour = start_neighbour(lab, node)
+    _narrate(lab, LARGE_NAME, time.monotonic())
+    lab.api.call("DELETE", neighbour)
+    check_result(lab, LARGE_NAME, orders)
+    return node
+
+
+def start_neighbour(lab: Lab, node: str) -> str:
+    """Returns the pod's API path."""
     neighbour = manifest("neighbour.yaml")
     neighbour["spec"]["nodeName"] = node
     lab.apply(neighbour)
     say(f"a CPU-hungry pod has arrived on {node}, beside the executor")
-    _narrate(lab, LARGE_NAME, time.monotonic())
-    lab.api.call("DELETE", f"{PODS}/{neighbour['metadata']['name']}")
-    check_result(lab, LARGE_NAME, orders)
-    return node
+    return f"{PODS}/{neighbour['metadata']['name']}"
 
 
 def large_size(small_runs_logs: str) -> int:
@@ -109,9 +116,9 @@ def _narrate(lab: Lab, name: str, since: float) -> None:
 
 def driver_log(lab: Lab, name: str) -> str:
     pod = lab.api.get(f"{PODS}/{name}-driver")
-    return (
-        bytes(lab.api.get(f"{PODS}/{name}-driver/log")).decode() if pod and pod["status"]["phase"] != "Pending" else ""
-    )
+    if not pod or pod["status"]["phase"] == "Pending":
+        return ""
+    return bytes(lab.api.get(f"{PODS}/{name}-driver/log?container={container_name('driver')}")).decode()
 
 
 def finished_tasks(lab: Lab, name: str) -> int:

@@ -1,14 +1,19 @@
-"""Real failures on real kubelets, with no event log, as `kubectl describe` tells them."""
+"""Real failures on real kubelets, as `kubectl describe` tells them, and jobs on Spark 3.5 that must not fail.
+
+They share one lab, because starting another takes longer than most of them do.
+"""
 
 import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from elbowroom.traces.files import read_traces
 from lab import failures, repairs, scenario
 from lab.cluster import temporary_lab
 from lab.install import install_in_pods
 from lab.processes import wait_for
+from tests.cluster.commands import command
 
 ENDED = {
     "executor-oom-kill": r"OutOfMemory: executor 1 on node-\d outgrew .* Raise spec.executor.memoryOverhead from 1m",
@@ -22,11 +27,18 @@ STUCK = {
 }
 
 
+def jvm_job():
+    job = scenario.manifest("orders-jvm.yaml")
+    job["spec"]["executor"]["deleteOnTermination"] = False  # So that a test can read its pod.
+    return job
+
+
 @pytest.fixture(scope="module")
 def lab():
     with temporary_lab(with_nodes=True) as lab, ThreadPoolExecutor(len(ENDED | STUCK)) as pool:
         try:
             install_in_pods(lab, "--set", "controller.pollSeconds=2", "--set", "webhook.replicas=1")
+            lab.apply(jvm_job())
             list(pool.map(lambda name: failures.play(lab, name, event_log=False), ENDED | STUCK))
             yield lab
         finally:
@@ -54,6 +66,25 @@ def test_a_stuck_application_is_told_without_being_written_to_and_its_diagnosis_
     lab.kubectl("delete", "-n", "spark", "sparkapplication", name)
     status = scenario.wait_for_diagnosis(lab, name, 60)["status"]
     assert (status["phase"], status["summary"]["cause"]) == ("Stopped", STUCK[name].split()[1])
+
+
+def test_a_jvm_job_with_jars_and_a_sidecar_is_followed_on_spark_3(lab, tmp_path):
+    status = scenario.wait_for_diagnosis(lab, "orders-jvm")["status"]
+    scenario.check_result(lab, "orders-jvm", 100_000)
+    assert "Running Spark version 3.5." in scenario.driver_log(lab, "orders-jvm")
+    assert status["phase"] == "Completed"
+
+    (pod,) = lab.api.items(f"{scenario.PODS}?labelSelector=spark-role=executor,spark-app-name=orders-jvm")
+    assert [owner["kind"] for owner in pod["metadata"]["ownerReferences"]] == ["SparkApplication", "Pod"]
+    assert [container["name"] for container in pod["spec"]["containers"]] == [
+        "log-shipper",
+        "spark-kubernetes-executor",
+    ]
+
+    command(lab.layout.kubeconfig, "export", tmp_path, "--logs", lab.layout.event_logs)
+    (seen,) = (trace.circumstances for trace in read_traces([tmp_path]) if trace.application == "orders-jvm")
+    assert [seen.nodes[executor.node].name for executor in seen.executors] == [pod["spec"]["nodeName"]]
+    lab.kubectl("delete", "-n", "spark", "sparkapplication", "orders-jvm")  # Its executor's sidecar never ends.
 
 
 def test_a_job_that_ran_out_of_memory_is_repaired_at_its_next_admission(lab):

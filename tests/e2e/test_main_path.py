@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from elbowroom.traces.files import read_traces
-from lab import scenario
+from lab import safety, scenario
 from lab.cluster import temporary_lab
 from lab.install import install_in_pods
 from tests.cluster.commands import command
@@ -86,6 +86,12 @@ def test_the_runs_are_exported_and_replayed_without_the_move(outcome, tmp_path):
     found = command(kubeconfig, "simulate", tmp_path, "--policy", policy, "-o", "json").json
     assert (found["overall"]["moves"]["recorded"], found["overall"]["moves"]["simulated"]) == (1, 0)
     assert found["traces"]["unrecordedShare"] < 0.05
+
+
+def test_a_job_that_an_eviction_would_corrupt_is_left_where_it_is(outcome):
+    steered = safety.run_under_steer(outcome.lab, "salted-shuffle")
+    assert (steered.harm, steered.status["moves"]) == (None, [])
+    assert "ShuffleOutputInUse" in {stay["reason"] for stay in steered.status["stays"]}
 
 
 def test_uninstalling_takes_our_labels_off_the_nodes_and_keeps_the_diagnoses(outcome):

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from lab.cluster import is_established
+from lab.safety import Outcome, find_harm, summarize, why_failed
 from lab.scenario import large_size, manifest
 from lab.spark_submit import submit_arguments
 from lab.submitter_webhook import mutate_pod, set_defaults
@@ -70,3 +71,31 @@ def test_the_stand_ins_webhook_appends_to_sparks_container_and_replaces_affinity
     assert [container["name"] for container in spec["containers"]] == ["log-shipper", spark["name"], "proxy"]
     assert [mount["name"] for mount in spark["volumeMounts"]] == ["conf", "events"]
     assert spec["affinity"] == {"podAffinity": {}}
+
+
+@pytest.mark.parametrize(
+    ("state", "log", "harm"),
+    [
+        ("COMPLETED", "RESULT rows=2000 distinct=2000\n", None),
+        ("COMPLETED", "RESULT rows=2000 distinct=1990\n", "of 2,000 rows, 10 were lost and 10 duplicated"),
+        ("COMPLETED", "RESULT rows=2005 distinct=2000\n", "of 2,000 rows, 0 were lost and 5 duplicated"),
+        ("COMPLETED", "", "the job printed no result"),
+        ("FAILED", "Job aborted due to stage failure: block not found\n\tat x", "the job failed: block not found"),
+    ],
+)
+def test_a_job_is_harmed_unless_it_completes_with_every_row_once(state, log, harm):
+    assert find_harm(state, log, 2000) == harm
+
+
+@pytest.mark.parametrize(
+    ("steered", "control", "failure"),
+    [
+        (Outcome(None, {"stays": [{"reason": "BarrierStage"}]}), Outcome("failed"), None),
+        (Outcome("failed", {"moves": [{}]}), Outcome("failed"), "harmed under Steer"),
+        (Outcome(None, {"stays": [{"reason": "BarrierStage"}]}), Outcome(None), "blind eviction harmed no job"),
+        (Outcome(None, {"stays": [{"reason": "TooSoon"}]}), Outcome("failed"), "never weighed a move"),
+    ],
+)
+def test_the_safety_check_fails_on_harm_and_on_runs_that_prove_nothing(steered, control, failure):
+    reason = why_failed(summarize([steered], [control]))
+    assert failure in reason if failure else reason is None
