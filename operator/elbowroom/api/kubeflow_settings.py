@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
-from elbowroom.api import names
+from elbowroom.api import decoding, names
 from elbowroom.api.kubeflow_fields import FILLED, LAST_APPLIED, TYPED, Metadata, Spec, effective_settings
 from elbowroom.api.objects import View
 from elbowroom.spark.settings import Settings
@@ -75,7 +74,7 @@ def without_taken_up(old: Mapping[str, Any], resource: Mapping[str, Any], manage
     # An applier also tidies up with plain patches, and a review does not say which kind it is of.
     if not owned or _others_marks(old) != _others_marks(resource):
         return {}
-    settings, outdated = effective_settings(msgspec.convert(resource["spec"], Spec)), {}
+    settings, outdated = effective_settings(decoding.convert(resource["spec"], Spec)), {}
     for annotation in (names.TUNED, names.DEFAULTED):
         text = (resource["metadata"].get("annotations") or {}).get(annotation, "")
         if taken := [one for one in standing_edits(text, settings) if _is_owned(one.name, owned)]:
@@ -110,7 +109,7 @@ def _before(annotation: str, metadata: Metadata, spec: Spec, settings: Settings)
 def _last_applied(metadata: Metadata, annotation: str) -> Settings:
     """Nothing if it holds our annotation: then it is our own change, exported and applied again."""
     try:
-        manifest = msgspec.json.decode(metadata.annotations.get(LAST_APPLIED, ""), type=_Applied)
+        manifest = decoding.decode(metadata.annotations.get(LAST_APPLIED, "").encode(), _Applied)
     except (ValueError, RecursionError):
         return {}
     return {} if annotation in (manifest.metadata.annotations or {}) else effective_settings(manifest.spec)
