@@ -108,7 +108,9 @@ _SQL = re.compile(
     r"|(?:create|drop|alter|cache|refresh|analyze|truncate)\b[a-z ]{0,30} (?:table|view))(?!\w)",
     re.IGNORECASE,
 )
-_SQL_COMMENT = re.compile(r"""('(?:\\.|[^'\\])*'?|"(?:\\.|[^"\\])*"?)|--[^\n]*|/\*(?!\+).*?(?:\*/|$)""", re.DOTALL)
+_SQL_STRING_OR_COMMENT = re.compile(
+    r"""(?:(?P<mark>['"])(?:\\.|(?!(?P=mark))[^\\])*(?P=mark)?)+|--[^\n]*|/\*(?!\+).*?(?:\*/|$)""", re.DOTALL
+)
 
 
 @lru_cache(maxsize=1024)  # Thousands of tasks fail in the same words.
@@ -120,7 +122,7 @@ def quoted(text: str, secrets: Secrets) -> str:
 @lru_cache(maxsize=1024)
 def quoted_label(text: str, secrets: Secrets) -> str:
     """Quotes a stage's name or a query's description. Those may also be a call site, or SQL with its identifiers."""
-    sql = _SQL_COMMENT.sub(lambda match: match[1] or " ", text[:_MAX_LENGTH])
+    sql = _SQL_STRING_OR_COMMENT.sub(_masked_sql_string, text[:_MAX_LENGTH])
     if _SQL.match(" ".join(sql.split())):
         return _kept_tokens(_prepared(sql, secrets), is_sql=True)
     if site := _CALL_SITE.fullmatch(secrets.without_values(text[:_MAX_LENGTH])):
@@ -132,6 +134,14 @@ def quoted_label(text: str, secrets: Secrets) -> str:
 def quoted_location(location: str, secrets: Secrets) -> str:
     """Quotes a path or a URL that stands alone."""
     return shown_location(_prepared(location, secrets))
+
+
+def _masked_sql_string(match: re.Match[str]) -> str:
+    """Masks a string and drops a comment. SQL needs no space around a string, as in `like'a b'`, but tokens do."""
+    if not (mark := match["mark"]):
+        return " "
+    before, after = match.string[: match.start()][-1:], match.string[match.end() :][:1]
+    return f"{' ' * (before not in '( ,=')}{mark}{MASK}{mark}{' ' * after.isalnum()}"
 
 
 def _prepared(text: str, secrets: Secrets) -> str:

@@ -253,8 +253,13 @@ def test_ordinary_words_are_dropped_where_they_are_values(text, shown):
         ("export for Marisol Okonkwo", "export for ***"),
         (
             "SELECT sku, sum(amt) FROM refunds r -- for Marisol\nWHERE r.who = 'it''s me' AND ssn = 78051120",
-            "SELECT sku, sum(amt) FROM refunds r WHERE r.who = '***''***' AND ssn = ***",
+            "SELECT sku, sum(amt) FROM refunds r WHERE r.who = '***' AND ssn = ***",
         ),
+        (
+            "select a from t where who like'Marisol Ana Okonkwo%'and born=date'1984-03-27'",
+            "select a from t where who like '***' and born=date '***'",
+        ),
+        ("select a||'Dear Marisol Okonkwo' from t", "select *** '***' from t"),
         ('insert into crm.people values (7, "Marisol", 1.5)', 'insert into crm.people values (***, "***", ***)'),
         ("select a from t where b in (select max(c) from u)", "select a from t where b in (select max(c) from u)"),
     ],
