@@ -1,7 +1,7 @@
 """A digest of what a run executes: its main class, its file and its arguments.
 
 Runs of one job share their tuning only if their digests agree. Only the digest is kept, because arguments may hold
-secrets. Dates, timestamps and UUIDs are left out of it, because they change with every run.
+secrets. Dates, timestamps and run ids are left out of it, because they change with every run.
 """
 
 import hashlib
@@ -22,8 +22,11 @@ _NUMERIC_STAMPS = (
     rf"{_HOUR}:{_MINUTE}(?::{_MINUTE})?",
     r"(?!\d{4}0{6})(?:1[5-9]|20)\d{8}(?:\d{3}){0,3}(?:\.\d{1,9})?",  # Unix time. A round number is rather a count.
 )
+_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+# Any other UUID may choose the data, as a tenant's does.
+_RUN_ID = rf"(?:run|batch|execution|request|trace|correlation)[-_.]?(?:uu)?id[= ]{_UUID}"
 _STAMP = re.compile(
-    r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+    rf"{_RUN_ID}"
     rf"|(?<![a-z])(?:year[= ]{_YEAR}|(?:month|day|hour|minute)[= ]\d\d?)(?!\d)"
     rf"|(?<!\d)(?:{'|'.join(_NUMERIC_STAMPS)})(?!\d)",
     re.ASCII | re.IGNORECASE,

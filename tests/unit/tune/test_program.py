@@ -16,6 +16,7 @@ from tests.cluster.commands import command
 from tests.unit.tune.made import HEAP, Job
 
 SUBMIT = "org.apache.spark.deploy.SparkSubmit"
+UUID, OTHER_UUID = "0b8f7c1e-5a3d-4f6b-9c2e-1d4a7b8c9e0f", "7c1e0b8f-4f6b-5a3d-1d4a-7b8c9e0f9c2e"
 FORMATS = (
     *("%Y-%m-%d", "%Y%m%d", "%Y/%m/%d", "%Y_%m_%d", "%d.%m.%Y", "%m/%d/%Y", "%Y-%m", "%Y%m%d%H", "%Y%m%d%H%M%S"),
     *("%Y-%m-%dT%H:%M:%S+00:00", "%Y-%m-%d %H:%M:%S.%f", "%Y%m%dT%H%M%SZ", "%Y/%m/%d/%H", "%Y-%m-%d_%H-%M"),
@@ -38,7 +39,10 @@ def test_dates_and_times_do_not_count(first, second, form, argument):
     [
         ("1798578080", "1798664480", True),
         ("1798578080001", "1798664480999", True),
-        ("0b8f7c1e-5a3d-4f6b-9c2e-1d4a7b8c9e0f", "7c1e0b8f-4f6b-5a3d-1d4a-7b8c9e0f9c2e", True),
+        (f"--run-id {UUID}", f"--run-id {OTHER_UUID}", True),
+        (f"--executionId={UUID}", f"--executionId={OTHER_UUID}", True),
+        (f"--tenant-id {UUID}", f"--tenant-id {OTHER_UUID}", False),
+        (f"s3a://in/{UUID}/", f"s3a://in/{OTHER_UUID}/", False),
         ("--table orders", "--table clicks", False),
         ("--rows 2000", "--rows 2048", False),
         ("--rows 1500000000", "--rows 2000000000", False),
