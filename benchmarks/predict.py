@@ -10,8 +10,8 @@ from statistics import fmean, median
 from benchmarks.predict_methods import Configuration, ernest, ours, peridot
 from benchmarks.predict_records import load_all
 from benchmarks.predict_replay import growing, replay, steady
-from elbowroom.logs.read import read_run
-from elbowroom.predict.model import Estimate
+from elbowroom.prediction.model import Estimate
+from elbowroom.spark.eventlog.read import read_run
 from elbowroom.spark.records import Run
 
 PUBLIC_INDEX = Path(__file__).resolve().parents[2] / "shared" / "data" / "scaling" / "index.csv"

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import nnls
 
-from elbowroom.predict.history import JobHistory, remember
-from elbowroom.predict.model import Estimate, estimate
-from elbowroom.predict.peridot import fit_peridot
+from elbowroom.prediction.history import JobHistory, remember
+from elbowroom.prediction.model import Estimate, estimate
+from elbowroom.prediction.peridot import fit_peridot
 from elbowroom.spark.records import Run
 
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from benchmarks.predict_methods import Configuration
-from elbowroom.predict.history import JobHistory, remember
-from elbowroom.predict.model import Estimate, estimate
+from elbowroom.prediction.history import JobHistory, remember
+from elbowroom.prediction.model import Estimate, estimate
 from elbowroom.spark.records import Run
 
 _DAY = 86_400

@@ -14,7 +14,7 @@ from pathlib import Path
 import msgspec
 from prometheus_client.parser import text_string_to_metric_families
 
-from elbowroom.api.webhooks import RESOURCES, WebhookConfiguration, new_secret_path
+from elbowroom.kube.webhooks import RESOURCES, WebhookConfiguration, new_secret_path
 from lab.cache import CHECKOUT, LabError, say
 from lab.cluster import MANIFESTS, Lab
 from lab.keys import write_kubeconfig

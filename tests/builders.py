@@ -5,15 +5,15 @@ from itertools import accumulate
 
 import msgspec
 
-from elbowroom.api import kubeflow
+from elbowroom.analysis.finding import Reason
+from elbowroom.analysis.interference.detector import Detector, Judge
+from elbowroom.analysis.interference.forest import Forest, Tree
+from elbowroom.analysis.interference.surroundings import Surroundings
+from elbowroom.analysis.interference.usage import WHOLE_NODE, Meter, NodeUsage, Series
+from elbowroom.api.applications import kubeflow
 from elbowroom.api.load import Bottleneck, NodeLoad, Supply
 from elbowroom.api.objects import Node, Pod
 from elbowroom.api.policy import SparkPolicy
-from elbowroom.diagnose.detector import Detector, Judge
-from elbowroom.diagnose.findings import Reason
-from elbowroom.diagnose.forest import Forest, Tree
-from elbowroom.diagnose.surroundings import Surroundings
-from elbowroom.diagnose.usage import WHOLE_NODE, Meter, NodeUsage, Series
 from elbowroom.spark.records import Executor, Run, Stage, Task
 
 START = 1_800_000_000.0

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from benchmarks.interference.plan import SMALL, Trial
 from benchmarks.interference.records import Episode, Injection, Recording
-from elbowroom.diagnose.findings import Reason
-from elbowroom.diagnose.habits import Habits, with_run
-from elbowroom.diagnose.surroundings import Surroundings
-from elbowroom.diagnose.usage import KEPT_SECONDS, NodeUsage, Series
+from elbowroom.analysis.finding import Reason
+from elbowroom.analysis.interference.habits import Habits, with_run
+from elbowroom.analysis.interference.surroundings import Surroundings
+from elbowroom.analysis.interference.usage import KEPT_SECONDS, NodeUsage, Series
 from elbowroom.spark.records import Run
 from lab.cluster import NAMESPACE
 

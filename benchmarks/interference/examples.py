@@ -8,11 +8,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from benchmarks.interference.cases import REASONS, Case
-from elbowroom.diagnose.causes import evidence_of
-from elbowroom.diagnose.detector import SLOWED_SHARE
-from elbowroom.diagnose.findings import INTERFERENCE, Reason
-from elbowroom.diagnose.task_features import Features, as_slices
-from elbowroom.diagnose.windows import Indices, Vector, Windows, group_quantile, windows_of
+from elbowroom.analysis.finding import INTERFERENCE, Reason
+from elbowroom.analysis.interference.causes import evidence_of
+from elbowroom.analysis.interference.detector import SLOWED_SHARE
+from elbowroom.analysis.interference.task_features import Features, as_slices
+from elbowroom.analysis.interference.windows import Indices, Vector, Windows, group_quantile, windows_of
 from elbowroom.spark.records import Run
 
 UNDISTURBED, UNCLEAR = -1, -2

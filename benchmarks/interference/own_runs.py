@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from benchmarks.interference.plan import SMALL, Load, Trial
 from benchmarks.interference.records import Episode, Injection, Placement, Recording
+from elbowroom.api.conf.settings import cpu_limit
 from elbowroom.errors import InputError
-from elbowroom.logs.read import read_run
-from elbowroom.spark.settings import cpu_limit
+from elbowroom.spark.eventlog.read import read_run
 
 _Moment = Annotated[datetime, msgspec.Meta(tz=True)]
 _LOADED = "loaded"

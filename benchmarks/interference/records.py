@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from benchmarks.interference.plan import Load, Trial
 from benchmarks.storage import ALL_RECORDS, read_records
-from elbowroom.diagnose.usage import NodeUsage
+from elbowroom.analysis.interference.usage import NodeUsage
 from elbowroom.spark.records import Run
 
 RECORDS = ALL_RECORDS / "interference"

@@ -20,12 +20,12 @@ from benchmarks.interference.records import load_all
 from benchmarks.interference.rig import tenant_of
 from benchmarks.interference.train import train
 from benchmarks.interference.verdicts import Evidence, Verdict
-from elbowroom.diagnose.causes import find_slowed
-from elbowroom.diagnose.detector import Detector
-from elbowroom.diagnose.explain import explain
-from elbowroom.diagnose.findings import INTERFERENCE
-from elbowroom.logs.read import read_run
-from elbowroom.trained import load_detector
+from elbowroom.analysis.finding import INTERFERENCE
+from elbowroom.analysis.interference.causes import find_slowed
+from elbowroom.analysis.interference.detector import Detector
+from elbowroom.analysis.interference.explain import explain
+from elbowroom.analysis.interference.trained import load_detector
+from elbowroom.spark.eventlog.read import read_run
 
 SCALING = Path(__file__).parents[3] / "shared/data/scaling"
 

@@ -8,9 +8,9 @@ from benchmarks.interference.records import Episode, Injection, Placement, Recor
 from benchmarks.interference.rig import Rig
 from benchmarks.machine import core_times, stolen_since
 from benchmarks.storage import compact
-from elbowroom.diagnose.usage import NodeUsage
+from elbowroom.analysis.interference.usage import NodeUsage
 from elbowroom.kube.cadvisor import decode_usage
-from elbowroom.logs.read import read_run
+from elbowroom.spark.eventlog.read import read_run
 from elbowroom.units import parse_quantity
 from lab import scenario
 from lab.cache import LabError, say

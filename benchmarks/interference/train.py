@@ -15,11 +15,11 @@ from benchmarks.interference.cases import cases_of
 from benchmarks.interference.examples import UNDISTURBED, Examples, examples_of
 from benchmarks.interference.own_runs import read_schedule
 from benchmarks.interference.records import RECORDS, load_all
-from elbowroom.diagnose.detector import Detector, Judge
-from elbowroom.diagnose.findings import INTERFERENCE
-from elbowroom.diagnose.forest import Forest, Tree
+from elbowroom.analysis.finding import INTERFERENCE
+from elbowroom.analysis.interference.detector import Detector, Judge
+from elbowroom.analysis.interference.forest import Forest, Tree
+from elbowroom.analysis.interference.trained import SHIPPED
 from elbowroom.errors import InputError
-from elbowroom.trained import SHIPPED
 
 # More of these can only make a neighbour more likely (1) or less likely (-1).
 _DIRECTIONS = {

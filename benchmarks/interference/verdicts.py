@@ -8,12 +8,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from benchmarks.interference.cases import Case
-from elbowroom.diagnose.causes import find_slowed
-from elbowroom.diagnose.detector import Detector
-from elbowroom.diagnose.explain import explain
-from elbowroom.diagnose.findings import INTERFERENCE, Diagnosis, Finding, Reason
-from elbowroom.diagnose.long_tasks import with_long_tasks
-from elbowroom.diagnose.windows import group_sum, windows_of
+from elbowroom.analysis.finding import INTERFERENCE, Diagnosis, Finding, Reason
+from elbowroom.analysis.interference.causes import find_slowed
+from elbowroom.analysis.interference.detector import Detector
+from elbowroom.analysis.interference.explain import explain
+from elbowroom.analysis.interference.long_tasks import with_long_tasks
+from elbowroom.analysis.interference.windows import group_sum, windows_of
 from elbowroom.spark.records import Run, RunningTask
 
 EARLY_SHARE = 0.1

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from elbowroom.place.pressure import NodeReading
+from elbowroom.scheduling.placement.pressure import NodeReading
 
 BUSY_CORES = 0.85
 # A lone executor fills one of the lab's nodes. So other pods, drivers aside, must use this much.

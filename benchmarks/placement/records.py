@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from benchmarks.placement.plan import Arm, Scene
 from benchmarks.storage import ALL_RECORDS, read_records
-from elbowroom.place.pressure import NodeReading
+from elbowroom.scheduling.placement.pressure import NodeReading
 from elbowroom.spark.records import Run
 
 RECORDS = ALL_RECORDS / "placement"

@@ -12,8 +12,8 @@ from benchmarks.placement.plan import Arm, Scene
 from benchmarks.placement.records import Arrival, Job, Trial
 from benchmarks.storage import compact
 from elbowroom.kube.kubelets import decode_summary
-from elbowroom.logs.read import read_run
-from elbowroom.place.pressure import NodeReading
+from elbowroom.scheduling.placement.pressure import NodeReading
+from elbowroom.spark.eventlog.read import read_run
 from lab import scenario
 from lab.cluster import NAMESPACE, Lab
 from lab.layout import NODES

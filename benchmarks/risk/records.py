@@ -8,9 +8,9 @@ from msgspec import Struct
 from benchmarks.interference import records
 from benchmarks.interference.plan import Load
 from benchmarks.storage import ALL_RECORDS, read_records
+from elbowroom.analysis.interference.usage import NodeUsage
 from elbowroom.api.objects import Node, Pod
-from elbowroom.diagnose.usage import NodeUsage
-from elbowroom.place.pressure import NodeReading
+from elbowroom.scheduling.placement.pressure import NodeReading
 
 RECORDS = ALL_RECORDS / "risk"
 

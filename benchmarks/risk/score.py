@@ -12,15 +12,15 @@ from benchmarks.interference.cases import Case, cases_of
 from benchmarks.interference.rig import application_of
 from benchmarks.risk.plan import NODE, batches
 from benchmarks.risk.records import RECORDS, Recording, Snapshot, load_all
+from elbowroom.api.applications.kubeflow import read_application
 from elbowroom.api.diagnosis import Risk, RiskLevel
-from elbowroom.api.kubeflow import read_application
 from elbowroom.api.load import Bottleneck
 from elbowroom.api.profile import ProfileDigest
-from elbowroom.place.appetite import appetite_of
-from elbowroom.place.landing import Tenant
-from elbowroom.place.pressure import BUSY_SHARE, node_load
-from elbowroom.place.risk import rate_risk
-from elbowroom.predict.demand import demand_of, typical_demand
+from elbowroom.prediction.demand import demand_of, typical_demand
+from elbowroom.scheduling.admission.appetite import appetite_of
+from elbowroom.scheduling.admission.landing import Tenant
+from elbowroom.scheduling.admission.risk import rate_risk
+from elbowroom.scheduling.placement.pressure import BUSY_SHARE, node_load
 from lab.confinement import DISK_BYTES_PER_SECOND, LINK_BITS_PER_SECOND
 
 CAPACITIES = {Bottleneck.DISK: DISK_BYTES_PER_SECOND, Bottleneck.NETWORK: LINK_BITS_PER_SECOND / 8}

@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.scale import objects, plan
 from benchmarks.scale.rig import Rig, at_once
-from elbowroom.api import webhooks
+from elbowroom.kube import webhooks
 from lab import scenario
 from lab.install import WEBHOOK_CONFIGURATIONS
 

@@ -7,11 +7,11 @@ from benchmarks.scale import plan
 from elbowroom.api import names
 from elbowroom.api.profile import ProfileSpec, ProfileStatus, SparkProfile
 from elbowroom.api.resource import Metadata
-from elbowroom.logs.read import read_run
-from elbowroom.predict.history import JobHistory, remember
-from elbowroom.tune.aim import Aim
-from elbowroom.tune.learn import learn
-from elbowroom.tune.observe import observe
+from elbowroom.prediction.history import JobHistory, remember
+from elbowroom.spark.eventlog.read import read_run
+from elbowroom.tuning.job.aim import Aim
+from elbowroom.tuning.job.learn import learn
+from elbowroom.tuning.job.observe import observe
 from lab import replay, scenario
 
 Body = dict[str, Any]

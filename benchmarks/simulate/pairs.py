@@ -6,15 +6,15 @@ from statistics import fmean
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elbowroom.simulate.control import misses_of
-from elbowroom.simulate.figures import Figure, Tally
-from elbowroom.simulate.learn.choice import Choice, choose
-from elbowroom.simulate.learn.slowdown import PLAIN_REPLAY
-from elbowroom.simulate.options import Model
-from elbowroom.simulate.scenario import Scenario
-from elbowroom.simulate.study import USUAL_DRAWS, drawn
-from elbowroom.simulate.trace import Trace
-from elbowroom.simulate.world import World, world_of
+from elbowroom.simulation.control import misses_of
+from elbowroom.simulation.figures import Figure, Tally
+from elbowroom.simulation.learn.choice import Choice, choose
+from elbowroom.simulation.learn.slowdown import PLAIN_REPLAY
+from elbowroom.simulation.options import Model
+from elbowroom.simulation.scenario import Scenario
+from elbowroom.simulation.study import USUAL_DRAWS, drawn
+from elbowroom.simulation.trace import Trace
+from elbowroom.simulation.world import World, world_of
 
 CHANGED = 0.2  # Two real runs that differ by less may differ by noise alone.
 

@@ -5,13 +5,14 @@ from statistics import median
 from benchmarks.placement.manifests import HOME
 from benchmarks.placement.plan import Arm
 from benchmarks.placement.records import Job, Trial
-from elbowroom.api import kubeflow, names
+from elbowroom.api import names
+from elbowroom.api.applications import kubeflow
+from elbowroom.api.conf.settings import Sizing
 from elbowroom.api.objects import Container, Pod, PodMeta, PodSpec, Resources
 from elbowroom.api.resource import moment
-from elbowroom.place.pressure import READINGS_TO_FLIP, NodeReading
-from elbowroom.simulate.background import background_of, between, remembered
-from elbowroom.simulate.circumstances import Background, Circumstances, Machine, SeenDriver, SeenExecutor, SeenNode
-from elbowroom.spark.settings import Sizing
+from elbowroom.scheduling.placement.pressure import READINGS_TO_FLIP, NodeReading
+from elbowroom.simulation.background import background_of, between, remembered
+from elbowroom.simulation.circumstances import Background, Circumstances, Machine, SeenDriver, SeenExecutor, SeenNode
 
 _MACHINE = Machine(cpu=1, allocatable_cpu=1, allocatable_memory=24 * 2**30)
 _SPARK_MEMORY = 896 * 2**20

@@ -15,11 +15,11 @@ from benchmarks.simulate.synthetic import made_up_nodes, made_up_run, placed
 from elbowroom.api.diagnosis import DiagnosisSpec, DiagnosisStatus, SparkDiagnosis
 from elbowroom.api.policy import SparkPolicy
 from elbowroom.api.resource import Metadata
-from elbowroom.simulate.circumstances import Circumstances, unpacked
-from elbowroom.simulate.join import trace_of
-from elbowroom.simulate.options import Scheduler
-from elbowroom.simulate.scenario import Scenario
-from elbowroom.simulate.trace import Trace
+from elbowroom.simulation.circumstances import Circumstances, unpacked
+from elbowroom.simulation.join import trace_of
+from elbowroom.simulation.options import Scheduler
+from elbowroom.simulation.scenario import Scenario
+from elbowroom.simulation.trace import Trace
 
 # The others' readings lack the link, and the baseline's evictions are in no diagnosis.
 _REUSED_SCENES, _REUSED_ARMS = (BEFORE.name, MID_RUN.name, "python", "two-jobs"), (Arm.DEFAULT, Arm.ELBOWROOM)

@@ -12,7 +12,7 @@ from benchmarks.simulate.plan import UNSEEN
 from benchmarks.simulate.runs import lab_runs, placement_runs, scenarios_of, synthetic_runs
 from benchmarks.targets import verdicts
 from elbowroom.cli.output import print_table
-from elbowroom.simulate.options import Model
+from elbowroom.simulation.options import Model
 
 
 def errors(pairs: Sequence[Pair]) -> list[float]:

@@ -7,10 +7,10 @@ from random import Random
 
 from msgspec import Struct
 
-from elbowroom.place.appetite import Appetite
-from elbowroom.simulate.circumstances import Background, Circumstances, Machine, SeenDriver, SeenExecutor, SeenNode
-from elbowroom.simulate.trace import Trace, TracedExecutor, TracedStage
-from elbowroom.spark.settings import Sizing
+from elbowroom.api.conf.settings import Sizing
+from elbowroom.scheduling.admission.appetite import Appetite
+from elbowroom.simulation.circumstances import Background, Circumstances, Machine, SeenDriver, SeenExecutor, SeenNode
+from elbowroom.simulation.trace import Trace, TracedExecutor, TracedStage
 
 MACHINE = Machine(cpu=16, allocatable_cpu=16, allocatable_memory=64 * 2**30)
 EPOCH = 1_800_000_000

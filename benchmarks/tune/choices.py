@@ -2,16 +2,16 @@
 
 from benchmarks.tune import plan
 from benchmarks.tune.records import Measured, batch
-from elbowroom.advise.advice import AdviceSettings
-from elbowroom.advise.best_defaults import best_defaults
-from elbowroom.advise.from_logs import digest_of, workload_of
-from elbowroom.findings.from_log import diagnosis_of
-from elbowroom.trained import load_detector
-from elbowroom.tune.aim import Aim
-from elbowroom.tune.learn import learn
-from elbowroom.tune.observe import observe
-from elbowroom.tune.setting import Setting
-from elbowroom.tune.state import Tuning
+from elbowroom.analysis.interference.trained import load_detector
+from elbowroom.analysis.rules.from_log import diagnosis_of
+from elbowroom.api.conf.setting import Setting
+from elbowroom.tuning.cluster.advice import AdviceSettings
+from elbowroom.tuning.cluster.best_defaults import best_defaults
+from elbowroom.tuning.cluster.from_logs import digest_of, workload_of
+from elbowroom.tuning.job.aim import Aim
+from elbowroom.tuning.job.learn import learn
+from elbowroom.tuning.job.observe import observe
+from elbowroom.tuning.job.state import Tuning
 
 
 def next_tuning(tuning: Tuning | None, measured: Measured) -> Tuning:

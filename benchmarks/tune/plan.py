@@ -3,8 +3,8 @@
 import math
 from random import Random
 
-from elbowroom.tune.aim import Aim, Bounds, Goal
-from elbowroom.tune.setting import Knob, Setting, cost_rate, grid_of
+from elbowroom.api.conf.setting import Knob, Setting, cost_rate, grid_of
+from elbowroom.tuning.job.aim import Aim, Bounds, Goal
 
 TUNED_RUNS = 8  # The first is the starting setting's.
 RANDOM_RUNS = 24

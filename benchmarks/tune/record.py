@@ -9,8 +9,8 @@ from benchmarks.tune import plan
 from benchmarks.tune.choices import advised_defaults, compared_settings, next_tuning, stated_for
 from benchmarks.tune.records import RECORDS, Measured
 from benchmarks.tune.rig import Rig, running_rig
-from elbowroom.tune.setting import Setting
-from elbowroom.tune.state import Step, Tuning
+from elbowroom.api.conf.setting import Setting
+from elbowroom.tuning.job.state import Step, Tuning
 
 
 def _random(job: str, first: int, rig: Rig) -> list[Measured]:

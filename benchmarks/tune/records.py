@@ -7,8 +7,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from benchmarks.storage import ALL_RECORDS, read_record
+from elbowroom.api.conf.setting import Setting
 from elbowroom.spark.records import Run
-from elbowroom.tune.setting import Setting
 
 RECORDS = ALL_RECORDS / "tune"
 

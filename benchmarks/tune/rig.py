@@ -12,9 +12,9 @@ from benchmarks.machine import core_times, stolen_since
 from benchmarks.storage import compact
 from benchmarks.tune import jobs
 from benchmarks.tune.records import Measured
-from elbowroom.logs.read import read_run
+from elbowroom.api.conf.setting import MEASURING, Knob, Setting, setting_of, spark_settings
+from elbowroom.spark.eventlog.read import read_run
 from elbowroom.spark.records import Run
-from elbowroom.tune.setting import MEASURING, Knob, Setting, setting_of, spark_settings
 from lab import local_spark
 from lab.cache import LabError, say
 

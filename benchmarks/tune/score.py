@@ -15,8 +15,8 @@ from benchmarks.targets import verdicts
 from benchmarks.tune import plan, repairs
 from benchmarks.tune.choices import advised_defaults, compared_settings, random_runs, stated_for, tunings_of, value
 from benchmarks.tune.records import RECORDS, Measured, batch
+from elbowroom.api.conf.setting import Knob, Setting, as_text, setting_of, spark_settings, total_cores
 from elbowroom.cli.output import print_table
-from elbowroom.tune.setting import Knob, Setting, as_text, setting_of, spark_settings, total_cores
 
 _SHOWN = (Knob.MEMORY, Knob.PARTITIONS, Knob.SPLIT, Knob.BROADCAST)
 

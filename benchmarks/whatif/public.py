@@ -6,9 +6,9 @@ from itertools import permutations
 from pathlib import Path
 from statistics import median
 
-from elbowroom.bottlenecks.whatif import Change, WhatIf
-from elbowroom.bottlenecks.work import Work, work_of
-from elbowroom.logs.read import read_run
+from elbowroom.analysis.breakdown.whatif import Change, WhatIf
+from elbowroom.analysis.breakdown.work import Work, work_of
+from elbowroom.spark.eventlog.read import read_run
 
 NEAR_FACTOR = 2
 

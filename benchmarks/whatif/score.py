@@ -17,8 +17,8 @@ from benchmarks.storage import read_records
 from benchmarks.whatif.plan import HELD_OUT, PLAIN, STUDIED, SetUp
 from benchmarks.whatif.public import score_public_runs
 from benchmarks.whatif.records import RECORDS, Recording
-from elbowroom.bottlenecks.whatif import Change, WhatIf
-from elbowroom.bottlenecks.work import Resource, Work, work_of
+from elbowroom.analysis.breakdown.whatif import Change, WhatIf
+from elbowroom.analysis.breakdown.work import Resource, Work, work_of
 
 MATTERS = 1.2  # A change that the workload hardly feels is too easy to foresee.
 

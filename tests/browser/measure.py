@@ -6,13 +6,13 @@ import time
 from pathlib import Path
 from statistics import median
 
-from elbowroom.logs.read import read_run
-from elbowroom.report.page import page_of
-from elbowroom.report.story import examine
-from elbowroom.trained import load_detector
+from elbowroom.analysis.interference.trained import load_detector
+from elbowroom.cli.html.page import page_of
+from elbowroom.cli.html.story import examine
+from elbowroom.spark.eventlog.read import read_run
 from tests.browser.chromium import chromium
 from tests.browser.tab import Tab
-from tests.unit.report.builders import large_run
+from tests.unit.cli.html.builders import large_run
 
 SHAPES = [(1_000, 4, 10), (100_000, 1_000, 10), (100_000, 2, 10_000), (500_000, 100, 100)]
 

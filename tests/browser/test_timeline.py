@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from elbowroom.logs.read import read_run
+from elbowroom.spark.eventlog.read import read_run
 from elbowroom.spark.records import TaskFailure
-from tests.unit.bottlenecks.builders import run_of, step
-from tests.unit.report.builders import STEERED_DIAGNOSIS, STEERED_LOG, html_of, large_run
+from tests.unit.analysis.breakdown.builders import run_of, step
+from tests.unit.cli.html.builders import STEERED_DIAGNOSIS, STEERED_LOG, html_of, large_run
 
 
 def ruler(tab, run):

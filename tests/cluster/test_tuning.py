@@ -7,7 +7,7 @@ import pytest
 import yaml
 import zstandard
 
-from elbowroom.api import kubeflow
+from elbowroom.api.applications import kubeflow
 from lab import replay, scenario
 from lab.processes import wait_for
 from tests.cluster.commands import command, kubeconfig_of

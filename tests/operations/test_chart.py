@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from elbowroom.api import names
-from elbowroom.api.webhooks import RESOURCES
+from elbowroom.kube.webhooks import RESOURCES
 from lab import replay, scenario
 from lab.cache import CHECKOUT
 from lab.install import CHART, LocalProcess, install_chart, kubeconfig_of, point_webhooks, secret_path

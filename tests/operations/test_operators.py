@@ -10,7 +10,7 @@ import yaml
 import zstandard
 
 from elbowroom.api import names
-from elbowroom.api.adapters import adapter_for
+from elbowroom.api.applications.adapters import adapter_for
 from lab import cluster, replay, scenario
 from lab.processes import wait_for
 from tests.cluster.commands import command

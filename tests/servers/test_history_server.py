@@ -12,14 +12,14 @@ from urllib.request import urlopen
 import pytest
 import zstandard
 
-from elbowroom.logs.limits import Limits
-from elbowroom.logs.locate import find_log, list_logs
-from elbowroom.logs.read import read_run
+from elbowroom.spark.eventlog.limits import Limits
+from elbowroom.spark.eventlog.locate import find_log, list_logs
+from elbowroom.spark.eventlog.read import read_run
 from elbowroom.spark.rest import decode_executors
 from lab.programs import java_home, spark_home
 from tests.servers.running import free_ports, running
-from tests.unit.logs.builders import refusal
-from tests.unit.logs.totals import executor_totals, only, stage_totals
+from tests.unit.spark.eventlog.builders import refusal
+from tests.unit.spark.eventlog.totals import executor_totals, only, stage_totals
 
 CODECS = ("zstd", "lz4", "snappy", "lzf")
 

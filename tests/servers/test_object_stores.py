@@ -8,11 +8,11 @@ import pytest
 import zstandard
 
 from benchmarks.read_grow import grow
-from elbowroom.logs.failures import MissingError
-from elbowroom.logs.locate import find_log, list_logs
-from elbowroom.logs.read import read_run
+from elbowroom.spark.eventlog.failures import MissingError
+from elbowroom.spark.eventlog.locate import find_log, list_logs
+from elbowroom.spark.eventlog.read import read_run
 from tests.servers import stores
-from tests.unit.logs.builders import refusal, zipped
+from tests.unit.spark.eventlog.builders import refusal, zipped
 
 
 @pytest.fixture(scope="module", params=["s3", "gcs", "azure"])

@@ -6,8 +6,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from elbowroom.errors import InputError
-from elbowroom.logs.locate import list_logs
-from tests.unit.logs.builders import refusal
+from elbowroom.spark.eventlog.locate import list_logs
+from tests.unit.spark.eventlog.builders import refusal
 
 
 class Canned(BaseHTTPRequestHandler):

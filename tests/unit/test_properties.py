@@ -5,7 +5,6 @@ import json
 import math
 from fractions import Fraction
 from functools import cache
-from pathlib import Path
 
 import jsonpatch
 import pytest
@@ -15,16 +14,17 @@ from hypothesis import strategies as some
 from kubernetes.utils import parse_quantity as kubernetes_quantity
 
 from elbowroom.api import names
-from elbowroom.api.adapters import ADAPTERS
+from elbowroom.api.applications.adapters import ADAPTERS
 from elbowroom.api.load import Bottleneck
 from elbowroom.errors import InputError
-from elbowroom.logs.read import read_run
-from elbowroom.place.annotations import annotation_patch
-from elbowroom.place.presets import preset_for
-from elbowroom.place.steer import steering_patch
+from elbowroom.scheduling.admission.annotations import annotation_patch
+from elbowroom.scheduling.admission.presets import preset_for
+from elbowroom.scheduling.placement.steer import steering_patch
+from elbowroom.spark.eventlog.read import read_run
 from elbowroom.units import parse_duration, parse_quantity, parse_size
 from elbowroom.webhook.presetting import annotations_of, spec_with
 from tests import builders
+from tests.paths import DATA
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=120)
 JSON = some.recursive(
@@ -40,7 +40,7 @@ JSON = some.recursive(
 
 @cache
 def recorded():
-    with zstandard.open(Path(__file__).parents[1] / "data/logs/orders-small.zstd") as file:
+    with zstandard.open(DATA / "logs/orders-small.zstd") as file:
         return file.read()
 
 

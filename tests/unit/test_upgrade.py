@@ -8,14 +8,14 @@ import zlib
 import msgspec
 import pytest
 
+from elbowroom.analysis.interference.detector import Detector
 from elbowroom.api.brief import Brief
 from elbowroom.api.diagnosis import DiagnosisDigest, SparkDiagnosis
 from elbowroom.api.policy import SparkPolicy
 from elbowroom.api.profile import SparkProfile, pack_profile
-from elbowroom.diagnose.detector import Detector
-from elbowroom.place.forecast import forecast
-from elbowroom.simulate.circumstances import unpacked
-from elbowroom.traces.files import read_traces
+from elbowroom.cli.traces.files import read_traces
+from elbowroom.scheduling.admission.forecast import forecast
+from elbowroom.simulation.circumstances import unpacked
 from tests.builders import application, policy
 from tests.stored import STORED, lost_fields, stored_bytes, stored_objects
 

@@ -6,12 +6,12 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from elbowroom.advise.usage import Usage
 from elbowroom.api import names
 from elbowroom.api.resource import Condition, Resource
-from elbowroom.predict.model import Estimate
-from elbowroom.schema import Schema
-from elbowroom.tune.state import Recommendation
+from elbowroom.api.schema import Schema
+from elbowroom.prediction.model import Estimate
+from elbowroom.tuning.cluster.usage import Usage
+from elbowroom.tuning.job.state import Recommendation
 
 # These keep the object under 16 KiB.
 LARGEST_STATUS = 13 * 1024

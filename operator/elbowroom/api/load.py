@@ -7,9 +7,9 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from elbowroom.analysis.finding import Reason
 from elbowroom.api import names
 from elbowroom.api.objects import Meta, View
-from elbowroom.diagnose.findings import Reason
 
 LOAD_KEY = "load.json"
 HEARTBEAT_SECONDS = 20

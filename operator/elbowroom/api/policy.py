@@ -6,13 +6,13 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
-from elbowroom.advise.advice import Advice, AdviceSettings
 from elbowroom.api import names
 from elbowroom.api.resource import Condition, Metadata, Resource
+from elbowroom.api.schema import Schema
 from elbowroom.api.selectors import satisfies
-from elbowroom.schema import Schema
-from elbowroom.tune.aim import MOST_TRIALS, Bounds, Goal
-from elbowroom.tune.defaults import Defaults
+from elbowroom.tuning.cluster.advice import Advice, AdviceSettings
+from elbowroom.tuning.job.aim import MOST_TRIALS, Bounds, Goal
+from elbowroom.tuning.job.defaults import Defaults
 from elbowroom.units import parse_duration
 
 STEERING = "Steering"

@@ -8,12 +8,12 @@ from pydantic import Field
 
 from elbowroom.api import names
 from elbowroom.api.resource import Resource
-from elbowroom.predict.demand import Demand
-from elbowroom.predict.history import JobHistory
-from elbowroom.predict.model import RuntimeModel
-from elbowroom.schema import Schema
-from elbowroom.tune.offer import Offer
-from elbowroom.tune.state import Tuning
+from elbowroom.api.schema import Schema
+from elbowroom.prediction.demand import Demand
+from elbowroom.prediction.history import JobHistory
+from elbowroom.prediction.model import RuntimeModel
+from elbowroom.tuning.job.offer import Offer
+from elbowroom.tuning.job.state import Tuning
 
 
 class ProfileSpec(Schema):

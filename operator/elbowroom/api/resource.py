@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import ConfigDict, Field, model_validator
 
 from elbowroom.api.names import Kind
-from elbowroom.schema import Schema
+from elbowroom.api.schema import Schema
 from elbowroom.text import printable
 
 LONGEST_MESSAGE = 400

@@ -13,9 +13,9 @@ from elbowroom.errors import InputError
 from elbowroom.text import counted, printable
 
 if TYPE_CHECKING:
-    from elbowroom.advise.advice import AdviceSettings
-    from elbowroom.advise.workload import Workload
-    from elbowroom.kube.session import Session
+    from elbowroom.cli.cluster.session import Session
+    from elbowroom.tuning.cluster.advice import AdviceSettings
+    from elbowroom.tuning.cluster.workload import Workload
 
 
 def advise(
@@ -37,9 +37,9 @@ def advise(
     output: OutputOption = Format.TEXT,
 ) -> None:
     """Rank jobs by the core-hours that they lose, and advise on defaults, quotas and nodes."""
-    from elbowroom.advise.whole import advice_for
-    from elbowroom.backfill.choices import parse_since
     from elbowroom.cli.advise_text import print_advice
+    from elbowroom.cli.backfilling.choices import parse_since
+    from elbowroom.tuning.cluster.whole import advice_for
 
     settings, earliest = _settings(max_loss, core_price, memory_price), parse_since(since, time.time()) if since else 0
     if locations:
@@ -57,7 +57,7 @@ def advise(
 def _settings(max_loss: str, core_price: float | None, memory_price: float | None) -> "AdviceSettings":
     from pydantic import ValidationError
 
-    from elbowroom.advise.advice import AdviceSettings
+    from elbowroom.tuning.cluster.advice import AdviceSettings
 
     prices = {"coreHour": core_price or 0, "gibHour": memory_price or 0}
     stated = {"maxLossPercent": max_loss.strip().removesuffix("%"), "prices": prices if any(prices.values()) else None}
@@ -78,12 +78,12 @@ async def _from_cluster(session: "Session", earliest: float) -> "Workload":
 
 
 def _from_logs(locations: list[str], earliest: float, namespace: str | None, workers: int) -> "Workload":
-    from elbowroom.advise.from_logs import workload_of
-    from elbowroom.backfill.choices import share_of
-    from elbowroom.backfill.digests import digests_of
-    from elbowroom.kube.session import namespace_name
-    from elbowroom.logs.locate import list_logs
-    from elbowroom.tune.aim import Aim
+    from elbowroom.cli.backfilling.choices import share_of
+    from elbowroom.cli.backfilling.digests import digests_of
+    from elbowroom.cli.cluster.session import namespace_name
+    from elbowroom.spark.eventlog.locate import list_logs
+    from elbowroom.tuning.cluster.from_logs import workload_of
+    from elbowroom.tuning.job.aim import Aim
 
     only = namespace_name(namespace) if namespace else None
     entries = share_of((entry for location in locations for entry in list_logs(location)), earliest, 0, 1)

@@ -4,9 +4,9 @@ import textwrap
 
 import yaml
 
-from elbowroom.advise.advice import Advice, DefaultsAdvice, Effect, JobLoss, NamespaceUse, Share
 from elbowroom.cli.output import paragraph, print_section
 from elbowroom.text import printable
+from elbowroom.tuning.cluster.advice import Advice, DefaultsAdvice, Effect, JobLoss, NamespaceUse, Share
 
 _MOST_CAUSES = 3
 _MOST_NAMED = 5

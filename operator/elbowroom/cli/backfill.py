@@ -14,8 +14,8 @@ from elbowroom.errors import InputError
 from elbowroom.text import counted, printable
 
 if TYPE_CHECKING:
-    from elbowroom.backfill.fill import Fate
-    from elbowroom.logs.locate import LogEntry
+    from elbowroom.cli.backfilling.fill import Fate
+    from elbowroom.spark.eventlog.locate import LogEntry
 
 
 def backfill(
@@ -35,8 +35,8 @@ def backfill(
     import asyncio
     import logging
 
-    from elbowroom.backfill.choices import parse_since, share_of
-    from elbowroom.logs.locate import list_logs
+    from elbowroom.cli.backfilling.choices import parse_since, share_of
+    from elbowroom.spark.eventlog.locate import list_logs
 
     logging.basicConfig(level=logging.ERROR)  # The Kubernetes client warns of what it goes on to raise.
     if shard >= shards:
@@ -54,7 +54,7 @@ async def _fill(
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
-    from elbowroom.backfill.fill import Result, fill, gather_facts
+    from elbowroom.cli.backfilling.fill import Result, fill, gather_facts
     from elbowroom.kube.client import TROUBLE, connect
 
     fates: list[Fate] = []
@@ -82,7 +82,7 @@ async def _fill(
 
 
 def _summarize(fates: "list[Fate]", output: Format) -> None:
-    from elbowroom.backfill.fill import Result
+    from elbowroom.cli.backfilling.fill import Result
 
     counts = {result: sum(fate.result is result for fate in fates) for result in Result}
     profiles = Counter(fate.detail for fate in fates if fate.result is Result.ADDED)

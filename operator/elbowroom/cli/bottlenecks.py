@@ -8,10 +8,10 @@ from elbowroom.cli.output import Format, OutputOption, application_of, heading_o
 
 def bottlenecks(log: LogArgument, output: OutputOption = Format.TEXT) -> None:
     """Account for a run's time, and say what bound each stage."""
-    from elbowroom.bottlenecks.account import account_of
-    from elbowroom.bottlenecks.work import work_of
+    from elbowroom.analysis.breakdown.account import account_of
+    from elbowroom.analysis.breakdown.work import work_of
     from elbowroom.cli.bottlenecks_text import print_account
-    from elbowroom.logs.read import read_run
+    from elbowroom.spark.eventlog.read import read_run
 
     run = read_run(log)
     with naming(log):

@@ -1,8 +1,8 @@
 """Prints the account of `elbowroom bottlenecks` for people."""
 
-from elbowroom.bottlenecks.account import Account, StageAccount
-from elbowroom.bottlenecks.words import CAUSES, PARTS, wall_parts
-from elbowroom.bottlenecks.work import Resource
+from elbowroom.analysis.breakdown.account import Account, StageAccount
+from elbowroom.analysis.breakdown.words import CAUSES, PARTS, wall_parts
+from elbowroom.analysis.breakdown.work import Resource
 from elbowroom.cli.output import print_section
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration

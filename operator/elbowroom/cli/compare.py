@@ -14,11 +14,11 @@ def compare(
     output: OutputOption = Format.TEXT,
 ) -> None:
     """Show what differs between two runs: time, data, stages, joins, settings and findings."""
+    from elbowroom.analysis.comparison.runs import compare_runs
+    from elbowroom.analysis.interference.trained import load_detector
+    from elbowroom.analysis.rules.from_log import diagnosis_of
     from elbowroom.cli.compare_text import print_comparison
-    from elbowroom.compare.runs import compare_runs
-    from elbowroom.findings.from_log import diagnosis_of
-    from elbowroom.logs.read import read_run
-    from elbowroom.trained import load_detector
+    from elbowroom.spark.eventlog.read import read_run
 
     before, after = read_run(first), read_run(second)
     comparison = compare_runs(before, after)

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from elbowroom.bottlenecks.words import signed_duration, wall_parts
+from elbowroom.analysis.breakdown.words import signed_duration, wall_parts
+from elbowroom.analysis.comparison.runs import Comparison, Totals
+from elbowroom.analysis.comparison.stages import Side, StagePair
+from elbowroom.analysis.failures.last_error import has_failed
+from elbowroom.analysis.failures.pods import PodStory
+from elbowroom.analysis.finding import Finding
 from elbowroom.cli.output import heading_of, paragraph, print_section
-from elbowroom.compare.runs import Comparison, Totals
-from elbowroom.compare.stages import Side, StagePair
-from elbowroom.diagnose.findings import Finding
-from elbowroom.failures.last_error import has_failed
-from elbowroom.failures.pods import PodStory
 from elbowroom.spark.records import Run
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration, format_size

@@ -5,9 +5,9 @@ from typing import Annotated
 import msgspec
 import typer
 
+from elbowroom.analysis.finding import Diagnosis, Finding
 from elbowroom.cli.options import LogArgument
 from elbowroom.cli.output import Format, OutputOption, application_of, heading_of, paragraph, print_json
-from elbowroom.diagnose.findings import Diagnosis, Finding
 from elbowroom.spark.records import Run
 from elbowroom.units import format_duration
 
@@ -21,11 +21,11 @@ def diagnose(
     output: OutputOption = Format.TEXT,
 ) -> None:
     """Say why a run failed or what slowed it, and what to change."""
-    from elbowroom.failures.last_error import has_failed
-    from elbowroom.failures.pods import PodStory
-    from elbowroom.findings.from_log import diagnosis_of
-    from elbowroom.logs.read import read_run
-    from elbowroom.trained import load_detector
+    from elbowroom.analysis.failures.last_error import has_failed
+    from elbowroom.analysis.failures.pods import PodStory
+    from elbowroom.analysis.interference.trained import load_detector
+    from elbowroom.analysis.rules.from_log import diagnosis_of
+    from elbowroom.spark.eventlog.read import read_run
 
     run = read_run(log)
     diagnosis = diagnosis_of(run, load_detector(), map(read_run, earlier or []))

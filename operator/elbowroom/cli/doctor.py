@@ -24,10 +24,10 @@ def doctor(
     output: OutputOption = Format.TEXT,
 ) -> None:
     """Check an installation. It changes nothing, and exits with status 1 if a check fails."""
-    from elbowroom.checkup.checks import CHECKS
-    from elbowroom.checkup.seen import Status
-    from elbowroom.kube.installation import look_at
-    from elbowroom.kube.session import namespace_name
+    from elbowroom.cli.checkup.checks import CHECKS
+    from elbowroom.cli.checkup.seen import Status
+    from elbowroom.cli.cluster.installation import look_at
+    from elbowroom.cli.cluster.session import namespace_name
 
     own, jobs = (name and namespace_name(name) for name in (namespace, job_namespace))
     seen = ask(Target(context=context, kubeconfig=kubeconfig), lambda session: look_at(session, own, jobs))

@@ -12,7 +12,7 @@ from elbowroom.errors import InputError
 from elbowroom.units import format_duration, parse_duration
 
 if TYPE_CHECKING:
-    from elbowroom.overview.wanted import Name
+    from elbowroom.cli.overview.wanted import Name
 
 _PANEL = "An Airflow task, in place of APP"
 
@@ -35,8 +35,8 @@ def explain(
     output: OutputOption = Format.TEXT,
 ) -> None:
     """Say why an application was slow or failed, and what to change."""
+    from elbowroom.cli.cluster.lookup import find_diagnosis
     from elbowroom.cli.explain_text import explanation, verdict_of
-    from elbowroom.kube.lookup import find_diagnosis
 
     wanted = _wanted(name, dag_id, task_id, run_id, try_number, map_index)
     seconds = parsed("--timeout", parse_duration, timeout or "5m") if wait or timeout else 0
@@ -53,8 +53,8 @@ def explain(
 
 
 def _wanted(name: str | None, *task: str | int | None) -> "Name | dict[str, str]":
-    from elbowroom.api import airflow
-    from elbowroom.overview.wanted import parse_name
+    from elbowroom.api.applications import airflow
+    from elbowroom.cli.overview.wanted import parse_name
 
     given = {key: str(value) for key, value in zip(airflow.LABELS, task, strict=True) if value is not None}
     if blank := next((key for key, value in given.items() if not value.strip()), None):

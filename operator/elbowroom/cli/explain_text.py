@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from elbowroom.api import airflow
+from elbowroom.analysis.breakdown.account import WallTime
+from elbowroom.analysis.breakdown.words import wall_parts
+from elbowroom.api.applications import airflow
 from elbowroom.api.diagnosis import DiagnosisStatus, FindingRecord, FindingState, Move, Phase, SparkDiagnosis
-from elbowroom.bottlenecks.account import WallTime
-from elbowroom.bottlenecks.words import wall_parts
+from elbowroom.cli.cluster.lookup import Found
 from elbowroom.cli.output import format_moment, paragraph
 from elbowroom.controller.record import (
     DRIVER_LOG,
@@ -16,8 +17,7 @@ from elbowroom.controller.record import (
     NODE_STATISTICS,
     PLACEMENT,
 )
-from elbowroom.kube.lookup import Found
-from elbowroom.place.move_outcomes import FAILED_AFTER_MOVE
+from elbowroom.scheduling.remediation.move_outcomes import FAILED_AFTER_MOVE
 from elbowroom.text import counted
 from elbowroom.units import format_duration
 

@@ -14,7 +14,7 @@ from elbowroom.errors import InputError
 from elbowroom.text import counted, printable
 
 if TYPE_CHECKING:
-    from elbowroom.traces.export import Exported
+    from elbowroom.cli.traces.export import Exported
 
 
 def export(
@@ -32,9 +32,9 @@ def export(
     """Join each ended run's event log to its SparkDiagnosis, as a trace. Safe to interrupt and to repeat."""
     from msgspec.structs import replace
 
-    from elbowroom.backfill.choices import parse_since
-    from elbowroom.traces.export import export as export_all
-    from elbowroom.traces.export import holdings_of
+    from elbowroom.cli.backfilling.choices import parse_since
+    from elbowroom.cli.traces.export import export as export_all
+    from elbowroom.cli.traces.export import holdings_of
 
     earliest = parse_since(since, time.time()) if since else 0
     holdings = ask(Target(namespace, all_namespaces or namespace is None, context, kubeconfig), holdings_of)
@@ -50,7 +50,7 @@ def export(
 
 
 def _summarize(runs: "list[Exported]", folder: Path, output: Format) -> None:
-    from elbowroom.traces.export import KEPT, WRITTEN
+    from elbowroom.cli.traces.export import KEPT, WRITTEN
 
     counts = Counter(one.result for one in runs)
     skipped = [one for one in runs if one.result not in (WRITTEN, KEPT)]

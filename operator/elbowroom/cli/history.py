@@ -11,7 +11,7 @@ from elbowroom.text import counted, printable
 from elbowroom.units import format_size
 
 if TYPE_CHECKING:
-    from elbowroom.overview.history import JobRuns, PastRun
+    from elbowroom.cli.overview.history import JobRuns, PastRun
 
 _HEADINGS = ["STARTED (UTC)", "OUTCOME", "TOOK", "PREDICTED", "CORES", "INPUT", "CAUSE", "LOST", "DIAGNOSIS"]
 
@@ -26,8 +26,8 @@ def history(
     output: OutputOption = Format.TEXT,
 ) -> None:
     """List a job's runs, latest first."""
-    from elbowroom.kube.past_runs import past_runs
-    from elbowroom.overview.wanted import parse_name
+    from elbowroom.cli.cluster.past_runs import past_runs
+    from elbowroom.cli.overview.wanted import parse_name
 
     wanted = parse_name(name)
     jobs = ask(Target(namespace, all_namespaces, context, kubeconfig), lambda session: past_runs(session, wanted))

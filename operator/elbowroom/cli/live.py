@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple, TypeVar
 import typer
 
 if TYPE_CHECKING:
-    from elbowroom.kube.session import Session
+    from elbowroom.cli.cluster.session import Session
 
 T = TypeVar("T")
 
@@ -34,7 +34,7 @@ def ask(target: Target, question: Callable[["Session"], Awaitable[T]]) -> T:
     """Raises InputError for whatever keeps the cluster from answering."""
     import asyncio
 
-    from elbowroom.kube.session import open_session
+    from elbowroom.cli.cluster.session import open_session
 
     async def connected() -> T:
         async with open_session(*target) as session:

@@ -77,8 +77,8 @@ def heading_of(run: Run) -> str:
 
 
 def application_of(run: Run) -> dict[str, Any]:
-    from elbowroom.failures.last_error import has_failed
-    from elbowroom.failures.pods import PodStory
+    from elbowroom.analysis.failures.last_error import has_failed
+    from elbowroom.analysis.failures.pods import PodStory
 
     return {
         "id": run.id,

@@ -33,7 +33,7 @@ def clean_up(namespace: Namespace = "elbowroom", context: Context = None, output
     """After an uninstall, release every hold and remove the node labels. The chart runs this."""
     import asyncio
 
-    from elbowroom.kube.leftovers import remove_leftovers
+    from elbowroom.cli.cluster.leftovers import remove_leftovers
 
     released, nodes = asyncio.run(remove_leftovers(namespace, context))
     if output is Format.JSON:
@@ -46,7 +46,7 @@ def _switch(namespace: str, context: str | None, *, paused: bool) -> list[str]:
     import asyncio
     import logging
 
-    from elbowroom.kube.pause import set_paused
+    from elbowroom.cli.cluster.pause import set_paused
 
     logging.basicConfig(level=logging.ERROR)  # The Kubernetes client warns of what it goes on to raise.
     return asyncio.run(set_paused(namespace, context, paused=paused))

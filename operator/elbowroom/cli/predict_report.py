@@ -4,17 +4,17 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from elbowroom.analysis.summary.capacity import capacity_of
+from elbowroom.analysis.summary.summary import Outcome, RunRecord, summarize
+from elbowroom.api.conf.identity import job_of_run
+from elbowroom.api.schema import Schema
 from elbowroom.errors import InputError
-from elbowroom.logs.read import read_run
-from elbowroom.predict.capacity import capacity_of
-from elbowroom.predict.caveats import caveats
-from elbowroom.predict.fit import fit_model
-from elbowroom.predict.model import Estimate, RuntimeModel, SizeUnit, estimate, fewest_cores
-from elbowroom.predict.peridot import Centre, stage_table
-from elbowroom.predict.retention import without_least_useful
-from elbowroom.predict.summary import Outcome, RunRecord, summarize
-from elbowroom.schema import Schema
-from elbowroom.spark.identity import job_of_run
+from elbowroom.prediction.caveats import caveats
+from elbowroom.prediction.fit import fit_model
+from elbowroom.prediction.model import Estimate, RuntimeModel, SizeUnit, estimate, fewest_cores
+from elbowroom.prediction.peridot import Centre, stage_table
+from elbowroom.prediction.retention import without_least_useful
+from elbowroom.spark.eventlog.read import read_run
 from elbowroom.spark.records import Run
 from elbowroom.text import printable
 

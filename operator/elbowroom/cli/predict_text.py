@@ -4,8 +4,8 @@ import itertools
 
 from elbowroom.cli.output import print_table
 from elbowroom.cli.predict_report import Report, Sizing, StageMetrics
-from elbowroom.predict.model import MOST_CORES, SizeUnit
-from elbowroom.predict.peridot import Centre
+from elbowroom.prediction.model import MOST_CORES, SizeUnit
+from elbowroom.prediction.peridot import Centre
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration, format_size
 

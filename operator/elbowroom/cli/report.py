@@ -29,13 +29,13 @@ def report(
     output: Annotated[list[str] | None, typer.Option("--output", "-o", metavar="WHERE", help=_OUTPUT_HELP)] = None,
 ) -> None:
     """Write one self-contained HTML page about a run."""
-    from elbowroom.files import write_whole
-    from elbowroom.logs.read import read_run
-    from elbowroom.report import files
-    from elbowroom.report.page import page_of
-    from elbowroom.report.story import examine
-    from elbowroom.report.verdict import verdict_of
-    from elbowroom.trained import load_detector
+    from elbowroom.analysis.interference.trained import load_detector
+    from elbowroom.cli.files import write_whole
+    from elbowroom.cli.html import files
+    from elbowroom.cli.html.page import page_of
+    from elbowroom.cli.html.story import examine
+    from elbowroom.cli.html.verdict import verdict_of
+    from elbowroom.spark.eventlog.read import read_run
 
     destination, printed = _outputs(output or [])
     with naming(str(diagnosis)):

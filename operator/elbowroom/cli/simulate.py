@@ -10,11 +10,11 @@ import typer
 from elbowroom.cli.options import SinceOption, naming
 from elbowroom.cli.output import Format, OutputOption, print_json
 from elbowroom.errors import InputError
-from elbowroom.simulate.options import FEWEST_DRAWS, MOST_DRAWS, MOST_NODES, Goal, Model, Queue, Scheduler
+from elbowroom.simulation.options import FEWEST_DRAWS, MOST_DRAWS, MOST_NODES, Goal, Model, Queue, Scheduler
 
 if TYPE_CHECKING:
     from elbowroom.api.policy import SparkPolicy
-    from elbowroom.simulate.study import Outcome, Study
+    from elbowroom.simulation.study import Outcome, Study
 
 
 def _choice(text: str, default: str) -> Any:
@@ -47,13 +47,13 @@ def simulate(
     """Replay recorded runs under another policy or on another cluster, and say what would change."""
     from msgspec.structs import replace
 
-    from elbowroom.backfill.choices import parse_since
     from elbowroom.cli import simulate_plot, simulate_text
-    from elbowroom.simulate.scenario import Scenario, rivals_of
-    from elbowroom.simulate.search import search as find_best
-    from elbowroom.simulate.study import Study
-    from elbowroom.traces.files import read_traces
-    from elbowroom.traces.policies import manifest_of, read_policies
+    from elbowroom.cli.backfilling.choices import parse_since
+    from elbowroom.cli.traces.files import read_traces
+    from elbowroom.cli.traces.policies import manifest_of, read_policies
+    from elbowroom.simulation.scenario import Scenario, rivals_of
+    from elbowroom.simulation.search import search as find_best
+    from elbowroom.simulation.study import Study
 
     if goal and not search:
         raise InputError("--goal is for --search")
@@ -82,7 +82,7 @@ def simulate(
 def _to_search_from(policies: "tuple[SparkPolicy, ...] | None") -> "SparkPolicy":
     from elbowroom.api.policy import SparkPolicy
     from elbowroom.api.resource import Metadata
-    from elbowroom.traces.policies import UNNAMED
+    from elbowroom.cli.traces.policies import UNNAMED
 
     if policies and len(policies) > 1:
         raise InputError(f"holds {len(policies)} SparkPolicies, and --search starts from one")

@@ -6,10 +6,10 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+from elbowroom.cli.files import write_whole
 from elbowroom.errors import InputError
-from elbowroom.files import write_whole
-from elbowroom.simulate.figures import Figure, Figures
-from elbowroom.simulate.study import Outcome, Study
+from elbowroom.simulation.figures import Figure, Figures
+from elbowroom.simulation.study import Outcome, Study
 from elbowroom.text import printable
 
 _FORMATS = ("png", "svg", "pdf")

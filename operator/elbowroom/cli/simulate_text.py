@@ -9,10 +9,10 @@ from typing import Any
 import yaml
 
 from elbowroom.cli.output import format_moment, paragraph, print_section
-from elbowroom.simulate.figures import Figure, Figures
-from elbowroom.simulate.learn.choice import Choice
-from elbowroom.simulate.options import Model
-from elbowroom.simulate.study import Outcome, Study
+from elbowroom.simulation.figures import Figure, Figures
+from elbowroom.simulation.learn.choice import Choice
+from elbowroom.simulation.options import Model
+from elbowroom.simulation.study import Outcome, Study
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration
 

@@ -26,9 +26,9 @@ def top(
 ) -> None:
     """List what is running, and the jobs that lose the most time, worst first."""
     from elbowroom.api.brief import Brief
-    from elbowroom.backfill.choices import parse_since
-    from elbowroom.kube.session import Session
-    from elbowroom.overview.top import losses, underway
+    from elbowroom.cli.backfilling.choices import parse_since
+    from elbowroom.cli.cluster.session import Session
+    from elbowroom.cli.overview.top import losses, underway
 
     async def read(session: Session) -> tuple[list[Brief], str]:
         return await session.briefs(), session.where

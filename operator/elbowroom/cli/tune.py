@@ -16,9 +16,9 @@ from elbowroom.text import counted, printable
 from elbowroom.units import parse_duration
 
 if TYPE_CHECKING:
+    from elbowroom.cli.cluster.session import Session
     from elbowroom.cli.tune_text import Tuned
-    from elbowroom.kube.session import Session
-    from elbowroom.tune.probing import Budget
+    from elbowroom.tuning.job.probing import Budget
 
 _PROBES = "Trial copies"
 _USUAL_RUNS = 6
@@ -64,8 +64,8 @@ def _is_log(source: str) -> bool:
 
 def _wishes(goal: str | None, deadline: str | None, policy: Path | None) -> dict[str, Any]:
     """The fields of an aim that the options replace."""
-    from elbowroom.traces.policies import read_policies
-    from elbowroom.tune.aim import Goal, parse_goal
+    from elbowroom.cli.traces.policies import read_policies
+    from elbowroom.tuning.job.aim import Goal, parse_goal
 
     wishes: dict[str, Any] = {}
     if policy:
@@ -84,7 +84,7 @@ def _wishes(goal: str | None, deadline: str | None, policy: Path | None) -> dict
 
 
 def _budget(probe: bool, runs: int | None, core_hours: float | None, timeout: str | None) -> "Budget | None":
-    from elbowroom.tune.probing import Budget
+    from elbowroom.tuning.job.probing import Budget
 
     if not probe:
         if (runs, core_hours, timeout) != (None, None, None):
@@ -97,12 +97,12 @@ def _budget(probe: bool, runs: int | None, core_hours: float | None, timeout: st
 
 
 def _from_logs(sources: list[str], wishes: dict[str, Any]) -> "Tuned":
-    from elbowroom.advise.from_logs import workload_of
-    from elbowroom.backfill.digests import digests_of
+    from elbowroom.api.conf.program import is_same_program
+    from elbowroom.cli.backfilling.digests import digests_of
     from elbowroom.cli.tune_text import Tuned
-    from elbowroom.logs.locate import list_logs
-    from elbowroom.tune.aim import Aim
-    from elbowroom.tune.program import is_same_program
+    from elbowroom.spark.eventlog.locate import list_logs
+    from elbowroom.tuning.cluster.from_logs import workload_of
+    from elbowroom.tuning.job.aim import Aim
 
     entries = [entry for source in sources for entry in list_logs(source)]
     readable = []
@@ -127,12 +127,12 @@ def _from_logs(sources: list[str], wishes: dict[str, Any]) -> "Tuned":
 
 
 async def _live(session: "Session", name: str, wishes: dict[str, Any], budget: "Budget | None") -> "Tuned":
-    from elbowroom.advise.workload import Job
-    from elbowroom.api.adapters import KUBEFLOW, adapter_of
+    from elbowroom.api.applications.adapters import KUBEFLOW, adapter_of
+    from elbowroom.cli.cluster.trial_runs import probe
+    from elbowroom.cli.cluster.tuned_jobs import find_tuned_job
+    from elbowroom.cli.overview.wanted import parse_name
     from elbowroom.cli.tune_text import Tuned
-    from elbowroom.kube.trial_runs import probe
-    from elbowroom.kube.tuned_jobs import find_tuned_job
-    from elbowroom.overview.wanted import parse_name
+    from elbowroom.tuning.cluster.workload import Job
 
     job = await find_tuned_job(session, parse_name(name))
     tuning = await probe(session, job, wishes, budget, _say) if budget else job.tuning

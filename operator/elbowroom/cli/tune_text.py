@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import yaml
 
-from elbowroom.advise.workload import Job
-from elbowroom.api.adapters import KUBEFLOW, Adapter
+from elbowroom.api.applications.adapters import KUBEFLOW, Adapter
 from elbowroom.cli.output import Format, paragraph, print_json
 from elbowroom.text import counted
-from elbowroom.tune.recommend import recommend
-from elbowroom.tune.state import Tuning
+from elbowroom.tuning.cluster.workload import Job
+from elbowroom.tuning.job.recommend import recommend
+from elbowroom.tuning.job.state import Tuning
 
 
 class Tuned(NamedTuple):

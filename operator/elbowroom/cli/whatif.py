@@ -28,15 +28,15 @@ def whatif(
     output: OutputOption = Format.TEXT,
 ) -> None:
     """Replay a run with changes, which combine. With none, try each of the usual ones."""
-    from elbowroom.bottlenecks.unmeasured import unmeasured
-    from elbowroom.bottlenecks.whatif import Change, WhatIf
-    from elbowroom.bottlenecks.work import Resource, work_of
+    from elbowroom.analysis.breakdown.unmeasured import unmeasured
+    from elbowroom.analysis.breakdown.whatif import Change, WhatIf
+    from elbowroom.analysis.breakdown.work import Resource, work_of
+    from elbowroom.analysis.finding import INTERFERENCE, Diagnosis
+    from elbowroom.analysis.interference.causes import find_slowed
+    from elbowroom.analysis.interference.explain import explain
+    from elbowroom.analysis.interference.trained import load_detector
     from elbowroom.cli.whatif_text import print_outcomes
-    from elbowroom.diagnose.causes import find_slowed
-    from elbowroom.diagnose.explain import explain
-    from elbowroom.diagnose.findings import INTERFERENCE, Diagnosis
-    from elbowroom.logs.read import read_run
-    from elbowroom.trained import load_detector
+    from elbowroom.spark.eventlog.read import read_run
 
     counts = _counts(cores, executors)
     typed = {Resource.CPU: cpu, Resource.DISK: disk, Resource.NETWORK: network}

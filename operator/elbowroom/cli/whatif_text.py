@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from elbowroom.bottlenecks.whatif import Change, Outcome
-from elbowroom.bottlenecks.words import signed_duration
-from elbowroom.bottlenecks.work import Resource
+from elbowroom.analysis.breakdown.whatif import Change, Outcome
+from elbowroom.analysis.breakdown.words import signed_duration
+from elbowroom.analysis.breakdown.work import Resource
 from elbowroom.cli.output import print_table
 from elbowroom.spark.records import Run
 from elbowroom.text import counted, printable

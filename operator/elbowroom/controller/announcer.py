@@ -3,7 +3,7 @@
 import logging
 
 from elbowroom.api import names
-from elbowroom.api.application import Application
+from elbowroom.api.applications.application import Application
 from elbowroom.api.diagnosis import SparkDiagnosis
 from elbowroom.controller.report import annotation_text, notices
 from elbowroom.kube.client import TROUBLE, path_of

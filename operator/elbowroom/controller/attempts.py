@@ -5,7 +5,7 @@ import logging
 import time
 
 from elbowroom.api import names
-from elbowroom.api.application import Application, State
+from elbowroom.api.applications.application import Application, State
 from elbowroom.api.diagnosis import DiagnosisDigest, diagnosis_name
 from elbowroom.controller.context import Context
 from elbowroom.controller.follower import Follower

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 
+from elbowroom.analysis.failures.pods import PodStory
 from elbowroom.api import names
 from elbowroom.api.diagnosis import DiagnosisDigest, Phase, SparkDiagnosis, diagnosis_name
 from elbowroom.api.policy import NO_POLICY
@@ -13,7 +14,6 @@ from elbowroom.controller.context import Context
 from elbowroom.controller.ending import NOT_LEARNED, Known, conclude
 from elbowroom.controller.own_log import MENDABLE
 from elbowroom.errors import InputError
-from elbowroom.failures.pods import PodStory
 from elbowroom.kube import store
 from elbowroom.kube.client import TROUBLE
 

@@ -11,11 +11,11 @@ from collections.abc import Mapping
 import msgspec
 
 from elbowroom.api import names
-from elbowroom.api.certificates import Keys, Secret, renewed
-from elbowroom.api.webhooks import WebhookConfiguration
 from elbowroom.kube.cache import Cache, view_of
+from elbowroom.kube.certificates import Keys, Secret, renewed
 from elbowroom.kube.client import TROUBLE, path_of
 from elbowroom.kube.state import ClusterState
+from elbowroom.kube.webhooks import WebhookConfiguration
 
 _LONGEST_SETTLING_SECONDS = 600
 _CHECK_SECONDS = 0.5

@@ -4,8 +4,8 @@ from collections.abc import Set
 
 from msgspec import Struct
 
-from elbowroom.simulate.background import between, remembered
-from elbowroom.simulate.circumstances import Background, Machine, SeenNode
+from elbowroom.simulation.background import between, remembered
+from elbowroom.simulation.circumstances import Background, Machine, SeenNode
 
 GONE_SECONDS = 6 * 3600  # A run may outlast a node that it used.
 KEPT_SECONDS = 24 * 3600

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from elbowroom.analysis.breakdown.account import Account
+from elbowroom.analysis.finding import SLOWDOWNS, Finding, Reason
 from elbowroom.api.diagnosis import (
     LARGEST_STATUS,
     MOST_FINDINGS,
@@ -11,11 +13,9 @@ from elbowroom.api.diagnosis import (
     StageTime,
     TimeAccount,
 )
-from elbowroom.bottlenecks.account import Account
 from elbowroom.controller import record
-from elbowroom.diagnose.findings import SLOWDOWNS, Finding, Reason
-from elbowroom.simulate.bounds import within
-from elbowroom.simulate.circumstances import Circumstances
+from elbowroom.simulation.bounds import within
+from elbowroom.simulation.circumstances import Circumstances
 from elbowroom.text import printable
 
 _WORTH_A_WRITE = 1.5

@@ -5,20 +5,20 @@ from concurrent.futures import ThreadPoolExecutor
 
 import aiohttp
 
+from elbowroom.analysis.interference.trained import load_detector
 from elbowroom.api import names
 from elbowroom.api.diagnosis import DiagnosisDigest
-from elbowroom.api.sightings import decode_sighting
 from elbowroom.controller.fates import Fates
 from elbowroom.controller.ledger import Ledger
 from elbowroom.controller.log_reader import LogReader
 from elbowroom.controller.nodes import NodeWatcher
 from elbowroom.controller.pace import Pace
 from elbowroom.controller.settings import Settings
+from elbowroom.controller.sightings import decode_sighting
 from elbowroom.controller.usage import UsageWatcher
 from elbowroom.kube.kubelets import Kubelets
 from elbowroom.kube.pods import PodCache
 from elbowroom.kube.state import ClusterState
-from elbowroom.trained import load_detector
 
 OPENINGS_AT_ONCE = 8  # At a start, every attempt asks for its diagnosis.
 

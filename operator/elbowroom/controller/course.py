@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Sequence
 
+from elbowroom.analysis.interference.causes import Slowed
+from elbowroom.analysis.interference.explain import Subject, subject_of
 from elbowroom.api.diagnosis import DiagnosisStatus, FindingRecord, FindingState
 from elbowroom.controller import record
-from elbowroom.diagnose.causes import Slowed
-from elbowroom.diagnose.explain import Subject, subject_of
 
 CLEARING_POLLS = 4
 

@@ -7,8 +7,16 @@ from contextlib import suppress
 import msgspec
 from msgspec.structs import replace
 
+from elbowroom.analysis.failures import last_error
+from elbowroom.analysis.failures.pods import PodStory
+from elbowroom.analysis.finding import INTERFERENCE, is_disturbed
+from elbowroom.analysis.interference.causes import Slowed, find_slowed
+from elbowroom.analysis.interference.explain import explain, subject_of
+from elbowroom.analysis.interference.surroundings import Surroundings
+from elbowroom.analysis.interference.trained import load_detector
+from elbowroom.analysis.interference.usage import KEPT_SECONDS
 from elbowroom.api import names
-from elbowroom.api.application import Application
+from elbowroom.api.applications.application import Application
 from elbowroom.api.diagnosis import DiagnosisStatus, MovePhase, Phase, SparkDiagnosis
 from elbowroom.api.policy import PolicySpec
 from elbowroom.api.profile import SparkProfile
@@ -18,19 +26,11 @@ from elbowroom.controller.judging import Evidence, judged
 from elbowroom.controller.learning import Lesson, learn_from
 from elbowroom.controller.log_process import ProcessLostError, TooSlowError
 from elbowroom.controller.own_log import MENDABLE, NoLogError, own_log
-from elbowroom.diagnose.causes import Slowed, find_slowed
-from elbowroom.diagnose.explain import explain, subject_of
-from elbowroom.diagnose.findings import INTERFERENCE, is_disturbed
-from elbowroom.diagnose.surroundings import Surroundings
-from elbowroom.diagnose.usage import KEPT_SECONDS
 from elbowroom.errors import InputError
-from elbowroom.failures import last_error
-from elbowroom.failures.pods import PodStory
 from elbowroom.kube.store import load
-from elbowroom.predict.history import JobHistory
+from elbowroom.prediction.history import JobHistory
 from elbowroom.spark.records import Run
 from elbowroom.spark.redact import redact
-from elbowroom.trained import load_detector
 
 NOT_LEARNED = "NotLearned"
 

@@ -12,8 +12,14 @@ import time
 
 from msgspec.structs import replace
 
-from elbowroom.api.adapters import mark_of
-from elbowroom.api.application import Application, State
+from elbowroom.analysis.failures.so_far import losing_executors, stuck
+from elbowroom.analysis.interference.causes import find_slowed
+from elbowroom.analysis.interference.explain import explain, subject_of, worth_telling
+from elbowroom.analysis.interference.habits import Habits
+from elbowroom.analysis.interference.long_tasks import with_long_tasks
+from elbowroom.analysis.interference.usage import KEPT_SECONDS
+from elbowroom.api.applications.adapters import mark_of
+from elbowroom.api.applications.application import Application, State
 from elbowroom.api.diagnosis import DiagnosisStatus, FindingState, Phase, SparkDiagnosis
 from elbowroom.api.policy import NO_POLICY, SparkPolicy
 from elbowroom.api.resource import moment
@@ -27,15 +33,9 @@ from elbowroom.controller.mover import Mover
 from elbowroom.controller.opening import open_diagnosis
 from elbowroom.controller.tracer import Tracer
 from elbowroom.controller.witness import Witness
-from elbowroom.diagnose.causes import find_slowed
-from elbowroom.diagnose.explain import explain, subject_of, worth_telling
-from elbowroom.diagnose.habits import Habits
-from elbowroom.diagnose.long_tasks import with_long_tasks
-from elbowroom.diagnose.usage import KEPT_SECONDS
-from elbowroom.failures.so_far import losing_executors, stuck
 from elbowroom.kube import store
 from elbowroom.kube.client import TROUBLE, ApiError
-from elbowroom.place.move_outcomes import is_under_way, last_eviction
+from elbowroom.scheduling.remediation.move_outcomes import is_under_way, last_eviction
 
 STUCK_POLLS = 6
 _OUTCOMES = {

@@ -5,7 +5,7 @@ import logging
 import time
 
 from elbowroom.api import names
-from elbowroom.api.application import Application
+from elbowroom.api.applications.application import Application
 from elbowroom.api.diagnosis import Prediction
 from elbowroom.api.policy import PolicySpec
 from elbowroom.kube.client import TROUBLE
@@ -13,9 +13,9 @@ from elbowroom.kube.events import Notice, post_event
 from elbowroom.kube.holds import lift_hold, release_text
 from elbowroom.kube.outlook import outlook_of
 from elbowroom.kube.state import ClusterState
-from elbowroom.place.admission import Outlook, must_wait
-from elbowroom.place.queue import Waiting, in_turn, out_of_time, waiting
-from elbowroom.place.risk import risk_text, unknown_risk
+from elbowroom.scheduling.admission.admission import Outlook, must_wait
+from elbowroom.scheduling.admission.queue import Waiting, in_turn, out_of_time, waiting
+from elbowroom.scheduling.admission.risk import risk_text, unknown_risk
 
 logger = logging.getLogger(__name__)
 

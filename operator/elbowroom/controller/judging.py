@@ -6,15 +6,15 @@ import traceback
 from msgspec import Struct
 from msgspec.structs import replace
 
+from elbowroom.analysis.breakdown.account import account_of
+from elbowroom.analysis.breakdown.work import work_of
+from elbowroom.analysis.failures.pods import Outcome, PodStory
+from elbowroom.analysis.failures.root_cause import root_cause
+from elbowroom.analysis.finding import Diagnosis, Finding
+from elbowroom.analysis.rules.ranked import ranked
 from elbowroom.api.diagnosis import DiagnosisStatus, Phase
-from elbowroom.bottlenecks.account import account_of
-from elbowroom.bottlenecks.work import work_of
 from elbowroom.controller import closing, record
-from elbowroom.diagnose.findings import Diagnosis, Finding
-from elbowroom.failures.pods import Outcome, PodStory
-from elbowroom.failures.root_cause import root_cause
-from elbowroom.findings.ranked import ranked
-from elbowroom.predict.history import JobHistory
+from elbowroom.prediction.history import JobHistory
 from elbowroom.spark.quoting import quoted
 from elbowroom.spark.records import Run
 from elbowroom.spark.redact import secrets_of_run

@@ -7,32 +7,32 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elbowroom.advise.metering import usage_of
-from elbowroom.advise.usage import Usage
-from elbowroom.api.application import Application
+from elbowroom.analysis.breakdown.work import Work, work_if_any
+from elbowroom.analysis.failures.pods import PodStory
+from elbowroom.api.applications.application import Application
+from elbowroom.api.conf.asked import Asked
+from elbowroom.api.conf.program import is_same_program, program_in
+from elbowroom.api.conf.setting import spark_settings
 from elbowroom.api.diagnosis import DiagnosisStatus, Phase, SparkDiagnosis
 from elbowroom.api.policy import PolicySpec
 from elbowroom.api.profile import ProfileStatus
-from elbowroom.bottlenecks.work import Work, work_if_any
 from elbowroom.controller import closing, record
 from elbowroom.controller.context import Context
 from elbowroom.controller.judging import OUTCOMES
 from elbowroom.controller.log_reader import OpenLog
 from elbowroom.controller.metrics import score_prediction
 from elbowroom.errors import InputError
-from elbowroom.failures.pods import PodStory
 from elbowroom.kube.store import update_profile
-from elbowroom.place.aims import aim_of
-from elbowroom.predict.history import JobHistory, remember
+from elbowroom.prediction.history import JobHistory, remember
+from elbowroom.scheduling.admission.aims import aim_of
 from elbowroom.spark.records import Run
-from elbowroom.tune.aim import Aim
-from elbowroom.tune.asked import Asked
-from elbowroom.tune.in_effect import asked_in
-from elbowroom.tune.learn import learn
-from elbowroom.tune.observe import observe
-from elbowroom.tune.program import is_same_program, program_in
-from elbowroom.tune.setting import spark_settings
-from elbowroom.tune.state import Tuning
+from elbowroom.tuning.cluster.metering import usage_of
+from elbowroom.tuning.cluster.usage import Usage
+from elbowroom.tuning.job.aim import Aim
+from elbowroom.tuning.job.in_effect import asked_in
+from elbowroom.tuning.job.learn import learn
+from elbowroom.tuning.job.observe import observe
+from elbowroom.tuning.job.state import Tuning
 
 logger = logging.getLogger(__name__)
 

@@ -3,8 +3,8 @@
 from elbowroom.api import names
 from elbowroom.api.diagnosis import DiagnosisDigest, Move, SparkDiagnosis
 from elbowroom.kube.cache import Cache
-from elbowroom.place.move_outcomes import failures_after_moves
-from elbowroom.place.moves import BUDGET_SECONDS, MEMORY_SECONDS
+from elbowroom.scheduling.remediation.move_outcomes import failures_after_moves
+from elbowroom.scheduling.remediation.moves import BUDGET_SECONDS, MEMORY_SECONDS
 
 _Key = tuple[str | None, str, float]  # A diagnosis's namespace and name, and the move's time.
 _Job = tuple[str | None, str]  # A namespace and a job.

@@ -5,19 +5,19 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from elbowroom.analysis.interference.causes import Slowed
+from elbowroom.analysis.interference.surroundings import Surroundings
 from elbowroom.api import names
-from elbowroom.api.adapters import mark_of, mark_on
-from elbowroom.api.application import Application
+from elbowroom.api.applications.adapters import mark_of, mark_on
+from elbowroom.api.applications.application import Application
 from elbowroom.api.diagnosis import DiagnosisStatus
 from elbowroom.api.objects import Pod
 from elbowroom.controller import record
 from elbowroom.controller.context import Context
 from elbowroom.controller.pacing import Pacing
-from elbowroom.diagnose.causes import Slowed
-from elbowroom.diagnose.surroundings import Surroundings
 from elbowroom.kube.driver import DriverReader, driver_url
 from elbowroom.kube.fetch import UnavailableError
-from elbowroom.place.moves import FRESH_SECONDS
+from elbowroom.scheduling.remediation.moves import FRESH_SECONDS
 
 PRESSED_POLLS = 8
 

@@ -12,11 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol, TypeVar
 
 from elbowroom.controller.log_process import LogProcess, TooSlowError
-from elbowroom.logs.failures import TooLargeError
-from elbowroom.logs.limits import Limits
-from elbowroom.logs.locate import find_log
-from elbowroom.logs.location import parse_location
-from elbowroom.logs.read import read_run
+from elbowroom.spark.eventlog.failures import TooLargeError
+from elbowroom.spark.eventlog.limits import Limits
+from elbowroom.spark.eventlog.locate import find_log
+from elbowroom.spark.eventlog.location import parse_location
+from elbowroom.spark.eventlog.read import read_run
 from elbowroom.spark.records import Run
 from elbowroom.units import format_duration
 

@@ -9,7 +9,7 @@ from prometheus_client import Counter, Gauge, Histogram
 from elbowroom.api.diagnosis import DiagnosisStatus
 from elbowroom.controller import record
 from elbowroom.controller.context import Context
-from elbowroom.predict.model import Estimate
+from elbowroom.prediction.model import Estimate
 
 EVICTIONS = Counter("elbowroom_evictions", "Evictions that were asked for, to move an executor.", ["outcome"])
 _ENDED = Counter(

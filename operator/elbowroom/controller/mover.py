@@ -4,21 +4,21 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
 
-from elbowroom.api.application import Application
+from elbowroom.analysis.interference.causes import Slowed
+from elbowroom.api.applications.application import Application
 from elbowroom.api.diagnosis import DiagnosisStatus, Move, MovePhase
 from elbowroom.api.load import CONTENDED
 from elbowroom.api.resource import moment
 from elbowroom.controller import metrics, record
 from elbowroom.controller.context import Context
 from elbowroom.controller.live import LiveAttempt
-from elbowroom.diagnose.causes import Slowed
 from elbowroom.kube.client import TROUBLE
 from elbowroom.kube.evictor import evict, would_steer_replacement
 from elbowroom.kube.fetch import UnavailableError
-from elbowroom.place.fit import rooms_for_replacement
-from elbowroom.place.move_outcomes import follow_up, judged, refused
-from elbowroom.place.moves import DRIVER_STATE_UNKNOWN, Verdict, decide_move
-from elbowroom.place.situation import Situation
+from elbowroom.scheduling.placement.fit import rooms_for_replacement
+from elbowroom.scheduling.remediation.move_outcomes import follow_up, judged, refused
+from elbowroom.scheduling.remediation.moves import DRIVER_STATE_UNKNOWN, Verdict, decide_move
+from elbowroom.scheduling.remediation.situation import Situation
 from elbowroom.spark.driver_state import DriverState
 from elbowroom.spark.records import Run
 

@@ -23,11 +23,11 @@ from elbowroom.kube.client import TROUBLE, path_of
 from elbowroom.kube.fetch import UnavailableError
 from elbowroom.kube.kubelets import Kubelets
 from elbowroom.kube.state import ClusterState
-from elbowroom.place import pressure
-from elbowroom.place.labels import label_changes
-from elbowroom.place.move_outcomes import is_under_way
-from elbowroom.place.pressure import NodeReading
-from elbowroom.simulate.background import background_of, machine_of
+from elbowroom.scheduling.placement import pressure
+from elbowroom.scheduling.placement.labels import label_changes
+from elbowroom.scheduling.placement.pressure import NodeReading
+from elbowroom.scheduling.remediation.move_outcomes import is_under_way
+from elbowroom.simulation.background import background_of, machine_of
 
 AT_ONCE = 50
 LEARNED_SECONDS = 6 * 3600

@@ -1,13 +1,13 @@
 """The SparkDiagnosis with which an attempt begins."""
 
 from elbowroom.api import names
-from elbowroom.api.application import Application
+from elbowroom.api.applications.application import Application
 from elbowroom.api.diagnosis import APPLICATION_LABEL, DiagnosisSpec, DiagnosisStatus, SparkDiagnosis, diagnosis_name
 from elbowroom.api.resource import Metadata
 from elbowroom.controller import record
 from elbowroom.kube.outlook import outlook_of
 from elbowroom.kube.state import ClusterState
-from elbowroom.place.risk import claimed_risk
+from elbowroom.scheduling.admission.risk import claimed_risk
 
 _LONGEST_DIRECTORY = 1000
 

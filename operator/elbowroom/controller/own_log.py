@@ -4,17 +4,17 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
-from elbowroom.api.adapters import mark_of
-from elbowroom.api.application import Application
+from elbowroom.analysis.failures.pods import PodStory
+from elbowroom.api.applications.adapters import mark_of
+from elbowroom.api.applications.application import Application
 from elbowroom.api.diagnosis import SparkDiagnosis
 from elbowroom.api.policy import PolicySpec
 from elbowroom.controller.context import Context
 from elbowroom.controller.log_process import ProcessLostError, TooSlowError
 from elbowroom.controller.log_reader import OpenLog
 from elbowroom.errors import InputError
-from elbowroom.failures.pods import PodStory
-from elbowroom.logs.allowed import is_allowed
-from elbowroom.logs.failures import TooLargeError
+from elbowroom.spark.eventlog.allowed import is_allowed
+from elbowroom.spark.eventlog.failures import TooLargeError
 from elbowroom.spark.records import Run
 
 # Object stores show a log only once it is closed, and a deleted driver takes its grace period to close it.

@@ -9,8 +9,8 @@ from elbowroom.api.policy import LOG_VOLUMES, STEERING, TUNING, PolicyStatus, Sp
 from elbowroom.api.resource import with_condition
 from elbowroom.controller.context import Context
 from elbowroom.kube.client import path_of
-from elbowroom.logs.volumes import folder_of, why_unreadable
-from elbowroom.place.rollout import why_steering_should_pause
+from elbowroom.scheduling.placement.rollout import why_steering_should_pause
+from elbowroom.spark.eventlog.volumes import folder_of, why_unreadable
 
 _PATIENCE_SECONDS = 5
 _VOLUME_THREAD = ThreadPoolExecutor(1, "volumes")  # A volume that hangs keeps this one thread, and no other.

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
+from elbowroom.analysis.finding import INTERFERENCE, SLOWDOWNS, Finding
+from elbowroom.analysis.interference.explain import Subject
 from elbowroom.api.diagnosis import (
     MOST_LISTED,
     MOST_LIVE_FINDINGS,
@@ -14,10 +16,8 @@ from elbowroom.api.diagnosis import (
     Summary,
 )
 from elbowroom.api.resource import moment, with_condition
-from elbowroom.diagnose.explain import Subject
-from elbowroom.diagnose.findings import INTERFERENCE, SLOWDOWNS, Finding
-from elbowroom.place.move_outcomes import FAILED_AFTER_MOVE, last_eviction
-from elbowroom.place.rollout import Standing
+from elbowroom.scheduling.placement.rollout import Standing
+from elbowroom.scheduling.remediation.move_outcomes import FAILED_AFTER_MOVE, last_eviction
 from elbowroom.text import printable
 from elbowroom.units import format_duration
 

@@ -11,8 +11,8 @@ from elbowroom.api.diagnosis import (
 from elbowroom.controller.closing import REMINDER_SECONDS
 from elbowroom.controller.record import EVENT_LOG, INTERFERED, LIVE_METRICS, MOVE, NOT_JUDGED, is_live
 from elbowroom.kube.events import Notice
-from elbowroom.place.annotations import wrapped
-from elbowroom.place.move_outcomes import FAILED_AFTER_MOVE
+from elbowroom.scheduling.admission.annotations import wrapped
+from elbowroom.scheduling.remediation.move_outcomes import FAILED_AFTER_MOVE
 from elbowroom.units import format_duration
 
 MOST_ONSETS_TOLD = 5

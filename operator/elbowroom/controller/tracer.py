@@ -9,18 +9,18 @@ from random import Random
 
 import msgspec
 
+from elbowroom.analysis.failures.pods import PodStory
 from elbowroom.api import names
-from elbowroom.api.application import Application
+from elbowroom.api.applications.application import Application
 from elbowroom.api.diagnosis import DiagnosisStatus
 from elbowroom.api.objects import Constraints, Pod, PodMeta
 from elbowroom.controller import closing
 from elbowroom.controller.context import Context
-from elbowroom.failures.pods import PodStory
-from elbowroom.place.appetite import Appetite
-from elbowroom.place.fit import may_run_on
-from elbowroom.place.rollout import Standing, is_covered
-from elbowroom.simulate.bounds import MOST_OTHER_NODES
-from elbowroom.simulate.circumstances import Circumstances, SeenDriver, SeenExecutor
+from elbowroom.scheduling.admission.appetite import Appetite
+from elbowroom.scheduling.placement.fit import may_run_on
+from elbowroom.scheduling.placement.rollout import Standing, is_covered
+from elbowroom.simulation.bounds import MOST_OTHER_NODES
+from elbowroom.simulation.circumstances import Circumstances, SeenDriver, SeenExecutor
 
 _LEAD_SECONDS = 30  # Two readings, which decide a node's labels when the application arrives.
 _LABEL_CHARACTERS = 600

@@ -8,8 +8,8 @@ import math
 import time
 from collections import defaultdict
 
+from elbowroom.analysis.interference.usage import KEPT_SECONDS, NodeUsage
 from elbowroom.controller.pace import Pace
-from elbowroom.diagnose.usage import KEPT_SECONDS, NodeUsage
 from elbowroom.kube.fetch import UnavailableError
 from elbowroom.kube.kubelets import Kubelets
 from elbowroom.kube.state import ClusterState

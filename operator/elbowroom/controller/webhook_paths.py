@@ -8,9 +8,9 @@ import logging
 from collections.abc import Mapping
 
 from elbowroom.api import names
-from elbowroom.api.webhooks import WebhookConfiguration, new_secret_path
 from elbowroom.kube.cache import Cache
 from elbowroom.kube.client import TROUBLE, ApiError, Cluster, path_of
+from elbowroom.kube.webhooks import WebhookConfiguration, new_secret_path
 
 _CHECK_SECONDS = 0.5
 _RETRY_SECONDS = 5

@@ -2,13 +2,13 @@
 
 import asyncio
 
+from elbowroom.analysis.failures.pods import PodFate, PodStory
 from elbowroom.api import names
-from elbowroom.api.application import Application
+from elbowroom.api.applications.application import Application
 from elbowroom.api.diagnosis import DiagnosisStatus, MovePhase, Phase
-from elbowroom.api.sightings import Attempt
 from elbowroom.controller import record
 from elbowroom.controller.context import Context
-from elbowroom.failures.pods import PodFate, PodStory
+from elbowroom.controller.sightings import Attempt
 from elbowroom.kube.client import TROUBLE, ApiError
 from elbowroom.kube.driver_log import read_driver_log
 

@@ -3,8 +3,8 @@
 from bisect import bisect_left, insort
 from collections.abc import Callable, Iterator, Sequence
 
-from elbowroom.api.adapters import ADAPTERS
-from elbowroom.api.application import Application
+from elbowroom.api.applications.adapters import ADAPTERS
+from elbowroom.api.applications.application import Application
 from elbowroom.api.names import Kind
 from elbowroom.kube.cache import Cache, list_once
 from elbowroom.kube.client import ApiError, Cluster, path_of

@@ -4,7 +4,7 @@ import math
 import re
 from collections import defaultdict
 
-from elbowroom.diagnose.usage import WHOLE_NODE, Meter, Meters, NodeUsage, Series
+from elbowroom.analysis.interference.usage import WHOLE_NODE, Meter, Meters, NodeUsage, Series
 
 _METERS = {
     "cpu_usage_seconds_total": Meter.CPU,

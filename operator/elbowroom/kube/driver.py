@@ -10,13 +10,13 @@ from collections.abc import AsyncIterator
 import aiohttp
 from yarl import URL
 
+from elbowroom.api.conf.resilience import Resilience
 from elbowroom.api.objects import Pod
 from elbowroom.errors import InputError
 from elbowroom.kube.fetch import NotFoundError, UnavailableError, fetch
 from elbowroom.spark import rest
 from elbowroom.spark.driver_state import DriverState, decode_driver_state, decode_resilience
 from elbowroom.spark.records import Executor, Run, RunningTask, Task
-from elbowroom.spark.resilience import Resilience
 from elbowroom.spark.rest import StageKey
 
 MOST_STAGES = 4

@@ -5,7 +5,7 @@ import hashlib
 from msgspec import Struct
 
 from elbowroom.api import names
-from elbowroom.api.application import Application
+from elbowroom.api.applications.application import Application
 from elbowroom.api.resource import moment
 from elbowroom.kube.client import ApiError, Cluster, path_of
 from elbowroom.text import printable

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from elbowroom.api import names
-from elbowroom.api.application import Application
+from elbowroom.api.applications.application import Application
 from elbowroom.kube.client import Cluster, path_of
-from elbowroom.place.annotations import wrapped
+from elbowroom.scheduling.admission.annotations import wrapped
 from elbowroom.units import format_duration
 
 

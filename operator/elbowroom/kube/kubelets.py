@@ -11,13 +11,13 @@ import msgspec
 from msgspec import field
 from yarl import URL
 
+from elbowroom.analysis.interference.usage import NodeUsage
 from elbowroom.api import names
 from elbowroom.api.objects import Meta, Node, View
-from elbowroom.diagnose.usage import NodeUsage
 from elbowroom.kube.cadvisor import decode_usage
 from elbowroom.kube.client import TROUBLE, Cluster, path_of
 from elbowroom.kube.fetch import UnavailableError, fetch
-from elbowroom.place.pressure import NodeReading
+from elbowroom.scheduling.placement.pressure import NodeReading
 
 # asyncio gives each TLS connection a buffer of 256 KiB, and we keep one open to every node.
 asyncio.sslproto.SSLProtocol.max_size = 16 * 1024

@@ -2,14 +2,14 @@
 
 from msgspec.structs import replace
 
-from elbowroom.api.application import Application, State
+from elbowroom.api.applications.application import Application, State
 from elbowroom.kube.state import ClusterState
-from elbowroom.place.admission import Outlook
-from elbowroom.place.fit import may_run_on
-from elbowroom.place.forecast import executors_of, forecast
-from elbowroom.place.landing import MOST_ARRIVALS, MOST_EXECUTORS, Prospect, Tenant, after_arrivals
-from elbowroom.place.pool import Pool
-from elbowroom.place.risk import NO_LOAD, risk_in, unknown_risk
+from elbowroom.scheduling.admission.admission import Outlook
+from elbowroom.scheduling.admission.forecast import executors_of, forecast
+from elbowroom.scheduling.admission.landing import MOST_ARRIVALS, MOST_EXECUTORS, Prospect, Tenant, after_arrivals
+from elbowroom.scheduling.admission.risk import NO_LOAD, risk_in, unknown_risk
+from elbowroom.scheduling.placement.fit import may_run_on
+from elbowroom.scheduling.placement.pool import Pool
 from elbowroom.units import parse_duration
 
 MOST_AWAITED = 10  # This bounds the time that an admission takes.

@@ -5,8 +5,9 @@ from functools import lru_cache
 
 import msgspec
 
-from elbowroom.api import kubeflow, names
-from elbowroom.api.adapters import ADAPTERS
+from elbowroom.api import names
+from elbowroom.api.applications import kubeflow
+from elbowroom.api.applications.adapters import ADAPTERS
 from elbowroom.api.objects import SPARK_COMMANDS, Pod, PodSpec, driver_uid, quantity
 from elbowroom.kube.cache import Cache, view_of
 from elbowroom.kube.client import Cluster

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from elbowroom.api import names
-from elbowroom.api.adapters import APACHE, KUBEFLOW, Adapter
+from elbowroom.api.applications.adapters import APACHE, KUBEFLOW, Adapter
 from elbowroom.api.objects import Named
 from elbowroom.api.policy import LabelSelector
-from elbowroom.checkup.seen import Probe, Unseen
+from elbowroom.cli.checkup.seen import Probe, Unseen
 from elbowroom.kube.cache import view_of
 from elbowroom.kube.client import ApiError, Cluster, path_of
 

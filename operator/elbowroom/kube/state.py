@@ -6,23 +6,24 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from elbowroom.api import kubeflow, names
-from elbowroom.api.adapters import ADAPTERS
-from elbowroom.api.application import Application
+from elbowroom.api import names
+from elbowroom.api.applications import kubeflow
+from elbowroom.api.applications.adapters import ADAPTERS
+from elbowroom.api.applications.application import Application
 from elbowroom.api.load import Heartbeat, NodeLoad, decode_published_load
 from elbowroom.api.objects import Named, Node
 from elbowroom.api.policy import SparkPolicy, policy_for
 from elbowroom.api.profile import ProfileDigest, pack_profile
-from elbowroom.api.webhooks import RESOURCES, WebhookConfiguration
 from elbowroom.kube.applications import Applications
 from elbowroom.kube.cache import Cache, view_of
 from elbowroom.kube.client import Cluster
 from elbowroom.kube.latest import Latest
-from elbowroom.place.appetite import Appetite, appetite_of
-from elbowroom.place.landing import Prospect
-from elbowroom.place.pool import Nodes, Pool
-from elbowroom.place.risk import foreseen_pool
-from elbowroom.place.rollout import Standing, standing_of
+from elbowroom.kube.webhooks import RESOURCES, WebhookConfiguration
+from elbowroom.scheduling.admission.appetite import Appetite, appetite_of
+from elbowroom.scheduling.admission.landing import Prospect
+from elbowroom.scheduling.admission.risk import foreseen_pool
+from elbowroom.scheduling.placement.pool import Nodes, Pool
+from elbowroom.scheduling.placement.rollout import Standing, standing_of
 
 T = TypeVar("T")
 C = TypeVar("C", bound=Cache[Any])

@@ -6,14 +6,14 @@ import msgspec
 from msgspec import Raw, Struct, field
 from pydantic import ValidationError
 
-from elbowroom.advise.usage import Usage
-from elbowroom.advise.workload import Job, Loss, PastUse, Workload
 from elbowroom.api import names
 from elbowroom.api.diagnosis import FindingState
 from elbowroom.api.objects import Meta, View
 from elbowroom.kube.cache import list_once
 from elbowroom.kube.client import Cluster
-from elbowroom.tune.state import Tuning
+from elbowroom.tuning.cluster.usage import Usage
+from elbowroom.tuning.cluster.workload import Job, Loss, PastUse, Workload
+from elbowroom.tuning.job.state import Tuning
 
 
 class _Finding(View):

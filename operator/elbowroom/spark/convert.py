@@ -6,10 +6,10 @@ from functools import lru_cache
 
 import msgspec
 
+from elbowroom.api.conf.secrets import without_redacted
 from elbowroom.spark.events import EndReason, RddInfo, StageInfo, TaskEnd, TaskMetrics, lenient_decoder
 from elbowroom.spark.places import place_of
 from elbowroom.spark.records import Stage, Task, TaskFailure
-from elbowroom.spark.secrets import without_redacted
 
 _NO_METRICS = TaskMetrics()
 _NAME_LENGTH = 200

@@ -11,11 +11,11 @@ from enum import Enum, auto
 import msgspec
 from msgspec import Struct
 
+from elbowroom.api.conf.resilience import Resilience, resilience_of
+from elbowroom.api.conf.settings import is_on, parse_count
 from elbowroom.errors import InputError
 from elbowroom.spark.records import Executor
-from elbowroom.spark.resilience import Resilience, resilience_of
 from elbowroom.spark.rest import Amount, LiveStage, parse_time
-from elbowroom.spark.settings import is_on, parse_count
 
 _REDACTED = "(redacted)"
 _RECOVERY_SETTING = re.compile(

@@ -2,7 +2,7 @@
 
 import re
 
-from elbowroom.spark.secrets import CONTAINER_SCHEMES, MASK
+from elbowroom.api.conf.secrets import CONTAINER_SCHEMES, MASK
 from elbowroom.spark.vocabulary import is_made_of_words
 
 # What people call things: words, perhaps numbered, and short ids. Keys and tokens mix letters and digits at random.

@@ -2,13 +2,13 @@
 
 from msgspec import Raw, Struct, field
 
+from elbowroom.api.conf.secrets import is_secret
 from elbowroom.spark import sql_events
 from elbowroom.spark.convert import gist
 from elbowroom.spark.events import Long, lenient_decoder
 from elbowroom.spark.places import place_of
 from elbowroom.spark.plan import Total, plan_of
 from elbowroom.spark.queries import Query
-from elbowroom.spark.secrets import is_secret
 
 PLANNER_SETTINGS = (
     "spark.sql.adaptive.",

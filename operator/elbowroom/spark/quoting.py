@@ -9,8 +9,8 @@ is masked too.
 import re
 from functools import lru_cache
 
+from elbowroom.api.conf.secrets import MASK, PASSWORD_WORDS, SECRET_WORDS, Secrets
 from elbowroom.spark.locations import is_name, shown_location, shown_name
-from elbowroom.spark.secrets import MASK, PASSWORD_WORDS, SECRET_WORDS, Secrets
 from elbowroom.spark.vocabulary import is_made_of_words, is_word
 
 _MAX_LENGTH = 2000

@@ -5,11 +5,11 @@ Error messages stay as they are, because diagnosis reads them. They are quoted w
 
 from msgspec.structs import replace
 
+from elbowroom.api.conf.secrets import Secrets, secrets_of
+from elbowroom.api.conf.settings import Settings
 from elbowroom.spark.queries import PlanNode
 from elbowroom.spark.quoting import quoted_label, quoted_location
 from elbowroom.spark.records import Run
-from elbowroom.spark.secrets import Secrets, secrets_of
-from elbowroom.spark.settings import Settings
 
 _MAX_NAME_LENGTH = 200
 

@@ -2,6 +2,7 @@
 
 from itertools import accumulate
 
+from elbowroom.api.conf.secrets import holding_secrets, without_redacted
 from elbowroom.errors import InputError
 from elbowroom.spark import events
 from elbowroom.spark.convert import LOSS_LENGTH, gist, properties_of, purpose_of, stage_of, task_of
@@ -9,7 +10,6 @@ from elbowroom.spark.places import place_of
 from elbowroom.spark.query_replay import QueryReplay
 from elbowroom.spark.records import Executor, Run, Stage, Task
 from elbowroom.spark.redact import redact
-from elbowroom.spark.secrets import holding_secrets, without_redacted
 from elbowroom.spark.sql_events import SqlEvent
 
 

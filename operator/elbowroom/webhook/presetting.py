@@ -5,13 +5,13 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from elbowroom.api import names
-from elbowroom.api.adapters import Spec, adapter_of
-from elbowroom.api.application import Application
+from elbowroom.api.applications.adapters import Spec, adapter_of
+from elbowroom.api.applications.application import Application
+from elbowroom.api.conf.edits import edits_text
+from elbowroom.api.conf.setting import Setting
 from elbowroom.errors import InputError
 from elbowroom.kube.state import ClusterState
-from elbowroom.place.presets import Preset, changes_for, preset_for, preset_in, still_fits
-from elbowroom.tune.edits import edits_text
-from elbowroom.tune.setting import Setting
+from elbowroom.scheduling.admission.presets import Preset, changes_for, preset_for, preset_in, still_fits
 
 
 def kept_spec(before: Application, old: Spec, application: Application, new: Spec) -> Spec | None:

@@ -8,23 +8,23 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from elbowroom.api import names
-from elbowroom.api.adapters import Spec, adapter_for, application_named_by
-from elbowroom.api.application import Application, State
-from elbowroom.api.kubeflow_settings import without_taken_up
+from elbowroom.api.applications.adapters import Spec, adapter_for, application_named_by
+from elbowroom.api.applications.application import Application, State
+from elbowroom.api.applications.kubeflow_settings import without_taken_up
 from elbowroom.api.objects import Node, Pod, PodMeta, PodSpec
 from elbowroom.api.policy import Action
 from elbowroom.api.resource import moment
 from elbowroom.kube.outlook import expected_wait, outlook_of
 from elbowroom.kube.state import ClusterState
-from elbowroom.place.admission import Judgement, Outlook, judge, objection_to
-from elbowroom.place.annotations import annotation_patch, kept_annotations
-from elbowroom.place.executors import executor_patch
-from elbowroom.place.fit import rooms
-from elbowroom.place.forecast import deadline_warning
-from elbowroom.place.patches import Patch, adding
-from elbowroom.place.presets import preset_in
-from elbowroom.place.risk import risk_text, unknown_risk
-from elbowroom.place.settings import settings_to_add, settings_to_keep
+from elbowroom.scheduling.admission.admission import Judgement, Outlook, judge, objection_to
+from elbowroom.scheduling.admission.annotations import annotation_patch, kept_annotations
+from elbowroom.scheduling.admission.forecast import deadline_warning
+from elbowroom.scheduling.admission.presets import preset_in
+from elbowroom.scheduling.admission.risk import risk_text, unknown_risk
+from elbowroom.scheduling.admission.settings import settings_to_add, settings_to_keep
+from elbowroom.scheduling.patches import Patch, adding
+from elbowroom.scheduling.placement.executors import executor_patch
+from elbowroom.scheduling.placement.fit import rooms
 from elbowroom.webhook.presetting import annotations_of, kept_spec, new_preset, spec_with
 
 _FOREIGN_HOLD = f"it was created suspended, so it stays so until you resume it: {names.HELD_UNTIL} was removed"

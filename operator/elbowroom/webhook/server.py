@@ -15,12 +15,12 @@ from aiohttp.typedefs import Handler
 from prometheus_client import REGISTRY, Counter, Histogram
 
 from elbowroom.api import names
-from elbowroom.api.webhooks import RESOURCES, WebhookConfiguration
 from elbowroom.kube.cache import Cache
 from elbowroom.kube.client import connect
 from elbowroom.kube.metrics import StateCollector
 from elbowroom.kube.serving import run_until_signalled, serving, status_routes
 from elbowroom.kube.state import ClusterState
+from elbowroom.kube.webhooks import RESOURCES, WebhookConfiguration
 from elbowroom.webhook.reviews import Answer, Request, review_application, review_executor
 from elbowroom.webhook.tls import Tls, from_folder, from_secret
 

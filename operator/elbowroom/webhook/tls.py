@@ -10,8 +10,8 @@ from pathlib import Path
 from prometheus_client import Gauge
 
 from elbowroom.api import names
-from elbowroom.api.certificates import Keys, Secret, expiry_of
 from elbowroom.kube.cache import view_of
+from elbowroom.kube.certificates import Keys, Secret, expiry_of
 from elbowroom.kube.state import ClusterState
 
 _CHECK_SECONDS = 0.5

@@ -1,6 +1,6 @@
 import pytest
 
-from elbowroom.api.airflow import label_value
+from elbowroom.api.applications.airflow import label_value
 from tests.builders import application
 
 # What make_safe_label_value gives in Airflow's Kubernetes provider 12.0.0.

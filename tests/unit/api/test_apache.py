@@ -1,9 +1,9 @@
 import pytest
 
-from elbowroom.api import apache
-from elbowroom.api.trial_copy import trial_copy
-from elbowroom.tune.edits import Edit, edits_text, edits_to
-from elbowroom.tune.setting import Knob
+from elbowroom.api.applications import apache
+from elbowroom.api.conf.edits import Edit, edits_text, edits_to
+from elbowroom.api.conf.setting import Knob
+from elbowroom.tuning.job.trial_copy import trial_copy
 
 
 def manifest(*states, name="etl", attempt=0, **spec):

@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from elbowroom.api.certificates import Keys, expiry_of, renewed
+from elbowroom.kube.certificates import Keys, expiry_of, renewed
 from tests.builders import START
 
 HOST, LIFE = "webhook.example.svc", 9000

@@ -1,9 +1,9 @@
 import pytest
 import yaml
 
-from elbowroom.api import kubeflow
-from elbowroom.api.application import State
-from elbowroom.spark.settings import Sizing
+from elbowroom.api.applications import kubeflow
+from elbowroom.api.applications.application import State
+from elbowroom.api.conf.settings import Sizing
 from tests.builders import GIB, application, manifest
 
 MIB = 1024**2

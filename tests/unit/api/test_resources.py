@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import pytest
 import yaml
 
@@ -7,8 +5,7 @@ from elbowroom.api.crds import crd_files
 from elbowroom.api.names import profile_name
 from elbowroom.api.policy import Mode, SparkPolicy, policy_for
 from elbowroom.api.resource import with_condition
-
-CHECKOUT = Path(__file__).parents[3]
+from tests.paths import CHECKOUT
 
 
 def policy(name, **spec):

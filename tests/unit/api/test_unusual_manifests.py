@@ -2,17 +2,17 @@
 
 import copy
 import json
-from pathlib import Path
 
 import pytest
 import yaml
 
-from elbowroom.api.adapters import APACHE, KUBEFLOW
-from elbowroom.api.kubeflow_fields import LAST_APPLIED
-from elbowroom.api.kubeflow_settings import without_taken_up
+from elbowroom.api.applications.adapters import APACHE, KUBEFLOW
+from elbowroom.api.applications.kubeflow_fields import LAST_APPLIED
+from elbowroom.api.applications.kubeflow_settings import without_taken_up
 from tests.builders import application, manifest
+from tests.paths import DATA
 
-MANIFESTS = Path(__file__).parents[2] / "data/cases/manifests"
+MANIFESTS = DATA / "cases/manifests"
 TERM = {"matchExpressions": [{"key": "zone", "operator": "In", "values": ["a"]}]}
 REQUIRED = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [TERM]}}
 CONTAINER = {"name": "spark", "env": [{"name": "A", "value": "b"}], "args": ["x"], "resources": {"limits": {"cpu": 1}}}

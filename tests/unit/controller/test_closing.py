@@ -1,13 +1,13 @@
 from msgspec.structs import replace
 
+from elbowroom.analysis.failures.pods import Exit, PodStory
+from elbowroom.analysis.finding import Finding, Reason
 from elbowroom.api.diagnosis import DiagnosisStatus, Phase, SparkDiagnosis
 from elbowroom.controller import closing, judging, record
 from elbowroom.controller.judging import Evidence, judged
 from elbowroom.controller.report import annotation_text, notices
-from elbowroom.diagnose.findings import Finding, Reason
-from elbowroom.failures.pods import Exit, PodStory
 from elbowroom.spark.records import TaskFailure
-from tests.unit.failures.builders import failed_driver, failing, losing_an_executor
+from tests.unit.analysis.failures.builders import failed_driver, failing, losing_an_executor
 
 CONTENTION = Finding(
     reason=Reason.CPU_CONTENTION, executors=["2"], stages=[0], lost_seconds=500, message="m.", advice="a.", node="a"

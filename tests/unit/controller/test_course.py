@@ -1,12 +1,12 @@
 from msgspec.structs import replace
 
+from elbowroom.analysis.interference.causes import find_slowed
+from elbowroom.analysis.interference.explain import explain, subject_of
 from elbowroom.api.diagnosis import DiagnosisStatus
 from elbowroom.controller import record
 from elbowroom.controller.course import CLEARING_POLLS, Course
 from elbowroom.controller.pacing import LONGEST_PAUSE_POLLS, PATIENCE_POLLS, Pacing
 from elbowroom.controller.report import MOST_ONSETS_TOLD, notices
-from elbowroom.diagnose.causes import find_slowed
-from elbowroom.diagnose.explain import explain, subject_of
 from tests.builders import START, plain_detector, run, surroundings, tasks
 
 RUN = run(tasks([0.9] * 20 + [0.3] * 20))

@@ -1,18 +1,18 @@
 import json
-from pathlib import Path
 
 import msgspec
 import pytest
 from msgspec.structs import replace
 
+from elbowroom.analysis.failures.pod_mishaps import why_it_left
+from elbowroom.analysis.failures.pods import Exit, Said
 from elbowroom.api.objects import Node, Pod
-from elbowroom.api.sightings import Sighting, decode_sighting, merged
 from elbowroom.controller.fates import MOST_GONE, Fates
+from elbowroom.controller.sightings import Sighting, decode_sighting, merged
 from elbowroom.controller.witness import is_driver_of
-from elbowroom.failures.pod_mishaps import why_it_left
-from elbowroom.failures.pods import Exit, Said
 from tests.builders import START, application
-from tests.unit.failures.builders import pod, recording
+from tests.paths import DATA
+from tests.unit.analysis.failures.builders import pod, recording
 
 ATTEMPT = "spark", "first"
 EVICTED = {"left": START + 9, "was_deleted": True, "disruption": Said("EvictionByEvictionAPI")}
@@ -106,7 +106,7 @@ def test_only_the_pod_that_the_application_names_and_that_is_no_older_has_its_lo
 
 
 def kubeflow_executor():
-    return json.loads((Path(__file__).parents[2] / "data/pods/executor-with-two-owners.json").read_text())
+    return json.loads((DATA / "pods/executor-with-two-owners.json").read_text())
 
 
 @pytest.mark.parametrize("order", [1, -1])

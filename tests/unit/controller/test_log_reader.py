@@ -8,7 +8,7 @@ import pytest
 
 from elbowroom.controller import log_reader
 from elbowroom.errors import InputError
-from elbowroom.logs.limits import Limits
+from elbowroom.spark.eventlog.limits import Limits
 
 
 async def ask(reader, directory, name, question):

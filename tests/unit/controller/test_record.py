@@ -3,16 +3,16 @@ import json
 import pytest
 from msgspec.structs import replace
 
+from elbowroom.analysis.finding import Finding, Reason
 from elbowroom.api.diagnosis import DiagnosisDigest, DiagnosisStatus, Move, MovePhase, Prediction
 from elbowroom.api.policy import SparkPolicy
 from elbowroom.api.resource import moment
 from elbowroom.controller import closing, record
 from elbowroom.controller.report import notices
 from elbowroom.controller.retention import expired_diagnoses
-from elbowroom.diagnose.findings import Finding, Reason
-from elbowroom.place.move_outcomes import refused
-from elbowroom.place.risk import claimed_risk
-from elbowroom.place.rollout import standing_of
+from elbowroom.scheduling.admission.risk import claimed_risk
+from elbowroom.scheduling.placement.rollout import standing_of
+from elbowroom.scheduling.remediation.move_outcomes import refused
 from tests.builders import START, application, policy
 
 DAY = 86400

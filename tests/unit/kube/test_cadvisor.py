@@ -1,6 +1,6 @@
 import pytest
 
-from elbowroom.diagnose.usage import WHOLE_NODE, Meter
+from elbowroom.analysis.interference.usage import WHOLE_NODE, Meter
 from elbowroom.kube.cadvisor import decode_usage
 
 MACHINE = 'machine_cpu_cores{boot_id="b"} 8\nmachine_memory_bytes{boot_id="b"} 3.2e+10\n'

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from elbowroom.api.conf.secrets import Secrets
 from elbowroom.spark.quoting import quoted, quoted_label
-from elbowroom.spark.secrets import Secrets
 
 NO_SECRETS = Secrets()
 CREDENTIALS = [

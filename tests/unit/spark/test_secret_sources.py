@@ -4,26 +4,26 @@ The secret here is made of ordinary words, so quoting alone would keep it.
 """
 
 import json
-from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
-from elbowroom.api import apache
+from elbowroom.analysis.failures.pods import Exit, Outcome, PodStory, Said
+from elbowroom.analysis.failures.root_cause import root_cause
+from elbowroom.analysis.failures.so_far import stuck
+from elbowroom.api.applications import apache
+from elbowroom.api.conf.secrets import secrets_of
 from elbowroom.api.diagnosis import DiagnosisStatus, Phase
 from elbowroom.controller import judging
-from elbowroom.failures.pods import Exit, Outcome, PodStory, Said
-from elbowroom.failures.root_cause import root_cause
-from elbowroom.failures.so_far import stuck
-from elbowroom.logs.read import read_run
+from elbowroom.spark.eventlog.read import read_run
 from elbowroom.spark.quoting import quoted
 from elbowroom.spark.redact import redact
-from elbowroom.spark.secrets import secrets_of
 from tests.builders import START, application
-from tests.unit.failures.builders import failed_driver, pod
-from tests.unit.report.builders import Page
+from tests.paths import DATA
+from tests.unit.analysis.failures.builders import failed_driver, pod
+from tests.unit.cli.html.builders import Page
 
-CASES = Path(__file__).parents[2] / "data/cases/secrets"
+CASES = DATA / "cases/secrets"
 CANARY = "Xq7madeUpValue"
 SECRET = "open-the-gate"
 MARKER = "*********(redacted)"

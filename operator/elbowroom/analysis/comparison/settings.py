@@ -1,0 +1,65 @@
+"""The Spark settings that differ between two runs, without their secrets."""
+
+import contextlib
+import re
+
+from msgspec import Struct
+
+from elbowroom.api.conf.secrets import Secrets, is_secret, secrets_of
+from elbowroom.api.conf.settings import Settings
+from elbowroom.errors import InputError
+from elbowroom.units import parse_quantity, parse_size
+
+HIDDEN = "(hidden)"
+
+# Spark or its operator makes these up for each run.
+_INCIDENTAL = re.compile(
+    r"[./](app\.(id|name|attempt\.id|startTime|submitTime|initial\..*)|driver\.(host|port|bindAddress|appUIAddress)"
+    r"|pod\.name|podNamePrefix|podTemplateFile|submission-id|app-name|run_id|fileserver\.uri|folderName|executor\.id"
+    r"|proxyBase|PROXY_URI_BASES|SPARK_DRIVER_POD_IP)$"
+)
+_AMOUNT = r"-?\d{1,12}(\.\d{1,9})? ?[a-z]{0,3}"
+_HARMLESS_VALUE = re.compile(rf"|true|false|{_AMOUNT}|local(\[[\d*,]+\])?|org\.apache\.[\w.]{{1,100}}", re.IGNORECASE)
+_HARMLESS_NAME = re.compile(r"(codec|\.mode|container\.image|Policy|Mode|^Spark version)$")
+_WORD = re.compile(r"[\w./:@-]{1,200}", re.ASCII)
+
+
+class ChangedSetting(Struct, frozen=True):
+    name: str
+    before: str | None  # None where it was not set.
+    after: str | None
+
+    def __str__(self) -> str:
+        if self.before == self.after:
+            return f"{self.name} changed"
+        return f"{self.name} went from {self.before or 'unset'} to {self.after or 'unset'}"
+
+
+def changed_settings(before: Settings, after: Settings) -> list[ChangedSetting]:
+    secrets = secrets_of(before, after)
+    return [
+        ChangedSetting(name, _shown(name, before.get(name), secrets), _shown(name, after.get(name), secrets))
+        for name in sorted({*before, *after})
+        if _meaning(name, before.get(name)) != _meaning(name, after.get(name)) and not _INCIDENTAL.search(name)
+    ]
+
+
+def _meaning(name: str, value: str | None) -> object:
+    """`4g` is `4096m`, and `TRUE` is `true`. A bare number has no one unit, so it equals only itself."""
+    if value is None:
+        return None
+    text = value.strip()
+    with contextlib.suppress(InputError):
+        return parse_quantity(text) if name.endswith(".cores") else (parse_size(text), text[-1].isalpha())
+    return text.lower() if text.lower() in ("true", "false") else text
+
+
+def _shown(name: str, value: str | None, secrets: Secrets) -> str | None:
+    """Any free text may hold a password, so a value is shown only if its form or its name rules that out."""
+    if value is None:
+        return None
+    text = value.strip()
+    is_harmless = _HARMLESS_VALUE.fullmatch(text) or (_HARMLESS_NAME.search(name) and _WORD.fullmatch(text))
+    is_switch = text.lower() in ("true", "false")
+    is_private = is_secret(name) or "Env." in name or secrets.masked(text) != text
+    return text if is_switch or (is_harmless and not is_private) else HIDDEN

@@ -1,0 +1,77 @@
+"""Turns a mishap into a finding."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from elbowroom.analysis.failures.memory import as_setting, memory_of
+from elbowroom.analysis.failures.mishaps import Mishap
+from elbowroom.analysis.failures.pods import PodFate, PodStory
+from elbowroom.analysis.failures.words import WORDS
+from elbowroom.analysis.finding import Finding, Reason
+from elbowroom.api.conf.secrets import without_redacted
+from elbowroom.api.conf.settings import size_of
+from elbowroom.spark.quoting import quoted
+from elbowroom.spark.records import Run
+from elbowroom.spark.redact import secrets_of_run
+from elbowroom.text import printable
+
+UNNAMED = ""  # PySpark does not say on which executor a worker raised an exception.
+
+_LONGEST_EVIDENCE = 220
+_LONGEST_MESSAGE = 450
+_MOST_NAMED = 3
+_MOST_LISTED = 20
+
+
+class Incident(Struct, frozen=True, kw_only=True):
+    mishap: Mishap
+    executors: Sequence[str] = ()  # None of them means the driver.
+    pod: PodFate | None = None  # The first that it befell.
+    stages: Sequence[int] = ()
+
+
+def tell(incident: Incident, outcome: str, lost_seconds: float, run: Run | None, pods: PodStory) -> Finding:
+    """`outcome` is a sentence on what came of it."""
+    mishap, pod, settings = incident.mishap, incident.pod, pods.settings | without_redacted(run.settings if run else {})
+    words, executors = WORDS[mishap.kind], [one for one in incident.executors if one != "driver"]
+    role, limit = "executor" if executors else "driver", pod.memory_limit if pod else 0
+    memory = memory_of(settings, role, limit, (run and run.spark_version) or "")
+    secrets = secrets_of_run(run, pods.settings)
+    values = {
+        "role": role,
+        "heap": as_setting(memory.heap),
+        "overhead": as_setting(memory.overhead),
+        "limit": as_setting(limit or memory.heap + memory.overhead),
+        "more_heap": memory.more_heap,
+        "more_overhead": memory.more_overhead,
+        "more_results": as_setting(4 * size_of(settings, "spark.driver.maxResultSize", 1024**3)),
+        "at": f" at {printable(secrets.masked(mishap.place), 60)}" if mishap.place else "",
+    }
+    evidence = printable(quoted(mishap.evidence, secrets), _LONGEST_EVIDENCE).removesuffix(".")
+    node = f" on {printable(pod.node, 63)}" if pod and pod.node and len(executors) < 2 else ""
+    is_local = incident.executors and not executors  # Under a local master, the driver runs the tasks.
+    who = "the job" if is_local and words.reason is not Reason.OUT_OF_MEMORY else _named(executors)
+    happened = f"{who}{node} {words.happened.format_map(values)}{f': {evidence}' if evidence else ''}."
+    advice = words.advice if executors else words.for_driver or words.advice
+    if is_local:
+        advice = words.advice.replace("spec.executor.memory", "spec.driver.memory")
+    # What ends a driver for no known reason is no lost executor.
+    reason = Reason.UNKNOWN_FAILURE if words.reason is Reason.EXECUTOR_LOST and not executors else words.reason
+    return Finding(
+        reason=reason,
+        executors=list(filter(None, incident.executors[:_MOST_LISTED])),
+        stages=list(incident.stages),
+        lost_seconds=round(lost_seconds, 1),
+        message=printable(f"{happened} {outcome}".strip(), _LONGEST_MESSAGE),
+        advice=advice.format_map(values),
+    )
+
+
+def _named(executors: Sequence[str]) -> str:
+    names = [printable(one, 20) for one in executors[:_MOST_NAMED]]
+    if len(executors) > _MOST_NAMED:
+        names.append(f"{len(executors) - _MOST_NAMED} more")
+    if len(names) > 1:
+        return f"executors {', '.join(names[:-1])} and {names[-1]}"
+    return "the driver" if not names else f"executor {names[0]}" if names[0] else "an executor"

@@ -1,0 +1,19 @@
+"""The diagnosis of a run from event logs alone."""
+
+from collections.abc import Iterable
+
+from elbowroom.analysis.finding import Diagnosis, is_disturbed
+from elbowroom.analysis.interference.causes import find_slowed
+from elbowroom.analysis.interference.detector import Detector
+from elbowroom.analysis.interference.explain import explain
+from elbowroom.analysis.rules.ranked import ranked
+from elbowroom.prediction.history import JobHistory, remember
+from elbowroom.spark.records import Run
+
+
+def diagnosis_of(run: Run, detector: Detector, earlier: Iterable[Run] = ()) -> Diagnosis:
+    history = JobHistory()
+    for one in earlier:
+        disturbed = is_disturbed(explain(one, find_slowed(one, detector, {}, {})).findings, one.seconds)
+        history = remember(history, one, input_size=None, contended=disturbed)
+    return ranked(run, explain(run, find_slowed(run, detector, {}, history.habits)), history=history)

@@ -1,0 +1,61 @@
+"""Gathers every finding about a run: a failure's cause first, then the costliest."""
+
+from msgspec.structs import replace
+
+from elbowroom.analysis.breakdown.work import work_of
+from elbowroom.analysis.comparison.usual import slower_than_usual
+from elbowroom.analysis.failures.pods import PodStory
+from elbowroom.analysis.failures.root_cause import root_cause
+from elbowroom.analysis.failures.setbacks import setbacks
+from elbowroom.analysis.finding import Diagnosis, Finding, Reason
+from elbowroom.analysis.rules.case import Case
+from elbowroom.analysis.rules.causes import explained_stages
+from elbowroom.analysis.rules.knobs import waits_for_work
+from elbowroom.analysis.rules.memory import memory_notes
+from elbowroom.analysis.rules.metrics import metric_findings
+from elbowroom.analysis.rules.partitions import huge_partition_notes
+from elbowroom.analysis.rules.plans.checks import plan_findings
+from elbowroom.analysis.rules.worth import MOST_FINDINGS, MOST_NAMED, least_told_seconds
+from elbowroom.prediction.history import JobHistory
+from elbowroom.spark.records import Run
+
+_MUCH_MORE = 5
+_ABOUT_MEMORY = (Reason.OUT_OF_MEMORY, Reason.GC_PRESSURE, Reason.SPILL, Reason.LARGE_BROADCAST)
+_ABOUT_SIZE = (Reason.OUT_OF_MEMORY, Reason.LARGE_PARTITIONS, Reason.DATA_SKEW, Reason.SPILL)
+
+
+def ranked(
+    run: Run | None,
+    interference: Diagnosis,
+    *,
+    pods: PodStory | None = None,
+    history: JobHistory | None = None,
+    input_size: float | None = None,
+) -> Diagnosis:
+    """`run` is None where there is no event log. Interference comes with its own rule for what is worth telling."""
+    # With no word of the pods, a contended executor that left gracefully was moved rather than lost.
+    pods = pods or PodStory(moved=frozenset(name for one in interference.findings for name in one.executors))
+    least = least_told_seconds(run)
+    fatal = [cause] if (cause := root_cause(run, pods)) else []
+    found = [*interference.findings, *(one for one in setbacks(run, pods) if one.lost_seconds >= least)]
+    notes: list[Finding] = []
+    if run and run.tasks:
+        case = Case(work_of(run))
+        from_plans = [one for one in plan_findings(case) if one.lost_seconds >= least]
+        from_metrics = metric_findings(case, [*fatal, *found, *from_plans], least)
+        found += [*(one for one in from_plans if not _is_symptom(one, from_metrics)), *from_metrics]
+        if not any(one.reason in _ABOUT_MEMORY for one in (*fatal, *found)):
+            notes += memory_notes(case)
+        if not any(one.reason in _ABOUT_SIZE for one in (*fatal, *found)):
+            notes += huge_partition_notes(case)
+    if run and history and not waits_for_work(run):
+        found += filter(None, [slower_than_usual(run, history, found, input_size)])
+    found.sort(key=lambda finding: -finding.lost_seconds)
+    told = [replace(one, stages=one.stages[:MOST_NAMED]) for one in (*fatal, *found)[:MOST_FINDINGS]]
+    return Diagnosis(told, interference.inconclusive, notes)
+
+
+def _is_symptom(finding: Finding, others: list[Finding]) -> bool:
+    """Unless it costs so much more that the cause cannot account for it."""
+    causes = [one for one in others if explained_stages(finding.reason, [one]).intersection(finding.stages)]
+    return any(finding.lost_seconds < _MUCH_MORE * one.lost_seconds for one in causes)

@@ -1,0 +1,220 @@
+"""The adapter for Kubeflow's SparkApplication, `sparkoperator.k8s.io/v1beta2`."""
+
+import contextlib
+import math
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from elbowroom.api import names
+from elbowroom.api.applications import airflow, decoding
+from elbowroom.api.applications.application import Application, State, Suspension, wishes_of
+from elbowroom.api.applications.gitops import is_synced
+from elbowroom.api.applications.kubeflow_fields import (
+    LAST_APPLIED,
+    Metadata,
+    SparkApplication,
+    Spec,
+    effective_settings,
+)
+from elbowroom.api.applications.kubeflow_settings import asked_by
+from elbowroom.api.applications.secret_sources import secret_sources
+from elbowroom.api.conf import settings as spark
+from elbowroom.api.conf.identity import job_name, stable_name
+from elbowroom.api.conf.resilience import resilience_of
+from elbowroom.api.conf.secrets import without_login
+from elbowroom.api.objects import Constraints, Meta, View
+from elbowroom.errors import InputError
+
+APPLICATION_LABEL = "sparkoperator.k8s.io/app-name"
+SUBMISSION_LABEL = "sparkoperator.k8s.io/submission-id"
+CRD_NAME = "sparkapplications.sparkoperator.k8s.io"
+
+_KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+_NODE_SELECTOR_SETTINGS = ("spark.kubernetes.node.selector.", "spark.kubernetes.executor.node.selector.")
+_MEMORY_SETTING = re.compile(r"memory|maxResultSize|^spark\.executor\.cores$", re.IGNORECASE)
+_ROLE_DEFAULTS = {"cores": 1, "memory": "1g"}
+_RETRY_DEFAULTS: dict[str, object] = {"onFailureRetryInterval": 5, "onSubmissionFailureRetryInterval": 5}
+_STATES = {
+    "SUBMITTED": State.STARTING,
+    "UNKNOWN": State.STARTING,  # The driver's node is out of touch; the attempt goes on.
+    "RUNNING": State.RUNNING,
+    "SUCCEEDING": State.SUCCEEDING,
+    "FAILING": State.FAILING,
+    "COMPLETED": State.COMPLETED,
+    "FAILED": State.FAILED,
+}
+
+
+class _AppliedPart(View):
+    """Of a manifest as it was written, where any other field may be null."""
+
+    annotations: dict[str, str | None] | None = None
+    suspend: bool | None = None
+
+
+class _Applied(View):
+    metadata: _AppliedPart
+    spec: _AppliedPart
+
+
+class Definition(View):
+    """The CRD. Before 2.4.0 it prunes `spec.suspend`."""
+
+    metadata: Meta
+    has_suspend: bool
+
+
+def decode_definition(body: bytes) -> Definition:
+    versions = {one["name"]: one for one in msgspec.json.decode(body)["spec"]["versions"]}
+    fields = versions.get("v1beta2", {}).get("schema", {}).get("openAPIV3Schema", {}).get("properties", {})
+    return Definition(Meta(name=CRD_NAME), "suspend" in fields.get("spec", {}).get("properties", {}))
+
+
+def decode_application(body: bytes) -> Application:
+    """Raises ValueError for what is not a SparkApplication."""
+    return adapt(decoding.decode(body, SparkApplication))
+
+
+def read_application(body: Mapping[str, Any]) -> Application:
+    return adapt(decoding.convert(body, SparkApplication))
+
+
+def reruns(old_spec: Mapping[str, Any], new_spec: Mapping[str, Any]) -> bool:
+    """Whether this change makes the Spark operator run the job again. Its own webhook fills defaults after ours."""
+    return _as_compared(old_spec) != _as_compared(new_spec)
+
+
+def _as_compared(spec: Mapping[str, Any]) -> dict[str, Any]:
+    settings, dynamic = spec.get("sparkConf") or {}, spec.get("dynamicAllocation") or {}
+    defaults = {
+        role: {name: value for name, value in _ROLE_DEFAULTS.items() if f"spark.{role}.{name}" not in settings}
+        for role in ("driver", "executor")
+    }
+    if dynamic.get("enabled"):
+        defaults["dynamicAllocation"] = {"shuffleTrackingEnabled": True}
+    elif not settings.get("spark.executor.instances"):
+        defaults["executor"]["instances"] = 1
+    restarts = (spec.get("restartPolicy") or {}).get("type", "Never") != "Never"
+    defaults["restartPolicy"] = _RETRY_DEFAULTS if restarts else {"type": "Never"}
+    filled = {name: part | (spec.get(name) or {}) for name, part in defaults.items()}
+    compared = {"type": "Scala", "mode": "cluster", **spec, **filled, "suspend": None, "timeToLiveSeconds": None}
+    return {name: value for name, value in compared.items() if value}  # Go writes `deps: {}` where there was none.
+
+
+def adapt(resource: SparkApplication) -> Application:
+    metadata, spec, status = resource.metadata, resource.spec, resource.status
+    settings = effective_settings(spec)
+    try:
+        sizing: spark.Sizing | str = spark.sizing_of(
+            settings, runs_on_jvm=spec.runs_on_jvm, spark_version=spec.spark_version
+        )
+    except InputError as error:
+        sizing = str(error)
+    resilience = resilience_of(settings, 1 if isinstance(sizing, str) else sizing.executors)
+    log_directory = spark.event_log_directory(settings)
+    return Application(
+        kind=names.KUBEFLOW_APPLICATION,
+        namespace=metadata.namespace,
+        name=metadata.name,
+        uid=metadata.uid,
+        resource_version=metadata.resource_version,
+        labels=metadata.labels,
+        annotations={name: text for name, text in metadata.annotations.items() if name.startswith(f"{names.GROUP}/")},
+        job=_job(metadata, spec),
+        wishes=wishes_of(metadata.annotations, metadata.labels),
+        sizing=sizing,
+        constraints=_executor_constraints(spec),
+        event_log_directory=log_directory and without_login(log_directory),
+        ui_port=spark.ui_port(settings),
+        resilience=replace(resilience, is_streaming=resilience.is_streaming or spec.restart_policy.type == "Always"),
+        scheduler=_scheduler(spec),
+        suspension=_suspension(metadata, spec),
+        state=_STATES.get(status.application_state.state, State.WAITING),
+        submission=status.submission_id,
+        spark_id=status.spark_application_id,
+        driver_pod=status.driver_info.pod_name,
+        created=_seconds(metadata.creation_timestamp),
+        submitted=_seconds(status.last_submission_attempt_time),
+        ended=_seconds(status.termination_time),
+        is_resuming=status.application_state.state in ("SUSPENDING", "SUSPENDED", "RESUMING", "PENDING_RERUN"),
+        has_executors=any(state != "PENDING" for state in status.executor_state.values()),
+        airflow_labels=airflow.task_labels(metadata.annotations | metadata.labels | spec.driver.labels),
+        is_rejected=status.application_state.state == "SUBMISSION_FAILED",
+        kept_settings=_kept(spec, settings),
+        is_first_attempt=status.execution_attempts <= 1,
+        failure=status.application_state.error_message,
+        asked=asked_by(metadata, spec, settings),
+        is_git_ops=is_synced(
+            [*metadata.labels, *metadata.annotations], [one.manager for one in metadata.managed_fields]
+        ),
+    )
+
+
+def _job(metadata: Metadata, spec: Spec) -> str:
+    """A trial copy names its job to the letter, since an Airflow task's would not survive tidying."""
+    declared = metadata.annotations.get(names.JOB)
+    if declared and names.PROBE in metadata.labels:
+        return declared
+    return job_name(stable_name(metadata.name, metadata.generate_name), metadata.labels | spec.driver.labels, declared)
+
+
+def _kept(spec: Spec, settings: Mapping[str, str]) -> dict[str, str]:
+    of_memory = {name: value for name, value in settings.items() if _MEMORY_SETTING.search(name)}
+    return secret_sources(spec) | of_memory
+
+
+def _seconds(moment: datetime | None) -> float | None:
+    return moment.timestamp() if moment else None
+
+
+def _scheduler(spec: Spec) -> str:
+    settings = (spec.spark_conf.get(f"spark.kubernetes.{role}scheduler.name") for role in ("executor.", ""))
+    named = (spec.batch_scheduler, spec.executor.scheduler_name, *settings, spec.executor.template.spec.scheduler_name)
+    return next(filter(None, named), "")
+
+
+def _suspension(metadata: Metadata, spec: Spec) -> Suspension:
+    is_queued, mark = _KUEUE_LABEL in metadata.labels, metadata.annotations.get(names.HELD_UNTIL)
+    if spec.suspend and mark is not None and not is_queued and not _states_suspend(metadata):
+        until = math.inf  # The policy's limit still holds.
+        with contextlib.suppress(ValueError):
+            until = datetime.fromisoformat(mark).timestamp()
+        return Suspension(is_suspended=True, held_until=until)
+    obstacles = {
+        "Kueue decides when it starts": is_queued,
+        "Airflow would take it for started, and fail": "dag_id" in metadata.labels | spec.driver.labels,
+        "its manifest sets spec.suspend itself": spec.suspend is not None,
+    }
+    return Suspension(is_suspended=bool(spec.suspend), obstacle=next(filter(obstacles.get, obstacles), ""))
+
+
+def _states_suspend(metadata: Metadata) -> bool:
+    """Whether someone has written `suspend` themselves. A field that a webhook set has no manager."""
+    if any(manager.fields_v1.spec.suspend is not None for manager in metadata.managed_fields):
+        return True
+    try:  # A client-side apply sends no field that has the right value already.
+        applied = msgspec.json.decode(metadata.annotations.get(LAST_APPLIED, ""), type=_Applied)
+    except (ValueError, RecursionError):
+        return False
+    # With our mark beside it, it is our own suspension, exported and applied again.
+    return bool(applied.spec.suspend) and names.HELD_UNTIL not in (applied.metadata.annotations or {})
+
+
+def _executor_constraints(spec: Spec) -> Constraints:
+    executor, template = spec.executor, spec.executor.template.spec
+    from_settings = {
+        name.removeprefix(prefix): value
+        for prefix in _NODE_SELECTOR_SETTINGS
+        for name, value in spec.spark_conf.items()
+        if name.startswith(prefix)
+    }
+    return Constraints(
+        node_selector=template.node_selector | from_settings | spec.node_selector | executor.node_selector,
+        affinity=executor.affinity if executor.affinity.node_affinity.required else template.affinity,
+        tolerations=template.tolerations + executor.tolerations,
+    )

@@ -1,0 +1,185 @@
+"""The fields of Kubeflow's SparkApplication that we read, and the Spark settings that they amount to."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import field
+
+from elbowroom.api.applications.decoding import Schemaless
+from elbowroom.api.objects import Constraints, Labels, Meta, View
+
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+FILLED = {  # By Kubeflow's own webhook.
+    "spark.executor.instances": "1",
+    "spark.executor.cores": "1",
+    "spark.executor.memory": "1g",
+    "spark.driver.cores": "1",
+    "spark.driver.memory": "1g",
+}
+TYPED = {
+    "spark.driver.cores": ("driver", "cores"),
+    "spark.kubernetes.driver.request.cores": ("driver", "coreRequest"),
+    "spark.driver.memory": ("driver", "memory"),
+    "spark.driver.memoryOverhead": ("driver", "memoryOverhead"),
+    "spark.executor.instances": ("executor", "instances"),
+    "spark.executor.cores": ("executor", "cores"),
+    "spark.executor.memory": ("executor", "memory"),
+    "spark.executor.memoryOverhead": ("executor", "memoryOverhead"),
+    "spark.kubernetes.executor.request.cores": ("executor", "coreRequest"),
+    "spark.kubernetes.executor.limit.cores": ("executor", "coreLimit"),
+}
+
+
+class _OwnedSpec(View):
+    suspend: dict[str, Any] | None = field(default=None, name="f:suspend")
+    driver: dict[str, Any] = field(default_factory=dict, name="f:driver")
+    executor: dict[str, Any] = field(default_factory=dict, name="f:executor")
+
+
+class _Owned(View):
+    spec: _OwnedSpec = field(default_factory=_OwnedSpec, name="f:spec")
+
+
+class _Manager(View):
+    manager: str = ""
+    fields_v1: _Owned = field(default_factory=_Owned)
+
+
+class Metadata(Meta):
+    generate_name: str = ""
+    annotations: dict[str, str] = {}
+    creation_timestamp: datetime | None = None
+    managed_fields: list[_Manager] = []
+
+
+class _Variable(View):
+    name: str = ""
+    value: str = ""
+
+
+class Container(View):
+    resources: dict[str, Any] = {}
+    command: list[str] = []
+    args: list[str] = []
+    env: list[_Variable] = []
+
+
+class _Pod(Constraints):
+    scheduler_name: str = ""
+    init_containers: list[Container] = []
+
+
+class _TemplatePod(_Pod):
+    containers: list[Container] = []
+
+
+class _TemplateMetadata(View):
+    labels: Labels = {}
+    annotations: dict[str, str] = {}
+
+
+class Template(Schemaless):
+    metadata: _TemplateMetadata = field(default_factory=_TemplateMetadata)
+    spec: _TemplatePod = field(default_factory=_TemplatePod)
+
+
+class Role(_Pod):
+    instances: int | None = None
+    cores: int | None = None
+    core_request: str | None = None
+    core_limit: str | None = None
+    memory: str | None = None
+    memory_limit: str | None = None
+    memory_overhead: str | None = None
+    labels: Labels = {}
+    env: list[_Variable] = []
+    java_options: str = ""
+    annotations: dict[str, str] = {}
+    sidecars: list[Container] = []
+    env_vars: dict[str, str] = {}
+    template: Template = field(default_factory=Template)
+
+
+class _DynamicAllocation(View):
+    enabled: bool = False
+    initial_executors: int | None = None
+    min_executors: int | None = None
+    max_executors: int | None = None
+
+
+class RestartPolicy(View):
+    type: str = ""
+
+
+class Spec(View):
+    type: str = ""
+    spark_version: str = ""
+    main_class: str = ""
+    main_application_file: str = ""
+    arguments: list[str] = []
+    deps: dict[str, list[str]] = {}
+    suspend: bool | None = None
+    batch_scheduler: str = ""
+    restart_policy: RestartPolicy = field(default_factory=RestartPolicy)
+    spark_conf: dict[str, str] = {}
+    spark_config_map: str = ""
+    hadoop_conf: dict[str, str] = {}
+    memory_overhead_factor: str | None = None
+    node_selector: Labels = {}
+    driver: Role = field(default_factory=Role)
+    executor: Role = field(default_factory=Role)
+    dynamic_allocation: _DynamicAllocation = field(default_factory=_DynamicAllocation)
+
+    @property
+    def runs_on_jvm(self) -> bool:
+        return self.type in ("Java", "Scala")
+
+
+class _State(View):
+    state: str = ""
+    error_message: str = ""
+
+
+class _Driver(View):
+    pod_name: str = ""
+
+
+class _Status(View):
+    application_state: _State = field(default_factory=_State)
+    driver_info: _Driver = field(default_factory=_Driver)
+    spark_application_id: str = ""
+    submission_id: str = field(default="", name="submissionID")
+    last_submission_attempt_time: datetime | None = None
+    termination_time: datetime | None = None
+    execution_attempts: int = 0
+    executor_state: dict[str, str] = {}
+
+
+class SparkApplication(View):
+    metadata: Metadata
+    spec: Spec
+    status: _Status = field(default_factory=_Status)
+
+
+def effective_settings(spec: Spec) -> dict[str, str]:
+    """In the order of the operator's command line, where the later wins."""
+    executor, dynamic = spec.executor, spec.dynamic_allocation
+    before = {"spark.kubernetes.memoryOverheadFactor": spec.memory_overhead_factor}
+    after = {
+        "spark.driver.cores": spec.driver.cores,
+        "spark.kubernetes.driver.request.cores": spec.driver.core_request,
+        "spark.driver.memory": spec.driver.memory,
+        "spark.driver.memoryOverhead": spec.driver.memory_overhead,
+        "spark.executor.instances": executor.instances,
+        "spark.executor.cores": executor.cores,
+        "spark.executor.memory": executor.memory,
+        "spark.executor.memoryOverhead": executor.memory_overhead,
+        "spark.kubernetes.executor.request.cores": executor.core_request,
+        "spark.kubernetes.executor.limit.cores": executor.core_limit,
+        "spark.dynamicAllocation.enabled": "true" if dynamic.enabled else None,
+        "spark.dynamicAllocation.initialExecutors": dynamic.initial_executors if dynamic.enabled else None,
+        "spark.dynamicAllocation.minExecutors": dynamic.min_executors if dynamic.enabled else None,
+        "spark.dynamicAllocation.maxExecutors": dynamic.max_executors if dynamic.enabled else None,
+    }
+    layers = (before, spec.spark_conf, after)
+    return {name: str(value) for layer in layers for name, value in layer.items() if value is not None}

@@ -1,0 +1,146 @@
+"""Which of a Kubeflow application's settings are its author's, and how to write others in."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from elbowroom.api import names
+from elbowroom.api.applications import decoding
+from elbowroom.api.applications.kubeflow_fields import FILLED, LAST_APPLIED, TYPED, Metadata, Spec, effective_settings
+from elbowroom.api.conf.asked import READ_SETTINGS, Asked, initial_heap_in, pinned_by
+from elbowroom.api.conf.edits import CPU_AMOUNTS, EDITABLE, edits_in, edits_text, standing_edits, undone
+from elbowroom.api.conf.program import program_of
+from elbowroom.api.conf.setting import DEPRECATED_NAMES, SPARK_NAMES, Knob
+from elbowroom.api.conf.settings import Settings
+from elbowroom.api.objects import View
+
+_KEPT = READ_SETTINGS | EDITABLE
+_NUMBERS = ("instances", "cores")
+
+
+class _Annotated(View):
+    annotations: dict[str, str | None] | None = None
+
+
+class _Applied(View):
+    metadata: _Annotated
+    spec: Spec
+
+
+def asked_by(metadata: Metadata, spec: Spec, effective: Settings) -> Asked:
+    settings = {name: value for name, value in effective.items() if name in _KEPT}
+    untuned = _before(names.TUNED, metadata, spec, settings)
+    filled = _filled(metadata, spec)
+    authored = _before(names.DEFAULTED, metadata, spec, untuned)
+    authored = {name: value for name, value in authored.items() if not (name in filled and value == FILLED[name])}
+    return Asked(
+        settings=settings,
+        untuned=untuned,
+        authored=authored,
+        unset=frozenset(knob for knob in Knob if not (spec.spark_config_map or _is_decided(knob, authored))),
+        pinned=pinned_by(effective) | _tied(spec),
+        runs_on_jvm=spec.runs_on_jvm,
+        program=program_of(spec.main_class, spec.main_application_file, spec.arguments),
+        initial_heap=initial_heap_in(effective),
+    )
+
+
+def with_settings(spec: Mapping[str, Any], values: Mapping[str, str | None]) -> dict[str, Any]:
+    """Each goes where it takes effect. None removes one, or leaves what Kubeflow's webhook would put in its place:
+    filled at a later update, that would run the job again."""
+    changed = dict(spec)
+
+    def put(part: str, field: str, value: str | int | None) -> None:
+        fields = {key: old for key, old in (changed.get(part) or {}).items() if key != field}
+        if value is not None or changed.get(part):
+            changed[part] = fields if value is None else fields | {field: value}
+
+    for name, value in values.items():
+        if name in TYPED and name not in (spec.get("sparkConf") or {}):
+            (part, field), text = TYPED[name], value or FILLED.get(name)
+            put(part, field, int(text) if text and field in _NUMBERS else text)
+        else:
+            put("sparkConf", name, value)
+            if name in TYPED:
+                put(*TYPED[name], None)
+    return changed
+
+
+def without_taken_up(old: Mapping[str, Any], resource: Mapping[str, Any], manager: str) -> dict[str, str | None]:
+    """Our annotations that a server-side apply outdates, by stating values that had been our edits."""
+    entries = resource["metadata"].get("managedFields") or []
+    applies = (one for one in entries if (one.get("manager"), one.get("operation")) == (manager, "Apply"))
+    owned = next((one.get("fieldsV1", {}).get("f:spec") for one in applies), None)
+    # An applier also tidies up with plain patches, and a review does not say which kind it is of.
+    if not owned or _others_marks(old) != _others_marks(resource):
+        return {}
+    settings, outdated = effective_settings(decoding.convert(resource["spec"], Spec)), {}
+    for annotation in (names.TUNED, names.DEFAULTED):
+        text = (resource["metadata"].get("annotations") or {}).get(annotation, "")
+        if taken := [one for one in standing_edits(text, settings) if _is_owned(one.name, owned)]:
+            outdated[annotation] = edits_text(one for one in edits_in(text) if one not in taken)
+    return outdated
+
+
+def _others_marks(resource: Mapping[str, Any]) -> set[str]:
+    metadata = resource["metadata"]
+    updaters = {one.get("manager") for one in metadata.get("managedFields") or [] if one.get("operation") != "Apply"}
+    return updaters | {*(metadata.get("annotations") or {})}
+
+
+def _is_owned(name: str, owned: Mapping[str, Any]) -> bool:
+    places = [("sparkConf", name), TYPED.get(name, ("", ""))]
+    return any(f"f:{field}" in owned.get(f"f:{part}", {}) for part, field in places)
+
+
+def _before(annotation: str, metadata: Metadata, spec: Spec, settings: Settings) -> dict[str, str]:
+    if not (edits := standing_edits(metadata.annotations.get(annotation, ""), settings)):
+        return dict(settings)
+    taken_up, typed = _last_applied(metadata, annotation), effective_settings(replace(spec, spark_conf={}))
+    hidden = {
+        name: value for name, value in spec.spark_conf.items() if name in typed
+    }  # Stated since, behind our field.
+    return undone(
+        settings,
+        (one._replace(was=one.was or hidden.get(one.name)) for one in edits if taken_up.get(one.name) != one.now),
+    )
+
+
+def _last_applied(metadata: Metadata, annotation: str) -> Settings:
+    """Nothing if it holds our annotation: then it is our own change, exported and applied again."""
+    try:
+        manifest = decoding.decode(metadata.annotations.get(LAST_APPLIED, "").encode(), _Applied)
+    except (ValueError, RecursionError):
+        return {}
+    return {} if annotation in (manifest.metadata.annotations or {}) else effective_settings(manifest.spec)
+
+
+def _filled(metadata: Metadata, spec: Spec) -> set[str]:
+    """The settings that no client has written. A field that a webhook set has no manager."""
+    owned = [manager.fields_v1.spec for manager in metadata.managed_fields]
+    return {
+        name
+        for name in FILLED
+        if owned and name not in spec.spark_conf
+        if not any(f"f:{TYPED[name][1]}" in getattr(one, TYPED[name][0]) for one in owned)
+    }
+
+
+def _is_decided(knob: Knob, authored: Settings) -> bool:
+    """Stated, or implied by another setting."""
+    name = SPARK_NAMES[knob]
+    factors = f"{name}Factor", "spark.kubernetes.memoryOverheadFactor"
+    implying = {Knob.CORES: CPU_AMOUNTS, Knob.OVERHEAD: factors, Knob.DRIVER_OVERHEAD: factors}.get(knob, ())
+    return any(one in authored for one in (name, DEPRECATED_NAMES.get(knob, name), *implying))
+
+
+def _tied(spec: Spec) -> frozenset[Knob]:
+    """A limit that is stated elsewhere would not follow."""
+    has_template = "spark.kubernetes.executor.podTemplateFile" in spec.spark_conf
+    ties = {
+        (Knob.MEMORY, Knob.OVERHEAD): spec.executor.memory_limit,
+        (Knob.DRIVER_MEMORY, Knob.DRIVER_OVERHEAD): spec.driver.memory_limit,
+        (Knob.CORES,): has_template or any(one.resources for one in spec.executor.template.spec.containers),
+    }
+    return frozenset(knob for knobs, is_tied in ties.items() if is_tied for knob in knobs)

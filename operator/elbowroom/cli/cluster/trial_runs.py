@@ -1,0 +1,106 @@
+"""Runs trial copies of an application, one after another. The controller learns from each as from any run."""
+
+import asyncio
+import json
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from elbowroom.api import names
+from elbowroom.api.applications.adapters import adapter_for
+from elbowroom.api.applications.application import Application
+from elbowroom.api.conf.edits import edits_to
+from elbowroom.api.diagnosis import DiagnosisStatus
+from elbowroom.cli.cluster.lookup import find_application, find_diagnosis
+from elbowroom.cli.cluster.session import Session
+from elbowroom.cli.cluster.tuned_jobs import TunedJob, load_tuning
+from elbowroom.cli.overview.wanted import Name
+from elbowroom.errors import InputError
+from elbowroom.kube.client import ApiError, path_of
+from elbowroom.text import printable
+from elbowroom.tuning.job.aim import Aim
+from elbowroom.tuning.job.probing import Budget, next_probe
+from elbowroom.tuning.job.state import Tuning
+from elbowroom.tuning.job.trial_copy import trial_copy
+from elbowroom.units import format_duration
+
+DIAGNOSIS_SECONDS = 300
+_PAUSE_SECONDS = 1
+
+
+async def probe(
+    session: Session, job: TunedJob, wishes: Mapping[str, Any], budget: Budget, say: Callable[[str], None]
+) -> Tuning | None:
+    """`wishes` replace fields of the job's aim."""
+    application, tuning = _probeable(job), job.tuning
+    path = path_of(application.kind, application.namespace, application.name)
+    source, asked = json.loads(await session.cluster.get(path)), application.asked
+    while True:
+        # The controller notes the policy's bounds at each run's end, so reading policies takes no right here.
+        aim = (tuning.aim if tuning else Aim()).model_copy(update=wishes)
+        if isinstance(wanted := next_probe(tuning, asked.written, aim, budget), str):
+            say(f"No more copies: {wanted}.")
+            return tuning
+        edits = edits_to(wanted.setting, asked.untuned, asked, tuning.pinned if tuning else ())
+        say(
+            f"Running a copy {'with ' + ', '.join(f'{one.name}={one.now}' for one in edits) if edits else 'as written'}"
+        )
+        began = time.monotonic()
+        status = await _run(session, trial_copy(source, application, edits), wanted.longest_seconds, say)
+        budget = budget.after(wanted.setting, status.usage.seconds if status.usage else time.monotonic() - began)
+        say(", ".join(filter(None, [f"  {status.phase}", status.summary.actual, status.summary.cause])))
+        before, tuning = tuning, await load_tuning(session, job.namespace, job.name, application)
+        if tuning == before:
+            raise InputError(f"nothing was learned from the copy; see: kubectl elbowroom explain {printable(job.name)}")
+
+
+def _probeable(job: TunedJob) -> Application:
+    if not (application := job.application):
+        raise InputError(
+            f"--probe needs an application of {job.name} to copy, and you can read none in {job.namespace}"
+        )
+    refusals = {
+        f'each copy writes what the job writes. If that is harmless, annotate it {names.SAFE_TO_RERUN}: "true"': (
+            not application.wishes.is_safe_to_rerun
+        ),
+        f"it is annotated {names.IGNORE}": application.wishes.ignore,
+        "a stream never ends": application.resilience.is_streaming,
+        "it writes no event log to judge a copy by": not application.event_log_directory,
+    }
+    if why := next(filter(refusals.get, refusals), None):
+        raise InputError(f"{application.namespace}/{application.name} is not probed: {why}")
+    return application
+
+
+async def _run(
+    session: Session, manifest: Mapping[str, Any], seconds: float, say: Callable[[str], None]
+) -> DiagnosisStatus:
+    adapter = adapter_for(manifest["apiVersion"])
+    try:
+        body = await session.cluster.create(path_of(adapter.kind, session.namespace), manifest)
+    except ApiError as error:
+        raise InputError(f"the copy was refused: {printable(error.message, 400)}") from None
+    copy = adapter.decode(body)
+    name, seen = Name(copy.name, "sparkapplication"), None
+    try:
+        async with asyncio.timeout(seconds) as limit:
+            while (seen := await find_application(session, copy.namespace, copy.name)) and not seen.state.is_final:  # noqa: ASYNC110
+                await asyncio.sleep(_PAUSE_SECONDS)
+        await find_diagnosis(session, name, DIAGNOSIS_SECONDS)  # Deleting it takes the driver's log away.
+    except TimeoutError:
+        if not limit.expired():
+            raise
+        say(f"  Stopping it after {format_duration(seconds)}")
+    finally:
+        await _delete(session, copy)
+    return (await find_diagnosis(session, name, DIAGNOSIS_SECONDS if seen and seen.submission else 0)).diagnosis.status
+
+
+async def _delete(session: Session, copy: Application) -> None:
+    try:
+        await session.cluster.delete(path_of(copy.kind, copy.namespace, copy.name))
+    except ApiError as error:
+        if error.status != 404:
+            raise InputError(
+                f"the copy {copy.name} is left for you to delete: {printable(error.message, 400)}"
+            ) from None

@@ -1,0 +1,163 @@
+"""Fits one step's curve to its runs.
+
+Each cost starts from a belief that is read off the tasks, so one run is enough, and gives way as runs come in.
+Costs are fitted as logarithms, which keeps them positive.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+
+import numpy as np
+
+from elbowroom.analysis.summary.steps import Source, StepRecord
+from elbowroom.prediction.curve import Cost, Curve, Shape, TaskCount, doubt_from
+from elbowroom.prediction.numbers import DISTINCT_SIZES, OUTLIER_DEGREES, Vector, outlier_weights, robust_line, rounded
+from elbowroom.prediction.task_count_fit import fit_task_count
+
+_USUAL_NOISE = 0.05  # What one step's time is believed to vary by, with the weight of `_BELIEF_RUNS` runs.
+_BELIEF_RUNS = 4
+_USUAL_WARM_UP = 2.0  # Seconds for a JVM to load and compile a stage's code, where the tasks do not show it.
+_NEGLIGIBLE = 0.001  # The share of a cost that is believed to be serial, or to come with each slot.
+_SKEWED = 3  # A longest task under this multiple of the mean is ordinary spread.
+_CLIFF_EVIDENCE = 5.0  # The log-odds by which a cliff must fit better than none.
+_SHORTEST = 0.02  # Seconds. Shorter times are noise.
+
+# How wrong each belief may be, as the standard deviation of its logarithm.
+_MEASURED, _GUESSED, _UNKNOWN = 0.5, 1.0, 2.0
+
+
+@dataclass(frozen=True)
+class Observed:
+    """One step, in the runs that had it."""
+
+    records: Sequence[StepRecord]
+    sizes: Vector
+    slots: Vector
+
+    @property
+    def seconds(self) -> Vector:
+        return np.maximum(_SHORTEST, [record.seconds / record.repeats for record in self.records])
+
+
+@dataclass(frozen=True)
+class Fitted:
+    curve: Curve
+    misfit: float  # The negative logarithm of the posterior, to compare shapes by.
+    doubts: Vector  # How wrong each belief was allowed to be.
+
+
+@dataclass(frozen=True)
+class CacheRoom:
+    bytes_per_slot: float
+    refill_cost: float  # The data cost of the steps that read the input, which a cache miss pays again.
+
+
+def fit_driver(seconds: Vector, sizes: Vector, slots: Vector) -> Fitted:
+    """The time outside stages: start-up, waiting for executors, planning, listing files and committing."""
+    seconds = np.maximum(_SHORTEST, seconds)
+    usual = float(np.median(seconds))
+    beliefs, doubts = np.zeros(len(Cost)), np.full(len(Cost), _UNKNOWN)
+    beliefs[Cost.FIXED], doubts[Cost.FIXED] = usual, _GUESSED
+    beliefs[Cost.PER_SLOT] = usual * _NEGLIGIBLE / np.median(slots)
+    beliefs[Cost.SERIAL] = usual * _NEGLIGIBLE / sizes.max() / 10
+    return _fit(Shape(tasks=TaskCount()), seconds, sizes, slots, beliefs, doubts)
+
+
+def fit_step(seen: Observed, most_tasks: int, room: CacheRoom) -> Fitted:
+    shape = _shape(seen, most_tasks)
+    beliefs, doubts = _beliefs(seen, shape)
+    if shape.cached:
+        # A table that overflows is read back from disk. An RDD may be too, or else is computed all over again.
+        if not seen.records[-1].cached_table:
+            beliefs[Cost.OVERFLOW] = max(beliefs[Cost.OVERFLOW], room.refill_cost / 2)
+        cached = float(np.median([record.read for record in seen.records] / seen.sizes**shape.growth))
+        shape = shape.model_copy(update={"memory_limit": rounded(room.bytes_per_slot / max(cached, 1))})
+    best = _fit(shape, seen.seconds, seen.sizes, seen.slots, beliefs, doubts)
+    cliffs = [
+        _fit(shape.model_copy(update={"memory_limit": limit}), seen.seconds, seen.sizes, seen.slots, beliefs, doubts)
+        for limit in _possible_limits(shape.load(seen.sizes, seen.slots))
+    ]
+    cliff = min(cliffs, key=lambda fitted: fitted.misfit, default=best)
+    return cliff if cliff.misfit < best.misfit - _CLIFF_EVIDENCE else best
+
+
+def _shape(seen: Observed, most_tasks: int) -> Shape:
+    tasks = np.array([record.tasks for record in seen.records])
+    skew = median(record.skew for record in seen.records)
+    return Shape(
+        tasks=fit_task_count(tasks, seen.sizes, seen.slots, seen.records[-1], most_tasks),
+        growth=_growth(seen),
+        spread=rounded(median(record.spread for record in seen.records)),
+        skew=rounded(skew) if skew >= _SKEWED else 1,
+        cached=seen.records[-1].source is Source.CACHE,
+    )
+
+
+def _growth(seen: Observed) -> float:
+    """0 for a lookup table, 1 for most steps, and up to 2 for a join that multiplies rows."""
+    read = np.array([record.read for record in seen.records])
+    sizes = seen.sizes[read > 0]
+    if not len(sizes) or sizes.max() <= sizes.min() * DISTINCT_SIZES:
+        return 1
+    _, slope = robust_line(np.log(sizes), np.log(read[read > 0]), least_gap=math.log(DISTINCT_SIZES))
+    # Headers and compression bend small inputs' counts a little, and a power would carry that far.
+    return 1 if abs(slope - 1) < 0.2 else round(min(2, max(0, slope)), 2)
+
+
+def _beliefs(seen: Observed, shape: Shape) -> tuple[Vector, Vector]:
+    seconds, terms = seen.seconds, shape.terms(seen.sizes, seen.slots)
+    warm_ups = [record.warm_up for record in seen.records if record.warm_up is not None]
+    fixed = max(_SHORTEST, median(warm_ups)) if warm_ups else min(_USUAL_WARM_UP, seconds.min() / 2)
+    per_wave = max(0.001, median(record.overhead for record in seen.records))
+    on_data = np.maximum(seconds - fixed - per_wave * terms[:, Cost.PER_WAVE], seconds / 10)
+    data = float(np.median(on_data / terms[:, Cost.DATA]))
+    beliefs = {
+        Cost.FIXED: (fixed, _MEASURED if warm_ups and fixed > _SHORTEST else _GUESSED),
+        Cost.PER_WAVE: (per_wave, _GUESSED),
+        Cost.PER_SLOT: (fixed * _NEGLIGIBLE, _UNKNOWN),
+        Cost.DATA: (data, _GUESSED),
+        Cost.TAIL: (data * min(max(shape.spread, _USUAL_NOISE), 1) / 2, _GUESSED),
+        Cost.SERIAL: (data * _NEGLIGIBLE, _UNKNOWN),
+        Cost.OVERFLOW: (data, _GUESSED),
+    }
+    values, doubts = np.array([beliefs[cost] for cost in Cost]).T
+    return values, doubts
+
+
+def _possible_limits(loads: Vector) -> list[float]:
+    """Loads at which a cliff could be seen: with at least two distinct loads up to it, and two runs beyond."""
+    distinct: list[float] = []
+    for load in np.sort(loads):
+        if not distinct or load > distinct[-1] * DISTINCT_SIZES:
+            distinct.append(rounded(load))
+    return [limit for limit in distinct[1:] if (loads > limit * DISTINCT_SIZES).sum() >= 2][-6:]
+
+
+def _fit(shape: Shape, seconds: Vector, sizes: Vector, slots: Vector, beliefs: Vector, doubts: Vector) -> Fitted:
+    """Gauss-Newton on the relative errors, with outliers weighed down as under Student's t."""
+    terms, precision = shape.terms(sizes, slots) * beliefs, doubts**-2.0
+    moves = np.zeros(len(Cost))  # The logarithm of each cost over its belief.
+    for _ in range(40):
+        parts = terms * np.exp(moves)
+        errors = np.log(seconds / parts.sum(axis=1))
+        shares = parts / parts.sum(axis=1, keepdims=True)
+        noise = _noise(errors)
+        weights = outlier_weights(errors / noise) / noise**2
+        covariance = np.linalg.inv(shares.T * weights @ shares + np.diag(precision))
+        step = covariance @ (shares.T @ (weights * errors) - precision * moves)
+        moves += step / max(1, np.abs(step).max())
+        if np.abs(step).max() < 0.005:
+            break
+    surprise = (OUTLIER_DEGREES + 1) / 2 * np.log1p((errors / noise) ** 2 / OUTLIER_DEGREES) + math.log(noise)
+    return Fitted(
+        Curve(shape=shape, costs=list(map(rounded, beliefs * np.exp(moves))), doubt=doubt_from(covariance)),
+        misfit=float(surprise.sum() + precision @ moves**2 / 2),
+        doubts=doubts,
+    )
+
+
+def _noise(errors: Vector) -> float:
+    seen = 1.4826 * median(np.abs(errors).tolist())  # A normal's deviation, from the median absolute error.
+    return math.sqrt((_BELIEF_RUNS * _USUAL_NOISE**2 + len(errors) * seen**2) / (_BELIEF_RUNS + len(errors)))

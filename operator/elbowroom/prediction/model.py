@@ -1,0 +1,222 @@
+"""A job's fitted runtime, and the questions that it answers. This side is cheap enough to run inside admission."""
+
+import math
+from collections.abc import Sized
+from enum import StrEnum
+from functools import cache
+from typing import Self
+
+import numpy as np
+from pydantic import model_validator
+
+from elbowroom.api.schema import Schema
+from elbowroom.prediction.curve import Cost, Curve, cost_factors, terms_of
+from elbowroom.prediction.kriging import USUAL_SCATTER, Places, Scatter, krige
+from elbowroom.prediction.numbers import Vector
+
+MOST_CORES = 4096  # `fewest_cores` looks no further.
+_MAX_USEFUL_CORES, _USEFUL_CORES_SAMPLES = 2**16, 48
+_NOTICEABLY_SLOWER = 1.01
+_SHORTEST = 0.001
+_T_95TH = 2.132  # Of Student's t with four degrees of freedom, which the fit takes errors to follow.
+_WIDEST = math.log(100)  # An interval ends within this of its estimate, in logarithms.
+_DRAWS = np.random.default_rng(0).standard_normal((len(Cost), 128))  # Fixed, so that answers repeat.
+_DRAWS = np.hstack([_DRAWS, -_DRAWS])
+_SHARES = np.linspace(0, 1, _DRAWS.shape[1])
+
+
+class Estimate(Schema):
+    """How long one run takes, from application start to end."""
+
+    seconds: float
+    """The median."""
+    low: float
+    """The lower end of a 90% interval, in seconds."""
+    high: float
+    """The upper end of a 90% interval, in seconds."""
+
+
+class SizeUnit(StrEnum):
+    """What a model's sizes count."""
+
+    DECLARED = "Declared"
+    BYTES = "Bytes"
+    RECORDS = "Records"
+    TASK_SECONDS = "TaskSeconds"
+
+
+class AllocationLimit(StrEnum):
+    """What kept a run under dynamic allocation from holding more executors."""
+
+    MAX_EXECUTORS = "MaxExecutors"
+    CLUSTER = "Cluster"  # Tasks waited, and still no more executors came.
+    TASKS = "Tasks"  # It had no use for more, or not for long.
+
+
+class StepModel(Schema):
+    """One step of the job, or the time outside its stages."""
+
+    curve: Curve
+    """Its time for any input and cores."""
+    ratios: list[float]
+    """Its real time over the curve's, in each run. They count its repeats too."""
+
+
+class RuntimeModel(Schema):
+    """All that is needed to estimate a run. Its lists have an entry for each clean run, oldest first."""
+
+    runs: int
+    """The clean runs behind it."""
+    size_unit: SizeUnit
+    """The user's own unit once any run has stated a size, and until then what the logs offer."""
+    usual_size: float
+    """The input size that the trend of recent runs points to. It is assumed when a run states none."""
+    size_doubt: float
+    """The standard deviation of the logarithm of that size."""
+    growth_doubt: float
+    """The standard deviation of the power by which work grows with input, while only one size has been seen."""
+    task_cores: int
+    """Cores that one task takes."""
+    shifted_at: float | None = None
+    """When the runtime last changed for good, in seconds since the epoch. Earlier runs are not used."""
+    sizes: list[float]
+    """Each run's input, as a multiple of the usual size."""
+    slots: list[int]
+    """How many tasks each run could run at once."""
+    trust: list[float]
+    """Each run's weight: 1, or less for an outlier."""
+    scatter: Scatter
+    """How much runs differ from the curves."""
+    slow_tail: float
+    """The factor by which one run in ten has overrun."""
+    steps: list[StepModel]
+    """The parts whose sum is the runtime."""
+    allocation_limit: AllocationLimit | None = None
+    """What limited the latest run's executors, if it used dynamic allocation."""
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        """A model is read back from a resource that people can edit."""
+        per_run: list[Sized] = [self.sizes, self.slots, self.trust, *(step.ratios for step in self.steps)]
+        if not self.steps or not self.runs or any(len(values) != self.runs for values in per_run):
+            raise ValueError("a model needs steps, and an entry for each of its runs in every list")
+        if min(*self.sizes, *self.slots, *self.trust, self.usual_size, self.task_cores, self.scatter.noise) <= 0:
+            raise ValueError("a model's sizes, cores, weights and noise must be above zero")
+        return self
+
+
+def estimate(model: RuntimeModel, input_size: float | None, cores: int) -> Estimate:
+    """Without an input size, or with one that `knows_unit` denies, the trend of recent runs stands in for it."""
+    size = _relative_size(model, input_size)
+    doubt = 0 if knows_unit(model, input_size) else model.size_doubt
+    wanted = _places(model, size * np.exp([0, -doubt, doubt]), np.full(3, cores))
+    known = _known(model)
+    weights, variances = krige(known, np.array(model.trust), wanted, model.scatter)
+    parts = _parts(model, np.append(known.sizes, wanted.sizes), np.append(known.slots, wanted.slots))
+    ratios = _ratios(model, weights)
+    seconds, smaller, larger = _seconds(parts[:, model.runs :], ratios)
+    variance = variances[0] + (math.log(larger / smaller) / 2) ** 2
+    possible = np.sort(_possible_seconds(model, parts[:, : model.runs + 1], ratios[:, 0], weights[0]))
+    on_data = ratios[:, 0] @ parts[:, model.runs, Cost.DATA :].sum(axis=1)
+    variance += (on_data / seconds) ** 2 * _scaling_variance(model, known, wanted[:1], weights[0])
+    down, up = np.hypot(np.log(np.interp([0.05, 0.95], _SHARES, possible) / seconds), _T_95TH * math.sqrt(variance))
+    low = seconds / math.exp(min(down, _WIDEST))
+    high = seconds * max(math.exp(min(up, _WIDEST)), model.slow_tail)
+    return Estimate(seconds=round(seconds, 3), low=round(low, 3), high=round(high, 3))
+
+
+def fewest_cores(model: RuntimeModel, input_size: float | None, deadline_seconds: float, step: int = 1) -> int | None:
+    """The smallest multiple of `step` whose estimate meets the deadline, if any up to `MOST_CORES` does."""
+    step = max(step, 1)
+    counts = np.arange(step, max(step, MOST_CORES) + 1, step, dtype=float)
+    # More cores can be slower, so every count is tried; the small ones first, as the answer is usually among them.
+    for cores in filter(len, np.split(counts[counts >= model.task_cores], [64, 512])):
+        enough = cores[_median_seconds(model, input_size, cores).round(3) <= deadline_seconds]
+        if len(enough):
+            return int(enough[0])
+    return None
+
+
+def useful_cores(model: RuntimeModel, input_size: float | None, max_cores: float, step: int) -> int:
+    """The multiple of `step`, up to `max_cores`, beyond which more cores no longer make a run noticeably faster."""
+    max_steps = max(min(max_cores, _MAX_USEFUL_CORES) // step, 1)
+    cores = step * np.unique(np.geomspace(1, max_steps, _USEFUL_CORES_SAMPLES).round())
+    seconds = _median_seconds(model, input_size, cores)
+    return int(cores[np.argmax(seconds <= _NOTICEABLY_SLOWER * seconds.min())])
+
+
+def input_growth(model: RuntimeModel, input_size: float | None) -> float:
+    """A run's input, as a multiple of the latest run's."""
+    return _relative_size(model, input_size) / model.sizes[-1]
+
+
+def knows_unit(model: RuntimeModel, input_size: float | None) -> bool:
+    """Whether a stated size can be compared with the earlier runs. A job's first stated size may not be."""
+    if input_size is None:
+        return False
+    if model.size_unit is SizeUnit.BYTES:
+        # A small number, where the job always read a thousand times as many bytes, counts something else.
+        return not 0 < input_size < min(2**20, min(model.sizes) * model.usual_size / 1000)
+    return model.size_unit is SizeUnit.DECLARED
+
+
+def _median_seconds(model: RuntimeModel, input_size: float | None, cores: Vector) -> Vector:
+    wanted = _places(model, np.full(len(cores), _relative_size(model, input_size)), cores)
+    weights, _ = krige(_known(model), np.array(model.trust), wanted, model.scatter)
+    return _seconds(_parts(model, wanted.sizes, wanted.slots), _ratios(model, weights))
+
+
+def _relative_size(model: RuntimeModel, input_size: float | None) -> float:
+    if input_size is None or not knows_unit(model, input_size):
+        return 1
+    return min(max(input_size / model.usual_size, min(model.sizes) / 1000), 1e12)
+
+
+def _places(model: RuntimeModel, sizes: Vector, cores: Vector) -> Places:
+    return Places(sizes, np.maximum(1.0, cores // model.task_cores), np.zeros(len(sizes)))
+
+
+def _known(model: RuntimeModel) -> Places:
+    return Places(np.array(model.sizes), np.array(model.slots, dtype=float), np.arange(model.runs, 0.0, -1))
+
+
+def _ratios(model: RuntimeModel, weights: Vector) -> Vector:
+    """A row for each step. Weights can be negative, so the blend is held within what was seen."""
+    seen = np.array([step.ratios for step in model.steps])
+    return np.asarray(np.minimum(np.maximum(seen @ weights.T, seen.min(axis=1)[:, None]), seen.max(axis=1)[:, None]))
+
+
+def _parts(model: RuntimeModel, sizes: Vector, slots: Vector) -> Vector:
+    """Seconds, by step, configuration and `Cost`."""
+    curves = [step.curve for step in model.steps]
+    costs = np.array([curve.costs for curve in curves])
+    return np.asarray(terms_of([curve.shape for curve in curves], sizes, slots) * costs[:, None])
+
+
+def _seconds(parts: Vector, ratios: Vector) -> Vector:
+    return np.asarray((parts.sum(axis=2) * ratios).sum(axis=0) + _SHORTEST)
+
+
+def _possible_seconds(model: RuntimeModel, parts: Vector, ratios: Vector, weights: Vector) -> Vector:
+    """Runtimes under other costs that the runs allow. `parts` are of the runs, and last of the one that is wanted."""
+    fitted = parts.sum(axis=2, keepdims=True)
+    changes = np.log(parts @ cost_factors([step.curve for step in model.steps], _draws(len(parts))) / fitted)
+    # What other costs change in the earlier runs too is taken back by their ratios.
+    return np.asarray((fitted[:, -1, 0] * ratios) @ np.exp(changes[:, -1] - weights @ changes[:, :-1]) + _SHORTEST)
+
+
+@cache
+def _draws(steps: int) -> Vector:
+    """Each step takes them in another order, as their errors are independent."""
+    return np.array([np.roll(_DRAWS, index, axis=1) for index in range(steps)])
+
+
+def _scaling_variance(model: RuntimeModel, known: Places, wanted: Places, weights: Vector) -> float:
+    """No run shows how the work scales beyond the runs, and an error in that compounds with each doubling."""
+    stretch = math.log(wanted.sizes[0]) - float(weights @ np.log(known.sizes))
+    beyond = _doublings_beyond(known.sizes, wanted.sizes[0]), _doublings_beyond(known.slots, wanted.slots[0])
+    return (model.growth_doubt * stretch) ** 2 + (USUAL_SCATTER.drift * math.hypot(*beyond)) ** 2
+
+
+def _doublings_beyond(seen: Vector, value: float) -> float:
+    return math.log2(max(1, value / seen.max(), seen.min() / value))

@@ -1,0 +1,84 @@
+"""Plain PERIDOT (Shah, Amannejad, Krishnamurthy and Wang, CNSM 2019), from descriptions of the method.
+
+Elbowroom's own model starts from its groups and waves. This one is kept to measure that against, and for its table.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import fmean, median
+
+from elbowroom.analysis.summary.capacity import capacity_of
+from elbowroom.analysis.summary.groups import parallel_groups, tasks_by_stage
+from elbowroom.spark.records import Run, Stage, Task
+
+METRICS: dict[str, Callable[[Task], float | None]] = {
+    "run": lambda task: task.run_seconds,
+    "cpu": lambda task: task.cpu_seconds,
+    "deserialize": lambda task: task.deserialize_seconds,
+    "shuffleWrite": lambda task: task.shuffle_write_seconds,
+    # As Spark's UI has it, except that sending the result is not taken out.
+    "schedulerDelay": lambda task: max(0, task.finished - task.launched - task.run_seconds - task.deserialize_seconds),
+}
+
+
+@dataclass(frozen=True)
+class VariableGroup:
+    wave_seconds: float
+    tasks_per_unit: float
+
+
+@dataclass(frozen=True)
+class Peridot:
+    constant_seconds: float
+    variable: dict[int, VariableGroup]  # By position among the run's groups.
+
+    def seconds(self, input_size: float, cores: int) -> float:
+        return self.constant_seconds + sum(
+            group.wave_seconds * math.ceil(round(group.tasks_per_unit * input_size / cores, 9))
+            for group in self.variable.values()
+        )
+
+
+@dataclass(frozen=True)
+class Centre:
+    mean: float
+    median: float
+
+
+@dataclass(frozen=True)
+class StageRow:
+    stage: Stage
+    group: int
+    metrics: dict[str, Centre | None]  # In seconds for one task. None where the log lacks it.
+
+
+def fit_peridot(runs: Sequence[Run], sizes: Sequence[float]) -> Peridot:
+    """From two runs at two sizes. Groups are matched by position, and vary if their task counts differ."""
+    slots = [capacity_of(run).slots for run in runs]
+    constant, variable = fmean(run.seconds for run in runs), {}
+    for position, groups in enumerate(zip(*map(parallel_groups, runs), strict=False)):
+        if len({group.task_count for group in groups}) > 1:
+            constant -= fmean(group.seconds for group in groups)
+            seen = list(zip(groups, slots, sizes, strict=True))
+            variable[position] = VariableGroup(
+                wave_seconds=fmean(group.seconds / math.ceil(group.task_count / width) for group, width, _ in seen),
+                tasks_per_unit=fmean(group.task_count / size for group, _, size in seen),
+            )
+    return Peridot(constant, variable)
+
+
+def stage_table(run: Run) -> list[StageRow]:
+    tasks = tasks_by_stage(run)
+    return [
+        StageRow(
+            stage, position, {name: _centre(read, tasks[stage.id, stage.attempt]) for name, read in METRICS.items()}
+        )
+        for position, group in enumerate(parallel_groups(run))
+        for stage in group.stages
+    ]
+
+
+def _centre(read: Callable[[Task], float | None], tasks: Sequence[Task]) -> Centre | None:
+    values = [value for value in map(read, tasks) if value is not None]
+    return Centre(round(fmean(values), 4), round(median(values), 4)) if values else None

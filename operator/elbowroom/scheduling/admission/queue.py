@@ -1,0 +1,38 @@
+"""The order in which held applications are released."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from elbowroom.api.applications.application import Application
+from elbowroom.api.policy import Admission
+from elbowroom.units import parse_duration
+
+
+class Waiting(Struct, frozen=True):
+    application: Application
+    since: float
+    until: float
+    interval: float  # The least time since the last release.
+
+
+def waiting(application: Application, admission: Admission) -> Waiting:
+    """The policy's limit counts too, since anyone who may edit the application may edit its annotation."""
+    since = application.created or 0
+    until = min(application.suspension.held_until or 0, since + parse_duration(admission.max_hold))
+    return Waiting(application, since, until, parse_duration(admission.release_interval))
+
+
+def out_of_time(queue: Sequence[Waiting], last_release: float, now: float) -> list[Waiting]:
+    """Those at their limit. Or else the next, if a crowd would otherwise reach its limit all at once."""
+    by_limit = sorted(queue, key=lambda one: one.until)
+    if overdue := [one for one in by_limit if one.until <= now]:
+        return overdue
+    is_crowded = any(one.until - now <= ahead * one.interval for ahead, one in enumerate(by_limit))
+    return by_limit[:1] if is_crowded and now - last_release >= by_limit[0].interval else []
+
+
+def in_turn(queue: Sequence[Waiting], releases: Mapping[str, float], now: float) -> list[Waiting]:
+    """Those that may go now. Namespaces take turns, by their last release, and within one the oldest leads."""
+    ready = (one for one in queue if now - max(releases.values(), default=0) >= one.interval)
+    return sorted(ready, key=lambda one: (releases.get(one.application.namespace, 0), one.since, one.application.name))

@@ -1,0 +1,104 @@
+"""How much its neighbours would slow an application, from the present load of the nodes that it could use."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from elbowroom.api.diagnosis import Risk, RiskLevel
+from elbowroom.api.load import Bottleneck, NodeLoad
+from elbowroom.api.objects import Node
+from elbowroom.api.resource import LONGEST_MESSAGE
+from elbowroom.scheduling.admission.landing import MOST_EXECUTORS, Prospect, Tenant, after_arrivals, land
+from elbowroom.scheduling.admission.sharing import SLOWED, caused, suffered
+from elbowroom.scheduling.placement.pool import Mask, Nodes, Pool
+from elbowroom.scheduling.placement.pressure import foreseen
+from elbowroom.text import counted, printable
+from elbowroom.units import format_duration
+
+NOTICEABLE = 1.1
+NO_LOAD = Risk(level=RiskLevel.UNKNOWN, message="the controller has published no recent node load")
+NO_ROOM = Risk(level=RiskLevel.UNKNOWN, message="no node has room for an executor at present")
+
+
+def rate_risk(
+    tenant: Tenant,
+    nodes: Sequence[Node],
+    loads: Mapping[str, NodeLoad] | None,
+    arriving: Sequence[Tenant] = (),
+    seconds: float | None = None,
+) -> Risk:
+    """`loads` is None where the controller's summary is missing or stale. `seconds` is its undisturbed runtime."""
+    if loads is None:
+        return NO_LOAD
+    return risk_in(after_arrivals(arriving, foreseen_pool(Nodes(nodes), loads)), tenant, seconds)
+
+
+def foreseen_pool(nodes: Nodes, loads: Mapping[str, NodeLoad]) -> Pool:
+    return Pool(nodes, {name: foreseen(load) for name, load in loads.items()})
+
+
+def risk_in(prospect: Prospect, tenant: Tenant, seconds: float | None) -> Risk:
+    pool, loads, fits = prospect.pool, prospect.pool.loads, tenant.room(prospect.pool) > 0
+    is_autoscaled = pool.nodes.is_autoscaled(tenant.constraints)
+    if not (fitting := int(fits.sum())):
+        if not pool.nodes.usable(tenant.constraints).any():
+            return unknown_risk("there is no node yet that its executors could use")
+        return unknown_risk("its executors would need new nodes") if is_autoscaled else NO_ROOM
+    known = fits & pool.is_measured
+    if (silent := fitting - int(known.sum())) * 2 > fitting:
+        return unknown_risk(f"no statistics from {silent} of the {counted(fitting, 'node')} with room")
+    landed = land(tenant, pool)
+    placed = Counter({node: executors for node, executors in landed.items() if known[node]})
+    if placed.total() * 2 < landed.total():
+        return unknown_risk("no statistics from the nodes that most of its executors would use")
+    effects = {node: suffered(tenant.guest(executors), loads[node]) for node, executors in placed.items()}
+    # Executors that find no room get new nodes to themselves, or else never start.
+    fresh = min(tenant.sizing.executors, MOST_EXECUTORS) - landed.total() if is_autoscaled else 0
+    slowdown = round((placed.total() + fresh) / (sum(placed[node] / effects[node][0] for node in placed) + fresh), 2)
+    harm = round(max(caused(tenant.guest(executors), loads[node]) for node, executors in placed.items()), 2)
+    parts = [_shortages(tenant, known, pool, is_slowed=slowdown >= NOTICEABLE)]
+    if rivals := sum(not theirs.isdisjoint(placed) for theirs in prospect.taken):
+        parts.append(f"{counted(rivals, 'other application')} will start there too")
+    if slowdown >= NOTICEABLE:
+        runtime = f" (about {format_duration(seconds * slowdown)})" if seconds else ""
+        parts.append(f"expect it {slowdown:.1f}x slower{runtime} for lack of {max(effects.values())[1].noun}")
+    if harm >= SLOWED:
+        parts.append(f"it would make neighbours {harm:.1f}x slower")
+    is_exposed = slowdown >= NOTICEABLE or pool.is_short_of(tenant.appetite.needs)[known].any()
+    level = RiskLevel.HIGH if slowdown >= SLOWED else RiskLevel.MEDIUM if is_exposed else RiskLevel.LOW
+    return _risk(level, "; ".join(parts))
+
+
+def unknown_risk(why: str) -> Risk:
+    return Risk(level=RiskLevel.UNKNOWN, message=why)
+
+
+def risk_text(risk: Risk) -> str:
+    return f"{risk.level}: {risk.message}"
+
+
+def claimed_risk(text: str) -> Risk | None:
+    """The risk in an annotation. Only for show, since users can write it too."""
+    level, _, message = " ".join(text.split()).partition(": ")
+    if level not in list(RiskLevel):
+        return None
+    return _risk(RiskLevel(level), printable(message, LONGEST_MESSAGE * 3 // 4))
+
+
+def _risk(level: RiskLevel, message: str) -> Risk:
+    """The figures come from the message, since only that rides on the application."""
+    own, theirs = (re.search(rf"{whose} (\d{{1,4}}\.\d)x slower", message) for whose in ("expect it", "neighbours"))
+    slowdown, harm = (float(found[1]) if found else None for found in (own, theirs))
+    return Risk(level=level, message=message, slowdown=slowdown, caused_slowdown=harm)
+
+
+def _shortages(tenant: Tenant, known: Mask, pool: Pool, *, is_slowed: bool) -> str:
+    needs = [one for one in Bottleneck if one in tenant.appetite.needs]
+    lacks, fitting = int(pool.is_short_of(needs)[known].sum()), int(known.sum())
+    what = " or ".join(one.noun for one in needs if pool.is_short_of([one])[known].any()) or "what it needs"
+    if is_slowed and not lacks:
+        what += " yet, but it would compete with other pods"
+    if fitting == 1:
+        return f"the one node that fits is {'' if lacks else 'not '}short of {what}"
+    verb = "are" if lacks > 1 else "is"
+    return f"{lacks or 'none'} of the {fitting} nodes that fit {verb} short of {what}"

@@ -1,0 +1,175 @@
+"""What a node is short of, and how much room it has left."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from elbowroom.analysis.interference.usage import Meter, NodeUsage
+from elbowroom.api import names
+from elbowroom.api.applications.adapters import application_named_by
+from elbowroom.api.load import Bottleneck, NodeLoad, Supply
+from elbowroom.api.objects import Node, Pod, quantity
+from elbowroom.errors import InputError
+from elbowroom.units import parse_size
+
+BUSY_SHARE = 0.85
+CALM_SHARE = 0.7
+READINGS_TO_FLIP = 2
+READINGS_EXPIRE_SECONDS = 90
+METERS = {Bottleneck.DISK: Meter.DISK, Bottleneck.NETWORK: Meter.RECEIVED}
+_REAL_CHANGE = 0.1  # Of the node's capacity.
+_MOST_NAMED = 3
+_DRIVER_START_SECONDS = 120
+
+
+class NodeReading(Struct, frozen=True):
+    """Cores in use, and bytes that cannot be dropped as cached files can."""
+
+    time: float
+    cpu: float
+    memory: float | None = None
+    pods: dict[str, float] = {}  # Cores, by `namespace/name`.
+
+
+def node_load(
+    node: Node,
+    pods: Sequence[Pod],
+    readings: Sequence[NodeReading],
+    usage: NodeUsage | None,
+    learned: Mapping[Bottleneck, float],
+    now: float,
+) -> NodeLoad:
+    """`pods` are the node's. `learned` has the rates at which its disk or link were seen to slow an executor."""
+    by_name = {pod.full_name: pod for pod in pods if not _is_starting_driver(pod, now)}
+    fresh = [one for one in readings if now - one.time < READINGS_EXPIRE_SECONDS][-READINGS_TO_FLIP:]
+    supplies = _supplies(node, by_name, fresh, usage, capacities(node, learned), now) if fresh else {}
+    cores = {name: used for name, used in fresh[-1].pods.items() if name in by_name} if fresh else {}
+    hungry = [name for name, used in cores.items() if used > by_name[name].cpu_request]
+    lacks_something = any(supply.short for supply in supplies.values())
+    return NodeLoad(
+        free_cpu=round(quantity(node.status.allocatable, "cpu") - sum(pod.cpu_request for pod in pods), 3),
+        free_memory=round(quantity(node.status.allocatable, "memory") - sum(pod.memory_request for pod in pods)),
+        supplies=supplies,
+        hungry_cpu=round(sum(cores[name] for name in hungry), 2),
+        hungry_requests=round(sum(by_name[name].cpu_request for name in hungry), 3),
+        applications=_main_applications(cores, by_name) if lacks_something else (),
+    )
+
+
+def foreseen(load: NodeLoad) -> NodeLoad:
+    """If its latest reading holds. By the time that a new job has executors, a busy node is labelled short."""
+    filling = {
+        name: replace(one, short=True)
+        for name, one in load.supplies.items()
+        if not one.short and one.used >= BUSY_SHARE * one.capacity
+    }
+    return replace(load, supplies=load.supplies | filling) if filling else load
+
+
+def while_left(load: NodeLoad, node: Node) -> NodeLoad:
+    """A node looks calmer as a moved executor ends, just when its replacement is placed. It stays as labelled."""
+    kept = labelled(node).intersection(load.supplies)
+    return replace(load, supplies=load.supplies | {name: replace(load.supplies[name], short=True) for name in kept})
+
+
+def labelled(node: Node) -> frozenset[Bottleneck]:
+    """What the node's labels say that it is short of."""
+    return frozenset(bottleneck for bottleneck in Bottleneck if bottleneck.pressure_label in node.metadata.labels)
+
+
+def capacities(node: Node, learned: Mapping[Bottleneck, float]) -> dict[Bottleneck, float]:
+    """Of its disk and link, where known. No kubelet tells them."""
+    found = dict(learned)
+    for bottleneck in METERS:
+        try:
+            found[bottleneck] = parse_size(node.metadata.labels.get(bottleneck.capacity_label, ""))
+        except InputError:
+            continue
+    return {bottleneck: capacity for bottleneck, capacity in found.items() if capacity > 0}
+
+
+def throughput(usage: NodeUsage, bottleneck: Bottleneck, pods: Collection[str], now: float) -> float:
+    """Bytes a second, by each pod's last two readings."""
+    series = (usage.users.get(pod, {}).get(METERS[bottleneck]) for pod in pods)
+    fresh = (one for one in series if one and len(one.times) > 1 and now - one.times[-1] < READINGS_EXPIRE_SECONDS)
+    return sum((one.values[-1] - one.values[-2]) / (one.times[-1] - one.times[-2]) for one in fresh)
+
+
+def has_really_changed(old: NodeLoad, new: NodeLoad) -> bool:
+    def outline(load: NodeLoad) -> tuple[object, ...]:
+        return load.free_cpu, load.free_memory, load.short_of, set(load.supplies), load.applications
+
+    if outline(old) != outline(new):
+        return True
+    changes = [(one.used - old.supplies[name].used) / one.capacity for name, one in new.supplies.items()]
+    if cpu := new.supplies.get(Bottleneck.CPU):
+        changes.append((new.hungry_cpu - old.hungry_cpu) / cpu.capacity)
+    return any(abs(change) >= _REAL_CHANGE for change in changes)
+
+
+def _supplies(
+    node: Node,
+    pods: Collection[str],
+    readings: Sequence[NodeReading],
+    usage: NodeUsage | None,
+    rates: Mapping[Bottleneck, float],
+    now: float,
+) -> dict[Bottleneck, Supply]:
+    cores = _lasting_cores(readings, pods)
+    uses = {
+        Bottleneck.CPU: (quantity(node.status.capacity, "cpu"), cores),
+        Bottleneck.MEMORY: (
+            quantity(node.status.capacity, "memory"),
+            [one.memory for one in readings if one.memory],
+        ),
+    }
+    if usage:
+        uses |= {one: (rate, [throughput(usage, one, pods, now)] * READINGS_TO_FLIP) for one, rate in rates.items()}
+    return {
+        bottleneck: Supply(
+            capacity,
+            round(min(latest[-1], capacity), 2),
+            is_short([one / capacity for one in latest], bottleneck.pressure_label in node.metadata.labels),
+        )
+        for bottleneck, (capacity, latest) in uses.items()
+        if capacity > 0 and latest
+    }
+
+
+def _lasting_cores(readings: Sequence[NodeReading], pods: Collection[str]) -> list[float]:
+    """A reading is up to 20 s old, and a pod that has ended since presses on nobody.
+
+    The kubelet stops listing such a pod at once, while the node's total still includes it.
+    """
+    cores = []
+    ended: dict[str, float] = {}
+    for reading in readings:
+        ended |= {pod: used for pod, used in reading.pods.items() if pod not in pods}
+        lasting = sum(used for pod, used in reading.pods.items() if pod in pods)
+        cores.append(max(reading.cpu - sum(ended.values()), min(reading.cpu, lasting)))
+    return cores
+
+
+def is_short(shares: Sequence[float], was_short: bool) -> bool:
+    """Two thresholds, each held for a while, keep the answer from flapping."""
+    if len(shares) < READINGS_TO_FLIP:
+        return was_short
+    return max(shares) >= CALM_SHARE if was_short else min(shares) >= BUSY_SHARE
+
+
+def _main_applications(cores: Mapping[str, float], pods: Mapping[str, Pod]) -> tuple[str, ...]:
+    """None unless they use most of the node, since nobody knows when other pods will end."""
+    by_application: Counter[str] = Counter()
+    for name, used in cores.items():
+        if application := application_named_by(pods[name].metadata.labels):
+            by_application[f"{pods[name].metadata.namespace}/{application[0]}"] += round(1000 * used)
+    main = dict(by_application.most_common(_MOST_NAMED))
+    return tuple(sorted(main)) if sum(main.values()) >= 500 * sum(cores.values()) else ()
+
+
+def _is_starting_driver(pod: Pod, now: float) -> bool:
+    """Its JVM is busy for a moment, just as its executors are placed, and then mostly waits for them."""
+    created, is_driver = pod.metadata.creation_timestamp, pod.metadata.labels.get(names.SPARK_ROLE) == "driver"
+    return is_driver and created is not None and now - created.timestamp() < _DRIVER_START_SECONDS

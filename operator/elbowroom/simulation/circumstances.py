@@ -1,0 +1,140 @@
+"""What an event log does not say of a run: how it was placed, where its pods ran, and what else ran there."""
+
+import base64
+import zlib
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from elbowroom.api.conf.resilience import Resilience
+from elbowroom.api.conf.settings import Sizing
+from elbowroom.api.diagnosis import KeptTrace
+from elbowroom.errors import InputError
+from elbowroom.scheduling.admission.appetite import Appetite
+from elbowroom.simulation.options import MOST_NODES
+
+VERSION = 1
+UNMEASURED = -1
+_LARGEST_UNPACKED = 2**20
+
+Amount = Annotated[float, Meta(ge=0, le=1e20)]
+Seconds = Annotated[float, Meta(ge=0, le=1e8)]
+Count = Annotated[int, Meta(ge=0, le=2**62)]
+Offset = Annotated[int, Meta(ge=-(10**8), le=10**8)]
+Percent = Annotated[int, Meta(ge=UNMEASURED, le=100)]
+
+
+class Record(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
+    pass
+
+
+class Background(Struct, frozen=True, array_like=True, gc=False):
+    """A node's load from one moment until the next, in percent of the node. Spark's pods are told apart."""
+
+    since: Offset
+    cpu: Percent = UNMEASURED  # Wanted, which is more than is used where Spark's pods press on the others.
+    hungry_cpu: Percent = 0  # The part that pods want which use more than they request.
+    hungry_requests: Percent = 0
+    cpu_requests: Percent = 0
+    memory_requests: Percent = 0
+    memory: Percent = 0  # In use, by every pod.
+    disk: Percent = UNMEASURED
+    network: Percent = UNMEASURED
+    spark_cpu: Percent = 0
+    spark_cpu_requests: Percent = 0
+    spark_memory_requests: Percent = 0
+    blur: Percent = 0  # How far the load strayed from these figures, on average, where spells have been joined.
+
+
+class Machine(Record, frozen=True, kw_only=True):
+    """In cores, bytes, and bytes a second. A disk or link of unknown capacity has 0."""
+
+    cpu: Amount
+    allocatable_cpu: Amount
+    allocatable_memory: Amount
+    disk: Amount = 0
+    network: Amount = 0
+    is_elastic: bool = False
+
+
+class SeenNode(Record, frozen=True, kw_only=True):
+    name: str
+    machine: Machine
+    is_usable: bool = True  # By the run's executors.
+    background: list[Background] = []
+
+
+class SeenExecutor(Struct, frozen=True, array_like=True, gc=False):
+    id: str
+    node: Count  # Its place among the nodes.
+    created: Offset
+    scheduled: Offset
+    was_drawn: bool = False
+
+
+class SeenDriver(Record, frozen=True, kw_only=True):
+    node: Count | None = None
+    cpu_request: Amount = 0
+    memory_request: Amount = 0
+    cpu: Amount = 0  # What it used while tasks ran.
+    waited: Seconds = 0  # For a node.
+
+
+class Circumstances(Record, frozen=True, kw_only=True):
+    """Moments in its parts are seconds after `submitted`."""
+
+    submitted: Annotated[float, Meta(ge=0, le=1e11)]
+    until: Offset  # When the nodes were last looked at.
+    held_seconds: Seconds = 0
+    hold_obstacle: str = ""
+    is_steered: bool = False
+    may_move: bool = False
+    scheduler: str = ""  # Empty for the default.
+    labels: dict[str, str] = {}
+    deadline_seconds: Amount | None = None
+    is_ignored: bool = False
+    sizing: Sizing
+    resilience: Resilience = Resilience()
+    appetite: Appetite | None = None  # None for a job with no profile.
+    grace_seconds: Count = 30
+    asks_not_to_be_disrupted: bool = False
+    is_tied: bool = False  # Its executors have a required pod affinity or spread.
+    pool: str = ""  # Stands for its executors' selectors, node affinity and tolerations.
+    usable_nodes: Annotated[int, Meta(ge=0, le=MOST_NODES)]
+    driver: SeenDriver = SeenDriver()
+    executors: list[SeenExecutor] = []
+    nodes: list[SeenNode] = []  # Its own, and then others that it could have used.
+
+    def __post_init__(self) -> None:
+        if any(one.node >= len(self.nodes) for one in self.executors):
+            raise ValueError("an executor names a node that is not listed")
+        sizing = self.sizing
+        if not (sizing.executors > 0 and sizing.cores > 0 and min(sizing.cpu_request, sizing.memory_request) >= 0):
+            raise ValueError("the sizing is not that of any executor")
+        check_appetite(self.appetite or Appetite())
+
+    @property
+    def driver_node(self) -> str | None:
+        place = self.driver.node
+        return self.nodes[place].name if place is not None and place < len(self.nodes) else None
+
+
+def check_appetite(appetite: Appetite) -> None:
+    if not (0 <= appetite.cpu <= 1 and min(appetite.disk, appetite.network) >= 0):
+        raise ValueError("the appetite is not that of any task")
+
+
+def packed(circumstances: Circumstances) -> KeptTrace:
+    data = base64.b64encode(zlib.compress(msgspec.json.encode(circumstances), 9))
+    return KeptTrace(version=VERSION, data=data.decode())
+
+
+def unpacked(kept: KeptTrace) -> Circumstances:
+    if kept.version != VERSION:
+        raise InputError(f"its trace has format {kept.version}, and this Elbowroom reads {VERSION}")
+    try:
+        text = zlib.decompressobj().decompress(base64.b64decode(kept.data), _LARGEST_UNPACKED)
+        return msgspec.json.decode(text, type=Circumstances)
+    except (ValueError, zlib.error, RecursionError):
+        raise InputError("its trace is damaged") from None

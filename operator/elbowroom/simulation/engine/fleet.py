@@ -1,0 +1,199 @@
+"""The simulated nodes: their load, their executors' pace, and the labels that the controller would give them."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from elbowroom.analysis.interference.causes import LEAST_SLOWDOWN
+from elbowroom.analysis.interference.windows import Mask, Vector
+from elbowroom.api import names
+from elbowroom.api.load import Bottleneck, NodeLoad
+from elbowroom.api.objects import Meta, Node, NodeStatus
+from elbowroom.api.policy import Placement
+from elbowroom.scheduling.placement import pressure
+from elbowroom.scheduling.placement.labels import label_changes
+from elbowroom.simulation.engine.clock import Clock, Tick
+from elbowroom.simulation.engine.worker import Worker
+from elbowroom.simulation.exposure import IDLE_SECONDS
+from elbowroom.simulation.guesses import Change
+from elbowroom.simulation.host import IDLE, LACKS, Conditions, Host, Use
+from elbowroom.simulation.learn.slowdown import Slowdown
+from elbowroom.simulation.timelines import Site
+
+READING_SECONDS = 10
+
+
+def pool_label(pool: str) -> str:
+    return f"pool/{pool}"
+
+
+class Member(Host):
+    def __init__(self, site: Site, place: int, changes: Iterator[Change]) -> None:
+        super().__init__(machine := site.machine)
+        self.name = site.name
+        self.place = place
+        self.changes = changes
+        self.workers: list[Worker] = []
+        self.readings: deque[NodeLoad] = deque(maxlen=pressure.READINGS_TO_FLIP)
+        self.short_of: frozenset[Bottleneck] = frozenset()
+        self.moves_under_way = 0
+        labels = dict.fromkeys(map(pool_label, site.pools), "") | {names.AUTOSCALED: str(machine.is_elastic)}
+        allocatable = {"cpu": f"{machine.allocatable_cpu:f}", "memory": f"{machine.allocatable_memory:f}"}
+        self.node = Node(Meta(name=site.name, labels=labels), status=NodeStatus(allocatable=allocatable))
+
+    def published(self) -> NodeLoad:
+        """As admission and moves see it: the last reading, with the requests as they are now."""
+        load = self.readings[-1]
+        supplies = {name: replace(one, short=name in self.short_of) for name, one in load.supplies.items()}
+        return replace(load, free_cpu=self.free_cpu, free_memory=self.free_memory, supplies=supplies)
+
+
+class Fleet:
+    def __init__(
+        self, clock: Clock, members: Sequence[Member], slowdown: Slowdown, placements: Collection[Placement]
+    ) -> None:
+        """`placements` are those of the policies that steer."""
+        self.members = members
+        self.by_name = {member.name: member for member in members}
+        self.on_room: list[Callable[[], None]] = []
+        self.cpu: Vector = np.array([max(one.machine.allocatable_cpu, 0.001) for one in members])
+        self.memory: Vector = np.array([one.machine.allocatable_memory for one in members], float)
+        self.free_cpu: Vector = np.zeros(len(members))
+        self.free_memory: Vector = np.zeros(len(members))
+        self.busy: Vector = np.zeros(len(members))
+        self.is_present = np.ones(len(members), bool)
+        self._clock = clock
+        self._slowdown = slowdown
+        self._spreads = {one.spread for one in placements}
+        self._draws_lots = any(one.random_percent for one in placements)
+        self._factors: dict[Conditions, float] = {}
+        self._labelled: dict[str, Mask] = {}
+        self._unpaced: dict[Member, None] = {}  # Ordered sets, so that a seed gives one result.
+        self._unread: dict[Member, None] = {}
+        self._pacing = Tick(clock, IDLE_SECONDS, self._pace_all)
+        self._reading = Tick(clock, READING_SECONDS, self._read_all)
+        for member in members:
+            self._change((member, next(member.changes)))
+            self._label(member)
+            for _ in range(pressure.READINGS_TO_FLIP):
+                self._read(member)
+
+    def having(self, label: str) -> Mask:
+        if label not in self._labelled:
+            self._labelled[label] = np.array([label in one.node.metadata.labels for one in self.members])
+        return self._labelled[label]
+
+    def with_room(self, pool: str | None, cpu: float, memory: float) -> Mask:
+        fits = self.is_present & (self.free_cpu >= cpu - 1e-6) & (self.free_memory >= memory - 1)
+        return fits if pool is None else fits & self.having(pool_label(pool))
+
+    def occupy(self, member: Member, cpu: float, memory: float, use: Use, sign: int) -> None:
+        member.request(cpu, memory, sign)
+        member.use(use, sign)
+        self._update(member, has_more_room=sign < 0)
+
+    def add(self, worker: Worker, member: Member) -> None:
+        worker.member, worker.counted = member, worker.use
+        member.workers.append(worker)
+        self.occupy(member, worker.guest.cpu_request, worker.guest.memory_request, worker.use, 1)
+
+    def remove(self, worker: Worker) -> None:
+        assert worker.member
+        worker.member.workers.remove(worker)
+        self.occupy(worker.member, worker.guest.cpu_request, worker.guest.memory_request, worker.counted, -1)
+
+    def touch(self, member: Member) -> None:
+        """One of its executors has become idle or busy."""
+        self._unpaced[member] = None
+        self._pacing.ask()
+
+    def reread(self, member: Member) -> None:
+        self._unread[member] = None
+        self._reading.ask()
+
+    def _change(self, due: tuple[Member, Change]) -> None:
+        member, change = due
+        following = next(member.changes, None)
+        while following and following[0] <= self._clock.now:
+            change, following = following, next(member.changes, None)
+        member.load = change[1]
+        self.is_present[member.place] = not member.load.is_absent
+        self._update(member, has_more_room=True)
+        if following:
+            self._clock.at(following[0], self._change, (member, following))
+
+    def _update(self, member: Member, *, has_more_room: bool) -> None:
+        if member.readings and member.free_cpu > self.free_cpu[member.place]:
+            self._forget_ended_pods(member)
+        self.free_cpu[member.place], self.free_memory[member.place] = member.free_cpu, member.free_memory
+        self._pace(member)
+        self.reread(member)
+        for listener in self.on_room if has_more_room else ():
+            listener()
+
+    def _forget_ended_pods(self, member: Member) -> None:
+        """The controller takes them out of the readings that it has, so a label goes at once."""
+        lasting = member.node_load()
+        if lasting.supplies[Bottleneck.CPU].used < member.readings[-1].supplies[Bottleneck.CPU].used:
+            member.readings.append(lasting)
+            self._read(member)
+
+    def _pace_all(self) -> None:
+        members, self._unpaced = self._unpaced, {}
+        for member in members:
+            changed = [one for one in member.workers if bool(one.running) == (one.counted is IDLE)]
+            for worker in changed:
+                worker.counted = worker.use if worker.running else IDLE
+                member.use(worker.use, 1 if worker.running else -1)
+            if changed:
+                self._pace(member)
+                self.reread(member)
+
+    def _pace(self, member: Member) -> None:
+        for worker in member.workers:
+            conditions = member.conditions(worker.guest, worker.counted)
+            if (factor := self._factors.get(conditions)) is None:
+                factor = self._factors[conditions] = math.exp(self._slowdown.logarithms(np.array([conditions]))[0])
+            worker.pace(self._clock, factor * worker.luck)
+            worst = max(conditions[: len(LACKS)])
+            lack = LACKS[conditions.index(worst)] if worst and factor >= LEAST_SLOWDOWN else None
+            began, worker.lack = lack and not worker.lack, lack
+            if began:
+                worker.slowed_since = self._clock.now
+                worker.on_slowed(worker)
+
+    def _read_all(self) -> None:
+        members, self._unread = self._unread, {}
+        for member in members:
+            self._read(member)
+
+    def _read(self, member: Member) -> None:
+        member.readings.append(latest := member.node_load())
+        cpu, was_short = latest.supplies[Bottleneck.CPU], member.short_of
+        self.busy[member.place] = min(cpu.used / cpu.capacity, 1)
+        member.short_of = frozenset(
+            name
+            for name, supply in latest.supplies.items()
+            if pressure.is_short(
+                [one.supplies[name].used / supply.capacity for one in member.readings], name in was_short
+            )
+        )
+        if member.moves_under_way:
+            member.short_of = pressure.while_left(member.published(), member.node).short_of
+        if member.short_of != was_short:
+            self._label(member)
+        if member.readings[0].supplies != latest.supplies:
+            self.reread(member)
+
+    def _label(self, member: Member) -> None:
+        labels = member.node.metadata.labels
+        changes = label_changes(member.node, member.short_of, self._spreads, draws_lots=self._draws_lots)
+        for label, value in changes.items():
+            if value is None:
+                del labels[label]
+            else:
+                labels[label] = value
+            self.having(label)[member.place] = value is not None

@@ -1,0 +1,115 @@
+"""Admits, holds or denies each arriving application by the policy's rules, as the webhook and the controller do."""
+
+from collections.abc import Callable
+from itertools import accumulate
+
+import numpy as np
+from msgspec.structs import replace
+
+from elbowroom.api.applications.application import Suspension
+from elbowroom.api.diagnosis import Prediction
+from elbowroom.api.policy import Action, Mode
+from elbowroom.scheduling.admission.admission import Outlook, judge, must_wait, objection_to
+from elbowroom.scheduling.admission.landing import MOST_ARRIVALS, Tenant
+from elbowroom.scheduling.admission.queue import Waiting, in_turn, out_of_time, waiting
+from elbowroom.scheduling.admission.risk import rate_risk
+from elbowroom.simulation.engine.attempt import Attempt
+from elbowroom.simulation.engine.clock import Clock, Tick
+from elbowroom.simulation.engine.fleet import Member, pool_label
+from elbowroom.simulation.engine.mover import POLL_SECONDS
+from elbowroom.simulation.engine.pods import Pods
+
+_SPARE_NODES = 4
+
+
+def _tenant(attempt: Attempt) -> Tenant:
+    """Under dynamic allocation, a run is rated for the most executors that it held at once, not for its ceiling."""
+    tenant, stays = attempt.subject.tenant, attempt.script.stays
+    if not attempt.script.trace.circumstances.resilience.is_dynamic:
+        return tenant
+    changes = sorted([(stay.added, 1) for stay in stays] + [(stay.left, -1) for stay in stays])
+    peak = max(accumulate(change for _, change in changes))
+    return replace(tenant, sizing=replace(tenant.sizing, executors=max(peak, 1)))
+
+
+class Gate:
+    def __init__(self, clock: Clock, pods: Pods, admit: Callable[[Attempt], None]) -> None:
+        self._clock = clock
+        self._pods = pods
+        self._admit = admit
+        self._held: dict[int, tuple[Waiting, Attempt]] = {}  # By the identity of its place in the queue.
+        self._admitted: list[Attempt] = []
+        self._releases: dict[str, float] = {}
+        self._reviews = Tick(clock, POLL_SECONDS, self._review)
+
+    def arrive(self, attempt: Attempt) -> None:
+        application, spec = attempt.subject.application, attempt.subject.policy.spec
+        if not (spec.admission.rules and spec.mode is Mode.ENFORCE):  # Else it would only be warned of.
+            self._let_in(attempt)
+            return
+        outlook, obstacle = self._outlook(attempt), application.suspension.obstacle
+        objection = objection_to(application, outlook, spec)
+        verdict = judge(application, outlook, spec, objection, obstacle=obstacle, wait=None, now=self._clock.now)
+        if verdict.action is Action.DENY:
+            attempt.fate.is_denied = True
+            attempt.on_end(attempt)
+        elif verdict.held_until is None:
+            self._let_in(attempt)
+        else:
+            held = replace(application, suspension=Suspension(is_suspended=True, held_until=verdict.held_until))
+            place = waiting(held, spec.admission)
+            self._held[id(place)] = place, attempt
+            self._reviews.ask()
+
+    def _review(self) -> None:
+        now, queue = self._clock.now, [place for place, _ in self._held.values()]
+        due = out_of_time(queue, max(self._releases.values(), default=0), now)
+        outlooks: dict[object, bool] = {}  # Runs that are alike get the same answer.
+        for place in [] if due else in_turn(queue, self._releases, now):
+            attempt = self._held[id(place)][1]
+            subject, seen = attempt.subject, attempt.script.trace.circumstances
+            alike = (
+                _tenant(attempt).sizing,
+                seen.pool,
+                seen.deadline_seconds,
+                subject.tenant.appetite,
+                subject.estimate,
+                id(subject.policy),
+            )
+            if alike not in outlooks:
+                outlooks[alike] = must_wait(place.application, self._outlook(attempt), subject.policy.spec)
+            if not outlooks[alike]:
+                due = [place]
+                break
+        for place in due:
+            self._releases[place.application.namespace] = now
+            self._let_in(self._held.pop(id(place))[1])
+        if self._held:
+            self._reviews.ask()
+
+    def _let_in(self, attempt: Attempt) -> None:
+        self._admitted.append(attempt)
+        self._admit(attempt)
+
+    def _outlook(self, attempt: Attempt) -> Outlook:
+        self._admitted = [one for one in self._admitted if not one.fate.executors and one.fate.ended is None]
+        subject, arriving = attempt.subject, [_tenant(one) for one in self._admitted[:MOST_ARRIVALS]]
+        tenant = _tenant(attempt)
+        members = self._likely_nodes(tenant, attempt.script.trace.circumstances.pool, arriving)
+        seconds = subject.estimate.seconds if subject.estimate else None
+        loads = {one.name: one.published() for one in members}
+        risk = rate_risk(tenant, [one.node for one in members], loads, arriving, seconds)
+        return Outlook(prediction=Prediction(message="", estimate=subject.estimate), risk=risk)
+
+    def _likely_nodes(self, tenant: Tenant, pool: str, arriving: list[Tenant]) -> list[Member]:
+        """The least requested, calm or not, as many as these applications could take. No other changes the rating."""
+        fleet, sizing = self._pods.fleet, tenant.sizing
+        most = sum(one.sizing.executors for one in (tenant, *arriving)) + _SPARE_NODES
+        free = fleet.free_cpu / fleet.cpu + fleet.free_memory / fleet.memory
+        order = np.argsort(-free - 2 * fleet.with_room(pool, sizing.cpu_request, sizing.memory_request), kind="stable")
+        order = order[(fleet.having(pool_label(pool)) & fleet.is_present)[order]]
+        is_short = np.zeros(len(fleet.members), bool)
+        for need in tenant.appetite.needs:
+            is_short |= fleet.having(need.pressure_label)
+        short, calm = order[is_short[order]], order[~is_short[order]]
+        return [fleet.members[place] for place in sorted({*order[:most], *calm[:most], *short[:_SPARE_NODES]})]

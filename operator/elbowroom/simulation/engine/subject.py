@@ -1,0 +1,101 @@
+"""A recorded run in the form that Elbowroom's decisions take, under the scenario's policy."""
+
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from elbowroom.analysis.finding import Reason
+from elbowroom.api import names
+from elbowroom.api.applications.application import Application, State, Suspension, Wishes
+from elbowroom.api.load import CONTENDED
+from elbowroom.api.objects import Constraints
+from elbowroom.api.policy import NO_POLICY, SparkPolicy
+from elbowroom.prediction.model import Estimate
+from elbowroom.scheduling.admission.appetite import Appetite
+from elbowroom.scheduling.admission.landing import Tenant
+from elbowroom.scheduling.admission.settings import settings_to_add
+from elbowroom.scheduling.patches import Patch
+from elbowroom.scheduling.placement.rollout import Standing, standing_of
+from elbowroom.simulation.engine.fleet import pool_label
+from elbowroom.simulation.scenario import Scenario
+from elbowroom.simulation.trace import Trace
+
+
+class Subject(Struct, kw_only=True):
+    application: Application
+    policy: SparkPolicy
+    standing: Standing
+    tenant: Tenant
+    estimate: Estimate | None
+
+    def submit(self, now: float) -> None:
+        self.application = replace(self.application, submitted=now, suspension=Suspension(), state=State.RUNNING)
+
+    def note_contention(self, reason: Reason) -> None:
+        """As the controller does in the application's annotation, from which a replacement is steered."""
+        lack, appetite = frozenset([CONTENDED[reason]]), self.tenant.appetite
+        self.application = replace(self.application, annotations={names.DIAGNOSIS: f"{reason}:"})
+        appetite = replace(appetite, needs=appetite.needs | lack, slowed_by=appetite.slowed_by | lack)
+        self.tenant = replace(self.tenant, appetite=appetite)
+
+
+def subject_of(trace: Trace, scenario: Scenario) -> Subject:
+    seen = trace.circumstances
+    policy = NO_POLICY if seen.is_ignored else scenario.policy_for(trace)
+    decommissions = {"migrates_shuffle": True, "migrates_cache": True} if settings_to_add({}, policy.spec) else {}
+    application = Application(
+        kind=names.KUBEFLOW_APPLICATION,
+        namespace=trace.namespace,
+        name=trace.application,
+        uid=trace.uid,
+        resource_version="",
+        labels=seen.labels,
+        annotations={},
+        job=trace.job,
+        wishes=Wishes(input_size=trace.input_size, deadline_seconds=seen.deadline_seconds, ignore=seen.is_ignored),
+        sizing=seen.sizing,
+        constraints=Constraints(node_selector={pool_label(seen.pool): ""}),
+        event_log_directory=None,
+        ui_port=None,
+        resilience=replace(seen.resilience, **decommissions),
+        scheduler="" if scenario.scheduler else seen.scheduler,
+        suspension=Suspension(obstacle=seen.hold_obstacle),
+        state=State.WAITING,
+        submission="",
+        spark_id="",
+        driver_pod="",
+        created=seen.submitted - seen.held_seconds,
+        submitted=None,
+        ended=None,
+        is_resuming=False,
+        has_executors=False,
+    )
+    standing = standing_of(application, policy, is_paused=False)
+    low, seconds, high = trace.predicted or (0, 0, 0)
+    return Subject(
+        application=application,
+        policy=policy,
+        standing=standing,
+        tenant=Tenant(
+            sizing=seen.sizing,
+            constraints=application.constraints,
+            appetite=seen.appetite or Appetite(),
+            is_steered=standing.is_steered,
+        ),
+        estimate=Estimate(seconds=seconds, low=low, high=high) if trace.predicted else None,
+    )
+
+
+def executor_pod(number: int) -> dict[str, Any]:
+    return {"metadata": {"labels": {names.SPARK_EXECUTOR_ID: str(number)}}, "spec": {}}
+
+
+def apply_patch(pod: dict[str, Any], patch: Patch) -> None:
+    """Of additions, which are all that an executor pod gets."""
+    for operation in patch:
+        *parents, last = (step.replace("~1", "/").replace("~0", "~") for step in operation["path"].split("/")[1:])
+        target = pod
+        for parent in parents:
+            target = target[parent]
+        target[last] = operation["value"]

@@ -1,0 +1,94 @@
+"""Joins a run's event log to its SparkDiagnosis."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from elbowroom.api.conf.settings import cores_per_task
+from elbowroom.api.diagnosis import Move, MovePhase, SparkDiagnosis
+from elbowroom.api.load import CONTENDED
+from elbowroom.errors import InputError
+from elbowroom.prediction.demand import demand_of
+from elbowroom.scheduling.admission.appetite import Appetite, appetite_for
+from elbowroom.simulation.circumstances import Circumstances
+from elbowroom.simulation.trace import Trace, TracedExecutor, TracedStage
+from elbowroom.spark.records import Run, Task
+
+
+def trace_of(run: Run, diagnosis: SparkDiagnosis, seen: Circumstances, namespace_labels: Mapping[str, str]) -> Trace:
+    """Raises InputError for a log from which the run cannot be replayed."""
+    if run.compacted or not run.complete:
+        raise InputError(f"its event log is {'compacted' if run.compacted else 'unfinished'}")
+    spec, status, origin = diagnosis.spec, diagnosis.status, seen.submitted
+    executors = list(_executors(run, status.moves, origin))
+    if not (stages := list(_stages(run, {one.id: place for place, one in enumerate(executors)}, origin))):
+        raise InputError("it ran no task")
+    estimate = status.prediction.estimate if status.prediction else None
+    was_slowed = any(one.reason in CONTENDED for one in status.standing_findings)
+    demand = None if was_slowed else demand_of(run, sum(task.input_bytes for task in run.tasks))
+    return Trace(
+        version=1,
+        namespace=diagnosis.metadata.namespace or "",
+        name=diagnosis.metadata.name,
+        application=spec.application,
+        uid=spec.application_uid,
+        job=spec.job,
+        input_size=spec.input_size,
+        namespace_labels=dict(namespace_labels),
+        policy=status.policy,
+        predicted=(estimate.low, estimate.seconds, estimate.high) if estimate else None,
+        appetite=seen.appetite or (appetite_for(demand) if demand else Appetite()),
+        ended=round(run.ended - origin, 3),
+        circumstances=seen,
+        executors=executors,
+        stages=stages,
+    )
+
+
+def _executors(run: Run, moves: Sequence[Move], origin: float) -> Iterator[TracedExecutor]:
+    first_launches = {task.executor: task.launched for task in sorted(run.tasks, key=lambda task: -task.launched)}
+    known = {one.id: one for one in run.executors if one.id in first_launches or (one.added and one.id != "driver")}
+    made = [move for move in moves if move.phase is not MovePhase.REFUSED]
+    replaced = {move.replacement or str(move.newest_executor + 1): move.executor for move in made}
+    for name in dict.fromkeys([*known, *reversed(first_launches)]):
+        one = known.get(name)
+        added = min(one.added or run.ended if one else run.ended, first_launches.get(name, run.ended))
+        yield TracedExecutor(
+            id=name,
+            added=round(added - origin, 3),
+            removed=round(one.removed - origin, 3) if one and one.removed else None,
+            slots=max((one.cores if one else 1) // cores_per_task(run.settings), 1),
+            was_moved=any(move.executor == name for move in made),
+            replaces=replaced.get(name),
+        )
+
+
+def _stages(run: Run, places: Mapping[str, int], origin: float) -> Iterator[TracedStage]:
+    by_stage: dict[tuple[int, int], list[Task]] = defaultdict(list)
+    for task in sorted(run.tasks, key=lambda task: task.launched):
+        by_stage[task.stage, task.stage_attempt].append(task)
+    repeats: Counter[str] = Counter()
+    for stage in sorted(run.stages, key=lambda one: (one.id, one.attempt)):
+        if not (tasks := by_stage[stage.id, stage.attempt]):
+            continue
+        code = hashlib.sha256(repr((stage.name, sorted(set(stage.operators)))).encode()).hexdigest()[:8]
+        repeats[code] += not stage.attempt
+        yield TracedStage(
+            id=stage.id,
+            attempt=stage.attempt,
+            kind=f"{code}-{repeats[code]}",
+            task_count=stage.task_count,
+            submitted=round(min(stage.submitted or run.ended, tasks[0].launched) - origin, 3),
+            completed=round((stage.completed or max(task.finished for task in tasks)) - origin, 3),
+            failed=stage.failed,
+            parents=stage.parents,
+            input_bytes=sum(task.input_bytes for task in tasks),
+            shuffle_read_bytes=sum(task.shuffle_read_bytes for task in tasks),
+            shuffle_write_bytes=sum(task.shuffle_write_bytes for task in tasks),
+            caches=bool(stage.cached_rdds),
+            executors=[places[task.executor] for task in tasks],
+            indices=[max(task.index, 0) for task in tasks],
+            launched=[round(task.launched - origin, 3) for task in tasks],
+            seconds=[round(max(task.finished - task.launched, 0), 3) for task in tasks],
+            succeeded=[task.succeeded for task in tasks],
+        )

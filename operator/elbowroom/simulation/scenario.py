@@ -1,0 +1,42 @@
+"""What is tried on the recorded runs."""
+
+from msgspec import Struct
+
+from elbowroom.api.policy import Mode, Moves, PolicySpec, SparkPolicy, policy_for
+from elbowroom.api.resource import Metadata
+from elbowroom.simulation.options import Queue, Scheduler
+from elbowroom.simulation.trace import Trace
+from elbowroom.text import counted
+
+
+class Scenario(Struct, frozen=True, kw_only=True):
+    """None is as it was recorded, which for admission is with no queue."""
+
+    policies: tuple[SparkPolicy, ...] | None = None
+    scheduler: Scheduler | None = None
+    queue: Queue | None = None
+    nodes: int | None = None
+
+    @property
+    def name(self) -> str:
+        policies = [f"policy {one.metadata.name} ({one.spec.mode})" for one in self.policies or ()]
+        parts = (
+            "the recorded policies" if self.policies is None else ", ".join(policies),
+            self.scheduler and f"{self.scheduler} placement",
+            self.queue and f"{self.queue} admission",
+            self.nodes and counted(self.nodes, "node"),
+        )
+        return ", ".join(part for part in parts if part)
+
+    def policy_for(self, trace: Trace) -> SparkPolicy:
+        seen = trace.circumstances
+        if self.policies is not None:
+            return policy_for(self.policies, trace.namespace_labels, seen.labels)
+        spec = PolicySpec(mode=Mode.STEER if seen.is_steered else Mode.OBSERVE, moves=Moves(enabled=seen.may_move))
+        return SparkPolicy(metadata=Metadata(name=trace.policy or ""), spec=spec)
+
+
+def rivals_of(scenario: Scenario) -> list[Scenario]:
+    """Each under no policy, on the same cluster."""
+    placers = [Scenario(policies=(), scheduler=one, nodes=scenario.nodes) for one in Scheduler]
+    return placers + [Scenario(policies=(), queue=one, nodes=scenario.nodes) for one in Queue]

@@ -1,0 +1,68 @@
+"""A workload from event logs alone."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from elbowroom.analysis.breakdown.work import work_if_any
+from elbowroom.analysis.failures.last_error import has_failed
+from elbowroom.analysis.failures.pods import PodStory
+from elbowroom.analysis.interference.detector import Detector
+from elbowroom.analysis.rules.from_log import diagnosis_of
+from elbowroom.api.conf.identity import generated_jobs, job_of_run
+from elbowroom.spark.records import Run
+from elbowroom.text import printable
+from elbowroom.tuning.cluster.metering import usage_of
+from elbowroom.tuning.cluster.workload import Job, Loss, PastUse, Workload
+from elbowroom.tuning.job.aim import Aim
+from elbowroom.tuning.job.learn import remembered
+from elbowroom.tuning.job.observe import Observation, observe
+from elbowroom.tuning.job.state import Tuning
+
+
+class Digest(Struct, frozen=True):
+    """All that advice needs of one log."""
+
+    use: PastUse
+    seen: Observation
+
+
+def digest_of(run: Run, detector: Detector) -> Digest:
+    """Raises InputError for a setting that cannot be read."""
+    findings, is_fatal = diagnosis_of(run, detector).findings, has_failed(run, PodStory())
+    work = work_if_any(run)
+    seen = observe(run, findings, work=work)
+    usage = usage_of(run, work, seen, findings, PodStory())
+    assert usage
+    job = Job(
+        printable(run.settings.get("spark.kubernetes.namespace", "").strip(), 63), printable(job_of_run(run), 253)
+    )
+    losses = [Loss(one.reason, one.lost_seconds, one.subject, is_fatal and one is findings[0]) for one in findings]
+    return Digest(PastUse(job, usage, losses), seen)
+
+
+def workload_of(digests: Iterable[Digest], aim: Aim) -> Workload:
+    """A run whose log is there twice counts once."""
+    distinct = sorted({one.seen.trial.id: one for one in digests}.values(), key=lambda one: one.use.usage.started)
+    distinct = _with_generated_names_joined(distinct)
+    tunings: dict[Job, Tuning] = {}
+    for one in distinct:
+        tunings[one.use.job] = remembered(tunings.get(one.use.job), one.seen, aim)
+    return Workload([one.use for one in distinct], tunings)
+
+
+def _with_generated_names_joined(digests: list[Digest]) -> list[Digest]:
+    """A log does not record `metadata.generateName`, but many logs together show it."""
+    names: dict[str, list[str]] = defaultdict(list)
+    for digest in digests:
+        names[digest.use.job.namespace].append(digest.use.job.name)
+    real = {
+        Job(namespace, name): Job(namespace, job)
+        for namespace, own in names.items()
+        for name, job in generated_jobs(own).items()
+    }
+    return [
+        replace(digest, use=replace(digest.use, job=real.get(digest.use.job, digest.use.job))) for digest in digests
+    ]

@@ -1,0 +1,49 @@
+"""What advice is drawn from: each ended run in brief, and each job's tuning."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from elbowroom.tuning.cluster.usage import Usage
+from elbowroom.tuning.job.state import Tuning
+
+HOUR = 3600
+
+
+class Job(NamedTuple):
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return "/".join(filter(None, self))
+
+
+class Loss(Struct, frozen=True, gc=False):
+    reason: str
+    seconds: float
+    subject: str | None = None  # A table or a path.
+    is_fatal: bool = False
+
+
+class PastUse(Struct, frozen=True):
+    job: Job
+    usage: Usage
+    losses: Sequence[Loss] = ()
+
+    def core_seconds_lost(self) -> list[tuple[Loss, float]]:
+        """A delay holds all of the run's cores. A failure loses the whole run, and whatever else it had lost."""
+        usage = self.usage
+        if fatal := [one for one in self.losses if one.is_fatal]:
+            return [(fatal[0], usage.core_seconds)]
+        whole = max(usage.seconds, sum(one.seconds for one in self.losses), 0.001)
+        return [(one, usage.core_seconds * one.seconds / whole) for one in self.losses]
+
+    def unexplained_idle(self) -> float:
+        """Cores also lie idle while a straggler runs, and that is counted already."""
+        return max(self.usage.idle_core_seconds - sum(lost for _, lost in self.core_seconds_lost()), 0)
+
+
+class Workload(Struct, frozen=True):
+    runs: Sequence[PastUse]
+    tunings: Mapping[Job, Tuning]

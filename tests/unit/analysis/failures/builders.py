@@ -1,0 +1,84 @@
+"""Recorded and made-up failures."""
+
+import json
+
+import zstandard
+
+from elbowroom.analysis.failures.pods import Outcome, PodFate, PodStory
+from elbowroom.api.applications import kubeflow
+from elbowroom.api.objects import Node
+from elbowroom.controller.fates import Fates
+from elbowroom.controller.sightings import decode_sighting
+from elbowroom.kube.cache import view_of
+from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.records import Executor, TaskFailure
+from tests.builders import START
+from tests.unit.analysis.breakdown.builders import run_of, step
+from tests.unit.analysis.failures.record import RECORDINGS
+
+OUTCOMES = {"COMPLETED": Outcome.COMPLETED, "FAILED": Outcome.FAILED}
+CLUSTER = {"spark.master": "k8s://https://cluster"}
+
+
+def recording(name):
+    return json.loads(zstandard.decompress((RECORDINGS / f"{name}.json.zst").read_bytes()))
+
+
+def story_of(recorded):
+    """As the controller gathers it."""
+    application, fates = kubeflow.read_application(recorded["application"]), Fates()
+    attempt = application.namespace, application.submission
+    fates.follow(attempt, lambda _: None)
+    for change in recorded["changes"]:
+        body, is_gone = json.dumps(change["object"]).encode(), change["type"] == "DELETED"
+        if change["object"]["kind"] == "Node":
+            fates.see_node(view_of(Node)(body), is_gone)
+        else:
+            fates.see_pod(decode_sighting(body), is_gone)
+    driver, executors = fates.of(attempt)
+    return PodStory(
+        outcome=OUTCOMES.get(recorded["application"]["status"]["applicationState"]["state"]),
+        until=recorded["until"],
+        driver=driver,
+        executors=executors,
+        driver_log=recorded["driverLog"],
+        operator_error=application.failure,
+        settings=application.kept_settings,
+    )
+
+
+def lab_run(name):
+    return read_run(str(RECORDINGS / f"{name}.zstd"))
+
+
+def planted(name):
+    return read_run(str(RECORDINGS.parent / "planted" / f"{name}.zstd"))
+
+
+def pod(executor=None, **fields):
+    times = {"created": START, "scheduled": START, "started": START + 1}
+    return PodFate(name="etl-pod", executor=executor, node="node-7", **times | fields)
+
+
+def failed_driver(log="", **fields):
+    return PodStory(outcome=Outcome.FAILED, until=START + 70, driver=pod(left=START + 60, **fields), driver_log=log)
+
+
+def losing_an_executor(reason, settings=None):
+    """Eight tasks of ten seconds. The fifth is lost at its very end, and a replacement comes five seconds later."""
+    run = run_of([step(10)] * 9, settings=CLUSTER | (settings or {}))
+    run.executors[0].removed, run.executors[0].removal_reason = START + 50, reason
+    run.executors.append(Executor(id="2", added=START + 55))
+    run.tasks[4].succeeded, run.tasks[4].failure = False, TaskFailure("ExecutorLostFailure", reason)
+    for task in run.tasks[5:]:
+        task.executor, task.launched, task.finished = "2", task.launched + 5, task.finished + 5
+    run.ended = run.stages[0].completed = run.tasks[-1].finished
+    return run
+
+
+def failing(run, failure):
+    """Its last task ends the job."""
+    run.tasks[-1].succeeded, run.tasks[-1].failure = False, failure
+    run.failed = run.stages[-1].failed = True
+    run.failure, run.failure_time = f"Job aborted due to stage failure: {failure.message}", run.ended
+    return run

@@ -1,0 +1,121 @@
+"""Real failures: jobs from tests/planted, and the lab's scenes as a watch on pods and nodes saw them."""
+
+import pytest
+from msgspec.structs import replace
+
+from elbowroom.analysis.failures.pods import Outcome, PodStory
+from elbowroom.analysis.failures.root_cause import root_cause
+from elbowroom.analysis.failures.setbacks import setbacks
+from elbowroom.analysis.failures.so_far import stuck
+from elbowroom.analysis.finding import Diagnosis
+from elbowroom.analysis.interference.trained import load_detector
+from elbowroom.analysis.rules.from_log import diagnosis_of
+from elbowroom.analysis.rules.ranked import ranked
+from elbowroom.spark.eventlog.read import read_run
+from tests.unit.analysis.failures.builders import lab_run, planted, recording, story_of
+
+
+def told(finding):
+    return f"{finding.reason}: {finding.message} {finding.advice}"
+
+
+def first(run, pods=None):
+    return told(ranked(run, Diagnosis([]), pods=pods).findings[0])
+
+
+@pytest.mark.parametrize(
+    ("job", "beginning", "detail"),
+    [
+        ("failed_python_exception", "UserException", "failed_python_exception.py:7 in amount_of: ValueError: invalid"),
+        ("failed_cast", "UserException", "SparkNumberFormatException: [CAST_INVALID_INPUT] The value '***' of the"),
+        ("failed_executor_heap", "OutOfMemory: executor", "spec.executor.memory from 512m to 1g"),
+        ("failed_fetch_after_heap", "OutOfMemory: executor", "spec.executor.memory from 512m to 1g"),
+        ("failed_local_heap", "OutOfMemory: the driver", "spec.driver.memory from 512m to 1g"),
+        ("failed_driver_heap", "OutOfMemory: the driver", "spec.driver.memory from 512m to 1g"),
+        ("failed_driver_results", "OutOfMemory: the driver", "spec.driver.memory from 512m to 1g"),
+        ("failed_result_size", "OutOfMemory: the driver", "spark.driver.maxResultSize to 32m"),
+        ("failed_disk_full", "DiskFull", "No space left on device"),
+        ("failed_fetch", "FetchFailure", "spark.shuffle.io.maxRetries"),
+        ("flaky_tasks", "TaskFailures", "8 of 24 task attempts failed"),
+        ("lost_executor", "ExecutorLost", "code 137"),
+    ],
+)
+def test_a_planted_problem_comes_first_from_its_log_alone(job, beginning, detail):
+    text = told(diagnosis_of(planted(job), load_detector()).findings[0])
+    assert text.startswith(beginning)
+    assert detail in text
+
+
+@pytest.mark.parametrize("job", ["caught_failure", "scaled_down"])
+def test_a_caught_failure_and_a_scale_down_are_no_trouble(job):
+    run = planted(job)
+    assert any(task.failure for task in run.tasks) or any(executor.removed for executor in run.executors)
+    assert root_cause(run, PodStory()) is None
+    assert [one.reason for one in setbacks(run, PodStory()) if one.lost_seconds >= 1] == []
+
+
+@pytest.mark.parametrize(
+    ("scene", "beginning", "detail"),
+    [
+        ("driver-exception", "UserException: the driver", "in raise_in_driver: KeyError: '***'."),
+        ("driver-oom-kill", "OutOfMemory: the driver", "spec.driver.memoryOverhead from 384m to 1g"),
+        ("driver-heap", "OutOfMemory: the driver", "spec.driver.memory from 512m to 1g"),
+        ("driver-disk-full", "DiskFull: the driver", "No space left on device"),
+        ("driver-over-storage", "DiskFull: the driver", 'volume "scratch" exceeds the limit "5Mi"'),
+        ("driver-evicted", "Evicted: the driver", "PodDisruptionBudget"),
+        ("driver-preempted", "Evicted: the driver", "spec.driver.priorityClassName"),
+        ("bad-submission", "SubmissionFailed", 'serviceaccount "nobody" not found'),
+        ("executor-heap", "OutOfMemory: executor", "spec.executor.memory from 512m to 1g"),
+        ("executor-oom-kill", "OutOfMemory: executor 1", "spec.executor.memoryOverhead from 1m to 1g"),
+        ("python-oom-kill", "OutOfMemory: executor 1", "spec.executor.memoryOverhead from 384m to 1g"),
+        ("executor-late", "WaitingForCapacity: 1 executor waited", "didn't match Pod's node affinity/selector"),
+        ("executor-consolidated", "NodeConsolidation: executor 1", "karpenter.sh/do-not-disrupt"),
+    ],
+)
+def test_the_cause_is_known_with_no_event_log(scene, beginning, detail):
+    text = first(None, story_of(recording(scene)))
+    assert text.startswith(beginning)
+    assert detail in text
+
+
+@pytest.mark.parametrize(
+    ("scene", "from_log", "from_both", "advice"),
+    [
+        ("executor-heap", "OutOfMemory", "OutOfMemory", "spec.executor.memory from"),
+        ("executor-oom-kill", "OutOfMemory", "OutOfMemory", "spec.executor.memoryOverhead from"),
+        ("python-oom-kill", "OutOfMemory", "OutOfMemory", "spec.executor.memoryOverhead from"),
+        ("executor-late", "WaitingForCapacity", "WaitingForCapacity", "spec.executor.coreRequest"),
+        ("executor-consolidated", "Evicted", "NodeConsolidation", "autoscaler"),
+    ],
+)
+def test_the_log_and_the_pods_agree_and_the_pods_know_more(scene, from_log, from_both, advice):
+    alone, both = first(lab_run(scene)), first(lab_run(scene), story_of(recording(scene)))
+    assert (alone.partition(":")[0], both.partition(":")[0]) == (from_log, from_both)
+    assert advice in alone
+    assert advice in both
+
+
+@pytest.mark.parametrize("scene", ["executor-heap", "executor-oom-kill"])
+def test_executors_pods_tell_the_cause_without_the_drivers_log_too(scene):
+    assert first(None, replace(story_of(recording(scene)), driver_log="")).startswith("OutOfMemory: executor")
+
+
+@pytest.mark.parametrize(
+    ("scene", "beginning"),
+    [
+        ("driver-too-large", "Unschedulable: the driver found no node to run on: 0/2 nodes are available: 2 Insuff"),
+        ("executor-nowhere", "Unschedulable: executor 1 found no node to run on: 0/2 nodes are available: 2 node(s)"),
+        ("missing-image", "ImagePullFailure: the driver on node-"),
+    ],
+)
+def test_a_stuck_attempt_is_told_after_a_while_and_when_it_is_given_up(scene, beginning):
+    pods = story_of(recording(scene))
+    assert told(stuck(pods, 10)).startswith(beginning)
+    assert stuck(pods, 1000) is None
+    (finding,) = ranked(None, Diagnosis([]), pods=replace(pods, outcome=Outcome.STOPPED)).findings
+    assert told(finding).startswith(beginning)
+
+
+def test_a_run_that_was_moved_from_a_neighbour_lost_no_executor(shared):
+    moved = read_run(str(shared / "data/lab-runs/moved.zstd"))
+    assert [one.reason for one in diagnosis_of(moved, load_detector()).findings] == ["CPUContention"]

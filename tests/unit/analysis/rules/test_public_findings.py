@@ -1,0 +1,28 @@
+"""Other people's logs: old, unfinished, failed and streaming."""
+
+from contextlib import suppress
+
+import pytest
+
+from elbowroom.analysis.failures.last_error import has_failed
+from elbowroom.analysis.failures.pods import PodStory
+from elbowroom.analysis.interference.trained import load_detector
+from elbowroom.analysis.rules.from_log import diagnosis_of
+from elbowroom.errors import InputError
+from elbowroom.spark.eventlog.locate import list_logs
+from elbowroom.spark.eventlog.read import read_run
+
+
+@pytest.mark.filterwarnings("error")
+def test_every_log_gets_findings_that_are_short_ranked_and_possible(shared):
+    runs = []
+    for entry in list_logs(str(shared / "data" / "event-logs")):
+        with suppress(InputError):
+            runs.append(read_run(entry.location))
+    assert len(runs) > 50
+    for run in runs:
+        findings = diagnosis_of(run, load_detector()).findings
+        costs = [one.lost_seconds for one in findings[has_failed(run, PodStory()) :]]
+        assert costs == sorted(costs, reverse=True), run.id
+        assert all(0 < cost <= run.seconds for cost in costs), run.id
+        assert all(len(one.message) < 450 and 0 < len(one.advice) < 300 for one in findings), run.id

@@ -1,0 +1,76 @@
+"""What tests/cluster/test_doctor.py cannot bring about on a control plane alone."""
+
+import msgspec
+import pytest
+
+from elbowroom.api import names
+from elbowroom.api.applications import kubeflow
+from elbowroom.api.load import ClusterLoad, Heartbeat, PublishedLoad
+from elbowroom.api.objects import Meta
+from elbowroom.api.policy import PolicyStatus
+from elbowroom.api.resource import moment, with_condition
+from elbowroom.cli.checkup.evidence import check_node_statistics
+from elbowroom.cli.checkup.kinds import check_spark_operator, is_spark_operator
+from elbowroom.cli.checkup.parts import check_policies
+from elbowroom.cli.checkup.seen import Deployment, Seen, Status, Unseen
+from tests.builders import START, load, policy
+
+KUBEFLOW = names.KUBEFLOW_APPLICATION.api_version
+
+
+def seen(**known):
+    hidden = dict.fromkeys(Seen.__struct_fields__, Unseen("not allowed"))
+    basics = {"now": START, "namespace": "elbowroom", "served": {KUBEFLOW: ["sparkapplications"]}}
+    return Seen(**hidden | basics | {"definitions": {kubeflow.CRD_NAME: Unseen("not allowed")}} | known)
+
+
+def deployment(image, *args, **labels):
+    spec = {"template": {"spec": {"containers": [{"image": image, "args": args}]}}}
+    metadata = {"name": "it", "namespace": "ops", "labels": {f"app.kubernetes.io/{key}": labels[key] for key in labels}}
+    return msgspec.convert({"metadata": metadata, "spec": spec, "status": {"readyReplicas": 1}}, Deployment)
+
+
+@pytest.mark.parametrize(
+    ("operator", "status", "said"),
+    [
+        (deployment("a/spark-operator/controller:2.10.0"), Status.OK, "version 2.10.0"),
+        (deployment("a/spark-operator/controller:2.3.0@sha256:0a", version="2.5.0"), Status.WARNING, "version 2.3.0"),
+        (deployment("a/own@sha256:0a", name="spark-operator", version="2.5.0-rc.0"), Status.OK, "version 2.5.0"),
+        (deployment("a:5000/spark-operator:latest"), Status.UNKNOWN, "give a version"),
+    ],
+)
+def test_the_operators_version_comes_from_its_tag_or_else_its_label(operator, status, said):
+    assert is_spark_operator(operator)
+    result = check_spark_operator(seen(spark_operators=[operator]))
+    assert result.status is status
+    assert said in result.message
+
+
+def test_neither_its_webhook_nor_apaches_operator_is_taken_for_it():
+    assert not is_spark_operator(deployment("a/spark-operator/controller:2.5.0", "webhook", "start"))
+    assert not is_spark_operator(deployment("apache/spark-kubernetes-operator:0.5.0"))
+
+
+@pytest.mark.parametrize(("apaches", "status"), [(["sparkapplications"], Status.OK), ([], Status.FAILED)])
+def test_apaches_kind_alone_is_enough(apaches, status):
+    assert check_spark_operator(seen(served={KUBEFLOW: [], "spark.apache.org/v1": apaches})).status is status
+
+
+def test_statistics_that_were_turned_off_are_no_failure():
+    heartbeat = msgspec.convert({"metadata": {}, "spec": {"renewTime": moment(START).isoformat()}}, Heartbeat)
+    silent = PublishedLoad(Meta(), ClusterLoad(changed=moment(START), nodes={"a": load(busy=None)}))
+
+    def status(access):
+        controller = deployment("elbowroom", f"--kubelet-access={access}")
+        return check_node_statistics(seen(heartbeat=heartbeat, load=silent, controller=controller)).status
+
+    assert (status("off"), status("direct")) == (Status.WARNING, Status.FAILED)
+
+
+def test_a_policy_that_has_stopped_steering_says_why():
+    conditions = with_condition([], "Ready", True, "InForce", "in force", START, 1)
+    conditions = with_condition(conditions, "Steering", False, "WorseThanControls", "they were slower", START, 1)
+    result = check_policies(
+        seen(policies=[policy().model_copy(update={"status": PolicyStatus(conditions=conditions)})])
+    )
+    assert (result.status, result.message) == (Status.WARNING, "p has stopped steering: they were slower")

@@ -1,0 +1,143 @@
+import pytest
+
+from elbowroom.api.applications import kubeflow
+from elbowroom.api.diagnosis import Prediction, Risk
+from elbowroom.api.profile import ProfileDigest
+from elbowroom.prediction.history import JobHistory, remember
+from elbowroom.scheduling.admission.admission import Outlook, judge, must_wait, objection_to
+from elbowroom.scheduling.admission.forecast import forecast
+from elbowroom.scheduling.admission.risk import NO_ROOM, unknown_risk
+from elbowroom.scheduling.admission.settings import settings_to_add, settings_to_keep
+from elbowroom.spark.eventlog.read import read_run
+from tests.builders import START, application, manifest, policy
+
+LOW, HIGH = Risk(level="Low", message="calm"), Risk(level="High", message="busy", slowdown=2)
+HOLD = {"action": "Hold", "risk": "High"}
+MOST = "spark.dynamicAllocation.maxExecutors"
+MARK = {"elbowroom.io/held-until": "2027-01-01T00:00:00Z"}
+
+
+@pytest.fixture(scope="module")
+def verdict(logs):
+    """On a job that takes 1m23s on one core."""
+    history = remember(JobHistory(), read_run(str(logs / "clean.zstd")), input_size=None, contended=False)
+    profile = ProfileDigest.model_validate({"metadata": {"name": "etl"}, "status": {"model": history.model}})
+
+    def decide(*rules, risk=LOW, mode="Enforce", obstacle="", wait=None, **fields):
+        job, spec = application(**fields), policy(mode, admission={"rules": rules}).spec
+        outlook = Outlook(prediction=forecast(job, profile, spec), risk=risk, model=history.model)
+        return judge(job, outlook, spec, objection_to(job, outlook, spec), obstacle=obstacle, wait=wait, now=START)
+
+    return decide
+
+
+def test_a_denial_says_why_and_what_to_change(verdict):
+    assert verdict({"action": "Deny", "runtimeOver": "70s"}).message == (
+        "denied, since it should take 1m23s, over the policy's limit of 1m10s. To be admitted, ask for 2 executors"
+    )
+    assert verdict({"action": "Deny", "runtimeOver": "1s"}).message.endswith("no number of executors is fast enough")
+
+
+def test_following_the_advice_on_core_hours_gets_it_admitted(verdict):
+    rule = {"action": "Deny", "coreHoursOver": 0.05}
+    denial = verdict(rule, executor={"instances": 64})
+    assert denial.action == "Deny"
+    assert verdict(rule, executor={"instances": int(denial.message.split()[-2])}).action == "Admit"
+
+
+def test_a_dynamic_job_is_not_charged_for_its_ceiling(verdict):
+    dynamic = {"enabled": True, "maxExecutors": 1000}
+    assert verdict({"action": "Deny", "coreHoursOver": 1}, dynamicAllocation=dynamic).action == "Admit"
+
+
+@pytest.mark.parametrize(
+    ("risk", "waits"), [(HIGH, True), (NO_ROOM, True), (LOW, False), (unknown_risk("no statistics"), False)]
+)
+def test_a_hold_goes_on_while_the_pool_is_busy_or_full(risk, waits):
+    outlook = Outlook(prediction=Prediction(message=""), risk=risk)
+    assert must_wait(application(), outlook, policy("Enforce", admission={"rules": [HOLD]}).spec) is waits
+
+
+def test_a_newcomer_to_a_full_pool_queues_behind_the_held_but_is_not_denied(verdict):
+    assert verdict(HOLD, risk=NO_ROOM).message.startswith("held, since no node has room for an executor")
+    assert verdict(HOLD | {"action": "Deny"}, risk=NO_ROOM).action == "Admit"
+
+
+def test_a_count_that_spark_would_refuse_gives_no_sizing():
+    sizing = application(sparkConf={"spark.dynamicAllocation.enabled": "true", MOST: "9999999999"}).sizing
+    assert sizing == f"{MOST}: 9999999999 is over Spark's limit of 2147483647"
+
+
+def test_a_deadline_counts_the_slowdown(verdict):
+    rule, wish = {"action": "Warn", "missesDeadline": True}, {"elbowroom.io/deadline": "2m"}
+    assert [verdict(rule, risk=risk, annotations=wish).action for risk in (LOW, HIGH)] == ["Admit", "Warn"]
+    assert verdict(rule, risk=HIGH).action == "Admit"
+
+
+def test_the_first_rule_whose_tests_all_hold_decides(verdict):
+    rules = {"action": "Deny", "risk": "Medium", "runtimeOver": "1h"}, {"action": "Admit", "runtimeOver": "1m"}, HOLD
+    assert [verdict(*some, risk=HIGH).action for some in (rules, rules[::2])] == ["Admit", "Hold"]
+
+
+def test_what_is_not_known_passes_no_test():
+    rules = [{"action": "Deny", "risk": "Medium"}, {"action": "Deny", "runtimeOver": "0s"}]
+    outlook = Outlook(prediction=Prediction(message=""), risk=Risk(level="Unknown", message=""))
+    assert objection_to(application(), outlook, policy(admission={"rules": rules}).spec) is None
+
+
+def test_a_hold_gives_its_wait_and_its_limit(verdict):
+    held = verdict(HOLD, risk=HIGH, wait=200)
+    assert held.held_until == START + 900
+    assert held.message.endswith("High (busy). Expect a wait of about 3m20s, until 08:15:00 UTC at most")
+
+
+def test_a_hold_leaves_time_for_the_deadline(verdict):
+    roomy, tight = (verdict(HOLD, risk=HIGH, annotations={"elbowroom.io/deadline": time}) for time in ("3m", "1m"))
+    assert roomy.held_until == pytest.approx(START + 97, abs=1)
+    assert (tight.action, tight.held_until) == ("Warn", None)
+
+
+@pytest.mark.parametrize(("options", "words"), [({"mode": "Steer"}, "would be held"), ({"obstacle": "X"}, "since X")])
+def test_a_hold_that_cannot_be_made_is_a_warning(verdict, options, words):
+    found = verdict(HOLD, risk=HIGH, **options)
+    assert (found.action, found.held_until) == ("Warn", None)
+    assert words in found.message
+
+
+@pytest.mark.parametrize(
+    ("fields", "word"),
+    [
+        ({"labels": {"kueue.x-k8s.io/queue-name": "batch"}}, "Kueue"),
+        ({"driver": {"labels": {"dag_id": "etl"}}}, "Airflow"),
+        ({"suspend": False}, "spec.suspend"),
+    ],
+)
+def test_who_else_decides_when_a_job_starts(fields, word):
+    assert word in application(**fields).suspension.obstacle
+
+
+@pytest.mark.parametrize(
+    ("metadata", "is_ours"),
+    [
+        ({"annotations": MARK}, True),
+        ({}, False),
+        ({"annotations": MARK, "labels": {"kueue.x-k8s.io/queue-name": "batch"}}, False),
+        ({"annotations": MARK, "managedFields": [{"fieldsV1": {"f:spec": {"f:suspend": {}}}}]}, False),
+    ],
+)
+def test_a_suspension_is_ours_only_if_nobody_else_has_asked_for_it(metadata, is_ours):
+    body = manifest(suspend=True)
+    body["metadata"] |= metadata
+    assert (kubeflow.read_application(body).suspension.held_until is not None) is is_ours
+
+
+def test_decommissioning_is_added_only_in_enforce_and_where_the_job_is_silent():
+    enforcing, steering = (policy(mode, moves={"decommission": True}).spec for mode in ("Enforce", "Steer"))
+    assert settings_to_add(manifest(), enforcing)["spark.decommission.enabled"] == "true"
+    assert settings_to_add(manifest(), steering) == {}
+    assert settings_to_add(manifest(sparkConf={"spark.decommission.enabled": "false"}), enforcing) == {}
+
+
+def test_an_update_keeps_our_settings_but_may_drop_or_change_any_other():
+    old = manifest(annotations={"elbowroom.io/added-settings": "a b"}, sparkConf={"a": "1", "b": "1", "c": "1"})
+    assert settings_to_keep(old, manifest(sparkConf={"b": "2"})) == {"a": "1"}

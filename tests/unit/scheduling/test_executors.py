@@ -1,0 +1,66 @@
+from collections import Counter
+
+import jsonpatch
+import pytest
+from msgspec.structs import replace
+
+from elbowroom.api import names
+from elbowroom.api.policy import Placement
+from elbowroom.scheduling.admission.appetite import Appetite
+from elbowroom.scheduling.patches import value_at
+from elbowroom.scheduling.placement.executors import executor_patch
+from elbowroom.scheduling.placement.labels import label_changes
+from elbowroom.scheduling.placement.steer import PREFERRED
+from tests.builders import application, node
+
+NODES = [node(name, label_changes(node(name), [], [], draws_lots=True)) for name in "abcd"]
+LARGE = application(executor={"instances": 2000})
+
+
+def lot_of(executor, percent=100, of=LARGE, nodes=NODES):
+    """None if the pod is steered as usual."""
+
+    def patch(pod):
+        asked = {"is_autoscaled": lambda: False, "with_room": lambda: nodes}
+        return executor_patch(pod, of, Appetite(), Placement(random_percent=percent), **asked)
+
+    pod = {"metadata": {"labels": {names.SPARK_EXECUTOR_ID: str(executor)}}, "spec": {}}
+    pod = jsonpatch.apply_patch(pod, patch(pod))
+    assert patch(pod) == []
+    ((test, *_),) = (term["preference"]["matchExpressions"] for term in value_at(pod, PREFERRED))
+    assert (test["key"] == names.LOT) == (names.DRAWN in pod["metadata"]["labels"])
+    return test["values"][0] if test["key"] == names.LOT else None
+
+
+def test_about_the_policys_share_is_drawn_and_every_node_is_as_likely():
+    lots = Counter(lot_of(executor, 20) for executor in range(1, 2001))
+    assert lots.pop(None) == pytest.approx(1600, abs=60)
+    assert list(lots.values()) == pytest.approx([100] * 4, abs=30)
+
+
+def test_none_is_drawn_unless_the_policy_opts_in():
+    assert {lot_of(executor, 0) for executor in range(1, 300)} == {None}
+
+
+def test_another_run_of_the_job_has_other_draws():
+    assert len({lot_of(1, of=replace(LARGE, uid=str(run))) for run in range(30)}) == len(NODES)
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        {"executor": 2001},
+        {"executor": "9" * 5000},
+        {"executor": "one"},
+        {"executor": 1, "of": replace(LARGE, annotations={names.DIAGNOSIS: "CPUContention: executor 3 ..."})},
+        {"executor": 1, "nodes": []},
+        {"executor": 1, "nodes": [node("unlabelled")]},
+    ],
+    ids=["a replacement", "a huge id", "no id", "a slowed run", "no room", "no lots yet"],
+)
+def test_it_is_steered_as_usual(how):
+    assert lot_of(**how) is None
+
+
+def test_a_node_loses_its_lot_when_no_policy_draws():
+    assert label_changes(NODES[0], [], []) == {names.LOT: None}

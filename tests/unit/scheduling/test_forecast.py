@@ -1,0 +1,32 @@
+import jsonpatch
+import pytest
+
+from elbowroom.api import names
+from elbowroom.api.policy import PolicySpec
+from elbowroom.scheduling.admission.annotations import annotation_patch
+from elbowroom.scheduling.admission.forecast import forecast
+from tests.builders import application
+
+
+@pytest.mark.parametrize(
+    ("settings", "allowed", "ending"),
+    [
+        ({}, ["/logs"], "; set spark.eventLog.enabled so that it is learned"),
+        ({"spark.eventLog.enabled": "true"}, [], "; no SparkPolicy allows reading its event logs"),
+        ({"spark.eventLog.enabled": "true"}, ["/logs"], ""),
+    ],
+)
+def test_with_no_history_the_forecast_says_so_and_what_stands_in_the_way(settings, allowed, ending):
+    policy = PolicySpec.model_validate({"eventLogs": {"allowedLocations": allowed}})
+    prediction = forecast(application(sparkConf=settings), None, policy)
+    assert (prediction.message, prediction.estimate) == (f"not known: no earlier runs of job etl{ending}", None)
+
+
+def test_annotations_are_wrapped_to_what_kubectl_describe_shows():
+    resource = {"metadata": {}}
+    patched = jsonpatch.apply_patch(
+        resource, annotation_patch(resource, {names.DIAGNOSIS: "word " * 99, names.JOB: None})
+    )
+    (text,) = patched["metadata"]["annotations"].values()
+    assert text.split() == ["word"] * 99
+    assert max(map(len, text.splitlines())) <= 138

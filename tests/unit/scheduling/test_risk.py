@@ -1,0 +1,127 @@
+import pytest
+
+from elbowroom.api.load import Bottleneck, Supply
+from elbowroom.api.profile import ProfileDigest
+from elbowroom.scheduling.admission.appetite import Appetite, appetite_of
+from elbowroom.scheduling.admission.landing import Tenant
+from elbowroom.scheduling.admission.risk import claimed_risk, rate_risk, risk_text
+from tests.builders import GIB, application, load, node
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+NODES = [node("a", {"pool": "batch"}), node("b"), node("c", taints=[{"key": "gpu", "effect": "NoSchedule"}])]
+IN_BATCH = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "pool", "operator": "In", "values": ["batch"]}]}]}
+A_IS_SHORT = {"a": load(8, requested=4), "b": load(), "c": load()}
+ON_A = {"nodeSelector": {"pool": "batch"}, "coreRequest": "250m"}
+# It gets 8 * 0.25 / 4.25 of a core, and is on a CPU for 90% of its time.
+STARVED = "High: the one node that fits is short of CPU; expect it 2.0x slower for lack of CPU"
+
+
+def tenant(executor=None, appetite=None, **fields):
+    job = application(executor=executor or {})
+    return Tenant(sizing=job.sizing, constraints=job.constraints, appetite=appetite or Appetite(), **fields)
+
+
+def appetite(slowed_by=(), cpu=1.0, disk=0, network=0):
+    demand = {"cpuCores": cpu, "diskBytesPerSecond": disk, "networkBytesPerSecond": network}
+    status = {"demand": demand, "slowedBy": dict.fromkeys(slowed_by, 1)}
+    return appetite_of(application(), ProfileDigest.model_validate({"metadata": {"name": "etl"}, "status": status}))
+
+
+@pytest.mark.parametrize(
+    ("executor", "loads", "expected"),
+    [
+        ({}, {"a": load(), "b": load(), "c": load(8)}, "Low: none of the 2 nodes that fit is short of what it needs"),
+        ({}, A_IS_SHORT, "Medium: 1 of the 2 nodes that fit is short of CPU"),
+        ({"tolerations": [{"operator": "Exists"}]}, A_IS_SHORT, "Medium: 1 of the 3 nodes that fit is short of CPU"),
+        (ON_A, A_IS_SHORT, STARVED),
+        ({"affinity": {"nodeAffinity": {REQUIRED: IN_BATCH}}, "coreRequest": "250m"}, A_IS_SHORT, STARVED),
+        (ON_A | {"coreRequest": "1"}, A_IS_SHORT, "Medium: the one node that fits is short of CPU"),
+        (
+            ON_A | {"coreRequest": "4", "cores": 4},
+            A_IS_SHORT,
+            "Medium: the one node that fits is short of CPU; it would make neighbours 1.8x slower",
+        ),
+        ({}, {"a": load(8, memory=GIB), "b": load()}, "Low: the one node that fits is not short of what it needs"),
+        ({"cores": 16}, A_IS_SHORT, "Unknown: no node has room for an executor at present"),
+        ({"nodeSelector": {"pool": "new"}}, A_IS_SHORT, "Unknown: there is no node yet that its executors could use"),
+        ({}, {"a": load(None), "b": load(None)}, "Unknown: no statistics from 2 of the 2 nodes with room"),
+        ({}, None, "Unknown: the controller has published no recent node load"),
+    ],
+)
+def test_risk_comes_from_the_nodes_that_the_executors_could_use(executor, loads, expected):
+    risk = rate_risk(tenant(executor), NODES, loads)
+    assert risk_text(risk) == expected
+    assert claimed_risk(expected) == risk
+
+
+def test_a_steered_job_will_avoid_a_node_that_is_about_to_be_labelled():
+    loads = {"a": load(8, requested=4, cpu=Supply(8, 8)), "b": load(requested=6)}
+    risk = rate_risk(tenant({"coreRequest": "250m"}, is_steered=True), NODES, loads)
+    assert risk_text(risk) == "Medium: 1 of the 2 nodes that fit is short of CPU"
+
+
+def test_the_runtime_is_given_with_the_slowdown():
+    risk = rate_risk(tenant(ON_A), NODES, A_IS_SHORT, seconds=100)
+    assert "2.0x slower (about 3m21s)" in risk.message
+    assert risk.slowdown == 2
+
+
+def test_steering_lowers_the_risk():
+    executor, loads = {"coreRequest": "100m"}, {"a": load(8, requested=4), "b": load(requested=6)}
+    assert [rate_risk(tenant(executor, is_steered=on), NODES, loads).level for on in (False, True)] == [
+        "High",
+        "Medium",
+    ]
+
+
+def test_a_node_whose_kubelet_is_silent_does_not_count_as_idle():
+    loads = {"a": load(8, requested=4), "b": load(None)}
+    assert rate_risk(tenant({"coreRequest": "100m"}), NODES, loads).level == "Unknown"
+    on_both = tenant({"coreRequest": "100m", "instances": 2})
+    assert rate_risk(on_both, NODES, loads | {"b": load(None, requested=4)}).slowdown == (
+        rate_risk(tenant({"coreRequest": "100m"}), NODES, {"a": loads["a"]}).slowdown
+    )
+
+
+def test_what_was_just_admitted_counts():
+    job, idle = tenant(ON_A | {"cores": 8}), {"a": load()}
+    assert rate_risk(job, NODES, idle).level == "Low"
+    risk = rate_risk(job, NODES, idle, arriving=[job])
+    assert risk.level == "High"
+    assert "yet, but it would compete with other pods; 1 other application will start there too" in risk.message
+
+
+def test_executors_that_will_get_new_nodes_are_not_slowed():
+    job, loads = tenant({"instances": 40, "coreRequest": "250m"}), {"a": load(8, requested=7.5)}
+    assert rate_risk(job, [node("a")], loads).level == "High"
+    assert rate_risk(job, [node("a", {"karpenter.sh/nodepool": "spot"})], loads).level == "Medium"
+
+
+def test_a_full_link_matters_only_to_a_job_that_uses_it():
+    loads = {"a": load(network=Supply(25e6, 25e6, short=True))}
+    assert rate_risk(tenant(appetite=appetite()), NODES, loads).level == "Low"
+    assert (
+        "for lack of network speed" in rate_risk(tenant(appetite=appetite(cpu=0.3, network=15e6)), NODES, loads).message
+    )
+    assert rate_risk(tenant(appetite=appetite(["NetworkContention"])), NODES, loads).level == "High"
+
+
+@pytest.mark.parametrize(
+    ("demand", "bottleneck", "needs"),
+    [
+        ({}, "cpu", {"cpu"}),
+        ({"cpu": 0.3, "network": 3e7, "disk": 1e6}, "network", {"cpu", "network"}),
+        ({"cpu": 0.1, "disk": 3e7}, "disk", {"disk", "memory"}),
+        ({"cpu": 0.1}, None, set()),
+    ],
+)
+def test_what_a_job_needs_comes_from_its_profile(demand, bottleneck, needs):
+    assert (appetite(**demand).bottleneck, appetite(**demand).needs) == (bottleneck, needs)
+
+
+def test_a_new_job_is_taken_to_need_everything():
+    assert appetite_of(application(), None).needs == set(Bottleneck)
+
+
+def test_a_forged_risk_is_no_risk():
+    assert claimed_risk("None at all: trust me") is None

@@ -1,0 +1,72 @@
+from random import Random
+
+import pytest
+
+from elbowroom.api.diagnosis import DiagnosisDigest
+from elbowroom.scheduling.placement.rollout import is_covered, standing_of, why_steering_should_pause
+from tests.builders import application, policy
+
+
+@pytest.mark.parametrize(
+    ("spec", "rules", "reason"),
+    [
+        ({}, {}, "Steered"),
+        ({}, {"mode": "Observe"}, "Observe"),
+        ({}, {"placement": {"enabled": False}}, "PlacementOff"),
+        ({}, {"placement": {"percent": 0}}, "Control"),
+        ({"batchScheduler": "yunikorn"}, {}, "OtherScheduler"),
+        ({"sparkConf": {"spark.kubernetes.scheduler.name": "Volcano"}}, {}, "OtherScheduler"),
+        ({"batchScheduler": "yunikorn"}, {"placement": {"otherSchedulers": True}}, "Steered"),
+    ],
+)
+def test_whether_a_job_is_steered(spec, rules, reason):
+    assert standing_of(application(**spec), policy(**rules), is_paused=False).reason == reason
+
+
+def test_a_rollout_only_grows_and_keeps_a_jobs_runs_together():
+    jobs = [application(annotations={"elbowroom.io/job": f"job-{number}"}) for number in range(1000)]
+    tenth, half = ({job.job for job in jobs if is_covered(job, percent)} for percent in (10, 50))
+    assert tenth < half
+    assert (len(tenth), len(half)) == pytest.approx((100, 500), abs=40)
+    assert len({is_covered(application(name=f"etl-2027-01-{day}"), 50) for day in range(10, 30)}) == 1
+
+
+def runs(cohort, ratios, job=None, **status):
+    predicted = {"prediction": {"estimate": {"seconds": 100, "low": 90, "high": 110}}}
+    status = {"phase": "Completed", "policy": "p", "policyGeneration": 1, "cohort": cohort} | predicted | status
+    return [
+        DiagnosisDigest.model_validate(
+            {
+                "metadata": {"name": "run"},
+                "spec": {"application": "a", "job": job or f"{cohort}{number}"},
+                "status": status | {"actualSeconds": 100 * ratio},
+            }
+        )
+        for number, ratio in enumerate(ratios)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("steered", "pauses"),
+    [
+        (runs("Steered", [1.4] * 10), True),
+        (runs("Steered", [0.1] * 10, phase="Failed"), True),
+        (runs("Steered", [0.7] * 10), False),
+        (runs("Steered", [1.02] * 10), False),
+        (runs("Steered", [1.4] * 5), False),
+        (runs("Steered", [1.4] * 50, job="one bad job"), False),
+        (runs("Steered", [1.4] * 10, policyGeneration=0), False),
+    ],
+)
+def test_steering_pauses_when_enough_jobs_fare_clearly_worse(steered, pauses):
+    assert bool(why_steering_should_pause(policy(), steered + runs("Control", [1] * 10))) is pauses
+
+
+def test_noise_alone_seldom_pauses_steering():
+    chance = Random(1)
+
+    def pauses():
+        sides = (runs(side, [chance.lognormvariate(0, 0.3) for _ in range(12)]) for side in ("Steered", "Control"))
+        return bool(why_steering_should_pause(policy(), [run for side in sides for run in side]))
+
+    assert sum(pauses() for _ in range(200)) <= 3

@@ -1,0 +1,84 @@
+"""Traces whose right answers can be worked out by hand. A hot node halves an executor's speed."""
+
+import heapq
+
+from msgspec.structs import replace
+
+from elbowroom.api.conf.settings import Sizing
+from elbowroom.scheduling.admission.appetite import Appetite
+from elbowroom.simulation.circumstances import Background, Circumstances, Machine, SeenDriver, SeenExecutor, SeenNode
+from elbowroom.simulation.engine.play import play
+from elbowroom.simulation.learn.slowdown import SHARING
+from elbowroom.simulation.scenario import Scenario
+from elbowroom.simulation.trace import Trace, TracedExecutor, TracedStage
+from elbowroom.simulation.world import world_of
+from tests.builders import GIB, START, policy
+
+MACHINE = Machine(cpu=1, allocatable_cpu=1, allocatable_memory=16 * GIB)
+CREATED, FIRST_STAGE, TAIL = 5, 20, 2
+
+
+def calm(since=-30, requested=50):
+    return Background(since, cpu=0, cpu_requests=requested)
+
+
+def hot(since=-30):
+    return Background(since, cpu=100, hungry_cpu=100, hungry_requests=25, cpu_requests=25)
+
+
+def trace(name="etl", on=("hot",), nodes=None, tasks=(20,), seconds=2.0, at=0, namespace="spark", **circumstances):
+    """`on` has each executor's node, and `tasks` each stage's count. `seconds` is a task's time, or that by node."""
+    nodes = nodes or {"hot": [hot()], "calm": [calm()]}
+    pace = seconds if isinstance(seconds, dict) else dict.fromkeys(on, seconds)
+    stages, now = [], FIRST_STAGE
+    for number, count in enumerate(tasks):
+        slots, ran = [(now, executor) for executor in range(len(on))], []
+        for _ in range(count):
+            free, executor = slots[0]
+            ran.append((executor, free, pace[on[executor]]))
+            heapq.heapreplace(slots, (free + ran[-1][2], executor))
+        executors, launched, times = map(list, zip(*ran, strict=True))
+        columns = {"executors": executors, "launched": launched, "seconds": times, "succeeded": [True] * count}
+        shuffle = {"shuffle_write_bytes": count * (number < len(tasks) - 1), "shuffle_read_bytes": count * bool(number)}
+        times = {"submitted": now, "completed": (now := max(slots)[0])}
+        stages.append(
+            TracedStage(
+                id=number, kind=str(number), task_count=count, indices=[*range(count)], **times, **columns, **shuffle
+            )
+        )
+    drawn, fields = circumstances.pop("drawn", False), circumstances.pop("fields", {})
+    seen = Circumstances(
+        submitted=START + at,
+        until=10_000,
+        sizing=Sizing(executors=len(on), cores=1, cpu_request=0.25, memory_request=GIB),
+        appetite=Appetite(cpu=1),
+        usable_nodes=len(nodes),
+        driver=SeenDriver(node=0),
+        executors=[
+            SeenExecutor(str(n), list(nodes).index(node), CREATED, CREATED, drawn) for n, node in enumerate(on, 1)
+        ],
+        nodes=[SeenNode(name=node, machine=MACHINE, background=rows) for node, rows in nodes.items()],
+    )
+    made = Trace(
+        version=1,
+        namespace=namespace,
+        name=name,
+        application=name,
+        uid=name,
+        job=name.partition("-")[0],
+        appetite=Appetite(cpu=1),
+        ended=now + TAIL,
+        circumstances=replace(seen, **circumstances),
+        executors=[TracedExecutor(id=str(number), added=FIRST_STAGE) for number in range(1, len(on) + 1)],
+        stages=stages,
+    )
+    return replace(made, **fields)
+
+
+def under(mode="Steer", **spec):
+    return Scenario(policies=(policy(mode, **spec),))
+
+
+def fates(traces, scenario=Scenario(), seed=0):  # noqa: B008
+    """One draw by the untrained model, with no doubt and no luck."""
+    return play(world_of(traces), SHARING, 0, scenario, seed)

@@ -1,0 +1,65 @@
+"""Seeded worlds and scenarios, for what must hold in all of them."""
+
+from random import Random
+
+import pytest
+from msgspec.structs import replace
+
+from elbowroom.api.conf.resilience import Resilience
+from elbowroom.simulation.circumstances import Background
+from elbowroom.simulation.options import Model, Queue, Scheduler
+from elbowroom.simulation.study import Study
+from tests.unit.simulation.made import calm, hot, trace, under
+
+
+def any_run(number, nodes, random):
+    on = tuple(random.choices(list(nodes), k=random.randint(1, 3)))
+    run = trace(
+        f"job{number % 3}-{number}",
+        on,
+        nodes,
+        tasks=[random.choice([1, 7, 150]) for _ in range(random.randint(1, 4))],
+        seconds={node: random.choice([0.001, 1, 4]) for node in on},
+        at=random.choice([0, 30 * number]),
+        is_steered=random.random() < 0.5,
+        drawn=random.random() < 0.3,
+        held_seconds=random.choice([0, 40]),
+        deadline_seconds=random.choice([None, 200]),
+        resilience=Resilience(
+            is_dynamic=random.random() < 0.3, migrates_shuffle=random.random() < 0.5, most_executor_failures=9
+        ),
+        fields={"predicted": random.choice([None, (50, 100, 900)])},
+    )
+    ends = [random.choice([None, None, random.uniform(20, run.ended)]) for _ in on]
+    return replace(run, executors=[replace(one, removed=end) for one, end in zip(run.executors, ends, strict=True)])
+
+
+def any_scenario(random):
+    rules = random.choice([[], [{"action": "Hold", "risk": "Medium"}], [{"action": "Deny", "runtimeOver": "2m"}]])
+    scenario = under(
+        random.choice(["Observe", "Steer", "Enforce"]),
+        admission={"rules": rules, "maxHold": "3m"},
+        placement={"randomPercent": random.choice([0, 50])},
+        moves={"cooldown": "1s", "maxPerAttempt": 5, "maxPerNode": 9, "decommission": True},
+    )
+    scheduler, queue = random.choice([None, *Scheduler]), random.choice([None, None, *Queue])
+    return replace(scenario, scheduler=scheduler, queue=queue, nodes=random.choice([None, 2, 9]))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_every_admitted_run_ends_and_every_figure_is_within_its_interval(seed):
+    random = Random(seed)
+
+    def history():
+        later = (random.choice([hot, calm, hot, calm, Background])(since) for since in range(60, 900, 140))
+        return [calm(), *later, calm(900)]
+
+    nodes = {f"node-{at}": history() for at in range(5)}
+    runs = [any_run(number, nodes, random) for number in range(6)]
+    outcome = Study(runs, seed, 3, Model.SHARING).outcome(any_scenario(random))
+    assert len(outcome.runs) == 6
+    assert sum(run.seconds is None for run in outcome.runs) == 0 or outcome.overall.denied.simulated > 0
+    for figure in filter(
+        None, (one for run in outcome.runs for one in (run.seconds, run.task_span_seconds, run.moves))
+    ):
+        assert 0 <= figure.low <= figure.simulated <= figure.high < 1e7

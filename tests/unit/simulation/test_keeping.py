@@ -1,0 +1,136 @@
+"""What the controller keeps of a run."""
+
+import base64
+import zlib
+from random import Random
+
+import pytest
+from msgspec.structs import replace
+
+from elbowroom.api.diagnosis import LARGEST_STATUS, DiagnosisStatus, KeptTrace
+from elbowroom.controller import closing
+from elbowroom.controller.chronicle import GONE_SECONDS, Chronicle
+from elbowroom.errors import InputError
+from elbowroom.scheduling.placement.pressure import NodeReading
+from elbowroom.simulation.background import MOST_REMEMBERED, background_of, machine_of, thinned
+from elbowroom.simulation.bounds import LARGEST_TRACE, within
+from elbowroom.simulation.circumstances import UNMEASURED, Background, SeenExecutor, SeenNode, packed, unpacked
+from tests.builders import START, node, pod
+from tests.unit.simulation.made import MACHINE, calm, hot, trace
+
+SPARKS = {"labels": {"spark-role": "executor", "sparkoperator.k8s.io/submission-id": "first"}}
+
+
+def background(total, age=0, **used):
+    """Of eight cores, with an executor that requests two and another pod that requests two."""
+    pods = [pod("exec", cpu="2", **SPARKS), pod("other", cpu="2")]
+    reading = NodeReading(START, total, pods={f"spark/{name}": cores for name, cores in used.items()})
+    return background_of(machine_of(node("a"), {}), pods, [reading], None, START + age)
+
+
+def test_sparks_own_pods_are_told_apart():
+    seen = background(5, exec=4, other=1)
+    assert (seen.cpu, seen.hungry_cpu, seen.cpu_requests, seen.spark_cpu, seen.spark_cpu_requests) == (
+        12,
+        0,
+        25,
+        50,
+        25,
+    )
+
+
+def test_a_neighbour_that_is_held_to_its_share_wants_the_whole_node():
+    seen = background(8, exec=4, other=4)
+    assert (seen.cpu, seen.hungry_cpu, seen.hungry_requests) == (100, 100, 25)
+
+
+def test_a_modest_neighbour_on_a_node_that_spark_fills_wants_no_more():
+    assert background(8, exec=7, other=1).cpu == 12
+
+
+def test_what_runs_outside_any_pod_counts():
+    assert background(6, exec=1, other=1).cpu == 62
+
+
+def test_a_stale_reading_is_a_gap():
+    assert background(8, age=200, exec=4, other=4).cpu == UNMEASURED
+
+
+def test_thinning_keeps_a_neighbours_stay_and_a_gap_and_drops_the_jitter():
+    rows = [replace(hot(at) if 300 <= at < 600 else calm(at), memory=at % 20) for at in range(0, 900, 10)]
+    kept = thinned([*rows, Background(900)], 4, 1000)
+    assert [(one.since, one.cpu) for one in kept] == [(0, 0), (300, 100), (600, 0), (900, UNMEASURED)]
+
+
+def test_a_joined_spell_says_how_much_it_hides():
+    assert thinned([hot(0), calm(100)], 1, 200)[0].blur == 50
+    assert thinned([calm(0), calm(100, requested=10)], 1, 200)[0].blur == 0
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_days_history_does_not_crowd_out_a_recent_minute(seed):
+    random, chronicle, day = Random(seed), Chronicle(), 24 * 3600
+    rows = [replace(calm(at), cpu=random.randrange(70)) for at in range(0, day, 600)]
+    later = [replace(calm(day + at), cpu=random.randrange(70)) for at in range(60, 1260, 60)]
+    for row in (*rows, hot(day), *later):
+        chronicle.note("a", MACHINE, row)
+    assert chronicle.seen("a", day, day).background[0].cpu == 100
+
+
+def test_a_nodes_history_is_bounded_and_outlives_it_for_a_while():
+    chronicle = Chronicle()
+    for moment in range(0, 10_000, 10):
+        chronicle.note("a", MACHINE, hot(moment) if moment % 20 else calm(moment))
+    chronicle.forget_all_but(set(), 10_000)
+    rows = chronicle.seen("a", 0, 0).background
+    assert (len(rows) <= MOST_REMEMBERED, rows[-1]) == (True, Background(10_000))
+    chronicle.forget_all_but(set(), 10_000 + GONE_SECONDS)
+    assert chronicle.seen("a", 0, 0) is None
+
+
+def large(nodes, executors):
+    random = Random(0)
+
+    def rows():
+        return [Background(at, *(random.randrange(100) for _ in range(11))) for at in range(0, 9600, 100)]
+
+    names = [
+        f"ip-10-{random.randrange(9)}-{random.randrange(256)}-{at}.eu-west-1.compute.internal" for at in range(nodes)
+    ]
+    seen = [SeenNode(name=name, machine=MACHINE, background=rows()) for name in names]
+    placed = [SeenExecutor(str(at + 1), at % nodes, at // 10, at // 10) for at in range(executors)]
+    return replace(trace().circumstances, nodes=seen, executors=placed)
+
+
+def test_a_small_run_is_kept_whole():
+    assert unpacked(within(seen := trace().circumstances, LARGEST_TRACE)) == seen
+
+
+def test_a_hundred_executors_on_fifty_nodes_keep_their_nodes():
+    kept = unpacked(within(seen := large(50, 100), LARGEST_TRACE))
+    assert (kept.executors, [one.name for one in kept.nodes]) == (seen.executors, [one.name for one in seen.nodes])
+
+
+def test_a_huge_run_keeps_what_fits():
+    kept = within(large(300, 3000), 10**6)
+    assert len(kept.data) <= LARGEST_TRACE
+    assert len(unpacked(kept).executors) > 100
+
+
+@pytest.mark.parametrize(("taken", "is_kept"), [(10_000, True), (LARGEST_STATUS - 300, False)])
+def test_the_trace_takes_only_the_room_that_the_diagnosis_leaves(taken, is_kept):
+    status = closing.with_trace(DiagnosisStatus(notes=["x" * taken]), large(20, 40))
+    assert (len(status.model_dump_json(exclude_none=True)) <= LARGEST_STATUS, bool(status.trace)) == (True, is_kept)
+
+
+@pytest.mark.parametrize(
+    ("kept", "message"),
+    [
+        (KeptTrace(version=2, data=""), "has format 2"),
+        (KeptTrace(version=1, data=packed(trace().circumstances).data[:40]), "is damaged"),
+        (KeptTrace(version=1, data=base64.b64encode(zlib.compress(b" " * 10**7)).decode()), "is damaged"),
+    ],
+)
+def test_a_trace_that_cannot_be_read_says_why(kept, message):
+    with pytest.raises(InputError, match=message):
+        unpacked(kept)

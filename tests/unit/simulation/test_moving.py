@@ -1,0 +1,68 @@
+import pytest
+from msgspec.structs import replace
+
+from elbowroom.api.conf.resilience import Resilience
+from elbowroom.scheduling.remediation.moves import Verdict
+from elbowroom.simulation.engine import mover
+from elbowroom.simulation.options import Scheduler
+from tests.unit.simulation.made import calm, fates, hot, trace, under
+
+ARRIVES = 60
+NODES = {"a": [calm(requested=0), hot(ARRIVES)], "b": [calm()]}
+
+
+def disturbed(tasks=(200,), name="etl", nodes=NODES, **circumstances):
+    """Recorded on b, where a task takes a second. Left to itself, the scheduler would choose a."""
+    return trace(name, on=("b",), nodes=nodes, tasks=tasks, seconds=1, scheduler="other", **circumstances)
+
+
+def spread(mode="Steer", **spec):
+    return replace(under(mode, **spec), scheduler=Scheduler.SPREAD)
+
+
+def test_a_neighbour_slows_the_tasks_from_its_arrival():
+    (fate,) = fates([disturbed()], spread("Observe"))
+    assert (fate.task_span, fate.moves) == (pytest.approx(40 + 2 * 160, rel=0.01), 0)
+
+
+def test_a_move_costs_the_time_to_find_the_neighbour_and_to_restart():
+    (fate,) = fates([disturbed()], spread())
+    found, restart = 22.5, 3 + 15
+    assert (fate.task_span, fate.moves) == (pytest.approx(200 + found / 2 + restart, abs=3), 1)
+
+
+def test_lost_shuffle_files_are_written_again():
+    without, with_shuffle = (fates([disturbed(tasks)], spread())[0].task_span for tasks in [(400,), (399, 1)])
+    assert with_shuffle - without == pytest.approx(40 + 11, abs=3)
+
+
+@pytest.mark.parametrize(
+    ("run", "scenario"),
+    [
+        (disturbed((60,)), spread()),
+        (disturbed(), spread(moves={"maxPerAttempt": 0})),
+        (disturbed(), spread(moves={"enabled": False})),
+        (disturbed(asks_not_to_be_disrupted=True), spread()),
+        (disturbed(is_tied=True), spread()),
+        (disturbed(resilience=Resilience(is_streaming=True)), spread()),
+        (disturbed(resilience=Resilience(most_executor_failures=1)), spread()),
+        (disturbed(nodes=NODES | {"b": [calm(), calm(ARRIVES, requested=90)]}), spread()),
+    ],
+    ids=["nearly done", "no budget", "off", "do not disrupt", "tied", "streaming", "near failure", "no room"],
+)
+def test_an_executor_stays_where_the_operator_would_leave_it(run, scenario):
+    assert fates([run], scenario)[0].moves == 0
+
+
+def test_the_clusters_budget_is_shared_among_runs():
+    runs = [
+        disturbed(name=name, nodes={f"{name}/a": NODES["a"], "b": NODES["b"]}, pool=name, at=at)
+        for name, at in (("first", 0), ("second", 300))
+    ]
+    counts = [[one.moves for one in fates(runs, spread(moves={"maxPerCluster": most}))] for most in (1, 2)]
+    assert counts == [[1, 0], [1, 1]]
+
+
+def test_it_is_the_operators_own_decision_that_moves_an_executor(monkeypatch):
+    monkeypatch.setattr(mover, "decide_move", lambda _: Verdict(False, "NotWorthIt", ""))
+    assert fates([disturbed()], spread())[0].moves == 0

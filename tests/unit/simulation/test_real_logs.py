@@ -1,0 +1,91 @@
+"""With nothing changed, the replay of a real log must come out as the run did."""
+
+import pytest
+
+from benchmarks.placement.plan import Arm
+from benchmarks.simulate.pairs import pairs_of
+from benchmarks.simulate.runs import lab_runs, scenario_of
+from elbowroom.api.conf.settings import Sizing
+from elbowroom.api.diagnosis import DiagnosisSpec, SparkDiagnosis
+from elbowroom.api.resource import Metadata
+from elbowroom.errors import InputError
+from elbowroom.simulation.circumstances import Circumstances, SeenNode
+from elbowroom.simulation.fates import recorded_fate
+from elbowroom.simulation.join import trace_of
+from elbowroom.simulation.options import Model
+from elbowroom.simulation.script import script_of
+from elbowroom.spark.eventlog.locate import list_logs
+from elbowroom.spark.eventlog.read import read_run
+from tests.unit.simulation.made import MACHINE, calm, fates
+
+SPEC = DiagnosisSpec(application="a", application_uid="a", submission="a", job="a")
+
+
+def alone(run):
+    """On a node that nothing can crowd."""
+    vast = type(MACHINE)(cpu=1e6, allocatable_cpu=1e6, allocatable_memory=1)
+    seen = Circumstances(
+        submitted=run.started,
+        until=int(run.seconds) + 1,
+        sizing=Sizing(executors=1, cores=1, cpu_request=1, memory_request=0),
+        usable_nodes=1,
+        nodes=[SeenNode(name="a", machine=vast, background=[calm(requested=0)])],
+    )
+    return trace_of(run, SparkDiagnosis(metadata=Metadata(name="a"), spec=SPEC), seen, {})
+
+
+def misses(folder):
+    found = {}
+    for entry in list_logs(str(folder)):
+        try:
+            trace = alone(read_run(entry.location))
+        except InputError:
+            continue
+        found[entry.location] = abs(fates([trace])[0].seconds / trace.ended - 1)
+    return found
+
+
+def assert_faithful(found):
+    """The few that are off lost executors, or let them go, while tasks were waiting."""
+    off = {log: miss for log, miss in found.items() if miss > 0.02}
+    assert len(off) <= 0.06 * len(found), off
+    assert max(found.values()) < 0.15, off
+
+
+def test_the_labs_logs_replay_as_they_ran(logs):
+    found = misses(logs.parent / "planted") | misses(logs)
+    assert len(found) > 30
+    assert_faithful(found)
+
+
+def test_public_logs_replay_as_they_ran(shared):
+    found = misses(shared / "data/event-logs")
+    assert len(found) > 20
+    assert_faithful(found)
+
+
+def test_an_unfinished_log_is_refused(logs):
+    run = read_run(str(logs / "noisy.zstd"))
+    run.complete = False
+    with pytest.raises(InputError, match="its event log is unfinished"):
+        alone(run)
+
+
+@pytest.fixture(scope="module")
+def runs():
+    return lab_runs()
+
+
+def test_the_work_that_a_recorded_move_repeated_is_replayed_once(runs):
+    (moved,) = next(one for one in runs if (one.scene, one.policy) == ("mid-run", Arm.ELBOWROOM)).traces
+    script = script_of(moved)
+    assert (recorded_fate(script).moves, len(script.stays), len(script.seats)) == (1, 2, 1)
+    assert len(moved.stages[0].seconds) > moved.stages[0].task_count == len(script.steps[0].tasks)
+
+
+def test_steering_is_predicted_from_runs_that_were_not_steered(runs):
+    pairs = list(pairs_of(runs, {Arm.ELBOWROOM: scenario_of(Arm.ELBOWROOM)}, Model.LINEAR))
+    errors = [one.errors for one in pairs if one.is_changed]
+    ours, copied, replayed = (sum(column) for column in zip(*errors, strict=True))
+    assert len(errors) >= 5
+    assert ours < min(copied, replayed) / 2

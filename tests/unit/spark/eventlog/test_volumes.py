@@ -1,0 +1,44 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from elbowroom.spark.eventlog.volumes import folder_of, why_unreadable
+
+NOBODY = 65534
+
+
+@pytest.mark.parametrize(
+    ("allowed", "folder"),
+    [
+        ("file:///logs", "/logs"),
+        ("/logs/team-{namespace}/spark", "/logs/"),
+        ("file:/logs/{namespace}", "/logs/"),
+        ("s3a://logs/{namespace}", None),
+        ("s3a://{namespace}", None),
+        ("hdfs:///logs", None),
+    ],
+)
+def test_only_volumes_are_tried(allowed, folder):
+    assert folder_of(allowed) == folder
+
+
+@pytest.fixture
+def folder():
+    """As a user whom file modes bind."""
+    user = os.geteuid()
+    os.seteuid(user or NOBODY)
+    try:
+        with tempfile.TemporaryDirectory() as name:
+            yield Path(name)
+    finally:
+        os.seteuid(user)
+
+
+def test_a_volume_is_unreadable_only_if_none_of_its_logs_can_be_read(folder):
+    assert why_unreadable(str(folder)) is None
+    (folder / "spark-1").touch(0o200)
+    assert why_unreadable(str(folder)) == f"{folder}: nothing in it may be read"
+    (folder / "spark-2").touch(0o600)
+    assert why_unreadable(str(folder)) is None

@@ -1,0 +1,261 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from elbowroom.api.applications import kubeflow
+from elbowroom.api.applications.kubeflow_settings import with_settings
+from elbowroom.api.conf.edits import Edit
+from elbowroom.api.conf.setting import MEASURING, OVERHEAD_OF, Knob
+from elbowroom.scheduling.admission.presets import changes_for, preset_for
+from elbowroom.tuning.job.offer import Offer
+from elbowroom.tuning.job.probing import Budget, next_probe
+from elbowroom.tuning.job.trial_copy import trial_copy
+from tests.builders import application, manifest, policy
+from tests.unit.tuning.job.made import HEAP, Job
+
+SIZED = {"instances": 4, "cores": 4, "memory": "8Gi"}
+TUNE = {"elbowroom.io/tune": " True", "elbowroom.io/input-size": "100"}
+APPLYING = {"mode": "Enforce", "tuning": {"apply": True}}
+
+
+@pytest.fixture(scope="module")
+def job():
+    made = Job()
+    made.run(input_size=100)
+    return made
+
+
+def admitted(job, rules=APPLYING, annotations=TUNE, executor=SIZED, is_on_trial=False, **fields):
+    """The spec, and the message."""
+    body = manifest(annotations=annotations, executor=executor, **fields)
+    read, offer = kubeflow.read_application(body), job and Offer.model_validate(job.tuning.model_dump())
+    preset = preset_for(read, policy(**rules).spec, offer, lambda _: is_on_trial)
+    return with_settings(body["spec"], changes_for(preset, read.asked)), preset.message
+
+
+def test_the_recommendation_is_applied_and_a_cpu_request_keeps_its_share(job):
+    spec, _ = admitted(job, executor=SIZED | {"coreRequest": "2", "coreLimit": "4"})
+    executor = spec["executor"]
+    assert executor["instances"] * executor["cores"] == 4
+    assert executor["memory"] == job.advised.changes["spark.executor.memory"]
+    assert kubeflow.read_application(manifest(**spec)).sizing.cpu_request == executor["cores"] / 2
+    assert spec["sparkConf"] == MEASURING
+
+
+def test_a_setting_is_changed_where_the_author_wrote_it(job):
+    spec, _ = admitted(job, executor={"instances": 4, "cores": 4}, sparkConf={"spark.executor.memory": "8192"})
+    assert spec["sparkConf"]["spark.executor.memory"] == job.advised.changes["spark.executor.memory"]
+    assert "memory" not in spec["executor"]
+
+
+@pytest.mark.parametrize(
+    ("options", "why"),
+    [
+        ({"rules": APPLYING | {"mode": "Steer"}}, "no SparkPolicy in Enforce"),
+        ({"rules": {"mode": "Enforce"}}, "no SparkPolicy in Enforce"),
+        ({"labels": {"kustomize.toolkit.fluxcd.io/name": "jobs"}}, "Argo CD or Flux"),
+        ({"annotations": TUNE | {"argocd.argoproj.io/tracking-id": "x"}}, "Argo CD or Flux"),
+        ({"annotations": TUNE | {"elbowroom.io/input-size": "200"}}, "2.0 times the last"),
+        ({"annotations": TUNE | {"elbowroom.io/goal": "FASTEST"}}, "goal or deadline has changed"),
+        ({"executor": SIZED | {"instances": 5}}, "settings have changed"),
+        ({"executor": SIZED | {"memory": "lots"}}, '"lots" is not a size'),
+        ({"is_on_trial": True}, "another run tries"),
+        ({"rules": {"mode": "Enforce", "tuning": {"apply": True, "bounds": {"memory": {"min": "6g"}}}}}, "outside"),
+        (
+            {"rules": {"mode": "Enforce", "tuning": {"apply": True, "bounds": {"cores": {"min": 3, "max": 2}}}}},
+            "cores.min (3) is over cores.max (2)",
+        ),
+    ],
+)
+def test_what_keeps_a_run_as_it_was_written(job, options, why):
+    spec, message = admitted(job, **options)
+    assert (spec["executor"], why in message) == (options.get("executor", SIZED), True)
+
+
+def test_a_job_must_opt_in_and_a_policy_may_let_gitops_jobs_in(job):
+    assert admitted(job, annotations=None) == (manifest(executor=SIZED)["spec"], None)
+    rules, labels = {"mode": "Enforce", "tuning": {"apply": True, "gitOps": True}}, {"argocd.argoproj.io/instance": "a"}
+    assert admitted(job, rules, None, labels=labels | {"elbowroom.io/tune": "true"})[0]["executor"] != SIZED
+    assert (
+        "neither true nor false"
+        in application(annotations={"elbowroom.io/tune": "ok"}).wishes.mistakes["elbowroom.io/tune"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("fields", "filled"),
+    [
+        ({"executor": {}}, {"instances": 3, "cores": 2, "memory": "2g", "memoryOverhead": "512m"}),
+        ({"executor": {"cores": 1, "memory": "1g"}}, {"instances": 3, "memoryOverhead": "512m"}),
+        ({"executor": {"coreLimit": "1"}, "memoryOverheadFactor": "0.3"}, {"instances": 3, "memory": "2g"}),
+        ({"executor": {"memoryLimit": "2g"}, "dynamicAllocation": {"enabled": True}}, {}),
+        ({"executor": {}, "sparkConfigMap": "mine"}, {}),
+        (
+            {"executor": {}, "sparkConf": {"spark.executor.memory": "3g", "spark.executor.instances": "9"}},
+            {"cores": 2, "memoryOverhead": "512m"},
+        ),
+    ],
+)
+def test_defaults_fill_only_what_is_unset(fields, filled):
+    defaults = {"executors": 3, "cores": 2, "memory": "2GiB", "memoryOverhead": "512 mi"}
+    assert (
+        admitted(None, {"mode": "Enforce", "defaults": defaults}, None, **fields)[0]["executor"]
+        == fields["executor"] | filled
+    )
+    assert admitted(None, {"mode": "Steer", "defaults": defaults}, None, **fields)[0]["executor"] == fields["executor"]
+
+
+def test_an_edit_counts_only_while_the_spec_bears_it_out_and_its_author_has_not_taken_it_up():
+    lines = (
+        "spark.executor.memory: 4g -> 8Gi\nspark.executor.cores: 8 -> 2\nspark.executor.instances: many -> 4\nx: 1 -> 2"
+    )
+    untuned = application(annotations={"elbowroom.io/tuned": lines}, executor=SIZED).asked.untuned
+    assert untuned == {"spark.executor.memory": "4g", "spark.executor.cores": "4", "spark.executor.instances": "4"}
+    applied = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps(manifest(executor=SIZED))}
+    taken_up = application(annotations={"elbowroom.io/tuned": lines} | applied, executor=SIZED)
+    assert taken_up.asked.untuned["spark.executor.memory"] == "8Gi"
+
+
+def test_a_trial_copy_is_the_same_job_and_belongs_to_nothing_else():
+    marks = {
+        "team": "a",
+        "argocd.argoproj.io/instance": "x",
+        "dag_id": "My_dag",
+        "task_id": "t",
+        "elbowroom.io/tune": "true",
+    }
+    source = manifest(
+        labels=marks,
+        executor=SIZED,
+        driver={"podName": "p", "labels": marks},
+        restartPolicy={"type": "OnFailure"},
+        suspend=True,
+    )
+    source["metadata"]["ownerReferences"] = [{"uid": "1"}]
+    original = kubeflow.read_application(source)
+    body = trial_copy(source, original, [Edit("spark.executor.memory", "8Gi", "2g")])
+    copy = kubeflow.read_application(body)
+    assert (copy.job, copy.asked.untuned, copy.asked.settings["spark.executor.memory"]) == (
+        "My_dag/t",
+        original.asked.untuned,
+        "2g",
+    )
+    assert (copy.labels, body["spec"]["driver"]) == (
+        {"team": "a", "elbowroom.io/probe": "etl"},
+        {"labels": {"team": "a"}},
+    )
+    assert not (
+        copy.is_git_ops or copy.wishes.tune or copy.suspension.is_suspended or "ownerReferences" in body["metadata"]
+    )
+    assert body["spec"]["restartPolicy"] == {"type": "Never"}
+
+
+def test_probes_keep_to_their_budget(job):
+    def probe(budget):
+        return next_probe(job.tuning, job.written, job.aim, budget)
+
+    assert probe(Budget(1, 1000)).longest_seconds == 200  # Four cores and the driver.
+    assert "--core-hours" in probe(Budget(1, 500))
+    assert "--runs" in probe(Budget(1).after(job.written, 1))
+
+
+def test_a_value_that_the_author_adds_to_sparkconf_wins_over_the_field_that_we_had_filled():
+    marks, stated = {"elbowroom.io/defaulted": "spark.executor.memory: unset -> 2g"}, {"spark.executor.memory": "6g"}
+    spec, _ = admitted(
+        None, {"mode": "Enforce", "defaults": {"memory": "2g"}}, marks, {"memory": "2g"}, sparkConf=stated
+    )
+    assert (spec["executor"], spec["sparkConf"]) == ({}, stated)
+
+
+def test_no_default_overrides_what_a_jobs_log_has_shown_to_be_set_elsewhere():
+    job = Job()
+    job.run()
+    job.tuning = job.tuning.model_copy(update={"pinned": [Knob.PARTITIONS]})
+    spec, _ = admitted(job, {"mode": "Enforce", "defaults": {"shufflePartitions": 8, "splitSize": "64m"}}, None)
+    assert spec["sparkConf"] == {"spark.sql.files.maxPartitionBytes": "64m"}
+
+
+def enforcing(**defaults):
+    return {"mode": "Enforce", "defaults": defaults}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "is_tuned"), [(["orders", "2026-12-30"], True), (["clicks", "2026-12-29"], False)]
+)
+def test_only_the_same_program_is_tuned(arguments, is_tuned):
+    job = Job(command="org.apache.spark.deploy.SparkSubmit local:///job.jar orders 2026-12-29")
+    job.run()
+    spec, message = admitted(job, arguments=arguments)
+    assert (spec["executor"] != SIZED, "arguments differ" not in message) == (is_tuned, is_tuned)
+
+
+@given(
+    language=st.sampled_from(["Python", "R", "Scala"]),
+    heap=st.none() | st.integers(512, 65536),
+    minimum=st.integers(384, 4096),
+    default_heap=st.integers(512, 65536),
+    default_overhead=st.integers(1, 32768),
+)
+@settings(deadline=None)
+def test_a_default_never_lowers_an_implied_overhead(language, heap, minimum, default_heap, default_overhead):
+    role, size = {"memory": f"{heap}m"} if heap else {}, f"{default_overhead}m"
+    rules = enforcing(memory=f"{default_heap}m", memoryOverhead=size, driverMemoryOverhead=size)
+    stated = {f"spark.{name}.minMemoryOverhead": f"{minimum}m" for name in ("executor", "driver")}
+    spec, _ = admitted(None, rules, None, role, type=language, driver=role, sparkConf=stated)
+    sizes, factor = application(**spec).asked.setting, 0.1 if language == "Scala" else 0.4
+    for memory, overhead in OVERHEAD_OF.items():
+        assert sizes[overhead] == max(default_overhead, minimum, int(factor * sizes[memory]))
+
+
+@pytest.mark.parametrize(
+    ("defaults", "stated"),
+    [
+        ({"broadcastThreshold": "1g"}, {}),
+        ({"cores": 4}, {"spark.executor.pyspark.memory": "1g"}),
+        ({"memory": "512m"}, {"spark.executor.extraJavaOptions": "-Xms1g"}),
+    ],
+)
+def test_a_default_that_the_manifest_rules_out_is_not_applied(defaults, stated):
+    spec, _ = admitted(None, enforcing(**defaults), None, {}, type="Python", sparkConf=stated)
+    assert (spec["executor"], spec["sparkConf"]) == ({}, stated)
+
+
+@pytest.mark.parametrize(
+    ("shape", "change", "is_applied"),
+    [
+        ({"peak": 6000}, {"memory": "4g"}, False),
+        ({"peak": 600}, {"memory": "4g"}, True),
+        ({"peak": 8000, "tasks": 16}, {"cores": 8}, False),
+        ({"peak": 600, "tasks": 16}, {"cores": 8}, True),
+        ({"barrier": True, "tasks": 16}, {"executors": 2}, False),
+        ({"tasks": 16}, {"executors": 2}, True),
+    ],
+)
+def test_a_job_keeps_its_last_defaults_if_its_runs_rule_out_the_new_ones(shape, change, is_applied):
+    job, earlier = Job(**shape), {"executors": 4, "cores": 4, "memory": "8g"}
+    job.run()
+    spec, message = admitted(job, enforcing(**earlier | change), None, {})
+    expected = earlier | change if is_applied else earlier
+    assert (list(spec["executor"].values()), message is None) == (
+        [expected[name] for name in ("cores", "executors", "memory")],
+        is_applied,
+    )
+
+
+def test_of_what_an_earlier_release_stored_only_a_repair_that_takes_nothing_is_applied():
+    def as_stored_before(job):
+        job.tuning = job.tuning.model_copy(update={"requirements": None, "program": None})
+        return job
+
+    trimmed, repaired = Job(), Job()
+    trimmed.run()
+    repaired.run(error=HEAP)
+    spec, message = admitted(as_stored_before(trimmed))
+    assert (spec["executor"], "safety checks" in message) == (SIZED, True)
+    assert admitted(as_stored_before(repaired))[0]["executor"]["memory"] == "16g"
+    with_minimum, _ = admitted(repaired, sparkConf={"spark.executor.minMemoryOverhead": "3g"})
+    assert with_minimum["executor"] == SIZED
+    trimmed.run(trimmed.written)
+    assert admitted(trimmed)[0]["executor"] != SIZED
