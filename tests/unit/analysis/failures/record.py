@@ -1,4 +1,4 @@
-"""Records the scenes of lab/failures.py, side by side in one lab: `python -m tests.unit.analysis.failures.record NAME...`.
+"""Records lab/failures.py side by side in one lab: `python -m tests.unit.analysis.failures.record NAME...`.
 
 For each it keeps what a watch on pods and nodes saw, the driver's last lines and the event log, if there was one.
 """
@@ -13,6 +13,7 @@ import zstandard
 
 from lab import failures, programs, scenario
 from lab.cluster import temporary_lab
+from tests.paths import DATA
 from tests.planted.record import _compact
 
 RECORDINGS = DATA / "failures"
