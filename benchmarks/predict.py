@@ -10,9 +10,9 @@ from statistics import fmean, median
 from benchmarks.predict_methods import Configuration, ernest, ours, peridot
 from benchmarks.predict_records import load_all
 from benchmarks.predict_replay import growing, replay, steady
-from elbowroom.prediction.model import Estimate
+from elbowroom.api.runtime_model import RuntimeEstimate
 from elbowroom.spark.eventlog.read import read_run
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Run
 
 PUBLIC_INDEX = Path(__file__).resolve().parents[2] / "shared" / "data" / "scaling" / "index.csv"
 FOLDS = 5
@@ -96,7 +96,7 @@ def score(configurations: list[Configuration], protocol: str) -> list[float]:
     return [*map(fmean, zip(*errors, strict=True)), fmean(inside), median(widths)]
 
 
-def width(predicted: Estimate) -> float:
+def width(predicted: RuntimeEstimate) -> float:
     return (predicted.high - predicted.low) / predicted.seconds
 
 

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import nnls
 
-from elbowroom.prediction.history import JobHistory, remember
-from elbowroom.prediction.model import Estimate, estimate
+from elbowroom.api.profile import JobHistory
+from elbowroom.api.runtime_model import RuntimeEstimate
+from elbowroom.prediction.history import remember
+from elbowroom.prediction.model import estimate
 from elbowroom.prediction.peridot import fit_peridot
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Run
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Configuration:
         return sorted(self.runs, key=lambda run: run.seconds)[(len(self.runs) - 1) // 2]
 
 
-def ours(seen: Sequence[Configuration]) -> Callable[[float, int], Estimate]:
+def ours(seen: Sequence[Configuration]) -> Callable[[float, int], RuntimeEstimate]:
     history = JobHistory()
     for known in seen:
         history = remember(history, known.median_run, input_size=known.size, contended=False)

@@ -16,7 +16,7 @@ from typing import Any
 
 from benchmarks.predict_records import Recording, path_of, save
 from elbowroom.spark.eventlog.read import read_run
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Run
 from lab import programs
 from lab.api import APPLICATIONS
 from lab.cache import LabError, say

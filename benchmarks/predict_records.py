@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 
 from benchmarks.storage import ALL_RECORDS, read_records, record_path, write_record
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Run
 
 RECORDS = ALL_RECORDS / "predict"
 _KEPT_SETTINGS = ("spark.sql.", "spark.executor.instances", "spark.executor.cores", "spark.executor.memory")

@@ -8,9 +8,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from benchmarks.predict_methods import Configuration
-from elbowroom.prediction.history import JobHistory, remember
-from elbowroom.prediction.model import Estimate, estimate
-from elbowroom.spark.records import Run
+from elbowroom.api.profile import JobHistory
+from elbowroom.api.runtime_model import RuntimeEstimate
+from elbowroom.prediction.history import remember
+from elbowroom.prediction.model import estimate
+from elbowroom.spark.run import Run
 
 _DAY = 86_400
 _LEAST_SIZES = 3
@@ -23,7 +25,7 @@ class Series(NamedTuple):
 
 class Forecast(NamedTuple):
     real: float
-    ours: Estimate
+    ours: RuntimeEstimate
     median_of_five: float
 
 

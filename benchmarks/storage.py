@@ -6,7 +6,7 @@ from typing import TypeVar
 import msgspec
 import zstandard
 
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Run
 
 T = TypeVar("T")
 

@@ -11,10 +11,10 @@ from elbowroom.analysis.interference.forest import Forest, Tree
 from elbowroom.analysis.interference.surroundings import Surroundings
 from elbowroom.analysis.interference.usage import WHOLE_NODE, Meter, NodeUsage, Series
 from elbowroom.api.applications import kubeflow
-from elbowroom.api.load import Bottleneck, NodeLoad, Supply
-from elbowroom.api.objects import Node, Pod
+from elbowroom.api.core import Node, Pod
+from elbowroom.api.node_load import Bottleneck, NodeLoad, ResourceUsage
 from elbowroom.api.policy import SparkPolicy
-from elbowroom.spark.records import Executor, Run, Stage, Task
+from elbowroom.spark.run import Executor, Run, Stage, Task
 
 START = 1_800_000_000.0
 GIB = 1024**3
@@ -55,14 +55,14 @@ def node(name, labels=None, **spec):
 
 def load(busy=0, requested=0, memory=32 * GIB, **supplies):
     """Of an eight-core node whose pods use `busy` cores, which is None without statistics."""
-    measured = {} if busy is None else {"cpu": Supply(8, busy, short=busy > 7)} | supplies
+    measured = {} if busy is None else {"cpu": ResourceUsage(8, busy, is_under_pressure=busy > 7)} | supplies
     is_hungry = (busy or 0) > requested
     return NodeLoad(
         free_cpu=8 - requested,
         free_memory=memory,
-        supplies={Bottleneck(name): supply for name, supply in measured.items()},
-        hungry_cpu=busy if is_hungry else 0,
-        hungry_requests=requested if is_hungry else 0,
+        usage_by_resource={Bottleneck(name): supply for name, supply in measured.items()},
+        bursting_cpu=busy if is_hungry else 0,
+        bursting_requests=requested if is_hungry else 0,
     )
 
 

@@ -14,7 +14,7 @@ from elbowroom.analysis.finding import Reason
 from elbowroom.analysis.interference.habits import Habits, with_run
 from elbowroom.analysis.interference.surroundings import Surroundings
 from elbowroom.analysis.interference.usage import KEPT_SECONDS, NodeUsage, Series
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Run
 from lab.cluster import NAMESPACE
 
 POSITIVE_SLOWDOWN = 1.2

@@ -13,7 +13,7 @@ from elbowroom.analysis.interference.causes import evidence_of
 from elbowroom.analysis.interference.detector import SLOWED_SHARE
 from elbowroom.analysis.interference.task_features import Features, as_slices
 from elbowroom.analysis.interference.windows import Indices, Vector, Windows, group_quantile, windows_of
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Run
 
 UNDISTURBED, UNCLEAR = -1, -2
 _MOST_RUN_SECONDS = 8

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from benchmarks.interference.plan import SMALL, Load, Trial
 from benchmarks.interference.records import Episode, Injection, Placement, Recording
-from elbowroom.api.conf.settings import cpu_limit
+from elbowroom.api.conf.properties import cpu_limit
 from elbowroom.errors import InputError
 from elbowroom.spark.eventlog.read import read_run
 

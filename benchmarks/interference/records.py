@@ -8,7 +8,7 @@ from msgspec import Struct
 from benchmarks.interference.plan import Load, Trial
 from benchmarks.storage import ALL_RECORDS, read_records
 from elbowroom.analysis.interference.usage import NodeUsage
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Run
 
 RECORDS = ALL_RECORDS / "interference"
 

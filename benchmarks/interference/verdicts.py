@@ -14,7 +14,7 @@ from elbowroom.analysis.interference.detector import Detector
 from elbowroom.analysis.interference.explain import explain
 from elbowroom.analysis.interference.long_tasks import with_long_tasks
 from elbowroom.analysis.interference.windows import group_sum, windows_of
-from elbowroom.spark.records import Run, RunningTask
+from elbowroom.spark.run import Run, RunningTask
 
 EARLY_SHARE = 0.1
 USUAL_ONSET = 0.3  # Where a run with no neighbour is cut, as a share of it.

@@ -8,7 +8,7 @@ from msgspec import Struct
 from benchmarks.placement.plan import Arm, Scene
 from benchmarks.storage import ALL_RECORDS, read_records
 from elbowroom.scheduling.placement.pressure import NodeReading
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Run
 
 RECORDS = ALL_RECORDS / "placement"
 

@@ -13,7 +13,7 @@ from benchmarks.interference.session import Session
 from benchmarks.recording import record_missing
 from benchmarks.risk.plan import LOADS, NODE, batches
 from benchmarks.risk.records import RECORDS, Recording, Snapshot
-from elbowroom.api.objects import Node, Pod
+from elbowroom.api.core import Node, Pod
 from elbowroom.kube.cadvisor import decode_usage
 from elbowroom.kube.kubelets import decode_summary
 from lab import scenario

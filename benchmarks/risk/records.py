@@ -9,7 +9,7 @@ from benchmarks.interference import records
 from benchmarks.interference.plan import Load
 from benchmarks.storage import ALL_RECORDS, read_records
 from elbowroom.analysis.interference.usage import NodeUsage
-from elbowroom.api.objects import Node, Pod
+from elbowroom.api.core import Node, Pod
 from elbowroom.scheduling.placement.pressure import NodeReading
 
 RECORDS = ALL_RECORDS / "risk"

@@ -13,8 +13,8 @@ from benchmarks.interference.rig import application_of
 from benchmarks.risk.plan import NODE, batches
 from benchmarks.risk.records import RECORDS, Recording, Snapshot, load_all
 from elbowroom.api.applications.kubeflow import read_application
-from elbowroom.api.diagnosis import Risk, RiskLevel
-from elbowroom.api.load import Bottleneck
+from elbowroom.api.diagnosis import InterferenceRisk, RiskLevel
+from elbowroom.api.node_load import Bottleneck
 from elbowroom.api.profile import ProfileDigest
 from elbowroom.prediction.demand import demand_of, typical_demand
 from elbowroom.scheduling.admission.appetite import appetite_of
@@ -28,8 +28,8 @@ CAPACITIES = {Bottleneck.DISK: DISK_BYTES_PER_SECOND, Bottleneck.NETWORK: LINK_B
 
 class Rated(Struct, frozen=True):
     case: Case
-    risk: Risk
-    risk_without_capacities: Risk
+    risk: InterferenceRisk
+    risk_without_capacities: InterferenceRisk
     node_cpu: float  # As a share.
 
 
@@ -95,7 +95,7 @@ def _tenant(case: Case) -> Tenant:
     return Tenant(sizing=application.sizing, constraints=application.constraints, appetite=appetite)
 
 
-def _risk(tenant: Tenant, seen: Snapshot, capacities: dict[Bottleneck, float]) -> Risk:
+def _risk(tenant: Tenant, seen: Snapshot, capacities: dict[Bottleneck, float]) -> InterferenceRisk:
     load = node_load(seen.node, seen.pods, seen.readings, seen.usage, capacities, seen.time)
     return rate_risk(tenant, [seen.node], {NODE: load})
 

@@ -5,11 +5,11 @@ from typing import Any
 
 from benchmarks.scale import plan
 from elbowroom.api import names
-from elbowroom.api.profile import ProfileSpec, ProfileStatus, SparkProfile
-from elbowroom.api.resource import Metadata
-from elbowroom.prediction.history import JobHistory, remember
+from elbowroom.api.meta import ObjectMeta
+from elbowroom.api.profile import JobHistory, ProfileSpec, ProfileStatus, SparkProfile
+from elbowroom.api.tuning import Objective
+from elbowroom.prediction.history import remember
 from elbowroom.spark.eventlog.read import read_run
-from elbowroom.tuning.job.aim import Aim
 from elbowroom.tuning.job.learn import learn
 from elbowroom.tuning.job.observe import observe
 from lab import replay, scenario
@@ -65,7 +65,7 @@ def running_pod(since: str) -> Body:
 
 def profile(number: int) -> Body:
     job = f"job-{number}"
-    metadata = Metadata(name=names.profile_name(job))
+    metadata = ObjectMeta(name=names.profile_name(job))
     return SparkProfile(metadata=metadata, spec=ProfileSpec(job=job), status=_learned()).manifest()
 
 
@@ -77,5 +77,5 @@ def _learned() -> ProfileStatus:
     for log in sorted(replay.RECORDINGS.iterdir()):
         run = read_run(str(log))
         history = remember(history, run, input_size=sizes.get(log.stem, 400_000), contended=False)
-        tuning = learn(tuning, observe(run, []), Aim())
+        tuning = learn(tuning, observe(run, []), Objective())
     return ProfileStatus(tuning=tuning).with_history(history)

@@ -7,9 +7,9 @@ from benchmarks.placement.plan import Arm
 from benchmarks.placement.records import Job, Trial
 from elbowroom.api import names
 from elbowroom.api.applications import kubeflow
-from elbowroom.api.conf.settings import Sizing
-from elbowroom.api.objects import Container, Pod, PodMeta, PodSpec, Resources
-from elbowroom.api.resource import moment
+from elbowroom.api.conf.properties import ExecutorSizing
+from elbowroom.api.core import Container, Pod, PodMetadata, PodSpec, ResourceRequirements
+from elbowroom.api.meta import kubernetes_time
 from elbowroom.scheduling.placement.pressure import READINGS_TO_FLIP, NodeReading
 from elbowroom.simulation.background import background_of, between, remembered
 from elbowroom.simulation.circumstances import Background, Circumstances, Machine, SeenDriver, SeenExecutor, SeenNode
@@ -37,7 +37,7 @@ def rebuilt(trial: Trial, job: Job) -> Circumstances:
         until=int(max(one.time for one in readings)) - origin,
         is_steered=is_steered,
         may_move=is_steered,
-        sizing=Sizing(executors=1, cores=1, cpu_request=0.3, memory_request=_SPARK_MEMORY),
+        sizing=ExecutorSizing(executors=1, cores=1, cpu_request=0.3, memory_request=_SPARK_MEMORY),
         usable_nodes=len(nodes),
         driver=SeenDriver(node=nodes.index(HOME), cpu_request=0.1, memory_request=_SPARK_MEMORY, cpu=median(drivers)),
         executors=executors,
@@ -63,6 +63,6 @@ def _pod(full_name: str, created: float) -> Pod:
     namespace, _, name = full_name.partition("/")
     cpu, is_sparks = next(cpu for mark, cpu in _REQUESTS.items() if mark in name), "-exec-" in name or "-driver" in name
     labels = dict.fromkeys((names.SPARK_ROLE, kubeflow.SUBMISSION_LABEL) if is_sparks else (), "")
-    requests = Resources({"cpu": str(cpu), "memory": str(_SPARK_MEMORY * is_sparks)})
-    metadata = PodMeta(name=name, namespace=namespace, labels=labels, creation_timestamp=moment(created))
+    requests = ResourceRequirements({"cpu": str(cpu), "memory": str(_SPARK_MEMORY * is_sparks)})
+    metadata = PodMetadata(name=name, namespace=namespace, labels=labels, creation_timestamp=kubernetes_time(created))
     return Pod(metadata, PodSpec(containers=[Container(requests)]))

@@ -13,8 +13,8 @@ from benchmarks.simulate.plan import RECORDS
 from benchmarks.simulate.rebuilt import rebuilt
 from benchmarks.simulate.synthetic import made_up_nodes, made_up_run, placed
 from elbowroom.api.diagnosis import DiagnosisSpec, DiagnosisStatus, SparkDiagnosis
+from elbowroom.api.meta import ObjectMeta
 from elbowroom.api.policy import SparkPolicy
-from elbowroom.api.resource import Metadata
 from elbowroom.simulation.circumstances import Circumstances, unpacked
 from elbowroom.simulation.join import trace_of
 from elbowroom.simulation.options import Scheduler
@@ -64,7 +64,7 @@ def _trace(trial: Trial, job: Job, job_name: str) -> Trace:
     name, status = f"run-{job.applied:.0f}", DiagnosisStatus.model_validate(job.diagnosis)
     seen = unpacked(status.trace) if status.trace else rebuilt(trial, job)
     spec = DiagnosisSpec(application=name, application_uid=job.uid, submission="", job=job_name)
-    diagnosis = SparkDiagnosis(metadata=Metadata(name=name, namespace="spark"), spec=spec, status=status)
+    diagnosis = SparkDiagnosis(metadata=ObjectMeta(name=name, namespace="spark"), spec=spec, status=status)
     return trace_of(job.run, diagnosis, _until(seen, max(one.run.ended for one in trial.jobs)), {})
 
 

@@ -7,7 +7,7 @@ from random import Random
 
 from msgspec import Struct
 
-from elbowroom.api.conf.settings import Sizing
+from elbowroom.api.conf.properties import ExecutorSizing
 from elbowroom.scheduling.admission.appetite import Appetite
 from elbowroom.simulation.circumstances import Background, Circumstances, Machine, SeenDriver, SeenExecutor, SeenNode
 from elbowroom.simulation.trace import Trace, TracedExecutor, TracedStage
@@ -23,18 +23,18 @@ _START, _FIRST_STAGE = 10, 20
 
 class MadeUpNode(Struct, frozen=True):
     name: str
-    hungry_requests: int  # Percent of the node. 0 on a calm one.
+    bursting_requests: int  # Percent of the node. 0 on a calm one.
     requests: int
 
     @property
     def slowdown(self) -> float:
         """A harsher law than admission's, with a step in it that no feature describes."""
-        share = _CPU_REQUEST / (_CPU_REQUEST + self.hungry_requests * MACHINE.cpu / 100)
-        return math.pow(max(_CORES / (share * MACHINE.cpu), 1), 1.3) * (1.15 if self.hungry_requests else 1)
+        share = _CPU_REQUEST / (_CPU_REQUEST + self.bursting_requests * MACHINE.cpu / 100)
+        return math.pow(max(_CORES / (share * MACHINE.cpu), 1), 1.3) * (1.15 if self.bursting_requests else 1)
 
     def seen(self) -> SeenNode:
-        cpu = 100 if self.hungry_requests else 10
-        row = Background(-30, cpu, 100 * bool(self.hungry_requests), self.hungry_requests, self.requests, 10, 20)
+        cpu = 100 if self.bursting_requests else 10
+        row = Background(-30, cpu, 100 * bool(self.bursting_requests), self.bursting_requests, self.requests, 10, 20)
         return SeenNode(name=self.name, machine=MACHINE, background=[row])
 
 
@@ -82,7 +82,7 @@ def made_up_run(
         until=int(now) + 5,
         is_steered=policy != "default",
         deadline_seconds=11 * sum(usual),
-        sizing=Sizing(executors=len(own), cores=_CORES, cpu_request=_CPU_REQUEST, memory_request=8 * 2**30),
+        sizing=ExecutorSizing(executors=len(own), cores=_CORES, cpu_request=_CPU_REQUEST, memory_request=8 * 2**30),
         appetite=_APPETITE,
         usable_nodes=len(cluster),
         driver=SeenDriver(node=0),
@@ -111,5 +111,5 @@ def placed(cluster: Sequence[MadeUpNode], executors: int, policy: str, random: R
     """On the least requested nodes: all of them, or the calm ones, or any."""
     if policy == "random":
         return random.sample(cluster, executors)
-    allowed = (node for node in cluster if policy == "default" or not node.hungry_requests)
+    allowed = (node for node in cluster if policy == "default" or not node.bursting_requests)
     return sorted(allowed, key=lambda node: node.requests)[:executors]

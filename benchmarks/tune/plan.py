@@ -3,16 +3,17 @@
 import math
 from random import Random
 
-from elbowroom.api.conf.setting import Knob, Setting, cost_rate, grid_of
-from elbowroom.tuning.job.aim import Aim, Bounds, Goal
+from elbowroom.api.conf.parameters import Configuration, Parameter
+from elbowroom.api.tuning import Objective, TuningBounds, TuningGoal
+from elbowroom.tuning.job.grid import cost_rate, grid_of
 
 TUNED_RUNS = 8  # The first is the starting setting's.
 RANDOM_RUNS = 24
 RANDOM_BATCH = 8
 REPEATS = 3
 
-START = {Knob.EXECUTORS: 2, Knob.CORES: 2, Knob.MEMORY: 2048}
-BOUNDS = Bounds.model_validate(
+START = {Parameter.EXECUTORS: 2, Parameter.CORES: 2, Parameter.MEMORY: 2048}
+BOUNDS = TuningBounds.model_validate(
     {
         "executors": {"min": 1, "max": 4},
         "cores": {"min": 1, "max": 4},
@@ -23,26 +24,28 @@ BOUNDS = Bounds.model_validate(
     }
 )
 AIMS = {
-    "join": Aim(goal=Goal.FASTEST, bounds=BOUNDS),
-    "sessions": Aim(goal=Goal.CHEAPEST, bounds=BOUNDS),
-    "geocode": Aim(goal=Goal.WITHIN_DEADLINE, deadline_seconds=13, bounds=BOUNDS),
+    "join": Objective(goal=TuningGoal.FASTEST, bounds=BOUNDS),
+    "sessions": Objective(goal=TuningGoal.CHEAPEST, bounds=BOUNDS),
+    "geocode": Objective(goal=TuningGoal.WITHIN_DEADLINE, deadline_seconds=13, bounds=BOUNDS),
 }
 
 MIX = (
     *("daily_totals", "regions", "export", "top_shops", "python_scores"),
     *("converge", "poll_regions", "fetch_pages", "backfill"),
 )
-OVERSIZED = {Knob.EXECUTORS: 4, Knob.CORES: 4, Knob.MEMORY: 8192}
-HALVED = OVERSIZED | {Knob.CORES: 2, Knob.MEMORY: 4096}  # Each pod requests half as much.
-STOCK = {Knob.EXECUTORS: 2, Knob.CORES: 1, Knob.MEMORY: 1024}
-OWN_SIZING = {"backfill": {Knob.EXECUTORS: 3, Knob.CORES: 6, Knob.MEMORY: 2048}}  # No default reaches it.
+OVERSIZED = {Parameter.EXECUTORS: 4, Parameter.CORES: 4, Parameter.MEMORY: 8192}
+HALVED = OVERSIZED | {Parameter.CORES: 2, Parameter.MEMORY: 4096}  # Each pod requests half as much.
+STOCK = {Parameter.EXECUTORS: 2, Parameter.CORES: 1, Parameter.MEMORY: 1024}
+OWN_SIZING = {
+    "backfill": {Parameter.EXECUTORS: 3, Parameter.CORES: 6, Parameter.MEMORY: 2048}
+}  # No default reaches it.
 STARTS = {"oversized": OVERSIZED, "stock": STOCK}
 RIVALS = {"oversized": {"start": OVERSIZED, "halved": HALVED}, "stock": {"start": STOCK}}
 MIX_REPEATS = {"oversized": 2, "stock": 1}
 POOL_CORES = 100
 
 
-def random_settings(job: str) -> list[Setting]:
+def random_settings(job: str) -> list[Configuration]:
     """Within the same bounds: counts evenly, and the rest evenly in their logarithm."""
     random = Random(job)
 
@@ -51,19 +54,19 @@ def random_settings(job: str) -> list[Setting]:
 
     return [
         {
-            Knob.EXECUTORS: random.randint(1, 4),
-            Knob.CORES: random.randint(1, 4),
-            Knob.MEMORY: between(512, 4096),
-            Knob.PARTITIONS: between(2, 512),
-            Knob.SPLIT: between(2, 256),
-            Knob.BROADCAST: between(1, 64) if random.random() < 0.75 else 0,
+            Parameter.EXECUTORS: random.randint(1, 4),
+            Parameter.CORES: random.randint(1, 4),
+            Parameter.MEMORY: between(512, 4096),
+            Parameter.PARTITIONS: between(2, 512),
+            Parameter.SPLIT: between(2, 256),
+            Parameter.BROADCAST: between(1, 64) if random.random() < 0.75 else 0,
         }
         for _ in range(RANDOM_RUNS)
     ]
 
 
-def value_of(aim: Aim, setting: Setting, seconds: float) -> float:
+def value_of(aim: Objective, setting: Configuration, seconds: float) -> float:
     """Less is better. Seconds, or core-seconds with 8 GiB as a core, or infinity past a deadline."""
     if seconds > (aim.deadline_seconds or math.inf):
         return math.inf
-    return seconds if aim.goal is Goal.FASTEST else seconds * float(cost_rate(grid_of([setting]))[0])
+    return seconds if aim.goal is TuningGoal.FASTEST else seconds * float(cost_rate(grid_of([setting]))[0])

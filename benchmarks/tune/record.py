@@ -9,8 +9,8 @@ from benchmarks.tune import plan
 from benchmarks.tune.choices import advised_defaults, compared_settings, next_tuning, stated_for
 from benchmarks.tune.records import RECORDS, Measured
 from benchmarks.tune.rig import Rig, running_rig
-from elbowroom.api.conf.setting import Setting
-from elbowroom.tuning.job.state import Step, Tuning
+from elbowroom.api.conf.parameters import Configuration
+from elbowroom.api.tuning import RecommendationStep, TuningState
 
 
 def _random(job: str, first: int, rig: Rig) -> list[Measured]:
@@ -20,10 +20,13 @@ def _random(job: str, first: int, rig: Rig) -> list[Measured]:
 
 def _tuned(job: str, rig: Rig) -> list[Measured]:
     runs = [rig.run(job, plan.START)]
-    tuning: Tuning | None = None
+    tuning: TuningState | None = None
     while len(runs) < plan.TUNED_RUNS:
         tuning = next_tuning(tuning, runs[-1])
-        if not tuning.recommendation or tuning.recommendation.step in (Step.SETTLED, Step.NONE):
+        if not tuning.recommendation or tuning.recommendation.step in (
+            RecommendationStep.SETTLED,
+            RecommendationStep.NONE,
+        ):
             break
         runs.append(rig.run(job, tuning.recommendation.setting))
     return runs
@@ -35,7 +38,7 @@ def _confirmed(job: str, rig: Rig) -> list[Measured]:
     return [one for _ in range(plan.REPEATS) for one in _each(job, arms, rig)]
 
 
-def _each(job: str, arms: dict[str, Setting], rig: Rig) -> list[Measured]:
+def _each(job: str, arms: dict[str, Configuration], rig: Rig) -> list[Measured]:
     """Arms with the same setting share a run."""
     runs = []
     for setting in {tuple(sorted(one.items())): one for one in arms.values()}.values():
@@ -44,7 +47,7 @@ def _each(job: str, arms: dict[str, Setting], rig: Rig) -> list[Measured]:
     return runs
 
 
-def _history(defaults: Setting, rig: Rig) -> list[Measured]:
+def _history(defaults: Configuration, rig: Rig) -> list[Measured]:
     return [rig.run(job, stated_for(job, defaults)) for job in plan.MIX]
 
 

@@ -7,15 +7,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from benchmarks.storage import ALL_RECORDS, read_record
-from elbowroom.api.conf.setting import Setting
-from elbowroom.spark.records import Run
+from elbowroom.api.conf.parameters import Configuration
+from elbowroom.spark.run import Run
 
 RECORDS = ALL_RECORDS / "tune"
 
 
 class Measured(Struct, kw_only=True):
     job: str
-    setting: Setting
+    setting: Configuration
     failed: bool
     stolen: float
     run: Run

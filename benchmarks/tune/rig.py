@@ -12,26 +12,26 @@ from benchmarks.machine import core_times, stolen_since
 from benchmarks.storage import compact
 from benchmarks.tune import jobs
 from benchmarks.tune.records import Measured
-from elbowroom.api.conf.setting import MEASURING, Knob, Setting, setting_of, spark_settings
+from elbowroom.api.conf.parameters import MEMORY_METRICS_CONF, Configuration, Parameter, configuration_of, to_spark_conf
 from elbowroom.spark.eventlog.read import read_run
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Run
 from lab import local_spark
 from lab.cache import LabError, say
 
 _LONGEST_SECONDS = 150
 _SCRIPT = Path(jobs.__file__).name
 # Work begins once all executors have come, as nearly it does on Kubernetes.
-_COMMON = MEASURING | {"spark.scheduler.minRegisteredResourcesRatio": "1"}
+_COMMON = MEMORY_METRICS_CONF | {"spark.scheduler.minRegisteredResourcesRatio": "1"}
 
 
 class Rig:
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch
 
-    def run(self, job: str, stated: Setting) -> Measured:
-        settings = _COMMON | spark_settings(stated)
-        setting, before = setting_of(settings, runs_on_jvm=True), core_times()
-        master = f"local-cluster[{setting[Knob.EXECUTORS]},{setting[Knob.CORES]},{setting[Knob.MEMORY]}]"
+    def run(self, job: str, stated: Configuration) -> Measured:
+        settings = _COMMON | to_spark_conf(stated)
+        setting, before = configuration_of(settings, runs_on_jvm=True), core_times()
+        master = f"local-cluster[{setting[Parameter.EXECUTORS]},{setting[Parameter.CORES]},{setting[Parameter.MEMORY]}]"
         options = [*local_spark.logging_options(self._scratch), *local_spark.as_options(settings | self._quick_start())]
         arguments = ["--master", master, "--name", job, *options, _SCRIPT, job]
         status, output = local_spark.submit(self._scratch, arguments, _LONGEST_SECONDS)
@@ -40,9 +40,7 @@ class Rig:
         run = self._kept(read_run(str(log)), settings | {"spark.master": master})
         log.unlink()
         shutil.rmtree(self._scratch / "spark" / "work", ignore_errors=True)
-        say(
-            f"  {job}, {' '.join(spark_settings(setting).values())}: {'failed after ' * bool(status)}{run.seconds:.1f}s"
-        )
+        say(f"  {job}, {' '.join(to_spark_conf(setting).values())}: {'failed after ' * bool(status)}{run.seconds:.1f}s")
         return Measured(job=job, setting=setting, failed=bool(status), stolen=stolen_since(before), run=run)
 
     def _quick_start(self) -> dict[str, str]:

@@ -15,15 +15,22 @@ from benchmarks.targets import verdicts
 from benchmarks.tune import plan, repairs
 from benchmarks.tune.choices import advised_defaults, compared_settings, random_runs, stated_for, tunings_of, value
 from benchmarks.tune.records import RECORDS, Measured, batch
-from elbowroom.api.conf.setting import Knob, Setting, as_text, setting_of, spark_settings, total_cores
+from elbowroom.api.conf.parameters import (
+    Configuration,
+    Parameter,
+    configuration_of,
+    format_value,
+    to_spark_conf,
+    total_cores,
+)
 from elbowroom.cli.output import print_table
 
-_SHOWN = (Knob.MEMORY, Knob.PARTITIONS, Knob.SPLIT, Knob.BROADCAST)
+_SHOWN = (Parameter.MEMORY, Parameter.PARTITIONS, Parameter.SPLIT, Parameter.BROADCAST)
 
 
-def told(setting: Setting) -> str:
-    rest = (as_text(knob, setting[knob]) for knob in _SHOWN)
-    return " ".join([f"{setting[Knob.EXECUTORS]}x{setting[Knob.CORES]}", *rest])
+def told(setting: Configuration) -> str:
+    rest = (format_value(knob, setting[knob]) for knob in _SHOWN)
+    return " ".join([f"{setting[Parameter.EXECUTORS]}x{setting[Parameter.CORES]}", *rest])
 
 
 def of_arm(runs: Sequence[Measured], arm: str, job: str) -> list[Measured]:
@@ -101,7 +108,7 @@ def score_mix(start: str) -> dict[str, Saving]:
         savings[arm] = Saving(1 - used / before, 1 - floored / before, max(seconds[arm] / seconds["start"]) - 1)
         hourly, pods = (
             plan.POOL_CORES * len(plan.MIX) * 3600 / used,
-            sum(one[Knob.EXECUTORS] + 1 for one in settings[arm]),
+            sum(one[Parameter.EXECUTORS] + 1 for one in settings[arm]),
         )
         shares = (f"{share:.0%}" for share in savings[arm])
         rows.append([arm, told(settings[arm][0]), f"{used / 3600:.3f}", *shares, f"{hourly:.0f}", str(pods)])
@@ -111,7 +118,7 @@ def score_mix(start: str) -> dict[str, Saving]:
     )
     print_table(["", *plan.MIX], [[arm, *(f"{one:.1f}s" for one in seconds[arm])] for arm in arms])
     stated = stated_for(plan.MIX[0], plan.STARTS[start] | advised_defaults(start))
-    if (today := setting_of(spark_settings(stated), runs_on_jvm=True)) != settings["advised"][0]:
+    if (today := configuration_of(to_spark_conf(stated), runs_on_jvm=True)) != settings["advised"][0]:
         print(f"TODAY'S CODE would advise {told(today)}. Delete the compared records, and record afresh.")
     return savings
 

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from benchmarks.storage import ALL_RECORDS
 from benchmarks.whatif.plan import SetUp
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Run
 
 RECORDS = ALL_RECORDS / "whatif"
 

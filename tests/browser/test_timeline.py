@@ -6,7 +6,7 @@ import re
 import pytest
 
 from elbowroom.spark.eventlog.read import read_run
-from elbowroom.spark.records import TaskFailure
+from elbowroom.spark.run import TaskFailure
 from tests.unit.analysis.breakdown.builders import run_of, step
 from tests.unit.cli.html.builders import STEERED_DIAGNOSIS, STEERED_LOG, html_of, large_run
 

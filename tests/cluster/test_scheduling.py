@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from elbowroom.api.load import Bottleneck
+from elbowroom.api.node_load import Bottleneck
 from elbowroom.scheduling.placement.labels import label_changes
 from lab import scenario
 from lab.processes import wait_for

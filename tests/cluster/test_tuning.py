@@ -35,7 +35,7 @@ def apply(world, *options, verb="apply", annotations=None, **spec):
 def run(world, recording, state="COMPLETED", name=None):
     """The log says that the run had the application's settings, and that it began now."""
     name = name or world.name
-    settings = kubeflow.read_application(world.api.get(scenario.application_path(name))).asked.settings
+    settings = kubeflow.read_application(world.api.get(scenario.application_path(name))).manifest_conf.settings
     spark_id = replay.start_attempt(world.lab, name)
     with zstandard.open(recording, "rt") as file:
         events = [json.loads(line) for line in file]

@@ -74,7 +74,7 @@ class World:
     def post_review(self, review, path=None, webhook=None):
         """Straight to the webhook: by default as the API server would, at the secret path for applications."""
         server = KubeApi(self.lab.layout, f"https://127.0.0.1:{(webhook or self.webhook).port}")
-        return server.call("POST", path or secret_path(self.lab, names.APPLICATION_HOOK), review)
+        return server.call("POST", path or secret_path(self.lab, names.APPLICATION_WEBHOOK), review)
 
     def start(self):
         return replay.start_attempt(self.lab, self.name)

@@ -21,8 +21,8 @@ from tests.cluster.commands import command
 from tests.cluster.test_enforcement import apply, enforce, is_suspended
 
 CONTROLLER = "--as=system:serviceaccount:elbowroom:elbowroom-controller"
-HOOK = f"/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/{names.APPLICATION_HOOK}"
-SECRET = f"/api/v1/namespaces/elbowroom/secrets/{names.CERTIFICATE}"
+HOOK = f"/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/{names.APPLICATION_WEBHOOK}"
+SECRET = f"/api/v1/namespaces/elbowroom/secrets/{names.CERTIFICATE_SECRET}"
 EVERYTHING = (
     *("networkPolicy.enabled=true", "networkPolicy.apiServer[0].ipBlock.cidr=10.0.0.0/28", "controller.replicas=2"),
     *("monitoring.serviceMonitor=true", "monitoring.prometheusRule=true", "monitoring.dashboard=true"),
@@ -42,7 +42,7 @@ def reinstall(world, *settings):
 
 def with_services(world):
     """Takes away the loopback addresses, as if the chart had just been installed."""
-    world.lab.kubectl("delete", "mutatingwebhookconfigurations", names.APPLICATION_HOOK, names.EXECUTOR_HOOK)
+    world.lab.kubectl("delete", "mutatingwebhookconfigurations", names.APPLICATION_WEBHOOK, names.EXECUTOR_WEBHOOK)
     world.cleanups.append(lambda: point_webhooks(world.lab, world.webhook.port))
 
 
@@ -158,7 +158,7 @@ def test_the_controller_may_change_only_its_own_labels_on_a_node(world, change, 
 )
 def test_the_controller_may_not_widen_or_redirect_its_webhooks(world, change):
     path, patch = (
-        HOOK.replace(names.APPLICATION_HOOK, names.EXECUTOR_HOOK),
+        HOOK.replace(names.APPLICATION_WEBHOOK, names.EXECUTOR_WEBHOOK),
         [{"name": "executors.elbowroom.io"} | change],
     )
     assert "only the caBundle" in refusal_of(world, path, {"webhooks": patch}, "strategic-merge")
@@ -194,8 +194,8 @@ def test_a_viewer_reads_the_diagnoses_of_one_namespace_and_no_secret_of_ours_but
         may(world, "--as=viewer", one) for one in ("list sparkdiagnoses -n default", "delete sparkprofiles -n spark")
     )
     world.lab.kubectl("create", "clusterrolebinding", world.name, "--clusterrole=admin", "--user=tenant")
-    assert not may(world, "--as=tenant", f"get mutatingwebhookconfigurations/{names.APPLICATION_HOOK}")
-    assert may(world, CONTROLLER, f"watch secrets/{names.CERTIFICATE} -n elbowroom")
+    assert not may(world, "--as=tenant", f"get mutatingwebhookconfigurations/{names.APPLICATION_WEBHOOK}")
+    assert may(world, CONTROLLER, f"watch secrets/{names.CERTIFICATE_SECRET} -n elbowroom")
     assert not any(
         may(world, CONTROLLER, one) for one in ("list secrets -n elbowroom", "list customresourcedefinitions")
     )

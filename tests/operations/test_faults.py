@@ -154,7 +154,7 @@ def test_of_two_controllers_one_acts_and_one_that_wakes_from_a_freeze_gives_way(
 
 
 def test_a_controller_that_is_stopped_gives_up_its_lease(world):
-    lease = f"/apis/coordination.k8s.io/v1/namespaces/elbowroom/leases/{names.LEADER}"
+    lease = f"/apis/coordination.k8s.io/v1/namespaces/elbowroom/leases/{names.LEADER_LEASE}"
     world.set_policy()
     world.cleanups.append(world.controller.start)
     world.controller.process.terminate()

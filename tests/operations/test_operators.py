@@ -180,7 +180,7 @@ def test_apaches_application_gets_defaults_as_settings_and_is_never_held(world):
     wait_for("the policy", lambda: names.DEFAULTED in world.dry_run(apache.manifest())["metadata"]["annotations"])
     made = apache.submit(**{"spark.executor.memory": "2g"})
     assert [made["spec"]["sparkConf"][f"spark.executor.{name}"] for name in ("instances", "memory")] == ["1", "2g"]
-    assert "no spec.suspend" in adapter_for(made["apiVersion"]).read(made).suspension.obstacle
+    assert "no spec.suspend" in adapter_for(made["apiVersion"]).read(made).suspension.hold_blocker
 
 
 def test_apaches_executors_are_steered_and_moved(world):

@@ -45,7 +45,7 @@ def set_path(world, path):
     target = {"url": f"https://127.0.0.1:{world.webhook.port}{path}"}
     patch = {"webhooks": [{"name": "applications.elbowroom.io", "clientConfig": target}]}
     headers = {"Content-Type": "application/strategic-merge-patch+json"}
-    world.api.call("PATCH", f"{WEBHOOK_CONFIGURATIONS}/{names.APPLICATION_HOOK}", patch, headers)
+    world.api.call("PATCH", f"{WEBHOOK_CONFIGURATIONS}/{names.APPLICATION_WEBHOOK}", patch, headers)
 
 
 def is_reviewed(world):
@@ -54,7 +54,7 @@ def is_reviewed(world):
 
 def test_the_webhook_answers_only_at_the_secret_path_and_repeats_it_nowhere(world):
     review = {"request": {"uid": "1", "namespace": "spark", "object": world.manifest()}}
-    path = secret_path(world.lab, names.APPLICATION_HOOK)
+    path = secret_path(world.lab, names.APPLICATION_WEBHOOK)
     token = path.rpartition("/")[2]
     guesses = ["/", "/applications", "/applications/", "/executors", "/applications/%C3%A9", "/applications/%FF"]
     guesses += [path[:-1], f"{path}0", f"{path}/", f"/executors/{token}", f"/applications/{'0' * len(token)}"]
@@ -83,7 +83,7 @@ def test_a_guessable_path_is_never_answered_and_the_controller_replaces_it_on_ev
     second = LocalProcess(world.lab, "webhook", world.webhook.arguments[0])
     world.cleanups += [world.controller.start, world.controller.stop, second.stop]
     second.start()
-    old = secret_path(world.lab, names.APPLICATION_HOOK)
+    old = secret_path(world.lab, names.APPLICATION_WEBHOOK)
     world.controller.stop()
 
     set_path(world, "/applications")
@@ -93,11 +93,11 @@ def test_a_guessable_path_is_never_answered_and_the_controller_replaces_it_on_ev
     checks = command(world.lab.layout.kubeconfig, "doctor", "-o", "json").json["checks"]
     [check] = [one for one in checks if one["name"] == "webhook"]
     assert check["status"] == "failed"
-    assert check["message"].startswith(f"there is no secret path in {names.APPLICATION_HOOK},")
+    assert check["message"].startswith(f"there is no secret path in {names.APPLICATION_WEBHOOK},")
 
     world.controller.start()
     wait_for("a review", lambda: is_reviewed(world))
-    new = secret_path(world.lab, names.APPLICATION_HOOK)
+    new = secret_path(world.lab, names.APPLICATION_WEBHOOK)
     wait_for("the other replica to answer", lambda: world.post_review(review, new, second))
     assert world.post_review(review, old, second) is None
 
@@ -105,7 +105,7 @@ def test_a_guessable_path_is_never_answered_and_the_controller_replaces_it_on_ev
         part.stop()
         part.start()
     wait_for("a review after the restarts", lambda: is_reviewed(world))
-    assert secret_path(world.lab, names.APPLICATION_HOOK) == new
+    assert secret_path(world.lab, names.APPLICATION_WEBHOOK) == new
 
 
 def test_a_log_server_that_redirects_is_not_followed(world):

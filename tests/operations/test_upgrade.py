@@ -12,7 +12,7 @@ from lab.processes import wait_for
 from tests.cluster.commands import command
 from tests.stored import lost_fields, stored_objects
 
-PLURALS = {kind.kind: kind.plural for kind in (names.POLICY, names.PROFILE, names.SPARK_DIAGNOSIS)}
+PLURALS = {kind.kind: kind.plural for kind in (names.SPARK_POLICY, names.SPARK_PROFILE, names.SPARK_DIAGNOSIS)}
 TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
 
 
@@ -46,7 +46,7 @@ def upgraded(world):
     try:
         for stored in as_if_recent(stored_objects()):
             made = world.create(collection_of(stored), stored)
-            if stored["kind"] == names.POLICY.kind:
+            if stored["kind"] == names.SPARK_POLICY.kind:
                 made = world.api.call("PUT", f"{path_of(stored)}/status", made | {"status": stored["status"]})
             pairs.append((stored, made))
     finally:
@@ -93,6 +93,6 @@ def test_the_webhook_predicts_from_a_stored_profile_and_the_controller_adds_to_i
     after = world.api.get(path_of(before))["status"]
     assert (after["runCount"], after["model"]["runs"]) == (2, 2)
     assert before["status"]["runs"][0] in after["runs"]
-    others = [made for _, made in upgraded if made is not before and made["kind"] != names.POLICY.kind]
+    others = [made for _, made in upgraded if made is not before and made["kind"] != names.SPARK_POLICY.kind]
     assert [world.api.get(path_of(made)) for made in others] == others
     assert not any("ignoring Spark" in part.log.read_text() for part in (world.controller, world.webhook))

@@ -12,7 +12,7 @@ from urllib.request import urlopen
 import pytest
 import zstandard
 
-from elbowroom.spark.eventlog.limits import Limits
+from elbowroom.spark.eventlog.limits import ReadLimits
 from elbowroom.spark.eventlog.locate import find_log, list_logs
 from elbowroom.spark.eventlog.read import read_run
 from elbowroom.spark.rest import decode_executors
@@ -132,7 +132,7 @@ def test_attempts(server):
 def test_refusals(server):
     assert "does not know it (404)" in refusal(f"{server.url}/history/absent")
     assert "names no application" in refusal(server.url)
-    assert "holds more than 1KiB" in refusal(f"{server.url}/history/retried", limits=Limits(total_bytes=1024))
+    assert "holds more than 1KiB" in refusal(f"{server.url}/history/retried", limits=ReadLimits(total_bytes=1024))
     assert "outside the locations" in refusal(f"{server.url}/history/retried", [f"{server.url}/history"])
     assert find_log(server.url, "absent") is None
     assert find_log(server.url, "retried/1") is None

@@ -8,7 +8,7 @@ import pytest
 import zstandard
 
 from benchmarks.read_grow import grow
-from elbowroom.spark.eventlog.failures import MissingError
+from elbowroom.spark.eventlog.failures import LogNotFoundError
 from elbowroom.spark.eventlog.locate import find_log, list_logs
 from elbowroom.spark.eventlog.read import read_run
 from tests.servers import stores
@@ -90,7 +90,7 @@ def test_missing_log(store, packed):
     url, upload = store
     upload("near/app-1", packed)
     for name in ("app", "app-*"):
-        with pytest.raises(MissingError, match="no such file or folder"):
+        with pytest.raises(LogNotFoundError, match="no such file or folder"):
             read_run(f"{url}/near/{name}")
     assert find_log(f"{url}/absent", "app") is None
 

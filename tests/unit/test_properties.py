@@ -15,7 +15,7 @@ from kubernetes.utils import parse_quantity as kubernetes_quantity
 
 from elbowroom.api import names
 from elbowroom.api.applications.adapters import ADAPTERS
-from elbowroom.api.load import Bottleneck
+from elbowroom.api.node_load import Bottleneck
 from elbowroom.errors import InputError
 from elbowroom.scheduling.admission.annotations import annotation_patch
 from elbowroom.scheduling.admission.presets import preset_for
@@ -184,4 +184,4 @@ def test_presetting_an_application_twice_changes_nothing(adapter, stated, defaul
 
     once = preset(builders.manifest(sparkConf=stated))
     assert preset(once) == once
-    assert stated.items() <= adapter.read(once).asked.settings.items()
+    assert stated.items() <= adapter.read(once).manifest_conf.settings.items()

@@ -9,10 +9,10 @@ import msgspec
 import pytest
 
 from elbowroom.analysis.interference.detector import Detector
-from elbowroom.api.brief import Brief
 from elbowroom.api.diagnosis import DiagnosisDigest, SparkDiagnosis
 from elbowroom.api.policy import SparkPolicy
 from elbowroom.api.profile import SparkProfile, pack_profile
+from elbowroom.api.summaries import DiagnosisSummary
 from elbowroom.cli.traces.files import read_traces
 from elbowroom.scheduling.admission.forecast import forecast
 from elbowroom.simulation.circumstances import unpacked
@@ -35,7 +35,7 @@ def test_objects_are_written_back_with_no_field_lost(kind, count):
 def test_the_caches_and_the_commands_read_every_diagnosis():
     for stored in stored_objects("SparkDiagnosis"):
         body = json.dumps(stored)
-        views = DiagnosisDigest.model_validate_json(body), msgspec.json.decode(body, type=Brief)
+        views = DiagnosisDigest.model_validate_json(body), msgspec.json.decode(body, type=DiagnosisSummary)
         assert [view.status.phase for view in views] == [stored["status"]["phase"]] * 2
 
 

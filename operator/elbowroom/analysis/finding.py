@@ -6,6 +6,8 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from elbowroom.api.node_load import Bottleneck
+
 _HARMLESS_SHARE = 0.02  # Repeats of a clean run differ by about as much.
 
 
@@ -98,3 +100,11 @@ class _Loss(Protocol):
 def is_disturbed(findings: Iterable[_Loss], run_seconds: float) -> bool:
     """Whether neighbours cost the run too much for it to show how the job behaves alone."""
     return sum(one.lost_seconds for one in findings if one.reason in INTERFERENCE) > _HARMLESS_SHARE * run_seconds
+
+
+CONTENDED_RESOURCE = {
+    Reason.CPU_CONTENTION: Bottleneck.CPU,
+    Reason.MEMORY_CONTENTION: Bottleneck.MEMORY,
+    Reason.DISK_CONTENTION: Bottleneck.DISK,
+    Reason.NETWORK_CONTENTION: Bottleneck.NETWORK,
+}

@@ -8,11 +8,11 @@ import yaml
 
 from elbowroom.api import names
 from elbowroom.api.diagnosis import SparkDiagnosis
+from elbowroom.api.meta import CustomResource
 from elbowroom.api.policy import SparkPolicy
 from elbowroom.api.profile import SparkProfile
-from elbowroom.api.resource import Resource
 
-_COLUMNS: dict[type[Resource], list[tuple[str, str, str]]] = {
+_COLUMNS: dict[type[CustomResource], list[tuple[str, str, str]]] = {
     SparkPolicy: [
         ("Mode", "string", ".spec.mode"),
         ("Priority", "integer", ".spec.priority"),
@@ -45,7 +45,7 @@ def crd_files() -> dict[str, str]:
     }
 
 
-def _crd(model: type[Resource]) -> dict[str, Any]:
+def _crd(model: type[CustomResource]) -> dict[str, Any]:
     kind, is_policy = model.KIND, model is SparkPolicy
     columns = [*_COLUMNS[model], ("Age", "date", ".metadata.creationTimestamp")]
     schema = model.model_json_schema()

@@ -7,25 +7,57 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from elbowroom.api import names
-from elbowroom.api.resource import Condition, Resource
-from elbowroom.api.schema import Schema
-from elbowroom.prediction.model import Estimate
-from elbowroom.tuning.cluster.usage import Usage
-from elbowroom.tuning.job.state import Recommendation
+from elbowroom.api.meta import Condition, CustomResource, Schema
+from elbowroom.api.runtime_model import RuntimeEstimate
+from elbowroom.api.tuning import Recommendation
+
+MAX_USAGE_NODES = 12
+
+
+class RunUsage(Schema):
+    """Cores and memory are those requested, the driver's included. Memory is in GiB."""
+
+    started: float
+    """Seconds since the epoch."""
+    seconds: float = Field(ge=0)
+    """How long the driver ran."""
+    pods: int = Field(ge=0)
+    """The most at once."""
+    cores: float = Field(ge=0)
+    """The most at once."""
+    memory: float = Field(ge=0)
+    """The most at once."""
+    core_seconds: float = Field(ge=0)
+    """Cores times the seconds for which they were held."""
+    memory_seconds: float = Field(ge=0)
+    """Likewise."""
+    idle_core_seconds: float = Field(default=0, ge=0)
+    """Of executors' cores that had no task."""
+    unused_memory_seconds: float = Field(default=0, ge=0)
+    """Of heap beyond 1.2 times its peak, where that was sampled often enough."""
+    peak_heap: int | None = Field(default=None, ge=0)
+    """Of the fullest executor, in MiB, where it was sampled often enough."""
+    peak_overhead: int | None = Field(default=None, ge=0)
+    """What its processes held beyond that."""
+    sizing: str = ""
+    """Its executors' cores and heap, for people."""
+    paces: dict[str, float] = Field(default_factory=dict, max_length=MAX_USAGE_NODES)
+    """For some of its nodes, how many times longer tasks took there than elsewhere, or than with no neighbour."""
+
 
 # These keep the object under 16 KiB.
-LARGEST_STATUS = 13 * 1024
-MOST_FINDINGS = 8
-MOST_LIVE_FINDINGS = 4
-MOST_STAGES = 3
-MOST_MOVES = 10
-MOST_STAYS = 6
-MOST_LISTED = 16
+MAX_STATUS_BYTES = 13 * 1024
+MAX_FINDINGS = 8
+MAX_LIVE_FINDINGS = 4
+MAX_STAGES = 3
+MAX_MOVES = 10
+MAX_SKIPPED_MOVES = 6
+MAX_LISTED_IDS = 16
 
 APPLICATION_LABEL = f"{names.GROUP}/application"
 
 
-class Phase(StrEnum):
+class DiagnosisPhase(StrEnum):
     PENDING = "Pending"
     RUNNING = "Running"
     COMPLETED = "Completed"
@@ -34,7 +66,7 @@ class Phase(StrEnum):
 
     @property
     def is_final(self) -> bool:
-        return self not in (Phase.PENDING, Phase.RUNNING)
+        return self not in (DiagnosisPhase.PENDING, DiagnosisPhase.RUNNING)
 
 
 class RiskLevel(StrEnum):
@@ -63,14 +95,14 @@ class FindingState(StrEnum):
     WITHDRAWN = "Withdrawn"
 
 
-class Prediction(Schema):
+class RuntimePrediction(Schema):
     message: str
     """For people: the runtime, or why it is not known."""
-    estimate: Estimate | None = None
+    estimate: RuntimeEstimate | None = None
     """The runtime, if it is known."""
 
 
-class Risk(Schema):
+class InterferenceRisk(Schema):
     level: RiskLevel
     """How likely neighbours were to slow the run."""
     message: str
@@ -94,9 +126,9 @@ class FindingRecord(Schema):
     """How much later the run ended for it. For a failure's cause, the whole run."""
     fatal: bool | None = None
     """True if it is why the run failed, or was given up."""
-    executors: list[str] = Field(default_factory=list, max_length=MOST_LISTED)
+    executors: list[str] = Field(default_factory=list, max_length=MAX_LISTED_IDS)
     """The executors that it slowed, or the first of them."""
-    stages: list[int] = Field(default_factory=list, max_length=MOST_LISTED)
+    stages: list[int] = Field(default_factory=list, max_length=MAX_LISTED_IDS)
     """The stages that it slowed, or the first of them."""
     node: str | None = None
     """The contended node."""
@@ -150,7 +182,7 @@ class Move(Schema):
         return f"Tasks ran {self.speedup:.1f}x faster there." if self.speedup else "That ended the slowdown."
 
 
-class Stay(Schema):
+class SkippedMove(Schema):
     """A decision not to move a slowed executor."""
 
     time: datetime
@@ -176,7 +208,7 @@ class StageTime(Schema):
     """What bound it: cpu, disk or network. Absent where Spark's timers explain too little of its time."""
 
 
-class TimeAccount(Schema):
+class TimeBreakdown(Schema):
     tasks: float
     """Seconds in which tasks ran."""
     waiting_for_executors: float
@@ -185,18 +217,18 @@ class TimeAccount(Schema):
     """Seconds in which a stage was open and there were executors, yet no task ran."""
     driver_only: float
     """Seconds in which only the driver worked."""
-    stages: list[StageTime] = Field(default_factory=list, max_length=MOST_STAGES)
+    stages: list[StageTime] = Field(default_factory=list, max_length=MAX_STAGES)
     """The longest stages, longest first."""
 
 
-class KeptTrace(Schema):
+class StoredTrace(Schema):
     version: int
     """Of the format of the data."""
     data: str
     """Compressed. `elbowroom export` writes it out as JSON."""
 
 
-class Summary(Schema):
+class PrinterColumns(Schema):
     predicted: str | None = None
     """The predicted runtime."""
     actual: str | None = None
@@ -223,9 +255,9 @@ class DiagnosisSpec(Schema):
 
 
 class DiagnosisStatus(Schema):
-    phase: Phase = Phase.PENDING
+    phase: DiagnosisPhase = DiagnosisPhase.PENDING
     """Stopped means that the application was deleted, suspended or changed before the attempt ended."""
-    summary: Summary = Summary()
+    summary: PrinterColumns = PrinterColumns()
     """The columns of `kubectl get`."""
     policy: str | None = None
     """The SparkPolicy that covers the application, if any does."""
@@ -235,42 +267,42 @@ class DiagnosisStatus(Schema):
     """Of the policy that chose its cohort."""
     spark_application_id: str | None = None
     """Spark's own id for the run."""
-    prediction: Prediction | None = None
+    prediction: RuntimePrediction | None = None
     """The runtime that was predicted before the run."""
-    risk: Risk | None = None
+    risk: InterferenceRisk | None = None
     """The interference risk at admission."""
     actual_seconds: float | None = None
     """From application start to end, in the event log."""
     ended: datetime | None = None
     """When Elbowroom finished with the attempt."""
-    findings: list[FindingRecord] = Field(default_factory=list, max_length=MOST_FINDINGS)
+    findings: list[FindingRecord] = Field(default_factory=list, max_length=MAX_FINDINGS)
     """Why the run failed, if it did, and then what slowed it, costliest first."""
     notes: list[str] = Field(default_factory=list, max_length=1)
     """What cost no time but is worth knowing, such as memory that was nearly full."""
-    time: TimeAccount | None = None
+    time: TimeBreakdown | None = None
     """Where the run's time went, from the event log. The parts add up to actualSeconds."""
-    usage: Usage | None = None
+    usage: RunUsage | None = None
     """What the run requested, and how much of it lay idle."""
     recommendation: Recommendation | None = None
     """For the job's next run, as of this one's end. The SparkProfile has the latest."""
-    moves: list[Move] = Field(default_factory=list, max_length=MOST_MOVES)
+    moves: list[Move] = Field(default_factory=list, max_length=MAX_MOVES)
     """Evictions, each recorded before it was made."""
-    stays: list[Stay] = Field(default_factory=list, max_length=MOST_STAYS)
+    stays: list[SkippedMove] = Field(default_factory=list, max_length=MAX_SKIPPED_MOVES)
     """The latest decisions not to move an executor, each told once."""
     conditions: list[Condition] = Field(default_factory=list)
     """LiveMetrics, NodeStatistics, EventLog and DriverLog say what evidence there was. Interference says whether a
     neighbour is slowing the run, or did. Placement says whether its executors are steered, and why not. Move says why
     the last move was or was not made."""
-    trace: KeptTrace | None = None
+    trace: StoredTrace | None = None
     """For `elbowroom simulate`: how the run was placed, each executor's node, and the load on those nodes and on
     some others."""
 
     @property
-    def standing_findings(self) -> list[FindingRecord]:
+    def current_findings(self) -> list[FindingRecord]:
         return [finding for finding in self.findings if finding.state is not FindingState.WITHDRAWN]
 
 
-class SparkDiagnosis(Resource):
+class SparkDiagnosis(CustomResource):
     """What Elbowroom predicted, found and did in one attempt of one Spark application. It outlives the application."""
 
     KIND = names.SPARK_DIAGNOSIS
@@ -281,38 +313,38 @@ class SparkDiagnosis(Resource):
     """The diagnosis."""
 
 
-class _Estimated(Schema):
-    estimate: Estimate | None = None
+class _PredictionDigest(Schema):
+    estimate: RuntimeEstimate | None = None
 
 
 def _event_log_reason(conditions: list[dict[str, str]]) -> str:
     return next((one.get("reason", "") for one in conditions if one.get("type") == "EventLog"), "")
 
 
-class _Ending(Schema):
-    phase: Phase = Phase.PENDING
+class _StatusDigest(Schema):
+    phase: DiagnosisPhase = DiagnosisPhase.PENDING
     policy: str | None = None
     cohort: Cohort | None = None
     policy_generation: int | None = None
-    prediction: _Estimated = _Estimated()
+    prediction: _PredictionDigest = _PredictionDigest()
     actual_seconds: float | None = None
     ended: datetime | None = None
     moves: tuple[Move, ...] = ()
     event_log: Annotated[str, BeforeValidator(_event_log_reason)] = Field(default="", validation_alias="conditions")
 
 
-class _Owner(Schema):
+class _SpecDigest(Schema):
     application: str
     job: str = ""
 
 
-class DiagnosisDigest(Resource):
+class DiagnosisDigest(CustomResource):
     """As much of a SparkDiagnosis as is worth caching."""
 
     KIND = names.SPARK_DIAGNOSIS
 
-    spec: _Owner
-    status: _Ending = _Ending()
+    spec: _SpecDigest
+    status: _StatusDigest = _StatusDigest()
 
 
 def diagnosis_name(application: str, uid: str, submission: str) -> str:

@@ -42,45 +42,47 @@ SPARK_ROLE = "spark-role"
 SPARK_APPLICATION_ID = "spark-app-selector"
 SPARK_EXECUTOR_ID = "spark-exec-id"
 BOTTLENECK = f"{GROUP}/bottleneck"
-DRAWN = f"{GROUP}/placed-at-random"  # The lot that it drew.
+PLACED_AT_RANDOM = f"{GROUP}/placed-at-random"  # The lot that it drew.
 WOULD_STEER = f"{GROUP}/would-steer"  # The webhook's answer to the dry run that precedes an eviction.
 
 # The ConfigMap and the Lease, in Elbowroom's own namespace, through which the controller informs the webhook.
 NODE_LOAD = "elbowroom-node-load"
 # A ConfigMap there, while Elbowroom is paused. It is no part of the chart, so a sync does not remove it.
-PAUSE = "elbowroom-pause"
+PAUSE_CONFIG_MAP = "elbowroom-pause"
 # The Lease of the one controller that acts, and the Secret with the webhook's certificate.
-LEADER = "elbowroom-controller"
-CERTIFICATE = "elbowroom-webhook-tls"
+LEADER_LEASE = "elbowroom-controller"
+CERTIFICATE_SECRET = "elbowroom-webhook-tls"
 WEBHOOK_SERVICE = "elbowroom-webhook"
 # The MutatingWebhookConfigurations.
-APPLICATION_HOOK, EXECUTOR_HOOK = "elbowroom-applications", "zz-elbowroom-executors"
+APPLICATION_WEBHOOK, EXECUTOR_WEBHOOK = "elbowroom-applications", "zz-elbowroom-executors"
 
-LONGEST_JOB_NAME = 253
+MAX_JOB_NAME_LENGTH = 253
 
 
-class Kind(Struct, frozen=True):
+class ResourceKind(Struct, frozen=True):
     api_version: str
     kind: str
     plural: str
 
 
-POLICY = Kind(f"{GROUP}/{VERSION}", "SparkPolicy", "sparkpolicies")
-SPARK_DIAGNOSIS = Kind(f"{GROUP}/{VERSION}", "SparkDiagnosis", "sparkdiagnoses")
-PROFILE = Kind(f"{GROUP}/{VERSION}", "SparkProfile", "sparkprofiles")
-KUBEFLOW_APPLICATION = Kind("sparkoperator.k8s.io/v1beta2", "SparkApplication", "sparkapplications")
-APACHE_APPLICATION = Kind("spark.apache.org/v1", "SparkApplication", "sparkapplications")
-POD = Kind("v1", "Pod", "pods")
-NODE = Kind("v1", "Node", "nodes")
-NAMESPACE = Kind("v1", "Namespace", "namespaces")
-EVENT = Kind("v1", "Event", "events")
-CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")
-SECRET = Kind("v1", "Secret", "secrets")
-SERVICE = Kind("v1", "Service", "services")
-CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")
-DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments")
-WEBHOOKS = Kind("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations")
-LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
+SPARK_POLICY = ResourceKind(f"{GROUP}/{VERSION}", "SparkPolicy", "sparkpolicies")
+SPARK_DIAGNOSIS = ResourceKind(f"{GROUP}/{VERSION}", "SparkDiagnosis", "sparkdiagnoses")
+SPARK_PROFILE = ResourceKind(f"{GROUP}/{VERSION}", "SparkProfile", "sparkprofiles")
+KUBEFLOW_APPLICATION = ResourceKind("sparkoperator.k8s.io/v1beta2", "SparkApplication", "sparkapplications")
+APACHE_APPLICATION = ResourceKind("spark.apache.org/v1", "SparkApplication", "sparkapplications")
+POD = ResourceKind("v1", "Pod", "pods")
+NODE = ResourceKind("v1", "Node", "nodes")
+NAMESPACE = ResourceKind("v1", "Namespace", "namespaces")
+EVENT = ResourceKind("v1", "Event", "events")
+CONFIG_MAP = ResourceKind("v1", "ConfigMap", "configmaps")
+SECRET = ResourceKind("v1", "Secret", "secrets")
+SERVICE = ResourceKind("v1", "Service", "services")
+CRD = ResourceKind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")
+DEPLOYMENT = ResourceKind("apps/v1", "Deployment", "deployments")
+MUTATING_WEBHOOK_CONFIGURATION = ResourceKind(
+    "admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations"
+)
+LEASE = ResourceKind("coordination.k8s.io/v1", "Lease", "leases")
 
 
 def object_name(text: str, identity: str) -> str:
@@ -89,10 +91,10 @@ def object_name(text: str, identity: str) -> str:
     return f"{readable}-{hashlib.sha256(identity.encode(errors='replace')).hexdigest()[:10]}"
 
 
-def as_label(name: str) -> str:
+def to_label_value(name: str) -> str:
     """As much of an object's name as a label can hold."""
     return name[:63].rstrip("-.")
 
 
 def profile_name(job: str) -> str:
-    return object_name(job, job[:LONGEST_JOB_NAME])
+    return object_name(job, job[:MAX_JOB_NAME_LENGTH])

@@ -7,23 +7,24 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field
 
 from elbowroom.api import names
-from elbowroom.api.resource import Condition, Metadata, Resource
-from elbowroom.api.schema import Schema
-from elbowroom.api.selectors import satisfies
-from elbowroom.tuning.cluster.advice import Advice, AdviceSettings
-from elbowroom.tuning.job.aim import MOST_TRIALS, Bounds, Goal
-from elbowroom.tuning.job.defaults import Defaults
+from elbowroom.api.advice import AdvicePolicy, ClusterAdvice
+from elbowroom.api.meta import (
+    Condition,
+    CustomResource,
+    LabelSelector,
+    ObjectMeta,
+    Schema,
+)
+from elbowroom.api.tuning import MAX_TRIALS, SparkDefaults, TuningBounds, TuningGoal
 from elbowroom.units import parse_duration
 
-STEERING = "Steering"
-LOG_VOLUMES = "LogVolumes"
-TUNING = "Tuning"
-MOST_RULES = 16
+STEERING_CONDITION = "Steering"
+LOG_VOLUMES_CONDITION = "LogVolumes"
+TUNING_CONDITION = "Tuning"
+MAX_RULES = 16
 
 Duration = Annotated[str, Field(max_length=32, pattern=r"^([0-9]{1,6}(\.[0-9]{1,3})? ?[smhdSMHD] ?)+$")]
 Location = Annotated[str, Field(max_length=500, pattern=r"^(/|[A-Za-z][A-Za-z0-9]*:/)")]
-LabelKey = Annotated[str, Field(max_length=317, pattern=r"^([a-z0-9][-a-z0-9.]*/)?[A-Za-z0-9][-A-Za-z0-9_.]*$")]
-LabelValue = Annotated[str, Field(max_length=63, pattern=r"^([A-Za-z0-9][-A-Za-z0-9_.]*)?$")]
 
 
 class Mode(StrEnum):
@@ -32,44 +33,7 @@ class Mode(StrEnum):
     ENFORCE = "Enforce"
 
 
-class LabelRequirement(Schema):
-    """A test of one label."""
-
-    model_config = ConfigDict(
-        json_schema_extra={
-            "x-kubernetes-validations": [
-                {
-                    "rule": "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
-                    "message": "In and NotIn need values; Exists and DoesNotExist take none",
-                    "fieldPath": ".values",
-                }
-            ]
-        }
-    )
-
-    key: LabelKey
-    """The label."""
-    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
-    """How it is tested."""
-    values: list[LabelValue] = Field(default_factory=list, max_length=256)
-    """For In and NotIn."""
-
-
-class LabelSelector(Schema):
-    """Matches what passes all of its tests. An empty selector matches everything."""
-
-    match_labels: dict[str, LabelValue] = Field(default_factory=dict, max_length=64)
-    """Labels that must have these values."""
-    match_expressions: list[LabelRequirement] = Field(default_factory=list, max_length=64)
-    """Further tests."""
-
-    def matches(self, labels: Mapping[str, str]) -> bool:
-        return self.match_labels.items() <= labels.items() and all(
-            satisfies(labels, test.key, test.operator, test.values) for test in self.match_expressions
-        )
-
-
-class Action(StrEnum):
+class AdmissionAction(StrEnum):
     ADMIT = "Admit"
     WARN = "Warn"
     HOLD = "Hold"
@@ -90,7 +54,7 @@ class AdmissionRule(Schema):
         }
     )
 
-    action: Action
+    action: AdmissionAction
     """Below Enforce, Hold and Deny only warn of what they would have done."""
     risk: Literal["Medium", "High"] | None = None
     """The interference risk is this or higher."""
@@ -102,8 +66,8 @@ class AdmissionRule(Schema):
     """That runtime is over the application's elbowroom.io/deadline."""
 
 
-class Admission(Schema):
-    rules: list[AdmissionRule] = Field(default_factory=list, max_length=MOST_RULES)
+class AdmissionPolicy(Schema):
+    rules: list[AdmissionRule] = Field(default_factory=list, max_length=MAX_RULES)
     """The first that applies decides. With none, the application is admitted."""
     max_hold: Duration = "15m"
     """The longest that an application is held, such as 90s or 1h30m."""
@@ -111,7 +75,7 @@ class Admission(Schema):
     """The least time between two releases, unless a hold has reached its limit."""
 
 
-class Placement(Schema):
+class PlacementPolicy(Schema):
     enabled: bool = True
     """In Steer and Enforce, give new executor pods a preference for nodes that are not short of what they need."""
     percent: int = Field(default=100, ge=0, le=100)
@@ -125,7 +89,7 @@ class Placement(Schema):
     let `elbowroom simulate` tell what a node's load costs from what a job's own work does."""
 
 
-class Moves(Schema):
+class MovePolicy(Schema):
     enabled: bool = True
     """In Steer and Enforce, evict an executor that a neighbour slows, where that is expected to pay."""
     percent: int = Field(default=100, ge=0, le=100)
@@ -154,7 +118,7 @@ class Moves(Schema):
         return parse_duration(self.cooldown)
 
 
-class EventLogs(Schema):
+class EventLogPolicy(Schema):
     allowed_locations: list[Location] = Field(default_factory=list, max_length=64)
     """Prefixes under which event logs may be read, such as s3a://logs/{namespace}. `{namespace}` stands for the
     application's namespace. With none, no log is read and no runtime is learned."""
@@ -163,7 +127,7 @@ class EventLogs(Schema):
         return [location.replace("{namespace}", namespace) for location in self.allowed_locations]
 
 
-class Diagnoses(Schema):
+class DiagnosisPolicy(Schema):
     name_other_namespaces: bool = False
     """Let a diagnosis name a neighbour that is in another namespace than the application."""
     retention: Duration = "7d"
@@ -175,12 +139,12 @@ class TuningPolicy(Schema):
     """In Enforce, set the recommended settings at admission, on applications annotated elbowroom.io/tune: "true"."""
     git_ops: bool = False
     """On those that Argo CD or Flux manages too, where a changed field shows as drift."""
-    goal: Goal = Goal.WITHIN_DEADLINE
+    goal: TuningGoal = TuningGoal.WITHIN_DEADLINE
     """For applications with no elbowroom.io/goal. Without an elbowroom.io/deadline, CheapestWithinDeadline allows 10%
     over the job's own runtime."""
-    bounds: Bounds = Bounds()
+    bounds: TuningBounds = TuningBounds()
     """The values that may be recommended."""
-    max_trials: int = Field(default=MOST_TRIALS, ge=1, le=MOST_TRIALS)
+    max_trials: int = Field(default=MAX_TRIALS, ge=1, le=MAX_TRIALS)
     """The most settings that a job is run with, on input of like size, before it keeps the best."""
 
 
@@ -194,27 +158,27 @@ class PolicySpec(Schema):
     """Covers applications in namespaces with these labels. Empty covers every namespace."""
     selector: LabelSelector = LabelSelector()
     """Covers applications with these labels. Empty covers every application."""
-    admission: Admission = Admission()
+    admission: AdmissionPolicy = AdmissionPolicy()
     """Which applications are warned of, held or denied."""
-    placement: Placement = Placement()
+    placement: PlacementPolicy = PlacementPolicy()
     """Steering of new executor pods."""
-    moves: Moves = Moves()
+    moves: MovePolicy = MovePolicy()
     """Eviction of slowed executors."""
-    event_logs: EventLogs = EventLogs()
+    event_logs: EventLogPolicy = EventLogPolicy()
     """Where the controller may read event logs."""
-    diagnoses: Diagnoses = Diagnoses()
+    diagnoses: DiagnosisPolicy = DiagnosisPolicy()
     """What a SparkDiagnosis may say, and how long it is kept."""
     tuning: TuningPolicy = TuningPolicy()
     """What is recommended for each recurring job, and whether it is applied."""
-    defaults: Defaults = Defaults()
+    defaults: SparkDefaults = SparkDefaults()
     """For what applications leave unset."""
-    advice: AdviceSettings = AdviceSettings()
+    advice: AdvicePolicy = AdvicePolicy()
     """How status.advice is reckoned."""
 
     @property
-    def contradiction(self) -> str | None:
+    def validation_error(self) -> str | None:
         """Such bounds, or such defaults, change nothing."""
-        found = {"tuning.bounds.": self.tuning.bounds.contradiction, "defaults.": self.defaults.contradiction}
+        found = {"tuning.bounds.": self.tuning.bounds.validation_error, "defaults.": self.defaults.validation_error}
         return "; ".join(where + what for where, what in found.items() if what) or None
 
     @property
@@ -227,14 +191,14 @@ class PolicyStatus(Schema):
     """Ready is true once the controller has read this generation. Steering is false once steered jobs have fared
     worse than the controls; any change to the spec resumes it. LogVolumes says whether the controller can read the
     allowed locations that are folders. Tuning is false while the bounds or the defaults cannot be met."""
-    advice: Advice | None = None
+    advice: ClusterAdvice | None = None
     """For the runs that it covered, with each list cut to ten. `elbowroom advise` prints it whole."""
 
 
-class SparkPolicy(Resource):
+class SparkPolicy(CustomResource):
     """Says what Elbowroom may do to the Spark applications that it covers. Those that none covers are observed."""
 
-    KIND = names.POLICY
+    KIND = names.SPARK_POLICY
 
     spec: PolicySpec = PolicySpec()
     """What is covered, and what is allowed."""
@@ -242,13 +206,13 @@ class SparkPolicy(Resource):
     """Written by the controller."""
 
     @property
-    def has_paused_itself(self) -> bool:
+    def is_steering_paused(self) -> bool:
         conditions = self.status.conditions if self.status else []
-        wanted = STEERING, "False", self.metadata.generation
+        wanted = STEERING_CONDITION, "False", self.metadata.generation
         return any((one.type, one.status, one.observed_generation) == wanted for one in conditions)
 
 
-NO_POLICY = SparkPolicy(metadata=Metadata(name=""))
+DEFAULT_POLICY = SparkPolicy(metadata=ObjectMeta(name=""))
 
 
 def policy_for(
@@ -259,4 +223,4 @@ def policy_for(
         for policy in policies
         if policy.spec.namespace_selector.matches(namespace_labels) and policy.spec.selector.matches(labels)
     )
-    return min(covering, key=lambda policy: (-policy.spec.priority, policy.metadata.name), default=NO_POLICY)
+    return min(covering, key=lambda policy: (-policy.spec.priority, policy.metadata.name), default=DEFAULT_POLICY)

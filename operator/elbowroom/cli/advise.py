@@ -13,8 +13,8 @@ from elbowroom.errors import InputError
 from elbowroom.text import counted, printable
 
 if TYPE_CHECKING:
+    from elbowroom.api.advice import AdvicePolicy
     from elbowroom.cli.cluster.session import Session
-    from elbowroom.tuning.cluster.advice import AdviceSettings
     from elbowroom.tuning.cluster.workload import Workload
 
 
@@ -54,15 +54,15 @@ def advise(
         print_advice(advice, limit or None)
 
 
-def _settings(max_loss: str, core_price: float | None, memory_price: float | None) -> "AdviceSettings":
+def _settings(max_loss: str, core_price: float | None, memory_price: float | None) -> "AdvicePolicy":
     from pydantic import ValidationError
 
-    from elbowroom.tuning.cluster.advice import AdviceSettings
+    from elbowroom.api.advice import AdvicePolicy
 
     prices = {"coreHour": core_price or 0, "gibHour": memory_price or 0}
     stated = {"maxLossPercent": max_loss.strip().removesuffix("%"), "prices": prices if any(prices.values()) else None}
     try:
-        return AdviceSettings.model_validate(stated)
+        return AdvicePolicy.model_validate(stated)
     except ValidationError as error:
         options = {"maxLossPercent": "--max-loss", "coreHour": "--core-price", "gibHour": "--memory-price"}
         mistake = error.errors()[0]
@@ -78,12 +78,12 @@ async def _from_cluster(session: "Session", earliest: float) -> "Workload":
 
 
 def _from_logs(locations: list[str], earliest: float, namespace: str | None, workers: int) -> "Workload":
+    from elbowroom.api.tuning import Objective
     from elbowroom.cli.backfilling.choices import share_of
     from elbowroom.cli.backfilling.digests import digests_of
     from elbowroom.cli.cluster.session import namespace_name
     from elbowroom.spark.eventlog.locate import list_logs
     from elbowroom.tuning.cluster.from_logs import workload_of
-    from elbowroom.tuning.job.aim import Aim
 
     only = namespace_name(namespace) if namespace else None
     entries = share_of((entry for location in locations for entry in list_logs(location)), earliest, 0, 1)
@@ -98,4 +98,4 @@ def _from_logs(locations: list[str], earliest: float, namespace: str | None, wor
     for trouble in troubles:
         print(f"elbowroom: skipped {printable(trouble)}", file=sys.stderr)
     chosen = (one for one in digests if one.use.usage.started >= earliest and only in (None, one.use.job.namespace))
-    return workload_of(chosen, Aim())
+    return workload_of(chosen, Objective())

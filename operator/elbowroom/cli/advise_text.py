@@ -4,15 +4,15 @@ import textwrap
 
 import yaml
 
+from elbowroom.api.advice import ClusterAdvice, DefaultsAdvice, DefaultsEffect, JobWaste, NamespaceUsage, ResourceShare
 from elbowroom.cli.output import paragraph, print_section
 from elbowroom.text import printable
-from elbowroom.tuning.cluster.advice import Advice, DefaultsAdvice, Effect, JobLoss, NamespaceUse, Share
 
 _MOST_CAUSES = 3
 _MOST_NAMED = 5
 
 
-def print_advice(advice: Advice, most: int | None) -> None:
+def print_advice(advice: ClusterAdvice, most: int | None) -> None:
     if not (advice.since and advice.until and advice.defaults):
         print(paragraph(advice.message))
         return
@@ -50,24 +50,24 @@ def _print_defaults(advice: DefaultsAdvice, most: int | None) -> None:
             print("\n" + paragraph(f"{why} {', '.join(jobs[:_MOST_NAMED])}{more}.", hanging=0))
 
 
-def _loss(loss: JobLoss) -> list[str]:
+def _loss(loss: JobWaste) -> list[str]:
     shares = [f"{printable(name, 40)} {hours / loss.lost_core_hours:.0%}" for name, hours in loss.causes.items()]
     hours = map(_amount, (loss.core_hours, loss.lost_core_hours))
     return [_name(loss.job), str(loss.runs), *hours, ", ".join(shares[:_MOST_CAUSES])]
 
 
-def _effect(effect: Effect) -> list[str]:
+def _effect(effect: DefaultsEffect) -> list[str]:
     changes = (f"{round(one):+}%" for one in (effect.runtime_change_percent, effect.core_hours_change_percent))
     stated = ", ".join(name.rpartition(".")[2] for name in effect.stated)
     return [_name(effect.job), *changes, _amount(effect.core_hours_saved), stated or "-"]
 
 
-def _use(use: NamespaceUse) -> list[str]:
+def _use(use: NamespaceUsage) -> list[str]:
     amounts = map(_amount, (use.core_hours, use.memory_gib_hours, *([] if use.cost is None else [use.cost])))
     return [_name(use.namespace) or "-", str(use.runs), *amounts, _share(use.quota), _share(use.queue)]
 
 
-def _share(share: Share | None) -> str:
+def _share(share: ResourceShare | None) -> str:
     return f"{share.cores} cores, {share.memory_gib}Gi, {share.pods} pods" if share else "too few runs"
 
 

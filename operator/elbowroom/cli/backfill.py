@@ -15,7 +15,7 @@ from elbowroom.text import counted, printable
 
 if TYPE_CHECKING:
     from elbowroom.cli.backfilling.fill import Fate
-    from elbowroom.spark.eventlog.locate import LogEntry
+    from elbowroom.spark.eventlog.locate import EventLogInfo
 
 
 def backfill(
@@ -49,7 +49,7 @@ def backfill(
 
 
 async def _fill(
-    entries: "list[LogEntry]", context: str | None, namespace: str | None, job: str | None, workers: int
+    entries: "list[EventLogInfo]", context: str | None, namespace: str | None, job: str | None, workers: int
 ) -> "list[Fate]":
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress

@@ -9,7 +9,7 @@ from elbowroom.analysis.failures.last_error import has_failed
 from elbowroom.analysis.failures.pods import PodStory
 from elbowroom.analysis.finding import Finding
 from elbowroom.cli.output import heading_of, paragraph, print_section
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Run
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration, format_size
 

@@ -8,7 +8,7 @@ import typer
 from elbowroom.analysis.finding import Diagnosis, Finding
 from elbowroom.cli.options import LogArgument
 from elbowroom.cli.output import Format, OutputOption, application_of, heading_of, paragraph, print_json
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Run
 from elbowroom.units import format_duration
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from elbowroom.analysis.breakdown.account import WallTime
 from elbowroom.analysis.breakdown.words import wall_parts
 from elbowroom.api.applications import airflow
-from elbowroom.api.diagnosis import DiagnosisStatus, FindingRecord, FindingState, Move, Phase, SparkDiagnosis
+from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus, FindingRecord, FindingState, Move, SparkDiagnosis
 from elbowroom.cli.cluster.lookup import Found
 from elbowroom.cli.output import format_moment, paragraph
 from elbowroom.controller.record import (
@@ -29,7 +29,7 @@ def explanation(found: Found) -> str:
     diagnosis, status = found.diagnosis, found.diagnosis.status
     heading = f"{diagnosis.metadata.namespace}/{diagnosis.spec.application}: {verdict_of(status)}"
     findings = [
-        line for rank, one in enumerate(status.standing_findings, 1) for line in _finding(rank, one, status.phase)
+        line for rank, one in enumerate(status.current_findings, 1) for line in _finding(rank, one, status.phase)
     ]
     blocks = [
         "\n".join(map(paragraph, filter(None, [heading, found.caveat]))),
@@ -48,38 +48,38 @@ def explanation(found: Found) -> str:
 def verdict_of(status: DiagnosisStatus) -> str:
     took = "" if status.actual_seconds is None else format_duration(status.actual_seconds)
     outcome = {
-        Phase.PENDING: "Starting",
-        Phase.RUNNING: "Running",
-        Phase.COMPLETED: "Completed" + (took and f" in {took}"),
-        Phase.FAILED: "Failed" + (took and f" after {took}"),
-        Phase.STOPPED: "Deleted, suspended or changed before it ended",
+        DiagnosisPhase.PENDING: "Starting",
+        DiagnosisPhase.RUNNING: "Running",
+        DiagnosisPhase.COMPLETED: "Completed" + (took and f" in {took}"),
+        DiagnosisPhase.FAILED: "Failed" + (took and f" after {took}"),
+        DiagnosisPhase.STOPPED: "Deleted, suspended or changed before it ended",
     }[status.phase]
     return f"{outcome}. {_cause(status)}"
 
 
 def _cause(status: DiagnosisStatus) -> str:
     so_far = "" if status.phase.is_final else " so far"
-    if findings := status.standing_findings:
+    if findings := status.current_findings:
         first, more = findings[0], len(findings) - 1
         said = f"The cause is {first.reason}" if first.fatal else f"{first.reason} {_cost(first, status.phase)}"
-        if status.phase is Phase.FAILED and not first.fatal:
+        if status.phase is DiagnosisPhase.FAILED and not first.fatal:
             said = f"The cause is not known. {said}"
         return said + (f", with {counted(more, 'more finding')} below." if more else ".")
-    if status.phase is Phase.FAILED:
+    if status.phase is DiagnosisPhase.FAILED:
         return "The cause is not known."
     if not any(one.type in (LIVE_METRICS, EVENT_LOG) and one.status == "True" for one in status.conditions):
         return f"There is no evidence to judge it by{so_far}."
     return f"No findings{so_far}" + (", but some evidence is missing." if _missing(status) else ".")
 
 
-def _cost(finding: FindingRecord, phase: Phase) -> str:
+def _cost(finding: FindingRecord, phase: DiagnosisPhase) -> str:
     """Some findings are priced only from the event log, at the end."""
     if finding.lost_seconds <= _LEAST_SECONDS:
         return "happened, at no known cost" if phase.is_final else "has happened, at a cost not known yet"
     return f"cost about {format_duration(finding.lost_seconds)}" + ("" if phase.is_final else " so far")
 
 
-def _finding(rank: int, finding: FindingRecord, phase: Phase) -> list[str]:
+def _finding(rank: int, finding: FindingRecord, phase: DiagnosisPhase) -> list[str]:
     weight = "ended the run" if finding.fatal else _cost(finding, phase)
     going_on = ", and goes on" if finding.state is FindingState.ONGOING else ""
     lines = [paragraph(f"{rank}. {finding.reason} {weight}{going_on}", 2), paragraph(finding.message, 5, 0)]
@@ -113,7 +113,7 @@ def _prediction(status: DiagnosisStatus) -> list[str]:
     if status.prediction:
         lines.append(f"Runtime: {status.prediction.message}")
         estimate, actual = status.prediction.estimate, status.actual_seconds
-        if estimate and estimate.seconds > 0 and actual is not None and status.phase is Phase.COMPLETED:
+        if estimate and estimate.seconds > 0 and actual is not None and status.phase is DiagnosisPhase.COMPLETED:
             side = "inside" if estimate.low <= actual <= estimate.high else "outside"
             error = f"{actual / estimate.seconds - 1:+.0%}"
             lines.append(f"Actual: {format_duration(actual)} ({error}), {side} that interval")

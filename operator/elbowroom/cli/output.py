@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Run
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration
 

@@ -5,17 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from elbowroom.analysis.summary.capacity import capacity_of
-from elbowroom.analysis.summary.summary import Outcome, RunRecord, summarize
-from elbowroom.api.conf.identity import job_of_run
-from elbowroom.api.schema import Schema
+from elbowroom.analysis.summary.summary import summarize
+from elbowroom.api.meta import Schema
+from elbowroom.api.profile import RunOutcome, RunRecord
+from elbowroom.api.runtime_model import RuntimeEstimate, RuntimeModel, SizeUnit
 from elbowroom.errors import InputError
 from elbowroom.prediction.caveats import caveats
 from elbowroom.prediction.fit import fit_model
-from elbowroom.prediction.model import Estimate, RuntimeModel, SizeUnit, estimate, fewest_cores
+from elbowroom.prediction.model import estimate, fewest_cores
 from elbowroom.prediction.peridot import Centre, stage_table
 from elbowroom.prediction.retention import without_least_useful
 from elbowroom.spark.eventlog.read import read_run
-from elbowroom.spark.records import Run
+from elbowroom.spark.identity import job_of_run
+from elbowroom.spark.run import Run
 from elbowroom.text import printable
 
 _MOST_RUNS = 64
@@ -43,7 +45,7 @@ class Sizing(Schema):
     deadline_seconds: float
     executors: int | None = None
     cores: int | None = None
-    estimate: Estimate | None = None
+    estimate: RuntimeEstimate | None = None
 
 
 class StageMetrics(Schema):
@@ -115,7 +117,7 @@ def _gather(logs: Sequence[tuple[str, float | None]], with_stages: bool) -> _Evi
             continue
         if with_stages:
             evidence.stages += _stage_metrics(location, run)
-        if record.outcome is Outcome.CLEAN:
+        if record.outcome is RunOutcome.CLEAN:
             evidence.runs.append(record)
             evidence.executor_cores[record.id] = capacity_of(run).executor_cores
             evidence.jobs.add(job_of_run(run))

@@ -2,9 +2,10 @@
 
 import itertools
 
+from elbowroom.api.runtime_model import SizeUnit
 from elbowroom.cli.output import print_table
 from elbowroom.cli.predict_report import Report, Sizing, StageMetrics
-from elbowroom.prediction.model import MOST_CORES, SizeUnit
+from elbowroom.prediction.model import MOST_CORES
 from elbowroom.prediction.peridot import Centre
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration, format_size

@@ -80,13 +80,13 @@ def simulate(
 
 
 def _to_search_from(policies: "tuple[SparkPolicy, ...] | None") -> "SparkPolicy":
+    from elbowroom.api.meta import ObjectMeta
     from elbowroom.api.policy import SparkPolicy
-    from elbowroom.api.resource import Metadata
     from elbowroom.cli.traces.policies import UNNAMED
 
     if policies and len(policies) > 1:
         raise InputError(f"holds {len(policies)} SparkPolicies, and --search starts from one")
-    return policies[0] if policies else SparkPolicy(metadata=Metadata(name=UNNAMED))
+    return policies[0] if policies else SparkPolicy(metadata=ObjectMeta(name=UNNAMED))
 
 
 def _document(study: "Study", outcomes: "list[Outcome]") -> dict[str, Any]:

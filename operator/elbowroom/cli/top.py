@@ -25,12 +25,12 @@ def top(
     output: OutputOption = Format.TEXT,
 ) -> None:
     """List what is running, and the jobs that lose the most time, worst first."""
-    from elbowroom.api.brief import Brief
+    from elbowroom.api.summaries import DiagnosisSummary
     from elbowroom.cli.backfilling.choices import parse_since
     from elbowroom.cli.cluster.session import Session
     from elbowroom.cli.overview.top import losses, underway
 
-    async def read(session: Session) -> tuple[list[Brief], str]:
+    async def read(session: Session) -> tuple[list[DiagnosisSummary], str]:
         return await session.briefs(), session.where
 
     earliest = parse_since(since, time.time()) if since else 0

@@ -64,8 +64,8 @@ def _is_log(source: str) -> bool:
 
 def _wishes(goal: str | None, deadline: str | None, policy: Path | None) -> dict[str, Any]:
     """The fields of an aim that the options replace."""
+    from elbowroom.api.tuning import TuningGoal, parse_goal
     from elbowroom.cli.traces.policies import read_policies
-    from elbowroom.tuning.job.aim import Goal, parse_goal
 
     wishes: dict[str, Any] = {}
     if policy:
@@ -73,13 +73,13 @@ def _wishes(goal: str | None, deadline: str | None, policy: Path | None) -> dict
             first, *others = read_policies(policy)
             if others:
                 raise InputError("holds several SparkPolicies; give the one that covers the job")
-            if contradiction := first.spec.tuning.bounds.contradiction:
+            if contradiction := first.spec.tuning.bounds.validation_error:
                 raise InputError(f"the bounds contradict each other: {contradiction}")
         wishes = {name: getattr(first.spec.tuning, name) for name in ("goal", "bounds", "max_trials")}
     if deadline is not None:
         if not (seconds := parsed("--deadline", parse_duration, deadline)):
             raise InputError("--deadline must be longer than 0s")
-        wishes |= {"goal": Goal.WITHIN_DEADLINE, "deadline_seconds": seconds}
+        wishes |= {"goal": TuningGoal.WITHIN_DEADLINE, "deadline_seconds": seconds}
     return wishes if goal is None else wishes | {"goal": parsed("--goal", parse_goal, goal)}
 
 
@@ -97,12 +97,12 @@ def _budget(probe: bool, runs: int | None, core_hours: float | None, timeout: st
 
 
 def _from_logs(sources: list[str], wishes: dict[str, Any]) -> "Tuned":
-    from elbowroom.api.conf.program import is_same_program
+    from elbowroom.api.applications.identity import is_same_program
+    from elbowroom.api.tuning import Objective
     from elbowroom.cli.backfilling.digests import digests_of
     from elbowroom.cli.tune_text import Tuned
     from elbowroom.spark.eventlog.locate import list_logs
     from elbowroom.tuning.cluster.from_logs import workload_of
-    from elbowroom.tuning.job.aim import Aim
 
     entries = [entry for source in sources for entry in list_logs(source)]
     readable = []
@@ -118,11 +118,11 @@ def _from_logs(sources: list[str], wishes: dict[str, Any]) -> "Tuned":
     if unfinished := len(entries) - len(digests):
         _say(f"elbowroom: skipped {counted(unfinished, 'log')} still being written, or left by a driver that died")
     newest_first = sorted(digests, key=lambda one: -one.seen.trial.started)
-    program = next((one.seen.asked.program for one in newest_first if one.seen.asked.program), None)
-    own = [one for one in digests if is_same_program(one.seen.asked.program, program)]
+    program = next((one.seen.manifest_conf.program for one in newest_first if one.seen.manifest_conf.program), None)
+    own = [one for one in digests if is_same_program(one.seen.manifest_conf.program, program)]
     if others := len(digests) - len(own):
         _say(f"elbowroom: skipped {counted(others, 'log')} with another main class, file or arguments than the latest")
-    ((job, tuning),) = workload_of(own, Aim(**wishes)).tunings.items()
+    ((job, tuning),) = workload_of(own, Objective(**wishes)).tunings.items()
     return Tuned(job, tuning)
 
 

@@ -5,16 +5,16 @@ from typing import NamedTuple
 import yaml
 
 from elbowroom.api.applications.adapters import KUBEFLOW, Adapter
+from elbowroom.api.tuning import TuningState
 from elbowroom.cli.output import Format, paragraph, print_json
 from elbowroom.text import counted
 from elbowroom.tuning.cluster.workload import Job
 from elbowroom.tuning.job.recommend import recommend
-from elbowroom.tuning.job.state import Tuning
 
 
 class Tuned(NamedTuple):
     job: Job
-    tuning: Tuning
+    tuning: TuningState
     adapter: Adapter = KUBEFLOW
 
 

@@ -6,7 +6,7 @@ from elbowroom.analysis.breakdown.whatif import Change, Outcome
 from elbowroom.analysis.breakdown.words import signed_duration
 from elbowroom.analysis.breakdown.work import Resource
 from elbowroom.cli.output import print_table
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Run
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration
 

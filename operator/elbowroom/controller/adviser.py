@@ -41,9 +41,9 @@ class Adviser:
         if outdated := [one for one in policies if self._advised_on.get(one.metadata.uid) != grounds[one.metadata.uid]]:
             records = await gather_records(self._context.cluster, None)
             for policy in outdated:
-                name, kind = policy.metadata.name, names.POLICY
+                name, kind = policy.metadata.name, names.SPARK_POLICY
                 advice = await asyncio.to_thread(advice_for, records.workload(name), policy.spec.advice)
-                if (advice := advice.cut_to(MOST_LISTED)) != (policy.status and policy.status.advice):
+                if (advice := advice.truncated(MOST_LISTED)) != (policy.status and policy.status.advice):
                     status = {"advice": advice.model_dump(mode="json", exclude_none=True)}
                     body = {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": name}}
                     await self._context.cluster.apply(path_of(kind, None, name, "status"), body | {"status": status})

@@ -61,7 +61,7 @@ class Announcer:
 
     async def _annotate(self, application: Application, diagnosis: SparkDiagnosis, _: float) -> None:
         text = annotation_text(diagnosis)
-        may_write = application.state.takes_annotations and not self._state.is_paused
+        may_write = application.state.is_safe_to_annotate and not self._state.is_paused
         if may_write and application.annotations.get(names.DIAGNOSIS) != text:
             # The version makes this fail if the state has changed since we saw it.
             metadata = {"resourceVersion": application.resource_version, "annotations": {names.DIAGNOSIS: text}}

@@ -5,7 +5,7 @@ import logging
 import time
 
 from elbowroom.api import names
-from elbowroom.api.applications.application import Application, State
+from elbowroom.api.applications.application import Application, ApplicationState
 from elbowroom.api.diagnosis import DiagnosisDigest, diagnosis_name
 from elbowroom.controller.context import Context
 from elbowroom.controller.follower import Follower
@@ -25,15 +25,17 @@ class Attempts:
 
     def start(self) -> None:
         applications = self._context.state.applications
-        for application in sorted(applications.values(), key=lambda one: one.state is not State.RUNNING):
+        for application in sorted(applications.values(), key=lambda one: one.state is not ApplicationState.RUNNING):
             self.observe(application)
         applications.listen(self.observe)
 
     def observe(self, application: Application, deleted: bool = False) -> None:
         key = application.namespace, diagnosis_name(application.name, application.uid, application.submission)
         follower = None
-        is_ours = not application.wishes.ignore and self._context.covers(application.namespace)
-        has_attempt = application.submission and (application.state is not State.WAITING or application.is_rejected)
+        is_ours = not application.user_annotations.ignore and self._context.covers(application.namespace)
+        has_attempt = application.submission and (
+            application.state is not ApplicationState.WAITING or application.is_submission_failed
+        )
         if is_ours and has_attempt:
             if key not in self._followers and self._needs_following(application, key[1]):
                 self._follow(key)
@@ -65,7 +67,7 @@ class Attempts:
     def _needs_following(self, application: Application, name: str) -> bool:
         if known := self._context.diagnoses.get(name, application.namespace):
             # A rejected submission is diagnosed before the application may be annotated.
-            is_untold = application.state is State.FAILED and name not in application.annotations.get(
+            is_untold = application.state is ApplicationState.FAILED and name not in application.annotations.get(
                 names.DIAGNOSIS, ""
             )
             return not known.status.phase.is_final or (is_untold and not self._context.state.is_paused)

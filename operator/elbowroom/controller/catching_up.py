@@ -6,8 +6,8 @@ import time
 
 from elbowroom.analysis.failures.pods import PodStory
 from elbowroom.api import names
-from elbowroom.api.diagnosis import DiagnosisDigest, Phase, SparkDiagnosis, diagnosis_name
-from elbowroom.api.policy import NO_POLICY
+from elbowroom.api.diagnosis import DiagnosisDigest, DiagnosisPhase, SparkDiagnosis, diagnosis_name
+from elbowroom.api.policy import DEFAULT_POLICY
 from elbowroom.controller import closing, record
 from elbowroom.controller.announcer import Announcer
 from elbowroom.controller.context import Context
@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 def is_due(diagnosis: DiagnosisDigest, last_try: float, now: float) -> bool:
     """Each time that it has become half as old again."""
     status = diagnosis.status
-    if not (status.ended and status.phase is Phase.COMPLETED and status.event_log in _MENDABLE):
+    if not (status.ended and status.phase is DiagnosisPhase.COMPLETED and status.event_log in _MENDABLE):
         return False
     age = now - status.ended.timestamp()
     return age < PATIENCE_SECONDS and now - last_try > age / 3
@@ -56,12 +56,12 @@ async def _catch_up(context: Context, namespace: str, name: str) -> None:
     application, now = context.state.applications.get(diagnosis.spec.application, namespace), time.time()
     if application and diagnosis_name(application.name, application.uid, application.submission) != name:
         application = None
-    policy = context.state.policies.get(diagnosis.status.policy or "") or NO_POLICY
+    policy = context.state.policies.get(diagnosis.status.policy or "") or DEFAULT_POLICY
     profile = context.state.profiles.get(names.profile_name(diagnosis.spec.job), namespace)
     ended, updated = diagnosis.status.ended, profile.updated if profile else None
     is_outdated = ended and updated and updated > ended  # A later run's manifest is what tuning goes by.
     known = Known({}, PodStory(), None if is_outdated else application)
-    status = await conclude(context, diagnosis, Phase.COMPLETED, policy.spec, known, now)
+    status = await conclude(context, diagnosis, DiagnosisPhase.COMPLETED, policy.spec, known, now)
     if any((one.type, one.reason) == (record.EVENT_LOG, "Read") for one in status.conditions):
         status = closing.amended(diagnosis.status, record.at_the_end(status))
         diagnosis = await store.save(context.cluster, diagnosis.model_copy(update={"status": status}))

@@ -30,7 +30,7 @@ class Certifier:
         self._state = state
         self._host = host
         self._life_seconds = life_seconds
-        ours = f"metadata.name={names.CERTIFICATE}"
+        ours = f"metadata.name={names.CERTIFICATE_SECRET}"
         self._secrets = state.cache(names.SECRET, view_of(Secret), state.own_namespace, fieldSelector=ours)
         self._hooks = hooks
         self._last_distrust = time.time()
@@ -46,7 +46,7 @@ class Certifier:
             await asyncio.sleep(_CHECK_SECONDS)
 
     async def _step(self, now: float) -> None:
-        secret = self._secrets.get(names.CERTIFICATE, self._state.own_namespace)
+        secret = self._secrets.get(names.CERTIFICATE_SECRET, self._state.own_namespace)
         keys = secret.data if secret else Keys()
         if keys.trusted:
             await self._spread(keys.bundle, now)
@@ -61,15 +61,20 @@ class Certifier:
             if any(hook.client_config.ca_bundle != bundle for hook in hooks):
                 self._last_distrust = now
                 trusting = [{"name": hook.name, "clientConfig": {"caBundle": bundle}} for hook in hooks]
-                await self._state.cluster.merge_by_key(path_of(names.WEBHOOKS, name=name), {"webhooks": trusting})
+                await self._state.cluster.merge_by_key(
+                    path_of(names.MUTATING_WEBHOOK_CONFIGURATION, name=name), {"webhooks": trusting}
+                )
 
     async def _save(self, keys: Keys, secret: Secret | None) -> None:
-        path, data = path_of(names.SECRET, self._state.own_namespace, names.CERTIFICATE), msgspec.to_builtins(keys)
+        path, data = (
+            path_of(names.SECRET, self._state.own_namespace, names.CERTIFICATE_SECRET),
+            msgspec.to_builtins(keys),
+        )
         if secret:
             whole = dict.fromkeys(secret.data.__struct_encode_fields__) | data
             metadata = {"resourceVersion": secret.metadata.resource_version}
             await self._state.cluster.merge(path, {"metadata": metadata, "data": whole})
         else:
-            body = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": names.CERTIFICATE}, "data": data}
+            body = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": names.CERTIFICATE_SECRET}, "data": data}
             await self._state.cluster.apply(path, body | {"type": "kubernetes.io/tls"})
         logger.info("the webhook's certificate has been %s", "renewed" if secret else "made")

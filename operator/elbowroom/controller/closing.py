@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from elbowroom.analysis.breakdown.account import Account
 from elbowroom.analysis.finding import SLOWDOWNS, Finding, Reason
 from elbowroom.api.diagnosis import (
-    LARGEST_STATUS,
-    MOST_FINDINGS,
-    MOST_STAGES,
+    MAX_FINDINGS,
+    MAX_STAGES,
+    MAX_STATUS_BYTES,
     DiagnosisStatus,
     FindingState,
     StageTime,
-    TimeAccount,
+    TimeBreakdown,
 )
 from elbowroom.controller import record
 from elbowroom.simulation.bounds import within
@@ -49,7 +49,7 @@ def findings_in(status: DiagnosisStatus) -> list[Finding]:
     fields, reasons = set(Finding.__struct_fields__) - {"reason"}, {str(reason): reason for reason in Reason}
     return [
         Finding(reason=reasons[one.reason], **one.model_dump(include=fields, by_alias=False))
-        for one in status.standing_findings
+        for one in status.current_findings
         if one.reason in reasons
     ]
 
@@ -61,14 +61,14 @@ def with_ranked(status: DiagnosisStatus, findings: Sequence[Finding], *, has_cau
     others = [one for one in records[has_cause:] if not record.is_live(one)]
     others += filter(record.is_live, status.findings)
     others.sort(key=lambda one: (one.state is FindingState.WITHDRAWN, -one.lost_seconds))
-    return record.changed(status, findings=[*fatal, *others][:MOST_FINDINGS])
+    return record.changed(status, findings=[*fatal, *others][:MAX_FINDINGS])
 
 
 def within_size(status: DiagnosisStatus) -> DiagnosisStatus:
     """Drops the cheapest findings. Error text can take several bytes to a character."""
-    while _size(status) > LARGEST_STATUS and len(status.findings) > 1:
+    while _size(status) > MAX_STATUS_BYTES and len(status.findings) > 1:
         status = record.changed(status, findings=status.findings[:-1])
-    if _size(status) > LARGEST_STATUS:  # The profile has the recommendation too.
+    if _size(status) > MAX_STATUS_BYTES:  # The profile has the recommendation too.
         usage = status.usage and status.usage.model_copy(update={"paces": {}})
         status = record.changed(status, usage=usage, recommendation=None)
     return status
@@ -79,17 +79,17 @@ def amended(old: DiagnosisStatus, new: DiagnosisStatus) -> DiagnosisStatus:
     reasons = {one.reason for one in new.findings}
     findings = [*new.findings, *(one for one in old.findings if one.reason not in reasons)]
     new = record.changed(new, findings=sorted(findings, key=lambda one: -one.lost_seconds))
-    return new if _size(new) <= LARGEST_STATUS else within_size(record.changed(new, trace=None))
+    return new if _size(new) <= MAX_STATUS_BYTES else within_size(record.changed(new, trace=None))
 
 
 def with_trace(status: DiagnosisStatus, circumstances: Circumstances) -> DiagnosisStatus:
     """In the room that the findings leave."""
-    return record.changed(status, trace=within(circumstances, LARGEST_STATUS - _size(status) - _TRACE_FIELDS))
+    return record.changed(status, trace=within(circumstances, MAX_STATUS_BYTES - _size(status) - _TRACE_FIELDS))
 
 
-def time_account(account: Account) -> TimeAccount:
-    wall, longest = account.wall_seconds, sorted(account.stages, key=lambda stage: -stage.seconds)[:MOST_STAGES]
-    return TimeAccount(
+def time_account(account: Account) -> TimeBreakdown:
+    wall, longest = account.wall_seconds, sorted(account.stages, key=lambda stage: -stage.seconds)[:MAX_STAGES]
+    return TimeBreakdown(
         tasks=wall.tasks,
         waiting_for_executors=wall.waiting_for_executors,
         scheduling=wall.scheduling,

@@ -17,9 +17,9 @@ from elbowroom.analysis.interference.trained import load_detector
 from elbowroom.analysis.interference.usage import KEPT_SECONDS
 from elbowroom.api import names
 from elbowroom.api.applications.application import Application
-from elbowroom.api.diagnosis import DiagnosisStatus, MovePhase, Phase, SparkDiagnosis
+from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus, MovePhase, SparkDiagnosis
 from elbowroom.api.policy import PolicySpec
-from elbowroom.api.profile import SparkProfile
+from elbowroom.api.profile import JobHistory, SparkProfile
 from elbowroom.controller import closing, record
 from elbowroom.controller.context import Context
 from elbowroom.controller.judging import Evidence, judged
@@ -28,9 +28,8 @@ from elbowroom.controller.log_process import ProcessLostError, TooSlowError
 from elbowroom.controller.own_log import MENDABLE, NoLogError, own_log
 from elbowroom.errors import InputError
 from elbowroom.kube.store import load
-from elbowroom.prediction.history import JobHistory
-from elbowroom.spark.records import Run
-from elbowroom.spark.redact import redact
+from elbowroom.spark.redaction.redact import redact_run
+from elbowroom.spark.run import Run
 
 NOT_LEARNED = "NotLearned"
 
@@ -46,7 +45,7 @@ class Known(msgspec.Struct, frozen=True):
 async def conclude(
     context: Context,
     diagnosis: SparkDiagnosis,
-    outcome: Phase | None,
+    outcome: DiagnosisPhase | None,
     policy: PolicySpec,
     known: Known,
     now: float,
@@ -66,10 +65,10 @@ async def conclude(
                 return record.noting(lesson.status, record.EVENT_LOG, True, NOT_LEARNED, str(error), now)
     except NoLogError as error:
         status = record.noting(status, record.EVENT_LOG, False, error.reason, str(error), now)
-        lesson = replace(lesson, is_postponed=error.reason in MENDABLE and outcome is Phase.COMPLETED)
-    if status.standing_findings:
+        lesson = replace(lesson, is_postponed=error.reason in MENDABLE and outcome is DiagnosisPhase.COMPLETED)
+    if status.current_findings:
         status = record.noting_interference(status, None, now, final=True)
-    status = record.changed(status, phase=outcome or Phase.STOPPED)
+    status = record.changed(status, phase=outcome or DiagnosisPhase.STOPPED)
     status = await asyncio.to_thread(judged, status, Evidence(pods=known.pods))
     with suppress(InputError):  # Its profile cannot be read.
         return await learn_from(context, replace(lesson, status=status, is_disturbed=False), None, policy, now)
@@ -88,16 +87,18 @@ async def history_of(context: Context, diagnosis: SparkDiagnosis) -> JobHistory:
 def _diagnosed(
     run: Run,
     lesson: Lesson,
-    outcome: Phase | None,
+    outcome: DiagnosisPhase | None,
     surroundings: Mapping[str, Surroundings],
     history: JobHistory,
     policy: PolicySpec,
     now: float,
 ) -> Lesson:
-    redact(run, lesson.pods.settings)
+    redact_run(run, lesson.pods.settings)
     has_failed = last_error.has_failed(run, PodStory())
-    phase = outcome or (Phase.FAILED if has_failed else Phase.COMPLETED if run.complete else Phase.STOPPED)
-    run, status = replace(run, failed=phase is not Phase.COMPLETED), lesson.status
+    phase = outcome or (
+        DiagnosisPhase.FAILED if has_failed else DiagnosisPhase.COMPLETED if run.complete else DiagnosisPhase.STOPPED
+    )
+    run, status = replace(run, failed=phase is not DiagnosisPhase.COMPLETED), lesson.status
     slowed = find_slowed(run, load_detector(), surroundings, history.habits)
     slowed = [one for one in slowed if _adds_something(one, status, now)]
     found = explain(run, slowed, name_other_namespaces=policy.diagnoses.name_other_namespaces)
@@ -106,11 +107,11 @@ def _diagnosed(
     if run.complete:
         status = record.changed(status, actual_seconds=round(run.seconds, 3))
     # The status holds only the costliest findings, and the log may lack what node statistics showed.
-    contended = is_disturbed(found.findings, run.seconds) or is_disturbed(status.standing_findings, run.seconds)
+    contended = is_disturbed(found.findings, run.seconds) or is_disturbed(status.current_findings, run.seconds)
     disturbed = contended or any(move.phase is not MovePhase.REFUSED for move in status.moves)
     size = lesson.diagnosis.spec.input_size
     evidence = Evidence(pods=lesson.pods, run=run, interference=found.findings, history=history, input_size=size)
-    causes = [one.reason for one in status.standing_findings if one.measured and one.reason in INTERFERENCE]
+    causes = [one.reason for one in status.current_findings if one.measured and one.reason in INTERFERENCE]
     message = f"the event log was read{f', but {run.partial_reason}' if run.partial_reason else ''}"
     status = record.noting(judged(status, evidence), record.EVENT_LOG, True, "Read", message, now)
     return replace(lesson, status=status, slowed_by=causes, is_disturbed=disturbed)
@@ -123,5 +124,5 @@ def _adds_something(slowed: Slowed, status: DiagnosisStatus, now: float) -> bool
         return True
     # It was judged at the time with node statistics, which are gone now.
     held = {condition.type for condition in status.conditions if condition.status == "True"}
-    was_found = any((one.reason, one.node) == subject_of(slowed) for one in status.standing_findings)
+    was_found = any((one.reason, one.node) == subject_of(slowed) for one in status.current_findings)
     return was_found or not held >= {record.LIVE_METRICS, record.NODE_STATISTICS}

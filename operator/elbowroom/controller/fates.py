@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from elbowroom.analysis.failures.pod_mishaps import KARPENTER_TAINTS, why_it_left
 from elbowroom.analysis.failures.pods import NodeSigns, PodFate
-from elbowroom.api.objects import Node
+from elbowroom.api.core import Node
 from elbowroom.controller.sightings import Attempt, Sighting, merged
 
 MOST_GONE = 500  # For each attempt.

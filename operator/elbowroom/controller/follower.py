@@ -18,11 +18,11 @@ from elbowroom.analysis.interference.explain import explain, subject_of, worth_t
 from elbowroom.analysis.interference.habits import Habits
 from elbowroom.analysis.interference.long_tasks import with_long_tasks
 from elbowroom.analysis.interference.usage import KEPT_SECONDS
-from elbowroom.api.applications.adapters import mark_of
-from elbowroom.api.applications.application import Application, State
-from elbowroom.api.diagnosis import DiagnosisStatus, FindingState, Phase, SparkDiagnosis
-from elbowroom.api.policy import NO_POLICY, SparkPolicy
-from elbowroom.api.resource import moment
+from elbowroom.api.applications.adapters import attempt_id_of_submission
+from elbowroom.api.applications.application import Application, ApplicationState
+from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus, FindingState, SparkDiagnosis
+from elbowroom.api.meta import kubernetes_time
+from elbowroom.api.policy import DEFAULT_POLICY, SparkPolicy
 from elbowroom.controller import closing, metrics, record
 from elbowroom.controller.announcer import Announcer
 from elbowroom.controller.context import Context
@@ -39,10 +39,10 @@ from elbowroom.scheduling.remediation.move_outcomes import is_under_way, last_ev
 
 STUCK_POLLS = 6
 _OUTCOMES = {
-    State.SUCCEEDING: Phase.COMPLETED,
-    State.COMPLETED: Phase.COMPLETED,
-    State.FAILING: Phase.FAILED,
-    State.FAILED: Phase.FAILED,
+    ApplicationState.SUCCEEDING: DiagnosisPhase.COMPLETED,
+    ApplicationState.COMPLETED: DiagnosisPhase.COMPLETED,
+    ApplicationState.FAILING: DiagnosisPhase.FAILED,
+    ApplicationState.FAILED: DiagnosisPhase.FAILED,
 }
 
 logger = logging.getLogger(__name__)
@@ -64,7 +64,7 @@ class Follower:
         self._is_current = False  # The application still exists, and is still on this attempt.
         self._exists = False
         self._witness: Witness | None = None
-        self._outcome: Phase | None = None
+        self._outcome: DiagnosisPhase | None = None
         self._diagnosis: SparkDiagnosis | None = None
         self._announcer = Announcer(context.state, context.poll_seconds)
         self._news = asyncio.Event()
@@ -78,14 +78,14 @@ class Follower:
             )
         self._application, self._is_current, self._exists = application, True, True
         self._as_begun = self._as_begun or application
-        self._count_as(running=application.state is State.RUNNING)
-        self._outcome = Phase.FAILED if application.is_rejected else _OUTCOMES.get(application.state)
+        self._count_as(running=application.state is ApplicationState.RUNNING)
+        self._outcome = DiagnosisPhase.FAILED if application.is_submission_failed else _OUTCOMES.get(application.state)
         self._witnessing(application.submission).see(application)
         self._news.set()
 
     def let_go(self, *, is_deleted: bool) -> None:
         """The application was deleted or suspended, or has gone on to another attempt."""
-        self._is_current, self._outcome = False, self._outcome or Phase.STOPPED
+        self._is_current, self._outcome = False, self._outcome or DiagnosisPhase.STOPPED
         self._exists = not is_deleted
         self._news.set()
 
@@ -141,10 +141,10 @@ class Follower:
         status = record.changed(status, policy=policy.metadata.name or None)
         if application and application.spark_id:
             status = record.changed(status, spark_application_id=application.spark_id[:200])
-        if not self._is_current or (application and (application.state.is_final or application.is_rejected)):
+        if not self._is_current or (application and (application.state.is_final or application.is_submission_failed)):
             return await self._end(await self._save(status), policy, now)
-        if application and application.state is State.RUNNING:
-            status = await self._watch(application, policy, record.changed(status, phase=Phase.RUNNING), now)
+        if application and application.state is ApplicationState.RUNNING:
+            status = await self._watch(application, policy, record.changed(status, phase=DiagnosisPhase.RUNNING), now)
         pods = self._witnessing(diagnosis.spec.submission).story(status, now)
         trouble = stuck(pods, STUCK_POLLS * self._context.poll_seconds) or losing_executors(pods)
         status = closing.with_trouble(status, trouble)
@@ -152,7 +152,7 @@ class Follower:
         return False
 
     def _witnessing(self, submission: str) -> Witness:
-        self._witness = self._witness or Witness(self._context, (self._namespace, mark_of(submission)))
+        self._witness = self._witness or Witness(self._context, (self._namespace, attempt_id_of_submission(submission)))
         return self._witness
 
     async def _open(self, now: float) -> SparkDiagnosis | None:
@@ -170,7 +170,7 @@ class Follower:
     def _policy(self, status: DiagnosisStatus) -> SparkPolicy:
         if self._application:
             return self._context.state.policy(self._namespace, self._application.labels)
-        return self._context.state.policies.get(status.policy or "") or NO_POLICY
+        return self._context.state.policies.get(status.policy or "") or DEFAULT_POLICY
 
     async def _watch(
         self, application: Application, policy: SparkPolicy, status: DiagnosisStatus, now: float
@@ -208,13 +208,13 @@ class Follower:
         """False if the application is still to be told."""
         witness = self._witnessing(diagnosis.spec.submission)
         outcome = await witness.outcome(self._outcome)
-        if outcome is Phase.FAILED and last_eviction(diagnosis.status.moves):
+        if outcome is DiagnosisPhase.FAILED and last_eviction(diagnosis.status.moves):
             self._context.ledger.note_failure(diagnosis)
         known = Known(self._live.surroundings(), witness.story(diagnosis.status, now), self._as_begun)
         status = await conclude(self._context, diagnosis, outcome, policy.spec, known, now)
         status = record.at_the_end(witness.noting_driver_log(status, now))
         status = record.noting_failure_after_move(status, now)
-        status = closing.within_size(record.changed(status, ended=moment(now)))
+        status = closing.within_size(record.changed(status, ended=kubernetes_time(now)))
         if self._application:
             as_run = replace(self._application, resilience=self._live.driver.resilience or self._application.resilience)
             status = await self._tracer.traced(status, as_run, known.pods, now)

@@ -6,7 +6,7 @@ import time
 
 from elbowroom.api import names
 from elbowroom.api.applications.application import Application
-from elbowroom.api.diagnosis import Prediction
+from elbowroom.api.diagnosis import RuntimePrediction
 from elbowroom.api.policy import PolicySpec
 from elbowroom.kube.client import TROUBLE
 from elbowroom.kube.events import Notice, post_event
@@ -59,7 +59,7 @@ class HoldKeeper:
             return outlook_of(application, self._state, time.time())
         except Exception:  # As at admission, a fault of ours lets it through.
             logger.exception("assessing %s/%s", application.namespace, application.name)
-            return Outlook(prediction=Prediction(message=""), risk=unknown_risk("it could not be assessed"))
+            return Outlook(prediction=RuntimePrediction(message=""), risk=unknown_risk("it could not be assessed"))
 
     async def _release_all(self, queue: list[Waiting], why: str) -> int:
         return sum([await self._release(one.application, why) for one in queue])

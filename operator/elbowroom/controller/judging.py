@@ -12,15 +12,19 @@ from elbowroom.analysis.failures.pods import Outcome, PodStory
 from elbowroom.analysis.failures.root_cause import root_cause
 from elbowroom.analysis.finding import Diagnosis, Finding
 from elbowroom.analysis.rules.ranked import ranked
-from elbowroom.api.diagnosis import DiagnosisStatus, Phase
+from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus
+from elbowroom.api.profile import JobHistory
 from elbowroom.controller import closing, record
-from elbowroom.prediction.history import JobHistory
-from elbowroom.spark.quoting import quoted
-from elbowroom.spark.records import Run
-from elbowroom.spark.redact import secrets_of_run
+from elbowroom.spark.redaction.redact import redact_text
+from elbowroom.spark.redaction.secrets import secrets_of_run
+from elbowroom.spark.run import Run
 from elbowroom.text import printable
 
-OUTCOMES = {Phase.COMPLETED: Outcome.COMPLETED, Phase.FAILED: Outcome.FAILED, Phase.STOPPED: Outcome.STOPPED}
+OUTCOMES = {
+    DiagnosisPhase.COMPLETED: Outcome.COMPLETED,
+    DiagnosisPhase.FAILED: Outcome.FAILED,
+    DiagnosisPhase.STOPPED: Outcome.STOPPED,
+}
 _LONGEST_NOTE = 500
 
 logger = logging.getLogger(__name__)
@@ -39,7 +43,7 @@ def judged(status: DiagnosisStatus, evidence: Evidence) -> DiagnosisStatus:
     try:
         return _judged(status, evidence)
     except Exception as error:  # Its message may repeat the job's text, so it is quoted.
-        message = quoted(f"{type(error).__name__}: {error}", secrets_of_run(evidence.run, evidence.pods.settings))
+        message = redact_text(f"{type(error).__name__}: {error}", secrets_of_run(evidence.run, evidence.pods.settings))
         frames = "".join(traceback.format_tb(error.__traceback__))
         logger.error("judging the run %s failed: %s\n%s", status.spark_application_id, message, frames)
         status = judged(status, Evidence(pods=evidence.pods)) if evidence.run else status

@@ -10,12 +10,12 @@ from msgspec.structs import replace
 from elbowroom.analysis.breakdown.work import Work, work_if_any
 from elbowroom.analysis.failures.pods import PodStory
 from elbowroom.api.applications.application import Application
-from elbowroom.api.conf.asked import Asked
-from elbowroom.api.conf.program import is_same_program, program_in
-from elbowroom.api.conf.setting import spark_settings
-from elbowroom.api.diagnosis import DiagnosisStatus, Phase, SparkDiagnosis
+from elbowroom.api.applications.identity import is_same_program
+from elbowroom.api.conf.parameters import ManifestConf, to_spark_conf
+from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus, RunUsage, SparkDiagnosis
 from elbowroom.api.policy import PolicySpec
-from elbowroom.api.profile import ProfileStatus
+from elbowroom.api.profile import JobHistory, ProfileStatus
+from elbowroom.api.tuning import Objective, TuningState
 from elbowroom.controller import closing, record
 from elbowroom.controller.context import Context
 from elbowroom.controller.judging import OUTCOMES
@@ -23,16 +23,14 @@ from elbowroom.controller.log_reader import OpenLog
 from elbowroom.controller.metrics import score_prediction
 from elbowroom.errors import InputError
 from elbowroom.kube.store import update_profile
-from elbowroom.prediction.history import JobHistory, remember
+from elbowroom.prediction.history import remember
 from elbowroom.scheduling.admission.aims import aim_of
-from elbowroom.spark.records import Run
+from elbowroom.spark.identity import program_of_command
+from elbowroom.spark.run import Run
 from elbowroom.tuning.cluster.metering import usage_of
-from elbowroom.tuning.cluster.usage import Usage
-from elbowroom.tuning.job.aim import Aim
 from elbowroom.tuning.job.in_effect import asked_in
 from elbowroom.tuning.job.learn import learn
 from elbowroom.tuning.job.observe import observe
-from elbowroom.tuning.job.state import Tuning
 
 logger = logging.getLogger(__name__)
 
@@ -70,16 +68,16 @@ async def learn_from(
 
     await update_profile(context.cluster, namespace, lesson.diagnosis.spec.job, add_run, now)
     predicted = status.prediction.estimate if status.prediction else None
-    if is_new and predicted and status.actual_seconds is not None and status.phase is Phase.COMPLETED:
+    if is_new and predicted and status.actual_seconds is not None and status.phase is DiagnosisPhase.COMPLETED:
         score_prediction(namespace, predicted, status.actual_seconds, disturbed=lesson.is_disturbed)
     return status
 
 
-def _learned(run: Run | None, profile: ProfileStatus, lesson: Lesson, aim: Aim | None) -> _Learned:
+def _learned(run: Run | None, profile: ProfileStatus, lesson: Lesson, aim: Objective | None) -> _Learned:
     status = lesson.status
     history: JobHistory = profile
     if run:
-        run = replace(run, failed=status.phase is not Phase.COMPLETED)
+        run = replace(run, failed=status.phase is not DiagnosisPhase.COMPLETED)
         history = remember(
             profile,
             run,
@@ -95,8 +93,8 @@ def _learned(run: Run | None, profile: ProfileStatus, lesson: Lesson, aim: Aim |
 
 
 def _tuned(
-    run: Run | None, tuning: Tuning | None, lesson: Lesson, aim: Aim | None
-) -> tuple[Tuning | None, Usage | None]:
+    run: Run | None, tuning: TuningState | None, lesson: Lesson, aim: Objective | None
+) -> tuple[TuningState | None, RunUsage | None]:
     """A fault here must not keep the attempt from ending, or the run from being counted."""
     name = lesson.diagnosis.metadata.name
     try:
@@ -111,7 +109,7 @@ def _tuned(
         # Only a manifest shows for certain that the program has changed: spark-submit may rewrite a log's file name.
         starts_anew = (run or seen.trial.shortage) and (lesson.application or not tuning)
         if (is_own or starts_anew) and not lesson.is_postponed:
-            tuning = learn(tuning, seen, aim or (tuning.aim if tuning else Aim()))
+            tuning = learn(tuning, seen, aim or (tuning.aim if tuning else Objective()))
         return tuning, usage_of(run, work, seen, findings, pods)
     except InputError as error:
         logger.info("not tuning by %s: %s", name, error)
@@ -121,18 +119,22 @@ def _tuned(
 
 
 def _program_of(run: Run | None, lesson: Lesson) -> str | None:
-    return lesson.application.asked.program if lesson.application else program_in(run.command if run else "")
+    return (
+        lesson.application.manifest_conf.program
+        if lesson.application
+        else program_of_command(run.command if run else "")
+    )
 
 
-def _asked(run: Run | None, work: Work | None, lesson: Lesson, tuning: Tuning | None) -> Asked | None:
+def _asked(run: Run | None, work: Work | None, lesson: Lesson, tuning: TuningState | None) -> ManifestConf | None:
     """Where the application went unseen, its manifest is taken to have been as before."""
     if lesson.application:
-        return lesson.application.asked
+        return lesson.application.manifest_conf
     if not run:
         return None
     asked = asked_in(run, work)
     if not tuning:
         return asked
-    written, unset, pinned = spark_settings(tuning.written), frozenset(tuning.unset), frozenset(tuning.pinned)
+    written, unset, pinned = to_spark_conf(tuning.written), frozenset(tuning.unset), frozenset(tuning.pinned)
     amounts = {name: f"{cores:f}" for name, cores in tuning.cpu_amounts.items()}
     return replace(asked, untuned=written | amounts, unset=unset, pinned=pinned)

@@ -33,7 +33,7 @@ class Ledger:
     def failed_attempt(self, namespace: str, job: str) -> str | None:
         """The diagnosis of a run of this job that failed after a move, if there is one."""
         self._refresh()
-        key = namespace, job[: names.LONGEST_JOB_NAME]
+        key = namespace, job[: names.MAX_JOB_NAME_LENGTH]
         return self._failures.get(key) or self._failing.get(key)
 
     def moves(self, now: float) -> list[Move]:

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from elbowroom.analysis.interference.causes import Slowed
 from elbowroom.analysis.interference.surroundings import Surroundings
 from elbowroom.api import names
-from elbowroom.api.applications.adapters import mark_of, mark_on
+from elbowroom.api.applications.adapters import attempt_id_of_pod, attempt_id_of_submission
 from elbowroom.api.applications.application import Application
+from elbowroom.api.core import Pod
 from elbowroom.api.diagnosis import DiagnosisStatus
-from elbowroom.api.objects import Pod
 from elbowroom.controller import record
 from elbowroom.controller.context import Context
 from elbowroom.controller.pacing import Pacing
@@ -33,7 +33,7 @@ class LiveAttempt:
     async def poll(self, application: Application, status: DiagnosisStatus, now: float) -> DiagnosisStatus:
         """Gives the status with its conditions on the evidence brought up to date."""
         driver = self._context.pods.get(application.driver_pod, application.namespace)
-        if driver and mark_on(driver.metadata.labels) != mark_of(application.submission):
+        if driver and attempt_id_of_pod(driver.metadata.labels) != attempt_id_of_submission(application.submission):
             driver = None
         if driver:
             self._find_executors(driver)

@@ -12,20 +12,20 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol, TypeVar
 
 from elbowroom.controller.log_process import LogProcess, TooSlowError
-from elbowroom.spark.eventlog.failures import TooLargeError
-from elbowroom.spark.eventlog.limits import Limits
+from elbowroom.spark.eventlog.failures import LogTooLargeError
+from elbowroom.spark.eventlog.limits import ReadLimits
 from elbowroom.spark.eventlog.locate import find_log
 from elbowroom.spark.eventlog.location import parse_location
 from elbowroom.spark.eventlog.read import read_run
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Run
 from elbowroom.units import format_duration
 
 T = TypeVar("T")
 
 AT_ONCE = 2  # For each store.
-SMALL = Limits(records=10_000, total_bytes=48 * 2**20)
-MEDIUM = Limits(records=60_000, total_bytes=256 * 2**20)
-LIMITS = Limits(records=500_000)  # About 650 MB as it is judged, within the chart's 2Gi.
+SMALL = ReadLimits(records=10_000, total_bytes=48 * 2**20)
+MEDIUM = ReadLimits(records=60_000, total_bytes=256 * 2**20)
+LIMITS = ReadLimits(records=500_000)  # About 650 MB as it is judged, within the chart's 2Gi.
 _THREADS = 8  # A thread cannot be stopped, so one that hangs is left behind.
 _SMALL_PATIENCE_SECONDS = 120
 
@@ -70,7 +70,7 @@ class LogReader:
             async with turns, contextlib.aclosing(await LogProcess.start(self._patience_seconds)) as process:
                 try:
                     is_found = await process.hold(read_log, directory, spark_id, allowed, limits)
-                except TooLargeError:
+                except LogTooLargeError:
                     if limits is LIMITS:
                         raise
                 else:
@@ -78,7 +78,7 @@ class LogReader:
                     return
 
 
-def read_log(directory: str, spark_id: str, allowed: list[str], limits: Limits) -> Run | None:
+def read_log(directory: str, spark_id: str, allowed: list[str], limits: ReadLimits) -> Run | None:
     location = find_log(directory, spark_id, allowed)
     return read_run(location, allowed, limits=limits) if location else None
 
@@ -90,7 +90,7 @@ class _LargeError(Exception):
 def _read_small(directory: str, spark_id: str, allowed: list[str]) -> Run | None:
     try:
         return read_log(directory, spark_id, allowed, SMALL)
-    except TooLargeError:
+    except LogTooLargeError:
         raise _LargeError from None
 
 

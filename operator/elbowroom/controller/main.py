@@ -90,7 +90,7 @@ async def _run_kopf(context: Context) -> None:
         return await _connection_of(context.cluster)
 
     # Only `on.event`: kopf's other handlers write annotations and finalizers to what they handle.
-    @kopf.on.event(names.POLICY.api_version, names.POLICY.plural, registry=registry)
+    @kopf.on.event(names.SPARK_POLICY.api_version, names.SPARK_POLICY.plural, registry=registry)
     async def policy_changed(event: kopf.RawEvent, **_: Any) -> None:
         if event["type"] != "DELETED":
             await update_status(context, SparkPolicy.model_validate(event["object"]))
@@ -135,7 +135,7 @@ async def _keep_house(context: Context, attempts: Attempts) -> None:
             path_of(one.KIND, one.metadata.namespace, one.metadata.name)
             for one in expired_diagnoses(diagnoses, policies, now)
         ]
-        expired += [path_of(names.PROFILE, one.namespace, one.name) for one in expired_profiles(profiles, now)]
+        expired += [path_of(names.SPARK_PROFILE, one.namespace, one.name) for one in expired_profiles(profiles, now)]
         try:
             await attempts.resume_unfinished()
             for policy in policies.values():

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from prometheus_client import Counter, Gauge, Histogram
 
 from elbowroom.api.diagnosis import DiagnosisStatus
+from elbowroom.api.runtime_model import RuntimeEstimate
 from elbowroom.controller import record
 from elbowroom.controller.context import Context
-from elbowroom.prediction.model import Estimate
 
 EVICTIONS = Counter("elbowroom_evictions", "Evictions that were asked for, to move an executor.", ["outcome"])
 _ENDED = Counter(
@@ -29,7 +29,7 @@ _INSIDE = Counter(
 )
 
 
-def score_prediction(namespace: str, predicted: Estimate, seconds: float, *, disturbed: bool) -> None:
+def score_prediction(namespace: str, predicted: RuntimeEstimate, seconds: float, *, disturbed: bool) -> None:
     labels = namespace, str(disturbed).lower()
     _RATIO.labels(*labels).observe(seconds / max(predicted.seconds, 0.001))
     _INSIDE.labels(*labels).inc(predicted.low <= seconds <= predicted.high)
@@ -39,7 +39,7 @@ def count_ending(status: DiagnosisStatus) -> None:
     _ENDED.labels(
         status.phase, next((one.reason for one in status.conditions if one.type == record.EVENT_LOG), "")
     ).inc()
-    for finding in status.standing_findings:
+    for finding in status.current_findings:
         _LOST.labels(finding.reason).inc(max(finding.lost_seconds, 0))
 
 

@@ -4,11 +4,11 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
 
+from elbowroom.analysis.finding import CONTENDED_RESOURCE
 from elbowroom.analysis.interference.causes import Slowed
 from elbowroom.api.applications.application import Application
 from elbowroom.api.diagnosis import DiagnosisStatus, Move, MovePhase
-from elbowroom.api.load import CONTENDED
-from elbowroom.api.resource import moment
+from elbowroom.api.meta import kubernetes_time
 from elbowroom.controller import metrics, record
 from elbowroom.controller.context import Context
 from elbowroom.controller.live import LiveAttempt
@@ -20,7 +20,7 @@ from elbowroom.scheduling.remediation.move_outcomes import follow_up, judged, re
 from elbowroom.scheduling.remediation.moves import DRIVER_STATE_UNKNOWN, Verdict, decide_move
 from elbowroom.scheduling.remediation.situation import Situation
 from elbowroom.spark.driver_state import DriverState
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Run
 
 MOST_WEIGHED = 10
 _RECHECK_POLLS = 3  # How long a snapshot of the driver is good for refusing a move. Making one takes a new snapshot.
@@ -46,11 +46,11 @@ class Mover:
     ) -> DiagnosisStatus:
         """`slowed` are the spells that are worth telling."""
         contended = sorted(
-            (one for one in slowed if one.reason in CONTENDED and one.is_open), key=lambda one: -one.slowdown
+            (one for one in slowed if one.reason in CONTENDED_RESOURCE and one.is_open), key=lambda one: -one.slowdown
         )
         for one in contended:
             if one.reason and one.around and one.is_measured and self._live.is_still_slow(one, now):
-                self._context.nodes.note_contention(one.around.node, CONTENDED[one.reason], now)
+                self._context.nodes.note_contention(one.around.node, CONTENDED_RESOURCE[one.reason], now)
         run, executors = self._live.driver.run_so_far(), {one.executor: one.is_measured for one in contended}
         moves = [judged(follow_up(move, self._live.executors, now), run.tasks, executors) for move in status.moves]
         status = record.changed(status, moves=moves)
@@ -125,7 +125,7 @@ class Mover:
         """Recorded first, so that no restart or rival controller can exceed the budget."""
         move = Move(
             phase=MovePhase.REQUESTED,
-            time=moment(situation.now),
+            time=kubernetes_time(situation.now),
             executor=situation.slowed.executor,
             node=situation.node.metadata.name,
             newest_executor=max(self._live.executors),

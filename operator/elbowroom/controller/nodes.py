@@ -10,10 +10,10 @@ from datetime import UTC, datetime
 import msgspec
 
 from elbowroom.api import names
-from elbowroom.api.load import HEARTBEAT_SECONDS, LOAD_KEY, Bottleneck, ClusterLoad, NodeLoad
-from elbowroom.api.objects import Node, Pod
-from elbowroom.api.policy import Placement
-from elbowroom.api.resource import moment
+from elbowroom.api.core import Node, Pod
+from elbowroom.api.meta import kubernetes_time
+from elbowroom.api.node_load import HEARTBEAT_SECONDS, LOAD_KEY, Bottleneck, ClusterLoad, NodeLoad
+from elbowroom.api.policy import PlacementPolicy
 from elbowroom.controller.chronicle import Chronicle
 from elbowroom.controller.ledger import Ledger
 from elbowroom.controller.pace import Pace
@@ -98,15 +98,17 @@ class NodeWatcher:
         self.pods_by_node, now = pods, time.time()
         before, self.loads = self.loads, {name: self._load(node, pods[name], now) for name, node in nodes.items()}
         self.pressed = {
-            name: now if name in before and load.short_of - before[name].short_of else self.pressed.get(name, 0)
+            name: now
+            if name in before and load.pressured_resources - before[name].pressured_resources
+            else self.pressed.get(name, 0)
             for name, load in self.loads.items()
-            if load.short_of
+            if load.pressured_resources
         }
         for name in nodes.keys() & {move.node for move in self._ledger.moves(now) if is_under_way(move, now)}:
             self.loads[name] = pressure.while_left(self.loads[name], nodes[name])
         self.chronicle.forget_all_but(nodes.keys(), now)
         placements = [policy.spec.placement for policy in self._state.policies.values() if policy.spec.steers]
-        measured = {name for name, load in self.loads.items() if load.supplies}
+        measured = {name for name, load in self.loads.items() if load.usage_by_resource}
         await asyncio.gather(*(self._label(node, placements, measured) for node in nodes.values()))
         await self._publish(time.time())
 
@@ -136,11 +138,11 @@ class NodeWatcher:
         readings = () if memory.trouble else memory.readings  # Overload is one reason for a kubelet to fall silent.
         return pressure.node_load(node, pods, readings, usage, memory.learned, now)
 
-    async def _label(self, node: Node, placements: Collection[Placement], measured: Collection[str]) -> None:
+    async def _label(self, node: Node, placements: Collection[PlacementPolicy], measured: Collection[str]) -> None:
         """A node whose kubelet is silent keeps its pressure labels, and executors are not spread onto it."""
         name, is_paused = node.metadata.name, self._state.is_paused
         is_silent = bool(measured) and name not in measured
-        short_of = pressure.labelled(node) if is_silent else self.loads[name].short_of
+        short_of = pressure.labelled(node) if is_silent else self.loads[name].pressured_resources
         short_of, placements = (frozenset(), ()) if is_paused else (short_of, placements)
         spreads = set() if is_silent else {one.spread for one in placements}
         draws_lots = any(one.random_percent for one in placements)
@@ -161,13 +163,13 @@ class NodeWatcher:
             or old.keys() != self.loads.keys()
             or any(pressure.has_really_changed(old[name], load) for name, load in self.loads.items())
         ):
-            summary = msgspec.json.encode(ClusterLoad(changed=moment(now), nodes=self.loads)).decode()
+            summary = msgspec.json.encode(ClusterLoad(changed=kubernetes_time(now), nodes=self.loads)).decode()
             await self._apply(names.CONFIG_MAP, data={LOAD_KEY: summary})
         if now - self._last_heartbeat >= HEARTBEAT_SECONDS:
             renewed = datetime.fromtimestamp(now, UTC).isoformat(timespec="microseconds")
             await self._apply(names.LEASE, spec={"renewTime": renewed})
             self._last_heartbeat = now
 
-    async def _apply(self, kind: names.Kind, **fields: object) -> None:
+    async def _apply(self, kind: names.ResourceKind, **fields: object) -> None:
         body = {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": names.NODE_LOAD}, **fields}
         await self._state.cluster.apply(path_of(kind, self._state.own_namespace, names.NODE_LOAD), body)

@@ -3,7 +3,7 @@
 from elbowroom.api import names
 from elbowroom.api.applications.application import Application
 from elbowroom.api.diagnosis import APPLICATION_LABEL, DiagnosisSpec, DiagnosisStatus, SparkDiagnosis, diagnosis_name
-from elbowroom.api.resource import Metadata
+from elbowroom.api.meta import ObjectMeta
 from elbowroom.controller import record
 from elbowroom.kube.outlook import outlook_of
 from elbowroom.kube.state import ClusterState
@@ -20,17 +20,17 @@ def open_diagnosis(application: Application, state: ClusterState, now: float) ->
         prediction, risk = outlook.prediction, risk or outlook.risk
     directory = application.event_log_directory
     return SparkDiagnosis(
-        metadata=Metadata(
+        metadata=ObjectMeta(
             name=diagnosis_name(application.name, application.uid, application.submission),
             namespace=application.namespace,
-            labels={APPLICATION_LABEL: names.as_label(application.name)} | application.airflow_labels,
+            labels={APPLICATION_LABEL: names.to_label_value(application.name)} | application.airflow_labels,
         ),
         spec=DiagnosisSpec(
             application=application.name,
             application_uid=application.uid,
             submission=application.submission[:100],
-            job=application.job[: names.LONGEST_JOB_NAME],
-            input_size=application.wishes.input_size,
+            job=application.job[: names.MAX_JOB_NAME_LENGTH],
+            input_size=application.user_annotations.input_size,
             event_log_directory=directory and directory[:_LONGEST_DIRECTORY],
         ),
         status=record.changed(DiagnosisStatus(), prediction=prediction, risk=risk),

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from elbowroom.analysis.failures.pods import PodStory
-from elbowroom.api.applications.adapters import mark_of
+from elbowroom.api.applications.adapters import attempt_id_of_submission
 from elbowroom.api.applications.application import Application
 from elbowroom.api.diagnosis import SparkDiagnosis
 from elbowroom.api.policy import PolicySpec
@@ -14,8 +14,8 @@ from elbowroom.controller.log_process import ProcessLostError, TooSlowError
 from elbowroom.controller.log_reader import OpenLog
 from elbowroom.errors import InputError
 from elbowroom.spark.eventlog.allowed import is_allowed
-from elbowroom.spark.eventlog.failures import TooLargeError
-from elbowroom.spark.records import Run
+from elbowroom.spark.eventlog.failures import LogTooLargeError
+from elbowroom.spark.run import Run
 
 # Object stores show a log only once it is closed, and a deleted driver takes its grace period to close it.
 LOG_RETRY_POLLS = (1, 2, 4, 8)
@@ -70,7 +70,7 @@ async def _opened(context: Context, directory: str, spark_id: str, allowed: list
             yield log
     except TooSlowError as error:
         raise NoLogError(TOO_SLOW, str(error)) from None
-    except (TooLargeError, ProcessLostError) as error:
+    except (LogTooLargeError, ProcessLostError) as error:
         raise NoLogError(TOO_LARGE, str(error)) from None
     except InputError as error:
         raise NoLogError(UNREADABLE, str(error)) from None
@@ -78,7 +78,7 @@ async def _opened(context: Context, directory: str, spark_id: str, allowed: list
 
 def _earliest_end(diagnosis: SparkDiagnosis, application: Application | None) -> float | None:
     """Apache's operator repeats an id when a name is used again, and Spark then leaves the old log as it is."""
-    if mark_of(diagnosis.spec.submission) == diagnosis.spec.submission:
+    if attempt_id_of_submission(diagnosis.spec.submission) == diagnosis.spec.submission:
         return None
     if application:
         return application.submitted

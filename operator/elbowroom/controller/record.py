@@ -5,17 +5,17 @@ from collections.abc import Collection, Sequence
 from elbowroom.analysis.finding import INTERFERENCE, SLOWDOWNS, Finding
 from elbowroom.analysis.interference.explain import Subject
 from elbowroom.api.diagnosis import (
-    MOST_LISTED,
-    MOST_LIVE_FINDINGS,
-    MOST_STAYS,
+    MAX_LISTED_IDS,
+    MAX_LIVE_FINDINGS,
+    MAX_SKIPPED_MOVES,
+    DiagnosisPhase,
     DiagnosisStatus,
     FindingRecord,
     FindingState,
-    Phase,
-    Stay,
-    Summary,
+    PrinterColumns,
+    SkippedMove,
 )
-from elbowroom.api.resource import moment, with_condition
+from elbowroom.api.meta import kubernetes_time, with_condition
 from elbowroom.scheduling.placement.rollout import Standing
 from elbowroom.scheduling.remediation.move_outcomes import FAILED_AFTER_MOVE, last_eviction
 from elbowroom.text import printable
@@ -41,9 +41,9 @@ _DOUBT_SECONDS = 60
 def changed(status: DiagnosisStatus, **fields: object) -> DiagnosisStatus:
     status = status.model_copy(update=fields)
     estimate = status.prediction.estimate if status.prediction else None
-    findings = status.standing_findings
+    findings = status.current_findings
     lost = findings[0].lost_seconds if findings and findings[0].fatal else sum(one.lost_seconds for one in findings)
-    summary = Summary(
+    summary = PrinterColumns(
         predicted=format_duration(estimate.seconds) if estimate else None,
         actual=None if status.actual_seconds is None else format_duration(status.actual_seconds),
         cause=findings[0].reason if findings else None,
@@ -69,11 +69,13 @@ def with_standing(status: DiagnosisStatus, standing: Standing, generation: int |
 def with_stays(status: DiagnosisStatus, stays: Sequence[tuple[str, str, str]], now: float) -> DiagnosisStatus:
     """Each is an executor, a reason and a message. One that still holds is never pushed out by another."""
     told = {(one.executor, one.reason): one for one in status.stays}
-    current = {(printable(executor, 20), reason): message for executor, reason, message in stays[:MOST_STAYS]}
+    current = {(printable(executor, 20), reason): message for executor, reason, message in stays[:MAX_SKIPPED_MOVES]}
     for (executor, reason), message in current.items():
-        stay = Stay(time=moment(now), executor=executor, reason=reason, message=printable(message, _LONGEST_STAY))
+        stay = SkippedMove(
+            time=kubernetes_time(now), executor=executor, reason=reason, message=printable(message, _LONGEST_STAY)
+        )
         told.setdefault((executor, reason), stay)
-    dropped = [key for key in told if key not in current][: max(len(told) - MOST_STAYS, 0)]
+    dropped = [key for key in told if key not in current][: max(len(told) - MAX_SKIPPED_MOVES, 0)]
     return changed(status, stays=[stay for key, stay in told.items() if key not in dropped])
 
 
@@ -92,7 +94,7 @@ def with_findings(
         return final or not (one.state is FindingState.ONGOING or (one.reason, one.node) in going_on)
 
     kept = sorted(known.values(), key=lambda one: (_is_withdrawn(one), is_over(one), -one.lost_seconds))
-    kept = kept[:MOST_LIVE_FINDINGS]
+    kept = kept[:MAX_LIVE_FINDINGS]
     return changed(status, findings=sorted(kept, key=lambda one: (_is_withdrawn(one), -one.lost_seconds)))
 
 
@@ -108,7 +110,7 @@ def at_the_end(status: DiagnosisStatus) -> DiagnosisStatus:
 
 
 def noting_failure_after_move(status: DiagnosisStatus, now: float) -> DiagnosisStatus:
-    if status.phase is not Phase.FAILED or not (move := last_eviction(status.moves)):
+    if status.phase is not DiagnosisPhase.FAILED or not (move := last_eviction(status.moves)):
         return status
     message = (
         f"The run failed after Elbowroom evicted executor {move.executor} at {move.time:%H:%M:%S} UTC, which may be "
@@ -118,7 +120,7 @@ def noting_failure_after_move(status: DiagnosisStatus, now: float) -> DiagnosisS
 
 
 def noting_interference(status: DiagnosisStatus, doubt: str | None, now: float, *, final: bool) -> DiagnosisStatus:
-    standing = (one for one in status.standing_findings if final or one.state is FindingState.ONGOING)
+    standing = (one for one in status.current_findings if final or one.state is FindingState.ONGOING)
     if finding := next((one for one in standing if one.reason in INTERFERENCE), None):
         return noting(status, INTERFERED, True, finding.reason, "see the findings", now)
     # Doubt comes and goes, and its figures change with each task. Neither is worth a write each time.
@@ -153,8 +155,8 @@ def record_of(finding: Finding) -> FindingRecord:
         message=printable(finding.message, _LONGEST_FINDING),
         advice=printable(finding.advice, _LONGEST_ADVICE),
         lost_seconds=finding.lost_seconds,
-        executors=[printable(executor, 20) for executor in finding.executors[:MOST_LISTED]],
-        stages=finding.stages[:MOST_LISTED],
+        executors=[printable(executor, 20) for executor in finding.executors[:MAX_LISTED_IDS]],
+        stages=finding.stages[:MAX_LISTED_IDS],
         node=finding.node,
         neighbour=finding.neighbour,
         confidence=finding.confidence,

@@ -6,7 +6,7 @@ from elbowroom.api.diagnosis import (
     FindingState,
     MovePhase,
     SparkDiagnosis,
-    TimeAccount,
+    TimeBreakdown,
 )
 from elbowroom.controller.closing import REMINDER_SECONDS
 from elbowroom.controller.record import EVENT_LOG, INTERFERED, LIVE_METRICS, MOVE, NOT_JUDGED, is_live
@@ -20,7 +20,7 @@ _MOVE_EVENTS = {MovePhase.MOVED: "ExecutorMoved", MovePhase.FAILED: "MoveFailed"
 
 
 def annotation_text(diagnosis: SparkDiagnosis) -> str:
-    status, findings = diagnosis.status, diagnosis.status.standing_findings
+    status, findings = diagnosis.status, diagnosis.status.current_findings
     lines = [line for one in findings for line in (f"{one.reason}: {one.message}", one.advice)]
     lines = lines or [_without_findings(status)]
     for move in status.moves:
@@ -40,7 +40,7 @@ def annotation_text(diagnosis: SparkDiagnosis) -> str:
     return f"{wrapped(*lines)}\nDetails: kubectl describe sparkdiagnosis -n {metadata.namespace} {metadata.name}"
 
 
-def time_line(time: TimeAccount) -> str:
+def time_line(time: TimeBreakdown) -> str:
     parts = {
         "in tasks": time.tasks,
         "waiting for executors": time.waiting_for_executors,

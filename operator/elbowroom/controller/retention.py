@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from elbowroom.api.diagnosis import DiagnosisDigest
-from elbowroom.api.policy import NO_POLICY, SparkPolicy
+from elbowroom.api.policy import DEFAULT_POLICY, SparkPolicy
 from elbowroom.api.profile import PackedProfile
 from elbowroom.scheduling.remediation.move_outcomes import failures_after_moves
 from elbowroom.units import parse_duration
@@ -26,7 +26,7 @@ def expired_diagnoses(
     ended.sort(key=lambda pair: pair[0])
 
     def retention(diagnosis: DiagnosisDigest) -> float:
-        return parse_duration(policies.get(diagnosis.status.policy or "", NO_POLICY).spec.diagnoses.retention)
+        return parse_duration(policies.get(diagnosis.status.policy or "", DEFAULT_POLICY).spec.diagnoses.retention)
 
     surplus = len(everything) - most
     return [one for rank, (time, one) in enumerate(ended) if rank < surplus or now - time > retention(one)]

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from elbowroom.analysis.failures.pods import Exit, PodFate, Said
 from elbowroom.api import names
-from elbowroom.api.applications.adapters import mark_on
-from elbowroom.api.objects import Container, Labels, Owner, View, driver_uid, quantity, spark_container
+from elbowroom.api.applications.adapters import attempt_id_of_pod
+from elbowroom.api.core import Container, Labels, OwnerReference, View, driver_uid, quantity, spark_container
 
 _ORDINARY_WAITS = ("", "ContainerCreating", "PodInitializing")
 _LONGEST_MESSAGE = 600
@@ -22,8 +22,8 @@ class _Meta(View):
     namespace: str
     uid: str
     creation_timestamp: datetime
-    labels: Labels = {}
-    owner_references: list[Owner] = []
+    labels: Labels = field(default_factory=dict)
+    owner_references: list[OwnerReference] = field(default_factory=list)
     deletion_timestamp: datetime | None = None
     deletion_grace_period_seconds: int = 0
 
@@ -67,9 +67,9 @@ class _ContainerStatus(View):
 
 class _Status(_Told):
     phase: str = ""
-    conditions: list[_Condition] = []
-    init_container_statuses: list[_ContainerStatus] = []
-    container_statuses: list[_ContainerStatus] = []
+    conditions: list[_Condition] = field(default_factory=list)
+    init_container_statuses: list[_ContainerStatus] = field(default_factory=list)
+    container_statuses: list[_ContainerStatus] = field(default_factory=list)
 
 
 class _Pod(View):
@@ -115,7 +115,7 @@ def decode_sighting(body: bytes) -> Sighting:
         disruption=disruption.said if disruption else None,
         exit=Exit(end.exit_code, end.reason, end.message) if end else None,
     )
-    attempt, owner = (metadata.namespace, mark_on(labels)), driver_uid(metadata.owner_references)
+    attempt, owner = (metadata.namespace, attempt_id_of_pod(labels)), driver_uid(metadata.owner_references)
     return Sighting(attempt, metadata.uid, owner, fate, status.phase in ("Succeeded", "Failed"))
 
 

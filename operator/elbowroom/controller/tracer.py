@@ -12,8 +12,8 @@ import msgspec
 from elbowroom.analysis.failures.pods import PodStory
 from elbowroom.api import names
 from elbowroom.api.applications.application import Application
+from elbowroom.api.core import Pod, PodMetadata, SchedulingConstraints
 from elbowroom.api.diagnosis import DiagnosisStatus
-from elbowroom.api.objects import Constraints, Pod, PodMeta
 from elbowroom.controller import closing
 from elbowroom.controller.context import Context
 from elbowroom.scheduling.admission.appetite import Appetite
@@ -69,7 +69,7 @@ class Tracer:
 
     def _circumstances(self, application: Application, pods: PodStory, now: float) -> Circumstances | None:
         """None for an attempt that was never seen to run."""
-        sizing, executor = application.sizing, self._executor or Pod(metadata=PodMeta())
+        sizing, executor = application.sizing, self._executor or Pod(metadata=PodMetadata())
         if isinstance(sizing, str) or not (self._standing and pods.driver):
             return None
         origin = int(min(application.submitted or now, pods.driver.created))
@@ -89,13 +89,13 @@ class Tracer:
             submitted=origin,
             until=int(now) - origin,
             held_seconds=held,
-            hold_obstacle=application.suspension.obstacle,
+            hold_obstacle=application.suspension.hold_blocker,
             is_steered=self._standing.is_steered,
             may_move=self._may_move,
             scheduler=(executor.spec.scheduler_name or application.scheduler).replace("default-scheduler", "")[:63],
             labels=_some(application.labels),
-            deadline_seconds=application.wishes.deadline_seconds,
-            is_ignored=application.wishes.ignore,
+            deadline_seconds=application.user_annotations.deadline_seconds,
+            is_ignored=application.user_annotations.ignore,
             sizing=sizing,
             resilience=application.resilience,
             appetite=self._appetite,
@@ -127,11 +127,11 @@ class Tracer:
 
     def _is_on_its_lot(self, pod: Pod) -> bool:
         """Its own preferences, or a full node, may have overruled the draw."""
-        lot, node = pod.metadata.labels.get(names.DRAWN), self._context.state.nodes.get(pod.spec.node_name)
+        lot, node = pod.metadata.labels.get(names.PLACED_AT_RANDOM), self._context.state.nodes.get(pod.spec.node_name)
         return bool(lot and node and node.metadata.labels.get(names.LOT) == lot)
 
 
-def _pool(constraints: Constraints) -> str:
+def _pool(constraints: SchedulingConstraints) -> str:
     rules = constraints.node_rules
     return hashlib.sha256(msgspec.json.encode(rules, order="sorted")).hexdigest()[:8] if any(rules) else ""
 

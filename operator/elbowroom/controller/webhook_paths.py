@@ -43,5 +43,7 @@ async def _set_missing_paths(cluster: Cluster, configuration: WebhookConfigurati
     if patches:
         # Without the precondition, a cache that lags would have a path replaced just after it came into use.
         precondition = {"resourceVersion": configuration.metadata.resource_version}
-        await cluster.merge_by_key(path_of(names.WEBHOOKS, name=name), {"metadata": precondition, "webhooks": patches})
+        await cluster.merge_by_key(
+            path_of(names.MUTATING_WEBHOOK_CONFIGURATION, name=name), {"metadata": precondition, "webhooks": patches}
+        )
         logger.info("gave %s a new secret path", name)

@@ -5,7 +5,7 @@ import asyncio
 from elbowroom.analysis.failures.pods import PodFate, PodStory
 from elbowroom.api import names
 from elbowroom.api.applications.application import Application
-from elbowroom.api.diagnosis import DiagnosisStatus, MovePhase, Phase
+from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus, MovePhase
 from elbowroom.controller import record
 from elbowroom.controller.context import Context
 from elbowroom.controller.sightings import Attempt
@@ -43,10 +43,10 @@ class Witness:
             moved=frozenset(move.executor for move in status.moves if move.phase is not MovePhase.REFUSED),
             driver_log=self._log,
             operator_error=application.failure if application else "",
-            settings=application.kept_settings if application else {},
+            settings=application.diagnostic_settings if application else {},
         )
 
-    async def outcome(self, seen: Phase | None) -> Phase | None:
+    async def outcome(self, seen: DiagnosisPhase | None) -> DiagnosisPhase | None:
         """Airflow deletes an application once its driver has ended, often before the Spark operator says so."""
         driver = self._pods()[0]
         if driver and not driver.left:  # Our watch on pods may be behind another's.
@@ -56,12 +56,12 @@ class Witness:
             self._see_driver(driver)
         if self._reading:
             await self._reading
-        if seen in (Phase.COMPLETED, Phase.FAILED) or not driver:
+        if seen in (DiagnosisPhase.COMPLETED, DiagnosisPhase.FAILED) or not driver:
             return seen
         if driver.disruption and driver.left:
-            return Phase.FAILED
+            return DiagnosisPhase.FAILED
         if driver.exit and not driver.was_deleted:
-            return Phase.FAILED if driver.exit.code else Phase.COMPLETED
+            return DiagnosisPhase.FAILED if driver.exit.code else DiagnosisPhase.COMPLETED
         return seen
 
     def noting_driver_log(self, status: DiagnosisStatus, now: float) -> DiagnosisStatus:

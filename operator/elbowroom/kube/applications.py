@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from elbowroom.api.applications.adapters import ADAPTERS
 from elbowroom.api.applications.application import Application
-from elbowroom.api.names import Kind
+from elbowroom.api.names import ResourceKind
 from elbowroom.kube.cache import Cache, list_once
 from elbowroom.kube.client import ApiError, Cluster, path_of
 
@@ -48,7 +48,7 @@ class Applications:
         for cache in self._caches:
             cache.listen(listener)
 
-    def get(self, name: str, namespace: str, kind: Kind | None = None) -> Application | None:
+    def get(self, name: str, namespace: str, kind: ResourceKind | None = None) -> Application | None:
         found = (cache.get(name, namespace) for cache in self._caches if kind in (None, cache.kind))
         return next(filter(None, found), None)
 
@@ -59,7 +59,7 @@ class Applications:
         """The oldest. Each admission asks, so it must not take a look at every application."""
         found: list[Application] = []
         while len(found) < min(most, len(self._order)):
-            if (one := self._arriving[self._order[len(found)][1]]).is_arriving(now):
+            if (one := self._arriving[self._order[len(found)][1]]).is_starting_up(now):
                 found.append(one)
             else:
                 self._drop(one.uid)
@@ -67,7 +67,7 @@ class Applications:
 
     def _index(self, application: Application, is_gone: bool) -> None:
         self._drop(application.uid)
-        if not is_gone and application.is_arriving(application.submitted or application.created or 0):
+        if not is_gone and application.is_starting_up(application.submitted or application.created or 0):
             self._arriving[application.uid] = application
             insort(self._order, (application.created or 0, application.uid))
 

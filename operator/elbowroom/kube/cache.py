@@ -11,8 +11,8 @@ from typing import Generic, TypeVar
 import msgspec
 from msgspec import Raw, Struct, field
 
-from elbowroom.api.names import Kind
-from elbowroom.api.objects import Meta, Named
+from elbowroom.api.core import MetadataView, PartialObjectMetadata
+from elbowroom.api.names import ResourceKind
 from elbowroom.kube.client import TROUBLE, ApiError, Cluster, path_of
 
 T = TypeVar("T")
@@ -47,7 +47,12 @@ class Cache(Generic[T]):
     """A kind whose CRD is not installed counts as empty until it is. An object that cannot be decoded is left out."""
 
     def __init__(
-        self, cluster: Cluster, kind: Kind, decode: Callable[[bytes], T], namespace: str | None = None, **selectors: str
+        self,
+        cluster: Cluster,
+        kind: ResourceKind,
+        decode: Callable[[bytes], T],
+        namespace: str | None = None,
+        **selectors: str,
     ) -> None:
         self.kind = kind
         self.label = " ".join([f"{kind.api_version}/{kind.plural}", *selectors.values()])
@@ -120,14 +125,14 @@ class Cache(Generic[T]):
                 self._version = None
                 return
             if change.type == "BOOKMARK":
-                metadata = msgspec.json.decode(change.object, type=Named).metadata
+                metadata = msgspec.json.decode(change.object, type=PartialObjectMetadata).metadata
             else:
                 metadata = self._store(bytes(change.object), is_gone=change.type == "DELETED")
             self._version, self._heard = metadata.resource_version, time.monotonic()
         self._heard = time.monotonic()
 
-    def _store(self, body: bytes, *, is_gone: bool) -> Meta:
-        metadata = msgspec.json.decode(body, type=Named).metadata
+    def _store(self, body: bytes, *, is_gone: bool) -> MetadataView:
+        metadata = msgspec.json.decode(body, type=PartialObjectMetadata).metadata
         key = sys.intern(metadata.namespace), metadata.name
         if self._uids.get(key, metadata.uid) != metadata.uid:  # Deleted and made again, while we were not watching.
             self._drop(key)
@@ -160,7 +165,7 @@ class Cache(Generic[T]):
 
 
 async def list_once(
-    cluster: Cluster, kind: Kind, decode: Callable[[bytes], T], namespace: str | None = None
+    cluster: Cluster, kind: ResourceKind, decode: Callable[[bytes], T], namespace: str | None = None
 ) -> list[T]:
     cache = Cache(cluster, kind, decode, namespace)
     await cache.fill()

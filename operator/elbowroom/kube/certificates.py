@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID
 from msgspec import Struct, field
 
-from elbowroom.api.objects import Meta, View
+from elbowroom.api.core import MetadataView, View
 
 _BACKDATING_SECONDS = 3600  # The API server's clock may be behind.
 _RENEWAL_SHARE = 2 / 3
@@ -32,7 +32,7 @@ class Keys(Struct, frozen=True, omit_defaults=True):
 
 
 class Secret(View):
-    metadata: Meta
+    metadata: MetadataView
     data: Keys = msgspec.field(default_factory=Keys)
 
 

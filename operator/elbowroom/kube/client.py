@@ -10,7 +10,7 @@ import aiohttp
 import msgspec
 from kubernetes.aio import client
 
-from elbowroom.api.names import Kind
+from elbowroom.api.names import ResourceKind
 from elbowroom.kube.kubeconfig import load_configuration
 
 REQUEST_SECONDS = 20
@@ -31,7 +31,7 @@ class NotLeadingError(Exception):
 TROUBLE = (ApiError, NotLeadingError, aiohttp.ClientError, TimeoutError)
 
 
-def path_of(kind: Kind, namespace: str | None = None, name: str | None = None, subresource: str = "") -> str:
+def path_of(kind: ResourceKind, namespace: str | None = None, name: str | None = None, subresource: str = "") -> str:
     root = f"/apis/{kind.api_version}" if "/" in kind.api_version else f"/api/{kind.api_version}"
     scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
     return "/".join(filter(None, [root + scope, kind.plural, quote(name or "", safe=""), subresource]))

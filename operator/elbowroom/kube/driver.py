@@ -10,14 +10,14 @@ from collections.abc import AsyncIterator
 import aiohttp
 from yarl import URL
 
-from elbowroom.api.conf.resilience import Resilience
-from elbowroom.api.objects import Pod
+from elbowroom.api.conf.properties import Resilience
+from elbowroom.api.core import Pod
 from elbowroom.errors import InputError
 from elbowroom.kube.fetch import NotFoundError, UnavailableError, fetch
 from elbowroom.spark import rest
 from elbowroom.spark.driver_state import DriverState, decode_driver_state, decode_resilience
-from elbowroom.spark.records import Executor, Run, RunningTask, Task
 from elbowroom.spark.rest import StageKey
+from elbowroom.spark.run import Executor, Run, RunningTask, Task
 
 MOST_STAGES = 4
 PAGE_ROWS = 500

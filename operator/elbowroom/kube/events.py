@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from elbowroom.api import names
 from elbowroom.api.applications.application import Application
-from elbowroom.api.resource import moment
+from elbowroom.api.meta import kubernetes_time
 from elbowroom.kube.client import ApiError, Cluster, path_of
 from elbowroom.text import printable
 
@@ -22,7 +22,7 @@ class Notice(Struct, frozen=True):
 
 async def post_event(cluster: Cluster, application: Application, diagnosis: str, notice: Notice, now: float) -> None:
     """Its name follows from what it is about, so a restarted controller does not say it twice."""
-    time = moment(now).isoformat()
+    time = kubernetes_time(now).isoformat()
     event = {
         "metadata": {"name": f"{diagnosis}.{hashlib.sha256(notice.key.encode()).hexdigest()[:12]}"},
         "involvedObject": {

@@ -1,7 +1,7 @@
 """The one place that evicts a pod."""
 
 from elbowroom.api import names
-from elbowroom.api.objects import Named, Pod
+from elbowroom.api.core import PartialObjectMetadata, Pod
 from elbowroom.kube.cache import view_of
 from elbowroom.kube.client import TROUBLE, ApiError, Cluster, path_of
 
@@ -19,7 +19,7 @@ async def would_steer_replacement(cluster: Cluster, pod: Pod) -> bool:
         reply = await cluster.create(f"{path_of(kind, pod.metadata.namespace)}?dryRun=All", probe)
     except TROUBLE:
         return False
-    return names.WOULD_STEER in view_of(Named)(reply).metadata.labels
+    return names.WOULD_STEER in view_of(PartialObjectMetadata)(reply).metadata.labels
 
 
 async def evict(cluster: Cluster, pod: Pod) -> str | None:

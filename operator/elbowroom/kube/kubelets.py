@@ -13,7 +13,7 @@ from yarl import URL
 
 from elbowroom.analysis.interference.usage import NodeUsage
 from elbowroom.api import names
-from elbowroom.api.objects import Meta, Node, View
+from elbowroom.api.core import MetadataView, Node, View
 from elbowroom.kube.cadvisor import decode_usage
 from elbowroom.kube.client import TROUBLE, Cluster, path_of
 from elbowroom.kube.fetch import UnavailableError, fetch
@@ -45,7 +45,7 @@ class _Node(View):
 
 
 class _Pod(View):
-    pod_ref: Meta
+    pod_ref: MetadataView
     cpu: _Cpu = field(default_factory=_Cpu)
 
 

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 import msgspec
 
 from elbowroom.api import names
-from elbowroom.api.objects import Meta, View
+from elbowroom.api.core import MetadataView, View
 from elbowroom.kube.client import TROUBLE, Cluster, path_of
 from elbowroom.kube.serving import until_one_ends
 
@@ -26,7 +26,7 @@ class _Spec(View):
 
 
 class _Lease(View):
-    metadata: Meta
+    metadata: MetadataView
     spec: _Spec = msgspec.field(default_factory=_Spec)
 
 
@@ -90,14 +90,14 @@ class Leadership:
                     await self._write(lease, "")
 
     async def _read(self) -> _Lease | None:
-        body = await self._cluster.find(path_of(names.LEASE, self._namespace, names.LEADER))
+        body = await self._cluster.find(path_of(names.LEASE, self._namespace, names.LEADER_LEASE))
         return msgspec.json.decode(body, type=_Lease) if body else None
 
     async def _write(self, lease: _Lease | None, holder: str) -> None:
         """A PUT with no version makes a Lease only where there is none. Like this, the right to make it has a name."""
         now = datetime.now(UTC).isoformat(timespec="microseconds")
-        metadata = {"name": names.LEADER, "resourceVersion": lease.metadata.resource_version if lease else ""}
+        metadata = {"name": names.LEADER_LEASE, "resourceVersion": lease.metadata.resource_version if lease else ""}
         spec = {"holderIdentity": holder, "leaseDurationSeconds": self._term_seconds, "renewTime": now}
         await self._cluster.replace(
-            path_of(names.LEASE, self._namespace, names.LEADER), {"metadata": metadata, "spec": spec}
+            path_of(names.LEASE, self._namespace, names.LEADER_LEASE), {"metadata": metadata, "spec": spec}
         )

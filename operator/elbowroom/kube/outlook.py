@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from elbowroom.api.applications.application import Application, State
+from elbowroom.api.applications.application import Application, ApplicationState
 from elbowroom.kube.state import ClusterState
 from elbowroom.scheduling.admission.admission import Outlook
 from elbowroom.scheduling.admission.forecast import executors_of, forecast
@@ -34,7 +34,11 @@ def expected_wait(application: Application, state: ClusterState, now: float) -> 
     awaited = sorted({name for node in usable if node in loads for name in loads[node].applications})
     ends = []
     for namespace, _, name in (one.partition("/") for one in awaited[:MOST_AWAITED]):
-        if (other := state.applications.get(name, namespace)) and other.state is State.RUNNING and other.submitted:
+        if (
+            (other := state.applications.get(name, namespace))
+            and other.state is ApplicationState.RUNNING
+            and other.submitted
+        ):
             policy = state.policy(namespace, other.labels).spec
             if estimate := forecast(other, state.profile(other), policy).estimate:
                 ends.append(other.submitted + estimate.seconds - now)

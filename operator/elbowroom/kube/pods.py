@@ -8,12 +8,18 @@ import msgspec
 from elbowroom.api import names
 from elbowroom.api.applications import kubeflow
 from elbowroom.api.applications.adapters import ADAPTERS
-from elbowroom.api.objects import SPARK_COMMANDS, Pod, PodSpec, driver_uid, quantity
+from elbowroom.api.core import SPARK_COMMANDS, Pod, PodSpec, driver_uid, quantity
 from elbowroom.kube.cache import Cache, view_of
 from elbowroom.kube.client import Cluster
 
 _READ_LABELS = (
-    *(names.SPARK_ROLE, names.SPARK_EXECUTOR_ID, names.SPARK_APPLICATION_ID, names.DRAWN, kubeflow.SUBMISSION_LABEL),
+    *(
+        names.SPARK_ROLE,
+        names.SPARK_EXECUTOR_ID,
+        names.SPARK_APPLICATION_ID,
+        names.PLACED_AT_RANDOM,
+        kubeflow.SUBMISSION_LABEL,
+    ),
     *(one.pod_label for one in ADAPTERS),
 )
 _decode_pod = view_of(Pod)

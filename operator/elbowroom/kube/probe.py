@@ -5,8 +5,8 @@ from typing import Any
 
 from elbowroom.api import names
 from elbowroom.api.applications.adapters import APACHE, KUBEFLOW, Adapter
-from elbowroom.api.objects import Named
-from elbowroom.api.policy import LabelSelector
+from elbowroom.api.core import PartialObjectMetadata
+from elbowroom.api.meta import LabelSelector
 from elbowroom.cli.checkup.seen import Probe, Unseen
 from elbowroom.kube.cache import view_of
 from elbowroom.kube.client import ApiError, Cluster, path_of
@@ -46,7 +46,9 @@ async def probe_webhook(
 
 async def _labels_of(cluster: Cluster, namespace: str) -> dict[str, str]:
     try:
-        return view_of(Named)(await cluster.get(path_of(names.NAMESPACE, name=namespace))).metadata.labels
+        return view_of(PartialObjectMetadata)(
+            await cluster.get(path_of(names.NAMESPACE, name=namespace))
+        ).metadata.labels
     except ApiError as error:
         if error.status != 403:
             raise

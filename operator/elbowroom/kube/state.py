@@ -10,8 +10,8 @@ from elbowroom.api import names
 from elbowroom.api.applications import kubeflow
 from elbowroom.api.applications.adapters import ADAPTERS
 from elbowroom.api.applications.application import Application
-from elbowroom.api.load import Heartbeat, NodeLoad, decode_published_load
-from elbowroom.api.objects import Named, Node
+from elbowroom.api.core import Node, PartialObjectMetadata
+from elbowroom.api.node_load import Heartbeat, NodeLoad, decode_published_load
 from elbowroom.api.policy import SparkPolicy, policy_for
 from elbowroom.api.profile import ProfileDigest, pack_profile
 from elbowroom.kube.applications import Applications
@@ -34,16 +34,17 @@ class ClusterState:
         self.cluster = cluster
         self.own_namespace = own_namespace
         self.caches: list[Cache[Any]] = []
-        self.policies = self.cache(names.POLICY, SparkPolicy.model_validate_json)
-        self.profiles = self.cache(names.PROFILE, pack_profile)
-        self.namespaces = self.cache(names.NAMESPACE, view_of(Named))
+        self.policies = self.cache(names.SPARK_POLICY, SparkPolicy.model_validate_json)
+        self.profiles = self.cache(names.SPARK_PROFILE, pack_profile)
+        self.namespaces = self.cache(names.NAMESPACE, view_of(PartialObjectMetadata))
         self.nodes = self.cache(names.NODE, _steady_node)
         self.applications = Applications([self.cache(one.kind, one.decode) for one in ADAPTERS])
-        self._crd = self.cache(
-            names.CRD, kubeflow.decode_definition, fieldSelector=f"metadata.name={kubeflow.CRD_NAME}"
-        )
+        self._crd = self.cache(names.CRD, kubeflow.decode_crd, fieldSelector=f"metadata.name={kubeflow.CRD_NAME}")
         self._pause = self.cache(
-            names.CONFIG_MAP, view_of(Named), own_namespace, fieldSelector=f"metadata.name={names.PAUSE}"
+            names.CONFIG_MAP,
+            view_of(PartialObjectMetadata),
+            own_namespace,
+            fieldSelector=f"metadata.name={names.PAUSE_CONFIG_MAP}",
         )
         ours = f"metadata.name={names.NODE_LOAD}"
         self._load = self.cache(names.CONFIG_MAP, decode_published_load, own_namespace, fieldSelector=ours)
@@ -51,14 +52,18 @@ class ClusterState:
         self._columns, self._pool, self.prospect = Latest[Nodes](), Latest[Pool](), Latest[Prospect]()
 
     def cache(
-        self, kind: names.Kind, decode: Callable[[bytes], T], namespace: str | None = None, **selectors: str
+        self, kind: names.ResourceKind, decode: Callable[[bytes], T], namespace: str | None = None, **selectors: str
     ) -> Cache[T]:
         return self.keep(Cache(self.cluster, kind, decode, namespace, **selectors))
 
     def watch_webhook_configurations(self) -> dict[str, Cache[WebhookConfiguration]]:
         """Adds a cache for each of ours, by name. RBAC permits watching them only one name at a time."""
         return {
-            name: self.cache(names.WEBHOOKS, view_of(WebhookConfiguration), fieldSelector=f"metadata.name={name}")
+            name: self.cache(
+                names.MUTATING_WEBHOOK_CONFIGURATION,
+                view_of(WebhookConfiguration),
+                fieldSelector=f"metadata.name={name}",
+            )
             for name in RESOURCES
         }
 

@@ -9,12 +9,12 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from elbowroom.api import names
+from elbowroom.api.meta import CustomResource, ObjectMeta, kubernetes_time
 from elbowroom.api.profile import ProfileSpec, ProfileStatus, SparkProfile
-from elbowroom.api.resource import Metadata, Resource, moment
 from elbowroom.errors import InputError
 from elbowroom.kube.client import ApiError, Cluster, path_of
 
-R = TypeVar("R", bound=Resource)
+R = TypeVar("R", bound=CustomResource)
 
 _ATTEMPTS = 20
 
@@ -44,13 +44,13 @@ async def update_profile(
     """Says whether `change` changed anything. Starts over if another writer got there first."""
     name = names.profile_name(job)
     blank = SparkProfile(
-        metadata=Metadata(name=name, namespace=namespace), spec=ProfileSpec(job=job[: names.LONGEST_JOB_NAME])
+        metadata=ObjectMeta(name=name, namespace=namespace), spec=ProfileSpec(job=job[: names.MAX_JOB_NAME_LENGTH])
     )
     for attempt in count(1):
         profile = await load(cluster, SparkProfile, namespace, name) or blank
         if (after := await change(profile.status)) == profile.status:
             return False
-        status = after.model_copy(update={"updated": moment(now)})
+        status = after.model_copy(update={"updated": kubernetes_time(now)})
         try:
             await save(cluster, profile.model_copy(update={"status": status}))
         except ApiError as error:

@@ -14,10 +14,10 @@ from msgspec import field
 from msgspec.structs import replace
 
 from elbowroom.api import names
-from elbowroom.api.objects import Meta, View
+from elbowroom.api.core import MetadataView, View
 
 # By the configuration's name: what it sends for review. This is the first segment of its path.
-RESOURCES = {names.APPLICATION_HOOK: "applications", names.EXECUTOR_HOOK: "executors"}
+RESOURCES = {names.APPLICATION_WEBHOOK: "applications", names.EXECUTOR_WEBHOOK: "executors"}
 
 _TOKEN_BYTES = 16
 _SECRET_PATH = re.compile(rf"/[a-z]+/[0-9a-f]{{{2 * _TOKEN_BYTES}}}")
@@ -60,7 +60,7 @@ class Webhook(View):
 
 
 class WebhookConfiguration(View):
-    metadata: Meta = field(default_factory=Meta)
+    metadata: MetadataView = field(default_factory=MetadataView)
     webhooks: tuple[Webhook, ...] = ()
 
     @property

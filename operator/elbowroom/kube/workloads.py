@@ -7,13 +7,12 @@ from msgspec import Raw, Struct, field
 from pydantic import ValidationError
 
 from elbowroom.api import names
-from elbowroom.api.diagnosis import FindingState
-from elbowroom.api.objects import Meta, View
+from elbowroom.api.core import MetadataView, View
+from elbowroom.api.diagnosis import FindingState, RunUsage
+from elbowroom.api.tuning import TuningState
 from elbowroom.kube.cache import list_once
 from elbowroom.kube.client import Cluster
-from elbowroom.tuning.cluster.usage import Usage
 from elbowroom.tuning.cluster.workload import Job, Loss, PastUse, Workload
-from elbowroom.tuning.job.state import Tuning
 
 
 class _Finding(View):
@@ -38,7 +37,7 @@ class _Spec(View):
 class _Record(View):
     """A SparkDiagnosis or a SparkProfile."""
 
-    metadata: Meta
+    metadata: MetadataView
     spec: _Spec
     status: _Status = field(default_factory=_Status)
 
@@ -47,15 +46,15 @@ class _Record(View):
         return Job(self.metadata.namespace, self.spec.job)
 
 
-class _Tunings(Mapping[Job, Tuning]):
+class _Tunings(Mapping[Job, TuningState]):
     """Kept as JSON, which takes a tenth of the memory."""
 
     def __init__(self, texts: dict[Job, bytes]) -> None:
         self._texts = texts
 
-    def __getitem__(self, job: Job) -> Tuning:
+    def __getitem__(self, job: Job) -> TuningState:
         try:
-            return Tuning.model_validate_json(self._texts[job])
+            return TuningState.model_validate_json(self._texts[job])
         except ValidationError:  # Someone has edited it.
             raise KeyError(job) from None
 
@@ -68,7 +67,7 @@ class _Tunings(Mapping[Job, Tuning]):
 
 class Records(Struct, frozen=True):
     runs: list[tuple[str | None, PastUse]]  # Each with the policy that covered it.
-    tunings: Mapping[Job, Tuning]
+    tunings: Mapping[Job, TuningState]
 
     def workload(self, policy: str | None = None, since: float = 0) -> Workload:
         runs = [run for name, run in self.runs if policy in (None, name) and run.usage.started >= since]
@@ -77,7 +76,7 @@ class Records(Struct, frozen=True):
 
 async def gather_records(cluster: Cluster, namespace: str | None) -> Records:
     runs = await list_once(cluster, names.SPARK_DIAGNOSIS, _run, namespace)
-    tunings = await list_once(cluster, names.PROFILE, _tuning, namespace)
+    tunings = await list_once(cluster, names.SPARK_PROFILE, _tuning, namespace)
     return Records([one for one in runs if one], _Tunings({job: text for job, text in tunings if text}))
 
 
@@ -87,7 +86,7 @@ def _run(body: bytes) -> tuple[str | None, PastUse] | None:
         return None
     standing = (one for one in record.status.findings if one.state != FindingState.WITHDRAWN)
     losses = [Loss(one.reason, max(one.lost_seconds, 0), one.subject, one.fatal) for one in standing]
-    return record.status.policy, PastUse(record.job, Usage.model_validate_json(usage), losses)
+    return record.status.policy, PastUse(record.job, RunUsage.model_validate_json(usage), losses)
 
 
 def _tuning(body: bytes) -> tuple[Job, bytes]:

@@ -2,7 +2,8 @@
 
 from datetime import UTC, datetime
 
-from elbowroom.prediction.model import RuntimeModel, SizeUnit, knows_unit
+from elbowroom.api.runtime_model import RuntimeModel, SizeUnit
+from elbowroom.prediction.model import knows_unit
 
 
 def caveats(model: RuntimeModel, input_size: float | None, cores: int) -> list[str]:

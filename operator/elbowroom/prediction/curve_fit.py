@@ -11,8 +11,9 @@ from statistics import median
 
 import numpy as np
 
-from elbowroom.analysis.summary.steps import Source, StepRecord
-from elbowroom.prediction.curve import Cost, Curve, Shape, TaskCount, doubt_from
+from elbowroom.api.profile import StepRecord, StepSource
+from elbowroom.api.runtime_model import CostTerm, ScalingCurve, StepShape, TaskCountRule
+from elbowroom.prediction.curve import cost_terms, doubt_from, memory_load
 from elbowroom.prediction.numbers import DISTINCT_SIZES, OUTLIER_DEGREES, Vector, outlier_weights, robust_line, rounded
 from elbowroom.prediction.task_count_fit import fit_task_count
 
@@ -43,7 +44,7 @@ class Observed:
 
 @dataclass(frozen=True)
 class Fitted:
-    curve: Curve
+    curve: ScalingCurve
     misfit: float  # The negative logarithm of the posterior, to compare shapes by.
     doubts: Vector  # How wrong each belief was allowed to be.
 
@@ -58,11 +59,11 @@ def fit_driver(seconds: Vector, sizes: Vector, slots: Vector) -> Fitted:
     """The time outside stages: start-up, waiting for executors, planning, listing files and committing."""
     seconds = np.maximum(_SHORTEST, seconds)
     usual = float(np.median(seconds))
-    beliefs, doubts = np.zeros(len(Cost)), np.full(len(Cost), _UNKNOWN)
-    beliefs[Cost.FIXED], doubts[Cost.FIXED] = usual, _GUESSED
-    beliefs[Cost.PER_SLOT] = usual * _NEGLIGIBLE / np.median(slots)
-    beliefs[Cost.SERIAL] = usual * _NEGLIGIBLE / sizes.max() / 10
-    return _fit(Shape(tasks=TaskCount()), seconds, sizes, slots, beliefs, doubts)
+    beliefs, doubts = np.zeros(len(CostTerm)), np.full(len(CostTerm), _UNKNOWN)
+    beliefs[CostTerm.FIXED], doubts[CostTerm.FIXED] = usual, _GUESSED
+    beliefs[CostTerm.PER_SLOT] = usual * _NEGLIGIBLE / np.median(slots)
+    beliefs[CostTerm.SERIAL] = usual * _NEGLIGIBLE / sizes.max() / 10
+    return _fit(StepShape(tasks=TaskCountRule()), seconds, sizes, slots, beliefs, doubts)
 
 
 def fit_step(seen: Observed, most_tasks: int, room: CacheRoom) -> Fitted:
@@ -71,27 +72,27 @@ def fit_step(seen: Observed, most_tasks: int, room: CacheRoom) -> Fitted:
     if shape.cached:
         # A table that overflows is read back from disk. An RDD may be too, or else is computed all over again.
         if not seen.records[-1].cached_table:
-            beliefs[Cost.OVERFLOW] = max(beliefs[Cost.OVERFLOW], room.refill_cost / 2)
+            beliefs[CostTerm.OVERFLOW] = max(beliefs[CostTerm.OVERFLOW], room.refill_cost / 2)
         cached = float(np.median([record.read for record in seen.records] / seen.sizes**shape.growth))
         shape = shape.model_copy(update={"memory_limit": rounded(room.bytes_per_slot / max(cached, 1))})
     best = _fit(shape, seen.seconds, seen.sizes, seen.slots, beliefs, doubts)
     cliffs = [
         _fit(shape.model_copy(update={"memory_limit": limit}), seen.seconds, seen.sizes, seen.slots, beliefs, doubts)
-        for limit in _possible_limits(shape.load(seen.sizes, seen.slots))
+        for limit in _possible_limits(memory_load(shape, seen.sizes, seen.slots))
     ]
     cliff = min(cliffs, key=lambda fitted: fitted.misfit, default=best)
     return cliff if cliff.misfit < best.misfit - _CLIFF_EVIDENCE else best
 
 
-def _shape(seen: Observed, most_tasks: int) -> Shape:
+def _shape(seen: Observed, most_tasks: int) -> StepShape:
     tasks = np.array([record.tasks for record in seen.records])
     skew = median(record.skew for record in seen.records)
-    return Shape(
+    return StepShape(
         tasks=fit_task_count(tasks, seen.sizes, seen.slots, seen.records[-1], most_tasks),
         growth=_growth(seen),
         spread=rounded(median(record.spread for record in seen.records)),
         skew=rounded(skew) if skew >= _SKEWED else 1,
-        cached=seen.records[-1].source is Source.CACHE,
+        cached=seen.records[-1].source is StepSource.CACHE,
     )
 
 
@@ -106,23 +107,23 @@ def _growth(seen: Observed) -> float:
     return 1 if abs(slope - 1) < 0.2 else round(min(2, max(0, slope)), 2)
 
 
-def _beliefs(seen: Observed, shape: Shape) -> tuple[Vector, Vector]:
-    seconds, terms = seen.seconds, shape.terms(seen.sizes, seen.slots)
+def _beliefs(seen: Observed, shape: StepShape) -> tuple[Vector, Vector]:
+    seconds, terms = seen.seconds, cost_terms(shape, seen.sizes, seen.slots)
     warm_ups = [record.warm_up for record in seen.records if record.warm_up is not None]
     fixed = max(_SHORTEST, median(warm_ups)) if warm_ups else min(_USUAL_WARM_UP, seconds.min() / 2)
     per_wave = max(0.001, median(record.overhead for record in seen.records))
-    on_data = np.maximum(seconds - fixed - per_wave * terms[:, Cost.PER_WAVE], seconds / 10)
-    data = float(np.median(on_data / terms[:, Cost.DATA]))
+    on_data = np.maximum(seconds - fixed - per_wave * terms[:, CostTerm.PER_WAVE], seconds / 10)
+    data = float(np.median(on_data / terms[:, CostTerm.DATA]))
     beliefs = {
-        Cost.FIXED: (fixed, _MEASURED if warm_ups and fixed > _SHORTEST else _GUESSED),
-        Cost.PER_WAVE: (per_wave, _GUESSED),
-        Cost.PER_SLOT: (fixed * _NEGLIGIBLE, _UNKNOWN),
-        Cost.DATA: (data, _GUESSED),
-        Cost.TAIL: (data * min(max(shape.spread, _USUAL_NOISE), 1) / 2, _GUESSED),
-        Cost.SERIAL: (data * _NEGLIGIBLE, _UNKNOWN),
-        Cost.OVERFLOW: (data, _GUESSED),
+        CostTerm.FIXED: (fixed, _MEASURED if warm_ups and fixed > _SHORTEST else _GUESSED),
+        CostTerm.PER_WAVE: (per_wave, _GUESSED),
+        CostTerm.PER_SLOT: (fixed * _NEGLIGIBLE, _UNKNOWN),
+        CostTerm.DATA: (data, _GUESSED),
+        CostTerm.TAIL: (data * min(max(shape.spread, _USUAL_NOISE), 1) / 2, _GUESSED),
+        CostTerm.SERIAL: (data * _NEGLIGIBLE, _UNKNOWN),
+        CostTerm.OVERFLOW: (data, _GUESSED),
     }
-    values, doubts = np.array([beliefs[cost] for cost in Cost]).T
+    values, doubts = np.array([beliefs[cost] for cost in CostTerm]).T
     return values, doubts
 
 
@@ -135,10 +136,10 @@ def _possible_limits(loads: Vector) -> list[float]:
     return [limit for limit in distinct[1:] if (loads > limit * DISTINCT_SIZES).sum() >= 2][-6:]
 
 
-def _fit(shape: Shape, seconds: Vector, sizes: Vector, slots: Vector, beliefs: Vector, doubts: Vector) -> Fitted:
+def _fit(shape: StepShape, seconds: Vector, sizes: Vector, slots: Vector, beliefs: Vector, doubts: Vector) -> Fitted:
     """Gauss-Newton on the relative errors, with outliers weighed down as under Student's t."""
-    terms, precision = shape.terms(sizes, slots) * beliefs, doubts**-2.0
-    moves = np.zeros(len(Cost))  # The logarithm of each cost over its belief.
+    terms, precision = cost_terms(shape, sizes, slots) * beliefs, doubts**-2.0
+    moves = np.zeros(len(CostTerm))  # The logarithm of each cost over its belief.
     for _ in range(40):
         parts = terms * np.exp(moves)
         errors = np.log(seconds / parts.sum(axis=1))
@@ -152,7 +153,7 @@ def _fit(shape: Shape, seconds: Vector, sizes: Vector, slots: Vector, beliefs: V
             break
     surprise = (OUTLIER_DEGREES + 1) / 2 * np.log1p((errors / noise) ** 2 / OUTLIER_DEGREES) + math.log(noise)
     return Fitted(
-        Curve(shape=shape, costs=list(map(rounded, beliefs * np.exp(moves))), doubt=doubt_from(covariance)),
+        ScalingCurve(shape=shape, costs=list(map(rounded, beliefs * np.exp(moves))), doubt=doubt_from(covariance)),
         misfit=float(surprise.sum() + precision @ moves**2 / 2),
         doubts=doubts,
     )

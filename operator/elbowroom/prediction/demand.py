@@ -4,27 +4,14 @@ import re
 from collections.abc import Sequence
 from statistics import median
 
-from elbowroom.api.schema import Schema
+from elbowroom.api.profile import ResourceDemand
 from elbowroom.prediction.numbers import rounded
-from elbowroom.spark.records import Run, Task
+from elbowroom.spark.run import Run, Task
 
 _PYTHON_OPERATOR = re.compile("Python|Pandas|InArrow")
 
 
-class Demand(Schema):
-    """What one running task uses on average. Multiply by an executor's cores for the executor's demand."""
-
-    cpu_cores: float | None = None
-    """Cores kept busy. Absent before Spark 2.1, which did not record CPU time."""
-    memory_bytes: int | None = None
-    """The peak of the largest executor, not of one task. Absent where Spark did not sample it."""
-    disk_bytes_per_second: float
-    """Shuffle files and spills, written and read."""
-    network_bytes_per_second: float
-    """Remote shuffle blocks, input and output. Input and output are taken to be remote."""
-
-
-def demand_of(run: Run, input_bytes: int) -> Demand | None:
+def demand_of(run: Run, input_bytes: int) -> ResourceDemand | None:
     busy = sum(task.run_seconds for task in run.tasks)
     if busy <= 0:
         return None
@@ -35,7 +22,7 @@ def demand_of(run: Run, input_bytes: int) -> Demand | None:
     network = input_bytes + sum(task.shuffle_remote_bytes + task.output_bytes for task in run.tasks)
     executors = [executor for executor in run.executors if executor.id != "driver"] or run.executors
     peaks = [max(executor.peak_heap_bytes, executor.peak_resident_bytes) for executor in executors]
-    return Demand(
+    return ResourceDemand(
         cpu_cores=round(cpu / busy, 3) if timed else None,
         memory_bytes=max(peaks, default=0) or None,
         disk_bytes_per_second=rounded(disk / busy),
@@ -43,12 +30,12 @@ def demand_of(run: Run, input_bytes: int) -> Demand | None:
     )
 
 
-def typical_demand(demands: Sequence[Demand]) -> Demand | None:
+def typical_demand(demands: Sequence[ResourceDemand]) -> ResourceDemand | None:
     """Medians, but the highest memory: it is the peak that has to fit."""
     if not demands:
         return None
     cpu = [demand.cpu_cores for demand in demands if demand.cpu_cores is not None]
-    return Demand(
+    return ResourceDemand(
         cpu_cores=rounded(median(cpu)) if cpu else None,
         memory_bytes=max(demand.memory_bytes or 0 for demand in demands) or None,
         disk_bytes_per_second=rounded(median(demand.disk_bytes_per_second for demand in demands)),

@@ -4,8 +4,9 @@ import math
 
 from msgspec import Struct
 
-from elbowroom.api.conf.settings import Sizing
-from elbowroom.prediction.model import AllocationLimit, RuntimeModel, input_growth, useful_cores
+from elbowroom.api.conf.properties import ExecutorSizing
+from elbowroom.api.runtime_model import AllocationLimit, RuntimeModel
+from elbowroom.prediction.model import input_growth, useful_cores
 
 
 class ExecutorCounts(Struct, frozen=True, kw_only=True):
@@ -16,7 +17,7 @@ class ExecutorCounts(Struct, frozen=True, kw_only=True):
     best: int  # The most that it could get and use. It is held or denied only if even these are too few.
 
 
-def executor_counts(sizing: Sizing, model: RuntimeModel | None, input_size: float | None) -> ExecutorCounts:
+def executor_counts(sizing: ExecutorSizing, model: RuntimeModel | None, input_size: float | None) -> ExecutorCounts:
     if (initial := sizing.initial_executors) is None:
         return ExecutorCounts(usual=sizing.executors, expected=sizing.executors, best=sizing.executors)
     ceiling = sizing.executors if sizing.has_ceiling else math.inf

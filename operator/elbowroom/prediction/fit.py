@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from elbowroom.analysis.summary.steps import Source, StepRecord, pool
-from elbowroom.analysis.summary.summary import Outcome, RunRecord
-from elbowroom.prediction.curve import Cost
+from elbowroom.analysis.summary.steps import pool
+from elbowroom.api.profile import RunOutcome, RunRecord, StepRecord, StepSource
+from elbowroom.api.runtime_model import CostTerm, RuntimeModel, SizeUnit, StepModel
+from elbowroom.prediction.curve import seconds_by_term
 from elbowroom.prediction.curve_fit import CacheRoom, Fitted, Observed, fit_driver, fit_step
 from elbowroom.prediction.kriging import Places, fit_scatter, judge_runs
-from elbowroom.prediction.model import RuntimeModel, SizeUnit, StepModel
 from elbowroom.prediction.numbers import DISTINCT_SIZES, Vector, rounded
 from elbowroom.prediction.shift import latest_shift
 from elbowroom.prediction.sizes import common_sizes
@@ -38,8 +38,8 @@ class _Step:
 def fit_model(runs: Sequence[RunRecord]) -> RuntimeModel | None:
     """`runs` are in time order. None if no run was clean."""
     # A contended run read all its input, so it still shows the trend.
-    whole = [run for run in runs if run.outcome in (Outcome.CLEAN, Outcome.CONTENDED)]
-    clean = [run for run in whole if run.outcome is Outcome.CLEAN]
+    whole = [run for run in runs if run.outcome in (RunOutcome.CLEAN, RunOutcome.CONTENDED)]
+    clean = [run for run in whole if run.outcome is RunOutcome.CLEAN]
     if not clean:
         return None
     unit, sizes = common_sizes(whole)
@@ -47,7 +47,9 @@ def fit_model(runs: Sequence[RunRecord]) -> RuntimeModel | None:
         whole, (unit, sizes) = clean, common_sizes(clean)
     usual_size, size_doubt = next_size(sizes.tolist())
     places = Places(
-        np.array([size / usual_size for run, size in zip(whole, sizes, strict=True) if run.outcome is Outcome.CLEAN]),
+        np.array(
+            [size / usual_size for run, size in zip(whole, sizes, strict=True) if run.outcome is RunOutcome.CLEAN]
+        ),
         np.array([max(1, run.cores // run.task_cores) for run in clean], dtype=float),
         np.arange(len(clean), 0.0, -1),
     )
@@ -80,27 +82,27 @@ def fit_model(runs: Sequence[RunRecord]) -> RuntimeModel | None:
 def _fit_steps(runs: Sequence[RunRecord], places: Places) -> list[_Step]:
     outside = np.array([max(0, run.seconds - sum(step.seconds for step in run.steps)) for run in runs])
     driver = fit_driver(outside, places.sizes, places.slots)
-    steps = [_Step(driver, outside, driver.curve.parts(places.sizes, places.slots), 1)]
+    steps = [_Step(driver, outside, seconds_by_term(driver.curve, places.sizes, places.slots), 1)]
     refill_cost = 0.0
     # Steps that read the cache come last: a miss costs what reading the input did.
-    for (_, source), records in sorted(_matched(runs).items(), key=lambda item: item[0][1] is Source.CACHE):
+    for (_, source), records in sorted(_matched(runs).items(), key=lambda item: item[0][1] is StepSource.CACHE):
         present = list(records)
         seen = Observed(list(records.values()), places.sizes[present], places.slots[present])
         room = CacheRoom(runs[-1].cache_bytes_per_core * runs[-1].task_cores, refill_cost)
         fitted = fit_step(seen, runs[-1].shuffle_partitions, room)
-        if source is Source.INPUT:
-            refill_cost = max(refill_cost, fitted.curve.costs[Cost.DATA])
+        if source is StepSource.INPUT:
+            refill_cost = max(refill_cost, fitted.curve.costs[CostTerm.DATA])
         seconds = np.zeros(len(runs))
         seconds[present] = [record.seconds for record in seen.records]
         repeats = float(np.median([records[run].repeats if run in records else 0 for run in range(len(runs))]))
-        steps.append(_Step(fitted, seconds, fitted.curve.parts(places.sizes, places.slots), repeats))
+        steps.append(_Step(fitted, seconds, seconds_by_term(fitted.curve, places.sizes, places.slots), repeats))
     return steps
 
 
-def _matched(runs: Sequence[RunRecord]) -> dict[tuple[str, Source], dict[int, StepRecord]]:
+def _matched(runs: Sequence[RunRecord]) -> dict[tuple[str, StepSource], dict[int, StepRecord]]:
     """Each step's record by run. Steps that some run lacks, as when a plan changes with size, are pooled by source."""
     everywhere = set.intersection(*({step.key for step in run.steps} for run in runs))
-    matched: dict[tuple[str, Source], dict[int, StepRecord]] = defaultdict(dict)
+    matched: dict[tuple[str, StepSource], dict[int, StepRecord]] = defaultdict(dict)
     for index, run in enumerate(runs):
         for step in pool(run.steps, keep=everywhere.__contains__):
             matched[step.key, step.source][index] = step

@@ -3,58 +3,21 @@
 import zlib
 from collections.abc import Iterable, Sequence
 
-from pydantic import Field
-
 from elbowroom.analysis.interference.habits import with_run
-from elbowroom.analysis.summary.summary import Outcome, RunRecord, short_id, summarize
+from elbowroom.analysis.summary.summary import short_id, summarize
 from elbowroom.analysis.summary.tuning import tuning_of
-from elbowroom.api.schema import Schema
-from elbowroom.prediction.demand import Demand, typical_demand
+from elbowroom.api.profile import JobHistory, PredictionAccuracy, ResourceDemand, RunOutcome, RunRecord
+from elbowroom.api.runtime_model import RuntimeEstimate
+from elbowroom.prediction.demand import typical_demand
 from elbowroom.prediction.fit import fit_model
-from elbowroom.prediction.model import Estimate, RuntimeModel
 from elbowroom.prediction.numbers import rounded
 from elbowroom.prediction.retention import without_least_useful
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Run
 
 KEPT_RUNS = 24
 KEPT_MARKS = 512
 _RUNS_BYTES = 28 * 1024  # With 9 KiB of marks, 9 of model, 3 of habits and 2 of settings, it leaves 10 for tuning.
 _DEMAND_RUNS = 5
-
-
-class Accuracy(Schema):
-    """How predictions compared with the clean runs that followed them."""
-
-    runs: int = 0
-    """Runs that had a prediction."""
-    inside: int = 0
-    """Those that ended inside the 90% interval."""
-    mean_error_percent: float = 0
-    """The mean of the absolute error, as a percentage of the real runtime."""
-
-
-class JobHistory(Schema):
-    """A bounded summary of a job's runs, and the model fitted to them."""
-
-    run_count: int = 0
-    """Every run counted so far, whatever its outcome."""
-    model: RuntimeModel | None = None
-    """Absent until a run has succeeded undisturbed."""
-    demand: Demand | None = None
-    """What recent runs asked of their machines."""
-    slowed_by: dict[str, int] = Field(default_factory=dict)
-    """Each kind of contention that has slowed one of the last 24 runs, with the run count at that time."""
-    habits: dict[str, list[list[float]]] = Field(default_factory=dict)
-    """By kind of stage, for each of the latest clean runs: the seconds of running, of waiting for shuffle blocks, and
-    of writing them, that went with one second of CPU."""
-    settings: dict[str, str] = Field(default_factory=dict)
-    """The Spark version of the latest clean run, and those of its settings that most often change a runtime."""
-    accuracy: Accuracy = Accuracy()
-    """How good the predictions have been."""
-    runs: list[RunRecord] = Field(default_factory=list)
-    """The latest runs and the most instructive earlier ones, oldest first."""
-    marks: list[str] = Field(default_factory=list)
-    """A mark for each of the latest runs, so that none is counted twice. Once full, older runs are ignored."""
 
 
 def remember(
@@ -63,7 +26,7 @@ def remember(
     *,
     input_size: float | None,
     contended: bool,
-    predicted: Estimate | None = None,
+    predicted: RuntimeEstimate | None = None,
     slowed_by: Iterable[str] = (),
 ) -> JobHistory:
     """The history with this run counted, or an equal one if it already was.
@@ -76,18 +39,18 @@ def remember(
         input_size = earlier.declared_size if input_size is None else input_size
         predicted = predicted or earlier.predicted
     record = summarize(run, input_size=input_size, contended=contended, predicted=predicted)
-    if earlier and record.outcome is Outcome.INCOMPLETE:
+    if earlier and record.outcome is RunOutcome.INCOMPLETE:
         return history
     runs = _within_room([*(known for known in history.runs if known is not earlier), record])
     count = history.run_count + (earlier is None)
     causes = history.slowed_by | dict.fromkeys(slowed_by, count)
-    clean = [known for known in runs if known.outcome is Outcome.CLEAN]
+    clean = [known for known in runs if known.outcome is RunOutcome.CLEAN]
     return JobHistory(
         run_count=count,
         slowed_by={cause: last for cause, last in causes.items() if count - last < KEPT_RUNS},
         model=fit_model(runs),
         demand=_recent_demand(runs),
-        habits=with_run(history.habits, run) if record.outcome is Outcome.CLEAN else history.habits,
+        habits=with_run(history.habits, run) if record.outcome is RunOutcome.CLEAN else history.habits,
         settings=tuning_of(run) if clean and clean[-1] is record else history.settings,
         accuracy=_scored(history.accuracy, record),
         runs=runs,
@@ -98,7 +61,7 @@ def remember(
 def is_counted(history: JobHistory, run: Run) -> bool:
     """Whether the history has nothing to gain from this run. Its id and its start are enough to tell."""
     if earlier := _record_of(history, run):
-        return earlier.outcome is not Outcome.INCOMPLETE
+        return earlier.outcome is not RunOutcome.INCOMPLETE
     mark = _mark(run)
     return mark in history.marks or (len(history.marks) >= KEPT_MARKS and mark < history.marks[0])
 
@@ -125,17 +88,17 @@ def _within_room(runs: Sequence[RunRecord]) -> list[RunRecord]:
     return kept
 
 
-def _recent_demand(runs: Sequence[RunRecord]) -> Demand | None:
+def _recent_demand(runs: Sequence[RunRecord]) -> ResourceDemand | None:
     """From clean runs if there are any, since contention lowers every rate."""
-    clean = [run.demand for run in runs if run.demand and run.outcome is Outcome.CLEAN]
+    clean = [run.demand for run in runs if run.demand and run.outcome is RunOutcome.CLEAN]
     return typical_demand((clean or [run.demand for run in runs if run.demand])[-_DEMAND_RUNS:])
 
 
-def _scored(accuracy: Accuracy, run: RunRecord) -> Accuracy:
-    if run.predicted is None or run.outcome is not Outcome.CLEAN:
+def _scored(accuracy: PredictionAccuracy, run: RunRecord) -> PredictionAccuracy:
+    if run.predicted is None or run.outcome is not RunOutcome.CLEAN:
         return accuracy
     error = 100 * abs(run.predicted.seconds - run.seconds) / run.seconds
-    return Accuracy(
+    return PredictionAccuracy(
         runs=accuracy.runs + 1,
         inside=accuracy.inside + (run.predicted.low <= run.seconds <= run.predicted.high),
         mean_error_percent=rounded((accuracy.mean_error_percent * accuracy.runs + error) / (accuracy.runs + 1)),

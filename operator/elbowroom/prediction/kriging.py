@@ -9,24 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from elbowroom.api.schema import Schema
+from elbowroom.api.runtime_model import NoiseModel
 from elbowroom.prediction.numbers import Vector, outlier_weights, rounded
 
-
-class Scatter(Schema):
-    """How much runs differ from the curves. Each is a standard deviation of the runtime's logarithm."""
-
-    noise: float
-    """Between like runs."""
-    unseen_noise: float = 0
-    """What a job of few runs may yet prove to have on top of that. It only widens the interval."""
-    drift: float
-    """Gained with each doubling of the input, the cores or the input per core."""
-    aging: float
-    """Gained with each run that passes."""
-
-
-USUAL_SCATTER = Scatter(noise=0.05, drift=0.05, aging=0.003)
+USUAL_SCATTER = NoiseModel(noise=0.05, drift=0.05, aging=0.003)
 _BELIEF_DOUBT = np.array([0.8, 0.7, 1.5])  # The standard deviation of the logarithm of each of those.
 _CANDIDATES = np.array(list(itertools.product(np.arange(-2, 3.1, 0.7), np.arange(-2, 3.1), (-1, 0.5, 1.5, 2.3))))
 
@@ -52,14 +38,14 @@ class Places:
         return np.abs(self.ages[:, None] - others.ages)
 
 
-def krige(known: Places, trust: Vector, wanted: Places, scatter: Scatter) -> tuple[Vector, Vector]:
+def krige(known: Places, trust: Vector, wanted: Places, scatter: NoiseModel) -> tuple[Vector, Vector]:
     """For each wanted place, the known runs' weights, which sum to 1, and the variance of one run there."""
     towards = np.vstack([_covariance(known, wanted, scatter), np.ones(len(wanted.sizes))])
     solved = np.linalg.solve(_system(known, trust, scatter), towards)
     return solved[:-1].T, scatter.noise**2 + scatter.unseen_noise**2 + np.maximum(0, -(solved * towards).sum(axis=0))
 
 
-def fit_scatter(known: Places, errors: Vector, freedom: Vector) -> Scatter:
+def fit_scatter(known: Places, errors: Vector, freedom: Vector) -> NoiseModel:
     """The scatter that explains these log errors, beyond a covariance `freedom` that is explained already."""
     scatter = USUAL_SCATTER
     for _ in range(2):
@@ -68,7 +54,7 @@ def fit_scatter(known: Places, errors: Vector, freedom: Vector) -> Scatter:
     return scatter
 
 
-def judge_runs(known: Places, errors: Vector, scatter: Scatter) -> tuple[Vector, Vector]:
+def judge_runs(known: Places, errors: Vector, scatter: NoiseModel) -> tuple[Vector, Vector]:
     """How far each run is trusted not to be an outlier, and by how much it exceeded what the others expect of it."""
     trust, surprise = np.ones(len(errors)), np.zeros(len(errors))
     for _ in range(4 if len(errors) > 1 else 0):
@@ -80,7 +66,7 @@ def judge_runs(known: Places, errors: Vector, scatter: Scatter) -> tuple[Vector,
     return trust, surprise
 
 
-def _likely_scatter(known: Places, errors: Vector, trust: Vector, freedom: Vector) -> Scatter:
+def _likely_scatter(known: Places, errors: Vector, trust: Vector, freedom: Vector) -> NoiseModel:
     """The posterior mean over a grid, from the likelihood of the differences between runs."""
     usual = np.array([USUAL_SCATTER.noise, USUAL_SCATTER.drift, USUAL_SCATTER.aging])
     candidates = np.log(usual) + _CANDIDATES * _BELIEF_DOUBT
@@ -95,15 +81,15 @@ def _likely_scatter(known: Places, errors: Vector, trust: Vector, freedom: Vecto
     odds = np.exp((misfit.min() - misfit) / 2)
     noise, drift, aging = np.exp(np.average(candidates, axis=0, weights=odds))
     unseen = np.sqrt(max(0, np.average(np.exp(2 * candidates[:, 0]), weights=odds) - noise**2))
-    return Scatter(noise=rounded(noise), unseen_noise=rounded(unseen), drift=rounded(drift), aging=rounded(aging))
+    return NoiseModel(noise=rounded(noise), unseen_noise=rounded(unseen), drift=rounded(drift), aging=rounded(aging))
 
 
-def _covariance(some: Places, others: Places, scatter: Scatter) -> Vector:
+def _covariance(some: Places, others: Places, scatter: NoiseModel) -> Vector:
     """Up to a constant, which weights that sum to 1 cancel."""
     return -(scatter.drift**2 * some.doublings_to(others) + scatter.aging**2 * some.runs_to(others)) / 2
 
 
-def _system(known: Places, trust: Vector, scatter: Scatter) -> Vector:
+def _system(known: Places, trust: Vector, scatter: NoiseModel) -> Vector:
     system = np.ones((len(trust) + 1, len(trust) + 1))
     system[:-1, :-1] = _covariance(known, known, scatter) + np.diag(scatter.noise**2 / trust)
     system[-1, -1] = 0

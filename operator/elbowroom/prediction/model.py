@@ -1,17 +1,18 @@
 """A job's fitted runtime, and the questions that it answers. This side is cheap enough to run inside admission."""
 
 import math
-from collections.abc import Sized
-from enum import StrEnum
 from functools import cache
-from typing import Self
 
 import numpy as np
-from pydantic import model_validator
 
-from elbowroom.api.schema import Schema
-from elbowroom.prediction.curve import Cost, Curve, cost_factors, terms_of
-from elbowroom.prediction.kriging import USUAL_SCATTER, Places, Scatter, krige
+from elbowroom.api.runtime_model import (
+    CostTerm,
+    RuntimeEstimate,
+    RuntimeModel,
+    SizeUnit,
+)
+from elbowroom.prediction.curve import cost_factors, terms_of
+from elbowroom.prediction.kriging import USUAL_SCATTER, Places, krige
 from elbowroom.prediction.numbers import Vector
 
 MOST_CORES = 4096  # `fewest_cores` looks no further.
@@ -20,92 +21,12 @@ _NOTICEABLY_SLOWER = 1.01
 _SHORTEST = 0.001
 _T_95TH = 2.132  # Of Student's t with four degrees of freedom, which the fit takes errors to follow.
 _WIDEST = math.log(100)  # An interval ends within this of its estimate, in logarithms.
-_DRAWS = np.random.default_rng(0).standard_normal((len(Cost), 128))  # Fixed, so that answers repeat.
+_DRAWS = np.random.default_rng(0).standard_normal((len(CostTerm), 128))  # Fixed, so that answers repeat.
 _DRAWS = np.hstack([_DRAWS, -_DRAWS])
 _SHARES = np.linspace(0, 1, _DRAWS.shape[1])
 
 
-class Estimate(Schema):
-    """How long one run takes, from application start to end."""
-
-    seconds: float
-    """The median."""
-    low: float
-    """The lower end of a 90% interval, in seconds."""
-    high: float
-    """The upper end of a 90% interval, in seconds."""
-
-
-class SizeUnit(StrEnum):
-    """What a model's sizes count."""
-
-    DECLARED = "Declared"
-    BYTES = "Bytes"
-    RECORDS = "Records"
-    TASK_SECONDS = "TaskSeconds"
-
-
-class AllocationLimit(StrEnum):
-    """What kept a run under dynamic allocation from holding more executors."""
-
-    MAX_EXECUTORS = "MaxExecutors"
-    CLUSTER = "Cluster"  # Tasks waited, and still no more executors came.
-    TASKS = "Tasks"  # It had no use for more, or not for long.
-
-
-class StepModel(Schema):
-    """One step of the job, or the time outside its stages."""
-
-    curve: Curve
-    """Its time for any input and cores."""
-    ratios: list[float]
-    """Its real time over the curve's, in each run. They count its repeats too."""
-
-
-class RuntimeModel(Schema):
-    """All that is needed to estimate a run. Its lists have an entry for each clean run, oldest first."""
-
-    runs: int
-    """The clean runs behind it."""
-    size_unit: SizeUnit
-    """The user's own unit once any run has stated a size, and until then what the logs offer."""
-    usual_size: float
-    """The input size that the trend of recent runs points to. It is assumed when a run states none."""
-    size_doubt: float
-    """The standard deviation of the logarithm of that size."""
-    growth_doubt: float
-    """The standard deviation of the power by which work grows with input, while only one size has been seen."""
-    task_cores: int
-    """Cores that one task takes."""
-    shifted_at: float | None = None
-    """When the runtime last changed for good, in seconds since the epoch. Earlier runs are not used."""
-    sizes: list[float]
-    """Each run's input, as a multiple of the usual size."""
-    slots: list[int]
-    """How many tasks each run could run at once."""
-    trust: list[float]
-    """Each run's weight: 1, or less for an outlier."""
-    scatter: Scatter
-    """How much runs differ from the curves."""
-    slow_tail: float
-    """The factor by which one run in ten has overrun."""
-    steps: list[StepModel]
-    """The parts whose sum is the runtime."""
-    allocation_limit: AllocationLimit | None = None
-    """What limited the latest run's executors, if it used dynamic allocation."""
-
-    @model_validator(mode="after")
-    def _is_whole(self) -> Self:
-        """A model is read back from a resource that people can edit."""
-        per_run: list[Sized] = [self.sizes, self.slots, self.trust, *(step.ratios for step in self.steps)]
-        if not self.steps or not self.runs or any(len(values) != self.runs for values in per_run):
-            raise ValueError("a model needs steps, and an entry for each of its runs in every list")
-        if min(*self.sizes, *self.slots, *self.trust, self.usual_size, self.task_cores, self.scatter.noise) <= 0:
-            raise ValueError("a model's sizes, cores, weights and noise must be above zero")
-        return self
-
-
-def estimate(model: RuntimeModel, input_size: float | None, cores: int) -> Estimate:
+def estimate(model: RuntimeModel, input_size: float | None, cores: int) -> RuntimeEstimate:
     """Without an input size, or with one that `knows_unit` denies, the trend of recent runs stands in for it."""
     size = _relative_size(model, input_size)
     doubt = 0 if knows_unit(model, input_size) else model.size_doubt
@@ -117,12 +38,12 @@ def estimate(model: RuntimeModel, input_size: float | None, cores: int) -> Estim
     seconds, smaller, larger = _seconds(parts[:, model.runs :], ratios)
     variance = variances[0] + (math.log(larger / smaller) / 2) ** 2
     possible = np.sort(_possible_seconds(model, parts[:, : model.runs + 1], ratios[:, 0], weights[0]))
-    on_data = ratios[:, 0] @ parts[:, model.runs, Cost.DATA :].sum(axis=1)
+    on_data = ratios[:, 0] @ parts[:, model.runs, CostTerm.DATA :].sum(axis=1)
     variance += (on_data / seconds) ** 2 * _scaling_variance(model, known, wanted[:1], weights[0])
     down, up = np.hypot(np.log(np.interp([0.05, 0.95], _SHARES, possible) / seconds), _T_95TH * math.sqrt(variance))
     low = seconds / math.exp(min(down, _WIDEST))
     high = seconds * max(math.exp(min(up, _WIDEST)), model.slow_tail)
-    return Estimate(seconds=round(seconds, 3), low=round(low, 3), high=round(high, 3))
+    return RuntimeEstimate(seconds=round(seconds, 3), low=round(low, 3), high=round(high, 3))
 
 
 def fewest_cores(model: RuntimeModel, input_size: float | None, deadline_seconds: float, step: int = 1) -> int | None:

@@ -10,7 +10,7 @@ from statistics import fmean, median
 
 from elbowroom.analysis.summary.capacity import capacity_of
 from elbowroom.analysis.summary.groups import parallel_groups, tasks_by_stage
-from elbowroom.spark.records import Run, Stage, Task
+from elbowroom.spark.run import Run, Stage, Task
 
 METRICS: dict[str, Callable[[Task], float | None]] = {
     "run": lambda task: task.run_seconds,

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from elbowroom.analysis.summary.summary import Outcome, RunRecord
+from elbowroom.api.profile import RunOutcome, RunRecord
 from elbowroom.prediction.sizes import common_sizes
 
 _LATEST = 5  # These stay whatever their outcome, for people to see.
@@ -12,7 +12,7 @@ _LIKE = 0.25  # Runs within this many doublings of each other teach the same.
 
 def without_least_useful(runs: Sequence[RunRecord]) -> list[RunRecord]:
     """Keeps the latest clean runs, for the level and the trend, and the most varied of the rest, for the scaling."""
-    clean = [index for index, run in enumerate(runs) if run.outcome is Outcome.CLEAN]
+    clean = [index for index, run in enumerate(runs) if run.outcome is RunOutcome.CLEAN]
     unclean = [index for index in range(len(runs) - _LATEST) if index not in clean]
     if unclean or len(clean) < 2:
         dropped = unclean[0] if unclean else min(set(range(len(runs))) - set(clean))

@@ -1,7 +1,7 @@
 """The few Spark settings that shape a run's time. A missing or malformed one reads as Spark's default."""
 
-from elbowroom.api.conf.settings import is_on, size_of
-from elbowroom.spark.records import Run
+from elbowroom.api.conf.properties import is_enabled, memory_setting
+from elbowroom.spark.run import Run
 from elbowroom.units import MIB
 
 _RESERVED_HEAP = 300 * MIB
@@ -23,12 +23,12 @@ def shuffle_partitions(run: Run) -> int:
 
 
 def is_dynamic(run: Run) -> bool:
-    return is_on(run.settings, "spark.dynamicAllocation.enabled")
+    return is_enabled(run.settings, "spark.dynamicAllocation.enabled")
 
 
 def cache_bytes_per_executor(run: Run) -> float:
     local = all(executor.id == "driver" for executor in run.executors)
-    heap = size_of(run.settings, "spark.driver.memory" if local else "spark.executor.memory", 1024 * MIB)
+    heap = memory_setting(run.settings, "spark.driver.memory" if local else "spark.executor.memory", 1024 * MIB)
     try:
         fraction = float(run.settings.get("spark.memory.fraction", ""))
     except ValueError:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from elbowroom.analysis.summary.summary import RunRecord
-from elbowroom.prediction.model import SizeUnit
+from elbowroom.api.profile import RunRecord
+from elbowroom.api.runtime_model import SizeUnit
 from elbowroom.prediction.numbers import Vector
 
 _EMPTY = 1e-6  # An empty input counts as this share of the largest, since the model works in ratios.

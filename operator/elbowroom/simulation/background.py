@@ -8,9 +8,9 @@ from msgspec.structs import astuple, replace
 
 from elbowroom.analysis.interference.usage import NodeUsage
 from elbowroom.api import names
-from elbowroom.api.applications.adapters import mark_on
-from elbowroom.api.load import Bottleneck
-from elbowroom.api.objects import Node, Pod, quantity
+from elbowroom.api.applications.adapters import attempt_id_of_pod
+from elbowroom.api.core import Node, Pod, quantity
+from elbowroom.api.node_load import Bottleneck
 from elbowroom.scheduling.placement import pressure
 from elbowroom.scheduling.placement.fit import is_in_elastic_pool
 from elbowroom.scheduling.placement.pressure import NodeReading
@@ -63,8 +63,8 @@ def background_of(
     return Background(
         since=int(now),
         cpu=_percent(cpu, machine.cpu),
-        hungry_cpu=_percent(hungry_cpu, machine.cpu),
-        hungry_requests=_percent(hungry_requests, machine.cpu),
+        bursting_cpu=_percent(hungry_cpu, machine.cpu),
+        bursting_requests=_percent(hungry_requests, machine.cpu),
         cpu_requests=_percent(sum(pod.cpu_request for pod in others.values()), machine.cpu),
         memory_requests=_percent(sum(pod.memory_request for pod in others.values()), machine.allocatable_memory),
         memory=_percent(fresh[-1].memory or 0, machine.allocatable_memory),
@@ -136,7 +136,7 @@ def _gap(one: int, two: int) -> int:
 
 
 def _is_sparks(pod: Pod) -> bool:
-    return names.SPARK_ROLE in pod.metadata.labels and bool(mark_on(pod.metadata.labels))
+    return names.SPARK_ROLE in pod.metadata.labels and bool(attempt_id_of_pod(pod.metadata.labels))
 
 
 def _age(pod: Pod, now: float) -> float:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from elbowroom.api.diagnosis import KeptTrace
+from elbowroom.api.diagnosis import StoredTrace
 from elbowroom.simulation.background import thinned
 from elbowroom.simulation.circumstances import Circumstances, packed
 
@@ -17,7 +17,7 @@ _SPELLS = (48, 24, 12, 8, 5, 3, 2, 1)
 _MOST_NODES, _MOST_SPELLS = 170, 1000  # More never fit, and thinning them would take seconds.
 
 
-def within(circumstances: Circumstances, room: int) -> KeptTrace | None:
+def within(circumstances: Circumstances, room: int) -> StoredTrace | None:
     own = len({one.node for one in circumstances.executors})
     room = min(room, _USUAL_TRACE + _BYTES_PER_NODE * own, LARGEST_TRACE)
     return next((kept for kept in map(packed, _ever_smaller(circumstances)) if len(kept.data) <= room), None)

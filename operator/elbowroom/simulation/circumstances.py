@@ -7,9 +7,8 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from elbowroom.api.conf.resilience import Resilience
-from elbowroom.api.conf.settings import Sizing
-from elbowroom.api.diagnosis import KeptTrace
+from elbowroom.api.conf.properties import ExecutorSizing, Resilience
+from elbowroom.api.diagnosis import StoredTrace
 from elbowroom.errors import InputError
 from elbowroom.scheduling.admission.appetite import Appetite
 from elbowroom.simulation.options import MOST_NODES
@@ -34,8 +33,8 @@ class Background(Struct, frozen=True, array_like=True, gc=False):
 
     since: Offset
     cpu: Percent = UNMEASURED  # Wanted, which is more than is used where Spark's pods press on the others.
-    hungry_cpu: Percent = 0  # The part that pods want which use more than they request.
-    hungry_requests: Percent = 0
+    bursting_cpu: Percent = 0  # The part that pods want which use more than they request.
+    bursting_requests: Percent = 0
     cpu_requests: Percent = 0
     memory_requests: Percent = 0
     memory: Percent = 0  # In use, by every pod.
@@ -94,7 +93,7 @@ class Circumstances(Record, frozen=True, kw_only=True):
     labels: dict[str, str] = {}
     deadline_seconds: Amount | None = None
     is_ignored: bool = False
-    sizing: Sizing
+    sizing: ExecutorSizing
     resilience: Resilience = Resilience()
     appetite: Appetite | None = None  # None for a job with no profile.
     grace_seconds: Count = 30
@@ -125,12 +124,12 @@ def check_appetite(appetite: Appetite) -> None:
         raise ValueError("the appetite is not that of any task")
 
 
-def packed(circumstances: Circumstances) -> KeptTrace:
+def packed(circumstances: Circumstances) -> StoredTrace:
     data = base64.b64encode(zlib.compress(msgspec.json.encode(circumstances), 9))
-    return KeptTrace(version=VERSION, data=data.decode())
+    return StoredTrace(version=VERSION, data=data.decode())
 
 
-def unpacked(kept: KeptTrace) -> Circumstances:
+def unpacked(kept: StoredTrace) -> Circumstances:
     if kept.version != VERSION:
         raise InputError(f"its trace has format {kept.version}, and this Elbowroom reads {VERSION}")
     try:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from elbowroom.api.load import Bottleneck, NodeLoad, Supply
+from elbowroom.api.node_load import Bottleneck, NodeLoad, ResourceUsage
 from elbowroom.scheduling.admission.sharing import Guest, slowdowns
 from elbowroom.scheduling.placement.pressure import BUSY_SHARE
 from elbowroom.simulation.circumstances import Machine
@@ -35,8 +35,8 @@ class Use(NamedTuple):
     """In cores, and bytes a second."""
 
     cpu: float = 0
-    hungry_cpu: float = 0
-    hungry_requests: float = 0
+    bursting_cpu: float = 0
+    bursting_requests: float = 0
     disk: float = 0
     network: float = 0
     drivers: float = 0
@@ -109,13 +109,17 @@ class Host:
 def _node_load(machine: Machine, use: tuple[float, ...], memory_share: float) -> NodeLoad:
     """With no requests, and no resource marked short."""
     cpu, hungry_cpu, hungry_requests, disk, network, _ = (max(amount, 0) for amount in use)
-    supplies = {Bottleneck.CPU: Supply(machine.cpu, cpu), Bottleneck.MEMORY: Supply(1, memory_share)}
+    supplies = {Bottleneck.CPU: ResourceUsage(machine.cpu, cpu), Bottleneck.MEMORY: ResourceUsage(1, memory_share)}
     if machine.disk:
-        supplies[Bottleneck.DISK] = Supply(machine.disk, disk)
+        supplies[Bottleneck.DISK] = ResourceUsage(machine.disk, disk)
     if machine.network:
-        supplies[Bottleneck.NETWORK] = Supply(machine.network, network)
+        supplies[Bottleneck.NETWORK] = ResourceUsage(machine.network, network)
     return NodeLoad(
-        free_cpu=0, free_memory=0, supplies=supplies, hungry_cpu=hungry_cpu, hungry_requests=hungry_requests
+        free_cpu=0,
+        free_memory=0,
+        usage_by_resource=supplies,
+        bursting_cpu=hungry_cpu,
+        bursting_requests=hungry_requests,
     )
 
 

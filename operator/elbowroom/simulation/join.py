@@ -4,15 +4,15 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from elbowroom.api.conf.settings import cores_per_task
+from elbowroom.analysis.finding import CONTENDED_RESOURCE
+from elbowroom.api.conf.properties import cores_per_task
 from elbowroom.api.diagnosis import Move, MovePhase, SparkDiagnosis
-from elbowroom.api.load import CONTENDED
 from elbowroom.errors import InputError
 from elbowroom.prediction.demand import demand_of
 from elbowroom.scheduling.admission.appetite import Appetite, appetite_for
 from elbowroom.simulation.circumstances import Circumstances
 from elbowroom.simulation.trace import Trace, TracedExecutor, TracedStage
-from elbowroom.spark.records import Run, Task
+from elbowroom.spark.run import Run, Task
 
 
 def trace_of(run: Run, diagnosis: SparkDiagnosis, seen: Circumstances, namespace_labels: Mapping[str, str]) -> Trace:
@@ -24,7 +24,7 @@ def trace_of(run: Run, diagnosis: SparkDiagnosis, seen: Circumstances, namespace
     if not (stages := list(_stages(run, {one.id: place for place, one in enumerate(executors)}, origin))):
         raise InputError("it ran no task")
     estimate = status.prediction.estimate if status.prediction else None
-    was_slowed = any(one.reason in CONTENDED for one in status.standing_findings)
+    was_slowed = any(one.reason in CONTENDED_RESOURCE for one in status.current_findings)
     demand = None if was_slowed else demand_of(run, sum(task.input_bytes for task in run.tasks))
     return Trace(
         version=1,

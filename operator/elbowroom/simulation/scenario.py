@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from elbowroom.api.policy import Mode, Moves, PolicySpec, SparkPolicy, policy_for
-from elbowroom.api.resource import Metadata
+from elbowroom.api.meta import ObjectMeta
+from elbowroom.api.policy import Mode, MovePolicy, PolicySpec, SparkPolicy, policy_for
 from elbowroom.simulation.options import Queue, Scheduler
 from elbowroom.simulation.trace import Trace
 from elbowroom.text import counted
@@ -32,8 +32,8 @@ class Scenario(Struct, frozen=True, kw_only=True):
         seen = trace.circumstances
         if self.policies is not None:
             return policy_for(self.policies, trace.namespace_labels, seen.labels)
-        spec = PolicySpec(mode=Mode.STEER if seen.is_steered else Mode.OBSERVE, moves=Moves(enabled=seen.may_move))
-        return SparkPolicy(metadata=Metadata(name=trace.policy or ""), spec=spec)
+        spec = PolicySpec(mode=Mode.STEER if seen.is_steered else Mode.OBSERVE, moves=MovePolicy(enabled=seen.may_move))
+        return SparkPolicy(metadata=ObjectMeta(name=trace.policy or ""), spec=spec)
 
 
 def rivals_of(scenario: Scenario) -> list[Scenario]:

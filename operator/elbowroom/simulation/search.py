@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elbowroom.api.policy import MOST_RULES, Action, AdmissionRule, Mode, PolicySpec, SparkPolicy
+from elbowroom.api.policy import MAX_RULES, AdmissionAction, AdmissionRule, Mode, PolicySpec, SparkPolicy
 from elbowroom.errors import InputError
 from elbowroom.simulation.engine.play import StuckError
 from elbowroom.simulation.figures import Figure, Figures, Tally
@@ -18,7 +18,7 @@ from elbowroom.simulation.study import Study
 _DRAWS = 5
 _ROUNDS = 2
 _CLEAR_GAIN = 0.01  # A setting is changed only for this much, since each change lets Elbowroom do more or less.
-_HOLD = AdmissionRule(action=Action.HOLD, risk="High")
+_HOLD = AdmissionRule(action=AdmissionAction.HOLD, risk="High")
 
 _STEERING: tuple[tuple[str, str, tuple[object, ...]], ...] = (
     ("moves", "enabled", (False, True)),
@@ -108,6 +108,6 @@ def _enforcing(spec: PolicySpec) -> Settings:
     """The policy's own rules stay, and stay first. No denial is tried: it would win by not running the slow jobs."""
     if spec.mode is Mode.ENFORCE:
         rules = spec.admission.rules
-        has_enough = len(rules) == MOST_RULES or any(rule.action is Action.HOLD for rule in rules)
+        has_enough = len(rules) == MAX_RULES or any(rule.action is AdmissionAction.HOLD for rule in rules)
         holding = rules if has_enough else [*rules, _HOLD]
         yield from (("admission", {"rules": holding, "max_hold": limit}) for limit in ("2m", "5m", "15m", "1h"))

@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 from msgspec.structs import replace
 
-from elbowroom.api.policy import NO_POLICY
+from elbowroom.api.policy import DEFAULT_POLICY
 from elbowroom.errors import InputError
 from elbowroom.simulation.control import misses_of
 from elbowroom.simulation.engine.play import StuckError, play
@@ -134,7 +134,7 @@ class Study:
             found.append(
                 f"{guessed:.0%} of executors start where no trace saw the load at that time, so it was guessed."
             )
-        if scenario.policies and (uncovered := sum(scenario.policy_for(trace) is NO_POLICY for trace in traces)):
+        if scenario.policies and (uncovered := sum(scenario.policy_for(trace) is DEFAULT_POLICY for trace in traces)):
             found.append(f"No policy covers {uncovered} of {counted(len(traces), 'run')}, so those are only observed.")
         if scenario.nodes and scenario.nodes < self.world.nodes:
             found.append("The other pods of the nodes that are taken away are not put on those that remain.")

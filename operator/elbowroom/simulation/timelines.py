@@ -87,8 +87,8 @@ def _load(row: Background, machine: Machine, replayed_cpu: float, replayed_memor
     return Load(
         use=Use(
             cpu=row.cpu * core + cpu,
-            hungry_cpu=row.hungry_cpu * core + hungry[0],
-            hungry_requests=row.hungry_requests * core + hungry[1],
+            bursting_cpu=row.bursting_cpu * core + hungry[0],
+            bursting_requests=row.bursting_requests * core + hungry[1],
             disk=max(row.disk, 0) * machine.disk / 100,
             network=max(row.network, 0) * machine.network / 100,
         ),

@@ -11,11 +11,10 @@ from enum import Enum, auto
 import msgspec
 from msgspec import Struct
 
-from elbowroom.api.conf.resilience import Resilience, resilience_of
-from elbowroom.api.conf.settings import is_on, parse_count
+from elbowroom.api.conf.properties import Resilience, is_enabled, parse_count, resilience_of
 from elbowroom.errors import InputError
-from elbowroom.spark.records import Executor
 from elbowroom.spark.rest import Amount, LiveStage, parse_time
+from elbowroom.spark.run import Executor
 
 _REDACTED = "(redacted)"
 _RECOVERY_SETTING = re.compile(
@@ -100,7 +99,7 @@ def decode_resilience(environment: bytes, application: bytes) -> Resilience:
         raise InputError("a setting is redacted")
     attempts = msgspec.json.decode(application, type=_Application).attempts
     version = re.match(r"(\d{1,3})\.(\d{1,3})\.(\d{1,3})", attempts[0].app_spark_version if attempts else "")
-    if is_on(settings, "spark.dynamicAllocation.enabled"):
+    if is_enabled(settings, "spark.dynamicAllocation.enabled"):
         executors = settings.get("spark.dynamicAllocation.maxExecutors", "1000000")
     else:
         executors = settings.get("spark.executor.instances", "0")

@@ -12,11 +12,46 @@ import msgspec
 from msgspec import Meta, Raw, Struct, field
 
 from elbowroom.errors import InputError
-from elbowroom.spark.sql_events import NOTHING, PACKAGE, AnySqlEvent
+
+_SQL_PACKAGE = "org.apache.spark.sql.execution.ui."
+RAW_NULL = Raw(b"null")
+
+_ExecutionId = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+_SqlTimestamp = Annotated[int, Meta(ge=0, lt=253_402_300_800_000)]
+
+
+class SqlEvent(
+    Struct, frozen=True, rename="camel", tag_field="Event", tag=lambda name: f"{_SQL_PACKAGE}SparkListener{name}"
+):
+    execution_id: _ExecutionId
+
+
+class SQLExecutionStart(SqlEvent, frozen=True):
+    time: _SqlTimestamp
+    description: str | None = None
+    spark_plan_info: Raw = RAW_NULL
+    modified_configs: Raw = RAW_NULL
+
+
+class SQLAdaptiveExecutionUpdate(SqlEvent, frozen=True):
+    spark_plan_info: Raw = RAW_NULL
+
+
+class DriverAccumUpdates(SqlEvent, frozen=True):
+    accum_updates: Raw = RAW_NULL
+
+
+class SQLExecutionEnd(SqlEvent, frozen=True):
+    time: _SqlTimestamp
+    error_message: str | None = None
+
+
+AnySqlEvent = SQLExecutionStart | SQLAdaptiveExecutionUpdate | DriverAccumUpdates | SQLExecutionEnd
+
 
 # Java's range, which keeps arithmetic on floats from overflowing.
 Long = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
-Moment = Annotated[int, Meta(ge=-1, lt=253_402_300_800_000)]  # Before the year 10000, where dates end.
+Timestamp = Annotated[int, Meta(ge=-1, lt=253_402_300_800_000)]  # Before the year 10000, where dates end.
 Name = Annotated[str, Meta(max_length=1024)]
 _Decoded = TypeVar("_Decoded")
 
@@ -25,38 +60,38 @@ def _spark_name(name: str) -> str:
     return " ".join(word.upper() if word in {"id", "rdd"} else word.title() for word in name.split("_"))
 
 
-class _Part(Struct, rename=_spark_name, frozen=True, gc=False):
+class _JsonObject(Struct, rename=_spark_name, frozen=True, gc=False):
     pass
 
 
-class _Event(_Part, frozen=True, tag_field="Event", tag=lambda name: f"SparkListener{name}"):
+class _Event(_JsonObject, frozen=True, tag_field="Event", tag=lambda name: f"SparkListener{name}"):
     pass
 
 
-class InputMetrics(_Part, frozen=True):
+class InputMetrics(_JsonObject, frozen=True):
     bytes_read: Long = 0
     records_read: Long = 0
 
 
-class OutputMetrics(_Part, frozen=True):
+class OutputMetrics(_JsonObject, frozen=True):
     bytes_written: Long = 0
     records_written: Long = 0
 
 
-class ShuffleReadMetrics(_Part, frozen=True):
+class ShuffleReadMetrics(_JsonObject, frozen=True):
     fetch_wait_time: Long = 0
     remote_bytes_read: Long = 0
     local_bytes_read: Long = 0
     total_records_read: Long = 0
 
 
-class ShuffleWriteMetrics(_Part, frozen=True):
+class ShuffleWriteMetrics(_JsonObject, frozen=True):
     shuffle_bytes_written: Long = 0
     shuffle_records_written: Long = 0
     nanoseconds: Long = field(default=0, name="Shuffle Write Time")
 
 
-class TaskMetrics(_Part, frozen=True):
+class TaskMetrics(_JsonObject, frozen=True):
     executor_deserialize_time: Long = 0
     deserialize_cpu_nanoseconds: Long = field(default=0, name="Executor Deserialize CPU Time")
     executor_run_time: Long = 0
@@ -72,33 +107,33 @@ class TaskMetrics(_Part, frozen=True):
     output_metrics: OutputMetrics = OutputMetrics()
 
 
-class MemoryPeaks(_Part, frozen=True):
+class MemoryPeaks(_JsonObject, frozen=True):
     heap: Long = field(default=0, name="JVMHeapMemory")
     jvm_resident: Long = field(default=0, name="ProcessTreeJVMRSSMemory")
     python_resident: Long = field(default=0, name="ProcessTreePythonRSSMemory")
     other_resident: Long = field(default=0, name="ProcessTreeOtherRSSMemory")
 
 
-class TaskInfo(_Part, frozen=True):
+class TaskInfo(_JsonObject, frozen=True):
     task_id: Long
-    launch_time: Moment
+    launch_time: Timestamp
     executor_id: Name
-    finish_time: Moment = 0
+    finish_time: Timestamp = 0
     index: Long = 0
     attempt: Long = 0
     host: Name = ""
     speculative: bool = False
 
 
-class TaskLaunch(_Part, frozen=True):
-    launch_time: Moment
+class TaskLaunch(_JsonObject, frozen=True):
+    launch_time: Timestamp
 
 
-class BlockManager(_Part, frozen=True):
+class BlockManager(_JsonObject, frozen=True):
     executor_id: Name
 
 
-class EndReason(_Part, frozen=True):
+class EndReason(_JsonObject, frozen=True):
     reason: Name
     class_name: str | None = None
     description: str | None = None
@@ -109,12 +144,12 @@ class EndReason(_Part, frozen=True):
     block_manager_address: BlockManager | None = None
 
 
-class StorageLevel(_Part, frozen=True):
+class StorageLevel(_JsonObject, frozen=True):
     use_disk: bool = False
     use_memory: bool = False
 
 
-class RddInfo(_Part, frozen=True):
+class RddInfo(_JsonObject, frozen=True):
     rdd_id: Long
     name: str | None = None
     scope: str | None = None  # JSON within JSON.
@@ -122,29 +157,29 @@ class RddInfo(_Part, frozen=True):
     barrier: bool = False
 
 
-class StageInfo(_Part, frozen=True):
+class StageInfo(_JsonObject, frozen=True):
     stage_id: Long
     task_count: Long = field(name="Number of Tasks")
     stage_attempt_id: Long = 0
     stage_name: str = ""
     rdd_info: tuple[RddInfo, ...] = ()
     parents: tuple[Long, ...] = field(default=(), name="Parent IDs")
-    submission_time: Moment | None = None
-    completion_time: Moment | None = None
+    submission_time: Timestamp | None = None
+    completion_time: Timestamp | None = None
     failure_reason: str | None = None
-    accumulables: Raw = NOTHING
+    accumulables: Raw = RAW_NULL
 
 
-class ExecutorInfo(_Part, frozen=True):
+class ExecutorInfo(_JsonObject, frozen=True):
     host: Name = ""
     total_cores: Long = 1
 
 
-class JobException(_Part, frozen=True):
+class JobException(_JsonObject, frozen=True):
     message: str | None = None
 
 
-class JobResult(_Part, frozen=True):
+class JobResult(_JsonObject, frozen=True):
     result: str
     exception: JobException = JobException()
 
@@ -159,46 +194,46 @@ class DatabricksLogStart(_Event, frozen=True, tag="DBCEventLoggingListenerMetada
 
 class EnvironmentUpdate(_Event, frozen=True):
     spark_properties: dict[str, str | int | float | bool | None] = {}
-    system_properties: Raw = NOTHING
-    hadoop_properties: Raw = NOTHING
+    system_properties: Raw = RAW_NULL
+    hadoop_properties: Raw = RAW_NULL
 
 
 class ApplicationStart(_Event, frozen=True):
-    timestamp: Moment
+    timestamp: Timestamp
     app_name: str = ""
     app_id: Name | None = None
     app_attempt_id: Name | int | None = None
 
 
 class ApplicationEnd(_Event, frozen=True):
-    timestamp: Moment
+    timestamp: Timestamp
     exit_code: Long | None = field(default=None, name="ExitCode")
 
 
 class ExecutorAdded(_Event, frozen=True):
-    timestamp: Moment
+    timestamp: Timestamp
     executor_id: Name
     executor_info: ExecutorInfo = ExecutorInfo()
 
 
 class ExecutorRemoved(_Event, frozen=True):
-    timestamp: Moment
+    timestamp: Timestamp
     executor_id: Name
     removed_reason: str | None = None
 
 
 class JobStart(_Event, frozen=True):
-    submission_time: Moment = 0
+    submission_time: Timestamp = 0
 
 
 class JobEnd(_Event, frozen=True):
     job_result: JobResult
-    completion_time: Moment = 0
+    completion_time: Timestamp = 0
 
 
 class StageSubmitted(_Event, frozen=True):
     stage_info: StageInfo
-    properties: Raw = NOTHING
+    properties: Raw = RAW_NULL
 
 
 class StageCompleted(_Event, frozen=True):
@@ -242,7 +277,7 @@ Event = (
 )
 
 
-class _AnyEvent(_Part, frozen=True):
+class _AnyEvent(_JsonObject, frozen=True):
     event: str
 
 
@@ -250,12 +285,12 @@ _decode = msgspec.json.Decoder(Event).decode
 _decode_any = msgspec.json.Decoder(_AnyEvent).decode
 _KNOWN = {kind.__struct_config__.tag for kind in get_args(Event)}
 _TASK_START = b'{"Event":"SparkListenerTaskStart",'
-_SQL_EVENT = b'{"Event":"' + PACKAGE.encode()
+_SQL_EVENT = b'{"Event":"' + _SQL_PACKAGE.encode()
 _OPENING_BRACKET = ord("[")
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 
-class BrokenLineError(InputError):
+class MalformedLineError(InputError):
     """A line that is not JSON: damage, or the place where an unfinished log stops."""
 
 
@@ -307,13 +342,13 @@ def _decode_unusual(line: bytes) -> Event | None:
         kind = _decode_any(line).event
         event: Event | None = _decode(line) if kind in _KNOWN else None
     except msgspec.ValidationError as error:
-        if kind and kind.startswith(PACKAGE):
+        if kind and kind.startswith(_SQL_PACKAGE):
             return None
         raise InputError(f"is not a valid {kind}: {error}" if kind else "is not a Spark event") from None
     except (ValueError, RecursionError) as error:
         if isinstance(error, RecursionError) and line.startswith(_SQL_EVENT):  # A plan of some hundred joins.
             return None
-        raise BrokenLineError("is not valid JSON") from None
+        raise MalformedLineError("is not valid JSON") from None
     return event
 
 

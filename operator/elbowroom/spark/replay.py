@@ -1,19 +1,146 @@
 """Plays a log's events, in order, into a run."""
 
+import re
+import sys
+from functools import lru_cache
 from itertools import accumulate
 
-from elbowroom.api.conf.secrets import holding_secrets, without_redacted
+import msgspec
+
+from elbowroom.api.conf.secrets import select_secret_settings, without_redacted
 from elbowroom.errors import InputError
 from elbowroom.spark import events
-from elbowroom.spark.convert import LOSS_LENGTH, gist, properties_of, purpose_of, stage_of, task_of
-from elbowroom.spark.places import place_of
-from elbowroom.spark.query_replay import QueryReplay
-from elbowroom.spark.records import Executor, Run, Stage, Task
-from elbowroom.spark.redact import redact
-from elbowroom.spark.sql_events import SqlEvent
+from elbowroom.spark.events import EndReason, RddInfo, SqlEvent, StageInfo, TaskEnd, TaskMetrics, lenient_decoder
+from elbowroom.spark.redaction.redact import redact_run
+from elbowroom.spark.run import Executor, Run, Stage, Task, TaskFailure
+from elbowroom.spark.sql import QueryCollector
+from elbowroom.spark.stack_trace import MAX_MESSAGE_LENGTH, summarize_error, user_frame
+
+_NO_METRICS = TaskMetrics()
+_MAX_STAGE_NAME_LENGTH = 200
+MAX_LOSS_REASON_LENGTH = 1500  # Kubernetes describes a whole pod, with the cause in the middle or at the end.
+_LISTING = re.compile(r"Listing leaf files and directories for (\d{1,9}) paths", re.ASCII)
 
 
-class Replay:
+def task_of(event: TaskEnd) -> Task:
+    info, metrics = event.task_info, event.task_metrics or _NO_METRICS
+    read, written = metrics.shuffle_read_metrics, metrics.shuffle_write_metrics
+    succeeded = event.task_end_reason.reason == "Success"
+    # By position, because CPython sends a call with this many keywords through a dict, at three times the cost.
+    return Task(
+        info.task_id,
+        event.stage_id,
+        sys.intern(info.executor_id),
+        info.launch_time / 1e3,
+        (info.finish_time if info.finish_time > info.launch_time else info.launch_time) / 1e3,
+        event.stage_attempt_id,
+        info.index,
+        succeeded,
+        metrics.executor_run_time / 1e3,
+        None if metrics.cpu_nanoseconds is None else metrics.cpu_nanoseconds / 1e9,
+        # "or 0.0" shares one zero among a million tasks, where a division makes a new object for each.
+        metrics.executor_deserialize_time / 1e3 or 0.0,
+        metrics.gc_time / 1e3 or 0.0,
+        read.fetch_wait_time / 1e3 or 0.0,
+        written.nanoseconds / 1e9 or 0.0,
+        metrics.input_metrics.bytes_read,
+        metrics.input_metrics.records_read,
+        metrics.output_metrics.bytes_written,
+        read.remote_bytes_read + read.local_bytes_read,
+        written.shuffle_bytes_written,
+        metrics.disk_bytes_spilled,
+        metrics.memory_bytes_spilled,
+        metrics.output_metrics.records_written,
+        read.total_records_read,
+        written.shuffle_records_written,
+        read.remote_bytes_read,
+        metrics.peak_execution_memory,
+        metrics.result_size,
+        info.attempt,
+        info.speculative,
+        None if succeeded else _failure_of(event.task_end_reason),
+        metrics.deserialize_cpu_nanoseconds / 1e9,
+    )
+
+
+def stage_of(info: StageInfo) -> Stage:
+    operators, cached_rdds = _describe(info.rdd_info)
+    return Stage(
+        id=info.stage_id,
+        attempt=info.stage_attempt_id,
+        name=info.stage_name[:_MAX_STAGE_NAME_LENGTH],
+        task_count=info.task_count,
+        submitted=info.submission_time / 1e3 if info.submission_time else None,
+        completed=info.completion_time / 1e3 if info.completion_time else None,
+        failed=info.failure_reason is not None,
+        parents=info.parents,
+        operators=operators,
+        failure=None if info.failure_reason is None else summarize_error(info.failure_reason),
+        cached_rdds=cached_rdds,
+        is_barrier=any(rdd.barrier for rdd in info.rdd_info),
+    )
+
+
+class _Properties(msgspec.Struct, frozen=True):
+    query: str = msgspec.field(default="", name="spark.sql.execution.id")
+    description: str = msgspec.field(default="", name="spark.job.description")
+
+
+_decode_properties = lenient_decoder(_Properties)
+
+
+def purpose_of(properties: msgspec.Raw) -> tuple[int | None, int]:
+    """A stage's query, and how many paths it lists."""
+    known = _decode_properties(properties) or _Properties()
+    listing = _LISTING.match(known.description)
+    is_number = known.query.isdecimal() and len(known.query) < 19
+    return int(known.query) if is_number else None, int(listing[1]) if listing else 0
+
+
+_decode_section = lenient_decoder(dict[str, str | int | float | bool | None])
+
+
+def properties_of(section: msgspec.Raw) -> dict[str, str]:
+    """Returns the text values of one section of the environment, without those that Spark redacted."""
+    return without_redacted(
+        {key: value for key, value in (_decode_section(section) or {}).items() if isinstance(value, str)}
+    )
+
+
+def _failure_of(reason: EndReason) -> TaskFailure:
+    exception = ": ".join(filter(None, (reason.class_name, reason.description)))
+    text = reason.full_stack_trace or exception or reason.message or reason.loss_reason or reason.kill_reason or ""
+    source = reason.block_manager_address
+    message = summarize_error(text, MAX_LOSS_REASON_LENGTH if reason.loss_reason else MAX_MESSAGE_LENGTH)
+    return _shared_failure(reason.reason, message, source.executor_id if source else None, user_frame(text))
+
+
+_shared_failure = lru_cache(maxsize=256)(TaskFailure)  # Thousands of tasks fail in the same words.
+
+
+@lru_cache(maxsize=4)  # A stage's end repeats the RDDs of its start.
+def _describe(rdd_info: tuple[RddInfo, ...]) -> tuple[tuple[str, ...], tuple[int, ...]]:
+    rdds = sorted(rdd_info, key=lambda rdd: rdd.rdd_id)
+    names = [name[:_MAX_STAGE_NAME_LENGTH].strip() for rdd in rdds for name in (rdd.name or "", _scope_name(rdd.scope))]
+    cached = [rdd.rdd_id for rdd in rdds if rdd.storage_level.use_memory or rdd.storage_level.use_disk]
+    return tuple(dict.fromkeys(map(sys.intern, filter(None, names)))), tuple(cached)
+
+
+class _Scope(msgspec.Struct):
+    name: str
+
+
+_decode_scope = msgspec.json.Decoder(_Scope).decode
+
+
+def _scope_name(scope: str | None) -> str:
+    try:
+        return _decode_scope(scope).name if scope else ""
+    except (ValueError, RecursionError):  # Anonymisers mangle it, and a label is not worth refusing a log for.
+        return ""
+
+
+class RunBuilder:
     def __init__(self) -> None:
         self.start: events.ApplicationStart | None = None
         self._end: events.ApplicationEnd | None = None
@@ -24,7 +151,7 @@ class Replay:
         self._tasks: dict[int, Task] = {}
         self._stages: dict[tuple[int, int], Stage] = {}
         self._executors: dict[str, Executor] = {}
-        self._queries = QueryReplay()
+        self._queries = QueryCollector()
         self._job_failure: str | None = None
         self._job_failure_place = ""
         self._last_job_end = 0
@@ -77,7 +204,7 @@ class Replay:
             other_settings=self._other_settings | self._queries.secret_settings,
             command=self._command,
         )
-        redact(run)
+        redact_run(run)
         return run
 
     def _play_work(self, event: events.Event) -> None:
@@ -96,8 +223,8 @@ class Replay:
             case events.JobEnd(result, completed):
                 self._latest = max(self._latest, completed)
                 message = result.exception.message or "A job failed"
-                self._job_failure = None if result.result == "JobSucceeded" else gist(message)
-                self._job_failure_place, self._last_job_end = place_of(message), completed
+                self._job_failure = None if result.result == "JobSucceeded" else summarize_error(message)
+                self._job_failure_place, self._last_job_end = user_frame(message), completed
             case events.StageExecutorMetrics(executor_id, peaks) if executor_id in self._executors:
                 _raise_peaks(self._executors[executor_id], peaks)
 
@@ -113,7 +240,7 @@ class Replay:
             case events.EnvironmentUpdate(properties, system, hadoop) if properties:
                 others = properties_of(hadoop) | properties_of(system)
                 self._command = others.pop("sun.java.command", "")
-                self._other_settings = holding_secrets(others)
+                self._other_settings = select_secret_settings(others)
                 stated = {key: _as_text(value) for key, value in properties.items() if value is not None}
                 self._settings = without_redacted(stated)
             case events.LogStart(version) | events.DatabricksLogStart(version):
@@ -151,7 +278,10 @@ class Replay:
         # A pod that dies before it registers is removed without ever being added. It had no cores to give.
         executor = self._executors.setdefault(executor_id, Executor(id=executor_id, cores=0))
         if executor.removed is None:
-            executor.removed, executor.removal_reason = moment, gist(reason, LOSS_LENGTH) if reason else None
+            executor.removed, executor.removal_reason = (
+                moment,
+                summarize_error(reason, MAX_LOSS_REASON_LENGTH) if reason else None,
+            )
 
     def _complete_stages(self, tasks: list[Task]) -> None:
         """Old versions date a stage only when it ends, and a busy driver drops events."""

@@ -7,7 +7,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Struct, field
 
-from elbowroom.spark.records import Executor, RunningTask, Task
+from elbowroom.spark.run import Executor, RunningTask, Task
 
 Amount = Annotated[int, msgspec.Meta(ge=-1, le=2**63 - 1)]  # Spark writes -1 for "no metrics".
 StageKey = tuple[int, int]  # Its id and its attempt.

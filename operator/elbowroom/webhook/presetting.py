@@ -5,50 +5,50 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from elbowroom.api import names
-from elbowroom.api.applications.adapters import Spec, adapter_of
+from elbowroom.api.applications.adapters import RawSpec, adapter_of
 from elbowroom.api.applications.application import Application
-from elbowroom.api.conf.edits import edits_text
-from elbowroom.api.conf.setting import Setting
+from elbowroom.api.conf.edits import format_edits
+from elbowroom.api.conf.parameters import Configuration
 from elbowroom.errors import InputError
 from elbowroom.kube.state import ClusterState
 from elbowroom.scheduling.admission.presets import Preset, changes_for, preset_for, preset_in, still_fits
 
 
-def kept_spec(before: Application, old: Spec, application: Application, new: Spec) -> Spec | None:
+def kept_spec(before: Application, old: RawSpec, application: Application, new: RawSpec) -> RawSpec | None:
     """None for an update that runs the job again. One that only writes back what we replaced must not."""
-    reruns = adapter_of(application).reruns
+    reruns = adapter_of(application).triggers_rerun
     if not reruns(old, new):
         return new
     preset = preset_in(before)
-    if not ((preset.defaulted or preset.tuned) and still_fits(preset, application.asked)):
+    if not ((preset.defaulted or preset.tuned) and still_fits(preset, application.manifest_conf)):
         return None
     restored = spec_with(preset, application, new)
     return None if reruns(old, restored) else restored
 
 
 def new_preset(application: Application, state: ClusterState, *, is_new: bool) -> Preset:
-    def is_on_trial(setting: Setting) -> bool:
+    def is_on_trial(setting: Configuration) -> bool:
         own = application.namespace, application.job
         others = (one for one in state.applications.values() if (one.namespace, one.job) == own)
         return any(_has(one, setting) for one in others if one.name != application.name and not one.state.is_final)
 
     policy, profile = state.policy(application.namespace, application.labels).spec, state.profile(application)
     preset = preset_for(application, policy, profile.status.tuning if profile else None, is_on_trial)
-    if is_new and not application.wishes.tune:  # Such as a probe, which comes with its own.
+    if is_new and not application.user_annotations.tune:  # Such as a probe, which comes with its own.
         return replace(preset, tuned=preset_in(application).tuned)
     return preset
 
 
-def spec_with(preset: Preset, application: Application, spec: Spec) -> Spec:
-    return adapter_of(application).with_settings(spec, changes_for(preset, application.asked))
+def spec_with(preset: Preset, application: Application, spec: RawSpec) -> RawSpec:
+    return adapter_of(application).with_settings(spec, changes_for(preset, application.manifest_conf))
 
 
 def annotations_of(preset: Preset) -> dict[str, str | None]:
-    edits = {names.DEFAULTED: edits_text(preset.defaulted), names.TUNED: edits_text(preset.tuned)}
+    edits = {names.DEFAULTED: format_edits(preset.defaulted), names.TUNED: format_edits(preset.tuned)}
     return edits | {names.TUNING: preset.message}
 
 
-def _has(application: Application, setting: Setting) -> bool:
+def _has(application: Application, setting: Configuration) -> bool:
     with suppress(InputError):
-        return application.asked.setting == setting
+        return application.manifest_conf.configuration == setting
     return False

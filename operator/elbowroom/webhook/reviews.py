@@ -8,12 +8,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from elbowroom.api import names
-from elbowroom.api.applications.adapters import Spec, adapter_for, application_named_by
-from elbowroom.api.applications.application import Application, State
-from elbowroom.api.applications.kubeflow_settings import without_taken_up
-from elbowroom.api.objects import Node, Pod, PodMeta, PodSpec
-from elbowroom.api.policy import Action
-from elbowroom.api.resource import moment
+from elbowroom.api.applications.adapters import RawSpec, adapter_for, application_of_pod
+from elbowroom.api.applications.application import Application, ApplicationState
+from elbowroom.api.applications.kubeflow_conf import annotations_after_apply
+from elbowroom.api.core import Node, Pod, PodMetadata, PodSpec
+from elbowroom.api.meta import kubernetes_time
+from elbowroom.api.policy import AdmissionAction
 from elbowroom.kube.outlook import expected_wait, outlook_of
 from elbowroom.kube.state import ClusterState
 from elbowroom.scheduling.admission.admission import Judgement, Outlook, judge, objection_to
@@ -50,7 +50,7 @@ class Answer(Struct):
 
 
 class _Changes(Struct):
-    spec: Spec
+    spec: RawSpec
     annotations: dict[str, str | None] = {}  # None removes one.
     warnings: list[str | None] = []
     hold: bool = False
@@ -59,7 +59,7 @@ class _Changes(Struct):
 
 def review_application(request: Request, state: ClusterState, now: float) -> Answer:
     new, old, read = request.object, request.old_object, adapter_for(request.object["apiVersion"]).read
-    outdated = without_taken_up(old, new, request.options.field_manager) if old and request.options else {}
+    outdated = annotations_after_apply(old, new, request.options.field_manager) if old and request.options else {}
     application = read(_annotated(new, outdated))
     before, changes, kept = None, _Changes(new["spec"]), None
     if old:
@@ -71,7 +71,7 @@ def review_application(request: Request, state: ClusterState, now: float) -> Ans
         if kept and kept is not changes.spec:
             changes.spec, changes.annotations = kept, changes.annotations | annotations_of(preset_in(before))
     # Half-filled caches would say "no earlier runs" of a job that has them.
-    is_ours = not (application.wishes.ignore or state.is_paused or state.unsynced())
+    is_ours = not (application.user_annotations.ignore or state.is_paused or state.unsynced())
     if is_ours and not kept and not _is_switched(before, application):
         _preset(application, state, changes, is_new=not old)
     if is_ours and (not kept or (before and _is_described_anew(before, application))):
@@ -88,9 +88,14 @@ def review_application(request: Request, state: ClusterState, now: float) -> Ans
 def review_executor(request: Request, state: ClusterState, now: float) -> Answer:
     pod = request.object
     labels = pod["metadata"].get("labels") or {}
-    named = application_named_by(labels)
+    named = application_of_pod(labels)
     application = state.applications.get(named[0], request.namespace, named[1]) if named else None
-    if labels.get(names.SPARK_ROLE) != "executor" or not application or application.wishes.ignore or state.unsynced():
+    if (
+        labels.get(names.SPARK_ROLE) != "executor"
+        or not application
+        or application.user_annotations.ignore
+        or state.unsynced()
+    ):
         return Answer()
     # With the controller down, the labels on nodes are old news.
     loads = state.loads(now)
@@ -103,7 +108,7 @@ def review_executor(request: Request, state: ClusterState, now: float) -> Answer
         return msgspec.convert(pod["spec"], PodSpec)
 
     def with_room() -> list[Node]:
-        whole = Pod(PodMeta(), spec())
+        whole = Pod(PodMetadata(), spec())
         fitting = rooms(state.nodes.values(), loads, whole.spec, whole.cpu_request, whole.memory_request)
         return [node for room in fitting if (node := state.nodes.get(room.node))]
 
@@ -118,7 +123,7 @@ def review_executor(request: Request, state: ClusterState, now: float) -> Answer
     return Answer(patch)
 
 
-def _carried_over(before: Application, application: Application, spec: Spec) -> _Changes:
+def _carried_over(before: Application, application: Application, spec: RawSpec) -> _Changes:
     annotations: dict[str, str | None] = {**kept_annotations(before.annotations, application.annotations)}
     warnings: list[str | None] = []
     if before.suspension.held_until is not None and application.suspension.held_until is None:
@@ -136,7 +141,7 @@ def _preset(application: Application, state: ClusterState, changes: _Changes, *,
     )
     changes.spec = spec_with(preset, application, changes.spec)
     changes.annotations |= annotations_of(preset)
-    if application.wishes.tune and (contradiction := policy.spec.contradiction):
+    if application.user_annotations.tune and (contradiction := policy.spec.validation_error):
         changes.warnings.append(f"the SparkPolicy {policy.metadata.name} cannot be met: {contradiction}")
 
 
@@ -149,7 +154,7 @@ def _assess(
     changes: _Changes,
 ) -> None:
     outlook, is_new = outlook_of(application, state, now), before is None
-    if before and before.state is State.RUNNING and before.has_executors:
+    if before and before.state is ApplicationState.RUNNING and before.has_executors:
         outlook = replace(outlook, risk=unknown_risk("its last attempt's executors were still part of the nodes' load"))
     verdict = _verdict(application, before, outlook, state, now)
     changes.annotations |= {
@@ -157,9 +162,9 @@ def _assess(
         names.INTERFERENCE_RISK: risk_text(outlook.risk),
         names.DIAGNOSIS: None,  # Of an earlier attempt, or copied from another application.
     }
-    changes.warnings += [*application.wishes.mistakes.values()]
+    changes.warnings += [*application.user_annotations.warnings.values()]
     changes.warnings.append(deadline_warning(application, outlook.model, outlook.prediction))
-    changes.denial = verdict.message if verdict.action is Action.DENY else ""
+    changes.denial = verdict.message if verdict.action is AdmissionAction.DENY else ""
     if is_new or application.suspension.held_until is None:
         changes.annotations[names.ADMISSION] = verdict.message or None
         changes.warnings.append(verdict.message if not changes.denial else None)
@@ -168,7 +173,7 @@ def _assess(
         changes.spec = _with_added(changes.spec, added)
         changes.hold = verdict.held_until is not None
         changes.annotations |= {
-            names.HELD_UNTIL: moment(verdict.held_until).isoformat() if verdict.held_until else None,
+            names.HELD_UNTIL: kubernetes_time(verdict.held_until).isoformat() if verdict.held_until else None,
             names.ADDED_SETTINGS: " ".join(added) or None,
         }
         is_copy_of_held = application.suspension.is_suspended and names.HELD_UNTIL in application.annotations
@@ -181,16 +186,16 @@ def _verdict(
     policy = state.policy(application.namespace, application.labels).spec
     objection = objection_to(application, outlook, policy)
     if objection and _is_switched(before, application):
-        objection = replace(objection, action=Action.WARN)
+        objection = replace(objection, action=AdmissionAction.WARN)
     obstacles = {
         "only a new application can be": before is not None,
-        application.suspension.obstacle: bool(application.suspension.obstacle),
+        application.suspension.hold_blocker: bool(application.suspension.hold_blocker),
         "it is suspended already": application.suspension.is_suspended,
         "this Spark operator has no spec.suspend": not state.can_suspend,
         "the controller, which would release it, is down": state.loads(now) is None,
     }
     obstacle = next(filter(obstacles.get, obstacles), "")
-    wait = expected_wait(application, state, now) if objection and objection.action is Action.HOLD else None
+    wait = expected_wait(application, state, now) if objection and objection.action is AdmissionAction.HOLD else None
     return judge(application, outlook, policy, objection, obstacle=obstacle, wait=wait, now=now)
 
 
@@ -204,9 +209,12 @@ def _annotated(resource: Mapping[str, Any], annotations: Mapping[str, str | None
     return {**resource, "metadata": resource["metadata"] | {"annotations": merged}}
 
 
-def _with_added(spec: Spec, settings: Mapping[str, str]) -> Spec:
+def _with_added(spec: RawSpec, settings: Mapping[str, str]) -> RawSpec:
     return {**spec, "sparkConf": (spec.get("sparkConf") or {}) | dict(settings)} if settings else spec
 
 
 def _is_described_anew(before: Application, application: Application) -> bool:
-    return not before.submission and (before.job, before.wishes) != (application.job, application.wishes)
+    return not before.submission and (before.job, before.user_annotations) != (
+        application.job,
+        application.user_annotations,
+    )

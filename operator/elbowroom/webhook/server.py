@@ -34,7 +34,7 @@ _SECONDS = Histogram(
 _UNAUTHENTICATED = Counter(
     "elbowroom_unauthenticated_reviews_total", "Reviews that were refused because they lacked the secret path."
 )
-_REVIEWS = {names.APPLICATION_HOOK: review_application, names.EXECUTOR_HOOK: review_executor}
+_REVIEWS = {names.APPLICATION_WEBHOOK: review_application, names.EXECUTOR_WEBHOOK: review_executor}
 
 logger = logging.getLogger(__name__)
 

@@ -1,8 +1,8 @@
 import pytest
 
 from elbowroom.api.applications import apache
-from elbowroom.api.conf.edits import Edit, edits_text, edits_to
-from elbowroom.api.conf.setting import Knob
+from elbowroom.api.conf.edits import Edit, edits_for, format_edits
+from elbowroom.api.conf.parameters import Parameter
 from elbowroom.tuning.job.trial_copy import trial_copy
 
 
@@ -41,21 +41,23 @@ def test_sparks_id_is_the_operators_or_the_authors():
 
 
 def test_tuning_knows_that_spark_starts_two_executors():
-    asked = apache.read_application(manifest()).asked
-    assert edits_to(asked.written | {Knob.EXECUTORS: 1}, asked.untuned, asked) == [
+    asked = apache.read_application(manifest()).manifest_conf
+    assert edits_for(asked.untuned_configuration | {Parameter.EXECUTORS: 1}, asked.untuned, asked) == [
         Edit("spark.executor.instances", None, "1")
     ]
 
 
 def test_that_default_is_still_the_authors_once_it_is_tuned():
     tuned = manifest(sparkConf={"spark.executor.instances": "5"})
-    tuned["metadata"]["annotations"] = {"elbowroom.io/tuned": edits_text([Edit("spark.executor.instances", None, "5")])}
-    assert apache.read_application(tuned).asked.written[Knob.EXECUTORS] == 2
+    tuned["metadata"]["annotations"] = {
+        "elbowroom.io/tuned": format_edits([Edit("spark.executor.instances", None, "5")])
+    }
+    assert apache.read_application(tuned).manifest_conf.untuned_configuration[Parameter.EXECUTORS] == 2
 
 
 def test_executors_that_the_operator_waits_for_are_not_tuned():
     waiting = manifest(applicationTolerations={"instanceConfig": {"initExecutors": 2}})
-    assert apache.read_application(waiting).asked.pinned == {Knob.EXECUTORS}
+    assert apache.read_application(waiting).manifest_conf.pinned == {Parameter.EXECUTORS}
 
 
 def test_a_trial_copy_runs_once_under_an_id_of_its_own():

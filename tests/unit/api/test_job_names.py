@@ -7,12 +7,13 @@ from msgspec.structs import replace
 
 from elbowroom.analysis.interference.trained import load_detector
 from elbowroom.api.applications import apache, kubeflow
-from elbowroom.api.conf.identity import DRIVER_LABEL, job_of_run
+from elbowroom.api.applications.identity import DRIVER_LABEL
+from elbowroom.api.tuning import Objective
 from elbowroom.cli.backfilling.choices import Facts, destination_of
 from elbowroom.spark.eventlog.read import read_run
-from elbowroom.spark.records import Run
+from elbowroom.spark.identity import job_of_run
+from elbowroom.spark.run import Run
 from elbowroom.tuning.cluster.from_logs import digest_of, workload_of
-from elbowroom.tuning.job.aim import Aim
 from tests.paths import DATA
 
 CASES = DATA / "cases"
@@ -25,7 +26,7 @@ def run_named(label, name=None):
 
 
 def advised_jobs(runs):
-    workload = workload_of([digest_of(run, load_detector()) for run in runs], Aim())
+    workload = workload_of([digest_of(run, load_detector()) for run in runs], Objective())
     return sorted(job.name for job in workload.tunings)
 
 

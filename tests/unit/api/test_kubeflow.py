@@ -2,21 +2,21 @@ import pytest
 import yaml
 
 from elbowroom.api.applications import kubeflow
-from elbowroom.api.applications.application import State
-from elbowroom.api.conf.settings import Sizing
+from elbowroom.api.applications.application import ApplicationState
+from elbowroom.api.conf.properties import ExecutorSizing
 from tests.builders import GIB, application, manifest
 
 MIB = 1024**2
 
 
 def test_defaults():
-    assert application().sizing == Sizing(executors=1, cores=1, cpu_request=1, memory_request=GIB + 384 * MIB)
+    assert application().sizing == ExecutorSizing(executors=1, cores=1, cpu_request=1, memory_request=GIB + 384 * MIB)
 
 
 def test_typed_fields_win_over_spark_conf():
     settings = {"spark.executor.instances": "9", "spark.executor.cores": "4", "spark.executor.memory": "10240"}
     sizing = application(sparkConf=settings, executor={"instances": 3, "coreRequest": "1500m"}).sizing
-    assert sizing == Sizing(executors=3, cores=4, cpu_request=1.5, memory_request=11 * GIB)
+    assert sizing == ExecutorSizing(executors=3, cores=4, cpu_request=1.5, memory_request=11 * GIB)
 
 
 def test_python_has_more_overhead():
@@ -47,20 +47,22 @@ def test_credentials_in_the_log_location_are_not_kept(given, kept):
 
 
 def test_wishes():
-    wishes = application(annotations={"elbowroom.io/input-size": "2 GB", "elbowroom.io/deadline": "30"}).wishes
+    wishes = application(
+        annotations={"elbowroom.io/input-size": "2 GB", "elbowroom.io/deadline": "30"}
+    ).user_annotations
     assert (wishes.input_size, wishes.deadline_seconds, wishes.ignore) == (2 * GIB, None, False)
-    assert list(wishes.mistakes) == ["elbowroom.io/deadline"]
+    assert list(wishes.warnings) == ["elbowroom.io/deadline"]
 
 
 @pytest.mark.parametrize(("text", "ignored"), [("true", True), ("Yes", True), ("", True), ("False", False)])
 def test_ignore(text, ignored):
-    assert application(annotations={"elbowroom.io/ignore": text}).wishes.ignore is ignored
+    assert application(annotations={"elbowroom.io/ignore": text}).user_annotations.ignore is ignored
 
 
 @pytest.mark.parametrize("state", ["", "SUBMITTED", "SUCCEEDING", "FAILING", "PENDING_RERUN", "RESUMING", "NEW_STATE"])
 def test_no_annotation_may_be_written_around_a_submission(state):
     body = manifest() | {"status": {"applicationState": {"state": state}}}
-    assert not kubeflow.read_application(body).state.takes_annotations
+    assert not kubeflow.read_application(body).state.is_safe_to_annotate
 
 
 def test_every_upstream_example_is_read(shared):
@@ -70,7 +72,9 @@ def test_every_upstream_example_is_read(shared):
     read = {
         name: kubeflow.read_application(body) for name, body in bodies.items() if body["kind"] == "SparkApplication"
     }
-    assert all(isinstance(one.sizing, Sizing) and one.state is State.WAITING for one in read.values())
+    assert all(
+        isinstance(one.sizing, ExecutorSizing) and one.state is ApplicationState.WAITING for one in read.values()
+    )
     assert read["spark-pi-dynamic-allocation"].sizing.executors == 5
     assert read["spark-pi"].sizing.memory_request == 896 * MIB
 
@@ -103,22 +107,26 @@ def test_a_manifest_without_the_operators_defaults_is_the_same_spec(change, reru
     stored = manifest(
         mode="cluster", deps={}, restartPolicy={"type": "Never"}, driver=role, executor=role | {"instances": 1}
     )
-    assert kubeflow.reruns(stored["spec"], manifest(**change)["spec"]) is reruns
+    assert kubeflow.triggers_rerun(stored["spec"], manifest(**change)["spec"]) is reruns
 
 
 def test_only_the_settings_that_explain_or_mask_a_failure_are_kept():
     settings = {"spark.driver.memory": "1g", "spark.app.name": "etl", "spark.hadoop.fs.s3a.secret.key": "hunter22"}
-    kept = application(sparkConf=settings, driver={"memory": "2g"}).kept_settings
+    kept = application(sparkConf=settings, driver={"memory": "2g"}).diagnostic_settings
     assert kept == {"spark.driver.memory": "2g", "spark.hadoop.fs.s3a.secret.key": "hunter22"}
 
 
 def test_secrets_are_kept_for_masking_wherever_the_manifest_states_them():
     driver = {"env": [{"name": "DB_PASSWORD", "value": "one"}, {"name": "REGION", "value": "eu"}]}
     made = application(hadoopConf={"fs.s3a.secret.key": "two"}, driver=driver, executor={"envVars": {"TOKEN": "three"}})
-    assert sorted(made.kept_settings.values()) == ["one", "three", "two"]
+    assert sorted(made.diagnostic_settings.values()) == ["one", "three", "two"]
 
 
 def test_a_failed_submission_keeps_its_error():
     state = {"state": "SUBMISSION_FAILED", "errorMessage": "no such file"}
     rejected = kubeflow.read_application(manifest() | {"status": {"applicationState": state}})
-    assert (rejected.is_rejected, rejected.failure, rejected.state) == (True, "no such file", State.WAITING)
+    assert (rejected.is_submission_failed, rejected.failure, rejected.state) == (
+        True,
+        "no such file",
+        ApplicationState.WAITING,
+    )

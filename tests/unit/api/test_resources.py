@@ -2,9 +2,9 @@ import pytest
 import yaml
 
 from elbowroom.api.crds import crd_files
+from elbowroom.api.meta import with_condition
 from elbowroom.api.names import profile_name
 from elbowroom.api.policy import Mode, SparkPolicy, policy_for
-from elbowroom.api.resource import with_condition
 from tests.paths import CHECKOUT
 
 

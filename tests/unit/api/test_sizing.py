@@ -6,8 +6,8 @@ import msgspec
 import pytest
 
 from elbowroom.api.applications import kubeflow
-from elbowroom.api.applications.kubeflow_fields import SparkApplication
-from elbowroom.api.conf.settings import memory_overhead, sizing_of
+from elbowroom.api.applications.kubeflow_types import SparkApplication
+from elbowroom.api.conf.properties import memory_overhead, sizing_of
 from elbowroom.errors import InputError
 from elbowroom.units import MIB
 from tests.paths import DATA

@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from elbowroom.api.applications.adapters import APACHE, KUBEFLOW
-from elbowroom.api.applications.kubeflow_fields import LAST_APPLIED
-from elbowroom.api.applications.kubeflow_settings import without_taken_up
+from elbowroom.api.applications.kubeflow_conf import annotations_after_apply
+from elbowroom.api.applications.kubeflow_types import LAST_APPLIED
 from tests.builders import application, manifest
 from tests.paths import DATA
 
@@ -87,12 +87,14 @@ def test_a_server_side_apply_with_a_null_takes_up_a_tuned_setting():
     body = manifest(annotations=TUNED, executor=WITH_NULLS)
     owned = {"f:spec": {"f:executor": {"f:memory": {}}}}
     body["metadata"]["managedFields"] = [{"manager": "argocd", "operation": "Apply", "fieldsV1": owned}]
-    assert without_taken_up(body, body, "argocd") == {"elbowroom.io/tuned": None}
+    assert annotations_after_apply(body, body, "argocd") == {"elbowroom.io/tuned": None}
 
 
 def test_a_client_side_apply_with_a_null_takes_up_a_tuned_setting():
     annotations = TUNED | {LAST_APPLIED: json.dumps(manifest(executor=WITH_NULLS))}
-    assert application(annotations=annotations, executor=WITH_NULLS).asked.untuned["spark.executor.memory"] == "8g"
+    assert (
+        application(annotations=annotations, executor=WITH_NULLS).manifest_conf.untuned["spark.executor.memory"] == "8g"
+    )
 
 
 def test_a_wrong_type_outside_a_template_is_still_refused():
@@ -101,18 +103,21 @@ def test_a_wrong_type_outside_a_template_is_still_refused():
 
 
 def test_a_mistyped_ignore_value_is_a_warning_and_the_job_is_not_ignored():
-    wishes = KUBEFLOW.read(yaml.safe_load((MANIFESTS / "ignore-typo.yaml").read_text())).wishes
+    wishes = KUBEFLOW.read(yaml.safe_load((MANIFESTS / "ignore-typo.yaml").read_text())).user_annotations
     assert not wishes.ignore
-    assert list(wishes.mistakes.values()) == ['elbowroom.io/ignore: "flase" is neither true nor false']
+    assert list(wishes.warnings.values()) == ['elbowroom.io/ignore: "flase" is neither true nor false']
 
 
 @pytest.mark.parametrize("name", ["elbowroom.io/ingore", "elbowroom.io/Ignore", "elbowroom/ignore"])
 def test_a_mistyped_ignore_name_is_a_warning_too(name):
-    wishes = application(annotations={name: "true"}).wishes
+    wishes = application(annotations={name: "true"}).user_annotations
     assert not wishes.ignore
-    assert wishes.mistakes[name].endswith("did you mean elbowroom.io/ignore?")
+    assert wishes.warnings[name].endswith("did you mean elbowroom.io/ignore?")
 
 
 def test_the_annotations_that_elbowroom_writes_are_no_mistakes():
     written = "predicted-runtime interference-risk diagnosis admission held-until added-settings defaulted tuned tuning"
-    assert application(annotations={f"elbowroom.io/{name}": "" for name in written.split()}).wishes.mistakes == {}
+    assert (
+        application(annotations={f"elbowroom.io/{name}": "" for name in written.split()}).user_annotations.warnings
+        == {}
+    )

@@ -5,10 +5,10 @@ import pytest
 
 from elbowroom.api import names
 from elbowroom.api.applications import kubeflow
-from elbowroom.api.load import ClusterLoad, Heartbeat, PublishedLoad
-from elbowroom.api.objects import Meta
+from elbowroom.api.core import MetadataView
+from elbowroom.api.meta import kubernetes_time, with_condition
+from elbowroom.api.node_load import ClusterLoad, Heartbeat, PublishedLoad
 from elbowroom.api.policy import PolicyStatus
-from elbowroom.api.resource import moment, with_condition
 from elbowroom.cli.checkup.evidence import check_node_statistics
 from elbowroom.cli.checkup.kinds import check_spark_operator, is_spark_operator
 from elbowroom.cli.checkup.parts import check_policies
@@ -57,8 +57,8 @@ def test_apaches_kind_alone_is_enough(apaches, status):
 
 
 def test_statistics_that_were_turned_off_are_no_failure():
-    heartbeat = msgspec.convert({"metadata": {}, "spec": {"renewTime": moment(START).isoformat()}}, Heartbeat)
-    silent = PublishedLoad(Meta(), ClusterLoad(changed=moment(START), nodes={"a": load(busy=None)}))
+    heartbeat = msgspec.convert({"metadata": {}, "spec": {"renewTime": kubernetes_time(START).isoformat()}}, Heartbeat)
+    silent = PublishedLoad(MetadataView(), ClusterLoad(changed=kubernetes_time(START), nodes={"a": load(busy=None)}))
 
     def status(access):
         controller = deployment("elbowroom", f"--kubelet-access={access}")

@@ -1,9 +1,9 @@
 import msgspec
 import pytest
 
-from elbowroom.api.brief import Brief
 from elbowroom.api.diagnosis import SparkDiagnosis
-from elbowroom.api.resource import moment
+from elbowroom.api.meta import kubernetes_time
+from elbowroom.api.summaries import DiagnosisSummary
 from elbowroom.cli.cluster.lookup import Found
 from elbowroom.cli.explain_text import explanation
 from elbowroom.cli.overview.top import losses, underway
@@ -12,7 +12,7 @@ from tests.builders import START
 
 def diagnosis(name, phase, age=0, **status):
     return {
-        "metadata": {"name": name, "namespace": "spark", "creationTimestamp": moment(START - age).isoformat()},
+        "metadata": {"name": name, "namespace": "spark", "creationTimestamp": kubernetes_time(START - age).isoformat()},
         "spec": {"application": name, "applicationUid": name, "submission": "first", "job": name},
         "status": {"phase": phase} | status,
     }
@@ -27,12 +27,19 @@ def told(phase, **status):
 
 
 def evidence(type_, status):
-    since = moment(START)
+    since = kubernetes_time(START)
     return {"type": type_, "status": status, "reason": "R", "message": "why", "lastTransitionTime": since}
 
 
 def test_a_failure_after_a_move_is_explained_beside_the_move():
-    move = {"phase": "Moved", "time": moment(START), "executor": "1", "newestExecutor": 1, "node": "a", "message": "m"}
+    move = {
+        "phase": "Moved",
+        "time": kubernetes_time(START),
+        "executor": "1",
+        "newestExecutor": 1,
+        "node": "a",
+        "message": "m",
+    }
     failure = evidence("Move", "False") | {"reason": "FailedAfterMove", "message": "The run failed after the move."}
     assert "The run failed after the move." in told("Failed", moves=[move], conditions=[failure])
 
@@ -45,13 +52,13 @@ def test_running_applications_come_by_loss_then_by_lateness_then_by_age():
         diagnosis("slowed", "Running", 50, findings=[finding("CPUContention", 20)]),
         diagnosis("ended", "Completed", 50, findings=[finding("CPUContention", 40)]),
     ]
-    rows = underway(msgspec.convert(running, list[Brief]), START)
+    rows = underway(msgspec.convert(running, list[DiagnosisSummary]), START)
     assert [row.application for row in rows] == ["slowed", "late", "old", "young"]
 
 
 def test_a_failed_run_loses_its_whole_time_only_once():
     failed = diagnosis("etl", "Failed", findings=[finding("OutOfMemory", 60, fatal=True), finding("Spill", 50)])
-    (row,) = losses([msgspec.convert(failed, Brief)], 0)
+    (row,) = losses([msgspec.convert(failed, DiagnosisSummary)], 0)
     assert (row.lost_seconds, row.cause) == (60, "OutOfMemory")
 
 
@@ -77,9 +84,14 @@ def test_the_verdict_claims_no_more_than_is_known(phase, status, verdict):
 
 
 def test_moves_and_stays_are_told_in_their_order_with_their_effect():
-    move = {"phase": "Moved", "time": moment(START + 60), "executor": "1", "node": "a", "newestExecutor": 1}
+    move = {"phase": "Moved", "time": kubernetes_time(START + 60), "executor": "1", "node": "a", "newestExecutor": 1}
     move |= {"message": "executor 1 left a; executor 2 started on b", "helped": True, "speedup": 2.04}
-    stay = {"time": moment(START), "executor": "1", "reason": "TooSoon", "message": "executor 1 stays: it is early"}
+    stay = {
+        "time": kubernetes_time(START),
+        "executor": "1",
+        "reason": "TooSoon",
+        "message": "executor 1 stays: it is early",
+    }
     assert (
         "  08:00:00 UTC  Not moved: executor 1 stays: it is early\n"
         "  08:01:00 UTC  Moved: executor 1 left a; executor 2 started on b. Tasks ran 2.0x faster there\n"

@@ -2,11 +2,11 @@ from msgspec.structs import replace
 
 from elbowroom.analysis.failures.pods import Exit, PodStory
 from elbowroom.analysis.finding import Finding, Reason
-from elbowroom.api.diagnosis import DiagnosisStatus, Phase, SparkDiagnosis
+from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus, SparkDiagnosis
 from elbowroom.controller import closing, judging, record
 from elbowroom.controller.judging import Evidence, judged
 from elbowroom.controller.report import annotation_text, notices
-from elbowroom.spark.records import TaskFailure
+from elbowroom.spark.run import TaskFailure
 from tests.unit.analysis.failures.builders import failed_driver, failing, losing_an_executor
 
 CONTENTION = Finding(
@@ -17,7 +17,7 @@ STUCK = replace(CONTENTION, reason=Reason.UNSCHEDULABLE, node=None, lost_seconds
 
 def test_the_cause_comes_first_and_every_finding_is_told_with_its_advice():
     run = failing(losing_an_executor("worker lost"), TaskFailure("ExceptionFailure", "ValueError: bad row"))
-    status = record.with_findings(DiagnosisStatus(phase=Phase.FAILED), [CONTENTION], final=True)
+    status = record.with_findings(DiagnosisStatus(phase=DiagnosisPhase.FAILED), [CONTENTION], final=True)
     status = judged(status, Evidence(pods=PodStory(), run=run))
     assert [(one.reason, one.fatal) for one in status.findings] == [
         ("UserException", True),
@@ -37,7 +37,7 @@ def test_the_cause_comes_first_and_every_finding_is_told_with_its_advice():
 def test_a_log_that_trips_a_check_leaves_what_the_pods_say(monkeypatch):
     monkeypatch.setattr(judging, "account_of", lambda _: 1 / 0)
     evidence = Evidence(pods=failed_driver(exit=Exit(137, "OOMKilled")), run=losing_an_executor("worker lost"))
-    status = judged(DiagnosisStatus(phase=Phase.FAILED), evidence)
+    status = judged(DiagnosisStatus(phase=DiagnosisPhase.FAILED), evidence)
     assert ([one.reason for one in status.findings], status.notes) == (["OutOfMemory"], [record.NOT_JUDGED])
 
 

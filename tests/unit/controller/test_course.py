@@ -45,7 +45,7 @@ def test_a_neighbour_that_comes_and_goes_all_day_makes_few_events():
 def test_a_finding_that_later_evidence_refutes_is_withdrawn():
     status, events = follow(SLOW, *[REFUTED] * CLEARING_POLLS)
     assert events == ["CPUContention", "FindingWithdrawn"]
-    assert (status.standing_findings, status.summary.cause) == ([], None)
+    assert (status.current_findings, status.summary.cause) == ([], None)
 
 
 def test_a_withdrawn_finding_can_return():

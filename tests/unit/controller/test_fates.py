@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from elbowroom.analysis.failures.pod_mishaps import why_it_left
 from elbowroom.analysis.failures.pods import Exit, Said
-from elbowroom.api.objects import Node, Pod
+from elbowroom.api.core import Node, Pod
 from elbowroom.controller.fates import MOST_GONE, Fates
 from elbowroom.controller.sightings import Sighting, decode_sighting, merged
 from elbowroom.controller.witness import is_driver_of

@@ -8,7 +8,7 @@ import pytest
 
 from elbowroom.controller import log_reader
 from elbowroom.errors import InputError
-from elbowroom.spark.eventlog.limits import Limits
+from elbowroom.spark.eventlog.limits import ReadLimits
 
 
 async def ask(reader, directory, name, question):
@@ -41,11 +41,11 @@ def test_a_store_that_hangs_is_given_up_and_holds_back_no_other(logs, monkeypatc
 def test_a_large_log_gives_the_same_answers_and_errors_from_its_own_process(logs, tmp_path, monkeypatch):
     shutil.copy(logs / "clean.zstd", tmp_path)
     tasks = asyncio.run(ask(log_reader.LogReader(), tmp_path, "clean", (getattr, "tasks")))
-    monkeypatch.setattr(log_reader, "SMALL", Limits(records=5))
+    monkeypatch.setattr(log_reader, "SMALL", ReadLimits(records=5))
     assert asyncio.run(ask(log_reader.LogReader(), tmp_path, "clean", (getattr, "tasks"))) == tasks
-    monkeypatch.setattr(log_reader, "MEDIUM", Limits(records=7))
+    monkeypatch.setattr(log_reader, "MEDIUM", ReadLimits(records=7))
     assert asyncio.run(ask(log_reader.LogReader(), tmp_path, "clean", (getattr, "tasks"))) == tasks
-    monkeypatch.setattr(log_reader, "LIMITS", Limits(records=10))
+    monkeypatch.setattr(log_reader, "LIMITS", ReadLimits(records=10))
     with pytest.raises(InputError, match="has more than 10 tasks"):
         asyncio.run(ask(log_reader.LogReader(), tmp_path, "clean", (getattr, "tasks")))
 
@@ -56,6 +56,6 @@ def test_a_reading_process_that_is_killed_is_said_to_be(logs, monkeypatch):
             os.kill(log._process.pid, signal.SIGKILL)
             await log.call(getattr, "id")
 
-    monkeypatch.setattr(log_reader, "SMALL", Limits(records=5))
+    monkeypatch.setattr(log_reader, "SMALL", ReadLimits(records=5))
     with pytest.raises(InputError, match="was killed"):
         asyncio.run(killed())

@@ -4,9 +4,9 @@ import pytest
 from msgspec.structs import replace
 
 from elbowroom.analysis.finding import Finding, Reason
-from elbowroom.api.diagnosis import DiagnosisDigest, DiagnosisStatus, Move, MovePhase, Prediction
+from elbowroom.api.diagnosis import DiagnosisDigest, DiagnosisStatus, Move, MovePhase, RuntimePrediction
+from elbowroom.api.meta import kubernetes_time
 from elbowroom.api.policy import SparkPolicy
-from elbowroom.api.resource import moment
 from elbowroom.controller import closing, record
 from elbowroom.controller.report import notices
 from elbowroom.controller.retention import expired_diagnoses
@@ -74,13 +74,18 @@ def test_the_fullest_status_leaves_room_for_the_rest_of_16_kib():
     fields = {"executors": many, "stages": list(map(int, many)), "message": huge, "advice": "a" * 160}
     status = having(*(replace(FINDING, node=f"{n:063}", neighbour="n" * 127, **fields) for n in range(50)))
     move = Move(
-        phase=MovePhase.REQUESTED, time=moment(START), executor="1", node="n" * 63, newest_executor=1, message=""
+        phase=MovePhase.REQUESTED,
+        time=kubernetes_time(START),
+        executor="1",
+        node="n" * 63,
+        newest_executor=1,
+        message="",
     )
     status = record.changed(
         status,
         moves=[refused(move, huge)] * 10,
         risk=claimed_risk(f"Low: {huge}"),
-        prediction=Prediction(message="p" * 200),
+        prediction=RuntimePrediction(message="p" * 200),
     )
     status = record.with_stays(status, [(executor, "ClusterBudgetSpent", huge) for executor in many], START)
     status = record.with_standing(status, standing_of(application(), policy(placement={"percent": 0}), False), 1, START)
@@ -116,7 +121,7 @@ def test_a_run_that_changes_sides_is_in_no_cohort():
 
 
 def ended(name, days_ago, policy=None):
-    status = {"policy": policy} | ({} if days_ago is None else {"ended": moment(START - days_ago * DAY)})
+    status = {"policy": policy} | ({} if days_ago is None else {"ended": kubernetes_time(START - days_ago * DAY)})
     return DiagnosisDigest.model_validate({"metadata": {"name": name}, "spec": {"application": "a"}, "status": status})
 
 
@@ -134,7 +139,7 @@ def test_diagnoses_expire_by_their_policy_and_beyond_the_cap_but_never_while_run
 
 @pytest.mark.parametrize(("move_phase", "expired"), [("Moved", 1), ("Refused", 2)])
 def test_one_diagnosis_of_a_failure_after_a_move_outlives_its_retention(move_phase, expired):
-    time = moment(START - 30 * DAY)
+    time = kubernetes_time(START - 30 * DAY)
     move = {"phase": move_phase, "time": time, "executor": "1", "newestExecutor": 1, "node": "a", "message": ""}
     failed = {"spec": {"application": "a", "job": "a"}, "status": {"phase": "Failed", "ended": time, "moves": [move]}}
     diagnoses = [DiagnosisDigest.model_validate({"metadata": {"name": name}} | failed) for name in ("second", "first")]

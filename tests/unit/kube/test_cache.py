@@ -6,7 +6,7 @@ import time
 from types import SimpleNamespace
 
 from elbowroom.api import names
-from elbowroom.api.objects import Named
+from elbowroom.api.core import PartialObjectMetadata
 from elbowroom.controller.pace import Pace
 from elbowroom.kube import cache as caches
 from elbowroom.kube.cache import Cache, view_of
@@ -24,7 +24,7 @@ class Lists:
 
 
 def test_what_went_or_was_made_again_between_two_lists_is_told_as_gone():
-    cache, told = Cache(Lists({"a": "1", "b": "2"}, {"a": "3"}), names.POD, view_of(Named)), []
+    cache, told = Cache(Lists({"a": "1", "b": "2"}, {"a": "3"}), names.POD, view_of(PartialObjectMetadata)), []
     asyncio.run(cache.fill())
     cache.listen(lambda record, is_gone: told.append((record.metadata.uid, is_gone)))
     asyncio.run(cache.fill())

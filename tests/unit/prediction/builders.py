@@ -3,8 +3,9 @@
 import heapq
 from dataclasses import dataclass
 
-from elbowroom.prediction.history import JobHistory, remember
-from elbowroom.spark.records import Executor, Run, Stage, Task
+from elbowroom.api.profile import JobHistory
+from elbowroom.prediction.history import remember
+from elbowroom.spark.run import Executor, Run, Stage, Task
 
 MIB = 2**20
 DAY = 86_400

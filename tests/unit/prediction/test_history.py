@@ -6,9 +6,11 @@ from statistics import fmean, median
 import msgspec
 import pytest
 
+from elbowroom.api.profile import JobHistory
+from elbowroom.api.runtime_model import RuntimeEstimate
 from elbowroom.prediction import history as history_module
-from elbowroom.prediction.history import KEPT_MARKS, KEPT_RUNS, JobHistory, remember
-from elbowroom.prediction.model import Estimate, estimate, knows_unit
+from elbowroom.prediction.history import KEPT_MARKS, KEPT_RUNS, remember
+from elbowroom.prediction.model import estimate, knows_unit
 from tests.unit.prediction.builders import MIB, Work, etl, learned, reduce, run_of, scan
 
 
@@ -75,7 +77,7 @@ def test_only_clean_runs_teach(fields, contended, outcome):
 def test_predicted_is_recorded_against_actual():
     history = JobHistory()
     for day, (seconds, contended) in enumerate([(110, False), (70, False), (10, True)]):
-        predicted = Estimate(seconds=seconds, low=seconds - 15, high=seconds + 15)
+        predicted = RuntimeEstimate(seconds=seconds, low=seconds - 15, high=seconds + 15)
         run = run_of(start_up=100, day=day)
         history = remember(history, run, input_size=None, contended=contended, predicted=predicted)
     assert [(run.predicted.seconds, run.seconds) for run in history.runs] == [(110, 100), (70, 100), (10, 100)]
@@ -184,7 +186,7 @@ def test_a_history_stays_small_and_keeps_no_settings_or_names():
             for number in range(200)
         ]
         run = run_of(*works, day=day, id=f"{day}" + "\N{SNOWMAN}" * 5000, settings={"spark.password": "hunter2"})
-        predicted = Estimate(seconds=draw.random(), low=draw.random(), high=draw.random())
+        predicted = RuntimeEstimate(seconds=draw.random(), low=draw.random(), high=draw.random())
         history = remember(history, run, input_size=draw.random(), contended=False, predicted=predicted)
         assert len(history.model_dump_json().encode()) < 52 * 1024
     assert history.model.runs > 8

@@ -1,7 +1,8 @@
 import pytest
 
-from elbowroom.api.conf.identity import job_name, job_of_run
-from elbowroom.spark.records import Run
+from elbowroom.api.applications.identity import job_name
+from elbowroom.spark.identity import job_of_run
+from elbowroom.spark.run import Run
 
 AIRFLOW = {"dag_id": "sales", "task_id": "load"}
 

@@ -4,8 +4,9 @@ import random
 import pytest
 from pydantic import ValidationError
 
+from elbowroom.api.runtime_model import RuntimeModel
 from elbowroom.prediction.caveats import caveats
-from elbowroom.prediction.model import MOST_CORES, RuntimeModel, estimate, fewest_cores
+from elbowroom.prediction.model import MOST_CORES, estimate, fewest_cores
 from tests.unit.prediction.builders import MIB, Work, etl, learned, model_of, reduce, run_of, scan
 
 

@@ -1,9 +1,9 @@
 import pytest
 
 from elbowroom.api.applications import kubeflow
-from elbowroom.api.diagnosis import Prediction, Risk
-from elbowroom.api.profile import ProfileDigest
-from elbowroom.prediction.history import JobHistory, remember
+from elbowroom.api.diagnosis import InterferenceRisk, RuntimePrediction
+from elbowroom.api.profile import JobHistory, ProfileDigest
+from elbowroom.prediction.history import remember
 from elbowroom.scheduling.admission.admission import Outlook, judge, must_wait, objection_to
 from elbowroom.scheduling.admission.forecast import forecast
 from elbowroom.scheduling.admission.risk import NO_ROOM, unknown_risk
@@ -11,7 +11,7 @@ from elbowroom.scheduling.admission.settings import settings_to_add, settings_to
 from elbowroom.spark.eventlog.read import read_run
 from tests.builders import START, application, manifest, policy
 
-LOW, HIGH = Risk(level="Low", message="calm"), Risk(level="High", message="busy", slowdown=2)
+LOW, HIGH = InterferenceRisk(level="Low", message="calm"), InterferenceRisk(level="High", message="busy", slowdown=2)
 HOLD = {"action": "Hold", "risk": "High"}
 MOST = "spark.dynamicAllocation.maxExecutors"
 MARK = {"elbowroom.io/held-until": "2027-01-01T00:00:00Z"}
@@ -54,7 +54,7 @@ def test_a_dynamic_job_is_not_charged_for_its_ceiling(verdict):
     ("risk", "waits"), [(HIGH, True), (NO_ROOM, True), (LOW, False), (unknown_risk("no statistics"), False)]
 )
 def test_a_hold_goes_on_while_the_pool_is_busy_or_full(risk, waits):
-    outlook = Outlook(prediction=Prediction(message=""), risk=risk)
+    outlook = Outlook(prediction=RuntimePrediction(message=""), risk=risk)
     assert must_wait(application(), outlook, policy("Enforce", admission={"rules": [HOLD]}).spec) is waits
 
 
@@ -81,7 +81,7 @@ def test_the_first_rule_whose_tests_all_hold_decides(verdict):
 
 def test_what_is_not_known_passes_no_test():
     rules = [{"action": "Deny", "risk": "Medium"}, {"action": "Deny", "runtimeOver": "0s"}]
-    outlook = Outlook(prediction=Prediction(message=""), risk=Risk(level="Unknown", message=""))
+    outlook = Outlook(prediction=RuntimePrediction(message=""), risk=InterferenceRisk(level="Unknown", message=""))
     assert objection_to(application(), outlook, policy(admission={"rules": rules}).spec) is None
 
 
@@ -113,7 +113,7 @@ def test_a_hold_that_cannot_be_made_is_a_warning(verdict, options, words):
     ],
 )
 def test_who_else_decides_when_a_job_starts(fields, word):
-    assert word in application(**fields).suspension.obstacle
+    assert word in application(**fields).suspension.hold_blocker
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import yaml
 
 from elbowroom.api import names
 from elbowroom.api.applications import kubeflow
-from elbowroom.api.diagnosis import Risk
+from elbowroom.api.diagnosis import InterferenceRisk
 from elbowroom.api.profile import ProfileDigest
 from elbowroom.scheduling.admission.admission import Outlook, objection_to
 from elbowroom.scheduling.admission.forecast import deadline_warning, executors_of, forecast
@@ -42,7 +42,7 @@ def predict(job, model):
 
 
 def objection(job, model, action="Deny", **tests):
-    outlook = Outlook(prediction=predict(job, model), risk=Risk(level="Low", message=""), model=model)
+    outlook = Outlook(prediction=predict(job, model), risk=InterferenceRisk(level="Low", message=""), model=model)
     return objection_to(job, outlook, policy("Enforce", admission={"rules": [{"action": action} | tests]}).spec)
 
 

@@ -65,7 +65,7 @@ def test_real_jobs_are_evicted_only_where_losing_an_executor_did_no_harm(name, e
 
 def test_a_limit_that_is_set_in_code_is_read():
     assert recording("one_task_failure_allowed-3.5.6")["outcome"] == "failed"
-    assert state("one_task_failure_allowed-3.5.6").resilience.most_task_failures == 1
+    assert state("one_task_failure_allowed-3.5.6").resilience.max_task_failures == 1
 
 
 @pytest.mark.parametrize(

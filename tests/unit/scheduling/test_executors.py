@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from elbowroom.api import names
-from elbowroom.api.policy import Placement
+from elbowroom.api.policy import PlacementPolicy
 from elbowroom.scheduling.admission.appetite import Appetite
 from elbowroom.scheduling.patches import value_at
 from elbowroom.scheduling.placement.executors import executor_patch
@@ -22,13 +22,13 @@ def lot_of(executor, percent=100, of=LARGE, nodes=NODES):
 
     def patch(pod):
         asked = {"is_autoscaled": lambda: False, "with_room": lambda: nodes}
-        return executor_patch(pod, of, Appetite(), Placement(random_percent=percent), **asked)
+        return executor_patch(pod, of, Appetite(), PlacementPolicy(random_percent=percent), **asked)
 
     pod = {"metadata": {"labels": {names.SPARK_EXECUTOR_ID: str(executor)}}, "spec": {}}
     pod = jsonpatch.apply_patch(pod, patch(pod))
     assert patch(pod) == []
     ((test, *_),) = (term["preference"]["matchExpressions"] for term in value_at(pod, PREFERRED))
-    assert (test["key"] == names.LOT) == (names.DRAWN in pod["metadata"]["labels"])
+    assert (test["key"] == names.LOT) == (names.PLACED_AT_RANDOM in pod["metadata"]["labels"])
     return test["values"][0] if test["key"] == names.LOT else None
 
 

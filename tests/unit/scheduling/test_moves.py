@@ -3,9 +3,9 @@ from msgspec.structs import replace
 
 from elbowroom.analysis.interference.causes import find_slowed
 from elbowroom.api.diagnosis import Move, MovePhase
-from elbowroom.api.load import Bottleneck, Supply
-from elbowroom.api.resource import moment
-from elbowroom.prediction.model import Estimate
+from elbowroom.api.meta import kubernetes_time
+from elbowroom.api.node_load import Bottleneck, ResourceUsage
+from elbowroom.api.runtime_model import RuntimeEstimate
 from elbowroom.scheduling.admission.appetite import Appetite
 from elbowroom.scheduling.placement.fit import Room
 from elbowroom.scheduling.placement.rollout import standing_of
@@ -13,8 +13,8 @@ from elbowroom.scheduling.remediation.move_outcomes import follow_up, judged
 from elbowroom.scheduling.remediation.moves import decide_move
 from elbowroom.scheduling.remediation.situation import Situation, gain_and_cost
 from elbowroom.spark.driver_state import DriverState, StageKind, StageState
-from elbowroom.spark.records import Executor, RunningTask
 from elbowroom.spark.rest import LiveStage
+from elbowroom.spark.run import Executor, RunningTask
 from tests.builders import START, application, load, node, plain_detector, pod, policy, run, surroundings, tasks
 
 # Nine tasks of a second, then ten of three.
@@ -25,12 +25,12 @@ DECOMMISSIONING = {"spark.decommission.enabled": "true", "spark.storage.decommis
 DYNAMIC = {"spark.dynamicAllocation.enabled": "true"}
 APART = {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "kubernetes.io/hostname"}]}
 PEER = Executor(id="2", cores=1)
-LONG_JOB, SUBMITTED = Estimate(seconds=4000, low=3000, high=5000), replace(application(), submitted=START)
+LONG_JOB, SUBMITTED = RuntimeEstimate(seconds=4000, low=3000, high=5000), replace(application(), submitted=START)
 
 
 def move(phase, ago=700, **fields):
     usual = {"executor": "1", "node": "a", "newest_executor": 2, "message": ""}
-    return Move(phase=phase, time=moment(NOW - ago), **usual | fields)
+    return Move(phase=phase, time=kubernetes_time(NOW - ago), **usual | fields)
 
 
 def lost(ago, reason="The pod was deleted"):
@@ -89,7 +89,7 @@ def test_only_what_can_be_handed_over_within_the_grace_period_is_saved(grace, co
 
 
 def test_a_destination_with_little_to_spare_gains_less():
-    crowded = {"b": load(0.6, requested=1, cpu=Supply(1, 0.6))}
+    crowded = {"b": load(0.6, requested=1, cpu=ResourceUsage(1, 0.6))}
     assert gain_and_cost(situation(loads=crowded, pod=pod(cpu="100m")))[0] == pytest.approx(65)
 
 
@@ -124,7 +124,7 @@ def test_in_the_last_wave_the_stage_waits_for_the_whole_of_the_longest_lost_task
 
 def test_the_settings_in_effect_overrule_the_manifest():
     usual = situation()
-    in_code = replace(usual.driver, resilience=replace(usual.driver.resilience, most_task_failures=1))
+    in_code = replace(usual.driver, resilience=replace(usual.driver.resilience, max_task_failures=1))
     assert decide_move(replace(usual, driver=in_code)).message.endswith("too near spark.task.maxFailures")
 
 

@@ -1,8 +1,8 @@
 import pytest
 
 from elbowroom.analysis.interference.usage import Meter
-from elbowroom.api.load import Bottleneck
-from elbowroom.api.resource import moment
+from elbowroom.api.meta import kubernetes_time
+from elbowroom.api.node_load import Bottleneck
 from elbowroom.scheduling.placement.labels import label_changes
 from elbowroom.scheduling.placement.pressure import NodeReading, capacities, has_really_changed, node_load
 from tests.builders import GIB, START, load, node, pod, surroundings
@@ -27,11 +27,11 @@ def measured(cores, labels=None, pods=(), usage=None, now=START + 20, **fields):
     ],
 )
 def test_pressure_flips_only_on_two_readings_past_its_threshold(busy, was_short, is_short):
-    assert bool(measured([8 * share for share in busy], SHORT if was_short else None).short_of) is is_short
+    assert bool(measured([8 * share for share in busy], SHORT if was_short else None).pressured_resources) is is_short
 
 
 def test_old_readings_say_nothing():
-    assert measured([8, 8], SHORT, now=START + 200).supplies == {}
+    assert measured([8, 8], SHORT, now=START + 200).usage_by_resource == {}
 
 
 def test_free_room_is_what_pods_have_not_requested():
@@ -42,14 +42,14 @@ def test_free_room_is_what_pods_have_not_requested():
 def test_a_pod_that_has_ended_presses_on_nobody():
     readings = [NodeReading(START + second, 8, pods={"spark/hog": 7.5}) for second in (0, 10)]
     running, ended = (node_load(node("a"), pods, readings, None, {}, START + 20) for pods in ([pod("hog")], []))
-    assert (running.short_of, running.hungry_cpu, running.hungry_requests) == ({"cpu"}, 7.5, 1)
-    assert ended.short_of == set()
+    assert (running.pressured_resources, running.bursting_cpu, running.bursting_requests) == ({"cpu"}, 7.5, 1)
+    assert ended.pressured_resources == set()
 
 
 @pytest.mark.parametrize(("listed", "used"), [({}, 0.5), ({"spark/next": 6}, 6)])
 def test_nor_does_one_that_only_the_nodes_total_still_includes(listed, used):
     readings = [NodeReading(START, 8, pods={"spark/hog": 7.5}), NodeReading(START + 10, 8, pods=listed)]
-    assert node_load(node("a"), [pod("next")], readings, None, {}, START + 20).supplies["cpu"].used == used
+    assert node_load(node("a"), [pod("next")], readings, None, {}, START + 20).usage_by_resource["cpu"].used == used
 
 
 @pytest.mark.parametrize(
@@ -57,19 +57,19 @@ def test_nor_does_one_that_only_the_nodes_total_still_includes(listed, used):
 )
 def test_a_starting_driver_does_not_drive_executors_away(role, age, is_short):
     readings = [NodeReading(START + second, 8, pods={"spark/own": 7.5}) for second in (0, 10)]
-    own = pod("own", labels={"spark-role": role}, creationTimestamp=moment(START + 20 - age).isoformat())
+    own = pod("own", labels={"spark-role": role}, creationTimestamp=kubernetes_time(START + 20 - age).isoformat())
     found = node_load(node("a"), [own], readings, None, {}, START + 20)
-    assert (bool(found.short_of), found.free_cpu) == (is_short, 7)
+    assert (bool(found.pressured_resources), found.free_cpu) == (is_short, 7)
 
 
 def test_memory_is_short_when_little_is_left_for_files():
-    assert measured([1, 1], memory=30 * GIB).short_of == {"memory"}
+    assert measured([1, 1], memory=30 * GIB).pressured_resources == {"memory"}
 
 
 def test_a_link_is_judged_only_where_its_capacity_is_known():
     usage = surroundings(0.1, meters={("spark/hog", Meter.RECEIVED): 24e6}, seconds=30).usage
-    assert measured([1, 1], pods=["hog"], usage=usage).short_of == set()
-    assert measured([1, 1], {"elbowroom.io/network-capacity": "25M"}, ["hog"], usage).short_of == {"network"}
+    assert measured([1, 1], pods=["hog"], usage=usage).pressured_resources == set()
+    assert measured([1, 1], {"elbowroom.io/network-capacity": "25M"}, ["hog"], usage).pressured_resources == {"network"}
 
 
 def test_an_administrators_capacity_beats_a_learned_one_unless_it_is_no_size():

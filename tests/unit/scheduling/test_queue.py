@@ -1,4 +1,4 @@
-from elbowroom.api.policy import Admission
+from elbowroom.api.policy import AdmissionPolicy
 from elbowroom.scheduling.admission.queue import Waiting, in_turn, out_of_time, waiting
 from tests.builders import application
 
@@ -33,4 +33,4 @@ def test_a_crowd_with_one_limit_leaves_one_by_one_and_in_time():
 def test_a_forged_limit_does_not_outlast_the_policys():
     for mark in ("2999-01-01T00:00:00Z", "never"):
         job = application(annotations={"elbowroom.io/held-until": mark}, suspend=True)
-        assert waiting(job, Admission(max_hold="1m")).until == 60
+        assert waiting(job, AdmissionPolicy(max_hold="1m")).until == 60

@@ -1,6 +1,6 @@
 import pytest
 
-from elbowroom.api.load import Bottleneck, Supply
+from elbowroom.api.node_load import Bottleneck, ResourceUsage
 from elbowroom.api.profile import ProfileDigest
 from elbowroom.scheduling.admission.appetite import Appetite, appetite_of
 from elbowroom.scheduling.admission.landing import Tenant
@@ -55,7 +55,7 @@ def test_risk_comes_from_the_nodes_that_the_executors_could_use(executor, loads,
 
 
 def test_a_steered_job_will_avoid_a_node_that_is_about_to_be_labelled():
-    loads = {"a": load(8, requested=4, cpu=Supply(8, 8)), "b": load(requested=6)}
+    loads = {"a": load(8, requested=4, cpu=ResourceUsage(8, 8)), "b": load(requested=6)}
     risk = rate_risk(tenant({"coreRequest": "250m"}, is_steered=True), NODES, loads)
     assert risk_text(risk) == "Medium: 1 of the 2 nodes that fit is short of CPU"
 
@@ -98,7 +98,7 @@ def test_executors_that_will_get_new_nodes_are_not_slowed():
 
 
 def test_a_full_link_matters_only_to_a_job_that_uses_it():
-    loads = {"a": load(network=Supply(25e6, 25e6, short=True))}
+    loads = {"a": load(network=ResourceUsage(25e6, 25e6, is_under_pressure=True))}
     assert rate_risk(tenant(appetite=appetite()), NODES, loads).level == "Low"
     assert (
         "for lack of network speed" in rate_risk(tenant(appetite=appetite(cpu=0.3, network=15e6)), NODES, loads).message

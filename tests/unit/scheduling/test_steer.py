@@ -1,8 +1,8 @@
 import jsonpatch
 import pytest
 
-from elbowroom.api.load import Bottleneck
-from elbowroom.api.objects import Constraints
+from elbowroom.api.core import SchedulingConstraints
+from elbowroom.api.node_load import Bottleneck
 from elbowroom.scheduling.placement.pool import Nodes
 from elbowroom.scheduling.placement.steer import steering_patch
 from tests.builders import node
@@ -70,4 +70,4 @@ def test_a_pod_that_says_how_to_spread_or_gather_is_not_spread(spec):
     ],
 )
 def test_which_pools_are_autoscaled(labels, expected):
-    assert Nodes([node("a", labels)]).is_autoscaled(Constraints()) is expected
+    assert Nodes([node("a", labels)]).is_autoscaled(SchedulingConstraints()) is expected

@@ -4,7 +4,7 @@ import heapq
 
 from msgspec.structs import replace
 
-from elbowroom.api.conf.settings import Sizing
+from elbowroom.api.conf.properties import ExecutorSizing
 from elbowroom.scheduling.admission.appetite import Appetite
 from elbowroom.simulation.circumstances import Background, Circumstances, Machine, SeenDriver, SeenExecutor, SeenNode
 from elbowroom.simulation.engine.play import play
@@ -23,7 +23,7 @@ def calm(since=-30, requested=50):
 
 
 def hot(since=-30):
-    return Background(since, cpu=100, hungry_cpu=100, hungry_requests=25, cpu_requests=25)
+    return Background(since, cpu=100, bursting_cpu=100, bursting_requests=25, cpu_requests=25)
 
 
 def trace(name="etl", on=("hot",), nodes=None, tasks=(20,), seconds=2.0, at=0, namespace="spark", **circumstances):
@@ -50,7 +50,7 @@ def trace(name="etl", on=("hot",), nodes=None, tasks=(20,), seconds=2.0, at=0, n
     seen = Circumstances(
         submitted=START + at,
         until=10_000,
-        sizing=Sizing(executors=len(on), cores=1, cpu_request=0.25, memory_request=GIB),
+        sizing=ExecutorSizing(executors=len(on), cores=1, cpu_request=0.25, memory_request=GIB),
         appetite=Appetite(cpu=1),
         usable_nodes=len(nodes),
         driver=SeenDriver(node=0),

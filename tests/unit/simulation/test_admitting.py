@@ -1,6 +1,6 @@
 import pytest
 
-from elbowroom.api.conf.settings import Sizing
+from elbowroom.api.conf.properties import ExecutorSizing
 from elbowroom.simulation.engine import gate
 from elbowroom.simulation.options import Queue
 from elbowroom.simulation.scenario import Scenario
@@ -58,7 +58,7 @@ def test_it_is_the_operators_own_decision_that_holds_a_run(monkeypatch):
 )
 def test_each_queue_starts_runs_in_its_own_order_as_room_comes(queue, order):
     nodes = {"x": [calm(requested=0)], "y": [calm(requested=0)]}
-    whole = Sizing(executors=1, cores=1, cpu_request=1, memory_request=GIB)
+    whole = ExecutorSizing(executors=1, cores=1, cpu_request=1, memory_request=GIB)
 
     def run(name, at, namespace, predicted, tasks=20, on="y"):
         fields = {"predicted": (predicted,) * 3}

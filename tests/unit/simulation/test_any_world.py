@@ -5,7 +5,7 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from elbowroom.api.conf.resilience import Resilience
+from elbowroom.api.conf.properties import Resilience
 from elbowroom.simulation.circumstances import Background
 from elbowroom.simulation.options import Model, Queue, Scheduler
 from elbowroom.simulation.study import Study
@@ -26,7 +26,7 @@ def any_run(number, nodes, random):
         held_seconds=random.choice([0, 40]),
         deadline_seconds=random.choice([None, 200]),
         resilience=Resilience(
-            is_dynamic=random.random() < 0.3, migrates_shuffle=random.random() < 0.5, most_executor_failures=9
+            is_dynamic=random.random() < 0.3, migrates_shuffle=random.random() < 0.5, max_executor_failures=9
         ),
         fields={"predicted": random.choice([None, (50, 100, 900)])},
     )

@@ -7,7 +7,7 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from elbowroom.api.diagnosis import LARGEST_STATUS, DiagnosisStatus, KeptTrace
+from elbowroom.api.diagnosis import MAX_STATUS_BYTES, DiagnosisStatus, StoredTrace
 from elbowroom.controller import closing
 from elbowroom.controller.chronicle import GONE_SECONDS, Chronicle
 from elbowroom.errors import InputError
@@ -30,7 +30,7 @@ def background(total, age=0, **used):
 
 def test_sparks_own_pods_are_told_apart():
     seen = background(5, exec=4, other=1)
-    assert (seen.cpu, seen.hungry_cpu, seen.cpu_requests, seen.spark_cpu, seen.spark_cpu_requests) == (
+    assert (seen.cpu, seen.bursting_cpu, seen.cpu_requests, seen.spark_cpu, seen.spark_cpu_requests) == (
         12,
         0,
         25,
@@ -41,7 +41,7 @@ def test_sparks_own_pods_are_told_apart():
 
 def test_a_neighbour_that_is_held_to_its_share_wants_the_whole_node():
     seen = background(8, exec=4, other=4)
-    assert (seen.cpu, seen.hungry_cpu, seen.hungry_requests) == (100, 100, 25)
+    assert (seen.cpu, seen.bursting_cpu, seen.bursting_requests) == (100, 100, 25)
 
 
 def test_a_modest_neighbour_on_a_node_that_spark_fills_wants_no_more():
@@ -117,18 +117,18 @@ def test_a_huge_run_keeps_what_fits():
     assert len(unpacked(kept).executors) > 100
 
 
-@pytest.mark.parametrize(("taken", "is_kept"), [(10_000, True), (LARGEST_STATUS - 300, False)])
+@pytest.mark.parametrize(("taken", "is_kept"), [(10_000, True), (MAX_STATUS_BYTES - 300, False)])
 def test_the_trace_takes_only_the_room_that_the_diagnosis_leaves(taken, is_kept):
     status = closing.with_trace(DiagnosisStatus(notes=["x" * taken]), large(20, 40))
-    assert (len(status.model_dump_json(exclude_none=True)) <= LARGEST_STATUS, bool(status.trace)) == (True, is_kept)
+    assert (len(status.model_dump_json(exclude_none=True)) <= MAX_STATUS_BYTES, bool(status.trace)) == (True, is_kept)
 
 
 @pytest.mark.parametrize(
     ("kept", "message"),
     [
-        (KeptTrace(version=2, data=""), "has format 2"),
-        (KeptTrace(version=1, data=packed(trace().circumstances).data[:40]), "is damaged"),
-        (KeptTrace(version=1, data=base64.b64encode(zlib.compress(b" " * 10**7)).decode()), "is damaged"),
+        (StoredTrace(version=2, data=""), "has format 2"),
+        (StoredTrace(version=1, data=packed(trace().circumstances).data[:40]), "is damaged"),
+        (StoredTrace(version=1, data=base64.b64encode(zlib.compress(b" " * 10**7)).decode()), "is damaged"),
     ],
 )
 def test_a_trace_that_cannot_be_read_says_why(kept, message):

@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from elbowroom.api.conf.resilience import Resilience
+from elbowroom.api.conf.properties import Resilience
 from elbowroom.scheduling.remediation.moves import Verdict
 from elbowroom.simulation.engine import mover
 from elbowroom.simulation.options import Scheduler
@@ -45,7 +45,7 @@ def test_lost_shuffle_files_are_written_again():
         (disturbed(asks_not_to_be_disrupted=True), spread()),
         (disturbed(is_tied=True), spread()),
         (disturbed(resilience=Resilience(is_streaming=True)), spread()),
-        (disturbed(resilience=Resilience(most_executor_failures=1)), spread()),
+        (disturbed(resilience=Resilience(max_executor_failures=1)), spread()),
         (disturbed(nodes=NODES | {"b": [calm(), calm(ARRIVES, requested=90)]}), spread()),
     ],
     ids=["nearly done", "no budget", "off", "do not disrupt", "tied", "streaming", "near failure", "no room"],

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from elbowroom.api.conf.settings import Sizing
+from elbowroom.api.conf.properties import ExecutorSizing
 from elbowroom.errors import InputError
 from elbowroom.simulation.circumstances import SeenDriver
 from elbowroom.simulation.options import Queue
@@ -14,7 +14,7 @@ from elbowroom.simulation.world import world_of
 from tests.unit.simulation.made import GIB, MACHINE, calm, fates, trace
 
 EMPTY = {"a": [calm(requested=0)], "b": [calm(requested=0)]}
-HALF_NODE = Sizing(executors=1, cores=1, cpu_request=0.5, memory_request=GIB)
+HALF_NODE = ExecutorSizing(executors=1, cores=1, cpu_request=0.5, memory_request=GIB)
 
 
 def near(seconds):

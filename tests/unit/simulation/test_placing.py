@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from elbowroom.api.conf.settings import Sizing
+from elbowroom.api.conf.properties import ExecutorSizing
 from elbowroom.simulation.engine import pods
 from elbowroom.simulation.engine.play import StuckError
 from elbowroom.simulation.options import Scheduler
@@ -105,7 +105,7 @@ def test_a_wait_that_the_nodes_do_not_explain_is_kept():
     assert fates([shifted])[0].seconds == near(42)
 
 
-WHOLE_NODE = Sizing(executors=1, cores=1, cpu_request=0.9, memory_request=GIB)
+WHOLE_NODE = ExecutorSizing(executors=1, cores=1, cpu_request=0.9, memory_request=GIB)
 TWO_NODES = {"a": [calm(requested=0)], "b": [calm(requested=0)]}
 
 

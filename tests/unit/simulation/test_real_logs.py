@@ -5,9 +5,9 @@ import pytest
 from benchmarks.placement.plan import Arm
 from benchmarks.simulate.pairs import pairs_of
 from benchmarks.simulate.runs import lab_runs, scenario_of
-from elbowroom.api.conf.settings import Sizing
+from elbowroom.api.conf.properties import ExecutorSizing
 from elbowroom.api.diagnosis import DiagnosisSpec, SparkDiagnosis
-from elbowroom.api.resource import Metadata
+from elbowroom.api.meta import ObjectMeta
 from elbowroom.errors import InputError
 from elbowroom.simulation.circumstances import Circumstances, SeenNode
 from elbowroom.simulation.fates import recorded_fate
@@ -27,11 +27,11 @@ def alone(run):
     seen = Circumstances(
         submitted=run.started,
         until=int(run.seconds) + 1,
-        sizing=Sizing(executors=1, cores=1, cpu_request=1, memory_request=0),
+        sizing=ExecutorSizing(executors=1, cores=1, cpu_request=1, memory_request=0),
         usable_nodes=1,
         nodes=[SeenNode(name="a", machine=vast, background=[calm(requested=0)])],
     )
-    return trace_of(run, SparkDiagnosis(metadata=Metadata(name="a"), spec=SPEC), seen, {})
+    return trace_of(run, SparkDiagnosis(metadata=ObjectMeta(name="a"), spec=SPEC), seen, {})
 
 
 def misses(folder):

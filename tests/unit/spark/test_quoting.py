@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from elbowroom.api.conf.secrets import Secrets
-from elbowroom.spark.quoting import quoted, quoted_label
+from elbowroom.spark.redaction.redact import redact_label, redact_text
+from elbowroom.spark.redaction.secrets import Secrets
 
 NO_SECRETS = Secrets()
 CREDENTIALS = [
@@ -209,7 +209,7 @@ The node had condition: [DiskPressure]
 
 def leaks(form, values):
     """The quoted texts in which any telling part of the value is left."""
-    shown = {value: quoted(form.replace("§", value), NO_SECRETS) for value in values}
+    shown = {value: redact_text(form.replace("§", value), NO_SECRETS) for value in values}
     parts = {value: [part for part in re.findall(r"\w{3,}", value) if part not in form] for value in values}
     return [shown[value] for value in values if any(part in shown[value] for part in parts[value])]
 
@@ -226,7 +226,7 @@ def test_a_row_value_is_dropped(form):
 
 @pytest.mark.parametrize("text", USEFUL.strip().splitlines())
 def test_what_identifies_an_error_is_kept(text):
-    assert quoted(text, NO_SECRETS) == text
+    assert redact_text(text, NO_SECRETS) == text
 
 
 @pytest.mark.parametrize(
@@ -242,7 +242,7 @@ def test_what_identifies_an_error_is_kept(text):
     ],
 )
 def test_ordinary_words_are_dropped_where_they_are_values(text, shown):
-    assert quoted(text, NO_SECRETS) == shown
+    assert redact_text(text, NO_SECRETS) == shown
 
 
 @pytest.mark.parametrize(
@@ -265,7 +265,7 @@ def test_ordinary_words_are_dropped_where_they_are_values(text, shown):
     ],
 )
 def test_a_label_keeps_call_sites_and_sql_identifiers(text, shown):
-    assert quoted_label(text, NO_SECRETS) == quoted_label(shown, NO_SECRETS) == shown
+    assert redact_label(text, NO_SECRETS) == redact_label(shown, NO_SECRETS) == shown
 
 
 SURROUNDINGS = st.lists(
@@ -278,10 +278,10 @@ SURROUNDINGS = st.lists(
 
 @given(SURROUNDINGS, SURROUNDINGS)
 def test_a_random_looking_value_is_dropped_whatever_surrounds_it(before, after):
-    for quote in (quoted, quoted_label):
+    for quote in (redact_text, redact_label):
         assert "madeUp" not in quote(f"{before}Xq7madeUpValue{after}", NO_SECRETS)
 
 
 @given(st.text())
 def test_any_text_becomes_one_line(text):
-    assert "\n" not in quoted(text, NO_SECRETS) + quoted_label(text, NO_SECRETS)
+    assert "\n" not in redact_text(text, NO_SECRETS) + redact_label(text, NO_SECRETS)

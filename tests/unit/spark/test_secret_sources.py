@@ -12,12 +12,11 @@ from elbowroom.analysis.failures.pods import Exit, Outcome, PodStory, Said
 from elbowroom.analysis.failures.root_cause import root_cause
 from elbowroom.analysis.failures.so_far import stuck
 from elbowroom.api.applications import apache
-from elbowroom.api.conf.secrets import secrets_of
-from elbowroom.api.diagnosis import DiagnosisStatus, Phase
+from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus
 from elbowroom.controller import judging
 from elbowroom.spark.eventlog.read import read_run
-from elbowroom.spark.quoting import quoted
-from elbowroom.spark.redact import redact
+from elbowroom.spark.redaction.redact import redact_run, redact_text
+from elbowroom.spark.redaction.secrets import secrets_of
 from tests.builders import START, application
 from tests.paths import DATA
 from tests.unit.analysis.failures.builders import failed_driver, pod
@@ -46,7 +45,7 @@ def log_with(path, environment, *events):
 
 
 def test_the_secret_would_be_shown_if_nothing_declared_it():
-    assert SECRET in told(application().kept_settings)
+    assert SECRET in told(application().diagnostic_settings)
 
 
 @pytest.mark.parametrize(
@@ -79,7 +78,7 @@ def test_the_secret_would_be_shown_if_nothing_declared_it():
     ids=str,
 )
 def test_a_secret_in_kubeflows_manifest_is_masked(spec):
-    assert SHOWN in told(application(**spec).kept_settings)
+    assert SHOWN in told(application(**spec).diagnostic_settings)
 
 
 @pytest.mark.parametrize(
@@ -95,7 +94,7 @@ def test_a_secret_in_kubeflows_manifest_is_masked(spec):
     ids=str,
 )
 def test_a_secret_in_apaches_manifest_is_masked(spec):
-    assert SHOWN in told(apache.read_application({"metadata": {"name": "etl"}, "spec": spec}).kept_settings)
+    assert SHOWN in told(apache.read_application({"metadata": {"name": "etl"}, "spec": spec}).diagnostic_settings)
 
 
 @pytest.mark.parametrize(
@@ -122,14 +121,14 @@ def test_a_secret_that_the_job_set_in_code_is_masked(tmp_path):
 @pytest.mark.parametrize("logged", [MARKER, "changed-in-code"])
 def test_the_logs_value_does_not_displace_the_manifests(tmp_path, logged):
     run = log_with(tmp_path / "log", {"Spark Properties": {"spark.my.password": logged}})
-    settings = application(sparkConf={"spark.my.password": SECRET}).kept_settings
+    settings = application(sparkConf={"spark.my.password": SECRET}).diagnostic_settings
     assert SHOWN in root_cause(run, PodStory(outcome=Outcome.FAILED, settings=settings)).message
 
 
 def test_the_manifests_secrets_leave_stage_names_too(tmp_path):
     run = log_with(tmp_path / "log", {})
     run.stages[0].name = f"load with {SECRET}"
-    redact(run, application(driver=ENV).kept_settings)
+    redact_run(run, application(driver=ENV).diagnostic_settings)
     assert run.stages[0].name == "load with ***"
 
 
@@ -138,14 +137,13 @@ def test_a_pods_message_and_the_operators_error_are_quoted():
     assert "CreateContainerError: bad value ***." in stuck(PodStory(until=START + 900, driver=waiting), 10).message
     error = f"failed to run spark-submit: Error: unknown option {SECRET} {CANARY}"
     rejected = replace(application(driver=ENV), failure=error)
-    pods = PodStory(outcome=Outcome.FAILED, operator_error=error, settings=rejected.kept_settings)
+    pods = PodStory(outcome=Outcome.FAILED, operator_error=error, settings=rejected.diagnostic_settings)
     assert "Error: unknown option ***. The run" in root_cause(None, pods).message
-    assert rejected.quoted_failure == "failed to run spark-submit: Error: unknown option ***"
 
 
 def test_the_controllers_log_does_not_repeat_a_value(monkeypatch, caplog):
     monkeypatch.setattr(judging, "ranked", lambda *_, **__: float(CANARY))
-    judging.judged(DiagnosisStatus(phase=Phase.FAILED), judging.Evidence(pods=PodStory()))
+    judging.judged(DiagnosisStatus(phase=DiagnosisPhase.FAILED), judging.Evidence(pods=PodStory()))
     assert "ValueError: could not convert string to float: '***'" in caplog.text
     assert CANARY not in caplog.text
 
@@ -172,12 +170,12 @@ def test_a_regex_that_would_backtrack_for_years_is_matched_correctly(pattern):
 @pytest.mark.parametrize("pattern", ["((a{99}){99}){99}", "a{999}{999}", r"(a)\1", "(?=a)b", "(", "a|" * 9999])
 def test_a_regex_that_cannot_be_matched_safely_hides_the_whole_message(pattern):
     secrets = secrets_of({"spark.redaction.string.regex": pattern})
-    assert quoted("IOException: the disk failed", secrets) == "IOException: ***"
+    assert redact_text("IOException: the disk failed", secrets) == "IOException: ***"
 
 
 def test_a_match_of_several_words_is_hidden_whole():
     secrets = secrets_of({"spark.redaction.string.regex": "open the gate"})
-    assert quoted("IOException: said open the gate twice", secrets) == "IOException: ***"
+    assert redact_text("IOException: said open the gate twice", secrets) == "IOException: ***"
 
 
 @pytest.mark.parametrize("case", sorted(CASES.iterdir()), ids=lambda path: path.stem)

@@ -1,6 +1,7 @@
 import pytest
 
-from elbowroom.api.conf.secrets import is_secret, secrets_of
+from elbowroom.api.conf.secrets import is_secret_name
+from elbowroom.spark.redaction.secrets import secrets_of
 
 SETTINGS = {
     "spark.executorEnv.DB_PASSWORD": " s3cr3t-value ",
@@ -47,4 +48,4 @@ def test_other_text_is_left_alone(text):
 def test_a_setting_is_secret_by_its_name():
     secret = ["spark.hadoop.fs.azure.sas.logs.acme", "spark.executorEnv.DB_PASS", "spark.hadoop.fs.s3a.encryption.key"]
     plain = ["spark.shuffle.sort.bypassMergeThreshold", "spark.authenticate.secret.file", "spark.executor.memory"]
-    assert list(filter(is_secret, secret + plain)) == secret
+    assert list(filter(is_secret_name, secret + plain)) == secret

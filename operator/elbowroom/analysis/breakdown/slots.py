@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from elbowroom.analysis.breakdown.work import Work
 from elbowroom.analysis.interference.windows import Vector
-from elbowroom.api.conf.settings import cores_per_task
+from elbowroom.api.conf.properties import cores_per_task
 
 
 class Level(Struct, frozen=True):

@@ -12,7 +12,7 @@ from elbowroom.analysis.breakdown.warming import while_warming
 from elbowroom.analysis.breakdown.work import Part, Resource, Work
 from elbowroom.analysis.finding import Period
 from elbowroom.analysis.interference.windows import Vector
-from elbowroom.api.conf.settings import cores_per_task
+from elbowroom.api.conf.properties import cores_per_task
 from elbowroom.errors import InputError
 
 

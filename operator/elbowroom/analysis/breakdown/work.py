@@ -9,9 +9,9 @@ from msgspec import Struct
 from elbowroom.analysis.interference.causes import HEALTHY_SHARE
 from elbowroom.analysis.interference.task_features import runs_other_process
 from elbowroom.analysis.interference.windows import Indices, Mask, Vector, group_sum_before
-from elbowroom.api.conf.settings import cores_per_task, cpu_limit
+from elbowroom.api.conf.properties import cores_per_task, cpu_limit
 from elbowroom.errors import InputError
-from elbowroom.spark.records import Run, Stage, Task
+from elbowroom.spark.run import Run, Stage, Task
 
 
 class Part(StrEnum):

@@ -10,7 +10,7 @@ from elbowroom.analysis.comparison.settings import ChangedSetting, changed_setti
 from elbowroom.analysis.comparison.stages import StagePair, paired_stages
 from elbowroom.analysis.summary.capacity import capacity_of
 from elbowroom.analysis.summary.tuning import SPARK_VERSION
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Run
 
 
 class Totals(Struct, frozen=True, kw_only=True, rename="camel"):

@@ -5,9 +5,10 @@ import re
 
 from msgspec import Struct
 
-from elbowroom.api.conf.secrets import Secrets, is_secret, secrets_of
-from elbowroom.api.conf.settings import Settings
+from elbowroom.api.conf.properties import SparkConf
+from elbowroom.api.conf.secrets import is_secret_name
 from elbowroom.errors import InputError
+from elbowroom.spark.redaction.secrets import Secrets, secrets_of
 from elbowroom.units import parse_quantity, parse_size
 
 HIDDEN = "(hidden)"
@@ -35,7 +36,7 @@ class ChangedSetting(Struct, frozen=True):
         return f"{self.name} went from {self.before or 'unset'} to {self.after or 'unset'}"
 
 
-def changed_settings(before: Settings, after: Settings) -> list[ChangedSetting]:
+def changed_settings(before: SparkConf, after: SparkConf) -> list[ChangedSetting]:
     secrets = secrets_of(before, after)
     return [
         ChangedSetting(name, _shown(name, before.get(name), secrets), _shown(name, after.get(name), secrets))
@@ -61,5 +62,5 @@ def _shown(name: str, value: str | None, secrets: Secrets) -> str | None:
     text = value.strip()
     is_harmless = _HARMLESS_VALUE.fullmatch(text) or (_HARMLESS_NAME.search(name) and _WORD.fullmatch(text))
     is_switch = text.lower() in ("true", "false")
-    is_private = is_secret(name) or "Env." in name or secrets.masked(text) != text
+    is_private = is_secret_name(name) or "Env." in name or secrets.masked(text) != text
     return text if is_switch or (is_harmless and not is_private) else HIDDEN

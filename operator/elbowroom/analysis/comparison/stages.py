@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from elbowroom.analysis.summary.groups import tasks_by_stage
 from elbowroom.analysis.summary.steps import deed_of
-from elbowroom.spark.records import Run, Stage, Task
+from elbowroom.spark.run import Run, Stage, Task
 
 
 class Side(Struct, frozen=True, kw_only=True, rename="camel"):

@@ -5,12 +5,11 @@ from statistics import median
 
 from elbowroom.analysis.comparison.settings import changed_settings
 from elbowroom.analysis.finding import INTERFERENCE, Finding, Reason
-from elbowroom.analysis.summary.steps import Source
-from elbowroom.analysis.summary.summary import Outcome, RunRecord, short_id, summarize
+from elbowroom.analysis.summary.summary import short_id, summarize
 from elbowroom.analysis.summary.tuning import tuning_of
-from elbowroom.prediction.history import JobHistory
+from elbowroom.api.profile import JobHistory, RunOutcome, RunRecord, StepSource
 from elbowroom.prediction.model import estimate, knows_unit
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Run
 from elbowroom.text import counted
 from elbowroom.units import format_duration, format_size
 
@@ -32,7 +31,7 @@ def slower_than_usual(
     """`others` are the run's other findings. Time that they explain is not counted again."""
     if not (earlier := _recent(history, run)):
         return None
-    if (now := summarize(run, input_size=input_size)).outcome is not Outcome.CLEAN:
+    if (now := summarize(run, input_size=input_size)).outcome is not RunOutcome.CLEAN:
         return None
     usual = _Usual(earlier)
     expected, highest = usual.of(lambda one: one.seconds), _slow_but_ordinary(earlier)
@@ -90,7 +89,7 @@ def _recent(history: JobHistory, run: Run) -> list[RunRecord]:
     return [
         one
         for one in history.runs
-        if one.outcome is Outcome.CLEAN and one.started >= since and (one.id, one.started) != itself
+        if one.outcome is RunOutcome.CLEAN and one.started >= since and (one.id, one.started) != itself
     ][-_RECENT_RUNS:]
 
 
@@ -169,7 +168,7 @@ def _repeats(run: RunRecord) -> int:
 
 
 def _shuffled(run: RunRecord) -> float:
-    return sum(step.read * step.repeats for step in run.steps if step.source is Source.SHUFFLE)
+    return sum(step.read * step.repeats for step in run.steps if step.source is StepSource.SHUFFLE)
 
 
 def _cpu_share(run: RunRecord) -> float:

@@ -9,7 +9,7 @@ from elbowroom.analysis.failures import wording
 from elbowroom.analysis.failures.pods import Outcome, PodStory
 from elbowroom.analysis.failures.telling import UNNAMED
 from elbowroom.analysis.failures.thrown import Thrown, uncaught_in
-from elbowroom.spark.records import ENDED_BY_SPARK, Run, Task
+from elbowroom.spark.run import KILLED_BY_SPARK, Run, Task
 
 _CARRIED_ON_SECONDS = 30
 _SIGNALLED = (137, 143)
@@ -102,7 +102,7 @@ def _of_last_query(run: Run) -> LastError | None:
 
 
 def _is_own_failure(task: Task) -> bool:
-    return bool(task.failure and task.failure.kind not in ENDED_BY_SPARK)
+    return bool(task.failure and task.failure.kind not in KILLED_BY_SPARK)
 
 
 def _quoted(failed: list[Task], moment: float) -> Task | None:

@@ -6,8 +6,8 @@ from elbowroom.analysis.failures.mishaps import VAGUE, Kind, Mishap
 from elbowroom.analysis.failures.pod_mishaps import why_it_left
 from elbowroom.analysis.failures.pods import PodFate, PodStory
 from elbowroom.analysis.failures.wording import in_error, in_loss
-from elbowroom.api.conf.settings import is_on
-from elbowroom.spark.records import Executor, Run, Task
+from elbowroom.api.conf.properties import is_enabled
+from elbowroom.spark.run import Executor, Run, Task
 
 _LAST_WORDS_SECONDS = 30
 _CLOCK_SECONDS = 1  # Kubernetes keeps whole seconds.
@@ -27,7 +27,7 @@ def losses_of(run: Run | None, pods: PodStory) -> list[Loss]:
     last_failures = {
         task.executor: task for task in (run.tasks if run else ()) if task.failure and in_error(task.failure.message)
     }
-    is_dynamic = bool(run and is_on(run.settings, "spark.dynamicAllocation.enabled"))
+    is_dynamic = bool(run and is_enabled(run.settings, "spark.dynamicAllocation.enabled"))
     interrupted = {task.executor for task in (run.tasks if run else ()) if was_lost_with_executor(task)}
     losses = []
     for name in fates.keys() | removed.keys():

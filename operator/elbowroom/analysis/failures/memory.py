@@ -4,7 +4,7 @@ import math
 
 from msgspec import Struct
 
-from elbowroom.api.conf.settings import LEAST_OVERHEAD, Settings, memory_overhead, size_of
+from elbowroom.api.conf.properties import MIN_OVERHEAD, SparkConf, memory_overhead, memory_setting
 from elbowroom.errors import InputError
 from elbowroom.units import MIB
 
@@ -22,16 +22,18 @@ class Memory(Struct, frozen=True):
         return as_setting(max(2 * self.overhead, self.heap / 4, 1024 * MIB))
 
 
-def memory_of(settings: Settings, role: str, pod_limit: float = 0, spark_version: str = "") -> Memory:
+def memory_of(settings: SparkConf, role: str, pod_limit: float = 0, spark_version: str = "") -> Memory:
     """A pod's limit is the better evidence of the overhead, whose default depends on the job's language."""
-    heap = size_of(settings, f"spark.{role}.memory", 1024 * MIB)
+    heap = memory_setting(settings, f"spark.{role}.memory", 1024 * MIB)
     runs_on_jvm = settings.get("spark.kubernetes.resource.type", "java") == "java"
     try:
         implied = memory_overhead(settings, role, runs_on_jvm=runs_on_jvm, spark_version=spark_version)
     except InputError:
-        implied = LEAST_OVERHEAD
-    stated = size_of(settings, f"spark.yarn.{role}.memoryOverhead", pod_limit - heap if pod_limit > heap else implied)
-    return Memory(heap, size_of(settings, f"spark.{role}.memoryOverhead", stated))
+        implied = MIN_OVERHEAD
+    stated = memory_setting(
+        settings, f"spark.yarn.{role}.memoryOverhead", pod_limit - heap if pod_limit > heap else implied
+    )
+    return Memory(heap, memory_setting(settings, f"spark.{role}.memoryOverhead", stated))
 
 
 def as_setting(size: float) -> str:

@@ -9,8 +9,8 @@ from elbowroom.analysis.breakdown.replay import Replay
 from elbowroom.analysis.breakdown.slots import Level, slots_of
 from elbowroom.analysis.breakdown.work import work_of
 from elbowroom.analysis.failures.pods import PodStory
-from elbowroom.api.conf.settings import cores_per_task
-from elbowroom.spark.records import Run, Task
+from elbowroom.api.conf.properties import cores_per_task
+from elbowroom.spark.run import Run, Task
 
 REGISTERING_SECONDS = 8  # From a container's start until its executor takes tasks.
 

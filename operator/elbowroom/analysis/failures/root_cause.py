@@ -14,7 +14,7 @@ from elbowroom.analysis.failures.so_far import unstarted
 from elbowroom.analysis.failures.telling import Incident, tell
 from elbowroom.analysis.failures.thrown import fatal_errors_in, innermost, last_error_in, refusal_in
 from elbowroom.analysis.finding import Finding
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Run
 from elbowroom.units import format_duration
 
 _OPERATORS_WORDS = {"Reason: OOMKilled": Kind.OOM_KILL, "driver pod not found": Kind.DELETED}

@@ -17,7 +17,7 @@ from elbowroom.analysis.failures.waits import waiting_for_capacity
 from elbowroom.analysis.failures.waste import waste_of
 from elbowroom.analysis.failures.wording import in_error
 from elbowroom.analysis.finding import Finding, Reason
-from elbowroom.spark.records import Run, Task
+from elbowroom.spark.run import Run, Task
 from elbowroom.text import counted
 from elbowroom.units import format_duration
 

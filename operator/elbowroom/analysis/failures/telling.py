@@ -9,11 +9,11 @@ from elbowroom.analysis.failures.mishaps import Mishap
 from elbowroom.analysis.failures.pods import PodFate, PodStory
 from elbowroom.analysis.failures.words import WORDS
 from elbowroom.analysis.finding import Finding, Reason
+from elbowroom.api.conf.properties import memory_setting
 from elbowroom.api.conf.secrets import without_redacted
-from elbowroom.api.conf.settings import size_of
-from elbowroom.spark.quoting import quoted
-from elbowroom.spark.records import Run
-from elbowroom.spark.redact import secrets_of_run
+from elbowroom.spark.redaction.redact import redact_text
+from elbowroom.spark.redaction.secrets import secrets_of_run
+from elbowroom.spark.run import Run
 from elbowroom.text import printable
 
 UNNAMED = ""  # PySpark does not say on which executor a worker raised an exception.
@@ -45,10 +45,10 @@ def tell(incident: Incident, outcome: str, lost_seconds: float, run: Run | None,
         "limit": as_setting(limit or memory.heap + memory.overhead),
         "more_heap": memory.more_heap,
         "more_overhead": memory.more_overhead,
-        "more_results": as_setting(4 * size_of(settings, "spark.driver.maxResultSize", 1024**3)),
+        "more_results": as_setting(4 * memory_setting(settings, "spark.driver.maxResultSize", 1024**3)),
         "at": f" at {printable(secrets.masked(mishap.place), 60)}" if mishap.place else "",
     }
-    evidence = printable(quoted(mishap.evidence, secrets), _LONGEST_EVIDENCE).removesuffix(".")
+    evidence = printable(redact_text(mishap.evidence, secrets), _LONGEST_EVIDENCE).removesuffix(".")
     node = f" on {printable(pod.node, 63)}" if pod and pod.node and len(executors) < 2 else ""
     is_local = incident.executors and not executors  # Under a local master, the driver runs the tasks.
     who = "the job" if is_local and words.reason is not Reason.OUT_OF_MEMORY else _named(executors)

@@ -6,8 +6,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from elbowroom.spark.convert import gist
-from elbowroom.spark.places import place_of
+from elbowroom.spark.stack_trace import summarize_error, user_frame
 
 _LONGEST = 3000
 _MOST_TRACES = 20
@@ -60,7 +59,7 @@ def uncaught_in(log: str) -> Thrown | None:
     # Every link of a chain is evidence, but one is told: a handler's own exception, and under it what it wraps.
     handled = [number for number, trace in enumerate(traces, 1) if trace.rstrip().endswith(_INTERRUPTED)]
     told = traces[min(max(handled, default=0), len(traces) - 1)]
-    return Thrown(" ".join(gist(trace, _LONGEST) for trace in traces), place_of(told))
+    return Thrown(" ".join(summarize_error(trace, _LONGEST) for trace in traces), user_frame(told))
 
 
 def refusal_in(error: str) -> str:

@@ -8,10 +8,10 @@ from elbowroom.analysis.failures.pod_mishaps import refusal_of
 from elbowroom.analysis.failures.pods import PodFate, PodStory
 from elbowroom.analysis.failures.prices import Gap
 from elbowroom.analysis.finding import Finding, Reason
-from elbowroom.api.conf.settings import is_on
-from elbowroom.spark.quoting import quoted
-from elbowroom.spark.records import Run
-from elbowroom.spark.redact import secrets_of_run
+from elbowroom.api.conf.properties import is_enabled
+from elbowroom.spark.redaction.redact import redact_text
+from elbowroom.spark.redaction.secrets import secrets_of_run
+from elbowroom.spark.run import Run
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration
 
@@ -44,7 +44,7 @@ def waiting_for_capacity(run: Run | None, pods: PodStory) -> Finding | None:
     worst = max(late, key=lambda pair: pair[1][1] - pair[1][0])[0] if late else None
     role = "driver" if worst and worst.executor is None else "executor"
     advice = _ADVICE.format(role=role, more=", instances" * (role == "executor"))
-    why = printable(quoted(_why(worst), secrets_of_run(run, pods.settings)), 240)
+    why = printable(redact_text(_why(worst), secrets_of_run(run, pods.settings)), 240)
     return Finding(
         reason=Reason.WAITING_FOR_CAPACITY,
         executors=[pod.executor for pod, _ in late if pod.executor][:20],
@@ -86,7 +86,7 @@ def _gaps_in_log(run: Run) -> list[Gap]:
     if run.tasks and not lives:  # The log does not say when they came.
         return []
     alive = Level.of(*np.array(lives or [(0, 0)], float).T)
-    if is_on(run.settings, "spark.dynamicAllocation.enabled"):
+    if is_enabled(run.settings, "spark.dynamicAllocation.enabled"):
         waits = _without_executors(run, alive)
     else:
         reached = np.maximum.accumulate(alive.counts)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from elbowroom.analysis.failures.losses import Loss, was_lost_with_executor
 from elbowroom.analysis.failures.wording import in_error
-from elbowroom.spark.records import ENDED_BY_SPARK, Run, Task
+from elbowroom.spark.run import KILLED_BY_SPARK, Run, Task
 
 _DYING_SECONDS = 5
 
@@ -32,7 +32,7 @@ def waste_of(run: Run, losses: Sequence[Loss]) -> tuple[dict[str, list[Task]], l
                 unexplained_fetches = True
         elif loss and (_went_with(task, loss) or (task.stage in redone and task.shuffle_write_bytes)):
             by_executor[task.executor].append(task)
-        elif failure and failure.kind not in ENDED_BY_SPARK and not was_lost_with_executor(task):
+        elif failure and failure.kind not in KILLED_BY_SPARK and not was_lost_with_executor(task):
             rest.append(task)
     if unexplained_fetches and not losses:
         rest += [task for task in run.tasks if task.succeeded and task.stage_attempt and task.shuffle_write_bytes]

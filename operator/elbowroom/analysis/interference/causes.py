@@ -22,8 +22,8 @@ from elbowroom.analysis.interference.windows import (
     group_sum,
     windows_of,
 )
-from elbowroom.api.conf.settings import cpu_limit
-from elbowroom.spark.records import Run
+from elbowroom.api.conf.properties import cpu_limit
+from elbowroom.spark.run import Run
 
 ALARM_CHANCE = 0.5
 DOUBT_CHANCE = 0.25

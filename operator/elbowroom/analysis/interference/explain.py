@@ -7,7 +7,7 @@ from statistics import fmean
 
 from elbowroom.analysis.finding import INTERFERENCE, Diagnosis, Finding, Period, Reason
 from elbowroom.analysis.interference.causes import Slowed
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Run
 from elbowroom.units import format_duration, format_size
 
 # An executor's loss is worth telling from this share of the time in which tasks ran, within these bounds.

@@ -9,7 +9,7 @@ from statistics import median
 import numpy as np
 
 from elbowroom.analysis.interference.windows import Indices, Windows, group_quantile, group_sum, windows_of
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Run
 
 KEPT_RUNS = 5
 _PARTS = ("input", "fetch", "shuffle", "output")

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from elbowroom.analysis.interference.surroundings import Surroundings
 from elbowroom.analysis.interference.usage import Meter
 from elbowroom.analysis.interference.windows import SLICE
-from elbowroom.spark.records import Run, RunningTask, Task
+from elbowroom.spark.run import Run, RunningTask, Task
 
 SILENT_SECONDS = 15.0
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from elbowroom.analysis.interference.habits import Habits, usual_for
 from elbowroom.analysis.interference.windows import Mask, Vector, Windows, group_quantile, group_sum, group_sum_before
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Run
 
 Features = dict[str, Vector]  # NaN stands for "not known".
 

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from elbowroom.spark.records import Run, Task
+from elbowroom.spark.run import Run, Task
 
 Vector = NDArray[np.float64]
 Indices = NDArray[np.intp]

@@ -2,8 +2,8 @@
 
 from elbowroom.analysis.rules.knobs import Source, SqlSetup, has, source_of, sql_setup
 from elbowroom.analysis.rules.words import size_value
-from elbowroom.api.conf.settings import is_on
-from elbowroom.spark.records import Run, Stage, Task
+from elbowroom.api.conf.properties import is_enabled
+from elbowroom.spark.run import Run, Stage, Task
 from elbowroom.units import MIB
 
 # Spark reruns only the lost map tasks. If they salt a row differently, finished reducers have lost or repeated it.
@@ -46,13 +46,13 @@ def split_hot_key(run: Run, stage: Stage, largest_bytes: float, median_bytes: fl
     """For a skewed join. Spark can split one from 3.0."""
     sql = sql_setup(run, stage)
     settings = {} if sql.is_adaptive else {f"{_ADAPTIVE}.enabled": "true"}
-    if not is_on(sql.settings, f"{_ADAPTIVE}.skewJoin.enabled", default=True):
+    if not is_enabled(sql.settings, f"{_ADAPTIVE}.skewJoin.enabled", default=True):
         settings[f"{_ADAPTIVE}.skewJoin.enabled"] = "true"
     threshold = f"{_ADAPTIVE}.skewJoin.skewedPartitionThresholdInBytes"
     if largest_bytes < sql.size(threshold, _SKEW_THRESHOLD_BYTES):
         value = size_value(min(max(2 * median_bytes, largest_bytes / 8), largest_bytes / 2))
         settings |= {threshold: value, f"{_ADAPTIVE}.advisoryPartitionSizeInBytes": value}
-    if not settings and sql.version >= (3, 3) and not is_on(sql.settings, f"{_ADAPTIVE}.forceOptimizeSkewedJoin"):
+    if not settings and sql.version >= (3, 3) and not is_enabled(sql.settings, f"{_ADAPTIVE}.forceOptimizeSkewedJoin"):
         settings[f"{_ADAPTIVE}.forceOptimizeSkewedJoin"] = "true"
     if settings and sql.version >= (3, 0):
         return f"Have Spark split the join's hot key: set {_assigned(sql, settings)}. Or broadcast one side."

@@ -7,8 +7,9 @@ from elbowroom.analysis.interference.causes import find_slowed
 from elbowroom.analysis.interference.detector import Detector
 from elbowroom.analysis.interference.explain import explain
 from elbowroom.analysis.rules.ranked import ranked
-from elbowroom.prediction.history import JobHistory, remember
-from elbowroom.spark.records import Run
+from elbowroom.api.profile import JobHistory
+from elbowroom.prediction.history import remember
+from elbowroom.spark.run import Run
 
 
 def diagnosis_of(run: Run, detector: Detector, earlier: Iterable[Run] = ()) -> Diagnosis:

@@ -6,9 +6,9 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
-from elbowroom.api.conf.settings import is_on, parse_memory
+from elbowroom.api.conf.properties import is_enabled, parse_memory
 from elbowroom.errors import InputError
-from elbowroom.spark.records import Run, Stage, Task
+from elbowroom.spark.run import Run, Stage, Task
 from elbowroom.units import parse_size
 
 _SQL = re.compile(r"ShuffledRowRDD|FileScanRDD|Exchange|WholeStageCodegen|SQLExecutionRDD")
@@ -70,7 +70,8 @@ def sql_setup(run: Run, stage: Stage) -> SqlSetup:
         version=version,
         settings=settings,
         set_in_code={name for name, value in session.items() if run.settings.get(name) != value},
-        is_adaptive=has(stage, "AQEShuffleRead") or is_on(settings, "spark.sql.adaptive.enabled", version >= (3, 2)),
+        is_adaptive=has(stage, "AQEShuffleRead")
+        or is_enabled(settings, "spark.sql.adaptive.enabled", version >= (3, 2)),
     )
 
 

@@ -15,9 +15,9 @@ from elbowroom.analysis.rules.case import Case
 from elbowroom.analysis.rules.knobs import heap_of
 from elbowroom.analysis.rules.shapes import column
 from elbowroom.analysis.rules.suspect import Suspect, worst_stage
-from elbowroom.api.conf.settings import sizing_of
+from elbowroom.api.conf.properties import sizing_of
 from elbowroom.errors import InputError
-from elbowroom.spark.records import Executor, Run
+from elbowroom.spark.run import Executor, Run
 from elbowroom.text import counted
 from elbowroom.units import GIB, MIB
 

@@ -10,7 +10,7 @@ from elbowroom.analysis.rules import words
 from elbowroom.analysis.rules.case import Case
 from elbowroom.analysis.rules.knobs import waits_for_work
 from elbowroom.analysis.rules.worth import ALWAYS_TOLD_SECONDS, MOST_NAMED
-from elbowroom.api.conf.settings import is_on
+from elbowroom.api.conf.properties import is_enabled
 from elbowroom.text import counted
 
 # What Spark itself takes: before the first stage to start up and load classes, and otherwise to plan or commit.
@@ -43,7 +43,7 @@ def driver_pauses(case: Case, among: Mask) -> Finding | None:
     when = f"the longest stretch was {words.duration(lengths[worst])}, {place}" if len(longest) > 1 else place
     release = (
         ""
-        if is_on(run.settings, "spark.dynamicAllocation.enabled")
+        if is_enabled(run.settings, "spark.dynamicAllocation.enabled")
         else (" If it must stay, set spec.dynamicAllocation.enabled to give the executors back meanwhile.")
     )
     return Finding(

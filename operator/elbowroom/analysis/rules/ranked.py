@@ -16,8 +16,8 @@ from elbowroom.analysis.rules.metrics import metric_findings
 from elbowroom.analysis.rules.partitions import huge_partition_notes
 from elbowroom.analysis.rules.plans.checks import plan_findings
 from elbowroom.analysis.rules.worth import MOST_FINDINGS, MOST_NAMED, least_told_seconds
-from elbowroom.prediction.history import JobHistory
-from elbowroom.spark.records import Run
+from elbowroom.api.profile import JobHistory
+from elbowroom.spark.run import Run
 
 _MUCH_MORE = 5
 _ABOUT_MEMORY = (Reason.OUT_OF_MEMORY, Reason.GC_PRESSURE, Reason.SPILL, Reason.LARGE_BROADCAST)

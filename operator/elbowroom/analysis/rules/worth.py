@@ -1,6 +1,6 @@
 """What is worth telling."""
 
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Run
 
 MOST_FINDINGS = 8
 MOST_NAMED = 20  # Stages or executors in one finding.

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from elbowroom.analysis.summary.groups import Group
-from elbowroom.prediction.model import AllocationLimit
+from elbowroom.api.runtime_model import AllocationLimit
 from elbowroom.prediction.numbers import Vector
 from elbowroom.prediction.settings import cores_per_task, count_setting, is_dynamic
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Run
 
 _MAX_EXECUTORS = "spark.dynamicAllocation.maxExecutors"
 # Spark asks for more executors after a second of backlog. If none has come in this time, the cluster had none to give.

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from elbowroom.spark.records import Run, Stage, Task
+from elbowroom.spark.run import Run, Stage, Task
 
 
 @dataclass

@@ -7,15 +7,14 @@ import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from enum import StrEnum
 from statistics import fmean, median, quantiles
 
 from elbowroom.analysis.summary.capacity import Capacity
 from elbowroom.analysis.summary.groups import Group
-from elbowroom.api.schema import Schema
+from elbowroom.api.profile import Partitioning, StepRecord, StepSource
 from elbowroom.prediction.numbers import rounded
 from elbowroom.prediction.settings import count_setting
-from elbowroom.spark.records import Run, Stage, Task
+from elbowroom.spark.run import Run, Stage, Task
 
 NAMED_STEPS = 6  # Lesser steps are pooled by their source.
 _SMALLEST_ADAPTIVE_PARTITION = 2**20  # Spark's default.
@@ -23,56 +22,9 @@ _LARGEST_SPLIT = 2 * 128 * 2**20  # Twice Spark's default. Larger tasks read fil
 _MOST_TASKS_PER_CORE = 3  # Spark's tuning guide advises a parallelism of two or three tasks for each core.
 
 
-class Source(StrEnum):
-    """Where a step's data comes from."""
-
-    INPUT = "Input"
-    CACHE = "Cache"
-    SHUFFLE = "Shuffle"
-    GENERATED = "Generated"
-
-
-class Split(StrEnum):
-    """What a step's task count seems to follow, as far as one run shows."""
-
-    INPUT = "Input"
-    CORES = "Cores"
-    ADAPTIVE = "Adaptive"
-    FIXED = "Fixed"
-
-
-class StepRecord(Schema):
-    """The groups of overlapping stages that did the same thing in one run."""
-
-    key: str
-    """A digest of what they did. Empty for a pool of lesser steps."""
-    source: Source
-    """Where their data came from."""
-    split: Split
-    """What their task count seems to follow."""
-    cached_table: bool = False
-    """Whether they read a cached table, as opposed to a cached RDD."""
-    repeats: int
-    """How many groups there were, as in a loop."""
-    seconds: float
-    """Their time in all, less any wait for executors."""
-    tasks: float
-    """Tasks in one group."""
-    read: float
-    """Bytes that one group read; for generated data, records."""
-    warm_up: float | None = None
-    """Seconds by which an executor's first tasks outlasted its later ones. Absent if there were no later ones."""
-    overhead: float
-    """Seconds that it took to schedule and start one task."""
-    spread: float
-    """The spread of task times, as a share of their median."""
-    skew: float
-    """The longest task over the mean."""
-
-
 def steps_of(run: Run, groups: Sequence[Group], capacity: Capacity) -> list[StepRecord]:
     sources = sources_of(groups)
-    scans = {group.task_count for group, source in zip(groups, sources, strict=True) if source is Source.INPUT}
+    scans = {group.task_count for group, source in zip(groups, sources, strict=True) if source is StepSource.INPUT}
     steps = pool(
         (
             _step(group, source, _split(run, group, source, scans, capacity), capacity)
@@ -92,25 +44,25 @@ def pool(steps: Iterable[StepRecord], keep: Callable[[str], bool]) -> list[StepR
     return [_merged(key, same) for (key, _), same in alike.items()]
 
 
-def sources_of(groups: Sequence[Group]) -> list[Source]:
+def sources_of(groups: Sequence[Group]) -> list[StepSource]:
     cached: set[int] = set()
     sources = []
     for group in groups:
         reading = {task.stage for task in group.tasks if task.input_bytes}
         readers = [stage for stage in group.stages if stage.id in reading]
         if any(cached.isdisjoint(stage.cached_rdds) for stage in readers):
-            sources.append(Source.INPUT)
+            sources.append(StepSource.INPUT)
         elif readers:  # Spark counts cached blocks as input.
-            sources.append(Source.CACHE)
+            sources.append(StepSource.CACHE)
         elif any(stage.parents for stage in group.stages) or any(task.shuffle_read_bytes for task in group.tasks):
-            sources.append(Source.SHUFFLE)
+            sources.append(StepSource.SHUFFLE)
         else:
-            sources.append(Source.GENERATED)
+            sources.append(StepSource.GENERATED)
         cached.update(rdd for stage in group.stages for rdd in stage.cached_rdds)
     return sources
 
 
-def _step(group: Group, source: Source, split: Split, capacity: Capacity) -> StepRecord:
+def _step(group: Group, source: StepSource, split: Partitioning, capacity: Capacity) -> StepRecord:
     first, later = _first_and_later(group.tasks)
     warm_up = max(0, median(map(_seconds, first)) - median(map(_seconds, later))) if later else None
     times = [max(0, _seconds(task) - (warm_up or 0)) for task in first] + [_seconds(task) for task in later]
@@ -127,7 +79,7 @@ def _step(group: Group, source: Source, split: Split, capacity: Capacity) -> Ste
         repeats=1,
         seconds=max(0, group.seconds - lost),
         tasks=group.task_count,
-        read=sum(task.input_records for task in group.tasks) if source is Source.GENERATED else read,
+        read=sum(task.input_records for task in group.tasks) if source is StepSource.GENERATED else read,
         warm_up=warm_up,
         overhead=min(
             typical / 2, median([max(0, _seconds(task) - task.run_seconds) for task in later or first] or [0])
@@ -137,7 +89,7 @@ def _step(group: Group, source: Source, split: Split, capacity: Capacity) -> Ste
     )
 
 
-def _key(group: Group, source: Source) -> str:
+def _key(group: Group, source: StepSource) -> str:
     writers = {task.stage for task in group.tasks if task.shuffle_write_bytes}
     deeds = sorted({f"{deed_of(stage)} {stage.id in writers}" for stage in group.stages})
     return hashlib.blake2s(f"{source} {deeds}".encode(errors="replace"), digest_size=4).hexdigest()
@@ -149,24 +101,24 @@ def deed_of(stage: Stage) -> str:
     return ",".join(sorted(words))
 
 
-def _split(run: Run, group: Group, source: Source, scans: set[int], capacity: Capacity) -> Split:
+def _split(run: Run, group: Group, source: StepSource, scans: set[int], capacity: Capacity) -> Partitioning:
     tasks = group.task_count
     parallelism = count_setting(run, "spark.default.parallelism")
-    if source is Source.INPUT:
+    if source is StepSource.INPUT:
         read = sum(task.input_bytes for task in group.tasks)
-        return Split.INPUT if read <= tasks * _LARGEST_SPLIT else Split.FIXED
-    if source is Source.GENERATED:
-        return Split.CORES if tasks == (parallelism or capacity.cores) else Split.INPUT
-    if source is Source.CACHE and tasks in scans:
-        return Split.INPUT
+        return Partitioning.INPUT if read <= tasks * _LARGEST_SPLIT else Partitioning.FIXED
+    if source is StepSource.GENERATED:
+        return Partitioning.CORES if tasks == (parallelism or capacity.cores) else Partitioning.INPUT
+    if source is StepSource.CACHE and tasks in scans:
+        return Partitioning.INPUT
     operators = {operator for stage in group.stages for operator in stage.operators}
     if operators & {"AQEShuffleRead", "CustomShuffleReader"}:
         read = sum(task.shuffle_read_bytes for task in group.tasks)
-        return Split.ADAPTIVE if read >= tasks * _SMALLEST_ADAPTIVE_PARTITION else Split.FIXED
+        return Partitioning.ADAPTIVE if read >= tasks * _SMALLEST_ADAPTIVE_PARTITION else Partitioning.FIXED
     if parallelism and _is_near(parallelism, capacity.cores) and _is_near(tasks, parallelism):
-        return Split.CORES
+        return Partitioning.CORES
     # Like a cache, an RDD shuffle inherits the partitions of its input.
-    return Split.INPUT if tasks in scans and tasks > 1 else Split.FIXED
+    return Partitioning.INPUT if tasks in scans and tasks > 1 else Partitioning.FIXED
 
 
 def _is_near(count: int, other: int) -> bool:

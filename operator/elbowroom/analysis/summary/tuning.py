@@ -1,6 +1,6 @@
 """The settings that most often change a job's runtime. None of them holds a secret."""
 
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Run
 from elbowroom.text import printable
 
 SPARK_VERSION = "Spark version"

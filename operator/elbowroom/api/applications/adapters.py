@@ -6,19 +6,19 @@ from typing import Any
 from msgspec import Struct
 
 from elbowroom.api import names
-from elbowroom.api.applications import apache, kubeflow, kubeflow_settings
+from elbowroom.api.applications import apache, kubeflow, kubeflow_conf
 from elbowroom.api.applications.application import Application
 
-Spec = Mapping[str, Any]
+RawSpec = Mapping[str, Any]
 
 
 class Adapter(Struct, frozen=True, kw_only=True):
-    kind: names.Kind
+    kind: names.ResourceKind
     pod_label: str  # Holds the application's name.
     decode: Callable[[bytes], Application]
     read: Callable[[Mapping[str, Any]], Application]
-    reruns: Callable[[Spec, Spec], bool]
-    with_settings: Callable[[Spec, Mapping[str, str | None]], dict[str, Any]]
+    triggers_rerun: Callable[[RawSpec, RawSpec], bool]
+    with_settings: Callable[[RawSpec, Mapping[str, str | None]], dict[str, Any]]
 
 
 KUBEFLOW = Adapter(
@@ -26,15 +26,15 @@ KUBEFLOW = Adapter(
     pod_label=kubeflow.APPLICATION_LABEL,
     decode=kubeflow.decode_application,
     read=kubeflow.read_application,
-    reruns=kubeflow.reruns,
-    with_settings=kubeflow_settings.with_settings,
+    triggers_rerun=kubeflow.triggers_rerun,
+    with_settings=kubeflow_conf.with_settings,
 )
 APACHE = Adapter(
     kind=names.APACHE_APPLICATION,
     pod_label=apache.APPLICATION_LABEL,
     decode=apache.decode_application,
     read=apache.read_application,
-    reruns=apache.reruns,
+    triggers_rerun=apache.triggers_rerun,
     with_settings=apache.with_settings,
 )
 ADAPTERS = (KUBEFLOW, APACHE)
@@ -48,16 +48,16 @@ def adapter_of(application: Application) -> Adapter:
     return adapter_for(application.kind.api_version)
 
 
-def application_named_by(pod_labels: Mapping[str, str]) -> tuple[str, names.Kind] | None:
+def application_of_pod(pod_labels: Mapping[str, str]) -> tuple[str, names.ResourceKind] | None:
     return next(((pod_labels[one.pod_label], one.kind) for one in ADAPTERS if one.pod_label in pod_labels), None)
 
 
-def mark_on(pod_labels: Mapping[str, str]) -> str:
+def attempt_id_of_pod(pod_labels: Mapping[str, str]) -> str:
     """What the pods of one attempt share. Empty for a pod that no Spark operator started."""
     spark_id = pod_labels.get(names.SPARK_APPLICATION_ID, "") if APACHE.pod_label in pod_labels else ""
     return pod_labels.get(kubeflow.SUBMISSION_LABEL, spark_id)
 
 
-def mark_of(submission: str) -> str:
+def attempt_id_of_submission(submission: str) -> str:
     """Apache's submissions are an attempt's number, a slash and Spark's id."""
     return submission.rpartition("/")[2]

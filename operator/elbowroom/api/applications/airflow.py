@@ -5,7 +5,7 @@ import re
 import string
 from collections.abc import Mapping
 
-from elbowroom.api.objects import Labels
+from elbowroom.api.core import Labels
 
 DAG, TASK, RUN, TRY, MAP_INDEX = LABELS = ("dag_id", "task_id", "run_id", "try_number", "map_index")
 

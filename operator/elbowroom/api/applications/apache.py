@@ -13,19 +13,19 @@ from msgspec.structs import replace
 from numpy import base_repr
 
 from elbowroom.api import names
-from elbowroom.api.applications import decoding, kubeflow, kubeflow_fields
-from elbowroom.api.applications.application import Application, State, Suspension
-from elbowroom.api.applications.kubeflow_fields import Metadata, Role, Template
-from elbowroom.api.conf.identity import DRIVER_LABEL
-from elbowroom.api.conf.secrets import holding_secrets
-from elbowroom.api.conf.setting import Knob
-from elbowroom.api.objects import View
+from elbowroom.api.applications import decoding, kubeflow, kubeflow_types
+from elbowroom.api.applications.application import Application, ApplicationState, Suspension
+from elbowroom.api.applications.identity import DRIVER_LABEL
+from elbowroom.api.applications.kubeflow_types import ApplicationMetadata, PodTemplate, SparkPodSpec
+from elbowroom.api.conf.parameters import Parameter
+from elbowroom.api.conf.secrets import select_secret_settings
+from elbowroom.api.core import View
 
 APPLICATION_LABEL = "spark.operator/spark-app-name"
 
 _EXECUTORS = "spark.executor.instances"
 _DEFAULT_EXECUTORS = 2
-_LONGEST_PLAIN_ID = 46
+_MAX_PLAIN_ID_LENGTH = 46
 _WAITING = ("", "Submitted", "ScheduledToRestart")
 _WITHOUT_EXECUTORS = ("DriverReady", "InitializedBelowThresholdExecutors")
 _RUNNING = ("RunningHealthy", "RunningWithPartialCapacity", "RunningWithBelowThresholdExecutors")
@@ -33,7 +33,7 @@ _FAILURES = (
     *("Failed", "DriverEvicted", "SchedulingFailure"),
     *("DriverStartTimedOut", "DriverReadyTimedOut", "ExecutorsStartTimedOut"),
 )
-_ENDS = ("ResourceReleased", "TerminatedWithoutReleaseResources")
+_TERMINATED = ("ResourceReleased", "TerminatedWithoutReleaseResources")
 
 
 class _ConfigMap(View):
@@ -41,21 +41,21 @@ class _ConfigMap(View):
 
 
 class _Role(View):
-    pod_template_spec: Template = field(default_factory=Template)
+    pod_template_spec: PodTemplate = field(default_factory=PodTemplate)
 
 
-class _Restarts(View):
+class _RestartConfig(View):
     restart_policy: str = ""
 
 
-class _Instances(View):
+class _InstanceConfig(View):
     init_executors: int = 0
     min_executors: int = 0
 
 
 class _Tolerations(View):
-    instance_config: _Instances = field(default_factory=_Instances)
-    restart_config: _Restarts = field(default_factory=_Restarts)
+    instance_config: _InstanceConfig = field(default_factory=_InstanceConfig)
+    restart_config: _RestartConfig = field(default_factory=_RestartConfig)
 
 
 class _RuntimeVersions(View):
@@ -77,7 +77,7 @@ class _Spec(View):
     application_tolerations: _Tolerations = field(default_factory=_Tolerations)
 
 
-class _Stage(View):
+class _StateTransition(View):
     summary: str = field(default="", name="currentStateSummary")
     last_transition_time: datetime | None = None
     message: str = ""
@@ -87,22 +87,22 @@ class _Stage(View):
         return self.last_transition_time.timestamp() if self.last_transition_time else None
 
 
-class _Number(View):
+class _AttemptInfo(View):
     id: int = 0
 
 
-class _Attempt(View):
-    attempt_info: _Number = field(default_factory=_Number)
+class _AttemptSummary(View):
+    attempt_info: _AttemptInfo = field(default_factory=_AttemptInfo)
 
 
 class _Status(View):
-    current_state: _Stage = field(default_factory=_Stage)
-    current_attempt_summary: _Attempt = field(default_factory=_Attempt)
-    state_transition_history: dict[int, _Stage] = {}
+    current_state: _StateTransition = field(default_factory=_StateTransition)
+    current_attempt_summary: _AttemptSummary = field(default_factory=_AttemptSummary)
+    state_transition_history: dict[int, _StateTransition] = {}
 
 
 class _SparkApplication(View):
-    metadata: Metadata
+    metadata: ApplicationMetadata
     spec: _Spec = field(default_factory=_Spec)
     status: _Status = field(default_factory=_Status)
 
@@ -116,7 +116,7 @@ def read_application(body: Mapping[str, Any]) -> Application:
     return _adapt(decoding.convert(body, _SparkApplication))
 
 
-def reruns(_old_spec: Mapping[str, Any], _new_spec: Mapping[str, Any]) -> bool:
+def triggers_rerun(_old_spec: Mapping[str, Any], _new_spec: Mapping[str, Any]) -> bool:
     """A change waits for the next attempt, if there is one."""
     return False
 
@@ -130,16 +130,16 @@ def with_settings(spec: Mapping[str, Any], values: Mapping[str, str | None]) -> 
 
 def _adapt(resource: _SparkApplication) -> Application:
     metadata, spec, status = resource.metadata, resource.spec, resource.status
-    read = kubeflow.adapt(kubeflow_fields.SparkApplication(metadata, _as_kubeflows(spec)))
+    read = kubeflow.adapt(kubeflow_types.SparkApplication(metadata, _as_kubeflow_spec(spec)))
     read = _with_executors(read, spec)
-    number, stages = status.current_attempt_summary.attempt_info.id, _of_this_attempt(status)
+    number, stages = status.current_attempt_summary.attempt_info.id, _current_transitions(status)
     spark_id = spec.spark_conf.get("spark.app.id") or _spark_id(metadata, number)
     failure = next((one for one in stages if one.summary in _FAILURES), None)
     state = _state(stages, has_failed=failure is not None)
     return replace(
         read,
         kind=names.APACHE_APPLICATION,
-        suspension=Suspension(obstacle="Apache's SparkApplication has no spec.suspend"),
+        suspension=Suspension(hold_blocker="Apache's SparkApplication has no spec.suspend"),
         state=state,
         submission=f"{number}/{spark_id}" if stages else "",
         spark_id=spark_id if stages else "",
@@ -148,35 +148,35 @@ def _adapt(resource: _SparkApplication) -> Application:
         ended=stages[-1].time if state.is_final else None,
         is_resuming=status.current_state.summary == "ScheduledToRestart",
         has_executors=any(one.summary in _RUNNING for one in stages),
-        is_rejected=bool(failure and failure.summary == "SchedulingFailure"),
+        is_submission_failed=bool(failure and failure.summary == "SchedulingFailure"),
         is_first_attempt=number == 0,
         failure=failure.message if failure else "",
-        kept_settings=read.kept_settings | _config_map_secrets(spec),
+        diagnostic_settings=read.diagnostic_settings | _config_map_secrets(spec),
     )
 
 
 def _config_map_secrets(spec: _Spec) -> dict[str, str]:
     maps = enumerate(spec.config_map_specs)
-    return holding_secrets(
+    return select_secret_settings(
         {f"spec.configMaps.{index}.{key}": text for index, one in maps for key, text in one.data.items()}
     )
 
 
-def _as_kubeflows(spec: _Spec) -> kubeflow_fields.Spec:
+def _as_kubeflow_spec(spec: _Spec) -> kubeflow_types.SparkApplicationSpec:
     driver, executor = spec.driver_spec.pod_template_spec, spec.executor_spec.pod_template_spec
     settings = spec.spark_conf
     labels = {name.removeprefix(DRIVER_LABEL): settings[name] for name in settings if name.startswith(DRIVER_LABEL)}
-    return kubeflow_fields.Spec(
+    return kubeflow_types.SparkApplicationSpec(
         type="Python" if (spec.py_files or spec.r_files) and not spec.jars else "Scala",
         spark_version=spec.runtime_versions.spark_version,
         main_class=spec.main_class,
         main_application_file=spec.jars or spec.py_files or spec.r_files,
         arguments=spec.driver_args,
         deps={"files": ",".join([spec.jars, spec.py_files, spec.r_files, spec.files]).split(",")},
-        restart_policy=kubeflow_fields.RestartPolicy(spec.application_tolerations.restart_config.restart_policy),
+        restart_policy=kubeflow_types.RestartPolicy(spec.application_tolerations.restart_config.restart_policy),
         spark_conf=settings,
-        driver=Role(labels=driver.metadata.labels | labels, template=driver),
-        executor=Role(template=executor),
+        driver=SparkPodSpec(labels=driver.metadata.labels | labels, template=driver),
+        executor=SparkPodSpec(template=executor),
     )
 
 
@@ -184,36 +184,44 @@ def _with_executors(read: Application, spec: _Spec) -> Application:
     """Kubeflow's webhook fills in one executor. Left to itself, Spark starts two."""
     if read.resilience.is_dynamic:
         return read
-    asked, sizing = replace(read.asked, implied={_EXECUTORS: str(_DEFAULT_EXECUTORS)}), read.sizing
-    if spec.application_tolerations.instance_config != _Instances():  # With fewer, the operator would fail the job.
-        asked = replace(asked, pinned=asked.pinned | {Knob.EXECUTORS})
+    asked, sizing = replace(read.manifest_conf, implied={_EXECUTORS: str(_DEFAULT_EXECUTORS)}), read.sizing
+    if (
+        spec.application_tolerations.instance_config != _InstanceConfig()
+    ):  # With fewer, the operator would fail the job.
+        asked = replace(asked, pinned=asked.pinned | {Parameter.EXECUTORS})
     if _EXECUTORS not in spec.spark_conf and not isinstance(sizing, str):
         sizing = replace(sizing, executors=_DEFAULT_EXECUTORS)
-    return replace(read, sizing=sizing, asked=asked)
+    return replace(read, sizing=sizing, manifest_conf=asked)
 
 
-def _of_this_attempt(status: _Status) -> list[_Stage]:
+def _current_transitions(status: _Status) -> list[_StateTransition]:
     """Since it last waited to be submitted. The history may hold earlier attempts too."""
-    stages: list[_Stage] = []
+    stages: list[_StateTransition] = []
     for one in (*(stage for _, stage in sorted(status.state_transition_history.items())), status.current_state):
         stages = [] if one.summary in _WAITING else [*stages, one]
     return stages
 
 
-def _state(stages: list[_Stage], *, has_failed: bool) -> State:
+def _state(stages: list[_StateTransition], *, has_failed: bool) -> ApplicationState:
     if not stages:
-        return State.WAITING
-    if (summary := stages[-1].summary) in _ENDS:
+        return ApplicationState.WAITING
+    if (summary := stages[-1].summary) in _TERMINATED:
         has_succeeded = any(one.summary == "Succeeded" for one in stages)  # Deleting it releases its resources too.
-        return State.FAILED if has_failed else State.COMPLETED if has_succeeded else State.WAITING
+        return (
+            ApplicationState.FAILED
+            if has_failed
+            else ApplicationState.COMPLETED
+            if has_succeeded
+            else ApplicationState.WAITING
+        )
     if has_failed or summary == "Succeeded":
-        return State.FAILING if has_failed else State.SUCCEEDING
-    return State.RUNNING if summary in (*_WITHOUT_EXECUTORS, *_RUNNING) else State.STARTING
+        return ApplicationState.FAILING if has_failed else ApplicationState.SUCCEEDING
+    return ApplicationState.RUNNING if summary in (*_WITHOUT_EXECUTORS, *_RUNNING) else ApplicationState.STARTING
 
 
-def _spark_id(metadata: Metadata, attempt: int) -> str:
+def _spark_id(metadata: ApplicationMetadata, attempt: int) -> str:
     """The status does not give it, so it is worked out as the operator does."""
-    if len(plain := f"{metadata.name}-{attempt}") <= _LONGEST_PLAIN_ID:
+    if len(plain := f"{metadata.name}-{attempt}") <= _MAX_PLAIN_ID_LENGTH:
         return plain
     number = int.from_bytes(hashlib.sha256(f"{metadata.namespace}/{metadata.name}/{attempt}".encode()).digest())
     return f"{plain[:9]}-{base_repr(number, 36).lower()[:36]}"

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
-from elbowroom.api.objects import View
+from elbowroom.api.core import View
 
 T = TypeVar("T")
 

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -12,23 +12,59 @@ from msgspec.structs import replace
 
 from elbowroom.api import names
 from elbowroom.api.applications import airflow, decoding
-from elbowroom.api.applications.application import Application, State, Suspension, wishes_of
-from elbowroom.api.applications.gitops import is_synced
-from elbowroom.api.applications.kubeflow_fields import (
+from elbowroom.api.applications.application import (
+    Application,
+    ApplicationState,
+    Suspension,
+    is_gitops_managed,
+    parse_user_annotations,
+)
+from elbowroom.api.applications.identity import job_name, stable_name
+from elbowroom.api.applications.kubeflow_conf import manifest_conf_of
+from elbowroom.api.applications.kubeflow_types import (
     LAST_APPLIED,
-    Metadata,
+    ApplicationMetadata,
     SparkApplication,
-    Spec,
+    SparkApplicationSpec,
+    SparkPodSpec,
+    TemplateContainer,
     effective_settings,
 )
-from elbowroom.api.applications.kubeflow_settings import asked_by
-from elbowroom.api.applications.secret_sources import secret_sources
-from elbowroom.api.conf import settings as spark
-from elbowroom.api.conf.identity import job_name, stable_name
-from elbowroom.api.conf.resilience import resilience_of
-from elbowroom.api.conf.secrets import without_login
-from elbowroom.api.objects import Constraints, Meta, View
+from elbowroom.api.conf import properties as spark
+from elbowroom.api.conf.properties import resilience_of
+from elbowroom.api.conf.secrets import arguments_as_settings, select_secret_settings, without_login
+from elbowroom.api.core import MetadataView, SchedulingConstraints, View
 from elbowroom.errors import InputError
+
+
+def secret_sources(spec: SparkApplicationSpec) -> dict[str, str]:
+    """Returns the settings, variables, options, arguments and URLs from which `secrets_of` collects values."""
+    stated = {f"spark.hadoop.{name}": value for name, value in spec.hadoop_conf.items()}
+    stated |= arguments_as_settings("spec.arguments", spec.arguments)
+    stated |= arguments_as_settings(
+        "spec.deps", [spec.main_application_file, *(url for urls in spec.deps.values() for url in urls)]
+    )
+    stated |= _of_role("spec.driver", spec.driver)
+    stated |= _of_role("spec.executor", spec.executor)
+    return select_secret_settings(stated | spec.spark_conf)
+
+
+def _of_role(prefix: str, role: SparkPodSpec) -> Iterator[tuple[str, str]]:
+    pod = role.template.spec
+    yield f"{prefix}.javaOptions", role.java_options
+    for field, values in (
+        ("envVars", role.env_vars),
+        ("annotations", role.annotations),
+        ("template.annotations", role.template.metadata.annotations),
+    ):
+        yield from ((f"{prefix}.{field}.{name}", value) for name, value in values.items())
+    own = TemplateContainer(env=role.env)
+    for index, container in enumerate(
+        [own, *role.sidecars, *role.init_containers, *pod.containers, *pod.init_containers]
+    ):
+        yield from arguments_as_settings(f"{prefix}.{index}.args", [*container.command, *container.args]).items()
+        yield from ((f"{prefix}.{index}.env.{variable.name}", variable.value) for variable in container.env)
+
 
 APPLICATION_LABEL = "sparkoperator.k8s.io/app-name"
 SUBMISSION_LABEL = "sparkoperator.k8s.io/submission-id"
@@ -40,13 +76,13 @@ _MEMORY_SETTING = re.compile(r"memory|maxResultSize|^spark\.executor\.cores$", r
 _ROLE_DEFAULTS = {"cores": 1, "memory": "1g"}
 _RETRY_DEFAULTS: dict[str, object] = {"onFailureRetryInterval": 5, "onSubmissionFailureRetryInterval": 5}
 _STATES = {
-    "SUBMITTED": State.STARTING,
-    "UNKNOWN": State.STARTING,  # The driver's node is out of touch; the attempt goes on.
-    "RUNNING": State.RUNNING,
-    "SUCCEEDING": State.SUCCEEDING,
-    "FAILING": State.FAILING,
-    "COMPLETED": State.COMPLETED,
-    "FAILED": State.FAILED,
+    "SUBMITTED": ApplicationState.STARTING,
+    "UNKNOWN": ApplicationState.STARTING,  # The driver's node is out of touch; the attempt goes on.
+    "RUNNING": ApplicationState.RUNNING,
+    "SUCCEEDING": ApplicationState.SUCCEEDING,
+    "FAILING": ApplicationState.FAILING,
+    "COMPLETED": ApplicationState.COMPLETED,
+    "FAILED": ApplicationState.FAILED,
 }
 
 
@@ -62,17 +98,17 @@ class _Applied(View):
     spec: _AppliedPart
 
 
-class Definition(View):
+class KubeflowCRD(View):
     """The CRD. Before 2.4.0 it prunes `spec.suspend`."""
 
-    metadata: Meta
+    metadata: MetadataView
     has_suspend: bool
 
 
-def decode_definition(body: bytes) -> Definition:
+def decode_crd(body: bytes) -> KubeflowCRD:
     versions = {one["name"]: one for one in msgspec.json.decode(body)["spec"]["versions"]}
     fields = versions.get("v1beta2", {}).get("schema", {}).get("openAPIV3Schema", {}).get("properties", {})
-    return Definition(Meta(name=CRD_NAME), "suspend" in fields.get("spec", {}).get("properties", {}))
+    return KubeflowCRD(MetadataView(name=CRD_NAME), "suspend" in fields.get("spec", {}).get("properties", {}))
 
 
 def decode_application(body: bytes) -> Application:
@@ -84,7 +120,7 @@ def read_application(body: Mapping[str, Any]) -> Application:
     return adapt(decoding.convert(body, SparkApplication))
 
 
-def reruns(old_spec: Mapping[str, Any], new_spec: Mapping[str, Any]) -> bool:
+def triggers_rerun(old_spec: Mapping[str, Any], new_spec: Mapping[str, Any]) -> bool:
     """Whether this change makes the Spark operator run the job again. Its own webhook fills defaults after ours."""
     return _as_compared(old_spec) != _as_compared(new_spec)
 
@@ -110,7 +146,7 @@ def adapt(resource: SparkApplication) -> Application:
     metadata, spec, status = resource.metadata, resource.spec, resource.status
     settings = effective_settings(spec)
     try:
-        sizing: spark.Sizing | str = spark.sizing_of(
+        sizing: spark.ExecutorSizing | str = spark.sizing_of(
             settings, runs_on_jvm=spec.runs_on_jvm, spark_version=spec.spark_version
         )
     except InputError as error:
@@ -126,7 +162,7 @@ def adapt(resource: SparkApplication) -> Application:
         labels=metadata.labels,
         annotations={name: text for name, text in metadata.annotations.items() if name.startswith(f"{names.GROUP}/")},
         job=_job(metadata, spec),
-        wishes=wishes_of(metadata.annotations, metadata.labels),
+        user_annotations=parse_user_annotations(metadata.annotations, metadata.labels),
         sizing=sizing,
         constraints=_executor_constraints(spec),
         event_log_directory=log_directory and without_login(log_directory),
@@ -134,7 +170,7 @@ def adapt(resource: SparkApplication) -> Application:
         resilience=replace(resilience, is_streaming=resilience.is_streaming or spec.restart_policy.type == "Always"),
         scheduler=_scheduler(spec),
         suspension=_suspension(metadata, spec),
-        state=_STATES.get(status.application_state.state, State.WAITING),
+        state=_STATES.get(status.application_state.state, ApplicationState.WAITING),
         submission=status.submission_id,
         spark_id=status.spark_application_id,
         driver_pod=status.driver_info.pod_name,
@@ -144,18 +180,18 @@ def adapt(resource: SparkApplication) -> Application:
         is_resuming=status.application_state.state in ("SUSPENDING", "SUSPENDED", "RESUMING", "PENDING_RERUN"),
         has_executors=any(state != "PENDING" for state in status.executor_state.values()),
         airflow_labels=airflow.task_labels(metadata.annotations | metadata.labels | spec.driver.labels),
-        is_rejected=status.application_state.state == "SUBMISSION_FAILED",
-        kept_settings=_kept(spec, settings),
+        is_submission_failed=status.application_state.state == "SUBMISSION_FAILED",
+        diagnostic_settings=_kept(spec, settings),
         is_first_attempt=status.execution_attempts <= 1,
         failure=status.application_state.error_message,
-        asked=asked_by(metadata, spec, settings),
-        is_git_ops=is_synced(
+        manifest_conf=manifest_conf_of(metadata, spec, settings),
+        is_gitops_managed=is_gitops_managed(
             [*metadata.labels, *metadata.annotations], [one.manager for one in metadata.managed_fields]
         ),
     )
 
 
-def _job(metadata: Metadata, spec: Spec) -> str:
+def _job(metadata: ApplicationMetadata, spec: SparkApplicationSpec) -> str:
     """A trial copy names its job to the letter, since an Airflow task's would not survive tidying."""
     declared = metadata.annotations.get(names.JOB)
     if declared and names.PROBE in metadata.labels:
@@ -163,7 +199,7 @@ def _job(metadata: Metadata, spec: Spec) -> str:
     return job_name(stable_name(metadata.name, metadata.generate_name), metadata.labels | spec.driver.labels, declared)
 
 
-def _kept(spec: Spec, settings: Mapping[str, str]) -> dict[str, str]:
+def _kept(spec: SparkApplicationSpec, settings: Mapping[str, str]) -> dict[str, str]:
     of_memory = {name: value for name, value in settings.items() if _MEMORY_SETTING.search(name)}
     return secret_sources(spec) | of_memory
 
@@ -172,13 +208,13 @@ def _seconds(moment: datetime | None) -> float | None:
     return moment.timestamp() if moment else None
 
 
-def _scheduler(spec: Spec) -> str:
+def _scheduler(spec: SparkApplicationSpec) -> str:
     settings = (spec.spark_conf.get(f"spark.kubernetes.{role}scheduler.name") for role in ("executor.", ""))
     named = (spec.batch_scheduler, spec.executor.scheduler_name, *settings, spec.executor.template.spec.scheduler_name)
     return next(filter(None, named), "")
 
 
-def _suspension(metadata: Metadata, spec: Spec) -> Suspension:
+def _suspension(metadata: ApplicationMetadata, spec: SparkApplicationSpec) -> Suspension:
     is_queued, mark = _KUEUE_LABEL in metadata.labels, metadata.annotations.get(names.HELD_UNTIL)
     if spec.suspend and mark is not None and not is_queued and not _states_suspend(metadata):
         until = math.inf  # The policy's limit still holds.
@@ -190,10 +226,10 @@ def _suspension(metadata: Metadata, spec: Spec) -> Suspension:
         "Airflow would take it for started, and fail": "dag_id" in metadata.labels | spec.driver.labels,
         "its manifest sets spec.suspend itself": spec.suspend is not None,
     }
-    return Suspension(is_suspended=bool(spec.suspend), obstacle=next(filter(obstacles.get, obstacles), ""))
+    return Suspension(is_suspended=bool(spec.suspend), hold_blocker=next(filter(obstacles.get, obstacles), ""))
 
 
-def _states_suspend(metadata: Metadata) -> bool:
+def _states_suspend(metadata: ApplicationMetadata) -> bool:
     """Whether someone has written `suspend` themselves. A field that a webhook set has no manager."""
     if any(manager.fields_v1.spec.suspend is not None for manager in metadata.managed_fields):
         return True
@@ -205,7 +241,7 @@ def _states_suspend(metadata: Metadata) -> bool:
     return bool(applied.spec.suspend) and names.HELD_UNTIL not in (applied.metadata.annotations or {})
 
 
-def _executor_constraints(spec: Spec) -> Constraints:
+def _executor_constraints(spec: SparkApplicationSpec) -> SchedulingConstraints:
     executor, template = spec.executor, spec.executor.template.spec
     from_settings = {
         name.removeprefix(prefix): value
@@ -213,7 +249,7 @@ def _executor_constraints(spec: Spec) -> Constraints:
         for name, value in spec.spark_conf.items()
         if name.startswith(prefix)
     }
-    return Constraints(
+    return SchedulingConstraints(
         node_selector=template.node_selector | from_settings | spec.node_selector | executor.node_selector,
         affinity=executor.affinity if executor.affinity.node_affinity.required else template.affinity,
         tolerations=template.tolerations + executor.tolerations,

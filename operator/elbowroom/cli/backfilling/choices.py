@@ -6,12 +6,13 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
-from elbowroom.api.conf.identity import generated_job, job_name, job_of_run
+from elbowroom.api.applications.identity import generated_job, job_name
 from elbowroom.api.policy import SparkPolicy, policy_for
 from elbowroom.errors import InputError
 from elbowroom.spark.eventlog.allowed import is_allowed
-from elbowroom.spark.eventlog.locate import LogEntry
-from elbowroom.spark.records import Run
+from elbowroom.spark.eventlog.locate import EventLogInfo
+from elbowroom.spark.identity import job_of_run
+from elbowroom.spark.run import Run
 from elbowroom.text import printable
 from elbowroom.units import parse_duration
 
@@ -54,7 +55,7 @@ def parse_since(text: str, now: float) -> float:
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
-def share_of(entries: Iterable[LogEntry], since: float, shard: int, shards: int) -> list[LogEntry]:
+def share_of(entries: Iterable[EventLogInfo], since: float, shard: int, shards: int) -> list[EventLogInfo]:
     """Oldest first. A log's shard follows from its location, so shards agree though they list at different times."""
     recent = (entry for entry in entries if entry.modified >= since or not entry.modified)
     ours = (entry for entry in recent if zlib.crc32(entry.location.encode(errors="replace")) % shards == shard)

@@ -18,9 +18,9 @@ from elbowroom.analysis.interference.causes import find_slowed
 from elbowroom.analysis.interference.explain import explain
 from elbowroom.analysis.interference.trained import load_detector
 from elbowroom.api import names
-from elbowroom.api.conf.identity import generated_job
+from elbowroom.api.applications.identity import generated_job
+from elbowroom.api.core import PartialObjectMetadata
 from elbowroom.api.diagnosis import SparkDiagnosis
-from elbowroom.api.objects import Named
 from elbowroom.api.policy import SparkPolicy
 from elbowroom.api.profile import ProfileStatus, SparkProfile
 from elbowroom.cli.backfilling.choices import Destination, Facts, Sighting, destination_of
@@ -31,9 +31,9 @@ from elbowroom.kube.applications import list_applications
 from elbowroom.kube.cache import list_once, view_of
 from elbowroom.kube.client import Cluster, path_of
 from elbowroom.prediction.history import is_counted, remember
-from elbowroom.spark.eventlog.locate import LogEntry
+from elbowroom.spark.eventlog.locate import EventLogInfo
 from elbowroom.spark.eventlog.read import read_head, read_run
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Run
 
 
 class Result(StrEnum):
@@ -51,10 +51,12 @@ class Fate(Struct, frozen=True):
 
 async def gather_facts(cluster: Cluster, namespace: str | None, job: str | None) -> Facts:
     """With a namespace, this needs no rights outside it."""
-    if await cluster.find(path_of(names.PROFILE, namespace), limit=1) is None:
+    if await cluster.find(path_of(names.SPARK_PROFILE, namespace), limit=1) is None:
         raise InputError("this cluster has no SparkProfile CRD; install Elbowroom's chart first")
     applications = await list_applications(cluster, namespace)
-    sightings = {(one.namespace, one.spark_id): Sighting(one.job, one.wishes.input_size) for one in applications}
+    sightings = {
+        (one.namespace, one.spark_id): Sighting(one.job, one.user_annotations.input_size) for one in applications
+    }
     named = [(application.namespace, application.name, application.job) for application in applications]
     for one in await list_once(cluster, names.SPARK_DIAGNOSIS, SparkDiagnosis.model_validate_json, namespace):
         key = one.metadata.namespace or "", one.status.spark_application_id or ""
@@ -70,10 +72,10 @@ async def gather_facts(cluster: Cluster, namespace: str | None, job: str | None)
             namespace=namespace,
             job=job,
         )
-    namespaces = await list_once(cluster, names.NAMESPACE, view_of(Named))
+    namespaces = await list_once(cluster, names.NAMESPACE, view_of(PartialObjectMetadata))
     return Facts(
         namespaces={one.metadata.name: one.metadata.labels for one in namespaces},
-        policies=await list_once(cluster, names.POLICY, SparkPolicy.model_validate_json),
+        policies=await list_once(cluster, names.SPARK_POLICY, SparkPolicy.model_validate_json),
         sightings=sightings,
         generated=generated,
         job=job,
@@ -81,7 +83,7 @@ async def gather_facts(cluster: Cluster, namespace: str | None, job: str | None)
 
 
 async def fill(
-    cluster: Cluster, entries: Sequence[LogEntry], facts: Facts, workers: int, report: Callable[[Fate], None]
+    cluster: Cluster, entries: Sequence[EventLogInfo], facts: Facts, workers: int, report: Callable[[Fate], None]
 ) -> None:
     waiting = iter(entries)
     with reader_pool(workers) as readers:
@@ -107,7 +109,7 @@ class _Filler:
         self._readers = readers
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def take(self, entry: LogEntry) -> Fate:
+    async def take(self, entry: EventLogInfo) -> Fate:
         if entry.in_progress:
             return Fate(entry.location, Result.SKIPPED, "is still being written, or its driver died")
         try:

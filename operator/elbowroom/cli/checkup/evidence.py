@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from elbowroom.api.brief import Aspect, Brief
-from elbowroom.api.diagnosis import Phase
-from elbowroom.api.load import Heartbeat
-from elbowroom.api.policy import LOG_VOLUMES
+from elbowroom.api.diagnosis import DiagnosisPhase
+from elbowroom.api.node_load import Heartbeat
+from elbowroom.api.policy import LOG_VOLUMES_CONDITION
+from elbowroom.api.summaries import ConditionSummary, DiagnosisSummary
 from elbowroom.cli.checkup.seen import Deployment, Result, Seen, Status, Unseen
 from elbowroom.text import counted
 from elbowroom.units import format_duration
@@ -22,7 +22,7 @@ _KUBELET_ACCESS = (
     "Otherwise choose another controller.kubeletAccess."
 )
 
-_Report = tuple[Brief, Aspect]
+_Report = tuple[DiagnosisSummary, ConditionSummary]
 
 
 def check_event_logs(seen: Seen) -> Result:
@@ -34,7 +34,7 @@ def check_event_logs(seen: Seen) -> Result:
         (policy.metadata.name, one)
         for policy in policies
         for one in (policy.status.conditions if policy.status else [])
-        if (one.type, one.observed_generation) == (LOG_VOLUMES, policy.metadata.generation)
+        if (one.type, one.observed_generation) == (LOG_VOLUMES_CONDITION, policy.metadata.generation)
     ]
     if closed := [f"{one.message} (in the policy {name})" for name, one in volumes if one.status == "False"]:
         return Result(Status.FAILED, f"the controller cannot read {closed[0]}", _VOLUME_ACCESS)
@@ -52,7 +52,7 @@ def _judge_runs_logs(seen: Seen) -> Result | None:
     telling = (
         (brief, log)
         for brief, log in _reports(seen.diagnoses, "EventLog")
-        if log.reason != "NeverStarted" and (log.reason != "NotFound" or brief.status.phase is Phase.COMPLETED)
+        if log.reason != "NeverStarted" and (log.reason != "NotFound" or brief.status.phase is DiagnosisPhase.COMPLETED)
     )
     latest = _latest(telling, lambda brief: brief.spec.event_log_directory)
     if broken := [one for one in latest if one[1].reason in ("Unreadable", "NotFound", "TooSlow", "TooLarge")]:
@@ -84,7 +84,7 @@ def check_node_statistics(seen: Seen) -> Result:
         return Result(Status.WARNING, message, "Set controller.kubeletAccess to direct.")
     if not (nodes := seen.load.load.nodes):
         return Result(Status.UNKNOWN, "the cluster has no nodes")
-    if not (silent := sorted(name for name, load in nodes.items() if not load.supplies)):
+    if not (silent := sorted(name for name, load in nodes.items() if not load.usage_by_resource)):
         return Result(Status.OK, f"fresh from {len(nodes)} of {counted(len(nodes), 'node')}")
     message = f"none from {len(silent)} of {counted(len(nodes), 'node')}: {_some(silent)}"
     advice = f"{seen.logs_command('controller')} says why. {_KUBELET_ACCESS}"
@@ -105,7 +105,7 @@ def check_drivers(seen: Seen) -> Result:
     return Result(Status.UNKNOWN, "no driver has been seen running yet")
 
 
-def _reports(briefs: Iterable[Brief], type_: str) -> list[_Report]:
+def _reports(briefs: Iterable[DiagnosisSummary], type_: str) -> list[_Report]:
     return [(brief, condition) for brief in briefs if (condition := brief.condition(type_))]
 
 
@@ -115,7 +115,7 @@ def _recent(reports: Iterable[_Report]) -> list[_Report]:
     return [one for one in ordered if ordered[0][0].began - one[0].began <= _RECENT_SECONDS]
 
 
-def _latest(reports: Iterable[_Report], place_of: Callable[[Brief], str | None]) -> list[_Report]:
+def _latest(reports: Iterable[_Report], place_of: Callable[[DiagnosisSummary], str | None]) -> list[_Report]:
     by_place: dict[str | None, _Report] = {}
     for report in _recent(reports):
         by_place.setdefault(place_of(report[0]), report)

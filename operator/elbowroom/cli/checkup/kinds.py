@@ -13,7 +13,7 @@ from elbowroom.api.crds import crd_files
 from elbowroom.cli.checkup.seen import Deployment, Result, Seen, Status, Unseen
 from elbowroom.text import counted
 
-OWN_KINDS = (names.POLICY, names.SPARK_DIAGNOSIS, names.PROFILE)
+OWN_KINDS = (names.SPARK_POLICY, names.SPARK_DIAGNOSIS, names.SPARK_PROFILE)
 
 _FIRST_WITH_SUSPEND = (2, 4, 0)
 _APPLY = "Run `kubectl apply --server-side --force-conflicts -f crds/`."
@@ -21,7 +21,7 @@ _VERSION = re.compile(r"(?:v1beta\d-|v)?(\d{1,3})\.(\d{1,3})\.(\d{1,3})")  # Als
 
 
 def check_crds(seen: Seen) -> Result:
-    served = seen.served[names.POLICY.api_version]
+    served = seen.served[names.SPARK_POLICY.api_version]
     if isinstance(served, Unseen):
         return served.result
     if missing := [kind.kind for kind in OWN_KINDS if kind.plural not in served]:
@@ -62,7 +62,7 @@ def check_spark_operator(seen: Seen) -> Result:
     definition = seen.definitions[kubeflow.CRD_NAME]
     has_suspend = None
     if isinstance(definition, dict):
-        has_suspend = kubeflow.decode_definition(msgspec.json.encode(definition)).has_suspend
+        has_suspend = kubeflow.decode_crd(msgspec.json.encode(definition)).has_suspend
     operators = seen.spark_operators
     if isinstance(operators, Unseen) or not operators:
         why = operators.why if isinstance(operators, Unseen) else "no Deployment has its image or its labels"

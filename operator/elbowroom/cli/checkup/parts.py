@@ -1,8 +1,8 @@
 """Whether the controller and the webhook are at work, and what the pause and the policies let them do."""
 
 from elbowroom.api import names
-from elbowroom.api.names import APPLICATION_HOOK, EXECUTOR_HOOK
-from elbowroom.api.policy import STEERING, SparkPolicy
+from elbowroom.api.names import APPLICATION_WEBHOOK, EXECUTOR_WEBHOOK
+from elbowroom.api.policy import STEERING_CONDITION, SparkPolicy
 from elbowroom.cli.checkup.seen import Deployment, Result, Seen, Status, Unseen
 from elbowroom.kube.webhooks import WebhookConfiguration
 from elbowroom.units import format_duration
@@ -59,7 +59,7 @@ def check_webhook(seen: Seen) -> Result:
     else:
         advice = (
             "Let the API server through firewalls and NetworkPolicies to port 8443 of the webhook's pods, and check "
-            f"that the caBundle of {APPLICATION_HOOK} is the ca.crt of the webhook's Secret. Pods that are older "
+            f"that the caBundle of {APPLICATION_WEBHOOK} is the ca.crt of the webhook's Secret. Pods that are older "
             "than the chart do not serve the secret path."
         )
     return Result(Status.FAILED, f"{message}: the API server does not reach it, and admits jobs without it", advice)
@@ -76,7 +76,7 @@ def _lacks_secret_path(hook: WebhookConfiguration | Unseen | None) -> bool:
 def _answering(seen: Seen, message: str) -> Result:
     hooks = [one.webhooks[0].client_config for one in seen.hooks.values() if isinstance(one, WebhookConfiguration)]
     if hooks and any(one.server != hooks[0].server for one in hooks):
-        message += f", but {EXECUTOR_HOOK} has another address or caBundle, so executors may not be steered"
+        message += f", but {EXECUTOR_WEBHOOK} has another address or caBundle, so executors may not be steered"
         return Result(Status.FAILED, message, _REINSTALL)
     if isinstance(seen.webhook, Deployment) and seen.webhook.status.ready_replicas < seen.webhook.spec.replicas:
         advice = f"See `kubectl -n {seen.namespace} describe pods -l app.kubernetes.io/component=webhook`."
@@ -88,7 +88,7 @@ def check_pause(seen: Seen) -> Result:
     if isinstance(seen.is_paused, Unseen):
         return seen.is_paused.result
     if seen.is_paused:
-        message = f"paused by the ConfigMap {names.PAUSE}: nothing is annotated, steered, moved or held"
+        message = f"paused by the ConfigMap {names.PAUSE_CONFIG_MAP}: nothing is annotated, steered, moved or held"
         return Result(Status.WARNING, message, f"Run `elbowroom resume -n {seen.namespace}`.")
     if seen.controller is None and seen.heartbeat is None:
         return Result(Status.UNKNOWN, f"Elbowroom is not in the namespace {seen.namespace}")
@@ -106,8 +106,8 @@ def check_policies(seen: Seen) -> Result:
         message = f"the controller has not read the latest change to {', '.join(unread)}"
         return Result(Status.WARNING, message, f"If that lasts, see {seen.logs_command('controller')}.")
     for policy in policies:
-        if policy.has_paused_itself and policy.status:
-            why = next(one.message for one in policy.status.conditions if one.type == STEERING)
+        if policy.is_steering_paused and policy.status:
+            why = next(one.message for one in policy.status.conditions if one.type == STEERING_CONDITION)
             message = f"{policy.metadata.name} has stopped steering: {why}"
             return Result(Status.WARNING, message, "Any change to its spec resumes steering.")
     return Result(Status.OK, "in force: " + ", ".join(f"{one.metadata.name} ({one.spec.mode})" for one in policies))

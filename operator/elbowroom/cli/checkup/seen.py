@@ -5,10 +5,10 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from elbowroom.api.brief import Brief
-from elbowroom.api.load import Heartbeat, PublishedLoad
-from elbowroom.api.objects import Meta, View
+from elbowroom.api.core import MetadataView, View
+from elbowroom.api.node_load import Heartbeat, PublishedLoad
 from elbowroom.api.policy import SparkPolicy
+from elbowroom.api.summaries import DiagnosisSummary
 from elbowroom.kube.webhooks import WebhookConfiguration
 
 
@@ -58,7 +58,7 @@ class _DeploymentStatus(View):
 
 
 class Deployment(View):
-    metadata: Meta
+    metadata: MetadataView
     spec: _DeploymentSpec
     status: _DeploymentStatus = field(default_factory=_DeploymentStatus)
 
@@ -94,7 +94,7 @@ class Seen(Struct, frozen=True, kw_only=True):
     heartbeat: Heartbeat | Unseen | None
     load: PublishedLoad | Unseen | None
     policies: list[SparkPolicy] | Unseen
-    diagnoses: list[Brief] | Unseen
+    diagnoses: list[DiagnosisSummary] | Unseen
 
     def logs_command(self, component: str) -> str:
         return f"`kubectl -n {self.namespace} logs deployment/elbowroom-{component}`"

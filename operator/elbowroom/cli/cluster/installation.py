@@ -9,11 +9,11 @@ import msgspec
 from elbowroom.api import names
 from elbowroom.api.applications import kubeflow
 from elbowroom.api.applications.adapters import ADAPTERS, KUBEFLOW
-from elbowroom.api.brief import Brief
-from elbowroom.api.load import Heartbeat, decode_published_load
-from elbowroom.api.names import APPLICATION_HOOK, EXECUTOR_HOOK
-from elbowroom.api.objects import Named
+from elbowroom.api.core import PartialObjectMetadata
+from elbowroom.api.names import APPLICATION_WEBHOOK, EXECUTOR_WEBHOOK
+from elbowroom.api.node_load import Heartbeat, decode_published_load
 from elbowroom.api.policy import SparkPolicy
+from elbowroom.api.summaries import DiagnosisSummary
 from elbowroom.cli.checkup.kinds import OWN_KINDS, is_spark_operator
 from elbowroom.cli.checkup.seen import Deployment, Seen, Unseen
 from elbowroom.cli.cluster.session import Session
@@ -30,29 +30,35 @@ _CONTROLLER, _WEBHOOK = "elbowroom-controller", "elbowroom-webhook"
 async def look_at(session: Session, own_namespace: str | None, job_namespace: str | None) -> Seen:
     cluster = session.cluster
 
-    async def one(kind: names.Kind, where: str | None, name: str, decode: Callable[[bytes], T]) -> T | Unseen | None:
+    async def one(
+        kind: names.ResourceKind, where: str | None, name: str, decode: Callable[[bytes], T]
+    ) -> T | Unseen | None:
         body = await _if_allowed(cluster.find(path_of(kind, where, name)))
         try:
             return decode(body) if isinstance(body, bytes) else body
         except ValueError as error:
             return Unseen(f"the {kind.kind} {name} cannot be read: {error}")
 
-    versions = (names.POLICY.api_version, names.KUBEFLOW_APPLICATION.api_version, names.APACHE_APPLICATION.api_version)
+    versions = (
+        names.SPARK_POLICY.api_version,
+        names.KUBEFLOW_APPLICATION.api_version,
+        names.APACHE_APPLICATION.api_version,
+    )
     served = {version: await _if_allowed(_resources(cluster, version)) for version in versions}
     deployments = await _if_allowed(list_once(cluster, names.DEPLOYMENT, view_of(Deployment)))
     own = own_namespace or _home(deployments)
     crds = (kubeflow.CRD_NAME, *(f"{kind.plural}.{names.GROUP}" for kind in OWN_KINDS))
     hooks = {
-        name: await one(names.WEBHOOKS, None, name, view_of(WebhookConfiguration))
-        for name in (APPLICATION_HOOK, EXECUTOR_HOOK)
+        name: await one(names.MUTATING_WEBHOOK_CONFIGURATION, None, name, view_of(WebhookConfiguration))
+        for name in (APPLICATION_WEBHOOK, EXECUTOR_WEBHOOK)
     }
-    diagnoses = await _if_allowed(list_once(cluster, names.SPARK_DIAGNOSIS, view_of(Brief)))
+    diagnoses = await _if_allowed(list_once(cluster, names.SPARK_DIAGNOSIS, view_of(DiagnosisSummary)))
     if isinstance(diagnoses, Unseen):
         here = job_namespace or session.namespace
-        diagnoses = await _if_allowed(list_once(cluster, names.SPARK_DIAGNOSIS, view_of(Brief), here))
+        diagnoses = await _if_allowed(list_once(cluster, names.SPARK_DIAGNOSIS, view_of(DiagnosisSummary), here))
     candidates = [job_namespace] if job_namespace else _job_namespaces(diagnoses, session.namespace)
     adapter = next((one for one in ADAPTERS if served[one.kind.api_version]), KUBEFLOW)
-    pause = await one(names.CONFIG_MAP, own, names.PAUSE, view_of(Named))
+    pause = await one(names.CONFIG_MAP, own, names.PAUSE_CONFIG_MAP, view_of(PartialObjectMetadata))
     return Seen(
         namespace=own,
         served=served,
@@ -61,9 +67,9 @@ async def look_at(session: Session, own_namespace: str | None, job_namespace: st
         webhook=await one(names.DEPLOYMENT, own, _WEBHOOK, view_of(Deployment)),
         spark_operators=deployments if isinstance(deployments, Unseen) else [*filter(is_spark_operator, deployments)],
         hooks=hooks,
-        probe=await probe_webhook(cluster, adapter, candidates, _coverage(hooks[APPLICATION_HOOK], own)),
+        probe=await probe_webhook(cluster, adapter, candidates, _coverage(hooks[APPLICATION_WEBHOOK], own)),
         is_paused=pause if isinstance(pause, Unseen) else pause is not None,
-        policies=await _if_allowed(list_once(cluster, names.POLICY, SparkPolicy.model_validate_json)),
+        policies=await _if_allowed(list_once(cluster, names.SPARK_POLICY, SparkPolicy.model_validate_json)),
         diagnoses=diagnoses,
         load=await one(names.CONFIG_MAP, own, names.NODE_LOAD, decode_published_load),
         heartbeat=await one(names.LEASE, own, names.NODE_LOAD, view_of(Heartbeat)),
@@ -99,7 +105,7 @@ def _home(deployments: list[Deployment] | Unseen) -> str:
     return next((one.metadata.namespace for one in known if one.metadata.name == _CONTROLLER), "elbowroom")
 
 
-def _job_namespaces(diagnoses: list[Brief] | Unseen, of_context: str | None) -> list[str]:
+def _job_namespaces(diagnoses: list[DiagnosisSummary] | Unseen, of_context: str | None) -> list[str]:
     latest = None if isinstance(diagnoses, Unseen) else max(diagnoses, key=lambda one: one.recency, default=None)
     return list(dict.fromkeys(filter(None, [latest.metadata.namespace if latest else None, of_context, "default"])))
 

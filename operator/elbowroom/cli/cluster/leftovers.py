@@ -1,7 +1,7 @@
 """Takes away what an uninstalled Elbowroom has left: holds, node labels, and the objects that it made for itself."""
 
 from elbowroom.api import names
-from elbowroom.api.objects import Node
+from elbowroom.api.core import Node
 from elbowroom.cli.cluster.pause import lift_all
 from elbowroom.errors import InputError
 from elbowroom.kube.cache import list_once, view_of
@@ -11,8 +11,8 @@ from elbowroom.scheduling.placement.labels import label_changes
 _OWN_OBJECTS = (
     (names.CONFIG_MAP, names.NODE_LOAD),
     (names.LEASE, names.NODE_LOAD),
-    (names.LEASE, names.LEADER),
-    *((names.SECRET, name) for name in (names.CERTIFICATE, "elbowroom-authority", "elbowroom-webhook-issued")),
+    (names.LEASE, names.LEADER_LEASE),
+    *((names.SECRET, name) for name in (names.CERTIFICATE_SECRET, "elbowroom-authority", "elbowroom-webhook-issued")),
 )
 
 

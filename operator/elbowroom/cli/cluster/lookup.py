@@ -9,9 +9,9 @@ from msgspec import Struct
 from elbowroom.api import names
 from elbowroom.api.applications import airflow
 from elbowroom.api.applications.application import Application
-from elbowroom.api.brief import Brief
+from elbowroom.api.core import Labels
 from elbowroom.api.diagnosis import APPLICATION_LABEL, SparkDiagnosis, diagnosis_name
-from elbowroom.api.objects import Labels
+from elbowroom.api.summaries import DiagnosisSummary
 from elbowroom.cli.cluster.session import Session
 from elbowroom.cli.overview.wanted import Name, latest_of, named_by, suggestion
 from elbowroom.errors import InputError
@@ -93,16 +93,18 @@ async def _by_name(session: Session, name: Name) -> Found:
     return await _load(session, latest, briefs, f"This is of an earlier attempt: {_why_none(application)}.")
 
 
-async def _likely(session: Session, name: Name) -> list[Brief]:
+async def _likely(session: Session, name: Name) -> list[DiagnosisSummary]:
     found = []
     if name.of_application:
-        found = await session.briefs(labelSelector=f"{APPLICATION_LABEL}={names.as_label(name.of_application)}")
+        found = await session.briefs(labelSelector=f"{APPLICATION_LABEL}={names.to_label_value(name.of_application)}")
     if name.of_diagnosis and not named_by(name, found):
         found = await session.briefs(fieldSelector=f"metadata.name={name.of_diagnosis}")
     return found
 
 
-async def _load(session: Session, chosen: Brief, matching: list[Brief], caveat: str = "") -> Found:
+async def _load(
+    session: Session, chosen: DiagnosisSummary, matching: list[DiagnosisSummary], caveat: str = ""
+) -> Found:
     namespace, name = chosen.metadata.namespace, chosen.metadata.name
     if not (diagnosis := await store.load(session.cluster, SparkDiagnosis, namespace, name)):
         raise _AbsentError(f"the diagnosis {namespace}/{name} has just been deleted")
@@ -111,7 +113,7 @@ async def _load(session: Session, chosen: Brief, matching: list[Brief], caveat: 
 
 
 def _why_none(application: Application) -> str:
-    if application.wishes.ignore:
+    if application.user_annotations.ignore:
         why = f"it is annotated {names.IGNORE}"
     elif application.suspension.held_until is not None:
         why = "Elbowroom holds it: " + " ".join(application.annotations.get(names.ADMISSION, "").split())
@@ -126,7 +128,7 @@ def _why_none(application: Application) -> str:
     return f"{application.namespace}/{application.name} has no diagnosis now, since {why}"
 
 
-def _no_such(session: Session, name: Name, searched: list[Brief]) -> str:
+def _no_such(session: Session, name: Name, searched: list[DiagnosisSummary]) -> str:
     known = (text for one in searched for text in (one.spec.application, one.spec.job))
     hint = suggestion(name, known) or " Diagnoses expire, by default after 7 days." + (
         " -A looks in every namespace." * bool(session.namespace)

@@ -1,8 +1,8 @@
 """Gathers what the cluster holds of a job's runs."""
 
 from elbowroom.api import names
-from elbowroom.api.brief import Brief, ProfileBrief
 from elbowroom.api.profile import SparkProfile
+from elbowroom.api.summaries import DiagnosisSummary, ProfileSummary
 from elbowroom.cli.cluster.lookup import find_application
 from elbowroom.cli.cluster.session import Session
 from elbowroom.cli.overview.history import JobRuns, jobs_meant, runs_of
@@ -21,9 +21,9 @@ async def past_runs(session: Session, name: Name) -> list[JobRuns]:
     return found
 
 
-async def find_jobs(session: Session, name: Name, briefs: list[Brief]) -> list[tuple[str, str]]:
+async def find_jobs(session: Session, name: Name, briefs: list[DiagnosisSummary]) -> list[tuple[str, str]]:
     """Each as a namespace and a job. Raises InputError if there is none."""
-    profiles = await session.all_of(names.PROFILE, view_of(ProfileBrief))
+    profiles = await session.all_of(names.SPARK_PROFILE, view_of(ProfileSummary))
     jobs = jobs_meant(name, briefs, profiles)
     if not jobs and (application := await find_application(session, session.namespace, name.of_application)):
         jobs = [(application.namespace, application.job)]

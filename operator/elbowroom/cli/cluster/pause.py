@@ -20,9 +20,11 @@ async def set_paused(namespace: str, context: str | None, *, paused: bool) -> li
         async with connect(context) as cluster:
             if not await cluster.find(path_of(names.SERVICE, namespace, names.WEBHOOK_SERVICE)):
                 raise InputError(f"Elbowroom is not installed in the namespace {namespace}; name its own with -n")
-            path = path_of(names.CONFIG_MAP, namespace, names.PAUSE)
+            path = path_of(names.CONFIG_MAP, namespace, names.PAUSE_CONFIG_MAP)
             if paused:
-                await cluster.apply(path, {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": names.PAUSE}})
+                await cluster.apply(
+                    path, {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": names.PAUSE_CONFIG_MAP}}
+                )
                 return await lift_all(cluster, "Elbowroom was paused")
             if await cluster.find(path):
                 await cluster.delete(path)

@@ -11,7 +11,7 @@ import msgspec
 from kubernetes.aio import client
 
 from elbowroom.api import names
-from elbowroom.api.brief import Brief
+from elbowroom.api.summaries import DiagnosisSummary
 from elbowroom.errors import InputError
 from elbowroom.kube.cache import Cache, view_of
 from elbowroom.kube.client import REQUEST_SECONDS, ApiError, Cluster, path_of
@@ -29,25 +29,25 @@ class Session(msgspec.Struct, frozen=True):
     def where(self) -> str:
         return f"in the namespace {self.namespace}" if self.namespace else "in any namespace"
 
-    async def all_of(self, kind: names.Kind, decode: Callable[[bytes], T], **selectors: str) -> list[T]:
+    async def all_of(self, kind: names.ResourceKind, decode: Callable[[bytes], T], **selectors: str) -> list[T]:
         """Read a page at a time."""
         cache = Cache(self.cluster, kind, decode, self.namespace, **selectors)
         if await cache.fill() is None:
             raise self._not_installed(kind)
         return list(cache.values())
 
-    async def require(self, kind: names.Kind) -> None:
+    async def require(self, kind: names.ResourceKind) -> None:
         if await self.cluster.find(path_of(kind, self.namespace), limit=1) is None:
             raise self._not_installed(kind)
 
-    def _not_installed(self, kind: names.Kind) -> InputError:
+    def _not_installed(self, kind: names.ResourceKind) -> InputError:
         return InputError(
             f"{self.cluster.configuration.host} has no {kind.plural}.{names.GROUP}: Elbowroom is not installed "
             "there. Install its chart, or choose another cluster with --context"
         )
 
-    async def briefs(self, **selectors: str) -> list[Brief]:
-        return await self.all_of(names.SPARK_DIAGNOSIS, view_of(Brief), **selectors)
+    async def briefs(self, **selectors: str) -> list[DiagnosisSummary]:
+        return await self.all_of(names.SPARK_DIAGNOSIS, view_of(DiagnosisSummary), **selectors)
 
 
 @contextlib.asynccontextmanager

@@ -9,8 +9,9 @@ from typing import Any
 from elbowroom.api import names
 from elbowroom.api.applications.adapters import adapter_for
 from elbowroom.api.applications.application import Application
-from elbowroom.api.conf.edits import edits_to
+from elbowroom.api.conf.edits import edits_for
 from elbowroom.api.diagnosis import DiagnosisStatus
+from elbowroom.api.tuning import Objective, TuningState
 from elbowroom.cli.cluster.lookup import find_application, find_diagnosis
 from elbowroom.cli.cluster.session import Session
 from elbowroom.cli.cluster.tuned_jobs import TunedJob, load_tuning
@@ -18,9 +19,7 @@ from elbowroom.cli.overview.wanted import Name
 from elbowroom.errors import InputError
 from elbowroom.kube.client import ApiError, path_of
 from elbowroom.text import printable
-from elbowroom.tuning.job.aim import Aim
 from elbowroom.tuning.job.probing import Budget, next_probe
-from elbowroom.tuning.job.state import Tuning
 from elbowroom.tuning.job.trial_copy import trial_copy
 from elbowroom.units import format_duration
 
@@ -30,20 +29,20 @@ _PAUSE_SECONDS = 1
 
 async def probe(
     session: Session, job: TunedJob, wishes: Mapping[str, Any], budget: Budget, say: Callable[[str], None]
-) -> Tuning | None:
+) -> TuningState | None:
     """`wishes` replace fields of the job's aim."""
     application, tuning = _probeable(job), job.tuning
     path = path_of(application.kind, application.namespace, application.name)
-    source, asked = json.loads(await session.cluster.get(path)), application.asked
+    source, asked = json.loads(await session.cluster.get(path)), application.manifest_conf
     while True:
         # The controller notes the policy's bounds at each run's end, so reading policies takes no right here.
-        aim = (tuning.aim if tuning else Aim()).model_copy(update=wishes)
-        if isinstance(wanted := next_probe(tuning, asked.written, aim, budget), str):
+        aim = (tuning.aim if tuning else Objective()).model_copy(update=wishes)
+        if isinstance(wanted := next_probe(tuning, asked.untuned_configuration, aim, budget), str):
             say(f"No more copies: {wanted}.")
             return tuning
-        edits = edits_to(wanted.setting, asked.untuned, asked, tuning.pinned if tuning else ())
+        edits = edits_for(wanted.setting, asked.untuned, asked, tuning.pinned if tuning else ())
         say(
-            f"Running a copy {'with ' + ', '.join(f'{one.name}={one.now}' for one in edits) if edits else 'as written'}"
+            f"Running a copy {'with ' + ', '.join(f'{one.name}={one.new}' for one in edits) if edits else 'as written'}"
         )
         began = time.monotonic()
         status = await _run(session, trial_copy(source, application, edits), wanted.longest_seconds, say)
@@ -61,9 +60,9 @@ def _probeable(job: TunedJob) -> Application:
         )
     refusals = {
         f'each copy writes what the job writes. If that is harmless, annotate it {names.SAFE_TO_RERUN}: "true"': (
-            not application.wishes.is_safe_to_rerun
+            not application.user_annotations.is_safe_to_rerun
         ),
-        f"it is annotated {names.IGNORE}": application.wishes.ignore,
+        f"it is annotated {names.IGNORE}": application.user_annotations.ignore,
         "a stream never ends": application.resilience.is_streaming,
         "it writes no event log to judge a copy by": not application.event_log_directory,
     }

@@ -4,23 +4,22 @@ from msgspec import Struct
 
 from elbowroom.api import names
 from elbowroom.api.applications.application import Application
-from elbowroom.api.conf.asked import Asked
-from elbowroom.api.conf.program import is_same_program
-from elbowroom.api.conf.setting import OVERHEAD_OF
+from elbowroom.api.applications.identity import is_same_program
+from elbowroom.api.conf.parameters import OVERHEAD_OF, ManifestConf
 from elbowroom.api.profile import SparkProfile
+from elbowroom.api.tuning import TuningState
 from elbowroom.cli.cluster.past_runs import find_jobs
 from elbowroom.cli.cluster.session import Session
 from elbowroom.cli.overview.wanted import Name
 from elbowroom.kube import store
 from elbowroom.kube.applications import list_applications
 from elbowroom.kube.client import ApiError
-from elbowroom.tuning.job.state import Tuning
 
 
 class TunedJob(Struct, frozen=True):
     namespace: str
     name: str
-    tuning: Tuning | None
+    tuning: TuningState | None
     application: Application | None  # None also for a user who may not read applications.
 
 
@@ -38,15 +37,19 @@ async def find_tuned_job(session: Session, name: Name) -> TunedJob:
     return TunedJob(namespace, job, await load_tuning(session, namespace, job, latest), latest)
 
 
-async def load_tuning(session: Session, namespace: str, job: str, application: Application | None) -> Tuning | None:
+async def load_tuning(
+    session: Session, namespace: str, job: str, application: Application | None
+) -> TuningState | None:
     """The job's tuning, unless it does not apply to this application."""
     profile = await store.load(session.cluster, SparkProfile, namespace, names.profile_name(job))
     tuning = profile.status.tuning if profile else None
-    return tuning if tuning and (not application or _applies_to(tuning, application.asked)) else None
+    return tuning if tuning and (not application or _applies_to(tuning, application.manifest_conf)) else None
 
 
-def _applies_to(tuning: Tuning, asked: Asked) -> bool:
+def _applies_to(tuning: TuningState, asked: ManifestConf) -> bool:
     """A tuning that was stored without requirements may have understated the overhead, and would then lower it."""
     overheads = OVERHEAD_OF.values()
-    is_understated = not tuning.requirements and any(tuning.written[knob] < asked.written[knob] for knob in overheads)
+    is_understated = not tuning.requirements and any(
+        tuning.written[knob] < asked.untuned_configuration[knob] for knob in overheads
+    )
     return is_same_program(tuning.program, asked.program) and not is_understated

@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from elbowroom.analysis.breakdown.work import Part, Resource, Work
 from elbowroom.analysis.interference.windows import Indices, Vector
-from elbowroom.api.conf.settings import cores_per_task
-from elbowroom.spark.records import ENDED_BY_SPARK, Task
+from elbowroom.api.conf.properties import cores_per_task
+from elbowroom.spark.run import KILLED_BY_SPARK, Task
 
 MOST_BARS = 120_000
 
@@ -93,4 +93,4 @@ def _looks(work: Work) -> Indices:
 
 
 def has_failed(task: Task) -> bool:
-    return not task.succeeded and not (task.failure and task.failure.kind in ENDED_BY_SPARK)
+    return not task.succeeded and not (task.failure and task.failure.kind in KILLED_BY_SPARK)

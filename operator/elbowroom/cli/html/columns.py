@@ -11,7 +11,7 @@ from elbowroom.analysis.breakdown.work import Work
 from elbowroom.analysis.interference.windows import Vector
 from elbowroom.cli.html.bars import Bars
 from elbowroom.cli.html.wording import no_folders
-from elbowroom.spark.records import Task
+from elbowroom.spark.run import Task
 
 MOST_STAGES = 10_000
 LONGEST_NAME = 80

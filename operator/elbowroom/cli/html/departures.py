@@ -6,11 +6,11 @@ from msgspec import Struct
 
 from elbowroom.analysis.failures.mishaps import Kind
 from elbowroom.analysis.failures.wording import in_loss
-from elbowroom.api.diagnosis import Move, MovePhase, Stay
+from elbowroom.api.diagnosis import Move, MovePhase, SkippedMove
 from elbowroom.cli.html.story import Story
 from elbowroom.cli.html.wording import capitalised, duration
 from elbowroom.scheduling.remediation.move_outcomes import REPLACEMENT_PATIENCE_SECONDS
-from elbowroom.spark.records import Executor
+from elbowroom.spark.run import Executor
 
 
 class Departure(Struct, frozen=True, kw_only=True):
@@ -48,7 +48,7 @@ def departures_of(story: Story) -> list[Departure]:
     return sorted([*ours, *others], key=lambda one: one.time)
 
 
-def last_stay(story: Story) -> Stay | None:
+def last_stay(story: Story) -> SkippedMove | None:
     """Why Elbowroom did not move a slowed executor, in the end."""
     if not story.status:
         return None

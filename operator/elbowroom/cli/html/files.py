@@ -8,7 +8,7 @@ import pydantic
 from elbowroom.api.diagnosis import DiagnosisStatus, SparkDiagnosis
 from elbowroom.cli.files import first_mistake, read_objects
 from elbowroom.errors import InputError
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Run
 from elbowroom.text import printable
 
 _HOW = "save one with: kubectl get sparkdiagnosis NAME -o yaml"

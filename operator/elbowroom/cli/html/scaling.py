@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from elbowroom.analysis.breakdown.whatif import Change, WhatIf
 from elbowroom.analysis.breakdown.work import Work
-from elbowroom.api.conf.settings import cores_per_task
+from elbowroom.api.conf.properties import cores_per_task
 
 _FACTORS = (0.25, 0.5, 1, 1.5, 2, 4, 8)
 _TRUSTED_FACTOR = 2  # See the accuracy in docs/bottlenecks.md.

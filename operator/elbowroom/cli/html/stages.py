@@ -4,8 +4,7 @@ from msgspec import Struct
 
 from elbowroom.analysis.breakdown.account import Account, StageAccount
 from elbowroom.analysis.breakdown.work import Work
-from elbowroom.spark.queries import Query
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Query, Run
 
 MOST_ROWS = 100
 _MOST_QUERIES = 2

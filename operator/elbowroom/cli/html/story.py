@@ -12,13 +12,12 @@ from elbowroom.analysis.finding import SLOWDOWNS, Diagnosis, Finding, Period, Re
 from elbowroom.analysis.interference.causes import Slowed, find_slowed
 from elbowroom.analysis.interference.detector import Detector
 from elbowroom.analysis.rules.from_log import diagnosis_of
-from elbowroom.api.conf.secrets import Secrets
-from elbowroom.api.diagnosis import DiagnosisStatus, FindingRecord, MovePhase, Phase
-from elbowroom.spark.quoting import quoted
-from elbowroom.spark.records import Run
-from elbowroom.spark.redact import secrets_of_run
+from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus, FindingRecord, MovePhase
+from elbowroom.spark.redaction.redact import redact_text
+from elbowroom.spark.redaction.secrets import Secrets, secrets_of_run
+from elbowroom.spark.run import Run
 
-_OUTCOMES = {Phase.COMPLETED: Outcome.COMPLETED, Phase.FAILED: Outcome.FAILED}
+_OUTCOMES = {DiagnosisPhase.COMPLETED: Outcome.COMPLETED, DiagnosisPhase.FAILED: Outcome.FAILED}
 _LOSSES = (
     Reason.OUT_OF_MEMORY,
     Reason.EVICTED,
@@ -60,7 +59,7 @@ class Story(Struct, frozen=True, kw_only=True):
 
     def quoted(self, error: str | None) -> str:
         """Returns an error or a removal reason from the log as it may be shown."""
-        return quoted(error or "", self.secrets)
+        return redact_text(error or "", self.secrets)
 
 
 def examine(run: Run, detector: Detector, earlier: Iterable[Run] = (), status: DiagnosisStatus | None = None) -> Story:
@@ -81,7 +80,7 @@ def story_of(
     secrets = secrets_of_run(run)
     masked = secrets.masked
     from_log = [_entry(one, masked) for one in diagnosis.findings]
-    recorded = [_entry(one, masked) for one in status.standing_findings] if status else []
+    recorded = [_entry(one, masked) for one in status.current_findings] if status else []
     findings = _merged(run, from_log, recorded, status) if status else from_log
     inconclusive = None if status and _judged_neighbours(status) else diagnosis.inconclusive
     spells = _spells(diagnosis.findings, slowed, [one for one in findings if one.reason in SLOWDOWNS])
@@ -122,7 +121,7 @@ def _judged_neighbours(status: DiagnosisStatus) -> bool:
 def _merged(run: Run, from_log: list[Entry], recorded: list[Entry], status: DiagnosisStatus) -> list[Entry]:
     """The controller had more evidence, so it has the last word on whatever both tell of."""
     moved = {move.executor for move in status.moves if move.phase is not MovePhase.REFUSED}
-    recorded_cause = recorded[:1] if recorded and status.standing_findings[0].fatal else []
+    recorded_cause = recorded[:1] if recorded and status.current_findings[0].fatal else []
     log_cause = from_log[:1] if run.failed else []
     kept = [
         one

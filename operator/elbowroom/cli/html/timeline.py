@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from elbowroom.analysis.breakdown.account import Account
 from elbowroom.analysis.breakdown.work import Work
-from elbowroom.api.conf.settings import cores_per_task
+from elbowroom.api.conf.properties import cores_per_task
 from elbowroom.cli.html.bars import Bars, Look, bars_of, has_failed
 from elbowroom.cli.html.columns import (
     LONGEST_MESSAGE,
@@ -23,7 +23,7 @@ from elbowroom.cli.html.columns import (
 from elbowroom.cli.html.departures import Departure, nodes_of
 from elbowroom.cli.html.story import Spell, Story
 from elbowroom.cli.html.wording import title_of
-from elbowroom.spark.records import Executor
+from elbowroom.spark.run import Executor
 from elbowroom.text import counted
 
 MOST_LANES = 2_000

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from elbowroom.api.diagnosis import Phase
+from elbowroom.api.diagnosis import DiagnosisPhase
 from elbowroom.cli.html.story import Story
 from elbowroom.cli.html.wording import capitalised, duration, share, title_of
 from elbowroom.text import counted
@@ -28,7 +28,7 @@ def verdict_of(story: Story) -> Verdict:
             cost=f"The whole run, {took}.",
             advice=first.advice if first else None,
         )
-    is_stopped = story.status and story.status.phase is Phase.STOPPED
+    is_stopped = story.status and story.status.phase is DiagnosisPhase.STOPPED
     outcome = "Stopped after" if is_stopped else "Finished in" if run.complete else "Unfinished after"
     if first:
         lost, rest = format_duration(first.lost_seconds), len(story.findings) - 1

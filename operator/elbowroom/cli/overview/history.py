@@ -5,14 +5,17 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elbowroom.analysis.summary.summary import Outcome, RunRecord
-from elbowroom.api.brief import Brief, ProfileBrief
-from elbowroom.api.conf.identity import generated_job, job_name
-from elbowroom.api.diagnosis import Phase
+from elbowroom.api.applications.identity import generated_job, job_name
+from elbowroom.api.diagnosis import DiagnosisPhase
+from elbowroom.api.profile import JobHistory, PredictionAccuracy, RunOutcome, RunRecord
+from elbowroom.api.summaries import DiagnosisSummary, ProfileSummary
 from elbowroom.cli.overview.wanted import Name, named_by
-from elbowroom.prediction.history import Accuracy, JobHistory
 
-_OUTCOMES = {Outcome.CLEAN: Phase.COMPLETED, Outcome.CONTENDED: Phase.COMPLETED, Outcome.FAILED: Phase.FAILED}
+_OUTCOMES = {
+    RunOutcome.CLEAN: DiagnosisPhase.COMPLETED,
+    RunOutcome.CONTENDED: DiagnosisPhase.COMPLETED,
+    RunOutcome.FAILED: DiagnosisPhase.FAILED,
+}
 
 
 class PastRun(Struct, frozen=True, kw_only=True, rename="camel"):
@@ -34,11 +37,13 @@ class JobRuns(Struct, frozen=True, kw_only=True, rename="camel"):
     namespace: str
     job: str
     run_count: int  # Including those that are no longer kept.
-    accuracy: Accuracy
+    accuracy: PredictionAccuracy
     runs: list[PastRun]  # Latest first.
 
 
-def jobs_meant(name: Name, briefs: Sequence[Brief], profiles: Sequence[ProfileBrief]) -> list[tuple[str, str]]:
+def jobs_meant(
+    name: Name, briefs: Sequence[DiagnosisSummary], profiles: Sequence[ProfileSummary]
+) -> list[tuple[str, str]]:
     """Each as a namespace and a job. A job's own name wins over an application's."""
     jobs = {(one.metadata.namespace, one.spec.job) for one in briefs}
     jobs |= {(one.metadata.namespace, one.spec.job) for one in profiles}
@@ -52,7 +57,7 @@ def jobs_meant(name: Name, briefs: Sequence[Brief], profiles: Sequence[ProfileBr
     return sorted(next(filter(None, readings), set()))
 
 
-def runs_of(namespace: str, job: str, briefs: Sequence[Brief], history: JobHistory | None) -> JobRuns:
+def runs_of(namespace: str, job: str, briefs: Sequence[DiagnosisSummary], history: JobHistory | None) -> JobRuns:
     history = history or JobHistory()
     records = list(history.runs)
     runs = []
@@ -81,11 +86,11 @@ def _remembered(record: RunRecord) -> PastRun:
         cores=record.cores,
         declared_size=record.declared_size,
         input_bytes=record.input_bytes,
-        contended=record.outcome is Outcome.CONTENDED,
+        contended=record.outcome is RunOutcome.CONTENDED,
     )
 
 
-def _diagnosed(brief: Brief, record: RunRecord | None) -> PastRun:
+def _diagnosed(brief: DiagnosisSummary, record: RunRecord | None) -> PastRun:
     known = _remembered(record) if record else PastRun(started=brief.began, outcome="")
     return replace(
         known,

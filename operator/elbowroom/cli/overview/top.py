@@ -5,15 +5,15 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from elbowroom.api.brief import Brief
-from elbowroom.api.diagnosis import Phase
+from elbowroom.api.diagnosis import DiagnosisPhase
+from elbowroom.api.summaries import DiagnosisSummary
 
 
 class Underway(Struct, frozen=True, kw_only=True, rename="camel"):
     namespace: str
     application: str
     diagnosis: str
-    phase: Phase
+    phase: DiagnosisPhase
     elapsed_seconds: float
     predicted_seconds: float | None
     risk: str | None
@@ -31,7 +31,7 @@ class JobLoss(Struct, frozen=True, kw_only=True, rename="camel"):
     worst: str  # A diagnosis.
 
 
-def underway(briefs: Iterable[Brief], now: float) -> list[Underway]:
+def underway(briefs: Iterable[DiagnosisSummary], now: float) -> list[Underway]:
     """Worst first: by the time lost, then by the time past the prediction, then by age."""
     rows = [
         Underway(
@@ -56,9 +56,9 @@ def underway(briefs: Iterable[Brief], now: float) -> list[Underway]:
     return sorted(rows, key=badness, reverse=True)
 
 
-def losses(briefs: Iterable[Brief], since: float) -> list[JobLoss]:
+def losses(briefs: Iterable[DiagnosisSummary], since: float) -> list[JobLoss]:
     """Of the attempts that have ended since then. Jobs that neither failed nor lost time are left out."""
-    by_job: dict[tuple[str, str], list[Brief]] = defaultdict(list)
+    by_job: dict[tuple[str, str], list[DiagnosisSummary]] = defaultdict(list)
     for one in briefs:
         if one.status.phase.is_final and (one.status.ended.timestamp() if one.status.ended else one.began) >= since:
             by_job[one.metadata.namespace, one.spec.job].append(one)
@@ -68,16 +68,16 @@ def losses(briefs: Iterable[Brief], since: float) -> list[JobLoss]:
     )
 
 
-def _loss(namespace: str, job: str, runs: Sequence[Brief]) -> JobLoss:
+def _loss(namespace: str, job: str, runs: Sequence[DiagnosisSummary]) -> JobLoss:
     by_reason: dict[str, float] = defaultdict(float)
     for loss in (loss for run in runs for loss in run.losses):
         by_reason[loss.reason] += loss.lost_seconds
-    worst = max(runs, key=lambda run: (run.lost_seconds, run.status.phase is Phase.FAILED, run.recency))
+    worst = max(runs, key=lambda run: (run.lost_seconds, run.status.phase is DiagnosisPhase.FAILED, run.recency))
     return JobLoss(
         namespace=namespace,
         job=job,
         runs=len(runs),
-        failed=sum(run.status.phase is Phase.FAILED for run in runs),
+        failed=sum(run.status.phase is DiagnosisPhase.FAILED for run in runs),
         lost_seconds=round(sum(by_reason.values()), 3),
         cause=max(by_reason, key=by_reason.__getitem__, default=None),
         worst=worst.metadata.name,

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from elbowroom.api.applications import airflow
-from elbowroom.api.brief import Brief
-from elbowroom.api.conf.identity import job_name
+from elbowroom.api.applications.identity import job_name
+from elbowroom.api.summaries import DiagnosisSummary
 from elbowroom.errors import InputError
 from elbowroom.text import printable
 
@@ -58,7 +58,7 @@ def parse_name(text: str) -> Name:
     return Name(rest, kind) if slash and kind in (*_APPLICATION, *_DIAGNOSIS, *_PROFILE) else Name(text)
 
 
-def named_by(name: Name, briefs: Sequence[Brief]) -> list[Brief]:
+def named_by(name: Name, briefs: Sequence[DiagnosisSummary]) -> list[DiagnosisSummary]:
     return (
         [one for one in briefs if one.spec.application == name.of_application]
         or [one for one in briefs if one.metadata.name == name.of_diagnosis]
@@ -66,11 +66,11 @@ def named_by(name: Name, briefs: Sequence[Brief]) -> list[Brief]:
     )
 
 
-def of_job(spellings: Sequence[str], briefs: Sequence[Brief]) -> list[Brief]:
+def of_job(spellings: Sequence[str], briefs: Sequence[DiagnosisSummary]) -> list[DiagnosisSummary]:
     return next(filter(None, ([one for one in briefs if one.spec.job == job] for job in spellings)), [])
 
 
-def latest_of(briefs: Sequence[Brief], *, of_one_task: bool = False) -> Brief | None:
+def latest_of(briefs: Sequence[DiagnosisSummary], *, of_one_task: bool = False) -> DiagnosisSummary | None:
     """Refuses to choose between what are not attempts at the same thing."""
     _require_one("namespace", "-n", (one.metadata.namespace for one in briefs))
     for label, option in _OPTIONS.items() if of_one_task else ():

@@ -6,8 +6,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from elbowroom.api import names
+from elbowroom.api.core import Labels, PartialObjectMetadata
 from elbowroom.api.diagnosis import SparkDiagnosis
-from elbowroom.api.objects import Labels, Named
 from elbowroom.api.policy import SparkPolicy, policy_for
 from elbowroom.cli.cluster.session import Session
 from elbowroom.cli.traces.files import trace_path, write_trace
@@ -44,8 +44,8 @@ class _SkipError(Exception):
 async def holdings_of(session: Session) -> Holdings:
     diagnoses = await session.all_of(names.SPARK_DIAGNOSIS, SparkDiagnosis.model_validate_json)
     try:
-        policies = await list_once(session.cluster, names.POLICY, SparkPolicy.model_validate_json)
-        namespaces = await list_once(session.cluster, names.NAMESPACE, view_of(Named))
+        policies = await list_once(session.cluster, names.SPARK_POLICY, SparkPolicy.model_validate_json)
+        namespaces = await list_once(session.cluster, names.NAMESPACE, view_of(PartialObjectMetadata))
     except ApiError as error:
         if error.status != 403:  # Whoever may see one namespace can still export it, with --logs.
             raise

@@ -8,8 +8,8 @@ from typing import Any
 
 import pydantic
 
+from elbowroom.api.meta import ObjectMeta
 from elbowroom.api.policy import PolicySpec, SparkPolicy
-from elbowroom.api.resource import Metadata
 from elbowroom.cli.files import first_mistake, read_objects
 from elbowroom.errors import InputError
 from elbowroom.text import printable
@@ -22,7 +22,7 @@ _HOW = "save one with: kubectl get sparkpolicy NAME -o yaml"
 def read_policies(path: Path) -> tuple[SparkPolicy, ...]:
     """Without their status, so that one which has paused itself is tried as written."""
     return tuple(
-        SparkPolicy(metadata=Metadata(name=_name(one)), spec=_spec(_written_spec(one)))
+        SparkPolicy(metadata=ObjectMeta(name=_name(one)), spec=_spec(_written_spec(one)))
         for one in read_objects(path, SparkPolicy.KIND.kind, _HOW)
     )
 

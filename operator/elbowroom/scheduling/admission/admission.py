@@ -4,11 +4,12 @@ from msgspec import Struct
 
 from elbowroom.api import names
 from elbowroom.api.applications.application import Application
-from elbowroom.api.conf.settings import Sizing
-from elbowroom.api.diagnosis import Prediction, Risk, RiskLevel
-from elbowroom.api.policy import Action, AdmissionRule, Mode, PolicySpec
-from elbowroom.api.resource import moment
-from elbowroom.prediction.model import RuntimeModel, estimate, fewest_cores
+from elbowroom.api.conf.properties import ExecutorSizing
+from elbowroom.api.diagnosis import InterferenceRisk, RiskLevel, RuntimePrediction
+from elbowroom.api.meta import kubernetes_time
+from elbowroom.api.policy import AdmissionAction, AdmissionRule, Mode, PolicySpec
+from elbowroom.api.runtime_model import RuntimeModel
+from elbowroom.prediction.model import estimate, fewest_cores
 from elbowroom.scheduling.admission.forecast import executors_of, scales_dynamically
 from elbowroom.scheduling.admission.risk import NO_ROOM
 from elbowroom.text import counted
@@ -24,8 +25,8 @@ _AVOID_RISK = (
 class Outlook(Struct, frozen=True, kw_only=True):
     """What is expected of an application if it starts now."""
 
-    prediction: Prediction
-    risk: Risk
+    prediction: RuntimePrediction
+    risk: InterferenceRisk
     model: RuntimeModel | None = None
 
     @property
@@ -38,13 +39,13 @@ class Outlook(Struct, frozen=True, kw_only=True):
 
 
 class Objection(Struct, frozen=True):
-    action: Action
+    action: AdmissionAction
     reason: str
     advice: str = ""
 
 
 class Judgement(Struct, frozen=True):
-    action: Action
+    action: AdmissionAction
     message: str = ""
     held_until: float | None = None
 
@@ -54,16 +55,20 @@ def objection_to(application: Application, outlook: Outlook, policy: PolicySpec)
     for rule in policy.admission.rules:
         if (found := _tests(rule, application, outlook)) and None not in found:
             reasons, advice = zip(*filter(None, found), strict=True)
-            return None if rule.action is Action.ADMIT else Objection(rule.action, " and ".join(reasons), advice[0])
+            return (
+                None
+                if rule.action is AdmissionAction.ADMIT
+                else Objection(rule.action, " and ".join(reasons), advice[0])
+            )
     return None
 
 
 def must_wait(application: Application, outlook: Outlook, policy: PolicySpec) -> bool:
     """Whether a held application stays held."""
-    if policy.mode is not Mode.ENFORCE or application.wishes.ignore:
+    if policy.mode is not Mode.ENFORCE or application.user_annotations.ignore:
         return False
     objection = objection_to(application, outlook, policy)
-    return objection is not None and objection.action is not Action.WARN
+    return objection is not None and objection.action is not AdmissionAction.WARN
 
 
 def judge(
@@ -78,31 +83,32 @@ def judge(
 ) -> Judgement:
     """`obstacle` is why it cannot be held, if so. `wait` is how long its nodes should stay busy, if that is known."""
     if not objection:
-        return Judgement(Action.ADMIT)
+        return Judgement(AdmissionAction.ADMIT)
     action, reason, advice = objection.action, objection.reason, objection.advice
-    if action is Action.WARN:
+    if action is AdmissionAction.WARN:
         return Judgement(action, f"{reason}; {advice}")
     if policy.mode is not Mode.ENFORCE:
-        deed = "held" if action is Action.HOLD else "denied"
-        return Judgement(Action.WARN, f"would be {deed} in Enforce mode, since {reason}; {advice}")
-    if action is Action.DENY:
+        deed = "held" if action is AdmissionAction.HOLD else "denied"
+        return Judgement(AdmissionAction.WARN, f"would be {deed} in Enforce mode, since {reason}; {advice}")
+    if action is AdmissionAction.DENY:
         return Judgement(action, f"denied, since {reason}. To be admitted, {advice}")
     longest = parse_duration(policy.admission.max_hold)
-    if application.wishes.deadline_seconds is not None and (expected := outlook.prediction.estimate):
-        longest = min(longest, application.wishes.deadline_seconds - expected.seconds)
+    if application.user_annotations.deadline_seconds is not None and (expected := outlook.prediction.estimate):
+        longest = min(longest, application.user_annotations.deadline_seconds - expected.seconds)
     if obstacle or longest <= 0:
-        return Judgement(Action.WARN, f"{reason}; it is not held, since {obstacle or 'it has no time to spare'}")
+        return Judgement(
+            AdmissionAction.WARN, f"{reason}; it is not held, since {obstacle or 'it has no time to spare'}"
+        )
     expectation = f"about {format_duration(wait)}" if wait and wait < longest else f"up to {format_duration(longest)}"
-    message = (
-        f"held, since {reason}. Expect a wait of {expectation}, until {moment(now + longest):%H:%M:%S} UTC at most"
-    )
+    until = kubernetes_time(now + longest)
+    message = f"held, since {reason}. Expect a wait of {expectation}, until {until:%H:%M:%S} UTC at most"
     return Judgement(action, message, now + longest)
 
 
 def _tests(rule: AdmissionRule, application: Application, outlook: Outlook) -> list[tuple[str, str] | None]:
     """For each of the rule's tests that holds, why, and what to change."""
     found: list[tuple[str, str] | None] = []
-    if rule.risk and rule.action is Action.HOLD and outlook.risk == NO_ROOM:
+    if rule.risk and rule.action is AdmissionAction.HOLD and outlook.risk == NO_ROOM:
         # A pool that has filled up is no calmer than it was, and a newcomer must not overtake those that wait.
         found.append((NO_ROOM.message, _AVOID_RISK))
     elif rule.risk:
@@ -112,7 +118,9 @@ def _tests(rule: AdmissionRule, application: Application, outlook: Outlook) -> l
         found.append(_too_long(rule, application, outlook, parse_duration(rule.runtime_over), "the policy's limit"))
     if rule.misses_deadline:
         found.append(
-            _too_long(rule, application, outlook, application.wishes.deadline_seconds, f"its {names.DEADLINE}")
+            _too_long(
+                rule, application, outlook, application.user_annotations.deadline_seconds, f"its {names.DEADLINE}"
+            )
         )
     if rule.core_hours_over is not None:
         found.append(_too_costly(application, outlook, rule.core_hours_over))
@@ -123,11 +131,11 @@ def _too_long(
     rule: AdmissionRule, application: Application, outlook: Outlook, limit: float | None, what: str
 ) -> tuple[str, str] | None:
     sizing, seconds = application.sizing, outlook.seconds
-    if not isinstance(sizing, Sizing) or not seconds or limit is None or seconds <= limit:
+    if not isinstance(sizing, ExecutorSizing) or not seconds or limit is None or seconds <= limit:
         return None
-    size, undisturbed = application.wishes.input_size, limit / outlook.slowdown
+    size, undisturbed = application.user_annotations.input_size, limit / outlook.slowdown
     model, is_dynamic = outlook.model, scales_dynamically(application, outlook.model)
-    if model and is_dynamic and rule.action in (Action.HOLD, Action.DENY):
+    if model and is_dynamic and rule.action in (AdmissionAction.HOLD, AdmissionAction.DENY):
         # How many executors it will get is a guess, which must not keep it from starting.
         best_case = estimate(model, size, executors_of(application, model).best * sizing.cores)
         if best_case.seconds <= undisturbed:
@@ -145,7 +153,7 @@ def _too_long(
 def _too_costly(application: Application, outlook: Outlook, limit: float) -> tuple[str, str] | None:
     sizing, seconds = application.sizing, outlook.seconds
     # Under dynamic allocation only the peak is known, and a job may hold it for just a moment.
-    if not isinstance(sizing, Sizing) or not seconds or scales_dynamically(application, outlook.model):
+    if not isinstance(sizing, ExecutorSizing) or not seconds or scales_dynamically(application, outlook.model):
         return None
     if (hours := sizing.total_cores * seconds / 3600) <= limit:
         return None
@@ -153,7 +161,7 @@ def _too_costly(application: Application, outlook: Outlook, limit: float) -> tup
     while outlook.model and (executors := executors // 2):
         cores = executors * sizing.cores
         if (
-            cores * estimate(outlook.model, application.wishes.input_size, cores).seconds * outlook.slowdown
+            cores * estimate(outlook.model, application.user_annotations.input_size, cores).seconds * outlook.slowdown
             <= limit * 3600
         ):
             advice = f"ask for {counted(executors, 'executor')}"

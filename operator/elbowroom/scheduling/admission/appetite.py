@@ -2,11 +2,11 @@
 
 from msgspec import Struct
 
+from elbowroom.analysis.finding import CONTENDED_RESOURCE
 from elbowroom.api import names
 from elbowroom.api.applications.application import Application
-from elbowroom.api.load import CONTENDED, Bottleneck
-from elbowroom.api.profile import ProfileDigest
-from elbowroom.prediction.demand import Demand
+from elbowroom.api.node_load import Bottleneck
+from elbowroom.api.profile import ProfileDigest, ResourceDemand
 
 _USUAL_CPU = 0.9
 _LEAST_CPU = 0.2
@@ -37,11 +37,13 @@ def appetite_of(application: Application, profile: ProfileDigest | None) -> Appe
         return Appetite()
     # What slows this very run counts too, or a moved executor's replacement could meet it again.
     said = application.annotations.get(names.DIAGNOSIS, "")
-    slowed_by = {CONTENDED[one] for one in CONTENDED if one in profile.status.slowed_by or f"{one}:" in said}
+    slowed_by = {
+        CONTENDED_RESOURCE[one] for one in CONTENDED_RESOURCE if one in profile.status.slowed_by or f"{one}:" in said
+    }
     return appetite_for(demand, frozenset(slowed_by))
 
 
-def appetite_for(demand: Demand, slowed_by: frozenset[Bottleneck] = frozenset()) -> Appetite:
+def appetite_for(demand: ResourceDemand, slowed_by: frozenset[Bottleneck] = frozenset()) -> Appetite:
     cpu = _USUAL_CPU if demand.cpu_cores is None else min(demand.cpu_cores, 1)
     disk, network = demand.disk_bytes_per_second, demand.network_bytes_per_second
     uses = {

@@ -4,21 +4,22 @@ from msgspec.structs import replace
 
 from elbowroom.api import names
 from elbowroom.api.applications.application import Application
-from elbowroom.api.conf.settings import Sizing
-from elbowroom.api.diagnosis import Prediction
+from elbowroom.api.conf.properties import ExecutorSizing
+from elbowroom.api.diagnosis import RuntimePrediction
 from elbowroom.api.policy import PolicySpec
 from elbowroom.api.profile import ProfileDigest
+from elbowroom.api.runtime_model import RuntimeEstimate, RuntimeModel
 from elbowroom.prediction.dynamic_allocation import ExecutorCounts, executor_counts
-from elbowroom.prediction.model import Estimate, RuntimeModel, estimate, fewest_cores
+from elbowroom.prediction.model import estimate, fewest_cores
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration
 
 
-def forecast(application: Application, profile: ProfileDigest | None, policy: PolicySpec) -> Prediction:
-    sizing, wishes = application.sizing, application.wishes
+def forecast(application: Application, profile: ProfileDigest | None, policy: PolicySpec) -> RuntimePrediction:
+    sizing, wishes = application.sizing, application.user_annotations
     if isinstance(sizing, str):
         return _not_known(sizing)
-    if mistake := wishes.mistakes.get(names.INPUT_SIZE):
+    if mistake := wishes.warnings.get(names.INPUT_SIZE):
         return _not_known(mistake)
     if not profile:
         return _not_known(f"no earlier runs of job {printable(application.job, 60)}{_obstacle(application, policy)}")
@@ -28,14 +29,14 @@ def forecast(application: Application, profile: ProfileDigest | None, policy: Po
     expected = estimate(model, wishes.input_size, counts.expected * sizing.cores)
     for executors in {counts.usual, counts.best} - {counts.expected}:  # The interval spans what it may get.
         other = estimate(model, wishes.input_size, executors * sizing.cores)
-        expected = Estimate(
+        expected = RuntimeEstimate(
             seconds=expected.seconds, low=min(expected.low, other.low), high=max(expected.high, other.high)
         )
     interval = f"90% between {format_duration(expected.low)} and {format_duration(expected.high)}"
     message = f"{format_duration(expected.seconds)} ({interval}), from {counted(model.runs, 'earlier run')}"
     if scales_dynamically(application, model):
         message += f", if it gets {counted(counts.expected, 'executor')}"
-    return Prediction(message=message, estimate=expected)
+    return RuntimePrediction(message=message, estimate=expected)
 
 
 def scales_dynamically(application: Application, model: RuntimeModel | None) -> bool:
@@ -43,21 +44,21 @@ def scales_dynamically(application: Application, model: RuntimeModel | None) -> 
 
     That is assumed if the manifest states no number of executors and the job's latest run used it.
     """
-    is_count_stated = "spark.executor.instances" in application.asked.authored
+    is_count_stated = "spark.executor.instances" in application.manifest_conf.authored
     return application.resilience.is_dynamic or bool(model and model.allocation_limit and not is_count_stated)
 
 
 def executors_of(application: Application, model: RuntimeModel | None) -> ExecutorCounts:
     """For an application whose sizing could be read."""
     sizing = application.sizing
-    assert isinstance(sizing, Sizing)
+    assert isinstance(sizing, ExecutorSizing)
     if scales_dynamically(application, model) and not application.resilience.is_dynamic:
         sizing = replace(sizing, initial_executors=sizing.executors, has_ceiling=False)
-    return executor_counts(sizing, model, application.wishes.input_size)
+    return executor_counts(sizing, model, application.user_annotations.input_size)
 
 
-def deadline_warning(application: Application, model: RuntimeModel | None, prediction: Prediction) -> str | None:
-    sizing, wishes, expected = application.sizing, application.wishes, prediction.estimate
+def deadline_warning(application: Application, model: RuntimeModel | None, prediction: RuntimePrediction) -> str | None:
+    sizing, wishes, expected = application.sizing, application.user_annotations, prediction.estimate
     deadline = wishes.deadline_seconds
     if isinstance(sizing, str) or not (model and expected) or deadline is None or expected.seconds <= deadline:
         return None
@@ -70,8 +71,8 @@ def deadline_warning(application: Application, model: RuntimeModel | None, predi
     )
 
 
-def _not_known(why: str) -> Prediction:
-    return Prediction(message=f"not known: {why}")
+def _not_known(why: str) -> RuntimePrediction:
+    return RuntimePrediction(message=f"not known: {why}")
 
 
 def _obstacle(application: Application, policy: PolicySpec) -> str:

@@ -9,8 +9,8 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from elbowroom.api.conf.settings import Sizing
-from elbowroom.api.objects import Constraints
+from elbowroom.api.conf.properties import ExecutorSizing
+from elbowroom.api.core import SchedulingConstraints
 from elbowroom.scheduling.admission.appetite import Appetite
 from elbowroom.scheduling.admission.sharing import Guest, with_guest
 from elbowroom.scheduling.placement.pool import Pool
@@ -21,8 +21,8 @@ MOST_ARRIVALS = 20
 
 
 class Tenant(Struct, frozen=True, kw_only=True):
-    sizing: Sizing
-    constraints: Constraints
+    sizing: ExecutorSizing
+    constraints: SchedulingConstraints
     appetite: Appetite
     is_steered: bool = False
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 
 from elbowroom.api.applications.application import Application
-from elbowroom.api.policy import Admission
+from elbowroom.api.policy import AdmissionPolicy
 from elbowroom.units import parse_duration
 
 
@@ -16,7 +16,7 @@ class Waiting(Struct, frozen=True):
     interval: float  # The least time since the last release.
 
 
-def waiting(application: Application, admission: Admission) -> Waiting:
+def waiting(application: Application, admission: AdmissionPolicy) -> Waiting:
     """The policy's limit counts too, since anyone who may edit the application may edit its annotation."""
     since = application.created or 0
     until = min(application.suspension.held_until or 0, since + parse_duration(admission.max_hold))

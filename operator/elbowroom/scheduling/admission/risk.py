@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from elbowroom.api.diagnosis import Risk, RiskLevel
-from elbowroom.api.load import Bottleneck, NodeLoad
-from elbowroom.api.objects import Node
-from elbowroom.api.resource import LONGEST_MESSAGE
+from elbowroom.api.core import Node
+from elbowroom.api.diagnosis import InterferenceRisk, RiskLevel
+from elbowroom.api.meta import MAX_MESSAGE_LENGTH
+from elbowroom.api.node_load import Bottleneck, NodeLoad
 from elbowroom.scheduling.admission.landing import MOST_EXECUTORS, Prospect, Tenant, after_arrivals, land
 from elbowroom.scheduling.admission.sharing import SLOWED, caused, suffered
 from elbowroom.scheduling.placement.pool import Mask, Nodes, Pool
@@ -16,8 +16,8 @@ from elbowroom.text import counted, printable
 from elbowroom.units import format_duration
 
 NOTICEABLE = 1.1
-NO_LOAD = Risk(level=RiskLevel.UNKNOWN, message="the controller has published no recent node load")
-NO_ROOM = Risk(level=RiskLevel.UNKNOWN, message="no node has room for an executor at present")
+NO_LOAD = InterferenceRisk(level=RiskLevel.UNKNOWN, message="the controller has published no recent node load")
+NO_ROOM = InterferenceRisk(level=RiskLevel.UNKNOWN, message="no node has room for an executor at present")
 
 
 def rate_risk(
@@ -26,7 +26,7 @@ def rate_risk(
     loads: Mapping[str, NodeLoad] | None,
     arriving: Sequence[Tenant] = (),
     seconds: float | None = None,
-) -> Risk:
+) -> InterferenceRisk:
     """`loads` is None where the controller's summary is missing or stale. `seconds` is its undisturbed runtime."""
     if loads is None:
         return NO_LOAD
@@ -37,7 +37,7 @@ def foreseen_pool(nodes: Nodes, loads: Mapping[str, NodeLoad]) -> Pool:
     return Pool(nodes, {name: foreseen(load) for name, load in loads.items()})
 
 
-def risk_in(prospect: Prospect, tenant: Tenant, seconds: float | None) -> Risk:
+def risk_in(prospect: Prospect, tenant: Tenant, seconds: float | None) -> InterferenceRisk:
     pool, loads, fits = prospect.pool, prospect.pool.loads, tenant.room(prospect.pool) > 0
     is_autoscaled = pool.nodes.is_autoscaled(tenant.constraints)
     if not (fitting := int(fits.sum())):
@@ -69,27 +69,27 @@ def risk_in(prospect: Prospect, tenant: Tenant, seconds: float | None) -> Risk:
     return _risk(level, "; ".join(parts))
 
 
-def unknown_risk(why: str) -> Risk:
-    return Risk(level=RiskLevel.UNKNOWN, message=why)
+def unknown_risk(why: str) -> InterferenceRisk:
+    return InterferenceRisk(level=RiskLevel.UNKNOWN, message=why)
 
 
-def risk_text(risk: Risk) -> str:
+def risk_text(risk: InterferenceRisk) -> str:
     return f"{risk.level}: {risk.message}"
 
 
-def claimed_risk(text: str) -> Risk | None:
+def claimed_risk(text: str) -> InterferenceRisk | None:
     """The risk in an annotation. Only for show, since users can write it too."""
     level, _, message = " ".join(text.split()).partition(": ")
     if level not in list(RiskLevel):
         return None
-    return _risk(RiskLevel(level), printable(message, LONGEST_MESSAGE * 3 // 4))
+    return _risk(RiskLevel(level), printable(message, MAX_MESSAGE_LENGTH * 3 // 4))
 
 
-def _risk(level: RiskLevel, message: str) -> Risk:
+def _risk(level: RiskLevel, message: str) -> InterferenceRisk:
     """The figures come from the message, since only that rides on the application."""
     own, theirs = (re.search(rf"{whose} (\d{{1,4}}\.\d)x slower", message) for whose in ("expect it", "neighbours"))
     slowdown, harm = (float(found[1]) if found else None for found in (own, theirs))
-    return Risk(level=level, message=message, slowdown=slowdown, caused_slowdown=harm)
+    return InterferenceRisk(level=level, message=message, slowdown=slowdown, caused_slowdown=harm)
 
 
 def _shortages(tenant: Tenant, known: Mask, pool: Pool, *, is_slowed: bool) -> str:

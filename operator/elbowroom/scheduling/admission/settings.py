@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from elbowroom.api import names
-from elbowroom.api.conf.resilience import DECOMMISSIONING
+from elbowroom.api.conf.properties import DECOMMISSIONING
 from elbowroom.api.policy import Mode, PolicySpec
 from elbowroom.scheduling.patches import value_at
 

@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elbowroom.api.load import Bottleneck, NodeLoad
+from elbowroom.api.node_load import Bottleneck, NodeLoad
 from elbowroom.scheduling.admission.appetite import Appetite
 
 SLOWED = 1.2
@@ -33,7 +33,7 @@ def suffered(guest: Guest, load: NodeLoad) -> tuple[float, Bottleneck]:
 
 def slowdowns(guest: Guest, load: NodeLoad) -> dict[Bottleneck, float]:
     each = {Bottleneck.CPU: 1.0}
-    for bottleneck, supply in load.supplies.items():
+    for bottleneck, supply in load.usage_by_resource.items():
         if bottleneck is Bottleneck.CPU:
             alone = min(guest.tasks, supply.capacity)
             share, stretch = guest.appetite.cpu, alone / min(alone, _cores_for(guest, load))
@@ -41,7 +41,7 @@ def slowdowns(guest: Guest, load: NodeLoad) -> dict[Bottleneck, float]:
             # A task cannot be waiting for a disk or link while it is on a CPU.
             share = min(guest.wants(bottleneck) / supply.capacity, 1 - guest.appetite.cpu + _UNSEEN_WAIT)
             stretch = 1 / max(1 - supply.used / supply.capacity, _STREAM_SHARE)
-        floor = SLOWED if supply.short and bottleneck in guest.appetite.slowed_by else 1
+        floor = SLOWED if supply.is_under_pressure and bottleneck in guest.appetite.slowed_by else 1
         each[bottleneck] = max(1 + share * (stretch - 1), floor)
     return each
 
@@ -49,10 +49,10 @@ def slowdowns(guest: Guest, load: NodeLoad) -> dict[Bottleneck, float]:
 def caused(guest: Guest, load: NodeLoad) -> float:
     """How many times longer the node's other pods would take, where the guest takes most from them."""
     harms = [1.0]
-    for bottleneck, supply in load.supplies.items():
+    for bottleneck, supply in load.usage_by_resource.items():
         spare = max(supply.capacity - supply.used, 0)
         if bottleneck is Bottleneck.CPU:
-            taken, victims = min(guest.wants(bottleneck), _cores_for(guest, load)), load.hungry_cpu
+            taken, victims = min(guest.wants(bottleneck), _cores_for(guest, load)), load.bursting_cpu
         else:
             taken, victims = min(guest.wants(bottleneck), max(spare, _STREAM_SHARE * supply.capacity)), supply.used
         if victims >= 0.1 * supply.capacity:
@@ -63,22 +63,22 @@ def caused(guest: Guest, load: NodeLoad) -> float:
 def with_guest(load: NodeLoad, guest: Guest) -> NodeLoad:
     supplies = {
         bottleneck: replace(supply, used=min(supply.used + guest.wants(bottleneck), supply.capacity))
-        for bottleneck, supply in load.supplies.items()
+        for bottleneck, supply in load.usage_by_resource.items()
     }
     is_hungry = guest.wants(Bottleneck.CPU) > guest.cpu_request
     return replace(
         load,
         free_cpu=load.free_cpu - guest.cpu_request,
         free_memory=load.free_memory - guest.memory_request,
-        supplies=supplies,
-        hungry_cpu=load.hungry_cpu + is_hungry * guest.wants(Bottleneck.CPU),
-        hungry_requests=load.hungry_requests + is_hungry * guest.cpu_request,
+        usage_by_resource=supplies,
+        bursting_cpu=load.bursting_cpu + is_hungry * guest.wants(Bottleneck.CPU),
+        bursting_requests=load.bursting_requests + is_hungry * guest.cpu_request,
     )
 
 
 def _cores_for(guest: Guest, load: NodeLoad) -> float:
     """What is idle, or its share by request of what the modest pods leave, whichever is more."""
-    supply = load.supplies[Bottleneck.CPU]
-    contested = supply.capacity - max(supply.used - load.hungry_cpu, 0)
+    supply = load.usage_by_resource[Bottleneck.CPU]
+    contested = supply.capacity - max(supply.used - load.bursting_cpu, 0)
     weight = max(guest.cpu_request, 0.002)
-    return max(supply.capacity - supply.used, contested * weight / (weight + load.hungry_requests), weight)
+    return max(supply.capacity - supply.used, contested * weight / (weight + load.bursting_requests), weight)

@@ -5,11 +5,11 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from elbowroom.analysis.finding import CONTENDED_RESOURCE
 from elbowroom.api import names
 from elbowroom.api.applications.application import Application
-from elbowroom.api.load import CONTENDED
-from elbowroom.api.objects import Node
-from elbowroom.api.policy import Placement
+from elbowroom.api.core import Node
+from elbowroom.api.policy import PlacementPolicy
 from elbowroom.scheduling.admission.appetite import Appetite
 from elbowroom.scheduling.patches import Patch
 from elbowroom.scheduling.placement.steer import drawing_patch, steering_patch
@@ -19,7 +19,7 @@ def executor_patch(
     pod: Mapping[str, Any],
     application: Application,
     appetite: Appetite,
-    placement: Placement,
+    placement: PlacementPolicy,
     *,
     is_autoscaled: Callable[[], bool],
     with_room: Callable[[], Sequence[Node]],
@@ -42,4 +42,4 @@ def _may_replace_a_slowed_one(application: Application, executor: str) -> bool:
     if isinstance(sizing, str) or not re.fullmatch(r"[0-9]{1,9}", executor):
         return True
     is_extra = int(executor) > sizing.executors and not application.resilience.is_dynamic
-    return is_extra or any(f"{reason}:" in said for reason in CONTENDED)
+    return is_extra or any(f"{reason}:" in said for reason in CONTENDED_RESOURCE)

@@ -5,9 +5,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from msgspec import Struct
 
 from elbowroom.api import names
-from elbowroom.api.load import Bottleneck, NodeLoad
-from elbowroom.api.objects import Constraints, Node, NodeSelectorTerm, Pod, Taint, Toleration, quantity
-from elbowroom.api.selectors import satisfies
+from elbowroom.api.core import (
+    Node,
+    NodeSelectorTerm,
+    Pod,
+    SchedulingConstraints,
+    Taint,
+    Toleration,
+    matches_requirement,
+    quantity,
+)
+from elbowroom.api.node_load import Bottleneck, NodeLoad
 
 # The cluster autoscaler leaves no label, so every managed pool is taken to have one.
 _POOL_LABELS = (
@@ -19,11 +27,11 @@ _POOL_LABELS = (
 class Room(Struct, frozen=True):
     node: str
     executors: int
-    short_of: frozenset[Bottleneck] | None  # None without statistics.
+    pressured_resources: frozenset[Bottleneck] | None  # None without statistics.
 
 
 def rooms(
-    nodes: Iterable[Node], loads: Mapping[str, NodeLoad], constraints: Constraints, cpu: float, memory: float
+    nodes: Iterable[Node], loads: Mapping[str, NodeLoad], constraints: SchedulingConstraints, cpu: float, memory: float
 ) -> list[Room]:
     """The nodes with room for at least one executor that requests this much."""
     found = []
@@ -31,7 +39,9 @@ def rooms(
         if (load := loads.get(node.metadata.name)) and may_run_on(node, constraints):
             executors = int(min(load.free_cpu / max(cpu, 0.001), load.free_memory / max(memory, 1)) + 1e-6)
             if executors > 0:
-                found.append(Room(node.metadata.name, executors, load.short_of if load.supplies else None))
+                found.append(
+                    Room(node.metadata.name, executors, load.pressured_resources if load.usage_by_resource else None)
+                )
     return found
 
 
@@ -41,7 +51,7 @@ def rooms_for_replacement(
     """The other nodes that are known to have room for a pod like this one, in every resource."""
     others = {node.metadata.name: node for node in nodes if node.metadata.name != pod.spec.node_name}
     found = (
-        Room(room.node, min(room.executors, _copies(pod, others[room.node], present)), room.short_of)
+        Room(room.node, min(room.executors, _copies(pod, others[room.node], present)), room.pressured_resources)
         for room in rooms(others.values(), loads, pod.spec, pod.cpu_request, pod.memory_request)
         for present in [pods_by_node.get(room.node, ())]
     )
@@ -73,7 +83,7 @@ def _has_volumes(pod: Pod, present: Sequence[Pod]) -> bool:
     return not claims or not claims.difference(*mounted)
 
 
-def may_run_on(node: Node, constraints: Constraints) -> bool:
+def may_run_on(node: Node, constraints: SchedulingConstraints) -> bool:
     required = constraints.affinity.node_affinity.required
     barring = (taint for taint in node.spec.taints if taint.effect != "PreferNoSchedule")
     return (
@@ -95,7 +105,9 @@ def _matches(node: Node, term: NodeSelectorTerm) -> bool:
     fields = {"metadata.name": node.metadata.name}
     tests = [(node.metadata.labels, test) for test in term.match_expressions]
     tests += [(fields, test) for test in term.match_fields]
-    return bool(tests) and all(satisfies(labels, test.key, test.operator, test.values) for labels, test in tests)
+    return bool(tests) and all(
+        matches_requirement(labels, test.key, test.operator, test.values) for labels, test in tests
+    )
 
 
 def _tolerates(toleration: Toleration, taint: Taint) -> bool:

@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Collection
 
 from elbowroom.api import names
-from elbowroom.api.load import Bottleneck
-from elbowroom.api.objects import Node
+from elbowroom.api.core import Node
+from elbowroom.api.node_load import Bottleneck
 from elbowroom.scheduling.placement.fit import is_in_elastic_pool
 
 

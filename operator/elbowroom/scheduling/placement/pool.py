@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from elbowroom.api.load import Bottleneck, NodeLoad
-from elbowroom.api.objects import Constraints, Node, quantity
+from elbowroom.api.core import Node, SchedulingConstraints, quantity
+from elbowroom.api.node_load import Bottleneck, NodeLoad
 from elbowroom.scheduling.placement.fit import is_in_elastic_pool, may_run_on
 
 Mask = NDArray[np.bool_]
@@ -29,14 +29,14 @@ class Nodes:
         self._is_elastic = np.array([is_in_elastic_pool(node) for node in self._nodes], bool)
         self._usable: dict[bytes, Mask] = {}
 
-    def usable(self, constraints: Constraints) -> Mask:
+    def usable(self, constraints: SchedulingConstraints) -> Mask:
         if (key := msgspec.json.encode(constraints.node_rules)) not in self._usable:
             if len(self._usable) >= _MOST_REMEMBERED:
                 self._usable.clear()
             self._usable[key] = np.array([may_run_on(node, constraints) for node in self._nodes], bool)
         return self._usable[key]
 
-    def is_autoscaled(self, constraints: Constraints) -> bool:
+    def is_autoscaled(self, constraints: SchedulingConstraints) -> bool:
         """Whether such a pod can have nodes made for it. With none that it could use, it must be counting on that."""
         usable = self.usable(constraints)
         return not usable.any() or bool(self._is_elastic[usable].any())
@@ -73,4 +73,9 @@ class Pool:
 
 
 def _row(load: NodeLoad) -> tuple[float, float, bool, int]:
-    return load.free_cpu, load.free_memory, bool(load.supplies), sum(_BITS[one] for one in load.short_of)
+    return (
+        load.free_cpu,
+        load.free_memory,
+        bool(load.usage_by_resource),
+        sum(_BITS[one] for one in load.pressured_resources),
+    )

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from elbowroom.analysis.interference.usage import Meter, NodeUsage
 from elbowroom.api import names
-from elbowroom.api.applications.adapters import application_named_by
-from elbowroom.api.load import Bottleneck, NodeLoad, Supply
-from elbowroom.api.objects import Node, Pod, quantity
+from elbowroom.api.applications.adapters import application_of_pod
+from elbowroom.api.core import Node, Pod, quantity
+from elbowroom.api.node_load import Bottleneck, NodeLoad, ResourceUsage
 from elbowroom.errors import InputError
 from elbowroom.units import parse_size
 
@@ -47,13 +47,13 @@ def node_load(
     supplies = _supplies(node, by_name, fresh, usage, capacities(node, learned), now) if fresh else {}
     cores = {name: used for name, used in fresh[-1].pods.items() if name in by_name} if fresh else {}
     hungry = [name for name, used in cores.items() if used > by_name[name].cpu_request]
-    lacks_something = any(supply.short for supply in supplies.values())
+    lacks_something = any(supply.is_under_pressure for supply in supplies.values())
     return NodeLoad(
         free_cpu=round(quantity(node.status.allocatable, "cpu") - sum(pod.cpu_request for pod in pods), 3),
         free_memory=round(quantity(node.status.allocatable, "memory") - sum(pod.memory_request for pod in pods)),
-        supplies=supplies,
-        hungry_cpu=round(sum(cores[name] for name in hungry), 2),
-        hungry_requests=round(sum(by_name[name].cpu_request for name in hungry), 3),
+        usage_by_resource=supplies,
+        bursting_cpu=round(sum(cores[name] for name in hungry), 2),
+        bursting_requests=round(sum(by_name[name].cpu_request for name in hungry), 3),
         applications=_main_applications(cores, by_name) if lacks_something else (),
     )
 
@@ -61,17 +61,21 @@ def node_load(
 def foreseen(load: NodeLoad) -> NodeLoad:
     """If its latest reading holds. By the time that a new job has executors, a busy node is labelled short."""
     filling = {
-        name: replace(one, short=True)
-        for name, one in load.supplies.items()
-        if not one.short and one.used >= BUSY_SHARE * one.capacity
+        name: replace(one, is_under_pressure=True)
+        for name, one in load.usage_by_resource.items()
+        if not one.is_under_pressure and one.used >= BUSY_SHARE * one.capacity
     }
-    return replace(load, supplies=load.supplies | filling) if filling else load
+    return replace(load, usage_by_resource=load.usage_by_resource | filling) if filling else load
 
 
 def while_left(load: NodeLoad, node: Node) -> NodeLoad:
     """A node looks calmer as a moved executor ends, just when its replacement is placed. It stays as labelled."""
-    kept = labelled(node).intersection(load.supplies)
-    return replace(load, supplies=load.supplies | {name: replace(load.supplies[name], short=True) for name in kept})
+    kept = labelled(node).intersection(load.usage_by_resource)
+    return replace(
+        load,
+        usage_by_resource=load.usage_by_resource
+        | {name: replace(load.usage_by_resource[name], is_under_pressure=True) for name in kept},
+    )
 
 
 def labelled(node: Node) -> frozenset[Bottleneck]:
@@ -99,13 +103,15 @@ def throughput(usage: NodeUsage, bottleneck: Bottleneck, pods: Collection[str], 
 
 def has_really_changed(old: NodeLoad, new: NodeLoad) -> bool:
     def outline(load: NodeLoad) -> tuple[object, ...]:
-        return load.free_cpu, load.free_memory, load.short_of, set(load.supplies), load.applications
+        return load.free_cpu, load.free_memory, load.pressured_resources, set(load.usage_by_resource), load.applications
 
     if outline(old) != outline(new):
         return True
-    changes = [(one.used - old.supplies[name].used) / one.capacity for name, one in new.supplies.items()]
-    if cpu := new.supplies.get(Bottleneck.CPU):
-        changes.append((new.hungry_cpu - old.hungry_cpu) / cpu.capacity)
+    changes = [
+        (one.used - old.usage_by_resource[name].used) / one.capacity for name, one in new.usage_by_resource.items()
+    ]
+    if cpu := new.usage_by_resource.get(Bottleneck.CPU):
+        changes.append((new.bursting_cpu - old.bursting_cpu) / cpu.capacity)
     return any(abs(change) >= _REAL_CHANGE for change in changes)
 
 
@@ -116,7 +122,7 @@ def _supplies(
     usage: NodeUsage | None,
     rates: Mapping[Bottleneck, float],
     now: float,
-) -> dict[Bottleneck, Supply]:
+) -> dict[Bottleneck, ResourceUsage]:
     cores = _lasting_cores(readings, pods)
     uses = {
         Bottleneck.CPU: (quantity(node.status.capacity, "cpu"), cores),
@@ -128,7 +134,7 @@ def _supplies(
     if usage:
         uses |= {one: (rate, [throughput(usage, one, pods, now)] * READINGS_TO_FLIP) for one, rate in rates.items()}
     return {
-        bottleneck: Supply(
+        bottleneck: ResourceUsage(
             capacity,
             round(min(latest[-1], capacity), 2),
             is_short([one / capacity for one in latest], bottleneck.pressure_label in node.metadata.labels),
@@ -163,7 +169,7 @@ def _main_applications(cores: Mapping[str, float], pods: Mapping[str, Pod]) -> t
     """None unless they use most of the node, since nobody knows when other pods will end."""
     by_application: Counter[str] = Counter()
     for name, used in cores.items():
-        if application := application_named_by(pods[name].metadata.labels):
+        if application := application_of_pod(pods[name].metadata.labels):
             by_application[f"{pods[name].metadata.namespace}/{application[0]}"] += round(1000 * used)
     main = dict(by_application.most_common(_MOST_NAMED))
     return tuple(sorted(main)) if sum(main.values()) >= 500 * sum(cores.values()) else ()

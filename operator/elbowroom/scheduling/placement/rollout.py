@@ -10,7 +10,7 @@ from statistics import median
 from msgspec import Struct
 
 from elbowroom.api.applications.application import Application
-from elbowroom.api.diagnosis import Cohort, DiagnosisDigest, Phase
+from elbowroom.api.diagnosis import Cohort, DiagnosisDigest, DiagnosisPhase
 from elbowroom.api.policy import Mode, SparkPolicy
 
 LEAST_JOBS = 8
@@ -46,7 +46,7 @@ def standing_of(application: Application, policy: SparkPolicy, is_paused: bool, 
         return Standing("PlacementOff", "the policy turns placement off")
     if other and not placement.other_schedulers:
         return Standing("OtherScheduler", f"{other} places its pods, and may ignore preferences or end its gang")
-    if policy.has_paused_itself:
+    if policy.is_steering_paused:
         return Standing("WorseThanControls", "steered jobs fared worse than the controls")
     if not is_covered(application, placement.percent):
         return Standing(Cohort.CONTROL, f"it is a control: the policy steers {placement.percent}% of jobs")
@@ -85,7 +85,7 @@ def _over_prediction(diagnosis: DiagnosisDigest) -> float | None:
     status = diagnosis.status
     if not (estimate := status.prediction.estimate):
         return None
-    if status.phase is Phase.FAILED:
+    if status.phase is DiagnosisPhase.FAILED:
         return math.inf
-    is_timed = status.phase is Phase.COMPLETED and estimate.seconds > 0
+    is_timed = status.phase is DiagnosisPhase.COMPLETED and estimate.seconds > 0
     return (status.actual_seconds or 0) / estimate.seconds if is_timed else None

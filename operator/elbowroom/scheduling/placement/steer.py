@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from elbowroom.api import names
-from elbowroom.api.load import Bottleneck
+from elbowroom.api.node_load import Bottleneck
 from elbowroom.scheduling.patches import Patch, adding, value_at
 
 PREFERRED = ("spec", "affinity", "nodeAffinity", "preferredDuringSchedulingIgnoredDuringExecution")
@@ -20,7 +20,7 @@ def steering_patch(pod: Mapping[str, Any], needs: Collection[Bottleneck], spread
 def drawing_patch(pod: Mapping[str, Any], lot: str) -> Patch:
     """For the node that has this lot, however busy it is."""
     preference = _preferring(pod, [{"key": names.LOT, "operator": "In", "values": [lot]}])
-    return preference and preference + adding(pod, ("metadata", "labels", names.DRAWN), lot)
+    return preference and preference + adding(pod, ("metadata", "labels", names.PLACED_AT_RANDOM), lot)
 
 
 def _avoiding(pod: Mapping[str, Any], needs: Collection[Bottleneck]) -> Patch:

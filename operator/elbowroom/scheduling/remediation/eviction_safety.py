@@ -6,7 +6,7 @@ its migration may not finish.
 """
 
 from elbowroom.spark.driver_state import DriverState, StageKind, StageState
-from elbowroom.spark.records import Executor
+from elbowroom.spark.run import Executor
 
 Refusal = tuple[str, str]  # A reason and a message.
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import mean
 
-from elbowroom.api.diagnosis import DiagnosisDigest, Move, MovePhase, Phase
-from elbowroom.api.objects import Pod
-from elbowroom.spark.records import Task
+from elbowroom.api.core import Pod
+from elbowroom.api.diagnosis import DiagnosisDigest, DiagnosisPhase, Move, MovePhase
+from elbowroom.spark.run import Task
 from elbowroom.text import printable
 
 FAILED_AFTER_MOVE = "FailedAfterMove"
@@ -75,7 +75,7 @@ def last_eviction(moves: Sequence[Move]) -> Move | None:
 
 def failures_after_moves(diagnoses: Iterable[DiagnosisDigest]) -> dict[tuple[str | None, str], str]:
     """The name of one diagnosis that shows a failure after an eviction, for each namespace and job that has any."""
-    failed = (one for one in diagnoses if one.status.phase is Phase.FAILED and last_eviction(one.status.moves))
+    failed = (one for one in diagnoses if one.status.phase is DiagnosisPhase.FAILED and last_eviction(one.status.moves))
     by_name = sorted(failed, key=lambda one: one.metadata.name)
     return {(one.metadata.namespace, one.spec.job): one.metadata.name for one in by_name}
 

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from elbowroom.api.diagnosis import MOST_MOVES, MovePhase
-from elbowroom.api.load import CONTENDED, Bottleneck
+from elbowroom.analysis.finding import CONTENDED_RESOURCE
+from elbowroom.api.diagnosis import MAX_MOVES, MovePhase
+from elbowroom.api.node_load import Bottleneck
 from elbowroom.scheduling.placement.rollout import is_covered
 from elbowroom.scheduling.remediation.eviction_safety import Refusal, eviction_hazard
 from elbowroom.scheduling.remediation.move_outcomes import is_open, is_under_way, was_in_vain
@@ -61,7 +62,7 @@ def _why_only_observed(situation: Situation) -> str | None:
 
 def _lack(situation: Situation) -> Bottleneck:
     assert situation.slowed.reason
-    return CONTENDED[situation.slowed.reason]
+    return CONTENDED_RESOURCE[situation.slowed.reason]
 
 
 def _evidence(situation: Situation) -> Refusal | None:
@@ -101,7 +102,7 @@ def _attempt_budget(situation: Situation) -> Refusal | None:
         return "EarlierMoveFailed", "an earlier move in this attempt failed or did not help"
     if situation.leaving:
         return "ExecutorLeaving", f"executor {situation.leaving[0]} is leaving already"
-    if _made(situation) + len(losses) >= limits.max_per_attempt or len(moves) >= MOST_MOVES:
+    if _made(situation) + len(losses) >= limits.max_per_attempt or len(moves) >= MAX_MOVES:
         lost = f", and it has lost {counted(len(losses), 'executor')} otherwise" if losses else ""
         return "BudgetSpent", f"the policy allows {counted(limits.max_per_attempt, 'move')} in an attempt{lost}"
     if situation.now - max([0, *losses, *(move.time.timestamp() for move in moves)]) < limits.cooldown_seconds:
@@ -136,11 +137,11 @@ def _safety(situation: Situation) -> Refusal | None:
         return "ExecutorLeaving", "the driver no longer lists it"
     margins = {
         "spark.executor.maxNumFailures": (
-            resilience.most_executor_failures - _made(situation) - len(_outside_losses(situation))
+            resilience.max_executor_failures - _made(situation) - len(_outside_losses(situation))
         ),
-        "spark.task.maxFailures": resilience.most_task_failures
+        "spark.task.maxFailures": resilience.max_task_failures
         - max((task.attempt for task in situation.running if task.executor == executor), default=0),
-        "spark.stage.maxConsecutiveAttempts": resilience.most_stage_attempts
+        "spark.stage.maxConsecutiveAttempts": resilience.max_stage_attempts
         - max((stage.attempt for stage in driver.active_stages), default=0),
     }
     if setting := next((name for name, margin in margins.items() if margin <= _SPARE_FAILURES), None):

@@ -8,19 +8,19 @@ from msgspec import Struct
 
 from elbowroom.analysis.interference.causes import Slowed
 from elbowroom.api.applications.application import Application
-from elbowroom.api.conf.resilience import Resilience
+from elbowroom.api.conf.properties import Resilience
+from elbowroom.api.core import Node, Pod
 from elbowroom.api.diagnosis import Move, MovePhase
-from elbowroom.api.load import NodeLoad
-from elbowroom.api.objects import Node, Pod
+from elbowroom.api.node_load import NodeLoad
 from elbowroom.api.policy import PolicySpec
-from elbowroom.prediction.model import Estimate
+from elbowroom.api.runtime_model import RuntimeEstimate
 from elbowroom.scheduling.admission.appetite import Appetite
 from elbowroom.scheduling.admission.sharing import Guest, suffered
 from elbowroom.scheduling.placement.fit import Room
 from elbowroom.scheduling.placement.rollout import Standing
 from elbowroom.spark.driver_state import DriverState, StageState
-from elbowroom.spark.records import Executor, Run, RunningTask, Task
 from elbowroom.spark.rest import LiveStage
+from elbowroom.spark.run import Executor, Run, RunningTask, Task
 
 RESTART_SECONDS = 30.0  # For the old pod to end, and the new one to start and warm up.
 HANDOVER_RATE = 50e6  # Bytes a second. Cautious, since its node is contended.
@@ -34,7 +34,7 @@ class Situation(Struct, frozen=True, kw_only=True):
     policy: PolicySpec
     standing: Standing
     appetite: Appetite  # What a replacement would be steered by.
-    estimate: Estimate | None
+    estimate: RuntimeEstimate | None
     slowed: Slowed
     pod: Pod
     node: Node
@@ -68,7 +68,11 @@ class Situation(Struct, frozen=True, kw_only=True):
         """Calm nodes with room, except those that the job has been moved off."""
         left = {move.node for move in self.moves if move.phase is not MovePhase.REFUSED}
         known = (room for room in self.rooms if room.node not in left)
-        return [room for room in known if room.short_of is not None and not room.short_of & self.appetite.needs]
+        return [
+            room
+            for room in known
+            if room.pressured_resources is not None and not room.pressured_resources & self.appetite.needs
+        ]
 
     @property
     def lost_shuffle_share(self) -> float:

@@ -4,21 +4,21 @@ from collections.abc import Sequence
 
 from elbowroom.analysis.finding import Reason
 from elbowroom.analysis.interference.causes import Slowed
-from elbowroom.api.objects import (
+from elbowroom.api.core import (
     Container,
-    DisruptionMarks,
+    DisruptionAnnotations,
     Pod,
-    PodMeta,
+    PodMetadata,
     PodSpec,
     PodStatus,
-    Resources,
-    Spread,
+    ResourceRequirements,
+    TopologySpreadConstraint,
 )
 from elbowroom.simulation.engine.attempt import Attempt
 from elbowroom.simulation.engine.worker import Worker
 from elbowroom.spark.driver_state import DriverState, StageKind, StageState
-from elbowroom.spark.records import Executor, Run, RunningTask, Task
 from elbowroom.spark.rest import LiveStage
+from elbowroom.spark.run import Executor, Run, RunningTask, Task
 
 _LATEST_TASKS = 100
 _LATEST_OWN_TASKS = 500
@@ -49,12 +49,12 @@ def pod_of(attempt: Attempt, worker: Worker) -> Pod:
     seen = attempt.script.trace.circumstances
     spec = PodSpec(
         node_name=worker.member.name if worker.member else "",
-        containers=[Container(Resources({"cpu": f"{worker.guest.cpu_request:f}"}))],
+        containers=[Container(ResourceRequirements({"cpu": f"{worker.guest.cpu_request:f}"}))],
         termination_grace_period_seconds=seen.grace_seconds,
-        topology_spread_constraints=(Spread("DoNotSchedule"),) * seen.is_tied,
+        topology_spread_constraints=(TopologySpreadConstraint("DoNotSchedule"),) * seen.is_tied,
     )
-    marks = DisruptionMarks(karpenter="true" * seen.asks_not_to_be_disrupted)
-    return Pod(PodMeta(annotations=marks), spec, PodStatus(phase="Running"))
+    marks = DisruptionAnnotations(karpenter="true" * seen.asks_not_to_be_disrupted)
+    return Pod(PodMetadata(annotations=marks), spec, PodStatus(phase="Running"))
 
 
 def run_of(attempt: Attempt, slowed: Worker) -> Run:

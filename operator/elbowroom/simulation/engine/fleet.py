@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from elbowroom.analysis.interference.causes import LEAST_SLOWDOWN
 from elbowroom.analysis.interference.windows import Mask, Vector
 from elbowroom.api import names
-from elbowroom.api.load import Bottleneck, NodeLoad
-from elbowroom.api.objects import Meta, Node, NodeStatus
-from elbowroom.api.policy import Placement
+from elbowroom.api.core import MetadataView, Node, NodeStatus
+from elbowroom.api.node_load import Bottleneck, NodeLoad
+from elbowroom.api.policy import PlacementPolicy
 from elbowroom.scheduling.placement import pressure
 from elbowroom.scheduling.placement.labels import label_changes
 from elbowroom.simulation.engine.clock import Clock, Tick
@@ -38,22 +38,25 @@ class Member(Host):
         self.changes = changes
         self.workers: list[Worker] = []
         self.readings: deque[NodeLoad] = deque(maxlen=pressure.READINGS_TO_FLIP)
-        self.short_of: frozenset[Bottleneck] = frozenset()
+        self.pressured_resources: frozenset[Bottleneck] = frozenset()
         self.moves_under_way = 0
         labels = dict.fromkeys(map(pool_label, site.pools), "") | {names.AUTOSCALED: str(machine.is_elastic)}
         allocatable = {"cpu": f"{machine.allocatable_cpu:f}", "memory": f"{machine.allocatable_memory:f}"}
-        self.node = Node(Meta(name=site.name, labels=labels), status=NodeStatus(allocatable=allocatable))
+        self.node = Node(MetadataView(name=site.name, labels=labels), status=NodeStatus(allocatable=allocatable))
 
     def published(self) -> NodeLoad:
         """As admission and moves see it: the last reading, with the requests as they are now."""
         load = self.readings[-1]
-        supplies = {name: replace(one, short=name in self.short_of) for name, one in load.supplies.items()}
-        return replace(load, free_cpu=self.free_cpu, free_memory=self.free_memory, supplies=supplies)
+        supplies = {
+            name: replace(one, is_under_pressure=name in self.pressured_resources)
+            for name, one in load.usage_by_resource.items()
+        }
+        return replace(load, free_cpu=self.free_cpu, free_memory=self.free_memory, usage_by_resource=supplies)
 
 
 class Fleet:
     def __init__(
-        self, clock: Clock, members: Sequence[Member], slowdown: Slowdown, placements: Collection[Placement]
+        self, clock: Clock, members: Sequence[Member], slowdown: Slowdown, placements: Collection[PlacementPolicy]
     ) -> None:
         """`placements` are those of the policies that steer."""
         self.members = members
@@ -137,7 +140,7 @@ class Fleet:
     def _forget_ended_pods(self, member: Member) -> None:
         """The controller takes them out of the readings that it has, so a label goes at once."""
         lasting = member.node_load()
-        if lasting.supplies[Bottleneck.CPU].used < member.readings[-1].supplies[Bottleneck.CPU].used:
+        if lasting.usage_by_resource[Bottleneck.CPU].used < member.readings[-1].usage_by_resource[Bottleneck.CPU].used:
             member.readings.append(lasting)
             self._read(member)
 
@@ -172,25 +175,25 @@ class Fleet:
 
     def _read(self, member: Member) -> None:
         member.readings.append(latest := member.node_load())
-        cpu, was_short = latest.supplies[Bottleneck.CPU], member.short_of
+        cpu, was_short = latest.usage_by_resource[Bottleneck.CPU], member.pressured_resources
         self.busy[member.place] = min(cpu.used / cpu.capacity, 1)
-        member.short_of = frozenset(
+        member.pressured_resources = frozenset(
             name
-            for name, supply in latest.supplies.items()
+            for name, supply in latest.usage_by_resource.items()
             if pressure.is_short(
-                [one.supplies[name].used / supply.capacity for one in member.readings], name in was_short
+                [one.usage_by_resource[name].used / supply.capacity for one in member.readings], name in was_short
             )
         )
         if member.moves_under_way:
-            member.short_of = pressure.while_left(member.published(), member.node).short_of
-        if member.short_of != was_short:
+            member.pressured_resources = pressure.while_left(member.published(), member.node).pressured_resources
+        if member.pressured_resources != was_short:
             self._label(member)
-        if member.readings[0].supplies != latest.supplies:
+        if member.readings[0].usage_by_resource != latest.usage_by_resource:
             self.reread(member)
 
     def _label(self, member: Member) -> None:
         labels = member.node.metadata.labels
-        changes = label_changes(member.node, member.short_of, self._spreads, draws_lots=self._draws_lots)
+        changes = label_changes(member.node, member.pressured_resources, self._spreads, draws_lots=self._draws_lots)
         for label, value in changes.items():
             if value is None:
                 del labels[label]

@@ -7,8 +7,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from elbowroom.api.applications.application import Suspension
-from elbowroom.api.diagnosis import Prediction
-from elbowroom.api.policy import Action, Mode
+from elbowroom.api.diagnosis import RuntimePrediction
+from elbowroom.api.policy import AdmissionAction, Mode
 from elbowroom.scheduling.admission.admission import Outlook, judge, must_wait, objection_to
 from elbowroom.scheduling.admission.landing import MOST_ARRIVALS, Tenant
 from elbowroom.scheduling.admission.queue import Waiting, in_turn, out_of_time, waiting
@@ -47,10 +47,10 @@ class Gate:
         if not (spec.admission.rules and spec.mode is Mode.ENFORCE):  # Else it would only be warned of.
             self._let_in(attempt)
             return
-        outlook, obstacle = self._outlook(attempt), application.suspension.obstacle
+        outlook, obstacle = self._outlook(attempt), application.suspension.hold_blocker
         objection = objection_to(application, outlook, spec)
         verdict = judge(application, outlook, spec, objection, obstacle=obstacle, wait=None, now=self._clock.now)
-        if verdict.action is Action.DENY:
+        if verdict.action is AdmissionAction.DENY:
             attempt.fate.is_denied = True
             attempt.on_end(attempt)
         elif verdict.held_until is None:
@@ -99,7 +99,7 @@ class Gate:
         seconds = subject.estimate.seconds if subject.estimate else None
         loads = {one.name: one.published() for one in members}
         risk = rate_risk(tenant, [one.node for one in members], loads, arriving, seconds)
-        return Outlook(prediction=Prediction(message="", estimate=subject.estimate), risk=risk)
+        return Outlook(prediction=RuntimePrediction(message="", estimate=subject.estimate), risk=risk)
 
     def _likely_nodes(self, tenant: Tenant, pool: str, arriving: list[Tenant]) -> list[Member]:
         """The least requested, calm or not, as many as these applications could take. No other changes the rating."""

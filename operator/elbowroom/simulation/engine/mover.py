@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
+from elbowroom.analysis.finding import CONTENDED_RESOURCE
 from elbowroom.api.diagnosis import Move, MovePhase
-from elbowroom.api.load import CONTENDED
-from elbowroom.api.resource import moment
+from elbowroom.api.meta import kubernetes_time
 from elbowroom.scheduling.placement.fit import rooms
 from elbowroom.scheduling.remediation.move_outcomes import follow_up, is_open, judged
 from elbowroom.scheduling.remediation.moves import MEMORY_SECONDS, NO_BETTER_NODE, decide_move
@@ -24,7 +24,7 @@ _LEAVING_SECONDS = 3
 _LONGEST_PAUSE = 60
 _MOST_WEIGHED = 3
 _MOST_DESTINATIONS = 24
-_REASONS = {lack: reason for reason, lack in CONTENDED.items()}
+_REASONS = {lack: reason for reason, lack in CONTENDED_RESOURCE.items()}
 
 
 class Ledger:
@@ -148,7 +148,7 @@ class Mover:
         assert worker.member
         move = Move(
             phase=MovePhase.EVICTED,
-            time=moment(situation.now),
+            time=kubernetes_time(situation.now),
             executor=str(worker.number),
             node=worker.member.name,
             newest_executor=self._attempt.created,

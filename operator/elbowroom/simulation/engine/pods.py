@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from elbowroom.api import names
-from elbowroom.api.objects import Constraints, Node
+from elbowroom.api.core import Node, SchedulingConstraints
 from elbowroom.scheduling.placement.executors import executor_patch
 from elbowroom.scheduling.placement.pool import Nodes
 from elbowroom.simulation.engine.clock import Clock, Tick
@@ -93,7 +93,7 @@ class Pods:
         rival = self._scenario.scheduler
         is_same_scheduler = rival is None or (rival is Scheduler.SPREAD and not seen.scheduler)
         is_same_steering = subject.standing.is_steered >= seen.is_steered and not stay.was_drawn
-        is_drawn = keeps_its_draw or names.DRAWN in pod["metadata"]["labels"]
+        is_drawn = keeps_its_draw or names.PLACED_AT_RANDOM in pod["metadata"]["labels"]
         request = Request(
             namespace=script.trace.namespace,
             pod=pod,
@@ -146,5 +146,5 @@ class Pods:
         return [self.fleet.members[place].node for place in np.flatnonzero(fits).tolist()]
 
     def _find_if_autoscaled(self, pool: str) -> bool:
-        constraints = Constraints(node_selector={pool_label(pool): ""})
+        constraints = SchedulingConstraints(node_selector={pool_label(pool): ""})
         return Nodes(member.node for member in self.fleet.members).is_autoscaled(constraints)

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from elbowroom.analysis.interference.windows import Mask, Vector
 from elbowroom.api import names
-from elbowroom.api.selectors import satisfies
+from elbowroom.api.core import matches_requirement
 from elbowroom.scheduling.patches import value_at
 from elbowroom.scheduling.placement.steer import PREFERRED, SPREAD
 from elbowroom.simulation.engine.fleet import Fleet, Member, pool_label
@@ -106,7 +106,9 @@ class Placer:
         if test["operator"] == "DoesNotExist":
             return ~self._fleet.having(test["key"])
         labels = (member.node.metadata.labels for member in self._fleet.members)
-        return np.array([satisfies(one, test["key"], test["operator"], test.get("values", [])) for one in labels])
+        return np.array(
+            [matches_requirement(one, test["key"], test["operator"], test.get("values", [])) for one in labels]
+        )
 
     def _spreading(self, request: Request, places: np.ndarray) -> Vector:
         """Each node has a value of its own for these labels. One that lacks any of them scores nothing."""

@@ -5,13 +5,12 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elbowroom.analysis.finding import Reason
+from elbowroom.analysis.finding import CONTENDED_RESOURCE, Reason
 from elbowroom.api import names
-from elbowroom.api.applications.application import Application, State, Suspension, Wishes
-from elbowroom.api.load import CONTENDED
-from elbowroom.api.objects import Constraints
-from elbowroom.api.policy import NO_POLICY, SparkPolicy
-from elbowroom.prediction.model import Estimate
+from elbowroom.api.applications.application import Application, ApplicationState, Suspension, UserAnnotations
+from elbowroom.api.core import SchedulingConstraints
+from elbowroom.api.policy import DEFAULT_POLICY, SparkPolicy
+from elbowroom.api.runtime_model import RuntimeEstimate
 from elbowroom.scheduling.admission.appetite import Appetite
 from elbowroom.scheduling.admission.landing import Tenant
 from elbowroom.scheduling.admission.settings import settings_to_add
@@ -27,14 +26,16 @@ class Subject(Struct, kw_only=True):
     policy: SparkPolicy
     standing: Standing
     tenant: Tenant
-    estimate: Estimate | None
+    estimate: RuntimeEstimate | None
 
     def submit(self, now: float) -> None:
-        self.application = replace(self.application, submitted=now, suspension=Suspension(), state=State.RUNNING)
+        self.application = replace(
+            self.application, submitted=now, suspension=Suspension(), state=ApplicationState.RUNNING
+        )
 
     def note_contention(self, reason: Reason) -> None:
         """As the controller does in the application's annotation, from which a replacement is steered."""
-        lack, appetite = frozenset([CONTENDED[reason]]), self.tenant.appetite
+        lack, appetite = frozenset([CONTENDED_RESOURCE[reason]]), self.tenant.appetite
         self.application = replace(self.application, annotations={names.DIAGNOSIS: f"{reason}:"})
         appetite = replace(appetite, needs=appetite.needs | lack, slowed_by=appetite.slowed_by | lack)
         self.tenant = replace(self.tenant, appetite=appetite)
@@ -42,7 +43,7 @@ class Subject(Struct, kw_only=True):
 
 def subject_of(trace: Trace, scenario: Scenario) -> Subject:
     seen = trace.circumstances
-    policy = NO_POLICY if seen.is_ignored else scenario.policy_for(trace)
+    policy = DEFAULT_POLICY if seen.is_ignored else scenario.policy_for(trace)
     decommissions = {"migrates_shuffle": True, "migrates_cache": True} if settings_to_add({}, policy.spec) else {}
     application = Application(
         kind=names.KUBEFLOW_APPLICATION,
@@ -53,15 +54,17 @@ def subject_of(trace: Trace, scenario: Scenario) -> Subject:
         labels=seen.labels,
         annotations={},
         job=trace.job,
-        wishes=Wishes(input_size=trace.input_size, deadline_seconds=seen.deadline_seconds, ignore=seen.is_ignored),
+        user_annotations=UserAnnotations(
+            input_size=trace.input_size, deadline_seconds=seen.deadline_seconds, ignore=seen.is_ignored
+        ),
         sizing=seen.sizing,
-        constraints=Constraints(node_selector={pool_label(seen.pool): ""}),
+        constraints=SchedulingConstraints(node_selector={pool_label(seen.pool): ""}),
         event_log_directory=None,
         ui_port=None,
         resilience=replace(seen.resilience, **decommissions),
         scheduler="" if scenario.scheduler else seen.scheduler,
-        suspension=Suspension(obstacle=seen.hold_obstacle),
-        state=State.WAITING,
+        suspension=Suspension(hold_blocker=seen.hold_obstacle),
+        state=ApplicationState.WAITING,
         submission="",
         spark_id="",
         driver_pod="",
@@ -83,7 +86,7 @@ def subject_of(trace: Trace, scenario: Scenario) -> Subject:
             appetite=seen.appetite or Appetite(),
             is_steered=standing.is_steered,
         ),
-        estimate=Estimate(seconds=seconds, low=low, high=high) if trace.predicted else None,
+        estimate=RuntimeEstimate(seconds=seconds, low=low, high=high) if trace.predicted else None,
     )
 
 

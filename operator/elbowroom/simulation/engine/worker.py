@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from elbowroom.api.load import Bottleneck
+from elbowroom.api.node_load import Bottleneck
 from elbowroom.scheduling.admission.sharing import Guest
 from elbowroom.simulation.engine.clock import Clock
 from elbowroom.simulation.host import IDLE, Use

@@ -14,7 +14,7 @@ _SEARCH_ONLY = getattr(os, "O_PATH", os.O_RDONLY)
 
 
 @dataclass(frozen=True)
-class DiskNode:
+class LocalPath:
     location: str
     is_folder: bool
     size: int
@@ -22,7 +22,7 @@ class DiskNode:
     allowed: Sequence[str] | None
 
     @classmethod
-    def at(cls, path: str, allowed: Sequence[str] | None) -> "DiskNode":
+    def at(cls, path: str, allowed: Sequence[str] | None) -> "LocalPath":
         status = Path(path).stat()
         size = status.st_size if stat.S_ISREG(status.st_mode) else 0
         return cls(path, stat.S_ISDIR(status.st_mode), size, status.st_mtime, allowed)
@@ -31,7 +31,7 @@ class DiskNode:
     def name(self) -> str:
         return Path(self.location).name
 
-    def children(self, prefix: str = "") -> list["DiskNode"]:
+    def children(self, prefix: str = "") -> list["LocalPath"]:
         require_allowed(self.location, self.allowed)
         with os.scandir(self.location) as entries:
             return [self._child(entry.path) for entry in entries if entry.name.startswith(prefix)]
@@ -45,11 +45,11 @@ class DiskNode:
             raise InputError("is not a regular file")
         return os.fdopen(descriptor, "rb")
 
-    def _child(self, path: str) -> "DiskNode":
+    def _child(self, path: str) -> "LocalPath":
         try:
             return self.at(path, self.allowed)
         except OSError:  # Just renamed, or a dead link. It is an error only for whoever opens it.
-            return DiskNode(path, is_folder=False, size=0, modified=0.0, allowed=self.allowed)
+            return LocalPath(path, is_folder=False, size=0, modified=0.0, allowed=self.allowed)
 
 
 def _open_without_links(path: str) -> int:

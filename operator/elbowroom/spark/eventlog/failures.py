@@ -16,7 +16,7 @@ class LogError(InputError):
         return f"{printable(self.args[0], 1000)}: {printable(self.args[1], 400)}"
 
 
-class MissingError(LogError):
+class LogNotFoundError(LogError):
     """Nothing is there, or no longer."""
 
 
@@ -24,25 +24,25 @@ class NotALogError(LogError):
     """Some other file, as opposed to a damaged log."""
 
 
-class TooLargeError(LogError):
+class LogTooLargeError(LogError):
     """It is past one of the limits."""
 
 
-class UnreachableError(LogError):
+class StoreUnavailableError(LogError):
     """The store or server failed or refused. The log may be fine, so a later try can succeed."""
 
 
 @contextmanager
-def blaming(location: str) -> Iterator[None]:
+def errors_at(location: str) -> Iterator[None]:
     try:
         yield
     except LogError:
         raise
     except LimitError as error:
-        raise TooLargeError(location, str(error)) from None
+        raise LogTooLargeError(location, str(error)) from None
     except InputError as error:
         raise LogError(location, str(error)) from None
     except (FileNotFoundError, NotADirectoryError):
-        raise MissingError(location, "no such file or folder") from None
+        raise LogNotFoundError(location, "no such file or folder") from None
     except OSError as error:
-        raise UnreachableError(location, f"cannot be read: {error.strerror or error}") from None
+        raise StoreUnavailableError(location, f"cannot be read: {error.strerror or error}") from None

@@ -14,10 +14,10 @@ import msgspec
 from elbowroom.errors import InputError
 from elbowroom.spark.eventlog.allowed import require_allowed
 from elbowroom.spark.eventlog.archive import ZIP_MAGIC
-from elbowroom.spark.eventlog.failures import MissingError, blaming
-from elbowroom.spark.eventlog.limits import Limits
+from elbowroom.spark.eventlog.failures import LogNotFoundError, errors_at
+from elbowroom.spark.eventlog.limits import ReadLimits
 from elbowroom.spark.eventlog.location import Location, is_plain_segment
-from elbowroom.spark.eventlog.node import LogEntry
+from elbowroom.spark.eventlog.node import EventLogInfo
 
 _API = ["api", "v1", "applications"]
 _TIMEOUT_SECONDS = 60
@@ -60,9 +60,9 @@ def route_of(place: Location) -> Route:
     return Route(place)
 
 
-def list_attempts(route: Route, allowed: Sequence[str] | None = None) -> list[LogEntry]:
+def list_attempts(route: Route, allowed: Sequence[str] | None = None) -> list[EventLogInfo]:
     url = replace(route, attempt=None).url()
-    with blaming(url), _get(url, allowed) as reply:
+    with errors_at(url), _get(url, allowed) as reply:
         body = reply.read(_LONGEST_LISTING)
         try:
             if route.application:
@@ -72,7 +72,9 @@ def list_attempts(route: Route, allowed: Sequence[str] | None = None) -> list[Lo
         except (ValueError, RecursionError):
             raise InputError("does not answer like a Spark History Server") from None
     return [
-        LogEntry(Route(route.server, one.id, each.attempt_id).url(), each.last_updated_epoch / 1e3, not each.completed)
+        EventLogInfo(
+            Route(route.server, one.id, each.attempt_id).url(), each.last_updated_epoch / 1e3, not each.completed
+        )
         for one in applications
         for each in one.attempts
         if route.attempt in (None, each.attempt_id) and _is_name(one.id) and _is_name(each.attempt_id or "1")
@@ -84,13 +86,13 @@ def find_last_attempt(place: Location, application_id: str, allowed: Sequence[st
         return None
     try:
         attempts = list_attempts(Route(route_of(place).server, application_id), allowed)
-    except MissingError:
+    except LogNotFoundError:
         return None
     return attempts[0].location if attempts else None
 
 
 @contextmanager
-def download(place: Location, allowed: Sequence[str] | None, limits: Limits) -> Iterator[IO[bytes]]:
+def download(place: Location, allowed: Sequence[str] | None, limits: ReadLimits) -> Iterator[IO[bytes]]:
     """The zip archive, in a temporary file because its index comes last."""
     route = route_of(place)
     if route.application is None:
@@ -125,7 +127,7 @@ def _get(url: str, allowed: Sequence[str] | None) -> Iterator[HTTPResponse]:
     except HTTPError as error:
         error.close()
         if error.code == 404:
-            raise MissingError(url, "the server does not know it (404)") from None
+            raise LogNotFoundError(url, "the server does not know it (404)") from None
         hint = "; redirects are not followed" if 300 <= error.code < 400 else ""
         raise OSError(f"the server answered {error.code} {error.reason}{hint}") from None
     except URLError as error:

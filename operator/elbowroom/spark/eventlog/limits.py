@@ -15,7 +15,7 @@ class LimitError(InputError):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Limits:
+class ReadLimits:
     line_bytes: int = 64 * 2**20
     total_bytes: int = 16 * 2**30
     expansion: int = 2000
@@ -38,4 +38,4 @@ class Limits:
             raise LimitError(f"has more than {self.records:,} tasks, stages and executors, the limit for one log")
 
 
-DEFAULT_LIMITS = Limits()
+DEFAULT_LIMITS = ReadLimits()

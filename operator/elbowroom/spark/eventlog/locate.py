@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 
 from elbowroom.spark.eventlog import history
 from elbowroom.spark.eventlog.allowed import require_allowed
-from elbowroom.spark.eventlog.disk import DiskNode
-from elbowroom.spark.eventlog.failures import LogError, MissingError
+from elbowroom.spark.eventlog.disk import LocalPath
+from elbowroom.spark.eventlog.failures import LogError, LogNotFoundError
 from elbowroom.spark.eventlog.location import is_plain_segment, parse_location
 from elbowroom.spark.eventlog.names import IN_PROGRESS, ROLLED_PREFIX, attempt_in_name, file_stem, is_hidden, is_one_log
-from elbowroom.spark.eventlog.node import LogEntry, Node
+from elbowroom.spark.eventlog.node import EventLogInfo, StorePath
 from elbowroom.spark.eventlog.sources import children_of, node_at
 
-__all__ = ["LogEntry", "find_log", "list_logs"]
+__all__ = ["EventLogInfo", "find_log", "list_logs"]
 
 _MOST_LEVELS = 8
 _LONGEST_ID = 200
@@ -30,11 +30,11 @@ def find_log(directory: str, application_id: str, allowed: Sequence[str] | None 
     try:
         folder = node_at(place, allowed)
         return _best([*children_of(folder, stem), *children_of(folder, ROLLED_PREFIX + stem)], stem)
-    except MissingError:
+    except LogNotFoundError:
         return None
 
 
-def list_logs(location: str) -> Iterator[LogEntry]:
+def list_logs(location: str) -> Iterator[EventLogInfo]:
     """Each attempt's log at or under the location. Nothing is opened, so any visible file is taken for a log."""
     place = parse_location(location)
     if place.is_server:
@@ -43,7 +43,7 @@ def list_logs(location: str) -> Iterator[LogEntry]:
         yield from _walk(node_at(place, None), level=0, visited=set())
 
 
-def _best(candidates: Sequence[Node], stem: str) -> str | None:
+def _best(candidates: Sequence[StorePath], stem: str) -> str | None:
     ranked = []
     for node in candidates:
         if (attempt := attempt_in_name(node.name, stem)) is not None:
@@ -53,8 +53,8 @@ def _best(candidates: Sequence[Node], stem: str) -> str | None:
     return max(ranked)[-1] if ranked else None
 
 
-def _walk(node: Node, level: int, visited: set[str]) -> Iterator[LogEntry]:
-    if isinstance(node, DiskNode):  # Links can form loops, and show one log under two names.
+def _walk(node: StorePath, level: int, visited: set[str]) -> Iterator[EventLogInfo]:
+    if isinstance(node, LocalPath):  # Links can form loops, and show one log under two names.
         if (real := os.path.realpath(node.location)) in visited:
             return
         visited.add(real)
@@ -66,7 +66,7 @@ def _walk(node: Node, level: int, visited: set[str]) -> Iterator[LogEntry]:
     except LogError:
         if level == 0:
             raise
-        yield LogEntry(node.location, node.modified)  # Reading it says what is wrong, and the walk goes on.
+        yield EventLogInfo(node.location, node.modified)  # Reading it says what is wrong, and the walk goes on.
         return
     if is_one_log(node.name, [child.name + "/" * child.is_folder for child in inside]):
         yield _rolled_entry(node, inside)
@@ -75,10 +75,12 @@ def _walk(node: Node, level: int, visited: set[str]) -> Iterator[LogEntry]:
             yield from _walk(child, level + 1, visited)
 
 
-def _file_entry(file: Node) -> LogEntry:
-    return LogEntry(file.location, file.modified, file.name.endswith(IN_PROGRESS))
+def _file_entry(file: StorePath) -> EventLogInfo:
+    return EventLogInfo(file.location, file.modified, file.name.endswith(IN_PROGRESS))
 
 
-def _rolled_entry(folder: Node, inside: Sequence[Node]) -> LogEntry:
+def _rolled_entry(folder: StorePath, inside: Sequence[StorePath]) -> EventLogInfo:
     in_progress = any(child.name.startswith("appstatus_") and child.name.endswith(IN_PROGRESS) for child in inside)
-    return LogEntry(folder.location, max((child.modified for child in inside), default=folder.modified), in_progress)
+    return EventLogInfo(
+        folder.location, max((child.modified for child in inside), default=folder.modified), in_progress
+    )

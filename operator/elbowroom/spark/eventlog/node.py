@@ -5,13 +5,13 @@ from io import BufferedReader
 from typing import NamedTuple, Protocol
 
 
-class LogEntry(NamedTuple):
+class EventLogInfo(NamedTuple):
     location: str  # For `read_run`.
     modified: float  # Seconds since the epoch.
     in_progress: bool = False
 
 
-class Node(Protocol):
+class StorePath(Protocol):
     """A file or a folder."""
 
     @property
@@ -31,7 +31,7 @@ class Node(Protocol):
     def modified(self) -> float:
         """Seconds since the epoch, or 0 when that is not known."""
 
-    def children(self, prefix: str = "") -> Sequence["Node"]:
+    def children(self, prefix: str = "") -> Sequence["StorePath"]:
         """What is directly inside, of the names that start with `prefix`."""
 
     def open(self) -> BufferedReader: ...

@@ -7,26 +7,26 @@ from io import BufferedReader
 from elbowroom.errors import InputError
 from elbowroom.spark.eventlog.archive import ZIP_DAMAGE
 from elbowroom.spark.eventlog.codecs import decompress
-from elbowroom.spark.eventlog.failures import LogError, NotALogError, blaming
-from elbowroom.spark.eventlog.limits import Limits
+from elbowroom.spark.eventlog.failures import LogError, NotALogError, errors_at
+from elbowroom.spark.eventlog.limits import ReadLimits
 from elbowroom.spark.eventlog.lines import as_utf8, split_lines
-from elbowroom.spark.eventlog.node import Node
-from elbowroom.spark.events import BrokenLineError, decode_event, is_task_start
-from elbowroom.spark.replay import Replay
+from elbowroom.spark.eventlog.node import StorePath
+from elbowroom.spark.events import MalformedLineError, decode_event, is_task_start
+from elbowroom.spark.replay import RunBuilder
 from elbowroom.text import counted
 
 
 class Scan:
     """One pass over a log, or over the beginnings of several. The limits cover all of it together."""
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: ReadLimits) -> None:
         self.cut: LogError | None = None  # Harmless at the very end of a log, and damage anywhere else.
         self.found_events = False
         self._limits = limits
         self._stored = self._unpacked = self._lines = 0
         self._stream_was_cut = False
 
-    def play(self, part: Node, file: BufferedReader, replay: Replay, *, until_start: bool = False) -> None:
+    def play(self, part: StorePath, file: BufferedReader, replay: RunBuilder, *, until_start: bool = False) -> None:
         self._limits.check_size(self._unpacked + part.size, 0)
         number, seen_event, last_start = 0, False, b""
         for lines in split_lines(self._chunks(part, file), self._limits.line_bytes):
@@ -55,17 +55,17 @@ class Scan:
         if self._stream_was_cut or not seen_event:
             self.cut = self.cut or LogError(part.location, f"is cut off after {counted(number, 'line')}")
 
-    def _refuse_or_note(self, part: Node, number: int, line: bytes, error: InputError, *, first: bool) -> None:
+    def _refuse_or_note(self, part: StorePath, number: int, line: bytes, error: InputError, *, first: bool) -> None:
         if first and not (b'"Event"' in line[:20] or b'{"Event"'.startswith(line)):
             raise NotALogError(part.location, f"is not a Spark event log: line {number} is no event")
-        if not isinstance(error, BrokenLineError):
+        if not isinstance(error, MalformedLineError):
             raise LogError(part.location, f"line {number} {error}")
         self.cut = LogError(part.location, f"is damaged: line {number} {error}")
 
-    def _chunks(self, part: Node, file: BufferedReader) -> Iterator[bytes]:
+    def _chunks(self, part: StorePath, file: BufferedReader) -> Iterator[bytes]:
         self._stream_was_cut = False
         earlier_parts = self._stored
-        with blaming(part.location):
+        with errors_at(part.location):
             try:
                 for chunk in as_utf8(decompress(file)):
                     self._unpacked += len(chunk)

@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 
 from elbowroom.spark.eventlog.bucket import BucketNode
-from elbowroom.spark.eventlog.disk import DiskNode
-from elbowroom.spark.eventlog.failures import blaming
+from elbowroom.spark.eventlog.disk import LocalPath
+from elbowroom.spark.eventlog.failures import errors_at
 from elbowroom.spark.eventlog.location import Location
-from elbowroom.spark.eventlog.node import Node
+from elbowroom.spark.eventlog.node import StorePath
 
 
-def node_at(place: Location, allowed: Sequence[str] | None) -> Node:
-    with blaming(str(place)):
+def node_at(place: Location, allowed: Sequence[str] | None) -> StorePath:
+    with errors_at(str(place)):
         if place.scheme == "file":
-            return DiskNode.at(place.path, allowed)
+            return LocalPath.at(place.path, allowed)
         return BucketNode.at(place)
 
 
-def children_of(folder: Node, prefix: str = "") -> Sequence[Node]:
-    with blaming(folder.location):
+def children_of(folder: StorePath, prefix: str = "") -> Sequence[StorePath]:
+    with errors_at(folder.location):
         return folder.children(prefix)

@@ -3,14 +3,14 @@
 import os
 from itertools import islice
 
-from elbowroom.spark.eventlog.failures import LogError, blaming
+from elbowroom.spark.eventlog.failures import LogError, errors_at
 from elbowroom.spark.eventlog.location import parse_location
 from elbowroom.spark.eventlog.names import is_hidden
 
 _SAMPLE = 20
 
 
-def folder_of(allowed: str) -> str | None:
+def local_directory_of(allowed: str) -> str | None:
     """The local folder that a policy's location is, or is under. None for a bucket or a server."""
     fixed, placeholder, _ = allowed.partition("{namespace}")
     try:
@@ -20,10 +20,10 @@ def folder_of(allowed: str) -> str | None:
     return place.path if place.scheme == "file" else None
 
 
-def why_unreadable(folder: str) -> str | None:
+def readability_error(folder: str) -> str | None:
     """One log that its owner has closed to others is no fault of the volume's."""
     try:
-        with blaming(folder), os.scandir(folder) as entries:
+        with errors_at(folder), os.scandir(folder) as entries:
             sample = list(islice((one.path for one in entries if not is_hidden(one.name)), _SAMPLE))
     except LogError as error:
         return str(error)

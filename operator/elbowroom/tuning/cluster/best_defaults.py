@@ -7,25 +7,25 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from elbowroom.api.conf.setting import MIB_PER_CORE, SPARK_NAMES, Grid, Knob, Setting, rows_of, total_cores
+from elbowroom.api.advice import DefaultsAdvice, DefaultsEffect
+from elbowroom.api.conf.parameters import PROPERTY_NAMES, Configuration, Parameter, total_cores
+from elbowroom.api.tuning import LimitationReason, TuningState, defaults_of
 from elbowroom.prediction.numbers import Vector, rounded
 from elbowroom.text import counted
-from elbowroom.tuning.cluster.advice import DefaultsAdvice, Effect
 from elbowroom.tuning.cluster.follower import LEFT, Follower
 from elbowroom.tuning.cluster.losses import by_job
 from elbowroom.tuning.cluster.workload import HOUR, Job, PastUse, Workload
 from elbowroom.tuning.job.candidates import CORE_COUNTS, EXECUTOR_COUNTS
-from elbowroom.tuning.job.defaults import defaults_of
+from elbowroom.tuning.job.grid import MIB_PER_CORE, Grid, rows_of
 from elbowroom.tuning.job.memory import proven_trials, rounded_up
 from elbowroom.tuning.job.safety import MAX_STEP
-from elbowroom.tuning.job.state import Obstacle, Tuning
 
 LEAST_JOBS = 3
 _LEAST_SAVING = 0.02
 _PRICE_OF_A_CHANGE = 0.004
 _PRICE_OF_PARTITIONS = 0.03  # They also decide how many files a job writes.
-_SHAPE = (Knob.EXECUTORS, Knob.CORES, Knob.PARTITIONS)
-_ADVISED = (*_SHAPE, Knob.MEMORY, Knob.OVERHEAD)
+_SHAPE = (Parameter.EXECUTORS, Parameter.CORES, Parameter.PARTITIONS)
+_ADVISED = (*_SHAPE, Parameter.MEMORY, Parameter.OVERHEAD)
 _NOTICED_PERCENT = 0.5
 
 
@@ -45,7 +45,7 @@ def best_defaults(workload: Workload, max_loss_percent: float) -> DefaultsAdvice
     saved = _weigh(grid, jobs, used, cap)
     whole = sum(_cost(*its) for its in used.values()) or 1
     changes = sum((grid[knob] != LEFT) * _PRICE_OF_A_CHANGE for knob in grid)
-    worth = saved / whole - changes - _PRICE_OF_PARTITIONS * (grid[Knob.PARTITIONS] != LEFT)
+    worth = saved / whole - changes - _PRICE_OF_PARTITIONS * (grid[Parameter.PARTITIONS] != LEFT)
     held_back_by = _holding_back(grid, row := int(worth.argmax()), jobs, cap)
     if worth[row] < _LEAST_SAVING:
         message = (
@@ -61,7 +61,7 @@ class _Jobs:
     """Makes each follower afresh when asked, since thousands of tunings would not fit in the controller's memory."""
 
     def __init__(
-        self, tunings: Mapping[Job, Tuning], settings: Sequence[Setting], runs: dict[Job, list[PastUse]]
+        self, tunings: Mapping[Job, TuningState], settings: Sequence[Configuration], runs: dict[Job, list[PastUse]]
     ) -> None:
         self._tunings = tunings
         self._runs = runs
@@ -77,7 +77,7 @@ class _Jobs:
             yield job, Follower(tuning, tuning.sketch, self._common)
 
 
-def _with_highest_peaks(tuning: Tuning, runs: list[PastUse]) -> Tuning:
+def _with_highest_peaks(tuning: TuningState, runs: list[PastUse]) -> TuningState:
     """A tuning keeps only the latest runs, and a default must also serve the month's end."""
     peaks = {name: max(getattr(one.usage, name) or 0 for one in runs) for name in ("peak_heap", "peak_overhead")}
     trials = [
@@ -87,8 +87,8 @@ def _with_highest_peaks(tuning: Tuning, runs: list[PastUse]) -> Tuning:
     return tuning.model_copy(update={"trials": trials})
 
 
-def _can_judge(tuning: Tuning) -> bool:
-    is_endless = any(one.reason is Obstacle.STREAMING for one in tuning.limits)
+def _can_judge(tuning: TuningState) -> bool:
+    is_endless = any(one.reason is LimitationReason.STREAMING for one in tuning.limits)
     return bool(tuning.sketch and proven_trials(tuning)) and not is_endless
 
 
@@ -96,10 +96,13 @@ def _cost(core_seconds: float, memory_seconds: float) -> float:
     return core_seconds + memory_seconds * 1024 / MIB_PER_CORE
 
 
-def _shapes(settings: Sequence[Setting]) -> Grid:
+def _shapes(settings: Sequence[Configuration]) -> Grid:
     """No executor has more cores than some job's have had, which are known to fit a node."""
-    usual, widest = float(np.median([total_cores(one) for one in settings])), max(one[Knob.CORES] for one in settings)
-    partitions = float(np.median([one[Knob.PARTITIONS] for one in settings]))
+    usual, widest = (
+        float(np.median([total_cores(one) for one in settings])),
+        max(one[Parameter.CORES] for one in settings),
+    )
+    partitions = float(np.median([one[Parameter.PARTITIONS] for one in settings]))
     ladders = (
         [count for count in EXECUTOR_COUNTS if usual / 64 <= count <= 2 * usual],
         [count for count in CORE_COUNTS if count <= widest],
@@ -111,19 +114,19 @@ def _shapes(settings: Sequence[Setting]) -> Grid:
 
 def _with_memory(shapes: Grid, jobs: _Jobs) -> Grid:
     """Each shape with the least that every job needs, with more, and with what it has now."""
-    left = np.full(len(shapes[Knob.CORES]), float(LEFT))
+    left = np.full(len(shapes[Parameter.CORES]), float(LEFT))
     needs = np.array([left, left])
     for _, follower in jobs:
         needs = np.maximum(needs, follower.least_memory(shapes))
     heap, overhead = np.where(needs > 0, rounded_up(needs), LEFT)
     heaps, overheads = zip(*itertools.product((left, heap, 2 * heap), (left, overhead)), strict=True)
     grid = {knob: np.tile(values, len(heaps)) for knob, values in shapes.items()}
-    return grid | {Knob.MEMORY: np.concatenate(heaps), Knob.OVERHEAD: np.concatenate(overheads)}
+    return grid | {Parameter.MEMORY: np.concatenate(heaps), Parameter.OVERHEAD: np.concatenate(overheads)}
 
 
 def _weigh(grid: Grid, jobs: _Jobs, used: Mapping[Job, tuple[float, float]], cap: float) -> Vector:
     """By row, what it saves. Minus infinity where some job rules it out."""
-    saved = np.zeros(len(grid[Knob.CORES]))
+    saved = np.zeros(len(grid[Parameter.CORES]))
     for job, follower in jobs:
         rows = np.flatnonzero(np.isfinite(saved))
         outlook, (cores, memory) = follower.outlook(rows_of(grid, rows)), used[job]
@@ -135,8 +138,8 @@ def _weigh(grid: Grid, jobs: _Jobs, used: Mapping[Job, tuple[float, float]], cap
 def _holding_back(grid: Grid, row: int, jobs: _Jobs, cap: float) -> list[str]:
     """The jobs that every shape with the next fewer cores would slow too much."""
     cores = np.prod([np.where(grid[knob] == LEFT, jobs.usual[knob], grid[knob]) for knob in _SHAPE[:2]], axis=0)
-    is_alike = (grid[Knob.PARTITIONS] == grid[Knob.PARTITIONS][row]) & (grid[Knob.MEMORY] == LEFT)
-    fewer = is_alike & (grid[Knob.OVERHEAD] == LEFT) & (cores < cores[row])
+    is_alike = (grid[Parameter.PARTITIONS] == grid[Parameter.PARTITIONS][row]) & (grid[Parameter.MEMORY] == LEFT)
+    fewer = is_alike & (grid[Parameter.OVERHEAD] == LEFT) & (cores < cores[row])
     if not fewer.any():
         return []
     nearest = rows_of(grid, np.flatnonzero(fewer & (cores == cores[fewer].max())))
@@ -152,12 +155,12 @@ def _advice(chosen: Grid, jobs: _Jobs, used: Mapping[Job, tuple[float, float]], 
         saved += savings
         if follower.follows & setting.keys():
             effects.append(
-                Effect(
+                DefaultsEffect(
                     job=str(job),
                     runtime_change_percent=round(100 * float(outlook.runtime[0] - 1), 1),
                     core_hours_change_percent=round(100 * float(outlook.core_hours[0] - 1), 1),
                     core_hours_saved=rounded(float(savings[0]) / HOUR),
-                    stated=[SPARK_NAMES[knob] for knob in setting if knob in follower.copied],
+                    stated=[PROPERTY_NAMES[knob] for knob in setting if knob in follower.copied],
                 )
             )
     losers = [one for one in effects if _loses(one)]
@@ -177,5 +180,5 @@ def _advice(chosen: Grid, jobs: _Jobs, used: Mapping[Job, tuple[float, float]], 
     )
 
 
-def _loses(effect: Effect) -> bool:
+def _loses(effect: DefaultsEffect) -> bool:
     return max(effect.runtime_change_percent, effect.core_hours_change_percent) > _NOTICED_PERCENT

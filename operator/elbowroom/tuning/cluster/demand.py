@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from elbowroom.analysis.breakdown.slots import Level
+from elbowroom.api.advice import NamespaceUsage, Prices, ResourceShare
+from elbowroom.api.diagnosis import RunUsage
 from elbowroom.prediction.numbers import rounded
-from elbowroom.tuning.cluster.advice import NamespaceUse, Prices, Share
-from elbowroom.tuning.cluster.usage import Usage
 from elbowroom.tuning.cluster.workload import HOUR, PastUse
 
 LEAST_RUNS = 5
@@ -18,7 +18,7 @@ _QUEUED_SHARE = 0.9
 _AMOUNTS = {"cores": "cores", "memory_gib": "memory", "pods": "pods"}
 
 
-def namespace_uses(runs: Sequence[PastUse], prices: Prices | None) -> list[NamespaceUse]:
+def namespace_uses(runs: Sequence[PastUse], prices: Prices | None) -> list[NamespaceUsage]:
     grouped = defaultdict(list)
     for run in runs:
         grouped[run.job.namespace].append(run.usage)
@@ -26,14 +26,14 @@ def namespace_uses(runs: Sequence[PastUse], prices: Prices | None) -> list[Names
     return sorted(uses, key=lambda one: -one.core_hours)
 
 
-def _use(namespace: str, usages: list[Usage], prices: Prices | None) -> NamespaceUse:
+def _use(namespace: str, usages: list[RunUsage], prices: Prices | None) -> NamespaceUsage:
     cores, memory = sum(one.core_seconds for one in usages) / HOUR, sum(one.memory_seconds for one in usages) / HOUR
     quota = queue = None
     if len(usages) >= LEAST_RUNS:
         demands = {name: _peak_and_usual(usages, field) for name, field in _AMOUNTS.items()}
-        quota = Share(**{name: _whole(_HEADROOM * peak) for name, (peak, _) in demands.items()})
-        queue = Share(**{name: _whole(usual) for name, (_, usual) in demands.items()})
-    return NamespaceUse(
+        quota = ResourceShare(**{name: _whole(_HEADROOM * peak) for name, (peak, _) in demands.items()})
+        queue = ResourceShare(**{name: _whole(usual) for name, (_, usual) in demands.items()})
+    return NamespaceUsage(
         namespace=namespace,
         runs=len(usages),
         core_hours=rounded(cores),
@@ -44,7 +44,7 @@ def _use(namespace: str, usages: list[Usage], prices: Prices | None) -> Namespac
     )
 
 
-def _peak_and_usual(usages: list[Usage], field: str) -> tuple[float, float]:
+def _peak_and_usual(usages: list[RunUsage], field: str) -> tuple[float, float]:
     """A run counts at its own peak from start to end."""
     began, seconds, amounts = np.array([(one.started, one.seconds, getattr(one, field)) for one in usages], float).T
     ended = began + np.maximum(seconds, 0.001)

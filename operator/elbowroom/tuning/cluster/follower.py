@@ -5,12 +5,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from elbowroom.analysis.interference.windows import Mask
-from elbowroom.api.conf.setting import Grid, Knob, Setting, cores_in, grid_of, memory_in
+from elbowroom.api.conf.parameters import Configuration, Parameter
+from elbowroom.api.cost_model import CostModel
+from elbowroom.api.tuning import TuningState
 from elbowroom.prediction.numbers import Vector
+from elbowroom.tuning.job.grid import Grid, cores_in, grid_of, memory_in
 from elbowroom.tuning.job.memory import least_heap, least_overhead
 from elbowroom.tuning.job.safety import is_safe
-from elbowroom.tuning.job.sketch import Sketch, views_of
-from elbowroom.tuning.job.state import Tuning
+from elbowroom.tuning.job.sketch import views_of
 
 LEFT = 0  # In a grid of defaults: this one stays as it is.
 
@@ -29,7 +31,7 @@ class Outlook(Struct, frozen=True):
 
 
 class Follower:
-    def __init__(self, tuning: Tuning, sketch: Sketch, common: Setting) -> None:
+    def __init__(self, tuning: TuningState, sketch: CostModel, common: Configuration) -> None:
         """A job that states the `common` value of a setting is taken to have it from a template."""
         self._tuning, self._sketch, written = tuning, sketch, tuning.written
         self.copied = {knob for knob, value in common.items() if written[knob] == value} - {
@@ -41,9 +43,9 @@ class Follower:
     def least_memory(self, defaults: Grid) -> tuple[Vector, Vector]:
         """The heap and the overhead that it needs of the defaults. 0 where it needs none."""
         tuning, grid = self._tuning, self._under(defaults, self.follows)
-        heap = least_heap(tuning, grid) * (Knob.MEMORY in self.follows)
-        grid = self._under(defaults | {Knob.MEMORY: heap}, self.follows)
-        return heap, least_overhead(tuning, grid) * (Knob.OVERHEAD in self.follows)
+        heap = least_heap(tuning, grid) * (Parameter.MEMORY in self.follows)
+        grid = self._under(defaults | {Parameter.MEMORY: heap}, self.follows)
+        return heap, least_overhead(tuning, grid) * (Parameter.OVERHEAD in self.follows)
 
     def outlook(self, defaults: Grid) -> Outlook:
         """A policy's defaults arrive before a template is changed, and must be safe then too."""
@@ -56,7 +58,7 @@ class Follower:
 
     def _outlook(self, grid: Grid) -> Outlook:
         tuning, sketch, now = self._tuning, self._sketch, grid_of([self._tuning.written])
-        size = tuning.volume.over(tuning.sketch_volume)
+        size = tuning.volume.ratio_to(tuning.sketch_volume)
         changes = np.array(views_of(sketch, grid, size)) - np.array(views_of(sketch, now, size))
         runtime = np.exp(changes.mean(axis=0))
         return Outlook(
@@ -67,13 +69,13 @@ class Follower:
             is_safe=is_safe(tuning, grid),
         )
 
-    def _under(self, defaults: Grid, reached: set[Knob]) -> Grid:
+    def _under(self, defaults: Grid, reached: set[Parameter]) -> Grid:
         written, factor = self._tuning.written, self._tuning.overhead_factor
-        grid = {knob: np.full(len(defaults[Knob.CORES]), float(value)) for knob, value in written.items()}
-        for knob in (one for one in Knob if one in reached and one in defaults):  # The heap before its overhead.
+        grid = {knob: np.full(len(defaults[Parameter.CORES]), float(value)) for knob, value in written.items()}
+        for knob in (one for one in Parameter if one in reached and one in defaults):  # The heap before its overhead.
             # Admission leaves an implied overhead that is larger than the default.
-            least = grid[knob] if knob is Knob.OVERHEAD and factor is not None else 0
+            least = grid[knob] if knob is Parameter.OVERHEAD and factor is not None else 0
             grid[knob] = np.where(defaults[knob] == LEFT, grid[knob], np.maximum(defaults[knob], least))
-            if knob is Knob.MEMORY and factor is not None and Knob.OVERHEAD not in self._tuning.pinned:
-                grid[Knob.OVERHEAD] = np.maximum(np.floor(factor * grid[knob]), self._tuning.min_overhead)
+            if knob is Parameter.MEMORY and factor is not None and Parameter.OVERHEAD not in self._tuning.pinned:
+                grid[Parameter.OVERHEAD] = np.maximum(np.floor(factor * grid[knob]), self._tuning.min_overhead)
         return grid

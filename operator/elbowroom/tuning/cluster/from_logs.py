@@ -11,15 +11,15 @@ from elbowroom.analysis.failures.last_error import has_failed
 from elbowroom.analysis.failures.pods import PodStory
 from elbowroom.analysis.interference.detector import Detector
 from elbowroom.analysis.rules.from_log import diagnosis_of
-from elbowroom.api.conf.identity import generated_jobs, job_of_run
-from elbowroom.spark.records import Run
+from elbowroom.api.applications.identity import generated_jobs
+from elbowroom.api.tuning import Objective, TuningState
+from elbowroom.spark.identity import job_of_run
+from elbowroom.spark.run import Run
 from elbowroom.text import printable
 from elbowroom.tuning.cluster.metering import usage_of
 from elbowroom.tuning.cluster.workload import Job, Loss, PastUse, Workload
-from elbowroom.tuning.job.aim import Aim
 from elbowroom.tuning.job.learn import remembered
 from elbowroom.tuning.job.observe import Observation, observe
-from elbowroom.tuning.job.state import Tuning
 
 
 class Digest(Struct, frozen=True):
@@ -43,11 +43,11 @@ def digest_of(run: Run, detector: Detector) -> Digest:
     return Digest(PastUse(job, usage, losses), seen)
 
 
-def workload_of(digests: Iterable[Digest], aim: Aim) -> Workload:
+def workload_of(digests: Iterable[Digest], aim: Objective) -> Workload:
     """A run whose log is there twice counts once."""
     distinct = sorted({one.seen.trial.id: one for one in digests}.values(), key=lambda one: one.use.usage.started)
     distinct = _with_generated_names_joined(distinct)
-    tunings: dict[Job, Tuning] = {}
+    tunings: dict[Job, TuningState] = {}
     for one in distinct:
         tunings[one.use.job] = remembered(tunings.get(one.use.job), one.seen, aim)
     return Workload([one.use for one in distinct], tunings)

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 
 from elbowroom.analysis.finding import Reason
-from elbowroom.api.conf.setting import MIB_PER_CORE
+from elbowroom.api.advice import JobWaste, SharedProblem, SlowNode
 from elbowroom.prediction.numbers import rounded
-from elbowroom.tuning.cluster.advice import JobLoss, Problem, SlowNode
 from elbowroom.tuning.cluster.workload import HOUR, Job, PastUse
+from elbowroom.tuning.job.grid import MIB_PER_CORE
 
 UNUSED_CORES = "UnusedCores"
 _SLOW = 1.2
@@ -24,18 +24,18 @@ def by_job(runs: Sequence[PastUse]) -> dict[Job, list[PastUse]]:
     return dict(sorted(grouped.items()))
 
 
-def job_losses(runs: Sequence[PastUse]) -> list[JobLoss]:
+def job_losses(runs: Sequence[PastUse]) -> list[JobWaste]:
     found = (_job_loss(job, its) for job, its in by_job(runs).items())
     return sorted((one for one in found if one.causes), key=lambda one: -one.lost_core_hours)
 
 
-def _job_loss(job: Job, runs: list[PastUse]) -> JobLoss:
+def _job_loss(job: Job, runs: list[PastUse]) -> JobWaste:
     lost: defaultdict[str, float] = defaultdict(float)
     for run in runs:
         lost[UNUSED_CORES] += run.unexplained_idle()
         for loss, seconds in run.core_seconds_lost():
             lost[str(loss.reason)] += seconds
-    return JobLoss(
+    return JobWaste(
         job=str(job),
         runs=len(runs),
         core_hours=rounded(sum(one.usage.core_seconds for one in runs) / HOUR),
@@ -58,7 +58,7 @@ def slow_nodes(runs: Sequence[PastUse]) -> list[SlowNode]:
     return sorted(found, key=lambda one: (-one.slowed_jobs, -one.slowdown))
 
 
-def problems(runs: Sequence[PastUse]) -> list[Problem]:
+def problems(runs: Sequence[PastUse]) -> list[SharedProblem]:
     lost: defaultdict[tuple[str, str], float] = defaultdict(float)
     reached: defaultdict[tuple[str, str], Counter[Job]] = defaultdict(Counter)
     for run in runs:
@@ -68,7 +68,7 @@ def problems(runs: Sequence[PastUse]) -> list[Problem]:
         for problem in dict(costs):
             reached[problem][run.job] += 1
     found = [
-        Problem(
+        SharedProblem(
             reason=reason,
             subject=subject,
             jobs=len(jobs),

@@ -11,12 +11,12 @@ from elbowroom.analysis.breakdown.slots import Level
 from elbowroom.analysis.breakdown.work import Work
 from elbowroom.analysis.failures.pods import PodStory
 from elbowroom.analysis.finding import INTERFERENCE, Finding
-from elbowroom.api.conf.setting import Knob, spark_settings
-from elbowroom.api.conf.settings import cores_per_task, sizing_of
+from elbowroom.api.conf.parameters import Parameter, to_spark_conf
+from elbowroom.api.conf.properties import cores_per_task, sizing_of
+from elbowroom.api.diagnosis import MAX_USAGE_NODES, RunUsage
 from elbowroom.errors import InputError
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Run
 from elbowroom.text import printable
-from elbowroom.tuning.cluster.usage import MOST_NODES, Usage
 from elbowroom.tuning.job.observe import Observation
 from elbowroom.units import GIB, parse_quantity
 
@@ -28,21 +28,23 @@ _MIB_PER_GIB = 1024
 
 def usage_of(
     run: Run | None, work: Work | None, seen: Observation, findings: Sequence[Finding], pods: PodStory
-) -> Usage | None:
+) -> RunUsage | None:
     """None for an attempt whose driver never started."""
     if not (span := (run.started, run.ended) if run else _driver_span(pods)):
         return None
     setting = seen.trial.setting
-    stated = seen.asked.settings | spark_settings(setting)
-    sizing, lives = sizing_of(stated, runs_on_jvm=seen.asked.runs_on_jvm), _executor_lives(run, pods, span)
+    stated = seen.manifest_conf.settings | to_spark_conf(setting)
+    sizing, lives = sizing_of(stated, runs_on_jvm=seen.manifest_conf.runs_on_jvm), _executor_lives(run, pods, span)
     is_alone = bool(run and not lives and run.tasks)  # In local mode, the driver is the executor.
     seconds, lives = max(span[1] - span[0], 0), [span] if is_alone else lives
     held = sum(ended - began for began, ended in lives)
     most = int(Level.of(*np.array(lives, float).T).counts.max()) if lives else 0
     driver_cores = 0 if is_alone else _driver_cores(stated)
-    driver_memory = 0 if is_alone else (setting[Knob.DRIVER_MEMORY] + setting[Knob.DRIVER_OVERHEAD]) / _MIB_PER_GIB
+    driver_memory = (
+        0 if is_alone else (setting[Parameter.DRIVER_MEMORY] + setting[Parameter.DRIVER_OVERHEAD]) / _MIB_PER_GIB
+    )
     memory, peak = sizing.memory_request / GIB, seen.trial.peak_heap
-    unused_heap = max(setting[Knob.MEMORY] - _HEADROOM * peak, 0) if peak and seen.trial.seconds else 0
+    unused_heap = max(setting[Parameter.MEMORY] - _HEADROOM * peak, 0) if peak and seen.trial.seconds else 0
     busy = float(work.seconds.sum()) * cores_per_task(work.run.settings) / sizing.cores if work else 0
     knows_tasks = bool(run and not run.compacted)
     figures = {
@@ -55,7 +57,7 @@ def usage_of(
         "unused_memory_seconds": held * unused_heap / _MIB_PER_GIB,
     }
     heap = stated["spark.executor.memory"]
-    return Usage(
+    return RunUsage(
         started=round(span[0], 3),
         pods=most + (not is_alone),
         peak_heap=peak,
@@ -121,5 +123,5 @@ def _against_peers(work: Work, nodes: Mapping[str, str]) -> dict[str, float]:
 
 def _sampled(paces: dict[str, float], salt: str) -> dict[str, float]:
     """Keeping the slowest would make every node of a large cluster look slow."""
-    kept = sorted(paces, key=lambda node: zlib.crc32(f"{salt}{node}".encode(errors="replace")))[:MOST_NODES]
+    kept = sorted(paces, key=lambda node: zlib.crc32(f"{salt}{node}".encode(errors="replace")))[:MAX_USAGE_NODES]
     return {printable(node, _LONGEST_NAME): round(paces[node], 2) for node in sorted(kept)}

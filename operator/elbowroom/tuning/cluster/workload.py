@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from elbowroom.tuning.cluster.usage import Usage
-from elbowroom.tuning.job.state import Tuning
+from elbowroom.api.diagnosis import RunUsage
+from elbowroom.api.tuning import TuningState
 
 HOUR = 3600
 
@@ -28,7 +28,7 @@ class Loss(Struct, frozen=True, gc=False):
 
 class PastUse(Struct, frozen=True):
     job: Job
-    usage: Usage
+    usage: RunUsage
     losses: Sequence[Loss] = ()
 
     def core_seconds_lost(self) -> list[tuple[Loss, float]]:
@@ -46,4 +46,4 @@ class PastUse(Struct, frozen=True):
 
 class Workload(Struct, frozen=True):
     runs: Sequence[PastUse]
-    tunings: Mapping[Job, Tuning]
+    tunings: Mapping[Job, TuningState]

@@ -9,10 +9,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from elbowroom.analysis.interference.windows import Mask
-from elbowroom.api.conf.setting import LEAST_HEAP, USUAL_OVERHEAD, Grid, Knob, Setting, grid_of
+from elbowroom.api.conf.parameters import MIN_HEAP_MIB, MIN_OVERHEAD_MIB, Configuration, Parameter
+from elbowroom.api.cost_model import CostModel, StageCost, TaskCountSource
+from elbowroom.api.tuning import MemoryShortage, Trial, TuningState
 from elbowroom.prediction.numbers import Vector
-from elbowroom.tuning.job.sketch import Feed, Sketch, StageSketch, flips, tasks_of
-from elbowroom.tuning.job.state import Shortage, Trial, Tuning
+from elbowroom.tuning.job.grid import Grid, grid_of
+from elbowroom.tuning.job.sketch import flips, tasks_of
 
 HEADROOM = 1.2
 MAX_MEMORY_CUT = 2  # One step divides a heap or an overhead by at most this much.
@@ -24,16 +26,16 @@ _SMALL_TASK = 32  # MiB. Below it, a task's size says little of its memory.
 _BROADCAST_COPIES = 2
 
 
-def room_for(shortage: Shortage, grid: Grid) -> Vector:
+def room_for(shortage: MemoryShortage, grid: Grid) -> Vector:
     """How much each setting has of what was short."""
-    heap = grid[Knob.MEMORY] / grid[Knob.CORES]
+    heap = grid[Parameter.MEMORY] / grid[Parameter.CORES]
     return {
-        Shortage.HEAP: heap,
-        Shortage.PARTITIONS: heap * grid[Knob.PARTITIONS],
-        Shortage.OVERHEAD: grid[Knob.OVERHEAD] / grid[Knob.CORES],
-        Shortage.BROADCAST: grid[Knob.DRIVER_MEMORY] / (grid[Knob.BROADCAST] + 1),
-        Shortage.DRIVER_HEAP: grid[Knob.DRIVER_MEMORY],
-        Shortage.DRIVER_OVERHEAD: grid[Knob.DRIVER_OVERHEAD],
+        MemoryShortage.HEAP: heap,
+        MemoryShortage.PARTITIONS: heap * grid[Parameter.PARTITIONS],
+        MemoryShortage.OVERHEAD: grid[Parameter.OVERHEAD] / grid[Parameter.CORES],
+        MemoryShortage.BROADCAST: grid[Parameter.DRIVER_MEMORY] / (grid[Parameter.BROADCAST] + 1),
+        MemoryShortage.DRIVER_HEAP: grid[Parameter.DRIVER_MEMORY],
+        MemoryShortage.DRIVER_OVERHEAD: grid[Parameter.DRIVER_OVERHEAD],
     }[shortage]
 
 
@@ -46,7 +48,7 @@ def ran_short(grid: Grid, trials: Sequence[Trial]) -> Mask:
     return is_short
 
 
-def is_too_little(setting: Setting, trials: Sequence[Trial]) -> bool:
+def is_too_little(setting: Configuration, trials: Sequence[Trial]) -> bool:
     return bool(ran_short(grid_of([setting]), trials)[0])
 
 
@@ -55,17 +57,17 @@ def good_trials(trials: Sequence[Trial]) -> list[Trial]:
     return [one for at, one in enumerate(trials) if one.is_good and not is_too_little(one.setting, trials[at + 1 :])]
 
 
-def proven_trials(tuning: Tuning) -> list[Trial]:
+def proven_trials(tuning: TuningState) -> list[Trial]:
     """The good trials that still count. An author who raises the memory overrules earlier runs that had less."""
     return [
         trial
         for trial in good_trials(tuning.trials)
         if trial.started >= tuning.own_since
-        or all(trial.setting[knob] >= tuning.own[knob] for knob in (Knob.MEMORY, Knob.OVERHEAD))
+        or all(trial.setting[knob] >= tuning.own[knob] for knob in (Parameter.MEMORY, Parameter.OVERHEAD))
     ]
 
 
-def required_heap(tuning: Tuning, grid: Grid) -> Vector:
+def required_heap(tuning: TuningState, grid: Grid) -> Vector:
     """The heap that clears every measured peak. The grid's own heap is ignored."""
     needs, pressures = [_zeros(grid)], _pressures(tuning, grid)
     for trial in tuning.trials:
@@ -76,7 +78,7 @@ def required_heap(tuning: Tuning, grid: Grid) -> Vector:
     return required
 
 
-def required_overhead(tuning: Tuning, grid: Grid) -> Vector:
+def required_overhead(tuning: TuningState, grid: Grid) -> Vector:
     """The overhead that clears every measured peak, beside the heap that the grid has."""
     needs, pressures = [_zeros(grid)], _pressures(tuning, grid)
     for trial in tuning.trials:
@@ -85,45 +87,45 @@ def required_overhead(tuning: Tuning, grid: Grid) -> Vector:
             needs.append(_overhead_for(trial, trial.peak_overhead, pressure))
             # The kernel limits the whole pod, so what outgrew the overhead has lived in heap that was not in use.
             resident = HEADROOM * ((trial.peak_heap or 0) + trial.peak_overhead) - tuning.extra_memory
-            needs.append(min(resident, _pod(trial)) - grid[Knob.MEMORY])
+            needs.append(min(resident, _pod(trial)) - grid[Parameter.MEMORY])
     required: Vector = np.max(needs, axis=0)
     return required
 
 
-def least_heap(tuning: Tuning, grid: Grid) -> Vector:
+def least_heap(tuning: TuningState, grid: Grid) -> Vector:
     """The least heap to propose. The grid's own heap is ignored. At least one trial is proven."""
     enough, steps, pressures = [], [], _pressures(tuning, grid)
     for trial in proven_trials(tuning):
-        had, added = trial.setting[Knob.MEMORY], _broadcasts(trial, tuning.sketch, grid)
+        had, added = trial.setting[Parameter.MEMORY], _broadcasts(trial, tuning.sketch, grid)
         pressure = _growth(tuning, trial) * pressures[trial.id]
         enough.append(had * pressure + added)
         if peak := max(one.peak_heap or 0 for one in _good_runs_like(tuning, trial)):
-            step = had * np.maximum(grid[Knob.CORES] / trial.setting[Knob.CORES], 1) / MAX_MEMORY_CUT
+            step = had * np.maximum(grid[Parameter.CORES] / trial.setting[Parameter.CORES], 1) / MAX_MEMORY_CUT
             steps.append(np.maximum(step, _heap_for(trial, peak, pressure, added)))
         else:
             steps.append(enough[-1])
-    failed = np.minimum(_clear_of_failures(tuning, grid, Knob.MEMORY), np.min(enough, axis=0))
+    failed = np.minimum(_clear_of_failures(tuning, grid, Parameter.MEMORY), np.min(enough, axis=0))
     least: Vector = np.max([np.min(steps, axis=0), required_heap(tuning, grid), failed], axis=0)
-    return np.maximum(least, max(LEAST_HEAP, tuning.initial_heap))
+    return np.maximum(least, max(MIN_HEAP_MIB, tuning.initial_heap))
 
 
-def least_overhead(tuning: Tuning, grid: Grid) -> Vector:
+def least_overhead(tuning: TuningState, grid: Grid) -> Vector:
     """The least overhead to propose, beside the heap that the grid has. At least one trial is proven."""
     enough, steps, pressures = [], [], _pressures(tuning, grid)
-    usual = np.maximum(grid[Knob.MEMORY] // 10, max(tuning.min_overhead, USUAL_OVERHEAD))
+    usual = np.maximum(grid[Parameter.MEMORY] // 10, max(tuning.min_overhead, MIN_OVERHEAD_MIB))
     has_workers = not tuning.runs_on_jvm and (not tuning.sketch or tuning.sketch.has_workers)
     for trial in proven_trials(tuning):
-        had, heap = trial.setting[Knob.OVERHEAD], trial.setting[Knob.MEMORY]
+        had, heap = trial.setting[Parameter.OVERHEAD], trial.setting[Parameter.MEMORY]
         pressure = _zeros(grid) + 1
         if _grows_with_tasks(tuning, trial):
             pressure = _growth(tuning, trial) * pressures[trial.id]
-        enough.append(np.maximum(had * pressure, usual * (grid[Knob.MEMORY] > heap)))
+        enough.append(np.maximum(had * pressure, usual * (grid[Parameter.MEMORY] > heap)))
         if peak := max(one.peak_overhead or 0 for one in _good_runs_like(tuning, trial)):
             step = np.maximum(had / MAX_MEMORY_CUT, np.minimum(usual, enough[-1]))
             steps.append(np.maximum(step, _overhead_for(trial, peak, pressure)))
         else:  # Workers that were not measured may have used all of the pod's memory that the heap left free.
-            steps.append(np.maximum(enough[-1], (_pod(trial) - grid[Knob.MEMORY]) * has_workers))
-    failed = np.minimum(_clear_of_failures(tuning, grid, Knob.OVERHEAD), np.min(enough, axis=0))
+            steps.append(np.maximum(enough[-1], (_pod(trial) - grid[Parameter.MEMORY]) * has_workers))
+    failed = np.minimum(_clear_of_failures(tuning, grid, Parameter.OVERHEAD), np.min(enough, axis=0))
     least: Vector = np.max([np.min(steps, axis=0), required_overhead(tuning, grid), failed], axis=0)
     return least
 
@@ -137,33 +139,35 @@ def rounded_up(sizes: Vector) -> Vector:
 def _heap_for(trial: Trial, peak: int, pressure: Vector, added: Vector) -> Vector:
     """The peak with headroom. A heap that was nearly full is enough only while it has no more to hold."""
     needed = HEADROOM * (peak + max(peak - _IDLE_HEAP, 0) * (pressure - 1) + added)
-    return np.where((pressure > 1) | (added > 0), needed, np.minimum(needed, trial.setting[Knob.MEMORY]))
+    return np.where((pressure > 1) | (added > 0), needed, np.minimum(needed, trial.setting[Parameter.MEMORY]))
 
 
 def _overhead_for(trial: Trial, peak: int, pressure: Vector) -> Vector:
     needed = HEADROOM * peak * pressure
-    return np.where(pressure > 1, needed, np.minimum(needed, trial.setting[Knob.OVERHEAD]))
+    return np.where(pressure > 1, needed, np.minimum(needed, trial.setting[Parameter.OVERHEAD]))
 
 
-def _grows_with_tasks(tuning: Tuning, trial: Trial) -> bool:
+def _grows_with_tasks(tuning: TuningState, trial: Trial) -> bool:
     """Whether more tasks need more overhead. They do not in a JVM job that Spark's default overhead has served."""
-    usual = max(trial.setting[Knob.MEMORY] // 10, USUAL_OVERHEAD)
+    usual = max(trial.setting[Parameter.MEMORY] // 10, MIN_OVERHEAD_MIB)
     has_native_work = not tuning.runs_on_jvm or bool(tuning.barrier_cores)  # Barrier stages run training libraries.
-    return has_native_work or trial.setting[Knob.OVERHEAD] > max(usual, tuning.own[Knob.MEMORY] // 10)
+    return has_native_work or trial.setting[Parameter.OVERHEAD] > max(usual, tuning.own[Parameter.MEMORY] // 10)
 
 
-def _good_runs_like(tuning: Tuning, trial: Trial) -> list[Trial]:
+def _good_runs_like(tuning: TuningState, trial: Trial) -> list[Trial]:
     return [one for one in tuning.trials if one.is_good and one.setting == trial.setting]
 
 
 def _pod(trial: Trial) -> int:
-    return trial.setting[Knob.MEMORY] + trial.setting[Knob.OVERHEAD]
+    return trial.setting[Parameter.MEMORY] + trial.setting[Parameter.OVERHEAD]
 
 
-def _clear_of_failures(tuning: Tuning, grid: Grid, knob: Knob) -> Vector:
+def _clear_of_failures(tuning: TuningState, grid: Grid, knob: Parameter) -> Vector:
     """The heap or overhead that gives each task a margin over every run that ran short of it."""
     floors, per_unit = [_zeros(grid)], grid | {knob: _zeros(grid) + 1}
-    kinds = (Shortage.OVERHEAD,) if knob is Knob.OVERHEAD else (Shortage.HEAP, Shortage.PARTITIONS)
+    kinds = (
+        (MemoryShortage.OVERHEAD,) if knob is Parameter.OVERHEAD else (MemoryShortage.HEAP, MemoryShortage.PARTITIONS)
+    )
     for trial in tuning.trials:
         if trial.shortage in kinds and trial.shortage:
             failed = room_for(trial.shortage, grid_of([trial.setting]))
@@ -174,22 +178,22 @@ def _clear_of_failures(tuning: Tuning, grid: Grid, knob: Knob) -> Vector:
     return floor
 
 
-def _growth(tuning: Tuning, trial: Trial) -> float:
+def _growth(tuning: TuningState, trial: Trial) -> float:
     """How many times larger than this trial's the largest input was, and at least 1."""
-    return max(max(one.volume.over(trial.volume) for one in tuning.trials) / _TOLERATED_GROWTH, 1)
+    return max(max(one.volume.ratio_to(trial.volume) for one in tuning.trials) / _TOLERATED_GROWTH, 1)
 
 
-def _pressures(tuning: Tuning, grid: Grid) -> dict[str, Vector]:
+def _pressures(tuning: TuningState, grid: Grid) -> dict[str, Vector]:
     """By trial id, how many times more an executor would hold than in that trial, and at least 1.
 
     It is not known in which stage the memory peaked, so the stage whose load grows most decides. Smaller tasks earn
     no credit, and every added core is taken to run a task.
     """
     sketch, then = tuning.sketch, grid_of([trial.setting for trial in tuning.trials])
-    pressures = np.maximum(grid[Knob.CORES] / then[Knob.CORES][:, None], 1)
+    pressures = np.maximum(grid[Parameter.CORES] / then[Parameter.CORES][:, None], 1)
     if sketch:
         if sketch.caches:
-            pressures = np.maximum(pressures, then[Knob.EXECUTORS][:, None] / grid[Knob.EXECUTORS])
+            pressures = np.maximum(pressures, then[Parameter.EXECUTORS][:, None] / grid[Parameter.EXECUTORS])
         for stage in sketch.stages:
             (tasks, size), (tasks_then, size_then) = _load(sketch, stage, grid), _load(sketch, stage, then)
             growth = np.sqrt(np.maximum(size / size_then[:, None], 1))
@@ -197,23 +201,23 @@ def _pressures(tuning: Tuning, grid: Grid) -> dict[str, Vector]:
     return {trial.id: pressure for trial, pressure in zip(tuning.trials, pressures, strict=True)}
 
 
-def _load(sketch: Sketch, stage: StageSketch, grid: Grid) -> tuple[Vector, Vector]:
+def _load(sketch: CostModel, stage: StageCost, grid: Grid) -> tuple[Vector, Vector]:
     """A stage's tasks at once in one executor, and the size of each. Most of a task's data only streams through it."""
     tasks = tasks_of(sketch, stage, grid)
-    size = np.maximum(stage.read * (stage.feed is not Feed.CODE) / tasks, _SMALL_TASK)
-    return np.minimum(grid[Knob.CORES], np.ceil(tasks / grid[Knob.EXECUTORS])), size
+    size = np.maximum(stage.read * (stage.feed is not TaskCountSource.CODE) / tasks, _SMALL_TASK)
+    return np.minimum(grid[Parameter.CORES], np.ceil(tasks / grid[Parameter.EXECUTORS])), size
 
 
-def _broadcasts(trial: Trial, sketch: Sketch | None, grid: Grid) -> Vector:
+def _broadcasts(trial: Trial, sketch: CostModel | None, grid: Grid) -> Vector:
     """The heap that goes to broadcasts which the trial did not have."""
     added, then = _zeros(grid), grid_of([trial.setting])
     if not sketch:
         return added
     for join in sketch.joins:
-        is_new = (flips(sketch, join, grid) != flips(sketch, join, then)) & (grid[Knob.BROADCAST] > join.size)
+        is_new = (flips(sketch, join, grid) != flips(sketch, join, then)) & (grid[Parameter.BROADCAST] > join.size)
         added += _BROADCAST_COPIES * join.memory * is_new
     return added
 
 
 def _zeros(grid: Grid) -> Vector:
-    return np.zeros(len(grid[Knob.CORES]))
+    return np.zeros(len(grid[Parameter.CORES]))

@@ -14,16 +14,15 @@ from elbowroom.analysis.failures.telling import Incident
 from elbowroom.analysis.failures.words import WORDS
 from elbowroom.analysis.finding import INTERFERENCE, Finding, Reason
 from elbowroom.analysis.summary.summary import summarize
-from elbowroom.api.conf.asked import Asked, pinned_by
-from elbowroom.api.conf.setting import MEASURING, Knob, Setting
-from elbowroom.api.conf.settings import cores_per_task
-from elbowroom.spark.records import Run
+from elbowroom.api.conf.parameters import MEMORY_METRICS_CONF, Configuration, ManifestConf, Parameter, pinned_parameters
+from elbowroom.api.conf.properties import cores_per_task
+from elbowroom.api.cost_model import CostModel
+from elbowroom.api.tuning import InputSize, Limitation, Trial, TrialResult
+from elbowroom.spark.run import Run
 from elbowroom.tuning.job.in_effect import asked_in, setting_in
 from elbowroom.tuning.job.limits import limits_of
 from elbowroom.tuning.job.shortage import shortage_of
-from elbowroom.tuning.job.sketch import Sketch
 from elbowroom.tuning.job.sketching import sketch_of
-from elbowroom.tuning.job.state import Limit, Result, Trial, Volume
 from elbowroom.units import MIB
 
 _FROM_OUTSIDE = (Reason.EVICTED, Reason.SPOT_INTERRUPTION, Reason.NODE_CONSOLIDATION, Reason.NODE_LOST)
@@ -33,10 +32,10 @@ _KNOWN_LOSS_DOUBT = 0.4
 
 class Observation(Struct, frozen=True, kw_only=True):
     trial: Trial
-    asked: Asked
-    overruled: frozenset[Knob]  # The run did not have what the manifest said, or would not have.
-    sketch: Sketch | None
-    limits: list[Limit]
+    manifest_conf: ManifestConf
+    overruled: frozenset[Parameter]  # The run did not have what the manifest said, or would not have.
+    sketch: CostModel | None
+    limits: list[Limitation]
     given_up_after: float | None = None  # Seconds, where someone stopped it.
     is_running: bool = False  # Its log has no end, and shows neither a failure nor a lack of memory.
 
@@ -47,14 +46,14 @@ def observe(
     *,
     work: Work | None = None,  # The run's, where the caller has it already.
     pods: PodStory | None = None,
-    asked: Asked | None = None,
+    asked: ManifestConf | None = None,
     input_size: float | None = None,
     identity: str = "",
 ) -> Observation:
     """Without a run, it needs `asked` and an `identity`. Raises InputError for a setting that cannot be read."""
     pods, work = pods or PodStory(), work or work_if_any(run)
     asked = asked or asked_in(_required(run), work)
-    setting = setting_in(run, asked) if run else asked.setting
+    setting = setting_in(run, asked) if run else asked.configuration
     incident, is_stopped = fatal_incident(run, pods), pods.outcome is Outcome.STOPPED
     has_succeeded = not (is_stopped or has_failed(run, pods)) and (pods.outcome or _required(run).complete)
     whole = work if has_succeeded and work and work.run.complete and not work.run.compacted else None
@@ -64,19 +63,19 @@ def observe(
         id=hashlib.sha256((identity or f"{_required(run).id}/{started}").encode(errors="replace")).hexdigest()[:10],
         started=round(started, 3),
         setting=setting,
-        result=Result.SUCCEEDED if has_succeeded else _blame(incident),
+        result=TrialResult.SUCCEEDED if has_succeeded else _blame(incident),
         shortage=shortage_of(incident, run, pods, setting),
-        volume=Volume(declared=input_size or None, records=_records(whole)),
+        volume=InputSize(declared=input_size or None, records=_records(whole)),
         barrier_cores=_barrier_cores(run, setting, is_whole=bool(whole)) if run else None,
     )
     measured = _timing(whole.run, findings) if whole else {}
     if work and (whole or not has_succeeded):  # A run that failed still needed what it had used by then.
         measured |= _peaks(work, setting)
-    overruled = frozenset(knob for knob, value in asked.setting.items() if setting[knob] != value)
+    overruled = frozenset(knob for knob, value in asked.configuration.items() if setting[knob] != value)
     return Observation(
         trial=trial.model_copy(update=measured),
-        asked=asked,
-        overruled=overruled | pinned_by(run.settings) if run else overruled,
+        manifest_conf=asked,
+        overruled=overruled | pinned_parameters(run.settings) if run else overruled,
         sketch=sketch,
         limits=limits_of(findings, incident, work, is_rationed=bool(sketch and _was_rationed(sketch))),
         given_up_after=(run.seconds if run else pods.ended - started) if is_stopped and not incident else None,
@@ -89,17 +88,21 @@ def _required(run: Run | None) -> Run:
     return run
 
 
-def _blame(incident: Incident | None) -> Result:
-    return Result.FAILED if incident and WORDS[incident.mishap.kind].reason not in _FROM_OUTSIDE else Result.EXCUSED
+def _blame(incident: Incident | None) -> TrialResult:
+    return (
+        TrialResult.FAILED
+        if incident and WORDS[incident.mishap.kind].reason not in _FROM_OUTSIDE
+        else TrialResult.EXCUSED
+    )
 
 
-def _barrier_cores(run: Run, setting: Setting, *, is_whole: bool) -> int | None:
+def _barrier_cores(run: Run, setting: Configuration, *, is_whole: bool) -> int | None:
     """The cores that give every task of a barrier stage a slot. Only a whole log shows that there is no such stage."""
     tasks = max((stage.task_count for stage in run.stages if stage.is_barrier), default=0)
     if tasks <= 0:
         return 0 if is_whole else None
-    slots_each = max(setting[Knob.CORES] // cores_per_task(run.settings), 1)
-    return math.ceil(tasks * setting[Knob.CORES] / slots_each)
+    slots_each = max(setting[Parameter.CORES] // cores_per_task(run.settings), 1)
+    return math.ceil(tasks * setting[Parameter.CORES] / slots_each)
 
 
 def _records(work: Work | None) -> int | None:
@@ -107,7 +110,7 @@ def _records(work: Work | None) -> int | None:
     return (summarize(work.run, input_size=None, contended=True).input_records or None) if work else None
 
 
-def _was_rationed(sketch: Sketch) -> bool:
+def _was_rationed(sketch: CostModel) -> bool:
     """A short run may end before its executors have all come."""
     return sketch.is_rationed and sketch.seconds > _LEAST_SAMPLED_SECONDS
 
@@ -121,13 +124,13 @@ def _timing(run: Run, findings: Sequence[Finding]) -> dict[str, object]:
     return {"seconds": round(seconds, 3), "doubt": round((_KNOWN_LOSS_DOUBT * known + suspected / 2) / seconds, 3)}
 
 
-def _peaks(work: Work, setting: Setting) -> dict[str, object]:
+def _peaks(work: Work, setting: Configuration) -> dict[str, object]:
     run = work.run
     workers = [one for one in run.executors if one.id != "driver" and one.peak_heap_bytes]
-    if not workers or not (work.span >= _LEAST_SAMPLED_SECONDS or MEASURING.items() <= run.settings.items()):
+    if not workers or not (work.span >= _LEAST_SAMPLED_SECONDS or MEMORY_METRICS_CONF.items() <= run.settings.items()):
         return {}
     beyond = max(one.peak_resident_bytes - one.peak_heap_bytes for one in workers)
     return {
-        "peak_heap": min(math.ceil(max(one.peak_heap_bytes for one in workers) / MIB), setting[Knob.MEMORY]),
+        "peak_heap": min(math.ceil(max(one.peak_heap_bytes for one in workers) / MIB), setting[Parameter.MEMORY]),
         "peak_overhead": math.ceil(beyond / MIB) if beyond > 0 else None,
     }

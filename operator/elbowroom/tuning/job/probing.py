@@ -4,15 +4,14 @@ import math
 
 from msgspec import Struct
 
-from elbowroom.api.conf.setting import Setting, total_cores
-from elbowroom.tuning.job.aim import Aim
+from elbowroom.api.conf.parameters import Configuration, total_cores
+from elbowroom.api.tuning import Objective, RecommendationStep, TuningState
 from elbowroom.tuning.job.recommend import recommend
-from elbowroom.tuning.job.state import Step, Tuning
 
 _PATIENCE = 3  # Times its expected runtime.
 _START_SECONDS = 300
 _UNKNOWN_SECONDS = 3600
-_TRIED = (Step.FIRST, Step.EXPLORE, Step.REPAIR, Step.TRIM)
+_TRIED = (RecommendationStep.FIRST, RecommendationStep.EXPLORE, RecommendationStep.REPAIR, RecommendationStep.TRIM)
 
 
 class Budget(Struct, frozen=True):
@@ -20,16 +19,16 @@ class Budget(Struct, frozen=True):
     core_seconds: float = math.inf
     longest_seconds: float | None = None  # Of one copy.
 
-    def after(self, setting: Setting, seconds: float) -> "Budget":
+    def after(self, setting: Configuration, seconds: float) -> "Budget":
         return Budget(self.runs - 1, self.core_seconds - seconds * _cores(setting), self.longest_seconds)
 
 
 class Probe(Struct, frozen=True):
-    setting: Setting
+    setting: Configuration
     longest_seconds: float
 
 
-def next_probe(tuning: Tuning | None, written: Setting, aim: Aim, budget: Budget) -> Probe | str:
+def next_probe(tuning: TuningState | None, written: Configuration, aim: Objective, budget: Budget) -> Probe | str:
     """Or why there is none. A copy is stopped when it has spent what is left."""
     setting, seconds = written, None
     if tuning and all(written[knob] == value for knob, value in tuning.written.items() if knob not in tuning.pinned):
@@ -45,5 +44,5 @@ def next_probe(tuning: Tuning | None, written: Setting, aim: Aim, budget: Budget
     return Probe(setting, min(budget.longest_seconds or patience, affordable))
 
 
-def _cores(setting: Setting) -> int:
+def _cores(setting: Configuration) -> int:
     return total_cores(setting) + 1

@@ -16,23 +16,23 @@ from elbowroom.analysis.rules.plans.sides import chain, is_file_scan, shuffle_be
 from elbowroom.analysis.rules.plans.sides import source_of as source_node
 from elbowroom.analysis.rules.shapes import column
 from elbowroom.analysis.summary.summary import summarize
-from elbowroom.api.conf.setting import Knob, Setting, grid_of, total_cores
-from elbowroom.api.conf.settings import cores_per_task, is_on
-from elbowroom.prediction.fit import fit_model
-from elbowroom.prediction.model import SizeUnit, estimate
-from elbowroom.spark.queries import PlanNode, Query
-from elbowroom.spark.records import Stage
-from elbowroom.tuning.job.sketch import (
-    COALESCED_SIZE,
+from elbowroom.api.conf.parameters import Configuration, Parameter, total_cores
+from elbowroom.api.conf.properties import cores_per_task, is_enabled
+from elbowroom.api.cost_model import (
     CORE_FACTORS,
-    MOST_JOINS,
-    MOST_STAGES,
-    Feed,
-    JoinSketch,
-    Sketch,
-    StageSketch,
-    execution_memory,
+    MAX_MODELED_JOINS,
+    MAX_MODELED_STAGES,
+    CostModel,
+    JoinCost,
+    StageCost,
+    TaskCountSource,
 )
+from elbowroom.api.runtime_model import SizeUnit
+from elbowroom.prediction.fit import fit_model
+from elbowroom.prediction.model import estimate
+from elbowroom.spark.run import PlanNode, Query, Stage
+from elbowroom.tuning.job.grid import grid_of
+from elbowroom.tuning.job.sketch import COALESCED_SIZE, execution_memory
 from elbowroom.units import MIB
 
 _START_SECONDS = 0.02  # Beside what Spark times: opening a task's reader and writer.
@@ -47,7 +47,7 @@ _BROADCAST_MIB_A_SECOND = 30
 _SMALL_SIDES = {"Inner": (0, 1), "Cross": (0, 1), "RightOuter": (0,), "FullOuter": ()}
 
 
-def sketch_of(work: Work, setting: Setting) -> Sketch:
+def sketch_of(work: Work, setting: Configuration) -> CostModel:
     """Of a run that succeeded."""
     run, slots = work.run, most_slots(work)
     running = Level.of(work.launched, work.finished)
@@ -56,11 +56,13 @@ def sketch_of(work: Work, setting: Setting) -> Sketch:
     by_id = np.bincount(np.unique([one.id for one in work.stages], return_inverse=True)[1], seconds)
     seconds_of = dict(zip(sorted({one.id for one in work.stages}), by_id.tolist(), strict=True))
     drawer = _Drawer(work, setting, running)
-    stages = [drawer.stage(number, float(seconds[number])) for number in np.argsort(-seconds)[: 50 * MOST_STAGES]]
+    stages = [
+        drawer.stage(number, float(seconds[number])) for number in np.argsort(-seconds)[: 50 * MAX_MODELED_STAGES]
+    ]
     joins = [join for query in run.queries for join in _joins(query, setting, seconds_of)]
     by_cores, growth = _from_runtime_model(work, slots * cores_per_task(run.settings))
-    is_fixed = not is_on(run.settings, "spark.dynamicAllocation.enabled") and cores_per_task(run.settings) == 1
-    return Sketch(
+    is_fixed = not is_enabled(run.settings, "spark.dynamicAllocation.enabled") and cores_per_task(run.settings) == 1
+    return CostModel(
         setting=setting,
         seconds=max(round(run.seconds, 3), 0.001),
         slots=slots,
@@ -68,14 +70,14 @@ def sketch_of(work: Work, setting: Setting) -> Sketch:
         caches=any(one.cached_rdds for one in work.stages),
         has_workers=any(runs_other_process(one.operators) for one in work.stages),
         stages=_pooled(stages, float(seconds.sum())),
-        joins=sorted(joins, key=lambda join: -abs(join.change))[:MOST_JOINS],
+        joins=sorted(joins, key=lambda join: -abs(join.change))[:MAX_MODELED_JOINS],
         by_cores=by_cores,
         growth=growth,
     )
 
 
 class _Drawer:
-    def __init__(self, work: Work, setting: Setting, running: Level) -> None:
+    def __init__(self, work: Work, setting: Configuration, running: Level) -> None:
         self._work = work
         self._setting = setting
         self._running = running
@@ -89,7 +91,7 @@ class _Drawer:
             for stage in node.stages:
                 self._scans.setdefault(stage, []).append(node)
 
-    def stage(self, number: int, seconds: float) -> StageSketch:
+    def stage(self, number: int, seconds: float) -> StageCost:
         work, rows, stage = self._work, self._work.rows[number], self._work.stages[number]
         took, launch, later = self._seconds[rows], work.parts[Part.LAUNCH][rows], work.wave[rows] > 0
         if later.sum() >= 2:
@@ -101,7 +103,9 @@ class _Drawer:
         read = float(work.read_bytes[rows].sum()) / MIB
         feed = self._feed(stage, rows, read)
         writes = np.count_nonzero(self._columns["shuffle_write_bytes"][rows]) * (stage.query is not None)
-        blocks = min(writes * self._setting[Knob.PARTITIONS] * _BLOCK_SECONDS, self._spent(rows, Part.SHUFFLE_WRITE))
+        blocks = min(
+            writes * self._setting[Parameter.PARTITIONS] * _BLOCK_SECONDS, self._spent(rows, Part.SHUFFLE_WRITE)
+        )
         shares = {"spill": self._spill[rows].sum(), "gc": self._spent(rows, Part.GC), "blocks": blocks}
         figures = {
             "seconds": seconds,
@@ -114,25 +118,25 @@ class _Drawer:
             "held": self._held(rows, read),
             **{name: min(spent / on_data.sum(), _MOST_SHARE) for name, spent in shares.items()},
         }
-        files = self._files(stage, rows, read) if feed is Feed.FILES else {}
+        files = self._files(stage, rows, read) if feed is TaskCountSource.FILES else {}
         short = {name: _short(value) for name, value in figures.items()}
-        return StageSketch.model_validate({"feed": feed, "tasks": len(rows)} | short | files)
+        return StageCost.model_validate({"feed": feed, "tasks": len(rows)} | short | files)
 
     def _spent(self, rows: Indices, part: Part) -> float:
         return float(self._work.parts[part][rows].sum())
 
-    def _feed(self, stage: Stage, rows: Indices, read: float) -> Feed:
+    def _feed(self, stage: Stage, rows: Indices, read: float) -> TaskCountSource:
         work = self._work
         source = source_of(stage, work.tasks[int(rows[work.read_bytes[rows].argmax()])])
         if source is Source.SQL_FILES and stage.id in self._scans and not has(stage, "Coalesce"):
-            return Feed.FILES
+            return TaskCountSource.FILES
         if source is not Source.SQL_SHUFFLE:
-            return Feed.CODE
-        has_all = stage.task_count == self._setting[Knob.PARTITIONS]
+            return TaskCountSource.CODE
+        has_all = stage.task_count == self._setting[Parameter.PARTITIONS]
         could_coalesce = has_all and read > COALESCED_SIZE * len(rows) and sql_setup(work.run, stage).is_adaptive
         if has(stage, "AQEShuffleRead") or could_coalesce:
-            return Feed.COALESCED
-        return Feed.SHUFFLE if has_all else Feed.CODE
+            return TaskCountSource.COALESCED
+        return TaskCountSource.SHUFFLE if has_all else TaskCountSource.CODE
 
     def _files(self, stage: Stage, rows: Indices, read: float) -> dict[str, float | None]:
         scans, busy = self._scans[stage.id], int(np.count_nonzero(self._columns["input_records"][rows]))
@@ -143,7 +147,7 @@ class _Drawer:
             pieces = max(busy, files)
         elif has(stage, "parquet") or has(stage, "orc"):
             pieces = max(busy, files, math.ceil(size / _ROW_GROUP))
-        elif len(rows) <= files and size / files > self._setting[Knob.SPLIT]:  # Such as gzip.
+        elif len(rows) <= files and size / files > self._setting[Parameter.SPLIT]:  # Such as gzip.
             pieces = files
         return {"read": _short(size), "files": files, "pieces": pieces}
 
@@ -154,18 +158,18 @@ class _Drawer:
         return float(max(peaks + spilled, 1.5 * room) if spilled else min(peaks, _MOST_INFLATION * read, 0.9 * room))
 
 
-def _pooled(stages: list[StageSketch], total_seconds: float) -> list[StageSketch]:
+def _pooled(stages: list[StageCost], total_seconds: float) -> list[StageCost]:
     """Keeps the longest that are unlike each other. `stages` are longest first."""
 
-    def unlikeness(one: StageSketch, other: StageSketch) -> float:
+    def unlikeness(one: StageCost, other: StageCost) -> float:
         by_size = abs(math.log2(one.tasks / other.tasks)) + abs(math.log2(one.work / other.work)) / 3
         return by_size + 3 * (one.feed is not other.feed) + abs(math.log2((one.company + 0.1) / (other.company + 0.1)))
 
-    kept: list[StageSketch] = []
+    kept: list[StageCost] = []
     seconds: list[float] = []
     for stage in stages:
         distance, nearest = min(((unlikeness(stage, one), at) for at, one in enumerate(kept)), default=(math.inf, 0))
-        if distance > 0.5 and len(kept) < MOST_STAGES:
+        if distance > 0.5 and len(kept) < MAX_MODELED_STAGES:
             kept.append(stage)
             seconds.append(stage.seconds)
         else:
@@ -174,7 +178,7 @@ def _pooled(stages: list[StageSketch], total_seconds: float) -> list[StageSketch
     return [one.model_copy(update={"seconds": _short(part * scale)}) for one, part in zip(kept, seconds, strict=True)]
 
 
-def _joins(query: Query, setting: Setting, seconds_of: dict[int, float]) -> Iterator[JoinSketch]:
+def _joins(query: Query, setting: Configuration, seconds_of: dict[int, float]) -> Iterator[JoinCost]:
     """One that the threshold does not explain has a hint, and is left out."""
     for join in query.plan:
         sides = [join.children[side] for side in _SMALL_SIDES.get(join.join_type, (1,))] if join.join_type else []
@@ -191,13 +195,13 @@ def _joins(query: Query, setting: Setting, seconds_of: dict[int, float]) -> Iter
         stages = {*join.stages, *(large.stages if large else ())}
         shuffling = _SHUFFLING_SHARE * sum(seconds_of.get(stage, 0) for stage in stages)
         is_broadcast = join.name == "BroadcastHashJoin"
-        if is_broadcast and not large and size < setting[Knob.BROADCAST]:
+        if is_broadcast and not large and size < setting[Parameter.BROADCAST]:
             change = 2 * shuffling - (query.plan[small].driver_seconds or 0)
-        elif large and size >= setting[Knob.BROADCAST]:
+        elif large and size >= setting[Parameter.BROADCAST]:
             change = _BROADCAST_SECONDS + memory / _BROADCAST_MIB_A_SECOND - shuffling
         else:
             continue
-        yield JoinSketch(size=_short(size), memory=_short(memory), change=_short(change))
+        yield JoinCost(size=_short(size), memory=_short(memory), change=_short(change))
 
 
 def _from_runtime_model(work: Work, cores: int) -> tuple[list[float], float]:

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from elbowroom.api.conf.setting import Grid, Knob, cores_in, grid_of
+from elbowroom.api.conf.parameters import Parameter
+from elbowroom.api.cost_model import CostModel, TaskCountSource
+from elbowroom.api.tuning import InputSize, Trial
 from elbowroom.prediction.numbers import Vector
-from elbowroom.tuning.job.sketch import Feed, Sketch, flips, tasks_of, views_of
-from elbowroom.tuning.job.state import Trial, Volume
+from elbowroom.tuning.job.grid import Grid, cores_in, grid_of
+from elbowroom.tuning.job.sketch import flips, tasks_of, views_of
 
 # The trials choose among these, with the middle ones favoured.
 _NOISES = {0.025: 0.25, 0.05: 0.5, 0.1: 0.2, 0.2: 0.05}
@@ -17,10 +19,10 @@ _LEVEL_DOUBT = 0.5
 
 
 class Surface:
-    def __init__(self, sketch: Sketch, volume: Volume, trials: Sequence[Trial]) -> None:
+    def __init__(self, sketch: CostModel, volume: InputSize, trials: Sequence[Trial]) -> None:
         """`volume` is the sketch's input. The trials have runtimes, and it answers for the input of the last."""
         self._sketch = sketch
-        sizes = np.array([one.volume.over(volume) for one in trials])
+        sizes = np.array([one.volume.ratio_to(volume) for one in trials])
         self._size = float(sizes[-1])
         mean, self._near, self._linear = self._features(grid_of([one.setting for one in trials]), sizes)
         residuals = np.log([one.seconds or 1 for one in trials]) - mean
@@ -43,7 +45,7 @@ class Surface:
 
     def predict(self, grid: Grid) -> tuple[Vector, Vector]:
         """The mean, and its standard deviation."""
-        mean, near, linear = self._features(grid, np.full(len(grid[Knob.CORES]), self._size))
+        mean, near, linear = self._features(grid, np.full(len(grid[Parameter.CORES]), self._size))
         cross = self._kernel(near, linear, self._amplitude)
         variance = self._amplitude**2 + (linear**2).sum(axis=1) - (cross @ self._inverse * cross).sum(axis=1)
         return mean + cross @ self._weights, np.sqrt(np.maximum(variance, 1e-8))
@@ -64,12 +66,15 @@ class Surface:
         sketch, as_run = self._sketch, grid_of([self._sketch.setting])
         by_stages, by_model = views_of(sketch, grid, size)
         mean = (by_stages + by_model) / 2
-        executors = np.log2(grid[Knob.EXECUTORS] / as_run[Knob.EXECUTORS])
+        executors = np.log2(grid[Parameter.EXECUTORS] / as_run[Parameter.EXECUTORS])
         cores = np.log2(cores_in(grid) / cores_in(as_run))
-        memory = np.log2(grid[Knob.MEMORY] / as_run[Knob.MEMORY])
-        partitions = np.log2(grid[Knob.PARTITIONS] / as_run[Knob.PARTITIONS])
+        memory = np.log2(grid[Parameter.MEMORY] / as_run[Parameter.MEMORY])
+        partitions = np.log2(grid[Parameter.PARTITIONS] / as_run[Parameter.PARTITIONS])
         sizes = np.log2(size) * np.ones(len(mean))
-        tasks = [self._tasks(grid, feeds) for feeds in ((Feed.FILES,), (Feed.SHUFFLE, Feed.COALESCED))]
+        tasks = [
+            self._tasks(grid, feeds)
+            for feeds in ((TaskCountSource.FILES,), (TaskCountSource.SHUFFLE, TaskCountSource.COALESCED))
+        ]
         joins = [flips(sketch, join, grid) for join in sketch.joins]
         near = [executors / 2, cores / 1.5, memory / 5, partitions / 8, sizes / 3, *(one / 2 for one in tasks), *joins]
         linear = [
@@ -80,9 +85,9 @@ class Surface:
         ]
         return mean, np.column_stack(near), np.column_stack(linear)
 
-    def _tasks(self, grid: Grid, feeds: Sequence[Feed]) -> Vector:
+    def _tasks(self, grid: Grid, feeds: Sequence[TaskCountSource]) -> Vector:
         """Doublings of such stages' tasks, as far as those stages matter."""
-        sketch, doublings = self._sketch, np.zeros(len(grid[Knob.CORES]))
+        sketch, doublings = self._sketch, np.zeros(len(grid[Parameter.CORES]))
         for stage in sketch.stages:
             if stage.feed in feeds:
                 doublings += stage.seconds / sketch.seconds * np.log2(tasks_of(sketch, stage, grid) / stage.tasks)

@@ -1,7 +1,7 @@
 """Runs whose right answers can be worked out on paper."""
 
 from elbowroom.analysis.breakdown.work import work_of
-from elbowroom.spark.records import Executor, Run, Stage, Task
+from elbowroom.spark.run import Executor, Run, Stage, Task
 from tests.builders import COMPUTING, START
 
 MIB = 1024**2

@@ -4,7 +4,7 @@ from elbowroom.analysis.breakdown.whatif import Change, WhatIf
 from elbowroom.analysis.breakdown.work import Resource, work_of
 from elbowroom.analysis.finding import Period
 from elbowroom.errors import InputError
-from elbowroom.spark.queries import PlanNode, Query
+from elbowroom.spark.run import PlanNode, Query
 from tests.builders import START
 from tests.unit.analysis.breakdown.builders import MIB, run_of, step, with_a_replacement, work
 

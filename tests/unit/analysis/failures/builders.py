@@ -6,12 +6,12 @@ import zstandard
 
 from elbowroom.analysis.failures.pods import Outcome, PodFate, PodStory
 from elbowroom.api.applications import kubeflow
-from elbowroom.api.objects import Node
+from elbowroom.api.core import Node
 from elbowroom.controller.fates import Fates
 from elbowroom.controller.sightings import decode_sighting
 from elbowroom.kube.cache import view_of
 from elbowroom.spark.eventlog.read import read_run
-from elbowroom.spark.records import Executor, TaskFailure
+from elbowroom.spark.run import Executor, TaskFailure
 from tests.builders import START
 from tests.unit.analysis.breakdown.builders import run_of, step
 from tests.unit.analysis.failures.record import RECORDINGS
@@ -43,7 +43,7 @@ def story_of(recorded):
         executors=executors,
         driver_log=recorded["driverLog"],
         operator_error=application.failure,
-        settings=application.kept_settings,
+        settings=application.diagnostic_settings,
     )
 
 

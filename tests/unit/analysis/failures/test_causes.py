@@ -7,7 +7,7 @@ from elbowroom.analysis.failures.pods import Exit, NodeSigns, Outcome, PodStory,
 from elbowroom.analysis.failures.root_cause import root_cause
 from elbowroom.analysis.failures.setbacks import setbacks
 from elbowroom.analysis.failures.so_far import stuck
-from elbowroom.spark.records import Executor, TaskFailure
+from elbowroom.spark.run import Executor, TaskFailure
 from tests.builders import START
 from tests.unit.analysis.breakdown.builders import run_of, step
 from tests.unit.analysis.failures.builders import CLUSTER, failed_driver, failing, losing_an_executor, pod

@@ -9,7 +9,7 @@ from elbowroom.analysis.interference.explain import explain
 from elbowroom.analysis.interference.habits import KEPT_RUNS, with_run
 from elbowroom.analysis.interference.long_tasks import with_long_tasks
 from elbowroom.analysis.interference.usage import WHOLE_NODE, Meter
-from elbowroom.spark.records import RunningTask
+from elbowroom.spark.run import RunningTask
 from tests.builders import GIB, START, plain_detector, run, surroundings, tasks
 
 HEALTHY = [0.9] * 40

@@ -6,8 +6,7 @@ from elbowroom.analysis.breakdown.replay import Replay
 from elbowroom.analysis.finding import Diagnosis, Finding, Period, Reason
 from elbowroom.analysis.rules import ranked as ranking
 from elbowroom.analysis.rules.ranked import ranked
-from elbowroom.spark.queries import Query
-from elbowroom.spark.records import Executor
+from elbowroom.spark.run import Executor, Query
 from tests.builders import COMPUTING, GIB, START
 from tests.unit.analysis.breakdown.builders import MIB, run_of, step
 

@@ -14,7 +14,7 @@ from elbowroom.analysis.rules.plans.broadcast_limit import THRESHOLD, threshold_
 from elbowroom.analysis.rules.plans.checks import plan_findings
 from elbowroom.errors import InputError
 from elbowroom.spark.eventlog.read import read_run
-from elbowroom.spark.redact import redact
+from elbowroom.spark.redaction.redact import redact_run
 
 MIB = 1024**2
 PLANTED = {
@@ -154,7 +154,7 @@ def test_splits_of_one_file_are_not_small_files(planted):
 def test_names_stay_text_and_keep_secrets(planted):
     run = changed(planted("small_files_read"), lambda node: node.files, path="s3a://b/hunter2/\x1b[2J\n" + "x" * 150)
     run.settings["spark.my.token"] = "hunter2"
-    redact(run)
+    redact_run(run)
     (finding,) = found(run)
     assert finding.message.isprintable() and len(finding.message) < 450
     assert "s3a://b/***/" in finding.message

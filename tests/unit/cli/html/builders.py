@@ -12,7 +12,7 @@ import zstandard
 from elbowroom.analysis.finding import Diagnosis, Finding
 from elbowroom.cli.html.page import page_of
 from elbowroom.cli.html.story import story_of
-from elbowroom.spark.records import Executor, Run, Stage, Task
+from elbowroom.spark.run import Executor, Run, Stage, Task
 from tests.builders import COMPUTING, START
 from tests.paths import DATA
 

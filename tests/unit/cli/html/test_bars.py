@@ -2,7 +2,7 @@ import numpy as np
 
 from elbowroom.analysis.breakdown.work import work_of
 from elbowroom.cli.html.bars import Look, bars_of
-from elbowroom.spark.records import TaskFailure
+from elbowroom.spark.run import TaskFailure
 from tests.unit.analysis.breakdown.builders import MIB, run_of, step
 from tests.unit.cli.html.builders import large_run
 

@@ -13,9 +13,8 @@ from elbowroom.cli.html.wording import title_of
 from elbowroom.errors import InputError
 from elbowroom.spark.eventlog.locate import list_logs
 from elbowroom.spark.eventlog.read import read_run
-from elbowroom.spark.queries import Query
-from elbowroom.spark.records import TaskFailure
-from elbowroom.spark.redact import redact
+from elbowroom.spark.redaction.redact import redact_run
+from elbowroom.spark.run import Query, TaskFailure
 from tests.unit.analysis.breakdown.builders import run_of, step
 from tests.unit.cli.html.builders import HOSTILE, Page, edited_log, finding, html_of, large_run, with_text_everywhere
 
@@ -73,7 +72,7 @@ def test_no_secret_reaches_the_page_or_its_packed_data():
     run.executors[0].removed = run.started + 5
     run.tasks[0].succeeded, run.tasks[0].failure = False, TaskFailure("ExceptionFailure", leaky)
     run.queries = [Query(id=0, started=0, stages=(0,), description="CREATE TABLE t OPTIONS (\npassword 'hunter five')")]
-    redact(run)
+    redact_run(run)
     html = html_of(run, finding(Reason.SPILL, message=leaky))
     page = Page(html)
     assert "hunter" not in html + json.dumps(page.data)

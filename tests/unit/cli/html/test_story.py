@@ -7,7 +7,7 @@ from elbowroom.analysis.finding import Diagnosis, Period, Reason
 from elbowroom.analysis.interference.causes import find_slowed
 from elbowroom.analysis.interference.trained import load_detector
 from elbowroom.api.diagnosis import DiagnosisStatus, FindingRecord
-from elbowroom.api.resource import with_condition
+from elbowroom.api.meta import with_condition
 from elbowroom.cli.html.departures import departures_of
 from elbowroom.cli.html.story import examine, story_of
 from elbowroom.cli.html.verdict import verdict_of

@@ -136,7 +136,7 @@ def test_log_renamed_since_it_was_found(text, clean, write):
 def test_compaction_between_listing_and_opening(write, tmp_path, monkeypatch):
     first = Path(write("events_1_app", [start(), task_end(0)]))
     write("events_2_app", [task_end(1), end()])
-    listed = disk.DiskNode.children
+    listed = disk.LocalPath.children
 
     def list_then_compact(node, prefix=""):
         children = listed(node, prefix)
@@ -144,6 +144,6 @@ def test_compaction_between_listing_and_opening(write, tmp_path, monkeypatch):
             first.rename(f"{first}.compact")
         return children
 
-    monkeypatch.setattr(disk.DiskNode, "children", list_then_compact)
+    monkeypatch.setattr(disk.LocalPath, "children", list_then_compact)
     run = read_run(str(tmp_path))
     assert (len(run.tasks), run.compacted) == (2, True)

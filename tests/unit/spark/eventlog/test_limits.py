@@ -1,7 +1,7 @@
 import pytest
 import zstandard
 
-from elbowroom.spark.eventlog.limits import Limits
+from elbowroom.spark.eventlog.limits import ReadLimits
 from elbowroom.spark.eventlog.lines import split_lines
 from elbowroom.spark.eventlog.read import read_run
 from tests.unit.spark.eventlog.builders import event, refusal, start, zipped
@@ -40,8 +40,8 @@ def test_each_limit_is_exact(text, clean, logs):
         ("lines", len(lines), f"has more than {len(lines) - 1} lines"),
         ("records", 41 + 2 + 1, "has more than 43 tasks, stages and executors"),
     ]:
-        assert read_run(location, limits=Limits(**{name: needed})) == clean
-        assert cause in refusal(location, limits=Limits(**{name: needed - 1}))
+        assert read_run(location, limits=ReadLimits(**{name: needed})) == clean
+        assert cause in refusal(location, limits=ReadLimits(**{name: needed - 1}))
 
 
 def test_zip_with_too_many_files(write):
@@ -52,13 +52,13 @@ def test_zip_with_too_many_files(write):
 def test_stage_with_endless_lists_counts_as_many(write):
     stage = {"Stage ID": 0, "Number of Tasks": 1, "Parent IDs": list(range(5000))}
     location = write("log", [start(), event("StageSubmitted", Stage_Info=stage)])
-    assert "has more than 100 tasks, stages" in refusal(location, limits=Limits(records=100))
+    assert "has more than 100 tasks, stages" in refusal(location, limits=ReadLimits(records=100))
 
 
 def test_parts_share_one_budget(text, write, tmp_path):
     for number in (1, 2):
         write(f"events_{number}_app", zstandard.compress(text))
-    assert "events_2_app: holds more than" in refusal(tmp_path, limits=Limits(total_bytes=len(text) + 10))
+    assert "events_2_app: holds more than" in refusal(tmp_path, limits=ReadLimits(total_bytes=len(text) + 10))
 
 
 @pytest.mark.parametrize("size", range(1, 12))

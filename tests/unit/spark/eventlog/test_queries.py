@@ -3,11 +3,10 @@ import json
 import msgspec
 import pytest
 
-from elbowroom.spark import query_replay
+from elbowroom.spark import sql as query_replay
 from elbowroom.spark.eventlog.read import read_run
-from elbowroom.spark.plan_text import join_type_of, operator_of, path_of, table_of
-from elbowroom.spark.queries import PlanNode
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import PlanNode, Run
+from elbowroom.spark.sql import join_type_of, operator_of, path_of, table_of
 from tests.unit.spark.eventlog.builders import EPOCH, at, end, event, start, task_end
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from elbowroom.spark.eventlog.read import read_run
-from elbowroom.spark.records import Executor, Task, TaskFailure
+from elbowroom.spark.run import Executor, Task, TaskFailure
 from tests.unit.spark.eventlog.builders import EPOCH, at, end, event, job_end, refusal, start, task_end
 
 

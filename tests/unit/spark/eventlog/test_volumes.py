@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from elbowroom.spark.eventlog.volumes import folder_of, why_unreadable
+from elbowroom.spark.eventlog.volumes import local_directory_of, readability_error
 
 NOBODY = 65534
 
@@ -21,7 +21,7 @@ NOBODY = 65534
     ],
 )
 def test_only_volumes_are_tried(allowed, folder):
-    assert folder_of(allowed) == folder
+    assert local_directory_of(allowed) == folder
 
 
 @pytest.fixture
@@ -37,8 +37,8 @@ def folder():
 
 
 def test_a_volume_is_unreadable_only_if_none_of_its_logs_can_be_read(folder):
-    assert why_unreadable(str(folder)) is None
+    assert readability_error(str(folder)) is None
     (folder / "spark-1").touch(0o200)
-    assert why_unreadable(str(folder)) == f"{folder}: nothing in it may be read"
+    assert readability_error(str(folder)) == f"{folder}: nothing in it may be read"
     (folder / "spark-2").touch(0o600)
-    assert why_unreadable(str(folder)) is None
+    assert readability_error(str(folder)) is None

@@ -4,18 +4,18 @@ import pytest
 from msgspec.structs import replace
 
 from elbowroom.analysis.interference.trained import load_detector
-from elbowroom.api.conf.setting import Knob
-from elbowroom.tuning.cluster.advice import AdviceSettings
+from elbowroom.api.advice import AdvicePolicy
+from elbowroom.api.conf.parameters import Parameter
+from elbowroom.api.tuning import Objective
 from elbowroom.tuning.cluster.from_logs import digest_of, workload_of
 from elbowroom.tuning.cluster.whole import advice_for
-from elbowroom.tuning.job.aim import Aim
 from tests.cluster.commands import command
 from tests.unit.tuning.job.made import HEAP, ran, setting
 
 
 def advice(runs, **settings):
     digests = [digest_of(run, load_detector()) for run in runs]
-    return advice_for(workload_of(digests, Aim()), AdviceSettings.model_validate(settings))
+    return advice_for(workload_of(digests, Objective()), AdvicePolicy.model_validate(settings))
 
 
 def mix(*task_counts, had=None, **shape):
@@ -51,13 +51,13 @@ def test_a_looser_cap_trades_one_jobs_loss_for_the_others_gain():
 def test_a_job_with_its_own_sizing_holds_nothing_back_and_the_hungriest_follower_sets_the_heap():
     own, hungry = ran(setting(20, 2, 4096), name="own", tasks=40), ran(setting(), name="hungry", tasks=1, peak=4000)
     advised = advice([*mix(1, 1, 1), own, hungry]).defaults
-    assert (cores_of(advised), advised.defaults.setting[Knob.MEMORY]) == (4, 5120)
+    assert (cores_of(advised), advised.defaults.configuration[Parameter.MEMORY]) == (4, 5120)
     assert "own" not in [one.job for one in advised.gainers + advised.losers]
 
 
 def test_small_runs_cut_a_default_by_one_step_at_most():
     advised = advice(mix(1, 1, 1, had=setting(8, 4, 32768))).defaults
-    assert (cores_of(advised), advised.defaults.setting[Knob.MEMORY]) == (8, 16384)
+    assert (cores_of(advised), advised.defaults.configuration[Parameter.MEMORY]) == (8, 16384)
 
 
 def test_the_defaults_leave_a_barrier_stage_its_slots():
@@ -66,7 +66,7 @@ def test_the_defaults_leave_a_barrier_stage_its_slots():
 
 def test_the_heap_must_serve_the_hungriest_recorded_run_and_not_only_the_latest():
     month = [ran(setting(), day, name="job0", tasks=1, peak=600 if day else 4000) for day in range(8)]
-    assert advice([*month, *mix(1, 1, 1)[1:]]).defaults.defaults.setting[Knob.MEMORY] == 5120
+    assert advice([*month, *mix(1, 1, 1)[1:]]).defaults.defaults.configuration[Parameter.MEMORY] == 5120
 
 
 def test_an_overhead_that_is_a_share_of_the_heap_shrinks_with_it_and_is_still_enough():
@@ -74,8 +74,8 @@ def test_an_overhead_that_is_a_share_of_the_heap_shrinks_with_it_and_is_still_en
     for run in runs:
         del run.settings["spark.executor.memoryOverhead"]
         run.executors[0].peak_resident_bytes = (600 + 2000) * 1024**2
-    advised = advice(runs).defaults.defaults.setting
-    assert advised.get(Knob.OVERHEAD, 0.4 * advised.get(Knob.MEMORY, 8192)) >= 1.2 * 2000
+    advised = advice(runs).defaults.defaults.configuration
+    assert advised.get(Parameter.OVERHEAD, 0.4 * advised.get(Parameter.MEMORY, 8192)) >= 1.2 * 2000
 
 
 def test_cores_are_idle_where_no_task_ran_but_not_where_the_log_has_dropped_its_tasks():

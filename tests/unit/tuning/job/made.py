@@ -5,12 +5,11 @@ import json
 
 from msgspec.structs import replace
 
-from elbowroom.api.conf.setting import MEASURING, Knob, setting_of, spark_settings
-from elbowroom.spark.records import Executor, Run, Stage, Task, TaskFailure
-from elbowroom.tuning.job.aim import Aim
+from elbowroom.api.conf.parameters import MEMORY_METRICS_CONF, Parameter, configuration_of, to_spark_conf
+from elbowroom.api.tuning import Objective, RecommendationStep, TuningState
+from elbowroom.spark.run import Executor, Run, Stage, Task, TaskFailure
 from elbowroom.tuning.job.learn import learn
 from elbowroom.tuning.job.observe import observe
-from elbowroom.tuning.job.state import Step, Tuning
 from elbowroom.units import MIB
 from tests.builders import COMPUTING, START
 
@@ -20,8 +19,10 @@ DIRECT_MEMORY = "java.lang.OutOfMemoryError: Direct buffer memory"
 
 
 def setting(executors=4, cores=4, memory=8192, **others):
-    stated = {Knob.EXECUTORS: executors, Knob.CORES: cores, Knob.MEMORY: memory}
-    return setting_of(spark_settings(stated | {Knob(name): one for name, one in others.items()}), runs_on_jvm=True)
+    stated = {Parameter.EXECUTORS: executors, Parameter.CORES: cores, Parameter.MEMORY: memory}
+    return configuration_of(
+        to_spark_conf(stated | {Parameter(name): one for name, one in others.items()}), runs_on_jvm=True
+    )
 
 
 def ran(
@@ -46,12 +47,12 @@ def ran(
         Executor(
             id=str(n),
             host=f"node-{n}",
-            cores=had[Knob.CORES],
+            cores=had[Parameter.CORES],
             added=began,
             peak_heap_bytes=peak * MIB,
             peak_resident_bytes=resident * MIB,
         )
-        for n in range(had[Knob.EXECUTORS])
+        for n in range(had[Parameter.EXECUTORS])
     ]
     free = sorted((began + 10, core, one.id) for one in executors for core in range(one.cores))
     done = []
@@ -80,7 +81,7 @@ def ran(
         complete=True,
         failed=bool(error),
         failure=error and f"Job aborted due to stage failure: Task 0 in stage 0.0 failed 4 times: {error}",
-        settings=spark_settings(had) | MEASURING | (settings or {}),
+        settings=to_spark_conf(had) | MEMORY_METRICS_CONF | (settings or {}),
         stages=[stage],
         executors=executors,
         tasks=done,
@@ -92,7 +93,7 @@ class Job:
     """As in a cluster: its manifest stays as written, and each run may have another setting."""
 
     def __init__(self, written=None, aim=None, **shape):
-        self.written, self.aim, self.shape = written or setting(), Aim.model_validate(aim or {}), shape
+        self.written, self.aim, self.shape = written or setting(), Objective.model_validate(aim or {}), shape
         self.tuning, self.runs = None, []
 
     @property
@@ -102,16 +103,16 @@ class Job:
     def run(self, had=None, findings=(), input_size=None, **shape):
         had = had or (self.advised.setting if self.tuning else self.written)
         run = ran(had, len(self.runs), **self.shape | shape)
-        asked = observe(run, []).asked
-        asked = replace(asked, untuned=asked.untuned | spark_settings(self.written))
+        asked = observe(run, []).manifest_conf
+        asked = replace(asked, untuned=asked.untuned | to_spark_conf(self.written))
         self.runs.append((had, run.seconds))
         self.tuning = learn(self.tuning, observe(run, findings, asked=asked, input_size=input_size), self.aim)
         as_stored = json.dumps(self.tuning.model_dump(mode="json"), sort_keys=True)
-        self.tuning = Tuning.model_validate_json(as_stored)
+        self.tuning = TuningState.model_validate_json(as_stored)
         return self.advised
 
     def settle(self):
-        while not self.tuning or self.advised.step is not Step.SETTLED:
+        while not self.tuning or self.advised.step is not RecommendationStep.SETTLED:
             assert len(self.runs) < 25
             self.run()
         return self.advised

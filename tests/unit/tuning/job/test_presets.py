@@ -5,11 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from elbowroom.api.applications import kubeflow
-from elbowroom.api.applications.kubeflow_settings import with_settings
+from elbowroom.api.applications.kubeflow_conf import with_settings
 from elbowroom.api.conf.edits import Edit
-from elbowroom.api.conf.setting import MEASURING, OVERHEAD_OF, Knob
+from elbowroom.api.conf.parameters import MEMORY_METRICS_CONF, OVERHEAD_OF, Parameter
+from elbowroom.api.tuning import TuningDigest
 from elbowroom.scheduling.admission.presets import changes_for, preset_for
-from elbowroom.tuning.job.offer import Offer
 from elbowroom.tuning.job.probing import Budget, next_probe
 from elbowroom.tuning.job.trial_copy import trial_copy
 from tests.builders import application, manifest, policy
@@ -30,9 +30,9 @@ def job():
 def admitted(job, rules=APPLYING, annotations=TUNE, executor=SIZED, is_on_trial=False, **fields):
     """The spec, and the message."""
     body = manifest(annotations=annotations, executor=executor, **fields)
-    read, offer = kubeflow.read_application(body), job and Offer.model_validate(job.tuning.model_dump())
+    read, offer = kubeflow.read_application(body), job and TuningDigest.model_validate(job.tuning.model_dump())
     preset = preset_for(read, policy(**rules).spec, offer, lambda _: is_on_trial)
-    return with_settings(body["spec"], changes_for(preset, read.asked)), preset.message
+    return with_settings(body["spec"], changes_for(preset, read.manifest_conf)), preset.message
 
 
 def test_the_recommendation_is_applied_and_a_cpu_request_keeps_its_share(job):
@@ -41,7 +41,7 @@ def test_the_recommendation_is_applied_and_a_cpu_request_keeps_its_share(job):
     assert executor["instances"] * executor["cores"] == 4
     assert executor["memory"] == job.advised.changes["spark.executor.memory"]
     assert kubeflow.read_application(manifest(**spec)).sizing.cpu_request == executor["cores"] / 2
-    assert spec["sparkConf"] == MEASURING
+    assert spec["sparkConf"] == MEMORY_METRICS_CONF
 
 
 def test_a_setting_is_changed_where_the_author_wrote_it(job):
@@ -80,7 +80,7 @@ def test_a_job_must_opt_in_and_a_policy_may_let_gitops_jobs_in(job):
     assert admitted(job, rules, None, labels=labels | {"elbowroom.io/tune": "true"})[0]["executor"] != SIZED
     assert (
         "neither true nor false"
-        in application(annotations={"elbowroom.io/tune": "ok"}).wishes.mistakes["elbowroom.io/tune"]
+        in application(annotations={"elbowroom.io/tune": "ok"}).user_annotations.warnings["elbowroom.io/tune"]
     )
 
 
@@ -111,11 +111,11 @@ def test_an_edit_counts_only_while_the_spec_bears_it_out_and_its_author_has_not_
     lines = (
         "spark.executor.memory: 4g -> 8Gi\nspark.executor.cores: 8 -> 2\nspark.executor.instances: many -> 4\nx: 1 -> 2"
     )
-    untuned = application(annotations={"elbowroom.io/tuned": lines}, executor=SIZED).asked.untuned
+    untuned = application(annotations={"elbowroom.io/tuned": lines}, executor=SIZED).manifest_conf.untuned
     assert untuned == {"spark.executor.memory": "4g", "spark.executor.cores": "4", "spark.executor.instances": "4"}
     applied = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps(manifest(executor=SIZED))}
     taken_up = application(annotations={"elbowroom.io/tuned": lines} | applied, executor=SIZED)
-    assert taken_up.asked.untuned["spark.executor.memory"] == "8Gi"
+    assert taken_up.manifest_conf.untuned["spark.executor.memory"] == "8Gi"
 
 
 def test_a_trial_copy_is_the_same_job_and_belongs_to_nothing_else():
@@ -137,9 +137,9 @@ def test_a_trial_copy_is_the_same_job_and_belongs_to_nothing_else():
     original = kubeflow.read_application(source)
     body = trial_copy(source, original, [Edit("spark.executor.memory", "8Gi", "2g")])
     copy = kubeflow.read_application(body)
-    assert (copy.job, copy.asked.untuned, copy.asked.settings["spark.executor.memory"]) == (
+    assert (copy.job, copy.manifest_conf.untuned, copy.manifest_conf.settings["spark.executor.memory"]) == (
         "My_dag/t",
-        original.asked.untuned,
+        original.manifest_conf.untuned,
         "2g",
     )
     assert (copy.labels, body["spec"]["driver"]) == (
@@ -147,7 +147,10 @@ def test_a_trial_copy_is_the_same_job_and_belongs_to_nothing_else():
         {"labels": {"team": "a"}},
     )
     assert not (
-        copy.is_git_ops or copy.wishes.tune or copy.suspension.is_suspended or "ownerReferences" in body["metadata"]
+        copy.is_gitops_managed
+        or copy.user_annotations.tune
+        or copy.suspension.is_suspended
+        or "ownerReferences" in body["metadata"]
     )
     assert body["spec"]["restartPolicy"] == {"type": "Never"}
 
@@ -172,7 +175,7 @@ def test_a_value_that_the_author_adds_to_sparkconf_wins_over_the_field_that_we_h
 def test_no_default_overrides_what_a_jobs_log_has_shown_to_be_set_elsewhere():
     job = Job()
     job.run()
-    job.tuning = job.tuning.model_copy(update={"pinned": [Knob.PARTITIONS]})
+    job.tuning = job.tuning.model_copy(update={"pinned": [Parameter.PARTITIONS]})
     spec, _ = admitted(job, {"mode": "Enforce", "defaults": {"shufflePartitions": 8, "splitSize": "64m"}}, None)
     assert spec["sparkConf"] == {"spark.sql.files.maxPartitionBytes": "64m"}
 
@@ -204,7 +207,7 @@ def test_a_default_never_lowers_an_implied_overhead(language, heap, minimum, def
     rules = enforcing(memory=f"{default_heap}m", memoryOverhead=size, driverMemoryOverhead=size)
     stated = {f"spark.{name}.minMemoryOverhead": f"{minimum}m" for name in ("executor", "driver")}
     spec, _ = admitted(None, rules, None, role, type=language, driver=role, sparkConf=stated)
-    sizes, factor = application(**spec).asked.setting, 0.1 if language == "Scala" else 0.4
+    sizes, factor = application(**spec).manifest_conf.configuration, 0.1 if language == "Scala" else 0.4
     for memory, overhead in OVERHEAD_OF.items():
         assert sizes[overhead] == max(default_overhead, minimum, int(factor * sizes[memory]))
 

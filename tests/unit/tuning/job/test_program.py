@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from elbowroom.api.applications import kubeflow
+from elbowroom.api.applications.identity import program_digest
 from elbowroom.api.conf.edits import Edit
-from elbowroom.api.conf.program import program_in, program_of
-from elbowroom.tuning.job.state import Step
+from elbowroom.api.tuning import RecommendationStep
+from elbowroom.spark.identity import program_of_command
 from elbowroom.tuning.job.trial_copy import trial_copy
 from tests.builders import manifest
 from tests.cluster.commands import command
@@ -26,7 +27,7 @@ moments = st.datetimes().map(lambda moment: moment.replace(day=min(moment.day, 2
 
 
 def digest(*arguments):
-    return program_of("com.example.Etl", "local:///etl.jar", arguments)
+    return program_digest("com.example.Etl", "local:///etl.jar", arguments)
 
 
 @given(moments, moments, st.sampled_from(FORMATS), st.sampled_from(["{}", "--at={}", "s3a://in/{}/part", "run_{}.csv"]))
@@ -65,22 +66,22 @@ def test_other_numbers_and_words_count(first, second, is_same):
     ],
 )
 def test_a_command_line_gives_the_digest_of_its_manifest(line):
-    assert program_in(line) == program_of("a.Etl", "etl.jar", ["--table", "t"])
-    assert program_in(line.replace("a.Etl", "a.Other")) != program_in(line)
+    assert program_of_command(line) == program_digest("a.Etl", "etl.jar", ["--table", "t"])
+    assert program_of_command(line.replace("a.Etl", "a.Other")) != program_of_command(line)
 
 
 def test_a_scripts_runner_does_not_count_and_a_redacted_command_is_not_known():
     line = f"{SUBMIT} --class org.apache.spark.deploy.PythonRunner local:///job.py 40"
-    assert program_in(line) == program_of("", "local:///job.py", ["40"])
-    assert (program_in("*********(redacted)"), program_in("")) == (None, None)
+    assert program_of_command(line) == program_digest("", "local:///job.py", ["40"])
+    assert (program_of_command("*********(redacted)"), program_of_command("")) == (None, None)
 
 
 def test_another_program_starts_a_new_search_and_its_arguments_are_not_stored():
     job = Job()
     job.run(error=HEAP, command=f"{SUBMIT} etl.py 2026-12-29")
-    assert job.run(error=HEAP, command=f"{SUBMIT} etl.py 2026-12-30").step is Step.REPAIR
+    assert job.run(error=HEAP, command=f"{SUBMIT} etl.py 2026-12-30").step is RecommendationStep.REPAIR
     assert len(job.tuning.trials) == 2
-    assert job.run(job.written, command=f"{SUBMIT} etl.py hunter2").step is Step.FIRST
+    assert job.run(job.written, command=f"{SUBMIT} etl.py hunter2").step is RecommendationStep.FIRST
     assert len(job.tuning.trials) == 1
     assert "hunter2" not in job.tuning.model_dump_json()
 
@@ -89,7 +90,11 @@ def test_a_trial_copy_is_the_same_program():
     source = manifest(mainClass="a.Etl", arguments=["orders"])
     original = kubeflow.read_application(source)
     copy = kubeflow.read_application(trial_copy(source, original, [Edit("spark.executor.memory", None, "2g")]))
-    assert copy.asked.program == original.asked.program == program_of("a.Etl", "local:///job.jar", ["orders"])
+    assert (
+        copy.manifest_conf.program
+        == original.manifest_conf.program
+        == program_digest("a.Etl", "local:///job.jar", ["orders"])
+    )
 
 
 def test_tune_reads_only_the_logs_of_the_latest_program(logs, tmp_path):

@@ -2,18 +2,17 @@ import pytest
 
 from elbowroom.analysis.interference.trained import load_detector
 from elbowroom.analysis.rules.from_log import diagnosis_of
-from elbowroom.api.conf.setting import Knob
+from elbowroom.api.conf.parameters import Parameter
+from elbowroom.api.tuning import Objective, RecommendationStep
 from elbowroom.spark.eventlog.read import read_run
-from elbowroom.tuning.job.aim import Aim
 from elbowroom.tuning.job.learn import learn
 from elbowroom.tuning.job.observe import observe
-from elbowroom.tuning.job.state import Step
 from tests.unit.tuning.job.made import HEAP, Job, setting
 
 
 def advised_after(log):
     run = read_run(str(log))
-    return learn(None, observe(run, diagnosis_of(run, load_detector()).findings), Aim()).recommendation
+    return learn(None, observe(run, diagnosis_of(run, load_detector()).findings), Objective()).recommendation
 
 
 @pytest.mark.parametrize(
@@ -26,7 +25,7 @@ def advised_after(log):
 )
 def test_a_real_lack_of_memory_gets_the_fix_for_its_kind(logs, log, name, value):
     advised = advised_after(logs.parent / f"{log}.zstd")
-    assert (advised.step, advised.changes[name]) == (Step.REPAIR, value)
+    assert (advised.step, advised.changes[name]) == (RecommendationStep.REPAIR, value)
     assert ("spark.executor.memory" in advised.changes) == (name == "spark.executor.memory")
 
 
@@ -45,43 +44,43 @@ def test_a_failure_that_is_not_of_memory_changes_nothing(logs):
 
 def test_a_repair_that_was_too_little_is_followed_by_a_bolder_one_and_then_trimmed():
     job = Job(setting(1, 4, 1024))
-    assert job.run(error=HEAP).setting[Knob.MEMORY] == 2048
-    assert job.run(error=HEAP).setting[Knob.MEMORY] == 8192
+    assert job.run(error=HEAP).setting[Parameter.MEMORY] == 2048
+    assert job.run(error=HEAP).setting[Parameter.MEMORY] == 8192
     trimmed = job.run(peak=3600)
-    assert (trimmed.step, trimmed.setting[Knob.MEMORY]) == (Step.TRIM, 4608)
-    assert job.tuning.fallback[Knob.MEMORY] == 8192
+    assert (trimmed.step, trimmed.setting[Parameter.MEMORY]) == (RecommendationStep.TRIM, 4608)
+    assert job.tuning.fallback[Parameter.MEMORY] == 8192
 
 
 def test_a_trim_that_fails_goes_back_and_is_not_made_again():
     job = Job(setting(1, 4, 8192))
-    less = job.run().setting[Knob.MEMORY]
+    less = job.run().setting[Parameter.MEMORY]
     assert job.run(error=HEAP).setting == job.written
     job.settle()
-    assert all(had[Knob.MEMORY] / had[Knob.CORES] > less / 4 for had, _ in job.runs[2:])
+    assert all(had[Parameter.MEMORY] / had[Parameter.CORES] > less / 4 for had, _ in job.runs[2:])
 
 
 def test_at_the_bound_on_memory_fewer_tasks_share_it_and_then_it_says_so():
     job = Job(setting(1, 2, 1024), aim={"bounds": {"memory": {"max": "1g"}}})
     assert job.run(error=HEAP).changes == {"spark.executor.instances": "2", "spark.executor.cores": "1"}
     last = job.run(error=HEAP)
-    assert (last.step, "allow no more" in last.message) == (Step.NONE, True)
+    assert (last.step, "allow no more" in last.message) == (RecommendationStep.NONE, True)
 
 
 def test_a_job_that_never_got_its_executors_is_given_no_more():
     job = Job(aim={"goal": "Fastest"}, tasks=200)
     advised = job.run(setting(2, 4), settings={"spark.executor.instances": "4"})
     assert [one.reason for one in advised.limits] == ["Quota"]
-    assert advised.setting[Knob.EXECUTORS] * advised.setting[Knob.CORES] <= 16
+    assert advised.setting[Parameter.EXECUTORS] * advised.setting[Parameter.CORES] <= 16
 
 
 def test_retries_do_not_hide_that_a_repair_was_too_little():
     job = Job(setting(1, 4, 1024))
     twice = job.run(error=HEAP).setting
-    assert [job.run(twice, error=HEAP).setting[Knob.MEMORY] for _ in range(3)] == [8192] * 3
+    assert [job.run(twice, error=HEAP).setting[Parameter.MEMORY] for _ in range(3)] == [8192] * 3
 
 
 def test_the_manifest_is_no_fallback_once_more_than_it_asks_for_has_run_out():
     job = Job(setting(1, 2, 4096))
     job.run(setting(1, 1, 4096), error=HEAP)
     job.run()
-    assert job.tuning.fallback[Knob.MEMORY] == 8192
+    assert job.tuning.fallback[Parameter.MEMORY] == 8192

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from elbowroom.api.conf.setting import MEMORIES, Knob, total_cores
-from elbowroom.tuning.job.state import Step
+from elbowroom.api.conf.parameters import MEMORY_PARAMETERS, Parameter, total_cores
+from elbowroom.api.tuning import RecommendationStep
 from tests.builders import COMPUTING
 from tests.cluster.commands import command
 from tests.unit.tuning.job.made import DIRECT_MEMORY, HEAP, Job, setting
@@ -54,7 +54,7 @@ def test_every_proposal_keeps_the_invariants(written, aim, history, tasks, is_ba
     job = Job(written, aim, tasks=tasks, barrier=is_barrier, settings=stated, operators=operators)
     had, succeeded, peaks = written, [], []
     for run in history:
-        peak = min(run["peak"], had[Knob.MEMORY])
+        peak = min(run["peak"], had[Parameter.MEMORY])
         resident = peak + run["beyond"] if run["beyond"] else 0
         advised = job.run(had, peak=peak, resident=resident, error=run["error"], seconds=run["seconds"])
         succeeded += [] if run["error"] else [had]
@@ -64,30 +64,34 @@ def test_every_proposal_keeps_the_invariants(written, aim, history, tasks, is_ba
             assert not is_barrier or total_cores(proposed) >= tasks
             largest_pod = max(aim.get("nodeMemory", 2**40) - 2048 * has_off_heap, pod(written))
             assert pod(proposed) <= largest_pod
-            assert proposed[Knob.DRIVER_MEMORY] >= written[Knob.DRIVER_MEMORY]
-        if advised.step is Step.REPAIR:
-            assert all(proposed[knob] >= max(written[knob], had[knob] * bool(run["error"])) for knob in MEMORIES)
+            assert proposed[Parameter.DRIVER_MEMORY] >= written[Parameter.DRIVER_MEMORY]
+        if advised.step is RecommendationStep.REPAIR:
+            assert all(
+                proposed[knob] >= max(written[knob], had[knob] * bool(run["error"])) for knob in MEMORY_PARAMETERS
+            )
             assert total_cores(proposed) >= total_cores(had)
-        elif advised.step in (Step.FIRST, Step.EXPLORE, Step.TRIM):
-            for knob in (Knob.MEMORY, Knob.OVERHEAD):
+        elif advised.step in (RecommendationStep.FIRST, RecommendationStep.EXPLORE, RecommendationStep.TRIM):
+            for knob in (Parameter.MEMORY, Parameter.OVERHEAD):
                 assert proposed[knob] >= min(earlier[knob] for earlier in succeeded) / 2
             assert total_cores(proposed) >= min(map(total_cores, succeeded)) / 4
             highest, then = max(reversed(peaks), key=lambda pair: pair[0])
-            has_more_tasks = proposed[Knob.CORES] > then[Knob.CORES]
-            assert proposed[Knob.MEMORY] >= (1.2 * highest if has_more_tasks else min(1.2 * highest, then[Knob.MEMORY]))
-            assert not has_off_heap or proposed[Knob.CORES] <= written[Knob.CORES]
+            has_more_tasks = proposed[Parameter.CORES] > then[Parameter.CORES]
+            assert proposed[Parameter.MEMORY] >= (
+                1.2 * highest if has_more_tasks else min(1.2 * highest, then[Parameter.MEMORY])
+            )
+            assert not has_off_heap or proposed[Parameter.CORES] <= written[Parameter.CORES]
         had = proposed
 
 
 def pod(sizes):
-    return sizes[Knob.MEMORY] + sizes[Knob.OVERHEAD]
+    return sizes[Parameter.MEMORY] + sizes[Parameter.OVERHEAD]
 
 
 def test_more_tasks_come_only_with_more_heap_where_it_was_nearly_full():
     job = Job(setting(1, 2, 4096), {"goal": "Fastest", "bounds": {"executors": {"max": 1}}}, tasks=64, peak=4014)
     proposed = job.run().setting
-    assert proposed[Knob.CORES] > 2
-    assert proposed[Knob.MEMORY] / proposed[Knob.CORES] > 4096 / 2
+    assert proposed[Parameter.CORES] > 2
+    assert proposed[Parameter.MEMORY] / proposed[Parameter.CORES] > 4096 / 2
 
 
 def test_a_small_heap_that_once_succeeded_does_not_excuse_going_below_a_later_peak():
@@ -95,7 +99,7 @@ def test_a_small_heap_that_once_succeeded_does_not_excuse_going_below_a_later_pe
     job.run(peak=0)
     job.run(setting(1, 1, 1280), peak=793)
     for advised in (job.advised, job.run(setting(1, 1, 640), peak=418)):
-        assert advised.setting == job.written or advised.setting[Knob.MEMORY] >= 1.2 * 793
+        assert advised.setting == job.written or advised.setting[Parameter.MEMORY] >= 1.2 * 793
 
 
 @pytest.mark.parametrize("later_seconds", [100, 30])
@@ -103,30 +107,30 @@ def test_many_small_runs_do_not_hide_an_earlier_large_one(later_seconds):
     job = Job(setting(1, 4, 32768))
     job.run(peak=20_000)
     for _ in range(15):
-        assert job.run(job.written, peak=900, seconds=later_seconds).setting[Knob.MEMORY] >= 24_000
+        assert job.run(job.written, peak=900, seconds=later_seconds).setting[Parameter.MEMORY] >= 24_000
 
 
 def test_an_author_who_raises_the_memory_overrules_the_runs_that_had_less():
     job = Job(setting(1, 4, 2048))
     job.run()
     job.written = setting(1, 4, 32768)
-    assert job.run(job.written).setting[Knob.MEMORY] == 16384
+    assert job.run(job.written).setting[Parameter.MEMORY] == 16384
 
 
 def test_a_pod_with_python_workers_shrinks_only_as_far_as_they_were_measured():
     written = setting(1, 4, 16384, memoryOverhead=2048)
-    assert Job(written, **PYTHON).run().setting[Knob.MEMORY] == 16384
+    assert Job(written, **PYTHON).run().setting[Parameter.MEMORY] == 16384
     assert 1.2 * 10_000 <= pod(Job(written, **PYTHON).run(resident=10_000).setting) < pod(written)
 
 
 def test_the_heap_stays_above_the_initial_heap_in_the_java_options():
     job = Job(settings={"spark.executor.extraJavaOptions": "-XX:+UseG1GC -Xms6G"})
-    assert job.settle().setting[Knob.MEMORY] == 6144
+    assert job.settle().setting[Parameter.MEMORY] == 6144
 
 
 def test_a_barrier_stage_keeps_its_slots_where_a_task_takes_several_cores():
     job = Job(setting(8, 3), {"goal": "Cheapest"}, tasks=8, barrier=True, settings={"spark.task.cpus": "2"})
-    assert job.settle().setting[Knob.EXECUTORS] == 8
+    assert job.settle().setting[Parameter.EXECUTORS] == 8
 
 
 @pytest.fixture

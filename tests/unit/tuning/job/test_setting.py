@@ -1,8 +1,8 @@
 import pytest
 
 from elbowroom.analysis.failures.memory import memory_of
-from elbowroom.api.conf.setting import Knob, setting_of
-from elbowroom.api.conf.settings import sizing_of
+from elbowroom.api.conf.parameters import Parameter, configuration_of
+from elbowroom.api.conf.properties import sizing_of
 from elbowroom.errors import InputError
 from elbowroom.units import MIB
 
@@ -23,14 +23,14 @@ HEAPS = {"spark.executor.memory": "8000m", "spark.driver.memory": "8000m"}
 def test_tuning_sizing_and_failures_agree_on_the_overhead(factors, executor, driver):
     settings = HEAPS | factors
 
-    setting = setting_of(settings, runs_on_jvm=True)
+    setting = configuration_of(settings, runs_on_jvm=True)
 
-    assert (setting[Knob.OVERHEAD], setting[Knob.DRIVER_OVERHEAD]) == (executor, driver)
+    assert (setting[Parameter.OVERHEAD], setting[Parameter.DRIVER_OVERHEAD]) == (executor, driver)
     assert sizing_of(settings, runs_on_jvm=True).memory_request == (8000 + executor) * MIB
     assert [memory_of(settings, role).overhead / MIB for role in ("executor", "driver")] == [executor, driver]
 
 
-@pytest.mark.parametrize("read", [setting_of, sizing_of])
+@pytest.mark.parametrize("read", [configuration_of, sizing_of])
 @pytest.mark.parametrize("name", [SHARED, EXECUTORS])
 @pytest.mark.parametrize("factor", ["", "10%", "0,1"])
 def test_a_factor_that_spark_would_refuse_is_named(read, name, factor):

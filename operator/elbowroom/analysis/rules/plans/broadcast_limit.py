@@ -1,8 +1,7 @@
 """Up to what size a query's planner broadcasts."""
 
 from elbowroom.errors import InputError
-from elbowroom.spark.queries import Query
-from elbowroom.spark.records import Run
+from elbowroom.spark.run import Query, Run
 from elbowroom.units import MIB, parse_size
 
 THRESHOLD = "spark.sql.autoBroadcastJoinThreshold"

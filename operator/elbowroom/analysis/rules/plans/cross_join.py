@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from elbowroom.analysis.finding import Reason
 from elbowroom.analysis.rules.plans.sides import counting_node, side_name
 from elbowroom.analysis.rules.plans.waste import Tasks, Waste
-from elbowroom.spark.queries import PlanNode, Query
+from elbowroom.spark.run import PlanNode, Query
 
 _LEAST_PAIRS = 1_000_000
 _LEAST_SIDE = 50  # A total, or a short list of variants, is joined to every row on purpose.

@@ -8,9 +8,8 @@ from msgspec import Struct
 
 from elbowroom.analysis.rules.plans.sides import is_file_scan
 from elbowroom.analysis.rules.plans.waste import Tasks, name_of, shown_place
-from elbowroom.spark.locations import shown_location
-from elbowroom.spark.queries import PlanNode, Query
-from elbowroom.spark.records import Stage
+from elbowroom.spark.redaction.locations import redact_location
+from elbowroom.spark.run import PlanNode, Query, Stage
 
 MANY_FILES = 100
 
@@ -91,5 +90,5 @@ def _by_tasks(tasks: Tasks, stage: Stage, scan: PlanNode | None) -> Iterator[Fil
         read = tasks.metric(rows, "input_bytes")
         # A task that stops within a file has read whole buffers.
         files = tasks.metric(rows, "input_records") if api in _FILE_BY_RECORD else read % _BUFFER_BYTES > 0
-        place = name_of(scan, shown_place(shown_location(path)))
+        place = name_of(scan, shown_place(redact_location(path)))
         yield FileSet(place=place, files=int(files.sum()), size=read.sum(), stages=stages)

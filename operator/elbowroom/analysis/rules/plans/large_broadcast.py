@@ -9,7 +9,7 @@ from elbowroom.analysis.rules.plans.broadcast_limit import THRESHOLD, USUAL_THRE
 from elbowroom.analysis.rules.plans.sides import counting_node, side_name, source_of
 from elbowroom.analysis.rules.plans.waste import Tasks, Waste
 from elbowroom.analysis.rules.words import duration, size
-from elbowroom.spark.queries import PlanNode, Query
+from elbowroom.spark.run import PlanNode, Query
 from elbowroom.units import MIB
 
 _LARGE_BYTES = 100 * MIB  # A table of a few rows can report a memory page, which is up to 64 MiB.

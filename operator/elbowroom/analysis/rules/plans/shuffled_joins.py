@@ -11,8 +11,8 @@ from elbowroom.analysis.rules.plans.broadcast_limit import THRESHOLD, USUAL_THRE
 from elbowroom.analysis.rules.plans.sides import chain, shuffle_below, side_name, source_of
 from elbowroom.analysis.rules.plans.waste import Removal, Tasks, Waste, name_of
 from elbowroom.analysis.rules.words import size
-from elbowroom.api.conf.settings import is_on
-from elbowroom.spark.queries import PlanNode, Query
+from elbowroom.api.conf.properties import is_enabled
+from elbowroom.spark.run import PlanNode, Query
 from elbowroom.text import printable
 from elbowroom.units import MIB
 
@@ -89,7 +89,7 @@ def _lacking_statistics(tasks: Tasks, query: Query, place: int, small_bytes: int
         return why, f"{analyse} after each load, or wrap that side of the join in broadcast()."
     is_filtered = any(node.name == "Filter" for node in chain(query, place))
     if (
-        is_on(run.settings | query.settings, "spark.sql.cbo.enabled")
+        is_enabled(run.settings | query.settings, "spark.sql.cbo.enabled")
         and is_filtered
         and small_bytes <= threshold < stored
     ):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from elbowroom.analysis.rules.plans.waste import name_of
-from elbowroom.spark.queries import PlanNode, Query
+from elbowroom.spark.run import PlanNode, Query
 
 _LONGEST_CHAIN = 50
 

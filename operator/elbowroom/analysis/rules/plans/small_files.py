@@ -9,7 +9,7 @@ from elbowroom.analysis.finding import Reason
 from elbowroom.analysis.rules.plans.file_sets import FileSet, file_sets
 from elbowroom.analysis.rules.plans.waste import Removal, Tasks, Waste
 from elbowroom.analysis.rules.words import duration, size
-from elbowroom.spark.records import Stage
+from elbowroom.spark.run import Stage
 from elbowroom.units import MIB
 
 _SMALL_BYTES = 3 * MIB

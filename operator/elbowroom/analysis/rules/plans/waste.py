@@ -11,7 +11,7 @@ from elbowroom.analysis.breakdown.warming import warm_up
 from elbowroom.analysis.breakdown.work import Part, Work
 from elbowroom.analysis.finding import Reason
 from elbowroom.analysis.interference.windows import Indices, Vector
-from elbowroom.spark.queries import PlanNode
+from elbowroom.spark.run import PlanNode
 from elbowroom.text import printable
 
 Removal = tuple[Indices, Vector]  # Tasks, and the seconds that each would be rid of.

@@ -4,26 +4,24 @@ Only what is surely a run's own stamp is dropped from a name: two jobs that shar
 while a job that is not recognised only goes without a prediction.
 """
 
+import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
-
-from elbowroom.api.conf.secrets import REDACTION_MARKERS, without_redacted
-from elbowroom.spark.records import Run
+from collections.abc import Iterable, Mapping, Sequence
 
 JOB_KEY = "elbowroom.io/job"
 _SCHEDULED_PARENT = "sparkoperator.k8s.io/scheduled-app-name"
-_APPLICATION_NAMES = ("sparkoperator.k8s.io/app-name", "spark.operator/spark-app-name")
 DRIVER_LABEL = "spark.kubernetes.driver.label."
-_DRIVER_ANNOTATION = "spark.kubernetes.driver.annotation."
 
-_DATE = r"20\d\d(?P<dash>[-./]?)(?:0[1-9]|1[0-2])(?P=dash)(?:0[1-9]|[12]\d|3[01])"
+_NAME_DATE = r"20\d\d(?P<dash>[-./]?)(?:0[1-9]|1[0-2])(?P=dash)(?:0[1-9]|[12]\d|3[01])"
 _HOUR = r"(?:[01]\d|2[0-3])"
-_CLOCK = rf"{_HOUR}[-.:]?[0-5]\d(?:[-.:]?[0-5]\d(?:\.\d{{1,6}})?)?(?:z|\+00:?00)?"
+_NAME_TIME = rf"{_HOUR}[-.:]?[0-5]\d(?:[-.:]?[0-5]\d(?:\.\d{{1,6}})?)?(?:z|\+00:?00)?"
 _UNIX_TIME = r"(?:1[5-9]|20)\d{8}(?:\d{3}){0,3}$"  # 2017 to 2036, in seconds down to nanoseconds
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 # A lone number after a date may be a shard, so it counts as an hour only after a "t" or a colon.
-_STAMP = re.compile(rf"(?:^|[-.])(?:{_DATE}(?:[-.t]?{_CLOCK}|[t:]{_HOUR})?|{_UNIX_TIME}|{_UUID})(?=$|[-.])", re.ASCII)
+_NAME_STAMP = re.compile(
+    rf"(?:^|[-.])(?:{_NAME_DATE}(?:[-.t]?{_NAME_TIME}|[t:]{_HOUR})?|{_UNIX_TIME}|{_UUID})(?=$|[-.])", re.ASCII
+)
 # The API server appends five of these characters to metadata.generateName, after cutting it to 58.
 _RANDOM_SUFFIX = "[bcdfghjklmnpqrstvwxz2456789]{5}"
 _MAX_GENERATE_NAME_LENGTH = 58
@@ -34,11 +32,11 @@ def job_name(name: str, labels: Mapping[str, str], declared: str | None = None) 
     """`labels` are the application's merged with its driver's; `declared` is its `elbowroom.io/job` annotation."""
     for stated in (declared, labels.get(JOB_KEY), labels.get(_SCHEDULED_PARENT)):
         if stated and stated.strip():
-            return _tidy(stated)
+            return _normalize(stated)
     if labels.get("dag_id") and labels.get("task_id"):
         return _airflow_task(labels)
-    tidy = _tidy(name)
-    return _STAMP.sub("", tidy).strip("-.") or tidy
+    tidy = _normalize(name)
+    return _NAME_STAMP.sub("", tidy).strip("-.") or tidy
 
 
 def stable_name(name: str, generate_name: str) -> str:
@@ -65,23 +63,48 @@ def generated_jobs(jobs: Iterable[str]) -> dict[str, str]:
     return {name: job for name, job in single.items() if sizes[job] >= 3}
 
 
-def job_of_run(run: Run) -> str:
-    """What `job_name` says of the application that wrote this event log."""
-    settings = without_redacted(run.settings)
-    labels = {key.removeprefix(DRIVER_LABEL): value for key, value in settings.items() if key.startswith(DRIVER_LABEL)}
-    name = next((labels[key] for key in _APPLICATION_NAMES if labels.get(key)), run.name)
-    if not name.strip("* ") or name in REDACTION_MARKERS:
-        name = run.id
-    elif generated_job(name) == job_name(run.name, {}):  # The job's code names it without the suffix.
-        name = run.name
-    return job_name(name, labels, settings.get(_DRIVER_ANNOTATION + JOB_KEY))
-
-
 def _airflow_task(labels: Mapping[str, str]) -> str:
     # No label holds a slash, so the parts cannot run together. Mapped instances often work on different tables.
     index = labels.get("map_index", "")
     return "/".join([labels["dag_id"], labels["task_id"], *([index] if index.isdigit() else [])])
 
 
-def _tidy(name: str) -> str:
+def _normalize(name: str) -> str:
     return re.sub(r"[\s_]+", "-", name.strip().lower())
+
+
+_DIGEST_LENGTH = 8
+
+_YEAR, _MONTH, _DAY = r"20\d\d", r"(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])"
+_MINUTE = r"[0-5]\d"
+_ARGUMENT_TIME = rf"{_HOUR}(?:[-_.:]?{_MINUTE}){{1,2}}(?:\.\d{{1,9}})?(?:z|[+-]\d\d:?\d\d)?"
+_ARGUMENT_DATE = rf"{_YEAR}(?:{_MONTH}{_DAY}|[-_./]{_MONTH}[-_./]{_DAY})"
+_NUMERIC_STAMPS = (
+    # After a dash, a lone number may be a shard.
+    rf"{_ARGUMENT_DATE}(?:[-_t]?{_ARGUMENT_TIME}| (?=\d\d:){_ARGUMENT_TIME}|[t/]?{_HOUR})?",
+    rf"{_DAY}[-./]{_DAY}[-./]{_YEAR}",
+    rf"{_YEAR}[-/]{_MONTH}",
+    rf"{_HOUR}:{_MINUTE}(?::{_MINUTE})?",
+    r"(?!\d{4}0{6})(?:1[5-9]|20)\d{8}(?:\d{3}){0,3}(?:\.\d{1,9})?",  # Unix time. A round number is rather a count.
+)
+# Any other UUID may choose the data, as a tenant's does.
+_RUN_ID = rf"(?:run|batch|execution|request|trace|correlation)[-_.]?(?:uu)?id[= ]{_UUID}"
+_ARGUMENT_STAMP = re.compile(
+    rf"{_RUN_ID}"
+    rf"|(?<![a-z])(?:year[= ]{_YEAR}|(?:month|day|hour|minute)[= ]\d\d?)(?!\d)"
+    rf"|(?<!\d)(?:{'|'.join(_NUMERIC_STAMPS)})(?!\d)",
+    re.ASCII | re.IGNORECASE,
+)
+
+
+def program_digest(main_class: str, file: str, arguments: Sequence[str]) -> str:
+    """The digest of an application's manifest. A script's main class is Spark's own runner, so it does not count."""
+    is_script = file.lower().endswith((".py", ".r"))
+    words = " ".join(["" if is_script else main_class, file, *arguments]).split()
+    text = _ARGUMENT_STAMP.sub("*", " ".join(words))
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:_DIGEST_LENGTH]
+
+
+def is_same_program(one: str | None, other: str | None) -> bool:
+    """Whether two digests agree. One that is not known agrees with any."""
+    return one is None or other is None or one == other

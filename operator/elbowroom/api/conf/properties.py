@@ -3,16 +3,16 @@
 import re
 from collections.abc import Callable, Mapping
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from elbowroom.errors import InputError
 from elbowroom.text import printable
 from elbowroom.units import MIB, parse_quantity, parse_size
 
-Settings = Mapping[str, str]
+SparkConf = Mapping[str, str]
 
-_LARGEST_INT = 2**31 - 1
-LEAST_OVERHEAD = 384 * MIB
+_MAX_INT = 2**31 - 1
+MIN_OVERHEAD = 384 * MIB
 _DEFAULT_UI_PORT = 4040
 _MAX_EXECUTORS = "spark.dynamicAllocation.maxExecutors"
 # Spark starts with the largest of these and `spark.executor.instances`.
@@ -21,7 +21,7 @@ _INITIAL_EXECUTORS = ("spark.dynamicAllocation.initialExecutors", "spark.dynamic
 _LOGIN = re.compile(r"://[^/:\[]*:(?!\d{1,5}/).*@", re.DOTALL)
 
 
-class Sizing(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class ExecutorSizing(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Traces store this, so a new field needs a default."""
 
     executors: int  # Under dynamic allocation: `maxExecutors`, or the initial count if there is no ceiling.
@@ -36,15 +36,15 @@ class Sizing(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.executors * self.cores
 
 
-def is_on(settings: Settings, name: str, default: bool = False) -> bool:
+def is_enabled(settings: SparkConf, name: str, default: bool = False) -> bool:
     return settings.get(name, str(default)).strip().lower() == "true"
 
 
-def sizing_of(settings: Settings, *, runs_on_jvm: bool, spark_version: str = "") -> Sizing:
+def sizing_of(settings: SparkConf, *, runs_on_jvm: bool, spark_version: str = "") -> ExecutorSizing:
     """Raises InputError, naming the setting, where Spark would refuse it too."""
     executors = _read(settings, "spark.executor.instances", parse_count, 1)
     initial, has_ceiling = None, True
-    if is_on(settings, "spark.dynamicAllocation.enabled"):
+    if is_enabled(settings, "spark.dynamicAllocation.enabled"):
         initial = int(max(1, executors, *(_read(settings, name, parse_count, 0) for name in _INITIAL_EXECUTORS)))
         executors, has_ceiling = _read(settings, _MAX_EXECUTORS, parse_count, initial), _MAX_EXECUTORS in settings
     cores = _read(settings, "spark.executor.cores", parse_count, 1)
@@ -52,9 +52,9 @@ def sizing_of(settings: Settings, *, runs_on_jvm: bool, spark_version: str = "")
     memory += memory_overhead(settings, "executor", runs_on_jvm=runs_on_jvm, spark_version=spark_version)
     if not runs_on_jvm and settings.get("spark.kubernetes.resource.type", "python") == "python":
         memory += _whole_mib(_read(settings, "spark.executor.pyspark.memory", parse_memory, 0))
-    if is_on(settings, "spark.memory.offHeap.enabled"):
+    if is_enabled(settings, "spark.memory.offHeap.enabled"):
         memory += _whole_mib(_read(settings, "spark.memory.offHeap.size", parse_size, 0))
-    return Sizing(
+    return ExecutorSizing(
         executors=max(int(executors), 1),
         cores=max(int(cores), 1),
         cpu_request=_read(settings, "spark.kubernetes.executor.request.cores", parse_quantity, cores),
@@ -64,7 +64,7 @@ def sizing_of(settings: Settings, *, runs_on_jvm: bool, spark_version: str = "")
     )
 
 
-def memory_overhead(settings: Settings, role: str, *, runs_on_jvm: bool, spark_version: str = "") -> int:
+def memory_overhead(settings: SparkConf, role: str, *, runs_on_jvm: bool, spark_version: str = "") -> int:
     """The bytes that Spark adds to the heap of the "driver" or an "executor" when it sizes the pod.
 
     An explicit `memoryOverhead` wins, even below the minimum. Otherwise it is the factor times the heap, and at least
@@ -75,30 +75,30 @@ def memory_overhead(settings: Settings, role: str, *, runs_on_jvm: bool, spark_v
     return _whole_mib(_read(settings, f"spark.{role}.memoryOverhead", parse_memory, default))
 
 
-def min_overhead(settings: Settings, role: str, spark_version: str = "") -> int:
+def min_overhead(settings: SparkConf, role: str, spark_version: str = "") -> int:
     """The floor of a role's implied overhead, in bytes. Raises InputError, naming the setting.
 
     Spark reads `minMemoryOverhead` from version 4. If the version is not known, the setting is taken to apply.
     """
     if re.match(r"v?[123]\.", spark_version.strip()):
-        return LEAST_OVERHEAD
-    return _whole_mib(_read(settings, f"spark.{role}.minMemoryOverhead", parse_memory, LEAST_OVERHEAD))
+        return MIN_OVERHEAD
+    return _whole_mib(_read(settings, f"spark.{role}.minMemoryOverhead", parse_memory, MIN_OVERHEAD))
 
 
-def overhead_factor(settings: Settings, role: str, *, runs_on_jvm: bool) -> float:
+def overhead_factor(settings: SparkConf, role: str, *, runs_on_jvm: bool) -> float:
     """For the "driver" or an "executor". Raises InputError, naming the setting."""
     shared = _read(settings, "spark.kubernetes.memoryOverheadFactor", parse_quantity, 0.1 if runs_on_jvm else 0.4)
     return _read(settings, f"spark.{role}.memoryOverheadFactor", parse_quantity, shared)
 
 
-def size_of(settings: Settings, name: str, default: float) -> float:
+def memory_setting(settings: SparkConf, name: str, default: float) -> float:
     try:
         return parse_memory(settings.get(name, ""))
     except InputError:
         return default
 
 
-def cpu_limit(settings: Settings) -> float | None:
+def cpu_limit(settings: SparkConf) -> float | None:
     """The executor pods' own limit, in cores."""
     try:
         return parse_quantity(settings.get("spark.kubernetes.executor.limit.cores", "")) or None
@@ -106,29 +106,29 @@ def cpu_limit(settings: Settings) -> float | None:
         return None
 
 
-def cores_per_task(settings: Settings) -> int:
+def cores_per_task(settings: SparkConf) -> int:
     try:
         return max(int(_read(settings, "spark.task.cpus", parse_count, 1)), 1)
     except InputError:
         return 1
 
 
-def event_log_directory(settings: Settings) -> str | None:
+def event_log_directory(settings: SparkConf) -> str | None:
     """None where no log is written. A password or signature in the location is dropped: we use our own access."""
-    if not is_on(settings, "spark.eventLog.enabled"):
+    if not is_enabled(settings, "spark.eventLog.enabled"):
         return None
     directory = settings.get("spark.eventLog.dir", "/tmp/spark-events").strip().partition("?")[0]
     return _LOGIN.sub("://", directory, count=1)
 
 
-def ui_port(settings: Settings) -> int | None:
+def ui_port(settings: SparkConf) -> int | None:
     """None where the UI is off, or its port cannot be known beforehand."""
     port = settings.get("spark.ui.port", str(_DEFAULT_UI_PORT)).strip()
     usable = port.isascii() and port.isdecimal() and len(port) <= 5 and 1024 <= int(port) <= 65535
-    return int(port) if usable and is_on(settings, "spark.ui.enabled", default=True) else None
+    return int(port) if usable and is_enabled(settings, "spark.ui.enabled", default=True) else None
 
 
-def _heap(settings: Settings, role: str) -> int:
+def _heap(settings: SparkConf, role: str) -> int:
     return _whole_mib(_read(settings, f"spark.{role}.memory", parse_memory, 1024 * MIB))
 
 
@@ -137,7 +137,7 @@ def _whole_mib(size: float) -> int:
     return int(size // MIB) * MIB
 
 
-def _read(settings: Settings, name: str, parse: Callable[[str], float], default: float) -> float:
+def _read(settings: SparkConf, name: str, parse: Callable[[str], float], default: float) -> float:
     try:
         return parse(settings[name]) if name in settings else default
     except InputError as error:
@@ -148,10 +148,75 @@ def parse_count(text: str) -> float:
     digits = text.strip()
     if not (digits.isascii() and digits.isdecimal() and len(digits) <= 10):
         raise InputError(f'"{printable(text, 40)}" is not a whole number')
-    if int(digits) > _LARGEST_INT:
-        raise InputError(f"{digits} is over Spark's limit of {_LARGEST_INT}")
+    if int(digits) > _MAX_INT:
+        raise InputError(f"{digits} is over Spark's limit of {_MAX_INT}")
     return int(digits)
 
 
 def parse_memory(text: str) -> float:
     return parse_size(text) * (MIB if text.strip().isdecimal() else 1)  # Spark reads a bare number as MiB.
+
+
+Version = tuple[int, ...]
+
+DECOMMISSIONING = ("spark.decommission.enabled", "spark.storage.decommission.enabled")
+
+_REMOTE_SHUFFLE_MANAGER = re.compile(r"\.celeborn\.|RssShuffleManager$")  # The second is Uniffle's.
+_CHECKSUM_SETTINGS = (
+    "spark.sql.shuffle.orderIndependentChecksum.enabled",
+    "spark.sql.shuffle.orderIndependentChecksum.enableFullRetryOnMismatch",
+)
+_COMMITTER_ALGORITHM = "spark.hadoop.mapreduce.fileoutputcommitter.algorithm.version"
+_CHECKSUM_SINCE, _CHECKSUM_BY_DEFAULT_SINCE = (4, 1), (4, 3)
+# Before, losing a task while it committed could duplicate its files or fail the stage (SPARK-39195, SPARK-48292).
+_COMMIT_RETRY_SINCE = (3, 5, 2)
+_MIGRATION_BY_DEFAULT_SINCE = (3, 4)
+
+
+class Resilience(Struct, frozen=True, kw_only=True):
+    """How an application takes the loss of an executor. Traces store it, under these field names."""
+
+    migrates_shuffle: bool = False  # An evicted executor tries to hand its shuffle files to its peers.
+    migrates_cache: bool = False
+    has_remote_shuffle: bool = False
+    rolls_back_on_checksum_mismatch: bool = False  # Stages rerun whole if a recomputed SQL shuffle has changed.
+    can_retry_commit: bool = False  # A task that is lost while it commits its files can safely run again.
+    is_dynamic: bool = False
+    is_streaming: bool = False
+    max_executor_failures: int = field(default=3, name="most_executor_failures")
+    max_task_failures: int = field(default=4, name="most_task_failures")
+    max_stage_attempts: int = field(default=4, name="most_stage_attempts")
+
+
+def resilience_of(settings: SparkConf, executors: int, version: Version = ()) -> Resilience:
+    """Without a `version`, no safeguard that depends on it is counted on."""
+
+    def limit(name: str, default: int) -> int:
+        try:
+            return int(parse_count(settings.get(name, str(default))))
+        except InputError:
+            return 0
+
+    def migrates(blocks: str) -> bool:
+        is_default = not version or version >= _MIGRATION_BY_DEFAULT_SINCE
+        is_wanted = is_enabled(settings, f"spark.storage.decommission.{blocks}.enabled", is_default)
+        return is_wanted and all(is_enabled(settings, name) for name in DECOMMISSIONING)
+
+    return Resilience(
+        migrates_shuffle=migrates("shuffleBlocks"),
+        migrates_cache=migrates("rddBlocks"),
+        has_remote_shuffle=bool(_REMOTE_SHUFFLE_MANAGER.search(settings.get("spark.shuffle.manager", "").strip())),
+        rolls_back_on_checksum_mismatch=(
+            version >= _CHECKSUM_SINCE
+            and all(is_enabled(settings, name, version >= _CHECKSUM_BY_DEFAULT_SINCE) for name in _CHECKSUM_SETTINGS)
+            and not is_enabled(settings, "spark.shuffle.push.enabled")
+            and not is_enabled(settings, "spark.shuffle.useOldFetchProtocol")
+            and "spark.plugins" not in settings  # One that replaces the exchanges, such as RAPIDS, has no checksums.
+        ),
+        can_retry_commit=version >= _COMMIT_RETRY_SINCE and limit(_COMMITTER_ALGORITHM, 1) == 1,
+        is_dynamic=is_enabled(settings, "spark.dynamicAllocation.enabled"),
+        is_streaming=any(name.startswith(("spark.streaming.", "spark.sql.streaming.")) for name in settings),
+        max_executor_failures=limit("spark.executor.maxNumFailures", max(3, 2 * executors)),
+        max_task_failures=limit("spark.task.maxFailures", 4),
+        max_stage_attempts=min(limit("spark.stage.maxConsecutiveAttempts", 4), limit("spark.stage.maxAttempts", 999)),
+    )

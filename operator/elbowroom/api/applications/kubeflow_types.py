@@ -6,17 +6,17 @@ from typing import Any
 from msgspec import field
 
 from elbowroom.api.applications.decoding import Schemaless
-from elbowroom.api.objects import Constraints, Labels, Meta, View
+from elbowroom.api.core import Labels, MetadataView, SchedulingConstraints, View
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-FILLED = {  # By Kubeflow's own webhook.
+WEBHOOK_DEFAULTS = {  # By Kubeflow's own webhook.
     "spark.executor.instances": "1",
     "spark.executor.cores": "1",
     "spark.executor.memory": "1g",
     "spark.driver.cores": "1",
     "spark.driver.memory": "1g",
 }
-TYPED = {
+TYPED_FIELDS = {
     "spark.driver.cores": ("driver", "cores"),
     "spark.kubernetes.driver.request.cores": ("driver", "coreRequest"),
     "spark.driver.memory": ("driver", "memory"),
@@ -30,47 +30,47 @@ TYPED = {
 }
 
 
-class _OwnedSpec(View):
+class _ManagedSpec(View):
     suspend: dict[str, Any] | None = field(default=None, name="f:suspend")
     driver: dict[str, Any] = field(default_factory=dict, name="f:driver")
     executor: dict[str, Any] = field(default_factory=dict, name="f:executor")
 
 
-class _Owned(View):
-    spec: _OwnedSpec = field(default_factory=_OwnedSpec, name="f:spec")
+class _ManagedFields(View):
+    spec: _ManagedSpec = field(default_factory=_ManagedSpec, name="f:spec")
 
 
-class _Manager(View):
+class _ManagedFieldsEntry(View):
     manager: str = ""
-    fields_v1: _Owned = field(default_factory=_Owned)
+    fields_v1: _ManagedFields = field(default_factory=_ManagedFields)
 
 
-class Metadata(Meta):
+class ApplicationMetadata(MetadataView):
     generate_name: str = ""
     annotations: dict[str, str] = {}
     creation_timestamp: datetime | None = None
-    managed_fields: list[_Manager] = []
+    managed_fields: list[_ManagedFieldsEntry] = []
 
 
-class _Variable(View):
+class _EnvVar(View):
     name: str = ""
     value: str = ""
 
 
-class Container(View):
+class TemplateContainer(View):
     resources: dict[str, Any] = {}
     command: list[str] = []
     args: list[str] = []
-    env: list[_Variable] = []
+    env: list[_EnvVar] = []
 
 
-class _Pod(Constraints):
+class _PodFields(SchedulingConstraints):
     scheduler_name: str = ""
-    init_containers: list[Container] = []
+    init_containers: list[TemplateContainer] = []
 
 
-class _TemplatePod(_Pod):
-    containers: list[Container] = []
+class _TemplateSpec(_PodFields):
+    containers: list[TemplateContainer] = []
 
 
 class _TemplateMetadata(View):
@@ -78,12 +78,12 @@ class _TemplateMetadata(View):
     annotations: dict[str, str] = {}
 
 
-class Template(Schemaless):
+class PodTemplate(Schemaless):
     metadata: _TemplateMetadata = field(default_factory=_TemplateMetadata)
-    spec: _TemplatePod = field(default_factory=_TemplatePod)
+    spec: _TemplateSpec = field(default_factory=_TemplateSpec)
 
 
-class Role(_Pod):
+class SparkPodSpec(_PodFields):
     instances: int | None = None
     cores: int | None = None
     core_request: str | None = None
@@ -92,12 +92,12 @@ class Role(_Pod):
     memory_limit: str | None = None
     memory_overhead: str | None = None
     labels: Labels = {}
-    env: list[_Variable] = []
+    env: list[_EnvVar] = []
     java_options: str = ""
     annotations: dict[str, str] = {}
-    sidecars: list[Container] = []
+    sidecars: list[TemplateContainer] = []
     env_vars: dict[str, str] = {}
-    template: Template = field(default_factory=Template)
+    template: PodTemplate = field(default_factory=PodTemplate)
 
 
 class _DynamicAllocation(View):
@@ -111,7 +111,7 @@ class RestartPolicy(View):
     type: str = ""
 
 
-class Spec(View):
+class SparkApplicationSpec(View):
     type: str = ""
     spark_version: str = ""
     main_class: str = ""
@@ -126,8 +126,8 @@ class Spec(View):
     hadoop_conf: dict[str, str] = {}
     memory_overhead_factor: str | None = None
     node_selector: Labels = {}
-    driver: Role = field(default_factory=Role)
-    executor: Role = field(default_factory=Role)
+    driver: SparkPodSpec = field(default_factory=SparkPodSpec)
+    executor: SparkPodSpec = field(default_factory=SparkPodSpec)
     dynamic_allocation: _DynamicAllocation = field(default_factory=_DynamicAllocation)
 
     @property
@@ -156,12 +156,12 @@ class _Status(View):
 
 
 class SparkApplication(View):
-    metadata: Metadata
-    spec: Spec
+    metadata: ApplicationMetadata
+    spec: SparkApplicationSpec
     status: _Status = field(default_factory=_Status)
 
 
-def effective_settings(spec: Spec) -> dict[str, str]:
+def effective_settings(spec: SparkApplicationSpec) -> dict[str, str]:
     """In the order of the operator's command line, where the later wins."""
     executor, dynamic = spec.executor, spec.dynamic_allocation
     before = {"spark.kubernetes.memoryOverheadFactor": spec.memory_overhead_factor}

@@ -4,8 +4,8 @@ from datetime import datetime
 
 from pydantic import Field
 
-from elbowroom.api.schema import Schema
-from elbowroom.tuning.job.defaults import Defaults
+from elbowroom.api.meta import Schema
+from elbowroom.api.tuning import SparkDefaults
 
 
 class Prices(Schema):
@@ -17,14 +17,14 @@ class Prices(Schema):
     """Of one GiB of memory for an hour."""
 
 
-class AdviceSettings(Schema):
+class AdvicePolicy(Schema):
     max_loss_percent: float = Field(default=10, ge=0, le=1000)
     """The most by which advised defaults may slow any one job."""
     prices: Prices | None = None
     """With them, each namespace's use has a cost."""
 
 
-class JobLoss(Schema):
+class JobWaste(Schema):
     job: str
     """As namespace/name."""
     runs: int
@@ -37,7 +37,7 @@ class JobLoss(Schema):
     """The core-hours that each reason lost. UnusedCores had no task, for none of the other reasons."""
 
 
-class Effect(Schema):
+class DefaultsEffect(Schema):
     job: str
     """As namespace/name."""
     runtime_change_percent: float
@@ -53,15 +53,15 @@ class Effect(Schema):
 class DefaultsAdvice(Schema):
     message: str
     """For people."""
-    defaults: Defaults | None = None
+    defaults: SparkDefaults | None = None
     """For a SparkPolicy's spec.defaults. Absent if nothing should change."""
     core_hours_saved_percent: float | None = None
     """Estimated, of all the recorded runs'."""
     memory_hours_saved_percent: float | None = None
     """Likewise."""
-    gainers: list[Effect] = Field(default_factory=list)
+    gainers: list[DefaultsEffect] = Field(default_factory=list)
     """Jobs that would be no slower and no dearer, by what they save."""
-    losers: list[Effect] = Field(default_factory=list)
+    losers: list[DefaultsEffect] = Field(default_factory=list)
     """Jobs that would be slower or dearer, the most slowed first."""
     held_back_by: list[str] = Field(default_factory=list)
     """Jobs that rule out smaller defaults. Giving them settings of their own would let the rest shrink."""
@@ -69,7 +69,7 @@ class DefaultsAdvice(Schema):
     """Jobs that the defaults may reach, and that have no successful run with an event log to judge by."""
 
 
-class Share(Schema):
+class ResourceShare(Schema):
     cores: int
     """Requested."""
     memory_gib: int
@@ -78,7 +78,7 @@ class Share(Schema):
     """Drivers and executors."""
 
 
-class NamespaceUse(Schema):
+class NamespaceUsage(Schema):
     namespace: str
     """Empty for logs that name none."""
     runs: int
@@ -89,10 +89,10 @@ class NamespaceUse(Schema):
     """Requested."""
     cost: float | None = None
     """Of both, where there are prices."""
-    quota: Share | None = None
+    quota: ResourceShare | None = None
     """For its ResourceQuota: the peak of these runs' demand, and a fifth more. Add what never ends, such as streams.
     Absent with fewer than five runs."""
-    queue: Share | None = None
+    queue: ResourceShare | None = None
     """For a queue's guaranteed share: enough for 90% of the time in which it ran anything, and for its largest run."""
 
 
@@ -107,7 +107,7 @@ class SlowNode(Schema):
     """The median of those."""
 
 
-class Problem(Schema):
+class SharedProblem(Schema):
     reason: str
     """SmallFiles, MissingStatistics, UnusedCores or UnusedMemory."""
     subject: str
@@ -122,7 +122,7 @@ class Problem(Schema):
     """One of the jobs."""
 
 
-class Advice(Schema):
+class ClusterAdvice(Schema):
     """For all the ended runs that are on record."""
 
     message: str
@@ -133,18 +133,18 @@ class Advice(Schema):
     """When the first began."""
     until: datetime | None = None
     """When the last ended."""
-    losses: list[JobLoss] = Field(default_factory=list)
+    losses: list[JobWaste] = Field(default_factory=list)
     """Jobs by the core-hours that they lost."""
     defaults: DefaultsAdvice | None = None
     """The defaults that are best for all jobs together."""
-    namespaces: list[NamespaceUse] = Field(default_factory=list)
+    namespaces: list[NamespaceUsage] = Field(default_factory=list)
     """By their core-hours."""
     slow_nodes: list[SlowNode] = Field(default_factory=list)
     """Those that slowed three jobs or more, and most of those that ran there."""
-    problems: list[Problem] = Field(default_factory=list)
+    problems: list[SharedProblem] = Field(default_factory=list)
     """By how many jobs each reaches."""
 
-    def cut_to(self, most: int) -> "Advice":
+    def truncated(self, most: int) -> "ClusterAdvice":
         """Keeps the first of each list."""
         defaults = self.defaults and self.defaults.model_copy(update=_cut(self.defaults, most))
         return self.model_copy(update=_cut(self, most) | {"defaults": defaults})

@@ -1,6 +1,6 @@
 """Slim views of Kubernetes' own objects. Fields that are not named here are skipped while decoding."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from msgspec import Struct, field
@@ -17,12 +17,12 @@ class View(Struct, rename="camel"):
     pass
 
 
-class Owner(View):
+class OwnerReference(View):
     uid: str
     kind: str = ""
 
 
-class Meta(View):
+class MetadataView(View):
     name: str = ""
     namespace: str = ""
     uid: str = ""
@@ -31,21 +31,21 @@ class Meta(View):
     deletion_timestamp: datetime | None = None
 
 
-class Named(View):
+class PartialObjectMetadata(View):
     """Any object, as far as its metadata."""
 
-    metadata: Meta
+    metadata: MetadataView
 
 
-class Requirement(View):
+class NodeSelectorRequirement(View):
     key: str
     operator: str
     values: list[str] = []
 
 
 class NodeSelectorTerm(View):
-    match_expressions: list[Requirement] = []
-    match_fields: list[Requirement] = []
+    match_expressions: list[NodeSelectorRequirement] = []
+    match_fields: list[NodeSelectorRequirement] = []
 
 
 class NodeSelector(View):
@@ -66,7 +66,7 @@ class Affinity(View):
     pod_anti_affinity: PodAffinity | None = None
 
 
-class Spread(View):
+class TopologySpreadConstraint(View):
     when_unsatisfiable: str = ""
 
 
@@ -77,7 +77,7 @@ class Toleration(View):
     effect: str = ""
 
 
-class Constraints(View):
+class SchedulingConstraints(View):
     """The fields of a pod's spec that say which nodes it may run on."""
 
     node_selector: Labels = {}
@@ -97,20 +97,20 @@ def quantity(quantities: Quantities, resource: str) -> float:
     return parse_quantity(quantities.get(resource, "0"))
 
 
-class Resources(View):
+class ResourceRequirements(View):
     requests: Quantities = {}
     limits: Quantities = {}
 
 
-class Port(View):
+class ContainerPort(View):
     host_port: int = 0
 
 
 class Container(View):
-    resources: Resources = field(default_factory=Resources)
+    resources: ResourceRequirements = field(default_factory=ResourceRequirements)
     name: str = ""
     args: list[str] = []
-    ports: list[Port] = []
+    ports: list[ContainerPort] = []
     restart_policy: str = ""  # "Always" makes an init container a sidecar.
 
 
@@ -121,32 +121,32 @@ def spark_container(containers: Sequence[Container]) -> Container:
     return next(named, None) or next(started, containers[0])
 
 
-def driver_uid(owners: Sequence[Owner]) -> str:
+def driver_uid(owners: Sequence[OwnerReference]) -> str:
     """The pod among an executor's owners. Kubeflow's operator lists the SparkApplication before it."""
     return next((owner.uid for owner in owners if owner.kind == "Pod"), "")
 
 
-class _Claim(View):
+class _ClaimSource(View):
     claim_name: str = ""
 
 
 class Volume(View):
-    persistent_volume_claim: _Claim | None = None
+    persistent_volume_claim: _ClaimSource | None = None
     ephemeral: View | None = None
 
 
-class PodSpec(Constraints):
+class PodSpec(SchedulingConstraints):
     node_name: str = ""
     scheduler_name: str = ""
     host_network: bool = False
     containers: list[Container] = []
     init_containers: list[Container] = []
-    resources: Resources = field(default_factory=Resources)
+    resources: ResourceRequirements = field(default_factory=ResourceRequirements)
     overhead: Quantities = {}
     volumes: list[Volume] = []
     resource_claims: list[View] = []
     termination_grace_period_seconds: int = 30
-    topology_spread_constraints: tuple[Spread, ...] = ()
+    topology_spread_constraints: tuple[TopologySpreadConstraint, ...] = ()
 
     def request(self, resource: str) -> float:
         """The effective request, as the scheduler counts it (`PodRequests` in k8s.io/component-helpers)."""
@@ -182,7 +182,7 @@ class PodSpec(Constraints):
 class ContainerStatus(View):
     name: str
     allocated_resources: Quantities = {}
-    resources: Resources = field(default_factory=Resources)
+    resources: ResourceRequirements = field(default_factory=ResourceRequirements)
 
 
 class PodStatus(View):
@@ -191,21 +191,21 @@ class PodStatus(View):
     container_statuses: tuple[ContainerStatus, ...] = ()
 
 
-class DisruptionMarks(View):
+class DisruptionAnnotations(View):
     """The annotations by which a pod asks to be left where it is."""
 
     karpenter: str = field(default="", name="karpenter.sh/do-not-disrupt")
     safe_to_evict: str = field(default="", name="cluster-autoscaler.kubernetes.io/safe-to-evict")
 
 
-class PodMeta(Meta):
+class PodMetadata(MetadataView):
     creation_timestamp: datetime | None = None
-    owner_references: list[Owner] = []
-    annotations: DisruptionMarks = field(default_factory=DisruptionMarks)
+    owner_references: list[OwnerReference] = []
+    annotations: DisruptionAnnotations = field(default_factory=DisruptionAnnotations)
 
 
 class Pod(View):
-    metadata: PodMeta
+    metadata: PodMetadata
     spec: PodSpec = field(default_factory=PodSpec)
     status: PodStatus = field(default_factory=PodStatus)
 
@@ -243,7 +243,7 @@ class NodeSpec(View):
     taints: list[Taint] = []
 
 
-class Address(View):
+class NodeAddress(View):
     type: str
     address: str
 
@@ -259,11 +259,31 @@ class DaemonEndpoints(View):
 class NodeStatus(View):
     capacity: Quantities = {}
     allocatable: Quantities = {}
-    addresses: list[Address] = []
+    addresses: list[NodeAddress] = []
     daemon_endpoints: DaemonEndpoints = field(default_factory=DaemonEndpoints)
 
 
 class Node(View):
-    metadata: Meta
+    metadata: MetadataView
     spec: NodeSpec = field(default_factory=NodeSpec)
     status: NodeStatus = field(default_factory=NodeStatus)
+
+
+def matches_requirement(labels: Mapping[str, str], key: str, operator: str, values: Sequence[str]) -> bool:
+    value = labels.get(key)
+    match operator:
+        case "In":
+            return value in values
+        case "NotIn":
+            return value not in values
+        case "Exists":
+            return value is not None
+        case "DoesNotExist":
+            return value is None
+        case "Gt" | "Lt" if value is not None and len(values) == 1:
+            try:
+                difference = int(value) - int(values[0])
+            except ValueError:
+                return False
+            return difference > 0 if operator == "Gt" else difference < 0
+    return False

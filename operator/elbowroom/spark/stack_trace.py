@@ -2,7 +2,7 @@
 
 import re
 
-_LONGEST_TRACE = 200_000
+_MAX_TRACE_LENGTH = 200_000
 _PYTHON_FRAME = re.compile(r'File "([^"\n]{1,500})", line (\d{1,9}), in (\S{1,100})')
 _PYTHON_LIBRARY = re.compile(r"[/\\](?:pyspark|py4j|site-packages|dist-packages|lib(?:64)?/python[\d.]*)[/\\.-]|^<")
 _JVM_FRAME = re.compile(r"^[ \t]+at (?:[\w.@-]*/+)?([\w.$<>]{1,500})\((\w{1,100}\.\w{1,10}:\d{1,9})\)", re.MULTILINE)
@@ -14,9 +14,9 @@ _JVM_LIBRARIES = (
 )
 
 
-def place_of(trace: str) -> str:
+def user_frame(trace: str) -> str:
     """`job.py:12 in parse` or `Orders.scala:40`, as near as can be to where it was thrown. Empty if there is none."""
-    trace = trace[:_LONGEST_TRACE]
+    trace = trace[:_MAX_TRACE_LENGTH]
     if own := [frame for frame in _PYTHON_FRAME.findall(trace) if not _PYTHON_LIBRARY.search(frame[0])]:
         file, line, function = own[-1]
         return f"{file.rpartition('/')[2]}:{line}" + ("" if function.startswith("<") else f" in {function}")
@@ -25,3 +25,18 @@ def place_of(trace: str) -> str:
             if not frame[1].startswith(_JVM_LIBRARIES):
                 return frame[2]
     return ""
+
+
+MAX_MESSAGE_LENGTH = 600
+_STACK_FRAME = re.compile(r"\s+(?:at |\.\.\. \d+ more|File \")|    ")
+
+
+def summarize_error(text: str, length: int = MAX_MESSAGE_LENGTH) -> str:
+    """An error on one line, without its stack frames. Causes come last in Java and Python, so the end is kept too."""
+    kept = (line.strip() for line in text.splitlines() if not _STACK_FRAME.match(line))
+    line = " ".join(dict.fromkeys(filter(None, kept))).removesuffix(" Driver stacktrace:")
+    if len(line) <= length:
+        return line
+    # Cut between words, because half of a secret would no longer be recognised.
+    head, tail = line[: length // 2].rpartition(" ")[0], line[5 - length // 2 :].partition(" ")[2]
+    return f"{head} ... {tail}"

@@ -2,8 +2,9 @@
 
 import re
 
-from elbowroom.api.conf.secrets import CONTAINER_SCHEMES, MASK
-from elbowroom.spark.vocabulary import is_made_of_words
+from elbowroom.api.conf.secrets import CONTAINER_SCHEMES
+from elbowroom.spark.redaction.secrets import MASK
+from elbowroom.spark.redaction.vocabulary import is_made_of_words
 
 # What people call things: words, perhaps numbered, and short ids. Keys and tokens mix letters and digits at random.
 _NAME_PART = re.compile(
@@ -25,30 +26,30 @@ def is_name(text: str) -> bool:
     return bool(_NAME.fullmatch(text)) and all(map(_is_name_part, _ALPHANUMERIC.findall(text)))
 
 
-def shown_name(text: str) -> str:
+def redact_name(text: str) -> str:
     """Masks the parts of a name that look random."""
     if not _NAME.fullmatch(text):
         return MASK
     return _ALPHANUMERIC.sub(lambda part: part[0] if _is_name_part(part[0]) else MASK, text)
 
 
-def shown_location(location: str) -> str:
+def redact_location(location: str) -> str:
     """Keeps a URL's scheme, host, port and path. Drops its login, its parameters and the values in its path."""
     if not (url := _URL.fullmatch(location)):
         is_jdbc = location.lower().startswith("jdbc:")
-        return _shown_jdbc(location) if is_jdbc else _shown_path(_PARAMETERS.sub("", location), is_web=False)
-    scheme, rest = shown_name(url["scheme"]), url["rest"]
+        return _redact_jdbc(location) if is_jdbc else _redact_segments(_PARAMETERS.sub("", location), is_web=False)
+    scheme, rest = redact_name(url["scheme"]), url["rest"]
     if "//" not in location[: url.start("rest")]:
-        return scheme + _shown_path(_PARAMETERS.sub("", rest), is_web=False)
+        return scheme + _redact_segments(_PARAMETERS.sub("", rest), is_web=False)
     container = ""
     if scheme.lower().removesuffix(":") in CONTAINER_SCHEMES and (named := re.match(r"[a-z\d-]{3,63}@", rest)):
         container, rest = named[0], rest[named.end() :]
     address, slash, path = _PARAMETERS.sub("", _after_login(rest)).partition("/")
     if not all(map(_HOST.fullmatch, address.lower().split(","))):
         return f"{scheme}//{MASK}"
-    hosts = address if address.islower() or not address else ",".join(map(shown_name, address.split(",")))
+    hosts = address if address.islower() or not address else ",".join(map(redact_name, address.split(",")))
     is_web = scheme.lower().endswith(("http:", "https:", "ws:", "wss:"))
-    return f"{scheme}//{container}{hosts}{_shown_path(slash + path, is_web=is_web)}"
+    return f"{scheme}//{container}{hosts}{_redact_segments(slash + path, is_web=is_web)}"
 
 
 def _is_name_part(part: str) -> bool:
@@ -65,21 +66,21 @@ def _after_login(rest: str) -> str:
     return MASK if re.search(r"@.*[?;]|[?;].*=", login) else after
 
 
-def _shown_jdbc(url: str) -> str:
+def _redact_jdbc(url: str) -> str:
     """For the forms without slashes, such as `jdbc:oracle:thin:user/password@host:1521`."""
-    driver = shown_name(url.split(":")[1])
+    driver = redact_name(url.split(":")[1])
     address = re.search(r"@/{0,2}([a-z\d.-]+:\d{1,5})(?:[:/]\w+)?$", url)
     return f"jdbc:{driver}:{MASK}" + (f"@{address[1]}" if address else "")
 
 
-def _shown_path(path: str, *, is_web: bool) -> str:
-    return "/".join(_shown_segment(segment, is_web=is_web) for segment in path.split("/"))
+def _redact_segments(path: str, *, is_web: bool) -> str:
+    return "/".join(_redact_segment(segment, is_web=is_web) for segment in path.split("/"))
 
 
-def _shown_segment(segment: str, *, is_web: bool) -> str:
+def _redact_segment(segment: str, *, is_web: bool) -> str:
     if is_web:  # A web API takes ids and tokens in its paths.
         return segment if _API_VERSION.fullmatch(segment) or is_made_of_words(segment) else MASK
     if not segment or _TIME_PARTITION.fullmatch(segment):
         return segment
     column, is_partition, _ = segment.partition("=")
-    return f"{shown_name(column)}={MASK}" if is_partition else shown_name(segment)
+    return f"{redact_name(column)}={MASK}" if is_partition else redact_name(segment)

@@ -5,11 +5,10 @@ from enum import StrEnum
 from typing import Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
-from elbowroom.analysis.finding import Reason
 from elbowroom.api import names
-from elbowroom.api.objects import Meta, View
+from elbowroom.api.core import MetadataView, View
 
 LOAD_KEY = "load.json"
 HEARTBEAT_SECONDS = 20
@@ -44,33 +43,29 @@ class Bottleneck(StrEnum):
         return f"{names.GROUP}/{self}-capacity"
 
 
-CONTENDED = {
-    Reason.CPU_CONTENTION: Bottleneck.CPU,
-    Reason.MEMORY_CONTENTION: Bottleneck.MEMORY,
-    Reason.DISK_CONTENTION: Bottleneck.DISK,
-    Reason.NETWORK_CONTENTION: Bottleneck.NETWORK,
-}
-
-
-class Supply(Struct, frozen=True, omit_defaults=True):
+class ResourceUsage(Struct, frozen=True, omit_defaults=True):
     """In cores, bytes, or bytes a second."""
 
     capacity: float
     used: float
-    short: bool = False
+    is_under_pressure: bool = field(default=False, name="short")
 
 
 class NodeLoad(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
     free_cpu: float  # Not yet requested by any pod, as is the memory.
     free_memory: float
-    supplies: dict[Bottleneck, Supply] = {}  # Those that are measured. Empty without statistics from this node.
-    hungry_cpu: float = 0  # Used by the pods that use more than they request.
-    hungry_requests: float = 0  # What those request, which is their weight against a newcomer.
+    usage_by_resource: dict[Bottleneck, ResourceUsage] = field(
+        default_factory=dict, name="supplies"
+    )  # Those that are measured. Empty without statistics from this node.
+    bursting_cpu: float = field(default=0, name="hungryCpu")  # Used by the pods that use more than they request.
+    bursting_requests: float = field(
+        default=0, name="hungryRequests"
+    )  # What those request, which is their weight against a newcomer.
     applications: tuple[str, ...] = ()  # While it is short: those that use most of it, as `namespace/name`.
 
     @property
-    def short_of(self) -> frozenset[Bottleneck]:
-        return frozenset(name for name, supply in self.supplies.items() if supply.short)
+    def pressured_resources(self) -> frozenset[Bottleneck]:
+        return frozenset(name for name, supply in self.usage_by_resource.items() if supply.is_under_pressure)
 
 
 class ClusterLoad(Struct, frozen=True, kw_only=True):
@@ -80,12 +75,12 @@ class ClusterLoad(Struct, frozen=True, kw_only=True):
 
 
 class PublishedLoad(Struct, frozen=True):
-    metadata: Meta
+    metadata: MetadataView
     load: ClusterLoad
 
 
 class _ConfigMap(View):
-    metadata: Meta
+    metadata: MetadataView
     data: dict[str, str] = {}
 
 
@@ -96,7 +91,7 @@ class _LeaseSpec(View):
 class Heartbeat(View):
     """A Lease. The summary is written only when it changes; this says that it still holds."""
 
-    metadata: Meta
+    metadata: MetadataView
     spec: _LeaseSpec
 
     def is_fresh(self, now: float) -> bool:

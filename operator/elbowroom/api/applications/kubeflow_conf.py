@@ -7,15 +7,36 @@ from msgspec.structs import replace
 
 from elbowroom.api import names
 from elbowroom.api.applications import decoding
-from elbowroom.api.applications.kubeflow_fields import FILLED, LAST_APPLIED, TYPED, Metadata, Spec, effective_settings
-from elbowroom.api.conf.asked import READ_SETTINGS, Asked, initial_heap_in, pinned_by
-from elbowroom.api.conf.edits import CPU_AMOUNTS, EDITABLE, edits_in, edits_text, standing_edits, undone
-from elbowroom.api.conf.program import program_of
-from elbowroom.api.conf.setting import DEPRECATED_NAMES, SPARK_NAMES, Knob
-from elbowroom.api.conf.settings import Settings
-from elbowroom.api.objects import View
+from elbowroom.api.applications.identity import program_digest
+from elbowroom.api.applications.kubeflow_types import (
+    LAST_APPLIED,
+    TYPED_FIELDS,
+    WEBHOOK_DEFAULTS,
+    ApplicationMetadata,
+    SparkApplicationSpec,
+    effective_settings,
+)
+from elbowroom.api.conf.edits import (
+    CPU_PROPERTIES,
+    EDITABLE_PROPERTIES,
+    edits_in_effect,
+    format_edits,
+    parse_edits,
+    revert_edits,
+)
+from elbowroom.api.conf.parameters import (
+    DEPRECATED_NAMES,
+    PROPERTY_NAMES,
+    TUNING_PROPERTIES,
+    ManifestConf,
+    Parameter,
+    initial_heap_in,
+    pinned_parameters,
+)
+from elbowroom.api.conf.properties import SparkConf
+from elbowroom.api.core import View
 
-_KEPT = READ_SETTINGS | EDITABLE
+_KEPT = TUNING_PROPERTIES | EDITABLE_PROPERTIES
 _NUMBERS = ("instances", "cores")
 
 
@@ -25,23 +46,25 @@ class _Annotated(View):
 
 class _Applied(View):
     metadata: _Annotated
-    spec: Spec
+    spec: SparkApplicationSpec
 
 
-def asked_by(metadata: Metadata, spec: Spec, effective: Settings) -> Asked:
+def manifest_conf_of(metadata: ApplicationMetadata, spec: SparkApplicationSpec, effective: SparkConf) -> ManifestConf:
     settings = {name: value for name, value in effective.items() if name in _KEPT}
     untuned = _before(names.TUNED, metadata, spec, settings)
     filled = _filled(metadata, spec)
     authored = _before(names.DEFAULTED, metadata, spec, untuned)
-    authored = {name: value for name, value in authored.items() if not (name in filled and value == FILLED[name])}
-    return Asked(
+    authored = {
+        name: value for name, value in authored.items() if not (name in filled and value == WEBHOOK_DEFAULTS[name])
+    }
+    return ManifestConf(
         settings=settings,
         untuned=untuned,
         authored=authored,
-        unset=frozenset(knob for knob in Knob if not (spec.spark_config_map or _is_decided(knob, authored))),
-        pinned=pinned_by(effective) | _tied(spec),
+        unset=frozenset(knob for knob in Parameter if not (spec.spark_config_map or _is_decided(knob, authored))),
+        pinned=pinned_parameters(effective) | _tied(spec),
         runs_on_jvm=spec.runs_on_jvm,
-        program=program_of(spec.main_class, spec.main_application_file, spec.arguments),
+        program=program_digest(spec.main_class, spec.main_application_file, spec.arguments),
         initial_heap=initial_heap_in(effective),
     )
 
@@ -57,17 +80,17 @@ def with_settings(spec: Mapping[str, Any], values: Mapping[str, str | None]) -> 
             changed[part] = fields if value is None else fields | {field: value}
 
     for name, value in values.items():
-        if name in TYPED and name not in (spec.get("sparkConf") or {}):
-            (part, field), text = TYPED[name], value or FILLED.get(name)
+        if name in TYPED_FIELDS and name not in (spec.get("sparkConf") or {}):
+            (part, field), text = TYPED_FIELDS[name], value or WEBHOOK_DEFAULTS.get(name)
             put(part, field, int(text) if text and field in _NUMBERS else text)
         else:
             put("sparkConf", name, value)
-            if name in TYPED:
-                put(*TYPED[name], None)
+            if name in TYPED_FIELDS:
+                put(*TYPED_FIELDS[name], None)
     return changed
 
 
-def without_taken_up(old: Mapping[str, Any], resource: Mapping[str, Any], manager: str) -> dict[str, str | None]:
+def annotations_after_apply(old: Mapping[str, Any], resource: Mapping[str, Any], manager: str) -> dict[str, str | None]:
     """Our annotations that a server-side apply outdates, by stating values that had been our edits."""
     entries = resource["metadata"].get("managedFields") or []
     applies = (one for one in entries if (one.get("manager"), one.get("operation")) == (manager, "Apply"))
@@ -75,11 +98,11 @@ def without_taken_up(old: Mapping[str, Any], resource: Mapping[str, Any], manage
     # An applier also tidies up with plain patches, and a review does not say which kind it is of.
     if not owned or _others_marks(old) != _others_marks(resource):
         return {}
-    settings, outdated = effective_settings(decoding.convert(resource["spec"], Spec)), {}
+    settings, outdated = effective_settings(decoding.convert(resource["spec"], SparkApplicationSpec)), {}
     for annotation in (names.TUNED, names.DEFAULTED):
         text = (resource["metadata"].get("annotations") or {}).get(annotation, "")
-        if taken := [one for one in standing_edits(text, settings) if _is_owned(one.name, owned)]:
-            outdated[annotation] = edits_text(one for one in edits_in(text) if one not in taken)
+        if taken := [one for one in edits_in_effect(text, settings) if _is_owned(one.name, owned)]:
+            outdated[annotation] = format_edits(one for one in parse_edits(text) if one not in taken)
     return outdated
 
 
@@ -90,24 +113,26 @@ def _others_marks(resource: Mapping[str, Any]) -> set[str]:
 
 
 def _is_owned(name: str, owned: Mapping[str, Any]) -> bool:
-    places = [("sparkConf", name), TYPED.get(name, ("", ""))]
+    places = [("sparkConf", name), TYPED_FIELDS.get(name, ("", ""))]
     return any(f"f:{field}" in owned.get(f"f:{part}", {}) for part, field in places)
 
 
-def _before(annotation: str, metadata: Metadata, spec: Spec, settings: Settings) -> dict[str, str]:
-    if not (edits := standing_edits(metadata.annotations.get(annotation, ""), settings)):
+def _before(
+    annotation: str, metadata: ApplicationMetadata, spec: SparkApplicationSpec, settings: SparkConf
+) -> dict[str, str]:
+    if not (edits := edits_in_effect(metadata.annotations.get(annotation, ""), settings)):
         return dict(settings)
     taken_up, typed = _last_applied(metadata, annotation), effective_settings(replace(spec, spark_conf={}))
     hidden = {
         name: value for name, value in spec.spark_conf.items() if name in typed
     }  # Stated since, behind our field.
-    return undone(
+    return revert_edits(
         settings,
-        (one._replace(was=one.was or hidden.get(one.name)) for one in edits if taken_up.get(one.name) != one.now),
+        (one._replace(old=one.old or hidden.get(one.name)) for one in edits if taken_up.get(one.name) != one.new),
     )
 
 
-def _last_applied(metadata: Metadata, annotation: str) -> Settings:
+def _last_applied(metadata: ApplicationMetadata, annotation: str) -> SparkConf:
     """Nothing if it holds our annotation: then it is our own change, exported and applied again."""
     try:
         manifest = decoding.decode(metadata.annotations.get(LAST_APPLIED, "").encode(), _Applied)
@@ -116,31 +141,33 @@ def _last_applied(metadata: Metadata, annotation: str) -> Settings:
     return {} if annotation in (manifest.metadata.annotations or {}) else effective_settings(manifest.spec)
 
 
-def _filled(metadata: Metadata, spec: Spec) -> set[str]:
+def _filled(metadata: ApplicationMetadata, spec: SparkApplicationSpec) -> set[str]:
     """The settings that no client has written. A field that a webhook set has no manager."""
     owned = [manager.fields_v1.spec for manager in metadata.managed_fields]
     return {
         name
-        for name in FILLED
+        for name in WEBHOOK_DEFAULTS
         if owned and name not in spec.spark_conf
-        if not any(f"f:{TYPED[name][1]}" in getattr(one, TYPED[name][0]) for one in owned)
+        if not any(f"f:{TYPED_FIELDS[name][1]}" in getattr(one, TYPED_FIELDS[name][0]) for one in owned)
     }
 
 
-def _is_decided(knob: Knob, authored: Settings) -> bool:
+def _is_decided(knob: Parameter, authored: SparkConf) -> bool:
     """Stated, or implied by another setting."""
-    name = SPARK_NAMES[knob]
+    name = PROPERTY_NAMES[knob]
     factors = f"{name}Factor", "spark.kubernetes.memoryOverheadFactor"
-    implying = {Knob.CORES: CPU_AMOUNTS, Knob.OVERHEAD: factors, Knob.DRIVER_OVERHEAD: factors}.get(knob, ())
+    implying = {Parameter.CORES: CPU_PROPERTIES, Parameter.OVERHEAD: factors, Parameter.DRIVER_OVERHEAD: factors}.get(
+        knob, ()
+    )
     return any(one in authored for one in (name, DEPRECATED_NAMES.get(knob, name), *implying))
 
 
-def _tied(spec: Spec) -> frozenset[Knob]:
+def _tied(spec: SparkApplicationSpec) -> frozenset[Parameter]:
     """A limit that is stated elsewhere would not follow."""
     has_template = "spark.kubernetes.executor.podTemplateFile" in spec.spark_conf
     ties = {
-        (Knob.MEMORY, Knob.OVERHEAD): spec.executor.memory_limit,
-        (Knob.DRIVER_MEMORY, Knob.DRIVER_OVERHEAD): spec.driver.memory_limit,
-        (Knob.CORES,): has_template or any(one.resources for one in spec.executor.template.spec.containers),
+        (Parameter.MEMORY, Parameter.OVERHEAD): spec.executor.memory_limit,
+        (Parameter.DRIVER_MEMORY, Parameter.DRIVER_OVERHEAD): spec.driver.memory_limit,
+        (Parameter.CORES,): has_template or any(one.resources for one in spec.executor.template.spec.containers),
     }
     return frozenset(knob for knobs, is_tied in ties.items() if is_tied for knob in knobs)

@@ -9,13 +9,18 @@ is masked too.
 import re
 from functools import lru_cache
 
-from elbowroom.api.conf.secrets import MASK, PASSWORD_WORDS, SECRET_WORDS, Secrets
-from elbowroom.spark.locations import is_name, shown_location, shown_name
-from elbowroom.spark.vocabulary import is_made_of_words, is_word
+from msgspec.structs import replace
+
+from elbowroom.api.conf.properties import SparkConf
+from elbowroom.api.conf.secrets import PASSWORD_WORDS, SECRET_WORDS
+from elbowroom.spark.redaction.locations import is_name, redact_location, redact_name
+from elbowroom.spark.redaction.secrets import MASK, Secrets, secrets_of_run
+from elbowroom.spark.redaction.vocabulary import is_made_of_words, is_word
+from elbowroom.spark.run import PlanNode, Run
 
 _MAX_LENGTH = 2000
 _CONTEXT_LENGTH = 60
-_SWITCHES = ("true", "false")
+_BOOLEANS = ("true", "false")
 
 _TOKEN = re.compile(
     r"""
@@ -80,7 +85,7 @@ _CLASS = re.compile(
 )
 _SETTING = re.compile(r"(?:-D)?(?:spark|fs|dfs|hive|hadoop|mapreduce|yarn|kafka|parquet|delta|spec)\.[\w.-]+")
 _FILE = re.compile(r"[^/]+\.(?:py|scala|java|jar|zip|sh|so|sql|xml|conf|ya?ml|properties|json|csv|parquet|orc|avro)")
-_HOST = re.compile(
+_KNOWN_HOST = re.compile(
     r"(?:[a-z\d-]+\.)+(?:com|net|org|io|sh|dev|cloud|svc|local|internal|corp|example)(?:/[a-z\d./-]+)?"
     r"|(?:10|127|192\.168|172\.(?:1[6-9]|2\d|3[01]))(?:\.\d{1,3}){2,3}"
 )
@@ -100,7 +105,9 @@ _TYPE = re.compile(
 _SERVICE_ACCOUNT = re.compile(r"system:serviceaccount:[a-z\d.-]+:[a-z\d.-]+")
 _SECRET_WORD = re.compile(SECRET_WORDS, re.IGNORECASE)
 _CLAUSE_END = re.compile(r"[,;] ?(?=[\w.-]+ ?(?:[=:]|->))|\. (?=[A-Z])|$")
-_LIKE_ITS_NEIGHBOUR = re.compile(r"(?:(?<=[a-z] )[A-Z][a-z]+ )?\*\*\*(?:[ ,;:]?\*\*\*)*(?: [A-Z][a-z]+\b(?![.\w]\w))?")
+_MASK_WITH_ADJACENT_NAMES = re.compile(
+    r"(?:(?<=[a-z] )[A-Z][a-z]+ )?\*\*\*(?:[ ,;:]?\*\*\*)*(?: [A-Z][a-z]+\b(?![.\w]\w))?"
+)
 
 _CALL_SITE = re.compile(r"(?P<action>[\w$]+) at (?P<file><\w+>|[^\s:]+)(?P<line>:\d+)")
 _SQL = re.compile(
@@ -114,26 +121,26 @@ _SQL_STRING_OR_COMMENT = re.compile(
 
 
 @lru_cache(maxsize=1024)  # Thousands of tasks fail in the same words.
-def quoted(text: str, secrets: Secrets) -> str:
+def redact_text(text: str, secrets: Secrets) -> str:
     """Returns an error, a log line or a pod's message on one line, with all but its harmless tokens masked."""
-    return _kept_tokens(_prepared(text, secrets), is_sql=False)
+    return _filter_tokens(_mask_declared(text, secrets), is_sql=False)
 
 
 @lru_cache(maxsize=1024)
-def quoted_label(text: str, secrets: Secrets) -> str:
+def redact_label(text: str, secrets: Secrets) -> str:
     """Quotes a stage's name or a query's description. Those may also be a call site, or SQL with its identifiers."""
     sql = _SQL_STRING_OR_COMMENT.sub(_masked_sql_string, text[:_MAX_LENGTH])
     if _SQL.match(" ".join(sql.split())):
-        return _kept_tokens(_prepared(sql, secrets), is_sql=True)
+        return _filter_tokens(_mask_declared(sql, secrets), is_sql=True)
     if site := _CALL_SITE.fullmatch(secrets.without_values(text[:_MAX_LENGTH])):
-        file = site["file"] if site["file"].startswith("<") else shown_location(site["file"])
-        return f"{shown_name(site['action'])} at {file}{site['line']}"
-    return quoted(text, secrets)
+        file = site["file"] if site["file"].startswith("<") else redact_location(site["file"])
+        return f"{redact_name(site['action'])} at {file}{site['line']}"
+    return redact_text(text, secrets)
 
 
-def quoted_location(location: str, secrets: Secrets) -> str:
+def _redact_path(location: str, secrets: Secrets) -> str:
     """Quotes a path or a URL that stands alone."""
-    return shown_location(_prepared(location, secrets))
+    return redact_location(_mask_declared(location, secrets))
 
 
 def _masked_sql_string(match: re.Match[str]) -> str:
@@ -144,7 +151,7 @@ def _masked_sql_string(match: re.Match[str]) -> str:
     return f"{' ' * (before not in '( ,=')}{mark}{MASK}{mark}{' ' * after.isalnum()}"
 
 
-def _prepared(text: str, secrets: Secrets) -> str:
+def _mask_declared(text: str, secrets: Secrets) -> str:
     """Puts the text on one line, and masks what the job itself declares to be secret."""
     line = secrets.without_values(" ".join(secrets.without_values(text[: 10 * _MAX_LENGTH]).split()))[:_MAX_LENGTH]
     if not secrets.is_sensitive(line):
@@ -160,7 +167,7 @@ def _prepared(text: str, secrets: Secrets) -> str:
     return " ".join([*words[:kept], MASK])
 
 
-def _kept_tokens(text: str, *, is_sql: bool) -> str:
+def _filter_tokens(text: str, *, is_sql: bool) -> str:
     parts, position = [], 0
     while token := _TOKEN.search(text, position):
         before = text[max(token.start() - _CONTEXT_LENGTH, 0) : token.start()]
@@ -173,9 +180,9 @@ def _kept_tokens(text: str, *, is_sql: bool) -> str:
         elif _BEFORE_OPTION_VALUE.search(before):
             parts.append(MASK)
         else:
-            parts.append(_shown(token, before, text[position : position + _CONTEXT_LENGTH], is_sql))
+            parts.append(_redact_token(token, before, text[position : position + _CONTEXT_LENGTH], is_sql))
     kept = "".join([*parts, text[position:]])
-    return kept if is_sql else _LIKE_ITS_NEIGHBOUR.sub(MASK, kept)
+    return kept if is_sql else _MASK_WITH_ADJACENT_NAMES.sub(MASK, kept)
 
 
 def _is_data(before: str, token: re.Match[str], is_sql: bool) -> bool:
@@ -184,45 +191,45 @@ def _is_data(before: str, token: re.Match[str], is_sql: bool) -> bool:
     return not is_sql and bool(_BEFORE_DATA.search(opened)) and (is_tuple or opened.rstrip().endswith(":"))
 
 
-def _shown(token: re.Match[str], before: str, after: str, is_sql: bool) -> str:
+def _redact_token(token: re.Match[str], before: str, after: str, is_sql: bool) -> str:
     text = token[0]
     match token.lastgroup:
         case "literal":
             mark = token["mark"] or "'"
-            return f"{mark}{_shown_literal(token['content'] or '', mark, before, after, is_sql)}{mark}"
+            return f"{mark}{_redact_literal(token['content'] or '', mark, before, after, is_sql)}{mark}"
         case "group" if is_sql and text.startswith("("):
-            return f"({_kept_tokens(text[1:], is_sql=True)}" if "(" not in text[1:] else f"({MASK})"
+            return f"({_filter_tokens(text[1:], is_sql=True)}" if "(" not in text[1:] else f"({MASK})"
         case "group":
-            return _shown_group(text, before)
+            return _redact_group(text, before)
         case "location":
-            return MASK if _BEFORE_CREDENTIAL.search(before) else shown_location(text)
+            return MASK if _BEFORE_CREDENTIAL.search(before) else redact_location(text)
     if is_sql and not _BEFORE_CREDENTIAL.search(before) and not text.lstrip("-+.")[:1].isdigit() and is_name(text):
         return text
-    return _shown_word(text, before, after)
+    return _redact_word(text, before, after)
 
 
-def _shown_literal(content: str, mark: str, before: str, after: str, is_sql: bool) -> str:
+def _redact_literal(content: str, mark: str, before: str, after: str, is_sql: bool) -> str:
     """A quoted string is data, unless it is clearly the name of something."""
     is_missing_secret = before.endswith("secret ") and after.startswith(" not found")  # The kubelet names a Secret.
     if not content or _SERVICE_ACCOUNT.fullmatch(content):
         return content
     if is_missing_secret or (mark == "`" and is_sql):
-        return shown_name(content)
+        return redact_name(content)
     if is_sql or _BEFORE_CREDENTIAL.search(before) or _BEFORE_DATA_LITERAL.search(before):
         return content if _SETTING.fullmatch(content) and is_name(content) else MASK
     is_named = _BEFORE_NAME.search(before) or _BEFORE_HOST.search(before) or _AFTER_NAME.match(after)
     if "://" in content or (is_named and content.startswith(("/", "file:"))):
-        return shown_location(content)
+        return redact_location(content)
     is_variable = before.endswith("KeyError: ") and content.isupper() and "_" in content and is_made_of_words(content)
     is_identifier = mark == "`" and (
         _IN_IDENTIFIER.search(f"{before}\0{after}") or "_" in content or is_made_of_words(content)
     )
     if is_named or is_variable or is_identifier or _CLASS.fullmatch(content) or _SETTING.fullmatch(content):
         return content if is_name(content) else MASK
-    return content if _TYPE.fullmatch(content) or _QUANTITY.fullmatch(content) or content in _SWITCHES else MASK
+    return content if _TYPE.fullmatch(content) or _QUANTITY.fullmatch(content) or content in _BOOLEANS else MASK
 
 
-def _shown_group(text: str, before: str) -> str:
+def _redact_group(text: str, before: str) -> str:
     """Brackets hold rows, maps and arguments, but also error classes, lists of columns and a node's taints."""
     inner = text[1:-1]
     is_error_class = _ERROR_CLASS.fullmatch(inner) and is_name(inner.replace(" ", "_"))
@@ -235,30 +242,30 @@ def _shown_group(text: str, before: str) -> str:
     if is_frame or is_error_class or is_columns or is_taint or is_condition or is_type or is_duration:
         return text
     if text.startswith("(host=") and not re.search(r"[()]", inner):  # How Python's HTTP clients name their server.
-        return f"({_kept_tokens(inner, is_sql=False)})"
+        return f"({_filter_tokens(inner, is_sql=False)})"
     return {"(": f"({MASK})", "[": f"[{MASK}]", "{": f"{{{MASK}}}"}.get(text[0], MASK)
 
 
-def _shown_word(word: str, before: str, after: str) -> str:
+def _redact_word(word: str, before: str, after: str) -> str:
     if not re.search(r"\w", word):
         return word if len(word) <= 3 else MASK
     if _BEFORE_CREDENTIAL.search(before) and not _SETTING.fullmatch(word):
         return word if word.isalpha() and is_word(word) else MASK
     if _BEFORE_ASSIGNED.search(before) and not _BEFORE_HOST.search(before):
-        is_amount = _NUMBER.fullmatch(word) or _QUANTITY.fullmatch(word) or word in _SWITCHES
+        is_amount = _NUMBER.fullmatch(word) or _QUANTITY.fullmatch(word) or word in _BOOLEANS
         return word if (is_amount and _BEFORE_AMOUNT.search(before)) or _SQLSTATE.search(before + word) else MASK
     if _SQLSTATE.search(before + word) or _ERROR_CODE.fullmatch(word) or _QUANTITY.fullmatch(word):
         return word
-    if _HOST.fullmatch(word) or (_PORT.match(after) and _is_address(word, before)):
+    if _KNOWN_HOST.fullmatch(word) or (_PORT.match(after) and _is_address(word, before)):
         return word
     if _NUMBER.fullmatch(word):
         return word if _is_measurement(word, before, after) else MASK
     if _CLASS.fullmatch(word) or _SETTING.fullmatch(word) or _FILE.fullmatch(word):
-        return word if _EXCEPTION.fullmatch(word) else shown_name(word)
+        return word if _EXCEPTION.fullmatch(word) else redact_name(word)
     if _is_plain(word, after):
         return word
     is_named = _BEFORE_NAME.search(before) or _BEFORE_HOST.search(before) or _AFTER_NAME.match(after)
-    return shown_name(word) if is_named else MASK
+    return redact_name(word) if is_named else MASK
 
 
 def _is_address(word: str, before: str) -> bool:
@@ -280,3 +287,28 @@ def _is_plain(word: str, after: str) -> bool:
         return False
     numbered = _NUMBERED_WORD.fullmatch(word)
     return is_made_of_words(word) or bool(numbered and (len(numbered[1]) == 1 or is_made_of_words(numbered[1])))
+
+
+_MAX_NAME_LENGTH = 200
+
+
+def redact_run(run: Run, manifest: SparkConf | None = None) -> None:
+    """Changes the run in place. It may be called again once the manifest's secrets are known."""
+    secrets = secrets_of_run(run, manifest)
+    run.name = secrets.masked(run.name)
+    for stage in run.stages:
+        stage.name = _shortened(redact_label(stage.name, secrets))
+        # Only an RDD that is named after its path is ever shown. The rest are compared between runs.
+        stage.operators = tuple(secrets.without_values(name) if "/" in name else name for name in stage.operators)
+    for query in run.queries:
+        query.description = _shortened(redact_label(query.description, secrets))
+        query.plan = tuple(_redact_node(node, secrets) if node.path or node.table else node for node in query.plan)
+
+
+def _redact_node(node: PlanNode, secrets: Secrets) -> PlanNode:
+    path = _shortened(_redact_path(node.path, secrets)) if node.path else ""
+    return replace(node, path=path, table=secrets.without_values(node.table))
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _MAX_NAME_LENGTH else f"{text[: _MAX_NAME_LENGTH - 3]}..."

@@ -4,8 +4,8 @@ from datetime import datetime
 
 from msgspec import field
 
-from elbowroom.api.diagnosis import FindingState, Phase
-from elbowroom.api.objects import Labels, View
+from elbowroom.api.core import Labels, View
+from elbowroom.api.diagnosis import DiagnosisPhase, FindingState
 
 
 class _Meta(View):
@@ -34,14 +34,14 @@ class _Risk(View):
     level: str
 
 
-class Loss(View):
+class FindingSummary(View):
     reason: str
     lost_seconds: float
     fatal: bool = False
     state: str = FindingState.OVER
 
 
-class Aspect(View):
+class ConditionSummary(View):
     """A condition."""
 
     type: str
@@ -51,17 +51,17 @@ class Aspect(View):
 
 
 class _Status(View):
-    phase: Phase = Phase.PENDING
+    phase: DiagnosisPhase = DiagnosisPhase.PENDING
     spark_application_id: str | None = None
     prediction: _Prediction = field(default_factory=_Prediction)
     risk: _Risk | None = None
     actual_seconds: float | None = None
     ended: datetime | None = None
-    findings: list[Loss] = []
-    conditions: list[Aspect] = []
+    findings: list[FindingSummary] = []
+    conditions: list[ConditionSummary] = []
 
 
-class Brief(View):
+class DiagnosisSummary(View):
     metadata: _Meta
     spec: _Spec
     status: _Status = field(default_factory=_Status)
@@ -76,7 +76,7 @@ class Brief(View):
         return self.began, self.status.ended.timestamp() if self.status.ended else float("inf")
 
     @property
-    def losses(self) -> list[Loss]:
+    def losses(self) -> list[FindingSummary]:
         """A failure cost the whole run, which includes what anything else cost."""
         standing = [one for one in self.status.findings if one.state != FindingState.WITHDRAWN]
         return standing[:1] if standing and standing[0].fatal else standing
@@ -94,7 +94,7 @@ class Brief(View):
         estimate = self.status.prediction.estimate
         return estimate.seconds if estimate else None
 
-    def condition(self, type_: str) -> Aspect | None:
+    def condition(self, type_: str) -> ConditionSummary | None:
         return next((one for one in self.status.conditions if one.type == type_), None)
 
 
@@ -102,6 +102,6 @@ class _ProfileSpec(View):
     job: str
 
 
-class ProfileBrief(View):
+class ProfileSummary(View):
     metadata: _Meta
     spec: _ProfileSpec
