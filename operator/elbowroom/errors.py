@@ -1,4 +1,4 @@
-"""The one error that is the user's to fix."""
+"""The error that reports bad input to the user."""
 
 
 class InputError(ValueError):

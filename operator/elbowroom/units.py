@@ -1,4 +1,4 @@
-"""Sizes, durations and CPU quantities, as people type them and as we show them."""
+"""Parses and formats sizes, durations and Kubernetes quantities."""
 
 import re
 from functools import lru_cache
@@ -24,7 +24,7 @@ _SECONDS_IN = {
     for name in names.split()
 }
 _QUANTITY = re.compile(r"\+?(\d+(?:\.\d*)?|\.\d+)(?:([eE][+-]?\d+)|([KMGTPE]i|[numkMGTPE]))?", re.ASCII)
-_LARGEST_QUANTITY = 2.0**63  # The API server stores larger ones, such as 1e400, which would be infinite here.
+_MAX_QUANTITY = 2.0**63  # The API server stores larger ones, such as 1e400, which would be infinite here.
 _QUANTITY_SCALE = {"n": 1e-9, "u": 1e-6, "m": 1e-3} | {
     suffix: float(base**power)
     for base, suffixes in ((1000, "k M G T P E"), (1024, "Ki Mi Gi Ti Pi Ei"))
@@ -33,7 +33,7 @@ _QUANTITY_SCALE = {"n": 1e-9, "u": 1e-6, "m": 1e-3} | {
 
 
 def parse_size(text: str) -> float:
-    """Bytes, or a bare count. Units are binary as in Spark, so `4g`, `4GB` and `4Gi` are the same."""
+    """Parses a size into bytes, or a bare count. Units are binary as in Spark, so `4g`, `4GB` and `4Gi` are equal."""
     match = _SIZE.fullmatch(text.strip().lower())
     if not match:
         raise InputError(f'"{printable(text, 40)}" is not a size; write it like 120Gi, 4g or 1000000')
@@ -42,7 +42,7 @@ def parse_size(text: str) -> float:
 
 
 def parse_duration(text: str) -> float:
-    """Seconds, from `90s`, `30m`, `1h30m` or `2 hours`. A bare number is refused: its unit is anyone's guess."""
+    """Parses `90s`, `1h30m` or `2 hours` into seconds. A bare number is refused, because its unit is ambiguous."""
     cleaned = text.strip().lower()
     parts = _DURATION_PART.findall(cleaned[:100])
     if not parts or _DURATION_PART.sub("", cleaned[:101]) or any(unit not in _SECONDS_IN for _, unit in parts):
@@ -50,18 +50,18 @@ def parse_duration(text: str) -> float:
     return sum(float(number) * _SECONDS_IN[unit] for number, unit in parts)
 
 
-@lru_cache(4096)  # Each survey adds up every pod's requests.
+@lru_cache(4096)  # The controller adds up every pod's requests each time that it polls the nodes.
 def parse_quantity(text: str) -> float:
-    """A Kubernetes quantity, such as `300m` of a core or `2Gi` of memory. Case matters here: `m` is not `M`."""
+    """Parses a Kubernetes quantity, such as `300m` of a core or `2Gi` of memory. Case matters: `m` is not `M`."""
     match = _QUANTITY.fullmatch(text.strip())
     if not match:
         raise InputError(f'"{printable(text, 40)}" is not a Kubernetes quantity; write it like 500m, 2 or 4Gi')
     number, exponent, suffix = match.groups()
-    return min(float(number + (exponent or "")) * _QUANTITY_SCALE.get(suffix, 1.0), _LARGEST_QUANTITY)
+    return min(float(number + (exponent or "")) * _QUANTITY_SCALE.get(suffix, 1.0), _MAX_QUANTITY)
 
 
 def format_duration(seconds: float) -> str:
-    """`45s`, `2m10s`, `38m` or `2h5m`: as exact as an estimate deserves."""
+    """Formats seconds as `45s`, `2m10s`, `38m` or `2h5m`. From ten minutes on, it rounds to whole minutes."""
     whole = round(seconds)
     if whole < 60:
         return f"{whole}s"
@@ -72,5 +72,6 @@ def format_duration(seconds: float) -> str:
 
 
 def format_size(size: float) -> str:
+    """Formats bytes with a binary suffix, such as `1.5Gi`."""
     power = next((power for power in range(5, 0, -1) if size >= 1024**power), 0)
     return f"{size / 1024**power:.4g}{' KMGTP'[power]}i" if power else f"{size:g}"

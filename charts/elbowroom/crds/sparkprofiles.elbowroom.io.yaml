@@ -636,6 +636,7 @@ spec:
                   pinned:
                     description: What cannot be tuned, such as a setting that the job's code overrides.
                     items:
+                      description: A tunable Spark property.
                       enum: &id003
                       - executors
                       - cores
@@ -651,6 +652,7 @@ spec:
                   unset:
                     description: What its author left to a default.
                     items:
+                      description: A tunable Spark property.
                       enum: *id003
                       type: string
                     type: array

@@ -1,1 +1,1 @@
-"""Our resource types, and slim views of other people's."""
+"""The CRD types, slim views of Kubernetes' own kinds, and the SparkApplication adapters."""

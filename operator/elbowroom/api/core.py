@@ -1,4 +1,4 @@
-"""Slim views of Kubernetes' own objects. Fields that are not named here are skipped while decoding."""
+"""Slim views of Kubernetes' Pods and Nodes. Decoding skips the fields that are not declared, which saves memory."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -14,7 +14,7 @@ _SPARK_CONTAINERS = ("spark-kubernetes-driver", "spark-kubernetes-executor")
 
 
 class View(Struct, rename="camel"):
-    pass
+    """The base of a read-only view that declares only some of an object's fields."""
 
 
 class OwnerReference(View):
@@ -32,7 +32,7 @@ class MetadataView(View):
 
 
 class PartialObjectMetadata(View):
-    """Any object, as far as its metadata."""
+    """The metadata of an object of any kind."""
 
     metadata: MetadataView
 
@@ -78,7 +78,7 @@ class Toleration(View):
 
 
 class SchedulingConstraints(View):
-    """The fields of a pod's spec that say which nodes it may run on."""
+    """The fields of a pod's spec that decide which nodes it may run on."""
 
     node_selector: Labels = {}
     affinity: Affinity = field(default_factory=Affinity)
@@ -86,7 +86,7 @@ class SchedulingConstraints(View):
 
     @property
     def node_rules(self) -> tuple[object, ...]:
-        """Pods that agree on these may use the same nodes."""
+        """A key that is equal for pods that may use the same nodes."""
         return self.node_selector, self.affinity.node_affinity.required, self.tolerations
 
 
@@ -115,14 +115,14 @@ class Container(View):
 
 
 def spark_container(containers: Sequence[Container]) -> Container:
-    """Spark's own container. A pod template can rename it, and then its entry point's argument identifies it."""
+    """Finds Spark's container by its name, or by its entry point's argument if a pod template renamed it."""
     named = (container for container in containers if container.name in _SPARK_CONTAINERS)
     started = (container for container in containers if set(container.args).intersection(SPARK_COMMANDS))
     return next(named, None) or next(started, containers[0])
 
 
 def driver_uid(owners: Sequence[OwnerReference]) -> str:
-    """The pod among an executor's owners. Kubeflow's operator lists the SparkApplication before it."""
+    """The uid of the pod among an executor's owners. Kubeflow's operator lists the SparkApplication before it."""
     return next((owner.uid for owner in owners if owner.kind == "Pod"), "")
 
 
@@ -160,8 +160,8 @@ class PodSpec(SchedulingConstraints):
 
     @property
     def requested_resources(self) -> set[str]:
-        stated = (container.resources.requests for container in (*self.init_containers, *self.containers))
-        return set(self.overhead).union(self.resources.requests, *stated)
+        requests = (container.resources.requests for container in (*self.init_containers, *self.containers))
+        return set(self.overhead).union(self.resources.requests, *requests)
 
     @property
     def host_ports(self) -> set[int]:
@@ -174,9 +174,12 @@ class PodSpec(SchedulingConstraints):
 
     @property
     def depends_on_other_pods(self) -> bool:
-        """Whether the scheduler refuses it some nodes for what else runs there, or does not."""
-        is_tied = any(rule and rule.required for rule in (self.affinity.pod_affinity, self.affinity.pod_anti_affinity))
-        return is_tied or any(one.when_unsatisfiable == "DoNotSchedule" for one in self.topology_spread_constraints)
+        """Whether a hard affinity or spread constraint makes its placement depend on where other pods run."""
+        has_affinity = any(
+            rule and rule.required for rule in (self.affinity.pod_affinity, self.affinity.pod_anti_affinity)
+        )
+        spreads = self.topology_spread_constraints
+        return has_affinity or any(spread.when_unsatisfiable == "DoNotSchedule" for spread in spreads)
 
 
 class ContainerStatus(View):
@@ -192,7 +195,7 @@ class PodStatus(View):
 
 
 class DisruptionAnnotations(View):
-    """The annotations by which a pod asks to be left where it is."""
+    """The annotations with which a pod asks Karpenter or the cluster autoscaler not to evict it."""
 
     karpenter: str = field(default="", name="karpenter.sh/do-not-disrupt")
     safe_to_evict: str = field(default="", name="cluster-autoscaler.kubernetes.io/safe-to-evict")
@@ -223,13 +226,13 @@ class Pod(View):
 
     @property
     def cpu_limit(self) -> float | None:
-        """The limit of Spark's container."""
+        """The CPU limit of Spark's container, in cores."""
         return quantity(spark_container(self.spec.containers).resources.limits, "cpu") or None
 
     @property
     def asks_not_to_be_disrupted(self) -> bool:
-        marks = self.metadata.annotations
-        return marks.karpenter.lower() not in ("", "false") or marks.safe_to_evict.lower() == "false"
+        annotations = self.metadata.annotations
+        return annotations.karpenter.lower() not in ("", "false") or annotations.safe_to_evict.lower() == "false"
 
 
 class Taint(View):
@@ -270,6 +273,7 @@ class Node(View):
 
 
 def matches_requirement(labels: Mapping[str, str], key: str, operator: str, values: Sequence[str]) -> bool:
+    """Whether the labels satisfy one requirement of a label selector or a node selector."""
     value = labels.get(key)
     match operator:
         case "In":

@@ -56,7 +56,7 @@ def _crd(model: type[CustomResource]) -> dict[str, Any]:
     }
     definitions = schema.pop("$defs")
     root = _structural(schema, definitions, keep_defaults=False)
-    if is_policy:  # A default in a status would be written into it.
+    if is_policy:  # Only the spec keeps its defaults, because the API server writes them into the object.
         root["properties"]["spec"] = _structural(schema["properties"]["spec"], definitions, keep_defaults=True)
     version: dict[str, Any] = {
         "name": names.VERSION,
@@ -82,10 +82,10 @@ def _crd(model: type[CustomResource]) -> dict[str, Any]:
 
 
 def _structural(schema: dict[str, Any], definitions: dict[str, Any], keep_defaults: bool) -> dict[str, Any]:
-    """Kubernetes takes JSON Schema with no references, titles, null types or rules for keys."""
+    """Converts JSON Schema to a structural schema, which has no references, titles, null types or key patterns."""
     schema = dict(schema)
     if alternatives := schema.pop("anyOf", None):
-        (not_null,) = (one for one in alternatives if one.get("type") != "null")
+        (not_null,) = (option for option in alternatives if option.get("type") != "null")
         schema = not_null | schema
     if reference := schema.pop("$ref", None):
         schema = definitions[reference.rpartition("/")[2]] | schema
@@ -101,7 +101,7 @@ def _structural(schema: dict[str, Any], definitions: dict[str, Any], keep_defaul
     for key in schema.keys() & {"items", "additionalProperties"}:
         schema[key] = _structural(schema[key], definitions, keep_defaults)
     if properties := schema.get("properties"):
-        schema["properties"] = {name: _structural(one, definitions, keep_defaults) for name, one in properties.items()}
+        schema["properties"] = {name: _structural(sub, definitions, keep_defaults) for name, sub in properties.items()}
     return schema
 
 

@@ -1,4 +1,4 @@
-"""What our three kinds share: metadata and conditions."""
+"""What the custom resources share: the base model, object metadata, conditions and label selectors."""
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
@@ -11,9 +11,17 @@ from elbowroom.api.core import matches_requirement
 from elbowroom.api.names import ResourceKind
 from elbowroom.text import printable
 
+MAX_MESSAGE_LENGTH = 400
+
+LabelKey = Annotated[str, Field(max_length=317, pattern=r"^([a-z0-9][-a-z0-9.]*/)?[A-Za-z0-9][-A-Za-z0-9_.]*$")]
+LabelValue = Annotated[str, Field(max_length=63, pattern=r"^([A-Za-z0-9][-A-Za-z0-9_.]*)?$")]
+
 
 class Schema(BaseModel):
-    """Fields are camelCase on the wire, and their docstrings become `kubectl explain` text."""
+    """The base of every type that is stored in a custom resource.
+
+    Fields are camelCase in JSON, and their docstrings become the descriptions that `kubectl explain` shows.
+    """
 
     model_config = ConfigDict(
         alias_generator=to_camel,
@@ -25,11 +33,8 @@ class Schema(BaseModel):
     )
 
 
-MAX_MESSAGE_LENGTH = 400
-
-
 class ObjectMeta(Schema):
-    model_config = ConfigDict(extra="allow")  # So that a write keeps others' annotations and finalizers.
+    model_config = ConfigDict(extra="allow")  # A write must keep other tools' annotations and finalizers.
 
     name: str
     namespace: str | None = None
@@ -41,7 +46,8 @@ class ObjectMeta(Schema):
 
     @model_validator(mode="after")
     def _without_managed_fields(self) -> "ObjectMeta":
-        """They would be most of a cached object, and the API server keeps them where a write leaves them out."""
+        """Drops managedFields, which would be most of a cached object. The API server keeps them if a write omits
+        them."""
         (self.model_extra or {}).pop("managedFields", None)
         return self
 
@@ -74,38 +80,34 @@ class Condition(Schema):
 
 
 def kubernetes_time(seconds: float) -> datetime:
-    """As Kubernetes keeps times: UTC, in whole seconds."""
+    """Converts seconds since the epoch to a time as Kubernetes stores it: in UTC and in whole seconds."""
     return datetime.fromtimestamp(int(seconds), UTC)
 
 
 def with_condition(
     conditions: Sequence[Condition],
     type_: str,
-    holds: bool | None,
+    is_true: bool | None,
     reason: str,
     message: str,
     now: float,
     generation: int | None = None,
 ) -> list[Condition]:
-    """The transition time moves only on a flip, so setting a condition again changes nothing."""
-    status: Literal["True", "False", "Unknown"] = "Unknown" if holds is None else "True" if holds else "False"
+    """Returns the conditions with one of them set. Its transition time changes only when its status does."""
+    status: Literal["True", "False", "Unknown"] = "Unknown" if is_true is None else "True" if is_true else "False"
     by_type = {condition.type: condition for condition in conditions}
-    before = by_type.get(type_)
+    previous = by_type.get(type_)
     by_type[type_] = Condition(
         type=type_,
         status=status,
         reason=reason,
         message=printable(message, MAX_MESSAGE_LENGTH),
-        last_transition_time=before.last_transition_time
-        if before and before.status == status
+        last_transition_time=previous.last_transition_time
+        if previous and previous.status == status
         else kubernetes_time(now),
         observed_generation=generation,
     )
     return list(by_type.values())
-
-
-LabelKey = Annotated[str, Field(max_length=317, pattern=r"^([a-z0-9][-a-z0-9.]*/)?[A-Za-z0-9][-A-Za-z0-9_.]*$")]
-LabelValue = Annotated[str, Field(max_length=63, pattern=r"^([A-Za-z0-9][-A-Za-z0-9_.]*)?$")]
 
 
 class LabelSelectorRequirement(Schema):
@@ -141,5 +143,6 @@ class LabelSelector(Schema):
 
     def matches(self, labels: Mapping[str, str]) -> bool:
         return self.match_labels.items() <= labels.items() and all(
-            matches_requirement(labels, test.key, test.operator, test.values) for test in self.match_expressions
+            matches_requirement(labels, expression.key, expression.operator, expression.values)
+            for expression in self.match_expressions
         )

@@ -1,4 +1,4 @@
-"""The names that users, Spark and Elbowroom put on objects."""
+"""The names of the annotations, labels, objects and kinds that Elbowroom uses."""
 
 import hashlib
 import re
@@ -22,19 +22,19 @@ PREDICTED_RUNTIME = f"{GROUP}/predicted-runtime"
 INTERFERENCE_RISK = f"{GROUP}/interference-risk"
 DIAGNOSIS = f"{GROUP}/diagnosis"
 ADMISSION = f"{GROUP}/admission"
-HELD_UNTIL = f"{GROUP}/held-until"  # Marks `spec.suspend` as our hold.
+HELD_UNTIL = f"{GROUP}/held-until"  # Marks `spec.suspend` as a hold that Elbowroom set.
 ADDED_SETTINGS = f"{GROUP}/added-settings"
 DEFAULTED = f"{GROUP}/defaulted"
 TUNED = f"{GROUP}/tuned"
 TUNING = f"{GROUP}/tuning"
 
-# The label of a trial copy, which names the application that it copies.
+# A label on a trial copy. Its value is the name of the original application.
 PROBE = f"{GROUP}/probe"
 
 # Labels that administrators put on nodes.
 AUTOSCALED = f"{GROUP}/autoscaled"
 
-# A label on each node, with a value of its own, while some policy places executors at random.
+# A label with a different value on each node. It is set while a policy places executors at random.
 LOT = f"{GROUP}/lot"
 
 # Labels on Spark's pods.
@@ -42,14 +42,13 @@ SPARK_ROLE = "spark-role"
 SPARK_APPLICATION_ID = "spark-app-selector"
 SPARK_EXECUTOR_ID = "spark-exec-id"
 BOTTLENECK = f"{GROUP}/bottleneck"
-PLACED_AT_RANDOM = f"{GROUP}/placed-at-random"  # The lot that it drew.
+PLACED_AT_RANDOM = f"{GROUP}/placed-at-random"  # The `LOT` value of the node that was drawn.
 WOULD_STEER = f"{GROUP}/would-steer"  # The webhook's answer to the dry run that precedes an eviction.
 
 # The ConfigMap and the Lease, in Elbowroom's own namespace, through which the controller informs the webhook.
 NODE_LOAD = "elbowroom-node-load"
-# A ConfigMap there, while Elbowroom is paused. It is no part of the chart, so a sync does not remove it.
+# This ConfigMap exists while Elbowroom is paused. It is not part of the chart, so a sync does not remove it.
 PAUSE_CONFIG_MAP = "elbowroom-pause"
-# The Lease of the one controller that acts, and the Secret with the webhook's certificate.
 LEADER_LEASE = "elbowroom-controller"
 CERTIFICATE_SECRET = "elbowroom-webhook-tls"
 WEBHOOK_SERVICE = "elbowroom-webhook"
@@ -60,6 +59,8 @@ MAX_JOB_NAME_LENGTH = 253
 
 
 class ResourceKind(Struct, frozen=True):
+    """Identifies a kind of object to the API server."""
+
     api_version: str
     kind: str
     plural: str
@@ -86,13 +87,13 @@ LEASE = ResourceKind("coordination.k8s.io/v1", "Lease", "leases")
 
 
 def object_name(text: str, identity: str) -> str:
-    """A valid name that reads like `text` and differs for each `identity`."""
+    """A valid object name that resembles `text` and is different for each `identity`."""
     readable = re.sub(r"[^a-z0-9]+", "-", text.lower())[:52].strip("-") or "job"
     return f"{readable}-{hashlib.sha256(identity.encode(errors='replace')).hexdigest()[:10]}"
 
 
 def to_label_value(name: str) -> str:
-    """As much of an object's name as a label can hold."""
+    """Shortens an object's name to a valid label value."""
     return name[:63].rstrip("-.")
 
 

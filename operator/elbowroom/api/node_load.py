@@ -1,4 +1,4 @@
-"""The summary of node load that the controller publishes for the webhook."""
+"""The summary of node load that the controller publishes in a ConfigMap for the webhook."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -16,7 +16,7 @@ STALE_AFTER_SECONDS = 90
 
 
 class Bottleneck(StrEnum):
-    """What a node can be short of, and a job can need."""
+    """A resource that a job depends on and that can be under pressure on a node."""
 
     CPU = "cpu"
     MEMORY = "memory"
@@ -29,22 +29,22 @@ class Bottleneck(StrEnum):
 
     @property
     def pressure_label(self) -> str:
-        """On a node while it is short of this."""
+        """The label that a node has while this resource is under pressure."""
         return f"{names.GROUP}/{self}-pressure"
 
     @property
     def room_label(self) -> str:
-        """On the other nodes, with a value of each node's own, for executors to spread over."""
+        """The label on the other nodes. Each has a different value, so that it can serve as a topology key."""
         return f"{names.GROUP}/{self}-room"
 
     @property
     def capacity_label(self) -> str:
-        """Where an administrator says how many bytes a second the node's disk or link can carry."""
+        """The label in which an administrator states the node's disk or network bandwidth, in bytes per second."""
         return f"{names.GROUP}/{self}-capacity"
 
 
 class ResourceUsage(Struct, frozen=True, omit_defaults=True):
-    """In cores, bytes, or bytes a second."""
+    """A node's capacity and use of one resource, in cores, bytes or bytes per second."""
 
     capacity: float
     used: float
@@ -52,20 +52,18 @@ class ResourceUsage(Struct, frozen=True, omit_defaults=True):
 
 
 class NodeLoad(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
-    free_cpu: float  # Not yet requested by any pod, as is the memory.
+    free_cpu: float  # Allocatable CPU that no pod has requested.
     free_memory: float
-    usage_by_resource: dict[Bottleneck, ResourceUsage] = field(
-        default_factory=dict, name="supplies"
-    )  # Those that are measured. Empty without statistics from this node.
-    bursting_cpu: float = field(default=0, name="hungryCpu")  # Used by the pods that use more than they request.
-    bursting_requests: float = field(
-        default=0, name="hungryRequests"
-    )  # What those request, which is their weight against a newcomer.
-    applications: tuple[str, ...] = ()  # While it is short: those that use most of it, as `namespace/name`.
+    # Only measured resources are listed, so this is empty for a node without kubelet statistics.
+    usage_by_resource: dict[Bottleneck, ResourceUsage] = field(default_factory=dict, name="supplies")
+    # The CPU use of the pods that exceed their requests, and those requests, which are their weight against a new pod.
+    bursting_cpu: float = field(default=0, name="hungryCpu")
+    bursting_requests: float = field(default=0, name="hungryRequests")
+    applications: tuple[str, ...] = ()  # The heaviest users of a resource under pressure, as `namespace/name`.
 
     @property
     def pressured_resources(self) -> frozenset[Bottleneck]:
-        return frozenset(name for name, supply in self.usage_by_resource.items() if supply.is_under_pressure)
+        return frozenset(name for name, usage in self.usage_by_resource.items() if usage.is_under_pressure)
 
 
 class ClusterLoad(Struct, frozen=True, kw_only=True):
@@ -89,7 +87,7 @@ class _LeaseSpec(View):
 
 
 class Heartbeat(View):
-    """A Lease. The summary is written only when it changes; this says that it still holds."""
+    """The Lease that shows that the summary is still current. The ConfigMap is written only when the load changes."""
 
     metadata: MetadataView
     spec: _LeaseSpec

@@ -1,4 +1,4 @@
-"""As much of a SparkDiagnosis or a SparkProfile as a list of thousands needs."""
+"""Slim views of SparkDiagnoses and SparkProfiles, for commands that list thousands of them."""
 
 from datetime import datetime
 
@@ -42,8 +42,6 @@ class FindingSummary(View):
 
 
 class ConditionSummary(View):
-    """A condition."""
-
     type: str
     status: str
     reason: str
@@ -72,22 +70,22 @@ class DiagnosisSummary(View):
 
     @property
     def recency(self) -> tuple[float, float]:
-        """Times are in whole seconds. Of two that began together, one that has not ended is the later."""
+        """A sort key by start and then by end. Of two that began in the same second, an unfinished one is later."""
         return self.began, self.status.ended.timestamp() if self.status.ended else float("inf")
 
     @property
     def losses(self) -> list[FindingSummary]:
-        """A failure cost the whole run, which includes what anything else cost."""
-        standing = [one for one in self.status.findings if one.state != FindingState.WITHDRAWN]
-        return standing[:1] if standing and standing[0].fatal else standing
+        """The findings that count towards lost time. A fatal finding costs the whole run, so it is the only one."""
+        findings = [finding for finding in self.status.findings if finding.state != FindingState.WITHDRAWN]
+        return findings[:1] if findings and findings[0].fatal else findings
 
     @property
     def lost_seconds(self) -> float:
-        return sum(one.lost_seconds for one in self.losses)
+        return sum(finding.lost_seconds for finding in self.losses)
 
     @property
     def cause(self) -> str | None:
-        return next((one.reason for one in self.losses), None)
+        return next((finding.reason for finding in self.losses), None)
 
     @property
     def predicted_seconds(self) -> float | None:
@@ -95,7 +93,7 @@ class DiagnosisSummary(View):
         return estimate.seconds if estimate else None
 
     def condition(self, type_: str) -> ConditionSummary | None:
-        return next((one for one in self.status.conditions if one.type == type_), None)
+        return next((condition for condition in self.status.conditions if condition.type == type_), None)
 
 
 class _ProfileSpec(View):

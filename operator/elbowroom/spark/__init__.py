@@ -1,1 +1,1 @@
-"""Event-log lines, REST replies and Spark settings, decoded into typed runs, stages and tasks."""
+"""Decodes event logs and the driver's REST API into a `Run`, and redacts the text that they contain."""

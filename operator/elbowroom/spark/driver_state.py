@@ -1,6 +1,7 @@
-"""A snapshot of a live driver's settings, executors and stages, which decides whether an executor can be evicted.
+"""A snapshot of a live driver's settings, executors and stages, from which the safety of an eviction is judged.
 
-The REST API gives neither a stage's parents nor its barrier flag. Both are inferred here, erring towards "it may".
+The REST API gives neither a stage's parents nor its barrier flag. Both are inferred here, erring on the side of not
+evicting.
 """
 
 import re
@@ -92,7 +93,7 @@ class _Stage(LiveStage):
 
 
 def decode_resilience(environment: bytes, application: bytes) -> Resilience:
-    """From the settings in effect, which include those set in code. Raises ValueError or InputError."""
+    """Reads the settings in effect, including those set in code. Raises ValueError or InputError."""
     reply = msgspec.json.decode(environment, type=_Environment)
     settings = {f"spark.hadoop.{name}": value for name, value in reply.hadoop_properties} | dict(reply.spark_properties)
     if any(_REDACTED in value and _RECOVERY_SETTING.match(name) for name, value in settings.items()):
@@ -109,7 +110,7 @@ def decode_resilience(environment: bytes, application: bytes) -> Resilience:
 def decode_driver_state(
     stages: bytes, jobs: bytes, executors: Sequence[Executor], resilience: Resilience, read_at: float
 ) -> DriverState:
-    """`stages` and `jobs` are the unfiltered lists. Raises ValueError."""
+    """Builds the snapshot from the unfiltered lists of stages and jobs. Raises ValueError."""
     listed, all_jobs = msgspec.json.decode(stages, type=list[_Stage]), msgspec.json.decode(jobs, type=list[_Job])
     ids = {stage.stage_id for stage in listed}
     active = {stage.stage_id for stage in listed if stage.status == "ACTIVE"}

@@ -1,12 +1,11 @@
-"""The events of a log that we use, under the names Spark writes. Fields that are not listed cost no memory.
+"""Decodes the events of an event log that Elbowroom uses. Fields that are not declared cost no memory.
 
-Times are milliseconds unless a name says otherwise. A default stands for a field that some Spark version lacks.
+Times are milliseconds unless a name says otherwise. A field has a default if some Spark version lacks it.
 """
 
 import json
-import re
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, TypeVar, get_args
 
 import msgspec
 from msgspec import Meta, Raw, Struct, field
@@ -16,43 +15,12 @@ from elbowroom.errors import InputError
 _SQL_PACKAGE = "org.apache.spark.sql.execution.ui."
 RAW_NULL = Raw(b"null")
 
-_ExecutionId = Annotated[int, Meta(ge=0, le=2**63 - 1)]
-_SqlTimestamp = Annotated[int, Meta(ge=0, lt=253_402_300_800_000)]
-
-
-class SqlEvent(
-    Struct, frozen=True, rename="camel", tag_field="Event", tag=lambda name: f"{_SQL_PACKAGE}SparkListener{name}"
-):
-    execution_id: _ExecutionId
-
-
-class SQLExecutionStart(SqlEvent, frozen=True):
-    time: _SqlTimestamp
-    description: str | None = None
-    spark_plan_info: Raw = RAW_NULL
-    modified_configs: Raw = RAW_NULL
-
-
-class SQLAdaptiveExecutionUpdate(SqlEvent, frozen=True):
-    spark_plan_info: Raw = RAW_NULL
-
-
-class DriverAccumUpdates(SqlEvent, frozen=True):
-    accum_updates: Raw = RAW_NULL
-
-
-class SQLExecutionEnd(SqlEvent, frozen=True):
-    time: _SqlTimestamp
-    error_message: str | None = None
-
-
-AnySqlEvent = SQLExecutionStart | SQLAdaptiveExecutionUpdate | DriverAccumUpdates | SQLExecutionEnd
-
-
-# Java's range, which keeps arithmetic on floats from overflowing.
+# Numbers are limited to Java's range, which keeps arithmetic on floats from overflowing.
 Long = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 Timestamp = Annotated[int, Meta(ge=-1, lt=253_402_300_800_000)]  # Before the year 10000, where dates end.
 Name = Annotated[str, Meta(max_length=1024)]
+_ExecutionId = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+_SqlTimestamp = Annotated[int, Meta(ge=0, lt=253_402_300_800_000)]
 _Decoded = TypeVar("_Decoded")
 
 
@@ -258,6 +226,34 @@ class TaskEnd(_Event, frozen=True):
     task_executor_metrics: MemoryPeaks | None = None
 
 
+class SqlEvent(
+    Struct, frozen=True, rename="camel", tag_field="Event", tag=lambda name: f"{_SQL_PACKAGE}SparkListener{name}"
+):
+    """An event of Spark SQL. Its bulky parts stay raw JSON until they are needed, and most never are."""
+
+    execution_id: _ExecutionId
+
+
+class SQLExecutionStart(SqlEvent, frozen=True):
+    time: _SqlTimestamp
+    description: str | None = None
+    spark_plan_info: Raw = RAW_NULL
+    modified_configs: Raw = RAW_NULL
+
+
+class SQLAdaptiveExecutionUpdate(SqlEvent, frozen=True):
+    spark_plan_info: Raw = RAW_NULL
+
+
+class DriverAccumUpdates(SqlEvent, frozen=True):
+    accum_updates: Raw = RAW_NULL
+
+
+class SQLExecutionEnd(SqlEvent, frozen=True):
+    time: _SqlTimestamp
+    error_message: str | None = None
+
+
 Event = (
     TaskEnd
     | TaskStart
@@ -273,7 +269,10 @@ Event = (
     | ApplicationEnd
     | LogStart
     | DatabricksLogStart
-    | AnySqlEvent
+    | SQLExecutionStart
+    | SQLAdaptiveExecutionUpdate
+    | DriverAccumUpdates
+    | SQLExecutionEnd
 )
 
 
@@ -287,15 +286,14 @@ _KNOWN = {kind.__struct_config__.tag for kind in get_args(Event)}
 _TASK_START = b'{"Event":"SparkListenerTaskStart",'
 _SQL_EVENT = b'{"Event":"' + _SQL_PACKAGE.encode()
 _OPENING_BRACKET = ord("[")
-_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 
 class MalformedLineError(InputError):
-    """A line that is not JSON: damage, or the place where an unfinished log stops."""
+    """A line is not JSON, because the log is damaged or ends there unfinished."""
 
 
 def decode_event(line: bytes) -> Event | None:
-    """None for a blank line or an event that we do not use."""
+    """Decodes one line. Returns None for a blank line or an event that Elbowroom does not use."""
     event: Event
     try:
         # A task's accumulables are most of a log's bytes and repeat its metrics. Finding their end is much cheaper
@@ -313,48 +311,49 @@ def decode_event(line: bytes) -> Event | None:
 
 
 def is_task_start(line: bytes) -> bool:
-    """Whether this is one whole task start as Spark writes it. Only the last tells anything: how far the run got."""
+    """Whether the line is one whole task start. Only a log's last is needed, so the reader skips the others."""
     return len(line) < 600 and line.startswith(_TASK_START) and line.endswith(b'"Accumulables":[]}}\n')
 
 
 def lenient_decoder(kind: type[_Decoded]) -> Callable[[Raw], _Decoded | None]:
-    """For the parts that a run can do without. It gives None for what it cannot read."""
+    """Makes a decoder for an optional part of an event. It returns None for what it cannot read."""
     decode = msgspec.json.Decoder(kind).decode
 
-    def lenient(part: Raw) -> _Decoded | None:
+    def decode_or_none(part: Raw) -> _Decoded | None:
         try:
-            try:
-                return decode(part)
-            except msgspec.ValidationError:
-                return None
-            except ValueError:
-                return decode(_well_encoded(bytes(part)))
+            return _decode_replacing(decode, part)
         except (ValueError, RecursionError):
             return None
 
-    return lenient
+    return decode_or_none
 
 
 def _decode_unusual(line: bytes) -> Event | None:
+    """Handles a line that the fast path refused: an unknown event, invalid text, or an error to report."""
     kind = None
     try:
-        line = _well_encoded(line)
-        kind = _decode_any(line).event
-        event: Event | None = _decode(line) if kind in _KNOWN else None
+        kind = _decode_replacing(_decode_any, line).event
+        event: Event | None = _decode_replacing(_decode, line) if kind in _KNOWN else None
     except msgspec.ValidationError as error:
         if kind and kind.startswith(_SQL_PACKAGE):
             return None
         raise InputError(f"is not a valid {kind}: {error}" if kind else "is not a Spark event") from None
     except (ValueError, RecursionError) as error:
-        if isinstance(error, RecursionError) and line.startswith(_SQL_EVENT):  # A plan of some hundred joins.
+        if isinstance(error, RecursionError) and line.startswith(_SQL_EVENT):  # A plan with hundreds of joins.
             return None
         raise MalformedLineError("is not valid JSON") from None
     return event
 
 
-def _well_encoded(line: bytes) -> bytes:
-    """Spark 1.x wrote the platform's character set, and Spark shortens text in the middle of a surrogate pair."""
-    if _SURROGATE.search(line):
-        document: Any = json.loads(line.decode(errors="replace"))
-        return json.dumps(document, ensure_ascii=False).encode(errors="replace")
-    return line if line.isascii() else line.decode(errors="replace").encode()
+def _decode_replacing(decode: Callable[[bytes | Raw], _Decoded], data: bytes | Raw) -> _Decoded:
+    """Decodes JSON with its invalid characters replaced, which msgspec has no option for.
+
+    Spark 1.x wrote the platform's character set, and Spark truncates text in the middle of a surrogate pair.
+    """
+    try:
+        return decode(data)
+    except msgspec.ValidationError:
+        raise
+    except ValueError:
+        document = json.loads(bytes(data).decode(errors="replace"))
+        return decode(json.dumps(document, ensure_ascii=False).encode(errors="replace"))

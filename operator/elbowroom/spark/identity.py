@@ -1,29 +1,16 @@
-"""Identifies the job and the program of a run from its event log, as `api.applications.identity` does from a
-manifest."""
+"""Identifies a run's job and program from its event log, in agreement with `api.applications.identity`."""
 
 import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from elbowroom.api.applications.identity import DRIVER_LABEL, JOB_KEY, generated_job, job_name, program_digest
+from elbowroom.api import names
+from elbowroom.api.applications.identity import DRIVER_LABEL, generated_job, job_name, program_digest
 from elbowroom.api.conf.secrets import REDACTION_MARKERS, without_redacted
 from elbowroom.spark.run import Run
 
-_APPLICATION_NAMES = ("sparkoperator.k8s.io/app-name", "spark.operator/spark-app-name")
+_APPLICATION_LABELS = ("sparkoperator.k8s.io/app-name", "spark.operator/spark-app-name")
 _DRIVER_ANNOTATION = "spark.kubernetes.driver.annotation."
-
-
-def job_of_run(run: Run) -> str:
-    """What `job_name` says of the application that wrote this event log."""
-    settings = without_redacted(run.settings)
-    labels = {key.removeprefix(DRIVER_LABEL): value for key, value in settings.items() if key.startswith(DRIVER_LABEL)}
-    name = next((labels[key] for key in _APPLICATION_NAMES if labels.get(key)), run.name)
-    if not name.strip("* ") or name in REDACTION_MARKERS:
-        name = run.id
-    elif generated_job(name) == job_name(run.name, {}):  # The job's code names it without the suffix.
-        name = run.name
-    return job_name(name, labels, settings.get(_DRIVER_ANNOTATION + JOB_KEY))
-
 
 _SPARK_SUBMIT = "org.apache.spark.deploy.SparkSubmit"
 _YARN_MASTER = "org.apache.spark.deploy.yarn.ApplicationMaster"
@@ -31,15 +18,27 @@ _FLAGS = ("--verbose", "--supervise", "--load-spark-defaults")  # These options 
 _APPLICATION_FILE = re.compile(r"[^-=][^=]*\.(?:jar|py|r)|spark-internal|\w+-shell", re.IGNORECASE)
 
 
+def job_of_run(run: Run) -> str:
+    """The job name of the application that wrote this event log."""
+    settings = without_redacted(run.settings)
+    labels = {key.removeprefix(DRIVER_LABEL): value for key, value in settings.items() if key.startswith(DRIVER_LABEL)}
+    name = next((labels[key] for key in _APPLICATION_LABELS if labels.get(key)), run.name)
+    if not name.strip("* ") or name in REDACTION_MARKERS:
+        name = run.id
+    elif generated_job(name) == job_name(run.name, {}):  # The job's code names it without the suffix.
+        name = run.name
+    return job_name(name, labels, settings.get(_DRIVER_ANNOTATION + names.JOB))
+
+
 def program_of_command(command: str) -> str | None:
-    """The digest of a driver's command line. None if the log has no command line, or Spark has redacted it."""
+    """The program digest of a driver's command line. None if the log has none, or Spark has redacted it."""
     launcher, *words = command.split() or [""]
     if launcher == _SPARK_SUBMIT:
-        at = _application_file_at(words)
-        return program_digest(_option(words[:at], "--class"), "".join(words[at : at + 1]), words[at + 1 :])
+        index = _application_file_index(words)
+        return program_digest(_option(words[:index], "--class"), "".join(words[index : index + 1]), words[index + 1 :])
     if launcher == _YARN_MASTER:
         files = (_option(words, name) for name in ("--primary-py-file", "--primary-r-file", "--jar"))
-        end = max((at for at, word in enumerate(words) if word == "--properties-file"), default=len(words))
+        end = max((index for index, word in enumerate(words) if word == "--properties-file"), default=len(words))
         start = words.index("--arg") if "--arg" in words else end
         arguments = [word for word in words[start:end] if word != "--arg"]
         return program_digest(_option(words, "--class"), next(filter(None, files), ""), arguments)
@@ -48,14 +47,14 @@ def program_of_command(command: str) -> str | None:
     return program_digest(launcher, "", words)
 
 
-def _application_file_at(words: Sequence[str]) -> int:
-    """Where spark-submit's own options end. The JVM drops quotes, so an option's value may be several words."""
+def _application_file_index(words: Sequence[str]) -> int:
+    """Finds where spark-submit's options end. The JVM drops quotes, so an option's value may be several words."""
     positional = [
-        at
-        for at, (before, word) in enumerate(pairwise(["", *words]))
+        index
+        for index, (before, word) in enumerate(pairwise(["", *words]))
         if not word.startswith("-") and (before in _FLAGS or not before.startswith("--") or "=" in before)
     ]
-    files = [at for at in positional if _APPLICATION_FILE.fullmatch(words[at])]
+    files = [index for index in positional if _APPLICATION_FILE.fullmatch(words[index])]
     return [*files, *positional, len(words)][0]
 
 

@@ -1,4 +1,7 @@
-"""Replies of a live driver's REST API, decoded into the same records as an event log."""
+"""Decodes the replies of a live driver's REST API into the same records as an event log.
+
+Each decoder raises ValueError for a reply that is not Spark's.
+"""
 
 import sys
 from datetime import datetime
@@ -10,6 +13,7 @@ from msgspec import Struct, field
 from elbowroom.spark.run import Executor, RunningTask, Task
 
 Amount = Annotated[int, msgspec.Meta(ge=-1, le=2**63 - 1)]  # Spark writes -1 for "no metrics".
+_ExecutorId = Annotated[str, msgspec.Meta(pattern=r"^[\w-]{1,20}$")]
 StageKey = tuple[int, int]  # Its id and its attempt.
 
 
@@ -28,12 +32,12 @@ class LiveStage(Struct, rename="camel"):
 
     @property
     def is_streaming(self) -> bool:
-        """By what Structured Streaming and DStreams say of their batches."""
-        return any(mark in (self.description or "") for mark in ("runId = ", "Streaming job from"))
+        """Whether its description is that of a Structured Streaming or DStream batch."""
+        return any(marker in (self.description or "") for marker in ("runId = ", "Streaming job from"))
 
 
 class _Executor(Struct, rename="camel"):
-    id: Annotated[str, msgspec.Meta(pattern=r"^[\w-]{1,20}$")]
+    id: _ExecutorId
     total_cores: Amount
     add_time: str | None = None
     remove_time: str | None = None
@@ -45,7 +49,7 @@ class _Executor(Struct, rename="camel"):
     total_shuffle_write: Amount = 0
 
 
-class _Bytes(Struct, rename="camel"):
+class _IoMetrics(Struct, rename="camel"):
     bytes_read: Amount = 0
     bytes_written: Amount = 0
     fetch_wait_time: Amount = 0
@@ -61,16 +65,16 @@ class _Metrics(Struct, rename="camel"):
     executor_deserialize_time: Amount = 0
     executor_deserialize_cpu_time: Amount = 0
     jvm_gc_time: Amount = 0
-    input_metrics: _Bytes = field(default_factory=_Bytes)
-    output_metrics: _Bytes = field(default_factory=_Bytes)
-    shuffle_read_metrics: _Bytes = field(default_factory=_Bytes)
-    shuffle_write_metrics: _Bytes = field(default_factory=_Bytes)
+    input_metrics: _IoMetrics = field(default_factory=_IoMetrics)
+    output_metrics: _IoMetrics = field(default_factory=_IoMetrics)
+    shuffle_read_metrics: _IoMetrics = field(default_factory=_IoMetrics)
+    shuffle_write_metrics: _IoMetrics = field(default_factory=_IoMetrics)
 
 
 class _Task(Struct, rename="camel"):
     task_id: Amount
     index: Amount
-    executor_id: Annotated[str, msgspec.Meta(pattern=r"^[\w-]{1,20}$")]
+    executor_id: _ExecutorId
     launch_time: str
     status: str
     attempt: Amount = 0
@@ -79,7 +83,6 @@ class _Task(Struct, rename="camel"):
 
 
 def decode_stages(reply: bytes) -> list[LiveStage]:
-    """Like the other decoders here, raises ValueError for a reply that is not Spark's."""
     return msgspec.json.decode(reply, type=list[LiveStage])
 
 
@@ -102,7 +105,7 @@ def decode_executors(reply: bytes) -> list[Executor]:
 
 
 def decode_tasks(reply: bytes, stage: StageKey) -> list[Task | RunningTask]:
-    """One entry for each row of a `taskList`, in order."""
+    """Decodes a `taskList` into one entry for each row, in order."""
     return [_task(row, stage) for row in msgspec.json.decode(reply, type=list[_Task])]
 
 
@@ -126,7 +129,7 @@ def _task(row: _Task, stage: StageKey) -> Task | RunningTask:
         succeeded=row.status == "SUCCESS",
         run_seconds=metrics.executor_run_time / 1e3,
         cpu_seconds=metrics.executor_cpu_time / 1e9,
-        # "or 0.0" shares one zero among the kept tasks, as in `convert.task_of`.
+        # "or 0.0" shares one zero among the kept tasks, as the log reader does.
         deserialize_seconds=metrics.executor_deserialize_time / 1e3 or 0.0,
         deserialize_cpu_seconds=metrics.executor_deserialize_cpu_time / 1e9,
         gc_seconds=metrics.jvm_gc_time / 1e3 or 0.0,

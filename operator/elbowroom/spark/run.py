@@ -1,61 +1,22 @@
-"""What a Spark run did. Event logs and the driver's REST API both decode into these records.
+"""The record of what a Spark run did. Event logs and the driver's REST API both decode into these types.
 
-Moments are seconds since the epoch, durations are seconds, and sizes are bytes.
+Timestamps are seconds since the epoch, durations are seconds, and sizes are bytes.
 """
 
 from msgspec import Struct
 
-
-class PlanNode(Struct, frozen=True, kw_only=True, gc=False, omit_defaults=True):
-    """One operator of a physical plan. None stands for a figure that it did not report."""
-
-    name: str  # "SortMergeJoin", "Exchange", "Scan", "InsertIntoHadoopFsRelationCommand". Never its arguments.
-    children: tuple[int, ...] = ()  # Places in the plan, all before its own. A join's are left, then right.
-    stages: tuple[int, ...] = ()  # Where it ran. An exchange is written in the first and read in the rest.
-    table: str = ""  # What it reads or writes, as the catalog names it.
-    path: str = ""  # The first of them, without a login or parameters. Spark may have shortened it.
-    sized_by_catalog: bool = False  # The planner takes this scan's size from statistics, and not from its files.
-    join_type: str = ""  # "Inner", "LeftOuter", "LeftAnti" and so on. Empty for what is no join.
-    rows: int | None = None
-    rows_read: int | None = None  # From a shuffle, counted each time.
-    data_bytes: int | None = None  # Of an exchange, uncompressed.
-    files: int | None = None
-    file_bytes: int | None = None
-    task_seconds: float | None = None  # Scanning or sorting, over all tasks.
-    driver_seconds: float | None = None  # Listing files, committing them, or building and sending a broadcast.
-    collect_seconds: float | None = None  # For a broadcast, with the stage that computes it.
-
-
-class Query(Struct, kw_only=True):
-    """One SQL execution."""
-
-    id: int
-    description: str = ""  # The job's own text, shortened: a call site, a job description or SQL.
-    started: float
-    ended: float | None = None
-    stages: tuple[int, ...] = ()
-    plan: tuple[PlanNode, ...] = ()  # The last, with its root at the end. Empty if unreadable, or if no stage ran.
-    settings: dict[str, str] = {}  # The planner's settings that its session changed, of the few that we use.
-    error: str = ""  # Why it failed, shortened. Spark records it from 3.4.
-    error_place: str = ""  # Where in the job's own code it was raised.
-
-    @property
-    def joins(self) -> list[PlanNode]:
-        return [node for node in self.plan if node.join_type]
-
-
-KILLED_BY_SPARK = ("TaskKilled", "TaskCommitDenied")  # Kinds of failure that are no fault of the task's.
+KILLED_BY_SPARK = ("TaskKilled", "TaskCommitDenied")  # These failures are not the task's fault.
 
 
 class TaskFailure(Struct, frozen=True, gc=False):
     kind: str  # Spark's name: "ExceptionFailure", "ExecutorLostFailure", "FetchFailed", "TaskKilled" and a few more.
-    message: str = ""  # Show it only through `quoting`. An exception's class comes first, and its root cause last.
+    message: str = ""  # Redact it before showing it. An exception's class comes first, and its root cause last.
     source_executor: str | None = None  # For "FetchFailed": the executor that did not serve its blocks.
     place: str = ""  # Where in the job's own code it was raised: "job.py:12 in parse".
 
 
 class Task(Struct, gc=False):
-    """One task attempt that ended. Add fields at the end: `convert.task_of` fills them by position."""
+    """One task attempt that ended. Add fields at the end, because the log reader fills them by position."""
 
     id: int
     stage: int
@@ -92,7 +53,7 @@ class Task(Struct, gc=False):
 
 
 class RunningTask(Struct, frozen=True, gc=False):
-    """Spark tells a task's run time and CPU time only when it ends."""
+    """A task that has not ended. Spark reports a task's run time and CPU time only at its end."""
 
     id: int
     stage: int
@@ -116,7 +77,7 @@ class Stage(Struct, kw_only=True):
     failure: str | None = None  # Spark's reason, shortened.
     cached_rdds: tuple[int, ...] = ()  # Ids of its RDDs that are marked to be cached.
     query: int | None = None  # The id of the SQL execution that ran it.
-    listed_paths: int = 0  # Not 0 for a stage in which Spark only lists the files under this many paths.
+    listed_paths: int = 0  # For a stage that only lists files, the number of paths. Otherwise 0.
     is_barrier: bool = False  # All its tasks must run at once, so it fails with fewer task slots than tasks.
 
 
@@ -129,34 +90,68 @@ class Executor(Struct, kw_only=True):
     removal_reason: str | None = None
     peak_heap_bytes: int = 0  # Sampled, so a lower bound. 0 when not known, as before Spark 3.0.
     peak_resident_bytes: int = 0  # With Python workers. 0 unless spark.executor.processTreeMetrics.enabled is on.
-    cached_blocks: int = 0  # Known only of a live executor, like the next three.
+    cached_blocks: int = 0  # Only the REST API gives this field and the next three.
     cached_bytes: int = 0
     task_seconds: float = 0
     shuffle_write_bytes: int = 0
 
 
+class PlanNode(Struct, frozen=True, kw_only=True, gc=False, omit_defaults=True):
+    """One operator of a physical plan. None stands for a figure that it did not report."""
+
+    name: str  # "SortMergeJoin", "Exchange", "Scan", "InsertIntoHadoopFsRelationCommand". Never its arguments.
+    children: tuple[int, ...] = ()  # Indices into the plan, all lower than its own. For a join: left, then right.
+    stages: tuple[int, ...] = ()  # Where it ran. An exchange is written in the first and read in the rest.
+    table: str = ""  # What it reads or writes, as the catalog names it.
+    path: str = ""  # Its first path, without a login or parameters. Spark may have shortened it.
+    sized_by_catalog: bool = False  # The planner takes this scan's size from statistics, and not from its files.
+    join_type: str = ""  # "Inner", "LeftOuter", "LeftAnti" and so on. Empty if it is not a join.
+    rows: int | None = None
+    rows_read: int | None = None  # Rows read from a shuffle, counted at each read.
+    data_bytes: int | None = None  # The uncompressed size of an exchange.
+    files: int | None = None
+    file_bytes: int | None = None
+    task_seconds: float | None = None  # Scanning or sorting, over all tasks.
+    driver_seconds: float | None = None  # Listing files, committing them, or building and sending a broadcast.
+    collect_seconds: float | None = None  # For a broadcast, with the stage that computes it.
+
+
+class Query(Struct, kw_only=True):
+    """One SQL or DataFrame execution. Only event logs have them."""
+
+    id: int
+    description: str = ""  # The job's own text, shortened: a call site, a job description or SQL.
+    started: float
+    ended: float | None = None
+    stages: tuple[int, ...] = ()
+    plan: tuple[PlanNode, ...] = ()  # The final plan, root last. Empty if it is unreadable or no stage ran.
+    settings: dict[str, str] = {}  # The planner settings that its session changed.
+    error: str = ""  # Why it failed, shortened. Spark records it from 3.4.
+    error_place: str = ""  # Where in the job's own code it was raised.
+
+    @property
+    def joins(self) -> list[PlanNode]:
+        return [node for node in self.plan if node.join_type]
+
+
 class Run(Struct, kw_only=True):
-    """One attempt of one Spark application, whole or so far."""
+    """One attempt of one Spark application, finished or not."""
 
     id: str
     name: str
     started: float
-    ended: float  # In an incomplete run, the last moment that is known.
+    ended: float  # In an incomplete run, the last known timestamp.
     complete: bool
     failed: bool = False  # Its last job failed, or it ended with a non-zero exit code.
     spark_version: str | None = None
-    settings: dict[
-        str, str
-    ] = {}  # Spark properties, without the redacted ones. They may hold secrets: never show them.
+    settings: dict[str, str] = {}  # Spark properties, except redacted ones. They may hold secrets: never show them.
     stages: list[Stage] = []
     executors: list[Executor] = []
-    tasks: list[Task] = []  # Each attempt once.
+    tasks: list[Task] = []  # Each task attempt appears once.
     attempt: str | None = None  # Only YARN numbers an application's attempts.
     failure: str | None = None  # Why it failed, shortened.
     compacted: bool = False  # The History Server has dropped finished jobs from the log: stages and tasks are missing.
-    partial_reason: str | None = (
-        None  # For people: what is missing from a log that is unfinished, cut off or compacted.
-    )
+    partial_reason: str | None = None  # A message that says why the log is incomplete.
     queries: list[Query] = []
     exit_code: int | None = None  # The driver's, which Spark records from 4.0.
     failure_place: str = ""  # Like a task failure's place, for the last job.

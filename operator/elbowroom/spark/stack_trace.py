@@ -1,4 +1,4 @@
-"""Finds the user's own code in a stack trace."""
+"""Shortens Java and Python stack traces, and finds the user's own code in them."""
 
 import re
 
@@ -13,26 +13,12 @@ _JVM_LIBRARIES = (
     *("net.razorvine.", "net.jpountz.", "org.xerial.", "com.github.luben.", "ai.rapids.", "com.nvidia."),
 )
 
-
-def user_frame(trace: str) -> str:
-    """`job.py:12 in parse` or `Orders.scala:40`, as near as can be to where it was thrown. Empty if there is none."""
-    trace = trace[:_MAX_TRACE_LENGTH]
-    if own := [frame for frame in _PYTHON_FRAME.findall(trace) if not _PYTHON_LIBRARY.search(frame[0])]:
-        file, line, function = own[-1]
-        return f"{file.rpartition('/')[2]}:{line}" + ("" if function.startswith("<") else f" in {function}")
-    for part in reversed(trace.partition("\nDriver stacktrace:")[0].split("\nCaused by: ")):
-        for frame in _JVM_FRAME.finditer(part):
-            if not frame[1].startswith(_JVM_LIBRARIES):
-                return frame[2]
-    return ""
-
-
 MAX_MESSAGE_LENGTH = 600
 _STACK_FRAME = re.compile(r"\s+(?:at |\.\.\. \d+ more|File \")|    ")
 
 
 def summarize_error(text: str, length: int = MAX_MESSAGE_LENGTH) -> str:
-    """An error on one line, without its stack frames. Causes come last in Java and Python, so the end is kept too."""
+    """Puts an error on one line without its stack frames. A long one keeps its end too, where the root cause is."""
     kept = (line.strip() for line in text.splitlines() if not _STACK_FRAME.match(line))
     line = " ".join(dict.fromkeys(filter(None, kept))).removesuffix(" Driver stacktrace:")
     if len(line) <= length:
@@ -40,3 +26,16 @@ def summarize_error(text: str, length: int = MAX_MESSAGE_LENGTH) -> str:
     # Cut between words, because half of a secret would no longer be recognised.
     head, tail = line[: length // 2].rpartition(" ")[0], line[5 - length // 2 :].partition(" ")[2]
     return f"{head} ... {tail}"
+
+
+def user_frame(trace: str) -> str:
+    """The innermost frame of the user's code, such as `job.py:12 in parse` or `Orders.scala:40`. Empty if none."""
+    trace = trace[:_MAX_TRACE_LENGTH]
+    if frames := [frame for frame in _PYTHON_FRAME.findall(trace) if not _PYTHON_LIBRARY.search(frame[0])]:
+        file, line, function = frames[-1]
+        return f"{file.rpartition('/')[2]}:{line}" + ("" if function.startswith("<") else f" in {function}")
+    for part in reversed(trace.partition("\nDriver stacktrace:")[0].split("\nCaused by: ")):
+        for frame in _JVM_FRAME.finditer(part):
+            if not frame[1].startswith(_JVM_LIBRARIES):
+                return frame[2]
+    return ""

@@ -1,1 +1,1 @@
-"""TODO."""
+"""Reads Kubeflow's and Apache's SparkApplication into one `Application`."""

@@ -1,4 +1,4 @@
-"""The kinds of SparkApplication that Elbowroom knows, and how their pods say whose they are."""
+"""Selects the adapter for a kind of SparkApplication, and tells from a pod's labels which attempt it belongs to."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -13,8 +13,10 @@ RawSpec = Mapping[str, Any]
 
 
 class Adapter(Struct, frozen=True, kw_only=True):
+    """Reads and edits one Spark operator's SparkApplication."""
+
     kind: names.ResourceKind
-    pod_label: str  # Holds the application's name.
+    pod_label: str  # The label in which its pods have the application's name.
     decode: Callable[[bytes], Application]
     read: Callable[[Mapping[str, Any]], Application]
     triggers_rerun: Callable[[RawSpec, RawSpec], bool]
@@ -49,15 +51,19 @@ def adapter_of(application: Application) -> Adapter:
 
 
 def application_of_pod(pod_labels: Mapping[str, str]) -> tuple[str, names.ResourceKind] | None:
-    return next(((pod_labels[one.pod_label], one.kind) for one in ADAPTERS if one.pod_label in pod_labels), None)
+    """The name and kind of the SparkApplication that a pod belongs to."""
+    for adapter in ADAPTERS:
+        if adapter.pod_label in pod_labels:
+            return pod_labels[adapter.pod_label], adapter.kind
+    return None
 
 
 def attempt_id_of_pod(pod_labels: Mapping[str, str]) -> str:
-    """What the pods of one attempt share. Empty for a pod that no Spark operator started."""
+    """The id that all pods of one attempt share. It is empty for a pod that no Spark operator started."""
     spark_id = pod_labels.get(names.SPARK_APPLICATION_ID, "") if APACHE.pod_label in pod_labels else ""
     return pod_labels.get(kubeflow.SUBMISSION_LABEL, spark_id)
 
 
 def attempt_id_of_submission(submission: str) -> str:
-    """Apache's submissions are an attempt's number, a slash and Spark's id."""
+    """The attempt id on a submission's pods. Under Apache's operator, a submission is `<attempt>/<Spark id>`."""
     return submission.rpartition("/")[2]

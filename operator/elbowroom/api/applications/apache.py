@@ -1,6 +1,7 @@
 """The adapter for Apache's SparkApplication, `spark.apache.org/v1`.
 
-Its spec says nothing that Kubeflow's cannot, so it is read as one of those. Its status is its own.
+Kubeflow's spec can express everything that Elbowroom reads from Apache's, so the spec is converted and given to
+Kubeflow's adapter. Only the status is interpreted here.
 """
 
 import hashlib
@@ -108,7 +109,7 @@ class _SparkApplication(View):
 
 
 def decode_application(body: bytes) -> Application:
-    """Raises ValueError for what is not a SparkApplication."""
+    """Decodes JSON. Raises ValueError if it is not a SparkApplication."""
     return _adapt(decoding.decode(body, _SparkApplication))
 
 
@@ -117,12 +118,12 @@ def read_application(body: Mapping[str, Any]) -> Application:
 
 
 def triggers_rerun(_old_spec: Mapping[str, Any], _new_spec: Mapping[str, Any]) -> bool:
-    """A change waits for the next attempt, if there is one."""
+    """Apache's operator never reruns a job for a change of spec. The change applies to the next attempt, if any."""
     return False
 
 
 def with_settings(spec: Mapping[str, Any], values: Mapping[str, str | None]) -> dict[str, Any]:
-    """None removes one."""
+    """Returns the spec with these Spark properties set. A value of None removes the property."""
     merged = (spec.get("sparkConf") or {}) | dict(values)
     settings = {name: value for name, value in merged.items() if value is not None}
     return {**spec, "sparkConf": settings} if values else dict(spec)
@@ -130,35 +131,35 @@ def with_settings(spec: Mapping[str, Any], values: Mapping[str, str | None]) -> 
 
 def _adapt(resource: _SparkApplication) -> Application:
     metadata, spec, status = resource.metadata, resource.spec, resource.status
-    read = kubeflow.adapt(kubeflow_types.SparkApplication(metadata, _as_kubeflow_spec(spec)))
-    read = _with_executors(read, spec)
-    number, stages = status.current_attempt_summary.attempt_info.id, _current_transitions(status)
+    application = kubeflow.adapt(kubeflow_types.SparkApplication(metadata, _as_kubeflow_spec(spec)))
+    application = _with_executors(application, spec)
+    number, transitions = status.current_attempt_summary.attempt_info.id, _current_transitions(status)
     spark_id = spec.spark_conf.get("spark.app.id") or _spark_id(metadata, number)
-    failure = next((one for one in stages if one.summary in _FAILURES), None)
-    state = _state(stages, has_failed=failure is not None)
+    failure = next((entry for entry in transitions if entry.summary in _FAILURES), None)
+    state = _state(transitions, has_failed=failure is not None)
     return replace(
-        read,
+        application,
         kind=names.APACHE_APPLICATION,
         suspension=Suspension(hold_blocker="Apache's SparkApplication has no spec.suspend"),
         state=state,
-        submission=f"{number}/{spark_id}" if stages else "",
-        spark_id=spark_id if stages else "",
+        submission=f"{number}/{spark_id}" if transitions else "",
+        spark_id=spark_id if transitions else "",
         driver_pod=spec.spark_conf.get("spark.kubernetes.driver.pod.name") or f"{spark_id}-driver",
-        submitted=stages[0].time if stages else None,
-        ended=stages[-1].time if state.is_final else None,
+        submitted=transitions[0].time if transitions else None,
+        ended=transitions[-1].time if state.is_final else None,
         is_resuming=status.current_state.summary == "ScheduledToRestart",
-        has_executors=any(one.summary in _RUNNING for one in stages),
+        has_executors=any(entry.summary in _RUNNING for entry in transitions),
         is_submission_failed=bool(failure and failure.summary == "SchedulingFailure"),
         is_first_attempt=number == 0,
         failure=failure.message if failure else "",
-        diagnostic_settings=read.diagnostic_settings | _config_map_secrets(spec),
+        diagnostic_settings=application.diagnostic_settings | _config_map_secrets(spec),
     )
 
 
 def _config_map_secrets(spec: _Spec) -> dict[str, str]:
     maps = enumerate(spec.config_map_specs)
     return select_secret_settings(
-        {f"spec.configMaps.{index}.{key}": text for index, one in maps for key, text in one.data.items()}
+        {f"spec.configMaps.{index}.{key}": text for index, entry in maps for key, text in entry.data.items()}
     )
 
 
@@ -180,47 +181,43 @@ def _as_kubeflow_spec(spec: _Spec) -> kubeflow_types.SparkApplicationSpec:
     )
 
 
-def _with_executors(read: Application, spec: _Spec) -> Application:
-    """Kubeflow's webhook fills in one executor. Left to itself, Spark starts two."""
-    if read.resilience.is_dynamic:
-        return read
-    asked, sizing = replace(read.manifest_conf, implied={_EXECUTORS: str(_DEFAULT_EXECUTORS)}), read.sizing
-    if (
-        spec.application_tolerations.instance_config != _InstanceConfig()
-    ):  # With fewer, the operator would fail the job.
-        asked = replace(asked, pinned=asked.pinned | {Parameter.EXECUTORS})
+def _with_executors(application: Application, spec: _Spec) -> Application:
+    """Corrects the executor count. Kubeflow's webhook defaults to one executor, whereas Spark itself starts two."""
+    if application.resilience.is_dynamic:
+        return application
+    conf, sizing = replace(application.manifest_conf, implied={_EXECUTORS: str(_DEFAULT_EXECUTORS)}), application.sizing
+    if spec.application_tolerations.instance_config != _InstanceConfig():  # The operator fails a job that has too few.
+        conf = replace(conf, pinned=conf.pinned | {Parameter.EXECUTORS})
     if _EXECUTORS not in spec.spark_conf and not isinstance(sizing, str):
         sizing = replace(sizing, executors=_DEFAULT_EXECUTORS)
-    return replace(read, sizing=sizing, manifest_conf=asked)
+    return replace(application, sizing=sizing, manifest_conf=conf)
 
 
 def _current_transitions(status: _Status) -> list[_StateTransition]:
-    """Since it last waited to be submitted. The history may hold earlier attempts too."""
-    stages: list[_StateTransition] = []
-    for one in (*(stage for _, stage in sorted(status.state_transition_history.items())), status.current_state):
-        stages = [] if one.summary in _WAITING else [*stages, one]
-    return stages
+    """The transitions of the current attempt. The history may hold those of earlier attempts too."""
+    transitions: list[_StateTransition] = []
+    for entry in (*(past for _, past in sorted(status.state_transition_history.items())), status.current_state):
+        transitions = [] if entry.summary in _WAITING else [*transitions, entry]
+    return transitions
 
 
-def _state(stages: list[_StateTransition], *, has_failed: bool) -> ApplicationState:
-    if not stages:
+def _state(transitions: list[_StateTransition], *, has_failed: bool) -> ApplicationState:
+    if not transitions:
         return ApplicationState.WAITING
-    if (summary := stages[-1].summary) in _TERMINATED:
-        has_succeeded = any(one.summary == "Succeeded" for one in stages)  # Deleting it releases its resources too.
-        return (
-            ApplicationState.FAILED
-            if has_failed
-            else ApplicationState.COMPLETED
-            if has_succeeded
-            else ApplicationState.WAITING
-        )
-    if has_failed or summary == "Succeeded":
-        return ApplicationState.FAILING if has_failed else ApplicationState.SUCCEEDING
+    summary = transitions[-1].summary
+    if has_failed:
+        return ApplicationState.FAILED if summary in _TERMINATED else ApplicationState.FAILING
+    if summary in _TERMINATED:
+        # Deleting a running application releases its resources too.
+        has_succeeded = any(entry.summary == "Succeeded" for entry in transitions)
+        return ApplicationState.COMPLETED if has_succeeded else ApplicationState.WAITING
+    if summary == "Succeeded":
+        return ApplicationState.SUCCEEDING
     return ApplicationState.RUNNING if summary in (*_WITHOUT_EXECUTORS, *_RUNNING) else ApplicationState.STARTING
 
 
 def _spark_id(metadata: ApplicationMetadata, attempt: int) -> str:
-    """The status does not give it, so it is worked out as the operator does."""
+    """Derives Spark's application id as the operator does, because the status does not contain it."""
     if len(plain := f"{metadata.name}-{attempt}") <= _MAX_PLAIN_ID_LENGTH:
         return plain
     number = int.from_bytes(hashlib.sha256(f"{metadata.namespace}/{metadata.name}/{attempt}".encode()).digest())

@@ -1,4 +1,4 @@
-"""A Spark application, whichever operator runs it. An adapter such as `kubeflow.py` makes these."""
+"""The view of a SparkApplication that the rest of Elbowroom uses, whichever operator runs it."""
 
 import difflib
 from collections.abc import Callable, Iterable, Mapping
@@ -24,10 +24,12 @@ _USER_ANNOTATIONS = (
     *(names.JOB, names.INPUT_SIZE, names.DEADLINE, names.IGNORE),
     *(names.TUNE, names.GOAL, names.SAFE_TO_RERUN),
 )
+_GITOPS_DOMAINS = ("argocd.argoproj.io", "toolkit.fluxcd.io")
+_GITOPS_MANAGERS = ("argocd-controller", "argocd-application-controller", "kustomize-controller", "helm-controller")
 
 
 class ApplicationState(StrEnum):
-    WAITING = "Waiting"  # For its first attempt or another.
+    WAITING = "Waiting"  # It waits to be submitted, for the first time or again.
     STARTING = "Starting"
     RUNNING = "Running"
     SUCCEEDING = "Succeeding"
@@ -41,12 +43,12 @@ class ApplicationState(StrEnum):
 
     @property
     def is_safe_to_annotate(self) -> bool:
-        """In other states, a write makes the Spark operator's own conflict, and it may submit the job twice."""
+        """Whether a write is safe. In other states it can conflict with the operator's and submit the job twice."""
         return self is ApplicationState.RUNNING or self.is_final
 
 
 class UserAnnotations(Struct, frozen=True, kw_only=True):
-    """What the user's annotations say."""
+    """The parsed values of the `elbowroom.io` annotations that users set."""
 
     input_size: float | None = None
     deadline_seconds: float | None = None
@@ -54,13 +56,13 @@ class UserAnnotations(Struct, frozen=True, kw_only=True):
     tune: bool = False
     goal: TuningGoal | None = None
     is_safe_to_rerun: bool = False
-    warnings: dict[str, str] = {}  # By annotation.
+    warnings: dict[str, str] = {}  # By annotation name, for those that are misspelled or cannot be parsed.
 
 
 class Suspension(Struct, frozen=True, kw_only=True):
     is_suspended: bool = False
-    held_until: float | None = None  # Only while the suspension is ours to lift.
-    hold_blocker: str = ""  # Why we could not hold this application.
+    held_until: float | None = None  # Set only if Elbowroom suspended it, and so may resume it.
+    hold_blocker: str = ""  # Why Elbowroom cannot hold this application. Empty if it can.
 
 
 class Application(Struct, frozen=True, kw_only=True):
@@ -73,31 +75,30 @@ class Application(Struct, frozen=True, kw_only=True):
     annotations: dict[str, str]  # Only Elbowroom's. Anyone who may edit the application may have written them.
     job: str
     user_annotations: UserAnnotations
-    sizing: ExecutorSizing | str  # Or why it cannot be read.
-    constraints: SchedulingConstraints  # Of its executors.
+    sizing: ExecutorSizing | str  # Or the error, if the settings cannot be parsed.
+    constraints: SchedulingConstraints  # Those of its executor pods.
     event_log_directory: str | None
     ui_port: int | None
     resilience: Resilience
-    scheduler: str  # Of its executors. Empty for the default.
+    scheduler: str  # The scheduler of its executor pods. Empty for the default scheduler.
     suspension: Suspension
     state: ApplicationState
-    submission: str  # With the uid, identifies an attempt. Empty before the first.
+    submission: str  # Together with the uid, it identifies an attempt. Empty before the first.
     spark_id: str
     driver_pod: str
     created: float | None  # None until it has been admitted.
-    submitted: float | None  # This attempt.
+    submitted: float | None  # When the current attempt was submitted.
     ended: float | None
     is_resuming: bool  # It was suspended or is to run again, and waits only for the Spark operator.
     has_executors: bool
     airflow_labels: Labels = {}  # Which Airflow task this is a run of, if any.
     is_submission_failed: bool = False  # Its operator could not submit this attempt, and may try again.
-    diagnostic_settings: dict[
-        str, str
-    ] = {}  # Those of memory, to advise on a failure, and secret ones, to mask in errors.
+    # Memory settings, for advice after a failure, and settings with secrets, so that those can be masked.
+    diagnostic_settings: dict[str, str] = {}
     is_first_attempt: bool = True
-    failure: str = ""  # What its operator says went wrong in this attempt. It may repeat secrets.
+    failure: str = ""  # The operator's error for this attempt. It may contain secrets, so redact it before showing it.
     manifest_conf: ManifestConf = field(default_factory=ManifestConf)
-    is_gitops_managed: bool = False  # A tool keeps it as a repository says.
+    is_gitops_managed: bool = False
 
     def is_starting_up(self, now: float) -> bool:
         """Whether its executors are about to add to the nodes' load."""
@@ -111,31 +112,41 @@ class Application(Struct, frozen=True, kw_only=True):
 
 
 def parse_user_annotations(annotations: Mapping[str, str], labels: Mapping[str, str]) -> UserAnnotations:
-    """Those about tuning may be labels too, which a ScheduledSparkApplication hands on to its runs."""
-    stated = {name: labels[name] for name in (names.TUNE, names.GOAL, names.SAFE_TO_RERUN) if name in labels}
-    stated |= annotations
-    mistakes = {name: warning for name in annotations if (warning := _spelling_warning(name))}
+    """Parses the annotations. The tuning ones may be labels, which a ScheduledSparkApplication passes to its runs."""
+    values = {name: labels[name] for name in (names.TUNE, names.GOAL, names.SAFE_TO_RERUN) if name in labels}
+    values |= annotations
+    warnings = {name: warning for name in annotations if (warning := _spelling_warning(name))}
 
     def read(name: str, parse: Callable[[str], T]) -> T | None:
         try:
-            return parse(stated[name]) if stated.get(name, "").strip() else None
+            return parse(values[name]) if values.get(name, "").strip() else None
         except InputError as error:
-            mistakes[name] = f"{name}: {error}"
+            warnings[name] = f"{name}: {error}"
             return None
 
     return UserAnnotations(
         input_size=read(names.INPUT_SIZE, parse_size),
         deadline_seconds=read(names.DEADLINE, parse_duration),
-        ignore=stated.get(names.IGNORE) == "" or bool(read(names.IGNORE, _parse_boolean)),
+        ignore=values.get(names.IGNORE) == "" or bool(read(names.IGNORE, _parse_boolean)),
         tune=bool(read(names.TUNE, _parse_boolean)),
         goal=read(names.GOAL, parse_goal),
         is_safe_to_rerun=bool(read(names.SAFE_TO_RERUN, _parse_boolean)),
-        warnings=mistakes,
+        warnings=warnings,
     )
 
 
+def is_gitops_key(key: str) -> bool:
+    """Whether Argo CD or Flux sets this label or annotation."""
+    return key.partition("/")[0].endswith(_GITOPS_DOMAINS)
+
+
+def is_gitops_managed(keys: Iterable[str], managers: Iterable[str]) -> bool:
+    """Whether an object's label and annotation keys, or its field managers, show that Argo CD or Flux syncs it."""
+    return any(map(is_gitops_key, keys)) or any(manager in _GITOPS_MANAGERS for manager in managers)
+
+
 def _spelling_warning(name: str) -> str | None:
-    """Returns a warning for an annotation whose name is nearly one of ours."""
+    """A warning if the annotation's name is a near miss of one of Elbowroom's."""
     if name in _USER_ANNOTATIONS or name in (names.TUNED, names.TUNING) or not name.lower().startswith("elbow"):
         return None
     keys = {known.rpartition("/")[2]: known for known in _USER_ANNOTATIONS}
@@ -147,16 +158,3 @@ def _parse_boolean(text: str) -> bool:
     if (word := text.strip().lower()) not in (*_YES, *_NO):
         raise InputError(f'"{printable(text, 40)}" is neither true nor false')
     return word in _YES
-
-
-_GITOPS_DOMAINS = ("argocd.argoproj.io", "toolkit.fluxcd.io")
-_GITOPS_MANAGERS = ("argocd-controller", "argocd-application-controller", "kustomize-controller", "helm-controller")
-
-
-def is_gitops_key(key: str) -> bool:
-    """Of a label or an annotation."""
-    return key.partition("/")[0].endswith(_GITOPS_DOMAINS)
-
-
-def is_gitops_managed(keys: Iterable[str], managers: Iterable[str]) -> bool:
-    return any(map(is_gitops_key, keys)) or any(manager in _GITOPS_MANAGERS for manager in managers)

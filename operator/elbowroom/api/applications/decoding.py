@@ -1,7 +1,7 @@
 """Decodes a SparkApplication as leniently as the API server and the Spark operators accept it.
 
 A null means that a field is not set, and YAML turns unquoted text into numbers and booleans. Pod templates have no
-schema at all, so whatever cannot be read in one is skipped: the application must not escape admission because of it.
+schema at all, so unreadable parts of one are skipped. Otherwise an application could escape the admission rules.
 """
 
 import json
@@ -24,7 +24,7 @@ class Schemaless(View):
 
 
 def decode(body: bytes, kind: type[T]) -> T:
-    """Raises ValueError if the JSON is not of this kind."""
+    """Decodes JSON into a view. Raises ValueError if it does not match."""
     try:
         return msgspec.json.decode(body, type=kind)
     except msgspec.ValidationError:
@@ -32,7 +32,7 @@ def decode(body: bytes, kind: type[T]) -> T:
 
 
 def convert(body: Mapping[str, Any], kind: type[T]) -> T:
-    """Raises ValueError if the object is not of this kind."""
+    """Converts a parsed object into a view. Raises ValueError if it does not match."""
     try:
         return msgspec.convert(body, kind, str_keys=True)
     except msgspec.ValidationError:
@@ -51,8 +51,8 @@ def _normalized(value: Any, expected: inspect.Type, *, is_schemaless: bool) -> A
         case inspect.StructType(), Mapping():
             is_schemaless = is_schemaless or issubclass(expected.cls, Schemaless)
             fields = {field.encode_name: part(value.get(field.encode_name), field.type) for field in expected.fields}
-            is_whole = all(fields[field.encode_name] is not None for field in expected.fields if field.required)
-            return _without_nulls(fields) if is_whole or not is_schemaless else None
+            is_complete = all(fields[field.encode_name] is not None for field in expected.fields if field.required)
+            return _without_nulls(fields) if is_complete or not is_schemaless else None
         case inspect.DictType(), Mapping():
             return _without_nulls({str(key): part(item, expected.value_type) for key, item in value.items()})
         case inspect.ListType() | inspect.VarTupleType(), list():

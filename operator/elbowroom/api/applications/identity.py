@@ -1,7 +1,7 @@
-"""Which recurring job an application is a run of.
+"""Identifies the recurring job that an application belongs to, and the program that it runs.
 
-Only what is surely a run's own stamp is dropped from a name: two jobs that share a history mislead each other,
-while a job that is not recognised only goes without a prediction.
+Only text that is certainly specific to one run is dropped from a name. Two jobs that shared a history would mislead
+each other, whereas a job that is not recognised merely gets no prediction.
 """
 
 import hashlib
@@ -9,7 +9,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-JOB_KEY = "elbowroom.io/job"
+from elbowroom.api import names
+
 _SCHEDULED_PARENT = "sparkoperator.k8s.io/scheduled-app-name"
 DRIVER_LABEL = "spark.kubernetes.driver.label."
 
@@ -27,54 +28,9 @@ _RANDOM_SUFFIX = "[bcdfghjklmnpqrstvwxz2456789]{5}"
 _MAX_GENERATE_NAME_LENGTH = 58
 _GENERATED_NAME = re.compile(rf"(.+)[-.]{_RANDOM_SUFFIX}")
 
-
-def job_name(name: str, labels: Mapping[str, str], declared: str | None = None) -> str:
-    """`labels` are the application's merged with its driver's; `declared` is its `elbowroom.io/job` annotation."""
-    for stated in (declared, labels.get(JOB_KEY), labels.get(_SCHEDULED_PARENT)):
-        if stated and stated.strip():
-            return _normalize(stated)
-    if labels.get("dag_id") and labels.get("task_id"):
-        return _airflow_task(labels)
-    tidy = _normalize(name)
-    return _NAME_STAMP.sub("", tidy).strip("-.") or tidy
-
-
-def stable_name(name: str, generate_name: str) -> str:
-    """An object's name without the random suffix of `metadata.generateName`. At admission the name may be empty."""
-    prefix = generate_name[:_MAX_GENERATE_NAME_LENGTH]
-    is_generated = prefix and (not name or (name.startswith(prefix) and len(name) == len(prefix) + 5))
-    return generate_name.rstrip("-.") if is_generated else name
-
-
-def generated_job(name: str) -> str | None:
-    """The job that this name belongs to if it was generated. A name such as `load-pgsql` only looks generated."""
-    match = _GENERATED_NAME.fullmatch(name)
-    return job_name(match[1], {}) if match else None
-
-
-def generated_jobs(jobs: Iterable[str]) -> dict[str, str]:
-    """Given the job of each of a namespace's runs, maps the generated names among them to their real jobs.
-
-    A random suffix never comes twice. So three or more names that differ only in such a suffix, and that have one
-    run each, are one job.
-    """
-    single = {name: job for name, runs in Counter(jobs).items() if runs == 1 and (job := generated_job(name))}
-    sizes = Counter(single.values())
-    return {name: job for name, job in single.items() if sizes[job] >= 3}
-
-
-def _airflow_task(labels: Mapping[str, str]) -> str:
-    # No label holds a slash, so the parts cannot run together. Mapped instances often work on different tables.
-    index = labels.get("map_index", "")
-    return "/".join([labels["dag_id"], labels["task_id"], *([index] if index.isdigit() else [])])
-
-
-def _normalize(name: str) -> str:
-    return re.sub(r"[\s_]+", "-", name.strip().lower())
-
-
 _DIGEST_LENGTH = 8
 
+# Arguments have more forms of dates and times than object names allow.
 _YEAR, _MONTH, _DAY = r"20\d\d", r"(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])"
 _MINUTE = r"[0-5]\d"
 _ARGUMENT_TIME = rf"{_HOUR}(?:[-_.:]?{_MINUTE}){{1,2}}(?:\.\d{{1,9}})?(?:z|[+-]\d\d:?\d\d)?"
@@ -97,14 +53,64 @@ _ARGUMENT_STAMP = re.compile(
 )
 
 
+def job_name(name: str, labels: Mapping[str, str], declared: str | None = None) -> str:
+    """The name of the job. `labels` include the driver's, and `declared` is the `elbowroom.io/job` annotation."""
+    for explicit in (declared, labels.get(names.JOB), labels.get(_SCHEDULED_PARENT)):
+        if explicit and explicit.strip():
+            return _normalize(explicit)
+    if labels.get("dag_id") and labels.get("task_id"):
+        return _airflow_task(labels)
+    normalized = _normalize(name)
+    return _NAME_STAMP.sub("", normalized).strip("-.") or normalized
+
+
+def stable_name(name: str, generate_name: str) -> str:
+    """An object's name without the random suffix of `metadata.generateName`. At admission the name may be empty."""
+    prefix = generate_name[:_MAX_GENERATE_NAME_LENGTH]
+    is_generated = prefix and (not name or (name.startswith(prefix) and len(name) == len(prefix) + 5))
+    return generate_name.rstrip("-.") if is_generated else name
+
+
+def generated_job(name: str) -> str | None:
+    """The job that a name belongs to, supposing that it was generated. `load-pgsql` only looks generated."""
+    match = _GENERATED_NAME.fullmatch(name)
+    return job_name(match[1], {}) if match else None
+
+
+def generated_jobs(jobs: Iterable[str]) -> dict[str, str]:
+    """Given the job of each of a namespace's runs, maps the generated names among them to their real jobs.
+
+    A random suffix never comes twice. So three or more names that differ only in such a suffix, and that have one
+    run each, are one job.
+    """
+    single = {name: job for name, runs in Counter(jobs).items() if runs == 1 and (job := generated_job(name))}
+    sizes = Counter(single.values())
+    return {name: job for name, job in single.items() if sizes[job] >= 3}
+
+
 def program_digest(main_class: str, file: str, arguments: Sequence[str]) -> str:
-    """The digest of an application's manifest. A script's main class is Spark's own runner, so it does not count."""
+    """A digest of what an application runs: its main class, its file and its arguments.
+
+    Runs of one job share their tuning only if their digests agree. Only the digest is stored, because arguments may
+    hold secrets. It leaves out dates, timestamps and run ids, which change with every run, and a script's main class,
+    which is Spark's own runner.
+    """
     is_script = file.lower().endswith((".py", ".r"))
     words = " ".join(["" if is_script else main_class, file, *arguments]).split()
     text = _ARGUMENT_STAMP.sub("*", " ".join(words))
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:_DIGEST_LENGTH]
 
 
-def is_same_program(one: str | None, other: str | None) -> bool:
-    """Whether two digests agree. One that is not known agrees with any."""
-    return one is None or other is None or one == other
+def is_same_program(digest: str | None, other: str | None) -> bool:
+    """Whether two digests agree. An unknown digest agrees with any other."""
+    return digest is None or other is None or digest == other
+
+
+def _airflow_task(labels: Mapping[str, str]) -> str:
+    # No label holds a slash, so the parts cannot run together. Mapped instances often work on different tables.
+    index = labels.get("map_index", "")
+    return "/".join([labels["dag_id"], labels["task_id"], *([index] if index.isdigit() else [])])
+
+
+def _normalize(name: str) -> str:
+    return re.sub(r"[\s_]+", "-", name.strip().lower())

@@ -22,49 +22,18 @@ from elbowroom.api.applications.application import (
 from elbowroom.api.applications.identity import job_name, stable_name
 from elbowroom.api.applications.kubeflow_conf import manifest_conf_of
 from elbowroom.api.applications.kubeflow_types import (
-    LAST_APPLIED,
     ApplicationMetadata,
     SparkApplication,
     SparkApplicationSpec,
     SparkPodSpec,
     TemplateContainer,
     effective_settings,
+    last_applied_spec,
 )
-from elbowroom.api.conf import properties as spark
-from elbowroom.api.conf.properties import resilience_of
-from elbowroom.api.conf.secrets import arguments_as_settings, select_secret_settings, without_login
+from elbowroom.api.conf.properties import ExecutorSizing, event_log_directory, resilience_of, sizing_of, ui_port
+from elbowroom.api.conf.secrets import arguments_as_settings, select_secret_settings
 from elbowroom.api.core import MetadataView, SchedulingConstraints, View
 from elbowroom.errors import InputError
-
-
-def secret_sources(spec: SparkApplicationSpec) -> dict[str, str]:
-    """Returns the settings, variables, options, arguments and URLs from which `secrets_of` collects values."""
-    stated = {f"spark.hadoop.{name}": value for name, value in spec.hadoop_conf.items()}
-    stated |= arguments_as_settings("spec.arguments", spec.arguments)
-    stated |= arguments_as_settings(
-        "spec.deps", [spec.main_application_file, *(url for urls in spec.deps.values() for url in urls)]
-    )
-    stated |= _of_role("spec.driver", spec.driver)
-    stated |= _of_role("spec.executor", spec.executor)
-    return select_secret_settings(stated | spec.spark_conf)
-
-
-def _of_role(prefix: str, role: SparkPodSpec) -> Iterator[tuple[str, str]]:
-    pod = role.template.spec
-    yield f"{prefix}.javaOptions", role.java_options
-    for field, values in (
-        ("envVars", role.env_vars),
-        ("annotations", role.annotations),
-        ("template.annotations", role.template.metadata.annotations),
-    ):
-        yield from ((f"{prefix}.{field}.{name}", value) for name, value in values.items())
-    own = TemplateContainer(env=role.env)
-    for index, container in enumerate(
-        [own, *role.sidecars, *role.init_containers, *pod.containers, *pod.init_containers]
-    ):
-        yield from arguments_as_settings(f"{prefix}.{index}.args", [*container.command, *container.args]).items()
-        yield from ((f"{prefix}.{index}.env.{variable.name}", variable.value) for variable in container.env)
-
 
 APPLICATION_LABEL = "sparkoperator.k8s.io/app-name"
 SUBMISSION_LABEL = "sparkoperator.k8s.io/submission-id"
@@ -77,7 +46,7 @@ _ROLE_DEFAULTS = {"cores": 1, "memory": "1g"}
 _RETRY_DEFAULTS: dict[str, object] = {"onFailureRetryInterval": 5, "onSubmissionFailureRetryInterval": 5}
 _STATES = {
     "SUBMITTED": ApplicationState.STARTING,
-    "UNKNOWN": ApplicationState.STARTING,  # The driver's node is out of touch; the attempt goes on.
+    "UNKNOWN": ApplicationState.STARTING,  # The driver's node is unreachable, but the attempt continues.
     "RUNNING": ApplicationState.RUNNING,
     "SUCCEEDING": ApplicationState.SUCCEEDING,
     "FAILING": ApplicationState.FAILING,
@@ -86,33 +55,21 @@ _STATES = {
 }
 
 
-class _AppliedPart(View):
-    """Of a manifest as it was written, where any other field may be null."""
-
-    annotations: dict[str, str | None] | None = None
-    suspend: bool | None = None
-
-
-class _Applied(View):
-    metadata: _AppliedPart
-    spec: _AppliedPart
-
-
 class KubeflowCRD(View):
-    """The CRD. Before 2.4.0 it prunes `spec.suspend`."""
+    """The installed CRD. Before version 2.4.0 it prunes `spec.suspend`."""
 
     metadata: MetadataView
     has_suspend: bool
 
 
 def decode_crd(body: bytes) -> KubeflowCRD:
-    versions = {one["name"]: one for one in msgspec.json.decode(body)["spec"]["versions"]}
+    versions = {version["name"]: version for version in msgspec.json.decode(body)["spec"]["versions"]}
     fields = versions.get("v1beta2", {}).get("schema", {}).get("openAPIV3Schema", {}).get("properties", {})
     return KubeflowCRD(MetadataView(name=CRD_NAME), "suspend" in fields.get("spec", {}).get("properties", {}))
 
 
 def decode_application(body: bytes) -> Application:
-    """Raises ValueError for what is not a SparkApplication."""
+    """Decodes JSON. Raises ValueError if it is not a SparkApplication."""
     return adapt(decoding.decode(body, SparkApplication))
 
 
@@ -121,11 +78,61 @@ def read_application(body: Mapping[str, Any]) -> Application:
 
 
 def triggers_rerun(old_spec: Mapping[str, Any], new_spec: Mapping[str, Any]) -> bool:
-    """Whether this change makes the Spark operator run the job again. Its own webhook fills defaults after ours."""
+    """Whether this change of spec makes the Spark operator run the job again."""
     return _as_compared(old_spec) != _as_compared(new_spec)
 
 
+def adapt(resource: SparkApplication) -> Application:
+    metadata, spec, status = resource.metadata, resource.spec, resource.status
+    settings = effective_settings(spec)
+    try:
+        sizing: ExecutorSizing | str = sizing_of(
+            settings, runs_on_jvm=spec.runs_on_jvm, spark_version=spec.spark_version
+        )
+    except InputError as error:
+        sizing = str(error)
+    resilience = resilience_of(settings, 1 if isinstance(sizing, str) else sizing.executors)
+    memory_settings = {name: value for name, value in settings.items() if _MEMORY_SETTING.search(name)}
+    return Application(
+        kind=names.KUBEFLOW_APPLICATION,
+        namespace=metadata.namespace,
+        name=metadata.name,
+        uid=metadata.uid,
+        resource_version=metadata.resource_version,
+        labels=metadata.labels,
+        annotations={name: text for name, text in metadata.annotations.items() if name.startswith(f"{names.GROUP}/")},
+        job=_job(metadata, spec),
+        user_annotations=parse_user_annotations(metadata.annotations, metadata.labels),
+        sizing=sizing,
+        constraints=_executor_constraints(spec),
+        event_log_directory=event_log_directory(settings),
+        ui_port=ui_port(settings),
+        resilience=replace(resilience, is_streaming=resilience.is_streaming or spec.restart_policy.type == "Always"),
+        scheduler=_scheduler(spec),
+        suspension=_suspension(metadata, spec),
+        state=_STATES.get(status.application_state.state, ApplicationState.WAITING),
+        submission=status.submission_id,
+        spark_id=status.spark_application_id,
+        driver_pod=status.driver_info.pod_name,
+        created=_seconds(metadata.creation_timestamp),
+        submitted=_seconds(status.last_submission_attempt_time),
+        ended=_seconds(status.termination_time),
+        is_resuming=status.application_state.state in ("SUSPENDING", "SUSPENDED", "RESUMING", "PENDING_RERUN"),
+        has_executors=any(state != "PENDING" for state in status.executor_state.values()),
+        airflow_labels=airflow.task_labels(metadata.annotations | metadata.labels | spec.driver.labels),
+        is_submission_failed=status.application_state.state == "SUBMISSION_FAILED",
+        diagnostic_settings=_secret_sources(spec) | memory_settings,
+        is_first_attempt=status.execution_attempts <= 1,
+        failure=status.application_state.error_message,
+        manifest_conf=manifest_conf_of(metadata, spec, settings),
+        is_gitops_managed=is_gitops_managed(
+            [*metadata.labels, *metadata.annotations], [entry.manager for entry in metadata.managed_fields]
+        ),
+    )
+
+
 def _as_compared(spec: Mapping[str, Any]) -> dict[str, Any]:
+    """The spec as the operator compares it: with the defaults that its webhook fills in after Elbowroom's has run."""
     settings, dynamic = spec.get("sparkConf") or {}, spec.get("dynamicAllocation") or {}
     defaults = {
         role: {name: value for name, value in _ROLE_DEFAULTS.items() if f"spark.{role}.{name}" not in settings}
@@ -142,70 +149,16 @@ def _as_compared(spec: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in compared.items() if value}  # Go writes `deps: {}` where there was none.
 
 
-def adapt(resource: SparkApplication) -> Application:
-    metadata, spec, status = resource.metadata, resource.spec, resource.status
-    settings = effective_settings(spec)
-    try:
-        sizing: spark.ExecutorSizing | str = spark.sizing_of(
-            settings, runs_on_jvm=spec.runs_on_jvm, spark_version=spec.spark_version
-        )
-    except InputError as error:
-        sizing = str(error)
-    resilience = resilience_of(settings, 1 if isinstance(sizing, str) else sizing.executors)
-    log_directory = spark.event_log_directory(settings)
-    return Application(
-        kind=names.KUBEFLOW_APPLICATION,
-        namespace=metadata.namespace,
-        name=metadata.name,
-        uid=metadata.uid,
-        resource_version=metadata.resource_version,
-        labels=metadata.labels,
-        annotations={name: text for name, text in metadata.annotations.items() if name.startswith(f"{names.GROUP}/")},
-        job=_job(metadata, spec),
-        user_annotations=parse_user_annotations(metadata.annotations, metadata.labels),
-        sizing=sizing,
-        constraints=_executor_constraints(spec),
-        event_log_directory=log_directory and without_login(log_directory),
-        ui_port=spark.ui_port(settings),
-        resilience=replace(resilience, is_streaming=resilience.is_streaming or spec.restart_policy.type == "Always"),
-        scheduler=_scheduler(spec),
-        suspension=_suspension(metadata, spec),
-        state=_STATES.get(status.application_state.state, ApplicationState.WAITING),
-        submission=status.submission_id,
-        spark_id=status.spark_application_id,
-        driver_pod=status.driver_info.pod_name,
-        created=_seconds(metadata.creation_timestamp),
-        submitted=_seconds(status.last_submission_attempt_time),
-        ended=_seconds(status.termination_time),
-        is_resuming=status.application_state.state in ("SUSPENDING", "SUSPENDED", "RESUMING", "PENDING_RERUN"),
-        has_executors=any(state != "PENDING" for state in status.executor_state.values()),
-        airflow_labels=airflow.task_labels(metadata.annotations | metadata.labels | spec.driver.labels),
-        is_submission_failed=status.application_state.state == "SUBMISSION_FAILED",
-        diagnostic_settings=_kept(spec, settings),
-        is_first_attempt=status.execution_attempts <= 1,
-        failure=status.application_state.error_message,
-        manifest_conf=manifest_conf_of(metadata, spec, settings),
-        is_gitops_managed=is_gitops_managed(
-            [*metadata.labels, *metadata.annotations], [one.manager for one in metadata.managed_fields]
-        ),
-    )
-
-
 def _job(metadata: ApplicationMetadata, spec: SparkApplicationSpec) -> str:
-    """A trial copy names its job to the letter, since an Airflow task's would not survive tidying."""
+    """The job name. A trial copy's annotation is used verbatim, because normalising would change an Airflow task's."""
     declared = metadata.annotations.get(names.JOB)
     if declared and names.PROBE in metadata.labels:
         return declared
     return job_name(stable_name(metadata.name, metadata.generate_name), metadata.labels | spec.driver.labels, declared)
 
 
-def _kept(spec: SparkApplicationSpec, settings: Mapping[str, str]) -> dict[str, str]:
-    of_memory = {name: value for name, value in settings.items() if _MEMORY_SETTING.search(name)}
-    return secret_sources(spec) | of_memory
-
-
-def _seconds(moment: datetime | None) -> float | None:
-    return moment.timestamp() if moment else None
+def _seconds(time: datetime | None) -> float | None:
+    return time.timestamp() if time else None
 
 
 def _scheduler(spec: SparkApplicationSpec) -> str:
@@ -215,30 +168,25 @@ def _scheduler(spec: SparkApplicationSpec) -> str:
 
 
 def _suspension(metadata: ApplicationMetadata, spec: SparkApplicationSpec) -> Suspension:
-    is_queued, mark = _KUEUE_LABEL in metadata.labels, metadata.annotations.get(names.HELD_UNTIL)
-    if spec.suspend and mark is not None and not is_queued and not _states_suspend(metadata):
-        until = math.inf  # The policy's limit still holds.
+    is_queued, held_until = _KUEUE_LABEL in metadata.labels, metadata.annotations.get(names.HELD_UNTIL)
+    if spec.suspend and held_until is not None and not is_queued and not _user_set_suspend(metadata):
+        until = math.inf  # If the annotation cannot be parsed, the policy's limit still applies.
         with contextlib.suppress(ValueError):
-            until = datetime.fromisoformat(mark).timestamp()
+            until = datetime.fromisoformat(held_until).timestamp()
         return Suspension(is_suspended=True, held_until=until)
-    obstacles = {
+    blockers = {
         "Kueue decides when it starts": is_queued,
         "Airflow would take it for started, and fail": "dag_id" in metadata.labels | spec.driver.labels,
         "its manifest sets spec.suspend itself": spec.suspend is not None,
     }
-    return Suspension(is_suspended=bool(spec.suspend), hold_blocker=next(filter(obstacles.get, obstacles), ""))
+    return Suspension(is_suspended=bool(spec.suspend), hold_blocker=next(filter(blockers.get, blockers), ""))
 
 
-def _states_suspend(metadata: ApplicationMetadata) -> bool:
-    """Whether someone has written `suspend` themselves. A field that a webhook set has no manager."""
-    if any(manager.fields_v1.spec.suspend is not None for manager in metadata.managed_fields):
-        return True
-    try:  # A client-side apply sends no field that has the right value already.
-        applied = msgspec.json.decode(metadata.annotations.get(LAST_APPLIED, ""), type=_Applied)
-    except (ValueError, RecursionError):
-        return False
-    # With our mark beside it, it is our own suspension, exported and applied again.
-    return bool(applied.spec.suspend) and names.HELD_UNTIL not in (applied.metadata.annotations or {})
+def _user_set_suspend(metadata: ApplicationMetadata) -> bool:
+    """Whether a client wrote `suspend`. A field that a webhook set has no manager."""
+    is_managed = any(entry.fields_v1.spec.suspend is not None for entry in metadata.managed_fields)
+    # A client-side apply does not send a field that already has the right value.
+    return is_managed or bool(last_applied_spec(metadata, names.HELD_UNTIL).suspend)
 
 
 def _executor_constraints(spec: SparkApplicationSpec) -> SchedulingConstraints:
@@ -254,3 +202,33 @@ def _executor_constraints(spec: SparkApplicationSpec) -> SchedulingConstraints:
         affinity=executor.affinity if executor.affinity.node_affinity.required else template.affinity,
         tolerations=template.tolerations + executor.tolerations,
     )
+
+
+def _secret_sources(spec: SparkApplicationSpec) -> dict[str, str]:
+    """Finds the settings, variables, options, arguments and URLs that may hold a secret, and names them like
+    properties."""
+    sources = {f"spark.hadoop.{name}": value for name, value in spec.hadoop_conf.items()}
+    sources |= arguments_as_settings("spec.arguments", spec.arguments)
+    sources |= arguments_as_settings(
+        "spec.deps", [spec.main_application_file, *(url for urls in spec.deps.values() for url in urls)]
+    )
+    sources |= _pod_secret_sources("spec.driver", spec.driver)
+    sources |= _pod_secret_sources("spec.executor", spec.executor)
+    return select_secret_settings(sources | spec.spark_conf)
+
+
+def _pod_secret_sources(prefix: str, role: SparkPodSpec) -> Iterator[tuple[str, str]]:
+    pod = role.template.spec
+    yield f"{prefix}.javaOptions", role.java_options
+    for field, values in (
+        ("envVars", role.env_vars),
+        ("annotations", role.annotations),
+        ("template.annotations", role.template.metadata.annotations),
+    ):
+        yield from ((f"{prefix}.{field}.{name}", value) for name, value in values.items())
+    own = TemplateContainer(env=role.env)
+    for index, container in enumerate(
+        [own, *role.sidecars, *role.init_containers, *pod.containers, *pod.init_containers]
+    ):
+        yield from arguments_as_settings(f"{prefix}.{index}.args", [*container.command, *container.args]).items()
+        yield from ((f"{prefix}.{index}.env.{variable.name}", variable.value) for variable in container.env)

@@ -1,4 +1,4 @@
-"""Which of a Kubeflow application's settings are its author's, and how to write others in."""
+"""Tells the author's settings in a Kubeflow application from Elbowroom's edits, and writes new edits into its spec."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,12 +9,12 @@ from elbowroom.api import names
 from elbowroom.api.applications import decoding
 from elbowroom.api.applications.identity import program_digest
 from elbowroom.api.applications.kubeflow_types import (
-    LAST_APPLIED,
     TYPED_FIELDS,
     WEBHOOK_DEFAULTS,
     ApplicationMetadata,
     SparkApplicationSpec,
     effective_settings,
+    last_applied_spec,
 )
 from elbowroom.api.conf.edits import (
     CPU_PROPERTIES,
@@ -34,35 +34,24 @@ from elbowroom.api.conf.parameters import (
     pinned_parameters,
 )
 from elbowroom.api.conf.properties import SparkConf
-from elbowroom.api.core import View
 
-_KEPT = TUNING_PROPERTIES | EDITABLE_PROPERTIES
-_NUMBERS = ("instances", "cores")
-
-
-class _Annotated(View):
-    annotations: dict[str, str | None] | None = None
-
-
-class _Applied(View):
-    metadata: _Annotated
-    spec: SparkApplicationSpec
+_RELEVANT_PROPERTIES = TUNING_PROPERTIES | EDITABLE_PROPERTIES
+_INTEGER_FIELDS = ("instances", "cores")
 
 
 def manifest_conf_of(metadata: ApplicationMetadata, spec: SparkApplicationSpec, effective: SparkConf) -> ManifestConf:
-    settings = {name: value for name, value in effective.items() if name in _KEPT}
-    untuned = _before(names.TUNED, metadata, spec, settings)
-    filled = _filled(metadata, spec)
-    authored = _before(names.DEFAULTED, metadata, spec, untuned)
-    authored = {
-        name: value for name, value in authored.items() if not (name in filled and value == WEBHOOK_DEFAULTS[name])
-    }
+    settings = {name: value for name, value in effective.items() if name in _RELEVANT_PROPERTIES}
+    untuned = _without_edits(names.TUNED, metadata, spec, settings)
+    undefaulted = _without_edits(names.DEFAULTED, metadata, spec, untuned)
+    filled_in = _unmanaged_defaults(metadata, spec)
+    authored = {name: value for name, value in undefaulted.items() if filled_in.get(name) != value}
+    unset = [] if spec.spark_config_map else [parameter for parameter in Parameter if not _is_set(parameter, authored)]
     return ManifestConf(
         settings=settings,
         untuned=untuned,
         authored=authored,
-        unset=frozenset(knob for knob in Parameter if not (spec.spark_config_map or _is_decided(knob, authored))),
-        pinned=pinned_parameters(effective) | _tied(spec),
+        unset=frozenset(unset),
+        pinned=pinned_parameters(effective) | _pinned_by_limits(spec),
         runs_on_jvm=spec.runs_on_jvm,
         program=program_digest(spec.main_class, spec.main_application_file, spec.arguments),
         initial_heap=initial_heap_in(effective),
@@ -70,8 +59,11 @@ def manifest_conf_of(metadata: ApplicationMetadata, spec: SparkApplicationSpec, 
 
 
 def with_settings(spec: Mapping[str, Any], values: Mapping[str, str | None]) -> dict[str, Any]:
-    """Each goes where it takes effect. None removes one, or leaves what Kubeflow's webhook would put in its place:
-    filled at a later update, that would run the job again."""
+    """Returns the spec with each property written where it takes effect. A value of None removes the property.
+
+    A removed field that Kubeflow's webhook has a default for gets that default. If the webhook filled it in at a later
+    update, the changed spec would run the job again.
+    """
     changed = dict(spec)
 
     def put(part: str, field: str, value: str | int | None) -> None:
@@ -82,7 +74,7 @@ def with_settings(spec: Mapping[str, Any], values: Mapping[str, str | None]) -> 
     for name, value in values.items():
         if name in TYPED_FIELDS and name not in (spec.get("sparkConf") or {}):
             (part, field), text = TYPED_FIELDS[name], value or WEBHOOK_DEFAULTS.get(name)
-            put(part, field, int(text) if text and field in _NUMBERS else text)
+            put(part, field, int(text) if text and field in _INTEGER_FIELDS else text)
         else:
             put("sparkConf", name, value)
             if name in TYPED_FIELDS:
@@ -90,84 +82,77 @@ def with_settings(spec: Mapping[str, Any], values: Mapping[str, str | None]) -> 
     return changed
 
 
-def annotations_after_apply(old: Mapping[str, Any], resource: Mapping[str, Any], manager: str) -> dict[str, str | None]:
-    """Our annotations that a server-side apply outdates, by stating values that had been our edits."""
-    entries = resource["metadata"].get("managedFields") or []
-    applies = (one for one in entries if (one.get("manager"), one.get("operation")) == (manager, "Apply"))
-    owned = next((one.get("fieldsV1", {}).get("f:spec") for one in applies), None)
-    # An applier also tidies up with plain patches, and a review does not say which kind it is of.
-    if not owned or _others_marks(old) != _others_marks(resource):
+def annotations_after_apply(old: Mapping[str, Any], new: Mapping[str, Any], manager: str) -> dict[str, str | None]:
+    """New values for Elbowroom's annotations, without the edits that a server-side apply has made the author's own."""
+    entries = new["metadata"].get("managedFields") or []
+    applies = (entry for entry in entries if (entry.get("manager"), entry.get("operation")) == (manager, "Apply"))
+    managed = next((entry.get("fieldsV1", {}).get("f:spec") for entry in applies), None)
+    # A tool that applies also cleans up with plain patches, and an admission review does not say which this is.
+    if not managed or _updaters_and_annotations(old) != _updaters_and_annotations(new):
         return {}
-    settings, outdated = effective_settings(decoding.convert(resource["spec"], SparkApplicationSpec)), {}
+    settings, updated = effective_settings(decoding.convert(new["spec"], SparkApplicationSpec)), {}
     for annotation in (names.TUNED, names.DEFAULTED):
-        text = (resource["metadata"].get("annotations") or {}).get(annotation, "")
-        if taken := [one for one in edits_in_effect(text, settings) if _is_owned(one.name, owned)]:
-            outdated[annotation] = format_edits(one for one in parse_edits(text) if one not in taken)
-    return outdated
+        text = (new["metadata"].get("annotations") or {}).get(annotation, "")
+        if adopted := [edit for edit in edits_in_effect(text, settings) if _is_managed(edit.name, managed)]:
+            updated[annotation] = format_edits(edit for edit in parse_edits(text) if edit not in adopted)
+    return updated
 
 
-def _others_marks(resource: Mapping[str, Any]) -> set[str]:
-    metadata = resource["metadata"]
-    updaters = {one.get("manager") for one in metadata.get("managedFields") or [] if one.get("operation") != "Apply"}
-    return updaters | {*(metadata.get("annotations") or {})}
+def _updaters_and_annotations(resource: Mapping[str, Any]) -> set[str]:
+    entries = resource["metadata"].get("managedFields") or []
+    updaters = {entry.get("manager") for entry in entries if entry.get("operation") != "Apply"}
+    return updaters | {*(resource["metadata"].get("annotations") or {})}
 
 
-def _is_owned(name: str, owned: Mapping[str, Any]) -> bool:
-    places = [("sparkConf", name), TYPED_FIELDS.get(name, ("", ""))]
-    return any(f"f:{field}" in owned.get(f"f:{part}", {}) for part, field in places)
+def _is_managed(name: str, managed: Mapping[str, Any]) -> bool:
+    paths = [("sparkConf", name), TYPED_FIELDS.get(name, ("", ""))]
+    return any(f"f:{field}" in managed.get(f"f:{part}", {}) for part, field in paths)
 
 
-def _before(
+def _without_edits(
     annotation: str, metadata: ApplicationMetadata, spec: SparkApplicationSpec, settings: SparkConf
 ) -> dict[str, str]:
+    """Reverts the edits that the annotation records, except those that the author has since adopted."""
     if not (edits := edits_in_effect(metadata.annotations.get(annotation, ""), settings)):
         return dict(settings)
-    taken_up, typed = _last_applied(metadata, annotation), effective_settings(replace(spec, spark_conf={}))
-    hidden = {
-        name: value for name, value in spec.spark_conf.items() if name in typed
-    }  # Stated since, behind our field.
-    return revert_edits(
-        settings,
-        (one._replace(old=one.old or hidden.get(one.name)) for one in edits if taken_up.get(one.name) != one.new),
-    )
+    applied = effective_settings(last_applied_spec(metadata, annotation))
+    # The author may have added a value to sparkConf since, which the typed field that Elbowroom set overrides.
+    typed = effective_settings(replace(spec, spark_conf={}))
+    overridden = {name: value for name, value in spec.spark_conf.items() if name in typed}
+    edits = [edit for edit in edits if applied.get(edit.name) != edit.new]
+    return revert_edits(settings, (edit._replace(old=edit.old or overridden.get(edit.name)) for edit in edits))
 
 
-def _last_applied(metadata: ApplicationMetadata, annotation: str) -> SparkConf:
-    """Nothing if it holds our annotation: then it is our own change, exported and applied again."""
-    try:
-        manifest = decoding.decode(metadata.annotations.get(LAST_APPLIED, "").encode(), _Applied)
-    except (ValueError, RecursionError):
-        return {}
-    return {} if annotation in (manifest.metadata.annotations or {}) else effective_settings(manifest.spec)
-
-
-def _filled(metadata: ApplicationMetadata, spec: SparkApplicationSpec) -> set[str]:
-    """The settings that no client has written. A field that a webhook set has no manager."""
-    owned = [manager.fields_v1.spec for manager in metadata.managed_fields]
+def _unmanaged_defaults(metadata: ApplicationMetadata, spec: SparkApplicationSpec) -> dict[str, str]:
+    """The defaults of Kubeflow's webhook for the fields that no client wrote. A webhook is not a field manager."""
+    managed = [entry.fields_v1.spec for entry in metadata.managed_fields]
     return {
-        name
-        for name in WEBHOOK_DEFAULTS
-        if owned and name not in spec.spark_conf
-        if not any(f"f:{TYPED_FIELDS[name][1]}" in getattr(one, TYPED_FIELDS[name][0]) for one in owned)
+        name: value
+        for name, value in WEBHOOK_DEFAULTS.items()
+        if managed and name not in spec.spark_conf
+        if not any(f"f:{TYPED_FIELDS[name][1]}" in getattr(fields, TYPED_FIELDS[name][0]) for fields in managed)
     }
 
 
-def _is_decided(knob: Parameter, authored: SparkConf) -> bool:
-    """Stated, or implied by another setting."""
-    name = PROPERTY_NAMES[knob]
-    factors = f"{name}Factor", "spark.kubernetes.memoryOverheadFactor"
-    implying = {Parameter.CORES: CPU_PROPERTIES, Parameter.OVERHEAD: factors, Parameter.DRIVER_OVERHEAD: factors}.get(
-        knob, ()
-    )
-    return any(one in authored for one in (name, DEPRECATED_NAMES.get(knob, name), *implying))
+def _is_set(parameter: Parameter, authored: SparkConf) -> bool:
+    """Whether the author set the parameter, or another property that implies its value."""
+    name = PROPERTY_NAMES[parameter]
+    properties = [name, DEPRECATED_NAMES.get(parameter, name)]
+    if parameter is Parameter.CORES:
+        properties += CPU_PROPERTIES
+    elif parameter in (Parameter.OVERHEAD, Parameter.DRIVER_OVERHEAD):
+        properties += [f"{name}Factor", "spark.kubernetes.memoryOverheadFactor"]
+    return any(key in authored for key in properties)
 
 
-def _tied(spec: SparkApplicationSpec) -> frozenset[Parameter]:
-    """A limit that is stated elsewhere would not follow."""
-    has_template = "spark.kubernetes.executor.podTemplateFile" in spec.spark_conf
-    ties = {
-        (Parameter.MEMORY, Parameter.OVERHEAD): spec.executor.memory_limit,
-        (Parameter.DRIVER_MEMORY, Parameter.DRIVER_OVERHEAD): spec.driver.memory_limit,
-        (Parameter.CORES,): has_template or any(one.resources for one in spec.executor.template.spec.containers),
-    }
-    return frozenset(knob for knobs, is_tied in ties.items() if is_tied for knob in knobs)
+def _pinned_by_limits(spec: SparkApplicationSpec) -> set[Parameter]:
+    """The parameters that cannot be tuned, because a limit elsewhere in the manifest would not change with them."""
+    pinned = set()
+    if spec.executor.memory_limit:
+        pinned |= {Parameter.MEMORY, Parameter.OVERHEAD}
+    if spec.driver.memory_limit:
+        pinned |= {Parameter.DRIVER_MEMORY, Parameter.DRIVER_OVERHEAD}
+    has_resources = any(container.resources for container in spec.executor.template.spec.containers)
+    if has_resources or "spark.kubernetes.executor.podTemplateFile" in spec.spark_conf:
+        pinned.add(Parameter.CORES)
+    return pinned

@@ -1,21 +1,23 @@
-"""The fields of Kubeflow's SparkApplication that we read, and the Spark settings that they amount to."""
+"""The fields of Kubeflow's SparkApplication that Elbowroom reads, and the Spark properties that they set."""
 
 from datetime import datetime
 from typing import Any
 
 from msgspec import field
 
-from elbowroom.api.applications.decoding import Schemaless
+from elbowroom.api.applications.decoding import Schemaless, decode
 from elbowroom.api.core import Labels, MetadataView, SchedulingConstraints, View
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-WEBHOOK_DEFAULTS = {  # By Kubeflow's own webhook.
+# Kubeflow's own webhook fills these in where the manifest leaves them out.
+WEBHOOK_DEFAULTS = {
     "spark.executor.instances": "1",
     "spark.executor.cores": "1",
     "spark.executor.memory": "1g",
     "spark.driver.cores": "1",
     "spark.driver.memory": "1g",
 }
+# The part and the field of the spec that set each of these properties.
 TYPED_FIELDS = {
     "spark.driver.cores": ("driver", "cores"),
     "spark.kubernetes.driver.request.cores": ("driver", "coreRequest"),
@@ -162,24 +164,48 @@ class SparkApplication(View):
 
 
 def effective_settings(spec: SparkApplicationSpec) -> dict[str, str]:
-    """In the order of the operator's command line, where the later wins."""
-    executor, dynamic = spec.executor, spec.dynamic_allocation
-    before = {"spark.kubernetes.memoryOverheadFactor": spec.memory_overhead_factor}
-    after = {
-        "spark.driver.cores": spec.driver.cores,
-        "spark.kubernetes.driver.request.cores": spec.driver.core_request,
-        "spark.driver.memory": spec.driver.memory,
-        "spark.driver.memoryOverhead": spec.driver.memory_overhead,
+    """The Spark properties that the spec sets. They are merged in the order of the operator's command line."""
+    driver, executor, dynamic = spec.driver, spec.executor, spec.dynamic_allocation
+    overridable = {"spark.kubernetes.memoryOverheadFactor": spec.memory_overhead_factor}
+    typed: dict[str, object] = {
+        "spark.driver.cores": driver.cores,
+        "spark.kubernetes.driver.request.cores": driver.core_request,
+        "spark.driver.memory": driver.memory,
+        "spark.driver.memoryOverhead": driver.memory_overhead,
         "spark.executor.instances": executor.instances,
         "spark.executor.cores": executor.cores,
         "spark.executor.memory": executor.memory,
         "spark.executor.memoryOverhead": executor.memory_overhead,
         "spark.kubernetes.executor.request.cores": executor.core_request,
         "spark.kubernetes.executor.limit.cores": executor.core_limit,
-        "spark.dynamicAllocation.enabled": "true" if dynamic.enabled else None,
-        "spark.dynamicAllocation.initialExecutors": dynamic.initial_executors if dynamic.enabled else None,
-        "spark.dynamicAllocation.minExecutors": dynamic.min_executors if dynamic.enabled else None,
-        "spark.dynamicAllocation.maxExecutors": dynamic.max_executors if dynamic.enabled else None,
     }
-    layers = (before, spec.spark_conf, after)
+    if dynamic.enabled:
+        typed |= {
+            "spark.dynamicAllocation.enabled": "true",
+            "spark.dynamicAllocation.initialExecutors": dynamic.initial_executors,
+            "spark.dynamicAllocation.minExecutors": dynamic.min_executors,
+            "spark.dynamicAllocation.maxExecutors": dynamic.max_executors,
+        }
+    layers = (overridable, spec.spark_conf, typed)
     return {name: str(value) for layer in layers for name, value in layer.items() if value is not None}
+
+
+class _AppliedMetadata(View):
+    annotations: dict[str, str] = {}
+
+
+class _AppliedManifest(View):
+    metadata: _AppliedMetadata
+    spec: SparkApplicationSpec
+
+
+def last_applied_spec(metadata: ApplicationMetadata, annotation: str) -> SparkApplicationSpec:
+    """The spec that the user last wrote with a client-side `kubectl apply`, or an empty one.
+
+    A manifest that has Elbowroom's `annotation` does not count. It is Elbowroom's change, exported and applied again.
+    """
+    try:
+        manifest = decode(metadata.annotations.get(LAST_APPLIED, "").encode(), _AppliedManifest)
+    except (ValueError, RecursionError):
+        return SparkApplicationSpec()
+    return SparkApplicationSpec() if annotation in manifest.metadata.annotations else manifest.spec

@@ -1,4 +1,4 @@
-"""Changes to an application's Spark settings, as lines that record the original values."""
+"""Elbowroom's edits to an application's Spark properties, and the annotation that records the old values."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -33,49 +33,43 @@ class Edit(NamedTuple):
 
 
 def format_edits(edits: Iterable[Edit]) -> str | None:
-    return "\n".join(f"{name}: {' '.join((was or _UNSET).split())} -> {now}" for name, was, now in edits) or None
+    """Formats edits as lines of `name: old -> new`. None if there are none."""
+    return "\n".join(f"{name}: {' '.join((old or _UNSET).split())} -> {new}" for name, old, new in edits) or None
 
 
 def parse_edits(text: str) -> list[Edit]:
-    """The text is an annotation, which anyone may have written."""
-    edits = {name: Edit(name, None if was == _UNSET else was, now) for name, was, now in _LINE.findall(text[:5000])}
-    return [one for one in edits.values() if one.name in EDITABLE_PROPERTIES and _is_sound(one)]
+    """Parses an annotation. Anyone may have written it, so lines that are not valid edits are ignored."""
+    edits = {name: Edit(name, None if old == _UNSET else old, new) for name, old, new in _LINE.findall(text[:5000])}
+    return [edit for edit in edits.values() if edit.name in EDITABLE_PROPERTIES and _is_parsable(edit)]
 
 
 def edits_in_effect(text: str, settings: SparkConf) -> list[Edit]:
-    """Those that the settings still bear out."""
-    return [one for one in parse_edits(text) if settings.get(one.name) == one.new]
-
-
-def _is_sound(edit: Edit) -> bool:
-    try:
-        parse_parameters({} if edit.old is None else {edit.name: edit.old})
-    except InputError:
-        return False
-    return True
+    """The recorded edits whose new values the settings still have."""
+    return [edit for edit in parse_edits(text) if settings.get(edit.name) == edit.new]
 
 
 def apply_edits(settings: SparkConf, edits: Iterable[Edit]) -> dict[str, str]:
-    return dict(settings) | {one.name: one.new for one in edits}
+    return dict(settings) | {edit.name: edit.new for edit in edits}
 
 
 def revert_edits(settings: SparkConf, edits: Iterable[Edit]) -> dict[str, str]:
-    earlier: dict[str, str | None] = {**settings, **{one.name: one.old for one in edits}}
-    return {name: value for name, value in earlier.items() if value is not None}
+    reverted: dict[str, str | None] = {**settings, **{edit.name: edit.old for edit in edits}}
+    return {name: value for name, value in reverted.items() if value is not None}
 
 
 def edits_for(
-    setting: Configuration, untuned: SparkConf, asked: ManifestConf, pinned: Iterable[Parameter] = ()
+    target: Configuration, untuned: SparkConf, conf: ManifestConf, pinned: Iterable[Parameter] = ()
 ) -> list[Edit]:
-    """Raises InputError."""
-    written, kept = asked.configuration_of(untuned), {*asked.pinned, *pinned}
-    changes = changed_parameters(written, setting | {knob: written[knob] for knob in kept})
-    values = to_spark_conf({knob: value for knob, value in changes.items() if knob not in kept})
-    values |= scaled_cpu(cpu_amounts_in(untuned), written, changes)
+    """The edits that turn `untuned` into the target configuration, pinned parameters aside. Raises InputError."""
+    current, fixed = conf.configuration_of(untuned), {*conf.pinned, *pinned}
+    changes = changed_parameters(current, target | {parameter: current[parameter] for parameter in fixed})
+    values = to_spark_conf({parameter: value for parameter, value in changes.items() if parameter not in fixed})
+    values |= scaled_cpu(cpu_amounts_in(untuned), current, changes)
     return [Edit(name, untuned.get(name), value) for name, value in values.items() if untuned.get(name) != value]
 
 
 def cpu_amounts_in(settings: SparkConf) -> dict[str, float]:
+    """The executors' CPU request and limit in cores, where they are set and valid."""
     amounts = {}
     for name in CPU_PROPERTIES:
         with suppress(InputError):
@@ -83,11 +77,20 @@ def cpu_amounts_in(settings: SparkConf) -> dict[str, float]:
     return amounts
 
 
-def scaled_cpu(amounts: Mapping[str, float], written: Configuration, changes: Configuration) -> dict[str, str]:
-    """A stated CPU request and limit keep their ratio to the cores."""
-    factor = changes.get(Parameter.CORES, written[Parameter.CORES]) / written[Parameter.CORES]
+def scaled_cpu(amounts: Mapping[str, float], current: Configuration, changes: Configuration) -> dict[str, str]:
+    """Scales the CPU request and limit, so that they keep their ratio to the executor's cores."""
+    factor = changes.get(Parameter.CORES, current[Parameter.CORES]) / current[Parameter.CORES]
     return {name: f"{max(round(1000 * cores * factor), 1)}m" for name, cores in amounts.items() if factor != 1}
 
 
 def edits_for_unset(values: Mapping[str, str], settings: SparkConf) -> list[Edit]:
+    """The edits that add those of the values that the settings lack."""
     return [Edit(name, None, value) for name, value in values.items() if name not in settings]
+
+
+def _is_parsable(edit: Edit) -> bool:
+    try:
+        parse_parameters({} if edit.old is None else {edit.name: edit.old})
+    except InputError:
+        return False
+    return True

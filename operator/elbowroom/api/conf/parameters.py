@@ -1,4 +1,7 @@
-"""The settings that are tuned, as numbers and as Spark writes them."""
+"""The Spark properties that Elbowroom tunes, and what a manifest says about them.
+
+A `Configuration` has a number for each `Parameter`. `settings` are always Spark properties, as text.
+"""
 
 import math
 import re
@@ -26,6 +29,8 @@ from elbowroom.units import MIB, parse_size
 
 
 class Parameter(StrEnum):
+    """A tunable Spark property."""
+
     EXECUTORS = "executors"
     CORES = "cores"
     MEMORY = "memory"
@@ -37,20 +42,19 @@ class Parameter(StrEnum):
     DRIVER_OVERHEAD = "driverMemoryOverhead"
 
 
-Configuration = dict[Parameter, int]  # Sizes are in MiB. A broadcast threshold of 0 is off.
+Configuration = dict[Parameter, int]  # Sizes are in MiB. A broadcast threshold of 0 disables broadcasts.
 
-_LEAST = {knob: int(knob is not Parameter.BROADCAST) for knob in Parameter}
+_MIN_VALUES = {parameter: int(parameter is not Parameter.BROADCAST) for parameter in Parameter}
 
 
-def _whole(setting: Configuration) -> Configuration:
-    """A setting is read back from a resource that people can edit, and whose keys the API server sorts."""
-    whole = {knob: value for knob, least in _LEAST.items() if least <= (value := setting.get(knob, -1)) < 2**53}
-    if len(whole) < len(_LEAST):
+def _validated(configuration: Configuration) -> Configuration:
+    """Checks a stored configuration, which users can edit, and restores the key order, which the API server changes."""
+    if not all(minimum <= configuration.get(parameter, -1) < 2**53 for parameter, minimum in _MIN_VALUES.items()):
         raise ValueError("a setting needs a positive value for each of " + ", ".join(Parameter))
-    return whole
+    return {parameter: configuration[parameter] for parameter in Parameter}
 
 
-StoredConfiguration = Annotated[Configuration, AfterValidator(_whole)]
+StoredConfiguration = Annotated[Configuration, AfterValidator(_validated)]
 
 PROPERTY_NAMES = {
     Parameter.EXECUTORS: "spark.executor.instances",
@@ -73,14 +77,14 @@ OVERHEAD_OF = {Parameter.MEMORY: Parameter.OVERHEAD, Parameter.DRIVER_MEMORY: Pa
 MEMORY_PARAMETERS = (*OVERHEAD_OF, *OVERHEAD_OF.values())
 MIN_OVERHEAD_MIB = MIN_OVERHEAD // MIB
 MIN_HEAP_MIB = 512  # Spark refuses to start with much less.
-# Without these, Spark samples the heap every ten seconds, and nothing outside it.
+# Without these properties, Spark samples the heap every ten seconds, and nothing outside it.
 MEMORY_METRICS_CONF = {
     "spark.executor.metrics.pollingInterval": "1s",
     "spark.executor.processTreeMetrics.enabled": "true",
 }
 
-_LARGEST = 2**40
-_UNSET = {
+_MAX_VALUE = 2**40
+_SPARK_DEFAULTS = {
     Parameter.EXECUTORS: 1,
     Parameter.CORES: 1,
     Parameter.MEMORY: 1024,
@@ -89,59 +93,6 @@ _UNSET = {
     Parameter.BROADCAST: 10,
     Parameter.DRIVER_MEMORY: 1024,
 }
-
-
-def parse_parameters(settings: SparkConf) -> Configuration:
-    """Raises InputError, naming the setting that cannot be read."""
-    stated = {}
-    for knob, name in PROPERTY_NAMES.items():
-        try:
-            if settings.get(name, "auto").strip().lower() != "auto":  # As Databricks allows for partitions.
-                stated[knob] = parse_value(knob, settings[name])
-        except InputError as error:
-            raise InputError(f"{name}: {error}") from None
-    return stated
-
-
-def configuration_of(settings: SparkConf, *, runs_on_jvm: bool) -> Configuration:
-    """With Spark's defaults for what is not stated. Raises InputError."""
-    setting = _UNSET | parse_parameters(settings)
-    for role, heap in (("executor", Parameter.MEMORY), ("driver", Parameter.DRIVER_MEMORY)):
-        if (overhead := OVERHEAD_OF[heap]) not in setting:
-            deprecated = settings.get(DEPRECATED_NAMES[overhead])
-            implied = memory_overhead(settings, role, runs_on_jvm=runs_on_jvm) // MIB
-            setting[overhead] = parse_value(overhead, deprecated) if deprecated else max(implied, 1)
-    return {knob: min(setting[knob], _LARGEST) for knob in Parameter}
-
-
-def parse_value(knob: Parameter, text: str) -> int:
-    if knob in COUNT_PARAMETERS:
-        return max(int(parse_count(text)), 1)
-    if knob is Parameter.BROADCAST:
-        return 0 if text.strip().startswith("-") else math.ceil(parse_size(text) / MIB)
-    return max(math.ceil((parse_memory if knob in MEMORY_PARAMETERS else parse_size)(text) / MIB), 1)
-
-
-def format_value(knob: Parameter, value: int) -> str:
-    if knob in COUNT_PARAMETERS:
-        return str(value)
-    return "-1" if not value else f"{value}m" if value % 1024 else f"{value // 1024}g"
-
-
-def to_spark_conf(setting: Mapping[Parameter, int]) -> dict[str, str]:
-    return {PROPERTY_NAMES[knob]: format_value(knob, value) for knob, value in setting.items()}
-
-
-def changed_parameters(old: Configuration, new: Configuration) -> Configuration:
-    """With the overhead of a heap that changes, since Spark's default for it would change too."""
-    changed = {knob for knob in Parameter if old[knob] != new[knob]}
-    changed |= {overhead for heap, overhead in OVERHEAD_OF.items() if heap in changed}
-    return {knob: new[knob] for knob in Parameter if knob in changed}
-
-
-def total_cores(setting: Configuration) -> int:
-    return setting[Parameter.EXECUTORS] * setting[Parameter.CORES]
-
 
 TUNING_PROPERTIES = frozenset(
     [
@@ -158,21 +109,20 @@ _INITIAL_HEAP = re.compile(r"(?:-Xms|-XX:InitialHeapSize=|-XX:MinHeapSize=)(\d{1
 
 
 class ManifestConf(Struct, frozen=True, kw_only=True):
-    """The settings are by Spark's names."""
+    """What an application's manifest says about tuning. A value that cannot be parsed raises InputError on use."""
 
-    settings: dict[str, str] = {}
-    untuned: dict[str, str] = {}  # Before tuning changed any, but with a policy's defaults.
-    authored: dict[str, str] = {}  # Without those either.
-    unset: frozenset[Parameter] = frozenset()  # By its author.
+    settings: dict[str, str] = {}  # As the application will run.
+    untuned: dict[str, str] = {}  # Without tuning's edits, but with a policy's defaults.
+    authored: dict[str, str] = {}  # Only what the author wrote.
+    unset: frozenset[Parameter] = frozenset()  # Those that the author left to a default.
     pinned: frozenset[Parameter] = frozenset()  # Those that something else in the manifest depends on.
     runs_on_jvm: bool = True
-    implied: dict[str, str] = {}  # What its operator makes of a setting that is left out.
+    implied: dict[str, str] = {}  # The operator's values for properties that are left out.
     program: str | None = None  # The digest of its main class, file and arguments.
     initial_heap: int = 0  # An executor's -Xms, in MiB.
 
     @property
     def configuration(self) -> Configuration:
-        """Raises InputError, like the next two."""
         return self.configuration_of(self.settings)
 
     @property
@@ -184,21 +134,74 @@ class ManifestConf(Struct, frozen=True, kw_only=True):
 
     @property
     def overhead_factor(self) -> float | None:
+        """The executors' overhead factor, or None if the manifest states the overhead itself."""
         is_stated = self.untuned.keys() & {PROPERTY_NAMES[Parameter.OVERHEAD], DEPRECATED_NAMES[Parameter.OVERHEAD]}
         return None if is_stated else overhead_factor(self.untuned, "executor", runs_on_jvm=self.runs_on_jvm)
 
     @property
     def min_overhead(self) -> int:
-        """The floor of an executor's implied overhead, in MiB. Raises InputError."""
+        """The minimum of an executor's implied overhead, in MiB."""
         return min_overhead(self.untuned, "executor") // MIB
 
     @property
     def extra_memory(self) -> int:
-        """An executor's off-heap and PySpark memory, in MiB. Raises InputError."""
+        """An executor's off-heap and PySpark memory, in MiB."""
         extra = 0 if self.runs_on_jvm else memory_setting(self.settings, "spark.executor.pyspark.memory", 0)
         if is_enabled(self.settings, "spark.memory.offHeap.enabled"):
             extra += parse_size(self.settings.get("spark.memory.offHeap.size", "0"))
         return int(extra // MIB)
+
+
+def parse_parameters(settings: SparkConf) -> Configuration:
+    """The parameters that the settings state. Raises InputError, naming the property that cannot be parsed."""
+    parsed = {}
+    for parameter, name in PROPERTY_NAMES.items():
+        try:
+            if settings.get(name, "auto").strip().lower() != "auto":  # Databricks allows "auto" partitions.
+                parsed[parameter] = parse_value(parameter, settings[name])
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
+    return parsed
+
+
+def configuration_of(settings: SparkConf, *, runs_on_jvm: bool) -> Configuration:
+    """A value for every parameter, with Spark's defaults for those that are not set. Raises InputError."""
+    configuration = _SPARK_DEFAULTS | parse_parameters(settings)
+    for role, heap in (("executor", Parameter.MEMORY), ("driver", Parameter.DRIVER_MEMORY)):
+        if (overhead := OVERHEAD_OF[heap]) not in configuration:
+            deprecated = settings.get(DEPRECATED_NAMES[overhead])
+            implied = memory_overhead(settings, role, runs_on_jvm=runs_on_jvm) // MIB
+            configuration[overhead] = parse_value(overhead, deprecated) if deprecated else max(implied, 1)
+    return {parameter: min(configuration[parameter], _MAX_VALUE) for parameter in Parameter}
+
+
+def parse_value(parameter: Parameter, text: str) -> int:
+    if parameter in COUNT_PARAMETERS:
+        return max(int(parse_count(text)), 1)
+    if parameter is Parameter.BROADCAST:
+        return 0 if text.strip().startswith("-") else math.ceil(parse_size(text) / MIB)
+    return max(math.ceil((parse_memory if parameter in MEMORY_PARAMETERS else parse_size)(text) / MIB), 1)
+
+
+def format_value(parameter: Parameter, value: int) -> str:
+    if parameter in COUNT_PARAMETERS:
+        return str(value)
+    return "-1" if not value else f"{value}m" if value % 1024 else f"{value // 1024}g"
+
+
+def to_spark_conf(configuration: Mapping[Parameter, int]) -> dict[str, str]:
+    return {PROPERTY_NAMES[parameter]: format_value(parameter, value) for parameter, value in configuration.items()}
+
+
+def changed_parameters(old: Configuration, new: Configuration) -> Configuration:
+    """The values that differ. A changed heap brings its overhead along, whose default would otherwise change too."""
+    changed = {parameter for parameter in Parameter if old[parameter] != new[parameter]}
+    changed |= {overhead for heap, overhead in OVERHEAD_OF.items() if heap in changed}
+    return {parameter: new[parameter] for parameter in Parameter if parameter in changed}
+
+
+def total_cores(configuration: Configuration) -> int:
+    return configuration[Parameter.EXECUTORS] * configuration[Parameter.CORES]
 
 
 def initial_heap_in(settings: SparkConf) -> int:
@@ -209,6 +212,7 @@ def initial_heap_in(settings: SparkConf) -> int:
 
 
 def pinned_parameters(settings: SparkConf) -> frozenset[Parameter]:
+    """The parameters that dynamic allocation, devices such as GPUs, or `spark.task.cpus` keep from being tuned."""
     has_devices = any(name.startswith("spark.executor.resource.") for name in settings)
     if has_devices or is_enabled(settings, "spark.dynamicAllocation.enabled"):
         return frozenset({Parameter.EXECUTORS, Parameter.CORES})

@@ -1,10 +1,11 @@
-"""What Spark properties say about an application's executors, event log and UI."""
+"""Reads an application's pod sizes, event log, UI port and tolerance of executor loss from its Spark properties."""
 
 import re
 from collections.abc import Callable, Mapping
 
 from msgspec import Struct, field
 
+from elbowroom.api.conf.secrets import without_credentials
 from elbowroom.errors import InputError
 from elbowroom.text import printable
 from elbowroom.units import MIB, parse_quantity, parse_size
@@ -17,15 +18,28 @@ _DEFAULT_UI_PORT = 4040
 _MAX_EXECUTORS = "spark.dynamicAllocation.maxExecutors"
 # Spark starts with the largest of these and `spark.executor.instances`.
 _INITIAL_EXECUTORS = ("spark.dynamicAllocation.initialExecutors", "spark.dynamicAllocation.minExecutors")
-# A secret key may hold slashes. Azure's `container@account` has no colon, and `host:8020/ann@corp` has a port.
-_LOGIN = re.compile(r"://[^/:\[]*:(?!\d{1,5}/).*@", re.DOTALL)
+
+Version = tuple[int, ...]
+
+DECOMMISSIONING = ("spark.decommission.enabled", "spark.storage.decommission.enabled")
+
+_REMOTE_SHUFFLE_MANAGER = re.compile(r"\.celeborn\.|RssShuffleManager$")  # The second is Uniffle's.
+_CHECKSUM_SETTINGS = (
+    "spark.sql.shuffle.orderIndependentChecksum.enabled",
+    "spark.sql.shuffle.orderIndependentChecksum.enableFullRetryOnMismatch",
+)
+_COMMITTER_ALGORITHM = "spark.hadoop.mapreduce.fileoutputcommitter.algorithm.version"
+_CHECKSUM_SINCE, _CHECKSUM_BY_DEFAULT_SINCE = (4, 1), (4, 3)
+# In earlier versions, losing a committing task could duplicate its files or fail the stage (SPARK-39195, SPARK-48292).
+_COMMIT_RETRY_SINCE = (3, 5, 2)
+_MIGRATION_BY_DEFAULT_SINCE = (3, 4)
 
 
 class ExecutorSizing(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """Traces store this, so a new field needs a default."""
+    """The number and size of an application's executors. Traces store it, so a new field needs a default."""
 
     executors: int  # Under dynamic allocation: `maxExecutors`, or the initial count if there is no ceiling.
-    cores: int  # For each executor, as are the requests.
+    cores: int  # The cores and the requests are those of one executor.
     cpu_request: float
     memory_request: float
     initial_executors: int | None = None  # Only under dynamic allocation.
@@ -36,12 +50,28 @@ class ExecutorSizing(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.executors * self.cores
 
 
+class Resilience(Struct, frozen=True, kw_only=True):
+    """How an application tolerates the loss of an executor. Traces store it, so the encoded names must not change."""
+
+    migrates_shuffle: bool = False  # An evicted executor tries to hand its shuffle files to its peers.
+    migrates_cache: bool = False
+    has_remote_shuffle: bool = False
+    rolls_back_on_checksum_mismatch: bool = False  # Stages rerun whole if a recomputed SQL shuffle has changed.
+    can_retry_commit: bool = False  # A task that is lost while it commits its files can safely run again.
+    is_dynamic: bool = False
+    is_streaming: bool = False
+    max_executor_failures: int = field(default=3, name="most_executor_failures")
+    max_task_failures: int = field(default=4, name="most_task_failures")
+    max_stage_attempts: int = field(default=4, name="most_stage_attempts")
+
+
 def is_enabled(settings: SparkConf, name: str, default: bool = False) -> bool:
     return settings.get(name, str(default)).strip().lower() == "true"
 
 
 def sizing_of(settings: SparkConf, *, runs_on_jvm: bool, spark_version: str = "") -> ExecutorSizing:
-    """Raises InputError, naming the setting, where Spark would refuse it too."""
+    """Sizes the executors as Spark does. Raises InputError, naming the property, for a value that Spark would
+    refuse."""
     executors = _read(settings, "spark.executor.instances", parse_count, 1)
     initial, has_ceiling = None, True
     if is_enabled(settings, "spark.dynamicAllocation.enabled"):
@@ -86,12 +116,13 @@ def min_overhead(settings: SparkConf, role: str, spark_version: str = "") -> int
 
 
 def overhead_factor(settings: SparkConf, role: str, *, runs_on_jvm: bool) -> float:
-    """For the "driver" or an "executor". Raises InputError, naming the setting."""
+    """The memory overhead factor of the "driver" or an "executor". Raises InputError, naming the property."""
     shared = _read(settings, "spark.kubernetes.memoryOverheadFactor", parse_quantity, 0.1 if runs_on_jvm else 0.4)
     return _read(settings, f"spark.{role}.memoryOverheadFactor", parse_quantity, shared)
 
 
 def memory_setting(settings: SparkConf, name: str, default: float) -> float:
+    """A memory property in bytes, or the default if it is missing or malformed."""
     try:
         return parse_memory(settings.get(name, ""))
     except InputError:
@@ -99,7 +130,7 @@ def memory_setting(settings: SparkConf, name: str, default: float) -> float:
 
 
 def cpu_limit(settings: SparkConf) -> float | None:
-    """The executor pods' own limit, in cores."""
+    """The CPU limit of the executor pods, in cores."""
     try:
         return parse_quantity(settings.get("spark.kubernetes.executor.limit.cores", "")) or None
     except InputError:
@@ -114,82 +145,21 @@ def cores_per_task(settings: SparkConf) -> int:
 
 
 def event_log_directory(settings: SparkConf) -> str | None:
-    """None where no log is written. A password or signature in the location is dropped: we use our own access."""
+    """The event log directory, or None if logging is off. Elbowroom has its own credentials, so it drops the URL's."""
     if not is_enabled(settings, "spark.eventLog.enabled"):
         return None
-    directory = settings.get("spark.eventLog.dir", "/tmp/spark-events").strip().partition("?")[0]
-    return _LOGIN.sub("://", directory, count=1)
+    return without_credentials(settings.get("spark.eventLog.dir", "/tmp/spark-events").strip())
 
 
 def ui_port(settings: SparkConf) -> int | None:
-    """None where the UI is off, or its port cannot be known beforehand."""
+    """The port of the driver's UI. None if the UI is off, or its port cannot be known in advance."""
     port = settings.get("spark.ui.port", str(_DEFAULT_UI_PORT)).strip()
     usable = port.isascii() and port.isdecimal() and len(port) <= 5 and 1024 <= int(port) <= 65535
     return int(port) if usable and is_enabled(settings, "spark.ui.enabled", default=True) else None
 
 
-def _heap(settings: SparkConf, role: str) -> int:
-    return _whole_mib(_read(settings, f"spark.{role}.memory", parse_memory, 1024 * MIB))
-
-
-def _whole_mib(size: float) -> int:
-    """Spark rounds each term of a pod's memory down to whole MiB before it adds them."""
-    return int(size // MIB) * MIB
-
-
-def _read(settings: SparkConf, name: str, parse: Callable[[str], float], default: float) -> float:
-    try:
-        return parse(settings[name]) if name in settings else default
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
-
-
-def parse_count(text: str) -> float:
-    digits = text.strip()
-    if not (digits.isascii() and digits.isdecimal() and len(digits) <= 10):
-        raise InputError(f'"{printable(text, 40)}" is not a whole number')
-    if int(digits) > _MAX_INT:
-        raise InputError(f"{digits} is over Spark's limit of {_MAX_INT}")
-    return int(digits)
-
-
-def parse_memory(text: str) -> float:
-    return parse_size(text) * (MIB if text.strip().isdecimal() else 1)  # Spark reads a bare number as MiB.
-
-
-Version = tuple[int, ...]
-
-DECOMMISSIONING = ("spark.decommission.enabled", "spark.storage.decommission.enabled")
-
-_REMOTE_SHUFFLE_MANAGER = re.compile(r"\.celeborn\.|RssShuffleManager$")  # The second is Uniffle's.
-_CHECKSUM_SETTINGS = (
-    "spark.sql.shuffle.orderIndependentChecksum.enabled",
-    "spark.sql.shuffle.orderIndependentChecksum.enableFullRetryOnMismatch",
-)
-_COMMITTER_ALGORITHM = "spark.hadoop.mapreduce.fileoutputcommitter.algorithm.version"
-_CHECKSUM_SINCE, _CHECKSUM_BY_DEFAULT_SINCE = (4, 1), (4, 3)
-# Before, losing a task while it committed could duplicate its files or fail the stage (SPARK-39195, SPARK-48292).
-_COMMIT_RETRY_SINCE = (3, 5, 2)
-_MIGRATION_BY_DEFAULT_SINCE = (3, 4)
-
-
-class Resilience(Struct, frozen=True, kw_only=True):
-    """How an application takes the loss of an executor. Traces store it, under these field names."""
-
-    migrates_shuffle: bool = False  # An evicted executor tries to hand its shuffle files to its peers.
-    migrates_cache: bool = False
-    has_remote_shuffle: bool = False
-    rolls_back_on_checksum_mismatch: bool = False  # Stages rerun whole if a recomputed SQL shuffle has changed.
-    can_retry_commit: bool = False  # A task that is lost while it commits its files can safely run again.
-    is_dynamic: bool = False
-    is_streaming: bool = False
-    max_executor_failures: int = field(default=3, name="most_executor_failures")
-    max_task_failures: int = field(default=4, name="most_task_failures")
-    max_stage_attempts: int = field(default=4, name="most_stage_attempts")
-
-
 def resilience_of(settings: SparkConf, executors: int, version: Version = ()) -> Resilience:
-    """Without a `version`, no safeguard that depends on it is counted on."""
+    """Reads the settings that govern executor loss. Without a `version`, safeguards that depend on it count as off."""
 
     def limit(name: str, default: int) -> int:
         try:
@@ -211,7 +181,7 @@ def resilience_of(settings: SparkConf, executors: int, version: Version = ()) ->
             and all(is_enabled(settings, name, version >= _CHECKSUM_BY_DEFAULT_SINCE) for name in _CHECKSUM_SETTINGS)
             and not is_enabled(settings, "spark.shuffle.push.enabled")
             and not is_enabled(settings, "spark.shuffle.useOldFetchProtocol")
-            and "spark.plugins" not in settings  # One that replaces the exchanges, such as RAPIDS, has no checksums.
+            and "spark.plugins" not in settings  # A plugin such as RAPIDS replaces the exchanges and their checksums.
         ),
         can_retry_commit=version >= _COMMIT_RETRY_SINCE and limit(_COMMITTER_ALGORITHM, 1) == 1,
         is_dynamic=is_enabled(settings, "spark.dynamicAllocation.enabled"),
@@ -220,3 +190,32 @@ def resilience_of(settings: SparkConf, executors: int, version: Version = ()) ->
         max_task_failures=limit("spark.task.maxFailures", 4),
         max_stage_attempts=min(limit("spark.stage.maxConsecutiveAttempts", 4), limit("spark.stage.maxAttempts", 999)),
     )
+
+
+def parse_count(text: str) -> float:
+    digits = text.strip()
+    if not (digits.isascii() and digits.isdecimal() and len(digits) <= 10):
+        raise InputError(f'"{printable(text, 40)}" is not a whole number')
+    if int(digits) > _MAX_INT:
+        raise InputError(f"{digits} is over Spark's limit of {_MAX_INT}")
+    return int(digits)
+
+
+def parse_memory(text: str) -> float:
+    return parse_size(text) * (MIB if text.strip().isdecimal() else 1)  # Spark reads a bare number as MiB.
+
+
+def _heap(settings: SparkConf, role: str) -> int:
+    return _whole_mib(_read(settings, f"spark.{role}.memory", parse_memory, 1024 * MIB))
+
+
+def _whole_mib(size: float) -> int:
+    """Rounds down to whole MiB, as Spark does with each term of a pod's memory before it adds them."""
+    return int(size // MIB) * MIB
+
+
+def _read(settings: SparkConf, name: str, parse: Callable[[str], float], default: float) -> float:
+    try:
+        return parse(settings[name]) if name in settings else default
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None

@@ -1,14 +1,8 @@
-"""Collects a job's secret values from its configuration, and masks them in text.
-
-Masking hides only what is known to be secret. Text that the job or the cluster wrote goes through `quoting`, which
-also drops what is not known to be harmless.
-"""
+"""Recognises the settings that may hold a secret. `spark.redaction` extracts their values and masks them in text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
-
-from elbowroom.api.conf.properties import SparkConf
 
 REDACTION_MARKERS = ("*********(redacted)", "[REDACTED]")  # Spark's and Databricks'.
 PASSWORD_WORDS = r"password|(?<!/etc/)passwd|passphrase|passcode|pwd|secret|(?<![a-z])(?:pass|pw|pin)(?![a-z])"
@@ -24,18 +18,21 @@ STRING_REDACTION_REGEXES = ("spark.redaction.string.regex", "spark.sql.redaction
 _SECRET_NAME = re.compile(
     rf"{SECRET_WORDS}|[._-]key$|connection.?string|jaas|user.?info|webhook|(?<![a-z])dsn$|\.-[pP]$", re.IGNORECASE
 )
+# These settings name a secret, or say where it is, without holding it.
 SECRET_REFERENCE = re.compile(
     r"(?:provider|class|impl|file|path|dir|enabled|type|name|scope|table|column)$"
     r"|^spark\.kubernetes\.(?:\w+\.(?:secrets|secretKeyRef|label|volumes)\.|container\.image\.pullSecrets)"
     r"|redaction\.",
     re.IGNORECASE,
 )
-_MAX_SCANNED_LENGTH = 1000  # At admission. A longer value is kept without a look.
+_MAX_SCANNED_LENGTH = 1000  # A longer value is selected without a scan, which bounds the webhook's time.
+# A secret key may hold slashes. Azure's `container@account` has no colon, and `host:8020/ann@corp` has a port.
+_USER_AND_PASSWORD = re.compile(r"://[^/:\[]*:(?!\d{1,5}/).*@", re.DOTALL)
 
 CREDENTIAL_HINT = re.compile(rf"{SECRET_WORDS}|@|key|bearer|identified|-u", re.IGNORECASE)
 
 
-def without_redacted(settings: SparkConf) -> dict[str, str]:
+def without_redacted(settings: Mapping[str, str]) -> dict[str, str]:
     """Drops the settings whose values Spark replaced with its marker. Their values are not known."""
     return {name: value for name, value in settings.items() if value not in REDACTION_MARKERS}
 
@@ -46,8 +43,8 @@ def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and not SECRET_REFERENCE.search(name)
 
 
-def select_secret_settings(settings: SparkConf) -> dict[str, str]:
-    """Selects the settings that `secrets_of` needs. It never runs the job's own regex, so admission may call it."""
+def select_secret_settings(settings: Mapping[str, str]) -> dict[str, str]:
+    """Selects the settings that may hold a secret. It never runs the job's own regex, so the webhook may call it."""
     if REDACTION_REGEX in settings:
         return without_redacted(settings)
     return {
@@ -72,7 +69,8 @@ def arguments_as_settings(prefix: str, arguments: Sequence[str]) -> dict[str, st
     return settings
 
 
-def without_login(location: str) -> str:
-    """Drops a user name or token that stands alone before a URL's host."""
-    scheme = location.partition(":")[0].lower()
-    return location if scheme in CONTAINER_SCHEMES else re.sub(r"^([\w+]+://)[^/]*@", r"\1", location)
+def without_credentials(url: str) -> str:
+    """Drops a URL's login, and its query, which may be a signature."""
+    url = _USER_AND_PASSWORD.sub("://", url.partition("?")[0], count=1)
+    is_container = url.partition(":")[0].lower() in CONTAINER_SCHEMES
+    return url if is_container else re.sub(r"^([\w+]+://)[^/]*@", r"\1", url)

@@ -74,7 +74,7 @@ def _finish(log: StorePath, scan: Scan, replay: RunBuilder, *, compacted: bool) 
     if replay.start is None and is_part(log.name) and not log.is_folder:
         raise LogError(log.location, "is a later part of a rolled log; give its folder instead")
     with errors_at(log.location):
-        run = replay.run()
+        run = replay.build()
     run.compacted = compacted
     if scan.cut:
         run.partial_reason = "the log is cut off"

@@ -1,0 +1,1 @@
+"""Removes secrets and row values from text that a job or the cluster wrote."""

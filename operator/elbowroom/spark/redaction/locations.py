@@ -1,4 +1,4 @@
-"""The parts of a name, a path or a URL that may be shown. This is the part of `quoting` that handles them."""
+"""Redacts names, paths and URLs."""
 
 import re
 
@@ -6,7 +6,7 @@ from elbowroom.api.conf.secrets import CONTAINER_SCHEMES
 from elbowroom.spark.redaction.secrets import MASK
 from elbowroom.spark.redaction.vocabulary import is_made_of_words
 
-# What people call things: words, perhaps numbered, and short ids. Keys and tokens mix letters and digits at random.
+# Names are made of words, perhaps numbered, and short ids. Keys and tokens mix letters and digits at random.
 _NAME_PART = re.compile(
     r"(?:[a-z]{1,24}|[A-Z]{1,12}|(?=.{1,60}$)[a-z]*(?:"
     r"(?:[A-Z]{1,4}\d)?[A-Z]{1,5}[a-z]{2,}\d{0,3}|As|At|By|Db|Id|In|Io|Is|No|Of|On|Or|Py|To|Up)++[A-Z]{0,5})\d{0,3}"
@@ -57,7 +57,8 @@ def _is_name_part(part: str) -> bool:
 
 
 def _after_login(rest: str) -> str:
-    """A password may hold any character, so the login ends at the last "@" unless a host clearly comes first."""
+    """Drops the login. A password may hold any character, so it ends at the last `@` unless a host clearly comes
+    first."""
     first = re.split(r"[/?#;@]", rest, maxsplit=1)[0]
     if "@" not in rest or (_HOST.fullmatch(first) and rest[len(first)] != "@"):
         return rest
@@ -67,7 +68,7 @@ def _after_login(rest: str) -> str:
 
 
 def _redact_jdbc(url: str) -> str:
-    """For the forms without slashes, such as `jdbc:oracle:thin:user/password@host:1521`."""
+    """Redacts a JDBC URL without slashes, such as `jdbc:oracle:thin:user/password@host:1521`."""
     driver = redact_name(url.split(":")[1])
     address = re.search(r"@/{0,2}([a-z\d.-]+:\d{1,5})(?:[:/]\w+)?$", url)
     return f"jdbc:{driver}:{MASK}" + (f"@{address[1]}" if address else "")

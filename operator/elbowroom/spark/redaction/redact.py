@@ -1,4 +1,4 @@
-"""Quotes text that a job or the cluster wrote, without its secrets and row values.
+"""Redacts text that a job or the cluster wrote, so that it holds no secrets and no row values.
 
 All such text passes through here before it is shown or stored. The text is split into tokens, and a token is kept only
 if it is of a kind that identifies an error: an ordinary word, a class, an error code, a setting, a measurement, a
@@ -19,6 +19,7 @@ from elbowroom.spark.redaction.vocabulary import is_made_of_words, is_word
 from elbowroom.spark.run import PlanNode, Run
 
 _MAX_LENGTH = 2000
+_MAX_NAME_LENGTH = 200
 _CONTEXT_LENGTH = 60
 _BOOLEANS = ("true", "false")
 
@@ -120,7 +121,7 @@ _SQL_STRING_OR_COMMENT = re.compile(
 )
 
 
-@lru_cache(maxsize=1024)  # Thousands of tasks fail in the same words.
+@lru_cache(maxsize=1024)  # Thousands of tasks fail with the same message.
 def redact_text(text: str, secrets: Secrets) -> str:
     """Returns an error, a log line or a pod's message on one line, with all but its harmless tokens masked."""
     return _filter_tokens(_mask_declared(text, secrets), is_sql=False)
@@ -128,7 +129,7 @@ def redact_text(text: str, secrets: Secrets) -> str:
 
 @lru_cache(maxsize=1024)
 def redact_label(text: str, secrets: Secrets) -> str:
-    """Quotes a stage's name or a query's description. Those may also be a call site, or SQL with its identifiers."""
+    """Redacts a stage's name or a query's description. It keeps a call site, and the identifiers of SQL."""
     sql = _SQL_STRING_OR_COMMENT.sub(_masked_sql_string, text[:_MAX_LENGTH])
     if _SQL.match(" ".join(sql.split())):
         return _filter_tokens(_mask_declared(sql, secrets), is_sql=True)
@@ -138,9 +139,29 @@ def redact_label(text: str, secrets: Secrets) -> str:
     return redact_text(text, secrets)
 
 
-def _redact_path(location: str, secrets: Secrets) -> str:
-    """Quotes a path or a URL that stands alone."""
-    return redact_location(_mask_declared(location, secrets))
+def redact_run(run: Run, manifest: SparkConf | None = None) -> None:
+    """Redacts the names in a run, in place. Call it again once the manifest's secrets are known.
+
+    Error messages are left intact, because diagnosis reads them. They are redacted where they are shown.
+    """
+    secrets = secrets_of_run(run, manifest)
+    run.name = secrets.masked(run.name)
+    for stage in run.stages:
+        stage.name = _shortened(redact_label(stage.name, secrets))
+        # Only an RDD that is named after its path is ever shown. The rest are compared between runs.
+        stage.operators = tuple(secrets.without_values(name) if "/" in name else name for name in stage.operators)
+    for query in run.queries:
+        query.description = _shortened(redact_label(query.description, secrets))
+        query.plan = tuple(_redact_node(node, secrets) if node.path or node.table else node for node in query.plan)
+
+
+def _redact_node(node: PlanNode, secrets: Secrets) -> PlanNode:
+    path = _shortened(redact_location(_mask_declared(node.path, secrets))) if node.path else ""
+    return replace(node, path=path, table=secrets.without_values(node.table))
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _MAX_NAME_LENGTH else f"{text[: _MAX_NAME_LENGTH - 3]}..."
 
 
 def _masked_sql_string(match: re.Match[str]) -> str:
@@ -209,7 +230,7 @@ def _redact_token(token: re.Match[str], before: str, after: str, is_sql: bool) -
 
 
 def _redact_literal(content: str, mark: str, before: str, after: str, is_sql: bool) -> str:
-    """A quoted string is data, unless it is clearly the name of something."""
+    """Masks a quoted string, unless it is clearly the name of something."""
     is_missing_secret = before.endswith("secret ") and after.startswith(" not found")  # The kubelet names a Secret.
     if not content or _SERVICE_ACCOUNT.fullmatch(content):
         return content
@@ -230,7 +251,7 @@ def _redact_literal(content: str, mark: str, before: str, after: str, is_sql: bo
 
 
 def _redact_group(text: str, before: str) -> str:
-    """Brackets hold rows, maps and arguments, but also error classes, lists of columns and a node's taints."""
+    """Masks brackets, which hold rows and maps, unless they hold an error class, columns or a node's taint."""
     inner = text[1:-1]
     is_error_class = _ERROR_CLASS.fullmatch(inner) and is_name(inner.replace(" ", "_"))
     is_columns = re.fullmatch(r"(?:`\w+`[., ]*)+", inner) and is_name(re.sub(r"[`, ]+", ".", inner))
@@ -273,7 +294,7 @@ def _is_address(word: str, before: str) -> bool:
 
 
 def _is_measurement(number: str, before: str, after: str) -> bool:
-    """A number is a row's value, unless a unit or the word before it says what it counts."""
+    """Whether a unit or the preceding word says what a number counts. Any other number may be a row's value."""
     is_port_or_line = len(number) <= 5 and re.search(r"(?:\.[a-z\d]+|(?: to| at| from) [a-z\d-]+):$", before)
     is_labelled = len(number) <= 12 and _BEFORE_NUMBER.search(before)
     return bool(_COMMON_NUMBER.fullmatch(number) or is_port_or_line or is_labelled or _AFTER_NUMBER.match(after))
@@ -287,28 +308,3 @@ def _is_plain(word: str, after: str) -> bool:
         return False
     numbered = _NUMBERED_WORD.fullmatch(word)
     return is_made_of_words(word) or bool(numbered and (len(numbered[1]) == 1 or is_made_of_words(numbered[1])))
-
-
-_MAX_NAME_LENGTH = 200
-
-
-def redact_run(run: Run, manifest: SparkConf | None = None) -> None:
-    """Changes the run in place. It may be called again once the manifest's secrets are known."""
-    secrets = secrets_of_run(run, manifest)
-    run.name = secrets.masked(run.name)
-    for stage in run.stages:
-        stage.name = _shortened(redact_label(stage.name, secrets))
-        # Only an RDD that is named after its path is ever shown. The rest are compared between runs.
-        stage.operators = tuple(secrets.without_values(name) if "/" in name else name for name in stage.operators)
-    for query in run.queries:
-        query.description = _shortened(redact_label(query.description, secrets))
-        query.plan = tuple(_redact_node(node, secrets) if node.path or node.table else node for node in query.plan)
-
-
-def _redact_node(node: PlanNode, secrets: Secrets) -> PlanNode:
-    path = _shortened(_redact_path(node.path, secrets)) if node.path else ""
-    return replace(node, path=path, table=secrets.without_values(node.table))
-
-
-def _shortened(text: str) -> str:
-    return text if len(text) <= _MAX_NAME_LENGTH else f"{text[: _MAX_NAME_LENGTH - 3]}..."

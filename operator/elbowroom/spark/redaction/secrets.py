@@ -1,3 +1,9 @@
+"""Collects a job's secret values from its settings, and masks them in text.
+
+Masking hides only what is known to be secret. Text that the job or the cluster wrote goes through `redact`, which also
+drops what is not known to be harmless.
+"""
+
 import json
 import math
 import re
@@ -21,50 +27,6 @@ from elbowroom.api.conf.secrets import (
 )
 from elbowroom.spark.redaction.vocabulary import is_word
 from elbowroom.spark.run import Run
-
-_MAX_REGEX_SIZE = 1000
-_JAVA_QUOTE = re.compile(r"\\Q(.*?)(?:\\E|$)", re.DOTALL)
-_REPETITION = re.compile(r"(?<![\\pPx])(?P<compound>[)}*+?]\s*)?\{(?P<bounds>[\d,\s]+)")
-
-
-@lru_cache(maxsize=32)
-def _matcher(pattern: str) -> Callable[[str], bool]:
-    """Returns whether a text contains a match.
-
-    A pattern that is too large, or that needs backtracking (lookaround, backreferences), matches every text. That
-    hides more than the job asked for, and never less.
-    """
-    # Few jobs have such a regex, and commands that only read a log start faster without pydantic.
-    from pydantic import StringConstraints, TypeAdapter, ValidationError
-    from pydantic_core import SchemaError
-
-    if len(pattern) > _MAX_REGEX_SIZE or _expanded_size(pattern) > _MAX_REGEX_SIZE:
-        return lambda _: True
-    try:
-        plain = _JAVA_QUOTE.sub(lambda match: re.escape(match[1]), pattern)
-        adapter: TypeAdapter[str] = TypeAdapter(Annotated[str, StringConstraints(pattern=plain)])
-    except (SchemaError, UnicodeError):
-        return lambda _: True
-
-    def matches(text: str) -> bool:
-        try:
-            adapter.validate_python(text.encode(errors="replace").decode())
-        except ValidationError:
-            return False
-        return True
-
-    return matches
-
-
-def _expanded_size(pattern: str) -> int:
-    """An upper bound on the pattern's length with its counted repetitions written out."""
-    counts = [
-        (max(map(int, re.findall(r"\d+", match["bounds"])), default=1) or 1, bool(match["compound"]))
-        for match in _REPETITION.finditer(pattern.replace("}{", "}}{"))
-    ]
-    simple = sum(count for count, is_compound in counts if not is_compound)
-    return (len(pattern) + simple) * math.prod(count for count, is_compound in counts if is_compound)
-
 
 MASK = "***"
 _NOT_SECRETS = re.compile(r"true|false|null|none|\d{1,5}|\W*", re.IGNORECASE)
@@ -91,9 +53,13 @@ _CREDENTIALS = [
     )
 ]
 
+_MAX_REGEX_SIZE = 1000
+_JAVA_QUOTE = re.compile(r"\\Q(.*?)(?:\\E|$)", re.DOTALL)
+_REPETITION = re.compile(r"(?<![\\pPx])(?P<compound>[)}*+?]\s*)?\{(?P<bounds>[\d,\s]+)")
+
 
 class Secrets(Struct, frozen=True):
-    """What must not be repeated about one job."""
+    """The secret values and patterns of one job."""
 
     values: tuple[str, ...] = ()  # Longest first.
     patterns: tuple[str, ...] = ()  # The job's own regexes for sensitive strings.
@@ -126,6 +92,12 @@ def secrets_of(*sources: SparkConf) -> Secrets:
     return _secrets_of(tuple(item for source in sources for item in without_redacted(source).items()))
 
 
+def secrets_of_run(run: Run | None, manifest: SparkConf | None = None) -> Secrets:
+    """Collects the secrets of a run's event log and of its application's manifest."""
+    logged = (run.settings, run.other_settings, {"sun.java.command": run.command}) if run else ()
+    return secrets_of(manifest or {}, *logged)
+
+
 @lru_cache(maxsize=32)
 def _secrets_of(settings: tuple[tuple[str, str], ...]) -> Secrets:
     found = {value for name, value in settings if is_secret_name(name)}
@@ -138,7 +110,7 @@ def _secrets_of(settings: tuple[tuple[str, str], ...]) -> Secrets:
 
 
 def _redacted_by_own_regex(settings: Sequence[tuple[str, str]]) -> Iterator[str]:
-    """Spark redacts a setting if the regex matches its name or its value."""
+    """The values that the job's `spark.redaction.regex` covers. Spark matches it against names and values."""
     for pattern in {value for name, value in settings if name == REDACTION_REGEX and value.strip()}:
         matches, budget = _matcher(pattern), _MAX_REGEX_INPUT
         for name, value in settings:
@@ -150,7 +122,7 @@ def _redacted_by_own_regex(settings: Sequence[tuple[str, str]]) -> Iterator[str]
 
 
 def _forms(value: str) -> set[str]:
-    """A value as error messages may spell it: unquoted, on one line, escaped, or URL-encoded."""
+    """The ways in which an error may spell a value: unquoted, on one line, escaped or URL-encoded."""
     value = value.strip().encode(errors="replace").decode()
     bare = value[1:-1] if value[:1] + value[-1:] in ("''", '""', "{}") else value
     return {bare, " ".join(bare.split()), json.dumps(bare)[1:-1], unquote(bare), quote(bare, safe=""), quote_plus(bare)}
@@ -175,7 +147,41 @@ def _credential_spans(text: str) -> list[tuple[int, int]]:
     return spans
 
 
-def secrets_of_run(run: Run | None, manifest: SparkConf | None = None) -> Secrets:
-    """Collects the secrets of a run's event log and of its application's manifest."""
-    logged = (run.settings, run.other_settings, {"sun.java.command": run.command}) if run else ()
-    return secrets_of(manifest or {}, *logged)
+@lru_cache(maxsize=32)
+def _matcher(pattern: str) -> Callable[[str], bool]:
+    """Compiles a job's own redaction regex, which is untrusted, into a function that searches a text.
+
+    Python's `re` backtracks, so a tenant's pattern could run for years. Pydantic uses Rust's regex engine, whose time
+    is linear in the text and in the size of the pattern. A pattern that is too large, or that needs backtracking
+    (lookaround, backreferences), matches every text. That hides more than the job asked for, and never less.
+    """
+    # Few jobs have such a regex, and commands that only read a log start faster without pydantic.
+    from pydantic import StringConstraints, TypeAdapter, ValidationError
+    from pydantic_core import SchemaError
+
+    if len(pattern) > _MAX_REGEX_SIZE or _expanded_size(pattern) > _MAX_REGEX_SIZE:
+        return lambda _: True
+    try:
+        plain = _JAVA_QUOTE.sub(lambda match: re.escape(match[1]), pattern)
+        adapter: TypeAdapter[str] = TypeAdapter(Annotated[str, StringConstraints(pattern=plain)])
+    except (SchemaError, UnicodeError):
+        return lambda _: True
+
+    def matches(text: str) -> bool:
+        try:
+            adapter.validate_python(text.encode(errors="replace").decode())
+        except ValidationError:
+            return False
+        return True
+
+    return matches
+
+
+def _expanded_size(pattern: str) -> int:
+    """An upper bound on the pattern's length with its counted repetitions written out."""
+    counts = [
+        (max(map(int, re.findall(r"\d+", match["bounds"])), default=1) or 1, bool(match["compound"]))
+        for match in _REPETITION.finditer(pattern.replace("}{", "}}{"))
+    ]
+    simple = sum(count for count, is_compound in counts if not is_compound)
+    return (len(pattern) + simple) * math.prod(count for count, is_compound in counts if is_compound)

@@ -1,4 +1,4 @@
-"""The ordinary words of error messages. `quoting` masks other words, since they may be someone's data.
+"""The ordinary words of error messages. Redaction masks other words, since they may be someone's data.
 
 Add a word here in its base form when a diagnosis masks it needlessly. Do not add names of people or places.
 """

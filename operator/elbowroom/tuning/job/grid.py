@@ -8,7 +8,7 @@ from elbowroom.analysis.interference.windows import Indices, Mask
 from elbowroom.api.conf.parameters import Configuration, Parameter
 from elbowroom.prediction.numbers import Vector
 
-Grid = dict[Parameter, Vector]  # Many settings at once.
+Grid = dict[Parameter, Vector]
 MIB_PER_CORE = 8 * 1024  # This much memory costs about as much as a core.
 
 
