@@ -11,7 +11,7 @@ from benchmarks.predict_methods import Configuration, ernest, ours, peridot
 from benchmarks.predict_records import load_all
 from benchmarks.predict_replay import growing, replay, steady
 from elbowroom.api.runtime_model import RuntimeEstimate
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.run import Run
 
 PUBLIC_INDEX = Path(__file__).resolve().parents[2] / "shared" / "data" / "scaling" / "index.csv"

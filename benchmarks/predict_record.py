@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.predict_records import Recording, path_of, save
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.run import Run
 from lab import programs
 from lab.api import APPLICATIONS

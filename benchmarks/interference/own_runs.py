@@ -11,7 +11,7 @@ from benchmarks.interference.plan import SMALL, Load, Trial
 from benchmarks.interference.records import Episode, Injection, Placement, Recording
 from elbowroom.api.conf.properties import cpu_limit
 from elbowroom.errors import InputError
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 
 _Moment = Annotated[datetime, msgspec.Meta(tz=True)]
 _LOADED = "loaded"

@@ -25,7 +25,7 @@ from elbowroom.analysis.interference.causes import find_slowed
 from elbowroom.analysis.interference.detector import Detector
 from elbowroom.analysis.interference.explain import explain
 from elbowroom.analysis.interference.trained import load_detector
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 
 SCALING = Path(__file__).parents[3] / "shared/data/scaling"
 

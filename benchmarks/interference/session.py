@@ -10,7 +10,7 @@ from benchmarks.machine import core_times, stolen_since
 from benchmarks.storage import compact
 from elbowroom.analysis.interference.usage import NodeUsage
 from elbowroom.kube.cadvisor import decode_usage
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.units import parse_quantity
 from lab import scenario
 from lab.cache import LabError, say

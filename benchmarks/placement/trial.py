@@ -13,7 +13,7 @@ from benchmarks.placement.records import Arrival, Job, Trial
 from benchmarks.storage import compact
 from elbowroom.kube.kubelets import decode_summary
 from elbowroom.scheduling.placement.pressure import NodeReading
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 from lab import scenario
 from lab.cluster import NAMESPACE, Lab
 from lab.layout import NODES

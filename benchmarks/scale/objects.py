@@ -9,7 +9,7 @@ from elbowroom.api.meta import ObjectMeta
 from elbowroom.api.profile import JobHistory, ProfileSpec, ProfileStatus, SparkProfile
 from elbowroom.api.tuning import Objective
 from elbowroom.prediction.history import remember
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.tuning.job.learn import learn
 from elbowroom.tuning.job.observe import observe
 from lab import replay, scenario

@@ -13,7 +13,7 @@ from benchmarks.storage import compact
 from benchmarks.tune import jobs
 from benchmarks.tune.records import Measured
 from elbowroom.api.conf.parameters import MEMORY_METRICS_CONF, Configuration, Parameter, configuration_of, to_spark_conf
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.run import Run
 from lab import local_spark
 from lab.cache import LabError, say

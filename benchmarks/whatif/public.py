@@ -8,7 +8,7 @@ from statistics import median
 
 from elbowroom.analysis.breakdown.whatif import Change, WhatIf
 from elbowroom.analysis.breakdown.work import Work, work_of
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 
 NEAR_FACTOR = 2
 

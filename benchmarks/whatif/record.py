@@ -12,7 +12,7 @@ from benchmarks.recording import record_missing
 from benchmarks.storage import compact
 from benchmarks.whatif.plan import BATCHES, SetUp
 from benchmarks.whatif.records import RECORDS, Episode, Recording
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 from lab.cache import LabError, say
 from lab.confinement import DISK_BYTES_PER_SECOND, LINK_BITS_PER_SECOND
 from lab.debian import debian

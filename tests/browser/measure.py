@@ -9,7 +9,7 @@ from statistics import median
 from elbowroom.analysis.interference.trained import load_detector
 from elbowroom.cli.html.page import page_of
 from elbowroom.cli.html.story import examine
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 from tests.browser.chromium import chromium
 from tests.browser.tab import Tab
 from tests.unit.cli.html.builders import large_run

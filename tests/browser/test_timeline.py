@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.run import TaskFailure
 from tests.unit.analysis.breakdown.builders import run_of, step
 from tests.unit.cli.html.builders import STEERED_DIAGNOSIS, STEERED_LOG, html_of, large_run

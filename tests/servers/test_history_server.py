@@ -12,9 +12,9 @@ from urllib.request import urlopen
 import pytest
 import zstandard
 
-from elbowroom.spark.eventlog.limits import ReadLimits
-from elbowroom.spark.eventlog.locate import find_log, list_logs
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.access import ReadLimits
+from elbowroom.spark.eventlog.discovery import find_log, list_logs
+from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.rest import decode_executors
 from lab.programs import java_home, spark_home
 from tests.servers.running import free_ports, running

@@ -8,9 +8,9 @@ import pytest
 import zstandard
 
 from benchmarks.read_grow import grow
-from elbowroom.spark.eventlog.failures import LogNotFoundError
-from elbowroom.spark.eventlog.locate import find_log, list_logs
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.discovery import find_log, list_logs
+from elbowroom.spark.eventlog.errors import LogNotFoundError
+from elbowroom.spark.eventlog.reader import read_run
 from tests.servers import stores
 from tests.unit.spark.eventlog.builders import refusal, zipped
 

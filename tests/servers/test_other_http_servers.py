@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from elbowroom.errors import InputError
-from elbowroom.spark.eventlog.locate import list_logs
+from elbowroom.spark.eventlog.discovery import list_logs
 from tests.unit.spark.eventlog.builders import refusal
 
 

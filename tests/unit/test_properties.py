@@ -20,7 +20,7 @@ from elbowroom.errors import InputError
 from elbowroom.scheduling.admission.annotations import annotation_patch
 from elbowroom.scheduling.admission.presets import preset_for
 from elbowroom.scheduling.placement.steer import steering_patch
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.units import parse_duration, parse_quantity, parse_size
 from elbowroom.webhook.presetting import annotations_of, spec_with
 from tests import builders

@@ -82,7 +82,7 @@ def _from_logs(locations: list[str], earliest: float, namespace: str | None, wor
     from elbowroom.cli.backfilling.choices import share_of
     from elbowroom.cli.backfilling.digests import digests_of
     from elbowroom.cli.cluster.session import namespace_name
-    from elbowroom.spark.eventlog.locate import list_logs
+    from elbowroom.spark.eventlog.discovery import list_logs
     from elbowroom.tuning.cluster.from_logs import workload_of
 
     only = namespace_name(namespace) if namespace else None

@@ -15,7 +15,7 @@ from elbowroom.text import counted, printable
 
 if TYPE_CHECKING:
     from elbowroom.cli.backfilling.fill import Fate
-    from elbowroom.spark.eventlog.locate import EventLogInfo
+    from elbowroom.spark.eventlog.stores import EventLogInfo
 
 
 def backfill(
@@ -36,7 +36,7 @@ def backfill(
     import logging
 
     from elbowroom.cli.backfilling.choices import parse_since, share_of
-    from elbowroom.spark.eventlog.locate import list_logs
+    from elbowroom.spark.eventlog.discovery import list_logs
 
     logging.basicConfig(level=logging.ERROR)  # The Kubernetes client warns of what it goes on to raise.
     if shard >= shards:

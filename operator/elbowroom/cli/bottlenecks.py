@@ -11,7 +11,7 @@ def bottlenecks(log: LogArgument, output: OutputOption = Format.TEXT) -> None:
     from elbowroom.analysis.breakdown.account import account_of
     from elbowroom.analysis.breakdown.work import work_of
     from elbowroom.cli.bottlenecks_text import print_account
-    from elbowroom.spark.eventlog.read import read_run
+    from elbowroom.spark.eventlog.reader import read_run
 
     run = read_run(log)
     with naming(log):

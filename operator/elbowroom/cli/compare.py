@@ -18,7 +18,7 @@ def compare(
     from elbowroom.analysis.interference.trained import load_detector
     from elbowroom.analysis.rules.from_log import diagnosis_of
     from elbowroom.cli.compare_text import print_comparison
-    from elbowroom.spark.eventlog.read import read_run
+    from elbowroom.spark.eventlog.reader import read_run
 
     before, after = read_run(first), read_run(second)
     comparison = compare_runs(before, after)

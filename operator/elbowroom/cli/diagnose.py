@@ -25,7 +25,7 @@ def diagnose(
     from elbowroom.analysis.failures.pods import PodStory
     from elbowroom.analysis.interference.trained import load_detector
     from elbowroom.analysis.rules.from_log import diagnosis_of
-    from elbowroom.spark.eventlog.read import read_run
+    from elbowroom.spark.eventlog.reader import read_run
 
     run = read_run(log)
     diagnosis = diagnosis_of(run, load_detector(), map(read_run, earlier or []))

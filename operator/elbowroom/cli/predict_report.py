@@ -15,7 +15,7 @@ from elbowroom.prediction.fit import fit_model
 from elbowroom.prediction.model import estimate, fewest_cores
 from elbowroom.prediction.peridot import Centre, stage_table
 from elbowroom.prediction.retention import without_least_useful
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.identity import job_of_run
 from elbowroom.spark.run import Run
 from elbowroom.text import printable

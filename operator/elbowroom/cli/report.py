@@ -35,7 +35,7 @@ def report(
     from elbowroom.cli.html.page import page_of
     from elbowroom.cli.html.story import examine
     from elbowroom.cli.html.verdict import verdict_of
-    from elbowroom.spark.eventlog.read import read_run
+    from elbowroom.spark.eventlog.reader import read_run
 
     destination, printed = _outputs(output or [])
     with naming(str(diagnosis)):

@@ -101,7 +101,7 @@ def _from_logs(sources: list[str], wishes: dict[str, Any]) -> "Tuned":
     from elbowroom.api.tuning import Objective
     from elbowroom.cli.backfilling.digests import digests_of
     from elbowroom.cli.tune_text import Tuned
-    from elbowroom.spark.eventlog.locate import list_logs
+    from elbowroom.spark.eventlog.discovery import list_logs
     from elbowroom.tuning.cluster.from_logs import workload_of
 
     entries = [entry for source in sources for entry in list_logs(source)]

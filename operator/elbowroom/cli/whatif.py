@@ -36,7 +36,7 @@ def whatif(
     from elbowroom.analysis.interference.explain import explain
     from elbowroom.analysis.interference.trained import load_detector
     from elbowroom.cli.whatif_text import print_outcomes
-    from elbowroom.spark.eventlog.read import read_run
+    from elbowroom.spark.eventlog.reader import read_run
 
     counts = _counts(cores, executors)
     typed = {Resource.CPU: cpu, Resource.DISK: disk, Resource.NETWORK: network}

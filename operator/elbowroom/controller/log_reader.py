@@ -12,11 +12,10 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol, TypeVar
 
 from elbowroom.controller.log_process import LogProcess, TooSlowError
-from elbowroom.spark.eventlog.failures import LogTooLargeError
-from elbowroom.spark.eventlog.limits import ReadLimits
-from elbowroom.spark.eventlog.locate import find_log
-from elbowroom.spark.eventlog.location import parse_location
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.access import ReadLimits, parse_location
+from elbowroom.spark.eventlog.discovery import find_log
+from elbowroom.spark.eventlog.errors import LogTooLargeError
+from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.run import Run
 from elbowroom.units import format_duration
 

@@ -13,8 +13,8 @@ from elbowroom.controller.context import Context
 from elbowroom.controller.log_process import ProcessLostError, TooSlowError
 from elbowroom.controller.log_reader import OpenLog
 from elbowroom.errors import InputError
-from elbowroom.spark.eventlog.allowed import is_allowed
-from elbowroom.spark.eventlog.failures import LogTooLargeError
+from elbowroom.spark.eventlog.access import is_allowed
+from elbowroom.spark.eventlog.errors import LogTooLargeError
 from elbowroom.spark.run import Run
 
 # Object stores show a log only once it is closed, and a deleted driver takes its grace period to close it.

@@ -10,7 +10,7 @@ from elbowroom.api.policy import LOG_VOLUMES_CONDITION, STEERING_CONDITION, TUNI
 from elbowroom.controller.context import Context
 from elbowroom.kube.client import path_of
 from elbowroom.scheduling.placement.rollout import why_steering_should_pause
-from elbowroom.spark.eventlog.volumes import local_directory_of, readability_error
+from elbowroom.spark.eventlog.discovery import local_directory_of, readability_error
 
 _PATIENCE_SECONDS = 5
 _VOLUME_THREAD = ThreadPoolExecutor(1, "volumes")  # A volume that hangs keeps this one thread, and no other.

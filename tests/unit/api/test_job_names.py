@@ -10,7 +10,7 @@ from elbowroom.api.applications import apache, kubeflow
 from elbowroom.api.applications.identity import DRIVER_LABEL
 from elbowroom.api.tuning import Objective
 from elbowroom.cli.backfilling.choices import Facts, destination_of
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.identity import job_of_run
 from elbowroom.spark.run import Run
 from elbowroom.tuning.cluster.from_logs import digest_of, workload_of

@@ -8,7 +8,7 @@ import pytest
 
 from elbowroom.controller import log_reader
 from elbowroom.errors import InputError
-from elbowroom.spark.eventlog.limits import ReadLimits
+from elbowroom.spark.eventlog.access import ReadLimits
 
 
 async def ask(reader, directory, name, question):

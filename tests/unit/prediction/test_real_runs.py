@@ -3,7 +3,7 @@ import pytest
 from benchmarks.predict import indexed_jobs, recorded_jobs, score
 from elbowroom.errors import InputError
 from elbowroom.prediction.model import estimate
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 from tests.unit.prediction.builders import learned
 
 

@@ -8,7 +8,7 @@ from elbowroom.scheduling.admission.admission import Outlook, judge, must_wait, 
 from elbowroom.scheduling.admission.forecast import forecast
 from elbowroom.scheduling.admission.risk import NO_ROOM, unknown_risk
 from elbowroom.scheduling.admission.settings import settings_to_add, settings_to_keep
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 from tests.builders import START, application, manifest, policy
 
 LOW, HIGH = InterferenceRisk(level="Low", message="calm"), InterferenceRisk(level="High", message="busy", slowdown=2)

@@ -9,7 +9,7 @@ from elbowroom.api.diagnosis import InterferenceRisk
 from elbowroom.api.profile import ProfileDigest
 from elbowroom.scheduling.admission.admission import Outlook, objection_to
 from elbowroom.scheduling.admission.forecast import deadline_warning, executors_of, forecast
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 from tests.builders import application, policy
 from tests.paths import DATA
 from tests.unit.prediction.builders import learned, run_of, scan

@@ -14,8 +14,8 @@ from elbowroom.simulation.fates import recorded_fate
 from elbowroom.simulation.join import trace_of
 from elbowroom.simulation.options import Model
 from elbowroom.simulation.script import script_of
-from elbowroom.spark.eventlog.locate import list_logs
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.discovery import list_logs
+from elbowroom.spark.eventlog.reader import read_run
 from tests.unit.simulation.made import MACHINE, calm, fates
 
 SPEC = DiagnosisSpec(application="a", application_uid="a", submission="a", job="a")

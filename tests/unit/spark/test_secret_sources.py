@@ -14,7 +14,7 @@ from elbowroom.analysis.failures.so_far import stuck
 from elbowroom.api.applications import apache
 from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus
 from elbowroom.controller import judging
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.redaction.redact import redact_run, redact_text
 from elbowroom.spark.redaction.secrets import secrets_of
 from tests.builders import START, application

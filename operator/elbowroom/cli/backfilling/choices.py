@@ -9,8 +9,8 @@ from msgspec import Struct
 from elbowroom.api.applications.identity import generated_job, job_name
 from elbowroom.api.policy import SparkPolicy, policy_for
 from elbowroom.errors import InputError
-from elbowroom.spark.eventlog.allowed import is_allowed
-from elbowroom.spark.eventlog.locate import EventLogInfo
+from elbowroom.spark.eventlog.access import is_allowed
+from elbowroom.spark.eventlog.stores import EventLogInfo
 from elbowroom.spark.identity import job_of_run
 from elbowroom.spark.run import Run
 from elbowroom.text import printable

@@ -31,8 +31,8 @@ from elbowroom.kube.applications import list_applications
 from elbowroom.kube.cache import list_once, view_of
 from elbowroom.kube.client import Cluster, path_of
 from elbowroom.prediction.history import is_counted, remember
-from elbowroom.spark.eventlog.locate import EventLogInfo
-from elbowroom.spark.eventlog.read import read_head, read_run
+from elbowroom.spark.eventlog.reader import read_head, read_run
+from elbowroom.spark.eventlog.stores import EventLogInfo
 from elbowroom.spark.run import Run
 
 

@@ -17,9 +17,9 @@ from elbowroom.kube.client import ApiError
 from elbowroom.simulation.circumstances import unpacked
 from elbowroom.simulation.join import trace_of
 from elbowroom.simulation.trace import Trace
-from elbowroom.spark.eventlog.allowed import is_allowed
-from elbowroom.spark.eventlog.locate import find_log
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.access import is_allowed
+from elbowroom.spark.eventlog.discovery import find_log
+from elbowroom.spark.eventlog.reader import read_run
 
 WRITTEN, KEPT = "written", "already there"
 

@@ -1,1 +1,1 @@
-"""Finds, opens and decompresses event logs."""
+"""Finds and reads event logs on disk, in object stores and on History Servers."""

@@ -10,7 +10,7 @@ from elbowroom.api.core import Node
 from elbowroom.controller.fates import Fates
 from elbowroom.controller.sightings import decode_sighting
 from elbowroom.kube.cache import view_of
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.run import Executor, TaskFailure
 from tests.builders import START
 from tests.unit.analysis.breakdown.builders import run_of, step

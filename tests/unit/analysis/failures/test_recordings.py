@@ -11,7 +11,7 @@ from elbowroom.analysis.finding import Diagnosis
 from elbowroom.analysis.interference.trained import load_detector
 from elbowroom.analysis.rules.from_log import diagnosis_of
 from elbowroom.analysis.rules.ranked import ranked
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 from tests.unit.analysis.failures.builders import lab_run, planted, recording, story_of
 
 

@@ -12,7 +12,7 @@ from benchmarks.interference.records import load_all
 from benchmarks.interference.train import train
 from benchmarks.interference.verdicts import Evidence
 from elbowroom.errors import InputError
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 
 UNSEEN = ("pricing", "python_udf", "store_scan")
 

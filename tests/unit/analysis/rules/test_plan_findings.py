@@ -13,7 +13,7 @@ from elbowroom.analysis.rules.from_log import diagnosis_of
 from elbowroom.analysis.rules.plans.broadcast_limit import THRESHOLD, threshold_of
 from elbowroom.analysis.rules.plans.checks import plan_findings
 from elbowroom.errors import InputError
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.redaction.redact import redact_run
 
 MIB = 1024**2

@@ -7,7 +7,7 @@ import pytest
 from elbowroom.analysis.breakdown.work import work_of
 from elbowroom.analysis.interference.trained import load_detector
 from elbowroom.analysis.rules.from_log import diagnosis_of
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 from tests.planted.record import JOBS, RECORDINGS
 
 # The job, its problem, and what the advice must name.

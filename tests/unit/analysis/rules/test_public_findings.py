@@ -9,8 +9,8 @@ from elbowroom.analysis.failures.pods import PodStory
 from elbowroom.analysis.interference.trained import load_detector
 from elbowroom.analysis.rules.from_log import diagnosis_of
 from elbowroom.errors import InputError
-from elbowroom.spark.eventlog.locate import list_logs
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.discovery import list_logs
+from elbowroom.spark.eventlog.reader import read_run
 
 
 @pytest.mark.filterwarnings("error")

@@ -5,7 +5,7 @@ import pytest
 from elbowroom.analysis.finding import Diagnosis
 from elbowroom.analysis.rules.knobs import waits_for_work
 from elbowroom.analysis.rules.ranked import ranked
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 from tests.unit.analysis.breakdown.builders import run_of, step
 
 JARS = {"spark.repl.local.jars": "local:///opt/spark/extra/postgresql.jar"}

@@ -8,7 +8,7 @@ import yaml
 
 from elbowroom.cli.html.files import default_name, read_diagnoses, status_for
 from elbowroom.errors import InputError
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 from tests.unit.cli.html.builders import STEERED_DIAGNOSIS, STEERED_LOG, Page, large_run
 
 

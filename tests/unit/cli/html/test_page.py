@@ -11,8 +11,8 @@ from elbowroom.cli.html.story import examine
 from elbowroom.cli.html.timeline import MOST_LANES
 from elbowroom.cli.html.wording import title_of
 from elbowroom.errors import InputError
-from elbowroom.spark.eventlog.locate import list_logs
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.discovery import list_logs
+from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.redaction.redact import redact_run
 from elbowroom.spark.run import Query, TaskFailure
 from tests.unit.analysis.breakdown.builders import run_of, step

@@ -11,7 +11,7 @@ from elbowroom.api.meta import with_condition
 from elbowroom.cli.html.departures import departures_of
 from elbowroom.cli.html.story import examine, story_of
 from elbowroom.cli.html.verdict import verdict_of
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 from tests.builders import START, plain_detector
 from tests.unit.analysis.breakdown.builders import with_a_replacement
 from tests.unit.cli.html.builders import STEERED_DIAGNOSIS, STEERED_LOG, Page, finding, large_run

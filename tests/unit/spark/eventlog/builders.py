@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from elbowroom.errors import InputError
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 
 EPOCH = 1_700_000_000
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import zstandard
 
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 
 
 @pytest.fixture(scope="session")

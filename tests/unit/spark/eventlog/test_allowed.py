@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from elbowroom.spark.eventlog import disk
-from elbowroom.spark.eventlog.allowed import is_allowed
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog import stores
+from elbowroom.spark.eventlog.access import is_allowed
+from elbowroom.spark.eventlog.reader import read_run
 from tests.unit.spark.eventlog.builders import end, refusal, start
 
 ALLOWED = [
@@ -133,7 +133,7 @@ def test_linked_folder_within_a_folder(ours, tmp_path):
 @pytest.mark.parametrize("swapped", ["app", "app/events_1_app"])
 def test_link_swapped_in_after_the_check(ours, write, tmp_path, monkeypatch, swapped):
     write("ours/app/events_1_app", [start("ours")])
-    check = disk.resolve_allowed
+    check = stores.resolve_allowed
 
     def check_then_swap(path, allowed):
         resolved = check(path, allowed)
@@ -141,7 +141,7 @@ def test_link_swapped_in_after_the_check(ours, write, tmp_path, monkeypatch, swa
         (ours / swapped).symlink_to(tmp_path / swapped.replace("app", "theirs", 1))
         return resolved
 
-    monkeypatch.setattr(disk, "resolve_allowed", check_then_swap)
+    monkeypatch.setattr(stores, "resolve_allowed", check_then_swap)
     refusal(ours / "app", [str(ours)])
 
 

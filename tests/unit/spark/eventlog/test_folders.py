@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 import zstandard
 
-from elbowroom.spark.eventlog import disk
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog import stores
+from elbowroom.spark.eventlog.reader import read_run
 from tests.unit.spark.eventlog.builders import end, refusal, start, task_end, zipped
 
 
@@ -136,7 +136,7 @@ def test_log_renamed_since_it_was_found(text, clean, write):
 def test_compaction_between_listing_and_opening(write, tmp_path, monkeypatch):
     first = Path(write("events_1_app", [start(), task_end(0)]))
     write("events_2_app", [task_end(1), end()])
-    listed = disk.LocalPath.children
+    listed = stores.LocalPath.children
 
     def list_then_compact(node, prefix=""):
         children = listed(node, prefix)
@@ -144,6 +144,6 @@ def test_compaction_between_listing_and_opening(write, tmp_path, monkeypatch):
             first.rename(f"{first}.compact")
         return children
 
-    monkeypatch.setattr(disk.LocalPath, "children", list_then_compact)
+    monkeypatch.setattr(stores.LocalPath, "children", list_then_compact)
     run = read_run(str(tmp_path))
     assert (len(run.tasks), run.compacted) == (2, True)

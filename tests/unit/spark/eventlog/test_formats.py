@@ -13,7 +13,7 @@ import zstandard
 
 from elbowroom.errors import InputError
 from elbowroom.spark.eventlog.codecs import decompress
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 from tests.unit.spark.eventlog.builders import at, end, refusal, start, task_end, zipped
 
 SPARK_CODECS = ("zstd", "lz4", "snappy", "lzf")
@@ -71,9 +71,8 @@ def reserialised(text):
 SAVED_AGAIN = {
     "plain": lambda text: text,
     "bom": lambda text: codecs.BOM_UTF8 + text,
+    "bom-and-blank-line": lambda text: codecs.BOM_UTF8 + b"\r\n" + text,
     "crlf": lambda text: text.replace(b"\n", b"\r\n"),
-    "utf-16": lambda text: text.decode().replace("\n", "\r\n").encode("utf-16"),
-    "utf-16-be": lambda text: codecs.BOM_UTF16_BE + text.decode().encode("utf-16-be"),
     "no-last-newline": bytes.rstrip,
     "blank-lines": lambda text: b"\n" + text.replace(b"\n", b"\n \n"),
     "sorted-keys-and-spaces": reserialised,
@@ -83,6 +82,7 @@ SAVED_AGAIN = {
     "zip": lambda text: zipped({"app": text}),
     "zip-of-zstd": lambda text: zipped({"app.zstd": zstandard.compress(text)}),
     "zip-from-a-mac": lambda text: zipped({"logs/": b"", "logs/app": text, "__MACOSX/logs/._app": b"\0\5"}),
+    "zip-with-a-utf-16-note": lambda text: zipped({"README.txt": "slow".encode("utf-16"), "app": text}),
     "zip-with-a-note": lambda text: zipped({"README.txt": b"the slow run", "app": text}),
 }
 
@@ -90,6 +90,12 @@ SAVED_AGAIN = {
 @pytest.mark.parametrize("form", SAVED_AGAIN)
 def test_same_run_however_it_was_saved(form, text, clean, write):
     assert read_run(write("log", SAVED_AGAIN[form](text))) == clean
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_is_refused_with_the_remedy(text, write, encoding):
+    content = f"\ufeff{text.decode()}".replace("\n", "\r\n").encode(encoding)
+    assert refusal(write("log", content)).endswith("the file is in UTF-16; convert it to UTF-8, which Spark writes")
 
 
 def test_pipe(text, clean, tmp_path):
@@ -139,6 +145,7 @@ def test_damage_in_the_middle_is_refused(text, write, kept, newline, kind):
     [
         (b"", "holds no events"),
         (b"\n \n", "holds no events"),
+        (codecs.BOM_UTF8, "holds no events"),
         (b"26/01/01 INFO SparkContext: Running Spark\n", "is not a Spark event log: line 1 is no event"),
         (b'{"kind": "Pod"}\n', "is not a Spark event log: line 1 is no event"),
         (b"[" * 100_000, "is not a Spark event log"),

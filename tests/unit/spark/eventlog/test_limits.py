@@ -1,9 +1,9 @@
 import pytest
 import zstandard
 
-from elbowroom.spark.eventlog.limits import ReadLimits
-from elbowroom.spark.eventlog.lines import split_lines
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.access import ReadLimits
+from elbowroom.spark.eventlog.codecs import split_lines
+from elbowroom.spark.eventlog.reader import read_run
 from tests.unit.spark.eventlog.builders import event, refusal, start, zipped
 
 

@@ -6,10 +6,10 @@ import sys
 import pytest
 
 from elbowroom.errors import InputError
-from elbowroom.spark.eventlog.history import route_of
-from elbowroom.spark.eventlog.locate import find_log, list_logs
-from elbowroom.spark.eventlog.location import parse_location
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.access import parse_location
+from elbowroom.spark.eventlog.discovery import find_log, list_logs
+from elbowroom.spark.eventlog.history_server import route_of
+from elbowroom.spark.eventlog.reader import read_run
 from tests.unit.spark.eventlog.builders import refusal, start
 
 
@@ -127,7 +127,7 @@ def test_azure_credentials_go_only_to_azure(monkeypatch):
 
 def test_local_file_loads_no_network_client(logs):
     script = (
-        "import sys; from elbowroom.spark.eventlog.read import read_run; read_run(sys.argv[1]); print(*sys.modules)"
+        "import sys; from elbowroom.spark.eventlog.reader import read_run; read_run(sys.argv[1]); print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script, logs / "clean.zstd"], text=True).split()
     assert "zstandard" in loaded and not {"fsspec", "aiohttp", "http.client", "pydantic"} & set(loaded)

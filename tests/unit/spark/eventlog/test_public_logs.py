@@ -14,8 +14,8 @@ from elbowroom.analysis.interference.causes import find_slowed
 from elbowroom.analysis.interference.explain import explain
 from elbowroom.analysis.interference.trained import load_detector
 from elbowroom.errors import InputError
-from elbowroom.spark.eventlog.locate import list_logs
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.discovery import list_logs
+from elbowroom.spark.eventlog.reader import read_run
 from tests.unit.spark.eventlog.totals import executor_totals, only, stage_totals
 
 NOT_LOGS = ("LICENSE", "NOTICE", ".md", ".csv", ".json")

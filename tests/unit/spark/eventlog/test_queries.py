@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from elbowroom.spark import sql as query_replay
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.run import PlanNode, Run
 from elbowroom.spark.sql import join_type_of, operator_of, path_of, table_of
 from tests.unit.spark.eventlog.builders import EPOCH, at, end, event, start, task_end
@@ -135,7 +135,7 @@ def test_text_cut_within_a_surrogate_pair_keeps_its_plan(read):
 
 @pytest.mark.parametrize(
     ("limit", "value", "plans"),
-    [("MOST_QUERIES", 2, [1, 1]), ("MOST_NODES", 2, [1, 1, 0]), ("LARGEST_PART", 50, [0, 0, 0])],
+    [("MAX_QUERIES", 2, [1, 1]), ("MAX_PLAN_NODES", 2, [1, 1, 0]), ("MAX_JSON_BYTES", 50, [0, 0, 0])],
 )
 def test_what_passes_a_limit_is_left_out(read, monkeypatch, limit, value, plans):
     monkeypatch.setattr(query_replay, limit, value)
@@ -145,13 +145,13 @@ def test_what_passes_a_limit_is_left_out(read, monkeypatch, limit, value, plans)
 
 
 def test_queries_that_never_end_make_room_for_later_ones(read, monkeypatch):
-    monkeypatch.setattr(query_replay, "MOST_WAITING_BYTES", 1000)
+    monkeypatch.setattr(query_replay, "MAX_OPEN_BYTES", 1000)
     run = read(*(begun(operator("Range"), id) for id in range(100)), *stage(0, 0), *stage(1, 99))
     assert [query.id for query in run.queries if query.plan] == [99]
 
 
 def test_last_querys_error_is_kept_past_the_limit(read, monkeypatch):
-    monkeypatch.setattr(query_replay, "MOST_QUERIES", 2)
+    monkeypatch.setattr(query_replay, "MAX_QUERIES", 2)
     failed = ended(4) | {"errorMessage": "java.lang.OutOfMemoryError: Java heap space\n\tat a.B.c(B.java:1)"}
     run = read(*(begun(operator("Range"), id) for id in range(5)), ended(0) | {"errorMessage": ""}, failed)
     assert [(one.id, one.error, one.error_place) for one in run.queries] == [

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.run import Executor, Task, TaskFailure
 from tests.unit.spark.eventlog.builders import EPOCH, at, end, event, job_end, refusal, start, task_end
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from elbowroom.spark.eventlog.volumes import local_directory_of, readability_error
+from elbowroom.spark.eventlog.discovery import local_directory_of, readability_error
 
 NOBODY = 65534
 

@@ -4,7 +4,7 @@ from elbowroom.analysis.interference.trained import load_detector
 from elbowroom.analysis.rules.from_log import diagnosis_of
 from elbowroom.api.conf.parameters import Parameter
 from elbowroom.api.tuning import Objective, RecommendationStep
-from elbowroom.spark.eventlog.read import read_run
+from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.tuning.job.learn import learn
 from elbowroom.tuning.job.observe import observe
 from tests.unit.tuning.job.made import HEAP, Job, setting

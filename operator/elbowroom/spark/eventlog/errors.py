@@ -1,39 +1,39 @@
-"""Puts the file's name on whatever goes wrong with it."""
+"""The errors of finding and reading an event log. Each names the location that it is about."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from elbowroom.errors import InputError
-from elbowroom.spark.eventlog.limits import LimitError
 from elbowroom.text import printable
 
 
 class LogError(InputError):
     def __init__(self, location: str, cause: str) -> None:
-        super().__init__(location, cause)  # Both, so that it survives the trip back from a worker process.
+        super().__init__(location, cause)  # Pickling, for the reply of a worker process, needs both as arguments.
 
     def __str__(self) -> str:
         return f"{printable(self.args[0], 1000)}: {printable(self.args[1], 400)}"
 
 
 class LogNotFoundError(LogError):
-    """Nothing is there, or no longer."""
+    """Nothing exists at the location."""
 
 
 class NotALogError(LogError):
-    """Some other file, as opposed to a damaged log."""
+    """The file is something other than an event log, as opposed to a damaged one."""
 
 
 class LogTooLargeError(LogError):
-    """It is past one of the limits."""
+    """The log exceeds one of the `ReadLimits`."""
 
 
-class StoreUnavailableError(LogError):
-    """The store or server failed or refused. The log may be fine, so a later try can succeed."""
+class LimitError(InputError):
+    """A limit was exceeded where the location is not known. `errors_at` turns it into a `LogTooLargeError`."""
 
 
 @contextmanager
 def errors_at(location: str) -> Iterator[None]:
+    """Turns input and I/O errors into a `LogError` about this location."""
     try:
         yield
     except LogError:
@@ -45,4 +45,4 @@ def errors_at(location: str) -> Iterator[None]:
     except (FileNotFoundError, NotADirectoryError):
         raise LogNotFoundError(location, "no such file or folder") from None
     except OSError as error:
-        raise StoreUnavailableError(location, f"cannot be read: {error.strerror or error}") from None
+        raise LogError(location, f"cannot be read: {error.strerror or error}") from None
