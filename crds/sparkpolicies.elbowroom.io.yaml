@@ -30,7 +30,8 @@ spec:
       jsonPath: .metadata.creationTimestamp
     schema:
       openAPIV3Schema:
-        description: Says what Elbowroom may do to the Spark applications that it covers. Those that none covers are observed.
+        description: Defines what Elbowroom may do to the Spark applications that it selects. An application that no policy
+          selects is only observed.
         properties:
           metadata:
             type: object
@@ -43,38 +44,39 @@ spec:
                 - Enforce
                 type: string
                 description: Observe predicts, warns and diagnoses. Steer also steers new executor pods and moves running
-                  ones. Enforce also holds and denies applications and adds Spark settings, where the policy asks for that.
+                  ones. Enforce also holds and denies applications and changes Spark settings, where the policy asks for that.
                 default: Observe
               priority:
-                description: Of the policies that cover an application, the highest wins whole. A tie goes to the first by
-                  name.
+                description: Of the policies that cover an application, only the one with the highest priority applies. A
+                  tie goes to the first by name.
                 maximum: 1000000
                 minimum: -1000000
                 type: integer
                 default: 0
               namespaceSelector:
-                description: Covers applications in namespaces with these labels. Empty covers every namespace.
+                description: Selects the namespaces whose applications the policy covers. An empty selector matches every
+                  namespace.
                 properties:
                   matchLabels:
                     additionalProperties:
                       maxLength: 63
                       pattern: ^([A-Za-z0-9][-A-Za-z0-9_.]*)?$
                       type: string
-                    description: Labels that must have these values.
+                    description: Labels that the object must have, with these values.
                     maxProperties: 64
                     type: object
                   matchExpressions:
-                    description: Further tests.
+                    description: Requirements that the object's labels must meet.
                     items:
-                      description: A test of one label.
+                      description: A requirement on one label.
                       properties:
                         key:
-                          description: The label.
+                          description: Key of the label.
                           maxLength: 317
                           pattern: ^([a-z0-9][-a-z0-9.]*/)?[A-Za-z0-9][-A-Za-z0-9_.]*$
                           type: string
                         operator:
-                          description: How it is tested.
+                          description: How the label's value is compared with values.
                           enum: &id001
                           - In
                           - NotIn
@@ -82,7 +84,7 @@ spec:
                           - DoesNotExist
                           type: string
                         values:
-                          description: For In and NotIn.
+                          description: Values to compare with. Required for In and NotIn, and not allowed otherwise.
                           items:
                             maxLength: 63
                             pattern: ^([A-Za-z0-9][-A-Za-z0-9_.]*)?$
@@ -102,32 +104,33 @@ spec:
                 type: object
                 default: {}
               selector:
-                description: Covers applications with these labels. Empty covers every application.
+                description: Selects the applications that the policy covers, by their labels. An empty selector matches every
+                  application.
                 properties:
                   matchLabels:
                     additionalProperties:
                       maxLength: 63
                       pattern: ^([A-Za-z0-9][-A-Za-z0-9_.]*)?$
                       type: string
-                    description: Labels that must have these values.
+                    description: Labels that the object must have, with these values.
                     maxProperties: 64
                     type: object
                   matchExpressions:
-                    description: Further tests.
+                    description: Requirements that the object's labels must meet.
                     items:
-                      description: A test of one label.
+                      description: A requirement on one label.
                       properties:
                         key:
-                          description: The label.
+                          description: Key of the label.
                           maxLength: 317
                           pattern: ^([a-z0-9][-a-z0-9.]*/)?[A-Za-z0-9][-A-Za-z0-9_.]*$
                           type: string
                         operator:
-                          description: How it is tested.
+                          description: How the label's value is compared with values.
                           enum: *id001
                           type: string
                         values:
-                          description: For In and NotIn.
+                          description: Values to compare with. Required for In and NotIn, and not allowed otherwise.
                           items:
                             maxLength: 63
                             pattern: ^([A-Za-z0-9][-A-Za-z0-9_.]*)?$
@@ -144,10 +147,11 @@ spec:
               admission:
                 properties:
                   rules:
-                    description: The first that applies decides. With none, the application is admitted.
+                    description: Rules in order of precedence. The first match decides, and an application that matches none
+                      is admitted.
                     items:
-                      description: Applies when all of its tests hold. What is not known, such as a new job's runtime, passes
-                        no test.
+                      description: A rule that matches when all of its conditions hold. A condition on an unknown value, such
+                        as a new job's runtime, does not hold.
                       properties:
                         action:
                           enum:
@@ -156,24 +160,26 @@ spec:
                           - Hold
                           - Deny
                           type: string
-                          description: Below Enforce, Hold and Deny only warn of what they would have done.
+                          description: What to do with a matching application. Outside Enforce mode, Hold and Deny only produce
+                            a warning.
                         risk:
                           enum:
                           - Medium
                           - High
                           type: string
-                          description: The interference risk is this or higher.
+                          description: Matches if the interference risk is at least this level.
                         runtimeOver:
                           maxLength: 32
                           pattern: ^([0-9]{1,6}(\.[0-9]{1,3})? ?[smhdSMHD] ?)+$
                           type: string
-                          description: The predicted runtime, with the predicted slowdown, is over this.
+                          description: Matches if the predicted runtime, including the predicted slowdown, is longer than
+                            this, such as 1h30m.
                         coreHoursOver:
                           minimum: 0
                           type: number
-                          description: That runtime times the executors' cores is over this.
+                          description: Matches if that runtime in hours, times the total executor cores, is greater than this.
                         missesDeadline:
-                          description: That runtime is over the application's elbowroom.io/deadline.
+                          description: Matches if that runtime is longer than the application's elbowroom.io/deadline annotation.
                           type: boolean
                           default: false
                       required:
@@ -185,36 +191,37 @@ spec:
                     maxItems: 16
                     type: array
                   maxHold:
-                    description: The longest that an application is held, such as 90s or 1h30m.
+                    description: Maximum time for which an application is held, such as 90s or 1h30m.
                     maxLength: 32
                     pattern: ^([0-9]{1,6}(\.[0-9]{1,3})? ?[smhdSMHD] ?)+$
                     type: string
                     default: 15m
                   releaseInterval:
-                    description: The least time between two releases, unless a hold has reached its limit.
+                    description: Minimum time between the releases of two held applications. It does not delay one whose hold
+                      has expired.
                     maxLength: 32
                     pattern: ^([0-9]{1,6}(\.[0-9]{1,3})? ?[smhdSMHD] ?)+$
                     type: string
                     default: 15s
                 type: object
-                description: Which applications are warned of, held or denied.
+                description: Rules that warn about, hold or deny new applications.
                 default: {}
               placement:
                 properties:
                   enabled:
-                    description: In Steer and Enforce, give new executor pods a preference for nodes that are not short of
-                      what they need.
+                    description: In Steer and Enforce modes, makes new executor pods prefer nodes where the resources that
+                      they need are not under pressure.
                     type: boolean
                     default: true
                   percent:
-                    description: The share of recurring jobs that are steered. The rest are controls.
+                    description: Percentage of recurring jobs that are steered. The rest form the control group.
                     maximum: 100
                     minimum: 0
                     type: integer
                     default: 100
                   spread:
-                    description: Where executors with the same bottleneck are spread. On an autoscaled pool, spreading can
-                      buy or keep nodes.
+                    description: On which node pools executors with the same bottleneck are spread apart. On an autoscaled
+                      pool, spreading can add nodes or prevent their removal.
                     enum:
                     - Never
                     - FixedPools
@@ -222,85 +229,85 @@ spec:
                     type: string
                     default: FixedPools
                   otherSchedulers:
-                    description: Steer under YuniKorn and Volcano too, which may ignore preferences, and may treat an eviction
-                      as a gang's end.
+                    description: Also steers pods that YuniKorn or Volcano schedules. These may ignore node preferences, and
+                      may treat an eviction as the end of a gang.
                     type: boolean
                     default: false
                   randomPercent:
-                    description: The share of steered jobs' executors that prefer a node drawn at random instead, even a busy
-                      one. A few percent let `elbowroom simulate` tell what a node's load costs from what a job's own work
-                      does.
+                    description: Percentage of steered jobs' executors that prefer a random node instead, even a busy one.
+                      A few percent lets `elbowroom simulate` separate the effect of node load from a job's own work.
                     maximum: 100
                     minimum: 0
                     type: integer
                     default: 0
                 type: object
-                description: Steering of new executor pods.
+                description: How new executor pods are steered away from busy nodes.
                 default: {}
               moves:
                 properties:
                   enabled:
-                    description: In Steer and Enforce, evict an executor that a neighbour slows, where that is expected to
-                      pay.
+                    description: In Steer and Enforce modes, evicts an executor that a noisy neighbour slows, if the expected
+                      gain exceeds the cost.
                     type: boolean
                     default: true
                   percent:
-                    description: The share of recurring jobs whose executors may be moved. Only those that are steered can
-                      be.
+                    description: Percentage of recurring jobs whose executors may be moved. Only steered jobs are eligible.
                     maximum: 100
                     minimum: 0
                     type: integer
                     default: 100
                   maxPerAttempt:
-                    description: The most evictions in one attempt of an application.
+                    description: Maximum number of evictions in one attempt of an application.
                     maximum: 10
                     minimum: 0
                     type: integer
                     default: 2
                   cooldown:
-                    description: The least time between two evictions in one attempt, such as 90s or 2m.
+                    description: Minimum time between two evictions in one attempt, such as 90s or 2m.
                     maxLength: 32
                     pattern: ^([0-9]{1,6}(\.[0-9]{1,3})? ?[smhdSMHD] ?)+$
                     type: string
                     default: 2m
                   maxPerNode:
-                    description: The most evictions from one node in ten minutes, counting every policy's.
+                    description: Maximum number of evictions from one node in ten minutes, counted across all policies.
                     maximum: 1000
                     minimum: 0
                     type: integer
                     default: 2
                   maxPerCluster:
-                    description: The most evictions in the whole cluster in ten minutes, counting every policy's.
+                    description: Maximum number of evictions in the cluster in ten minutes, counted across all policies.
                     maximum: 1000
                     minimum: 0
                     type: integer
                     default: 10
                   streaming:
-                    description: Move the executors of streaming jobs too.
+                    description: Also moves the executors of streaming jobs.
                     type: boolean
                     default: false
                   despiteDoNotDisrupt:
-                    description: Move pods that are annotated karpenter.sh/do-not-disrupt, or not safe to evict, too.
+                    description: Also moves pods that are annotated karpenter.sh/do-not-disrupt, or that the cluster autoscaler
+                      may not evict.
                     type: boolean
                     default: false
                   despiteCachedBlocks:
-                    description: 'Move executors that hold cached blocks, too. Spark computes lost blocks again, unless they
-                      are a localCheckpoint''s: then the job fails.'
+                    description: Also moves executors that hold cached blocks. Spark recomputes lost blocks, but the job fails
+                      if they belong to a localCheckpoint.
                     type: boolean
                     default: false
                   decommission:
-                    description: In Enforce, turn on Spark's graceful decommissioning at admission, where the application
-                      does not set it. The image must have /opt/decom.sh.
+                    description: In Enforce mode, turns on Spark's graceful decommissioning at admission, unless the application
+                      configures it. The image must contain /opt/decom.sh.
                     type: boolean
                     default: false
                 type: object
-                description: Eviction of slowed executors.
+                description: When slowed executors are evicted, so that Spark replaces them on another node.
                 default: {}
               eventLogs:
                 properties:
                   allowedLocations:
-                    description: Prefixes under which event logs may be read, such as s3a://logs/{namespace}. `{namespace}`
-                      stands for the application's namespace. With none, no log is read and no runtime is learned.
+                    description: Prefixes under which the controller may read event logs, such as s3a://logs/{namespace}.
+                      `{namespace}` is replaced by the application's namespace. If the list is empty, no log is read and no
+                      runtime is learned.
                     items:
                       maxLength: 500
                       pattern: ^(/|[A-Za-z][A-Za-z0-9]*:/)
@@ -313,7 +320,7 @@ spec:
               diagnoses:
                 properties:
                   nameOtherNamespaces:
-                    description: Let a diagnosis name a neighbour that is in another namespace than the application.
+                    description: Allows a diagnosis to name a noisy neighbour from a namespace other than the application's.
                     type: boolean
                     default: false
                   retention:
@@ -323,17 +330,18 @@ spec:
                     type: string
                     default: 7d
                 type: object
-                description: What a SparkDiagnosis may say, and how long it is kept.
+                description: What a SparkDiagnosis may reveal, and how long it is kept.
                 default: {}
               tuning:
                 properties:
                   apply:
-                    description: 'In Enforce, set the recommended settings at admission, on applications annotated elbowroom.io/tune:
-                      "true".'
+                    description: 'In Enforce mode, applies the recommended settings at admission to applications that are
+                      annotated elbowroom.io/tune: "true".'
                     type: boolean
                     default: false
                   gitOps:
-                    description: On those that Argo CD or Flux manages too, where a changed field shows as drift.
+                    description: Also applies them to applications that Argo CD or Flux manages. Those tools report a changed
+                      field as drift.
                     type: boolean
                     default: false
                   goal:
@@ -342,11 +350,11 @@ spec:
                     - Cheapest
                     - CheapestWithinDeadline
                     type: string
-                    description: For applications with no elbowroom.io/goal. Without an elbowroom.io/deadline, CheapestWithinDeadline
-                      allows 10% over the job's own runtime.
+                    description: Tuning goal for applications without an elbowroom.io/goal annotation. Without an elbowroom.io/deadline,
+                      CheapestWithinDeadline allows a runtime 10% longer than the untuned one.
                     default: CheapestWithinDeadline
                   bounds:
-                    description: The values that may be recommended.
+                    description: Limits on the values that may be recommended.
                     properties:
                       executors:
                         properties:
@@ -354,155 +362,161 @@ spec:
                             maximum: 1000000
                             minimum: 1
                             type: integer
-                            description: The least.
+                            description: Minimum value.
                           max:
                             maximum: 1000000
                             minimum: 1
                             type: integer
-                            description: The most.
+                            description: Maximum value.
                         type: object
-                        description: Without a max, all cores together may grow to four times the job's own.
+                        description: Range of the number of executors. Without a max, the total cores may grow to four times
+                          the untuned total.
                       cores:
                         properties:
                           min:
                             maximum: 1000000
                             minimum: 1
                             type: integer
-                            description: The least.
+                            description: Minimum value.
                           max:
                             maximum: 1000000
                             minimum: 1
                             type: integer
-                            description: The most.
+                            description: Maximum value.
                         type: object
-                        description: Of one executor. Without a max, 8.
+                        description: Range of the cores per executor. The default max is 8.
                       maxTotalCores:
                         maximum: 1000000
                         minimum: 1
                         type: integer
-                        description: Executors times cores.
+                        description: Maximum of executors times cores.
                       memory:
                         properties:
                           min:
                             maxLength: 16
                             pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                             type: string
-                            description: The least, such as 512m or 4Gi.
+                            description: Minimum size, such as 512m or 4Gi.
                           max:
                             maxLength: 16
                             pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                             type: string
-                            description: The most.
+                            description: Maximum size, such as 512m or 4Gi.
                         type: object
-                        description: An executor's heap. Without a max, eight times the job's own, as for the other memories.
+                        description: Range of an executor's heap. As for the other memory sizes, the default max is eight
+                          times the untuned size.
                       memoryOverhead:
                         properties:
                           min:
                             maxLength: 16
                             pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                             type: string
-                            description: The least, such as 512m or 4Gi.
+                            description: Minimum size, such as 512m or 4Gi.
                           max:
                             maxLength: 16
                             pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                             type: string
-                            description: The most.
+                            description: Maximum size, such as 512m or 4Gi.
                         type: object
-                        description: An executor's memory outside the heap.
+                        description: Range of an executor's memory overhead.
                       shufflePartitions:
                         properties:
                           min:
                             maximum: 1000000
                             minimum: 1
                             type: integer
-                            description: The least.
+                            description: Minimum value.
                           max:
                             maximum: 1000000
                             minimum: 1
                             type: integer
-                            description: The most.
+                            description: Maximum value.
                         type: object
-                        description: spark.sql.shuffle.partitions. Without a max, 20,000.
+                        description: Range of spark.sql.shuffle.partitions. The default max is 20,000.
                       splitSize:
                         properties:
                           min:
                             maxLength: 16
                             pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                             type: string
-                            description: The least, such as 512m or 4Gi.
+                            description: Minimum size, such as 512m or 4Gi.
                           max:
                             maxLength: 16
                             pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                             type: string
-                            description: The most.
+                            description: Maximum size, such as 512m or 4Gi.
                         type: object
-                        description: spark.sql.files.maxPartitionBytes. Without them, 16m to 1g.
+                        description: Range of spark.sql.files.maxPartitionBytes. The default range is 16m to 1g.
                       broadcastThreshold:
                         properties:
                           min:
                             maxLength: 16
                             pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                             type: string
-                            description: The least, such as 512m or 4Gi.
+                            description: Minimum size, such as 512m or 4Gi.
                           max:
                             maxLength: 16
                             pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                             type: string
-                            description: The most.
+                            description: Maximum size, such as 512m or 4Gi.
                         type: object
-                        description: spark.sql.autoBroadcastJoinThreshold, where 0m is off. Without a max, 256m.
+                        description: Range of spark.sql.autoBroadcastJoinThreshold, where 0m disables broadcasts. The default
+                          max is 256m.
                       driverMemory:
                         properties:
                           min:
                             maxLength: 16
                             pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                             type: string
-                            description: The least, such as 512m or 4Gi.
+                            description: Minimum size, such as 512m or 4Gi.
                           max:
                             maxLength: 16
                             pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                             type: string
-                            description: The most.
+                            description: Maximum size, such as 512m or 4Gi.
                         type: object
-                        description: It is changed only after the driver has run out of it.
+                        description: Range of the driver's heap. It is changed only after the driver has run out of it.
                       driverMemoryOverhead:
                         properties:
                           min:
                             maxLength: 16
                             pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                             type: string
-                            description: The least, such as 512m or 4Gi.
+                            description: Minimum size, such as 512m or 4Gi.
                           max:
                             maxLength: 16
                             pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                             type: string
-                            description: The most.
+                            description: Maximum size, such as 512m or 4Gi.
                         type: object
-                        description: Likewise.
+                        description: Range of the driver's memory overhead. It is changed only after the driver has run out
+                          of it.
                     type: object
                     default: {}
                   maxTrials:
-                    description: The most settings that a job is run with, on input of like size, before it keeps the best.
+                    description: Maximum number of configurations that a job tries, on input of similar size, before it keeps
+                      the best.
                     maximum: 10
                     minimum: 1
                     type: integer
                     default: 10
                 type: object
-                description: What is recommended for each recurring job, and whether it is applied.
+                description: How settings are recommended for each recurring job, and whether they are applied.
                 default: {}
               defaults:
-                description: For what applications leave unset.
+                description: Default Spark settings. In Enforce mode, each is set at admission on applications that leave
+                  it unset.
                 properties:
                   executors:
                     maximum: 1000000
                     minimum: 1
                     type: integer
-                    description: Not under dynamic allocation.
+                    description: Number of executors. It does not apply under dynamic allocation.
                   cores:
                     maximum: 1000000
                     minimum: 1
                     type: integer
-                    description: Of one executor.
+                    description: Cores per executor.
                   memory:
                     maxLength: 16
                     pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
@@ -512,22 +526,22 @@ spec:
                     maxLength: 16
                     pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                     type: string
-                    description: An executor's memory outside the heap.
+                    description: An executor's memory overhead.
                   shufflePartitions:
                     maximum: 1000000
                     minimum: 1
                     type: integer
-                    description: spark.sql.shuffle.partitions.
+                    description: Value of spark.sql.shuffle.partitions.
                   splitSize:
                     maxLength: 16
                     pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                     type: string
-                    description: spark.sql.files.maxPartitionBytes.
+                    description: Value of spark.sql.files.maxPartitionBytes.
                   broadcastThreshold:
                     maxLength: 16
                     pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                     type: string
-                    description: spark.sql.autoBroadcastJoinThreshold, where 0m is off.
+                    description: Value of spark.sql.autoBroadcastJoinThreshold, where 0m disables broadcasts.
                   driverMemory:
                     maxLength: 16
                     pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
@@ -537,72 +551,73 @@ spec:
                     maxLength: 16
                     pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                     type: string
-                    description: The driver's memory outside the heap.
+                    description: The driver's memory overhead.
                 type: object
                 default: {}
               advice:
                 properties:
                   maxLossPercent:
-                    description: The most by which advised defaults may slow any one job.
+                    description: Maximum percentage by which the advised defaults may lengthen any job's runtime.
                     maximum: 1000
                     minimum: 0
                     type: number
                     default: 10
                   prices:
-                    description: With them, each namespace's use has a cost.
+                    description: Resource prices, in any one currency. If they are set, each namespace's usage is also given
+                      as a cost.
                     properties:
                       coreHour:
-                        description: Of one core for an hour.
+                        description: Price of one core for one hour.
                         maximum: 1000000000.0
                         minimum: 0
                         type: number
                         default: 0
                       gibHour:
-                        description: Of one GiB of memory for an hour.
+                        description: Price of one GiB of memory for one hour.
                         maximum: 1000000000.0
                         minimum: 0
                         type: number
                         default: 0
                     type: object
                 type: object
-                description: How status.advice is reckoned.
+                description: How status.advice is computed.
                 default: {}
             type: object
-            description: What is covered, and what is allowed.
+            description: Which applications the policy covers, and what Elbowroom may do to them.
             default: {}
           status:
             properties:
               conditions:
-                description: Ready is true once the controller has read this generation. Steering is false once steered jobs
-                  have fared worse than the controls; any change to the spec resumes it. LogVolumes says whether the controller
-                  can read the allowed locations that are folders. Tuning is false while the bounds or the defaults cannot
-                  be met.
+                description: Ready is true once the controller has read this generation. Steering becomes false if steered
+                  jobs do worse than the control group, until the spec is changed. LogVolumes says whether the controller
+                  can read the allowed locations that are local directories. Tuning is false while the bounds or the defaults
+                  cannot be met.
                 items:
-                  description: One aspect of the object's state.
+                  description: One aspect of the object's current state.
                   properties:
                     type:
-                      description: Which aspect.
+                      description: Name of the condition.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - 'True'
                       - 'False'
                       - Unknown
                       type: string
                     reason:
-                      description: Why, in one word for programs.
+                      description: Machine-readable reason for the status, in CamelCase.
                       type: string
                     message:
-                      description: Why, for people.
+                      description: Human-readable explanation of the status.
                       type: string
                     lastTransitionTime:
-                      description: When the status last flipped.
+                      description: When the status last changed.
                       format: date-time
                       type: string
                     observedGeneration:
                       type: integer
-                      description: The generation of the object that this is about.
+                      description: The metadata.generation that the condition was computed for.
                   required:
                   - type
                   - status
@@ -612,43 +627,44 @@ spec:
                   type: object
                 type: array
               advice:
-                description: For the runs that it covered, with each list cut to ten. `elbowroom advise` prints it whole.
+                description: Advice from the runs that the policy covered. Each list has at most ten entries; `elbowroom advise`
+                  prints them all.
                 properties:
                   message:
-                    description: What it rests on, or why there is none.
+                    description: What the advice is based on, or why there is none.
                     type: string
                   runs:
-                    description: How many.
+                    description: Number of runs that the advice is based on.
                     type: integer
                   since:
                     format: date-time
                     type: string
-                    description: When the first began.
+                    description: When the first of those runs started.
                   until:
                     format: date-time
                     type: string
-                    description: When the last ended.
+                    description: When the last of those runs ended.
                   losses:
-                    description: Jobs by the core-hours that they lost.
+                    description: Jobs that lost core-hours, largest loss first.
                     items:
                       properties:
                         job:
-                          description: As namespace/name.
+                          description: The job, as namespace/name.
                           type: string
                         runs:
-                          description: How many it had.
+                          description: Number of recorded runs.
                           type: integer
                         coreHours:
-                          description: What they requested.
+                          description: Core-hours that the runs requested.
                           type: number
                         lostCoreHours:
-                          description: How much of that was lost.
+                          description: The part of coreHours that was lost.
                           type: number
                         causes:
                           additionalProperties:
                             type: number
-                          description: The core-hours that each reason lost. UnusedCores had no task, for none of the other
-                            reasons.
+                          description: Lost core-hours by reason. UnusedCores counts cores that had no task for none of the
+                            other reasons.
                           type: object
                       required:
                       - job
@@ -661,21 +677,21 @@ spec:
                   defaults:
                     properties:
                       message:
-                        description: For people.
+                        description: Human-readable summary of the advice.
                         type: string
                       defaults:
-                        description: For a SparkPolicy's spec.defaults. Absent if nothing should change.
+                        description: Advised value for a SparkPolicy's spec.defaults. Absent if nothing should change.
                         properties:
                           executors:
                             maximum: 1000000
                             minimum: 1
                             type: integer
-                            description: Not under dynamic allocation.
+                            description: Number of executors. It does not apply under dynamic allocation.
                           cores:
                             maximum: 1000000
                             minimum: 1
                             type: integer
-                            description: Of one executor.
+                            description: Cores per executor.
                           memory:
                             maxLength: 16
                             pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
@@ -685,22 +701,22 @@ spec:
                             maxLength: 16
                             pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                             type: string
-                            description: An executor's memory outside the heap.
+                            description: An executor's memory overhead.
                           shufflePartitions:
                             maximum: 1000000
                             minimum: 1
                             type: integer
-                            description: spark.sql.shuffle.partitions.
+                            description: Value of spark.sql.shuffle.partitions.
                           splitSize:
                             maxLength: 16
                             pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                             type: string
-                            description: spark.sql.files.maxPartitionBytes.
+                            description: Value of spark.sql.files.maxPartitionBytes.
                           broadcastThreshold:
                             maxLength: 16
                             pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                             type: string
-                            description: spark.sql.autoBroadcastJoinThreshold, where 0m is off.
+                            description: Value of spark.sql.autoBroadcastJoinThreshold, where 0m disables broadcasts.
                           driverMemory:
                             maxLength: 16
                             pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
@@ -710,33 +726,33 @@ spec:
                             maxLength: 16
                             pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                             type: string
-                            description: The driver's memory outside the heap.
+                            description: The driver's memory overhead.
                         type: object
                       coreHoursSavedPercent:
                         type: number
-                        description: Estimated, of all the recorded runs'.
+                        description: Estimated saving, as a percentage of the core-hours of all recorded runs.
                       memoryHoursSavedPercent:
                         type: number
-                        description: Likewise.
+                        description: Estimated saving, as a percentage of the memory-hours of all recorded runs.
                       gainers:
-                        description: Jobs that would be no slower and no dearer, by what they save.
+                        description: Jobs that would be neither slower nor more expensive, largest saving first.
                         items:
                           properties:
                             job:
-                              description: As namespace/name.
+                              description: The job, as namespace/name.
                               type: string
                             runtimeChangePercent:
-                              description: Estimated.
+                              description: Estimated change in runtime, as a percentage of the current runtime.
                               type: number
                             coreHoursChangePercent:
-                              description: Estimated.
+                              description: Estimated change in core-hours, as a percentage of the current core-hours.
                               type: number
                             coreHoursSaved:
-                              description: Over its recorded runs.
+                              description: Estimated core-hours saved over the job's recorded runs.
                               type: number
                             stated:
-                              description: What it states itself, with the value that most jobs have. Change these in its
-                                template or manifest.
+                              description: Settings that the job sets explicitly to the value that most jobs have. Change
+                                these in its template or manifest.
                               items:
                                 type: string
                               type: array
@@ -748,24 +764,24 @@ spec:
                           type: object
                         type: array
                       losers:
-                        description: Jobs that would be slower or dearer, the most slowed first.
+                        description: Jobs that would be slower or more expensive, largest slowdown first.
                         items:
                           properties:
                             job:
-                              description: As namespace/name.
+                              description: The job, as namespace/name.
                               type: string
                             runtimeChangePercent:
-                              description: Estimated.
+                              description: Estimated change in runtime, as a percentage of the current runtime.
                               type: number
                             coreHoursChangePercent:
-                              description: Estimated.
+                              description: Estimated change in core-hours, as a percentage of the current core-hours.
                               type: number
                             coreHoursSaved:
-                              description: Over its recorded runs.
+                              description: Estimated core-hours saved over the job's recorded runs.
                               type: number
                             stated:
-                              description: What it states itself, with the value that most jobs have. Change these in its
-                                template or manifest.
+                              description: Settings that the job sets explicitly to the value that most jobs have. Change
+                                these in its template or manifest.
                               items:
                                 type: string
                               type: array
@@ -773,73 +789,73 @@ spec:
                           type: object
                         type: array
                       heldBackBy:
-                        description: Jobs that rule out smaller defaults. Giving them settings of their own would let the
-                          rest shrink.
+                        description: Jobs that rule out smaller defaults. Giving them their own settings would let the other
+                          jobs shrink.
                         items:
                           type: string
                         type: array
                       unjudged:
-                        description: Jobs that the defaults may reach, and that have no successful run with an event log to
-                          judge by.
+                        description: Jobs that the defaults may affect, but that have no successful run with an event log
+                          to estimate from.
                         items:
                           type: string
                         type: array
                     required:
                     - message
                     type: object
-                    description: The defaults that are best for all jobs together.
+                    description: The default settings that are best for all jobs together.
                   namespaces:
-                    description: By their core-hours.
+                    description: Usage of each namespace, most core-hours first.
                     items:
                       properties:
                         namespace:
-                          description: Empty for logs that name none.
+                          description: Name of the namespace. Empty for event logs that do not record one.
                           type: string
                         runs:
-                          description: How many it had.
+                          description: Number of recorded runs.
                           type: integer
                         coreHours:
-                          description: Requested.
+                          description: Core-hours that the runs requested.
                           type: number
                         memoryGibHours:
-                          description: Requested.
+                          description: GiB-hours of memory that the runs requested.
                           type: number
                         cost:
                           type: number
-                          description: Of both, where there are prices.
+                          description: Cost of those cores and that memory. Absent unless prices are set.
                         quota:
                           properties:
                             cores:
-                              description: Requested.
+                              description: Requested CPU, in cores.
                               type: integer
                             memoryGib:
-                              description: Requested.
+                              description: Requested memory, in GiB.
                               type: integer
                             pods:
-                              description: Drivers and executors.
+                              description: Number of driver and executor pods.
                               type: integer
                           required: &id005
                           - cores
                           - memoryGib
                           - pods
                           type: object
-                          description: 'For its ResourceQuota: the peak of these runs'' demand, and a fifth more. Add what
-                            never ends, such as streams. Absent with fewer than five runs.'
+                          description: 'Advised ResourceQuota: the runs'' peak demand plus 20%. Add workloads that never end,
+                            such as streaming jobs. Absent with fewer than five runs.'
                         queue:
                           properties:
                             cores:
-                              description: Requested.
+                              description: Requested CPU, in cores.
                               type: integer
                             memoryGib:
-                              description: Requested.
+                              description: Requested memory, in GiB.
                               type: integer
                             pods:
-                              description: Drivers and executors.
+                              description: Number of driver and executor pods.
                               type: integer
                           required: *id005
                           type: object
-                          description: 'For a queue''s guaranteed share: enough for 90% of the time in which it ran anything,
-                            and for its largest run.'
+                          description: 'Advised guaranteed share of a queue: enough for 90% of the time in which anything
+                            ran, and for the largest run.'
                       required:
                       - namespace
                       - runs
@@ -848,20 +864,20 @@ spec:
                       type: object
                     type: array
                   slowNodes:
-                    description: Those that slowed three jobs or more, and most of those that ran there.
+                    description: Nodes that slowed at least three jobs, and most of the jobs that ran on them.
                     items:
                       properties:
                         node:
-                          description: Its name.
+                          description: Name of the node.
                           type: string
                         slowedJobs:
-                          description: How many jobs' tasks took at least 1.2 times as long on it.
+                          description: Number of jobs whose tasks took at least 1.2 times as long on this node as elsewhere.
                           type: integer
                         jobs:
-                          description: How many could be compared.
+                          description: Number of jobs that could be compared.
                           type: integer
                         slowdown:
-                          description: The median of those.
+                          description: Median factor by which tasks took longer on this node.
                           type: number
                       required:
                       - node
@@ -871,26 +887,26 @@ spec:
                       type: object
                     type: array
                   problems:
-                    description: By how many jobs each reaches.
+                    description: Problems that several jobs share, most widespread first.
                     items:
                       properties:
                         reason:
-                          description: SmallFiles, MissingStatistics, UnusedCores or UnusedMemory.
+                          description: 'Kind of problem: SmallFiles, MissingStatistics, UnusedCores or UnusedMemory.'
                           type: string
                         subject:
-                          description: The table or path, or the sizing that the jobs share.
+                          description: The table or path at fault, or the executor size that the jobs share.
                           type: string
                         jobs:
-                          description: How many it touched.
+                          description: Number of jobs affected.
                           type: integer
                         runs:
-                          description: How many of their runs.
+                          description: Number of runs affected.
                           type: integer
                         coreHours:
-                          description: What it cost, counting 8 GiB as a core.
+                          description: Cost in core-hours, counting 8 GiB of memory as one core.
                           type: number
                         example:
-                          description: One of the jobs.
+                          description: One of the affected jobs.
                           type: string
                       required:
                       - reason
@@ -905,7 +921,7 @@ spec:
                 - message
                 type: object
             type: object
-            description: Written by the controller.
+            description: State of the policy, as observed by the controller.
           apiVersion:
             type: string
           kind:

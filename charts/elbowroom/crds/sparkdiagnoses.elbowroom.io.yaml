@@ -42,37 +42,38 @@ spec:
       jsonPath: .metadata.creationTimestamp
     schema:
       openAPIV3Schema:
-        description: What Elbowroom predicted, found and did in one attempt of one Spark application. It outlives the application.
+        description: Records what Elbowroom predicted, found and did in one attempt of a Spark application. It is kept after
+          the application is deleted.
         properties:
           metadata:
             type: object
           spec:
             properties:
               application:
-                description: The SparkApplication's name.
+                description: Name of the SparkApplication.
                 type: string
               applicationUid:
-                description: The SparkApplication's uid.
+                description: UID of the SparkApplication.
                 type: string
               submission:
-                description: The Spark operator's id for this attempt.
+                description: The Spark operator's id of this attempt.
                 type: string
               job:
-                description: The recurring job that this is a run of.
+                description: Name of the recurring job that this run belongs to.
                 type: string
               inputSize:
                 type: number
-                description: From the elbowroom.io/input-size annotation.
+                description: Value of the application's elbowroom.io/input-size annotation.
               eventLogDirectory:
                 type: string
-                description: Its spark.eventLog.dir.
+                description: The application's spark.eventLog.dir, without credentials.
             required:
             - application
             - applicationUid
             - submission
             - job
             type: object
-            description: Which attempt this is.
+            description: Identifies the attempt.
           status:
             properties:
               phase:
@@ -83,7 +84,8 @@ spec:
                 - Failed
                 - Stopped
                 type: string
-                description: Stopped means that the application was deleted, suspended or changed before the attempt ended.
+                description: Phase of the attempt. Stopped means that the application was deleted, suspended or changed before
+                  it ended.
               summary:
                 properties:
                   predicted:
@@ -91,46 +93,46 @@ spec:
                     description: The predicted runtime.
                   actual:
                     type: string
-                    description: The runtime, from the event log.
+                    description: The actual runtime, from the event log.
                   cause:
                     type: string
-                    description: Why it failed, or else the costliest finding.
+                    description: Reason for the failure, or else of the costliest finding.
                   lost:
                     type: string
-                    description: The time that all findings cost.
+                    description: Total time lost to all findings.
                 type: object
-                description: The columns of `kubectl get`.
+                description: Formatted values for the columns of `kubectl get`.
               policy:
                 type: string
-                description: The SparkPolicy that covers the application, if any does.
+                description: Name of the SparkPolicy that covers the application, if any.
               cohort:
                 enum:
                 - Steered
                 - Control
                 type: string
-                description: Its side in the comparison of steered jobs with controls, if it stayed on one throughout.
+                description: Whether the run was steered or in the control group. Absent if that changed during the run.
               policyGeneration:
                 type: integer
-                description: Of the policy that chose its cohort.
+                description: Generation of the policy that assigned the cohort.
               sparkApplicationId:
                 type: string
-                description: Spark's own id for the run.
+                description: Spark's application id.
               prediction:
                 properties:
                   message:
-                    description: 'For people: the runtime, or why it is not known.'
+                    description: Human-readable predicted runtime, or why there is no prediction.
                     type: string
                   estimate:
-                    description: The runtime, if it is known.
+                    description: Predicted runtime and its interval. Absent if it is not known.
                     properties:
                       seconds:
-                        description: The median.
+                        description: Median runtime, in seconds.
                         type: number
                       low:
-                        description: The lower end of a 90% interval, in seconds.
+                        description: Lower end of the 90% prediction interval, in seconds.
                         type: number
                       high:
-                        description: The upper end of a 90% interval, in seconds.
+                        description: Upper end of the 90% prediction interval, in seconds.
                         type: number
                     required:
                     - seconds
@@ -150,78 +152,80 @@ spec:
                     - High
                     - Unknown
                     type: string
-                    description: How likely neighbours were to slow the run.
+                    description: How likely other workloads were to slow the run.
                   message:
-                    description: Why.
+                    description: Human-readable explanation of the level.
                     type: string
                   slowdown:
                     type: number
-                    description: How many times longer they were expected to make it take. Absent if that was too little to
-                      mention.
+                    description: Factor by which other workloads were expected to lengthen the run. Absent if negligible.
                   causedSlowdown:
                     type: number
-                    description: How many times longer it was expected to make the worst hit of them take. Absent likewise.
+                    description: Factor by which this run was expected to lengthen the worst-affected other workload. Absent
+                      if negligible.
                 required:
                 - level
                 - message
                 type: object
-                description: The interference risk at admission.
+                description: The interference risk that was predicted at admission.
               actualSeconds:
                 type: number
-                description: From application start to end, in the event log.
+                description: Runtime in seconds, from application start to end in the event log.
               ended:
                 format: date-time
                 type: string
-                description: When Elbowroom finished with the attempt.
+                description: When Elbowroom finished processing the attempt.
               findings:
-                description: Why the run failed, if it did, and then what slowed it, costliest first.
+                description: The cause of the failure, if any, and then the problems that slowed the run, costliest first.
                 items:
-                  description: One thing that slowed the run, or ended it.
+                  description: One problem that slowed the run or made it fail.
                   properties:
                     reason:
-                      description: What it was, such as CPUContention.
+                      description: Machine-readable kind of problem, such as CPUContention.
                       type: string
                     message:
-                      description: The evidence.
+                      description: Human-readable description, with the evidence.
                       type: string
                     advice:
-                      description: What to change.
+                      description: What to change to avoid the problem.
                       type: string
                     lostSeconds:
-                      description: How much later the run ended for it. For a failure's cause, the whole run.
+                      description: Estimated seconds that the problem added to the runtime. For the cause of a failure, the
+                        whole runtime.
                       type: number
                     fatal:
                       type: boolean
-                      description: True if it is why the run failed, or was given up.
+                      description: True if this is why the run failed or was abandoned.
                     executors:
-                      description: The executors that it slowed, or the first of them.
+                      description: Ids of the affected executors, at most 16.
                       items:
                         type: string
                       maxItems: 16
                       type: array
                     stages:
-                      description: The stages that it slowed, or the first of them.
+                      description: Ids of the affected stages, at most 16.
                       items:
                         type: integer
                       maxItems: 16
                       type: array
                     node:
                       type: string
-                      description: The contended node.
+                      description: Name of the contended node.
                     neighbour:
                       type: string
-                      description: The likely neighbour, as namespace/name, where the policy lets it be named.
+                      description: The likely noisy neighbour, as namespace/name. Absent if the policy does not allow naming
+                        it.
                     subject:
                       type: string
                       description: The table or path at fault.
                     confidence:
                       type: number
-                      description: The chance that a neighbour slowed those tasks.
+                      description: Probability that a noisy neighbour slowed the affected tasks.
                     slowdown:
                       type: number
-                      description: How many times longer they took.
+                      description: Factor by which the affected tasks took longer than expected.
                     measured:
-                      description: Whether node statistics bore it out.
+                      description: Whether node statistics confirmed the finding.
                       type: boolean
                     state:
                       enum:
@@ -229,12 +233,13 @@ spec:
                       - Over
                       - Withdrawn
                       type: string
-                      description: Withdrawn means that later evidence did not bear it out.
+                      description: Whether the problem is Ongoing or Over. Withdrawn means that later evidence did not confirm
+                        it.
                     onsets:
-                      description: How many times it has begun.
+                      description: Number of times that the problem started.
                       type: integer
                     clearings:
-                      description: How many times it has stopped while the application ran on.
+                      description: Number of times that the problem stopped while the application was still running.
                       type: integer
                   required:
                   - reason
@@ -245,7 +250,7 @@ spec:
                 maxItems: 8
                 type: array
               notes:
-                description: What cost no time but is worth knowing, such as memory that was nearly full.
+                description: Observations that cost no time, such as memory that was nearly full.
                 items:
                   type: string
                 maxItems: 1
@@ -253,13 +258,13 @@ spec:
               time:
                 properties:
                   tasks:
-                    description: Seconds in which tasks ran.
+                    description: Seconds in which at least one task ran.
                     type: number
                   waitingForExecutors:
-                    description: Seconds in which there was no executor, the ordinary start included.
+                    description: Seconds in which there was no executor, including normal startup.
                     type: number
                   scheduling:
-                    description: Seconds in which a stage was open and there were executors, yet no task ran.
+                    description: Seconds in which a stage was active and there were executors, but no task ran.
                     type: number
                   driverOnly:
                     description: Seconds in which only the driver worked.
@@ -267,21 +272,21 @@ spec:
                   stages:
                     description: The longest stages, longest first.
                     items:
-                      description: One of the longest stages.
+                      description: One of the run's longest stages.
                       properties:
                         id:
-                          description: Spark's id for it.
+                          description: Spark's id of the stage.
                           type: integer
                         name:
-                          description: Spark's name for it.
+                          description: Spark's name of the stage.
                           type: string
                         seconds:
-                          description: From its submission to its end.
+                          description: Seconds from the stage's submission to its end.
                           type: number
                         bottleneck:
                           type: string
-                          description: 'What bound it: cpu, disk or network. Absent where Spark''s timers explain too little
-                            of its time.'
+                          description: 'Resource that limited the stage: cpu, disk or network. Absent if Spark''s metrics
+                            explain too little of its time.'
                       required:
                       - id
                       - name
@@ -295,61 +300,61 @@ spec:
                 - scheduling
                 - driverOnly
                 type: object
-                description: Where the run's time went, from the event log. The parts add up to actualSeconds.
+                description: Breakdown of the runtime, from the event log. Its parts add up to actualSeconds.
               usage:
-                description: What the run requested, and how much of it lay idle.
+                description: Resources that the run requested, including the driver's, and how much of them was idle.
                 properties:
                   started:
-                    description: Seconds since the epoch.
+                    description: When the run started, in seconds since the epoch.
                     type: number
                   seconds:
-                    description: How long the driver ran.
+                    description: Seconds for which the driver ran.
                     minimum: 0
                     type: number
                   pods:
-                    description: The most at once.
+                    description: Peak number of pods.
                     minimum: 0
                     type: integer
                   cores:
-                    description: The most at once.
+                    description: Peak requested CPU, in cores.
                     minimum: 0
                     type: number
                   memory:
-                    description: The most at once.
+                    description: Peak requested memory, in GiB.
                     minimum: 0
                     type: number
                   coreSeconds:
-                    description: Cores times the seconds for which they were held.
+                    description: Requested cores, times the seconds for which they were held.
                     minimum: 0
                     type: number
                   memorySeconds:
-                    description: Likewise.
+                    description: Requested GiB of memory, times the seconds for which they were held.
                     minimum: 0
                     type: number
                   idleCoreSeconds:
-                    description: Of executors' cores that had no task.
+                    description: Core-seconds in which an executor's core had no task.
                     minimum: 0
                     type: number
                   unusedMemorySeconds:
-                    description: Of heap beyond 1.2 times its peak, where that was sampled often enough.
+                    description: GiB-seconds of heap beyond 1.2 times its peak use, if the heap was sampled often enough.
                     minimum: 0
                     type: number
                   peakHeap:
                     minimum: 0
                     type: integer
-                    description: Of the fullest executor, in MiB, where it was sampled often enough.
+                    description: Peak heap use of the fullest executor, in MiB. Absent unless it was sampled often enough.
                   peakOverhead:
                     minimum: 0
                     type: integer
-                    description: What its processes held beyond that.
+                    description: Peak memory use of an executor's processes beyond the heap, in MiB.
                   sizing:
-                    description: Its executors' cores and heap, for people.
+                    description: Human-readable cores and heap of one executor.
                     type: string
                   paces:
                     additionalProperties:
                       type: number
-                    description: For some of its nodes, how many times longer tasks took there than elsewhere, or than with
-                      no neighbour.
+                    description: For some of the run's nodes, the factor by which tasks took longer there than elsewhere,
+                      or than without a neighbour.
                     maxProperties: 12
                     type: object
                 required:
@@ -362,7 +367,8 @@ spec:
                 - memorySeconds
                 type: object
               recommendation:
-                description: For the job's next run, as of this one's end. The SparkProfile has the latest.
+                description: Settings recommended for the job's next run when this one ended. The SparkProfile has the latest
+                  ones.
                 properties:
                   step:
                     enum:
@@ -374,48 +380,49 @@ spec:
                     - Settled
                     - None
                     type: string
-                    description: First comes from one run, and Explore from several. Repair follows a lack of memory, and
-                      Trim takes back what it did not need. Revert follows a failure or a regression. Settled has little left
-                      to gain. None changes nothing.
+                    description: Kind of recommendation. First is based on one run, and Explore on several. Repair follows
+                      a memory shortage, and Trim takes back what the repair did not need. Revert follows a failure or a regression.
+                      Settled means that little is left to gain. None changes nothing.
                   evidence:
                     enum:
                     - Estimated
                     - Verified
                     type: string
-                    description: Verified if the job has succeeded with exactly this.
+                    description: Verified if the job has succeeded with exactly this configuration, and otherwise Estimated.
                   goal:
                     enum:
                     - Fastest
                     - Cheapest
                     - CheapestWithinDeadline
                     type: string
-                    description: What it is for.
+                    description: The goal that the configuration is tuned for.
                   message:
-                    description: For people.
+                    description: Human-readable explanation of the recommendation.
                     type: string
                   changes:
                     additionalProperties:
                       type: string
-                    description: The Spark settings that differ from the manifest's.
+                    description: The recommended Spark properties that differ from the manifest's.
                     type: object
                   setting:
                     additionalProperties:
                       type: integer
-                    description: All that is tuned, with sizes in MiB.
+                    description: Recommended value of every tuned parameter. Sizes are in MiB.
                     type: object
                   seconds:
                     type: number
-                    description: The runtime, on the latest input.
+                    description: Expected runtime on the latest input, in seconds.
                   runtimeChangePercent:
                     type: integer
-                    description: Against the job's own setting.
+                    description: Expected change in runtime, as a percentage of the untuned runtime.
                   costChangePercent:
                     type: integer
-                    description: Likewise, of core-hours, counting 8 GiB as a core.
+                    description: Expected change in core-hours, as a percentage of the untuned core-hours. 8 GiB of memory
+                      counts as one core.
                   limits:
-                    description: Where tuning cannot help.
+                    description: Problems that tuning cannot fix.
                     items:
-                      description: Something that no setting mends.
+                      description: A problem that no change of configuration fixes.
                       properties:
                         reason:
                           enum:
@@ -425,9 +432,9 @@ spec:
                           - Quota
                           - Streaming
                           type: string
-                          description: Which.
+                          description: Machine-readable kind of problem.
                         message:
-                          description: What it cost, and what would help.
+                          description: What the problem cost, and what would fix it.
                           type: string
                       required:
                       - reason
@@ -443,9 +450,9 @@ spec:
                 - setting
                 type: object
               moves:
-                description: Evictions, each recorded before it was made.
+                description: Evictions of executors. Each is recorded before it is attempted.
                 items:
-                  description: One eviction of an executor.
+                  description: One eviction of an executor, so that Spark replaces it on another node.
                   properties:
                     phase:
                       enum:
@@ -455,37 +462,37 @@ spec:
                       - Failed
                       - Refused
                       type: string
-                      description: Requested, then Evicted or Refused, then Moved or Failed.
+                      description: 'Progress of the move: Requested, then Evicted or Refused, then Moved or Failed.'
                     time:
-                      description: When it was decided.
+                      description: When the move was decided.
                       format: date-time
                       type: string
                     executor:
-                      description: The executor that was to leave.
+                      description: Id of the executor to evict.
                       type: string
                     node:
-                      description: The node that it was to leave.
+                      description: Name of that executor's node.
                       type: string
                     newestExecutor:
-                      description: The highest executor id at that time. The replacement has a higher one.
+                      description: Highest executor id at the time of the decision. The replacement has a higher id.
                       type: integer
                     message:
-                      description: Why it was decided, or how it went.
+                      description: Human-readable reason for the move, or its result.
                       type: string
                     replacement:
                       type: string
-                      description: The executor that took its place.
+                      description: Id of the replacement executor.
                     replacementNode:
                       type: string
-                      description: Where the replacement runs.
+                      description: Name of the replacement's node.
                     helped:
                       type: boolean
                       description: Whether the replacement was free of the slowdown. Absent until it has run for long enough
                         to tell.
                     speedup:
                       type: number
-                      description: How many times faster its tasks ran than the last of the executor that left, in the same
-                        stage.
+                      description: Factor by which the replacement's tasks ran faster than the evicted executor's last tasks
+                        in the same stage.
                   required:
                   - phase
                   - time
@@ -497,22 +504,22 @@ spec:
                 maxItems: 10
                 type: array
               stays:
-                description: The latest decisions not to move an executor, each told once.
+                description: The latest decisions not to move a slowed executor. A repeated decision is listed once.
                 items:
                   description: A decision not to move a slowed executor.
                   properties:
                     time:
-                      description: When it was first made.
+                      description: When the decision was first made.
                       format: date-time
                       type: string
                     executor:
-                      description: The executor.
+                      description: Id of the slowed executor.
                       type: string
                     reason:
-                      description: Why, in one word for programs.
+                      description: Machine-readable reason for not moving it, in CamelCase.
                       type: string
                     message:
-                      description: Why, for people.
+                      description: Human-readable reason for not moving it.
                       type: string
                   required:
                   - time
@@ -523,35 +530,35 @@ spec:
                 maxItems: 6
                 type: array
               conditions:
-                description: LiveMetrics, NodeStatistics, EventLog and DriverLog say what evidence there was. Interference
-                  says whether a neighbour is slowing the run, or did. Placement says whether its executors are steered, and
-                  why not. Move says why the last move was or was not made.
+                description: LiveMetrics, NodeStatistics, EventLog and DriverLog say which evidence was available. Interference
+                  says whether a noisy neighbour slows or slowed the run. Placement says whether its executors are steered,
+                  and if not, why. Move says why the latest move was or was not made.
                 items:
-                  description: One aspect of the object's state.
+                  description: One aspect of the object's current state.
                   properties:
                     type:
-                      description: Which aspect.
+                      description: Name of the condition.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - 'True'
                       - 'False'
                       - Unknown
                       type: string
                     reason:
-                      description: Why, in one word for programs.
+                      description: Machine-readable reason for the status, in CamelCase.
                       type: string
                     message:
-                      description: Why, for people.
+                      description: Human-readable explanation of the status.
                       type: string
                     lastTransitionTime:
-                      description: When the status last flipped.
+                      description: When the status last changed.
                       format: date-time
                       type: string
                     observedGeneration:
                       type: integer
-                      description: The generation of the object that this is about.
+                      description: The metadata.generation that the condition was computed for.
                   required:
                   - type
                   - status
@@ -563,19 +570,19 @@ spec:
               trace:
                 properties:
                   version:
-                    description: Of the format of the data.
+                    description: Version of the format of data.
                     type: integer
                   data:
-                    description: Compressed. `elbowroom export` writes it out as JSON.
+                    description: The compressed trace. `elbowroom export` writes it out as JSON.
                     type: string
                 required:
                 - version
                 - data
                 type: object
-                description: 'For `elbowroom simulate`: how the run was placed, each executor''s node, and the load on those
-                  nodes and on some others.'
+                description: 'Input for `elbowroom simulate`: how the run was placed, each executor''s node, and the load
+                  on those nodes and on a sample of others.'
             type: object
-            description: The diagnosis.
+            description: The prediction, findings and actions for the attempt.
           apiVersion:
             type: string
           kind:

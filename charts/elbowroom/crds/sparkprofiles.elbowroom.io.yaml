@@ -36,34 +36,35 @@ spec:
       jsonPath: .metadata.creationTimestamp
     schema:
       openAPIV3Schema:
-        description: What Elbowroom has learned of one recurring job. Delete it to make Elbowroom forget the job.
+        description: Stores what Elbowroom has learned about one recurring job. Delete it to reset the job's history.
         properties:
           metadata:
             type: object
           spec:
             properties:
               job:
-                description: 'The job: its elbowroom.io/job annotation, or its applications'' name without what varies from
-                  run to run.'
+                description: 'Name of the job: its elbowroom.io/job annotation, or its applications'' name without the parts
+                  that vary between runs.'
                 maxLength: 253
                 type: string
             required:
             - job
             type: object
-            description: Which job this is.
+            description: Identifies the job.
           status:
             properties:
               runCount:
-                description: Every run counted so far, whatever its outcome.
+                description: Number of runs recorded so far, whatever their outcome.
                 type: integer
               model:
-                description: Absent until a run has succeeded undisturbed.
+                description: The fitted runtime model. Absent until a run has succeeded without contention.
                 properties:
                   runs:
-                    description: The clean runs behind it.
+                    description: Number of clean runs that the model is fitted to.
                     type: integer
                   sizeUnit:
-                    description: The user's own unit once any run has stated a size, and until then what the logs offer.
+                    description: 'Unit of the input sizes: the user''s own once any run has declared a size, and otherwise
+                      one from the event logs.'
                     enum:
                     - Declared
                     - Bytes
@@ -71,51 +72,53 @@ spec:
                     - TaskSeconds
                     type: string
                   usualSize:
-                    description: The input size that the trend of recent runs points to. It is assumed when a run states none.
+                    description: Input size that the trend of recent runs predicts. It is assumed for a run that declares
+                      none.
                     type: number
                   sizeDoubt:
-                    description: The standard deviation of the logarithm of that size.
+                    description: Standard deviation of the logarithm of usualSize.
                     type: number
                   growthDoubt:
-                    description: The standard deviation of the power by which work grows with input, while only one size has
-                      been seen.
+                    description: Standard deviation of the exponent with which work grows with input, while only one size
+                      has been seen.
                     type: number
                   taskCores:
-                    description: Cores that one task takes.
+                    description: Cores per task.
                     type: integer
                   shiftedAt:
                     type: number
-                    description: When the runtime last changed for good, in seconds since the epoch. Earlier runs are not
+                    description: When the runtime last changed permanently, in seconds since the epoch. Earlier runs are not
                       used.
                   sizes:
-                    description: Each run's input, as a multiple of the usual size.
+                    description: Each run's input size, as a multiple of usualSize.
                     items:
                       type: number
                     type: array
                   slots:
-                    description: How many tasks each run could run at once.
+                    description: Each run's number of task slots.
                     items:
                       type: integer
                     type: array
                   trust:
-                    description: 'Each run''s weight: 1, or less for an outlier.'
+                    description: 'Each run''s weight in the fit: 1, or less for an outlier.'
                     items:
                       type: number
                     type: array
                   scatter:
-                    description: How much runs differ from the curves.
+                    description: How much runs deviate from the curves, as standard deviations of the logarithm of the runtime.
                     properties:
                       noise:
-                        description: Between like runs.
+                        description: Standard deviation between runs with the same input and cores.
                         type: number
                       unseenNoise:
-                        description: What a job of few runs may yet prove to have on top of that. It only widens the interval.
+                        description: Additional standard deviation that a job with few runs may turn out to have. It only
+                          widens the interval.
                         type: number
                       drift:
-                        description: Gained with each doubling of the input, the cores or the input per core.
+                        description: Standard deviation added by each doubling of the input, the cores or the input per core.
                         type: number
                       aging:
-                        description: Gained with each run that passes.
+                        description: Standard deviation added by each later run.
                         type: number
                     required:
                     - noise
@@ -123,67 +126,68 @@ spec:
                     - aging
                     type: object
                   slowTail:
-                    description: The factor by which one run in ten has overrun.
+                    description: The 90th percentile of the ratio of actual to expected runtime, and at least 1.
                     type: number
                   steps:
-                    description: The parts whose sum is the runtime.
+                    description: The steps whose durations add up to the runtime.
                     items:
-                      description: One step of the job, or the time outside its stages.
+                      description: The model of one step of the job, or of the time outside its stages.
                       properties:
                         curve:
-                          description: Its time for any input and cores.
+                          description: The step's duration as a function of the input size and the task slots.
                           properties:
                             shape:
-                              description: How its work is laid out.
+                              description: How the step's work is divided among the task slots.
                               properties:
                                 tasks:
-                                  description: Its task count.
+                                  description: How the step's task count depends on the input size and the task slots.
                                   properties:
                                     least:
-                                      description: The count that it never goes below.
+                                      description: Minimum number of tasks.
                                       type: number
                                     base:
-                                      description: Tasks that come on top of those that follow the input.
+                                      description: Number of tasks in addition to those that scale with the input.
                                       type: number
                                     perSize:
-                                      description: Tasks for an input of the usual size.
+                                      description: Number of tasks for an input of the usual size.
                                       type: number
                                     perSlot:
-                                      description: Tasks for each slot.
+                                      description: Number of tasks per task slot.
                                       type: number
                                     most:
                                       type: number
-                                      description: The count that it never exceeds.
+                                      description: Maximum number of tasks.
                                   type: object
                                 growth:
-                                  description: Its data grows as the input size to this power.
+                                  description: Exponent with which the step's data grows with the input size.
                                   type: number
                                 spread:
-                                  description: The spread of its task times, as a share of their median.
+                                  description: Spread of the task durations, as a fraction of their median.
                                   type: number
                                 skew:
-                                  description: Its longest task over the mean.
+                                  description: Ratio of the longest task duration to the mean.
                                   type: number
                                 memoryLimit:
                                   type: number
-                                  description: The data that fits in memory, for each slot if the step reads the cache and
-                                    else for each task.
+                                  description: 'Amount of data that fits in memory: per task slot if the step reads the cache,
+                                    and otherwise per task.'
                                 cached:
-                                  description: Whether it reads the cache.
+                                  description: Whether the step reads the cache.
                                   type: boolean
                               required:
                               - tasks
                               type: object
                             costs:
-                              description: 'Seconds for each term: fixed, per wave, per slot, data, tail, serial and overflow.'
+                              description: 'Fitted seconds for each term: fixed, per wave, per slot, data, tail, serial and
+                                overflow.'
                               items:
                                 type: number
                               maxItems: 7
                               minItems: 7
                               type: array
                             doubt:
-                              description: The lower triangle, row by row, of the Cholesky factor of the covariance of the
-                                costs' logarithms.
+                              description: 'Uncertainty of the costs: the lower triangle, row by row, of the Cholesky factor
+                                of the covariance of their logarithms.'
                               items:
                                 type: number
                               maxItems: 28
@@ -195,7 +199,7 @@ spec:
                           - doubt
                           type: object
                         ratios:
-                          description: Its real time over the curve's, in each run. They count its repeats too.
+                          description: For each run, the ratio of the step's actual duration, including repeats, to the curve's.
                           items:
                             type: number
                           type: array
@@ -205,7 +209,7 @@ spec:
                       type: object
                     type: array
                   allocationLimit:
-                    description: What limited the latest run's executors, if it used dynamic allocation.
+                    description: What limited the latest run's executors. Absent without dynamic allocation.
                     enum: &id001
                     - MaxExecutors
                     - Cluster
@@ -226,19 +230,20 @@ spec:
                 - steps
                 type: object
               demand:
-                description: What recent runs asked of their machines.
+                description: Resources that one task used on average in recent runs.
                 properties:
                   cpuCores:
                     type: number
-                    description: Cores kept busy. Absent before Spark 2.1, which did not record CPU time.
+                    description: Cores that one task keeps busy. Absent before Spark 2.1, which did not record CPU time.
                   memoryBytes:
                     type: integer
-                    description: The peak of the largest executor, not of one task. Absent where Spark did not sample it.
+                    description: Peak memory of the largest executor, not of one task. Absent if Spark did not sample it.
                   diskBytesPerSecond:
-                    description: Shuffle files and spills, written and read.
+                    description: Rate at which one task writes and reads shuffle files and spills.
                     type: number
                   networkBytesPerSecond:
-                    description: Remote shuffle blocks, input and output. Input and output are taken to be remote.
+                    description: Rate at which one task transfers remote shuffle blocks, input and output. Input and output
+                      are assumed to be remote.
                     type: number
                 required: &id002
                 - diskBytesPerSecond
@@ -247,7 +252,8 @@ spec:
               slowedBy:
                 additionalProperties:
                   type: integer
-                description: Each kind of contention that has slowed one of the last 24 runs, with the run count at that time.
+                description: Each kind of contention that slowed one of the last 24 runs, with the value of runCount when
+                  it last did.
                 type: object
               habits:
                 additionalProperties:
@@ -256,53 +262,52 @@ spec:
                       type: number
                     type: array
                   type: array
-                description: 'By kind of stage, for each of the latest clean runs: the seconds of running, of waiting for
-                  shuffle blocks, and of writing them, that went with one second of CPU.'
+                description: 'Baseline for detecting contention. For each kind of stage and each recent clean run: the seconds
+                  of run time, shuffle fetch wait and shuffle write per second of CPU time.'
                 type: object
               settings:
                 additionalProperties:
                   type: string
-                description: The Spark version of the latest clean run, and those of its settings that most often change a
-                  runtime.
+                description: Spark version of the latest clean run, and those of its settings that most often affect runtime.
                 type: object
               accuracy:
-                description: How good the predictions have been.
+                description: How the predictions compared with the clean runs that followed them.
                 properties:
                   runs:
-                    description: Runs that had a prediction.
+                    description: Number of clean runs that had a prediction.
                     type: integer
                   inside:
-                    description: Those that ended inside the 90% interval.
+                    description: Number of those runs whose runtime was inside the 90% prediction interval.
                     type: integer
                   meanErrorPercent:
-                    description: The mean of the absolute error, as a percentage of the real runtime.
+                    description: Mean absolute error, as a percentage of the actual runtime.
                     type: number
                 type: object
               runs:
-                description: The latest runs and the most instructive earlier ones, oldest first.
+                description: The latest runs and the most informative earlier ones, oldest first.
                 items:
-                  description: One run of the job.
+                  description: Summary of one run of the job.
                   properties:
                     id:
-                      description: The Spark application id.
+                      description: Spark's application id.
                       type: string
                     started:
-                      description: Seconds since the epoch.
+                      description: When the run started, in seconds since the epoch.
                       type: number
                     seconds:
-                      description: From application start to end.
+                      description: Runtime in seconds, from application start to end.
                       type: number
                     predicted:
-                      description: What was predicted before it started.
+                      description: The runtime that was predicted before the run.
                       properties:
                         seconds:
-                          description: The median.
+                          description: Median runtime, in seconds.
                           type: number
                         low:
-                          description: The lower end of a 90% interval, in seconds.
+                          description: Lower end of the 90% prediction interval, in seconds.
                           type: number
                         high:
-                          description: The upper end of a 90% interval, in seconds.
+                          description: Upper end of the 90% prediction interval, in seconds.
                           type: number
                       required:
                       - seconds
@@ -310,7 +315,7 @@ spec:
                       - high
                       type: object
                     outcome:
-                      description: Only clean runs teach the runtime.
+                      description: How the run ended. The runtime model is fitted only to Clean runs.
                       enum:
                       - Clean
                       - Contended
@@ -318,61 +323,62 @@ spec:
                       - Incomplete
                       type: string
                     cores:
-                      description: The most executor cores that it held at once.
+                      description: Peak number of executor cores.
                       type: integer
                     allocationLimit:
-                      description: What kept it from holding more, if it used dynamic allocation.
+                      description: What kept the run from getting more executors. Absent without dynamic allocation.
                       enum: *id001
                       type: string
                     taskCores:
-                      description: Cores that one task takes.
+                      description: Cores per task.
                       type: integer
                     declaredSize:
                       type: number
-                      description: The input size that the user stated, in the user's unit.
+                      description: Input size that the user declared, in the user's unit.
                     inputBytes:
-                      description: Bytes read, not counting the cache.
+                      description: Bytes read, excluding reads from the cache.
                       type: integer
                     inputRecords:
-                      description: Records read or generated, not counting the cache.
+                      description: Records read or generated, excluding reads from the cache.
                       type: integer
                     taskSeconds:
-                      description: The time of all tasks together.
+                      description: Total duration of all tasks, in seconds.
                       type: number
                     cacheBytesPerCore:
-                      description: The memory that could hold cached data.
+                      description: Memory that was available for cached data, in bytes per core.
                       type: number
                     shufflePartitions:
-                      description: The most partitions that adaptive execution could leave.
+                      description: Number of shuffle partitions before adaptive execution coalesced them.
                       type: integer
                     demand:
-                      description: What it asked of its machines.
+                      description: Resources that one task used on average.
                       properties:
                         cpuCores:
                           type: number
-                          description: Cores kept busy. Absent before Spark 2.1, which did not record CPU time.
+                          description: Cores that one task keeps busy. Absent before Spark 2.1, which did not record CPU time.
                         memoryBytes:
                           type: integer
-                          description: The peak of the largest executor, not of one task. Absent where Spark did not sample
+                          description: Peak memory of the largest executor, not of one task. Absent if Spark did not sample
                             it.
                         diskBytesPerSecond:
-                          description: Shuffle files and spills, written and read.
+                          description: Rate at which one task writes and reads shuffle files and spills.
                           type: number
                         networkBytesPerSecond:
-                          description: Remote shuffle blocks, input and output. Input and output are taken to be remote.
+                          description: Rate at which one task transfers remote shuffle blocks, input and output. Input and
+                            output are assumed to be remote.
                           type: number
                       required: *id002
                       type: object
                     steps:
-                      description: Where its time went. Kept for clean runs only.
+                      description: The steps that the runtime consists of. Only clean runs have them.
                       items:
-                        description: The groups of overlapping stages that did the same thing in one run.
+                        description: 'A step of one run: the groups of overlapping stages that did the same operations.'
                         properties:
                           key:
-                            description: A digest of what they did. Empty for a pool of lesser steps.
+                            description: Digest of the step's operations. Empty for the entry that pools the minor steps.
                             type: string
                           source:
-                            description: Where their data came from.
+                            description: Where the step's data came from.
                             enum:
                             - Input
                             - Cache
@@ -380,7 +386,7 @@ spec:
                             - Generated
                             type: string
                           split:
-                            description: What their task count seems to follow.
+                            description: What the step's task count appears to depend on.
                             enum:
                             - Input
                             - Cores
@@ -388,32 +394,32 @@ spec:
                             - Fixed
                             type: string
                           cachedTable:
-                            description: Whether they read a cached table, as opposed to a cached RDD.
+                            description: Whether the step read a cached table, as opposed to a cached RDD.
                             type: boolean
                           repeats:
-                            description: How many groups there were, as in a loop.
+                            description: Number of stage groups in the step, which is above 1 in a loop.
                             type: integer
                           seconds:
-                            description: Their time in all, less any wait for executors.
+                            description: Total seconds of the step, excluding time spent waiting for executors.
                             type: number
                           tasks:
-                            description: Tasks in one group.
+                            description: Number of tasks in one group.
                             type: number
                           read:
-                            description: Bytes that one group read; for generated data, records.
+                            description: Bytes that one group read. For generated data, the number of records.
                             type: number
                           warmUp:
                             type: number
-                            description: Seconds by which an executor's first tasks outlasted its later ones. Absent if there
-                              were no later ones.
+                            description: Seconds by which an executor's first tasks took longer than its later ones. Absent
+                              if there were no later ones.
                           overhead:
-                            description: Seconds that it took to schedule and start one task.
+                            description: Seconds taken to schedule and start one task.
                             type: number
                           spread:
-                            description: The spread of task times, as a share of their median.
+                            description: Spread of the task durations, as a fraction of their median.
                             type: number
                           skew:
-                            description: The longest task over the mean.
+                            description: Ratio of the longest task duration to the mean.
                             type: number
                         required:
                         - key
@@ -439,20 +445,20 @@ spec:
                   type: object
                 type: array
               marks:
-                description: A mark for each of the latest runs, so that none is counted twice. Once full, older runs are
-                  ignored.
+                description: Fingerprints of the latest runs, which keep a run from being counted twice. Once the list is
+                  full, older runs are ignored.
                 items:
                   type: string
                 type: array
               updated:
                 format: date-time
                 type: string
-                description: When a run was last added. A profile expires 400 days after that.
+                description: When a run was last added. The profile expires 400 days later.
               tuning:
-                description: The settings that it has run with, and the recommendation for its next run.
+                description: The configurations that the job has tried, and the recommendation for its next run.
                 properties:
                   aim:
-                    description: What it is after.
+                    description: Goal and constraints of the search, as of the latest run.
                     properties:
                       goal:
                         enum: &id004
@@ -460,14 +466,15 @@ spec:
                         - Cheapest
                         - CheapestWithinDeadline
                         type: string
-                        description: What to optimise.
+                        description: What tuning optimises.
                       deadlineSeconds:
                         exclusiveMinimum: true
                         type: number
-                        description: Without one, CheapestWithinDeadline allows 10% over the job's own runtime.
+                        description: The job's deadline, in seconds. Without one, CheapestWithinDeadline allows a runtime
+                          10% longer than the untuned one.
                         minimum: 0
                       bounds:
-                        description: From the policy.
+                        description: The policy's limits on the values that may be recommended.
                         properties:
                           executors:
                             properties:
@@ -475,166 +482,170 @@ spec:
                                 maximum: 1000000
                                 minimum: 1
                                 type: integer
-                                description: The least.
+                                description: Minimum value.
                               max:
                                 maximum: 1000000
                                 minimum: 1
                                 type: integer
-                                description: The most.
+                                description: Maximum value.
                             type: object
-                            description: Without a max, all cores together may grow to four times the job's own.
+                            description: Range of the number of executors. Without a max, the total cores may grow to four
+                              times the untuned total.
                           cores:
                             properties:
                               min:
                                 maximum: 1000000
                                 minimum: 1
                                 type: integer
-                                description: The least.
+                                description: Minimum value.
                               max:
                                 maximum: 1000000
                                 minimum: 1
                                 type: integer
-                                description: The most.
+                                description: Maximum value.
                             type: object
-                            description: Of one executor. Without a max, 8.
+                            description: Range of the cores per executor. The default max is 8.
                           maxTotalCores:
                             maximum: 1000000
                             minimum: 1
                             type: integer
-                            description: Executors times cores.
+                            description: Maximum of executors times cores.
                           memory:
                             properties:
                               min:
                                 maxLength: 16
                                 pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                                 type: string
-                                description: The least, such as 512m or 4Gi.
+                                description: Minimum size, such as 512m or 4Gi.
                               max:
                                 maxLength: 16
                                 pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                                 type: string
-                                description: The most.
+                                description: Maximum size, such as 512m or 4Gi.
                             type: object
-                            description: An executor's heap. Without a max, eight times the job's own, as for the other memories.
+                            description: Range of an executor's heap. As for the other memory sizes, the default max is eight
+                              times the untuned size.
                           memoryOverhead:
                             properties:
                               min:
                                 maxLength: 16
                                 pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                                 type: string
-                                description: The least, such as 512m or 4Gi.
+                                description: Minimum size, such as 512m or 4Gi.
                               max:
                                 maxLength: 16
                                 pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                                 type: string
-                                description: The most.
+                                description: Maximum size, such as 512m or 4Gi.
                             type: object
-                            description: An executor's memory outside the heap.
+                            description: Range of an executor's memory overhead.
                           shufflePartitions:
                             properties:
                               min:
                                 maximum: 1000000
                                 minimum: 1
                                 type: integer
-                                description: The least.
+                                description: Minimum value.
                               max:
                                 maximum: 1000000
                                 minimum: 1
                                 type: integer
-                                description: The most.
+                                description: Maximum value.
                             type: object
-                            description: spark.sql.shuffle.partitions. Without a max, 20,000.
+                            description: Range of spark.sql.shuffle.partitions. The default max is 20,000.
                           splitSize:
                             properties:
                               min:
                                 maxLength: 16
                                 pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                                 type: string
-                                description: The least, such as 512m or 4Gi.
+                                description: Minimum size, such as 512m or 4Gi.
                               max:
                                 maxLength: 16
                                 pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                                 type: string
-                                description: The most.
+                                description: Maximum size, such as 512m or 4Gi.
                             type: object
-                            description: spark.sql.files.maxPartitionBytes. Without them, 16m to 1g.
+                            description: Range of spark.sql.files.maxPartitionBytes. The default range is 16m to 1g.
                           broadcastThreshold:
                             properties:
                               min:
                                 maxLength: 16
                                 pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                                 type: string
-                                description: The least, such as 512m or 4Gi.
+                                description: Minimum size, such as 512m or 4Gi.
                               max:
                                 maxLength: 16
                                 pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                                 type: string
-                                description: The most.
+                                description: Maximum size, such as 512m or 4Gi.
                             type: object
-                            description: spark.sql.autoBroadcastJoinThreshold, where 0m is off. Without a max, 256m.
+                            description: Range of spark.sql.autoBroadcastJoinThreshold, where 0m disables broadcasts. The
+                              default max is 256m.
                           driverMemory:
                             properties:
                               min:
                                 maxLength: 16
                                 pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                                 type: string
-                                description: The least, such as 512m or 4Gi.
+                                description: Minimum size, such as 512m or 4Gi.
                               max:
                                 maxLength: 16
                                 pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                                 type: string
-                                description: The most.
+                                description: Maximum size, such as 512m or 4Gi.
                             type: object
-                            description: It is changed only after the driver has run out of it.
+                            description: Range of the driver's heap. It is changed only after the driver has run out of it.
                           driverMemoryOverhead:
                             properties:
                               min:
                                 maxLength: 16
                                 pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                                 type: string
-                                description: The least, such as 512m or 4Gi.
+                                description: Minimum size, such as 512m or 4Gi.
                               max:
                                 maxLength: 16
                                 pattern: ^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$
                                 type: string
-                                description: The most.
+                                description: Maximum size, such as 512m or 4Gi.
                             type: object
-                            description: Likewise.
+                            description: Range of the driver's memory overhead. It is changed only after the driver has run
+                              out of it.
                         type: object
                       maxTrials:
-                        description: From the policy.
+                        description: The policy's maximum number of configurations to try.
                         maximum: 10
                         minimum: 1
                         type: integer
                       nodeCores:
                         type: number
-                        description: The most that an executor could request on any of its nodes.
+                        description: Most cores that an executor could request on any eligible node.
                       nodeMemory:
                         type: number
-                        description: Likewise, in MiB.
+                        description: Most memory that an executor could request on any eligible node, in MiB.
                     type: object
                   written:
                     additionalProperties:
                       type: integer
-                    description: What the latest manifest asked for.
+                    description: Configuration in the latest manifest. Sizes are in MiB.
                     type: object
                   own:
                     additionalProperties:
                       type: integer
-                    description: The last such setting that was not a recommendation taken up. Gains and growth are measured
-                      from it.
+                    description: 'The untuned baseline: the latest configuration in a manifest that was not an adopted recommendation.
+                      Gains and growth are measured from it.'
                     type: object
                   ownSince:
-                    description: When the first run with that setting started. Earlier runs do not show that less memory is
-                      enough.
+                    description: When the first run with that baseline started, in seconds since the epoch. Earlier runs do
+                      not prove that less memory is enough.
                     type: number
                   program:
                     maxLength: 64
                     type: string
-                    description: A digest of the runs' main class, file and arguments, without dates. A run with another starts
-                      a new search.
+                    description: Digest of the runs' main class, file and arguments, without dates. A run with another digest
+                      starts a new search.
                   pinned:
-                    description: What cannot be tuned, such as a setting that the job's code overrides.
+                    description: Parameters that cannot be tuned, such as one that the job's code overrides.
                     items:
                       description: A tunable Spark property.
                       enum: &id003
@@ -650,7 +661,7 @@ spec:
                       type: string
                     type: array
                   unset:
-                    description: What its author left to a default.
+                    description: Parameters that the manifest's author left to a default.
                     items:
                       description: A tunable Spark property.
                       enum: *id003
@@ -659,22 +670,23 @@ spec:
                   cpuAmounts:
                     additionalProperties:
                       type: number
-                    description: An executor's CPU request and limit, where the manifest states them.
+                    description: An executor's CPU request and limit in cores, where the manifest states them.
                     maxProperties: 2
                     type: object
                   overheadFactor:
                     minimum: 0
                     type: number
-                    description: The share of the heap that the overhead is, unless the manifest states it.
+                    description: An executor's memory overhead as a fraction of its heap. Absent if the manifest states the
+                      overhead.
                   runsOnJvm:
-                    description: False for Python and R, whose workers live in the overhead.
+                    description: False for Python and R jobs, whose worker processes use the memory overhead.
                     type: boolean
                   minOverhead:
-                    description: spark.executor.minMemoryOverhead, in MiB.
+                    description: Value of spark.executor.minMemoryOverhead, in MiB.
                     minimum: 0
                     type: integer
                   initialHeap:
-                    description: The -Xms among an executor's Java options, in MiB.
+                    description: Value of -Xms in the executors' Java options, in MiB.
                     minimum: 0
                     type: integer
                   extraMemory:
@@ -682,20 +694,20 @@ spec:
                     minimum: 0
                     type: integer
                   trials:
-                    description: Oldest first.
+                    description: The recorded runs and their configurations, oldest first.
                     items:
-                      description: One run, and the setting that it had.
+                      description: One run, and the configuration that it had.
                       properties:
                         id:
-                          description: Tells it from other runs.
+                          description: Identifies the run among the trials.
                           type: string
                         started:
-                          description: Seconds since the epoch.
+                          description: When the run started, in seconds since the epoch.
                           type: number
                         setting:
                           additionalProperties:
                             type: integer
-                          description: Sizes are in MiB.
+                          description: Configuration that the run had. Sizes are in MiB.
                           type: object
                         result:
                           enum:
@@ -703,9 +715,9 @@ spec:
                           - Failed
                           - Excused
                           type: string
-                          description: Excused means that it failed, and its setting was not why.
+                          description: How the run ended. Excused means that it failed for a reason other than its configuration.
                         shortage:
-                          description: What it ran short of, even if it survived.
+                          description: Kind of memory shortage that the run had, even if it recovered.
                           enum:
                           - Heap
                           - Overhead
@@ -717,38 +729,38 @@ spec:
                         seconds:
                           exclusiveMinimum: true
                           type: number
-                          description: Its runtime, less what neighbours and lost nodes are known to have cost.
+                          description: Runtime in seconds, minus the time known to be lost to noisy neighbours and lost nodes.
                           minimum: 0
                         doubt:
-                          description: How much less that runtime is trusted for them, as a share of it.
+                          description: Uncertainty that this correction adds, as a fraction of the runtime.
                           minimum: 0
                           type: number
                         volume:
-                          description: Its input.
+                          description: Size of the run's input.
                           properties:
                             declared:
                               exclusiveMinimum: true
                               type: number
-                              description: From the elbowroom.io/input-size annotation.
+                              description: Value of the elbowroom.io/input-size annotation.
                               minimum: 0
                             records:
                               exclusiveMinimum: true
                               type: integer
-                              description: From the event log of a run that succeeded.
+                              description: Number of input records, from the event log of a successful run.
                               minimum: 0
                           type: object
                         peakHeap:
                           minimum: 0
                           type: integer
-                          description: Of the fullest executor, in MiB, where it was sampled often enough.
+                          description: Peak heap use of the fullest executor, in MiB. Absent unless it was sampled often enough.
                         peakOverhead:
                           minimum: 0
                           type: integer
-                          description: What its processes held beyond that.
+                          description: Peak memory use of an executor's processes beyond the heap, in MiB.
                         barrierCores:
                           minimum: 0
                           type: integer
-                          description: The cores that its largest barrier stage needs at once. 0 if it has none, and absent
+                          description: Cores that the run's largest barrier stage needs at once. 0 if there is none, and absent
                             if that is not known.
                       required:
                       - id
@@ -760,39 +772,38 @@ spec:
                     minItems: 1
                     type: array
                   sketch:
-                    description: Of the latest run with the best setting.
+                    description: Cost model of the latest run that had the best configuration.
                     properties:
                       setting:
                         additionalProperties:
                           type: integer
-                        description: What it ran with.
+                        description: Configuration that the run had. Sizes are in MiB.
                         type: object
                       seconds:
-                        description: From application start to end.
+                        description: Runtime in seconds, from application start to end.
                         exclusiveMinimum: true
                         type: number
                         minimum: 0
                       slots:
-                        description: The most tasks that it could run at once.
+                        description: Peak number of task slots.
                         minimum: 1
                         type: integer
                       isRationed:
-                        description: It never got all the executors that it asked for.
+                        description: Whether the run never got all the executors that it requested.
                         type: boolean
                       caches:
-                        description: It caches data, so fewer executors each hold more.
+                        description: Whether the run caches data, so that with fewer executors each holds more.
                         type: boolean
                       hasWorkers:
-                        description: It runs Python or R worker processes beside its executors.
+                        description: Whether the executors run Python or R worker processes.
                         type: boolean
                       stages:
-                        description: The longest.
+                        description: The longest stages.
                         items:
-                          description: A stage, which also stands for lesser ones like it. Sizes are in MiB, and shares are
-                            of its work.
+                          description: The cost of one stage, which also represents smaller stages like it.
                           properties:
                             feed:
-                              description: What sets its number of tasks.
+                              description: What determines the stage's number of tasks.
                               enum:
                               - Files
                               - Shuffle
@@ -800,64 +811,65 @@ spec:
                               - Code
                               type: string
                             seconds:
-                              description: Its part of the run's time.
+                              description: Seconds of the runtime that the stage accounts for.
                               minimum: 0
                               type: number
                             tasks:
-                              description: How many it had.
+                              description: Number of tasks.
                               minimum: 1
                               type: integer
                             work:
-                              description: Its tasks' seconds on their data.
+                              description: Total seconds that the tasks spent on their data.
                               exclusiveMinimum: true
                               type: number
                               minimum: 0
                             start:
-                              description: The seconds that each task takes whatever its size.
+                              description: Seconds that each task takes regardless of its size.
                               minimum: 0
                               type: number
                             cold:
-                              description: What the first task on each core takes on top.
+                              description: Additional seconds that the first task on each core takes.
                               minimum: 0
                               type: number
                             skew:
-                              description: The seconds by which its longest task exceeded the mean.
+                              description: Seconds by which the longest task exceeded the mean.
                               minimum: 0
                               type: number
                             company:
-                              description: The time of all tasks that ran during it, over that of its own.
+                              description: Ratio of the duration of all tasks that ran during the stage to that of its own
+                                tasks.
                               minimum: 0
                               type: number
                             read:
-                              description: The size of its files, or of its shuffle.
+                              description: Size of the stage's input files or shuffle, in MiB.
                               minimum: 0
                               type: number
                             files:
-                              description: How many files.
+                              description: Number of input files.
                               minimum: 1
                               type: integer
                             pieces:
                               minimum: 1
                               type: integer
-                              description: The most tasks that its files' format can keep busy.
+                              description: Maximum number of tasks that the files' format can be split into.
                             held:
-                              description: The execution memory that its tasks wanted, together.
+                              description: Total execution memory that the tasks needed, in MiB.
                               minimum: 0
                               type: number
                             spill:
-                              description: The share that went to spilling.
+                              description: Fraction of the work that went to spilling.
                               exclusiveMaximum: true
                               minimum: 0
                               type: number
                               maximum: 1
                             gc:
-                              description: The share that went to garbage collection.
+                              description: Fraction of the work that went to garbage collection.
                               exclusiveMaximum: true
                               minimum: 0
                               type: number
                               maximum: 1
                             blocks:
-                              description: The share that went to having so many shuffle blocks.
+                              description: Fraction of the work that is due to the number of shuffle blocks.
                               exclusiveMaximum: true
                               minimum: 0
                               type: number
@@ -871,20 +883,20 @@ spec:
                         maxItems: 6
                         type: array
                       joins:
-                        description: Those that matter most.
+                        description: The joins whose plan affects the runtime most.
                         items:
-                          description: A join that another threshold would plan the other way.
+                          description: A join that Spark would plan differently under another broadcast threshold.
                           properties:
                             size:
-                              description: Its smaller side as the planner sees it, in MiB.
+                              description: Size of the smaller side as the planner estimates it, in MiB.
                               minimum: 0
                               type: number
                             memory:
-                              description: That side in memory.
+                              description: Size of that side in memory, in MiB.
                               minimum: 0
                               type: number
                             change:
-                              description: The seconds that the other plan would add.
+                              description: Seconds that the other plan would add to the runtime.
                               type: number
                           required:
                           - size
@@ -894,15 +906,15 @@ spec:
                         maxItems: 3
                         type: array
                       byCores:
-                        description: 'From the runtime model: the logarithm of its change on 1/8, 1/4, 1/2, 1, 2 and 4 times
-                          the cores.'
+                        description: Logarithm of the runtime's change with 1/8, 1/4, 1/2, 1, 2 and 4 times the cores, from
+                          the runtime model.
                         items:
                           type: number
                         maxItems: 6
                         minItems: 6
                         type: array
                       growth:
-                        description: 'From the runtime model: the power by which it grows with the input.'
+                        description: Exponent with which the runtime grows with the input, from the runtime model.
                         type: number
                     required:
                     - setting
@@ -913,23 +925,23 @@ spec:
                     - growth
                     type: object
                   sketchVolume:
-                    description: That run's input.
+                    description: Input size of the run that sketch describes.
                     properties:
                       declared:
                         exclusiveMinimum: true
                         type: number
-                        description: From the elbowroom.io/input-size annotation.
+                        description: Value of the elbowroom.io/input-size annotation.
                         minimum: 0
                       records:
                         exclusiveMinimum: true
                         type: integer
-                        description: From the event log of a run that succeeded.
+                        description: Number of input records, from the event log of a successful run.
                         minimum: 0
                     type: object
                   limits:
-                    description: From the latest run.
+                    description: Problems in the latest run that tuning cannot fix.
                     items:
-                      description: Something that no setting mends.
+                      description: A problem that no change of configuration fixes.
                       properties:
                         reason:
                           enum: &id005
@@ -939,9 +951,9 @@ spec:
                           - Quota
                           - Streaming
                           type: string
-                          description: Which.
+                          description: Machine-readable kind of problem.
                         message:
-                          description: What it cost, and what would help.
+                          description: What the problem cost, and what would fix it.
                           type: string
                       required: &id006
                       - reason
@@ -953,54 +965,54 @@ spec:
                     additionalProperties:
                       type: integer
                     type: object
-                    description: The best setting with which the job has succeeded.
+                    description: The best configuration with which the job has succeeded.
                   fallback:
                     additionalProperties:
                       type: integer
                     type: object
-                    description: 'For a run that is unlike those so far: the manifest''s setting, unless that has run out
-                      of memory.'
+                    description: 'Configuration for a run that is unlike the earlier ones: the manifest''s, unless that has
+                      run out of memory.'
                   volume:
-                    description: The input of the latest run that had a known one.
+                    description: Input size of the latest run for which it is known.
                     properties:
                       declared:
                         exclusiveMinimum: true
                         type: number
-                        description: From the elbowroom.io/input-size annotation.
+                        description: Value of the elbowroom.io/input-size annotation.
                         minimum: 0
                       records:
                         exclusiveMinimum: true
                         type: integer
-                        description: From the event log of a run that succeeded.
+                        description: Number of input records, from the event log of a successful run.
                         minimum: 0
                     type: object
                   requirements:
-                    description: What the job needs. Without them, admission applies only a repair that takes nothing from
-                      the manifest.
+                    description: What the job is known to need. If this is absent, admission applies only a repair that lowers
+                      nothing in the manifest.
                     properties:
                       heap:
-                        description: An executor's heap, with the cores that its manifest last had.
+                        description: Heap that an executor needs with the cores of the latest manifest, in MiB.
                         minimum: 0
                         type: integer
                       heapPerCore:
-                        description: How much more heap it needs for each further core.
+                        description: Additional heap that each further core needs, in MiB.
                         minimum: 0
                         type: integer
                       overhead:
-                        description: An executor's overhead, with the cores that its manifest last had.
+                        description: Memory overhead that an executor needs with the cores of the latest manifest, in MiB.
                         minimum: 0
                         type: integer
                       overheadPerCore:
-                        description: How much more overhead it needs for each further core.
+                        description: Additional memory overhead that each further core needs, in MiB.
                         minimum: 0
                         type: integer
                       barrierCores:
-                        description: The cores that its largest barrier stage needs at once.
+                        description: Cores that the job's largest barrier stage needs at once.
                         minimum: 0
                         type: integer
                     type: object
                   recommendation:
-                    description: For the next run.
+                    description: Configuration recommended for the next run.
                     properties:
                       step:
                         enum:
@@ -1012,52 +1024,53 @@ spec:
                         - Settled
                         - None
                         type: string
-                        description: First comes from one run, and Explore from several. Repair follows a lack of memory,
-                          and Trim takes back what it did not need. Revert follows a failure or a regression. Settled has
-                          little left to gain. None changes nothing.
+                        description: Kind of recommendation. First is based on one run, and Explore on several. Repair follows
+                          a memory shortage, and Trim takes back what the repair did not need. Revert follows a failure or
+                          a regression. Settled means that little is left to gain. None changes nothing.
                       evidence:
                         enum:
                         - Estimated
                         - Verified
                         type: string
-                        description: Verified if the job has succeeded with exactly this.
+                        description: Verified if the job has succeeded with exactly this configuration, and otherwise Estimated.
                       goal:
                         enum: *id004
                         type: string
-                        description: What it is for.
+                        description: The goal that the configuration is tuned for.
                       message:
-                        description: For people.
+                        description: Human-readable explanation of the recommendation.
                         type: string
                       changes:
                         additionalProperties:
                           type: string
-                        description: The Spark settings that differ from the manifest's.
+                        description: The recommended Spark properties that differ from the manifest's.
                         type: object
                       setting:
                         additionalProperties:
                           type: integer
-                        description: All that is tuned, with sizes in MiB.
+                        description: Recommended value of every tuned parameter. Sizes are in MiB.
                         type: object
                       seconds:
                         type: number
-                        description: The runtime, on the latest input.
+                        description: Expected runtime on the latest input, in seconds.
                       runtimeChangePercent:
                         type: integer
-                        description: Against the job's own setting.
+                        description: Expected change in runtime, as a percentage of the untuned runtime.
                       costChangePercent:
                         type: integer
-                        description: Likewise, of core-hours, counting 8 GiB as a core.
+                        description: Expected change in core-hours, as a percentage of the untuned core-hours. 8 GiB of memory
+                          counts as one core.
                       limits:
-                        description: Where tuning cannot help.
+                        description: Problems that tuning cannot fix.
                         items:
-                          description: Something that no setting mends.
+                          description: A problem that no change of configuration fixes.
                           properties:
                             reason:
                               enum: *id005
                               type: string
-                              description: Which.
+                              description: Machine-readable kind of problem.
                             message:
-                              description: What it cost, and what would help.
+                              description: What the problem cost, and what would fix it.
                               type: string
                           required: *id006
                           type: object
@@ -1077,7 +1090,7 @@ spec:
                 - trials
                 type: object
             type: object
-            description: A bounded summary of its runs, and the model fitted to them.
+            description: A bounded summary of the job's runs, and the model fitted to them.
           apiVersion:
             type: string
           kind:

@@ -1,4 +1,4 @@
-"""What `elbowroom advise` prints, and a SparkPolicy's status holds."""
+"""Cluster-wide advice, as `elbowroom advise` prints it and a SparkPolicy's status stores it."""
 
 from datetime import datetime
 
@@ -9,146 +9,148 @@ from elbowroom.api.tuning import SparkDefaults
 
 
 class Prices(Schema):
-    """In any one currency."""
+    """Resource prices, in any one currency."""
 
     core_hour: float = Field(default=0, ge=0, le=1e9)
-    """Of one core for an hour."""
+    """Price of one core for one hour."""
     gib_hour: float = Field(default=0, ge=0, le=1e9)
-    """Of one GiB of memory for an hour."""
+    """Price of one GiB of memory for one hour."""
 
 
 class AdvicePolicy(Schema):
     max_loss_percent: float = Field(default=10, ge=0, le=1000)
-    """The most by which advised defaults may slow any one job."""
+    """Maximum percentage by which the advised defaults may lengthen any job's runtime."""
     prices: Prices | None = None
-    """With them, each namespace's use has a cost."""
+    """Resource prices, in any one currency. If they are set, each namespace's usage is also given as a cost."""
 
 
 class JobWaste(Schema):
     job: str
-    """As namespace/name."""
+    """The job, as namespace/name."""
     runs: int
-    """How many it had."""
+    """Number of recorded runs."""
     core_hours: float
-    """What they requested."""
+    """Core-hours that the runs requested."""
     lost_core_hours: float
-    """How much of that was lost."""
+    """The part of coreHours that was lost."""
     causes: dict[str, float]
-    """The core-hours that each reason lost. UnusedCores had no task, for none of the other reasons."""
+    """Lost core-hours by reason. UnusedCores counts cores that had no task for none of the other reasons."""
 
 
 class DefaultsEffect(Schema):
     job: str
-    """As namespace/name."""
+    """The job, as namespace/name."""
     runtime_change_percent: float
-    """Estimated."""
+    """Estimated change in runtime, as a percentage of the current runtime."""
     core_hours_change_percent: float
-    """Estimated."""
+    """Estimated change in core-hours, as a percentage of the current core-hours."""
     core_hours_saved: float
-    """Over its recorded runs."""
+    """Estimated core-hours saved over the job's recorded runs."""
     stated: list[str] = Field(default_factory=list)
-    """What it states itself, with the value that most jobs have. Change these in its template or manifest."""
+    """Settings that the job sets explicitly to the value that most jobs have. Change these in its template or
+    manifest."""
 
 
 class DefaultsAdvice(Schema):
     message: str
-    """For people."""
+    """Human-readable summary of the advice."""
     defaults: SparkDefaults | None = None
-    """For a SparkPolicy's spec.defaults. Absent if nothing should change."""
+    """Advised value for a SparkPolicy's spec.defaults. Absent if nothing should change."""
     core_hours_saved_percent: float | None = None
-    """Estimated, of all the recorded runs'."""
+    """Estimated saving, as a percentage of the core-hours of all recorded runs."""
     memory_hours_saved_percent: float | None = None
-    """Likewise."""
+    """Estimated saving, as a percentage of the memory-hours of all recorded runs."""
     gainers: list[DefaultsEffect] = Field(default_factory=list)
-    """Jobs that would be no slower and no dearer, by what they save."""
+    """Jobs that would be neither slower nor more expensive, largest saving first."""
     losers: list[DefaultsEffect] = Field(default_factory=list)
-    """Jobs that would be slower or dearer, the most slowed first."""
+    """Jobs that would be slower or more expensive, largest slowdown first."""
     held_back_by: list[str] = Field(default_factory=list)
-    """Jobs that rule out smaller defaults. Giving them settings of their own would let the rest shrink."""
+    """Jobs that rule out smaller defaults. Giving them their own settings would let the other jobs shrink."""
     unjudged: list[str] = Field(default_factory=list)
-    """Jobs that the defaults may reach, and that have no successful run with an event log to judge by."""
+    """Jobs that the defaults may affect, but that have no successful run with an event log to estimate from."""
 
 
 class ResourceShare(Schema):
     cores: int
-    """Requested."""
+    """Requested CPU, in cores."""
     memory_gib: int
-    """Requested."""
+    """Requested memory, in GiB."""
     pods: int
-    """Drivers and executors."""
+    """Number of driver and executor pods."""
 
 
 class NamespaceUsage(Schema):
     namespace: str
-    """Empty for logs that name none."""
+    """Name of the namespace. Empty for event logs that do not record one."""
     runs: int
-    """How many it had."""
+    """Number of recorded runs."""
     core_hours: float
-    """Requested."""
+    """Core-hours that the runs requested."""
     memory_gib_hours: float
-    """Requested."""
+    """GiB-hours of memory that the runs requested."""
     cost: float | None = None
-    """Of both, where there are prices."""
+    """Cost of those cores and that memory. Absent unless prices are set."""
     quota: ResourceShare | None = None
-    """For its ResourceQuota: the peak of these runs' demand, and a fifth more. Add what never ends, such as streams.
+    """Advised ResourceQuota: the runs' peak demand plus 20%. Add workloads that never end, such as streaming jobs.
     Absent with fewer than five runs."""
     queue: ResourceShare | None = None
-    """For a queue's guaranteed share: enough for 90% of the time in which it ran anything, and for its largest run."""
+    """Advised guaranteed share of a queue: enough for 90% of the time in which anything ran, and for the largest
+    run."""
 
 
 class SlowNode(Schema):
     node: str
-    """Its name."""
+    """Name of the node."""
     slowed_jobs: int
-    """How many jobs' tasks took at least 1.2 times as long on it."""
+    """Number of jobs whose tasks took at least 1.2 times as long on this node as elsewhere."""
     jobs: int
-    """How many could be compared."""
+    """Number of jobs that could be compared."""
     slowdown: float
-    """The median of those."""
+    """Median factor by which tasks took longer on this node."""
 
 
 class SharedProblem(Schema):
     reason: str
-    """SmallFiles, MissingStatistics, UnusedCores or UnusedMemory."""
+    """Kind of problem: SmallFiles, MissingStatistics, UnusedCores or UnusedMemory."""
     subject: str
-    """The table or path, or the sizing that the jobs share."""
+    """The table or path at fault, or the executor size that the jobs share."""
     jobs: int
-    """How many it touched."""
+    """Number of jobs affected."""
     runs: int
-    """How many of their runs."""
+    """Number of runs affected."""
     core_hours: float
-    """What it cost, counting 8 GiB as a core."""
+    """Cost in core-hours, counting 8 GiB of memory as one core."""
     example: str
-    """One of the jobs."""
+    """One of the affected jobs."""
 
 
 class ClusterAdvice(Schema):
-    """For all the ended runs that are on record."""
+    """Advice from all finished runs on record."""
 
     message: str
-    """What it rests on, or why there is none."""
+    """What the advice is based on, or why there is none."""
     runs: int = 0
-    """How many."""
+    """Number of runs that the advice is based on."""
     since: datetime | None = None
-    """When the first began."""
+    """When the first of those runs started."""
     until: datetime | None = None
-    """When the last ended."""
+    """When the last of those runs ended."""
     losses: list[JobWaste] = Field(default_factory=list)
-    """Jobs by the core-hours that they lost."""
+    """Jobs that lost core-hours, largest loss first."""
     defaults: DefaultsAdvice | None = None
-    """The defaults that are best for all jobs together."""
+    """The default settings that are best for all jobs together."""
     namespaces: list[NamespaceUsage] = Field(default_factory=list)
-    """By their core-hours."""
+    """Usage of each namespace, most core-hours first."""
     slow_nodes: list[SlowNode] = Field(default_factory=list)
-    """Those that slowed three jobs or more, and most of those that ran there."""
+    """Nodes that slowed at least three jobs, and most of the jobs that ran on them."""
     problems: list[SharedProblem] = Field(default_factory=list)
-    """By how many jobs each reaches."""
+    """Problems that several jobs share, most widespread first."""
 
-    def truncated(self, most: int) -> "ClusterAdvice":
-        """Keeps the first of each list."""
-        defaults = self.defaults and self.defaults.model_copy(update=_cut(self.defaults, most))
-        return self.model_copy(update=_cut(self, most) | {"defaults": defaults})
+    def truncated(self, length: int) -> "ClusterAdvice":
+        """A copy with at most `length` entries in each list."""
+        defaults = self.defaults and self.defaults.model_copy(update=_truncated_lists(self.defaults, length))
+        return self.model_copy(update=_truncated_lists(self, length) | {"defaults": defaults})
 
 
-def _cut(record: Schema, most: int) -> dict[str, object]:
-    return {name: value[:most] for name, value in record if isinstance(value, list)}
+def _truncated_lists(record: Schema, length: int) -> dict[str, object]:
+    return {name: value[:length] for name, value in record if isinstance(value, list)}

@@ -1,3 +1,5 @@
+"""The per-stage cost model of one run, from which the tuner estimates the runtime under other configurations."""
+
 from enum import StrEnum
 
 from pydantic import Field
@@ -11,7 +13,7 @@ CORE_FACTORS = (0.125, 0.25, 0.5, 1, 2, 4)
 
 
 class TaskCountSource(StrEnum):
-    """What sets a stage's number of tasks."""
+    """What determines a stage's number of tasks."""
 
     FILES = "Files"
     SHUFFLE = "Shuffle"
@@ -20,71 +22,71 @@ class TaskCountSource(StrEnum):
 
 
 class StageCost(Schema):
-    """A stage, which also stands for lesser ones like it. Sizes are in MiB, and shares are of its work."""
+    """The cost of one stage, which also represents smaller stages like it."""
 
     feed: TaskCountSource
-    """What sets its number of tasks."""
+    """What determines the stage's number of tasks."""
     seconds: float = Field(ge=0)
-    """Its part of the run's time."""
+    """Seconds of the runtime that the stage accounts for."""
     tasks: int = Field(ge=1)
-    """How many it had."""
+    """Number of tasks."""
     work: float = Field(gt=0)
-    """Its tasks' seconds on their data."""
+    """Total seconds that the tasks spent on their data."""
     start: float = Field(default=0, ge=0)
-    """The seconds that each task takes whatever its size."""
+    """Seconds that each task takes regardless of its size."""
     cold: float = Field(default=0, ge=0)
-    """What the first task on each core takes on top."""
+    """Additional seconds that the first task on each core takes."""
     skew: float = Field(default=0, ge=0)
-    """The seconds by which its longest task exceeded the mean."""
+    """Seconds by which the longest task exceeded the mean."""
     company: float = Field(default=1, ge=0)
-    """The time of all tasks that ran during it, over that of its own."""
+    """Ratio of the duration of all tasks that ran during the stage to that of its own tasks."""
     read: float = Field(default=0, ge=0)
-    """The size of its files, or of its shuffle."""
+    """Size of the stage's input files or shuffle, in MiB."""
     files: int = Field(default=1, ge=1)
-    """How many files."""
+    """Number of input files."""
     pieces: int | None = Field(default=None, ge=1)
-    """The most tasks that its files' format can keep busy."""
+    """Maximum number of tasks that the files' format can be split into."""
     held: float = Field(default=0, ge=0)
-    """The execution memory that its tasks wanted, together."""
+    """Total execution memory that the tasks needed, in MiB."""
     spill: float = Field(default=0, ge=0, lt=1)
-    """The share that went to spilling."""
+    """Fraction of the work that went to spilling."""
     gc: float = Field(default=0, ge=0, lt=1)
-    """The share that went to garbage collection."""
+    """Fraction of the work that went to garbage collection."""
     blocks: float = Field(default=0, ge=0, lt=1)
-    """The share that went to having so many shuffle blocks."""
+    """Fraction of the work that is due to the number of shuffle blocks."""
 
 
 class JoinCost(Schema):
-    """A join that another threshold would plan the other way."""
+    """A join that Spark would plan differently under another broadcast threshold."""
 
     size: float = Field(ge=0)
-    """Its smaller side as the planner sees it, in MiB."""
+    """Size of the smaller side as the planner estimates it, in MiB."""
     memory: float = Field(ge=0)
-    """That side in memory."""
+    """Size of that side in memory, in MiB."""
     change: float
-    """The seconds that the other plan would add."""
+    """Seconds that the other plan would add to the runtime."""
 
 
 class CostModel(Schema):
-    """One run in outline."""
+    """The costs of one run's main stages and joins."""
 
     setting: StoredConfiguration
-    """What it ran with."""
+    """Configuration that the run had. Sizes are in MiB."""
     seconds: float = Field(gt=0)
-    """From application start to end."""
+    """Runtime in seconds, from application start to end."""
     slots: int = Field(ge=1)
-    """The most tasks that it could run at once."""
+    """Peak number of task slots."""
     is_rationed: bool = False
-    """It never got all the executors that it asked for."""
+    """Whether the run never got all the executors that it requested."""
     caches: bool = False
-    """It caches data, so fewer executors each hold more."""
+    """Whether the run caches data, so that with fewer executors each holds more."""
     has_workers: bool = True
-    """It runs Python or R worker processes beside its executors."""
+    """Whether the executors run Python or R worker processes."""
     stages: list[StageCost] = Field(max_length=MAX_MODELED_STAGES)
-    """The longest."""
+    """The longest stages."""
     joins: list[JoinCost] = Field(default_factory=list, max_length=MAX_MODELED_JOINS)
-    """Those that matter most."""
+    """The joins whose plan affects the runtime most."""
     by_cores: list[float] = Field(min_length=len(CORE_FACTORS), max_length=len(CORE_FACTORS))
-    """From the runtime model: the logarithm of its change on 1/8, 1/4, 1/2, 1, 2 and 4 times the cores."""
+    """Logarithm of the runtime's change with 1/8, 1/4, 1/2, 1, 2 and 4 times the cores, from the runtime model."""
     growth: float
-    """From the runtime model: the power by which it grows with the input."""
+    """Exponent with which the runtime grows with the input, from the runtime model."""

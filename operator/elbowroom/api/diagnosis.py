@@ -1,4 +1,4 @@
-"""SparkDiagnosis: what was predicted, found and done in one attempt of one application."""
+"""SparkDiagnosis, which records what was predicted, found and done in one attempt of an application."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -11,41 +11,7 @@ from elbowroom.api.meta import Condition, CustomResource, Schema
 from elbowroom.api.runtime_model import RuntimeEstimate
 from elbowroom.api.tuning import Recommendation
 
-MAX_USAGE_NODES = 12
-
-
-class RunUsage(Schema):
-    """Cores and memory are those requested, the driver's included. Memory is in GiB."""
-
-    started: float
-    """Seconds since the epoch."""
-    seconds: float = Field(ge=0)
-    """How long the driver ran."""
-    pods: int = Field(ge=0)
-    """The most at once."""
-    cores: float = Field(ge=0)
-    """The most at once."""
-    memory: float = Field(ge=0)
-    """The most at once."""
-    core_seconds: float = Field(ge=0)
-    """Cores times the seconds for which they were held."""
-    memory_seconds: float = Field(ge=0)
-    """Likewise."""
-    idle_core_seconds: float = Field(default=0, ge=0)
-    """Of executors' cores that had no task."""
-    unused_memory_seconds: float = Field(default=0, ge=0)
-    """Of heap beyond 1.2 times its peak, where that was sampled often enough."""
-    peak_heap: int | None = Field(default=None, ge=0)
-    """Of the fullest executor, in MiB, where it was sampled often enough."""
-    peak_overhead: int | None = Field(default=None, ge=0)
-    """What its processes held beyond that."""
-    sizing: str = ""
-    """Its executors' cores and heap, for people."""
-    paces: dict[str, float] = Field(default_factory=dict, max_length=MAX_USAGE_NODES)
-    """For some of its nodes, how many times longer tasks took there than elsewhere, or than with no neighbour."""
-
-
-# These keep the object under 16 KiB.
+# These limits keep the object under 16 KiB.
 MAX_STATUS_BYTES = 13 * 1024
 MAX_FINDINGS = 8
 MAX_LIVE_FINDINGS = 4
@@ -53,6 +19,7 @@ MAX_STAGES = 3
 MAX_MOVES = 10
 MAX_SKIPPED_MOVES = 6
 MAX_LISTED_IDS = 16
+MAX_USAGE_NODES = 12
 
 APPLICATION_LABEL = f"{names.GROUP}/application"
 
@@ -97,86 +64,86 @@ class FindingState(StrEnum):
 
 class RuntimePrediction(Schema):
     message: str
-    """For people: the runtime, or why it is not known."""
+    """Human-readable predicted runtime, or why there is no prediction."""
     estimate: RuntimeEstimate | None = None
-    """The runtime, if it is known."""
+    """Predicted runtime and its interval. Absent if it is not known."""
 
 
 class InterferenceRisk(Schema):
     level: RiskLevel
-    """How likely neighbours were to slow the run."""
+    """How likely other workloads were to slow the run."""
     message: str
-    """Why."""
+    """Human-readable explanation of the level."""
     slowdown: float | None = None
-    """How many times longer they were expected to make it take. Absent if that was too little to mention."""
+    """Factor by which other workloads were expected to lengthen the run. Absent if negligible."""
     caused_slowdown: float | None = None
-    """How many times longer it was expected to make the worst hit of them take. Absent likewise."""
+    """Factor by which this run was expected to lengthen the worst-affected other workload. Absent if negligible."""
 
 
 class FindingRecord(Schema):
-    """One thing that slowed the run, or ended it."""
+    """One problem that slowed the run or made it fail."""
 
     reason: str
-    """What it was, such as CPUContention."""
+    """Machine-readable kind of problem, such as CPUContention."""
     message: str
-    """The evidence."""
+    """Human-readable description, with the evidence."""
     advice: str
-    """What to change."""
+    """What to change to avoid the problem."""
     lost_seconds: float
-    """How much later the run ended for it. For a failure's cause, the whole run."""
+    """Estimated seconds that the problem added to the runtime. For the cause of a failure, the whole runtime."""
     fatal: bool | None = None
-    """True if it is why the run failed, or was given up."""
+    """True if this is why the run failed or was abandoned."""
     executors: list[str] = Field(default_factory=list, max_length=MAX_LISTED_IDS)
-    """The executors that it slowed, or the first of them."""
+    """Ids of the affected executors, at most 16."""
     stages: list[int] = Field(default_factory=list, max_length=MAX_LISTED_IDS)
-    """The stages that it slowed, or the first of them."""
+    """Ids of the affected stages, at most 16."""
     node: str | None = None
-    """The contended node."""
+    """Name of the contended node."""
     neighbour: str | None = None
-    """The likely neighbour, as namespace/name, where the policy lets it be named."""
+    """The likely noisy neighbour, as namespace/name. Absent if the policy does not allow naming it."""
     subject: str | None = None
     """The table or path at fault."""
     confidence: float | None = None
-    """The chance that a neighbour slowed those tasks."""
+    """Probability that a noisy neighbour slowed the affected tasks."""
     slowdown: float | None = None
-    """How many times longer they took."""
+    """Factor by which the affected tasks took longer than expected."""
     measured: bool = False
-    """Whether node statistics bore it out."""
+    """Whether node statistics confirmed the finding."""
     state: FindingState = FindingState.OVER
-    """Withdrawn means that later evidence did not bear it out."""
+    """Whether the problem is Ongoing or Over. Withdrawn means that later evidence did not confirm it."""
     onsets: int = 1
-    """How many times it has begun."""
+    """Number of times that the problem started."""
     clearings: int = 0
-    """How many times it has stopped while the application ran on."""
+    """Number of times that the problem stopped while the application was still running."""
 
 
 class Move(Schema):
-    """One eviction of an executor."""
+    """One eviction of an executor, so that Spark replaces it on another node."""
 
     phase: MovePhase
-    """Requested, then Evicted or Refused, then Moved or Failed."""
+    """Progress of the move: Requested, then Evicted or Refused, then Moved or Failed."""
     time: datetime
-    """When it was decided."""
+    """When the move was decided."""
     executor: str
-    """The executor that was to leave."""
+    """Id of the executor to evict."""
     node: str
-    """The node that it was to leave."""
+    """Name of that executor's node."""
     newest_executor: int
-    """The highest executor id at that time. The replacement has a higher one."""
+    """Highest executor id at the time of the decision. The replacement has a higher id."""
     message: str
-    """Why it was decided, or how it went."""
+    """Human-readable reason for the move, or its result."""
     replacement: str | None = None
-    """The executor that took its place."""
+    """Id of the replacement executor."""
     replacement_node: str | None = None
-    """Where the replacement runs."""
+    """Name of the replacement's node."""
     helped: bool | None = None
     """Whether the replacement was free of the slowdown. Absent until it has run for long enough to tell."""
     speedup: float | None = None
-    """How many times faster its tasks ran than the last of the executor that left, in the same stage."""
+    """Factor by which the replacement's tasks ran faster than the evicted executor's last tasks in the same stage."""
 
     @property
     def effect(self) -> str:
-        """A sentence, or nothing while it is not known."""
+        """A sentence on whether the move helped. It is empty while that is not known."""
         if not self.helped:
             return "" if self.helped is None else "That did not help."
         return f"Tasks ran {self.speedup:.1f}x faster there." if self.speedup else "That ended the slowdown."
@@ -186,131 +153,166 @@ class SkippedMove(Schema):
     """A decision not to move a slowed executor."""
 
     time: datetime
-    """When it was first made."""
+    """When the decision was first made."""
     executor: str
-    """The executor."""
+    """Id of the slowed executor."""
     reason: str
-    """Why, in one word for programs."""
+    """Machine-readable reason for not moving it, in CamelCase."""
     message: str
-    """Why, for people."""
+    """Human-readable reason for not moving it."""
 
 
 class StageTime(Schema):
-    """One of the longest stages."""
+    """One of the run's longest stages."""
 
     id: int
-    """Spark's id for it."""
+    """Spark's id of the stage."""
     name: str
-    """Spark's name for it."""
+    """Spark's name of the stage."""
     seconds: float
-    """From its submission to its end."""
+    """Seconds from the stage's submission to its end."""
     bottleneck: str | None = None
-    """What bound it: cpu, disk or network. Absent where Spark's timers explain too little of its time."""
+    """Resource that limited the stage: cpu, disk or network. Absent if Spark's metrics explain too little of its
+    time."""
 
 
 class TimeBreakdown(Schema):
     tasks: float
-    """Seconds in which tasks ran."""
+    """Seconds in which at least one task ran."""
     waiting_for_executors: float
-    """Seconds in which there was no executor, the ordinary start included."""
+    """Seconds in which there was no executor, including normal startup."""
     scheduling: float
-    """Seconds in which a stage was open and there were executors, yet no task ran."""
+    """Seconds in which a stage was active and there were executors, but no task ran."""
     driver_only: float
     """Seconds in which only the driver worked."""
     stages: list[StageTime] = Field(default_factory=list, max_length=MAX_STAGES)
     """The longest stages, longest first."""
 
 
+class RunUsage(Schema):
+    """The resources that one run requested, including the driver's, and how much of them was idle."""
+
+    started: float
+    """When the run started, in seconds since the epoch."""
+    seconds: float = Field(ge=0)
+    """Seconds for which the driver ran."""
+    pods: int = Field(ge=0)
+    """Peak number of pods."""
+    cores: float = Field(ge=0)
+    """Peak requested CPU, in cores."""
+    memory: float = Field(ge=0)
+    """Peak requested memory, in GiB."""
+    core_seconds: float = Field(ge=0)
+    """Requested cores, times the seconds for which they were held."""
+    memory_seconds: float = Field(ge=0)
+    """Requested GiB of memory, times the seconds for which they were held."""
+    idle_core_seconds: float = Field(default=0, ge=0)
+    """Core-seconds in which an executor's core had no task."""
+    unused_memory_seconds: float = Field(default=0, ge=0)
+    """GiB-seconds of heap beyond 1.2 times its peak use, if the heap was sampled often enough."""
+    peak_heap: int | None = Field(default=None, ge=0)
+    """Peak heap use of the fullest executor, in MiB. Absent unless it was sampled often enough."""
+    peak_overhead: int | None = Field(default=None, ge=0)
+    """Peak memory use of an executor's processes beyond the heap, in MiB."""
+    sizing: str = ""
+    """Human-readable cores and heap of one executor."""
+    paces: dict[str, float] = Field(default_factory=dict, max_length=MAX_USAGE_NODES)
+    """For some of the run's nodes, the factor by which tasks took longer there than elsewhere, or than without a
+    neighbour."""
+
+
 class StoredTrace(Schema):
     version: int
-    """Of the format of the data."""
+    """Version of the format of data."""
     data: str
-    """Compressed. `elbowroom export` writes it out as JSON."""
+    """The compressed trace. `elbowroom export` writes it out as JSON."""
 
 
 class PrinterColumns(Schema):
     predicted: str | None = None
     """The predicted runtime."""
     actual: str | None = None
-    """The runtime, from the event log."""
+    """The actual runtime, from the event log."""
     cause: str | None = None
-    """Why it failed, or else the costliest finding."""
+    """Reason for the failure, or else of the costliest finding."""
     lost: str | None = None
-    """The time that all findings cost."""
+    """Total time lost to all findings."""
 
 
 class DiagnosisSpec(Schema):
     application: str
-    """The SparkApplication's name."""
+    """Name of the SparkApplication."""
     application_uid: str
-    """The SparkApplication's uid."""
+    """UID of the SparkApplication."""
     submission: str
-    """The Spark operator's id for this attempt."""
+    """The Spark operator's id of this attempt."""
     job: str
-    """The recurring job that this is a run of."""
+    """Name of the recurring job that this run belongs to."""
     input_size: float | None = None
-    """From the elbowroom.io/input-size annotation."""
+    """Value of the application's elbowroom.io/input-size annotation."""
     event_log_directory: str | None = None
-    """Its spark.eventLog.dir."""
+    """The application's spark.eventLog.dir, without credentials."""
 
 
 class DiagnosisStatus(Schema):
     phase: DiagnosisPhase = DiagnosisPhase.PENDING
-    """Stopped means that the application was deleted, suspended or changed before the attempt ended."""
+    """Phase of the attempt. Stopped means that the application was deleted, suspended or changed before it ended."""
     summary: PrinterColumns = PrinterColumns()
-    """The columns of `kubectl get`."""
+    """Formatted values for the columns of `kubectl get`."""
     policy: str | None = None
-    """The SparkPolicy that covers the application, if any does."""
+    """Name of the SparkPolicy that covers the application, if any."""
     cohort: Cohort | None = None
-    """Its side in the comparison of steered jobs with controls, if it stayed on one throughout."""
+    """Whether the run was steered or in the control group. Absent if that changed during the run."""
     policy_generation: int | None = None
-    """Of the policy that chose its cohort."""
+    """Generation of the policy that assigned the cohort."""
     spark_application_id: str | None = None
-    """Spark's own id for the run."""
+    """Spark's application id."""
     prediction: RuntimePrediction | None = None
     """The runtime that was predicted before the run."""
     risk: InterferenceRisk | None = None
-    """The interference risk at admission."""
+    """The interference risk that was predicted at admission."""
     actual_seconds: float | None = None
-    """From application start to end, in the event log."""
+    """Runtime in seconds, from application start to end in the event log."""
     ended: datetime | None = None
-    """When Elbowroom finished with the attempt."""
+    """When Elbowroom finished processing the attempt."""
     findings: list[FindingRecord] = Field(default_factory=list, max_length=MAX_FINDINGS)
-    """Why the run failed, if it did, and then what slowed it, costliest first."""
+    """The cause of the failure, if any, and then the problems that slowed the run, costliest first."""
     notes: list[str] = Field(default_factory=list, max_length=1)
-    """What cost no time but is worth knowing, such as memory that was nearly full."""
+    """Observations that cost no time, such as memory that was nearly full."""
     time: TimeBreakdown | None = None
-    """Where the run's time went, from the event log. The parts add up to actualSeconds."""
+    """Breakdown of the runtime, from the event log. Its parts add up to actualSeconds."""
     usage: RunUsage | None = None
-    """What the run requested, and how much of it lay idle."""
+    """Resources that the run requested, including the driver's, and how much of them was idle."""
     recommendation: Recommendation | None = None
-    """For the job's next run, as of this one's end. The SparkProfile has the latest."""
+    """Settings recommended for the job's next run when this one ended. The SparkProfile has the latest ones."""
     moves: list[Move] = Field(default_factory=list, max_length=MAX_MOVES)
-    """Evictions, each recorded before it was made."""
+    """Evictions of executors. Each is recorded before it is attempted."""
     stays: list[SkippedMove] = Field(default_factory=list, max_length=MAX_SKIPPED_MOVES)
-    """The latest decisions not to move an executor, each told once."""
+    """The latest decisions not to move a slowed executor. A repeated decision is listed once."""
     conditions: list[Condition] = Field(default_factory=list)
-    """LiveMetrics, NodeStatistics, EventLog and DriverLog say what evidence there was. Interference says whether a
-    neighbour is slowing the run, or did. Placement says whether its executors are steered, and why not. Move says why
-    the last move was or was not made."""
+    """LiveMetrics, NodeStatistics, EventLog and DriverLog say which evidence was available. Interference says whether a
+    noisy neighbour slows or slowed the run. Placement says whether its executors are steered, and if not, why. Move
+    says why the latest move was or was not made."""
     trace: StoredTrace | None = None
-    """For `elbowroom simulate`: how the run was placed, each executor's node, and the load on those nodes and on
-    some others."""
+    """Input for `elbowroom simulate`: how the run was placed, each executor's node, and the load on those nodes and on
+    a sample of others."""
 
     @property
     def current_findings(self) -> list[FindingRecord]:
+        """The findings that have not been withdrawn."""
         return [finding for finding in self.findings if finding.state is not FindingState.WITHDRAWN]
 
 
 class SparkDiagnosis(CustomResource):
-    """What Elbowroom predicted, found and did in one attempt of one Spark application. It outlives the application."""
+    """Records what Elbowroom predicted, found and did in one attempt of a Spark application. It is kept after the
+    application is deleted."""
 
     KIND = names.SPARK_DIAGNOSIS
 
     spec: DiagnosisSpec
-    """Which attempt this is."""
+    """Identifies the attempt."""
     status: DiagnosisStatus = DiagnosisStatus()
-    """The diagnosis."""
+    """The prediction, findings and actions for the attempt."""
 
 
 class _PredictionDigest(Schema):
@@ -318,7 +320,7 @@ class _PredictionDigest(Schema):
 
 
 def _event_log_reason(conditions: list[dict[str, str]]) -> str:
-    return next((one.get("reason", "") for one in conditions if one.get("type") == "EventLog"), "")
+    return next((entry.get("reason", "") for entry in conditions if entry.get("type") == "EventLog"), "")
 
 
 class _StatusDigest(Schema):
@@ -339,7 +341,7 @@ class _SpecDigest(Schema):
 
 
 class DiagnosisDigest(CustomResource):
-    """As much of a SparkDiagnosis as is worth caching."""
+    """The fields of a SparkDiagnosis that are cached in memory."""
 
     KIND = names.SPARK_DIAGNOSIS
 
@@ -348,5 +350,6 @@ class DiagnosisDigest(CustomResource):
 
 
 def diagnosis_name(application: str, uid: str, submission: str) -> str:
-    """What follows a slash is Spark's id under Apache's operator, which an edit of the spec can change."""
+    """The name of an attempt's SparkDiagnosis. It ignores Spark's id in Apache's submissions, which an edit can
+    change."""
     return names.object_name(application, f"{uid}/{submission.partition('/')[0]}")

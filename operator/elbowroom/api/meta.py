@@ -63,20 +63,20 @@ class CustomResource(Schema):
 
 
 class Condition(Schema):
-    """One aspect of the object's state."""
+    """One aspect of the object's current state."""
 
     type: str
-    """Which aspect."""
+    """Name of the condition."""
     status: Literal["True", "False", "Unknown"]
-    """Whether it holds."""
+    """Whether the condition holds."""
     reason: str
-    """Why, in one word for programs."""
+    """Machine-readable reason for the status, in CamelCase."""
     message: str
-    """Why, for people."""
+    """Human-readable explanation of the status."""
     last_transition_time: datetime
-    """When the status last flipped."""
+    """When the status last changed."""
     observed_generation: int | None = None
-    """The generation of the object that this is about."""
+    """The metadata.generation that the condition was computed for."""
 
 
 def kubernetes_time(seconds: float) -> datetime:
@@ -111,7 +111,7 @@ def with_condition(
 
 
 class LabelSelectorRequirement(Schema):
-    """A test of one label."""
+    """A requirement on one label."""
 
     model_config = ConfigDict(
         json_schema_extra={
@@ -126,20 +126,20 @@ class LabelSelectorRequirement(Schema):
     )
 
     key: LabelKey
-    """The label."""
+    """Key of the label."""
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
-    """How it is tested."""
+    """How the label's value is compared with values."""
     values: list[LabelValue] = Field(default_factory=list, max_length=256)
-    """For In and NotIn."""
+    """Values to compare with. Required for In and NotIn, and not allowed otherwise."""
 
 
 class LabelSelector(Schema):
-    """Matches what passes all of its tests. An empty selector matches everything."""
+    """A standard label selector. An object must meet all of its requirements, so an empty one matches everything."""
 
     match_labels: dict[str, LabelValue] = Field(default_factory=dict, max_length=64)
-    """Labels that must have these values."""
+    """Labels that the object must have, with these values."""
     match_expressions: list[LabelSelectorRequirement] = Field(default_factory=list, max_length=64)
-    """Further tests."""
+    """Requirements that the object's labels must meet."""
 
     def matches(self, labels: Mapping[str, str]) -> bool:
         return self.match_labels.items() <= labels.items() and all(

@@ -1,4 +1,4 @@
-"""SparkPolicy: what Elbowroom may do, and to which applications."""
+"""SparkPolicy, which says what Elbowroom may do, and to which applications."""
 
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
@@ -41,7 +41,8 @@ class AdmissionAction(StrEnum):
 
 
 class AdmissionRule(Schema):
-    """Applies when all of its tests hold. What is not known, such as a new job's runtime, passes no test."""
+    """A rule that matches when all of its conditions hold. A condition on an unknown value, such as a new job's
+    runtime, does not hold."""
 
     model_config = ConfigDict(
         json_schema_extra={
@@ -55,63 +56,67 @@ class AdmissionRule(Schema):
     )
 
     action: AdmissionAction
-    """Below Enforce, Hold and Deny only warn of what they would have done."""
+    """What to do with a matching application. Outside Enforce mode, Hold and Deny only produce a warning."""
     risk: Literal["Medium", "High"] | None = None
-    """The interference risk is this or higher."""
+    """Matches if the interference risk is at least this level."""
     runtime_over: Duration | None = None
-    """The predicted runtime, with the predicted slowdown, is over this."""
+    """Matches if the predicted runtime, including the predicted slowdown, is longer than this, such as 1h30m."""
     core_hours_over: float | None = Field(default=None, ge=0)
-    """That runtime times the executors' cores is over this."""
+    """Matches if that runtime in hours, times the total executor cores, is greater than this."""
     misses_deadline: bool = False
-    """That runtime is over the application's elbowroom.io/deadline."""
+    """Matches if that runtime is longer than the application's elbowroom.io/deadline annotation."""
 
 
 class AdmissionPolicy(Schema):
     rules: list[AdmissionRule] = Field(default_factory=list, max_length=MAX_RULES)
-    """The first that applies decides. With none, the application is admitted."""
+    """Rules in order of precedence. The first match decides, and an application that matches none is admitted."""
     max_hold: Duration = "15m"
-    """The longest that an application is held, such as 90s or 1h30m."""
+    """Maximum time for which an application is held, such as 90s or 1h30m."""
     release_interval: Duration = "15s"
-    """The least time between two releases, unless a hold has reached its limit."""
+    """Minimum time between the releases of two held applications. It does not delay one whose hold has expired."""
 
 
 class PlacementPolicy(Schema):
     enabled: bool = True
-    """In Steer and Enforce, give new executor pods a preference for nodes that are not short of what they need."""
+    """In Steer and Enforce modes, makes new executor pods prefer nodes where the resources that they need are not under
+    pressure."""
     percent: int = Field(default=100, ge=0, le=100)
-    """The share of recurring jobs that are steered. The rest are controls."""
+    """Percentage of recurring jobs that are steered. The rest form the control group."""
     spread: Literal["Never", "FixedPools", "Always"] = "FixedPools"
-    """Where executors with the same bottleneck are spread. On an autoscaled pool, spreading can buy or keep nodes."""
+    """On which node pools executors with the same bottleneck are spread apart. On an autoscaled pool, spreading can add
+    nodes or prevent their removal."""
     other_schedulers: bool = False
-    """Steer under YuniKorn and Volcano too, which may ignore preferences, and may treat an eviction as a gang's end."""
+    """Also steers pods that YuniKorn or Volcano schedules. These may ignore node preferences, and may treat an eviction
+    as the end of a gang."""
     random_percent: int = Field(default=0, ge=0, le=100)
-    """The share of steered jobs' executors that prefer a node drawn at random instead, even a busy one. A few percent
-    let `elbowroom simulate` tell what a node's load costs from what a job's own work does."""
+    """Percentage of steered jobs' executors that prefer a random node instead, even a busy one. A few percent lets
+    `elbowroom simulate` separate the effect of node load from a job's own work."""
 
 
 class MovePolicy(Schema):
     enabled: bool = True
-    """In Steer and Enforce, evict an executor that a neighbour slows, where that is expected to pay."""
+    """In Steer and Enforce modes, evicts an executor that a noisy neighbour slows, if the expected gain exceeds the
+    cost."""
     percent: int = Field(default=100, ge=0, le=100)
-    """The share of recurring jobs whose executors may be moved. Only those that are steered can be."""
+    """Percentage of recurring jobs whose executors may be moved. Only steered jobs are eligible."""
     max_per_attempt: int = Field(default=2, ge=0, le=10)
-    """The most evictions in one attempt of an application."""
+    """Maximum number of evictions in one attempt of an application."""
     cooldown: Duration = "2m"
-    """The least time between two evictions in one attempt, such as 90s or 2m."""
+    """Minimum time between two evictions in one attempt, such as 90s or 2m."""
     max_per_node: int = Field(default=2, ge=0, le=1000)
-    """The most evictions from one node in ten minutes, counting every policy's."""
+    """Maximum number of evictions from one node in ten minutes, counted across all policies."""
     max_per_cluster: int = Field(default=10, ge=0, le=1000)
-    """The most evictions in the whole cluster in ten minutes, counting every policy's."""
+    """Maximum number of evictions in the cluster in ten minutes, counted across all policies."""
     streaming: bool = False
-    """Move the executors of streaming jobs too."""
+    """Also moves the executors of streaming jobs."""
     despite_do_not_disrupt: bool = False
-    """Move pods that are annotated karpenter.sh/do-not-disrupt, or not safe to evict, too."""
+    """Also moves pods that are annotated karpenter.sh/do-not-disrupt, or that the cluster autoscaler may not evict."""
     despite_cached_blocks: bool = False
-    """Move executors that hold cached blocks, too. Spark computes lost blocks again, unless they are a
-    localCheckpoint's: then the job fails."""
+    """Also moves executors that hold cached blocks. Spark recomputes lost blocks, but the job fails if they belong to a
+    localCheckpoint."""
     decommission: bool = False
-    """In Enforce, turn on Spark's graceful decommissioning at admission, where the application does not set it. The
-    image must have /opt/decom.sh."""
+    """In Enforce mode, turns on Spark's graceful decommissioning at admission, unless the application configures it.
+    The image must contain /opt/decom.sh."""
 
     @property
     def cooldown_seconds(self) -> float:
@@ -120,8 +125,8 @@ class MovePolicy(Schema):
 
 class EventLogPolicy(Schema):
     allowed_locations: list[Location] = Field(default_factory=list, max_length=64)
-    """Prefixes under which event logs may be read, such as s3a://logs/{namespace}. `{namespace}` stands for the
-    application's namespace. With none, no log is read and no runtime is learned."""
+    """Prefixes under which the controller may read event logs, such as s3a://logs/{namespace}. `{namespace}` is
+    replaced by the application's namespace. If the list is empty, no log is read and no runtime is learned."""
 
     def allowed_for(self, namespace: str) -> list[str]:
         return [location.replace("{namespace}", namespace) for location in self.allowed_locations]
@@ -129,57 +134,59 @@ class EventLogPolicy(Schema):
 
 class DiagnosisPolicy(Schema):
     name_other_namespaces: bool = False
-    """Let a diagnosis name a neighbour that is in another namespace than the application."""
+    """Allows a diagnosis to name a noisy neighbour from a namespace other than the application's."""
     retention: Duration = "7d"
     """How long a SparkDiagnosis is kept after its attempt ends, such as 36h or 7d."""
 
 
 class TuningPolicy(Schema):
     apply: bool = False
-    """In Enforce, set the recommended settings at admission, on applications annotated elbowroom.io/tune: "true"."""
+    """In Enforce mode, applies the recommended settings at admission to applications that are annotated
+    elbowroom.io/tune: "true"."""
     git_ops: bool = False
-    """On those that Argo CD or Flux manages too, where a changed field shows as drift."""
+    """Also applies them to applications that Argo CD or Flux manages. Those tools report a changed field as drift."""
     goal: TuningGoal = TuningGoal.WITHIN_DEADLINE
-    """For applications with no elbowroom.io/goal. Without an elbowroom.io/deadline, CheapestWithinDeadline allows 10%
-    over the job's own runtime."""
+    """Tuning goal for applications without an elbowroom.io/goal annotation. Without an elbowroom.io/deadline,
+    CheapestWithinDeadline allows a runtime 10% longer than the untuned one."""
     bounds: TuningBounds = TuningBounds()
-    """The values that may be recommended."""
+    """Limits on the values that may be recommended."""
     max_trials: int = Field(default=MAX_TRIALS, ge=1, le=MAX_TRIALS)
-    """The most settings that a job is run with, on input of like size, before it keeps the best."""
+    """Maximum number of configurations that a job tries, on input of similar size, before it keeps the best."""
 
 
 class PolicySpec(Schema):
     mode: Mode = Mode.OBSERVE
-    """Observe predicts, warns and diagnoses. Steer also steers new executor pods and moves running ones. Enforce
-    also holds and denies applications and adds Spark settings, where the policy asks for that."""
+    """Observe predicts, warns and diagnoses. Steer also steers new executor pods and moves running ones. Enforce also
+    holds and denies applications and changes Spark settings, where the policy asks for that."""
     priority: int = Field(default=0, ge=-1_000_000, le=1_000_000)
-    """Of the policies that cover an application, the highest wins whole. A tie goes to the first by name."""
+    """Of the policies that cover an application, only the one with the highest priority applies. A tie goes to the
+    first by name."""
     namespace_selector: LabelSelector = LabelSelector()
-    """Covers applications in namespaces with these labels. Empty covers every namespace."""
+    """Selects the namespaces whose applications the policy covers. An empty selector matches every namespace."""
     selector: LabelSelector = LabelSelector()
-    """Covers applications with these labels. Empty covers every application."""
+    """Selects the applications that the policy covers, by their labels. An empty selector matches every application."""
     admission: AdmissionPolicy = AdmissionPolicy()
-    """Which applications are warned of, held or denied."""
+    """Rules that warn about, hold or deny new applications."""
     placement: PlacementPolicy = PlacementPolicy()
-    """Steering of new executor pods."""
+    """How new executor pods are steered away from busy nodes."""
     moves: MovePolicy = MovePolicy()
-    """Eviction of slowed executors."""
+    """When slowed executors are evicted, so that Spark replaces them on another node."""
     event_logs: EventLogPolicy = EventLogPolicy()
     """Where the controller may read event logs."""
     diagnoses: DiagnosisPolicy = DiagnosisPolicy()
-    """What a SparkDiagnosis may say, and how long it is kept."""
+    """What a SparkDiagnosis may reveal, and how long it is kept."""
     tuning: TuningPolicy = TuningPolicy()
-    """What is recommended for each recurring job, and whether it is applied."""
+    """How settings are recommended for each recurring job, and whether they are applied."""
     defaults: SparkDefaults = SparkDefaults()
-    """For what applications leave unset."""
+    """Default Spark settings. In Enforce mode, each is set at admission on applications that leave it unset."""
     advice: AdvicePolicy = AdvicePolicy()
-    """How status.advice is reckoned."""
+    """How status.advice is computed."""
 
     @property
     def validation_error(self) -> str | None:
-        """Such bounds, or such defaults, change nothing."""
-        found = {"tuning.bounds.": self.tuning.bounds.validation_error, "defaults.": self.defaults.validation_error}
-        return "; ".join(where + what for where, what in found.items() if what) or None
+        """Why the tuning bounds or the defaults cannot be met, or None. Invalid ones are never applied."""
+        errors = {"tuning.bounds.": self.tuning.bounds.validation_error, "defaults.": self.defaults.validation_error}
+        return "; ".join(path + error for path, error in errors.items() if error) or None
 
     @property
     def steers(self) -> bool:
@@ -188,28 +195,31 @@ class PolicySpec(Schema):
 
 class PolicyStatus(Schema):
     conditions: list[Condition] = Field(default_factory=list)
-    """Ready is true once the controller has read this generation. Steering is false once steered jobs have fared
-    worse than the controls; any change to the spec resumes it. LogVolumes says whether the controller can read the
-    allowed locations that are folders. Tuning is false while the bounds or the defaults cannot be met."""
+    """Ready is true once the controller has read this generation. Steering becomes false if steered jobs do worse than
+    the control group, until the spec is changed. LogVolumes says whether the controller can read the allowed locations
+    that are local directories. Tuning is false while the bounds or the defaults cannot be met."""
     advice: ClusterAdvice | None = None
-    """For the runs that it covered, with each list cut to ten. `elbowroom advise` prints it whole."""
+    """Advice from the runs that the policy covered. Each list has at most ten entries; `elbowroom advise` prints them
+    all."""
 
 
 class SparkPolicy(CustomResource):
-    """Says what Elbowroom may do to the Spark applications that it covers. Those that none covers are observed."""
+    """Defines what Elbowroom may do to the Spark applications that it selects. An application that no policy selects is
+    only observed."""
 
     KIND = names.SPARK_POLICY
 
     spec: PolicySpec = PolicySpec()
-    """What is covered, and what is allowed."""
+    """Which applications the policy covers, and what Elbowroom may do to them."""
     status: PolicyStatus | None = None
-    """Written by the controller."""
+    """State of the policy, as observed by the controller."""
 
     @property
     def is_steering_paused(self) -> bool:
+        """Whether the controller has stopped steering under this generation, because steered jobs did worse."""
         conditions = self.status.conditions if self.status else []
-        wanted = STEERING_CONDITION, "False", self.metadata.generation
-        return any((one.type, one.status, one.observed_generation) == wanted for one in conditions)
+        paused = STEERING_CONDITION, "False", self.metadata.generation
+        return any((entry.type, entry.status, entry.observed_generation) == paused for entry in conditions)
 
 
 DEFAULT_POLICY = SparkPolicy(metadata=ObjectMeta(name=""))
@@ -218,6 +228,7 @@ DEFAULT_POLICY = SparkPolicy(metadata=ObjectMeta(name=""))
 def policy_for(
     policies: Iterable[SparkPolicy], namespace_labels: Mapping[str, str], labels: Mapping[str, str]
 ) -> SparkPolicy:
+    """The policy that applies to an application, or the default one if no policy covers it."""
     covering = (
         policy
         for policy in policies

@@ -1,4 +1,4 @@
-"""SparkProfile: the history of one recurring job."""
+"""SparkProfile, which stores the history of one recurring job."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -14,16 +14,17 @@ from elbowroom.api.tuning import TuningDigest, TuningState
 
 
 class ResourceDemand(Schema):
-    """What one running task uses on average. Multiply by an executor's cores for the executor's demand."""
+    """The resources that one running task uses on average. Multiply by an executor's cores for its demand."""
 
     cpu_cores: float | None = None
-    """Cores kept busy. Absent before Spark 2.1, which did not record CPU time."""
+    """Cores that one task keeps busy. Absent before Spark 2.1, which did not record CPU time."""
     memory_bytes: int | None = None
-    """The peak of the largest executor, not of one task. Absent where Spark did not sample it."""
+    """Peak memory of the largest executor, not of one task. Absent if Spark did not sample it."""
     disk_bytes_per_second: float
-    """Shuffle files and spills, written and read."""
+    """Rate at which one task writes and reads shuffle files and spills."""
     network_bytes_per_second: float
-    """Remote shuffle blocks, input and output. Input and output are taken to be remote."""
+    """Rate at which one task transfers remote shuffle blocks, input and output. Input and output are assumed to be
+    remote."""
 
 
 class StepSource(StrEnum):
@@ -36,7 +37,7 @@ class StepSource(StrEnum):
 
 
 class Partitioning(StrEnum):
-    """What a step's task count seems to follow, as far as one run shows."""
+    """What a step's task count appears to depend on, as far as one run shows."""
 
     INPUT = "Input"
     CORES = "Cores"
@@ -45,36 +46,37 @@ class Partitioning(StrEnum):
 
 
 class StepRecord(Schema):
-    """The groups of overlapping stages that did the same thing in one run."""
+    """A step of one run: the groups of overlapping stages that did the same operations."""
 
     key: str
-    """A digest of what they did. Empty for a pool of lesser steps."""
+    """Digest of the step's operations. Empty for the entry that pools the minor steps."""
     source: StepSource
-    """Where their data came from."""
+    """Where the step's data came from."""
     split: Partitioning
-    """What their task count seems to follow."""
+    """What the step's task count appears to depend on."""
     cached_table: bool = False
-    """Whether they read a cached table, as opposed to a cached RDD."""
+    """Whether the step read a cached table, as opposed to a cached RDD."""
     repeats: int
-    """How many groups there were, as in a loop."""
+    """Number of stage groups in the step, which is above 1 in a loop."""
     seconds: float
-    """Their time in all, less any wait for executors."""
+    """Total seconds of the step, excluding time spent waiting for executors."""
     tasks: float
-    """Tasks in one group."""
+    """Number of tasks in one group."""
     read: float
-    """Bytes that one group read; for generated data, records."""
+    """Bytes that one group read. For generated data, the number of records."""
     warm_up: float | None = None
-    """Seconds by which an executor's first tasks outlasted its later ones. Absent if there were no later ones."""
+    """Seconds by which an executor's first tasks took longer than its later ones. Absent if there were no later
+    ones."""
     overhead: float
-    """Seconds that it took to schedule and start one task."""
+    """Seconds taken to schedule and start one task."""
     spread: float
-    """The spread of task times, as a share of their median."""
+    """Spread of the task durations, as a fraction of their median."""
     skew: float
-    """The longest task over the mean."""
+    """Ratio of the longest task duration to the mean."""
 
 
 class RunOutcome(StrEnum):
-    """How a run went. Only a clean one teaches the runtime."""
+    """How a run ended. The runtime model is fitted only to clean runs."""
 
     CLEAN = "Clean"
     CONTENDED = "Contended"
@@ -83,104 +85,106 @@ class RunOutcome(StrEnum):
 
 
 class RunRecord(Schema):
-    """One run of the job."""
+    """Summary of one run of the job."""
 
     id: str
-    """The Spark application id."""
+    """Spark's application id."""
     started: float
-    """Seconds since the epoch."""
+    """When the run started, in seconds since the epoch."""
     seconds: float
-    """From application start to end."""
+    """Runtime in seconds, from application start to end."""
     predicted: RuntimeEstimate | None = None
-    """What was predicted before it started."""
+    """The runtime that was predicted before the run."""
     outcome: RunOutcome
-    """Only clean runs teach the runtime."""
+    """How the run ended. The runtime model is fitted only to Clean runs."""
     cores: int
-    """The most executor cores that it held at once."""
+    """Peak number of executor cores."""
     allocation_limit: AllocationLimit | None = None
-    """What kept it from holding more, if it used dynamic allocation."""
+    """What kept the run from getting more executors. Absent without dynamic allocation."""
     task_cores: int = 1
-    """Cores that one task takes."""
+    """Cores per task."""
     declared_size: float | None = None
-    """The input size that the user stated, in the user's unit."""
+    """Input size that the user declared, in the user's unit."""
     input_bytes: int = 0
-    """Bytes read, not counting the cache."""
+    """Bytes read, excluding reads from the cache."""
     input_records: int = 0
-    """Records read or generated, not counting the cache."""
+    """Records read or generated, excluding reads from the cache."""
     task_seconds: float = 0
-    """The time of all tasks together."""
+    """Total duration of all tasks, in seconds."""
     cache_bytes_per_core: float
-    """The memory that could hold cached data."""
+    """Memory that was available for cached data, in bytes per core."""
     shuffle_partitions: int
-    """The most partitions that adaptive execution could leave."""
+    """Number of shuffle partitions before adaptive execution coalesced them."""
     demand: ResourceDemand | None = None
-    """What it asked of its machines."""
+    """Resources that one task used on average."""
     steps: list[StepRecord] = Field(default_factory=list)
-    """Where its time went. Kept for clean runs only."""
+    """The steps that the runtime consists of. Only clean runs have them."""
 
 
 class PredictionAccuracy(Schema):
     """How predictions compared with the clean runs that followed them."""
 
     runs: int = 0
-    """Runs that had a prediction."""
+    """Number of clean runs that had a prediction."""
     inside: int = 0
-    """Those that ended inside the 90% interval."""
+    """Number of those runs whose runtime was inside the 90% prediction interval."""
     mean_error_percent: float = 0
-    """The mean of the absolute error, as a percentage of the real runtime."""
+    """Mean absolute error, as a percentage of the actual runtime."""
 
 
 class JobHistory(Schema):
     """A bounded summary of a job's runs, and the model fitted to them."""
 
     run_count: int = 0
-    """Every run counted so far, whatever its outcome."""
+    """Number of runs recorded so far, whatever their outcome."""
     model: RuntimeModel | None = None
-    """Absent until a run has succeeded undisturbed."""
+    """The fitted runtime model. Absent until a run has succeeded without contention."""
     demand: ResourceDemand | None = None
-    """What recent runs asked of their machines."""
+    """Resources that one task used on average in recent runs."""
     slowed_by: dict[str, int] = Field(default_factory=dict)
-    """Each kind of contention that has slowed one of the last 24 runs, with the run count at that time."""
+    """Each kind of contention that slowed one of the last 24 runs, with the value of runCount when it last did."""
     habits: dict[str, list[list[float]]] = Field(default_factory=dict)
-    """By kind of stage, for each of the latest clean runs: the seconds of running, of waiting for shuffle blocks, and
-    of writing them, that went with one second of CPU."""
+    """Baseline for detecting contention. For each kind of stage and each recent clean run: the seconds of run time,
+    shuffle fetch wait and shuffle write per second of CPU time."""
     settings: dict[str, str] = Field(default_factory=dict)
-    """The Spark version of the latest clean run, and those of its settings that most often change a runtime."""
+    """Spark version of the latest clean run, and those of its settings that most often affect runtime."""
     accuracy: PredictionAccuracy = PredictionAccuracy()
-    """How good the predictions have been."""
+    """How the predictions compared with the clean runs that followed them."""
     runs: list[RunRecord] = Field(default_factory=list)
-    """The latest runs and the most instructive earlier ones, oldest first."""
+    """The latest runs and the most informative earlier ones, oldest first."""
     marks: list[str] = Field(default_factory=list)
-    """A mark for each of the latest runs, so that none is counted twice. Once full, older runs are ignored."""
+    """Fingerprints of the latest runs, which keep a run from being counted twice. Once the list is full, older runs are
+    ignored."""
 
 
 class ProfileSpec(Schema):
     job: str = Field(max_length=names.MAX_JOB_NAME_LENGTH)
-    """The job: its elbowroom.io/job annotation, or its applications' name without what varies from run to run."""
+    """Name of the job: its elbowroom.io/job annotation, or its applications' name without the parts that vary between
+    runs."""
 
 
 class ProfileStatus(JobHistory):
     updated: datetime | None = None
-    """When a run was last added. A profile expires 400 days after that."""
+    """When a run was last added. The profile expires 400 days later."""
     tuning: TuningState | None = None
-    """The settings that it has run with, and the recommendation for its next run."""
+    """The configurations that the job has tried, and the recommendation for its next run."""
 
     def with_history(self, history: JobHistory) -> "ProfileStatus":
         return self.model_copy(update={name: getattr(history, name) for name in JobHistory.model_fields})
 
 
 class SparkProfile(CustomResource):
-    """What Elbowroom has learned of one recurring job. Delete it to make Elbowroom forget the job."""
+    """Stores what Elbowroom has learned about one recurring job. Delete it to reset the job's history."""
 
     KIND = names.SPARK_PROFILE
 
     spec: ProfileSpec
-    """Which job this is."""
+    """Identifies the job."""
     status: ProfileStatus = Field(default_factory=ProfileStatus)
-    """A bounded summary of its runs, and the model fitted to them."""
+    """A bounded summary of the job's runs, and the model fitted to them."""
 
 
-class _ModelOnly(Schema):
+class _StatusDigest(Schema):
     model: RuntimeModel | None = None
     demand: ResourceDemand | None = None
     slowed_by: dict[str, int] = Field(default_factory=dict)
@@ -190,15 +194,15 @@ class _ModelOnly(Schema):
 
 
 class ProfileDigest(CustomResource):
-    """As much of a SparkProfile as is worth caching."""
+    """The fields of a SparkProfile that are cached in memory."""
 
     KIND = names.SPARK_PROFILE
 
-    status: _ModelOnly = _ModelOnly()
+    status: _StatusDigest = _StatusDigest()
 
 
 class PackedProfile(msgspec.Struct, frozen=True, gc=False):
-    """A digest as JSON, which takes a tenth of the memory. Few jobs are running at any one time."""
+    """A digest kept as JSON, which takes a tenth of the memory. Only the few running jobs need theirs decoded."""
 
     namespace: str
     name: str
@@ -211,7 +215,7 @@ class PackedProfile(msgspec.Struct, frozen=True, gc=False):
 
 
 def pack_profile(body: bytes) -> PackedProfile:
-    """Raises ValueError."""
+    """Packs the digest of a SparkProfile's JSON. Raises ValueError if it is not valid."""
     digest = ProfileDigest.model_validate_json(body)
     metadata, packed = digest.metadata, digest.model_dump_json(include={"metadata": {"name"}, "status": True})
     return PackedProfile(metadata.namespace or "", metadata.name, digest.status.updated, packed.encode())

@@ -1,3 +1,8 @@
+"""The fitted runtime model that a SparkProfile stores. The `prediction` package fits and evaluates it.
+
+Sizes are multiples of the model's usual size. A slot is the cores that one task takes.
+"""
+
 from collections.abc import Sized
 from enum import IntEnum, StrEnum
 from typing import Self
@@ -23,74 +28,75 @@ _CHOLESKY_ENTRIES = len(CostTerm) * (len(CostTerm) + 1) // 2
 
 
 class TaskCountRule(Schema):
-    """A step has as many tasks as the largest of three rules gives."""
+    """A step's task count, which is the largest of a minimum, a count by input size and a count by slots."""
 
     least: float = 1
-    """The count that it never goes below."""
+    """Minimum number of tasks."""
     base: float = 0
-    """Tasks that come on top of those that follow the input."""
+    """Number of tasks in addition to those that scale with the input."""
     per_size: float = 0
-    """Tasks for an input of the usual size."""
+    """Number of tasks for an input of the usual size."""
     per_slot: float = 0
-    """Tasks for each slot."""
+    """Number of tasks per task slot."""
     most: float | None = None
-    """The count that it never exceeds."""
+    """Maximum number of tasks."""
 
 
 class StepShape(Schema):
-    """How a step's work is laid out on the slots."""
+    """How a step's work is divided among the task slots."""
 
     tasks: TaskCountRule
-    """Its task count."""
+    """How the step's task count depends on the input size and the task slots."""
     growth: float = 1
-    """Its data grows as the input size to this power."""
+    """Exponent with which the step's data grows with the input size."""
     spread: float = 0
-    """The spread of its task times, as a share of their median."""
+    """Spread of the task durations, as a fraction of their median."""
     skew: float = 1
-    """Its longest task over the mean."""
+    """Ratio of the longest task duration to the mean."""
     memory_limit: float | None = None
-    """The data that fits in memory, for each slot if the step reads the cache and else for each task."""
+    """Amount of data that fits in memory: per task slot if the step reads the cache, and otherwise per task."""
     cached: bool = False
-    """Whether it reads the cache."""
+    """Whether the step reads the cache."""
 
 
 class ScalingCurve(Schema):
-    """One step's fitted time."""
+    """A step's fitted duration, as a function of the input size and the task slots."""
 
     shape: StepShape
-    """How its work is laid out."""
+    """How the step's work is divided among the task slots."""
     costs: list[float] = Field(min_length=len(CostTerm), max_length=len(CostTerm))
-    """Seconds for each term: fixed, per wave, per slot, data, tail, serial and overflow."""
+    """Fitted seconds for each term: fixed, per wave, per slot, data, tail, serial and overflow."""
     doubt: list[float] = Field(min_length=_CHOLESKY_ENTRIES, max_length=_CHOLESKY_ENTRIES)
-    """The lower triangle, row by row, of the Cholesky factor of the covariance of the costs' logarithms."""
+    """Uncertainty of the costs: the lower triangle, row by row, of the Cholesky factor of the covariance of their
+    logarithms."""
 
 
 class NoiseModel(Schema):
-    """How much runs differ from the curves. Each is a standard deviation of the runtime's logarithm."""
+    """How much runs deviate from the curves. Each value is a standard deviation of the logarithm of the runtime."""
 
     noise: float
-    """Between like runs."""
+    """Standard deviation between runs with the same input and cores."""
     unseen_noise: float = 0
-    """What a job of few runs may yet prove to have on top of that. It only widens the interval."""
+    """Additional standard deviation that a job with few runs may turn out to have. It only widens the interval."""
     drift: float
-    """Gained with each doubling of the input, the cores or the input per core."""
+    """Standard deviation added by each doubling of the input, the cores or the input per core."""
     aging: float
-    """Gained with each run that passes."""
+    """Standard deviation added by each later run."""
 
 
 class RuntimeEstimate(Schema):
-    """How long one run takes, from application start to end."""
+    """An estimate of one run's runtime, from application start to end."""
 
     seconds: float
-    """The median."""
+    """Median runtime, in seconds."""
     low: float
-    """The lower end of a 90% interval, in seconds."""
+    """Lower end of the 90% prediction interval, in seconds."""
     high: float
-    """The upper end of a 90% interval, in seconds."""
+    """Upper end of the 90% prediction interval, in seconds."""
 
 
 class SizeUnit(StrEnum):
-    """What a model's sizes count."""
+    """The unit of a model's input sizes."""
 
     DECLARED = "Declared"
     BYTES = "Bytes"
@@ -99,57 +105,58 @@ class SizeUnit(StrEnum):
 
 
 class AllocationLimit(StrEnum):
-    """What kept a run under dynamic allocation from holding more executors."""
+    """What kept a run with dynamic allocation from getting more executors."""
 
     MAX_EXECUTORS = "MaxExecutors"
-    CLUSTER = "Cluster"  # Tasks waited, and still no more executors came.
-    TASKS = "Tasks"  # It had no use for more, or not for long.
+    CLUSTER = "Cluster"  # Tasks were waiting, but no more executors arrived.
+    TASKS = "Tasks"  # It had too few tasks to use more for long.
 
 
 class StepModel(Schema):
-    """One step of the job, or the time outside its stages."""
+    """The model of one step of the job, or of the time outside its stages."""
 
     curve: ScalingCurve
-    """Its time for any input and cores."""
+    """The step's duration as a function of the input size and the task slots."""
     ratios: list[float]
-    """Its real time over the curve's, in each run. They count its repeats too."""
+    """For each run, the ratio of the step's actual duration, including repeats, to the curve's."""
 
 
 class RuntimeModel(Schema):
-    """All that is needed to estimate a run. Its lists have an entry for each clean run, oldest first."""
+    """Everything that is needed to estimate a runtime. Its lists have an entry for each clean run, oldest first."""
 
     runs: int
-    """The clean runs behind it."""
+    """Number of clean runs that the model is fitted to."""
     size_unit: SizeUnit
-    """The user's own unit once any run has stated a size, and until then what the logs offer."""
+    """Unit of the input sizes: the user's own once any run has declared a size, and otherwise one from the event
+    logs."""
     usual_size: float
-    """The input size that the trend of recent runs points to. It is assumed when a run states none."""
+    """Input size that the trend of recent runs predicts. It is assumed for a run that declares none."""
     size_doubt: float
-    """The standard deviation of the logarithm of that size."""
+    """Standard deviation of the logarithm of usualSize."""
     growth_doubt: float
-    """The standard deviation of the power by which work grows with input, while only one size has been seen."""
+    """Standard deviation of the exponent with which work grows with input, while only one size has been seen."""
     task_cores: int
-    """Cores that one task takes."""
+    """Cores per task."""
     shifted_at: float | None = None
-    """When the runtime last changed for good, in seconds since the epoch. Earlier runs are not used."""
+    """When the runtime last changed permanently, in seconds since the epoch. Earlier runs are not used."""
     sizes: list[float]
-    """Each run's input, as a multiple of the usual size."""
+    """Each run's input size, as a multiple of usualSize."""
     slots: list[int]
-    """How many tasks each run could run at once."""
+    """Each run's number of task slots."""
     trust: list[float]
-    """Each run's weight: 1, or less for an outlier."""
+    """Each run's weight in the fit: 1, or less for an outlier."""
     scatter: NoiseModel
-    """How much runs differ from the curves."""
+    """How much runs deviate from the curves, as standard deviations of the logarithm of the runtime."""
     slow_tail: float
-    """The factor by which one run in ten has overrun."""
+    """The 90th percentile of the ratio of actual to expected runtime, and at least 1."""
     steps: list[StepModel]
-    """The parts whose sum is the runtime."""
+    """The steps whose durations add up to the runtime."""
     allocation_limit: AllocationLimit | None = None
-    """What limited the latest run's executors, if it used dynamic allocation."""
+    """What limited the latest run's executors. Absent without dynamic allocation."""
 
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
-        """A model is read back from a resource that people can edit."""
+    def _validate(self) -> Self:
+        """Checks a stored model, which users can edit."""
         per_run: list[Sized] = [self.sizes, self.slots, self.trust, *(step.ratios for step in self.steps)]
         if not self.steps or not self.runs or any(len(values) != self.runs for values in per_run):
             raise ValueError("a model needs steps, and an entry for each of its runs in every list")

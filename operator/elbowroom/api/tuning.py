@@ -1,4 +1,4 @@
-"""What a SparkProfile keeps for tuning, and the recommendation that comes of it."""
+"""The tuning types: a policy's goal, bounds and defaults, and the trials and recommendation that a profile stores."""
 
 import math
 import re
@@ -25,6 +25,9 @@ from elbowroom.errors import InputError
 from elbowroom.text import printable
 
 MAX_TRIALS = 10
+MAX_STORED_TRIALS = 13
+MAX_LIMITATIONS = 3
+
 Size = Annotated[str, Field(max_length=16, pattern=r"^[0-9]{1,7}(\.[0-9]{1,3})? ?[kKmMgGtT][iI]?[bB]?$")]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 
@@ -35,79 +38,6 @@ class TuningGoal(StrEnum):
     WITHIN_DEADLINE = "CheapestWithinDeadline"
 
 
-class CountRange(Schema):
-    min: Count | None = None
-    """The least."""
-    max: Count | None = None
-    """The most."""
-
-
-class SizeRange(Schema):
-    min: Size | None = None
-    """The least, such as 512m or 4Gi."""
-    max: Size | None = None
-    """The most."""
-
-
-class TuningBounds(Schema):
-    """The values that tuning may set. One that a job states itself may stay outside them."""
-
-    executors: CountRange | None = None
-    """Without a max, all cores together may grow to four times the job's own."""
-    cores: CountRange | None = None
-    """Of one executor. Without a max, 8."""
-    max_total_cores: Count | None = None
-    """Executors times cores."""
-    memory: SizeRange | None = None
-    """An executor's heap. Without a max, eight times the job's own, as for the other memories."""
-    memory_overhead: SizeRange | None = None
-    """An executor's memory outside the heap."""
-    shuffle_partitions: CountRange | None = None
-    """spark.sql.shuffle.partitions. Without a max, 20,000."""
-    split_size: SizeRange | None = None
-    """spark.sql.files.maxPartitionBytes. Without them, 16m to 1g."""
-    broadcast_threshold: SizeRange | None = None
-    """spark.sql.autoBroadcastJoinThreshold, where 0m is off. Without a max, 256m."""
-    driver_memory: SizeRange | None = None
-    """It is changed only after the driver has run out of it."""
-    driver_memory_overhead: SizeRange | None = None
-    """Likewise."""
-
-    def limit(self, knob: Parameter, end: str) -> int | None:
-        value = (self.model_dump(exclude_none=True).get(knob) or {}).get(end)
-        return None if value is None else parse_value(knob, str(value))
-
-    @property
-    def validation_error(self) -> str | None:
-        for knob in Parameter:
-            least, most = self.limit(knob, "min"), self.limit(knob, "max")
-            if least is not None and most is not None and least > most:
-                return f"{knob}.min ({format_value(knob, least)}) is over {knob}.max ({format_value(knob, most)})"
-            if knob in (Parameter.MEMORY, Parameter.DRIVER_MEMORY) and most is not None and most < MIN_HEAP_MIB:
-                return f"{knob}.max ({format_value(knob, most)}) is under the {MIN_HEAP_MIB}m that Spark needs"
-        fewest = (self.limit(Parameter.EXECUTORS, "min") or 1) * (self.limit(Parameter.CORES, "min") or 1)
-        if fewest > (self.max_total_cores or math.inf):
-            return f"executors.min times cores.min ({fewest}) is over maxTotalCores ({self.max_total_cores})"
-        return None
-
-
-class Objective(Schema):
-    """What the job and its policy asked for, at its latest run."""
-
-    goal: TuningGoal = TuningGoal.WITHIN_DEADLINE
-    """What to optimise."""
-    deadline_seconds: float | None = Field(default=None, gt=0)
-    """Without one, CheapestWithinDeadline allows 10% over the job's own runtime."""
-    bounds: TuningBounds = TuningBounds()
-    """From the policy."""
-    max_trials: int = Field(default=MAX_TRIALS, ge=1, le=MAX_TRIALS)
-    """From the policy."""
-    node_cores: float | None = None
-    """The most that an executor could request on any of its nodes."""
-    node_memory: float | None = None
-    """Likewise, in MiB."""
-
-
 def parse_goal(text: str) -> TuningGoal:
     goals = {goal.lower(): goal for goal in TuningGoal} | {"deadline": TuningGoal.WITHIN_DEADLINE}
     if goal := goals.get(re.sub(r"[\s_-]+", "", text.lower())):
@@ -115,12 +45,129 @@ def parse_goal(text: str) -> TuningGoal:
     raise InputError(f'"{printable(text, 40)}" is not a goal; write fastest, cheapest or cheapest-within-deadline')
 
 
-MAX_STORED_TRIALS = 13
-MAX_LIMITATIONS = 3
+class CountRange(Schema):
+    min: Count | None = None
+    """Minimum value."""
+    max: Count | None = None
+    """Maximum value."""
+
+
+class SizeRange(Schema):
+    min: Size | None = None
+    """Minimum size, such as 512m or 4Gi."""
+    max: Size | None = None
+    """Maximum size, such as 512m or 4Gi."""
+
+
+class TuningBounds(Schema):
+    """Limits on the values that tuning may set. A value that a job's manifest states may stay outside them."""
+
+    executors: CountRange | None = None
+    """Range of the number of executors. Without a max, the total cores may grow to four times the untuned total."""
+    cores: CountRange | None = None
+    """Range of the cores per executor. The default max is 8."""
+    max_total_cores: Count | None = None
+    """Maximum of executors times cores."""
+    memory: SizeRange | None = None
+    """Range of an executor's heap. As for the other memory sizes, the default max is eight times the untuned size."""
+    memory_overhead: SizeRange | None = None
+    """Range of an executor's memory overhead."""
+    shuffle_partitions: CountRange | None = None
+    """Range of spark.sql.shuffle.partitions. The default max is 20,000."""
+    split_size: SizeRange | None = None
+    """Range of spark.sql.files.maxPartitionBytes. The default range is 16m to 1g."""
+    broadcast_threshold: SizeRange | None = None
+    """Range of spark.sql.autoBroadcastJoinThreshold, where 0m disables broadcasts. The default max is 256m."""
+    driver_memory: SizeRange | None = None
+    """Range of the driver's heap. It is changed only after the driver has run out of it."""
+    driver_memory_overhead: SizeRange | None = None
+    """Range of the driver's memory overhead. It is changed only after the driver has run out of it."""
+
+    def limit(self, parameter: Parameter, end: str) -> int | None:
+        """The "min" or "max" of a parameter, if it is set."""
+        value = (self.model_dump(exclude_none=True).get(parameter) or {}).get(end)
+        return None if value is None else parse_value(parameter, str(value))
+
+    @property
+    def validation_error(self) -> str | None:
+        for parameter in Parameter:
+            low, high = self.limit(parameter, "min"), self.limit(parameter, "max")
+            if high is None:
+                continue
+            maximum = f"{parameter}.max ({format_value(parameter, high)})"
+            if low is not None and low > high:
+                return f"{parameter}.min ({format_value(parameter, low)}) is over {maximum}"
+            if parameter in OVERHEAD_OF and high < MIN_HEAP_MIB:
+                return f"{maximum} is under the {MIN_HEAP_MIB}m that Spark needs"
+        min_cores = (self.limit(Parameter.EXECUTORS, "min") or 1) * (self.limit(Parameter.CORES, "min") or 1)
+        if min_cores > (self.max_total_cores or math.inf):
+            return f"executors.min times cores.min ({min_cores}) is over maxTotalCores ({self.max_total_cores})"
+        return None
+
+
+class SparkDefaults(Schema):
+    """Default Spark settings. In Enforce mode, each is set at admission on applications that leave it unset."""
+
+    executors: Count | None = None
+    """Number of executors. It does not apply under dynamic allocation."""
+    cores: Count | None = None
+    """Cores per executor."""
+    memory: Size | None = None
+    """An executor's heap, such as 2g or 2Gi."""
+    memory_overhead: Size | None = None
+    """An executor's memory overhead."""
+    shuffle_partitions: Count | None = None
+    """Value of spark.sql.shuffle.partitions."""
+    split_size: Size | None = None
+    """Value of spark.sql.files.maxPartitionBytes."""
+    broadcast_threshold: Size | None = None
+    """Value of spark.sql.autoBroadcastJoinThreshold, where 0m disables broadcasts."""
+    driver_memory: Size | None = None
+    """The driver's heap."""
+    driver_memory_overhead: Size | None = None
+    """The driver's memory overhead."""
+
+    @property
+    def configuration(self) -> Configuration:
+        values = self.model_dump(exclude_none=True)
+        return {
+            parameter: parse_value(parameter, str(values[parameter])) for parameter in Parameter if parameter in values
+        }
+
+    @property
+    def validation_error(self) -> str | None:
+        for parameter, size in self.configuration.items():
+            if parameter in OVERHEAD_OF and size < MIN_HEAP_MIB:
+                return f"{parameter} is under the {MIN_HEAP_MIB}m that Spark needs"
+        return None
+
+
+def defaults_of(configuration: Mapping[Parameter, int]) -> SparkDefaults:
+    return SparkDefaults.model_validate(
+        {key: value if key in COUNT_PARAMETERS else format_value(key, value) for key, value in configuration.items()}
+    )
+
+
+class Objective(Schema):
+    """The goal and constraints of tuning, as of the job's latest run."""
+
+    goal: TuningGoal = TuningGoal.WITHIN_DEADLINE
+    """What tuning optimises."""
+    deadline_seconds: float | None = Field(default=None, gt=0)
+    """The job's deadline, in seconds. Without one, CheapestWithinDeadline allows a runtime 10% longer than the untuned
+    one."""
+    bounds: TuningBounds = TuningBounds()
+    """The policy's limits on the values that may be recommended."""
+    max_trials: int = Field(default=MAX_TRIALS, ge=1, le=MAX_TRIALS)
+    """The policy's maximum number of configurations to try."""
+    node_cores: float | None = None
+    """Most cores that an executor could request on any eligible node."""
+    node_memory: float | None = None
+    """Most memory that an executor could request on any eligible node, in MiB."""
 
 
 class MemoryShortage(StrEnum):
-    """What a run that ran out of memory needs."""
+    """What a run that ran out of memory needs more of, or needs changed."""
 
     HEAP = "Heap"
     OVERHEAD = "Overhead"
@@ -133,48 +180,48 @@ class MemoryShortage(StrEnum):
 class TrialResult(StrEnum):
     SUCCEEDED = "Succeeded"
     FAILED = "Failed"
-    EXCUSED = "Excused"  # It failed, and its setting was not why.
+    EXCUSED = "Excused"
 
 
 class InputSize(Schema):
-    """A run's input."""
+    """The size of a run's input."""
 
     declared: float | None = Field(default=None, gt=0)
-    """From the elbowroom.io/input-size annotation."""
+    """Value of the elbowroom.io/input-size annotation."""
     records: int | None = Field(default=None, gt=0)
-    """From the event log of a run that succeeded."""
+    """Number of input records, from the event log of a successful run."""
 
     def ratio_to(self, other: "InputSize") -> float:
-        """1 where they cannot be compared."""
+        """How many times larger this input is than the other. 1 if they cannot be compared."""
         pairs = (self.declared, other.declared), (self.records, other.records)
-        return next((min(max(own / theirs, 1e-6), 1e6) for own, theirs in pairs if own and theirs), 1)
+        return next((min(max(ours / theirs, 1e-6), 1e6) for ours, theirs in pairs if ours and theirs), 1)
 
 
 class Trial(Schema):
-    """One run, and the setting that it had."""
+    """One run, and the configuration that it had."""
 
     id: str
-    """Tells it from other runs."""
+    """Identifies the run among the trials."""
     started: float
-    """Seconds since the epoch."""
+    """When the run started, in seconds since the epoch."""
     setting: StoredConfiguration
-    """Sizes are in MiB."""
+    """Configuration that the run had. Sizes are in MiB."""
     result: TrialResult
-    """Excused means that it failed, and its setting was not why."""
+    """How the run ended. Excused means that it failed for a reason other than its configuration."""
     shortage: MemoryShortage | None = None
-    """What it ran short of, even if it survived."""
+    """Kind of memory shortage that the run had, even if it recovered."""
     seconds: float | None = Field(default=None, gt=0)
-    """Its runtime, less what neighbours and lost nodes are known to have cost."""
+    """Runtime in seconds, minus the time known to be lost to noisy neighbours and lost nodes."""
     doubt: float = Field(default=0, ge=0)
-    """How much less that runtime is trusted for them, as a share of it."""
+    """Uncertainty that this correction adds, as a fraction of the runtime."""
     volume: InputSize = InputSize()
-    """Its input."""
+    """Size of the run's input."""
     peak_heap: int | None = Field(default=None, ge=0)
-    """Of the fullest executor, in MiB, where it was sampled often enough."""
+    """Peak heap use of the fullest executor, in MiB. Absent unless it was sampled often enough."""
     peak_overhead: int | None = Field(default=None, ge=0)
-    """What its processes held beyond that."""
+    """Peak memory use of an executor's processes beyond the heap, in MiB."""
     barrier_cores: int | None = Field(default=None, ge=0)
-    """The cores that its largest barrier stage needs at once. 0 if it has none, and absent if that is not known."""
+    """Cores that the run's largest barrier stage needs at once. 0 if there is none, and absent if that is not known."""
 
     @property
     def is_good(self) -> bool:
@@ -190,12 +237,12 @@ class LimitationReason(StrEnum):
 
 
 class Limitation(Schema):
-    """Something that no setting mends."""
+    """A problem that no change of configuration fixes."""
 
     reason: LimitationReason
-    """Which."""
+    """Machine-readable kind of problem."""
     message: str
-    """What it cost, and what would help."""
+    """What the problem cost, and what would fix it."""
 
 
 class RecommendationStep(StrEnum):
@@ -214,137 +261,103 @@ class RecommendationEvidence(StrEnum):
 
 
 class Recommendation(Schema):
-    """What the job's next run should have."""
+    """The configuration that is recommended for the job's next run."""
 
     step: RecommendationStep
-    """First comes from one run, and Explore from several. Repair follows a lack of memory, and Trim takes back what it
-    did not need. Revert follows a failure or a regression. Settled has little left to gain. None changes nothing."""
+    """Kind of recommendation. First is based on one run, and Explore on several. Repair follows a memory shortage, and
+    Trim takes back what the repair did not need. Revert follows a failure or a regression. Settled means that little is
+    left to gain. None changes nothing."""
     evidence: RecommendationEvidence
-    """Verified if the job has succeeded with exactly this."""
+    """Verified if the job has succeeded with exactly this configuration, and otherwise Estimated."""
     goal: TuningGoal
-    """What it is for."""
+    """The goal that the configuration is tuned for."""
     message: str
-    """For people."""
+    """Human-readable explanation of the recommendation."""
     changes: dict[str, str] = Field(default_factory=dict)
-    """The Spark settings that differ from the manifest's."""
+    """The recommended Spark properties that differ from the manifest's."""
     setting: StoredConfiguration
-    """All that is tuned, with sizes in MiB."""
+    """Recommended value of every tuned parameter. Sizes are in MiB."""
     seconds: float | None = None
-    """The runtime, on the latest input."""
+    """Expected runtime on the latest input, in seconds."""
     runtime_change_percent: int | None = None
-    """Against the job's own setting."""
+    """Expected change in runtime, as a percentage of the untuned runtime."""
     cost_change_percent: int | None = None
-    """Likewise, of core-hours, counting 8 GiB as a core."""
+    """Expected change in core-hours, as a percentage of the untuned core-hours. 8 GiB of memory counts as one core."""
     limits: list[Limitation] = Field(default_factory=list, max_length=MAX_LIMITATIONS)
-    """Where tuning cannot help."""
+    """Problems that tuning cannot fix."""
 
 
 class JobRequirements(Schema):
-    """What a job's runs have shown that it needs, in brief, for checks at admission. Sizes are in MiB."""
+    """A summary of what a job's runs have shown that it needs, for checks at admission."""
 
     heap: int = Field(default=0, ge=0)
-    """An executor's heap, with the cores that its manifest last had."""
+    """Heap that an executor needs with the cores of the latest manifest, in MiB."""
     heap_per_core: int = Field(default=0, ge=0)
-    """How much more heap it needs for each further core."""
+    """Additional heap that each further core needs, in MiB."""
     overhead: int = Field(default=0, ge=0)
-    """An executor's overhead, with the cores that its manifest last had."""
+    """Memory overhead that an executor needs with the cores of the latest manifest, in MiB."""
     overhead_per_core: int = Field(default=0, ge=0)
-    """How much more overhead it needs for each further core."""
+    """Additional memory overhead that each further core needs, in MiB."""
     barrier_cores: int = Field(default=0, ge=0)
-    """The cores that its largest barrier stage needs at once."""
+    """Cores that the job's largest barrier stage needs at once."""
 
 
 class TuningState(Schema):
-    """The search for a job's best setting."""
+    """The state of the search for a job's best configuration."""
 
     aim: Objective
-    """What it is after."""
+    """Goal and constraints of the search, as of the latest run."""
     written: StoredConfiguration
-    """What the latest manifest asked for."""
+    """Configuration in the latest manifest. Sizes are in MiB."""
     own: StoredConfiguration
-    """The last such setting that was not a recommendation taken up. Gains and growth are measured from it."""
+    """The untuned baseline: the latest configuration in a manifest that was not an adopted recommendation. Gains and
+    growth are measured from it."""
     own_since: float = 0
-    """When the first run with that setting started. Earlier runs do not show that less memory is enough."""
+    """When the first run with that baseline started, in seconds since the epoch. Earlier runs do not prove that less
+    memory is enough."""
     program: str | None = Field(default=None, max_length=64)
-    """A digest of the runs' main class, file and arguments, without dates. A run with another starts a new search."""
+    """Digest of the runs' main class, file and arguments, without dates. A run with another digest starts a new
+    search."""
     pinned: list[Parameter] = Field(default_factory=list)
-    """What cannot be tuned, such as a setting that the job's code overrides."""
+    """Parameters that cannot be tuned, such as one that the job's code overrides."""
     unset: list[Parameter] = Field(default_factory=list)
-    """What its author left to a default."""
+    """Parameters that the manifest's author left to a default."""
     cpu_amounts: dict[str, float] = Field(default_factory=dict, max_length=2)
-    """An executor's CPU request and limit, where the manifest states them."""
+    """An executor's CPU request and limit in cores, where the manifest states them."""
     overhead_factor: float | None = Field(default=None, ge=0)
-    """The share of the heap that the overhead is, unless the manifest states it."""
+    """An executor's memory overhead as a fraction of its heap. Absent if the manifest states the overhead."""
     runs_on_jvm: bool = True
-    """False for Python and R, whose workers live in the overhead."""
+    """False for Python and R jobs, whose worker processes use the memory overhead."""
     min_overhead: int = Field(default=MIN_OVERHEAD_MIB, ge=0)
-    """spark.executor.minMemoryOverhead, in MiB."""
+    """Value of spark.executor.minMemoryOverhead, in MiB."""
     initial_heap: int = Field(default=0, ge=0)
-    """The -Xms among an executor's Java options, in MiB."""
+    """Value of -Xms in the executors' Java options, in MiB."""
     extra_memory: int = Field(default=0, ge=0)
     """An executor's off-heap and PySpark memory, in MiB."""
     trials: list[Trial] = Field(min_length=1, max_length=MAX_STORED_TRIALS)
-    """Oldest first."""
+    """The recorded runs and their configurations, oldest first."""
     sketch: CostModel | None = None
-    """Of the latest run with the best setting."""
+    """Cost model of the latest run that had the best configuration."""
     sketch_volume: InputSize = InputSize()
-    """That run's input."""
+    """Input size of the run that sketch describes."""
     limits: list[Limitation] = Field(default_factory=list, max_length=MAX_LIMITATIONS)
-    """From the latest run."""
+    """Problems in the latest run that tuning cannot fix."""
     best: StoredConfiguration | None = None
-    """The best setting with which the job has succeeded."""
+    """The best configuration with which the job has succeeded."""
     fallback: StoredConfiguration | None = None
-    """For a run that is unlike those so far: the manifest's setting, unless that has run out of memory."""
+    """Configuration for a run that is unlike the earlier ones: the manifest's, unless that has run out of memory."""
     volume: InputSize = InputSize()
-    """The input of the latest run that had a known one."""
+    """Input size of the latest run for which it is known."""
     requirements: JobRequirements | None = None
-    """What the job needs. Without them, admission applies only a repair that takes nothing from the manifest."""
+    """What the job is known to need. If this is absent, admission applies only a repair that lowers nothing in the
+    manifest."""
     recommendation: Recommendation | None = None
-    """For the next run."""
+    """Configuration recommended for the next run."""
 
     @property
     def barrier_cores(self) -> int | None:
         """The cores that the job's barrier stages need at once. None if no run has shown whether it has any."""
         return max((trial.barrier_cores for trial in self.trials if trial.barrier_cores is not None), default=None)
-
-
-class SparkDefaults(Schema):
-    """In Enforce, each is set at admission where an application states no value of its own."""
-
-    executors: Count | None = None
-    """Not under dynamic allocation."""
-    cores: Count | None = None
-    """Of one executor."""
-    memory: Size | None = None
-    """An executor's heap, such as 2g or 2Gi."""
-    memory_overhead: Size | None = None
-    """An executor's memory outside the heap."""
-    shuffle_partitions: Count | None = None
-    """spark.sql.shuffle.partitions."""
-    split_size: Size | None = None
-    """spark.sql.files.maxPartitionBytes."""
-    broadcast_threshold: Size | None = None
-    """spark.sql.autoBroadcastJoinThreshold, where 0m is off."""
-    driver_memory: Size | None = None
-    """The driver's heap."""
-    driver_memory_overhead: Size | None = None
-    """The driver's memory outside the heap."""
-
-    @property
-    def configuration(self) -> Configuration:
-        stated = self.model_dump(exclude_none=True)
-        return {knob: parse_value(knob, str(stated[knob])) for knob in Parameter if knob in stated}
-
-    @property
-    def validation_error(self) -> str | None:
-        too_small = (knob for knob, size in self.configuration.items() if knob in OVERHEAD_OF and size < MIN_HEAP_MIB)
-        return next((f"{knob} is under the {MIN_HEAP_MIB}m that Spark needs" for knob in too_small), None)
-
-
-def defaults_of(setting: Mapping[Parameter, int]) -> SparkDefaults:
-    return SparkDefaults.model_validate(
-        {knob: n if knob in COUNT_PARAMETERS else format_value(knob, n) for knob, n in setting.items()}
-    )
 
 
 class _ObjectiveDigest(Schema):
@@ -359,6 +372,8 @@ class _RecommendationDigest(Schema):
 
 
 class TuningDigest(Schema):
+    """The fields of a `TuningState` that the webhook needs."""
+
     aim: _ObjectiveDigest
     written: StoredConfiguration
     own: StoredConfiguration
