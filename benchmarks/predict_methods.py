@@ -9,7 +9,7 @@ from scipy.optimize import nnls
 
 from elbowroom.api.profile import JobHistory
 from elbowroom.api.runtime_model import RuntimeEstimate
-from elbowroom.prediction.history import remember
+from elbowroom.prediction.history import record_run
 from elbowroom.prediction.model import estimate
 from elbowroom.prediction.peridot import fit_peridot
 from elbowroom.spark.run import Run
@@ -29,7 +29,7 @@ class Configuration:
 def ours(seen: Sequence[Configuration]) -> Callable[[float, int], RuntimeEstimate]:
     history = JobHistory()
     for known in seen:
-        history = remember(history, known.median_run, input_size=known.size, contended=False)
+        history = record_run(history, known.median_run, input_size=known.size, contended=False)
     model = history.model
     assert model, "every benchmark run succeeded"
     return lambda size, cores: estimate(model, size, cores)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from benchmarks.predict_methods import Configuration
 from elbowroom.api.profile import JobHistory
 from elbowroom.api.runtime_model import RuntimeEstimate
-from elbowroom.prediction.history import remember
+from elbowroom.prediction.history import record_run
 from elbowroom.prediction.model import estimate
 from elbowroom.spark.run import Run
 
@@ -52,7 +52,7 @@ def replay(series: Series) -> Iterator[Forecast]:
         if history.model:
             last_five = median(earlier.seconds for earlier in series.runs[:index][-5:])
             yield Forecast(run.seconds, estimate(history.model, None, series.cores), last_five)
-        history = remember(history, run, input_size=None, contended=False)
+        history = record_run(history, run, input_size=None, contended=False)
 
 
 def _moved(run: Run, started: float) -> Run:

@@ -8,10 +8,10 @@ from elbowroom.api import names
 from elbowroom.api.meta import ObjectMeta
 from elbowroom.api.profile import JobHistory, ProfileSpec, ProfileStatus, SparkProfile
 from elbowroom.api.tuning import Objective
-from elbowroom.prediction.history import remember
+from elbowroom.prediction.history import record_run
 from elbowroom.spark.eventlog.reader import read_run
-from elbowroom.tuning.job.learn import learn
-from elbowroom.tuning.job.observe import observe
+from elbowroom.tuning.job.observation import observe
+from elbowroom.tuning.job.trials import learn
 from lab import replay, scenario
 
 Body = dict[str, Any]
@@ -76,6 +76,6 @@ def _learned() -> ProfileStatus:
     sizes = scenario.SMALL_SIZES | {scenario.LARGE_NAME: scenario.LARGE_SIZE}
     for log in sorted(replay.RECORDINGS.iterdir()):
         run = read_run(str(log))
-        history = remember(history, run, input_size=sizes.get(log.stem, 400_000), contended=False)
+        history = record_run(history, run, input_size=sizes.get(log.stem, 400_000), contended=False)
         tuning = learn(tuning, observe(run, []), Objective())
     return ProfileStatus(tuning=tuning).with_history(history)

@@ -7,10 +7,10 @@ from elbowroom.analysis.rules.from_log import diagnosis_of
 from elbowroom.api.advice import AdvicePolicy
 from elbowroom.api.conf.parameters import Configuration
 from elbowroom.api.tuning import Objective, TuningState
-from elbowroom.tuning.cluster.best_defaults import best_defaults
-from elbowroom.tuning.cluster.from_logs import digest_of, workload_of
-from elbowroom.tuning.job.learn import learn
-from elbowroom.tuning.job.observe import observe
+from elbowroom.tuning.cluster.defaults import best_defaults
+from elbowroom.tuning.cluster.from_logs import digest_of, history_from_digests
+from elbowroom.tuning.job.observation import observe
+from elbowroom.tuning.job.trials import learn
 
 
 def next_tuning(tuning: TuningState | None, measured: Measured) -> TuningState:
@@ -50,5 +50,5 @@ def stated_for(job: str, defaults: Configuration) -> Configuration:
 
 def advised_defaults(start: str) -> Configuration:
     digests = (digest_of(one.run, load_detector()) for one in batch(f"{start}-history"))
-    advised = best_defaults(workload_of(digests, Objective()), AdvicePolicy().max_loss_percent).defaults
+    advised = best_defaults(history_from_digests(digests, Objective()), AdvicePolicy().max_loss_percent).defaults
     return advised.configuration if advised else {}

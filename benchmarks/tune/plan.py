@@ -5,7 +5,7 @@ from random import Random
 
 from elbowroom.api.conf.parameters import Configuration, Parameter
 from elbowroom.api.tuning import Objective, TuningBounds, TuningGoal
-from elbowroom.tuning.job.grid import cost_rate, grid_of
+from elbowroom.tuning.job.search_space import cost_rate, grid_of
 
 TUNED_RUNS = 8  # The first is the starting setting's.
 RANDOM_RUNS = 24

@@ -15,7 +15,7 @@ from elbowroom.text import counted, printable
 if TYPE_CHECKING:
     from elbowroom.api.advice import AdvicePolicy
     from elbowroom.cli.cluster.session import Session
-    from elbowroom.tuning.cluster.workload import Workload
+    from elbowroom.tuning.cluster.history import ClusterHistory
 
 
 def advise(
@@ -39,7 +39,7 @@ def advise(
     """Rank jobs by the core-hours that they lose, and advise on defaults, quotas and nodes."""
     from elbowroom.cli.advise_text import print_advice
     from elbowroom.cli.backfilling.choices import parse_since
-    from elbowroom.tuning.cluster.whole import advice_for
+    from elbowroom.tuning.cluster.advice import advice_for
 
     settings, earliest = _settings(max_loss, core_price, memory_price), parse_since(since, time.time()) if since else 0
     if locations:
@@ -69,7 +69,7 @@ def _settings(max_loss: str, core_price: float | None, memory_price: float | Non
         raise InputError(f"{options[str(mistake['loc'][-1])]}: {mistake['msg']}") from None
 
 
-async def _from_cluster(session: "Session", earliest: float) -> "Workload":
+async def _from_cluster(session: "Session", earliest: float) -> "ClusterHistory":
     from elbowroom.api import names
     from elbowroom.kube.workloads import gather_records
 
@@ -77,13 +77,13 @@ async def _from_cluster(session: "Session", earliest: float) -> "Workload":
     return (await gather_records(session.cluster, session.namespace)).workload(since=earliest)
 
 
-def _from_logs(locations: list[str], earliest: float, namespace: str | None, workers: int) -> "Workload":
+def _from_logs(locations: list[str], earliest: float, namespace: str | None, workers: int) -> "ClusterHistory":
     from elbowroom.api.tuning import Objective
     from elbowroom.cli.backfilling.choices import share_of
     from elbowroom.cli.backfilling.digests import digests_of
     from elbowroom.cli.cluster.session import namespace_name
     from elbowroom.spark.eventlog.discovery import list_logs
-    from elbowroom.tuning.cluster.from_logs import workload_of
+    from elbowroom.tuning.cluster.from_logs import history_from_digests
 
     only = namespace_name(namespace) if namespace else None
     entries = share_of((entry for location in locations for entry in list_logs(location)), earliest, 0, 1)
@@ -98,4 +98,4 @@ def _from_logs(locations: list[str], earliest: float, namespace: str | None, wor
     for trouble in troubles:
         print(f"elbowroom: skipped {printable(trouble)}", file=sys.stderr)
     chosen = (one for one in digests if one.use.usage.started >= earliest and only in (None, one.use.job.namespace))
-    return workload_of(chosen, Objective())
+    return history_from_digests(chosen, Objective())

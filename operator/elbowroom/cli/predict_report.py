@@ -10,11 +10,10 @@ from elbowroom.api.meta import Schema
 from elbowroom.api.profile import RunOutcome, RunRecord
 from elbowroom.api.runtime_model import RuntimeEstimate, RuntimeModel, SizeUnit
 from elbowroom.errors import InputError
-from elbowroom.prediction.caveats import caveats
 from elbowroom.prediction.fit import fit_model
-from elbowroom.prediction.model import estimate, fewest_cores
-from elbowroom.prediction.peridot import Centre, stage_table
-from elbowroom.prediction.retention import without_least_useful
+from elbowroom.prediction.history import without_least_useful
+from elbowroom.prediction.model import caveats, estimate, fewest_cores
+from elbowroom.prediction.peridot import MetricSummary, stage_table
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.identity import job_of_run
 from elbowroom.spark.run import Run
@@ -55,7 +54,7 @@ class StageMetrics(Schema):
     name: str
     group: int
     tasks: int
-    task_seconds: dict[str, Centre | None]
+    task_seconds: dict[str, MetricSummary | None]
 
 
 class Report(Schema):

@@ -5,8 +5,8 @@ import itertools
 from elbowroom.api.runtime_model import SizeUnit
 from elbowroom.cli.output import print_table
 from elbowroom.cli.predict_report import Report, Sizing, StageMetrics
-from elbowroom.prediction.model import MOST_CORES
-from elbowroom.prediction.peridot import Centre
+from elbowroom.prediction.model import MAX_CORES
+from elbowroom.prediction.peridot import MetricSummary
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration, format_size
 
@@ -38,7 +38,7 @@ def _advice(sizing: Sizing, unit: SizeUnit) -> str:
     subject = f"To finish {'' if sizing.input_size is None else _size(sizing.input_size, unit) + ' '}"
     subject += f"within {format_duration(sizing.deadline_seconds)}"
     if sizing.executors is None or sizing.cores is None or sizing.estimate is None:
-        return f"{subject}: no number of executors is enough (tried up to {MOST_CORES} cores)."
+        return f"{subject}: no number of executors is enough (tried up to {MAX_CORES} cores)."
     expected = sizing.estimate
     return (
         f"{subject}: {counted(sizing.executors, 'executor')} of {counted(sizing.cores // sizing.executors, 'core')}, "
@@ -52,7 +52,7 @@ def _stage_row(stage: StageMetrics) -> list[str]:
     return [number, str(stage.group), str(stage.tasks), *metrics, printable(stage.name, 40)]
 
 
-def _mean_and_median(centre: Centre | None) -> str:
+def _mean_and_median(centre: MetricSummary | None) -> str:
     return f"{centre.mean:.3f}/{centre.median:.3f}" if centre else "-"
 
 

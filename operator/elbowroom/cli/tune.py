@@ -18,7 +18,7 @@ from elbowroom.units import parse_duration
 if TYPE_CHECKING:
     from elbowroom.cli.cluster.session import Session
     from elbowroom.cli.tune_text import Tuned
-    from elbowroom.tuning.job.probing import Budget
+    from elbowroom.tuning.job.probe import ProbeBudget
 
 _PROBES = "Trial copies"
 _USUAL_RUNS = 6
@@ -83,8 +83,8 @@ def _wishes(goal: str | None, deadline: str | None, policy: Path | None) -> dict
     return wishes if goal is None else wishes | {"goal": parsed("--goal", parse_goal, goal)}
 
 
-def _budget(probe: bool, runs: int | None, core_hours: float | None, timeout: str | None) -> "Budget | None":
-    from elbowroom.tuning.job.probing import Budget
+def _budget(probe: bool, runs: int | None, core_hours: float | None, timeout: str | None) -> "ProbeBudget | None":
+    from elbowroom.tuning.job.probe import ProbeBudget
 
     if not probe:
         if (runs, core_hours, timeout) != (None, None, None):
@@ -93,7 +93,7 @@ def _budget(probe: bool, runs: int | None, core_hours: float | None, timeout: st
     if core_hours is not None and not core_hours > 0:
         raise InputError("--core-hours must be more than 0")
     seconds = None if timeout is None else parsed("--timeout", parse_duration, timeout)
-    return Budget(runs or _USUAL_RUNS, 3600 * (core_hours or math.inf), seconds)
+    return ProbeBudget(runs or _USUAL_RUNS, 3600 * (core_hours or math.inf), seconds)
 
 
 def _from_logs(sources: list[str], wishes: dict[str, Any]) -> "Tuned":
@@ -102,7 +102,7 @@ def _from_logs(sources: list[str], wishes: dict[str, Any]) -> "Tuned":
     from elbowroom.cli.backfilling.digests import digests_of
     from elbowroom.cli.tune_text import Tuned
     from elbowroom.spark.eventlog.discovery import list_logs
-    from elbowroom.tuning.cluster.from_logs import workload_of
+    from elbowroom.tuning.cluster.from_logs import history_from_digests
 
     entries = [entry for source in sources for entry in list_logs(source)]
     readable = []
@@ -122,17 +122,17 @@ def _from_logs(sources: list[str], wishes: dict[str, Any]) -> "Tuned":
     own = [one for one in digests if is_same_program(one.seen.manifest_conf.program, program)]
     if others := len(digests) - len(own):
         _say(f"elbowroom: skipped {counted(others, 'log')} with another main class, file or arguments than the latest")
-    ((job, tuning),) = workload_of(own, Objective(**wishes)).tunings.items()
+    ((job, tuning),) = history_from_digests(own, Objective(**wishes)).tunings.items()
     return Tuned(job, tuning)
 
 
-async def _live(session: "Session", name: str, wishes: dict[str, Any], budget: "Budget | None") -> "Tuned":
+async def _live(session: "Session", name: str, wishes: dict[str, Any], budget: "ProbeBudget | None") -> "Tuned":
     from elbowroom.api.applications.adapters import KUBEFLOW, adapter_of
     from elbowroom.cli.cluster.trial_runs import probe
     from elbowroom.cli.cluster.tuned_jobs import find_tuned_job
     from elbowroom.cli.overview.wanted import parse_name
     from elbowroom.cli.tune_text import Tuned
-    from elbowroom.tuning.cluster.workload import Job
+    from elbowroom.tuning.cluster.history import JobKey
 
     job = await find_tuned_job(session, parse_name(name))
     tuning = await probe(session, job, wishes, budget, _say) if budget else job.tuning
@@ -142,7 +142,7 @@ async def _live(session: "Session", name: str, wishes: dict[str, Any], budget: "
             "with an event log that the controller may read. Give its logs instead, or use --probe"
         )
     tuning = tuning.model_copy(update={"aim": tuning.aim.model_copy(update=wishes)})
-    return Tuned(Job(job.namespace, job.name), tuning, adapter_of(job.application) if job.application else KUBEFLOW)
+    return Tuned(JobKey(job.namespace, job.name), tuning, adapter_of(job.application) if job.application else KUBEFLOW)
 
 
 def _say(line: str) -> None:

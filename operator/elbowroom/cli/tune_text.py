@@ -8,12 +8,12 @@ from elbowroom.api.applications.adapters import KUBEFLOW, Adapter
 from elbowroom.api.tuning import TuningState
 from elbowroom.cli.output import Format, paragraph, print_json
 from elbowroom.text import counted
-from elbowroom.tuning.cluster.workload import Job
-from elbowroom.tuning.job.recommend import recommend
+from elbowroom.tuning.cluster.history import JobKey
+from elbowroom.tuning.job.recommendation import recommend
 
 
 class Tuned(NamedTuple):
-    job: Job
+    job: JobKey
     tuning: TuningState
     adapter: Adapter = KUBEFLOW
 

@@ -9,7 +9,7 @@ from elbowroom.api.policy import SparkPolicy
 from elbowroom.controller.context import Context
 from elbowroom.kube.client import TROUBLE, path_of
 from elbowroom.kube.workloads import gather_records
-from elbowroom.tuning.cluster.whole import advice_for
+from elbowroom.tuning.cluster.advice import advice_for
 
 MOST_LISTED = 10
 LEAST_POLLS = 12

@@ -23,14 +23,13 @@ from elbowroom.controller.log_reader import OpenLog
 from elbowroom.controller.metrics import score_prediction
 from elbowroom.errors import InputError
 from elbowroom.kube.store import update_profile
-from elbowroom.prediction.history import remember
+from elbowroom.prediction.history import record_run
 from elbowroom.scheduling.admission.aims import aim_of
 from elbowroom.spark.identity import program_of_command
 from elbowroom.spark.run import Run
-from elbowroom.tuning.cluster.metering import usage_of
-from elbowroom.tuning.job.in_effect import asked_in
-from elbowroom.tuning.job.learn import learn
-from elbowroom.tuning.job.observe import observe
+from elbowroom.tuning.cluster.usage import usage_of
+from elbowroom.tuning.job.observation import manifest_conf_from_log, observe
+from elbowroom.tuning.job.trials import learn
 
 logger = logging.getLogger(__name__)
 
@@ -78,7 +77,7 @@ def _learned(run: Run | None, profile: ProfileStatus, lesson: Lesson, aim: Objec
     history: JobHistory = profile
     if run:
         run = replace(run, failed=status.phase is not DiagnosisPhase.COMPLETED)
-        history = remember(
+        history = record_run(
             profile,
             run,
             input_size=lesson.diagnosis.spec.input_size,
@@ -132,7 +131,7 @@ def _asked(run: Run | None, work: Work | None, lesson: Lesson, tuning: TuningSta
         return lesson.application.manifest_conf
     if not run:
         return None
-    asked = asked_in(run, work)
+    asked = manifest_conf_from_log(run, work)
     if not tuning:
         return asked
     written, unset, pinned = to_spark_conf(tuning.written), frozenset(tuning.unset), frozenset(tuning.pinned)

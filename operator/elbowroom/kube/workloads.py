@@ -12,7 +12,7 @@ from elbowroom.api.diagnosis import FindingState, RunUsage
 from elbowroom.api.tuning import TuningState
 from elbowroom.kube.cache import list_once
 from elbowroom.kube.client import Cluster
-from elbowroom.tuning.cluster.workload import Job, Loss, PastUse, Workload
+from elbowroom.tuning.cluster.history import ClusterHistory, FindingCost, JobKey, UsageRecord
 
 
 class _Finding(View):
@@ -42,23 +42,23 @@ class _Record(View):
     status: _Status = field(default_factory=_Status)
 
     @property
-    def job(self) -> Job:
-        return Job(self.metadata.namespace, self.spec.job)
+    def job(self) -> JobKey:
+        return JobKey(self.metadata.namespace, self.spec.job)
 
 
-class _Tunings(Mapping[Job, TuningState]):
+class _Tunings(Mapping[JobKey, TuningState]):
     """Kept as JSON, which takes a tenth of the memory."""
 
-    def __init__(self, texts: dict[Job, bytes]) -> None:
+    def __init__(self, texts: dict[JobKey, bytes]) -> None:
         self._texts = texts
 
-    def __getitem__(self, job: Job) -> TuningState:
+    def __getitem__(self, job: JobKey) -> TuningState:
         try:
             return TuningState.model_validate_json(self._texts[job])
         except ValidationError:  # Someone has edited it.
             raise KeyError(job) from None
 
-    def __iter__(self) -> Iterator[Job]:
+    def __iter__(self) -> Iterator[JobKey]:
         return iter(self._texts)
 
     def __len__(self) -> int:
@@ -66,12 +66,12 @@ class _Tunings(Mapping[Job, TuningState]):
 
 
 class Records(Struct, frozen=True):
-    runs: list[tuple[str | None, PastUse]]  # Each with the policy that covered it.
-    tunings: Mapping[Job, TuningState]
+    runs: list[tuple[str | None, UsageRecord]]  # Each with the policy that covered it.
+    tunings: Mapping[JobKey, TuningState]
 
-    def workload(self, policy: str | None = None, since: float = 0) -> Workload:
+    def workload(self, policy: str | None = None, since: float = 0) -> ClusterHistory:
         runs = [run for name, run in self.runs if policy in (None, name) and run.usage.started >= since]
-        return Workload(runs, self.tunings)
+        return ClusterHistory(runs, self.tunings)
 
 
 async def gather_records(cluster: Cluster, namespace: str | None) -> Records:
@@ -80,15 +80,15 @@ async def gather_records(cluster: Cluster, namespace: str | None) -> Records:
     return Records([one for one in runs if one], _Tunings({job: text for job, text in tunings if text}))
 
 
-def _run(body: bytes) -> tuple[str | None, PastUse] | None:
+def _run(body: bytes) -> tuple[str | None, UsageRecord] | None:
     record = msgspec.json.decode(body, type=_Record)
     if not (usage := bytes(record.status.usage)):
         return None
     standing = (one for one in record.status.findings if one.state != FindingState.WITHDRAWN)
-    losses = [Loss(one.reason, max(one.lost_seconds, 0), one.subject, one.fatal) for one in standing]
-    return record.status.policy, PastUse(record.job, RunUsage.model_validate_json(usage), losses)
+    losses = [FindingCost(one.reason, max(one.lost_seconds, 0), one.subject, one.fatal) for one in standing]
+    return record.status.policy, UsageRecord(record.job, RunUsage.model_validate_json(usage), losses)
 
 
-def _tuning(body: bytes) -> tuple[Job, bytes]:
+def _tuning(body: bytes) -> tuple[JobKey, bytes]:
     record = msgspec.json.decode(body, type=_Record)
     return record.job, bytes(record.status.tuning)

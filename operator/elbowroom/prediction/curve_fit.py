@@ -5,17 +5,58 @@ Costs are fitted as logarithms, which keeps them positive.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
 
 import numpy as np
 
-from elbowroom.api.profile import StepRecord, StepSource
+from elbowroom.api.profile import Partitioning, StepRecord, StepSource
 from elbowroom.api.runtime_model import CostTerm, ScalingCurve, StepShape, TaskCountRule
-from elbowroom.prediction.curve import cost_terms, doubt_from, memory_load
-from elbowroom.prediction.numbers import DISTINCT_SIZES, OUTLIER_DEGREES, Vector, outlier_weights, robust_line, rounded
-from elbowroom.prediction.task_count_fit import fit_task_count
+from elbowroom.prediction.numbers import (
+    DISTINCT_SIZE_RATIO,
+    STUDENT_T_DEGREES,
+    Vector,
+    outlier_weights,
+    robust_line,
+    rounded,
+)
+from elbowroom.prediction.scaling_curve import cost_terms, memory_load, packed_cholesky, task_count
+
+# MERGED: Finds the rule behind a step's task counts.
+
+_AS_GOOD = 0.05  # Rules whose mean errors are within 5% are not told apart by the runs.
+
+
+def fit_task_count(tasks: Vector, sizes: Vector, slots: Vector, latest: StepRecord, most: int) -> TaskCountRule:
+    """The rule that fits best; among those that fit as well, the one that Spark's own habits suggest."""
+    rules = list(_candidate_rules(tasks, sizes, slots, latest, most))
+    errors = [np.abs(np.log(np.ceil(task_count(rule, sizes, slots) - 0.1) / tasks)).mean() for rule in rules]
+    return next(rule for rule, error in zip(rules, errors, strict=True) if error <= min(errors) + _AS_GOOD)
+
+
+def _candidate_rules(
+    tasks: Vector, sizes: Vector, slots: Vector, latest: StepRecord, most: int
+) -> Iterator[TaskCountRule]:
+    """The likeliest first. No term of a maximum can exceed a count that was seen, which gives each its value."""
+    least, per_size, per_slot = rounded(tasks.min()), rounded((tasks / sizes).min()), rounded((tasks / slots).min())
+    if latest.split is Partitioning.ADAPTIVE:
+        yield TaskCountRule(per_size=per_size, per_slot=per_slot, most=most)
+    if latest.split is Partitioning.CORES:
+        yield TaskCountRule(per_slot=per_slot)
+    # Small files get a minimum of splits, so a count that held still may yet grow. A generator's is as it was coded.
+    held_still = tasks.min() == tasks.max() and sizes.max() > sizes.min() * DISTINCT_SIZE_RATIO
+    if latest.split is Partitioning.INPUT and not (held_still and latest.source is StepSource.GENERATED):
+        yield TaskCountRule(per_size=per_size)
+        yield TaskCountRule(least=least, per_size=per_size)
+    yield TaskCountRule(least=rounded(float(np.median(tasks))))
+    yield TaskCountRule(least=least, per_size=per_size)
+    yield TaskCountRule(least=least, per_slot=per_slot)
+    yield TaskCountRule(least=least, per_size=per_size, per_slot=per_slot)
+    base, slope = robust_line(sizes, tasks)
+    if base > 0 and slope > 0:
+        yield TaskCountRule(least=least, base=rounded(base), per_size=rounded(slope))
+
 
 _USUAL_NOISE = 0.05  # What one step's time is believed to vary by, with the weight of `_BELIEF_RUNS` runs.
 _BELIEF_RUNS = 4
@@ -30,7 +71,7 @@ _MEASURED, _GUESSED, _UNKNOWN = 0.5, 1.0, 2.0
 
 
 @dataclass(frozen=True)
-class Observed:
+class StepObservations:
     """One step, in the runs that had it."""
 
     records: Sequence[StepRecord]
@@ -43,19 +84,19 @@ class Observed:
 
 
 @dataclass(frozen=True)
-class Fitted:
+class CurveFit:
     curve: ScalingCurve
     misfit: float  # The negative logarithm of the posterior, to compare shapes by.
     doubts: Vector  # How wrong each belief was allowed to be.
 
 
 @dataclass(frozen=True)
-class CacheRoom:
+class CacheCapacity:
     bytes_per_slot: float
     refill_cost: float  # The data cost of the steps that read the input, which a cache miss pays again.
 
 
-def fit_driver(seconds: Vector, sizes: Vector, slots: Vector) -> Fitted:
+def fit_driver(seconds: Vector, sizes: Vector, slots: Vector) -> CurveFit:
     """The time outside stages: start-up, waiting for executors, planning, listing files and committing."""
     seconds = np.maximum(_SHORTEST, seconds)
     usual = float(np.median(seconds))
@@ -66,7 +107,7 @@ def fit_driver(seconds: Vector, sizes: Vector, slots: Vector) -> Fitted:
     return _fit(StepShape(tasks=TaskCountRule()), seconds, sizes, slots, beliefs, doubts)
 
 
-def fit_step(seen: Observed, most_tasks: int, room: CacheRoom) -> Fitted:
+def fit_step(seen: StepObservations, most_tasks: int, room: CacheCapacity) -> CurveFit:
     shape = _shape(seen, most_tasks)
     beliefs, doubts = _beliefs(seen, shape)
     if shape.cached:
@@ -84,7 +125,7 @@ def fit_step(seen: Observed, most_tasks: int, room: CacheRoom) -> Fitted:
     return cliff if cliff.misfit < best.misfit - _CLIFF_EVIDENCE else best
 
 
-def _shape(seen: Observed, most_tasks: int) -> StepShape:
+def _shape(seen: StepObservations, most_tasks: int) -> StepShape:
     tasks = np.array([record.tasks for record in seen.records])
     skew = median(record.skew for record in seen.records)
     return StepShape(
@@ -96,18 +137,18 @@ def _shape(seen: Observed, most_tasks: int) -> StepShape:
     )
 
 
-def _growth(seen: Observed) -> float:
+def _growth(seen: StepObservations) -> float:
     """0 for a lookup table, 1 for most steps, and up to 2 for a join that multiplies rows."""
     read = np.array([record.read for record in seen.records])
     sizes = seen.sizes[read > 0]
-    if not len(sizes) or sizes.max() <= sizes.min() * DISTINCT_SIZES:
+    if not len(sizes) or sizes.max() <= sizes.min() * DISTINCT_SIZE_RATIO:
         return 1
-    _, slope = robust_line(np.log(sizes), np.log(read[read > 0]), least_gap=math.log(DISTINCT_SIZES))
+    _, slope = robust_line(np.log(sizes), np.log(read[read > 0]), least_gap=math.log(DISTINCT_SIZE_RATIO))
     # Headers and compression bend small inputs' counts a little, and a power would carry that far.
     return 1 if abs(slope - 1) < 0.2 else round(min(2, max(0, slope)), 2)
 
 
-def _beliefs(seen: Observed, shape: StepShape) -> tuple[Vector, Vector]:
+def _beliefs(seen: StepObservations, shape: StepShape) -> tuple[Vector, Vector]:
     seconds, terms = seen.seconds, cost_terms(shape, seen.sizes, seen.slots)
     warm_ups = [record.warm_up for record in seen.records if record.warm_up is not None]
     fixed = max(_SHORTEST, median(warm_ups)) if warm_ups else min(_USUAL_WARM_UP, seconds.min() / 2)
@@ -131,12 +172,12 @@ def _possible_limits(loads: Vector) -> list[float]:
     """Loads at which a cliff could be seen: with at least two distinct loads up to it, and two runs beyond."""
     distinct: list[float] = []
     for load in np.sort(loads):
-        if not distinct or load > distinct[-1] * DISTINCT_SIZES:
+        if not distinct or load > distinct[-1] * DISTINCT_SIZE_RATIO:
             distinct.append(rounded(load))
-    return [limit for limit in distinct[1:] if (loads > limit * DISTINCT_SIZES).sum() >= 2][-6:]
+    return [limit for limit in distinct[1:] if (loads > limit * DISTINCT_SIZE_RATIO).sum() >= 2][-6:]
 
 
-def _fit(shape: StepShape, seconds: Vector, sizes: Vector, slots: Vector, beliefs: Vector, doubts: Vector) -> Fitted:
+def _fit(shape: StepShape, seconds: Vector, sizes: Vector, slots: Vector, beliefs: Vector, doubts: Vector) -> CurveFit:
     """Gauss-Newton on the relative errors, with outliers weighed down as under Student's t."""
     terms, precision = cost_terms(shape, sizes, slots) * beliefs, doubts**-2.0
     moves = np.zeros(len(CostTerm))  # The logarithm of each cost over its belief.
@@ -151,9 +192,9 @@ def _fit(shape: StepShape, seconds: Vector, sizes: Vector, slots: Vector, belief
         moves += step / max(1, np.abs(step).max())
         if np.abs(step).max() < 0.005:
             break
-    surprise = (OUTLIER_DEGREES + 1) / 2 * np.log1p((errors / noise) ** 2 / OUTLIER_DEGREES) + math.log(noise)
-    return Fitted(
-        ScalingCurve(shape=shape, costs=list(map(rounded, beliefs * np.exp(moves))), doubt=doubt_from(covariance)),
+    surprise = (STUDENT_T_DEGREES + 1) / 2 * np.log1p((errors / noise) ** 2 / STUDENT_T_DEGREES) + math.log(noise)
+    return CurveFit(
+        ScalingCurve(shape=shape, costs=list(map(rounded, beliefs * np.exp(moves))), doubt=packed_cholesky(covariance)),
         misfit=float(surprise.sum() + precision @ moves**2 / 2),
         doubts=doubts,
     )

@@ -9,13 +9,12 @@ import numpy as np
 from elbowroom.analysis.summary.steps import pool
 from elbowroom.api.profile import RunOutcome, RunRecord, StepRecord, StepSource
 from elbowroom.api.runtime_model import CostTerm, RuntimeModel, SizeUnit, StepModel
-from elbowroom.prediction.curve import seconds_by_term
-from elbowroom.prediction.curve_fit import CacheRoom, Fitted, Observed, fit_driver, fit_step
-from elbowroom.prediction.kriging import Places, fit_scatter, judge_runs
-from elbowroom.prediction.numbers import DISTINCT_SIZES, Vector, rounded
-from elbowroom.prediction.shift import latest_shift
-from elbowroom.prediction.sizes import common_sizes
-from elbowroom.prediction.trend import next_size
+from elbowroom.prediction.curve_fit import CacheCapacity, CurveFit, StepObservations, fit_driver, fit_step
+from elbowroom.prediction.input_size import common_sizes, forecast_size
+from elbowroom.prediction.kriging import RunCoordinates, fit_noise_model, leave_one_out
+from elbowroom.prediction.numbers import DISTINCT_SIZE_RATIO, Vector, rounded
+from elbowroom.prediction.residuals import latest_shift
+from elbowroom.prediction.scaling_curve import seconds_by_term
 
 _UNSEEN_GROWTH_DOUBT = (
     0.25  # From one size alone, work that doubles with the input cannot be told from work that stays.
@@ -24,7 +23,7 @@ _UNSEEN_GROWTH_DOUBT = (
 
 @dataclass(frozen=True)
 class _Step:
-    fitted: Fitted
+    fitted: CurveFit
     seconds: Vector  # In each run; 0 in one that lacked it.
     parts: Vector  # The curve's terms for one repeat in each run.
     repeats: float  # Their usual number.
@@ -45,8 +44,8 @@ def fit_model(runs: Sequence[RunRecord]) -> RuntimeModel | None:
     unit, sizes = common_sizes(whole)
     if unit is SizeUnit.TASK_SECONDS:  # These are no measure of a contended run's input.
         whole, (unit, sizes) = clean, common_sizes(clean)
-    usual_size, size_doubt = next_size(sizes.tolist())
-    places = Places(
+    usual_size, size_doubt = forecast_size(sizes.tolist())
+    places = RunCoordinates(
         np.array(
             [size / usual_size for run, size in zip(whole, sizes, strict=True) if run.outcome is RunOutcome.CLEAN]
         ),
@@ -57,14 +56,14 @@ def fit_model(runs: Sequence[RunRecord]) -> RuntimeModel | None:
     if shift := latest_shift(places, _errors(steps)):
         clean, places = clean[shift:], places[shift:]
         steps = _fit_steps(clean, places)
-    scatter = fit_scatter(places, _errors(steps), _freedom(steps))
-    trust, surprises = judge_runs(places, _errors(steps), scatter)
+    scatter = fit_noise_model(places, _errors(steps), _freedom(steps))
+    trust, surprises = leave_one_out(places, _errors(steps), scatter)
     return RuntimeModel(
         runs=len(clean),
         size_unit=unit,
         usual_size=float(f"{usual_size:.12g}"),
         size_doubt=rounded(size_doubt),
-        growth_doubt=0 if places.sizes.max() > places.sizes.min() * DISTINCT_SIZES else _UNSEEN_GROWTH_DOUBT,
+        growth_doubt=0 if places.sizes.max() > places.sizes.min() * DISTINCT_SIZE_RATIO else _UNSEEN_GROWTH_DOUBT,
         task_cores=clean[-1].task_cores,
         allocation_limit=clean[-1].allocation_limit,
         shifted_at=clean[0].started if shift else None,
@@ -79,7 +78,7 @@ def fit_model(runs: Sequence[RunRecord]) -> RuntimeModel | None:
     )
 
 
-def _fit_steps(runs: Sequence[RunRecord], places: Places) -> list[_Step]:
+def _fit_steps(runs: Sequence[RunRecord], places: RunCoordinates) -> list[_Step]:
     outside = np.array([max(0, run.seconds - sum(step.seconds for step in run.steps)) for run in runs])
     driver = fit_driver(outside, places.sizes, places.slots)
     steps = [_Step(driver, outside, seconds_by_term(driver.curve, places.sizes, places.slots), 1)]
@@ -87,8 +86,8 @@ def _fit_steps(runs: Sequence[RunRecord], places: Places) -> list[_Step]:
     # Steps that read the cache come last: a miss costs what reading the input did.
     for (_, source), records in sorted(_matched(runs).items(), key=lambda item: item[0][1] is StepSource.CACHE):
         present = list(records)
-        seen = Observed(list(records.values()), places.sizes[present], places.slots[present])
-        room = CacheRoom(runs[-1].cache_bytes_per_core * runs[-1].task_cores, refill_cost)
+        seen = StepObservations(list(records.values()), places.sizes[present], places.slots[present])
+        room = CacheCapacity(runs[-1].cache_bytes_per_core * runs[-1].task_cores, refill_cost)
         fitted = fit_step(seen, runs[-1].shuffle_partitions, room)
         if source is StepSource.INPUT:
             refill_cost = max(refill_cost, fitted.curve.costs[CostTerm.DATA])

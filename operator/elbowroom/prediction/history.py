@@ -1,5 +1,6 @@
 """What is remembered of a recurring job: the status of its SparkProfile."""
 
+import math
 import zlib
 from collections.abc import Iterable, Sequence
 
@@ -10,17 +11,45 @@ from elbowroom.api.profile import JobHistory, PredictionAccuracy, ResourceDemand
 from elbowroom.api.runtime_model import RuntimeEstimate
 from elbowroom.prediction.demand import typical_demand
 from elbowroom.prediction.fit import fit_model
+from elbowroom.prediction.input_size import common_sizes
 from elbowroom.prediction.numbers import rounded
-from elbowroom.prediction.retention import without_least_useful
 from elbowroom.spark.run import Run
 
-KEPT_RUNS = 24
-KEPT_MARKS = 512
+# MERGED: Which runs to keep when there is no room for all.
+
+_LATEST = 5  # These stay whatever their outcome, for people to see.
+_LIKE = 0.25  # Runs within this many doublings of each other teach the same.
+
+
+def without_least_useful(runs: Sequence[RunRecord]) -> list[RunRecord]:
+    """Keeps the latest clean runs, for the level and the trend, and the most varied of the rest, for the scaling."""
+    clean = [index for index, run in enumerate(runs) if run.outcome is RunOutcome.CLEAN]
+    unclean = [index for index in range(len(runs) - _LATEST) if index not in clean]
+    if unclean or len(clean) < 2:
+        dropped = unclean[0] if unclean else min(set(range(len(runs))) - set(clean))
+    else:
+        dropped = clean[_most_redundant([runs[index] for index in clean])]
+    return [*runs[:dropped], *runs[dropped + 1 :]]
+
+
+def _most_redundant(runs: Sequence[RunRecord]) -> int:
+    """Among the older third, the run that a later one is most like."""
+    _, sizes = common_sizes(runs)
+    places = [(math.log2(size), math.log2(run.cores)) for size, run in zip(sizes, runs, strict=True)]
+
+    def novelty(index: int) -> float:
+        return max(_LIKE, min(math.dist(places[index], later) for later in places[index + 1 :]))
+
+    return min(range(max(1, len(runs) // 3)), key=novelty)
+
+
+MAX_RUNS = 24
+MAX_MARKS = 512
 _RUNS_BYTES = 28 * 1024  # With 9 KiB of marks, 9 of model, 3 of habits and 2 of settings, it leaves 10 for tuning.
 _DEMAND_RUNS = 5
 
 
-def remember(
+def record_run(
     history: JobHistory,
     run: Run,
     *,
@@ -33,7 +62,7 @@ def remember(
 
     A run that was counted from part of its log is learned from once the whole log is given, and still counts once.
     """
-    if is_counted(history, run):
+    if is_recorded(history, run):
         return history
     if earlier := _record_of(history, run):
         input_size = earlier.declared_size if input_size is None else input_size
@@ -47,23 +76,23 @@ def remember(
     clean = [known for known in runs if known.outcome is RunOutcome.CLEAN]
     return JobHistory(
         run_count=count,
-        slowed_by={cause: last for cause, last in causes.items() if count - last < KEPT_RUNS},
+        slowed_by={cause: last for cause, last in causes.items() if count - last < MAX_RUNS},
         model=fit_model(runs),
         demand=_recent_demand(runs),
         habits=with_run(history.habits, run) if record.outcome is RunOutcome.CLEAN else history.habits,
         settings=tuning_of(run) if clean and clean[-1] is record else history.settings,
         accuracy=_scored(history.accuracy, record),
         runs=runs,
-        marks=sorted({*history.marks, _mark(run)})[-KEPT_MARKS:],
+        marks=sorted({*history.marks, _mark(run)})[-MAX_MARKS:],
     )
 
 
-def is_counted(history: JobHistory, run: Run) -> bool:
+def is_recorded(history: JobHistory, run: Run) -> bool:
     """Whether the history has nothing to gain from this run. Its id and its start are enough to tell."""
     if earlier := _record_of(history, run):
         return earlier.outcome is not RunOutcome.INCOMPLETE
     mark = _mark(run)
-    return mark in history.marks or (len(history.marks) >= KEPT_MARKS and mark < history.marks[0])
+    return mark in history.marks or (len(history.marks) >= MAX_MARKS and mark < history.marks[0])
 
 
 def _record_of(history: JobHistory, run: Run) -> RunRecord | None:
@@ -83,7 +112,7 @@ def _is_same_run(known: RunRecord, run: Run) -> bool:
 
 def _within_room(runs: Sequence[RunRecord]) -> list[RunRecord]:
     kept = sorted(runs, key=lambda run: (run.started, run.id))
-    while len(kept) > KEPT_RUNS or sum(len(run.model_dump_json().encode()) for run in kept) > _RUNS_BYTES:
+    while len(kept) > MAX_RUNS or sum(len(run.model_dump_json().encode()) for run in kept) > _RUNS_BYTES:
         kept = without_least_useful(kept)
     return kept
 

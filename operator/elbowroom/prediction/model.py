@@ -1,6 +1,7 @@
 """A job's fitted runtime, and the questions that it answers. This side is cheap enough to run inside admission."""
 
 import math
+from datetime import UTC, datetime
 from functools import cache
 
 import numpy as np
@@ -11,11 +12,11 @@ from elbowroom.api.runtime_model import (
     RuntimeModel,
     SizeUnit,
 )
-from elbowroom.prediction.curve import cost_factors, terms_of
-from elbowroom.prediction.kriging import USUAL_SCATTER, Places, krige
+from elbowroom.prediction.kriging import PRIOR_NOISE_MODEL, RunCoordinates, krige
 from elbowroom.prediction.numbers import Vector
+from elbowroom.prediction.scaling_curve import sample_cost_factors, stacked_cost_terms
 
-MOST_CORES = 4096  # `fewest_cores` looks no further.
+MAX_CORES = 4096  # `fewest_cores` looks no further.
 _MAX_USEFUL_CORES, _USEFUL_CORES_SAMPLES = 2**16, 48
 _NOTICEABLY_SLOWER = 1.01
 _SHORTEST = 0.001
@@ -29,7 +30,7 @@ _SHARES = np.linspace(0, 1, _DRAWS.shape[1])
 def estimate(model: RuntimeModel, input_size: float | None, cores: int) -> RuntimeEstimate:
     """Without an input size, or with one that `knows_unit` denies, the trend of recent runs stands in for it."""
     size = _relative_size(model, input_size)
-    doubt = 0 if knows_unit(model, input_size) else model.size_doubt
+    doubt = 0 if is_comparable_size(model, input_size) else model.size_doubt
     wanted = _places(model, size * np.exp([0, -doubt, doubt]), np.full(3, cores))
     known = _known(model)
     weights, variances = krige(known, np.array(model.trust), wanted, model.scatter)
@@ -49,7 +50,7 @@ def estimate(model: RuntimeModel, input_size: float | None, cores: int) -> Runti
 def fewest_cores(model: RuntimeModel, input_size: float | None, deadline_seconds: float, step: int = 1) -> int | None:
     """The smallest multiple of `step` whose estimate meets the deadline, if any up to `MOST_CORES` does."""
     step = max(step, 1)
-    counts = np.arange(step, max(step, MOST_CORES) + 1, step, dtype=float)
+    counts = np.arange(step, max(step, MAX_CORES) + 1, step, dtype=float)
     # More cores can be slower, so every count is tried; the small ones first, as the answer is usually among them.
     for cores in filter(len, np.split(counts[counts >= model.task_cores], [64, 512])):
         enough = cores[_median_seconds(model, input_size, cores).round(3) <= deadline_seconds]
@@ -71,7 +72,7 @@ def input_growth(model: RuntimeModel, input_size: float | None) -> float:
     return _relative_size(model, input_size) / model.sizes[-1]
 
 
-def knows_unit(model: RuntimeModel, input_size: float | None) -> bool:
+def is_comparable_size(model: RuntimeModel, input_size: float | None) -> bool:
     """Whether a stated size can be compared with the earlier runs. A job's first stated size may not be."""
     if input_size is None:
         return False
@@ -88,17 +89,17 @@ def _median_seconds(model: RuntimeModel, input_size: float | None, cores: Vector
 
 
 def _relative_size(model: RuntimeModel, input_size: float | None) -> float:
-    if input_size is None or not knows_unit(model, input_size):
+    if input_size is None or not is_comparable_size(model, input_size):
         return 1
     return min(max(input_size / model.usual_size, min(model.sizes) / 1000), 1e12)
 
 
-def _places(model: RuntimeModel, sizes: Vector, cores: Vector) -> Places:
-    return Places(sizes, np.maximum(1.0, cores // model.task_cores), np.zeros(len(sizes)))
+def _places(model: RuntimeModel, sizes: Vector, cores: Vector) -> RunCoordinates:
+    return RunCoordinates(sizes, np.maximum(1.0, cores // model.task_cores), np.zeros(len(sizes)))
 
 
-def _known(model: RuntimeModel) -> Places:
-    return Places(np.array(model.sizes), np.array(model.slots, dtype=float), np.arange(model.runs, 0.0, -1))
+def _known(model: RuntimeModel) -> RunCoordinates:
+    return RunCoordinates(np.array(model.sizes), np.array(model.slots, dtype=float), np.arange(model.runs, 0.0, -1))
 
 
 def _ratios(model: RuntimeModel, weights: Vector) -> Vector:
@@ -111,7 +112,7 @@ def _parts(model: RuntimeModel, sizes: Vector, slots: Vector) -> Vector:
     """Seconds, by step, configuration and `Cost`."""
     curves = [step.curve for step in model.steps]
     costs = np.array([curve.costs for curve in curves])
-    return np.asarray(terms_of([curve.shape for curve in curves], sizes, slots) * costs[:, None])
+    return np.asarray(stacked_cost_terms([curve.shape for curve in curves], sizes, slots) * costs[:, None])
 
 
 def _seconds(parts: Vector, ratios: Vector) -> Vector:
@@ -121,7 +122,7 @@ def _seconds(parts: Vector, ratios: Vector) -> Vector:
 def _possible_seconds(model: RuntimeModel, parts: Vector, ratios: Vector, weights: Vector) -> Vector:
     """Runtimes under other costs that the runs allow. `parts` are of the runs, and last of the one that is wanted."""
     fitted = parts.sum(axis=2, keepdims=True)
-    changes = np.log(parts @ cost_factors([step.curve for step in model.steps], _draws(len(parts))) / fitted)
+    changes = np.log(parts @ sample_cost_factors([step.curve for step in model.steps], _draws(len(parts))) / fitted)
     # What other costs change in the earlier runs too is taken back by their ratios.
     return np.asarray((fitted[:, -1, 0] * ratios) @ np.exp(changes[:, -1] - weights @ changes[:, :-1]) + _SHORTEST)
 
@@ -132,12 +133,33 @@ def _draws(steps: int) -> Vector:
     return np.array([np.roll(_DRAWS, index, axis=1) for index in range(steps)])
 
 
-def _scaling_variance(model: RuntimeModel, known: Places, wanted: Places, weights: Vector) -> float:
+def _scaling_variance(model: RuntimeModel, known: RunCoordinates, wanted: RunCoordinates, weights: Vector) -> float:
     """No run shows how the work scales beyond the runs, and an error in that compounds with each doubling."""
     stretch = math.log(wanted.sizes[0]) - float(weights @ np.log(known.sizes))
     beyond = _doublings_beyond(known.sizes, wanted.sizes[0]), _doublings_beyond(known.slots, wanted.slots[0])
-    return (model.growth_doubt * stretch) ** 2 + (USUAL_SCATTER.drift * math.hypot(*beyond)) ** 2
+    return (model.growth_doubt * stretch) ** 2 + (PRIOR_NOISE_MODEL.drift * math.hypot(*beyond)) ** 2
 
 
 def _doublings_beyond(seen: Vector, value: float) -> float:
     return math.log2(max(1, value / seen.max(), seen.min() / value))
+
+
+# MERGED: What an estimate takes for granted, in words.
+
+
+def caveats(model: RuntimeModel, input_size: float | None, cores: int) -> list[str]:
+    found = []
+    if input_size is None:
+        found.append("No input size was given, so the trend of recent runs stands in for it.")
+    elif not is_comparable_size(model, input_size):
+        reason = "it is too small to be bytes" if model.size_unit is SizeUnit.BYTES else "they read no input bytes"
+        found.append(f"The input size is not used: earlier runs stated none to compare it with, and {reason}.")
+    elif model.growth_doubt and input_size != model.usual_size:
+        found.append("All runs had much the same input size, so work is assumed to grow in proportion to it.")
+    follows_cores = any(step.curve.shape.tasks.per_slot and not step.curve.shape.tasks.most for step in model.steps)
+    if follows_cores and cores // model.task_cores not in model.slots:
+        found.append("Partitions are assumed to follow the cores: if you set spark.default.parallelism, scale it too.")
+    if model.shifted_at is not None:
+        when = datetime.fromtimestamp(model.shifted_at, UTC)
+        found.append(f"The runtime shifted on {when:%Y-%m-%d at %H:%M} UTC; earlier runs are not used.")
+    return found

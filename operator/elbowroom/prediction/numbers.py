@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Vector = NDArray[np.float64]
-DISTINCT_SIZES = 1.3  # Sizes that are closer than this ratio say nothing about growth.
-OUTLIER_DEGREES = 4  # Student's t with this many degrees of freedom is the usual choice for a robust fit.
+DISTINCT_SIZE_RATIO = 1.3  # Sizes that are closer than this ratio say nothing about growth.
+STUDENT_T_DEGREES = 4  # Student's t with this many degrees of freedom is the usual choice for a robust fit.
 
 
 def rounded(value: float) -> float:
@@ -28,4 +28,4 @@ def robust_line(
 
 def outlier_weights(deviations: Vector) -> Vector:
     """Near 1 for ordinary points and near 0 for wild ones. `deviations` are in standard deviations."""
-    return np.minimum(1, (OUTLIER_DEGREES + 1) / (OUTLIER_DEGREES + deviations**2))
+    return np.minimum(1, (STUDENT_T_DEGREES + 1) / (STUDENT_T_DEGREES + deviations**2))

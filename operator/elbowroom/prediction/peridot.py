@@ -41,16 +41,16 @@ class Peridot:
 
 
 @dataclass(frozen=True)
-class Centre:
+class MetricSummary:
     mean: float
     median: float
 
 
 @dataclass(frozen=True)
-class StageRow:
+class StageMetrics:
     stage: Stage
     group: int
-    metrics: dict[str, Centre | None]  # In seconds for one task. None where the log lacks it.
+    metrics: dict[str, MetricSummary | None]  # In seconds for one task. None where the log lacks it.
 
 
 def fit_peridot(runs: Sequence[Run], sizes: Sequence[float]) -> Peridot:
@@ -68,10 +68,10 @@ def fit_peridot(runs: Sequence[Run], sizes: Sequence[float]) -> Peridot:
     return Peridot(constant, variable)
 
 
-def stage_table(run: Run) -> list[StageRow]:
+def stage_table(run: Run) -> list[StageMetrics]:
     tasks = tasks_by_stage(run)
     return [
-        StageRow(
+        StageMetrics(
             stage, position, {name: _centre(read, tasks[stage.id, stage.attempt]) for name, read in METRICS.items()}
         )
         for position, group in enumerate(parallel_groups(run))
@@ -79,6 +79,6 @@ def stage_table(run: Run) -> list[StageRow]:
     ]
 
 
-def _centre(read: Callable[[Task], float | None], tasks: Sequence[Task]) -> Centre | None:
+def _centre(read: Callable[[Task], float | None], tasks: Sequence[Task]) -> MetricSummary | None:
     values = [value for value in map(read, tasks) if value is not None]
-    return Centre(round(fmean(values), 4), round(median(values), 4)) if values else None
+    return MetricSummary(round(fmean(values), 4), round(median(values), 4)) if values else None

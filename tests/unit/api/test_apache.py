@@ -3,7 +3,7 @@ import pytest
 from elbowroom.api.applications import apache
 from elbowroom.api.conf.edits import Edit, edits_for, format_edits
 from elbowroom.api.conf.parameters import Parameter
-from elbowroom.tuning.job.trial_copy import trial_copy
+from elbowroom.tuning.job.probe import trial_copy
 
 
 def manifest(*states, name="etl", attempt=0, **spec):

@@ -13,7 +13,7 @@ from elbowroom.cli.backfilling.choices import Facts, destination_of
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.identity import job_of_run
 from elbowroom.spark.run import Run
-from elbowroom.tuning.cluster.from_logs import digest_of, workload_of
+from elbowroom.tuning.cluster.from_logs import digest_of, history_from_digests
 from tests.paths import DATA
 
 CASES = DATA / "cases"
@@ -26,7 +26,7 @@ def run_named(label, name=None):
 
 
 def advised_jobs(runs):
-    workload = workload_of([digest_of(run, load_detector()) for run in runs], Objective())
+    workload = history_from_digests([digest_of(run, load_detector()) for run in runs], Objective())
     return sorted(job.name for job in workload.tunings)
 
 

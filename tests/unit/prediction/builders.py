@@ -4,7 +4,7 @@ import heapq
 from dataclasses import dataclass
 
 from elbowroom.api.profile import JobHistory
-from elbowroom.prediction.history import remember
+from elbowroom.prediction.history import record_run
 from elbowroom.spark.run import Executor, Run, Stage, Task
 
 MIB = 2**20
@@ -88,7 +88,7 @@ def etl(size, cores=2, day=0, pace=1.0, **fields):
 def learned(*runs, sizes=None, history=None):
     history = history or JobHistory()
     for run, size in zip(runs, sizes or [None] * len(runs), strict=True):
-        history = remember(history, run, input_size=size, contended=False)
+        history = record_run(history, run, input_size=size, contended=False)
     return history
 
 

@@ -9,8 +9,8 @@ import pytest
 from elbowroom.api.profile import JobHistory
 from elbowroom.api.runtime_model import RuntimeEstimate
 from elbowroom.prediction import history as history_module
-from elbowroom.prediction.history import KEPT_MARKS, KEPT_RUNS, remember
-from elbowroom.prediction.model import estimate, knows_unit
+from elbowroom.prediction.history import MAX_MARKS, MAX_RUNS, record_run
+from elbowroom.prediction.model import estimate, is_comparable_size
 from tests.unit.prediction.builders import MIB, Work, etl, learned, reduce, run_of, scan
 
 
@@ -25,7 +25,7 @@ def test_a_job_never_seen_has_no_model():
 def test_a_run_counts_once_across_a_restart():
     history = learned(etl(8), etl(9, day=1))
     stored = JobHistory.model_validate_json(history.model_dump_json(exclude_none=True))
-    assert remember(stored, etl(8), input_size=5, contended=True) == history
+    assert record_run(stored, etl(8), input_size=5, contended=True) == history
     assert history.run_count == 2
 
 
@@ -42,7 +42,7 @@ def test_a_run_counts_once_after_it_is_no_longer_kept(monkeypatch):
     monkeypatch.setattr(history_module, "KEPT_MARKS", 30)
     runs = [etl(8, day=day) for day in range(40)]
     history = learned(*runs)
-    assert (history.run_count, len(history.runs), len(history.marks)) == (40, KEPT_RUNS, 30)
+    assert (history.run_count, len(history.runs), len(history.marks)) == (40, MAX_RUNS, 30)
     assert learned(*runs, history=history) == history
 
 
@@ -52,7 +52,7 @@ def test_the_order_of_arrival_does_not_matter():
 
 
 def test_the_whole_log_replaces_a_partial_one():
-    history = remember(JobHistory(), etl(4, complete=False), input_size=8, contended=False)
+    history = record_run(JobHistory(), etl(4, complete=False), input_size=8, contended=False)
     assert learned(etl(8), history=history) == learned(etl(8), sizes=[8])
 
 
@@ -68,10 +68,10 @@ def test_the_whole_log_replaces_a_partial_one():
 def test_only_clean_runs_teach(fields, contended, outcome):
     history = before = learned(etl(8))
     for day in range(1, 30):
-        history = remember(history, etl(8, day=day, pace=3, **fields), input_size=None, contended=contended)
+        history = record_run(history, etl(8, day=day, pace=3, **fields), input_size=None, contended=contended)
     assert (history.run_count, history.model.runs, history.runs[-1].outcome) == (30, 1, outcome)
     assert next_seconds(history) == next_seconds(before)
-    assert remember(JobHistory(), etl(8, **fields), input_size=None, contended=contended).model is None
+    assert record_run(JobHistory(), etl(8, **fields), input_size=None, contended=contended).model is None
 
 
 def test_predicted_is_recorded_against_actual():
@@ -79,7 +79,7 @@ def test_predicted_is_recorded_against_actual():
     for day, (seconds, contended) in enumerate([(110, False), (70, False), (10, True)]):
         predicted = RuntimeEstimate(seconds=seconds, low=seconds - 15, high=seconds + 15)
         run = run_of(start_up=100, day=day)
-        history = remember(history, run, input_size=None, contended=contended, predicted=predicted)
+        history = record_run(history, run, input_size=None, contended=contended, predicted=predicted)
     assert [(run.predicted.seconds, run.seconds) for run in history.runs] == [(110, 100), (70, 100), (10, 100)]
     assert history.accuracy.model_dump() == {"runs": 2, "inside": 1, "meanErrorPercent": 20}
 
@@ -132,7 +132,7 @@ class TestWhateverTheJobReads:
 
     def test_a_first_stated_size_in_another_unit_is_not_taken_for_bytes(self, job):
         history = learned(job(20, 0), job(20, 1))
-        assert not knows_unit(history.model, 90)
+        assert not is_comparable_size(history.model, 90)
         assert estimate(history.model, 90, 2) == estimate(history.model, None, 2)
 
     def test_a_growing_job_is_followed_better_than_by_a_median(self, job):
@@ -179,7 +179,7 @@ def test_python_workers_count_as_cpu():
 def test_a_history_stays_small_and_keeps_no_settings_or_names():
     draw = random.Random(5)
     kinds = [{"input_bytes": 1e11}, {"shuffle_bytes": 1e11}, {"records": 10**9}, {"input_bytes": 1e9, "cached": (1,)}]
-    history = JobHistory(marks=[f"{mark:014x}" for mark in range(KEPT_MARKS)])
+    history = JobHistory(marks=[f"{mark:014x}" for mark in range(MAX_MARKS)])
     for day in range(30):
         works = [
             Work(f"hunter{'x' * (number % 30)}", [draw.uniform(1, 999) for _ in range(3)], **kinds[number % 4])
@@ -187,7 +187,7 @@ def test_a_history_stays_small_and_keeps_no_settings_or_names():
         ]
         run = run_of(*works, day=day, id=f"{day}" + "\N{SNOWMAN}" * 5000, settings={"spark.password": "hunter2"})
         predicted = RuntimeEstimate(seconds=draw.random(), low=draw.random(), high=draw.random())
-        history = remember(history, run, input_size=draw.random(), contended=False, predicted=predicted)
+        history = record_run(history, run, input_size=draw.random(), contended=False, predicted=predicted)
         assert len(history.model_dump_json().encode()) < 52 * 1024
     assert history.model.runs > 8
     assert "hunter" not in history.model_dump_json()

@@ -5,8 +5,7 @@ import pytest
 from pydantic import ValidationError
 
 from elbowroom.api.runtime_model import RuntimeModel
-from elbowroom.prediction.caveats import caveats
-from elbowroom.prediction.model import MOST_CORES, estimate, fewest_cores
+from elbowroom.prediction.model import MAX_CORES, caveats, estimate, fewest_cores
 from tests.unit.prediction.builders import MIB, Work, etl, learned, model_of, reduce, run_of, scan
 
 
@@ -195,7 +194,7 @@ def test_no_cores_beat_the_start_up():
 
 
 @pytest.mark.parametrize("size", [None, 0, 1e-30, 1, 1e30, 1e119])
-@pytest.mark.parametrize("cores", [0, 1, MOST_CORES, 10**9])
+@pytest.mark.parametrize("cores", [0, 1, MAX_CORES, 10**9])
 def test_any_question_gets_an_ordered_answer(size, cores):
     predicted = estimate(model_of(etl, (8, 2), (16, 2)), size, cores)
     assert 0 < predicted.low < predicted.seconds < predicted.high

@@ -1,6 +1,6 @@
 import pytest
 
-from elbowroom.prediction.peridot import Centre, fit_peridot, stage_table
+from elbowroom.prediction.peridot import MetricSummary, fit_peridot, stage_table
 from tests.unit.prediction.builders import Work, run_of, scan
 
 
@@ -23,5 +23,5 @@ def test_the_table_gives_mean_and_median_of_tasks_that_succeeded():
         task.run_seconds -= 0.5
         task.deserialize_seconds, task.cpu_seconds = 0.2, None
     metrics = stage_table(run)[0].metrics
-    assert (metrics["run"], metrics["cpu"]) == (Centre(mean=2.5, median=1.5), None)
+    assert (metrics["run"], metrics["cpu"]) == (MetricSummary(mean=2.5, median=1.5), None)
     assert metrics["schedulerDelay"].mean == pytest.approx(0.3)

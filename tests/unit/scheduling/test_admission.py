@@ -3,7 +3,7 @@ import pytest
 from elbowroom.api.applications import kubeflow
 from elbowroom.api.diagnosis import InterferenceRisk, RuntimePrediction
 from elbowroom.api.profile import JobHistory, ProfileDigest
-from elbowroom.prediction.history import remember
+from elbowroom.prediction.history import record_run
 from elbowroom.scheduling.admission.admission import Outlook, judge, must_wait, objection_to
 from elbowroom.scheduling.admission.forecast import forecast
 from elbowroom.scheduling.admission.risk import NO_ROOM, unknown_risk
@@ -20,7 +20,7 @@ MARK = {"elbowroom.io/held-until": "2027-01-01T00:00:00Z"}
 @pytest.fixture(scope="module")
 def verdict(logs):
     """On a job that takes 1m23s on one core."""
-    history = remember(JobHistory(), read_run(str(logs / "clean.zstd")), input_size=None, contended=False)
+    history = record_run(JobHistory(), read_run(str(logs / "clean.zstd")), input_size=None, contended=False)
     profile = ProfileDigest.model_validate({"metadata": {"name": "etl"}, "status": {"model": history.model}})
 
     def decide(*rules, risk=LOW, mode="Enforce", obstacle="", wait=None, **fields):

@@ -8,7 +8,7 @@ from elbowroom.analysis.finding import INTERFERENCE, Finding, Reason
 from elbowroom.analysis.summary.summary import short_id, summarize
 from elbowroom.analysis.summary.tuning import tuning_of
 from elbowroom.api.profile import JobHistory, RunOutcome, RunRecord, StepSource
-from elbowroom.prediction.model import estimate, knows_unit
+from elbowroom.prediction.model import estimate, is_comparable_size
 from elbowroom.spark.run import Run
 from elbowroom.text import counted
 from elbowroom.units import format_duration, format_size
@@ -36,7 +36,7 @@ def slower_than_usual(
     usual = _Usual(earlier)
     expected, highest = usual.of(lambda one: one.seconds), _slow_but_ordinary(earlier)
     basis, growth = f"usual {format_duration(expected)}", usual.growth(now)
-    if history.model and knows_unit(history.model, input_size):  # A size that the user stated is no surprise.
+    if history.model and is_comparable_size(history.model, input_size):  # A size that the user stated is no surprise.
         foreseen = estimate(history.model, input_size, usual.cores)
         expected, highest, growth = foreseen.seconds, foreseen.high, 1
         basis = f"{format_duration(expected)} expected for its input"

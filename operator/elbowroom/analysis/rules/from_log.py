@@ -8,7 +8,7 @@ from elbowroom.analysis.interference.detector import Detector
 from elbowroom.analysis.interference.explain import explain
 from elbowroom.analysis.rules.ranked import ranked
 from elbowroom.api.profile import JobHistory
-from elbowroom.prediction.history import remember
+from elbowroom.prediction.history import record_run
 from elbowroom.spark.run import Run
 
 
@@ -16,5 +16,5 @@ def diagnosis_of(run: Run, detector: Detector, earlier: Iterable[Run] = ()) -> D
     history = JobHistory()
     for one in earlier:
         disturbed = is_disturbed(explain(one, find_slowed(one, detector, {}, {})).findings, one.seconds)
-        history = remember(history, one, input_size=None, contended=disturbed)
+        history = record_run(history, one, input_size=None, contended=disturbed)
     return ranked(run, explain(run, find_slowed(run, detector, {}, history.habits)), history=history)

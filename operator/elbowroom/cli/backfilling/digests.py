@@ -6,10 +6,10 @@ from elbowroom.analysis.interference.trained import load_detector
 from elbowroom.cli.backfilling.readers import reader_pool
 from elbowroom.errors import InputError
 from elbowroom.spark.eventlog.reader import read_run
-from elbowroom.tuning.cluster.from_logs import Digest, digest_of
+from elbowroom.tuning.cluster.from_logs import LogDigest, digest_of
 
 
-def digests_of(locations: Sequence[str], workers: int) -> Iterator[Digest | str]:
+def digests_of(locations: Sequence[str], workers: int) -> Iterator[LogDigest | str]:
     """For each, its digest or why it has none."""
     if workers == 1 or len(locations) < 2:
         yield from map(_digest, locations)
@@ -18,7 +18,7 @@ def digests_of(locations: Sequence[str], workers: int) -> Iterator[Digest | str]
         yield from readers.map(_digest, locations)
 
 
-def _digest(location: str) -> Digest | str:
+def _digest(location: str) -> LogDigest | str:
     try:
         run = read_run(location)
     except InputError as error:

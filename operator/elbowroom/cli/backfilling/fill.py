@@ -30,7 +30,7 @@ from elbowroom.kube import store
 from elbowroom.kube.applications import list_applications
 from elbowroom.kube.cache import list_once, view_of
 from elbowroom.kube.client import Cluster, path_of
-from elbowroom.prediction.history import is_counted, remember
+from elbowroom.prediction.history import is_recorded, record_run
 from elbowroom.spark.eventlog.reader import read_head, read_run
 from elbowroom.spark.eventlog.stores import EventLogInfo
 from elbowroom.spark.run import Run
@@ -127,12 +127,12 @@ class _Filler:
     async def _add(self, location: str, head: Run, to: Destination) -> bool:
         name = names.profile_name(to.job)
         profile = await store.load(self._cluster, SparkProfile, to.namespace, name)
-        if profile and is_counted(profile.status, head):
+        if profile and is_recorded(profile.status, head):
             return False
         run, contended = await asyncio.wrap_future(self._readers.submit(_read, location, to.allowed))
 
         async def add_run(status: ProfileStatus) -> ProfileStatus:
-            return status.with_history(remember(status, run, input_size=to.input_size, contended=contended))
+            return status.with_history(record_run(status, run, input_size=to.input_size, contended=contended))
 
         async with self._turns[f"{to.namespace}/{name}"]:
             return await store.update_profile(self._cluster, to.namespace, to.job, add_run, time.time())

@@ -19,8 +19,7 @@ from elbowroom.cli.overview.wanted import Name
 from elbowroom.errors import InputError
 from elbowroom.kube.client import ApiError, path_of
 from elbowroom.text import printable
-from elbowroom.tuning.job.probing import Budget, next_probe
-from elbowroom.tuning.job.trial_copy import trial_copy
+from elbowroom.tuning.job.probe import ProbeBudget, next_probe, trial_copy
 from elbowroom.units import format_duration
 
 DIAGNOSIS_SECONDS = 300
@@ -28,7 +27,7 @@ _PAUSE_SECONDS = 1
 
 
 async def probe(
-    session: Session, job: TunedJob, wishes: Mapping[str, Any], budget: Budget, say: Callable[[str], None]
+    session: Session, job: TunedJob, wishes: Mapping[str, Any], budget: ProbeBudget, say: Callable[[str], None]
 ) -> TuningState | None:
     """`wishes` replace fields of the job's aim."""
     application, tuning = _probeable(job), job.tuning

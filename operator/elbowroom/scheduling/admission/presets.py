@@ -13,9 +13,8 @@ from elbowroom.api.policy import Mode, PolicySpec
 from elbowroom.api.tuning import InputSize, Objective, RecommendationEvidence, RecommendationStep, TuningDigest
 from elbowroom.errors import InputError
 from elbowroom.scheduling.admission.aims import aim_of
-from elbowroom.tuning.job.bounds import SIMILAR_INPUT_RATIO, satisfies_bounds
-from elbowroom.tuning.job.grid import grid_of
-from elbowroom.tuning.job.safety import meets_requirements, safe_defaults, takes_nothing
+from elbowroom.tuning.job.safety import meets_requirements, reduces_nothing, safe_defaults
+from elbowroom.tuning.job.search_space import SIMILAR_INPUT_RATIO, grid_of, satisfies_bounds
 
 _STEPS = {
     RecommendationStep.FIRST: "it has the first recommendation, which is an estimate",
@@ -134,7 +133,7 @@ def _choice(
     choices = [(wanted.setting, _STEPS[wanted.step])]
     if not offer.requirements:
         repair = wanted.setting if wanted.step is RecommendationStep.REPAIR else fallback
-        if repair != offer.written and takes_nothing(repair, offer.written) and _is_within(aim, repair, offer):
+        if repair != offer.written and reduces_nothing(repair, offer.written) and _is_within(aim, repair, offer):
             return repair, _STEPS[RecommendationStep.REPAIR]
         return written, "it runs as written, since its recommendation has not passed this version's safety checks"
     if wanted.step is not RecommendationStep.REPAIR:

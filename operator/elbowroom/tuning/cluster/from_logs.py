@@ -16,50 +16,52 @@ from elbowroom.api.tuning import Objective, TuningState
 from elbowroom.spark.identity import job_of_run
 from elbowroom.spark.run import Run
 from elbowroom.text import printable
-from elbowroom.tuning.cluster.metering import usage_of
-from elbowroom.tuning.cluster.workload import Job, Loss, PastUse, Workload
-from elbowroom.tuning.job.learn import remembered
-from elbowroom.tuning.job.observe import Observation, observe
+from elbowroom.tuning.cluster.history import ClusterHistory, FindingCost, JobKey, UsageRecord
+from elbowroom.tuning.cluster.usage import usage_of
+from elbowroom.tuning.job.observation import RunObservation, observe
+from elbowroom.tuning.job.trials import add_trial
 
 
-class Digest(Struct, frozen=True):
+class LogDigest(Struct, frozen=True):
     """All that advice needs of one log."""
 
-    use: PastUse
-    seen: Observation
+    use: UsageRecord
+    seen: RunObservation
 
 
-def digest_of(run: Run, detector: Detector) -> Digest:
+def digest_of(run: Run, detector: Detector) -> LogDigest:
     """Raises InputError for a setting that cannot be read."""
     findings, is_fatal = diagnosis_of(run, detector).findings, has_failed(run, PodStory())
     work = work_if_any(run)
     seen = observe(run, findings, work=work)
     usage = usage_of(run, work, seen, findings, PodStory())
     assert usage
-    job = Job(
+    job = JobKey(
         printable(run.settings.get("spark.kubernetes.namespace", "").strip(), 63), printable(job_of_run(run), 253)
     )
-    losses = [Loss(one.reason, one.lost_seconds, one.subject, is_fatal and one is findings[0]) for one in findings]
-    return Digest(PastUse(job, usage, losses), seen)
+    losses = [
+        FindingCost(one.reason, one.lost_seconds, one.subject, is_fatal and one is findings[0]) for one in findings
+    ]
+    return LogDigest(UsageRecord(job, usage, losses), seen)
 
 
-def workload_of(digests: Iterable[Digest], aim: Objective) -> Workload:
+def history_from_digests(digests: Iterable[LogDigest], aim: Objective) -> ClusterHistory:
     """A run whose log is there twice counts once."""
     distinct = sorted({one.seen.trial.id: one for one in digests}.values(), key=lambda one: one.use.usage.started)
     distinct = _with_generated_names_joined(distinct)
-    tunings: dict[Job, TuningState] = {}
+    tunings: dict[JobKey, TuningState] = {}
     for one in distinct:
-        tunings[one.use.job] = remembered(tunings.get(one.use.job), one.seen, aim)
-    return Workload([one.use for one in distinct], tunings)
+        tunings[one.use.job] = add_trial(tunings.get(one.use.job), one.seen, aim)
+    return ClusterHistory([one.use for one in distinct], tunings)
 
 
-def _with_generated_names_joined(digests: list[Digest]) -> list[Digest]:
+def _with_generated_names_joined(digests: list[LogDigest]) -> list[LogDigest]:
     """A log does not record `metadata.generateName`, but many logs together show it."""
     names: dict[str, list[str]] = defaultdict(list)
     for digest in digests:
         names[digest.use.job.namespace].append(digest.use.job.name)
     real = {
-        Job(namespace, name): Job(namespace, job)
+        JobKey(namespace, name): JobKey(namespace, job)
         for namespace, own in names.items()
         for name, job in generated_jobs(own).items()
     }

@@ -13,8 +13,8 @@ from elbowroom.api.conf.parameters import MIN_HEAP_MIB, MIN_OVERHEAD_MIB, Config
 from elbowroom.api.cost_model import CostModel, StageCost, TaskCountSource
 from elbowroom.api.tuning import MemoryShortage, Trial, TuningState
 from elbowroom.prediction.numbers import Vector
-from elbowroom.tuning.job.grid import Grid, grid_of
-from elbowroom.tuning.job.sketch import flips, tasks_of
+from elbowroom.tuning.job.cost_model import changes_join_plan, task_counts
+from elbowroom.tuning.job.search_space import Grid, grid_of
 
 HEADROOM = 1.2
 MAX_MEMORY_CUT = 2  # One step divides a heap or an overhead by at most this much.
@@ -26,7 +26,7 @@ _SMALL_TASK = 32  # MiB. Below it, a task's size says little of its memory.
 _BROADCAST_COPIES = 2
 
 
-def room_for(shortage: MemoryShortage, grid: Grid) -> Vector:
+def capacity_for(shortage: MemoryShortage, grid: Grid) -> Vector:
     """How much each setting has of what was short."""
     heap = grid[Parameter.MEMORY] / grid[Parameter.CORES]
     return {
@@ -39,22 +39,24 @@ def room_for(shortage: MemoryShortage, grid: Grid) -> Vector:
     }[shortage]
 
 
-def ran_short(grid: Grid, trials: Sequence[Trial]) -> Mask:
+def repeats_shortage(grid: Grid, trials: Sequence[Trial]) -> Mask:
     """For each setting, whether one of the trials ran short with at least as much."""
     is_short: Mask = _zeros(grid) > 0
     for trial in trials:
         if trial.shortage:
-            is_short |= room_for(trial.shortage, grid) <= room_for(trial.shortage, grid_of([trial.setting]))
+            is_short |= capacity_for(trial.shortage, grid) <= capacity_for(trial.shortage, grid_of([trial.setting]))
     return is_short
 
 
-def is_too_little(setting: Configuration, trials: Sequence[Trial]) -> bool:
-    return bool(ran_short(grid_of([setting]), trials)[0])
+def is_known_insufficient(setting: Configuration, trials: Sequence[Trial]) -> bool:
+    return bool(repeats_shortage(grid_of([setting]), trials)[0])
 
 
 def good_trials(trials: Sequence[Trial]) -> list[Trial]:
     """Those that succeeded, unless as much memory has proved too little since."""
-    return [one for at, one in enumerate(trials) if one.is_good and not is_too_little(one.setting, trials[at + 1 :])]
+    return [
+        one for at, one in enumerate(trials) if one.is_good and not is_known_insufficient(one.setting, trials[at + 1 :])
+    ]
 
 
 def proven_trials(tuning: TuningState) -> list[Trial]:
@@ -92,7 +94,7 @@ def required_overhead(tuning: TuningState, grid: Grid) -> Vector:
     return required
 
 
-def least_heap(tuning: TuningState, grid: Grid) -> Vector:
+def min_heap(tuning: TuningState, grid: Grid) -> Vector:
     """The least heap to propose. The grid's own heap is ignored. At least one trial is proven."""
     enough, steps, pressures = [], [], _pressures(tuning, grid)
     for trial in proven_trials(tuning):
@@ -109,7 +111,7 @@ def least_heap(tuning: TuningState, grid: Grid) -> Vector:
     return np.maximum(least, max(MIN_HEAP_MIB, tuning.initial_heap))
 
 
-def least_overhead(tuning: TuningState, grid: Grid) -> Vector:
+def min_overhead(tuning: TuningState, grid: Grid) -> Vector:
     """The least overhead to propose, beside the heap that the grid has. At least one trial is proven."""
     enough, steps, pressures = [], [], _pressures(tuning, grid)
     usual = np.maximum(grid[Parameter.MEMORY] // 10, max(tuning.min_overhead, MIN_OVERHEAD_MIB))
@@ -130,7 +132,7 @@ def least_overhead(tuning: TuningState, grid: Grid) -> Vector:
     return least
 
 
-def rounded_up(sizes: Vector) -> Vector:
+def round_up_memory(sizes: Vector) -> Vector:
     step = np.maximum(2 ** np.floor(np.log2(np.maximum(sizes, 1))) / 8, 128)
     rounded: Vector = np.ceil(sizes / step) * step
     return rounded
@@ -170,9 +172,9 @@ def _clear_of_failures(tuning: TuningState, grid: Grid, knob: Parameter) -> Vect
     )
     for trial in tuning.trials:
         if trial.shortage in kinds and trial.shortage:
-            failed = room_for(trial.shortage, grid_of([trial.setting]))
+            failed = capacity_for(trial.shortage, grid_of([trial.setting]))
             floors.append(
-                np.maximum(_CLEAR_OF_FAILURE * failed / room_for(trial.shortage, per_unit), trial.setting[knob])
+                np.maximum(_CLEAR_OF_FAILURE * failed / capacity_for(trial.shortage, per_unit), trial.setting[knob])
             )
     floor: Vector = np.max(floors, axis=0)
     return floor
@@ -203,7 +205,7 @@ def _pressures(tuning: TuningState, grid: Grid) -> dict[str, Vector]:
 
 def _load(sketch: CostModel, stage: StageCost, grid: Grid) -> tuple[Vector, Vector]:
     """A stage's tasks at once in one executor, and the size of each. Most of a task's data only streams through it."""
-    tasks = tasks_of(sketch, stage, grid)
+    tasks = task_counts(sketch, stage, grid)
     size = np.maximum(stage.read * (stage.feed is not TaskCountSource.CODE) / tasks, _SMALL_TASK)
     return np.minimum(grid[Parameter.CORES], np.ceil(tasks / grid[Parameter.EXECUTORS])), size
 
@@ -214,7 +216,9 @@ def _broadcasts(trial: Trial, sketch: CostModel | None, grid: Grid) -> Vector:
     if not sketch:
         return added
     for join in sketch.joins:
-        is_new = (flips(sketch, join, grid) != flips(sketch, join, then)) & (grid[Parameter.BROADCAST] > join.size)
+        is_new = (changes_join_plan(sketch, join, grid) != changes_join_plan(sketch, join, then)) & (
+            grid[Parameter.BROADCAST] > join.size
+        )
         added += _BROADCAST_COPIES * join.memory * is_new
     return added
 

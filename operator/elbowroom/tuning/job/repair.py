@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 from elbowroom.api.conf.parameters import MEMORY_PARAMETERS, Configuration, Parameter, total_cores
 from elbowroom.api.tuning import MemoryShortage, Trial, TuningState
-from elbowroom.tuning.job.bounds import allowed_range, satisfies_bounds
-from elbowroom.tuning.job.grid import grid_of
 from elbowroom.tuning.job.safety import is_safe_repair
+from elbowroom.tuning.job.search_space import allowed_range, grid_of, satisfies_bounds
 
 _RAISED = {
     MemoryShortage.HEAP: Parameter.MEMORY,
@@ -20,7 +19,7 @@ _PARTITIONS_GROWTH = 8
 _NODE_STEPS = 8
 
 
-def repaired(tuning: TuningState, short: Trial) -> Configuration | None:
+def repair_configuration(tuning: TuningState, short: Trial) -> Configuration | None:
     """None where the bounds, or the nodes, leave no way."""
     earlier = [
         one for one in tuning.trials if one.shortage and one.started < short.started and one.setting != short.setting

@@ -20,17 +20,17 @@ from elbowroom.api.conf.parameters import (
 )
 from elbowroom.api.cost_model import TaskCountSource
 from elbowroom.api.tuning import JobRequirements, MemoryShortage, Trial, TuningState
-from elbowroom.tuning.job.grid import Grid, cores_in, grid_of
+from elbowroom.tuning.job.cost_model import task_counts
 from elbowroom.tuning.job.memory import (
     HEADROOM,
-    least_heap,
-    least_overhead,
+    min_heap,
+    min_overhead,
     proven_trials,
-    ran_short,
+    repeats_shortage,
     required_heap,
     required_overhead,
 )
-from elbowroom.tuning.job.sketch import tasks_of
+from elbowroom.tuning.job.search_space import Grid, grid_cores, grid_of
 
 MAX_STEP = 4  # One step changes the cores, or enlarges the partitions or splits, by at most this factor.
 
@@ -46,10 +46,10 @@ def is_safe(tuning: TuningState, grid: Grid) -> Mask:
         return is_allowed
     has_succeeded = np.any([_equals(grid, trial.setting) for trial in proven], axis=0)
     is_near = np.any([_is_one_step_from(tuning, trial.setting, grid) for trial in proven], axis=0)
-    has_memory = (grid[Parameter.MEMORY] >= least_heap(tuning, grid)) & (
-        grid[Parameter.OVERHEAD] >= least_overhead(tuning, grid)
+    has_memory = (grid[Parameter.MEMORY] >= min_heap(tuning, grid)) & (
+        grid[Parameter.OVERHEAD] >= min_overhead(tuning, grid)
     )
-    is_worth_a_trial = is_near & has_memory & _has_sound_tasks(tuning, grid) & ~ran_short(grid, tuning.trials)
+    is_worth_a_trial = is_near & has_memory & _has_sound_tasks(tuning, grid) & ~repeats_shortage(grid, tuning.trials)
     is_allowed |= _can_start(tuning, grid) & (is_worth_a_trial | (has_succeeded & _clears_peaks(tuning, grid)))
     return is_allowed
 
@@ -59,10 +59,10 @@ def is_safe_repair(tuning: TuningState, failed: Trial, setting: Configuration) -
     if tuning.barrier_cores and any(setting[knob] != failed.setting[knob] for knob in _TASK_COUNTS):
         return False
     keeps_memory = all(setting[knob] >= tuning.written[knob] for knob in MEMORY_PARAMETERS)
-    return keeps_memory and takes_nothing(setting, failed.setting) and bool(_can_start(tuning, grid_of([setting]))[0])
+    return keeps_memory and reduces_nothing(setting, failed.setting) and bool(_can_start(tuning, grid_of([setting]))[0])
 
 
-def takes_nothing(setting: Configuration, before: Configuration) -> bool:
+def reduces_nothing(setting: Configuration, before: Configuration) -> bool:
     """Whether a setting lowers no memory, removes no task slot, and gives no executor more or larger tasks."""
     not_lower = (*MEMORY_PARAMETERS, Parameter.EXECUTORS, Parameter.PARTITIONS)
     not_higher = (Parameter.CORES, Parameter.SPLIT, Parameter.BROADCAST)
@@ -137,7 +137,7 @@ def _can_start(tuning: TuningState, grid: Grid) -> Mask:
     conditions = [
         grid[Parameter.MEMORY] + grid[Parameter.OVERHEAD] <= largest_pod,
         grid[Parameter.CORES] <= max(aim.node_cores or math.inf, written[Parameter.CORES]),
-        cores_in(grid) >= (tuning.barrier_cores or 0),
+        grid_cores(grid) >= (tuning.barrier_cores or 0),
         grid[Parameter.MEMORY] >= tuning.initial_heap,
         grid[Parameter.OVERHEAD] >= min(tuning.min_overhead, written[Parameter.OVERHEAD]),
         grid[Parameter.DRIVER_MEMORY] >= written[Parameter.DRIVER_MEMORY],
@@ -150,8 +150,8 @@ def _can_start(tuning: TuningState, grid: Grid) -> Mask:
 def _is_one_step_from(tuning: TuningState, proven: Configuration, grid: Grid) -> Mask:
     """Whether all but the memory is within one step of a setting that has succeeded."""
     conditions = [
-        cores_in(grid) >= total_cores(proven) / MAX_STEP,
-        cores_in(grid) <= total_cores(proven) * MAX_STEP,
+        grid_cores(grid) >= total_cores(proven) / MAX_STEP,
+        grid_cores(grid) <= total_cores(proven) * MAX_STEP,
         grid[Parameter.PARTITIONS] >= proven[Parameter.PARTITIONS] / MAX_STEP,
         grid[Parameter.SPLIT] <= proven[Parameter.SPLIT] * MAX_STEP,
         grid[Parameter.BROADCAST] <= _max_broadcast(proven),
@@ -159,7 +159,7 @@ def _is_one_step_from(tuning: TuningState, proven: Configuration, grid: Grid) ->
     if tuning.barrier_cores != 0:  # A barrier stage with more tasks than before could outgrow its slots.
         conditions.append(_equals(grid, proven, _TASK_COUNTS))
     if tuning.barrier_cores is None:
-        conditions.append(cores_in(grid) >= total_cores(proven))
+        conditions.append(grid_cores(grid) >= total_cores(proven))
     if tuning.extra_memory:  # An executor's tasks share its off-heap and PySpark memory, which are not tuned.
         conditions.append(grid[Parameter.CORES] <= proven[Parameter.CORES])
     is_near: Mask = np.all(conditions, axis=0)
@@ -182,10 +182,10 @@ def _has_sound_tasks(tuning: TuningState, grid: Grid) -> Mask:
         return np.zeros(len(grid[Parameter.CORES]), bool)
     size = max(1, *(trial.volume.ratio_to(tuning.sketch_volume) for trial in tuning.trials))
     as_run = grid_of([sketch.setting])
-    is_sound: Mask = grid[Parameter.PARTITIONS] >= np.minimum(cores_in(grid), as_run[Parameter.PARTITIONS])
+    is_sound: Mask = grid[Parameter.PARTITIONS] >= np.minimum(grid_cores(grid), as_run[Parameter.PARTITIONS])
     for stage in sketch.stages:
         if stage.feed in (TaskCountSource.SHUFFLE, TaskCountSource.COALESCED):
-            now, then = (size * stage.read / tasks_of(sketch, stage, one, size) for one in (grid, as_run))
+            now, then = (size * stage.read / task_counts(sketch, stage, one, size) for one in (grid, as_run))
             is_sound &= now <= np.maximum(then, _LARGEST_TASK)
     for join in sketch.joins:
         is_new = (grid[Parameter.BROADCAST] > join.size) & (as_run[Parameter.BROADCAST] <= join.size)

@@ -7,15 +7,15 @@ from elbowroom.analysis.interference.trained import load_detector
 from elbowroom.api.advice import AdvicePolicy
 from elbowroom.api.conf.parameters import Parameter
 from elbowroom.api.tuning import Objective
-from elbowroom.tuning.cluster.from_logs import digest_of, workload_of
-from elbowroom.tuning.cluster.whole import advice_for
+from elbowroom.tuning.cluster.advice import advice_for
+from elbowroom.tuning.cluster.from_logs import digest_of, history_from_digests
 from tests.cluster.commands import command
-from tests.unit.tuning.job.made import HEAP, ran, setting
+from tests.unit.tuning.builders import HEAP, ran, setting
 
 
 def advice(runs, **settings):
     digests = [digest_of(run, load_detector()) for run in runs]
-    return advice_for(workload_of(digests, Objective()), AdvicePolicy.model_validate(settings))
+    return advice_for(history_from_digests(digests, Objective()), AdvicePolicy.model_validate(settings))
 
 
 def mix(*task_counts, had=None, **shape):

@@ -10,10 +10,9 @@ from elbowroom.api.conf.edits import Edit
 from elbowroom.api.conf.parameters import MEMORY_METRICS_CONF, OVERHEAD_OF, Parameter
 from elbowroom.api.tuning import TuningDigest
 from elbowroom.scheduling.admission.presets import changes_for, preset_for
-from elbowroom.tuning.job.probing import Budget, next_probe
-from elbowroom.tuning.job.trial_copy import trial_copy
+from elbowroom.tuning.job.probe import ProbeBudget, next_probe, trial_copy
 from tests.builders import application, manifest, policy
-from tests.unit.tuning.job.made import HEAP, Job
+from tests.unit.tuning.builders import HEAP, Job
 
 SIZED = {"instances": 4, "cores": 4, "memory": "8Gi"}
 TUNE = {"elbowroom.io/tune": " True", "elbowroom.io/input-size": "100"}
@@ -159,9 +158,9 @@ def test_probes_keep_to_their_budget(job):
     def probe(budget):
         return next_probe(job.tuning, job.written, job.aim, budget)
 
-    assert probe(Budget(1, 1000)).longest_seconds == 200  # Four cores and the driver.
-    assert "--core-hours" in probe(Budget(1, 500))
-    assert "--runs" in probe(Budget(1).after(job.written, 1))
+    assert probe(ProbeBudget(1, 1000)).longest_seconds == 200  # Four cores and the driver.
+    assert "--core-hours" in probe(ProbeBudget(1, 500))
+    assert "--runs" in probe(ProbeBudget(1).after(job.written, 1))
 
 
 def test_a_value_that_the_author_adds_to_sparkconf_wins_over_the_field_that_we_had_filled():

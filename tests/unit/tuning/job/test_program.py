@@ -11,10 +11,10 @@ from elbowroom.api.applications.identity import program_digest
 from elbowroom.api.conf.edits import Edit
 from elbowroom.api.tuning import RecommendationStep
 from elbowroom.spark.identity import program_of_command
-from elbowroom.tuning.job.trial_copy import trial_copy
+from elbowroom.tuning.job.probe import trial_copy
 from tests.builders import manifest
 from tests.cluster.commands import command
-from tests.unit.tuning.job.made import HEAP, Job
+from tests.unit.tuning.builders import HEAP, Job
 
 SUBMIT = "org.apache.spark.deploy.SparkSubmit"
 UUID, OTHER_UUID = "0b8f7c1e-5a3d-4f6b-9c2e-1d4a7b8c9e0f", "7c1e0b8f-4f6b-5a3d-1d4a-7b8c9e0f9c2e"

@@ -5,9 +5,9 @@ from elbowroom.analysis.rules.from_log import diagnosis_of
 from elbowroom.api.conf.parameters import Parameter
 from elbowroom.api.tuning import Objective, RecommendationStep
 from elbowroom.spark.eventlog.reader import read_run
-from elbowroom.tuning.job.learn import learn
-from elbowroom.tuning.job.observe import observe
-from tests.unit.tuning.job.made import HEAP, Job, setting
+from elbowroom.tuning.job.observation import observe
+from elbowroom.tuning.job.trials import learn
+from tests.unit.tuning.builders import HEAP, Job, setting
 
 
 def advised_after(log):

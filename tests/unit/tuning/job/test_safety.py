@@ -11,7 +11,7 @@ from elbowroom.api.conf.parameters import MEMORY_PARAMETERS, Parameter, total_co
 from elbowroom.api.tuning import RecommendationStep
 from tests.builders import COMPUTING
 from tests.cluster.commands import command
-from tests.unit.tuning.job.made import DIRECT_MEMORY, HEAP, Job, setting
+from tests.unit.tuning.builders import DIRECT_MEMORY, HEAP, Job, setting
 
 PYTHON = {"settings": {"spark.kubernetes.resource.type": "python"}, "operators": ("PythonRDD",)}
 OFF_HEAP = {"spark.memory.offHeap.enabled": "true", "spark.memory.offHeap.size": "2g"}

@@ -3,9 +3,9 @@ import pytest
 from elbowroom.analysis.finding import Finding, Reason
 from elbowroom.api.conf.parameters import Parameter, total_cores
 from elbowroom.api.tuning import MAX_STORED_TRIALS, Objective, RecommendationEvidence, RecommendationStep
-from elbowroom.tuning.job.learn import learn
-from elbowroom.tuning.job.observe import observe
-from tests.unit.tuning.job.made import Job, ran, setting
+from elbowroom.tuning.job.observation import observe
+from elbowroom.tuning.job.trials import learn
+from tests.unit.tuning.builders import Job, ran, setting
 
 
 def test_one_run_gives_an_estimate_that_drops_idle_cores_and_unused_heap():

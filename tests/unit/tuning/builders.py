@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from elbowroom.api.conf.parameters import MEMORY_METRICS_CONF, Parameter, configuration_of, to_spark_conf
 from elbowroom.api.tuning import Objective, RecommendationStep, TuningState
 from elbowroom.spark.run import Executor, Run, Stage, Task, TaskFailure
-from elbowroom.tuning.job.learn import learn
-from elbowroom.tuning.job.observe import observe
+from elbowroom.tuning.job.observation import observe
+from elbowroom.tuning.job.trials import learn
 from elbowroom.units import MIB
 from tests.builders import COMPUTING, START
 

@@ -17,7 +17,7 @@ from elbowroom.api.diagnosis import MAX_USAGE_NODES, RunUsage
 from elbowroom.errors import InputError
 from elbowroom.spark.run import Run
 from elbowroom.text import printable
-from elbowroom.tuning.job.observe import Observation
+from elbowroom.tuning.job.observation import RunObservation
 from elbowroom.units import GIB, parse_quantity
 
 _LONGEST_NAME = 63
@@ -27,7 +27,7 @@ _MIB_PER_GIB = 1024
 
 
 def usage_of(
-    run: Run | None, work: Work | None, seen: Observation, findings: Sequence[Finding], pods: PodStory
+    run: Run | None, work: Work | None, seen: RunObservation, findings: Sequence[Finding], pods: PodStory
 ) -> RunUsage | None:
     """None for an attempt whose driver never started."""
     if not (span := (run.started, run.ended) if run else _driver_span(pods)):

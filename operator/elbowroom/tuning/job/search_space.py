@@ -1,10 +1,11 @@
-"""The range within which tuning may set each parameter, from the policy's bounds or the job's own configuration."""
+"""Many configurations at once, as one array for each parameter."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from elbowroom.analysis.interference.windows import Mask
+from elbowroom.analysis.interference.windows import Indices, Mask
 from elbowroom.api.conf.parameters import (
     MIN_HEAP_MIB,
     Configuration,
@@ -14,7 +15,40 @@ from elbowroom.api.conf.parameters import (
 from elbowroom.api.tuning import (
     Objective,
 )
-from elbowroom.tuning.job.grid import Grid, cores_in
+from elbowroom.prediction.numbers import Vector
+
+Grid = dict[Parameter, Vector]
+MIB_PER_CORE = 8 * 1024  # This much memory costs about as much as a core.
+
+
+def grid_of(settings: Sequence[Configuration]) -> Grid:
+    return {knob: np.array([one[knob] for one in settings], float) for knob in Parameter}
+
+
+def configuration_at(grid: Grid, row: int) -> Configuration:
+    return {knob: int(grid[knob][row]) for knob in Parameter}
+
+
+def select_rows(grid: Grid, rows: Indices | Mask) -> Grid:
+    return {knob: values[rows] for knob, values in grid.items()}
+
+
+def grid_memory(grid: Grid) -> Vector:
+    """Of all executors and the driver."""
+    executors = grid[Parameter.EXECUTORS] * (grid[Parameter.MEMORY] + grid[Parameter.OVERHEAD])
+    return executors + grid[Parameter.DRIVER_MEMORY] + grid[Parameter.DRIVER_OVERHEAD]
+
+
+def grid_cores(grid: Grid) -> Vector:
+    return grid[Parameter.EXECUTORS] * grid[Parameter.CORES]
+
+
+def cost_rate(grid: Grid) -> Vector:
+    """What a second costs, in cores. The driver counts as one."""
+    return grid_cores(grid) + 1 + grid_memory(grid) / MIB_PER_CORE
+
+
+# MERGED: The range within which tuning may set each parameter, from the policy's bounds or the job's own configuration.
 
 _CORES_GROWTH = 4
 _MEMORY_GROWTH = 8
@@ -46,7 +80,7 @@ def satisfies_bounds(objective: Objective, grid: Grid, written: Configuration, o
         is_allowed &= (values == written[knob]) | ((least <= values) & (values <= most))
     fewest = allowed_range(objective, Parameter.EXECUTORS, own)[0] * allowed_range(objective, Parameter.CORES, own)[0]
     usual = math.inf if objective.bounds.limit(Parameter.EXECUTORS, "max") else _CORES_GROWTH * total_cores(own)
-    is_allowed &= cores_in(grid) <= max(objective.bounds.max_total_cores or max(usual, fewest), total_cores(written))
+    is_allowed &= grid_cores(grid) <= max(objective.bounds.max_total_cores or max(usual, fewest), total_cores(written))
     return is_allowed
 
 

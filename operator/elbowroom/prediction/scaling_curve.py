@@ -39,7 +39,7 @@ def _rules_of(rule: TaskCountRule) -> tuple[float, ...]:
     return rule.least, rule.base, rule.per_size, rule.per_slot, max(rule.least, rule.most or np.inf)
 
 
-def terms_of(shapes: Sequence[StepShape], sizes: Vector, slots: Vector) -> Vector:
+def stacked_cost_terms(shapes: Sequence[StepShape], sizes: Vector, slots: Vector) -> Vector:
     """Each shape's `cost_terms`, for little more than the cost of one."""
     return _terms(sizes, slots, *np.array([_numbers_of(shape) for shape in shapes]).T[:, :, None])
 
@@ -77,12 +77,12 @@ def _waves(tasks: Vector, slots: Vector, spread: float) -> Vector:
     return waves
 
 
-def cost_factors(curves: Sequence[ScalingCurve], draws: Vector) -> Vector:
+def sample_cost_factors(curves: Sequence[ScalingCurve], draws: Vector) -> Vector:
     """Each curve's costs may be this many times higher and fit about as well: a column for each of its normal draws."""
     factors = np.zeros((len(curves), len(CostTerm), len(CostTerm)))
     factors[:, *_TRIANGLE] = [curve.doubt for curve in curves]
     return np.asarray(np.exp(factors @ draws))
 
 
-def doubt_from(covariance: Vector) -> list[float]:
+def packed_cholesky(covariance: Vector) -> list[float]:
     return [round(float(value), 2) + 0.0 for value in np.linalg.cholesky(covariance)[_TRIANGLE]]

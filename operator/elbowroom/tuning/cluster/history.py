@@ -1,5 +1,6 @@
 """What advice is drawn from: each ended run in brief, and each job's tuning."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from elbowroom.api.tuning import TuningState
 HOUR = 3600
 
 
-class Job(NamedTuple):
+class JobKey(NamedTuple):
     namespace: str
     name: str
 
@@ -19,19 +20,19 @@ class Job(NamedTuple):
         return "/".join(filter(None, self))
 
 
-class Loss(Struct, frozen=True, gc=False):
+class FindingCost(Struct, frozen=True, gc=False):
     reason: str
     seconds: float
     subject: str | None = None  # A table or a path.
     is_fatal: bool = False
 
 
-class PastUse(Struct, frozen=True):
-    job: Job
+class UsageRecord(Struct, frozen=True):
+    job: JobKey
     usage: RunUsage
-    losses: Sequence[Loss] = ()
+    losses: Sequence[FindingCost] = ()
 
-    def core_seconds_lost(self) -> list[tuple[Loss, float]]:
+    def core_seconds_lost(self) -> list[tuple[FindingCost, float]]:
         """A delay holds all of the run's cores. A failure loses the whole run, and whatever else it had lost."""
         usage = self.usage
         if fatal := [one for one in self.losses if one.is_fatal]:
@@ -44,6 +45,13 @@ class PastUse(Struct, frozen=True):
         return max(self.usage.idle_core_seconds - sum(lost for _, lost in self.core_seconds_lost()), 0)
 
 
-class Workload(Struct, frozen=True):
-    runs: Sequence[PastUse]
-    tunings: Mapping[Job, TuningState]
+class ClusterHistory(Struct, frozen=True):
+    runs: Sequence[UsageRecord]
+    tunings: Mapping[JobKey, TuningState]
+
+
+def runs_by_job(runs: Sequence[UsageRecord]) -> dict[JobKey, list[UsageRecord]]:
+    grouped = defaultdict(list)
+    for run in runs:
+        grouped[run.job].append(run)
+    return dict(sorted(grouped.items()))

@@ -8,8 +8,8 @@ from elbowroom.api.applications.identity import is_same_program
 from elbowroom.api.conf.edits import cpu_amounts_in
 from elbowroom.api.conf.parameters import Configuration, Parameter
 from elbowroom.api.tuning import MAX_STORED_TRIALS, InputSize, Objective, Trial, TrialResult, TuningState
-from elbowroom.tuning.job.observe import Observation
-from elbowroom.tuning.job.recommend import best_of, recommend
+from elbowroom.tuning.job.observation import RunObservation
+from elbowroom.tuning.job.recommendation import best_configuration, recommend
 from elbowroom.tuning.job.safety import requirements_of
 from elbowroom.tuning.job.search import ALLOWED_SLOWDOWN
 
@@ -20,13 +20,13 @@ _LIKE_INPUT = 1.15
 _CLEAN = 0.05
 
 
-def learn(tuning: TuningState | None, seen: Observation, aim: Objective, *, is_probe: bool = False) -> TuningState:
+def learn(tuning: TuningState | None, seen: RunObservation, aim: Objective, *, is_probe: bool = False) -> TuningState:
     """With a fresh recommendation. Equal to `tuning` if the run is in it already. Raises InputError."""
-    after = remembered(tuning, seen, aim)
+    after = add_trial(tuning, seen, aim)
     return after if after is tuning else recommend(after, is_probe=is_probe)
 
 
-def remembered(tuning: TuningState | None, seen: Observation, aim: Objective) -> TuningState:
+def add_trial(tuning: TuningState | None, seen: RunObservation, aim: Objective) -> TuningState:
     """Adds the run, without a recommendation. A run of another program starts a new tuning."""
     if tuning and any(one.id == seen.trial.id for one in tuning.trials):
         return tuning
@@ -61,10 +61,10 @@ def remembered(tuning: TuningState | None, seen: Observation, aim: Objective) ->
         after = after.model_copy(update={"sketch": tuning.sketch, "sketch_volume": tuning.sketch_volume})
     if seen.sketch and seen.trial.is_good and _is_better_sketch(after, seen.trial):
         after = after.model_copy(update={"sketch": seen.sketch, "sketch_volume": seen.trial.volume})
-    return after.model_copy(update={"best": best_of(after), "requirements": requirements_of(after)})
+    return after.model_copy(update={"best": best_configuration(after), "requirements": requirements_of(after)})
 
 
-def _written(tuning: TuningState | None, seen: Observation) -> tuple[Configuration, set[Parameter]]:
+def _written(tuning: TuningState | None, seen: RunObservation) -> tuple[Configuration, set[Parameter]]:
     """Code that sets what the manifest says shows itself only when overruling us, so that is remembered."""
     setting, pinned = seen.trial.setting, {*seen.manifest_conf.pinned, *seen.overruled}
     if tuning and tuning.written == seen.manifest_conf.untuned_configuration | {
@@ -76,7 +76,7 @@ def _written(tuning: TuningState | None, seen: Observation) -> tuple[Configurati
     return seen.manifest_conf.untuned_configuration | {knob: setting[knob] for knob in pinned}, pinned
 
 
-def _censored(tuning: TuningState | None, seen: Observation) -> Trial:
+def _censored(tuning: TuningState | None, seen: RunObservation) -> Trial:
     """A trial that was stopped for taking too long would otherwise be made again and again."""
     times = [one.seconds for one in tuning.trials if one.seconds and one.setting == tuning.best] if tuning else []
     is_trial = tuning and seen.trial.setting not in (tuning.best, tuning.written)
@@ -155,4 +155,4 @@ def _within_room(trials: list[Trial], precious: Sequence[Configuration]) -> list
 def _is_better_sketch(tuning: TuningState, trial: Trial) -> bool:
     if not tuning.sketch or not any(one.seconds and one.setting == tuning.sketch.setting for one in tuning.trials):
         return True
-    return trial.doubt < _CLEAN and best_of(tuning) == trial.setting
+    return trial.doubt < _CLEAN and best_configuration(tuning) == trial.setting

@@ -9,8 +9,8 @@ from elbowroom.api.conf.parameters import Parameter
 from elbowroom.api.cost_model import CostModel, TaskCountSource
 from elbowroom.api.tuning import InputSize, Trial
 from elbowroom.prediction.numbers import Vector
-from elbowroom.tuning.job.grid import Grid, cores_in, grid_of
-from elbowroom.tuning.job.sketch import flips, tasks_of, views_of
+from elbowroom.tuning.job.cost_model import changes_join_plan, log_runtime_estimates, task_counts
+from elbowroom.tuning.job.search_space import Grid, grid_cores, grid_of
 
 # The trials choose among these, with the middle ones favoured.
 _NOISES = {0.025: 0.25, 0.05: 0.5, 0.1: 0.2, 0.2: 0.05}
@@ -18,7 +18,7 @@ _AMPLITUDES = {0.05: 0.25, 0.12: 0.5, 0.3: 0.25}
 _LEVEL_DOUBT = 0.5
 
 
-class Surface:
+class RuntimeSurrogate:
     def __init__(self, sketch: CostModel, volume: InputSize, trials: Sequence[Trial]) -> None:
         """`volume` is the sketch's input. The trials have runtimes, and it answers for the input of the last."""
         self._sketch = sketch
@@ -64,10 +64,10 @@ class Surface:
     def _features(self, grid: Grid, size: Vector | float) -> tuple[Vector, Vector, Vector]:
         """The prior mean; places, where a unit is far; and trends, each scaled by the doubt about its slope."""
         sketch, as_run = self._sketch, grid_of([self._sketch.setting])
-        by_stages, by_model = views_of(sketch, grid, size)
+        by_stages, by_model = log_runtime_estimates(sketch, grid, size)
         mean = (by_stages + by_model) / 2
         executors = np.log2(grid[Parameter.EXECUTORS] / as_run[Parameter.EXECUTORS])
-        cores = np.log2(cores_in(grid) / cores_in(as_run))
+        cores = np.log2(grid_cores(grid) / grid_cores(as_run))
         memory = np.log2(grid[Parameter.MEMORY] / as_run[Parameter.MEMORY])
         partitions = np.log2(grid[Parameter.PARTITIONS] / as_run[Parameter.PARTITIONS])
         sizes = np.log2(size) * np.ones(len(mean))
@@ -75,7 +75,7 @@ class Surface:
             self._tasks(grid, feeds)
             for feeds in ((TaskCountSource.FILES,), (TaskCountSource.SHUFFLE, TaskCountSource.COALESCED))
         ]
-        joins = [flips(sketch, join, grid) for join in sketch.joins]
+        joins = [changes_join_plan(sketch, join, grid) for join in sketch.joins]
         near = [executors / 2, cores / 1.5, memory / 5, partitions / 8, sizes / 3, *(one / 2 for one in tasks), *joins]
         linear = [
             np.full(len(mean), _LEVEL_DOUBT),
@@ -90,7 +90,7 @@ class Surface:
         sketch, doublings = self._sketch, np.zeros(len(grid[Parameter.CORES]))
         for stage in sketch.stages:
             if stage.feed in feeds:
-                doublings += stage.seconds / sketch.seconds * np.log2(tasks_of(sketch, stage, grid) / stage.tasks)
+                doublings += stage.seconds / sketch.seconds * np.log2(task_counts(sketch, stage, grid) / stage.tasks)
         return doublings
 
 

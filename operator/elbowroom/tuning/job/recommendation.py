@@ -1,14 +1,24 @@
 """Decides what a job's next run should have."""
 
+from collections.abc import Sequence
 from itertools import compress
 
 from msgspec import Struct
 
 from elbowroom.analysis.interference.windows import Mask
 from elbowroom.api.conf.edits import scaled_cpu
-from elbowroom.api.conf.parameters import Configuration, Parameter, changed_parameters, to_spark_conf
+from elbowroom.api.conf.parameters import (
+    PROPERTY_NAMES,
+    Configuration,
+    Parameter,
+    changed_parameters,
+    format_value,
+    to_spark_conf,
+    total_cores,
+)
 from elbowroom.api.tuning import (
     LimitationReason,
+    MemoryShortage,
     Recommendation,
     RecommendationEvidence,
     RecommendationStep,
@@ -17,14 +27,82 @@ from elbowroom.api.tuning import (
     TuningState,
 )
 from elbowroom.text import counted
-from elbowroom.tuning.job import words
-from elbowroom.tuning.job.bounds import SIMILAR_INPUT_RATIO
-from elbowroom.tuning.job.candidates import is_within_bounds, with_least_memory
-from elbowroom.tuning.job.grid import cost_rate, grid_of, row_of
-from elbowroom.tuning.job.memory import good_trials, is_too_little, proven_trials
-from elbowroom.tuning.job.repair import repaired
+from elbowroom.tuning.job.memory import good_trials, is_known_insufficient, proven_trials
+from elbowroom.tuning.job.repair import repair_configuration
 from elbowroom.tuning.job.safety import is_safe, is_safe_repair
-from elbowroom.tuning.job.search import Search
+from elbowroom.tuning.job.search import BayesianSearch, is_within_bounds, with_min_memory
+from elbowroom.tuning.job.search_space import SIMILAR_INPUT_RATIO, configuration_at, cost_rate, grid_of
+from elbowroom.units import format_duration
+
+# MERGED: Says what is recommended, and why.
+
+SHORTAGES = {
+    MemoryShortage.HEAP: "an executor ran out of heap",
+    MemoryShortage.OVERHEAD: "an executor ran out of memory outside its heap",
+    MemoryShortage.PARTITIONS: "shuffle partitions were too large for the heap",
+    MemoryShortage.BROADCAST: "a broadcast was too large for the driver",
+    MemoryShortage.DRIVER_HEAP: "the driver ran out of heap",
+    MemoryShortage.DRIVER_OVERHEAD: "the driver ran out of memory outside its heap",
+}
+
+
+def message(recommendation: Recommendation, why: str, deadline: float | None, pinned: Sequence[Parameter]) -> str:
+    changes = ", ".join(f"{name}={value}" for name, value in recommendation.changes.items())
+    gains = recommendation.runtime_change_percent or 0, recommendation.cost_change_percent or 0
+    is_trial = recommendation.step is RecommendationStep.EXPLORE or (
+        recommendation.step is RecommendationStep.FIRST and min(gains) > -2
+    )
+    verb = "As a trial, set" if is_trial else "Set"
+    sentences = [f"{f'{verb} {changes}' if changes else 'Change nothing'}: {why}."]
+    if (seconds := recommendation.seconds) is not None:
+        verb = "Verified: it took" if recommendation.evidence is RecommendationEvidence.VERIFIED else "Estimated:"
+        runtime, cost = recommendation.runtime_change_percent, recommendation.cost_change_percent
+        against = f", which is {runtime:+}% in runtime and {cost:+}% in cost" if runtime is not None else ""
+        sentences.append(f"{verb} {format_duration(seconds)}{against}.")
+        if deadline and seconds > deadline:
+            sentences.append(f"That misses its deadline of {format_duration(deadline)}.")
+    elif changes:
+        sentences.append(
+            "A run has verified it."
+            if recommendation.evidence is RecommendationEvidence.VERIFIED
+            else "Not yet verified."
+        )
+    if pinned:
+        sentences.append(f"Not tunable here: {', '.join(PROPERTY_NAMES[knob] for knob in pinned)}.")
+    return " ".join(sentences)
+
+
+def of_peaks(trial: Trial) -> str:
+    peaks = {"the heap": (trial.peak_heap, Parameter.MEMORY), "the overhead": (trial.peak_overhead, Parameter.OVERHEAD)}
+    told = [
+        f"{name} peaked at {peak}m of {format_value(knob, trial.setting[knob])}"
+        for name, (peak, knob) in peaks.items()
+        if peak
+    ]
+    return " and ".join(told) or "less memory has been enough"
+
+
+def reasons(tuning: TuningState, best: Configuration, setting: Configuration) -> str:
+    """What in the best run speaks for each change from it."""
+    assert tuning.sketch
+    sketch, trial = tuning.sketch, next(one for one in reversed(tuning.trials) if one.setting == best and one.is_good)
+    busy = sum(one.seconds * min(one.tasks * one.company / sketch.slots, 1) for one in sketch.stages) / sketch.seconds
+    cores, memory = total_cores(setting) - total_cores(best), setting[Parameter.MEMORY] - best[Parameter.MEMORY]
+    threshold = setting[Parameter.BROADCAST] - best[Parameter.BROADCAST]
+    found = {
+        f"its cores had tasks for about {busy:.0%} of the run": cores < 0,
+        "more cores may pay": cores > 0,
+        "tasks spilled": memory > 0 and any(one.spill for one in sketch.stages),
+        "garbage collection was heavy": memory > 0 and any(one.gc > 0.1 for one in sketch.stages),
+        of_peaks(trial.model_copy(update={"peak_overhead": None})): memory < 0,
+        "it has more shuffle partitions than it needs": setting[Parameter.PARTITIONS] < best[Parameter.PARTITIONS],
+        "smaller tasks may pay": setting[Parameter.PARTITIONS] > best[Parameter.PARTITIONS]
+        or setting[Parameter.SPLIT] < best[Parameter.SPLIT],
+        "a shuffled join has a side that is small enough to broadcast": threshold > 0,
+        "a broadcast may cost more than it saves": threshold < 0,
+    }
+    return "; ".join(filter(found.get, found)) or "another shape of the same resources may pay"
+
 
 _MOST_FAILURES = 2
 
@@ -38,7 +116,7 @@ class _Choice(Struct, frozen=True):
 def recommend(tuning: TuningState, *, is_probe: bool = False, explores: bool = True) -> TuningState:
     """A probe's next run is a copy that nobody waits for, so it need not go back to the best in between."""
     search = _search(tuning)
-    best = best_of(tuning, search)
+    best = best_configuration(tuning, search)
     choice = _choose(tuning, search, best, is_probe)
     if (
         best
@@ -66,13 +144,13 @@ def recommend(tuning: TuningState, *, is_probe: bool = False, explores: bool = T
         setting=choice.setting,
         limits=tuning.limits,
     ).model_copy(update=figures)
-    message = words.message(recommendation, choice.why, search.deadline if search else None, tuning.pinned)
+    message = message(recommendation, choice.why, search.deadline if search else None, tuning.pinned)
     recommendation = recommendation.model_copy(update={"message": message})
-    fallback = (best or choice.setting) if is_too_little(tuning.written, tuning.trials) else tuning.written
+    fallback = (best or choice.setting) if is_known_insufficient(tuning.written, tuning.trials) else tuning.written
     return tuning.model_copy(update={"best": best, "fallback": fallback, "recommendation": recommendation})
 
 
-def best_of(tuning: TuningState, search: Search | None = None) -> Configuration | None:
+def best_configuration(tuning: TuningState, search: BayesianSearch | None = None) -> Configuration | None:
     """Of the settings whose latest run that counts was good."""
     latest = {tuple(one.setting.values()): one for one in tuning.trials if one.result is not TrialResult.EXCUSED}
     proven = [one for one in proven_trials(tuning) if one in latest.values()]
@@ -83,9 +161,9 @@ def best_of(tuning: TuningState, search: Search | None = None) -> Configuration 
     return good[-1].setting if good else None
 
 
-def _search(tuning: TuningState) -> Search | None:
+def _search(tuning: TuningState) -> BayesianSearch | None:
     timed = [one for one in tuning.trials if one.is_good and one.seconds]
-    return Search(tuning, tuning.sketch, timed) if tuning.sketch and timed else None
+    return BayesianSearch(tuning, tuning.sketch, timed) if tuning.sketch and timed else None
 
 
 def _was_timed(tuning: TuningState, setting: Configuration) -> bool:
@@ -97,7 +175,7 @@ def _are_allowed(tuning: TuningState, settings: list[Configuration]) -> Mask:
     return is_within_bounds(tuning, grid) & is_safe(tuning, grid)
 
 
-def _choose(tuning: TuningState, search: Search | None, best: Configuration | None, is_probe: bool) -> _Choice:
+def _choose(tuning: TuningState, search: BayesianSearch | None, best: Configuration | None, is_probe: bool) -> _Choice:
     last, written = tuning.trials[-1], tuning.written
     if contradiction := tuning.aim.bounds.validation_error:
         return _Choice(RecommendationStep.NONE, written, f"the bounds contradict each other: {contradiction}")
@@ -115,13 +193,13 @@ def _choose(tuning: TuningState, search: Search | None, best: Configuration | No
         why = "it succeeded, but without a whole event log there is no runtime to improve on"
         return _Choice(RecommendationStep.NONE if best == written else RecommendationStep.SETTLED, best, why)
     if last.is_good and any(one.shortage for one in tuning.trials[-2:]) and last.setting == best:
-        trimmed = row_of(with_least_memory(tuning, best, grid_of([best])), 0)
+        trimmed = configuration_at(with_min_memory(tuning, best, grid_of([best])), 0)
         is_less = (
             trimmed[Parameter.MEMORY] <= best[Parameter.MEMORY]
             and trimmed[Parameter.OVERHEAD] <= best[Parameter.OVERHEAD]
         )
         if is_less and trimmed != best and _are_allowed(tuning, [trimmed])[0]:
-            return _Choice(RecommendationStep.TRIM, trimmed, words.of_peaks(last))
+            return _Choice(RecommendationStep.TRIM, trimmed, of_peaks(last))
     if not is_probe and last.setting != best and not last.seconds:
         return _Choice(RecommendationStep.REVERT, best, "the last run left no event log to judge it by")
     if not is_probe and last.setting != written and search.is_regression(last, best):
@@ -134,13 +212,13 @@ def _without_a_good_run(tuning: TuningState) -> _Choice:
     if not (short and short.shortage):
         allowed = " with a setting that is allowed now" * any(one.is_good for one in tuning.trials)
         return _Choice(RecommendationStep.NONE, tuning.written, f"no run has succeeded{allowed}")
-    if not is_too_little(tuning.written, [short]):
+    if not is_known_insufficient(tuning.written, [short]):
         return _Choice(
             RecommendationStep.NONE, tuning.written, "its manifest has more memory than the run that ran out of it"
         )
-    if setting := repaired(tuning, short):
-        return _Choice(RecommendationStep.REPAIR, setting, words.SHORTAGES[short.shortage])
-    why = f"{words.SHORTAGES[short.shortage]}, and the bounds, its manifest or its nodes allow no more"
+    if setting := repair_configuration(tuning, short):
+        return _Choice(RecommendationStep.REPAIR, setting, SHORTAGES[short.shortage])
+    why = f"{SHORTAGES[short.shortage]}, and the bounds, its manifest or its nodes allow no more"
     keeps_repair = is_within_bounds(tuning, grid_of([short.setting]))[0] and is_safe_repair(
         tuning, short, short.setting
     )
@@ -150,17 +228,17 @@ def _without_a_good_run(tuning: TuningState) -> _Choice:
 def _after_failure(tuning: TuningState, best: Configuration) -> _Choice:
     last_two = tuning.trials[-2:]
     keeps_failing = len(last_two) == 2 and not any(one.is_good or one.shortage for one in last_two)
-    if keeps_failing and not is_too_little(tuning.written, tuning.trials):
+    if keeps_failing and not is_known_insufficient(tuning.written, tuning.trials):
         return _Choice(
             RecommendationStep.REVERT,
             tuning.written,
             "two runs in a row failed, so it runs as written until one succeeds",
         )
     shortage = last_two[-1].shortage
-    return _Choice(RecommendationStep.REVERT, best, words.SHORTAGES[shortage] if shortage else "the last run failed")
+    return _Choice(RecommendationStep.REVERT, best, SHORTAGES[shortage] if shortage else "the last run failed")
 
 
-def _explore(tuning: TuningState, search: Search, best: Configuration) -> _Choice:
+def _explore(tuning: TuningState, search: BayesianSearch, best: Configuration) -> _Choice:
     assert tuning.sketch
     latest = next(one for one in reversed(tuning.trials) if one.is_good).volume
     alike = [
@@ -178,7 +256,7 @@ def _explore(tuning: TuningState, search: Search, best: Configuration) -> _Choic
         return _Choice(
             RecommendationStep.FIRST if is_first else RecommendationStep.EXPLORE,
             setting,
-            words.reasons(tuning, best, setting),
+            reasons(tuning, best, setting),
         )
     return _Choice(RecommendationStep.SETTLED, best, f"little is left to gain after {counted(len(tried), 'setting')}")
 
@@ -190,7 +268,7 @@ def _failures(tuning: TuningState, trials: list[Trial]) -> int:
     return len({tuple(one.setting.values()) for one in failed if one.started > began and one.setting != tuning.written})
 
 
-def _figures(tuning: TuningState, search: Search, setting: Configuration) -> dict[str, float]:
+def _figures(tuning: TuningState, search: BayesianSearch, setting: Configuration) -> dict[str, float]:
     seconds = search.seconds(setting)
     if setting == tuning.own or any(one.shortage for one in tuning.trials if one.setting == tuning.own):
         return {"seconds": round(seconds, 1)}

@@ -5,7 +5,7 @@ import numpy as np
 from elbowroom.api.conf.parameters import Parameter, total_cores
 from elbowroom.api.cost_model import CORE_FACTORS, CostModel, JoinCost, StageCost, TaskCountSource
 from elbowroom.prediction.numbers import Vector
-from elbowroom.tuning.job.grid import Grid, cores_in, grid_of
+from elbowroom.tuning.job.search_space import Grid, grid_cores, grid_of
 
 # Spark's defaults, in MiB.
 OPEN_COST = 4
@@ -16,7 +16,7 @@ _EXECUTION_SHARE = 0.6
 _USUAL_SPILL_SHARE = 0.25
 
 
-def views_of(sketch: CostModel, grid: Grid, size: Vector | float = 1) -> tuple[Vector, Vector]:
+def log_runtime_estimates(sketch: CostModel, grid: Grid, size: Vector | float = 1) -> tuple[Vector, Vector]:
     """The logarithm of the runtime by the stages, and by the runtime model with what the stages add for the settings
     that it knows nothing of. `size` is a multiple of the run's input."""
     by_stages = np.log(_seconds(sketch, grid, size))
@@ -25,7 +25,9 @@ def views_of(sketch: CostModel, grid: Grid, size: Vector | float = 1) -> tuple[V
         sketch.setting[Parameter.MEMORY] * grid[Parameter.CORES] / sketch.setting[Parameter.CORES]
     )
     by_size = np.log(_seconds(sketch, same_but_cores, size) / _seconds(sketch, same_but_cores, 1))
-    return by_stages, by_stages + _disagreement(sketch, slots_in(sketch, grid)) + sketch.growth * np.log(size) - by_size
+    return by_stages, by_stages + _disagreement(sketch, slot_counts(sketch, grid)) + sketch.growth * np.log(
+        size
+    ) - by_size
 
 
 def _disagreement(sketch: CostModel, slots: Vector) -> Vector:
@@ -40,15 +42,15 @@ def _disagreement(sketch: CostModel, slots: Vector) -> Vector:
     return found
 
 
-def slots_in(sketch: CostModel, grid: Grid) -> Vector:
+def slot_counts(sketch: CostModel, grid: Grid) -> Vector:
     if sketch.is_rationed:
-        return np.minimum(cores_in(grid), sketch.slots)
-    return np.maximum(sketch.slots * cores_in(grid) // total_cores(sketch.setting), 1)
+        return np.minimum(grid_cores(grid), sketch.slots)
+    return np.maximum(sketch.slots * grid_cores(grid) // total_cores(sketch.setting), 1)
 
 
-def tasks_of(sketch: CostModel, stage: StageCost, grid: Grid, size: Vector | float = 1) -> Vector:
+def task_counts(sketch: CostModel, stage: StageCost, grid: Grid, size: Vector | float = 1) -> Vector:
     """Spark's rule gives the change, and the run gives the level."""
-    ratio = planned_tasks(stage, grid, slots_in(sketch, grid), size)
+    ratio = planned_tasks(stage, grid, slot_counts(sketch, grid), size)
     ratio = ratio / planned_tasks(stage, grid_of([sketch.setting]), np.array([sketch.slots], float))
     return np.maximum(np.rint(stage.tasks * ratio), 1)
 
@@ -68,7 +70,7 @@ def planned_tasks(stage: StageCost, grid: Grid, slots: Vector, size: Vector | fl
     return planned
 
 
-def flips(sketch: CostModel, join: JoinCost, grid: Grid) -> Vector:
+def changes_join_plan(sketch: CostModel, join: JoinCost, grid: Grid) -> Vector:
     """1 where it would be planned the other way."""
     is_broadcast = grid[Parameter.BROADCAST] > join.size
     return np.asarray(is_broadcast != (sketch.setting[Parameter.BROADCAST] > join.size), float)
@@ -84,13 +86,13 @@ def _seconds(sketch: CostModel, grid: Grid, size: Vector | float) -> Vector:
     as_run, total = grid_of([sketch.setting]), np.full(len(grid[Parameter.CORES]), sketch.seconds)
     for stage in sketch.stages:
         total += stage.seconds * (_stage_seconds(sketch, stage, grid, size) / _stage_seconds(sketch, stage, as_run) - 1)
-    change = sum(join.change * flips(sketch, join, grid) for join in sketch.joins) / sketch.seconds
+    change = sum(join.change * changes_join_plan(sketch, join, grid) for join in sketch.joins) / sketch.seconds
     seconds: Vector = np.maximum(total * np.maximum(1 + change, 0.3), 0.001)
     return seconds
 
 
 def _stage_seconds(sketch: CostModel, stage: StageCost, grid: Grid, size: Vector | float = 1) -> Vector:
-    as_run, slots, tasks = grid_of([sketch.setting]), slots_in(sketch, grid), tasks_of(sketch, stage, grid, size)
+    as_run, slots, tasks = grid_of([sketch.setting]), slot_counts(sketch, grid), task_counts(sketch, stage, grid, size)
     busy = np.minimum(tasks, np.ceil(stage.pieces * size)) if stage.pieces else tasks
     spills = (stage.held * size / busy > execution_memory(grid)).astype(float)
     spilled = stage.held / min(stage.tasks, stage.pieces or stage.tasks) > execution_memory(as_run)

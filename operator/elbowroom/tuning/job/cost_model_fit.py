@@ -31,8 +31,8 @@ from elbowroom.api.runtime_model import SizeUnit
 from elbowroom.prediction.fit import fit_model
 from elbowroom.prediction.model import estimate
 from elbowroom.spark.run import PlanNode, Query, Stage
-from elbowroom.tuning.job.grid import grid_of
-from elbowroom.tuning.job.sketch import COALESCED_SIZE, execution_memory
+from elbowroom.tuning.job.cost_model import COALESCED_SIZE, execution_memory
+from elbowroom.tuning.job.search_space import grid_of
 from elbowroom.units import MIB
 
 _START_SECONDS = 0.02  # Beside what Spark times: opening a task's reader and writer.
@@ -47,7 +47,7 @@ _BROADCAST_MIB_A_SECOND = 30
 _SMALL_SIDES = {"Inner": (0, 1), "Cross": (0, 1), "RightOuter": (0,), "FullOuter": ()}
 
 
-def sketch_of(work: Work, setting: Configuration) -> CostModel:
+def fit_cost_model(work: Work, setting: Configuration) -> CostModel:
     """Of a run that succeeded."""
     run, slots = work.run, most_slots(work)
     running = Level.of(work.launched, work.finished)
