@@ -53,7 +53,7 @@ def test_a_backfilled_job_is_predicted_at_its_next_submission_and_no_run_counts_
     (archive.folder / "notes.txt").write_text("not a log\n")
     first = backfill("-n", "spark", "--since=30d")
     assert (first["addedByJob"], first["unreadable"]) == ({f"spark/{world.name}": 1}, 1)
-    assert "notes.txt: is not a Spark event log" in first["errors"]
+    assert "notes.txt: the file is not a Spark event log" in first["errors"]
     second = backfill("-n", "spark")
     assert (second["added"], second["alreadyCounted"], world.profile()["runCount"]) == (1, 1, 2)
     tomorrow = world.manifest() | {"metadata": {"name": f"{world.name}-2026-03-01", "namespace": "spark"}}

@@ -121,7 +121,7 @@ def test_a_pause_is_not_taken_for_a_dead_webhook(world, doctor):
 
 def test_event_logs_are_judged_by_what_the_controller_read(world, doctor, logs):
     world.set_policy(eventLogs={"allowedLocations": [f"{world.lab.layout.directory}/not-mounted/{{namespace}}"]})
-    assert "not-mounted/: no such file or folder" in doctor.until("event-logs", "failed: the controller cannot read")
+    assert "not-mounted/: no such file or directory" in doctor.until("event-logs", "failed: the controller cannot read")
     world.set_policy(eventLogs={"allowedLocations": [str(world.lab.layout.logs)]})
     assert doctor()["event-logs"].endswith("no run has ended yet")
     assert doctor()["policies"] == f"ok: in force: {world.name} (Observe)"

@@ -130,9 +130,11 @@ def test_attempts(server):
 
 
 def test_refusals(server):
-    assert "does not know it (404)" in refusal(f"{server.url}/history/absent")
+    assert "answered 404 Not Found" in refusal(f"{server.url}/history/absent")
     assert "names no application" in refusal(server.url)
     assert "holds more than 1KiB" in refusal(f"{server.url}/history/retried", limits=ReadLimits(total_bytes=1024))
-    assert "outside the locations" in refusal(f"{server.url}/history/retried", [f"{server.url}/history"])
+    assert "outside the policy's eventLogs.allowedLocations" in refusal(
+        f"{server.url}/history/retried", [f"{server.url}/history"]
+    )
     assert find_log(server.url, "absent") is None
     assert find_log(server.url, "retried/1") is None

@@ -90,7 +90,7 @@ def test_missing_log(store, packed):
     url, upload = store
     upload("near/app-1", packed)
     for name in ("app", "app-*"):
-        with pytest.raises(LogNotFoundError, match="no such file or folder"):
+        with pytest.raises(LogNotFoundError, match="no such file or directory"):
             read_run(f"{url}/near/{name}")
     assert find_log(f"{url}/absent", "app") is None
 
@@ -98,7 +98,7 @@ def test_missing_log(store, packed):
 def test_neighbour_is_refused(store, packed):
     url, upload = store
     upload("team-ab/app", packed)
-    assert "outside the locations" in refusal(f"{url}/team-ab/app", [f"{url}/team-a"])
+    assert "outside the policy's eventLogs.allowedLocations" in refusal(f"{url}/team-ab/app", [f"{url}/team-a"])
 
 
 def test_command(store, packed, elbowroom):
@@ -114,4 +114,4 @@ def test_command(store, packed, elbowroom):
         result = elbowroom("diagnose", f"{url}/command/app.zstd", env=os.environ | wrong)
         assert result.returncode == 2
         (line,) = result.stderr.splitlines()
-        assert f"{url}/command/app.zstd: cannot be read" in line
+        assert f"{url}/command/app.zstd: the location cannot be read" in line

@@ -30,9 +30,9 @@ def server():
     [
         (b"HTTP/1.0 302 Found\r\nLocation: /login\r\n\r\n", "answered 302 Found; redirects are not followed"),
         (b"HTTP/1.0 403 Forbidden\r\n\r\n", "answered 403 Forbidden"),
-        (b"HTTP/1.0 200 OK\r\n\r\n<html>Sign in</html>", "does not answer like a Spark History Server"),
-        (b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nff\r\nPK", "the exchange broke off"),
-        (b"not HTTP\r\n", "the exchange broke off"),
+        (b"HTTP/1.0 200 OK\r\n\r\n<html>Sign in</html>", "the reply is not from a Spark History Server"),
+        (b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nff\r\nPK", "the HTTP request failed"),
+        (b"not HTTP\r\n", "the HTTP request failed"),
     ],
 )
 def test_one_line_and_no_second_request(server, reply, cause):
@@ -44,7 +44,9 @@ def test_one_line_and_no_second_request(server, reply, cause):
 
 
 def test_server_outside_the_prefixes_is_not_called(server):
-    assert "outside the locations" in refusal(f"{server.url}/b/history/app", [f"{server.url}/a"])
+    assert "outside the policy's eventLogs.allowedLocations" in refusal(
+        f"{server.url}/b/history/app", [f"{server.url}/a"]
+    )
     assert server.manifest_conf == []
 
 

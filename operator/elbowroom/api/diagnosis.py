@@ -145,8 +145,8 @@ class Move(Schema):
     def effect(self) -> str:
         """A sentence on whether the move helped. It is empty while that is not known."""
         if not self.helped:
-            return "" if self.helped is None else "That did not help."
-        return f"Tasks ran {self.speedup:.1f}x faster there." if self.speedup else "That ended the slowdown."
+            return "" if self.helped is None else "The move did not help."
+        return f"Tasks ran {self.speedup:.1f}x faster there." if self.speedup else "The move ended the slowdown."
 
 
 class SkippedMove(Schema):

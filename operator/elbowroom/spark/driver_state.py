@@ -97,7 +97,7 @@ def decode_resilience(environment: bytes, application: bytes) -> Resilience:
     reply = msgspec.json.decode(environment, type=_Environment)
     settings = {f"spark.hadoop.{name}": value for name, value in reply.hadoop_properties} | dict(reply.spark_properties)
     if any(_REDACTED in value and _RECOVERY_SETTING.match(name) for name, value in settings.items()):
-        raise InputError("a setting is redacted")
+        raise InputError("a setting that governs executor loss is redacted")
     attempts = msgspec.json.decode(application, type=_Application).attempts
     version = re.match(r"(\d{1,3})\.(\d{1,3})\.(\d{1,3})", attempts[0].app_spark_version if attempts else "")
     if is_enabled(settings, "spark.dynamicAllocation.enabled"):

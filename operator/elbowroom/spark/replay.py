@@ -75,7 +75,7 @@ class RunBuilder:
 
     def build(self) -> Run:
         if self.start is None:
-            raise InputError("has no SparkListenerApplicationStart event, so its beginning is missing")
+            raise InputError("the log has no SparkListenerApplicationStart event, so its beginning is missing")
         tasks = list(self._tasks.values())
         self._complete_stages(tasks)
         self._complete_executors(tasks)

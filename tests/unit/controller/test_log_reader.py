@@ -46,7 +46,7 @@ def test_a_large_log_gives_the_same_answers_and_errors_from_its_own_process(logs
     monkeypatch.setattr(log_reader, "MEDIUM", ReadLimits(records=7))
     assert asyncio.run(ask(log_reader.LogReader(), tmp_path, "clean", (getattr, "tasks"))) == tasks
     monkeypatch.setattr(log_reader, "LIMITS", ReadLimits(records=10))
-    with pytest.raises(InputError, match="has more than 10 tasks"):
+    with pytest.raises(InputError, match="limit of 10 tasks"):
         asyncio.run(ask(log_reader.LogReader(), tmp_path, "clean", (getattr, "tasks")))
 
 

@@ -151,7 +151,7 @@ def _spelling_warning(name: str) -> str | None:
         return None
     keys = {known.rpartition("/")[2]: known for known in _USER_ANNOTATIONS}
     close = difflib.get_close_matches(name.rpartition("/")[2].lower(), keys, n=1, cutoff=0.75)
-    return f"{printable(name, 80)} is not an annotation of Elbowroom; did you mean {keys[close[0]]}?" if close else None
+    return f"{printable(name, 80)} is not an Elbowroom annotation; did you mean {keys[close[0]]}?" if close else None
 
 
 def _parse_boolean(text: str) -> bool:

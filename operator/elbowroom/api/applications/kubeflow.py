@@ -176,7 +176,7 @@ def _suspension(metadata: ApplicationMetadata, spec: SparkApplicationSpec) -> Su
         return Suspension(is_suspended=True, held_until=until)
     blockers = {
         "Kueue decides when it starts": is_queued,
-        "Airflow would take it for started, and fail": "dag_id" in metadata.labels | spec.driver.labels,
+        "Airflow would treat it as started and then fail": "dag_id" in metadata.labels | spec.driver.labels,
         "its manifest sets spec.suspend itself": spec.suspend is not None,
     }
     return Suspension(is_suspended=bool(spec.suspend), hold_blocker=next(filter(blockers.get, blockers), ""))

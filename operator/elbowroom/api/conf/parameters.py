@@ -50,7 +50,7 @@ _MIN_VALUES = {parameter: int(parameter is not Parameter.BROADCAST) for paramete
 def _validated(configuration: Configuration) -> Configuration:
     """Checks a stored configuration, which users can edit, and restores the key order, which the API server changes."""
     if not all(minimum <= configuration.get(parameter, -1) < 2**53 for parameter, minimum in _MIN_VALUES.items()):
-        raise ValueError("a setting needs a positive value for each of " + ", ".join(Parameter))
+        raise ValueError("a configuration needs a positive value for each of " + ", ".join(Parameter))
     return {parameter: configuration[parameter] for parameter in Parameter}
 
 

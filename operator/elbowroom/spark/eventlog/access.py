@@ -30,7 +30,7 @@ _SERVER = re.compile(r"(?:[a-z0-9_][a-z0-9_.-]*|\[[0-9a-f:.]+\])(?::\d{1,5})?", 
 _AMBIGUOUS_SEGMENT = re.compile(r"[?#\\]|^\.\.?(?:;|$)")
 # Elbowroom takes globs and "::" chains literally, but Hadoop and fsspec do not, so a path with either is refused.
 _AMBIGUOUS_PATH = re.compile(r"[*?\[\]{}\\]|::|(?:^|/)\.\.(?:/|$)")
-_NOT_ALLOWED = "is outside the locations that the administrator allows"
+_NOT_ALLOWED = "the location is outside the policy's eventLogs.allowedLocations"
 
 # The limits on ratios apply only to a log that is larger than this.
 _EXEMPT_BYTES = 128 * 2**20
@@ -73,17 +73,17 @@ class ReadLimits:
     def check_size(self, decompressed: int, stored: int) -> None:
         """Raises LimitError. `stored` is the number of compressed bytes read so far, or 0 if that is not known."""
         if decompressed > self.total_bytes:
-            raise LimitError(f"holds more than {format_size(self.total_bytes)}B of events, the limit for one log")
+            raise LimitError(f"the log exceeds the limit of {format_size(self.total_bytes)}B of events")
         if stored and decompressed > max(_EXEMPT_BYTES, stored * self.expansion):
-            raise LimitError(f"unpacks to more than {self.expansion} times its size, the limit for one log")
+            raise LimitError(f"the log exceeds the limit of decompressing to {self.expansion} times its size")
 
     def check_counts(self, decompressed: int, lines: int, records: int) -> None:
         if lines > max(_EXEMPT_LINES, decompressed // _MIN_MEAN_LINE_BYTES):
-            raise LimitError(f"has more than {_EXEMPT_LINES:,} lines that are too short to be Spark's events")
+            raise LimitError(f"the log has over {_EXEMPT_LINES:,} lines that are too short to be Spark's events")
         if lines > self.lines:
-            raise LimitError(f"has more than {self.lines:,} lines, the limit for one log")
+            raise LimitError(f"the log exceeds the limit of {self.lines:,} lines")
         if records > self.records:
-            raise LimitError(f"has more than {self.records:,} tasks, stages and executors, the limit for one log")
+            raise LimitError(f"the log exceeds the limit of {self.records:,} tasks, stages and executors")
 
 
 DEFAULT_LIMITS = ReadLimits()
@@ -96,7 +96,7 @@ def parse_location(text: str) -> LogLocation:
         return _file_location(text, text)
     scheme, authority = _SCHEMES.get(url["scheme"].lower()), url["authority"]
     if scheme != "abfs" and "@" in url["authority"] + (url["path"] if ":" in authority else ""):
-        raise LogError(f"{url['scheme']}://...", "credentials do not belong in a location; set them in the environment")
+        raise LogError(f"{url['scheme']}://...", "a location may not contain credentials; set them in the environment")
     shown = re.sub(r"(?s)\?.+", "?...", text)  # A query may be a signature.
     if scheme is None:
         raise LogError(
@@ -104,12 +104,12 @@ def parse_location(text: str) -> LogLocation:
         )
     if scheme == "file":
         if authority.lower() not in ("", "localhost"):
-            raise LogError(shown, "names another host; a local file is spelled file:///path")
+            raise LogError(shown, "the URL names another host; write a local file as file:///path")
         return _file_location(shown, unquote(url["path"]))
     path = re.split("[?#]", url["path"])[0] if scheme in _SERVER_SCHEMES else url["path"]  # A page's own parameters.
     segments = [segment for segment in unquote(path).split("/") if segment]
     if not all(map(is_plain_segment, segments)):
-        raise LogError(shown, 'a URL may not hold "..", "?", "#", "\\" or control characters')
+        raise LogError(shown, 'a URL may not contain "..", "?", "#", "\\" or control characters')
     return LogLocation(
         scheme, _authority(shown, scheme, authority), "/".join(segments), f"{url['scheme']}://{authority}"
     )
@@ -170,7 +170,7 @@ def _file_components(real_path: str) -> list[str]:
 
 def _file_location(shown: str, path: str) -> LogLocation:
     if not path or "\0" in path or re.search("[\ud800-\udc7f\udd00-\udfff]", path):
-        raise LogError(shown or '""', "is not a path")
+        raise LogError(shown or '""', "the path is not valid")
     return LogLocation("file", "", path)
 
 
@@ -178,11 +178,11 @@ def _authority(shown: str, scheme: str, authority: str) -> str:
     if scheme == "abfs":
         if container := _CONTAINER.fullmatch(authority.lower()):
             return ".blob.".join(container.groups())
-        raise LogError(shown, "an Azure location is spelled abfss://CONTAINER@ACCOUNT.dfs.core.windows.net/path")
+        raise LogError(shown, "write an Azure location as abfss://CONTAINER@ACCOUNT.dfs.core.windows.net/path")
     if scheme in ("s3", "gs"):
         if _BUCKET.fullmatch(authority):
             return authority
-        raise LogError(shown, "does not name a bucket")
+        raise LogError(shown, "the URL has no valid bucket name")
     if _SERVER.fullmatch(authority.lower()):
         return authority.lower().removesuffix(":80" if scheme == "http" else ":443")
-    raise LogError(shown, "does not name a server")
+    raise LogError(shown, "the URL has no valid host name")

@@ -46,7 +46,7 @@ def decompress(file: BufferedReader) -> Iterator[bytes]:
                     for start in range(0, len(chunk), _CHUNK_BYTES):
                         yield chunk[start : start + _CHUNK_BYTES]
             except _CODEC_ERRORS as error:
-                raise InputError(f"its {name} stream is damaged: {error}") from None
+                raise InputError(f"the {name} stream is damaged: {error}") from None
             return
     yield from iter(partial(file.read, _CHUNK_BYTES), b"")
 
@@ -147,7 +147,7 @@ def _expand_lzf(block: bytes, size: int) -> bytes:
             position += 2
             start = len(output) - distance
             if start < 0:
-                raise _BlockError("a block refers to before its start")
+                raise _BlockError("a block refers to data before its start")
             if length <= distance:
                 output += output[start : start + length]
             else:
@@ -155,7 +155,7 @@ def _expand_lzf(block: bytes, size: int) -> bytes:
     except IndexError:
         raise _BlockError("a block ends within a reference") from None
     if len(output) != size:
-        raise _BlockError("a block is not of its stated size")
+        raise _BlockError("a block does not have its declared size")
     return bytes(output)
 
 

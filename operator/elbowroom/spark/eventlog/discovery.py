@@ -72,7 +72,7 @@ def readability_error(directory: str) -> str | None:
     except LogError as error:
         return str(error)
     if sample and not any(os.access(path, os.R_OK, effective_ids=True) for path in sample):
-        return f"{directory}: nothing in it may be read"
+        return f"{directory}: permission to read its logs is denied"
     return None
 
 
@@ -99,7 +99,7 @@ def order_parts(names: Iterable[str]) -> LogParts:
 
 def _order_numbered(numbered: list[tuple[int, str]]) -> LogParts:
     if len({name.split("_", 2)[2].partition(".")[0] for _, name in numbered if name.startswith("events_")}) > 1:
-        raise InputError("holds parts of several rolled logs; give each its own folder")
+        raise InputError("the directory has parts of several rolled logs; put each log in its own directory")
     # A compacted part replaces those up to its number, which may not have been deleted yet.
     compacted = [(number, name) for number, name in numbered if name.endswith(".compact")]
     first = max(compacted) if compacted else None

@@ -43,6 +43,6 @@ def errors_at(location: str) -> Iterator[None]:
     except InputError as error:
         raise LogError(location, str(error)) from None
     except (FileNotFoundError, NotADirectoryError):
-        raise LogNotFoundError(location, "no such file or folder") from None
+        raise LogNotFoundError(location, "no such file or directory") from None
     except OSError as error:
-        raise LogError(location, f"cannot be read: {error.strerror or error}") from None
+        raise LogError(location, f"the location cannot be read: {error.strerror or error}") from None

@@ -66,7 +66,7 @@ def list_attempts(route: HistoryServerRoute, allowed: Sequence[str] | None = Non
             else:
                 applications = msgspec.json.decode(body, type=list[_Application])
         except (ValueError, RecursionError):
-            raise InputError("does not answer like a Spark History Server") from None
+            raise InputError("the reply is not from a Spark History Server") from None
     return [
         EventLogInfo(
             HistoryServerRoute(route.server, application.id, attempt.attempt_id).url(),
@@ -96,12 +96,12 @@ def download(location: LogLocation, allowed: Sequence[str] | None, limits: ReadL
     """Downloads an application's logs as a zip archive. It goes to a temporary file, because its index comes last."""
     route = route_of(location)
     if route.application is None:
-        raise InputError("names no application; on a History Server, that is /history/APPLICATION-ID")
+        raise InputError("the URL names no application; add /history/APPLICATION-ID")
     with tempfile.TemporaryFile() as file:
         with _get(route.url("logs"), allowed) as reply:
             while chunk := reply.read(_CHUNK_BYTES):
                 if file.tell() == 0 and not chunk.startswith(ZIP_MAGIC):
-                    raise InputError("does not answer like a Spark History Server")
+                    raise InputError("the reply is not from a Spark History Server")
                 limits.check_size(file.tell() + len(chunk), 0)
                 file.write(chunk)
         yield file
@@ -131,10 +131,10 @@ def _get(url: str, allowed: Sequence[str] | None) -> Iterator[IO[bytes]]:
     except HTTPError as error:
         error.close()
         if error.code == 404:
-            raise LogNotFoundError(url, "the server does not know it (404)") from None
+            raise LogNotFoundError(url, "the server answered 404 Not Found") from None
         hint = "; redirects are not followed" if 300 <= error.code < 400 else ""
         raise OSError(f"the server answered {error.code} {error.reason}{hint}") from None
     except URLError as error:
         raise OSError(getattr(error.reason, "strerror", None) or str(error.reason)) from None
     except (HTTPException, UnicodeError) as error:
-        raise OSError(f"the exchange broke off ({type(error).__name__})") from None
+        raise OSError(f"the HTTP request failed ({type(error).__name__})") from None

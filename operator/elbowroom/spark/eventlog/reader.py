@@ -88,16 +88,18 @@ class _LineReader:
                 builder.play(event)
         self.found_events |= seen_event
         if self._is_stream_truncated or not seen_event:
-            self.truncation = self.truncation or LogError(part.location, f"is cut off after {counted(number, 'line')}")
+            self.truncation = self.truncation or LogError(
+                part.location, f"the file is truncated after {counted(number, 'line')}"
+            )
 
     def _handle_bad_line(self, part: StorePath, number: int, line: bytes, error: InputError, *, is_first: bool) -> None:
         if is_first and line.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):  # Windows PowerShell's `>` writes UTF-16.
             raise NotALogError(part.location, "the file is in UTF-16; convert it to UTF-8, which Spark writes")
         if is_first and not (b'"Event"' in line[:20] or b'{"Event"'.startswith(line)):
-            raise NotALogError(part.location, f"is not a Spark event log: line {number} is no event")
+            raise NotALogError(part.location, f"the file is not a Spark event log: line {number} is not an event")
         if not isinstance(error, MalformedLineError):
             raise LogError(part.location, f"line {number} {error}")
-        self.truncation = LogError(part.location, f"is damaged: line {number} {error}")
+        self.truncation = LogError(part.location, f"the log is damaged: line {number} {error}")
 
     def _chunks(self, part: StorePath, file: BufferedReader) -> Iterator[bytes]:
         self._is_stream_truncated = False
@@ -115,7 +117,7 @@ class _LineReader:
             except EOFError:
                 self._is_stream_truncated = True
             except ZIP_ERRORS as error:
-                raise InputError(f"is damaged within its zip archive: {error}") from None
+                raise InputError(f"the zip entry is damaged: {error}") from None
 
 
 def _read_location(location: str, allowed: Sequence[str] | None, limits: ReadLimits, *, head: bool = False) -> Run:
@@ -147,14 +149,14 @@ def _read_path(path: StorePath, limits: ReadLimits, head: bool, depth: int = 0) 
 
 def _build_run(log: StorePath, reader: _LineReader, builder: RunBuilder, *, compacted: bool) -> Run:
     if not reader.found_events:
-        raise LogError(log.location, "holds no events: it is empty so far, or cut off within its first line")
+        raise LogError(log.location, "the log has no events: it is still empty, or truncated in its first line")
     if builder.start is None and is_part(log.name) and not log.is_directory:
-        raise LogError(log.location, "is a later part of a rolled log; give its folder instead")
+        raise LogError(log.location, "the file is a later part of a rolled log; pass its directory instead")
     with errors_at(log.location):
         run = builder.build()
     run.compacted = compacted
     if reader.truncation:
-        run.partial_reason = "the log is cut off"
+        run.partial_reason = "the log is truncated"
     elif compacted and run.complete:
         run.partial_reason = "the History Server compacted the log, which drops finished jobs"
     return run
@@ -171,7 +173,7 @@ def _last_attempt(directory: StorePath, children: Sequence[StorePath], limits: R
     """Picks the last attempt among a directory's logs. It goes by their content, because people rename the files."""
     if len(children) == 1 and depth < MAX_DEPTH:
         return children[0]
-    ambiguous = LogError(directory.location, "holds the logs of several applications; name one of them")
+    ambiguous = LogError(directory.location, "the directory has the logs of several applications; pass one of them")
     if len(children) > _MAX_ATTEMPTS:
         raise ambiguous
     reader = _LineReader(limits)
@@ -182,7 +184,7 @@ def _last_attempt(directory: StorePath, children: Sequence[StorePath], limits: R
                 raise ambiguous
             attempts.append((start, log))
     if not attempts:
-        raise NotALogError(directory.location, "holds no Spark event log")
+        raise NotALogError(directory.location, "the directory has no Spark event log")
     return max(attempts, key=lambda attempt: _recency(*attempt))[1]
 
 

@@ -112,7 +112,7 @@ class LocalPath:
         descriptor = _open_without_links(resolve_allowed(self.location, self.allowed))
         if not stat.S_ISREG(os.fstat(descriptor).st_mode):
             os.close(descriptor)
-            raise InputError("is not a regular file")
+            raise InputError("the path is not a regular file")
         return os.fdopen(descriptor, "rb")
 
     def _child(self, path: str) -> "LocalPath":
@@ -213,7 +213,7 @@ def _client(url: LogLocation) -> Any:
     try:
         client_class = getattr(importlib.import_module(module), name)
     except ImportError:
-        raise InputError(f"reading from here needs an extra: pip install 'elbowroom[{extra}]'") from None
+        raise InputError(f"this object store needs an optional dependency: pip install 'elbowroom[{extra}]'") from None
     with _as_os_errors():
         return client_class(use_listings_cache=False, **options)  # A cached listing would hide new logs.
 
@@ -226,7 +226,7 @@ def _client_options(url: LogLocation) -> dict[str, object]:
     host = url.authority.partition("@")[2]
     account, _, domain = host.partition(".blob.")
     if domain not in _AZURE_DOMAINS:
-        raise InputError(f"{domain} is not a domain of Azure Storage")
+        raise InputError(f"{domain} is not an Azure Storage domain")
     timeouts = {"connection_timeout": _TIMEOUT_SECONDS, "read_timeout": _TIMEOUT_SECONDS}
     return {"account_name": account, "account_host": host, **timeouts}
 
@@ -276,14 +276,14 @@ class ZipPath:
     def open(self) -> BufferedReader:
         assert self.member
         if self.member.flag_bits & 1:
-            raise InputError("is encrypted; unzip it first")
+            raise InputError("the zip entry is encrypted; unzip it first")
         # zipfile unpacks the other methods without a bound on memory.
         if self.member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise InputError("is zipped with a method other than deflate; unzip it first")
+            raise InputError("the zip entry uses a method other than deflate; unzip it first")
         try:
             return BufferedReader(cast(RawIOBase, self.archive.open(self.member)))
         except (*ZIP_ERRORS, NotImplementedError, ValueError) as error:
-            raise InputError(f"is damaged within its zip archive: {error}") from None
+            raise InputError(f"the zip entry is damaged: {error}") from None
 
 
 def open_archive(file: IO[bytes], location: str) -> ZipPath:
@@ -294,7 +294,7 @@ def open_archive(file: IO[bytes], location: str) -> ZipPath:
     except InputError:
         raise
     except (*ZIP_ERRORS, NotImplementedError, ValueError):
-        raise InputError("is a zip archive that is cut off or damaged") from None
+        raise InputError("the zip archive is truncated or damaged") from None
     root = ZipPath(archive, f"{location}!", name="")
     for member in archive.infolist():
         *directories, name = member.filename.replace("\\", "/").split("/", MAX_DEPTH)
@@ -315,5 +315,5 @@ class _BoundedReads:
 
     def read(self, size: int = -1) -> bytes:
         if size > _MAX_ZIP_INDEX_BYTES:
-            raise InputError("is a zip archive with too many files in it")
+            raise InputError("the zip archive has too many files")
         return self._file.read(size)

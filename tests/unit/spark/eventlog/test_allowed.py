@@ -14,7 +14,7 @@ ALLOWED = [
     "https://history.example/team-a",
     "file:///mnt/logs/team-a",
 ]
-OUTSIDE = "is outside the locations that the administrator allows"
+OUTSIDE = "the location is outside the policy's eventLogs.allowedLocations"
 
 
 @pytest.mark.parametrize(
@@ -147,7 +147,7 @@ def test_link_swapped_in_after_the_check(ours, write, tmp_path, monkeypatch, swa
 
 def test_named_pipe_does_not_hang_the_reader(ours):
     os.mkfifo(ours / "pipe")
-    assert "is not a regular file" in refusal(ours / "pipe", [str(ours)])
+    assert "the path is not a regular file" in refusal(ours / "pipe", [str(ours)])
 
 
 def test_finished_name_is_checked_too(ours):

@@ -45,15 +45,15 @@ def test_missing_part(rolled, number):
 
 def test_cut_in_an_earlier_part_is_damage(rolled, parts):
     (rolled / "events_3_app.zstd").write_bytes(parts[2][:-10])
-    assert refusal(rolled) == f"{rolled}/events_3_app.zstd: is damaged: line 9 is not valid JSON"
+    assert refusal(rolled) == f"{rolled}/events_3_app.zstd: the log is damaged: line 9 is not valid JSON"
 
 
 def test_earlier_part_that_is_cut_between_lines_is_damage(rolled):
     part = rolled / "events_3_app.zstd"
     part.write_bytes(part.read_bytes() + part.read_bytes()[:-10])
-    assert refusal(rolled) == f"{part}: is cut off after 9 lines"
+    assert refusal(rolled) == f"{part}: the file is truncated after 9 lines"
     part.write_bytes(b"")
-    assert refusal(rolled) == f"{part}: is cut off after 0 lines"
+    assert refusal(rolled) == f"{part}: the file is truncated after 0 lines"
 
 
 def test_last_part_may_be_empty_so_far(rolled, parts):
@@ -63,7 +63,7 @@ def test_last_part_may_be_empty_so_far(rolled, parts):
 
 
 def test_later_part_alone(rolled):
-    assert "give its folder instead" in refusal(rolled / "events_3_app.zstd")
+    assert "pass its directory instead" in refusal(rolled / "events_3_app.zstd")
 
 
 def test_parts_of_two_logs(rolled, write):
@@ -111,22 +111,22 @@ def test_last_attempt_wins_even_if_unfinished(write, tmp_path):
 def test_damaged_last_attempt_is_not_passed_over(write, tmp_path):
     write("app_1", [start(App_Attempt_ID="1"), end()])
     damaged = write("app_2", b'{"Event":"SparkListenerLogSt\n{}\n')
-    assert refusal(tmp_path) == f"{damaged}: is damaged: line 1 is not valid JSON"
+    assert refusal(tmp_path) == f"{damaged}: the log is damaged: line 1 is not valid JSON"
 
 
 def test_several_applications(write, tmp_path):
     write("a", [start("a")])
     write("b", [start("b")])
-    assert refusal(tmp_path) == f"{tmp_path}: holds the logs of several applications; name one of them"
+    assert refusal(tmp_path) == f"{tmp_path}: the directory has the logs of several applications; pass one of them"
 
 
 def test_empty_folder(tmp_path):
-    assert refusal(tmp_path) == f"{tmp_path}: holds no Spark event log"
+    assert refusal(tmp_path) == f"{tmp_path}: the directory has no Spark event log"
 
 
 def test_folder_that_links_to_itself(tmp_path):
     (tmp_path / "loop").symlink_to(tmp_path)
-    assert "holds no Spark event log" in refusal(tmp_path)
+    assert "the directory has no Spark event log" in refusal(tmp_path)
 
 
 def test_log_renamed_since_it_was_found(text, clean, write):

@@ -61,7 +61,7 @@ def test_flipped_bytes_never_crash(sample, write):
 
 def test_lz4_checksum_is_verified(logs, write):
     content = (logs.parent / "codecs" / "spark.lz4").read_bytes().replace(b"4.3.0", b"4.4.0", 1)
-    assert "its lz4 stream is damaged: a block does not match its checksum" in refusal(write("log", content))
+    assert "the lz4 stream is damaged: a block does not match its checksum" in refusal(write("log", content))
 
 
 def reserialised(text):
@@ -115,7 +115,7 @@ def test_text_in_any_state(text, write, written, name):
 @pytest.mark.parametrize("after", [b"", b"\n", b"\r\n\r\n", b"\0" * 4096])
 def test_cut_off_last_line(text, clean, write, after):
     run = read_run(write("log", text[: text.rindex(b'"Task Metrics"')] + after))
-    assert (run.complete, run.partial_reason, run.tasks) == (False, "the log is cut off", clean.tasks[:40])
+    assert (run.complete, run.partial_reason, run.tasks) == (False, "the log is truncated", clean.tasks[:40])
 
 
 def test_cut_off_gzip_keeps_what_came_before(text, clean, write):
@@ -125,7 +125,7 @@ def test_cut_off_gzip_keeps_what_came_before(text, clean, write):
 
 def test_cut_after_the_applications_end_loses_nothing_but_is_noted(text, clean, write):
     run = read_run(write("log", text + b'{"Event":"SparkListenerBlockMan'))
-    assert (run.complete, run.ended, run.partial_reason) == (True, clean.ended, "the log is cut off")
+    assert (run.complete, run.ended, run.partial_reason) == (True, clean.ended, "the log is truncated")
 
 
 @pytest.mark.parametrize("kept", [20, 300, -10])
@@ -137,32 +137,32 @@ def test_damage_in_the_middle_is_refused(text, write, kept, newline, kind):
     lines.insert(index + 1, next(line for line in lines if b"TaskEnd" in line))
     lines[index] = lines[index][:kept] + newline
     location = write("log", b"".join(lines))
-    assert refusal(location).startswith(f"{location}: is damaged: line {index + 1} is not valid JSON")
+    assert refusal(location).startswith(f"{location}: the log is damaged: line {index + 1} is not valid JSON")
 
 
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"", "holds no events"),
-        (b"\n \n", "holds no events"),
-        (codecs.BOM_UTF8, "holds no events"),
-        (b"26/01/01 INFO SparkContext: Running Spark\n", "is not a Spark event log: line 1 is no event"),
-        (b'{"kind": "Pod"}\n', "is not a Spark event log: line 1 is no event"),
+        (b"", "has no events"),
+        (b"\n \n", "has no events"),
+        (codecs.BOM_UTF8, "has no events"),
+        (b"26/01/01 INFO SparkContext: Running Spark\n", "is not a Spark event log: line 1 is not an event"),
+        (b'{"kind": "Pod"}\n', "is not a Spark event log: line 1 is not an event"),
         (b"[" * 100_000, "is not a Spark event log"),
-        (b'{"Event":"x","a":' + b"[" * 100_000 + b"\n{}\n", "is damaged: line 1"),
+        (b'{"Event":"x","a":' + b"[" * 100_000 + b"\n{}\n", "the log is damaged: line 1"),
         (bytes(range(256)), "is not a Spark event log"),
         ([task_end(), end()], "has no SparkListenerApplicationStart event"),
         ([start(), end() | {"Timestamp": "noon"}], "line 2 is not a valid SparkListenerApplicationEnd"),
         ([start() | {"Timestamp": at(0) * 10**6}], "line 1 is not a valid SparkListenerApplicationStart"),
         ([start(), task_end(Task_Metrics={"Result Size": 10**400})], "line 2 is not a valid SparkListenerTaskEnd"),
-        (b"\x28\xb5\x2f\xfd" + b"\xff" * 50, "its zstd stream is damaged"),
-        (b"\x1f\x8b" + b"\xff" * 50, "its gzip stream is damaged"),
+        (b"\x28\xb5\x2f\xfd" + b"\xff" * 50, "the zstd stream is damaged"),
+        (b"\x1f\x8b" + b"\xff" * 50, "the gzip stream is damaged"),
         (b"\x82SNAPPY\0" + b"\0\0\0\1" * 2 + b"\0\0\0\5\xff\xff\xff\xff\x0f", "a block claims 4,294,967,295 bytes"),
-        (b"ZV\1\0\2\0\3\x20\x05", "a block refers to before its start"),
-        (zipped({"app": b"x" * 100})[:-30], "is a zip archive that is cut off or damaged"),
+        (b"ZV\1\0\2\0\3\x20\x05", "a block refers to data before its start"),
+        (zipped({"app": b"x" * 100})[:-30], "the zip archive is truncated or damaged"),
         (zipped({"app": b"x"}, zipfile.ZIP_BZIP2), "unzip it first"),
         (zipped({"inner.zip": zipped({"app": b"x"})}), "is not a Spark event log"),
-        (zipped({}), "holds no Spark event log"),
+        (zipped({}), "the directory has no Spark event log"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -174,8 +174,8 @@ def test_refusal_names_the_file_and_the_cause(write, content, cause):
 
 def test_zip_checksum_is_verified(text, write):
     content = zipped({"app": text}, zipfile.ZIP_STORED).replace(b"4.3.0", b"4.4.0", 1)
-    assert "log!/app: is damaged within its zip archive" in refusal(write("log", content))
+    assert "log!/app: the zip entry is damaged" in refusal(write("log", content))
 
 
 def test_missing_file_with_a_hostile_name(tmp_path):
-    assert refusal(tmp_path / "a\n\x1b[2J") == f"{tmp_path}/a\\n\\x1b[2J: no such file or folder"
+    assert refusal(tmp_path / "a\n\x1b[2J") == f"{tmp_path}/a\\n\\x1b[2J: no such file or directory"

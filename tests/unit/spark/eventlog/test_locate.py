@@ -47,7 +47,7 @@ def test_find_log_where_spark_has_written_nothing_yet(tmp_path):
 
 def test_find_log_keeps_to_the_allowed_prefixes(write, tmp_path):
     write("app")
-    with pytest.raises(InputError, match="outside the locations"):
+    with pytest.raises(InputError, match="outside the policy's"):
         find_log(str(tmp_path), "app", [str(tmp_path / "ours")])
 
 
@@ -79,7 +79,7 @@ def test_one_log_named_like_a_part_does_not_hide_its_neighbours(write, tmp_path)
 
 
 def test_list_logs_of_a_missing_folder(tmp_path):
-    with pytest.raises(InputError, match="absent: no such file or folder") as caught:
+    with pytest.raises(InputError, match="absent: no such file or directory") as caught:
         list(list_logs(str(tmp_path / "absent")))
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
 
@@ -122,7 +122,7 @@ def test_missing_extra_is_named(monkeypatch):
 
 def test_azure_credentials_go_only_to_azure(monkeypatch):
     monkeypatch.setitem(sys.modules, "adlfs", None)
-    assert refusal("abfss://logs@account.dfs.example/app").endswith("example is not a domain of Azure Storage")
+    assert refusal("abfss://logs@account.dfs.example/app").endswith("example is not an Azure Storage domain")
 
 
 def test_local_file_loads_no_network_client(logs):

@@ -64,12 +64,14 @@ def moment(text):
 def test_only_damaged_logs_and_other_files_are_refused(runs):
     refused = {name: run for name, run in runs.items() if isinstance(run, str)}
     others = [name for name in runs if name.endswith(NOT_LOGS)]
-    assert all(refused.pop(name).startswith("is not a Spark event log") for name in others)
+    assert all(refused.pop(name).startswith("the file is not a Spark event log") for name in others)
     assert refused == {
         "rapids-tools/e2e/incorrect_app_status_eventlog.zstd": (
-            "has no SparkListenerApplicationStart event, so its beginning is missing"
+            "the log has no SparkListenerApplicationStart event, so its beginning is missing"
         ),
-        "rapids-tools/spark-events-profiling/malformed_json_eventlog.zstd": "is damaged: line 4 is not valid JSON",
+        "rapids-tools/spark-events-profiling/malformed_json_eventlog.zstd": (
+            "the log is damaged: line 4 is not valid JSON"
+        ),
     }
     assert len(runs) - len(others) > 100
 

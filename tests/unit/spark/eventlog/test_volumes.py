@@ -39,6 +39,6 @@ def folder():
 def test_a_volume_is_unreadable_only_if_none_of_its_logs_can_be_read(folder):
     assert readability_error(str(folder)) is None
     (folder / "spark-1").touch(0o200)
-    assert readability_error(str(folder)) == f"{folder}: nothing in it may be read"
+    assert readability_error(str(folder)) == f"{folder}: permission to read its logs is denied"
     (folder / "spark-2").touch(0o600)
     assert readability_error(str(folder)) is None
