@@ -17,10 +17,11 @@ from elbowroom.api.diagnosis import InterferenceRisk, RiskLevel
 from elbowroom.api.node_load import Bottleneck
 from elbowroom.api.profile import ProfileDigest
 from elbowroom.prediction.demand import demand_of, typical_demand
-from elbowroom.scheduling.admission.appetite import appetite_of
-from elbowroom.scheduling.admission.landing import Tenant
-from elbowroom.scheduling.admission.risk import rate_risk
-from elbowroom.scheduling.placement.pressure import BUSY_SHARE, node_load
+from elbowroom.scheduling.admission.risk import risk_on_nodes
+from elbowroom.scheduling.contention import resource_profile_of
+from elbowroom.scheduling.placement.pressure import node_load
+from elbowroom.scheduling.placement.snapshot import Workload
+from elbowroom.scheduling.thresholds import PRESSURE_ON_UTILIZATION
 from lab.confinement import DISK_BYTES_PER_SECOND, LINK_BITS_PER_SECOND
 
 CAPACITIES = {Bottleneck.DISK: DISK_BYTES_PER_SECOND, Bottleneck.NETWORK: LINK_BITS_PER_SECOND / 8}
@@ -58,7 +59,7 @@ def methods(cases: Sequence[Rated]) -> dict[str, dict[str, float]]:
         "High, with no capacity labels": accuracy(
             cases, [one.risk_without_capacities.level is RiskLevel.HIGH for one in cases]
         ),
-        f"Node CPU at {BUSY_SHARE:.0%}": by_threshold(BUSY_SHARE),
+        f"Node CPU at {PRESSURE_ON_UTILIZATION:.0%}": by_threshold(PRESSURE_ON_UTILIZATION),
         "Node CPU, the best threshold in hindsight": max(
             (by_threshold(one.node_cpu) for one in cases), key=lambda figures: figures["f1"]
         ),
@@ -84,20 +85,22 @@ def main() -> None:
     print(json.dumps({name: figures["High"] for name, figures in scores.items()}))
 
 
-def _tenant(case: Case) -> Tenant:
+def _tenant(case: Case) -> Workload:
     """Its profile comes from its clean twins, and knows nothing of what has slowed it."""
     batch = next(one for one in batches() if one.name == case.recording.name)
     application = read_application(application_of(batch, packages=Path()))
     assert not isinstance(application.sizing, str)
     demands = (demand_of(twin, sum(task.input_bytes for task in twin.tasks)) for twin in case.twins)
     status = {"demand": typical_demand(list(filter(None, demands)))}
-    appetite = appetite_of(application, ProfileDigest.model_validate({"metadata": {"name": "job"}, "status": status}))
-    return Tenant(sizing=application.sizing, constraints=application.constraints, appetite=appetite)
+    appetite = resource_profile_of(
+        application, ProfileDigest.model_validate({"metadata": {"name": "job"}, "status": status})
+    )
+    return Workload(sizing=application.sizing, constraints=application.constraints, appetite=appetite)
 
 
-def _risk(tenant: Tenant, seen: Snapshot, capacities: dict[Bottleneck, float]) -> InterferenceRisk:
+def _risk(tenant: Workload, seen: Snapshot, capacities: dict[Bottleneck, float]) -> InterferenceRisk:
     load = node_load(seen.node, seen.pods, seen.readings, seen.usage, capacities, seen.time)
-    return rate_risk(tenant, [seen.node], {NODE: load})
+    return risk_on_nodes(tenant, [seen.node], {NODE: load})
 
 
 if __name__ == "__main__":

@@ -10,7 +10,8 @@ from elbowroom.api.applications import kubeflow
 from elbowroom.api.conf.properties import ExecutorSizing
 from elbowroom.api.core import Container, Pod, PodMetadata, PodSpec, ResourceRequirements
 from elbowroom.api.meta import kubernetes_time
-from elbowroom.scheduling.placement.pressure import READINGS_TO_FLIP, NodeReading
+from elbowroom.scheduling.placement.pressure import NodeReading
+from elbowroom.scheduling.thresholds import SUSTAINED_READINGS
 from elbowroom.simulation.background import background_of, between, remembered
 from elbowroom.simulation.circumstances import Background, Circumstances, Machine, SeenDriver, SeenExecutor, SeenNode
 
@@ -54,7 +55,7 @@ def _history(readings: list[NodeReading], firsts: dict[str, float]) -> list[Back
     history: list[Background] = []
     for count, reading in enumerate(readings, 1):
         pods = [_pod(name, firsts[name]) for name in reading.pods]
-        latest = readings[:count][-READINGS_TO_FLIP:]
+        latest = readings[:count][-SUSTAINED_READINGS:]
         history = remembered(history, background_of(_MACHINE, pods, latest, None, reading.time))
     return history
 

@@ -8,14 +8,14 @@ from random import Random
 from msgspec import Struct
 
 from elbowroom.api.conf.properties import ExecutorSizing
-from elbowroom.scheduling.admission.appetite import Appetite
+from elbowroom.scheduling.contention import ResourceProfile
 from elbowroom.simulation.circumstances import Background, Circumstances, Machine, SeenDriver, SeenExecutor, SeenNode
 from elbowroom.simulation.trace import Trace, TracedExecutor, TracedStage
 
 MACHINE = Machine(cpu=16, allocatable_cpu=16, allocatable_memory=64 * 2**30)
 EPOCH = 1_800_000_000
 _CORES = 4
-_APPETITE = Appetite(cpu=0.9)
+_APPETITE = ResourceProfile(cpu=0.9)
 _CPU_REQUEST = 2
 _SAMPLED_NODES = 8
 _START, _FIRST_STAGE = 10, 20

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from elbowroom.api.node_load import Bottleneck
-from elbowroom.scheduling.placement.labels import label_changes
+from elbowroom.scheduling.placement.steering import label_changes
 from lab import scenario
 from lab.processes import wait_for
 from tests import builders

@@ -17,9 +17,9 @@ from elbowroom.api import names
 from elbowroom.api.applications.adapters import ADAPTERS
 from elbowroom.api.node_load import Bottleneck
 from elbowroom.errors import InputError
-from elbowroom.scheduling.admission.annotations import annotation_patch
+from elbowroom.scheduling.admission.mutation import annotation_patch
 from elbowroom.scheduling.admission.presets import preset_for
-from elbowroom.scheduling.placement.steer import steering_patch
+from elbowroom.scheduling.placement.steering import steering_patch
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.units import parse_duration, parse_quantity, parse_size
 from elbowroom.webhook.presetting import annotations_of, spec_with

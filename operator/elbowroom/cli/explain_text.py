@@ -17,7 +17,7 @@ from elbowroom.controller.record import (
     NODE_STATISTICS,
     PLACEMENT,
 )
-from elbowroom.scheduling.remediation.move_outcomes import FAILED_AFTER_MOVE
+from elbowroom.scheduling.remediation.outcomes import FAILED_AFTER_MOVE
 from elbowroom.text import counted
 from elbowroom.units import format_duration
 

@@ -35,7 +35,7 @@ from elbowroom.controller.tracer import Tracer
 from elbowroom.controller.witness import Witness
 from elbowroom.kube import store
 from elbowroom.kube.client import TROUBLE, ApiError
-from elbowroom.scheduling.remediation.move_outcomes import is_under_way, last_eviction
+from elbowroom.scheduling.remediation.outcomes import is_in_progress, last_eviction
 
 STUCK_POLLS = 6
 _OUTCOMES = {
@@ -194,7 +194,7 @@ class Follower:
         if run.tasks or status.findings:
             status = record.noting_interference(status, explain(run, slow_now).inconclusive, now, final=False)
         is_ongoing = any(one.state is FindingState.ONGOING for one in status.findings)
-        self._is_troubled = bool(slow_now) or is_ongoing or any(is_under_way(one, now) for one in status.moves)
+        self._is_troubled = bool(slow_now) or is_ongoing or any(is_in_progress(one, now) for one in status.moves)
         return await self._mover.step(application, status, worth_telling(run, slowed), now)
 
     async def _usual(self) -> Habits:

@@ -13,9 +13,9 @@ from elbowroom.kube.events import Notice, post_event
 from elbowroom.kube.holds import lift_hold, release_text
 from elbowroom.kube.outlook import outlook_of
 from elbowroom.kube.state import ClusterState
-from elbowroom.scheduling.admission.admission import Outlook, must_wait
-from elbowroom.scheduling.admission.queue import Waiting, in_turn, out_of_time, waiting
-from elbowroom.scheduling.admission.risk import risk_text, unknown_risk
+from elbowroom.scheduling.admission.decision import Assessment, should_stay_held
+from elbowroom.scheduling.admission.hold_queue import HeldApplication, due_for_release, held_application, release_order
+from elbowroom.scheduling.admission.risk import format_risk, unknown_risk
 
 logger = logging.getLogger(__name__)
 
@@ -33,17 +33,17 @@ class HoldKeeper:
 
     async def _review(self, now: float) -> None:
         held = [one for one in self._state.applications.values() if one.suspension.held_until is not None]
-        queue = [waiting(one, self._policy(one).admission) for one in held]
+        queue = [held_application(one, self._policy(one).admission) for one in held]
         await self._announce(held, now)
         if self._state.is_paused:
             await self._release_all(queue, "Elbowroom was paused")
             return
-        while due := out_of_time(queue, max(self._releases.values(), default=0), now):
+        while due := due_for_release(queue, max(self._releases.values(), default=0), now):
             if await self._release_all(due, "its hold was at or near its time limit"):
                 return
             stuck = {one.application.uid for one in due}  # They must not block the others.
             queue = [one for one in queue if one.application.uid not in stuck]
-        for one in in_turn(queue, self._releases, now):
+        for one in release_order(queue, self._releases, now):
             if not self._must_wait(one.application) and await self._release(one.application, "no rule holds it now"):
                 return
             await asyncio.sleep(0)  # A long queue must not stall the rest of the controller.
@@ -52,23 +52,23 @@ class HoldKeeper:
         return self._state.policy(application.namespace, application.labels).spec
 
     def _must_wait(self, application: Application) -> bool:
-        return must_wait(application, self._outlook(application), self._policy(application))
+        return should_stay_held(application, self._outlook(application), self._policy(application))
 
-    def _outlook(self, application: Application) -> Outlook:
+    def _outlook(self, application: Application) -> Assessment:
         try:
             return outlook_of(application, self._state, time.time())
         except Exception:  # As at admission, a fault of ours lets it through.
             logger.exception("assessing %s/%s", application.namespace, application.name)
-            return Outlook(prediction=RuntimePrediction(message=""), risk=unknown_risk("it could not be assessed"))
+            return Assessment(prediction=RuntimePrediction(message=""), risk=unknown_risk("it could not be assessed"))
 
-    async def _release_all(self, queue: list[Waiting], why: str) -> int:
+    async def _release_all(self, queue: list[HeldApplication], why: str) -> int:
         return sum([await self._release(one.application, why) for one in queue])
 
     async def _release(self, application: Application, why: str) -> bool:
         now = time.time()
         text, risk = release_text(application, why, now), self._outlook(application).risk
         try:
-            annotations = {names.ADMISSION: text, names.INTERFERENCE_RISK: risk_text(risk)}
+            annotations = {names.ADMISSION: text, names.INTERFERENCE_RISK: format_risk(risk)}
             await lift_hold(self._state.cluster, application, annotations)
         except TROUBLE as error:
             logger.warning("releasing %s/%s: %r", application.namespace, application.name, error)

@@ -24,7 +24,7 @@ from elbowroom.controller.metrics import score_prediction
 from elbowroom.errors import InputError
 from elbowroom.kube.store import update_profile
 from elbowroom.prediction.history import remember
-from elbowroom.scheduling.admission.aims import aim_of
+from elbowroom.scheduling.admission.presets import tuning_objective
 from elbowroom.spark.identity import program_of_command
 from elbowroom.spark.run import Run
 from elbowroom.tuning.cluster.metering import usage_of
@@ -56,7 +56,7 @@ async def learn_from(
 ) -> DiagnosisStatus:
     """The status, with the run's usage and the recommendation. Raises InputError."""
     status, namespace, is_new = lesson.status, lesson.diagnosis.metadata.namespace or "", False
-    aim = aim_of(lesson.application, policy, context.state.nodes.values()) if lesson.application else None
+    aim = tuning_objective(lesson.application, policy, context.state.nodes.values()) if lesson.application else None
 
     async def add_run(profile: ProfileStatus) -> ProfileStatus:
         nonlocal status, is_new

@@ -3,8 +3,8 @@
 from elbowroom.api import names
 from elbowroom.api.diagnosis import DiagnosisDigest, Move, SparkDiagnosis
 from elbowroom.kube.cache import Cache
-from elbowroom.scheduling.remediation.move_outcomes import failures_after_moves
-from elbowroom.scheduling.remediation.moves import BUDGET_SECONDS, MEMORY_SECONDS
+from elbowroom.scheduling.remediation.outcomes import failures_after_moves
+from elbowroom.scheduling.thresholds import BUDGET_WINDOW_SECONDS, OUTCOME_RETENTION_SECONDS
 
 _Key = tuple[str | None, str, float]  # A diagnosis's namespace and name, and the move's time.
 _Job = tuple[str | None, str]  # A namespace and a job.
@@ -39,8 +39,10 @@ class Ledger:
     def moves(self, now: float) -> list[Move]:
         self._refresh()
         unseen = self._claimed.keys() - self._recorded.keys()
-        self._claimed = {key: self._claimed[key] for key in unseen if now - key[2] < BUDGET_SECONDS}
-        recent = (move for key, move in (self._claimed | self._recorded).items() if now - key[2] < MEMORY_SECONDS)
+        self._claimed = {key: self._claimed[key] for key in unseen if now - key[2] < BUDGET_WINDOW_SECONDS}
+        recent = (
+            move for key, move in (self._claimed | self._recorded).items() if now - key[2] < OUTCOME_RETENTION_SECONDS
+        )
         return sorted(recent, key=lambda move: move.time)
 
     def _refresh(self) -> None:

@@ -17,7 +17,7 @@ from elbowroom.controller.context import Context
 from elbowroom.controller.pacing import Pacing
 from elbowroom.kube.driver import DriverReader, driver_url
 from elbowroom.kube.fetch import UnavailableError
-from elbowroom.scheduling.remediation.moves import FRESH_SECONDS
+from elbowroom.scheduling.thresholds import MAX_EVIDENCE_AGE_SECONDS
 
 PRESSED_POLLS = 8
 
@@ -57,7 +57,7 @@ class LiveAttempt:
     def is_still_slow(self, slowed: Slowed, now: float) -> bool:
         pod = self.pod_of(slowed.executor)
         is_busy = any(task.executor == slowed.executor for task in self.driver.running_tasks)
-        is_recent = is_busy or now - slowed.ended < FRESH_SECONDS
+        is_recent = is_busy or now - slowed.ended < MAX_EVIDENCE_AGE_SECONDS
         return slowed.is_open and is_recent and pod is not None and not pod.metadata.deletion_timestamp
 
     def surroundings(self) -> dict[str, Surroundings]:

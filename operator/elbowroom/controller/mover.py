@@ -15,10 +15,10 @@ from elbowroom.controller.live import LiveAttempt
 from elbowroom.kube.client import TROUBLE
 from elbowroom.kube.evictor import evict, would_steer_replacement
 from elbowroom.kube.fetch import UnavailableError
-from elbowroom.scheduling.placement.fit import rooms_for_replacement
-from elbowroom.scheduling.remediation.move_outcomes import follow_up, judged, refused
-from elbowroom.scheduling.remediation.moves import DRIVER_STATE_UNKNOWN, Verdict, decide_move
-from elbowroom.scheduling.remediation.situation import Situation
+from elbowroom.scheduling.placement.node_fit import replacement_nodes
+from elbowroom.scheduling.remediation.context import EvictionContext
+from elbowroom.scheduling.remediation.decision import DRIVER_STATE_UNKNOWN, MoveDecision, decide_move
+from elbowroom.scheduling.remediation.outcomes import advance_move, evaluate_move, mark_refused
 from elbowroom.spark.driver_state import DriverState
 from elbowroom.spark.run import Run
 
@@ -52,10 +52,12 @@ class Mover:
             if one.reason and one.around and one.is_measured and self._live.is_still_slow(one, now):
                 self._context.nodes.note_contention(one.around.node, CONTENDED_RESOURCE[one.reason], now)
         run, executors = self._live.driver.run_so_far(), {one.executor: one.is_measured for one in contended}
-        moves = [judged(follow_up(move, self._live.executors, now), run.tasks, executors) for move in status.moves]
+        moves = [
+            evaluate_move(advance_move(move, self._live.executors, now), run.tasks, executors) for move in status.moves
+        ]
         status = record.changed(status, moves=moves)
 
-        def weigh() -> list[tuple[Verdict, Situation]]:
+        def weigh() -> list[tuple[MoveDecision, EvictionContext]]:
             situations = (self._situation(one, run, application, status, now) for one in contended[:MOST_WEIGHED])
             return [(decide_move(situation), situation) for situation in situations if situation]
 
@@ -88,7 +90,7 @@ class Mover:
 
     def _situation(
         self, slowed: Slowed, run: Run, application: Application, status: DiagnosisStatus, now: float
-    ) -> Situation | None:
+    ) -> EvictionContext | None:
         """None if the executor has left already."""
         state, driver, pod = self._context.state, self._live.driver, self._live.pod_of(slowed.executor)
         node = state.nodes.get(pod.spec.node_name) if pod else None
@@ -97,7 +99,7 @@ class Mover:
             return None
         nodes = self._context.nodes
         leaving = {str(number) for number, one in self._live.executors.items() if one.metadata.deletion_timestamp}
-        return Situation(
+        return EvictionContext(
             now=now,
             application=application,
             policy=state.policy(application.namespace, application.labels).spec,
@@ -107,7 +109,7 @@ class Mover:
             slowed=slowed,
             pod=pod,
             node=node,
-            rooms=rooms_for_replacement(pod, state.nodes.values(), nodes.loads, nodes.pods_by_node),
+            rooms=replacement_nodes(pod, state.nodes.values(), nodes.loads, nodes.pods_by_node),
             loads=nodes.loads,
             moves=status.moves,
             cluster_moves=self._context.ledger.moves(now),
@@ -121,7 +123,7 @@ class Mover:
             failed_attempt=self._context.ledger.failed_attempt(application.namespace, application.job),
         )
 
-    async def _move(self, situation: Situation, why: str, status: DiagnosisStatus) -> DiagnosisStatus:
+    async def _move(self, situation: EvictionContext, why: str, status: DiagnosisStatus) -> DiagnosisStatus:
         """Recorded first, so that no restart or rival controller can exceed the budget."""
         move = Move(
             phase=MovePhase.REQUESTED,
@@ -142,7 +144,7 @@ class Mover:
             refusal: str | None = "the driver or the API server answered too slowly to know that it was still safe"
         else:
             refusal = await evict(self._context.cluster, situation.pod)
-        move = refused(move, refusal) if refusal else move.model_copy(update={"phase": MovePhase.EVICTED})
+        move = mark_refused(move, refusal) if refusal else move.model_copy(update={"phase": MovePhase.EVICTED})
         metrics.EVICTIONS.labels(move.phase).inc()
         logger.info("%s/%s: %s", situation.application.namespace, self._diagnosis, move.message)
         return record.changed(status, moves=[*status.moves, move])

@@ -24,9 +24,10 @@ from elbowroom.kube.fetch import UnavailableError
 from elbowroom.kube.kubelets import Kubelets
 from elbowroom.kube.state import ClusterState
 from elbowroom.scheduling.placement import pressure
-from elbowroom.scheduling.placement.labels import label_changes
 from elbowroom.scheduling.placement.pressure import NodeReading
-from elbowroom.scheduling.remediation.move_outcomes import is_under_way
+from elbowroom.scheduling.placement.steering import label_changes
+from elbowroom.scheduling.remediation.outcomes import is_in_progress
+from elbowroom.scheduling.thresholds import SUSTAINED_READINGS
 from elbowroom.simulation.background import background_of, machine_of
 
 AT_ONCE = 50
@@ -39,7 +40,7 @@ class _Memory:
     """What is kept of one node between surveys."""
 
     def __init__(self) -> None:
-        self.readings: deque[NodeReading] = deque(maxlen=pressure.READINGS_TO_FLIP)
+        self.readings: deque[NodeReading] = deque(maxlen=SUSTAINED_READINGS)
         self.trouble = ""  # Why its kubelet gave no statistics.
         self.learned: dict[Bottleneck, float] = {}
         self.last_learned = 0.0
@@ -104,8 +105,8 @@ class NodeWatcher:
             for name, load in self.loads.items()
             if load.pressured_resources
         }
-        for name in nodes.keys() & {move.node for move in self._ledger.moves(now) if is_under_way(move, now)}:
-            self.loads[name] = pressure.while_left(self.loads[name], nodes[name])
+        for name in nodes.keys() & {move.node for move in self._ledger.moves(now) if is_in_progress(move, now)}:
+            self.loads[name] = pressure.with_labelled_pressure(self.loads[name], nodes[name])
         self.chronicle.forget_all_but(nodes.keys(), now)
         placements = [policy.spec.placement for policy in self._state.policies.values() if policy.spec.steers]
         measured = {name for name, load in self.loads.items() if load.usage_by_resource}
@@ -131,7 +132,7 @@ class NodeWatcher:
         memory = self._memories[name]
         if now - memory.last_learned > LEARNED_SECONDS:
             memory.learned.clear()
-        if pressure.capacities(node, memory.learned):
+        if pressure.bandwidth_capacities(node, memory.learned):
             self._usage.want(name, for_rates=True)
         usage, machine = self._usage.by_node.get(name), machine_of(node, memory.learned)
         self.chronicle.note(name, machine, background_of(machine, pods, memory.readings, usage, now))
@@ -142,7 +143,7 @@ class NodeWatcher:
         """A node whose kubelet is silent keeps its pressure labels, and executors are not spread onto it."""
         name, is_paused = node.metadata.name, self._state.is_paused
         is_silent = bool(measured) and name not in measured
-        short_of = pressure.labelled(node) if is_silent else self.loads[name].pressured_resources
+        short_of = pressure.labelled_pressure(node) if is_silent else self.loads[name].pressured_resources
         short_of, placements = (frozenset(), ()) if is_paused else (short_of, placements)
         spreads = set() if is_silent else {one.spread for one in placements}
         draws_lots = any(one.random_percent for one in placements)
@@ -161,7 +162,7 @@ class NodeWatcher:
         if (
             old is None
             or old.keys() != self.loads.keys()
-            or any(pressure.has_really_changed(old[name], load) for name, load in self.loads.items())
+            or any(pressure.has_changed_significantly(old[name], load) for name, load in self.loads.items())
         ):
             summary = msgspec.json.encode(ClusterLoad(changed=kubernetes_time(now), nodes=self.loads)).decode()
             await self._apply(names.CONFIG_MAP, data={LOAD_KEY: summary})

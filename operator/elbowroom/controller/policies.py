@@ -9,7 +9,7 @@ from elbowroom.api.meta import with_condition
 from elbowroom.api.policy import LOG_VOLUMES_CONDITION, STEERING_CONDITION, TUNING_CONDITION, PolicyStatus, SparkPolicy
 from elbowroom.controller.context import Context
 from elbowroom.kube.client import path_of
-from elbowroom.scheduling.placement.rollout import why_steering_should_pause
+from elbowroom.scheduling.placement.rollout import steering_regression
 from elbowroom.spark.eventlog.discovery import local_directory_of, readability_error
 
 _PATIENCE_SECONDS = 5
@@ -21,7 +21,7 @@ async def update_status(context: Context, policy: SparkPolicy) -> None:
     after = with_condition(before, "Ready", True, "InForce", f"in force, in mode {policy.spec.mode}", now, generation)
     if not policy.is_steering_paused:
         after = [one for one in after if one.type != STEERING_CONDITION]
-        if policy.spec.steers and (why := why_steering_should_pause(policy, context.diagnoses.values())):
+        if policy.spec.steers and (why := steering_regression(policy, context.diagnoses.values())):
             after = with_condition(after, STEERING_CONDITION, False, "WorseThanControls", why, now, generation)
     if folders := sorted({*filter(None, map(local_directory_of, policy.spec.event_logs.allowed_locations))}):
         trouble = await _volume_trouble(folders)

@@ -16,8 +16,8 @@ from elbowroom.api.diagnosis import (
     SkippedMove,
 )
 from elbowroom.api.meta import kubernetes_time, with_condition
-from elbowroom.scheduling.placement.rollout import Standing
-from elbowroom.scheduling.remediation.move_outcomes import FAILED_AFTER_MOVE, last_eviction
+from elbowroom.scheduling.placement.rollout import RolloutDecision
+from elbowroom.scheduling.remediation.outcomes import FAILED_AFTER_MOVE, last_eviction
 from elbowroom.text import printable
 from elbowroom.units import format_duration
 
@@ -58,7 +58,9 @@ def noting(
     return changed(status, conditions=with_condition(status.conditions, type_, holds, reason, message, now))
 
 
-def with_standing(status: DiagnosisStatus, standing: Standing, generation: int | None, now: float) -> DiagnosisStatus:
+def with_standing(
+    status: DiagnosisStatus, standing: RolloutDecision, generation: int | None, now: float
+) -> DiagnosisStatus:
     if not any(condition.type == PLACEMENT for condition in status.conditions):
         status = changed(status, cohort=standing.cohort, policy_generation=generation)
     elif standing.cohort != status.cohort:

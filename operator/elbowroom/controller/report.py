@@ -11,8 +11,8 @@ from elbowroom.api.diagnosis import (
 from elbowroom.controller.closing import REMINDER_SECONDS
 from elbowroom.controller.record import EVENT_LOG, INTERFERED, LIVE_METRICS, MOVE, NOT_JUDGED, is_live
 from elbowroom.kube.events import Notice
-from elbowroom.scheduling.admission.annotations import wrapped
-from elbowroom.scheduling.remediation.move_outcomes import FAILED_AFTER_MOVE
+from elbowroom.scheduling.admission.mutation import wrap_annotation
+from elbowroom.scheduling.remediation.outcomes import FAILED_AFTER_MOVE
 from elbowroom.units import format_duration
 
 MOST_ONSETS_TOLD = 5
@@ -37,7 +37,9 @@ def annotation_text(diagnosis: SparkDiagnosis) -> str:
     if (advised := status.recommendation) and advised.changes:
         lines.append(f"Tuning: {advised.message}")
     metadata = diagnosis.metadata
-    return f"{wrapped(*lines)}\nDetails: kubectl describe sparkdiagnosis -n {metadata.namespace} {metadata.name}"
+    return (
+        f"{wrap_annotation(*lines)}\nDetails: kubectl describe sparkdiagnosis -n {metadata.namespace} {metadata.name}"
+    )
 
 
 def time_line(time: TimeBreakdown) -> str:

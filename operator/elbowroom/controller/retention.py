@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from elbowroom.api.diagnosis import DiagnosisDigest
 from elbowroom.api.policy import DEFAULT_POLICY, SparkPolicy
 from elbowroom.api.profile import PackedProfile
-from elbowroom.scheduling.remediation.move_outcomes import failures_after_moves
+from elbowroom.scheduling.remediation.outcomes import failures_after_moves
 from elbowroom.units import parse_duration
 
 MOST_DIAGNOSES = 20_000

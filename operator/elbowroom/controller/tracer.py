@@ -16,9 +16,9 @@ from elbowroom.api.core import Pod, PodMetadata, SchedulingConstraints
 from elbowroom.api.diagnosis import DiagnosisStatus
 from elbowroom.controller import closing
 from elbowroom.controller.context import Context
-from elbowroom.scheduling.admission.appetite import Appetite
-from elbowroom.scheduling.placement.fit import may_run_on
-from elbowroom.scheduling.placement.rollout import Standing, is_covered
+from elbowroom.scheduling.contention import ResourceProfile
+from elbowroom.scheduling.placement.node_fit import may_run_on
+from elbowroom.scheduling.placement.rollout import RolloutDecision, is_in_rollout
 from elbowroom.simulation.bounds import MOST_OTHER_NODES
 from elbowroom.simulation.circumstances import Circumstances, SeenDriver, SeenExecutor
 
@@ -32,15 +32,17 @@ logger = logging.getLogger(__name__)
 class Tracer:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._standing: Standing | None = None  # As it began, like the next two.
+        self._standing: RolloutDecision | None = None  # As it began, like the next two.
         self._may_move = False
-        self._appetite: Appetite | None = None
+        self._appetite: ResourceProfile | None = None
         self._executor: Pod | None = None
         self._driver: Pod | None = None
         self._driver_cpu: deque[float] = deque(maxlen=_DRIVER_READINGS)
         self._drawn: set[str] = set()
 
-    def see(self, application: Application, standing: Standing, executors: Mapping[int, Pod], is_working: bool) -> None:
+    def see(
+        self, application: Application, standing: RolloutDecision, executors: Mapping[int, Pod], is_working: bool
+    ) -> None:
         state = self._context.state
         if not self._executor:
             moves, profile = (
@@ -48,7 +50,7 @@ class Tracer:
                 state.profile(application),
             )
             self._standing = standing
-            self._may_move = standing.is_steered and moves.enabled and is_covered(application, moves.percent)
+            self._may_move = standing.is_steered and moves.enabled and is_in_rollout(application, moves.percent)
             self._appetite = state.appetite(application) if profile and profile.status.demand else None
             self._executor = next(iter(executors.values()), None)
         self._drawn |= {str(number) for number, pod in executors.items() if self._is_on_its_lot(pod)}

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from elbowroom.api import names
 from elbowroom.api.applications.application import Application
 from elbowroom.kube.client import Cluster, path_of
-from elbowroom.scheduling.admission.annotations import wrapped
+from elbowroom.scheduling.admission.mutation import wrap_annotation
 from elbowroom.units import format_duration
 
 
@@ -16,7 +16,7 @@ def release_text(application: Application, why: str, now: float) -> str:
 async def lift_hold(cluster: Cluster, application: Application, annotations: Mapping[str, str]) -> None:
     """Raises ApiError 409 if the application has changed, since its suspension may now be someone else's."""
     assert application.suspension.held_until is not None
-    changes = {name: wrapped(text) for name, text in annotations.items()} | {names.HELD_UNTIL: None}
+    changes = {name: wrap_annotation(text) for name, text in annotations.items()} | {names.HELD_UNTIL: None}
     metadata = {"resourceVersion": application.resource_version, "annotations": changes}
     path = path_of(application.kind, application.namespace, application.name)
     await cluster.merge(path, {"metadata": metadata, "spec": {"suspend": None}})

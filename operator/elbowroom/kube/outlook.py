@@ -4,27 +4,33 @@ from msgspec.structs import replace
 
 from elbowroom.api.applications.application import Application, ApplicationState
 from elbowroom.kube.state import ClusterState
-from elbowroom.scheduling.admission.admission import Outlook
-from elbowroom.scheduling.admission.forecast import executors_of, forecast
-from elbowroom.scheduling.admission.landing import MOST_ARRIVALS, MOST_EXECUTORS, Prospect, Tenant, after_arrivals
-from elbowroom.scheduling.admission.risk import NO_LOAD, risk_in, unknown_risk
-from elbowroom.scheduling.placement.fit import may_run_on
-from elbowroom.scheduling.placement.pool import Pool
+from elbowroom.scheduling.admission.decision import Assessment
+from elbowroom.scheduling.admission.forecast import forecast_executors, forecast_runtime
+from elbowroom.scheduling.admission.risk import NO_LOAD, assess_risk, unknown_risk
+from elbowroom.scheduling.placement.node_fit import may_run_on
+from elbowroom.scheduling.placement.snapshot import (
+    MAX_ARRIVALS,
+    MAX_SIMULATED_EXECUTORS,
+    ClusterSnapshot,
+    ProjectedLoad,
+    Workload,
+    project_arrivals,
+)
 from elbowroom.units import parse_duration
 
 MOST_AWAITED = 10  # This bounds the time that an admission takes.
 
 
-def outlook_of(application: Application, state: ClusterState, now: float) -> Outlook:
+def outlook_of(application: Application, state: ClusterState, now: float) -> Assessment:
     profile = state.profile(application)
-    prediction = forecast(application, profile, state.policy(application.namespace, application.labels).spec)
+    prediction = forecast_runtime(application, profile, state.policy(application.namespace, application.labels).spec)
     if tenant := _tenant(application, state):
         seconds = prediction.estimate.seconds if prediction.estimate else None
         pool = state.pool(now)
-        risk = risk_in(_prospect(application, pool, state, now), tenant, seconds) if pool else NO_LOAD
+        risk = assess_risk(_prospect(application, pool, state, now), tenant, seconds) if pool else NO_LOAD
     else:
         risk = unknown_risk(str(application.sizing))
-    return Outlook(prediction=prediction, risk=risk, model=profile.status.model if profile else None)
+    return Assessment(prediction=prediction, risk=risk, model=profile.status.model if profile else None)
 
 
 def expected_wait(application: Application, state: ClusterState, now: float) -> float | None:
@@ -40,7 +46,7 @@ def expected_wait(application: Application, state: ClusterState, now: float) -> 
             and other.submitted
         ):
             policy = state.policy(namespace, other.labels).spec
-            if estimate := forecast(other, state.profile(other), policy).estimate:
+            if estimate := forecast_runtime(other, state.profile(other), policy).estimate:
                 ends.append(other.submitted + estimate.seconds - now)
     if (soonest := min((end for end in ends if end > 0), default=None)) is None:
         return None
@@ -49,12 +55,12 @@ def expected_wait(application: Application, state: ClusterState, now: float) -> 
     return soonest + ahead * parse_duration(interval)
 
 
-def _tenant(application: Application, state: ClusterState) -> Tenant | None:
+def _tenant(application: Application, state: ClusterState) -> Workload | None:
     if isinstance(application.sizing, str):
         return None
     profile = state.profile(application)
-    executors = executors_of(application, profile.status.model if profile else None).usual
-    return Tenant(
+    executors = forecast_executors(application, profile.status.model if profile else None).usual
+    return Workload(
         sizing=replace(application.sizing, executors=executors),
         constraints=application.constraints,
         appetite=state.appetite(application),
@@ -62,18 +68,18 @@ def _tenant(application: Application, state: ClusterState) -> Tenant | None:
     )
 
 
-def _prospect(application: Application, pool: Pool, state: ClusterState, now: float) -> Prospect:
+def _prospect(application: Application, pool: ClusterSnapshot, state: ClusterState, now: float) -> ProjectedLoad:
     """In a burst, one admission after another meets the same arrivals."""
-    own, arriving = (application.namespace, application.name), state.applications.arriving(MOST_ARRIVALS + 1, now)
-    others = [one for one in arriving if (one.namespace, one.name) != own][:MOST_ARRIVALS]
+    own, arriving = (application.namespace, application.name), state.applications.arriving(MAX_ARRIVALS + 1, now)
+    others = [one for one in arriving if (one.namespace, one.name) != own][:MAX_ARRIVALS]
     grounds = pool, others, state.policies.changes, state.profiles.changes, state.namespaces.changes, state.is_paused
-    return state.prospect.of(grounds, lambda: after_arrivals(_tenants(others, state), pool))
+    return state.prospect.of(grounds, lambda: project_arrivals(_tenants(others, state), pool))
 
 
-def _tenants(arriving: list[Application], state: ClusterState) -> list[Tenant]:
+def _tenants(arriving: list[Application], state: ClusterState) -> list[Workload]:
     tenants, executors = [], 0
     for other in arriving:
-        if (tenant := _tenant(other, state)) and executors < MOST_EXECUTORS:
+        if (tenant := _tenant(other, state)) and executors < MAX_SIMULATED_EXECUTORS:
             tenants.append(tenant)
             executors += tenant.sizing.executors
     return tenants

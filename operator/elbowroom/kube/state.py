@@ -19,11 +19,10 @@ from elbowroom.kube.cache import Cache, view_of
 from elbowroom.kube.client import Cluster
 from elbowroom.kube.latest import Latest
 from elbowroom.kube.webhooks import RESOURCES, WebhookConfiguration
-from elbowroom.scheduling.admission.appetite import Appetite, appetite_of
-from elbowroom.scheduling.admission.landing import Prospect
-from elbowroom.scheduling.admission.risk import foreseen_pool
-from elbowroom.scheduling.placement.pool import Nodes, Pool
-from elbowroom.scheduling.placement.rollout import Standing, standing_of
+from elbowroom.scheduling.admission.risk import build_snapshot
+from elbowroom.scheduling.contention import ResourceProfile, resource_profile_of
+from elbowroom.scheduling.placement.rollout import RolloutDecision, decide_rollout
+from elbowroom.scheduling.placement.snapshot import ClusterSnapshot, NodeTable, ProjectedLoad
 
 T = TypeVar("T")
 C = TypeVar("C", bound=Cache[Any])
@@ -49,7 +48,11 @@ class ClusterState:
         ours = f"metadata.name={names.NODE_LOAD}"
         self._load = self.cache(names.CONFIG_MAP, decode_published_load, own_namespace, fieldSelector=ours)
         self._heartbeat = self.cache(names.LEASE, view_of(Heartbeat), own_namespace, fieldSelector=ours)
-        self._columns, self._pool, self.prospect = Latest[Nodes](), Latest[Pool](), Latest[Prospect]()
+        self._columns, self._pool, self.prospect = (
+            Latest[NodeTable](),
+            Latest[ClusterSnapshot](),
+            Latest[ProjectedLoad](),
+        )
 
     def cache(
         self, kind: names.ResourceKind, decode: Callable[[bytes], T], namespace: str | None = None, **selectors: str
@@ -101,22 +104,22 @@ class ClusterState:
         packed = self.profiles.get(names.profile_name(application.job), application.namespace)
         return packed.digest if packed else None
 
-    def appetite(self, application: Application) -> Appetite:
-        return appetite_of(application, self.profile(application))
+    def appetite(self, application: Application) -> ResourceProfile:
+        return resource_profile_of(application, self.profile(application))
 
-    def standing(self, application: Application, scheduler: str = "") -> Standing:
-        return standing_of(
+    def standing(self, application: Application, scheduler: str = "") -> RolloutDecision:
+        return decide_rollout(
             application, self.policy(application.namespace, application.labels), self.is_paused, scheduler
         )
 
-    def node_columns(self) -> Nodes:
-        return self._columns.of(self.nodes.changes, lambda: Nodes(self.nodes.values()))
+    def node_columns(self) -> NodeTable:
+        return self._columns.of(self.nodes.changes, lambda: NodeTable(self.nodes.values()))
 
-    def pool(self, now: float) -> Pool | None:
+    def pool(self, now: float) -> ClusterSnapshot | None:
         if (loads := self.loads(now)) is None:
             return None
         return self._pool.of(
-            (self.nodes.changes, self._load.changes), lambda: foreseen_pool(self.node_columns(), loads)
+            (self.nodes.changes, self._load.changes), lambda: build_snapshot(self.node_columns(), loads)
         )
 
     def published_loads(self) -> dict[str, NodeLoad] | None:

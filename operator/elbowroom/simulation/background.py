@@ -12,8 +12,9 @@ from elbowroom.api.applications.adapters import attempt_id_of_pod
 from elbowroom.api.core import Node, Pod, quantity
 from elbowroom.api.node_load import Bottleneck
 from elbowroom.scheduling.placement import pressure
-from elbowroom.scheduling.placement.fit import is_in_elastic_pool
+from elbowroom.scheduling.placement.node_fit import is_in_autoscaled_pool
 from elbowroom.scheduling.placement.pressure import NodeReading
+from elbowroom.scheduling.thresholds import MAX_READING_AGE_SECONDS, PRESSURE_ON_UTILIZATION
 from elbowroom.simulation.circumstances import UNMEASURED, Background, Machine
 
 MOST_REMEMBERED = 96
@@ -26,14 +27,14 @@ _LEAST_PRESSED = 0.1  # Of the node.
 
 
 def machine_of(node: Node, learned: Mapping[Bottleneck, float]) -> Machine:
-    rates, allocatable = pressure.capacities(node, learned), node.status.allocatable
+    rates, allocatable = pressure.bandwidth_capacities(node, learned), node.status.allocatable
     return Machine(
         cpu=quantity(node.status.capacity, "cpu"),
         allocatable_cpu=quantity(allocatable, "cpu"),
         allocatable_memory=quantity(allocatable, "memory"),
         disk=round(rates.get(Bottleneck.DISK, 0)),
         network=round(rates.get(Bottleneck.NETWORK, 0)),
-        is_elastic=is_in_elastic_pool(node),
+        is_elastic=is_in_autoscaled_pool(node),
     )
 
 
@@ -41,7 +42,7 @@ def background_of(
     machine: Machine, pods: Sequence[Pod], readings: Sequence[NodeReading], usage: NodeUsage | None, now: float
 ) -> Background:
     """`pods` are the node's."""
-    fresh = [one for one in readings if now - one.time < pressure.READINGS_EXPIRE_SECONDS]
+    fresh = [one for one in readings if now - one.time < MAX_READING_AGE_SECONDS]
     if not (fresh and machine.cpu and machine.allocatable_memory):
         return Background(int(now))
     spark, others = ({pod.full_name: pod for pod in pods if _is_sparks(pod) is its} for its in (True, False))
@@ -54,7 +55,7 @@ def background_of(
         cpu += max(min(one.cpu - sum(one.pods.values()) for one in fresh), 0)  # Outside any pod.
     share = hungry_requests / max(hungry_requests + spark_requests, 0.001)
     is_pressed = hungry_cpu >= max(_NEARLY_ITS_SHARE * share, _LEAST_PRESSED) * machine.cpu
-    if is_pressed and fresh[-1].cpu >= pressure.BUSY_SHARE * machine.cpu:  # They would take what Spark's pods do.
+    if is_pressed and fresh[-1].cpu >= PRESSURE_ON_UTILIZATION * machine.cpu:  # They would take what Spark's pods do.
         cpu, hungry_cpu = machine.cpu, hungry_cpu + max(machine.cpu - cpu, 0)
     disk, network = (
         _percent(pressure.throughput(usage, one, others, now), capacity) if usage and capacity else UNMEASURED

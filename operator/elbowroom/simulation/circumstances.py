@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 from elbowroom.api.conf.properties import ExecutorSizing, Resilience
 from elbowroom.api.diagnosis import StoredTrace
 from elbowroom.errors import InputError
-from elbowroom.scheduling.admission.appetite import Appetite
+from elbowroom.scheduling.contention import ResourceProfile
 from elbowroom.simulation.options import MOST_NODES
 
 VERSION = 1
@@ -95,7 +95,7 @@ class Circumstances(Record, frozen=True, kw_only=True):
     is_ignored: bool = False
     sizing: ExecutorSizing
     resilience: Resilience = Resilience()
-    appetite: Appetite | None = None  # None for a job with no profile.
+    appetite: ResourceProfile | None = None  # None for a job with no profile.
     grace_seconds: Count = 30
     asks_not_to_be_disrupted: bool = False
     is_tied: bool = False  # Its executors have a required pod affinity or spread.
@@ -111,7 +111,7 @@ class Circumstances(Record, frozen=True, kw_only=True):
         sizing = self.sizing
         if not (sizing.executors > 0 and sizing.cores > 0 and min(sizing.cpu_request, sizing.memory_request) >= 0):
             raise ValueError("the sizing is not that of any executor")
-        check_appetite(self.appetite or Appetite())
+        check_appetite(self.appetite or ResourceProfile())
 
     @property
     def driver_node(self) -> str | None:
@@ -119,7 +119,7 @@ class Circumstances(Record, frozen=True, kw_only=True):
         return self.nodes[place].name if place is not None and place < len(self.nodes) else None
 
 
-def check_appetite(appetite: Appetite) -> None:
+def check_appetite(appetite: ResourceProfile) -> None:
     if not (0 <= appetite.cpu <= 1 and min(appetite.disk, appetite.network) >= 0):
         raise ValueError("the appetite is not that of any task")
 

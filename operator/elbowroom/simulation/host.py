@@ -9,8 +9,8 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from elbowroom.api.node_load import Bottleneck, NodeLoad, ResourceUsage
-from elbowroom.scheduling.admission.sharing import Guest, slowdowns
-from elbowroom.scheduling.placement.pressure import BUSY_SHARE
+from elbowroom.scheduling.contention import NodeAssignment, slowdown_by_resource
+from elbowroom.scheduling.thresholds import PRESSURE_ON_UTILIZATION
 from elbowroom.simulation.circumstances import Machine
 
 
@@ -57,7 +57,7 @@ class Load(Struct, frozen=True, kw_only=True, gc=False):
     is_absent: bool = False  # A node that comes and goes, at a time when no trace saw it.
 
 
-def use_of(guest: Guest) -> Use:
+def use_of(guest: NodeAssignment) -> Use:
     cpu = guest.wants(Bottleneck.CPU)
     is_hungry = cpu > guest.cpu_request
     return Use(
@@ -99,10 +99,10 @@ class Host:
     def node_load(self) -> NodeLoad:
         return _node_load(self.machine, tuple(map(add, self.load.use, self._use)), self.load.memory_share)
 
-    def conditions(self, guest: Guest, own: Use) -> Conditions:
+    def conditions(self, guest: NodeAssignment, own: Use) -> Conditions:
         """`own` is what this executor adds to the node's use now."""
         others = tuple(map(sub, map(add, self.load.use, self._use), own))
-        return _conditions(guest, self.machine, others, self.load.memory_share >= BUSY_SHARE)
+        return _conditions(guest, self.machine, others, self.load.memory_share >= PRESSURE_ON_UTILIZATION)
 
 
 @lru_cache(_REMEMBERED)
@@ -124,9 +124,9 @@ def _node_load(machine: Machine, use: tuple[float, ...], memory_share: float) ->
 
 
 @lru_cache(_REMEMBERED)
-def _conditions(guest: Guest, machine: Machine, others: tuple[float, ...], lacks_memory: bool) -> Conditions:
+def _conditions(guest: NodeAssignment, machine: Machine, others: tuple[float, ...], lacks_memory: bool) -> Conditions:
     """Rounded, so that few are distinct."""
-    expected, use = slowdowns(guest, _node_load(machine, others, 0)), Use(*others)
+    expected, use = slowdown_by_resource(guest, _node_load(machine, others, 0)), Use(*others)
     shares = min(use.cpu / machine.cpu, 1) * guest.appetite.cpu, min(use.drivers / machine.cpu, 1)
     logarithms = (math.log(expected.get(lack, 1)) for lack in LACKS)
     return tuple(round(value, 2) for value in (*logarithms, float(lacks_memory), *shares))

@@ -9,7 +9,7 @@ from elbowroom.api.conf.properties import cores_per_task
 from elbowroom.api.diagnosis import Move, MovePhase, SparkDiagnosis
 from elbowroom.errors import InputError
 from elbowroom.prediction.demand import demand_of
-from elbowroom.scheduling.admission.appetite import Appetite, appetite_for
+from elbowroom.scheduling.contention import ResourceProfile, profile_from_demand
 from elbowroom.simulation.circumstances import Circumstances
 from elbowroom.simulation.trace import Trace, TracedExecutor, TracedStage
 from elbowroom.spark.run import Run, Task
@@ -37,7 +37,7 @@ def trace_of(run: Run, diagnosis: SparkDiagnosis, seen: Circumstances, namespace
         namespace_labels=dict(namespace_labels),
         policy=status.policy,
         predicted=(estimate.low, estimate.seconds, estimate.high) if estimate else None,
-        appetite=seen.appetite or (appetite_for(demand) if demand else Appetite()),
+        appetite=seen.appetite or (profile_from_demand(demand) if demand else ResourceProfile()),
         ended=round(run.ended - origin, 3),
         circumstances=seen,
         executors=executors,

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from elbowroom.analysis.interference.windows import Mask, Vector
-from elbowroom.scheduling.admission.sharing import Guest
+from elbowroom.scheduling.contention import NodeAssignment
 from elbowroom.simulation.seats import Seat, Stay, seats_of, stays_of
 from elbowroom.simulation.steps import Step, steps_of
 from elbowroom.simulation.trace import Trace
@@ -23,7 +23,7 @@ _COLD_WAVES = 4
 
 class Script(Struct, frozen=True, kw_only=True):
     trace: Trace
-    guest: Guest  # One executor at work.
+    guest: NodeAssignment  # One executor at work.
     stays: list[Stay]
     seats: list[Seat]
     steps: list[Step]
@@ -69,7 +69,7 @@ def script_of(trace: Trace) -> Script:
     ready = min(first[awaited - 1], waited + seats[0].opens.delay + AWAITED_SECONDS) if first else math.inf
     return Script(
         trace=trace,
-        guest=Guest(
+        guest=NodeAssignment(
             appetite=replace(trace.appetite, slowed_by=frozenset()),
             tasks=max(one.slots for one in trace.executors),
             cpu_request=sizing.cpu_request,

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elbowroom.scheduling.placement.pressure import BUSY_SHARE
+from elbowroom.scheduling.thresholds import PRESSURE_ON_UTILIZATION
 from elbowroom.simulation.circumstances import UNMEASURED, Background, Machine, SeenNode
 from elbowroom.simulation.host import Load, Use
 from elbowroom.simulation.script import Script
@@ -81,7 +81,9 @@ def _load(row: Background, machine: Machine, replayed_cpu: float, replayed_memor
     if requests < _ROUNDING * machine.cpu:
         requests = 0
     cpu = row.spark_cpu * requests / max(row.spark_cpu_requests, 1)
-    if cpu > requests and row.cpu + row.spark_cpu >= 100 * BUSY_SHARE:  # They would take what the replayed pods did.
+    if (
+        cpu > requests and row.cpu + row.spark_cpu >= 100 * PRESSURE_ON_UTILIZATION
+    ):  # They would take what the replayed pods did.
         cpu = row.spark_cpu * core
     hungry = (cpu, requests) if cpu > requests else (0, 0)
     return Load(

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from elbowroom.scheduling.admission.appetite import Appetite
+from elbowroom.scheduling.contention import ResourceProfile
 from elbowroom.simulation.circumstances import Amount, Circumstances, Count, Record, Seconds, check_appetite
 
 Moment = Annotated[float, Meta(ge=-1e8, le=1e8)]
@@ -57,7 +57,7 @@ class Trace(Record, frozen=True, kw_only=True):
     namespace_labels: dict[str, str] = {}
     policy: str | None = None
     predicted: tuple[Amount, Amount, Amount] | None = None  # The low end, the median and the high end.
-    appetite: Appetite  # What its tasks use. Its circumstances have what Elbowroom knew beforehand.
+    appetite: ResourceProfile  # What its tasks use. Its circumstances have what Elbowroom knew beforehand.
     ended: Moment
     circumstances: Circumstances
     executors: list[TracedExecutor]

@@ -11,7 +11,7 @@ from elbowroom.api.conf.edits import format_edits
 from elbowroom.api.conf.parameters import Configuration
 from elbowroom.errors import InputError
 from elbowroom.kube.state import ClusterState
-from elbowroom.scheduling.admission.presets import Preset, changes_for, preset_for, preset_in, still_fits
+from elbowroom.scheduling.admission.presets import Preset, conf_changes, current_preset, is_still_applicable, preset_for
 
 
 def kept_spec(before: Application, old: RawSpec, application: Application, new: RawSpec) -> RawSpec | None:
@@ -19,8 +19,8 @@ def kept_spec(before: Application, old: RawSpec, application: Application, new: 
     reruns = adapter_of(application).triggers_rerun
     if not reruns(old, new):
         return new
-    preset = preset_in(before)
-    if not ((preset.defaulted or preset.tuned) and still_fits(preset, application.manifest_conf)):
+    preset = current_preset(before)
+    if not ((preset.defaulted or preset.tuned) and is_still_applicable(preset, application.manifest_conf)):
         return None
     restored = spec_with(preset, application, new)
     return None if reruns(old, restored) else restored
@@ -35,12 +35,12 @@ def new_preset(application: Application, state: ClusterState, *, is_new: bool) -
     policy, profile = state.policy(application.namespace, application.labels).spec, state.profile(application)
     preset = preset_for(application, policy, profile.status.tuning if profile else None, is_on_trial)
     if is_new and not application.user_annotations.tune:  # Such as a probe, which comes with its own.
-        return replace(preset, tuned=preset_in(application).tuned)
+        return replace(preset, tuned=current_preset(application).tuned)
     return preset
 
 
 def spec_with(preset: Preset, application: Application, spec: RawSpec) -> RawSpec:
-    return adapter_of(application).with_settings(spec, changes_for(preset, application.manifest_conf))
+    return adapter_of(application).with_settings(spec, conf_changes(preset, application.manifest_conf))
 
 
 def annotations_of(preset: Preset) -> dict[str, str | None]:

@@ -16,15 +16,19 @@ from elbowroom.api.meta import kubernetes_time
 from elbowroom.api.policy import AdmissionAction
 from elbowroom.kube.outlook import expected_wait, outlook_of
 from elbowroom.kube.state import ClusterState
-from elbowroom.scheduling.admission.admission import Judgement, Outlook, judge, objection_to
-from elbowroom.scheduling.admission.annotations import annotation_patch, kept_annotations
+from elbowroom.scheduling.admission.decision import AdmissionDecision, Assessment, decide_admission, match_rules
 from elbowroom.scheduling.admission.forecast import deadline_warning
-from elbowroom.scheduling.admission.presets import preset_in
-from elbowroom.scheduling.admission.risk import risk_text, unknown_risk
-from elbowroom.scheduling.admission.settings import settings_to_add, settings_to_keep
-from elbowroom.scheduling.patches import Patch, adding
-from elbowroom.scheduling.placement.executors import executor_patch
-from elbowroom.scheduling.placement.fit import rooms
+from elbowroom.scheduling.admission.mutation import (
+    annotation_patch,
+    annotations_to_keep,
+    settings_to_add,
+    settings_to_keep,
+)
+from elbowroom.scheduling.admission.presets import current_preset
+from elbowroom.scheduling.admission.risk import format_risk, unknown_risk
+from elbowroom.scheduling.json_patch import Patch, add_patch
+from elbowroom.scheduling.placement.node_fit import feasible_nodes
+from elbowroom.scheduling.placement.steering import executor_patch
 from elbowroom.webhook.presetting import annotations_of, kept_spec, new_preset, spec_with
 
 _FOREIGN_HOLD = f"it was created suspended, so it stays so until you resume it: {names.HELD_UNTIL} was removed"
@@ -69,7 +73,7 @@ def review_application(request: Request, state: ClusterState, now: float) -> Ans
         changes.annotations |= outdated
         kept = kept_spec(before, old["spec"], application, changes.spec)
         if kept and kept is not changes.spec:
-            changes.spec, changes.annotations = kept, changes.annotations | annotations_of(preset_in(before))
+            changes.spec, changes.annotations = kept, changes.annotations | annotations_of(current_preset(before))
     # Half-filled caches would say "no earlier runs" of a job that has them.
     is_ours = not (application.user_annotations.ignore or state.is_paused or state.unsynced())
     if is_ours and not kept and not _is_switched(before, application):
@@ -79,9 +83,9 @@ def review_application(request: Request, state: ClusterState, now: float) -> Ans
         _assess(request, as_run, before, state, now, changes)
     patch = annotation_patch(new, changes.annotations)
     for part, fields in changes.spec.items():
-        patch += adding(new, ("spec", part), fields) if fields != new["spec"].get(part) else []
+        patch += add_patch(new, ("spec", part), fields) if fields != new["spec"].get(part) else []
     if changes.hold:
-        patch += adding(new, ("spec", "suspend"), True)
+        patch += add_patch(new, ("spec", "suspend"), True)
     return Answer(patch, [f"elbowroom: {text}" for text in changes.warnings if text], changes.denial)
 
 
@@ -102,14 +106,14 @@ def review_executor(request: Request, state: ClusterState, now: float) -> Answer
     if loads is None or not state.standing(application, pod["spec"].get("schedulerName", "")).is_steered:
         return Answer()
     if pod.get("kind") == names.SPARK_DIAGNOSIS.kind:
-        return Answer(adding(pod, ("metadata", "labels", names.WOULD_STEER), "true"))
+        return Answer(add_patch(pod, ("metadata", "labels", names.WOULD_STEER), "true"))
 
     def spec() -> PodSpec:
         return msgspec.convert(pod["spec"], PodSpec)
 
     def with_room() -> list[Node]:
         whole = Pod(PodMetadata(), spec())
-        fitting = rooms(state.nodes.values(), loads, whole.spec, whole.cpu_request, whole.memory_request)
+        fitting = feasible_nodes(state.nodes.values(), loads, whole.spec, whole.cpu_request, whole.memory_request)
         return [node for room in fitting if (node := state.nodes.get(room.node))]
 
     patch = executor_patch(
@@ -124,7 +128,7 @@ def review_executor(request: Request, state: ClusterState, now: float) -> Answer
 
 
 def _carried_over(before: Application, application: Application, spec: RawSpec) -> _Changes:
-    annotations: dict[str, str | None] = {**kept_annotations(before.annotations, application.annotations)}
+    annotations: dict[str, str | None] = {**annotations_to_keep(before.annotations, application.annotations)}
     warnings: list[str | None] = []
     if before.suspension.held_until is not None and application.suspension.held_until is None:
         warnings.append(_TAKEN_OVER if application.suspension.is_suspended else None)
@@ -159,7 +163,7 @@ def _assess(
     verdict = _verdict(application, before, outlook, state, now)
     changes.annotations |= {
         names.PREDICTED_RUNTIME: outlook.prediction.message,
-        names.INTERFERENCE_RISK: risk_text(outlook.risk),
+        names.INTERFERENCE_RISK: format_risk(outlook.risk),
         names.DIAGNOSIS: None,  # Of an earlier attempt, or copied from another application.
     }
     changes.warnings += [*application.user_annotations.warnings.values()]
@@ -181,10 +185,10 @@ def _assess(
 
 
 def _verdict(
-    application: Application, before: Application | None, outlook: Outlook, state: ClusterState, now: float
-) -> Judgement:
+    application: Application, before: Application | None, outlook: Assessment, state: ClusterState, now: float
+) -> AdmissionDecision:
     policy = state.policy(application.namespace, application.labels).spec
-    objection = objection_to(application, outlook, policy)
+    objection = match_rules(application, outlook, policy)
     if objection and _is_switched(before, application):
         objection = replace(objection, action=AdmissionAction.WARN)
     obstacles = {
@@ -196,7 +200,7 @@ def _verdict(
     }
     obstacle = next(filter(obstacles.get, obstacles), "")
     wait = expected_wait(application, state, now) if objection and objection.action is AdmissionAction.HOLD else None
-    return judge(application, outlook, policy, objection, obstacle=obstacle, wait=wait, now=now)
+    return decide_admission(application, outlook, policy, objection, obstacle=obstacle, wait=wait, now=now)
 
 
 def _is_switched(before: Application | None, application: Application) -> bool:

@@ -11,8 +11,8 @@ from elbowroom.controller import closing, record
 from elbowroom.controller.report import notices
 from elbowroom.controller.retention import expired_diagnoses
 from elbowroom.scheduling.admission.risk import claimed_risk
-from elbowroom.scheduling.placement.rollout import standing_of
-from elbowroom.scheduling.remediation.move_outcomes import refused
+from elbowroom.scheduling.placement.rollout import decide_rollout
+from elbowroom.scheduling.remediation.outcomes import mark_refused
 from tests.builders import START, application, policy
 
 DAY = 86400
@@ -83,12 +83,14 @@ def test_the_fullest_status_leaves_room_for_the_rest_of_16_kib():
     )
     status = record.changed(
         status,
-        moves=[refused(move, huge)] * 10,
+        moves=[mark_refused(move, huge)] * 10,
         risk=claimed_risk(f"Low: {huge}"),
         prediction=RuntimePrediction(message="p" * 200),
     )
     status = record.with_stays(status, [(executor, "ClusterBudgetSpent", huge) for executor in many], START)
-    status = record.with_standing(status, standing_of(application(), policy(placement={"percent": 0}), False), 1, START)
+    status = record.with_standing(
+        status, decide_rollout(application(), policy(placement={"percent": 0}), False), 1, START
+    )
     for type_ in (record.LIVE_METRICS, record.NODE_STATISTICS, record.EVENT_LOG, record.INTERFERED, record.MOVE):
         status = record.noting(status, type_, False, "Reason", huge, START)
     assert len(json.dumps(status.model_dump(mode="json", exclude_none=True), separators=(",", ":"))) < 14.5 * 1024
@@ -112,7 +114,7 @@ def test_a_reason_to_stay_is_told_once_and_outlives_those_that_no_longer_hold():
 
 
 def test_a_run_that_changes_sides_is_in_no_cohort():
-    steered, paused = (standing_of(application(), policy(), is_paused) for is_paused in (False, True))
+    steered, paused = (decide_rollout(application(), policy(), is_paused) for is_paused in (False, True))
     status = record.with_standing(DiagnosisStatus(), steered, 3, START)
     assert (status.cohort, status.policy_generation) == ("Steered", 3)
     for standing in (paused, steered):

@@ -4,10 +4,10 @@ from elbowroom.api.applications import kubeflow
 from elbowroom.api.diagnosis import InterferenceRisk, RuntimePrediction
 from elbowroom.api.profile import JobHistory, ProfileDigest
 from elbowroom.prediction.history import remember
-from elbowroom.scheduling.admission.admission import Outlook, judge, must_wait, objection_to
-from elbowroom.scheduling.admission.forecast import forecast
+from elbowroom.scheduling.admission.decision import Assessment, decide_admission, match_rules, should_stay_held
+from elbowroom.scheduling.admission.forecast import forecast_runtime
+from elbowroom.scheduling.admission.mutation import settings_to_add, settings_to_keep
 from elbowroom.scheduling.admission.risk import NO_ROOM, unknown_risk
-from elbowroom.scheduling.admission.settings import settings_to_add, settings_to_keep
 from elbowroom.spark.eventlog.reader import read_run
 from tests.builders import START, application, manifest, policy
 
@@ -25,8 +25,10 @@ def verdict(logs):
 
     def decide(*rules, risk=LOW, mode="Enforce", obstacle="", wait=None, **fields):
         job, spec = application(**fields), policy(mode, admission={"rules": rules}).spec
-        outlook = Outlook(prediction=forecast(job, profile, spec), risk=risk, model=history.model)
-        return judge(job, outlook, spec, objection_to(job, outlook, spec), obstacle=obstacle, wait=wait, now=START)
+        outlook = Assessment(prediction=forecast_runtime(job, profile, spec), risk=risk, model=history.model)
+        return decide_admission(
+            job, outlook, spec, match_rules(job, outlook, spec), obstacle=obstacle, wait=wait, now=START
+        )
 
     return decide
 
@@ -54,8 +56,8 @@ def test_a_dynamic_job_is_not_charged_for_its_ceiling(verdict):
     ("risk", "waits"), [(HIGH, True), (NO_ROOM, True), (LOW, False), (unknown_risk("no statistics"), False)]
 )
 def test_a_hold_goes_on_while_the_pool_is_busy_or_full(risk, waits):
-    outlook = Outlook(prediction=RuntimePrediction(message=""), risk=risk)
-    assert must_wait(application(), outlook, policy("Enforce", admission={"rules": [HOLD]}).spec) is waits
+    outlook = Assessment(prediction=RuntimePrediction(message=""), risk=risk)
+    assert should_stay_held(application(), outlook, policy("Enforce", admission={"rules": [HOLD]}).spec) is waits
 
 
 def test_a_newcomer_to_a_full_pool_queues_behind_the_held_but_is_not_denied(verdict):
@@ -81,8 +83,8 @@ def test_the_first_rule_whose_tests_all_hold_decides(verdict):
 
 def test_what_is_not_known_passes_no_test():
     rules = [{"action": "Deny", "risk": "Medium"}, {"action": "Deny", "runtimeOver": "0s"}]
-    outlook = Outlook(prediction=RuntimePrediction(message=""), risk=InterferenceRisk(level="Unknown", message=""))
-    assert objection_to(application(), outlook, policy(admission={"rules": rules}).spec) is None
+    outlook = Assessment(prediction=RuntimePrediction(message=""), risk=InterferenceRisk(level="Unknown", message=""))
+    assert match_rules(application(), outlook, policy(admission={"rules": rules}).spec) is None
 
 
 def test_a_hold_gives_its_wait_and_its_limit(verdict):

@@ -7,8 +7,8 @@ from elbowroom.api import names
 from elbowroom.api.applications import kubeflow
 from elbowroom.api.diagnosis import InterferenceRisk
 from elbowroom.api.profile import ProfileDigest
-from elbowroom.scheduling.admission.admission import Outlook, objection_to
-from elbowroom.scheduling.admission.forecast import deadline_warning, executors_of, forecast
+from elbowroom.scheduling.admission.decision import Assessment, match_rules
+from elbowroom.scheduling.admission.forecast import deadline_warning, forecast_executors, forecast_runtime
 from elbowroom.spark.eventlog.reader import read_run
 from tests.builders import application, policy
 from tests.paths import DATA
@@ -38,12 +38,12 @@ def dynamic(size=None, cores=1, **bounds):
 
 def predict(job, model):
     profile = ProfileDigest.model_validate({"metadata": {"name": "etl"}, "status": {"model": model}})
-    return forecast(job, profile, policy().spec)
+    return forecast_runtime(job, profile, policy().spec)
 
 
 def objection(job, model, action="Deny", **tests):
-    outlook = Outlook(prediction=predict(job, model), risk=InterferenceRisk(level="Low", message=""), model=model)
-    return objection_to(job, outlook, policy("Enforce", admission={"rules": [{"action": action} | tests]}).spec)
+    outlook = Assessment(prediction=predict(job, model), risk=InterferenceRisk(level="Low", message=""), model=model)
+    return match_rules(job, outlook, policy("Enforce", admission={"rules": [{"action": action} | tests]}).spec)
 
 
 def test_a_job_with_no_ceiling_is_predicted_for_the_executors_that_it_had(orders):
@@ -71,13 +71,13 @@ def test_a_job_with_no_ceiling_is_predicted_for_the_executors_that_it_had(orders
 def test_its_bounds_count_only_where_they_bind(orders, bounds, executors, seconds):
     job = dynamic(cores=4, **bounds)
 
-    assert executors_of(job, orders).usual == executors
+    assert forecast_executors(job, orders).usual == executors
     assert predict(job, orders).estimate.seconds == pytest.approx(seconds, rel=0.1)
 
 
 @pytest.mark.parametrize(("bounds", "executors"), [({"maxExecutors": 1000}, 1), ({"initialExecutors": 5}, 5)])
 def test_a_new_job_is_rated_for_its_initial_executors(bounds, executors):
-    assert executors_of(dynamic(**bounds), None).usual == executors
+    assert forecast_executors(dynamic(**bounds), None).usual == executors
 
 
 def test_a_job_that_the_cluster_held_back_is_not_taken_to_reach_its_ceiling():
@@ -94,7 +94,7 @@ def test_a_job_that_took_what_it_needed_takes_more_for_more_input():
     model = model_of(8, 8, {ENABLED: "true"})
 
     assert model.allocation_limit == "Tasks"
-    assert executors_of(dynamic(size=80), model).expected == 80
+    assert forecast_executors(dynamic(size=80), model).expected == 80
     assert predict(dynamic(size=80), model).estimate.seconds == pytest.approx(110, rel=0.15)
 
 

@@ -6,11 +6,9 @@ from msgspec.structs import replace
 
 from elbowroom.api import names
 from elbowroom.api.policy import PlacementPolicy
-from elbowroom.scheduling.admission.appetite import Appetite
-from elbowroom.scheduling.patches import value_at
-from elbowroom.scheduling.placement.executors import executor_patch
-from elbowroom.scheduling.placement.labels import label_changes
-from elbowroom.scheduling.placement.steer import PREFERRED
+from elbowroom.scheduling.contention import ResourceProfile
+from elbowroom.scheduling.json_patch import value_at
+from elbowroom.scheduling.placement.steering import PREFERRED_AFFINITY_PATH, executor_patch, label_changes
 from tests.builders import application, node
 
 NODES = [node(name, label_changes(node(name), [], [], draws_lots=True)) for name in "abcd"]
@@ -22,12 +20,12 @@ def lot_of(executor, percent=100, of=LARGE, nodes=NODES):
 
     def patch(pod):
         asked = {"is_autoscaled": lambda: False, "with_room": lambda: nodes}
-        return executor_patch(pod, of, Appetite(), PlacementPolicy(random_percent=percent), **asked)
+        return executor_patch(pod, of, ResourceProfile(), PlacementPolicy(random_percent=percent), **asked)
 
     pod = {"metadata": {"labels": {names.SPARK_EXECUTOR_ID: str(executor)}}, "spec": {}}
     pod = jsonpatch.apply_patch(pod, patch(pod))
     assert patch(pod) == []
-    ((test, *_),) = (term["preference"]["matchExpressions"] for term in value_at(pod, PREFERRED))
+    ((test, *_),) = (term["preference"]["matchExpressions"] for term in value_at(pod, PREFERRED_AFFINITY_PATH))
     assert (test["key"] == names.LOT) == (names.PLACED_AT_RANDOM in pod["metadata"]["labels"])
     return test["values"][0] if test["key"] == names.LOT else None
 

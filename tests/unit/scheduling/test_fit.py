@@ -3,7 +3,7 @@ import json
 import pytest
 
 from elbowroom.kube.pods import slim_pod
-from elbowroom.scheduling.placement.fit import rooms_for_replacement
+from elbowroom.scheduling.placement.node_fit import replacement_nodes
 from tests.builders import load, node
 
 GPU = "nvidia.com/gpu"
@@ -70,5 +70,5 @@ def test_room_for_a_replacement(own, allocatable, others, executors):
     for each in nodes:
         each.status.allocatable |= {"pods": "110"} | allocatable
     present = {"b": [pod("b", **fields) for fields in others]}
-    found = rooms_for_replacement(pod(**own), nodes, {"a": load(), "b": load()}, present)
+    found = replacement_nodes(pod(**own), nodes, {"a": load(), "b": load()}, present)
     assert {room.node: room.executors for room in found} == ({"b": executors} if executors else {})

@@ -3,8 +3,8 @@ import pytest
 
 from elbowroom.api import names
 from elbowroom.api.policy import PolicySpec
-from elbowroom.scheduling.admission.annotations import annotation_patch
-from elbowroom.scheduling.admission.forecast import forecast
+from elbowroom.scheduling.admission.forecast import forecast_runtime
+from elbowroom.scheduling.admission.mutation import annotation_patch
 from tests.builders import application
 
 
@@ -18,7 +18,7 @@ from tests.builders import application
 )
 def test_with_no_history_the_forecast_says_so_and_what_stands_in_the_way(settings, allowed, ending):
     policy = PolicySpec.model_validate({"eventLogs": {"allowedLocations": allowed}})
-    prediction = forecast(application(sparkConf=settings), None, policy)
+    prediction = forecast_runtime(application(sparkConf=settings), None, policy)
     assert (prediction.message, prediction.estimate) == (f"not known: no earlier runs of job etl{ending}", None)
 
 

@@ -6,12 +6,12 @@ from elbowroom.api.diagnosis import Move, MovePhase
 from elbowroom.api.meta import kubernetes_time
 from elbowroom.api.node_load import Bottleneck, ResourceUsage
 from elbowroom.api.runtime_model import RuntimeEstimate
-from elbowroom.scheduling.admission.appetite import Appetite
-from elbowroom.scheduling.placement.fit import Room
-from elbowroom.scheduling.placement.rollout import standing_of
-from elbowroom.scheduling.remediation.move_outcomes import follow_up, judged
-from elbowroom.scheduling.remediation.moves import decide_move
-from elbowroom.scheduling.remediation.situation import Situation, gain_and_cost
+from elbowroom.scheduling.contention import ResourceProfile
+from elbowroom.scheduling.placement.node_fit import FeasibleNode
+from elbowroom.scheduling.placement.rollout import decide_rollout
+from elbowroom.scheduling.remediation.context import EvictionContext, gain_and_cost
+from elbowroom.scheduling.remediation.decision import decide_move
+from elbowroom.scheduling.remediation.outcomes import advance_move, evaluate_move
 from elbowroom.spark.driver_state import DriverState, StageKind, StageState
 from elbowroom.spark.rest import LiveStage
 from elbowroom.spark.run import Executor, RunningTask
@@ -49,17 +49,17 @@ def situation(rules=None, settings=None, peers=(), own=None, **changes):
         StageState(id=live.stage_id, attempt=live.attempt_id, kind=StageKind.MAP, pending_tasks=live.pending_tasks)
         for live in changes.get("stages", [stage(100)])
     ]
-    usual = Situation(
+    usual = EvictionContext(
         now=NOW,
         application=job,
         policy=policy(**rules or {}).spec,
-        standing=standing_of(job, policy(**rules or {}), is_paused=False),
-        appetite=Appetite(),
+        standing=decide_rollout(job, policy(**rules or {}), is_paused=False),
+        appetite=ResourceProfile(),
         estimate=None,
         slowed=SLOWED,
         pod=pod(),
         node=node("a", {Bottleneck.CPU.pressure_label: "true"}),
-        rooms=[Room("b", 1, frozenset())],
+        rooms=[FeasibleNode("b", 1, frozenset())],
         loads={"b": load()},
         moves=[],
         cluster_moves=[],
@@ -143,7 +143,7 @@ def test_the_settings_in_effect_overrule_the_manifest():
         ({"slowed": replace(SLOWED, began=SLOWED.ended - 5)}, "TooSoon"),
         ({"node": node("a")}, "NodeNotLabelled"),
         ({"rooms": []}, "NoBetterNode"),
-        ({"rooms": [Room("b", 1, frozenset({Bottleneck.DISK})), Room("c", 1, None)]}, "NoBetterNode"),
+        ({"rooms": [FeasibleNode("b", 1, frozenset({Bottleneck.DISK})), FeasibleNode("c", 1, None)]}, "NoBetterNode"),
         ({"moves": [move(MovePhase.MOVED, node="b")]}, "NoBetterNode"),
         ({"pod": pod(annotations={"karpenter.sh/do-not-disrupt": "true"})}, "DoNotDisrupt"),
         ({"stages": [stage(100, description="id = 1\nrunId = 2\nbatch = 3")]}, "Streaming"),
@@ -209,7 +209,9 @@ def test_what_is_no_reason_to_stay(changes):
     ],
 )
 def test_whether_a_move_helped(shares, still_slowed, outcome):
-    after = judged(move(MovePhase.MOVED, 0, replacement="3"), TASKS + tasks(shares, "3", start=NOW + 9), still_slowed)
+    after = evaluate_move(
+        move(MovePhase.MOVED, 0, replacement="3"), TASKS + tasks(shares, "3", start=NOW + 9), still_slowed
+    )
     assert (after.helped, after.speedup) == outcome
 
 
@@ -226,6 +228,6 @@ def test_whether_a_move_helped(shares, still_slowed, outcome):
     ],
 )
 def test_how_a_move_turns_out(before, executors, phase, message):
-    after = follow_up(before, executors, NOW)
+    after = advance_move(before, executors, NOW)
     assert after.phase is phase
     assert after.message.endswith(message)

@@ -3,8 +3,13 @@ import pytest
 from elbowroom.analysis.interference.usage import Meter
 from elbowroom.api.meta import kubernetes_time
 from elbowroom.api.node_load import Bottleneck
-from elbowroom.scheduling.placement.labels import label_changes
-from elbowroom.scheduling.placement.pressure import NodeReading, capacities, has_really_changed, node_load
+from elbowroom.scheduling.placement.pressure import (
+    NodeReading,
+    bandwidth_capacities,
+    has_changed_significantly,
+    node_load,
+)
+from elbowroom.scheduling.placement.steering import label_changes
 from tests.builders import GIB, START, load, node, pod, surroundings
 
 SHORT = {"elbowroom.io/cpu-pressure": "true"}
@@ -74,7 +79,10 @@ def test_a_link_is_judged_only_where_its_capacity_is_known():
 
 def test_an_administrators_capacity_beats_a_learned_one_unless_it_is_no_size():
     labels = {"elbowroom.io/disk-capacity": "1Gi", "elbowroom.io/network-capacity": "fast"}
-    assert capacities(node("a", labels), {Bottleneck.DISK: 5, Bottleneck.NETWORK: 7}) == {"disk": GIB, "network": 7}
+    assert bandwidth_capacities(node("a", labels), {Bottleneck.DISK: 5, Bottleneck.NETWORK: 7}) == {
+        "disk": GIB,
+        "network": 7,
+    }
 
 
 def test_labels_change_only_where_they_are_wrong():
@@ -90,4 +98,4 @@ def test_a_calm_autoscaled_node_gets_no_label_unless_a_policy_spreads_there():
 
 
 def test_small_changes_of_load_are_not_published():
-    assert [has_really_changed(load(2), load(cores)) for cores in (2.3, 4)] == [False, True]
+    assert [has_changed_significantly(load(2), load(cores)) for cores in (2.3, 4)] == [False, True]

@@ -2,9 +2,9 @@ import pytest
 
 from elbowroom.api.node_load import Bottleneck, ResourceUsage
 from elbowroom.api.profile import ProfileDigest
-from elbowroom.scheduling.admission.appetite import Appetite, appetite_of
-from elbowroom.scheduling.admission.landing import Tenant
-from elbowroom.scheduling.admission.risk import claimed_risk, rate_risk, risk_text
+from elbowroom.scheduling.admission.risk import claimed_risk, format_risk, risk_on_nodes
+from elbowroom.scheduling.contention import ResourceProfile, resource_profile_of
+from elbowroom.scheduling.placement.snapshot import Workload
 from tests.builders import GIB, application, load, node
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -18,13 +18,15 @@ STARVED = "High: the one node that fits is short of CPU; expect it 2.0x slower f
 
 def tenant(executor=None, appetite=None, **fields):
     job = application(executor=executor or {})
-    return Tenant(sizing=job.sizing, constraints=job.constraints, appetite=appetite or Appetite(), **fields)
+    return Workload(sizing=job.sizing, constraints=job.constraints, appetite=appetite or ResourceProfile(), **fields)
 
 
 def appetite(slowed_by=(), cpu=1.0, disk=0, network=0):
     demand = {"cpuCores": cpu, "diskBytesPerSecond": disk, "networkBytesPerSecond": network}
     status = {"demand": demand, "slowedBy": dict.fromkeys(slowed_by, 1)}
-    return appetite_of(application(), ProfileDigest.model_validate({"metadata": {"name": "etl"}, "status": status}))
+    return resource_profile_of(
+        application(), ProfileDigest.model_validate({"metadata": {"name": "etl"}, "status": status})
+    )
 
 
 @pytest.mark.parametrize(
@@ -49,26 +51,26 @@ def appetite(slowed_by=(), cpu=1.0, disk=0, network=0):
     ],
 )
 def test_risk_comes_from_the_nodes_that_the_executors_could_use(executor, loads, expected):
-    risk = rate_risk(tenant(executor), NODES, loads)
-    assert risk_text(risk) == expected
+    risk = risk_on_nodes(tenant(executor), NODES, loads)
+    assert format_risk(risk) == expected
     assert claimed_risk(expected) == risk
 
 
 def test_a_steered_job_will_avoid_a_node_that_is_about_to_be_labelled():
     loads = {"a": load(8, requested=4, cpu=ResourceUsage(8, 8)), "b": load(requested=6)}
-    risk = rate_risk(tenant({"coreRequest": "250m"}, is_steered=True), NODES, loads)
-    assert risk_text(risk) == "Medium: 1 of the 2 nodes that fit is short of CPU"
+    risk = risk_on_nodes(tenant({"coreRequest": "250m"}, is_steered=True), NODES, loads)
+    assert format_risk(risk) == "Medium: 1 of the 2 nodes that fit is short of CPU"
 
 
 def test_the_runtime_is_given_with_the_slowdown():
-    risk = rate_risk(tenant(ON_A), NODES, A_IS_SHORT, seconds=100)
+    risk = risk_on_nodes(tenant(ON_A), NODES, A_IS_SHORT, seconds=100)
     assert "2.0x slower (about 3m21s)" in risk.message
     assert risk.slowdown == 2
 
 
 def test_steering_lowers_the_risk():
     executor, loads = {"coreRequest": "100m"}, {"a": load(8, requested=4), "b": load(requested=6)}
-    assert [rate_risk(tenant(executor, is_steered=on), NODES, loads).level for on in (False, True)] == [
+    assert [risk_on_nodes(tenant(executor, is_steered=on), NODES, loads).level for on in (False, True)] == [
         "High",
         "Medium",
     ]
@@ -76,34 +78,35 @@ def test_steering_lowers_the_risk():
 
 def test_a_node_whose_kubelet_is_silent_does_not_count_as_idle():
     loads = {"a": load(8, requested=4), "b": load(None)}
-    assert rate_risk(tenant({"coreRequest": "100m"}), NODES, loads).level == "Unknown"
+    assert risk_on_nodes(tenant({"coreRequest": "100m"}), NODES, loads).level == "Unknown"
     on_both = tenant({"coreRequest": "100m", "instances": 2})
-    assert rate_risk(on_both, NODES, loads | {"b": load(None, requested=4)}).slowdown == (
-        rate_risk(tenant({"coreRequest": "100m"}), NODES, {"a": loads["a"]}).slowdown
+    assert risk_on_nodes(on_both, NODES, loads | {"b": load(None, requested=4)}).slowdown == (
+        risk_on_nodes(tenant({"coreRequest": "100m"}), NODES, {"a": loads["a"]}).slowdown
     )
 
 
 def test_what_was_just_admitted_counts():
     job, idle = tenant(ON_A | {"cores": 8}), {"a": load()}
-    assert rate_risk(job, NODES, idle).level == "Low"
-    risk = rate_risk(job, NODES, idle, arriving=[job])
+    assert risk_on_nodes(job, NODES, idle).level == "Low"
+    risk = risk_on_nodes(job, NODES, idle, arriving=[job])
     assert risk.level == "High"
     assert "yet, but it would compete with other pods; 1 other application will start there too" in risk.message
 
 
 def test_executors_that_will_get_new_nodes_are_not_slowed():
     job, loads = tenant({"instances": 40, "coreRequest": "250m"}), {"a": load(8, requested=7.5)}
-    assert rate_risk(job, [node("a")], loads).level == "High"
-    assert rate_risk(job, [node("a", {"karpenter.sh/nodepool": "spot"})], loads).level == "Medium"
+    assert risk_on_nodes(job, [node("a")], loads).level == "High"
+    assert risk_on_nodes(job, [node("a", {"karpenter.sh/nodepool": "spot"})], loads).level == "Medium"
 
 
 def test_a_full_link_matters_only_to_a_job_that_uses_it():
     loads = {"a": load(network=ResourceUsage(25e6, 25e6, is_under_pressure=True))}
-    assert rate_risk(tenant(appetite=appetite()), NODES, loads).level == "Low"
+    assert risk_on_nodes(tenant(appetite=appetite()), NODES, loads).level == "Low"
     assert (
-        "for lack of network speed" in rate_risk(tenant(appetite=appetite(cpu=0.3, network=15e6)), NODES, loads).message
+        "for lack of network speed"
+        in risk_on_nodes(tenant(appetite=appetite(cpu=0.3, network=15e6)), NODES, loads).message
     )
-    assert rate_risk(tenant(appetite=appetite(["NetworkContention"])), NODES, loads).level == "High"
+    assert risk_on_nodes(tenant(appetite=appetite(["NetworkContention"])), NODES, loads).level == "High"
 
 
 @pytest.mark.parametrize(
@@ -120,7 +123,7 @@ def test_what_a_job_needs_comes_from_its_profile(demand, bottleneck, needs):
 
 
 def test_a_new_job_is_taken_to_need_everything():
-    assert appetite_of(application(), None).needs == set(Bottleneck)
+    assert resource_profile_of(application(), None).needs == set(Bottleneck)
 
 
 def test_a_forged_risk_is_no_risk():

@@ -3,7 +3,7 @@ from random import Random
 import pytest
 
 from elbowroom.api.diagnosis import DiagnosisDigest
-from elbowroom.scheduling.placement.rollout import is_covered, standing_of, why_steering_should_pause
+from elbowroom.scheduling.placement.rollout import decide_rollout, is_in_rollout, steering_regression
 from tests.builders import application, policy
 
 
@@ -20,15 +20,15 @@ from tests.builders import application, policy
     ],
 )
 def test_whether_a_job_is_steered(spec, rules, reason):
-    assert standing_of(application(**spec), policy(**rules), is_paused=False).reason == reason
+    assert decide_rollout(application(**spec), policy(**rules), is_paused=False).reason == reason
 
 
 def test_a_rollout_only_grows_and_keeps_a_jobs_runs_together():
     jobs = [application(annotations={"elbowroom.io/job": f"job-{number}"}) for number in range(1000)]
-    tenth, half = ({job.job for job in jobs if is_covered(job, percent)} for percent in (10, 50))
+    tenth, half = ({job.job for job in jobs if is_in_rollout(job, percent)} for percent in (10, 50))
     assert tenth < half
     assert (len(tenth), len(half)) == pytest.approx((100, 500), abs=40)
-    assert len({is_covered(application(name=f"etl-2027-01-{day}"), 50) for day in range(10, 30)}) == 1
+    assert len({is_in_rollout(application(name=f"etl-2027-01-{day}"), 50) for day in range(10, 30)}) == 1
 
 
 def runs(cohort, ratios, job=None, **status):
@@ -59,7 +59,7 @@ def runs(cohort, ratios, job=None, **status):
     ],
 )
 def test_steering_pauses_when_enough_jobs_fare_clearly_worse(steered, pauses):
-    assert bool(why_steering_should_pause(policy(), steered + runs("Control", [1] * 10))) is pauses
+    assert bool(steering_regression(policy(), steered + runs("Control", [1] * 10))) is pauses
 
 
 def test_noise_alone_seldom_pauses_steering():
@@ -67,6 +67,6 @@ def test_noise_alone_seldom_pauses_steering():
 
     def pauses():
         sides = (runs(side, [chance.lognormvariate(0, 0.3) for _ in range(12)]) for side in ("Steered", "Control"))
-        return bool(why_steering_should_pause(policy(), [run for side in sides for run in side]))
+        return bool(steering_regression(policy(), [run for side in sides for run in side]))
 
     assert sum(pauses() for _ in range(200)) <= 3

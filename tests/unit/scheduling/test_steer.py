@@ -3,8 +3,8 @@ import pytest
 
 from elbowroom.api.core import SchedulingConstraints
 from elbowroom.api.node_load import Bottleneck
-from elbowroom.scheduling.placement.pool import Nodes
-from elbowroom.scheduling.placement.steer import steering_patch
+from elbowroom.scheduling.placement.snapshot import NodeTable
+from elbowroom.scheduling.placement.steering import steering_patch
 from tests.builders import node
 
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -70,4 +70,4 @@ def test_a_pod_that_says_how_to_spread_or_gather_is_not_spread(spec):
     ],
 )
 def test_which_pools_are_autoscaled(labels, expected):
-    assert Nodes([node("a", labels)]).is_autoscaled(SchedulingConstraints()) is expected
+    assert NodeTable([node("a", labels)]).is_autoscaled(SchedulingConstraints()) is expected

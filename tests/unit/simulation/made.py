@@ -5,7 +5,7 @@ import heapq
 from msgspec.structs import replace
 
 from elbowroom.api.conf.properties import ExecutorSizing
-from elbowroom.scheduling.admission.appetite import Appetite
+from elbowroom.scheduling.contention import ResourceProfile
 from elbowroom.simulation.circumstances import Background, Circumstances, Machine, SeenDriver, SeenExecutor, SeenNode
 from elbowroom.simulation.engine.play import play
 from elbowroom.simulation.learn.slowdown import SHARING
@@ -51,7 +51,7 @@ def trace(name="etl", on=("hot",), nodes=None, tasks=(20,), seconds=2.0, at=0, n
         submitted=START + at,
         until=10_000,
         sizing=ExecutorSizing(executors=len(on), cores=1, cpu_request=0.25, memory_request=GIB),
-        appetite=Appetite(cpu=1),
+        appetite=ResourceProfile(cpu=1),
         usable_nodes=len(nodes),
         driver=SeenDriver(node=0),
         executors=[
@@ -66,7 +66,7 @@ def trace(name="etl", on=("hot",), nodes=None, tasks=(20,), seconds=2.0, at=0, n
         application=name,
         uid=name,
         job=name.partition("-")[0],
-        appetite=Appetite(cpu=1),
+        appetite=ResourceProfile(cpu=1),
         ended=now + TAIL,
         circumstances=replace(seen, **circumstances),
         executors=[TracedExecutor(id=str(number), added=FIRST_STAGE) for number in range(1, len(on) + 1)],

@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from elbowroom.api.conf.properties import Resilience
-from elbowroom.scheduling.remediation.moves import Verdict
+from elbowroom.scheduling.remediation.decision import MoveDecision
 from elbowroom.simulation.engine import mover
 from elbowroom.simulation.options import Scheduler
 from tests.unit.simulation.made import calm, fates, hot, trace, under
@@ -64,5 +64,5 @@ def test_the_clusters_budget_is_shared_among_runs():
 
 
 def test_it_is_the_operators_own_decision_that_moves_an_executor(monkeypatch):
-    monkeypatch.setattr(mover, "decide_move", lambda _: Verdict(False, "NotWorthIt", ""))
+    monkeypatch.setattr(mover, "decide_move", lambda _: MoveDecision(False, "NotWorthIt", ""))
     assert fates([disturbed()], spread())[0].moves == 0

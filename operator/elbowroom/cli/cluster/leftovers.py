@@ -6,7 +6,7 @@ from elbowroom.cli.cluster.pause import lift_all
 from elbowroom.errors import InputError
 from elbowroom.kube.cache import list_once, view_of
 from elbowroom.kube.client import TROUBLE, ApiError, Cluster, connect, path_of
-from elbowroom.scheduling.placement.labels import label_changes
+from elbowroom.scheduling.placement.steering import label_changes
 
 _OWN_OBJECTS = (
     (names.CONFIG_MAP, names.NODE_LOAD),

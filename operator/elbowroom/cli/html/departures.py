@@ -9,7 +9,7 @@ from elbowroom.analysis.failures.wording import in_loss
 from elbowroom.api.diagnosis import Move, MovePhase, SkippedMove
 from elbowroom.cli.html.story import Story
 from elbowroom.cli.html.wording import capitalised, duration
-from elbowroom.scheduling.remediation.move_outcomes import REPLACEMENT_PATIENCE_SECONDS
+from elbowroom.scheduling.thresholds import REPLACEMENT_TIMEOUT_SECONDS
 from elbowroom.spark.run import Executor
 
 
@@ -39,7 +39,7 @@ def departures_of(story: Story) -> list[Departure]:
         while arrivals and arrivals[0][0] < removed:
             arrivals.popleft()
         text = f"Spark's reason: {story.quoted(reason)}" if reason else "Spark gave no reason."
-        if mishap.kind is Kind.DELETED and arrivals and arrivals[0][0] <= removed + REPLACEMENT_PATIENCE_SECONDS:
+        if mishap.kind is Kind.DELETED and arrivals and arrivals[0][0] <= removed + REPLACEMENT_TIMEOUT_SECONDS:
             added, heir = arrivals.popleft()
             text = f"Executor {heir} arrived {duration(added - removed)} later. The log does not say who asked. {text}"
             others.append(Departure(time=removed, executor=name, kind="Replaced", text=text, replacement=heir))

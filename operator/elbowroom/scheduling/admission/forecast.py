@@ -15,7 +15,7 @@ from elbowroom.text import counted, printable
 from elbowroom.units import format_duration
 
 
-def forecast(application: Application, profile: ProfileDigest | None, policy: PolicySpec) -> RuntimePrediction:
+def forecast_runtime(application: Application, profile: ProfileDigest | None, policy: PolicySpec) -> RuntimePrediction:
     sizing, wishes = application.sizing, application.user_annotations
     if isinstance(sizing, str):
         return _not_known(sizing)
@@ -25,7 +25,7 @@ def forecast(application: Application, profile: ProfileDigest | None, policy: Po
         return _not_known(f"no earlier runs of job {printable(application.job, 60)}{_obstacle(application, policy)}")
     if not (model := profile.status.model):
         return _not_known(f"no undisturbed success among {counted(profile.status.run_count, 'earlier run')}")
-    counts = executors_of(application, model)
+    counts = forecast_executors(application, model)
     expected = estimate(model, wishes.input_size, counts.expected * sizing.cores)
     for executors in {counts.usual, counts.best} - {counts.expected}:  # The interval spans what it may get.
         other = estimate(model, wishes.input_size, executors * sizing.cores)
@@ -34,12 +34,12 @@ def forecast(application: Application, profile: ProfileDigest | None, policy: Po
         )
     interval = f"90% between {format_duration(expected.low)} and {format_duration(expected.high)}"
     message = f"{format_duration(expected.seconds)} ({interval}), from {counted(model.runs, 'earlier run')}"
-    if scales_dynamically(application, model):
+    if uses_dynamic_allocation(application, model):
         message += f", if it gets {counted(counts.expected, 'executor')}"
     return RuntimePrediction(message=message, estimate=expected)
 
 
-def scales_dynamically(application: Application, model: RuntimeModel | None) -> bool:
+def uses_dynamic_allocation(application: Application, model: RuntimeModel | None) -> bool:
     """Whether it uses dynamic allocation, which its image or its code may turn on where the manifest does not.
 
     That is assumed if the manifest states no number of executors and the job's latest run used it.
@@ -48,11 +48,11 @@ def scales_dynamically(application: Application, model: RuntimeModel | None) -> 
     return application.resilience.is_dynamic or bool(model and model.allocation_limit and not is_count_stated)
 
 
-def executors_of(application: Application, model: RuntimeModel | None) -> ExecutorCounts:
+def forecast_executors(application: Application, model: RuntimeModel | None) -> ExecutorCounts:
     """For an application whose sizing could be read."""
     sizing = application.sizing
     assert isinstance(sizing, ExecutorSizing)
-    if scales_dynamically(application, model) and not application.resilience.is_dynamic:
+    if uses_dynamic_allocation(application, model) and not application.resilience.is_dynamic:
         sizing = replace(sizing, initial_executors=sizing.executors, has_ceiling=False)
     return executor_counts(sizing, model, application.user_annotations.input_size)
 
@@ -63,7 +63,7 @@ def deadline_warning(application: Application, model: RuntimeModel | None, predi
     if isinstance(sizing, str) or not (model and expected) or deadline is None or expected.seconds <= deadline:
         return None
     enough = fewest_cores(model, wishes.input_size, deadline, sizing.cores)
-    cores = executors_of(application, model).expected * sizing.cores
+    cores = forecast_executors(application, model).expected * sizing.cores
     return (
         f"likely to miss its {format_duration(deadline)} deadline on {counted(cores, 'core')} "
         f"({format_duration(expected.seconds)} expected); "

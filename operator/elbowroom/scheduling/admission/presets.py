@@ -1,6 +1,6 @@
 """The defaults and the tuned settings that a run is admitted with."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from msgspec import Struct
 
@@ -9,13 +9,35 @@ from elbowroom.api.applications.application import Application
 from elbowroom.api.applications.identity import is_same_program
 from elbowroom.api.conf.edits import Edit, apply_edits, edits_for, edits_for_unset, edits_in_effect
 from elbowroom.api.conf.parameters import MEMORY_METRICS_CONF, Configuration, ManifestConf, Parameter, to_spark_conf
+from elbowroom.api.core import Node, quantity
 from elbowroom.api.policy import Mode, PolicySpec
 from elbowroom.api.tuning import InputSize, Objective, RecommendationEvidence, RecommendationStep, TuningDigest
 from elbowroom.errors import InputError
-from elbowroom.scheduling.admission.aims import aim_of
+from elbowroom.scheduling.placement.node_fit import may_run_on
 from elbowroom.tuning.job.bounds import SIMILAR_INPUT_RATIO, satisfies_bounds
 from elbowroom.tuning.job.grid import grid_of
 from elbowroom.tuning.job.safety import meets_requirements, safe_defaults, takes_nothing
+from elbowroom.units import MIB
+
+# MERGED: What a job is tuned for, by its annotations, its policy and its nodes.
+
+_LEFT_BY_DAEMONS = 0.9
+
+
+def tuning_objective(application: Application, policy: PolicySpec, nodes: Iterable[Node] = ()) -> Objective:
+    usable = [node.status.allocatable for node in nodes if may_run_on(node, application.constraints)]
+    cpus, memory = (max((quantity(one, of) for one in usable), default=0) for of in ("cpu", "memory"))
+    sizing = application.sizing
+    request_per_core = 1 if isinstance(sizing, str) else max(sizing.cpu_request / sizing.cores, 0.001)
+    return Objective(
+        goal=application.user_annotations.goal or policy.tuning.goal,
+        deadline_seconds=application.user_annotations.deadline_seconds or None,
+        bounds=policy.tuning.bounds,
+        max_trials=policy.tuning.max_trials,
+        node_cores=round(_LEFT_BY_DAEMONS * cpus / request_per_core, 1) or None,
+        node_memory=round(_LEFT_BY_DAEMONS * memory / MIB) or None,
+    )
+
 
 _STEPS = {
     RecommendationStep.FIRST: "it has the first recommendation, which is an estimate",
@@ -55,7 +77,7 @@ def preset_for(
     except InputError as error:
         return Preset(defaulted=defaulted, message=f"not tuned: {error}")
     volume = InputSize(declared=application.user_annotations.input_size or None)
-    setting, why = _choice(written, offer, aim_of(application, policy), volume, is_on_trial)
+    setting, why = _choice(written, offer, tuning_objective(application, policy), volume, is_on_trial)
     if is_other_program:
         why = "it runs as written, since its main class, file or arguments differ from its last run's"
     tuned = edits_for(setting, untuned, asked, offer.pinned if offer else ()) + edits_for_unset(
@@ -64,7 +86,7 @@ def preset_for(
     return Preset(defaulted=defaulted, tuned=tuned, message=why)
 
 
-def preset_in(application: Application) -> Preset:
+def current_preset(application: Application) -> Preset:
     """The one that it has now."""
     annotations, asked = application.annotations, application.manifest_conf
     tuned = edits_in_effect(annotations.get(names.TUNED, ""), asked.settings)
@@ -75,14 +97,14 @@ def preset_in(application: Application) -> Preset:
     )
 
 
-def changes_for(preset: Preset, asked: ManifestConf) -> dict[str, str | None]:
+def conf_changes(preset: Preset, asked: ManifestConf) -> dict[str, str | None]:
     """From the settings that an application has, to its author's with the preset. None removes one."""
     wanted = apply_edits(asked.authored, [*preset.defaulted, *preset.tuned])
     differing = sorted(name for name in {*wanted, *asked.settings} if wanted.get(name) != asked.settings.get(name))
     return {name: wanted.get(name) for name in differing}
 
 
-def still_fits(preset: Preset, asked: ManifestConf) -> bool:
+def is_still_applicable(preset: Preset, asked: ManifestConf) -> bool:
     """Whether the author still writes what the preset replaced."""
     originals = {one.name: one.old for one in [*preset.tuned, *preset.defaulted]}
     return all((asked.authored.get(name) or "").split() == (was or "").split() for name, was in originals.items())

@@ -8,36 +8,44 @@ from elbowroom.api.core import Node
 from elbowroom.api.diagnosis import InterferenceRisk, RiskLevel
 from elbowroom.api.meta import MAX_MESSAGE_LENGTH
 from elbowroom.api.node_load import Bottleneck, NodeLoad
-from elbowroom.scheduling.admission.landing import MOST_EXECUTORS, Prospect, Tenant, after_arrivals, land
-from elbowroom.scheduling.admission.sharing import SLOWED, caused, suffered
-from elbowroom.scheduling.placement.pool import Mask, Nodes, Pool
-from elbowroom.scheduling.placement.pressure import foreseen
+from elbowroom.scheduling.contention import neighbour_slowdown, worst_slowdown
+from elbowroom.scheduling.placement.pressure import with_imminent_pressure
+from elbowroom.scheduling.placement.snapshot import (
+    MAX_SIMULATED_EXECUTORS,
+    ClusterSnapshot,
+    Mask,
+    NodeTable,
+    ProjectedLoad,
+    Workload,
+    project_arrivals,
+    simulate_placement,
+)
+from elbowroom.scheduling.thresholds import NOTICEABLE_SLOWDOWN, SIGNIFICANT_SLOWDOWN
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration
 
-NOTICEABLE = 1.1
 NO_LOAD = InterferenceRisk(level=RiskLevel.UNKNOWN, message="the controller has published no recent node load")
 NO_ROOM = InterferenceRisk(level=RiskLevel.UNKNOWN, message="no node has room for an executor at present")
 
 
-def rate_risk(
-    tenant: Tenant,
+def risk_on_nodes(
+    tenant: Workload,
     nodes: Sequence[Node],
     loads: Mapping[str, NodeLoad] | None,
-    arriving: Sequence[Tenant] = (),
+    arriving: Sequence[Workload] = (),
     seconds: float | None = None,
 ) -> InterferenceRisk:
     """`loads` is None where the controller's summary is missing or stale. `seconds` is its undisturbed runtime."""
     if loads is None:
         return NO_LOAD
-    return risk_in(after_arrivals(arriving, foreseen_pool(Nodes(nodes), loads)), tenant, seconds)
+    return assess_risk(project_arrivals(arriving, build_snapshot(NodeTable(nodes), loads)), tenant, seconds)
 
 
-def foreseen_pool(nodes: Nodes, loads: Mapping[str, NodeLoad]) -> Pool:
-    return Pool(nodes, {name: foreseen(load) for name, load in loads.items()})
+def build_snapshot(nodes: NodeTable, loads: Mapping[str, NodeLoad]) -> ClusterSnapshot:
+    return ClusterSnapshot(nodes, {name: with_imminent_pressure(load) for name, load in loads.items()})
 
 
-def risk_in(prospect: Prospect, tenant: Tenant, seconds: float | None) -> InterferenceRisk:
+def assess_risk(prospect: ProjectedLoad, tenant: Workload, seconds: float | None) -> InterferenceRisk:
     pool, loads, fits = prospect.pool, prospect.pool.loads, tenant.room(prospect.pool) > 0
     is_autoscaled = pool.nodes.is_autoscaled(tenant.constraints)
     if not (fitting := int(fits.sum())):
@@ -47,25 +55,25 @@ def risk_in(prospect: Prospect, tenant: Tenant, seconds: float | None) -> Interf
     known = fits & pool.is_measured
     if (silent := fitting - int(known.sum())) * 2 > fitting:
         return unknown_risk(f"no statistics from {silent} of the {counted(fitting, 'node')} with room")
-    landed = land(tenant, pool)
+    landed = simulate_placement(tenant, pool)
     placed = Counter({node: executors for node, executors in landed.items() if known[node]})
     if placed.total() * 2 < landed.total():
         return unknown_risk("no statistics from the nodes that most of its executors would use")
-    effects = {node: suffered(tenant.guest(executors), loads[node]) for node, executors in placed.items()}
+    effects = {node: worst_slowdown(tenant.guest(executors), loads[node]) for node, executors in placed.items()}
     # Executors that find no room get new nodes to themselves, or else never start.
-    fresh = min(tenant.sizing.executors, MOST_EXECUTORS) - landed.total() if is_autoscaled else 0
+    fresh = min(tenant.sizing.executors, MAX_SIMULATED_EXECUTORS) - landed.total() if is_autoscaled else 0
     slowdown = round((placed.total() + fresh) / (sum(placed[node] / effects[node][0] for node in placed) + fresh), 2)
-    harm = round(max(caused(tenant.guest(executors), loads[node]) for node, executors in placed.items()), 2)
-    parts = [_shortages(tenant, known, pool, is_slowed=slowdown >= NOTICEABLE)]
+    harm = round(max(neighbour_slowdown(tenant.guest(executors), loads[node]) for node, executors in placed.items()), 2)
+    parts = [_shortages(tenant, known, pool, is_slowed=slowdown >= NOTICEABLE_SLOWDOWN)]
     if rivals := sum(not theirs.isdisjoint(placed) for theirs in prospect.taken):
         parts.append(f"{counted(rivals, 'other application')} will start there too")
-    if slowdown >= NOTICEABLE:
+    if slowdown >= NOTICEABLE_SLOWDOWN:
         runtime = f" (about {format_duration(seconds * slowdown)})" if seconds else ""
         parts.append(f"expect it {slowdown:.1f}x slower{runtime} for lack of {max(effects.values())[1].noun}")
-    if harm >= SLOWED:
+    if harm >= SIGNIFICANT_SLOWDOWN:
         parts.append(f"it would make neighbours {harm:.1f}x slower")
-    is_exposed = slowdown >= NOTICEABLE or pool.is_short_of(tenant.appetite.needs)[known].any()
-    level = RiskLevel.HIGH if slowdown >= SLOWED else RiskLevel.MEDIUM if is_exposed else RiskLevel.LOW
+    is_exposed = slowdown >= NOTICEABLE_SLOWDOWN or pool.is_short_of(tenant.appetite.needs)[known].any()
+    level = RiskLevel.HIGH if slowdown >= SIGNIFICANT_SLOWDOWN else RiskLevel.MEDIUM if is_exposed else RiskLevel.LOW
     return _risk(level, "; ".join(parts))
 
 
@@ -73,7 +81,7 @@ def unknown_risk(why: str) -> InterferenceRisk:
     return InterferenceRisk(level=RiskLevel.UNKNOWN, message=why)
 
 
-def risk_text(risk: InterferenceRisk) -> str:
+def format_risk(risk: InterferenceRisk) -> str:
     return f"{risk.level}: {risk.message}"
 
 
@@ -92,7 +100,7 @@ def _risk(level: RiskLevel, message: str) -> InterferenceRisk:
     return InterferenceRisk(level=level, message=message, slowdown=slowdown, caused_slowdown=harm)
 
 
-def _shortages(tenant: Tenant, known: Mask, pool: Pool, *, is_slowed: bool) -> str:
+def _shortages(tenant: Workload, known: Mask, pool: ClusterSnapshot, *, is_slowed: bool) -> str:
     needs = [one for one in Bottleneck if one in tenant.appetite.needs]
     lacks, fitting = int(pool.is_short_of(needs)[known].sum()), int(known.sum())
     what = " or ".join(one.noun for one in needs if pool.is_short_of([one])[known].any()) or "what it needs"

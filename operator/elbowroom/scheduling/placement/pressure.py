@@ -12,12 +12,14 @@ from elbowroom.api.applications.adapters import application_of_pod
 from elbowroom.api.core import Node, Pod, quantity
 from elbowroom.api.node_load import Bottleneck, NodeLoad, ResourceUsage
 from elbowroom.errors import InputError
+from elbowroom.scheduling.thresholds import (
+    MAX_READING_AGE_SECONDS,
+    PRESSURE_OFF_UTILIZATION,
+    PRESSURE_ON_UTILIZATION,
+    SUSTAINED_READINGS,
+)
 from elbowroom.units import parse_size
 
-BUSY_SHARE = 0.85
-CALM_SHARE = 0.7
-READINGS_TO_FLIP = 2
-READINGS_EXPIRE_SECONDS = 90
 METERS = {Bottleneck.DISK: Meter.DISK, Bottleneck.NETWORK: Meter.RECEIVED}
 _REAL_CHANGE = 0.1  # Of the node's capacity.
 _MOST_NAMED = 3
@@ -43,8 +45,8 @@ def node_load(
 ) -> NodeLoad:
     """`pods` are the node's. `learned` has the rates at which its disk or link were seen to slow an executor."""
     by_name = {pod.full_name: pod for pod in pods if not _is_starting_driver(pod, now)}
-    fresh = [one for one in readings if now - one.time < READINGS_EXPIRE_SECONDS][-READINGS_TO_FLIP:]
-    supplies = _supplies(node, by_name, fresh, usage, capacities(node, learned), now) if fresh else {}
+    fresh = [one for one in readings if now - one.time < MAX_READING_AGE_SECONDS][-SUSTAINED_READINGS:]
+    supplies = _supplies(node, by_name, fresh, usage, bandwidth_capacities(node, learned), now) if fresh else {}
     cores = {name: used for name, used in fresh[-1].pods.items() if name in by_name} if fresh else {}
     hungry = [name for name, used in cores.items() if used > by_name[name].cpu_request]
     lacks_something = any(supply.is_under_pressure for supply in supplies.values())
@@ -58,19 +60,19 @@ def node_load(
     )
 
 
-def foreseen(load: NodeLoad) -> NodeLoad:
+def with_imminent_pressure(load: NodeLoad) -> NodeLoad:
     """If its latest reading holds. By the time that a new job has executors, a busy node is labelled short."""
     filling = {
         name: replace(one, is_under_pressure=True)
         for name, one in load.usage_by_resource.items()
-        if not one.is_under_pressure and one.used >= BUSY_SHARE * one.capacity
+        if not one.is_under_pressure and one.used >= PRESSURE_ON_UTILIZATION * one.capacity
     }
     return replace(load, usage_by_resource=load.usage_by_resource | filling) if filling else load
 
 
-def while_left(load: NodeLoad, node: Node) -> NodeLoad:
+def with_labelled_pressure(load: NodeLoad, node: Node) -> NodeLoad:
     """A node looks calmer as a moved executor ends, just when its replacement is placed. It stays as labelled."""
-    kept = labelled(node).intersection(load.usage_by_resource)
+    kept = labelled_pressure(node).intersection(load.usage_by_resource)
     return replace(
         load,
         usage_by_resource=load.usage_by_resource
@@ -78,12 +80,12 @@ def while_left(load: NodeLoad, node: Node) -> NodeLoad:
     )
 
 
-def labelled(node: Node) -> frozenset[Bottleneck]:
+def labelled_pressure(node: Node) -> frozenset[Bottleneck]:
     """What the node's labels say that it is short of."""
     return frozenset(bottleneck for bottleneck in Bottleneck if bottleneck.pressure_label in node.metadata.labels)
 
 
-def capacities(node: Node, learned: Mapping[Bottleneck, float]) -> dict[Bottleneck, float]:
+def bandwidth_capacities(node: Node, learned: Mapping[Bottleneck, float]) -> dict[Bottleneck, float]:
     """Of its disk and link, where known. No kubelet tells them."""
     found = dict(learned)
     for bottleneck in METERS:
@@ -97,11 +99,11 @@ def capacities(node: Node, learned: Mapping[Bottleneck, float]) -> dict[Bottlene
 def throughput(usage: NodeUsage, bottleneck: Bottleneck, pods: Collection[str], now: float) -> float:
     """Bytes a second, by each pod's last two readings."""
     series = (usage.users.get(pod, {}).get(METERS[bottleneck]) for pod in pods)
-    fresh = (one for one in series if one and len(one.times) > 1 and now - one.times[-1] < READINGS_EXPIRE_SECONDS)
+    fresh = (one for one in series if one and len(one.times) > 1 and now - one.times[-1] < MAX_READING_AGE_SECONDS)
     return sum((one.values[-1] - one.values[-2]) / (one.times[-1] - one.times[-2]) for one in fresh)
 
 
-def has_really_changed(old: NodeLoad, new: NodeLoad) -> bool:
+def has_changed_significantly(old: NodeLoad, new: NodeLoad) -> bool:
     def outline(load: NodeLoad) -> tuple[object, ...]:
         return load.free_cpu, load.free_memory, load.pressured_resources, set(load.usage_by_resource), load.applications
 
@@ -132,12 +134,12 @@ def _supplies(
         ),
     }
     if usage:
-        uses |= {one: (rate, [throughput(usage, one, pods, now)] * READINGS_TO_FLIP) for one, rate in rates.items()}
+        uses |= {one: (rate, [throughput(usage, one, pods, now)] * SUSTAINED_READINGS) for one, rate in rates.items()}
     return {
         bottleneck: ResourceUsage(
             capacity,
             round(min(latest[-1], capacity), 2),
-            is_short([one / capacity for one in latest], bottleneck.pressure_label in node.metadata.labels),
+            is_under_pressure([one / capacity for one in latest], bottleneck.pressure_label in node.metadata.labels),
         )
         for bottleneck, (capacity, latest) in uses.items()
         if capacity > 0 and latest
@@ -158,11 +160,11 @@ def _lasting_cores(readings: Sequence[NodeReading], pods: Collection[str]) -> li
     return cores
 
 
-def is_short(shares: Sequence[float], was_short: bool) -> bool:
+def is_under_pressure(shares: Sequence[float], was_short: bool) -> bool:
     """Two thresholds, each held for a while, keep the answer from flapping."""
-    if len(shares) < READINGS_TO_FLIP:
+    if len(shares) < SUSTAINED_READINGS:
         return was_short
-    return max(shares) >= CALM_SHARE if was_short else min(shares) >= BUSY_SHARE
+    return max(shares) >= PRESSURE_OFF_UTILIZATION if was_short else min(shares) >= PRESSURE_ON_UTILIZATION
 
 
 def _main_applications(cores: Mapping[str, float], pods: Mapping[str, Pod]) -> tuple[str, ...]:

@@ -12,14 +12,14 @@ from msgspec import Struct
 from elbowroom.api.applications.application import Application
 from elbowroom.api.diagnosis import Cohort, DiagnosisDigest, DiagnosisPhase
 from elbowroom.api.policy import Mode, SparkPolicy
+from elbowroom.scheduling.thresholds import MIN_JOBS_PER_COHORT
 
-LEAST_JOBS = 8
 _SURE = 2.58  # Standard deviations: by chance, once in 200.
 _WORSE = 1.05
 _BATCH_SCHEDULERS = {"yunikorn": "YuniKorn", "volcano": "Volcano"}
 
 
-class Standing(Struct, frozen=True):
+class RolloutDecision(Struct, frozen=True):
     """Whether an application's executors are steered."""
 
     reason: str
@@ -34,32 +34,34 @@ class Standing(Struct, frozen=True):
         return next((cohort for cohort in Cohort if cohort == self.reason), None)
 
 
-def standing_of(application: Application, policy: SparkPolicy, is_paused: bool, scheduler: str = "") -> Standing:
+def decide_rollout(
+    application: Application, policy: SparkPolicy, is_paused: bool, scheduler: str = ""
+) -> RolloutDecision:
     """`scheduler` is a pod's own, which a webhook may have set."""
     placement = policy.spec.placement
     other = _BATCH_SCHEDULERS.get(scheduler.lower()) or _BATCH_SCHEDULERS.get(application.scheduler.lower())
     if is_paused:
-        return Standing("Paused", "Elbowroom is paused")
+        return RolloutDecision("Paused", "Elbowroom is paused")
     if policy.spec.mode is Mode.OBSERVE:
-        return Standing("Observe", "the mode is Observe")
+        return RolloutDecision("Observe", "the mode is Observe")
     if not placement.enabled:
-        return Standing("PlacementOff", "the policy turns placement off")
+        return RolloutDecision("PlacementOff", "the policy turns placement off")
     if other and not placement.other_schedulers:
-        return Standing("OtherScheduler", f"{other} places its pods, and may ignore preferences or end its gang")
+        return RolloutDecision("OtherScheduler", f"{other} places its pods, and may ignore preferences or end its gang")
     if policy.is_steering_paused:
-        return Standing("WorseThanControls", "steered jobs fared worse than the controls")
-    if not is_covered(application, placement.percent):
-        return Standing(Cohort.CONTROL, f"it is a control: the policy steers {placement.percent}% of jobs")
-    return Standing(Cohort.STEERED, "its executors are steered")
+        return RolloutDecision("WorseThanControls", "steered jobs fared worse than the controls")
+    if not is_in_rollout(application, placement.percent):
+        return RolloutDecision(Cohort.CONTROL, f"it is a control: the policy steers {placement.percent}% of jobs")
+    return RolloutDecision(Cohort.STEERED, "its executors are steered")
 
 
-def is_covered(application: Application, percent: int) -> bool:
+def is_in_rollout(application: Application, percent: int) -> bool:
     """All runs of a job are on one side, and a job that is covered stays so as the share grows."""
     digest = hashlib.sha256(f"{application.namespace}/{application.job}".encode(errors="replace")).digest()
     return int.from_bytes(digest[:4]) % 100 < percent
 
 
-def why_steering_should_pause(policy: SparkPolicy, diagnoses: Iterable[DiagnosisDigest]) -> str | None:
+def steering_regression(policy: SparkPolicy, diagnoses: Iterable[DiagnosisDigest]) -> str | None:
     """A rank test on each job's runtime over its prediction, since the policy last changed. A failure ranks last."""
     ratios: dict[Cohort, dict[tuple[str | None, str], list[float]]] = {cohort: defaultdict(list) for cohort in Cohort}
     for one in diagnoses:
@@ -68,7 +70,7 @@ def why_steering_should_pause(policy: SparkPolicy, diagnoses: Iterable[Diagnosis
         if is_comparable and status.cohort and (ratio := _over_prediction(one)):
             ratios[status.cohort][one.metadata.namespace, one.spec.job].append(ratio)
     steered, controls = (sorted(map(median, ratios[cohort].values())) for cohort in (Cohort.STEERED, Cohort.CONTROL))
-    if min(len(steered), len(controls)) < LEAST_JOBS:
+    if min(len(steered), len(controls)) < MIN_JOBS_PER_COHORT:
         return None
     pairs = len(steered) * len(controls)
     slower = sum(bisect_left(controls, one) + bisect_right(controls, one) for one in steered) / 2

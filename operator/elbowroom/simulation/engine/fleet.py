@@ -14,7 +14,8 @@ from elbowroom.api.core import MetadataView, Node, NodeStatus
 from elbowroom.api.node_load import Bottleneck, NodeLoad
 from elbowroom.api.policy import PlacementPolicy
 from elbowroom.scheduling.placement import pressure
-from elbowroom.scheduling.placement.labels import label_changes
+from elbowroom.scheduling.placement.steering import label_changes
+from elbowroom.scheduling.thresholds import SUSTAINED_READINGS
 from elbowroom.simulation.engine.clock import Clock, Tick
 from elbowroom.simulation.engine.worker import Worker
 from elbowroom.simulation.exposure import IDLE_SECONDS
@@ -37,7 +38,7 @@ class Member(Host):
         self.place = place
         self.changes = changes
         self.workers: list[Worker] = []
-        self.readings: deque[NodeLoad] = deque(maxlen=pressure.READINGS_TO_FLIP)
+        self.readings: deque[NodeLoad] = deque(maxlen=SUSTAINED_READINGS)
         self.pressured_resources: frozenset[Bottleneck] = frozenset()
         self.moves_under_way = 0
         labels = dict.fromkeys(map(pool_label, site.pools), "") | {names.AUTOSCALED: str(machine.is_elastic)}
@@ -81,7 +82,7 @@ class Fleet:
         for member in members:
             self._change((member, next(member.changes)))
             self._label(member)
-            for _ in range(pressure.READINGS_TO_FLIP):
+            for _ in range(SUSTAINED_READINGS):
                 self._read(member)
 
     def having(self, label: str) -> Mask:
@@ -180,12 +181,14 @@ class Fleet:
         member.pressured_resources = frozenset(
             name
             for name, supply in latest.usage_by_resource.items()
-            if pressure.is_short(
+            if pressure.is_under_pressure(
                 [one.usage_by_resource[name].used / supply.capacity for one in member.readings], name in was_short
             )
         )
         if member.moves_under_way:
-            member.pressured_resources = pressure.while_left(member.published(), member.node).pressured_resources
+            member.pressured_resources = pressure.with_labelled_pressure(
+                member.published(), member.node
+            ).pressured_resources
         if member.pressured_resources != was_short:
             self._label(member)
         if member.readings[0].usage_by_resource != latest.usage_by_resource:

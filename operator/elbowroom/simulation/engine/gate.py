@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from elbowroom.api.applications.application import Suspension
 from elbowroom.api.diagnosis import RuntimePrediction
 from elbowroom.api.policy import AdmissionAction, Mode
-from elbowroom.scheduling.admission.admission import Outlook, judge, must_wait, objection_to
-from elbowroom.scheduling.admission.landing import MOST_ARRIVALS, Tenant
-from elbowroom.scheduling.admission.queue import Waiting, in_turn, out_of_time, waiting
-from elbowroom.scheduling.admission.risk import rate_risk
+from elbowroom.scheduling.admission.decision import Assessment, decide_admission, match_rules, should_stay_held
+from elbowroom.scheduling.admission.hold_queue import HeldApplication, due_for_release, held_application, release_order
+from elbowroom.scheduling.admission.risk import risk_on_nodes
+from elbowroom.scheduling.placement.snapshot import MAX_ARRIVALS, Workload
 from elbowroom.simulation.engine.attempt import Attempt
 from elbowroom.simulation.engine.clock import Clock, Tick
 from elbowroom.simulation.engine.fleet import Member, pool_label
@@ -22,7 +22,7 @@ from elbowroom.simulation.engine.pods import Pods
 _SPARE_NODES = 4
 
 
-def _tenant(attempt: Attempt) -> Tenant:
+def _tenant(attempt: Attempt) -> Workload:
     """Under dynamic allocation, a run is rated for the most executors that it held at once, not for its ceiling."""
     tenant, stays = attempt.subject.tenant, attempt.script.stays
     if not attempt.script.trace.circumstances.resilience.is_dynamic:
@@ -37,7 +37,7 @@ class Gate:
         self._clock = clock
         self._pods = pods
         self._admit = admit
-        self._held: dict[int, tuple[Waiting, Attempt]] = {}  # By the identity of its place in the queue.
+        self._held: dict[int, tuple[HeldApplication, Attempt]] = {}  # By the identity of its place in the queue.
         self._admitted: list[Attempt] = []
         self._releases: dict[str, float] = {}
         self._reviews = Tick(clock, POLL_SECONDS, self._review)
@@ -48,8 +48,10 @@ class Gate:
             self._let_in(attempt)
             return
         outlook, obstacle = self._outlook(attempt), application.suspension.hold_blocker
-        objection = objection_to(application, outlook, spec)
-        verdict = judge(application, outlook, spec, objection, obstacle=obstacle, wait=None, now=self._clock.now)
+        objection = match_rules(application, outlook, spec)
+        verdict = decide_admission(
+            application, outlook, spec, objection, obstacle=obstacle, wait=None, now=self._clock.now
+        )
         if verdict.action is AdmissionAction.DENY:
             attempt.fate.is_denied = True
             attempt.on_end(attempt)
@@ -57,15 +59,15 @@ class Gate:
             self._let_in(attempt)
         else:
             held = replace(application, suspension=Suspension(is_suspended=True, held_until=verdict.held_until))
-            place = waiting(held, spec.admission)
+            place = held_application(held, spec.admission)
             self._held[id(place)] = place, attempt
             self._reviews.ask()
 
     def _review(self) -> None:
         now, queue = self._clock.now, [place for place, _ in self._held.values()]
-        due = out_of_time(queue, max(self._releases.values(), default=0), now)
+        due = due_for_release(queue, max(self._releases.values(), default=0), now)
         outlooks: dict[object, bool] = {}  # Runs that are alike get the same answer.
-        for place in [] if due else in_turn(queue, self._releases, now):
+        for place in [] if due else release_order(queue, self._releases, now):
             attempt = self._held[id(place)][1]
             subject, seen = attempt.subject, attempt.script.trace.circumstances
             alike = (
@@ -77,7 +79,7 @@ class Gate:
                 id(subject.policy),
             )
             if alike not in outlooks:
-                outlooks[alike] = must_wait(place.application, self._outlook(attempt), subject.policy.spec)
+                outlooks[alike] = should_stay_held(place.application, self._outlook(attempt), subject.policy.spec)
             if not outlooks[alike]:
                 due = [place]
                 break
@@ -91,17 +93,17 @@ class Gate:
         self._admitted.append(attempt)
         self._admit(attempt)
 
-    def _outlook(self, attempt: Attempt) -> Outlook:
+    def _outlook(self, attempt: Attempt) -> Assessment:
         self._admitted = [one for one in self._admitted if not one.fate.executors and one.fate.ended is None]
-        subject, arriving = attempt.subject, [_tenant(one) for one in self._admitted[:MOST_ARRIVALS]]
+        subject, arriving = attempt.subject, [_tenant(one) for one in self._admitted[:MAX_ARRIVALS]]
         tenant = _tenant(attempt)
         members = self._likely_nodes(tenant, attempt.script.trace.circumstances.pool, arriving)
         seconds = subject.estimate.seconds if subject.estimate else None
         loads = {one.name: one.published() for one in members}
-        risk = rate_risk(tenant, [one.node for one in members], loads, arriving, seconds)
-        return Outlook(prediction=RuntimePrediction(message="", estimate=subject.estimate), risk=risk)
+        risk = risk_on_nodes(tenant, [one.node for one in members], loads, arriving, seconds)
+        return Assessment(prediction=RuntimePrediction(message="", estimate=subject.estimate), risk=risk)
 
-    def _likely_nodes(self, tenant: Tenant, pool: str, arriving: list[Tenant]) -> list[Member]:
+    def _likely_nodes(self, tenant: Workload, pool: str, arriving: list[Workload]) -> list[Member]:
         """The least requested, calm or not, as many as these applications could take. No other changes the rating."""
         fleet, sizing = self._pods.fleet, tenant.sizing
         most = sum(one.sizing.executors for one in (tenant, *arriving)) + _SPARE_NODES

@@ -8,10 +8,11 @@ from msgspec.structs import replace
 from elbowroom.analysis.finding import CONTENDED_RESOURCE
 from elbowroom.api.diagnosis import Move, MovePhase
 from elbowroom.api.meta import kubernetes_time
-from elbowroom.scheduling.placement.fit import rooms
-from elbowroom.scheduling.remediation.move_outcomes import follow_up, is_open, judged
-from elbowroom.scheduling.remediation.moves import MEMORY_SECONDS, NO_BETTER_NODE, decide_move
-from elbowroom.scheduling.remediation.situation import HANDOVER_RATE, Situation
+from elbowroom.scheduling.placement.node_fit import feasible_nodes
+from elbowroom.scheduling.remediation.context import EvictionContext
+from elbowroom.scheduling.remediation.decision import NO_BETTER_NODE, decide_move
+from elbowroom.scheduling.remediation.outcomes import advance_move, evaluate_move, is_unfinished
+from elbowroom.scheduling.thresholds import MIGRATION_BYTES_PER_SECOND, OUTCOME_RETENTION_SECONDS
 from elbowroom.simulation.engine import evidence
 from elbowroom.simulation.engine.attempt import Attempt
 from elbowroom.simulation.engine.clock import Clock
@@ -35,7 +36,10 @@ class Ledger:
         self._first = 0
 
     def recent(self, now: float) -> list[Move]:
-        while self._first < len(self.moves) and now - self.moves[self._first].time.timestamp() >= MEMORY_SECONDS:
+        while (
+            self._first < len(self.moves)
+            and now - self.moves[self._first].time.timestamp() >= OUTCOME_RETENTION_SECONDS
+        ):
             self._first += 1
         return self.moves[self._first :]
 
@@ -81,16 +85,16 @@ class Mover:
     def _follow(self, place: int, left: Worker) -> bool:
         """Whether its outcome is still to come."""
         attempt, move = self._attempt, self._ledger.moves[place]
-        was_open, has_ended = is_open(move), attempt.fate.ended is not None
+        was_open, has_ended = is_unfinished(move), attempt.fate.ended is not None
         if move.helped is not None or move.phase is MovePhase.FAILED or left.member is None:
             return False
         newer = [one for one in attempt.workers if one.number > move.newest_executor and one.member]
-        move = follow_up(move, {one.number: evidence.pod_of(attempt, one) for one in newer}, self._clock.now)
-        if was_open and (has_ended or not is_open(move)):
+        move = advance_move(move, {one.number: evidence.pod_of(attempt, one) for one in newer}, self._clock.now)
+        if was_open and (has_ended or not is_unfinished(move)):
             left.member.moves_under_way -= 1
             self._fleet.reread(left.member)
         tasks = evidence.latest_tasks(attempt, [left, *newer])
-        self._ledger.moves[place] = judged(move, tasks, {str(one.number): True for one in newer if one.lack})
+        self._ledger.moves[place] = evaluate_move(move, tasks, {str(one.number): True for one in newer if one.lack})
         return not has_ended
 
     def _weigh(self, worker: Worker) -> str:
@@ -98,7 +102,7 @@ class Mover:
         assert worker.lack and worker.member
         subject.note_contention(_REASONS[worker.lack])
         run = evidence.run_of(attempt, worker)
-        situation = Situation(
+        situation = EvictionContext(
             now=now,
             application=subject.application,
             policy=subject.policy.spec,
@@ -126,7 +130,7 @@ class Mover:
             self._move(situation, worker)
         return verdict.reason
 
-    def _with_destinations(self, situation: Situation, worker: Worker) -> Situation:
+    def _with_destinations(self, situation: EvictionContext, worker: Worker) -> EvictionContext:
         fleet, guest = self._fleet, worker.guest
         fits = fleet.with_room(self._attempt.script.trace.circumstances.pool, guest.cpu_request, guest.memory_request)
         for need in situation.appetite.needs:  # Only to spend the few that are asked about well.
@@ -139,12 +143,12 @@ class Mover:
         nodes, constraints = (one.node for one in others), situation.application.constraints
         return replace(
             situation,
-            rooms=rooms(nodes, loads, constraints, guest.cpu_request, guest.memory_request),
+            rooms=feasible_nodes(nodes, loads, constraints, guest.cpu_request, guest.memory_request),
             loads=loads,
             run=replace(situation.run, tasks=evidence.latest_tasks(self._attempt, self._attempt.workers, worker)),
         )
 
-    def _move(self, situation: Situation, worker: Worker) -> None:
+    def _move(self, situation: EvictionContext, worker: Worker) -> None:
         assert worker.member
         move = Move(
             phase=MovePhase.EVICTED,
@@ -159,6 +163,6 @@ class Mover:
         worker.member.moves_under_way += 1
         lost = situation.lost_shuffle_share
         migrated = 0 if situation.resilience.has_remote_shuffle else (1 - lost) * situation.own.shuffle_write_bytes
-        handover = migrated / HANDOVER_RATE
+        handover = migrated / MIGRATION_BYTES_PER_SECOND
         self._attempt.fate.moves += 1
         self._attempt.replace(worker, _LEAVING_SECONDS + handover, lost)

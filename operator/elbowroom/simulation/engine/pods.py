@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from elbowroom.api import names
 from elbowroom.api.core import Node, SchedulingConstraints
-from elbowroom.scheduling.placement.executors import executor_patch
-from elbowroom.scheduling.placement.pool import Nodes
+from elbowroom.scheduling.placement.snapshot import NodeTable
+from elbowroom.scheduling.placement.steering import executor_patch
 from elbowroom.simulation.engine.clock import Clock, Tick
 from elbowroom.simulation.engine.fleet import Fleet, Member, pool_label
 from elbowroom.simulation.engine.scheduler import Placer, Request
@@ -147,4 +147,4 @@ class Pods:
 
     def _find_if_autoscaled(self, pool: str) -> bool:
         constraints = SchedulingConstraints(node_selector={pool_label(pool): ""})
-        return Nodes(member.node for member in self.fleet.members).is_autoscaled(constraints)
+        return NodeTable(member.node for member in self.fleet.members).is_autoscaled(constraints)

@@ -11,8 +11,8 @@ from msgspec import Struct
 from elbowroom.analysis.interference.windows import Mask, Vector
 from elbowroom.api import names
 from elbowroom.api.core import matches_requirement
-from elbowroom.scheduling.patches import value_at
-from elbowroom.scheduling.placement.steer import PREFERRED, SPREAD
+from elbowroom.scheduling.json_patch import value_at
+from elbowroom.scheduling.placement.steering import PREFERRED_AFFINITY_PATH, TOPOLOGY_SPREAD_PATH
 from elbowroom.simulation.engine.fleet import Fleet, Member, pool_label
 from elbowroom.simulation.options import Scheduler
 
@@ -97,7 +97,7 @@ class Placer:
 
     def _affinity(self, request: Request, places: np.ndarray) -> Vector:
         scores = np.zeros(len(places))
-        for term in value_at(request.pod, PREFERRED) or []:
+        for term in value_at(request.pod, PREFERRED_AFFINITY_PATH) or []:
             tests = [self._passing(test)[places] for test in term["preference"]["matchExpressions"]]
             scores += term["weight"] * np.logical_and.reduce(tests)
         return scores / max(float(scores.max()), 1)
@@ -112,7 +112,7 @@ class Placer:
 
     def _spreading(self, request: Request, places: np.ndarray) -> Vector:
         """Each node has a value of its own for these labels. One that lacks any of them scores nothing."""
-        keys = [one["topologyKey"] for one in value_at(request.pod, SPREAD) or []]
+        keys = [one["topologyKey"] for one in value_at(request.pod, TOPOLOGY_SPREAD_PATH) or []]
         if not (keys and request.spread_as):
             return np.zeros(len(places))
         counts, is_keyed = self.spread_counts[request.spread_as][places], self._fleet.having(keys[0])[places]

@@ -11,11 +11,11 @@ from elbowroom.api.applications.application import Application, ApplicationState
 from elbowroom.api.core import SchedulingConstraints
 from elbowroom.api.policy import DEFAULT_POLICY, SparkPolicy
 from elbowroom.api.runtime_model import RuntimeEstimate
-from elbowroom.scheduling.admission.appetite import Appetite
-from elbowroom.scheduling.admission.landing import Tenant
-from elbowroom.scheduling.admission.settings import settings_to_add
-from elbowroom.scheduling.patches import Patch
-from elbowroom.scheduling.placement.rollout import Standing, standing_of
+from elbowroom.scheduling.admission.mutation import settings_to_add
+from elbowroom.scheduling.contention import ResourceProfile
+from elbowroom.scheduling.json_patch import Patch
+from elbowroom.scheduling.placement.rollout import RolloutDecision, decide_rollout
+from elbowroom.scheduling.placement.snapshot import Workload
 from elbowroom.simulation.engine.fleet import pool_label
 from elbowroom.simulation.scenario import Scenario
 from elbowroom.simulation.trace import Trace
@@ -24,8 +24,8 @@ from elbowroom.simulation.trace import Trace
 class Subject(Struct, kw_only=True):
     application: Application
     policy: SparkPolicy
-    standing: Standing
-    tenant: Tenant
+    standing: RolloutDecision
+    tenant: Workload
     estimate: RuntimeEstimate | None
 
     def submit(self, now: float) -> None:
@@ -74,16 +74,16 @@ def subject_of(trace: Trace, scenario: Scenario) -> Subject:
         is_resuming=False,
         has_executors=False,
     )
-    standing = standing_of(application, policy, is_paused=False)
+    standing = decide_rollout(application, policy, is_paused=False)
     low, seconds, high = trace.predicted or (0, 0, 0)
     return Subject(
         application=application,
         policy=policy,
         standing=standing,
-        tenant=Tenant(
+        tenant=Workload(
             sizing=seen.sizing,
             constraints=application.constraints,
-            appetite=seen.appetite or Appetite(),
+            appetite=seen.appetite or ResourceProfile(),
             is_steered=standing.is_steered,
         ),
         estimate=RuntimeEstimate(seconds=seconds, low=low, high=high) if trace.predicted else None,

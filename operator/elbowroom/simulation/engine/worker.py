@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from elbowroom.api.node_load import Bottleneck
-from elbowroom.scheduling.admission.sharing import Guest
+from elbowroom.scheduling.contention import NodeAssignment
 from elbowroom.simulation.engine.clock import Clock
 from elbowroom.simulation.host import IDLE, Use
 from elbowroom.simulation.seats import Seat
@@ -31,7 +31,7 @@ class Work(Struct, eq=False, gc=False):
 class Worker(Struct, eq=False, kw_only=True):
     number: int
     seat: Seat
-    guest: Guest
+    guest: NodeAssignment
     use: Use  # While it works.
     slots: int
     warm_up: float

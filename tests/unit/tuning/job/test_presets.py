@@ -9,7 +9,7 @@ from elbowroom.api.applications.kubeflow_conf import with_settings
 from elbowroom.api.conf.edits import Edit
 from elbowroom.api.conf.parameters import MEMORY_METRICS_CONF, OVERHEAD_OF, Parameter
 from elbowroom.api.tuning import TuningDigest
-from elbowroom.scheduling.admission.presets import changes_for, preset_for
+from elbowroom.scheduling.admission.presets import conf_changes, preset_for
 from elbowroom.tuning.job.probing import Budget, next_probe
 from elbowroom.tuning.job.trial_copy import trial_copy
 from tests.builders import application, manifest, policy
@@ -32,7 +32,7 @@ def admitted(job, rules=APPLYING, annotations=TUNE, executor=SIZED, is_on_trial=
     body = manifest(annotations=annotations, executor=executor, **fields)
     read, offer = kubeflow.read_application(body), job and TuningDigest.model_validate(job.tuning.model_dump())
     preset = preset_for(read, policy(**rules).spec, offer, lambda _: is_on_trial)
-    return with_settings(body["spec"], changes_for(preset, read.manifest_conf)), preset.message
+    return with_settings(body["spec"], conf_changes(preset, read.manifest_conf)), preset.message
 
 
 def test_the_recommendation_is_applied_and_a_cpu_request_keeps_its_share(job):

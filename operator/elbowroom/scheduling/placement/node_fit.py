@@ -24,15 +24,15 @@ _POOL_LABELS = (
 )
 
 
-class Room(Struct, frozen=True):
+class FeasibleNode(Struct, frozen=True):
     node: str
     executors: int
     pressured_resources: frozenset[Bottleneck] | None  # None without statistics.
 
 
-def rooms(
+def feasible_nodes(
     nodes: Iterable[Node], loads: Mapping[str, NodeLoad], constraints: SchedulingConstraints, cpu: float, memory: float
-) -> list[Room]:
+) -> list[FeasibleNode]:
     """The nodes with room for at least one executor that requests this much."""
     found = []
     for node in nodes:
@@ -40,19 +40,21 @@ def rooms(
             executors = int(min(load.free_cpu / max(cpu, 0.001), load.free_memory / max(memory, 1)) + 1e-6)
             if executors > 0:
                 found.append(
-                    Room(node.metadata.name, executors, load.pressured_resources if load.usage_by_resource else None)
+                    FeasibleNode(
+                        node.metadata.name, executors, load.pressured_resources if load.usage_by_resource else None
+                    )
                 )
     return found
 
 
-def rooms_for_replacement(
+def replacement_nodes(
     pod: Pod, nodes: Iterable[Node], loads: Mapping[str, NodeLoad], pods_by_node: Mapping[str, Sequence[Pod]]
-) -> list[Room]:
+) -> list[FeasibleNode]:
     """The other nodes that are known to have room for a pod like this one, in every resource."""
     others = {node.metadata.name: node for node in nodes if node.metadata.name != pod.spec.node_name}
     found = (
-        Room(room.node, min(room.executors, _copies(pod, others[room.node], present)), room.pressured_resources)
-        for room in rooms(others.values(), loads, pod.spec, pod.cpu_request, pod.memory_request)
+        FeasibleNode(room.node, min(room.executors, _copies(pod, others[room.node], present)), room.pressured_resources)
+        for room in feasible_nodes(others.values(), loads, pod.spec, pod.cpu_request, pod.memory_request)
         for present in [pods_by_node.get(room.node, ())]
     )
     return [room for room in found if room.executors > 0]
@@ -94,7 +96,7 @@ def may_run_on(node: Node, constraints: SchedulingConstraints) -> bool:
     )
 
 
-def is_in_elastic_pool(node: Node) -> bool:
+def is_in_autoscaled_pool(node: Node) -> bool:
     labels = node.metadata.labels
     if stated := labels.get(names.AUTOSCALED):
         return stated.lower() != "false"

@@ -14,31 +14,29 @@ from elbowroom.api.diagnosis import Move, MovePhase
 from elbowroom.api.node_load import NodeLoad
 from elbowroom.api.policy import PolicySpec
 from elbowroom.api.runtime_model import RuntimeEstimate
-from elbowroom.scheduling.admission.appetite import Appetite
-from elbowroom.scheduling.admission.sharing import Guest, suffered
-from elbowroom.scheduling.placement.fit import Room
-from elbowroom.scheduling.placement.rollout import Standing
+from elbowroom.scheduling.contention import NodeAssignment, ResourceProfile, worst_slowdown
+from elbowroom.scheduling.placement.node_fit import FeasibleNode
+from elbowroom.scheduling.placement.rollout import RolloutDecision
+from elbowroom.scheduling.thresholds import MIGRATION_BYTES_PER_SECOND, RESTART_SECONDS
 from elbowroom.spark.driver_state import DriverState, StageState
 from elbowroom.spark.rest import LiveStage
 from elbowroom.spark.run import Executor, Run, RunningTask, Task
 
-RESTART_SECONDS = 30.0  # For the old pod to end, and the new one to start and warm up.
-HANDOVER_RATE = 50e6  # Bytes a second. Cautious, since its node is contended.
 _SAMPLED_TASKS = 50
 _PEER_SPEEDUP = 2  # Allows for shorter tasks, and for executors that dynamic allocation is about to add.
 
 
-class Situation(Struct, frozen=True, kw_only=True):
+class EvictionContext(Struct, frozen=True, kw_only=True):
     now: float
     application: Application
     policy: PolicySpec
-    standing: Standing
-    appetite: Appetite  # What a replacement would be steered by.
+    standing: RolloutDecision
+    appetite: ResourceProfile  # What a replacement would be steered by.
     estimate: RuntimeEstimate | None
     slowed: Slowed
     pod: Pod
     node: Node
-    rooms: Sequence[Room]  # For a pod like this one.
+    rooms: Sequence[FeasibleNode]  # For a pod like this one.
     loads: Mapping[str, NodeLoad]
     moves: Sequence[Move]  # Earlier in this attempt.
     cluster_moves: Sequence[Move]  # Lately, of every attempt, oldest first.
@@ -64,7 +62,7 @@ class Situation(Struct, frozen=True, kw_only=True):
         return next(one for one in self.executors if one.id == self.slowed.executor)
 
     @property
-    def destinations(self) -> list[Room]:
+    def destinations(self) -> list[FeasibleNode]:
         """Calm nodes with room, except those that the job has been moved off."""
         left = {move.node for move in self.moves if move.phase is not MovePhase.REFUSED}
         known = (room for room in self.rooms if room.node not in left)
@@ -83,14 +81,14 @@ class Situation(Struct, frozen=True, kw_only=True):
         if not migrates or len(self.executors) == 1:
             return 1
         held = self.own.shuffle_write_bytes + self.own.cached_bytes
-        return max(1 - HANDOVER_RATE * self.pod.spec.termination_grace_period_seconds / max(held, 1), 0)
+        return max(1 - MIGRATION_BYTES_PER_SECOND * self.pod.spec.termination_grace_period_seconds / max(held, 1), 0)
 
 
 def remaining_tasks(stage: LiveStage) -> int:
     return max(stage.num_tasks - stage.num_complete_tasks, 0)
 
 
-def gain_and_cost(situation: Situation) -> tuple[float, float]:
+def gain_and_cost(situation: EvictionContext) -> tuple[float, float]:
     """In seconds of the run."""
     executors, cores = len(situation.executors), situation.own.cores
     undisturbed = _remaining_work(situation) / (cores * executors)
@@ -105,7 +103,7 @@ def gain_and_cost(situation: Situation) -> tuple[float, float]:
     return max(here - there, 0), (RESTART_SECONDS + (_lost_blocks(situation) + shared) / cores) / executors + alone
 
 
-def least_seconds_left(situation: Situation, stage: StageState) -> float:
+def min_seconds_left(situation: EvictionContext, stage: StageState) -> float:
     """A cautious bound on when an active stage can end, if the slowed executor went on as it is and its peers raced."""
     spell, cores = situation.slowed, situation.own.cores
     seconds = sorted(_undisturbed_seconds(task, spell) for task in _latest_tasks(situation, stage.id))
@@ -118,17 +116,19 @@ def least_seconds_left(situation: Situation, stage: StageState) -> float:
     return max(queued, newest + quick / _PEER_SPEEDUP - situation.now)
 
 
-def _slowdown_elsewhere(situation: Situation) -> float:
+def _slowdown_elsewhere(situation: EvictionContext) -> float:
     """A node that is not short may still have little to spare. The scheduler chooses among them."""
-    guest = Guest(appetite=situation.appetite, tasks=situation.own.cores, cpu_request=situation.pod.cpu_request)
-    return median(suffered(guest, situation.loads[room.node])[0] for room in situation.destinations)
+    guest = NodeAssignment(
+        appetite=situation.appetite, tasks=situation.own.cores, cpu_request=situation.pod.cpu_request
+    )
+    return median(worst_slowdown(guest, situation.loads[room.node])[0] for room in situation.destinations)
 
 
-def _remaining_work(situation: Situation) -> float:
+def _remaining_work(situation: EvictionContext) -> float:
     return sum(remaining_tasks(stage) * _usual_seconds(situation, stage.stage_id) for stage in situation.stages)
 
 
-def _interrupted_work(situation: Situation) -> tuple[float, float]:
+def _interrupted_work(situation: EvictionContext) -> tuple[float, float]:
     """For its running tasks: the task time that other slots can share, and the delay that they cannot.
 
     In a stage's last wave there is nothing else to run, so the stage waits for the whole of the longest rerun.
@@ -146,7 +146,7 @@ def _interrupted_work(situation: Situation) -> tuple[float, float]:
     return shared, alone
 
 
-def _lost_blocks(situation: Situation) -> float:
+def _lost_blocks(situation: EvictionContext) -> float:
     """The task time to recompute the shuffle files and cached blocks that no peer or shuffle service keeps."""
     spell, resilience, own = situation.slowed, situation.resilience, situation.own
     done = [task for task in situation.run.tasks if task.succeeded and task.executor == spell.executor]
@@ -158,11 +158,11 @@ def _lost_blocks(situation: Situation) -> float:
     return situation.lost_shuffle_share * shuffled + situation.lost_share(resilience.migrates_cache) * cached
 
 
-def _latest_tasks(situation: Situation, stage: int) -> list[Task]:
+def _latest_tasks(situation: EvictionContext, stage: int) -> list[Task]:
     return [task for task in situation.run.tasks if task.succeeded and task.stage == stage][-_SAMPLED_TASKS:]
 
 
-def _usual_seconds(situation: Situation, stage: int) -> float:
+def _usual_seconds(situation: EvictionContext, stage: int) -> float:
     return _mean_seconds(_latest_tasks(situation, stage), situation.slowed)
 
 

@@ -5,27 +5,26 @@ from statistics import mean
 
 from elbowroom.api.core import Pod
 from elbowroom.api.diagnosis import DiagnosisDigest, DiagnosisPhase, Move, MovePhase
+from elbowroom.scheduling.thresholds import EVICTION_TIMEOUT_SECONDS, REPLACEMENT_TIMEOUT_SECONDS
 from elbowroom.spark.run import Task
 from elbowroom.text import printable
 
 FAILED_AFTER_MOVE = "FailedAfterMove"
-REPLACEMENT_PATIENCE_SECONDS = 300.0
-UNANSWERED_SECONDS = 60.0
 _WARM_UP_SECONDS = 10
 _TRIAL_SECONDS = 15
 _COMPARED_TASKS = 3
 _LEAST_SPEEDUP = 1.1
 
 
-def follow_up(move: Move, executors: Mapping[int, Pod], now: float) -> Move:
+def advance_move(move: Move, executors: Mapping[int, Pod], now: float) -> Move:
     """The move, brought up to date with the attempt's executor pods, which are by id."""
     waited = now - move.time.timestamp()
     if move.phase is MovePhase.REQUESTED:  # The controller ended before it could record the answer.
         pod = executors.get(int(move.executor))
         if pod is None or pod.metadata.deletion_timestamp:
             return move.model_copy(update={"phase": MovePhase.EVICTED})
-        if waited > UNANSWERED_SECONDS:
-            return refused(move, "the request was interrupted")
+        if waited > EVICTION_TIMEOUT_SECONDS:
+            return mark_refused(move, "the request was interrupted")
     if move.phase is not MovePhase.EVICTED:
         return move
     left = f"executor {move.executor} left {move.node}"
@@ -37,17 +36,17 @@ def follow_up(move: Move, executors: Mapping[int, Pod], now: float) -> Move:
                 "message": f"{left}; executor {number} started on {'the same node' if node == move.node else node}",
             }
             return move.model_copy(update=outcome | {"replacement": str(number), "replacement_node": node})
-    if waited > REPLACEMENT_PATIENCE_SECONDS:
+    if waited > REPLACEMENT_TIMEOUT_SECONDS:
         return move.model_copy(update={"phase": MovePhase.FAILED, "message": f"{left}; no replacement started"})
     return move
 
 
-def refused(move: Move, why: str) -> Move:
+def mark_refused(move: Move, why: str) -> Move:
     message = printable(f"executor {move.executor} was not evicted from {move.node}: {why}", 300)
     return move.model_copy(update={"phase": MovePhase.REFUSED, "message": message})
 
 
-def judged(move: Move, tasks: Sequence[Task], still_slowed: Mapping[str, bool]) -> Move:
+def evaluate_move(move: Move, tasks: Sequence[Task], still_slowed: Mapping[str, bool]) -> Move:
     """Once the replacement has warmed up and worked a while.
 
     `still_slowed` are executors that a neighbour seems to slow, and whether node statistics bear that out yet.
@@ -80,14 +79,14 @@ def failures_after_moves(diagnoses: Iterable[DiagnosisDigest]) -> dict[tuple[str
     return {(one.metadata.namespace, one.spec.job): one.metadata.name for one in by_name}
 
 
-def was_in_vain(move: Move) -> bool:
+def was_ineffective(move: Move) -> bool:
     return move.phase is MovePhase.FAILED or move.helped is False
 
 
-def is_open(move: Move) -> bool:
+def is_unfinished(move: Move) -> bool:
     return move.phase in (MovePhase.REQUESTED, MovePhase.EVICTED)
 
 
-def is_under_way(move: Move, now: float) -> bool:
+def is_in_progress(move: Move, now: float) -> bool:
     """Of any attempt. One that ended meanwhile never follows its move up."""
-    return is_open(move) and now - move.time.timestamp() < REPLACEMENT_PATIENCE_SECONDS
+    return is_unfinished(move) and now - move.time.timestamp() < REPLACEMENT_TIMEOUT_SECONDS

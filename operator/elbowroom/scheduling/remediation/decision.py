@@ -7,69 +7,70 @@ from msgspec import Struct
 from elbowroom.analysis.finding import CONTENDED_RESOURCE
 from elbowroom.api.diagnosis import MAX_MOVES, MovePhase
 from elbowroom.api.node_load import Bottleneck
-from elbowroom.scheduling.placement.rollout import is_covered
+from elbowroom.scheduling.placement.rollout import is_in_rollout
+from elbowroom.scheduling.remediation.context import EvictionContext, gain_and_cost, min_seconds_left, remaining_tasks
 from elbowroom.scheduling.remediation.eviction_safety import Refusal, eviction_hazard
-from elbowroom.scheduling.remediation.move_outcomes import is_open, is_under_way, was_in_vain
-from elbowroom.scheduling.remediation.situation import Situation, gain_and_cost, least_seconds_left, remaining_tasks
+from elbowroom.scheduling.remediation.outcomes import is_in_progress, is_unfinished, was_ineffective
+from elbowroom.scheduling.thresholds import (
+    BUDGET_WINDOW_SECONDS,
+    LOSS_DETECTION_SECONDS,
+    MAX_EVIDENCE_AGE_SECONDS,
+    MIN_SLOWDOWN_SECONDS,
+    NODE_SETTLING_SECONDS,
+)
 from elbowroom.text import counted
 from elbowroom.units import format_duration
 
 NO_BETTER_NODE = "NoBetterNode"
 DRIVER_STATE_UNKNOWN = "DriverStateUnknown"
-FRESH_SECONDS = 30.0
-DETECTION_SECONDS = 15  # Beside the grace period: to make the eviction, and for the driver to notice the loss.
-SUSTAINED_SECONDS = 10.0
-SETTLING_SECONDS = 60  # For those who stay to show whether they still suffer.
-BUDGET_SECONDS = 600
-MEMORY_SECONDS = 6 * 3600  # For which a move's outcome counts.
 _LATEST_OUTCOMES, _MOST_IN_VAIN = 5, 3
 _SPARE_FAILURES = 2  # One for the eviction, and one for bad luck.
 _OWN_DOING = ("killed by driver", "spark scale down", "exited with code 0", "explicit termination request")
 
 
-class Verdict(Struct, frozen=True):
+class MoveDecision(Struct, frozen=True):
     move: bool
     reason: str
     message: str
 
 
-def decide_move(situation: Situation) -> Verdict:
+def decide_move(situation: EvictionContext) -> MoveDecision:
     who = f"executor {situation.slowed.executor}"
     for check in _CHECKS:
         if refusal := check(situation):
-            return Verdict(False, refusal[0], f"{who} stays: {refusal[1]}")
+            return MoveDecision(False, refusal[0], f"{who} stays: {refusal[1]}")
     if why := _why_only_observed(situation):
-        return Verdict(False, "WouldMove", f"{who} would be moved off {situation.node.metadata.name}, but {why}")
+        return MoveDecision(False, "WouldMove", f"{who} would be moved off {situation.node.metadata.name}, but {why}")
     if not situation.can_steer:
-        return Verdict(False, "WebhookUnavailable", f"{who} stays: the webhook could not steer its replacement")
-    return Verdict(True, "Pays", f"moving {who} should {_figures(*gain_and_cost(situation))}")
+        return MoveDecision(False, "WebhookUnavailable", f"{who} stays: the webhook could not steer its replacement")
+    return MoveDecision(True, "Pays", f"moving {who} should {_figures(*gain_and_cost(situation))}")
 
 
 def _figures(gain: float, cost: float) -> str:
     return f"save {format_duration(gain)} and cost {format_duration(cost)}"
 
 
-def _why_only_observed(situation: Situation) -> str | None:
+def _why_only_observed(situation: EvictionContext) -> str | None:
     limits = situation.policy.moves
     if not situation.standing.is_steered:  # The replacement could return to the same node.
         return situation.standing.message
     if not limits.enabled:
         return "the policy turns moves off"
-    if not is_covered(situation.application, limits.percent):
+    if not is_in_rollout(situation.application, limits.percent):
         return f"the policy moves the executors of {limits.percent}% of jobs"
     return None
 
 
-def _lack(situation: Situation) -> Bottleneck:
+def _lack(situation: EvictionContext) -> Bottleneck:
     assert situation.slowed.reason
     return CONTENDED_RESOURCE[situation.slowed.reason]
 
 
-def _evidence(situation: Situation) -> Refusal | None:
+def _evidence(situation: EvictionContext) -> Refusal | None:
     spell, lack = situation.slowed, _lack(situation)
-    if not spell.is_latest or situation.now - spell.ended > FRESH_SECONDS:
+    if not spell.is_latest or situation.now - spell.ended > MAX_EVIDENCE_AGE_SECONDS:
         return "NoFreshEvidence", "its latest tasks do not show the slowdown"
-    if spell.ended - spell.began < SUSTAINED_SECONDS or lack not in situation.appetite.needs:
+    if spell.ended - spell.began < MIN_SLOWDOWN_SECONDS or lack not in situation.appetite.needs:
         return "TooSoon", "the slowdown has only just begun"
     if not spell.is_measured:
         return "NoNodeStatistics", "without node statistics, no other node is known to be better"
@@ -78,7 +79,7 @@ def _evidence(situation: Situation) -> Refusal | None:
     return None
 
 
-def _consent(situation: Situation) -> Refusal | None:
+def _consent(situation: EvictionContext) -> Refusal | None:
     limits = situation.policy.moves
     if situation.failed_attempt:
         return (
@@ -94,11 +95,11 @@ def _consent(situation: Situation) -> Refusal | None:
     return None
 
 
-def _attempt_budget(situation: Situation) -> Refusal | None:
+def _attempt_budget(situation: EvictionContext) -> Refusal | None:
     moves, limits, losses = situation.moves, situation.policy.moves, _outside_losses(situation)
-    if any(map(is_open, moves)):
+    if any(map(is_unfinished, moves)):
         return "MoveUnderWay", "another move is under way"
-    if any(map(was_in_vain, moves)):
+    if any(map(was_ineffective, moves)):
         return "EarlierMoveFailed", "an earlier move in this attempt failed or did not help"
     if situation.leaving:
         return "ExecutorLeaving", f"executor {situation.leaving[0]} is leaving already"
@@ -110,26 +111,26 @@ def _attempt_budget(situation: Situation) -> Refusal | None:
     return None
 
 
-def _shared_budget(situation: Situation) -> Refusal | None:
+def _shared_budget(situation: EvictionContext) -> Refusal | None:
     limits, made = (
         situation.policy.moves,
         [one for one in situation.cluster_moves if one.phase is not MovePhase.REFUSED],
     )
-    recent = [move for move in made if situation.now - move.time.timestamp() < BUDGET_SECONDS]
+    recent = [move for move in made if situation.now - move.time.timestamp() < BUDGET_WINDOW_SECONDS]
     from_here = [move for move in recent if move.node == situation.node.metadata.name]
     if len(from_here) >= limits.max_per_node:
         return "NodeBudgetSpent", f"the policy allows {counted(limits.max_per_node, 'move')} off a node in 10m"
     if len(recent) >= limits.max_per_cluster:
         return "ClusterBudgetSpent", f"the policy allows {counted(limits.max_per_cluster, 'move')} in all in 10m"
-    if any(situation.now - move.time.timestamp() < SETTLING_SECONDS for move in from_here):
+    if any(situation.now - move.time.timestamp() < NODE_SETTLING_SECONDS for move in from_here):
         return "NodeSettling", "another executor has just been moved off its node, which may be enough"
-    outcomes = [was_in_vain(move) for move in made if move.helped or was_in_vain(move)][-_LATEST_OUTCOMES:]
+    outcomes = [was_ineffective(move) for move in made if move.helped or was_ineffective(move)][-_LATEST_OUTCOMES:]
     if sum(outcomes) > _MOST_IN_VAIN:
         return "MovesDoNotHelp", f"{sum(outcomes)} of the cluster's last {len(outcomes)} moves did not help"
     return None
 
 
-def _safety(situation: Situation) -> Refusal | None:
+def _safety(situation: EvictionContext) -> Refusal | None:
     if isinstance(driver := situation.driver, str):
         return DRIVER_STATE_UNKNOWN, f"the driver's settings and stages are not known: {driver}"
     resilience, executor = driver.resilience, situation.slowed.executor
@@ -149,27 +150,27 @@ def _safety(situation: Situation) -> Refusal | None:
     return eviction_hazard(driver, own, despite_cached_blocks=situation.policy.moves.despite_cached_blocks)
 
 
-def _replacement(situation: Situation) -> Refusal | None:
+def _replacement(situation: EvictionContext) -> Refusal | None:
     slots = sum(one.cores for one in situation.executors)
     if situation.resilience.is_dynamic and sum(map(remaining_tasks, situation.stages)) < 2 * slots:
         return "NoReplacement", "under dynamic allocation, too few tasks are waiting for Spark to replace it"
     return None
 
 
-def _gain(situation: Situation) -> Refusal | None:
+def _gain(situation: EvictionContext) -> Refusal | None:
     gain, cost = gain_and_cost(situation)
     return ("NotWorthIt", f"a move would {_figures(gain, cost)}") if gain <= cost else None
 
 
-def _timing(situation: Situation) -> Refusal | None:
+def _timing(situation: EvictionContext) -> Refusal | None:
     """What `_safety` found must still hold when the executor has gone, so no other stage may start until then."""
     driver = situation.driver
     assert not isinstance(driver, str)
     if not driver.active_stages:
         return "StageEnding", "no stage is running, and the next may not survive its loss"
-    needed = situation.pod.spec.termination_grace_period_seconds + DETECTION_SECONDS
+    needed = situation.pod.spec.termination_grace_period_seconds + LOSS_DETECTION_SECONDS
     for stage in driver.active_stages:
-        if least_seconds_left(situation, stage) < needed:
+        if min_seconds_left(situation, stage) < needed:
             return (
                 "StageEnding",
                 f"stage {stage.id} could end before its pod has gone, in {format_duration(needed)}",
@@ -177,23 +178,23 @@ def _timing(situation: Situation) -> Refusal | None:
     return None
 
 
-def _destination(situation: Situation) -> Refusal | None:
+def _destination(situation: EvictionContext) -> Refusal | None:
     if situation.pod.spec.depends_on_other_pods:
         return "TiedToOtherPods", "its required pod affinity or spread may leave its replacement no other node"
     if not (slots := sum(room.executors for room in situation.destinations)):
         if situation.pod.spec.volume_claims:
             return NO_BETTER_NODE, "no calm node with room is known to be able to mount its persistent volumes"
         return NO_BETTER_NODE, "no node that it could use is calm and has room, except any that the job has left"
-    if slots <= sum(is_under_way(move, situation.now) for move in situation.cluster_moves):
+    if slots <= sum(is_in_progress(move, situation.now) for move in situation.cluster_moves):
         return "RoomSpokenFor", "other moves that are under way may take the room on calm nodes"
     return None
 
 
-def _made(situation: Situation) -> int:
+def _made(situation: EvictionContext) -> int:
     return sum(move.phase is MovePhase.MOVED for move in situation.moves)
 
 
-def _outside_losses(situation: Situation) -> list[float]:
+def _outside_losses(situation: EvictionContext) -> list[float]:
     """When executors went that neither we nor Spark itself let go, such as those on a reclaimed spot node."""
     ours = {move.executor for move in situation.moves if move.phase is not MovePhase.REFUSED}
     may_scale_down = situation.resilience.is_dynamic
@@ -206,7 +207,7 @@ def _outside_losses(situation: Situation) -> list[float]:
     ]
 
 
-_CHECKS: tuple[Callable[[Situation], Refusal | None], ...] = (
+_CHECKS: tuple[Callable[[EvictionContext], Refusal | None], ...] = (
     *(_evidence, _consent, _attempt_budget, _shared_budget),
     *(_safety, _replacement, _destination, _gain, _timing),
 )

@@ -10,7 +10,7 @@ from elbowroom.api.meta import kubernetes_time
 from elbowroom.api.policy import AdmissionAction, AdmissionRule, Mode, PolicySpec
 from elbowroom.api.runtime_model import RuntimeModel
 from elbowroom.prediction.model import estimate, fewest_cores
-from elbowroom.scheduling.admission.forecast import executors_of, scales_dynamically
+from elbowroom.scheduling.admission.forecast import forecast_executors, uses_dynamic_allocation
 from elbowroom.scheduling.admission.risk import NO_ROOM
 from elbowroom.text import counted
 from elbowroom.units import format_duration, parse_duration
@@ -22,7 +22,7 @@ _AVOID_RISK = (
 )
 
 
-class Outlook(Struct, frozen=True, kw_only=True):
+class Assessment(Struct, frozen=True, kw_only=True):
     """What is expected of an application if it starts now."""
 
     prediction: RuntimePrediction
@@ -38,19 +38,19 @@ class Outlook(Struct, frozen=True, kw_only=True):
         return self.prediction.estimate.seconds * self.slowdown if self.prediction.estimate else None
 
 
-class Objection(Struct, frozen=True):
+class RuleMatch(Struct, frozen=True):
     action: AdmissionAction
     reason: str
     advice: str = ""
 
 
-class Judgement(Struct, frozen=True):
+class AdmissionDecision(Struct, frozen=True):
     action: AdmissionAction
     message: str = ""
     held_until: float | None = None
 
 
-def objection_to(application: Application, outlook: Outlook, policy: PolicySpec) -> Objection | None:
+def match_rules(application: Application, outlook: Assessment, policy: PolicySpec) -> RuleMatch | None:
     """By the first rule that applies."""
     for rule in policy.admission.rules:
         if (found := _tests(rule, application, outlook)) and None not in found:
@@ -58,54 +58,54 @@ def objection_to(application: Application, outlook: Outlook, policy: PolicySpec)
             return (
                 None
                 if rule.action is AdmissionAction.ADMIT
-                else Objection(rule.action, " and ".join(reasons), advice[0])
+                else RuleMatch(rule.action, " and ".join(reasons), advice[0])
             )
     return None
 
 
-def must_wait(application: Application, outlook: Outlook, policy: PolicySpec) -> bool:
+def should_stay_held(application: Application, outlook: Assessment, policy: PolicySpec) -> bool:
     """Whether a held application stays held."""
     if policy.mode is not Mode.ENFORCE or application.user_annotations.ignore:
         return False
-    objection = objection_to(application, outlook, policy)
+    objection = match_rules(application, outlook, policy)
     return objection is not None and objection.action is not AdmissionAction.WARN
 
 
-def judge(
+def decide_admission(
     application: Application,
-    outlook: Outlook,
+    outlook: Assessment,
     policy: PolicySpec,
-    objection: Objection | None,
+    objection: RuleMatch | None,
     *,
     obstacle: str,
     wait: float | None,
     now: float,
-) -> Judgement:
+) -> AdmissionDecision:
     """`obstacle` is why it cannot be held, if so. `wait` is how long its nodes should stay busy, if that is known."""
     if not objection:
-        return Judgement(AdmissionAction.ADMIT)
+        return AdmissionDecision(AdmissionAction.ADMIT)
     action, reason, advice = objection.action, objection.reason, objection.advice
     if action is AdmissionAction.WARN:
-        return Judgement(action, f"{reason}; {advice}")
+        return AdmissionDecision(action, f"{reason}; {advice}")
     if policy.mode is not Mode.ENFORCE:
         deed = "held" if action is AdmissionAction.HOLD else "denied"
-        return Judgement(AdmissionAction.WARN, f"would be {deed} in Enforce mode, since {reason}; {advice}")
+        return AdmissionDecision(AdmissionAction.WARN, f"would be {deed} in Enforce mode, since {reason}; {advice}")
     if action is AdmissionAction.DENY:
-        return Judgement(action, f"denied, since {reason}. To be admitted, {advice}")
+        return AdmissionDecision(action, f"denied, since {reason}. To be admitted, {advice}")
     longest = parse_duration(policy.admission.max_hold)
     if application.user_annotations.deadline_seconds is not None and (expected := outlook.prediction.estimate):
         longest = min(longest, application.user_annotations.deadline_seconds - expected.seconds)
     if obstacle or longest <= 0:
-        return Judgement(
+        return AdmissionDecision(
             AdmissionAction.WARN, f"{reason}; it is not held, since {obstacle or 'it has no time to spare'}"
         )
     expectation = f"about {format_duration(wait)}" if wait and wait < longest else f"up to {format_duration(longest)}"
     until = kubernetes_time(now + longest)
     message = f"held, since {reason}. Expect a wait of {expectation}, until {until:%H:%M:%S} UTC at most"
-    return Judgement(action, message, now + longest)
+    return AdmissionDecision(action, message, now + longest)
 
 
-def _tests(rule: AdmissionRule, application: Application, outlook: Outlook) -> list[tuple[str, str] | None]:
+def _tests(rule: AdmissionRule, application: Application, outlook: Assessment) -> list[tuple[str, str] | None]:
     """For each of the rule's tests that holds, why, and what to change."""
     found: list[tuple[str, str] | None] = []
     if rule.risk and rule.action is AdmissionAction.HOLD and outlook.risk == NO_ROOM:
@@ -128,16 +128,16 @@ def _tests(rule: AdmissionRule, application: Application, outlook: Outlook) -> l
 
 
 def _too_long(
-    rule: AdmissionRule, application: Application, outlook: Outlook, limit: float | None, what: str
+    rule: AdmissionRule, application: Application, outlook: Assessment, limit: float | None, what: str
 ) -> tuple[str, str] | None:
     sizing, seconds = application.sizing, outlook.seconds
     if not isinstance(sizing, ExecutorSizing) or not seconds or limit is None or seconds <= limit:
         return None
     size, undisturbed = application.user_annotations.input_size, limit / outlook.slowdown
-    model, is_dynamic = outlook.model, scales_dynamically(application, outlook.model)
+    model, is_dynamic = outlook.model, uses_dynamic_allocation(application, outlook.model)
     if model and is_dynamic and rule.action in (AdmissionAction.HOLD, AdmissionAction.DENY):
         # How many executors it will get is a guess, which must not keep it from starting.
-        best_case = estimate(model, size, executors_of(application, model).best * sizing.cores)
+        best_case = estimate(model, size, forecast_executors(application, model).best * sizing.cores)
         if best_case.seconds <= undisturbed:
             return None
     if cores := fewest_cores(model, size, undisturbed, sizing.cores) if model else None:
@@ -150,10 +150,10 @@ def _too_long(
     return f"it should take {format_duration(seconds)}, over {what} of {format_duration(limit)}", advice
 
 
-def _too_costly(application: Application, outlook: Outlook, limit: float) -> tuple[str, str] | None:
+def _too_costly(application: Application, outlook: Assessment, limit: float) -> tuple[str, str] | None:
     sizing, seconds = application.sizing, outlook.seconds
     # Under dynamic allocation only the peak is known, and a job may hold it for just a moment.
-    if not isinstance(sizing, ExecutorSizing) or not seconds or scales_dynamically(application, outlook.model):
+    if not isinstance(sizing, ExecutorSizing) or not seconds or uses_dynamic_allocation(application, outlook.model):
         return None
     if (hours := sizing.total_cores * seconds / 3600) <= limit:
         return None
