@@ -6,10 +6,8 @@ from itertools import accumulate
 import msgspec
 
 from elbowroom.analysis.finding import Reason
-from elbowroom.analysis.interference.detector import Detector, Judge
-from elbowroom.analysis.interference.forest import Forest, Tree
-from elbowroom.analysis.interference.surroundings import Surroundings
-from elbowroom.analysis.interference.usage import WHOLE_NODE, Meter, NodeUsage, Series
+from elbowroom.analysis.interference.detector import Classifier, Detector, Forest, Tree
+from elbowroom.analysis.interference.usage import WHOLE_NODE, NodeEvidence, NodeUsage, Series, UsageMetric
 from elbowroom.api.applications import kubeflow
 from elbowroom.api.core import Node, Pod
 from elbowroom.api.node_load import Bottleneck, NodeLoad, ResourceUsage
@@ -105,22 +103,22 @@ def surroundings(own, others=None, node=None, cores=1, seconds=200, meters=None,
     the seconds since the start.
     """
     cpu = {"spark/exec-1": own} | (others or {})
-    rates = {(user, Meter.CPU): rate for user, rate in cpu.items()} | (meters or {})
+    rates = {(user, UsageMetric.CPU): rate for user, rate in cpu.items()} | (meters or {})
     times, users = range(0, seconds, 10), {}
 
     def at(rate, time):
         return rate(time) if callable(rate) else rate
 
-    rates[WHOLE_NODE, Meter.CPU] = node or (lambda time: sum(at(rate, time) for rate in cpu.values()))
+    rates[WHOLE_NODE, UsageMetric.CPU] = node or (lambda time: sum(at(rate, time) for rate in cpu.values()))
     for (user, meter), rate in rates.items():
         totals = accumulate((10 * at(rate, time) for time in times[:-1]), initial=0)
-        values = [at(rate, time) for time in times] if meter is Meter.MEMORY else list(totals)
+        values = [at(rate, time) for time in times] if meter is UsageMetric.MEMORY else list(totals)
         users.setdefault(user, {})[meter] = Series([START + time for time in times], values)
-    return Surroundings(namespace="spark", pod="exec-1", node="a", usage=NodeUsage(cores, 8 * GIB, users), **fields)
+    return NodeEvidence(namespace="spark", pod="exec-1", node="a", usage=NodeUsage(cores, 8 * GIB, users), **fields)
 
 
 def plain_detector(cause=Reason.CPU_CONTENTION, chance=0.95):
     """Blames a neighbour when tasks are on a CPU for under 60% of their time, for testing what surrounds the model."""
     tree = Tree(0, [0, -1, -1], [0.6, math.log(chance / (1 - chance)), -9], [1, 0, 0], [2, 0, 0], [0, 0, 0])
-    judge = Judge(Forest(["share"], [0], [tree]), Forest(["share"], [0], []), [cause])
+    judge = Classifier(Forest(["share"], [0], [tree]), Forest(["share"], [0], []), [cause])
     return Detector(from_tasks=judge, with_nodes=judge)

@@ -11,9 +11,8 @@ from msgspec.structs import replace
 from benchmarks.interference.plan import SMALL, Trial
 from benchmarks.interference.records import Episode, Injection, Recording
 from elbowroom.analysis.finding import Reason
-from elbowroom.analysis.interference.habits import Habits, with_run
-from elbowroom.analysis.interference.surroundings import Surroundings
-from elbowroom.analysis.interference.usage import KEPT_SECONDS, NodeUsage, Series
+from elbowroom.analysis.interference.baseline import StageBaselines, update_baselines
+from elbowroom.analysis.interference.usage import RETENTION_SECONDS, NodeEvidence, NodeUsage, Series
 from elbowroom.spark.run import Run
 from lab.cluster import NAMESPACE
 
@@ -33,7 +32,7 @@ class Case:
     episode: Episode
     run: Run
     twins: Sequence[Run]  # The same workload at the same size in the same application, alone.
-    habits: Habits  # From small clean runs, never this one.
+    habits: StageBaselines  # From small clean runs, never this one.
     look_alike: str
 
     @property
@@ -61,15 +60,15 @@ class Case:
             return REASONS[self.injection.load.resource]
         return None
 
-    def surroundings(self, until: float, *, thinned: bool) -> dict[str, Surroundings]:
+    def surroundings(self, until: float, *, thinned: bool) -> dict[str, NodeEvidence]:
         """With the node statistics that had been measured by then."""
         usage = {
-            node: (_thinned(whole) if thinned else whole).between(until - KEPT_SECONDS, until)
+            node: (_thinned(whole) if thinned else whole).between(until - RETENTION_SECONDS, until)
             for node, whole in self.recording.usage.items()
         }
         limit = self.recording.cpu_limit
         return {
-            executor: Surroundings(
+            executor: NodeEvidence(
                 namespace=NAMESPACE,
                 driver=f"{self.recording.name}-driver",
                 pod=place.pod,
@@ -91,8 +90,8 @@ def cases_of(recordings: Sequence[Recording]) -> list[Case]:
         alone = replace(trial, loads=())
         twins = [twin for its, like, twin, _ in others if its.name == recording.name and like.trial == alone]
         earlier = (other for _, like, other, odd in others if like.trial == Trial(trial.workload, SMALL) and not odd)
-        nothing: Habits = {}
-        habits = reduce(with_run, earlier, nothing)
+        nothing: StageBaselines = {}
+        habits = reduce(update_baselines, earlier, nothing)
         case = Case(recording, episode, run, twins, habits, look_alike)
         if twins or not case.injection:
             cases.append(case)

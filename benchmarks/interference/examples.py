@@ -8,11 +8,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from benchmarks.interference.cases import REASONS, Case
+from elbowroom.analysis.arrays import Indices, Vector, group_quantile
 from elbowroom.analysis.finding import INTERFERENCE, Reason
-from elbowroom.analysis.interference.causes import evidence_of
-from elbowroom.analysis.interference.detector import SLOWED_SHARE
-from elbowroom.analysis.interference.task_features import Features, as_slices
-from elbowroom.analysis.interference.windows import Indices, Vector, Windows, group_quantile, windows_of
+from elbowroom.analysis.interference.detector import MAX_SLOWED_CPU_SHARE
+from elbowroom.analysis.interference.features import Features, as_slices
+from elbowroom.analysis.interference.slowdowns import detector_input
+from elbowroom.analysis.interference.windows import Windows, task_windows
 from elbowroom.spark.run import Run
 
 UNDISTURBED, UNCLEAR = -1, -2
@@ -67,11 +68,11 @@ def _views(case: Case) -> Iterator[Examples]:
     for run in (case.run, replace(case.run, stages=[])):
         for habits in ({}, case.habits):
             for surroundings in nodes:
-                if evidence := evidence_of(run, surroundings, habits):
+                if evidence := detector_input(run, surroundings, habits):
                     windows, labels = evidence.windows, window_labels(case, evidence.windows)
                     whole = Examples(evidence.features, labels, _weights(windows), np.full(len(windows), case.workload))
                     is_as_meant = np.isnan(evidence.features["node_cpu"]) != bool(surroundings)
-                    yield whole.where((labels != UNCLEAR) & (windows.share < SLOWED_SHARE) & is_as_meant)
+                    yield whole.where((labels != UNCLEAR) & (windows.share < MAX_SLOWED_CPU_SHARE) & is_as_meant)
                     if surroundings and not (habits or run.stages):
                         yield _unended(whole, windows).where((labels != UNCLEAR) & is_as_meant)
 
@@ -104,7 +105,7 @@ def _twin_shares(case: Case, windows: Windows) -> Vector:
     order = _stage_order(case.run)
     shares = []
     for twin in case.twins:
-        if (theirs := windows_of(twin)) and len(_stage_order(twin)) == len(order):
+        if (theirs := task_windows(twin)) and len(_stage_order(twin)) == len(order):
             places = np.searchsorted(_stage_order(twin), theirs.stage)
             cpu, busy = (np.bincount(places, part, len(order)) for part in (theirs.cpu, theirs.busy))
             shares.append(cpu / np.maximum(busy, 1e-9))

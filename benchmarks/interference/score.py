@@ -21,10 +21,9 @@ from benchmarks.interference.rig import tenant_of
 from benchmarks.interference.train import train
 from benchmarks.interference.verdicts import Evidence, Verdict
 from elbowroom.analysis.finding import INTERFERENCE
-from elbowroom.analysis.interference.causes import find_slowed
-from elbowroom.analysis.interference.detector import Detector
-from elbowroom.analysis.interference.explain import explain
-from elbowroom.analysis.interference.trained import load_detector
+from elbowroom.analysis.interference.detector import Detector, load_detector
+from elbowroom.analysis.interference.findings import interference_findings
+from elbowroom.analysis.interference.slowdowns import find_slowdowns
 from elbowroom.spark.eventlog.reader import read_run
 
 SCALING = Path(__file__).parents[3] / "shared/data/scaling"
@@ -152,7 +151,10 @@ def _show_public_runs() -> None:
         return
     with index.open() as listing:
         runs = (read_run(str(SCALING / row["file"])) for row in csv.DictReader(listing))
-        said = [verdicts.verdict_of(explain(run, find_slowed(run, load_detector(), {}, {}))) for run in runs]
+        said = [
+            verdicts.verdict_of(interference_findings(run, find_slowdowns(run, load_detector(), {}, {})))
+            for run in runs
+        ]
     alarms, unknown = sum(bool(one.alarm) for one in said), sum(one.cannot_tell for one in said)
     console.print(f"Of {len(said)} ordinary public runs, {alarms} raised an alarm, and of {unknown} it cannot tell.")
 

@@ -16,9 +16,7 @@ from benchmarks.interference.examples import UNDISTURBED, Examples, examples_of
 from benchmarks.interference.own_runs import read_schedule
 from benchmarks.interference.records import RECORDS, load_all
 from elbowroom.analysis.finding import INTERFERENCE
-from elbowroom.analysis.interference.detector import Detector, Judge
-from elbowroom.analysis.interference.forest import Forest, Tree
-from elbowroom.analysis.interference.trained import SHIPPED
+from elbowroom.analysis.interference.detector import SHIPPED_DETECTOR, Classifier, Detector, Forest, Tree
 from elbowroom.errors import InputError
 
 # More of these can only make a neighbour more likely (1) or less likely (-1).
@@ -58,7 +56,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, default=RECORDS, help="of recordings")
     parser.add_argument("--own-runs", type=Path, metavar="SCHEDULE", help="also learn from the event logs in this list")
-    parser.add_argument("--output", type=Path, default=SHIPPED)
+    parser.add_argument("--output", type=Path, default=SHIPPED_DETECTOR)
     options = parser.parse_args()
     try:
         cases = cases_of(load_all(options.folder) + (read_schedule(options.own_runs) if options.own_runs else []))
@@ -75,11 +73,11 @@ def train(examples: Examples) -> Detector:
         return Detector(from_tasks=_judge(examples.where(~is_measured)), with_nodes=with_nodes)
 
 
-def _judge(examples: Examples) -> Judge:
+def _judge(examples: Examples) -> Classifier:
     is_slowed = examples.labels != UNDISTURBED
     slowed = examples.where(is_slowed)
     causes = np.unique(slowed.labels)
-    return Judge(
+    return Classifier(
         slowed=_calibrated(examples, is_slowed),
         cause=_fit(slowed, slowed.labels, rounds=25) if len(causes) > 1 else Forest(["share"], [0], []),
         causes=[INTERFERENCE[cause] for cause in causes],

@@ -8,12 +8,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from benchmarks.interference.cases import Case
+from elbowroom.analysis.arrays import group_sum
 from elbowroom.analysis.finding import INTERFERENCE, Diagnosis, Finding, Reason
-from elbowroom.analysis.interference.causes import find_slowed
 from elbowroom.analysis.interference.detector import Detector
-from elbowroom.analysis.interference.explain import explain
-from elbowroom.analysis.interference.long_tasks import with_long_tasks
-from elbowroom.analysis.interference.windows import group_sum, windows_of
+from elbowroom.analysis.interference.findings import interference_findings
+from elbowroom.analysis.interference.slowdowns import find_slowdowns
+from elbowroom.analysis.interference.windows import task_windows, with_running_tasks
 from elbowroom.spark.run import Run, RunningTask
 
 EARLY_SHARE = 0.1
@@ -60,7 +60,7 @@ def as_unended(case: Case, detector: Detector) -> Verdict:
     firsts = {task.executor: task.launched for task in sorted(case.run.tasks, key=lambda task: -task.launched)}
     running = [RunningTask(number, 0, *first) for number, first in enumerate(firsts.items())]
     empty = replace(case.run, tasks=[], stages=[], complete=False)
-    run = with_long_tasks(
+    run = with_running_tasks(
         empty, running, case.surroundings(case.run.ended, thinned=False), case.run.ended, silent_seconds=0
     )
     return _verdict(case, run, detector, Evidence.NODES, case.run.ended)
@@ -68,7 +68,7 @@ def as_unended(case: Case, detector: Detector) -> Verdict:
 
 def by_threshold(case: Case) -> Verdict:
     """An alarm when an executor's tasks are on a CPU for under half of their time. The largest wait names the cause."""
-    windows = windows_of(case.run)
+    windows = task_windows(case.run)
     assert windows
     shares = group_sum(windows.executor, windows.cpu) / group_sum(windows.executor, windows.busy)
     if not (slow := shares < THRESHOLD_SHARE).any():
@@ -92,4 +92,4 @@ def _verdict(case: Case, run: Run, detector: Detector, evidence: Evidence, now: 
     has_nodes = evidence in (Evidence.NODES, Evidence.STOCK_NODES)
     surroundings = case.surroundings(now, thinned=evidence is Evidence.STOCK_NODES) if has_nodes else {}
     habits = {} if evidence is Evidence.LOG else case.habits
-    return verdict_of(explain(run, find_slowed(run, detector, surroundings, habits)))
+    return verdict_of(interference_findings(run, find_slowdowns(run, detector, surroundings, habits)))

@@ -2,11 +2,11 @@
 
 from benchmarks.tune import plan
 from benchmarks.tune.records import Measured, batch
-from elbowroom.analysis.interference.trained import load_detector
-from elbowroom.analysis.rules.from_log import diagnosis_of
+from elbowroom.analysis.interference.detector import load_detector
 from elbowroom.api.advice import AdvicePolicy
 from elbowroom.api.conf.parameters import Configuration
 from elbowroom.api.tuning import Objective, TuningState
+from elbowroom.prediction.baseline import diagnose_logs
 from elbowroom.tuning.cluster.defaults import best_defaults
 from elbowroom.tuning.cluster.from_logs import digest_of, history_from_digests
 from elbowroom.tuning.job.observation import observe
@@ -14,7 +14,7 @@ from elbowroom.tuning.job.trials import learn
 
 
 def next_tuning(tuning: TuningState | None, measured: Measured) -> TuningState:
-    seen = observe(measured.run, diagnosis_of(measured.run, load_detector()).findings)
+    seen = observe(measured.run, diagnose_logs(measured.run, load_detector()).findings)
     return learn(tuning, seen, plan.AIMS[measured.job], is_probe=True)
 
 

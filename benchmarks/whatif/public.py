@@ -6,20 +6,20 @@ from itertools import permutations
 from pathlib import Path
 from statistics import median
 
-from elbowroom.analysis.breakdown.whatif import Change, WhatIf
-from elbowroom.analysis.breakdown.work import Work, work_of
+from elbowroom.analysis.tasks import TaskTable, task_table
+from elbowroom.prediction.whatif import Scenario, WhatIf
 from elbowroom.spark.eventlog.reader import read_run
 
 NEAR_FACTOR = 2
 
 
-def errors(source: list[Work], cores: int, real: list[Work]) -> list[tuple[float, float]]:
+def errors(source: list[TaskTable], cores: int, real: list[TaskTable]) -> list[tuple[float, float]]:
     """Ours, and that of dividing the time by the cores. From first task to last, against the real runs' median."""
     span = median(work.span for work in real)
     models = [(WhatIf(work), work.span) for work in source]
     return [
         (
-            abs(model.outcome(Change(cores=cores)).task_span_seconds / span - 1),
+            abs(model.outcome(Scenario(cores=cores)).task_span_seconds / span - 1),
             abs(own * model.cores / cores / span - 1),
         )
         for model, own in models
@@ -28,9 +28,9 @@ def errors(source: list[Work], cores: int, real: list[Work]) -> list[tuple[float
 
 def score_public_runs(index: Path) -> float:
     """Prints a table, and gives the median error."""
-    runs: dict[tuple[str, str], dict[int, list[Work]]] = defaultdict(lambda: defaultdict(list))
+    runs: dict[tuple[str, str], dict[int, list[TaskTable]]] = defaultdict(lambda: defaultdict(list))
     for row in csv.DictReader(index.read_text().splitlines()):
-        work = work_of(read_run(str(index.parent / row["file"])))
+        work = task_table(read_run(str(index.parent / row["file"])))
         runs[row["application"], row["input_size"]][int(row["cores"])].append(work)
     scores: dict[tuple[str, bool], list[tuple[float, float]]] = defaultdict(list)
     for (job, _), by_cores in runs.items():

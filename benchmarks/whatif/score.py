@@ -17,14 +17,14 @@ from benchmarks.storage import read_records
 from benchmarks.whatif.plan import HELD_OUT, PLAIN, STUDIED, SetUp
 from benchmarks.whatif.public import score_public_runs
 from benchmarks.whatif.records import RECORDS, Recording
-from elbowroom.analysis.breakdown.whatif import Change, WhatIf
-from elbowroom.analysis.breakdown.work import Resource, Work, work_of
+from elbowroom.analysis.tasks import TaskResource, TaskTable, task_table
+from elbowroom.prediction.whatif import Scenario, WhatIf
 
 MATTERS = 1.2  # A change that the workload hardly feels is too easy to foresee.
 
 
 class Case(Struct, frozen=True):
-    change: Change
+    change: Scenario
     before: float
     foreseen: float
     real: float
@@ -44,7 +44,7 @@ class Case(Struct, frozen=True):
         return abs(self.before / speed / self.real - 1)
 
 
-def works_of(recording: Recording) -> dict[str, Work]:
+def works_of(recording: Recording) -> dict[str, TaskTable]:
     """Each workload as a run of its own."""
     run, works = recording.run, {}
     for episode in recording.episodes:
@@ -52,18 +52,18 @@ def works_of(recording: Recording) -> dict[str, Work]:
         tasks = [task for task in run.tasks if began <= task.launched <= ended]
         stages = [stage for stage in run.stages if began <= (stage.submitted or 0) <= ended]
         queries = [query for query in run.queries if began <= query.started <= ended]
-        works[episode.workload] = work_of(
+        works[episode.workload] = task_table(
             replace(run, started=began, ended=ended, tasks=tasks, stages=stages, queries=queries)
         )
     return works
 
 
-def change_between(before: SetUp, after: SetUp) -> tuple[str, Change]:
+def change_between(before: SetUp, after: SetUp) -> tuple[str, Scenario]:
     if before.executors != after.executors:
-        return "cores", Change(cores=after.executors)
-    speeds = {one: getattr(after, one) / getattr(before, one) for one in Resource}
+        return "cores", Scenario(cores=after.executors)
+    speeds = {one: getattr(after, one) / getattr(before, one) for one in TaskResource}
     speeds = {resource: speed for resource, speed in speeds.items() if speed != 1}
-    return next(iter(speeds), "repeat"), Change(speeds=speeds)
+    return next(iter(speeds), "repeat"), Scenario(speeds=speeds)
 
 
 def cases_by_kind(recordings: Iterable[Recording]) -> dict[str, list[Case]]:
@@ -88,9 +88,9 @@ def print_scores(series: str, by_kind: dict[str, list[Case]]) -> None:
 
 
 def figures_of(by_kind: dict[str, list[Case]]) -> dict[str, float]:
-    if not {"cores", Resource.CPU} <= by_kind.keys():
+    if not {"cores", TaskResource.CPU} <= by_kind.keys():
         raise SystemExit("re-runs with other cores or CPU are missing; `make record-whatif` records them")
-    pooled = {"median": by_kind["cores"] + by_kind[Resource.CPU]} | by_kind
+    pooled = {"median": by_kind["cores"] + by_kind[TaskResource.CPU]} | by_kind
     return {f"{kind}_error": median(one.error for one in cases) for kind, cases in pooled.items()}
 
 

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from elbowroom.analysis.interference.trained import load_detector
+from elbowroom.analysis.interference.detector import load_detector
 from elbowroom.cli.html.page import page_of
 from elbowroom.cli.html.story import examine
 from elbowroom.spark.eventlog.reader import read_run

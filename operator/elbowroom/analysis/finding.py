@@ -7,6 +7,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from elbowroom.api.node_load import Bottleneck
+from elbowroom.spark.run import Run
 
 _HARMLESS_SHARE = 0.02  # Repeats of a clean run differ by about as much.
 
@@ -57,7 +58,7 @@ INTERFERENCE = (Reason.CPU_CONTENTION, Reason.MEMORY_CONTENTION, Reason.DISK_CON
 SLOWDOWNS = (*INTERFERENCE, Reason.CPU_LIMIT_THROTTLING)  # What the detector finds.
 
 
-class Period(Struct, frozen=True, kw_only=True, rename="camel"):
+class SlowdownPeriod(Struct, frozen=True, kw_only=True, rename="camel"):
     """One executor's part in a finding. Moments are seconds since the epoch."""
 
     executor: str
@@ -80,7 +81,7 @@ class Finding(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=T
     node: str | None = None
     neighbour: str | None = None  # `namespace/name`, where the policy lets it be named.
     measured: bool = False  # Node statistics bore it out.
-    periods: list[Period] = []
+    periods: list[SlowdownPeriod] = []
     subject: str | None = None  # The table or path at fault, which other jobs may share.
 
 
@@ -108,3 +109,37 @@ CONTENDED_RESOURCE = {
     Reason.DISK_CONTENTION: Bottleneck.DISK,
     Reason.NETWORK_CONTENTION: Bottleneck.NETWORK,
 }
+
+
+# MERGED: What is worth telling.
+
+MAX_FINDINGS = 8
+MAX_LISTED = 20  # Stages or executors in one finding.
+_LEAST_SECONDS = 0.6  # On two cores, even gross skew costs under half of its task's time.
+_LEAST_SHARE = 0.05  # Of the time from the first task to the last.
+ALWAYS_REPORTED_SECONDS = 300
+
+
+def reporting_threshold(run: Run | None) -> float:
+    tasks = run.tasks if run else []
+    span = max(task.finished for task in tasks) - min(task.launched for task in tasks) if tasks else 0
+    return max(_LEAST_SECONDS, min(_LEAST_SHARE * span, ALWAYS_REPORTED_SECONDS))
+
+
+# MERGED: Which findings are only symptoms of which, where both concern the same stage.
+
+_SHORT_OF_MEMORY = (Reason.GC_PRESSURE, Reason.SPILL)
+_UNDERUSED = (Reason.IDLE_CORES, Reason.LARGE_PARTITIONS)
+SYMPTOMS: dict[Reason, tuple[Reason, ...]] = {
+    Reason.OUT_OF_MEMORY: _SHORT_OF_MEMORY,
+    Reason.SMALL_FILES: (Reason.TINY_TASKS, Reason.IDLE_CORES),
+    Reason.CROSS_JOIN: (Reason.DATA_SKEW, Reason.TINY_TASKS, *_UNDERUSED, *_SHORT_OF_MEMORY),
+    Reason.LARGE_BROADCAST: (Reason.IDLE_CORES, *_SHORT_OF_MEMORY),
+    # A broadcast is one cure for a skewed join, and the skew's advice says so.
+    Reason.DATA_SKEW: (*_UNDERUSED, Reason.MISSED_BROADCAST, Reason.MISSING_STATISTICS),
+    Reason.LARGE_PARTITIONS: (Reason.IDLE_CORES,),
+}
+
+
+def explained_stages(symptom: Reason, found: Iterable[Finding]) -> set[int]:
+    return {stage for one in found if symptom in SYMPTOMS.get(one.reason, ()) for stage in one.stages}

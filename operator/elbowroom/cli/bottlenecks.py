@@ -8,14 +8,14 @@ from elbowroom.cli.output import Format, OutputOption, application_of, heading_o
 
 def bottlenecks(log: LogArgument, output: OutputOption = Format.TEXT) -> None:
     """Account for a run's time, and say what bound each stage."""
-    from elbowroom.analysis.breakdown.account import account_of
-    from elbowroom.analysis.breakdown.work import work_of
+    from elbowroom.analysis.breakdown.time import break_down
+    from elbowroom.analysis.tasks import task_table
     from elbowroom.cli.bottlenecks_text import print_account
     from elbowroom.spark.eventlog.reader import read_run
 
     run = read_run(log)
     with naming(log):
-        account = account_of(work_of(run))
+        account = break_down(task_table(run))
     if output is Format.JSON:
         print_json({"application": application_of(run), **msgspec.to_builtins(account)})
     else:

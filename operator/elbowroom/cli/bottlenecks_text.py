@@ -1,8 +1,13 @@
 """Prints the account of `elbowroom bottlenecks` for people."""
 
-from elbowroom.analysis.breakdown.account import Account, StageAccount
-from elbowroom.analysis.breakdown.words import CAUSES, PARTS, wall_parts
-from elbowroom.analysis.breakdown.work import Resource
+from elbowroom.analysis.breakdown.time import (
+    CAUSE_LABELS,
+    COMPONENT_LABELS,
+    RunBreakdown,
+    StageBreakdown,
+    label_wall_time,
+)
+from elbowroom.analysis.tasks import TaskResource
 from elbowroom.cli.output import print_section
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration
@@ -12,8 +17,8 @@ _MOST_NAMED = 6
 _LEAST_SECONDS = 0.5  # Less is shown as 0s.
 
 
-def print_account(account: Account) -> None:
-    print_section(["WALL TIME", ""], _durations(wall_parts(account.wall_seconds)))
+def print_account(account: RunBreakdown) -> None:
+    print_section(["WALL TIME", ""], _durations(label_wall_time(account.wall_seconds)))
     longest = sorted(account.stages, key=lambda stage: -stage.seconds)[:_MOST_STAGES]
     print_section(
         ["STAGE", "TASKS", "TOOK", "IDEAL CPU", "DISK", "NETWORK", "BOUND BY", "CRITICAL", "NAME"],
@@ -22,10 +27,11 @@ def print_account(account: Account) -> None:
     if rest := len(account.stages) - len(longest):
         print(f"And {counted(rest, 'shorter stage')}, which -o json lists.")
     print_section(
-        ["WITHOUT", "IT WOULD SAVE"], _durations({PARTS[key]: one for key, one in account.blocked_seconds.items()})
+        ["WITHOUT", "IT WOULD SAVE"],
+        _durations({COMPONENT_LABELS[key]: one for key, one in account.blocked_seconds.items()}),
     )
     stragglers = [
-        [CAUSES[one.cause], str(one.tasks), format_duration(one.excess_seconds), _some(one.stages)]
+        [CAUSE_LABELS[one.cause], str(one.tasks), format_duration(one.excess_seconds), _some(one.stages)]
         for one in account.stragglers
         if one.excess_seconds > _LEAST_SECONDS
     ]
@@ -38,12 +44,12 @@ def _durations(seconds: dict[str, float]) -> list[list[str]]:
     return [[name, format_duration(spent)] for name, spent in seconds.items() if spent > _LEAST_SECONDS]
 
 
-def _stage_row(stage: StageAccount) -> list[str]:
+def _stage_row(stage: StageBreakdown) -> list[str]:
     return [
         f"{stage.id}.{stage.attempt}" if stage.attempt else str(stage.id),
         str(stage.tasks),
         format_duration(stage.seconds),
-        *(format_duration(stage.ideal_seconds[resource]) for resource in Resource),
+        *(format_duration(stage.ideal_seconds[resource]) for resource in TaskResource),
         stage.bottleneck or "not known",
         "yes" if stage.is_critical else "no",
         printable(stage.name, 40),

@@ -15,14 +15,14 @@ def compare(
 ) -> None:
     """Show what differs between two runs: time, data, stages, joins, settings and findings."""
     from elbowroom.analysis.comparison.runs import compare_runs
-    from elbowroom.analysis.interference.trained import load_detector
-    from elbowroom.analysis.rules.from_log import diagnosis_of
+    from elbowroom.analysis.interference.detector import load_detector
     from elbowroom.cli.compare_text import print_comparison
+    from elbowroom.prediction.baseline import diagnose_logs
     from elbowroom.spark.eventlog.reader import read_run
 
     before, after = read_run(first), read_run(second)
     comparison = compare_runs(before, after)
-    findings = diagnosis_of(before, load_detector()).findings, diagnosis_of(after, load_detector(), [before]).findings
+    findings = diagnose_logs(before, load_detector()).findings, diagnose_logs(after, load_detector(), [before]).findings
     if output is Format.TEXT:
         print_comparison((before, after), comparison, findings)
         return

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from elbowroom.analysis.breakdown.words import signed_duration, wall_parts
-from elbowroom.analysis.comparison.runs import Comparison, Totals
-from elbowroom.analysis.comparison.stages import Side, StagePair
+from elbowroom.analysis.breakdown.time import label_wall_time, signed_duration
+from elbowroom.analysis.comparison.runs import RunComparison, RunTotals, StagePair, StageTotals
 from elbowroom.analysis.failures.last_error import has_failed
-from elbowroom.analysis.failures.pods import PodStory
+from elbowroom.analysis.failures.pods import PodEvidence
 from elbowroom.analysis.finding import Finding
 from elbowroom.cli.output import heading_of, paragraph, print_section
 from elbowroom.spark.run import Run
@@ -21,7 +20,7 @@ _LEAST_SECONDS = 1.0
 Shown = Callable[[float], str]
 
 
-def print_comparison(runs: tuple[Run, Run], comparison: Comparison, findings: Sequence[Sequence[Finding]]) -> None:
+def print_comparison(runs: tuple[Run, Run], comparison: RunComparison, findings: Sequence[Sequence[Finding]]) -> None:
     for letter, run in zip("AB", runs, strict=True):
         print(f"{letter}: {heading_of(run)}{_state(run)}")
     print(f"\n{_verdict(*runs)}")
@@ -46,7 +45,7 @@ def print_comparison(runs: tuple[Run, Run], comparison: Comparison, findings: Se
 
 
 def _state(run: Run) -> str:
-    if has_failed(run, PodStory()):
+    if has_failed(run, PodEvidence()):
         return ", failed"
     return f", partial: {printable(run.partial_reason)}" if run.partial_reason else ""
 
@@ -58,7 +57,7 @@ def _verdict(before: Run, after: Run) -> str:
     return f"B took {format_duration(abs(added))} {'more' if added > 0 else 'less'} than A."
 
 
-def _total_rows(before: Totals, after: Totals) -> Iterator[list[str]]:
+def _total_rows(before: RunTotals, after: RunTotals) -> Iterator[list[str]]:
     earlier, later = _amounts(before), _amounts(after)
     for name, (_, show) in (earlier | later).items():
         one, other = (amounts.get(name, (0, show))[0] for amounts in (earlier, later))
@@ -67,8 +66,8 @@ def _total_rows(before: Totals, after: Totals) -> Iterator[list[str]]:
             yield [printable(name, 60), show(one), show(other), f"{other / one:,.2f}" if one else "-"]
 
 
-def _amounts(totals: Totals) -> dict[str, tuple[float, Shown]]:
-    wall = wall_parts(totals.wall_seconds) if totals.wall_seconds else {}
+def _amounts(totals: RunTotals) -> dict[str, tuple[float, Shown]]:
+    wall = label_wall_time(totals.wall_seconds) if totals.wall_seconds else {}
     times = {f"wall time {name}": seconds for name, seconds in wall.items()} | {
         "task time": totals.task_seconds,
         "CPU time": totals.cpu_seconds,
@@ -95,7 +94,7 @@ def _amounts(totals: Totals) -> dict[str, tuple[float, Shown]]:
 
 
 def _stage_row(pair: StagePair) -> list[str]:
-    def both(show: Callable[[Side], str]) -> str:
+    def both(show: Callable[[StageTotals], str]) -> str:
         return " -> ".join(dict.fromkeys(show(side) for side in (pair.before, pair.after) if side))
 
     return [
@@ -108,7 +107,7 @@ def _stage_row(pair: StagePair) -> list[str]:
     ]
 
 
-def _stages(side: Side | None) -> str:
+def _stages(side: StageTotals | None) -> str:
     if not side:
         return "none"
     return ", ".join(map(str, side.stages)) if len(side.stages) <= 2 else counted(len(side.stages), "stage")

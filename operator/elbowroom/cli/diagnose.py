@@ -22,14 +22,14 @@ def diagnose(
 ) -> None:
     """Say why a run failed or what slowed it, and what to change."""
     from elbowroom.analysis.failures.last_error import has_failed
-    from elbowroom.analysis.failures.pods import PodStory
-    from elbowroom.analysis.interference.trained import load_detector
-    from elbowroom.analysis.rules.from_log import diagnosis_of
+    from elbowroom.analysis.failures.pods import PodEvidence
+    from elbowroom.analysis.interference.detector import load_detector
+    from elbowroom.prediction.baseline import diagnose_logs
     from elbowroom.spark.eventlog.reader import read_run
 
     run = read_run(log)
-    diagnosis = diagnosis_of(run, load_detector(), map(read_run, earlier or []))
-    run = msgspec.structs.replace(run, failed=has_failed(run, PodStory()))
+    diagnosis = diagnose_logs(run, load_detector(), map(read_run, earlier or []))
+    run = msgspec.structs.replace(run, failed=has_failed(run, PodEvidence()))
     if output is Format.TEXT:
         print(_for_people(run, diagnosis))
         return

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from elbowroom.analysis.breakdown.account import WallTime
-from elbowroom.analysis.breakdown.words import wall_parts
+from elbowroom.analysis.breakdown.time import WallTime, label_wall_time
 from elbowroom.api.applications import airflow
 from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus, FindingRecord, FindingState, Move, SparkDiagnosis
 from elbowroom.cli.cluster.lookup import Found
@@ -89,7 +88,7 @@ def _finding(rank: int, finding: FindingRecord, phase: DiagnosisPhase) -> list[s
 def _time(status: DiagnosisStatus) -> list[str]:
     if not (time := status.time):
         return []
-    parts = wall_parts(WallTime(**time.model_dump(exclude={"stages"}, by_alias=False)))
+    parts = label_wall_time(WallTime(**time.model_dump(exclude={"stages"}, by_alias=False)))
     whole = sum(parts.values())
     lines = [
         f"{format_duration(seconds):>6} {seconds / whole:>4.0%}  {name}"

@@ -78,7 +78,7 @@ def heading_of(run: Run) -> str:
 
 def application_of(run: Run) -> dict[str, Any]:
     from elbowroom.analysis.failures.last_error import has_failed
-    from elbowroom.analysis.failures.pods import PodStory
+    from elbowroom.analysis.failures.pods import PodEvidence
 
     return {
         "id": run.id,
@@ -86,6 +86,6 @@ def application_of(run: Run) -> dict[str, Any]:
         "complete": run.complete,
         "durationSeconds": round(run.seconds, 3),
         "tasks": len(run.tasks),
-        "failed": has_failed(run, PodStory()),
+        "failed": has_failed(run, PodEvidence()),
         "partialReason": run.partial_reason,
     }

@@ -4,8 +4,6 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from elbowroom.analysis.summary.capacity import capacity_of
-from elbowroom.analysis.summary.summary import summarize
 from elbowroom.api.meta import Schema
 from elbowroom.api.profile import RunOutcome, RunRecord
 from elbowroom.api.runtime_model import RuntimeEstimate, RuntimeModel, SizeUnit
@@ -14,6 +12,7 @@ from elbowroom.prediction.fit import fit_model
 from elbowroom.prediction.history import without_least_useful
 from elbowroom.prediction.model import caveats, estimate, fewest_cores
 from elbowroom.prediction.peridot import MetricSummary, stage_table
+from elbowroom.prediction.summary import capacity_of, summarize
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.identity import job_of_run
 from elbowroom.spark.run import Run

@@ -29,7 +29,7 @@ def report(
     output: Annotated[list[str] | None, typer.Option("--output", "-o", metavar="WHERE", help=_OUTPUT_HELP)] = None,
 ) -> None:
     """Write one self-contained HTML page about a run."""
-    from elbowroom.analysis.interference.trained import load_detector
+    from elbowroom.analysis.interference.detector import load_detector
     from elbowroom.cli.files import write_whole
     from elbowroom.cli.html import files
     from elbowroom.cli.html.page import page_of

@@ -28,30 +28,34 @@ def whatif(
     output: OutputOption = Format.TEXT,
 ) -> None:
     """Replay a run with changes, which combine. With none, try each of the usual ones."""
-    from elbowroom.analysis.breakdown.unmeasured import unmeasured
-    from elbowroom.analysis.breakdown.whatif import Change, WhatIf
-    from elbowroom.analysis.breakdown.work import Resource, work_of
+    from elbowroom.analysis.breakdown.time import measurement_caveats
     from elbowroom.analysis.finding import INTERFERENCE, Diagnosis
-    from elbowroom.analysis.interference.causes import find_slowed
-    from elbowroom.analysis.interference.explain import explain
-    from elbowroom.analysis.interference.trained import load_detector
+    from elbowroom.analysis.interference.detector import load_detector
+    from elbowroom.analysis.interference.findings import interference_findings
+    from elbowroom.analysis.interference.slowdowns import find_slowdowns
+    from elbowroom.analysis.tasks import TaskResource, task_table
     from elbowroom.cli.whatif_text import print_outcomes
+    from elbowroom.prediction.whatif import Scenario, WhatIf
     from elbowroom.spark.eventlog.reader import read_run
 
     counts = _counts(cores, executors)
-    typed = {Resource.CPU: cpu, Resource.DISK: disk, Resource.NETWORK: network}
+    typed = {TaskResource.CPU: cpu, TaskResource.DISK: disk, TaskResource.NETWORK: network}
     speeds = {key: parsed(f"--{key}", parse_speed, text) for key, text in typed.items() if text is not None}
-    change = Change(speeds=speeds, cached_input=cached_input, no_skew=no_skew, no_interference=no_interference)
-    is_survey = not counts and change == Change()
+    change = Scenario(speeds=speeds, cached_input=cached_input, no_skew=no_skew, no_interference=no_interference)
+    is_survey = not counts and change == Scenario()
     run = read_run(log)
-    found = explain(run, find_slowed(run, load_detector(), {}, {})) if is_survey or no_interference else Diagnosis([])
+    found = (
+        interference_findings(run, find_slowdowns(run, load_detector(), {}, {}))
+        if is_survey or no_interference
+        else Diagnosis([])
+    )
     periods = [period for one in found.findings if one.reason in INTERFERENCE for period in one.periods]
     with naming(log):
-        model = WhatIf(work := work_of(run), periods)
+        model = WhatIf(work := task_table(run), periods)
         totals = [count * (model.executor_cores if executors else 1) for count in counts]
         asked = [msgspec.structs.replace(change, cores=total) for total in totals] or [change]
         outcomes = list(map(model.outcome, model.usual_changes() if is_survey else asked))
-    notes = unmeasured(work) + [
+    notes = measurement_caveats(work) + [
         f"Cannot tell whether neighbours slowed it: {why}." for why in [found.inconclusive] if why
     ]
     if output is Format.JSON:

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
-from elbowroom.analysis.breakdown.whatif import Change, Outcome
-from elbowroom.analysis.breakdown.words import signed_duration
-from elbowroom.analysis.breakdown.work import Resource
+from elbowroom.analysis.breakdown.time import signed_duration
+from elbowroom.analysis.tasks import TaskResource
 from elbowroom.cli.output import print_table
+from elbowroom.prediction.whatif import Scenario, ScenarioResult
 from elbowroom.spark.run import Run
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration
 
 
-def print_outcomes(run: Run, outcomes: Sequence[Outcome], notes: Sequence[str]) -> None:
+def print_outcomes(run: Run, outcomes: Sequence[ScenarioResult], notes: Sequence[str]) -> None:
     rows = [
         [_told(one.change), format_duration(one.seconds), signed_duration(one.seconds - run.seconds)]
         for one in outcomes
@@ -21,9 +21,9 @@ def print_outcomes(run: Run, outcomes: Sequence[Outcome], notes: Sequence[str]) 
         print("", *map(printable, notes), sep="\n")
 
 
-def _told(change: Change) -> str:
+def _told(change: Scenario) -> str:
     parts = [counted(change.cores, "core")] if change.cores else []
-    parts += [f"{'CPU' if key is Resource.CPU else key} {speed:g}x as fast" for key, speed in change.speeds.items()]
+    parts += [f"{'CPU' if key is TaskResource.CPU else key} {speed:g}x as fast" for key, speed in change.speeds.items()]
     switches = {
         "input cached": change.cached_input,
         "no skew": change.no_skew,

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 
-from elbowroom.analysis.failures.pods import PodStory
+from elbowroom.analysis.failures.pods import PodEvidence
 from elbowroom.api import names
 from elbowroom.api.diagnosis import DiagnosisDigest, DiagnosisPhase, SparkDiagnosis, diagnosis_name
 from elbowroom.api.policy import DEFAULT_POLICY
@@ -60,7 +60,7 @@ async def _catch_up(context: Context, namespace: str, name: str) -> None:
     profile = context.state.profiles.get(names.profile_name(diagnosis.spec.job), namespace)
     ended, updated = diagnosis.status.ended, profile.updated if profile else None
     is_outdated = ended and updated and updated > ended  # A later run's manifest is what tuning goes by.
-    known = Known({}, PodStory(), None if is_outdated else application)
+    known = Known({}, PodEvidence(), None if is_outdated else application)
     status = await conclude(context, diagnosis, DiagnosisPhase.COMPLETED, policy.spec, known, now)
     if any((one.type, one.reason) == (record.EVENT_LOG, "Read") for one in status.conditions):
         status = closing.amended(diagnosis.status, record.at_the_end(status))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from elbowroom.analysis.breakdown.account import Account
+from elbowroom.analysis.breakdown.time import RunBreakdown
 from elbowroom.analysis.finding import SLOWDOWNS, Finding, Reason
 from elbowroom.api.diagnosis import (
     MAX_FINDINGS,
@@ -87,7 +87,7 @@ def with_trace(status: DiagnosisStatus, circumstances: Circumstances) -> Diagnos
     return record.changed(status, trace=within(circumstances, MAX_STATUS_BYTES - _size(status) - _TRACE_FIELDS))
 
 
-def time_account(account: Account) -> TimeBreakdown:
+def time_account(account: RunBreakdown) -> TimeBreakdown:
     wall, longest = account.wall_seconds, sorted(account.stages, key=lambda stage: -stage.seconds)[:MAX_STAGES]
     return TimeBreakdown(
         tasks=wall.tasks,

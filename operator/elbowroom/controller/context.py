@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import aiohttp
 
-from elbowroom.analysis.interference.trained import load_detector
+from elbowroom.analysis.interference.detector import load_detector
 from elbowroom.api import names
 from elbowroom.api.diagnosis import DiagnosisDigest
 from elbowroom.controller.fates import Fates

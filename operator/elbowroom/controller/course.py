@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
-from elbowroom.analysis.interference.causes import Slowed
-from elbowroom.analysis.interference.explain import Subject, subject_of
+from elbowroom.analysis.interference.findings import FindingKey, finding_key
+from elbowroom.analysis.interference.slowdowns import SlowdownInterval
 from elbowroom.api.diagnosis import DiagnosisStatus, FindingRecord, FindingState
 from elbowroom.controller import record
 
@@ -13,22 +13,22 @@ CLEARING_POLLS = 4
 class Course:
     def __init__(self, poll_seconds: float) -> None:
         self._clearing_seconds = CLEARING_POLLS * poll_seconds
-        self._last_slow: dict[Subject, float] = {}
-        self._began: dict[Subject, float] = {}
+        self._last_slow: dict[FindingKey, float] = {}
+        self._began: dict[FindingKey, float] = {}
 
     def follow(
         self,
         status: DiagnosisStatus,
-        slowed: Sequence[Slowed],
-        going_on: Collection[Subject],
+        slowed: Sequence[SlowdownInterval],
+        going_on: Collection[FindingKey],
         evidence_since: float,
         now: float,
     ) -> DiagnosisStatus:
         """`slowed` has every spell in the evidence, worth telling or not."""
-        seen: set[Subject] = set(map(subject_of, slowed))
+        seen: set[FindingKey] = set(map(finding_key, slowed))
         self._last_slow |= dict.fromkeys(going_on, now)
         for one in slowed:
-            self._began[subject_of(one)] = min(one.began, self._began.get(subject_of(one), one.began))
+            self._began[finding_key(one)] = min(one.began, self._began.get(finding_key(one), one.began))
 
         def followed(finding: FindingRecord) -> FindingRecord:
             subject = finding.reason, finding.node

@@ -8,13 +8,12 @@ import msgspec
 from msgspec.structs import replace
 
 from elbowroom.analysis.failures import last_error
-from elbowroom.analysis.failures.pods import PodStory
+from elbowroom.analysis.failures.pods import PodEvidence
 from elbowroom.analysis.finding import INTERFERENCE, is_disturbed
-from elbowroom.analysis.interference.causes import Slowed, find_slowed
-from elbowroom.analysis.interference.explain import explain, subject_of
-from elbowroom.analysis.interference.surroundings import Surroundings
-from elbowroom.analysis.interference.trained import load_detector
-from elbowroom.analysis.interference.usage import KEPT_SECONDS
+from elbowroom.analysis.interference.detector import load_detector
+from elbowroom.analysis.interference.findings import finding_key, interference_findings
+from elbowroom.analysis.interference.slowdowns import SlowdownInterval, find_slowdowns
+from elbowroom.analysis.interference.usage import RETENTION_SECONDS, NodeEvidence
 from elbowroom.api import names
 from elbowroom.api.applications.application import Application
 from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus, MovePhase, SparkDiagnosis
@@ -37,8 +36,8 @@ NOT_LEARNED = "NotLearned"
 class Known(msgspec.Struct, frozen=True):
     """What the event log does not say."""
 
-    surroundings: Mapping[str, Surroundings]
-    pods: PodStory
+    surroundings: Mapping[str, NodeEvidence]
+    pods: PodEvidence
     application: Application | None = None  # As the attempt began.
 
 
@@ -88,20 +87,20 @@ def _diagnosed(
     run: Run,
     lesson: Lesson,
     outcome: DiagnosisPhase | None,
-    surroundings: Mapping[str, Surroundings],
+    surroundings: Mapping[str, NodeEvidence],
     history: JobHistory,
     policy: PolicySpec,
     now: float,
 ) -> Lesson:
     redact_run(run, lesson.pods.settings)
-    has_failed = last_error.has_failed(run, PodStory())
+    has_failed = last_error.has_failed(run, PodEvidence())
     phase = outcome or (
         DiagnosisPhase.FAILED if has_failed else DiagnosisPhase.COMPLETED if run.complete else DiagnosisPhase.STOPPED
     )
     run, status = replace(run, failed=phase is not DiagnosisPhase.COMPLETED), lesson.status
-    slowed = find_slowed(run, load_detector(), surroundings, history.habits)
+    slowed = find_slowdowns(run, load_detector(), surroundings, history.habits)
     slowed = [one for one in slowed if _adds_something(one, status, now)]
-    found = explain(run, slowed, name_other_namespaces=policy.diagnoses.name_other_namespaces)
+    found = interference_findings(run, slowed, name_other_namespaces=policy.diagnoses.name_other_namespaces)
     status = record.changed(record.with_findings(status, found.findings, final=True), phase=phase)
     status = record.noting_interference(status, found.inconclusive, now, final=True)
     if run.complete:
@@ -117,12 +116,12 @@ def _diagnosed(
     return replace(lesson, status=status, slowed_by=causes, is_disturbed=disturbed)
 
 
-def _adds_something(slowed: Slowed, status: DiagnosisStatus, now: float) -> bool:
+def _adds_something(slowed: SlowdownInterval, status: DiagnosisStatus, now: float) -> bool:
     if not slowed.around:  # A restart forgets the nodes, and the same spells would be told twice.
         return all(one.reason != slowed.reason for one in status.findings)
-    if slowed.is_measured or slowed.ended > now - KEPT_SECONDS:
+    if slowed.is_measured or slowed.ended > now - RETENTION_SECONDS:
         return True
     # It was judged at the time with node statistics, which are gone now.
     held = {condition.type for condition in status.conditions if condition.status == "True"}
-    was_found = any((one.reason, one.node) == subject_of(slowed) for one in status.current_findings)
+    was_found = any((one.reason, one.node) == finding_key(slowed) for one in status.current_findings)
     return was_found or not held >= {record.LIVE_METRICS, record.NODE_STATISTICS}

@@ -5,8 +5,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from elbowroom.analysis.failures.pod_mishaps import KARPENTER_TAINTS, why_it_left
-from elbowroom.analysis.failures.pods import NodeSigns, PodFate
+from elbowroom.analysis.failures.pods import KARPENTER_TAINTS, NodeSignals, PodLifecycle, termination_cause
 from elbowroom.api.core import Node
 from elbowroom.controller.sightings import Attempt, Sighting, merged
 
@@ -19,7 +18,7 @@ _SPOT_LABELS = {
     "cloud.google.com/gke-preemptible": "true",
     "kubernetes.azure.com/scalesetpriority": "spot",
 }
-_UNMARKED = NodeSigns()
+_UNMARKED = NodeSignals()
 
 
 class Fates:
@@ -28,20 +27,20 @@ class Fates:
     def __init__(self) -> None:
         self._present: dict[Attempt, dict[str, Sighting]] = {}  # By uid.
         self._gone: dict[Attempt, list[Sighting]] = {}
-        self._listeners: dict[Attempt, list[Callable[[PodFate], None]]] = {}
-        self._nodes: dict[str, NodeSigns] = {}
+        self._listeners: dict[Attempt, list[Callable[[PodLifecycle], None]]] = {}
+        self._nodes: dict[str, NodeSignals] = {}
 
-    def follow(self, attempt: Attempt, on_driver: Callable[[PodFate], None]) -> None:
+    def follow(self, attempt: Attempt, on_driver: Callable[[PodLifecycle], None]) -> None:
         self._gone.setdefault(attempt, [])
         self._listeners.setdefault(attempt, []).append(on_driver)
 
-    def forget(self, attempt: Attempt, on_driver: Callable[[PodFate], None]) -> None:
+    def forget(self, attempt: Attempt, on_driver: Callable[[PodLifecycle], None]) -> None:
         """Under Apache's operator, an application that is made again under its name has the same mark."""
         self._listeners[attempt].remove(on_driver)
         if not self._listeners[attempt]:
             del self._gone[attempt], self._listeners[attempt]
 
-    def of(self, attempt: Attempt, since: float = 0) -> tuple[PodFate | None, tuple[PodFate, ...]]:
+    def of(self, attempt: Attempt, since: float = 0) -> tuple[PodLifecycle | None, tuple[PodLifecycle, ...]]:
         """The driver, and the executors that it owns, since any pod can carry Spark's labels."""
         pods = [*self._gone.get(attempt, ()), *self._present.get(attempt, {}).values()]
         drivers = (one for one in pods if one.fate.executor is None and one.fate.created >= since)
@@ -56,7 +55,7 @@ class Fates:
             return
         taints = frozenset(taint.key for taint in node.spec.taints)
         was_chosen = self._nodes.get(metadata.name, _UNMARKED).was_chosen or not metadata.deletion_timestamp
-        self._nodes[metadata.name] = NodeSigns(
+        self._nodes[metadata.name] = NodeSignals(
             is_spot=any(metadata.labels.get(name) == value for name, value in _SPOT_LABELS.items()),
             taints=taints,
             was_chosen=was_chosen and bool(taints & KARPENTER_TAINTS),
@@ -82,12 +81,12 @@ class Fates:
         for listener in self._listeners.get(sighting.attempt, ()) if fate.executor is None else ():
             listener(fate)
 
-    def _signs(self, pod: PodFate) -> NodeSigns:
+    def _signs(self, pod: PodLifecycle) -> NodeSignals:
         old, new = pod.signs, self._nodes.get(pod.node)
         if not new:
             return replace(old, is_gone=True) if pod.left else old
         if not (pod.left or pod.disruption):  # The node may be gone by the time that it matters.
-            return NodeSigns(is_spot=True) if new.is_spot else _UNMARKED
+            return NodeSignals(is_spot=True) if new.is_spot else _UNMARKED
         return replace(new, taints=old.taints | new.taints, was_chosen=old.was_chosen or new.was_chosen)
 
 
@@ -95,4 +94,4 @@ def _keep(gone: list[Sighting], sighting: Sighting) -> None:
     gone.append(sighting)
     if len(gone) > MOST_GONE:
         executors = [one for one in gone if one.fate.executor is not None] or gone
-        gone.remove(next((one for one in executors if not why_it_left(one.fate)), executors[0]))
+        gone.remove(next((one for one in executors if not termination_cause(one.fate)), executors[0]))

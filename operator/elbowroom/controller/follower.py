@@ -12,12 +12,12 @@ import time
 
 from msgspec.structs import replace
 
-from elbowroom.analysis.failures.so_far import losing_executors, stuck
-from elbowroom.analysis.interference.causes import find_slowed
-from elbowroom.analysis.interference.explain import explain, subject_of, worth_telling
-from elbowroom.analysis.interference.habits import Habits
-from elbowroom.analysis.interference.long_tasks import with_long_tasks
-from elbowroom.analysis.interference.usage import KEPT_SECONDS
+from elbowroom.analysis.failures.live import losing_executors, stuck_pods
+from elbowroom.analysis.interference.baseline import StageBaselines
+from elbowroom.analysis.interference.findings import finding_key, interference_findings, reportable
+from elbowroom.analysis.interference.slowdowns import find_slowdowns
+from elbowroom.analysis.interference.usage import RETENTION_SECONDS
+from elbowroom.analysis.interference.windows import with_running_tasks
 from elbowroom.api.applications.adapters import attempt_id_of_submission
 from elbowroom.api.applications.application import Application, ApplicationState
 from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus, FindingState, SparkDiagnosis
@@ -58,7 +58,7 @@ class Follower:
         self._mover = Mover(context, self._live, name, self._save)
         self._tracer = Tracer(context)
         self._course = Course(context.poll_seconds)
-        self._habits: Habits | None = None
+        self._habits: StageBaselines | None = None
         self._application: Application | None = None  # As last seen during this attempt.
         self._as_begun: Application | None = None  # An edit to its spec shows before the attempt ends.
         self._is_current = False  # The application still exists, and is still on this attempt.
@@ -146,7 +146,7 @@ class Follower:
         if application and application.state is ApplicationState.RUNNING:
             status = await self._watch(application, policy, record.changed(status, phase=DiagnosisPhase.RUNNING), now)
         pods = self._witnessing(diagnosis.spec.submission).story(status, now)
-        trouble = stuck(pods, STUCK_POLLS * self._context.poll_seconds) or losing_executors(pods)
+        trouble = stuck_pods(pods, STUCK_POLLS * self._context.poll_seconds) or losing_executors(pods)
         status = closing.with_trouble(status, trouble)
         await self._announce(await self._save(status), now)
         return False
@@ -180,24 +180,26 @@ class Follower:
         standing = self._context.state.standing(application, next(schedulers, ""))
         status = record.with_standing(status, standing, policy.metadata.generation, now)
         driver, surroundings = self._live.driver, self._live.surroundings()
-        run = driver.run_so_far(now - KEPT_SECONDS)
+        run = driver.run_so_far(now - RETENTION_SECONDS)
         self._tracer.see(application, standing, self._live.executors, is_working=bool(run.tasks))
-        evidence_since = max(min((task.launched for task in run.tasks), default=now), now - KEPT_SECONDS)
-        run = with_long_tasks(run, driver.running_tasks, surroundings, driver.last_read)
+        evidence_since = max(min((task.launched for task in run.tasks), default=now), now - RETENTION_SECONDS)
+        run = with_running_tasks(run, driver.running_tasks, surroundings, driver.last_read)
         evidence = run, self._context.detector, surroundings, await self._usual()
-        slowed = await asyncio.wrap_future(self._context.detecting.submit(find_slowed, *evidence))
+        slowed = await asyncio.wrap_future(self._context.detecting.submit(find_slowdowns, *evidence))
         self._live.look_closer(slow_now := [one for one in slowed if self._live.is_still_slow(one, now)])
-        going_on = set(map(subject_of, worth_telling(run, slow_now)))
-        found = explain(run, slowed, name_other_namespaces=policy.spec.diagnoses.name_other_namespaces)
+        going_on = set(map(finding_key, reportable(run, slow_now)))
+        found = interference_findings(run, slowed, name_other_namespaces=policy.spec.diagnoses.name_other_namespaces)
         status = record.with_findings(status, found.findings, final=False, going_on=going_on)
         status = self._course.follow(status, slowed, going_on, evidence_since, now)
         if run.tasks or status.findings:
-            status = record.noting_interference(status, explain(run, slow_now).inconclusive, now, final=False)
+            status = record.noting_interference(
+                status, interference_findings(run, slow_now).inconclusive, now, final=False
+            )
         is_ongoing = any(one.state is FindingState.ONGOING for one in status.findings)
         self._is_troubled = bool(slow_now) or is_ongoing or any(is_in_progress(one, now) for one in status.moves)
-        return await self._mover.step(application, status, worth_telling(run, slowed), now)
+        return await self._mover.step(application, status, reportable(run, slowed), now)
 
-    async def _usual(self) -> Habits:
+    async def _usual(self) -> StageBaselines:
         if self._habits is None:
             assert self._diagnosis
             async with self._context.openings:

@@ -6,12 +6,12 @@ import traceback
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elbowroom.analysis.breakdown.account import account_of
-from elbowroom.analysis.breakdown.work import work_of
-from elbowroom.analysis.failures.pods import Outcome, PodStory
+from elbowroom.analysis.breakdown.time import break_down
+from elbowroom.analysis.diagnose import ranked
+from elbowroom.analysis.failures.pods import AttemptOutcome, PodEvidence
 from elbowroom.analysis.failures.root_cause import root_cause
 from elbowroom.analysis.finding import Diagnosis, Finding
-from elbowroom.analysis.rules.ranked import ranked
+from elbowroom.analysis.tasks import task_table
 from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus
 from elbowroom.api.profile import JobHistory
 from elbowroom.controller import closing, record
@@ -21,9 +21,9 @@ from elbowroom.spark.run import Run
 from elbowroom.text import printable
 
 OUTCOMES = {
-    DiagnosisPhase.COMPLETED: Outcome.COMPLETED,
-    DiagnosisPhase.FAILED: Outcome.FAILED,
-    DiagnosisPhase.STOPPED: Outcome.STOPPED,
+    DiagnosisPhase.COMPLETED: AttemptOutcome.COMPLETED,
+    DiagnosisPhase.FAILED: AttemptOutcome.FAILED,
+    DiagnosisPhase.STOPPED: AttemptOutcome.STOPPED,
 }
 _LONGEST_NOTE = 500
 
@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 
 
 class Evidence(Struct, frozen=True, kw_only=True):
-    pods: PodStory
+    pods: PodEvidence
     run: Run | None = None
     interference: list[Finding] = []
     history: JobHistory | None = None
@@ -58,5 +58,5 @@ def _judged(status: DiagnosisStatus, evidence: Evidence) -> DiagnosisStatus:
     found = ranked(run, interference, pods=pods, history=evidence.history, input_size=evidence.input_size)
     status = closing.with_ranked(status, found.findings, has_cause=root_cause(run, pods) is not None)
     notes = [printable(f"{one.reason}: {one.message} {one.advice}", _LONGEST_NOTE) for one in found.notes[:1]]
-    time = closing.time_account(account_of(work_of(run))) if run and run.tasks else None
+    time = closing.time_account(break_down(task_table(run))) if run and run.tasks else None
     return record.changed(status, notes=notes, time=time)

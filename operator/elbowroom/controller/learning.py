@@ -7,8 +7,8 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elbowroom.analysis.breakdown.work import Work, work_if_any
-from elbowroom.analysis.failures.pods import PodStory
+from elbowroom.analysis.failures.pods import PodEvidence
+from elbowroom.analysis.tasks import TaskTable, task_table_if_any
 from elbowroom.api.applications.application import Application
 from elbowroom.api.applications.identity import is_same_program
 from elbowroom.api.conf.parameters import ManifestConf, to_spark_conf
@@ -37,7 +37,7 @@ logger = logging.getLogger(__name__)
 class Lesson(Struct, frozen=True, kw_only=True):
     diagnosis: SparkDiagnosis
     status: DiagnosisStatus  # With its final phase and findings.
-    pods: PodStory
+    pods: PodEvidence
     application: Application | None  # As the attempt began.
     slowed_by: list[str] = []
     is_disturbed: bool = False
@@ -97,7 +97,7 @@ def _tuned(
     """A fault here must not keep the attempt from ending, or the run from being counted."""
     name = lesson.diagnosis.metadata.name
     try:
-        work = work_if_any(run)
+        work = task_table_if_any(run)
         if not (asked := _asked(run, work, lesson, tuning)):
             return tuning, None
         findings, pods = closing.findings_in(lesson.status), replace(lesson.pods, outcome=OUTCOMES[lesson.status.phase])
@@ -125,7 +125,7 @@ def _program_of(run: Run | None, lesson: Lesson) -> str | None:
     )
 
 
-def _asked(run: Run | None, work: Work | None, lesson: Lesson, tuning: TuningState | None) -> ManifestConf | None:
+def _asked(run: Run | None, work: TaskTable | None, lesson: Lesson, tuning: TuningState | None) -> ManifestConf | None:
     """Where the application went unseen, its manifest is taken to have been as before."""
     if lesson.application:
         return lesson.application.manifest_conf

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from elbowroom.analysis.interference.causes import Slowed
-from elbowroom.analysis.interference.surroundings import Surroundings
+from elbowroom.analysis.interference.slowdowns import SlowdownInterval
+from elbowroom.analysis.interference.usage import NodeEvidence
 from elbowroom.api import names
 from elbowroom.api.applications.adapters import attempt_id_of_pod, attempt_id_of_submission
 from elbowroom.api.applications.application import Application
@@ -27,7 +27,7 @@ class LiveAttempt:
         self.driver = DriverReader(context.drivers)
         self.executors: dict[int, Pod] = {}
         self._context = context
-        self._placed: dict[str, Surroundings] = {}  # Outlives the pods, for the event log at the end.
+        self._placed: dict[str, NodeEvidence] = {}  # Outlives the pods, for the event log at the end.
         self._pacing = Pacing(context.poll_seconds)
 
     async def poll(self, application: Application, status: DiagnosisStatus, now: float) -> DiagnosisStatus:
@@ -46,7 +46,7 @@ class LiveAttempt:
     def is_newly_pressed(self, now: float) -> bool:
         return any(self._is_newly_pressed(node, now) for node in self._nodes())
 
-    def look_closer(self, slowed: Iterable[Slowed]) -> None:
+    def look_closer(self, slowed: Iterable[SlowdownInterval]) -> None:
         for one in slowed:
             if one.around:
                 self._context.usage.want(one.around.node, urgently=True)
@@ -54,13 +54,13 @@ class LiveAttempt:
     def pod_of(self, executor: str) -> Pod | None:
         return self.executors.get(_number(executor))
 
-    def is_still_slow(self, slowed: Slowed, now: float) -> bool:
+    def is_still_slow(self, slowed: SlowdownInterval, now: float) -> bool:
         pod = self.pod_of(slowed.executor)
         is_busy = any(task.executor == slowed.executor for task in self.driver.running_tasks)
         is_recent = is_busy or now - slowed.ended < MAX_EVIDENCE_AGE_SECONDS
         return slowed.is_open and is_recent and pod is not None and not pod.metadata.deletion_timestamp
 
-    def surroundings(self) -> dict[str, Surroundings]:
+    def surroundings(self) -> dict[str, NodeEvidence]:
         return {
             executor: replace(around, usage=self._context.usage.by_node.get(around.node))
             for executor, around in self._placed.items()
@@ -95,7 +95,7 @@ class LiveAttempt:
             if number >= 0 and metadata.namespace == driver.metadata.namespace:
                 self.executors[number] = pod
                 if pod.spec.node_name:
-                    self._placed[str(number)] = Surroundings(
+                    self._placed[str(number)] = NodeEvidence(
                         namespace=metadata.namespace,
                         pod=metadata.name,
                         node=pod.spec.node_name,

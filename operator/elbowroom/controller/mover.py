@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 
 from elbowroom.analysis.finding import CONTENDED_RESOURCE
-from elbowroom.analysis.interference.causes import Slowed
+from elbowroom.analysis.interference.slowdowns import SlowdownInterval
 from elbowroom.api.applications.application import Application
 from elbowroom.api.diagnosis import DiagnosisStatus, Move, MovePhase
 from elbowroom.api.meta import kubernetes_time
@@ -42,7 +42,7 @@ class Mover:
         self._can_steer = True  # Until a move depends on it.
 
     async def step(
-        self, application: Application, status: DiagnosisStatus, slowed: Sequence[Slowed], now: float
+        self, application: Application, status: DiagnosisStatus, slowed: Sequence[SlowdownInterval], now: float
     ) -> DiagnosisStatus:
         """`slowed` are the spells that are worth telling."""
         contended = sorted(
@@ -89,7 +89,7 @@ class Mover:
         self._driver_asked = time.time()
 
     def _situation(
-        self, slowed: Slowed, run: Run, application: Application, status: DiagnosisStatus, now: float
+        self, slowed: SlowdownInterval, run: Run, application: Application, status: DiagnosisStatus, now: float
     ) -> EvictionContext | None:
         """None if the executor has left already."""
         state, driver, pod = self._context.state, self._live.driver, self._live.pod_of(slowed.executor)

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
-from elbowroom.analysis.failures.pods import PodStory
+from elbowroom.analysis.failures.pods import PodEvidence
 from elbowroom.api.applications.adapters import attempt_id_of_submission
 from elbowroom.api.applications.application import Application
 from elbowroom.api.diagnosis import SparkDiagnosis
@@ -32,7 +32,7 @@ class NoLogError(Exception):
 
 @contextlib.asynccontextmanager
 async def own_log(
-    context: Context, diagnosis: SparkDiagnosis, policy: PolicySpec, pods: PodStory, application: Application | None
+    context: Context, diagnosis: SparkDiagnosis, policy: PolicySpec, pods: PodEvidence, application: Application | None
 ) -> AsyncIterator[OpenLog]:
     """Raises NoLogError."""
     directory, spark_id = diagnosis.spec.event_log_directory, diagnosis.status.spark_application_id

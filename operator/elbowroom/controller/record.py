@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from elbowroom.analysis.finding import INTERFERENCE, SLOWDOWNS, Finding
-from elbowroom.analysis.interference.explain import Subject
+from elbowroom.analysis.interference.findings import FindingKey
 from elbowroom.api.diagnosis import (
     MAX_LISTED_IDS,
     MAX_LIVE_FINDINGS,
@@ -82,7 +82,7 @@ def with_stays(status: DiagnosisStatus, stays: Sequence[tuple[str, str, str]], n
 
 
 def with_findings(
-    status: DiagnosisStatus, findings: Sequence[Finding], *, final: bool, going_on: Collection[Subject] = ()
+    status: DiagnosisStatus, findings: Sequence[Finding], *, final: bool, going_on: Collection[FindingKey] = ()
 ) -> DiagnosisStatus:
     """Evidence ages out of memory, so a finding stays until a better one about the same thing replaces it."""
     known = {(record.reason, record.node): record for record in status.findings}

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from elbowroom.analysis.failures.pods import Exit, PodFate, Said
+from elbowroom.analysis.failures.pods import ContainerExit, PodLifecycle, StatusReason
 from elbowroom.api import names
 from elbowroom.api.applications.adapters import attempt_id_of_pod
 from elbowroom.api.core import Container, Labels, OwnerReference, View, driver_uid, quantity, spark_container
@@ -38,8 +38,8 @@ class _Told(View):
     message: str = ""
 
     @property
-    def said(self) -> Said:
-        return Said(self.reason, self.message[:_LONGEST_MESSAGE])
+    def said(self) -> StatusReason:
+        return StatusReason(self.reason, self.message[:_LONGEST_MESSAGE])
 
 
 class _Condition(_Told):
@@ -82,7 +82,7 @@ class Sighting(Struct, frozen=True, gc=False):
     attempt: Attempt
     uid: str
     owner: str
-    fate: PodFate
+    fate: PodLifecycle
     is_over: bool  # Its phase is final.
 
 
@@ -97,7 +97,7 @@ def decode_sighting(body: bytes) -> Sighting:
     created, ran, end = metadata.creation_timestamp.timestamp(), state.running or state.terminated, state.terminated
     finished, deleted = _seconds(end.finished_at if end else None), _seconds(metadata.deletion_timestamp)
     deleted = deleted and deleted - metadata.deletion_grace_period_seconds
-    fate = PodFate(
+    fate = PodLifecycle(
         name=metadata.name,
         container=spark.name,
         executor=None if labels.get(names.SPARK_ROLE) == "driver" else labels.get(names.SPARK_EXECUTOR_ID, ""),
@@ -113,13 +113,13 @@ def decode_sighting(body: bytes) -> Sighting:
         unschedulable=refusal.said if refusal else None,
         obstacle=None if ran else _obstacle(status),  # A sidecar is an init container too, and is killed at the end.
         disruption=disruption.said if disruption else None,
-        exit=Exit(end.exit_code, end.reason, end.message) if end else None,
+        exit=ContainerExit(end.exit_code, end.reason, end.message) if end else None,
     )
     attempt, owner = (metadata.namespace, attempt_id_of_pod(labels)), driver_uid(metadata.owner_references)
     return Sighting(attempt, metadata.uid, owner, fate, status.phase in ("Succeeded", "Failed"))
 
 
-def merged(old: PodFate, new: PodFate) -> PodFate:
+def merged(old: PodLifecycle, new: PodLifecycle) -> PodLifecycle:
     """What is done to a pod after it has ended is not why it ended."""
     if old.exit and not old.was_deleted:
         return replace(old, disruption=old.disruption or _own(new))
@@ -137,20 +137,20 @@ def merged(old: PodFate, new: PodFate) -> PodFate:
     )
 
 
-def _is_backing_off(pod: PodFate) -> bool:
+def _is_backing_off(pod: PodLifecycle) -> bool:
     """Older kubelets do not repeat why the pull failed."""
     return bool(pod.obstacle and pod.obstacle.reason == "ImagePullBackOff")
 
 
-def _own(pod: PodFate) -> Said | None:
+def _own(pod: PodLifecycle) -> StatusReason | None:
     """A kubelet may report the container's end before it says that it evicted the pod."""
     return pod.disruption if pod.disruption and pod.disruption.reason in ("Evicted", "Terminated") else None
 
 
-def _obstacle(status: _Status) -> Said | None:
+def _obstacle(status: _Status) -> StatusReason | None:
     for one in status.init_container_statuses:
         if (end := one.state.terminated) and end.exit_code:
-            return Said(end.reason, f"the init container {one.name} exited with code {end.exit_code}")
+            return StatusReason(end.reason, f"the init container {one.name} exited with code {end.exit_code}")
     waits = (one.state.waiting for one in (*status.init_container_statuses, *status.container_statuses))
     return next((wait.said for wait in waits if wait and wait.reason not in _ORDINARY_WAITS), None)
 

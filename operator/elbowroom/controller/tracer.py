@@ -9,7 +9,7 @@ from random import Random
 
 import msgspec
 
-from elbowroom.analysis.failures.pods import PodStory
+from elbowroom.analysis.failures.pods import PodEvidence
 from elbowroom.api import names
 from elbowroom.api.applications.application import Application
 from elbowroom.api.core import Pod, PodMetadata, SchedulingConstraints
@@ -59,7 +59,7 @@ class Tracer:
             self._driver_cpu.append(self._context.nodes.cores_used_by(self._driver))
 
     async def traced(
-        self, status: DiagnosisStatus, application: Application, pods: PodStory, now: float
+        self, status: DiagnosisStatus, application: Application, pods: PodEvidence, now: float
     ) -> DiagnosisStatus:
         """A fault here must not keep the attempt from ending."""
         try:
@@ -69,7 +69,7 @@ class Tracer:
             logger.exception("tracing %s/%s", application.namespace, application.name)
         return status
 
-    def _circumstances(self, application: Application, pods: PodStory, now: float) -> Circumstances | None:
+    def _circumstances(self, application: Application, pods: PodEvidence, now: float) -> Circumstances | None:
         """None for an attempt that was never seen to run."""
         sizing, executor = application.sizing, self._executor or Pod(metadata=PodMetadata())
         if isinstance(sizing, str) or not (self._standing and pods.driver):

@@ -8,7 +8,7 @@ import math
 import time
 from collections import defaultdict
 
-from elbowroom.analysis.interference.usage import KEPT_SECONDS, NodeUsage
+from elbowroom.analysis.interference.usage import RETENTION_SECONDS, NodeUsage
 from elbowroom.controller.pace import Pace
 from elbowroom.kube.fetch import UnavailableError
 from elbowroom.kube.kubelets import Kubelets
@@ -45,7 +45,7 @@ class UsageWatcher:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as readers:
             while True:
-                self._forget(time.time() - KEPT_SECONDS)
+                self._forget(time.time() - RETENTION_SECONDS)
                 for node in sorted(self._wanted, key=self._read.__getitem__):
                     if self._is_due(node, time.time()):
                         self._reading.add(node)
@@ -78,7 +78,7 @@ class UsageWatcher:
             self.troubles[name] = str(error)
         else:
             self.troubles.pop(name, None)
-            usage = self.by_node.get(name, reading).between(time.time() - KEPT_SECONDS, math.inf)
+            usage = self.by_node.get(name, reading).between(time.time() - RETENTION_SECONDS, math.inf)
             usage.extend(reading)
             self.by_node[name] = usage
         finally:

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from elbowroom.analysis.failures.pods import PodFate, PodStory
+from elbowroom.analysis.failures.pods import PodEvidence, PodLifecycle
 from elbowroom.api import names
 from elbowroom.api.applications.application import Application
 from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus, MovePhase
@@ -13,7 +13,7 @@ from elbowroom.kube.client import TROUBLE, ApiError
 from elbowroom.kube.driver_log import read_driver_log
 
 
-def is_driver_of(application: Application | None, pod: PodFate) -> bool:
+def is_driver_of(application: Application | None, pod: PodLifecycle) -> bool:
     """Whoever may label pods could pass any off as the driver, to have its log quoted."""
     return bool(application and pod.name == application.driver_pod and pod.created >= (application.created or 0))
 
@@ -34,9 +34,9 @@ class Witness:
     def close(self) -> None:
         self._context.fates.forget(self._attempt, self._see_driver)
 
-    def story(self, status: DiagnosisStatus, now: float) -> PodStory:
+    def story(self, status: DiagnosisStatus, now: float) -> PodEvidence:
         application, (driver, executors) = self._application, self._pods()
-        return PodStory(
+        return PodEvidence(
             until=now,
             driver=driver,
             executors=executors,
@@ -67,18 +67,18 @@ class Witness:
     def noting_driver_log(self, status: DiagnosisStatus, now: float) -> DiagnosisStatus:
         return record.noting(status, record.DRIVER_LOG, *self._verdict, now) if self._verdict else status
 
-    def _pods(self) -> tuple[PodFate | None, tuple[PodFate, ...]]:
+    def _pods(self) -> tuple[PodLifecycle | None, tuple[PodLifecycle, ...]]:
         application = self._application
         is_mark_reused = application and application.kind == names.APACHE_APPLICATION
         return self._context.fates.of(self._attempt, (application and is_mark_reused and application.created) or 0)
 
-    def _see_driver(self, driver: PodFate) -> None:
+    def _see_driver(self, driver: PodLifecycle) -> None:
         """At once, since the pod may be deleted within seconds."""
         has_failed = driver.exit and driver.exit.code and not driver.was_deleted
         if has_failed and not self._reading and is_driver_of(self._application, driver):
             self._reading = asyncio.create_task(self._read_log(driver))
 
-    async def _read_log(self, driver: PodFate) -> None:
+    async def _read_log(self, driver: PodLifecycle) -> None:
         try:
             self._log = await read_driver_log(self._context.cluster, self._attempt[0], driver.name, driver.container)
             self._verdict = True, "Read", "the end of the driver's log was read"

@@ -4,19 +4,19 @@ import math
 import re
 from collections import defaultdict
 
-from elbowroom.analysis.interference.usage import WHOLE_NODE, Meter, Meters, NodeUsage, Series
+from elbowroom.analysis.interference.usage import WHOLE_NODE, NodeUsage, Series, UsageMetric, UsageSeries
 
 _METERS = {
-    "cpu_usage_seconds_total": Meter.CPU,
-    "cpu_cfs_periods_total": Meter.PERIODS,
-    "cpu_cfs_throttled_periods_total": Meter.THROTTLED,
-    "memory_rss": Meter.MEMORY,
-    "fs_reads_bytes_total": Meter.DISK,
-    "fs_writes_bytes_total": Meter.DISK,
-    "network_receive_bytes_total": Meter.RECEIVED,
-    "pressure_cpu_waiting_seconds_total": Meter.CPU_STALL,
-    "pressure_memory_waiting_seconds_total": Meter.MEMORY_STALL,
-    "pressure_io_waiting_seconds_total": Meter.DISK_STALL,
+    "cpu_usage_seconds_total": UsageMetric.CPU,
+    "cpu_cfs_periods_total": UsageMetric.PERIODS,
+    "cpu_cfs_throttled_periods_total": UsageMetric.THROTTLED,
+    "memory_rss": UsageMetric.MEMORY,
+    "fs_reads_bytes_total": UsageMetric.DISK,
+    "fs_writes_bytes_total": UsageMetric.DISK,
+    "network_receive_bytes_total": UsageMetric.RECEIVED,
+    "pressure_cpu_waiting_seconds_total": UsageMetric.CPU_STALL,
+    "pressure_memory_waiting_seconds_total": UsageMetric.MEMORY_STALL,
+    "pressure_io_waiting_seconds_total": UsageMetric.DISK_STALL,
 }
 _LINE = re.compile(rf"\ncontainer_({'|'.join(_METERS)})\{{(.*)\}} ([\d.e+-]{{1,30}}) (\d{{1,15}})(?=\n)")
 _LABEL = re.compile(r'(?:^|,)(id|interface|namespace|pod)="([^"]{0,500})"')
@@ -29,7 +29,7 @@ def decode_usage(reply: bytes) -> NodeUsage:
     machine = {name: float(value) for name, value in _MACHINE.findall(text)}
     if len(machine) < 2 or not all(0 < value < math.inf for value in machine.values()):
         raise ValueError("it does not describe the machine")
-    totals: dict[tuple[str, Meter, str, float], float] = defaultdict(float)
+    totals: dict[tuple[str, UsageMetric, str, float], float] = defaultdict(float)
     interfaces: dict[str, set[str]] = defaultdict(set)
     moments: dict[str, float] = {}  # Readings are kept for minutes, so those taken together share one float.
     for name, listed, value, milliseconds in _LINE.findall(text):
@@ -40,10 +40,10 @@ def decode_usage(reply: bytes) -> NodeUsage:
             totals[user, _METERS[name], labels.get("id", ""), moment] += float(value)
             if "interface" in labels:
                 interfaces[user].add(labels["interface"])
-    users: dict[str, Meters] = defaultdict(dict)
+    users: dict[str, UsageSeries] = defaultdict(dict)
     # A pod's own cgroup has the shortest id, and includes its containers'. A meter that it lacks comes from those.
     for (user, meter, _, moment), value in sorted(totals.items(), key=lambda item: (-len(item[0][2]), item[1])):
         shows_the_node = user != WHOLE_NODE and len(interfaces[user]) > 1 and interfaces[user] >= interfaces[WHOLE_NODE]
-        if not (shows_the_node and meter is Meter.RECEIVED):  # It is on the host's network.
+        if not (shows_the_node and meter is UsageMetric.RECEIVED):  # It is on the host's network.
             users[user][meter] = Series([moment], [round(value, 3)])
     return NodeUsage(machine["cpu_cores"], machine["memory_bytes"], dict(users))

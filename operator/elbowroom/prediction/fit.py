@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from elbowroom.analysis.summary.steps import pool
 from elbowroom.api.profile import RunOutcome, RunRecord, StepRecord, StepSource
 from elbowroom.api.runtime_model import CostTerm, RuntimeModel, SizeUnit, StepModel
 from elbowroom.prediction.curve_fit import CacheCapacity, CurveFit, StepObservations, fit_driver, fit_step
@@ -15,6 +14,7 @@ from elbowroom.prediction.kriging import RunCoordinates, fit_noise_model, leave_
 from elbowroom.prediction.numbers import DISTINCT_SIZE_RATIO, Vector, rounded
 from elbowroom.prediction.residuals import latest_shift
 from elbowroom.prediction.scaling_curve import seconds_by_term
+from elbowroom.prediction.summary import merge_steps
 
 _UNSEEN_GROWTH_DOUBT = (
     0.25  # From one size alone, work that doubles with the input cannot be told from work that stays.
@@ -103,7 +103,7 @@ def _matched(runs: Sequence[RunRecord]) -> dict[tuple[str, StepSource], dict[int
     everywhere = set.intersection(*({step.key for step in run.steps} for run in runs))
     matched: dict[tuple[str, StepSource], dict[int, StepRecord]] = defaultdict(dict)
     for index, run in enumerate(runs):
-        for step in pool(run.steps, keep=everywhere.__contains__):
+        for step in merge_steps(run.steps, keep=everywhere.__contains__):
             matched[step.key, step.source][index] = step
     return matched
 

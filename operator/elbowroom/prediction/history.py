@@ -4,15 +4,15 @@ import math
 import zlib
 from collections.abc import Iterable, Sequence
 
-from elbowroom.analysis.interference.habits import with_run
-from elbowroom.analysis.summary.summary import short_id, summarize
-from elbowroom.analysis.summary.tuning import tuning_of
+from elbowroom.analysis.comparison.settings import runtime_settings
+from elbowroom.analysis.interference.baseline import update_baselines
 from elbowroom.api.profile import JobHistory, PredictionAccuracy, ResourceDemand, RunOutcome, RunRecord
 from elbowroom.api.runtime_model import RuntimeEstimate
 from elbowroom.prediction.demand import typical_demand
 from elbowroom.prediction.fit import fit_model
 from elbowroom.prediction.input_size import common_sizes
 from elbowroom.prediction.numbers import rounded
+from elbowroom.prediction.summary import short_id, summarize
 from elbowroom.spark.run import Run
 
 # MERGED: Which runs to keep when there is no room for all.
@@ -79,8 +79,8 @@ def record_run(
         slowed_by={cause: last for cause, last in causes.items() if count - last < MAX_RUNS},
         model=fit_model(runs),
         demand=_recent_demand(runs),
-        habits=with_run(history.habits, run) if record.outcome is RunOutcome.CLEAN else history.habits,
-        settings=tuning_of(run) if clean and clean[-1] is record else history.settings,
+        habits=update_baselines(history.habits, run) if record.outcome is RunOutcome.CLEAN else history.habits,
+        settings=runtime_settings(run) if clean and clean[-1] is record else history.settings,
         accuracy=_scored(history.accuracy, record),
         runs=runs,
         marks=sorted({*history.marks, _mark(run)})[-MAX_MARKS:],

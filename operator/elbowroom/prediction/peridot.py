@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
 
-from elbowroom.analysis.summary.capacity import capacity_of
-from elbowroom.analysis.summary.groups import parallel_groups, tasks_by_stage
+from elbowroom.analysis.stages import parallel_groups, tasks_by_stage
+from elbowroom.prediction.summary import capacity_of
 from elbowroom.spark.run import Run, Stage, Task
 
 METRICS: dict[str, Callable[[Task], float | None]] = {

@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
-from elbowroom.analysis.interference.windows import Vector
+from elbowroom.analysis.arrays import Vector
 from elbowroom.simulation.exposure import Exposure
 from elbowroom.simulation.script import Script
 from elbowroom.simulation.seats import AT_ONCE_SECONDS

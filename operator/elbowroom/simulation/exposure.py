@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from msgspec import Struct
 
-from elbowroom.analysis.interference.windows import Vector
+from elbowroom.analysis.arrays import Vector
 from elbowroom.simulation.guesses import held_changes
 from elbowroom.simulation.host import CALM, IDLE, Conditions, Host, Load, Use, use_of
 from elbowroom.simulation.script import Places, Script

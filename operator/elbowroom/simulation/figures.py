@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from elbowroom.analysis.interference.windows import Vector
+from elbowroom.analysis.arrays import Vector
 from elbowroom.simulation.control import Miss
 from elbowroom.simulation.fates import Fate, recorded_fate
 from elbowroom.simulation.world import World

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from elbowroom.analysis.interference.windows import Mask, Vector
+from elbowroom.analysis.arrays import Mask, Vector
 from elbowroom.scheduling.contention import NodeAssignment
 from elbowroom.simulation.seats import Seat, Stay, seats_of, stays_of
 from elbowroom.simulation.steps import Step, steps_of

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from elbowroom.analysis.interference.windows import Vector
+from elbowroom.analysis.arrays import Vector
 from elbowroom.simulation.trace import Trace
 
 AT_ONCE_SECONDS = 3  # A pod that is scheduled within this did not wait for room.

@@ -8,7 +8,7 @@ from itertools import accumulate
 import numpy as np
 from msgspec import Struct
 
-from elbowroom.analysis.interference.windows import Vector
+from elbowroom.analysis.arrays import Vector
 from elbowroom.simulation.trace import Trace, TracedStage
 
 

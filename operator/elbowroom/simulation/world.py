@@ -5,7 +5,7 @@ from random import Random
 
 from msgspec import Struct
 
-from elbowroom.analysis.interference.windows import Vector
+from elbowroom.analysis.arrays import Vector
 from elbowroom.simulation.census import size_of, with_stand_ins, with_turnover
 from elbowroom.simulation.exposure import Exposure, exposures_of
 from elbowroom.simulation.guesses import Guesser

@@ -5,7 +5,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from elbowroom.analysis.interference.trained import load_detector
+from elbowroom.analysis.interference.detector import load_detector
 from elbowroom.api.applications import apache, kubeflow
 from elbowroom.api.applications.identity import DRIVER_LABEL
 from elbowroom.api.tuning import Objective

@@ -1,6 +1,6 @@
 from msgspec.structs import replace
 
-from elbowroom.analysis.failures.pods import Exit, PodStory
+from elbowroom.analysis.failures.pods import ContainerExit, PodEvidence
 from elbowroom.analysis.finding import Finding, Reason
 from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus, SparkDiagnosis
 from elbowroom.controller import closing, judging, record
@@ -18,14 +18,14 @@ STUCK = replace(CONTENTION, reason=Reason.UNSCHEDULABLE, node=None, lost_seconds
 def test_the_cause_comes_first_and_every_finding_is_told_with_its_advice():
     run = failing(losing_an_executor("worker lost"), TaskFailure("ExceptionFailure", "ValueError: bad row"))
     status = record.with_findings(DiagnosisStatus(phase=DiagnosisPhase.FAILED), [CONTENTION], final=True)
-    status = judged(status, Evidence(pods=PodStory(), run=run))
+    status = judged(status, Evidence(pods=PodEvidence(), run=run))
     assert [(one.reason, one.fatal) for one in status.findings] == [
         ("UserException", True),
         ("CPUContention", None),
         ("NodeLost", None),
     ]
     assert (status.summary.cause, status.summary.lost) == ("UserException", "1m35s")
-    assert judged(status, Evidence(pods=PodStory(), run=run)) == status
+    assert judged(status, Evidence(pods=PodEvidence(), run=run)) == status
     spec = {"application": "a", "applicationUid": "u", "submission": "s", "job": "j"}
     text = " ".join(annotation_text(SparkDiagnosis(metadata={"name": "d"}, spec=spec, status=status)).split())
     told = [f"{one.message} {one.advice}" for one in status.findings]
@@ -36,7 +36,7 @@ def test_the_cause_comes_first_and_every_finding_is_told_with_its_advice():
 
 def test_a_log_that_trips_a_check_leaves_what_the_pods_say(monkeypatch):
     monkeypatch.setattr(judging, "account_of", lambda _: 1 / 0)
-    evidence = Evidence(pods=failed_driver(exit=Exit(137, "OOMKilled")), run=losing_an_executor("worker lost"))
+    evidence = Evidence(pods=failed_driver(exit=ContainerExit(137, "OOMKilled")), run=losing_an_executor("worker lost"))
     status = judged(DiagnosisStatus(phase=DiagnosisPhase.FAILED), evidence)
     assert ([one.reason for one in status.findings], status.notes) == (["OutOfMemory"], [record.NOT_JUDGED])
 

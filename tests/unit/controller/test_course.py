@@ -1,7 +1,7 @@
 from msgspec.structs import replace
 
-from elbowroom.analysis.interference.causes import find_slowed
-from elbowroom.analysis.interference.explain import explain, subject_of
+from elbowroom.analysis.interference.findings import finding_key, interference_findings
+from elbowroom.analysis.interference.slowdowns import find_slowdowns
 from elbowroom.api.diagnosis import DiagnosisStatus
 from elbowroom.controller import record
 from elbowroom.controller.course import CLEARING_POLLS, Course
@@ -10,7 +10,7 @@ from elbowroom.controller.report import MOST_ONSETS_TOLD, notices
 from tests.builders import START, plain_detector, run, surroundings, tasks
 
 RUN = run(tasks([0.9] * 20 + [0.3] * 20))
-MEASURED = find_slowed(RUN, plain_detector(), {"1": surroundings(0.3, {"spark/hog": 0.7})}, {})
+MEASURED = find_slowdowns(RUN, plain_detector(), {"1": surroundings(0.3, {"spark/hog": 0.7})}, {})
 SLOW = [replace(MEASURED[0], is_measured=False)]
 RECOVERED = [replace(SLOW[0], is_open=False)]
 REFUTED = []
@@ -20,8 +20,10 @@ def follow(*polls, evidence_since=START):
     """Gives the last status, and the reasons of the Events that were posted."""
     course, status, events = Course(poll_seconds=1), DiagnosisStatus(), {}
     for now, slowed in enumerate(polls):
-        going_on = {subject_of(one) for one in slowed if one.is_open}
-        status = record.with_findings(status, explain(RUN, slowed).findings, final=False, going_on=going_on)
+        going_on = {finding_key(one) for one in slowed if one.is_open}
+        status = record.with_findings(
+            status, interference_findings(RUN, slowed).findings, final=False, going_on=going_on
+        )
         status = course.follow(status, slowed, going_on, evidence_since, now)
         events |= {notice.key: notice.reason for notice in notices(status)}
     return status, list(events.values())

@@ -4,8 +4,7 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from elbowroom.analysis.failures.pod_mishaps import why_it_left
-from elbowroom.analysis.failures.pods import Exit, Said
+from elbowroom.analysis.failures.pods import ContainerExit, StatusReason, termination_cause
 from elbowroom.api.core import Node, Pod
 from elbowroom.controller.fates import MOST_GONE, Fates
 from elbowroom.controller.sightings import Sighting, decode_sighting, merged
@@ -15,7 +14,7 @@ from tests.paths import DATA
 from tests.unit.analysis.failures.builders import pod, recording
 
 ATTEMPT = "spark", "first"
-EVICTED = {"left": START + 9, "was_deleted": True, "disruption": Said("EvictionByEvictionAPI")}
+EVICTED = {"left": START + 9, "was_deleted": True, "disruption": StatusReason("EvictionByEvictionAPI")}
 
 
 def sighting(executor=None, owner="driver", **fields):
@@ -41,7 +40,7 @@ def kind_after(*nodes):
     for node in nodes:
         fates.see_node(node, False)
     fates.see_pod(sighting("1", **EVICTED), True)
-    return why_it_left(fates.of(ATTEMPT)[1][0]).kind.name
+    return termination_cause(fates.of(ATTEMPT)[1][0]).kind.name
 
 
 def test_karpenter_taints_first_by_choice_and_deletes_first_for_a_spot_interruption():
@@ -55,14 +54,14 @@ def test_a_node_that_has_gone_is_remembered_as_a_spot_node():
     fates.see_pod(sighting("1"), False)
     fates.see_node(spot_node(), True)
     fates.see_pod(sighting("1"), True)
-    assert why_it_left(fates.of(ATTEMPT)[1][0]).kind.name == "SPOT"
+    assert termination_cause(fates.of(ATTEMPT)[1][0]).kind.name == "SPOT"
 
 
 def test_an_eviction_after_its_end_is_not_why_a_pod_ended():
-    fates, killed = followed(), Exit(137, "OOMKilled")
+    fates, killed = followed(), ContainerExit(137, "OOMKilled")
     fates.see_pod(sighting("1", left=START + 9, exit=killed), False)
     fates.see_pod(sighting("1", exit=killed, **EVICTED), True)
-    assert why_it_left(fates.of(ATTEMPT)[1][0]).kind.name == "OOM_KILL"
+    assert termination_cause(fates.of(ATTEMPT)[1][0]).kind.name == "OOM_KILL"
 
 
 def test_gone_pods_are_bounded_with_mishaps_kept_and_forgotten_with_their_attempt():
@@ -93,8 +92,8 @@ def test_sidecars_are_not_taken_for_spark_or_for_an_obstacle():
 
 
 def test_why_a_pull_failed_outlives_the_back_off():
-    refused = Said("ErrImagePull", "401 Unauthorized")
-    assert merged(pod(obstacle=refused), pod(obstacle=Said("ImagePullBackOff"))).obstacle == refused
+    refused = StatusReason("ErrImagePull", "401 Unauthorized")
+    assert merged(pod(obstacle=refused), pod(obstacle=StatusReason("ImagePullBackOff"))).obstacle == refused
 
 
 def test_only_the_pod_that_the_application_names_and_that_is_no_older_has_its_log_read():

@@ -1,6 +1,6 @@
 import pytest
 
-from elbowroom.analysis.interference.usage import WHOLE_NODE, Meter
+from elbowroom.analysis.interference.usage import WHOLE_NODE, UsageMetric
 from elbowroom.kube.cadvisor import decode_usage
 
 MACHINE = 'machine_cpu_cores{boot_id="b"} 8\nmachine_memory_bytes{boot_id="b"} 3.2e+10\n'
@@ -23,7 +23,7 @@ def test_a_pod_is_not_counted_again_for_its_containers():
         line("cpu_usage_seconds_total", 30, "/kubepods/pod1", "etl"),
         line("cpu_usage_seconds_total", 29, "/kubepods/pod1/container", "etl"),
     )
-    assert {user: meters[Meter.CPU].values for user, meters in usage.users.items()} == {
+    assert {user: meters[UsageMetric.CPU].values for user, meters in usage.users.items()} == {
         WHOLE_NODE: [90],
         "spark/etl": [30],
     }
@@ -33,7 +33,7 @@ def test_a_pod_is_not_counted_again_for_its_containers():
 def test_reads_and_writes_of_every_disk_add_up():
     names = ("fs_reads_bytes_total", "fs_writes_bytes_total")
     usage = decode(*(line(name, "1e+06", "/pod1", "etl", device=disk) for name in names for disk in "ab"))
-    assert usage.users["spark/etl"][Meter.DISK].values == [4e6]
+    assert usage.users["spark/etl"][UsageMetric.DISK].values == [4e6]
 
 
 def test_a_pod_on_the_hosts_network_is_not_charged_with_the_nodes_traffic():
@@ -54,7 +54,7 @@ def test_a_counter_that_restarts_gives_no_negative_rate_and_a_repeated_reading_c
     usage = decode()
     for seconds, value in [(100, 50), (110, 60), (120, 2), (130, 9), (130, 9)]:
         usage.extend(decode(line("cpu_usage_seconds_total", value, "/pod1", "etl", seconds)))
-    assert usage.users["spark/etl"][Meter.CPU].values == [2, 9]
+    assert usage.users["spark/etl"][UsageMetric.CPU].values == [2, 9]
 
 
 @pytest.mark.parametrize("reply", [b"", b"<html>", b"\xff" * 100, MACHINE.replace(" 8", " 0").encode()])

@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from elbowroom.analysis.interference.causes import find_slowed
+from elbowroom.analysis.interference.slowdowns import find_slowdowns
 from elbowroom.api.diagnosis import Move, MovePhase
 from elbowroom.api.meta import kubernetes_time
 from elbowroom.api.node_load import Bottleneck, ResourceUsage
@@ -20,7 +20,7 @@ from tests.builders import START, application, load, node, plain_detector, pod, 
 # Nine tasks of a second, then ten of three.
 TASKS = tasks([0.9] * 9 + [0.3] * 10, shuffle_write_bytes=1)
 NOW = START + 42
-(SLOWED,) = find_slowed(run(TASKS), plain_detector(), {"1": surroundings(0.3, {"spark/hog": 0.7})}, {})
+(SLOWED,) = find_slowdowns(run(TASKS), plain_detector(), {"1": surroundings(0.3, {"spark/hog": 0.7})}, {})
 DECOMMISSIONING = {"spark.decommission.enabled": "true", "spark.storage.decommission.enabled": "true"}
 DYNAMIC = {"spark.dynamicAllocation.enabled": "true"}
 APART = {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "kubernetes.io/hostname"}]}

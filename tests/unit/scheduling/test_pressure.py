@@ -1,6 +1,6 @@
 import pytest
 
-from elbowroom.analysis.interference.usage import Meter
+from elbowroom.analysis.interference.usage import UsageMetric
 from elbowroom.api.meta import kubernetes_time
 from elbowroom.api.node_load import Bottleneck
 from elbowroom.scheduling.placement.pressure import (
@@ -72,7 +72,7 @@ def test_memory_is_short_when_little_is_left_for_files():
 
 
 def test_a_link_is_judged_only_where_its_capacity_is_known():
-    usage = surroundings(0.1, meters={("spark/hog", Meter.RECEIVED): 24e6}, seconds=30).usage
+    usage = surroundings(0.1, meters={("spark/hog", UsageMetric.RECEIVED): 24e6}, seconds=30).usage
     assert measured([1, 1], pods=["hog"], usage=usage).pressured_resources == set()
     assert measured([1, 1], {"elbowroom.io/network-capacity": "25M"}, ["hog"], usage).pressured_resources == {"network"}
 

@@ -8,9 +8,9 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from elbowroom.analysis.failures.pods import Exit, Outcome, PodStory, Said
+from elbowroom.analysis.failures.live import stuck_pods
+from elbowroom.analysis.failures.pods import AttemptOutcome, ContainerExit, PodEvidence, StatusReason
 from elbowroom.analysis.failures.root_cause import root_cause
-from elbowroom.analysis.failures.so_far import stuck
 from elbowroom.api.applications import apache
 from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus
 from elbowroom.controller import judging
@@ -32,7 +32,7 @@ ENV = {"env": [{"name": "DB_PASSWORD", "value": SECRET}]}
 
 
 def told(settings, run=None):
-    pods = replace(failed_driver(f'Exception in thread "main" {ERROR}', exit=Exit(1)), settings=settings)
+    pods = replace(failed_driver(f'Exception in thread "main" {ERROR}', exit=ContainerExit(1)), settings=settings)
     return root_cause(run, pods).message
 
 
@@ -109,20 +109,20 @@ def test_a_secret_in_apaches_manifest_is_masked(spec):
     ids=str,
 )
 def test_a_secret_in_an_event_log_is_masked(tmp_path, environment):
-    assert SHOWN in root_cause(log_with(tmp_path / "log", environment), PodStory()).message
+    assert SHOWN in root_cause(log_with(tmp_path / "log", environment), PodEvidence()).message
 
 
 def test_a_secret_that_the_job_set_in_code_is_masked(tmp_path):
     start = {"Event": "org.apache.spark.sql.execution.ui.SparkListenerSQLExecutionStart", "executionId": 0, "time": 1}
     run = log_with(tmp_path / "log", {}, start | {"modifiedConfigs": {"spark.my.pwd": SECRET}})
-    assert SHOWN in root_cause(run, PodStory()).message
+    assert SHOWN in root_cause(run, PodEvidence()).message
 
 
 @pytest.mark.parametrize("logged", [MARKER, "changed-in-code"])
 def test_the_logs_value_does_not_displace_the_manifests(tmp_path, logged):
     run = log_with(tmp_path / "log", {"Spark Properties": {"spark.my.password": logged}})
     settings = application(sparkConf={"spark.my.password": SECRET}).diagnostic_settings
-    assert SHOWN in root_cause(run, PodStory(outcome=Outcome.FAILED, settings=settings)).message
+    assert SHOWN in root_cause(run, PodEvidence(outcome=AttemptOutcome.FAILED, settings=settings)).message
 
 
 def test_the_manifests_secrets_leave_stage_names_too(tmp_path):
@@ -133,17 +133,19 @@ def test_the_manifests_secrets_leave_stage_names_too(tmp_path):
 
 
 def test_a_pods_message_and_the_operators_error_are_quoted():
-    waiting = pod(started=None, obstacle=Said("CreateContainerError", f"bad value {CANARY}"))
-    assert "CreateContainerError: bad value ***." in stuck(PodStory(until=START + 900, driver=waiting), 10).message
+    waiting = pod(started=None, obstacle=StatusReason("CreateContainerError", f"bad value {CANARY}"))
+    assert (
+        "CreateContainerError: bad value ***." in stuck_pods(PodEvidence(until=START + 900, driver=waiting), 10).message
+    )
     error = f"failed to run spark-submit: Error: unknown option {SECRET} {CANARY}"
     rejected = replace(application(driver=ENV), failure=error)
-    pods = PodStory(outcome=Outcome.FAILED, operator_error=error, settings=rejected.diagnostic_settings)
+    pods = PodEvidence(outcome=AttemptOutcome.FAILED, operator_error=error, settings=rejected.diagnostic_settings)
     assert "Error: unknown option ***. The run" in root_cause(None, pods).message
 
 
 def test_the_controllers_log_does_not_repeat_a_value(monkeypatch, caplog):
     monkeypatch.setattr(judging, "ranked", lambda *_, **__: float(CANARY))
-    judging.judged(DiagnosisStatus(phase=DiagnosisPhase.FAILED), judging.Evidence(pods=PodStory()))
+    judging.judged(DiagnosisStatus(phase=DiagnosisPhase.FAILED), judging.Evidence(pods=PodEvidence()))
     assert "ValueError: could not convert string to float: '***'" in caplog.text
     assert CANARY not in caplog.text
 
@@ -180,7 +182,7 @@ def test_a_match_of_several_words_is_hidden_whole():
 
 @pytest.mark.parametrize("case", sorted(CASES.iterdir()), ids=lambda path: path.stem)
 def test_a_reported_leak_is_closed_and_the_exception_is_still_named(case):
-    message = root_cause(read_run(str(case)), PodStory()).message
+    message = root_cause(read_run(str(case)), PodEvidence()).message
     assert CANARY not in message
     assert "Exception: " in message
 

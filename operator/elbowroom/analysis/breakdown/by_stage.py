@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from elbowroom.analysis.breakdown.work import Work
-from elbowroom.analysis.interference.windows import Indices, Mask, Vector
+from elbowroom.analysis.arrays import Indices, Mask, Vector
+from elbowroom.analysis.tasks import TaskTable
 
 
-def stage_sum(work: Work, values: Vector | Mask) -> Vector:
+def stage_sum(work: TaskTable, values: Vector | Mask) -> Vector:
     summed: Vector = np.bincount(work.stage, values)[work.stage].astype(float)
     return summed
 
 
-def stage_median(work: Work, values: Vector, among: Mask) -> Vector:
+def stage_median(work: TaskTable, values: Vector, among: Mask) -> Vector:
     """Of an even number, the lower of the middle two. 0 where none of a stage's tasks is among them."""
     stage, kept = work.stage[among], values[among]
     counts = np.bincount(stage, minlength=len(work.stages))
@@ -20,13 +20,13 @@ def stage_median(work: Work, values: Vector, among: Mask) -> Vector:
     return medians[work.stage]
 
 
-def stage_most(work: Work, values: Vector) -> Vector:
+def stage_most(work: TaskTable, values: Vector) -> Vector:
     most = np.zeros(len(work.stages))
     np.maximum.at(most, work.stage, values)
     return most[work.stage]
 
 
-def stage_place(work: Work, rows: Indices) -> Vector:
+def stage_place(work: TaskTable, rows: Indices) -> Vector:
     """Its place in its stage, given all rows in order of stage and then of place."""
     places = np.zeros(len(rows))
     places[rows] = np.arange(len(rows)) - np.searchsorted(work.stage[rows], work.stage[rows])

@@ -1,20 +1,22 @@
 """Replays tasks in launch order, with other durations or on more or fewer slots."""
 
 import heapq
+from collections.abc import Sequence
 
 import numpy as np
 
-from elbowroom.analysis.breakdown.order import order_of
+from elbowroom.analysis.arrays import Vector
 from elbowroom.analysis.breakdown.slots import slots_of
-from elbowroom.analysis.breakdown.warming import on_other_slots
-from elbowroom.analysis.breakdown.work import Work
-from elbowroom.analysis.interference.windows import Vector
+from elbowroom.analysis.breakdown.warm_up import seconds_on_other_slots
+from elbowroom.analysis.finding import SlowdownPeriod
+from elbowroom.analysis.stages import order_of
+from elbowroom.analysis.tasks import TaskTable
 
 
 class Replay:
     """A task finds as many slots as it found in the run, so executors come and go with progress, not with the clock."""
 
-    def __init__(self, work: Work) -> None:
+    def __init__(self, work: TaskTable) -> None:
         self._work = work
         self._order = order = order_of(work)
         slots = slots_of(work)
@@ -35,7 +37,7 @@ class Replay:
     def _play(self, seconds: Vector, slot_factor: float) -> float:
         work, order = self._work, self._order
         slots = np.maximum(np.rint(self._slots * slot_factor), 1)
-        seconds = seconds if slot_factor == 1 else on_other_slots(work, seconds, slots, slot_factor)
+        seconds = seconds if slot_factor == 1 else seconds_on_other_slots(work, seconds, slots, slot_factor)
         free: list[float] = []
         stage_ends, ready = [0.0] * len(work.stages), dict[int, float]()
         awaited_ends = [0.0]  # When the first n stages of `order.by_end` had all ended.
@@ -56,3 +58,11 @@ class Replay:
             if is_awaited:
                 stage_ends[stage] = max(stage_ends[stage], start + duration)
         return end
+
+
+def interference_seconds(work: TaskTable, periods: Sequence[SlowdownPeriod]) -> Vector:
+    lost, executors = np.zeros(len(work.tasks)), np.array([task.executor for task in work.tasks])
+    for period in periods:
+        overlap = np.minimum(work.finished, period.ended) - np.maximum(work.launched, period.began)
+        lost += (executors == period.executor) * overlap.clip(min=0) * (1 - 1 / period.slowdown)
+    return lost

@@ -3,17 +3,16 @@
 from collections.abc import Callable, Iterator, Sequence
 from statistics import median
 
-from elbowroom.analysis.comparison.settings import changed_settings
+from elbowroom.analysis.comparison.settings import changed_settings, runtime_settings
 from elbowroom.analysis.finding import INTERFERENCE, Finding, Reason
-from elbowroom.analysis.summary.summary import short_id, summarize
-from elbowroom.analysis.summary.tuning import tuning_of
 from elbowroom.api.profile import JobHistory, RunOutcome, RunRecord, StepSource
 from elbowroom.prediction.model import estimate, is_comparable_size
+from elbowroom.prediction.summary import short_id, summarize
 from elbowroom.spark.run import Run
 from elbowroom.text import counted
 from elbowroom.units import format_duration, format_size
 
-MUCH_SLOWER = 1.5
+MIN_SLOWDOWN = 1.5
 _CHANGED = 1.25  # An amount has changed from this ratio.
 _RECENT_RUNS = 10
 _LEAST_SECONDS = 5.0
@@ -40,7 +39,7 @@ def slower_than_usual(
         foreseen = estimate(history.model, input_size, usual.cores)
         expected, highest, growth = foreseen.seconds, foreseen.high, 1
         basis = f"{format_duration(expected)} expected for its input"
-    if now.seconds < max(MUCH_SLOWER * expected, highest):
+    if now.seconds < max(MIN_SLOWDOWN * expected, highest):
         return None
     work_for_each_core = max(growth * usual.cores / now.cores, 1)
     for_more_work = usual.of(_stage_seconds) * (work_for_each_core - 1) * (work_for_each_core >= _CHANGED)
@@ -128,7 +127,7 @@ def _in_size(now: RunRecord, usual: _Usual, growth: float) -> Iterator[Change]:
 
 
 def _in_settings(run: Run, history: JobHistory) -> Iterator[Change]:
-    for one in changed_settings(history.settings, tuning_of(run)) if history.settings else ():
+    for one in changed_settings(history.settings, runtime_settings(run)) if history.settings else ():
         yield str(one), f"Try it with {one.name} {'unset' if one.before is None else f'at {one.before}'} again."
 
 
@@ -143,7 +142,7 @@ def _in_behaviour(now: RunRecord, usual: _Usual) -> Iterator[Change]:
     if stages >= _CHANGED * usual_stages:
         yield f"it ran {counted(stages, 'stage')} instead of {usual_stages}", f"Its code or plan changed. {_COMPARE}"
     shuffled, usually = _shuffled(now), usual.of(_shuffled)
-    if shuffled >= max(MUCH_SLOWER * usually, 2**20):
+    if shuffled >= max(MIN_SLOWDOWN * usually, 2**20):
         yield (
             f"it shuffled {format_size(shuffled)}B instead of {format_size(usually)}B",
             f"Look for a join that now multiplies rows or is no longer broadcast. {_COMPARE}",

@@ -5,10 +5,10 @@ import re
 
 from msgspec import Struct
 
-from elbowroom.analysis.failures import wording
-from elbowroom.analysis.failures.pods import Outcome, PodStory
-from elbowroom.analysis.failures.telling import UNNAMED
-from elbowroom.analysis.failures.thrown import Thrown, uncaught_in
+from elbowroom.analysis.failures import patterns
+from elbowroom.analysis.failures.driver_log import UncaughtException, uncaught_exception
+from elbowroom.analysis.failures.incident import UNKNOWN_EXECUTOR
+from elbowroom.analysis.failures.pods import AttemptOutcome, PodEvidence
 from elbowroom.spark.run import KILLED_BY_SPARK, Run, Task
 
 _CARRIED_ON_SECONDS = 30
@@ -29,10 +29,10 @@ class LastError(Struct, frozen=True, kw_only=True):
     suspects: frozenset[str] = frozenset()  # Executors whose loss it may follow from.
 
 
-def has_failed(run: Run | None, pods: PodStory) -> bool:
+def has_failed(run: Run | None, pods: PodEvidence) -> bool:
     """A log does not say whether the last job's failure was caught: Spark may record exit code 0 either way."""
     if pods.outcome or not run:
-        return pods.outcome is Outcome.FAILED
+        return pods.outcome is AttemptOutcome.FAILED
     if run.exit_code:
         return True
     carried_on = run.complete and run.ended - (run.failure_time or run.ended) > _CARRIED_ON_SECONDS
@@ -40,10 +40,12 @@ def has_failed(run: Run | None, pods: PodStory) -> bool:
     return bool(_died_of(run) or _of_last_query(run)) or (run.failed and not (carried_on or was_let_go))
 
 
-def last_error(run: Run | None, pods: PodStory) -> LastError:
+def last_error(run: Run | None, pods: PodEvidence) -> LastError:
     end = pods.driver.exit if pods.driver else None
     was_killed = end and end.code in _SIGNALLED  # Then any trace in its log is of something that it survived.
-    thrown = None if was_killed else uncaught_in(pods.driver_log) or uncaught_in(end.message if end else "")
+    thrown = (
+        None if was_killed else uncaught_exception(pods.driver_log) or uncaught_exception(end.message if end else "")
+    )
     of_job = (_of_last_job(run) or _of_last_query(run)) if run else None
     if of_job and (not thrown or _is_same(thrown, of_job)):
         return of_job
@@ -54,14 +56,16 @@ def last_error(run: Run | None, pods: PodStory) -> LastError:
         place=thrown.place if thrown else "",
         moment=pods.ended or (run.ended if run else math.inf),
         stages=[int(stage) for stage in _STAGE.findall(text)[:1]],
-        executors=raisers or ([UNNAMED] if "from the Python worker" in text else []),
+        executors=raisers or ([UNKNOWN_EXECUTOR] if "from the Python worker" in text else []),
         suspects=frozenset(raisers if "ExecutorLostFailure" in text else ()),
     )
 
 
-def _is_same(thrown: Thrown, of_job: LastError) -> bool:
+def _is_same(thrown: UncaughtException, of_job: LastError) -> bool:
     """Else the driver caught the job's failure, and died of something else."""
-    return bool(_FROM_A_JOB.search(thrown.text)) or wording.is_only_the_end(thrown.text) or of_job.place == thrown.place
+    return (
+        bool(_FROM_A_JOB.search(thrown.text)) or patterns.is_shutdown_error(thrown.text) or of_job.place == thrown.place
+    )
 
 
 def _of_last_job(run: Run) -> LastError | None:
@@ -71,7 +75,7 @@ def _of_last_job(run: Run) -> LastError | None:
     moment, text = run.failure_time or run.ended, run.failure or ""
     stage = max((one for one in run.stages if one.failed), key=lambda one: one.completed or 0, default=None)
     own = [task for task in run.tasks if stage and task.stage == stage.id and _is_own_failure(task)]
-    is_quoted = run.failure_time is not None and not wording.is_only_the_end(text) and _ON_THE_DRIVER not in text
+    is_quoted = run.failure_time is not None and not patterns.is_shutdown_error(text) and _ON_THE_DRIVER not in text
     task = fatal or (_quoted(own, moment) if is_quoted else _exhausted(run, moment))
     if not (task and task.failure):
         return LastError(text=text, place=run.failure_place, moment=moment, stages=[stage.id] if stage else [])
@@ -113,7 +117,7 @@ def _quoted(failed: list[Task], moment: float) -> Task | None:
 def _exhausted(run: Run, moment: float) -> Task | None:
     """A job may be given up because its tasks keep running out of something."""
     recent = (task for task in reversed(run.tasks) if 0 <= moment - task.finished < _CARRIED_ON_SECONDS)
-    return next((task for task in recent if task.failure and wording.in_error(task.failure.message)), None)
+    return next((task for task in recent if task.failure and patterns.match_error(task.failure.message)), None)
 
 
 def _died_of(run: Run) -> Task | None:

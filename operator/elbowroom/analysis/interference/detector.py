@@ -1,21 +1,60 @@
 """The trained detector: for each window, how likely a neighbour slowed it, and through which resource."""
 
+import os
+from functools import cache
+from pathlib import Path
 from typing import Literal
 
+import msgspec
 import numpy as np
 from msgspec import Struct
 
+from elbowroom.analysis.arrays import Mask, Vector
 from elbowroom.analysis.finding import INTERFERENCE, Reason
-from elbowroom.analysis.interference.forest import Forest
-from elbowroom.analysis.interference.task_features import Features
-from elbowroom.analysis.interference.windows import Mask, Vector
+from elbowroom.analysis.interference.features import Features
+from elbowroom.errors import InputError
 
-SLOWED_SHARE = 0.8  # Tasks that were on a CPU for more of their time than this have lost too little to judge.
+# MERGED: Gradient-boosted trees as plain numbers. scikit-learn fits them, and NumPy alone evaluates them.
+
+
+class Tree(Struct, array_like=True):
+    """An entry for each node, the root first. A leaf has the feature -1, and its value in `threshold`."""
+
+    output: int
+    feature: list[int]
+    threshold: list[float]
+    left: list[int]  # For values up to the threshold.
+    right: list[int]
+    unknown_goes_left: list[int]
+
+
+class Forest(Struct):
+    features: list[str]
+    baseline: list[float]  # For each output.
+    trees: list[Tree]
+
+    def scores(self, features: Features) -> Vector:
+        """Log-odds, with a row for each window and a column for each output."""
+        columns = [features[name] for name in self.features]
+        unknown = [np.isnan(column) for column in columns]
+        scores = np.outer(self.baseline, np.ones(len(columns[0])))
+        for tree in self.trees:
+            values: list[Vector | float] = list(tree.threshold)
+            for node in reversed(range(len(values))):  # Children come after their parent.
+                if (feature := tree.feature[node]) >= 0:
+                    is_left = columns[feature] <= tree.threshold[node]
+                    is_left |= unknown[feature] & bool(tree.unknown_goes_left[node])
+                    values[node] = np.where(is_left, values[tree.left[node]], values[tree.right[node]])
+            scores[tree.output] += values[0]
+        return scores.T
+
+
+MAX_SLOWED_CPU_SHARE = 0.8  # Tasks that were on a CPU for more of their time than this have lost too little to judge.
 _BUSY_NODE = 0.7
 _LEAST_STALL = 0.05
 
 
-class Judge(Struct):
+class Classifier(Struct):
     slowed: Forest  # Its one output is calibrated.
     cause: Forest
     causes: list[Reason]  # That forest's outputs.
@@ -23,16 +62,16 @@ class Judge(Struct):
 
 class Detector(Struct, kw_only=True):
     version: Literal[1] = 1
-    from_tasks: Judge
-    with_nodes: Judge | None = None
+    from_tasks: Classifier
+    with_nodes: Classifier | None = None
 
 
-def odds_of_causes(detector: Detector, features: Features) -> Vector:
+def cause_probabilities(detector: Detector, features: Features) -> Vector:
     """A row for each window, and a column for each of `INTERFERENCE`. What a row lacks of 1 is the chance of none."""
     odds = np.zeros((len(features["share"]), len(INTERFERENCE)))
     is_measured = ~np.isnan(features["node_cpu"]) & (detector.with_nodes is not None)
     for judge, rows in ((detector.from_tasks, ~is_measured), (detector.with_nodes, is_measured)):
-        if judge and (judged := np.flatnonzero(rows & (features["share"] < SLOWED_SHARE))).size:
+        if judge and (judged := np.flatnonzero(rows & (features["share"] < MAX_SLOWED_CPU_SHARE))).size:
             theirs = {name: column[judged] for name, column in features.items()}
             slowed, causes = 1 / (1 + np.exp(-judge.slowed.scores(theirs))), np.exp(judge.cause.scores(theirs))
             columns = np.array([INTERFERENCE.index(cause) for cause in judge.causes])
@@ -50,3 +89,19 @@ def _ruled_out(features: Features) -> Mask:
         Reason.NETWORK_CONTENTION: features["others_link"] < 0.2,
     }
     return np.column_stack([impossible[reason] for reason in INTERFERENCE])
+
+
+# MERGED: Loads the interference detector: the one that ships, or the one that ELBOWROOM_DETECTOR names.
+
+SHIPPED_DETECTOR = Path(__file__).with_name("detector.json")
+
+
+@cache
+def load_detector() -> Detector:
+    path = Path(os.environ.get("ELBOWROOM_DETECTOR") or SHIPPED_DETECTOR)
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=Detector)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: is not a detector of this version: {error}") from None

@@ -3,18 +3,17 @@
 import numpy as np
 from msgspec import Struct
 
+from elbowroom.analysis.arrays import Mask
 from elbowroom.analysis.finding import Reason
-from elbowroom.analysis.interference.surroundings import Readings
-from elbowroom.analysis.interference.usage import Meter
-from elbowroom.analysis.interference.windows import Mask
+from elbowroom.analysis.interference.usage import UsageMetric, WindowUsage
 
 _METERS = {
-    Reason.CPU_CONTENTION: Meter.CPU,
-    Reason.MEMORY_CONTENTION: Meter.MEMORY,
-    Reason.DISK_CONTENTION: Meter.DISK,
-    Reason.NETWORK_CONTENTION: Meter.RECEIVED,
+    Reason.CPU_CONTENTION: UsageMetric.CPU,
+    Reason.MEMORY_CONTENTION: UsageMetric.MEMORY,
+    Reason.DISK_CONTENTION: UsageMetric.DISK,
+    Reason.NETWORK_CONTENTION: UsageMetric.RECEIVED,
 }
-_LEAST_USE = {Meter.CPU: 0.15, Meter.MEMORY: 2**28, Meter.DISK: 10**6, Meter.RECEIVED: 10**6}
+_LEAST_USE = {UsageMetric.CPU: 0.15, UsageMetric.MEMORY: 2**28, UsageMetric.DISK: 10**6, UsageMetric.RECEIVED: 10**6}
 _STANDS_OUT = 0.4  # Of all that the other pods used, or began to use.
 
 
@@ -23,7 +22,7 @@ class Neighbour(Struct, frozen=True):
     use: float  # Cores, bytes of memory, or bytes a second.
 
 
-def likely_neighbour(readings: Readings, reason: Reason, slow: Mask, healthy: Mask) -> Neighbour | None:
+def likely_neighbour(readings: WindowUsage, reason: Reason, slow: Mask, healthy: Mask) -> Neighbour | None:
     """The pod that used more while the executor was slow than while it was not. Failing that, the hungriest."""
     meter, seconds = _METERS[reason], readings.ended - readings.began
     use = readings.of_others(meter)

@@ -3,13 +3,16 @@
 from bisect import bisect_left
 from enum import StrEnum
 
+import numpy as np
 from msgspec import Struct, field
 
+from elbowroom.analysis.arrays import Mask, Vector
+
 WHOLE_NODE = ""
-KEPT_SECONDS = 600
+RETENTION_SECONDS = 600
 
 
-class Meter(StrEnum):
+class UsageMetric(StrEnum):
     """All but `MEMORY` only ever count up."""
 
     CPU = "cpu"  # Seconds.
@@ -28,13 +31,13 @@ class Series(Struct, array_like=True, gc=False):
     values: list[float] = []
 
 
-Meters = dict[Meter, Series]
+UsageSeries = dict[UsageMetric, Series]
 
 
 class NodeUsage(Struct):
     cores: float
     memory_bytes: float
-    users: dict[str, Meters] = field(default_factory=dict)  # By `namespace/name` of the pod, and `WHOLE_NODE`.
+    users: dict[str, UsageSeries] = field(default_factory=dict)  # By `namespace/name` of the pod, and `WHOLE_NODE`.
 
     def extend(self, later: "NodeUsage") -> None:
         for user, meters in later.users.items():
@@ -43,17 +46,105 @@ class NodeUsage(Struct):
                 for moment, value in zip(news.times, news.values, strict=True):
                     if series.times and moment <= series.times[-1]:
                         continue
-                    if meter is not Meter.MEMORY and series.values and value < series.values[-1]:
+                    if meter is not UsageMetric.MEMORY and series.values and value < series.values[-1]:
                         # A container restarted, or a pod took the name of another.
                         series.times, series.values = [], []
                     series.times.append(moment)
                     series.values.append(value)
 
     def between(self, began: float, ended: float) -> "NodeUsage":
-        users: dict[str, Meters] = {}
+        users: dict[str, UsageSeries] = {}
         for user, meters in self.users.items():
             for meter, series in meters.items():
                 kept = slice(bisect_left(series.times, began), bisect_left(series.times, ended))
                 if series.times[kept]:
                     users.setdefault(user, {})[meter] = Series(series.times[kept], series.values[kept])
         return NodeUsage(self.cores, self.memory_bytes, users)
+
+
+# MERGED: Where an executor ran, and what it and its neighbours used there during each window.
+
+_STILL_CURRENT_SECONDS = 25.0  # A stock kubelet measures each pod every 10 to 20 s, at moments of its own.
+_SAME_READING_SECONDS = 1
+_IDLE_CORES = 0.001
+
+
+class NodeEvidence(Struct, frozen=True, kw_only=True):
+    namespace: str
+    pod: str
+    node: str
+    driver: str = ""  # Its pod, which is no neighbour though it may share the node.
+    cpu_limit: float | None = None
+    usage: NodeUsage | None = None
+
+    @property
+    def user(self) -> str:
+        return f"{self.namespace}/{self.pod}"
+
+    def readings(self, began: Vector, ended: Vector) -> "WindowUsage | None":
+        return (
+            WindowUsage(self.usage, self.user, began, ended, f"{self.namespace}/{self.driver}") if self.usage else None
+        )
+
+
+class WindowUsage:
+    """One node's meters over a list of time spans, as seen from one pod."""
+
+    def __init__(self, usage: NodeUsage, user: str, began: Vector, ended: Vector, driver: str = WHOLE_NODE) -> None:
+        self.usage = usage
+        self.user, self.driver = user, driver
+        self.began, self.ended = began, np.maximum(ended, began + 0.01)
+        self.middle = (self.began + self.ended) / 2
+
+    def series(self, meter: UsageMetric, user: str | None = None) -> Series | None:
+        found = self.usage.users.get(self.user if user is None else user, {}).get(meter)
+        return found if found and len(found.times) > 1 else None
+
+    def covered(self) -> Mask:
+        """The spans for which both the pod and the node have been measured."""
+        own, node = self.series(UsageMetric.CPU), self.series(UsageMetric.CPU, WHOLE_NODE)
+        if not (own and node):
+            return np.zeros(len(self.began), bool)
+        return (self.middle >= max(own.times[0], node.times[0])) & (self.middle <= min(own.times[-1], node.times[-1]))
+
+    def rate(self, meter: UsageMetric, user: str | None = None) -> Vector:
+        """For each second. Zero for a pod that was not there."""
+        if not (series := self.series(meter, user)) or series.values[0] == series.values[-1]:
+            return np.zeros(len(self.began))
+        if meter is UsageMetric.RECEIVED and (cpu := self.series(UsageMetric.CPU, user)):
+            series = _paced_by(cpu, series)
+        times, values = series.times, series.values
+        going_on = (values[-1] - values[-2]) / (times[-1] - times[-2]) * _STILL_CURRENT_SECONDS
+        known = [*times, times[-1] + _STILL_CURRENT_SECONDS], [*values, values[-1] + going_on]
+        rate: Vector = (np.interp(self.ended, *known) - np.interp(self.began, *known)) / (self.ended - self.began)
+        return rate
+
+    def level(self, meter: UsageMetric, user: str | None = None) -> Vector:
+        series = self.series(meter, user)
+        return np.interp(self.middle, series.times, series.values, left=0) if series else np.zeros(len(self.began))
+
+    def of_others(self, meter: UsageMetric) -> dict[str, Vector]:
+        measure = self.level if meter is UsageMetric.MEMORY else self.rate
+        return {
+            user: measure(meter, user) for user in self.usage.users if user not in (WHOLE_NODE, self.user, self.driver)
+        }
+
+    def others(self, meter: UsageMetric) -> Vector:
+        return sum(self.of_others(meter).values(), np.zeros(len(self.began)))
+
+    def resolution(self) -> Vector:
+        """The seconds between the two readings of the pod that each span's middle lies between."""
+        times = np.array(series.times if (series := self.series(UsageMetric.CPU)) else [0.0, np.inf])
+        gaps: Vector = np.diff(times)[np.clip(np.searchsorted(times, self.middle) - 1, 0, len(times) - 2)]
+        return gaps
+
+
+def _paced_by(cpu: Series, received: Series) -> Series:
+    """A pod's network can go unread for half a minute. Receiving takes CPU, so that shows when the bytes came."""
+    first, last = received.times[0], received.times[-1]
+    times = np.union1d(received.times, [time for time in cpu.times if first < time < last - _SAME_READING_SECONDS])
+
+    def effort(moments: Vector) -> Vector:
+        return np.interp(moments, cpu.times, cpu.values) + _IDLE_CORES * (moments - first)
+
+    return Series(times.tolist(), np.interp(effort(times), effort(np.array(received.times)), received.values).tolist())

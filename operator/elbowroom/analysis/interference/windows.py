@@ -1,21 +1,22 @@
 """Sums each executor's tasks into short windows, one stage at a time. Columns keep a million tasks quick."""
 
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from operator import attrgetter
 
 import numpy as np
 from msgspec import Struct
-from numpy.typing import NDArray
+from msgspec.structs import replace
 
-from elbowroom.spark.run import Run, Task
-
-Vector = NDArray[np.float64]
-Indices = NDArray[np.intp]
-Mask = NDArray[np.bool_]
+from elbowroom.analysis.arrays import Indices, Mask, Vector, group_sum_before
+from elbowroom.analysis.interference.usage import NodeEvidence, UsageMetric
+from elbowroom.spark.run import Run, RunningTask, Task
 
 WINDOW_SECONDS = 1.0
-MOST_WINDOWS = 20_000  # A larger run gets longer windows.
+MAX_WINDOWS = 20_000  # A larger run gets longer windows.
 OVERLAP_SECONDS = 0.1  # Spark launches a task before it has marked the last one finished.
-SLICE = -1  # The id of a task that stands in for part of one that has not ended.
+SLICE_ID = -1  # The id of a task that stands in for part of one that has not ended.
 _TICK = 0.001  # Spark's clock.
 
 
@@ -55,7 +56,7 @@ class Windows(Struct, frozen=True, kw_only=True):
         return (self.busy + self.gc) / np.minimum(self.slots, self.tasks)
 
 
-def windows_of(run: Run) -> Windows | None:
+def task_windows(run: Run) -> Windows | None:
     """None if no task succeeded with a CPU time."""
     tasks = [task for task in run.tasks if task.succeeded and task.cpu_seconds and task.run_seconds > 0]
     if not tasks:
@@ -66,7 +67,7 @@ def windows_of(run: Run) -> Windows | None:
     stage, finished, run_time = (_column(tasks, name) for name in ("stage", "finished", "run_seconds"))
     slots = _slots(run, executor_ids)
     order = np.lexsort((finished, stage, executor))
-    length = np.maximum(WINDOW_SECONDS * slots[executor[order]], run_time.sum() / MOST_WINDOWS)
+    length = np.maximum(WINDOW_SECONDS * slots[executor[order]], run_time.sum() / MAX_WINDOWS)
     firsts = _first_tasks(executor[order], stage[order], run_time[order] / length)
     ended = np.maximum.reduceat(finished[order], firsts)
     by_time = np.lexsort((ended, executor[order][firsts]))
@@ -88,7 +89,7 @@ def windows_of(run: Run) -> Windows | None:
         began=np.minimum.reduceat(launched[order], firsts)[by_time],
         ended=ended[by_time],
         tasks=count,
-        is_slice=total(1.0 * (_column(tasks, "id") == SLICE)) > 0,
+        is_slice=total(1.0 * (_column(tasks, "id") == SLICE_ID)) > 0,
         busy=np.maximum(total(run_time) - gc, cpu),
         cpu=cpu,
         gc=gc,
@@ -101,33 +102,6 @@ def windows_of(run: Run) -> Windows | None:
         start_drag=total(np.log((unpacking + _TICK) / (unpacking_cpu + _TICK))) / count,
         lag=total(np.log(np.maximum((finished - launched - run_time - unpacking) / _TICK, 1))) / count,
     )
-
-
-def group_quantile(groups: Indices, values: Vector, weights: Vector, share: float) -> Vector:
-    """For each row, the value below which that share of its group's weight lies."""
-    order = np.lexsort((values, groups))
-    _, firsts, row_group = np.unique(groups[order], return_index=True, return_inverse=True)
-    passed, totals = np.cumsum(weights[order]), np.add.reduceat(weights[order], firsts)
-    found = np.searchsorted(passed, passed[firsts] - weights[order][firsts] + share * totals)
-    result = np.empty(len(values))
-    result[order] = values[order][np.clip(found, firsts, np.append(firsts[1:], len(values)) - 1)][row_group]
-    return result
-
-
-def group_sum(groups: Indices, values: Vector) -> Vector:
-    """For each row, its group's total."""
-    row_group = np.unique(groups, return_inverse=True)[1]
-    totals: Vector = np.bincount(row_group, values)[row_group].astype(float)
-    return totals
-
-
-def group_sum_before(groups: Indices, values: Vector) -> Vector:
-    """For each row, the total of its group's earlier rows."""
-    order = np.argsort(groups, kind="stable")
-    before = np.cumsum(values[order]) - values[order]
-    result = np.empty(len(values))
-    result[order] = before - before[np.searchsorted(groups[order], groups[order])]
-    return result
 
 
 def _column(tasks: list[Task], name: str) -> Vector:
@@ -145,3 +119,40 @@ def _first_tasks(executor: Indices, stage: Vector, window_shares: Vector) -> Ind
     is_new_group = np.append(True, (executor[1:] != executor[:-1]) | (stage[1:] != stage[:-1]))
     number = np.floor(group_sum_before(np.cumsum(is_new_group), window_shares))
     return np.flatnonzero(is_new_group | np.append(True, number[1:] != number[:-1]))
+
+
+# MERGED: Stands in for tasks that have not ended, with slices of what the kubelet saw their executor's pod use.
+
+SILENT_SECONDS = 15.0
+
+
+def with_running_tasks(
+    run: Run,
+    running: Sequence[RunningTask],
+    surroundings: Mapping[str, NodeEvidence],
+    seen_running: float,
+    silent_seconds: float = SILENT_SECONDS,
+) -> Run:
+    """For the executors that have ended no task for a while. Of the others, ended tasks say more."""
+    by_executor: dict[str, list[RunningTask]] = defaultdict(list)
+    for task in running:
+        by_executor[task.executor].append(task)
+    last_ends = {task.executor: task.finished for task in sorted(run.tasks, key=lambda task: task.finished)}
+    slices: list[Task] = []
+    for executor, tasks in by_executor.items():
+        since = max(last_ends.get(executor, 0), *(task.launched for task in tasks))
+        theirs = [one for one in _slices(tasks, surroundings.get(executor), since) if one.finished <= seen_running]
+        slices += theirs if theirs and theirs[-1].finished - since >= silent_seconds else []
+    return replace(run, tasks=[*run.tasks, *slices])
+
+
+def _slices(tasks: list[RunningTask], around: NodeEvidence | None, since: float) -> Iterator[Task]:
+    """One for each task between each two readings."""
+    if not (around and around.usage and (cpu := around.usage.users.get(around.user, {}).get(UsageMetric.CPU))):
+        return
+    for (began, before), (ended, after) in pairwise(zip(cpu.times, cpu.values, strict=True)):
+        for task in tasks if began >= since else []:
+            seconds, used = ended - began, max((after - before) / len(tasks), 0.001)
+            yield Task(
+                SLICE_ID, task.stage, task.executor, began, ended, run_seconds=seconds, cpu_seconds=min(used, seconds)
+            )

@@ -2,14 +2,14 @@
 
 from functools import cached_property
 
+from elbowroom.analysis.arrays import Vector
 from elbowroom.analysis.breakdown.replay import Replay
-from elbowroom.analysis.breakdown.work import Work
-from elbowroom.analysis.interference.windows import Vector
 from elbowroom.analysis.rules.shapes import Shapes, shapes_of
+from elbowroom.analysis.tasks import TaskTable
 
 
 class Case:
-    def __init__(self, work: Work) -> None:
+    def __init__(self, work: TaskTable) -> None:
         self.run = work.run
         self.work = work
 

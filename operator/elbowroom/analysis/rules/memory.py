@@ -5,16 +5,16 @@ from contextlib import suppress
 
 import numpy as np
 
+from elbowroom.analysis import advice as words
+from elbowroom.analysis.arrays import Mask, Vector
 from elbowroom.analysis.breakdown.by_stage import stage_sum
-from elbowroom.analysis.breakdown.work import Part, Work
 from elbowroom.analysis.finding import Finding, Reason
-from elbowroom.analysis.interference.windows import Mask, Vector
-from elbowroom.analysis.rules import words
-from elbowroom.analysis.rules.advice import repartition
 from elbowroom.analysis.rules.case import Case
-from elbowroom.analysis.rules.knobs import heap_of
+from elbowroom.analysis.rules.match import RuleMatch, worst_stage
+from elbowroom.analysis.rules.partition_advice import repartition
 from elbowroom.analysis.rules.shapes import column
-from elbowroom.analysis.rules.suspect import Suspect, worst_stage
+from elbowroom.analysis.rules.spark_conf import heap_of
+from elbowroom.analysis.tasks import TaskTable, TimeComponent
 from elbowroom.api.conf.properties import sizing_of
 from elbowroom.errors import InputError
 from elbowroom.spark.run import Executor, Run
@@ -36,9 +36,9 @@ _HEADROOM = 1.5
 _LEAST_SAMPLED_SECONDS = 60  # Spark samples memory every ten seconds.
 
 
-def gc_pressure(case: Case, among: Mask) -> Suspect | None:
+def gc_pressure(case: Case, among: Mask) -> RuleMatch | None:
     work = case.work
-    gc = work.parts[Part.GC]
+    gc = work.parts[TimeComponent.GC]
     share = stage_sum(work, gc * among) / np.maximum(stage_sum(work, work.seconds * among), 1e-9)
     tasks = among & (share >= _HIGH_GC_SHARE) & (gc > 0)
     paused = (tasks * gc / case.shapes.slots).sum()
@@ -51,7 +51,7 @@ def gc_pressure(case: Case, among: Mask) -> Suspect | None:
     evidence = f"garbage collection took {share[row]:.0%} of the task time of {words.stage_of_task(work, row)}."
     heap, peak = heap_of(case.run), _fullest(case.run).peak_heap_bytes
     if heap and 0 < peak <= heap.size:
-        evidence += f" The heap peaked at {words.size(peak)} of {words.size(heap.size)}."
+        evidence += f" The heap peaked at {words.format_bytes(peak)} of {words.format_bytes(heap.size)}."
     other = "cache less, or serialised" if work.stages[work.stage[row]].cached_rdds else "keep fewer objects alive"
     if heap and (limit := _YOUNG_LIMIT.search(case.run.settings.get(f"spark.{heap.role}.extraJavaOptions", ""))):
         advice = f"Remove {limit[0]} from spec.{heap.role}.javaOptions, so that the young generation can grow."
@@ -59,10 +59,10 @@ def gc_pressure(case: Case, among: Mask) -> Suspect | None:
         advice = "The heap has room, so create fewer objects for each row: prefer built-in functions to UDFs and RDDs."
     else:
         advice = f"{_more_heap(case.run)}, or {other}."
-    return Suspect(reason=Reason.GC_PRESSURE, removable=removable, tasks=tasks, evidence=evidence, advice=advice)
+    return RuleMatch(reason=Reason.GC_PRESSURE, removable=removable, tasks=tasks, evidence=evidence, advice=advice)
 
 
-def spill(case: Case, among: Mask) -> Suspect | None:
+def spill(case: Case, among: Mask) -> RuleMatch | None:
     work = case.work
     on_disk, in_memory = (column(work, name) * among for name in ("disk_spill_bytes", "memory_spill_bytes"))
     tasks = on_disk > 0
@@ -72,8 +72,8 @@ def spill(case: Case, among: Mask) -> Suspect | None:
     rows = worst_stage(work, removable)
     row, count = int(rows[on_disk[rows].argmax()]), case.shapes.tasks[rows[0]]
     evidence = (
-        f"{words.stage_of_task(work, row)} spilled {words.size(on_disk[rows].sum())} to disk "
-        f"({words.size(in_memory[rows].sum())} in memory), in {tasks[rows].sum()} of {counted(round(count), 'task')}."
+        f"{words.stage_of_task(work, row)} spilled {words.format_bytes(on_disk[rows].sum())} to disk "
+        f"({words.format_bytes(in_memory[rows].sum())} in memory), in {tasks[rows].sum()} of {counted(round(count), 'task')}."
     )
     # What a task spilled, over the most that it held, is about how many times too large it was.
     held = work.tasks[row].peak_memory_bytes
@@ -83,16 +83,18 @@ def spill(case: Case, among: Mask) -> Suspect | None:
         case.run, work.stages[work.stage[row]], work.tasks[row], partitions, work.read_bytes[rows].sum()
     )
     advice = f"{_forced_spill(case.run) or _more_heap(case.run)}, or make its tasks smaller. {smaller}"
-    return Suspect(reason=Reason.SPILL, removable=removable, tasks=tasks, evidence=evidence, advice=advice)
+    return RuleMatch(reason=Reason.SPILL, removable=removable, tasks=tasks, evidence=evidence, advice=advice)
 
 
-def spill_share(work: Work) -> Vector:
+def spill_share(work: TaskTable) -> Vector:
     """By task, an estimate. Spark does not time spills."""
     computing = np.maximum(
         column(work, "disk_spill_bytes") / _SPILLED_DISK_BYTES_A_SECOND,
         column(work, "memory_spill_bytes") / _SPILLED_MEMORY_BYTES_A_SECOND,
     )
-    waiting = np.minimum(work.parts[Part.SPILL], 2 * computing)  # Or a slight spill would be blamed for every wait.
+    waiting = np.minimum(
+        work.parts[TimeComponent.SPILL], 2 * computing
+    )  # Or a slight spill would be blamed for every wait.
     share: Vector = np.minimum((computing + waiting) / np.maximum(work.seconds, 1e-9), _MOST_SPILL_SHARE)
     return share * (column(work, "disk_spill_bytes") > 0)
 
@@ -103,7 +105,7 @@ def memory_notes(case: Case) -> list[Finding]:
     if not (heap and 0 < fullest.peak_heap_bytes <= heap.size):
         return []
     peak = fullest.peak_heap_bytes
-    used = f"executors' heaps peaked at {words.size(peak)} of {words.size(heap.size)} ({peak / heap.size:.0%})."
+    used = f"executors' heaps peaked at {words.format_bytes(peak)} of {words.format_bytes(heap.size)} ({peak / heap.size:.0%})."
     if note := _full_pod(run):
         return [note]
     if peak >= _FULL_SHARE * heap.size:
@@ -128,7 +130,9 @@ def _full_pod(run: Run) -> Finding | None:
             sizing = sizing_of(run.settings, runs_on_jvm=kind == "java", spark_version=run.spark_version or "")
             peak, limit = fullest.peak_resident_bytes, sizing.memory_request
             if peak >= _FULL_SHARE * limit > 0:
-                used = f"an executor's processes held {words.size(peak)} of its pod's {words.size(limit)}."
+                used = (
+                    f"an executor's processes held {words.format_bytes(peak)} of its pod's {words.format_bytes(limit)}."
+                )
                 advice = f"Add {words.memory_value(limit / 4)} to spec.executor.memoryOverhead, before a pod is killed."
                 return _note(Reason.MEMORY_NEARLY_FULL, fullest, used, advice)
     return None
@@ -145,7 +149,9 @@ def _fullest(run: Run) -> Executor:
 
 def _more_heap(run: Run) -> str:
     if heap := heap_of(run):
-        return f"Raise spec.{heap.role}.memory from {words.size(heap.size)} to {words.memory_value(2 * heap.size)}"
+        return (
+            f"Raise spec.{heap.role}.memory from {words.format_bytes(heap.size)} to {words.memory_value(2 * heap.size)}"
+        )
     return "Double spec.executor.memory"
 
 

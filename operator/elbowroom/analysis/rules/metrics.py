@@ -5,22 +5,20 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from elbowroom.analysis.breakdown.whatif import lost_to_neighbours
-from elbowroom.analysis.finding import Finding, Reason
-from elbowroom.analysis.interference.windows import Mask
+from elbowroom.analysis.arrays import Mask
+from elbowroom.analysis.breakdown.replay import interference_seconds
+from elbowroom.analysis.finding import MAX_LISTED, SYMPTOMS, Finding, Reason, explained_stages
 from elbowroom.analysis.rules.case import Case
-from elbowroom.analysis.rules.causes import SYMPTOMS, explained_stages
+from elbowroom.analysis.rules.driver_time import driver_pauses
+from elbowroom.analysis.rules.match import RuleMatch, worst_stage
 from elbowroom.analysis.rules.memory import gc_pressure, spill
 from elbowroom.analysis.rules.partitions import few_partitions, large_partitions, tiny_tasks
-from elbowroom.analysis.rules.pauses import driver_pauses
 from elbowroom.analysis.rules.skew import data_skew
-from elbowroom.analysis.rules.suspect import Suspect, worst_stage
-from elbowroom.analysis.rules.worth import MOST_NAMED
 from elbowroom.text import counted
 from elbowroom.units import format_duration
 
 # Causes before their symptoms. Each check looks among the tasks that it is given.
-_CHECKS: dict[Reason, Callable[[Case, Mask], Suspect | None]] = {
+_CHECKS: dict[Reason, Callable[[Case, Mask], RuleMatch | None]] = {
     Reason.DATA_SKEW: data_skew,
     Reason.GC_PRESSURE: gc_pressure,
     Reason.SPILL: spill,
@@ -39,10 +37,10 @@ def metric_findings(case: Case, known: Sequence[Finding], least_seconds: float) 
     work = case.work
     stage_ids = np.array([one.id for one in work.stages])[work.stage]
     periods = [period for one in known for period in one.periods]
-    seconds = (work.seconds - lost_to_neighbours(work, periods)).clip(min=0) if periods else work.seconds
+    seconds = (work.seconds - interference_seconds(work, periods)).clip(min=0) if periods else work.seconds
     saved = case.saved(seconds) if periods else 0
     explained = {reason: np.isin(stage_ids, list(explained_stages(reason, known))) for reason in _CHECKS}
-    priced: dict[Reason, tuple[Suspect, float]] = {}
+    priced: dict[Reason, tuple[RuleMatch, float]] = {}
     for reason, check in _CHECKS.items():
         if not (suspect := check(case, ~explained[reason])):
             continue
@@ -62,7 +60,7 @@ def metric_findings(case: Case, known: Sequence[Finding], least_seconds: float) 
     return [*found, pauses] if pauses else found
 
 
-def _with_spill_told_once(case: Case, priced: dict[Reason, tuple[Suspect, float]]) -> list[tuple[Suspect, float]]:
+def _with_spill_told_once(case: Case, priced: dict[Reason, tuple[RuleMatch, float]]) -> list[tuple[RuleMatch, float]]:
     told = dict(priced)
     for reason, share in _SPILL_LEADS.items():
         if not {Reason.SPILL, reason} <= told.keys():
@@ -82,7 +80,7 @@ def _with_spill_told_once(case: Case, priced: dict[Reason, tuple[Suspect, float]
     return list(told.values())
 
 
-def _finding(case: Case, suspect: Suspect, lost: float) -> Finding:
+def _finding(case: Case, suspect: RuleMatch, lost: float) -> Finding:
     work = case.work
     losses = np.bincount(work.stage, suspect.removable * work.seconds)
     telling = [number for number in np.argsort(-losses) if losses[number] >= _NAMED_SHARE * losses.max()]
@@ -92,8 +90,8 @@ def _finding(case: Case, suspect: Suspect, lost: float) -> Finding:
     who = f"With {counted(len(stages) - 1, 'other stage')} like it, that" if len(stages) > 1 else "That"
     return Finding(
         reason=suspect.reason,
-        executors=sorted(executors, key=lambda executor: (len(executor), executor))[:MOST_NAMED],
-        stages=sorted(stages[:MOST_NAMED]),
+        executors=sorted(executors, key=lambda executor: (len(executor), executor))[:MAX_LISTED],
+        stages=sorted(stages[:MAX_LISTED]),
         lost_seconds=round(lost, 1),
         message=f"{suspect.evidence} {who} cost about {format_duration(round(lost, 1))}.",
         advice=suspect.advice,

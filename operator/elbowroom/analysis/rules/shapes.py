@@ -5,10 +5,10 @@ from operator import attrgetter
 import numpy as np
 from msgspec import Struct
 
-from elbowroom.analysis.breakdown.order import order_of
-from elbowroom.analysis.breakdown.slots import Level, slots_of
-from elbowroom.analysis.breakdown.work import Work
-from elbowroom.analysis.interference.windows import Mask, Vector
+from elbowroom.analysis.arrays import Mask, StepFunction, Vector
+from elbowroom.analysis.breakdown.slots import slots_of
+from elbowroom.analysis.stages import order_of
+from elbowroom.analysis.tasks import TaskTable
 
 
 class Shapes(Struct, frozen=True, kw_only=True):
@@ -20,16 +20,16 @@ class Shapes(Struct, frozen=True, kw_only=True):
     busy_share: Vector  # Of those slots, with the tasks of any stage.
 
 
-def shapes_of(work: Work) -> Shapes:
+def shapes_of(work: TaskTable) -> Shapes:
     order, slots = order_of(work), slots_of(work)
     began = np.array([work.launched[rows[0]] for rows in work.rows])
 
-    def during_stage(level: Level) -> Vector:
+    def during_stage(level: StepFunction) -> Vector:
         summed: Vector = level.summed_to(order.ended) - level.summed_to(began)
         return summed[work.stage]
 
     seconds = (order.ended - began)[work.stage]
-    offered, used = during_stage(slots), during_stage(Level.of(work.launched, work.finished))
+    offered, used = during_stage(slots), during_stage(StepFunction.of(work.launched, work.finished))
     is_whole = np.array([bool(one.completed) and not (one.failed or one.attempt) for one in work.stages])
     succeeded = column(work, "succeeded") > 0
     return Shapes(
@@ -42,7 +42,7 @@ def shapes_of(work: Work) -> Shapes:
     )
 
 
-def column(work: Work, *names: str) -> Vector:
+def column(work: TaskTable, *names: str) -> Vector:
     """The sum of these metrics, by task."""
     columns = [np.fromiter(map(attrgetter(name), work.tasks), float, len(work.tasks)) for name in names]
     total: Vector = np.clip(columns, 0, None).sum(axis=0)

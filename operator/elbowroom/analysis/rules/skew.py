@@ -4,18 +4,18 @@ from functools import reduce
 
 import numpy as np
 
+from elbowroom.analysis import advice as words
+from elbowroom.analysis.arrays import Mask, Vector
 from elbowroom.analysis.breakdown.by_stage import stage_median, stage_most, stage_sum
-from elbowroom.analysis.breakdown.stragglers import STRAGGLING
-from elbowroom.analysis.breakdown.work import Part
+from elbowroom.analysis.breakdown.stragglers import STRAGGLER_RATIO
 from elbowroom.analysis.finding import Reason
-from elbowroom.analysis.interference.windows import Mask, Vector
-from elbowroom.analysis.rules import words
-from elbowroom.analysis.rules.advice import STABLE_SALT, split_hot_key
 from elbowroom.analysis.rules.case import Case
-from elbowroom.analysis.rules.knobs import Source, has, is_join, source_of, sql_setup
+from elbowroom.analysis.rules.match import RuleMatch, worst_stage
 from elbowroom.analysis.rules.memory import spill_share
+from elbowroom.analysis.rules.partition_advice import STABLE_SALT, split_hot_key
 from elbowroom.analysis.rules.shapes import column
-from elbowroom.analysis.rules.suspect import Suspect, worst_stage
+from elbowroom.analysis.rules.spark_conf import PartitionSource, has_operator, is_join, partition_source, sql_conf
+from elbowroom.analysis.tasks import TimeComponent
 from elbowroom.text import counted
 from elbowroom.units import MIB
 
@@ -31,7 +31,7 @@ _MEASURES = {
 }
 
 
-def data_skew(case: Case, among: Mask) -> Suspect | None:
+def data_skew(case: Case, among: Mask) -> RuleMatch | None:
     work, shapes = case.work, case.shapes
     among = among & shapes.in_whole_stage
     sizes = {measure: column(work, *names) for measure, names in _MEASURES.items()}
@@ -41,9 +41,9 @@ def data_skew(case: Case, among: Mask) -> Suspect | None:
     is_large = among & (ratio >= _MORE_DATA) & (stage_sum(work, among) > 1) & ~_is_full_split(case)
     usual = _usual_seconds(case, among & ~is_large)
     # First tasks are slow whatever they read, so only what their size explains is counted.
-    is_cold = work.is_executors_first | (work.is_first_wave & (work.parts[Part.OTHER_PROCESS] > 0))
+    is_cold = work.is_executors_first | (work.is_first_wave & (work.parts[TimeComponent.OTHER_PROCESS] > 0))
     seconds = np.where(is_cold, np.minimum(work.seconds, usual * ratio), work.seconds)
-    is_heavy = is_large & (seconds >= STRAGGLING * usual)
+    is_heavy = is_large & (seconds >= STRAGGLER_RATIO * usual)
     excess = is_heavy * (seconds - usual)
     # Even partitions would fill the idle slots, but cannot gain more than the worst task overran.
     removable = np.minimum(1 - shapes.busy_share, stage_most(work, excess) / shapes.seconds)
@@ -58,23 +58,25 @@ def data_skew(case: Case, among: Mask) -> Suspect | None:
     amount, median = (_amount(values[key][row], unit) for values in (sizes, medians))
     evidence = (
         f"one of the {shapes.tasks[row]:,.0f} tasks of {words.stage_of_task(work, row)} {verb} {amount} and took "
-        f"{words.duration(work.seconds[row])}, against a median of {median} and "
-        f"{words.duration(stage_median(work, work.seconds, among)[row])}."
+        f"{words.format_seconds(work.seconds[row])}, against a median of {median} and "
+        f"{words.format_seconds(stage_median(work, work.seconds, among)[row])}."
     )
     if others := int(is_heavy[rows].sum()) - 1:
         evidence += f" The stage had {counted(others, 'more large task')}."
     if spilled := work.tasks[row].disk_spill_bytes:
-        evidence += f" That task spilled {words.size(spilled)}."
-    grew = all(ratios["read", unit][row] < STRAGGLING for unit in _LEAST)
+        evidence += f" That task spilled {words.format_bytes(spilled)}."
+    grew = all(ratios["read", unit][row] < STRAGGLER_RATIO for unit in _LEAST)
     advice = _advice(case, row, medians["read", "bytes"][row], grew=grew)
-    return Suspect(reason=Reason.DATA_SKEW, removable=removable, tasks=is_heavy, evidence=evidence, advice=advice)
+    return RuleMatch(reason=Reason.DATA_SKEW, removable=removable, tasks=is_heavy, evidence=evidence, advice=advice)
 
 
 def _is_full_split(case: Case) -> Mask:
     """Spark cuts files into splits of one size, and what is left over is smaller. That is no skew."""
     work = case.work
-    split = sql_setup(case.run, work.stages[0]).size("spark.sql.files.maxPartitionBytes", 128 * MIB)
-    scans = np.array([has(stage, "FileScanRDD") or has(stage, "HadoopRDD") for stage in work.stages])[work.stage]
+    split = sql_conf(case.run, work.stages[0]).size("spark.sql.files.maxPartitionBytes", 128 * MIB)
+    scans = np.array([has_operator(stage, "FileScanRDD") or has_operator(stage, "HadoopRDD") for stage in work.stages])[
+        work.stage
+    ]
     read = column(work, "input_bytes")
     is_full: Mask = scans & (read >= 0.75 * split) & (read <= 1.1 * split)
     return is_full
@@ -89,33 +91,33 @@ def _usual_seconds(case: Case, is_light: Mask) -> Vector:
 
 
 def _amount(count: float, unit: str) -> str:
-    return words.size(count) if unit == "bytes" else f"{count:,.0f} records"
+    return words.format_bytes(count) if unit == "bytes" else f"{count:,.0f} records"
 
 
 def _advice(case: Case, row: int, median_bytes: float, *, grew: bool) -> str:
     work = case.work
     stage, task = work.stages[work.stage[row]], work.tasks[row]
-    source, count = source_of(stage, task), words.partition_count(case.shapes.tasks[row], case.shapes.slots[row])
+    source, count = partition_source(stage, task), words.partition_count(case.shapes.tasks[row], case.shapes.slots[row])
     if grew:
         return (
             "A few rows multiply in a join or an explode. Remove duplicate keys before it, or call "
             f"repartition({count}) after it, so that what follows is spread."
         )
-    if source is Source.SQL_SHUFFLE and is_join(stage):
+    if source is PartitionSource.SQL_SHUFFLE and is_join(stage):
         return split_hot_key(case.run, stage, task.shuffle_read_bytes, median_bytes)
-    if source is Source.SQL_SHUFFLE and has(stage, "Window"):
+    if source is PartitionSource.SQL_SHUFFLE and has_operator(stage, "Window"):
         return (
             "One value of the window's partitionBy, often null, has too many rows, and adaptive execution cannot split "
             "it. Filter that value out first, or add a column to partitionBy."
         )
     return {
-        Source.SQL_SHUFFLE: "One key, often null or a default, has too many rows. Filter it out, or add a salt such as "
+        PartitionSource.SQL_SHUFFLE: "One key, often null or a default, has too many rows. Filter it out, or add a salt such as "
         f"pmod(hash(id), {count}) to the key and combine the parts afterwards. {STABLE_SALT} "
         "Before a write, use hint('rebalance').",
-        Source.RDD_SHUFFLE: "One key has too many rows. Use reduceByKey or aggregateByKey rather than groupByKey, or "
+        PartitionSource.RDD_SHUFFLE: "One key has too many rows. Use reduceByKey or aggregateByKey rather than groupByKey, or "
         f"add a salt such as the CRC32 of an id modulo {count} to the key and combine the parts afterwards. "
         f"{STABLE_SALT}",
-        Source.JDBC: "Choose a partitionColumn whose values are spread evenly between lowerBound and upperBound.",
+        PartitionSource.JDBC: "Choose a partitionColumn whose values are spread evenly between lowerBound and upperBound.",
     }.get(
         source,
         "Its input is uneven. Store it as files of like size in a format that Spark can split (Parquet, not gzip), "

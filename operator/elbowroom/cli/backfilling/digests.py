@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from elbowroom.analysis.interference.trained import load_detector
+from elbowroom.analysis.interference.detector import load_detector
 from elbowroom.cli.backfilling.readers import reader_pool
 from elbowroom.errors import InputError
 from elbowroom.spark.eventlog.reader import read_run

@@ -14,9 +14,9 @@ from enum import StrEnum
 from msgspec import Struct
 
 from elbowroom.analysis.finding import is_disturbed
-from elbowroom.analysis.interference.causes import find_slowed
-from elbowroom.analysis.interference.explain import explain
-from elbowroom.analysis.interference.trained import load_detector
+from elbowroom.analysis.interference.detector import load_detector
+from elbowroom.analysis.interference.findings import interference_findings
+from elbowroom.analysis.interference.slowdowns import find_slowdowns
 from elbowroom.api import names
 from elbowroom.api.applications.identity import generated_job
 from elbowroom.api.core import PartialObjectMetadata
@@ -140,4 +140,6 @@ class _Filler:
 
 def _read(location: str, allowed: list[str] | None) -> tuple[Run, bool]:
     run = read_run(location, allowed)
-    return run, is_disturbed(explain(run, find_slowed(run, load_detector(), {}, {})).findings, run.seconds)
+    return run, is_disturbed(
+        interference_findings(run, find_slowdowns(run, load_detector(), {}, {})).findings, run.seconds
+    )

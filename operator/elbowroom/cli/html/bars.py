@@ -6,8 +6,8 @@ from enum import IntEnum
 import numpy as np
 from msgspec import Struct
 
-from elbowroom.analysis.breakdown.work import Part, Resource, Work
-from elbowroom.analysis.interference.windows import Indices, Vector
+from elbowroom.analysis.arrays import Indices, Vector
+from elbowroom.analysis.tasks import TaskResource, TaskTable, TimeComponent
 from elbowroom.api.conf.properties import cores_per_task
 from elbowroom.spark.run import KILLED_BY_SPARK, Task
 
@@ -37,7 +37,7 @@ class Bars(Struct, frozen=True, kw_only=True):
     row: Indices  # In `Work`, of the task that stands for it: a failed one, or else the longest.
 
 
-def bars_of(work: Work, lanes: dict[str, int], most_tracks: int, most: int = MOST_BARS) -> Bars:
+def bars_of(work: TaskTable, lanes: dict[str, int], most_tracks: int, most: int = MOST_BARS) -> Bars:
     """`lanes` numbers the executors that are shown. `most` must exceed their tracks in all."""
     lane = np.array([lanes.get(task.executor, -1) for task in work.tasks])
     track, look = np.array(_tracks(work)) % most_tracks, _looks(work)
@@ -68,7 +68,7 @@ def _openings(launched: Vector, seconds: Vector, opens_track: Indices, most: int
     return opens.astype(np.intp)
 
 
-def _tracks(work: Work) -> list[int]:
+def _tracks(work: TaskTable) -> list[int]:
     """The driver hands a core its next task before it notes the end of the last, so a task's own time is used."""
     slots = {one.id: one.cores // cores_per_task(work.run.settings) for one in work.run.executors}
     tracks, busy = [], dict[str, list[tuple[float, int]]]()
@@ -84,8 +84,8 @@ def _tracks(work: Work) -> list[int]:
     return tracks
 
 
-def _looks(work: Work) -> Indices:
-    spent = [*(work.seconds_on(resource) for resource in Resource), work.parts[Part.UNEXPLAINED]]
+def _looks(work: TaskTable) -> Indices:
+    spent = [*(work.seconds_on(resource) for resource in TaskResource), work.parts[TimeComponent.UNEXPLAINED]]
     looks: Indices = np.argmax(spent, axis=0)
     looks[[task.output_lost or not task.succeeded for task in work.tasks]] = Look.WASTED
     looks[[has_failed(task) for task in work.tasks]] = Look.FAILED

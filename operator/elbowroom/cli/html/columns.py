@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from elbowroom.analysis.breakdown.account import Account
-from elbowroom.analysis.breakdown.order import order_of
-from elbowroom.analysis.breakdown.work import Work
-from elbowroom.analysis.interference.windows import Vector
+from elbowroom.analysis.arrays import Vector
+from elbowroom.analysis.breakdown.time import RunBreakdown
+from elbowroom.analysis.stages import order_of
+from elbowroom.analysis.tasks import TaskTable
 from elbowroom.cli.html.bars import Bars
 from elbowroom.cli.html.wording import no_folders
 from elbowroom.spark.run import Task
@@ -35,7 +35,7 @@ class Texts:
         return [self._clean(text, self._limit) for text in self._numbers]
 
 
-def bar_columns(work: Work, bars: Bars, quote: Clean) -> dict[str, Any]:
+def bar_columns(work: TaskTable, bars: Bars, quote: Clean) -> dict[str, Any]:
     tasks, errors = [work.tasks[row] for row in bars.row.tolist()], Texts(quote, LONGEST_MESSAGE)
     seconds = np.maximum(work.seconds[bars.row], 1e-3)
 
@@ -68,7 +68,7 @@ def _error(task: Task) -> str:
     return "Its executor left with its output, so it ran again." if task.output_lost else ""
 
 
-def stage_columns(work: Work, account: Account, clean: Clean) -> dict[str, Any]:
+def stage_columns(work: TaskTable, account: RunBreakdown, clean: Clean) -> dict[str, Any]:
     order, names = order_of(work), Texts(clean, LONGEST_NAME)
     longest = np.argsort(order.submitted - order.ended, kind="stable")[:MOST_STAGES].tolist()
     numbers = {number: names.number(no_folders(account.stages[number].name)) for number in longest}

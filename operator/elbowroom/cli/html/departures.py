@@ -4,8 +4,7 @@ from collections import deque
 
 from msgspec import Struct
 
-from elbowroom.analysis.failures.mishaps import Kind
-from elbowroom.analysis.failures.wording import in_loss
+from elbowroom.analysis.failures.patterns import FailureKind, match_removal_reason
 from elbowroom.api.diagnosis import Move, MovePhase, SkippedMove
 from elbowroom.cli.html.story import Story
 from elbowroom.cli.html.wording import capitalised, duration
@@ -34,12 +33,12 @@ def departures_of(story: Story) -> list[Departure]:
     for removed, name in sorted((one.removed, one.id) for one in run.executors if one.removed):
         reason = executors[name].removal_reason or ""
         is_shutdown = removed > last_task and run.complete and not run.failed
-        if name in told or is_shutdown or not (mishap := in_loss(reason)):
+        if name in told or is_shutdown or not (mishap := match_removal_reason(reason)):
             continue
         while arrivals and arrivals[0][0] < removed:
             arrivals.popleft()
         text = f"Spark's reason: {story.quoted(reason)}" if reason else "Spark gave no reason."
-        if mishap.kind is Kind.DELETED and arrivals and arrivals[0][0] <= removed + REPLACEMENT_TIMEOUT_SECONDS:
+        if mishap.kind is FailureKind.DELETED and arrivals and arrivals[0][0] <= removed + REPLACEMENT_TIMEOUT_SECONDS:
             added, heir = arrivals.popleft()
             text = f"Executor {heir} arrived {duration(added - removed)} later. The log does not say who asked. {text}"
             others.append(Departure(time=removed, executor=name, kind="Replaced", text=text, replacement=heir))

@@ -11,9 +11,9 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
-from elbowroom.analysis.breakdown import words
-from elbowroom.analysis.breakdown.account import account_of
-from elbowroom.analysis.breakdown.work import work_if_any
+from elbowroom.analysis.breakdown import time
+from elbowroom.analysis.breakdown.time import break_down
+from elbowroom.analysis.tasks import task_table_if_any
 from elbowroom.cli.html import wording
 from elbowroom.cli.html.bars import has_failed
 from elbowroom.cli.html.columns import Clean
@@ -36,8 +36,8 @@ def page_of(story: Story) -> str:
     def clean(text: str, limit: int) -> str:
         return printable(masked(re.sub(r"\s+", " ", text[: 10 * limit])), limit)
 
-    work = work_if_any(run)
-    account = account_of(work) if work else None
+    work = task_table_if_any(run)
+    account = break_down(work) if work else None
     departures = departures_of(story)
     timeline = timeline_of(story, work, account, departures, clean)
     style, script = _static("page.css"), "".join(map(_static, _SCRIPTS))
@@ -74,7 +74,7 @@ def _environment(clean: Clean) -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(words=words)
+    environment.globals.update(words=time)
     environment.filters.update(
         capitalised=wording.capitalised,
         clock=wording.clock,

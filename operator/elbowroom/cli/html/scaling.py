@@ -4,9 +4,9 @@ import math
 
 from msgspec import Struct
 
-from elbowroom.analysis.breakdown.whatif import Change, WhatIf
-from elbowroom.analysis.breakdown.work import Work
+from elbowroom.analysis.tasks import TaskTable
 from elbowroom.api.conf.properties import cores_per_task
+from elbowroom.prediction.whatif import Scenario, WhatIf
 
 _FACTORS = (0.25, 0.5, 1, 1.5, 2, 4, 8)
 _TRUSTED_FACTOR = 2  # See the accuracy in docs/bottlenecks.md.
@@ -34,10 +34,10 @@ class Scaling(Struct, frozen=True, kw_only=True):
     gridlines: dict[float, float]  # From seconds to y.
 
 
-def scaling_of(work: Work) -> Scaling:
+def scaling_of(work: TaskTable) -> Scaling:
     model, per_task, measured = WhatIf(work), cores_per_task(work.run.settings), work.run.seconds
     counts = sorted({max(round(model.cores * factor / per_task), 1) * per_task for factor in _FACTORS})
-    times = [measured if cores == model.cores else model.outcome(Change(cores=cores)).seconds for cores in counts]
+    times = [measured if cores == model.cores else model.outcome(Scenario(cores=cores)).seconds for cores in counts]
     longest = max(*times, _STEPS[0])
     days = 86400 * math.ceil(longest / 86400 / _MOST_STEPS)
     step = next((step for step in _STEPS if longest <= step * _MOST_STEPS), days)

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from elbowroom.analysis.breakdown.account import Account, StageAccount
-from elbowroom.analysis.breakdown.work import Work
+from elbowroom.analysis.breakdown.time import RunBreakdown, StageBreakdown
+from elbowroom.analysis.tasks import TaskTable
 from elbowroom.spark.run import Query, Run
 
 MOST_ROWS = 100
@@ -11,14 +11,14 @@ _MOST_QUERIES = 2
 
 
 class StageRow(Struct, frozen=True, kw_only=True):
-    stage: StageAccount
+    stage: StageBreakdown
     failure: str | None
     query: str | None  # Its description, where that says more than the stage's name.
     shares: dict[str, float]  # Percentages of the longest stage's time, by resource or "unexplained".
     length: float  # Likewise.
 
 
-def stage_rows(work: Work, account: Account) -> list[StageRow]:
+def stage_rows(work: TaskTable, account: RunBreakdown) -> list[StageRow]:
     """Longest first."""
     descriptions: dict[int | None, str] = {query.id: query.description for query in work.run.queries}
     longest = sorted(zip(account.stages, work.stages, strict=True), key=lambda pair: -pair[0].seconds)[:MOST_ROWS]

@@ -6,18 +6,18 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from elbowroom.analysis.failures.last_error import has_failed
-from elbowroom.analysis.failures.pods import Outcome, PodStory
+from elbowroom.analysis.failures.pods import AttemptOutcome, PodEvidence
 from elbowroom.analysis.failures.root_cause import root_cause
-from elbowroom.analysis.finding import SLOWDOWNS, Diagnosis, Finding, Period, Reason
-from elbowroom.analysis.interference.causes import Slowed, find_slowed
+from elbowroom.analysis.finding import SLOWDOWNS, Diagnosis, Finding, Reason, SlowdownPeriod
 from elbowroom.analysis.interference.detector import Detector
-from elbowroom.analysis.rules.from_log import diagnosis_of
+from elbowroom.analysis.interference.slowdowns import SlowdownInterval, find_slowdowns
 from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus, FindingRecord, MovePhase
+from elbowroom.prediction.baseline import diagnose_logs
 from elbowroom.spark.redaction.redact import redact_text
 from elbowroom.spark.redaction.secrets import Secrets, secrets_of_run
 from elbowroom.spark.run import Run
 
-_OUTCOMES = {DiagnosisPhase.COMPLETED: Outcome.COMPLETED, DiagnosisPhase.FAILED: Outcome.FAILED}
+_OUTCOMES = {DiagnosisPhase.COMPLETED: AttemptOutcome.COMPLETED, DiagnosisPhase.FAILED: AttemptOutcome.FAILED}
 _LOSSES = (
     Reason.OUT_OF_MEMORY,
     Reason.EVICTED,
@@ -44,7 +44,7 @@ class Entry(Struct, frozen=True, kw_only=True, rename="camel"):
 
 
 class Spell(Struct, frozen=True):
-    period: Period | Slowed
+    period: SlowdownPeriod | SlowdownInterval
     cause: Entry | None  # None where the evidence cannot tell.
 
 
@@ -63,18 +63,18 @@ class Story(Struct, frozen=True, kw_only=True):
 
 
 def examine(run: Run, detector: Detector, earlier: Iterable[Run] = (), status: DiagnosisStatus | None = None) -> Story:
-    diagnosis, failed = diagnosis_of(run, detector, earlier), has_failed(run, PodStory())
+    diagnosis, failed = diagnose_logs(run, detector, earlier), has_failed(run, PodEvidence())
     # A killed driver's log just stops, and a program may catch its last job's failure.
-    if status and (outcome := _OUTCOMES.get(status.phase)) and failed != (outcome is Outcome.FAILED):
-        cause = root_cause(run, PodStory(outcome=outcome))
+    if status and (outcome := _OUTCOMES.get(status.phase)) and failed != (outcome is AttemptOutcome.FAILED):
+        cause = root_cause(run, PodEvidence(outcome=outcome))
         findings = [cause, *diagnosis.findings] if cause else diagnosis.findings[1:]
         diagnosis, failed = replace(diagnosis, findings=findings), not failed
-    slowed = find_slowed(run, detector, {}, {}) if status or diagnosis.inconclusive else []
+    slowed = find_slowdowns(run, detector, {}, {}) if status or diagnosis.inconclusive else []
     return story_of(replace(run, failed=failed), diagnosis, slowed, status)
 
 
 def story_of(
-    run: Run, diagnosis: Diagnosis, slowed: Sequence[Slowed] = (), status: DiagnosisStatus | None = None
+    run: Run, diagnosis: Diagnosis, slowed: Sequence[SlowdownInterval] = (), status: DiagnosisStatus | None = None
 ) -> Story:
     """`slowed` are all the spells that the log shows, also those for which it names no cause."""
     secrets = secrets_of_run(run)
@@ -96,7 +96,7 @@ def story_of(
     )
 
 
-def _spells(from_log: list[Finding], slowed: Sequence[Slowed], causes: list[Entry]) -> list[Spell]:
+def _spells(from_log: list[Finding], slowed: Sequence[SlowdownInterval], causes: list[Entry]) -> list[Spell]:
     """A SparkDiagnosis has no periods, and lists only a finding's first executors. The log supplies the times."""
     by_reason = {one.reason: one for one in reversed(causes)}
     by_executor = {name: one for one in reversed(causes) if one.from_cluster for name in one.executors}

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from elbowroom.analysis.breakdown.account import Account
-from elbowroom.analysis.breakdown.work import Work
+from elbowroom.analysis.breakdown.time import RunBreakdown
+from elbowroom.analysis.tasks import TaskTable
 from elbowroom.api.conf.properties import cores_per_task
 from elbowroom.cli.html.bars import Bars, Look, bars_of, has_failed
 from elbowroom.cli.html.columns import (
@@ -39,7 +39,7 @@ class Timeline(Struct, frozen=True, kw_only=True):
 
 
 def timeline_of(
-    story: Story, work: Work | None, account: Account | None, departures: Sequence[Departure], clean: Clean
+    story: Story, work: TaskTable | None, account: RunBreakdown | None, departures: Sequence[Departure], clean: Clean
 ) -> Timeline | None:
     run = story.run
     if not (executors := _shown_executors(story)):
@@ -133,7 +133,7 @@ def _told(spell: Spell, clean: Clean) -> dict[str, Any]:
     }
 
 
-def _notes(story: Story, work: Work | None, bars: Bars | None) -> list[str]:
+def _notes(story: Story, work: TaskTable | None, bars: Bars | None) -> list[str]:
     notes = []
     if (rest := len(story.run.executors) - MOST_LANES) > 0:
         notes.append(f"It leaves out {counted(rest, 'executor')}, the least busy.")

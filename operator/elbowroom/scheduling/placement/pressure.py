@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elbowroom.analysis.interference.usage import Meter, NodeUsage
+from elbowroom.analysis.interference.usage import NodeUsage, UsageMetric
 from elbowroom.api import names
 from elbowroom.api.applications.adapters import application_of_pod
 from elbowroom.api.core import Node, Pod, quantity
@@ -20,7 +20,7 @@ from elbowroom.scheduling.thresholds import (
 )
 from elbowroom.units import parse_size
 
-METERS = {Bottleneck.DISK: Meter.DISK, Bottleneck.NETWORK: Meter.RECEIVED}
+METERS = {Bottleneck.DISK: UsageMetric.DISK, Bottleneck.NETWORK: UsageMetric.RECEIVED}
 _REAL_CHANGE = 0.1  # Of the node's capacity.
 _MOST_NAMED = 3
 _DRIVER_START_SECONDS = 120

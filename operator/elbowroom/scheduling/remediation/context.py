@@ -6,7 +6,7 @@ from statistics import median
 
 from msgspec import Struct
 
-from elbowroom.analysis.interference.causes import Slowed
+from elbowroom.analysis.interference.slowdowns import SlowdownInterval
 from elbowroom.api.applications.application import Application
 from elbowroom.api.conf.properties import Resilience
 from elbowroom.api.core import Node, Pod
@@ -33,7 +33,7 @@ class EvictionContext(Struct, frozen=True, kw_only=True):
     standing: RolloutDecision
     appetite: ResourceProfile  # What a replacement would be steered by.
     estimate: RuntimeEstimate | None
-    slowed: Slowed
+    slowed: SlowdownInterval
     pod: Pod
     node: Node
     rooms: Sequence[FeasibleNode]  # For a pod like this one.
@@ -166,10 +166,10 @@ def _usual_seconds(situation: EvictionContext, stage: int) -> float:
     return _mean_seconds(_latest_tasks(situation, stage), situation.slowed)
 
 
-def _mean_seconds(tasks: Sequence[Task], spell: Slowed) -> float:
+def _mean_seconds(tasks: Sequence[Task], spell: SlowdownInterval) -> float:
     return sum(_undisturbed_seconds(task, spell) for task in tasks) / max(len(tasks), 1)
 
 
-def _undisturbed_seconds(task: Task, spell: Slowed) -> float:
+def _undisturbed_seconds(task: Task, spell: SlowdownInterval) -> float:
     is_slowed = task.executor == spell.executor and task.launched >= spell.began
     return task.run_seconds / (spell.slowdown if is_slowed else 1)

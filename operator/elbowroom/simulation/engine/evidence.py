@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from elbowroom.analysis.finding import Reason
-from elbowroom.analysis.interference.causes import Slowed
+from elbowroom.analysis.interference.slowdowns import SlowdownInterval
 from elbowroom.api.core import (
     Container,
     DisruptionAnnotations,
@@ -24,11 +24,11 @@ _LATEST_TASKS = 100
 _LATEST_OWN_TASKS = 500
 
 
-def spell_of(worker: Worker, reason: Reason, now: float) -> Slowed:
+def spell_of(worker: Worker, reason: Reason, now: float) -> SlowdownInterval:
     first = (worker.done or worker.running)[0].launched
     began = max(worker.slowed_since, first)
     seconds = max(now - began, 0.001) * worker.slots
-    return Slowed(
+    return SlowdownInterval(
         executor=str(worker.number),
         reason=reason,
         stages=[],

@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from elbowroom.analysis.interference.causes import LEAST_SLOWDOWN
-from elbowroom.analysis.interference.windows import Mask, Vector
+from elbowroom.analysis.arrays import Mask, Vector
+from elbowroom.analysis.interference.slowdowns import MIN_SLOWDOWN
 from elbowroom.api import names
 from elbowroom.api.core import MetadataView, Node, NodeStatus
 from elbowroom.api.node_load import Bottleneck, NodeLoad
@@ -163,7 +163,7 @@ class Fleet:
                 factor = self._factors[conditions] = math.exp(self._slowdown.logarithms(np.array([conditions]))[0])
             worker.pace(self._clock, factor * worker.luck)
             worst = max(conditions[: len(LACKS)])
-            lack = LACKS[conditions.index(worst)] if worst and factor >= LEAST_SLOWDOWN else None
+            lack = LACKS[conditions.index(worst)] if worst and factor >= MIN_SLOWDOWN else None
             began, worker.lack = lack and not worker.lack, lack
             if began:
                 worker.slowed_since = self._clock.now

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from elbowroom.analysis.interference.windows import Mask, Vector
+from elbowroom.analysis.arrays import Mask, Vector
 from elbowroom.api import names
 from elbowroom.api.core import matches_requirement
 from elbowroom.scheduling.json_patch import value_at

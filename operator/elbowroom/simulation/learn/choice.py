@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 from msgspec import Struct
 
-from elbowroom.analysis.interference.windows import Vector
+from elbowroom.analysis.arrays import Vector
 from elbowroom.errors import InputError
 from elbowroom.simulation.learn.linear import PRIOR_SPREAD, fit_linear, solve
 from elbowroom.simulation.learn.sample import DRAWN, Sample, means, numbered, policies_of, sample_of, varies

@@ -6,7 +6,7 @@ is a linear system in the factor's weights. An executor that was placed at rando
 
 import numpy as np
 
-from elbowroom.analysis.interference.windows import Vector
+from elbowroom.analysis.arrays import Vector
 from elbowroom.simulation.learn.sample import Sample, means, numbered
 from elbowroom.simulation.learn.slowdown import EXPECTED, Slowdown
 

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from elbowroom.analysis.interference.windows import Mask, Vector
+from elbowroom.analysis.arrays import Mask, Vector
 from elbowroom.simulation.host import Feature
 from elbowroom.simulation.script import Places, Script
 from elbowroom.simulation.trace import Trace, TracedStage

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from elbowroom.analysis.interference.windows import Vector
+from elbowroom.analysis.arrays import Vector
 from elbowroom.simulation.host import Feature
 
 EXPECTED = np.array([feature in (Feature.CPU, Feature.DISK, Feature.NETWORK) for feature in Feature], float)

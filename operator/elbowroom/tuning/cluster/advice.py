@@ -8,7 +8,7 @@ from statistics import median
 
 import numpy as np
 
-from elbowroom.analysis.breakdown.slots import Level
+from elbowroom.analysis.arrays import StepFunction
 from elbowroom.analysis.finding import Reason
 from elbowroom.api.advice import (
     AdvicePolicy,
@@ -142,7 +142,7 @@ def _peak_and_usual(usages: list[RunUsage], field: str) -> tuple[float, float]:
     """A run counts at its own peak from start to end."""
     began, seconds, amounts = np.array([(one.started, one.seconds, getattr(one, field)) for one in usages], float).T
     ended = began + np.maximum(seconds, 0.001)
-    demand, is_busy = Level.of(began, ended, amounts), Level.of(began, ended).counts[:-1] > 0
+    demand, is_busy = StepFunction.of(began, ended, amounts), StepFunction.of(began, ended).counts[:-1] > 0
     levels, spans = demand.counts[:-1][is_busy], np.diff(demand.moments)[is_busy]
     usual = np.quantile(levels, _QUEUED_SHARE, weights=spans, method="inverted_cdf")
     return float(levels.max()), float(max(usual, amounts.max()))

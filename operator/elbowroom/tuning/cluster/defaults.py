@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elbowroom.analysis.interference.windows import Mask
+from elbowroom.analysis.arrays import Mask
 from elbowroom.api.advice import DefaultsAdvice, DefaultsEffect
 from elbowroom.api.conf.parameters import PROPERTY_NAMES, Configuration, Parameter, total_cores
 from elbowroom.api.cost_model import CostModel

@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elbowroom.analysis.breakdown.work import work_if_any
 from elbowroom.analysis.failures.last_error import has_failed
-from elbowroom.analysis.failures.pods import PodStory
+from elbowroom.analysis.failures.pods import PodEvidence
 from elbowroom.analysis.interference.detector import Detector
-from elbowroom.analysis.rules.from_log import diagnosis_of
+from elbowroom.analysis.tasks import task_table_if_any
 from elbowroom.api.applications.identity import generated_jobs
 from elbowroom.api.tuning import Objective, TuningState
+from elbowroom.prediction.baseline import diagnose_logs
 from elbowroom.spark.identity import job_of_run
 from elbowroom.spark.run import Run
 from elbowroom.text import printable
@@ -31,10 +31,10 @@ class LogDigest(Struct, frozen=True):
 
 def digest_of(run: Run, detector: Detector) -> LogDigest:
     """Raises InputError for a setting that cannot be read."""
-    findings, is_fatal = diagnosis_of(run, detector).findings, has_failed(run, PodStory())
-    work = work_if_any(run)
+    findings, is_fatal = diagnose_logs(run, detector).findings, has_failed(run, PodEvidence())
+    work = task_table_if_any(run)
     seen = observe(run, findings, work=work)
-    usage = usage_of(run, work, seen, findings, PodStory())
+    usage = usage_of(run, work, seen, findings, PodEvidence())
     assert usage
     job = JobKey(
         printable(run.settings.get("spark.kubernetes.namespace", "").strip(), 63), printable(job_of_run(run), 253)

@@ -7,10 +7,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from elbowroom.analysis.breakdown.slots import Level
-from elbowroom.analysis.breakdown.work import Work
-from elbowroom.analysis.failures.pods import PodStory
+from elbowroom.analysis.arrays import StepFunction
+from elbowroom.analysis.failures.pods import PodEvidence
 from elbowroom.analysis.finding import INTERFERENCE, Finding
+from elbowroom.analysis.tasks import TaskTable
 from elbowroom.api.conf.parameters import Parameter, to_spark_conf
 from elbowroom.api.conf.properties import cores_per_task, sizing_of
 from elbowroom.api.diagnosis import MAX_USAGE_NODES, RunUsage
@@ -27,7 +27,7 @@ _MIB_PER_GIB = 1024
 
 
 def usage_of(
-    run: Run | None, work: Work | None, seen: RunObservation, findings: Sequence[Finding], pods: PodStory
+    run: Run | None, work: TaskTable | None, seen: RunObservation, findings: Sequence[Finding], pods: PodEvidence
 ) -> RunUsage | None:
     """None for an attempt whose driver never started."""
     if not (span := (run.started, run.ended) if run else _driver_span(pods)):
@@ -38,7 +38,7 @@ def usage_of(
     is_alone = bool(run and not lives and run.tasks)  # In local mode, the driver is the executor.
     seconds, lives = max(span[1] - span[0], 0), [span] if is_alone else lives
     held = sum(ended - began for began, ended in lives)
-    most = int(Level.of(*np.array(lives, float).T).counts.max()) if lives else 0
+    most = int(StepFunction.of(*np.array(lives, float).T).counts.max()) if lives else 0
     driver_cores = 0 if is_alone else _driver_cores(stated)
     driver_memory = (
         0 if is_alone else (setting[Parameter.DRIVER_MEMORY] + setting[Parameter.DRIVER_OVERHEAD]) / _MIB_PER_GIB
@@ -68,11 +68,11 @@ def usage_of(
     )
 
 
-def _driver_span(pods: PodStory) -> tuple[float, float] | None:
+def _driver_span(pods: PodEvidence) -> tuple[float, float] | None:
     return (pods.driver.started, pods.ended) if pods.driver and pods.driver.started else None
 
 
-def _executor_lives(run: Run | None, pods: PodStory, span: tuple[float, float]) -> list[tuple[float, float]]:
+def _executor_lives(run: Run | None, pods: PodEvidence, span: tuple[float, float]) -> list[tuple[float, float]]:
     """A pod holds its request from when it is scheduled. A log knows of an executor only once it has started."""
     lives = {
         one.id: (one.added or span[0], one.removed) for one in (run.executors if run else ()) if one.id != "driver"
@@ -88,7 +88,7 @@ def _driver_cores(settings: Mapping[str, str]) -> float:
     return 1
 
 
-def _paces(work: Work | None, pods: PodStory, findings: Sequence[Finding]) -> dict[str, float]:
+def _paces(work: TaskTable | None, pods: PodEvidence, findings: Sequence[Finding]) -> dict[str, float]:
     paces = _against_peers(work, _nodes_of(work.run, pods)) if work else {}
     for one in findings:
         if one.reason in INTERFERENCE and one.measured and one.node and one.slowdown:
@@ -96,14 +96,14 @@ def _paces(work: Work | None, pods: PodStory, findings: Sequence[Finding]) -> di
     return paces
 
 
-def _nodes_of(run: Run, pods: PodStory) -> dict[str, str]:
+def _nodes_of(run: Run, pods: PodEvidence) -> dict[str, str]:
     """By executor. On Kubernetes a log names only each pod's address."""
     if run.settings.get("spark.master", "").startswith("k8s") or pods.executors:
         return {one.executor: one.node for one in pods.executors if one.executor and one.node}
     return {one.id: one.host for one in run.executors if one.host}
 
 
-def _against_peers(work: Work, nodes: Mapping[str, str]) -> dict[str, float]:
+def _against_peers(work: TaskTable, nodes: Mapping[str, str]) -> dict[str, float]:
     """By each stage's median task, which skew does not move. A new executor's first tasks are always slow."""
     names = sorted(set(nodes.values()))
     numbers = {name: number for number, name in enumerate(names)}

@@ -5,17 +5,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from elbowroom.analysis.breakdown.slots import Level, most_slots
-from elbowroom.analysis.breakdown.warming import warm_up
-from elbowroom.analysis.breakdown.work import Part, Work
-from elbowroom.analysis.interference.task_features import runs_other_process
-from elbowroom.analysis.interference.windows import Indices, Vector
-from elbowroom.analysis.rules.knobs import Source, has, source_of, sql_setup
+from elbowroom.analysis.arrays import Indices, StepFunction, Vector
+from elbowroom.analysis.breakdown.slots import most_slots
+from elbowroom.analysis.breakdown.warm_up import first_wave_warm_up
+from elbowroom.analysis.interference.features import runs_other_process
 from elbowroom.analysis.rules.memory import spill_share
-from elbowroom.analysis.rules.plans.sides import chain, is_file_scan, shuffle_below
-from elbowroom.analysis.rules.plans.sides import source_of as source_node
+from elbowroom.analysis.rules.plans.tree import is_file_scan, operator_chain, shuffle_below
+from elbowroom.analysis.rules.plans.tree import leaf_node as source_node
 from elbowroom.analysis.rules.shapes import column
-from elbowroom.analysis.summary.summary import summarize
+from elbowroom.analysis.rules.spark_conf import PartitionSource, has_operator, partition_source, sql_conf
+from elbowroom.analysis.tasks import TaskTable, TimeComponent
 from elbowroom.api.conf.parameters import Configuration, Parameter, total_cores
 from elbowroom.api.conf.properties import cores_per_task, is_enabled
 from elbowroom.api.cost_model import (
@@ -30,6 +29,7 @@ from elbowroom.api.cost_model import (
 from elbowroom.api.runtime_model import SizeUnit
 from elbowroom.prediction.fit import fit_model
 from elbowroom.prediction.model import estimate
+from elbowroom.prediction.summary import summarize
 from elbowroom.spark.run import PlanNode, Query, Stage
 from elbowroom.tuning.job.cost_model import COALESCED_SIZE, execution_memory
 from elbowroom.tuning.job.search_space import grid_of
@@ -47,11 +47,11 @@ _BROADCAST_MIB_A_SECOND = 30
 _SMALL_SIDES = {"Inner": (0, 1), "Cross": (0, 1), "RightOuter": (0,), "FullOuter": ()}
 
 
-def fit_cost_model(work: Work, setting: Configuration) -> CostModel:
+def fit_cost_model(work: TaskTable, setting: Configuration) -> CostModel:
     """Of a run that succeeded."""
     run, slots = work.run, most_slots(work)
-    running = Level.of(work.launched, work.finished)
-    shared = Level(running.moments, (running.counts > 0) / np.maximum(running.counts, 1))
+    running = StepFunction.of(work.launched, work.finished)
+    shared = StepFunction(running.moments, (running.counts > 0) / np.maximum(running.counts, 1))
     seconds = np.bincount(work.stage, shared.summed_to(work.finished) - shared.summed_to(work.launched))
     by_id = np.bincount(np.unique([one.id for one in work.stages], return_inverse=True)[1], seconds)
     seconds_of = dict(zip(sorted({one.id for one in work.stages}), by_id.tolist(), strict=True))
@@ -77,12 +77,12 @@ def fit_cost_model(work: Work, setting: Configuration) -> CostModel:
 
 
 class _Drawer:
-    def __init__(self, work: Work, setting: Configuration, running: Level) -> None:
+    def __init__(self, work: TaskTable, setting: Configuration, running: StepFunction) -> None:
         self._work = work
         self._setting = setting
         self._running = running
         self._seconds = work.seconds
-        self._warm_up = warm_up(work, self._seconds)
+        self._warm_up = first_wave_warm_up(work, self._seconds)
         self._spill = spill_share(work) * self._seconds
         names = "input_records", "shuffle_write_bytes", "peak_memory_bytes", "memory_spill_bytes"
         self._columns = {name: column(work, name) for name in names}
@@ -93,7 +93,7 @@ class _Drawer:
 
     def stage(self, number: int, seconds: float) -> StageCost:
         work, rows, stage = self._work, self._work.rows[number], self._work.stages[number]
-        took, launch, later = self._seconds[rows], work.parts[Part.LAUNCH][rows], work.wave[rows] > 0
+        took, launch, later = self._seconds[rows], work.parts[TimeComponent.LAUNCH][rows], work.wave[rows] > 0
         if later.sum() >= 2:
             warming, start = self._warm_up[rows], float(np.median(launch[later])) + _START_SECONDS
         else:
@@ -104,9 +104,10 @@ class _Drawer:
         feed = self._feed(stage, rows, read)
         writes = np.count_nonzero(self._columns["shuffle_write_bytes"][rows]) * (stage.query is not None)
         blocks = min(
-            writes * self._setting[Parameter.PARTITIONS] * _BLOCK_SECONDS, self._spent(rows, Part.SHUFFLE_WRITE)
+            writes * self._setting[Parameter.PARTITIONS] * _BLOCK_SECONDS,
+            self._spent(rows, TimeComponent.SHUFFLE_WRITE),
         )
-        shares = {"spill": self._spill[rows].sum(), "gc": self._spent(rows, Part.GC), "blocks": blocks}
+        shares = {"spill": self._spill[rows].sum(), "gc": self._spent(rows, TimeComponent.GC), "blocks": blocks}
         figures = {
             "seconds": seconds,
             "work": on_data.sum(),
@@ -122,19 +123,19 @@ class _Drawer:
         short = {name: _short(value) for name, value in figures.items()}
         return StageCost.model_validate({"feed": feed, "tasks": len(rows)} | short | files)
 
-    def _spent(self, rows: Indices, part: Part) -> float:
+    def _spent(self, rows: Indices, part: TimeComponent) -> float:
         return float(self._work.parts[part][rows].sum())
 
     def _feed(self, stage: Stage, rows: Indices, read: float) -> TaskCountSource:
         work = self._work
-        source = source_of(stage, work.tasks[int(rows[work.read_bytes[rows].argmax()])])
-        if source is Source.SQL_FILES and stage.id in self._scans and not has(stage, "Coalesce"):
+        source = partition_source(stage, work.tasks[int(rows[work.read_bytes[rows].argmax()])])
+        if source is PartitionSource.SQL_FILES and stage.id in self._scans and not has_operator(stage, "Coalesce"):
             return TaskCountSource.FILES
-        if source is not Source.SQL_SHUFFLE:
+        if source is not PartitionSource.SQL_SHUFFLE:
             return TaskCountSource.CODE
         has_all = stage.task_count == self._setting[Parameter.PARTITIONS]
-        could_coalesce = has_all and read > COALESCED_SIZE * len(rows) and sql_setup(work.run, stage).is_adaptive
-        if has(stage, "AQEShuffleRead") or could_coalesce:
+        could_coalesce = has_all and read > COALESCED_SIZE * len(rows) and sql_conf(work.run, stage).is_adaptive
+        if has_operator(stage, "AQEShuffleRead") or could_coalesce:
             return TaskCountSource.COALESCED
         return TaskCountSource.SHUFFLE if has_all else TaskCountSource.CODE
 
@@ -145,7 +146,7 @@ class _Drawer:
         pieces = None
         if 0 < busy < len(rows):
             pieces = max(busy, files)
-        elif has(stage, "parquet") or has(stage, "orc"):
+        elif has_operator(stage, "parquet") or has_operator(stage, "orc"):
             pieces = max(busy, files, math.ceil(size / _ROW_GROUP))
         elif len(rows) <= files and size / files > self._setting[Parameter.SPLIT]:  # Such as gzip.
             pieces = files
@@ -186,7 +187,9 @@ def _joins(query: Query, setting: Configuration, seconds_of: dict[int, float]) -
             sides = [place for place in sides if query.plan[place].name == "BroadcastExchange"]
         elif join.name not in ("SortMergeJoin", "ShuffledHashJoin"):
             continue
-        exchanges = {place: next((one for one in chain(query, place) if one.data_bytes), None) for place in sides}
+        exchanges = {
+            place: next((one for one in operator_chain(query, place) if one.data_bytes), None) for place in sides
+        }
         if not (sizes := {place: one.data_bytes or 0 for place, one in exchanges.items() if one}):
             continue
         small = min(sizes, key=sizes.__getitem__)
@@ -204,7 +207,7 @@ def _joins(query: Query, setting: Configuration, seconds_of: dict[int, float]) -
         yield JoinCost(size=_short(size), memory=_short(memory), change=_short(change))
 
 
-def _from_runtime_model(work: Work, cores: int) -> tuple[list[float], float]:
+def _from_runtime_model(work: TaskTable, cores: int) -> tuple[list[float], float]:
     if not (model := fit_model([summarize(work.run, input_size=1)])) or model.size_unit is not SizeUnit.DECLARED:
         return [0.0] * len(CORE_FACTORS), 1
     counts = [max(round(cores * factor), 1) for factor in CORE_FACTORS]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from elbowroom.analysis.interference.windows import Mask
+from elbowroom.analysis.arrays import Mask
 from elbowroom.api.conf.parameters import MIN_HEAP_MIB, MIN_OVERHEAD_MIB, Configuration, Parameter
 from elbowroom.api.cost_model import CostModel, StageCost, TaskCountSource
 from elbowroom.api.tuning import MemoryShortage, Trial, TuningState

@@ -7,20 +7,19 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from elbowroom.analysis.breakdown.account import wall_time_of
 from elbowroom.analysis.breakdown.slots import most_slots
-from elbowroom.analysis.breakdown.work import Work, work_if_any
+from elbowroom.analysis.breakdown.time import wall_time
+from elbowroom.analysis.failures.incident import Incident
 from elbowroom.analysis.failures.last_error import has_failed
-from elbowroom.analysis.failures.losses import losses_of
-from elbowroom.analysis.failures.mishaps import Kind
-from elbowroom.analysis.failures.pods import Outcome, PodStory
+from elbowroom.analysis.failures.losses import executor_losses
+from elbowroom.analysis.failures.patterns import FailureKind
+from elbowroom.analysis.failures.pods import AttemptOutcome, PodEvidence
 from elbowroom.analysis.failures.root_cause import fatal_incident
-from elbowroom.analysis.failures.telling import Incident
-from elbowroom.analysis.failures.words import WORDS
+from elbowroom.analysis.failures.templates import TEMPLATES
 from elbowroom.analysis.finding import INTERFERENCE, Finding, Reason
-from elbowroom.analysis.interference.task_features import runs_other_process
-from elbowroom.analysis.rules.knobs import has, sql_setup, waits_for_work
-from elbowroom.analysis.summary.summary import summarize
+from elbowroom.analysis.interference.features import runs_other_process
+from elbowroom.analysis.rules.spark_conf import has_operator, is_interactive_or_streaming, sql_conf
+from elbowroom.analysis.tasks import TaskTable, task_table_if_any
 from elbowroom.api.conf.parameters import (
     MEMORY_METRICS_CONF,
     PROPERTY_NAMES,
@@ -42,6 +41,7 @@ from elbowroom.api.tuning import (
     Trial,
     TrialResult,
 )
+from elbowroom.prediction.summary import summarize
 from elbowroom.spark.identity import program_of_command
 from elbowroom.spark.run import Run
 from elbowroom.tuning.job.cost_model import COALESCED_SIZE
@@ -53,7 +53,7 @@ from elbowroom.units import MIB, format_duration
 _OF_EXECUTORS = frozenset({Parameter.EXECUTORS, Parameter.CORES, Parameter.MEMORY, Parameter.OVERHEAD})
 
 
-def manifest_conf_from_log(run: Run, work: Work | None) -> ManifestConf:
+def manifest_conf_from_log(run: Run, work: TaskTable | None) -> ManifestConf:
     """For a run with no manifest. What its log does not state is taken from its executors."""
     settings = {name: value for name, value in run.settings.items() if name in TUNING_PROPERTIES}
     unset = frozenset(knob for knob, name in PROPERTY_NAMES.items() if name not in settings)
@@ -97,36 +97,49 @@ def _is_local(run: Run) -> bool:
 
 # MERGED: Which memory a run lacked.
 
-_OUTSIDE_THE_HEAP = (Kind.OOM_KILL, Kind.DIRECT_MEMORY, Kind.PYTHON_MEMORY, Kind.PYTHON_CRASH)
+_OUTSIDE_THE_HEAP = (
+    FailureKind.OOM_KILL,
+    FailureKind.DIRECT_MEMORY,
+    FailureKind.PYTHON_MEMORY,
+    FailureKind.PYTHON_CRASH,
+)
 _TELLING_SHARE = 0.02  # Of a task's heap. Shuffle data is compressed, and takes many times as much as objects.
 
 
 def _memory_shortage(
-    incident: Incident | None, run: Run | None, pods: PodStory, setting: Configuration
+    incident: Incident | None, run: Run | None, pods: PodEvidence, setting: Configuration
 ) -> MemoryShortage | None:
     """`incident` is what ended the run. Without one, it may have survived executors that ran out."""
     if not incident:
-        kinds = {loss.mishap.kind for loss in losses_of(run, pods)}
+        kinds = {loss.mishap.kind for loss in executor_losses(run, pods)}
         return (
-            MemoryShortage.HEAP if Kind.HEAP in kinds else MemoryShortage.OVERHEAD if Kind.OOM_KILL in kinds else None
+            MemoryShortage.HEAP
+            if FailureKind.HEAP in kinds
+            else MemoryShortage.OVERHEAD
+            if FailureKind.OOM_KILL in kinds
+            else None
         )
     kind, on_executor = incident.mishap.kind, any(name != "driver" for name in incident.executors)
-    if kind is Kind.PYTHON_MEMORY and on_executor and run and "spark.executor.pyspark.memory" in run.settings:
+    if kind is FailureKind.PYTHON_MEMORY and on_executor and run and "spark.executor.pyspark.memory" in run.settings:
         return None  # The worker reached that limit, which no overhead lifts.
     if kind in _OUTSIDE_THE_HEAP:
         return MemoryShortage.OVERHEAD if on_executor else MemoryShortage.DRIVER_OVERHEAD
-    if kind is Kind.BROADCAST and setting[Parameter.BROADCAST]:
+    if kind is FailureKind.BROADCAST and setting[Parameter.BROADCAST]:
         return MemoryShortage.BROADCAST
-    if kind is Kind.HEAP and on_executor:
+    if kind is FailureKind.HEAP and on_executor:
         is_coarse = run and any(_has_large_partitions(run, stage, setting) for stage in incident.stages[:1])
         return MemoryShortage.PARTITIONS if is_coarse else MemoryShortage.HEAP
-    return MemoryShortage.DRIVER_HEAP if kind in (Kind.HEAP, Kind.BROADCAST, Kind.RESULT_LOST) else None
+    return (
+        MemoryShortage.DRIVER_HEAP
+        if kind in (FailureKind.HEAP, FailureKind.BROADCAST, FailureKind.RESULT_LOST)
+        else None
+    )
 
 
 def _has_large_partitions(run: Run, number: int, setting: Configuration) -> bool:
     """Where most tasks succeeded, the rest have a large key, which more partitions do not split."""
     stage = next((one for one in run.stages if one.id == number), None)
-    if not (stage and has(stage, "ShuffledRowRDD") and stage.task_count == setting[Parameter.PARTITIONS]):
+    if not (stage and has_operator(stage, "ShuffledRowRDD") and stage.task_count == setting[Parameter.PARTITIONS]):
         return False
     if 2 * len({task.index for task in run.tasks if task.stage == number and task.succeeded}) >= stage.task_count:
         return False
@@ -134,7 +147,7 @@ def _has_large_partitions(run: Run, number: int, setting: Configuration) -> bool
     feeding = {one.id for one in run.stages if one.query == stage.query and one.id < number}
     written = {(task.stage, task.index): task.shuffle_write_bytes for task in run.tasks if task.stage in feeding}
     each = sum(written.values()) / MIB / stage.task_count
-    would_coalesce = sql_setup(run, stage).is_adaptive and each < 2 * COALESCED_SIZE
+    would_coalesce = sql_conf(run, stage).is_adaptive and each < 2 * COALESCED_SIZE
     return not would_coalesce and each > _TELLING_SHARE * setting[Parameter.MEMORY] / setting[Parameter.CORES]
 
 
@@ -158,17 +171,17 @@ _REMEDIES = {
 
 
 def _limitations(
-    findings: Sequence[Finding], incident: Incident | None, work: Work | None, *, is_rationed: bool
+    findings: Sequence[Finding], incident: Incident | None, work: TaskTable | None, *, is_rationed: bool
 ) -> list[Limitation]:
     """`findings` are in their order of rank, and `incident` is what ended the run."""
-    if work and waits_for_work(work.run):
+    if work and is_interactive_or_streaming(work.run):
         return [
             Limitation(
                 reason=LimitationReason.STREAMING, message="A stream, shell or server has no runtime to shorten."
             )
         ]
     told: dict[LimitationReason, str] = {}
-    if is_rationed or (incident and incident.mishap.kind is Kind.QUOTA):
+    if is_rationed or (incident and incident.mishap.kind is FailureKind.QUOTA):
         told[LimitationReason.QUOTA] = "It did not get all its executors"
     least = _MIN_LIMITATION_SHARE * work.run.seconds if work else 0
     for finding in findings:
@@ -177,9 +190,7 @@ def _limitations(
             told.setdefault(obstacle, f"{finding.reason} ended the run")
         elif obstacle and finding.lost_seconds >= least:
             told.setdefault(obstacle, f"{finding.reason} cost {format_duration(finding.lost_seconds)}")
-    if work and (alone := wall_time_of(work).driver_only) > max(
-        _DRIVERS_SHARE * work.run.seconds, _LEAST_DRIVER_SECONDS
-    ):
+    if work and (alone := wall_time(work).driver_only) > max(_DRIVERS_SHARE * work.run.seconds, _LEAST_DRIVER_SECONDS):
         told.setdefault(LimitationReason.QUERY, f"The driver worked alone for {format_duration(alone)}")
     limits = [
         Limitation(reason=one, message=f"{text}, which tuning cannot help: {_REMEDIES[one]}.")
@@ -207,17 +218,17 @@ def observe(
     run: Run | None,
     findings: Sequence[Finding],
     *,
-    work: Work | None = None,  # The run's, where the caller has it already.
-    pods: PodStory | None = None,
+    work: TaskTable | None = None,  # The run's, where the caller has it already.
+    pods: PodEvidence | None = None,
     asked: ManifestConf | None = None,
     input_size: float | None = None,
     identity: str = "",
 ) -> RunObservation:
     """Without a run, it needs `asked` and an `identity`. Raises InputError for a setting that cannot be read."""
-    pods, work = pods or PodStory(), work or work_if_any(run)
+    pods, work = pods or PodEvidence(), work or task_table_if_any(run)
     asked = asked or manifest_conf_from_log(_required(run), work)
     setting = effective_configuration(run, asked) if run else asked.configuration
-    incident, is_stopped = fatal_incident(run, pods), pods.outcome is Outcome.STOPPED
+    incident, is_stopped = fatal_incident(run, pods), pods.outcome is AttemptOutcome.STOPPED
     has_succeeded = not (is_stopped or has_failed(run, pods)) and (pods.outcome or _required(run).complete)
     whole = work if has_succeeded and work and work.run.complete and not work.run.compacted else None
     sketch = fit_cost_model(whole, setting) if whole else None
@@ -254,7 +265,7 @@ def _required(run: Run | None) -> Run:
 def _blame(incident: Incident | None) -> TrialResult:
     return (
         TrialResult.FAILED
-        if incident and WORDS[incident.mishap.kind].reason not in _FROM_OUTSIDE
+        if incident and TEMPLATES[incident.mishap.kind].reason not in _FROM_OUTSIDE
         else TrialResult.EXCUSED
     )
 
@@ -268,7 +279,7 @@ def _barrier_cores(run: Run, setting: Configuration, *, is_whole: bool) -> int |
     return math.ceil(tasks * setting[Parameter.CORES] / slots_each)
 
 
-def _records(work: Work | None) -> int | None:
+def _records(work: TaskTable | None) -> int | None:
     """Bytes would vary with the size of a split."""
     return (summarize(work.run, input_size=None, contended=True).input_records or None) if work else None
 
@@ -287,7 +298,7 @@ def _timing(run: Run, findings: Sequence[Finding]) -> dict[str, object]:
     return {"seconds": round(seconds, 3), "doubt": round((_KNOWN_LOSS_DOUBT * known + suspected / 2) / seconds, 3)}
 
 
-def _peaks(work: Work, setting: Configuration) -> dict[str, object]:
+def _peaks(work: TaskTable, setting: Configuration) -> dict[str, object]:
     run = work.run
     workers = [one for one in run.executors if one.id != "driver" and one.peak_heap_bytes]
     if not workers or not (work.span >= _LEAST_SAMPLED_SECONDS or MEMORY_METRICS_CONF.items() <= run.settings.items()):

@@ -5,7 +5,7 @@ from itertools import compress
 
 from msgspec import Struct
 
-from elbowroom.analysis.interference.windows import Mask
+from elbowroom.analysis.arrays import Mask
 from elbowroom.api.conf.edits import scaled_cpu
 from elbowroom.api.conf.parameters import (
     PROPERTY_NAMES,

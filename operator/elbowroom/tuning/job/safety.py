@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from elbowroom.analysis.interference.windows import Mask
+from elbowroom.analysis.arrays import Mask
 from elbowroom.api.conf.parameters import (
     MEMORY_PARAMETERS,
     OVERHEAD_OF,

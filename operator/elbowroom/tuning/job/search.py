@@ -7,7 +7,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from elbowroom.analysis.interference.windows import Mask
+from elbowroom.analysis.arrays import Mask
 from elbowroom.api.conf.parameters import Configuration, Parameter, total_cores
 from elbowroom.api.cost_model import CostModel, TaskCountSource
 from elbowroom.api.tuning import LimitationReason, MemoryShortage, Trial, TrialResult, TuningGoal, TuningState

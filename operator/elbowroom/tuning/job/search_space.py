@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from elbowroom.analysis.interference.windows import Indices, Mask
+from elbowroom.analysis.arrays import Indices, Mask
 from elbowroom.api.conf.parameters import (
     MIN_HEAP_MIB,
     Configuration,

@@ -1,6 +1,6 @@
 """Runs whose right answers can be worked out on paper."""
 
-from elbowroom.analysis.breakdown.work import work_of
+from elbowroom.analysis.tasks import task_table
 from elbowroom.spark.run import Executor, Run, Stage, Task
 from tests.builders import COMPUTING, START
 
@@ -29,7 +29,7 @@ def run_of(*stages, cores=1, gap=0, operators=COMPUTING, settings=None):
 
 
 def work(*stages, **options):
-    return work_of(run_of(*stages, **options))
+    return task_table(run_of(*stages, **options))
 
 
 def with_a_replacement(wait):
@@ -40,4 +40,4 @@ def with_a_replacement(wait):
     for task in run.tasks[4:]:
         task.executor, task.launched, task.finished = "2", task.launched + wait, task.finished + wait
     run.ended = run.stages[0].completed = run.tasks[-1].finished
-    return work_of(run)
+    return task_table(run)

@@ -1,8 +1,8 @@
 import pytest
 from msgspec.structs import astuple
 
-from elbowroom.analysis.breakdown.account import account_of
-from elbowroom.analysis.breakdown.work import work_of
+from elbowroom.analysis.breakdown.time import break_down
+from elbowroom.analysis.tasks import task_table
 from tests.builders import START
 from tests.unit.analysis.breakdown.builders import MIB, run_of, step, with_a_replacement, work
 
@@ -11,11 +11,11 @@ def test_wall_time_tells_tasks_from_pods_scheduling_and_the_driver():
     run = run_of([step(2)] * 3, [step(4)], gap=5)
     run.started, run.ended = START - 20, run.ended + 1
     run.stages[1].submitted -= 2
-    assert astuple(account_of(work_of(run)).wall_seconds) == (10, 20, 2, 9)
+    assert astuple(break_down(task_table(run)).wall_seconds) == (10, 20, 2, 9)
 
 
 def test_the_wait_for_a_replacement_is_a_wait_for_executors():
-    assert astuple(account_of(with_a_replacement(30)).wall_seconds) == (8, 30, 0, 0)
+    assert astuple(break_down(with_a_replacement(30)).wall_seconds) == (8, 30, 0, 0)
 
 
 @pytest.mark.parametrize(
@@ -31,7 +31,7 @@ def test_the_wait_for_a_replacement_is_a_wait_for_executors():
     ],
 )
 def test_the_resource_with_the_longest_ideal_time_binds(task, options, bottleneck, ideal):
-    (stage,) = account_of(work([task] * 4, cores=2, **options)).stages
+    (stage,) = break_down(work([task] * 4, cores=2, **options)).stages
     assert (stage.bottleneck, stage.ideal_seconds[bottleneck]) == (bottleneck, ideal)
 
 
@@ -40,7 +40,7 @@ def test_the_resource_with_the_longest_ideal_time_binds(task, options, bottlenec
     [(step(10, 1), "waiting for a CPU"), (step(10, input_bytes=MIB) | {"cpu_seconds": None}, "no CPU times")],
 )
 def test_time_that_nothing_explains_names_no_bottleneck(task, said):
-    account = account_of(work([task] * 4))
+    account = break_down(work([task] * 4))
     assert account.stages[0].bottleneck is None
     assert [said in note for note in account.unmeasured] == [True]
 
@@ -52,14 +52,14 @@ def test_timers_that_overlap_still_add_up_to_the_task():
 
 def test_a_wait_saves_only_what_it_adds_to_the_stage():
     tasks = [step(10, 9, gc_seconds=1), step(8, 2, fetch_wait_seconds=6)]
-    saved = account_of(work(tasks, cores=2)).blocked_seconds
+    saved = break_down(work(tasks, cores=2)).blocked_seconds
     assert (saved["gc"], saved["shuffleFetch"]) == (1, 0)
 
 
 def test_the_shorter_of_two_stages_side_by_side_is_not_critical():
     run = run_of([step(10)], [step(3)], [step(1)], cores=2)
     run.tasks[1].launched, run.tasks[1].finished = run.stages[1].submitted, run.stages[1].completed = START, START + 3
-    assert {stage.id: stage.is_critical for stage in account_of(work_of(run)).stages} == {0: True, 1: False, 2: True}
+    assert {stage.id: stage.is_critical for stage in break_down(task_table(run)).stages} == {0: True, 1: False, 2: True}
 
 
 @pytest.mark.parametrize(
@@ -78,9 +78,9 @@ def test_the_shorter_of_two_stages_side_by_side_is_not_critical():
 def test_a_straggler_has_one_cause(position, metrics, cause):
     tasks = [step(1, input_bytes=MIB)] * 8
     tasks[position] = step(5, **{"input_bytes": MIB} | metrics)
-    assert [astuple(one) for one in account_of(work(tasks)).stragglers] == [(cause, 1, 4, [0])]
+    assert [astuple(one) for one in break_down(work(tasks)).stragglers] == [(cause, 1, 4, [0])]
 
 
 def test_a_few_rows_beside_empty_partitions_are_not_skew():
-    (straggler,) = account_of(work([step(3, shuffle_read_bytes=59), *[step(1)] * 7])).stragglers
+    (straggler,) = break_down(work([step(3, shuffle_read_bytes=59), *[step(1)] * 7])).stragglers
     assert straggler.cause == "warmUp"

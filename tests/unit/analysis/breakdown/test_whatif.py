@@ -1,16 +1,16 @@
 import pytest
 
-from elbowroom.analysis.breakdown.whatif import Change, WhatIf
-from elbowroom.analysis.breakdown.work import Resource, work_of
-from elbowroom.analysis.finding import Period
+from elbowroom.analysis.finding import SlowdownPeriod
+from elbowroom.analysis.tasks import TaskResource, task_table
 from elbowroom.errors import InputError
+from elbowroom.prediction.whatif import Scenario, WhatIf
 from elbowroom.spark.run import PlanNode, Query
 from tests.builders import START
 from tests.unit.analysis.breakdown.builders import MIB, run_of, step, with_a_replacement, work
 
 
 def seconds(of, interference=(), **change):
-    return WhatIf(of, interference).outcome(Change(**change)).seconds
+    return WhatIf(of, interference).outcome(Scenario(**change)).seconds
 
 
 @pytest.mark.parametrize(("cores", "expected"), [(1, 24), (2, 17), (4, 14), (5, 13), (10, 12), (1000, 12)])
@@ -30,15 +30,15 @@ def test_more_cores_do_not_shorten_the_wait_for_a_replacement():
 def test_a_killed_task_does_not_hold_up_the_next_stage():
     run = run_of([step(2), step(2, succeeded=False)], [step(8)], cores=3)
     run.tasks[1].finished += 3
-    assert seconds(work_of(run), speeds={"cpu": 2}) == 5
+    assert seconds(task_table(run), speeds={"cpu": 2}) == 5
 
 
 def test_tasks_that_take_several_cores_count_by_slot():
     run = run_of([step(1)] * 8, cores=2, settings={"spark.task.cpus": "4"})
     run.executors[0].cores = 8
-    assert seconds(work_of(run), cores=19) == 2
+    assert seconds(task_table(run), cores=19) == 2
     with pytest.raises(InputError, match=r"spark\.task\.cpus"):
-        seconds(work_of(run), cores=3)
+        seconds(task_table(run), cores=3)
 
 
 @pytest.mark.parametrize(
@@ -64,13 +64,15 @@ def test_without_skew_the_work_is_spread_and_not_lost():
 
 @pytest.mark.parametrize(("executor", "expected"), [("1", 4), ("2", 10)])
 def test_without_interference_only_the_slowed_executors_tasks_shrink(executor, expected):
-    period = Period(executor=executor, began=START + 1, ended=START + 10, confidence=1, slowdown=3, lost_seconds=6)
+    period = SlowdownPeriod(
+        executor=executor, began=START + 1, ended=START + 10, confidence=1, slowdown=3, lost_seconds=6
+    )
     assert seconds(work([step(1), *[step(3, 0.9)] * 3]), [period], no_interference=True) == expected
 
 
 def test_a_log_without_cpu_times_answers_only_what_it_can():
     old = work([step(1) | {"cpu_seconds": None}] * 4, cores=2)
-    assert WhatIf(old).usual_changes() == [Change(cores=1), Change(cores=4), Change(no_skew=True)]
+    assert WhatIf(old).usual_changes() == [Scenario(cores=1), Scenario(cores=4), Scenario(no_skew=True)]
     with pytest.raises(InputError, match="no CPU times"):
         seconds(old, speeds={"disk": 2})
 
@@ -81,18 +83,20 @@ def test_each_added_core_goes_through_the_whole_warm_up():
         work([*map(step, warming + [1] * 20)]),
         work([*map(step, sorted(2 * warming, reverse=True) + [1] * 16)], cores=2),
     )
-    assert WhatIf(one_core).outcome(Change(cores=2)).task_span_seconds == pytest.approx(two_cores.span)
-    assert WhatIf(two_cores).outcome(Change(cores=1)).task_span_seconds == pytest.approx(one_core.span)
+    assert WhatIf(one_core).outcome(Scenario(cores=2)).task_span_seconds == pytest.approx(two_cores.span)
+    assert WhatIf(two_cores).outcome(Scenario(cores=1)).task_span_seconds == pytest.approx(one_core.span)
 
 
 def test_a_faster_link_does_not_shorten_a_cold_tasks_wait_for_the_compiler():
     cold_then_warm = work([step(seconds, cpu=0.9, input_bytes=MIB) for seconds in [6] + [2] * 9])
-    assert WhatIf(cold_then_warm).outcome(Change(speeds={Resource.NETWORK: 2})).seconds == pytest.approx(24 - 10 / 2)
+    assert WhatIf(cold_then_warm).outcome(Scenario(speeds={TaskResource.NETWORK: 2})).seconds == pytest.approx(
+        24 - 10 / 2
+    )
 
 
 def test_a_cpu_limit_is_a_slower_cpu():
     limited = work([step(2, cpu=0.9)] * 4, settings={"spark.kubernetes.executor.limit.cores": "500m"})
-    assert WhatIf(limited).outcome(Change(speeds={Resource.CPU: 2})).seconds == pytest.approx(4)
+    assert WhatIf(limited).outcome(Scenario(speeds={TaskResource.CPU: 2})).seconds == pytest.approx(4)
 
 
 @pytest.mark.parametrize(
@@ -102,7 +106,7 @@ def test_a_cpu_limit_is_a_slower_cpu():
 def test_a_plans_paths_tell_disk_from_network(master, path, storage):
     run = run_of([step(1)], settings={"spark.master": master})
     run.queries = [Query(id=0, started=run.started, plan=(PlanNode(name="Scan", path=path),))]
-    assert work_of(run).storage == storage
+    assert task_table(run).storage == storage
 
 
 def test_skew_shows_in_records_too_and_in_a_stage_of_two_tasks():

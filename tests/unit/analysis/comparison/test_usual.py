@@ -1,8 +1,8 @@
 import pytest
 
 from elbowroom.analysis.comparison.usual import slower_than_usual
+from elbowroom.analysis.diagnose import ranked
 from elbowroom.analysis.finding import Diagnosis, Finding, Reason
-from elbowroom.analysis.rules.ranked import ranked
 from tests.unit.prediction.builders import etl, learned, reduce, run_of, scan
 
 BROADCASTS = "spark.sql.autoBroadcastJoinThreshold"

@@ -4,7 +4,7 @@ import json
 
 import zstandard
 
-from elbowroom.analysis.failures.pods import Outcome, PodFate, PodStory
+from elbowroom.analysis.failures.pods import AttemptOutcome, PodEvidence, PodLifecycle
 from elbowroom.api.applications import kubeflow
 from elbowroom.api.core import Node
 from elbowroom.controller.fates import Fates
@@ -16,7 +16,7 @@ from tests.builders import START
 from tests.unit.analysis.breakdown.builders import run_of, step
 from tests.unit.analysis.failures.record import RECORDINGS
 
-OUTCOMES = {"COMPLETED": Outcome.COMPLETED, "FAILED": Outcome.FAILED}
+OUTCOMES = {"COMPLETED": AttemptOutcome.COMPLETED, "FAILED": AttemptOutcome.FAILED}
 CLUSTER = {"spark.master": "k8s://https://cluster"}
 
 
@@ -36,7 +36,7 @@ def story_of(recorded):
         else:
             fates.see_pod(decode_sighting(body), is_gone)
     driver, executors = fates.of(attempt)
-    return PodStory(
+    return PodEvidence(
         outcome=OUTCOMES.get(recorded["application"]["status"]["applicationState"]["state"]),
         until=recorded["until"],
         driver=driver,
@@ -57,11 +57,13 @@ def planted(name):
 
 def pod(executor=None, **fields):
     times = {"created": START, "scheduled": START, "started": START + 1}
-    return PodFate(name="etl-pod", executor=executor, node="node-7", **times | fields)
+    return PodLifecycle(name="etl-pod", executor=executor, node="node-7", **times | fields)
 
 
 def failed_driver(log="", **fields):
-    return PodStory(outcome=Outcome.FAILED, until=START + 70, driver=pod(left=START + 60, **fields), driver_log=log)
+    return PodEvidence(
+        outcome=AttemptOutcome.FAILED, until=START + 70, driver=pod(left=START + 60, **fields), driver_log=log
+    )
 
 
 def losing_an_executor(reason, settings=None):

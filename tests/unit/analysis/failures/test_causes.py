@@ -3,19 +3,19 @@
 import pytest
 from msgspec.structs import replace
 
-from elbowroom.analysis.failures.pods import Exit, NodeSigns, Outcome, PodStory, Said
+from elbowroom.analysis.failures.live import stuck_pods
+from elbowroom.analysis.failures.pods import AttemptOutcome, ContainerExit, NodeSignals, PodEvidence, StatusReason
+from elbowroom.analysis.failures.recovered import recovered_failures
 from elbowroom.analysis.failures.root_cause import root_cause
-from elbowroom.analysis.failures.setbacks import setbacks
-from elbowroom.analysis.failures.so_far import stuck
 from elbowroom.spark.run import Executor, TaskFailure
 from tests.builders import START
 from tests.unit.analysis.breakdown.builders import run_of, step
 from tests.unit.analysis.failures.builders import CLUSTER, failed_driver, failing, losing_an_executor, pod
 
-NO_PODS = PodStory()
+NO_PODS = PodEvidence()
 DELETED = "The executor with id 1 was deleted by a user or the framework."
-EVICTION = Said("EvictionByEvictionAPI", "Eviction API: evicting")
-SHUTDOWN = Said("Terminated", "Pod was terminated in response to imminent node shutdown.")
+EVICTION = StatusReason("EvictionByEvictionAPI", "Eviction API: evicting")
+SHUTDOWN = StatusReason("Terminated", "Pod was terminated in response to imminent node shutdown.")
 
 
 def exited(code, reason="N/A", message="N/A", termination="Error"):
@@ -47,13 +47,13 @@ def exited(code, reason="N/A", message="N/A", termination="Error"):
     ],
 )
 def test_a_loss_is_priced_on_a_run_that_survives_it_and_blamed_for_a_fetch_failure(removal, reason, advice):
-    (setback,) = setbacks(losing_an_executor(removal), NO_PODS)
+    (setback,) = recovered_failures(losing_an_executor(removal), NO_PODS)
     assert (setback.reason, setback.executors, setback.lost_seconds) == (reason, ["1"], 15)
     assert advice in setback.advice
     run = failing(losing_an_executor(removal), TaskFailure("FetchFailed", "Failed to connect", source_executor="1"))
     cause = root_cause(run, NO_PODS)
     assert (cause.reason, cause.executors) == (reason, ["1"])
-    assert setbacks(run, NO_PODS) == []
+    assert recovered_failures(run, NO_PODS) == []
 
 
 @pytest.mark.parametrize(
@@ -61,38 +61,38 @@ def test_a_loss_is_priced_on_a_run_that_survives_it_and_blamed_for_a_fetch_failu
     ["Executor killed by driver.", "Executor decommission: spark scale down", "Command exited with code 0", exited(0)],
 )
 def test_an_executor_that_spark_let_go_is_no_loss(removal):
-    assert setbacks(losing_an_executor(removal), NO_PODS) == []
+    assert recovered_failures(losing_an_executor(removal), NO_PODS) == []
 
 
 def test_our_own_move_is_no_loss_but_the_same_eviction_by_another_is():
-    pods = PodStory(executors=(pod("1", left=START + 49, was_deleted=True, disruption=EVICTION),))
-    assert [one.reason for one in setbacks(losing_an_executor(DELETED), pods)] == ["Evicted"]
-    assert setbacks(losing_an_executor(DELETED), replace(pods, moved=frozenset("1"))) == []
+    pods = PodEvidence(executors=(pod("1", left=START + 49, was_deleted=True, disruption=EVICTION),))
+    assert [one.reason for one in recovered_failures(losing_an_executor(DELETED), pods)] == ["Evicted"]
+    assert recovered_failures(losing_an_executor(DELETED), replace(pods, moved=frozenset("1"))) == []
 
 
 def test_data_that_our_own_move_took_along_is_no_fetch_failure():
     run = losing_an_executor(DELETED)
     run.tasks[5].succeeded, run.tasks[5].failure = False, TaskFailure("FetchFailed", "Missing an output location")
-    assert setbacks(run, PodStory(moved=frozenset("1"))) == []
+    assert recovered_failures(run, PodEvidence(moved=frozenset("1"))) == []
 
 
 def test_map_tasks_that_ran_again_before_a_fatal_fetch_failure_are_no_second_finding():
     run = run_of([step(10), step(10, stage_attempt=1, shuffle_write_bytes=9)], [step(10)])
     run = failing(run, TaskFailure("FetchFailed", "Failed to connect", source_executor="1"))
-    assert (root_cause(run, NO_PODS).reason, setbacks(run, NO_PODS)) == ("FetchFailure", [])
+    assert (root_cause(run, NO_PODS).reason, recovered_failures(run, NO_PODS)) == ("FetchFailure", [])
 
 
 @pytest.mark.parametrize("taint", ["karpenter.sh/disrupted", "aws-node-termination-handler/rebalance-recommendation"])
 def test_a_pod_that_spark_deleted_is_no_loss_though_its_node_is_then_removed(taint):
-    deleted = pod("1", left=START + 49, was_deleted=True, exit=Exit(143), signs=tainted(taint))
-    assert setbacks(None, PodStory(until=START + 600, executors=(deleted,))) == []
+    deleted = pod("1", left=START + 49, was_deleted=True, exit=ContainerExit(143), signs=tainted(taint))
+    assert recovered_failures(None, PodEvidence(until=START + 600, executors=(deleted,))) == []
 
 
 @pytest.mark.parametrize(
     ("fate", "reason"),
     [
-        ({"disruption": Said("OutOfcpu", "Pod was rejected")}, "StartFailure"),
-        ({"exit": Exit(137, "ContainerStatusUnknown")}, "NodeLost"),
+        ({"disruption": StatusReason("OutOfcpu", "Pod was rejected")}, "StartFailure"),
+        ({"exit": ContainerExit(137, "ContainerStatusUnknown")}, "NodeLost"),
     ],
 )
 def test_what_a_kubelet_refused_or_lost_is_no_eviction(fate, reason):
@@ -100,7 +100,7 @@ def test_what_a_kubelet_refused_or_lost_is_no_eviction(fate, reason):
 
 
 def tainted(taint, **signs):
-    return NodeSigns(taints=frozenset({taint}), **signs)
+    return NodeSignals(taints=frozenset({taint}), **signs)
 
 
 @pytest.mark.parametrize(
@@ -112,18 +112,18 @@ def tainted(taint, **signs):
         (EVICTION, tainted("ToBeDeletedByClusterAutoscaler", is_spot=True), "NodeConsolidation"),
         (EVICTION, tainted("remediator.kubernetes.azure.com/unschedulable", is_spot=True), "SpotInterruption"),
         (EVICTION, tainted("node.kubernetes.io/unschedulable", is_spot=True), "Evicted"),
-        (SHUTDOWN, NodeSigns(is_spot=True), "SpotInterruption"),
-        (SHUTDOWN, NodeSigns(), "NodeLost"),
-        (Said("DeletionByTaintManager"), tainted("node.kubernetes.io/unreachable"), "NodeLost"),
-        (Said("DeletionByPodGC", "PodGC: node no longer exists"), NodeSigns(is_gone=True), "NodeLost"),
+        (SHUTDOWN, NodeSignals(is_spot=True), "SpotInterruption"),
+        (SHUTDOWN, NodeSignals(), "NodeLost"),
+        (StatusReason("DeletionByTaintManager"), tainted("node.kubernetes.io/unreachable"), "NodeLost"),
+        (StatusReason("DeletionByPodGC", "PodGC: node no longer exists"), NodeSignals(is_gone=True), "NodeLost"),
         (None, tainted("node.kubernetes.io/unreachable"), "NodeLost"),
     ],
 )
 def test_the_node_tells_why_a_pod_was_disrupted(disruption, signs, reason):
-    fate = {"was_deleted": True, "disruption": disruption, "signs": signs, "exit": Exit(137)}
+    fate = {"was_deleted": True, "disruption": disruption, "signs": signs, "exit": ContainerExit(137)}
     assert root_cause(None, failed_driver(**fate)).reason == reason
-    pods = PodStory(executors=(pod("1", left=START + 49, **fate),))
-    assert [one.reason for one in setbacks(losing_an_executor(DELETED), pods)] == [reason]
+    pods = PodEvidence(executors=(pod("1", left=START + 49, **fate),))
+    assert [one.reason for one in recovered_failures(losing_an_executor(DELETED), pods)] == [reason]
 
 
 JVM_LOG = """26/01/02 03:04:05 WARN Retrying: java.io.IOException: No space left on device
@@ -139,7 +139,7 @@ Caused by: java.lang.IllegalStateException: no rate for {said}
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_a_jvm_exception_is_told_by_its_cause_and_place(newline):
-    cause = root_cause(None, failed_driver(JVM_LOG.format(said="CHF").replace("\n", newline), exit=Exit(1)))
+    cause = root_cause(None, failed_driver(JVM_LOG.format(said="CHF").replace("\n", newline), exit=ContainerExit(1)))
     assert cause.message == (
         "the driver on node-7 raised an exception at Rates.scala:40: IllegalStateException: no rate for ***. "
         "The run failed after 1m."
@@ -147,22 +147,24 @@ def test_a_jvm_exception_is_told_by_its_cause_and_place(newline):
 
 
 def test_a_trace_that_a_driver_survived_is_not_why_it_was_killed():
-    assert root_cause(None, failed_driver(JVM_LOG, exit=Exit(137, "Error"))).reason == "UnknownFailure"
+    assert root_cause(None, failed_driver(JVM_LOG, exit=ContainerExit(137, "Error"))).reason == "UnknownFailure"
 
 
 def test_a_megabyte_of_blank_lines_does_not_hide_the_exception():
     blank = "\n" * 500_000
     log = blank + JVM_LOG.replace("\t... 12 more", blank)
-    assert root_cause(None, failed_driver(log, exit=Exit(1))).reason == "UserException"
+    assert root_cause(None, failed_driver(log, exit=ContainerExit(1))).reason == "UserException"
 
 
 def test_a_termination_message_stands_in_for_the_log():
-    assert root_cause(None, failed_driver(exit=Exit(1, "Error", JVM_LOG))).reason == "UserException"
+    assert root_cause(None, failed_driver(exit=ContainerExit(1, "Error", JVM_LOG))).reason == "UserException"
 
 
 def test_error_text_stays_text_and_repeats_no_secret():
     said = "{role} \x1bc hunter2-hunter2 jdbc://ann:opensesame@db?password=letmein " + "x" * 9000
-    pods = replace(failed_driver(JVM_LOG.format(said=said), exit=Exit(1)), settings={"a.secret.key": "hunter2-hunter2"})
+    pods = replace(
+        failed_driver(JVM_LOG.format(said=said), exit=ContainerExit(1)), settings={"a.secret.key": "hunter2-hunter2"}
+    )
     message = root_cause(None, pods).message
     assert "IllegalStateException: no rate for {***} *** jdbc://db ... The run" in message
     assert len(message) <= 450
@@ -172,19 +174,23 @@ def test_the_drivers_own_exception_outranks_a_job_that_it_caught_and_an_executor
     run = failing(
         losing_an_executor("Command exited with code 52"), TaskFailure("ExceptionFailure", "ValueError: bad day")
     )
-    assert "no rate for ***" in root_cause(run, failed_driver(JVM_LOG.format(said="CHF"), exit=Exit(1))).message
+    assert (
+        "no rate for ***" in root_cause(run, failed_driver(JVM_LOG.format(said="CHF"), exit=ContainerExit(1))).message
+    )
     assert "ValueError: bad day" in root_cause(run, NO_PODS).message
 
 
 def test_a_run_whose_last_job_failed_has_not_if_it_completed():
     run = failing(run_of([step(1)]), TaskFailure("ExceptionFailure", "ValueError: x"))
-    assert root_cause(run, PodStory(outcome=Outcome.COMPLETED)) is None
+    assert root_cause(run, PodEvidence(outcome=AttemptOutcome.COMPLETED)) is None
     assert root_cause(replace(run, ended=run.ended + 120), NO_PODS) is None
     assert root_cause(replace(run, failure="Job 3 cancelled part of cancelled job group a"), NO_PODS) is None
 
 
 def test_an_unknown_failure_says_what_is_known():
-    cause = root_cause(None, failed_driver("26/01/02 03:04:05 ERROR Orders: the totals differ\n", exit=Exit(3)))
+    cause = root_cause(
+        None, failed_driver("26/01/02 03:04:05 ERROR Orders: the totals differ\n", exit=ContainerExit(3))
+    )
     assert cause.reason == "UnknownFailure"
     assert "exit code 3; its last error was: Orders: the totals differ" in cause.message
 
@@ -192,20 +198,22 @@ def test_an_unknown_failure_says_what_is_known():
 @pytest.mark.parametrize(
     ("obstacle", "reason"),
     [
-        (Said("ImagePullBackOff", 'Back-off pulling image "spark:typo"'), "ImagePullFailure"),
-        (Said("CreateContainerConfigError", 'secret "keys" not found'), "StartFailure"),
+        (StatusReason("ImagePullBackOff", 'Back-off pulling image "spark:typo"'), "ImagePullFailure"),
+        (StatusReason("CreateContainerConfigError", 'secret "keys" not found'), "StartFailure"),
         (None, "StartFailure"),
     ],
 )
 def test_a_container_that_cannot_be_made_is_stuck(obstacle, reason):
-    assert stuck(PodStory(until=START + 400, driver=pod(started=None, obstacle=obstacle)), 30).reason == reason
+    assert stuck_pods(PodEvidence(until=START + 400, driver=pod(started=None, obstacle=obstacle)), 30).reason == reason
 
 
 def test_pending_executors_beside_a_working_one_are_not_stuck():
-    pending = pod("2", scheduled=None, started=None, unschedulable=Said("Unschedulable", "0/9 nodes are available"))
-    pods = PodStory(outcome=None, until=START + 400, driver=pod(), executors=(pod("1"), pending))
-    assert stuck(pods, 30) is None
-    (wait,) = setbacks(None, pods)
+    pending = pod(
+        "2", scheduled=None, started=None, unschedulable=StatusReason("Unschedulable", "0/9 nodes are available")
+    )
+    pods = PodEvidence(outcome=None, until=START + 400, driver=pod(), executors=(pod("1"), pending))
+    assert stuck_pods(pods, 30) is None
+    (wait,) = recovered_failures(None, pods)
     assert (wait.reason, wait.lost_seconds) == ("WaitingForCapacity", pytest.approx(200, abs=5))
 
 
@@ -216,15 +224,15 @@ def started_after(seconds, **settings):
 
 
 def test_a_late_executor_costs_what_exceeds_an_ordinary_start():
-    assert setbacks(started_after(25), NO_PODS) == []
-    assert [(one.reason, one.lost_seconds) for one in setbacks(started_after(100), NO_PODS)] == [
+    assert recovered_failures(started_after(25), NO_PODS) == []
+    assert [(one.reason, one.lost_seconds) for one in recovered_failures(started_after(100), NO_PODS)] == [
         ("WaitingForCapacity", 88)
     ]
 
 
 def test_an_executor_that_never_comes_costs_its_share_only_while_tasks_queue():
-    (wait,) = setbacks(started_after(12, **{"spark.executor.instances": "2"}), NO_PODS)
+    (wait,) = recovered_failures(started_after(12, **{"spark.executor.instances": "2"}), NO_PODS)
     assert wait.lost_seconds == 35
     one_task = run_of([step(100)], settings=CLUSTER | {"spark.executor.instances": "2"})
     one_task.executors.append(Executor(id="2", added=START + 90))
-    assert setbacks(one_task, NO_PODS) == []
+    assert recovered_failures(one_task, NO_PODS) == []

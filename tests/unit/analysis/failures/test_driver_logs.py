@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from elbowroom.analysis.failures.pods import Exit, Said
+from elbowroom.analysis.failures.pods import ContainerExit, StatusReason
 from elbowroom.analysis.failures.root_cause import root_cause
 from tests.builders import START
 from tests.unit.analysis.failures.builders import failed_driver, pod, recording, story_of
@@ -19,7 +19,7 @@ KEY, STEP = trace(10, "KeyError: 'day'"), trace(30, "RuntimeError: the step fail
 
 
 def told(log, **fields):
-    cause = root_cause(None, replace(failed_driver(log, exit=Exit(1)), **fields))
+    cause = root_cause(None, replace(failed_driver(log, exit=ContainerExit(1)), **fields))
     return f"{cause.reason}: {cause.message} {cause.advice}"
 
 
@@ -50,5 +50,5 @@ def test_a_jobs_own_wrapper_does_not_hide_an_executors_memory(scene):
 
 
 def test_executors_that_were_briefly_pending_are_not_why_the_driver_exited():
-    pending = pod("1", created=START + 55, scheduled=None, started=None, unschedulable=Said("Unschedulable"))
+    pending = pod("1", created=START + 55, scheduled=None, started=None, unschedulable=StatusReason("Unschedulable"))
     assert "no input" in told("26/01/02 03:09:05 ERROR Orders: no input\n", executors=(pending,))

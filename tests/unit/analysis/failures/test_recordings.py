@@ -3,14 +3,14 @@
 import pytest
 from msgspec.structs import replace
 
-from elbowroom.analysis.failures.pods import Outcome, PodStory
+from elbowroom.analysis.diagnose import ranked
+from elbowroom.analysis.failures.live import stuck_pods
+from elbowroom.analysis.failures.pods import AttemptOutcome, PodEvidence
+from elbowroom.analysis.failures.recovered import recovered_failures
 from elbowroom.analysis.failures.root_cause import root_cause
-from elbowroom.analysis.failures.setbacks import setbacks
-from elbowroom.analysis.failures.so_far import stuck
 from elbowroom.analysis.finding import Diagnosis
-from elbowroom.analysis.interference.trained import load_detector
-from elbowroom.analysis.rules.from_log import diagnosis_of
-from elbowroom.analysis.rules.ranked import ranked
+from elbowroom.analysis.interference.detector import load_detector
+from elbowroom.prediction.baseline import diagnose_logs
 from elbowroom.spark.eventlog.reader import read_run
 from tests.unit.analysis.failures.builders import lab_run, planted, recording, story_of
 
@@ -41,7 +41,7 @@ def first(run, pods=None):
     ],
 )
 def test_a_planted_problem_comes_first_from_its_log_alone(job, beginning, detail):
-    text = told(diagnosis_of(planted(job), load_detector()).findings[0])
+    text = told(diagnose_logs(planted(job), load_detector()).findings[0])
     assert text.startswith(beginning)
     assert detail in text
 
@@ -50,8 +50,8 @@ def test_a_planted_problem_comes_first_from_its_log_alone(job, beginning, detail
 def test_a_caught_failure_and_a_scale_down_are_no_trouble(job):
     run = planted(job)
     assert any(task.failure for task in run.tasks) or any(executor.removed for executor in run.executors)
-    assert root_cause(run, PodStory()) is None
-    assert [one.reason for one in setbacks(run, PodStory()) if one.lost_seconds >= 1] == []
+    assert root_cause(run, PodEvidence()) is None
+    assert [one.reason for one in recovered_failures(run, PodEvidence()) if one.lost_seconds >= 1] == []
 
 
 @pytest.mark.parametrize(
@@ -110,12 +110,12 @@ def test_executors_pods_tell_the_cause_without_the_drivers_log_too(scene):
 )
 def test_a_stuck_attempt_is_told_after_a_while_and_when_it_is_given_up(scene, beginning):
     pods = story_of(recording(scene))
-    assert told(stuck(pods, 10)).startswith(beginning)
-    assert stuck(pods, 1000) is None
-    (finding,) = ranked(None, Diagnosis([]), pods=replace(pods, outcome=Outcome.STOPPED)).findings
+    assert told(stuck_pods(pods, 10)).startswith(beginning)
+    assert stuck_pods(pods, 1000) is None
+    (finding,) = ranked(None, Diagnosis([]), pods=replace(pods, outcome=AttemptOutcome.STOPPED)).findings
     assert told(finding).startswith(beginning)
 
 
 def test_a_run_that_was_moved_from_a_neighbour_lost_no_executor(shared):
     moved = read_run(str(shared / "data/lab-runs/moved.zstd"))
-    assert [one.reason for one in diagnosis_of(moved, load_detector()).findings] == ["CPUContention"]
+    assert [one.reason for one in diagnose_logs(moved, load_detector()).findings] == ["CPUContention"]

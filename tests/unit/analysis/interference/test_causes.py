@@ -4,11 +4,11 @@ import pytest
 from msgspec.structs import replace
 
 from elbowroom.analysis.finding import Reason, is_disturbed
-from elbowroom.analysis.interference.causes import find_slowed
-from elbowroom.analysis.interference.explain import explain
-from elbowroom.analysis.interference.habits import KEPT_RUNS, with_run
-from elbowroom.analysis.interference.long_tasks import with_long_tasks
-from elbowroom.analysis.interference.usage import WHOLE_NODE, Meter
+from elbowroom.analysis.interference.baseline import BASELINE_RUNS, update_baselines
+from elbowroom.analysis.interference.findings import interference_findings
+from elbowroom.analysis.interference.slowdowns import find_slowdowns
+from elbowroom.analysis.interference.usage import WHOLE_NODE, UsageMetric
+from elbowroom.analysis.interference.windows import with_running_tasks
 from elbowroom.spark.run import RunningTask
 from tests.builders import GIB, START, plain_detector, run, surroundings, tasks
 
@@ -24,11 +24,11 @@ def from_20s(before, after):
 
 
 def slowed(a_run, around=None, detector=None, habits=None):
-    return find_slowed(a_run, detector or plain_detector(), {"1": around} if around else {}, habits or {})
+    return find_slowdowns(a_run, detector or plain_detector(), {"1": around} if around else {}, habits or {})
 
 
 def diagnosis(a_run, around=None, detector=None, habits=None, **options):
-    return explain(a_run, slowed(a_run, around, detector, habits), **options)
+    return interference_findings(a_run, slowed(a_run, around, detector, habits), **options)
 
 
 def findings(*arguments, **options):
@@ -54,11 +54,11 @@ def test_the_neighbour_is_the_pod_that_rose_with_the_slowdown_not_the_largest():
 @pytest.mark.parametrize(
     ("cause", "meters", "use"),
     [
-        (Reason.DISK_CONTENTION, {("spark/hog", Meter.DISK): 5e7}, "B/s of disk traffic"),
-        (Reason.NETWORK_CONTENTION, {("spark/hog", Meter.RECEIVED): 5e7}, "(receiving "),
+        (Reason.DISK_CONTENTION, {("spark/hog", UsageMetric.DISK): 5e7}, "B/s of disk traffic"),
+        (Reason.NETWORK_CONTENTION, {("spark/hog", UsageMetric.RECEIVED): 5e7}, "(receiving "),
         (
             Reason.MEMORY_CONTENTION,
-            {("spark/hog", Meter.MEMORY): 6 * GIB, (WHOLE_NODE, Meter.MEMORY): 7.9 * GIB},
+            {("spark/hog", UsageMetric.MEMORY): 6 * GIB, (WHOLE_NODE, UsageMetric.MEMORY): 7.9 * GIB},
             "75% of the node's memory",
         ),
     ],
@@ -97,22 +97,27 @@ def test_all_executors_slowed_at_once_are_one_finding():
 
 
 def test_the_jobs_history_says_how_slow_a_run_is_that_was_never_fast():
-    habits = with_run({}, run(tasks([0.6] * 30)))
+    habits = update_baselines({}, run(tasks([0.6] * 30)))
     assert findings(run(tasks(SLOW_THROUGHOUT)), habits=habits)[0].slowdown == pytest.approx(2, abs=0.01)
 
 
 def test_habits_stay_bounded():
     habits = {}
-    for _ in range(3 * KEPT_RUNS):
-        habits = with_run(habits, run(tasks(HEALTHY)))
-    assert habits == {"compute": [[1.111, 0, 0]] * KEPT_RUNS}
+    for _ in range(3 * BASELINE_RUNS):
+        habits = update_baselines(habits, run(tasks(HEALTHY)))
+    assert habits == {"compute": [[1.111, 0, 0]] * BASELINE_RUNS}
 
 
 @pytest.mark.parametrize(
     ("settings", "around"),
     [
         ({"spark.kubernetes.executor.limit.cores": "400m"}, None),
-        ({}, surroundings(0.4, HOG, meters={(OWN, Meter.PERIODS): 10, (OWN, Meter.THROTTLED): 9}, cpu_limit=0.4)),
+        (
+            {},
+            surroundings(
+                0.4, HOG, meters={(OWN, UsageMetric.PERIODS): 10, (OWN, UsageMetric.THROTTLED): 9}, cpu_limit=0.4
+            ),
+        ),
     ],
 )
 def test_the_pods_own_limit_is_not_a_neighbour(settings, around):
@@ -130,7 +135,10 @@ NO_ALARM = {
         None,
     ),
     "an idle node": (run(tasks(SLOWED_MIDWAY)), surroundings(0.3)),
-    "no pressure stall": (run(tasks(SLOWED_MIDWAY)), surroundings(0.3, HOG, meters={(OWN, Meter.CPU_STALL): 0.01})),
+    "no pressure stall": (
+        run(tasks(SLOWED_MIDWAY)),
+        surroundings(0.3, HOG, meters={(OWN, UsageMetric.CPU_STALL): 0.01}),
+    ),
     "garbage collection": (run(tasks(SLOW_THROUGHOUT, gc_seconds=2)), surroundings(0.3, HOG)),
 }
 
@@ -141,7 +149,7 @@ def test_what_no_model_may_call_interference(a_run, around):
 
 
 def test_pressure_stall_figures_that_are_always_zero_rule_nothing_out():
-    assert findings(run(tasks(SLOWED_MIDWAY)), surroundings(0.3, HOG, meters={(OWN, Meter.CPU_STALL): 0}))
+    assert findings(run(tasks(SLOWED_MIDWAY)), surroundings(0.3, HOG, meters={(OWN, UsageMetric.CPU_STALL): 0}))
 
 
 def test_a_middling_chance_is_said_to_be_one():
@@ -166,7 +174,7 @@ def test_a_task_that_has_not_ended_is_judged_by_what_its_pod_uses():
     around = surroundings(from_20s(0.9, 0.3), {"spark/hog": from_20s(0, 0.7)}, seconds=70)
     nothing_ended = replace(run(tasks([1])), tasks=[], complete=False)
     (finding,) = findings(
-        with_long_tasks(nothing_ended, [RunningTask(7, 0, "1", START)], {"1": around}, START + 70), around
+        with_running_tasks(nothing_ended, [RunningTask(7, 0, "1", START)], {"1": around}, START + 70), around
     )
     assert (finding.neighbour, finding.slowdown, finding.lost_seconds) == ("spark/hog", 3, 26.7)
 
@@ -174,14 +182,16 @@ def test_a_task_that_has_not_ended_is_judged_by_what_its_pod_uses():
 def test_an_executor_whose_tasks_keep_ending_is_judged_by_those():
     a_run = run(tasks([0.9] * 55))
     assert (
-        with_long_tasks(a_run, [RunningTask(7, 0, "1", START)], {"1": surroundings(0.3, HOG, seconds=70)}, START + 70)
+        with_running_tasks(
+            a_run, [RunningTask(7, 0, "1", START)], {"1": surroundings(0.3, HOG, seconds=70)}, START + 70
+        )
         == a_run
     )
 
 
 def test_a_task_is_not_taken_to_be_running_after_the_driver_last_said_so():
     nothing_ended, around = replace(run(tasks([1])), tasks=[]), {"1": surroundings(0.3, HOG)}
-    slices = with_long_tasks(nothing_ended, [RunningTask(7, 0, "1", START)], around, START + 25).tasks
+    slices = with_running_tasks(nothing_ended, [RunningTask(7, 0, "1", START)], around, START + 25).tasks
     assert slices[-1].finished == START + 20
 
 
@@ -200,7 +210,7 @@ def test_a_log_alone_blames_the_network_only_for_waits_that_spark_measured(wait,
 
 def test_tasks_not_yet_measured_do_not_outvote_the_node_on_the_cause():
     detector = replace(plain_detector(), with_nodes=plain_detector(Reason.NETWORK_CONTENTION).with_nodes)
-    around = surroundings(0.3, seconds=30, meters={("spark/hog", Meter.RECEIVED): 5e7})
+    around = surroundings(0.3, seconds=30, meters={("spark/hog", UsageMetric.RECEIVED): 5e7})
     assert [one.reason for one in slowed(run(tasks(SLOW_THROUGHOUT)), around, detector)] == ["NetworkContention"]
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from elbowroom.analysis.interference.usage import Meter, Series
+from elbowroom.analysis.interference.usage import Series, UsageMetric
 from tests.builders import START, surroundings
 
 
@@ -10,6 +10,6 @@ from tests.builders import START, surroundings
 )
 def test_bytes_between_two_distant_readings_came_when_the_pod_was_working(cores, rates):
     around = surroundings(0.5, {"spark/copier": cores})
-    around.usage.users["spark/copier"][Meter.RECEIVED] = Series([START, START + 30], [0, 300])
+    around.usage.users["spark/copier"][UsageMetric.RECEIVED] = Series([START, START + 30], [0, 300])
     began = START + np.array([0, 20])
-    assert around.readings(began, began + 10).others(Meter.RECEIVED) == pytest.approx(rates, abs=1)
+    assert around.readings(began, began + 10).others(UsageMetric.RECEIVED) == pytest.approx(rates, abs=1)

@@ -2,10 +2,10 @@
 
 import pytest
 
+from elbowroom.analysis import diagnose as ranking
 from elbowroom.analysis.breakdown.replay import Replay
-from elbowroom.analysis.finding import Diagnosis, Finding, Period, Reason
-from elbowroom.analysis.rules import ranked as ranking
-from elbowroom.analysis.rules.ranked import ranked
+from elbowroom.analysis.diagnose import ranked
+from elbowroom.analysis.finding import Diagnosis, Finding, Reason, SlowdownPeriod
 from elbowroom.spark.run import Executor, Query
 from tests.builders import COMPUTING, GIB, START
 from tests.unit.analysis.breakdown.builders import MIB, run_of, step
@@ -137,7 +137,7 @@ def test_a_stage_that_has_not_ended_is_not_judged_by_the_tasks_that_have():
 
 
 def test_a_neighbours_seconds_are_not_counted_again():
-    period = Period(executor="1", began=START, ended=START + 41, confidence=1, slowdown=4, lost_seconds=31)
+    period = SlowdownPeriod(executor="1", began=START, ended=START + 41, confidence=1, slowdown=4, lost_seconds=31)
     found = costs(run_of(skewed(), cores=4), finding(Reason.CPU_CONTENTION, 31, periods=[period]))
     assert found == [("CPUContention", 31), ("DataSkew", 7)]
 

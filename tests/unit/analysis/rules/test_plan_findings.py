@@ -5,14 +5,14 @@ from contextlib import suppress
 import pytest
 from msgspec.structs import replace
 
-from elbowroom.analysis.breakdown.work import work_of
 from elbowroom.analysis.finding import Reason
-from elbowroom.analysis.interference.trained import load_detector
+from elbowroom.analysis.interference.detector import load_detector
 from elbowroom.analysis.rules.case import Case
-from elbowroom.analysis.rules.from_log import diagnosis_of
-from elbowroom.analysis.rules.plans.broadcast_limit import THRESHOLD, threshold_of
-from elbowroom.analysis.rules.plans.checks import plan_findings
+from elbowroom.analysis.rules.plans.findings import plan_findings
+from elbowroom.analysis.rules.spark_conf import BROADCAST_THRESHOLD, broadcast_threshold
+from elbowroom.analysis.tasks import task_table
 from elbowroom.errors import InputError
+from elbowroom.prediction.baseline import diagnose_logs
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.redaction.redact import redact_run
 
@@ -22,7 +22,11 @@ PLANTED = {
     "small_files_rdd": (Reason.SMALL_FILES, "read 400 files that average 9.3KiB from lines"),
     "small_files_write": (Reason.SMALL_FILES, "wrote 1,200 files", "to file:/job/orders", "about 300 files"),
     "large_broadcast": (Reason.LARGE_BROADCAST, "of 8,000,000 rows", "other side of the join"),
-    "missed_broadcast": (Reason.MISSED_BROADCAST, "(24,000,000 rows) for a sort-merge join", f"{THRESHOLD}=10m"),
+    "missed_broadcast": (
+        Reason.MISSED_BROADCAST,
+        "(24,000,000 rows) for a sort-merge join",
+        f"{BROADCAST_THRESHOLD}=10m",
+    ),
     "missing_statistics": (Reason.MISSING_STATISTICS, "ANALYZE TABLE default.shops COMPUTE STATISTICS"),
     "cross_join": (Reason.CROSS_JOIN, "100,000 rows with 20,000: up to 2,000,000,000 pairs, and kept 100,000"),
     "cross_join_cartesian": (Reason.CROSS_JOIN, "cartesian product of 300,000,000 pairs of rows, and kept 20,000"),
@@ -36,7 +40,7 @@ def planted(logs):
 
 
 def found(run):
-    return plan_findings(Case(work_of(run)))
+    return plan_findings(Case(task_table(run)))
 
 
 def reasons(run):
@@ -57,7 +61,7 @@ def is_join(node):
 
 @pytest.mark.parametrize("name", PLANTED)
 def test_planted_problem_comes_first(planted, name):
-    first = diagnosis_of(planted(name), load_detector()).findings[0]
+    first = diagnose_logs(planted(name), load_detector()).findings[0]
     reason, *phrases = PLANTED[name]
     assert first.reason == reason
     assert [one for one in phrases if one not in f"{first.message} {first.advice}"] == []
@@ -66,14 +70,14 @@ def test_planted_problem_comes_first(planted, name):
 
 @pytest.mark.parametrize("name", TWINNED)
 def test_mended_twin_has_no_finding(planted, name):
-    assert diagnosis_of(planted(f"{name}_fixed"), load_detector()).findings == []
+    assert diagnose_logs(planted(f"{name}_fixed"), load_detector()).findings == []
 
 
 @pytest.mark.parametrize("name", TWINNED)
 def test_price_is_near_what_the_twin_saved(planted, name):
     run, twin = planted(name), planted(f"{name}_fixed")
     (finding,) = found(run)
-    assert finding.lost_seconds == pytest.approx(work_of(run).span - work_of(twin).span, rel=0.5)
+    assert finding.lost_seconds == pytest.approx(task_table(run).span - task_table(twin).span, rel=0.5)
 
 
 @pytest.mark.parametrize(
@@ -105,14 +109,14 @@ def test_shuffle_that_a_window_needs_anyway(planted):
     ("scan", "settings", "reason"),
     [
         ({"sized_by_catalog": True, "file_bytes": MIB}, {}, Reason.MISSING_STATISTICS),
-        ({"sized_by_catalog": True, "file_bytes": MIB}, {THRESHOLD: "-1"}, Reason.MISSED_BROADCAST),
+        ({"sized_by_catalog": True, "file_bytes": MIB}, {BROADCAST_THRESHOLD: "-1"}, Reason.MISSED_BROADCAST),
         ({"sized_by_catalog": True, "file_bytes": 50 * MIB}, {}, Reason.MISSED_BROADCAST),
         ({"sized_by_catalog": False, "file_bytes": MIB}, {}, Reason.MISSED_BROADCAST),
     ],
 )
 def test_statistics_are_blamed_only_where_they_would_have_changed_the_plan(planted, scan, settings, reason):
     run = planted("missed_broadcast")
-    run.queries[-1].settings = {THRESHOLD: "10m"} | settings
+    run.queries[-1].settings = {BROADCAST_THRESHOLD: "10m"} | settings
     changed(run, lambda node: node.name == "Range" and node.rows == 20_000, name="Scan", table="shops", **scan)
     assert reasons(run) == [reason]
 
@@ -124,8 +128,8 @@ def test_join_that_spark_mended_itself_is_no_missed_broadcast(planted):
 @pytest.mark.parametrize(("text", "size"), [("-1", 0), (" 20MB ", 20 * MIB), ("1048576b", MIB), ("much", 10 * MIB)])
 def test_threshold_as_people_write_it(planted, text, size):
     run = planted("cross_join")
-    run.settings[THRESHOLD] = text
-    assert threshold_of(run, run.queries[-1]) == size
+    run.settings[BROADCAST_THRESHOLD] = text
+    assert broadcast_threshold(run, run.queries[-1]) == size
 
 
 def test_cross_join_with_a_short_list_is_no_finding(planted):
@@ -168,8 +172,8 @@ def test_broadcast_that_other_tasks_hid_cost_nothing(planted):
 
 def test_broadcast_under_a_raised_threshold_names_the_setting(planted):
     run = changed(planted("large_broadcast"), is_join, join_type="LeftOuter")
-    run.settings[THRESHOLD] = "2g"
-    assert found(run)[0].advice.startswith(f"Set {THRESHOLD} back to 10m")
+    run.settings[BROADCAST_THRESHOLD] = "2g"
+    assert found(run)[0].advice.startswith(f"Set {BROADCAST_THRESHOLD} back to 10m")
 
 
 def test_filter_that_the_optimizer_misjudged_asks_for_column_statistics(planted):

@@ -4,9 +4,9 @@ from functools import cache
 
 import pytest
 
-from elbowroom.analysis.breakdown.work import work_of
-from elbowroom.analysis.interference.trained import load_detector
-from elbowroom.analysis.rules.from_log import diagnosis_of
+from elbowroom.analysis.interference.detector import load_detector
+from elbowroom.analysis.tasks import task_table
+from elbowroom.prediction.baseline import diagnose_logs
 from elbowroom.spark.eventlog.reader import read_run
 from tests.planted.record import JOBS, RECORDINGS
 
@@ -38,7 +38,7 @@ def run_of(job):
 
 @cache
 def diagnosis(job):
-    return diagnosis_of(run_of(job), load_detector())
+    return diagnose_logs(run_of(job), load_detector())
 
 
 @pytest.mark.parametrize(("job", "reason", "advice"), PLANTED)
@@ -57,7 +57,7 @@ def test_a_healthy_job_has_no_findings(job):
 
 @pytest.mark.parametrize(("job", "twin", "factor"), TWINS)
 def test_the_price_is_near_what_the_mended_twin_saved(job, twin, factor):
-    saved = work_of(run_of(job)).span - work_of(run_of(twin)).span
+    saved = task_table(run_of(job)).span - task_table(run_of(twin)).span
     assert saved / factor < diagnosis(job).findings[0].lost_seconds < saved * factor
 
 

@@ -2,9 +2,9 @@
 
 import pytest
 
+from elbowroom.analysis.diagnose import ranked
 from elbowroom.analysis.finding import Diagnosis
-from elbowroom.analysis.rules.knobs import waits_for_work
-from elbowroom.analysis.rules.ranked import ranked
+from elbowroom.analysis.rules.spark_conf import is_interactive_or_streaming
 from elbowroom.spark.eventlog.reader import read_run
 from tests.unit.analysis.breakdown.builders import run_of, step
 
@@ -22,7 +22,7 @@ JARS = {"spark.repl.local.jars": "local:///opt/spark/extra/postgresql.jar"}
     ],
 )
 def test_jars_do_not_make_a_job_a_shell(settings, is_shell):
-    assert waits_for_work(run_of([step(1)], settings=settings)) == is_shell
+    assert is_interactive_or_streaming(run_of([step(1)], settings=settings)) == is_shell
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def test_jars_do_not_make_a_job_a_shell(settings, is_shell):
     ],
 )
 def test_real_shells_and_notebooks_are_recognised(shared, log, is_shell):
-    assert waits_for_work(read_run(str(shared / "data" / log))) == is_shell
+    assert is_interactive_or_streaming(read_run(str(shared / "data" / log))) == is_shell
 
 
 def test_the_pauses_of_a_job_with_jars_are_reported():

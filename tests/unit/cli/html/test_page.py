@@ -5,7 +5,7 @@ import json
 import pytest
 
 from elbowroom.analysis.finding import Reason
-from elbowroom.analysis.interference.trained import load_detector
+from elbowroom.analysis.interference.detector import load_detector
 from elbowroom.cli.html.page import page_of
 from elbowroom.cli.html.story import examine
 from elbowroom.cli.html.timeline import MOST_LANES

@@ -3,9 +3,9 @@
 import pytest
 from msgspec.structs import replace
 
-from elbowroom.analysis.finding import Diagnosis, Period, Reason
-from elbowroom.analysis.interference.causes import find_slowed
-from elbowroom.analysis.interference.trained import load_detector
+from elbowroom.analysis.finding import Diagnosis, Reason, SlowdownPeriod
+from elbowroom.analysis.interference.detector import load_detector
+from elbowroom.analysis.interference.slowdowns import find_slowdowns
 from elbowroom.api.diagnosis import DiagnosisStatus, FindingRecord
 from elbowroom.api.meta import with_condition
 from elbowroom.cli.html.departures import departures_of
@@ -63,7 +63,7 @@ def test_the_recorded_move_is_found_in_its_log(logs):
 
 
 def test_the_cluster_renames_a_slowdown_and_the_logs_other_findings_stay_in_rank():
-    period = Period(executor="1", began=START, ended=START + 1, confidence=1, slowdown=2, lost_seconds=1)
+    period = SlowdownPeriod(executor="1", began=START, ended=START + 1, confidence=1, slowdown=2, lost_seconds=1)
     from_log = [finding(Reason.SPILL, 30), finding(Reason.CPU_CONTENTION, 20, periods=[period])]
     told = story(
         from_log, [record("DiskContention", 15), record("FromALaterVersion", 40), record("Spill", state="Withdrawn")]
@@ -77,7 +77,7 @@ def test_the_cluster_renames_a_slowdown_and_the_logs_other_findings_stay_in_rank
 
 
 def test_contention_that_node_statistics_did_not_bear_out_is_dropped():
-    period = Period(executor="1", began=START, ended=START + 1, confidence=1, slowdown=2, lost_seconds=1)
+    period = SlowdownPeriod(executor="1", began=START, ended=START + 1, confidence=1, slowdown=2, lost_seconds=1)
     from_log = [finding(Reason.CPU_CONTENTION, periods=[period])]
     for had_statistics, left in ((True, 0), (False, 1)):
         conditions = with_condition([], "Interference", False, "NoSign", "", START)
@@ -88,7 +88,7 @@ def test_contention_that_node_statistics_did_not_bear_out_is_dropped():
 
 def test_where_only_the_cluster_knows_the_cause_the_costliest_spell_gets_it():
     run = read_run(str(STEERED_LOG))
-    slowed = [replace(one, reason=None) for one in find_slowed(run, load_detector(), {}, {}) if one.executor == "1"]
+    slowed = [replace(one, reason=None) for one in find_slowdowns(run, load_detector(), {}, {}) if one.executor == "1"]
     status = DiagnosisStatus(findings=[record("CPUContention")])
     warm_up, contended = sorted(
         story_of(run, Diagnosis([], "?"), slowed, status).spells, key=lambda one: one.period.began

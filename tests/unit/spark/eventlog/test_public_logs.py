@@ -7,13 +7,13 @@ from datetime import datetime
 import pytest
 from msgspec.structs import astuple
 
-from elbowroom.analysis.breakdown.account import account_of
-from elbowroom.analysis.breakdown.whatif import Change, WhatIf
-from elbowroom.analysis.breakdown.work import work_of
-from elbowroom.analysis.interference.causes import find_slowed
-from elbowroom.analysis.interference.explain import explain
-from elbowroom.analysis.interference.trained import load_detector
+from elbowroom.analysis.breakdown.time import break_down
+from elbowroom.analysis.interference.detector import load_detector
+from elbowroom.analysis.interference.findings import interference_findings
+from elbowroom.analysis.interference.slowdowns import find_slowdowns
+from elbowroom.analysis.tasks import task_table
 from elbowroom.errors import InputError
+from elbowroom.prediction.whatif import Scenario, WhatIf
 from elbowroom.spark.eventlog.discovery import list_logs
 from elbowroom.spark.eventlog.reader import read_run
 from tests.unit.spark.eventlog.totals import executor_totals, only, stage_totals
@@ -148,7 +148,10 @@ def test_scaling_logs_agree_with_their_index(shared):
 @pytest.mark.filterwarnings("error")
 def test_no_public_log_is_blamed_on_a_neighbour(runs):
     readable = {name: run for name, run in runs.items() if not isinstance(run, str)}
-    found = {name: explain(run, find_slowed(run, load_detector(), {}, {})).findings for name, run in readable.items()}
+    found = {
+        name: interference_findings(run, find_slowdowns(run, load_detector(), {}, {})).findings
+        for name, run in readable.items()
+    }
     assert {name: findings for name, findings in found.items() if findings} == {}
 
 
@@ -156,9 +159,9 @@ def test_every_runs_time_is_accounted_for_and_its_what_ifs_point_the_right_way(r
     with_tasks = {name: run for name, run in runs.items() if not isinstance(run, str) and run.tasks}
     assert len(with_tasks) > 90
     for name, run in with_tasks.items():
-        model, account = WhatIf(work := work_of(run)), account_of(work)
+        model, account = WhatIf(work := task_table(run)), break_down(work)
         assert sum(astuple(account.wall_seconds)) == pytest.approx(run.seconds, abs=0.01), name
         assert sum(work.parts.values()) == pytest.approx(work.seconds), name
         assert min(account.blocked_seconds.values()) >= 0, name
-        fewer, more = (model.outcome(Change(cores=cores)) for cores in (-(-model.cores // 2), model.cores * 2))
+        fewer, more = (model.outcome(Scenario(cores=cores)) for cores in (-(-model.cores // 2), model.cores * 2))
         assert more.task_span_seconds <= round(work.span, 3) <= fewer.task_span_seconds, name

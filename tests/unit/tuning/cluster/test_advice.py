@@ -3,7 +3,7 @@ import shutil
 import pytest
 from msgspec.structs import replace
 
-from elbowroom.analysis.interference.trained import load_detector
+from elbowroom.analysis.interference.detector import load_detector
 from elbowroom.api.advice import AdvicePolicy
 from elbowroom.api.conf.parameters import Parameter
 from elbowroom.api.tuning import Objective

@@ -1,9 +1,9 @@
 import pytest
 
-from elbowroom.analysis.interference.trained import load_detector
-from elbowroom.analysis.rules.from_log import diagnosis_of
+from elbowroom.analysis.interference.detector import load_detector
 from elbowroom.api.conf.parameters import Parameter
 from elbowroom.api.tuning import Objective, RecommendationStep
+from elbowroom.prediction.baseline import diagnose_logs
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.tuning.job.observation import observe
 from elbowroom.tuning.job.trials import learn
@@ -12,7 +12,7 @@ from tests.unit.tuning.builders import HEAP, Job, setting
 
 def advised_after(log):
     run = read_run(str(log))
-    return learn(None, observe(run, diagnosis_of(run, load_detector()).findings), Objective()).recommendation
+    return learn(None, observe(run, diagnose_logs(run, load_detector()).findings), Objective()).recommendation
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from elbowroom.analysis.failures.memory import memory_of
+from elbowroom.analysis.failures.incident import pod_memory
 from elbowroom.api.conf.parameters import Parameter, configuration_of
 from elbowroom.api.conf.properties import sizing_of
 from elbowroom.errors import InputError
@@ -27,7 +27,7 @@ def test_tuning_sizing_and_failures_agree_on_the_overhead(factors, executor, dri
 
     assert (setting[Parameter.OVERHEAD], setting[Parameter.DRIVER_OVERHEAD]) == (executor, driver)
     assert sizing_of(settings, runs_on_jvm=True).memory_request == (8000 + executor) * MIB
-    assert [memory_of(settings, role).overhead / MIB for role in ("executor", "driver")] == [executor, driver]
+    assert [pod_memory(settings, role).overhead / MIB for role in ("executor", "driver")] == [executor, driver]
 
 
 @pytest.mark.parametrize("read", [configuration_of, sizing_of])

@@ -1,0 +1,48 @@
+"""What is wrong with an attempt that has not ended: its pods cannot start, or it is losing executors."""
+
+from datetime import UTC, datetime
+
+from elbowroom.analysis.failures.incident import Incident, to_finding
+from elbowroom.analysis.failures.losses import executor_losses
+from elbowroom.analysis.failures.patterns import UNEXPLAINED_KINDS, FailureKind
+from elbowroom.analysis.failures.pods import PodEvidence, start_failure
+from elbowroom.analysis.finding import Finding
+
+_CRASH_LOOP = 3  # Executors.
+
+
+def stuck_pods(pods: PodEvidence, patience_seconds: float) -> Finding | None:
+    """While it lasts. An autoscaler or a registry gets `patience_seconds` to mend it."""
+    incident = startup_incident(pods)
+    if not (incident and incident.pod) or incident.pod.left:
+        return None
+    since = max([incident.pod.created, *(pod.left or 0 for pod in pods.executors if pod.started)])
+    if pods.until - since < patience_seconds:
+        return None
+    outcome = f"Nothing has run since {datetime.fromtimestamp(since, UTC):%H:%M:%S} UTC."
+    if incident.mishap.kind is FailureKind.UNSCHEDULABLE:
+        outcome += " If an autoscaler is adding a node, this will pass."
+    return to_finding(incident, outcome, pods.until - since, None, pods)
+
+
+def losing_executors(pods: PodEvidence) -> Finding | None:
+    """Of the latest kind that the cluster has explained, or else a crash loop. Their cost is known only at the end."""
+    all_losses = executor_losses(None, pods)
+    crashes = [loss for loss in all_losses if loss.mishap.kind is FailureKind.CRASHED]
+    explained = [loss for loss in all_losses if loss.mishap.kind not in UNEXPLAINED_KINDS]
+    if not (losses := explained or (crashes if len(crashes) >= _CRASH_LOOP else [])):
+        return None
+    alike = [loss for loss in losses if loss.mishap.kind is losses[-1].mishap.kind]
+    incident = Incident(mishap=alike[0].mishap, executors=[loss.executor for loss in alike], pod=alike[0].pod)
+    return to_finding(incident, "What that costs is told when the run ends.", 0, None, pods)
+
+
+def startup_incident(pods: PodEvidence) -> Incident | None:
+    if pods.driver and (mishap := start_failure(pods.driver, pods.until)):
+        return Incident(mishap=mishap, pod=pods.driver)
+    # Spark deletes its pods as it stops, a moment before the driver ends.
+    present = [pod for pod in pods.executors if pod.left is None or (pods.outcome and pod.left > pods.ended - 10)]
+    waiting = [(pod, mishap) for pod in present if (mishap := start_failure(pod, pods.until))]
+    if not waiting or any(pod.started for pod in present):
+        return None
+    return Incident(mishap=waiting[0][1], executors=[pod.executor or "" for pod, _ in waiting], pod=waiting[0][0])

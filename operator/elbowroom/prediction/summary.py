@@ -1,0 +1,281 @@
+"""The little that is kept of one run."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean, median, quantiles
+
+import numpy as np
+
+from elbowroom.analysis.stages import ParallelGroup, parallel_groups, stage_signature
+from elbowroom.api.profile import Partitioning, RunOutcome, RunRecord, StepRecord, StepSource
+from elbowroom.api.runtime_model import AllocationLimit, RuntimeEstimate
+from elbowroom.prediction.demand import demand_of
+from elbowroom.prediction.numbers import Vector, rounded
+from elbowroom.prediction.settings import (
+    cache_bytes_per_executor,
+    cores_per_task,
+    count_setting,
+    is_dynamic,
+    shuffle_partitions,
+)
+from elbowroom.spark.run import Run, Task
+from elbowroom.text import printable
+
+# MERGED: How many cores a run had, moment by moment.
+
+_MAX_EXECUTORS = "spark.dynamicAllocation.maxExecutors"
+# Spark asks for more executors after a second of backlog. If none has come in this time, the cluster had none to give.
+_EXECUTOR_START_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class CoreCapacity:
+    cores: int  # The most that the run held at once.
+    executor_cores: int
+    task_cores: int
+    moments: Vector  # From each of these moments on...
+    held: Vector  # ...it held this many cores.
+
+    @property
+    def slots(self) -> int:
+        return max(1, self.cores // self.task_cores)
+
+    def seconds_lost(self, start: float, end: float, tasks: int) -> float:
+        """How much sooner this span's work would have been done, had every executor been there from its start."""
+        wanted = min(self.cores, tasks * self.task_cores)
+        return float(self._spans(start, end) @ np.maximum(0, 1 - self.held / wanted))
+
+    def seconds_at_peak(self, start: float, end: float) -> float:
+        return float(self._spans(start, end) @ (self.held >= self.cores))
+
+    def _spans(self, start: float, end: float) -> Vector:
+        spans: Vector = np.diff(np.clip([*self.moments, np.inf], start, max(start, end)))
+        return spans
+
+
+def capacity_of(run: Run) -> CoreCapacity:
+    executors = [executor for executor in run.executors if executor.id != "driver"] or run.executors
+    changes = [(executor.added or run.started, executor.cores) for executor in executors]
+    changes += [(executor.removed, -executor.cores) for executor in executors if executor.removed]
+    if not any(executor.cores for executor in executors):
+        changes = [(run.started, _most_tasks_at_once(run) * cores_per_task(run))]
+    moments, steps = np.array([(-np.inf, 0), *sorted(changes)], dtype=float).T
+    held = np.cumsum(steps)
+    executor_cores = max([1, *(executor.cores for executor in executors)])
+    cores = max(1, int(held.max()))
+    asked = count_setting(run, _MAX_EXECUTORS if is_dynamic(run) else "spark.executor.instances")
+    if asked and any(each.removed for each in executors):
+        # A replacement can start before its predecessor is reported gone; that overlap is not capacity.
+        cores = min(cores, asked * executor_cores)
+    return CoreCapacity(cores, executor_cores, cores_per_task(run), moments, held)
+
+
+def allocation_limit_of(run: Run, capacity: CoreCapacity, groups: Sequence[ParallelGroup]) -> AllocationLimit | None:
+    """None for a run without dynamic allocation."""
+    if not is_dynamic(run):
+        return None
+    if (ceiling := count_setting(run, _MAX_EXECUTORS)) and capacity.cores >= ceiling * capacity.executor_cores:
+        return AllocationLimit.MAX_EXECUTORS
+    backlogs = (
+        capacity.seconds_at_peak(group.started, max(task.launched for task in group.tasks))
+        for group in groups
+        if group.tasks and group.task_count > capacity.slots
+    )
+    return AllocationLimit.CLUSTER if max(backlogs, default=0) >= _EXECUTOR_START_SECONDS else AllocationLimit.TASKS
+
+
+def _most_tasks_at_once(run: Run) -> int:
+    # Spark stamps a task's end a little after it has launched the next, so tasks are counted at their midpoints.
+    launches, ends = np.sort([task.launched for task in run.tasks]), np.sort([task.finished for task in run.tasks])
+    middles = [(task.launched + task.finished) / 2 for task in run.tasks]
+    return int(np.max(np.searchsorted(launches, middles) - np.searchsorted(ends, middles), initial=1))
+
+
+# MERGED: Boils a run's stages down to a few steps that can be matched with those of other runs.
+# MERGED: Stage numbers change with adaptive execution and iteration counts, so a step is known by what it does.
+
+MAX_NAMED_STEPS = 6  # Lesser steps are pooled by their source.
+_SMALLEST_ADAPTIVE_PARTITION = 2**20  # Spark's default.
+_LARGEST_SPLIT = 2 * 128 * 2**20  # Twice Spark's default. Larger tasks read files that cannot be split.
+_MOST_TASKS_PER_CORE = 3  # Spark's tuning guide advises a parallelism of two or three tasks for each core.
+
+
+def steps_of(run: Run, groups: Sequence[ParallelGroup], capacity: CoreCapacity) -> list[StepRecord]:
+    sources = sources_of(groups)
+    scans = {group.task_count for group, source in zip(groups, sources, strict=True) if source is StepSource.INPUT}
+    steps = merge_steps(
+        (
+            _step(group, source, _split(run, group, source, scans, capacity), capacity)
+            for group, source in zip(groups, sources, strict=True)
+        ),
+        keep=lambda _: True,
+    )
+    longest = {step.key for step in sorted(steps, key=lambda step: -step.seconds)[:MAX_NAMED_STEPS]}
+    return merge_steps(steps, keep=lambda key: key in longest)
+
+
+def merge_steps(steps: Iterable[StepRecord], keep: Callable[[str], bool]) -> list[StepRecord]:
+    """Merges steps with the same key. Those whose key is not kept merge by source."""
+    alike = defaultdict(list)
+    for step in steps:
+        alike[step.key if keep(step.key) else "", step.source].append(step)
+    return [_merged(key, same) for (key, _), same in alike.items()]
+
+
+def sources_of(groups: Sequence[ParallelGroup]) -> list[StepSource]:
+    cached: set[int] = set()
+    sources = []
+    for group in groups:
+        reading = {task.stage for task in group.tasks if task.input_bytes}
+        readers = [stage for stage in group.stages if stage.id in reading]
+        if any(cached.isdisjoint(stage.cached_rdds) for stage in readers):
+            sources.append(StepSource.INPUT)
+        elif readers:  # Spark counts cached blocks as input.
+            sources.append(StepSource.CACHE)
+        elif any(stage.parents for stage in group.stages) or any(task.shuffle_read_bytes for task in group.tasks):
+            sources.append(StepSource.SHUFFLE)
+        else:
+            sources.append(StepSource.GENERATED)
+        cached.update(rdd for stage in group.stages for rdd in stage.cached_rdds)
+    return sources
+
+
+def _step(group: ParallelGroup, source: StepSource, split: Partitioning, capacity: CoreCapacity) -> StepRecord:
+    first, later = _first_and_later(group.tasks)
+    warm_up = max(0, median(map(_seconds, first)) - median(map(_seconds, later))) if later else None
+    times = [max(0, _seconds(task) - (warm_up or 0)) for task in first] + [_seconds(task) for task in later]
+    typical = max(median(times or [0]), 0.001)
+    quartiles = quantiles(times, method="inclusive") if len(times) > 1 else [0, 0, 0]
+    last_launch = max((task.launched for task in group.tasks), default=group.started)
+    lost = capacity.seconds_lost(group.started, min(last_launch, group.ended), group.task_count)
+    read = sum(task.input_bytes + task.shuffle_read_bytes for task in group.tasks)
+    return StepRecord(
+        key=_key(group, source),
+        source=source,
+        split=split,
+        cached_table=any("InMemoryTableScan" in stage.operators for stage in group.stages),
+        repeats=1,
+        seconds=max(0, group.seconds - lost),
+        tasks=group.task_count,
+        read=sum(task.input_records for task in group.tasks) if source is StepSource.GENERATED else read,
+        warm_up=warm_up,
+        overhead=min(
+            typical / 2, median([max(0, _seconds(task) - task.run_seconds) for task in later or first] or [0])
+        ),
+        spread=(quartiles[2] - quartiles[0]) / 1.349 / typical,  # A normal's quartiles are 1.349 deviations apart.
+        skew=max(times) / fmean(times) if any(times) else 1,
+    )
+
+
+def _key(group: ParallelGroup, source: StepSource) -> str:
+    writers = {task.stage for task in group.tasks if task.shuffle_write_bytes}
+    deeds = sorted({f"{stage_signature(stage)} {stage.id in writers}" for stage in group.stages})
+    return hashlib.blake2s(f"{source} {deeds}".encode(errors="replace"), digest_size=4).hexdigest()
+
+
+def _split(run: Run, group: ParallelGroup, source: StepSource, scans: set[int], capacity: CoreCapacity) -> Partitioning:
+    tasks = group.task_count
+    parallelism = count_setting(run, "spark.default.parallelism")
+    if source is StepSource.INPUT:
+        read = sum(task.input_bytes for task in group.tasks)
+        return Partitioning.INPUT if read <= tasks * _LARGEST_SPLIT else Partitioning.FIXED
+    if source is StepSource.GENERATED:
+        return Partitioning.CORES if tasks == (parallelism or capacity.cores) else Partitioning.INPUT
+    if source is StepSource.CACHE and tasks in scans:
+        return Partitioning.INPUT
+    operators = {operator for stage in group.stages for operator in stage.operators}
+    if operators & {"AQEShuffleRead", "CustomShuffleReader"}:
+        read = sum(task.shuffle_read_bytes for task in group.tasks)
+        return Partitioning.ADAPTIVE if read >= tasks * _SMALLEST_ADAPTIVE_PARTITION else Partitioning.FIXED
+    if parallelism and _is_near(parallelism, capacity.cores) and _is_near(tasks, parallelism):
+        return Partitioning.CORES
+    # Like a cache, an RDD shuffle inherits the partitions of its input.
+    return Partitioning.INPUT if tasks in scans and tasks > 1 else Partitioning.FIXED
+
+
+def _is_near(count: int, other: int) -> bool:
+    return max(count, other) <= _MOST_TASKS_PER_CORE * min(count, other)
+
+
+def _first_and_later(tasks: Sequence[Task]) -> tuple[list[Task], list[Task]]:
+    """An executor's first wave is what it launched before any of its tasks was half done."""
+    halfway: dict[str, float] = {}
+    for task in tasks:
+        middle = (task.launched + task.finished) / 2
+        halfway[task.executor] = min(middle, halfway.get(task.executor, middle))
+    first = [task for task in tasks if task.launched <= halfway[task.executor]]
+    later = [task for task in tasks if task.launched > halfway[task.executor]]
+    return (first, later) if first else (later, [])
+
+
+def _seconds(task: Task) -> float:
+    return max(0, task.finished - task.launched)
+
+
+def _merged(key: str, steps: Sequence[StepRecord]) -> StepRecord:
+    repeats = sum(step.repeats for step in steps)
+    by_count = [step.repeats for step in steps]
+    by_time = [step.seconds + 0.001 for step in steps]
+    longest = max(steps, key=lambda step: step.seconds)
+    warmed = [step for step in steps if step.warm_up is not None]
+    return StepRecord(
+        key=key,
+        source=steps[0].source,
+        split=longest.split,
+        cached_table=longest.cached_table,
+        repeats=repeats,
+        seconds=round(sum(step.seconds for step in steps), 3),
+        tasks=rounded(fmean([step.tasks for step in steps], by_time)),
+        read=rounded(fmean([step.read for step in steps], by_count)),
+        warm_up=round(sum((step.warm_up or 0) * step.repeats for step in warmed) / repeats, 3) if warmed else None,
+        overhead=round(fmean([step.overhead for step in steps], by_count), 3),
+        spread=round(fmean([step.spread for step in steps], by_time), 2),
+        skew=round(fmean([step.skew for step in steps], by_time), 1),
+    )
+
+
+def summarize(
+    run: Run, *, input_size: float | None, contended: bool = False, predicted: RuntimeEstimate | None = None
+) -> RunRecord:
+    outcome = _outcome(run, contended)
+    capacity, groups = capacity_of(run), parallel_groups(run)
+    fresh = [
+        task
+        for group, source in zip(groups, sources_of(groups), strict=True)
+        if source is not StepSource.CACHE
+        for task in group.tasks
+        if not task.output_lost
+    ]
+    input_bytes = sum(task.input_bytes for task in fresh)
+    return RunRecord(
+        id=short_id(run),
+        started=round(run.started, 3),
+        seconds=round(max(0, run.seconds), 3),
+        predicted=predicted,
+        outcome=outcome,
+        cores=capacity.cores,
+        allocation_limit=allocation_limit_of(run, capacity, groups),
+        task_cores=capacity.task_cores,
+        declared_size=input_size,
+        input_bytes=input_bytes,
+        input_records=sum(task.input_records for task in fresh),
+        task_seconds=rounded(sum(task.finished - task.launched for group in groups for task in group.tasks)),
+        cache_bytes_per_core=rounded(cache_bytes_per_executor(run) / capacity.executor_cores),
+        shuffle_partitions=shuffle_partitions(run),
+        demand=demand_of(run, input_bytes),
+        steps=steps_of(run, groups, capacity) if outcome is RunOutcome.CLEAN else [],
+    )
+
+
+def short_id(run: Run) -> str:
+    return printable(run.id, 80)
+
+
+def _outcome(run: Run, contended: bool) -> RunOutcome:
+    if run.failed:
+        return RunOutcome.FAILED
+    if not run.complete or run.compacted or run.seconds < 0.001:
+        return RunOutcome.INCOMPLETE
+    return RunOutcome.CONTENDED if contended else RunOutcome.CLEAN
