@@ -97,5 +97,7 @@ def _from_logs(locations: list[str], earliest: float, namespace: str | None, wor
         troubles.append(f"{counted(unfinished, 'log')} still being written, or left by a driver that died")
     for trouble in troubles:
         print(f"elbowroom: skipped {printable(trouble)}", file=sys.stderr)
-    chosen = (one for one in digests if one.use.usage.started >= earliest and only in (None, one.use.job.namespace))
+    chosen = (
+        one for one in digests if one.record.usage.started >= earliest and only in (None, one.record.job.namespace)
+    )
     return history_from_digests(chosen, Objective())

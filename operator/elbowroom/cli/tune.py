@@ -111,15 +111,17 @@ def _from_logs(sources: list[str], wishes: dict[str, Any]) -> "Tuned":
             readable.append(digest)
         elif not entry.in_progress or len(entries) == 1:
             raise InputError(digest)
-    digests = [one for one in readable if not one.seen.is_running] or readable
-    if len(jobs := sorted({str(one.use.job) for one in digests})) != 1:
+    digests = [one for one in readable if not one.observation.is_running] or readable
+    if len(jobs := sorted({str(one.record.job) for one in digests})) != 1:
         found = f"are of several jobs ({printable(', '.join(jobs), 200)})" if jobs else "are not there"
         raise InputError(f"the logs {found}; give those of one job")
     if unfinished := len(entries) - len(digests):
         _say(f"elbowroom: skipped {counted(unfinished, 'log')} still being written, or left by a driver that died")
-    newest_first = sorted(digests, key=lambda one: -one.seen.trial.started)
-    program = next((one.seen.manifest_conf.program for one in newest_first if one.seen.manifest_conf.program), None)
-    own = [one for one in digests if is_same_program(one.seen.manifest_conf.program, program)]
+    newest_first = sorted(digests, key=lambda one: -one.observation.trial.started)
+    program = next(
+        (one.observation.manifest_conf.program for one in newest_first if one.observation.manifest_conf.program), None
+    )
+    own = [one for one in digests if is_same_program(one.observation.manifest_conf.program, program)]
     if others := len(digests) - len(own):
         _say(f"elbowroom: skipped {counted(others, 'log')} with another main class, file or arguments than the latest")
     ((job, tuning),) = history_from_digests(own, Objective(**wishes)).tunings.items()

@@ -102,7 +102,13 @@ def _tuned(
             return tuning, None
         findings, pods = closing.findings_in(lesson.status), replace(lesson.pods, outcome=OUTCOMES[lesson.status.phase])
         seen = observe(
-            run, findings, work=work, pods=pods, asked=asked, input_size=lesson.diagnosis.spec.input_size, identity=name
+            run,
+            findings,
+            work=work,
+            pods=pods,
+            manifest_conf=asked,
+            input_size=lesson.diagnosis.spec.input_size,
+            identity=name,
         )
         is_own = tuning and is_same_program(tuning.program, asked.program)
         # Only a manifest shows for certain that the program has changed: spark-submit may rewrite a log's file name.

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Vector = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Indices = NDArray[np.intp]
 DISTINCT_SIZE_RATIO = 1.3  # Sizes that are closer than this ratio say nothing about growth.
 STUDENT_T_DEGREES = 4  # Student's t with this many degrees of freedom is the usual choice for a robust fit.
 

@@ -106,7 +106,7 @@ class Job:
         asked = observe(run, []).manifest_conf
         asked = replace(asked, untuned=asked.untuned | to_spark_conf(self.written))
         self.runs.append((had, run.seconds))
-        self.tuning = learn(self.tuning, observe(run, findings, asked=asked, input_size=input_size), self.aim)
+        self.tuning = learn(self.tuning, observe(run, findings, manifest_conf=asked, input_size=input_size), self.aim)
         as_stored = json.dumps(self.tuning.model_dump(mode="json"), sort_keys=True)
         self.tuning = TuningState.model_validate_json(as_stored)
         return self.advised

@@ -44,7 +44,7 @@ async def probe(
             f"Running a copy {'with ' + ', '.join(f'{one.name}={one.new}' for one in edits) if edits else 'as written'}"
         )
         began = time.monotonic()
-        status = await _run(session, trial_copy(source, application, edits), wanted.longest_seconds, say)
+        status = await _run(session, trial_copy(source, application, edits), wanted.timeout_seconds, say)
         budget = budget.after(wanted.setting, status.usage.seconds if status.usage else time.monotonic() - began)
         say(", ".join(filter(None, [f"  {status.phase}", status.summary.actual, status.summary.cause])))
         before, tuning = tuning, await load_tuning(session, job.namespace, job.name, application)

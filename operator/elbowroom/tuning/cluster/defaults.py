@@ -9,12 +9,11 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elbowroom.analysis.interference.windows import Mask
 from elbowroom.api.advice import DefaultsAdvice, DefaultsEffect
 from elbowroom.api.conf.parameters import PROPERTY_NAMES, Configuration, Parameter, total_cores
 from elbowroom.api.cost_model import CostModel
 from elbowroom.api.tuning import LimitationReason, TuningState, defaults_of
-from elbowroom.prediction.numbers import Vector, rounded
+from elbowroom.prediction.numbers import Mask, Vector, rounded
 from elbowroom.text import counted
 from elbowroom.tuning.cluster.history import HOUR, ClusterHistory, JobKey, UsageRecord, runs_by_job
 from elbowroom.tuning.job.cost_model import log_runtime_estimates

@@ -25,8 +25,8 @@ from elbowroom.tuning.job.trials import add_trial
 class LogDigest(Struct, frozen=True):
     """All that advice needs of one log."""
 
-    use: UsageRecord
-    seen: RunObservation
+    record: UsageRecord
+    observation: RunObservation
 
 
 def digest_of(run: Run, detector: Detector) -> LogDigest:
@@ -47,24 +47,27 @@ def digest_of(run: Run, detector: Detector) -> LogDigest:
 
 def history_from_digests(digests: Iterable[LogDigest], aim: Objective) -> ClusterHistory:
     """A run whose log is there twice counts once."""
-    distinct = sorted({one.seen.trial.id: one for one in digests}.values(), key=lambda one: one.use.usage.started)
+    distinct = sorted(
+        {one.observation.trial.id: one for one in digests}.values(), key=lambda one: one.record.usage.started
+    )
     distinct = _with_generated_names_joined(distinct)
     tunings: dict[JobKey, TuningState] = {}
     for one in distinct:
-        tunings[one.use.job] = add_trial(tunings.get(one.use.job), one.seen, aim)
-    return ClusterHistory([one.use for one in distinct], tunings)
+        tunings[one.record.job] = add_trial(tunings.get(one.record.job), one.observation, aim)
+    return ClusterHistory([one.record for one in distinct], tunings)
 
 
 def _with_generated_names_joined(digests: list[LogDigest]) -> list[LogDigest]:
     """A log does not record `metadata.generateName`, but many logs together show it."""
     names: dict[str, list[str]] = defaultdict(list)
     for digest in digests:
-        names[digest.use.job.namespace].append(digest.use.job.name)
+        names[digest.record.job.namespace].append(digest.record.job.name)
     real = {
         JobKey(namespace, name): JobKey(namespace, job)
         for namespace, own in names.items()
         for name, job in generated_jobs(own).items()
     }
     return [
-        replace(digest, use=replace(digest.use, job=real.get(digest.use.job, digest.use.job))) for digest in digests
+        replace(digest, record=replace(digest.record, job=real.get(digest.record.job, digest.record.job)))
+        for digest in digests
     ]

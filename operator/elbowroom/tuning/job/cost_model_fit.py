@@ -9,7 +9,6 @@ from elbowroom.analysis.breakdown.slots import Level, most_slots
 from elbowroom.analysis.breakdown.warming import warm_up
 from elbowroom.analysis.breakdown.work import Part, Work
 from elbowroom.analysis.interference.task_features import runs_other_process
-from elbowroom.analysis.interference.windows import Indices, Vector
 from elbowroom.analysis.rules.knobs import Source, has, source_of, sql_setup
 from elbowroom.analysis.rules.memory import spill_share
 from elbowroom.analysis.rules.plans.sides import chain, is_file_scan, shuffle_below
@@ -30,6 +29,7 @@ from elbowroom.api.cost_model import (
 from elbowroom.api.runtime_model import SizeUnit
 from elbowroom.prediction.fit import fit_model
 from elbowroom.prediction.model import estimate
+from elbowroom.prediction.numbers import Indices, Vector
 from elbowroom.spark.run import PlanNode, Query, Stage
 from elbowroom.tuning.job.cost_model import COALESCED_SIZE, execution_memory
 from elbowroom.tuning.job.search_space import grid_of

@@ -8,11 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from elbowroom.analysis.interference.windows import Mask
 from elbowroom.api.conf.parameters import MIN_HEAP_MIB, MIN_OVERHEAD_MIB, Configuration, Parameter
 from elbowroom.api.cost_model import CostModel, StageCost, TaskCountSource
 from elbowroom.api.tuning import MemoryShortage, Trial, TuningState
-from elbowroom.prediction.numbers import Vector
+from elbowroom.prediction.numbers import Mask, Vector
 from elbowroom.tuning.job.cost_model import changes_join_plan, task_counts
 from elbowroom.tuning.job.search_space import Grid, grid_of
 

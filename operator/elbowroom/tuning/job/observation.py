@@ -83,12 +83,12 @@ def manifest_conf_from_log(run: Run, work: Work | None) -> ManifestConf:
     )
 
 
-def effective_configuration(run: Run, asked: ManifestConf) -> Configuration:
+def effective_configuration(run: Run, manifest_conf: ManifestConf) -> Configuration:
     """Code and a Spark's own defaults file may overrule the manifest. Raises InputError."""
     stated = {} if _is_local(run) else {name: run.settings[name] for name in TUNING_PROPERTIES & run.settings.keys()}
     for query in run.queries:
         stated |= {name: query.settings[name] for name in TUNING_PROPERTIES & query.settings.keys()}
-    return asked.configuration_of(asked.settings | stated)
+    return manifest_conf.configuration_of(manifest_conf.settings | stated)
 
 
 def _is_local(run: Run) -> bool:
@@ -209,14 +209,14 @@ def observe(
     *,
     work: Work | None = None,  # The run's, where the caller has it already.
     pods: PodStory | None = None,
-    asked: ManifestConf | None = None,
+    manifest_conf: ManifestConf | None = None,
     input_size: float | None = None,
     identity: str = "",
 ) -> RunObservation:
     """Without a run, it needs `asked` and an `identity`. Raises InputError for a setting that cannot be read."""
     pods, work = pods or PodStory(), work or work_if_any(run)
-    asked = asked or manifest_conf_from_log(_required(run), work)
-    setting = effective_configuration(run, asked) if run else asked.configuration
+    manifest_conf = manifest_conf or manifest_conf_from_log(_required(run), work)
+    setting = effective_configuration(run, manifest_conf) if run else manifest_conf.configuration
     incident, is_stopped = fatal_incident(run, pods), pods.outcome is Outcome.STOPPED
     has_succeeded = not (is_stopped or has_failed(run, pods)) and (pods.outcome or _required(run).complete)
     whole = work if has_succeeded and work and work.run.complete and not work.run.compacted else None
@@ -234,10 +234,10 @@ def observe(
     measured = _timing(whole.run, findings) if whole else {}
     if work and (whole or not has_succeeded):  # A run that failed still needed what it had used by then.
         measured |= _peaks(work, setting)
-    overruled = frozenset(knob for knob, value in asked.configuration.items() if setting[knob] != value)
+    overruled = frozenset(knob for knob, value in manifest_conf.configuration.items() if setting[knob] != value)
     return RunObservation(
         trial=trial.model_copy(update=measured),
-        manifest_conf=asked,
+        manifest_conf=manifest_conf,
         overruled=overruled | pinned_parameters(run.settings) if run else overruled,
         sketch=sketch,
         limits=_limitations(findings, incident, work, is_rationed=bool(sketch and _was_rationed(sketch))),

@@ -27,15 +27,15 @@ _TRIED = (RecommendationStep.FIRST, RecommendationStep.EXPLORE, RecommendationSt
 class ProbeBudget(Struct, frozen=True):
     runs: int
     core_seconds: float = math.inf
-    longest_seconds: float | None = None  # Of one copy.
+    timeout_seconds: float | None = None  # Of one copy.
 
     def after(self, setting: Configuration, seconds: float) -> "ProbeBudget":
-        return ProbeBudget(self.runs - 1, self.core_seconds - seconds * _cores(setting), self.longest_seconds)
+        return ProbeBudget(self.runs - 1, self.core_seconds - seconds * _cores(setting), self.timeout_seconds)
 
 
 class Probe(Struct, frozen=True):
     setting: Configuration
-    longest_seconds: float
+    timeout_seconds: float
 
 
 def next_probe(tuning: TuningState | None, written: Configuration, aim: Objective, budget: ProbeBudget) -> Probe | str:
@@ -51,7 +51,7 @@ def next_probe(tuning: TuningState | None, written: Configuration, aim: Objectiv
     if (affordable := budget.core_seconds / _cores(setting)) <= (seconds or 0):
         return "another would go over --core-hours"
     patience = _PATIENCE * seconds + _START_SECONDS if seconds else _UNKNOWN_SECONDS
-    return Probe(setting, min(budget.longest_seconds or patience, affordable))
+    return Probe(setting, min(budget.timeout_seconds or patience, affordable))
 
 
 def _cores(setting: Configuration) -> int:

@@ -5,7 +5,6 @@ from itertools import compress
 
 from msgspec import Struct
 
-from elbowroom.analysis.interference.windows import Mask
 from elbowroom.api.conf.edits import scaled_cpu
 from elbowroom.api.conf.parameters import (
     PROPERTY_NAMES,
@@ -26,6 +25,7 @@ from elbowroom.api.tuning import (
     TrialResult,
     TuningState,
 )
+from elbowroom.prediction.numbers import Mask
 from elbowroom.text import counted
 from elbowroom.tuning.job.memory import good_trials, is_known_insufficient, proven_trials
 from elbowroom.tuning.job.repair import repair_configuration

@@ -8,7 +8,6 @@ import math
 
 import numpy as np
 
-from elbowroom.analysis.interference.windows import Mask
 from elbowroom.api.conf.parameters import (
     MEMORY_PARAMETERS,
     OVERHEAD_OF,
@@ -20,6 +19,7 @@ from elbowroom.api.conf.parameters import (
 )
 from elbowroom.api.cost_model import TaskCountSource
 from elbowroom.api.tuning import JobRequirements, MemoryShortage, Trial, TuningState
+from elbowroom.prediction.numbers import Mask
 from elbowroom.tuning.job.cost_model import task_counts
 from elbowroom.tuning.job.memory import (
     HEADROOM,

@@ -7,11 +7,10 @@ from statistics import NormalDist
 
 import numpy as np
 
-from elbowroom.analysis.interference.windows import Mask
 from elbowroom.api.conf.parameters import Configuration, Parameter, total_cores
 from elbowroom.api.cost_model import CostModel, TaskCountSource
 from elbowroom.api.tuning import LimitationReason, MemoryShortage, Trial, TrialResult, TuningGoal, TuningState
-from elbowroom.prediction.numbers import Vector
+from elbowroom.prediction.numbers import Mask, Vector
 from elbowroom.tuning.job.gaussian_process import RuntimeSurrogate
 from elbowroom.tuning.job.memory import min_heap, min_overhead, round_up_memory
 from elbowroom.tuning.job.safety import MAX_STEP, is_safe

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from elbowroom.analysis.interference.windows import Indices, Mask
 from elbowroom.api.conf.parameters import (
     MIN_HEAP_MIB,
     Configuration,
@@ -15,7 +14,7 @@ from elbowroom.api.conf.parameters import (
 from elbowroom.api.tuning import (
     Objective,
 )
-from elbowroom.prediction.numbers import Vector
+from elbowroom.prediction.numbers import Indices, Mask, Vector
 
 Grid = dict[Parameter, Vector]
 MIB_PER_CORE = 8 * 1024  # This much memory costs about as much as a core.

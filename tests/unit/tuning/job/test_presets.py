@@ -158,7 +158,7 @@ def test_probes_keep_to_their_budget(job):
     def probe(budget):
         return next_probe(job.tuning, job.written, job.aim, budget)
 
-    assert probe(ProbeBudget(1, 1000)).longest_seconds == 200  # Four cores and the driver.
+    assert probe(ProbeBudget(1, 1000)).timeout_seconds == 200  # Four cores and the driver.
     assert "--core-hours" in probe(ProbeBudget(1, 500))
     assert "--runs" in probe(ProbeBudget(1).after(job.written, 1))
 
