@@ -46,7 +46,7 @@ SHORTAGES = {
 }
 
 
-def message(recommendation: Recommendation, why: str, deadline: float | None, pinned: Sequence[Parameter]) -> str:
+def _message(recommendation: Recommendation, why: str, deadline: float | None, pinned: Sequence[Parameter]) -> str:
     changes = ", ".join(f"{name}={value}" for name, value in recommendation.changes.items())
     gains = recommendation.runtime_change_percent or 0, recommendation.cost_change_percent or 0
     is_trial = recommendation.step is RecommendationStep.EXPLORE or (
@@ -144,7 +144,7 @@ def recommend(tuning: TuningState, *, is_probe: bool = False, explores: bool = T
         setting=choice.setting,
         limits=tuning.limits,
     ).model_copy(update=figures)
-    message = message(recommendation, choice.why, search.deadline if search else None, tuning.pinned)
+    message = _message(recommendation, choice.why, search.deadline if search else None, tuning.pinned)
     recommendation = recommendation.model_copy(update={"message": message})
     fallback = (best or choice.setting) if is_known_insufficient(tuning.written, tuning.trials) else tuning.written
     return tuning.model_copy(update={"best": best, "fallback": fallback, "recommendation": recommendation})
