@@ -5,8 +5,9 @@ import time
 from random import Random
 from statistics import median
 
-from benchmarks.interference.plan import NODES, Load
+from benchmarks.interference.plan import NODES
 from benchmarks.interference.rig import Rig, add_tenants
+from elbowroom.analysis.interference.recordings import InjectedLoad
 from lab import scenario
 from lab.cache import say
 from lab.cluster import NAMESPACE, Lab, temporary_lab
@@ -34,9 +35,9 @@ def main() -> None:
             time.sleep(chance.uniform(10, 20))  # Out of step with the polls and the kubelet.
             if len(_events(lab, "CPUContention")) >= number:
                 raise SystemExit("there was an Event with no neighbour")
-            rig.switch(Load("cpu", strength, NODES[:1]), on=True)
+            rig.switch(InjectedLoad("cpu", strength, NODES[:1]), on=True)
             delays.append(_seconds_until(lab, "CPUContention", number))
-            rig.switch(Load("cpu", strength, NODES[:1]), on=False)
+            rig.switch(InjectedLoad("cpu", strength, NODES[:1]), on=False)
             cleared = _seconds_until(lab, "FindingCleared", number)
             say(f"beside the {strength} neighbour: an Event after {delays[-1]}s, and cleared {cleared}s after it left")
     print(json.dumps({"median_seconds": median(delays), "seconds": delays}))

@@ -7,8 +7,15 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Struct
 
-from benchmarks.interference.plan import SMALL, Load, Trial
-from benchmarks.interference.records import Episode, Injection, Placement, Recording
+from elbowroom.analysis.interference.recordings import (
+    SMALL,
+    ExecutorPod,
+    InjectedLoad,
+    Injection,
+    RecordedRun,
+    Recording,
+    RunSpec,
+)
 from elbowroom.api.conf.properties import cpu_limit
 from elbowroom.errors import InputError
 from elbowroom.spark.eventlog.reader import read_run
@@ -44,15 +51,15 @@ def _recording(schedule: Path, entry: _Entry) -> Recording:
     run = read_run(entry.log if "://" in entry.log else str(schedule.parent / entry.log))
     injections, loaded = [], []
     if stated := entry.load:
-        load = Load(stated.resource, "own", (_LOADED,))
+        load = InjectedLoad(stated.resource, "own", (_LOADED,))
         injections = [Injection(load, stated.began.timestamp(), stated.ended.timestamp())]
         loaded = list(map(str, stated.executors)) or [executor.id for executor in run.executors]
-    trial = Trial(entry.workload, SMALL, tuple(injection.load for injection in injections))
+    trial = RunSpec(entry.workload, SMALL, tuple(injection.load for injection in injections))
     return Recording(
         name=str(schedule),
         executors=len(run.executors),
         cpu_limit=cpu_limit(run.settings),
         run=run,
-        episodes=[Episode(trial, run.started, run.ended, injections)],
-        placements={executor: Placement("", _LOADED) for executor in loaded},
+        episodes=[RecordedRun(trial, run.started, run.ended, injections)],
+        placements={executor: ExecutorPod("", _LOADED) for executor in loaded},
     )

@@ -5,31 +5,15 @@ from random import Random
 
 from msgspec import Struct
 
-SMALL, LARGE = 1, 4
+from elbowroom.analysis.interference.recordings import LARGE, SMALL, InjectedLoad, RunSpec
+
 NODES = ("node-1", "node-2")
 WARM_UP, FRESH = "warm-up", "fresh executors"
 
 
-class Load(Struct, frozen=True):
-    resource: str  # "cpu", "memory", "disk" or "network". Or "store", which is no neighbour: the store is throttled.
-    strength: str
-    nodes: tuple[str, ...] = ()
-    starts: float = 0  # As a share of the undisturbed run, like the next. At 0 it is under way beforehand.
-    stops: float | None = None
-
-
-class Trial(Struct, frozen=True):
-    """One run of one workload."""
-
-    workload: str
-    size: int
-    loads: tuple[Load, ...] = ()
-    twist: str = ""  # WARM_UP, FRESH, "skew", "spill" or "decommission".
-
-
 class Batch(Struct, frozen=True, kw_only=True):
     name: str
-    trials: tuple[Trial, ...]
+    trials: tuple[RunSpec, ...]
     executors: int = 2
     look_alike: str = ""  # What is odd about the whole application.
     core_limit: str = ""
@@ -90,22 +74,22 @@ def batches() -> list[Batch]:
     ]
 
 
-def _alone(*workloads: str, twist: str = "") -> tuple[Trial, ...]:
+def _alone(*workloads: str, twist: str = "") -> tuple[RunSpec, ...]:
     runs = ((SMALL, WARM_UP), (SMALL, WARM_UP), (SMALL, twist), (SMALL, twist), (LARGE, twist))
-    return tuple(Trial(workload, size, twist=its) for workload in workloads for size, its in runs)
+    return tuple(RunSpec(workload, size, twist=its) for workload in workloads for size, its in runs)
 
 
-def _trials(workloads: tuple[str, ...], executors: int) -> Iterator[Trial]:
+def _trials(workloads: tuple[str, ...], executors: int) -> Iterator[RunSpec]:
     for workload in workloads:
-        yield from [Trial(workload, SMALL, twist=WARM_UP)] * (4 if workload == workloads[0] else 3)
+        yield from [RunSpec(workload, SMALL, twist=WARM_UP)] * (4 if workload == workloads[0] else 3)
         for size in (SMALL, LARGE):
             yield from _Sampler(workload, size, executors).trials()
     first, chance = workloads[0], Random(workloads[0])
     if executors > 1:
-        yield Trial(first, SMALL if first == "sort" else LARGE, twist="decommission")
+        yield RunSpec(first, SMALL if first == "sort" else LARGE, twist="decommission")
     size = LARGE if first in ("python_words", "merge_join") else SMALL
-    for loads in ((), (Load("cpu", chance.choice(("even", "heavy")), NODES[:executors]),)):
-        yield from (Trial("restart", SMALL), Trial(first, size, loads, FRESH))
+    for loads in ((), (InjectedLoad("cpu", chance.choice(("even", "heavy")), NODES[:executors]),)):
+        yield from (RunSpec("restart", SMALL), RunSpec(first, size, loads, FRESH))
 
 
 class _Sampler:
@@ -118,7 +102,7 @@ class _Sampler:
         self._needed = "network" if workload in _SHUFFLING else kinds.get(workload.partition("_")[0])
         self._strengths = {name: self._chance.sample(all_, len(all_)) * 2 for name, all_ in _STRENGTHS.items()}
 
-    def trials(self) -> list[Trial]:
+    def trials(self) -> list[RunSpec]:
         needed, is_small = self._needed, self._size == SMALL
         # A load on what the workload does not use shows that a busy neighbour alone is no finding.
         unneeded = "network" if needed in ("disk", "memory") else self._chance.choice(("disk", "memory"))
@@ -130,19 +114,19 @@ class _Sampler:
         if self._workload in _SHUFFLING:
             found.append(self._trial(twist="skew"))
         if self._workload.startswith("store"):
-            found.append(self._trial(Load("store", "even", starts=0.3), self._load("disk")))
-            found += [self._trial(Load("store", "heavy"))] * is_small
+            found.append(self._trial(InjectedLoad("store", "even", starts=0.3), self._load("disk")))
+            found += [self._trial(InjectedLoad("store", "heavy"))] * is_small
         found.insert(2, self._trial())
         return [self._trial(), *found, *[self._trial()] * is_small]
 
-    def _trial(self, *loads: Load, twist: str = "") -> Trial:
-        return Trial(self._workload, self._size, loads, twist)
+    def _trial(self, *loads: InjectedLoad, twist: str = "") -> RunSpec:
+        return RunSpec(self._workload, self._size, loads, twist)
 
-    def _load(self, resource: str) -> Load:
+    def _load(self, resource: str) -> InjectedLoad:
         chance, strength = self._chance, self._strengths[resource].pop()
         everywhere = self._executors > 1 and (strength == "light" or chance.random() < 0.5)
         nodes = NODES if everywhere else (chance.choice(NODES[: self._executors]),)
         is_too_short = self._size == SMALL and resource == "memory"  # Taking the memory takes seconds.
         starts = 0 if is_too_short or chance.random() < 0.35 else round(chance.uniform(0.1, 0.45), 2)
         stops = round(starts + chance.uniform(0.8, 1.2), 2) if chance.random() < 0.3 else None
-        return Load(resource, strength, nodes, starts, stops)
+        return InjectedLoad(resource, strength, nodes, starts, stops)

@@ -4,10 +4,11 @@ import argparse
 from pathlib import Path
 
 from benchmarks.interference.plan import Batch, batches
-from benchmarks.interference.records import RECORDS, Recording
+from benchmarks.interference.records import RECORDS
 from benchmarks.interference.rig import Rig, running_rig
 from benchmarks.interference.session import Session
 from benchmarks.recording import record_missing
+from elbowroom.analysis.interference.recordings import Recording
 
 
 def record(rig: Rig, batch: Batch) -> Recording:

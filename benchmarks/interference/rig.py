@@ -10,8 +10,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks.interference.plan import Batch, Load
+from benchmarks.interference.plan import Batch
 from benchmarks.interference.pods.workloads import PARTS, REREAD
+from elbowroom.analysis.interference.recordings import InjectedLoad
 from lab import programs, scenario
 from lab.cache import LabError, cached
 from lab.cluster import NAMESPACE, Lab, temporary_lab, why_no_nodes
@@ -64,7 +65,7 @@ class Rig:
         self.shared = lab.layout.event_logs
         self._chores = 0
 
-    def switch(self, load: Load, on: bool) -> None:
+    def switch(self, load: InjectedLoad, on: bool) -> None:
         if load.resource == "store":
             self.write("orders/store", str(STORE_DELAYS[load.strength]) if on else "")
             return
@@ -156,7 +157,7 @@ def running_rig() -> Iterator[Rig]:
             yield rig
 
 
-def tenant_of(load: Load) -> str:
+def tenant_of(load: InjectedLoad) -> str:
     return "hoarder" if load.resource == "memory" else COMMANDS[load.resource, load.strength][0]
 
 

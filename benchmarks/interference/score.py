@@ -14,28 +14,27 @@ from rich.console import Console
 from rich.table import Table
 
 from benchmarks.interference import verdicts
-from benchmarks.interference.cases import Case, cases_of
-from benchmarks.interference.examples import Examples, examples_of
-from benchmarks.interference.records import load_all
+from benchmarks.interference.records import load_recordings
 from benchmarks.interference.rig import tenant_of
-from benchmarks.interference.train import train
 from benchmarks.interference.verdicts import Evidence, Verdict
 from elbowroom.analysis.finding import INTERFERENCE
 from elbowroom.analysis.interference.causes import find_slowed
 from elbowroom.analysis.interference.detector import Detector
 from elbowroom.analysis.interference.explain import explain
+from elbowroom.analysis.interference.recordings import LabeledRun, label_runs
 from elbowroom.analysis.interference.trained import load_detector
+from elbowroom.analysis.interference.training import TrainingSet, train, training_set
 from elbowroom.spark.eventlog.reader import read_run
 
 SCALING = Path(__file__).parents[3] / "shared/data/scaling"
 
-Judged = Sequence[tuple[Case, Verdict]]
+Judged = Sequence[tuple[LabeledRun, Verdict]]
 console = Console(width=120, highlight=False)
 
 
 def main() -> None:
-    recordings = load_all()
-    cases = cases_of(recordings)
+    recordings = load_recordings()
+    cases = label_runs(recordings)
     days = sorted({f"{datetime.fromtimestamp(one.run.started, UTC):%Y-%m-%d}" for one in recordings})
     console.print(
         f"{len(cases)} runs of {len({case.workload for case in cases})} workloads, recorded {', '.join(days)}"
@@ -43,10 +42,10 @@ def main() -> None:
     detectors = held_out_detectors(cases)
     large = [case for case in cases if not case.is_small]
 
-    def judged(verdict: Callable[[Case, Detector], Verdict], which: Sequence[Case] = large) -> Judged:
+    def judged(verdict: Callable[[LabeledRun, Detector], Verdict], which: Sequence[LabeledRun] = large) -> Judged:
         return [(case, verdict(case, detectors[case.workload])) for case in which]
 
-    def seen(verdict: Callable[[Case, Detector, Evidence], Verdict], evidence: Evidence) -> Judged:
+    def seen(verdict: Callable[[LabeledRun, Detector, Evidence], Verdict], evidence: Evidence) -> Judged:
         return judged(lambda case, detector: verdict(case, detector, evidence))
 
     whole = {"threshold rule": judged(lambda case, _: verdicts.by_threshold(case))}
@@ -67,18 +66,18 @@ def main() -> None:
     print(json.dumps(summary | {"early_f1": soon["f1"], "by_evidence": {key: figures(whole[key]) for key in whole}}))
 
 
-def held_out_detectors(cases: Sequence[Case]) -> dict[str, Detector]:
-    examples, workloads = examples_of([case for case in cases if case.is_small]), sorted({c.workload for c in cases})
+def held_out_detectors(cases: Sequence[LabeledRun]) -> dict[str, Detector]:
+    examples, workloads = training_set([case for case in cases if case.is_small]), sorted({c.workload for c in cases})
     with ProcessPoolExecutor() as pool:
         return dict(zip(workloads, pool.map(_train_without, workloads, repeat(examples)), strict=True))
 
 
 def figures(judged: Judged) -> dict[str, float]:
     """An alarm on a run that a neighbour slowed by under 20% counts against F1. It is no false alarm on a clean run."""
-    positives = [(case, verdict) for case, verdict in judged if case.truth]
-    found = [verdict.cause is case.truth for case, verdict in positives if verdict.alarm]
+    positives = [(case, verdict) for case, verdict in judged if case.label]
+    found = [verdict.cause is case.label for case, verdict in positives if verdict.alarm]
     alone = [bool(verdict.alarm) for case, verdict in judged if not case.injection]
-    unharmed = [bool(verdict.alarm) for case, verdict in judged if case.injection and not case.truth]
+    unharmed = [bool(verdict.alarm) for case, verdict in judged if case.injection and not case.label]
     return {
         "f1": _share(2 * len(found), len(found) + len(positives) + sum(alone) + sum(unharmed)),
         "cause_accuracy": _share(sum(found), len(found)),
@@ -96,7 +95,7 @@ def _share(part: float, whole: float) -> float:
     return round(part / whole, 3) if whole else 0
 
 
-def _train_without(workload: str, examples: Examples) -> Detector:
+def _train_without(workload: str, examples: TrainingSet) -> Detector:
     return train(examples.where(examples.workloads != workload))
 
 
@@ -114,8 +113,8 @@ _COUNTS = (("found", "positives"), ("false_alarms", "alone"), ("unharmed_alarms"
 
 
 def _show_confusion(title: str, judged: Judged) -> None:
-    def truth(case: Case) -> str:
-        return case.truth or ("slowed under 20%" if case.injection else case.look_alike or "clean")
+    def truth(case: LabeledRun) -> str:
+        return case.label or ("slowed under 20%" if case.injection else case.look_alike or "clean")
 
     def said(verdict: Verdict) -> str:
         return verdict.cause or ("own limit" if verdict.throttled else "cannot tell" if verdict.cannot_tell else "none")
@@ -131,7 +130,7 @@ def _show_confusion(title: str, judged: Judged) -> None:
 def _show_details(judged: Judged) -> None:
     named, right, errors = 0, 0, []
     for case, verdict in judged:
-        if case.truth and case.injection and (alarm := verdict.alarm):
+        if case.label and case.injection and (alarm := verdict.alarm):
             load = case.injection.load
             tenant = tenant_of(load)
             named += bool(alarm.neighbour)
@@ -139,7 +138,7 @@ def _show_details(judged: Judged) -> None:
             errors.append(abs(verdict.lost_seconds / (case.run.seconds * (1 - 1 / case.slowdown)) - 1))
     console.print(f"A neighbour was named in {named} of {len(errors)} detections, and was the right pod in {right}.")
     console.print(f"The seconds lost differ from the clean twin's by a median {median(errors):.0%}.")
-    alarms = [(verdict.alarm.confidence or 0, bool(case.truth)) for case, verdict in judged if verdict.alarm]
+    alarms = [(verdict.alarm.confidence or 0, bool(case.label)) for case, verdict in judged if verdict.alarm]
     for low, high in ((0, 0.9), (0.9, 1.01)):
         if these := [one for one in alarms if low <= one[0] < high]:
             stated, true = (sum(column) / len(these) for column in zip(*these, strict=True))

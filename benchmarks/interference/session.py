@@ -3,11 +3,18 @@
 import json
 import time
 
-from benchmarks.interference.plan import FRESH, WARM_UP, Batch, Load, Trial
-from benchmarks.interference.records import Episode, Injection, Placement, Recording
+from benchmarks.interference.plan import FRESH, WARM_UP, Batch
 from benchmarks.interference.rig import Rig
 from benchmarks.machine import core_times, stolen_since
 from benchmarks.storage import compact
+from elbowroom.analysis.interference.recordings import (
+    ExecutorPod,
+    InjectedLoad,
+    Injection,
+    RecordedRun,
+    Recording,
+    RunSpec,
+)
 from elbowroom.analysis.interference.usage import NodeUsage
 from elbowroom.kube.cadvisor import decode_usage
 from elbowroom.spark.eventlog.reader import read_run
@@ -26,8 +33,8 @@ class Session:
     def __init__(self, rig: Rig, batch: Batch) -> None:
         self._rig = rig
         self._batch = batch
-        self._episodes: list[Episode] = []
-        self._placements: dict[str, Placement] = {}
+        self._episodes: list[RecordedRun] = []
+        self._placements: dict[str, ExecutorPod] = {}
         self._usage: dict[str, NodeUsage] = {}
         self._scales: dict[str, float] = {}
         self._next_reading = 0.0
@@ -53,7 +60,7 @@ class Session:
             usage=self._usage,
         )
 
-    def _run(self, number: int, trial: Trial) -> Episode:
+    def _run(self, number: int, trial: RunSpec) -> RecordedRun:
         for load in (load for load in trial.loads if load.resource == "memory"):
             self._rig.leave_cache_room("ample", load.nodes)
         if trial.workload.startswith("cold"):
@@ -83,28 +90,28 @@ class Session:
         stolen = stolen_since(before)
         self._note_placements()
         began, ended, failure = json.loads(receipt.read_text())
-        return Episode(trial, began, ended, injections, stolen, failure)
+        return RecordedRun(trial, began, ended, injections, stolen, failure)
 
     def _scale(self, workload: str) -> float:
         return self._scales.get(workload, self._batch.executors / 2)
 
-    def _size_up(self, episode: Episode) -> None:
+    def _size_up(self, episode: RecordedRun) -> None:
         """While a workload warms up, its size is brought towards the usual time, whatever the machine's speed."""
         workload = episode.trial.workload
         if episode.trial.twist == WARM_UP and sum(one.trial.workload == workload for one in self._episodes) > 1:
             wanted = self._scale(workload) * USUAL_SMALL_SECONDS / (episode.ended - episode.began)
             self._scales[workload] = min(max(wanted, 0.35 * self._batch.executors), 1.5 * self._batch.executors)
 
-    def _begin(self, load: Load) -> float:
+    def _begin(self, load: InjectedLoad) -> float:
         self._rig.switch(load, on=True)
         return time.time()
 
-    def _end(self, load: Load, began: float) -> Injection:
+    def _end(self, load: InjectedLoad, began: float) -> Injection:
         self._rig.switch(load, on=False)
         return Injection(load, began, time.time())
 
-    def _usual_seconds(self, trial: Trial) -> float:
-        twin = Trial(trial.workload, trial.size, twist=FRESH if trial.twist == FRESH else "")
+    def _usual_seconds(self, trial: RunSpec) -> float:
+        twin = RunSpec(trial.workload, trial.size, twist=FRESH if trial.twist == FRESH else "")
         times = [one.ended - one.began for one in self._episodes if one.trial == twin]
         return times[-1] if times else trial.size * USUAL_SMALL_SECONDS
 
@@ -130,10 +137,10 @@ class Session:
         for pod in self._rig.executor_pods():
             metadata = pod["metadata"]
             if node := pod["spec"].get("nodeName"):
-                self._placements[metadata["labels"]["spark-exec-id"]] = Placement(metadata["name"], node)
+                self._placements[metadata["labels"]["spark-exec-id"]] = ExecutorPod(metadata["name"], node)
 
 
-def _told(episode: Episode) -> str:
+def _told(episode: RecordedRun) -> str:
     trial = episode.trial
     beside = [f"{load.strength} {load.resource} {'+'.join(load.nodes)}".strip() for load in trial.loads]
     how = ", ".join(filter(None, [f"{trial.workload} x{trial.size}", trial.twist, *beside]))

@@ -7,12 +7,12 @@ from enum import StrEnum
 import numpy as np
 from msgspec.structs import replace
 
-from benchmarks.interference.cases import Case
 from elbowroom.analysis.finding import INTERFERENCE, Diagnosis, Finding, Reason
 from elbowroom.analysis.interference.causes import find_slowed
 from elbowroom.analysis.interference.detector import Detector
 from elbowroom.analysis.interference.explain import explain
 from elbowroom.analysis.interference.long_tasks import with_long_tasks
+from elbowroom.analysis.interference.recordings import LabeledRun
 from elbowroom.analysis.interference.windows import group_sum, windows_of
 from elbowroom.spark.run import Run, RunningTask
 
@@ -41,11 +41,11 @@ class Verdict:
         return self.alarm.reason if self.alarm else None
 
 
-def on_whole_run(case: Case, detector: Detector, evidence: Evidence) -> Verdict:
+def on_whole_run(case: LabeledRun, detector: Detector, evidence: Evidence) -> Verdict:
     return _verdict(case, case.run, detector, evidence, case.run.ended + AFTERWARDS_SECONDS)
 
 
-def early(case: Case, detector: Detector, evidence: Evidence) -> Verdict:
+def early(case: LabeledRun, detector: Detector, evidence: Evidence) -> Verdict:
     """As seen live once a tenth of the run's tasks have begun and ended after the onset, and with nothing later."""
     tasks = sorted(case.run.tasks, key=lambda task: task.finished)
     onset = case.injection.began if case.injection else case.run.started + USUAL_ONSET * case.run.seconds
@@ -55,18 +55,18 @@ def early(case: Case, detector: Detector, evidence: Evidence) -> Verdict:
     return _verdict(case, run, detector, evidence, now)
 
 
-def as_unended(case: Case, detector: Detector) -> Verdict:
+def as_unended(case: LabeledRun, detector: Detector) -> Verdict:
     """As if each executor had spent the whole run on one task, which has not ended."""
     firsts = {task.executor: task.launched for task in sorted(case.run.tasks, key=lambda task: -task.launched)}
     running = [RunningTask(number, 0, *first) for number, first in enumerate(firsts.items())]
     empty = replace(case.run, tasks=[], stages=[], complete=False)
     run = with_long_tasks(
-        empty, running, case.surroundings(case.run.ended, thinned=False), case.run.ended, silent_seconds=0
+        empty, running, case.node_evidence(case.run.ended, stock_kubelet=False), case.run.ended, silent_seconds=0
     )
     return _verdict(case, run, detector, Evidence.NODES, case.run.ended)
 
 
-def by_threshold(case: Case) -> Verdict:
+def by_threshold(case: LabeledRun) -> Verdict:
     """An alarm when an executor's tasks are on a CPU for under half of their time. The largest wait names the cause."""
     windows = windows_of(case.run)
     assert windows
@@ -88,8 +88,8 @@ def verdict_of(diagnosis: Diagnosis) -> Verdict:
     return Verdict(alarms[0] if alarms else None, bool(diagnosis.inconclusive), throttled, lost)
 
 
-def _verdict(case: Case, run: Run, detector: Detector, evidence: Evidence, now: float) -> Verdict:
+def _verdict(case: LabeledRun, run: Run, detector: Detector, evidence: Evidence, now: float) -> Verdict:
     has_nodes = evidence in (Evidence.NODES, Evidence.STOCK_NODES)
-    surroundings = case.surroundings(now, thinned=evidence is Evidence.STOCK_NODES) if has_nodes else {}
-    habits = {} if evidence is Evidence.LOG else case.habits
+    surroundings = case.node_evidence(now, stock_kubelet=evidence is Evidence.STOCK_NODES) if has_nodes else {}
+    habits = {} if evidence is Evidence.LOG else case.baselines
     return verdict_of(explain(run, find_slowed(run, detector, surroundings, habits)))

@@ -2,11 +2,12 @@
 
 from random import Random
 
-from benchmarks.interference.plan import NODES, SMALL, WARM_UP, Batch, Load, Trial
+from benchmarks.interference.plan import NODES, WARM_UP, Batch
+from elbowroom.analysis.interference.recordings import SMALL, InjectedLoad, RunSpec
 
 NODE = NODES[0]
 LOADS = tuple(
-    Load(resource, strength, (NODE,))
+    InjectedLoad(resource, strength, (NODE,))
     for resource, strengths in {
         "cpu": ("meek", "light", "even", "heavy", "bursts"),
         "disk": ("light", "heavy"),
@@ -28,7 +29,7 @@ def batches() -> list[Batch]:
     ]
 
 
-def _trials(workload: str) -> list[Trial]:
-    clean = Trial(workload, _SIZE)
-    loaded = [Trial(workload, _SIZE, (load,)) for load in Random(workload).sample(LOADS, len(LOADS))]
-    return [*[Trial(workload, SMALL, twist=WARM_UP)] * 3, clean, *loaded[:4], clean, *loaded[4:], clean]
+def _trials(workload: str) -> list[RunSpec]:
+    clean = RunSpec(workload, _SIZE)
+    loaded = [RunSpec(workload, _SIZE, (load,)) for load in Random(workload).sample(LOADS, len(LOADS))]
+    return [*[RunSpec(workload, SMALL, twist=WARM_UP)] * 3, clean, *loaded[:4], clean, *loaded[4:], clean]

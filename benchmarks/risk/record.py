@@ -7,12 +7,13 @@ from pathlib import Path
 
 import msgspec
 
-from benchmarks.interference.plan import Batch, Load
+from benchmarks.interference.plan import Batch
 from benchmarks.interference.rig import Rig, running_rig
 from benchmarks.interference.session import Session
 from benchmarks.recording import record_missing
 from benchmarks.risk.plan import LOADS, NODE, batches
 from benchmarks.risk.records import RECORDS, Recording, Snapshot
+from elbowroom.analysis.interference.recordings import InjectedLoad
 from elbowroom.api.core import Node, Pod
 from elbowroom.kube.cadvisor import decode_usage
 from elbowroom.kube.kubelets import decode_summary
@@ -21,7 +22,7 @@ from lab import scenario
 _LEAD_SECONDS, _APART_SECONDS = 7, 5
 
 
-def snapshot(rig: Rig, loads: tuple[Load, ...]) -> Snapshot:
+def snapshot(rig: Rig, loads: tuple[InjectedLoad, ...]) -> Snapshot:
     api, node = rig.lab.api, f"/api/v1/nodes/{NODE}"
     for load in loads:
         rig.switch(load, on=True)

@@ -5,9 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from benchmarks.interference import records
-from benchmarks.interference.plan import Load
 from benchmarks.storage import ALL_RECORDS, read_records
+from elbowroom.analysis.interference.recordings import InjectedLoad, Recording
 from elbowroom.analysis.interference.usage import NodeUsage
 from elbowroom.api.core import Node, Pod
 from elbowroom.scheduling.placement.pressure import NodeReading
@@ -18,7 +17,7 @@ RECORDS = ALL_RECORDS / "risk"
 class Snapshot(Struct, kw_only=True):
     """Taken before the application exists."""
 
-    loads: tuple[Load, ...]
+    loads: tuple[InjectedLoad, ...]
     time: float
     node: Node
     pods: list[Pod]
@@ -29,7 +28,7 @@ class Snapshot(Struct, kw_only=True):
 class Recording(Struct, kw_only=True):
     version: Literal[1] = 1
     snapshots: list[Snapshot]
-    runs: records.Recording
+    runs: Recording
 
 
 def load_all(folder: Path = RECORDS) -> list[Recording]:

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from benchmarks.interference.cases import Case, cases_of
 from benchmarks.interference.rig import application_of
 from benchmarks.risk.plan import NODE, batches
 from benchmarks.risk.records import RECORDS, Recording, Snapshot, load_all
+from elbowroom.analysis.interference.recordings import LabeledRun, label_runs
 from elbowroom.api.applications.kubeflow import read_application
 from elbowroom.api.diagnosis import InterferenceRisk, RiskLevel
 from elbowroom.api.node_load import Bottleneck
@@ -27,7 +27,7 @@ CAPACITIES = {Bottleneck.DISK: DISK_BYTES_PER_SECOND, Bottleneck.NETWORK: LINK_B
 
 
 class Rated(Struct, frozen=True):
-    case: Case
+    case: LabeledRun
     risk: InterferenceRisk
     risk_without_capacities: InterferenceRisk
     node_cpu: float  # As a share.
@@ -35,7 +35,7 @@ class Rated(Struct, frozen=True):
 
 def rated(recording: Recording) -> Iterator[Rated]:
     snapshots = {snapshot.loads: snapshot for snapshot in recording.snapshots}
-    for case in cases_of([recording.runs]):
+    for case in label_runs([recording.runs]):
         if not case.look_alike:
             tenant, snapshot = _tenant(case), snapshots[case.episode.trial.loads]
             node_cpu = snapshot.readings[-1].cpu / snapshot.usage.cores
@@ -43,7 +43,7 @@ def rated(recording: Recording) -> Iterator[Rated]:
 
 
 def accuracy(cases: Sequence[Rated], warned: Sequence[bool]) -> dict[str, float]:
-    slowed = [one.case.truth is not None for one in cases]
+    slowed = [one.case.label is not None for one in cases]
     right = sum(map(min, slowed, warned))
     shares = {"precision": right / max(sum(warned), 1), "recall": right / max(sum(slowed), 1)}
     return {name: round(value, 3) for name, value in (shares | {"f1": 2 * right / sum([*slowed, *warned])}).items()}
@@ -74,7 +74,7 @@ def main() -> None:
     for recording in recordings:
         name, cases = recording.runs.name, list(rated(recording))
         slowed, day = (
-            sum(bool(one.case.truth) for one in cases),
+            sum(bool(one.case.label) for one in cases),
             datetime.fromtimestamp(recording.runs.run.started, UTC),
         )
         print(f"{name}: {len(cases)} runs, of which {slowed} were slowed by 20% or more. Recorded {day:%Y-%m-%d}.")
@@ -84,7 +84,7 @@ def main() -> None:
     print(json.dumps({name: figures["High"] for name, figures in scores.items()}))
 
 
-def _tenant(case: Case) -> Tenant:
+def _tenant(case: LabeledRun) -> Tenant:
     """Its profile comes from its clean twins, and knows nothing of what has slowed it."""
     batch = next(one for one in batches() if one.name == case.recording.name)
     application = read_application(application_of(batch, packages=Path()))

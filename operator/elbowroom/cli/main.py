@@ -19,6 +19,7 @@ from elbowroom.cli.report import report
 from elbowroom.cli.serve import controller, webhook
 from elbowroom.cli.simulate import simulate
 from elbowroom.cli.top import top
+from elbowroom.cli.train import train
 from elbowroom.cli.tune import tune
 from elbowroom.cli.whatif import whatif
 from elbowroom.errors import InputError
@@ -38,6 +39,7 @@ app.command()(report)
 app.command()(predict)
 app.command()(tune)
 app.command()(advise)
+app.command()(train)
 app.command()(export)
 app.command()(simulate)
 app.command()(explain)

@@ -1,0 +1,41 @@
+"""`elbowroom train`: retrains the interference detector from recordings."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from elbowroom.cli.files import write_whole
+from elbowroom.cli.options import naming
+from elbowroom.errors import InputError
+from elbowroom.text import counted, printable
+
+
+def train(
+    folder: Annotated[
+        Path | None, typer.Argument(metavar="[FOLDER]", help="A directory of recordings (*.json.zst).")
+    ] = None,
+    own_runs: Annotated[
+        Path | None,
+        typer.Option(metavar="SCHEDULE", help="A YAML list of your own event logs and the loads that ran beside them."),
+    ] = None,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The detector file to write.")] = Path(
+        "detector.json"
+    ),
+) -> None:
+    """Retrain the interference detector. Set ELBOWROOM_DETECTOR to the resulting file to use it."""
+    import msgspec
+
+    from elbowroom.analysis.interference import training
+    from elbowroom.analysis.interference.recordings import label_runs
+    from elbowroom.cli.training_data import read_recordings, read_schedule
+
+    if not (folder or own_runs):
+        raise InputError("there is nothing to train on; give a directory of recordings, --own-runs, or both")
+    if output.is_dir() or not output.parent.is_dir():
+        raise InputError(f"{output}: --output must name a file in a directory that exists")
+    runs = label_runs((read_recordings(folder) if folder else []) + (read_schedule(own_runs) if own_runs else []))
+    detector = training.train(training.training_set(runs))
+    with naming(str(output)):
+        write_whole(output, msgspec.json.encode(detector) + b"\n")
+    print(f"Wrote {printable(str(output))}, trained on {counted(len(runs), 'run')}.")
