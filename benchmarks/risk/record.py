@@ -12,7 +12,7 @@ from benchmarks.interference.rig import Rig, running_rig
 from benchmarks.interference.session import Session
 from benchmarks.recording import record_missing
 from benchmarks.risk.plan import LOADS, NODE, batches
-from benchmarks.risk.records import RECORDS, Recording, Snapshot
+from benchmarks.risk.records import RECORDS, RiskRecording, Snapshot
 from elbowroom.analysis.interference.recordings import InjectedLoad
 from elbowroom.api.core import Node, Pod
 from elbowroom.kube.cadvisor import decode_usage
@@ -44,11 +44,11 @@ def snapshot(rig: Rig, loads: tuple[InjectedLoad, ...]) -> Snapshot:
     )
 
 
-def record(rig: Rig, batch: Batch) -> Recording:
+def record(rig: Rig, batch: Batch) -> RiskRecording:
     snapshots = [snapshot(rig, loads) for loads in (*((load,) for load in LOADS), ())]
     runs = Session(rig, batch).record()
     runs.usage.clear()  # Admission never sees it.
-    return Recording(snapshots=snapshots, runs=runs)
+    return RiskRecording(snapshots=snapshots, runs=runs)
 
 
 def main() -> None:

@@ -25,11 +25,11 @@ class Snapshot(Struct, kw_only=True):
     usage: NodeUsage
 
 
-class Recording(Struct, kw_only=True):
+class RiskRecording(Struct, kw_only=True):
     version: Literal[1] = 1
     snapshots: list[Snapshot]
     runs: Recording
 
 
-def load_all(folder: Path = RECORDS) -> list[Recording]:
-    return read_records(folder, Recording)
+def load_all(folder: Path = RECORDS) -> list[RiskRecording]:
+    return read_records(folder, RiskRecording)
