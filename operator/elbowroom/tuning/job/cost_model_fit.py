@@ -29,6 +29,7 @@ from elbowroom.api.cost_model import (
 from elbowroom.api.runtime_model import SizeUnit
 from elbowroom.prediction.fit import fit_model
 from elbowroom.prediction.model import estimate
+from elbowroom.prediction.numbers import Indices, Vector
 from elbowroom.prediction.summary import summarize
 from elbowroom.spark.run import PlanNode, Query, Stage
 from elbowroom.tuning.job.cost_model import COALESCED_SIZE, execution_memory

@@ -20,6 +20,7 @@ from elbowroom.api.conf.parameters import (
 )
 from elbowroom.api.cost_model import TaskCountSource
 from elbowroom.api.tuning import JobRequirements, MemoryShortage, Trial, TuningState
+from elbowroom.prediction.numbers import Mask
 from elbowroom.tuning.job.cost_model import task_counts
 from elbowroom.tuning.job.memory import (
     HEADROOM,
