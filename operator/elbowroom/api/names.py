@@ -20,7 +20,10 @@ SAFE_TO_RERUN = f"{GROUP}/safe-to-rerun"
 # Annotations that Elbowroom sets.
 PREDICTED_RUNTIME = f"{GROUP}/predicted-runtime"
 INTERFERENCE_RISK = f"{GROUP}/interference-risk"
+EXPECTED_SLOWDOWN = f"{GROUP}/expected-slowdown"  # The risk's `slowdown`, such as 1.4. Absent if negligible.
+CAUSED_SLOWDOWN = f"{GROUP}/caused-slowdown"  # The risk's `causedSlowdown`. Absent if negligible.
 DIAGNOSIS = f"{GROUP}/diagnosis"
+CONTENDED_RESOURCES = f"{GROUP}/contended-resources"  # The resources whose contention slows this run, as in `cpu disk`.
 ADMISSION = f"{GROUP}/admission"
 HELD_UNTIL = f"{GROUP}/held-until"  # Marks `spec.suspend` as a hold that Elbowroom set.
 ADDED_SETTINGS = f"{GROUP}/added-settings"

@@ -9,6 +9,7 @@ from elbowroom.controller.report import annotation_text, notices
 from elbowroom.kube.client import TROUBLE, path_of
 from elbowroom.kube.events import post_event
 from elbowroom.kube.state import ClusterState
+from elbowroom.scheduling.contention import contention_annotations
 
 PATIENCE_TRIES = 7
 
@@ -60,10 +61,11 @@ class Announcer:
                 self._said.add(notice.key)
 
     async def _annotate(self, application: Application, diagnosis: SparkDiagnosis, _: float) -> None:
-        text = annotation_text(diagnosis)
+        reasons = [finding.reason for finding in diagnosis.status.current_findings]
+        wanted = {names.DIAGNOSIS: annotation_text(diagnosis), **contention_annotations(reasons)}
         may_write = application.state.is_safe_to_annotate and not self._state.is_paused
-        if may_write and application.annotations.get(names.DIAGNOSIS) != text:
+        if may_write and any(application.annotations.get(name) != text for name, text in wanted.items()):
             # The version makes this fail if the state has changed since we saw it.
-            metadata = {"resourceVersion": application.resource_version, "annotations": {names.DIAGNOSIS: text}}
+            metadata = {"resourceVersion": application.resource_version, "annotations": wanted}
             path = path_of(application.kind, application.namespace, application.name)
             await self._cluster.merge(path, {"metadata": metadata})

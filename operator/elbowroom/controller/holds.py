@@ -15,7 +15,7 @@ from elbowroom.kube.outlook import outlook_of
 from elbowroom.kube.state import ClusterState
 from elbowroom.scheduling.admission.decision import Assessment, should_stay_held
 from elbowroom.scheduling.admission.hold_queue import HeldApplication, due_for_release, held_application, release_order
-from elbowroom.scheduling.admission.risk import format_risk, unknown_risk
+from elbowroom.scheduling.admission.risk import risk_annotations, unknown_risk
 
 logger = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ class HoldKeeper:
         now = time.time()
         text, risk = release_text(application, why, now), self._outlook(application).risk
         try:
-            annotations = {names.ADMISSION: text, names.INTERFERENCE_RISK: format_risk(risk)}
+            annotations = {names.ADMISSION: text, **risk_annotations(risk)}
             await lift_hold(self._state.cluster, application, annotations)
         except TROUBLE as error:
             logger.warning("releasing %s/%s: %r", application.namespace, application.name, error)

@@ -1,5 +1,7 @@
 """What a job's executors need of a node, from its profile."""
 
+from collections.abc import Collection
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -38,11 +40,20 @@ def resource_profile_of(application: Application, profile: ProfileDigest | None)
     if not (profile and (demand := profile.status.demand)):
         return ResourceProfile()
     # What slows this very run counts too, or a moved executor's replacement could meet it again.
-    said = application.annotations.get(names.DIAGNOSIS, "")
-    slowed_by = {
-        CONTENDED_RESOURCE[one] for one in CONTENDED_RESOURCE if one in profile.status.slowed_by or f"{one}:" in said
-    }
-    return profile_from_demand(demand, frozenset(slowed_by))
+    earlier = {resource for reason, resource in CONTENDED_RESOURCE.items() if reason in profile.status.slowed_by}
+    return profile_from_demand(demand, contended_resources(application) | earlier)
+
+
+def contention_annotations(reasons: Collection[str]) -> dict[str, str | None]:
+    """The annotation that tells the webhook what slows a run, given the reasons of its current findings."""
+    resources = [resource for reason, resource in CONTENDED_RESOURCE.items() if reason in reasons]
+    return {names.CONTENDED_RESOURCES: " ".join(resources) or None}
+
+
+def contended_resources(application: Application) -> frozenset[Bottleneck]:
+    """The resources whose contention slows the application's current run."""
+    listed = application.annotations.get(names.CONTENDED_RESOURCES, "").split()
+    return frozenset(resource for resource in Bottleneck if resource in listed)
 
 
 def profile_from_demand(demand: ResourceDemand, slowed_by: frozenset[Bottleneck] = frozenset()) -> ResourceProfile:

@@ -25,7 +25,7 @@ from elbowroom.scheduling.admission.mutation import (
     settings_to_keep,
 )
 from elbowroom.scheduling.admission.presets import current_preset
-from elbowroom.scheduling.admission.risk import format_risk, unknown_risk
+from elbowroom.scheduling.admission.risk import risk_annotations, unknown_risk
 from elbowroom.scheduling.json_patch import Patch, add_patch
 from elbowroom.scheduling.placement.node_fit import feasible_nodes
 from elbowroom.scheduling.placement.steering import executor_patch
@@ -163,8 +163,9 @@ def _assess(
     verdict = _verdict(application, before, outlook, state, now)
     changes.annotations |= {
         names.PREDICTED_RUNTIME: outlook.prediction.message,
-        names.INTERFERENCE_RISK: format_risk(outlook.risk),
+        **risk_annotations(outlook.risk),
         names.DIAGNOSIS: None,  # Of an earlier attempt, or copied from another application.
+        names.CONTENDED_RESOURCES: None,
     }
     changes.warnings += [*application.user_annotations.warnings.values()]
     changes.warnings.append(deadline_warning(application, outlook.model, outlook.prediction))

@@ -117,6 +117,7 @@ def test_a_mistyped_ignore_name_is_a_warning_too(name):
 
 def test_the_annotations_that_elbowroom_writes_are_no_mistakes():
     written = "predicted-runtime interference-risk diagnosis admission held-until added-settings defaulted tuned tuning"
+    written += " expected-slowdown caused-slowdown contended-resources"
     assert (
         application(annotations={f"elbowroom.io/{name}": "" for name in written.split()}).user_annotations.warnings
         == {}

@@ -10,7 +10,7 @@ from elbowroom.api.policy import SparkPolicy
 from elbowroom.controller import closing, record
 from elbowroom.controller.report import notices
 from elbowroom.controller.retention import expired_diagnoses
-from elbowroom.scheduling.admission.risk import claimed_risk
+from elbowroom.scheduling.admission.risk import risk_from_annotations
 from elbowroom.scheduling.placement.rollout import decide_rollout
 from elbowroom.scheduling.remediation.outcomes import mark_refused
 from tests.builders import START, application, policy
@@ -84,7 +84,7 @@ def test_the_fullest_status_leaves_room_for_the_rest_of_16_kib():
     status = record.changed(
         status,
         moves=[mark_refused(move, huge)] * 10,
-        risk=claimed_risk(f"Low: {huge}"),
+        risk=risk_from_annotations({"elbowroom.io/interference-risk": f"Low: {huge}"}),
         prediction=RuntimePrediction(message="p" * 200),
     )
     status = record.with_stays(status, [(executor, "ClusterBudgetSpent", huge) for executor in many], START)

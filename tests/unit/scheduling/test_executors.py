@@ -50,7 +50,7 @@ def test_another_run_of_the_job_has_other_draws():
         {"executor": 2001},
         {"executor": "9" * 5000},
         {"executor": "one"},
-        {"executor": 1, "of": replace(LARGE, annotations={names.DIAGNOSIS: "CPUContention: executor 3 ..."})},
+        {"executor": 1, "of": replace(LARGE, annotations={names.CONTENDED_RESOURCES: "cpu"})},
         {"executor": 1, "nodes": []},
         {"executor": 1, "nodes": [node("unlabelled")]},
     ],

@@ -1,9 +1,16 @@
 import pytest
 
+from elbowroom.api import names
+from elbowroom.api.diagnosis import InterferenceRisk
 from elbowroom.api.node_load import Bottleneck, ResourceUsage
 from elbowroom.api.profile import ProfileDigest
-from elbowroom.scheduling.admission.risk import claimed_risk, format_risk, risk_on_nodes
-from elbowroom.scheduling.contention import ResourceProfile, resource_profile_of
+from elbowroom.scheduling.admission.risk import format_risk, risk_annotations, risk_from_annotations, risk_on_nodes
+from elbowroom.scheduling.contention import (
+    ResourceProfile,
+    contended_resources,
+    contention_annotations,
+    resource_profile_of,
+)
 from elbowroom.scheduling.placement.snapshot import Workload
 from tests.builders import GIB, application, load, node
 
@@ -53,7 +60,7 @@ def appetite(slowed_by=(), cpu=1.0, disk=0, network=0):
 def test_risk_comes_from_the_nodes_that_the_executors_could_use(executor, loads, expected):
     risk = risk_on_nodes(tenant(executor), NODES, loads)
     assert format_risk(risk) == expected
-    assert claimed_risk(expected) == risk
+    assert risk_from_annotations({name: text for name, text in risk_annotations(risk).items() if text}) == risk
 
 
 def test_a_steered_job_will_avoid_a_node_that_is_about_to_be_labelled():
@@ -127,4 +134,18 @@ def test_a_new_job_is_taken_to_need_everything():
 
 
 def test_a_forged_risk_is_no_risk():
-    assert claimed_risk("None at all: trust me") is None
+    assert risk_from_annotations({names.INTERFERENCE_RISK: "None at all: trust me"}) is None
+
+
+@pytest.mark.parametrize("figure", ["", "nan", "inf", "-2", "0", "1e400", "9" * 400, "fast"])
+def test_a_slowdown_comes_only_from_a_valid_annotation_of_its_own(figure):
+    annotations = {names.INTERFERENCE_RISK: "High: expect it 2.0x slower", names.EXPECTED_SLOWDOWN: figure}
+    assert risk_from_annotations(annotations) == InterferenceRisk(level="High", message="expect it 2.0x slower")
+
+
+def test_contention_in_the_current_run_is_read_from_its_own_annotation():
+    written = contention_annotations(["DiskContention", "DataSkew", "CPUContention"])
+    assert written == {names.CONTENDED_RESOURCES: "cpu disk"}
+    assert contended_resources(application(annotations=written)) == {Bottleneck.CPU, Bottleneck.DISK}
+    assert contention_annotations(["DataSkew"]) == {names.CONTENDED_RESOURCES: None}
+    assert not contended_resources(application(annotations={names.DIAGNOSIS: "CPUContention: executor 3"}))

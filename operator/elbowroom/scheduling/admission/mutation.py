@@ -23,9 +23,12 @@ def annotations_to_keep(old: Mapping[str, str], new: Mapping[str, str]) -> dict[
     ours = (
         names.PREDICTED_RUNTIME,
         names.INTERFERENCE_RISK,
+        names.EXPECTED_SLOWDOWN,
+        names.CAUSED_SLOWDOWN,
         names.ADMISSION,
         names.ADDED_SETTINGS,
         names.DIAGNOSIS,
+        names.CONTENDED_RESOURCES,
         names.DEFAULTED,
         names.TUNED,
         names.TUNING,

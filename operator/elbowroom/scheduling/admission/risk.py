@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from elbowroom.api import names
 from elbowroom.api.core import Node
 from elbowroom.api.diagnosis import InterferenceRisk, RiskLevel
 from elbowroom.api.meta import MAX_MESSAGE_LENGTH
@@ -74,7 +75,12 @@ def assess_risk(prospect: ProjectedLoad, tenant: Workload, seconds: float | None
         parts.append(f"it would make neighbours {harm:.1f}x slower")
     is_exposed = slowdown >= NOTICEABLE_SLOWDOWN or pool.is_short_of(tenant.appetite.needs)[known].any()
     level = RiskLevel.HIGH if slowdown >= SIGNIFICANT_SLOWDOWN else RiskLevel.MEDIUM if is_exposed else RiskLevel.LOW
-    return _risk(level, "; ".join(parts))
+    return InterferenceRisk(
+        level=level,
+        message="; ".join(parts),
+        slowdown=round(slowdown, 1) if slowdown >= NOTICEABLE_SLOWDOWN else None,
+        caused_slowdown=round(harm, 1) if harm >= SIGNIFICANT_SLOWDOWN else None,
+    )
 
 
 def unknown_risk(why: str) -> InterferenceRisk:
@@ -85,19 +91,30 @@ def format_risk(risk: InterferenceRisk) -> str:
     return f"{risk.level}: {risk.message}"
 
 
-def claimed_risk(text: str) -> InterferenceRisk | None:
-    """The risk in an annotation. Only for show, since users can write it too."""
-    level, _, message = " ".join(text.split()).partition(": ")
+def risk_annotations(risk: InterferenceRisk) -> dict[str, str | None]:
+    """The annotations that carry a risk from admission to the SparkDiagnosis. None removes an annotation."""
+    return {
+        names.INTERFERENCE_RISK: format_risk(risk),
+        names.EXPECTED_SLOWDOWN: str(risk.slowdown) if risk.slowdown else None,
+        names.CAUSED_SLOWDOWN: str(risk.caused_slowdown) if risk.caused_slowdown else None,
+    }
+
+
+def risk_from_annotations(annotations: Mapping[str, str]) -> InterferenceRisk | None:
+    """The inverse of `risk_annotations`. The result is only for display, because users can write annotations too."""
+    level, _, message = " ".join(annotations.get(names.INTERFERENCE_RISK, "").split()).partition(": ")
     if level not in list(RiskLevel):
         return None
-    return _risk(RiskLevel(level), printable(message, MAX_MESSAGE_LENGTH * 3 // 4))
+    return InterferenceRisk(
+        level=RiskLevel(level),
+        message=printable(message, MAX_MESSAGE_LENGTH * 3 // 4),
+        slowdown=_parse_slowdown(annotations.get(names.EXPECTED_SLOWDOWN, "")),
+        caused_slowdown=_parse_slowdown(annotations.get(names.CAUSED_SLOWDOWN, "")),
+    )
 
 
-def _risk(level: RiskLevel, message: str) -> InterferenceRisk:
-    """The figures come from the message, since only that rides on the application."""
-    own, theirs = (re.search(rf"{whose} (\d{{1,4}}\.\d)x slower", message) for whose in ("expect it", "neighbours"))
-    slowdown, harm = (float(found[1]) if found else None for found in (own, theirs))
-    return InterferenceRisk(level=level, message=message, slowdown=slowdown, caused_slowdown=harm)
+def _parse_slowdown(text: str) -> float | None:
+    return float(text) if re.fullmatch(r"[1-9][0-9]{0,3}(\.[0-9]{1,3})?", text) else None
 
 
 def _shortages(tenant: Workload, known: Mask, pool: ClusterSnapshot, *, is_slowed: bool) -> str:

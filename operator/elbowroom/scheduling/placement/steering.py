@@ -5,13 +5,12 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from elbowroom.analysis.finding import CONTENDED_RESOURCE
 from elbowroom.api import names
 from elbowroom.api.applications.application import Application
 from elbowroom.api.core import Node
 from elbowroom.api.node_load import Bottleneck
 from elbowroom.api.policy import PlacementPolicy
-from elbowroom.scheduling.contention import ResourceProfile
+from elbowroom.scheduling.contention import ResourceProfile, contended_resources
 from elbowroom.scheduling.json_patch import Patch, add_patch, value_at
 from elbowroom.scheduling.placement.node_fit import is_in_autoscaled_pool
 
@@ -111,8 +110,8 @@ def executor_patch(
 
 def _may_replace_a_slowed_one(application: Application, executor: str) -> bool:
     """Chance must not send it back to the node that its predecessor was moved off."""
-    sizing, said = application.sizing, application.annotations.get(names.DIAGNOSIS, "")
+    sizing = application.sizing
     if isinstance(sizing, str) or not re.fullmatch(r"[0-9]{1,9}", executor):
         return True
     is_extra = int(executor) > sizing.executors and not application.resilience.is_dynamic
-    return is_extra or any(f"{reason}:" in said for reason in CONTENDED_RESOURCE)
+    return is_extra or bool(contended_resources(application))

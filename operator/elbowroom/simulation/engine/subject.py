@@ -36,7 +36,9 @@ class Subject(Struct, kw_only=True):
     def note_contention(self, reason: Reason) -> None:
         """As the controller does in the application's annotation, from which a replacement is steered."""
         lack, appetite = frozenset([CONTENDED_RESOURCE[reason]]), self.tenant.appetite
-        self.application = replace(self.application, annotations={names.DIAGNOSIS: f"{reason}:"})
+        self.application = replace(
+            self.application, annotations={names.CONTENDED_RESOURCES: CONTENDED_RESOURCE[reason]}
+        )
         appetite = replace(appetite, needs=appetite.needs | lack, slowed_by=appetite.slowed_by | lack)
         self.tenant = replace(self.tenant, appetite=appetite)
 
