@@ -14,7 +14,7 @@ from pathlib import Path
 import msgspec
 from prometheus_client.parser import text_string_to_metric_families
 
-from elbowroom.kube.webhooks import RESOURCES, WebhookConfiguration, new_secret_path
+from elbowroom.kube.webhook_config import REVIEWED_RESOURCES, WebhookConfiguration, new_secret_path
 from lab.cache import CHECKOUT, LabError, say
 from lab.cluster import MANIFESTS, Lab
 from lab.keys import write_kubeconfig
@@ -98,7 +98,7 @@ def secret_path(lab: Lab, configuration: str) -> str | None:
 def point_webhooks(lab: Lab, port: int) -> None:
     """At a server on loopback that has the lab's certificate."""
     authority = base64.b64encode((lab.layout.keys / "ca.crt").read_bytes()).decode()
-    for name in RESOURCES:
+    for name in REVIEWED_RESOURCES:
         path = secret_path(lab, name) or new_secret_path(name)
         target = {"url": f"https://127.0.0.1:{port}{path}", "caBundle": authority}
         patch = json.dumps([{"op": "replace", "path": "/webhooks/0/clientConfig", "value": target}])

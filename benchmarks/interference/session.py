@@ -9,7 +9,7 @@ from benchmarks.interference.rig import Rig
 from benchmarks.machine import core_times, stolen_since
 from benchmarks.storage import compact
 from elbowroom.analysis.interference.usage import NodeUsage
-from elbowroom.kube.cadvisor import decode_usage
+from elbowroom.kube.kubelet import decode_cadvisor
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.units import parse_quantity
 from lab import scenario
@@ -119,7 +119,7 @@ class Session:
     def _read_nodes(self) -> None:
         api = self._rig.lab.api
         for node in NODES:
-            reading = decode_usage(api.get(f"/api/v1/nodes/{node.name}/proxy/metrics/cadvisor"))
+            reading = decode_cadvisor(api.get(f"/api/v1/nodes/{node.name}/proxy/metrics/cadvisor"))
             self._usage.setdefault(node.name, NodeUsage(reading.cores, reading.memory_bytes)).extend(reading)
         status = api.get(scenario.application_path(self._batch.name)).get("status", {})
         if (state := status.get("applicationState", {})).get("state") == "FAILED":

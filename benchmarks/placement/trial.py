@@ -11,7 +11,7 @@ from benchmarks.placement.baseline import pod_to_evict
 from benchmarks.placement.plan import Arm, Scene
 from benchmarks.placement.records import Arrival, Job, Trial
 from benchmarks.storage import compact
-from elbowroom.kube.kubelets import decode_summary
+from elbowroom.kube.kubelet import decode_summary
 from elbowroom.scheduling.placement.pressure import NodeReading
 from elbowroom.spark.eventlog.reader import read_run
 from lab import scenario

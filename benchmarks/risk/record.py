@@ -14,8 +14,7 @@ from benchmarks.recording import record_missing
 from benchmarks.risk.plan import LOADS, NODE, batches
 from benchmarks.risk.records import RECORDS, Recording, Snapshot
 from elbowroom.api.core import Node, Pod
-from elbowroom.kube.cadvisor import decode_usage
-from elbowroom.kube.kubelets import decode_summary
+from elbowroom.kube.kubelet import decode_cadvisor, decode_summary
 from lab import scenario
 
 _LEAD_SECONDS, _APART_SECONDS = 7, 5
@@ -25,12 +24,12 @@ def snapshot(rig: Rig, loads: tuple[Load, ...]) -> Snapshot:
     api, node = rig.lab.api, f"/api/v1/nodes/{NODE}"
     for load in loads:
         rig.switch(load, on=True)
-    usage, readings = decode_usage(api.get(f"{node}/proxy/metrics/cadvisor")), []
+    usage, readings = decode_cadvisor(api.get(f"{node}/proxy/metrics/cadvisor")), []
     for seconds in (_LEAD_SECONDS, _APART_SECONDS):
         time.sleep(seconds)
         summary = api.get(f"{node}/proxy/stats/summary?only_cpu_and_memory=true")
         readings.append(decode_summary(json.dumps(summary).encode()))
-        usage.extend(decode_usage(api.get(f"{node}/proxy/metrics/cadvisor")))
+        usage.extend(decode_cadvisor(api.get(f"{node}/proxy/metrics/cadvisor")))
     for load in loads:
         rig.switch(load, on=False)
     return Snapshot(

@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.scale import objects, plan
 from benchmarks.scale.rig import Rig, at_once
-from elbowroom.kube import webhooks
+from elbowroom.kube import webhook_config
 from lab import scenario
 from lab.install import WEBHOOK_CONFIGURATIONS
 
@@ -74,7 +74,7 @@ async def measure_admission(rig: Rig) -> dict[str, Latency]:
 
 async def _add_idle_webhooks(rig: Rig) -> None:
     """Copies of ours, which take the objects that have a label."""
-    for name in webhooks.RESOURCES:
+    for name in webhook_config.REVIEWED_RESOURCES:
         ours = await rig.call("GET", f"{WEBHOOK_CONFIGURATIONS}/{name}")
         (hook,) = ours["webhooks"]
         idle = copy.deepcopy(hook)

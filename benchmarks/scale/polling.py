@@ -10,7 +10,7 @@ import aiohttp
 from yarl import URL
 
 from benchmarks.scale.rig import POLL_SECONDS, seconds_until
-from elbowroom.kube.driver import DriverReader
+from elbowroom.kube.driver import DriverClient
 from lab import local_spark
 from lab.cache import LabError
 from lab.processes import free_port
@@ -40,7 +40,7 @@ async def polling_share() -> float:
         await asyncio.sleep(POLL_SECONDS)
         pid, spark_id = (scratch / "started").read_text().split()
         async with aiohttp.ClientSession() as session:
-            reader, url = DriverReader(session), URL(f"http://127.0.0.1:{port}/api/v1/applications/{spark_id}")
+            reader, url = DriverClient(session), URL(f"http://127.0.0.1:{port}/api/v1/applications/{spark_id}")
             await reader.poll(url)
             began, before = time.monotonic(), _ui_seconds(pid)
             for _ in range(POLLS):

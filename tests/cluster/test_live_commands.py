@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from elbowroom.kube import cache
+from elbowroom.kube import informer
 from lab import replay, scenario
 from lab.processes import free_port
 from tests.cluster.commands import command, finished, kubeconfig_of, leave_own_log, plugin
@@ -156,7 +156,7 @@ def test_it_says_why_an_application_has_no_diagnosis_of_its_present_attempt(worl
 
 
 def test_top_ranks_running_applications_and_jobs_over_many_pages(world, admin, viewer, add, monkeypatch):
-    monkeypatch.setattr(cache, "PAGE_SIZE", 7)
+    monkeypatch.setattr(informer, "PAGE_SIZE", 7)
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda day: add(f"daily-{day}", "daily", [("Spill", 10 + day), ("DataSkew", 5)]), range(20)))
     add("once", losses=[("CPUContention", 300)])

@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from elbowroom.api import names
-from elbowroom.kube.webhooks import RESOURCES
+from elbowroom.kube.webhook_config import REVIEWED_RESOURCES
 from lab import replay, scenario
 from lab.cache import CHECKOUT
 from lab.install import CHART, LocalProcess, install_chart, kubeconfig_of, point_webhooks, secret_path
@@ -57,7 +57,7 @@ def configurations_in(rendered):
 
 def secret_paths(world):
     """Of both configurations, or None until both have one."""
-    paths = [secret_path(world.lab, name) for name in RESOURCES]
+    paths = [secret_path(world.lab, name) for name in REVIEWED_RESOURCES]
     return paths if all(paths) else None
 
 
@@ -274,7 +274,7 @@ def test_an_upgrade_replaces_the_paths_that_an_earlier_chart_rendered(world, tmp
     reinstall_without_loopback(world)
     world.cleanups += [world.controller.start, world.controller.stop]
     world.controller.stop()
-    world.lab.kubectl("delete", "mutatingwebhookconfigurations", *RESOURCES)
+    world.lab.kubectl("delete", "mutatingwebhookconfigurations", *REVIEWED_RESOURCES)
     apply_chart(tmp_path / "earlier")
     assert world.api.get(HOOK)["webhooks"][0]["clientConfig"]["service"]["path"] == "/applications"
 

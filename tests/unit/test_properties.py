@@ -22,7 +22,7 @@ from elbowroom.scheduling.admission.presets import preset_for
 from elbowroom.scheduling.placement.steering import steering_patch
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.units import parse_duration, parse_quantity, parse_size
-from elbowroom.webhook.presetting import annotations_of, spec_with
+from elbowroom.webhook.presets import annotations_of, spec_with
 from tests import builders
 from tests.paths import DATA
 

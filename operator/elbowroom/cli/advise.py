@@ -71,10 +71,10 @@ def _settings(max_loss: str, core_price: float | None, memory_price: float | Non
 
 async def _from_cluster(session: "Session", earliest: float) -> "ClusterHistory":
     from elbowroom.api import names
-    from elbowroom.kube.workloads import gather_records
+    from elbowroom.kube.usage_records import list_usage_records
 
     await session.require(names.SPARK_DIAGNOSIS)
-    return (await gather_records(session.cluster, session.namespace)).workload(since=earliest)
+    return (await list_usage_records(session.cluster, session.namespace)).workload(since=earliest)
 
 
 def _from_logs(locations: list[str], earliest: float, namespace: str | None, workers: int) -> "ClusterHistory":

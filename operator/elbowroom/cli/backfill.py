@@ -55,7 +55,7 @@ async def _fill(
     from rich.progress import MofNCompleteColumn, Progress
 
     from elbowroom.cli.backfilling.fill import Result, fill, gather_facts
-    from elbowroom.kube.client import TROUBLE, connect
+    from elbowroom.kube.client import TRANSIENT_ERRORS, connect
 
     fates: list[Fate] = []
     console = Console(stderr=True)
@@ -76,7 +76,7 @@ async def _fill(
             facts = await gather_facts(cluster, namespace, job)
             with progress:
                 await fill(cluster, entries, facts, workers, report)
-    except TROUBLE as error:
+    except TRANSIENT_ERRORS as error:
         raise InputError(f"stopped after {counted(len(fates), 'log')}: {error or 'the API server timed out'}") from None
     return fates
 

@@ -8,10 +8,10 @@ from elbowroom.api.applications import airflow
 from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus, FindingRecord, FindingState, Move, SparkDiagnosis
 from elbowroom.cli.cluster.lookup import Found
 from elbowroom.cli.output import format_moment, paragraph
-from elbowroom.controller.record import (
+from elbowroom.controller.diagnosis_status import (
     DRIVER_LOG,
     EVENT_LOG,
-    INTERFERED,
+    INTERFERENCE_CONDITION,
     LIVE_METRICS,
     MOVE,
     NODE_STATISTICS,
@@ -137,7 +137,7 @@ def _move(move: Move) -> str:
 
 def _missing(status: DiagnosisStatus) -> list[str]:
     lacking = {
-        (INTERFERED, "Unknown"),
+        (INTERFERENCE_CONDITION, "Unknown"),
         *((one, "False") for one in (EVENT_LOG, LIVE_METRICS, NODE_STATISTICS, DRIVER_LOG)),
     }
     return [f"{one.type}: {one.message}" for one in status.conditions if (one.type, one.status) in lacking]

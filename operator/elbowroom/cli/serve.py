@@ -59,15 +59,15 @@ def controller(
     """Follow, diagnose and steer applications. The chart runs this."""
     import asyncio
 
+    from elbowroom.controller.context import ControllerOptions
     from elbowroom.controller.main import run_controller
-    from elbowroom.controller.settings import Settings
-    from elbowroom.kube.kubelets import Access
+    from elbowroom.kube.kubelet import KubeletAccess
 
-    settings = Settings(
+    settings = ControllerOptions(
         namespace=namespace,
         host=host,
         port=port,
-        access=Access(kubelet_access),
+        access=KubeletAccess(kubelet_access),
         poll_seconds=poll_seconds,
         excluded=frozenset(exclude_namespace or ()),
         watched=frozenset(watch_namespace or ()),

@@ -20,7 +20,7 @@ from elbowroom.api.applications.application import Application
 from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus, MovePhase, SparkDiagnosis
 from elbowroom.api.policy import PolicySpec
 from elbowroom.api.profile import JobHistory, SparkProfile
-from elbowroom.controller import closing, record
+from elbowroom.controller import diagnosis_status
 from elbowroom.controller.context import Context
 from elbowroom.controller.judging import Evidence, judged
 from elbowroom.controller.learning import Lesson, learn_from
@@ -51,7 +51,7 @@ async def conclude(
     now: float,
 ) -> DiagnosisStatus:
     """`outcome` is None where nobody saw the attempt end: the log then says. Safe to repeat."""
-    status = closing.with_trouble(diagnosis.status, None)
+    status = diagnosis_status.with_pod_problem(diagnosis.status, None)
     lesson = Lesson(diagnosis=diagnosis, status=status, pods=known.pods, application=known.application)
     try:
         async with own_log(context, diagnosis, policy, known.pods, known.application) as log:
@@ -62,13 +62,17 @@ async def conclude(
             except (ProcessLostError, TooSlowError):
                 raise
             except InputError as error:
-                return record.noting(lesson.status, record.EVENT_LOG, True, NOT_LEARNED, str(error), now)
+                return diagnosis_status.set_condition(
+                    lesson.status, diagnosis_status.EVENT_LOG, True, NOT_LEARNED, str(error), now
+                )
     except NoLogError as error:
-        status = record.noting(status, record.EVENT_LOG, False, error.reason, str(error), now)
+        status = diagnosis_status.set_condition(
+            status, diagnosis_status.EVENT_LOG, False, error.reason, str(error), now
+        )
         lesson = replace(lesson, is_postponed=error.reason in MENDABLE and outcome is DiagnosisPhase.COMPLETED)
     if status.current_findings:
-        status = record.noting_interference(status, None, now, final=True)
-    status = record.changed(status, phase=outcome or DiagnosisPhase.STOPPED)
+        status = diagnosis_status.with_interference_condition(status, None, now, final=True)
+    status = diagnosis_status.update(status, phase=outcome or DiagnosisPhase.STOPPED)
     status = await asyncio.to_thread(judged, status, Evidence(pods=known.pods))
     with suppress(InputError):  # Its profile cannot be read.
         return await learn_from(context, replace(lesson, status=status, is_disturbed=False), None, policy, now)
@@ -102,10 +106,12 @@ def _diagnosed(
     slowed = find_slowed(run, load_detector(), surroundings, history.habits)
     slowed = [one for one in slowed if _adds_something(one, status, now)]
     found = explain(run, slowed, name_other_namespaces=policy.diagnoses.name_other_namespaces)
-    status = record.changed(record.with_findings(status, found.findings, final=True), phase=phase)
-    status = record.noting_interference(status, found.inconclusive, now, final=True)
+    status = diagnosis_status.update(
+        diagnosis_status.with_live_findings(status, found.findings, final=True), phase=phase
+    )
+    status = diagnosis_status.with_interference_condition(status, found.inconclusive, now, final=True)
     if run.complete:
-        status = record.changed(status, actual_seconds=round(run.seconds, 3))
+        status = diagnosis_status.update(status, actual_seconds=round(run.seconds, 3))
     # The status holds only the costliest findings, and the log may lack what node statistics showed.
     contended = is_disturbed(found.findings, run.seconds) or is_disturbed(status.current_findings, run.seconds)
     disturbed = contended or any(move.phase is not MovePhase.REFUSED for move in status.moves)
@@ -113,7 +119,9 @@ def _diagnosed(
     evidence = Evidence(pods=lesson.pods, run=run, interference=found.findings, history=history, input_size=size)
     causes = [one.reason for one in status.current_findings if one.measured and one.reason in INTERFERENCE]
     message = f"the event log was read{f', but {run.partial_reason}' if run.partial_reason else ''}"
-    status = record.noting(judged(status, evidence), record.EVENT_LOG, True, "Read", message, now)
+    status = diagnosis_status.set_condition(
+        judged(status, evidence), diagnosis_status.EVENT_LOG, True, "Read", message, now
+    )
     return replace(lesson, status=status, slowed_by=causes, is_disturbed=disturbed)
 
 
@@ -125,4 +133,4 @@ def _adds_something(slowed: Slowed, status: DiagnosisStatus, now: float) -> bool
     # It was judged at the time with node statistics, which are gone now.
     held = {condition.type for condition in status.conditions if condition.status == "True"}
     was_found = any((one.reason, one.node) == subject_of(slowed) for one in status.current_findings)
-    return was_found or not held >= {record.LIVE_METRICS, record.NODE_STATISTICS}
+    return was_found or not held >= {diagnosis_status.LIVE_METRICS, diagnosis_status.NODE_STATISTICS}

@@ -8,9 +8,9 @@ from elbowroom.api import names
 from elbowroom.api.applications.application import Application
 from elbowroom.api.diagnosis import RuntimePrediction
 from elbowroom.api.policy import PolicySpec
-from elbowroom.kube.client import TROUBLE
-from elbowroom.kube.events import Notice, post_event
-from elbowroom.kube.holds import lift_hold, release_text
+from elbowroom.controller.events import EventSpec, post_event
+from elbowroom.kube.applications import lift_hold, release_text
+from elbowroom.kube.client import TRANSIENT_ERRORS
 from elbowroom.kube.outlook import outlook_of
 from elbowroom.kube.state import ClusterState
 from elbowroom.scheduling.admission.decision import Assessment, should_stay_held
@@ -20,7 +20,7 @@ from elbowroom.scheduling.admission.risk import format_risk, unknown_risk
 logger = logging.getLogger(__name__)
 
 
-class HoldKeeper:
+class HoldReleaser:
     def __init__(self, state: ClusterState) -> None:
         self._state = state
         self._releases: dict[str, float] = {}  # The latest, by namespace.
@@ -70,7 +70,7 @@ class HoldKeeper:
         try:
             annotations = {names.ADMISSION: text, names.INTERFERENCE_RISK: format_risk(risk)}
             await lift_hold(self._state.cluster, application, annotations)
-        except TROUBLE as error:
+        except TRANSIENT_ERRORS as error:
             logger.warning("releasing %s/%s: %r", application.namespace, application.name, error)
             return False
         self._releases[application.namespace] = now
@@ -86,6 +86,6 @@ class HoldKeeper:
     async def _tell(self, application: Application, reason: str, message: str, now: float) -> None:
         about = names.object_name(application.name, application.uid)
         try:
-            await post_event(self._state.cluster, application, about, Notice(reason, False, reason, message), now)
-        except TROUBLE as error:
+            await post_event(self._state.cluster, application, about, EventSpec(reason, False, reason, message), now)
+        except TRANSIENT_ERRORS as error:
             logger.warning("telling %s/%s: %r", application.namespace, application.name, error)

@@ -14,7 +14,7 @@ from elbowroom.analysis.finding import Diagnosis, Finding
 from elbowroom.analysis.rules.ranked import ranked
 from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus
 from elbowroom.api.profile import JobHistory
-from elbowroom.controller import closing, record
+from elbowroom.controller import diagnosis_status
 from elbowroom.spark.redaction.redact import redact_text
 from elbowroom.spark.redaction.secrets import secrets_of_run
 from elbowroom.spark.run import Run
@@ -47,16 +47,16 @@ def judged(status: DiagnosisStatus, evidence: Evidence) -> DiagnosisStatus:
         frames = "".join(traceback.format_tb(error.__traceback__))
         logger.error("judging the run %s failed: %s\n%s", status.spark_application_id, message, frames)
         status = judged(status, Evidence(pods=evidence.pods)) if evidence.run else status
-        return record.changed(status, notes=[record.NOT_JUDGED])
+        return diagnosis_status.update(status, notes=[diagnosis_status.ANALYSIS_FAILED_NOTE])
 
 
 def _judged(status: DiagnosisStatus, evidence: Evidence) -> DiagnosisStatus:
     run, pods = evidence.run, replace(evidence.pods, outcome=OUTCOMES[status.phase])
-    interference = Diagnosis(closing.interference_in(status, evidence.interference))
+    interference = Diagnosis(diagnosis_status.interference_in(status, evidence.interference))
     if not pods.driver:  # As for a log alone, a contended executor that left is taken to have been moved.
         pods = replace(pods, moved=pods.moved.union(*(one.executors for one in interference.findings)))
     found = ranked(run, interference, pods=pods, history=evidence.history, input_size=evidence.input_size)
-    status = closing.with_ranked(status, found.findings, has_cause=root_cause(run, pods) is not None)
+    status = diagnosis_status.with_final_findings(status, found.findings, has_cause=root_cause(run, pods) is not None)
     notes = [printable(f"{one.reason}: {one.message} {one.advice}", _LONGEST_NOTE) for one in found.notes[:1]]
-    time = closing.time_account(account_of(work_of(run))) if run and run.tasks else None
-    return record.changed(status, notes=notes, time=time)
+    time = diagnosis_status.time_breakdown(account_of(work_of(run))) if run and run.tasks else None
+    return diagnosis_status.update(status, notes=notes, time=time)

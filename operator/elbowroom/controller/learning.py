@@ -16,7 +16,7 @@ from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus, RunUsage, S
 from elbowroom.api.policy import PolicySpec
 from elbowroom.api.profile import JobHistory, ProfileStatus
 from elbowroom.api.tuning import Objective, TuningState
-from elbowroom.controller import closing, record
+from elbowroom.controller import diagnosis_status
 from elbowroom.controller.context import Context
 from elbowroom.controller.judging import OUTCOMES
 from elbowroom.controller.log_reader import OpenLog
@@ -87,7 +87,9 @@ def _learned(run: Run | None, profile: ProfileStatus, lesson: Lesson, aim: Objec
         )
     tuning, usage = _tuned(run, profile.tuning, lesson, aim)
     is_own = tuning and is_same_program(tuning.program, _program_of(run, lesson))
-    status = record.changed(status, usage=usage, recommendation=tuning.recommendation if tuning and is_own else None)
+    status = diagnosis_status.update(
+        status, usage=usage, recommendation=tuning.recommendation if tuning and is_own else None
+    )
     return _Learned(profile.with_history(history).model_copy(update={"tuning": tuning}), status, history is not profile)
 
 
@@ -100,7 +102,10 @@ def _tuned(
         work = work_if_any(run)
         if not (asked := _asked(run, work, lesson, tuning)):
             return tuning, None
-        findings, pods = closing.findings_in(lesson.status), replace(lesson.pods, outcome=OUTCOMES[lesson.status.phase])
+        findings, pods = (
+            diagnosis_status.current_findings(lesson.status),
+            replace(lesson.pods, outcome=OUTCOMES[lesson.status.phase]),
+        )
         seen = observe(
             run, findings, work=work, pods=pods, asked=asked, input_size=lesson.diagnosis.spec.input_size, identity=name
         )

@@ -15,22 +15,18 @@ from prometheus_client import REGISTRY
 
 from elbowroom.api import names
 from elbowroom.api.policy import SparkPolicy
-from elbowroom.controller.adviser import Adviser
-from elbowroom.controller.attempts import Attempts
-from elbowroom.controller.catching_up import keep_catching_up
-from elbowroom.controller.certifier import Certifier
-from elbowroom.controller.context import Context
-from elbowroom.controller.holds import HoldKeeper
+from elbowroom.controller.application_controller import Attempts
+from elbowroom.controller.context import Context, ControllerOptions
+from elbowroom.controller.diagnosis_controller import keep_catching_up
+from elbowroom.controller.holds import HoldReleaser
 from elbowroom.controller.metrics import add_gauges
-from elbowroom.controller.policies import update_status
+from elbowroom.controller.policy_controller import Adviser, update_status
 from elbowroom.controller.retention import expired_diagnoses, expired_profiles
-from elbowroom.controller.settings import Settings
-from elbowroom.controller.webhook_paths import keep_secret_paths
-from elbowroom.kube.client import TROUBLE, Cluster, connect, path_of
-from elbowroom.kube.kubelets import Kubelets
-from elbowroom.kube.leadership import Leadership
-from elbowroom.kube.metrics import StateCollector
-from elbowroom.kube.serving import run_until_signalled, serving, status_routes, until_one_ends
+from elbowroom.controller.webhook_controller import CertificateRotator, keep_secret_paths
+from elbowroom.kube.client import TRANSIENT_ERRORS, KubeClient, connect, resource_path
+from elbowroom.kube.kubelet import KubeletClient
+from elbowroom.kube.leader_election import LeaderElection
+from elbowroom.kube.serving import StateCollector, run_until_first_exits, run_until_signalled, serving, status_routes
 from elbowroom.kube.state import ClusterState
 
 HOUSEKEEPING_POLLS = 12
@@ -38,25 +34,25 @@ HOUSEKEEPING_POLLS = 12
 logger = logging.getLogger(__name__)
 
 
-async def run_controller(settings: Settings) -> None:
+async def run_controller(settings: ControllerOptions) -> None:
     """Every replica keeps its caches, so that one that takes over starts at once."""
     drivers_connector = aiohttp.TCPConnector(limit=0)  # Drivers that hang must not use up the others' connections.
     async with (
         connect() as cluster,
         connect() as for_the_lease,
-        contextlib.aclosing(Kubelets(cluster, settings.access)) as kubelets,
+        contextlib.aclosing(KubeletClient(cluster, settings.access)) as kubelets,
         aiohttp.ClientSession(connector=drivers_connector, cookie_jar=aiohttp.DummyCookieJar()) as drivers,
     ):
         state = ClusterState(cluster, settings.namespace)
-        leadership = Leadership(for_the_lease, settings.namespace, settings.identity, settings.lease_seconds)
+        leadership = LeaderElection(for_the_lease, settings.namespace, settings.identity, settings.lease_seconds)
         cluster.may_write = leadership.is_held
         context = Context(state, kubelets, drivers, settings)
         hooks, host = state.watch_webhook_configurations(), settings.webhook_host
-        certifier = Certifier(state, hooks, host, settings.certificate_seconds) if host else None
+        certifier = CertificateRotator(state, hooks, host, settings.certificate_seconds) if host else None
 
         async def lead() -> None:
             certifying = [certifier.run()] if certifier else []
-            await until_one_ends(_operate(context), keep_secret_paths(cluster, hooks), *certifying)
+            await run_until_first_exits(_operate(context), keep_secret_paths(cluster, hooks), *certifying)
 
         REGISTRY.register(StateCollector(state))
         add_gauges(context, leadership.is_held)
@@ -70,11 +66,11 @@ async def _operate(context: Context) -> None:
     await context.state.wait_until_synced()
     attempts = Attempts(context)
     attempts.start()
-    await until_one_ends(
+    await run_until_first_exits(
         _run_kopf(context),
         context.nodes.run(context.poll_seconds, context.pace),
         context.usage.run(),
-        HoldKeeper(context.state).run(context.poll_seconds),
+        HoldReleaser(context.state).run(context.poll_seconds),
         Adviser(context).run(),
         keep_catching_up(context),
         _keep_house(context, attempts),
@@ -106,13 +102,13 @@ async def _run_kopf(context: Context) -> None:
     while True:
         try:  # kopf takes the signals, and one of its tasks then ends. `kopf.operator` would cancel ours too.
             tasks = await kopf.spawn_tasks(registry=registry, settings=settings, clusterwide=True, standalone=True)
-            return await until_one_ends(*tasks)
+            return await run_until_first_exits(*tasks)
         except Exception as error:  # It gives up on one refused look at the API's groups.
             logger.warning("watching policies: %r", error)
             await asyncio.sleep(context.poll_seconds)
 
 
-async def _connection_of(cluster: Cluster) -> kopf.ConnectionInfo:
+async def _connection_of(cluster: KubeClient) -> kopf.ConnectionInfo:
     """kopf's own login would need DNS, and could choose another cluster than ours. It asks again after a 401."""
     scheme, _, token = (await cluster.authorization()).get("authorization", "").partition(" ")
     return kopf.ConnectionInfo(
@@ -132,16 +128,18 @@ async def _keep_house(context: Context, attempts: Attempts) -> None:
         diagnoses = [one for one in context.diagnoses.values() if context.covers(one.metadata.namespace or "")]
         profiles = [one for one in state.profiles.values() if context.covers(one.namespace)]
         expired = [
-            path_of(one.KIND, one.metadata.namespace, one.metadata.name)
+            resource_path(one.KIND, one.metadata.namespace, one.metadata.name)
             for one in expired_diagnoses(diagnoses, policies, now)
         ]
-        expired += [path_of(names.SPARK_PROFILE, one.namespace, one.name) for one in expired_profiles(profiles, now)]
+        expired += [
+            resource_path(names.SPARK_PROFILE, one.namespace, one.name) for one in expired_profiles(profiles, now)
+        ]
         try:
             await attempts.resume_unfinished()
             for policy in policies.values():
                 await update_status(context, policy)
             for path in expired:
                 await context.cluster.delete(path)
-        except (*TROUBLE, ValueError) as error:
+        except (*TRANSIENT_ERRORS, ValueError) as error:
             logger.warning("housekeeping: %r", error)
         await asyncio.sleep(HOUSEKEEPING_POLLS * context.poll_seconds)

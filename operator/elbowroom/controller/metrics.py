@@ -8,7 +8,7 @@ from prometheus_client import Counter, Gauge, Histogram
 
 from elbowroom.api.diagnosis import DiagnosisStatus
 from elbowroom.api.runtime_model import RuntimeEstimate
-from elbowroom.controller import record
+from elbowroom.controller import diagnosis_status
 from elbowroom.controller.context import Context
 
 EVICTIONS = Counter("elbowroom_evictions", "Evictions that were asked for, to move an executor.", ["outcome"])
@@ -37,7 +37,7 @@ def score_prediction(namespace: str, predicted: RuntimeEstimate, seconds: float,
 
 def count_ending(status: DiagnosisStatus) -> None:
     _ENDED.labels(
-        status.phase, next((one.reason for one in status.conditions if one.type == record.EVENT_LOG), "")
+        status.phase, next((one.reason for one in status.conditions if one.type == diagnosis_status.EVENT_LOG), "")
     ).inc()
     for finding in status.current_findings:
         _LOST.labels(finding.reason).inc(max(finding.lost_seconds, 0))

@@ -1,16 +1,19 @@
 """The SparkApplications of either operator: looked up once, or kept in caches."""
 
 from bisect import bisect_left, insort
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from elbowroom.api import names
 from elbowroom.api.applications.adapters import ADAPTERS
 from elbowroom.api.applications.application import Application
 from elbowroom.api.names import ResourceKind
-from elbowroom.kube.cache import Cache, list_once
-from elbowroom.kube.client import ApiError, Cluster, path_of
+from elbowroom.kube.client import ApiError, KubeClient, resource_path
+from elbowroom.kube.informer import Informer, list_once
+from elbowroom.scheduling.admission.mutation import wrap_annotation
+from elbowroom.units import format_duration
 
 
-async def list_applications(cluster: Cluster, namespace: str | None) -> list[Application]:
+async def list_applications(cluster: KubeClient, namespace: str | None) -> list[Application]:
     """Raises ApiError 403 only if no kind may be read: few have rights to an operator that they do not use."""
     found, refusals = [], []
     for adapter in ADAPTERS:
@@ -25,11 +28,11 @@ async def list_applications(cluster: Cluster, namespace: str | None) -> list[App
     return found
 
 
-async def read_application(cluster: Cluster, namespace: str, name: str) -> Application | None:
+async def read_application(cluster: KubeClient, namespace: str, name: str) -> Application | None:
     """None also for a user who may not read it."""
     for adapter in ADAPTERS:
         try:
-            if body := await cluster.find(path_of(adapter.kind, namespace, name)):
+            if body := await cluster.find(resource_path(adapter.kind, namespace, name)):
                 return adapter.decode(body)
         except ApiError as error:
             if error.status != 403:
@@ -37,8 +40,8 @@ async def read_application(cluster: Cluster, namespace: str, name: str) -> Appli
     return None
 
 
-class Applications:
-    def __init__(self, caches: Sequence[Cache[Application]]) -> None:
+class ApplicationCache:
+    def __init__(self, caches: Sequence[Informer[Application]]) -> None:
         self._caches = caches
         self._arriving: dict[str, Application] = {}  # By uid. Some may have been so only when last seen.
         self._order: list[tuple[float, str]] = []
@@ -74,3 +77,19 @@ class Applications:
     def _drop(self, uid: str) -> None:
         if known := self._arriving.pop(uid, None):
             del self._order[bisect_left(self._order, (known.created or 0, uid))]
+
+
+# MERGED: The one place that lifts a hold.
+
+
+def release_text(application: Application, why: str, now: float) -> str:
+    return f"released after {format_duration(max(now - (application.created or now), 0))}, since {why}"
+
+
+async def lift_hold(cluster: KubeClient, application: Application, annotations: Mapping[str, str]) -> None:
+    """Raises ApiError 409 if the application has changed, since its suspension may now be someone else's."""
+    assert application.suspension.held_until is not None
+    changes = {name: wrap_annotation(text) for name, text in annotations.items()} | {names.HELD_UNTIL: None}
+    metadata = {"resourceVersion": application.resource_version, "annotations": changes}
+    path = resource_path(application.kind, application.namespace, application.name)
+    await cluster.merge(path, {"metadata": metadata, "spec": {"suspend": None}})

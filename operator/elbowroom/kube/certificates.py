@@ -17,7 +17,7 @@ _BACKDATING_SECONDS = 3600  # The API server's clock may be behind.
 _RENEWAL_SHARE = 2 / 3
 
 
-class Keys(Struct, frozen=True, omit_defaults=True):
+class TlsSecretData(Struct, frozen=True, omit_defaults=True):
     """A Secret's data, in PEM."""
 
     certificate: bytes = field(default=b"", name="tls.crt")
@@ -31,26 +31,26 @@ class Keys(Struct, frozen=True, omit_defaults=True):
         return base64.b64encode(self.trusted).decode()
 
 
-class Secret(View):
+class TlsSecret(View):
     metadata: MetadataView
-    data: Keys = msgspec.field(default_factory=Keys)
+    data: TlsSecretData = msgspec.field(default_factory=TlsSecretData)
 
 
-def renewed(keys: Keys, host: str, life_seconds: float, now: float, *, is_trusted: bool) -> Keys:
+def rotate(keys: TlsSecretData, host: str, life_seconds: float, now: float, *, is_trusted: bool) -> TlsSecretData:
     """One step at most. `is_trusted` says whether every API server has had time to take up `keys.trusted`."""
     if (expiry := _expiry_for(host, keys.certificate, keys.key)) <= now or keys.certificate not in keys.trusted:
         certificate, key = _issue(host, life_seconds, now)
-        return Keys(certificate, key, certificate)
+        return TlsSecretData(certificate, key, certificate)
     if _expiry_for(host, keys.next_certificate, keys.next_key) > now and keys.next_certificate in keys.trusted:
         # The old one stays trusted, for a replica that has not yet heard.
-        return Keys(keys.next_certificate, keys.next_key, keys.trusted) if is_trusted else keys
+        return TlsSecretData(keys.next_certificate, keys.next_key, keys.trusted) if is_trusted else keys
     if expiry - now < (1 - _RENEWAL_SHARE) * life_seconds:
         certificate, key = _issue(host, life_seconds, now)
-        return Keys(keys.certificate, keys.key, keys.certificate + certificate, certificate, key)
+        return TlsSecretData(keys.certificate, keys.key, keys.certificate + certificate, certificate, key)
     return keys
 
 
-def expiry_of(certificate: bytes) -> float:
+def expiry_time(certificate: bytes) -> float:
     """Raises ValueError."""
     return x509.load_pem_x509_certificate(certificate).not_valid_after_utc.timestamp()
 
@@ -62,7 +62,7 @@ def _expiry_for(host: str, certificate: bytes, key: bytes) -> float:
         names = parsed.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
     except (ValueError, TypeError, x509.ExtensionNotFound):
         return 0
-    return expiry_of(certificate) if _name_of(host) in names and parsed.public_key() == private.public_key() else 0
+    return expiry_time(certificate) if _name_of(host) in names and parsed.public_key() == private.public_key() else 0
 
 
 def _name_of(host: str) -> x509.GeneralName:

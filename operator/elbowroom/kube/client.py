@@ -13,7 +13,7 @@ from kubernetes.aio import client
 from elbowroom.api.names import ResourceKind
 from elbowroom.kube.kubeconfig import load_configuration
 
-REQUEST_SECONDS = 20
+REQUEST_TIMEOUT_SECONDS = 20
 
 
 class ApiError(Exception):
@@ -23,21 +23,23 @@ class ApiError(Exception):
         self.message = message
 
 
-class NotLeadingError(Exception):
+class NotLeaderError(Exception):
     pass
 
 
 # What a request raises when the other side is down, slow or unwilling.
-TROUBLE = (ApiError, NotLeadingError, aiohttp.ClientError, TimeoutError)
+TRANSIENT_ERRORS = (ApiError, NotLeaderError, aiohttp.ClientError, TimeoutError)
 
 
-def path_of(kind: ResourceKind, namespace: str | None = None, name: str | None = None, subresource: str = "") -> str:
+def resource_path(
+    kind: ResourceKind, namespace: str | None = None, name: str | None = None, subresource: str = ""
+) -> str:
     root = f"/apis/{kind.api_version}" if "/" in kind.api_version else f"/api/{kind.api_version}"
     scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
     return "/".join(filter(None, [root + scope, kind.plural, quote(name or "", safe=""), subresource]))
 
 
-class Cluster:
+class KubeClient:
     def __init__(self, api: Any) -> None:
         self.configuration = api.configuration
         self.may_write: Callable[[], bool] = lambda: True
@@ -83,7 +85,7 @@ class Cluster:
     async def watch(self, path: str, seconds: int, **query: str | int) -> AsyncIterator[bytes]:
         """One line for each event, until the server ends the watch after `seconds`."""
         query |= {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
-        async with self._request("GET", path, query=query, seconds=seconds + REQUEST_SECONDS) as response:
+        async with self._request("GET", path, query=query, seconds=seconds + REQUEST_TIMEOUT_SECONDS) as response:
             unfinished = b""
             async for chunk in response.content.iter_any():  # Lines can be longer than aiohttp's `readline` allows.
                 *lines, unfinished = (unfinished + chunk).split(b"\n")
@@ -102,10 +104,10 @@ class Cluster:
         body: Mapping[str, Any] | None = None,
         content_type: str = "application/json",
         query: Mapping[str, str | int] | None = None,
-        seconds: float = REQUEST_SECONDS,
+        seconds: float = REQUEST_TIMEOUT_SECONDS,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         if method != "GET" and not self.may_write():
-            raise NotLeadingError("this controller's lease is not current")
+            raise NotLeaderError("this controller's lease is not current")
         _, url, headers, _, _ = await self._api.param_serialize(
             method,
             path,
@@ -134,9 +136,9 @@ def _message_in(refusal: str) -> str:
 
 
 @contextlib.asynccontextmanager
-async def connect(context: str | None = None) -> AsyncIterator[Cluster]:
+async def connect(context: str | None = None) -> AsyncIterator[KubeClient]:
     """As kubectl would: by the kubeconfig, or else as the pod's service account."""
     configuration, _ = await load_configuration(context, None)
     async with client.ApiClient(configuration) as api:
         api.user_agent = "elbowroom"
-        yield Cluster(api)
+        yield KubeClient(api)

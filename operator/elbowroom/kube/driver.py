@@ -19,12 +19,12 @@ from elbowroom.spark.driver_state import DriverState, decode_driver_state, decod
 from elbowroom.spark.rest import StageKey
 from elbowroom.spark.run import Executor, Run, RunningTask, Task
 
-MOST_STAGES = 4
+MAX_STAGES = 4
 PAGE_ROWS = 500
-REVISITS = 2
-KEPT_RANGES = 20
-KEPT_TASKS = 3000
-LONGEST_POLL_SECONDS = 20
+MAX_REVISITS = 2
+MAX_RANGES = 20
+MAX_TASKS = 3000
+POLL_TIMEOUT_SECONDS = 20
 IDLE_START_SECONDS = 60
 _KEPT_WAVES = 10
 _SPARK_ID = re.compile(r"\w[\w.-]{0,199}", re.ASCII)
@@ -45,10 +45,10 @@ def driver_url(pod: Pod, port: int | None, spark_id: str) -> URL:
 async def _bounded_read() -> AsyncIterator[None]:
     """Turns a slow or unreadable answer into UnavailableError."""
     try:
-        async with asyncio.timeout(LONGEST_POLL_SECONDS):
+        async with asyncio.timeout(POLL_TIMEOUT_SECONDS):
             yield
     except TimeoutError:
-        raise UnavailableError(f"it took over {LONGEST_POLL_SECONDS}s to answer") from None
+        raise UnavailableError(f"it took over {POLL_TIMEOUT_SECONDS}s to answer") from None
     except InputError:
         raise UnavailableError("a setting that governs executor loss is redacted or malformed") from None
     except (ValueError, RecursionError):
@@ -60,7 +60,7 @@ class _Cursor:
 
     def __init__(self) -> None:
         self.next_row = 0
-        self.unended: deque[range] = deque(maxlen=KEPT_RANGES)
+        self.unended: deque[range] = deque(maxlen=MAX_RANGES)
 
     def remember(self, rows: list[int]) -> None:
         if not rows:
@@ -71,7 +71,7 @@ class _Cursor:
             self.unended.append(range(rows[0], rows[-1] + 1))
 
 
-class DriverReader:
+class DriverClient:
     def __init__(self, session: aiohttp.ClientSession) -> None:
         self.last_read = 0.0
         self.resilience: Resilience | None = None  # From the settings in effect, once they have been read.
@@ -99,7 +99,7 @@ class DriverReader:
         started = min((task.launched for task in tasks), default=0) - IDLE_START_SECONDS
         return Run(id="", name="", started=started, ended=0, complete=False, executors=self._executors, tasks=tasks)
 
-    async def poll(self, url: URL, kept_tasks: int = KEPT_TASKS) -> None:
+    async def poll(self, url: URL, kept_tasks: int = MAX_TASKS) -> None:
         """Raises UnavailableError."""
         try:
             async with _bounded_read():
@@ -133,16 +133,16 @@ class DriverReader:
     def _trim(self, kept_tasks: int) -> None:
         """By their end, since a slow task has a low number by then."""
         slots = sum(one.cores for one in self._executors if one.removed is None)
-        most = min(max(kept_tasks, _KEPT_WAVES * slots), KEPT_TASKS)
+        most = min(max(kept_tasks, _KEPT_WAVES * slots), MAX_TASKS)
         for task in sorted(self._tasks.values(), key=lambda one: one.finished)[:-most]:
             del self._tasks[task.id]
-        for surplus in sorted(self._running)[:-KEPT_TASKS]:
+        for surplus in sorted(self._running)[:-MAX_TASKS]:
             del self._running[surplus]
 
     async def _poll(self, url: URL) -> None:
         self._executors = rest.decode_executors(await fetch(self._session, url / "allexecutors"))
         stages = rest.decode_stages(await fetch(self._session, url / "stages" % {"status": "active"}))
-        self._stages = sorted(stages, key=lambda stage: -stage.num_tasks)[:MOST_STAGES]
+        self._stages = sorted(stages, key=lambda stage: -stage.num_tasks)[:MAX_STAGES]
         active = {(stage.stage_id, stage.attempt_id): stage for stage in self._stages}
         ended = self._ended_stages(stages)
         self._cursors = {key: self._cursors.get(key) or _Cursor() for key in active}
@@ -158,14 +158,14 @@ class DriverReader:
         """The latest that have ended since the last poll, seen or not. To list them would cost the driver far more."""
         ids = {stage.stage_id for stage in active}
         newest = max([self._newest_stage, *ids])
-        unseen = range(max(self._newest_stage + 1, newest - MOST_STAGES), newest)
+        unseen = range(max(self._newest_stage + 1, newest - MAX_STAGES), newest)
         self._newest_stage = newest
         cursors = {(stage, 0): _Cursor() for stage in unseen} | self._cursors
-        return [(key, cursors[key]) for key in sorted(cursors) if key[0] not in ids][-MOST_STAGES:]
+        return [(key, cursors[key]) for key in sorted(cursors) if key[0] not in ids][-MAX_STAGES:]
 
     async def _read_stage(self, url: URL, stage: StageKey, cursor: _Cursor, started_tasks: int) -> None:
         # Slow tasks are the ones that had not ended when last read, so going back for them keeps the sample fair.
-        for _ in range(min(REVISITS, len(cursor.unended))):
+        for _ in range(min(MAX_REVISITS, len(cursor.unended))):
             unended = (await self._read_rows(url, stage, cursor.unended[0]))[1]
             cursor.unended.popleft()
             cursor.remember(unended)

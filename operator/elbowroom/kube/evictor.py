@@ -2,11 +2,11 @@
 
 from elbowroom.api import names
 from elbowroom.api.core import PartialObjectMetadata, Pod
-from elbowroom.kube.cache import view_of
-from elbowroom.kube.client import TROUBLE, ApiError, Cluster, path_of
+from elbowroom.kube.client import TRANSIENT_ERRORS, ApiError, KubeClient, resource_path
+from elbowroom.kube.informer import decoder_for
 
 
-async def would_steer_replacement(cluster: Cluster, pod: Pod) -> bool:
+async def would_steer_replacement(cluster: KubeClient, pod: Pod) -> bool:
     """Asks the executors' webhook through the API server, with a dry run of an object that has the pod's labels."""
     kind = names.SPARK_DIAGNOSIS
     probe = {
@@ -16,13 +16,13 @@ async def would_steer_replacement(cluster: Cluster, pod: Pod) -> bool:
         "spec": dict.fromkeys(("application", "applicationUid", "submission", "job"), "probe"),
     }
     try:
-        reply = await cluster.create(f"{path_of(kind, pod.metadata.namespace)}?dryRun=All", probe)
-    except TROUBLE:
+        reply = await cluster.create(f"{resource_path(kind, pod.metadata.namespace)}?dryRun=All", probe)
+    except TRANSIENT_ERRORS:
         return False
-    return names.WOULD_STEER in view_of(PartialObjectMetadata)(reply).metadata.labels
+    return names.WOULD_STEER in decoder_for(PartialObjectMetadata)(reply).metadata.labels
 
 
-async def evict(cluster: Cluster, pod: Pod) -> str | None:
+async def evict(cluster: KubeClient, pod: Pod) -> str | None:
     """Gracefully, within disruption budgets, and only this very pod. Gives the reason if that is refused."""
     metadata = pod.metadata
     if metadata.labels.get(names.SPARK_ROLE) != "executor":
@@ -34,7 +34,7 @@ async def evict(cluster: Cluster, pod: Pod) -> str | None:
         "deleteOptions": {"preconditions": {"uid": metadata.uid}},
     }
     try:
-        await cluster.create(path_of(names.POD, metadata.namespace, metadata.name, "eviction"), eviction)
+        await cluster.create(resource_path(names.POD, metadata.namespace, metadata.name, "eviction"), eviction)
     except ApiError as error:
         if error.status >= 500:
             raise  # It may have happened all the same; the pod will tell.

@@ -9,8 +9,8 @@ from elbowroom.api import names
 from elbowroom.api.applications import kubeflow
 from elbowroom.api.applications.adapters import ADAPTERS
 from elbowroom.api.core import SPARK_COMMANDS, Pod, PodSpec, driver_uid, quantity
-from elbowroom.kube.cache import Cache, view_of
-from elbowroom.kube.client import Cluster
+from elbowroom.kube.client import KubeClient, resource_path
+from elbowroom.kube.informer import Informer, decoder_for
 
 _READ_LABELS = (
     *(
@@ -22,12 +22,12 @@ _READ_LABELS = (
     ),
     *(one.pod_label for one in ADAPTERS),
 )
-_decode_pod = view_of(Pod)
-_shared_spec = lru_cache(1024)(view_of(PodSpec))
+_decode_pod = decoder_for(Pod)
+_shared_spec = lru_cache(1024)(decoder_for(PodSpec))
 
 
-class PodCache(Cache[Pod]):
-    def __init__(self, cluster: Cluster) -> None:
+class PodInformer(Informer[Pod]):
+    def __init__(self, cluster: KubeClient) -> None:
         super().__init__(cluster, names.POD, slim_pod, fieldSelector="status.phase!=Succeeded,status.phase!=Failed")
         self._by_owner: dict[str, dict[str, Pod]] = {}
         self.listen(self._index)
@@ -68,3 +68,15 @@ def _count_resizes(pod: Pod) -> None:
         for held in (status.allocated_resources, status.resources.requests):
             wanted |= {name: held[name] for name in held if quantity(held, name) > quantity(wanted, name)}
     pod.status.container_statuses = ()
+
+
+# MERGED: The last lines that a driver printed.
+
+_LINES = 1000  # Spark prints long traces, and then some more as it shuts down.
+_LARGEST = 1024**2
+
+
+async def read_driver_log(cluster: KubeClient, namespace: str, pod: str, container: str) -> str:
+    path = resource_path(names.POD, namespace, pod, "log")
+    reply = await cluster.get(path, container=container, tailLines=_LINES, limitBytes=_LARGEST)
+    return reply.decode(errors="replace")

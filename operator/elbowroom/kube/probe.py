@@ -8,8 +8,8 @@ from elbowroom.api.applications.adapters import APACHE, KUBEFLOW, Adapter
 from elbowroom.api.core import PartialObjectMetadata
 from elbowroom.api.meta import LabelSelector
 from elbowroom.cli.checkup.seen import Probe, Unseen
-from elbowroom.kube.cache import view_of
-from elbowroom.kube.client import ApiError, Cluster, path_of
+from elbowroom.kube.client import ApiError, KubeClient, resource_path
+from elbowroom.kube.informer import decoder_for
 
 _TRIES = 2  # A webhook's first answer can take longer than the API server waits.
 _OUR_DENIAL = f'admission webhook "applications.{names.GROUP}" denied'
@@ -28,7 +28,7 @@ _SPECS = {
 
 
 async def probe_webhook(
-    cluster: Cluster, adapter: Adapter, namespaces: Iterable[str], covered: dict[str, Any]
+    cluster: KubeClient, adapter: Adapter, namespaces: Iterable[str], covered: dict[str, Any]
 ) -> Probe | Unseen:
     """In the first of the namespaces that allows it. `covered` is the webhook's namespace selector."""
     obstacles = []
@@ -44,10 +44,10 @@ async def probe_webhook(
     return Unseen(obstacles[0])
 
 
-async def _labels_of(cluster: Cluster, namespace: str) -> dict[str, str]:
+async def _labels_of(cluster: KubeClient, namespace: str) -> dict[str, str]:
     try:
-        return view_of(PartialObjectMetadata)(
-            await cluster.get(path_of(names.NAMESPACE, name=namespace))
+        return decoder_for(PartialObjectMetadata)(
+            await cluster.get(resource_path(names.NAMESPACE, name=namespace))
         ).metadata.labels
     except ApiError as error:
         if error.status != 403:
@@ -55,11 +55,11 @@ async def _labels_of(cluster: Cluster, namespace: str) -> dict[str, str]:
         return {"kubernetes.io/metadata.name": namespace}
 
 
-async def _is_answered(cluster: Cluster, adapter: Adapter, namespace: str) -> bool:
+async def _is_answered(cluster: KubeClient, adapter: Adapter, namespace: str) -> bool:
     kind = adapter.kind
     manifest = {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"generateName": "elbowroom-doctor-"}}
     for _ in range(_TRIES):
-        reply = await cluster.create(f"{path_of(kind, namespace)}?dryRun=All", manifest | {"spec": _SPECS[kind]})
+        reply = await cluster.create(f"{resource_path(kind, namespace)}?dryRun=All", manifest | {"spec": _SPECS[kind]})
         if names.PREDICTED_RUNTIME in adapter.decode(reply).annotations:
             return True
     return False

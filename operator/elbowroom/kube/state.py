@@ -14,40 +14,40 @@ from elbowroom.api.core import Node, PartialObjectMetadata
 from elbowroom.api.node_load import Heartbeat, NodeLoad, decode_published_load
 from elbowroom.api.policy import SparkPolicy, policy_for
 from elbowroom.api.profile import ProfileDigest, pack_profile
-from elbowroom.kube.applications import Applications
-from elbowroom.kube.cache import Cache, view_of
-from elbowroom.kube.client import Cluster
+from elbowroom.kube.applications import ApplicationCache
+from elbowroom.kube.client import KubeClient
+from elbowroom.kube.informer import Informer, decoder_for
 from elbowroom.kube.latest import Latest
-from elbowroom.kube.webhooks import RESOURCES, WebhookConfiguration
+from elbowroom.kube.webhook_config import REVIEWED_RESOURCES, WebhookConfiguration
 from elbowroom.scheduling.admission.risk import build_snapshot
 from elbowroom.scheduling.contention import ResourceProfile, resource_profile_of
 from elbowroom.scheduling.placement.rollout import RolloutDecision, decide_rollout
 from elbowroom.scheduling.placement.snapshot import ClusterSnapshot, NodeTable, ProjectedLoad
 
 T = TypeVar("T")
-C = TypeVar("C", bound=Cache[Any])
+C = TypeVar("C", bound=Informer[Any])
 
 
 class ClusterState:
-    def __init__(self, cluster: Cluster, own_namespace: str) -> None:
+    def __init__(self, cluster: KubeClient, own_namespace: str) -> None:
         self.cluster = cluster
         self.own_namespace = own_namespace
-        self.caches: list[Cache[Any]] = []
+        self.caches: list[Informer[Any]] = []
         self.policies = self.cache(names.SPARK_POLICY, SparkPolicy.model_validate_json)
         self.profiles = self.cache(names.SPARK_PROFILE, pack_profile)
-        self.namespaces = self.cache(names.NAMESPACE, view_of(PartialObjectMetadata))
+        self.namespaces = self.cache(names.NAMESPACE, decoder_for(PartialObjectMetadata))
         self.nodes = self.cache(names.NODE, _steady_node)
-        self.applications = Applications([self.cache(one.kind, one.decode) for one in ADAPTERS])
+        self.applications = ApplicationCache([self.cache(one.kind, one.decode) for one in ADAPTERS])
         self._crd = self.cache(names.CRD, kubeflow.decode_crd, fieldSelector=f"metadata.name={kubeflow.CRD_NAME}")
         self._pause = self.cache(
             names.CONFIG_MAP,
-            view_of(PartialObjectMetadata),
+            decoder_for(PartialObjectMetadata),
             own_namespace,
             fieldSelector=f"metadata.name={names.PAUSE_CONFIG_MAP}",
         )
         ours = f"metadata.name={names.NODE_LOAD}"
         self._load = self.cache(names.CONFIG_MAP, decode_published_load, own_namespace, fieldSelector=ours)
-        self._heartbeat = self.cache(names.LEASE, view_of(Heartbeat), own_namespace, fieldSelector=ours)
+        self._heartbeat = self.cache(names.LEASE, decoder_for(Heartbeat), own_namespace, fieldSelector=ours)
         self._columns, self._pool, self.prospect = (
             Latest[NodeTable](),
             Latest[ClusterSnapshot](),
@@ -56,18 +56,18 @@ class ClusterState:
 
     def cache(
         self, kind: names.ResourceKind, decode: Callable[[bytes], T], namespace: str | None = None, **selectors: str
-    ) -> Cache[T]:
-        return self.keep(Cache(self.cluster, kind, decode, namespace, **selectors))
+    ) -> Informer[T]:
+        return self.keep(Informer(self.cluster, kind, decode, namespace, **selectors))
 
-    def watch_webhook_configurations(self) -> dict[str, Cache[WebhookConfiguration]]:
+    def watch_webhook_configurations(self) -> dict[str, Informer[WebhookConfiguration]]:
         """Adds a cache for each of ours, by name. RBAC permits watching them only one name at a time."""
         return {
             name: self.cache(
                 names.MUTATING_WEBHOOK_CONFIGURATION,
-                view_of(WebhookConfiguration),
+                decoder_for(WebhookConfiguration),
                 fieldSelector=f"metadata.name={name}",
             )
-            for name in RESOURCES
+            for name in REVIEWED_RESOURCES
         }
 
     def keep(self, cache: C) -> C:

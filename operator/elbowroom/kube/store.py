@@ -12,15 +12,15 @@ from elbowroom.api import names
 from elbowroom.api.meta import CustomResource, ObjectMeta, kubernetes_time
 from elbowroom.api.profile import ProfileSpec, ProfileStatus, SparkProfile
 from elbowroom.errors import InputError
-from elbowroom.kube.client import ApiError, Cluster, path_of
+from elbowroom.kube.client import ApiError, KubeClient, resource_path
 
 R = TypeVar("R", bound=CustomResource)
 
 _ATTEMPTS = 20
 
 
-async def load(cluster: Cluster, model: type[R], namespace: str, name: str) -> R | None:
-    body = await cluster.find(path_of(model.KIND, namespace, name))
+async def load(cluster: KubeClient, model: type[R], namespace: str, name: str) -> R | None:
+    body = await cluster.find(resource_path(model.KIND, namespace, name))
     try:
         return model.model_validate_json(body) if body else None
     except ValidationError as error:
@@ -28,18 +28,22 @@ async def load(cluster: Cluster, model: type[R], namespace: str, name: str) -> R
         raise InputError(f"{model.KIND.kind} {namespace}/{name} cannot be read at {where}; mend or delete it") from None
 
 
-async def save(cluster: Cluster, resource: R) -> R:
+async def save(cluster: KubeClient, resource: R) -> R:
     """Creates it, or replaces the version that was read. Raises ApiError 409 if another write came between."""
     metadata, kind = resource.metadata, resource.KIND
     if metadata.resource_version:
-        body = await cluster.replace(path_of(kind, metadata.namespace, metadata.name), resource.manifest())
+        body = await cluster.replace(resource_path(kind, metadata.namespace, metadata.name), resource.manifest())
     else:
-        body = await cluster.create(path_of(kind, metadata.namespace), resource.manifest())
+        body = await cluster.create(resource_path(kind, metadata.namespace), resource.manifest())
     return resource.model_validate_json(body)
 
 
 async def update_profile(
-    cluster: Cluster, namespace: str, job: str, change: Callable[[ProfileStatus], Awaitable[ProfileStatus]], now: float
+    cluster: KubeClient,
+    namespace: str,
+    job: str,
+    change: Callable[[ProfileStatus], Awaitable[ProfileStatus]],
+    now: float,
 ) -> bool:
     """Says whether `change` changed anything. Starts over if another writer got there first."""
     name = names.profile_name(job)

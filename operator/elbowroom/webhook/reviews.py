@@ -29,7 +29,7 @@ from elbowroom.scheduling.admission.risk import format_risk, unknown_risk
 from elbowroom.scheduling.json_patch import Patch, add_patch
 from elbowroom.scheduling.placement.node_fit import feasible_nodes
 from elbowroom.scheduling.placement.steering import executor_patch
-from elbowroom.webhook.presetting import annotations_of, kept_spec, new_preset, spec_with
+from elbowroom.webhook.presets import annotations_of, kept_spec, new_preset, spec_with
 
 _FOREIGN_HOLD = f"it was created suspended, so it stays so until you resume it: {names.HELD_UNTIL} was removed"
 _TAKEN_OVER = "this update made spec.suspend yours, so it stays suspended until you resume it"
@@ -39,7 +39,7 @@ class _Options(Struct, rename="camel"):
     field_manager: str = ""
 
 
-class Request(Struct, rename="camel"):
+class AdmissionRequest(Struct, rename="camel"):
     uid: str
     namespace: str = ""
     object: dict[str, Any] = {}
@@ -47,7 +47,7 @@ class Request(Struct, rename="camel"):
     options: _Options | None = None
 
 
-class Answer(Struct):
+class AdmissionResponse(Struct):
     patch: Patch = []
     warnings: list[str] = []
     denial: str = ""
@@ -61,7 +61,7 @@ class _Changes(Struct):
     denial: str = ""
 
 
-def review_application(request: Request, state: ClusterState, now: float) -> Answer:
+def review_application(request: AdmissionRequest, state: ClusterState, now: float) -> AdmissionResponse:
     new, old, read = request.object, request.old_object, adapter_for(request.object["apiVersion"]).read
     outdated = annotations_after_apply(old, new, request.options.field_manager) if old and request.options else {}
     application = read(_annotated(new, outdated))
@@ -86,10 +86,10 @@ def review_application(request: Request, state: ClusterState, now: float) -> Ans
         patch += add_patch(new, ("spec", part), fields) if fields != new["spec"].get(part) else []
     if changes.hold:
         patch += add_patch(new, ("spec", "suspend"), True)
-    return Answer(patch, [f"elbowroom: {text}" for text in changes.warnings if text], changes.denial)
+    return AdmissionResponse(patch, [f"elbowroom: {text}" for text in changes.warnings if text], changes.denial)
 
 
-def review_executor(request: Request, state: ClusterState, now: float) -> Answer:
+def review_executor(request: AdmissionRequest, state: ClusterState, now: float) -> AdmissionResponse:
     pod = request.object
     labels = pod["metadata"].get("labels") or {}
     named = application_of_pod(labels)
@@ -100,13 +100,13 @@ def review_executor(request: Request, state: ClusterState, now: float) -> Answer
         or application.user_annotations.ignore
         or state.unsynced()
     ):
-        return Answer()
+        return AdmissionResponse()
     # With the controller down, the labels on nodes are old news.
     loads = state.loads(now)
     if loads is None or not state.standing(application, pod["spec"].get("schedulerName", "")).is_steered:
-        return Answer()
+        return AdmissionResponse()
     if pod.get("kind") == names.SPARK_DIAGNOSIS.kind:
-        return Answer(add_patch(pod, ("metadata", "labels", names.WOULD_STEER), "true"))
+        return AdmissionResponse(add_patch(pod, ("metadata", "labels", names.WOULD_STEER), "true"))
 
     def spec() -> PodSpec:
         return msgspec.convert(pod["spec"], PodSpec)
@@ -124,7 +124,7 @@ def review_executor(request: Request, state: ClusterState, now: float) -> Answer
         is_autoscaled=lambda: state.node_columns().is_autoscaled(spec()),
         with_room=with_room,
     )
-    return Answer(patch)
+    return AdmissionResponse(patch)
 
 
 def _carried_over(before: Application, application: Application, spec: RawSpec) -> _Changes:
@@ -150,7 +150,7 @@ def _preset(application: Application, state: ClusterState, changes: _Changes, *,
 
 
 def _assess(
-    request: Request,
+    request: AdmissionRequest,
     application: Application,
     before: Application | None,
     state: ClusterState,

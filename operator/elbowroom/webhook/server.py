@@ -15,14 +15,13 @@ from aiohttp.typedefs import Handler
 from prometheus_client import REGISTRY, Counter, Histogram
 
 from elbowroom.api import names
-from elbowroom.kube.cache import Cache
 from elbowroom.kube.client import connect
-from elbowroom.kube.metrics import StateCollector
-from elbowroom.kube.serving import run_until_signalled, serving, status_routes
+from elbowroom.kube.informer import Informer
+from elbowroom.kube.serving import StateCollector, run_until_signalled, serving, status_routes
 from elbowroom.kube.state import ClusterState
-from elbowroom.kube.webhooks import RESOURCES, WebhookConfiguration
-from elbowroom.webhook.reviews import Answer, Request, review_application, review_executor
-from elbowroom.webhook.tls import Tls, from_folder, from_secret
+from elbowroom.kube.webhook_config import REVIEWED_RESOURCES, WebhookConfiguration
+from elbowroom.webhook.reviews import AdmissionRequest, AdmissionResponse, review_application, review_executor
+from elbowroom.webhook.tls import CertificateReloader, from_folder, from_secret
 
 LARGEST_REVIEW = 8 * 1024**2  # An update carries two objects, of up to 3 MiB each.
 _SECONDS = Histogram(
@@ -40,10 +39,10 @@ logger = logging.getLogger(__name__)
 
 
 class _Review(msgspec.Struct):
-    request: Request
+    request: AdmissionRequest
 
 
-def admitting(resource: str, review: Callable[[Request], Answer]) -> Handler:
+def admitting(resource: str, review: Callable[[AdmissionRequest], AdmissionResponse]) -> Handler:
     async def handle(http: web.Request) -> web.Response:
         try:
             request = msgspec.json.decode(await http.read(), type=_Review).request
@@ -55,7 +54,7 @@ def admitting(resource: str, review: Callable[[Request], Answer]) -> Handler:
             outcome = "denied" if answer.denial else "patched" if answer.patch else "unchanged"
         except Exception:
             logger.exception("admitting an object in %s unchanged", request.namespace)
-            answer, outcome = Answer(), "error"
+            answer, outcome = AdmissionResponse(), "error"
         _SECONDS.labels(resource, outcome).observe(time.perf_counter() - began)
         response: dict[str, object] = {"uid": request.uid, "allowed": not answer.denial, "warnings": answer.warnings}
         if answer.denial:
@@ -68,14 +67,14 @@ def admitting(resource: str, review: Callable[[Request], Answer]) -> Handler:
     return handle
 
 
-def _authenticating(state: ClusterState, configurations: Mapping[str, Cache[WebhookConfiguration]]) -> Handler:
+def _authenticating(state: ClusterState, configurations: Mapping[str, Informer[WebhookConfiguration]]) -> Handler:
     """Passes on only a review that came to a configuration's secret path, which must reach no log or metric.
 
     Any other gets an HTTP error and not a denial, so an API server that has no such path yet admits the object.
     """
 
     def handler_for(name: str) -> Handler:
-        return admitting(RESOURCES[name], lambda request: _REVIEWS[name](request, state, time.time()))
+        return admitting(REVIEWED_RESOURCES[name], lambda request: _REVIEWS[name](request, state, time.time()))
 
     handlers = {name: handler_for(name) for name in configurations}
 
@@ -95,7 +94,9 @@ async def run_webhook(
     """`certificates` is a folder, or a Secret's name."""
     async with connect() as cluster, contextlib.AsyncExitStack() as servers:
         state = ClusterState(cluster, namespace)
-        tls = Tls(from_folder(certificates) if isinstance(certificates, Path) else from_secret(state, certificates))
+        tls = CertificateReloader(
+            from_folder(certificates) if isinstance(certificates, Path) else from_secret(state, certificates)
+        )
         configurations = state.watch_webhook_configurations()
 
         def lacking() -> list[str]:

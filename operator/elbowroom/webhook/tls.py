@@ -10,8 +10,8 @@ from pathlib import Path
 from prometheus_client import Gauge
 
 from elbowroom.api import names
-from elbowroom.kube.cache import view_of
-from elbowroom.kube.certificates import Keys, Secret, expiry_of
+from elbowroom.kube.certificates import TlsSecret, TlsSecretData, expiry_time
+from elbowroom.kube.informer import decoder_for
 from elbowroom.kube.state import ClusterState
 
 _CHECK_SECONDS = 0.5
@@ -20,11 +20,11 @@ _EXPIRY = Gauge("elbowroom_certificate_expiry_timestamp_seconds", "When the cert
 logger = logging.getLogger(__name__)
 
 
-class Tls:
-    def __init__(self, source: Callable[[], Keys]) -> None:
+class CertificateReloader:
+    def __init__(self, source: Callable[[], TlsSecretData]) -> None:
         self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self._source = source
-        self._tried = Keys()
+        self._tried = TlsSecretData()
         self._is_loaded = False
 
     def lacking(self) -> list[str]:
@@ -40,20 +40,22 @@ class Tls:
                 logger.warning("not taking up a new certificate: %s", error)
             await asyncio.sleep(_CHECK_SECONDS)
 
-    def _load(self, keys: Keys) -> None:
+    def _load(self, keys: TlsSecretData) -> None:
         with tempfile.NamedTemporaryFile(buffering=0) as file:
             file.write(keys.certificate + b"\n" + keys.key)
             ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(file.name)  # A bad pair would spoil ours.
             self.context.load_cert_chain(file.name)
         self._is_loaded = True
-        _EXPIRY.set(expiry_of(keys.certificate))
+        _EXPIRY.set(expiry_time(keys.certificate))
 
 
-def from_folder(folder: Path) -> Callable[[], Keys]:
-    return lambda: Keys((folder / "tls.crt").read_bytes(), (folder / "tls.key").read_bytes())
+def from_folder(folder: Path) -> Callable[[], TlsSecretData]:
+    return lambda: TlsSecretData((folder / "tls.crt").read_bytes(), (folder / "tls.key").read_bytes())
 
 
-def from_secret(state: ClusterState, name: str) -> Callable[[], Keys]:
+def from_secret(state: ClusterState, name: str) -> Callable[[], TlsSecretData]:
     """A watch hears at once, where a mounted Secret can lag by minutes."""
-    secrets = state.cache(names.SECRET, view_of(Secret), state.own_namespace, fieldSelector=f"metadata.name={name}")
-    return lambda: next((one.data for one in secrets.values()), Keys())
+    secrets = state.cache(
+        names.SECRET, decoder_for(TlsSecret), state.own_namespace, fieldSelector=f"metadata.name={name}"
+    )
+    return lambda: next((one.data for one in secrets.values()), TlsSecretData())

@@ -6,7 +6,7 @@ import aiohttp
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from elbowroom.kube.driver import PAGE_ROWS, REVISITS, DriverReader
+from elbowroom.kube.driver import MAX_REVISITS, PAGE_ROWS, DriverClient
 
 SLOTS = 400
 
@@ -51,11 +51,11 @@ def test_slow_tasks_in_a_wide_job_are_read_when_they_end_with_bounded_work():
         application = web.Application()
         application.router.add_get("/{route:.*}", driver.answer)
         async with TestServer(application) as server, aiohttp.ClientSession() as session:
-            reader = DriverReader(session)
+            reader = DriverClient(session)
             for driver.wave in range(7):
                 driver.rows_served = 0
                 await reader.poll(server.make_url("/app"))
-                assert driver.rows_served <= (REVISITS + 1) * PAGE_ROWS
+                assert driver.rows_served <= (MAX_REVISITS + 1) * PAGE_ROWS
             return reader.run_so_far()
 
     slow = {task.id for task in asyncio.run(follow()).tasks if task.executor == "1"}
@@ -81,7 +81,7 @@ def test_stages_that_end_between_two_polls_are_read_once():
         application = web.Application()
         application.router.add_get("/{route:.*}", answer)
         async with TestServer(application) as server, aiohttp.ClientSession() as session:
-            reader = DriverReader(session)
+            reader = DriverClient(session)
             for active[0] in (0, 3, 3):
                 asked.clear()
                 await reader.poll(server.make_url("/app"))

@@ -8,8 +8,8 @@ import pytest
 from msgspec.structs import replace
 
 from elbowroom.api.diagnosis import MAX_STATUS_BYTES, DiagnosisStatus, StoredTrace
-from elbowroom.controller import closing
-from elbowroom.controller.chronicle import GONE_SECONDS, Chronicle
+from elbowroom.controller import diagnosis_status
+from elbowroom.controller.node_controller import DELETED_NODE_SECONDS, NodeLoadHistory
 from elbowroom.errors import InputError
 from elbowroom.scheduling.placement.pressure import NodeReading
 from elbowroom.simulation.background import MOST_REMEMBERED, background_of, machine_of, thinned
@@ -69,7 +69,7 @@ def test_a_joined_spell_says_how_much_it_hides():
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_days_history_does_not_crowd_out_a_recent_minute(seed):
-    random, chronicle, day = Random(seed), Chronicle(), 24 * 3600
+    random, chronicle, day = Random(seed), NodeLoadHistory(), 24 * 3600
     rows = [replace(calm(at), cpu=random.randrange(70)) for at in range(0, day, 600)]
     later = [replace(calm(day + at), cpu=random.randrange(70)) for at in range(60, 1260, 60)]
     for row in (*rows, hot(day), *later):
@@ -78,13 +78,13 @@ def test_a_days_history_does_not_crowd_out_a_recent_minute(seed):
 
 
 def test_a_nodes_history_is_bounded_and_outlives_it_for_a_while():
-    chronicle = Chronicle()
+    chronicle = NodeLoadHistory()
     for moment in range(0, 10_000, 10):
         chronicle.note("a", MACHINE, hot(moment) if moment % 20 else calm(moment))
     chronicle.forget_all_but(set(), 10_000)
     rows = chronicle.seen("a", 0, 0).background
     assert (len(rows) <= MOST_REMEMBERED, rows[-1]) == (True, Background(10_000))
-    chronicle.forget_all_but(set(), 10_000 + GONE_SECONDS)
+    chronicle.forget_all_but(set(), 10_000 + DELETED_NODE_SECONDS)
     assert chronicle.seen("a", 0, 0) is None
 
 
@@ -119,7 +119,7 @@ def test_a_huge_run_keeps_what_fits():
 
 @pytest.mark.parametrize(("taken", "is_kept"), [(10_000, True), (MAX_STATUS_BYTES - 300, False)])
 def test_the_trace_takes_only_the_room_that_the_diagnosis_leaves(taken, is_kept):
-    status = closing.with_trace(DiagnosisStatus(notes=["x" * taken]), large(20, 40))
+    status = diagnosis_status.with_trace(DiagnosisStatus(notes=["x" * taken]), large(20, 40))
     assert (len(status.model_dump_json(exclude_none=True)) <= MAX_STATUS_BYTES, bool(status.trace)) == (True, is_kept)
 
 

@@ -28,8 +28,8 @@ from elbowroom.cli.backfilling.readers import reader_pool
 from elbowroom.errors import InputError
 from elbowroom.kube import store
 from elbowroom.kube.applications import list_applications
-from elbowroom.kube.cache import list_once, view_of
-from elbowroom.kube.client import Cluster, path_of
+from elbowroom.kube.client import KubeClient, resource_path
+from elbowroom.kube.informer import decoder_for, list_once
 from elbowroom.prediction.history import is_recorded, record_run
 from elbowroom.spark.eventlog.reader import read_head, read_run
 from elbowroom.spark.eventlog.stores import EventLogInfo
@@ -49,9 +49,9 @@ class Fate(Struct, frozen=True):
     detail: str  # The profile as `namespace/job`, or the reason.
 
 
-async def gather_facts(cluster: Cluster, namespace: str | None, job: str | None) -> Facts:
+async def gather_facts(cluster: KubeClient, namespace: str | None, job: str | None) -> Facts:
     """With a namespace, this needs no rights outside it."""
-    if await cluster.find(path_of(names.SPARK_PROFILE, namespace), limit=1) is None:
+    if await cluster.find(resource_path(names.SPARK_PROFILE, namespace), limit=1) is None:
         raise InputError("this cluster has no SparkProfile CRD; install Elbowroom's chart first")
     applications = await list_applications(cluster, namespace)
     sightings = {
@@ -72,7 +72,7 @@ async def gather_facts(cluster: Cluster, namespace: str | None, job: str | None)
             namespace=namespace,
             job=job,
         )
-    namespaces = await list_once(cluster, names.NAMESPACE, view_of(PartialObjectMetadata))
+    namespaces = await list_once(cluster, names.NAMESPACE, decoder_for(PartialObjectMetadata))
     return Facts(
         namespaces={one.metadata.name: one.metadata.labels for one in namespaces},
         policies=await list_once(cluster, names.SPARK_POLICY, SparkPolicy.model_validate_json),
@@ -83,7 +83,7 @@ async def gather_facts(cluster: Cluster, namespace: str | None, job: str | None)
 
 
 async def fill(
-    cluster: Cluster, entries: Sequence[EventLogInfo], facts: Facts, workers: int, report: Callable[[Fate], None]
+    cluster: KubeClient, entries: Sequence[EventLogInfo], facts: Facts, workers: int, report: Callable[[Fate], None]
 ) -> None:
     waiting = iter(entries)
     with reader_pool(workers) as readers:
@@ -103,7 +103,7 @@ async def fill(
 
 
 class _Filler:
-    def __init__(self, cluster: Cluster, facts: Facts, readers: Executor) -> None:
+    def __init__(self, cluster: KubeClient, facts: Facts, readers: Executor) -> None:
         self._cluster = cluster
         self._facts = facts
         self._readers = readers

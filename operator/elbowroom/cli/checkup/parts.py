@@ -4,7 +4,7 @@ from elbowroom.api import names
 from elbowroom.api.names import APPLICATION_WEBHOOK, EXECUTOR_WEBHOOK
 from elbowroom.api.policy import STEERING_CONDITION, SparkPolicy
 from elbowroom.cli.checkup.seen import Deployment, Result, Seen, Status, Unseen
-from elbowroom.kube.webhooks import WebhookConfiguration
+from elbowroom.kube.webhook_config import WebhookConfiguration
 from elbowroom.units import format_duration
 
 _REINSTALL = "Run `helm upgrade` with Elbowroom's chart, which restores it."

@@ -9,7 +9,7 @@ from elbowroom.api.core import MetadataView, View
 from elbowroom.api.node_load import Heartbeat, PublishedLoad
 from elbowroom.api.policy import SparkPolicy
 from elbowroom.api.summaries import DiagnosisSummary
-from elbowroom.kube.webhooks import WebhookConfiguration
+from elbowroom.kube.webhook_config import WebhookConfiguration
 
 
 class Status(StrEnum):

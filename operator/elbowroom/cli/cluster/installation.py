@@ -17,10 +17,10 @@ from elbowroom.api.summaries import DiagnosisSummary
 from elbowroom.cli.checkup.kinds import OWN_KINDS, is_spark_operator
 from elbowroom.cli.checkup.seen import Deployment, Seen, Unseen
 from elbowroom.cli.cluster.session import Session
-from elbowroom.kube.cache import list_once, view_of
-from elbowroom.kube.client import ApiError, Cluster, path_of
+from elbowroom.kube.client import ApiError, KubeClient, resource_path
+from elbowroom.kube.informer import decoder_for, list_once
 from elbowroom.kube.probe import probe_webhook
-from elbowroom.kube.webhooks import WebhookConfiguration
+from elbowroom.kube.webhook_config import WebhookConfiguration
 
 T = TypeVar("T")
 
@@ -33,7 +33,7 @@ async def look_at(session: Session, own_namespace: str | None, job_namespace: st
     async def one(
         kind: names.ResourceKind, where: str | None, name: str, decode: Callable[[bytes], T]
     ) -> T | Unseen | None:
-        body = await _if_allowed(cluster.find(path_of(kind, where, name)))
+        body = await _if_allowed(cluster.find(resource_path(kind, where, name)))
         try:
             return decode(body) if isinstance(body, bytes) else body
         except ValueError as error:
@@ -45,26 +45,26 @@ async def look_at(session: Session, own_namespace: str | None, job_namespace: st
         names.APACHE_APPLICATION.api_version,
     )
     served = {version: await _if_allowed(_resources(cluster, version)) for version in versions}
-    deployments = await _if_allowed(list_once(cluster, names.DEPLOYMENT, view_of(Deployment)))
+    deployments = await _if_allowed(list_once(cluster, names.DEPLOYMENT, decoder_for(Deployment)))
     own = own_namespace or _home(deployments)
     crds = (kubeflow.CRD_NAME, *(f"{kind.plural}.{names.GROUP}" for kind in OWN_KINDS))
     hooks = {
-        name: await one(names.MUTATING_WEBHOOK_CONFIGURATION, None, name, view_of(WebhookConfiguration))
+        name: await one(names.MUTATING_WEBHOOK_CONFIGURATION, None, name, decoder_for(WebhookConfiguration))
         for name in (APPLICATION_WEBHOOK, EXECUTOR_WEBHOOK)
     }
-    diagnoses = await _if_allowed(list_once(cluster, names.SPARK_DIAGNOSIS, view_of(DiagnosisSummary)))
+    diagnoses = await _if_allowed(list_once(cluster, names.SPARK_DIAGNOSIS, decoder_for(DiagnosisSummary)))
     if isinstance(diagnoses, Unseen):
         here = job_namespace or session.namespace
-        diagnoses = await _if_allowed(list_once(cluster, names.SPARK_DIAGNOSIS, view_of(DiagnosisSummary), here))
+        diagnoses = await _if_allowed(list_once(cluster, names.SPARK_DIAGNOSIS, decoder_for(DiagnosisSummary), here))
     candidates = [job_namespace] if job_namespace else _job_namespaces(diagnoses, session.namespace)
     adapter = next((one for one in ADAPTERS if served[one.kind.api_version]), KUBEFLOW)
-    pause = await one(names.CONFIG_MAP, own, names.PAUSE_CONFIG_MAP, view_of(PartialObjectMetadata))
+    pause = await one(names.CONFIG_MAP, own, names.PAUSE_CONFIG_MAP, decoder_for(PartialObjectMetadata))
     return Seen(
         namespace=own,
         served=served,
-        definitions={name: await one(names.CRD, None, name, view_of(dict[str, Any])) for name in crds},
-        controller=await one(names.DEPLOYMENT, own, _CONTROLLER, view_of(Deployment)),
-        webhook=await one(names.DEPLOYMENT, own, _WEBHOOK, view_of(Deployment)),
+        definitions={name: await one(names.CRD, None, name, decoder_for(dict[str, Any])) for name in crds},
+        controller=await one(names.DEPLOYMENT, own, _CONTROLLER, decoder_for(Deployment)),
+        webhook=await one(names.DEPLOYMENT, own, _WEBHOOK, decoder_for(Deployment)),
         spark_operators=deployments if isinstance(deployments, Unseen) else [*filter(is_spark_operator, deployments)],
         hooks=hooks,
         probe=await probe_webhook(cluster, adapter, candidates, _coverage(hooks[APPLICATION_WEBHOOK], own)),
@@ -72,7 +72,7 @@ async def look_at(session: Session, own_namespace: str | None, job_namespace: st
         policies=await _if_allowed(list_once(cluster, names.SPARK_POLICY, SparkPolicy.model_validate_json)),
         diagnoses=diagnoses,
         load=await one(names.CONFIG_MAP, own, names.NODE_LOAD, decode_published_load),
-        heartbeat=await one(names.LEASE, own, names.NODE_LOAD, view_of(Heartbeat)),
+        heartbeat=await one(names.LEASE, own, names.NODE_LOAD, decoder_for(Heartbeat)),
         now=time.time(),
     )
 
@@ -94,10 +94,10 @@ class _Resources(msgspec.Struct):
     resources: list[_Resource]
 
 
-async def _resources(cluster: Cluster, version: str) -> list[str]:
+async def _resources(cluster: KubeClient, version: str) -> list[str]:
     """From discovery, which every user may read."""
     body = await cluster.find(f"/apis/{version}")
-    return [one.name for one in view_of(_Resources)(body).resources] if body else []
+    return [one.name for one in decoder_for(_Resources)(body).resources] if body else []
 
 
 def _home(deployments: list[Deployment] | Unseen) -> str:

@@ -4,8 +4,8 @@ from elbowroom.api import names
 from elbowroom.api.core import Node
 from elbowroom.cli.cluster.pause import lift_all
 from elbowroom.errors import InputError
-from elbowroom.kube.cache import list_once, view_of
-from elbowroom.kube.client import TROUBLE, ApiError, Cluster, connect, path_of
+from elbowroom.kube.client import TRANSIENT_ERRORS, ApiError, KubeClient, connect, resource_path
+from elbowroom.kube.informer import decoder_for, list_once
 from elbowroom.scheduling.placement.steering import label_changes
 
 _OWN_OBJECTS = (
@@ -20,26 +20,28 @@ async def remove_leftovers(namespace: str, context: str | None) -> tuple[list[st
     """Gives the applications that it released, and the nodes that it took labels from."""
     try:
         async with connect(context) as cluster:
-            if await cluster.find(path_of(names.SERVICE, namespace, names.WEBHOOK_SERVICE)):
+            if await cluster.find(resource_path(names.SERVICE, namespace, names.WEBHOOK_SERVICE)):
                 raise InputError("Elbowroom is still installed, and would undo this. `elbowroom pause` stops it")
             try:
                 released = await lift_all(cluster, "Elbowroom was uninstalled")
             finally:
                 nodes = await _unlabel(cluster)
             for kind, name in _OWN_OBJECTS:
-                if await cluster.find(path := path_of(kind, namespace, name)):
+                if await cluster.find(path := resource_path(kind, namespace, name)):
                     await cluster.delete(path)
             return released, nodes
-    except TROUBLE as error:
+    except TRANSIENT_ERRORS as error:
         raise InputError(str(error) or "the API server timed out") from None
 
 
-async def _unlabel(cluster: Cluster) -> list[str]:
+async def _unlabel(cluster: KubeClient) -> list[str]:
     changed = []
-    for node in await list_once(cluster, names.NODE, view_of(Node)):
+    for node in await list_once(cluster, names.NODE, decoder_for(Node)):
         if labels := label_changes(node, (), ()):
             try:
-                await cluster.merge(path_of(names.NODE, name=node.metadata.name), {"metadata": {"labels": labels}})
+                await cluster.merge(
+                    resource_path(names.NODE, name=node.metadata.name), {"metadata": {"labels": labels}}
+                )
                 changed.append(node.metadata.name)
             except ApiError as error:
                 if error.status != 404:

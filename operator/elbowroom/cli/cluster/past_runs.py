@@ -9,7 +9,7 @@ from elbowroom.cli.overview.history import JobRuns, jobs_meant, runs_of
 from elbowroom.cli.overview.wanted import Name, suggestion
 from elbowroom.errors import InputError
 from elbowroom.kube import store
-from elbowroom.kube.cache import view_of
+from elbowroom.kube.informer import decoder_for
 
 
 async def past_runs(session: Session, name: Name) -> list[JobRuns]:
@@ -23,7 +23,7 @@ async def past_runs(session: Session, name: Name) -> list[JobRuns]:
 
 async def find_jobs(session: Session, name: Name, briefs: list[DiagnosisSummary]) -> list[tuple[str, str]]:
     """Each as a namespace and a job. Raises InputError if there is none."""
-    profiles = await session.all_of(names.SPARK_PROFILE, view_of(ProfileSummary))
+    profiles = await session.all_of(names.SPARK_PROFILE, decoder_for(ProfileSummary))
     jobs = jobs_meant(name, briefs, profiles)
     if not jobs and (application := await find_application(session, session.namespace, name.of_application)):
         jobs = [(application.namespace, application.job)]

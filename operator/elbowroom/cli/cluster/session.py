@@ -13,8 +13,8 @@ from kubernetes.aio import client
 from elbowroom.api import names
 from elbowroom.api.summaries import DiagnosisSummary
 from elbowroom.errors import InputError
-from elbowroom.kube.cache import Cache, view_of
-from elbowroom.kube.client import REQUEST_SECONDS, ApiError, Cluster, path_of
+from elbowroom.kube.client import REQUEST_TIMEOUT_SECONDS, ApiError, KubeClient, resource_path
+from elbowroom.kube.informer import Informer, decoder_for
 from elbowroom.kube.kubeconfig import load_configuration
 from elbowroom.text import printable
 
@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 
 class Session(msgspec.Struct, frozen=True):
-    cluster: Cluster
+    cluster: KubeClient
     namespace: str | None  # None for all of them.
 
     @property
@@ -31,13 +31,13 @@ class Session(msgspec.Struct, frozen=True):
 
     async def all_of(self, kind: names.ResourceKind, decode: Callable[[bytes], T], **selectors: str) -> list[T]:
         """Read a page at a time."""
-        cache = Cache(self.cluster, kind, decode, self.namespace, **selectors)
+        cache = Informer(self.cluster, kind, decode, self.namespace, **selectors)
         if await cache.fill() is None:
             raise self._not_installed(kind)
         return list(cache.values())
 
     async def require(self, kind: names.ResourceKind) -> None:
-        if await self.cluster.find(path_of(kind, self.namespace), limit=1) is None:
+        if await self.cluster.find(resource_path(kind, self.namespace), limit=1) is None:
             raise self._not_installed(kind)
 
     def _not_installed(self, kind: names.ResourceKind) -> InputError:
@@ -47,7 +47,7 @@ class Session(msgspec.Struct, frozen=True):
         )
 
     async def briefs(self, **selectors: str) -> list[DiagnosisSummary]:
-        return await self.all_of(names.SPARK_DIAGNOSIS, view_of(DiagnosisSummary), **selectors)
+        return await self.all_of(names.SPARK_DIAGNOSIS, decoder_for(DiagnosisSummary), **selectors)
 
 
 @contextlib.asynccontextmanager
@@ -60,11 +60,11 @@ async def open_session(
     try:
         async with client.ApiClient(configuration) as api:
             api.user_agent = "elbowroom"
-            yield Session(Cluster(api), chosen)
+            yield Session(KubeClient(api), chosen)
     except ApiError as error:
         raise InputError(_refusal(error, server, chosen)) from None
     except TimeoutError:
-        raise InputError(f"{server} did not answer within {REQUEST_SECONDS}s") from None
+        raise InputError(f"{server} did not answer within {REQUEST_TIMEOUT_SECONDS}s") from None
     except aiohttp.ClientError as error:
         raise InputError(f"cannot reach {server}: {error}") from None
     except ssl.SSLError as error:

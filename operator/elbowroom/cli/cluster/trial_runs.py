@@ -17,7 +17,7 @@ from elbowroom.cli.cluster.session import Session
 from elbowroom.cli.cluster.tuned_jobs import TunedJob, load_tuning
 from elbowroom.cli.overview.wanted import Name
 from elbowroom.errors import InputError
-from elbowroom.kube.client import ApiError, path_of
+from elbowroom.kube.client import ApiError, resource_path
 from elbowroom.text import printable
 from elbowroom.tuning.job.probe import ProbeBudget, next_probe, trial_copy
 from elbowroom.units import format_duration
@@ -31,7 +31,7 @@ async def probe(
 ) -> TuningState | None:
     """`wishes` replace fields of the job's aim."""
     application, tuning = _probeable(job), job.tuning
-    path = path_of(application.kind, application.namespace, application.name)
+    path = resource_path(application.kind, application.namespace, application.name)
     source, asked = json.loads(await session.cluster.get(path)), application.manifest_conf
     while True:
         # The controller notes the policy's bounds at each run's end, so reading policies takes no right here.
@@ -75,7 +75,7 @@ async def _run(
 ) -> DiagnosisStatus:
     adapter = adapter_for(manifest["apiVersion"])
     try:
-        body = await session.cluster.create(path_of(adapter.kind, session.namespace), manifest)
+        body = await session.cluster.create(resource_path(adapter.kind, session.namespace), manifest)
     except ApiError as error:
         raise InputError(f"the copy was refused: {printable(error.message, 400)}") from None
     copy = adapter.decode(body)
@@ -96,7 +96,7 @@ async def _run(
 
 async def _delete(session: Session, copy: Application) -> None:
     try:
-        await session.cluster.delete(path_of(copy.kind, copy.namespace, copy.name))
+        await session.cluster.delete(resource_path(copy.kind, copy.namespace, copy.name))
     except ApiError as error:
         if error.status != 404:
             raise InputError(

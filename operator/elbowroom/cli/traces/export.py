@@ -12,8 +12,8 @@ from elbowroom.api.policy import SparkPolicy, policy_for
 from elbowroom.cli.cluster.session import Session
 from elbowroom.cli.traces.files import trace_path, write_trace
 from elbowroom.errors import InputError
-from elbowroom.kube.cache import list_once, view_of
 from elbowroom.kube.client import ApiError
+from elbowroom.kube.informer import decoder_for, list_once
 from elbowroom.simulation.circumstances import unpacked
 from elbowroom.simulation.join import trace_of
 from elbowroom.simulation.trace import Trace
@@ -45,7 +45,7 @@ async def holdings_of(session: Session) -> Holdings:
     diagnoses = await session.all_of(names.SPARK_DIAGNOSIS, SparkDiagnosis.model_validate_json)
     try:
         policies = await list_once(session.cluster, names.SPARK_POLICY, SparkPolicy.model_validate_json)
-        namespaces = await list_once(session.cluster, names.NAMESPACE, view_of(PartialObjectMetadata))
+        namespaces = await list_once(session.cluster, names.NAMESPACE, decoder_for(PartialObjectMetadata))
     except ApiError as error:
         if error.status != 403:  # Whoever may see one namespace can still export it, with --logs.
             raise

@@ -7,9 +7,8 @@ import zstandard
 from elbowroom.analysis.failures.pods import Outcome, PodFate, PodStory
 from elbowroom.api.applications import kubeflow
 from elbowroom.api.core import Node
-from elbowroom.controller.fates import Fates
-from elbowroom.controller.sightings import decode_sighting
-from elbowroom.kube.cache import view_of
+from elbowroom.controller.pod_tracker import PodTracker, decode_observation
+from elbowroom.kube.informer import decoder_for
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.run import Executor, TaskFailure
 from tests.builders import START
@@ -26,15 +25,15 @@ def recording(name):
 
 def story_of(recorded):
     """As the controller gathers it."""
-    application, fates = kubeflow.read_application(recorded["application"]), Fates()
+    application, fates = kubeflow.read_application(recorded["application"]), PodTracker()
     attempt = application.namespace, application.submission
     fates.follow(attempt, lambda _: None)
     for change in recorded["changes"]:
         body, is_gone = json.dumps(change["object"]).encode(), change["type"] == "DELETED"
         if change["object"]["kind"] == "Node":
-            fates.see_node(view_of(Node)(body), is_gone)
+            fates.see_node(decoder_for(Node)(body), is_gone)
         else:
-            fates.see_pod(decode_sighting(body), is_gone)
+            fates.see_pod(decode_observation(body), is_gone)
     driver, executors = fates.of(attempt)
     return PodStory(
         outcome=OUTCOMES.get(recorded["application"]["status"]["applicationState"]["state"]),

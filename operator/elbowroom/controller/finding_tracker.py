@@ -1,0 +1,46 @@
+"""Opens and clears a running attempt's findings. A finding clears only once it has been absent for a while."""
+
+from collections.abc import Collection, Sequence
+
+from elbowroom.analysis.interference.causes import Slowed
+from elbowroom.analysis.interference.explain import Subject, subject_of
+from elbowroom.api.diagnosis import DiagnosisStatus, FindingRecord, FindingState
+from elbowroom.controller import diagnosis_status
+
+CLEARING_POLLS = 4
+
+
+class FindingTracker:
+    def __init__(self, poll_seconds: float) -> None:
+        self._clearing_seconds = CLEARING_POLLS * poll_seconds
+        self._last_slow: dict[Subject, float] = {}
+        self._began: dict[Subject, float] = {}
+
+    def follow(
+        self,
+        status: DiagnosisStatus,
+        slowed: Sequence[Slowed],
+        going_on: Collection[Subject],
+        evidence_since: float,
+        now: float,
+    ) -> DiagnosisStatus:
+        """`slowed` has every spell in the evidence, worth telling or not."""
+        seen: set[Subject] = set(map(subject_of, slowed))
+        self._last_slow |= dict.fromkeys(going_on, now)
+        for one in slowed:
+            self._began[subject_of(one)] = min(one.began, self._began.get(subject_of(one), one.began))
+
+        def followed(finding: FindingRecord) -> FindingRecord:
+            subject = finding.reason, finding.node
+            # One that a restarted controller did not see begin may rest on evidence that it never had.
+            is_refuted = not (finding.measured or subject in seen) and self._began.get(subject, 0) >= evidence_since
+            if subject in going_on and finding.state is not FindingState.WITHDRAWN:
+                return finding.model_copy(update={"state": FindingState.ONGOING, "onsets": finding.clearings + 1})
+            if now - self._last_slow.setdefault(subject, now) < self._clearing_seconds:
+                return finding
+            state = (
+                FindingState.WITHDRAWN if is_refuted or finding.state is FindingState.WITHDRAWN else FindingState.OVER
+            )
+            return finding.model_copy(update={"state": state, "clearings": finding.onsets})
+
+        return diagnosis_status.update(status, findings=list(map(followed, status.findings)))

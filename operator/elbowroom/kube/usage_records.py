@@ -1,0 +1,94 @@
+"""Gathers the cluster's ended runs and tunings, for advice."""
+
+from collections.abc import Iterator, Mapping
+
+import msgspec
+from msgspec import Raw, Struct, field
+from pydantic import ValidationError
+
+from elbowroom.api import names
+from elbowroom.api.core import MetadataView, View
+from elbowroom.api.diagnosis import FindingState, RunUsage
+from elbowroom.api.tuning import TuningState
+from elbowroom.kube.client import KubeClient
+from elbowroom.kube.informer import list_once
+from elbowroom.tuning.cluster.history import ClusterHistory, FindingCost, JobKey, UsageRecord
+
+
+class _Finding(View):
+    reason: str
+    lost_seconds: float
+    subject: str | None = None
+    fatal: bool = False
+    state: str = FindingState.OVER
+
+
+class _Status(View):
+    policy: str | None = None
+    findings: list[_Finding] = field(default_factory=list)
+    usage: Raw = field(default_factory=Raw)
+    tuning: Raw = field(default_factory=Raw)
+
+
+class _Spec(View):
+    job: str
+
+
+class _Record(View):
+    """A SparkDiagnosis or a SparkProfile."""
+
+    metadata: MetadataView
+    spec: _Spec
+    status: _Status = field(default_factory=_Status)
+
+    @property
+    def job(self) -> JobKey:
+        return JobKey(self.metadata.namespace, self.spec.job)
+
+
+class _Tunings(Mapping[JobKey, TuningState]):
+    """Kept as JSON, which takes a tenth of the memory."""
+
+    def __init__(self, texts: dict[JobKey, bytes]) -> None:
+        self._texts = texts
+
+    def __getitem__(self, job: JobKey) -> TuningState:
+        try:
+            return TuningState.model_validate_json(self._texts[job])
+        except ValidationError:  # Someone has edited it.
+            raise KeyError(job) from None
+
+    def __iter__(self) -> Iterator[JobKey]:
+        return iter(self._texts)
+
+    def __len__(self) -> int:
+        return len(self._texts)
+
+
+class UsageRecords(Struct, frozen=True):
+    runs: list[tuple[str | None, UsageRecord]]  # Each with the policy that covered it.
+    tunings: Mapping[JobKey, TuningState]
+
+    def workload(self, policy: str | None = None, since: float = 0) -> ClusterHistory:
+        runs = [run for name, run in self.runs if policy in (None, name) and run.usage.started >= since]
+        return ClusterHistory(runs, self.tunings)
+
+
+async def list_usage_records(cluster: KubeClient, namespace: str | None) -> UsageRecords:
+    runs = await list_once(cluster, names.SPARK_DIAGNOSIS, _run, namespace)
+    tunings = await list_once(cluster, names.SPARK_PROFILE, _tuning, namespace)
+    return UsageRecords([one for one in runs if one], _Tunings({job: text for job, text in tunings if text}))
+
+
+def _run(body: bytes) -> tuple[str | None, UsageRecord] | None:
+    record = msgspec.json.decode(body, type=_Record)
+    if not (usage := bytes(record.status.usage)):
+        return None
+    standing = (one for one in record.status.findings if one.state != FindingState.WITHDRAWN)
+    losses = [FindingCost(one.reason, max(one.lost_seconds, 0), one.subject, one.fatal) for one in standing]
+    return record.status.policy, UsageRecord(record.job, RunUsage.model_validate_json(usage), losses)
+
+
+def _tuning(body: bytes) -> tuple[JobKey, bytes]:
+    record = msgspec.json.decode(body, type=_Record)
+    return record.job, bytes(record.status.tuning)

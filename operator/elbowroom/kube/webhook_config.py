@@ -1,0 +1,77 @@
+"""Elbowroom's two MutatingWebhookConfigurations, and the secret path in each.
+
+The API server does not authenticate itself to a webhook, so the webhook knows it by a path that nobody can guess. The
+configuration is the only place where that path is stored: the controller sets it, and the webhook watches it.
+"""
+
+import hmac
+import re
+import secrets
+from typing import Any
+from urllib.parse import urlsplit
+
+from msgspec import field
+from msgspec.structs import replace
+
+from elbowroom.api import names
+from elbowroom.api.core import MetadataView, View
+
+# By the configuration's name: what it sends for review. This is the first segment of its path.
+REVIEWED_RESOURCES = {names.APPLICATION_WEBHOOK: "applications", names.EXECUTOR_WEBHOOK: "executors"}
+
+_TOKEN_BYTES = 16
+_SECRET_PATH = re.compile(rf"/[a-z]+/[0-9a-f]{{{2 * _TOKEN_BYTES}}}")
+
+
+class ServiceReference(View):
+    namespace: str
+    name: str
+    port: int = 443
+    path: str = ""
+
+
+class ClientConfig(View):
+    service: ServiceReference | None = None
+    url: str = ""
+    ca_bundle: str = ""
+
+    @property
+    def secret_path(self) -> str | None:
+        """The path that the API server calls, or None if there is none or anyone could guess it."""
+        path = self.service.path if self.service else urlsplit(self.url).path
+        return path if _SECRET_PATH.fullmatch(path) else None
+
+    @property
+    def server(self) -> "ClientConfig":
+        """Whom the API server calls and how it verifies them, without the path."""
+        if self.service:
+            return replace(self, service=replace(self.service, path=""))
+        return replace(self, url=f"https://{urlsplit(self.url).netloc}")
+
+    def path_patch(self, path: str) -> dict[str, Any]:
+        """A merge patch that changes only the path."""
+        return {"service": {"path": path}} if self.service else {"url": self.server.url + path}
+
+
+class Webhook(View):
+    client_config: ClientConfig
+    name: str = ""
+    namespace_selector: dict[str, Any] = field(default_factory=dict)
+
+
+class WebhookConfiguration(View):
+    metadata: MetadataView = field(default_factory=MetadataView)
+    webhooks: tuple[Webhook, ...] = ()
+
+    @property
+    def secret_paths(self) -> list[str]:
+        return [path for webhook in self.webhooks if (path := webhook.client_config.secret_path)]
+
+    def calls(self, path: str) -> bool:
+        """Whether `path` is one of its secret paths. The time taken does not reveal how close a guess was."""
+        guess = path.encode(errors="replace")
+        return any(hmac.compare_digest(guess, secret.encode()) for secret in self.secret_paths)
+
+
+def new_secret_path(configuration_name: str) -> str:
+    return f"/{REVIEWED_RESOURCES[configuration_name]}/{secrets.token_hex(_TOKEN_BYTES)}"

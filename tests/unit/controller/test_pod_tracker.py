@@ -1,0 +1,135 @@
+import json
+
+import msgspec
+import pytest
+from msgspec.structs import replace
+
+from elbowroom.analysis.failures.pod_mishaps import why_it_left
+from elbowroom.analysis.failures.pods import Exit, Said
+from elbowroom.api.core import Node, Pod
+from elbowroom.controller.attempt_pods import is_driver_of
+from elbowroom.controller.pod_tracker import (
+    MAX_DELETED_PODS,
+    PodObservation,
+    PodTracker,
+    decode_observation,
+    merge_observations,
+)
+from tests.builders import START, application
+from tests.paths import DATA
+from tests.unit.analysis.failures.builders import pod, recording
+
+ATTEMPT = "spark", "first"
+EVICTED = {"left": START + 9, "was_deleted": True, "disruption": Said("EvictionByEvictionAPI")}
+
+
+def sighting(executor=None, owner="driver", **fields):
+    return PodObservation(ATTEMPT, executor or "driver", owner if executor else "", pod(executor, **fields), False)
+
+
+def followed():
+    fates = PodTracker()
+    fates.follow(ATTEMPT, bool)
+    fates.see_pod(sighting(), False)
+    return fates
+
+
+def spot_node(tainted=False, deleted=False):
+    metadata = {"name": "node-7", "labels": {"karpenter.sh/capacity-type": "spot"}}
+    metadata |= {"deletionTimestamp": "2027-01-15T08:00:00Z"} if deleted else {}
+    taints = [{"key": "karpenter.sh/disrupted", "effect": "NoSchedule"}] * tainted
+    return msgspec.convert({"metadata": metadata, "spec": {"taints": taints}}, Node)
+
+
+def kind_after(*nodes):
+    fates = followed()
+    for node in nodes:
+        fates.see_node(node, False)
+    fates.see_pod(sighting("1", **EVICTED), True)
+    return why_it_left(fates.of(ATTEMPT)[1][0]).kind.name
+
+
+def test_karpenter_taints_first_by_choice_and_deletes_first_for_a_spot_interruption():
+    assert kind_after(spot_node(tainted=True), spot_node(tainted=True, deleted=True)) == "CONSOLIDATED"
+    assert kind_after(spot_node(deleted=True), spot_node(tainted=True, deleted=True)) == "SPOT"
+
+
+def test_a_node_that_has_gone_is_remembered_as_a_spot_node():
+    fates = followed()
+    fates.see_node(spot_node(), False)
+    fates.see_pod(sighting("1"), False)
+    fates.see_node(spot_node(), True)
+    fates.see_pod(sighting("1"), True)
+    assert why_it_left(fates.of(ATTEMPT)[1][0]).kind.name == "SPOT"
+
+
+def test_an_eviction_after_its_end_is_not_why_a_pod_ended():
+    fates, killed = followed(), Exit(137, "OOMKilled")
+    fates.see_pod(sighting("1", left=START + 9, exit=killed), False)
+    fates.see_pod(sighting("1", exit=killed, **EVICTED), True)
+    assert why_it_left(fates.of(ATTEMPT)[1][0]).kind.name == "OOM_KILL"
+
+
+def test_gone_pods_are_bounded_with_mishaps_kept_and_forgotten_with_their_attempt():
+    fates = followed()
+    fates.see_node(spot_node(), False)
+    fates.see_pod(sighting("1", **EVICTED), True)
+    for number in range(2, 2 * MAX_DELETED_PODS):
+        fates.see_pod(sighting(str(number), left=START + 20, was_deleted=True), True)
+    executors = fates.of(ATTEMPT)[1]
+    assert (len(executors), executors[0].executor) == (MAX_DELETED_PODS, "1")
+    fates.forget(ATTEMPT, bool)
+    fates.see_pod(sighting(), True)
+    assert fates.of(ATTEMPT) == (None, ())
+
+
+def test_a_pod_that_only_carries_the_labels_is_no_executor():
+    fates = followed()
+    fates.see_pod(replace(sighting("1"), owner="another"), False)
+    assert fates.of(ATTEMPT)[1] == ()
+
+
+def test_sidecars_are_not_taken_for_spark_or_for_an_obstacle():
+    killed = [one["object"] for one in recording("driver-oom-kill")["changes"] if one["object"]["kind"] == "Pod"][-1]
+    killed["spec"]["containers"].insert(0, {"name": "spark-log-shipper"})
+    killed["status"]["initContainerStatuses"] = [{"name": "proxy", "state": {"terminated": {"exitCode": 143}}}]
+    fate = decode_observation(msgspec.json.encode(killed)).fate
+    assert (fate.exit.reason, fate.obstacle) == ("OOMKilled", None)
+
+
+def test_why_a_pull_failed_outlives_the_back_off():
+    refused = Said("ErrImagePull", "401 Unauthorized")
+    assert merge_observations(pod(obstacle=refused), pod(obstacle=Said("ImagePullBackOff"))).obstacle == refused
+
+
+def test_only_the_pod_that_the_application_names_and_that_is_no_older_has_its_log_read():
+    submitted = replace(application(), driver_pod="etl-pod", created=START)
+    assert is_driver_of(submitted, pod())
+    assert not is_driver_of(submitted, replace(pod(), name="payroll"))
+    assert not is_driver_of(submitted, pod(created=START - 1))
+    assert not is_driver_of(None, pod())
+
+
+def kubeflow_executor():
+    return json.loads((DATA / "pods/executor-with-two-owners.json").read_text())
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_executor_with_two_owners_belongs_to_its_driver(order):
+    body = kubeflow_executor()
+    body["metadata"]["ownerReferences"] = body["metadata"]["ownerReferences"][::order]
+    executor = decode_observation(json.dumps(body).encode())
+    fates = PodTracker()
+    fates.see_pod(PodObservation(executor.attempt, "f12c8dc8-49af-443f-b679-0eedb2758ba5", "", pod(None), False), False)
+    fates.see_pod(executor, False)
+    assert [fate.executor for fate in fates.of(executor.attempt)[1]] == ["1"]
+
+
+@pytest.mark.parametrize("name", ["spark-kubernetes-executor", "named-by-a-template"])
+def test_sparks_container_is_found_among_sidecars(name):
+    body = kubeflow_executor()
+    spark = body["spec"]["containers"][0] | {"name": name, "resources": {"limits": {"cpu": "2"}}}
+    sidecars = [{"name": sidecar, "resources": {"limits": {"cpu": "100m"}}} for sidecar in ("logs", "proxy")]
+    body["spec"]["containers"] = [sidecars[0], spark, sidecars[1]]
+    assert decode_observation(json.dumps(body).encode()).fate.container == name
+    assert msgspec.convert(body, Pod).cpu_limit == 2
