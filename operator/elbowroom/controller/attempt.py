@@ -41,7 +41,7 @@ from elbowroom.kube import store
 from elbowroom.kube.client import TRANSIENT_ERRORS, ApiError
 from elbowroom.kube.outlook import outlook_of
 from elbowroom.kube.state import ClusterState
-from elbowroom.scheduling.admission.risk import claimed_risk
+from elbowroom.scheduling.admission.risk import risk_from_annotations
 from elbowroom.scheduling.remediation.outcomes import is_in_progress, last_eviction
 
 _LONGEST_DIRECTORY = 1000
@@ -49,7 +49,7 @@ _LONGEST_DIRECTORY = 1000
 
 def open_diagnosis(application: Application, state: ClusterState, now: float) -> SparkDiagnosis:
     """The prediction is made afresh, since it will be scored and the annotation is anyone's to write."""
-    prediction, risk = None, claimed_risk(application.annotations.get(names.INTERFERENCE_RISK, ""))
+    prediction, risk = None, risk_from_annotations(application.annotations)
     if not application.state.is_final:  # It is too late to predict a run that has ended.
         outlook = outlook_of(application, state, now)
         prediction, risk = outlook.prediction, risk or outlook.risk

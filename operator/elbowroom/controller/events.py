@@ -28,6 +28,7 @@ from elbowroom.controller.diagnosis_status import (
 from elbowroom.kube.client import TRANSIENT_ERRORS, ApiError, KubeClient, resource_path
 from elbowroom.kube.state import ClusterState
 from elbowroom.scheduling.admission.mutation import wrap_annotation
+from elbowroom.scheduling.contention import contention_annotations
 from elbowroom.scheduling.remediation.outcomes import FAILED_AFTER_MOVE
 from elbowroom.text import printable
 from elbowroom.units import format_duration
@@ -217,10 +218,11 @@ class DiagnosisPublisher:
                 self._said.add(notice.key)
 
     async def _annotate(self, application: Application, diagnosis: SparkDiagnosis, _: float) -> None:
-        text = annotation_text(diagnosis)
+        reasons = [finding.reason for finding in diagnosis.status.current_findings]
+        wanted = {names.DIAGNOSIS: annotation_text(diagnosis), **contention_annotations(reasons)}
         may_write = application.state.is_safe_to_annotate and not self._state.is_paused
-        if may_write and application.annotations.get(names.DIAGNOSIS) != text:
+        if may_write and any(application.annotations.get(name) != text for name, text in wanted.items()):
             # The version makes this fail if the state has changed since we saw it.
-            metadata = {"resourceVersion": application.resource_version, "annotations": {names.DIAGNOSIS: text}}
+            metadata = {"resourceVersion": application.resource_version, "annotations": wanted}
             path = resource_path(application.kind, application.namespace, application.name)
             await self._cluster.merge(path, {"metadata": metadata})

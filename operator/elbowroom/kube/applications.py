@@ -86,10 +86,10 @@ def release_text(application: Application, why: str, now: float) -> str:
     return f"released after {format_duration(max(now - (application.created or now), 0))}, since {why}"
 
 
-async def lift_hold(cluster: KubeClient, application: Application, annotations: Mapping[str, str]) -> None:
+async def lift_hold(cluster: KubeClient, application: Application, annotations: Mapping[str, str | None]) -> None:
     """Raises ApiError 409 if the application has changed, since its suspension may now be someone else's."""
     assert application.suspension.held_until is not None
-    changes = {name: wrap_annotation(text) for name, text in annotations.items()} | {names.HELD_UNTIL: None}
+    changes = {name: text and wrap_annotation(text) for name, text in annotations.items()} | {names.HELD_UNTIL: None}
     metadata = {"resourceVersion": application.resource_version, "annotations": changes}
     path = resource_path(application.kind, application.namespace, application.name)
     await cluster.merge(path, {"metadata": metadata, "spec": {"suspend": None}})
