@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Sequence
 
-from elbowroom.analysis.breakdown.account import Account
+from elbowroom.analysis.breakdown.time import RunBreakdown
 from elbowroom.analysis.finding import INTERFERENCE, SLOWDOWNS, Finding, Reason
-from elbowroom.analysis.interference.explain import Subject
+from elbowroom.analysis.interference.findings import FindingKey
 from elbowroom.api.diagnosis import (
     MAX_FINDINGS,
     MAX_LISTED_IDS,
@@ -92,7 +92,7 @@ def with_skipped_moves(status: DiagnosisStatus, stays: Sequence[tuple[str, str, 
 
 
 def with_live_findings(
-    status: DiagnosisStatus, findings: Sequence[Finding], *, final: bool, going_on: Collection[Subject] = ()
+    status: DiagnosisStatus, findings: Sequence[Finding], *, final: bool, going_on: Collection[FindingKey] = ()
 ) -> DiagnosisStatus:
     """Evidence ages out of memory, so a finding stays until a better one about the same thing replaces it."""
     known = {(record.reason, record.node): record for record in status.findings}
@@ -253,7 +253,7 @@ def with_trace(status: DiagnosisStatus, circumstances: Circumstances) -> Diagnos
     return update(status, trace=within(circumstances, MAX_STATUS_BYTES - _size(status) - _TRACE_FIELDS))
 
 
-def time_breakdown(account: Account) -> TimeBreakdown:
+def time_breakdown(account: RunBreakdown) -> TimeBreakdown:
     wall, longest = account.wall_seconds, sorted(account.stages, key=lambda stage: -stage.seconds)[:MAX_STAGES]
     return TimeBreakdown(
         tasks=wall.tasks,

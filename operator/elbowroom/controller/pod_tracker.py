@@ -8,8 +8,14 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from elbowroom.analysis.failures.pod_mishaps import KARPENTER_TAINTS, why_it_left
-from elbowroom.analysis.failures.pods import Exit, NodeSigns, PodFate, Said
+from elbowroom.analysis.failures.pods import (
+    KARPENTER_TAINTS,
+    ContainerExit,
+    NodeSignals,
+    PodLifecycle,
+    StatusReason,
+    termination_cause,
+)
 from elbowroom.api import names
 from elbowroom.api.applications.adapters import attempt_id_of_pod
 from elbowroom.api.core import Container, Labels, Node, OwnerReference, View, driver_uid, quantity, spark_container
@@ -41,8 +47,8 @@ class _Told(View):
     message: str = ""
 
     @property
-    def said(self) -> Said:
-        return Said(self.reason, self.message[:_LONGEST_MESSAGE])
+    def said(self) -> StatusReason:
+        return StatusReason(self.reason, self.message[:_LONGEST_MESSAGE])
 
 
 class _Condition(_Told):
@@ -85,7 +91,7 @@ class PodObservation(Struct, frozen=True, gc=False):
     attempt: AttemptKey
     uid: str
     owner: str
-    fate: PodFate
+    fate: PodLifecycle
     is_over: bool  # Its phase is final.
 
 
@@ -100,7 +106,7 @@ def decode_observation(body: bytes) -> PodObservation:
     created, ran, end = metadata.creation_timestamp.timestamp(), state.running or state.terminated, state.terminated
     finished, deleted = _seconds(end.finished_at if end else None), _seconds(metadata.deletion_timestamp)
     deleted = deleted and deleted - metadata.deletion_grace_period_seconds
-    fate = PodFate(
+    fate = PodLifecycle(
         name=metadata.name,
         container=spark.name,
         executor=None if labels.get(names.SPARK_ROLE) == "driver" else labels.get(names.SPARK_EXECUTOR_ID, ""),
@@ -116,13 +122,13 @@ def decode_observation(body: bytes) -> PodObservation:
         unschedulable=refusal.said if refusal else None,
         obstacle=None if ran else _obstacle(status),  # A sidecar is an init container too, and is killed at the end.
         disruption=disruption.said if disruption else None,
-        exit=Exit(end.exit_code, end.reason, end.message) if end else None,
+        exit=ContainerExit(end.exit_code, end.reason, end.message) if end else None,
     )
     attempt, owner = (metadata.namespace, attempt_id_of_pod(labels)), driver_uid(metadata.owner_references)
     return PodObservation(attempt, metadata.uid, owner, fate, status.phase in ("Succeeded", "Failed"))
 
 
-def merge_observations(old: PodFate, new: PodFate) -> PodFate:
+def merge_observations(old: PodLifecycle, new: PodLifecycle) -> PodLifecycle:
     """What is done to a pod after it has ended is not why it ended."""
     if old.exit and not old.was_deleted:
         return replace(old, disruption=old.disruption or _own(new))
@@ -140,20 +146,20 @@ def merge_observations(old: PodFate, new: PodFate) -> PodFate:
     )
 
 
-def _is_backing_off(pod: PodFate) -> bool:
+def _is_backing_off(pod: PodLifecycle) -> bool:
     """Older kubelets do not repeat why the pull failed."""
     return bool(pod.obstacle and pod.obstacle.reason == "ImagePullBackOff")
 
 
-def _own(pod: PodFate) -> Said | None:
+def _own(pod: PodLifecycle) -> StatusReason | None:
     """A kubelet may report the container's end before it says that it evicted the pod."""
     return pod.disruption if pod.disruption and pod.disruption.reason in ("Evicted", "Terminated") else None
 
 
-def _obstacle(status: _Status) -> Said | None:
+def _obstacle(status: _Status) -> StatusReason | None:
     for one in status.init_container_statuses:
         if (end := one.state.terminated) and end.exit_code:
-            return Said(end.reason, f"the init container {one.name} exited with code {end.exit_code}")
+            return StatusReason(end.reason, f"the init container {one.name} exited with code {end.exit_code}")
     waits = (one.state.waiting for one in (*status.init_container_statuses, *status.container_statuses))
     return next((wait.said for wait in waits if wait and wait.reason not in _ORDINARY_WAITS), None)
 
@@ -174,7 +180,7 @@ _SPOT_LABELS = {
     "cloud.google.com/gke-preemptible": "true",
     "kubernetes.azure.com/scalesetpriority": "spot",
 }
-_UNMARKED = NodeSigns()
+_UNMARKED = NodeSignals()
 
 
 class PodTracker:
@@ -184,7 +190,7 @@ class PodTracker:
         self._present: dict[AttemptKey, dict[str, PodObservation]] = {}  # By uid.
         self._gone: dict[AttemptKey, list[PodObservation]] = {}
         self._listeners: dict[AttemptKey, list[Callable[[PodFate], None]]] = {}
-        self._nodes: dict[str, NodeSigns] = {}
+        self._nodes: dict[str, NodeSignals] = {}
 
     def follow(self, attempt: AttemptKey, on_driver: Callable[[PodFate], None]) -> None:
         self._gone.setdefault(attempt, [])
@@ -211,7 +217,7 @@ class PodTracker:
             return
         taints = frozenset(taint.key for taint in node.spec.taints)
         was_chosen = self._nodes.get(metadata.name, _UNMARKED).was_chosen or not metadata.deletion_timestamp
-        self._nodes[metadata.name] = NodeSigns(
+        self._nodes[metadata.name] = NodeSignals(
             is_spot=any(metadata.labels.get(name) == value for name, value in _SPOT_LABELS.items()),
             taints=taints,
             was_chosen=was_chosen and bool(taints & KARPENTER_TAINTS),
@@ -237,12 +243,12 @@ class PodTracker:
         for listener in self._listeners.get(sighting.attempt, ()) if fate.executor is None else ():
             listener(fate)
 
-    def _signs(self, pod: PodFate) -> NodeSigns:
+    def _signs(self, pod: PodFate) -> NodeSignals:
         old, new = pod.signs, self._nodes.get(pod.node)
         if not new:
             return replace(old, is_gone=True) if pod.left else old
         if not (pod.left or pod.disruption):  # The node may be gone by the time that it matters.
-            return NodeSigns(is_spot=True) if new.is_spot else _UNMARKED
+            return NodeSignals(is_spot=True) if new.is_spot else _UNMARKED
         return replace(new, taints=old.taints | new.taints, was_chosen=old.was_chosen or new.was_chosen)
 
 
@@ -250,4 +256,4 @@ def _keep(gone: list[PodObservation], sighting: PodObservation) -> None:
     gone.append(sighting)
     if len(gone) > MAX_DELETED_PODS:
         executors = [one for one in gone if one.fate.executor is not None] or gone
-        gone.remove(next((one for one in executors if not why_it_left(one.fate)), executors[0]))
+        gone.remove(next((one for one in executors if not termination_cause(one.fate)), executors[0]))

@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from elbowroom.analysis.arrays import Mask
 from elbowroom.api.conf.parameters import (
     MEMORY_PARAMETERS,
     OVERHEAD_OF,

@@ -5,15 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from elbowroom.api.conf.parameters import (
-    MIN_HEAP_MIB,
-    Configuration,
-    Parameter,
-    total_cores,
-)
-from elbowroom.api.tuning import (
-    Objective,
-)
+from elbowroom.analysis.arrays import Indices, Mask
+from elbowroom.api.conf.parameters import MIN_HEAP_MIB, Configuration, Parameter, total_cores
+from elbowroom.api.tuning import Objective
 from elbowroom.prediction.numbers import Indices, Mask, Vector
 
 Grid = dict[Parameter, Vector]
