@@ -6,15 +6,14 @@ from statistics import fmean
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elbowroom.simulation.control import misses_of
-from elbowroom.simulation.figures import Figure, Tally
-from elbowroom.simulation.learn.choice import Choice, choose
-from elbowroom.simulation.learn.slowdown import PLAIN_REPLAY
-from elbowroom.simulation.options import Model
-from elbowroom.simulation.scenario import Scenario
-from elbowroom.simulation.study import USUAL_DRAWS, drawn
+from elbowroom.simulation.experiment import DEFAULT_REPLICATIONS, replay_biases, run_replications
+from elbowroom.simulation.input_model import InputModel, build_input_model
+from elbowroom.simulation.options import SlowdownModelKind
+from elbowroom.simulation.results import ResultTable, Statistic
+from elbowroom.simulation.scenario import SimulationScenario
+from elbowroom.simulation.slowdown.model import NO_SLOWDOWN
+from elbowroom.simulation.slowdown.selection import ModelSelection, select_model
 from elbowroom.simulation.trace import Trace
-from elbowroom.simulation.world import World, world_of
 
 CHANGED = 0.2  # Two real runs that differ by less may differ by noise alone.
 
@@ -38,8 +37,8 @@ class Played(Struct, frozen=True):
 class Pair(Struct, frozen=True):
     source: Played
     target: Played
-    model: Model
-    simulated: Figure
+    model: SlowdownModelKind
+    simulated: Statistic
     replayed: float
     whole: float  # Simulated, from arrival to end.
 
@@ -59,22 +58,24 @@ class Pair(Struct, frozen=True):
         return tuple(abs(one / self.target.seconds - 1) for one in predictions)
 
 
-def pairs_of(runs: Sequence[Played], scenarios: dict[str, Scenario], only: Model | None = None) -> Iterator[Pair]:
+def pairs_of(
+    runs: Sequence[Played], scenarios: dict[str, SimulationScenario], only: SlowdownModelKind | None = None
+) -> Iterator[Pair]:
     for policy, scenario in scenarios.items():
         others = [one for one in runs if one.policy != policy]
-        choice = choose(world_of([trace for one in others for trace in one.traces]), only=only)
-        plain = replace(choice, slowdown=PLAIN_REPLAY, doubt=0, noise=0)
+        choice = select_model(build_input_model([trace for one in others for trace in one.traces]), only=only)
+        plain = replace(choice, slowdown=NO_SLOWDOWN, doubt=0, noise=0)
         for target in (one for one in runs if one.policy == policy):
             for source in (one for one in others if one.scene == target.scene):
                 # A policy's own coin is an input to it, and is tossed from the application's uid.
                 traces = zip(source.traces, target.traces, strict=True)
-                world = world_of([replace(trace, uid=theirs.uid) for trace, theirs in traces])
+                world = build_input_model([replace(trace, uid=theirs.uid) for trace, theirs in traces])
                 (span, whole), (replayed, _) = (_times(world, one, scenario) for one in (choice, plain))
                 yield Pair(source, target, choice.model, span, replayed.simulated, whole.simulated)
 
 
-def _times(world: World, choice: Choice, scenario: Scenario) -> tuple[Figure, Figure]:
-    tally = Tally(world, misses_of(world), drawn(world, choice, scenario, USUAL_DRAWS, 0))
+def _times(world: InputModel, choice: ModelSelection, scenario: SimulationScenario) -> tuple[Statistic, Statistic]:
+    tally = ResultTable(world, replay_biases(world), run_replications(world, choice, scenario, DEFAULT_REPLICATIONS, 0))
     span, whole = tally.mean_task_span(), tally.overall().mean_seconds
     assert span and whole
     return span, whole

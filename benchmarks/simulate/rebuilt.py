@@ -12,17 +12,24 @@ from elbowroom.api.core import Container, Pod, PodMetadata, PodSpec, ResourceReq
 from elbowroom.api.meta import kubernetes_time
 from elbowroom.scheduling.placement.pressure import NodeReading
 from elbowroom.scheduling.thresholds import SUSTAINED_READINGS
-from elbowroom.simulation.background import background_of, between, remembered
-from elbowroom.simulation.circumstances import Background, Circumstances, Machine, SeenDriver, SeenExecutor, SeenNode
+from elbowroom.simulation.recording import append_sample, measure_background, samples_since
+from elbowroom.simulation.trace import (
+    BackgroundSample,
+    DriverPlacement,
+    ExecutorPlacement,
+    NodeCapacity,
+    RecordedNode,
+    RunEnvironment,
+)
 
-_MACHINE = Machine(cpu=1, allocatable_cpu=1, allocatable_memory=24 * 2**30)
+_MACHINE = NodeCapacity(cpu=1, allocatable_cpu=1, allocatable_memory=24 * 2**30)
 _SPARK_MEMORY = 896 * 2**20
 _REQUESTS = {"encoder": 0.5, "service": 0.35, "-exec-": 0.3, "-driver": 0.1, "controller": 0.1, "webhook": 0.05}
 _LEAD_SECONDS = 30
 _START_SECONDS = 3  # The least from an executor's pod to its registration.
 
 
-def rebuilt(trial: Trial, job: Job) -> Circumstances:
+def rebuilt(trial: Trial, job: Job) -> RunEnvironment:
     origin, nodes, is_steered = int(job.applied), list(trial.readings), trial.arm in (Arm.ELBOWROOM, Arm.UNDISTURBED)
     readings = [one for its in trial.readings.values() for one in its]
     firsts = {pod: one.time for one in sorted(readings, key=lambda one: -one.time) for pod in one.pods}
@@ -31,32 +38,36 @@ def rebuilt(trial: Trial, job: Job) -> Circumstances:
         latest = (one.added or 0) - _START_SECONDS
         listed = (time for pod, time in firsts.items() if pod.endswith(f"-exec-{one.id}") and origin < time < latest)
         created = int(max(listed, default=latest)) - origin
-        executors.append(SeenExecutor(one.id, nodes.index(job.nodes[one.id]), created, created))
+        executors.append(ExecutorPlacement(one.id, nodes.index(job.nodes[one.id]), created, created))
     drivers = (used for one in readings for pod, used in one.pods.items() if pod.endswith("-driver"))
-    return Circumstances(
+    return RunEnvironment(
         submitted=origin,
         until=int(max(one.time for one in readings)) - origin,
         is_steered=is_steered,
         may_move=is_steered,
         sizing=ExecutorSizing(executors=1, cores=1, cpu_request=0.3, memory_request=_SPARK_MEMORY),
         usable_nodes=len(nodes),
-        driver=SeenDriver(node=nodes.index(HOME), cpu_request=0.1, memory_request=_SPARK_MEMORY, cpu=median(drivers)),
+        driver=DriverPlacement(
+            node=nodes.index(HOME), cpu_request=0.1, memory_request=_SPARK_MEMORY, cpu=median(drivers)
+        ),
         executors=executors,
         nodes=[
-            SeenNode(
-                name=node, machine=_MACHINE, background=between(_history(its, firsts), origin - _LEAD_SECONDS, origin)
+            RecordedNode(
+                name=node,
+                machine=_MACHINE,
+                background=samples_since(_history(its, firsts), origin - _LEAD_SECONDS, origin),
             )
             for node, its in trial.readings.items()
         ],
     )
 
 
-def _history(readings: list[NodeReading], firsts: dict[str, float]) -> list[Background]:
-    history: list[Background] = []
+def _history(readings: list[NodeReading], firsts: dict[str, float]) -> list[BackgroundSample]:
+    history: list[BackgroundSample] = []
     for count, reading in enumerate(readings, 1):
         pods = [_pod(name, firsts[name]) for name in reading.pods]
         latest = readings[:count][-SUSTAINED_READINGS:]
-        history = remembered(history, background_of(_MACHINE, pods, latest, None, reading.time))
+        history = append_sample(history, measure_background(_MACHINE, pods, latest, None, reading.time))
     return history
 
 

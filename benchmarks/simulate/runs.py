@@ -15,22 +15,23 @@ from benchmarks.simulate.synthetic import made_up_nodes, made_up_run, placed
 from elbowroom.api.diagnosis import DiagnosisSpec, DiagnosisStatus, SparkDiagnosis
 from elbowroom.api.meta import ObjectMeta
 from elbowroom.api.policy import SparkPolicy
-from elbowroom.simulation.circumstances import Circumstances, unpacked
-from elbowroom.simulation.join import trace_of
-from elbowroom.simulation.options import Scheduler
-from elbowroom.simulation.scenario import Scenario
-from elbowroom.simulation.trace import Trace
+from elbowroom.simulation.export import build_trace
+from elbowroom.simulation.options import ScoringStrategy
+from elbowroom.simulation.scenario import SimulationScenario
+from elbowroom.simulation.trace import RunEnvironment, Trace, unpack_environment
 
 # The others' readings lack the link, and the baseline's evictions are in no diagnosis.
 _REUSED_SCENES, _REUSED_ARMS = (BEFORE.name, MID_RUN.name, "python", "two-jobs"), (Arm.DEFAULT, Arm.ELBOWROOM)
 
 
-def scenario_of(arm: Arm) -> Scenario:
+def scenario_of(arm: Arm) -> SimulationScenario:
     policy = SparkPolicy.model_validate({"metadata": {"name": arm}} | manifests.policy(arm))
-    return Scenario(policies=(policy,), scheduler=Scheduler.BIN_PACKING if arm is Arm.BIN_PACKING else Scheduler.SPREAD)
+    return SimulationScenario(
+        policies=(policy,), scheduler=ScoringStrategy.BIN_PACKING if arm is Arm.BIN_PACKING else ScoringStrategy.SPREAD
+    )
 
 
-def scenarios_of(runs: Sequence[Played]) -> dict[str, Scenario]:
+def scenarios_of(runs: Sequence[Played]) -> dict[str, SimulationScenario]:
     return {policy: scenario_of(Arm(policy)) for policy in sorted({one.policy for one in runs})}
 
 
@@ -62,13 +63,13 @@ def _played(trial: Trial, scene: str, job_name: str) -> Played:
 
 def _trace(trial: Trial, job: Job, job_name: str) -> Trace:
     name, status = f"run-{job.applied:.0f}", DiagnosisStatus.model_validate(job.diagnosis)
-    seen = unpacked(status.trace) if status.trace else rebuilt(trial, job)
+    seen = unpack_environment(status.trace) if status.trace else rebuilt(trial, job)
     spec = DiagnosisSpec(application=name, application_uid=job.uid, submission="", job=job_name)
     diagnosis = SparkDiagnosis(metadata=ObjectMeta(name=name, namespace="spark"), spec=spec, status=status)
-    return trace_of(job.run, diagnosis, _until(seen, max(one.run.ended for one in trial.jobs)), {})
+    return build_trace(job.run, diagnosis, _until(seen, max(one.run.ended for one in trial.jobs)), {})
 
 
-def _until(seen: Circumstances, end: float) -> Circumstances:
+def _until(seen: RunEnvironment, end: float) -> RunEnvironment:
     """The recorder ends a neighbour with the run. Under a policy that made the run longer, it would have stayed."""
     until = min(seen.until, int(end - seen.submitted))
     nodes = [replace(node, background=[one for one in node.background if one.since < until]) for node in seen.nodes]

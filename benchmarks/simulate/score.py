@@ -12,7 +12,7 @@ from benchmarks.simulate.plan import UNSEEN
 from benchmarks.simulate.runs import lab_runs, placement_runs, scenarios_of, synthetic_runs
 from benchmarks.targets import verdicts
 from elbowroom.cli.output import print_table
-from elbowroom.simulation.options import Model
+from elbowroom.simulation.options import SlowdownModelKind
 
 
 def errors(pairs: Sequence[Pair]) -> list[float]:
@@ -59,7 +59,7 @@ def score_real_runs() -> dict[str, object]:
         if name != "all"
     )
     chosen = {one.target.policy: one.model for one in pairs}
-    each = {model: errors(list(pairs_of(runs, scenarios, model)))[0] for model in Model}
+    each = {model: errors(list(pairs_of(runs, scenarios, model)))[0] for model in SlowdownModelKind}
     print(
         f"The median error is {median(one.errors[0] for one in pairs):.1%}.",
         f"From arrival to end, holds included, the mean is {fmean(one.whole_error for one in pairs):.1%}.",

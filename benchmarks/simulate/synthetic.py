@@ -9,10 +9,19 @@ from msgspec import Struct
 
 from elbowroom.api.conf.properties import ExecutorSizing
 from elbowroom.scheduling.contention import ResourceProfile
-from elbowroom.simulation.circumstances import Background, Circumstances, Machine, SeenDriver, SeenExecutor, SeenNode
-from elbowroom.simulation.trace import Trace, TracedExecutor, TracedStage
+from elbowroom.simulation.trace import (
+    BackgroundSample,
+    DriverPlacement,
+    ExecutorPlacement,
+    NodeCapacity,
+    RecordedNode,
+    RunEnvironment,
+    Trace,
+    TracedExecutor,
+    TracedStage,
+)
 
-MACHINE = Machine(cpu=16, allocatable_cpu=16, allocatable_memory=64 * 2**30)
+MACHINE = NodeCapacity(cpu=16, allocatable_cpu=16, allocatable_memory=64 * 2**30)
 EPOCH = 1_800_000_000
 _CORES = 4
 _APPETITE = ResourceProfile(cpu=0.9)
@@ -32,10 +41,12 @@ class MadeUpNode(Struct, frozen=True):
         share = _CPU_REQUEST / (_CPU_REQUEST + self.bursting_requests * MACHINE.cpu / 100)
         return math.pow(max(_CORES / (share * MACHINE.cpu), 1), 1.3) * (1.15 if self.bursting_requests else 1)
 
-    def seen(self) -> SeenNode:
+    def seen(self) -> RecordedNode:
         cpu = 100 if self.bursting_requests else 10
-        row = Background(-30, cpu, 100 * bool(self.bursting_requests), self.bursting_requests, self.requests, 10, 20)
-        return SeenNode(name=self.name, machine=MACHINE, background=[row])
+        row = BackgroundSample(
+            -30, cpu, 100 * bool(self.bursting_requests), self.bursting_requests, self.requests, 10, 20
+        )
+        return RecordedNode(name=self.name, machine=MACHINE, background=[row])
 
 
 def made_up_nodes(number: int, random: Random) -> list[MadeUpNode]:
@@ -77,7 +88,7 @@ def made_up_run(
         now = max(slots)[0] + 1
     nodes = list(dict.fromkeys([*own, *work.sample(cluster, _SAMPLED_NODES)]))
     ids = [str(at + 1) for at in range(len(own))]
-    seen = Circumstances(
+    seen = RunEnvironment(
         submitted=EPOCH + arrival,
         until=int(now) + 5,
         is_steered=policy != "default",
@@ -85,9 +96,10 @@ def made_up_run(
         sizing=ExecutorSizing(executors=len(own), cores=_CORES, cpu_request=_CPU_REQUEST, memory_request=8 * 2**30),
         appetite=_APPETITE,
         usable_nodes=len(cluster),
-        driver=SeenDriver(node=0),
+        driver=DriverPlacement(node=0),
         executors=[
-            SeenExecutor(name, nodes.index(node), 5, 5, policy == "random") for name, node in zip(ids, own, strict=True)
+            ExecutorPlacement(name, nodes.index(node), 5, 5, policy == "random")
+            for name, node in zip(ids, own, strict=True)
         ],
         nodes=[node.seen() for node in nodes],
     )

@@ -15,7 +15,7 @@ from elbowroom.api.profile import SparkProfile, pack_profile
 from elbowroom.api.summaries import DiagnosisSummary
 from elbowroom.cli.traces.files import read_traces
 from elbowroom.scheduling.admission.forecast import forecast_runtime
-from elbowroom.simulation.circumstances import unpacked
+from elbowroom.simulation.trace import unpack_environment
 from tests.builders import application, policy
 from tests.stored import STORED, lost_fields, stored_bytes, stored_objects
 
@@ -56,7 +56,7 @@ def test_the_trace_in_each_diagnosis_opens_whole():
     assert len(kept) == 33
     for trace in kept:
         stored = json.loads(zlib.decompress(base64.b64decode(trace.data)))
-        assert lost_fields(stored, json.loads(msgspec.json.encode(unpacked(trace)))) == []
+        assert lost_fields(stored, json.loads(msgspec.json.encode(unpack_environment(trace)))) == []
 
 
 def test_exported_traces_are_written_back_with_no_field_lost():

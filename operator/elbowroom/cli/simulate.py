@@ -10,11 +10,19 @@ import typer
 from elbowroom.cli.options import SinceOption, naming
 from elbowroom.cli.output import Format, OutputOption, print_json
 from elbowroom.errors import InputError
-from elbowroom.simulation.options import FEWEST_DRAWS, MOST_DRAWS, MOST_NODES, Goal, Model, Queue, Scheduler
+from elbowroom.simulation.options import (
+    MAX_NODES,
+    MAX_REPLICATIONS,
+    MIN_REPLICATIONS,
+    QueueDiscipline,
+    ScoringStrategy,
+    SearchGoal,
+    SlowdownModelKind,
+)
 
 if TYPE_CHECKING:
     from elbowroom.api.policy import SparkPolicy
-    from elbowroom.simulation.study import Outcome, Study
+    from elbowroom.simulation.experiment import Experiment, ScenarioReport
 
 
 def _choice(text: str, default: str) -> Any:
@@ -28,18 +36,20 @@ def simulate(
     ] = None,
     since: SinceOption = None,
     nodes: Annotated[
-        int | None, typer.Option(min=1, max=MOST_NODES, help="The cluster's size.", show_default="as recorded")
+        int | None, typer.Option(min=1, max=MAX_NODES, help="The cluster's size.", show_default="as recorded")
     ] = None,
-    placement: Annotated[Scheduler | None, _choice("How the scheduler chooses a node.", "as recorded")] = None,
-    admission: Annotated[Queue | None, _choice("A queue that waits for room.", "none")] = None,
+    placement: Annotated[ScoringStrategy | None, _choice("How the scheduler chooses a node.", "as recorded")] = None,
+    admission: Annotated[QueueDiscipline | None, _choice("A queue that waits for room.", "none")] = None,
     rivals: Annotated[bool, typer.Option("--rivals", help="Also try every placement and admission, alone.")] = False,
     search: Annotated[bool, typer.Option("--search", help="Try the policy's settings, and print the best.")] = False,
-    goal: Annotated[Goal | None, _choice("What --search makes smallest.", "mean")] = None,
+    goal: Annotated[SearchGoal | None, _choice("What --search makes smallest.", "mean")] = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the changes: .png, .svg or .pdf.")] = None,
-    model: Annotated[Model | None, _choice("Of slowdowns.", "the best on held-out runs")] = None,
+    model: Annotated[SlowdownModelKind | None, _choice("Of slowdowns.", "the best on held-out runs")] = None,
     draws: Annotated[
         int | None,
-        typer.Option(min=FEWEST_DRAWS, max=MOST_DRAWS, help="Replays of each.", show_default="19, or fewer if large"),
+        typer.Option(
+            min=MIN_REPLICATIONS, max=MAX_REPLICATIONS, help="Replays of each.", show_default="19, or fewer if large"
+        ),
     ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32, help="The same seed gives the same result.")] = 0,
     output: OutputOption = Format.TEXT,
@@ -51,9 +61,9 @@ def simulate(
     from elbowroom.cli.backfilling.choices import parse_since
     from elbowroom.cli.traces.files import read_traces
     from elbowroom.cli.traces.policies import manifest_of, read_policies
-    from elbowroom.simulation.scenario import Scenario, rivals_of
-    from elbowroom.simulation.search import search as find_best
-    from elbowroom.simulation.study import Study
+    from elbowroom.simulation.experiment import Experiment
+    from elbowroom.simulation.policy_search import search_policy as find_best
+    from elbowroom.simulation.scenario import SimulationScenario, baseline_scenarios
 
     if goal and not search:
         raise InputError("--goal is for --search")
@@ -62,14 +72,16 @@ def simulate(
     with naming(str(policy)):
         policies = read_policies(policy) if policy else None
         start = _to_search_from(policies) if search else None
-    study = Study(read_traces(traces, parse_since(since, time.time()) if since else 0), seed, draws, model)
+    study = Experiment(read_traces(traces, parse_since(since, time.time()) if since else 0), seed, draws, model)
     gc.freeze()  # Or each collection would go through every recorded task again.
-    scenario = Scenario(policies=policies, scheduler=placement, queue=admission, nodes=nodes)
-    found = find_best(study, scenario, start, goal or Goal.MEAN) if start else None
+    scenario = SimulationScenario(policies=policies, scheduler=placement, queue=admission, nodes=nodes)
+    found = find_best(study, scenario, start, goal or SearchGoal.MEAN) if start else None
     if found:
         scenario = replace(scenario, policies=(found.policy,))
-    outcomes = [study.outcome(scenario), *map(study.rival_outcome, rivals_of(scenario) if rivals else ())]
-    best = {"goal": goal or Goal.MEAN, "tried": found.tried, "policy": manifest_of(found.policy)} if found else None
+    outcomes = [study.outcome(scenario), *map(study.rival_outcome, baseline_scenarios(scenario) if rivals else ())]
+    best = (
+        {"goal": goal or SearchGoal.MEAN, "tried": found.tried, "policy": manifest_of(found.policy)} if found else None
+    )
     if output is Format.JSON:
         print_json(_document(study, outcomes) | ({"search": best} if best else {}))
     else:
@@ -89,7 +101,7 @@ def _to_search_from(policies: "tuple[SparkPolicy, ...] | None") -> "SparkPolicy"
     return policies[0] if policies else SparkPolicy(metadata=ObjectMeta(name=UNNAMED))
 
 
-def _document(study: "Study", outcomes: "list[Outcome]") -> dict[str, Any]:
+def _document(study: "Experiment", outcomes: "list[ScenarioReport]") -> dict[str, Any]:
     import msgspec
 
     world, choice, (tried, *rivals) = study.world, study.choice, msgspec.to_builtins(outcomes)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from elbowroom.cli.files import write_whole
 from elbowroom.errors import InputError
-from elbowroom.simulation.figures import Figure, Figures
-from elbowroom.simulation.study import Outcome, Study
+from elbowroom.simulation.experiment import Experiment, ScenarioReport
+from elbowroom.simulation.results import Statistic, Statistics
 from elbowroom.text import printable
 
 _FORMATS = ("png", "svg", "pdf")
@@ -34,11 +34,14 @@ def check(path: Path | None) -> None:
         raise InputError("a plot needs Elbowroom's `simulate` extra")
 
 
-def draw(path: Path, study: Study, outcomes: Sequence[Outcome]) -> None:
+def draw(path: Path, study: Experiment, outcomes: Sequence[ScenarioReport]) -> None:
     from matplotlib import figure, rc_context
 
     tried, *rivals = outcomes
-    rows: list[tuple[str, Figures | None]] = [("all runs", tried.overall), *((one.name, one.overall) for one in rivals)]
+    rows: list[tuple[str, Statistics | None]] = [
+        ("all runs", tried.overall),
+        *((one.name, one.overall) for one in rivals),
+    ]
     rows += [(f"job {one.namespace}/{one.job}", one) for one in tried.jobs[:_MOST_JOBS]]
     # Names are not formulas, and one with a letter that the font lacks is no cause for a warning.
     with rc_context({"text.parse_math": False, "svg.fonttype": "none"}), warnings.catch_warnings(action="ignore"):
@@ -66,7 +69,7 @@ def draw(path: Path, study: Study, outcomes: Sequence[Outcome]) -> None:
     write_whole(path, picture.getvalue())
 
 
-def _change(figure: Figure, *, is_relative: bool) -> list[float]:
+def _change(figure: Statistic, *, is_relative: bool) -> list[float]:
     if is_relative:
         return [100 * share for share in figure.relative]
     return [value - figure.recorded for value in (figure.simulated, figure.low, figure.high)]

@@ -9,24 +9,24 @@ from typing import Any
 import yaml
 
 from elbowroom.cli.output import format_moment, paragraph, print_section
-from elbowroom.simulation.figures import Figure, Figures
-from elbowroom.simulation.learn.choice import Choice
-from elbowroom.simulation.options import Model
-from elbowroom.simulation.study import Outcome, Study
+from elbowroom.simulation.experiment import Experiment, ScenarioReport
+from elbowroom.simulation.options import SlowdownModelKind
+from elbowroom.simulation.results import Statistic, Statistics
+from elbowroom.simulation.slowdown.selection import ModelSelection
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration
 
 _MOST_JOBS = 20
 _HEADINGS = ["MEAN RUNTIME", "P95 RUNTIME", "MISSED DEADLINES", "CORE-HOURS", "MOVES"]
 _MODELS = {
-    Model.SHARING: "sharing, which is untrained and is what admission expects",
-    Model.REPLAY: "replay, which is untrained and takes recorded times as they are",
-    Model.LINEAR: "linear",
-    Model.NEURAL: "neural",
+    SlowdownModelKind.SHARING: "sharing, which is untrained and is what admission expects",
+    SlowdownModelKind.REPLAY: "replay, which is untrained and takes recorded times as they are",
+    SlowdownModelKind.LINEAR: "linear",
+    SlowdownModelKind.NEURAL: "neural",
 }
 
 
-def print_study(study: Study, outcomes: Sequence[Outcome], best: dict[str, Any] | None) -> None:
+def print_study(study: Experiment, outcomes: Sequence[ScenarioReport], best: dict[str, Any] | None) -> None:
     """With a best policy, the figures are comments above it, so that the whole can be saved and applied."""
     if not best:
         _print_figures(study, outcomes)
@@ -40,7 +40,7 @@ def print_study(study: Study, outcomes: Sequence[Outcome], best: dict[str, Any] 
     print(yaml.safe_dump(best["policy"], sort_keys=False), end="")
 
 
-def _print_figures(study: Study, outcomes: Sequence[Outcome]) -> None:
+def _print_figures(study: Experiment, outcomes: Sequence[ScenarioReport]) -> None:
     (tried, *rivals), world = outcomes, study.world
     first, last = (format_moment(world.scripts[at].origin)[:16] for at in (0, -1))
     what = (
@@ -63,9 +63,9 @@ def _print_figures(study: Study, outcomes: Sequence[Outcome]) -> None:
         print(paragraph(f"Warning: {warning}"))
 
 
-def _overall(figures: Figures) -> list[list[str]]:
+def _overall(figures: Statistics) -> list[list[str]]:
     def row(
-        name: str, figure: Figure | None, shown: Callable[[float], str], change: Callable[[Figure], str]
+        name: str, figure: Statistic | None, shown: Callable[[float], str], change: Callable[[Statistic], str]
     ) -> list[str]:
         if not figure:
             return [name, "-", "-", "-", "-"]
@@ -85,7 +85,7 @@ def _overall(figures: Figures) -> list[list[str]]:
     return rows + [row(name, one, _count, _absolute) for name, one in gated.items() if one.recorded or one.high]
 
 
-def _changes(figures: Figures | None) -> list[str]:
+def _changes(figures: Statistics | None) -> list[str]:
     if not figures:
         return ["never ends", *"-" * (len(_HEADINGS) - 1)]
     missed = _absolute(figures.missed_deadlines) if figures.with_deadline else "-"
@@ -93,14 +93,14 @@ def _changes(figures: Figures | None) -> list[str]:
     return [*times, missed, _relative(figures.core_hours), _absolute(figures.moves)]
 
 
-def _relative(figure: Figure | None) -> str:
+def _relative(figure: Statistic | None) -> str:
     if not figure:
         return "denied"
     middle, low, high = (round(100 * share) for share in figure.relative)
     return f"{middle:+}% ({low:+} to {high:+})" if low != high else f"{middle:+}%"
 
 
-def _absolute(figure: Figure) -> str:
+def _absolute(figure: Statistic) -> str:
     middle, low, high = (
         f"{round(one - figure.recorded, 1) + 0:+g}" for one in (figure.simulated, figure.low, figure.high)
     )
@@ -111,7 +111,7 @@ def _count(number: float) -> str:
     return f"{round(number, 1):g}"
 
 
-def _model(choice: Choice) -> str:
+def _model(choice: ModelSelection) -> str:
     errors = ", ".join(f"{name} {error:.1%}" for name, error in sorted(choice.errors.items(), key=lambda pair: pair[1]))
     how = f"Errors on held-out runs: {errors}." if errors else "Too few runs are alike to compare the models."
     return f"Model of slowdowns: {_MODELS[choice.model]}. {how}"

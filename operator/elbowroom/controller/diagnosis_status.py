@@ -24,8 +24,8 @@ from elbowroom.api.diagnosis import (
 from elbowroom.api.meta import kubernetes_time, with_condition
 from elbowroom.scheduling.placement.rollout import RolloutDecision
 from elbowroom.scheduling.remediation.outcomes import FAILED_AFTER_MOVE, last_eviction
-from elbowroom.simulation.bounds import within
-from elbowroom.simulation.circumstances import Circumstances
+from elbowroom.simulation.recording import pack_to_fit
+from elbowroom.simulation.trace import RunEnvironment
 from elbowroom.text import printable
 from elbowroom.units import format_duration
 
@@ -248,9 +248,9 @@ def merge_retried(old: DiagnosisStatus, new: DiagnosisStatus) -> DiagnosisStatus
     return new if _size(new) <= MAX_STATUS_BYTES else fit_to_size(update(new, trace=None))
 
 
-def with_trace(status: DiagnosisStatus, circumstances: Circumstances) -> DiagnosisStatus:
+def with_trace(status: DiagnosisStatus, circumstances: RunEnvironment) -> DiagnosisStatus:
     """In the room that the findings leave."""
-    return update(status, trace=within(circumstances, MAX_STATUS_BYTES - _size(status) - _TRACE_FIELDS))
+    return update(status, trace=pack_to_fit(circumstances, MAX_STATUS_BYTES - _size(status) - _TRACE_FIELDS))
 
 
 def time_breakdown(account: RunBreakdown) -> TimeBreakdown:

@@ -28,16 +28,16 @@ from elbowroom.scheduling.placement.pressure import NodeReading
 from elbowroom.scheduling.placement.steering import label_changes
 from elbowroom.scheduling.remediation.outcomes import is_in_progress
 from elbowroom.scheduling.thresholds import SUSTAINED_READINGS
-from elbowroom.simulation.background import background_of, between, machine_of, remembered
-from elbowroom.simulation.circumstances import Background, Machine, SeenNode
+from elbowroom.simulation.recording import append_sample, measure_background, node_capacity, samples_since
+from elbowroom.simulation.trace import BackgroundSample, NodeCapacity, RecordedNode
 
 DELETED_NODE_SECONDS = 6 * 3600  # A run may outlast a node that it used.
 HISTORY_SECONDS = 24 * 3600
 
 
 class _History(Struct):
-    machine: Machine
-    background: list[Background]
+    machine: NodeCapacity
+    background: list[BackgroundSample]
     noted: int
 
 
@@ -45,23 +45,25 @@ class NodeLoadHistory:
     def __init__(self) -> None:
         self._histories: dict[str, _History] = {}
 
-    def note(self, node: str, machine: Machine, background: Background) -> None:
+    def note(self, node: str, machine: NodeCapacity, background: BackgroundSample) -> None:
         earlier = self._histories[node].background if node in self._histories else []
         if len(earlier) > 1 and earlier[1].since < background.since - HISTORY_SECONDS:
             earlier = earlier[1:]
-        self._histories[node] = _History(machine, remembered(earlier, background), background.since)
+        self._histories[node] = _History(machine, append_sample(earlier, background), background.since)
 
     def forget_all_but(self, nodes: Set[str], now: float) -> None:
         for node in self._histories.keys() - nodes:
             history = self._histories[node]
-            history.background = remembered(history.background, Background(int(now)))
+            history.background = append_sample(history.background, BackgroundSample(int(now)))
             if now - history.noted > DELETED_NODE_SECONDS:
                 del self._histories[node]
 
-    def seen(self, node: str, start: int, origin: int) -> SeenNode | None:
+    def seen(self, node: str, start: int, origin: int) -> RecordedNode | None:
         if not (history := self._histories.get(node)):
             return None
-        return SeenNode(name=node, machine=history.machine, background=between(history.background, start, origin))
+        return RecordedNode(
+            name=node, machine=history.machine, background=samples_since(history.background, start, origin)
+        )
 
 
 # MERGED: Reads every node's statistics, labels each by what it is short of, and publishes the summary for the webhook.
@@ -175,8 +177,8 @@ class NodeReconciler:
             memory.learned.clear()
         if pressure.bandwidth_capacities(node, memory.learned):
             self._usage.want(name, for_rates=True)
-        usage, machine = self._usage.by_node.get(name), machine_of(node, memory.learned)
-        self.chronicle.note(name, machine, background_of(machine, pods, memory.readings, usage, now))
+        usage, machine = self._usage.by_node.get(name), node_capacity(node, memory.learned)
+        self.chronicle.note(name, machine, measure_background(machine, pods, memory.readings, usage, now))
         readings = () if memory.trouble else memory.readings  # Overload is one reason for a kubelet to fall silent.
         return pressure.node_load(node, pods, readings, usage, memory.learned, now)
 

@@ -19,8 +19,8 @@ from elbowroom.controller.context import Context
 from elbowroom.scheduling.contention import ResourceProfile
 from elbowroom.scheduling.placement.node_fit import may_run_on
 from elbowroom.scheduling.placement.rollout import RolloutDecision, is_in_rollout
-from elbowroom.simulation.bounds import MOST_OTHER_NODES
-from elbowroom.simulation.circumstances import Circumstances, SeenDriver, SeenExecutor
+from elbowroom.simulation.recording import MAX_UNUSED_NODES
+from elbowroom.simulation.trace import DriverPlacement, ExecutorPlacement, RunEnvironment
 
 _LEAD_SECONDS = 30  # Two readings, which decide a node's labels when the application arrives.
 _LABEL_CHARACTERS = 600
@@ -69,7 +69,7 @@ class TraceRecorder:
             logger.exception("tracing %s/%s", application.namespace, application.name)
         return status
 
-    def _circumstances(self, application: Application, pods: PodEvidence, now: float) -> Circumstances | None:
+    def _circumstances(self, application: Application, pods: PodEvidence, now: float) -> RunEnvironment | None:
         """None for an attempt that was never seen to run."""
         sizing, executor = application.sizing, self._executor or Pod(metadata=PodMetadata())
         if isinstance(sizing, str) or not (self._standing and pods.driver):
@@ -83,11 +83,11 @@ class TraceRecorder:
         usable = {name for name, node in nodes.items() if may_run_on(node, application.constraints)}
         others = sorted(usable.difference(own))
         usable.update(one.node for one in placed)
-        sampled = Random(application.uid).sample(others, min(len(others), MOST_OTHER_NODES))
+        sampled = Random(application.uid).sample(others, min(len(others), MAX_UNUSED_NODES))
         start = int(origin - held - _LEAD_SECONDS)
         seen = [one for name in (*own, *sampled) if (one := self._context.nodes.chronicle.seen(name, start, origin))]
         places = {one.name: place for place, one in enumerate(seen)}
-        return Circumstances(
+        return RunEnvironment(
             submitted=origin,
             until=int(now) - origin,
             held_seconds=held,
@@ -106,7 +106,7 @@ class TraceRecorder:
             is_tied=executor.spec.depends_on_other_pods,
             pool=_pool(application.constraints),
             usable_nodes=len(usable),
-            driver=SeenDriver(
+            driver=DriverPlacement(
                 node=places.get(pods.driver.node),
                 waited=max((pods.driver.scheduled or 0) - pods.driver.created, 0),
                 cpu_request=self._driver.cpu_request if self._driver else 0,
@@ -114,7 +114,7 @@ class TraceRecorder:
                 cpu=round(sorted(self._driver_cpu or [0])[len(self._driver_cpu) // 4], 2),  # Its start lingers in them.
             ),
             executors=[
-                SeenExecutor(
+                ExecutorPlacement(
                     id=(one.executor or "")[:20],
                     node=places[one.node],
                     created=int(one.created) - origin,

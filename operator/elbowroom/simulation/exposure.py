@@ -8,19 +8,26 @@ import numpy as np
 from msgspec import Struct
 
 from elbowroom.analysis.arrays import Vector
-from elbowroom.simulation.guesses import held_changes
-from elbowroom.simulation.host import CALM, IDLE, Conditions, Host, Load, Use, use_of
-from elbowroom.simulation.script import Places, Script
-from elbowroom.simulation.seats import AT_ONCE_SECONDS
-from elbowroom.simulation.timelines import Site
+from elbowroom.simulation.imputation import forward_filled_changes
+from elbowroom.simulation.node_model import (
+    IDLE,
+    NO_CONTENTION,
+    BackgroundLoad,
+    Conditions,
+    Consumption,
+    NodeModel,
+    consumption_of,
+)
+from elbowroom.simulation.replay_plan import IMMEDIATE_SCHEDULING_SECONDS, Indices, ReplayPlan
+from elbowroom.simulation.timelines import NodeTimeline
 
-IDLE_SECONDS = 2.0  # A shorter pause between tasks frees nothing for a neighbour.
+MIN_IDLE_SECONDS = 2.0  # A shorter pause between tasks frees nothing for a neighbour.
 
 
 class _Visit(Struct, eq=False):
-    script: Script
+    script: ReplayPlan
     executor: int
-    own: Use = IDLE
+    own: Consumption = IDLE
     met: list[tuple[float, Conditions, float]] = []  # From when, and how much of that is a guess.
     had_room: bool = True  # On its node, when it was created, or from an autoscaler.
 
@@ -29,22 +36,22 @@ class Exposure(Struct, frozen=True):
     """Of one run. Its executors' lives are laid end to end on one axis, which is cut wherever conditions change."""
 
     cuts: Vector
-    conditions: Places  # Between two cuts, as a row of the table that `exposures_of` gives.
+    conditions: Indices  # Between two cuts, as a row of the table that `exposures_of` gives.
     guessed: Vector  # From 0 to 1.
     shift: Vector  # By executor: from the run's seconds to the axis.
     had_room: list[bool]  # For each executor, and last for the driver.
 
-    def total(self, rates: Vector, executors: Places, start: Vector, end: Vector) -> Vector:
+    def total(self, rates: Vector, executors: Indices, start: Vector, end: Vector) -> Vector:
         """The integral of a rate, which is given between cuts, over each of these stretches."""
         sums, shift = np.concatenate([[0], np.cumsum(np.diff(self.cuts) * rates)]), self.shift[executors]
         totals: Vector = np.interp(end + shift, self.cuts, sums) - np.interp(start + shift, self.cuts, sums)
         return totals
 
-    def of_tasks(self, script: Script, rates: Vector) -> Vector:
+    def of_tasks(self, script: ReplayPlan, rates: Vector) -> Vector:
         return self.total(rates, script.executor, script.start, script.end)
 
 
-def exposures_of(scripts: Sequence[Script], sites: Sequence[Site]) -> tuple[list[Exposure], Vector]:
+def compute_exposures(scripts: Sequence[ReplayPlan], sites: Sequence[NodeTimeline]) -> tuple[list[Exposure], Vector]:
     """And a table of the distinct conditions."""
     visits = [[_Visit(script, executor) for executor in range(len(script.stays))] for script in scripts]
     by_node, drivers = defaultdict(list), defaultdict(list)
@@ -66,20 +73,20 @@ def exposures_of(scripts: Sequence[Script], sites: Sequence[Site]) -> tuple[list
 class _Sweep:
     """Goes through one node's recorded time."""
 
-    def __init__(self, site: Site, crowded_out: set[int]) -> None:
+    def __init__(self, site: NodeTimeline, crowded_out: set[int]) -> None:
         """It adds to `crowded_out` the identity of each script whose driver found no room here."""
         self._crowded_out = crowded_out
         self._site = site
-        self._host = Host(site.machine)
+        self._host = NodeModel(site.machine)
         self._present: list[_Visit] = []
 
-    def run(self, visits: Sequence[_Visit], drivers: Sequence[Script]) -> None:
+    def run(self, visits: Sequence[_Visit], drivers: Sequence[ReplayPlan]) -> None:
         events: list[tuple[float, Callable[[], None]]] = [
-            (moment, partial(self._change, load)) for moment, load in held_changes(self._site)
+            (moment, partial(self._change, load)) for moment, load in forward_filled_changes(self._site)
         ]
         for script in drivers:
             origin, waited = script.origin, script.trace.circumstances.driver.waited
-            events.append((origin + min(waited, AT_ONCE_SECONDS), partial(self._driver_created, script)))
+            events.append((origin + min(waited, IMMEDIATE_SCHEDULING_SECONDS), partial(self._driver_created, script)))
             events.append((origin + waited, partial(self._driver, script, 1)))
             events.append((origin + script.trace.ended, partial(self._driver, script, -1)))
         for visit in visits:
@@ -96,11 +103,11 @@ class _Sweep:
                     visit.met.append((moment - visit.script.origin, *met))
 
     def _life(self, visit: _Visit) -> Iterator[tuple[float, Callable[[], None]]]:
-        script, stay, use = visit.script, visit.script.stays[visit.executor], use_of(visit.script.guest)
+        script, stay, use = visit.script, visit.script.stays[visit.executor], consumption_of(visit.script.guest)
         own = script.executor == visit.executor
         starts = np.sort(np.append(script.start[own], stay.scheduled))
         ends = np.sort(np.append(script.end[own], stay.added))
-        pauses = np.flatnonzero(starts[1:] - ends[:-1] > IDLE_SECONDS)
+        pauses = np.flatnonzero(starts[1:] - ends[:-1] > MIN_IDLE_SECONDS)
         yield stay.created, partial(self._created, visit)
         yield stay.scheduled, partial(self._executor, visit, 1)
         for start, end in zip(starts[[0, *pauses + 1]].tolist(), ends[[*pauses, -1]].tolist(), strict=True):
@@ -108,18 +115,18 @@ class _Sweep:
             yield end, partial(self._work, visit, IDLE)
         yield stay.left, partial(self._executor, visit, -1)
 
-    def _change(self, load: Load) -> None:
+    def _change(self, load: BackgroundLoad) -> None:
         self._host.load = load
 
-    def _driver_created(self, script: Script) -> None:
+    def _driver_created(self, script: ReplayPlan) -> None:
         driver = script.trace.circumstances.driver
         if not (self._site.machine.is_elastic or self._host.has_room(driver.cpu_request, driver.memory_request)):
             self._crowded_out.add(id(script))
 
-    def _driver(self, script: Script, sign: int) -> None:
+    def _driver(self, script: ReplayPlan, sign: int) -> None:
         driver = script.trace.circumstances.driver
         self._host.request(driver.cpu_request, driver.memory_request, sign)
-        self._host.use(Use(driver.cpu, drivers=1), sign)
+        self._host.use(Consumption(driver.cpu, drivers=1), sign)
 
     def _created(self, visit: _Visit) -> None:
         guest = visit.script.guest
@@ -129,15 +136,17 @@ class _Sweep:
         self._host.request(visit.script.guest.cpu_request, visit.script.guest.memory_request, sign)
         (self._present.append if sign > 0 else self._present.remove)(visit)
 
-    def _work(self, visit: _Visit, use: Use) -> None:
+    def _work(self, visit: _Visit, use: Consumption) -> None:
         self._host.use(visit.own, -1)
         self._host.use(use, 1)
         visit.own = use
 
 
-def _laid_out(script: Script, visits: Sequence[_Visit], rows: dict[Conditions, int], driver_had_room: bool) -> Exposure:
+def _laid_out(
+    script: ReplayPlan, visits: Sequence[_Visit], rows: dict[Conditions, int], driver_had_room: bool
+) -> Exposure:
     """An executor whose node is not known is taken to have fared as the others did."""
-    others = [visit.met[len(visit.met) // 2][1] for visit in visits if visit.met] or [CALM]
+    others = [visit.met[len(visit.met) // 2][1] for visit in visits if visit.met] or [NO_CONTENTION]
     usual = tuple(np.mean(others, axis=0).round(2).tolist())
     cuts, conditions, guesses, shifts, axis = [], [], [], [], 0.0
     first, last = float(script.start.min()), float(script.end.max())
@@ -151,3 +160,50 @@ def _laid_out(script: Script, visits: Sequence[_Visit], rows: dict[Conditions, i
         axis += end - start + 1
     had_room = [*(visit.had_room for visit in visits), driver_had_room]
     return Exposure(np.array([*cuts, axis]), np.array(conditions), np.array(guesses, float), np.array(shifts), had_room)
+
+
+# MERGED: A run's own work in one draw: its recorded times, with the slowdown that each executor met taken out.
+
+_LEAST_WARM_TASKS = 5
+_LONGEST_WARM_UP = 15
+
+
+class ServiceTimes(Struct, frozen=True, kw_only=True):
+    """In seconds on an empty node."""
+
+    tasks: Vector
+    when_warm: Vector  # Without what an executor's first tasks paid for a cold JVM.
+    starts: Vector  # By recorded executor, like the next.
+    warm_ups: Vector  # For each slot.
+    # Waits for a node that the traces do not explain, such as for an autoscaler. The driver's is last.
+    delays: Vector
+    luck: float  # A factor for its tasks on any node but the recorded one.
+
+
+def service_times(script: ReplayPlan, exposure: Exposure, rates: Vector, luck: float) -> ServiceTimes:
+    """`rates` has, for each of the world's conditions, the work that gets done in a second."""
+    rates = rates[exposure.conditions]
+    tasks, slots = exposure.of_tasks(script, rates), [one.slots for one in script.trace.executors]
+    created, scheduled, added = np.array([(one.created, one.scheduled, one.added) for one in script.stays]).T
+    extra, waits = (
+        _paid_when_cold(script, tasks),
+        np.append(scheduled - created, script.trace.circumstances.driver.waited),
+    )
+    return ServiceTimes(
+        tasks=tasks,
+        when_warm=tasks - extra,
+        starts=exposure.total(rates, np.arange(len(added)), scheduled, added),
+        warm_ups=np.bincount(script.executor, extra, len(slots)) / slots,
+        delays=waits * (np.array(exposure.had_room) | (waits <= IMMEDIATE_SCHEDULING_SECONDS)),
+        luck=luck,
+    )
+
+
+def _paid_when_cold(script: ReplayPlan, seconds: Vector) -> Vector:
+    extra = np.zeros(len(seconds))
+    for stage in np.unique(script.stage[script.is_cold]):
+        own = slice(*np.searchsorted(script.stage, (stage, stage + 1)))
+        is_cold = script.is_cold[own]
+        if len(warm := seconds[own][~is_cold]) >= _LEAST_WARM_TASKS:
+            extra[own] = np.clip(seconds[own] - np.median(warm), 0, _LONGEST_WARM_UP) * is_cold
+    return extra

@@ -2,18 +2,18 @@
 
 from enum import StrEnum
 
-FEWEST_DRAWS, MOST_DRAWS = 3, 999
-MOST_NODES = 20_000
+MIN_REPLICATIONS, MAX_REPLICATIONS = 3, 999
+MAX_NODES = 20_000
 
 
-class Scheduler(StrEnum):
+class ScoringStrategy(StrEnum):
     SPREAD = "spread"  # Kubernetes' default: the least requested node.
     BIN_PACKING = "bin-packing"
     LOAD_AWARE = "load-aware"  # The least used node.
     RANDOM = "random"
 
 
-class Queue(StrEnum):
+class QueueDiscipline(StrEnum):
     """Each starts an application only once there is room for its executors, and differs in whose turn it is."""
 
     FIFO = "fifo"
@@ -21,7 +21,7 @@ class Queue(StrEnum):
     SHORTEST_FIRST = "shortest-first"
 
 
-class Model(StrEnum):
+class SlowdownModelKind(StrEnum):
     """Simplest first."""
 
     SHARING = "sharing"  # Untrained: what admission expects.
@@ -30,7 +30,7 @@ class Model(StrEnum):
     NEURAL = "neural"
 
 
-class Goal(StrEnum):
+class SearchGoal(StrEnum):
     MEAN = "mean"
     P95 = "p95"
     DEADLINES = "deadlines"

@@ -4,17 +4,17 @@ from msgspec import Struct
 
 from elbowroom.api.meta import ObjectMeta
 from elbowroom.api.policy import Mode, MovePolicy, PolicySpec, SparkPolicy, policy_for
-from elbowroom.simulation.options import Queue, Scheduler
+from elbowroom.simulation.options import QueueDiscipline, ScoringStrategy
 from elbowroom.simulation.trace import Trace
 from elbowroom.text import counted
 
 
-class Scenario(Struct, frozen=True, kw_only=True):
+class SimulationScenario(Struct, frozen=True, kw_only=True):
     """None is as it was recorded, which for admission is with no queue."""
 
     policies: tuple[SparkPolicy, ...] | None = None
-    scheduler: Scheduler | None = None
-    queue: Queue | None = None
+    scheduler: ScoringStrategy | None = None
+    queue: QueueDiscipline | None = None
     nodes: int | None = None
 
     @property
@@ -36,7 +36,7 @@ class Scenario(Struct, frozen=True, kw_only=True):
         return SparkPolicy(metadata=ObjectMeta(name=trace.policy or ""), spec=spec)
 
 
-def rivals_of(scenario: Scenario) -> list[Scenario]:
+def baseline_scenarios(scenario: SimulationScenario) -> list[SimulationScenario]:
     """Each under no policy, on the same cluster."""
-    placers = [Scenario(policies=(), scheduler=one, nodes=scenario.nodes) for one in Scheduler]
-    return placers + [Scenario(policies=(), queue=one, nodes=scenario.nodes) for one in Queue]
+    placers = [SimulationScenario(policies=(), scheduler=one, nodes=scenario.nodes) for one in ScoringStrategy]
+    return placers + [SimulationScenario(policies=(), queue=one, nodes=scenario.nodes) for one in QueueDiscipline]

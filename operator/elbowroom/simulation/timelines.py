@@ -11,31 +11,31 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from elbowroom.scheduling.thresholds import PRESSURE_ON_UTILIZATION
-from elbowroom.simulation.circumstances import UNMEASURED, Background, Machine, SeenNode
-from elbowroom.simulation.host import Load, Use
-from elbowroom.simulation.script import Script
+from elbowroom.simulation.node_model import BackgroundLoad, Consumption
+from elbowroom.simulation.replay_plan import ReplayPlan
+from elbowroom.simulation.trace import UNMEASURED, BackgroundSample, NodeCapacity, RecordedNode
 
 KUBELET_LAG_SECONDS = 15  # By which its figures for a pod trail what the pod does.
 _ROUNDING = 0.02  # Of the node.
 
 
-class Spell(NamedTuple):
+class LoadInterval(NamedTuple):
     start: float
     end: float
-    load: Load
+    load: BackgroundLoad
 
 
-class Site(Struct, frozen=True, kw_only=True):
+class NodeTimeline(Struct, frozen=True, kw_only=True):
     name: str
-    machine: Machine
+    machine: NodeCapacity
     pools: frozenset[str]
-    spells: list[Spell]  # In order, with gaps.
+    spells: list[LoadInterval]  # In order, with gaps.
     is_new: bool = False  # It came, or went, while the traces were made.
     is_retired: bool = False
 
 
-def sites_of(scripts: Sequence[Script]) -> list[Site]:
-    sightings: dict[str, list[tuple[Script, SeenNode]]] = defaultdict(list)
+def node_timelines(scripts: Sequence[ReplayPlan]) -> list[NodeTimeline]:
+    sightings: dict[str, list[tuple[ReplayPlan, RecordedNode]]] = defaultdict(list)
     replayed: dict[str | None, list[tuple[float, float, float, float]]] = defaultdict(list)
     for script in scripts:
         seen, origin = script.trace.circumstances, script.origin
@@ -50,7 +50,7 @@ def sites_of(scripts: Sequence[Script]) -> list[Site]:
     for name, its in sorted(sightings.items()):
         machines, pods = [node.machine for _, node in its], np.array(replayed[name]).reshape(-1, 4)
         rates = {"disk": max(one.disk for one in machines), "network": max(one.network for one in machines)}
-        site = Site(
+        site = NodeTimeline(
             name=name,
             machine=replace(machines[-1], **rates),
             pools=frozenset(script.trace.circumstances.pool for script, node in its if node.is_usable),
@@ -60,7 +60,7 @@ def sites_of(scripts: Sequence[Script]) -> list[Site]:
     return sites
 
 
-def _spells(script: Script, node: SeenNode, pods: np.ndarray) -> Iterator[Spell]:
+def _spells(script: ReplayPlan, node: RecordedNode, pods: np.ndarray) -> Iterator[LoadInterval]:
     """`pods` has the start, end and requests of each replayed pod that was on this node."""
     rows, until = node.background, script.trace.circumstances.until
     starts = [row.since for row in rows[:1]]
@@ -71,10 +71,10 @@ def _spells(script: Script, node: SeenNode, pods: np.ndarray) -> Iterator[Spell]
         if row.cpu != UNMEASURED and end > start:
             first, last = script.origin + start, script.origin + end
             near = (pods[:, 0] < last + 2 * KUBELET_LAG_SECONDS) & (pods[:, 1] > first - KUBELET_LAG_SECONDS)
-            yield Spell(first, last, _load(row, node.machine, *pods[near, 2:].sum(axis=0).tolist()))
+            yield LoadInterval(first, last, _load(row, node.machine, *pods[near, 2:].sum(axis=0).tolist()))
 
 
-def _load(row: Background, machine: Machine, replayed_cpu: float, replayed_memory: float) -> Load:
+def _load(row: BackgroundSample, machine: NodeCapacity, replayed_cpu: float, replayed_memory: float) -> BackgroundLoad:
     """Spark pods that no trace has, such as those with no event log, stay where they were."""
     core, memory = machine.cpu / 100, machine.allocatable_memory / 100
     requests = row.spark_cpu_requests * core - replayed_cpu
@@ -86,8 +86,8 @@ def _load(row: Background, machine: Machine, replayed_cpu: float, replayed_memor
     ):  # They would take what the replayed pods did.
         cpu = row.spark_cpu * core
     hungry = (cpu, requests) if cpu > requests else (0, 0)
-    return Load(
-        use=Use(
+    return BackgroundLoad(
+        use=Consumption(
             cpu=row.cpu * core + cpu,
             bursting_cpu=row.bursting_cpu * core + hungry[0],
             bursting_requests=row.bursting_requests * core + hungry[1],
@@ -102,11 +102,11 @@ def _load(row: Background, machine: Machine, replayed_cpu: float, replayed_memor
     )
 
 
-def _finest(spells: list[Spell]) -> list[Spell]:
+def _finest(spells: list[LoadInterval]) -> list[LoadInterval]:
     """Where traces overlap, the shorter spell has lost less to thinning."""
     waiting = sorted(spells, key=lambda one: -one.start)
-    covering: list[tuple[float, float, int, Load]] = []
-    merged: list[Spell] = []
+    covering: list[tuple[float, float, int, BackgroundLoad]] = []
+    merged: list[LoadInterval] = []
     for start, end in pairwise(sorted({moment for one in spells for moment in one[:2]})):
         while waiting and waiting[-1].start <= start:
             one = waiting.pop()
@@ -116,5 +116,5 @@ def _finest(spells: list[Spell]) -> list[Spell]:
         if covering and merged and merged[-1][1:] == (start, covering[0][-1]):
             merged[-1] = merged[-1]._replace(end=end)
         elif covering:
-            merged.append(Spell(start, end, covering[0][-1]))
+            merged.append(LoadInterval(start, end, covering[0][-1]))
     return merged

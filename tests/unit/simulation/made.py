@@ -6,24 +6,33 @@ from msgspec.structs import replace
 
 from elbowroom.api.conf.properties import ExecutorSizing
 from elbowroom.scheduling.contention import ResourceProfile
-from elbowroom.simulation.circumstances import Background, Circumstances, Machine, SeenDriver, SeenExecutor, SeenNode
-from elbowroom.simulation.engine.play import play
-from elbowroom.simulation.learn.slowdown import SHARING
-from elbowroom.simulation.scenario import Scenario
-from elbowroom.simulation.trace import Trace, TracedExecutor, TracedStage
-from elbowroom.simulation.world import world_of
+from elbowroom.simulation.engine.replication import run_replication
+from elbowroom.simulation.input_model import build_input_model
+from elbowroom.simulation.scenario import SimulationScenario
+from elbowroom.simulation.slowdown.model import FAIR_SHARE_MODEL
+from elbowroom.simulation.trace import (
+    BackgroundSample,
+    DriverPlacement,
+    ExecutorPlacement,
+    NodeCapacity,
+    RecordedNode,
+    RunEnvironment,
+    Trace,
+    TracedExecutor,
+    TracedStage,
+)
 from tests.builders import GIB, START, policy
 
-MACHINE = Machine(cpu=1, allocatable_cpu=1, allocatable_memory=16 * GIB)
+MACHINE = NodeCapacity(cpu=1, allocatable_cpu=1, allocatable_memory=16 * GIB)
 CREATED, FIRST_STAGE, TAIL = 5, 20, 2
 
 
 def calm(since=-30, requested=50):
-    return Background(since, cpu=0, cpu_requests=requested)
+    return BackgroundSample(since, cpu=0, cpu_requests=requested)
 
 
 def hot(since=-30):
-    return Background(since, cpu=100, bursting_cpu=100, bursting_requests=25, cpu_requests=25)
+    return BackgroundSample(since, cpu=100, bursting_cpu=100, bursting_requests=25, cpu_requests=25)
 
 
 def trace(name="etl", on=("hot",), nodes=None, tasks=(20,), seconds=2.0, at=0, namespace="spark", **circumstances):
@@ -47,17 +56,17 @@ def trace(name="etl", on=("hot",), nodes=None, tasks=(20,), seconds=2.0, at=0, n
             )
         )
     drawn, fields = circumstances.pop("drawn", False), circumstances.pop("fields", {})
-    seen = Circumstances(
+    seen = RunEnvironment(
         submitted=START + at,
         until=10_000,
         sizing=ExecutorSizing(executors=len(on), cores=1, cpu_request=0.25, memory_request=GIB),
         appetite=ResourceProfile(cpu=1),
         usable_nodes=len(nodes),
-        driver=SeenDriver(node=0),
+        driver=DriverPlacement(node=0),
         executors=[
-            SeenExecutor(str(n), list(nodes).index(node), CREATED, CREATED, drawn) for n, node in enumerate(on, 1)
+            ExecutorPlacement(str(n), list(nodes).index(node), CREATED, CREATED, drawn) for n, node in enumerate(on, 1)
         ],
-        nodes=[SeenNode(name=node, machine=MACHINE, background=rows) for node, rows in nodes.items()],
+        nodes=[RecordedNode(name=node, machine=MACHINE, background=rows) for node, rows in nodes.items()],
     )
     made = Trace(
         version=1,
@@ -76,9 +85,9 @@ def trace(name="etl", on=("hot",), nodes=None, tasks=(20,), seconds=2.0, at=0, n
 
 
 def under(mode="Steer", **spec):
-    return Scenario(policies=(policy(mode, **spec),))
+    return SimulationScenario(policies=(policy(mode, **spec),))
 
 
-def fates(traces, scenario=Scenario(), seed=0):  # noqa: B008
+def fates(traces, scenario=SimulationScenario(), seed=0):  # noqa: B008
     """One draw by the untrained model, with no doubt and no luck."""
-    return play(world_of(traces), SHARING, 0, scenario, seed)
+    return run_replication(build_input_model(traces), FAIR_SHARE_MODEL, 0, scenario, seed)

@@ -1,9 +1,9 @@
 import pytest
 
 from elbowroom.api.conf.properties import ExecutorSizing
-from elbowroom.simulation.engine import gate
-from elbowroom.simulation.options import Queue
-from elbowroom.simulation.scenario import Scenario
+from elbowroom.simulation.engine import admission as gate
+from elbowroom.simulation.options import QueueDiscipline
+from elbowroom.simulation.scenario import SimulationScenario
 from tests.unit.simulation.made import GIB, calm, fates, hot, trace, under
 
 FOR_A_WHILE = {"hot": [hot(), calm(200, requested=0)]}
@@ -54,7 +54,7 @@ def test_it_is_the_operators_own_decision_that_holds_a_run(monkeypatch):
 
 @pytest.mark.parametrize(
     ("queue", "order"),
-    [(Queue.FIFO, "abcd"), (Queue.FAIR, "adbc"), (Queue.SHORTEST_FIRST, "acdb")],
+    [(QueueDiscipline.FIFO, "abcd"), (QueueDiscipline.FAIR, "adbc"), (QueueDiscipline.SHORTEST_FIRST, "acdb")],
 )
 def test_each_queue_starts_runs_in_its_own_order_as_room_comes(queue, order):
     nodes = {"x": [calm(requested=0)], "y": [calm(requested=0)]}
@@ -66,5 +66,7 @@ def test_each_queue_starts_runs_in_its_own_order_as_room_comes(queue, order):
 
     runs = [run("long", 0, "etl", 1, 500, "x"), run("a", 1, "etl", 1)]
     runs += [run("b", 2, "etl", 90), run("c", 3, "etl", 10), run("d", 4, "ml", 50)]
-    starts = dict(zip("abcd", (one.first_task for one in fates(runs, Scenario(queue=queue))[1:]), strict=True))
+    starts = dict(
+        zip("abcd", (one.first_task for one in fates(runs, SimulationScenario(queue=queue))[1:]), strict=True)
+    )
     assert "".join(sorted(starts, key=starts.get)) == order

@@ -6,9 +6,9 @@ import pytest
 from msgspec.structs import replace
 
 from elbowroom.api.conf.properties import Resilience
-from elbowroom.simulation.circumstances import Background
-from elbowroom.simulation.options import Model, Queue, Scheduler
-from elbowroom.simulation.study import Study
+from elbowroom.simulation.experiment import Experiment
+from elbowroom.simulation.options import QueueDiscipline, ScoringStrategy, SlowdownModelKind
+from elbowroom.simulation.trace import BackgroundSample
 from tests.unit.simulation.made import calm, hot, trace, under
 
 
@@ -42,7 +42,7 @@ def any_scenario(random):
         placement={"randomPercent": random.choice([0, 50])},
         moves={"cooldown": "1s", "maxPerAttempt": 5, "maxPerNode": 9, "decommission": True},
     )
-    scheduler, queue = random.choice([None, *Scheduler]), random.choice([None, None, *Queue])
+    scheduler, queue = random.choice([None, *ScoringStrategy]), random.choice([None, None, *QueueDiscipline])
     return replace(scenario, scheduler=scheduler, queue=queue, nodes=random.choice([None, 2, 9]))
 
 
@@ -51,12 +51,12 @@ def test_every_admitted_run_ends_and_every_figure_is_within_its_interval(seed):
     random = Random(seed)
 
     def history():
-        later = (random.choice([hot, calm, hot, calm, Background])(since) for since in range(60, 900, 140))
+        later = (random.choice([hot, calm, hot, calm, BackgroundSample])(since) for since in range(60, 900, 140))
         return [calm(), *later, calm(900)]
 
     nodes = {f"node-{at}": history() for at in range(5)}
     runs = [any_run(number, nodes, random) for number in range(6)]
-    outcome = Study(runs, seed, 3, Model.SHARING).outcome(any_scenario(random))
+    outcome = Experiment(runs, seed, 3, SlowdownModelKind.SHARING).outcome(any_scenario(random))
     assert len(outcome.runs) == 6
     assert sum(run.seconds is None for run in outcome.runs) == 0 or outcome.overall.denied.simulated > 0
     for figure in filter(

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from elbowroom.api.policy import SparkPolicy
 from elbowroom.cli.traces import files
 from elbowroom.cli.traces.files import write_trace
-from elbowroom.simulation.circumstances import Background
+from elbowroom.simulation.trace import BackgroundSample
 from lab.cache import CHECKOUT
 from tests.cluster.commands import command
 from tests.unit.simulation.made import calm, hot, trace
@@ -60,7 +60,7 @@ def test_one_policy_only_never_gives_a_confident_number(simulate):
 
 def test_a_gap_widens_the_interval_and_a_large_one_is_refused(simulate):
     def with_gap(since):
-        return [trace(nodes={"hot": [hot(), Background(since)], "calm": [calm()]})]
+        return [trace(nodes={"hot": [hot(), BackgroundSample(since)], "calm": [calm()]})]
 
     found = simulate("-o", "json", traces=with_gap(50), policy=None).json
     assert found["overall"]["meanSeconds"]["high"] > 1.08 * 62
@@ -69,7 +69,7 @@ def test_a_gap_widens_the_interval_and_a_large_one_is_refused(simulate):
 
 
 def test_runs_that_are_mostly_gaps_are_skipped_where_others_remain(simulate):
-    blind = trace("blind", on=("dark",), nodes={"dark": [Background(0)], "calm": [calm()]})
+    blind = trace("blind", on=("dark",), nodes={"dark": [BackgroundSample(0)], "calm": [calm()]})
 
     found = simulate("-o", "json", traces=[trace(), blind, replace(blind, name="blind-too")], policy=None).json
 

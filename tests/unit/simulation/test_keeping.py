@@ -12,9 +12,22 @@ from elbowroom.controller import diagnosis_status
 from elbowroom.controller.node_controller import DELETED_NODE_SECONDS, NodeLoadHistory
 from elbowroom.errors import InputError
 from elbowroom.scheduling.placement.pressure import NodeReading
-from elbowroom.simulation.background import MOST_REMEMBERED, background_of, machine_of, thinned
-from elbowroom.simulation.bounds import LARGEST_TRACE, within
-from elbowroom.simulation.circumstances import UNMEASURED, Background, SeenExecutor, SeenNode, packed, unpacked
+from elbowroom.simulation.recording import (
+    MAX_HISTORY_SAMPLES,
+    MAX_PACKED_BYTES,
+    downsample,
+    measure_background,
+    node_capacity,
+    pack_to_fit,
+)
+from elbowroom.simulation.trace import (
+    UNMEASURED,
+    BackgroundSample,
+    ExecutorPlacement,
+    RecordedNode,
+    pack_environment,
+    unpack_environment,
+)
 from tests.builders import START, node, pod
 from tests.unit.simulation.made import MACHINE, calm, hot, trace
 
@@ -25,7 +38,7 @@ def background(total, age=0, **used):
     """Of eight cores, with an executor that requests two and another pod that requests two."""
     pods = [pod("exec", cpu="2", **SPARKS), pod("other", cpu="2")]
     reading = NodeReading(START, total, pods={f"spark/{name}": cores for name, cores in used.items()})
-    return background_of(machine_of(node("a"), {}), pods, [reading], None, START + age)
+    return measure_background(node_capacity(node("a"), {}), pods, [reading], None, START + age)
 
 
 def test_sparks_own_pods_are_told_apart():
@@ -58,13 +71,13 @@ def test_a_stale_reading_is_a_gap():
 
 def test_thinning_keeps_a_neighbours_stay_and_a_gap_and_drops_the_jitter():
     rows = [replace(hot(at) if 300 <= at < 600 else calm(at), memory=at % 20) for at in range(0, 900, 10)]
-    kept = thinned([*rows, Background(900)], 4, 1000)
+    kept = downsample([*rows, BackgroundSample(900)], 4, 1000)
     assert [(one.since, one.cpu) for one in kept] == [(0, 0), (300, 100), (600, 0), (900, UNMEASURED)]
 
 
 def test_a_joined_spell_says_how_much_it_hides():
-    assert thinned([hot(0), calm(100)], 1, 200)[0].blur == 50
-    assert thinned([calm(0), calm(100, requested=10)], 1, 200)[0].blur == 0
+    assert downsample([hot(0), calm(100)], 1, 200)[0].blur == 50
+    assert downsample([calm(0), calm(100, requested=10)], 1, 200)[0].blur == 0
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -83,7 +96,7 @@ def test_a_nodes_history_is_bounded_and_outlives_it_for_a_while():
         chronicle.note("a", MACHINE, hot(moment) if moment % 20 else calm(moment))
     chronicle.forget_all_but(set(), 10_000)
     rows = chronicle.seen("a", 0, 0).background
-    assert (len(rows) <= MOST_REMEMBERED, rows[-1]) == (True, Background(10_000))
+    assert (len(rows) <= MAX_HISTORY_SAMPLES, rows[-1]) == (True, BackgroundSample(10_000))
     chronicle.forget_all_but(set(), 10_000 + DELETED_NODE_SECONDS)
     assert chronicle.seen("a", 0, 0) is None
 
@@ -92,29 +105,29 @@ def large(nodes, executors):
     random = Random(0)
 
     def rows():
-        return [Background(at, *(random.randrange(100) for _ in range(11))) for at in range(0, 9600, 100)]
+        return [BackgroundSample(at, *(random.randrange(100) for _ in range(11))) for at in range(0, 9600, 100)]
 
     names = [
         f"ip-10-{random.randrange(9)}-{random.randrange(256)}-{at}.eu-west-1.compute.internal" for at in range(nodes)
     ]
-    seen = [SeenNode(name=name, machine=MACHINE, background=rows()) for name in names]
-    placed = [SeenExecutor(str(at + 1), at % nodes, at // 10, at // 10) for at in range(executors)]
+    seen = [RecordedNode(name=name, machine=MACHINE, background=rows()) for name in names]
+    placed = [ExecutorPlacement(str(at + 1), at % nodes, at // 10, at // 10) for at in range(executors)]
     return replace(trace().circumstances, nodes=seen, executors=placed)
 
 
 def test_a_small_run_is_kept_whole():
-    assert unpacked(within(seen := trace().circumstances, LARGEST_TRACE)) == seen
+    assert unpack_environment(pack_to_fit(seen := trace().circumstances, MAX_PACKED_BYTES)) == seen
 
 
 def test_a_hundred_executors_on_fifty_nodes_keep_their_nodes():
-    kept = unpacked(within(seen := large(50, 100), LARGEST_TRACE))
+    kept = unpack_environment(pack_to_fit(seen := large(50, 100), MAX_PACKED_BYTES))
     assert (kept.executors, [one.name for one in kept.nodes]) == (seen.executors, [one.name for one in seen.nodes])
 
 
 def test_a_huge_run_keeps_what_fits():
-    kept = within(large(300, 3000), 10**6)
-    assert len(kept.data) <= LARGEST_TRACE
-    assert len(unpacked(kept).executors) > 100
+    kept = pack_to_fit(large(300, 3000), 10**6)
+    assert len(kept.data) <= MAX_PACKED_BYTES
+    assert len(unpack_environment(kept).executors) > 100
 
 
 @pytest.mark.parametrize(("taken", "is_kept"), [(10_000, True), (MAX_STATUS_BYTES - 300, False)])
@@ -127,10 +140,10 @@ def test_the_trace_takes_only_the_room_that_the_diagnosis_leaves(taken, is_kept)
     ("kept", "message"),
     [
         (StoredTrace(version=2, data=""), "has format 2"),
-        (StoredTrace(version=1, data=packed(trace().circumstances).data[:40]), "is damaged"),
+        (StoredTrace(version=1, data=pack_environment(trace().circumstances).data[:40]), "is damaged"),
         (StoredTrace(version=1, data=base64.b64encode(zlib.compress(b" " * 10**7)).decode()), "is damaged"),
     ],
 )
 def test_a_trace_that_cannot_be_read_says_why(kept, message):
     with pytest.raises(InputError, match=message):
-        unpacked(kept)
+        unpack_environment(kept)

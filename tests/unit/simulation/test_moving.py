@@ -3,8 +3,8 @@ from msgspec.structs import replace
 
 from elbowroom.api.conf.properties import Resilience
 from elbowroom.scheduling.remediation.decision import MoveDecision
-from elbowroom.simulation.engine import mover
-from elbowroom.simulation.options import Scheduler
+from elbowroom.simulation.engine import remediation
+from elbowroom.simulation.options import ScoringStrategy
 from tests.unit.simulation.made import calm, fates, hot, trace, under
 
 ARRIVES = 60
@@ -17,7 +17,7 @@ def disturbed(tasks=(200,), name="etl", nodes=NODES, **circumstances):
 
 
 def spread(mode="Steer", **spec):
-    return replace(under(mode, **spec), scheduler=Scheduler.SPREAD)
+    return replace(under(mode, **spec), scheduler=ScoringStrategy.SPREAD)
 
 
 def test_a_neighbour_slows_the_tasks_from_its_arrival():
@@ -64,5 +64,5 @@ def test_the_clusters_budget_is_shared_among_runs():
 
 
 def test_it_is_the_operators_own_decision_that_moves_an_executor(monkeypatch):
-    monkeypatch.setattr(mover, "decide_move", lambda _: MoveDecision(False, "NotWorthIt", ""))
+    monkeypatch.setattr(remediation, "decide_move", lambda _: MoveDecision(False, "NotWorthIt", ""))
     assert fates([disturbed()], spread())[0].moves == 0

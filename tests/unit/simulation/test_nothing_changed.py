@@ -5,12 +5,11 @@ from msgspec.structs import replace
 
 from elbowroom.api.conf.properties import ExecutorSizing
 from elbowroom.errors import InputError
-from elbowroom.simulation.circumstances import SeenDriver
-from elbowroom.simulation.options import Queue
-from elbowroom.simulation.scenario import Scenario
-from elbowroom.simulation.study import Study
-from elbowroom.simulation.trace import TracedExecutor
-from elbowroom.simulation.world import world_of
+from elbowroom.simulation.experiment import Experiment
+from elbowroom.simulation.input_model import build_input_model
+from elbowroom.simulation.options import QueueDiscipline
+from elbowroom.simulation.scenario import SimulationScenario
+from elbowroom.simulation.trace import DriverPlacement, TracedExecutor
 from tests.unit.simulation.made import GIB, MACHINE, calm, fates, trace
 
 EMPTY = {"a": [calm(requested=0)], "b": [calm(requested=0)]}
@@ -42,8 +41,8 @@ def seen_as(run, **changes):
 
 def test_an_executor_that_spark_left_idle_gains_nothing_and_widens_the_interval():
     run = with_tasks(trace(on=("a", "b"), nodes=EMPTY), [(0, 20 + 5 * at, 5, True) for at in range(20)], ended=122)
-    study = Study([run])
-    overall = study.outcome(Scenario()).overall
+    study = Experiment([run])
+    overall = study.outcome(SimulationScenario()).overall
     assert (overall.mean_seconds.simulated, overall.core_hours.change) == (near(122), pytest.approx(0, abs=1e-4))
     assert overall.mean_seconds.low < 100
     assert "With nothing changed, 1 run would replay over 5% off the record." in " ".join(study.warnings)
@@ -78,7 +77,10 @@ def test_a_moved_runs_own_failures_are_still_replayed():
 
 def test_a_recorded_hold_stays_unless_a_policy_or_queue_is_tried():
     held = [trace(on=("a",), nodes=EMPTY, held_seconds=600)]
-    assert [fates(held, one)[0].held_seconds for one in (Scenario(nodes=3), Scenario(queue=Queue.FIFO))] == [600, 0]
+    assert [
+        fates(held, one)[0].held_seconds
+        for one in (SimulationScenario(nodes=3), SimulationScenario(queue=QueueDiscipline.FIFO))
+    ] == [600, 0]
 
 
 def queued(number):
@@ -91,15 +93,15 @@ def queued(number):
     later = {"submitted": stage.submitted + wait, "completed": stage.completed + wait}
     stage = replace(stage, launched=[one + wait for one in stage.launched], **later)
     run = replace(run, stages=[stage], ended=run.ended + wait, executors=[TracedExecutor(id="1", added=20 + wait)])
-    driver = SeenDriver(node=0, cpu_request=0.6, waited=wait)
+    driver = DriverPlacement(node=0, cpu_request=0.6, waited=wait)
     return seen_as(run, driver=driver, executors=[replace(pod, created=5 + wait, scheduled=5 + wait)])
 
 
 def test_a_drivers_wait_for_room_is_replayed_once_and_ends_on_more_nodes():
     runs = [queued(number) for number in range(3)]
-    for scenario in (Scenario(), Scenario(queue=Queue.FIFO)):
+    for scenario in (SimulationScenario(), SimulationScenario(queue=QueueDiscipline.FIFO)):
         assert [one.seconds for one in fates(runs, scenario)] == pytest.approx([62, 125, 188], abs=3)
-    assert [one.seconds for one in fates(runs, Scenario(nodes=6))] == [near(62)] * 3
+    assert [one.seconds for one in fates(runs, SimulationScenario(nodes=6))] == [near(62)] * 3
 
 
 def test_a_node_that_replaced_another_does_not_make_two():
@@ -108,7 +110,7 @@ def test_a_node_that_replaced_another_does_not_make_two():
         return [trace(f"etl-{at + one}", (name,), {name: EMPTY["a"]}, at=at, sizing=whole, until=300) for one in (0, 1)]
 
     runs = day("old", 0) + day("new", 86_400)
-    assert world_of(runs).nodes == 1
+    assert build_input_model(runs).nodes == 1
     assert [one.seconds > 100 for one in fates(runs)] == [False, True, False, True]
 
 
@@ -119,8 +121,8 @@ def in_pool(pool, count, machine=MACHINE):
 
 def test_every_pool_counts_and_keeps_a_node():
     runs = [in_pool("cpu", 4), in_pool("gpu", 1)]
-    assert world_of(runs).nodes == 5
-    assert [one.seconds for one in fates(runs, Scenario(nodes=2))] == [near(62)] * 2
+    assert build_input_model(runs).nodes == 5
+    assert [one.seconds for one in fates(runs, SimulationScenario(nodes=2))] == [near(62)] * 2
 
 
 @pytest.mark.parametrize("is_elastic", [False, True])
@@ -134,6 +136,6 @@ def test_an_executor_whose_node_is_not_known_waits_for_none(is_elastic):
 
 def test_an_autoscaled_cluster_can_be_grown_but_not_shrunk():
     runs = [in_pool("spot", 2, replace(MACHINE, is_elastic=True))]
-    assert [fates(runs, Scenario(nodes=count))[0].seconds for count in (2, 4)] == [near(62)] * 2
+    assert [fates(runs, SimulationScenario(nodes=count))[0].seconds for count in (2, 4)] == [near(62)] * 2
     with pytest.raises(InputError, match="cannot shrink a cluster whose nodes are autoscaled"):
-        fates(runs, Scenario(nodes=1))
+        fates(runs, SimulationScenario(nodes=1))

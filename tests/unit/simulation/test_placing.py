@@ -2,10 +2,10 @@ import pytest
 from msgspec.structs import replace
 
 from elbowroom.api.conf.properties import ExecutorSizing
-from elbowroom.simulation.engine import pods
-from elbowroom.simulation.engine.play import StuckError
-from elbowroom.simulation.options import Scheduler
-from elbowroom.simulation.scenario import Scenario
+from elbowroom.simulation.engine import scheduler
+from elbowroom.simulation.engine.replication import DeadlockError
+from elbowroom.simulation.options import ScoringStrategy
+from elbowroom.simulation.scenario import SimulationScenario
 from tests.unit.simulation.made import GIB, calm, fates, hot, trace, under
 
 
@@ -29,7 +29,7 @@ def test_steering_takes_the_old_nodes_contention_out_of_the_tasks_and_the_start(
 
 def test_without_steering_a_steered_run_would_have_met_the_hot_node():
     steered = trace(on=("calm",), seconds=1, is_steered=True)
-    assert (span([steered], under("Observe")), span([steered], Scenario())) == (near(40), near(20))
+    assert (span([steered], under("Observe")), span([steered], SimulationScenario())) == (near(40), near(20))
 
 
 @pytest.mark.parametrize(
@@ -53,19 +53,23 @@ def test_what_the_operator_leaves_alone_is_left_alone(how):
 
 
 def test_it_is_the_operators_own_decision_that_places_an_executor(monkeypatch):
-    monkeypatch.setattr(pods, "executor_patch", lambda *_, **__: [])
+    monkeypatch.setattr(scheduler, "executor_patch", lambda *_, **__: [])
     assert span([trace()], under("Steer")) == near(40)
 
 
 @pytest.mark.parametrize(
-    ("rival", "seconds"), [(Scheduler.SPREAD, 40), (Scheduler.BIN_PACKING, 20), (Scheduler.LOAD_AWARE, 20)]
+    ("rival", "seconds"),
+    [(ScoringStrategy.SPREAD, 40), (ScoringStrategy.BIN_PACKING, 20), (ScoringStrategy.LOAD_AWARE, 20)],
 )
 def test_each_rival_chooses_its_node(rival, seconds):
-    assert span([trace()], Scenario(scheduler=rival)) == near(seconds)
+    assert span([trace()], SimulationScenario(scheduler=rival)) == near(seconds)
 
 
 def test_the_random_rival_takes_either_node_and_a_seed_fixes_which():
-    spans = [[round(span([trace()], Scenario(scheduler=Scheduler.RANDOM), seed)) for seed in range(12)] for _ in "ab"]
+    spans = [
+        [round(span([trace()], SimulationScenario(scheduler=ScoringStrategy.RANDOM), seed)) for seed in range(12)]
+        for _ in "ab"
+    ]
     assert (set(spans[0]), spans[0]) == ({20, 40}, spans[1])
 
 
@@ -76,12 +80,12 @@ def test_a_policys_random_share_sends_some_executors_to_the_hot_node():
 
 def test_under_the_recorded_policies_a_drawn_executor_stays_where_it_fell():
     drawn = trace(is_steered=True, drawn=True)
-    assert (span([drawn], Scenario()), span([drawn], under("Steer"))) == (near(40), near(20))
+    assert (span([drawn], SimulationScenario()), span([drawn], under("Steer"))) == (near(40), near(20))
 
 
 def test_replayed_executors_slow_each_other():
     spread = trace(on=("a", "b"), nodes={"a": [calm(requested=10)], "b": [calm(requested=0)]}, seconds=1)
-    assert span([spread], Scenario(scheduler=Scheduler.BIN_PACKING)) == near(20)
+    assert span([spread], SimulationScenario(scheduler=ScoringStrategy.BIN_PACKING)) == near(20)
 
 
 def test_an_executor_may_use_only_its_own_pool():
@@ -111,18 +115,21 @@ TWO_NODES = {"a": [calm(requested=0)], "b": [calm(requested=0)]}
 
 def test_on_fewer_nodes_one_run_waits_for_the_other():
     runs = [trace(node, on=(node,), nodes=TWO_NODES, sizing=WHOLE_NODE) for node in TWO_NODES]
-    assert [one.seconds for one in fates(runs, Scenario(nodes=1))] == [near(62), pytest.approx(62 + 57, abs=1.5)]
+    assert [one.seconds for one in fates(runs, SimulationScenario(nodes=1))] == [
+        near(62),
+        pytest.approx(62 + 57, abs=1.5),
+    ]
 
 
 def test_added_nodes_are_empty_and_so_attract_executors():
-    assert span([trace(nodes={"hot": [hot()], "calm": [calm(requested=10)]})], Scenario(nodes=3)) == near(20)
+    assert span([trace(nodes={"hot": [hot()], "calm": [calm(requested=10)]})], SimulationScenario(nodes=3)) == near(20)
 
 
 def test_a_larger_cluster_gives_a_run_the_executors_that_it_never_got():
     wanting = trace(on=("a",), nodes={"a": [calm(requested=0)]}, sizing=replace(WHOLE_NODE, executors=2))
-    assert (span([wanting], Scenario()), span([wanting], Scenario(nodes=2))) == (near(40), near(20))
+    assert (span([wanting], SimulationScenario()), span([wanting], SimulationScenario(nodes=2))) == (near(40), near(20))
 
 
 def test_a_run_that_could_never_start_is_named():
-    with pytest.raises(StuckError, match=r"1 run would never end, such as spark/etl: no node has room"):
+    with pytest.raises(DeadlockError, match=r"1 run would never end, such as spark/etl: no node has room"):
         fates([trace(sizing=replace(WHOLE_NODE, cpu_request=4))], under("Steer"))

@@ -9,11 +9,11 @@ from elbowroom.api.conf.properties import ExecutorSizing
 from elbowroom.api.diagnosis import DiagnosisSpec, SparkDiagnosis
 from elbowroom.api.meta import ObjectMeta
 from elbowroom.errors import InputError
-from elbowroom.simulation.circumstances import Circumstances, SeenNode
-from elbowroom.simulation.fates import recorded_fate
-from elbowroom.simulation.join import trace_of
-from elbowroom.simulation.options import Model
-from elbowroom.simulation.script import script_of
+from elbowroom.simulation.export import build_trace
+from elbowroom.simulation.options import SlowdownModelKind
+from elbowroom.simulation.replay_plan import replay_plan
+from elbowroom.simulation.results import recorded_result
+from elbowroom.simulation.trace import RecordedNode, RunEnvironment
 from elbowroom.spark.eventlog.discovery import list_logs
 from elbowroom.spark.eventlog.reader import read_run
 from tests.unit.simulation.made import MACHINE, calm, fates
@@ -24,14 +24,14 @@ SPEC = DiagnosisSpec(application="a", application_uid="a", submission="a", job="
 def alone(run):
     """On a node that nothing can crowd."""
     vast = type(MACHINE)(cpu=1e6, allocatable_cpu=1e6, allocatable_memory=1)
-    seen = Circumstances(
+    seen = RunEnvironment(
         submitted=run.started,
         until=int(run.seconds) + 1,
         sizing=ExecutorSizing(executors=1, cores=1, cpu_request=1, memory_request=0),
         usable_nodes=1,
-        nodes=[SeenNode(name="a", machine=vast, background=[calm(requested=0)])],
+        nodes=[RecordedNode(name="a", machine=vast, background=[calm(requested=0)])],
     )
-    return trace_of(run, SparkDiagnosis(metadata=ObjectMeta(name="a"), spec=SPEC), seen, {})
+    return build_trace(run, SparkDiagnosis(metadata=ObjectMeta(name="a"), spec=SPEC), seen, {})
 
 
 def misses(folder):
@@ -78,13 +78,13 @@ def runs():
 
 def test_the_work_that_a_recorded_move_repeated_is_replayed_once(runs):
     (moved,) = next(one for one in runs if (one.scene, one.policy) == ("mid-run", Arm.ELBOWROOM)).traces
-    script = script_of(moved)
-    assert (recorded_fate(script).moves, len(script.stays), len(script.seats)) == (1, 2, 1)
+    script = replay_plan(moved)
+    assert (recorded_result(script).moves, len(script.stays), len(script.seats)) == (1, 2, 1)
     assert len(moved.stages[0].seconds) > moved.stages[0].task_count == len(script.steps[0].tasks)
 
 
 def test_steering_is_predicted_from_runs_that_were_not_steered(runs):
-    pairs = list(pairs_of(runs, {Arm.ELBOWROOM: scenario_of(Arm.ELBOWROOM)}, Model.LINEAR))
+    pairs = list(pairs_of(runs, {Arm.ELBOWROOM: scenario_of(Arm.ELBOWROOM)}, SlowdownModelKind.LINEAR))
     errors = [one.errors for one in pairs if one.is_changed]
     ours, copied, replayed = (sum(column) for column in zip(*errors, strict=True))
     assert len(errors) >= 5

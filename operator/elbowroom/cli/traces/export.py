@@ -14,9 +14,8 @@ from elbowroom.cli.traces.files import trace_path, write_trace
 from elbowroom.errors import InputError
 from elbowroom.kube.client import ApiError
 from elbowroom.kube.informer import decoder_for, list_once
-from elbowroom.simulation.circumstances import unpacked
-from elbowroom.simulation.join import trace_of
-from elbowroom.simulation.trace import Trace
+from elbowroom.simulation.export import build_trace
+from elbowroom.simulation.trace import Trace, unpack_environment
 from elbowroom.spark.eventlog.access import is_allowed
 from elbowroom.spark.eventlog.discovery import find_log
 from elbowroom.spark.eventlog.reader import read_run
@@ -80,7 +79,7 @@ def _trace(diagnosis: SparkDiagnosis, holdings: Holdings, logs: str | None) -> T
     if not directory:
         raise _SkipError("it has no event log")
     try:
-        seen = unpacked(status.trace)
+        seen = unpack_environment(status.trace)
         if logs:
             directory = logs.replace("{namespace}", namespace)
         else:  # A tenant chose the directory, and it is read with the user's rights.
@@ -94,6 +93,6 @@ def _trace(diagnosis: SparkDiagnosis, holdings: Holdings, logs: str | None) -> T
             raise _SkipError("its event log cannot be read", str(error)) from None
         if not run:
             raise _SkipError("its event log is not there; if it is mounted elsewhere, use --logs", directory)
-        return trace_of(run, diagnosis, seen, labels)
+        return build_trace(run, diagnosis, seen, labels)
     except InputError as error:
         raise _SkipError(str(error)) from None

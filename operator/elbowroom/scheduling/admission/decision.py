@@ -38,7 +38,7 @@ class Assessment(Struct, frozen=True, kw_only=True):
         return self.prediction.estimate.seconds * self.slowdown if self.prediction.estimate else None
 
 
-class RuleMatch(Struct, frozen=True):
+class AdmissionRuleMatch(Struct, frozen=True):
     action: AdmissionAction
     reason: str
     advice: str = ""
@@ -50,7 +50,7 @@ class AdmissionDecision(Struct, frozen=True):
     held_until: float | None = None
 
 
-def match_rules(application: Application, outlook: Assessment, policy: PolicySpec) -> RuleMatch | None:
+def match_rules(application: Application, outlook: Assessment, policy: PolicySpec) -> AdmissionRuleMatch | None:
     """By the first rule that applies."""
     for rule in policy.admission.rules:
         if (found := _tests(rule, application, outlook)) and None not in found:
@@ -58,7 +58,7 @@ def match_rules(application: Application, outlook: Assessment, policy: PolicySpe
             return (
                 None
                 if rule.action is AdmissionAction.ADMIT
-                else RuleMatch(rule.action, " and ".join(reasons), advice[0])
+                else AdmissionRuleMatch(rule.action, " and ".join(reasons), advice[0])
             )
     return None
 
@@ -75,7 +75,7 @@ def decide_admission(
     application: Application,
     outlook: Assessment,
     policy: PolicySpec,
-    objection: RuleMatch | None,
+    objection: AdmissionRuleMatch | None,
     *,
     obstacle: str,
     wait: float | None,

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from elbowroom.api.policy import MAX_RULES, AdmissionAction, AdmissionRule, Mode, PolicySpec, SparkPolicy
 from elbowroom.errors import InputError
-from elbowroom.simulation.engine.play import StuckError
-from elbowroom.simulation.figures import Figure, Figures, Tally
-from elbowroom.simulation.options import Goal
-from elbowroom.simulation.scenario import Scenario
-from elbowroom.simulation.study import Study
+from elbowroom.simulation.engine.replication import DeadlockError
+from elbowroom.simulation.experiment import Experiment
+from elbowroom.simulation.options import SearchGoal
+from elbowroom.simulation.results import ResultTable, Statistic, Statistics
+from elbowroom.simulation.scenario import SimulationScenario
 
 _DRAWS = 5
 _ROUNDS = 2
@@ -37,14 +37,18 @@ _MOVING: tuple[tuple[str, str, tuple[object, ...]], ...] = (
 Settings = Iterator[tuple[str, dict[str, Any]]]  # A part of the spec, or none, and new values for it.
 
 
-class Found(Struct, frozen=True):
+class PolicySearchResult(Struct, frozen=True):
     policy: SparkPolicy
     tried: int
 
 
-def search(study: Study, scenario: Scenario, start: SparkPolicy, goal: Goal) -> Found:
+def search_policy(
+    study: Experiment, scenario: SimulationScenario, start: SparkPolicy, goal: SearchGoal
+) -> PolicySearchResult:
     """On draws of its own, so that the winner's luck is no part of the figures that are then reported for it."""
-    if goal is Goal.DEADLINES and not any(one.trace.circumstances.deadline_seconds for one in study.world.scripts):
+    if goal is SearchGoal.DEADLINES and not any(
+        one.trace.circumstances.deadline_seconds for one in study.world.scripts
+    ):
         raise InputError("no run has an elbowroom.io/deadline, so choose another --goal")
     scores: dict[str, float] = {}
 
@@ -54,9 +58,11 @@ def search(study: Study, scenario: Scenario, start: SparkPolicy, goal: Goal) -> 
             try:
                 figure = _aimed_at(
                     goal,
-                    Tally(study.world, study.misses, study.fates(tried, min(_DRAWS, study.draws), batch=1)).overall(),
+                    ResultTable(
+                        study.world, study.misses, study.fates(tried, min(_DRAWS, study.draws), batch=1)
+                    ).overall(),
                 )
-            except StuckError:
+            except DeadlockError:
                 figure = None
             scores[key] = figure.simulated if figure else math.inf
         return scores[key]
@@ -67,15 +73,15 @@ def search(study: Study, scenario: Scenario, start: SparkPolicy, goal: Goal) -> 
             for part, settings in step(best):
                 changed = _with(best, part, settings)
                 best = changed if score(changed) < (1 - _CLEAR_GAIN) * score(best) else best
-    return Found(start.model_copy(update={"spec": best}), len(scores))
+    return PolicySearchResult(start.model_copy(update={"spec": best}), len(scores))
 
 
-def _aimed_at(goal: Goal, figures: Figures) -> Figure | None:
+def _aimed_at(goal: SearchGoal, figures: Statistics) -> Statistic | None:
     return {
-        Goal.MEAN: figures.mean_seconds,
-        Goal.P95: figures.p95_seconds,
-        Goal.DEADLINES: figures.missed_deadlines,
-        Goal.CORE_HOURS: figures.core_hours,
+        SearchGoal.MEAN: figures.mean_seconds,
+        SearchGoal.P95: figures.p95_seconds,
+        SearchGoal.DEADLINES: figures.missed_deadlines,
+        SearchGoal.CORE_HOURS: figures.core_hours,
     }[goal]
 
 

@@ -6,9 +6,11 @@ import numpy as np
 from msgspec import Struct
 
 from elbowroom.analysis.arrays import Vector
-from elbowroom.simulation.host import Feature
+from elbowroom.simulation.node_model import Covariate
 
-EXPECTED = np.array([feature in (Feature.CPU, Feature.DISK, Feature.NETWORK) for feature in Feature], float)
+PRIOR_WEIGHTS = np.array(
+    [feature in (Covariate.CPU, Covariate.DISK, Covariate.NETWORK) for feature in Covariate], float
+)
 _PLAUSIBLE_CROWDING = 0.2
 _LIMITS = -0.3, 4  # Of a factor's logarithm.
 
@@ -27,10 +29,10 @@ def log_factor(weights: Any, layers: Layers, conditions: Vector, maths: Any = np
     linear = maths.dot(conditions, weights)
     if not layers:
         return linear
-    return linear + (forward(layers, conditions, maths) - forward(layers, np.zeros((1, len(Feature))), maths))[:, 0]
+    return linear + (forward(layers, conditions, maths) - forward(layers, np.zeros((1, len(Covariate))), maths))[:, 0]
 
 
-class Slowdown(Struct, frozen=True):
+class SlowdownModel(Struct, frozen=True):
     weights: Vector
     layers: Layers = []
     stretch: float = 0  # In one draw: by what share of a plausible slowdown the real one is larger.
@@ -38,10 +40,12 @@ class Slowdown(Struct, frozen=True):
     def logarithms(self, conditions: Vector) -> Vector:
         fitted = log_factor(self.weights, self.layers, conditions)
         # Not a share of the fitted one alone, or a model that finds no slowdown would have no doubt.
-        plausible = np.maximum(fitted, conditions @ EXPECTED + _PLAUSIBLE_CROWDING * conditions[:, Feature.CROWDING])
+        plausible = np.maximum(
+            fitted, conditions @ PRIOR_WEIGHTS + _PLAUSIBLE_CROWDING * conditions[:, Covariate.CROWDING]
+        )
         stretched: Vector = np.maximum(fitted + self.stretch * plausible, np.minimum(fitted, 0))
         return np.clip(stretched, *_LIMITS)
 
 
-PLAIN_REPLAY = Slowdown(np.zeros(len(Feature)))
-SHARING = Slowdown(EXPECTED)
+NO_SLOWDOWN = SlowdownModel(np.zeros(len(Covariate)))
+FAIR_SHARE_MODEL = SlowdownModel(PRIOR_WEIGHTS)

@@ -1,45 +1,147 @@
-"""One run as it is replayed: its driver, and its executors' coming and going."""
+"""Stands in for Spark's scheduler: opens each stage in its turn, and hands its tasks to free slots."""
 
+import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
-from elbowroom.simulation.efforts import Efforts
-from elbowroom.simulation.engine.clock import Clock
-from elbowroom.simulation.engine.fleet import Member
-from elbowroom.simulation.engine.pods import Pods
-from elbowroom.simulation.engine.stages import Stages
-from elbowroom.simulation.engine.subject import Subject
-from elbowroom.simulation.engine.worker import STARTING, Work, Worker
-from elbowroom.simulation.fates import Fate
-from elbowroom.simulation.host import use_of
-from elbowroom.simulation.script import AWAITED_SECONDS, Script
-from elbowroom.simulation.seats import Seat
+from elbowroom.simulation.engine.application import ReplayedApplication
+from elbowroom.simulation.engine.cluster import STARTING, Activity, SimulatedExecutor, SimulatedNode
+from elbowroom.simulation.engine.event_calendar import EventCalendar
+from elbowroom.simulation.engine.scheduler import PodPlacer
+from elbowroom.simulation.exposure import ServiceTimes
+from elbowroom.simulation.node_model import consumption_of
+from elbowroom.simulation.replay_plan import MAX_REGISTRATION_WAIT_SECONDS, ExecutorRequest, ReplayPlan
+from elbowroom.simulation.results import RunResult
+
+
+class TaskScheduler:
+    def __init__(
+        self,
+        clock: EventCalendar,
+        script: ReplayPlan,
+        efforts: ServiceTimes,
+        on_open: Callable[[], None],
+        on_end: Callable[[], None],
+    ) -> None:
+        self.open: list[int] = []
+        self.ended: dict[int, float] = {}
+        self.left = [len(step.tasks) for step in script.steps]
+        self.first_launch = 0.0
+        self._clock = clock
+        self._script = script
+        self._seconds: list[float] = efforts.tasks.tolist()
+        self._when_warm = efforts.when_warm
+        self._on_open = on_open
+        self._on_end = on_end
+        self._queues = [deque(step.tasks) for step in script.steps]
+        self._sources: dict[int, int] = {}  # Of the tasks that are to run again for another stage.
+        self._waits = [len(step.after) for step in script.steps]
+        self._followers: list[list[int]] = [[] for _ in script.steps]
+        self._unfinished = len(script.steps)
+        self._has_begun = False
+        for place, step in enumerate(script.steps):
+            for earlier in step.after:
+                self._followers[earlier].append(place)
+
+    def begin(self) -> None:
+        if not self._has_begun:
+            self._has_begun = True
+            for place, step in enumerate(self._script.steps):
+                if not step.after:
+                    self._clock.after(step.pause - self._script.ready, self._open, place)
+
+    def launch(self, worker: SimulatedExecutor) -> bool:
+        """False if no task is waiting."""
+        for step in self.open if len(self.open) < 2 else sorted(self.open, key=self._turn):
+            if queue := self._queues[step]:
+                task = queue.popleft()
+                seconds = self._seconds[task]
+                self.first_launch = self.first_launch or self._clock.now
+                if worker.cold_slots:
+                    worker.cold_slots -= 1
+                    seconds += worker.warm_up
+                worker.begin(self._clock, step, task, self._sources.get(task, step), seconds)
+                return True
+        return False
+
+    def pending(self, step: int) -> int:
+        return len(self._queues[step])
+
+    def finish(self, step: int) -> None:
+        self.left[step] -= 1
+        if self.left[step]:
+            return
+        self.open.remove(step)
+        self.ended[step] = self._clock.now
+        self._unfinished -= 1
+        for follower in self._followers[step]:
+            self._waits[follower] -= 1
+            if not self._waits[follower]:
+                self._clock.after(self._script.steps[follower].pause, self._open, follower)
+        if not self._unfinished:
+            self._on_end()
+
+    def interrupt(self, work: Activity) -> None:
+        work.is_over = True
+        self._queues[work.step].appendleft(work.task)
+
+    def lose(self, outputs: Iterable[Activity]) -> int:
+        """Runs again the tasks whose shuffle files are still needed, and says how many those are."""
+        lost = 0
+        for work in outputs:
+            step = self._script.steps[work.source]
+            needing = [at for at in (work.source, *step.readers) if self.left[at]]
+            if needing and step.stage.shuffle_write_bytes:
+                self._queues[needing[0]].appendleft(work.task)
+                self._sources[work.task] = work.source
+                self._seconds[work.task] = float(self._when_warm[work.task])
+                self.left[needing[0]] += 1
+                lost += 1
+        return lost
+
+    def _turn(self, step: int) -> float:
+        """Stages that run at once share the slots as they did, whether Spark's order was FIFO or FAIR."""
+        return float(self._script.start[self._queues[step][0]]) if self._queues[step] else math.inf
+
+    def _open(self, step: int) -> None:
+        self.open.append(step)
+        self._on_open()
+
+
+# MERGED: One run as it is replayed: its driver, and its executors' coming and going.
 
 _ABRUPT_SECONDS = 3  # An executor that left this soon after a task ended was lost, and not let go for idling.
 
 
-class Attempt:
-    stages: Stages  # From its submission.
+class SimulatedDriver:
+    stages: TaskScheduler  # From its submission.
 
-    def __init__(self, clock: Clock, pods: Pods, script: Script, subject: Subject, efforts: Efforts) -> None:
+    def __init__(
+        self,
+        clock: EventCalendar,
+        pods: PodPlacer,
+        script: ReplayPlan,
+        subject: ReplayedApplication,
+        efforts: ServiceTimes,
+    ) -> None:
         self.script = script
         self.subject = subject
-        self.fate = Fate(arrived=subject.application.created or 0)
-        self.workers: list[Worker] = []  # Pending, starting or working.
+        self.fate = RunResult(arrived=subject.application.created or 0)
+        self.workers: list[SimulatedExecutor] = []  # Pending, starting or working.
         self.created = 0
-        self.on_slowed: Callable[[Worker], None] = lambda _: None
-        self.on_end: Callable[[Attempt], None] = lambda _: None
+        self.on_slowed: Callable[[SimulatedExecutor], None] = lambda _: None
+        self.on_end: Callable[[SimulatedDriver], None] = lambda _: None
         self._clock = clock
         self._pods = pods
         self._efforts = efforts
-        self._use = use_of(script.guest)
-        self._driver: Member | None = None
+        self._use = consumption_of(script.guest)
+        self._driver: SimulatedNode | None = None
         self._added = 0
         self._progress = 0
         self._next_cue = 0.0
         self._coming = 0
-        self._seated: dict[Seat, Worker] = {}
+        self._seated: dict[ExecutorRequest, SimulatedExecutor] = {}
         self._unopened = deque(pods.seats_for(script))
         self._unclosed = deque(sorted((one for one in script.seats if one.closes), key=lambda one: one.closes or ()))
 
@@ -47,7 +149,7 @@ class Attempt:
         self.fate.held_seconds = self._clock.now - self.fate.arrived
         self._clock.after(float(self._efforts.delays[-1]), partial(self._pods.place_driver, self.script), self._start)
 
-    def replace(self, worker: Worker, seconds: float, lost_share: float) -> None:
+    def replace(self, worker: SimulatedExecutor, seconds: float, lost_share: float) -> None:
         """It is evicted, and its pod takes this long to end."""
         worker.is_leaving, self._coming = True, self._coming + 1
         for work in worker.running:
@@ -58,12 +160,14 @@ class Attempt:
         self._clock.after(seconds, self._remove, worker)
         self._clock.after(seconds, self._create, (worker.seat, True))
 
-    def _start(self, driver: Member) -> None:
+    def _start(self, driver: SimulatedNode) -> None:
         self._driver = driver
         self.subject.submit(self._clock.now)
-        self.stages = Stages(self._clock, self.script, self._efforts, self._hand_out, self._wind_up)
+        self.stages = TaskScheduler(self._clock, self.script, self._efforts, self._hand_out, self._wind_up)
         if self.script.awaited:
-            self._clock.after(self.script.seats[0].opens.delay + AWAITED_SECONDS, Stages.begin, self.stages)
+            self._clock.after(
+                self.script.seats[0].opens.delay + MAX_REGISTRATION_WAIT_SECONDS, TaskScheduler.begin, self.stages
+            )
         else:
             self.stages.begin()
         self._follow_cues()
@@ -79,18 +183,18 @@ class Attempt:
         cues = (self._unopened and self._unopened[0].opens, self._unclosed and self._unclosed[0].closes)
         self._next_cue = min((cue.tasks for cue in cues if isinstance(cue, tuple)), default=float("inf"))
 
-    def _open(self, seat: Seat) -> None:
+    def _open(self, seat: ExecutorRequest) -> None:
         self._coming += 1
         self._clock.after(seat.opens.delay + float(self._efforts.delays[seat.executor]), self._create, (seat, False))
 
-    def _create(self, wanted: tuple[Seat, bool]) -> None:
+    def _create(self, wanted: tuple[ExecutorRequest, bool]) -> None:
         seat, is_replacement = wanted
         self._coming -= 1
         if self.fate.ended is not None:
             return
         self.created += 1
         slots = self.script.trace.executors[seat.executor].slots
-        worker = self._seated[seat] = Worker(
+        worker = self._seated[seat] = SimulatedExecutor(
             number=self.created,
             seat=seat,
             guest=self.script.guest,
@@ -106,13 +210,13 @@ class Attempt:
         self.workers.append(worker)
         self._pods.place_executor(self.script, self.subject, worker, self._boot)
 
-    def _boot(self, worker: Worker) -> None:
+    def _boot(self, worker: SimulatedExecutor) -> None:
         assert worker.member
         self.fate.executors += 1
         self.fate.guessed_executors += worker.member.load.is_guess
         worker.begin(self._clock, STARTING, 0, STARTING, float(self._efforts.starts[worker.seat.executor]))
 
-    def _finish(self, due: tuple[Worker, Work]) -> None:
+    def _finish(self, due: tuple[SimulatedExecutor, Activity]) -> None:
         worker, work = due
         if work.is_over or work.end > self._clock.now:  # Its pace has changed since this was due.
             return
@@ -133,13 +237,13 @@ class Attempt:
         elif not worker.running and worker.member:
             self._pods.fleet.touch(worker.member)
 
-    def _register(self, worker: Worker) -> None:
+    def _register(self, worker: SimulatedExecutor) -> None:
         worker.added, self._added = self._clock.now, self._added + 1
         if self._added >= self.script.awaited:
             self.stages.begin()
         self._hand_out([worker])
 
-    def _hand_out(self, workers: list[Worker] | None = None) -> None:
+    def _hand_out(self, workers: list[SimulatedExecutor] | None = None) -> None:
         """In rounds, as Spark does."""
         free = [one for one in workers or self.workers if one.added is not None and not one.is_leaving]
         while free := [one for one in free if len(one.running) < one.slots and self.stages.launch(one)]:
@@ -147,7 +251,7 @@ class Attempt:
                 if worker.member and worker.counted is not worker.use:
                     self._pods.fleet.touch(worker.member)
 
-    def _close(self, seat: Seat) -> None:
+    def _close(self, seat: ExecutorRequest) -> None:
         worker = self._seated.get(seat)
         if not worker or worker.is_leaving or self.fate.ended is not None:
             return
@@ -162,7 +266,7 @@ class Attempt:
         if not worker.running:
             self._remove(worker)
 
-    def _remove(self, worker: Worker) -> None:
+    def _remove(self, worker: SimulatedExecutor) -> None:
         if worker.left is not None:
             return
         worker.left, worker.is_leaving = self._clock.now, True

@@ -10,12 +10,13 @@ from elbowroom.api.diagnosis import Move, MovePhase, SparkDiagnosis
 from elbowroom.errors import InputError
 from elbowroom.prediction.demand import demand_of
 from elbowroom.scheduling.contention import ResourceProfile, profile_from_demand
-from elbowroom.simulation.circumstances import Circumstances
-from elbowroom.simulation.trace import Trace, TracedExecutor, TracedStage
+from elbowroom.simulation.trace import RunEnvironment, Trace, TracedExecutor, TracedStage
 from elbowroom.spark.run import Run, Task
 
 
-def trace_of(run: Run, diagnosis: SparkDiagnosis, seen: Circumstances, namespace_labels: Mapping[str, str]) -> Trace:
+def build_trace(
+    run: Run, diagnosis: SparkDiagnosis, seen: RunEnvironment, namespace_labels: Mapping[str, str]
+) -> Trace:
     """Raises InputError for a log from which the run cannot be replayed."""
     if run.compacted or not run.complete:
         raise InputError(f"its event log is {'compacted' if run.compacted else 'unfinished'}")

@@ -9,11 +9,19 @@ from msgspec import Struct
 
 from elbowroom.analysis.arrays import Vector
 from elbowroom.errors import InputError
-from elbowroom.simulation.learn.linear import PRIOR_SPREAD, fit_linear, solve
-from elbowroom.simulation.learn.sample import DRAWN, Sample, means, numbered, policies_of, sample_of, varies
-from elbowroom.simulation.learn.slowdown import EXPECTED, PLAIN_REPLAY, SHARING, Slowdown
-from elbowroom.simulation.options import Model
-from elbowroom.simulation.world import World
+from elbowroom.simulation.input_model import InputModel
+from elbowroom.simulation.options import SlowdownModelKind
+from elbowroom.simulation.slowdown.linear import PRIOR_STD, fit_linear, posterior
+from elbowroom.simulation.slowdown.model import FAIR_SHARE_MODEL, NO_SLOWDOWN, PRIOR_WEIGHTS, SlowdownModel
+from elbowroom.simulation.slowdown.sample import (
+    RANDOM_TREATMENT,
+    TaskSample,
+    count_treatments,
+    factorize,
+    means_by,
+    sample_tasks,
+    varies_within,
+)
 
 _FOLDS = 3
 _LEAST_RUNS = 3
@@ -24,10 +32,12 @@ _LEAST_DRAWN = 3
 _TURN_IT_ON = "Set placement.randomPercent to about 5 in a Steer policy to gather that evidence"
 
 
-class Choice(Struct, frozen=True, kw_only=True):
-    model: Model
-    slowdown: Slowdown
-    errors: dict[Model, float]  # Of a stage's task times on a held-out executor. Empty with too few to compare.
+class ModelSelection(Struct, frozen=True, kw_only=True):
+    model: SlowdownModelKind
+    slowdown: SlowdownModel
+    errors: dict[
+        SlowdownModelKind, float
+    ]  # Of a stage's task times on a held-out executor. Empty with too few to compare.
     doubt: float
     noise: float  # How much a run's tasks differ on another node, beyond what the model knows.
     is_identified: bool
@@ -35,9 +45,11 @@ class Choice(Struct, frozen=True, kw_only=True):
     warnings: list[str]
 
 
-def choose(world: World, seed: int = 0, only: Model | None = None) -> Choice:
-    sample, policies = sample_of(world, np.random.default_rng(seed)), dict(sorted(policies_of(world).items()))
-    can_train = bool(varies(sample.group, sample.policy).any()) or len(np.unique(sample.cell[sample.is_drawn])) > 1
+def select_model(world: InputModel, seed: int = 0, only: SlowdownModelKind | None = None) -> ModelSelection:
+    sample, policies = sample_tasks(world, np.random.default_rng(seed)), dict(sorted(count_treatments(world).items()))
+    can_train = (
+        bool(varies_within(sample.group, sample.policy).any()) or len(np.unique(sample.cell[sample.is_drawn])) > 1
+    )
     fits = _fits(seed, can_train=can_train)
     if only and only not in fits:
         why = "needs Elbowroom's `simulate` extra" if can_train else "needs a job that ran under two policies"
@@ -47,13 +59,13 @@ def choose(world: World, seed: int = 0, only: Model | None = None) -> Choice:
     errors = {model: _held_out_error(fit, sample) for model, fit in fits.items()} if has_enough else {}
     best = min(fits, key=lambda model: round(errors.get(model, 0), 3))  # A tie goes to the simpler.
     doubt, why = _doubt(sample, world, policies, can_train=can_train)
-    advice = "More runs will help" if DRAWN in policies else _TURN_IT_ON
+    advice = "More runs will help" if RANDOM_TREATMENT in policies else _TURN_IT_ON
     warnings = [
         f"The traces do not identify the slowdowns, so each change has a wide interval: {why}. {advice}."
     ] * bool(why)
-    if can_train and not only and Model.NEURAL not in fits:
+    if can_train and not only and SlowdownModelKind.NEURAL not in fits:
         warnings.append("The neural model was not tried: it needs Elbowroom's `simulate` extra.")
-    return Choice(
+    return ModelSelection(
         model=best,
         slowdown=fits[best](sample),
         errors=errors,
@@ -65,53 +77,53 @@ def choose(world: World, seed: int = 0, only: Model | None = None) -> Choice:
     )
 
 
-def _fits(seed: int, *, can_train: bool) -> dict[Model, Callable[[Sample], Slowdown]]:
-    fits: dict[Model, Callable[[Sample], Slowdown]] = {
-        Model.SHARING: lambda _: SHARING,
-        Model.REPLAY: lambda _: PLAIN_REPLAY,
+def _fits(seed: int, *, can_train: bool) -> dict[SlowdownModelKind, Callable[[TaskSample], SlowdownModel]]:
+    fits: dict[SlowdownModelKind, Callable[[TaskSample], SlowdownModel]] = {
+        SlowdownModelKind.SHARING: lambda _: FAIR_SHARE_MODEL,
+        SlowdownModelKind.REPLAY: lambda _: NO_SLOWDOWN,
     }
     if can_train:
-        fits[Model.LINEAR] = fit_linear
+        fits[SlowdownModelKind.LINEAR] = fit_linear
     if can_train and importlib.util.find_spec("autograd"):
-        from elbowroom.simulation.learn.neural import fit_neural
+        from elbowroom.simulation.slowdown.neural import fit_neural
 
-        fits[Model.NEURAL] = lambda sample: fit_neural(sample, np.random.default_rng(seed))
+        fits[SlowdownModelKind.NEURAL] = lambda sample: fit_neural(sample, np.random.default_rng(seed))
     return fits
 
 
-def _held_out_error(fit: Callable[[Sample], Slowdown], sample: Sample) -> float:
+def _held_out_error(fit: Callable[[TaskSample], SlowdownModel], sample: TaskSample) -> float:
     """Predicts a stage's tasks on each executor of a held-out run, from that stage's work on all other executors."""
-    cell = numbered(sample.cell)
+    cell = factorize(sample.cell)
     firsts = np.unique(cell, return_index=True)[1]
-    group, fold, tasks = numbered(sample.group[firsts]), numbered(sample.run) % _FOLDS, np.bincount(cell)
+    group, fold, tasks = factorize(sample.group[firsts]), factorize(sample.run) % _FOLDS, np.bincount(cell)
     misses = np.zeros(len(firsts))
     for held_out in range(_FOLDS):
-        work = means(cell, sample.time - fit(sample.where(fold != held_out)).logarithms(sample.conditions))
+        work = means_by(cell, sample.time - fit(sample.where(fold != held_out)).logarithms(sample.conditions))
         others = (np.bincount(group, work * tasks)[group] - work * tasks) / (np.bincount(group, tasks)[group] - tasks)
         misses = np.where(fold[firsts] == held_out, np.abs(work - others), misses)
     return float(np.average(misses, weights=np.bincount(cell, np.exp(sample.time))))
 
 
-def _noise(error: float, sample: Sample) -> float:
+def _noise(error: float, sample: TaskSample) -> float:
     """The part of a held-out error that is not just the spread of a stage's own tasks."""
-    cell = numbered(sample.cell)
-    tasks, spread = np.bincount(cell), sample.time - means(cell, sample.time)[cell]
+    cell = factorize(sample.cell)
+    tasks, spread = np.bincount(cell), sample.time - means_by(cell, sample.time)[cell]
     variance = (spread**2).sum() / max(len(cell) - len(tasks), 1) * np.mean(1 / tasks[cell])
     return math.sqrt(max(math.pi / 2 * error**2 - variance, _LEAST_NOISE**2))
 
 
-def _doubt(sample: Sample, world: World, policies: dict[str, int], *, can_train: bool) -> tuple[float, str]:
+def _doubt(sample: TaskSample, world: InputModel, policies: dict[str, int], *, can_train: bool) -> tuple[float, str]:
     """And why the slowdowns are not identified, if so."""
     if not can_train and len(policies) == 1:
         return _UNKNOWN_DOUBT, f"every run was {next(iter(policies))}, which is one policy only"
     if not can_train:
         return _UNKNOWN_DOUBT, "no job ran enough tasks under two policies"
-    weights, covariance = solve(sample)
+    weights, covariance = posterior(sample)
     harsh = _harsh(world.conditions)
-    before, after = np.linalg.norm(harsh * PRIOR_SPREAD), np.sqrt(harsh @ covariance @ harsh)
+    before, after = np.linalg.norm(harsh * PRIOR_STD), np.sqrt(harsh @ covariance @ harsh)
     if not before or after > before / 2:
         return _UNKNOWN_DOUBT, "the policies met much the same conditions"
-    doubt = float(np.clip(after / max(harsh @ weights, harsh @ EXPECTED, 0.01), _LEAST_DOUBT, _UNKNOWN_DOUBT))
+    doubt = float(np.clip(after / max(harsh @ weights, harsh @ PRIOR_WEIGHTS, 0.01), _LEAST_DOUBT, _UNKNOWN_DOUBT))
     if len(np.unique(sample.run[sample.is_drawn])) < _LEAST_DRAWN:
         why = f"under {_LEAST_DRAWN} runs had executors placed at random, so all else that changed with a policy counts"
         return max(doubt, _CONFOUNDED_DOUBT), why
@@ -120,6 +132,6 @@ def _doubt(sample: Sample, world: World, policies: dict[str, int], *, can_train:
 
 def _harsh(conditions: Vector) -> Vector:
     """Typical conditions among those that matter."""
-    severity = conditions @ PRIOR_SPREAD
+    severity = conditions @ PRIOR_STD
     typical: Vector = severity @ conditions / max(severity.sum(), 1e-9)
     return typical

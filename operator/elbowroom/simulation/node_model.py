@@ -11,10 +11,10 @@ from msgspec import Struct
 from elbowroom.api.node_load import Bottleneck, NodeLoad, ResourceUsage
 from elbowroom.scheduling.contention import NodeAssignment, slowdown_by_resource
 from elbowroom.scheduling.thresholds import PRESSURE_ON_UTILIZATION
-from elbowroom.simulation.circumstances import Machine
+from elbowroom.simulation.trace import NodeCapacity
 
 
-class Feature(IntEnum):
+class Covariate(IntEnum):
     """The first three are the logarithms of the slowdowns that admission would expect."""
 
     CPU = 0
@@ -26,12 +26,12 @@ class Feature(IntEnum):
 
 
 Conditions = tuple[float, ...]
-LACKS = Bottleneck.CPU, Bottleneck.DISK, Bottleneck.NETWORK  # Of those first three.
+SHARED_RESOURCES = Bottleneck.CPU, Bottleneck.DISK, Bottleneck.NETWORK  # Of those first three.
 _REMEMBERED = 20_000
-CALM: Conditions = (0.0,) * len(Feature)
+NO_CONTENTION: Conditions = (0.0,) * len(Covariate)
 
 
-class Use(NamedTuple):
+class Consumption(NamedTuple):
     """In cores, and bytes a second."""
 
     cpu: float = 0
@@ -42,13 +42,13 @@ class Use(NamedTuple):
     drivers: float = 0
 
 
-IDLE = Use()
+IDLE = Consumption()
 
 
-class Load(Struct, frozen=True, kw_only=True, gc=False):
+class BackgroundLoad(Struct, frozen=True, kw_only=True, gc=False):
     """Of the pods that are not replayed."""
 
-    use: Use = IDLE
+    use: Consumption = IDLE
     cpu_requests: float = 0
     memory_requests: float = 0
     memory_share: float = 0
@@ -57,10 +57,10 @@ class Load(Struct, frozen=True, kw_only=True, gc=False):
     is_absent: bool = False  # A node that comes and goes, at a time when no trace saw it.
 
 
-def use_of(guest: NodeAssignment) -> Use:
+def consumption_of(guest: NodeAssignment) -> Consumption:
     cpu = guest.wants(Bottleneck.CPU)
     is_hungry = cpu > guest.cpu_request
-    return Use(
+    return Consumption(
         cpu,
         is_hungry * cpu,
         is_hungry * guest.cpu_request,
@@ -69,11 +69,11 @@ def use_of(guest: NodeAssignment) -> Use:
     )
 
 
-class Host:
-    def __init__(self, machine: Machine) -> None:
+class NodeModel:
+    def __init__(self, machine: NodeCapacity) -> None:
         self.machine = machine
-        self.load = Load()
-        self._use = [0.0] * len(Use._fields)  # Of the replayed pods, like the next two.
+        self.load = BackgroundLoad()
+        self._use = [0.0] * len(Consumption._fields)  # Of the replayed pods, like the next two.
         self._cpu_requests = 0.0
         self._memory_requests = 0.0
 
@@ -92,21 +92,21 @@ class Host:
         self._cpu_requests += sign * cpu
         self._memory_requests += sign * memory
 
-    def use(self, use: Use, sign: int) -> None:
+    def use(self, use: Consumption, sign: int) -> None:
         # Rounded, so that a node returns to the very state that it was in.
         self._use = [round(total + sign * part, 6) for total, part in zip(self._use, use, strict=True)]
 
     def node_load(self) -> NodeLoad:
         return _node_load(self.machine, tuple(map(add, self.load.use, self._use)), self.load.memory_share)
 
-    def conditions(self, guest: NodeAssignment, own: Use) -> Conditions:
+    def conditions(self, guest: NodeAssignment, own: Consumption) -> Conditions:
         """`own` is what this executor adds to the node's use now."""
         others = tuple(map(sub, map(add, self.load.use, self._use), own))
         return _conditions(guest, self.machine, others, self.load.memory_share >= PRESSURE_ON_UTILIZATION)
 
 
 @lru_cache(_REMEMBERED)
-def _node_load(machine: Machine, use: tuple[float, ...], memory_share: float) -> NodeLoad:
+def _node_load(machine: NodeCapacity, use: tuple[float, ...], memory_share: float) -> NodeLoad:
     """With no requests, and no resource marked short."""
     cpu, hungry_cpu, hungry_requests, disk, network, _ = (max(amount, 0) for amount in use)
     supplies = {Bottleneck.CPU: ResourceUsage(machine.cpu, cpu), Bottleneck.MEMORY: ResourceUsage(1, memory_share)}
@@ -124,9 +124,11 @@ def _node_load(machine: Machine, use: tuple[float, ...], memory_share: float) ->
 
 
 @lru_cache(_REMEMBERED)
-def _conditions(guest: NodeAssignment, machine: Machine, others: tuple[float, ...], lacks_memory: bool) -> Conditions:
+def _conditions(
+    guest: NodeAssignment, machine: NodeCapacity, others: tuple[float, ...], lacks_memory: bool
+) -> Conditions:
     """Rounded, so that few are distinct."""
-    expected, use = slowdown_by_resource(guest, _node_load(machine, others, 0)), Use(*others)
+    expected, use = slowdown_by_resource(guest, _node_load(machine, others, 0)), Consumption(*others)
     shares = min(use.cpu / machine.cpu, 1) * guest.appetite.cpu, min(use.drivers / machine.cpu, 1)
-    logarithms = (math.log(expected.get(lack, 1)) for lack in LACKS)
+    logarithms = (math.log(expected.get(lack, 1)) for lack in SHARED_RESOURCES)
     return tuple(round(value, 2) for value in (*logarithms, float(lacks_memory), *shares))

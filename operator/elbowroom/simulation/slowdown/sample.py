@@ -8,42 +8,42 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from elbowroom.analysis.arrays import Mask, Vector
-from elbowroom.simulation.host import Feature
-from elbowroom.simulation.script import Places, Script
+from elbowroom.simulation.input_model import InputModel
+from elbowroom.simulation.node_model import Covariate
+from elbowroom.simulation.replay_plan import Indices, ReplayPlan
 from elbowroom.simulation.trace import Trace, TracedStage
-from elbowroom.simulation.world import World
 
-MOST_TASKS = 60_000  # About.
-DRAWN = "placed at random"
+TARGET_SAMPLE_SIZE = 60_000  # About.
+RANDOM_TREATMENT = "placed at random"
 _MOST_IN_CELL = 200
 _DRAWN_WORTH = 10
 _SHORTEST_SECONDS = 0.05  # Below this, a task is mostly the driver's delay.
 
 
-class Sample(Struct, frozen=True):
+class TaskSample(Struct, frozen=True):
     """By task."""
 
     time: Vector  # Its logarithm.
     conditions: Vector
-    group: Places  # One stage of one job at one size, in any run. Its tasks' own work is taken to be alike.
-    cell: Places  # That stage on one executor.
-    run: Places
-    policy: Places
+    group: Indices  # One stage of one job at one size, in any run. Its tasks' own work is taken to be alike.
+    cell: Indices  # That stage on one executor.
+    run: Indices
+    policy: Indices
     is_drawn: Mask
 
-    def where(self, chosen: Mask | Places) -> "Sample":
-        return Sample(*(column[chosen] for column in astuple(self)))
+    def where(self, chosen: Mask | Indices) -> "TaskSample":
+        return TaskSample(*(column[chosen] for column in astuple(self)))
 
 
-def policies_of(world: World) -> Counter[str]:
+def count_treatments(world: InputModel) -> Counter[str]:
     """How many executors each placed."""
     return Counter(_policy(script, at) for script in world.scripts for at in range(len(script.stays)))
 
 
-def sample_of(world: World, random: np.random.Generator) -> Sample:
-    policies, groups = sorted(policies_of(world)), dict[object, int]()
+def sample_tasks(world: InputModel, random: np.random.Generator) -> TaskSample:
+    policies, groups = sorted(count_treatments(world)), dict[object, int]()
     sizes = [np.bincount(_cells(script)) for script in world.scripts]
-    share, parts, cells = MOST_TASKS / sum(np.minimum(one, _MOST_IN_CELL).sum() for one in sizes), [], 0
+    share, parts, cells = TARGET_SAMPLE_SIZE / sum(np.minimum(one, _MOST_IN_CELL).sum() for one in sizes), [], 0
     for run, (script, exposure, size) in enumerate(zip(world.scripts, world.exposures, sizes, strict=True)):
         cell, is_drawn = _cells(script), np.array([stay.was_drawn for stay in script.stays])[script.executor]
         # Whole cells, since the mean of a few tasks would say more about those tasks than about their node.
@@ -55,10 +55,10 @@ def sample_of(world: World, random: np.random.Generator) -> Sample:
         at = np.flatnonzero(is_fit & is_chosen)
         executor, stage, start, end = script.executor[at], script.stage[at], script.start[at], script.end[at]
         met = world.conditions[exposure.conditions]
-        totals = [exposure.total(met[:, feature], executor, start, end) / seconds[at] for feature in Feature]
+        totals = [exposure.total(met[:, feature], executor, start, end) / seconds[at] for feature in Covariate]
         group = [groups.setdefault(_group(script.trace, one), len(groups)) for one in script.trace.stages]
         policy = [policies.index(_policy(script, one)) for one in range(len(script.stays))]
-        part = Sample(
+        part = TaskSample(
             time=np.log(seconds[at]),
             conditions=np.stack(totals, axis=1),
             group=np.array(group)[stage],
@@ -69,11 +69,11 @@ def sample_of(world: World, random: np.random.Generator) -> Sample:
         )
         parts.append(astuple(part))
         cells += len(size)
-    sample = Sample(*map(np.concatenate, zip(*parts, strict=True)))
-    return sample.where(varies(sample.group, sample.cell))
+    sample = TaskSample(*map(np.concatenate, zip(*parts, strict=True)))
+    return sample.where(varies_within(sample.group, sample.cell))
 
 
-def numbered(*keys: Places) -> Places:
+def factorize(*keys: Indices) -> Indices:
     """A number from 0 for each distinct combination."""
     combined = np.zeros(len(keys[0]), np.intp)
     for key in keys:
@@ -81,25 +81,25 @@ def numbered(*keys: Places) -> Places:
     return combined
 
 
-def means(by: Places, values: Vector) -> Vector:
+def means_by(by: Indices, values: Vector) -> Vector:
     """For each number of `by`."""
     if values.ndim > 1:
-        return np.stack([means(by, column) for column in values.T], axis=1)
+        return np.stack([means_by(by, column) for column in values.T], axis=1)
     return np.bincount(by, values) / np.bincount(by)
 
 
-def varies(group: Places, key: Places) -> Mask:
+def varies_within(group: Indices, key: Indices) -> Mask:
     """Whether each one's group has more than one such key."""
-    firsts = np.unique(numbered(group, key), return_index=True)[1]
+    firsts = np.unique(factorize(group, key), return_index=True)[1]
     return np.bincount(group[firsts], minlength=group.max(initial=0) + 1)[group] > 1
 
 
-def _cells(script: Script) -> Places:
-    return numbered(script.stage, script.executor)
+def _cells(script: ReplayPlan) -> Indices:
+    return factorize(script.stage, script.executor)
 
 
-def _policy(script: Script, executor: int) -> str:
-    return DRAWN if script.stays[executor].was_drawn else script.trace.treatment
+def _policy(script: ReplayPlan, executor: int) -> str:
+    return RANDOM_TREATMENT if script.stays[executor].was_drawn else script.trace.treatment
 
 
 def _group(trace: Trace, stage: TracedStage) -> object:

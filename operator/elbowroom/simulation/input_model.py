@@ -6,23 +6,22 @@ from random import Random
 from msgspec import Struct
 
 from elbowroom.analysis.arrays import Vector
-from elbowroom.simulation.census import size_of, with_stand_ins, with_turnover
-from elbowroom.simulation.exposure import Exposure, exposures_of
-from elbowroom.simulation.guesses import Guesser
-from elbowroom.simulation.script import Script, script_of
-from elbowroom.simulation.timelines import Site, sites_of
+from elbowroom.simulation.exposure import Exposure, compute_exposures
+from elbowroom.simulation.imputation import LoadImputer, cluster_size, impute_unseen_nodes, mark_turnover
+from elbowroom.simulation.replay_plan import ReplayPlan, replay_plan
+from elbowroom.simulation.timelines import NodeTimeline, node_timelines
 from elbowroom.simulation.trace import Trace
 
 
-class World(Struct, frozen=True, kw_only=True):
-    scripts: list[Script]  # In order of submission.
+class InputModel(Struct, frozen=True, kw_only=True):
+    scripts: list[ReplayPlan]  # In order of submission.
     exposures: list[Exposure]
     conditions: Vector  # The table that the exposures refer to.
     guessed: list[float]  # For each run, the share of its tasks' time whose conditions were not recorded.
-    sites: list[Site]  # Those that some trace saw.
+    sites: list[NodeTimeline]  # Those that some trace saw.
     usable: dict[str, int]  # The most nodes that each pool had.
     nodes: int  # That executors could use at once.
-    guesser: Guesser
+    guesser: LoadImputer
 
     @property
     def tasks(self) -> int:
@@ -34,15 +33,15 @@ class World(Struct, frozen=True, kw_only=True):
         return sum(map(float.__mul__, self.guessed, seconds)) / max(sum(seconds), 0.001)
 
 
-def world_of(traces: Sequence[Trace]) -> World:
-    scripts = sorted(map(script_of, traces), key=lambda one: (one.origin, one.trace.namespace, one.trace.name))
-    sites = sites_of(scripts)
-    exposures, conditions = exposures_of(scripts, sites)
+def build_input_model(traces: Sequence[Trace]) -> InputModel:
+    scripts = sorted(map(replay_plan, traces), key=lambda one: (one.origin, one.trace.namespace, one.trace.name))
+    sites = node_timelines(scripts)
+    exposures, conditions = compute_exposures(scripts, sites)
     usable: dict[str, int] = {}
     for seen in (trace.circumstances for trace in traces):
         usable[seen.pool] = max(usable.get(seen.pool, 0), seen.usable_nodes)
-    sites = with_turnover(sites, usable)
-    return World(
+    sites = mark_turnover(sites, usable)
+    return InputModel(
         scripts=scripts,
         exposures=exposures,
         conditions=conditions,
@@ -52,6 +51,6 @@ def world_of(traces: Sequence[Trace]) -> World:
         ],
         sites=sites,
         usable=usable,
-        nodes=size_of(with_stand_ins(sites, usable, Random(0))),
-        guesser=Guesser(sites),
+        nodes=cluster_size(impute_unseen_nodes(sites, usable, Random(0))),
+        guesser=LoadImputer(sites),
     )

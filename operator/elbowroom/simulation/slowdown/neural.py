@@ -13,10 +13,17 @@ from autograd import grad
 from autograd.misc import flatten
 from autograd.misc.optimizers import adam
 
-from elbowroom.simulation.host import Feature
-from elbowroom.simulation.learn.linear import PRIOR_SPREAD
-from elbowroom.simulation.learn.sample import Sample, numbered, varies
-from elbowroom.simulation.learn.slowdown import EXPECTED, SHARING, Layers, Slowdown, forward, log_factor
+from elbowroom.simulation.node_model import Covariate
+from elbowroom.simulation.slowdown.linear import PRIOR_STD
+from elbowroom.simulation.slowdown.model import (
+    FAIR_SHARE_MODEL,
+    PRIOR_WEIGHTS,
+    Layers,
+    SlowdownModel,
+    forward,
+    log_factor,
+)
+from elbowroom.simulation.slowdown.sample import TaskSample, factorize, varies_within
 
 _MOST_TASKS = 1000
 _MOST_GROUPS = 40
@@ -28,12 +35,12 @@ _ENCODER_PACE = 0.3  # The discriminator must keep up, or the two circle each ot
 _DECAY = 0.002
 
 
-def fit_neural(sample: Sample, random: np.random.Generator) -> Slowdown:
+def fit_neural(sample: TaskSample, random: np.random.Generator) -> SlowdownModel:
     sample = _batch(sample, random)
     if not len(sample.time):
-        return SHARING
-    group, policy = numbered(sample.group), numbered(sample.policy)
-    arm = numbered(group, policy)
+        return FAIR_SHARE_MODEL
+    group, policy = factorize(sample.group), factorize(sample.policy)
+    arm = factorize(group, policy)
     # Each policy weighs the same in each group, so that a job's size or share of a policy gives nothing away.
     weight = 1 / np.bincount(arm)[arm]
     members = np.eye(group.max() + 1)[group]
@@ -44,7 +51,7 @@ def fit_neural(sample: Sample, random: np.random.Generator) -> Slowdown:
 
     def loss(players: Any) -> Any:
         (offsets, layers), discriminator = players
-        factor = log_factor(EXPECTED + _ENCODER_PACE * offsets * PRIOR_SPREAD, _paced(layers), sample.conditions, anp)
+        factor = log_factor(PRIOR_WEIGHTS + _ENCODER_PACE * offsets * PRIOR_STD, _paced(layers), sample.conditions, anp)
         work = sample.time - factor
         scores = forward(discriminator, 3 * (work - anp.dot(members, anp.dot(averaging, work)))[:, None], anp)
         scores = scores + impossible
@@ -61,20 +68,20 @@ def fit_neural(sample: Sample, random: np.random.Generator) -> Slowdown:
         return rebuild(-flat * (step >= _HEAD_START)), discriminator
 
     visited = []
-    start = (np.zeros(len(Feature)), _network(len(Feature), 1, random)), _network(1, truth.shape[1], random)
+    start = (np.zeros(len(Covariate)), _network(len(Covariate), 1, random)), _network(1, truth.shape[1], random)
     adam(both_ways, start, lambda players, *_: visited.append(flatten(players[0])[0]), _STEPS, _RATE, b1=0.5)
     offsets, layers = flatten(start[0])[1](np.mean(visited[_STEPS // 2 :], axis=0))
-    return Slowdown(EXPECTED + _ENCODER_PACE * offsets * PRIOR_SPREAD, _paced(layers))
+    return SlowdownModel(PRIOR_WEIGHTS + _ENCODER_PACE * offsets * PRIOR_STD, _paced(layers))
 
 
-def _batch(sample: Sample, random: np.random.Generator) -> Sample:
+def _batch(sample: TaskSample, random: np.random.Generator) -> TaskSample:
     """Of the largest groups that ran under several policies, with as many tasks from each policy as it can give."""
-    sample = sample.where(varies(sample.group, sample.policy))
+    sample = sample.where(varies_within(sample.group, sample.policy))
     largest = np.argsort(-np.bincount(sample.group), kind="stable")[:_MOST_GROUPS]
     sample = sample.where(np.isin(sample.group, largest))
-    arm = numbered(sample.group, sample.policy)
+    arm = factorize(sample.group, sample.policy)
     sample = sample.where(np.argsort(random.random(len(arm)) * np.bincount(arm)[arm])[:_MOST_TASKS])
-    return sample.where(varies(sample.group, sample.policy))
+    return sample.where(varies_within(sample.group, sample.policy))
 
 
 def _network(inputs: int, outputs: int, random: np.random.Generator) -> Layers:

@@ -1,7 +1,7 @@
 """Tells a node's other pods from Spark's, which the simulator places anew, and keeps their load's history short."""
 
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from msgspec.structs import astuple, replace
@@ -10,14 +10,15 @@ from elbowroom.analysis.interference.usage import NodeUsage
 from elbowroom.api import names
 from elbowroom.api.applications.adapters import attempt_id_of_pod
 from elbowroom.api.core import Node, Pod, quantity
+from elbowroom.api.diagnosis import StoredTrace
 from elbowroom.api.node_load import Bottleneck
 from elbowroom.scheduling.placement import pressure
 from elbowroom.scheduling.placement.node_fit import is_in_autoscaled_pool
 from elbowroom.scheduling.placement.pressure import NodeReading
 from elbowroom.scheduling.thresholds import MAX_READING_AGE_SECONDS, PRESSURE_ON_UTILIZATION
-from elbowroom.simulation.circumstances import UNMEASURED, Background, Machine
+from elbowroom.simulation.trace import UNMEASURED, BackgroundSample, NodeCapacity, RunEnvironment, pack_environment
 
-MOST_REMEMBERED = 96
+MAX_HISTORY_SAMPLES = 96
 _JOINED_AT_ONCE = 12
 _MOST_BLUR = 50
 _REAL_CHANGE = 8  # Percent of the node.
@@ -26,9 +27,9 @@ _NEARLY_ITS_SHARE = 0.6
 _LEAST_PRESSED = 0.1  # Of the node.
 
 
-def machine_of(node: Node, learned: Mapping[Bottleneck, float]) -> Machine:
+def node_capacity(node: Node, learned: Mapping[Bottleneck, float]) -> NodeCapacity:
     rates, allocatable = pressure.bandwidth_capacities(node, learned), node.status.allocatable
-    return Machine(
+    return NodeCapacity(
         cpu=quantity(node.status.capacity, "cpu"),
         allocatable_cpu=quantity(allocatable, "cpu"),
         allocatable_memory=quantity(allocatable, "memory"),
@@ -38,13 +39,13 @@ def machine_of(node: Node, learned: Mapping[Bottleneck, float]) -> Machine:
     )
 
 
-def background_of(
-    machine: Machine, pods: Sequence[Pod], readings: Sequence[NodeReading], usage: NodeUsage | None, now: float
-) -> Background:
+def measure_background(
+    machine: NodeCapacity, pods: Sequence[Pod], readings: Sequence[NodeReading], usage: NodeUsage | None, now: float
+) -> BackgroundSample:
     """`pods` are the node's."""
     fresh = [one for one in readings if now - one.time < MAX_READING_AGE_SECONDS]
     if not (fresh and machine.cpu and machine.allocatable_memory):
-        return Background(int(now))
+        return BackgroundSample(int(now))
     spark, others = ({pod.full_name: pod for pod in pods if _is_sparks(pod) is its} for its in (True, False))
     used = {name: fresh[-1].pods.get(name, 0) for name in others}
     hungry = [name for name, pod in others.items() if used[name] > pod.cpu_request]
@@ -61,7 +62,7 @@ def background_of(
         _percent(pressure.throughput(usage, one, others, now), capacity) if usage and capacity else UNMEASURED
         for one, capacity in ((Bottleneck.DISK, machine.disk), (Bottleneck.NETWORK, machine.network))
     )
-    return Background(
+    return BackgroundSample(
         since=int(now),
         cpu=_percent(cpu, machine.cpu),
         bursting_cpu=_percent(hungry_cpu, machine.cpu),
@@ -77,27 +78,33 @@ def background_of(
     )
 
 
-def remembered(history: list[Background], new: Background) -> list[Background]:
+def append_sample(history: list[BackgroundSample], new: BackgroundSample) -> list[BackgroundSample]:
     if history and _distance(history[-1], new) < _REAL_CHANGE:
         return history
     longer = [*history, new]
-    return longer if len(longer) <= MOST_REMEMBERED else _joined(longer, _JOINED_AT_ONCE, new.since, spares_recent=True)
+    return (
+        longer
+        if len(longer) <= MAX_HISTORY_SAMPLES
+        else _joined(longer, _JOINED_AT_ONCE, new.since, spares_recent=True)
+    )
 
 
-def between(history: Sequence[Background], start: int, origin: int) -> list[Background]:
+def samples_since(history: Sequence[BackgroundSample], start: int, origin: int) -> list[BackgroundSample]:
     """From `start` on, with moments counted from `origin`."""
     first = max(bisect_right(history, start, key=lambda one: one.since) - 1, 0)
     return [replace(one, since=max(one.since, start) - origin) for one in history[first:]]
 
 
-def thinned(history: Sequence[Background], most: int, until: int) -> list[Background]:
+def downsample(history: Sequence[BackgroundSample], most: int, until: int) -> list[BackgroundSample]:
     rows = list(history)
     while len(rows) > most:
         rows = _joined(rows, max((len(rows) - most) // 2, 1), until)
     return rows
 
 
-def _joined(rows: Sequence[Background], most: int, until: int, *, spares_recent: bool = False) -> list[Background]:
+def _joined(
+    rows: Sequence[BackgroundSample], most: int, until: int, *, spares_recent: bool = False
+) -> list[BackgroundSample]:
     """Joins the neighbouring spells that differ least, for the shortest time. Spark's own pods count for little."""
     lengths = [max(end - start, 1) for start, end in pairwise([*(one.since for one in rows), until])]
     losses = [
@@ -116,18 +123,18 @@ def _joined(rows: Sequence[Background], most: int, until: int, *, spares_recent:
     return fewer
 
 
-def _mean(first: Background, second: Background, weight: float) -> Background:
+def _mean(first: BackgroundSample, second: BackgroundSample, weight: float) -> BackgroundSample:
     """`weight` is the second's."""
     figures = (
         (two if weight > 0.5 else one) if UNMEASURED in (one, two) else round(one + weight * (two - one))
         for one, two in zip(astuple(first)[1:], astuple(second)[1:], strict=True)
     )
-    mean = Background(first.since, *figures)
+    mean = BackgroundSample(first.since, *figures)
     gap = max(_gap(first.cpu, second.cpu), _gap(first.disk, second.disk), _gap(first.network, second.network))
     return replace(mean, blur=min(mean.blur + round(2 * weight * (1 - weight) * gap), _MOST_BLUR))
 
 
-def _distance(first: Background, second: Background, spark_weight: float = 1) -> float:
+def _distance(first: BackgroundSample, second: BackgroundSample, spark_weight: float = 1) -> float:
     *others, cpu, cpu_requests, memory_requests, _ = map(_gap, astuple(first)[1:], astuple(second)[1:])
     return max(*others, spark_weight * max(cpu, cpu_requests, memory_requests))
 
@@ -146,3 +153,43 @@ def _age(pod: Pod, now: float) -> float:
 
 def _percent(amount: float, whole: float) -> int:
     return min(max(round(100 * amount / whole), 0), 100)
+
+
+# MERGED: Fits a run's circumstances into the room that its SparkDiagnosis has.
+
+MAX_UNUSED_NODES = 8
+MAX_RECORDED_EXECUTORS = 1000
+MAX_PACKED_BYTES = 6 * 1024
+_USUAL_TRACE = 2048  # So that `kubectl describe` stays readable.
+_BYTES_PER_NODE = 120
+_SPELLS = (48, 24, 12, 8, 5, 3, 2, 1)
+_MOST_NODES, _MOST_SPELLS = 170, 1000  # More never fit, and thinning them would take seconds.
+
+
+def pack_to_fit(circumstances: RunEnvironment, room: int) -> StoredTrace | None:
+    own = len({one.node for one in circumstances.executors})
+    room = min(room, _USUAL_TRACE + _BYTES_PER_NODE * own, MAX_PACKED_BYTES)
+    return next((kept for kept in map(pack_environment, _ever_smaller(circumstances)) if len(kept.data) <= room), None)
+
+
+def _ever_smaller(whole: RunEnvironment) -> Iterator[RunEnvironment]:
+    """Detail in time goes first, then the nodes that it did not use, and then its later executors."""
+    less = _cut(whole, _MOST_NODES, MAX_RECORDED_EXECUTORS)
+    for most in _SPELLS:
+        if sum(min(len(one.background), most) for one in less.nodes) > _MOST_SPELLS:
+            continue
+        vaguer = [replace(one, background=downsample(one.background, most, whole.until)) for one in less.nodes]
+        yield (less := replace(less, nodes=vaguer))
+    while len(less.nodes) > 1 or len(less.executors) > 1:
+        nodes, executors = len(less.nodes), len(less.executors)
+        has_many_executors = nodes == 1 or executors > 8 * nodes
+        yield (
+            less := _cut(less, nodes, executors * 4 // 5)
+            if has_many_executors
+            else _cut(less, nodes * 4 // 5, executors)
+        )
+
+
+def _cut(whole: RunEnvironment, nodes: int, executors: int) -> RunEnvironment:
+    placed = [one for one in whole.executors[:executors] if one.node < nodes]
+    return replace(whole, nodes=whole.nodes[:nodes], executors=placed)

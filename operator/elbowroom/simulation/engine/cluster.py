@@ -1,10 +1,11 @@
-"""The simulated nodes: their load, their executors' pace, and the labels that the controller would give them."""
+"""A simulated executor, and what it is working on."""
 
 import math
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
+from msgspec import Struct
 from msgspec.structs import replace
 
 from elbowroom.analysis.arrays import Mask, Vector
@@ -13,16 +14,72 @@ from elbowroom.api import names
 from elbowroom.api.core import MetadataView, Node, NodeStatus
 from elbowroom.api.node_load import Bottleneck, NodeLoad
 from elbowroom.api.policy import PlacementPolicy
+from elbowroom.scheduling.contention import NodeAssignment
 from elbowroom.scheduling.placement import pressure
 from elbowroom.scheduling.placement.steering import label_changes
 from elbowroom.scheduling.thresholds import SUSTAINED_READINGS
-from elbowroom.simulation.engine.clock import Clock, Tick
-from elbowroom.simulation.engine.worker import Worker
-from elbowroom.simulation.exposure import IDLE_SECONDS
-from elbowroom.simulation.guesses import Change
-from elbowroom.simulation.host import IDLE, LACKS, Conditions, Host, Use
-from elbowroom.simulation.learn.slowdown import Slowdown
-from elbowroom.simulation.timelines import Site
+from elbowroom.simulation.engine.event_calendar import EventCalendar, PeriodicEvent
+from elbowroom.simulation.exposure import MIN_IDLE_SECONDS
+from elbowroom.simulation.imputation import LoadChange
+from elbowroom.simulation.node_model import IDLE, SHARED_RESOURCES, Conditions, Consumption, NodeModel
+from elbowroom.simulation.replay_plan import ExecutorRequest
+from elbowroom.simulation.slowdown.model import SlowdownModel
+from elbowroom.simulation.timelines import NodeTimeline
+
+STARTING = -1  # In place of a step.
+
+
+class Activity(Struct, eq=False, gc=False):
+    """A task, or the executor's start."""
+
+    step: int
+    task: int
+    launched: float
+    end: float
+    source: int  # The step that it belongs to. It differs from `step` where that one needs lost output again.
+    is_over: bool = False
+
+
+class SimulatedExecutor(Struct, eq=False, kw_only=True):
+    number: int
+    seat: ExecutorRequest
+    guest: NodeAssignment
+    use: Consumption  # While it works.
+    slots: int
+    warm_up: float
+    cold_slots: int
+    on_done: Callable[[tuple["SimulatedExecutor", Activity]], None]
+    on_slowed: Callable[["SimulatedExecutor"], None]
+    is_replacement: bool = False
+    member: "SimulatedNode | None" = None
+    scheduled: float = 0
+    added: float | None = None
+    left: float | None = None
+    is_leaving: bool = False
+    spread_as: tuple[str, str] | None = None
+    luck: float = 1  # What the model does not know of this node.
+    factor: float = 1
+    counted: Consumption = IDLE  # What its node takes it to use.
+    lack: Bottleneck | None = None  # While a neighbour slows it enough to be found.
+    slowed_since: float = 0
+    running: list[Activity] = []
+    done: list[Activity] = []
+
+    def begin(self, clock: EventCalendar, step: int, task: int, source: int, seconds: float) -> None:
+        now = clock.now
+        work = Activity(step, task, now, now + seconds * self.factor, source)
+        self.running.append(work)
+        clock.at(work.end, self.on_done, (self, work))
+
+    def pace(self, clock: EventCalendar, factor: float) -> None:
+        if factor != self.factor:
+            for work in self.running:
+                work.end = clock.now + (work.end - clock.now) * factor / self.factor
+                clock.at(work.end, self.on_done, (self, work))
+            self.factor = factor
+
+
+# MERGED: The simulated nodes: their load, their executors' pace, and the labels that the controller would give them.
 
 READING_SECONDS = 10
 
@@ -31,13 +88,13 @@ def pool_label(pool: str) -> str:
     return f"pool/{pool}"
 
 
-class Member(Host):
-    def __init__(self, site: Site, place: int, changes: Iterator[Change]) -> None:
+class SimulatedNode(NodeModel):
+    def __init__(self, site: NodeTimeline, place: int, changes: Iterator[LoadChange]) -> None:
         super().__init__(machine := site.machine)
         self.name = site.name
         self.place = place
         self.changes = changes
-        self.workers: list[Worker] = []
+        self.workers: list[SimulatedExecutor] = []
         self.readings: deque[NodeLoad] = deque(maxlen=SUSTAINED_READINGS)
         self.pressured_resources: frozenset[Bottleneck] = frozenset()
         self.moves_under_way = 0
@@ -55,9 +112,13 @@ class Member(Host):
         return replace(load, free_cpu=self.free_cpu, free_memory=self.free_memory, usage_by_resource=supplies)
 
 
-class Fleet:
+class SimulatedCluster:
     def __init__(
-        self, clock: Clock, members: Sequence[Member], slowdown: Slowdown, placements: Collection[PlacementPolicy]
+        self,
+        clock: EventCalendar,
+        members: Sequence[SimulatedNode],
+        slowdown: SlowdownModel,
+        placements: Collection[PlacementPolicy],
     ) -> None:
         """`placements` are those of the policies that steer."""
         self.members = members
@@ -75,10 +136,10 @@ class Fleet:
         self._draws_lots = any(one.random_percent for one in placements)
         self._factors: dict[Conditions, float] = {}
         self._labelled: dict[str, Mask] = {}
-        self._unpaced: dict[Member, None] = {}  # Ordered sets, so that a seed gives one result.
-        self._unread: dict[Member, None] = {}
-        self._pacing = Tick(clock, IDLE_SECONDS, self._pace_all)
-        self._reading = Tick(clock, READING_SECONDS, self._read_all)
+        self._unpaced: dict[SimulatedNode, None] = {}  # Ordered sets, so that a seed gives one result.
+        self._unread: dict[SimulatedNode, None] = {}
+        self._pacing = PeriodicEvent(clock, MIN_IDLE_SECONDS, self._pace_all)
+        self._reading = PeriodicEvent(clock, READING_SECONDS, self._read_all)
         for member in members:
             self._change((member, next(member.changes)))
             self._label(member)
@@ -94,31 +155,31 @@ class Fleet:
         fits = self.is_present & (self.free_cpu >= cpu - 1e-6) & (self.free_memory >= memory - 1)
         return fits if pool is None else fits & self.having(pool_label(pool))
 
-    def occupy(self, member: Member, cpu: float, memory: float, use: Use, sign: int) -> None:
+    def occupy(self, member: SimulatedNode, cpu: float, memory: float, use: Consumption, sign: int) -> None:
         member.request(cpu, memory, sign)
         member.use(use, sign)
         self._update(member, has_more_room=sign < 0)
 
-    def add(self, worker: Worker, member: Member) -> None:
+    def add(self, worker: SimulatedExecutor, member: SimulatedNode) -> None:
         worker.member, worker.counted = member, worker.use
         member.workers.append(worker)
         self.occupy(member, worker.guest.cpu_request, worker.guest.memory_request, worker.use, 1)
 
-    def remove(self, worker: Worker) -> None:
+    def remove(self, worker: SimulatedExecutor) -> None:
         assert worker.member
         worker.member.workers.remove(worker)
         self.occupy(worker.member, worker.guest.cpu_request, worker.guest.memory_request, worker.counted, -1)
 
-    def touch(self, member: Member) -> None:
+    def touch(self, member: SimulatedNode) -> None:
         """One of its executors has become idle or busy."""
         self._unpaced[member] = None
         self._pacing.ask()
 
-    def reread(self, member: Member) -> None:
+    def reread(self, member: SimulatedNode) -> None:
         self._unread[member] = None
         self._reading.ask()
 
-    def _change(self, due: tuple[Member, Change]) -> None:
+    def _change(self, due: tuple[SimulatedNode, LoadChange]) -> None:
         member, change = due
         following = next(member.changes, None)
         while following and following[0] <= self._clock.now:
@@ -129,7 +190,7 @@ class Fleet:
         if following:
             self._clock.at(following[0], self._change, (member, following))
 
-    def _update(self, member: Member, *, has_more_room: bool) -> None:
+    def _update(self, member: SimulatedNode, *, has_more_room: bool) -> None:
         if member.readings and member.free_cpu > self.free_cpu[member.place]:
             self._forget_ended_pods(member)
         self.free_cpu[member.place], self.free_memory[member.place] = member.free_cpu, member.free_memory
@@ -138,7 +199,7 @@ class Fleet:
         for listener in self.on_room if has_more_room else ():
             listener()
 
-    def _forget_ended_pods(self, member: Member) -> None:
+    def _forget_ended_pods(self, member: SimulatedNode) -> None:
         """The controller takes them out of the readings that it has, so a label goes at once."""
         lasting = member.node_load()
         if lasting.usage_by_resource[Bottleneck.CPU].used < member.readings[-1].usage_by_resource[Bottleneck.CPU].used:
@@ -156,14 +217,14 @@ class Fleet:
                 self._pace(member)
                 self.reread(member)
 
-    def _pace(self, member: Member) -> None:
+    def _pace(self, member: SimulatedNode) -> None:
         for worker in member.workers:
             conditions = member.conditions(worker.guest, worker.counted)
             if (factor := self._factors.get(conditions)) is None:
                 factor = self._factors[conditions] = math.exp(self._slowdown.logarithms(np.array([conditions]))[0])
             worker.pace(self._clock, factor * worker.luck)
-            worst = max(conditions[: len(LACKS)])
-            lack = LACKS[conditions.index(worst)] if worst and factor >= MIN_SLOWDOWN else None
+            worst = max(conditions[: len(SHARED_RESOURCES)])
+            lack = SHARED_RESOURCES[conditions.index(worst)] if worst and factor >= MIN_SLOWDOWN else None
             began, worker.lack = lack and not worker.lack, lack
             if began:
                 worker.slowed_since = self._clock.now
@@ -174,7 +235,7 @@ class Fleet:
         for member in members:
             self._read(member)
 
-    def _read(self, member: Member) -> None:
+    def _read(self, member: SimulatedNode) -> None:
         member.readings.append(latest := member.node_load())
         cpu, was_short = latest.usage_by_resource[Bottleneck.CPU], member.pressured_resources
         self.busy[member.place] = min(cpu.used / cpu.capacity, 1)
@@ -194,7 +255,7 @@ class Fleet:
         if member.readings[0].usage_by_resource != latest.usage_by_resource:
             self.reread(member)
 
-    def _label(self, member: Member) -> None:
+    def _label(self, member: SimulatedNode) -> None:
         labels = member.node.metadata.labels
         changes = label_changes(member.node, member.pressured_resources, self._spreads, draws_lots=self._draws_lots)
         for label, value in changes.items():

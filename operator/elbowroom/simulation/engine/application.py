@@ -16,12 +16,12 @@ from elbowroom.scheduling.contention import ResourceProfile
 from elbowroom.scheduling.json_patch import Patch
 from elbowroom.scheduling.placement.rollout import RolloutDecision, decide_rollout
 from elbowroom.scheduling.placement.snapshot import Workload
-from elbowroom.simulation.engine.fleet import pool_label
-from elbowroom.simulation.scenario import Scenario
+from elbowroom.simulation.engine.cluster import pool_label
+from elbowroom.simulation.scenario import SimulationScenario
 from elbowroom.simulation.trace import Trace
 
 
-class Subject(Struct, kw_only=True):
+class ReplayedApplication(Struct, kw_only=True):
     application: Application
     policy: SparkPolicy
     standing: RolloutDecision
@@ -43,7 +43,7 @@ class Subject(Struct, kw_only=True):
         self.tenant = replace(self.tenant, appetite=appetite)
 
 
-def subject_of(trace: Trace, scenario: Scenario) -> Subject:
+def replayed_application(trace: Trace, scenario: SimulationScenario) -> ReplayedApplication:
     seen = trace.circumstances
     policy = DEFAULT_POLICY if seen.is_ignored else scenario.policy_for(trace)
     decommissions = {"migrates_shuffle": True, "migrates_cache": True} if settings_to_add({}, policy.spec) else {}
@@ -78,7 +78,7 @@ def subject_of(trace: Trace, scenario: Scenario) -> Subject:
     )
     standing = decide_rollout(application, policy, is_paused=False)
     low, seconds, high = trace.predicted or (0, 0, 0)
-    return Subject(
+    return ReplayedApplication(
         application=application,
         policy=policy,
         standing=standing,

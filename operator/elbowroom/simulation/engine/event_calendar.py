@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-class Clock:
+class EventCalendar:
     def __init__(self, now: float) -> None:
         self.now = now
         self._due: list[tuple[float, int, Callable[[Any], None], Any]] = []
@@ -34,10 +34,10 @@ class Clock:
             action(argument)
 
 
-class Tick:
+class PeriodicEvent:
     """A periodic action that takes place only when it has been asked for."""
 
-    def __init__(self, clock: Clock, period: float, action: Callable[[], None]) -> None:
+    def __init__(self, clock: EventCalendar, period: float, action: Callable[[], None]) -> None:
         self._clock = clock
         self._period = period
         self._action = action
