@@ -12,7 +12,7 @@ from random import Random
 from msgspec import Struct
 
 from benchmarks.simulate.synthetic import made_up_nodes, made_up_run, placed
-from elbowroom.cli.traces.files import write_trace
+from elbowroom.cli.traces import write_trace
 
 NODES, RUNS, EXECUTORS, JOBS = 1000, 1000, 10, 50
 TASKS = RUNS * EXECUTORS * 100

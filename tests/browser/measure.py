@@ -7,12 +7,12 @@ from pathlib import Path
 from statistics import median
 
 from elbowroom.analysis.interference.trained import load_detector
-from elbowroom.cli.html.page import page_of
-from elbowroom.cli.html.story import examine
+from elbowroom.cli.report.model import build_report
+from elbowroom.cli.report.page import render_page
 from elbowroom.spark.eventlog.reader import read_run
 from tests.browser.chromium import chromium
 from tests.browser.tab import Tab
-from tests.unit.cli.html.builders import large_run
+from tests.unit.cli.report.builders import large_run
 
 SHAPES = [(1_000, 4, 10), (100_000, 1_000, 10), (100_000, 2, 10_000), (500_000, 100, 100)]
 
@@ -23,8 +23,8 @@ def timed(action, *arguments):
 
 
 def measure(browser, run, path):
-    story, diagnosing = timed(examine, run, load_detector())
-    html, rendering = timed(page_of, story)
+    story, diagnosing = timed(build_report, run, load_detector())
+    html, rendering = timed(render_page, story)
     path.write_text(html)
     tab, loading = timed(Tab, browser.new_page(), path)
     opening = loading + timed(tab.settle)[1]

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from tests.browser.chromium import chromium
-from tests.unit.cli.html.builders import STEERED_DIAGNOSIS, STEERED_LOG
+from tests.unit.cli.report.builders import STEERED_DIAGNOSIS, STEERED_LOG
 
 PICTURE = Path(__file__).parents[2] / "docs/images/report.png"
 WIDTH = 1060

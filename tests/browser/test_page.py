@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from tests.unit.cli.html.builders import HOSTILE, edited_log, html_of, large_run, with_text_everywhere
+from tests.unit.cli.report.builders import HOSTILE, edited_log, html_of, large_run, with_text_everywhere
 
 
 @pytest.fixture

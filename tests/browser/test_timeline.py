@@ -8,7 +8,7 @@ import pytest
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.run import TaskFailure
 from tests.unit.analysis.breakdown.builders import run_of, step
-from tests.unit.cli.html.builders import STEERED_DIAGNOSIS, STEERED_LOG, html_of, large_run
+from tests.unit.cli.report.builders import STEERED_DIAGNOSIS, STEERED_LOG, html_of, large_run
 
 
 def ruler(tab, run):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from elbowroom.cli.traces.files import read_traces
+from elbowroom.cli.traces import read_traces
 from lab import scenario
 from lab.processes import wait_for
 from tests.cluster.commands import command, kubeconfig_of, leave_own_log

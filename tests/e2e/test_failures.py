@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from elbowroom.cli.traces.files import read_traces
+from elbowroom.cli.traces import read_traces
 from lab import failures, repairs, scenario
 from lab.cluster import temporary_lab
 from lab.install import install_in_pods

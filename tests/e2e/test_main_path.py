@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from elbowroom.cli.traces.files import read_traces
+from elbowroom.cli.traces import read_traces
 from lab import safety, scenario
 from lab.cluster import temporary_lab
 from lab.install import install_in_pods

@@ -13,7 +13,7 @@ from elbowroom.api.diagnosis import DiagnosisDigest, SparkDiagnosis
 from elbowroom.api.policy import SparkPolicy
 from elbowroom.api.profile import SparkProfile, pack_profile
 from elbowroom.api.summaries import DiagnosisSummary
-from elbowroom.cli.traces.files import read_traces
+from elbowroom.cli.traces import read_traces
 from elbowroom.scheduling.admission.forecast import forecast_runtime
 from elbowroom.simulation.circumstances import unpacked
 from tests.builders import application, policy

@@ -5,9 +5,14 @@ from typing import Annotated
 import msgspec
 import typer
 
+from elbowroom.analysis.failures.last_error import has_failed
+from elbowroom.analysis.failures.pods import PodStory
 from elbowroom.analysis.finding import Diagnosis, Finding
+from elbowroom.analysis.interference.trained import load_detector
+from elbowroom.analysis.rules.from_log import diagnosis_of
 from elbowroom.cli.options import LogArgument
-from elbowroom.cli.output import Format, OutputOption, application_of, heading_of, paragraph, print_json
+from elbowroom.cli.output import OutputFormat, OutputOption, application_json, paragraph, print_json, run_heading
+from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.run import Run
 from elbowroom.units import format_duration
 
@@ -18,26 +23,21 @@ def diagnose(
         list[str] | None,
         typer.Option(metavar="LOG", help="An earlier run of the same job, to compare with. May be repeated."),
     ] = None,
-    output: OutputOption = Format.TEXT,
+    output: OutputOption = OutputFormat.TEXT,
 ) -> None:
     """Say why a run failed or what slowed it, and what to change."""
-    from elbowroom.analysis.failures.last_error import has_failed
-    from elbowroom.analysis.failures.pods import PodStory
-    from elbowroom.analysis.interference.trained import load_detector
-    from elbowroom.analysis.rules.from_log import diagnosis_of
-    from elbowroom.spark.eventlog.reader import read_run
 
     run = read_run(log)
     diagnosis = diagnosis_of(run, load_detector(), map(read_run, earlier or []))
     run = msgspec.structs.replace(run, failed=has_failed(run, PodStory()))
-    if output is Format.TEXT:
+    if output is OutputFormat.TEXT:
         print(_for_people(run, diagnosis))
         return
-    print_json({"application": application_of(run), **msgspec.to_builtins(diagnosis)})
+    print_json({"application": application_json(run), **msgspec.to_builtins(diagnosis)})
 
 
 def _for_people(run: Run, diagnosis: Diagnosis) -> str:
-    paragraphs = [paragraph(heading_of(run))]
+    paragraphs = [paragraph(run_heading(run))]
     if run.partial_reason:
         paragraphs.append(paragraph(f"This is a partial result: {run.partial_reason}."))
     for place, finding in enumerate(diagnosis.findings, start=1):

@@ -1,60 +1,121 @@
-"""Registers the commands. Each imports what it needs when it runs, so that the others start quickly."""
+"""The `elbowroom` command line: the table of commands, the top-level help, and the entry point.
 
+A command's module is imported only when that command is used. The top-level help is therefore quick, and the controller
+and the webhook never load pandas, scikit-learn or SciPy through another command.
+"""
+
+import importlib
+import inspect
+import itertools
 import sys
+from typing import Annotated, Any, NamedTuple
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
-from elbowroom.cli.advise import advise
-from elbowroom.cli.backfill import backfill
-from elbowroom.cli.bottlenecks import bottlenecks
-from elbowroom.cli.compare import compare
-from elbowroom.cli.diagnose import diagnose
-from elbowroom.cli.doctor import doctor
-from elbowroom.cli.explain import explain
-from elbowroom.cli.export import export
-from elbowroom.cli.history import history
-from elbowroom.cli.pause import clean_up, pause, resume
-from elbowroom.cli.predict import predict
-from elbowroom.cli.report import report
-from elbowroom.cli.serve import controller, webhook
-from elbowroom.cli.simulate import simulate
-from elbowroom.cli.top import top
-from elbowroom.cli.tune import tune
-from elbowroom.cli.whatif import whatif
 from elbowroom.errors import InputError
 from elbowroom.text import printable
 
-app = typer.Typer(
-    help="Predicts, places, moves and explains Spark jobs on Kubernetes.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
-app.command()(diagnose)
-app.command()(bottlenecks)
-app.command()(whatif)
-app.command()(compare)
-app.command()(report)
-app.command()(predict)
-app.command()(tune)
-app.command()(advise)
-app.command()(export)
-app.command()(simulate)
-app.command()(explain)
-app.command()(top)
-app.command()(history)
-app.command()(doctor)
-app.command()(backfill)
-app.command()(pause)
-app.command()(resume)
-app.command()(clean_up)
-app.command()(webhook)
-app.command()(controller)
+
+class Command(NamedTuple):
+    """A row of the command table. The function has the command's name, and its docstring continues the summary."""
+
+    group: str
+    module: str
+    summary: str
+
+
+_LOGS = "Analyze event logs"
+_PLAN = "Predict and tune"
+_CLUSTER = "Inspect applications in a cluster"
+_ADMIN = "Administer an installation"
+_CHART = "Run by the Helm chart"
+
+COMMANDS = {
+    "diagnose": Command(_LOGS, "diagnose", "Explain why a run failed or was slow, and what to change."),
+    "bottlenecks": Command(_LOGS, "bottlenecks", "Break down a run's time, and find each stage's bottleneck."),
+    "whatif": Command(_LOGS, "whatif", "Estimate a run's duration with other resources."),
+    "compare": Command(_LOGS, "compare", "Show what differs between two runs."),
+    "report": Command(_LOGS, "report.command", "Write a self-contained HTML report about a run."),
+    "predict": Command(_PLAN, "predict", "Predict a job's runtime from its earlier runs."),
+    "tune": Command(_PLAN, "tune", "Recommend a job's settings, as a patch for its manifest."),
+    "advise": Command(_PLAN, "advise", "Rank jobs by waste, and recommend defaults and quotas."),
+    "export": Command(_PLAN, "export", "Export finished runs as traces for the simulator."),
+    "simulate": Command(_PLAN, "simulate", "Replay traces under another policy or cluster size."),
+    "explain": Command(_CLUSTER, "explain", "Show the diagnosis of an application's latest attempt."),
+    "top": Command(_CLUSTER, "top", "List running applications and the jobs that lose most time."),
+    "history": Command(_CLUSTER, "history", "List a job's runs, newest first."),
+    "doctor": Command(_ADMIN, "doctor.command", "Check an installation, and say how to fix each problem."),
+    "backfill": Command(_ADMIN, "backfill", "Build SparkProfiles from existing event logs."),
+    "pause": Command(_ADMIN, "pause", "Stop all mutations and evictions, and release all holds."),
+    "resume": Command(_ADMIN, "pause", "Resume after a pause."),
+    "controller": Command(_CHART, "serve", "Run the controller."),
+    "webhook": Command(_CHART, "serve", "Run the admission webhook."),
+    "clean-up": Command(_CHART, "pause", "Remove holds and node labels after an uninstall."),
+}
 
 
 def main() -> None:
+    """Runs the command line. Bad input prints one line and exits with status 2."""
     try:
         app()
     except InputError as error:
         print(f"elbowroom: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)
+
+
+def load_command(name: str) -> Any:
+    """Imports a command's module, and returns the Click command with all its options."""
+    command = COMMANDS[name]
+    function = getattr(importlib.import_module(f"elbowroom.cli.{command.module}"), name.replace("-", "_"))
+    # Click rewraps every paragraph that does not start with \b.
+    details = (inspect.getdoc(function) or "").replace("Examples:", "\b\nExamples:")
+    single = typer.Typer(add_completion=False, rich_markup_mode=None)
+    single.command(name, help=f"{command.summary}\n\n{details}", short_help=command.summary)(function)
+    return typer.main.get_command(single)
+
+
+class _LazyGroup(TyperGroup):
+    """Holds a placeholder for each command, which is enough to list it, complete its name and suggest it for a typo."""
+
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        for name, command in COMMANDS.items():
+            self.add_command(TyperCommand(name, short_help=command.summary))
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
+        name, _, rest = super().resolve_command(ctx, args)
+        return name, load_command(name) if name else None, rest
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, COMMANDS))
+        for group, names in itertools.groupby(COMMANDS, key=lambda name: COMMANDS[name].group):
+            with formatter.section(group):
+                formatter.write_dl([(name.ljust(width), COMMANDS[name].summary) for name in names])
+
+
+app = typer.Typer(
+    cls=_LazyGroup,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Typer's rich help shows every flag as taking a <bool>.
+    context_settings={"max_content_width": 110},
+    epilog="Run `elbowroom COMMAND --help` for a command's options and examples.",
+)
+
+
+def _print_version(requested: bool) -> None:
+    if requested:
+        from importlib.metadata import version  # It is slow to import.
+
+        print(f"elbowroom {version('elbowroom')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Elbowroom predicts, places, moves and explains Spark jobs on Kubernetes."""

@@ -16,12 +16,14 @@ from elbowroom.units import format_duration
 T = TypeVar("T")
 
 
-class Format(StrEnum):
+class OutputFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
 
 
-OutputOption = Annotated[Format, typer.Option("--output", "-o", case_sensitive=False, help="Text for people, or JSON.")]
+OutputOption = Annotated[
+    OutputFormat, typer.Option("--output", "-o", case_sensitive=False, help="Text for people, or JSON.")
+]
 
 
 def print_json(document: Any) -> None:
@@ -63,7 +65,7 @@ def paragraph(text: str, indent: int = 0, hanging: int = 2) -> str:
     )
 
 
-def format_moment(seconds: float) -> str:
+def format_timestamp(seconds: float) -> str:
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}"
 
 
@@ -71,12 +73,12 @@ def duration_cell(seconds: float | None) -> str:
     return format_duration(seconds) if seconds else "-"
 
 
-def heading_of(run: Run) -> str:
+def run_heading(run: Run) -> str:
     size = f"{format_duration(run.seconds)}, {counted(len(run.tasks), 'task')}"
     return f"{printable(run.name, 100)} ({printable(run.id, 100)}): {size}"
 
 
-def application_of(run: Run) -> dict[str, Any]:
+def application_json(run: Run) -> dict[str, Any]:
     from elbowroom.analysis.failures.last_error import has_failed
     from elbowroom.analysis.failures.pods import PodStory
 

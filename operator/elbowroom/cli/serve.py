@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from elbowroom.cli.options import parsed
+from elbowroom.cli.options import parse_option
 from elbowroom.units import parse_duration
 
 Namespace = Annotated[str, typer.Option(envvar="ELBOWROOM_NAMESPACE", help="Where Elbowroom is installed.")]
@@ -74,7 +74,7 @@ def controller(
         identity=identity or str(uuid.uuid4()),
         lease_seconds=lease_seconds,
         webhook_host=certify,
-        certificate_seconds=max(parsed("--certificate-life", parse_duration, certificate_life), 10),
+        certificate_seconds=max(parse_option("--certificate-life", parse_duration, certificate_life), 10),
     )
     _log_to_standard_error(log_format)
     asyncio.run(run_controller(settings))

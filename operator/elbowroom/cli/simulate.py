@@ -1,20 +1,137 @@
 """`elbowroom simulate`: what another policy or cluster would have done to the recorded runs."""
 
+import contextlib
 import gc
+import io
+import textwrap
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
+import msgspec
 import typer
+import yaml
+from msgspec.structs import replace
 
-from elbowroom.cli.options import SinceOption, naming
-from elbowroom.cli.output import Format, OutputOption, print_json
+from elbowroom.api.meta import ObjectMeta
+from elbowroom.api.policy import SparkPolicy
+from elbowroom.cli.files import UNNAMED, manifest_of, read_policies
+from elbowroom.cli.options import SinceOption, error_prefix, parse_since
+from elbowroom.cli.output import OutputFormat, OutputOption, format_timestamp, paragraph, print_json, print_section
+from elbowroom.cli.simulate_plot import check_plot_path, draw_plot
+from elbowroom.cli.traces import read_traces
 from elbowroom.errors import InputError
+from elbowroom.simulation.figures import Figure, Figures
+from elbowroom.simulation.learn.choice import Choice
 from elbowroom.simulation.options import FEWEST_DRAWS, MOST_DRAWS, MOST_NODES, Goal, Model, Queue, Scheduler
+from elbowroom.simulation.scenario import Scenario, rivals_of
+from elbowroom.simulation.search import search as find_best
+from elbowroom.simulation.study import Outcome, Study
+from elbowroom.text import counted, printable
+from elbowroom.units import format_duration
 
-if TYPE_CHECKING:
-    from elbowroom.api.policy import SparkPolicy
-    from elbowroom.simulation.study import Outcome, Study
+# MERGED: A simulation's figures, for people.
+
+_MOST_JOBS = 20
+_HEADINGS = ["MEAN RUNTIME", "P95 RUNTIME", "MISSED DEADLINES", "CORE-HOURS", "MOVES"]
+_MODELS = {
+    Model.SHARING: "sharing, which is untrained and is what admission expects",
+    Model.REPLAY: "replay, which is untrained and takes recorded times as they are",
+    Model.LINEAR: "linear",
+    Model.NEURAL: "neural",
+}
+
+
+def print_study(study: Study, outcomes: Sequence[Outcome], best: dict[str, Any] | None) -> None:
+    """With a best policy, the figures are comments above it, so that the whole can be saved and applied."""
+    if not best:
+        _print_figures(study, outcomes)
+        return
+    with contextlib.redirect_stdout(io.StringIO()) as figures:
+        print(f"The best of {counted(best['tried'], 'setting')} for the goal {best['goal']}.")
+        _print_figures(study, outcomes)
+        if "eventLogs" not in best["policy"]["spec"]:
+            print("This policy lets no event log be read. To keep your own settings, start from yours with --policy.")
+    print(textwrap.indent(figures.getvalue(), "# ", lambda _: True).replace("# \n", "#\n"), end="")
+    print(yaml.safe_dump(best["policy"], sort_keys=False), end="")
+
+
+def _print_figures(study: Study, outcomes: Sequence[Outcome]) -> None:
+    (tried, *rivals), world = outcomes, study.world
+    first, last = (format_timestamp(world.scripts[at].origin)[:16] for at in (0, -1))
+    what = (
+        f"{counted(len(world.scripts), 'run')} of {counted(len(tried.jobs), 'job')} on {counted(world.nodes, 'node')}"
+    )
+    print(paragraph(f"{what}, from {first} to {last} UTC, with {tried.name}:"))
+    print_section(
+        ["", "RECORDED", "SIMULATED", "90% INTERVAL", "CHANGE"], _overall(tried.overall) if tried.overall else []
+    )
+    if rivals:
+        print_section(
+            ["AGAINST THE RECORD", *_HEADINGS], [[printable(one.name, 50), *_changes(one.overall)] for one in outcomes]
+        )
+    rows = [[printable(f"{one.namespace}/{one.job}", 50), str(one.runs), *_changes(one)] for one in tried.jobs]
+    print_section(["JOB", "RUNS", *_HEADINGS], rows, _MOST_JOBS)
+    print(f"\n{paragraph(_model(study.choice))}")
+    for warning in dict.fromkeys(
+        [*study.warnings, *tried.warnings, *(one.warnings[0] for one in rivals if not one.overall)]
+    ):
+        print(paragraph(f"Warning: {warning}"))
+
+
+def _overall(figures: Figures) -> list[list[str]]:
+    def row(
+        name: str, figure: Figure | None, shown: Callable[[float], str], change: Callable[[Figure], str]
+    ) -> list[str]:
+        if not figure:
+            return [name, "-", "-", "-", "-"]
+        interval = f"{shown(figure.low)} to {shown(figure.high)}"
+        return [name, shown(figure.recorded), shown(figure.simulated), interval, change(figure)]
+
+    rows = [
+        row("Mean runtime", figures.mean_seconds, format_duration, _relative),
+        row("p95 runtime", figures.p95_seconds, format_duration, _relative),
+        row(f"Missed deadlines (of {figures.with_deadline})", figures.missed_deadlines, _count, _absolute),
+        row(
+            "Core-hours", figures.core_hours, lambda hours: f"{hours:.3g}" if hours < 100 else f"{hours:.0f}", _relative
+        ),
+        row("Moves", figures.moves, _count, _absolute),
+    ]
+    gated = {"Held or queued": figures.held, "Denied, and not counted above": figures.denied}
+    return rows + [row(name, one, _count, _absolute) for name, one in gated.items() if one.recorded or one.high]
+
+
+def _changes(figures: Figures | None) -> list[str]:
+    if not figures:
+        return ["never ends", *"-" * (len(_HEADINGS) - 1)]
+    missed = _absolute(figures.missed_deadlines) if figures.with_deadline else "-"
+    times = map(_relative, (figures.mean_seconds, figures.p95_seconds))
+    return [*times, missed, _relative(figures.core_hours), _absolute(figures.moves)]
+
+
+def _relative(figure: Figure | None) -> str:
+    if not figure:
+        return "denied"
+    middle, low, high = (round(100 * share) for share in figure.relative)
+    return f"{middle:+}% ({low:+} to {high:+})" if low != high else f"{middle:+}%"
+
+
+def _absolute(figure: Figure) -> str:
+    middle, low, high = (
+        f"{round(one - figure.recorded, 1) + 0:+g}" for one in (figure.simulated, figure.low, figure.high)
+    )
+    return f"{middle} ({low} to {high})" if low != high else middle
+
+
+def _count(number: float) -> str:
+    return f"{round(number, 1):g}"
+
+
+def _model(choice: Choice) -> str:
+    errors = ", ".join(f"{name} {error:.1%}" for name, error in sorted(choice.errors.items(), key=lambda pair: pair[1]))
+    how = f"Errors on held-out runs: {errors}." if errors else "Too few runs are alike to compare the models."
+    return f"Model of slowdowns: {_MODELS[choice.model]}. {how}"
 
 
 def _choice(text: str, default: str) -> Any:
@@ -42,24 +159,15 @@ def simulate(
         typer.Option(min=FEWEST_DRAWS, max=MOST_DRAWS, help="Replays of each.", show_default="19, or fewer if large"),
     ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32, help="The same seed gives the same result.")] = 0,
-    output: OutputOption = Format.TEXT,
+    output: OutputOption = OutputFormat.TEXT,
 ) -> None:
     """Replay recorded runs under another policy or on another cluster, and say what would change."""
-    from msgspec.structs import replace
-
-    from elbowroom.cli import simulate_plot, simulate_text
-    from elbowroom.cli.backfilling.choices import parse_since
-    from elbowroom.cli.traces.files import read_traces
-    from elbowroom.cli.traces.policies import manifest_of, read_policies
-    from elbowroom.simulation.scenario import Scenario, rivals_of
-    from elbowroom.simulation.search import search as find_best
-    from elbowroom.simulation.study import Study
 
     if goal and not search:
         raise InputError("--goal is for --search")
-    with naming(str(plot)):
-        simulate_plot.check(plot)
-    with naming(str(policy)):
+    with error_prefix(str(plot)):
+        check_plot_path(plot)
+    with error_prefix(str(policy)):
         policies = read_policies(policy) if policy else None
         start = _to_search_from(policies) if search else None
     study = Study(read_traces(traces, parse_since(since, time.time()) if since else 0), seed, draws, model)
@@ -70,19 +178,16 @@ def simulate(
         scenario = replace(scenario, policies=(found.policy,))
     outcomes = [study.outcome(scenario), *map(study.rival_outcome, rivals_of(scenario) if rivals else ())]
     best = {"goal": goal or Goal.MEAN, "tried": found.tried, "policy": manifest_of(found.policy)} if found else None
-    if output is Format.JSON:
+    if output is OutputFormat.JSON:
         print_json(_document(study, outcomes) | ({"search": best} if best else {}))
     else:
-        simulate_text.print_study(study, outcomes, best)
+        print_study(study, outcomes, best)
     if plot:
-        with naming(str(plot)):
-            simulate_plot.draw(plot, study, outcomes)
+        with error_prefix(str(plot)):
+            draw_plot(plot, study, outcomes)
 
 
 def _to_search_from(policies: "tuple[SparkPolicy, ...] | None") -> "SparkPolicy":
-    from elbowroom.api.meta import ObjectMeta
-    from elbowroom.api.policy import SparkPolicy
-    from elbowroom.cli.traces.policies import UNNAMED
 
     if policies and len(policies) > 1:
         raise InputError(f"holds {len(policies)} SparkPolicies, and --search starts from one")
@@ -90,7 +195,6 @@ def _to_search_from(policies: "tuple[SparkPolicy, ...] | None") -> "SparkPolicy"
 
 
 def _document(study: "Study", outcomes: "list[Outcome]") -> dict[str, Any]:
-    import msgspec
 
     world, choice, (tried, *rivals) = study.world, study.choice, msgspec.to_builtins(outcomes)
     return {

@@ -6,7 +6,9 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
-from elbowroom.cli.files import write_whole
+from matplotlib import figure, rc_context
+
+from elbowroom.cli.files import write_atomically
 from elbowroom.errors import InputError
 from elbowroom.simulation.figures import Figure, Figures
 from elbowroom.simulation.study import Outcome, Study
@@ -24,7 +26,7 @@ _PANELS = (  # A title, a field, and whether the change is shown in percent.
 )
 
 
-def check(path: Path | None) -> None:
+def check_plot_path(path: Path | None) -> None:
     """Before the simulation, which may take minutes."""
     if path and path.suffix.lower()[1:] not in _FORMATS:
         raise InputError("a plot's name must end in .png, .svg or .pdf")
@@ -34,8 +36,7 @@ def check(path: Path | None) -> None:
         raise InputError("a plot needs Elbowroom's `simulate` extra")
 
 
-def draw(path: Path, study: Study, outcomes: Sequence[Outcome]) -> None:
-    from matplotlib import figure, rc_context
+def draw_plot(path: Path, study: Study, outcomes: Sequence[Outcome]) -> None:
 
     tried, *rivals = outcomes
     rows: list[tuple[str, Figures | None]] = [("all runs", tried.overall), *((one.name, one.overall) for one in rivals)]
@@ -63,7 +64,7 @@ def draw(path: Path, study: Study, outcomes: Sequence[Outcome]) -> None:
         caveat = "" if study.choice.is_identified else " The traces do not identify it, so the intervals are wide."
         page.supxlabel(f"Model of slowdowns: {study.choice.model}.{caveat}", fontsize=9)
         page.savefig(picture := io.BytesIO(), format=path.suffix.lower()[1:], dpi=110)
-    write_whole(path, picture.getvalue())
+    write_atomically(path, picture.getvalue())
 
 
 def _change(figure: Figure, *, is_relative: bool) -> list[float]:

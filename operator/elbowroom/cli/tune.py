@@ -4,21 +4,55 @@ import math
 import re
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
+import yaml
 
-from elbowroom.cli.live import ContextOption, KubeconfigOption, NamespaceOption, Target, ask
-from elbowroom.cli.options import naming, parsed
-from elbowroom.cli.output import Format, OutputOption
+from elbowroom.api.applications.adapters import KUBEFLOW, Adapter, adapter_of
+from elbowroom.api.applications.identity import is_same_program
+from elbowroom.api.tuning import Objective, TuningGoal, TuningState, parse_goal
+from elbowroom.cli.cluster import Session, Target, ask
+from elbowroom.cli.files import read_policies
+from elbowroom.cli.logs import digests_of
+from elbowroom.cli.lookup import parse_name
+from elbowroom.cli.options import ContextOption, KubeconfigOption, NamespaceOption, error_prefix, parse_option
+from elbowroom.cli.output import OutputFormat, OutputOption, paragraph, print_json
+from elbowroom.cli.trials import find_tuned_job, run_trials
 from elbowroom.errors import InputError
+from elbowroom.spark.eventlog.discovery import list_logs
 from elbowroom.text import counted, printable
+from elbowroom.tuning.cluster.from_logs import workload_of
+from elbowroom.tuning.cluster.workload import Job
+from elbowroom.tuning.job.probing import Budget
+from elbowroom.tuning.job.recommend import recommend
 from elbowroom.units import parse_duration
 
-if TYPE_CHECKING:
-    from elbowroom.cli.cluster.session import Session
-    from elbowroom.cli.tune_text import Tuned
-    from elbowroom.tuning.job.probing import Budget
+# MERGED: Writes a recommendation out as a merge patch with comments, or as JSON.
+
+
+class Tuned(NamedTuple):
+    job: Job
+    tuning: TuningState
+    adapter: Adapter = KUBEFLOW
+
+
+def print_recommendation(tuned: Tuned, *, explores: bool, output: OutputFormat) -> None:
+    job, tuning = tuned.job, recommend(tuned.tuning, explores=explores)
+    assert tuning.recommendation
+    advised = tuning.recommendation
+    patch = {"spec": tuned.adapter.with_settings({}, advised.changes)}
+    if output is OutputFormat.JSON:
+        about = {"namespace": job.namespace or None, "job": job.name, "patch": patch}
+        trials = [one.model_dump(mode="json", exclude_none=True) for one in tuning.trials]
+        print_json(about | advised.model_dump(mode="json") | {"trials": trials})
+        return
+    heading = f"{job}: {advised.evidence}, for {advised.goal}, from {counted(len(tuning.trials), 'run')}."
+    comments = "\n".join(
+        paragraph(text, hanging=0) for text in (heading, advised.message, *(one.message for one in advised.limits))
+    )
+    print(*(f"# {line}" for line in comments.splitlines()), yaml.safe_dump(patch).rstrip(), sep="\n")
+
 
 _PROBES = "Trial copies"
 _USUAL_RUNS = 6
@@ -32,7 +66,7 @@ def tune(
     deadline: Annotated[str | None, typer.Option(help="Such as 30m. Implies cheapest-within-deadline.")] = None,
     policy: Annotated[Path | None, typer.Option(metavar="FILE", help="A SparkPolicy whose bounds to keep to.")] = None,
     verified: Annotated[bool, typer.Option("--verified", help="The best that has run, not the next to try.")] = False,
-    probe: Annotated[bool, typer.Option("--probe", help="Run copies first.", rich_help_panel=_PROBES)] = False,
+    probe: Annotated[bool, typer.Option("--run_trials", help="Run copies first.", rich_help_panel=_PROBES)] = False,
     runs: Annotated[
         int | None,
         typer.Option(min=1, max=20, help="The most.", show_default=str(_USUAL_RUNS), rich_help_panel=_PROBES),
@@ -42,10 +76,9 @@ def tune(
     namespace: NamespaceOption = None,
     context: ContextOption = None,
     kubeconfig: KubeconfigOption = None,
-    output: OutputOption = Format.TEXT,
+    output: OutputOption = OutputFormat.TEXT,
 ) -> None:
     """Recommend a job's executors, memory, partitions and more, as a patch for its manifest."""
-    from elbowroom.cli.tune_text import print_recommendation
 
     wishes, budget = _wishes(goal, deadline, policy), _budget(probe, runs, core_hours, timeout)
     if len(sources) > 1 or _is_log(sources[0]):
@@ -64,12 +97,10 @@ def _is_log(source: str) -> bool:
 
 def _wishes(goal: str | None, deadline: str | None, policy: Path | None) -> dict[str, Any]:
     """The fields of an aim that the options replace."""
-    from elbowroom.api.tuning import TuningGoal, parse_goal
-    from elbowroom.cli.traces.policies import read_policies
 
     wishes: dict[str, Any] = {}
     if policy:
-        with naming(str(policy)):
+        with error_prefix(str(policy)):
             first, *others = read_policies(policy)
             if others:
                 raise InputError("holds several SparkPolicies; give the one that covers the job")
@@ -77,14 +108,13 @@ def _wishes(goal: str | None, deadline: str | None, policy: Path | None) -> dict
                 raise InputError(f"the bounds contradict each other: {contradiction}")
         wishes = {name: getattr(first.spec.tuning, name) for name in ("goal", "bounds", "max_trials")}
     if deadline is not None:
-        if not (seconds := parsed("--deadline", parse_duration, deadline)):
+        if not (seconds := parse_option("--deadline", parse_duration, deadline)):
             raise InputError("--deadline must be longer than 0s")
         wishes |= {"goal": TuningGoal.WITHIN_DEADLINE, "deadline_seconds": seconds}
-    return wishes if goal is None else wishes | {"goal": parsed("--goal", parse_goal, goal)}
+    return wishes if goal is None else wishes | {"goal": parse_option("--goal", parse_goal, goal)}
 
 
 def _budget(probe: bool, runs: int | None, core_hours: float | None, timeout: str | None) -> "Budget | None":
-    from elbowroom.tuning.job.probing import Budget
 
     if not probe:
         if (runs, core_hours, timeout) != (None, None, None):
@@ -92,17 +122,11 @@ def _budget(probe: bool, runs: int | None, core_hours: float | None, timeout: st
         return None
     if core_hours is not None and not core_hours > 0:
         raise InputError("--core-hours must be more than 0")
-    seconds = None if timeout is None else parsed("--timeout", parse_duration, timeout)
+    seconds = None if timeout is None else parse_option("--timeout", parse_duration, timeout)
     return Budget(runs or _USUAL_RUNS, 3600 * (core_hours or math.inf), seconds)
 
 
 def _from_logs(sources: list[str], wishes: dict[str, Any]) -> "Tuned":
-    from elbowroom.api.applications.identity import is_same_program
-    from elbowroom.api.tuning import Objective
-    from elbowroom.cli.backfilling.digests import digests_of
-    from elbowroom.cli.tune_text import Tuned
-    from elbowroom.spark.eventlog.discovery import list_logs
-    from elbowroom.tuning.cluster.from_logs import workload_of
 
     entries = [entry for source in sources for entry in list_logs(source)]
     readable = []
@@ -127,15 +151,9 @@ def _from_logs(sources: list[str], wishes: dict[str, Any]) -> "Tuned":
 
 
 async def _live(session: "Session", name: str, wishes: dict[str, Any], budget: "Budget | None") -> "Tuned":
-    from elbowroom.api.applications.adapters import KUBEFLOW, adapter_of
-    from elbowroom.cli.cluster.trial_runs import probe
-    from elbowroom.cli.cluster.tuned_jobs import find_tuned_job
-    from elbowroom.cli.overview.wanted import parse_name
-    from elbowroom.cli.tune_text import Tuned
-    from elbowroom.tuning.cluster.workload import Job
 
     job = await find_tuned_job(session, parse_name(name))
-    tuning = await probe(session, job, wishes, budget, _say) if budget else job.tuning
+    tuning = await run_trials(session, job, wishes, budget, _say) if budget else job.tuning
     if not tuning:
         raise InputError(
             f"there is too little history to tune {job.name}: no run with its main class, file and arguments has ended "

@@ -9,7 +9,7 @@ from elbowroom.analysis.interference.trained import load_detector
 from elbowroom.api.applications import apache, kubeflow
 from elbowroom.api.applications.identity import DRIVER_LABEL
 from elbowroom.api.tuning import Objective
-from elbowroom.cli.backfilling.choices import Facts, destination_of
+from elbowroom.cli.backfill import BackfillContext, destination_of
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.identity import job_of_run
 from elbowroom.spark.run import Run
@@ -65,7 +65,7 @@ def test_many_logs_show_which_names_are_generated():
 
 def test_a_backfill_knows_generated_names_from_the_cluster():
     generated = frozenset({("spark", "orders"), ("other", "load")})
-    facts = Facts(namespaces={"spark": {}}, policies=[], sightings={}, generated=generated, namespace="spark")
+    facts = BackfillContext(namespaces={"spark": {}}, policies=[], sightings={}, generated=generated, namespace="spark")
     jobs = [destination_of(run_named(name), "/logs/a", facts).job for name in ("orders-x7k2p", "load-pgsql")]
     assert jobs == ["orders", "load-pgsql"]
 

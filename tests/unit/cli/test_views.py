@@ -4,9 +4,9 @@ import pytest
 from elbowroom.api.diagnosis import SparkDiagnosis
 from elbowroom.api.meta import kubernetes_time
 from elbowroom.api.summaries import DiagnosisSummary
-from elbowroom.cli.cluster.lookup import Found
-from elbowroom.cli.explain_text import explanation
-from elbowroom.cli.overview.top import losses, underway
+from elbowroom.cli.explain import explanation
+from elbowroom.cli.lookup import DiagnosisMatch
+from elbowroom.cli.top import job_losses, running_applications
 from tests.builders import START
 
 
@@ -23,7 +23,7 @@ def finding(reason, lost, **fields):
 
 
 def told(phase, **status):
-    return explanation(Found(SparkDiagnosis.model_validate(diagnosis("etl", phase, **status))))
+    return explanation(DiagnosisMatch(SparkDiagnosis.model_validate(diagnosis("etl", phase, **status))))
 
 
 def evidence(type_, status):
@@ -52,13 +52,13 @@ def test_running_applications_come_by_loss_then_by_lateness_then_by_age():
         diagnosis("slowed", "Running", 50, findings=[finding("CPUContention", 20)]),
         diagnosis("ended", "Completed", 50, findings=[finding("CPUContention", 40)]),
     ]
-    rows = underway(msgspec.convert(running, list[DiagnosisSummary]), START)
+    rows = running_applications(msgspec.convert(running, list[DiagnosisSummary]), START)
     assert [row.application for row in rows] == ["slowed", "late", "old", "young"]
 
 
 def test_a_failed_run_loses_its_whole_time_only_once():
     failed = diagnosis("etl", "Failed", findings=[finding("OutOfMemory", 60, fatal=True), finding("Spill", 50)])
-    (row,) = losses([msgspec.convert(failed, DiagnosisSummary)], 0)
+    (row,) = job_losses([msgspec.convert(failed, DiagnosisSummary)], 0)
     assert (row.lost_seconds, row.cause) == (60, "OutOfMemory")
 
 

@@ -7,8 +7,8 @@ import zstandard
 from msgspec.structs import replace
 
 from elbowroom.api.policy import SparkPolicy
-from elbowroom.cli.traces import files
-from elbowroom.cli.traces.files import write_trace
+from elbowroom.cli import traces as files
+from elbowroom.cli.traces import write_trace
 from elbowroom.simulation.circumstances import Background
 from lab.cache import CHECKOUT
 from tests.cluster.commands import command

@@ -20,7 +20,7 @@ from elbowroom.spark.redaction.secrets import secrets_of
 from tests.builders import START, application
 from tests.paths import DATA
 from tests.unit.analysis.failures.builders import failed_driver, pod
-from tests.unit.cli.html.builders import Page
+from tests.unit.cli.report.builders import Page
 
 CASES = DATA / "cases/secrets"
 CANARY = "Xq7madeUpValue"

@@ -1,1 +1,0 @@
-"""Builds profiles from event logs that were written before Elbowroom came."""

@@ -1,1 +1,0 @@
-"""Judges an installation from what was seen of it, for `elbowroom doctor`."""

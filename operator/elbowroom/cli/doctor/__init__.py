@@ -1,0 +1,1 @@
+"""`elbowroom doctor`: inspects an installation and runs checks on what it finds."""

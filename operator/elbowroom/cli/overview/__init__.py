@@ -1,1 +1,0 @@
-"""Sums up many diagnoses, for `elbowroom top` and `elbowroom history`."""

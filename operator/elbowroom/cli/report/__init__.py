@@ -1,0 +1,1 @@
+"""`elbowroom report`: one self-contained HTML page about a run."""

@@ -1,1 +1,0 @@
-"""Makes, writes and reads the files that the simulator takes."""

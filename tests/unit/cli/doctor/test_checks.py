@@ -1,0 +1,78 @@
+"""What tests/cluster/test_doctor.py cannot bring about on a control plane alone."""
+
+import msgspec
+import pytest
+
+from elbowroom.api import names
+from elbowroom.api.applications import kubeflow
+from elbowroom.api.core import MetadataView
+from elbowroom.api.meta import kubernetes_time, with_condition
+from elbowroom.api.node_load import ClusterLoad, Heartbeat, PublishedLoad
+from elbowroom.api.policy import PolicyStatus
+from elbowroom.cli.doctor.checks import check_node_statistics, check_policies, check_spark_operator
+from elbowroom.cli.doctor.installation import CheckStatus, Deployment, Installation, Unavailable, is_spark_operator
+from tests.builders import START, load, policy
+
+KUBEFLOW = names.KUBEFLOW_APPLICATION.api_version
+
+
+def seen(**known):
+    hidden = dict.fromkeys(Installation.__struct_fields__, Unavailable("not allowed"))
+    basics = {"now": START, "namespace": "elbowroom", "served": {KUBEFLOW: ["sparkapplications"]}}
+    return Installation(**hidden | basics | {"definitions": {kubeflow.CRD_NAME: Unavailable("not allowed")}} | known)
+
+
+def deployment(image, *args, **labels):
+    spec = {"template": {"spec": {"containers": [{"image": image, "args": args}]}}}
+    metadata = {"name": "it", "namespace": "ops", "labels": {f"app.kubernetes.io/{key}": labels[key] for key in labels}}
+    return msgspec.convert({"metadata": metadata, "spec": spec, "status": {"readyReplicas": 1}}, Deployment)
+
+
+@pytest.mark.parametrize(
+    ("operator", "status", "said"),
+    [
+        (deployment("a/spark-operator/controller:2.10.0"), CheckStatus.OK, "version 2.10.0"),
+        (
+            deployment("a/spark-operator/controller:2.3.0@sha256:0a", version="2.5.0"),
+            CheckStatus.WARNING,
+            "version 2.3.0",
+        ),
+        (deployment("a/own@sha256:0a", name="spark-operator", version="2.5.0-rc.0"), CheckStatus.OK, "version 2.5.0"),
+        (deployment("a:5000/spark-operator:latest"), CheckStatus.UNKNOWN, "give a version"),
+    ],
+)
+def test_the_operators_version_comes_from_its_tag_or_else_its_label(operator, status, said):
+    assert is_spark_operator(operator)
+    result = check_spark_operator(seen(spark_operators=[operator]))
+    assert result.status is status
+    assert said in result.message
+
+
+def test_neither_its_webhook_nor_apaches_operator_is_taken_for_it():
+    assert not is_spark_operator(deployment("a/spark-operator/controller:2.5.0", "webhook", "start"))
+    assert not is_spark_operator(deployment("apache/spark-kubernetes-operator:0.5.0"))
+
+
+@pytest.mark.parametrize(("apaches", "status"), [(["sparkapplications"], CheckStatus.OK), ([], CheckStatus.FAILED)])
+def test_apaches_kind_alone_is_enough(apaches, status):
+    assert check_spark_operator(seen(served={KUBEFLOW: [], "spark.apache.org/v1": apaches})).status is status
+
+
+def test_statistics_that_were_turned_off_are_no_failure():
+    heartbeat = msgspec.convert({"metadata": {}, "spec": {"renewTime": kubernetes_time(START).isoformat()}}, Heartbeat)
+    silent = PublishedLoad(MetadataView(), ClusterLoad(changed=kubernetes_time(START), nodes={"a": load(busy=None)}))
+
+    def status(access):
+        controller = deployment("elbowroom", f"--kubelet-access={access}")
+        return check_node_statistics(seen(heartbeat=heartbeat, load=silent, controller=controller)).status
+
+    assert (status("off"), status("direct")) == (CheckStatus.WARNING, CheckStatus.FAILED)
+
+
+def test_a_policy_that_has_stopped_steering_says_why():
+    conditions = with_condition([], "Ready", True, "InForce", "in force", START, 1)
+    conditions = with_condition(conditions, "Steering", False, "WorseThanControls", "they were slower", START, 1)
+    result = check_policies(
+        seen(policies=[policy().model_copy(update={"status": PolicyStatus(conditions=conditions)})])
+    )
+    assert (result.status, result.message) == (CheckStatus.WARNING, "p has stopped steering: they were slower")
