@@ -37,9 +37,9 @@ from elbowroom.errors import InputError
 from elbowroom.kube.workloads import gather_records
 from elbowroom.spark.eventlog.discovery import list_logs
 from elbowroom.text import counted, printable
-from elbowroom.tuning.cluster.from_logs import workload_of
-from elbowroom.tuning.cluster.whole import advice_for
-from elbowroom.tuning.cluster.workload import Workload
+from elbowroom.tuning.cluster.advice import advice_for
+from elbowroom.tuning.cluster.from_logs import history_from_digests
+from elbowroom.tuning.cluster.history import ClusterHistory
 
 # MERGED: Writes the advice out for people.
 
@@ -159,7 +159,7 @@ def _settings(max_loss: str, core_price: float | None, memory_price: float | Non
         raise InputError(f"{options[str(mistake['loc'][-1])]}: {mistake['msg']}") from None
 
 
-async def _from_cluster(session: "Session", earliest: float) -> "Workload":
+async def _from_cluster(session: "Session", earliest: float) -> "ClusterHistory":
 
     await session.require(names.SPARK_DIAGNOSIS)
     return (await gather_records(session.cluster, session.namespace)).workload(since=earliest)
@@ -180,4 +180,4 @@ def _from_logs(locations: list[str], earliest: float, namespace: str | None, wor
     for trouble in troubles:
         print(f"elbowroom: skipped {printable(trouble)}", file=sys.stderr)
     chosen = (one for one in digests if one.use.usage.started >= earliest and only in (None, one.use.job.namespace))
-    return workload_of(chosen, Objective())
+    return history_from_digests(chosen, Objective())

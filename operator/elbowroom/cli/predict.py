@@ -16,11 +16,10 @@ from elbowroom.api.runtime_model import RuntimeEstimate, RuntimeModel, SizeUnit
 from elbowroom.cli.options import parse_count, parse_option, split_values
 from elbowroom.cli.output import OutputFormat, OutputOption, print_json, print_table
 from elbowroom.errors import InputError
-from elbowroom.prediction.caveats import caveats
 from elbowroom.prediction.fit import fit_model
-from elbowroom.prediction.model import MOST_CORES, estimate, fewest_cores
-from elbowroom.prediction.peridot import Centre, stage_table
-from elbowroom.prediction.retention import without_least_useful
+from elbowroom.prediction.history import without_least_useful
+from elbowroom.prediction.model import MAX_CORES, caveats, estimate, fewest_cores
+from elbowroom.prediction.peridot import MetricSummary, stage_table
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.identity import job_of_run
 from elbowroom.spark.run import Run
@@ -64,7 +63,7 @@ class StageMetrics(Schema):
     name: str
     group: int
     tasks: int
-    task_seconds: dict[str, Centre | None]
+    task_seconds: dict[str, MetricSummary | None]
 
 
 class PredictionReport(Schema):
@@ -198,7 +197,7 @@ def _advice(sizing: DeadlineSizing, unit: SizeUnit) -> str:
     subject = f"To finish {'' if sizing.input_size is None else _size(sizing.input_size, unit) + ' '}"
     subject += f"within {format_duration(sizing.deadline_seconds)}"
     if sizing.executors is None or sizing.cores is None or sizing.estimate is None:
-        return f"{subject}: no number of executors is enough (tried up to {MOST_CORES} cores)."
+        return f"{subject}: no number of executors is enough (tried up to {MAX_CORES} cores)."
     expected = sizing.estimate
     return (
         f"{subject}: {counted(sizing.executors, 'executor')} of {counted(sizing.cores // sizing.executors, 'core')}, "
@@ -212,7 +211,7 @@ def _stage_row(stage: StageMetrics) -> list[str]:
     return [number, str(stage.group), str(stage.tasks), *metrics, printable(stage.name, 40)]
 
 
-def _mean_and_median(centre: Centre | None) -> str:
+def _mean_and_median(centre: MetricSummary | None) -> str:
     return f"{centre.mean:.3f}/{centre.median:.3f}" if centre else "-"
 
 

@@ -24,8 +24,7 @@ from elbowroom.kube import store
 from elbowroom.kube.applications import list_applications
 from elbowroom.kube.client import ApiError, path_of
 from elbowroom.text import printable
-from elbowroom.tuning.job.probing import Budget, next_probe
-from elbowroom.tuning.job.trial_copy import trial_copy
+from elbowroom.tuning.job.probe import ProbeBudget, next_probe, trial_copy
 from elbowroom.units import format_duration
 
 
@@ -75,7 +74,7 @@ _PAUSE_SECONDS = 1
 
 
 async def run_trials(
-    session: Session, job: TunedJob, wishes: Mapping[str, Any], budget: Budget, say: Callable[[str], None]
+    session: Session, job: TunedJob, wishes: Mapping[str, Any], budget: ProbeBudget, say: Callable[[str], None]
 ) -> TuningState | None:
     """`wishes` replace fields of the job's aim."""
     application, tuning = _probeable(job), job.tuning

@@ -22,17 +22,17 @@ from elbowroom.cli.trials import find_tuned_job, run_trials
 from elbowroom.errors import InputError
 from elbowroom.spark.eventlog.discovery import list_logs
 from elbowroom.text import counted, printable
-from elbowroom.tuning.cluster.from_logs import workload_of
-from elbowroom.tuning.cluster.workload import Job
-from elbowroom.tuning.job.probing import Budget
-from elbowroom.tuning.job.recommend import recommend
+from elbowroom.tuning.cluster.from_logs import history_from_digests
+from elbowroom.tuning.cluster.history import JobKey
+from elbowroom.tuning.job.probe import ProbeBudget
+from elbowroom.tuning.job.recommendation import recommend
 from elbowroom.units import parse_duration
 
 # MERGED: Writes a recommendation out as a merge patch with comments, or as JSON.
 
 
 class Tuned(NamedTuple):
-    job: Job
+    job: JobKey
     tuning: TuningState
     adapter: Adapter = KUBEFLOW
 
@@ -123,7 +123,7 @@ def _budget(probe: bool, runs: int | None, core_hours: float | None, timeout: st
     if core_hours is not None and not core_hours > 0:
         raise InputError("--core-hours must be more than 0")
     seconds = None if timeout is None else parse_option("--timeout", parse_duration, timeout)
-    return Budget(runs or _USUAL_RUNS, 3600 * (core_hours or math.inf), seconds)
+    return ProbeBudget(runs or _USUAL_RUNS, 3600 * (core_hours or math.inf), seconds)
 
 
 def _from_logs(sources: list[str], wishes: dict[str, Any]) -> "Tuned":
@@ -146,7 +146,7 @@ def _from_logs(sources: list[str], wishes: dict[str, Any]) -> "Tuned":
     own = [one for one in digests if is_same_program(one.seen.manifest_conf.program, program)]
     if others := len(digests) - len(own):
         _say(f"elbowroom: skipped {counted(others, 'log')} with another main class, file or arguments than the latest")
-    ((job, tuning),) = workload_of(own, Objective(**wishes)).tunings.items()
+    ((job, tuning),) = history_from_digests(own, Objective(**wishes)).tunings.items()
     return Tuned(job, tuning)
 
 
@@ -160,7 +160,7 @@ async def _live(session: "Session", name: str, wishes: dict[str, Any], budget: "
             "with an event log that the controller may read. Give its logs instead, or use --probe"
         )
     tuning = tuning.model_copy(update={"aim": tuning.aim.model_copy(update=wishes)})
-    return Tuned(Job(job.namespace, job.name), tuning, adapter_of(job.application) if job.application else KUBEFLOW)
+    return Tuned(JobKey(job.namespace, job.name), tuning, adapter_of(job.application) if job.application else KUBEFLOW)
 
 
 def _say(line: str) -> None:
