@@ -165,7 +165,7 @@ async def _from_cluster(session: "Session", earliest: float) -> "ClusterHistory"
     return (await gather_records(session.cluster, session.namespace)).workload(since=earliest)
 
 
-def _from_logs(locations: list[str], earliest: float, namespace: str | None, workers: int) -> "Workload":
+def _from_logs(locations: list[str], earliest: float, namespace: str | None, workers: int) -> "ClusterHistory":
 
     only = namespace_name(namespace) if namespace else None
     entries = select_logs((entry for location in locations for entry in list_logs(location)), earliest, 0, 1)

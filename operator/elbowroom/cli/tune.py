@@ -114,7 +114,7 @@ def _wishes(goal: str | None, deadline: str | None, policy: Path | None) -> dict
     return wishes if goal is None else wishes | {"goal": parse_option("--goal", parse_goal, goal)}
 
 
-def _budget(probe: bool, runs: int | None, core_hours: float | None, timeout: str | None) -> "Budget | None":
+def _budget(probe: bool, runs: int | None, core_hours: float | None, timeout: str | None) -> "ProbeBudget | None":
 
     if not probe:
         if (runs, core_hours, timeout) != (None, None, None):
@@ -152,7 +152,7 @@ def _from_logs(sources: list[str], wishes: dict[str, Any]) -> "Tuned":
     return Tuned(job, tuning)
 
 
-async def _live(session: "Session", name: str, wishes: dict[str, Any], budget: "Budget | None") -> "Tuned":
+async def _live(session: "Session", name: str, wishes: dict[str, Any], budget: "ProbeBudget | None") -> "Tuned":
 
     job = await find_tuned_job(session, parse_name(name))
     tuning = await run_trials(session, job, wishes, budget, _say) if budget else job.tuning
