@@ -92,7 +92,6 @@ def _refusal(error: ApiError, server: str, namespace: str | None) -> str:
 
 # MERGED: What the commands on live objects share: kubectl's options, and a connection by them.
 
-R = TypeVar("T")
 
 
 class Target(NamedTuple):
@@ -102,10 +101,10 @@ class Target(NamedTuple):
     kubeconfig: str | None = None
 
 
-def ask(target: Target, question: Callable[["Session"], Awaitable[R]]) -> R:
+def ask(target: Target, question: Callable[["Session"], Awaitable[T]]) -> T:
     """Raises InputError for whatever keeps the cluster from answering."""
 
-    async def connected() -> R:
+    async def connected() -> T:
         async with open_session(*target) as session:
             return await question(session)
 

@@ -47,6 +47,7 @@ COMMANDS = {
     "history": Command(_CLUSTER, "history", "List a job's runs, newest first."),
     "doctor": Command(_ADMIN, "doctor.command", "Check an installation, and say how to fix each problem."),
     "backfill": Command(_ADMIN, "backfill", "Build SparkProfiles from existing event logs."),
+    "train": Command(_ADMIN, "train", "Train the interference detector on recorded runs."),
     "pause": Command(_ADMIN, "pause", "Stop all mutations and evictions, and release all holds."),
     "resume": Command(_ADMIN, "pause", "Resume after a pause."),
     "controller": Command(_CHART, "serve", "Run the controller."),
