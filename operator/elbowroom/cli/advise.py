@@ -34,7 +34,7 @@ from elbowroom.cli.options import (
 )
 from elbowroom.cli.output import OutputFormat, OutputOption, paragraph, print_json, print_section, with_progress
 from elbowroom.errors import InputError
-from elbowroom.kube.workloads import gather_records
+from elbowroom.kube.usage_records import list_usage_records
 from elbowroom.spark.eventlog.discovery import list_logs
 from elbowroom.text import counted, printable
 from elbowroom.tuning.cluster.advice import advice_for
@@ -162,7 +162,7 @@ def _settings(max_loss: str, core_price: float | None, memory_price: float | Non
 async def _from_cluster(session: "Session", earliest: float) -> "ClusterHistory":
 
     await session.require(names.SPARK_DIAGNOSIS)
-    return (await gather_records(session.cluster, session.namespace)).workload(since=earliest)
+    return (await list_usage_records(session.cluster, session.namespace)).workload(since=earliest)
 
 
 def _from_logs(locations: list[str], earliest: float, namespace: str | None, workers: int) -> "ClusterHistory":

@@ -32,8 +32,8 @@ from elbowroom.cli.output import OutputFormat, OutputOption, print_json
 from elbowroom.errors import InputError
 from elbowroom.kube import store
 from elbowroom.kube.applications import list_applications
-from elbowroom.kube.cache import list_once, view_of
-from elbowroom.kube.client import TROUBLE, Cluster, connect, path_of
+from elbowroom.kube.client import TRANSIENT_ERRORS, KubeClient, connect, resource_path
+from elbowroom.kube.informer import decoder_for, list_once
 from elbowroom.prediction.history import is_recorded, record_run
 from elbowroom.spark.eventlog.access import is_allowed
 from elbowroom.spark.eventlog.discovery import list_logs
@@ -118,9 +118,9 @@ class LogResult(Struct, frozen=True):
     detail: str  # The profile as `namespace/job`, or the reason.
 
 
-async def gather_context(cluster: Cluster, namespace: str | None, job: str | None) -> BackfillContext:
+async def gather_context(cluster: KubeClient, namespace: str | None, job: str | None) -> BackfillContext:
     """With a namespace, this needs no rights outside it."""
-    if await cluster.find(path_of(names.SPARK_PROFILE, namespace), limit=1) is None:
+    if await cluster.find(resource_path(names.SPARK_PROFILE, namespace), limit=1) is None:
         raise InputError("this cluster has no SparkProfile CRD; install Elbowroom's chart first")
     applications = await list_applications(cluster, namespace)
     sightings = {
@@ -141,7 +141,7 @@ async def gather_context(cluster: Cluster, namespace: str | None, job: str | Non
             namespace=namespace,
             job=job,
         )
-    namespaces = await list_once(cluster, names.NAMESPACE, view_of(PartialObjectMetadata))
+    namespaces = await list_once(cluster, names.NAMESPACE, decoder_for(PartialObjectMetadata))
     return BackfillContext(
         namespaces={one.metadata.name: one.metadata.labels for one in namespaces},
         policies=await list_once(cluster, names.SPARK_POLICY, SparkPolicy.model_validate_json),
@@ -152,7 +152,7 @@ async def gather_context(cluster: Cluster, namespace: str | None, job: str | Non
 
 
 async def backfill_logs(
-    cluster: Cluster,
+    cluster: KubeClient,
     entries: Sequence[EventLogInfo],
     facts: BackfillContext,
     workers: int,
@@ -176,7 +176,7 @@ async def backfill_logs(
 
 
 class _ProfileWriter:
-    def __init__(self, cluster: Cluster, facts: BackfillContext, readers: Executor) -> None:
+    def __init__(self, cluster: KubeClient, facts: BackfillContext, readers: Executor) -> None:
         self._cluster = cluster
         self._facts = facts
         self._readers = readers
@@ -264,7 +264,7 @@ async def _fill(
             facts = await gather_context(cluster, namespace, job)
             with progress:
                 await backfill_logs(cluster, entries, facts, workers, report)
-    except TROUBLE as error:
+    except TRANSIENT_ERRORS as error:
         raise InputError(f"stopped after {counted(len(fates), 'log')}: {error or 'the API server timed out'}") from None
     return fates
 

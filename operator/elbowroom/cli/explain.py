@@ -14,10 +14,10 @@ from elbowroom.cli.cluster import Target, ask
 from elbowroom.cli.lookup import DiagnosisMatch, ResourceName, find_diagnosis, parse_name
 from elbowroom.cli.options import AllNamespacesOption, ContextOption, KubeconfigOption, NamespaceOption, parse_option
 from elbowroom.cli.output import OutputFormat, OutputOption, format_timestamp, paragraph, print_json
-from elbowroom.controller.record import (
+from elbowroom.controller.diagnosis_status import (
     DRIVER_LOG,
     EVENT_LOG,
-    INTERFERED,
+    INTERFERENCE_CONDITION,
     LIVE_METRICS,
     MOVE,
     NODE_STATISTICS,
@@ -146,7 +146,7 @@ def _move(move: Move) -> str:
 
 def _missing(status: DiagnosisStatus) -> list[str]:
     lacking = {
-        (INTERFERED, "Unknown"),
+        (INTERFERENCE_CONDITION, "Unknown"),
         *((one, "False") for one in (EVENT_LOG, LIVE_METRICS, NODE_STATISTICS, DRIVER_LOG)),
     }
     return [f"{one.type}: {one.message}" for one in status.conditions if (one.type, one.status) in lacking]

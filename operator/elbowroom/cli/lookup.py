@@ -19,7 +19,7 @@ from elbowroom.cli.cluster import Session
 from elbowroom.errors import InputError
 from elbowroom.kube import store
 from elbowroom.kube.applications import read_application
-from elbowroom.kube.cache import view_of
+from elbowroom.kube.informer import decoder_for
 from elbowroom.text import printable
 
 # MERGED: Which diagnosis the user means, by a name or by an Airflow task.
@@ -237,7 +237,7 @@ def jobs_named(
 
 async def find_jobs(session: Session, name: ResourceName, briefs: list[DiagnosisSummary]) -> list[tuple[str, str]]:
     """Each as a namespace and a job. Raises InputError if there is none."""
-    profiles = await session.all_of(names.SPARK_PROFILE, view_of(ProfileSummary))
+    profiles = await session.all_of(names.SPARK_PROFILE, decoder_for(ProfileSummary))
     jobs = jobs_named(name, briefs, profiles)
     if not jobs and (application := await find_application(session, session.namespace, name.of_application)):
         jobs = [(application.namespace, application.job)]

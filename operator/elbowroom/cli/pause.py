@@ -12,9 +12,9 @@ from elbowroom.api.applications import kubeflow
 from elbowroom.api.core import Node
 from elbowroom.cli.output import OutputFormat, OutputOption, print_json
 from elbowroom.errors import InputError
-from elbowroom.kube.cache import list_once, view_of
-from elbowroom.kube.client import TROUBLE, ApiError, Cluster, connect, path_of
-from elbowroom.kube.holds import lift_hold, release_text
+from elbowroom.kube.applications import lift_hold, release_text
+from elbowroom.kube.client import TRANSIENT_ERRORS, ApiError, KubeClient, connect, resource_path
+from elbowroom.kube.informer import decoder_for, list_once
 from elbowroom.scheduling.placement.steering import label_changes
 from elbowroom.text import counted
 
@@ -28,9 +28,9 @@ async def set_paused(namespace: str, context: str | None, *, paused: bool) -> li
     """Gives the applications that it released."""
     try:
         async with connect(context) as cluster:
-            if not await cluster.find(path_of(names.SERVICE, namespace, names.WEBHOOK_SERVICE)):
+            if not await cluster.find(resource_path(names.SERVICE, namespace, names.WEBHOOK_SERVICE)):
                 raise InputError(f"Elbowroom is not installed in the namespace {namespace}; name its own with -n")
-            path = path_of(names.CONFIG_MAP, namespace, names.PAUSE_CONFIG_MAP)
+            path = resource_path(names.CONFIG_MAP, namespace, names.PAUSE_CONFIG_MAP)
             if paused:
                 await cluster.apply(
                     path, {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": names.PAUSE_CONFIG_MAP}}
@@ -39,11 +39,11 @@ async def set_paused(namespace: str, context: str | None, *, paused: bool) -> li
             if await cluster.find(path):
                 await cluster.delete(path)
             return []
-    except TROUBLE as error:
+    except TRANSIENT_ERRORS as error:
         raise InputError(str(error) or "the API server timed out") from None
 
 
-async def lift_all(cluster: Cluster, why: str) -> list[str]:
+async def lift_all(cluster: KubeClient, why: str) -> list[str]:
     released: list[str] = []
     trouble = ""
     for _ in range(_ROUNDS):
@@ -55,7 +55,7 @@ async def lift_all(cluster: Cluster, why: str) -> list[str]:
             try:
                 await lift_hold(cluster, one, {names.ADMISSION: release_text(one, why, time.time())})
                 released.append(f"{one.namespace}/{one.name}")
-            except TROUBLE as error:
+            except TRANSIENT_ERRORS as error:
                 trouble = f"{one.namespace}/{one.name}: {error}"
     raise InputError(f"{why}, but not every hold could be lifted. {trouble}")
 
@@ -74,26 +74,28 @@ async def remove_leftovers(namespace: str, context: str | None) -> tuple[list[st
     """Gives the applications that it released, and the nodes that it took labels from."""
     try:
         async with connect(context) as cluster:
-            if await cluster.find(path_of(names.SERVICE, namespace, names.WEBHOOK_SERVICE)):
+            if await cluster.find(resource_path(names.SERVICE, namespace, names.WEBHOOK_SERVICE)):
                 raise InputError("Elbowroom is still installed, and would undo this. `elbowroom pause` stops it")
             try:
                 released = await lift_all(cluster, "Elbowroom was uninstalled")
             finally:
                 nodes = await _unlabel(cluster)
             for kind, name in _OWN_OBJECTS:
-                if await cluster.find(path := path_of(kind, namespace, name)):
+                if await cluster.find(path := resource_path(kind, namespace, name)):
                     await cluster.delete(path)
             return released, nodes
-    except TROUBLE as error:
+    except TRANSIENT_ERRORS as error:
         raise InputError(str(error) or "the API server timed out") from None
 
 
-async def _unlabel(cluster: Cluster) -> list[str]:
+async def _unlabel(cluster: KubeClient) -> list[str]:
     changed = []
-    for node in await list_once(cluster, names.NODE, view_of(Node)):
+    for node in await list_once(cluster, names.NODE, decoder_for(Node)):
         if labels := label_changes(node, (), ()):
             try:
-                await cluster.merge(path_of(names.NODE, name=node.metadata.name), {"metadata": {"labels": labels}})
+                await cluster.merge(
+                    resource_path(names.NODE, name=node.metadata.name), {"metadata": {"labels": labels}}
+                )
                 changed.append(node.metadata.name)
             except ApiError as error:
                 if error.status != 404:

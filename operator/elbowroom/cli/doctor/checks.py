@@ -16,7 +16,7 @@ from elbowroom.api.node_load import Heartbeat
 from elbowroom.api.policy import LOG_VOLUMES_CONDITION, STEERING_CONDITION, SparkPolicy
 from elbowroom.api.summaries import ConditionSummary, DiagnosisSummary
 from elbowroom.cli.doctor.installation import OWN_KINDS, CheckResult, CheckStatus, Deployment, Installation, Unavailable
-from elbowroom.kube.webhooks import WebhookConfiguration
+from elbowroom.kube.webhook_config import WebhookConfiguration
 from elbowroom.text import counted
 from elbowroom.units import format_duration
 

@@ -18,9 +18,9 @@ from elbowroom.api.node_load import Heartbeat, PublishedLoad, decode_published_l
 from elbowroom.api.policy import SparkPolicy
 from elbowroom.api.summaries import DiagnosisSummary
 from elbowroom.cli.cluster import Session
-from elbowroom.kube.cache import list_once, view_of
-from elbowroom.kube.client import ApiError, Cluster, path_of
-from elbowroom.kube.webhooks import WebhookConfiguration
+from elbowroom.kube.client import ApiError, KubeClient, resource_path
+from elbowroom.kube.informer import decoder_for, list_once
+from elbowroom.kube.webhook_config import WebhookConfiguration
 
 
 class CheckStatus(StrEnum):
@@ -130,7 +130,7 @@ _SPECS = {
 
 
 async def probe_webhook(
-    cluster: Cluster, adapter: Adapter, namespaces: Iterable[str], covered: dict[str, Any]
+    cluster: KubeClient, adapter: Adapter, namespaces: Iterable[str], covered: dict[str, Any]
 ) -> DryRun | Unavailable:
     """In the first of the namespaces that allows it. `covered` is the webhook's namespace selector."""
     obstacles = []
@@ -146,10 +146,10 @@ async def probe_webhook(
     return Unavailable(obstacles[0])
 
 
-async def _labels_of(cluster: Cluster, namespace: str) -> dict[str, str]:
+async def _labels_of(cluster: KubeClient, namespace: str) -> dict[str, str]:
     try:
-        return view_of(PartialObjectMetadata)(
-            await cluster.get(path_of(names.NAMESPACE, name=namespace))
+        return decoder_for(PartialObjectMetadata)(
+            await cluster.get(resource_path(names.NAMESPACE, name=namespace))
         ).metadata.labels
     except ApiError as error:
         if error.status != 403:
@@ -157,11 +157,11 @@ async def _labels_of(cluster: Cluster, namespace: str) -> dict[str, str]:
         return {"kubernetes.io/metadata.name": namespace}
 
 
-async def _is_answered(cluster: Cluster, adapter: Adapter, namespace: str) -> bool:
+async def _is_answered(cluster: KubeClient, adapter: Adapter, namespace: str) -> bool:
     kind = adapter.kind
     manifest = {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"generateName": "elbowroom-doctor-"}}
     for _ in range(_TRIES):
-        reply = await cluster.create(f"{path_of(kind, namespace)}?dryRun=All", manifest | {"spec": _SPECS[kind]})
+        reply = await cluster.create(f"{resource_path(kind, namespace)}?dryRun=All", manifest | {"spec": _SPECS[kind]})
         if names.PREDICTED_RUNTIME in adapter.decode(reply).annotations:
             return True
     return False
@@ -180,7 +180,7 @@ async def inspect_installation(session: Session, own_namespace: str | None, job_
     async def one(
         kind: names.ResourceKind, where: str | None, name: str, decode: Callable[[bytes], T]
     ) -> T | Unavailable | None:
-        body = await _if_allowed(cluster.find(path_of(kind, where, name)))
+        body = await _if_allowed(cluster.find(resource_path(kind, where, name)))
         try:
             return decode(body) if isinstance(body, bytes) else body
         except ValueError as error:
@@ -192,26 +192,26 @@ async def inspect_installation(session: Session, own_namespace: str | None, job_
         names.APACHE_APPLICATION.api_version,
     )
     served = {version: await _if_allowed(_resources(cluster, version)) for version in versions}
-    deployments = await _if_allowed(list_once(cluster, names.DEPLOYMENT, view_of(Deployment)))
+    deployments = await _if_allowed(list_once(cluster, names.DEPLOYMENT, decoder_for(Deployment)))
     own = own_namespace or _home(deployments)
     crds = (kubeflow.CRD_NAME, *(f"{kind.plural}.{names.GROUP}" for kind in OWN_KINDS))
     hooks = {
-        name: await one(names.MUTATING_WEBHOOK_CONFIGURATION, None, name, view_of(WebhookConfiguration))
+        name: await one(names.MUTATING_WEBHOOK_CONFIGURATION, None, name, decoder_for(WebhookConfiguration))
         for name in (APPLICATION_WEBHOOK, EXECUTOR_WEBHOOK)
     }
-    diagnoses = await _if_allowed(list_once(cluster, names.SPARK_DIAGNOSIS, view_of(DiagnosisSummary)))
+    diagnoses = await _if_allowed(list_once(cluster, names.SPARK_DIAGNOSIS, decoder_for(DiagnosisSummary)))
     if isinstance(diagnoses, Unavailable):
         here = job_namespace or session.namespace
-        diagnoses = await _if_allowed(list_once(cluster, names.SPARK_DIAGNOSIS, view_of(DiagnosisSummary), here))
+        diagnoses = await _if_allowed(list_once(cluster, names.SPARK_DIAGNOSIS, decoder_for(DiagnosisSummary), here))
     candidates = [job_namespace] if job_namespace else _job_namespaces(diagnoses, session.namespace)
     adapter = next((one for one in ADAPTERS if served[one.kind.api_version]), KUBEFLOW)
-    pause = await one(names.CONFIG_MAP, own, names.PAUSE_CONFIG_MAP, view_of(PartialObjectMetadata))
+    pause = await one(names.CONFIG_MAP, own, names.PAUSE_CONFIG_MAP, decoder_for(PartialObjectMetadata))
     return Installation(
         namespace=own,
         served=served,
-        definitions={name: await one(names.CRD, None, name, view_of(dict[str, Any])) for name in crds},
-        controller=await one(names.DEPLOYMENT, own, _CONTROLLER, view_of(Deployment)),
-        webhook=await one(names.DEPLOYMENT, own, _WEBHOOK, view_of(Deployment)),
+        definitions={name: await one(names.CRD, None, name, decoder_for(dict[str, Any])) for name in crds},
+        controller=await one(names.DEPLOYMENT, own, _CONTROLLER, decoder_for(Deployment)),
+        webhook=await one(names.DEPLOYMENT, own, _WEBHOOK, decoder_for(Deployment)),
         spark_operators=deployments
         if isinstance(deployments, Unavailable)
         else [*filter(is_spark_operator, deployments)],
@@ -221,7 +221,7 @@ async def inspect_installation(session: Session, own_namespace: str | None, job_
         policies=await _if_allowed(list_once(cluster, names.SPARK_POLICY, SparkPolicy.model_validate_json)),
         diagnoses=diagnoses,
         load=await one(names.CONFIG_MAP, own, names.NODE_LOAD, decode_published_load),
-        heartbeat=await one(names.LEASE, own, names.NODE_LOAD, view_of(Heartbeat)),
+        heartbeat=await one(names.LEASE, own, names.NODE_LOAD, decoder_for(Heartbeat)),
         now=time.time(),
     )
 
@@ -243,10 +243,10 @@ class _Resources(msgspec.Struct):
     resources: list[_Resource]
 
 
-async def _resources(cluster: Cluster, version: str) -> list[str]:
+async def _resources(cluster: KubeClient, version: str) -> list[str]:
     """From discovery, which every user may read."""
     body = await cluster.find(f"/apis/{version}")
-    return [one.name for one in view_of(_Resources)(body).resources] if body else []
+    return [one.name for one in decoder_for(_Resources)(body).resources] if body else []
 
 
 def _home(deployments: list[Deployment] | Unavailable) -> str:
