@@ -17,9 +17,9 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from elbowroom.analysis.finding import is_disturbed
-from elbowroom.analysis.interference.causes import find_slowed
-from elbowroom.analysis.interference.explain import explain
-from elbowroom.analysis.interference.trained import load_detector
+from elbowroom.analysis.interference.detector import load_detector
+from elbowroom.analysis.interference.findings import interference_findings
+from elbowroom.analysis.interference.slowdowns import find_slowdowns
 from elbowroom.api import names
 from elbowroom.api.applications.identity import generated_job, job_name
 from elbowroom.api.core import PartialObjectMetadata
@@ -213,7 +213,9 @@ class _ProfileWriter:
 
 def _read(location: str, allowed: list[str] | None) -> tuple[Run, bool]:
     run = read_run(location, allowed)
-    return run, is_disturbed(explain(run, find_slowed(run, load_detector(), {}, {})).findings, run.seconds)
+    return run, is_disturbed(
+        interference_findings(run, find_slowdowns(run, load_detector(), {}, {})).findings, run.seconds
+    )
 
 
 def backfill(

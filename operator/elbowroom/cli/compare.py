@@ -6,14 +6,12 @@ from typing import Annotated
 import msgspec
 import typer
 
-from elbowroom.analysis.breakdown.words import signed_duration, wall_parts
-from elbowroom.analysis.comparison.runs import Comparison, Totals, compare_runs
-from elbowroom.analysis.comparison.stages import Side, StagePair
+from elbowroom.analysis.breakdown.time import label_wall_time, signed_duration
+from elbowroom.analysis.comparison.runs import RunComparison, RunTotals, StagePair, StageTotals, compare_runs
 from elbowroom.analysis.failures.last_error import has_failed
-from elbowroom.analysis.failures.pods import PodStory
+from elbowroom.analysis.failures.pods import PodEvidence
 from elbowroom.analysis.finding import Finding
-from elbowroom.analysis.interference.trained import load_detector
-from elbowroom.analysis.rules.from_log import diagnosis_of
+from elbowroom.analysis.interference.detector import load_detector
 from elbowroom.cli.output import (
     OutputFormat,
     OutputOption,
@@ -23,6 +21,7 @@ from elbowroom.cli.output import (
     print_section,
     run_heading,
 )
+from elbowroom.prediction.baseline import diagnose_logs
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.run import Run
 from elbowroom.text import counted, printable
@@ -38,7 +37,7 @@ _LEAST_SECONDS = 1.0
 Shown = Callable[[float], str]
 
 
-def print_comparison(runs: tuple[Run, Run], comparison: Comparison, findings: Sequence[Sequence[Finding]]) -> None:
+def print_comparison(runs: tuple[Run, Run], comparison: RunComparison, findings: Sequence[Sequence[Finding]]) -> None:
     for letter, run in zip("AB", runs, strict=True):
         print(f"{letter}: {run_heading(run)}{_state(run)}")
     print(f"\n{_verdict(*runs)}")
@@ -63,7 +62,7 @@ def print_comparison(runs: tuple[Run, Run], comparison: Comparison, findings: Se
 
 
 def _state(run: Run) -> str:
-    if has_failed(run, PodStory()):
+    if has_failed(run, PodEvidence()):
         return ", failed"
     return f", partial: {printable(run.partial_reason)}" if run.partial_reason else ""
 
@@ -75,7 +74,7 @@ def _verdict(before: Run, after: Run) -> str:
     return f"B took {format_duration(abs(added))} {'more' if added > 0 else 'less'} than A."
 
 
-def _total_rows(before: Totals, after: Totals) -> Iterator[list[str]]:
+def _total_rows(before: RunTotals, after: RunTotals) -> Iterator[list[str]]:
     earlier, later = _amounts(before), _amounts(after)
     for name, (_, show) in (earlier | later).items():
         one, other = (amounts.get(name, (0, show))[0] for amounts in (earlier, later))
@@ -84,8 +83,8 @@ def _total_rows(before: Totals, after: Totals) -> Iterator[list[str]]:
             yield [printable(name, 60), show(one), show(other), f"{other / one:,.2f}" if one else "-"]
 
 
-def _amounts(totals: Totals) -> dict[str, tuple[float, Shown]]:
-    wall = wall_parts(totals.wall_seconds) if totals.wall_seconds else {}
+def _amounts(totals: RunTotals) -> dict[str, tuple[float, Shown]]:
+    wall = label_wall_time(totals.wall_seconds) if totals.wall_seconds else {}
     times = {f"wall time {name}": seconds for name, seconds in wall.items()} | {
         "task time": totals.task_seconds,
         "CPU time": totals.cpu_seconds,
@@ -112,7 +111,7 @@ def _amounts(totals: Totals) -> dict[str, tuple[float, Shown]]:
 
 
 def _stage_row(pair: StagePair) -> list[str]:
-    def both(show: Callable[[Side], str]) -> str:
+    def both(show: Callable[[StageTotals], str]) -> str:
         return " -> ".join(dict.fromkeys(show(side) for side in (pair.before, pair.after) if side))
 
     return [
@@ -125,7 +124,7 @@ def _stage_row(pair: StagePair) -> list[str]:
     ]
 
 
-def _stages(side: Side | None) -> str:
+def _stages(side: StageTotals | None) -> str:
     if not side:
         return "none"
     return ", ".join(map(str, side.stages)) if len(side.stages) <= 2 else counted(len(side.stages), "stage")
@@ -148,7 +147,7 @@ def compare(
 
     before, after = read_run(first), read_run(second)
     comparison = compare_runs(before, after)
-    findings = diagnosis_of(before, load_detector()).findings, diagnosis_of(after, load_detector(), [before]).findings
+    findings = diagnose_logs(before, load_detector()).findings, diagnose_logs(after, load_detector(), [before]).findings
     if output is OutputFormat.TEXT:
         print_comparison((before, after), comparison, findings)
         return

@@ -6,12 +6,12 @@ import msgspec
 import typer
 
 from elbowroom.analysis.failures.last_error import has_failed
-from elbowroom.analysis.failures.pods import PodStory
+from elbowroom.analysis.failures.pods import PodEvidence
 from elbowroom.analysis.finding import Diagnosis, Finding
-from elbowroom.analysis.interference.trained import load_detector
-from elbowroom.analysis.rules.from_log import diagnosis_of
+from elbowroom.analysis.interference.detector import load_detector
 from elbowroom.cli.options import LogArgument
 from elbowroom.cli.output import OutputFormat, OutputOption, application_json, paragraph, print_json, run_heading
+from elbowroom.prediction.baseline import diagnose_logs
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.run import Run
 from elbowroom.units import format_duration
@@ -28,8 +28,8 @@ def diagnose(
     """Say why a run failed or what slowed it, and what to change."""
 
     run = read_run(log)
-    diagnosis = diagnosis_of(run, load_detector(), map(read_run, earlier or []))
-    run = msgspec.structs.replace(run, failed=has_failed(run, PodStory()))
+    diagnosis = diagnose_logs(run, load_detector(), map(read_run, earlier or []))
+    run = msgspec.structs.replace(run, failed=has_failed(run, PodEvidence()))
     if output is OutputFormat.TEXT:
         print(_for_people(run, diagnosis))
         return

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 
-from elbowroom.analysis.interference.trained import load_detector
+from elbowroom.analysis.interference.detector import load_detector
 from elbowroom.errors import InputError
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.eventlog.stores import EventLogInfo

@@ -8,8 +8,6 @@ from typing import Annotated
 
 import typer
 
-from elbowroom.analysis.summary.capacity import capacity_of
-from elbowroom.analysis.summary.summary import summarize
 from elbowroom.api.meta import Schema
 from elbowroom.api.profile import RunOutcome, RunRecord
 from elbowroom.api.runtime_model import RuntimeEstimate, RuntimeModel, SizeUnit
@@ -20,6 +18,7 @@ from elbowroom.prediction.fit import fit_model
 from elbowroom.prediction.history import without_least_useful
 from elbowroom.prediction.model import MAX_CORES, caveats, estimate, fewest_cores
 from elbowroom.prediction.peridot import MetricSummary, stage_table
+from elbowroom.prediction.summary import capacity_of, summarize
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.identity import job_of_run
 from elbowroom.spark.run import Run

@@ -6,17 +6,16 @@ from typing import Annotated
 import msgspec
 import typer
 
-from elbowroom.analysis.breakdown.unmeasured import unmeasured
-from elbowroom.analysis.breakdown.whatif import Change, Outcome, WhatIf
-from elbowroom.analysis.breakdown.words import signed_duration
-from elbowroom.analysis.breakdown.work import Resource, work_of
+from elbowroom.analysis.breakdown.time import measurement_caveats, signed_duration
 from elbowroom.analysis.finding import INTERFERENCE, Diagnosis
-from elbowroom.analysis.interference.causes import find_slowed
-from elbowroom.analysis.interference.explain import explain
-from elbowroom.analysis.interference.trained import load_detector
+from elbowroom.analysis.interference.detector import load_detector
+from elbowroom.analysis.interference.findings import interference_findings
+from elbowroom.analysis.interference.slowdowns import find_slowdowns
+from elbowroom.analysis.tasks import TaskResource, task_table
 from elbowroom.cli.options import LogArgument, error_prefix, parse_count, parse_option, parse_speed, split_values
 from elbowroom.cli.output import OutputFormat, OutputOption, application_json, print_json, print_table, run_heading
 from elbowroom.errors import InputError
+from elbowroom.prediction.whatif import Scenario, ScenarioResult, WhatIf
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.run import Run
 from elbowroom.text import counted, printable
@@ -25,7 +24,7 @@ from elbowroom.units import format_duration
 # MERGED: Prints the outcomes of `elbowroom whatif` for people.
 
 
-def print_outcomes(run: Run, outcomes: Sequence[Outcome], notes: Sequence[str]) -> None:
+def print_outcomes(run: Run, outcomes: Sequence[ScenarioResult], notes: Sequence[str]) -> None:
     rows = [
         [_told(one.change), format_duration(one.seconds), signed_duration(one.seconds - run.seconds)]
         for one in outcomes
@@ -35,9 +34,9 @@ def print_outcomes(run: Run, outcomes: Sequence[Outcome], notes: Sequence[str]) 
         print("", *map(printable, notes), sep="\n")
 
 
-def _told(change: Change) -> str:
+def _told(change: Scenario) -> str:
     parts = [counted(change.cores, "core")] if change.cores else []
-    parts += [f"{'CPU' if key is Resource.CPU else key} {speed:g}x as fast" for key, speed in change.speeds.items()]
+    parts += [f"{'CPU' if key is TaskResource.CPU else key} {speed:g}x as fast" for key, speed in change.speeds.items()]
     switches = {
         "input cached": change.cached_input,
         "no skew": change.no_skew,
@@ -66,19 +65,23 @@ def whatif(
     """Replay a run with changes, which combine. With none, try each of the usual ones."""
 
     counts = _counts(cores, executors)
-    typed = {Resource.CPU: cpu, Resource.DISK: disk, Resource.NETWORK: network}
+    typed = {TaskResource.CPU: cpu, TaskResource.DISK: disk, TaskResource.NETWORK: network}
     speeds = {key: parse_option(f"--{key}", parse_speed, text) for key, text in typed.items() if text is not None}
-    change = Change(speeds=speeds, cached_input=cached_input, no_skew=no_skew, no_interference=no_interference)
-    is_survey = not counts and change == Change()
+    change = Scenario(speeds=speeds, cached_input=cached_input, no_skew=no_skew, no_interference=no_interference)
+    is_survey = not counts and change == Scenario()
     run = read_run(log)
-    found = explain(run, find_slowed(run, load_detector(), {}, {})) if is_survey or no_interference else Diagnosis([])
+    found = (
+        interference_findings(run, find_slowdowns(run, load_detector(), {}, {}))
+        if is_survey or no_interference
+        else Diagnosis([])
+    )
     periods = [period for one in found.findings if one.reason in INTERFERENCE for period in one.periods]
     with error_prefix(log):
-        model = WhatIf(work := work_of(run), periods)
+        model = WhatIf(work := task_table(run), periods)
         totals = [count * (model.executor_cores if executors else 1) for count in counts]
         asked = [msgspec.structs.replace(change, cores=total) for total in totals] or [change]
         outcomes = list(map(model.outcome, model.usual_changes() if is_survey else asked))
-    notes = unmeasured(work) + [
+    notes = measurement_caveats(work) + [
         f"Cannot tell whether neighbours slowed it: {why}." for why in [found.inconclusive] if why
     ]
     if output is OutputFormat.JSON:

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import aiohttp
 from msgspec import Struct
 
-from elbowroom.analysis.interference.trained import load_detector
+from elbowroom.analysis.interference.detector import load_detector
 from elbowroom.api import names
 from elbowroom.api.diagnosis import DiagnosisDigest
 from elbowroom.controller.eviction_budget import EvictionBudget

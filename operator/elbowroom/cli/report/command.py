@@ -9,7 +9,7 @@ import msgspec
 import pydantic
 import typer
 
-from elbowroom.analysis.interference.trained import load_detector
+from elbowroom.analysis.interference.detector import load_detector
 from elbowroom.api.diagnosis import DiagnosisStatus, SparkDiagnosis
 from elbowroom.cli.files import first_validation_error, read_objects, write_atomically
 from elbowroom.cli.options import LogArgument, error_prefix

@@ -6,21 +6,21 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from elbowroom.analysis.failures.last_error import has_failed
-from elbowroom.analysis.failures.pods import Outcome, PodStory
+from elbowroom.analysis.failures.pods import AttemptOutcome, PodEvidence
 from elbowroom.analysis.failures.root_cause import root_cause
-from elbowroom.analysis.finding import SLOWDOWNS, Diagnosis, Finding, Period, Reason
-from elbowroom.analysis.interference.causes import Slowed, find_slowed
+from elbowroom.analysis.finding import SLOWDOWNS, Diagnosis, Finding, Reason, SlowdownPeriod
 from elbowroom.analysis.interference.detector import Detector
-from elbowroom.analysis.rules.from_log import diagnosis_of
+from elbowroom.analysis.interference.slowdowns import SlowdownInterval, find_slowdowns
 from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus, FindingRecord, MovePhase
 from elbowroom.cli.report.formatting import capitalised, duration, share, title_of
+from elbowroom.prediction.baseline import diagnose_logs
 from elbowroom.spark.redaction.redact import redact_text
 from elbowroom.spark.redaction.secrets import Secrets, secrets_of_run
 from elbowroom.spark.run import Run
 from elbowroom.text import counted
 from elbowroom.units import format_duration
 
-_OUTCOMES = {DiagnosisPhase.COMPLETED: Outcome.COMPLETED, DiagnosisPhase.FAILED: Outcome.FAILED}
+_OUTCOMES = {DiagnosisPhase.COMPLETED: AttemptOutcome.COMPLETED, DiagnosisPhase.FAILED: AttemptOutcome.FAILED}
 _LOSSES = (
     Reason.OUT_OF_MEMORY,
     Reason.EVICTED,
@@ -47,7 +47,7 @@ class ReportFinding(Struct, frozen=True, kw_only=True, rename="camel"):
 
 
 class ShadedInterval(Struct, frozen=True):
-    period: Period | Slowed
+    period: SlowdownPeriod | SlowdownInterval
     cause: ReportFinding | None  # None where the evidence cannot tell.
 
 
@@ -68,18 +68,18 @@ class RunReport(Struct, frozen=True, kw_only=True):
 def build_report(
     run: Run, detector: Detector, earlier: Iterable[Run] = (), status: DiagnosisStatus | None = None
 ) -> RunReport:
-    diagnosis, failed = diagnosis_of(run, detector, earlier), has_failed(run, PodStory())
+    diagnosis, failed = diagnose_logs(run, detector, earlier), has_failed(run, PodEvidence())
     # A killed driver's log just stops, and a program may catch its last job's failure.
-    if status and (outcome := _OUTCOMES.get(status.phase)) and failed != (outcome is Outcome.FAILED):
-        cause = root_cause(run, PodStory(outcome=outcome))
+    if status and (outcome := _OUTCOMES.get(status.phase)) and failed != (outcome is AttemptOutcome.FAILED):
+        cause = root_cause(run, PodEvidence(outcome=outcome))
         findings = [cause, *diagnosis.findings] if cause else diagnosis.findings[1:]
         diagnosis, failed = replace(diagnosis, findings=findings), not failed
-    slowed = find_slowed(run, detector, {}, {}) if status or diagnosis.inconclusive else []
+    slowed = find_slowdowns(run, detector, {}, {}) if status or diagnosis.inconclusive else []
     return merge_diagnoses(replace(run, failed=failed), diagnosis, slowed, status)
 
 
 def merge_diagnoses(
-    run: Run, diagnosis: Diagnosis, slowed: Sequence[Slowed] = (), status: DiagnosisStatus | None = None
+    run: Run, diagnosis: Diagnosis, slowed: Sequence[SlowdownInterval] = (), status: DiagnosisStatus | None = None
 ) -> RunReport:
     """`slowed` are all the spells that the log shows, also those for which it names no cause."""
     secrets = secrets_of_run(run)
@@ -102,7 +102,9 @@ def merge_diagnoses(
     )
 
 
-def _spells(from_log: list[Finding], slowed: Sequence[Slowed], causes: list[ReportFinding]) -> list[ShadedInterval]:
+def _spells(
+    from_log: list[Finding], slowed: Sequence[SlowdownInterval], causes: list[ReportFinding]
+) -> list[ShadedInterval]:
     """A SparkDiagnosis has no periods, and lists only a finding's first executors. The log supplies the times."""
     by_reason = {one.reason: one for one in reversed(causes)}
     by_executor = {name: one for one in reversed(causes) if one.from_cluster for name in one.executors}

@@ -14,15 +14,15 @@ from markupsafe import Markup
 from msgspec import Struct
 
 from elbowroom.analysis.breakdown import words
-from elbowroom.analysis.breakdown.account import Account, StageAccount, account_of
-from elbowroom.analysis.breakdown.whatif import Change, WhatIf
-from elbowroom.analysis.breakdown.work import Work, work_if_any
+from elbowroom.analysis.breakdown.time import RunBreakdown, StageBreakdown, break_down
+from elbowroom.analysis.tasks import TaskTable, task_table_if_any
 from elbowroom.api.conf.properties import cores_per_task
 from elbowroom.cli.report import formatting
 from elbowroom.cli.report.bars import has_failed
 from elbowroom.cli.report.departures import departures_of, last_stay
 from elbowroom.cli.report.model import RunReport, verdict_of
 from elbowroom.cli.report.timeline import Clean, timeline_of
+from elbowroom.prediction.whatif import Scenario, WhatIf
 from elbowroom.spark.run import Query, Run
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration
@@ -34,14 +34,14 @@ _MOST_QUERIES = 2
 
 
 class StageRow(Struct, frozen=True, kw_only=True):
-    stage: StageAccount
+    stage: StageBreakdown
     failure: str | None
     query: str | None  # Its description, where that says more than the stage's name.
     shares: dict[str, float]  # Percentages of the longest stage's time, by resource or "unexplained".
     length: float  # Likewise.
 
 
-def stage_rows(work: Work, account: Account) -> list[StageRow]:
+def stage_rows(work: TaskTable, account: RunBreakdown) -> list[StageRow]:
     """Longest first."""
     descriptions: dict[int | None, str] = {query.id: query.description for query in work.run.queries}
     longest = sorted(zip(account.stages, work.stages, strict=True), key=lambda pair: -pair[0].seconds)[:MOST_ROWS]
@@ -98,10 +98,10 @@ class Scaling(Struct, frozen=True, kw_only=True):
     gridlines: dict[float, float]  # From seconds to y.
 
 
-def scaling_of(work: Work) -> Scaling:
+def scaling_of(work: TaskTable) -> Scaling:
     model, per_task, measured = WhatIf(work), cores_per_task(work.run.settings), work.run.seconds
     counts = sorted({max(round(model.cores * factor / per_task), 1) * per_task for factor in _FACTORS})
-    times = [measured if cores == model.cores else model.outcome(Change(cores=cores)).seconds for cores in counts]
+    times = [measured if cores == model.cores else model.outcome(Scenario(cores=cores)).seconds for cores in counts]
     longest = max(*times, _STEPS[0])
     days = 86400 * math.ceil(longest / 86400 / _MOST_STEPS)
     step = next((step for step in _STEPS if longest <= step * _MOST_STEPS), days)
@@ -134,8 +134,8 @@ def render_page(story: RunReport) -> str:
     def clean(text: str, limit: int) -> str:
         return printable(masked(re.sub(r"\s+", " ", text[: 10 * limit])), limit)
 
-    work = work_if_any(run)
-    account = account_of(work) if work else None
+    work = task_table_if_any(run)
+    account = break_down(work) if work else None
     departures = departures_of(story)
     timeline = timeline_of(story, work, account, departures, clean)
     style, script = _static("page.css"), "".join(map(_static, _SCRIPTS))

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from elbowroom.analysis.breakdown.account import Account
-from elbowroom.analysis.breakdown.order import order_of
-from elbowroom.analysis.breakdown.work import Work
-from elbowroom.analysis.interference.windows import Vector
+from elbowroom.analysis.arrays import Vector
+from elbowroom.analysis.breakdown.time import RunBreakdown
+from elbowroom.analysis.stages import order_of
+from elbowroom.analysis.tasks import TaskTable
 from elbowroom.api.conf.properties import cores_per_task
 from elbowroom.cli.report.bars import BarKind, Bars, bars_of, has_failed
 from elbowroom.cli.report.departures import Departure, nodes_of
@@ -121,7 +121,11 @@ class Timeline(Struct, frozen=True, kw_only=True):
 
 
 def timeline_of(
-    story: RunReport, work: Work | None, account: Account | None, departures: Sequence[Departure], clean: Clean
+    story: RunReport,
+    work: TaskTable | None,
+    account: RunBreakdown | None,
+    departures: Sequence[Departure],
+    clean: Clean,
 ) -> Timeline | None:
     run = story.run
     if not (executors := _shown_executors(story)):
@@ -215,7 +219,7 @@ def _told(spell: ShadedInterval, clean: Clean) -> dict[str, Any]:
     }
 
 
-def _notes(story: RunReport, work: Work | None, bars: Bars | None) -> list[str]:
+def _notes(story: RunReport, work: TaskTable | None, bars: Bars | None) -> list[str]:
     notes = []
     if (rest := len(story.run.executors) - MAX_LANES) > 0:
         notes.append(f"It leaves out {counted(rest, 'executor')}, the least busy.")

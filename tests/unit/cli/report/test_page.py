@@ -5,7 +5,7 @@ import json
 import pytest
 
 from elbowroom.analysis.finding import Reason
-from elbowroom.analysis.interference.trained import load_detector
+from elbowroom.analysis.interference.detector import load_detector
 from elbowroom.cli.report.formatting import title_of
 from elbowroom.cli.report.model import build_report
 from elbowroom.cli.report.page import render_page
