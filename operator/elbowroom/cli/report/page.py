@@ -13,7 +13,7 @@ import msgspec
 from markupsafe import Markup
 from msgspec import Struct
 
-from elbowroom.analysis.breakdown import words
+from elbowroom.analysis.breakdown.time import CAUSE_LABELS, COMPONENT_LABELS, label_wall_time, signed_duration
 from elbowroom.analysis.breakdown.time import RunBreakdown, StageBreakdown, break_down
 from elbowroom.analysis.tasks import TaskTable, task_table_if_any
 from elbowroom.api.conf.properties import cores_per_task
@@ -172,7 +172,7 @@ def _environment(clean: Clean) -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(words=words)
+    environment.globals.update(cause_labels=CAUSE_LABELS, component_labels=COMPONENT_LABELS, label_wall_time=label_wall_time, signed_duration=signed_duration)
     environment.filters.update(
         capitalised=formatting.capitalised,
         clock=formatting.clock,

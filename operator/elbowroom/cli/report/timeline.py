@@ -43,7 +43,7 @@ class Texts:
         return [self._clean(text, self._limit) for text in self._numbers]
 
 
-def bar_columns(work: Work, bars: Bars, quote: Clean) -> dict[str, Any]:
+def bar_columns(work: TaskTable, bars: Bars, quote: Clean) -> dict[str, Any]:
     tasks, errors = [work.tasks[row] for row in bars.row.tolist()], Texts(quote, LONGEST_MESSAGE)
     seconds = np.maximum(work.seconds[bars.row], 1e-3)
 
@@ -76,7 +76,7 @@ def _error(task: Task) -> str:
     return "Its executor left with its output, so it ran again." if task.output_lost else ""
 
 
-def stage_columns(work: Work, account: Account, clean: Clean) -> dict[str, Any]:
+def stage_columns(work: TaskTable, account: RunBreakdown, clean: Clean) -> dict[str, Any]:
     order, names = order_of(work), Texts(clean, LONGEST_NAME)
     longest = np.argsort(order.submitted - order.ended, kind="stable")[:MOST_STAGES].tolist()
     numbers = {number: names.number(no_folders(account.stages[number].name)) for number in longest}
