@@ -189,20 +189,20 @@ class PodTracker:
     def __init__(self) -> None:
         self._present: dict[AttemptKey, dict[str, PodObservation]] = {}  # By uid.
         self._gone: dict[AttemptKey, list[PodObservation]] = {}
-        self._listeners: dict[AttemptKey, list[Callable[[PodFate], None]]] = {}
+        self._listeners: dict[AttemptKey, list[Callable[[PodLifecycle], None]]] = {}
         self._nodes: dict[str, NodeSignals] = {}
 
-    def follow(self, attempt: AttemptKey, on_driver: Callable[[PodFate], None]) -> None:
+    def follow(self, attempt: AttemptKey, on_driver: Callable[[PodLifecycle], None]) -> None:
         self._gone.setdefault(attempt, [])
         self._listeners.setdefault(attempt, []).append(on_driver)
 
-    def forget(self, attempt: AttemptKey, on_driver: Callable[[PodFate], None]) -> None:
+    def forget(self, attempt: AttemptKey, on_driver: Callable[[PodLifecycle], None]) -> None:
         """Under Apache's operator, an application that is made again under its name has the same mark."""
         self._listeners[attempt].remove(on_driver)
         if not self._listeners[attempt]:
             del self._gone[attempt], self._listeners[attempt]
 
-    def of(self, attempt: AttemptKey, since: float = 0) -> tuple[PodFate | None, tuple[PodFate, ...]]:
+    def of(self, attempt: AttemptKey, since: float = 0) -> tuple[PodLifecycle | None, tuple[PodLifecycle, ...]]:
         """The driver, and the executors that it owns, since any pod can carry Spark's labels."""
         pods = [*self._gone.get(attempt, ()), *self._present.get(attempt, {}).values()]
         drivers = (one for one in pods if one.fate.executor is None and one.fate.created >= since)
@@ -243,7 +243,7 @@ class PodTracker:
         for listener in self._listeners.get(sighting.attempt, ()) if fate.executor is None else ():
             listener(fate)
 
-    def _signs(self, pod: PodFate) -> NodeSignals:
+    def _signs(self, pod: PodLifecycle) -> NodeSignals:
         old, new = pod.signs, self._nodes.get(pod.node)
         if not new:
             return replace(old, is_gone=True) if pod.left else old
