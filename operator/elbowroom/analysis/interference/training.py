@@ -189,10 +189,10 @@ def _stage_order(run: Run) -> list[int]:
 
 def _fit_classifier(examples: TrainingSet, kind: str) -> Judge:
     is_slowed = examples.labels != UNDISTURBED
-    if len(set(examples.workloads)) < 2:
-        raise InputError(f"training needs at least two workloads {kind}, so that it can hold one out to calibrate")
-    if is_slowed.all() or not is_slowed.any():
-        raise InputError(f"training needs runs {kind} that a load slowed, and others whose tasks waited without one")
+    if len(set(examples.workloads[is_slowed])) < 2 or is_slowed.all():
+        raise InputError(
+            f"training needs at least two workloads {kind}, each run alone and beside a load that slowed it"
+        )
     slowed = examples.where(is_slowed)
     causes = np.unique(slowed.labels)
     return Judge(
@@ -212,6 +212,10 @@ def _fit_calibrated(examples: TrainingSet, is_slowed: np.ndarray) -> Forest:
         forest = _fit_forest(examples.where(fitted), is_slowed[fitted], rounds=60, constraints=_MONOTONIC_CONSTRAINTS)
         out_of_fold[held_out] = forest.scores(examples.where(held_out).features)[:, 0]
     platt = LogisticRegression().fit(out_of_fold[:, None], is_slowed, examples.weights)
+    if platt.coef_[0, 0] <= 0:  # Scaling by this would make a detector that blames the clean windows.
+        raise InputError(
+            "the trained model does no better than chance on held-out workloads; add more workloads and runs"
+        )
     return _fit_forest(
         examples, is_slowed, 60, _MONOTONIC_CONSTRAINTS, float(platt.coef_[0, 0]), float(platt.intercept_[0])
     )

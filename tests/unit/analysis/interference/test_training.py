@@ -1,0 +1,64 @@
+import dataclasses
+
+import msgspec
+import numpy as np
+import pytest
+
+from benchmarks.interference.records import load_recordings
+from elbowroom.analysis.interference.recordings import label_runs
+from elbowroom.analysis.interference.trained import SHIPPED
+from elbowroom.analysis.interference.training import UNDISTURBED, train, training_set
+from elbowroom.errors import InputError
+
+
+@pytest.fixture(scope="module")
+def runs():
+    return label_runs(load_recordings())
+
+
+def test_the_shipped_detector_is_what_its_recordings_give(runs):
+    """Scores are stored to five decimals. The tolerance allows another CPU to round the last one differently."""
+    trained = msgspec.to_builtins(train(training_set(runs)))
+    shipped = msgspec.json.decode(SHIPPED.read_bytes())
+    assert flatten(trained) == pytest.approx(flatten(shipped), abs=2e-5), "run `make train`, and commit the result"
+
+
+def flatten(value, path=""):
+    if not isinstance(value, dict | list | tuple):
+        return {path: value}
+    children = value.items() if isinstance(value, dict) else enumerate(value)
+    return {key: leaf for name, child in children for key, leaf in flatten(child, f"{path}/{name}").items()}
+
+
+def small_runs(runs, *workloads):
+    return [run for run in runs if run.workload in workloads and run.is_small]
+
+
+def test_one_workload_is_too_few(runs):
+    with pytest.raises(InputError, match="at least two workloads"):
+        train(training_set(small_runs(runs, "pricing")))
+
+
+def test_clean_runs_alone_are_refused(runs):
+    clean = [run for run in small_runs(runs, "pricing", "sort") if not run.injection]
+    with pytest.raises(InputError, match="beside a load that slowed it"):
+        train(training_set(clean))
+
+
+def test_runs_under_a_cpu_limit_are_not_trained_on(runs):
+    with pytest.raises(InputError, match="no run can be used"):
+        training_set([run for run in runs if run.recording.cpu_limit])
+
+
+def test_a_load_beside_only_one_workload_is_refused(runs):
+    """Calibration holds that workload out, and would be left with no slowed window to learn from."""
+    clean = [run for run in small_runs(runs, "sort") if not run.injection]
+    with pytest.raises(InputError, match="at least two workloads"):
+        train(training_set(small_runs(runs, "pricing") + clean))
+
+
+def test_a_model_that_is_wrong_on_held_out_workloads_is_refused(runs):
+    examples = training_set(small_runs(runs, "pricing", "hashing"))
+    flipped = np.where(examples.labels == UNDISTURBED, 0, UNDISTURBED)
+    with pytest.raises(InputError, match="no better than chance"):
+        train(dataclasses.replace(examples, labels=flipped))
