@@ -7,8 +7,8 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elbowroom.analysis.breakdown.work import Work, work_if_any
-from elbowroom.analysis.failures.pods import PodStory
+from elbowroom.analysis.failures.pods import PodEvidence
+from elbowroom.analysis.tasks import TaskTable, task_table_if_any
 from elbowroom.api.applications.application import Application
 from elbowroom.api.applications.identity import is_same_program
 from elbowroom.api.conf.parameters import ManifestConf, to_spark_conf
@@ -16,7 +16,7 @@ from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus, RunUsage, S
 from elbowroom.api.policy import PolicySpec
 from elbowroom.api.profile import JobHistory, ProfileStatus
 from elbowroom.api.tuning import Objective, TuningState
-from elbowroom.controller import closing, record
+from elbowroom.controller import diagnosis_status
 from elbowroom.controller.context import Context
 from elbowroom.controller.judging import OUTCOMES
 from elbowroom.controller.log_reader import OpenLog
@@ -37,7 +37,7 @@ logger = logging.getLogger(__name__)
 class Lesson(Struct, frozen=True, kw_only=True):
     diagnosis: SparkDiagnosis
     status: DiagnosisStatus  # With its final phase and findings.
-    pods: PodStory
+    pods: PodEvidence
     application: Application | None  # As the attempt began.
     slowed_by: list[str] = []
     is_disturbed: bool = False
@@ -87,7 +87,9 @@ def _learned(run: Run | None, profile: ProfileStatus, lesson: Lesson, aim: Objec
         )
     tuning, usage = _tuned(run, profile.tuning, lesson, aim)
     is_own = tuning and is_same_program(tuning.program, _program_of(run, lesson))
-    status = record.changed(status, usage=usage, recommendation=tuning.recommendation if tuning and is_own else None)
+    status = diagnosis_status.update(
+        status, usage=usage, recommendation=tuning.recommendation if tuning and is_own else None
+    )
     return _Learned(profile.with_history(history).model_copy(update={"tuning": tuning}), status, history is not profile)
 
 
@@ -97,10 +99,13 @@ def _tuned(
     """A fault here must not keep the attempt from ending, or the run from being counted."""
     name = lesson.diagnosis.metadata.name
     try:
-        work = work_if_any(run)
+        work = task_table_if_any(run)
         if not (asked := _asked(run, work, lesson, tuning)):
             return tuning, None
-        findings, pods = closing.findings_in(lesson.status), replace(lesson.pods, outcome=OUTCOMES[lesson.status.phase])
+        findings, pods = (
+            diagnosis_status.current_findings(lesson.status),
+            replace(lesson.pods, outcome=OUTCOMES[lesson.status.phase]),
+        )
         seen = observe(
             run,
             findings,
@@ -131,7 +136,7 @@ def _program_of(run: Run | None, lesson: Lesson) -> str | None:
     )
 
 
-def _asked(run: Run | None, work: Work | None, lesson: Lesson, tuning: TuningState | None) -> ManifestConf | None:
+def _asked(run: Run | None, work: TaskTable | None, lesson: Lesson, tuning: TuningState | None) -> ManifestConf | None:
     """Where the application went unseen, its manifest is taken to have been as before."""
     if lesson.application:
         return lesson.application.manifest_conf

@@ -17,9 +17,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from elbowroom.analysis.finding import Reason
-from elbowroom.analysis.interference.habits import Habits, with_run
-from elbowroom.analysis.interference.surroundings import Surroundings
-from elbowroom.analysis.interference.usage import KEPT_SECONDS, NodeUsage, Series
+from elbowroom.analysis.interference.baseline import StageBaselines, update_baselines
+from elbowroom.analysis.interference.usage import RETENTION_SECONDS, NodeEvidence, NodeUsage, Series
 from elbowroom.spark.run import Run
 
 SMALL, LARGE = 1, 4  # The sizes at which each workload is recorded.
@@ -109,7 +108,9 @@ class LabeledRun:
     look_alike: str
     stock_usage: dict[str, NodeUsage]  # The recording's node statistics, as rarely as a stock kubelet measures.
     twins: Sequence[Run] = ()
-    baselines: Habits = field(default_factory=dict)  # From the workload's small clean runs, never from this one.
+    baselines: StageBaselines = field(
+        default_factory=dict
+    )  # From the workload's small clean runs, never from this one.
 
     @property
     def workload(self) -> str:
@@ -136,14 +137,14 @@ class LabeledRun:
             return REASONS[self.injection.load.resource]
         return None
 
-    def node_evidence(self, until: float, *, stock_kubelet: bool) -> dict[str, Surroundings]:
+    def node_evidence(self, until: float, *, stock_kubelet: bool) -> dict[str, NodeEvidence]:
         """For each executor, its pod and the node statistics that had been measured by `until`."""
         usage = {
-            node: whole.between(until - KEPT_SECONDS, until)
+            node: whole.between(until - RETENTION_SECONDS, until)
             for node, whole in (self.stock_usage if stock_kubelet else self.recording.usage).items()
         }
         return {
-            executor: Surroundings(
+            executor: NodeEvidence(
                 namespace=_NAMESPACE,
                 driver=f"{self.recording.name}-driver",
                 pod=placement.pod,
@@ -170,7 +171,7 @@ def label_runs(recordings: Sequence[Recording]) -> list[LabeledRun]:
         ]
         clean = (other.run for other in others if other.episode.trial == small and not other.look_alike)
         if twins or not run.injection:
-            baselines = reduce(with_run, clean, run.baselines)
+            baselines = reduce(update_baselines, clean, run.baselines)
             labeled.append(dataclasses.replace(run, twins=twins, baselines=baselines))
     return labeled
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from benchmarks.interference.records import load_recordings
+from elbowroom.analysis.interference.detector import SHIPPED_DETECTOR
 from elbowroom.analysis.interference.recordings import label_runs
-from elbowroom.analysis.interference.trained import SHIPPED
 from elbowroom.analysis.interference.training import UNDISTURBED, train, training_set
 from elbowroom.errors import InputError
 
@@ -19,7 +19,7 @@ def runs():
 def test_the_shipped_detector_is_what_its_recordings_give(runs):
     """Scores are stored to five decimals. The tolerance allows another CPU to round the last one differently."""
     trained = msgspec.to_builtins(train(training_set(runs)))
-    shipped = msgspec.json.decode(SHIPPED.read_bytes())
+    shipped = msgspec.json.decode(SHIPPED_DETECTOR.read_bytes())
     assert flatten(trained) == pytest.approx(flatten(shipped), abs=2e-5), "run `make train`, and commit the result"
 
 
