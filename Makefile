@@ -99,7 +99,7 @@ bench-read: $(READY) ## Time the log reader against its peers
 	$(BIN)/python -m benchmarks.read
 
 bench-predict: $(READY) ## Score the runtime model against PERIDOT and Ernest
-	$(BIN)/python -m benchmarks.predict
+	$(BIN)/python -m benchmarks.prediction.score
 
 $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import zstandard
 
-from benchmarks.read_grow import grow
-from lab.cache import CHECKOUT, LabError, cached, say
+from benchmarks.large_log import repeat_jobs
+from lab.cache import CHECKOUT, LabError, cached, log_progress
 from lab.programs import conda
 
 COPIES = 2500
@@ -45,13 +45,13 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="elbowroom-bench-") as scratch:
         if options.only != "scale":
-            against_rivals(Path(scratch), options.rounds)
+            compare_with_peers(Path(scratch), options.rounds)
         if options.only != "rivals":
-            at_ten_times(Path(scratch), options.rounds)
+            compare_sizes(Path(scratch), options.rounds)
 
 
-def against_rivals(scratch: Path, rounds: int) -> None:
-    ignis, advisor = rival("spark-ignis", "0.3.1"), rival("spark-advisor-cli", "0.1.21")
+def compare_with_peers(scratch: Path, rounds: int) -> None:
+    ignis, advisor = install_peer("spark-ignis", "0.3.1"), install_peer("spark-advisor-cli", "0.1.21")
     log = write_log(scratch / "plain.json", COPIES)
     commands: dict[str, Command] = {
         OURS: diagnose(log),
@@ -59,29 +59,29 @@ def against_rivals(scratch: Path, rounds: int) -> None:
         # Its other modes send the log to an outside service.
         "spark-advisor-cli": [advisor / "spark-advisor", "analyze", log, "--mode", "static", "--format", "json"],
     }
-    costs = race(commands, rounds, scratch)
+    costs = time_commands(commands, rounds, scratch)
     require_all_tasks(scratch / OURS, COPIES)
-    show(f"{COPIES * TASKS_IN_A_COPY:,} tasks, {log.stat().st_size / 1e6:.0f} MB of plain text", costs)
+    print_costs(f"{COPIES * TASKS_IN_A_COPY:,} tasks, {log.stat().st_size / 1e6:.0f} MB of plain text", costs)
     ours = costs.pop(OURS)
     speedup = min(cost.seconds for cost in costs.values()) / ours.seconds
-    judge(f"{speedup:.1f}x faster than the faster rival", "at least 3x", speedup >= 3)
-    judge(f"{ours.megabytes:.0f} MB at peak", "under 250 MB", ours.megabytes < 250)
+    print_target(f"{speedup:.1f}x faster than the faster rival", "at least 3x", speedup >= 3)
+    print_target(f"{ours.megabytes:.0f} MB at peak", "under 250 MB", ours.megabytes < 250)
 
 
-def at_ten_times(scratch: Path, rounds: int) -> None:
+def compare_sizes(scratch: Path, rounds: int) -> None:
     sizes = {f"{copies * TASKS_IN_A_COPY:,} tasks": copies for copies in (COPIES, 10 * COPIES)}
     commands = {name: diagnose(write_log(scratch / f"{copies}.zstd", copies)) for name, copies in sizes.items()}
-    costs = race(commands, rounds, scratch)
+    costs = time_commands(commands, rounds, scratch)
     for name, copies in sizes.items():
         require_all_tasks(scratch / name, copies)
-    show(f"{OURS} on zstd logs", costs)
+    print_costs(f"{OURS} on zstd logs", costs)
     small, large = costs.values()
     growth = large.seconds / small.seconds
-    judge(f"{growth:.1f}x the time for 10x the tasks", "at most 10x", growth <= 10)
-    judge(f"{large.megabytes:.0f} MB at peak", "under 1000 MB", large.megabytes < 1000)
+    print_target(f"{growth:.1f}x the time for 10x the tasks", "at most 10x", growth <= 10)
+    print_target(f"{large.megabytes:.0f} MB at peak", "under 1000 MB", large.megabytes < 1000)
 
 
-def rival(package: str, version: str) -> Path:
+def install_peer(package: str, version: str) -> Path:
     python = conda("python312", "python=3.12", "pip") / "bin" / "python"
     requirement = f"{package}=={version}"
 
@@ -97,22 +97,22 @@ def diagnose(log: Path) -> Command:
 
 
 def write_log(path: Path, copies: int) -> Path:
-    say(f"writing {copies:,} copies of the seed log's jobs")
+    log_progress(f"writing {copies:,} copies of the seed log's jobs")
     with zstandard.open(SEED_LOG) as seed:
-        chunks = grow(seed.read(), copies)
+        chunks = repeat_jobs(seed.read(), copies)
     with zstandard.open(path, "wb") if path.suffix == ".zstd" else path.open("wb") as file:
         for chunk in chunks:
             file.write(chunk)
     return path
 
 
-def race(commands: dict[str, Command], rounds: int, outputs: Path) -> dict[str, Cost]:
+def time_commands(commands: dict[str, Command], rounds: int, outputs: Path) -> dict[str, Cost]:
     """The commands take turns, so that a busy spell on the machine falls on all of them."""
     costs: dict[str, list[Cost]] = {name: [] for name in commands}
     for number in range(1, rounds + 1):
         for name, command in commands.items():
             costs[name].append(measure(command, outputs / name))
-            say(f"round {number} of {rounds}: {name} took {costs[name][-1].seconds:.1f}s")
+            log_progress(f"round {number} of {rounds}: {name} took {costs[name][-1].seconds:.1f}s")
     return {
         name: Cost(statistics.median(cost.seconds for cost in each), max(cost.megabytes for cost in each))
         for name, each in costs.items()
@@ -137,13 +137,13 @@ def require_all_tasks(report: Path, copies: int) -> None:
         raise LabError(f"elbowroom counted {counted} tasks of {copies * TASKS_IN_A_COPY}")
 
 
-def show(title: str, costs: dict[str, Cost]) -> None:
+def print_costs(title: str, costs: dict[str, Cost]) -> None:
     print(f"\n{title}")
     for name, cost in costs.items():
         print(f"  {name:<20} {cost.seconds:6.1f} s {cost.megabytes:6.0f} MB")
 
 
-def judge(result: str, target: str, met: bool) -> None:
+def print_target(result: str, target: str, met: bool) -> None:
     print(f"  {'met   ' if met else 'MISSED'} {result} (target: {target})", flush=True)
 
 

@@ -1,12 +1,50 @@
 """Records batches on one rig, saving each as it ends, so that a recording can be stopped and resumed."""
 
+import os
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TypeVar
 
-from benchmarks.storage import record_path, write_record
-from lab.cache import LabError, say
+import msgspec
+import zstandard
+
+from elbowroom.spark.run import Run
+from lab.cache import LabError, log_progress
+
+
+T = TypeVar("T")
+
+ALL_RECORDS = Path(__file__).parent / "records"
+_KEPT_SETTINGS = ("spark.kubernetes.executor.limit.cores", "spark.executor.cores", "spark.executor.instances")
+
+
+def compact(run: Run) -> Run:
+    """Drops what names this machine's paths or takes room."""
+    run.settings = {name: value for name, value in run.settings.items() if name in _KEPT_SETTINGS}
+    for stage in run.stages:
+        stage.name = stage.name.partition(" at ")[0]
+        stage.operators = tuple(dict.fromkeys(name[:60] for name in stage.operators))
+    return run
+
+
+def record_path(folder: Path, name: str) -> Path:
+    return folder / f"{name}.json.zst"
+
+
+def write_record(folder: Path, name: str, record: object) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    record_path(folder, name).write_bytes(zstandard.compress(msgspec.json.encode(record), 19))
+
+
+def read_record(folder: Path, name: str, kind: type[T]) -> T:
+    return msgspec.json.decode(zstandard.decompress(record_path(folder, name).read_bytes()), type=kind)
+
+
+def read_records(folder: Path, kind: type[T]) -> list[T]:
+    files = sorted(folder.glob("*.json.zst"))
+    return [read_record(folder, file.name.removesuffix(".json.zst"), kind) for file in files]
+
 
 Rig = TypeVar("Rig")
 Batch = TypeVar("Batch")
@@ -21,12 +59,27 @@ def record_missing(
 ) -> None:
     """`batches` are by the name of their file."""
     if not (missing := [name for name in batches if not record_path(folder, name).exists()][:most]):
-        say(f"{folder} lacks no such batch. Delete one to record it afresh.")
+        log_progress(f"{folder} lacks no such batch. Delete one to record it afresh.")
         return
     try:
         with running_rig() as rig:
             for number, name in enumerate(missing, 1):
-                say(f"Recording {name}, batch {number} of {len(missing)}")
+                log_progress(f"Recording {name}, batch {number} of {len(missing)}")
                 write_record(folder, name, record(rig, batches[name]))
     except LabError as error:
         raise SystemExit(f"record: {error}") from None
+
+
+def core_times() -> list[tuple[int, int]]:
+    """For each of our cores, the ticks that were stolen, and all ticks."""
+    rows = (line.split() for line in Path("/proc/stat").read_text().splitlines())
+    ours = {f"cpu{number}" for number in os.sched_getaffinity(0)}
+    return [(int(row[8]), sum(map(int, row[1:9]))) for row in rows if row[0] in ours]
+
+
+def steal_since(before: list[tuple[int, int]]) -> float:
+    """As a share of the time of the core that lost most."""
+    return round(max((s - s0) / (t - t0) for (s0, t0), (s, t) in zip(before, core_times(), strict=True)), 3)
+
+
+PUBLIC_INDEX = Path(__file__).resolve().parents[2] / "shared" / "data" / "scaling" / "index.csv"

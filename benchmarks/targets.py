@@ -3,5 +3,5 @@
 from collections.abc import Mapping
 
 
-def verdicts(targets: Mapping[str, bool]) -> str:
+def format_targets(targets: Mapping[str, bool]) -> str:
     return "; ".join(f"{name}, {'met' if is_met else 'MISSED'}" for name, is_met in targets.items())

@@ -16,7 +16,7 @@ class LabError(Exception):
     """Something that the lab needs is missing or did not start. The message says what to do."""
 
 
-def say(message: str) -> None:
+def log_progress(message: str) -> None:
     print(f"[lab] {message}", file=sys.stderr, flush=True)
 
 
@@ -35,11 +35,11 @@ def cached(name: str, recipe: object, build: Callable[[Path], object]) -> Path:
     with directory.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not finished.exists():
-            say(f"preparing {name} in {directory} (once)")
+            log_progress(f"preparing {name} in {directory} (once)")
             began = time.monotonic()
             shutil.rmtree(directory, ignore_errors=True)
             directory.mkdir()
             build(directory)
             finished.touch()
-            say(f"{name} is ready after {time.monotonic() - began:.0f}s")
+            log_progress(f"{name} is ready after {time.monotonic() - began:.0f}s")
     return directory

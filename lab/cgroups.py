@@ -53,7 +53,7 @@ def delegate_controllers(group: Path) -> None:
         (group / "cgroup.subtree_control").write_text(" ".join(f"+{name}" for name in available))
 
 
-def joining(groups: Sequence[str | Path], command: Sequence[str | Path]) -> list[str | Path]:
+def in_groups(groups: Sequence[str | Path], command: Sequence[str | Path]) -> list[str | Path]:
     """The command, made to enter these groups before it starts."""
     enter = "".join(f"echo $$ > {shlex.quote(f'{group}/cgroup.procs')} && " for group in groups)
     return ["sh", "-c", enter + 'exec "$@"', "sh", *command]

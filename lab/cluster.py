@@ -17,15 +17,15 @@ from typing import Any
 
 from lab import operator_webhooks, programs
 from lab.api import KubeApi
-from lab.cache import CHECKOUT, LabError, cache_root, say
+from lab.cache import CHECKOUT, LabError, cache_root, log_progress
+from lab.certificates import issue_certificates
 from lab.debian import debian
 from lab.images import SPARK_IMAGES, build_images, libraries
-from lab.keys import make_keys
 from lab.layout import NODES, Layout
 from lab.processes import free_port, wait_for
 
 MANIFESTS = CHECKOUT / "lab/manifests"
-OWN_CRD = MANIFESTS / "sparkapplication-crd.yaml"
+MINIMAL_CRD = MANIFESTS / "sparkapplication-crd.yaml"
 UPSTREAM_CRD = CHECKOUT.parent / "shared/data/operators/kubeflow/crds/sparkoperator.k8s.io_sparkapplications.yaml"
 NAMESPACE = "spark"
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
@@ -108,14 +108,14 @@ def temporary_lab(with_nodes: bool, confined: bool = False) -> Iterator[Lab]:
         yield lab
 
 
-def start_kept_lab(with_nodes: bool) -> Lab:
+def start_persistent_lab(with_nodes: bool) -> Lab:
     """A lab that runs until `stop_kept_lab`."""
-    if _supervisor_of_kept_lab():
+    if _persistent_supervisor():
         raise LabError("a lab is already up; `make lab-down` ends it")
-    layout = Layout(kept_directory(), with_nodes, free_port(), spark_operator=_spark_operator(with_nodes))
+    layout = Layout(persistent_directory(), with_nodes, free_port(), spark_operator=_spark_operator(with_nodes))
     fetch(with_nodes)
-    shutil.rmtree(kept_directory(), ignore_errors=True)  # left by a reboot
-    kept_directory().mkdir(0o700)
+    shutil.rmtree(persistent_directory(), ignore_errors=True)  # left by a reboot
+    persistent_directory().mkdir(0o700)
     lab, supervisor = _launch(layout, detached=True)
     try:
         _finish_starting(lab, supervisor)
@@ -126,26 +126,26 @@ def start_kept_lab(with_nodes: bool) -> Lab:
     return lab
 
 
-def kept_lab() -> Lab:
-    if not _supervisor_of_kept_lab():
+def persistent_lab() -> Lab:
+    if not _persistent_supervisor():
         raise LabError("no lab is up; `make lab-up` starts one")
-    return Lab(Layout.load(kept_directory()))
+    return Lab(Layout.load(persistent_directory()))
 
 
-def stop_kept_lab() -> bool:
-    if supervisor := _supervisor_of_kept_lab():
+def stop_persistent_lab() -> bool:
+    if supervisor := _persistent_supervisor():
         os.kill(supervisor, signal.SIGTERM)
-        wait_for("the lab to end", lambda: not kept_directory().exists(), 120)
+        wait_for("the lab to end", lambda: not persistent_directory().exists(), 120)
     return bool(supervisor)
 
 
-def kept_directory() -> Path:
+def persistent_directory() -> Path:
     return cache_root() / "lab"
 
 
-def _supervisor_of_kept_lab() -> int | None:
+def _persistent_supervisor() -> int | None:
     """The lock proves that the process id is still the supervisor's."""
-    with contextlib.suppress(FileNotFoundError), Layout.load(kept_directory()).supervisor_lock.open() as lock:
+    with contextlib.suppress(FileNotFoundError), Layout.load(persistent_directory()).supervisor_lock.open() as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -185,13 +185,13 @@ def _spark_operator(with_nodes: bool) -> str:
 
 
 def _launch(layout: Layout, detached: bool) -> tuple[Lab, subprocess.Popen[bytes]]:
-    say("starting the control plane" + (f" and {len(NODES)} nodes" if layout.with_nodes else ""))
+    log_progress("starting the control plane" + (f" and {len(NODES)} nodes" if layout.with_nodes else ""))
     try:
         layout.save()
         layout.logs.mkdir()
         layout.event_logs.mkdir()
         layout.event_logs.chmod(0o1777)
-        make_keys(layout)
+        issue_certificates(layout)
     except BaseException:
         shutil.rmtree(layout.directory)
         raise
@@ -218,16 +218,16 @@ def _finish_starting(lab: Lab, supervisor: subprocess.Popen[bytes]) -> None:
         return lab.api.is_ready() and (not lab.layout.with_nodes or ready_nodes() == len(NODES))
 
     wait_for("the lab to start", is_up, 300)
-    crd = UPSTREAM_CRD if UPSTREAM_CRD.exists() else OWN_CRD
+    crd = UPSTREAM_CRD if UPSTREAM_CRD.exists() else MINIMAL_CRD
     lab.kubectl("create", "-f", crd, "-f", MANIFESTS / "spark-namespace.yaml")
     lab.wait_for_kinds()
     wait_for("service accounts", lambda: lab.api.get(f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts/default"))
     if lab.layout.with_nodes:
         wait_for("the Spark operator", lambda: operator_webhooks.are_ready(lab.api), 120)
     if lab.layout.spark_operator:
-        say(f"jobs are run by {lab.layout.spark_operator}")
+        log_progress(f"jobs are run by {lab.layout.spark_operator}")
     whose = "Kubeflow's" if crd == UPSTREAM_CRD else "the lab's own minimal"
-    say(f"up, with {whose} SparkApplication CRD")
+    log_progress(f"up, with {whose} SparkApplication CRD")
 
 
 def _output(result: subprocess.CompletedProcess[str]) -> str:

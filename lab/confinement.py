@@ -40,7 +40,7 @@ def link_limit(node: NodeLayout, queue: str = "50ms") -> list[str | Path]:
     return [debian() / "bin/tc", *shape.split()]
 
 
-def confine_from_within(layout: Layout, node: NodeLayout) -> None:
+def apply_limits(layout: Layout, node: NodeLayout) -> None:
     """In the node's own namespaces, where its cgroup is the root."""
     NODE_DISK.mkdir()
     subprocess.run(["mount", "--no-mtab", "-o", "loop,noatime", _disk_image(layout, node), NODE_DISK], check=True)

@@ -3,7 +3,7 @@
 import time
 
 from lab import replay, scenario
-from lab.cache import say
+from lab.cache import log_progress
 from lab.cluster import NAMESPACE, Lab, temporary_lab, why_no_nodes
 from lab.install import install_in_pods, installed_on_loopback
 
@@ -11,7 +11,9 @@ from lab.install import install_in_pods, installed_on_loopback
 def demo() -> None:
     reason = why_no_nodes()
     if reason:
-        say(f"{reason}, so this is the control plane alone, on recorded logs: no pod runs, and nothing is moved")
+        log_progress(
+            f"{reason}, so this is the control plane alone, on recorded logs: no pod runs, and nothing is moved"
+        )
     with temporary_lab(with_nodes=not reason) as lab:
         began = time.monotonic()
         if reason:
@@ -21,12 +23,14 @@ def demo() -> None:
             install_in_pods(lab)
             scenario.learn_from_small_runs(lab)
             scenario.run_beside_a_neighbour(lab)
-            say(f"{scenario.LARGE_NAME} ended with the right result")
+            log_progress(f"{scenario.LARGE_NAME} ended with the right result")
         _show(lab, "describe", "sparkapplication", scenario.LARGE_NAME)
         _show(lab, "get", "sparkdiagnoses")
-        say(f"that took {time.monotonic() - began:.0f}s; removing the lab")
+        log_progress(f"that took {time.monotonic() - began:.0f}s; removing the lab")
     if reason:
-        say("those runs were recordings; run `sudo make demo` to see real Spark, the neighbour named, and the move")
+        log_progress(
+            "those runs were recordings; run `sudo make demo` to see real Spark, the neighbour named, and the move"
+        )
 
 
 def _show(lab: Lab, *arguments: str) -> None:

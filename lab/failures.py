@@ -8,16 +8,17 @@ from typing import Any
 from lab import scenario
 from lab.cluster import NAMESPACE, Lab
 from lab.processes import wait_for
+from lab.scenario import evict, running_pod, state_of
 
 _SMALL_DISK = {"name": "scratch", "emptyDir": {"medium": "Memory", "sizeLimit": "5Mi"}}
 _LIMITED_DISK = {"name": "scratch", "emptyDir": {"sizeLimit": "5Mi"}}
 _SCRATCH = {"volumeMounts": [{"name": "scratch", "mountPath": "/scratch"}]}
-_NOWHERE = {"nodeSelector": {"pool": "gpu"}}
+_NO_SUCH_NODE = {"nodeSelector": {"pool": "gpu"}}
 _NO_REGISTRY = {"spark.kubernetes.container.image.pullPolicy": "Never"}
 
 
 @dataclass(frozen=True)
-class Scene:
+class Failure:
     way: str  # A function in jobs/fail.py.
     spec: dict[str, Any] = field(default_factory=dict)
     act: Callable[[Lab, str], None] = lambda lab, name: None  # What the cluster does to it once it is applied.
@@ -25,10 +26,10 @@ class Scene:
 
 
 def manifest(name: str, *, event_log: bool) -> dict[str, Any]:
-    return manifest_of(name, SCENES[name], event_log=event_log)
+    return manifest_of(name, FAILURES[name], event_log=event_log)
 
 
-def manifest_of(name: str, scene: Scene, *, event_log: bool) -> dict[str, Any]:
+def manifest_of(name: str, scene: Failure, *, event_log: bool) -> dict[str, Any]:
     job = scenario.manifest("pseudonymise.yaml")
     job["metadata"] = {"name": name, "namespace": NAMESPACE}
     spec = job["spec"] | {"mainApplicationFile": "local:///opt/jobs/fail.py", "arguments": [scene.way]}
@@ -42,18 +43,6 @@ def _merged(old: Any, new: Any) -> Any:
     if isinstance(old, dict):
         return old | {key: _merged(old.get(key), value) for key, value in new.items()}
     return old + new if isinstance(old, list) else new
-
-
-def running_pod(lab: Lab, name: str, role: str) -> dict[str, Any]:
-    selector = f"labelSelector=spark-role={role},sparkoperator.k8s.io/app-name={name}"
-    pods = f"{scenario.PODS}?{selector}&fieldSelector=status.phase=Running"
-    return wait_for(f"the {role} of {name}", lambda: lab.api.items(pods), 300, pause=1)[0]
-
-
-def evict(lab: Lab, pod: dict[str, Any]) -> None:
-    name = pod["metadata"]["name"]
-    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
-    lab.api.call("POST", f"{scenario.PODS}/{name}/eviction", eviction)
 
 
 def _evict_driver(lab: Lab, name: str) -> None:
@@ -91,36 +80,31 @@ def _add_capacity_late(lab: Lab, name: str) -> None:
     lab.kubectl("patch", "node", "node-1", "--patch", json.dumps({"metadata": {"labels": {"pool": "late"}}}))
 
 
-SCENES = {
-    "driver-exception": Scene("raise_in_driver"),
-    "driver-oom-kill": Scene("fill_container"),
-    "driver-heap": Scene("fill_driver_heap"),
-    "driver-disk-full": Scene("fill_driver_disk", {"volumes": [_SMALL_DISK], "driver": _SCRATCH}),
-    "driver-over-storage": Scene("fill_driver_disk", {"volumes": [_LIMITED_DISK], "driver": _SCRATCH}),
-    "driver-evicted": Scene("idle", act=_evict_driver),
-    "driver-preempted": Scene("idle", act=_preempt_driver),
-    "driver-too-large": Scene("idle", {"driver": {"memory": "900g"}}, is_stuck=True),
-    "missing-image": Scene("idle", {"image": "lab.local/spark:typo", "sparkConf": _NO_REGISTRY}, is_stuck=True),
-    "bad-submission": Scene("idle", {"driver": {"serviceAccount": "nobody"}}),
-    "executor-heap": Scene("fill_executor_heap", {"sparkConf": {"spark.task.maxFailures": "2"}}),
-    "executor-oom-kill": Scene(
+FAILURES = {
+    "driver-exception": Failure("raise_in_driver"),
+    "driver-oom-kill": Failure("fill_container"),
+    "driver-heap": Failure("fill_driver_heap"),
+    "driver-disk-full": Failure("fill_driver_disk", {"volumes": [_SMALL_DISK], "driver": _SCRATCH}),
+    "driver-over-storage": Failure("fill_driver_disk", {"volumes": [_LIMITED_DISK], "driver": _SCRATCH}),
+    "driver-evicted": Failure("idle", act=_evict_driver),
+    "driver-preempted": Failure("idle", act=_preempt_driver),
+    "driver-too-large": Failure("idle", {"driver": {"memory": "900g"}}, is_stuck=True),
+    "missing-image": Failure("idle", {"image": "lab.local/spark:typo", "sparkConf": _NO_REGISTRY}, is_stuck=True),
+    "bad-submission": Failure("idle", {"driver": {"serviceAccount": "nobody"}}),
+    "executor-heap": Failure("fill_executor_heap", {"sparkConf": {"spark.task.maxFailures": "2"}}),
+    "executor-oom-kill": Failure(
         "fill_executor_heap", {"executor": {"memoryOverhead": "1m"}, "sparkConf": {"spark.task.maxFailures": "1"}}
     ),
-    "python-oom-kill": Scene("fill_python_worker", {"sparkConf": {"spark.task.maxFailures": "1"}}),
-    "executor-nowhere": Scene("shuffle", {"executor": _NOWHERE}, is_stuck=True),
-    "executor-late": Scene("shuffle", {"executor": {"nodeSelector": {"pool": "late"}}}, act=_add_capacity_late),
-    "executor-consolidated": Scene("shuffle", act=_consolidate_executor),
+    "python-oom-kill": Failure("fill_python_worker", {"sparkConf": {"spark.task.maxFailures": "1"}}),
+    "executor-nowhere": Failure("shuffle", {"executor": _NO_SUCH_NODE}, is_stuck=True),
+    "executor-late": Failure("shuffle", {"executor": {"nodeSelector": {"pool": "late"}}}, act=_add_capacity_late),
+    "executor-consolidated": Failure("shuffle", act=_consolidate_executor),
 }
 
 
-def state_of(lab: Lab, name: str) -> str:
-    status = lab.api.get(scenario.application_path(name)).get("status", {})
-    return str(status.get("applicationState", {}).get("state", ""))
-
-
-def play(lab: Lab, name: str, *, event_log: bool) -> None:
+def run_failure(lab: Lab, name: str, *, event_log: bool) -> None:
     """Returns when the application has ended, or has been submitted if it is to be stuck."""
-    scene = SCENES[name]
+    scene = FAILURES[name]
     lab.apply(manifest(name, event_log=event_log))
     scene.act(lab, name)
     awaited = ("SUBMITTED", "RUNNING") if scene.is_stuck else ("COMPLETED", "FAILED")

@@ -15,9 +15,9 @@ import msgspec
 from prometheus_client.parser import text_string_to_metric_families
 
 from elbowroom.kube.webhook_config import REVIEWED_RESOURCES, WebhookConfiguration, new_secret_path
-from lab.cache import CHECKOUT, LabError, say
+from lab.cache import CHECKOUT, LabError, log_progress
+from lab.certificates import write_kubeconfig
 from lab.cluster import MANIFESTS, Lab
-from lab.keys import write_kubeconfig
 from lab.processes import flags, free_port, start, wait_for
 
 OWN_NAMESPACE = "elbowroom"
@@ -26,7 +26,7 @@ WEBHOOK_CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookc
 
 
 def install_chart(lab: Lab, *settings: str) -> None:
-    say("installing Elbowroom from its chart")
+    log_progress("installing Elbowroom from its chart")
     lab.kubectl("apply", "-f", MANIFESTS / "elbowroom-namespace.yaml")
     options = ["--namespace", OWN_NAMESPACE, "--values", str(MANIFESTS / "values.yaml")]
     lab.helm("upgrade", "--install", "elbowroom", CHART, *options, *settings)

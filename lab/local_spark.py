@@ -13,7 +13,7 @@ from lab.programs import SPARK_VERSION, java_home, spark_home
 _QUIET = ("--conf", "spark.ui.enabled=false", "--conf", "spark.ui.showConsoleProgress=false")
 
 
-def furnish(scratch: Path, version: str = SPARK_VERSION) -> None:
+def prepare_scratch(scratch: Path, version: str = SPARK_VERSION) -> None:
     for folder in ("logs", "spark", "tmp"):
         (scratch / folder).mkdir()
     for entry in spark_home(version).iterdir():  # A local cluster's workers write into Spark's home.

@@ -36,7 +36,7 @@ def run_node(layout: Layout, node: NodeLayout) -> int:
     socket.sethostname(node.name)
     _isolate_files(layout, home)
     if layout.confined:
-        confinement.confine_from_within(layout, node)
+        confinement.apply_limits(layout, node)
     _connect(node)
     search_path = {"PATH": f"{debian()}/bin:{programs.node_prefix()}/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
     containerd: list[str | Path] = [debian() / "bin/containerd", "--config", _containerd_config(home, node)]

@@ -3,11 +3,13 @@
 import asyncio
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import rattler
 
-from lab.cache import LabError, cached
+from lab import programs
+from lab.cache import CHECKOUT, LabError, cached
 
 KUBERNETES_VERSION = "1.34.3"
 SPARK_VERSION = "4.3.0"
@@ -50,3 +52,30 @@ def spark_home(version: str = SPARK_VERSION) -> Path:
     """A whole Spark. Its Python side finds py4j under `python/lib`."""
     requirement = f"pyspark=={version}"
     return cached("spark", requirement, lambda target: pip_install(target, "--no-deps", requirement)) / "pyspark"
+
+
+JAVA_SOURCES = CHECKOUT / "lab/java"
+JAR_BUILD_ORDER = ("pseudonyms", "orders")  # A jar may use those before it.
+
+
+def job_jars(spark_version: str) -> Path:
+    """The folder of the jars, compiled against that version of Spark."""
+    sources = [source.read_text() for source in sorted(JAVA_SOURCES.rglob("*.java"))]
+    return cached("jars", (spark_version, sources), lambda target: _build_jars(target, spark_version))
+
+
+def _build_jars(target: Path, spark_version: str) -> None:
+    class_path = f"{programs.spark_home(spark_version)}/jars/*:{target}/*"
+    for name in JAR_BUILD_ORDER:
+        with tempfile.TemporaryDirectory() as classes:
+            _run_jdk(
+                "javac", "-proc:none", "-classpath", class_path, "-d", classes, *(JAVA_SOURCES / name).rglob("*.java")
+            )
+            _run_jdk("jar", "--create", "--file", target / f"{name}.jar", "-C", classes, ".")
+
+
+def _run_jdk(tool: str, *arguments: str | Path) -> None:
+    command = [programs.java_home() / "bin" / tool, *arguments]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if result.returncode:
+        raise LabError(f"{tool} could not build the JVM job:\n{result.stderr}")

@@ -7,16 +7,16 @@ from lab import failures, scenario
 from lab.cluster import Lab
 from lab.processes import wait_for
 
-MOST_RUNS = 4
+MAX_FAILURES = 4
 _LABELS = {"lab": "repairs"}
 _ONE_TRY = {"spark.task.maxFailures": "1"}
 _FEW_PARTITIONS = {"spark.sql.shuffle.partitions": "2", "spark.sql.adaptive.enabled": "false"}
 
-SCENES = {
-    "short-of-heap": failures.Scene("collect_list", {"sparkConf": _ONE_TRY}),
-    "short-of-overhead": failures.Scene("hold_in_python_worker", {"sparkConf": _ONE_TRY}),
-    "short-of-partitions": failures.Scene("hash_join", {"sparkConf": _ONE_TRY | _FEW_PARTITIONS}),
-    "short-of-driver-heap": failures.Scene("fill_driver_heap"),
+OUT_OF_MEMORY_JOBS = {
+    "short-of-heap": failures.Failure("collect_list", {"sparkConf": _ONE_TRY}),
+    "short-of-overhead": failures.Failure("hold_in_python_worker", {"sparkConf": _ONE_TRY}),
+    "short-of-partitions": failures.Failure("hash_join", {"sparkConf": _ONE_TRY | _FEW_PARTITIONS}),
+    "short-of-driver-heap": failures.Failure("fill_driver_heap"),
 }
 
 
@@ -35,19 +35,19 @@ def allow_tuning(lab: Lab) -> None:
     lab.apply(policy | {"metadata": {"name": "repairs"}, "spec": own | {"eventLogs": policy["spec"]["eventLogs"]}})
 
 
-def play(lab: Lab, name: str, *, runs_after_success: int = 0) -> list[Attempt]:
+def run_until_repaired(lab: Lab, name: str, *, runs_after_success: int = 0) -> list[Attempt]:
     attempts: list[Attempt] = []
     while (done := [one.phase for one in attempts].count("Completed")) <= runs_after_success:
-        if len(attempts) - done >= MOST_RUNS:
+        if len(attempts) - done >= MAX_FAILURES:
             break
         attempts.append(_run(lab, name, len(attempts) + 1, attempts[-1].recommended if attempts else {}))
     return attempts
 
 
 def _run(lab: Lab, job: str, number: int, recommended: dict[str, str]) -> Attempt:
-    manifest = failures.manifest_of(name := f"{job}-{number}", SCENES[job], event_log=True)
+    manifest = failures.manifest_of(name := f"{job}-{number}", OUT_OF_MEMORY_JOBS[job], event_log=True)
     manifest["metadata"] |= {"labels": _LABELS, "annotations": {"elbowroom.io/job": job, "elbowroom.io/tune": "true"}}
-    wait_for("the webhook to know of the last run", lambda: _would_have(lab, manifest, recommended))
+    wait_for("the webhook to know of the last run", lambda: _would_apply(lab, manifest, recommended))
     lab.apply(manifest)
     status = scenario.wait_for_diagnosis(lab, name)["status"]
     annotations, advised = (
@@ -63,7 +63,7 @@ def _run(lab: Lab, job: str, number: int, recommended: dict[str, str]) -> Attemp
     )
 
 
-def _would_have(lab: Lab, manifest: dict[str, Any], settings: dict[str, str]) -> bool:
+def _would_apply(lab: Lab, manifest: dict[str, Any], settings: dict[str, str]) -> bool:
     admitted = lab.api.call("POST", f"{scenario.APPLICATION_LIST}?dryRun=All", manifest)
     tuned = admitted["metadata"]["annotations"].get("elbowroom.io/tuned", "")
     return bool(tuned) and all(f"-> {value}" in tuned for value in settings.values())

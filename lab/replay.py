@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lab import scenario
-from lab.cache import CHECKOUT, say
+from lab.cache import CHECKOUT, log_progress
 from lab.cluster import Lab
 from lab.processes import wait_for
 
@@ -19,15 +19,15 @@ def replay_main_path(lab: Lab) -> None:
     policy["spec"]["eventLogs"]["allowedLocations"] = [str(lab.layout.event_logs)]
     lab.apply(policy)
     for name, orders in (scenario.SMALL_SIZES | {scenario.LARGE_NAME: scenario.LARGE_SIZE}).items():
-        say(f"replaying {name}, on {orders:,} orders")
-        lab.apply(reading_host_logs(lab, scenario.orders_job(name, orders)))
+        log_progress(f"replaying {name}, on {orders:,} orders")
+        lab.apply(with_host_event_logs(lab, scenario.orders_job(name, orders)))
         spark_id = start_attempt(lab, name)
-        leave_log(lab, RECORDINGS / f"{name}.zstd", spark_id)
+        write_event_log(lab, RECORDINGS / f"{name}.zstd", spark_id)
         set_state(lab, name, "COMPLETED")
         scenario.wait_for_diagnosis(lab, name, 60)
 
 
-def reading_host_logs(lab: Lab, job: dict[str, Any]) -> dict[str, Any]:
+def with_host_event_logs(lab: Lab, job: dict[str, Any]) -> dict[str, Any]:
     job["spec"]["sparkConf"]["spark.eventLog.dir"] = lab.layout.event_logs.as_uri()
     return job
 
@@ -45,7 +45,7 @@ def start_attempt(lab: Lab, name: str) -> str:
     return spark_id
 
 
-def leave_log(lab: Lab, recording: Path, spark_id: str) -> None:
+def write_event_log(lab: Lab, recording: Path, spark_id: str) -> None:
     shutil.copyfile(recording, lab.layout.event_logs / f"{spark_id}{recording.suffix}")
 
 

@@ -13,13 +13,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from lab import failures, programs, scenario
-from lab.cache import LabError, say
+from lab import programs, scenario
+from lab.cache import LabError, log_progress
 from lab.cluster import NAMESPACE, Lab, temporary_lab, why_no_nodes
 from lab.images import SPARK_3_IMAGE
 from lab.install import install_in_pods
 from lab.layout import NODES
 from lab.processes import wait_for
+from lab.scenario import evict, running_pod, state_of
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def run_under_steer(lab: Lab, case: str) -> Outcome:
 
         def is_weighed_or_over() -> bool:
             statuses = [diagnosis.get("status", {}) for diagnosis in scenario.diagnoses_of(lab, name)]
-            return any(map(has_weighed_a_move, statuses)) or _has_ended(lab, name)
+            return any(map(has_considered_eviction, statuses)) or _has_ended(lab, name)
 
         wait_for(f"Elbowroom to weigh a move of {name}", is_weighed_or_over, 900, pause=1)
         time.sleep(CONTENTION_SECONDS)
@@ -68,11 +69,11 @@ def run_under_steer(lab: Lab, case: str) -> Outcome:
 
 def run_under_blind_eviction(lab: Lab, case: str) -> Outcome:
     with _running(lab, case, name := f"{case}-evicted", CONTROL_TASKS):
-        failures.evict(lab, failures.running_pod(lab, name, "executor"))
+        evict(lab, running_pod(lab, name, "executor"))
         return Outcome(_wait_for_harm(lab, name, CONTROL_TASKS))
 
 
-def has_weighed_a_move(status: dict[str, Any]) -> bool:
+def has_considered_eviction(status: dict[str, Any]) -> bool:
     return bool(status.get("moves") or {stay["reason"] for stay in status.get("stays", [])} - EVIDENCE_REASONS)
 
 
@@ -93,11 +94,11 @@ def summarize(steered: list[Outcome], control: list[Outcome]) -> dict[str, int]:
         "runs": len(steered),
         "harmed": sum(outcome.harm is not None for outcome in steered),
         "harmed_by_blind_eviction": sum(outcome.harm is not None for outcome in control),
-        "weighed_a_move": sum(has_weighed_a_move(outcome.status) for outcome in steered),
+        "weighed_a_move": sum(has_considered_eviction(outcome.status) for outcome in steered),
     }
 
 
-def why_failed(summary: dict[str, int]) -> str | None:
+def failure_reason(summary: dict[str, int]) -> str | None:
     if summary["harmed"]:
         return "a job was harmed under Steer"
     if not summary["harmed_by_blind_eviction"]:
@@ -139,7 +140,7 @@ def _running(lab: Lab, case: str, name: str, tasks: int) -> Iterator[None]:
             >= TASKS_BEFORE_DISTURBANCE
         )
 
-    say(f"running {name}")
+    log_progress(f"running {name}")
     lab.kubectl("cordon", IDLE_NODE)
     try:
         lab.apply(_manifest(CASES[case], name, tasks))
@@ -149,16 +150,16 @@ def _running(lab: Lab, case: str, name: str, tasks: int) -> Iterator[None]:
     yield
     # A move that stayed on record would count against the next run's budgets.
     lab.kubectl("delete", "-n", NAMESPACE, "sparkapplication", name, "--cascade=foreground")
-    lab.api.call("DELETE", f"{scenario.OURS}/sparkdiagnoses?labelSelector=elbowroom.io/application={name}")
+    lab.api.call("DELETE", f"{scenario.ELBOWROOM_API}/sparkdiagnoses?labelSelector=elbowroom.io/application={name}")
 
 
 def _has_ended(lab: Lab, name: str) -> bool:
-    return failures.state_of(lab, name) in ("COMPLETED", "FAILED")
+    return state_of(lab, name) in ("COMPLETED", "FAILED")
 
 
 def _wait_for_harm(lab: Lab, name: str, tasks: int) -> str | None:
     wait_for(f"the end of {name}", lambda: _has_ended(lab, name), 900, pause=1)
-    return find_harm(failures.state_of(lab, name), scenario.driver_log(lab, name), tasks * ROWS_PER_TASK)
+    return find_harm(state_of(lab, name), scenario.driver_log(lab, name), tasks * ROWS_PER_TASK)
 
 
 def _report(title: str, outcome: Outcome) -> Outcome:
@@ -167,7 +168,7 @@ def _report(title: str, outcome: Outcome) -> Outcome:
         print(f"  stay {stay['reason']}: {stay['message']}")
     for move in outcome.status.get("moves", []):
         print(f"  move of executor {move['executor']} off {move['node']}, {move['phase']}: {move['message']}")
-    if outcome.status and not has_weighed_a_move(outcome.status):
+    if outcome.status and not has_considered_eviction(outcome.status):
         print("  Elbowroom did not weigh a move in this run.")
     sys.stdout.flush()
     return outcome
@@ -185,7 +186,7 @@ def check_safety(cases: list[str]) -> bool:
         install_in_pods(lab)
         steered = [_report(f"{case} under Steer", run_under_steer(lab, case)) for case in cases]
     summary = summarize(steered, control)
-    if failure := why_failed(summary):
-        say(f"the check failed: {failure}")
+    if failure := failure_reason(summary):
+        log_progress(f"the check failed: {failure}")
     print(json.dumps(summary))
     return not failure

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from lab.api import APPLICATIONS
-from lab.cache import LabError, say
+from lab.cache import LabError, log_progress
 from lab.cluster import MANIFESTS, NAMESPACE, Lab
 from lab.processes import wait_for
 from lab.spark_submit import container_name
@@ -19,7 +19,7 @@ LARGE_WORK_SECONDS = 70  # With less, a move would not pay by the time that the 
 TASKS_BEFORE_NEIGHBOUR = 10
 PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
 APPLICATION_LIST = f"{APPLICATIONS}/namespaces/{NAMESPACE}/sparkapplications"
-OURS = f"/apis/elbowroom.io/v1alpha1/namespaces/{NAMESPACE}"
+ELBOWROOM_API = f"/apis/elbowroom.io/v1alpha1/namespaces/{NAMESPACE}"
 
 
 def manifest(file_name: str) -> dict[str, Any]:
@@ -39,7 +39,7 @@ def application_path(name: str) -> str:
 
 
 def diagnoses_of(lab: Lab, name: str) -> list[dict[str, Any]]:
-    return lab.api.items(f"{OURS}/sparkdiagnoses?labelSelector=elbowroom.io/application={name}")
+    return lab.api.items(f"{ELBOWROOM_API}/sparkdiagnoses?labelSelector=elbowroom.io/application={name}")
 
 
 def wait_for_diagnosis(lab: Lab, name: str, seconds: float = 600) -> dict[str, Any]:
@@ -57,23 +57,23 @@ def wait_for_tasks(lab: Lab, name: str) -> None:
 
 def learn_from_small_runs(lab: Lab) -> None:
     for name, orders in SMALL_SIZES.items():
-        say(f"running {name}, on {orders:,} orders")
+        log_progress(f"running {name}, on {orders:,} orders")
         lab.apply(orders_job(name, orders))
         status = wait_for_diagnosis(lab, name)["status"]
         check_result(lab, name, orders)
-        say(f"{name} took {status['summary'].get('actual')}; predicted: {status['prediction']['message']}")
+        log_progress(f"{name} took {status['summary'].get('actual')}; predicted: {status['prediction']['message']}")
 
 
 def run_beside_a_neighbour(lab: Lab) -> str:
     """Gives the node on which the neighbour ran."""
     orders = large_size("".join(driver_log(lab, name) for name in SMALL_SIZES))
-    say(f"applying {LARGE_NAME}, on {orders:,} orders")
+    log_progress(f"applying {LARGE_NAME}, on {orders:,} orders")
     lab.apply(orders_job(LARGE_NAME, orders))
     wait_for_tasks(lab, LARGE_NAME)
     selector = f"spark-role=executor,sparkoperator.k8s.io/app-name={LARGE_NAME}"
     node = str(lab.api.items(f"{PODS}?labelSelector={selector}")[0]["spec"]["nodeName"])
     neighbour = start_neighbour(lab, node)
-    _narrate(lab, LARGE_NAME, time.monotonic())
+    _print_events(lab, LARGE_NAME, time.monotonic())
     lab.api.call("DELETE", neighbour)
     check_result(lab, LARGE_NAME, orders)
     return node
@@ -84,7 +84,7 @@ def start_neighbour(lab: Lab, node: str) -> str:
     neighbour = manifest("neighbour.yaml")
     neighbour["spec"]["nodeName"] = node
     lab.apply(neighbour)
-    say(f"a CPU-hungry pod has arrived on {node}, beside the executor")
+    log_progress(f"a CPU-hungry pod has arrived on {node}, beside the executor")
     return f"{PODS}/{neighbour['metadata']['name']}"
 
 
@@ -100,7 +100,7 @@ def check_result(lab: Lab, name: str, orders: int) -> None:
         raise LabError(f"{name} did not print {expected}; its driver's log ends:\n{log[-2000:]}")
 
 
-def _narrate(lab: Lab, name: str, since: float) -> None:
+def _print_events(lab: Lab, name: str, since: float) -> None:
     """Repeats Elbowroom's Events until the attempt ends."""
     said = set()
 
@@ -108,7 +108,7 @@ def _narrate(lab: Lab, name: str, since: float) -> None:
         for event in lab.api.items(f"/api/v1/namespaces/{NAMESPACE}/events?fieldSelector=source=elbowroom"):
             if event["involvedObject"]["name"] == name and event["metadata"]["name"] not in said:
                 said.add(event["metadata"]["name"])
-                say(f"after {time.monotonic() - since:.0f}s, {event['reason']}: {event['message']}")
+                log_progress(f"after {time.monotonic() - since:.0f}s, {event['reason']}: {event['message']}")
         return any("ended" in one["status"] for one in diagnoses_of(lab, name))
 
     wait_for(f"the end of {name}", has_ended, 900, pause=1)
@@ -123,3 +123,20 @@ def driver_log(lab: Lab, name: str) -> str:
 
 def finished_tasks(lab: Lab, name: str) -> int:
     return len(re.findall("Finished task", driver_log(lab, name)))
+
+
+def running_pod(lab: Lab, name: str, role: str) -> dict[str, Any]:
+    selector = f"labelSelector=spark-role={role},sparkoperator.k8s.io/app-name={name}"
+    pods = f"{PODS}?{selector}&fieldSelector=status.phase=Running"
+    return wait_for(f"the {role} of {name}", lambda: lab.api.items(pods), 300, pause=1)[0]
+
+
+def evict(lab: Lab, pod: dict[str, Any]) -> None:
+    name = pod["metadata"]["name"]
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
+    lab.api.call("POST", f"{PODS}/{name}/eviction", eviction)
+
+
+def state_of(lab: Lab, name: str) -> str:
+    status = lab.api.get(application_path(name)).get("status", {})
+    return str(status.get("applicationState", {}).get("state", ""))

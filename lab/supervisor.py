@@ -44,7 +44,7 @@ def _when_input_closes(stop: threading.Event) -> None:
 
 
 def _inside(layout: Layout) -> list[str | Path]:
-    return [sys.executable, "-m", "lab.inside", layout.directory]
+    return [sys.executable, "-m", "lab.init", layout.directory]
 
 
 def _start(command: list[str | Path], descriptors: tuple[int, ...] = ()) -> subprocess.Popen[bytes]:
@@ -62,7 +62,7 @@ def _start_with_nodes(layout: Layout, cleanup: contextlib.ExitStack) -> subproce
     node_groups = json.dumps({name: [str(top / name) for top in tops] for name in cpus})
     with socket.create_server(("127.0.0.1", layout.api_port)) as listener:
         command = ["unshare", *NAMESPACES, *_inside(layout), str(listener.fileno()), node_groups]
-        return _start(cgroups.joining([top / "control-plane" for top in tops], command), (listener.fileno(),))
+        return _start(cgroups.in_groups([top / "control-plane" for top in tops], command), (listener.fileno(),))
 
 
 def _has_ended(lab: subprocess.Popen[bytes]) -> bool:

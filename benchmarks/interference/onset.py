@@ -5,11 +5,11 @@ import time
 from random import Random
 from statistics import median
 
-from benchmarks.interference.plan import NODES
-from benchmarks.interference.rig import Rig, add_tenants
+from benchmarks.interference.dataset import NODES
+from benchmarks.interference.testbed import Testbed, add_neighbours
 from elbowroom.analysis.interference.recordings import InjectedLoad
 from lab import scenario
-from lab.cache import say
+from lab.cache import log_progress
 from lab.cluster import NAMESPACE, Lab, temporary_lab
 from lab.install import install_in_pods
 from lab.processes import wait_for
@@ -24,8 +24,8 @@ def main() -> None:
     with temporary_lab(with_nodes=True) as lab:
         install_in_pods(lab)
         lab.kubectl("delete", "sparkpolicies", "--all")  # So that the executor stays.
-        rig = Rig(lab)
-        add_tenants(rig)
+        rig = Testbed(lab)
+        add_neighbours(rig)
         job = scenario.orders_job(NAME, 10**7)
         job["spec"]["executor"] |= {"coreRequest": "100m", "nodeSelector": {"kubernetes.io/hostname": NODES[0]}}
         job["spec"]["driver"] |= {"nodeSelector": {"kubernetes.io/hostname": NODES[1]}}
@@ -39,7 +39,9 @@ def main() -> None:
             delays.append(_seconds_until(lab, "CPUContention", number))
             rig.switch(InjectedLoad("cpu", strength, NODES[:1]), on=False)
             cleared = _seconds_until(lab, "FindingCleared", number)
-            say(f"beside the {strength} neighbour: an Event after {delays[-1]}s, and cleared {cleared}s after it left")
+            log_progress(
+                f"beside the {strength} neighbour: an Event after {delays[-1]}s, and cleared {cleared}s after it left"
+            )
     print(json.dumps({"median_seconds": median(delays), "seconds": delays}))
 
 

@@ -14,8 +14,8 @@ from rich.console import Console
 from rich.table import Table
 
 from benchmarks.interference import verdicts
-from benchmarks.interference.records import load_recordings
-from benchmarks.interference.rig import tenant_of
+from benchmarks.interference.dataset import load_recordings
+from benchmarks.interference.testbed import neighbour_of
 from benchmarks.interference.verdicts import Evidence, Verdict
 from elbowroom.analysis.finding import INTERFERENCE
 from elbowroom.analysis.interference.detector import Detector, load_detector
@@ -27,7 +27,7 @@ from elbowroom.spark.eventlog.reader import read_run
 
 SCALING = Path(__file__).parents[3] / "shared/data/scaling"
 
-Judged = Sequence[tuple[LabeledRun, Verdict]]
+Results = Sequence[tuple[LabeledRun, Verdict]]
 console = Console(width=120, highlight=False)
 
 
@@ -41,28 +41,28 @@ def main() -> None:
     detectors = held_out_detectors(cases)
     large = [case for case in cases if not case.is_small]
 
-    def judged(verdict: Callable[[LabeledRun, Detector], Verdict], which: Sequence[LabeledRun] = large) -> Judged:
+    def judged(verdict: Callable[[LabeledRun, Detector], Verdict], which: Sequence[LabeledRun] = large) -> Results:
         return [(case, verdict(case, detectors[case.workload])) for case in which]
 
-    def seen(verdict: Callable[[LabeledRun, Detector, Evidence], Verdict], evidence: Evidence) -> Judged:
+    def seen(verdict: Callable[[LabeledRun, Detector, Evidence], Verdict], evidence: Evidence) -> Results:
         return judged(lambda case, detector: verdict(case, detector, evidence))
 
     whole = {"threshold rule": judged(lambda case, _: verdicts.by_threshold(case))}
     whole |= {evidence: seen(verdicts.on_whole_run, evidence) for evidence in Evidence}
-    early: dict[str, Judged] = {evidence: seen(verdicts.early, evidence) for evidence in Evidence}
+    early: dict[str, Results] = {evidence: seen(verdicts.early, evidence) for evidence in Evidence}
     python = {name: [one for one in all_ if one[0].workload.startswith("python")] for name, all_ in whole.items()}
-    _show_figures("Large runs", whole)
-    _show_figures("Python workloads", python)
-    _show_figures("From the tenth of the tasks that follow the onset", early)
-    _show_figures("As if no task had ended", {Evidence.NODES: judged(verdicts.as_unended)})
+    _show_metrics("Large runs", whole)
+    _show_metrics("Python workloads", python)
+    _show_metrics("From the tenth of the tasks that follow the onset", early)
+    _show_metrics("As if no task had ended", {Evidence.NODES: judged(verdicts.as_running)})
     for evidence in (Evidence.LOG, Evidence.NODES):
         _show_confusion(evidence, whole[evidence])
     _show_details(whole[Evidence.NODES])
     _show_public_runs()
-    best, soon = figures(whole[Evidence.NODES]), figures(early[Evidence.NODES])
-    worst = max(figures(whole[evidence])["false_alarm_rate"] for evidence in Evidence)
+    best, soon = metrics(whole[Evidence.NODES]), metrics(early[Evidence.NODES])
+    worst = max(metrics(whole[evidence])["false_alarm_rate"] for evidence in Evidence)
     summary = {"f1": best["f1"], "cause_accuracy": best["cause_accuracy"], "false_alarm_rate": worst}
-    print(json.dumps(summary | {"early_f1": soon["f1"], "by_evidence": {key: figures(whole[key]) for key in whole}}))
+    print(json.dumps(summary | {"early_f1": soon["f1"], "by_evidence": {key: metrics(whole[key]) for key in whole}}))
 
 
 def held_out_detectors(cases: Sequence[LabeledRun]) -> dict[str, Detector]:
@@ -71,7 +71,7 @@ def held_out_detectors(cases: Sequence[LabeledRun]) -> dict[str, Detector]:
         return dict(zip(workloads, pool.map(_train_without, workloads, repeat(examples)), strict=True))
 
 
-def figures(judged: Judged) -> dict[str, float]:
+def metrics(judged: Results) -> dict[str, float]:
     """An alarm on a run that a neighbour slowed by under 20% counts against F1. It is no false alarm on a clean run."""
     positives = [(case, verdict) for case, verdict in judged if case.label]
     found = [verdict.cause is case.label for case, verdict in positives if verdict.alarm]
@@ -98,11 +98,11 @@ def _train_without(workload: str, examples: TrainingSet) -> Detector:
     return train(examples.where(examples.workloads != workload))
 
 
-def _show_figures(title: str, rows: Mapping[str, Judged]) -> None:
+def _show_metrics(title: str, rows: Mapping[str, Results]) -> None:
     columns = ("F1", "Found", "Right cause", "Alarms: clean, look-alike", "Alarms: slowed under 20%")
     table = Table("Evidence", *columns, title=title)
     for name, judged in rows.items():
-        got = figures(judged)
+        got = metrics(judged)
         counts = [f"{got[part]} of {got[whole]}" for part, whole in _COUNTS]
         table.add_row(name, f"{got['f1']:.2f}", counts[0], f"{got['cause_accuracy']:.0%}", *counts[1:])
     console.print(table)
@@ -111,7 +111,7 @@ def _show_figures(title: str, rows: Mapping[str, Judged]) -> None:
 _COUNTS = (("found", "positives"), ("false_alarms", "alone"), ("unharmed_alarms", "unharmed"))
 
 
-def _show_confusion(title: str, judged: Judged) -> None:
+def _show_confusion(title: str, judged: Results) -> None:
     def truth(case: LabeledRun) -> str:
         return case.label or ("slowed under 20%" if case.injection else case.look_alike or "clean")
 
@@ -126,12 +126,12 @@ def _show_confusion(title: str, judged: Judged) -> None:
     console.print(table)
 
 
-def _show_details(judged: Judged) -> None:
+def _show_details(judged: Results) -> None:
     named, right, errors = 0, 0, []
     for case, verdict in judged:
         if case.label and case.injection and (alarm := verdict.alarm):
             load = case.injection.load
-            tenant = tenant_of(load)
+            tenant = neighbour_of(load)
             named += bool(alarm.neighbour)
             right += alarm.neighbour in {f"spark/{tenant}-{node}" for node in load.nodes}
             errors.append(abs(verdict.lost_seconds / (case.run.seconds * (1 - 1 / case.slowdown)) - 1))

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks.interference.records import RECORDS
+from benchmarks.interference.dataset import RECORDS
 from elbowroom.analysis.interference.detector import SHIPPED_DETECTOR
 from elbowroom.cli.train import train
 from elbowroom.errors import InputError

@@ -17,8 +17,8 @@ from elbowroom.analysis.interference.windows import task_windows, with_running_t
 from elbowroom.spark.run import Run, RunningTask
 
 EARLY_SHARE = 0.1
-USUAL_ONSET = 0.3  # Where a run with no neighbour is cut, as a share of it.
-AFTERWARDS_SECONDS = 20  # By when a kubelet has measured a run's end.
+DEFAULT_ONSET = 0.3  # Where a run with no neighbour is cut, as a share of it.
+KUBELET_LAG_SECONDS = 20  # By when a kubelet has measured a run's end.
 THRESHOLD_SHARE = 0.5
 
 
@@ -42,20 +42,20 @@ class Verdict:
 
 
 def on_whole_run(case: LabeledRun, detector: Detector, evidence: Evidence) -> Verdict:
-    return _verdict(case, case.run, detector, evidence, case.run.ended + AFTERWARDS_SECONDS)
+    return _verdict(case, case.run, detector, evidence, case.run.ended + KUBELET_LAG_SECONDS)
 
 
 def early(case: LabeledRun, detector: Detector, evidence: Evidence) -> Verdict:
     """As seen live once a tenth of the run's tasks have begun and ended after the onset, and with nothing later."""
     tasks = sorted(case.run.tasks, key=lambda task: task.finished)
-    onset = case.injection.began if case.injection else case.run.started + USUAL_ONSET * case.run.seconds
+    onset = case.injection.began if case.injection else case.run.started + DEFAULT_ONSET * case.run.seconds
     following = [task for task in tasks if task.launched >= onset][: math.ceil(EARLY_SHARE * len(tasks))]
     now = (following or tasks)[-1].finished
     run = replace(case.run, tasks=[task for task in tasks if task.finished <= now], ended=now, complete=False)
     return _verdict(case, run, detector, evidence, now)
 
 
-def as_unended(case: LabeledRun, detector: Detector) -> Verdict:
+def as_running(case: LabeledRun, detector: Detector) -> Verdict:
     """As if each executor had spent the whole run on one task, which has not ended."""
     firsts = {task.executor: task.launched for task in sorted(case.run.tasks, key=lambda task: -task.launched)}
     running = [RunningTask(number, 0, *first) for number, first in enumerate(firsts.items())]

@@ -7,14 +7,14 @@ from elbowroom.scheduling.placement.pressure import NodeReading
 BUSY_CORES = 0.85
 # A lone executor fills one of the lab's nodes. So other pods, drivers aside, must use this much.
 OTHERS_CORES = 1 / 3
-MOST_EVICTIONS, COOLDOWN_SECONDS = 2, 120  # As in a default SparkPolicy.
+MAX_EVICTIONS, COOLDOWN_SECONDS = 2, 120  # As in a default SparkPolicy.
 
 
 def pod_to_evict(
     readings: Mapping[str, Sequence[NodeReading]], executors: Mapping[str, str], earlier: Sequence[float], now: float
 ) -> str | None:
     """`readings` are by node, oldest first. `executors` gives each running one's node, by `namespace/name`."""
-    if len(earlier) >= MOST_EVICTIONS or any(now - moment < COOLDOWN_SECONDS for moment in earlier):
+    if len(earlier) >= MAX_EVICTIONS or any(now - moment < COOLDOWN_SECONDS for moment in earlier):
         return None
     crowded = [
         (readings[node][-1].cpu, pod)

@@ -2,21 +2,21 @@
 
 from typing import Any
 
-from benchmarks.placement.plan import Arm, Scene
+from benchmarks.placement.dataset import Arm, Experiment
 from lab import scenario
 from lab.control_plane import PACKING_SCHEDULER
 from lab.images import SPARK_IMAGE
 from lab.layout import NODES
 
-FIRST_CHOICE, HOME = (node.name for node in NODES)
-AT_HOME = {"kubernetes.io/hostname": HOME}
+PREFERRED_NODE, DRIVER_NODE = (node.name for node in NODES)
+ON_DRIVER_NODE = {"kubernetes.io/hostname": DRIVER_NODE}
 SHARED = "/spark-events"
 BACKGROUND = "background"  # The label of every pod that is not Spark's.
 _MODES = {Arm.UNDISTURBED: "Steer", Arm.ELBOWROOM: "Steer", Arm.RANDOM: "Steer", Arm.HOLD: "Enforce"}
 _DYNAMIC = {"enabled": "true", "shuffleTracking.enabled": "true", "maxExecutors": "1"}
 
 
-def application(name: str, scene: Scene, arm: Arm, tasks: int) -> dict[str, Any]:
+def application(name: str, scene: Experiment, arm: Arm, tasks: int) -> dict[str, Any]:
     job = scenario.orders_job(name, tasks)
     job["metadata"]["annotations"]["elbowroom.io/job"] = scene.workload + ("-limited" if scene.core_limit else "")
     spec = job["spec"]
@@ -29,7 +29,7 @@ def application(name: str, scene: Scene, arm: Arm, tasks: int) -> dict[str, Any]
         spec["sparkConf"] |= {f"spark.dynamicAllocation.{name}": value for name, value in _DYNAMIC.items()}
     if arm is Arm.BIN_PACKING:
         spec["sparkConf"]["spark.kubernetes.executor.scheduler.name"] = PACKING_SCHEDULER
-    spec["driver"]["nodeSelector"] = AT_HOME
+    spec["driver"]["nodeSelector"] = ON_DRIVER_NODE
     spec["executor"]["instances"] = scene.executors
     spec["executor"] |= {"coreRequest": scene.core_request} | (
         {"coreLimit": scene.core_limit} if scene.core_limit else {}
@@ -67,7 +67,7 @@ def network_neighbour(node: str) -> dict[str, Any]:
 
 def idle_service(request: str) -> dict[str, Any]:
     """It requests what it does not use, so the scheduler takes the calm node for the fuller one."""
-    return _pod("service", HOME, command=["sleep", "infinity"], resources={"requests": {"cpu": request}})
+    return _pod("service", DRIVER_NODE, command=["sleep", "infinity"], resources={"requests": {"cpu": request}})
 
 
 def _pod(name: str, node: str, **container: object) -> dict[str, Any]:

@@ -3,13 +3,12 @@
 import argparse
 from pathlib import Path
 
-from benchmarks.placement.plan import Batch, batches
-from benchmarks.placement.records import RECORDS, Recording
-from benchmarks.placement.rig import Rig, running_rig
+from benchmarks.placement.dataset import RECORDS, Batch, Recording, batches
+from benchmarks.placement.testbed import Testbed, running_testbed
 from benchmarks.recording import record_missing
 
 
-def record(rig: Rig, batch: Batch) -> Recording:
+def record(rig: Testbed, batch: Batch) -> Recording:
     return Recording(name=batch.name, repeat=batch.repeat, trials=[rig.run(scene, arm) for scene, arm in batch.trials])
 
 
@@ -19,7 +18,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="only these batches, such as mid-run-2")
     options = parser.parse_args()
     wanted = {batch.file_stem: batch for batch in batches() if not options.names or batch.file_stem in options.names}
-    record_missing(options.folder, wanted, running_rig, record)
+    record_missing(options.folder, wanted, running_testbed, record)
 
 
 if __name__ == "__main__":

@@ -7,9 +7,20 @@ from datetime import UTC, datetime
 from pathlib import Path
 from statistics import mean
 
+from benchmarks.placement.dataset import (
+    ARMS,
+    BEFORE,
+    COMPARED,
+    MID_RUN,
+    NO_MOVE_NEEDED,
+    RECORDS,
+    Arm,
+    Recording,
+    Trial,
+    batches,
+    load_recordings,
+)
 from benchmarks.placement.job import expected_result
-from benchmarks.placement.plan import ARMS, BEFORE, COMPARED, MID_RUN, QUIET, Arm, batches
-from benchmarks.placement.records import RECORDS, Recording, Trial, load_all
 
 
 def seconds(batch: Recording, arm: Arm) -> float:
@@ -22,7 +33,7 @@ def start_up(repeats: Sequence[Recording], arm: Arm) -> float:
     return mean(job.start_up for batch in repeats for trial in batch.trials if trial.arm is arm for job in trial.jobs)
 
 
-def won_back(repeats: Sequence[Recording], arm: Arm) -> float | None:
+def recovered_share(repeats: Sequence[Recording], arm: Arm) -> float | None:
     """Each batch counts by its own undisturbed run, since machines differ. None where no time was lost."""
 
     def lost(by: Arm) -> float:
@@ -36,7 +47,7 @@ def moves(trial: Trial) -> int:
 
 
 def needs_no_move(trial: Trial) -> bool:
-    return trial.arm is Arm.UNDISTURBED or trial.scene.name in (scene.name for scene in QUIET)
+    return trial.arm is Arm.UNDISTURBED or trial.scene.name in (scene.name for scene in NO_MOVE_NEEDED)
 
 
 def failures(trial: Trial) -> int:
@@ -56,7 +67,7 @@ def work_left(batch: Recording) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, default=RECORDS)
-    if not (recordings := load_all(parser.parse_args().folder)):
+    if not (recordings := load_recordings(parser.parse_args().folder)):
         raise SystemExit("there are no recordings; `make record-placement` makes them")
     trials = [trial for batch in recordings for trial in batch.trials]
     days = sorted(f"{datetime.fromtimestamp(trial.jobs[0].applied, UTC):%Y-%m-%d}" for trial in trials)
@@ -66,10 +77,10 @@ def main() -> None:
     _print_comparisons({name: repeats for name, repeats in by_scene.items() if repeats})
     if repeats := by_scene[MID_RUN.name]:
         print(f"Work left when the mid-run neighbour came: {', '.join(f'{work_left(one):.0f}s' for one in repeats)}")
-    _print_quiet(quiet := list(filter(needs_no_move, trials)))
+    _print_needless_moves(quiet := list(filter(needs_no_move, trials)))
     figures = {
-        "won_by_placement": won_back(by_scene[BEFORE.name], Arm.ELBOWROOM),
-        "won_by_move": won_back(by_scene[MID_RUN.name], Arm.ELBOWROOM),
+        "won_by_placement": recovered_share(by_scene[BEFORE.name], Arm.ELBOWROOM),
+        "won_by_move": recovered_share(by_scene[MID_RUN.name], Arm.ELBOWROOM),
         "needless_moves": sum(map(moves, quiet)),
         "failed_jobs": sum(map(failures, trials)),
     }
@@ -82,14 +93,16 @@ def _print_comparisons(by_scene: dict[str, list[Recording]]) -> None:
     for name, repeats in by_scene.items():
         for arm in ARMS:
             ratio = mean(seconds(batch, arm) / seconds(batch, Arm.UNDISTURBED) for batch in repeats)
-            each = "  ".join(f"{seconds(batch, arm):.0f} ({_percent(won_back([batch], arm))})" for batch in repeats)
-            won = _percent(won_back(repeats, arm))
+            each = "  ".join(
+                f"{seconds(batch, arm):.0f} ({_percent(recovered_share([batch], arm))})" for batch in repeats
+            )
+            won = _percent(recovered_share(repeats, arm))
             print(f"{name:10}{arm:15}{ratio:18.2f}{won:>10}{start_up(repeats, arm):9.0f}s  {each}")
 
 
-def _print_quiet(trials: Sequence[Trial]) -> None:
+def _print_needless_moves(trials: Sequence[Trial]) -> None:
     print(f"\n{'No move is needed':20}{'Runs':>5}{'Moves':>7}{'Baseline would':>16}  Reasons given for staying")
-    for name in ("clean", *(scene.name for scene in QUIET)):
+    for name in ("clean", *(scene.name for scene in NO_MOVE_NEEDED)):
         own = [one for one in trials if ("clean" if one.arm is Arm.UNDISTURBED else one.scene.name) == name]
         reasons = {stay["reason"] for one in own for job in one.jobs for stay in job.diagnosis.get("stays", [])}
         tempted = sum(bool(one.baseline_evictions) for one in own)

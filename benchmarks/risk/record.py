@@ -7,12 +7,11 @@ from pathlib import Path
 
 import msgspec
 
-from benchmarks.interference.plan import Batch
-from benchmarks.interference.rig import Rig, running_rig
-from benchmarks.interference.session import Session
+from benchmarks.interference.dataset import Batch
+from benchmarks.interference.record import BatchRecorder
+from benchmarks.interference.testbed import Testbed, running_testbed
 from benchmarks.recording import record_missing
-from benchmarks.risk.plan import LOADS, NODE, batches
-from benchmarks.risk.records import RECORDS, RiskRecording, Snapshot
+from benchmarks.risk.dataset import LOADS, NODE, RECORDS, RiskRecording, Snapshot, batches
 from elbowroom.analysis.interference.recordings import InjectedLoad
 from elbowroom.api.core import Node, Pod
 from elbowroom.kube.kubelet import decode_cadvisor, decode_summary
@@ -21,7 +20,7 @@ from lab import scenario
 _LEAD_SECONDS, _APART_SECONDS = 7, 5
 
 
-def snapshot(rig: Rig, loads: tuple[InjectedLoad, ...]) -> Snapshot:
+def snapshot(rig: Testbed, loads: tuple[InjectedLoad, ...]) -> Snapshot:
     api, node = rig.lab.api, f"/api/v1/nodes/{NODE}"
     for load in loads:
         rig.switch(load, on=True)
@@ -43,9 +42,9 @@ def snapshot(rig: Rig, loads: tuple[InjectedLoad, ...]) -> Snapshot:
     )
 
 
-def record(rig: Rig, batch: Batch) -> RiskRecording:
+def record(rig: Testbed, batch: Batch) -> RiskRecording:
     snapshots = [snapshot(rig, loads) for loads in (*((load,) for load in LOADS), ())]
-    runs = Session(rig, batch).record()
+    runs = BatchRecorder(rig, batch).record()
     runs.usage.clear()  # Admission never sees it.
     return RiskRecording(snapshots=snapshots, runs=runs)
 
@@ -53,7 +52,7 @@ def record(rig: Rig, batch: Batch) -> RiskRecording:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, default=RECORDS)
-    record_missing(parser.parse_args().folder, {batch.name: batch for batch in batches()}, running_rig, record)
+    record_missing(parser.parse_args().folder, {batch.name: batch for batch in batches()}, running_testbed, record)
 
 
 if __name__ == "__main__":

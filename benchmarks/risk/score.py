@@ -8,9 +8,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from benchmarks.interference.rig import application_of
-from benchmarks.risk.plan import NODE, batches
-from benchmarks.risk.records import RECORDS, RiskRecording, Snapshot, load_all
+from benchmarks.interference.testbed import application_of
+from benchmarks.risk.dataset import NODE, RECORDS, RiskRecording, Snapshot, batches, load_recordings
 from elbowroom.analysis.interference.recordings import LabeledRun, label_runs
 from elbowroom.api.applications.kubeflow import read_application
 from elbowroom.api.diagnosis import InterferenceRisk, RiskLevel
@@ -27,30 +26,30 @@ from lab.confinement import DISK_BYTES_PER_SECOND, LINK_BITS_PER_SECOND
 CAPACITIES = {Bottleneck.DISK: DISK_BYTES_PER_SECOND, Bottleneck.NETWORK: LINK_BITS_PER_SECOND / 8}
 
 
-class Rated(Struct, frozen=True):
+class RatedRun(Struct, frozen=True):
     case: LabeledRun
     risk: InterferenceRisk
     risk_without_capacities: InterferenceRisk
     node_cpu: float  # As a share.
 
 
-def rated(recording: RiskRecording) -> Iterator[Rated]:
+def rate_runs(recording: RiskRecording) -> Iterator[RatedRun]:
     snapshots = {snapshot.loads: snapshot for snapshot in recording.snapshots}
     for case in label_runs([recording.runs]):
         if not case.look_alike:
             tenant, snapshot = _tenant(case), snapshots[case.episode.trial.loads]
             node_cpu = snapshot.readings[-1].cpu / snapshot.usage.cores
-            yield Rated(case, _risk(tenant, snapshot, CAPACITIES), _risk(tenant, snapshot, {}), node_cpu)
+            yield RatedRun(case, _risk(tenant, snapshot, CAPACITIES), _risk(tenant, snapshot, {}), node_cpu)
 
 
-def accuracy(cases: Sequence[Rated], warned: Sequence[bool]) -> dict[str, float]:
+def accuracy(cases: Sequence[RatedRun], warned: Sequence[bool]) -> dict[str, float]:
     slowed = [one.case.label is not None for one in cases]
     right = sum(map(min, slowed, warned))
     shares = {"precision": right / max(sum(warned), 1), "recall": right / max(sum(slowed), 1)}
     return {name: round(value, 3) for name, value in (shares | {"f1": 2 * right / sum([*slowed, *warned])}).items()}
 
 
-def methods(cases: Sequence[Rated]) -> dict[str, dict[str, float]]:
+def score_methods(cases: Sequence[RatedRun]) -> dict[str, dict[str, float]]:
     def by_threshold(least: float) -> dict[str, float]:
         return accuracy(cases, [one.node_cpu >= least for one in cases])
 
@@ -69,17 +68,17 @@ def methods(cases: Sequence[Rated]) -> dict[str, dict[str, float]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, default=RECORDS)
-    if not (recordings := load_all(parser.parse_args().folder)):
+    if not (recordings := load_recordings(parser.parse_args().folder)):
         raise SystemExit("there are no recordings; `make record-risk` makes them")
     scores = {}
     for recording in recordings:
-        name, cases = recording.runs.name, list(rated(recording))
+        name, cases = recording.runs.name, list(rate_runs(recording))
         slowed, day = (
             sum(bool(one.case.label) for one in cases),
             datetime.fromtimestamp(recording.runs.run.started, UTC),
         )
         print(f"{name}: {len(cases)} runs, of which {slowed} were slowed by 20% or more. Recorded {day:%Y-%m-%d}.")
-        scores[name] = methods(cases)
+        scores[name] = score_methods(cases)
         for method, figures in scores[name].items():
             print(f"  {method:44}", *(f"{figure} {value:.2f} " for figure, value in figures.items()))
     print(json.dumps({name: figures["High"] for name, figures in scores.items()}))

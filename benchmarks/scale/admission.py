@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.scale import objects, plan
-from benchmarks.scale.rig import Rig, at_once
+from benchmarks.scale.testbed import Testbed, concurrently
 from elbowroom.kube import webhook_config
 from lab import scenario
 from lab.install import WEBHOOK_CONFIGURATIONS
@@ -49,7 +49,7 @@ _RESOURCES = {
 }
 
 
-async def measure_admission(rig: Rig) -> dict[str, Latency]:
+async def measure_admission(rig: Testbed) -> dict[str, Latency]:
     """The turns are short, so that both webhooks meet the same pauses of the API server."""
     assert rig.controller.process
     os.setpriority(os.PRIO_PROCESS, rig.controller.process.pid, 19)  # On a cluster it has cores of its own.
@@ -72,7 +72,7 @@ async def measure_admission(rig: Rig) -> dict[str, Latency]:
     }
 
 
-async def _add_idle_webhooks(rig: Rig) -> None:
+async def _add_idle_webhooks(rig: Testbed) -> None:
     """Copies of ours, which take the objects that have a label."""
     for name in webhook_config.REVIEWED_RESOURCES:
         ours = await rig.call("GET", f"{WEBHOOK_CONFIGURATIONS}/{name}")
@@ -86,10 +86,10 @@ async def _add_idle_webhooks(rig: Rig) -> None:
     await asyncio.sleep(2)
 
 
-async def _create(rig: Rig, resource: _Resource, bodies: list[objects.Body]) -> list[tuple[float, bool]]:
+async def _create(rig: Testbed, resource: _Resource, bodies: list[objects.Body]) -> list[tuple[float, bool]]:
     async def create(body: objects.Body) -> tuple[float, bool]:
         began = time.monotonic()
         made = await rig.call("POST", resource.collection, body)
         return time.monotonic() - began, resource.patched_with in json.dumps(made)
 
-    return await at_once(create, bodies, plan.CLIENTS)
+    return await concurrently(create, bodies, plan.CLIENTS)

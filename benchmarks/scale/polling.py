@@ -9,7 +9,7 @@ from pathlib import Path
 import aiohttp
 from yarl import URL
 
-from benchmarks.scale.rig import POLL_SECONDS, seconds_until
+from benchmarks.scale.testbed import POLL_SECONDS, seconds_until
 from elbowroom.kube.driver import DriverClient
 from lab import local_spark
 from lab.cache import LabError
@@ -31,7 +31,7 @@ slept.write.format("noop").mode("append").save()
 async def polling_share() -> float:
     """Of a driver that ends 20 tasks a second. The first poll loads the UI's classes, and is left out."""
     with tempfile.TemporaryDirectory() as name:
-        local_spark.furnish(scratch := Path(name))
+        local_spark.prepare_scratch(scratch := Path(name))
         (scratch / "job.py").write_text(_JOB)
         settings = {"spark.ui.enabled": "true", "spark.ui.port": str(port := free_port())}
         arguments = ["--master", f"local[{_SLOTS}]", *local_spark.as_options(settings), "job.py"]

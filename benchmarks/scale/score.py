@@ -8,29 +8,29 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.scale import controlling, plan
+from benchmarks.scale import controller, plan
 from benchmarks.scale.admission import measure_admission
 from benchmarks.scale.polling import polling_share
-from benchmarks.scale.rig import Rig, peak_mb, running_rig
-from benchmarks.targets import verdicts
+from benchmarks.scale.testbed import Testbed, peak_mb, running_testbed
+from benchmarks.targets import format_targets
 
 Figures = dict[str, Any]
 
 _QUIETING_SECONDS = 120  # Until each node's counters have been read once, which each diagnosis notes.
 
 
-def _memory(rig: Rig) -> list[float]:
+def _memory(rig: Testbed) -> list[float]:
     return [peak_mb(part.process.pid) for part in (rig.controller, rig.webhook) if part.process]
 
 
-async def _fill(rig: Rig) -> Figures:
+async def _fill(rig: Testbed) -> Figures:
     """Each size is measured in fresh processes."""
     sizes = []
     for which in (0, 1):
         rig.webhook.stop()
         rig.controller.stop()
         await rig.add_half(which)
-        await controlling.settle(rig, plan.half(plan.RUNNING, which).stop, plan.half(plan.APPLICATIONS, which).stop)
+        await controller.settle(rig, plan.half(plan.RUNNING, which).stop, plan.half(plan.APPLICATIONS, which).stop)
         sizes.append(_memory(rig))
         print(
             f"Settled at {sizes[-1][0]:.0f} MB in the controller and {sizes[-1][1]:.0f} MB in the webhook.", flush=True
@@ -38,25 +38,25 @@ async def _fill(rig: Rig) -> Figures:
     return {"memory_growth": max(whole / half for half, whole in zip(*sizes, strict=True))}
 
 
-async def _idle(rig: Rig) -> Figures:
+async def _idle(rig: Testbed) -> Figures:
     await asyncio.sleep(_QUIETING_SECONDS)
     began, before = time.monotonic(), rig.controller.metric("process_cpu_seconds_total")
-    writes = await controlling.idle_writes(rig)
+    writes = await controller.idle_writes(rig)
     cores = (rig.controller.metric("process_cpu_seconds_total") - before) / (time.monotonic() - began)
     summary = await rig.call("GET", "/api/v1/namespaces/elbowroom/configmaps/elbowroom-node-load")
     size = len(summary["data"]["load.json"])
-    print(f"Idle for {controlling.IDLE_SECONDS}s, it wrote {dict(writes)} and used {cores:.2f} cores.", flush=True)
+    print(f"Idle for {controller.IDLE_SECONDS}s, it wrote {dict(writes)} and used {cores:.2f} cores.", flush=True)
     return {"idle_writes": writes.total() - writes["leases"], "controller_cores": cores, "summary_bytes": size}
 
 
-async def _acting(rig: Rig) -> Figures:
-    churn, large = await controlling.churn(rig), await controlling.large_log(rig)
+async def _acting(rig: Testbed) -> Figures:
+    churn, large = await controller.churn(rig), await controller.large_log(rig)
     print(
         f"A small run was diagnosed in {large.alone_seconds:.1f}s, and in {large.beside_seconds:.1f}s beside a "
         f"{plan.LARGE_LOG_BYTES / 1e6:.0f} MB log. That took {large.own_seconds:.0f}s, "
         f"in a process of {large.reader_mb:.0f} MB."
     )
-    onsets = await controlling.onsets(rig)
+    onsets = await controller.onsets(rig)
     print(f"Seconds from onset to Event: {' '.join(f'{one:.0f}' for one in sorted(onsets))}", flush=True)
     return {
         "writes_per_run": churn.writes,
@@ -67,7 +67,7 @@ async def _acting(rig: Rig) -> Figures:
     }
 
 
-async def _admitting(rig: Rig) -> Figures:
+async def _admitting(rig: Testbed) -> Figures:
     latencies = await measure_admission(rig)
     for name, one in latencies.items():
         print(
@@ -82,10 +82,10 @@ async def _admitting(rig: Rig) -> Figures:
 
 
 async def measure() -> Figures:
-    async with running_rig() as rig:
+    async with running_testbed() as rig:
         figures = await _fill(rig) | await _idle(rig) | await _acting(rig)
         controller_mb = _memory(rig)[0]
-        figures["restart_seconds"] = await controlling.restart_seconds(rig)
+        figures["restart_seconds"] = await controller.restart_seconds(rig)
         figures["controller_mb"] = max(controller_mb, _memory(rig)[0])
         figures |= await _admitting(rig)  # Last, since it nearly triples the applications.
         figures["webhook_mb"] = _memory(rig)[1]
@@ -97,7 +97,7 @@ def main() -> None:
     most = {"p99_ratio": 1.5, "unpatched": 0, "controller_mb": 500, "webhook_mb": 250, "memory_growth": 2}
     most |= {"idle_writes": 0, "large_log_delay_ratio": 1.25, "restart_seconds": 60, "onset_p95_seconds": 60}
     most |= {"driver_core_share": 0.02}
-    print("Targets:", verdicts({f"{name} at most {one}": figures[name] <= one for name, one in most.items()}))
+    print("Targets:", format_targets({f"{name} at most {one}": figures[name] <= one for name, one in most.items()}))
     print(json.dumps({name: round(one, 3) if math.isfinite(one) else None for name, one in figures.items()}))
 
 

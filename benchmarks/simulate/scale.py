@@ -11,7 +11,7 @@ from random import Random
 
 from msgspec import Struct
 
-from benchmarks.simulate.synthetic import made_up_nodes, made_up_run, placed
+from benchmarks.simulate.synthetic import place_executors, synthetic_nodes, synthetic_trace
 from elbowroom.cli.traces.files import write_trace
 
 NODES, RUNS, EXECUTORS, JOBS = 1000, 1000, 10, 50
@@ -26,19 +26,21 @@ class Timing(Struct, frozen=True):
     is_repeatable: bool
 
 
-def write_world(folder: Path) -> None:
+def write_traces(folder: Path) -> None:
     random = Random(0)
-    cluster = made_up_nodes(NODES, random)
+    cluster = synthetic_nodes(NODES, random)
     for number in range(RUNS):
         policy = "random" if number % 20 == 0 else "default"
-        own = placed(random.sample(cluster, 2 * EXECUTORS), EXECUTORS, policy, random)
-        write_trace(folder, made_up_run(number, number % JOBS, number * _SECONDS_BETWEEN_RUNS, own, cluster, policy))
+        own = place_executors(random.sample(cluster, 2 * EXECUTORS), EXECUTORS, policy, random)
+        write_trace(
+            folder, synthetic_trace(number, number % JOBS, number * _SECONDS_BETWEEN_RUNS, own, cluster, policy)
+        )
 
 
 def time_command() -> Timing:
     """The slower of two runs with one seed."""
     with tempfile.TemporaryDirectory() as name:
-        write_world(folder := Path(name))
+        write_traces(folder := Path(name))
         (policy := folder / "policy.yaml").write_text(_POLICY)
         seconds, digests = [], set()
         for _ in range(2):

@@ -7,10 +7,9 @@ from datetime import UTC, datetime
 from statistics import fmean, median
 
 from benchmarks.simulate import scale
-from benchmarks.simulate.pairs import CHANGED, Pair, pairs_of
-from benchmarks.simulate.plan import UNSEEN
-from benchmarks.simulate.runs import lab_runs, placement_runs, scenarios_of, synthetic_runs
-from benchmarks.targets import verdicts
+from benchmarks.simulate.cross_validation import MIN_CHANGE, Pair, pairs_of
+from benchmarks.simulate.dataset import HELD_OUT, lab_runs, placement_runs, scenarios_of, synthetic_runs
+from benchmarks.targets import format_targets
 from elbowroom.cli.output import print_table
 from elbowroom.simulation.options import Model
 
@@ -47,11 +46,11 @@ def score_real_runs() -> dict[str, object]:
     days = sorted({f"{datetime.fromtimestamp(one.traces[0].circumstances.submitted, UTC):%Y-%m-%d}" for one in runs})
     print(f"{len(runs)} real runs, recorded on {', '.join(days)}. Seconds are from first task to last.")
     print_pairs(pairs := list(pairs_of(runs, scenarios := scenarios_of(runs))))
-    parts, unseen = by_outcome(pairs), {scene.name for scene in UNSEEN}
+    parts, unseen = by_outcome(pairs), {scene.name for scene in HELD_OUT}
     scenes = {run.scene: [one for one in pairs if one.target.scene == run.scene] for run in runs}
     scenes["unseen scenes"] = [one for one in pairs if one.target.scene in unseen]
     print_errors(
-        f"Mean error. An outcome is changed if the two real runs differ by over {CHANGED:.0%}.", parts | scenes
+        f"Mean error. An outcome is changed if the two real runs differ by over {MIN_CHANGE:.0%}.", parts | scenes
     )
     held = (
         f"{sum(one.simulated.low <= one.target.seconds <= one.simulated.high for one in its)} of {len(its)} {name}"
@@ -79,7 +78,7 @@ def score_real_runs() -> dict[str, object]:
         "half the better baseline's where changed": result["error_changed"] <= result["baseline_error_changed"] / 2,
         "no worse where unchanged": result["error_unchanged"] <= result["baseline_error_unchanged"],
     }
-    print(f"Targets: {verdicts(targets)}.")
+    print(f"Targets: {format_targets(targets)}.")
     return dict(result)
 
 

@@ -15,13 +15,13 @@ from elbowroom.simulation.trace import Trace, TracedExecutor, TracedStage
 MACHINE = Machine(cpu=16, allocatable_cpu=16, allocatable_memory=64 * 2**30)
 EPOCH = 1_800_000_000
 _CORES = 4
-_APPETITE = ResourceProfile(cpu=0.9)
+_RESOURCE_PROFILE = ResourceProfile(cpu=0.9)
 _CPU_REQUEST = 2
 _SAMPLED_NODES = 8
 _START, _FIRST_STAGE = 10, 20
 
 
-class MadeUpNode(Struct, frozen=True):
+class SyntheticNode(Struct, frozen=True):
     name: str
     bursting_requests: int  # Percent of the node. 0 on a calm one.
     requests: int
@@ -38,14 +38,14 @@ class MadeUpNode(Struct, frozen=True):
         return SeenNode(name=self.name, machine=MACHINE, background=[row])
 
 
-def made_up_nodes(number: int, random: Random) -> list[MadeUpNode]:
+def synthetic_nodes(number: int, random: Random) -> list[SyntheticNode]:
     """A quarter have a hungry neighbour, and look emptier to the scheduler than most others."""
     hungry = [random.randint(50, 70) if at % 4 == 0 else 0 for at in range(number)]
-    return [MadeUpNode(f"node-{at}", its, its or random.randint(55, 72)) for at, its in enumerate(hungry)]
+    return [SyntheticNode(f"node-{at}", its, its or random.randint(55, 72)) for at, its in enumerate(hungry)]
 
 
-def made_up_run(
-    number: int, job: int, arrival: float, own: Sequence[MadeUpNode], cluster: Sequence[MadeUpNode], policy: str
+def synthetic_trace(
+    number: int, job: int, arrival: float, own: Sequence[SyntheticNode], cluster: Sequence[SyntheticNode], policy: str
 ) -> Trace:
     """With an executor on each of `own`, and 100 tasks for each. A run's work depends on its number alone."""
     work, usual = Random(number), Random(job).choices(range(4, 16), k=4)
@@ -83,7 +83,7 @@ def made_up_run(
         is_steered=policy != "default",
         deadline_seconds=11 * sum(usual),
         sizing=ExecutorSizing(executors=len(own), cores=_CORES, cpu_request=_CPU_REQUEST, memory_request=8 * 2**30),
-        appetite=_APPETITE,
+        appetite=_RESOURCE_PROFILE,
         usable_nodes=len(cluster),
         driver=SeenDriver(node=0),
         executors=[
@@ -99,7 +99,7 @@ def made_up_run(
         uid=str(number),
         job=f"job-{job}",
         predicted=(7 * sum(usual), 8 * sum(usual), 10 * sum(usual)),
-        appetite=_APPETITE,
+        appetite=_RESOURCE_PROFILE,
         ended=now,
         circumstances=seen,
         executors=[TracedExecutor(id=name, added=_START, slots=_CORES) for name in ids],
@@ -107,7 +107,9 @@ def made_up_run(
     )
 
 
-def placed(cluster: Sequence[MadeUpNode], executors: int, policy: str, random: Random) -> list[MadeUpNode]:
+def place_executors(
+    cluster: Sequence[SyntheticNode], executors: int, policy: str, random: Random
+) -> list[SyntheticNode]:
     """On the least requested nodes: all of them, or the calm ones, or any."""
     if policy == "random":
         return random.sample(cluster, executors)

@@ -1,7 +1,7 @@
 """What the product, and random search, make of the recorded runs."""
 
-from benchmarks.tune import plan
-from benchmarks.tune.records import Measured, batch
+from benchmarks.tune import dataset
+from benchmarks.tune.dataset import Measurement, load_batch
 from elbowroom.analysis.interference.detector import load_detector
 from elbowroom.api.advice import AdvicePolicy
 from elbowroom.api.conf.parameters import Configuration
@@ -13,42 +13,42 @@ from elbowroom.tuning.job.observation import observe
 from elbowroom.tuning.job.trials import learn
 
 
-def next_tuning(tuning: TuningState | None, measured: Measured) -> TuningState:
+def next_tuning(tuning: TuningState | None, measured: Measurement) -> TuningState:
     seen = observe(measured.run, diagnose_logs(measured.run, load_detector()).findings)
-    return learn(tuning, seen, plan.AIMS[measured.job], is_probe=True)
+    return learn(tuning, seen, dataset.OBJECTIVES[measured.job], is_probe=True)
 
 
 def tunings_of(job: str) -> list[TuningState]:
     """After each of its runs."""
     tunings: list[TuningState] = []
-    for measured in batch(f"{job}-tuned"):
+    for measured in load_batch(f"{job}-tuned"):
         tunings.append(next_tuning(tunings[-1] if tunings else None, measured))
     return tunings
 
 
-def random_runs(job: str) -> list[Measured]:
-    numbers = range(1, plan.RANDOM_RUNS // plan.RANDOM_BATCH + 1)
-    return [one for number in numbers for one in batch(f"{job}-random-{number}")]
+def random_runs(job: str) -> list[Measurement]:
+    numbers = range(1, dataset.RANDOM_RUNS // dataset.RANDOM_BATCH + 1)
+    return [one for number in numbers for one in load_batch(f"{job}-random-{number}")]
 
 
-def value(measured: Measured) -> float:
-    return plan.value_of(plan.AIMS[measured.job], measured.setting, measured.seconds)
+def objective_of(measured: Measurement) -> float:
+    return dataset.objective_value(dataset.OBJECTIVES[measured.job], measured.setting, measured.seconds)
 
 
 def compared_settings(job: str) -> dict[str, Configuration]:
     runs, tuning = random_runs(job), tunings_of(job)[-1]
     return {
         "tuned": tuning.best or tuning.own,
-        "random-8": min(runs[: plan.TUNED_RUNS], key=value).setting,
-        "random-24": min(runs, key=value).setting,
+        "random-8": min(runs[: dataset.TUNED_RUNS], key=objective_of).setting,
+        "random-24": min(runs, key=objective_of).setting,
     }
 
 
-def stated_for(job: str, defaults: Configuration) -> Configuration:
-    return defaults | plan.OWN_SIZING.get(job, {})
+def configuration_for(job: str, defaults: Configuration) -> Configuration:
+    return defaults | dataset.OWN_SIZING.get(job, {})
 
 
 def advised_defaults(start: str) -> Configuration:
-    digests = (digest_of(one.run, load_detector()) for one in batch(f"{start}-history"))
+    digests = (digest_of(one.run, load_detector()) for one in load_batch(f"{start}-history"))
     advised = best_defaults(history_from_digests(digests, Objective()), AdvicePolicy().max_loss_percent).defaults
     return advised.configuration if advised else {}

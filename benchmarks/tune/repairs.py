@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from msgspec import Struct
 
 from benchmarks.recording import record_missing
-from benchmarks.tune.records import RECORDS
+from benchmarks.tune.dataset import RECORDS
 from lab import repairs
 from lab.cluster import Lab, temporary_lab
 from lab.install import install_in_pods
@@ -32,9 +32,9 @@ def _running_lab() -> Iterator[Lab]:
 
 def _record(lab: Lab, scenes: list[str]) -> Repairs:
     with ThreadPoolExecutor(_AT_ONCE) as pool:
-        attempts = pool.map(lambda name: repairs.play(lab, name, runs_after_success=1), scenes)
+        attempts = pool.map(lambda name: repairs.run_until_repaired(lab, name, runs_after_success=1), scenes)
         return Repairs(time.time(), dict(zip(scenes, attempts, strict=True)))
 
 
 if __name__ == "__main__":
-    record_missing(RECORDS, {NAME: list(repairs.SCENES)}, _running_lab, _record)
+    record_missing(RECORDS, {NAME: list(repairs.OUT_OF_MEMORY_JOBS)}, _running_lab, _record)

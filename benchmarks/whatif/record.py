@@ -5,22 +5,19 @@ import json
 import subprocess
 from pathlib import Path
 
-from benchmarks.interference.plan import Batch
-from benchmarks.interference.rig import Rig, running_rig
-from benchmarks.machine import core_times, stolen_since
-from benchmarks.recording import record_missing
-from benchmarks.storage import compact
-from benchmarks.whatif.plan import BATCHES, SetUp
-from benchmarks.whatif.records import RECORDS, Episode, Recording
+from benchmarks.interference.dataset import Batch
+from benchmarks.interference.testbed import Testbed, running_testbed
+from benchmarks.recording import compact, core_times, record_missing, steal_since
+from benchmarks.whatif.dataset import BATCHES, RECORDS, Recording, Setup, WorkloadRun
 from elbowroom.spark.eventlog.reader import read_run
-from lab.cache import LabError, say
+from lab.cache import LabError, log_progress
 from lab.confinement import DISK_BYTES_PER_SECOND, LINK_BITS_PER_SECOND
 from lab.debian import debian
 from lab.layout import NODES
 from lab.processes import wait_for
 
 
-def record(rig: Rig, name: str) -> Recording:
+def record(rig: Testbed, name: str) -> Recording:
     series, set_up = BATCHES[name]
     batch = Batch(name=name, trials=(), executors=set_up.executors, core_limit=f"{set_up.cpu}" * (set_up.cpu < 1))
     set_link_speed(rig, set_up)
@@ -30,7 +27,7 @@ def record(rig: Rig, name: str) -> Recording:
     return Recording(series.name, set_up, compact(read_run(str(log))), episodes)
 
 
-def run(rig: Rig, batch: Batch, number: int, workload: str) -> Episode:
+def run(rig: Testbed, batch: Batch, number: int, workload: str) -> WorkloadRun:
     series, set_up = BATCHES[batch.name]
     rig.forget_cached_files()
     before = core_times()
@@ -39,21 +36,21 @@ def run(rig: Rig, batch: Batch, number: int, workload: str) -> Episode:
     began, ended, failure = json.loads(receipt.read_text())
     if failure:
         raise LabError(f"{workload} failed: {failure}")
-    episode = Episode(workload, began, ended, stolen_since(before))
-    say(f"  {workload}: {ended - began:.1f}s, {episode.stolen:.0%} stolen")
+    episode = WorkloadRun(workload, began, ended, steal_since(before))
+    log_progress(f"  {workload}: {ended - began:.1f}s, {episode.stolen:.0%} stolen")
     if not number:  # Only now are there executors to throttle.
         set_disk_speed(rig, set_up)
     return episode
 
 
-def set_link_speed(rig: Rig, set_up: SetUp) -> None:
+def set_link_speed(rig: Testbed, set_up: Setup) -> None:
     for node in NODES:
         rate = round(LINK_BITS_PER_SECOND * set_up.network)
         shape = f"qdisc replace dev {node.name} root tbf rate {rate} burst 256kb latency 50ms"
         subprocess.run(rig.lab.in_its_network([debian() / "bin/tc", *shape.split()]), check=True)
 
 
-def set_disk_speed(rig: Rig, set_up: SetUp) -> None:
+def set_disk_speed(rig: Testbed, set_up: Setup) -> None:
     """For reads, on cgroup v1. Shuffle writes stay in the page cache, whatever the disk's speed."""
     rate = round(DISK_BYTES_PER_SECOND * set_up.disk) if set_up.disk < 1 else 0
     groups = "/node-cgroup/blkio/kubepods/burstable/*/*/blkio.throttle.read_bps_device"
@@ -65,7 +62,7 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, default=RECORDS)
     parser.add_argument("--batches", type=int, help="stop after this many")
     options = parser.parse_args()
-    record_missing(options.folder, {name: name for name in BATCHES}, running_rig, record, options.batches)
+    record_missing(options.folder, {name: name for name in BATCHES}, running_testbed, record, options.batches)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Scores `elbowroom whatif` on recorded re-runs, from first task to last."""
 
 import argparse
+import csv
 import json
 from collections import defaultdict
 from collections.abc import Iterable
@@ -12,15 +13,49 @@ from statistics import median
 from msgspec import Struct
 from msgspec.structs import replace
 
-from benchmarks.predict import PUBLIC_INDEX
-from benchmarks.storage import read_records
-from benchmarks.whatif.plan import HELD_OUT, PLAIN, STUDIED, SetUp
-from benchmarks.whatif.public import score_public_runs
-from benchmarks.whatif.records import RECORDS, Recording
+from benchmarks.recording import PUBLIC_INDEX, read_records
+from benchmarks.whatif.dataset import BASELINE, DEVELOPMENT, HELD_OUT, RECORDS, Recording, Setup
 from elbowroom.analysis.tasks import TaskResource, TaskTable, task_table
 from elbowroom.prediction.whatif import Scenario, WhatIf
+from elbowroom.spark.eventlog.reader import read_run
 
-MATTERS = 1.2  # A change that the workload hardly feels is too easy to foresee.
+
+NEAR_FACTOR = 2
+
+
+def _public_errors(source: list[TaskTable], cores: int, real: list[TaskTable]) -> list[tuple[float, float]]:
+    """Ours, and that of dividing the time by the cores. From first task to last, against the real runs' median."""
+    span = median(work.span for work in real)
+    models = [(WhatIf(work), work.span) for work in source]
+    return [
+        (
+            abs(model.outcome(Scenario(cores=cores)).task_span_seconds / span - 1),
+            abs(own * model.cores / cores / span - 1),
+        )
+        for model, own in models
+    ]
+
+
+def score_public_runs(index: Path) -> float:
+    """Prints a table, and gives the median error."""
+    runs: dict[tuple[str, str], dict[int, list[TaskTable]]] = defaultdict(lambda: defaultdict(list))
+    for row in csv.DictReader(index.read_text().splitlines()):
+        work = task_table(read_run(str(index.parent / row["file"])))
+        runs[row["application"], row["input_size"]][int(row["cores"])].append(work)
+    scores: dict[tuple[str, bool], list[tuple[float, float]]] = defaultdict(list)
+    for (job, _), by_cores in runs.items():
+        for before, after in permutations(by_cores, 2):
+            is_far = max(before, after) > NEAR_FACTOR * min(before, after)
+            scores[job, is_far] += _public_errors(by_cores[before], after, by_cores[after])
+    print(f"{'Public job':12}{'Cores change':16}{'Cases':>6}{'Median error':>14}{'Time / cores':>14}")
+    for (job, is_far), pairs in sorted(scores.items()):
+        ours, plain = map(median, zip(*pairs, strict=True))
+        change = f"{'over' if is_far else 'up to'} {NEAR_FACTOR}x"
+        print(f"{job:12}{change:16}{len(pairs):6}{ours:14.0%}{plain:14.0%}")
+    return median(ours for pairs in scores.values() for ours, _ in pairs)
+
+
+MIN_EFFECT = 1.2  # A change that the workload hardly feels is too easy to foresee.
 
 
 class Case(Struct, frozen=True):
@@ -35,7 +70,7 @@ class Case(Struct, frozen=True):
 
     @property
     def matters(self) -> bool:
-        return max(self.before, self.real) >= MATTERS * min(self.before, self.real)
+        return max(self.before, self.real) >= MIN_EFFECT * min(self.before, self.real)
 
     @property
     def plain_error(self) -> float:
@@ -58,7 +93,7 @@ def works_of(recording: Recording) -> dict[str, TaskTable]:
     return works
 
 
-def change_between(before: SetUp, after: SetUp) -> tuple[str, Scenario]:
+def change_between(before: Setup, after: Setup) -> tuple[str, Scenario]:
     if before.executors != after.executors:
         return "cores", Scenario(cores=after.executors)
     speeds = {one: getattr(after, one) / getattr(before, one) for one in TaskResource}
@@ -70,7 +105,7 @@ def cases_by_kind(recordings: Iterable[Recording]) -> dict[str, list[Case]]:
     """From each plain run to every other run, and back."""
     cases = defaultdict(list)
     for (before, sources), (after, targets) in permutations([(one.set_up, works_of(one)) for one in recordings], 2):
-        if PLAIN in (before, after):
+        if BASELINE in (before, after):
             kind, change = change_between(before, after)
             for name, source in sources.items():
                 foreseen = WhatIf(source).outcome(change).task_span_seconds
@@ -87,7 +122,7 @@ def print_scores(series: str, by_kind: dict[str, list[Case]]) -> None:
         print(f"  {kind:20}{len(cases):6}{median(errors):14.0%}{max(errors):8.0%}{plain:8.0%}{where_felt}")
 
 
-def figures_of(by_kind: dict[str, list[Case]]) -> dict[str, float]:
+def metrics_of(by_kind: dict[str, list[Case]]) -> dict[str, float]:
     if not {"cores", TaskResource.CPU} <= by_kind.keys():
         raise SystemExit("re-runs with other cores or CPU are missing; `make record-whatif` records them")
     pooled = {"median": by_kind["cores"] + by_kind[TaskResource.CPU]} | by_kind
@@ -101,12 +136,12 @@ def main() -> None:
     options = parser.parse_args()
     recordings = read_records(options.folder, Recording)
     studied, held_out = (
-        cases_by_kind(one for one in recordings if one.series == it.name) for it in (STUDIED, HELD_OUT)
+        cases_by_kind(one for one in recordings if one.series == it.name) for it in (DEVELOPMENT, HELD_OUT)
     )
-    figures = figures_of(held_out) | {"studied_median_error": figures_of(studied)["median_error"]}
+    figures = metrics_of(held_out) | {"studied_median_error": metrics_of(studied)["median_error"]}
     days = sorted({f"{datetime.fromtimestamp(one.run.started, UTC):%Y-%m-%d}" for one in recordings})
     print(f"Re-runs in the lab, recorded {', '.join(days)}. `make record-whatif` records afresh any that are deleted.")
-    print(f"Scaled: the error of scaling the whole time. Felt: cases whose real time changed {MATTERS}x or more.")
+    print(f"Scaled: the error of scaling the whole time. Felt: cases whose real time changed {MIN_EFFECT}x or more.")
     print_scores("Long runs, held out", held_out)
     print_scores("Short runs, studied", studied)
     print()

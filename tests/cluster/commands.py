@@ -14,7 +14,7 @@ import zstandard
 
 from elbowroom.cli.main import main
 from lab import programs
-from lab.keys import write_kubeconfig
+from lab.certificates import write_kubeconfig
 from lab.processes import wait_for
 
 

@@ -49,7 +49,7 @@ def test_each_attempt_of_a_retried_application_has_its_own_diagnosis(world, logs
     world.set_policy()
     world.submit()
     first = world.start()
-    replay.leave_log(world.lab, logs / "moved.zstd", first)
+    replay.write_event_log(world.lab, logs / "moved.zstd", first)
     replay.set_state(world.lab, world.name, "FAILING")
     replay.set_state(world.lab, world.name, "PENDING_RERUN")
     assert world.ended(first)["phase"] == "Failed"
@@ -62,7 +62,7 @@ def test_a_run_is_learned_though_its_application_is_deleted_as_it_ends(world, lo
     world.set_policy()
     world.submit()
     spark_id = world.start()
-    replay.leave_log(world.lab, logs / "clean.zstd", spark_id)
+    replay.write_event_log(world.lab, logs / "clean.zstd", spark_id)
     replay.set_state(world.lab, world.name, "COMPLETED")
     world.api.call("DELETE", world.path)
     assert world.ended(spark_id)["phase"] == "Completed"
@@ -74,14 +74,14 @@ def test_a_run_that_ends_and_goes_while_the_controller_is_down_is_counted_once(w
     world.submit()
     spark_id = world.start()
     world.controller.stop()
-    replay.leave_log(world.lab, logs / "clean.zstd", spark_id)
+    replay.write_event_log(world.lab, logs / "clean.zstd", spark_id)
     world.api.call("DELETE", world.path)
     world.controller.start()
     assert world.ended(spark_id)["phase"] == "Completed"
 
     # As if the controller had been killed between writing the profile and the diagnosis.
     (diagnosis,) = scenario.diagnoses_of(world.lab, world.name)
-    path = f"{scenario.OURS}/sparkdiagnoses/{diagnosis['metadata']['name']}"
+    path = f"{scenario.ELBOWROOM_API}/sparkdiagnoses/{diagnosis['metadata']['name']}"
     world.api.call("PATCH", path, {"status": {"phase": "Running", "ended": None}})
     assert world.ended(spark_id)["phase"] == "Completed"
     assert (world.profile()["runCount"], world.profile()["model"]["runs"]) == (1, 1)

@@ -92,7 +92,9 @@ def test_a_run_that_the_controller_counted_under_a_declared_job_is_not_counted_a
     (world.lab.layout.event_logs / spark_id).write_text(log.read_text())
     world.finish(spark_id, None)
     assert (backfill("-n", "spark")["alreadyCounted"], world.profile()["runCount"]) == (1, 1)
-    assert not [one for one in world.api.items(f"{scenario.OURS}/sparkprofiles") if "another" in one["spec"]["job"]]
+    assert not [
+        one for one in world.api.items(f"{scenario.ELBOWROOM_API}/sparkprofiles") if "another" in one["spec"]["job"]
+    ]
 
 
 def test_the_example_job_is_valid_and_has_a_pod_for_each_shard(world):

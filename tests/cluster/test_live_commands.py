@@ -79,7 +79,7 @@ def test_a_viewer_of_one_namespace_learns_why_a_deleted_application_was_slow(wor
     for name in (earlier, f"sparkdiagnosis/{earlier}"):
         assert command(viewer, "explain", name, "-ojson").json["status"]["sparkApplicationId"] == first
 
-    world.api.call("DELETE", f"{scenario.OURS}/sparkdiagnoses/{earlier}")
+    world.api.call("DELETE", f"{scenario.ELBOWROOM_API}/sparkdiagnoses/{earlier}")
     (job,) = finished(plugin(viewer, "history", world.name, "-o", "json")).json["jobs"]
     runs = {run["sparkApplicationId"]: run for run in job["runs"]}
     assert (job["runCount"], len(job["runs"])) == (2, 2)

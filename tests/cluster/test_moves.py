@@ -86,7 +86,7 @@ def test_a_job_that_failed_after_a_move_stays_until_that_diagnosis_is_deleted(wo
     run = ContendedRun(world).start()
     world.status_when(lambda status: condition(status, "Move").get("reason") == "EarlierRunFailed")
     assert not run.is_evicted()
-    world.api.call("DELETE", f"{scenario.OURS}/sparkdiagnoses/{world.name}-{world.name}")
+    world.api.call("DELETE", f"{scenario.ELBOWROOM_API}/sparkdiagnoses/{world.name}-{world.name}")
     move_reaches(world, "Evicted")
 
 

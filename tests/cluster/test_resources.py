@@ -49,7 +49,7 @@ def test_the_labs_own_crd_takes_the_demo_job_and_prunes_foreign_status(world):
     def in_another_group(text):
         return yaml.safe_load(text.replace("sparkoperator.k8s.io", "own.example.com"))
 
-    world.lab.apply(in_another_group(cluster.OWN_CRD.read_text()))
+    world.lab.apply(in_another_group(cluster.MINIMAL_CRD.read_text()))
     world.lab.wait_for_kinds()
     job = in_another_group(json.dumps(scenario.orders_job("own", 1)))
     collection = "/apis/own.example.com/v1beta2/namespaces/spark/sparkapplications"

@@ -61,7 +61,7 @@ class World:
         kind = {"apiVersion": "elbowroom.io/v1alpha1", "kind": "SparkDiagnosis"}
         ended = {"phase": "Completed", "ended": datetime.now(UTC).isoformat()}
         body = {"metadata": {"name": f"{self.name}-{job}"}, "spec": spec, "status": ended | status}
-        self.create(f"{scenario.OURS}/sparkdiagnoses", kind | body)
+        self.create(f"{scenario.ELBOWROOM_API}/sparkdiagnoses", kind | body)
 
     def kubectl(self, verb, manifest, *options):
         return self.lab.run("kubectl", verb, "-f", "-", "-o", "json", *options, stdin=json.dumps(manifest))
@@ -81,7 +81,7 @@ class World:
 
     def finish(self, spark_id, recording, state="COMPLETED"):
         if recording:
-            replay.leave_log(self.lab, recording, spark_id)
+            replay.write_event_log(self.lab, recording, spark_id)
         replay.set_state(self.lab, self.name, state)
         return self.ended(spark_id)
 
@@ -99,7 +99,7 @@ class World:
         return self.api.get(self.path)["metadata"].get("annotations", {})
 
     def profile(self):
-        profiles = self.api.items(f"{scenario.OURS}/sparkprofiles")
+        profiles = self.api.items(f"{scenario.ELBOWROOM_API}/sparkprofiles")
         return next((one["status"] for one in profiles if one["spec"]["job"] == self.name), None)
 
     def events(self):

@@ -39,7 +39,7 @@ def lab():
         try:
             install_in_pods(lab, "--set", "controller.pollSeconds=2", "--set", "webhook.replicas=1")
             lab.apply(jvm_job())
-            list(pool.map(lambda name: failures.play(lab, name, event_log=False), ENDED | STUCK))
+            list(pool.map(lambda name: failures.run_failure(lab, name, event_log=False), ENDED | STUCK))
             yield lab
         finally:
             print(lab.kubectl("get", "-A", "sparkdiagnoses", "-o", "yaml"))
@@ -89,7 +89,7 @@ def test_a_jvm_job_with_jars_and_a_sidecar_is_followed_on_spark_3(lab, tmp_path)
 
 def test_a_job_that_ran_out_of_memory_is_repaired_at_its_next_admission(lab):
     repairs.allow_tuning(lab)
-    failed, repaired = repairs.play(lab, "short-of-overhead")
+    failed, repaired = repairs.run_until_repaired(lab, "short-of-overhead")
     assert (failed.phase, failed.step, failed.recommended) == (
         "Failed",
         "Repair",

@@ -61,7 +61,7 @@ def test_the_undisturbed_runs_raised_no_alarm_and_they_alone_taught_the_model(ou
     for name in scenario.SMALL_SIZES:
         status = scenario.wait_for_diagnosis(outcome.lab, name)["status"]
         assert (status["findings"], status["moves"]) == ([], [])
-    (profile,) = outcome.lab.api.items(f"{scenario.OURS}/sparkprofiles")
+    (profile,) = outcome.lab.api.items(f"{scenario.ELBOWROOM_API}/sparkprofiles")
     assert (profile["status"]["runCount"], profile["status"]["model"]["runs"]) == (3, 2)
 
 
@@ -101,4 +101,4 @@ def test_uninstalling_takes_our_labels_off_the_nodes_and_keeps_the_diagnoses(out
     assert "elbowroom.io/disk-room" in labels()
     outcome.lab.helm("uninstall", "elbowroom", "-n", "elbowroom")
     assert not [one for one in labels() if one.startswith("elbowroom.io/")]
-    assert len(outcome.lab.api.items(f"{scenario.OURS}/sparkdiagnoses")) == 3
+    assert len(outcome.lab.api.items(f"{scenario.ELBOWROOM_API}/sparkdiagnoses")) == 3

@@ -231,7 +231,7 @@ def test_outside_the_watched_namespaces_nothing_is_reviewed_followed_or_writable
 
 def test_an_upgrade_and_a_rendered_sync_keep_the_certificate_and_every_stored_object(world):
     def stored():
-        return [world.api.items(f"{scenario.OURS}/{plural}") for plural in ("sparkdiagnoses", "sparkprofiles")]
+        return [world.api.items(f"{scenario.ELBOWROOM_API}/{plural}") for plural in ("sparkdiagnoses", "sparkprofiles")]
 
     world.set_policy()
     world.submit()

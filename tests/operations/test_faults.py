@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 import zstandard
 
-from benchmarks.read_grow import grow
+from benchmarks.large_log import repeat_jobs
 from elbowroom.api import names
 from lab import replay, scenario
 from lab.install import LocalProcess
@@ -119,7 +119,7 @@ def test_a_controller_killed_at_its_eviction_does_not_evict_again(world, proxy, 
 )
 def test_a_controller_killed_amid_its_last_writes_counts_the_run_once(world, proxy, when, collection):
     spark_id = started(world)
-    replay.leave_log(world.lab, CLEAN, spark_id)
+    replay.write_event_log(world.lab, CLEAN, spark_id)
     revive = kill_at(
         world,
         proxy,
@@ -252,7 +252,7 @@ def test_a_run_is_learned_once_its_log_store_is_back(world):
 
 def test_a_corrupt_profile_is_left_alone_and_the_run_is_learned_once_it_is_deleted(world):
     world.finish(started(world), replay.RECORDINGS / "orders-small.zstd")
-    path = f"{scenario.OURS}/sparkprofiles/{names.profile_name(world.name)}"
+    path = f"{scenario.ELBOWROOM_API}/sparkprofiles/{names.profile_name(world.name)}"
     corrupt = world.api.call("PATCH", path, {"status": {"tuning": {"own": {"cores": -1}}}})
     status = world.finish(world.start(), CLEAN)
     assert (status["phase"], condition(status, "EventLog")["reason"]) == ("Completed", "NotLearned")
@@ -265,7 +265,7 @@ def test_a_corrupt_profile_is_left_alone_and_the_run_is_learned_once_it_is_delet
 @pytest.mark.parametrize("is_watching", [True, False])
 def test_an_application_made_again_under_its_name_is_another(world, is_watching):
     first = started(world)
-    replay.leave_log(world.lab, replay.RECORDINGS / "orders-small.zstd", first)
+    replay.write_event_log(world.lab, replay.RECORDINGS / "orders-small.zstd", first)
     if not is_watching:
         world.controller.stop()
     world.api.call("DELETE", world.path)
@@ -281,6 +281,6 @@ def test_an_application_made_again_under_its_name_is_another(world, is_watching)
 def test_a_log_past_the_small_lanes_limit_is_learned(world):
     spark_id = started(world)
     with zstandard.open(CLEAN) as small, (world.lab.layout.event_logs / spark_id).open("wb") as large:
-        large.writelines(grow(small.read(), 300))
+        large.writelines(repeat_jobs(small.read(), 300))
     assert condition(world.finish(spark_id, None), "EventLog")["reason"] == "Read"
     assert_whole(world)

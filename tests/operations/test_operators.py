@@ -110,7 +110,9 @@ def test_it_starts_with_neither_kind_and_notices_each_when_it_comes(world):
         assert "Apache's SparkApplication is served" in checks
         assert "it answered a dry run" in checks
     finally:
-        world.lab.kubectl("create", "-f", cluster.UPSTREAM_CRD if cluster.UPSTREAM_CRD.exists() else cluster.OWN_CRD)
+        world.lab.kubectl(
+            "create", "-f", cluster.UPSTREAM_CRD if cluster.UPSTREAM_CRD.exists() else cluster.MINIMAL_CRD
+        )
         world.lab.wait_for_kinds()
     world.submit()
     assert world.finish(world.start(), replay.RECORDINGS / "clean.zstd")["phase"] == "Completed"
@@ -142,7 +144,7 @@ def test_a_schedules_runs_are_one_job_that_its_labels_opt_in_to_tuning(world):
 
     world.set_policy(mode="Enforce", tuning={"apply": True})
     name = world.create(scenario.APPLICATION_LIST, child(1800000000000000000))["metadata"]["name"]
-    replay.leave_log(world.lab, replay.RECORDINGS / "clean.zstd", replay.start_attempt(world.lab, name))
+    replay.write_event_log(world.lab, replay.RECORDINGS / "clean.zstd", replay.start_attempt(world.lab, name))
     replay.set_state(world.lab, name, "COMPLETED")
     wait_for("the prediction", lambda: "from 1 earlier run" in str(world.dry_run(child(1800003600000000000))))
     assert (
@@ -169,7 +171,7 @@ def test_the_log_of_an_earlier_application_of_the_same_name_is_not_taken_for_its
     world.set_policy()
     apache = Apache(world)
     apache.submit()
-    replay.leave_log(world.lab, replay.RECORDINGS / "clean.zstd", spark_id := apache.start())
+    replay.write_event_log(world.lab, replay.RECORDINGS / "clean.zstd", spark_id := apache.start())
     apache.go_through("Failed", "TerminatedWithoutReleaseResources")
     assert "an earlier run's" in condition(world.ended(spark_id), "EventLog")["message"]
 

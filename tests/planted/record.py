@@ -20,7 +20,7 @@ from pathlib import Path
 
 import zstandard
 
-from lab.local_spark import furnish, last_log, logging_options, submit
+from lab.local_spark import last_log, logging_options, prepare_scratch, submit
 from lab.programs import java_home, spark_home
 
 JOBS = Path(__file__).with_name("jobs")
@@ -58,7 +58,7 @@ def record(script):
     options = shlex.split(" ".join(re.findall(r"^# submit:(.*)$", source, re.MULTILINE)))
     with tempfile.TemporaryDirectory(prefix="planted-") as name:
         scratch = Path(name)
-        furnish(scratch)
+        prepare_scratch(scratch)
         shutil.copy(script, scratch)
         if re.search(r"^# prepare$", source, re.MULTILINE):
             status, output = submit(scratch, [script.name, "prepare"], LONGEST_SECONDS)

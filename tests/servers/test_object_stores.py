@@ -7,7 +7,7 @@ import time
 import pytest
 import zstandard
 
-from benchmarks.read_grow import grow
+from benchmarks.large_log import repeat_jobs
 from elbowroom.spark.eventlog.discovery import find_log, list_logs
 from elbowroom.spark.eventlog.errors import LogNotFoundError
 from elbowroom.spark.eventlog.reader import read_run
@@ -48,7 +48,7 @@ def test_file_and_zip(store, packed, clean):
 
 def test_file_of_several_blocks(store, text):
     url, upload = store
-    upload("large/app", b"".join(grow(text, 80)))
+    upload("large/app", b"".join(repeat_jobs(text, 80)))
     run = read_run(f"{url}/large/app")
     assert (len(run.tasks), run.partial_reason) == (80 * 41, None)
 

@@ -24,7 +24,7 @@ SETTINGS = {"spark.ui.enabled": "true", "spark.ui.port": "0", "spark.executor.me
 def record(version, scenario):
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        local_spark.furnish(scratch, version)
+        local_spark.prepare_scratch(scratch, version)
         options = ["--master", "local-cluster[2,1,1024]", *local_spark.as_options(SETTINGS)]
         status, output = local_spark.submit(scratch, [*options, str(HERE / "job.py"), scenario], 400)
         assert status == 0, output[-4000:]

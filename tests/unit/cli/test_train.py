@@ -5,7 +5,7 @@ import shutil
 import pytest
 import zstandard
 
-from benchmarks.interference.records import RECORDS
+from benchmarks.interference.dataset import RECORDS
 from elbowroom.cli.train import train
 from elbowroom.errors import InputError
 from tests.stored import stored_bytes

@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks.predict import indexed_jobs, recorded_jobs, score
+from benchmarks.prediction.score import indexed_jobs, recorded_jobs, score
 from elbowroom.errors import InputError
 from elbowroom.prediction.model import estimate
 from elbowroom.spark.eventlog.reader import read_run

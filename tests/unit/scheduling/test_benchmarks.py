@@ -3,11 +3,11 @@
 import pytest
 from msgspec.structs import replace
 
-from benchmarks.placement import records, score
+from benchmarks.placement import dataset, score
 from benchmarks.placement.baseline import pod_to_evict
-from benchmarks.placement.plan import Arm, batches
-from benchmarks.risk import records as risk_records
-from benchmarks.risk.score import rated
+from benchmarks.placement.dataset import Arm, batches
+from benchmarks.risk import dataset as risk_records
+from benchmarks.risk.score import rate_runs
 from elbowroom.scheduling.placement.pressure import NodeReading
 
 OWN = "spark/exec-1"
@@ -15,7 +15,7 @@ OWN = "spark/exec-1"
 
 @pytest.fixture(scope="module")
 def batch():
-    return next(one for one in records.load_all() if one.name == "before")
+    return next(one for one in dataset.load_recordings() if one.name == "before")
 
 
 def lasting(batch, seconds):
@@ -26,7 +26,7 @@ def lasting(batch, seconds):
 
 
 def test_a_full_cpu_is_the_riskier_the_more_the_neighbour_requests():
-    cases = [one for recording in risk_records.load_all() for one in rated(recording) if one.node_cpu > 0.9]
+    cases = [one for recording in risk_records.load_recordings() for one in rate_runs(recording) if one.node_cpu > 0.9]
     found = {one.case.episode.trial.loads[0].strength: one.risk for one in cases if one.case.workload == "store_scan"}
     risks = [found[strength] for strength in ("meek", "light", "even", "heavy")]
     assert [risk.level for risk in risks] == ["Medium", "High", "High", "High"]
@@ -36,7 +36,7 @@ def test_a_full_cpu_is_the_riskier_the_more_the_neighbour_requests():
 def test_a_slow_machines_batch_weighs_no_more_than_a_fast_ones(batch):
     fast = lasting(batch, {Arm.UNDISTURBED: 100, Arm.DEFAULT: 200, Arm.EVICT_BUSIEST: 250, Arm.ELBOWROOM: 100})
     slow = lasting(batch, {Arm.UNDISTURBED: 300, Arm.DEFAULT: 600, Arm.EVICT_BUSIEST: 750, Arm.ELBOWROOM: 450})
-    assert [score.won_back([fast, slow], arm) for arm in (Arm.ELBOWROOM, Arm.EVICT_BUSIEST)] == [0.75, -0.5]
+    assert [score.recovered_share([fast, slow], arm) for arm in (Arm.ELBOWROOM, Arm.EVICT_BUSIEST)] == [0.75, -0.5]
 
 
 def test_start_up_runs_from_apply_to_the_first_task(batch):
@@ -54,7 +54,7 @@ def test_a_wrong_result_counts_as_a_failure(batch, change, failed):
 
 def test_a_resumed_recording_goes_on_with_the_same_plan():
     planned = {(one.name, one.repeat): list(one.trials) for one in batches()}
-    for recording in records.load_all():
+    for recording in dataset.load_recordings():
         assert [(one.scene, one.arm) for one in recording.trials] == planned[recording.name, recording.repeat]
 
 

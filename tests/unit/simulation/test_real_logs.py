@@ -2,9 +2,9 @@
 
 import pytest
 
-from benchmarks.placement.plan import Arm
-from benchmarks.simulate.pairs import pairs_of
-from benchmarks.simulate.runs import lab_runs, scenario_of
+from benchmarks.placement.dataset import Arm
+from benchmarks.simulate.cross_validation import pairs_of
+from benchmarks.simulate.dataset import lab_runs, scenario_of
 from elbowroom.api.conf.properties import ExecutorSizing
 from elbowroom.api.diagnosis import DiagnosisSpec, SparkDiagnosis
 from elbowroom.api.meta import ObjectMeta

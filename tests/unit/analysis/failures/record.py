@@ -13,6 +13,7 @@ import zstandard
 
 from lab import failures, programs, scenario
 from lab.cluster import temporary_lab
+from lab.scenario import state_of
 from tests.paths import DATA
 from tests.planted.record import _compact
 
@@ -52,11 +53,11 @@ def _watch(lab, kind):
 
 
 def _play(lab, name):
-    failures.play(lab, name, event_log=True)
-    time.sleep(STUCK_SECONDS if failures.SCENES[name].is_stuck else 2)
+    failures.run_failure(lab, name, event_log=True)
+    time.sleep(STUCK_SECONDS if failures.FAILURES[name].is_stuck else 2)
     application = lab.api.get(scenario.application_path(name))
     application["metadata"] = {key: application["metadata"][key] for key in ("name", "namespace", "uid")}
-    print(name, failures.state_of(lab, name), flush=True)
+    print(name, state_of(lab, name), flush=True)
     return {"application": application, "driverLog": scenario.driver_log(lab, name), "until": time.time()}
 
 
@@ -81,4 +82,4 @@ def _keep(lab, name, text):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or sys.exit(f"name some of: {' '.join(failures.SCENES)}"))
+    main(sys.argv[1:] or sys.exit(f"name some of: {' '.join(failures.FAILURES)}"))

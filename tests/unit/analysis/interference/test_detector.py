@@ -4,8 +4,7 @@ import msgspec
 import pytest
 
 from benchmarks.interference import verdicts
-from benchmarks.interference.plan import batches
-from benchmarks.interference.records import load_recordings
+from benchmarks.interference.dataset import batches, load_recordings
 from benchmarks.interference.verdicts import Evidence
 from elbowroom.analysis.interference.recordings import label_runs
 from elbowroom.analysis.interference.training import train, training_set

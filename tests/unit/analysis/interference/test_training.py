@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from benchmarks.interference.records import load_recordings
+from benchmarks.interference.dataset import load_recordings
 from elbowroom.analysis.interference.detector import SHIPPED_DETECTOR
 from elbowroom.analysis.interference.recordings import label_runs
 from elbowroom.analysis.interference.training import UNDISTURBED, train, training_set

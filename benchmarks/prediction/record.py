@@ -14,12 +14,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks.predict_records import Recording, path_of, save
+from benchmarks.prediction.dataset import Recording, path_of, save
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.run import Run
 from lab import programs
 from lab.api import APPLICATIONS
-from lab.cache import LabError, say
+from lab.cache import LabError, log_progress
 from lab.cluster import NAMESPACE, Lab, temporary_lab, why_no_nodes
 from lab.layout import NODE_EVENT_LOGS
 from lab.processes import wait_for
@@ -46,8 +46,8 @@ def main() -> None:
                 run = spark(job, size, cores)
                 day = datetime.fromtimestamp(run.started, UTC).date().isoformat()
                 save(Recording(job, size, cores, day, run, options.local))
-                say(f"{job} at size {size} on {cores} cores took {run.seconds:.1f}s")
-    say(f"{len(missing)} runs are left to record")
+                log_progress(f"{job} at size {size} on {cores} cores took {run.seconds:.1f}s")
+    log_progress(f"{len(missing)} runs are left to record")
 
 
 @contextmanager
@@ -67,7 +67,7 @@ def local_spark() -> Iterator[Spark]:
 
 
 def stage_files(shared: Path) -> None:
-    shutil.copy(Path(__file__).with_name("predict_jobs.py"), shared)
+    shutil.copy(Path(__file__).with_name("jobs.py"), shared)
     draw = random.Random(0).getrandbits
     first = shared / "0.csv"
     with first.open("w") as orders:
@@ -110,7 +110,7 @@ def run_locally(folder: Path, job: str, size: int, cores: int) -> Run:
         "--driver-memory",
         "512m",
     ]
-    command += [*(word for each in settings for word in ("--conf", each)), "predict_jobs.py", job, str(size), "."]
+    command += [*(word for each in settings for word in ("--conf", each)), "jobs.py", job, str(size), "."]
     result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)
     if result.returncode:
         raise LabError(f"{job} failed:\n{result.stdout[-3000:]}{result.stderr[-3000:]}")
@@ -131,7 +131,7 @@ def application(name: str, arguments: list[str], cores: int) -> dict[str, Any]:
             "mode": "cluster",
             "image": "lab.local/spark:lab",
             "sparkVersion": "4.3.0",
-            "mainApplicationFile": f"local://{MOUNT}/predict_jobs.py",
+            "mainApplicationFile": f"local://{MOUNT}/jobs.py",
             "arguments": arguments,
             "sparkConf": {"spark.eventLog.enabled": "true", "spark.eventLog.dir": f"file://{MOUNT}"},
             "volumes": [{"name": "shared", "hostPath": {"path": NODE_EVENT_LOGS}}],

@@ -1,6 +1,6 @@
 """Kubelets and drivers, each on a loopback port of its own, or a webhook that does nothing.
 
-Run as `python -m benchmarks.scale.stand_ins KEYS (cluster | webhook)`. It prints its ports, and ends with its input.
+Run as `python -m benchmarks.scale.fakes KEYS (cluster | webhook)`. It prints its ports, and ends with its input.
 """
 
 import asyncio
@@ -27,7 +27,7 @@ def _stamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
 
 
-class StandIns:
+class FakeCluster:
     def __init__(self) -> None:
         self._began = time.time() - _HISTORY_SECONDS
         self._hot: dict[int, float] = {}  # Since when.
@@ -107,7 +107,7 @@ async def _listen(runner: web.BaseRunner, count: int, tls: ssl.SSLContext | None
 
 
 async def _serve(keys: Path, part: str) -> None:
-    tls, stand_ins = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), StandIns()
+    tls, stand_ins = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), FakeCluster()
     tls.load_cert_chain(keys / "loopback.crt", keys / "loopback.key")
     numbers: dict[int, int] = {}
 

@@ -18,7 +18,7 @@ import aiohttp
 
 from benchmarks.scale import objects, plan
 from lab import scenario
-from lab.cache import LabError, say
+from lab.cache import LabError, log_progress
 from lab.cluster import Lab, temporary_lab
 from lab.install import LocalProcess, installed_on_loopback
 
@@ -29,7 +29,7 @@ POLL_SECONDS = 5  # The chart's default.
 
 
 @dataclass
-class Rig:
+class Testbed:
     lab: Lab
     webhook: LocalProcess
     controller: LocalProcess
@@ -54,11 +54,11 @@ class Rig:
         await self.call("PATCH", f"{scenario.application_path(name)}/status", objects.application_status(name, state))
 
     async def add_half(self, which: int) -> None:
-        say(f"creating half {which + 1} of the cluster")
-        await at_once(self._add_node, plan.half(plan.NODES, which))
-        await at_once(self._add_profile, plan.half(plan.PROFILES, which))
+        log_progress(f"creating half {which + 1} of the cluster")
+        await concurrently(self._add_node, plan.half(plan.NODES, which))
+        await concurrently(self._add_profile, plan.half(plan.PROFILES, which))
         waiting = (plan.RUNNING + number for number in plan.half(plan.APPLICATIONS - plan.RUNNING, which))
-        await at_once(self._add_application, [*plan.half(plan.RUNNING, which), *waiting])
+        await concurrently(self._add_application, [*plan.half(plan.RUNNING, which), *waiting])
 
     async def _add_node(self, number: int) -> None:
         await self.call("POST", "/api/v1/nodes", objects.node(number, self.kubelet_ports[number]))
@@ -67,7 +67,7 @@ class Rig:
             await self.call("POST", scenario.PODS, objects.pod(f"other-{number}-{other}", number, {}))
 
     async def _add_profile(self, number: int) -> None:
-        await self.call("POST", f"{scenario.OURS}/sparkprofiles", objects.profile(number))
+        await self.call("POST", f"{scenario.ELBOWROOM_API}/sparkprofiles", objects.profile(number))
 
     async def _add_application(self, number: int) -> None:
         name, is_running = f"app-{number}", number < plan.RUNNING
@@ -87,7 +87,7 @@ class Rig:
         return dict(metadata)
 
 
-async def at_once(work: Callable[[T], Awaitable[R]], items: Iterable[T], clients: int = 16) -> list[R]:
+async def concurrently(work: Callable[[T], Awaitable[R]], items: Iterable[T], clients: int = 16) -> list[R]:
     left = iter(items)
 
     async def client() -> list[R]:
@@ -111,21 +111,21 @@ def peak_mb(pid: int) -> float:
 
 
 @contextlib.contextmanager
-def _stand_ins(lab: Lab, part: str) -> Iterator[list[list[int]]]:
-    command = [sys.executable, "-m", "benchmarks.scale.stand_ins", str(lab.layout.keys), part]
+def _fakes(lab: Lab, part: str) -> Iterator[list[list[int]]]:
+    command = [sys.executable, "-m", "benchmarks.scale.fakes", str(lab.layout.keys), part]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.stdout
         yield json.loads(process.stdout.readline())
 
 
 @contextlib.asynccontextmanager
-async def running_rig() -> AsyncIterator[Rig]:
+async def running_testbed() -> AsyncIterator[Testbed]:
     """Elbowroom is installed, and stopped."""
     with (
         temporary_lab(with_nodes=False) as lab,
         installed_on_loopback(lab, POLL_SECONDS) as (webhook, controller),
-        _stand_ins(lab, "cluster") as (kubelets, drivers),
-        _stand_ins(lab, "webhook") as ((idle_webhook,), _),
+        _fakes(lab, "cluster") as (kubelets, drivers),
+        _fakes(lab, "webhook") as ((idle_webhook,), _),
     ):
         policy = scenario.manifest("policy.yaml")
         policy["spec"]["eventLogs"]["allowedLocations"] = [str(lab.layout.event_logs)]
@@ -137,4 +137,4 @@ async def running_rig() -> AsyncIterator[Rig]:
         tls = ssl.create_default_context(cafile=lab.layout.keys / "ca.crt")
         tls.load_cert_chain(lab.layout.keys / "admin.crt", lab.layout.keys / "admin.key")
         async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=tls)) as session:
-            yield Rig(lab, webhook, controller, session, kubelets, drivers, idle_webhook)
+            yield Testbed(lab, webhook, controller, session, kubelets, drivers, idle_webhook)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from benchmarks.storage import ALL_RECORDS, read_records, record_path, write_record
+from benchmarks.recording import ALL_RECORDS, read_records, record_path, write_record
 from elbowroom.spark.run import Run
 
 RECORDS = ALL_RECORDS / "predict"
@@ -30,7 +30,7 @@ def save(recording: Recording) -> None:
     write_record(RECORDS, _name(slim.job, slim.size, slim.cores), slim)
 
 
-def load_all() -> list[Recording]:
+def load_recordings() -> list[Recording]:
     return read_records(RECORDS, Recording)
 
 

@@ -9,7 +9,7 @@ from lab import operator_webhooks
 from lab.layout import API_SERVICE_ADDRESS, BRIDGE_ADDRESS, NODES, Layout
 
 
-def make_keys(layout: Layout) -> None:
+def issue_certificates(layout: Layout) -> None:
     """Writes `<name>.crt`, `<name>.key` and `<name>.kubeconfig` for each part."""
     layout.keys.mkdir()
     authority = trustme.CA(organization_name="elbowroom lab")

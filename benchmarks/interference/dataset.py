@@ -1,11 +1,19 @@
 """What is recorded: a seeded sample of workloads, sizes and loads, in batches of one Spark application each."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from random import Random
 
 from msgspec import Struct
 
-from elbowroom.analysis.interference.recordings import LARGE, SMALL, InjectedLoad, RunSpec
+from benchmarks.recording import ALL_RECORDS, read_records
+from elbowroom.analysis.interference.recordings import (
+    LARGE,
+    SMALL,
+    InjectedLoad,
+    Recording,
+    RunSpec,
+)
 
 NODES = ("node-1", "node-2")
 WARM_UP, FRESH = "warm-up", "fresh executors"
@@ -130,3 +138,10 @@ class _Sampler:
         starts = 0 if is_too_short or chance.random() < 0.35 else round(chance.uniform(0.1, 0.45), 2)
         stops = round(starts + chance.uniform(0.8, 1.2), 2) if chance.random() < 0.3 else None
         return InjectedLoad(resource, strength, nodes, starts, stops)
+
+
+RECORDS = ALL_RECORDS / "interference"
+
+
+def load_recordings(folder: Path = RECORDS) -> list[Recording]:
+    return read_records(folder, Recording)

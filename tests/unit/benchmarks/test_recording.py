@@ -2,8 +2,7 @@ from contextlib import nullcontext
 
 import pytest
 
-from benchmarks.recording import record_missing
-from benchmarks.storage import read_records
+from benchmarks.recording import read_records, record_missing
 from lab.cache import LabError
 
 

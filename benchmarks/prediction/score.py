@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import fmean, median
 
-from benchmarks.predict_methods import Configuration, ernest, ours, peridot
-from benchmarks.predict_records import load_all
-from benchmarks.predict_replay import growing, replay, steady
+from benchmarks.prediction.dataset import load_recordings
+from benchmarks.prediction.methods import Configuration, ernest, ours, peridot
+from benchmarks.prediction.replay import growing, replay, steady
+from benchmarks.recording import PUBLIC_INDEX
 from elbowroom.api.runtime_model import RuntimeEstimate
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.run import Run
 
-PUBLIC_INDEX = Path(__file__).resolve().parents[2] / "shared" / "data" / "scaling" / "index.csv"
 FOLDS = 5
 
 Jobs = dict[str, list[Configuration]]
@@ -32,7 +32,7 @@ def main() -> None:
     for job, configurations in (indexed | recorded_jobs()).items():
         for protocol in ("cold", "warm"):
             print_row(job, protocol, *score(configurations, protocol))
-    print(f"Elbowroom's own runs were recorded on {', '.join(sorted({each.recorded for each in load_all()}))}.")
+    print(f"Elbowroom's own runs were recorded on {', '.join(sorted({each.recorded for each in load_recordings()}))}.")
     if indexed:
         print("\nReplayed in time order with no stated size")
         print_row("JOB", "SERIES", "OURS", "MEDIAN OF 5", "INSIDE", "WIDTH")
@@ -59,7 +59,10 @@ def indexed_jobs(index: Path) -> Jobs:
 
 def recorded_jobs() -> Jobs:
     return grouped(
-        [((f"{each.job} ({'local' if each.local else 'lab'})", each.size, each.cores), each.run) for each in load_all()]
+        [
+            ((f"{each.job} ({'local' if each.local else 'lab'})", each.size, each.cores), each.run)
+            for each in load_recordings()
+        ]
     )
 
 

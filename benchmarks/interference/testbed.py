@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks.interference.plan import Batch
+from benchmarks.interference.dataset import Batch
 from benchmarks.interference.pods.workloads import PARTS, REREAD
 from elbowroom.analysis.interference.recordings import InjectedLoad
 from lab import programs, scenario
@@ -24,7 +24,7 @@ from lab.processes import wait_for
 SHARED = "/spark-events"
 GENERATOR = "tpchgen-cli==2.0.2"
 # A CPU neighbour's strength is its request, against the executor's 100m.
-TENANTS = {
+NEIGHBOUR_REQUESTS = {
     "meek": "5m",
     "light": "40m",
     "even": "100m",
@@ -55,11 +55,11 @@ COMMANDS = {
 # Always on, so that the neighbour is never the only other pod at work.
 _BYSTANDER = "stress-ng --cpu 1 --cpu-load 3 --cpu-load-slice 5"
 # MiB left for cached files. Taking memory takes CPU, so most of it is taken before the run.
-CACHE_ROOM = {"all": 10**6, "ample": 450, "even": 100, "heavy": 60}
+PAGE_CACHE_MIB = {"all": 10**6, "ample": 450, "even": 100, "heavy": 60}
 STORE_DELAYS = {"even": 0.03, "heavy": 0.07}  # Seconds for each 256 KiB.
 
 
-class Rig:
+class Testbed:
     def __init__(self, lab: Lab) -> None:
         self.lab = lab
         self.shared = lab.layout.event_logs
@@ -71,16 +71,16 @@ class Rig:
             return
         for node in load.nodes:
             if load.resource == "memory":
-                self.write(f"orders/room-{node}", str(CACHE_ROOM[load.strength if on else "ample"]))
+                self.write(f"orders/room-{node}", str(PAGE_CACHE_MIB[load.strength if on else "ample"]))
             else:
                 tenant, command = COMMANDS[load.resource, load.strength]
                 self.write(f"orders/{tenant}-{node}", command if on else "")
 
     def leave_cache_room(self, amount: str, nodes: Sequence[str]) -> None:
-        receipts = [self.shared / f"orders/room-{node}-{CACHE_ROOM[amount]}" for node in nodes]
+        receipts = [self.shared / f"orders/room-{node}-{PAGE_CACHE_MIB[amount]}" for node in nodes]
         for node, receipt in zip(nodes, receipts, strict=True):
             receipt.unlink(missing_ok=True)
-            self.write(f"orders/room-{node}", str(CACHE_ROOM[amount]))
+            self.write(f"orders/room-{node}", str(PAGE_CACHE_MIB[amount]))
         wait_for("the memory to be taken", lambda: all(map(Path.exists, receipts)), 120, pause=0.05)
 
     def on_every_node(self, command: str) -> None:
@@ -133,17 +133,17 @@ class Rig:
 
 
 @contextlib.contextmanager
-def running_rig() -> Iterator[Rig]:
+def running_testbed() -> Iterator[Testbed]:
     if reason := why_no_nodes():
         raise LabError(f"cannot record: {reason}")
     tables = _tables()
     with temporary_lab(with_nodes=True, confined=True) as lab:
-        rig = Rig(lab)
+        rig = Testbed(lab)
         shutil.copytree(tables, rig.shared / "tables", copy_function=os.link)
-        add_tenants(rig)
+        add_neighbours(rig)
         rig.write("orders/store", "")
         for node in NODES:
-            rig.write(room := f"orders/room-{node.name}", str(CACHE_ROOM["all"]))
+            rig.write(room := f"orders/room-{node.name}", str(PAGE_CACHE_MIB["all"]))
             rig.write(f"orders/hoarder-{node.name}", f"python3 {SHARED}/pods/loads.py hold {SHARED}/{room}")
         fill = "dd if=/dev/zero of=/node-disk/ballast bs=4M count=32 oflag=direct status=none"
         rig.on_every_node(f"cp -r {SHARED}/tables /node-disk && {fill} && sync -f /node-disk")
@@ -157,17 +157,17 @@ def running_rig() -> Iterator[Rig]:
             yield rig
 
 
-def tenant_of(load: InjectedLoad) -> str:
+def neighbour_of(load: InjectedLoad) -> str:
     return "hoarder" if load.resource == "memory" else COMMANDS[load.resource, load.strength][0]
 
 
-def add_tenants(rig: Rig) -> None:
+def add_neighbours(rig: Testbed) -> None:
     shutil.copytree(Path(__file__).with_name("pods"), rig.shared / "pods")
     (rig.shared / "orders").mkdir()
     for node in NODES:
-        for tenant, request in TENANTS.items():
+        for tenant, request in NEIGHBOUR_REQUESTS.items():
             rig.write(f"orders/{tenant}-{node.name}", _BYSTANDER if tenant == "bystander" else "")
-            rig.lab.api.call("POST", scenario.PODS, _tenant(f"{tenant}-{node.name}", node.name, request))
+            rig.lab.api.call("POST", scenario.PODS, _neighbour_pod(f"{tenant}-{node.name}", node.name, request))
 
 
 def _tables() -> Path:
@@ -187,12 +187,12 @@ def _volumes(**paths: str | Path) -> tuple[list[dict[str, object]], list[dict[st
     return volumes, [{"name": name, "mountPath": f"/{name}"} for name in named]
 
 
-def _tenant(name: str, node: str, request: str) -> dict[str, Any]:
+def _neighbour_pod(name: str, node: str, request: str) -> dict[str, Any]:
     volumes, mounts = _volumes(spark_events=NODE_EVENT_LOGS, node_disk=NODE_DISK, node_cgroup="/sys/fs/cgroup")
     container = {
         "name": "tenant",
         "image": SPARK_IMAGE,
-        "args": ["python3", f"{SHARED}/pods/tenant.py", f"{SHARED}/orders/{name}"],
+        "args": ["python3", f"{SHARED}/pods/neighbour.py", f"{SHARED}/orders/{name}"],
         "resources": {"requests": {"cpu": request}},
         "securityContext": {"runAsUser": 0},
         "volumeMounts": mounts,

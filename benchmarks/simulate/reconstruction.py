@@ -2,9 +2,8 @@
 
 from statistics import median
 
-from benchmarks.placement.manifests import HOME
-from benchmarks.placement.plan import Arm
-from benchmarks.placement.records import Job, Trial
+from benchmarks.placement.dataset import Arm, Job, Trial
+from benchmarks.placement.manifests import DRIVER_NODE
 from elbowroom.api import names
 from elbowroom.api.applications import kubeflow
 from elbowroom.api.conf.properties import ExecutorSizing
@@ -22,7 +21,7 @@ _LEAD_SECONDS = 30
 _START_SECONDS = 3  # The least from an executor's pod to its registration.
 
 
-def rebuilt(trial: Trial, job: Job) -> Circumstances:
+def reconstruct_conditions(trial: Trial, job: Job) -> Circumstances:
     origin, nodes, is_steered = int(job.applied), list(trial.readings), trial.arm in (Arm.ELBOWROOM, Arm.UNDISTURBED)
     readings = [one for its in trial.readings.values() for one in its]
     firsts = {pod: one.time for one in sorted(readings, key=lambda one: -one.time) for pod in one.pods}
@@ -40,7 +39,9 @@ def rebuilt(trial: Trial, job: Job) -> Circumstances:
         may_move=is_steered,
         sizing=ExecutorSizing(executors=1, cores=1, cpu_request=0.3, memory_request=_SPARK_MEMORY),
         usable_nodes=len(nodes),
-        driver=SeenDriver(node=nodes.index(HOME), cpu_request=0.1, memory_request=_SPARK_MEMORY, cpu=median(drivers)),
+        driver=SeenDriver(
+            node=nodes.index(DRIVER_NODE), cpu_request=0.1, memory_request=_SPARK_MEMORY, cpu=median(drivers)
+        ),
         executors=executors,
         nodes=[
             SeenNode(

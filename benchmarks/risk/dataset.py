@@ -1,9 +1,17 @@
 """What is recorded: every workload of a batch beside every load, in a seeded order, with clean twins among them."""
 
+from pathlib import Path
 from random import Random
+from typing import Literal
 
-from benchmarks.interference.plan import NODES, WARM_UP, Batch
-from elbowroom.analysis.interference.recordings import SMALL, InjectedLoad, RunSpec
+from msgspec import Struct
+
+from benchmarks.interference.dataset import NODES, WARM_UP, Batch
+from benchmarks.recording import ALL_RECORDS, read_records
+from elbowroom.analysis.interference.recordings import SMALL, InjectedLoad, Recording, RunSpec
+from elbowroom.analysis.interference.usage import NodeUsage
+from elbowroom.api.core import Node, Pod
+from elbowroom.scheduling.placement.pressure import NodeReading
 
 NODE = NODES[0]
 LOADS = tuple(
@@ -33,3 +41,27 @@ def _trials(workload: str) -> list[RunSpec]:
     clean = RunSpec(workload, _SIZE)
     loaded = [RunSpec(workload, _SIZE, (load,)) for load in Random(workload).sample(LOADS, len(LOADS))]
     return [*[RunSpec(workload, SMALL, twist=WARM_UP)] * 3, clean, *loaded[:4], clean, *loaded[4:], clean]
+
+
+RECORDS = ALL_RECORDS / "risk"
+
+
+class Snapshot(Struct, kw_only=True):
+    """Taken before the application exists."""
+
+    loads: tuple[InjectedLoad, ...]
+    time: float
+    node: Node
+    pods: list[Pod]
+    readings: list[NodeReading]
+    usage: NodeUsage
+
+
+class RiskRecording(Struct, kw_only=True):
+    version: Literal[1] = 1
+    snapshots: list[Snapshot]
+    runs: Recording
+
+
+def load_recordings(folder: Path = RECORDS) -> list[RiskRecording]:
+    return read_records(folder, RiskRecording)

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import zstandard
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.read_grow import grow
+from benchmarks.large_log import repeat_jobs
 from benchmarks.scale import objects, plan
-from benchmarks.scale.rig import POLL_SECONDS, Rig, at_once, peak_mb, seconds_until
+from benchmarks.scale.testbed import POLL_SECONDS, Testbed, concurrently, peak_mb, seconds_until
 from elbowroom.api import names
 from lab import replay, scenario
 from lab.api import KubeApi
@@ -22,11 +22,11 @@ from lab.api import KubeApi
 IDLE_SECONDS = 45
 _WRITES = ("POST", "PUT", "PATCH", "APPLY", "DELETE")
 _RECORDING = replay.RECORDINGS / "orders-large.zstd"
-_LONGEST_ONSET_SECONDS = 150
+_ONSET_TIMEOUT_SECONDS = 150
 _SMALL_LOGS = 5
 
 
-async def settle(rig: Rig, running: int, attempts: int) -> None:
+async def settle(rig: Testbed, running: int, attempts: int) -> None:
     """Starts both parts, and waits until every attempt has its diagnosis and every driver has been read."""
     since = time.time()
     rig.webhook.start()
@@ -39,14 +39,14 @@ async def settle(rig: Rig, running: int, attempts: int) -> None:
     await seconds_until(is_settled, pause=3)
 
 
-async def idle_writes(rig: Rig) -> Counter[str]:
+async def idle_writes(rig: Testbed) -> Counter[str]:
     """By resource, as the API server counts them. Nothing else is running."""
     before = _writes(rig)
     await asyncio.sleep(IDLE_SECONDS)
     return _writes(rig) - before
 
 
-def _writes(rig: Rig) -> Counter[str]:
+def _writes(rig: Testbed) -> Counter[str]:
     found: Counter[str] = Counter()
     lines = (line for line in rig.lab.api.get("/metrics").decode().splitlines() if "apiserver_request_total" in line)
     for sample in (one for family in text_string_to_metric_families("\n".join(lines)) for one in family.samples):
@@ -55,11 +55,11 @@ def _writes(rig: Rig) -> Counter[str]:
     return found
 
 
-async def onsets(rig: Rig) -> list[float]:
+async def onsets(rig: Testbed) -> list[float]:
     """For each application with an executor on a node that turns hot. Infinite if it was never told."""
     began, executors, told = dict[str, float](), plan.executors_by_node(), dict[str, float]()
     events = "/api/v1/namespaces/spark/events?fieldSelector=reason=CPUContention"
-    hot, deadline = list(plan.HOT_NODES), time.time() + _LONGEST_ONSET_SECONDS
+    hot, deadline = list(plan.HOT_NODES), time.time() + _ONSET_TIMEOUT_SECONDS
     while (hot or began.keys() - told.keys()) and time.time() < deadline:
         if hot:
             await rig.control(heat=(node := hot.pop()))
@@ -76,13 +76,13 @@ class LargeLog(NamedTuple):
     reader_mb: float
 
 
-async def large_log(rig: Rig) -> LargeLog:
+async def large_log(rig: Testbed) -> LargeLog:
     with zstandard.open(_RECORDING) as file:
         small = file.read()
     with (rig.lab.layout.event_logs / "spark-app-0").open("wb") as large:
-        once, twice = (sum(map(len, grow(small, copies))) for copies in (1, 2))
-        large.writelines(grow(small, plan.LARGE_LOG_BYTES // (twice - once) + 1))
-    alone = await at_once(lambda number: _end(rig, f"app-{number}"), range(1, 1 + _SMALL_LOGS), 1)
+        once, twice = (sum(map(len, repeat_jobs(small, copies))) for copies in (1, 2))
+        large.writelines(repeat_jobs(small, plan.LARGE_LOG_BYTES // (twice - once) + 1))
+    alone = await concurrently(lambda number: _end(rig, f"app-{number}"), range(1, 1 + _SMALL_LOGS), 1)
     ending, beside, reader_mb = asyncio.create_task(_end(rig, "app-0", has_log=True)), list[float](), 0.0
     await seconds_until(lambda: asyncio.to_thread(_children, rig), pause=0.2)
     while not ending.done():
@@ -95,26 +95,26 @@ async def large_log(rig: Rig) -> LargeLog:
     return LargeLog(median(alone), median(beside), await ending, reader_mb)
 
 
-def _children(rig: Rig) -> list[int]:
+def _children(rig: Testbed) -> list[int]:
     assert rig.controller.process
     pid = rig.controller.process.pid
     return list(map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
 
 
-async def _end(rig: Rig, name: str, *, has_log: bool = False) -> float:
+async def _end(rig: Testbed, name: str, *, has_log: bool = False) -> float:
     """Seconds until its diagnosis is on it."""
     if not has_log:
-        replay.leave_log(rig.lab, _RECORDING, f"spark-{name}")
+        replay.write_event_log(rig.lab, _RECORDING, f"spark-{name}")
     await rig.set_state(name, "COMPLETED")
-    return await seconds_until(lambda: _is_told(rig, name), pause=0.1)
+    return await seconds_until(lambda: _is_diagnosed(rig, name), pause=0.1)
 
 
-async def _is_told(rig: Rig, name: str) -> bool:
+async def _is_diagnosed(rig: Testbed, name: str) -> bool:
     application = await rig.call("GET", scenario.application_path(name))
     return "Took " in application["metadata"]["annotations"].get(names.DIAGNOSIS, "")
 
 
-async def restart_seconds(rig: Rig) -> float:
+async def restart_seconds(rig: Testbed) -> float:
     """From a kill until every driver has been read again, and a run that ended meanwhile is diagnosed."""
     running, since = rig.controller.metric("elbowroom_running_attempts") - 1, time.time()
     rig.controller.stop()
@@ -132,13 +132,13 @@ class Churn(NamedTuple):
     etcd_bytes: float
 
 
-async def churn(rig: Rig) -> Churn:
+async def churn(rig: Testbed) -> Churn:
     """Beyond what the same runs cost when Elbowroom ignores them."""
     ours, ignored = await _churn(rig, "followed", {}), await _churn(rig, "ignored", {names.IGNORE: "true"})
     return Churn(*((one - other) / plan.CHURNED_RUNS for one, other in zip(ours, ignored, strict=True)))
 
 
-async def _churn(rig: Rig, prefix: str, annotations: dict[str, str]) -> Churn:
+async def _churn(rig: Testbed, prefix: str, annotations: dict[str, str]) -> Churn:
     async def run(number: int) -> None:
         body = objects.application(name := f"{prefix}-{number}", number, str(rig.lab.layout.event_logs))
         body["metadata"]["annotations"] |= annotations
@@ -155,11 +155,11 @@ async def _churn(rig: Rig, prefix: str, annotations: dict[str, str]) -> Churn:
         return Churn(writes.total() - writes["leases"], _bytes_put(rig))
 
     before = totals()
-    await at_once(run, range(3000, 3000 + plan.CHURNED_RUNS), 20)
+    await concurrently(run, range(3000, 3000 + plan.CHURNED_RUNS), 20)
     return Churn(*(after - earlier for after, earlier in zip(totals(), before, strict=True)))
 
 
-def _bytes_put(rig: Rig) -> float:
+def _bytes_put(rig: Testbed) -> float:
     """What etcd grows by until it is compacted."""
     command = Path(f"/proc/{rig.lab.pid_of('etcd')}/cmdline").read_text()
     (url,) = re.findall(r"--listen-client-urls=([^\0]+)", command)

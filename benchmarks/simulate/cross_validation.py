@@ -16,10 +16,10 @@ from elbowroom.simulation.study import USUAL_DRAWS, drawn
 from elbowroom.simulation.trace import Trace
 from elbowroom.simulation.world import World, world_of
 
-CHANGED = 0.2  # Two real runs that differ by less may differ by noise alone.
+MIN_CHANGE = 0.2  # Two real runs that differ by less may differ by noise alone.
 
 
-class Played(Struct, frozen=True):
+class PolicyRun(Struct, frozen=True):
     """One scene under one policy."""
 
     scene: str
@@ -36,8 +36,8 @@ class Played(Struct, frozen=True):
 
 
 class Pair(Struct, frozen=True):
-    source: Played
-    target: Played
+    source: PolicyRun
+    target: PolicyRun
     model: Model
     simulated: Figure
     replayed: float
@@ -50,7 +50,7 @@ class Pair(Struct, frozen=True):
 
     @property
     def is_changed(self) -> bool:
-        return abs(self.source.seconds / self.target.seconds - 1) > CHANGED
+        return abs(self.source.seconds / self.target.seconds - 1) > MIN_CHANGE
 
     @property
     def errors(self) -> tuple[float, ...]:
@@ -59,7 +59,7 @@ class Pair(Struct, frozen=True):
         return tuple(abs(one / self.target.seconds - 1) for one in predictions)
 
 
-def pairs_of(runs: Sequence[Played], scenarios: dict[str, Scenario], only: Model | None = None) -> Iterator[Pair]:
+def pairs_of(runs: Sequence[PolicyRun], scenarios: dict[str, Scenario], only: Model | None = None) -> Iterator[Pair]:
     for policy, scenario in scenarios.items():
         others = [one for one in runs if one.policy != policy]
         choice = choose(world_of([trace for one in others for trace in one.traces]), only=only)

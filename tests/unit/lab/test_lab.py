@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 from lab.cluster import is_established
-from lab.safety import Outcome, find_harm, summarize, why_failed
+from lab.fake_operator_webhook import mutate_pod, set_defaults
+from lab.safety import Outcome, failure_reason, find_harm, summarize
 from lab.scenario import large_size, manifest
 from lab.spark_submit import submit_arguments
-from lab.submitter_webhook import mutate_pod, set_defaults
 
 
 @pytest.mark.parametrize(
@@ -97,5 +97,5 @@ def test_a_job_is_harmed_unless_it_completes_with_every_row_once(state, log, har
     ],
 )
 def test_the_safety_check_fails_on_harm_and_on_runs_that_prove_nothing(steered, control, failure):
-    reason = why_failed(summarize([steered], [control]))
+    reason = failure_reason(summarize([steered], [control]))
     assert failure in reason if failure else reason is None

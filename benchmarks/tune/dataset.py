@@ -1,10 +1,16 @@
 """What is run, and how a run is valued. All of it was fixed before the first measurement."""
 
 import math
+from functools import cache
 from random import Random
 
+from msgspec import Struct
+from msgspec.structs import replace
+
+from benchmarks.recording import ALL_RECORDS, read_record
 from elbowroom.api.conf.parameters import Configuration, Parameter
 from elbowroom.api.tuning import Objective, TuningBounds, TuningGoal
+from elbowroom.spark.run import Run
 from elbowroom.tuning.job.search_space import cost_rate, grid_of
 
 TUNED_RUNS = 8  # The first is the starting setting's.
@@ -23,7 +29,7 @@ BOUNDS = TuningBounds.model_validate(
         "broadcastThreshold": {"min": "0m", "max": "64m"},
     }
 )
-AIMS = {
+OBJECTIVES = {
     "join": Objective(goal=TuningGoal.FASTEST, bounds=BOUNDS),
     "sessions": Objective(goal=TuningGoal.CHEAPEST, bounds=BOUNDS),
     "geocode": Objective(goal=TuningGoal.WITHIN_DEADLINE, deadline_seconds=13, bounds=BOUNDS),
@@ -40,7 +46,7 @@ OWN_SIZING = {
     "backfill": {Parameter.EXECUTORS: 3, Parameter.CORES: 6, Parameter.MEMORY: 2048}
 }  # No default reaches it.
 STARTS = {"oversized": OVERSIZED, "stock": STOCK}
-RIVALS = {"oversized": {"start": OVERSIZED, "halved": HALVED}, "stock": {"start": STOCK}}
+BASELINES = {"oversized": {"start": OVERSIZED, "halved": HALVED}, "stock": {"start": STOCK}}
 MIX_REPEATS = {"oversized": 2, "stock": 1}
 POOL_CORES = 100
 
@@ -65,8 +71,33 @@ def random_settings(job: str) -> list[Configuration]:
     ]
 
 
-def value_of(aim: Objective, setting: Configuration, seconds: float) -> float:
+def objective_value(aim: Objective, setting: Configuration, seconds: float) -> float:
     """Less is better. Seconds, or core-seconds with 8 GiB as a core, or infinity past a deadline."""
     if seconds > (aim.deadline_seconds or math.inf):
         return math.inf
     return seconds if aim.goal is TuningGoal.FASTEST else seconds * float(cost_rate(grid_of([setting]))[0])
+
+
+RECORDS = ALL_RECORDS / "tune"
+
+
+class Measurement(Struct, kw_only=True):
+    job: str
+    setting: Configuration
+    failed: bool
+    stolen: float
+    run: Run
+    arm: str = ""
+
+    @property
+    def seconds(self) -> float:
+        return math.inf if self.failed else self.run.seconds
+
+    def labelled(self, arm: str) -> "Measurement":
+        """Nothing learns from such a run, so its tasks and plans go."""
+        return replace(self, arm=arm, run=replace(self.run, tasks=[], stages=[], queries=[]))
+
+
+@cache
+def load_batch(name: str) -> list[Measurement]:
+    return read_record(RECORDS, name, list[Measurement])

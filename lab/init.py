@@ -1,6 +1,6 @@
 """The lab's first process: starts every part, and ends when one of them does.
 
-Run by the supervisor as `python -m lab.inside DIRECTORY [LISTENER_FD NODE_GROUPS_JSON]`. With nodes it is process 1 of
+Run by the supervisor as `python -m lab.init DIRECTORY [LISTENER_FD NODE_GROUPS_JSON]`. With nodes it is process 1 of
 the lab's namespaces, so the kernel ends everything else with it.
 """
 
@@ -36,7 +36,7 @@ def run_lab(layout: Layout, node_groups: dict[str, list[str]]) -> None:
     wait_for("the API server", KubeApi(layout, layout.inside_url).is_ready, 300)
     start_parts("controller-manager", "scheduler")
     if layout.with_nodes:
-        module = "lab.real_operator" if layout.spark_operator else "lab.submitter"
+        module = "lab.real_operator" if layout.spark_operator else "lab.fake_operator"
         commands["submitter"] = [sys.executable, "-m", module, layout.directory]
         start_parts("submitter")
     while True:
@@ -55,7 +55,7 @@ def _start_node(layout: Layout, node: NodeLayout, groups: list[str]) -> subproce
     if layout.confined:
         confinement.make_disk(layout, node)
     process = start(
-        cgroups.joining(groups, [*command, layout.directory, str(node.number)]), layout.logs / f"{node.name}.log"
+        cgroups.in_groups(groups, [*command, layout.directory, str(node.number)]), layout.logs / f"{node.name}.log"
     )
     own_network = Path("/proc/self/ns/net").readlink()
     wait_for(f"{node.name}'s namespaces", lambda: Path(f"/proc/{process.pid}/ns/net").readlink() != own_network)

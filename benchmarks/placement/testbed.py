@@ -1,21 +1,31 @@
 """Runs one scene under one policy, and gathers what happened."""
 
+import contextlib
 import json
 import re
+import shutil
+import subprocess
+import sys
 import time
+from collections.abc import Iterator
+from pathlib import Path
+from random import Random
+from statistics import quantiles
 from typing import Any
 
-from benchmarks.machine import core_times, stolen_since
-from benchmarks.placement import manifests
+from benchmarks.interference import pods
+from benchmarks.placement import job, manifests
 from benchmarks.placement.baseline import pod_to_evict
-from benchmarks.placement.plan import Arm, Scene
-from benchmarks.placement.records import Arrival, Job, Trial
-from benchmarks.storage import compact
+from benchmarks.placement.dataset import Arm, Arrival, Experiment, Job, Trial
+from benchmarks.recording import compact, core_times, steal_since
 from elbowroom.kube.kubelet import decode_summary
 from elbowroom.scheduling.placement.pressure import NodeReading
 from elbowroom.spark.eventlog.reader import read_run
 from lab import scenario
-from lab.cluster import NAMESPACE, Lab
+from lab.cache import LabError, log_progress
+from lab.cluster import NAMESPACE, Lab, temporary_lab, why_no_nodes
+from lab.confinement import LINK_BITS_PER_SECOND, link_limit
+from lab.install import install_in_pods
 from lab.layout import NODES
 from lab.processes import wait_for
 
@@ -24,8 +34,8 @@ _READING_SECONDS = 5  # The lab's API server takes its CPU from the nodes, so it
 _ENDED = ("COMPLETED", "FAILED")
 
 
-class Runner:
-    def __init__(self, lab: Lab, name: str, scene: Scene, arm: Arm, tasks: int) -> None:
+class TrialRunner:
+    def __init__(self, lab: Lab, name: str, scene: Experiment, arm: Arm, tasks: int) -> None:
         self._lab = lab
         self._name = name
         self._scene = scene
@@ -47,7 +57,7 @@ class Runner:
         if scene.neighbour and scene.arrives is None:
             self._lab.api.call("POST", scenario.PODS, manifests.idle_service(scene.service_request))
         if is_disturbed and scene.arrives is None:
-            self._disturb(manifests.FIRST_CHOICE)
+            self._disturb(manifests.PREFERRED_NODE)
             time.sleep(LEAD_SECONDS)
         self._apply(self._name)
         if is_disturbed and scene.arrives is not None:
@@ -55,7 +65,7 @@ class Runner:
             wait_for("the neighbour's turn", lambda: self._finished_tasks() >= due, 600, pause=2)
             self._disturb(scene.neighbour_node or self._nodes[self._name]["1"])
         wait_for("the end of the run", self._has_ended, 1800, _READING_SECONDS)
-        stolen = stolen_since(before)
+        stolen = steal_since(before)
         self._lab.api.call("DELETE", f"{scenario.PODS}?labelSelector={manifests.BACKGROUND}")
         jobs = [self._gather(name) for name in self._applied]
         self._clear_up()
@@ -147,6 +157,58 @@ class Runner:
             labels = (label for node in self._lab.api.items("/api/v1/nodes") for label in node["metadata"]["labels"])
             return not self._lab.api.items(scenario.PODS) and not any(one.endswith("-pressure") for one in labels)
 
-        for collection in (scenario.APPLICATION_LIST, scenario.PODS, f"{scenario.OURS}/sparkdiagnoses"):
+        for collection in (scenario.APPLICATION_LIST, scenario.PODS, f"{scenario.ELBOWROOM_API}/sparkdiagnoses"):
             self._lab.api.call("DELETE", collection)
         wait_for("the nodes to be calm", is_calm, 180, pause=1)
+
+
+_SIZING_TASKS = 36
+_LINK_QUEUE = "2ms"  # Behind a longer one, the store's small buffers would get next to nothing.
+_SIZED_LIKE = {"skewed": "shuffle"}
+
+
+class Testbed:
+    def __init__(self, lab: Lab) -> None:
+        self._lab = lab
+        self._runs = 0
+        self._task_seconds: dict[str, float] = {}
+
+    def run(self, scene: Experiment, arm: Arm) -> Trial:
+        workload = _SIZED_LIKE.get(scene.workload, scene.workload)
+        if workload not in self._task_seconds:  # This run also gives the job a profile, as a recurring one has.
+            (sizing,) = self._run(
+                Experiment(name="sizing", workload=workload, work=0), Arm.UNDISTURBED, _SIZING_TASKS
+            ).jobs
+            warm = sizing.run.tasks[_SIZING_TASKS // 2 : _SIZING_TASKS]
+            self._task_seconds[workload] = quantiles(task.finished - task.launched for task in warm)[0]
+        return self._run(scene, arm, round(scene.work / self._task_seconds[workload]))
+
+    def _run(self, scene: Experiment, arm: Arm, tasks: int) -> Trial:
+        self._runs += 1
+        trial = TrialRunner(self._lab, f"run-{self._runs}", scene, arm, tasks).run()
+        told = (f"{one.state} in {one.seconds:.0f}s on {' then '.join(one.nodes.values())}" for one in trial.jobs)
+        log_progress(f"  {scene.name}, {arm}, {tasks} tasks: {'; '.join(told)}; {trial.stolen:.0%} stolen")
+        return trial
+
+
+@contextlib.contextmanager
+def running_testbed() -> Iterator[Testbed]:
+    if reason := why_no_nodes():
+        raise LabError(f"cannot record: {reason}")
+    with temporary_lab(with_nodes=True) as lab:
+        at_home = (
+            f"--set-json={part}.nodeSelector={json.dumps(manifests.ON_DRIVER_NODE)}"
+            for part in ("webhook", "controller")
+        )
+        install_in_pods(lab, *at_home)
+        lab.kubectl("label", "nodes", "--all", f"elbowroom.io/network-capacity={LINK_BITS_PER_SECOND // 8}")
+        for node in NODES:
+            subprocess.run(lab.in_its_network(link_limit(node, _LINK_QUEUE)), check=True)
+        shared, helpers = lab.layout.event_logs, Path(pods.__file__).parent
+        for script in (Path(job.__file__), helpers / "loads.py"):
+            shutil.copy(script, shared)
+        (shared / "blob").write_bytes(Random(0).randbytes(job.REMOTE_BYTES))
+        (shared / "no-delay").touch()
+        store: list[str | Path] = [sys.executable, helpers / "store.py", shared, shared / "no-delay"]
+        with subprocess.Popen(lab.in_its_network(store), stdin=subprocess.PIPE):
+            yield Testbed(lab)

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-_MOMENTS = {"Submission Time", "Completion Time", "Launch Time", "Finish Time", "Timestamp", "time"}
-_IDS = {"Job ID", "Stage ID", "Stage IDs", "Parent IDs", "Task ID"}
+_TIMESTAMP_KEYS = {"Submission Time", "Completion Time", "Launch Time", "Finish Time", "Timestamp", "time"}
+_ID_KEYS = {"Job ID", "Stage ID", "Stage IDs", "Parent IDs", "Task ID"}
 _REPEATED = ("SparkListenerJob", "SparkListenerStage", "SparkListenerTask")
 _SLOT = re.compile(r'"@@(id|moment):(-?\d+)"')
 
@@ -23,7 +23,7 @@ class _Template:
         return self._text % tuple(number + (ids if is_id else milliseconds) for is_id, number in self._slots)
 
 
-def grow(log: bytes, copies: int) -> Iterator[bytes]:
+def repeat_jobs(log: bytes, copies: int) -> Iterator[bytes]:
     events = [json.loads(line) for line in log.splitlines()]
     kinds = [event["Event"] for event in events]
     first = kinds.index("SparkListenerJobStart")
@@ -43,8 +43,8 @@ def _with_slots(value: Any, key: str = "") -> Any:
             return {name: _with_slots(item, name) for name, item in value.items()}
         case list():
             return [_with_slots(item, key) for item in value]
-        case int() if key in _IDS:
+        case int() if key in _ID_KEYS:
             return f"@@id:{value}"
-        case int() if key in _MOMENTS and value:
+        case int() if key in _TIMESTAMP_KEYS and value:
             return f"@@moment:{value}"
     return value

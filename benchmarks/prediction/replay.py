@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from benchmarks.predict_methods import Configuration
+from benchmarks.prediction.methods import Configuration
 from elbowroom.api.profile import JobHistory
 from elbowroom.api.runtime_model import RuntimeEstimate
 from elbowroom.prediction.history import record_run
@@ -15,7 +15,7 @@ from elbowroom.prediction.model import estimate
 from elbowroom.spark.run import Run
 
 _DAY = 86_400
-_LEAST_SIZES = 3
+_MIN_SIZES = 3
 
 
 class Series(NamedTuple):
@@ -41,9 +41,9 @@ def growing(configurations: Sequence[Configuration]) -> Iterator[Series]:
     for series in steady(sorted(configurations, key=lambda each: each.size)):
         by_cores[series.cores].append(series.runs)
     for cores, sizes in by_cores.items():
-        if len(sizes) >= _LEAST_SIZES:
+        if len(sizes) >= _MIN_SIZES:
             for runs in zip(*sizes, strict=False):
-                yield Series(cores, [_moved(run, runs[0].started + day * _DAY) for day, run in enumerate(runs)])
+                yield Series(cores, [_shifted(run, runs[0].started + day * _DAY) for day, run in enumerate(runs)])
 
 
 def replay(series: Series) -> Iterator[Forecast]:
@@ -55,7 +55,7 @@ def replay(series: Series) -> Iterator[Forecast]:
         history = record_run(history, run, input_size=None, contended=False)
 
 
-def _moved(run: Run, started: float) -> Run:
+def _shifted(run: Run, started: float) -> Run:
     shift = started - run.started
 
     def later(moment: float | None) -> float | None:

@@ -1,7 +1,7 @@
 """A test stand-in for Kubeflow's Spark operator: turns a SparkApplication into spark-submit, and mirrors its states.
 
 It follows the real one in states, pods, `suspend`, and re-running on a spec change. It has no retries.
-Run inside the lab as `python -m lab.submitter DIRECTORY`.
+Run inside the lab as `python -m lab.fake_operator DIRECTORY`.
 """
 
 import hashlib
@@ -16,26 +16,26 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from lab import programs, submitter_webhook
+from lab import fake_operator_webhook, programs
 from lab.api import APPLICATIONS, KubeApi
 from lab.layout import Layout
 from lab.spark_submit import driver_pod_name, submit_arguments, submit_environment
 
 STATE_OF_DRIVER = {"Pending": "SUBMITTED", "Running": "RUNNING", "Succeeded": "SUCCEEDING", "Failed": "FAILING"}
 STATE_OF_EXECUTOR = {"Pending": "PENDING", "Running": "RUNNING", "Succeeded": "COMPLETED", "Failed": "FAILED"}
-OUTCOME = {"SUCCEEDING": "COMPLETED", "FAILING": "FAILED"}
+FINAL_STATE = {"SUCCEEDING": "COMPLETED", "FAILING": "FAILED"}
 ENDED = ("COMPLETED", "FAILED")
-_OF_ONE_ATTEMPT = ("sparkApplicationId", "terminationTime", "executorState")
+_ATTEMPT_FIELDS = ("sparkApplicationId", "terminationTime", "executorState")
 
 
-class Submitter:
+class FakeOperator:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         self._api = KubeApi(layout, layout.inside_url)
         self._submitted_specs: dict[str, str] = {}
 
     def run(self) -> None:
-        submitter_webhook.serve(self._layout, self._api)
+        fake_operator_webhook.serve(self._layout, self._api)
         while True:
             try:
                 for application in self._api.items(f"{APPLICATIONS}/sparkapplications"):
@@ -70,8 +70,8 @@ class Submitter:
             return self._submit(application)
         if state == "SUBMISSION_FAILED":
             return {"applicationState": {"state": "FAILED"}, "terminationTime": _now()}
-        if state in OUTCOME:
-            return _state(OUTCOME[state]) | {"terminationTime": _now()}
+        if state in FINAL_STATE:
+            return _state(FINAL_STATE[state]) | {"terminationTime": _now()}
         return self._follow_driver(application, state) if state in ("SUBMITTED", "RUNNING") else None
 
     def _follow_driver(self, application: dict[str, Any], state: str) -> dict[str, Any] | None:
@@ -104,7 +104,7 @@ class Submitter:
             # The real one cannot save its status then, and submits again.
             return attempt | _state("FAILED", "driver pod already exist") | {"terminationTime": _now()}
         started = {"driverInfo": {"podName": driver_pod_name(application)}, "executionAttempts": 1}
-        return attempt | started | _state("SUBMITTED") | dict.fromkeys(_OF_ONE_ATTEMPT)
+        return attempt | started | _state("SUBMITTED") | dict.fromkeys(_ATTEMPT_FIELDS)
 
 
 def _pods_path(application: dict[str, Any]) -> str:
@@ -134,4 +134,4 @@ def _now() -> str:
 
 
 if __name__ == "__main__":
-    Submitter(Layout.load(Path(sys.argv[1]))).run()
+    FakeOperator(Layout.load(Path(sys.argv[1]))).run()

@@ -1,0 +1,1 @@
+"""Scores runtime prediction on real runs, beside PERIDOT and Ernest."""
