@@ -12,7 +12,6 @@ import zstandard
 from elbowroom.spark.run import Run
 from lab.cache import LabError, log_progress
 
-
 T = TypeVar("T")
 
 ALL_RECORDS = Path(__file__).parent / "records"

@@ -24,7 +24,6 @@ from lab import scenario
 from lab.cache import LabError, log_progress
 from lab.layout import NODES
 
-
 READING_SECONDS = 2.0
 TARGET_SMALL_SECONDS = 3.5
 MAX_LOAD_DURATION = 1.8  # Times the undisturbed run. A load that lasted longer would add time and no news.

@@ -21,7 +21,6 @@ from elbowroom.spark.run import Run
 from lab import local_spark
 from lab.cache import LabError, log_progress
 
-
 _TIMEOUT_SECONDS = 150
 _SCRIPT = Path(jobs.__file__).name
 # Work begins once all executors have come, as nearly it does on Kubernetes.

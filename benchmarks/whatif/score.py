@@ -19,7 +19,6 @@ from elbowroom.analysis.tasks import TaskResource, TaskTable, task_table
 from elbowroom.prediction.whatif import Scenario, WhatIf
 from elbowroom.spark.eventlog.reader import read_run
 
-
 NEAR_FACTOR = 2
 
 
