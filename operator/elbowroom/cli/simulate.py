@@ -206,7 +206,7 @@ def _to_search_from(policies: "tuple[SparkPolicy, ...] | None") -> "SparkPolicy"
     return policies[0] if policies else SparkPolicy(metadata=ObjectMeta(name=UNNAMED))
 
 
-def _document(study: "Study", outcomes: "list[Outcome]") -> dict[str, Any]:
+def _document(study: "Experiment", outcomes: "list[ScenarioReport]") -> dict[str, Any]:
 
     world, choice, (tried, *rivals) = study.world, study.choice, msgspec.to_builtins(outcomes)
     return {
