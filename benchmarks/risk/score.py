@@ -94,7 +94,7 @@ def _tenant(case: LabeledRun) -> Workload:
     appetite = resource_profile_of(
         application, ProfileDigest.model_validate({"metadata": {"name": "job"}, "status": status})
     )
-    return Workload(sizing=application.sizing, constraints=application.constraints, appetite=appetite)
+    return Workload(sizing=application.sizing, constraints=application.constraints, profile=appetite)
 
 
 def _risk(tenant: Workload, seen: Snapshot, capacities: dict[Bottleneck, float]) -> InterferenceRisk:

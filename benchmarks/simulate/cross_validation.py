@@ -44,7 +44,7 @@ class Pair(Struct, frozen=True):
 
     @property
     def whole_error(self) -> float:
-        real = fmean(trace.circumstances.held_seconds + trace.ended for trace in self.target.traces)
+        real = fmean(trace.environment.held_seconds + trace.ended for trace in self.target.traces)
         return abs(self.whole / real - 1)
 
     @property
@@ -64,7 +64,7 @@ def pairs_of(
     for policy, scenario in scenarios.items():
         others = [one for one in runs if one.policy != policy]
         choice = select_model(build_input_model([trace for one in others for trace in one.traces]), only=only)
-        plain = replace(choice, slowdown=NO_SLOWDOWN, doubt=0, noise=0)
+        plain = replace(choice, slowdown=NO_SLOWDOWN, relative_std=0, noise_std=0)
         for target in (one for one in runs if one.policy == policy):
             for source in (one for one in others if one.scene == target.scene):
                 # A policy's own coin is an input to it, and is tossed from the application's uid.

@@ -43,7 +43,7 @@ def print_pairs(pairs: Sequence[Pair]) -> None:
 
 def score_real_runs() -> dict[str, object]:
     runs = lab_runs()
-    days = sorted({f"{datetime.fromtimestamp(one.traces[0].circumstances.submitted, UTC):%Y-%m-%d}" for one in runs})
+    days = sorted({f"{datetime.fromtimestamp(one.traces[0].environment.submitted, UTC):%Y-%m-%d}" for one in runs})
     print(f"{len(runs)} real runs, recorded on {', '.join(days)}. Seconds are from first task to last.")
     print_pairs(pairs := list(pairs_of(runs, scenarios := scenarios_of(runs))))
     parts, unseen = by_outcome(pairs), {scene.name for scene in HELD_OUT}

@@ -94,7 +94,7 @@ def synthetic_trace(
         is_steered=policy != "default",
         deadline_seconds=11 * sum(usual),
         sizing=ExecutorSizing(executors=len(own), cores=_CORES, cpu_request=_CPU_REQUEST, memory_request=8 * 2**30),
-        appetite=_RESOURCE_PROFILE,
+        profile=_RESOURCE_PROFILE,
         usable_nodes=len(cluster),
         driver=DriverPlacement(node=0),
         executors=[
@@ -111,9 +111,9 @@ def synthetic_trace(
         uid=str(number),
         job=f"job-{job}",
         predicted=(7 * sum(usual), 8 * sum(usual), 10 * sum(usual)),
-        appetite=_RESOURCE_PROFILE,
+        profile=_RESOURCE_PROFILE,
         ended=now,
-        circumstances=seen,
+        environment=seen,
         executors=[TracedExecutor(id=name, added=_START, slots=_CORES) for name in ids],
         stages=stages,
     )

@@ -37,7 +37,7 @@ def test_an_ended_run_is_exported_once_with_its_nodes_and_their_load(world, ende
     admin = world.lab.layout.kubeconfig
     assert why_skipped(world, first := command(admin, "export", tmp_path, "-o", "json")) == []
     (trace,) = (one for one in read_traces([tmp_path]) if one.application == world.name)
-    seen = trace.circumstances
+    seen = trace.environment
     assert (trace.policy, trace.treatment, seen.labels) == (world.name, "not steered", {"test": world.name})
     assert trace.namespace_labels["kubernetes.io/metadata.name"] == "spark"
     assert ([seen.nodes[one.node].name for one in seen.executors], seen.driver_node) == ([ended.hot], ended.calm)

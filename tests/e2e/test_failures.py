@@ -82,7 +82,7 @@ def test_a_jvm_job_with_jars_and_a_sidecar_is_followed_on_spark_3(lab, tmp_path)
     ]
 
     command(lab.layout.kubeconfig, "export", tmp_path, "--logs", lab.layout.event_logs)
-    (seen,) = (trace.circumstances for trace in read_traces([tmp_path]) if trace.application == "orders-jvm")
+    (seen,) = (trace.environment for trace in read_traces([tmp_path]) if trace.application == "orders-jvm")
     assert [seen.nodes[executor.node].name for executor in seen.executors] == [pod["spec"]["nodeName"]]
     lab.kubectl("delete", "-n", "spark", "sparkapplication", "orders-jvm")  # Its executor's sidecar never ends.
 

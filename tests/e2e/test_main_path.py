@@ -77,7 +77,7 @@ def test_the_runs_are_exported_and_replayed_without_the_move(outcome, tmp_path):
     exported = command(kubeconfig, "export", tmp_path, "--logs", logs, "-o", "json").json
     assert (exported["written"], exported["skipped"]) == (3, [])
     large = next(one for one in read_traces([tmp_path]) if one.application == scenario.LARGE_NAME)
-    seen, (move,) = large.circumstances, outcome.status["moves"]
+    seen, (move,) = large.environment, outcome.status["moves"]
     assert [seen.nodes[one.node].name for one in seen.executors] == [outcome.node, move["replacementNode"]]
     neighbours = {node.name: max(one.bursting_requests for one in node.background) for node in seen.nodes}
     assert neighbours[outcome.node] >= 50 > neighbours[move["replacementNode"]]

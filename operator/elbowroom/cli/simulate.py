@@ -66,11 +66,9 @@ def print_study(study: Experiment, outcomes: Sequence[ScenarioReport], best: dic
 
 
 def _print_figures(study: Experiment, outcomes: Sequence[ScenarioReport]) -> None:
-    (tried, *rivals), world = outcomes, study.world
-    first, last = (format_timestamp(world.scripts[at].origin)[:16] for at in (0, -1))
-    what = (
-        f"{counted(len(world.scripts), 'run')} of {counted(len(tried.jobs), 'job')} on {counted(world.nodes, 'node')}"
-    )
+    (tried, *rivals), world = outcomes, study.inputs
+    first, last = (format_timestamp(world.plans[at].origin)[:16] for at in (0, -1))
+    what = f"{counted(len(world.plans), 'run')} of {counted(len(tried.jobs), 'job')} on {counted(world.nodes, 'node')}"
     print(paragraph(f"{what}, from {first} to {last} UTC, with {tried.name}:"))
     print_section(
         ["", "RECORDED", "SIMULATED", "90% INTERVAL", "CHANGE"], _overall(tried.overall) if tried.overall else []
@@ -81,7 +79,7 @@ def _print_figures(study: Experiment, outcomes: Sequence[ScenarioReport]) -> Non
         )
     rows = [[printable(f"{one.namespace}/{one.job}", 50), str(one.runs), *_changes(one)] for one in tried.jobs]
     print_section(["JOB", "RUNS", *_HEADINGS], rows, _MOST_JOBS)
-    print(f"\n{paragraph(_model(study.choice))}")
+    print(f"\n{paragraph(_model(study.selection))}")
     for warning in dict.fromkeys(
         [*study.warnings, *tried.warnings, *(one.warnings[0] for one in rivals if not one.overall)]
     ):
@@ -186,7 +184,7 @@ def simulate(
     found = find_best(study, scenario, start, goal or SearchGoal.MEAN) if start else None
     if found:
         scenario = replace(scenario, policies=(found.policy,))
-    outcomes = [study.outcome(scenario), *map(study.rival_outcome, baseline_scenarios(scenario) if rivals else ())]
+    outcomes = [study.report(scenario), *map(study.baseline_report, baseline_scenarios(scenario) if rivals else ())]
     best = (
         {"goal": goal or SearchGoal.MEAN, "tried": found.tried, "policy": manifest_of(found.policy)} if found else None
     )
@@ -208,14 +206,14 @@ def _to_search_from(policies: "tuple[SparkPolicy, ...] | None") -> "SparkPolicy"
 
 def _document(study: "Experiment", outcomes: "list[ScenarioReport]") -> dict[str, Any]:
 
-    world, choice, (tried, *rivals) = study.world, study.choice, msgspec.to_builtins(outcomes)
+    world, choice, (tried, *rivals) = study.inputs, study.selection, msgspec.to_builtins(outcomes)
     return {
         "traces": {
-            "runs": len(world.scripts),
+            "runs": len(world.plans),
             "tasks": world.tasks,
             "nodes": world.nodes,
-            "executorsByPolicy": choice.policies,
-            "unrecordedShare": round(world.guessed_share, 3),
+            "executorsByPolicy": choice.treatments,
+            "unrecordedShare": round(world.imputed_share, 3),
             "skipped": msgspec.to_builtins(study.skipped),
         },
         "model": {
@@ -224,7 +222,7 @@ def _document(study: "Experiment", outcomes: "list[ScenarioReport]") -> dict[str
             "heldOutErrors": {name: round(error, 4) for name, error in choice.errors.items()},
         },
         "seed": study.seed,
-        "draws": study.draws,
+        "draws": study.replications,
         **tried,
         "warnings": [*study.warnings, *tried["warnings"]],
         "rivals": [{key: one[key] for key in ("name", "overall", "warnings")} for one in rivals],

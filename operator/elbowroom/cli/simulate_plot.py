@@ -64,8 +64,8 @@ def draw_plot(path: Path, study: Experiment, outcomes: Sequence[ScenarioReport])
         panels[0].set_yticks(range(len(rows)), [printable(name, 45) for name, _ in rows])
         panels[0].set_ylim(len(rows) - 0.5, -0.5)
         page.suptitle(f"With {printable(tried.name, 100)}: change from the record, and 90% intervals")
-        caveat = "" if study.choice.is_identified else " The traces do not identify it, so the intervals are wide."
-        page.supxlabel(f"Model of slowdowns: {study.choice.model}.{caveat}", fontsize=9)
+        caveat = "" if study.selection.is_identified else " The traces do not identify it, so the intervals are wide."
+        page.supxlabel(f"Model of slowdowns: {study.selection.model}.{caveat}", fontsize=9)
         page.savefig(picture := io.BytesIO(), format=path.suffix.lower()[1:], dpi=110)
     write_atomically(path, picture.getvalue())
 

@@ -36,10 +36,7 @@ def read_traces(paths: Sequence[Path], earliest: float = 0) -> list[Trace]:
             trace = _read(file)
         except InputError as error:
             raise InputError(f"{file}: {error}") from None
-        if (
-            trace.circumstances.submitted >= earliest
-            and traces.setdefault((trace.namespace, trace.name), trace) is trace
-        ):
+        if trace.environment.submitted >= earliest and traces.setdefault((trace.namespace, trace.name), trace) is trace:
             tasks += sum(len(stage.seconds) for stage in trace.stages)
         if tasks > MAX_TASKS:
             raise InputError(f"the traces have over {MAX_TASKS:,} tasks, the limit; choose fewer with --since")

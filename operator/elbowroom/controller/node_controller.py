@@ -189,8 +189,8 @@ class NodeReconciler:
         short_of = pressure.labelled_pressure(node) if is_silent else self.loads[name].pressured_resources
         short_of, placements = (frozenset(), ()) if is_paused else (short_of, placements)
         spreads = set() if is_silent else {one.spread for one in placements}
-        draws_lots = any(one.random_percent for one in placements)
-        if labels := label_changes(node, short_of, spreads, draws_lots=draws_lots):
+        places_at_random = any(one.random_percent for one in placements)
+        if labels := label_changes(node, short_of, spreads, places_at_random=places_at_random):
             try:
                 async with self._turns:
                     await self._state.cluster.merge(

@@ -100,7 +100,7 @@ class TraceRecorder:
             is_ignored=application.user_annotations.ignore,
             sizing=sizing,
             resilience=application.resilience,
-            appetite=self._appetite,
+            profile=self._appetite,
             grace_seconds=executor.spec.termination_grace_period_seconds,
             asks_not_to_be_disrupted=executor.asks_not_to_be_disrupted,
             is_tied=executor.spec.depends_on_other_pods,
@@ -119,7 +119,7 @@ class TraceRecorder:
                     node=places[one.node],
                     created=int(one.created) - origin,
                     scheduled=int(one.scheduled or one.created) - origin,
-                    was_drawn=one.executor in self._drawn,
+                    was_placed_at_random=one.executor in self._drawn,
                 )
                 for one in placed
                 if one.node in places

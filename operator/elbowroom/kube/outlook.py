@@ -63,7 +63,7 @@ def _tenant(application: Application, state: ClusterState) -> Workload | None:
     return Workload(
         sizing=replace(application.sizing, executors=executors),
         constraints=application.constraints,
-        appetite=state.appetite(application),
+        profile=state.appetite(application),
         is_steered=state.standing(application).is_steered,
     )
 

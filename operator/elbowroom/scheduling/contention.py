@@ -78,13 +78,13 @@ _UNSEEN_WAIT = 0.1  # Of a task's time, since reading ahead hides some waiting.
 class NodeAssignment(Struct, frozen=True, kw_only=True):
     """One application's executors on one node, taken together."""
 
-    appetite: ResourceProfile
+    profile: ResourceProfile
     tasks: int
     cpu_request: float
     memory_request: float = 0
 
     def wants(self, bottleneck: Bottleneck) -> float:
-        rate: float = getattr(self.appetite, bottleneck, 0)  # It has none for memory.
+        rate: float = getattr(self.profile, bottleneck, 0)  # It has none for memory.
         return self.tasks * rate
 
 
@@ -100,12 +100,12 @@ def slowdown_by_resource(guest: NodeAssignment, load: NodeLoad) -> dict[Bottlene
     for bottleneck, supply in load.usage_by_resource.items():
         if bottleneck is Bottleneck.CPU:
             alone = min(guest.tasks, supply.capacity)
-            share, stretch = guest.appetite.cpu, alone / min(alone, _cores_for(guest, load))
+            share, stretch = guest.profile.cpu, alone / min(alone, _cores_for(guest, load))
         else:
             # A task cannot be waiting for a disk or link while it is on a CPU.
-            share = min(guest.wants(bottleneck) / supply.capacity, 1 - guest.appetite.cpu + _UNSEEN_WAIT)
+            share = min(guest.wants(bottleneck) / supply.capacity, 1 - guest.profile.cpu + _UNSEEN_WAIT)
             stretch = 1 / max(1 - supply.used / supply.capacity, _STREAM_SHARE)
-        floor = SIGNIFICANT_SLOWDOWN if supply.is_under_pressure and bottleneck in guest.appetite.slowed_by else 1
+        floor = SIGNIFICANT_SLOWDOWN if supply.is_under_pressure and bottleneck in guest.profile.slowed_by else 1
         each[bottleneck] = max(1 + share * (stretch - 1), floor)
     return each
 

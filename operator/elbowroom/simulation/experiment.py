@@ -38,20 +38,20 @@ _FULL = 0.99
 
 
 def replay_biases(world: InputModel) -> list[ReplayBias]:
-    return [_miss(world, script, exposure) for script, exposure in zip(world.scripts, world.exposures, strict=True)]
+    return [_miss(world, script, exposure) for script, exposure in zip(world.plans, world.exposures, strict=True)]
 
 
 def _miss(world: InputModel, script: ReplayPlan, exposure: Exposure) -> ReplayBias:
     """Alone, with its recorded times and waits. A run that was moved is meant to differ."""
     if any(one.was_moved for one in script.trace.executors) or _is_plain(script):
         return ReplayBias()
-    pools, always = frozenset([script.trace.circumstances.pool]), [LoadInterval(-math.inf, math.inf, BackgroundLoad())]
+    pools, always = frozenset([script.trace.environment.pool]), [LoadInterval(-math.inf, math.inf, BackgroundLoad())]
     alone = replace(
         world,
-        scripts=[script],
+        plans=[script],
         exposures=[replace(exposure, conditions=exposure.conditions * 0, had_room=[True] * len(exposure.had_room))],
         conditions=world.conditions[:1],
-        sites=[
+        timelines=[
             NodeTimeline(name=str(at), machine=_VAST, pools=pools, spells=always) for at in range(len(script.stays))
         ],
         usable={},
@@ -107,15 +107,15 @@ class SkippedRun(ReportRecord, frozen=True, kw_only=True):
 def _usable_world(traces: Sequence[Trace]) -> InputModel:
     """Where too much would be guessed, leaves out the runs that are mostly guesses. Raises InputError if all are."""
     world = build_input_model(traces)
-    guessed = world.guessed_share
-    while world.guessed_share > _MOST_GUESSED:
-        shares = zip(world.scripts, world.guessed, strict=True)
+    guessed = world.imputed_share
+    while world.imputed_share > _MOST_GUESSED:
+        shares = zip(world.plans, world.guessed, strict=True)
         usable = [script.trace for script, share in shares if share <= _MOST_GUESSED]
-        if not 0 < len(usable) < len(world.scripts):
+        if not 0 < len(usable) < len(world.plans):
             cause = (
                 "The controller was down or could not read the kubelets, which `elbowroom doctor` checks, or the runs "
                 "used more nodes than a SparkDiagnosis has room for"
-                if any(trace.circumstances.executors for trace in traces)
+                if any(trace.environment.executors for trace in traces)
                 else "The controller recorded none of their executor pods, so export runs that ended more recently"
             )
             raise InputError(
@@ -127,7 +127,7 @@ def _usable_world(traces: Sequence[Trace]) -> InputModel:
 
 
 def _skipped(trace: Trace) -> SkippedRun:
-    reason = _NO_LOAD if trace.circumstances.executors else _NO_EXECUTOR_PODS
+    reason = _NO_LOAD if trace.environment.executors else _NO_EXECUTOR_PODS
     return SkippedRun(namespace=trace.namespace, name=trace.name, reason=reason)
 
 
@@ -136,9 +136,9 @@ def run_replications(
 ) -> list[list[RunResult]]:
     """The slowdowns are spaced evenly, so that even few draws span their doubt."""
     deviations = [NormalDist().inv_cdf((number + 0.5) / draws) for number in range(draws)]
-    slowdowns = (replace(choice.slowdown, stretch=choice.doubt * deviation) for deviation in deviations)
+    slowdowns = (replace(choice.slowdown, stretch=choice.relative_std * deviation) for deviation in deviations)
     return [
-        run_replication(world, one, choice.noise, scenario, seed * (MAX_REPLICATIONS + 1) + at)
+        run_replication(world, one, choice.noise_std, scenario, seed * (MAX_REPLICATIONS + 1) + at)
         for at, one in enumerate(slowdowns)
     ]
 
@@ -148,57 +148,57 @@ class Experiment:
         self, traces: Sequence[Trace], seed: int = 0, draws: int | None = None, model: SlowdownModelKind | None = None
     ):
         """Raises InputError where the traces say too little."""
-        self.world = world = _usable_world(traces)
-        used = {id(script.trace) for script in world.scripts}
+        self.inputs = world = _usable_world(traces)
+        used = {id(script.trace) for script in world.plans}
         self.skipped = [_skipped(trace) for trace in traces if id(trace) not in used]
-        effort = world.tasks + _TASKS_PER_EXECUTOR * sum(len(script.stays) for script in world.scripts)
+        effort = world.tasks + _TASKS_PER_EXECUTOR * sum(len(script.stays) for script in world.plans)
         self.seed = seed
-        self.draws = draws or min(max(_REPLAYED_TASKS // effort, MIN_REPLICATIONS), DEFAULT_REPLICATIONS)
-        self.choice = select_model(world, seed, model)
-        self.misses = replay_biases(world)
+        self.replications = draws or min(max(_REPLAYED_TASKS // effort, MIN_REPLICATIONS), DEFAULT_REPLICATIONS)
+        self.selection = select_model(world, seed, model)
+        self.biases = replay_biases(world)
 
     @property
     def warnings(self) -> list[str]:
-        world, found = self.world, [*self._skip_warnings(), *self.choice.warnings]
-        if (guessed := world.guessed_share) >= _NOTABLE / 5:
+        world, found = self.inputs, [*self._skip_warnings(), *self.selection.warnings]
+        if (guessed := world.imputed_share) >= _NOTABLE / 5:
             found.append(
                 f"The traces lack the node or its load for {guessed:.0%} of tasks' time, so intervals are wider."
             )
-        if off := sum(abs(one.seconds - 1) > _NOTABLE for one in self.misses):
+        if off := sum(abs(one.seconds - 1) > _NOTABLE for one in self.biases):
             found.append(
                 f"With nothing changed, {counted(off, 'run')} would replay over {_NOTABLE:.0%} off the record. "
                 "That is taken out of the figures, and widens their intervals."
             )
-        if any(site.machine.is_elastic for site in world.sites):
+        if any(site.machine.is_elastic for site in world.timelines):
             found.append("No autoscaler is simulated: its nodes exist only around the times when a trace saw them.")
         return found
 
     def fates(self, scenario: SimulationScenario, draws: int, batch: int = 0) -> list[list[RunResult]]:
         """Each batch has guesses of its own."""
-        return run_replications(self.world, self.choice, scenario, draws, 2 * self.seed + batch)
+        return run_replications(self.inputs, self.selection, scenario, draws, 2 * self.seed + batch)
 
-    def outcome(self, scenario: SimulationScenario) -> ScenarioReport:
-        tally = ResultTable(self.world, self.misses, fates := self.fates(scenario, self.draws))
+    def report(self, scenario: SimulationScenario) -> ScenarioReport:
+        tally = ResultTable(self.inputs, self.biases, fates := self.fates(scenario, self.replications))
         warnings = self._limits(scenario, [fate for draw in fates for fate in draw])
         return ScenarioReport(
             name=scenario.name, overall=tally.overall(), jobs=tally.jobs(), runs=tally.runs(), warnings=warnings
         )
 
-    def rival_outcome(self, scenario: SimulationScenario) -> ScenarioReport:
+    def baseline_report(self, scenario: SimulationScenario) -> ScenarioReport:
         try:
-            return self.outcome(scenario)
+            return self.report(scenario)
         except DeadlockError as error:
             return ScenarioReport(name=scenario.name, overall=None, jobs=[], runs=[], warnings=[f"{error}."])
 
     def _skip_warnings(self) -> Iterator[str]:
-        total = counted(len(self.skipped) + len(self.world.scripts), "run")
+        total = counted(len(self.skipped) + len(self.inputs.plans), "run")
         for reason in dict.fromkeys(run.reason for run in self.skipped):
             runs = [printable(f"{run.namespace}/{run.name}", 100) for run in self.skipped if run.reason == reason]
             rest = f" and {len(runs) - _MAX_NAMED_RUNS} more" if len(runs) > _MAX_NAMED_RUNS else ""
             yield f"Skipped {len(runs)} of {total}, because {reason}: {', '.join(runs[:_MAX_NAMED_RUNS])}{rest}."
 
     def _limits(self, scenario: SimulationScenario, fates: Sequence[RunResult]) -> list[str]:
-        found, traces = [], [script.trace for script in self.world.scripts]
+        found, traces = [], [script.trace for script in self.inputs.plans]
         guessed = sum(fate.guessed_executors for fate in fates) / max(sum(fate.executors for fate in fates), 1)
         if guessed >= _NOTABLE:
             found.append(
@@ -206,9 +206,9 @@ class Experiment:
             )
         if scenario.policies and (uncovered := sum(scenario.policy_for(trace) is DEFAULT_POLICY for trace in traces)):
             found.append(f"No policy covers {uncovered} of {counted(len(traces), 'run')}, so those are only observed.")
-        if scenario.nodes and scenario.nodes < self.world.nodes:
+        if scenario.nodes and scenario.nodes < self.inputs.nodes:
             found.append("The other pods of the nodes that are taken away are not put on those that remain.")
-        if scenario.nodes and any(trace.circumstances.resilience.is_dynamic for trace in traces):
+        if scenario.nodes and any(trace.environment.resilience.is_dynamic for trace in traces):
             found.append(
                 "Under dynamic allocation, a run asks for the executors that it had, whatever the cluster's size."
             )

@@ -38,9 +38,9 @@ def build_trace(
         namespace_labels=dict(namespace_labels),
         policy=status.policy,
         predicted=(estimate.low, estimate.seconds, estimate.high) if estimate else None,
-        appetite=seen.appetite or (profile_from_demand(demand) if demand else ResourceProfile()),
+        profile=seen.profile or (profile_from_demand(demand) if demand else ResourceProfile()),
         ended=round(run.ended - origin, 3),
-        circumstances=seen,
+        environment=seen,
         executors=executors,
         stages=stages,
     )

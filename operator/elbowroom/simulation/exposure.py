@@ -56,7 +56,7 @@ def compute_exposures(scripts: Sequence[ReplayPlan], sites: Sequence[NodeTimelin
     visits = [[_Visit(script, executor) for executor in range(len(script.stays))] for script in scripts]
     by_node, drivers = defaultdict(list), defaultdict(list)
     for script, its in zip(scripts, visits, strict=True):
-        drivers[script.trace.circumstances.driver_node].append(script)
+        drivers[script.trace.environment.driver_node].append(script)
         for visit in its:
             by_node[script.stays[visit.executor].node].append(visit)
     crowded_out: set[int] = set()
@@ -85,7 +85,7 @@ class _Sweep:
             (moment, partial(self._change, load)) for moment, load in forward_filled_changes(self._site)
         ]
         for script in drivers:
-            origin, waited = script.origin, script.trace.circumstances.driver.waited
+            origin, waited = script.origin, script.trace.environment.driver.waited
             events.append((origin + min(waited, IMMEDIATE_SCHEDULING_SECONDS), partial(self._driver_created, script)))
             events.append((origin + waited, partial(self._driver, script, 1)))
             events.append((origin + script.trace.ended, partial(self._driver, script, -1)))
@@ -97,7 +97,7 @@ class _Sweep:
             for visit in self._present if following > moment else ():
                 met = (
                     self._host.conditions(visit.script.guest, visit.own),
-                    self._host.load.is_guess or self._host.load.blur,
+                    self._host.load.is_guess or self._host.load.deviation,
                 )
                 if not visit.met or visit.met[-1][1:] != met:
                     visit.met.append((moment - visit.script.origin, *met))
@@ -119,12 +119,12 @@ class _Sweep:
         self._host.load = load
 
     def _driver_created(self, script: ReplayPlan) -> None:
-        driver = script.trace.circumstances.driver
+        driver = script.trace.environment.driver
         if not (self._site.machine.is_elastic or self._host.has_room(driver.cpu_request, driver.memory_request)):
             self._crowded_out.add(id(script))
 
     def _driver(self, script: ReplayPlan, sign: int) -> None:
-        driver = script.trace.circumstances.driver
+        driver = script.trace.environment.driver
         self._host.request(driver.cpu_request, driver.memory_request, sign)
         self._host.use(Consumption(driver.cpu, drivers=1), sign)
 
@@ -187,7 +187,7 @@ def service_times(script: ReplayPlan, exposure: Exposure, rates: Vector, luck: f
     created, scheduled, added = np.array([(one.created, one.scheduled, one.added) for one in script.stays]).T
     extra, waits = (
         _paid_when_cold(script, tasks),
-        np.append(scheduled - created, script.trace.circumstances.driver.waited),
+        np.append(scheduled - created, script.trace.environment.driver.waited),
     )
     return ServiceTimes(
         tasks=tasks,

@@ -112,7 +112,7 @@ def resize_cluster(sites: Sequence[NodeTimeline], change: int, random: Random) -
         return [*_shrunk(usable, 1 + change / cluster_size(sites)), *(site for site in sites if not site.pools)]
     loads = (one.load for site in usable for one in site.spells)
     least = min(loads, key=lambda load: (load.cpu_requests, load.use.cpu), default=BackgroundLoad())
-    always = [LoadInterval(-math.inf, math.inf, replace(least, is_guess=False, blur=0))]
+    always = [LoadInterval(-math.inf, math.inf, replace(least, is_guess=False, deviation=0))]
     twins = (random.choice(usable) for _ in range(change))
     added = (
         NodeTimeline(name=f"added/{at}", machine=one.machine, pools=one.pools, spells=always)

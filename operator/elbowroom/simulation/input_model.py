@@ -14,22 +14,22 @@ from elbowroom.simulation.trace import Trace
 
 
 class InputModel(Struct, frozen=True, kw_only=True):
-    scripts: list[ReplayPlan]  # In order of submission.
+    plans: list[ReplayPlan]  # In order of submission.
     exposures: list[Exposure]
     conditions: Vector  # The table that the exposures refer to.
     guessed: list[float]  # For each run, the share of its tasks' time whose conditions were not recorded.
-    sites: list[NodeTimeline]  # Those that some trace saw.
+    timelines: list[NodeTimeline]  # Those that some trace saw.
     usable: dict[str, int]  # The most nodes that each pool had.
     nodes: int  # That executors could use at once.
     guesser: LoadImputer
 
     @property
     def tasks(self) -> int:
-        return sum(len(script.end) for script in self.scripts)
+        return sum(len(script.end) for script in self.plans)
 
     @property
-    def guessed_share(self) -> float:
-        seconds = [float((script.end - script.start).sum()) for script in self.scripts]
+    def imputed_share(self) -> float:
+        seconds = [float((script.end - script.start).sum()) for script in self.plans]
         return sum(map(float.__mul__, self.guessed, seconds)) / max(sum(seconds), 0.001)
 
 
@@ -38,18 +38,18 @@ def build_input_model(traces: Sequence[Trace]) -> InputModel:
     sites = node_timelines(scripts)
     exposures, conditions = compute_exposures(scripts, sites)
     usable: dict[str, int] = {}
-    for seen in (trace.circumstances for trace in traces):
+    for seen in (trace.environment for trace in traces):
         usable[seen.pool] = max(usable.get(seen.pool, 0), seen.usable_nodes)
     sites = mark_turnover(sites, usable)
     return InputModel(
-        scripts=scripts,
+        plans=scripts,
         exposures=exposures,
         conditions=conditions,
         guessed=[
             float(its.of_tasks(script, its.guessed).sum() / max((script.end - script.start).sum(), 0.001))
             for script, its in zip(scripts, exposures, strict=True)
         ],
-        sites=sites,
+        timelines=sites,
         usable=usable,
         nodes=cluster_size(impute_unseen_nodes(sites, usable, Random(0))),
         guesser=LoadImputer(sites),

@@ -53,7 +53,7 @@ class BackgroundLoad(Struct, frozen=True, kw_only=True, gc=False):
     memory_requests: float = 0
     memory_share: float = 0
     is_guess: bool = False
-    blur: float = 0  # As a share of the node.
+    deviation: float = 0  # As a share of the node.
     is_absent: bool = False  # A node that comes and goes, at a time when no trace saw it.
 
 
@@ -129,6 +129,6 @@ def _conditions(
 ) -> Conditions:
     """Rounded, so that few are distinct."""
     expected, use = slowdown_by_resource(guest, _node_load(machine, others, 0)), Consumption(*others)
-    shares = min(use.cpu / machine.cpu, 1) * guest.appetite.cpu, min(use.drivers / machine.cpu, 1)
+    shares = min(use.cpu / machine.cpu, 1) * guest.profile.cpu, min(use.drivers / machine.cpu, 1)
     logarithms = (math.log(expected.get(lack, 1)) for lack in SHARED_RESOURCES)
     return tuple(round(value, 2) for value in (*logarithms, float(lacks_memory), *shares))

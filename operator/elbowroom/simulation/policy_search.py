@@ -46,9 +46,7 @@ def search_policy(
     study: Experiment, scenario: SimulationScenario, start: SparkPolicy, goal: SearchGoal
 ) -> PolicySearchResult:
     """On draws of its own, so that the winner's luck is no part of the figures that are then reported for it."""
-    if goal is SearchGoal.DEADLINES and not any(
-        one.trace.circumstances.deadline_seconds for one in study.world.scripts
-    ):
+    if goal is SearchGoal.DEADLINES and not any(one.trace.environment.deadline_seconds for one in study.inputs.plans):
         raise InputError("no run has an elbowroom.io/deadline, so choose another --goal")
     scores: dict[str, float] = {}
 
@@ -59,7 +57,7 @@ def search_policy(
                 figure = _aimed_at(
                     goal,
                     ResultTable(
-                        study.world, study.misses, study.fates(tried, min(_DRAWS, study.draws), batch=1)
+                        study.inputs, study.biases, study.fates(tried, min(_DRAWS, study.replications), batch=1)
                     ).overall(),
                 )
             except DeadlockError:

@@ -131,7 +131,7 @@ def _mean(first: BackgroundSample, second: BackgroundSample, weight: float) -> B
     )
     mean = BackgroundSample(first.since, *figures)
     gap = max(_gap(first.cpu, second.cpu), _gap(first.disk, second.disk), _gap(first.network, second.network))
-    return replace(mean, blur=min(mean.blur + round(2 * weight * (1 - weight) * gap), _MOST_BLUR))
+    return replace(mean, deviation=min(mean.deviation + round(2 * weight * (1 - weight) * gap), _MOST_BLUR))
 
 
 def _distance(first: BackgroundSample, second: BackgroundSample, spark_weight: float = 1) -> float:

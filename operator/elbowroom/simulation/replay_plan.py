@@ -29,7 +29,7 @@ class ExecutorLifetime(Struct, frozen=True, kw_only=True):
     scheduled: float
     added: float
     left: float
-    was_drawn: bool = False
+    was_placed_at_random: bool = False
 
 
 class Trigger(NamedTuple):
@@ -47,7 +47,7 @@ class ExecutorRequest(Struct, frozen=True, kw_only=True):
 
 
 def _executor_lifetimes(trace: Trace) -> list[ExecutorLifetime]:
-    seen = trace.circumstances
+    seen = trace.environment
     pods = {one.id: one for one in seen.executors}
     starts = [one.added - pods[one.id].scheduled for one in trace.executors if one.id in pods]
     usual_start = max(median(starts or [_USUAL_START_SECONDS]), 0)
@@ -61,7 +61,7 @@ def _executor_lifetimes(trace: Trace) -> list[ExecutorLifetime]:
             scheduled=scheduled,
             added=one.added,
             left=max(trace.ended if one.removed is None else min(one.removed, trace.ended), one.added),
-            was_drawn=bool(pod and pod.was_drawn),
+            was_placed_at_random=bool(pod and pod.was_placed_at_random),
         )
         stays.append(stay)
     return stays
@@ -75,7 +75,7 @@ def _executor_requests(trace: Trace, stays: Sequence[ExecutorLifetime], ends: Ve
 
     def cue(moment: float) -> Trigger:
         done = int(np.searchsorted(ends, moment, side="right"))
-        return Trigger(done, max(moment - (float(ends[done - 1]) if done else trace.circumstances.driver.waited), 0))
+        return Trigger(done, max(moment - (float(ends[done - 1]) if done else trace.environment.driver.waited), 0))
 
     seats = []
     for place in sorted(set(range(len(stays))).difference(successors.values())):
@@ -209,7 +209,7 @@ class ReplayPlan(Struct, frozen=True, kw_only=True):
 
     @property
     def origin(self) -> float:
-        return self.trace.circumstances.submitted
+        return self.trace.environment.submitted
 
     @property
     def tail(self) -> float:
@@ -235,14 +235,14 @@ def replay_plan(trace: Trace) -> ReplayPlan:
     seats = _executor_requests(trace, stays, np.sort(end[[task for step in steps for task in step.tasks]]))
     first = sorted(stays[seat.executor].added for seat in seats if stays[seat.executor].created < steps[0].pause)
     awaited = math.ceil(MIN_REGISTERED_RATIO * len(first))
-    sizing, waited = trace.circumstances.sizing, trace.circumstances.driver.waited
+    sizing, waited = trace.environment.sizing, trace.environment.driver.waited
     ready = (
         min(first[awaited - 1], waited + seats[0].opens.delay + MAX_REGISTRATION_WAIT_SECONDS) if first else math.inf
     )
     return ReplayPlan(
         trace=trace,
         guest=NodeAssignment(
-            appetite=replace(trace.appetite, slowed_by=frozenset()),
+            profile=replace(trace.profile, slowed_by=frozenset()),
             tasks=max(one.slots for one in trace.executors),
             cpu_request=sizing.cpu_request,
             memory_request=sizing.memory_request,

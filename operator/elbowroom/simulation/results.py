@@ -38,7 +38,7 @@ class RunResult(Struct, kw_only=True):
 
 
 def recorded_result(script: ReplayPlan) -> RunResult:
-    trace, seen = script.trace, script.trace.circumstances
+    trace, seen = script.trace, script.trace.environment
     return RunResult(
         arrived=seen.submitted - seen.held_seconds,
         held_seconds=seen.held_seconds,
@@ -128,16 +128,16 @@ class ResultTable:
             values, admissions = table(value), (1 - self._denied[1:]).sum(axis=0)
             return np.where(self._denied, values[1:].sum(axis=0) / np.maximum(admissions, 1), values)
 
-        recorded = [recorded_result(script) for script in world.scripts]
+        recorded = [recorded_result(script) for script in world.plans]
         draws = [[miss.taken_out_of(fate) for miss, fate in zip(misses, fates, strict=True)] for fates in draws]
         doubts = _UNRECORDED_DOUBT * (np.array(world.guessed) + np.abs(np.log([one.seconds for one in misses])))
-        self._traces = [script.trace for script in world.scripts]
+        self._traces = [script.trace for script in world.plans]
         self._denied = table(lambda fate: fate.is_denied)
         self._seconds = of_admitted(lambda fate: 0 if fate.is_denied else fate.seconds)
         self._spans = of_admitted(lambda fate: 0 if fate.is_denied else fate.task_span)
         self._core_hours = of_admitted(lambda fate: fate.core_seconds / 3600)
         self._moves, self._held = table(lambda fate: fate.moves), table(lambda fate: fate.held_seconds >= 1)
-        self._deadlines = np.array([trace.circumstances.deadline_seconds or math.inf for trace in self._traces])
+        self._deadlines = np.array([trace.environment.deadline_seconds or math.inf for trace in self._traces])
         self._slack = doubts * self._spans[0] / np.maximum(self._seconds[0], 0.001)
         self._is_admitted = self._denied[1:].mean(axis=0) < 0.5
 

@@ -29,7 +29,7 @@ class SimulationScenario(Struct, frozen=True, kw_only=True):
         return ", ".join(part for part in parts if part)
 
     def policy_for(self, trace: Trace) -> SparkPolicy:
-        seen = trace.circumstances
+        seen = trace.environment
         if self.policies is not None:
             return policy_for(self.policies, trace.namespace_labels, seen.labels)
         spec = PolicySpec(mode=Mode.STEER if seen.is_steered else Mode.OBSERVE, moves=MovePolicy(enabled=seen.may_move))

@@ -38,7 +38,7 @@ def node_timelines(scripts: Sequence[ReplayPlan]) -> list[NodeTimeline]:
     sightings: dict[str, list[tuple[ReplayPlan, RecordedNode]]] = defaultdict(list)
     replayed: dict[str | None, list[tuple[float, float, float, float]]] = defaultdict(list)
     for script in scripts:
-        seen, origin = script.trace.circumstances, script.origin
+        seen, origin = script.trace.environment, script.origin
         for node in (one for one in seen.nodes if one.machine.cpu and one.machine.allocatable_memory):
             sightings[node.name].append((script, node))
         for stay in script.stays:
@@ -53,7 +53,7 @@ def node_timelines(scripts: Sequence[ReplayPlan]) -> list[NodeTimeline]:
         site = NodeTimeline(
             name=name,
             machine=replace(machines[-1], **rates),
-            pools=frozenset(script.trace.circumstances.pool for script, node in its if node.is_usable),
+            pools=frozenset(script.trace.environment.pool for script, node in its if node.is_usable),
             spells=_finest([spell for script, node in its for spell in _spells(script, node, pods)]),
         )
         sites.append(site)
@@ -62,7 +62,7 @@ def node_timelines(scripts: Sequence[ReplayPlan]) -> list[NodeTimeline]:
 
 def _spells(script: ReplayPlan, node: RecordedNode, pods: np.ndarray) -> Iterator[LoadInterval]:
     """`pods` has the start, end and requests of each replayed pod that was on this node."""
-    rows, until = node.background, script.trace.circumstances.until
+    rows, until = node.background, script.trace.environment.until
     starts = [row.since for row in rows[:1]]
     for earlier, row in pairwise(rows):  # A pod's coming and going is seen at once, but its use is not.
         is_late = row.cpu_requests == earlier.cpu_requests and UNMEASURED not in (row.cpu, earlier.cpu)
@@ -98,7 +98,7 @@ def _load(row: BackgroundSample, machine: NodeCapacity, replayed_cpu: float, rep
         memory_requests=row.memory_requests * memory
         + (max(row.spark_memory_requests * memory - replayed_memory, 0) if requests else 0),
         memory_share=row.memory / 100,
-        blur=max(row.blur, 0) / 100,
+        deviation=max(row.deviation, 0) / 100,
     )
 
 

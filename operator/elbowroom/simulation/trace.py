@@ -5,7 +5,7 @@ import zlib
 from typing import Annotated, Literal
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from elbowroom.api.conf.properties import ExecutorSizing, Resilience
 from elbowroom.api.diagnosis import StoredTrace
@@ -45,7 +45,7 @@ class BackgroundSample(Struct, frozen=True, array_like=True, gc=False):
     spark_cpu: Percent = 0
     spark_cpu_requests: Percent = 0
     spark_memory_requests: Percent = 0
-    blur: Percent = 0  # How far the load strayed from these figures, on average, where spells have been joined.
+    deviation: Percent = 0  # How far the load strayed from these figures, on average, where spells have been joined.
 
 
 class NodeCapacity(TraceRecord, frozen=True, kw_only=True):
@@ -71,7 +71,7 @@ class ExecutorPlacement(Struct, frozen=True, array_like=True, gc=False):
     node: Count  # Its place among the nodes.
     created: Offset
     scheduled: Offset
-    was_drawn: bool = False
+    was_placed_at_random: bool = False
 
 
 class DriverPlacement(TraceRecord, frozen=True, kw_only=True):
@@ -97,7 +97,7 @@ class RunEnvironment(TraceRecord, frozen=True, kw_only=True):
     is_ignored: bool = False
     sizing: ExecutorSizing
     resilience: Resilience = Resilience()
-    appetite: ResourceProfile | None = None  # None for a job with no profile.
+    profile: ResourceProfile | None = field(default=None, name="appetite")  # None for a job with no profile.
     grace_seconds: Count = 30
     asks_not_to_be_disrupted: bool = False
     is_tied: bool = False  # Its executors have a required pod affinity or spread.
@@ -113,7 +113,7 @@ class RunEnvironment(TraceRecord, frozen=True, kw_only=True):
         sizing = self.sizing
         if not (sizing.executors > 0 and sizing.cores > 0 and min(sizing.cpu_request, sizing.memory_request) >= 0):
             raise ValueError("the sizing is not that of any executor")
-        _validate_profile(self.appetite or ResourceProfile())
+        _validate_profile(self.profile or ResourceProfile())
 
     @property
     def driver_node(self) -> str | None:
@@ -191,20 +191,22 @@ class Trace(TraceRecord, frozen=True, kw_only=True):
     namespace_labels: dict[str, str] = {}
     policy: str | None = None
     predicted: tuple[Amount, Amount, Amount] | None = None  # The low end, the median and the high end.
-    appetite: ResourceProfile  # What its tasks use. Its circumstances have what Elbowroom knew beforehand.
+    profile: ResourceProfile = field(
+        name="appetite"
+    )  # What its tasks use. Its circumstances have what Elbowroom knew beforehand.
     ended: Moment
-    circumstances: RunEnvironment
+    environment: RunEnvironment = field(name="circumstances")
     executors: list[TracedExecutor]
     stages: Annotated[list[TracedStage], Meta(min_length=1)]
 
     def __post_init__(self) -> None:
         if max(max(stage.executors) for stage in self.stages) >= len(self.executors):
             raise ValueError("a task names an executor that is not listed")
-        _validate_profile(self.appetite)
+        _validate_profile(self.profile)
 
     @property
     def treatment(self) -> str:
         """How it was placed. Two SparkPolicies that agree on this are one policy to learn from."""
-        seen = self.circumstances
+        seen = self.environment
         steering = "steered and moved" if seen.may_move else "steered" if seen.is_steered else "not steered"
         return f"{steering}, by {seen.scheduler}" if seen.scheduler else steering

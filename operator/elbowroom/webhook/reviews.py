@@ -122,7 +122,7 @@ def review_executor(request: AdmissionRequest, state: ClusterState, now: float) 
         state.appetite(application),
         state.policy(request.namespace, application.labels).spec.placement,
         is_autoscaled=lambda: state.node_columns().is_autoscaled(spec()),
-        with_room=with_room,
+        feasible_nodes=with_room,
     )
     return AdmissionResponse(patch)
 
@@ -201,7 +201,7 @@ def _verdict(
     }
     obstacle = next(filter(obstacles.get, obstacles), "")
     wait = expected_wait(application, state, now) if objection and objection.action is AdmissionAction.HOLD else None
-    return decide_admission(application, outlook, policy, objection, obstacle=obstacle, wait=wait, now=now)
+    return decide_admission(application, outlook, policy, objection, hold_blocker=obstacle, expected_wait=wait, now=now)
 
 
 def _is_switched(before: Application | None, application: Application) -> bool:

@@ -27,7 +27,7 @@ def verdict(logs):
         job, spec = application(**fields), policy(mode, admission={"rules": rules}).spec
         outlook = Assessment(prediction=forecast_runtime(job, profile, spec), risk=risk, model=history.model)
         return decide_admission(
-            job, outlook, spec, match_rules(job, outlook, spec), obstacle=obstacle, wait=wait, now=START
+            job, outlook, spec, match_rules(job, outlook, spec), hold_blocker=obstacle, expected_wait=wait, now=START
         )
 
     return decide

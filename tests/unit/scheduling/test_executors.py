@@ -11,7 +11,7 @@ from elbowroom.scheduling.json_patch import value_at
 from elbowroom.scheduling.placement.steering import PREFERRED_AFFINITY_PATH, executor_patch, label_changes
 from tests.builders import application, node
 
-NODES = [node(name, label_changes(node(name), [], [], draws_lots=True)) for name in "abcd"]
+NODES = [node(name, label_changes(node(name), [], [], places_at_random=True)) for name in "abcd"]
 LARGE = application(executor={"instances": 2000})
 
 
@@ -19,7 +19,7 @@ def lot_of(executor, percent=100, of=LARGE, nodes=NODES):
     """None if the pod is steered as usual."""
 
     def patch(pod):
-        asked = {"is_autoscaled": lambda: False, "with_room": lambda: nodes}
+        asked = {"is_autoscaled": lambda: False, "feasible_nodes": lambda: nodes}
         return executor_patch(pod, of, ResourceProfile(), PlacementPolicy(random_percent=percent), **asked)
 
     pod = {"metadata": {"labels": {names.SPARK_EXECUTOR_ID: str(executor)}}, "spec": {}}

@@ -25,7 +25,7 @@ STARVED = "High: the one node that fits is short of CPU; expect it 2.0x slower f
 
 def tenant(executor=None, appetite=None, **fields):
     job = application(executor=executor or {})
-    return Workload(sizing=job.sizing, constraints=job.constraints, appetite=appetite or ResourceProfile(), **fields)
+    return Workload(sizing=job.sizing, constraints=job.constraints, profile=appetite or ResourceProfile(), **fields)
 
 
 def appetite(slowed_by=(), cpu=1.0, disk=0, network=0):

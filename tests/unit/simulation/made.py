@@ -60,7 +60,7 @@ def trace(name="etl", on=("hot",), nodes=None, tasks=(20,), seconds=2.0, at=0, n
         submitted=START + at,
         until=10_000,
         sizing=ExecutorSizing(executors=len(on), cores=1, cpu_request=0.25, memory_request=GIB),
-        appetite=ResourceProfile(cpu=1),
+        profile=ResourceProfile(cpu=1),
         usable_nodes=len(nodes),
         driver=DriverPlacement(node=0),
         executors=[
@@ -75,9 +75,9 @@ def trace(name="etl", on=("hot",), nodes=None, tasks=(20,), seconds=2.0, at=0, n
         application=name,
         uid=name,
         job=name.partition("-")[0],
-        appetite=ResourceProfile(cpu=1),
+        profile=ResourceProfile(cpu=1),
         ended=now + TAIL,
-        circumstances=replace(seen, **circumstances),
+        environment=replace(seen, **circumstances),
         executors=[TracedExecutor(id=str(number), added=FIRST_STAGE) for number in range(1, len(on) + 1)],
         stages=stages,
     )

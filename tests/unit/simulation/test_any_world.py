@@ -56,7 +56,7 @@ def test_every_admitted_run_ends_and_every_figure_is_within_its_interval(seed):
 
     nodes = {f"node-{at}": history() for at in range(5)}
     runs = [any_run(number, nodes, random) for number in range(6)]
-    outcome = Experiment(runs, seed, 3, SlowdownModelKind.SHARING).outcome(any_scenario(random))
+    outcome = Experiment(runs, seed, 3, SlowdownModelKind.SHARING).report(any_scenario(random))
     assert len(outcome.runs) == 6
     assert sum(run.seconds is None for run in outcome.runs) == 0 or outcome.overall.denied.simulated > 0
     for figure in filter(

@@ -135,7 +135,7 @@ def test_since_leaves_out_earlier_runs(simulate):
 
 
 def test_load_that_was_averaged_to_fit_widens_the_interval(simulate):
-    blurred = [trace(nodes={"hot": [replace(hot(), blur=40)], "calm": [calm()]})]
+    blurred = [trace(nodes={"hot": [replace(hot(), deviation=40)], "calm": [calm()]})]
     found = simulate("-o", "json", traces=blurred, policy=None).json
     assert (found["traces"]["unrecordedShare"], found["overall"]["meanSeconds"]["high"] > 1.1 * 62) == (0.4, True)
 

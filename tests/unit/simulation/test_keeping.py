@@ -76,8 +76,8 @@ def test_thinning_keeps_a_neighbours_stay_and_a_gap_and_drops_the_jitter():
 
 
 def test_a_joined_spell_says_how_much_it_hides():
-    assert downsample([hot(0), calm(100)], 1, 200)[0].blur == 50
-    assert downsample([calm(0), calm(100, requested=10)], 1, 200)[0].blur == 0
+    assert downsample([hot(0), calm(100)], 1, 200)[0].deviation == 50
+    assert downsample([calm(0), calm(100, requested=10)], 1, 200)[0].deviation == 0
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -112,11 +112,11 @@ def large(nodes, executors):
     ]
     seen = [RecordedNode(name=name, machine=MACHINE, background=rows()) for name in names]
     placed = [ExecutorPlacement(str(at + 1), at % nodes, at // 10, at // 10) for at in range(executors)]
-    return replace(trace().circumstances, nodes=seen, executors=placed)
+    return replace(trace().environment, nodes=seen, executors=placed)
 
 
 def test_a_small_run_is_kept_whole():
-    assert unpack_environment(pack_to_fit(seen := trace().circumstances, MAX_PACKED_BYTES)) == seen
+    assert unpack_environment(pack_to_fit(seen := trace().environment, MAX_PACKED_BYTES)) == seen
 
 
 def test_a_hundred_executors_on_fifty_nodes_keep_their_nodes():
@@ -140,7 +140,7 @@ def test_the_trace_takes_only_the_room_that_the_diagnosis_leaves(taken, is_kept)
     ("kept", "message"),
     [
         (StoredTrace(version=2, data=""), "has format 2"),
-        (StoredTrace(version=1, data=pack_environment(trace().circumstances).data[:40]), "is damaged"),
+        (StoredTrace(version=1, data=pack_environment(trace().environment).data[:40]), "is damaged"),
         (StoredTrace(version=1, data=base64.b64encode(zlib.compress(b" " * 10**7)).decode()), "is damaged"),
     ],
 )

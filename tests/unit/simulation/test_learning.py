@@ -65,13 +65,11 @@ def test_no_model_is_scored_on_a_run_that_it_was_fitted_to(monkeypatch):
 
 def test_a_larger_input_is_not_taken_for_a_slower_node():
     small = [replace(one, input_size=1) for one in runs(2)]
-    large = [one for one in runs(2, size=4) if not one.circumstances.is_steered]
+    large = [one for one in runs(2, size=4) if not one.environment.is_steered]
     later = [
-        replace(
-            one, name=f"{one.name}-large", input_size=4, circumstances=replace(seen, submitted=seen.submitted + 1e5)
-        )
+        replace(one, name=f"{one.name}-large", input_size=4, environment=replace(seen, submitted=seen.submitted + 1e5))
         for one in large
-        for seen in [one.circumstances]
+        for seen in [one.environment]
     ]
     assert on_the_hot_node(
         select_model(build_input_model(small + later), only=SlowdownModelKind.LINEAR)
@@ -92,7 +90,9 @@ def test_data_that_does_not_identify_the_model_gets_a_warning_and_more_doubt(tra
     assert not chosen.is_identified
     assert why in chosen.warnings[0]
     assert "placement.randomPercent" in chosen.warnings[0]
-    assert chosen.doubt > 2 * select_model(build_input_model(runs(3)), only=SlowdownModelKind.LINEAR).doubt
+    assert (
+        chosen.relative_std > 2 * select_model(build_input_model(runs(3)), only=SlowdownModelKind.LINEAR).relative_std
+    )
 
 
 def test_a_trained_model_cannot_be_asked_for_with_one_policy():

@@ -36,13 +36,13 @@ def with_tasks(run, *stages, ended, **fields):
 
 
 def seen_as(run, **changes):
-    return replace(run, circumstances=replace(run.circumstances, **changes))
+    return replace(run, environment=replace(run.environment, **changes))
 
 
 def test_an_executor_that_spark_left_idle_gains_nothing_and_widens_the_interval():
     run = with_tasks(trace(on=("a", "b"), nodes=EMPTY), [(0, 20 + 5 * at, 5, True) for at in range(20)], ended=122)
     study = Experiment([run])
-    overall = study.outcome(SimulationScenario()).overall
+    overall = study.report(SimulationScenario()).overall
     assert (overall.mean_seconds.simulated, overall.core_hours.change) == (near(122), pytest.approx(0, abs=1e-4))
     assert overall.mean_seconds.low < 100
     assert "With nothing changed, 1 run would replay over 5% off the record." in " ".join(study.warnings)
@@ -89,7 +89,7 @@ def queued(number):
         70 * number,
         trace(f"etl-{number}", ("a",), {"a": EMPTY["a"]}, sizing=replace(HALF_NODE, cpu_request=0.4)),
     )
-    (stage,), (pod,) = run.stages, run.circumstances.executors
+    (stage,), (pod,) = run.stages, run.environment.executors
     later = {"submitted": stage.submitted + wait, "completed": stage.completed + wait}
     stage = replace(stage, launched=[one + wait for one in stage.launched], **later)
     run = replace(run, stages=[stage], ended=run.ended + wait, executors=[TracedExecutor(id="1", added=20 + wait)])
@@ -116,7 +116,7 @@ def test_a_node_that_replaced_another_does_not_make_two():
 
 def in_pool(pool, count, machine=MACHINE):
     run = trace(pool, (f"{pool}0",), {f"{pool}{at}": EMPTY["a"] for at in range(count)}, pool=pool)
-    return seen_as(run, nodes=[replace(one, machine=machine) for one in run.circumstances.nodes])
+    return seen_as(run, nodes=[replace(one, machine=machine) for one in run.environment.nodes])
 
 
 def test_every_pool_counts_and_keeps_a_node():
@@ -129,8 +129,8 @@ def test_every_pool_counts_and_keeps_a_node():
 def test_an_executor_whose_node_is_not_known_waits_for_none(is_elastic):
     whole = replace(HALF_NODE, executors=2, cpu_request=1)
     run = trace(on=("a", "b"), nodes=EMPTY, sizing=whole, appetite=None, usable_nodes=1)
-    known = replace(run.circumstances.nodes[0], machine=replace(MACHINE, is_elastic=is_elastic))
-    (fate,) = fates([seen_as(run, nodes=[known], executors=run.circumstances.executors[:1])])
+    known = replace(run.environment.nodes[0], machine=replace(MACHINE, is_elastic=is_elastic))
+    (fate,) = fates([seen_as(run, nodes=[known], executors=run.environment.executors[:1])])
     assert (fate.executors, fate.seconds) == (2, near(42))
 
 

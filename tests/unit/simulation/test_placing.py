@@ -90,8 +90,8 @@ def test_replayed_executors_slow_each_other():
 
 def test_an_executor_may_use_only_its_own_pool():
     def confined(run, usable, pool):
-        nodes = [replace(node, is_usable=node.name == usable) for node in run.circumstances.nodes]
-        return replace(run, circumstances=replace(run.circumstances, nodes=nodes, usable_nodes=1, pool=pool))
+        nodes = [replace(node, is_usable=node.name == usable) for node in run.environment.nodes]
+        return replace(run, environment=replace(run.environment, nodes=nodes, usable_nodes=1, pool=pool))
 
     runs = [confined(trace(), "hot", "gpu"), confined(trace("other", on=("calm",), at=500), "calm", "cpu")]
     assert span(runs, under("Steer")) == near(40)
@@ -104,8 +104,8 @@ def test_spark_pods_that_no_trace_has_stay_as_neighbours():
 
 def test_a_wait_that_the_nodes_do_not_explain_is_kept():
     run = trace(on=("calm",), seconds=1)
-    late = [replace(one, scheduled=15) for one in run.circumstances.executors]
-    shifted = replace(run, circumstances=replace(run.circumstances, executors=late))
+    late = [replace(one, scheduled=15) for one in run.environment.executors]
+    shifted = replace(run, environment=replace(run.environment, executors=late))
     assert fates([shifted])[0].seconds == near(42)
 
 

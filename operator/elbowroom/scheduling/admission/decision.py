@@ -77,11 +77,12 @@ def decide_admission(
     policy: PolicySpec,
     objection: AdmissionRuleMatch | None,
     *,
-    obstacle: str,
-    wait: float | None,
+    hold_blocker: str,
+    expected_wait: float | None,
     now: float,
 ) -> AdmissionDecision:
     """`obstacle` is why it cannot be held, if so. `wait` is how long its nodes should stay busy, if that is known."""
+    obstacle, wait = hold_blocker, expected_wait
     if not objection:
         return AdmissionDecision(AdmissionAction.ADMIT)
     action, reason, advice = objection.action, objection.reason, objection.advice

@@ -73,7 +73,7 @@ def assess_risk(prospect: ProjectedLoad, tenant: Workload, seconds: float | None
         parts.append(f"expect it {slowdown:.1f}x slower{runtime} for lack of {max(effects.values())[1].noun}")
     if harm >= SIGNIFICANT_SLOWDOWN:
         parts.append(f"it would make neighbours {harm:.1f}x slower")
-    is_exposed = slowdown >= NOTICEABLE_SLOWDOWN or pool.is_short_of(tenant.appetite.needs)[known].any()
+    is_exposed = slowdown >= NOTICEABLE_SLOWDOWN or pool.is_short_of(tenant.profile.needs)[known].any()
     level = RiskLevel.HIGH if slowdown >= SIGNIFICANT_SLOWDOWN else RiskLevel.MEDIUM if is_exposed else RiskLevel.LOW
     return InterferenceRisk(
         level=level,
@@ -118,7 +118,7 @@ def _parse_slowdown(text: str) -> float | None:
 
 
 def _shortages(tenant: Workload, known: Mask, pool: ClusterSnapshot, *, is_slowed: bool) -> str:
-    needs = [one for one in Bottleneck if one in tenant.appetite.needs]
+    needs = [one for one in Bottleneck if one in tenant.profile.needs]
     lacks, fitting = int(pool.is_short_of(needs)[known].sum()), int(known.sum())
     what = " or ".join(one.noun for one in needs if pool.is_short_of([one])[known].any()) or "what it needs"
     if is_slowed and not lacks:

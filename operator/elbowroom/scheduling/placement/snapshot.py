@@ -96,7 +96,7 @@ MAX_ARRIVALS = 20
 class Workload(Struct, frozen=True, kw_only=True):
     sizing: ExecutorSizing
     constraints: SchedulingConstraints
-    appetite: ResourceProfile
+    profile: ResourceProfile
     is_steered: bool = False
 
     def room(self, pool: ClusterSnapshot) -> NDArray[np.float64]:
@@ -107,7 +107,7 @@ class Workload(Struct, frozen=True, kw_only=True):
 
     def guest(self, executors: int) -> NodeAssignment:
         return NodeAssignment(
-            appetite=self.appetite,
+            profile=self.profile,
             tasks=executors * self.sizing.cores,
             cpu_request=executors * self.sizing.cpu_request,
             memory_request=executors * self.sizing.memory_request,
@@ -125,7 +125,7 @@ def simulate_placement(tenant: Workload, pool: ClusterSnapshot) -> Counter[int]:
     """Executors by their node's place. Those that find no room are left out."""
     sizing, nodes, room = tenant.sizing, pool.nodes, tenant.room(pool)
     wanted, fitting = int(min(sizing.executors, MAX_SIMULATED_EXECUTORS, room.sum())), np.flatnonzero(room)
-    is_avoided = pool.is_short_of(tenant.appetite.needs if tenant.is_steered else ())
+    is_avoided = pool.is_short_of(tenant.profile.needs if tenant.is_steered else ())
 
     def requested(at: Any, executors: int) -> Any:
         """Less is better. Of one node, or of many."""

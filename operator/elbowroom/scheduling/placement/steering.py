@@ -16,13 +16,13 @@ from elbowroom.scheduling.placement.node_fit import is_in_autoscaled_pool
 
 
 def label_changes(
-    node: Node, short_of: Collection[Bottleneck], spreads: Collection[str], *, draws_lots: bool = False
+    node: Node, short_of: Collection[Bottleneck], spreads: Collection[str], *, places_at_random: bool = False
 ) -> dict[str, str | None]:
     """None removes a label. `spreads` has each steering policy's `placement.spread`."""
     # Values of each node's own stop the cluster autoscaler from balancing its groups.
     is_spread_over = "Always" in spreads or ("FixedPools" in spreads and not is_in_autoscaled_pool(node))
     own_value = hashlib.sha256(node.metadata.name.encode()).hexdigest()[:12]
-    wanted = {names.LOT: own_value if draws_lots else None}
+    wanted = {names.LOT: own_value if places_at_random else None}
     for one in Bottleneck:
         wanted[one.pressure_label] = "true" if one in short_of else None
         wanted[one.room_label] = own_value if is_spread_over and one not in short_of else None
@@ -94,14 +94,14 @@ def executor_patch(
     placement: PlacementPolicy,
     *,
     is_autoscaled: Callable[[], bool],
-    with_room: Callable[[], Sequence[Node]],
+    feasible_nodes: Callable[[], Sequence[Node]],
 ) -> Patch:
     """The last two are about the nodes that the pod could use. They go through every node, so are asked seldom."""
     executor = pod["metadata"]["labels"].get(names.SPARK_EXECUTOR_ID, "")
     # Not the pod's name or a random source, since the API server may ask twice about one pod.
     ticket = int.from_bytes(hashlib.sha256(f"{application.uid}/{executor}".encode(errors="replace")).digest()[:8])
     if ticket % 100 < placement.random_percent and not _may_replace_a_slowed_one(application, executor):
-        lots = sorted(filter(None, (node.metadata.labels.get(names.LOT) for node in with_room())))
+        lots = sorted(filter(None, (node.metadata.labels.get(names.LOT) for node in feasible_nodes())))
         if lots:
             return random_placement_patch(pod, lots[ticket // 100 % len(lots)])
     spreads = placement.spread == "Always" or (placement.spread == "FixedPools" and not is_autoscaled())

@@ -30,13 +30,13 @@ class EvictionContext(Struct, frozen=True, kw_only=True):
     now: float
     application: Application
     policy: PolicySpec
-    standing: RolloutDecision
-    appetite: ResourceProfile  # What a replacement would be steered by.
+    rollout: RolloutDecision
+    profile: ResourceProfile  # What a replacement would be steered by.
     estimate: RuntimeEstimate | None
     slowed: SlowdownInterval
     pod: Pod
     node: Node
-    rooms: Sequence[FeasibleNode]  # For a pod like this one.
+    feasible_nodes: Sequence[FeasibleNode]  # For a pod like this one.
     loads: Mapping[str, NodeLoad]
     moves: Sequence[Move]  # Earlier in this attempt.
     cluster_moves: Sequence[Move]  # Lately, of every attempt, oldest first.
@@ -65,11 +65,11 @@ class EvictionContext(Struct, frozen=True, kw_only=True):
     def destinations(self) -> list[FeasibleNode]:
         """Calm nodes with room, except those that the job has been moved off."""
         left = {move.node for move in self.moves if move.phase is not MovePhase.REFUSED}
-        known = (room for room in self.rooms if room.node not in left)
+        known = (room for room in self.feasible_nodes if room.node not in left)
         return [
             room
             for room in known
-            if room.pressured_resources is not None and not room.pressured_resources & self.appetite.needs
+            if room.pressured_resources is not None and not room.pressured_resources & self.profile.needs
         ]
 
     @property
@@ -118,9 +118,7 @@ def min_seconds_left(situation: EvictionContext, stage: StageState) -> float:
 
 def _slowdown_elsewhere(situation: EvictionContext) -> float:
     """A node that is not short may still have little to spare. The scheduler chooses among them."""
-    guest = NodeAssignment(
-        appetite=situation.appetite, tasks=situation.own.cores, cpu_request=situation.pod.cpu_request
-    )
+    guest = NodeAssignment(profile=situation.profile, tasks=situation.own.cores, cpu_request=situation.pod.cpu_request)
     return median(worst_slowdown(guest, situation.loads[room.node])[0] for room in situation.destinations)
 
 

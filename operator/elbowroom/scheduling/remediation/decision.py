@@ -52,8 +52,8 @@ def _figures(gain: float, cost: float) -> str:
 
 def _why_only_observed(situation: EvictionContext) -> str | None:
     limits = situation.policy.moves
-    if not situation.standing.is_steered:  # The replacement could return to the same node.
-        return situation.standing.message
+    if not situation.rollout.is_steered:  # The replacement could return to the same node.
+        return situation.rollout.message
     if not limits.enabled:
         return "the policy turns moves off"
     if not is_in_rollout(situation.application, limits.percent):
@@ -70,7 +70,7 @@ def _evidence(situation: EvictionContext) -> Refusal | None:
     spell, lack = situation.slowed, _lack(situation)
     if not spell.is_latest or situation.now - spell.ended > MAX_EVIDENCE_AGE_SECONDS:
         return "NoFreshEvidence", "its latest tasks do not show the slowdown"
-    if spell.ended - spell.began < MIN_SLOWDOWN_SECONDS or lack not in situation.appetite.needs:
+    if spell.ended - spell.began < MIN_SLOWDOWN_SECONDS or lack not in situation.profile.needs:
         return "TooSoon", "the slowdown has only just begun"
     if not spell.is_measured:
         return "NoNodeStatistics", "without node statistics, no other node is known to be better"

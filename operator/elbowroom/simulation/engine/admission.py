@@ -27,7 +27,7 @@ _SPARE_NODES = 4
 def _tenant(attempt: SimulatedDriver) -> Workload:
     """Under dynamic allocation, a run is rated for the most executors that it held at once, not for its ceiling."""
     tenant, stays = attempt.subject.tenant, attempt.script.stays
-    if not attempt.script.trace.circumstances.resilience.is_dynamic:
+    if not attempt.script.trace.environment.resilience.is_dynamic:
         return tenant
     changes = sorted([(stay.added, 1) for stay in stays] + [(stay.left, -1) for stay in stays])
     peak = max(accumulate(change for _, change in changes))
@@ -54,7 +54,7 @@ class SimulatedAdmission:
         outlook, obstacle = self._outlook(attempt), application.suspension.hold_blocker
         objection = match_rules(application, outlook, spec)
         verdict = decide_admission(
-            application, outlook, spec, objection, obstacle=obstacle, wait=None, now=self._clock.now
+            application, outlook, spec, objection, hold_blocker=obstacle, expected_wait=None, now=self._clock.now
         )
         if verdict.action is AdmissionAction.DENY:
             attempt.fate.is_denied = True
@@ -73,12 +73,12 @@ class SimulatedAdmission:
         outlooks: dict[object, bool] = {}  # Runs that are alike get the same answer.
         for place in [] if due else release_order(queue, self._releases, now):
             attempt = self._held[id(place)][1]
-            subject, seen = attempt.subject, attempt.script.trace.circumstances
+            subject, seen = attempt.subject, attempt.script.trace.environment
             alike = (
                 _tenant(attempt).sizing,
                 seen.pool,
                 seen.deadline_seconds,
-                subject.tenant.appetite,
+                subject.tenant.profile,
                 subject.estimate,
                 id(subject.policy),
             )
@@ -101,7 +101,7 @@ class SimulatedAdmission:
         self._admitted = [one for one in self._admitted if not one.fate.executors and one.fate.ended is None]
         subject, arriving = attempt.subject, [_tenant(one) for one in self._admitted[:MAX_ARRIVALS]]
         tenant = _tenant(attempt)
-        members = self._likely_nodes(tenant, attempt.script.trace.circumstances.pool, arriving)
+        members = self._likely_nodes(tenant, attempt.script.trace.environment.pool, arriving)
         seconds = subject.estimate.seconds if subject.estimate else None
         loads = {one.name: one.published() for one in members}
         risk = risk_on_nodes(tenant, [one.node for one in members], loads, arriving, seconds)
@@ -115,7 +115,7 @@ class SimulatedAdmission:
         order = np.argsort(-free - 2 * fleet.with_room(pool, sizing.cpu_request, sizing.memory_request), kind="stable")
         order = order[(fleet.having(pool_label(pool)) & fleet.is_present)[order]]
         is_short = np.zeros(len(fleet.members), bool)
-        for need in tenant.appetite.needs:
+        for need in tenant.profile.needs:
             is_short |= fleet.having(need.pressure_label)
         short, calm = order[is_short[order]], order[~is_short[order]]
         return [fleet.members[place] for place in sorted({*order[:most], *calm[:most], *short[:_SPARE_NODES]})]
@@ -157,11 +157,11 @@ class AdmissionQueue:
 
     def _has_room(self, attempt: SimulatedDriver) -> bool:
         """Beside its driver, and the executors that others have been promised."""
-        fleet, seen = self._fleet, attempt.script.trace.circumstances
+        fleet, seen = self._fleet, attempt.script.trace.environment
         size = np.maximum([seen.sizing.cpu_request, seen.sizing.memory_request], 0.001)
         taken = np.array([seen.driver.cpu_request, seen.driver.memory_request]) + _first_executors(attempt) * size
         for other in self._started:
-            if other.script.trace.circumstances.pool == seen.pool:
+            if other.script.trace.environment.pool == seen.pool:
                 sizing, missing = other.subject.tenant.sizing, max(_first_executors(other) - other.fate.executors, 0)
                 taken += missing * np.array([sizing.cpu_request, sizing.memory_request])
         usable = fleet.having(pool_label(seen.pool)) & fleet.is_present

@@ -24,7 +24,7 @@ from elbowroom.simulation.trace import Trace
 class ReplayedApplication(Struct, kw_only=True):
     application: Application
     policy: SparkPolicy
-    standing: RolloutDecision
+    rollout: RolloutDecision
     tenant: Workload
     estimate: RuntimeEstimate | None
 
@@ -35,16 +35,16 @@ class ReplayedApplication(Struct, kw_only=True):
 
     def note_contention(self, reason: Reason) -> None:
         """As the controller does in the application's annotation, from which a replacement is steered."""
-        lack, appetite = frozenset([CONTENDED_RESOURCE[reason]]), self.tenant.appetite
+        lack, appetite = frozenset([CONTENDED_RESOURCE[reason]]), self.tenant.profile
         self.application = replace(
             self.application, annotations={names.CONTENDED_RESOURCES: CONTENDED_RESOURCE[reason]}
         )
         appetite = replace(appetite, needs=appetite.needs | lack, slowed_by=appetite.slowed_by | lack)
-        self.tenant = replace(self.tenant, appetite=appetite)
+        self.tenant = replace(self.tenant, profile=appetite)
 
 
 def replayed_application(trace: Trace, scenario: SimulationScenario) -> ReplayedApplication:
-    seen = trace.circumstances
+    seen = trace.environment
     policy = DEFAULT_POLICY if seen.is_ignored else scenario.policy_for(trace)
     decommissions = {"migrates_shuffle": True, "migrates_cache": True} if settings_to_add({}, policy.spec) else {}
     application = Application(
@@ -81,11 +81,11 @@ def replayed_application(trace: Trace, scenario: SimulationScenario) -> Replayed
     return ReplayedApplication(
         application=application,
         policy=policy,
-        standing=standing,
+        rollout=standing,
         tenant=Workload(
             sizing=seen.sizing,
             constraints=application.constraints,
-            appetite=seen.appetite or ResourceProfile(),
+            profile=seen.profile or ResourceProfile(),
             is_steered=standing.is_steered,
         ),
         estimate=RuntimeEstimate(seconds=seconds, low=low, high=high) if trace.predicted else None,

@@ -257,7 +257,9 @@ class SimulatedCluster:
 
     def _label(self, member: SimulatedNode) -> None:
         labels = member.node.metadata.labels
-        changes = label_changes(member.node, member.pressured_resources, self._spreads, draws_lots=self._draws_lots)
+        changes = label_changes(
+            member.node, member.pressured_resources, self._spreads, places_at_random=self._draws_lots
+        )
         for label, value in changes.items():
             if value is None:
                 del labels[label]

@@ -57,7 +57,7 @@ def _slowdown_of(worker: SimulatedExecutor, reason: Reason, now: float) -> Slowd
 
 
 def _pod_of(attempt: SimulatedDriver, worker: SimulatedExecutor) -> Pod:
-    seen = attempt.script.trace.circumstances
+    seen = attempt.script.trace.environment
     spec = PodSpec(
         node_name=worker.member.name if worker.member else "",
         containers=[Container(ResourceRequirements({"cpu": f"{worker.guest.cpu_request:f}"}))],
@@ -235,13 +235,13 @@ class SimulatedRemediation:
             now=now,
             application=subject.application,
             policy=subject.policy.spec,
-            standing=subject.standing,
-            appetite=subject.tenant.appetite,
+            rollout=subject.rollout,
+            profile=subject.tenant.profile,
             estimate=subject.estimate,
             slowed=_slowdown_of(worker, _REASONS[worker.lack], now),
             pod=_pod_of(attempt, worker),
             node=worker.member.node,
-            rooms=(),
+            feasible_nodes=(),
             loads={},
             moves=[self._ledger.moves[place] for place in self._moved],
             cluster_moves=self._ledger.recent(now),
@@ -261,8 +261,8 @@ class SimulatedRemediation:
 
     def _with_destinations(self, situation: EvictionContext, worker: SimulatedExecutor) -> EvictionContext:
         fleet, guest = self._fleet, worker.guest
-        fits = fleet.with_room(self._attempt.script.trace.circumstances.pool, guest.cpu_request, guest.memory_request)
-        for need in situation.appetite.needs:  # Only to spend the few that are asked about well.
+        fits = fleet.with_room(self._attempt.script.trace.environment.pool, guest.cpu_request, guest.memory_request)
+        for need in situation.profile.needs:  # Only to spend the few that are asked about well.
             fits &= ~fleet.having(need.pressure_label)
         places = self._random.permutation(np.flatnonzero(fits))[:_MOST_DESTINATIONS]
         others: Sequence[SimulatedNode] = [
@@ -272,7 +272,7 @@ class SimulatedRemediation:
         nodes, constraints = (one.node for one in others), situation.application.constraints
         return replace(
             situation,
-            rooms=feasible_nodes(nodes, loads, constraints, guest.cpu_request, guest.memory_request),
+            feasible_nodes=feasible_nodes(nodes, loads, constraints, guest.cpu_request, guest.memory_request),
             loads=loads,
             run=replace(situation.run, tasks=_latest_tasks(self._attempt, self._attempt.workers, worker)),
         )

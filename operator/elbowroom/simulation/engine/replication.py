@@ -33,9 +33,9 @@ def run_replication(
 ) -> list[RunResult]:
     """A fate for each script. `noise` is the spread of a run's luck on another node."""
     guesses, chance = Random(seed), np.random.default_rng(seed)
-    subjects = [replayed_application(script.trace, scenario) for script in world.scripts]
+    subjects = [replayed_application(script.trace, scenario) for script in world.plans]
     clock = EventCalendar(min(one.application.created or 0 for one in subjects) - _LEAD_SECONDS)
-    known = impute_unseen_nodes(world.sites, world.usable, guesses)
+    known = impute_unseen_nodes(world.timelines, world.usable, guesses)
     growth = scenario.nodes - world.nodes if scenario.nodes else 0
     sites = resize_cluster(known, growth, guesses) if growth else known
     # A source of chance for each node, so that scenarios with one seed meet the same guesses.
@@ -55,12 +55,12 @@ def run_replication(
         if not unfinished:
             clock.stop()
 
-    for script, exposure, subject, its_luck in zip(world.scripts, world.exposures, subjects, luck, strict=True):
+    for script, exposure, subject, its_luck in zip(world.plans, world.exposures, subjects, luck, strict=True):
         attempt = SimulatedDriver(
             clock, pods, script, subject, service_times(script, exposure, rates, math.exp(its_luck))
         )
         attempt.on_end = end
-        if subject.standing.is_steered and subject.policy.spec.moves.enabled:  # Else no verdict changes anything.
+        if subject.rollout.is_steered and subject.policy.spec.moves.enabled:  # Else no verdict changes anything.
             SimulatedRemediation(clock, fleet, ledger, attempt, chance)
         attempts.append(attempt)
         keeps_its_hold = scenario.policies is None and not scenario.queue

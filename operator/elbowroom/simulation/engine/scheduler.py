@@ -164,13 +164,13 @@ class PodPlacer:
 
     def seats_for(self, script: ReplayPlan) -> list[ExecutorRequest]:
         """A larger cluster may also have room for the executors that a run asked for and never got."""
-        seen, first = script.trace.circumstances, script.seats[0]
+        seen, first = script.trace.environment, script.seats[0]
         wanted = seen.sizing.executors if self._growth > 0 and not seen.resilience.is_dynamic else 0
         missing = min(wanted - len(script.seats), _MOST_UNSEEN_SEATS)
         return [*[replace(first, closes=None, is_recorded=False)] * missing, *script.seats]
 
     def place_driver(self, script: ReplayPlan, on_placed: Callable[[SimulatedNode], None]) -> None:
-        seen = script.trace.circumstances
+        seen = script.trace.environment
         use = Consumption(seen.driver.cpu, drivers=1)
 
         def placed(member: SimulatedNode) -> None:
@@ -191,7 +191,7 @@ class PodPlacer:
         self._try(_Pending(request, placed))
 
     def remove_driver(self, script: ReplayPlan, member: SimulatedNode) -> None:
-        driver = script.trace.circumstances.driver
+        driver = script.trace.environment.driver
         self.fleet.occupy(member, driver.cpu_request, driver.memory_request, Consumption(driver.cpu, drivers=1), -1)
 
     def place_executor(
@@ -201,22 +201,22 @@ class PodPlacer:
         worker: SimulatedExecutor,
         boot: Callable[[SimulatedExecutor], None],
     ) -> None:
-        seen, stay, pod = script.trace.circumstances, script.stays[worker.seat.executor], executor_pod(worker.number)
+        seen, stay, pod = script.trace.environment, script.stays[worker.seat.executor], executor_pod(worker.number)
         is_first = worker.seat.is_recorded and not worker.is_replacement
-        keeps_its_draw = is_first and stay.was_drawn and self._scenario.policies is None
-        if subject.standing.is_steered and not keeps_its_draw:
+        keeps_its_draw = is_first and stay.was_placed_at_random and self._scenario.policies is None
+        if subject.rollout.is_steered and not keeps_its_draw:
             patch = executor_patch(
                 pod,
                 subject.application,
-                subject.tenant.appetite,
+                subject.tenant.profile,
                 subject.policy.spec.placement,
                 is_autoscaled=partial(self._is_autoscaled, seen.pool),
-                with_room=partial(self._with_room, seen.pool, worker),
+                feasible_nodes=partial(self._with_room, seen.pool, worker),
             )
             apply_patch(pod, patch)
         rival = self._scenario.scheduler
         is_same_scheduler = rival is None or (rival is ScoringStrategy.SPREAD and not seen.scheduler)
-        is_same_steering = subject.standing.is_steered >= seen.is_steered and not stay.was_drawn
+        is_same_steering = subject.rollout.is_steered >= seen.is_steered and not stay.was_placed_at_random
         is_drawn = keeps_its_draw or names.PLACED_AT_RANDOM in pod["metadata"]["labels"]
         request = PodRequest(
             namespace=script.trace.namespace,

@@ -37,15 +37,15 @@ class TaskSample(Struct, frozen=True):
 
 def count_treatments(world: InputModel) -> Counter[str]:
     """How many executors each placed."""
-    return Counter(_policy(script, at) for script in world.scripts for at in range(len(script.stays)))
+    return Counter(_policy(script, at) for script in world.plans for at in range(len(script.stays)))
 
 
 def sample_tasks(world: InputModel, random: np.random.Generator) -> TaskSample:
     policies, groups = sorted(count_treatments(world)), dict[object, int]()
-    sizes = [np.bincount(_cells(script)) for script in world.scripts]
+    sizes = [np.bincount(_cells(script)) for script in world.plans]
     share, parts, cells = TARGET_SAMPLE_SIZE / sum(np.minimum(one, _MOST_IN_CELL).sum() for one in sizes), [], 0
-    for run, (script, exposure, size) in enumerate(zip(world.scripts, world.exposures, sizes, strict=True)):
-        cell, is_drawn = _cells(script), np.array([stay.was_drawn for stay in script.stays])[script.executor]
+    for run, (script, exposure, size) in enumerate(zip(world.plans, world.exposures, sizes, strict=True)):
+        cell, is_drawn = _cells(script), np.array([stay.was_placed_at_random for stay in script.stays])[script.executor]
         # Whole cells, since the mean of a few tasks would say more about those tasks than about their node.
         is_chosen = random.random(len(size))[cell] < share * np.where(is_drawn, _DRAWN_WORTH, 1)
         is_chosen &= random.random(len(cell)) * size[cell] < _MOST_IN_CELL
@@ -99,7 +99,7 @@ def _cells(script: ReplayPlan) -> Indices:
 
 
 def _policy(script: ReplayPlan, executor: int) -> str:
-    return RANDOM_TREATMENT if script.stays[executor].was_drawn else script.trace.treatment
+    return RANDOM_TREATMENT if script.stays[executor].was_placed_at_random else script.trace.treatment
 
 
 def _group(trace: Trace, stage: TracedStage) -> object:

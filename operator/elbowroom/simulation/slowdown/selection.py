@@ -38,10 +38,10 @@ class ModelSelection(Struct, frozen=True, kw_only=True):
     errors: dict[
         SlowdownModelKind, float
     ]  # Of a stage's task times on a held-out executor. Empty with too few to compare.
-    doubt: float
-    noise: float  # How much a run's tasks differ on another node, beyond what the model knows.
+    relative_std: float
+    noise_std: float  # How much a run's tasks differ on another node, beyond what the model knows.
     is_identified: bool
-    policies: dict[str, int]  # How many executors each placed.
+    treatments: dict[str, int]  # How many executors each placed.
     warnings: list[str]
 
 
@@ -69,10 +69,10 @@ def select_model(world: InputModel, seed: int = 0, only: SlowdownModelKind | Non
         model=best,
         slowdown=fits[best](sample),
         errors=errors,
-        doubt=doubt,
-        noise=_noise(errors[best], sample) if errors else _UNKNOWN_NOISE,
+        relative_std=doubt,
+        noise_std=_noise(errors[best], sample) if errors else _UNKNOWN_NOISE,
         is_identified=not why,
-        policies=policies,
+        treatments=policies,
         warnings=warnings,
     )
 
