@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from elbowroom.cli.traces.files import read_traces
+from elbowroom.cli.traces import read_traces
 from lab import safety, scenario
 from lab.cluster import temporary_lab
 from lab.install import install_in_pods
@@ -61,7 +61,7 @@ def test_the_undisturbed_runs_raised_no_alarm_and_they_alone_taught_the_model(ou
     for name in scenario.SMALL_SIZES:
         status = scenario.wait_for_diagnosis(outcome.lab, name)["status"]
         assert (status["findings"], status["moves"]) == ([], [])
-    (profile,) = outcome.lab.api.items(f"{scenario.OURS}/sparkprofiles")
+    (profile,) = outcome.lab.api.items(f"{scenario.ELBOWROOM_API}/sparkprofiles")
     assert (profile["status"]["runCount"], profile["status"]["model"]["runs"]) == (3, 2)
 
 
@@ -77,7 +77,7 @@ def test_the_runs_are_exported_and_replayed_without_the_move(outcome, tmp_path):
     exported = command(kubeconfig, "export", tmp_path, "--logs", logs, "-o", "json").json
     assert (exported["written"], exported["skipped"]) == (3, [])
     large = next(one for one in read_traces([tmp_path]) if one.application == scenario.LARGE_NAME)
-    seen, (move,) = large.circumstances, outcome.status["moves"]
+    seen, (move,) = large.environment, outcome.status["moves"]
     assert [seen.nodes[one.node].name for one in seen.executors] == [outcome.node, move["replacementNode"]]
     neighbours = {node.name: max(one.bursting_requests for one in node.background) for node in seen.nodes}
     assert neighbours[outcome.node] >= 50 > neighbours[move["replacementNode"]]
@@ -101,4 +101,4 @@ def test_uninstalling_takes_our_labels_off_the_nodes_and_keeps_the_diagnoses(out
     assert "elbowroom.io/disk-room" in labels()
     outcome.lab.helm("uninstall", "elbowroom", "-n", "elbowroom")
     assert not [one for one in labels() if one.startswith("elbowroom.io/")]
-    assert len(outcome.lab.api.items(f"{scenario.OURS}/sparkdiagnoses")) == 3
+    assert len(outcome.lab.api.items(f"{scenario.ELBOWROOM_API}/sparkdiagnoses")) == 3

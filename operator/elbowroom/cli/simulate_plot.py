@@ -6,10 +6,12 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
-from elbowroom.cli.files import write_whole
+from matplotlib import figure, rc_context
+
+from elbowroom.cli.files import write_atomically
 from elbowroom.errors import InputError
-from elbowroom.simulation.figures import Figure, Figures
-from elbowroom.simulation.study import Outcome, Study
+from elbowroom.simulation.experiment import Experiment, ScenarioReport
+from elbowroom.simulation.results import Statistic, Statistics
 from elbowroom.text import printable
 
 _FORMATS = ("png", "svg", "pdf")
@@ -24,7 +26,7 @@ _PANELS = (  # A title, a field, and whether the change is shown in percent.
 )
 
 
-def check(path: Path | None) -> None:
+def check_plot_path(path: Path | None) -> None:
     """Before the simulation, which may take minutes."""
     if path and path.suffix.lower()[1:] not in _FORMATS:
         raise InputError("a plot's name must end in .png, .svg or .pdf")
@@ -34,11 +36,13 @@ def check(path: Path | None) -> None:
         raise InputError("a plot needs Elbowroom's `simulate` extra")
 
 
-def draw(path: Path, study: Study, outcomes: Sequence[Outcome]) -> None:
-    from matplotlib import figure, rc_context
+def draw_plot(path: Path, study: Experiment, outcomes: Sequence[ScenarioReport]) -> None:
 
     tried, *rivals = outcomes
-    rows: list[tuple[str, Figures | None]] = [("all runs", tried.overall), *((one.name, one.overall) for one in rivals)]
+    rows: list[tuple[str, Statistics | None]] = [
+        ("all runs", tried.overall),
+        *((one.name, one.overall) for one in rivals),
+    ]
     rows += [(f"job {one.namespace}/{one.job}", one) for one in tried.jobs[:_MOST_JOBS]]
     # Names are not formulas, and one with a letter that the font lacks is no cause for a warning.
     with rc_context({"text.parse_math": False, "svg.fonttype": "none"}), warnings.catch_warnings(action="ignore"):
@@ -60,13 +64,13 @@ def draw(path: Path, study: Study, outcomes: Sequence[Outcome]) -> None:
         panels[0].set_yticks(range(len(rows)), [printable(name, 45) for name, _ in rows])
         panels[0].set_ylim(len(rows) - 0.5, -0.5)
         page.suptitle(f"With {printable(tried.name, 100)}: change from the record, and 90% intervals")
-        caveat = "" if study.choice.is_identified else " The traces do not identify it, so the intervals are wide."
-        page.supxlabel(f"Model of slowdowns: {study.choice.model}.{caveat}", fontsize=9)
+        caveat = "" if study.selection.is_identified else " The traces do not identify it, so the intervals are wide."
+        page.supxlabel(f"Model of slowdowns: {study.selection.model}.{caveat}", fontsize=9)
         page.savefig(picture := io.BytesIO(), format=path.suffix.lower()[1:], dpi=110)
-    write_whole(path, picture.getvalue())
+    write_atomically(path, picture.getvalue())
 
 
-def _change(figure: Figure, *, is_relative: bool) -> list[float]:
+def _change(figure: Statistic, *, is_relative: bool) -> list[float]:
     if is_relative:
         return [100 * share for share in figure.relative]
     return [value - figure.recorded for value in (figure.simulated, figure.low, figure.high)]

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from elbowroom.cli.files import write_whole
-from elbowroom.cli.options import naming
+from elbowroom.cli.files import write_atomically
+from elbowroom.cli.options import error_prefix
 from elbowroom.errors import InputError
 from elbowroom.text import counted, printable
 
@@ -36,6 +36,6 @@ def train(
         raise InputError(f"{output}: --output must name a file in a directory that exists")
     runs = label_runs((read_recordings(folder) if folder else []) + (read_schedule(own_runs) if own_runs else []))
     detector = training.train(training.training_set(runs))
-    with naming(str(output)):
-        write_whole(output, msgspec.json.encode(detector) + b"\n")
+    with error_prefix(str(output)):
+        write_atomically(output, msgspec.json.encode(detector) + b"\n")
     print(f"Wrote {printable(str(output))}, trained on {counted(len(runs), 'run')}.")
