@@ -1,32 +1,37 @@
+"""NumPy building blocks that need no pandas.
+
+The controller's main process runs live detection and must stay small, so it works on these and not on the task table.
+"""
+
+from collections.abc import Sequence
+from operator import attrgetter
+
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
+
+from elbowroom.spark.run import Task
 
 Vector = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 
-def group_quantile(groups: Indices, values: Vector, weights: Vector, share: float) -> Vector:
-    """For each row, the value below which that share of its group's weight lies."""
-    order = np.lexsort((values, groups))
-    _, firsts, row_group = np.unique(groups[order], return_index=True, return_inverse=True)
-    passed, totals = np.cumsum(weights[order]), np.add.reduceat(weights[order], firsts)
-    found = np.searchsorted(passed, passed[firsts] - weights[order][firsts] + share * totals)
-    result = np.empty(len(values))
-    result[order] = values[order][np.clip(found, firsts, np.append(firsts[1:], len(values)) - 1)][row_group]
-    return result
+def task_column(tasks: Sequence[Task], name: str) -> Vector:
+    """Reads one field of every task. None becomes 0, and so does a negative timer from a clock that was set back."""
+    column: Vector = np.fmax(np.fromiter(map(attrgetter(name), tasks), float, len(tasks)), 0)
+    return column
 
 
 def group_sum(groups: Indices, values: Vector) -> Vector:
-    """For each row, its group's total."""
+    """Returns, for each row, the total of its group."""
     row_group = np.unique(groups, return_inverse=True)[1]
     totals: Vector = np.bincount(row_group, values)[row_group].astype(float)
     return totals
 
 
 def group_sum_before(groups: Indices, values: Vector) -> Vector:
-    """For each row, the total of its group's earlier rows."""
+    """Returns, for each row, the total of its group's earlier rows."""
     order = np.argsort(groups, kind="stable")
     before = np.cumsum(values[order]) - values[order]
     result = np.empty(len(values))
@@ -34,14 +39,26 @@ def group_sum_before(groups: Indices, values: Vector) -> Vector:
     return result
 
 
+def group_quantile(groups: Indices, values: Vector, weights: Vector, quantile: float) -> Vector:
+    """Returns, for each row, the weighted quantile of its group."""
+    order = np.lexsort((values, groups))
+    _, firsts, row_group = np.unique(groups[order], return_index=True, return_inverse=True)
+    cumulative, totals = np.cumsum(weights[order]), np.add.reduceat(weights[order], firsts)
+    found = np.searchsorted(cumulative, cumulative[firsts] - weights[order][firsts] + quantile * totals)
+    result = np.empty(len(values))
+    result[order] = values[order][np.clip(found, firsts, np.append(firsts[1:], len(values)) - 1)][row_group]
+    return result
+
+
 class StepFunction(Struct, frozen=True):
-    """A count that changes in steps. It is zero before the first moment and from the last."""
+    """A count over time, such as running tasks. It is zero before its first moment and from its last."""
 
     moments: Vector
     counts: Vector
 
     @classmethod
     def of(cls, began: Vector, ended: Vector, weights: Vector | None = None) -> "StepFunction":
+        """Counts the intervals that are open at each moment."""
         weights = np.ones(len(began)) if weights is None else weights
         moments, steps = np.unique(np.concatenate([began, np.maximum(began, ended)]), return_inverse=True)
         return cls(moments, np.cumsum(np.bincount(steps, np.concatenate([weights, -weights]))))
@@ -50,10 +67,17 @@ class StepFunction(Struct, frozen=True):
         return self.counts[np.searchsorted(self.moments, moments, side="right") - 1]
 
     def summed_to(self, moments: Vector) -> Vector:
-        """The area under it."""
+        """Returns the integral up to each moment."""
         areas = np.cumsum(self.counts[:-1] * np.diff(self.moments))
-        summed: Vector = np.interp(moments, self.moments, np.append(0, areas))
-        return summed
+        integral: Vector = np.interp(moments, self.moments, np.append(0, areas))
+        return integral
+
+    def integral(self, began: Vector, ended: Vector) -> Vector:
+        return self.summed_to(ended) - self.summed_to(began)
 
     def where_zero(self) -> "StepFunction":
+        """Returns the function that is 1 in the gaps of this one."""
         return StepFunction(self.moments, np.append(self.counts[:-1] == 0, 0).astype(float))
+
+    def where_positive(self) -> "StepFunction":
+        return StepFunction(self.moments, (self.counts > 0).astype(float))

@@ -1,67 +1,100 @@
-"""Gathers every finding about a run: a failure's cause first, then the costliest."""
+"""The one entry point that explains an ended run. The CLI and the controller both call it."""
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from elbowroom.analysis.comparison.usual import slower_than_usual
+from elbowroom.analysis.advice import ManifestFields, manifest_fields
+from elbowroom.analysis.comparison.usual import JobBaseline, slower_than_usual
 from elbowroom.analysis.failures.pods import PodEvidence
 from elbowroom.analysis.failures.recovered import recovered_failures
 from elbowroom.analysis.failures.root_cause import root_cause
-from elbowroom.analysis.finding import (
-    MAX_FINDINGS,
-    MAX_LISTED,
-    Diagnosis,
-    Finding,
-    Reason,
-    explained_stages,
-    reporting_threshold,
-)
-from elbowroom.analysis.rules.case import Case
+from elbowroom.analysis.finding import MAX_LISTED, Diagnosis, Finding, Reason, reporting_threshold
+from elbowroom.analysis.interference.detector import Detector, load_detector
+from elbowroom.analysis.interference.findings import interference_findings
+from elbowroom.analysis.interference.slowdowns import find_slowdowns
+from elbowroom.analysis.rules.context import RuleContext, explained_stages
 from elbowroom.analysis.rules.memory import memory_notes
 from elbowroom.analysis.rules.metrics import metric_findings
 from elbowroom.analysis.rules.partitions import huge_partition_notes
 from elbowroom.analysis.rules.plans.findings import plan_findings
-from elbowroom.analysis.rules.spark_conf import is_interactive_or_streaming
-from elbowroom.analysis.tasks import task_table
-from elbowroom.api.profile import JobHistory
+from elbowroom.analysis.spark_conf import is_interactive_or_streaming
+from elbowroom.analysis.tasks import TaskTable, task_table_if_any
+from elbowroom.api.diagnosis import MAX_FINDINGS
 from elbowroom.spark.run import Run
 
-_MUCH_MORE = 5
-_ABOUT_MEMORY = (Reason.OUT_OF_MEMORY, Reason.GC_PRESSURE, Reason.SPILL, Reason.LARGE_BROADCAST)
-_ABOUT_SIZE = (Reason.OUT_OF_MEMORY, Reason.LARGE_PARTITIONS, Reason.DATA_SKEW, Reason.SPILL)
+_MAX_SYMPTOM_RATIO = 5  # A finding that costs this many times its supposed cause is not a mere symptom of it.
+# A note is left out where a finding already covers its topic.
+_MEMORY_REASONS = (Reason.OUT_OF_MEMORY, Reason.GC_PRESSURE, Reason.SPILL, Reason.LARGE_BROADCAST)
+_SIZE_REASONS = (Reason.OUT_OF_MEMORY, Reason.LARGE_PARTITIONS, Reason.DATA_SKEW, Reason.SPILL)
 
 
-def ranked(
-    run: Run | None,
-    interference: Diagnosis,
-    *,
-    pods: PodEvidence | None = None,
-    history: JobHistory | None = None,
-    input_size: float | None = None,
-) -> Diagnosis:
-    """`run` is None where there is no event log. Interference comes with its own rule for what is worth telling."""
-    # With no word of the pods, a contended executor that left gracefully was moved rather than lost.
-    pods = pods or PodEvidence(moved=frozenset(name for one in interference.findings for name in one.executors))
-    least = reporting_threshold(run)
-    fatal = [cause] if (cause := root_cause(run, pods)) else []
-    found = [*interference.findings, *(one for one in recovered_failures(run, pods) if one.lost_seconds >= least)]
+class Evidence(Struct, frozen=True, kw_only=True):
+    """What is known about a run beside its event log. All of it is optional."""
+
+    pods: PodEvidence = PodEvidence()
+    baseline: JobBaseline = JobBaseline()
+    # The controller runs the detector itself, with node statistics. If this is None, it runs on the log alone.
+    interference: Diagnosis | None = None
+    detector: Detector | None = None  # The default is `load_detector()`.
+    table: TaskTable | None = None  # The run's task table, if the caller has built it already.
+
+
+_LOG_ONLY = Evidence()
+
+
+def diagnose(run: Run | None, evidence: Evidence = _LOG_ONLY) -> Diagnosis:
+    """Returns why a run failed, if it did, and then what slowed it. `run` is None if there is no event log."""
+    table = evidence.table or task_table_if_any(run)
+    threshold = reporting_threshold(table.span if table else 0)
+    fields = manifest_fields(run, evidence.pods.application_kind)
+
+    # 1. Interference, which has its own reporting threshold.
+    interference = _interference(run, evidence)
+    findings = list(interference.findings)
+
+    # 2. Failures. If the pods were not observed, a contended executor that left gracefully is taken to have been moved.
+    pods = evidence.pods
+    if not pods.driver:
+        pods = replace(pods, moved=pods.moved.union(*(finding.executors for finding in findings)))
+    cause = root_cause(run, pods)
+    fatal = [cause] if cause else []
+    findings += [found for found in recovered_failures(run, pods, table, cause) if found.lost_seconds >= threshold]
+
+    # 3. Rules on SQL plans and task metrics, for what the above leave unexplained.
     notes: list[Finding] = []
-    if run and run.tasks:
-        case = Case(task_table(run))
-        from_plans = [one for one in plan_findings(case) if one.lost_seconds >= least]
-        from_metrics = metric_findings(case, [*fatal, *found, *from_plans], least)
-        found += [*(one for one in from_plans if not _is_symptom(one, from_metrics)), *from_metrics]
-        if not any(one.reason in _ABOUT_MEMORY for one in (*fatal, *found)):
-            notes += memory_notes(case)
-        if not any(one.reason in _ABOUT_SIZE for one in (*fatal, *found)):
-            notes += huge_partition_notes(case)
-    if run and history and not is_interactive_or_streaming(run):
-        found += filter(None, [slower_than_usual(run, history, found, input_size)])
-    found.sort(key=lambda finding: -finding.lost_seconds)
-    told = [replace(one, stages=one.stages[:MAX_LISTED]) for one in (*fatal, *found)[:MAX_FINDINGS]]
-    return Diagnosis(told, interference.inconclusive, notes)
+    if table:
+        from_rules, notes = _apply_rules(table, fields, [*fatal, *findings], threshold)
+        findings += from_rules
+
+    # 4. The job's earlier runs, for what is still unexplained.
+    if run and evidence.baseline.earlier and not is_interactive_or_streaming(run):
+        findings += filter(None, [slower_than_usual(run, evidence.baseline, findings, fields)])
+
+    ranked = [*fatal, *sorted(findings, key=lambda finding: -finding.lost_seconds)][:MAX_FINDINGS]
+    ranked = [replace(finding, stages=finding.stages[:MAX_LISTED]) for finding in ranked]
+    return Diagnosis(ranked, interference.inconclusive, notes, root_cause=bool(cause))
+
+
+def _interference(run: Run | None, evidence: Evidence) -> Diagnosis:
+    if evidence.interference or not run:
+        return evidence.interference or Diagnosis([])
+    slowdowns = find_slowdowns(run, evidence.detector or load_detector(), {}, evidence.baseline.stages)
+    return interference_findings(run, slowdowns, application_kind=evidence.pods.application_kind)
+
+
+def _apply_rules(
+    table: TaskTable, fields: ManifestFields, known: list[Finding], threshold: float
+) -> tuple[list[Finding], list[Finding]]:
+    """Returns the rules' findings and their notes."""
+    context = RuleContext(table, fields)
+    from_plans = [finding for finding in plan_findings(context) if finding.lost_seconds >= threshold]
+    from_metrics = metric_findings(context, [*known, *from_plans], threshold)
+    findings = [*(finding for finding in from_plans if not _is_symptom(finding, from_metrics)), *from_metrics]
+    reasons = {finding.reason for finding in (*known, *findings)}
+    notes = memory_notes(context) if reasons.isdisjoint(_MEMORY_REASONS) else []
+    return findings, notes + (huge_partition_notes(context) if reasons.isdisjoint(_SIZE_REASONS) else [])
 
 
 def _is_symptom(finding: Finding, others: list[Finding]) -> bool:
-    """Unless it costs so much more that the cause cannot account for it."""
-    causes = [one for one in others if explained_stages(finding.reason, [one]).intersection(finding.stages)]
-    return any(finding.lost_seconds < _MUCH_MORE * one.lost_seconds for one in causes)
+    causes = [other for other in others if explained_stages(finding.reason, [other]).intersection(finding.stages)]
+    return any(finding.lost_seconds < _MAX_SYMPTOM_RATIO * cause.lost_seconds for cause in causes)

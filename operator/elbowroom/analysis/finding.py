@@ -1,4 +1,4 @@
-"""What a diagnosis is made of."""
+"""Findings, the diagnosis that ranks them, and the thresholds for reporting one. Field names here are JSON keys."""
 
 from collections.abc import Iterable
 from enum import StrEnum
@@ -7,9 +7,15 @@ from typing import Protocol
 from msgspec import Struct
 
 from elbowroom.api.node_load import Bottleneck
-from elbowroom.spark.run import Run
 
-_HARMLESS_SHARE = 0.02  # Repeats of a clean run differ by about as much.
+# A finding is reported when it costs this share of the time from the run's first task to its last...
+_MIN_REPORTED_SHARE = 0.05
+# ...clamped between these. The lower bound is small because, on two cores, even gross skew costs under half of its
+# task's time.
+_MIN_REPORTED_SECONDS = 0.6
+ALWAYS_REPORTED_SECONDS = 300
+MAX_LISTED = 20  # Stages or executors in one finding.
+_MAX_HARMLESS_SHARE = 0.02  # Of the run, lost to interference. Repeats of a clean run differ by about as much.
 
 
 class Reason(StrEnum):
@@ -56,7 +62,7 @@ class Reason(StrEnum):
     # From the job's earlier runs.
     SLOWER_THAN_USUAL = "SlowerThanUsual"
     """The run took much longer than the job's earlier runs, and no other finding explains the excess."""
-    # Failures, and setbacks that a run survived.
+    # Failures, whether or not the run survived them.
     OUT_OF_MEMORY = "OutOfMemory"
     """The driver or an executor ran out of heap, container or GPU memory."""
     EVICTED = "Evicted"
@@ -91,12 +97,18 @@ class Reason(StrEnum):
     """The run failed for a cause that Elbowroom does not recognise. The message has the exit code and last error."""
 
 
-INTERFERENCE = (Reason.CPU_CONTENTION, Reason.MEMORY_CONTENTION, Reason.DISK_CONTENTION, Reason.NETWORK_CONTENTION)
-SLOWDOWNS = (*INTERFERENCE, Reason.CPU_LIMIT_THROTTLING)  # What the detector finds.
+CONTENDED_RESOURCE = {
+    Reason.CPU_CONTENTION: Bottleneck.CPU,
+    Reason.MEMORY_CONTENTION: Bottleneck.MEMORY,
+    Reason.DISK_CONTENTION: Bottleneck.DISK,
+    Reason.NETWORK_CONTENTION: Bottleneck.NETWORK,
+}
+INTERFERENCE = tuple(CONTENDED_RESOURCE)
+SLOWDOWNS = (*INTERFERENCE, Reason.CPU_LIMIT_THROTTLING)  # The reasons that the detector finds.
 
 
 class SlowdownPeriod(Struct, frozen=True, kw_only=True, rename="camel"):
-    """One executor's part in a finding. Moments are seconds since the epoch."""
+    """One executor's part in a finding. Timestamps are seconds since the epoch."""
 
     executor: str
     began: float
@@ -107,76 +119,50 @@ class SlowdownPeriod(Struct, frozen=True, kw_only=True, rename="camel"):
 
 
 class Finding(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
+    """One thing that slowed a run or ended it. The message and the advice are for people: no code reads them."""
+
     reason: Reason
     executors: list[str]
     stages: list[int]
-    lost_seconds: float
+    lost_seconds: float  # How much later the run ended. For a failure's root cause, the whole run.
     message: str
     advice: str
     confidence: float | None = None
     slowdown: float | None = None
     node: str | None = None
-    neighbour: str | None = None  # `namespace/name`, where the policy lets it be named.
-    measured: bool = False  # Node statistics bore it out.
+    neighbour: str | None = None  # `namespace/name`, where the policy allows naming it.
+    measured: bool = False  # Node statistics confirm it.
     periods: list[SlowdownPeriod] = []
     subject: str | None = None  # The table or path at fault, which other jobs may share.
 
 
 class Diagnosis(Struct, frozen=True):
-    findings: list[Finding]  # Costliest first.
-    inconclusive: str | None = None  # For people: what the evidence cannot tell.
-    notes: list[Finding] = []  # What cost no time, but is a risk or a waste.
+    findings: list[Finding]  # A failure's root cause first, and then the costliest.
+    inconclusive: str | None = None  # Why the evidence cannot show whether there was interference.
+    notes: list[Finding] = []  # Risks and waste that cost no time.
+    root_cause: bool = False  # Whether the first finding is why the run failed. This is not a JSON key.
 
 
-class _Loss(Protocol):
+def reporting_threshold(task_span_seconds: float) -> float:
+    """Returns the least cost, in seconds, at which a finding is reported."""
+    return max(_MIN_REPORTED_SECONDS, min(_MIN_REPORTED_SHARE * task_span_seconds, ALWAYS_REPORTED_SECONDS))
+
+
+class _FindingLike(Protocol):
+    """A Finding, or its record in a SparkDiagnosis."""
+
     @property
     def reason(self) -> str: ...
     @property
     def lost_seconds(self) -> float: ...
 
 
-def is_disturbed(findings: Iterable[_Loss], run_seconds: float) -> bool:
-    """Whether neighbours cost the run too much for it to show how the job behaves alone."""
-    return sum(one.lost_seconds for one in findings if one.reason in INTERFERENCE) > _HARMLESS_SHARE * run_seconds
+def is_disturbed(findings: Iterable[_FindingLike], run_seconds: float) -> bool:
+    """Whether interference cost the run so much that it does not show how the job behaves alone."""
+    lost = sum(finding.lost_seconds for finding in findings if finding.reason in INTERFERENCE)
+    return lost > _MAX_HARMLESS_SHARE * run_seconds
 
 
-CONTENDED_RESOURCE = {
-    Reason.CPU_CONTENTION: Bottleneck.CPU,
-    Reason.MEMORY_CONTENTION: Bottleneck.MEMORY,
-    Reason.DISK_CONTENTION: Bottleneck.DISK,
-    Reason.NETWORK_CONTENTION: Bottleneck.NETWORK,
-}
-
-
-# MERGED: What is worth telling.
-
-MAX_FINDINGS = 8
-MAX_LISTED = 20  # Stages or executors in one finding.
-_LEAST_SECONDS = 0.6  # On two cores, even gross skew costs under half of its task's time.
-_LEAST_SHARE = 0.05  # Of the time from the first task to the last.
-ALWAYS_REPORTED_SECONDS = 300
-
-
-def reporting_threshold(run: Run | None) -> float:
-    tasks = run.tasks if run else []
-    span = max(task.finished for task in tasks) - min(task.launched for task in tasks) if tasks else 0
-    return max(_LEAST_SECONDS, min(_LEAST_SHARE * span, ALWAYS_REPORTED_SECONDS))
-
-
-# MERGED: Which findings are only symptoms of which, where both concern the same stage.
-
-_SHORT_OF_MEMORY = (Reason.GC_PRESSURE, Reason.SPILL)
-_UNDERUSED = (Reason.IDLE_CORES, Reason.LARGE_PARTITIONS)
-SYMPTOMS: dict[Reason, tuple[Reason, ...]] = {
-    Reason.OUT_OF_MEMORY: _SHORT_OF_MEMORY,
-    Reason.SMALL_FILES: (Reason.TINY_TASKS, Reason.IDLE_CORES),
-    Reason.CROSS_JOIN: (Reason.DATA_SKEW, Reason.TINY_TASKS, *_UNDERUSED, *_SHORT_OF_MEMORY),
-    Reason.LARGE_BROADCAST: (Reason.IDLE_CORES, *_SHORT_OF_MEMORY),
-    # A broadcast is one cure for a skewed join, and the skew's advice says so.
-    Reason.DATA_SKEW: (*_UNDERUSED, Reason.MISSED_BROADCAST, Reason.MISSING_STATISTICS),
-    Reason.LARGE_PARTITIONS: (Reason.IDLE_CORES,),
-}
-
-
-def explained_stages(symptom: Reason, found: Iterable[Finding]) -> set[int]:
-    return {stage for one in found if symptom in SYMPTOMS.get(one.reason, ()) for stage in one.stages}
+def sorted_executors(ids: Iterable[str]) -> list[str]:
+    """Returns the distinct ids in numeric order."""
+    return sorted(set(ids), key=lambda name: (len(name), name))

@@ -1,55 +1,50 @@
-"""Which stage waited for which. A log does not link the stages of different jobs, so the order in time stands in."""
+"""How a run's stages relate: which waited for which, which overlapped, and which do the same work in another run."""
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from msgspec import Struct
 
 from elbowroom.analysis.arrays import Indices, Vector
-from elbowroom.analysis.tasks import TaskTable
 from elbowroom.spark.run import Run, Stage, Task
 
 
-class StageGraph(Struct, frozen=True, kw_only=True):
-    """By stage, except `by_end`."""
+class StageGraph:
+    """Which stages each stage waited for. Stages are numbered by their position in the task table's `stages`.
 
-    submitted: Vector
-    ended: Vector
-    by_end: Indices
-    awaited: Indices  # How many of `by_end` had ended when it was submitted.
+    An event log does not link the stages of different jobs, so a stage is taken to have waited for every stage that
+    had ended when it was submitted.
+    """
 
-    def last_awaited(self, stage: int) -> int | None:
-        return int(self.by_end[self.awaited[stage] - 1]) if self.awaited[stage] else None
+    def __init__(self, stages: Sequence[Stage], first_launch: Vector, last_finish: Vector) -> None:
+        self.first_launch = first_launch
+        self.submitted: Vector = np.minimum([stage.submitted or np.inf for stage in stages], first_launch)
+        # A killed or speculative task may outlive its stage. No stage ends as it begins, or it would wait for itself.
+        completed = np.minimum([stage.completed or np.inf for stage in stages], last_finish)
+        self.ended: Vector = np.maximum(completed, first_launch + 1e-4)
+        self.by_start: Indices = np.argsort(self.submitted, kind="stable")
+        self.by_end: Indices = np.argsort(self.ended, kind="stable")
+        # A stage waited for the first `predecessors[stage]` stages of `by_end`.
+        self.predecessors: Indices = np.searchsorted(self.ended[self.by_end], self.submitted, side="right")
 
     def critical_path(self) -> list[int]:
+        """Returns the chain that leads to the last stage, through the predecessor of each that ended last."""
         path = [int(self.by_end[-1])]
-        while (earlier := self.last_awaited(path[-1])) is not None:
-            path.append(earlier)
+        while count := self.predecessors[path[-1]]:
+            path.append(int(self.by_end[count - 1]))
         return path[::-1]
-
-
-def order_of(work: TaskTable) -> StageGraph:
-    first = np.array([work.launched[rows[0]] for rows in work.rows])
-    submitted = np.minimum([stage.submitted or np.inf for stage in work.stages], first)
-    # A killed or speculative task may outlive its stage. No stage ends as it begins, or it would wait for itself.
-    last = np.array([work.finished[rows].max() for rows in work.rows])
-    ended = np.maximum(np.minimum([stage.completed or np.inf for stage in work.stages], last), first + 1e-4)
-    by_end = np.argsort(ended, kind="stable")
-    awaited = np.searchsorted(ended[by_end], submitted, side="right")
-    return StageGraph(submitted=submitted, ended=ended, by_end=by_end, awaited=awaited)
-
-
-# MERGED: PERIDOT's parallel groups: stages that overlap in time share the cores, so they are timed as one.
 
 
 @dataclass
 class ParallelGroup:
+    """Stages that overlap in time. They share the cores, so the runtime model times them as one, as PERIDOT does."""
+
     started: float
     ended: float
     stages: list[Stage]
-    tasks: list[Task]  # Those that succeeded.
+    tasks: list[Task]  # Only those that succeeded.
 
     @property
     def seconds(self) -> float:
@@ -60,17 +55,8 @@ class ParallelGroup:
         return max(1, sum(stage.task_count for stage in self.stages))
 
 
-def tasks_by_stage(run: Run) -> dict[tuple[int, int], list[Task]]:
-    """The tasks that succeeded, by stage id and attempt."""
-    tasks = defaultdict(list)
-    for task in run.tasks:
-        if task.succeeded:
-            tasks[task.stage, task.stage_attempt].append(task)
-    return tasks
-
-
 def parallel_groups(run: Run) -> list[ParallelGroup]:
-    """In time order. Stages that never ended are left out."""
+    """Groups the stages that overlap, in time order. Stages that never ended are left out."""
     tasks = tasks_by_stage(run)
     groups: list[ParallelGroup] = []
     for stage in sorted(run.stages, key=lambda stage: (stage.submitted or 0, stage.id)):
@@ -85,7 +71,20 @@ def parallel_groups(run: Run) -> list[ParallelGroup]:
     return groups
 
 
+def tasks_by_stage(run: Run) -> dict[tuple[int, int], list[Task]]:
+    """Returns the tasks that succeeded, by stage id and attempt."""
+    tasks = defaultdict(list)
+    for task in run.tasks:
+        if task.succeeded:
+            tasks[task.stage, task.stage_attempt].append(task)
+    return tasks
+
+
 def stage_signature(stage: Stage) -> str:
-    """Its action and operators, without the paths, line numbers, dates and plan ids that differ between runs."""
+    """Identifies a stage across runs by its action and operators, without paths, line numbers, dates or plan ids."""
     words = {re.sub(r"\S*/\S*|\d+", "", text)[:40] for text in (stage.name.partition(" at ")[0], *stage.operators)}
     return ",".join(sorted(words))
+
+
+def has_operator(stage: Stage, operator: str) -> bool:
+    return any(operator in name for name in stage.operators)

@@ -1,25 +1,35 @@
-"""A run's tasks as columns, in launch order, with each one's time split by what it was spent on."""
+"""The task table: a pandas frame with one row for each task attempt of a run, in launch order.
 
+Build it once for a run, and pass it on. Columns are handed out as NumPy arrays, and per-stage figures are broadcast
+back to the tasks, so that no caller loops over stages: a loop over 10,000 of them takes seconds.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
 from enum import StrEnum
+from functools import cached_property, reduce
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
-from msgspec import Struct
 
-from elbowroom.analysis.arrays import Indices, Mask, Vector, group_sum_before
-from elbowroom.analysis.interference.features import runs_other_process
-from elbowroom.analysis.interference.slowdowns import HEALTHY_CPU_SHARE
+from elbowroom.analysis.arrays import Indices, Mask, StepFunction, Vector, task_column
+from elbowroom.analysis.interference.features import HEALTHY_CPU_SHARE, runs_other_process
+from elbowroom.analysis.stages import StageGraph
 from elbowroom.api.conf.properties import cores_per_task, cpu_limit
 from elbowroom.errors import InputError
-from elbowroom.spark.run import Run, Stage, Task
+from elbowroom.spark.run import Run, Stage
 
 
 class TimeComponent(StrEnum):
-    """Spark does not time input, output, spills or other processes. They get the time that it leaves unexplained."""
+    """What a task spent time on.
+
+    Spark does not time input, output, spills or other processes. Those share the time that its timers leave over.
+    """
 
     CPU = "cpu"
     GC = "gc"
-    LAUNCH = "launch"  # The scheduler's delay, unpacking the task, and returning its result.
+    LAUNCH = "launch"  # Scheduler delay, deserialising the task, and returning its result.
     OTHER_PROCESS = "otherProcess"  # Such as a Python worker.
     SHUFFLE_FETCH = "shuffleFetch"
     SHUFFLE_WRITE = "shuffleWrite"
@@ -35,134 +45,254 @@ class TaskResource(StrEnum):
     NETWORK = "network"
 
 
-class TaskTable(Struct, frozen=True, kw_only=True):
-    run: Run
-    tasks: list[Task]
-    stages: list[Stage]  # Those with tasks, in the order of their first.
-    rows: list[Indices]  # By stage.
-    first_launches: dict[str, float]  # By executor.
-    stage: Indices  # By task, as are the rest.
-    launched: Vector
-    finished: Vector
-    read_bytes: Vector
-    wave: Vector  # How many tasks of its stage its core had run before it.
-    is_executors_first: Mask  # The first of any stage on its core.
-    parts: dict[TimeComponent, Vector]
-    storage: TaskResource  # What its input and output go through.
+class TaskTable:
+    """A run's tasks as columns. Every array has one value for each task, unless its comment says otherwise."""
 
-    @property
-    def seconds(self) -> Vector:
-        return self.finished - self.launched
+    def __init__(self, run: Run) -> None:
+        # The controller's main process imports this module but never builds a table, and must not pay for pandas.
+        import pandas as pd
 
-    @property
+        self.run = run
+        self.tasks = sorted(run.tasks, key=attrgetter("launched"))
+        self.frame = pd.DataFrame({name: task_column(self.tasks, name) for name in ("launched", "finished")})
+        self.launched, self.finished = self.column("launched"), self.column("finished")
+        self.seconds: Vector = self.finished - self.launched
+        self.span = float(self.finished.max() - self.launched[0])  # From the first launch to the last finish.
+
+        numbers: dict[tuple[int, int], int] = {}
+        keys = map(attrgetter("stage", "stage_attempt"), self.tasks)
+        self.frame["stage_number"] = np.fromiter((numbers.setdefault(key, len(numbers)) for key in keys), np.intp)
+        self.stage: Indices = self.frame["stage_number"].to_numpy()  # An index into `stages`.
+        known = {(stage.id, stage.attempt): stage for stage in run.stages}
+        # The stage attempts that ran tasks, in the order of their first launch.
+        self.stages = [known.get(key) or Stage(id=key[0], attempt=key[1], task_count=0) for key in numbers]
+        by_stage = self.frame.groupby("stage_number")
+        self.rows: list[Indices] = [by_stage.indices[number] for number in range(len(numbers))]  # For each stage.
+        self.graph = StageGraph(
+            self.stages, by_stage["launched"].min().to_numpy(), by_stage["finished"].max().to_numpy()
+        )
+
+        self.frame["executor_number"], executor_ids = pd.factorize(np.array([t.executor for t in self.tasks], object))
+        self.executor: Indices = self.frame["executor_number"].to_numpy()  # An index into `executor_ids`.
+        self.executor_ids: list[str] = executor_ids.tolist()
+
+    def column(self, *names: str) -> Vector:
+        """Returns a field of `Task`, or the sum of several. A field joins the frame when it is first needed."""
+        for name in names:
+            if name not in self.frame:
+                self.frame[name] = task_column(self.tasks, name)
+        total: Vector = reduce(np.add, (self.frame[name].to_numpy() for name in names))
+        return total
+
+    @cached_property
+    def read_bytes(self) -> Vector:
+        return self.column("input_bytes", "shuffle_read_bytes")
+
+    @cached_property
+    def succeeded(self) -> Mask:
+        return task_column(self.tasks, "succeeded") > 0
+
+    @cached_property
+    def has_cpu_times(self) -> bool:
+        return any(task.cpu_seconds is not None for task in self.tasks)
+
+    # Grouping by stage.
+
+    def rows_of(self, stage_ids: Iterable[int]) -> Indices:
+        """Returns the rows of all attempts of the stages with these ids."""
+        attempts = (rows for stage_id in stage_ids for rows in self._rows_by_stage_id.get(stage_id, ()))
+        return np.concatenate([np.empty(0, np.intp), *attempts])
+
+    def stage_of(self, row: int) -> Stage:
+        stage: Stage = self.stages[self.stage[row]]
+        return stage
+
+    def stage_sum(self, values: Vector | Mask) -> Vector:
+        return self._broadcast(self._by_stage(values).sum())
+
+    def stage_max(self, values: Vector) -> Vector:
+        return self._broadcast(self._by_stage(values).max())
+
+    def stage_median(self, values: Vector, among: Mask) -> Vector:
+        """Returns the low median of the selected tasks of each task's stage, or 0 where none is selected."""
+        return self._broadcast(self._by_stage(np.where(among, values, np.nan)).quantile(interpolation="lower"))
+
+    def stage_rank(self, values: Vector) -> Vector:
+        """Returns each task's position in its stage when sorted by `values`, from 0. Ties keep their launch order."""
+        order = np.lexsort((values, self.stage))
+        ranks = np.empty(len(order))
+        ranks[order] = np.arange(len(order)) - np.searchsorted(self.stage[order], self.stage[order])
+        return ranks
+
+    def _by_stage(self, values: Vector | Mask) -> Any:
+        return self.frame[[]].assign(value=values)["value"].groupby(self.stage)
+
+    def _broadcast(self, by_stage: Any) -> Vector:
+        values: Vector = by_stage.to_numpy(float, na_value=0)[self.stage]
+        return values
+
+    @cached_property
+    def _rows_by_stage_id(self) -> dict[int, list[Indices]]:
+        found = defaultdict(list)
+        for stage, rows in zip(self.stages, self.rows, strict=True):
+            found[stage.id].append(rows)
+        return found
+
+    # Task slots, and how well each stage used them.
+
+    @cached_property
+    def slots(self) -> StepFunction:
+        """How many tasks could run at once, over time."""
+        run, task_cores = self.run, cores_per_task(self.run.settings)
+        end = max(run.ended, self.finished.max())
+        first = dict(zip(self.executor_ids, self.frame.groupby("executor_number")["launched"].min(), strict=True))
+        lifetimes = [
+            (
+                min(executor.added or run.started, first.get(executor.id, end)),
+                executor.removed or end,
+                max(executor.cores // task_cores, 1),
+            )
+            for executor in run.executors
+            if executor.id in first or (executor.cores and executor.added)
+        ]
+        return StepFunction.of(*np.array(lifetimes or [(run.started, end, 1)], float).T)
+
+    @cached_property
+    def max_slots(self) -> int:
+        return max(int(self.slots.at(self.launched).max()), 1)
+
+    @cached_property
+    def running(self) -> StepFunction:
+        """How many tasks were running, over time."""
+        return StepFunction.of(self.launched, self.finished)
+
+    @cached_property
+    def wave(self) -> Vector:
+        """How many tasks of its stage the task's slot had run before it."""
+        return self._waves("stage_number", "executor_number")
+
+    @cached_property
     def is_first_wave(self) -> Mask:
         is_first: Mask = self.wave == 0
         return is_first
 
-    @property
-    def span(self) -> float:
-        """From the first task to the last."""
-        return float(self.finished.max() - self.launched[0])
+    @cached_property
+    def is_executors_first(self) -> Mask:
+        """Whether the task was the first of any stage on its slot."""
+        is_first: Mask = self._waves("executor_number") == 0
+        return is_first
 
-    @property
-    def has_cpu_times(self) -> bool:
-        return any(task.cpu_seconds is not None for task in self.tasks)
+    @cached_property
+    def in_complete_stage(self) -> Mask:
+        """Whether the task succeeded, in a stage that ran once and to its end."""
+        is_complete = np.array([bool(stage.completed) and not (stage.failed or stage.attempt) for stage in self.stages])
+        selected: Mask = self.succeeded & is_complete[self.stage]
+        return selected
+
+    @cached_property
+    def stage_tasks(self) -> Vector:
+        """The number of tasks in the task's stage."""
+        planned = np.array([stage.task_count for stage in self.stages])[self.stage]
+        counts: Vector = np.maximum(planned, self.stage_sum(self.succeeded))
+        return counts
+
+    @cached_property
+    def stage_seconds(self) -> Vector:
+        """The time from the first launch of the task's stage to the stage's end."""
+        return (self.graph.ended - self.graph.first_launch)[self.stage]
+
+    @cached_property
+    def stage_slots(self) -> Vector:
+        """The mean number of slots during the task's stage, while there were any."""
+        seconds = np.maximum(self.stage_seconds - self._during_stage(self.slots.where_zero()), 1e-6)
+        slots: Vector = np.maximum(self._during_stage(self.slots) / seconds, 1)
+        return slots
+
+    @cached_property
+    def stage_utilization(self) -> Vector:
+        """The share of those slots that tasks of any stage kept busy."""
+        offered, used = self._during_stage(self.slots), self._during_stage(self.running)
+        return np.where(offered > used, used / np.maximum(offered, 1e-9), 1)
+
+    def _during_stage(self, function: StepFunction) -> Vector:
+        return function.integral(self.graph.first_launch, self.graph.ended)[self.stage]
+
+    def _waves(self, *keys: str) -> Vector:
+        cores = {executor.id: executor.cores for executor in self.run.executors}
+        slots = np.array([cores.get(name, 1) for name in self.executor_ids]) // cores_per_task(self.run.settings)
+        waves: Vector = self.frame.groupby(list(keys)).cumcount().to_numpy(float) // np.maximum(slots, 1)[self.executor]
+        return waves
+
+    # What each task's time was spent on.
+
+    @cached_property
+    def parts(self) -> dict[TimeComponent, Vector]:
+        """Each task's seconds by component. They add up to its duration."""
+        run_seconds = task_column(self.tasks, "run_seconds")
+        has_no_metrics = ~self.succeeded & (run_seconds == 0)  # They were lost with the task's executor.
+        left = np.where(has_no_metrics, self.seconds, np.minimum(run_seconds, self.seconds))
+        parts = {TimeComponent.LAUNCH: self.seconds - left}
+        # Spark's timers overlap, so each gets at most what those before it left.
+        for part, timer in _TIMERS.items():
+            parts[part] = np.minimum(task_column(self.tasks, timer), left)
+            left = left - parts[part]
+        jvm_threads = np.minimum(parts[TimeComponent.CPU] * (1 / HEALTHY_CPU_SHARE / _core_speed(self.run) - 1), left)
+        parts[TimeComponent.CPU] += jvm_threads
+        in_other_process = np.array([runs_other_process(stage.operators) for stage in self.stages])[self.stage]
+        parts[TimeComponent.OTHER_PROCESS] = (left - jvm_threads) * in_other_process
+        left = left - jvm_threads - parts[TimeComponent.OTHER_PROCESS]
+        # What is still left goes to input, output and spill, in proportion to their bytes.
+        sizes = {
+            TimeComponent.INPUT: self.column("input_bytes"),
+            TimeComponent.OUTPUT: self.column("output_bytes"),
+            TimeComponent.SPILL: 2 * self.column("disk_spill_bytes"),  # Written, and read back.
+        }
+        total = sum(sizes.values())
+        is_io = (total > 0) & np.array([task.cpu_seconds is not None for task in self.tasks])
+        parts |= {part: left * is_io * size / np.maximum(total, 1) for part, size in sizes.items()}
+        return parts | {TimeComponent.UNEXPLAINED: left * ~is_io}
+
+    @cached_property
+    def storage(self) -> TaskResource:
+        """The resource that the run's input and output go through. Only SQL plans name their files."""
+        paths = [node.path for query in self.run.queries for node in query.plan if ":" in node.path]
+        has_local_master = self.run.settings.get("spark.master", "").startswith("local")
+        is_local = all(path.startswith("file:") for path in paths) if paths else has_local_master
+        return TaskResource.DISK if is_local else TaskResource.NETWORK
 
     def parts_on(self, resource: TaskResource) -> list[TimeComponent]:
-        return {
-            TaskResource.CPU: [TimeComponent.CPU, TimeComponent.GC, TimeComponent.LAUNCH, TimeComponent.OTHER_PROCESS],
-            TaskResource.DISK: [TimeComponent.SHUFFLE_WRITE, TimeComponent.SPILL],
-            TaskResource.NETWORK: [TimeComponent.SHUFFLE_FETCH],
-        }[resource] + ([TimeComponent.INPUT, TimeComponent.OUTPUT] if resource == self.storage else [])
+        input_and_output = [TimeComponent.INPUT, TimeComponent.OUTPUT] if resource == self.storage else []
+        return _COMPONENTS[resource] + input_and_output
 
     def seconds_on(self, resource: TaskResource) -> Vector:
         return sum((self.parts[part] for part in self.parts_on(resource)), np.zeros(len(self.tasks)))
 
 
 def task_table(run: Run) -> TaskTable:
-    if not (tasks := sorted(run.tasks, key=attrgetter("launched"))):
+    """Builds a run's table. Raises InputError if no task has ended."""
+    if not run.tasks:
         raise InputError("has no task that ended, so there is nothing to replay")
-    numbers: dict[tuple[int, int], int] = {}
-    stage = np.array([numbers.setdefault((task.stage, task.stage_attempt), len(numbers)) for task in tasks], np.intp)
-    known = {(one.id, one.attempt): one for one in run.stages}
-    stages = [known.get(key) or Stage(id=key[0], attempt=key[1], task_count=0) for key in numbers]
-    in_other_process = np.array([runs_other_process(one.operators) for one in stages])[stage]
-    names: dict[str, int] = {}
-    executor = np.array([names.setdefault(task.executor, len(names)) for task in tasks], np.intp)
-    cores = {one.id: one.cores for one in run.executors}
-    slots = np.maximum(np.array([cores.get(name, 1) for name in names]) // cores_per_task(run.settings), 1)[executor]
-    launched, firsts = _column(tasks, "launched"), np.unique(executor, return_index=True)[1]
-    return TaskTable(
-        run=run,
-        tasks=tasks,
-        stages=stages,
-        rows=np.split(np.argsort(stage, kind="stable"), np.cumsum(np.bincount(stage))[:-1]),
-        first_launches=dict(zip(names, launched[firsts].tolist(), strict=True)),
-        stage=stage,
-        launched=launched,
-        finished=_column(tasks, "finished"),
-        read_bytes=_column(tasks, "input_bytes") + _column(tasks, "shuffle_read_bytes"),
-        wave=_waves(slots, stage * len(names) + executor),
-        is_executors_first=_waves(slots, executor) == 0,
-        parts=_split(tasks, in_other_process, _core_speed(run)),
-        storage=_storage(run),
-    )
+    return TaskTable(run)
 
 
 def task_table_if_any(run: Run | None) -> TaskTable | None:
-    return task_table(run) if run and run.tasks else None
+    return TaskTable(run) if run and run.tasks else None
 
 
-def _storage(run: Run) -> TaskResource:
-    """Only SQL plans name their files."""
-    on_disk = [node.path.startswith("file:") for query in run.queries for node in query.plan if ":" in node.path]
-    is_local = all(on_disk) if on_disk else run.settings.get("spark.master", "").startswith("local")
-    return TaskResource.DISK if is_local else TaskResource.NETWORK
+_TIMERS = {
+    TimeComponent.SHUFFLE_FETCH: "fetch_wait_seconds",
+    TimeComponent.GC: "gc_seconds",
+    TimeComponent.CPU: "cpu_seconds",
+    TimeComponent.SHUFFLE_WRITE: "shuffle_write_seconds",
+}
+_COMPONENTS = {
+    TaskResource.CPU: [TimeComponent.CPU, TimeComponent.GC, TimeComponent.LAUNCH, TimeComponent.OTHER_PROCESS],
+    TaskResource.DISK: [TimeComponent.SHUFFLE_WRITE, TimeComponent.SPILL],
+    TaskResource.NETWORK: [TimeComponent.SHUFFLE_FETCH],
+}
 
 
 def _core_speed(run: Run) -> float:
-    """A CPU limit below an executor's cores makes each a slower core."""
-    cores = max([1, *(one.cores for one in run.executors if one.id != "driver")])
+    """Returns the share of a core that each task gets, which is below 1 if the CPU limit is below the cores."""
+    cores = max([1, *(executor.cores for executor in run.executors if executor.id != "driver")])
     return min((cpu_limit(run.settings) or cores) / cores, 1)
-
-
-def _split(tasks: list[Task], in_other_process: Mask, core_speed: float) -> dict[TimeComponent, Vector]:
-    """Spark's timers overlap, so each gets at most what those before it left. The parts add up to the task's time."""
-    seconds = _column(tasks, "finished") - _column(tasks, "launched")
-    is_silent = np.array([not (task.succeeded or task.run_seconds) for task in tasks])  # Lost with its executor.
-    left = np.where(is_silent, seconds, np.minimum(_column(tasks, "run_seconds"), seconds))
-    parts = {TimeComponent.LAUNCH: seconds - left}
-    timers = {
-        TimeComponent.SHUFFLE_FETCH: _column(tasks, "fetch_wait_seconds"),
-        TimeComponent.GC: _column(tasks, "gc_seconds"),
-        TimeComponent.CPU: _column(tasks, "cpu_seconds"),
-        TimeComponent.SHUFFLE_WRITE: _column(tasks, "shuffle_write_seconds"),
-    }
-    for part, timed in timers.items():
-        parts[part] = np.minimum(timed, left)
-        left = left - parts[part]
-    jvm_threads = np.minimum(parts[TimeComponent.CPU] * (1 / HEALTHY_CPU_SHARE / core_speed - 1), left)
-    parts[TimeComponent.CPU] += jvm_threads
-    parts[TimeComponent.OTHER_PROCESS] = (left - jvm_threads) * in_other_process
-    left = left - jvm_threads - parts[TimeComponent.OTHER_PROCESS]
-    moved = {
-        TimeComponent.INPUT: _column(tasks, "input_bytes"),
-        TimeComponent.OUTPUT: _column(tasks, "output_bytes"),
-        TimeComponent.SPILL: 2 * _column(tasks, "disk_spill_bytes"),  # Written, and read back.
-    }
-    total = sum(moved.values())
-    is_shared_out = (total > 0) & np.array([task.cpu_seconds is not None for task in tasks])
-    parts |= {part: left * is_shared_out * size / np.maximum(total, 1) for part, size in moved.items()}
-    return parts | {TimeComponent.UNEXPLAINED: left * ~is_shared_out}
-
-
-def _waves(slots: Indices, groups: Indices) -> Vector:
-    """By task: how many of its group came before it, over its executor's `slots`."""
-    waves: Vector = group_sum_before(groups, np.ones(len(groups))) // slots
-    return waves
-
-
-def _column(tasks: list[Task], name: str) -> Vector:
-    """None counts as 0. So does a negative timer, which comes of a clock that was set back."""
-    column: Vector = np.fmax(np.fromiter(map(attrgetter(name), tasks), float, len(tasks)), 0)
-    return column

@@ -18,7 +18,7 @@ from elbowroom.prediction.fit import fit_model
 from elbowroom.prediction.history import without_least_useful
 from elbowroom.prediction.model import MAX_CORES, caveats, estimate, fewest_cores
 from elbowroom.prediction.peridot import MetricSummary, stage_table
-from elbowroom.prediction.summary import capacity_of, summarize
+from elbowroom.prediction.summary import core_capacity, summarize
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.identity import job_of_run
 from elbowroom.spark.run import Run
@@ -126,7 +126,7 @@ def _gather(logs: Sequence[tuple[str, float | None]], with_stages: bool) -> _Evi
             evidence.stages += _stage_metrics(location, run)
         if record.outcome is RunOutcome.CLEAN:
             evidence.runs.append(record)
-            evidence.executor_cores[record.id] = capacity_of(run).executor_cores
+            evidence.executor_cores[record.id] = core_capacity(run).executor_cores
             evidence.jobs.add(job_of_run(run))
         else:
             evidence.left_out.append(f"{location}: {'the run failed' if run.failed else 'the log is incomplete'}")

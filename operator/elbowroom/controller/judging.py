@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from elbowroom.analysis.breakdown.time import break_down
-from elbowroom.analysis.diagnose import ranked
+from elbowroom.analysis.diagnose import diagnose
 from elbowroom.analysis.failures.pods import AttemptOutcome, PodEvidence
 from elbowroom.analysis.failures.root_cause import root_cause
 from elbowroom.analysis.finding import Diagnosis, Finding
@@ -55,7 +55,7 @@ def _judged(status: DiagnosisStatus, evidence: Evidence) -> DiagnosisStatus:
     interference = Diagnosis(diagnosis_status.interference_in(status, evidence.interference))
     if not pods.driver:  # As for a log alone, a contended executor that left is taken to have been moved.
         pods = replace(pods, moved=pods.moved.union(*(one.executors for one in interference.findings)))
-    found = ranked(run, interference, pods=pods, history=evidence.history, input_size=evidence.input_size)
+    found = diagnose(run, interference, pods=pods, history=evidence.history, input_size=evidence.input_size)
     status = diagnosis_status.with_final_findings(status, found.findings, has_cause=root_cause(run, pods) is not None)
     notes = [printable(f"{one.reason}: {one.message} {one.advice}", _LONGEST_NOTE) for one in found.notes[:1]]
     time = diagnosis_status.time_breakdown(break_down(task_table(run))) if run and run.tasks else None

@@ -1,22 +1,54 @@
-"""The diagnosis of a run from event logs alone."""
+"""Turns a job's history into the baseline that a diagnosis compares a run with."""
 
 from collections.abc import Iterable
 
-from elbowroom.analysis.diagnose import ranked
+from msgspec.structs import replace
+
+from elbowroom.analysis.comparison.usual import JobBaseline
+from elbowroom.analysis.diagnose import Evidence, diagnose
 from elbowroom.analysis.finding import Diagnosis, is_disturbed
 from elbowroom.analysis.interference.detector import Detector
 from elbowroom.analysis.interference.findings import interference_findings
 from elbowroom.analysis.interference.slowdowns import find_slowdowns
-from elbowroom.api.profile import JobHistory
-from elbowroom.prediction.history import record_run
+from elbowroom.analysis.tasks import TaskTable
+from elbowroom.api.profile import JobHistory, RunOutcome, RunRecord
+from elbowroom.prediction.model import estimate, is_comparable_size
+from elbowroom.prediction.summary import short_id, summarize
 from elbowroom.spark.run import Run
 
+_RECENT_RUNS = 10
 
-def diagnose_logs(run: Run, detector: Detector, earlier: Iterable[Run] = ()) -> Diagnosis:
+
+def job_baseline(run: Run, history: JobHistory, input_size: float | None = None) -> JobBaseline:
+    """Returns what to expect of a run. `input_size` is the size that the user declared for it."""
+    baseline = JobBaseline(stages=history.habits, settings=history.settings, earlier=_recent_runs(history, run))
+    if not baseline.earlier:
+        return baseline
+    predicted = None
+    if history.model and is_comparable_size(history.model, input_size):
+        predicted = estimate(history.model, input_size, baseline.cores)
+    return replace(baseline, current=summarize(run, input_size=input_size), predicted=predicted)
+
+
+def diagnose_logs(
+    run: Run, detector: Detector, earlier: Iterable[Run] = (), table: TaskTable | None = None
+) -> Diagnosis:
+    """Diagnoses a run from its event log, with the logs of earlier runs in place of a SparkProfile."""
     history = JobHistory()
-    for one in earlier:
-        disturbed = is_disturbed(
-            interference_findings(one, find_slowdowns(one, detector, {}, {})).findings, one.seconds
-        )
-        history = record_run(history, one, input_size=None, contended=disturbed)
-    return ranked(run, interference_findings(run, find_slowdowns(run, detector, {}, history.habits)), history=history)
+    for other in earlier:
+        from elbowroom.prediction.history import record_run  # It loads scikit-learn, which is slow to import.
+
+        findings = interference_findings(other, find_slowdowns(other, detector, {}, {})).findings
+        history = record_run(history, other, input_size=None, contended=is_disturbed(findings, other.seconds))
+    return diagnose(run, Evidence(detector=detector, baseline=job_baseline(run, history), table=table))
+
+
+def _recent_runs(history: JobHistory, run: Run) -> list[RunRecord]:
+    """Returns the latest clean runs since the runtime last shifted. A change that lasts becomes the new usual."""
+    since = (history.model and history.model.shifted_at) or 0
+    itself = short_id(run), round(run.started, 3)
+    return [
+        record
+        for record in history.runs
+        if record.outcome is RunOutcome.CLEAN and record.started >= since and (record.id, record.started) != itself
+    ][-_RECENT_RUNS:]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from statistics import fmean, median
 
 from elbowroom.analysis.stages import parallel_groups, tasks_by_stage
-from elbowroom.prediction.summary import capacity_of
+from elbowroom.prediction.summary import core_capacity
 from elbowroom.spark.run import Run, Stage, Task
 
 METRICS: dict[str, Callable[[Task], float | None]] = {
@@ -55,7 +55,7 @@ class StageMetrics:
 
 def fit_peridot(runs: Sequence[Run], sizes: Sequence[float]) -> Peridot:
     """From two runs at two sizes. Groups are matched by position, and vary if their task counts differ."""
-    slots = [capacity_of(run).slots for run in runs]
+    slots = [core_capacity(run).slots for run in runs]
     constant, variable = fmean(run.seconds for run in runs), {}
     for position, groups in enumerate(zip(*map(parallel_groups, runs), strict=False)):
         if len({group.task_count for group in groups}) > 1:

@@ -1,82 +1,87 @@
-"""The little that is kept of one run."""
+"""Summarises a run into the small record that its job's history keeps.
+
+The stages are reduced to a few steps that can be matched across runs. Stage ids change with adaptive execution and
+iteration counts, so a step is identified by what it does.
+"""
 
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from statistics import fmean, median, quantiles
 
-import numpy as np
-
+from elbowroom.analysis.cores import MAX_EXECUTORS, CoreCapacity, core_capacity, count_setting, has_dynamic_allocation
 from elbowroom.analysis.stages import ParallelGroup, parallel_groups, stage_signature
+from elbowroom.api.conf.properties import memory_setting
 from elbowroom.api.profile import Partitioning, RunOutcome, RunRecord, StepRecord, StepSource
 from elbowroom.api.runtime_model import AllocationLimit, RuntimeEstimate
 from elbowroom.prediction.demand import demand_of
-from elbowroom.prediction.numbers import Vector, rounded
-from elbowroom.prediction.settings import (
-    cache_bytes_per_executor,
-    cores_per_task,
-    count_setting,
-    is_dynamic,
-    shuffle_partitions,
-)
+from elbowroom.prediction.numbers import rounded
 from elbowroom.spark.run import Run, Task
 from elbowroom.text import printable
+from elbowroom.units import MIB
 
-# MERGED: How many cores a run had, moment by moment.
-
-_MAX_EXECUTORS = "spark.dynamicAllocation.maxExecutors"
 # Spark asks for more executors after a second of backlog. If none has come in this time, the cluster had none to give.
 _EXECUTOR_START_SECONDS = 60
 
 
-@dataclass(frozen=True)
-class CoreCapacity:
-    cores: int  # The most that the run held at once.
-    executor_cores: int
-    task_cores: int
-    moments: Vector  # From each of these moments on...
-    held: Vector  # ...it held this many cores.
+MAX_NAMED_STEPS = 6  # Shorter steps are merged by their source.
+_MIN_ADAPTIVE_PARTITION_BYTES = 2**20  # Spark's default.
+_MAX_SPLIT_BYTES = 2 * 128 * 2**20  # Twice Spark's default. Larger tasks read files that cannot be split.
+_MAX_TASKS_PER_CORE = 3  # Spark's tuning guide advises a parallelism of two or three tasks for each core.
 
-    @property
-    def slots(self) -> int:
-        return max(1, self.cores // self.task_cores)
-
-    def seconds_lost(self, start: float, end: float, tasks: int) -> float:
-        """How much sooner this span's work would have been done, had every executor been there from its start."""
-        wanted = min(self.cores, tasks * self.task_cores)
-        return float(self._spans(start, end) @ np.maximum(0, 1 - self.held / wanted))
-
-    def seconds_at_peak(self, start: float, end: float) -> float:
-        return float(self._spans(start, end) @ (self.held >= self.cores))
-
-    def _spans(self, start: float, end: float) -> Vector:
-        spans: Vector = np.diff(np.clip([*self.moments, np.inf], start, max(start, end)))
-        return spans
+_RESERVED_HEAP_BYTES = 300 * MIB  # Spark keeps this much of the heap for itself.
 
 
-def capacity_of(run: Run) -> CoreCapacity:
-    executors = [executor for executor in run.executors if executor.id != "driver"] or run.executors
-    changes = [(executor.added or run.started, executor.cores) for executor in executors]
-    changes += [(executor.removed, -executor.cores) for executor in executors if executor.removed]
-    if not any(executor.cores for executor in executors):
-        changes = [(run.started, _most_tasks_at_once(run) * cores_per_task(run))]
-    moments, steps = np.array([(-np.inf, 0), *sorted(changes)], dtype=float).T
-    held = np.cumsum(steps)
-    executor_cores = max([1, *(executor.cores for executor in executors)])
-    cores = max(1, int(held.max()))
-    asked = count_setting(run, _MAX_EXECUTORS if is_dynamic(run) else "spark.executor.instances")
-    if asked and any(each.removed for each in executors):
-        # A replacement can start before its predecessor is reported gone; that overlap is not capacity.
-        cores = min(cores, asked * executor_cores)
-    return CoreCapacity(cores, executor_cores, cores_per_task(run), moments, held)
+def summarize(
+    run: Run, *, input_size: float | None, contended: bool = False, predicted: RuntimeEstimate | None = None
+) -> RunRecord:
+    outcome = _outcome(run, contended)
+    capacity, groups = core_capacity(run), parallel_groups(run)
+    source_readers = [
+        task
+        for group, source in zip(groups, _step_sources(groups), strict=True)
+        if source is not StepSource.CACHE
+        for task in group.tasks
+        if not task.output_lost
+    ]
+    input_bytes = sum(task.input_bytes for task in source_readers)
+    return RunRecord(
+        id=short_id(run),
+        started=round(run.started, 3),
+        seconds=round(max(0, run.seconds), 3),
+        predicted=predicted,
+        outcome=outcome,
+        cores=capacity.cores,
+        allocation_limit=_allocation_limit(run, capacity, groups),
+        task_cores=capacity.task_cores,
+        declared_size=input_size,
+        input_bytes=input_bytes,
+        input_records=sum(task.input_records for task in source_readers),
+        task_seconds=rounded(sum(task.finished - task.launched for group in groups for task in group.tasks)),
+        cache_bytes_per_core=rounded(_cache_bytes(run) / capacity.executor_cores),
+        shuffle_partitions=_shuffle_partitions(run),
+        demand=demand_of(run, input_bytes),
+        steps=_steps(run, groups, capacity) if outcome is RunOutcome.CLEAN else [],
+    )
 
 
-def allocation_limit_of(run: Run, capacity: CoreCapacity, groups: Sequence[ParallelGroup]) -> AllocationLimit | None:
-    """None for a run without dynamic allocation."""
-    if not is_dynamic(run):
+def short_id(run: Run) -> str:
+    return printable(run.id, 80)
+
+
+def _outcome(run: Run, contended: bool) -> RunOutcome:
+    if run.failed:
+        return RunOutcome.FAILED
+    if not run.complete or run.compacted or run.seconds < 0.001:
+        return RunOutcome.INCOMPLETE
+    return RunOutcome.CONTENDED if contended else RunOutcome.CLEAN
+
+
+def _allocation_limit(run: Run, capacity: CoreCapacity, groups: Sequence[ParallelGroup]) -> AllocationLimit | None:
+    """Returns what limited the run's executors, or None if it had no dynamic allocation."""
+    if not has_dynamic_allocation(run):
         return None
-    if (ceiling := count_setting(run, _MAX_EXECUTORS)) and capacity.cores >= ceiling * capacity.executor_cores:
+    if (ceiling := count_setting(run, MAX_EXECUTORS)) and capacity.cores >= ceiling * capacity.executor_cores:
         return AllocationLimit.MAX_EXECUTORS
     backlogs = (
         capacity.seconds_at_peak(group.started, max(task.launched for task in group.tasks))
@@ -86,28 +91,12 @@ def allocation_limit_of(run: Run, capacity: CoreCapacity, groups: Sequence[Paral
     return AllocationLimit.CLUSTER if max(backlogs, default=0) >= _EXECUTOR_START_SECONDS else AllocationLimit.TASKS
 
 
-def _most_tasks_at_once(run: Run) -> int:
-    # Spark stamps a task's end a little after it has launched the next, so tasks are counted at their midpoints.
-    launches, ends = np.sort([task.launched for task in run.tasks]), np.sort([task.finished for task in run.tasks])
-    middles = [(task.launched + task.finished) / 2 for task in run.tasks]
-    return int(np.max(np.searchsorted(launches, middles) - np.searchsorted(ends, middles), initial=1))
-
-
-# MERGED: Boils a run's stages down to a few steps that can be matched with those of other runs.
-# MERGED: Stage numbers change with adaptive execution and iteration counts, so a step is known by what it does.
-
-MAX_NAMED_STEPS = 6  # Lesser steps are pooled by their source.
-_SMALLEST_ADAPTIVE_PARTITION = 2**20  # Spark's default.
-_LARGEST_SPLIT = 2 * 128 * 2**20  # Twice Spark's default. Larger tasks read files that cannot be split.
-_MOST_TASKS_PER_CORE = 3  # Spark's tuning guide advises a parallelism of two or three tasks for each core.
-
-
-def steps_of(run: Run, groups: Sequence[ParallelGroup], capacity: CoreCapacity) -> list[StepRecord]:
-    sources = sources_of(groups)
+def _steps(run: Run, groups: Sequence[ParallelGroup], capacity: CoreCapacity) -> list[StepRecord]:
+    sources = _step_sources(groups)
     scans = {group.task_count for group, source in zip(groups, sources, strict=True) if source is StepSource.INPUT}
     steps = merge_steps(
         (
-            _step(group, source, _split(run, group, source, scans, capacity), capacity)
+            _step(group, source, _partitioning(run, group, source, scans, capacity), capacity)
             for group, source in zip(groups, sources, strict=True)
         ),
         keep=lambda _: True,
@@ -118,13 +107,13 @@ def steps_of(run: Run, groups: Sequence[ParallelGroup], capacity: CoreCapacity) 
 
 def merge_steps(steps: Iterable[StepRecord], keep: Callable[[str], bool]) -> list[StepRecord]:
     """Merges steps with the same key. Those whose key is not kept merge by source."""
-    alike = defaultdict(list)
+    by_key = defaultdict(list)
     for step in steps:
-        alike[step.key if keep(step.key) else "", step.source].append(step)
-    return [_merged(key, same) for (key, _), same in alike.items()]
+        by_key[step.key if keep(step.key) else "", step.source].append(step)
+    return [_merged(key, same) for (key, _), same in by_key.items()]
 
 
-def sources_of(groups: Sequence[ParallelGroup]) -> list[StepSource]:
+def _step_sources(groups: Sequence[ParallelGroup]) -> list[StepSource]:
     cached: set[int] = set()
     sources = []
     for group in groups:
@@ -143,7 +132,7 @@ def sources_of(groups: Sequence[ParallelGroup]) -> list[StepSource]:
 
 
 def _step(group: ParallelGroup, source: StepSource, split: Partitioning, capacity: CoreCapacity) -> StepRecord:
-    first, later = _first_and_later(group.tasks)
+    first, later = _split_first_wave(group.tasks)
     warm_up = max(0, median(map(_seconds, first)) - median(map(_seconds, later))) if later else None
     times = [max(0, _seconds(task) - (warm_up or 0)) for task in first] + [_seconds(task) for task in later]
     typical = max(median(times or [0]), 0.001)
@@ -171,16 +160,18 @@ def _step(group: ParallelGroup, source: StepSource, split: Partitioning, capacit
 
 def _key(group: ParallelGroup, source: StepSource) -> str:
     writers = {task.stage for task in group.tasks if task.shuffle_write_bytes}
-    deeds = sorted({f"{stage_signature(stage)} {stage.id in writers}" for stage in group.stages})
-    return hashlib.blake2s(f"{source} {deeds}".encode(errors="replace"), digest_size=4).hexdigest()
+    signatures = sorted({f"{stage_signature(stage)} {stage.id in writers}" for stage in group.stages})
+    return hashlib.blake2s(f"{source} {signatures}".encode(errors="replace"), digest_size=4).hexdigest()
 
 
-def _split(run: Run, group: ParallelGroup, source: StepSource, scans: set[int], capacity: CoreCapacity) -> Partitioning:
+def _partitioning(
+    run: Run, group: ParallelGroup, source: StepSource, scans: set[int], capacity: CoreCapacity
+) -> Partitioning:
     tasks = group.task_count
     parallelism = count_setting(run, "spark.default.parallelism")
     if source is StepSource.INPUT:
         read = sum(task.input_bytes for task in group.tasks)
-        return Partitioning.INPUT if read <= tasks * _LARGEST_SPLIT else Partitioning.FIXED
+        return Partitioning.INPUT if read <= tasks * _MAX_SPLIT_BYTES else Partitioning.FIXED
     if source is StepSource.GENERATED:
         return Partitioning.CORES if tasks == (parallelism or capacity.cores) else Partitioning.INPUT
     if source is StepSource.CACHE and tasks in scans:
@@ -188,7 +179,7 @@ def _split(run: Run, group: ParallelGroup, source: StepSource, scans: set[int], 
     operators = {operator for stage in group.stages for operator in stage.operators}
     if operators & {"AQEShuffleRead", "CustomShuffleReader"}:
         read = sum(task.shuffle_read_bytes for task in group.tasks)
-        return Partitioning.ADAPTIVE if read >= tasks * _SMALLEST_ADAPTIVE_PARTITION else Partitioning.FIXED
+        return Partitioning.ADAPTIVE if read >= tasks * _MIN_ADAPTIVE_PARTITION_BYTES else Partitioning.FIXED
     if parallelism and _is_near(parallelism, capacity.cores) and _is_near(tasks, parallelism):
         return Partitioning.CORES
     # Like a cache, an RDD shuffle inherits the partitions of its input.
@@ -196,11 +187,14 @@ def _split(run: Run, group: ParallelGroup, source: StepSource, scans: set[int], 
 
 
 def _is_near(count: int, other: int) -> bool:
-    return max(count, other) <= _MOST_TASKS_PER_CORE * min(count, other)
+    return max(count, other) <= _MAX_TASKS_PER_CORE * min(count, other)
 
 
-def _first_and_later(tasks: Sequence[Task]) -> tuple[list[Task], list[Task]]:
-    """An executor's first wave is what it launched before any of its tasks was half done."""
+def _split_first_wave(tasks: Sequence[Task]) -> tuple[list[Task], list[Task]]:
+    """Splits tasks into first and later waves.
+
+    An executor's first wave is what it launched before any of its tasks was half done.
+    """
     halfway: dict[str, float] = {}
     for task in tasks:
         middle = (task.launched + task.finished) / 2
@@ -236,46 +230,18 @@ def _merged(key: str, steps: Sequence[StepRecord]) -> StepRecord:
     )
 
 
-def summarize(
-    run: Run, *, input_size: float | None, contended: bool = False, predicted: RuntimeEstimate | None = None
-) -> RunRecord:
-    outcome = _outcome(run, contended)
-    capacity, groups = capacity_of(run), parallel_groups(run)
-    fresh = [
-        task
-        for group, source in zip(groups, sources_of(groups), strict=True)
-        if source is not StepSource.CACHE
-        for task in group.tasks
-        if not task.output_lost
-    ]
-    input_bytes = sum(task.input_bytes for task in fresh)
-    return RunRecord(
-        id=short_id(run),
-        started=round(run.started, 3),
-        seconds=round(max(0, run.seconds), 3),
-        predicted=predicted,
-        outcome=outcome,
-        cores=capacity.cores,
-        allocation_limit=allocation_limit_of(run, capacity, groups),
-        task_cores=capacity.task_cores,
-        declared_size=input_size,
-        input_bytes=input_bytes,
-        input_records=sum(task.input_records for task in fresh),
-        task_seconds=rounded(sum(task.finished - task.launched for group in groups for task in group.tasks)),
-        cache_bytes_per_core=rounded(cache_bytes_per_executor(run) / capacity.executor_cores),
-        shuffle_partitions=shuffle_partitions(run),
-        demand=demand_of(run, input_bytes),
-        steps=steps_of(run, groups, capacity) if outcome is RunOutcome.CLEAN else [],
-    )
+def _shuffle_partitions(run: Run) -> int:
+    """Returns the count that adaptive execution starts from, which is also the most that it leaves."""
+    initial = count_setting(run, "spark.sql.adaptive.coalescePartitions.initialPartitionNum")
+    return initial or count_setting(run, "spark.sql.shuffle.partitions") or 200
 
 
-def short_id(run: Run) -> str:
-    return printable(run.id, 80)
-
-
-def _outcome(run: Run, contended: bool) -> RunOutcome:
-    if run.failed:
-        return RunOutcome.FAILED
-    if not run.complete or run.compacted or run.seconds < 0.001:
-        return RunOutcome.INCOMPLETE
-    return RunOutcome.CONTENDED if contended else RunOutcome.CLEAN
+def _cache_bytes(run: Run) -> float:
+    """Returns the memory in which one executor can cache data."""
+    is_local = all(executor.id == "driver" for executor in run.executors)
+    heap = memory_setting(run.settings, "spark.driver.memory" if is_local else "spark.executor.memory", 1024 * MIB)
+    try:
+        fraction = float(run.settings.get("spark.memory.fraction", ""))
+    except ValueError:
+        fraction = 0
+    return max(heap - _RESERVED_HEAP_BYTES, MIB) * (fraction if 0 < fraction <= 1 else 0.6)

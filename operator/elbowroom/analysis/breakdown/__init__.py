@@ -1,1 +1,1 @@
-"""Where a run's time went, and what would happen if something changed. After Monotasks and blocked-time analysis."""
+"""Where a run's time went, after Ousterhout's blocked-time analysis and Monotasks."""

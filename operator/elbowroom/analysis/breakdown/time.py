@@ -1,52 +1,19 @@
-"""Accounts for a run's wall time, and names what bound each stage."""
+"""Breaks a run's wall time down, and names each stage's bottleneck. Field names here are JSON keys."""
 
 import numpy as np
 from msgspec import Struct
 
 from elbowroom.analysis.arrays import StepFunction
 from elbowroom.analysis.breakdown.replay import Replay
-from elbowroom.analysis.breakdown.slots import slots_of
 from elbowroom.analysis.breakdown.stragglers import StragglerCause, classify_stragglers
-from elbowroom.analysis.stages import StageGraph, order_of
 from elbowroom.analysis.tasks import TaskResource, TaskTable, TimeComponent
 from elbowroom.units import format_duration
 
-# MERGED: What stock Spark did not measure in a run, for people.
-
-_WORTH_SAYING = 0.05  # Of all task time.
+_MIN_CAVEAT_SHARE = 0.05  # Of all task time.
 
 
-def measurement_caveats(work: TaskTable) -> list[str]:
-    def matters(*parts: TimeComponent) -> bool:
-        return bool(sum(work.parts[part].sum() for part in parts) > _WORTH_SAYING * work.seconds.sum())
-
-    storage = "the local disk" if TimeComponent.INPUT in work.parts_on(TaskResource.DISK) else "the network"
-    notes = {
-        "Its last job failed, so this covers only the work up to that failure.": work.run.failed,
-        f"This is a partial result: {work.run.partial_reason}.": bool(work.run.partial_reason),
-        "The log has no CPU times, which Spark records from 2.1.": not work.has_cpu_times,
-        f"Spark does not time input or output. Such tasks' time off the CPU is put down to {storage}.": matters(
-            TimeComponent.INPUT, TimeComponent.OUTPUT
-        ),
-        "Spark does not time spills. Such tasks' time off the CPU is put down to the disk.": matters(
-            TimeComponent.SPILL
-        ),
-        "Spark does not time Python workers or other processes. Waiting for them counts as CPU.": matters(
-            TimeComponent.OTHER_PROCESS
-        ),
-        "Spark does not tell waiting for a CPU from waiting for a lock or another service. That time is unexplained.": (
-            work.has_cpu_times and matters(TimeComponent.UNEXPLAINED)
-        ),
-    }
-    return [note for note, holds in notes.items() if holds]
-
-
-class _Record(Struct, frozen=True, kw_only=True, rename="camel"):
-    pass
-
-
-class WallTime(_Record, frozen=True):
-    """Seconds, which add up to the run's."""
+class WallTime(Struct, frozen=True, kw_only=True, rename="camel"):
+    """Seconds that add up to the run's duration."""
 
     tasks: float
     waiting_for_executors: float
@@ -54,54 +21,53 @@ class WallTime(_Record, frozen=True):
     driver_only: float
 
 
-class StageBreakdown(_Record, frozen=True):
+class StageBreakdown(Struct, frozen=True, kw_only=True, rename="camel"):
     id: int
     attempt: int
     name: str
     tasks: int
     seconds: float
-    ideal_seconds: dict[TaskResource, float]  # Its tasks' time on each, spread evenly over the slots that there were.
-    unexplained_seconds: float  # Spread likewise.
-    bottleneck: TaskResource | None  # None where more is unexplained than any resource took.
+    ideal_seconds: dict[TaskResource, float]  # Its tasks' time on each resource, spread evenly over the slots.
+    unexplained_seconds: float  # Spread in the same way.
+    bottleneck: TaskResource | None  # None where more time is unexplained than any resource took.
     is_critical: bool
 
 
-class StragglerGroup(_Record, frozen=True):
+class StragglerGroup(Struct, frozen=True, kw_only=True, rename="camel"):
     cause: StragglerCause
     tasks: int
-    excess_seconds: float  # Of task time, beyond their stages' medians.
+    excess_seconds: float  # Task time beyond their stages' medians.
     stages: list[int]
 
 
-class RunBreakdown(_Record, frozen=True):
+class RunBreakdown(Struct, frozen=True, kw_only=True, rename="camel"):
     wall_seconds: WallTime
     stages: list[StageBreakdown]
-    blocked_seconds: dict[TimeComponent, float]  # How much sooner the run would end, had no task spent time on it.
+    blocked_seconds: dict[TimeComponent, float]  # How much sooner the run would end if no task spent time on it.
     stragglers: list[StragglerGroup]
     unmeasured: list[str]
 
 
-def break_down(work: TaskTable) -> RunBreakdown:
-    order, slots, replay = order_of(work), slots_of(work), Replay(work)
-    saved = {
-        part: round(work.span - replay.span(work.seconds - seconds), 3)
-        for part, seconds in work.parts.items()
+def break_down(table: TaskTable) -> RunBreakdown:
+    replay = Replay(table)
+    blocked = {
+        part: round(table.span - replay.span(table.seconds - seconds), 3)
+        for part, seconds in table.parts.items()
         if seconds.any()
     }
     return RunBreakdown(
-        wall_seconds=wall_time(work),
-        stages=_stages(work, order, slots),
-        blocked_seconds=dict(sorted(saved.items(), key=lambda item: -item[1])),
-        stragglers=sorted(_stragglers(work), key=lambda one: -one.excess_seconds),
-        unmeasured=measurement_caveats(work),
+        wall_seconds=wall_time(table),
+        stages=stage_breakdowns(table),
+        blocked_seconds=dict(sorted(blocked.items(), key=lambda item: -item[1])),
+        stragglers=sorted(_straggler_groups(table), key=lambda group: -group.excess_seconds),
+        unmeasured=measurement_caveats(table),
     )
 
 
-def wall_time(work: TaskTable) -> WallTime:
-    order, slots = order_of(work), slots_of(work)
-    run, running = work.run, StepFunction.of(work.launched, work.finished)
-    lives = [(one.submitted, one.completed or run.ended) for one in run.stages if one.submitted]
-    open_stages = StepFunction.of(*np.array([*lives, *zip(order.submitted, order.ended, strict=True)]).T)
+def wall_time(table: TaskTable) -> WallTime:
+    run, graph, slots, running = table.run, table.graph, table.slots, table.running
+    lifetimes = [(stage.submitted, stage.completed or run.ended) for stage in run.stages if stage.submitted]
+    open_stages = StepFunction.of(*np.array([*lifetimes, *zip(graph.submitted, graph.ended, strict=True)]).T)
     edges = np.concatenate([[run.started, run.ended], running.moments, open_stages.moments, slots.moments])
     edges = np.unique(edges.clip(run.started, run.ended))
     moments, lengths = edges[:-1], np.diff(edges)
@@ -117,44 +83,70 @@ def wall_time(work: TaskTable) -> WallTime:
     )
 
 
-def _stages(work: TaskTable, order: StageGraph, slots: StepFunction) -> list[StageBreakdown]:
-    found = np.maximum(slots.at(work.launched), 1)
-    ideal = {resource: np.bincount(work.stage, work.seconds_on(resource) / found) for resource in TaskResource}
-    unexplained = np.bincount(work.stage, work.parts[TimeComponent.UNEXPLAINED] / found)
-    critical, accounts = set(order.critical_path()), []
-    for number, stage in enumerate(work.stages):
-        own = {resource: round(float(seconds[number]), 3) for resource, seconds in ideal.items()}
-        largest = max(own, key=own.__getitem__)
-        account = StageBreakdown(
+def stage_breakdowns(table: TaskTable) -> list[StageBreakdown]:
+    graph, slots = table.graph, np.maximum(table.slots.at(table.launched), 1)
+    ideal = {resource: np.bincount(table.stage, table.seconds_on(resource) / slots) for resource in TaskResource}
+    unexplained = np.bincount(table.stage, table.parts[TimeComponent.UNEXPLAINED] / slots)
+    critical, breakdowns = set(graph.critical_path()), []
+    for number, stage in enumerate(table.stages):
+        by_resource = {resource: round(float(seconds[number]), 3) for resource, seconds in ideal.items()}
+        largest = max(by_resource, key=by_resource.__getitem__)
+        breakdown = StageBreakdown(
             id=stage.id,
             attempt=stage.attempt,
             name=stage.name,
-            tasks=len(work.rows[number]),
-            seconds=round(float(order.ended[number] - order.submitted[number]), 3),
-            ideal_seconds=own,
+            tasks=len(table.rows[number]),
+            seconds=round(float(graph.ended[number] - graph.submitted[number]), 3),
+            ideal_seconds=by_resource,
             unexplained_seconds=round(float(unexplained[number]), 3),
-            bottleneck=largest if own[largest] > unexplained[number] else None,
+            bottleneck=largest if by_resource[largest] > unexplained[number] else None,
             is_critical=number in critical,
         )
-        accounts.append(account)
-    return accounts
+        breakdowns.append(breakdown)
+    return breakdowns
 
 
-def _stragglers(work: TaskTable) -> list[StragglerGroup]:
+def measurement_caveats(table: TaskTable) -> list[str]:
+    """Returns a sentence for each thing that Spark did not measure and that matters in this run."""
+
+    def matters(*parts: TimeComponent) -> bool:
+        return bool(sum(table.parts[part].sum() for part in parts) > _MIN_CAVEAT_SHARE * table.seconds.sum())
+
+    storage = "the local disk" if table.storage is TaskResource.DISK else "the network"
+    caveats = {
+        "Its last job failed, so this covers only the work up to that failure.": table.run.failed,
+        f"This is a partial result: {table.run.partial_reason}.": bool(table.run.partial_reason),
+        "The log has no CPU times, which Spark records from 2.1.": not table.has_cpu_times,
+        f"Spark does not time input or output. Such tasks' time off the CPU is put down to {storage}.": matters(
+            TimeComponent.INPUT, TimeComponent.OUTPUT
+        ),
+        "Spark does not time spills. Such tasks' time off the CPU is put down to the disk.": matters(
+            TimeComponent.SPILL
+        ),
+        "Spark does not time Python workers or other processes. Waiting for them counts as CPU.": matters(
+            TimeComponent.OTHER_PROCESS
+        ),
+        "Spark does not tell waiting for a CPU from waiting for a lock or another service. That time is unexplained.": (
+            table.has_cpu_times and matters(TimeComponent.UNEXPLAINED)
+        ),
+    }
+    return [caveat for caveat, applies in caveats.items() if applies]
+
+
+def _straggler_groups(table: TaskTable) -> list[StragglerGroup]:
     return [
         StragglerGroup(
             cause=cause,
             tasks=int(np.count_nonzero(excess)),
             excess_seconds=round(float(excess.sum()), 3),
-            stages=sorted({work.stages[number].id for number in np.unique(work.stage[excess > 0])}),
+            stages=sorted({table.stages[number].id for number in np.unique(table.stage[excess > 0])}),
         )
-        for cause, excess in classify_stragglers(work).items()
+        for cause, excess in classify_stragglers(table).items()
         if excess.any()
     ]
 
 
-# MERGED: What the parts of an account are called, in a terminal and on a page.
-
+# The terminal and the HTML report share these labels.
 COMPONENT_LABELS = {
     TimeComponent.CPU: "computing",
     TimeComponent.GC: "garbage collection",

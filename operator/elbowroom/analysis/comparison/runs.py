@@ -1,4 +1,4 @@
-"""Everything that differs between two runs."""
+"""Compares two runs: their totals, their stages and their settings. Field names here are JSON keys."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -7,75 +7,12 @@ from msgspec import Struct
 
 from elbowroom.analysis.breakdown.time import WallTime, wall_time
 from elbowroom.analysis.comparison.settings import SPARK_VERSION, ChangedSetting, changed_settings
+from elbowroom.analysis.cores import core_capacity
 from elbowroom.analysis.stages import stage_signature, tasks_by_stage
 from elbowroom.analysis.tasks import task_table
-from elbowroom.prediction.summary import capacity_of
 from elbowroom.spark.run import Run, Stage, Task
 
-# MERGED: Pairs the stages of two runs by what they do, since their numbers differ with the plan and with loops.
-
-
-class StageTotals(Struct, frozen=True, kw_only=True, rename="camel"):
-    """One run's part in a pair: one stage, or all that did the same where the runs had different numbers of them."""
-
-    stages: list[int]
-    seconds: float
-    tasks: int
-    read_bytes: int
-    spill_bytes: int
-    task_seconds: float
-    longest_task_seconds: float
-
-
-class StagePair(Struct, frozen=True, kw_only=True):
-    name: str
-    before: StageTotals | None
-    after: StageTotals | None
-
-    @property
-    def added_seconds(self) -> float:
-        return (self.after.seconds if self.after else 0) - (self.before.seconds if self.before else 0)
-
-
-Done = tuple[Stage, list[Task], float]  # With its tasks that succeeded, and its seconds.
-
-
-def pair_stages(before: Run, after: Run) -> list[StagePair]:
-    """The greatest difference in time comes first."""
-    earlier, later = _by_deed(before), _by_deed(after)
-    pairs = [pair for deed in earlier | later for pair in _pairs(earlier.get(deed, []), later.get(deed, []))]
-    return sorted(pairs, key=lambda pair: -abs(pair.added_seconds))
-
-
-def _by_deed(run: Run) -> dict[str, list[Done]]:
-    tasks, found = tasks_by_stage(run), defaultdict(list)
-    for stage in sorted(run.stages, key=lambda stage: (stage.id, stage.attempt)):
-        if stage.submitted is not None:
-            seconds = max((stage.completed or run.ended) - stage.submitted, 0)
-            found[stage_signature(stage)].append((stage, tasks.get((stage.id, stage.attempt), []), seconds))
-    return found
-
-
-def _pairs(before: list[Done], after: list[Done]) -> Iterator[StagePair]:
-    alike = [([one], [other]) for one, other in zip(before, after, strict=False)]
-    for earlier, later in alike if len(before) == len(after) else [(before, after)]:
-        yield StagePair(name=(later or earlier)[0][0].name, before=_side(earlier), after=_side(later))
-
-
-def _side(done: Sequence[Done]) -> StageTotals | None:
-    if not done:
-        return None
-    tasks = [task for _, own, _ in done for task in own]
-    times = [task.finished - task.launched for task in tasks]
-    return StageTotals(
-        stages=sorted({stage.id for stage, _, _ in done}),
-        seconds=round(sum(seconds for _, _, seconds in done), 3),
-        tasks=len(tasks),
-        read_bytes=sum(task.input_bytes + task.shuffle_read_bytes for task in tasks),
-        spill_bytes=sum(task.disk_spill_bytes for task in tasks),
-        task_seconds=round(sum(times), 3),
-        longest_task_seconds=round(max(times, default=0), 3),
-    )
+_StageRun = tuple[Stage, list[Task], float]  # A stage, its tasks that succeeded, and its duration.
 
 
 class RunTotals(Struct, frozen=True, kw_only=True, rename="camel"):
@@ -98,6 +35,28 @@ class RunTotals(Struct, frozen=True, kw_only=True, rename="camel"):
     joins: dict[str, int]  # By strategy.
 
 
+class StageTotals(Struct, frozen=True, kw_only=True, rename="camel"):
+    """One run's side of a pair. It covers several stages if the runs had different numbers of that kind."""
+
+    stages: list[int]
+    seconds: float
+    tasks: int
+    read_bytes: int
+    spill_bytes: int
+    task_seconds: float
+    longest_task_seconds: float
+
+
+class StagePair(Struct, frozen=True, kw_only=True):
+    name: str
+    before: StageTotals | None
+    after: StageTotals | None
+
+    @property
+    def added_seconds(self) -> float:
+        return (self.after.seconds if self.after else 0) - (self.before.seconds if self.before else 0)
+
+
 class RunComparison(Struct, frozen=True, kw_only=True):
     before: RunTotals
     after: RunTotals
@@ -107,26 +66,71 @@ class RunComparison(Struct, frozen=True, kw_only=True):
 
 def compare_runs(before: Run, after: Run) -> RunComparison:
     return RunComparison(
-        before=_totals(before),
-        after=_totals(after),
+        before=_run_totals(before),
+        after=_run_totals(after),
         stages=pair_stages(before, after),
         settings=changed_settings(_settings(before), _settings(after)),
     )
 
 
+def pair_stages(before: Run, after: Run) -> list[StagePair]:
+    """Pairs stages by what they do, with the greatest difference in time first.
+
+    Stage ids are no guide, because they change with the plan and with loops.
+    """
+    earlier, later = _by_signature(before), _by_signature(after)
+    pairs = [
+        pair for signature in earlier | later for pair in _pairs(earlier.get(signature, []), later.get(signature, []))
+    ]
+    return sorted(pairs, key=lambda pair: -abs(pair.added_seconds))
+
+
+def _by_signature(run: Run) -> dict[str, list[_StageRun]]:
+    tasks, found = tasks_by_stage(run), defaultdict(list)
+    for stage in sorted(run.stages, key=lambda stage: (stage.id, stage.attempt)):
+        if stage.submitted is not None:
+            seconds = max((stage.completed or run.ended) - stage.submitted, 0)
+            found[stage_signature(stage)].append((stage, tasks.get((stage.id, stage.attempt), []), seconds))
+    return found
+
+
+def _pairs(before: list[_StageRun], after: list[_StageRun]) -> Iterator[StagePair]:
+    in_order = [([first], [second]) for first, second in zip(before, after, strict=False)]
+    for earlier, later in in_order if len(before) == len(after) else [(before, after)]:
+        yield StagePair(name=(later or earlier)[0][0].name, before=_stage_totals(earlier), after=_stage_totals(later))
+
+
+def _stage_totals(stage_runs: Sequence[_StageRun]) -> StageTotals | None:
+    if not stage_runs:
+        return None
+    tasks = [task for _, stage_tasks, _ in stage_runs for task in stage_tasks]
+    times = [task.finished - task.launched for task in tasks]
+    return StageTotals(
+        stages=sorted({stage.id for stage, _, _ in stage_runs}),
+        seconds=round(sum(seconds for _, _, seconds in stage_runs), 3),
+        tasks=len(tasks),
+        read_bytes=sum(task.input_bytes + task.shuffle_read_bytes for task in tasks),
+        spill_bytes=sum(task.disk_spill_bytes for task in tasks),
+        task_seconds=round(sum(times), 3),
+        longest_task_seconds=round(max(times, default=0), 3),
+    )
+
+
 def _settings(run: Run) -> dict[str, str]:
-    """With what the code set in its session, as far as its queries show."""
+    """Returns the run's settings, with those that its queries show the code to have set."""
     in_session = {name: value for query in run.queries for name, value in query.settings.items()}
     return run.settings | in_session | {SPARK_VERSION: run.spark_version or "unknown"}
 
 
-def _totals(run: Run) -> RunTotals:
+def _run_totals(run: Run) -> RunTotals:
     tasks, nodes = run.tasks, [node for query in run.queries for node in query.plan]
-    kept = [task for task in tasks if task.succeeded and not task.output_lost]  # Data that was redone counts once.
+    kept = [
+        task for task in tasks if task.succeeded and not task.output_lost
+    ]  # Data that was processed again counts once.
     return RunTotals(
         wall_seconds=wall_time(task_table(run)) if tasks else None,
-        cores=capacity_of(run).cores,
-        executors=sum(one.cores > 0 for one in run.executors),
+        cores=core_capacity(run).cores,
+        executors=sum(executor.cores > 0 for executor in run.executors),
         stages=len(run.stages),
         tasks=len(tasks),
         failed_tasks=sum(bool(task.failure and task.failure.kind != "TaskKilled") for task in tasks),

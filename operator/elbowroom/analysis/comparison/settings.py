@@ -15,8 +15,8 @@ from elbowroom.units import parse_quantity, parse_size
 
 HIDDEN = "(hidden)"
 
-# Spark or its operator makes these up for each run.
-_INCIDENTAL = re.compile(
+# Spark or its operator generates these for each run.
+_GENERATED = re.compile(
     r"[./](app\.(id|name|attempt\.id|startTime|submitTime|initial\..*)|driver\.(host|port|bindAddress|appUIAddress)"
     r"|pod\.name|podNamePrefix|podTemplateFile|submission-id|app-name|run_id|fileserver\.uri|folderName|executor\.id"
     r"|proxyBase|PROXY_URI_BASES|SPARK_DRIVER_POD_IP)$"
@@ -27,52 +27,9 @@ _HARMLESS_NAME = re.compile(r"(codec|\.mode|container\.image|Policy|Mode|^Spark 
 _WORD = re.compile(r"[\w./:@-]{1,200}", re.ASCII)
 
 
-class ChangedSetting(Struct, frozen=True):
-    name: str
-    before: str | None  # None where it was not set.
-    after: str | None
-
-    def __str__(self) -> str:
-        if self.before == self.after:
-            return f"{self.name} changed"
-        return f"{self.name} went from {self.before or 'unset'} to {self.after or 'unset'}"
-
-
-def changed_settings(before: SparkConf, after: SparkConf) -> list[ChangedSetting]:
-    secrets = secrets_of(before, after)
-    return [
-        ChangedSetting(name, _shown(name, before.get(name), secrets), _shown(name, after.get(name), secrets))
-        for name in sorted({*before, *after})
-        if _meaning(name, before.get(name)) != _meaning(name, after.get(name)) and not _INCIDENTAL.search(name)
-    ]
-
-
-def _meaning(name: str, value: str | None) -> object:
-    """`4g` is `4096m`, and `TRUE` is `true`. A bare number has no one unit, so it equals only itself."""
-    if value is None:
-        return None
-    text = value.strip()
-    with contextlib.suppress(InputError):
-        return parse_quantity(text) if name.endswith(".cores") else (parse_size(text), text[-1].isalpha())
-    return text.lower() if text.lower() in ("true", "false") else text
-
-
-def _shown(name: str, value: str | None, secrets: Secrets) -> str | None:
-    """Any free text may hold a password, so a value is shown only if its form or its name rules that out."""
-    if value is None:
-        return None
-    text = value.strip()
-    is_harmless = _HARMLESS_VALUE.fullmatch(text) or (_HARMLESS_NAME.search(name) and _WORD.fullmatch(text))
-    is_switch = text.lower() in ("true", "false")
-    is_private = is_secret_name(name) or "Env." in name or secrets.masked(text) != text
-    return text if is_switch or (is_harmless and not is_private) else HIDDEN
-
-
-# MERGED: The settings that most often change a job's runtime. None of them holds a secret.
-
 SPARK_VERSION = "Spark version"
-_LONGEST_VALUE = 48
-_SETTINGS = (
+_MAX_VALUE_LENGTH = 48
+_RUNTIME_SETTINGS = (
     "spark.default.parallelism",
     "spark.driver.memory",
     "spark.dynamicAllocation.enabled",
@@ -95,11 +52,53 @@ _SETTINGS = (
 )
 
 
+class ChangedSetting(Struct, frozen=True):
+    name: str
+    before: str | None  # None where it was not set.
+    after: str | None
+
+    def __str__(self) -> str:
+        if self.before == self.after:
+            return f"{self.name} changed"
+        return f"{self.name} went from {self.before or 'unset'} to {self.after or 'unset'}"
+
+
+def changed_settings(before: SparkConf, after: SparkConf) -> list[ChangedSetting]:
+    secrets = secrets_of(before, after)
+    return [
+        ChangedSetting(name, _displayed(name, before.get(name), secrets), _displayed(name, after.get(name), secrets))
+        for name in sorted({*before, *after})
+        if _normalized(name, before.get(name)) != _normalized(name, after.get(name)) and not _GENERATED.search(name)
+    ]
+
+
 def runtime_settings(run: Run) -> dict[str, str]:
-    stated = {name: run.settings[name] for name in _SETTINGS if name in run.settings}
+    """Returns the settings that most often change a job's runtime. None of them holds a secret."""
+    stated = {name: run.settings[name] for name in _RUNTIME_SETTINGS if name in run.settings}
     stated[SPARK_VERSION] = run.spark_version or "unknown"
-    # Spelled in ASCII, so that the limit on characters is one on bytes.
+    # Values are escaped to ASCII, so that the limit on characters also limits the bytes.
     return {
-        name: printable(value.strip().encode("ascii", "backslashreplace").decode(), _LONGEST_VALUE)
+        name: printable(value.strip().encode("ascii", "backslashreplace").decode(), _MAX_VALUE_LENGTH)
         for name, value in stated.items()
     }
+
+
+def _normalized(name: str, value: str | None) -> object:
+    """Makes `4g` equal `4096m`, and `TRUE` equal `true`. A bare number has no fixed unit, so it equals only itself."""
+    if value is None:
+        return None
+    text = value.strip()
+    with contextlib.suppress(InputError):
+        return parse_quantity(text) if name.endswith(".cores") else (parse_size(text), text[-1].isalpha())
+    return text.lower() if text.lower() in ("true", "false") else text
+
+
+def _displayed(name: str, value: str | None, secrets: Secrets) -> str | None:
+    """Hides a value unless its form or its name rules out a secret, because any free text may hold a password."""
+    if value is None:
+        return None
+    text = value.strip()
+    is_harmless = _HARMLESS_VALUE.fullmatch(text) or (_HARMLESS_NAME.search(name) and _WORD.fullmatch(text))
+    is_boolean = text.lower() in ("true", "false")
+    is_private = is_secret_name(name) or "Env." in name or secrets.masked(text) != text
+    return text if is_boolean or (is_harmless and not is_private) else HIDDEN

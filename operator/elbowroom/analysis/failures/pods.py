@@ -5,6 +5,7 @@ from enum import Enum, auto
 from msgspec import Struct
 
 from elbowroom.analysis.failures.patterns import UNEXPLAINED_KINDS, FailureCause, FailureKind, match_removal_reason
+from elbowroom.api.names import ResourceKind
 
 
 class AttemptOutcome(Enum):
@@ -63,6 +64,7 @@ class PodEvidence(Struct, frozen=True, kw_only=True):
     moved: frozenset[str] = frozenset()  # Executors that Elbowroom itself evicted.
     driver_log: str = ""  # Its last lines.
     operator_error: str = ""
+    application_kind: ResourceKind | None = None  # It decides which manifest fields advice names.
     settings: dict[str, str] = {}  # From the manifest: memory sizes, and the secrets to mask.
 
     @property

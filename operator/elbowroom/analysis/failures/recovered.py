@@ -5,16 +5,21 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from elbowroom.analysis.failures import capacity
-from elbowroom.analysis.failures.capacity import waiting_for_capacity
+from elbowroom.analysis.failures.delays import (
+    REGISTRATION_SECONDS,
+    Gap,
+    missing_executor_cost,
+    rerun_cost,
+    waiting_for_capacity,
+)
 from elbowroom.analysis.failures.driver_log import innermost_exception
 from elbowroom.analysis.failures.incident import Incident, to_finding
 from elbowroom.analysis.failures.last_error import has_failed, last_error
 from elbowroom.analysis.failures.losses import ExecutorLoss, executor_losses, wasted_attempts
 from elbowroom.analysis.failures.patterns import FailureCause, FailureKind, match_error
 from elbowroom.analysis.failures.pods import PodEvidence
-from elbowroom.analysis.failures.root_cause import root_cause
 from elbowroom.analysis.finding import Finding, Reason
+from elbowroom.analysis.tasks import TaskTable
 from elbowroom.spark.run import Run, Task
 from elbowroom.text import counted
 from elbowroom.units import format_duration
@@ -23,23 +28,32 @@ _LEAST_FOR_ONE_SECONDS = 5  # A job may well try something, and catch its failur
 _CANNOT_START = (Reason.UNSCHEDULABLE, Reason.IMAGE_PULL_FAILURE, Reason.START_FAILURE)
 
 
-def recovered_failures(run: Run | None, pods: PodEvidence) -> list[Finding]:
+def recovered_failures(
+    run: Run | None, pods: PodEvidence, table: TaskTable | None, cause: Finding | None
+) -> list[Finding]:
     """What ended a run is left to its root cause."""
     losses = executor_losses(run, pods)
     by_executor, failed = wasted_attempts(run, losses) if run else ({}, [])
     if has_failed(run, pods):
         fatal = last_error(run, pods).stages
         failed = [task for task in failed if task.stage not in fatal]
-    found = [*_of_losses(losses, by_executor, run, pods), *(_of_failures(failed, run, pods) if run else ())]
-    found += filter(None, [waiting_for_capacity(run, pods)])
-    if cause := root_cause(run, pods):
+    found = [
+        *_of_losses(losses, by_executor, run, pods, table),
+        *(_of_failures(failed, run, pods, table) if run else ()),
+    ]
+    found += filter(None, [waiting_for_capacity(run, pods, table)])
+    if cause:
         told = Reason.WAITING_FOR_CAPACITY if cause.reason in _CANNOT_START else cause.reason
         found = [one for one in found if one.reason is not told]
     return [one for one in found if one.lost_seconds > 0]
 
 
 def _of_losses(
-    losses: Sequence[ExecutorLoss], wasted: dict[str, list[Task]], run: Run | None, pods: PodEvidence
+    losses: Sequence[ExecutorLoss],
+    wasted: dict[str, list[Task]],
+    run: Run | None,
+    pods: PodEvidence,
+    table: TaskTable | None,
 ) -> Iterator[Finding]:
     gaps = _until_replaced(losses, run, pods)
     by_kind: dict[FailureKind, list[ExecutorLoss]] = defaultdict(list)
@@ -48,9 +62,7 @@ def _of_losses(
     for alike in by_kind.values():
         executors = [loss.executor for loss in alike]
         tasks = [task for executor in executors for task in wasted.get(executor, ())]
-        lost = capacity.missing_executor_cost([gaps[one] for one in executors], run, pods) + (
-            capacity.rerun_cost(run, tasks) if run else 0
-        )
+        lost = missing_executor_cost([gaps[one] for one in executors], table, pods) + rerun_cost(table, tasks)
         cost = f"about {format_duration(lost)}"
         if tasks:
             outcome = f"Running {counted(len(tasks), 'task')} again, and any wait for a replacement, cost {cost}."
@@ -61,18 +73,18 @@ def _of_losses(
         yield to_finding(incident, outcome, lost, run, pods)
 
 
-def _until_replaced(losses: Sequence[ExecutorLoss], run: Run | None, pods: PodEvidence) -> dict[str, capacity.Gap]:
+def _until_replaced(losses: Sequence[ExecutorLoss], run: Run | None, pods: PodEvidence) -> dict[str, Gap]:
     """Each executor that came later replaces the earliest loss that is still open."""
     arrivals = [one.added for one in run.executors] if run else [pod.started for pod in pods.executors]
     later = iter(sorted(filter(None, arrivals)))
-    end, unready = (run.ended, 0) if run else (pods.ended, capacity.REGISTRATION_SECONDS)
+    end, unready = (run.ended, 0) if run else (pods.ended, REGISTRATION_SECONDS)
     return {
         one.executor: (one.moment, min(next((at for at in later if at >= one.moment), end) + unready, end))
         for one in losses
     }
 
 
-def _of_failures(failed: Sequence[Task], run: Run, pods: PodEvidence) -> Iterator[Finding]:
+def _of_failures(failed: Sequence[Task], run: Run, pods: PodEvidence, table: TaskTable | None) -> Iterator[Finding]:
     by_kind: dict[FailureKind, list[tuple[Task, FailureCause]]] = defaultdict(list)
     for task in failed:
         mishap = _mishap_of(task)
@@ -83,7 +95,7 @@ def _of_failures(failed: Sequence[Task], run: Run, pods: PodEvidence) -> Iterato
             continue
         commonest = Counter((mishap.evidence[:40], mishap.place) for _, mishap in own).most_common(1)[0][0]
         mishap = next(one for _, one in own if (one.evidence[:40], one.place) == commonest)
-        lost, stages = capacity.rerun_cost(run, tasks), _stages(tasks)
+        lost, stages = rerun_cost(table, tasks), _stages(tasks)
         if len(own) == 1 and lost < _LEAST_FOR_ONE_SECONDS:
             continue
         attempts = sum(task.stage in stages for task in run.tasks)

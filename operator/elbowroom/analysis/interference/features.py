@@ -14,6 +14,8 @@ from elbowroom.spark.run import Run
 
 Features = dict[str, Vector]  # NaN stands for "not known".
 
+HEALTHY_CPU_SHARE = 0.9  # What a task gets on an idle node, beside the JVM's compiler and collector threads.
+
 _OTHER_PROCESS = re.compile(r"python|pandas|arrow|pipe|^rrdd|inr\b|script|gpu", re.IGNORECASE)
 _OTHER_SYSTEM = re.compile(r"jdbc|datasource|kafka|save|insert|foreach|mappartitions$|^mapelements", re.IGNORECASE)
 _OWN_RDD = re.compile(

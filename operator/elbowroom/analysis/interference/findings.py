@@ -7,6 +7,7 @@ from statistics import fmean
 
 from elbowroom.analysis.finding import INTERFERENCE, Diagnosis, Finding, Reason, SlowdownPeriod
 from elbowroom.analysis.interference.slowdowns import SlowdownInterval
+from elbowroom.api.names import ResourceKind
 from elbowroom.spark.run import Run
 from elbowroom.units import format_duration, format_size
 
@@ -56,7 +57,11 @@ def reportable(run: Run, slowed: Sequence[SlowdownInterval]) -> list[SlowdownInt
 
 
 def interference_findings(
-    run: Run, slowed: Sequence[SlowdownInterval], *, name_other_namespaces: bool = False
+    run: Run,
+    slowed: Sequence[SlowdownInterval],
+    *,
+    name_other_namespaces: bool = False,
+    application_kind: ResourceKind | None = None,
 ) -> Diagnosis:
     groups: dict[FindingKey, list[SlowdownInterval]] = defaultdict(list)
     for one in reportable(run, slowed):

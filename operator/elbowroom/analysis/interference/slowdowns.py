@@ -10,6 +10,7 @@ from elbowroom.analysis.finding import INTERFERENCE, Reason
 from elbowroom.analysis.interference.baseline import StageBaselines
 from elbowroom.analysis.interference.detector import MAX_SLOWED_CPU_SHARE, Detector, cause_probabilities
 from elbowroom.analysis.interference.features import (
+    HEALTHY_CPU_SHARE,
     WARM_EXECUTOR_SECONDS,
     Features,
     as_slices,
@@ -25,7 +26,6 @@ from elbowroom.spark.run import Run
 
 ALARM_PROBABILITY = 0.5
 SUSPECT_PROBABILITY = 0.25
-HEALTHY_CPU_SHARE = 0.9  # What JVM work gets on a quiet node, beside its own compiler and collector threads.
 MIN_SLOWDOWN = 1.2
 _LEAST_CAUSE_SHARE = 0.5
 _LEAST_HEALTHY_SECONDS = 1.0

@@ -1,1 +1,1 @@
-"""Every finding about an ended run, ranked by the seconds that it cost."""
+"""Rules that find a job's own problems in its task metrics and SQL plans."""

@@ -1,4 +1,4 @@
-"""Findings from task metrics. Causes are taken out of the run one by one, so that no second is counted twice."""
+"""Runs the rules on task metrics. Each cause is removed from the run in turn, so that no second is counted twice."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,18 +7,18 @@ from msgspec.structs import replace
 
 from elbowroom.analysis.arrays import Mask
 from elbowroom.analysis.breakdown.replay import interference_seconds
-from elbowroom.analysis.finding import MAX_LISTED, SYMPTOMS, Finding, Reason, explained_stages
-from elbowroom.analysis.rules.case import Case
+from elbowroom.analysis.finding import MAX_LISTED, Finding, Reason, sorted_executors
+from elbowroom.analysis.rules.context import SYMPTOMS, RuleContext, RuleMatch, explained_stages
 from elbowroom.analysis.rules.driver_time import driver_pauses
-from elbowroom.analysis.rules.match import RuleMatch, worst_stage
 from elbowroom.analysis.rules.memory import gc_pressure, spill
 from elbowroom.analysis.rules.partitions import few_partitions, large_partitions, tiny_tasks
 from elbowroom.analysis.rules.skew import data_skew
+from elbowroom.analysis.tasks import TaskTable
 from elbowroom.text import counted
 from elbowroom.units import format_duration
 
-# Causes before their symptoms. Each check looks among the tasks that it is given.
-_CHECKS: dict[Reason, Callable[[Case, Mask], RuleMatch | None]] = {
+# Causes come before their symptoms. Each rule looks only among the tasks that it is given.
+_RULES: dict[Reason, Callable[[RuleContext, Mask], RuleMatch | None]] = {
     Reason.DATA_SKEW: data_skew,
     Reason.GC_PRESSURE: gc_pressure,
     Reason.SPILL: spill,
@@ -26,73 +26,75 @@ _CHECKS: dict[Reason, Callable[[Case, Mask], RuleMatch | None]] = {
     Reason.LARGE_PARTITIONS: large_partitions,
     Reason.IDLE_CORES: few_partitions,
 }
-_NAMED_SHARE = 0.05  # Of the worst stage's loss.
-_LONGEST_EVIDENCE = 390
-# Partitions too large for memory also make garbage and leave cores idle. From this share, spill names the problem.
-_SPILL_LEADS = {Reason.GC_PRESSURE: 1 / 3, Reason.LARGE_PARTITIONS: 1 / 4, Reason.IDLE_CORES: 1 / 4}
+# Partitions that are too large for memory also make garbage and leave cores idle, so those findings merge with Spill.
+# The merged finding is Spill if spilling has at least this share of the joint cost.
+_MIN_SPILL_SHARE = {Reason.GC_PRESSURE: 1 / 3, Reason.LARGE_PARTITIONS: 1 / 4, Reason.IDLE_CORES: 1 / 4}
+_MIN_LISTED_SHARE = 0.05  # A stage is listed if it lost this share of what the worst stage lost.
+_MAX_EVIDENCE_LENGTH = 390
+
+_Costs = dict[Reason, tuple[RuleMatch, float]]
 
 
-def metric_findings(case: Case, known: Sequence[Finding], least_seconds: float) -> list[Finding]:
-    """What `known` leaves unexplained."""
-    work = case.work
-    stage_ids = np.array([one.id for one in work.stages])[work.stage]
-    periods = [period for one in known for period in one.periods]
-    seconds = (work.seconds - interference_seconds(work, periods)).clip(min=0) if periods else work.seconds
-    saved = case.saved(seconds) if periods else 0
-    explained = {reason: np.isin(stage_ids, list(explained_stages(reason, known))) for reason in _CHECKS}
-    priced: dict[Reason, tuple[RuleMatch, float]] = {}
-    for reason, check in _CHECKS.items():
-        if not (suspect := check(case, ~explained[reason])):
+def metric_findings(context: RuleContext, known: Sequence[Finding], threshold: float) -> list[Finding]:
+    """Returns the findings that cost at least `threshold` seconds beyond what `known` explains."""
+    table = context.table
+    stage_ids = np.array([stage.id for stage in table.stages])[table.stage]
+    periods = [period for finding in known for period in finding.periods]
+    seconds = (table.seconds - interference_seconds(table, periods)).clip(min=0) if periods else table.seconds
+    saved = context.replay.saved(seconds) if periods else 0
+    explained = {reason: np.isin(stage_ids, list(explained_stages(reason, known))) for reason in _RULES}
+    # This comes first because a narrow stage does not explain the pause before it.
+    pauses = driver_pauses(context, ~explained[Reason.IDLE_CORES])
+    costs: _Costs = {}
+    for reason, rule in _RULES.items():
+        if not (match := rule(context, ~explained[reason])):
             continue
-        mended = seconds * (1 - suspect.removable)
-        if (lost := case.saved(mended) - saved) < least_seconds:
+        fixed = seconds * (1 - match.removable)
+        if (lost := context.replay.saved(fixed) - saved) < threshold:
             continue
-        priced[reason] = suspect, lost
-        seconds, saved = mended, saved + lost
+        costs[reason] = match, lost
+        seconds, saved = fixed, saved + lost
         for symptom in explained.keys() & SYMPTOMS.get(reason, ()):
-            explained[symptom] |= suspect.removable > 0
-        if reason is Reason.DATA_SKEW:  # The other tasks of its stage may lack memory on their own account.
-            explained[Reason.GC_PRESSURE] |= suspect.tasks
-            explained[Reason.SPILL] |= suspect.tasks
-    found = [_finding(case, suspect, lost) for suspect, lost in _with_spill_told_once(case, priced)]
-    # A narrow stage does not explain the pause before it.
-    pauses = driver_pauses(case, ~np.isin(stage_ids, list(explained_stages(Reason.IDLE_CORES, known))))
-    return [*found, pauses] if pauses else found
+            explained[symptom] |= match.removable > 0
+        if reason is Reason.DATA_SKEW:  # Only for the skewed tasks: the others may lack memory on their own account.
+            explained[Reason.GC_PRESSURE] |= match.tasks
+            explained[Reason.SPILL] |= match.tasks
+    findings = [_to_finding(table, match, lost) for match, lost in _merge_with_spill(context, costs).values()]
+    return [*findings, pauses] if pauses else findings
 
 
-def _with_spill_told_once(case: Case, priced: dict[Reason, tuple[RuleMatch, float]]) -> list[tuple[RuleMatch, float]]:
-    told = dict(priced)
-    for reason, share in _SPILL_LEADS.items():
-        if not {Reason.SPILL, reason} <= told.keys():
+def _merge_with_spill(context: RuleContext, costs: _Costs) -> _Costs:
+    merged = dict(costs)
+    for reason, min_share in _MIN_SPILL_SHARE.items():
+        if not {Reason.SPILL, reason} <= merged.keys():
             continue
-        (spilling, spilled), (other, lost) = told[Reason.SPILL], told[reason]
-        if worst_stage(case.work, spilling.removable)[0] == worst_stage(case.work, other.removable)[0]:
-            first, second = (spilling, other) if spilled >= share * (spilled + lost) else (other, spilling)
+        (spilling, spill_cost), (other, other_cost) = merged[Reason.SPILL], merged[reason]
+        if context.worst_stage(spilling.removable)[0] == context.worst_stage(other.removable)[0]:
+            cost = spill_cost + other_cost
+            first, second = (spilling, other) if spill_cost >= min_share * cost else (other, spilling)
             evidence = f"{first.evidence} Also, {second.evidence}"
             both = replace(
                 first,
                 removable=1 - (1 - first.removable) * (1 - second.removable),
                 tasks=first.tasks | second.tasks,
-                evidence=evidence if len(evidence) <= _LONGEST_EVIDENCE else first.evidence,
+                evidence=evidence if len(evidence) <= _MAX_EVIDENCE_LENGTH else first.evidence,
             )
-            told[first.reason] = both, spilled + lost
-            del told[second.reason]
-    return list(told.values())
+            merged[first.reason] = both, cost
+            del merged[second.reason]
+    return merged
 
 
-def _finding(case: Case, suspect: RuleMatch, lost: float) -> Finding:
-    work = case.work
-    losses = np.bincount(work.stage, suspect.removable * work.seconds)
-    telling = [number for number in np.argsort(-losses) if losses[number] >= _NAMED_SHARE * losses.max()]
-    at_fault = np.flatnonzero(suspect.tasks & np.isin(work.stage, telling))
-    executors = {work.tasks[row].executor for row in at_fault}
-    stages = list(dict.fromkeys(work.stages[number].id for number in telling))
-    who = f"With {counted(len(stages) - 1, 'other stage')} like it, that" if len(stages) > 1 else "That"
+def _to_finding(table: TaskTable, match: RuleMatch, lost: float) -> Finding:
+    losses = np.bincount(table.stage, match.removable * table.seconds)
+    listed = [number for number in np.argsort(-losses) if losses[number] >= _MIN_LISTED_SHARE * losses.max()]
+    executors = np.unique(table.executor[match.tasks & np.isin(table.stage, listed)])
+    stages = list(dict.fromkeys(table.stages[number].id for number in listed))
+    subject = f"With {counted(len(stages) - 1, 'other stage')} like it, that" if len(stages) > 1 else "That"
     return Finding(
-        reason=suspect.reason,
-        executors=sorted(executors, key=lambda executor: (len(executor), executor))[:MAX_LISTED],
+        reason=match.reason,
+        executors=sorted_executors(table.executor_ids[number] for number in executors)[:MAX_LISTED],
         stages=sorted(stages[:MAX_LISTED]),
         lost_seconds=round(lost, 1),
-        message=f"{suspect.evidence} {who} cost about {format_duration(round(lost, 1))}.",
-        advice=suspect.advice,
+        message=f"{match.evidence} {subject} cost about {format_duration(round(lost, 1))}.",
+        advice=match.advice,
     )

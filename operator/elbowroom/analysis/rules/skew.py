@@ -1,125 +1,117 @@
-"""Tasks that held up their stage because they had far more data than the rest."""
-
-from functools import reduce
+"""The rule for data skew: what skewed tasks cost, and how to spread their data."""
 
 import numpy as np
 
-from elbowroom.analysis import advice as words
-from elbowroom.analysis.arrays import Mask, Vector
-from elbowroom.analysis.breakdown.by_stage import stage_median, stage_most, stage_sum
-from elbowroom.analysis.breakdown.stragglers import STRAGGLER_RATIO
+from elbowroom.analysis.advice import format_bytes, format_seconds, format_stage, size_value
+from elbowroom.analysis.arrays import Mask
+from elbowroom.analysis.breakdown.stragglers import SKEW_RATIO, STRAGGLER_RATIO, Skew, find_skew
 from elbowroom.analysis.finding import Reason
-from elbowroom.analysis.rules.case import Case
-from elbowroom.analysis.rules.match import RuleMatch, worst_stage
+from elbowroom.analysis.rules.context import RuleContext, RuleMatch
 from elbowroom.analysis.rules.memory import spill_share
-from elbowroom.analysis.rules.partition_advice import STABLE_SALT, split_hot_key
-from elbowroom.analysis.rules.shapes import column
-from elbowroom.analysis.rules.spark_conf import PartitionSource, has_operator, is_join, partition_source, sql_conf
-from elbowroom.analysis.tasks import TimeComponent
+from elbowroom.analysis.rules.partitions import ADAPTIVE, format_settings, partition_count
+from elbowroom.analysis.spark_conf import PartitionSource, is_join, partition_source, sql_conf
+from elbowroom.analysis.stages import has_operator
+from elbowroom.api.conf.properties import is_enabled
+from elbowroom.spark.run import Stage
 from elbowroom.text import counted
 from elbowroom.units import MIB
 
-_MORE_DATA = 2.5  # Times the stage's median.
-_LEAST_EXCESS_SECONDS = 2  # In the whole run.
-_LEAST = {"bytes": 16 * 1024, "records": 1000}  # Beside empty partitions, a few rows would count as skew.
-# One key's rows compress well, and PySpark counts a batch as a record, so either unit may hide it.
-_MEASURES = {
-    ("read", "bytes"): ("input_bytes", "shuffle_read_bytes"),
-    ("read", "records"): ("input_records", "shuffle_read_records"),
-    ("wrote", "bytes"): ("output_bytes", "shuffle_write_bytes"),
-    ("wrote", "records"): ("output_records", "shuffle_write_records"),
-}
+_MIN_EXCESS_SECONDS = 2  # In the whole run.
+_SKEW_JOIN_THRESHOLD_BYTES = 256 * MIB  # Spark's default, below which it splits no partition.
+# Spark reruns only the lost map tasks. If they salt a row differently, finished reducers have lost or repeated it.
+STABLE_SALT = "Hash stable columns that vary within the key: a nondeterministic salt can lose rows when a task reruns."
 
 
-def data_skew(case: Case, among: Mask) -> RuleMatch | None:
-    work, shapes = case.work, case.shapes
-    among = among & shapes.in_whole_stage
-    sizes = {measure: column(work, *names) for measure, names in _MEASURES.items()}
-    medians = {measure: stage_median(work, size, among) for measure, size in sizes.items()}
-    ratios = {key: size / np.maximum(medians[key], _LEAST[key[1]] / _MORE_DATA) for key, size in sizes.items()}
-    ratio = reduce(np.maximum, ratios.values())
-    is_large = among & (ratio >= _MORE_DATA) & (stage_sum(work, among) > 1) & ~_is_full_split(case)
-    usual = _usual_seconds(case, among & ~is_large)
-    # First tasks are slow whatever they read, so only what their size explains is counted.
-    is_cold = work.is_executors_first | (work.is_first_wave & (work.parts[TimeComponent.OTHER_PROCESS] > 0))
-    seconds = np.where(is_cold, np.minimum(work.seconds, usual * ratio), work.seconds)
-    is_heavy = is_large & (seconds >= STRAGGLER_RATIO * usual)
-    excess = is_heavy * (seconds - usual)
-    # Even partitions would fill the idle slots, but cannot gain more than the worst task overran.
-    removable = np.minimum(1 - shapes.busy_share, stage_most(work, excess) / shapes.seconds)
-    spilling = spill_share(work)
-    removable += (1 - removable) * spilling * (is_heavy & (stage_median(work, spilling, among) == 0))
-    if not removable.any() or excess.sum() < _LEAST_EXCESS_SECONDS:
+def data_skew(context: RuleContext, among: Mask) -> RuleMatch | None:
+    table = context.table
+    among = among & table.in_complete_stage
+    skew = find_skew(table, among)
+    excess = skew.excess_seconds
+    if excess.sum() < _MIN_EXCESS_SECONDS:
         return None
-    rows = worst_stage(work, removable)
+    # Even partitions would fill the idle slots, but cannot gain more than the worst task overran.
+    removable = np.minimum(1 - table.stage_utilization, table.stage_max(excess) / table.stage_seconds)
+    spilling = spill_share(table)
+    removable += (1 - removable) * spilling * (skew.is_skewed & (table.stage_median(spilling, among) == 0))
+    if not removable.any():
+        return None
+    rows = context.worst_stage(removable)
     row = int(rows[excess[rows].argmax()])
-    skewed = [key for key in ratios if ratios[key][row] >= _MORE_DATA]
-    verb, unit = key = max(skewed, key=lambda key: (key[0] == "read", ratios[key][row]))
-    amount, median = (_amount(values[key][row], unit) for values in (sizes, medians))
+    large = [size for size in skew.sizes if size.ratio[row] >= SKEW_RATIO]
+    size = max(large, key=lambda size: (size.verb == "read", size.ratio[row]))
     evidence = (
-        f"one of the {shapes.tasks[row]:,.0f} tasks of {words.stage_of_task(work, row)} {verb} {amount} and took "
-        f"{words.format_seconds(work.seconds[row])}, against a median of {median} and "
-        f"{words.format_seconds(stage_median(work, work.seconds, among)[row])}."
+        f"one of the {table.stage_tasks[row]:,.0f} tasks of {format_stage(table.stage_of(row))} {size.verb} "
+        f"{_format_amount(size.amount[row], size.unit)} and took {format_seconds(table.seconds[row])}, against a "
+        f"median of {_format_amount(size.median[row], size.unit)} and "
+        f"{format_seconds(table.stage_median(table.seconds, among)[row])}."
     )
-    if others := int(is_heavy[rows].sum()) - 1:
+    if others := int(skew.is_skewed[rows].sum()) - 1:
         evidence += f" The stage had {counted(others, 'more large task')}."
-    if spilled := work.tasks[row].disk_spill_bytes:
-        evidence += f" That task spilled {words.format_bytes(spilled)}."
-    grew = all(ratios["read", unit][row] < STRAGGLER_RATIO for unit in _LEAST)
-    advice = _advice(case, row, medians["read", "bytes"][row], grew=grew)
-    return RuleMatch(reason=Reason.DATA_SKEW, removable=removable, tasks=is_heavy, evidence=evidence, advice=advice)
+    if spilled := table.tasks[row].disk_spill_bytes:
+        evidence += f" That task spilled {format_bytes(spilled)}."
+    advice = _advice(context, row, skew)
+    return RuleMatch(
+        reason=Reason.DATA_SKEW, removable=removable, tasks=skew.is_skewed, evidence=evidence, advice=advice
+    )
 
 
-def _is_full_split(case: Case) -> Mask:
-    """Spark cuts files into splits of one size, and what is left over is smaller. That is no skew."""
-    work = case.work
-    split = sql_conf(case.run, work.stages[0]).size("spark.sql.files.maxPartitionBytes", 128 * MIB)
-    scans = np.array([has_operator(stage, "FileScanRDD") or has_operator(stage, "HadoopRDD") for stage in work.stages])[
-        work.stage
-    ]
-    read = column(work, "input_bytes")
-    is_full: Mask = scans & (read >= 0.75 * split) & (read <= 1.1 * split)
-    return is_full
+def _format_amount(amount: float, unit: str) -> str:
+    return format_bytes(amount) if unit == "bytes" else f"{amount:,.0f} records"
 
 
-def _usual_seconds(case: Case, is_light: Mask) -> Vector:
-    """The first tasks of a stage pay for its warm-up, and are compared with each other where that is possible."""
-    work, first = case.work, case.work.is_first_wave
-    usual = stage_median(work, work.seconds, is_light)
-    has_peers = first & (stage_sum(work, is_light & first) > 0)
-    return np.where(has_peers, np.maximum(stage_median(work, work.seconds, is_light & first), usual), usual)
-
-
-def _amount(count: float, unit: str) -> str:
-    return words.format_bytes(count) if unit == "bytes" else f"{count:,.0f} records"
-
-
-def _advice(case: Case, row: int, median_bytes: float, *, grew: bool) -> str:
-    work = case.work
-    stage, task = work.stages[work.stage[row]], work.tasks[row]
-    source, count = partition_source(stage, task), words.partition_count(case.shapes.tasks[row], case.shapes.slots[row])
-    if grew:
+def _advice(context: RuleContext, row: int, skew: Skew) -> str:
+    table = context.table
+    stage, task = table.stage_of(row), table.tasks[row]
+    source, count = partition_source(stage, task), partition_count(table.stage_tasks[row], table.stage_slots[row])
+    read = {size.unit: size for size in skew.sizes if size.verb == "read"}
+    if all(size.ratio[row] < STRAGGLER_RATIO for size in read.values()):
         return (
             "A few rows multiply in a join or an explode. Remove duplicate keys before it, or call "
             f"repartition({count}) after it, so that what follows is spread."
         )
     if source is PartitionSource.SQL_SHUFFLE and is_join(stage):
-        return split_hot_key(case.run, stage, task.shuffle_read_bytes, median_bytes)
+        return _join_advice(context, stage, task.shuffle_read_bytes, read["bytes"].median[row])
     if source is PartitionSource.SQL_SHUFFLE and has_operator(stage, "Window"):
         return (
             "One value of the window's partitionBy, often null, has too many rows, and adaptive execution cannot split "
             "it. Filter that value out first, or add a column to partitionBy."
         )
-    return {
-        PartitionSource.SQL_SHUFFLE: "One key, often null or a default, has too many rows. Filter it out, or add a salt such as "
-        f"pmod(hash(id), {count}) to the key and combine the parts afterwards. {STABLE_SALT} "
-        "Before a write, use hint('rebalance').",
-        PartitionSource.RDD_SHUFFLE: "One key has too many rows. Use reduceByKey or aggregateByKey rather than groupByKey, or "
-        f"add a salt such as the CRC32 of an id modulo {count} to the key and combine the parts afterwards. "
-        f"{STABLE_SALT}",
-        PartitionSource.JDBC: "Choose a partitionColumn whose values are spread evenly between lowerBound and upperBound.",
-    }.get(
-        source,
+    if source is PartitionSource.SQL_SHUFFLE:
+        return (
+            "One key, often null or a default, has too many rows. Filter it out, or add a salt such as "
+            f"pmod(hash(id), {count}) to the key and combine the parts afterwards. {STABLE_SALT} "
+            "Before a write, use hint('rebalance')."
+        )
+    if source is PartitionSource.RDD_SHUFFLE:
+        return (
+            "One key has too many rows. Use reduceByKey or aggregateByKey rather than groupByKey, or add a salt such "
+            f"as the CRC32 of an id modulo {count} to the key and combine the parts afterwards. {STABLE_SALT}"
+        )
+    if source is PartitionSource.JDBC:
+        return "Choose a partitionColumn whose values are spread evenly between lowerBound and upperBound."
+    return (
         "Its input is uneven. Store it as files of like size in a format that Spark can split (Parquet, not gzip), "
-        f"or call repartition({count}) straight after reading it.",
+        f"or call repartition({count}) straight after reading it."
+    )
+
+
+def _join_advice(context: RuleContext, stage: Stage, largest_bytes: float, median_bytes: float) -> str:
+    """From 3.0, adaptive execution can split a join's skewed partition, if its settings let it."""
+    conf = sql_conf(context.run, stage)
+    settings = {} if conf.is_adaptive else {f"{ADAPTIVE}.enabled": "true"}
+    if not is_enabled(conf.settings, f"{ADAPTIVE}.skewJoin.enabled", default=True):
+        settings[f"{ADAPTIVE}.skewJoin.enabled"] = "true"
+    threshold = f"{ADAPTIVE}.skewJoin.skewedPartitionThresholdInBytes"
+    if largest_bytes < conf.size(threshold, _SKEW_JOIN_THRESHOLD_BYTES):
+        value = size_value(min(max(2 * median_bytes, largest_bytes / 8), largest_bytes / 2))
+        settings |= {threshold: value, f"{ADAPTIVE}.advisoryPartitionSizeInBytes": value}
+    if not settings and conf.version >= (3, 3) and not is_enabled(conf.settings, f"{ADAPTIVE}.forceOptimizeSkewedJoin"):
+        settings[f"{ADAPTIVE}.forceOptimizeSkewedJoin"] = "true"
+    if settings and conf.version >= (3, 0):
+        change = format_settings(context, conf, settings)
+        return f"Have Spark split the join's hot key: set {change}. Or broadcast one side."
+    return (
+        "Spark cannot split this join's hot key. Broadcast the smaller side, join that key apart from the rest, "
+        "or add a salt such as pmod(hash(id), 16) to it on one side and repeat the other side's rows for each salt. "
+        f"{STABLE_SALT}"
     )

@@ -1,7 +1,7 @@
 import pytest
 
 from elbowroom.analysis.comparison.usual import slower_than_usual
-from elbowroom.analysis.diagnose import ranked
+from elbowroom.analysis.diagnose import diagnose
 from elbowroom.analysis.finding import Diagnosis, Finding, Reason
 from tests.unit.prediction.builders import etl, learned, reduce, run_of, scan
 
@@ -103,7 +103,7 @@ def test_a_stream_that_ran_for_longer_is_not_slow(history):
     def reasons(*operators):
         return [
             one.reason
-            for one in ranked(run_of(scan(90, operators=operators), day=9), Diagnosis([]), history=history).findings
+            for one in diagnose(run_of(scan(90, operators=operators), day=9), Diagnosis([]), history=history).findings
         ]
 
     assert reasons() == ["SlowerThanUsual"]

@@ -4,7 +4,7 @@ import pytest
 
 from elbowroom.analysis import diagnose as ranking
 from elbowroom.analysis.breakdown.replay import Replay
-from elbowroom.analysis.diagnose import ranked
+from elbowroom.analysis.diagnose import diagnose
 from elbowroom.analysis.finding import Diagnosis, Finding, Reason, SlowdownPeriod
 from elbowroom.spark.run import Executor, Query
 from tests.builders import COMPUTING, GIB, START
@@ -24,7 +24,7 @@ def skewed(**metrics):
 
 
 def findings(run, *known):
-    return ranked(run, Diagnosis(list(known))).findings
+    return diagnose(run, Diagnosis(list(known))).findings
 
 
 def costs(run, *known):
@@ -203,7 +203,7 @@ def test_a_shell_or_a_stream_may_pause(waiting):
 def test_notes_on_the_heap(memory, peak_gib, seconds, notes):
     run = run_of([step(seconds)], settings={"spark.executor.memory": memory})
     run.executors = [Executor(id="1", added=START, peak_heap_bytes=round(peak_gib * GIB))]
-    diagnosis = ranked(run, Diagnosis([]))
+    diagnosis = diagnose(run, Diagnosis([]))
     assert (diagnosis.findings, [(note.reason, note.advice) for note in diagnosis.notes]) == ([], notes)
 
 
@@ -211,7 +211,7 @@ def test_a_nearly_full_pod_is_noted():
     settings = {"spark.executor.memory": "10g", "spark.kubernetes.resource.type": "python"}
     run = run_of([step(100)], settings=settings)
     run.executors = [Executor(id="1", added=START, peak_heap_bytes=6 * GIB, peak_resident_bytes=round(13.8 * GIB))]
-    assert "of its pod's 14GiB" in ranked(run, Diagnosis([])).notes[0].message
+    assert "of its pod's 14GiB" in diagnose(run, Diagnosis([])).notes[0].message
 
 
 def test_many_stages_make_one_short_finding_from_a_few_replays(monkeypatch):
@@ -224,7 +224,7 @@ def test_many_stages_make_one_short_finding_from_a_few_replays(monkeypatch):
 
 def test_a_huge_partition_is_a_finding_if_it_leaves_cores_idle_and_otherwise_a_note():
     def told(tasks):
-        diagnosis = ranked(run_of([reading(62, 6000)] * tasks, cores=4), Diagnosis([]))
+        diagnosis = diagnose(run_of([reading(62, 6000)] * tasks, cores=4), Diagnosis([]))
         return [[(one.reason, one.lost_seconds) for one in part] for part in (diagnosis.findings, diagnosis.notes)]
 
     assert told(5) == [[("LargePartitions", 45)], []]

@@ -3,13 +3,13 @@
 from contextlib import suppress
 
 import pytest
+from elbowroom.analysis.rules.spark_conf import BROADCAST_THRESHOLD, broadcast_threshold
 from msgspec.structs import replace
 
 from elbowroom.analysis.finding import Reason
 from elbowroom.analysis.interference.detector import load_detector
-from elbowroom.analysis.rules.case import Case
+from elbowroom.analysis.rules.context import RuleContext
 from elbowroom.analysis.rules.plans.findings import plan_findings
-from elbowroom.analysis.rules.spark_conf import BROADCAST_THRESHOLD, broadcast_threshold
 from elbowroom.analysis.tasks import task_table
 from elbowroom.errors import InputError
 from elbowroom.prediction.baseline import diagnose_logs
@@ -40,7 +40,7 @@ def planted(logs):
 
 
 def found(run):
-    return plan_findings(Case(task_table(run)))
+    return plan_findings(RuleContext(task_table(run)))
 
 
 def reasons(run):

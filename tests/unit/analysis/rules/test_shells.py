@@ -1,10 +1,10 @@
 """Which runs are shells or servers, whose pauses and runtimes are not their own."""
 
 import pytest
-
-from elbowroom.analysis.diagnose import ranked
-from elbowroom.analysis.finding import Diagnosis
 from elbowroom.analysis.rules.spark_conf import is_interactive_or_streaming
+
+from elbowroom.analysis.diagnose import diagnose
+from elbowroom.analysis.finding import Diagnosis
 from elbowroom.spark.eventlog.reader import read_run
 from tests.unit.analysis.breakdown.builders import run_of, step
 
@@ -42,4 +42,4 @@ def test_real_shells_and_notebooks_are_recognised(shared, log, is_shell):
 
 def test_the_pauses_of_a_job_with_jars_are_reported():
     run = run_of([step(1)], [step(1)], gap=60, settings=JARS)
-    assert [finding.reason for finding in ranked(run, Diagnosis([])).findings] == ["IdleCores"]
+    assert [finding.reason for finding in diagnose(run, Diagnosis([])).findings] == ["IdleCores"]

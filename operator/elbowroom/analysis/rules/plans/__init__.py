@@ -1,1 +1,1 @@
-"""Findings that rest on SQL plans and their metrics."""
+"""Rules on SQL plans and their metrics."""

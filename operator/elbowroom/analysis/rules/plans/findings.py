@@ -1,67 +1,64 @@
-"""Prices what the checks of plans find: one finding for each reason and kind, told by its worst case."""
+"""Runs the rules on SQL plans, and estimates the cost of what they find. The worst match describes a finding."""
 
 from collections import defaultdict
 
 import numpy as np
 
 from elbowroom.analysis.advice import format_seconds
-from elbowroom.analysis.arrays import StepFunction
 from elbowroom.analysis.finding import Finding, Reason
-from elbowroom.analysis.rules.case import Case
+from elbowroom.analysis.rules.context import RuleContext
 from elbowroom.analysis.rules.plans.joins import cross_joins, large_broadcasts, shuffled_joins
-from elbowroom.analysis.rules.plans.match import Interval, PlanMatch, StageTasks
+from elbowroom.analysis.rules.plans.match import Interval, PlanMatch
 from elbowroom.analysis.rules.plans.small_files import small_files
+from elbowroom.analysis.tasks import TaskTable
 from elbowroom.text import counted
 
-_CHECKS = (small_files, large_broadcasts, shuffled_joins, cross_joins)
-_LEAST_SECONDS = 1.5  # A cold JVM spends as much on a query of any plan.
+_RULES = (small_files, large_broadcasts, shuffled_joins, cross_joins)
+_MIN_SECONDS = 1.5  # A cold JVM spends as much on a query with any plan.
 
 
-def plan_findings(case: Case) -> list[Finding]:
-    tasks = StageTasks(case.work)
+def plan_findings(context: RuleContext) -> list[Finding]:
     groups: dict[tuple[Reason, str], list[PlanMatch]] = defaultdict(list)
-    for check in _CHECKS:
-        for waste in check(tasks):
-            groups[waste.reason, waste.kind].append(waste)
-    findings = [_priced(case, tasks, group) for group in groups.values()]
-    return [one for one in findings if one.lost_seconds >= _LEAST_SECONDS]
+    for rule in _RULES:
+        for match in rule(context):
+            groups[match.reason, match.operation].append(match)
+    findings = [_to_finding(context, matches) for matches in groups.values()]
+    return [finding for finding in findings if finding.lost_seconds >= _MIN_SECONDS]
 
 
-def _priced(case: Case, tasks: StageTasks, group: list[PlanMatch]) -> Finding:
-    removed = np.zeros(len(tasks.seconds))
-    for rows, seconds in (removal for waste in group for removal in waste.removals):
-        removed[rows] += seconds
-    lost = case.saved(np.maximum(tasks.seconds - removed, 0))
-    lost += _held_up(tasks, [pause for waste in group for pause in waste.pauses])
-    group = sorted(group, key=lambda waste: -_weight(case, waste))
-    worst = group[0]
-    cost = f"With {counted(len(group) - 1, f'more such {worst.kind}')}, that" if len(group) > 1 else "That"
+def _to_finding(context: RuleContext, matches: list[PlanMatch]) -> Finding:
+    table = context.table
+    saved = np.zeros(len(table.tasks))
+    for rows, seconds in (savings for match in matches for savings in match.savings):
+        saved[rows] += seconds
+    lost = context.replay.saved(np.maximum(table.seconds - saved, 0))
+    lost += _seconds_without_tasks(table, [interval for match in matches for interval in match.driver_work])
+    worst, *others = matches = sorted(matches, key=lambda match: -_rough_cost(table, match))
+    subject = f"With {counted(len(others), f'more such {worst.operation}')}, that" if others else "That"
     return Finding(
         reason=worst.reason,
         executors=[],
-        stages=list(dict.fromkeys(stage for waste in group for stage in waste.stages)),
+        stages=list(dict.fromkeys(stage for match in matches for stage in match.stages)),
         lost_seconds=round(lost, 1),
-        message=f"{worst.evidence}. {cost} cost about {format_seconds(lost)}.",
+        message=f"{worst.evidence}. {subject} cost about {format_seconds(lost)}.",
         advice=worst.advice,
         subject=worst.subject or None,
     )
 
 
-def _held_up(tasks: StageTasks, pauses: list[Interval]) -> float:
-    """For how long the driver was at any of them, while no task ran."""
-    apart, reached = [], tasks.work.run.started
-    for began, ended in sorted(pauses):
-        if (ended := min(ended, tasks.work.run.ended)) > (began := max(began, reached)):
-            apart.append((began, reached := ended))
-    if not apart:
+def _seconds_without_tasks(table: TaskTable, intervals: list[Interval]) -> float:
+    """Returns the time within any of the intervals during which no task ran."""
+    disjoint, reached = [], table.run.started
+    for began, ended in sorted(intervals):
+        if (ended := min(ended, table.run.ended)) > (began := max(began, reached)):
+            disjoint.append((began, reached := ended))
+    if not disjoint:
         return 0
-    beginnings, ends = np.array(apart).T
-    running = StepFunction.of(tasks.work.launched, tasks.work.finished)
-    busy = StepFunction(running.moments, running.counts.clip(max=1))
-    return float((ends - beginnings - busy.summed_to(ends) + busy.summed_to(beginnings)).sum())
+    begins, ends = np.array(disjoint).T
+    return float((ends - begins - table.running.where_positive().integral(begins, ends)).sum())
 
 
-def _weight(case: Case, waste: PlanMatch) -> float:
-    """Cheaper than a replay for each, and enough to pick the worst."""
-    on_tasks = sum(float(seconds.sum() / case.shapes.slots[rows[0]]) for rows, seconds in waste.removals if len(rows))
-    return on_tasks + sum(ended - began for began, ended in waste.pauses)
+def _rough_cost(table: TaskTable, match: PlanMatch) -> float:
+    """Estimates a cost without a replay, which is good enough to pick the worst match."""
+    in_tasks = sum(float(seconds.sum() / table.stage_slots[rows[0]]) for rows, seconds in match.savings if len(rows))
+    return in_tasks + sum(ended - began for began, ended in match.driver_work)

@@ -1,62 +1,57 @@
-"""Walks down a plan from one side of a join."""
+"""Walks down a physical plan from one side of a join. A node is given by its index in the query's plan."""
 
 from collections.abc import Iterator
 
 from elbowroom.spark.run import PlanNode, Query
 from elbowroom.text import printable
 
-_LONGEST_CHAIN = 50
+_MAX_CHAIN_LENGTH = 50
 
 
-def operator_chain(query: Query, place: int) -> Iterator[PlanNode]:
-    """A node and those below it, as far as a leaf, a join or a union. Children after the first are subqueries."""
-    for _ in range(_LONGEST_CHAIN):
-        yield (node := query.plan[place])
+def operator_chain(query: Query, index: int) -> Iterator[PlanNode]:
+    """Yields a node and those below it, down to a leaf, a join or a union. Children after the first are subqueries."""
+    for _ in range(_MAX_CHAIN_LENGTH):
+        yield (node := query.plan[index])
         if not node.children or node.join_type or node.name.endswith("Union") or is_file_scan(node):
             return
-        place = node.children[0]
+        index = node.children[0]
+
+
+def leaf_node(query: Query, index: int) -> PlanNode:
+    *_, last = operator_chain(query, index)
+    return last
+
+
+def counting_node(query: Query, index: int) -> PlanNode | None:
+    """Returns the nearest node that reports how many rows the side has."""
+    nodes = operator_chain(query, index)
+    return next((node for node in nodes if node.rows is not None or node.rows_read is not None), None)
+
+
+def shuffle_below(query: Query, index: int) -> PlanNode | None:
+    """Returns the exchange that was made for this side alone."""
+    skipped = ("Sort", "ShuffleRead", "ShuffleReader")
+    node = next((node for node in operator_chain(query, index) if not node.name.endswith(skipped)), None)
+    return node if node and node.name == "Exchange" else None
 
 
 def is_file_scan(node: PlanNode) -> bool:
     return "Scan" in node.name and bool(node.table or node.path or node.files)
 
 
-def leaf_node(query: Query, place: int) -> PlanNode:
-    *_, last = operator_chain(query, place)
-    return last
-
-
-def side_name(query: Query, place: int) -> str:
-    """` from table shops`, or nothing."""
-    name = dataset_name(leaf_node(query, place))
+def side_name(query: Query, index: int) -> str:
+    """Returns a phrase such as ` from table shops`, or an empty string."""
+    name = dataset_name(leaf_node(query, index))
     return f" from {name}" if name else ""
 
 
-def counting_node(query: Query, place: int) -> PlanNode | None:
-    """The nearest that tells how many rows the side has."""
-    return next(
-        (node for node in operator_chain(query, place) if node.rows is not None or node.rows_read is not None), None
-    )
-
-
-def shuffle_below(query: Query, place: int) -> PlanNode | None:
-    """The shuffle that was made for this side alone."""
-    passed = (
-        node
-        for node in operator_chain(query, place)
-        if not node.name.endswith(("Sort", "ShuffleRead", "ShuffleReader"))
-    )
-    node = next(passed, None)
-    return node if node and node.name == "Exchange" else None
-
-
-def dataset_name(node: PlanNode | None, otherwise: str = "") -> str:
+def dataset_name(node: PlanNode | None, default: str = "") -> str:
     if node and node.table:
         return f"table {printable(node.table, 80)}"
-    return shorten_path(node.path) if node and node.path else otherwise
+    return shorten_path(node.path) if node and node.path else default
 
 
 def shorten_path(path: str) -> str:
-    """Its end tells most."""
+    """Drops the middle of a long path, because its end says the most."""
     line = printable(path)
     return line if len(line) <= 100 else f"{line[:35]}...{line[-62:]}"

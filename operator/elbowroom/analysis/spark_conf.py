@@ -1,4 +1,4 @@
-"""How a run was set up, and so which setting its advice should name."""
+"""How a run was configured, as far as its event log shows. Advice needs this to name the right setting."""
 
 import re
 from contextlib import suppress
@@ -6,35 +6,26 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
+from elbowroom.analysis.stages import has_operator
 from elbowroom.api.conf.properties import is_enabled, parse_memory
 from elbowroom.errors import InputError
 from elbowroom.spark.run import Query, Run, Stage, Task
 from elbowroom.units import MIB, parse_size
 
+BROADCAST_THRESHOLD = "spark.sql.autoBroadcastJoinThreshold"
+DEFAULT_BROADCAST_BYTES = 10 * MIB
+
 _SQL = re.compile(r"ShuffledRowRDD|FileScanRDD|Exchange|WholeStageCodegen|SQLExecutionRDD")
 _JOIN = re.compile(r"ZippedPartitionsRDD|CoGroupedRDD|(SortMerge|ShuffledHash)Join")
 _SHELL = re.compile(r"shell|thrift|connect(?!or|ion)|zeppelin|livy|jupyter|kyuubi|SparkSQL::", re.IGNORECASE)
-# Not spark.repl.local.jars, which spark-submit sets for any job that has jars.
+# spark.repl.local.jars is not among these, because spark-submit sets it for any job that has jars.
 _SHELL_SETTINGS = ("spark.repl.class.", "spark.connect.grpc.")
 _STREAM = re.compile(r"MicroBatchScan|StateStore|StreamingRelation|EventTimeWatermark|@ \d\d:\d\d:\d\d|^start at ")
 
 
-class PartitionSource(Enum):
-    """What sets a stage's number of partitions."""
-
-    SQL_SHUFFLE = auto()
-    RDD_SHUFFLE = auto()
-    SQL_FILES = auto()
-    JDBC = auto()
-    CODE = auto()
-
-
-class Heap(Struct, frozen=True):
-    size: float
-    role: str  # "executor", or "driver" under a local master.
-
-
 class SqlConf(Struct, frozen=True, kw_only=True):
+    """The settings under which Spark SQL planned one stage."""
+
     version: tuple[int, ...]
     settings: dict[str, str]
     set_in_code: set[str]
@@ -44,22 +35,6 @@ class SqlConf(Struct, frozen=True, kw_only=True):
         with suppress(InputError):
             return parse_size(self.settings.get(name, ""))
         return default
-
-
-def partition_source(stage: Stage, task: Task) -> PartitionSource:
-    if has_operator(stage, "JDBC"):
-        return PartitionSource.JDBC
-    if task.shuffle_read_bytes > task.input_bytes:
-        return PartitionSource.SQL_SHUFFLE if any(map(_SQL.search, stage.operators)) else PartitionSource.RDD_SHUFFLE
-    return PartitionSource.SQL_FILES if has_operator(stage, "FileScanRDD") else PartitionSource.CODE
-
-
-def has_operator(stage: Stage, operator: str) -> bool:
-    return any(operator in name for name in stage.operators)
-
-
-def is_join(stage: Stage) -> bool:
-    return any(map(_JOIN.search, stage.operators))
 
 
 def sql_conf(run: Run, stage: Stage) -> SqlConf:
@@ -75,8 +50,39 @@ def sql_conf(run: Run, stage: Stage) -> SqlConf:
     )
 
 
+def broadcast_threshold(run: Run, query: Query) -> float:
+    """Returns the size up to which the query's planner broadcasts, or 0 if broadcasts are disabled."""
+    text = query.settings.get(BROADCAST_THRESHOLD, run.settings.get(BROADCAST_THRESHOLD, "")).strip()
+    try:
+        return 0 if text.startswith("-") else parse_size(text)
+    except InputError:
+        return DEFAULT_BROADCAST_BYTES
+
+
+class PartitionSource(Enum):
+    """What determines a stage's number of partitions."""
+
+    SQL_SHUFFLE = auto()
+    RDD_SHUFFLE = auto()
+    SQL_FILES = auto()
+    JDBC = auto()
+    CODE = auto()
+
+
+def partition_source(stage: Stage, task: Task) -> PartitionSource:
+    if has_operator(stage, "JDBC"):
+        return PartitionSource.JDBC
+    if task.shuffle_read_bytes > task.input_bytes:
+        return PartitionSource.SQL_SHUFFLE if any(map(_SQL.search, stage.operators)) else PartitionSource.RDD_SHUFFLE
+    return PartitionSource.SQL_FILES if has_operator(stage, "FileScanRDD") else PartitionSource.CODE
+
+
+def is_join(stage: Stage) -> bool:
+    return any(map(_JOIN.search, stage.operators))
+
+
 def is_interactive_or_streaming(run: Run) -> bool:
-    """Whether the run is a shell, a server or a stream, whose pauses are not its own."""
+    """Whether the run is a shell, a server or a stream. Those wait for work, so their idle time is not a fault."""
     program = run.settings.get("spark.app.name", run.name)
     is_shell = any(name.startswith(_SHELL_SETTINGS) for name in run.settings)
     if is_shell or (_SHELL.search(program) and re.search(r"(?i)^(py)?spark|databricks|server|session", program)):
@@ -84,26 +90,16 @@ def is_interactive_or_streaming(run: Run) -> bool:
     return any(_STREAM.search(name) for stage in run.stages for name in (stage.name, *stage.operators))
 
 
-def heap_of(run: Run) -> Heap | None:
-    """That of the JVMs that ran tasks. None where the log does not say."""
+class Heap(Struct, frozen=True):
+    size: float
+    role: str  # "executor", or "driver" under a local master.
+
+
+def task_heap(run: Run) -> Heap | None:
+    """Returns the heap of the JVMs that ran tasks, or None if the log does not say."""
     role = "driver" if re.fullmatch(r"local(\[.*)?", run.settings.get("spark.master", "")) else "executor"
     if run.settings:
         with suppress(InputError):
             size = parse_memory(run.settings.get(f"spark.{role}.memory", "1g"))
             return Heap(size, role) if size else None
     return None
-
-
-# MERGED: Up to what size a query's planner broadcasts.
-
-BROADCAST_THRESHOLD = "spark.sql.autoBroadcastJoinThreshold"
-DEFAULT_BROADCAST_BYTES = 10 * MIB
-
-
-def broadcast_threshold(run: Run, query: Query) -> float:
-    """0 where broadcasts are off."""
-    text = query.settings.get(BROADCAST_THRESHOLD, run.settings.get(BROADCAST_THRESHOLD, "")).strip()
-    try:
-        return 0 if text.startswith("-") else parse_size(text)
-    except InputError:
-        return DEFAULT_BROADCAST_BYTES

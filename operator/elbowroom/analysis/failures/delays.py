@@ -6,11 +6,9 @@ import numpy as np
 
 from elbowroom.analysis.arrays import StepFunction
 from elbowroom.analysis.breakdown.replay import Replay
-from elbowroom.analysis.breakdown.slots import slots_of
 from elbowroom.analysis.failures.pods import PodEvidence, PodLifecycle, scheduler_message
 from elbowroom.analysis.finding import Finding, Reason
-from elbowroom.analysis.stages import order_of
-from elbowroom.analysis.tasks import task_table
+from elbowroom.analysis.tasks import TaskTable
 from elbowroom.api.conf.properties import cores_per_task, is_enabled
 from elbowroom.spark.redaction.redact import redact_text
 from elbowroom.spark.redaction.secrets import secrets_of_run
@@ -23,22 +21,21 @@ REGISTRATION_SECONDS = 8  # From a container's start until its executor takes ta
 Gap = tuple[float, float]  # From when until when one executor was missing.
 
 
-def rerun_cost(run: Run, wasted: Sequence[Task]) -> float:
-    if not wasted:
+def rerun_cost(table: TaskTable | None, wasted: Sequence[Task]) -> float:
+    """Returns how much later the run ended because these task attempts were thrown away."""
+    if not (table and wasted):
         return 0
-    work, ids = task_table(run), {task.id for task in wasted}
-    is_wasted = np.array([task.id in ids for task in work.tasks])
-    return max(work.span - Replay(work).span(work.seconds * ~is_wasted), 0)
+    return Replay(table).saved(table.seconds * ~np.isin(table.column("id"), [task.id for task in wasted]))
 
 
-def missing_executor_cost(gaps: Sequence[Gap], run: Run | None, pods: PodEvidence) -> float:
+def missing_executor_cost(gaps: Sequence[Gap], table: TaskTable | None, pods: PodEvidence) -> float:
     """Each second counts by the share of the executors that was missing, and only while tasks were queued for them."""
     if not (gaps := [(began, ended) for began, ended in gaps if ended > began]):
         return 0
     missing = StepFunction.of(*np.array(gaps).T)
-    if run and run.tasks:
-        work = task_table(run)
-        present, queued = slots_of(work), StepFunction.of(order_of(work).submitted[work.stage], work.launched)
+    if table:
+        run = table.run
+        present, queued = table.slots, StepFunction.of(table.graph.submitted[table.stage], table.launched)
         each = max(max(one.cores for one in run.executors) // cores_per_task(run.settings), 1)
     else:  # Without tasks to tell otherwise, there was work for them all.
         lives = [(pod.started + REGISTRATION_SECONDS, pod.left or pods.ended) for pod in pods.executors if pod.started]
@@ -63,13 +60,13 @@ _ADVICE = (
 _FOR_SLOW_STARTS = "Use a smaller spec.image, pull it onto the nodes beforehand, or shorten the pods' init containers."
 
 
-def waiting_for_capacity(run: Run | None, pods: PodEvidence) -> Finding | None:
+def waiting_for_capacity(run: Run | None, pods: PodEvidence, table: TaskTable | None) -> Finding | None:
     late = [(pod, gap) for pod in (pods.driver, *pods.executors) if pod and (gap := _delay(pod, pods))]
     for_driver = sum(ended - began for pod, (began, ended) in late if pod.executor is None)
     gaps = [gap for pod, gap in late if pod.executor is not None]
     if run and not gaps and not _were_all_created(run, pods):
         gaps = _gaps_in_log(run)
-    lost = for_driver + missing_executor_cost(gaps, run, pods) + (_held_back(run, gaps) if run else 0)
+    lost = for_driver + missing_executor_cost(gaps, table, pods) + (_held_back(run, gaps) if run else 0)
     if lost < _LEAST_REFUSED_SECONDS / 2:
         return None
     waits = [f"the driver waited {format_duration(for_driver)}"] if for_driver else []

@@ -1,0 +1,71 @@
+"""How many executor cores a run held over time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from elbowroom.analysis.arrays import Vector
+from elbowroom.api.conf.properties import cores_per_task, is_enabled
+from elbowroom.spark.run import Run
+
+MAX_EXECUTORS = "spark.dynamicAllocation.maxExecutors"
+
+
+@dataclass(frozen=True)
+class CoreCapacity:
+    cores: int  # The most that the run held at once.
+    executor_cores: int
+    task_cores: int
+    moments: Vector
+    held: Vector  # The cores that it held from each of `moments` on.
+
+    @property
+    def slots(self) -> int:
+        return max(1, self.cores // self.task_cores)
+
+    def seconds_lost(self, start: float, end: float, tasks: int) -> float:
+        """Returns how much sooner an interval's work would have ended with every executor present from its start."""
+        wanted = min(self.cores, tasks * self.task_cores)
+        return float(self._durations(start, end) @ np.maximum(0, 1 - self.held / wanted))
+
+    def seconds_at_peak(self, start: float, end: float) -> float:
+        return float(self._durations(start, end) @ (self.held >= self.cores))
+
+    def _durations(self, start: float, end: float) -> Vector:
+        durations: Vector = np.diff(np.clip([*self.moments, np.inf], start, max(start, end)))
+        return durations
+
+
+def core_capacity(run: Run) -> CoreCapacity:
+    executors = [executor for executor in run.executors if executor.id != "driver"] or run.executors
+    task_cores = cores_per_task(run.settings)
+    changes = [(executor.added or run.started, executor.cores) for executor in executors]
+    changes += [(executor.removed, -executor.cores) for executor in executors if executor.removed]
+    if not any(executor.cores for executor in executors):
+        changes = [(run.started, _peak_concurrency(run) * task_cores)]
+    moments, steps = np.array([(-np.inf, 0), *sorted(changes)], dtype=float).T
+    held = np.cumsum(steps)
+    executor_cores = max([1, *(executor.cores for executor in executors)])
+    cores = max(1, int(held.max()))
+    requested = count_setting(run, MAX_EXECUTORS if has_dynamic_allocation(run) else "spark.executor.instances")
+    if requested and any(executor.removed for executor in executors):
+        # A replacement can start before its predecessor is reported gone. That overlap is not capacity.
+        cores = min(cores, requested * executor_cores)
+    return CoreCapacity(cores, executor_cores, task_cores, moments, held)
+
+
+def has_dynamic_allocation(run: Run) -> bool:
+    return is_enabled(run.settings, "spark.dynamicAllocation.enabled")
+
+
+def count_setting(run: Run, name: str) -> int | None:
+    """Reads a positive whole number from the run's settings. Returns None if it is missing or malformed."""
+    value = run.settings.get(name, "").strip()
+    return int(value) or None if value.isascii() and value.isdigit() and len(value) < 10 else None
+
+
+def _peak_concurrency(run: Run) -> int:
+    # Spark stamps a task's end a little after it has launched the next, so tasks are counted at their midpoints.
+    launches, ends = np.sort([task.launched for task in run.tasks]), np.sort([task.finished for task in run.tasks])
+    midpoints = [(task.launched + task.finished) / 2 for task in run.tasks]
+    return int(np.max(np.searchsorted(launches, midpoints) - np.searchsorted(ends, midpoints), initial=1))

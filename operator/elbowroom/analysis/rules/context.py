@@ -1,0 +1,64 @@
+"""What every rule is given, what a rule on task metrics returns, and which findings are symptoms of which."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+from msgspec import Struct
+
+from elbowroom.analysis.advice import ManifestFields
+from elbowroom.analysis.arrays import Indices, Mask, Vector
+from elbowroom.analysis.breakdown.replay import Replay
+from elbowroom.analysis.breakdown.warm_up import first_wave_warm_up
+from elbowroom.analysis.finding import Finding, Reason
+from elbowroom.analysis.tasks import TaskTable
+
+_MEMORY_SYMPTOMS = (Reason.GC_PRESSURE, Reason.SPILL)
+_IDLE_SYMPTOMS = (Reason.IDLE_CORES, Reason.LARGE_PARTITIONS)
+# For each cause, the findings that are only its symptoms where they concern the same stage.
+SYMPTOMS: dict[Reason, tuple[Reason, ...]] = {
+    Reason.OUT_OF_MEMORY: _MEMORY_SYMPTOMS,
+    Reason.SMALL_FILES: (Reason.TINY_TASKS, Reason.IDLE_CORES),
+    Reason.CROSS_JOIN: (Reason.DATA_SKEW, Reason.TINY_TASKS, *_IDLE_SYMPTOMS, *_MEMORY_SYMPTOMS),
+    Reason.LARGE_BROADCAST: (Reason.IDLE_CORES, *_MEMORY_SYMPTOMS),
+    # A broadcast is one fix for a skewed join, and the skew's advice says so.
+    Reason.DATA_SKEW: (*_IDLE_SYMPTOMS, Reason.MISSED_BROADCAST, Reason.MISSING_STATISTICS),
+    Reason.LARGE_PARTITIONS: (Reason.IDLE_CORES,),
+}
+
+
+class RuleContext:
+    """A run under examination, with the replay that estimates the cost of what is found in it."""
+
+    def __init__(self, table: TaskTable, fields: ManifestFields) -> None:
+        self.run = table.run
+        self.table = table
+        self.fields = fields
+
+    @cached_property
+    def replay(self) -> Replay:
+        return Replay(self.table)
+
+    @cached_property
+    def warm_seconds(self) -> Vector:
+        """Each task's time without its warm-up, which no change of plan removes."""
+        return self.table.seconds - first_wave_warm_up(self.table, self.table.seconds)
+
+    def worst_stage(self, removable: Vector) -> Indices:
+        """Returns the rows of the stage that would save the most task time."""
+        return self.table.rows[np.bincount(self.table.stage, removable * self.table.seconds).argmax()]
+
+
+class RuleMatch(Struct, frozen=True, kw_only=True):
+    """A problem that a rule found in task metrics. It becomes a Finding if a replay shows that it cost enough."""
+
+    reason: Reason
+    removable: Vector  # The share of each task's time that following the advice would remove.
+    tasks: Mask  # The tasks at fault.
+    evidence: str
+    advice: str
+
+
+def explained_stages(symptom: Reason, findings: Iterable[Finding]) -> set[int]:
+    """Returns the ids of the stages in which one of the findings is a cause of `symptom`."""
+    return {stage for finding in findings if symptom in SYMPTOMS.get(finding.reason, ()) for stage in finding.stages}
