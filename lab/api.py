@@ -1,4 +1,5 @@
-"""A plain client for the lab's API server, as its administrator. It shares no code with the product that it checks."""
+"""A minimal client for the lab's API server, with administrator credentials. It shares no code with the product that it
+checks."""
 
 import json
 import ssl
@@ -21,7 +22,7 @@ class KubeApi:
         self._opener = urllib.request.build_opener(no_proxy, urllib.request.HTTPSHandler(context=context))
 
     def call(self, method: str, path: str, body: object = None, headers: Mapping[str, str] | None = None) -> Any:
-        """The reply, or None for a 404. PATCH is a merge patch."""
+        """Sends a request and returns the decoded response, or None for a 404. PATCH is a JSON merge patch."""
         content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
         data = None if body is None else json.dumps(body).encode()
         request = urllib.request.Request(

@@ -1,4 +1,5 @@
-"""The cache of fetched and built things. An entry appears whole or not at all."""
+"""The lab's cache of downloads and builds, with its error type and progress output. A cache entry is used only once it
+is complete."""
 
 import fcntl
 import hashlib
@@ -26,7 +27,10 @@ def cache_root() -> Path:
 
 
 def cached(name: str, recipe: object, build: Callable[[Path], object]) -> Path:
-    """The directory that `build` filled for this recipe. It is built in place, since conda programs cannot move."""
+    """Returns the directory that `build` filled for this recipe, and builds it first if needed.
+
+    The `repr` of the recipe is the cache key. The entry is built in place, because conda environments cannot be moved.
+    """
     directory = cache_root() / f"{name}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:10]}"
     finished = directory / ".finished"
     if finished.exists():

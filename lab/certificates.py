@@ -1,4 +1,4 @@
-"""The lab's certificate authority, and a key and kubeconfig for each of its parts."""
+"""The lab's certificate authority, and a certificate and kubeconfig for each of its components."""
 
 import json
 from pathlib import Path
@@ -10,7 +10,7 @@ from lab.layout import API_SERVICE_ADDRESS, BRIDGE_ADDRESS, NODES, Layout
 
 
 def issue_certificates(layout: Layout) -> None:
-    """Writes `<name>.crt`, `<name>.key` and `<name>.kubeconfig` for each part."""
+    """Writes `<name>.crt`, `<name>.key` and `<name>.kubeconfig` for each component."""
     layout.keys.mkdir()
     authority = trustme.CA(organization_name="elbowroom lab")
     authority.cert_pem.write_to_path(layout.keys / "ca.crt")

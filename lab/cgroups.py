@@ -1,4 +1,4 @@
-"""The control groups that hold a lab, on cgroup v1 or v2."""
+"""Creates and removes the cgroups that hold a lab, on cgroup v1 or v2."""
 
 import os
 import shlex
@@ -24,10 +24,10 @@ def hierarchies() -> list[Hierarchy]:
         return [Hierarchy(ROOT, "", ROOT)]
     found = []
     for line in Path("/proc/self/cgroup").read_text().splitlines():
-        _, controllers, own = line.split(":", 2)
+        _, controllers, own_group = line.split(":", 2)
         mount = ROOT / controllers.removeprefix("name=")
         if controllers and mount.is_dir():
-            found.append(Hierarchy(mount, controllers, mount / own.lstrip("/")))
+            found.append(Hierarchy(mount, controllers, mount / own_group.lstrip("/")))
     return found
 
 
@@ -40,7 +40,7 @@ def create(group: Path, cpu: int | None = None) -> None:
     group.mkdir()
     if not (group / "cpuset.cpus").exists():
         return
-    if _is_v1(group):  # where a new cpuset is empty, and takes no process
+    if _is_v1(group):  # On v1 a new cpuset is empty, and accepts no process until it is filled.
         for setting in ("cpuset.mems", "cpuset.cpus"):
             (group / setting).write_text((group.parent / setting).read_text())
     if cpu is not None:
@@ -54,14 +54,14 @@ def delegate_controllers(group: Path) -> None:
 
 
 def in_groups(groups: Sequence[str | Path], command: Sequence[str | Path]) -> list[str | Path]:
-    """The command, made to enter these groups before it starts."""
+    """Wraps a command so that it joins these cgroups before it starts."""
     enter = "".join(f"echo $$ > {shlex.quote(f'{group}/cgroup.procs')} && " for group in groups)
     return ["sh", "-c", enter + 'exec "$@"', "sh", *command]
 
 
-def remove(group: Path, patience: float = 30) -> None:
-    """Removes a group and those below it, once the kernel has finished ending their processes."""
-    deadline = time.monotonic() + patience
+def remove(group: Path, timeout: float = 30) -> None:
+    """Removes a cgroup and its descendants, retrying until the kernel has finished killing their processes."""
+    deadline = time.monotonic() + timeout
     for directory, _, _ in os.walk(group, topdown=False):
         while Path(directory).exists():
             try:
@@ -73,7 +73,8 @@ def remove(group: Path, patience: float = 30) -> None:
 
 
 def mount_as_root(layout: list[Hierarchy]) -> None:
-    """In a new cgroup namespace with a fresh /sys: makes the caller's group the root, as a kubelet expects."""
+    """Mounts the caller's cgroup as the root, as a kubelet expects. The caller needs a new cgroup namespace and a fresh
+    /sys."""
     if not layout[0].controllers:
         subprocess.run(["mount", "-t", "cgroup2", "cgroup2", ROOT], check=True)
         (ROOT / "system").mkdir()

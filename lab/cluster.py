@@ -1,4 +1,4 @@
-"""Starts and stops a lab, and works on it from the host."""
+"""Starts and stops a lab, and gives access to it from the host."""
 
 import contextlib
 import fcntl
@@ -32,12 +32,15 @@ CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
 
 class Lab:
+    """A running lab, as seen from the host."""
+
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         self.api = KubeApi(layout, layout.host_url)
 
     def run(self, program: str, *arguments: str | Path, stdin: str = "") -> subprocess.CompletedProcess[str]:
-        """Runs kubectl or helm with the lab as its home, where it cannot see or touch the user's own settings."""
+        """Runs kubectl or helm with the lab's directory as HOME, so that it cannot read or change the user's own
+        settings."""
         environment = {"HOME": str(self.layout.directory), "KUBECONFIG": str(self.layout.kubeconfig)}
         command = [programs.control_plane_bin() / program, *arguments]
         return subprocess.run(command, input=stdin, env=environment, capture_output=True, text=True, check=False)
@@ -52,7 +55,8 @@ class Lab:
         return self.kubectl("apply", "-f", "-", stdin=json.dumps(manifest))
 
     def wait_for_kinds(self) -> None:
-        """Until every CRD is served. `kubectl wait` fails on one so new that it has no conditions."""
+        """Waits until every CRD is served. `kubectl wait` is not used, because it fails on a CRD that has no conditions
+        yet."""
 
         def is_served(crd: dict[str, Any]) -> bool:
             spec = crd["spec"]
@@ -61,23 +65,23 @@ class Lab:
 
         wait_for("the CRDs to be served", lambda: all(map(is_served, self.api.items(CRDS))))
 
-    def pid_of(self, part: str) -> int:
+    def pid_of(self, component: str) -> int:
         if self.layout.with_nodes:
-            raise LabError("a lab with nodes has process ids of its own")
-        return int(self.layout.pid_file(part).read_text())
+            raise LabError("a lab with nodes has its own PID namespace, so its process ids are not valid here")
+        return int(self.layout.pid_file(component).read_text())
 
-    def restart(self, part: str) -> None:
-        """Kills a part of the control plane, and waits until the API server is ready again."""
-        pid = self.pid_of(part)
-        self.layout.pid_file(part).unlink()
+    def restart(self, component: str) -> None:
+        """Kills a control plane component, and waits until it has restarted and the API server is ready."""
+        pid = self.pid_of(component)
+        self.layout.pid_file(component).unlink()
         os.kill(pid, signal.SIGKILL)
-        wait_for("the restart", lambda: self.layout.pid_file(part).exists() and self.api.is_ready(), 120)
+        wait_for("the restart", lambda: self.layout.pid_file(component).exists() and self.api.is_ready(), 120)
 
-    def in_its_network(self, command: list[str | Path]) -> list[str | Path]:
-        """The command, made to run in the closed network of a lab with nodes."""
+    def in_network_namespace(self, command: list[str | Path]) -> list[str | Path]:
+        """Wraps a command so that it runs in the network namespace of a lab with nodes."""
         supervisor = self.layout.supervisor_lock.read_text().strip()
-        (first,) = Path(f"/proc/{supervisor}/task/{supervisor}/children").read_text().split()
-        return ["nsenter", f"--target={first}", "--net", *command]
+        (init,) = Path(f"/proc/{supervisor}/task/{supervisor}/children").read_text().split()
+        return ["nsenter", f"--target={init}", "--net", *command]
 
 
 def is_established(crd: dict[str, Any]) -> bool:
@@ -86,7 +90,7 @@ def is_established(crd: dict[str, Any]) -> bool:
 
 
 def why_no_nodes() -> str | None:
-    """Why this machine can run only the control plane, if so."""
+    """Returns the reason why this machine can run only the control plane, or None if it can run nodes too."""
     if os.geteuid() != 0:
         return "kubelets need root"
     if len(os.sched_getaffinity(0)) < len(NODES):
@@ -98,23 +102,23 @@ def why_no_nodes() -> str | None:
 
 @contextlib.contextmanager
 def temporary_lab(with_nodes: bool, confined: bool = False) -> Iterator[Lab]:
-    """A lab that ends with this block, or with this process, however that ends."""
+    """Starts a lab that is removed when the block exits or this process dies."""
     spark_operator = _spark_operator(with_nodes)
     fetch(with_nodes)
     directory = Path(tempfile.mkdtemp(prefix="lab-", dir=cache_root()))
     lab, supervisor = _launch(Layout(directory, with_nodes, free_port(), confined, spark_operator), detached=False)
-    with supervisor:  # closes its input, and waits for the clean-up
+    with supervisor:  # Leaving the block closes its standard input and waits for the clean-up.
         _finish_starting(lab, supervisor)
         yield lab
 
 
 def start_persistent_lab(with_nodes: bool) -> Lab:
-    """A lab that runs until `stop_kept_lab`."""
+    """Starts a lab that outlives this process, and runs until `stop_persistent_lab`."""
     if _persistent_supervisor():
         raise LabError("a lab is already up; `make lab-down` ends it")
     layout = Layout(persistent_directory(), with_nodes, free_port(), spark_operator=_spark_operator(with_nodes))
     fetch(with_nodes)
-    shutil.rmtree(persistent_directory(), ignore_errors=True)  # left by a reboot
+    shutil.rmtree(persistent_directory(), ignore_errors=True)  # A reboot may have left it behind.
     persistent_directory().mkdir(0o700)
     lab, supervisor = _launch(layout, detached=True)
     try:
@@ -144,7 +148,8 @@ def persistent_directory() -> Path:
 
 
 def _persistent_supervisor() -> int | None:
-    """The lock proves that the process id is still the supervisor's."""
+    """Returns the process id of the persistent lab's supervisor, if it is alive. Its lock proves that the id was not
+    reused."""
     with contextlib.suppress(FileNotFoundError), Layout.load(persistent_directory()).supervisor_lock.open() as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -154,7 +159,7 @@ def _persistent_supervisor() -> int | None:
 
 
 def fetch(with_nodes: bool) -> None:
-    """Inside the lab there is no network, so everything is fetched first."""
+    """Fills the cache with everything that a lab needs, because there is no network inside the lab."""
     if platform.system() != "Linux":
         raise LabError("the lab needs Linux")
     programs.control_plane_bin()
@@ -165,7 +170,7 @@ def fetch(with_nodes: bool) -> None:
     for path in (CHECKOUT, cache_root()):
         if any(path.is_relative_to(hidden) for hidden in ("/var/lib", "/var/log", "/run")):
             raise LabError(f"nodes cannot see {path}: keep the checkout and ELBOWROOM_CACHE out of /var and /run")
-    with ThreadPoolExecutor() as pool:  # Mostly waiting for downloads. The conda packages share a cache, so take turns.
+    with ThreadPoolExecutor() as pool:  # The conda environments share a cache, so they are fetched one at a time.
         slow = [pool.submit(get) for get in (debian, libraries)]
         slow += [pool.submit(programs.spark_home, version) for version in SPARK_IMAGES]
         programs.node_prefix()
@@ -195,7 +200,7 @@ def _launch(layout: Layout, detached: bool) -> tuple[Lab, subprocess.Popen[bytes
     except BaseException:
         shutil.rmtree(layout.directory)
         raise
-    # Not the caller's own streams, which a detached lab would keep open.
+    # It gets pipes, because a detached lab would keep the caller's own streams open.
     supervisor = subprocess.Popen(
         [sys.executable, "-m", "lab.supervisor", layout.directory, *(["--detached"] if detached else [])],
         cwd=CHECKOUT,
@@ -226,8 +231,8 @@ def _finish_starting(lab: Lab, supervisor: subprocess.Popen[bytes]) -> None:
         wait_for("the Spark operator", lambda: operator_webhooks.are_ready(lab.api), 120)
     if lab.layout.spark_operator:
         log_progress(f"jobs are run by {lab.layout.spark_operator}")
-    whose = "Kubeflow's" if crd == UPSTREAM_CRD else "the lab's own minimal"
-    log_progress(f"up, with {whose} SparkApplication CRD")
+    crd_source = "Kubeflow's" if crd == UPSTREAM_CRD else "the lab's own minimal"
+    log_progress(f"up, with {crd_source} SparkApplication CRD")
 
 
 def _output(result: subprocess.CompletedProcess[str]) -> str:

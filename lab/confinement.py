@@ -1,4 +1,4 @@
-"""Gives each node a small disk, memory and link of its own, so that a neighbour can really exhaust them."""
+"""Limits each node's disk speed, memory and network bandwidth, so that a neighbour can really exhaust them."""
 
 import os
 import re
@@ -14,12 +14,13 @@ NODE_DISK = Path("/var/lib/node-disk")
 DISK_BYTES_PER_SECOND = 25 * 10**6
 LINK_BITS_PER_SECOND = 200 * 10**6
 MEMORY_BYTES = 3584 * 2**20
-# A stock kubelet measures every 10 to 20 s. Readings at this pace can be thinned to that.
+# A stock kubelet measures every 10 to 20 s. These more frequent readings can be downsampled to that.
 KUBELET_OPTIONS = ["--housekeeping-interval=2s"]
 
 
 def make_disk(layout: Layout, node: NodeLayout) -> None:
-    """An image file whose users all share one speed. On cgroup v1, a throttle would hold for each pod apart."""
+    """Creates a node's disk: an image file behind a rate-limited FUSE mount. A cgroup v1 throttle would limit each pod
+    separately instead."""
     slow = _disk_image(layout, node)
     fast = layout.directory / f"{node.name}-storage" / slow.name
     for image in (fast, slow):
@@ -28,20 +29,21 @@ def make_disk(layout: Layout, node: NodeLayout) -> None:
         file.truncate(16 * 2**30)
     options = ["-q", "-t", "ext4", "-O", "^has_journal", "-E", "lazy_itable_init=0"]
     subprocess.run([debian() / "bin/mke2fs", *options, fast], check=True)
-    rates = [f"--{way}-rate={DISK_BYTES_PER_SECOND}" for way in ("read", "write")]
+    rates = [f"--{direction}-rate={DISK_BYTES_PER_SECOND}" for direction in ("read", "write")]
     command: list[str | Path] = [debian() / "bin/bindfs", "-f", "-o", "direct_io", *rates, fast.parent, slow.parent]
     start(command, layout.logs / f"{node.name}-disk.log")
     wait_for(f"{node.name}'s disk", slow.exists)
 
 
 def link_limit(node: NodeLayout, queue: str = "50ms") -> list[str | Path]:
-    """The command that limits what the node receives."""
+    """Returns the `tc` command that limits the node's incoming bandwidth."""
     shape = f"qdisc add dev {node.name} root tbf rate {LINK_BITS_PER_SECOND} burst 256kb latency {queue}"
     return [debian() / "bin/tc", *shape.split()]
 
 
 def apply_limits(layout: Layout, node: NodeLayout) -> None:
-    """In the node's own namespaces, where its cgroup is the root."""
+    """Mounts the node's disk and limits its memory. It must run in the node's namespaces, where the node's cgroup is
+    the root."""
     NODE_DISK.mkdir()
     subprocess.run(["mount", "--no-mtab", "-o", "loop,noatime", _disk_image(layout, node), NODE_DISK], check=True)
     NODE_DISK.chmod(0o1777)

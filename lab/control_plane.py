@@ -60,24 +60,24 @@ def control_plane_commands(layout: Layout) -> dict[str, list[str | Path]]:
         enable_aggregator_routing="true",  # webhooks are called at their Service's endpoints
         feature_gates="WatchList=false",  # this etcd is too old for it, and Spark's watches would fail
     )
-    alone = flags(leader_elect="false", secure_port=0)
+    standalone = flags(leader_elect="false", secure_port=0)
     controller_manager = flags(
         kubeconfig=keys / "admin.kubeconfig",
         root_ca_file=authority,
         flex_volume_plugin_dir=layout.directory / "volume-plugins",
-        # Without kubelets, Node objects are a test's own, and nothing should mark them dead.
+        # Without kubelets, tests create the Node objects, and nothing should mark them NotReady.
         controllers="*" if layout.with_nodes else "*,-node-lifecycle-controller",
     )
     return {
         "etcd": [programs / "etcd", *etcd],
         "api-server": [programs / "kube-apiserver", *api_server],
-        "controller-manager": [programs / "kube-controller-manager", *alone, *controller_manager],
-        "scheduler": [programs / "kube-scheduler", *alone, *flags(config=_scheduler_config(layout))],
+        "controller-manager": [programs / "kube-controller-manager", *standalone, *controller_manager],
+        "scheduler": [programs / "kube-scheduler", *standalone, *flags(config=_scheduler_config(layout))],
     }
 
 
 def _scheduler_config(layout: Layout) -> Path:
-    """The stock scheduler, and beside it one that packs, for pods that name it."""
+    """Writes a configuration with two profiles: the default scheduler, and a bin-packing one for pods that name it."""
     packing = {"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}
     spreading = [{"name": "PodTopologySpread"}, {"name": "NodeResourcesBalancedAllocation"}]
     config = {

@@ -15,7 +15,7 @@ HOST_PROGRAMS = ("usr/bin/ip", "usr/sbin/tc", "usr/sbin/mke2fs", "usr/bin/bindfs
 
 
 def debian() -> Path:
-    """Holds `root/`, the file system, and `bin/`, programs that run on the host."""
+    """Returns a directory with the file system in `root/`, and wrappers that run its programs on the host in `bin/`."""
     return cached("debian", (RELEASE, PACKAGES, HOST_PROGRAMS), _build)
 
 
@@ -41,10 +41,10 @@ def _debootstrap(directory: Path) -> tuple[str | Path, dict[str, str]]:
         return installed, {}
     if not shutil.which("apt-get"):
         raise LabError("debootstrap is missing: install it with your package manager")
-    # Package lists of our own leave the host's apt as it was.
+    # Separate package lists leave the host's apt state unchanged.
     (directory / "apt/lists/partial").mkdir(parents=True)
     apt = ["apt-get", "-o", f"Dir::State::lists={directory}/apt/lists", "-o", f"Dir::Cache={directory}/apt"]
-    _run(directory, [*apt, "update"], check=False)  # an unrelated source may fail; the download tells
+    _run(directory, [*apt, "update"], check=False)  # An unrelated source may fail. The download is checked.
     _run(directory, [*apt, "download", "debootstrap"])
     _run(directory, ["dpkg", "-x", next(directory.glob("debootstrap_*.deb")), "debootstrap"])
     shutil.rmtree(directory / "apt")

@@ -1,4 +1,4 @@
-"""`make demo`: the main path, and what a user sees at its end."""
+"""`make demo`: runs the demo scenario, and prints what a user would then see with kubectl."""
 
 import time
 

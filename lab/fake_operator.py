@@ -1,4 +1,4 @@
-"""A test stand-in for Kubeflow's Spark operator: turns a SparkApplication into spark-submit, and mirrors its states.
+"""A fake of Kubeflow's Spark operator: turns a SparkApplication into spark-submit, and mirrors its states.
 
 It follows the real one in states, pods, `suspend`, and re-running on a spec change. It has no retries.
 Run inside the lab as `python -m lab.fake_operator DIRECTORY`.
@@ -52,7 +52,7 @@ class FakeOperator:
             )
 
     def _advance(self, application: dict[str, Any], state: str) -> dict[str, Any] | None:
-        """Takes the next step, and gives the change to the status."""
+        """Takes the state machine's next step, and returns the change to the status."""
         suspended = application["spec"].get("suspend", False)
         spec = _fingerprint(application)
         if state in ("INVALIDATING", "SUSPENDING"):
@@ -78,16 +78,20 @@ class FakeOperator:
         driver = self._api.get(_driver_path(application))
         if not driver:
             return _state("FAILING", "driver pod not found")
-        present = STATE_OF_DRIVER[driver["status"]["phase"]]
+        next_state = STATE_OF_DRIVER[driver["status"]["phase"]]
         status, spark_id = application["status"], driver["metadata"]["labels"]["spark-app-selector"]
         pods = self._api.items(
             f"{_pods_path(application)}?labelSelector=spark-role=executor,spark-app-selector={spark_id}"
         )
         executors = dict.fromkeys(status.get("executorState", {}), "UNKNOWN")
         executors |= {pod["metadata"]["name"]: STATE_OF_EXECUTOR[pod["status"]["phase"]] for pod in pods}
-        if (present, spark_id, executors) == (state, status.get("sparkApplicationId"), status.get("executorState", {})):
+        if (next_state, spark_id, executors) == (
+            state,
+            status.get("sparkApplicationId"),
+            status.get("executorState", {}),
+        ):
             return None
-        return _state(present) | {"sparkApplicationId": spark_id, "executorState": executors}
+        return _state(next_state) | {"sparkApplicationId": spark_id, "executorState": executors}
 
     def _submit(self, application: dict[str, Any]) -> dict[str, Any]:
         submission_id = str(uuid.uuid4())

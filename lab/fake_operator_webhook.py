@@ -1,4 +1,4 @@
-"""The stand-in operator's admission webhook: sets an application's defaults, and applies its spec to its pods.
+"""The fake operator's admission webhook: sets an application's defaults, and applies its spec to its pods.
 
 These fields cannot go in a pod template. The real webhook applies them after Spark has built the pod, which decides the
 order of containers, volumes and variables, and what replaces what.
@@ -62,7 +62,7 @@ def mutate_pod(pod: dict[str, Any], application: dict[str, Any]) -> None:
         spec.setdefault(target, []).extend(requested.get(field, []))
     spec.update({target: requested[field] for field, target in _REPLACED_IN_POD.items() if field in requested})
     spec.setdefault("nodeSelector", {}).update(requested.get("nodeSelector", {}))
-    if "priorityClassName" in requested:  # The API server works the other two out again.
+    if "priorityClassName" in requested:  # The API server recomputes the other two.
         spec.update(priorityClassName=requested["priorityClassName"], priority=None, preemptionPolicy=None)
     if scheduler := application["spec"].get("batchScheduler"):
         spec["schedulerName"] = scheduler

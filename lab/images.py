@@ -1,4 +1,8 @@
-"""The lab's container images, assembled from cached layers into one archive that containerd imports."""
+"""The lab's container images.
+
+They are assembled from cached layers into one archive that containerd imports. `build_dockerfile` builds the project's
+real Dockerfile instead, to test it.
+"""
 
 import hashlib
 import io
@@ -29,6 +33,7 @@ SPARK_IMAGES = {programs.SPARK_VERSION: SPARK_IMAGE, programs.SPARK_3_VERSION: S
 
 _SITE_PACKAGES = f"usr/local/lib/python{PYTHON_VERSION}/dist-packages"
 _PATH = "PATH=/opt/java/bin:/usr/local/bin:/usr/bin:/usr/sbin"
+_EXTRAS = ("s3", "gcs", "azure")
 
 
 @dataclass(frozen=True)
@@ -39,12 +44,13 @@ class Image:
 
 
 def build_images(scratch: Path) -> list[Image]:
-    """What changes with the checkout is a small top layer, made afresh in `scratch`."""
+    """Returns the lab's images. Files from the checkout go in small top layers, which are rebuilt in `scratch` each
+    time."""
     base = _cached_layer("debian-layer", {".": debian() / "root"})
     java_parts = {f"opt/java/{part}": programs.java_home() / part for part in ("bin", "conf", "lib")}
     java = _cached_layer("java-layer", java_parts)
     scripts = _write_layer(scratch / "scripts.tar", {"opt": CHECKOUT / "lab/image", "opt/jobs": CHECKOUT / "lab/jobs"})
-    needs = _cached_layer("libraries-layer", {_SITE_PACKAGES: libraries()})
+    dependencies = _cached_layer("libraries-layer", {_SITE_PACKAGES: libraries()})
     code = _write_layer(scratch / "code.tar", {f"{_SITE_PACKAGES}/elbowroom": CHECKOUT / "operator/elbowroom"})
     spark_config: dict[str, object] = {
         "Entrypoint": ["tini", "-s", "--", "/opt/entrypoint.sh"],
@@ -64,12 +70,12 @@ def build_images(scratch: Path) -> list[Image]:
             Image(name, [base, java, *_spark_layers(version), scripts], spark_config)
             for version, name in SPARK_IMAGES.items()
         ),
-        Image(ELBOWROOM_IMAGE, [base, needs, code], elbowroom_config),
+        Image(ELBOWROOM_IMAGE, [base, dependencies, code], elbowroom_config),
     ]
 
 
 def write_archive(images: list[Image], stream: IO[bytes]) -> None:
-    """In the format of `docker save`."""
+    """Writes the images to a stream in the format of `docker save`."""
     architecture = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
     with tarfile.open(fileobj=stream, mode="w|", bufsize=1 << 20) as archive:
 
@@ -92,12 +98,33 @@ def write_archive(images: list[Image], stream: IO[bytes]) -> None:
 
 
 def libraries() -> Path:
-    """Elbowroom's dependencies, for the image's Python, whichever one runs the lab."""
+    """Returns a directory of Elbowroom's dependencies, installed for the image's Python version."""
     requirements = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["dependencies"]
     constraints = CHECKOUT / "constraints.txt"
     options = ["--python-version", PYTHON_VERSION, "--only-binary=:all:", "--constraint", str(constraints)]
     recipe = (requirements, constraints.read_text(), sys.version_info[:2])
     return cached("libraries", recipe, lambda target: programs.pip_install(target, *options, *requirements))
+
+
+def build_dockerfile(archive: Path) -> None:
+    """Builds the project's Dockerfile with buildah, on the lab's Debian image, so that no registry is needed. Needs
+    root."""
+    if not shutil.which("buildah") or os.geteuid():
+        raise LabError("building the image needs root and buildah")
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        with (scratch / "base.tar").open("wb") as stream:
+            write_archive([image for image in build_images(scratch) if image.name == BASE_IMAGE], stream)
+        _download_wheels(scratch / "wheels")
+        (scratch / "pip.conf").write_text("[global]\nno-index = true\nfind-links = /wheels\n")
+        buildah = ["buildah", f"--root={scratch}/storage", f"--runroot={scratch}/run", "--storage-driver=vfs"]
+        mounts = [f"--volume={scratch}/wheels:/wheels:ro", f"--volume={scratch}/pip.conf:/etc/pip.conf:ro"]
+        options = ["--isolation=chroot", "--pull-never", f"--build-arg=BASE={BASE_IMAGE}", f"--tag={ELBOWROOM_IMAGE}"]
+        archive.unlink(missing_ok=True)
+        _run(*buildah, "pull", f"docker-archive:{scratch}/base.tar")
+        _run(*buildah, "bud", *options, *mounts, str(CHECKOUT))
+        _run(*buildah, "push", ELBOWROOM_IMAGE, f"docker-archive:{archive}:{ELBOWROOM_IMAGE}")
+    log_progress(f"labs run this image with ELBOWROOM_IMAGE={archive.absolute()}")
 
 
 def _spark_layers(version: str) -> list[Path]:
@@ -127,30 +154,8 @@ def _digest(layer: Path) -> str:
     return layer.with_suffix(".sha256").read_text()
 
 
-_EXTRAS = ("s3", "gcs", "azure")
-
-
-def build_dockerfile(archive: Path) -> None:
-    if not shutil.which("buildah") or os.geteuid():
-        raise LabError("building the image needs root and buildah")
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        with (scratch / "base.tar").open("wb") as stream:
-            write_archive([image for image in build_images(scratch) if image.name == BASE_IMAGE], stream)
-        _download_wheels(scratch / "wheels")
-        (scratch / "pip.conf").write_text("[global]\nno-index = true\nfind-links = /wheels\n")
-        buildah = ["buildah", f"--root={scratch}/storage", f"--runroot={scratch}/run", "--storage-driver=vfs"]
-        mounts = [f"--volume={scratch}/wheels:/wheels:ro", f"--volume={scratch}/pip.conf:/etc/pip.conf:ro"]
-        options = ["--isolation=chroot", "--pull-never", f"--build-arg=BASE={BASE_IMAGE}", f"--tag={ELBOWROOM_IMAGE}"]
-        archive.unlink(missing_ok=True)
-        _run(*buildah, "pull", f"docker-archive:{scratch}/base.tar")
-        _run(*buildah, "bud", *options, *mounts, str(CHECKOUT))
-        _run(*buildah, "push", ELBOWROOM_IMAGE, f"docker-archive:{archive}:{ELBOWROOM_IMAGE}")
-    log_progress(f"labs run this image with ELBOWROOM_IMAGE={archive.absolute()}")
-
-
 def _download_wheels(folder: Path) -> None:
-    """With this machine's pip settings, which the build does not see."""
+    """Downloads the wheels on the host, because the build cannot see the host's pip settings."""
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
     wanted = [*project["build-system"]["requires"], *project["project"]["dependencies"]]
     wanted += [one for extra in _EXTRAS for one in project["project"]["optional-dependencies"][extra]]

@@ -1,4 +1,4 @@
-"""The lab's first process: starts every part, and ends when one of them does.
+"""The lab's first process: starts every component, and exits when one of them does.
 
 Run by the supervisor as `python -m lab.init DIRECTORY [LISTENER_FD NODE_GROUPS_JSON]`. With nodes it is process 1 of
 the lab's namespaces, so the kernel ends everything else with it.
@@ -22,32 +22,32 @@ from lab.processes import start, wait_for
 
 def run_lab(layout: Layout, node_groups: dict[str, list[str]]) -> None:
     commands = control_plane_commands(layout)
-    parts = {}
+    processes = {}
 
-    def start_parts(*names: str) -> None:
+    def start_components(*names: str) -> None:
         for name in names:
-            parts[name] = start(commands[name], layout.logs / f"{name}.log")
-            layout.pid_file(name).write_text(str(parts[name].pid))
+            processes[name] = start(commands[name], layout.logs / f"{name}.log")
+            layout.pid_file(name).write_text(str(processes[name].pid))
 
-    start_parts("etcd", "api-server")
+    start_components("etcd", "api-server")
     if layout.with_nodes:
         for node in NODES:
-            parts[node.name] = _start_node(layout, node, node_groups[node.name])
+            processes[node.name] = _start_node(layout, node, node_groups[node.name])
     wait_for("the API server", KubeApi(layout, layout.inside_url).is_ready, 300)
-    start_parts("controller-manager", "scheduler")
+    start_components("controller-manager", "scheduler")
     if layout.with_nodes:
         module = "lab.real_operator" if layout.spark_operator else "lab.fake_operator"
-        commands["submitter"] = [sys.executable, "-m", module, layout.directory]
-        start_parts("submitter")
+        commands["spark-operator"] = [sys.executable, "-m", module, layout.directory]
+        start_components("spark-operator")
     while True:
-        pid = os.wait()[0]  # Perhaps an orphan's, which process 1 must reap.
-        ended = next((name for name, process in parts.items() if process.pid == pid), "")
-        if ended in commands and not layout.pid_file(ended).exists():  # As `Lab.restart` asks.
-            start_parts(ended)
+        pid = os.wait()[0]  # It may be an orphan, which process 1 must reap.
+        ended = next((name for name, process in processes.items() if process.pid == pid), "")
+        if ended in commands and not layout.pid_file(ended).exists():  # `Lab.restart` removed the file.
+            start_components(ended)
         elif ended:
             break
-    last_words = "".join(log.read_text(errors="replace")[-1500:] for log in layout.logs.glob(f"{ended}*.log"))
-    sys.exit(f"{ended} ended, saying:\n{last_words}")
+    log_tail = "".join(log.read_text(errors="replace")[-1500:] for log in layout.logs.glob(f"{ended}*.log"))
+    sys.exit(f"{ended} exited; its log ends:\n{log_tail}")
 
 
 def _start_node(layout: Layout, node: NodeLayout, groups: list[str]) -> subprocess.Popen[bytes]:

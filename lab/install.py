@@ -40,7 +40,7 @@ def install_in_pods(lab: Lab, *settings: str) -> None:
 
 
 class LocalProcess:
-    """The webhook or the controller as a process on loopback, for a lab with no nodes to run its pod."""
+    """Runs the webhook or the controller as a process on loopback, for a lab that has no nodes to run pods."""
 
     def __init__(self, lab: Lab, component: str, *arguments: str) -> None:
         self.port = free_port()
@@ -54,7 +54,7 @@ class LocalProcess:
         self.process: subprocess.Popen[bytes] | None = None
 
     def start(self, *arguments: str) -> None:
-        """`arguments` are for this start alone."""
+        """Starts the process and waits until it is ready. The extra `arguments` apply to this start only."""
         kubeconfig = kubeconfig_of(self._lab, f"elbowroom-{self._component}", self.server)
         command = [sys.executable, "-m", "elbowroom", self._component, *self.arguments, *arguments]
         self.process = start(command, self.log, os.environ | {"KUBECONFIG": str(kubeconfig)})
@@ -66,13 +66,13 @@ class LocalProcess:
             self.process.wait()
 
     def metric(self, name: str, **labels: str) -> float:
-        """The sum of the samples that have these labels."""
+        """Returns the sum of the metric's samples that have these labels."""
         samples = (one for family in text_string_to_metric_families(self.get("metrics")) for one in family.samples)
         return sum(one.value for one in samples if one.name == name and labels.items() <= one.labels.items())
 
     def _is_ready(self) -> bool:
         if self.process and self.process.poll() is not None:
-            raise LabError(f"the {self._component} ended, saying:\n{self.log.read_text()[-2000:]}")
+            raise LabError(f"the {self._component} exited; its log ends:\n{self.log.read_text()[-2000:]}")
         try:
             return bool(self.get("readyz"))
         except OSError:
@@ -96,7 +96,7 @@ def secret_path(lab: Lab, configuration: str) -> str | None:
 
 
 def point_webhooks(lab: Lab, port: int) -> None:
-    """At a server on loopback that has the lab's certificate."""
+    """Points the webhook configurations at a server on loopback that has the lab's certificate."""
     authority = base64.b64encode((lab.layout.keys / "ca.crt").read_bytes()).decode()
     for name in REVIEWED_RESOURCES:
         path = secret_path(lab, name) or new_secret_path(name)
@@ -107,16 +107,16 @@ def point_webhooks(lab: Lab, port: int) -> None:
 
 @contextlib.contextmanager
 def installed_on_loopback(lab: Lab, poll_seconds: float = 1) -> Iterator[tuple[LocalProcess, LocalProcess]]:
-    """Gives the webhook and the controller."""
+    """Installs the chart with no pods, and yields the webhook and the controller as running local processes."""
     install_chart(lab)
     lab.kubectl("scale", "-n", OWN_NAMESPACE, "deployment", "--all", "--replicas=0")
     webhook = LocalProcess(lab, "webhook", f"--certificates={_loopback_certificate(lab)}")
     controller = LocalProcess(lab, "controller", f"--poll-seconds={poll_seconds}")
     point_webhooks(lab, webhook.port)
     with contextlib.ExitStack() as cleanup:
-        for part in (webhook, controller):
-            cleanup.callback(part.stop)
-            part.start()
+        for component in (webhook, controller):
+            cleanup.callback(component.stop)
+            component.start()
         yield webhook, controller
 
 

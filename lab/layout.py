@@ -34,15 +34,17 @@ NODES = (NodeLayout(1), NodeLayout(2))
 
 @dataclass(frozen=True)
 class Layout:
+    """A lab's options and paths. It is saved in the lab's directory, where the lab's own processes read it."""
+
     directory: Path
     with_nodes: bool
     api_port: int  # On the host's loopback.
     confined: bool = False  # See `confinement.py`.
-    spark_operator: str = ""  # The path of a real one. Else the stand-in submits.
+    spark_operator: str = ""  # The path of a real operator's binary. If it is empty, the fake operator runs.
 
     @property
     def kubeconfig(self) -> Path:
-        """For use from the host."""
+        """The administrator's kubeconfig, for use from the host."""
         return self.directory / "kubeconfig"
 
     @property
@@ -55,16 +57,16 @@ class Layout:
 
     @property
     def event_logs(self) -> Path:
-        """Every node has this directory at NODE_EVENT_LOGS."""
+        """The directory that every node mounts at `NODE_EVENT_LOGS`."""
         return self.directory / "spark-events"
 
     @property
     def supervisor_lock(self) -> Path:
-        """Locked by the supervisor for as long as it lives, and holds its process id."""
+        """The file that holds the supervisor's process id. The supervisor keeps it locked for as long as it lives."""
         return self.directory / "supervisor"
 
-    def pid_file(self, part: str) -> Path:
-        return self.directory / f"{part}.pid"
+    def pid_file(self, component: str) -> Path:
+        return self.directory / f"{component}.pid"
 
     @property
     def host_url(self) -> str:

@@ -1,4 +1,4 @@
-"""Real Spark on this machine alone, in a scratch folder, on loopback."""
+"""Runs real Spark without a cluster: on this machine's loopback, in a scratch directory."""
 
 import os
 import signal
@@ -33,8 +33,9 @@ def last_log(scratch: Path) -> Path | None:
     return max((scratch / "logs").glob("[!.]*"), key=lambda log: log.stat().st_mtime, default=None)
 
 
-def submit(scratch: Path, arguments: Sequence[str], longest_seconds: float) -> tuple[int, str]:
-    """The exit status, and what it printed. The master is `local[2]` unless the arguments name one."""
+def submit(scratch: Path, arguments: Sequence[str], timeout_seconds: float) -> tuple[int, str]:
+    """Runs spark-submit, and returns its exit status and output. The master is `local[2]` unless the arguments name
+    one."""
     environment: dict[str, str | Path] = {
         "PATH": os.defpath,
         "JAVA_HOME": java_home(),
@@ -53,7 +54,7 @@ def submit(scratch: Path, arguments: Sequence[str], longest_seconds: float) -> t
         )
     try:
         with suppress(subprocess.TimeoutExpired):
-            spark.wait(longest_seconds)
+            spark.wait(timeout_seconds)
     finally:
         with suppress(ProcessLookupError):
             os.killpg(spark.pid, signal.SIGKILL)  # Executors outlive a driver that crashed.

@@ -1,4 +1,4 @@
-"""The lab's closed network, and the one way into it from the host's loopback."""
+"""The lab's isolated network, and the relay that lets the host reach its API server."""
 
 import asyncio
 import contextlib
@@ -38,7 +38,8 @@ def attach(node: NodeLayout, process_id: int) -> None:
 
 
 async def relay_to_api_server(listener: socket.socket) -> None:
-    """`listener` was opened on the host, and stays in that network though this process is inside the lab's."""
+    """Forwards connections to the API server. `listener` was opened on the host, so it stays in the host's network
+    namespace."""
 
     async def copy(source: asyncio.StreamReader, target: asyncio.StreamWriter) -> None:
         with contextlib.closing(target), contextlib.suppress(OSError):

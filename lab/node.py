@@ -1,4 +1,4 @@
-"""One node: containerd and a kubelet on one CPU, in namespaces that keep their doings off the host.
+"""One node: containerd and a kubelet on one CPU, in namespaces that isolate them from the host.
 
 Run as `python -m lab.node DIRECTORY NUMBER`, in new network, mount, cgroup and UTS namespaces.
 """
@@ -69,11 +69,11 @@ def _isolate_files(layout: Layout, home: Path) -> None:
         _mount("--bind", home / Path(private).name, private)
     Path(NODE_EVENT_LOGS).mkdir()
     _mount("--bind", layout.event_logs, NODE_EVENT_LOGS)
-    pretences = {f"/proc/sys/{name}": value for name, value in KUBELET_SYSCTLS.items()}
-    for target, value in (pretences | {"/sys/devices/system/cpu/online": cpu}).items():
-        stand_in = home / Path(target).name
-        stand_in.write_text(f"{value}\n")
-        _mount("--bind", stand_in, target)
+    fake_sysctls = {f"/proc/sys/{name}": value for name, value in KUBELET_SYSCTLS.items()}
+    for target, value in (fake_sysctls | {"/sys/devices/system/cpu/online": cpu}).items():
+        fake_file = home / Path(target).name
+        fake_file.write_text(f"{value}\n")
+        _mount("--bind", fake_file, target)
     _mount("--make-rshared", "/")
 
 
@@ -111,7 +111,7 @@ def _import_images(home: Path) -> None:
         write_archive(build_images(home), importer.stdin)
     if importer.returncode:
         raise subprocess.CalledProcessError(importer.returncode, command)
-    if built := os.environ.get("ELBOWROOM_IMAGE"):  # It takes the name of the one just imported.
+    if built := os.environ.get("ELBOWROOM_IMAGE"):  # It replaces the Elbowroom image that was just imported.
         subprocess.run([*command[:-1], built], check=True)
 
 

@@ -1,4 +1,4 @@
-"""Registers the Spark operator's admission webhooks, which the real operator and the stand-in serve alike."""
+"""Registers the Spark operator's admission webhooks. The real operator and the fake one serve the same routes."""
 
 from typing import Any
 
@@ -17,7 +17,8 @@ def are_ready(api: KubeApi) -> bool:
 
 
 def register(api: KubeApi, ca_bundle: str | None = None) -> None:
-    """The real operator sets its own `ca_bundle` later."""
+    """Creates the Service and the webhook configurations. The real operator needs no `ca_bundle`, because it sets its
+    own."""
     ports = [{"port": PORT}]
     service = {"metadata": {"name": NAME}, "spec": {"ports": ports}}
     api.call("POST", f"/api/v1/namespaces/{NAMESPACE}/services", service)

@@ -29,7 +29,7 @@ def free_port() -> int:
 
 
 def wait_for(what: str, check: Callable[[], T | None], seconds: float = 60, pause: float = 0.3) -> T:
-    """The first true value that `check` gives."""
+    """Polls `check` until it returns a true value, and returns that value."""
     deadline = time.monotonic() + seconds
     while not (value := check()):
         if time.monotonic() > deadline:

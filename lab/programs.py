@@ -1,4 +1,7 @@
-"""Pinned programs from conda-forge and PyPI, fetched into the cache on first use. None of this needs root."""
+"""Pinned programs from conda-forge and PyPI, and the jars of the lab's JVM job.
+
+Each is fetched or built into the cache on first use. None of this needs root.
+"""
 
 import asyncio
 import subprocess
@@ -14,10 +17,12 @@ from lab.cache import CHECKOUT, LabError, cached
 KUBERNETES_VERSION = "1.34.3"
 SPARK_VERSION = "4.3.0"
 SPARK_3_VERSION = "3.5.6"
+JAVA_SOURCES = CHECKOUT / "lab/java"
+JAR_BUILD_ORDER = ("pseudonyms", "orders")  # A jar may use those before it.
 
 
 def conda(name: str, *specs: str) -> Path:
-    """The prefix of an environment that holds these conda-forge packages."""
+    """Returns the prefix of an environment that holds these conda-forge packages."""
 
     async def install(prefix: Path) -> None:
         try:
@@ -49,17 +54,13 @@ def java_home() -> Path:
 
 
 def spark_home(version: str = SPARK_VERSION) -> Path:
-    """A whole Spark. Its Python side finds py4j under `python/lib`."""
+    """Returns a complete Spark installation, from the pyspark package. It has py4j under `python/lib`."""
     requirement = f"pyspark=={version}"
     return cached("spark", requirement, lambda target: pip_install(target, "--no-deps", requirement)) / "pyspark"
 
 
-JAVA_SOURCES = CHECKOUT / "lab/java"
-JAR_BUILD_ORDER = ("pseudonyms", "orders")  # A jar may use those before it.
-
-
 def job_jars(spark_version: str) -> Path:
-    """The folder of the jars, compiled against that version of Spark."""
+    """Returns a directory with one jar for each folder of `lab/java`, compiled against this version of Spark."""
     sources = [source.read_text() for source in sorted(JAVA_SOURCES.rglob("*.java"))]
     return cached("jars", (spark_version, sources), lambda target: _build_jars(target, spark_version))
 

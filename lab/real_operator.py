@@ -1,4 +1,4 @@
-"""Runs a real Kubeflow Spark operator, with its webhook on, in place of the stand-in.
+"""Runs a real Kubeflow Spark operator, with its webhook on, in place of the fake one.
 
 Run inside the lab as `python -m lab.real_operator DIRECTORY`.
 """
@@ -15,7 +15,7 @@ from lab.layout import BRIDGE_ADDRESS, Layout
 from lab.processes import flags, wait_for
 from lab.spark_submit import LAB_SETTINGS, submit_environment
 
-_OTHER_KINDS = {"ScheduledSparkApplication": "v1beta2", "SparkConnect": "v1alpha1"}  # It will not start without.
+_OTHER_KINDS = {"ScheduledSparkApplication": "v1beta2", "SparkConnect": "v1alpha1"}  # It needs these CRDs to start.
 
 
 def run(layout: Layout) -> None:
@@ -39,8 +39,8 @@ def run(layout: Layout) -> None:
         webhook_svc_namespace=operator_webhooks.NAMESPACE,
         webhook_port=operator_webhooks.PORT,
     )
-    for part, options in (("controller", []), ("webhook", serving)):
-        command = [layout.spark_operator, part, "start", "--health-probe-bind-address=0", *options]
+    for component, options in (("controller", []), ("webhook", serving)):
+        command = [layout.spark_operator, component, "start", "--health-probe-bind-address=0", *options]
         subprocess.Popen(command, env=environment)
     os.wait()
 

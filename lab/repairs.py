@@ -1,4 +1,4 @@
-"""Jobs that really run out of memory in the lab, run again and again as written, under a policy that tunes them."""
+"""Jobs that really run out of memory in the lab, resubmitted unchanged under a policy that tunes them."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -22,10 +22,12 @@ OUT_OF_MEMORY_JOBS = {
 
 @dataclass(frozen=True)
 class Attempt:
+    """The outcome of one run. The tuning benchmark stores these fields."""
+
     phase: str
-    tuned: str  # The annotation, like the next.
-    tuning: str
-    step: str  # Of the recommendation that followed it.
+    tuned: str  # The annotation elbowroom.io/tuned.
+    tuning: str  # The annotation elbowroom.io/tuning.
+    step: str  # The step of the recommendation that followed the run.
     recommended: dict[str, str]
 
 
@@ -36,6 +38,8 @@ def allow_tuning(lab: Lab) -> None:
 
 
 def run_until_repaired(lab: Lab, name: str, *, runs_after_success: int = 0) -> list[Attempt]:
+    """Resubmits the job until it has succeeded, and then `runs_after_success` more times. It gives up after
+    `MAX_FAILURES`."""
     attempts: list[Attempt] = []
     while (done := [one.phase for one in attempts].count("Completed")) <= runs_after_success:
         if len(attempts) - done >= MAX_FAILURES:
@@ -64,6 +68,7 @@ def _run(lab: Lab, job: str, number: int, recommended: dict[str, str]) -> Attemp
 
 
 def _would_apply(lab: Lab, manifest: dict[str, Any], settings: dict[str, str]) -> bool:
+    """Whether the webhook would apply these settings to the manifest, by a dry run."""
     admitted = lab.api.call("POST", f"{scenario.APPLICATION_LIST}?dryRun=All", manifest)
     tuned = admitted["metadata"]["annotations"].get("elbowroom.io/tuned", "")
     return bool(tuned) and all(f"-> {value}" in tuned for value in settings.values())

@@ -1,4 +1,4 @@
-"""For a lab with no nodes: plays the Spark operator's part, with a recorded event log in place of each run."""
+"""Simulates the Spark operator in a lab with no nodes, with a recorded event log in place of each run."""
 
 import shutil
 import uuid
@@ -33,15 +33,16 @@ def with_host_event_logs(lab: Lab, job: dict[str, Any]) -> dict[str, Any]:
 
 
 def start_attempt(lab: Lab, name: str) -> str:
-    """Gives Spark's id for the attempt, once the controller has seen it."""
+    """Marks the application as running, waits until the controller has seen that, and returns the Spark application
+    id."""
     submission = str(uuid.uuid4())
     spark_id = f"spark-{uuid.uuid4().hex}"
     set_state(lab, name, "RUNNING", submissionID=submission, sparkApplicationId=spark_id)
 
-    def is_followed() -> bool:
+    def is_seen() -> bool:
         return any(one["status"].get("sparkApplicationId") == spark_id for one in scenario.diagnoses_of(lab, name))
 
-    wait_for(f"the controller to see {name}", is_followed)
+    wait_for(f"the controller to see {name}", is_seen)
     return spark_id
 
 

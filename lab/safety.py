@@ -25,7 +25,7 @@ from lab.scenario import evict, running_pod, state_of
 
 @dataclass(frozen=True)
 class Case:
-    function: str  # In jobs/fragile.py.
+    function: str  # A function in jobs/fragile.py.
     executors: int = 1
     cores: int = 1
 
@@ -41,27 +41,27 @@ ROWS_PER_TASK = 2_000  # As in jobs/fragile.py.
 STEERED_TASKS = 200  # Enough work that a move would pay.
 CONTROL_TASKS = 40
 TASKS_BEFORE_DISTURBANCE = 12
-CONTENTION_SECONDS = 20  # For which the neighbour stays once Elbowroom has weighed a move.
-# With these reasons in `stays`, Elbowroom is still gathering evidence and has not yet weighed a move.
+CONTENTION_SECONDS = 20  # How long the neighbour stays once Elbowroom has considered a move.
+# With these reasons in `stays`, Elbowroom is still gathering evidence and has not yet considered a move.
 EVIDENCE_REASONS = {"NoFreshEvidence", "TooSoon", "NoNodeStatistics", "NodeNotLabelled", "DriverStateUnknown"}
 
 
 @dataclass(frozen=True)
 class Outcome:
     harm: str | None  # How the job failed, or what is wrong with its rows.
-    status: dict[str, Any] = field(default_factory=dict)  # Of its SparkDiagnosis.
+    status: dict[str, Any] = field(default_factory=dict)  # The status of its SparkDiagnosis.
 
 
 def run_under_steer(lab: Lab, case: str) -> Outcome:
-    """Needs Elbowroom installed with the lab's policy."""
+    """Runs a case beside a neighbour. Elbowroom must already be installed with the lab's policy."""
     with _running(lab, case, name := f"{case}-steered", STEERED_TASKS):
         neighbour = scenario.start_neighbour(lab, BUSY_NODE)
 
-        def is_weighed_or_over() -> bool:
+        def is_considered_or_ended() -> bool:
             statuses = [diagnosis.get("status", {}) for diagnosis in scenario.diagnoses_of(lab, name)]
             return any(map(has_considered_eviction, statuses)) or _has_ended(lab, name)
 
-        wait_for(f"Elbowroom to weigh a move of {name}", is_weighed_or_over, 900, pause=1)
+        wait_for(f"Elbowroom to consider a move of {name}", is_considered_or_ended, 900, pause=1)
         time.sleep(CONTENTION_SECONDS)
         lab.api.call("DELETE", neighbour)
         return Outcome(_wait_for_harm(lab, name, STEERED_TASKS), scenario.wait_for_diagnosis(lab, name)["status"])
@@ -78,6 +78,7 @@ def has_considered_eviction(status: dict[str, Any]) -> bool:
 
 
 def find_harm(state: str, driver_log: str, rows: int) -> str | None:
+    """Describes how the job failed or what is wrong with its rows. Returns None if its result is right."""
     if state != "COMPLETED":
         errors = re.findall(r"Job aborted due to stage failure: (.{1,200})", driver_log) or [driver_log[-500:]]
         return f"the job failed: {errors[0]}"
@@ -104,12 +105,13 @@ def failure_reason(summary: dict[str, int]) -> str | None:
     if not summary["harmed_by_blind_eviction"]:
         return "blind eviction harmed no job, so these runs prove nothing"
     if not summary["weighed_a_move"]:
-        return "Elbowroom never weighed a move, so these runs prove nothing"
+        return "Elbowroom never considered a move, so these runs prove nothing"
     return None
 
 
 def _manifest(case: Case, name: str, tasks: int) -> dict[str, Any]:
-    """Spark's defaults apply to the loss of an executor, so it is not decommissioned."""
+    """Builds a case's SparkApplication. Decommissioning is off, so that Spark's defaults apply when an executor is
+    lost."""
     job = scenario.manifest("pseudonymise.yaml")
     job["metadata"] = {"name": name, "namespace": NAMESPACE}
     spec = job["spec"]
@@ -129,7 +131,8 @@ def _manifest(case: Case, name: str, tasks: int) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def _running(lab: Lab, case: str, name: str, tasks: int) -> Iterator[None]:
-    """Enters when the job is in its long stage, with its executors on the busy node and room on the idle one."""
+    """Starts a job, and yields when it is in its long stage, with its executors on the busy node and room on the idle
+    one."""
 
     def is_in_long_stage() -> bool:
         log = scenario.driver_log(lab, name)
@@ -169,7 +172,7 @@ def _report(title: str, outcome: Outcome) -> Outcome:
     for move in outcome.status.get("moves", []):
         print(f"  move of executor {move['executor']} off {move['node']}, {move['phase']}: {move['message']}")
     if outcome.status and not has_considered_eviction(outcome.status):
-        print("  Elbowroom did not weigh a move in this run.")
+        print("  Elbowroom did not consider a move in this run.")
     sys.stdout.flush()
     return outcome
 

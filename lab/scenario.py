@@ -1,4 +1,8 @@
-"""The main path, which the demo shows and the end-to-end test checks: learn a job, then disturb it."""
+"""The demo scenario, and helpers that run and inspect applications in the lab.
+
+In the scenario, which an end-to-end test also checks, Elbowroom learns a job from two small runs. A large run then
+meets a noisy neighbour.
+"""
 
 import re
 import time
@@ -43,7 +47,7 @@ def diagnoses_of(lab: Lab, name: str) -> list[dict[str, Any]]:
 
 
 def wait_for_diagnosis(lab: Lab, name: str, seconds: float = 600) -> dict[str, Any]:
-    """The application's diagnosis, once the controller has finished with it."""
+    """Waits until the controller has finished the application's SparkDiagnosis, and returns it."""
 
     def ended() -> dict[str, Any] | None:
         return next((one for one in diagnoses_of(lab, name) if "ended" in one["status"]), None)
@@ -65,7 +69,7 @@ def learn_from_small_runs(lab: Lab) -> None:
 
 
 def run_beside_a_neighbour(lab: Lab) -> str:
-    """Gives the node on which the neighbour ran."""
+    """Runs the large job, starts a neighbour beside its executor, and returns the name of that node."""
     orders = large_size("".join(driver_log(lab, name) for name in SMALL_SIZES))
     log_progress(f"applying {LARGE_NAME}, on {orders:,} orders")
     lab.apply(orders_job(LARGE_NAME, orders))
@@ -80,7 +84,7 @@ def run_beside_a_neighbour(lab: Lab) -> str:
 
 
 def start_neighbour(lab: Lab, node: str) -> str:
-    """Returns the pod's API path."""
+    """Starts a CPU-hungry pod on the node, and returns the pod's API path."""
     neighbour = manifest("neighbour.yaml")
     neighbour["spec"]["nodeName"] = node
     lab.apply(neighbour)
@@ -89,9 +93,9 @@ def start_neighbour(lab: Lab, node: str) -> str:
 
 
 def large_size(small_runs_logs: str) -> int:
-    """A faster machine gets more orders."""
-    quickest = min(map(int, re.findall(r"Finished task \S+ in stage 0\.0 \(TID \d+\) in (\d+) ms", small_runs_logs)))
-    return max(LARGE_SIZE, LARGE_WORK_SECONDS * 1000 // quickest * ORDERS_PER_TASK)
+    """Returns the number of orders for the large run. A faster machine gets more, so that the run lasts long enough."""
+    fastest = min(map(int, re.findall(r"Finished task \S+ in stage 0\.0 \(TID \d+\) in (\d+) ms", small_runs_logs)))
+    return max(LARGE_SIZE, LARGE_WORK_SECONDS * 1000 // fastest * ORDERS_PER_TASK)
 
 
 def check_result(lab: Lab, name: str, orders: int) -> None:
@@ -101,13 +105,13 @@ def check_result(lab: Lab, name: str, orders: int) -> None:
 
 
 def _print_events(lab: Lab, name: str, since: float) -> None:
-    """Repeats Elbowroom's Events until the attempt ends."""
-    said = set()
+    """Prints Elbowroom's Events as they appear, until the attempt ends."""
+    printed = set()
 
     def has_ended() -> bool:
         for event in lab.api.items(f"/api/v1/namespaces/{NAMESPACE}/events?fieldSelector=source=elbowroom"):
-            if event["involvedObject"]["name"] == name and event["metadata"]["name"] not in said:
-                said.add(event["metadata"]["name"])
+            if event["involvedObject"]["name"] == name and event["metadata"]["name"] not in printed:
+                printed.add(event["metadata"]["name"])
                 log_progress(f"after {time.monotonic() - since:.0f}s, {event['reason']}: {event['message']}")
         return any("ended" in one["status"] for one in diagnoses_of(lab, name))
 

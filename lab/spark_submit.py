@@ -1,4 +1,4 @@
-"""The spark-submit arguments that Kubeflow's operator makes of a SparkApplication, for its common fields."""
+"""Translates a SparkApplication's common fields into spark-submit arguments, as Kubeflow's operator does."""
 
 import json
 from pathlib import Path
@@ -7,9 +7,8 @@ from typing import Any
 from lab import programs
 from lab.layout import API_SERVICE_ADDRESS, Layout
 
-LOCAL_DIR_PREFIX = (
-    "spark-local-dir-"  # Spark must know of these volumes, so they are settings. The webhook adds others.
-)
+# Spark must know about volumes with this prefix, so they become settings. The operator's webhook adds the others.
+LOCAL_DIR_PREFIX = "spark-local-dir-"
 LAB_SETTINGS = {"spark.kubernetes.driver.master": f"https://{API_SERVICE_ADDRESS}:443"}  # The lab has no DNS.
 
 _SETTING_OF_FIELD = {
@@ -61,7 +60,7 @@ def submit_environment(layout: Layout, scratch: Path) -> dict[str, str]:
 
 
 def submit_arguments(application: dict[str, Any], submission_id: str, api_url: str, scratch: Path) -> list[str]:
-    """Also writes the pod templates, which the arguments name, into `scratch`."""
+    """Returns the arguments, and writes the pod templates that they name into `scratch`."""
     metadata, spec = application["metadata"], application["spec"]
     settings = LAB_SETTINGS | _settings(spec, _SETTING_OF_FIELD)
     settings["spark.kubernetes.namespace"] = metadata["namespace"]

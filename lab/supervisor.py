@@ -1,4 +1,4 @@
-"""Owns one lab, and removes every trace of it when the lab ends, is told to stop, or loses its owner.
+"""Supervises one lab, and removes every trace of it when the lab exits, is signalled, or loses its owner.
 
 Run as `python -m lab.supervisor DIRECTORY`, in a session of its own, so that Ctrl-C cannot cut the clean-up short. The
 owner holds its standard input open: even a killed owner closes that. `--detached` labs wait for SIGTERM alone.
@@ -32,7 +32,7 @@ def supervise(layout: Layout, detached: bool) -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)
         print(os.getpid(), file=lock, flush=True)
         cleanup.callback(shutil.rmtree, layout.directory)
-        lab = _start_with_nodes(layout, cleanup) if layout.with_nodes else _start(_inside(layout))
+        lab = _start_with_nodes(layout, cleanup) if layout.with_nodes else _start(_init_command(layout))
         cleanup.callback(_kill, lab)
         while not stop.wait(0.2) and not _has_ended(lab):
             pass
@@ -43,7 +43,7 @@ def _when_input_closes(stop: threading.Event) -> None:
     stop.set()
 
 
-def _inside(layout: Layout) -> list[str | Path]:
+def _init_command(layout: Layout) -> list[str | Path]:
     return [sys.executable, "-m", "lab.init", layout.directory]
 
 
@@ -53,20 +53,20 @@ def _start(command: list[str | Path], descriptors: tuple[int, ...] = ()) -> subp
 
 def _start_with_nodes(layout: Layout, cleanup: contextlib.ExitStack) -> subprocess.Popen[bytes]:
     cpus = dict(zip((node.name for node in NODES), sorted(os.sched_getaffinity(0), reverse=True), strict=False))
-    tops = cgroups.groups_named(f"elbowroom-lab-{os.getpid()}")
-    for top in tops:
-        cleanup.callback(cgroups.remove, top)
-        cgroups.create(top)
+    roots = cgroups.groups_named(f"elbowroom-lab-{os.getpid()}")
+    for root in roots:
+        cleanup.callback(cgroups.remove, root)
+        cgroups.create(root)
         for name in ("control-plane", *cpus):
-            cgroups.create(top / name, cpus.get(name))
-    node_groups = json.dumps({name: [str(top / name) for top in tops] for name in cpus})
+            cgroups.create(root / name, cpus.get(name))
+    node_groups = json.dumps({name: [str(root / name) for root in roots] for name in cpus})
     with socket.create_server(("127.0.0.1", layout.api_port)) as listener:
-        command = ["unshare", *NAMESPACES, *_inside(layout), str(listener.fileno()), node_groups]
-        return _start(cgroups.in_groups([top / "control-plane" for top in tops], command), (listener.fileno(),))
+        command = ["unshare", *NAMESPACES, *_init_command(layout), str(listener.fileno()), node_groups]
+        return _start(cgroups.in_groups([root / "control-plane" for root in roots], command), (listener.fileno(),))
 
 
 def _has_ended(lab: subprocess.Popen[bytes]) -> bool:
-    """Leaves it unreaped, so that its process group's id cannot pass to a stranger before `_kill`."""
+    """Checks without reaping the process, so that its process group id cannot be reused before `_kill`."""
     return os.waitid(os.P_PID, lab.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
 
 

@@ -153,7 +153,7 @@ def running_testbed() -> Iterator[Testbed]:
             rig.shared,
             rig.shared / "orders/store",
         ]
-        with subprocess.Popen(lab.in_its_network(store), stdin=subprocess.PIPE):
+        with subprocess.Popen(lab.in_network_namespace(store), stdin=subprocess.PIPE):
             yield rig
 
 

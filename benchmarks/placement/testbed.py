@@ -203,12 +203,12 @@ def running_testbed() -> Iterator[Testbed]:
         install_in_pods(lab, *at_home)
         lab.kubectl("label", "nodes", "--all", f"elbowroom.io/network-capacity={LINK_BITS_PER_SECOND // 8}")
         for node in NODES:
-            subprocess.run(lab.in_its_network(link_limit(node, _LINK_QUEUE)), check=True)
+            subprocess.run(lab.in_network_namespace(link_limit(node, _LINK_QUEUE)), check=True)
         shared, helpers = lab.layout.event_logs, Path(pods.__file__).parent
         for script in (Path(job.__file__), helpers / "loads.py"):
             shutil.copy(script, shared)
         (shared / "blob").write_bytes(Random(0).randbytes(job.REMOTE_BYTES))
         (shared / "no-delay").touch()
         store: list[str | Path] = [sys.executable, helpers / "store.py", shared, shared / "no-delay"]
-        with subprocess.Popen(lab.in_its_network(store), stdin=subprocess.PIPE):
+        with subprocess.Popen(lab.in_network_namespace(store), stdin=subprocess.PIPE):
             yield Testbed(lab)

@@ -47,7 +47,7 @@ def set_link_speed(rig: Testbed, set_up: Setup) -> None:
     for node in NODES:
         rate = round(LINK_BITS_PER_SECOND * set_up.network)
         shape = f"qdisc replace dev {node.name} root tbf rate {rate} burst 256kb latency 50ms"
-        subprocess.run(rig.lab.in_its_network([debian() / "bin/tc", *shape.split()]), check=True)
+        subprocess.run(rig.lab.in_network_namespace([debian() / "bin/tc", *shape.split()]), check=True)
 
 
 def set_disk_speed(rig: Testbed, set_up: Setup) -> None:

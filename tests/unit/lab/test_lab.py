@@ -23,10 +23,10 @@ def test_a_crd_is_served_only_once_it_says_so(conditions, expected):
     assert is_established({"status": {"conditions": conditions}}) is expected
 
 
-@pytest.mark.parametrize(("quickest", "orders"), [(350, 2_000_000), (1000, 900_000)])
-def test_the_large_run_lasts_long_enough_for_a_move_on_a_fast_machine(quickest, orders):
+@pytest.mark.parametrize(("fastest", "orders"), [(350, 2_000_000), (1000, 900_000)])
+def test_the_large_run_lasts_long_enough_for_a_move_on_a_fast_machine(fastest, orders):
     line = "INFO TaskSetManager: Finished task 1.0 in stage {}.0 (TID 1) in {} ms on 10.0.0.2 (executor 1) (2/10)\n"
-    assert large_size(line.format(0, 3000) + line.format(0, quickest) + line.format(2, 40)) == orders
+    assert large_size(line.format(0, 3000) + line.format(0, fastest) + line.format(2, 40)) == orders
 
 
 @pytest.fixture
@@ -63,7 +63,7 @@ def test_a_default_does_not_override_spark_conf(application):
     assert (driver["memory"], executor.get("memory"), executor["instances"]) == ("1g", None, 1)
 
 
-def test_the_stand_ins_webhook_appends_to_sparks_container_and_replaces_affinity(application):
+def test_the_fake_operators_webhook_appends_to_sparks_container_and_replaces_affinity(application):
     application["spec"]["driver"] |= {"sidecars": [{"name": "proxy"}], "affinity": {"podAffinity": {}}}
     spark = {"name": "spark-kubernetes-driver", "volumeMounts": [{"name": "conf"}]}
     spec = {"containers": [{"name": "log-shipper"}, spark], "affinity": {"nodeAffinity": {}}}
@@ -93,7 +93,7 @@ def test_a_job_is_harmed_unless_it_completes_with_every_row_once(state, log, har
         (Outcome(None, {"stays": [{"reason": "BarrierStage"}]}), Outcome("failed"), None),
         (Outcome("failed", {"moves": [{}]}), Outcome("failed"), "harmed under Steer"),
         (Outcome(None, {"stays": [{"reason": "BarrierStage"}]}), Outcome(None), "blind eviction harmed no job"),
-        (Outcome(None, {"stays": [{"reason": "TooSoon"}]}), Outcome("failed"), "never weighed a move"),
+        (Outcome(None, {"stays": [{"reason": "TooSoon"}]}), Outcome("failed"), "never considered a move"),
     ],
 )
 def test_the_safety_check_fails_on_harm_and_on_runs_that_prove_nothing(steered, control, failure):
