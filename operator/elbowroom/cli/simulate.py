@@ -22,12 +22,20 @@ from elbowroom.cli.output import OutputFormat, OutputOption, format_timestamp, p
 from elbowroom.cli.simulate_plot import check_plot_path, draw_plot
 from elbowroom.cli.traces import read_traces
 from elbowroom.errors import InputError
-from elbowroom.simulation.figures import Figure, Figures
-from elbowroom.simulation.learn.choice import Choice
-from elbowroom.simulation.options import FEWEST_DRAWS, MOST_DRAWS, MOST_NODES, Goal, Model, Queue, Scheduler
-from elbowroom.simulation.scenario import Scenario, rivals_of
-from elbowroom.simulation.search import search as find_best
-from elbowroom.simulation.study import Outcome, Study
+from elbowroom.simulation.experiment import Experiment, ScenarioReport
+from elbowroom.simulation.options import (
+    MAX_NODES,
+    MAX_REPLICATIONS,
+    MIN_REPLICATIONS,
+    QueueDiscipline,
+    ScoringStrategy,
+    SearchGoal,
+    SlowdownModelKind,
+)
+from elbowroom.simulation.policy_search import search_policy as find_best
+from elbowroom.simulation.results import Statistic, Statistics
+from elbowroom.simulation.scenario import SimulationScenario, baseline_scenarios
+from elbowroom.simulation.slowdown.selection import ModelSelection
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration
 
@@ -36,14 +44,14 @@ from elbowroom.units import format_duration
 _MOST_JOBS = 20
 _HEADINGS = ["MEAN RUNTIME", "P95 RUNTIME", "MISSED DEADLINES", "CORE-HOURS", "MOVES"]
 _MODELS = {
-    Model.SHARING: "sharing, which is untrained and is what admission expects",
-    Model.REPLAY: "replay, which is untrained and takes recorded times as they are",
-    Model.LINEAR: "linear",
-    Model.NEURAL: "neural",
+    SlowdownModelKind.SHARING: "sharing, which is untrained and is what admission expects",
+    SlowdownModelKind.REPLAY: "replay, which is untrained and takes recorded times as they are",
+    SlowdownModelKind.LINEAR: "linear",
+    SlowdownModelKind.NEURAL: "neural",
 }
 
 
-def print_study(study: Study, outcomes: Sequence[Outcome], best: dict[str, Any] | None) -> None:
+def print_study(study: Experiment, outcomes: Sequence[ScenarioReport], best: dict[str, Any] | None) -> None:
     """With a best policy, the figures are comments above it, so that the whole can be saved and applied."""
     if not best:
         _print_figures(study, outcomes)
@@ -57,7 +65,7 @@ def print_study(study: Study, outcomes: Sequence[Outcome], best: dict[str, Any] 
     print(yaml.safe_dump(best["policy"], sort_keys=False), end="")
 
 
-def _print_figures(study: Study, outcomes: Sequence[Outcome]) -> None:
+def _print_figures(study: Experiment, outcomes: Sequence[ScenarioReport]) -> None:
     (tried, *rivals), world = outcomes, study.world
     first, last = (format_timestamp(world.scripts[at].origin)[:16] for at in (0, -1))
     what = (
@@ -80,9 +88,9 @@ def _print_figures(study: Study, outcomes: Sequence[Outcome]) -> None:
         print(paragraph(f"Warning: {warning}"))
 
 
-def _overall(figures: Figures) -> list[list[str]]:
+def _overall(figures: Statistics) -> list[list[str]]:
     def row(
-        name: str, figure: Figure | None, shown: Callable[[float], str], change: Callable[[Figure], str]
+        name: str, figure: Statistic | None, shown: Callable[[float], str], change: Callable[[Statistic], str]
     ) -> list[str]:
         if not figure:
             return [name, "-", "-", "-", "-"]
@@ -102,7 +110,7 @@ def _overall(figures: Figures) -> list[list[str]]:
     return rows + [row(name, one, _count, _absolute) for name, one in gated.items() if one.recorded or one.high]
 
 
-def _changes(figures: Figures | None) -> list[str]:
+def _changes(figures: Statistics | None) -> list[str]:
     if not figures:
         return ["never ends", *"-" * (len(_HEADINGS) - 1)]
     missed = _absolute(figures.missed_deadlines) if figures.with_deadline else "-"
@@ -110,14 +118,14 @@ def _changes(figures: Figures | None) -> list[str]:
     return [*times, missed, _relative(figures.core_hours), _absolute(figures.moves)]
 
 
-def _relative(figure: Figure | None) -> str:
+def _relative(figure: Statistic | None) -> str:
     if not figure:
         return "denied"
     middle, low, high = (round(100 * share) for share in figure.relative)
     return f"{middle:+}% ({low:+} to {high:+})" if low != high else f"{middle:+}%"
 
 
-def _absolute(figure: Figure) -> str:
+def _absolute(figure: Statistic) -> str:
     middle, low, high = (
         f"{round(one - figure.recorded, 1) + 0:+g}" for one in (figure.simulated, figure.low, figure.high)
     )
@@ -128,7 +136,7 @@ def _count(number: float) -> str:
     return f"{round(number, 1):g}"
 
 
-def _model(choice: Choice) -> str:
+def _model(choice: ModelSelection) -> str:
     errors = ", ".join(f"{name} {error:.1%}" for name, error in sorted(choice.errors.items(), key=lambda pair: pair[1]))
     how = f"Errors on held-out runs: {errors}." if errors else "Too few runs are alike to compare the models."
     return f"Model of slowdowns: {_MODELS[choice.model]}. {how}"
@@ -145,18 +153,20 @@ def simulate(
     ] = None,
     since: SinceOption = None,
     nodes: Annotated[
-        int | None, typer.Option(min=1, max=MOST_NODES, help="The cluster's size.", show_default="as recorded")
+        int | None, typer.Option(min=1, max=MAX_NODES, help="The cluster's size.", show_default="as recorded")
     ] = None,
-    placement: Annotated[Scheduler | None, _choice("How the scheduler chooses a node.", "as recorded")] = None,
-    admission: Annotated[Queue | None, _choice("A queue that waits for room.", "none")] = None,
+    placement: Annotated[ScoringStrategy | None, _choice("How the scheduler chooses a node.", "as recorded")] = None,
+    admission: Annotated[QueueDiscipline | None, _choice("A queue that waits for room.", "none")] = None,
     rivals: Annotated[bool, typer.Option("--rivals", help="Also try every placement and admission, alone.")] = False,
     search: Annotated[bool, typer.Option("--search", help="Try the policy's settings, and print the best.")] = False,
-    goal: Annotated[Goal | None, _choice("What --search makes smallest.", "mean")] = None,
+    goal: Annotated[SearchGoal | None, _choice("What --search makes smallest.", "mean")] = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the changes: .png, .svg or .pdf.")] = None,
-    model: Annotated[Model | None, _choice("Of slowdowns.", "the best on held-out runs")] = None,
+    model: Annotated[SlowdownModelKind | None, _choice("Of slowdowns.", "the best on held-out runs")] = None,
     draws: Annotated[
         int | None,
-        typer.Option(min=FEWEST_DRAWS, max=MOST_DRAWS, help="Replays of each.", show_default="19, or fewer if large"),
+        typer.Option(
+            min=MIN_REPLICATIONS, max=MAX_REPLICATIONS, help="Replays of each.", show_default="19, or fewer if large"
+        ),
     ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32, help="The same seed gives the same result.")] = 0,
     output: OutputOption = OutputFormat.TEXT,
@@ -170,14 +180,16 @@ def simulate(
     with error_prefix(str(policy)):
         policies = read_policies(policy) if policy else None
         start = _to_search_from(policies) if search else None
-    study = Study(read_traces(traces, parse_since(since, time.time()) if since else 0), seed, draws, model)
+    study = Experiment(read_traces(traces, parse_since(since, time.time()) if since else 0), seed, draws, model)
     gc.freeze()  # Or each collection would go through every recorded task again.
-    scenario = Scenario(policies=policies, scheduler=placement, queue=admission, nodes=nodes)
-    found = find_best(study, scenario, start, goal or Goal.MEAN) if start else None
+    scenario = SimulationScenario(policies=policies, scheduler=placement, queue=admission, nodes=nodes)
+    found = find_best(study, scenario, start, goal or SearchGoal.MEAN) if start else None
     if found:
         scenario = replace(scenario, policies=(found.policy,))
-    outcomes = [study.outcome(scenario), *map(study.rival_outcome, rivals_of(scenario) if rivals else ())]
-    best = {"goal": goal or Goal.MEAN, "tried": found.tried, "policy": manifest_of(found.policy)} if found else None
+    outcomes = [study.outcome(scenario), *map(study.rival_outcome, baseline_scenarios(scenario) if rivals else ())]
+    best = (
+        {"goal": goal or SearchGoal.MEAN, "tried": found.tried, "policy": manifest_of(found.policy)} if found else None
+    )
     if output is OutputFormat.JSON:
         print_json(_document(study, outcomes) | ({"search": best} if best else {}))
     else:
@@ -194,7 +206,7 @@ def _to_search_from(policies: "tuple[SparkPolicy, ...] | None") -> "SparkPolicy"
     return policies[0] if policies else SparkPolicy(metadata=ObjectMeta(name=UNNAMED))
 
 
-def _document(study: "Study", outcomes: "list[Outcome]") -> dict[str, Any]:
+def _document(study: "Experiment", outcomes: "list[ScenarioReport]") -> dict[str, Any]:
 
     world, choice, (tried, *rivals) = study.world, study.choice, msgspec.to_builtins(outcomes)
     return {

@@ -10,8 +10,8 @@ from matplotlib import figure, rc_context
 
 from elbowroom.cli.files import write_atomically
 from elbowroom.errors import InputError
-from elbowroom.simulation.figures import Figure, Figures
-from elbowroom.simulation.study import Outcome, Study
+from elbowroom.simulation.experiment import Experiment, ScenarioReport
+from elbowroom.simulation.results import Statistic, Statistics
 from elbowroom.text import printable
 
 _FORMATS = ("png", "svg", "pdf")
@@ -36,10 +36,13 @@ def check_plot_path(path: Path | None) -> None:
         raise InputError("a plot needs Elbowroom's `simulate` extra")
 
 
-def draw_plot(path: Path, study: Study, outcomes: Sequence[Outcome]) -> None:
+def draw_plot(path: Path, study: Experiment, outcomes: Sequence[ScenarioReport]) -> None:
 
     tried, *rivals = outcomes
-    rows: list[tuple[str, Figures | None]] = [("all runs", tried.overall), *((one.name, one.overall) for one in rivals)]
+    rows: list[tuple[str, Statistics | None]] = [
+        ("all runs", tried.overall),
+        *((one.name, one.overall) for one in rivals),
+    ]
     rows += [(f"job {one.namespace}/{one.job}", one) for one in tried.jobs[:_MOST_JOBS]]
     # Names are not formulas, and one with a letter that the font lacks is no cause for a warning.
     with rc_context({"text.parse_math": False, "svg.fonttype": "none"}), warnings.catch_warnings(action="ignore"):
@@ -67,7 +70,7 @@ def draw_plot(path: Path, study: Study, outcomes: Sequence[Outcome]) -> None:
     write_atomically(path, picture.getvalue())
 
 
-def _change(figure: Figure, *, is_relative: bool) -> list[float]:
+def _change(figure: Statistic, *, is_relative: bool) -> list[float]:
     if is_relative:
         return [100 * share for share in figure.relative]
     return [value - figure.recorded for value in (figure.simulated, figure.low, figure.high)]
