@@ -8,11 +8,11 @@ from typing import Any
 _TIMESTAMP_KEYS = {"Submission Time", "Completion Time", "Launch Time", "Finish Time", "Timestamp", "time"}
 _ID_KEYS = {"Job ID", "Stage ID", "Stage IDs", "Parent IDs", "Task ID"}
 _REPEATED = ("SparkListenerJob", "SparkListenerStage", "SparkListenerTask")
-_SLOT = re.compile(r'"@@(id|moment):(-?\d+)"')
+_SLOT = re.compile(r'"@@(id|time):(-?\d+)"')
 
 
 class _Template:
-    """Events as text with slots for the numbers that change. Writing a copy then takes no JSON encoding."""
+    """Events as text, with placeholders for the numbers that change, so that writing a copy needs no JSON encoding."""
 
     def __init__(self, events: list[dict[str, Any]]) -> None:
         text = "".join(json.dumps(_with_slots(event), separators=(",", ":")) + "\n" for event in events)
@@ -46,5 +46,5 @@ def _with_slots(value: Any, key: str = "") -> Any:
         case int() if key in _ID_KEYS:
             return f"@@id:{value}"
         case int() if key in _TIMESTAMP_KEYS and value:
-            return f"@@moment:{value}"
+            return f"@@time:{value}"
     return value

@@ -64,7 +64,7 @@ def compare_with_peers(scratch: Path, rounds: int) -> None:
     print_costs(f"{COPIES * TASKS_IN_A_COPY:,} tasks, {log.stat().st_size / 1e6:.0f} MB of plain text", costs)
     ours = costs.pop(OURS)
     speedup = min(cost.seconds for cost in costs.values()) / ours.seconds
-    print_target(f"{speedup:.1f}x faster than the faster rival", "at least 3x", speedup >= 3)
+    print_target(f"{speedup:.1f}x faster than the faster peer", "at least 3x", speedup >= 3)
     print_target(f"{ours.megabytes:.0f} MB at peak", "under 250 MB", ours.megabytes < 250)
 
 
@@ -107,15 +107,15 @@ def write_log(path: Path, copies: int) -> Path:
 
 
 def time_commands(commands: dict[str, Command], rounds: int, outputs: Path) -> dict[str, Cost]:
-    """The commands take turns, so that a busy spell on the machine falls on all of them."""
+    """Times each command. The commands alternate, so that other load on the machine affects them all alike."""
     costs: dict[str, list[Cost]] = {name: [] for name in commands}
     for number in range(1, rounds + 1):
         for name, command in commands.items():
             costs[name].append(measure(command, outputs / name))
             log_progress(f"round {number} of {rounds}: {name} took {costs[name][-1].seconds:.1f}s")
     return {
-        name: Cost(statistics.median(cost.seconds for cost in each), max(cost.megabytes for cost in each))
-        for name, each in costs.items()
+        name: Cost(statistics.median(cost.seconds for cost in samples), max(cost.megabytes for cost in samples))
+        for name, samples in costs.items()
     }
 
 

@@ -1,4 +1,7 @@
-"""Records batches on one rig, saving each as it ends, so that a recording can be stopped and resumed."""
+"""How the benchmarks record and store their runs.
+
+Each batch of runs is one compressed JSON file, saved as the batch ends, so that recording can be stopped and resumed.
+"""
 
 import os
 from collections.abc import Callable, Mapping
@@ -13,18 +16,33 @@ from elbowroom.spark.run import Run
 from lab.cache import LabError, log_progress
 
 T = TypeVar("T")
+Testbed = TypeVar("Testbed")
+Batch = TypeVar("Batch")
 
 ALL_RECORDS = Path(__file__).parent / "records"
+# The index of the public scaling runs, which live beside the checkout.
+PUBLIC_INDEX = Path(__file__).resolve().parents[2] / "shared" / "data" / "scaling" / "index.csv"
 _KEPT_SETTINGS = ("spark.kubernetes.executor.limit.cores", "spark.executor.cores", "spark.executor.instances")
 
 
-def compact(run: Run) -> Run:
-    """Drops what names this machine's paths or takes room."""
-    run.settings = {name: value for name, value in run.settings.items() if name in _KEPT_SETTINGS}
-    for stage in run.stages:
-        stage.name = stage.name.partition(" at ")[0]
-        stage.operators = tuple(dict.fromkeys(name[:60] for name in stage.operators))
-    return run
+def record_missing(
+    folder: Path,
+    batches: Mapping[str, Batch],
+    running_testbed: Callable[[], AbstractContextManager[Testbed]],
+    record: Callable[[Testbed, Batch], object],
+    limit: int | None = None,
+) -> None:
+    """Records each batch that has no file in `folder`, up to `limit`. The keys of `batches` are the file names."""
+    if not (missing := [name for name in batches if not record_path(folder, name).exists()][:limit]):
+        log_progress(f"{folder} already has every batch. Delete one to record it again.")
+        return
+    try:
+        with running_testbed() as testbed:
+            for number, name in enumerate(missing, 1):
+                log_progress(f"Recording {name}, batch {number} of {len(missing)}")
+                write_record(folder, name, record(testbed, batches[name]))
+    except LabError as error:
+        raise SystemExit(f"record: {error}") from None
 
 
 def record_path(folder: Path, name: str) -> Path:
@@ -45,40 +63,22 @@ def read_records(folder: Path, kind: type[T]) -> list[T]:
     return [read_record(folder, file.name.removesuffix(".json.zst"), kind) for file in files]
 
 
-Rig = TypeVar("Rig")
-Batch = TypeVar("Batch")
-
-
-def record_missing(
-    folder: Path,
-    batches: Mapping[str, Batch],
-    running_rig: Callable[[], AbstractContextManager[Rig]],
-    record: Callable[[Rig, Batch], object],
-    most: int | None = None,
-) -> None:
-    """`batches` are by the name of their file."""
-    if not (missing := [name for name in batches if not record_path(folder, name).exists()][:most]):
-        log_progress(f"{folder} lacks no such batch. Delete one to record it afresh.")
-        return
-    try:
-        with running_rig() as rig:
-            for number, name in enumerate(missing, 1):
-                log_progress(f"Recording {name}, batch {number} of {len(missing)}")
-                write_record(folder, name, record(rig, batches[name]))
-    except LabError as error:
-        raise SystemExit(f"record: {error}") from None
+def compact(run: Run) -> Run:
+    """Drops the fields that name this machine's paths or take much space."""
+    run.settings = {name: value for name, value in run.settings.items() if name in _KEPT_SETTINGS}
+    for stage in run.stages:
+        stage.name = stage.name.partition(" at ")[0]
+        stage.operators = tuple(dict.fromkeys(name[:60] for name in stage.operators))
+    return run
 
 
 def core_times() -> list[tuple[int, int]]:
-    """For each of our cores, the ticks that were stolen, and all ticks."""
+    """Returns the steal ticks and the total ticks of each core that this process may use."""
     rows = (line.split() for line in Path("/proc/stat").read_text().splitlines())
     ours = {f"cpu{number}" for number in os.sched_getaffinity(0)}
     return [(int(row[8]), sum(map(int, row[1:9]))) for row in rows if row[0] in ours]
 
 
 def steal_since(before: list[tuple[int, int]]) -> float:
-    """As a share of the time of the core that lost most."""
+    """Returns the CPU steal since an earlier `core_times`, as a fraction of the time of the core that lost the most."""
     return round(max((s - s0) / (t - t0) for (s0, t0), (s, t) in zip(before, core_times(), strict=True)), 3)
-
-
-PUBLIC_INDEX = Path(__file__).resolve().parents[2] / "shared" / "data" / "scaling" / "index.csv"

@@ -1,4 +1,4 @@
-"""Says which of a benchmark's targets were met."""
+"""Reports which of a benchmark's targets were met."""
 
 from collections.abc import Mapping
 

@@ -61,7 +61,9 @@ class Lab:
         def is_served(crd: dict[str, Any]) -> bool:
             spec = crd["spec"]
             offered = self.api.get(f"/apis/{spec['group']}/{spec['versions'][0]['name']}") or {"resources": []}
-            return is_established(crd) and any(one["name"] == spec["names"]["plural"] for one in offered["resources"])
+            return is_established(crd) and any(
+                resource["name"] == spec["names"]["plural"] for resource in offered["resources"]
+            )
 
         wait_for("the CRDs to be served", lambda: all(map(is_served, self.api.items(CRDS))))
 
@@ -86,7 +88,7 @@ class Lab:
 
 def is_established(crd: dict[str, Any]) -> bool:
     conditions = crd.get("status", {}).get("conditions") or []
-    return any((one["type"], one["status"]) == ("Established", "True") for one in conditions)
+    return any((condition["type"], condition["status"]) == ("Established", "True") for condition in conditions)
 
 
 def why_no_nodes() -> str | None:

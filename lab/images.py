@@ -158,7 +158,7 @@ def _download_wheels(folder: Path) -> None:
     """Downloads the wheels on the host, because the build cannot see the host's pip settings."""
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
     wanted = [*project["build-system"]["requires"], *project["project"]["dependencies"]]
-    wanted += [one for extra in _EXTRAS for one in project["project"]["optional-dependencies"][extra]]
+    wanted += [requirement for extra in _EXTRAS for requirement in project["project"]["optional-dependencies"][extra]]
     options = ["--python-version", PYTHON_VERSION, "--only-binary=:all:", f"--constraint={CHECKOUT}/constraints.txt"]
     _run(sys.executable, "-m", "pip", "download", "--quiet", f"--dest={folder}", *options, *wanted)
 

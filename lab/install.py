@@ -67,8 +67,12 @@ class LocalProcess:
 
     def metric(self, name: str, **labels: str) -> float:
         """Returns the sum of the metric's samples that have these labels."""
-        samples = (one for family in text_string_to_metric_families(self.get("metrics")) for one in family.samples)
-        return sum(one.value for one in samples if one.name == name and labels.items() <= one.labels.items())
+        samples = (
+            sample for family in text_string_to_metric_families(self.get("metrics")) for sample in family.samples
+        )
+        return sum(
+            sample.value for sample in samples if sample.name == name and labels.items() <= sample.labels.items()
+        )
 
     def _is_ready(self) -> bool:
         if self.process and self.process.poll() is not None:

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import rattler
 
-from lab import programs
 from lab.cache import CHECKOUT, LabError, cached
 
 KUBERNETES_VERSION = "1.34.3"
@@ -66,7 +65,7 @@ def job_jars(spark_version: str) -> Path:
 
 
 def _build_jars(target: Path, spark_version: str) -> None:
-    class_path = f"{programs.spark_home(spark_version)}/jars/*:{target}/*"
+    class_path = f"{spark_home(spark_version)}/jars/*:{target}/*"
     for name in JAR_BUILD_ORDER:
         with tempfile.TemporaryDirectory() as classes:
             _run_jdk(
@@ -76,7 +75,7 @@ def _build_jars(target: Path, spark_version: str) -> None:
 
 
 def _run_jdk(tool: str, *arguments: str | Path) -> None:
-    command = [programs.java_home() / "bin" / tool, *arguments]
+    command = [java_home() / "bin" / tool, *arguments]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode:
         raise LabError(f"{tool} could not build the JVM job:\n{result.stderr}")

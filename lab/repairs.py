@@ -41,7 +41,7 @@ def run_until_repaired(lab: Lab, name: str, *, runs_after_success: int = 0) -> l
     """Resubmits the job until it has succeeded, and then `runs_after_success` more times. It gives up after
     `MAX_FAILURES`."""
     attempts: list[Attempt] = []
-    while (done := [one.phase for one in attempts].count("Completed")) <= runs_after_success:
+    while (done := [attempt.phase for attempt in attempts].count("Completed")) <= runs_after_success:
         if len(attempts) - done >= MAX_FAILURES:
             break
         attempts.append(_run(lab, name, len(attempts) + 1, attempts[-1].recommended if attempts else {}))

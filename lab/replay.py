@@ -40,7 +40,9 @@ def start_attempt(lab: Lab, name: str) -> str:
     set_state(lab, name, "RUNNING", submissionID=submission, sparkApplicationId=spark_id)
 
     def is_seen() -> bool:
-        return any(one["status"].get("sparkApplicationId") == spark_id for one in scenario.diagnoses_of(lab, name))
+        return any(
+            diagnosis["status"].get("sparkApplicationId") == spark_id for diagnosis in scenario.diagnoses_of(lab, name)
+        )
 
     wait_for(f"the controller to see {name}", is_seen)
     return spark_id

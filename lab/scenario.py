@@ -50,7 +50,7 @@ def wait_for_diagnosis(lab: Lab, name: str, seconds: float = 600) -> dict[str, A
     """Waits until the controller has finished the application's SparkDiagnosis, and returns it."""
 
     def ended() -> dict[str, Any] | None:
-        return next((one for one in diagnoses_of(lab, name) if "ended" in one["status"]), None)
+        return next((diagnosis for diagnosis in diagnoses_of(lab, name) if "ended" in diagnosis["status"]), None)
 
     return wait_for(f"the diagnosis of {name}", ended, seconds, pause=1)
 
@@ -113,7 +113,7 @@ def _print_events(lab: Lab, name: str, since: float) -> None:
             if event["involvedObject"]["name"] == name and event["metadata"]["name"] not in printed:
                 printed.add(event["metadata"]["name"])
                 log_progress(f"after {time.monotonic() - since:.0f}s, {event['reason']}: {event['message']}")
-        return any("ended" in one["status"] for one in diagnoses_of(lab, name))
+        return any("ended" in diagnosis["status"] for diagnosis in diagnoses_of(lab, name))
 
     wait_for(f"the end of {name}", has_ended, 900, pause=1)
 

@@ -1,1 +1,1 @@
-"""The interference data set: how it is recorded, and how the detector is trained and scored on it."""
+"""Records the interference data set, and scores the detector on it."""

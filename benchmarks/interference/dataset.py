@@ -1,7 +1,7 @@
-"""What is recorded: a seeded sample of workloads, sizes and loads, in batches of one Spark application each."""
+"""The interference data set: a seeded sample of workloads, sizes and loads, in batches of one Spark application
+each."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from random import Random
 
 from msgspec import Struct
@@ -15,6 +15,7 @@ from elbowroom.analysis.interference.recordings import (
     RunSpec,
 )
 
+RECORDS = ALL_RECORDS / "interference"
 NODES = ("node-1", "node-2")
 WARM_UP, FRESH = "warm-up", "fresh executors"
 
@@ -23,10 +24,10 @@ class Batch(Struct, frozen=True, kw_only=True):
     name: str
     trials: tuple[RunSpec, ...]
     executors: int = 2
-    look_alike: str = ""  # What is odd about the whole application.
+    look_alike: str = ""  # A cause of slowness, other than a neighbour, that affects the whole application.
     core_limit: str = ""
     jvm_options: str = ""
-    odd_executors: tuple[int, ...] = ()  # Those that get the JVM options.
+    jvm_option_executors: tuple[int, ...] = ()  # The executors that get `jvm_options`.
     settings: dict[str, str] = {}
 
 
@@ -47,6 +48,10 @@ _STRENGTHS = {
 }
 
 
+def load_recordings() -> list[Recording]:
+    return read_records(RECORDS, Recording)
+
+
 def batches() -> list[Batch]:
     ordinary = [
         Batch(name=workloads[0].replace("_", "-"), executors=executors, trials=tuple(_trials(workloads, executors)))
@@ -60,7 +65,7 @@ def batches() -> list[Batch]:
             look_alike="GC",
             executors=1,
             jvm_options="-Xmn2m",
-            odd_executors=(1,),
+            jvm_option_executors=(1,),
             trials=_alone("rdd_distinct", "pagerank"),
         ),
         Batch(
@@ -75,7 +80,7 @@ def batches() -> list[Batch]:
             name="slow-node",
             look_alike="slower node",
             jvm_options="-XX:TieredStopAtLevel=1",
-            odd_executors=(1,),
+            jvm_option_executors=(1,),
             trials=_alone("pricing", "rollup"),
         ),
         *ordinary[4:],
@@ -84,7 +89,7 @@ def batches() -> list[Batch]:
 
 def _alone(*workloads: str, twist: str = "") -> tuple[RunSpec, ...]:
     runs = ((SMALL, WARM_UP), (SMALL, WARM_UP), (SMALL, twist), (SMALL, twist), (LARGE, twist))
-    return tuple(RunSpec(workload, size, twist=its) for workload in workloads for size, its in runs)
+    return tuple(RunSpec(workload, size, twist=run_twist) for workload in workloads for size, run_twist in runs)
 
 
 def _trials(workloads: tuple[str, ...], executors: int) -> Iterator[RunSpec]:
@@ -92,23 +97,23 @@ def _trials(workloads: tuple[str, ...], executors: int) -> Iterator[RunSpec]:
         yield from [RunSpec(workload, SMALL, twist=WARM_UP)] * (4 if workload == workloads[0] else 3)
         for size in (SMALL, LARGE):
             yield from _Sampler(workload, size, executors).trials()
-    first, chance = workloads[0], Random(workloads[0])
+    first, random = workloads[0], Random(workloads[0])
     if executors > 1:
         yield RunSpec(first, SMALL if first == "sort" else LARGE, twist="decommission")
     size = LARGE if first in ("python_words", "merge_join") else SMALL
-    for loads in ((), (InjectedLoad("cpu", chance.choice(("even", "heavy")), NODES[:executors]),)):
+    for loads in ((), (InjectedLoad("cpu", random.choice(("even", "heavy")), NODES[:executors]),)):
         yield from (RunSpec("restart", SMALL), RunSpec(first, size, loads, FRESH))
 
 
 class _Sampler:
-    """One workload's runs at one size, with its clean twins spread among them."""
+    """Samples one workload's runs at one size, with clean runs spread among the loaded ones."""
 
     def __init__(self, workload: str, size: int, executors: int) -> None:
         self._workload, self._size, self._executors = workload, size, executors
         self._chance = Random(f"{workload} {size}")
         kinds = {"cold": "disk", "reread": "memory", "store": "network"}
         self._needed = "network" if workload in _SHUFFLING else kinds.get(workload.partition("_")[0])
-        self._strengths = {name: self._chance.sample(all_, len(all_)) * 2 for name, all_ in _STRENGTHS.items()}
+        self._strengths = {name: self._chance.sample(levels, len(levels)) * 2 for name, levels in _STRENGTHS.items()}
 
     def trials(self) -> list[RunSpec]:
         needed, is_small = self._needed, self._size == SMALL
@@ -131,17 +136,10 @@ class _Sampler:
         return RunSpec(self._workload, self._size, loads, twist)
 
     def _load(self, resource: str) -> InjectedLoad:
-        chance, strength = self._chance, self._strengths[resource].pop()
-        everywhere = self._executors > 1 and (strength == "light" or chance.random() < 0.5)
-        nodes = NODES if everywhere else (chance.choice(NODES[: self._executors]),)
+        random, strength = self._chance, self._strengths[resource].pop()
+        everywhere = self._executors > 1 and (strength == "light" or random.random() < 0.5)
+        nodes = NODES if everywhere else (random.choice(NODES[: self._executors]),)
         is_too_short = self._size == SMALL and resource == "memory"  # Taking the memory takes seconds.
-        starts = 0 if is_too_short or chance.random() < 0.35 else round(chance.uniform(0.1, 0.45), 2)
-        stops = round(starts + chance.uniform(0.8, 1.2), 2) if chance.random() < 0.3 else None
+        starts = 0 if is_too_short or random.random() < 0.35 else round(random.uniform(0.1, 0.45), 2)
+        stops = round(starts + random.uniform(0.8, 1.2), 2) if random.random() < 0.3 else None
         return InjectedLoad(resource, strength, nodes, starts, stops)
-
-
-RECORDS = ALL_RECORDS / "interference"
-
-
-def load_recordings(folder: Path = RECORDS) -> list[Recording]:
-    return read_records(folder, Recording)

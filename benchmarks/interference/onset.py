@@ -1,4 +1,4 @@
-"""Times, live in the lab, how long after a neighbour starts its Event appears. All settings are the chart's own."""
+"""Measures the delay from a neighbour's start to its Event, live in the lab, with the chart's default settings."""
 
 import json
 import time
@@ -15,29 +15,29 @@ from lab.install import install_in_pods
 from lab.processes import wait_for
 
 NAME = "onset"
-STRENGTHS = ("even", "heavy", "even", "heavy", "even")  # A controller tells five onsets of one finding.
+STRENGTHS = ("even", "heavy", "even", "heavy", "even")  # The controller reports at most five onsets of one finding.
 EVENTS = f"/api/v1/namespaces/{NAMESPACE}/events?fieldSelector=source=elbowroom"
 
 
 def main() -> None:
-    chance, delays = Random(0), []
+    random, delays = Random(0), []
     with temporary_lab(with_nodes=True) as lab:
         install_in_pods(lab)
         lab.kubectl("delete", "sparkpolicies", "--all")  # So that the executor stays.
-        rig = Testbed(lab)
-        add_neighbours(rig)
+        testbed = Testbed(lab)
+        add_neighbours(testbed)
         job = scenario.orders_job(NAME, 10**7)
         job["spec"]["executor"] |= {"coreRequest": "100m", "nodeSelector": {"kubernetes.io/hostname": NODES[0]}}
         job["spec"]["driver"] |= {"nodeSelector": {"kubernetes.io/hostname": NODES[1]}}
         lab.apply(job)
         scenario.wait_for_tasks(lab, NAME)
         for number, strength in enumerate(STRENGTHS, 1):
-            time.sleep(chance.uniform(10, 20))  # Out of step with the polls and the kubelet.
+            time.sleep(random.uniform(10, 20))  # Out of step with the polls and the kubelet.
             if len(_events(lab, "CPUContention")) >= number:
                 raise SystemExit("there was an Event with no neighbour")
-            rig.switch(InjectedLoad("cpu", strength, NODES[:1]), on=True)
+            testbed.switch(InjectedLoad("cpu", strength, NODES[:1]), on=True)
             delays.append(_seconds_until(lab, "CPUContention", number))
-            rig.switch(InjectedLoad("cpu", strength, NODES[:1]), on=False)
+            testbed.switch(InjectedLoad("cpu", strength, NODES[:1]), on=False)
             cleared = _seconds_until(lab, "FindingCleared", number)
             log_progress(
                 f"beside the {strength} neighbour: an Event after {delays[-1]}s, and cleared {cleared}s after it left"

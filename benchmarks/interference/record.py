@@ -1,4 +1,4 @@
-"""Records the batches that a folder lacks. Stop it at any time: each batch is saved as it ends."""
+"""Records the batches that are missing from a folder. Stop it at any time: each batch is saved as it ends."""
 
 import argparse
 import json
@@ -26,13 +26,15 @@ from lab.layout import NODES
 
 READING_SECONDS = 2.0
 TARGET_SMALL_SECONDS = 3.5
-MAX_LOAD_DURATION = 1.8  # Times the undisturbed run. A load that lasted longer would add time and no news.
-_LEAD_SECONDS = {"memory": 1.5}  # For a load to take hold, where that is over half a second.
+MAX_LOAD_DURATION = 1.8  # In clean runtimes. A longer load would add recording time and no information.
+_LEAD_SECONDS = {"memory": 1.5}  # How long a load needs to take effect, where that is over half a second.
 
 
 class BatchRecorder:
-    def __init__(self, rig: Testbed, batch: Batch) -> None:
-        self._rig = rig
+    """Runs a batch's workloads in turn, each with its loads, while reading the kubelets' statistics."""
+
+    def __init__(self, testbed: Testbed, batch: Batch) -> None:
+        self._testbed = testbed
         self._batch = batch
         self._episodes: list[RecordedRun] = []
         self._placements: dict[str, ExecutorPod] = {}
@@ -41,15 +43,15 @@ class BatchRecorder:
         self._next_reading = 0.0
 
     def record(self) -> Recording:
-        rig, batch = self._rig, self._batch
-        rig.leave_cache_room("all", [node.name for node in NODES])
-        rig.submit(batch)
+        testbed, batch = self._testbed, self._batch
+        testbed.limit_page_cache("all", [node.name for node in NODES])
+        testbed.submit(batch)
         for number, trial in enumerate(batch.trials):
             self._episodes.append(episode := self._run(number, trial))
             log_progress(f"  {_describe(episode)}")
-            self._size_up(episode)
+            self._calibrate_scale(episode)
         self._idle(2 * READING_SECONDS)
-        log = rig.finish(batch, len(batch.trials))
+        log = testbed.finish(batch, len(batch.trials))
         return Recording(
             name=batch.name,
             executors=batch.executors,
@@ -63,21 +65,21 @@ class BatchRecorder:
 
     def _run(self, number: int, trial: RunSpec) -> RecordedRun:
         for load in (load for load in trial.loads if load.resource == "memory"):
-            self._rig.leave_cache_room("ample", load.nodes)
+            self._testbed.limit_page_cache("ample", load.nodes)
         if trial.workload.startswith("cold"):
-            self._rig.forget_cached_files()
+            self._testbed.drop_page_cache()
         if trial.workload.startswith("reread"):
-            self._rig.cache_files("orders" if trial.workload == "reread_join" else "lineitem")
+            self._testbed.cache_files("orders" if trial.workload == "reread_join" else "lineitem")
         active = {load: self._begin(load) for load in trial.loads if not load.starts}
         self._idle(max((_LEAD_SECONDS.get(load.resource, 0.5) for load in active), default=0))
         scale = trial.size * self._scale(trial.workload)
         wanted = {"workload": trial.workload, "scale": scale, "twist": trial.twist}
-        receipt = self._rig.order(self._batch, number, wanted)
-        ordered, usual, before = time.time(), self._usual_seconds(trial), core_times()
+        done_file = self._testbed.request_workload(self._batch, number, wanted)
+        requested, clean_seconds, before = time.time(), self._clean_seconds(trial), core_times()
         waiting, injections = [load for load in trial.loads if load.starts], []
         must_evict = trial.twist == "decommission"
-        while not receipt.exists():
-            progress = (time.time() - ordered) / usual
+        while not done_file.exists():
+            progress = (time.time() - requested) / clean_seconds
             for load in [load for load in waiting if progress >= load.starts]:
                 waiting.remove(load)
                 active[load] = self._begin(load)
@@ -85,35 +87,37 @@ class BatchRecorder:
                 injections.append(self._end(load, active.pop(load)))
             if must_evict and progress >= 0.3:
                 must_evict = False
-                self._rig.lab.api.call("DELETE", f"{scenario.PODS}/{self._rig.executor_pods()[0]['metadata']['name']}")
+                self._testbed.lab.api.call(
+                    "DELETE", f"{scenario.PODS}/{self._testbed.executor_pods()[0]['metadata']['name']}"
+                )
             self._idle(0.05)
         injections += [self._end(load, began) for load, began in active.items()]
         stolen = steal_since(before)
-        self._note_placements()
-        began, ended, failure = json.loads(receipt.read_text())
+        self._record_placements()
+        began, ended, failure = json.loads(done_file.read_text())
         return RecordedRun(trial, began, ended, injections, stolen, failure)
 
     def _scale(self, workload: str) -> float:
         return self._scales.get(workload, self._batch.executors / 2)
 
-    def _size_up(self, episode: RecordedRun) -> None:
-        """While a workload warms up, its size is brought towards the usual time, whatever the machine's speed."""
+    def _calibrate_scale(self, episode: RecordedRun) -> None:
+        """Scales a workload during its warm-up, so that a small run takes `TARGET_SMALL_SECONDS` on any machine."""
         workload = episode.trial.workload
-        if episode.trial.twist == WARM_UP and sum(one.trial.workload == workload for one in self._episodes) > 1:
+        if episode.trial.twist == WARM_UP and sum(earlier.trial.workload == workload for earlier in self._episodes) > 1:
             wanted = self._scale(workload) * TARGET_SMALL_SECONDS / (episode.ended - episode.began)
             self._scales[workload] = min(max(wanted, 0.35 * self._batch.executors), 1.5 * self._batch.executors)
 
     def _begin(self, load: InjectedLoad) -> float:
-        self._rig.switch(load, on=True)
+        self._testbed.switch(load, on=True)
         return time.time()
 
     def _end(self, load: InjectedLoad, began: float) -> Injection:
-        self._rig.switch(load, on=False)
+        self._testbed.switch(load, on=False)
         return Injection(load, began, time.time())
 
-    def _usual_seconds(self, trial: RunSpec) -> float:
+    def _clean_seconds(self, trial: RunSpec) -> float:
         twin = RunSpec(trial.workload, trial.size, twist=FRESH if trial.twist == FRESH else "")
-        times = [one.ended - one.began for one in self._episodes if one.trial == twin]
+        times = [earlier.ended - earlier.began for earlier in self._episodes if earlier.trial == twin]
         return times[-1] if times else trial.size * TARGET_SMALL_SECONDS
 
     def _idle(self, seconds: float) -> None:
@@ -125,7 +129,7 @@ class BatchRecorder:
             time.sleep(0.05)
 
     def _read_nodes(self) -> None:
-        api = self._rig.lab.api
+        api = self._testbed.lab.api
         for node in NODES:
             reading = decode_cadvisor(api.get(f"/api/v1/nodes/{node.name}/proxy/metrics/cadvisor"))
             self._usage.setdefault(node.name, NodeUsage(reading.cores, reading.memory_bytes)).extend(reading)
@@ -134,8 +138,8 @@ class BatchRecorder:
             log = api.get(f"{scenario.PODS}/{self._batch.name}-driver/log") or b""
             raise LabError(f"{self._batch.name} failed: {state.get('errorMessage')}\n{log.decode()[-6000:]}")
 
-    def _note_placements(self) -> None:
-        for pod in self._rig.executor_pods():
+    def _record_placements(self) -> None:
+        for pod in self._testbed.executor_pods():
             metadata = pod["metadata"]
             if node := pod["spec"].get("nodeName"):
                 self._placements[metadata["labels"]["spark-exec-id"]] = ExecutorPod(metadata["name"], node)
@@ -145,11 +149,11 @@ def _describe(episode: RecordedRun) -> str:
     trial = episode.trial
     beside = [f"{load.strength} {load.resource} {'+'.join(load.nodes)}".strip() for load in trial.loads]
     how = ", ".join(filter(None, [f"{trial.workload} x{trial.size}", trial.twist, *beside]))
-    return f"{how}: {episode.ended - episode.began:.1f}s, {episode.stolen:.0%} stolen {episode.failure}"
+    return f"{how}: {episode.ended - episode.began:.1f}s, {episode.stolen:.0%} steal {episode.failure}"
 
 
-def record(rig: Testbed, batch: Batch) -> Recording:
-    return BatchRecorder(rig, batch).record()
+def record(testbed: Testbed, batch: Batch) -> Recording:
+    return BatchRecorder(testbed, batch).record()
 
 
 def main() -> None:

@@ -1,4 +1,9 @@
-"""A confined lab with TPC-H tables, an object store and waiting neighbours, and a Spark application to run on it."""
+"""The interference testbed: a confined lab with TPC-H tables, an object store, idle neighbour pods and one Spark
+application.
+
+The recorder controls the pods through files in a shared directory. A pod acts on a request file, and answers with a
+done file.
+"""
 
 import contextlib
 import json
@@ -54,43 +59,46 @@ COMMANDS = {
 }
 # Always on, so that the neighbour is never the only other pod at work.
 _BYSTANDER = "stress-ng --cpu 1 --cpu-load 3 --cpu-load-slice 5"
-# MiB left for cached files. Taking memory takes CPU, so most of it is taken before the run.
+# The memory that is left for the page cache. Taking memory takes CPU, so most of it is taken before the run.
 PAGE_CACHE_MIB = {"all": 10**6, "ample": 450, "even": 100, "heavy": 60}
 STORE_DELAYS = {"even": 0.03, "heavy": 0.07}  # Seconds for each 256 KiB.
 
 
 class Testbed:
+    """Starts and stops loads, and runs workloads, in a confined lab."""
+
     def __init__(self, lab: Lab) -> None:
         self.lab = lab
         self.shared = lab.layout.event_logs
-        self._chores = 0
+        self._commands_run = 0
 
     def switch(self, load: InjectedLoad, on: bool) -> None:
         if load.resource == "store":
-            self.write("orders/store", str(STORE_DELAYS[load.strength]) if on else "")
+            self.write("control/store", str(STORE_DELAYS[load.strength]) if on else "")
             return
         for node in load.nodes:
             if load.resource == "memory":
-                self.write(f"orders/room-{node}", str(PAGE_CACHE_MIB[load.strength if on else "ample"]))
+                self.write(f"control/room-{node}", str(PAGE_CACHE_MIB[load.strength if on else "ample"]))
             else:
-                tenant, command = COMMANDS[load.resource, load.strength]
-                self.write(f"orders/{tenant}-{node}", command if on else "")
+                neighbour, command = COMMANDS[load.resource, load.strength]
+                self.write(f"control/{neighbour}-{node}", command if on else "")
 
-    def leave_cache_room(self, amount: str, nodes: Sequence[str]) -> None:
-        receipts = [self.shared / f"orders/room-{node}-{PAGE_CACHE_MIB[amount]}" for node in nodes]
-        for node, receipt in zip(nodes, receipts, strict=True):
-            receipt.unlink(missing_ok=True)
-            self.write(f"orders/room-{node}", str(PAGE_CACHE_MIB[amount]))
-        wait_for("the memory to be taken", lambda: all(map(Path.exists, receipts)), 120, pause=0.05)
+    def limit_page_cache(self, amount: str, nodes: Sequence[str]) -> None:
+        """Takes memory on the nodes until only this much is left for the page cache."""
+        done_files = [self.shared / f"control/room-{node}-{PAGE_CACHE_MIB[amount]}" for node in nodes]
+        for node, done_file in zip(nodes, done_files, strict=True):
+            done_file.unlink(missing_ok=True)
+            self.write(f"control/room-{node}", str(PAGE_CACHE_MIB[amount]))
+        wait_for("the memory to be taken", lambda: all(map(Path.exists, done_files)), 120, pause=0.05)
 
     def on_every_node(self, command: str) -> None:
-        self._chores += 1
-        receipts = [f"orders/chore-{self._chores}-{node.name}" for node in NODES]
-        for node, receipt in zip(NODES, receipts, strict=True):
-            self.write(f"orders/janitor-{node.name}", f"{command} && touch {SHARED}/{receipt}")
-        wait_for(command, lambda: all((self.shared / receipt).exists() for receipt in receipts), 120, pause=0.03)
+        self._commands_run += 1
+        done_files = [f"control/command-{self._commands_run}-{node.name}" for node in NODES]
+        for node, done_file in zip(NODES, done_files, strict=True):
+            self.write(f"control/janitor-{node.name}", f"{command} && touch {SHARED}/{done_file}")
+        wait_for(command, lambda: all((self.shared / done_file).exists() for done_file in done_files), 120, pause=0.03)
 
-    def forget_cached_files(self) -> None:
+    def drop_page_cache(self) -> None:
         self.on_every_node(
             'python3 -Sc "import glob, os; [os.posix_fadvise(os.open(name, 0), 0, 0, os.POSIX_FADV_DONTNEED) '
             "for name in glob.glob('/node-disk/tables/lineitem/*')]\""
@@ -101,9 +109,9 @@ class Testbed:
         self.on_every_node(f"cd /node-disk/tables/{table} && cat {files} > /dev/null")
 
     def write(self, name: str, text: str) -> None:
-        draft = self.shared / f"{name}.draft"
-        draft.write_text(text)
-        draft.rename(self.shared / name)
+        partial = self.shared / f"{name}.partial"
+        partial.write_text(text)
+        partial.rename(self.shared / name)
 
     def executor_pods(self) -> list[dict[str, Any]]:
         return self.lab.api.items(f"{scenario.PODS}?labelSelector=spark-role=executor")
@@ -112,18 +120,21 @@ class Testbed:
         (self.shared / batch.name).mkdir(0o777)
         (self.shared / batch.name).chmod(0o777)
         for executor in range(1, 20):
-            self.write(f"{batch.name}/jvm-{executor}", batch.jvm_options if executor in batch.odd_executors else "")
+            self.write(
+                f"{batch.name}/jvm-{executor}", batch.jvm_options if executor in batch.jvm_option_executors else ""
+            )
         self.lab.apply(application_of(batch, libraries()))
 
-    def order(self, batch: Batch, number: int, wanted: dict[str, object]) -> Path:
-        """Gives the file in which the driver will say when the workload began and ended."""
-        self.write(f"{batch.name}/{number}.order", json.dumps(wanted))
+    def request_workload(self, batch: Batch, number: int, request: dict[str, object]) -> Path:
+        """Asks the driver to run a workload. Returns the file in which the driver will write when it began and
+        ended."""
+        self.write(f"{batch.name}/{number}.order", json.dumps(request))
         return self.shared / batch.name / f"{number}.done"
 
-    def finish(self, batch: Batch, orders: int) -> Path:
-        """Ends the application after that many orders, and gives its event log."""
+    def finish(self, batch: Batch, requests: int) -> Path:
+        """Stops the application after that many requests, and returns its event log."""
         path = scenario.application_path(batch.name)
-        self.order(batch, orders, {})
+        self.request_workload(batch, requests, {})
         log = self.shared / f"eventlog_v2_{self.lab.api.get(path)['status']['sparkApplicationId']}"
         wait_for("the event log to be closed", lambda: not any(log.glob("*.inprogress")))
         self.lab.api.call("DELETE", path)
@@ -138,36 +149,36 @@ def running_testbed() -> Iterator[Testbed]:
         raise LabError(f"cannot record: {reason}")
     tables = _tables()
     with temporary_lab(with_nodes=True, confined=True) as lab:
-        rig = Testbed(lab)
-        shutil.copytree(tables, rig.shared / "tables", copy_function=os.link)
-        add_neighbours(rig)
-        rig.write("orders/store", "")
+        testbed = Testbed(lab)
+        shutil.copytree(tables, testbed.shared / "tables", copy_function=os.link)
+        add_neighbours(testbed)
+        testbed.write("control/store", "")
         for node in NODES:
-            rig.write(room := f"orders/room-{node.name}", str(PAGE_CACHE_MIB["all"]))
-            rig.write(f"orders/hoarder-{node.name}", f"python3 {SHARED}/pods/loads.py hold {SHARED}/{room}")
+            testbed.write(room := f"control/room-{node.name}", str(PAGE_CACHE_MIB["all"]))
+            testbed.write(f"control/hoarder-{node.name}", f"python3 {SHARED}/pods/loads.py hold {SHARED}/{room}")
         fill = "dd if=/dev/zero of=/node-disk/ballast bs=4M count=32 oflag=direct status=none"
-        rig.on_every_node(f"cp -r {SHARED}/tables /node-disk && {fill} && sync -f /node-disk")
+        testbed.on_every_node(f"cp -r {SHARED}/tables /node-disk && {fill} && sync -f /node-disk")
         store: list[str | Path] = [
             sys.executable,
-            rig.shared / "pods/store.py",
-            rig.shared,
-            rig.shared / "orders/store",
+            testbed.shared / "pods/store.py",
+            testbed.shared,
+            testbed.shared / "control/store",
         ]
         with subprocess.Popen(lab.in_network_namespace(store), stdin=subprocess.PIPE):
-            yield rig
+            yield testbed
 
 
 def neighbour_of(load: InjectedLoad) -> str:
     return "hoarder" if load.resource == "memory" else COMMANDS[load.resource, load.strength][0]
 
 
-def add_neighbours(rig: Testbed) -> None:
-    shutil.copytree(Path(__file__).with_name("pods"), rig.shared / "pods")
-    (rig.shared / "orders").mkdir()
+def add_neighbours(testbed: Testbed) -> None:
+    shutil.copytree(Path(__file__).with_name("pods"), testbed.shared / "pods")
+    (testbed.shared / "control").mkdir()
     for node in NODES:
-        for tenant, request in NEIGHBOUR_REQUESTS.items():
-            rig.write(f"orders/{tenant}-{node.name}", _BYSTANDER if tenant == "bystander" else "")
-            rig.lab.api.call("POST", scenario.PODS, _neighbour_pod(f"{tenant}-{node.name}", node.name, request))
+        for neighbour, request in NEIGHBOUR_REQUESTS.items():
+            testbed.write(f"control/{neighbour}-{node.name}", _BYSTANDER if neighbour == "bystander" else "")
+            testbed.lab.api.call("POST", scenario.PODS, _neighbour_pod(f"{neighbour}-{node.name}", node.name, request))
 
 
 def _tables() -> Path:
@@ -181,7 +192,7 @@ def _tables() -> Path:
 
 
 def _volumes(**paths: str | Path) -> tuple[list[dict[str, object]], list[dict[str, str]]]:
-    """And their mounts, each at its own name."""
+    """Returns hostPath volumes and their mounts. Each is mounted at its own name."""
     named = {name.replace("_", "-"): path for name, path in paths.items()}
     volumes: list[dict[str, object]] = [{"name": name, "hostPath": {"path": str(path)}} for name, path in named.items()]
     return volumes, [{"name": name, "mountPath": f"/{name}"} for name in named]
@@ -190,9 +201,9 @@ def _volumes(**paths: str | Path) -> tuple[list[dict[str, object]], list[dict[st
 def _neighbour_pod(name: str, node: str, request: str) -> dict[str, Any]:
     volumes, mounts = _volumes(spark_events=NODE_EVENT_LOGS, node_disk=NODE_DISK, node_cgroup="/sys/fs/cgroup")
     container = {
-        "name": "tenant",
+        "name": "neighbour",
         "image": SPARK_IMAGE,
-        "args": ["python3", f"{SHARED}/pods/neighbour.py", f"{SHARED}/orders/{name}"],
+        "args": ["python3", f"{SHARED}/pods/neighbour.py", f"{SHARED}/control/{name}"],
         "resources": {"requests": {"cpu": request}},
         "securityContext": {"runAsUser": 0},
         "volumeMounts": mounts,
@@ -220,7 +231,10 @@ def application_of(batch: Batch, packages: Path) -> dict[str, Any]:
         "spark.decommission.enabled": "true",
         "spark.storage.decommission.enabled": "true",
     }
-    apart = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"spark-role": "executor"}}}
+    anti_affinity = {
+        "topologyKey": "kubernetes.io/hostname",
+        "labelSelector": {"matchLabels": {"spark-role": "executor"}},
+    }
     executor = {
         "instances": batch.executors,
         "cores": 1,
@@ -229,7 +243,7 @@ def application_of(batch: Batch, packages: Path) -> dict[str, Any]:
         "memoryOverhead": "1200m",
         "javaOptions": f"-XX:VMOptionsFile={SHARED}/{batch.name}/jvm-{{{{EXECUTOR_ID}}}}",
         "volumeMounts": mounts,
-        "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}},
+        "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [anti_affinity]}},
     }
     executor |= {"coreLimit": batch.core_limit} if batch.core_limit else {}
     executor |= {"nodeSelector": {"kubernetes.io/hostname": NODES[0].name}} if batch.executors == 1 else {}

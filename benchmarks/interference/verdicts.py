@@ -1,4 +1,4 @@
-"""What the detector, and a plain threshold rule beside it, say of one recorded run."""
+"""The verdicts of the detector, and of a baseline threshold rule, on one recorded run."""
 
 import math
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from elbowroom.spark.run import Run, RunningTask
 
 EARLY_SHARE = 0.1
 DEFAULT_ONSET = 0.3  # Where a run with no neighbour is cut, as a share of it.
-KUBELET_LAG_SECONDS = 20  # By when a kubelet has measured a run's end.
+KUBELET_LAG_SECONDS = 20  # A kubelet has measured a run's end this long after it.
 THRESHOLD_SHARE = 0.5
 
 
@@ -42,11 +42,12 @@ class Verdict:
 
 
 def on_whole_run(case: LabeledRun, detector: Detector, evidence: Evidence) -> Verdict:
+    """The verdict after the run has ended."""
     return _verdict(case, case.run, detector, evidence, case.run.ended + KUBELET_LAG_SECONDS)
 
 
 def early(case: LabeledRun, detector: Detector, evidence: Evidence) -> Verdict:
-    """As seen live once a tenth of the run's tasks have begun and ended after the onset, and with nothing later."""
+    """The live verdict once a tenth of the run's tasks have started and finished after the onset."""
     tasks = sorted(case.run.tasks, key=lambda task: task.finished)
     onset = case.injection.began if case.injection else case.run.started + DEFAULT_ONSET * case.run.seconds
     following = [task for task in tasks if task.launched >= onset][: math.ceil(EARLY_SHARE * len(tasks))]
@@ -56,9 +57,9 @@ def early(case: LabeledRun, detector: Detector, evidence: Evidence) -> Verdict:
 
 
 def as_running(case: LabeledRun, detector: Detector) -> Verdict:
-    """As if each executor had spent the whole run on one task, which has not ended."""
-    firsts = {task.executor: task.launched for task in sorted(case.run.tasks, key=lambda task: -task.launched)}
-    running = [RunningTask(number, 0, *first) for number, first in enumerate(firsts.items())]
+    """The verdict as if each executor had spent the whole run on one task that is still running."""
+    first_launches = {task.executor: task.launched for task in sorted(case.run.tasks, key=lambda task: -task.launched)}
+    running = [RunningTask(number, 0, *first) for number, first in enumerate(first_launches.items())]
     empty = replace(case.run, tasks=[], stages=[], complete=False)
     run = with_running_tasks(
         empty, running, case.node_evidence(case.run.ended, stock_kubelet=False), case.run.ended, silent_seconds=0
@@ -67,7 +68,8 @@ def as_running(case: LabeledRun, detector: Detector) -> Verdict:
 
 
 def by_threshold(case: LabeledRun) -> Verdict:
-    """An alarm when an executor's tasks are on a CPU for under half of their time. The largest wait names the cause."""
+    """The baseline: an alarm when an executor's tasks are on a CPU for under half of their time. The largest wait names
+    the cause."""
     windows = task_windows(case.run)
     assert windows
     shares = group_sum(windows.executor, windows.cpu) / group_sum(windows.executor, windows.busy)

@@ -1,1 +1,1 @@
-"""How much lost time placement and moves win back, on the lab with real Spark."""
+"""Measures how much lost time placement and moves recover, in the lab with real Spark."""

@@ -1,4 +1,4 @@
-"""The rival: evict an executor from the busiest node, and leave its replacement to the default scheduler."""
+"""The baseline policy: evict an executor from the busiest node, and leave its replacement to the default scheduler."""
 
 from collections.abc import Mapping, Sequence
 
@@ -19,7 +19,7 @@ def pod_to_evict(
     crowded = [
         (readings[node][-1].cpu, pod)
         for pod, node in executors.items()
-        if len(readings.get(node, ())) > 1 and all(_is_crowded(one, pod) for one in readings[node][-2:])
+        if len(readings.get(node, ())) > 1 and all(_is_crowded(reading, pod) for reading in readings[node][-2:])
     ]
     return max(crowded)[1] if crowded else None
 

@@ -45,7 +45,7 @@ def python(spark: Any, tasks: int) -> str:
             yield hashlib.sha512(b"%032d" % order * 600).digest()[0], (1, order)
 
     pairs = spark.sparkContext.parallelize(range(tasks), tasks).flatMap(by_region)
-    totals = pairs.reduceByKey(lambda one, other: (one[0] + other[0], one[1] + other[1]), 4).values().collect()
+    totals = pairs.reduceByKey(lambda left, right: (left[0] + right[0], left[1] + right[1]), 4).values().collect()
     return _result(*map(sum, zip(*totals, strict=True)))
 
 

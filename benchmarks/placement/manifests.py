@@ -1,4 +1,5 @@
-"""What the benchmark puts on the lab. Drivers and Elbowroom stay on one node, so the other is the less requested."""
+"""The objects that the benchmark creates. Drivers and Elbowroom stay on one node, so the scheduler prefers the
+other."""
 
 from typing import Any
 
@@ -16,23 +17,25 @@ _MODES = {Arm.UNDISTURBED: "Steer", Arm.ELBOWROOM: "Steer", Arm.RANDOM: "Steer",
 _DYNAMIC = {"enabled": "true", "shuffleTracking.enabled": "true", "maxExecutors": "1"}
 
 
-def application(name: str, scene: Experiment, arm: Arm, tasks: int) -> dict[str, Any]:
+def application(name: str, experiment: Experiment, arm: Arm, tasks: int) -> dict[str, Any]:
     job = scenario.orders_job(name, tasks)
-    job["metadata"]["annotations"]["elbowroom.io/job"] = scene.workload + ("-limited" if scene.core_limit else "")
+    job["metadata"]["annotations"]["elbowroom.io/job"] = experiment.workload + (
+        "-limited" if experiment.core_limit else ""
+    )
     spec = job["spec"]
-    spec |= {"mainApplicationFile": f"local://{SHARED}/job.py", "arguments": [scene.workload, str(tasks)]}
+    spec |= {"mainApplicationFile": f"local://{SHARED}/job.py", "arguments": [experiment.workload, str(tasks)]}
     spec["sparkConf"] = {name: value for name, value in spec["sparkConf"].items() if "decommission" not in name} | {
         "spark.sql.files.openCostInBytes": "128m",  # A task for each file.
         "spark.sql.sources.parallelPartitionDiscovery.threshold": "10000",
     }
-    if scene.workload == "python" and scene.executors == 1:
+    if experiment.workload == "python" and experiment.executors == 1:
         spec["sparkConf"] |= {f"spark.dynamicAllocation.{name}": value for name, value in _DYNAMIC.items()}
     if arm is Arm.BIN_PACKING:
         spec["sparkConf"]["spark.kubernetes.executor.scheduler.name"] = PACKING_SCHEDULER
     spec["driver"]["nodeSelector"] = ON_DRIVER_NODE
-    spec["executor"]["instances"] = scene.executors
-    spec["executor"] |= {"coreRequest": scene.core_request} | (
-        {"coreLimit": scene.core_limit} if scene.core_limit else {}
+    spec["executor"]["instances"] = experiment.executors
+    spec["executor"] |= {"coreRequest": experiment.core_request} | (
+        {"coreLimit": experiment.core_limit} if experiment.core_limit else {}
     )
     return job
 
@@ -66,7 +69,7 @@ def network_neighbour(node: str) -> dict[str, Any]:
 
 
 def idle_service(request: str) -> dict[str, Any]:
-    """It requests what it does not use, so the scheduler takes the calm node for the fuller one."""
+    """A pod that requests CPU and uses none, so that the scheduler sees the idle node as the fuller one."""
     return _pod("service", DRIVER_NODE, command=["sleep", "infinity"], resources={"requests": {"cpu": request}})
 
 

@@ -1,4 +1,4 @@
-"""Records the batches that a folder lacks. Stop it at any time: each batch is saved as it ends."""
+"""Records the batches that are missing from a folder. Stop it at any time: each batch is saved as it ends."""
 
 import argparse
 from pathlib import Path
@@ -8,8 +8,10 @@ from benchmarks.placement.testbed import Testbed, running_testbed
 from benchmarks.recording import record_missing
 
 
-def record(rig: Testbed, batch: Batch) -> Recording:
-    return Recording(name=batch.name, repeat=batch.repeat, trials=[rig.run(scene, arm) for scene, arm in batch.trials])
+def record(testbed: Testbed, batch: Batch) -> Recording:
+    return Recording(
+        name=batch.name, repeat=batch.repeat, trials=[testbed.run(experiment, arm) for experiment, arm in batch.trials]
+    )
 
 
 def main() -> None:

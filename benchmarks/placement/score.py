@@ -1,4 +1,4 @@
-"""Scores the recordings: the share of the lost time that each policy won back, needless moves and failed jobs."""
+"""Scores the recordings: the share of the lost time that each policy recovered, needless moves and failed jobs."""
 
 import argparse
 import json
@@ -24,9 +24,10 @@ from benchmarks.placement.job import expected_result
 
 
 def seconds(batch: Recording, arm: Arm) -> float:
-    """Of all the trial's jobs. Where the neighbour is a second job, the undisturbed time is that of two apart."""
-    trial = next(one for one in batch.trials if one.arm is arm)
-    return trial.seconds * (2 if arm is Arm.UNDISTURBED and trial.scene.neighbour == "spark" else 1)
+    """Returns the total runtime of the trial's jobs. Where the neighbour is a second job, the undisturbed time counts
+    twice."""
+    trial = next(trial for trial in batch.trials if trial.arm is arm)
+    return trial.seconds * (2 if arm is Arm.UNDISTURBED and trial.experiment.neighbour == "spark" else 1)
 
 
 def start_up(repeats: Sequence[Recording], arm: Arm) -> float:
@@ -34,7 +35,10 @@ def start_up(repeats: Sequence[Recording], arm: Arm) -> float:
 
 
 def recovered_share(repeats: Sequence[Recording], arm: Arm) -> float | None:
-    """Each batch counts by its own undisturbed run, since machines differ. None where no time was lost."""
+    """Returns the share of the lost time that the arm recovered, or None if no time was lost.
+
+    Each batch is normalized by its own undisturbed run, because machines differ.
+    """
 
     def lost(by: Arm) -> float:
         return sum(seconds(batch, by) / seconds(batch, Arm.UNDISTURBED) - 1 for batch in repeats)
@@ -47,19 +51,21 @@ def moves(trial: Trial) -> int:
 
 
 def needs_no_move(trial: Trial) -> bool:
-    return trial.arm is Arm.UNDISTURBED or trial.scene.name in (scene.name for scene in NO_MOVE_NEEDED)
+    return trial.arm is Arm.UNDISTURBED or trial.experiment.name in (experiment.name for experiment in NO_MOVE_NEEDED)
 
 
 def failures(trial: Trial) -> int:
-    """Jobs that failed, or gave a wrong result."""
-    workload = trial.scene.workload
+    """Counts the jobs that failed or gave a wrong result."""
+    workload = trial.experiment.workload
     return sum((job.state, job.result) != ("COMPLETED", expected_result(workload, job.tasks)) for job in trial.jobs)
 
 
 def work_left(batch: Recording) -> float:
-    """When the neighbour met Elbowroom's run: the seconds that the undisturbed run took for the tasks not yet done."""
-    alone, met = (next(one for one in batch.trials if one.arm is arm) for arm in (Arm.UNDISTURBED, Arm.ELBOWROOM))
-    done = sum(task.finished < met.neighbours[0].time for task in met.jobs[0].run.tasks)
+    """Returns the undisturbed seconds of work that remained when the neighbour started in Elbowroom's trial."""
+    alone, disturbed = (
+        next(trial for trial in batch.trials if trial.arm is arm) for arm in (Arm.UNDISTURBED, Arm.ELBOWROOM)
+    )
+    done = sum(task.finished < disturbed.neighbours[0].time for task in disturbed.jobs[0].run.tasks)
     ends = sorted(task.finished for task in alone.jobs[0].run.tasks)
     return ends[-1] - ends[done]
 
@@ -73,40 +79,46 @@ def main() -> None:
     days = sorted(f"{datetime.fromtimestamp(trial.jobs[0].applied, UTC):%Y-%m-%d}" for trial in trials)
     print(f"{len(trials)} runs in {len(recordings)} of {len(batches())} batches, recorded {days[0]} to {days[-1]}.")
     print(f"The hypervisor took at most {max(trial.stolen for trial in trials):.0%} of a core from a run.")
-    by_scene = {scene.name: [batch for batch in recordings if batch.name == scene.name] for scene in COMPARED}
-    _print_comparisons({name: repeats for name, repeats in by_scene.items() if repeats})
-    if repeats := by_scene[MID_RUN.name]:
-        print(f"Work left when the mid-run neighbour came: {', '.join(f'{work_left(one):.0f}s' for one in repeats)}")
-    _print_needless_moves(quiet := list(filter(needs_no_move, trials)))
+    by_experiment = {
+        experiment.name: [batch for batch in recordings if batch.name == experiment.name] for experiment in COMPARED
+    }
+    _print_comparisons({name: repeats for name, repeats in by_experiment.items() if repeats})
+    if repeats := by_experiment[MID_RUN.name]:
+        print(
+            f"Work left when the mid-run neighbour came: {', '.join(f'{work_left(batch):.0f}s' for batch in repeats)}"
+        )
+    _print_needless_moves(no_move_needed := list(filter(needs_no_move, trials)))
     figures = {
-        "won_by_placement": recovered_share(by_scene[BEFORE.name], Arm.ELBOWROOM),
-        "won_by_move": recovered_share(by_scene[MID_RUN.name], Arm.ELBOWROOM),
-        "needless_moves": sum(map(moves, quiet)),
+        "won_by_placement": recovered_share(by_experiment[BEFORE.name], Arm.ELBOWROOM),
+        "won_by_move": recovered_share(by_experiment[MID_RUN.name], Arm.ELBOWROOM),
+        "needless_moves": sum(map(moves, no_move_needed)),
         "failed_jobs": sum(map(failures, trials)),
     }
     print(json.dumps(figures))
 
 
-def _print_comparisons(by_scene: dict[str, list[Recording]]) -> None:
-    heads = f"{'Scene':10}{'Policy':15}{'Times undisturbed':>18}{'Won back':>10}{'Start-up':>10}"
-    print(f"\n{heads}  By repeat: seconds (won back)")
-    for name, repeats in by_scene.items():
+def _print_comparisons(by_experiment: dict[str, list[Recording]]) -> None:
+    heads = f"{'Experiment':12}{'Policy':15}{'Times undisturbed':>18}{'Recovered':>10}{'Start-up':>10}"
+    print(f"\n{heads}  By repeat: seconds (recovered)")
+    for name, repeats in by_experiment.items():
         for arm in ARMS:
             ratio = mean(seconds(batch, arm) / seconds(batch, Arm.UNDISTURBED) for batch in repeats)
             each = "  ".join(
                 f"{seconds(batch, arm):.0f} ({_percent(recovered_share([batch], arm))})" for batch in repeats
             )
-            won = _percent(recovered_share(repeats, arm))
-            print(f"{name:10}{arm:15}{ratio:18.2f}{won:>10}{start_up(repeats, arm):9.0f}s  {each}")
+            recovered = _percent(recovered_share(repeats, arm))
+            print(f"{name:12}{arm:15}{ratio:18.2f}{recovered:>10}{start_up(repeats, arm):9.0f}s  {each}")
 
 
 def _print_needless_moves(trials: Sequence[Trial]) -> None:
     print(f"\n{'No move is needed':20}{'Runs':>5}{'Moves':>7}{'Baseline would':>16}  Reasons given for staying")
-    for name in ("clean", *(scene.name for scene in NO_MOVE_NEEDED)):
-        own = [one for one in trials if ("clean" if one.arm is Arm.UNDISTURBED else one.scene.name) == name]
-        reasons = {stay["reason"] for one in own for job in one.jobs for stay in job.diagnosis.get("stays", [])}
-        tempted = sum(bool(one.baseline_evictions) for one in own)
-        print(f"{name:20}{len(own):5}{sum(map(moves, own)):7}{tempted:16}  {', '.join(sorted(reasons))}")
+    for name in ("clean", *(experiment.name for experiment in NO_MOVE_NEEDED)):
+        own = [
+            trial for trial in trials if ("clean" if trial.arm is Arm.UNDISTURBED else trial.experiment.name) == name
+        ]
+        reasons = {stay["reason"] for trial in own for job in trial.jobs for stay in job.diagnosis.get("stays", [])}
+        baseline_moves = sum(bool(trial.baseline_evictions) for trial in own)
+        print(f"{name:20}{len(own):5}{sum(map(moves, own)):7}{baseline_moves:16}  {', '.join(sorted(reasons))}")
 
 
 def _percent(share: float | None) -> str:

@@ -1,4 +1,4 @@
-"""Runs one scene under one policy, and gathers what happened."""
+"""The placement testbed: a lab with Elbowroom installed from its chart, which runs one trial at a time."""
 
 import contextlib
 import json
@@ -29,16 +29,73 @@ from lab.install import install_in_pods
 from lab.layout import NODES
 from lab.processes import wait_for
 
-LEAD_SECONDS = 20  # Of a neighbour that is there before the job.
-_READING_SECONDS = 5  # The lab's API server takes its CPU from the nodes, so it is asked little.
+LEAD_SECONDS = 20  # How long before the job an early neighbour starts.
+_READING_SECONDS = 5  # The lab's API server takes its CPU from the nodes, so it is polled rarely.
 _ENDED = ("COMPLETED", "FAILED")
+_SIZING_TASKS = 36
+_LINK_QUEUE = "2ms"  # Behind a longer one, the store's small buffers would get next to nothing.
+_SIZED_LIKE = {"skewed": "shuffle"}
+
+
+@contextlib.contextmanager
+def running_testbed() -> Iterator["Testbed"]:
+    if reason := why_no_nodes():
+        raise LabError(f"cannot record: {reason}")
+    with temporary_lab(with_nodes=True) as lab:
+        pinning = (
+            f"--set-json={part}.nodeSelector={json.dumps(manifests.ON_DRIVER_NODE)}"
+            for part in ("webhook", "controller")
+        )
+        install_in_pods(lab, *pinning)
+        lab.kubectl("label", "nodes", "--all", f"elbowroom.io/network-capacity={LINK_BITS_PER_SECOND // 8}")
+        for node in NODES:
+            subprocess.run(lab.in_network_namespace(link_limit(node, _LINK_QUEUE)), check=True)
+        shared, helpers = lab.layout.event_logs, Path(pods.__file__).parent
+        for script in (Path(job.__file__), helpers / "loads.py"):
+            shutil.copy(script, shared)
+        (shared / "blob").write_bytes(Random(0).randbytes(job.REMOTE_BYTES))
+        (shared / "no-delay").touch()
+        store: list[str | Path] = [sys.executable, helpers / "store.py", shared, shared / "no-delay"]
+        with subprocess.Popen(lab.in_network_namespace(store), stdin=subprocess.PIPE):
+            yield Testbed(lab)
+
+
+class Testbed:
+    """Runs trials, and sizes each job to this machine's speed."""
+
+    def __init__(self, lab: Lab) -> None:
+        self._lab = lab
+        self._runs = 0
+        self._task_seconds: dict[str, float] = {}
+
+    def run(self, experiment: Experiment, arm: Arm) -> Trial:
+        workload = _SIZED_LIKE.get(experiment.workload, experiment.workload)
+        if workload not in self._task_seconds:  # This run also gives the job a profile, as a recurring one has.
+            (sizing,) = self._run(
+                Experiment(name="sizing", workload=workload, work=0), Arm.UNDISTURBED, _SIZING_TASKS
+            ).jobs
+            warm = sizing.run.tasks[_SIZING_TASKS // 2 : _SIZING_TASKS]
+            self._task_seconds[workload] = quantiles(task.finished - task.launched for task in warm)[0]
+        return self._run(experiment, arm, round(experiment.work / self._task_seconds[workload]))
+
+    def _run(self, experiment: Experiment, arm: Arm, tasks: int) -> Trial:
+        self._runs += 1
+        trial = TrialRunner(self._lab, f"run-{self._runs}", experiment, arm, tasks).run()
+        outcomes = (
+            f"{result.state} in {result.seconds:.0f}s on {' then '.join(result.nodes.values())}"
+            for result in trial.jobs
+        )
+        log_progress(f"  {experiment.name}, {arm}, {tasks} tasks: {'; '.join(outcomes)}; {trial.stolen:.0%} steal")
+        return trial
 
 
 class TrialRunner:
-    def __init__(self, lab: Lab, name: str, scene: Experiment, arm: Arm, tasks: int) -> None:
+    """Runs one experiment under one policy, and collects the results."""
+
+    def __init__(self, lab: Lab, name: str, experiment: Experiment, arm: Arm, tasks: int) -> None:
         self._lab = lab
         self._name = name
-        self._scene = scene
+        self._experiment = experiment
         self._arm = arm
         self._tasks = tasks
         self._applied: dict[str, float] = {}
@@ -49,28 +106,28 @@ class TrialRunner:
         self._next_reading = 0.0
 
     def run(self) -> Trial:
-        scene, before = self._scene, core_times()
+        experiment, before = self._experiment, core_times()
         self._lab.kubectl(
             "patch", "sparkpolicy/lab", "--type=merge", "--patch", json.dumps(manifests.policy(self._arm))
         )
-        is_disturbed = bool(scene.neighbour) and self._arm is not Arm.UNDISTURBED
-        if scene.neighbour and scene.arrives is None:
-            self._lab.api.call("POST", scenario.PODS, manifests.idle_service(scene.service_request))
-        if is_disturbed and scene.arrives is None:
+        is_disturbed = bool(experiment.neighbour) and self._arm is not Arm.UNDISTURBED
+        if experiment.neighbour and experiment.arrives is None:
+            self._lab.api.call("POST", scenario.PODS, manifests.idle_service(experiment.service_request))
+        if is_disturbed and experiment.arrives is None:
             self._disturb(manifests.PREFERRED_NODE)
             time.sleep(LEAD_SECONDS)
         self._apply(self._name)
-        if is_disturbed and scene.arrives is not None:
-            due = self._tasks * scene.arrives / scene.work
-            wait_for("the neighbour's turn", lambda: self._finished_tasks() >= due, 600, pause=2)
-            self._disturb(scene.neighbour_node or self._nodes[self._name]["1"])
+        if is_disturbed and experiment.arrives is not None:
+            due = self._tasks * experiment.arrives / experiment.work
+            wait_for("the time to start the neighbour", lambda: self._finished_tasks() >= due, 600, pause=2)
+            self._disturb(experiment.neighbour_node or self._nodes[self._name]["1"])
         wait_for("the end of the run", self._has_ended, 1800, _READING_SECONDS)
         stolen = steal_since(before)
         self._lab.api.call("DELETE", f"{scenario.PODS}?labelSelector={manifests.BACKGROUND}")
         jobs = [self._gather(name) for name in self._applied]
-        self._clear_up()
+        self._clean_up()
         return Trial(
-            scene=scene,
+            experiment=experiment,
             arm=self._arm,
             jobs=jobs,
             neighbours=self._neighbours,
@@ -82,15 +139,15 @@ class TrialRunner:
     def _apply(self, name: str) -> None:
         self._applied[name], self._nodes[name] = time.time(), {}
         self._lab.api.call(
-            "POST", scenario.APPLICATION_LIST, manifests.application(name, self._scene, self._arm, self._tasks)
+            "POST", scenario.APPLICATION_LIST, manifests.application(name, self._experiment, self._arm, self._tasks)
         )
 
     def _disturb(self, node: str) -> None:
-        kind = self._scene.neighbour
+        kind = self._experiment.neighbour
         if kind == "spark":
             self._apply(f"{self._name}-second")
             return
-        hog = manifests.cpu_neighbour(node, seconds=self._scene.neighbour_seconds)
+        hog = manifests.cpu_neighbour(node, seconds=self._experiment.neighbour_seconds)
         pods = [manifests.network_neighbour(node) if kind == "network" else hog]
         if kind == "cpu everywhere":  # Requests that leave room for an executor.
             pods += [manifests.cpu_neighbour(other.name, "300m") for other in NODES if other.name != node]
@@ -109,8 +166,8 @@ class TrialRunner:
         if time.time() >= self._next_reading:
             self._next_reading = time.time() + _READING_SECONDS
             self._read_nodes()
-            self._play_baseline(executors)
-        return all(self._state(name) in _ENDED for name in self._applied)
+            self._run_baseline(executors)
+        return all(scenario.state_of(self._lab, name) in _ENDED for name in self._applied)
 
     def _read_nodes(self) -> None:
         for node, readings in self._readings.items():
@@ -119,21 +176,16 @@ class TrialRunner:
             if not readings or readings[-1].time != reading.time:
                 readings.append(reading)
 
-    def _play_baseline(self, executors: list[dict[str, Any]]) -> None:
+    def _run_baseline(self, executors: list[dict[str, Any]]) -> None:
         running = (pod for pod in executors if pod["status"]["phase"] == "Running")
         nodes = {f"{NAMESPACE}/{pod['metadata']['name']}": pod["spec"]["nodeName"] for pod in running}
         if chosen := pod_to_evict(self._readings, nodes, self._evictions, time.time()):
             self._evictions.append(time.time())
             if self._arm is Arm.EVICT_BUSIEST:
-                name = chosen.partition("/")[2]
-                eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
-                self._lab.api.call("POST", f"{scenario.PODS}/{name}/eviction", eviction)
+                scenario.evict(self._lab, {"metadata": {"name": chosen.partition("/")[2]}})
 
     def _status(self, name: str) -> dict[str, Any]:
         return dict(self._lab.api.get(scenario.application_path(name)).get("status", {}))
-
-    def _state(self, name: str) -> str:
-        return str(self._status(name).get("applicationState", {}).get("state", ""))
 
     def _gather(self, name: str) -> Job:
         log = self._lab.layout.event_logs / f"eventlog_v2_{self._status(name)['sparkApplicationId']}"
@@ -143,72 +195,21 @@ class TrialRunner:
             uid=diagnosis["spec"]["applicationUid"],
             tasks=self._tasks,
             applied=self._applied[name],
-            state=self._state(name),
+            state=scenario.state_of(self._lab, name),
             result=printed[0] if printed else "",
             nodes=self._nodes[name],
             diagnosis=diagnosis["status"],
             run=compact(read_run(str(log))),
         )
 
-    def _clear_up(self) -> None:
-        """The diagnoses go too, so that one run's moves are not charged to the next one's budget."""
+    def _clean_up(self) -> None:
+        """Deletes the trial's objects. The diagnoses go too, so that its moves do not count against the next trial's
+        budget."""
 
-        def is_calm() -> bool:
+        def is_idle() -> bool:
             labels = (label for node in self._lab.api.items("/api/v1/nodes") for label in node["metadata"]["labels"])
-            return not self._lab.api.items(scenario.PODS) and not any(one.endswith("-pressure") for one in labels)
+            return not self._lab.api.items(scenario.PODS) and not any(label.endswith("-pressure") for label in labels)
 
         for collection in (scenario.APPLICATION_LIST, scenario.PODS, f"{scenario.ELBOWROOM_API}/sparkdiagnoses"):
             self._lab.api.call("DELETE", collection)
-        wait_for("the nodes to be calm", is_calm, 180, pause=1)
-
-
-_SIZING_TASKS = 36
-_LINK_QUEUE = "2ms"  # Behind a longer one, the store's small buffers would get next to nothing.
-_SIZED_LIKE = {"skewed": "shuffle"}
-
-
-class Testbed:
-    def __init__(self, lab: Lab) -> None:
-        self._lab = lab
-        self._runs = 0
-        self._task_seconds: dict[str, float] = {}
-
-    def run(self, scene: Experiment, arm: Arm) -> Trial:
-        workload = _SIZED_LIKE.get(scene.workload, scene.workload)
-        if workload not in self._task_seconds:  # This run also gives the job a profile, as a recurring one has.
-            (sizing,) = self._run(
-                Experiment(name="sizing", workload=workload, work=0), Arm.UNDISTURBED, _SIZING_TASKS
-            ).jobs
-            warm = sizing.run.tasks[_SIZING_TASKS // 2 : _SIZING_TASKS]
-            self._task_seconds[workload] = quantiles(task.finished - task.launched for task in warm)[0]
-        return self._run(scene, arm, round(scene.work / self._task_seconds[workload]))
-
-    def _run(self, scene: Experiment, arm: Arm, tasks: int) -> Trial:
-        self._runs += 1
-        trial = TrialRunner(self._lab, f"run-{self._runs}", scene, arm, tasks).run()
-        told = (f"{one.state} in {one.seconds:.0f}s on {' then '.join(one.nodes.values())}" for one in trial.jobs)
-        log_progress(f"  {scene.name}, {arm}, {tasks} tasks: {'; '.join(told)}; {trial.stolen:.0%} stolen")
-        return trial
-
-
-@contextlib.contextmanager
-def running_testbed() -> Iterator[Testbed]:
-    if reason := why_no_nodes():
-        raise LabError(f"cannot record: {reason}")
-    with temporary_lab(with_nodes=True) as lab:
-        at_home = (
-            f"--set-json={part}.nodeSelector={json.dumps(manifests.ON_DRIVER_NODE)}"
-            for part in ("webhook", "controller")
-        )
-        install_in_pods(lab, *at_home)
-        lab.kubectl("label", "nodes", "--all", f"elbowroom.io/network-capacity={LINK_BITS_PER_SECOND // 8}")
-        for node in NODES:
-            subprocess.run(lab.in_network_namespace(link_limit(node, _LINK_QUEUE)), check=True)
-        shared, helpers = lab.layout.event_logs, Path(pods.__file__).parent
-        for script in (Path(job.__file__), helpers / "loads.py"):
-            shutil.copy(script, shared)
-        (shared / "blob").write_bytes(Random(0).randbytes(job.REMOTE_BYTES))
-        (shared / "no-delay").touch()
-        store: list[str | Path] = [sys.executable, helpers / "store.py", shared, shared / "no-delay"]
-        with subprocess.Popen(lab.in_network_namespace(store), stdin=subprocess.PIPE):
-            yield Testbed(lab)
+        wait_for("the nodes to be idle", is_idle, 180, pause=1)

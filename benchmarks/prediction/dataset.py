@@ -1,4 +1,4 @@
-"""The runs that were recorded in the lab, kept as Elbowroom's own run records so that no Spark is needed to score."""
+"""The runs that were recorded in the lab. They are stored as `Run` objects, so scoring needs no Spark."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Elbowroom's model and the published ones that it is measured against, behind one signature."""
+"""Elbowroom's runtime model, and the published models that it is compared with."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -36,7 +36,7 @@ def ours(seen: Sequence[Configuration]) -> Callable[[float, int], RuntimeEstimat
 
 
 def peridot(seen: Sequence[Configuration], size: float, cores: int) -> float:
-    """It takes two runs at two sizes. Where there are more, it gets the two nearest to the question."""
+    """PERIDOT needs two runs at two sizes. If there are more, it gets the two that are nearest to the query."""
     nearest = sorted(seen, key=lambda known: math.hypot(math.log(known.size / size), math.log(known.cores / cores)))
     pair = nearest[0], next(known for known in nearest if known.size != nearest[0].size)
     return fit_peridot([known.median_run for known in pair], [known.size for known in pair]).seconds(size, cores)

@@ -110,7 +110,7 @@ def run_locally(folder: Path, job: str, size: int, cores: int) -> Run:
         "--driver-memory",
         "512m",
     ]
-    command += [*(word for each in settings for word in ("--conf", each)), "jobs.py", job, str(size), "."]
+    command += [*(word for setting in settings for word in ("--conf", setting)), "jobs.py", job, str(size), "."]
     result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)
     if result.returncode:
         raise LabError(f"{job} failed:\n{result.stdout[-3000:]}{result.stderr[-3000:]}")

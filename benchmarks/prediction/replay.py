@@ -31,14 +31,14 @@ class Forecast(NamedTuple):
 
 def steady(configurations: Sequence[Configuration]) -> Iterator[Series]:
     """Each configuration's repeats, in the order in which they ran."""
-    for each in configurations:
-        yield Series(each.cores, sorted(each.runs, key=lambda run: run.started))
+    for configuration in configurations:
+        yield Series(configuration.cores, sorted(configuration.runs, key=lambda run: run.started))
 
 
 def growing(configurations: Sequence[Configuration]) -> Iterator[Series]:
     """On each core count, the nth repeat of every size from the smallest up, as if a day apart."""
     by_cores = defaultdict(list)
-    for series in steady(sorted(configurations, key=lambda each: each.size)):
+    for series in steady(sorted(configurations, key=lambda configuration: configuration.size)):
         by_cores[series.cores].append(series.runs)
     for cores, sizes in by_cores.items():
         if len(sizes) >= _MIN_SIZES:

@@ -32,7 +32,9 @@ def main() -> None:
     for job, configurations in (indexed | recorded_jobs()).items():
         for protocol in ("cold", "warm"):
             print_row(job, protocol, *score(configurations, protocol))
-    print(f"Elbowroom's own runs were recorded on {', '.join(sorted({each.recorded for each in load_recordings()}))}.")
+    print(
+        f"Elbowroom's own runs were recorded on {', '.join(sorted({recording.recorded for recording in load_recordings()}))}."
+    )
     if indexed:
         print("\nReplayed in time order with no stated size")
         print_row("JOB", "SERIES", "OURS", "MEDIAN OF 5", "INSIDE", "WIDTH")
@@ -42,10 +44,10 @@ def main() -> None:
                 print_row(
                     job,
                     arrange.__name__,
-                    fmean(abs(each.ours.seconds / each.real - 1) for each in forecasts),
-                    fmean(abs(each.median_of_five / each.real - 1) for each in forecasts),
-                    fmean(each.ours.low <= each.real <= each.ours.high for each in forecasts),
-                    median(width(each.ours) for each in forecasts),
+                    fmean(abs(forecast.ours.seconds / forecast.real - 1) for forecast in forecasts),
+                    fmean(abs(forecast.median_of_five / forecast.real - 1) for forecast in forecasts),
+                    fmean(forecast.ours.low <= forecast.real <= forecast.ours.high for forecast in forecasts),
+                    median(width(forecast.ours) for forecast in forecasts),
                 )
 
 
@@ -60,14 +62,17 @@ def indexed_jobs(index: Path) -> Jobs:
 def recorded_jobs() -> Jobs:
     return grouped(
         [
-            ((f"{each.job} ({'local' if each.local else 'lab'})", each.size, each.cores), each.run)
-            for each in load_recordings()
+            (
+                (f"{recording.job} ({'local' if recording.local else 'lab'})", recording.size, recording.cores),
+                recording.run,
+            )
+            for recording in load_recordings()
         ]
     )
 
 
 def grouped(runs: Sequence[tuple[tuple[str, float, int], Run]]) -> Jobs:
-    """Each job's configurations, by cores and then by size."""
+    """Groups runs into each job's configurations, sorted by cores and then by size."""
     repeats = defaultdict(list)
     for (job, size, cores), run in runs:
         repeats[job, cores, size].append(run)
@@ -78,23 +83,31 @@ def grouped(runs: Sequence[tuple[tuple[str, float, int], Run]]) -> Jobs:
 
 
 def splits(known: list[Configuration], protocol: str) -> Iterator[tuple[list[Configuration], list[Configuration]]]:
-    """Cold sees the two smallest inputs on the fewest cores. Warm sees all that is outside each of five folds."""
+    """Yields training and test sets. Cold trains on the two smallest inputs on the fewest cores. Warm is five-fold
+    cross-validation."""
     if protocol == "cold":
         yield known[:2], known[2:]
         return
     for fold in range(min(FOLDS, len(known))):
-        yield [each for index, each in enumerate(known) if index % FOLDS != fold], known[fold::FOLDS]
+        yield [configuration for index, configuration in enumerate(known) if index % FOLDS != fold], known[fold::FOLDS]
 
 
 def score(configurations: list[Configuration], protocol: str) -> list[float]:
     errors, inside, widths = [], [], []
     for seen, unseen in splits(configurations, protocol):
         predict = ours(seen)
-        for each in unseen:
-            predicted, truth = predict(each.size, each.cores), median(run.seconds for run in each.runs)
-            answers = predicted.seconds, peridot(seen, each.size, each.cores), ernest(seen, each.size, each.cores)
+        for configuration in unseen:
+            predicted, truth = (
+                predict(configuration.size, configuration.cores),
+                median(run.seconds for run in configuration.runs),
+            )
+            answers = (
+                predicted.seconds,
+                peridot(seen, configuration.size, configuration.cores),
+                ernest(seen, configuration.size, configuration.cores),
+            )
             errors.append([abs(answer / truth - 1) for answer in answers])
-            inside += [predicted.low <= run.seconds <= predicted.high for run in each.runs]
+            inside += [predicted.low <= run.seconds <= predicted.high for run in configuration.runs]
             widths.append(width(predicted))
     return [*map(fmean, zip(*errors, strict=True)), fmean(inside), median(widths)]
 

@@ -1,1 +1,1 @@
-"""Whether a High risk at admission foretells a real slowdown."""
+"""Measures whether a High interference risk at admission predicts a real slowdown."""

@@ -1,4 +1,4 @@
-"""What is recorded: every workload of a batch beside every load, in a seeded order, with clean twins among them."""
+"""The risk data set: each workload of a batch beside each load, in a seeded order, with clean runs among them."""
 
 from pathlib import Path
 from random import Random
@@ -13,6 +13,7 @@ from elbowroom.analysis.interference.usage import NodeUsage
 from elbowroom.api.core import Node, Pod
 from elbowroom.scheduling.placement.pressure import NodeReading
 
+RECORDS = ALL_RECORDS / "risk"
 NODE = NODES[0]
 LOADS = tuple(
     InjectedLoad(resource, strength, (NODE,))
@@ -30,24 +31,8 @@ _WORKLOADS = {
 }
 
 
-def batches() -> list[Batch]:
-    return [
-        Batch(name=name, executors=1, trials=tuple(trial for workload in workloads for trial in _trials(workload)))
-        for name, workloads in _WORKLOADS.items()
-    ]
-
-
-def _trials(workload: str) -> list[RunSpec]:
-    clean = RunSpec(workload, _SIZE)
-    loaded = [RunSpec(workload, _SIZE, (load,)) for load in Random(workload).sample(LOADS, len(LOADS))]
-    return [*[RunSpec(workload, SMALL, twist=WARM_UP)] * 3, clean, *loaded[:4], clean, *loaded[4:], clean]
-
-
-RECORDS = ALL_RECORDS / "risk"
-
-
 class Snapshot(Struct, kw_only=True):
-    """Taken before the application exists."""
+    """What the controller would have known about the node beside these loads, before the application existed."""
 
     loads: tuple[InjectedLoad, ...]
     time: float
@@ -65,3 +50,16 @@ class RiskRecording(Struct, kw_only=True):
 
 def load_recordings(folder: Path = RECORDS) -> list[RiskRecording]:
     return read_records(folder, RiskRecording)
+
+
+def batches() -> list[Batch]:
+    return [
+        Batch(name=name, executors=1, trials=tuple(trial for workload in workloads for trial in _trials(workload)))
+        for name, workloads in _WORKLOADS.items()
+    ]
+
+
+def _trials(workload: str) -> list[RunSpec]:
+    clean = RunSpec(workload, _SIZE)
+    loaded = [RunSpec(workload, _SIZE, (load,)) for load in Random(workload).sample(LOADS, len(LOADS))]
+    return [*[RunSpec(workload, SMALL, twist=WARM_UP)] * 3, clean, *loaded[:4], clean, *loaded[4:], clean]

@@ -1,4 +1,4 @@
-"""Records the batches that a folder lacks. Stop it at any time: each batch is saved as it ends."""
+"""Records the batches that are missing from a folder. Stop it at any time: each batch is saved as it ends."""
 
 import argparse
 import json
@@ -20,10 +20,10 @@ from lab import scenario
 _LEAD_SECONDS, _APART_SECONDS = 7, 5
 
 
-def snapshot(rig: Testbed, loads: tuple[InjectedLoad, ...]) -> Snapshot:
-    api, node = rig.lab.api, f"/api/v1/nodes/{NODE}"
+def snapshot(testbed: Testbed, loads: tuple[InjectedLoad, ...]) -> Snapshot:
+    api, node = testbed.lab.api, f"/api/v1/nodes/{NODE}"
     for load in loads:
-        rig.switch(load, on=True)
+        testbed.switch(load, on=True)
     usage, readings = decode_cadvisor(api.get(f"{node}/proxy/metrics/cadvisor")), []
     for seconds in (_LEAD_SECONDS, _APART_SECONDS):
         time.sleep(seconds)
@@ -31,7 +31,7 @@ def snapshot(rig: Testbed, loads: tuple[InjectedLoad, ...]) -> Snapshot:
         readings.append(decode_summary(json.dumps(summary).encode()))
         usage.extend(decode_cadvisor(api.get(f"{node}/proxy/metrics/cadvisor")))
     for load in loads:
-        rig.switch(load, on=False)
+        testbed.switch(load, on=False)
     return Snapshot(
         loads=loads,
         time=time.time(),
@@ -42,9 +42,9 @@ def snapshot(rig: Testbed, loads: tuple[InjectedLoad, ...]) -> Snapshot:
     )
 
 
-def record(rig: Testbed, batch: Batch) -> RiskRecording:
-    snapshots = [snapshot(rig, loads) for loads in (*((load,) for load in LOADS), ())]
-    runs = BatchRecorder(rig, batch).record()
+def record(testbed: Testbed, batch: Batch) -> RiskRecording:
+    snapshots = [snapshot(testbed, loads) for loads in (*((load,) for load in LOADS), ())]
+    runs = BatchRecorder(testbed, batch).record()
     runs.usage.clear()  # Admission never sees it.
     return RiskRecording(snapshots=snapshots, runs=runs)
 

@@ -1,4 +1,5 @@
-"""Rates each recorded co-location as the webhook would have, and compares High with what the run then suffered."""
+"""Rates each recorded co-location as the webhook would have, and compares a High rating with the run's real
+slowdown."""
 
 import argparse
 import json
@@ -37,30 +38,30 @@ def rate_runs(recording: RiskRecording) -> Iterator[RatedRun]:
     snapshots = {snapshot.loads: snapshot for snapshot in recording.snapshots}
     for case in label_runs([recording.runs]):
         if not case.look_alike:
-            tenant, snapshot = _tenant(case), snapshots[case.episode.trial.loads]
+            workload, snapshot = _workload(case), snapshots[case.episode.trial.loads]
             node_cpu = snapshot.readings[-1].cpu / snapshot.usage.cores
-            yield RatedRun(case, _risk(tenant, snapshot, CAPACITIES), _risk(tenant, snapshot, {}), node_cpu)
+            yield RatedRun(case, _risk(workload, snapshot, CAPACITIES), _risk(workload, snapshot, {}), node_cpu)
 
 
 def accuracy(cases: Sequence[RatedRun], warned: Sequence[bool]) -> dict[str, float]:
-    slowed = [one.case.label is not None for one in cases]
+    slowed = [rated.case.label is not None for rated in cases]
     right = sum(map(min, slowed, warned))
     shares = {"precision": right / max(sum(warned), 1), "recall": right / max(sum(slowed), 1)}
     return {name: round(value, 3) for name, value in (shares | {"f1": 2 * right / sum([*slowed, *warned])}).items()}
 
 
 def score_methods(cases: Sequence[RatedRun]) -> dict[str, dict[str, float]]:
-    def by_threshold(least: float) -> dict[str, float]:
-        return accuracy(cases, [one.node_cpu >= least for one in cases])
+    def by_threshold(threshold: float) -> dict[str, float]:
+        return accuracy(cases, [rated.node_cpu >= threshold for rated in cases])
 
     return {
-        "High": accuracy(cases, [one.risk.level is RiskLevel.HIGH for one in cases]),
+        "High": accuracy(cases, [rated.risk.level is RiskLevel.HIGH for rated in cases]),
         "High, with no capacity labels": accuracy(
-            cases, [one.risk_without_capacities.level is RiskLevel.HIGH for one in cases]
+            cases, [rated.risk_without_capacities.level is RiskLevel.HIGH for rated in cases]
         ),
         f"Node CPU at {PRESSURE_ON_UTILIZATION:.0%}": by_threshold(PRESSURE_ON_UTILIZATION),
         "Node CPU, the best threshold in hindsight": max(
-            (by_threshold(one.node_cpu) for one in cases), key=lambda figures: figures["f1"]
+            (by_threshold(rated.node_cpu) for rated in cases), key=lambda figures: figures["f1"]
         ),
     }
 
@@ -74,7 +75,7 @@ def main() -> None:
     for recording in recordings:
         name, cases = recording.runs.name, list(rate_runs(recording))
         slowed, day = (
-            sum(bool(one.case.label) for one in cases),
+            sum(bool(rated.case.label) for rated in cases),
             datetime.fromtimestamp(recording.runs.run.started, UTC),
         )
         print(f"{name}: {len(cases)} runs, of which {slowed} were slowed by 20% or more. Recorded {day:%Y-%m-%d}.")
@@ -84,22 +85,22 @@ def main() -> None:
     print(json.dumps({name: figures["High"] for name, figures in scores.items()}))
 
 
-def _tenant(case: LabeledRun) -> Workload:
-    """Its profile comes from its clean twins, and knows nothing of what has slowed it."""
-    batch = next(one for one in batches() if one.name == case.recording.name)
+def _workload(case: LabeledRun) -> Workload:
+    """Builds the workload with a profile from its clean twins, so the profile records no earlier slowdown."""
+    batch = next(batch for batch in batches() if batch.name == case.recording.name)
     application = read_application(application_of(batch, packages=Path()))
     assert not isinstance(application.sizing, str)
     demands = (demand_of(twin, sum(task.input_bytes for task in twin.tasks)) for twin in case.twins)
     status = {"demand": typical_demand(list(filter(None, demands)))}
-    appetite = resource_profile_of(
+    resource_profile = resource_profile_of(
         application, ProfileDigest.model_validate({"metadata": {"name": "job"}, "status": status})
     )
-    return Workload(sizing=application.sizing, constraints=application.constraints, appetite=appetite)
+    return Workload(sizing=application.sizing, constraints=application.constraints, appetite=resource_profile)
 
 
-def _risk(tenant: Workload, seen: Snapshot, capacities: dict[Bottleneck, float]) -> InterferenceRisk:
-    load = node_load(seen.node, seen.pods, seen.readings, seen.usage, capacities, seen.time)
-    return risk_on_nodes(tenant, [seen.node], {NODE: load})
+def _risk(workload: Workload, snapshot: Snapshot, capacities: dict[Bottleneck, float]) -> InterferenceRisk:
+    load = node_load(snapshot.node, snapshot.pods, snapshot.readings, snapshot.usage, capacities, snapshot.time)
+    return risk_on_nodes(workload, [snapshot.node], {NODE: load})
 
 
 if __name__ == "__main__":

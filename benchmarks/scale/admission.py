@@ -49,11 +49,11 @@ _RESOURCES = {
 }
 
 
-async def measure_admission(rig: Testbed) -> dict[str, Latency]:
+async def measure_admission(testbed: Testbed) -> dict[str, Latency]:
     """The turns are short, so that both webhooks meet the same pauses of the API server."""
-    assert rig.controller.process
-    os.setpriority(os.PRIO_PROCESS, rig.controller.process.pid, 19)  # On a cluster it has cores of its own.
-    await _add_idle_webhooks(rig)
+    assert testbed.controller.process
+    os.setpriority(os.PRIO_PROCESS, testbed.controller.process.pid, 19)  # On a cluster it has cores of its own.
+    await _add_idle_webhooks(testbed)
     numbers = count(10_000)
     results: dict[tuple[str, bool], list[tuple[float, bool]]] = defaultdict(list)
     for name, resource in _RESOURCES.items():
@@ -62,7 +62,7 @@ async def measure_admission(rig: Testbed) -> dict[str, Latency]:
                 bodies = [resource.body(next(numbers)) for _ in range(plan.CREATED_IN_A_ROUND)]
                 for body in () if is_ours else bodies:
                     body["metadata"].setdefault("labels", {})[_IDLE] = "true"
-                timed = await _create(rig, resource, bodies)
+                timed = await _create(testbed, resource, bodies)
                 results[name, is_ours] += timed if turn else []  # The first opens the connections.
     p99 = {key: float(np.quantile([seconds for seconds, _ in found], 0.99)) for key, found in results.items()}
     return {
@@ -72,24 +72,24 @@ async def measure_admission(rig: Testbed) -> dict[str, Latency]:
     }
 
 
-async def _add_idle_webhooks(rig: Testbed) -> None:
+async def _add_idle_webhooks(testbed: Testbed) -> None:
     """Copies of ours, which take the objects that have a label."""
     for name in webhook_config.REVIEWED_RESOURCES:
-        ours = await rig.call("GET", f"{WEBHOOK_CONFIGURATIONS}/{name}")
+        ours = await testbed.call("GET", f"{WEBHOOK_CONFIGURATIONS}/{name}")
         (hook,) = ours["webhooks"]
         idle = copy.deepcopy(hook)
-        idle["clientConfig"]["url"] = f"https://127.0.0.1:{rig.idle_webhook_port}"
-        for one, operator in ((hook, "DoesNotExist"), (idle, "Exists")):
-            one["objectSelector"]["matchExpressions"] = [{"key": _IDLE, "operator": operator}]
-        await rig.call("PUT", f"{WEBHOOK_CONFIGURATIONS}/{name}", ours)
-        await rig.call("POST", WEBHOOK_CONFIGURATIONS, {"metadata": {"name": f"{name}-idle"}, "webhooks": [idle]})
+        idle["clientConfig"]["url"] = f"https://127.0.0.1:{testbed.idle_webhook_port}"
+        for webhook, operator in ((hook, "DoesNotExist"), (idle, "Exists")):
+            webhook["objectSelector"]["matchExpressions"] = [{"key": _IDLE, "operator": operator}]
+        await testbed.call("PUT", f"{WEBHOOK_CONFIGURATIONS}/{name}", ours)
+        await testbed.call("POST", WEBHOOK_CONFIGURATIONS, {"metadata": {"name": f"{name}-idle"}, "webhooks": [idle]})
     await asyncio.sleep(2)
 
 
-async def _create(rig: Testbed, resource: _Resource, bodies: list[objects.Body]) -> list[tuple[float, bool]]:
+async def _create(testbed: Testbed, resource: _Resource, bodies: list[objects.Body]) -> list[tuple[float, bool]]:
     async def create(body: objects.Body) -> tuple[float, bool]:
         began = time.monotonic()
-        made = await rig.call("POST", resource.collection, body)
+        made = await testbed.call("POST", resource.collection, body)
         return time.monotonic() - began, resource.patched_with in json.dumps(made)
 
     return await concurrently(create, bodies, plan.CLIENTS)

@@ -26,46 +26,50 @@ _ONSET_TIMEOUT_SECONDS = 150
 _SMALL_LOGS = 5
 
 
-async def settle(rig: Testbed, running: int, attempts: int) -> None:
+async def settle(testbed: Testbed, running: int, attempts: int) -> None:
     """Starts both parts, and waits until every attempt has its diagnosis and every driver has been read."""
     since = time.time()
-    rig.webhook.start()
-    rig.controller.start()
+    testbed.webhook.start()
+    testbed.controller.start()
 
     async def is_settled() -> bool:
-        diagnoses = rig.controller.metric("elbowroom_cached_objects", watch="elbowroom.io/v1alpha1/sparkdiagnoses")
-        return diagnoses >= attempts and await rig.control(since=since) >= running
+        diagnoses = testbed.controller.metric("elbowroom_cached_objects", watch="elbowroom.io/v1alpha1/sparkdiagnoses")
+        return diagnoses >= attempts and await testbed.control(since=since) >= running
 
     await seconds_until(is_settled, pause=3)
 
 
-async def idle_writes(rig: Testbed) -> Counter[str]:
+async def idle_writes(testbed: Testbed) -> Counter[str]:
     """By resource, as the API server counts them. Nothing else is running."""
-    before = _writes(rig)
+    before = _writes(testbed)
     await asyncio.sleep(IDLE_SECONDS)
-    return _writes(rig) - before
+    return _writes(testbed) - before
 
 
-def _writes(rig: Testbed) -> Counter[str]:
+def _writes(testbed: Testbed) -> Counter[str]:
     found: Counter[str] = Counter()
-    lines = (line for line in rig.lab.api.get("/metrics").decode().splitlines() if "apiserver_request_total" in line)
-    for sample in (one for family in text_string_to_metric_families("\n".join(lines)) for one in family.samples):
+    lines = (
+        line for line in testbed.lab.api.get("/metrics").decode().splitlines() if "apiserver_request_total" in line
+    )
+    for sample in (sample for family in text_string_to_metric_families("\n".join(lines)) for sample in family.samples):
         if sample.labels["verb"] in _WRITES:
             found[sample.labels["resource"]] += int(sample.value)
     return found
 
 
-async def onsets(rig: Testbed) -> list[float]:
+async def onsets(testbed: Testbed) -> list[float]:
     """For each application with an executor on a node that turns hot. Infinite if it was never told."""
     began, executors, told = dict[str, float](), plan.executors_by_node(), dict[str, float]()
     events = "/api/v1/namespaces/spark/events?fieldSelector=reason=CPUContention"
     hot, deadline = list(plan.HOT_NODES), time.time() + _ONSET_TIMEOUT_SECONDS
     while (hot or began.keys() - told.keys()) and time.time() < deadline:
         if hot:
-            await rig.control(heat=(node := hot.pop()))
+            await testbed.control(heat=(node := hot.pop()))
             began = {f"app-{number}": time.time() for number, _ in executors[node]} | began
         await asyncio.sleep(2)
-        told = {one["involvedObject"]["name"]: time.time() for one in (await rig.call("GET", events))["items"]} | told
+        told = {
+            event["involvedObject"]["name"]: time.time() for event in (await testbed.call("GET", events))["items"]
+        } | told
     return [told.get(name, float("inf")) - moment for name, moment in began.items()]
 
 
@@ -76,52 +80,52 @@ class LargeLog(NamedTuple):
     reader_mb: float
 
 
-async def large_log(rig: Testbed) -> LargeLog:
+async def large_log(testbed: Testbed) -> LargeLog:
     with zstandard.open(_RECORDING) as file:
         small = file.read()
-    with (rig.lab.layout.event_logs / "spark-app-0").open("wb") as large:
+    with (testbed.lab.layout.event_logs / "spark-app-0").open("wb") as large:
         once, twice = (sum(map(len, repeat_jobs(small, copies))) for copies in (1, 2))
         large.writelines(repeat_jobs(small, plan.LARGE_LOG_BYTES // (twice - once) + 1))
-    alone = await concurrently(lambda number: _end(rig, f"app-{number}"), range(1, 1 + _SMALL_LOGS), 1)
-    ending, beside, reader_mb = asyncio.create_task(_end(rig, "app-0", has_log=True)), list[float](), 0.0
-    await seconds_until(lambda: asyncio.to_thread(_children, rig), pause=0.2)
+    alone = await concurrently(lambda number: _end(testbed, f"app-{number}"), range(1, 1 + _SMALL_LOGS), 1)
+    ending, beside, reader_mb = asyncio.create_task(_end(testbed, "app-0", has_log=True)), list[float](), 0.0
+    await seconds_until(lambda: asyncio.to_thread(_children, testbed), pause=0.2)
     while not ending.done():
-        for child in _children(rig):
+        for child in _children(testbed):
             with contextlib.suppress(OSError):
                 reader_mb = max(reader_mb, peak_mb(child))
         if len(beside) < _SMALL_LOGS:
-            beside.append(await _end(rig, f"app-{1 + _SMALL_LOGS + len(beside)}"))
+            beside.append(await _end(testbed, f"app-{1 + _SMALL_LOGS + len(beside)}"))
         await asyncio.sleep(0.2)
     return LargeLog(median(alone), median(beside), await ending, reader_mb)
 
 
-def _children(rig: Testbed) -> list[int]:
-    assert rig.controller.process
-    pid = rig.controller.process.pid
+def _children(testbed: Testbed) -> list[int]:
+    assert testbed.controller.process
+    pid = testbed.controller.process.pid
     return list(map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
 
 
-async def _end(rig: Testbed, name: str, *, has_log: bool = False) -> float:
+async def _end(testbed: Testbed, name: str, *, has_log: bool = False) -> float:
     """Seconds until its diagnosis is on it."""
     if not has_log:
-        replay.write_event_log(rig.lab, _RECORDING, f"spark-{name}")
-    await rig.set_state(name, "COMPLETED")
-    return await seconds_until(lambda: _is_diagnosed(rig, name), pause=0.1)
+        replay.write_event_log(testbed.lab, _RECORDING, f"spark-{name}")
+    await testbed.set_state(name, "COMPLETED")
+    return await seconds_until(lambda: _is_diagnosed(testbed, name), pause=0.1)
 
 
-async def _is_diagnosed(rig: Testbed, name: str) -> bool:
-    application = await rig.call("GET", scenario.application_path(name))
+async def _is_diagnosed(testbed: Testbed, name: str) -> bool:
+    application = await testbed.call("GET", scenario.application_path(name))
     return "Took " in application["metadata"]["annotations"].get(names.DIAGNOSIS, "")
 
 
-async def restart_seconds(rig: Testbed) -> float:
+async def restart_seconds(testbed: Testbed) -> float:
     """From a kill until every driver has been read again, and a run that ended meanwhile is diagnosed."""
-    running, since = rig.controller.metric("elbowroom_running_attempts") - 1, time.time()
-    rig.controller.stop()
-    await asyncio.gather(_end(rig, "app-20"), asyncio.to_thread(rig.controller.start))
+    running, since = testbed.controller.metric("elbowroom_running_attempts") - 1, time.time()
+    testbed.controller.stop()
+    await asyncio.gather(_end(testbed, "app-20"), asyncio.to_thread(testbed.controller.start))
 
     async def has_read_all() -> bool:
-        return await rig.control(since=since + 1) >= running
+        return await testbed.control(since=since + 1) >= running
 
     await seconds_until(has_read_all)
     return time.time() - since
@@ -132,38 +136,39 @@ class Churn(NamedTuple):
     etcd_bytes: float
 
 
-async def churn(rig: Testbed) -> Churn:
+async def churn(testbed: Testbed) -> Churn:
     """Beyond what the same runs cost when Elbowroom ignores them."""
-    ours, ignored = await _churn(rig, "followed", {}), await _churn(rig, "ignored", {names.IGNORE: "true"})
-    return Churn(*((one - other) / plan.CHURNED_RUNS for one, other in zip(ours, ignored, strict=True)))
+    ours, ignored = await _churn(testbed, "followed", {}), await _churn(testbed, "ignored", {names.IGNORE: "true"})
+    return Churn(*((total - other) / plan.CHURNED_RUNS for total, other in zip(ours, ignored, strict=True)))
 
 
-async def _churn(rig: Testbed, prefix: str, annotations: dict[str, str]) -> Churn:
+async def _churn(testbed: Testbed, prefix: str, annotations: dict[str, str]) -> Churn:
     async def run(number: int) -> None:
-        body = objects.application(name := f"{prefix}-{number}", number, str(rig.lab.layout.event_logs))
+        body = objects.application(name := f"{prefix}-{number}", number, str(testbed.lab.layout.event_logs))
         body["metadata"]["annotations"] |= annotations
-        await rig.call("POST", scenario.APPLICATION_LIST, body)
+        await testbed.call("POST", scenario.APPLICATION_LIST, body)
         for state in ("SUBMITTED", "RUNNING"):
-            await rig.set_state(name, state)
+            await testbed.set_state(name, state)
             await asyncio.sleep(POLL_SECONDS / 2)
-        await (rig.set_state(name, "COMPLETED") if annotations else _end(rig, name))
+        await (testbed.set_state(name, "COMPLETED") if annotations else _end(testbed, name))
         await asyncio.sleep(1)
-        await rig.call("DELETE", scenario.application_path(name))
+        await testbed.call("DELETE", scenario.application_path(name))
 
     def totals() -> Churn:
-        writes = _writes(rig)
-        return Churn(writes.total() - writes["leases"], _bytes_put(rig))
+        writes = _writes(testbed)
+        return Churn(writes.total() - writes["leases"], _bytes_put(testbed))
 
     before = totals()
     await concurrently(run, range(3000, 3000 + plan.CHURNED_RUNS), 20)
     return Churn(*(after - earlier for after, earlier in zip(totals(), before, strict=True)))
 
 
-def _bytes_put(rig: Testbed) -> float:
+def _bytes_put(testbed: Testbed) -> float:
     """What etcd grows by until it is compacted."""
-    command = Path(f"/proc/{rig.lab.pid_of('etcd')}/cmdline").read_text()
+    command = Path(f"/proc/{testbed.lab.pid_of('etcd')}/cmdline").read_text()
     (url,) = re.findall(r"--listen-client-urls=([^\0]+)", command)
     (total,) = re.findall(
-        r"\netcd_debugging_mvcc_total_put_size_in_bytes (\S+)", KubeApi(rig.lab.layout, url).get("/metrics").decode()
+        r"\netcd_debugging_mvcc_total_put_size_in_bytes (\S+)",
+        KubeApi(testbed.lab.layout, url).get("/metrics").decode(),
     )
     return float(total)

@@ -101,9 +101,9 @@ class FakeCluster:
 
 async def _listen(runner: web.BaseRunner, count: int, tls: ssl.SSLContext | None) -> list[int]:
     sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    for one in sockets:
-        await web.SockSite(runner, one, ssl_context=tls).start()
-    return [one.getsockname()[1] for one in sockets]
+    for listener in sockets:
+        await web.SockSite(runner, listener, ssl_context=tls).start()
+    return [listener.getsockname()[1] for listener in sockets]
 
 
 async def _serve(keys: Path, part: str) -> None:

@@ -19,45 +19,45 @@ Figures = dict[str, Any]
 _QUIETING_SECONDS = 120  # Until each node's counters have been read once, which each diagnosis notes.
 
 
-def _memory(rig: Testbed) -> list[float]:
-    return [peak_mb(part.process.pid) for part in (rig.controller, rig.webhook) if part.process]
+def _memory(testbed: Testbed) -> list[float]:
+    return [peak_mb(part.process.pid) for part in (testbed.controller, testbed.webhook) if part.process]
 
 
-async def _fill(rig: Testbed) -> Figures:
+async def _fill(testbed: Testbed) -> Figures:
     """Each size is measured in fresh processes."""
     sizes = []
     for which in (0, 1):
-        rig.webhook.stop()
-        rig.controller.stop()
-        await rig.add_half(which)
-        await controller.settle(rig, plan.half(plan.RUNNING, which).stop, plan.half(plan.APPLICATIONS, which).stop)
-        sizes.append(_memory(rig))
+        testbed.webhook.stop()
+        testbed.controller.stop()
+        await testbed.add_half(which)
+        await controller.settle(testbed, plan.half(plan.RUNNING, which).stop, plan.half(plan.APPLICATIONS, which).stop)
+        sizes.append(_memory(testbed))
         print(
             f"Settled at {sizes[-1][0]:.0f} MB in the controller and {sizes[-1][1]:.0f} MB in the webhook.", flush=True
         )
     return {"memory_growth": max(whole / half for half, whole in zip(*sizes, strict=True))}
 
 
-async def _idle(rig: Testbed) -> Figures:
+async def _idle(testbed: Testbed) -> Figures:
     await asyncio.sleep(_QUIETING_SECONDS)
-    began, before = time.monotonic(), rig.controller.metric("process_cpu_seconds_total")
-    writes = await controller.idle_writes(rig)
-    cores = (rig.controller.metric("process_cpu_seconds_total") - before) / (time.monotonic() - began)
-    summary = await rig.call("GET", "/api/v1/namespaces/elbowroom/configmaps/elbowroom-node-load")
+    began, before = time.monotonic(), testbed.controller.metric("process_cpu_seconds_total")
+    writes = await controller.idle_writes(testbed)
+    cores = (testbed.controller.metric("process_cpu_seconds_total") - before) / (time.monotonic() - began)
+    summary = await testbed.call("GET", "/api/v1/namespaces/elbowroom/configmaps/elbowroom-node-load")
     size = len(summary["data"]["load.json"])
     print(f"Idle for {controller.IDLE_SECONDS}s, it wrote {dict(writes)} and used {cores:.2f} cores.", flush=True)
     return {"idle_writes": writes.total() - writes["leases"], "controller_cores": cores, "summary_bytes": size}
 
 
-async def _acting(rig: Testbed) -> Figures:
-    churn, large = await controller.churn(rig), await controller.large_log(rig)
+async def _acting(testbed: Testbed) -> Figures:
+    churn, large = await controller.churn(testbed), await controller.large_log(testbed)
     print(
         f"A small run was diagnosed in {large.alone_seconds:.1f}s, and in {large.beside_seconds:.1f}s beside a "
         f"{plan.LARGE_LOG_BYTES / 1e6:.0f} MB log. That took {large.own_seconds:.0f}s, "
         f"in a process of {large.reader_mb:.0f} MB."
     )
-    onsets = await controller.onsets(rig)
-    print(f"Seconds from onset to Event: {' '.join(f'{one:.0f}' for one in sorted(onsets))}", flush=True)
+    onsets = await controller.onsets(testbed)
+    print(f"Seconds from onset to Event: {' '.join(f'{seconds:.0f}' for seconds in sorted(onsets))}", flush=True)
     return {
         "writes_per_run": churn.writes,
         "etcd_kb_per_run": churn.etcd_bytes / 1e3,
@@ -67,28 +67,28 @@ async def _acting(rig: Testbed) -> Figures:
     }
 
 
-async def _admitting(rig: Testbed) -> Figures:
-    latencies = await measure_admission(rig)
-    for name, one in latencies.items():
+async def _admitting(testbed: Testbed) -> Figures:
+    latencies = await measure_admission(testbed)
+    for name, latency in latencies.items():
         print(
-            f"Creating {name}: p99 {one.p99 * 1e3:.0f} ms, against {one.idle_p99 * 1e3:.0f} ms through a webhook that "
-            f"does nothing. {one.unpatched} of {one.created} lack our patch.",
+            f"Creating {name}: p99 {latency.p99 * 1e3:.0f} ms, against {latency.idle_p99 * 1e3:.0f} ms through a webhook that "
+            f"does nothing. {latency.unpatched} of {latency.created} lack our patch.",
             flush=True,
         )
     return {
-        "p99_ratio": max(one.p99 / one.idle_p99 for one in latencies.values()),
-        "unpatched": sum(one.unpatched for one in latencies.values()),
+        "p99_ratio": max(latency.p99 / latency.idle_p99 for latency in latencies.values()),
+        "unpatched": sum(latency.unpatched for latency in latencies.values()),
     }
 
 
 async def measure() -> Figures:
-    async with running_testbed() as rig:
-        figures = await _fill(rig) | await _idle(rig) | await _acting(rig)
-        controller_mb = _memory(rig)[0]
-        figures["restart_seconds"] = await controller.restart_seconds(rig)
-        figures["controller_mb"] = max(controller_mb, _memory(rig)[0])
-        figures |= await _admitting(rig)  # Last, since it nearly triples the applications.
-        figures["webhook_mb"] = _memory(rig)[1]
+    async with running_testbed() as testbed:
+        figures = await _fill(testbed) | await _idle(testbed) | await _acting(testbed)
+        controller_mb = _memory(testbed)[0]
+        figures["restart_seconds"] = await controller.restart_seconds(testbed)
+        figures["controller_mb"] = max(controller_mb, _memory(testbed)[0])
+        figures |= await _admitting(testbed)  # Last, since it nearly triples the applications.
+        figures["webhook_mb"] = _memory(testbed)[1]
     return figures | {"driver_core_share": await polling_share()}
 
 
@@ -97,8 +97,10 @@ def main() -> None:
     most = {"p99_ratio": 1.5, "unpatched": 0, "controller_mb": 500, "webhook_mb": 250, "memory_growth": 2}
     most |= {"idle_writes": 0, "large_log_delay_ratio": 1.25, "restart_seconds": 60, "onset_p95_seconds": 60}
     most |= {"driver_core_share": 0.02}
-    print("Targets:", format_targets({f"{name} at most {one}": figures[name] <= one for name, one in most.items()}))
-    print(json.dumps({name: round(one, 3) if math.isfinite(one) else None for name, one in figures.items()}))
+    print(
+        "Targets:", format_targets({f"{name} at most {limit}": figures[name] <= limit for name, limit in most.items()})
+    )
+    print(json.dumps({name: round(value, 3) if math.isfinite(value) else None for name, value in figures.items()}))
 
 
 if __name__ == "__main__":

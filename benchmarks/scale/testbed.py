@@ -93,7 +93,7 @@ async def concurrently(work: Callable[[T], Awaitable[R]], items: Iterable[T], cl
     async def client() -> list[R]:
         return [await work(item) for item in left]
 
-    return [one for results in await asyncio.gather(*(client() for _ in range(clients))) for one in results]
+    return [result for results in await asyncio.gather(*(client() for _ in range(clients))) for result in results]
 
 
 async def seconds_until(check: Callable[[], Awaitable[object]], longest: float = 600, pause: float = 1) -> float:

@@ -1,1 +1,1 @@
-"""Scores the simulator against real runs under other policies, and times it on a large made-up world."""
+"""Scores the simulator against real runs under other policies, and times it on a large synthetic cluster."""

@@ -1,4 +1,5 @@
-"""Leaves one policy out: learns from the others' runs, and predicts each of its runs from each of theirs."""
+"""Leave-one-policy-out cross-validation: trains on the other policies' runs, and predicts each held-out run from each
+of them."""
 
 from collections.abc import Iterator, Sequence
 from statistics import fmean
@@ -19,22 +20,24 @@ MIN_CHANGE = 0.2  # Two real runs that differ by less may differ by noise alone.
 
 
 class PolicyRun(Struct, frozen=True):
-    """One scene under one policy."""
+    """One experiment under one policy."""
 
-    scene: str
+    experiment: str
     policy: str
     traces: list[Trace]
 
     @property
     def seconds(self) -> float:
-        """From first task to last."""
+        """The mean time from the first task's start to the last task's end."""
         return fmean(
-            max(one.completed for one in trace.stages) - min(min(one.launched) for one in trace.stages)
+            max(stage.completed for stage in trace.stages) - min(min(stage.launched) for stage in trace.stages)
             for trace in self.traces
         )
 
 
 class Pair(Struct, frozen=True):
+    """The prediction of one real run from another run of the same experiment."""
+
     source: PolicyRun
     target: PolicyRun
     model: SlowdownModelKind
@@ -53,24 +56,24 @@ class Pair(Struct, frozen=True):
 
     @property
     def errors(self) -> tuple[float, ...]:
-        """Of the simulator, of copying the source run, and of plain replay."""
+        """The relative errors of the simulator, of copying the source run, and of plain replay."""
         predictions = self.simulated.simulated, self.source.seconds, self.replayed
-        return tuple(abs(one / self.target.seconds - 1) for one in predictions)
+        return tuple(abs(prediction / self.target.seconds - 1) for prediction in predictions)
 
 
 def pairs_of(
     runs: Sequence[PolicyRun], scenarios: dict[str, SimulationScenario], only: SlowdownModelKind | None = None
 ) -> Iterator[Pair]:
     for policy, scenario in scenarios.items():
-        others = [one for one in runs if one.policy != policy]
-        choice = select_model(build_input_model([trace for one in others for trace in one.traces]), only=only)
+        others = [run for run in runs if run.policy != policy]
+        choice = select_model(build_input_model([trace for run in others for trace in run.traces]), only=only)
         plain = replace(choice, slowdown=NO_SLOWDOWN, doubt=0, noise=0)
-        for target in (one for one in runs if one.policy == policy):
-            for source in (one for one in others if one.scene == target.scene):
-                # A policy's own coin is an input to it, and is tossed from the application's uid.
+        for target in (run for run in runs if run.policy == policy):
+            for source in (run for run in others if run.experiment == target.experiment):
+                # Random placement is seeded by the application's uid, so the target's uid is an input.
                 traces = zip(source.traces, target.traces, strict=True)
-                world = build_input_model([replace(trace, uid=theirs.uid) for trace, theirs in traces])
-                (span, whole), (replayed, _) = (_times(world, one, scenario) for one in (choice, plain))
+                world = build_input_model([replace(trace, uid=target_trace.uid) for trace, target_trace in traces])
+                (span, whole), (replayed, _) = (_times(world, model, scenario) for model in (choice, plain))
                 yield Pair(source, target, choice.model, span, replayed.simulated, whole.simulated)
 
 

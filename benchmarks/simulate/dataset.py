@@ -1,4 +1,4 @@
-"""What is recorded: each scene under three or four policies, in a seeded random order."""
+"""The simulator's data set: each experiment under three or four policies, loaded as traces."""
 
 from collections.abc import Iterator, Sequence
 from random import Random
@@ -29,10 +29,10 @@ _MID_RUN = Experiment(
     name="mid-run", workload="digest", work=75, neighbour="cpu", arrives=8, neighbour_node=PREFERRED_NODE
 )
 _PLACING = POLICIES[:4]
-DEVELOPMENT = dict.fromkeys((_BEFORE, _PAIR, _MID_RUN), _PLACING)  # The simulator was mended with these in view.
+DEVELOPMENT = dict.fromkeys((_BEFORE, _PAIR, _MID_RUN), _PLACING)  # These were used while the simulator was developed.
 HELD_OUT = {
     replace(_BEFORE, name="python-before", workload="python"): _PLACING,
-    # The calm node has no room, and the neighbour leaves by itself.
+    # The idle node has no room, and the neighbour leaves by itself.
     replace(_BEFORE, name="passing", work=40, neighbour_seconds=120, service_request="600m"): (*POLICIES[:2], Arm.HOLD),
     replace(_PAIR, name="python-pair", workload="python", core_request="200m"): _PLACING,
     replace(_MID_RUN, name="python-mid-run", workload="python", work=70, arrives=12): _PLACING,
@@ -45,13 +45,13 @@ HELD_OUT = {
 
 def batches() -> list[Batch]:
     return [
-        Batch(scene.name, 1, tuple((scene, arm) for arm in Random(scene.name).sample(arms, len(arms))))
-        for scene, arms in (DEVELOPMENT | HELD_OUT).items()
+        Batch(experiment.name, 1, tuple((experiment, arm) for arm in Random(experiment.name).sample(arms, len(arms))))
+        for experiment, arms in (DEVELOPMENT | HELD_OUT).items()
     ]
 
 
-# The others' readings lack the link, and the baseline's evictions are in no diagnosis.
-_REUSED_SCENES, _REUSED_ARMS = (BEFORE.name, MID_RUN.name, "python", "two-jobs"), (Arm.DEFAULT, Arm.ELBOWROOM)
+# The other experiments lack network readings, and no diagnosis records the baseline's evictions.
+_REUSED_EXPERIMENTS, _REUSED_ARMS = (BEFORE.name, MID_RUN.name, "python", "two-jobs"), (Arm.DEFAULT, Arm.ELBOWROOM)
 
 
 def scenario_of(arm: Arm) -> SimulationScenario:
@@ -62,19 +62,20 @@ def scenario_of(arm: Arm) -> SimulationScenario:
 
 
 def scenarios_of(runs: Sequence[PolicyRun]) -> dict[str, SimulationScenario]:
-    return {policy: scenario_of(Arm(policy)) for policy in sorted({one.policy for one in runs})}
+    return {policy: scenario_of(Arm(policy)) for policy in sorted({run.policy for run in runs})}
 
 
 def lab_runs() -> list[PolicyRun]:
     trials = (trial for batch in load_recordings(RECORDS) for trial in batch.trials)
-    return [_policy_run(trial, trial.scene.name, trial.scene.workload) for trial in trials]
+    return [_policy_run(trial, trial.experiment.name, trial.experiment.workload) for trial in trials]
 
 
 def placement_runs() -> Iterator[PolicyRun]:
-    """Each batch is a job of its own, since the host's speed changed between them."""
-    for batch in (one for one in load_recordings() if one.name in _REUSED_SCENES):
-        scene = f"{batch.name}-{batch.repeat}"
-        yield from (_policy_run(trial, scene, scene) for trial in batch.trials if trial.arm in _REUSED_ARMS)
+    """Yields the placement benchmark's runs. Each batch counts as a separate job, because the host's speed changed
+    between batches."""
+    for batch in (batch for batch in load_recordings() if batch.name in _REUSED_EXPERIMENTS):
+        experiment = f"{batch.name}-{batch.repeat}"
+        yield from (_policy_run(trial, experiment, experiment) for trial in batch.trials if trial.arm in _REUSED_ARMS)
 
 
 def synthetic_runs() -> Iterator[PolicyRun]:
@@ -82,13 +83,13 @@ def synthetic_runs() -> Iterator[PolicyRun]:
     for number in range(12):
         cluster = synthetic_nodes(8, random)
         for turn, policy in enumerate((Arm.DEFAULT, Arm.ELBOWROOM, Arm.RANDOM)):
-            own = place_executors(cluster, 4, policy, random)
-            trace = synthetic_trace(number, number % 4, 10_000 * (3 * number + turn), own, cluster, policy)
+            hosts = place_executors(cluster, 4, policy, random)
+            trace = synthetic_trace(number, number % 4, 10_000 * (3 * number + turn), hosts, cluster, policy)
             yield PolicyRun(str(number), policy, [trace])
 
 
-def _policy_run(trial: Trial, scene: str, job_name: str) -> PolicyRun:
-    return PolicyRun(scene, trial.arm, [_trace(trial, job, job_name) for job in trial.jobs])
+def _policy_run(trial: Trial, experiment: str, job_name: str) -> PolicyRun:
+    return PolicyRun(experiment, trial.arm, [_trace(trial, job, job_name) for job in trial.jobs])
 
 
 def _trace(trial: Trial, job: Job, job_name: str) -> Trace:
@@ -96,11 +97,12 @@ def _trace(trial: Trial, job: Job, job_name: str) -> Trace:
     seen = unpack_environment(status.trace) if status.trace else reconstruct_conditions(trial, job)
     spec = DiagnosisSpec(application=name, application_uid=job.uid, submission="", job=job_name)
     diagnosis = SparkDiagnosis(metadata=ObjectMeta(name=name, namespace="spark"), spec=spec, status=status)
-    return build_trace(job.run, diagnosis, _until(seen, max(one.run.ended for one in trial.jobs)), {})
+    return build_trace(job.run, diagnosis, _until(seen, max(other.run.ended for other in trial.jobs)), {})
 
 
 def _until(seen: RunEnvironment, end: float) -> RunEnvironment:
-    """The recorder ends a neighbour with the run. Under a policy that made the run longer, it would have stayed."""
+    """Cuts off the node history at the run's end. The recorder stops a neighbour then, but it would have stayed through
+    a longer run."""
     until = min(seen.until, int(end - seen.submitted))
-    nodes = [replace(node, background=[one for one in node.background if one.since < until]) for node in seen.nodes]
+    nodes = [replace(node, background=[row for row in node.background if row.since < until]) for node in seen.nodes]
     return replace(seen, until=until, nodes=nodes)

@@ -1,4 +1,5 @@
-"""The placement benchmark's recordings have no trace in their diagnoses. This makes one from their node readings."""
+"""Reconstructs a run's cluster conditions from node readings, because the placement benchmark's diagnoses have no
+trace."""
 
 from statistics import median
 
@@ -25,23 +26,27 @@ _MACHINE = NodeCapacity(cpu=1, allocatable_cpu=1, allocatable_memory=24 * 2**30)
 _SPARK_MEMORY = 896 * 2**20
 _REQUESTS = {"encoder": 0.5, "service": 0.35, "-exec-": 0.3, "-driver": 0.1, "controller": 0.1, "webhook": 0.05}
 _LEAD_SECONDS = 30
-_START_SECONDS = 3  # The least from an executor's pod to its registration.
+_START_SECONDS = 3  # The shortest time from an executor's pod to its registration.
 
 
 def reconstruct_conditions(trial: Trial, job: Job) -> RunEnvironment:
     origin, nodes, is_steered = int(job.applied), list(trial.readings), trial.arm in (Arm.ELBOWROOM, Arm.UNDISTURBED)
-    readings = [one for its in trial.readings.values() for one in its]
-    firsts = {pod: one.time for one in sorted(readings, key=lambda one: -one.time) for pod in one.pods}
+    readings = [reading for history in trial.readings.values() for reading in history]
+    first_seen = {
+        pod: reading.time for reading in sorted(readings, key=lambda reading: -reading.time) for pod in reading.pods
+    }
     executors = []
-    for one in (one for one in job.run.executors if one.id in job.nodes and one.added):
-        latest = (one.added or 0) - _START_SECONDS
-        listed = (time for pod, time in firsts.items() if pod.endswith(f"-exec-{one.id}") and origin < time < latest)
+    for executor in (executor for executor in job.run.executors if executor.id in job.nodes and executor.added):
+        latest = (executor.added or 0) - _START_SECONDS
+        listed = (
+            time for pod, time in first_seen.items() if pod.endswith(f"-exec-{executor.id}") and origin < time < latest
+        )
         created = int(max(listed, default=latest)) - origin
-        executors.append(ExecutorPlacement(one.id, nodes.index(job.nodes[one.id]), created, created))
-    drivers = (used for one in readings for pod, used in one.pods.items() if pod.endswith("-driver"))
+        executors.append(ExecutorPlacement(executor.id, nodes.index(job.nodes[executor.id]), created, created))
+    drivers = (used for reading in readings for pod, used in reading.pods.items() if pod.endswith("-driver"))
     return RunEnvironment(
         submitted=origin,
-        until=int(max(one.time for one in readings)) - origin,
+        until=int(max(reading.time for reading in readings)) - origin,
         is_steered=is_steered,
         may_move=is_steered,
         sizing=ExecutorSizing(executors=1, cores=1, cpu_request=0.3, memory_request=_SPARK_MEMORY),
@@ -54,17 +59,17 @@ def reconstruct_conditions(trial: Trial, job: Job) -> RunEnvironment:
             RecordedNode(
                 name=node,
                 machine=_MACHINE,
-                background=samples_since(_history(its, firsts), origin - _LEAD_SECONDS, origin),
+                background=samples_since(_history(history, first_seen), origin - _LEAD_SECONDS, origin),
             )
-            for node, its in trial.readings.items()
+            for node, history in trial.readings.items()
         ],
     )
 
 
-def _history(readings: list[NodeReading], firsts: dict[str, float]) -> list[BackgroundSample]:
+def _history(readings: list[NodeReading], first_seen: dict[str, float]) -> list[BackgroundSample]:
     history: list[BackgroundSample] = []
     for count, reading in enumerate(readings, 1):
-        pods = [_pod(name, firsts[name]) for name in reading.pods]
+        pods = [_pod(name, first_seen[name]) for name in reading.pods]
         latest = readings[:count][-SUSTAINED_READINGS:]
         history = append_sample(history, measure_background(_MACHINE, pods, latest, None, reading.time))
     return history
@@ -72,8 +77,11 @@ def _history(readings: list[NodeReading], firsts: dict[str, float]) -> list[Back
 
 def _pod(full_name: str, created: float) -> Pod:
     namespace, _, name = full_name.partition("/")
-    cpu, is_sparks = next(cpu for mark, cpu in _REQUESTS.items() if mark in name), "-exec-" in name or "-driver" in name
-    labels = dict.fromkeys((names.SPARK_ROLE, kubeflow.SUBMISSION_LABEL) if is_sparks else (), "")
-    requests = ResourceRequirements({"cpu": str(cpu), "memory": str(_SPARK_MEMORY * is_sparks)})
+    cpu, is_spark_pod = (
+        next(cpu for mark, cpu in _REQUESTS.items() if mark in name),
+        "-exec-" in name or "-driver" in name,
+    )
+    labels = dict.fromkeys((names.SPARK_ROLE, kubeflow.SUBMISSION_LABEL) if is_spark_pod else (), "")
+    requests = ResourceRequirements({"cpu": str(cpu), "memory": str(_SPARK_MEMORY * is_spark_pod)})
     metadata = PodMetadata(name=name, namespace=namespace, labels=labels, creation_timestamp=kubernetes_time(created))
     return Pod(metadata, PodSpec(containers=[Container(requests)]))

@@ -1,4 +1,4 @@
-"""Times the whole command on a made-up million tasks and a thousand nodes."""
+"""Times `elbowroom simulate` on a synthetic cluster with a million tasks and a thousand nodes."""
 
 import hashlib
 import resource
@@ -31,14 +31,14 @@ def write_traces(folder: Path) -> None:
     cluster = synthetic_nodes(NODES, random)
     for number in range(RUNS):
         policy = "random" if number % 20 == 0 else "default"
-        own = place_executors(random.sample(cluster, 2 * EXECUTORS), EXECUTORS, policy, random)
+        hosts = place_executors(random.sample(cluster, 2 * EXECUTORS), EXECUTORS, policy, random)
         write_trace(
-            folder, synthetic_trace(number, number % JOBS, number * _SECONDS_BETWEEN_RUNS, own, cluster, policy)
+            folder, synthetic_trace(number, number % JOBS, number * _SECONDS_BETWEEN_RUNS, hosts, cluster, policy)
         )
 
 
 def time_command() -> Timing:
-    """The slower of two runs with one seed."""
+    """Runs the command twice with one seed, and reports the slower time."""
     with tempfile.TemporaryDirectory() as name:
         write_traces(folder := Path(name))
         (policy := folder / "policy.yaml").write_text(_POLICY)

@@ -1,4 +1,4 @@
-"""Scores the simulator on the recorded lab runs, leaving one policy out, and then on made-up worlds."""
+"""Scores the simulator on the recorded lab runs, leaving one policy out, and then on synthetic clusters."""
 
 import argparse
 import json
@@ -19,49 +19,51 @@ def errors(pairs: Sequence[Pair]) -> list[float]:
 
 
 def by_outcome(pairs: Sequence[Pair]) -> dict[str, Sequence[Pair]]:
-    changed, unchanged = ([one for one in pairs if one.is_changed is its] for its in (True, False))
+    changed, unchanged = ([pair for pair in pairs if pair.is_changed is is_changed] for is_changed in (True, False))
     return {"all": pairs, "changed": changed, "unchanged": unchanged}
 
 
 def print_errors(title: str, parts: Mapping[str, Sequence[Pair]]) -> None:
     print(f"\n{title}")
-    rows = [[name, str(len(its)), *(f"{one:.1%}" for one in errors(its))] for name, its in parts.items() if its]
+    rows = [
+        [name, str(len(group)), *(f"{error:.1%}" for error in errors(group))] for name, group in parts.items() if group
+    ]
     print_table(["", "PAIRS", "SIMULATOR", "COPY", "PLAIN REPLAY"], rows)
 
 
 def print_pairs(pairs: Sequence[Pair]) -> None:
     rows = [
         [
-            *(one.target.scene, one.source.policy, one.target.policy),
-            *(f"{seconds:.0f}s" for seconds in (one.source.seconds, one.target.seconds, one.simulated.simulated)),
-            f"{one.simulated.low:.0f} to {one.simulated.high:.0f}",
+            *(pair.target.experiment, pair.source.policy, pair.target.policy),
+            *(f"{seconds:.0f}s" for seconds in (pair.source.seconds, pair.target.seconds, pair.simulated.simulated)),
+            f"{pair.simulated.low:.0f} to {pair.simulated.high:.0f}",
         ]
-        for one in sorted(pairs, key=lambda one: one.target.scene)
+        for pair in sorted(pairs, key=lambda pair: pair.target.experiment)
     ]
-    print_table(["SCENE", "FROM", "TO", "SOURCE", "REAL", "SIMULATED", "90% INTERVAL"], rows)
+    print_table(["EXPERIMENT", "FROM", "TO", "SOURCE", "REAL", "SIMULATED", "90% INTERVAL"], rows)
 
 
 def score_real_runs() -> dict[str, object]:
     runs = lab_runs()
-    days = sorted({f"{datetime.fromtimestamp(one.traces[0].circumstances.submitted, UTC):%Y-%m-%d}" for one in runs})
+    days = sorted({f"{datetime.fromtimestamp(run.traces[0].circumstances.submitted, UTC):%Y-%m-%d}" for run in runs})
     print(f"{len(runs)} real runs, recorded on {', '.join(days)}. Seconds are from first task to last.")
     print_pairs(pairs := list(pairs_of(runs, scenarios := scenarios_of(runs))))
-    parts, unseen = by_outcome(pairs), {scene.name for scene in HELD_OUT}
-    scenes = {run.scene: [one for one in pairs if one.target.scene == run.scene] for run in runs}
-    scenes["unseen scenes"] = [one for one in pairs if one.target.scene in unseen]
+    parts, unseen = by_outcome(pairs), {experiment.name for experiment in HELD_OUT}
+    experiments = {run.experiment: [pair for pair in pairs if pair.target.experiment == run.experiment] for run in runs}
+    experiments["held-out experiments"] = [pair for pair in pairs if pair.target.experiment in unseen]
     print_errors(
-        f"Mean error. An outcome is changed if the two real runs differ by over {MIN_CHANGE:.0%}.", parts | scenes
+        f"Mean error. An outcome is changed if the two real runs differ by over {MIN_CHANGE:.0%}.", parts | experiments
     )
     held = (
-        f"{sum(one.simulated.low <= one.target.seconds <= one.simulated.high for one in its)} of {len(its)} {name}"
-        for name, its in parts.items()
+        f"{sum(pair.simulated.low <= pair.target.seconds <= pair.simulated.high for pair in group)} of {len(group)} {name}"
+        for name, group in parts.items()
         if name != "all"
     )
-    chosen = {one.target.policy: one.model for one in pairs}
+    chosen = {pair.target.policy: pair.model for pair in pairs}
     each = {model: errors(list(pairs_of(runs, scenarios, model)))[0] for model in SlowdownModelKind}
     print(
-        f"The median error is {median(one.errors[0] for one in pairs):.1%}.",
-        f"From arrival to end, holds included, the mean is {fmean(one.whole_error for one in pairs):.1%}.",
+        f"The median error is {median(pair.errors[0] for pair in pairs):.1%}.",
+        f"From arrival to end, holds included, the mean is {fmean(pair.whole_error for pair in pairs):.1%}.",
         f"The 90% interval holds the other real run in {' and '.join(held)}.",
         f"Chosen: {', '.join(f'{model} without {policy}' for policy, model in chosen.items())}.",
         f"With one model throughout: {', '.join(f'{model} {error:.1%}' for model, error in each.items())}.",
@@ -69,7 +71,7 @@ def score_real_runs() -> dict[str, object]:
     )
     result: dict[str, float] = {}
     for name, (ours, *baselines) in (
-        (name, errors(its)) for name, its in (parts | {"unseen": scenes["unseen scenes"]}).items()
+        (name, errors(group)) for name, group in (parts | {"unseen": experiments["held-out experiments"]}).items()
     ):
         suffix = "" if name == "all" else f"_{name}"
         result |= {f"error{suffix}": round(ours, 3), f"baseline_error{suffix}": round(min(baselines), 3)}
@@ -97,9 +99,11 @@ def main() -> None:
     options, result = parser.parse_args(), score_real_runs()
     for title, runs in (
         ("The placement benchmark's real runs, where one policy is left to learn from", list(placement_runs())),
-        ("SYNTHETIC: made-up worlds, which are no evidence about real clusters", list(synthetic_runs())),
+        ("SYNTHETIC clusters, which are no evidence about real clusters", list(synthetic_runs())),
     ):
-        targets = scenarios_of([one for one in runs if one.policy != "random"])  # The made-up draws are not its own.
+        targets = scenarios_of(
+            [run for run in runs if run.policy != "random"]
+        )  # The synthetic random draws are not the simulator's.
         print_errors(title, by_outcome(list(pairs_of(runs, targets))))
     print(json.dumps(result if options.no_scale else result | time_at_scale()))
 

@@ -1,4 +1,4 @@
-"""Made-up worlds, whose tasks are timed by a law of their own and not by the simulator."""
+"""Synthetic clusters and traces. Their task times come from a formula that is independent of the simulator."""
 
 import heapq
 import math
@@ -32,12 +32,13 @@ _START, _FIRST_STAGE = 10, 20
 
 class SyntheticNode(Struct, frozen=True):
     name: str
-    bursting_requests: int  # Percent of the node. 0 on a calm one.
+    bursting_requests: int  # Percent of the node. 0 on an idle one.
     requests: int
 
     @property
     def slowdown(self) -> float:
-        """A harsher law than admission's, with a step in it that no feature describes."""
+        """The slowdown of tasks here. It is steeper than admission's model, and has a step that no feature
+        describes."""
         share = _CPU_REQUEST / (_CPU_REQUEST + self.bursting_requests * MACHINE.cpu / 100)
         return math.pow(max(_CORES / (share * MACHINE.cpu), 1), 1.3) * (1.15 if self.bursting_requests else 1)
 
@@ -50,24 +51,29 @@ class SyntheticNode(Struct, frozen=True):
 
 
 def synthetic_nodes(number: int, random: Random) -> list[SyntheticNode]:
-    """A quarter have a hungry neighbour, and look emptier to the scheduler than most others."""
-    hungry = [random.randint(50, 70) if at % 4 == 0 else 0 for at in range(number)]
-    return [SyntheticNode(f"node-{at}", its, its or random.randint(55, 72)) for at, its in enumerate(hungry)]
+    """Returns nodes of which a quarter have a bursting neighbour, yet look emptier to the scheduler than most
+    others."""
+    bursting_requests = [random.randint(50, 70) if index % 4 == 0 else 0 for index in range(number)]
+    return [
+        SyntheticNode(f"node-{index}", bursting, bursting or random.randint(55, 72))
+        for index, bursting in enumerate(bursting_requests)
+    ]
 
 
 def synthetic_trace(
-    number: int, job: int, arrival: float, own: Sequence[SyntheticNode], cluster: Sequence[SyntheticNode], policy: str
+    number: int, job: int, arrival: float, hosts: Sequence[SyntheticNode], cluster: Sequence[SyntheticNode], policy: str
 ) -> Trace:
-    """With an executor on each of `own`, and 100 tasks for each. A run's work depends on its number alone."""
+    """Returns a run with one executor on each of `hosts`, and 100 tasks for each. Its work depends only on its number
+    and job."""
     work, usual = Random(number), Random(job).choices(range(4, 16), k=4)
     stages, now = [], float(_FIRST_STAGE)
     for stage, seconds in enumerate(usual):
-        slots, tasks = [(now, at) for _ in range(_CORES) for at in range(len(own))], []
+        slots, tasks = [(now, index) for _ in range(_CORES) for index in range(len(hosts))], []
         heapq.heapify(slots)
-        for _ in range(25 * len(own)):
-            free, at = slots[0]
-            tasks.append((at, free, round(seconds * work.lognormvariate(0, 0.25) * own[at].slowdown, 3)))
-            heapq.heapreplace(slots, (round(free + tasks[-1][2], 3), at))
+        for _ in range(25 * len(hosts)):
+            free, index = slots[0]
+            tasks.append((index, free, round(seconds * work.lognormvariate(0, 0.25) * hosts[index].slowdown, 3)))
+            heapq.heapreplace(slots, (round(free + tasks[-1][2], 3), index))
         executors, launched, times = map(list, zip(*tasks, strict=True))
         stages.append(
             TracedStage(
@@ -86,20 +92,20 @@ def synthetic_trace(
             )
         )
         now = max(slots)[0] + 1
-    nodes = list(dict.fromkeys([*own, *work.sample(cluster, _SAMPLED_NODES)]))
-    ids = [str(at + 1) for at in range(len(own))]
+    nodes = list(dict.fromkeys([*hosts, *work.sample(cluster, _SAMPLED_NODES)]))
+    ids = [str(index + 1) for index in range(len(hosts))]
     seen = RunEnvironment(
         submitted=EPOCH + arrival,
         until=int(now) + 5,
         is_steered=policy != "default",
         deadline_seconds=11 * sum(usual),
-        sizing=ExecutorSizing(executors=len(own), cores=_CORES, cpu_request=_CPU_REQUEST, memory_request=8 * 2**30),
+        sizing=ExecutorSizing(executors=len(hosts), cores=_CORES, cpu_request=_CPU_REQUEST, memory_request=8 * 2**30),
         appetite=_RESOURCE_PROFILE,
         usable_nodes=len(cluster),
         driver=DriverPlacement(node=0),
         executors=[
             ExecutorPlacement(name, nodes.index(node), 5, 5, policy == "random")
-            for name, node in zip(ids, own, strict=True)
+            for name, node in zip(ids, hosts, strict=True)
         ],
         nodes=[node.seen() for node in nodes],
     )
@@ -122,7 +128,7 @@ def synthetic_trace(
 def place_executors(
     cluster: Sequence[SyntheticNode], executors: int, policy: str, random: Random
 ) -> list[SyntheticNode]:
-    """On the least requested nodes: all of them, or the calm ones, or any."""
+    """Picks nodes: at random, or the least requested of all nodes (default) or of those with no bursting neighbour."""
     if policy == "random":
         return random.sample(cluster, executors)
     allowed = (node for node in cluster if policy == "default" or not node.bursting_requests)

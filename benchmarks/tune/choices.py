@@ -1,4 +1,4 @@
-"""What the product, and random search, make of the recorded runs."""
+"""The configurations that Elbowroom and random search choose from the recorded runs."""
 
 from benchmarks.tune import dataset
 from benchmarks.tune.dataset import Measurement, load_batch
@@ -19,7 +19,7 @@ def next_tuning(tuning: TuningState | None, measured: Measurement) -> TuningStat
 
 
 def tunings_of(job: str) -> list[TuningState]:
-    """After each of its runs."""
+    """Returns the tuning state after each of the job's runs."""
     tunings: list[TuningState] = []
     for measured in load_batch(f"{job}-tuned"):
         tunings.append(next_tuning(tunings[-1] if tunings else None, measured))
@@ -28,7 +28,7 @@ def tunings_of(job: str) -> list[TuningState]:
 
 def random_runs(job: str) -> list[Measurement]:
     numbers = range(1, dataset.RANDOM_RUNS // dataset.RANDOM_BATCH + 1)
-    return [one for number in numbers for one in load_batch(f"{job}-random-{number}")]
+    return [measured for number in numbers for measured in load_batch(f"{job}-random-{number}")]
 
 
 def objective_of(measured: Measurement) -> float:
@@ -49,6 +49,6 @@ def configuration_for(job: str, defaults: Configuration) -> Configuration:
 
 
 def advised_defaults(start: str) -> Configuration:
-    digests = (digest_of(one.run, load_detector()) for one in load_batch(f"{start}-history"))
+    digests = (digest_of(measured.run, load_detector()) for measured in load_batch(f"{start}-history"))
     advised = best_defaults(history_from_digests(digests, Objective()), AdvicePolicy().max_loss_percent).defaults
     return advised.configuration if advised else {}

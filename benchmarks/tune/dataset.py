@@ -1,4 +1,5 @@
-"""What is run, and how a run is valued. All of it was fixed before the first measurement."""
+"""The tuning data set: the jobs, bounds and baselines, and the format of the recorded runs. All were fixed before the
+first measurement."""
 
 import math
 from functools import cache
@@ -42,21 +43,47 @@ MIX = (
 OVERSIZED = {Parameter.EXECUTORS: 4, Parameter.CORES: 4, Parameter.MEMORY: 8192}
 HALVED = OVERSIZED | {Parameter.CORES: 2, Parameter.MEMORY: 4096}  # Each pod requests half as much.
 STOCK = {Parameter.EXECUTORS: 2, Parameter.CORES: 1, Parameter.MEMORY: 1024}
-OWN_SIZING = {
-    "backfill": {Parameter.EXECUTORS: 3, Parameter.CORES: 6, Parameter.MEMORY: 2048}
-}  # No default reaches it.
+# This job sets its own sizing, so defaults do not affect it.
+OWN_SIZING = {"backfill": {Parameter.EXECUTORS: 3, Parameter.CORES: 6, Parameter.MEMORY: 2048}}
 STARTS = {"oversized": OVERSIZED, "stock": STOCK}
 BASELINES = {"oversized": {"start": OVERSIZED, "halved": HALVED}, "stock": {"start": STOCK}}
 MIX_REPEATS = {"oversized": 2, "stock": 1}
 POOL_CORES = 100
 
+RECORDS = ALL_RECORDS / "tune"
+
+
+class Measurement(Struct, kw_only=True):
+    """One run of a job under one configuration."""
+
+    job: str
+    setting: Configuration
+    failed: bool
+    stolen: float
+    run: Run
+    arm: str = ""
+
+    @property
+    def seconds(self) -> float:
+        return math.inf if self.failed else self.run.seconds
+
+    def labelled(self, arm: str) -> "Measurement":
+        """Returns the run as a result of this arm. No model learns from such a run, so its tasks and plans are
+        dropped."""
+        return replace(self, arm=arm, run=replace(self.run, tasks=[], stages=[], queries=[]))
+
+
+@cache
+def load_batch(name: str) -> list[Measurement]:
+    return read_record(RECORDS, name, list[Measurement])
+
 
 def random_settings(job: str) -> list[Configuration]:
-    """Within the same bounds: counts evenly, and the rest evenly in their logarithm."""
+    """Samples configurations within `BOUNDS`: uniformly for counts, and log-uniformly for the rest."""
     random = Random(job)
 
-    def between(least: int, most: int) -> int:
-        return round(math.exp(random.uniform(math.log(least), math.log(most))))
+    def between(low: int, high: int) -> int:
+        return round(math.exp(random.uniform(math.log(low), math.log(high))))
 
     return [
         {
@@ -71,33 +98,9 @@ def random_settings(job: str) -> list[Configuration]:
     ]
 
 
-def objective_value(aim: Objective, setting: Configuration, seconds: float) -> float:
-    """Less is better. Seconds, or core-seconds with 8 GiB as a core, or infinity past a deadline."""
-    if seconds > (aim.deadline_seconds or math.inf):
+def objective_value(objective: Objective, setting: Configuration, seconds: float) -> float:
+    """Returns the value to minimize: seconds, or core-seconds with 8 GiB counted as a core, or infinity past a
+    deadline."""
+    if seconds > (objective.deadline_seconds or math.inf):
         return math.inf
-    return seconds if aim.goal is TuningGoal.FASTEST else seconds * float(cost_rate(grid_of([setting]))[0])
-
-
-RECORDS = ALL_RECORDS / "tune"
-
-
-class Measurement(Struct, kw_only=True):
-    job: str
-    setting: Configuration
-    failed: bool
-    stolen: float
-    run: Run
-    arm: str = ""
-
-    @property
-    def seconds(self) -> float:
-        return math.inf if self.failed else self.run.seconds
-
-    def labelled(self, arm: str) -> "Measurement":
-        """Nothing learns from such a run, so its tasks and plans go."""
-        return replace(self, arm=arm, run=replace(self.run, tasks=[], stages=[], queries=[]))
-
-
-@cache
-def load_batch(name: str) -> list[Measurement]:
-    return read_record(RECORDS, name, list[Measurement])
+    return seconds if objective.goal is TuningGoal.FASTEST else seconds * float(cost_rate(grid_of([setting]))[0])

@@ -1,4 +1,4 @@
-"""Records the batches that are missing, in an order in which each has what it needs."""
+"""Records the missing batches with real local Spark. Later batches depend on earlier ones, so the order is fixed."""
 
 import argparse
 import contextlib
@@ -23,11 +23,13 @@ from lab.cache import LabError, log_progress
 
 _TIMEOUT_SECONDS = 150
 _SCRIPT = Path(jobs.__file__).name
-# Work begins once all executors have come, as nearly it does on Kubernetes.
+# Work begins once all executors have registered, much as it does on Kubernetes.
 _COMMON = MEMORY_METRICS_CONF | {"spark.scheduler.minRegisteredResourcesRatio": "1"}
 
 
 class Testbed:
+    """Runs a job under a configuration, with each executor in its own JVM."""
+
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch
 
@@ -40,7 +42,7 @@ class Testbed:
         status, output = local_spark.submit(self._scratch, arguments, _TIMEOUT_SECONDS)
         if not (log := local_spark.last_log(self._scratch)):
             raise LabError(f"{job} left no event log:\n{output[-2000:]}")
-        run = self._kept(read_run(str(log)), settings | {"spark.master": master})
+        run = self._compact(read_run(str(log)), settings | {"spark.master": master})
         log.unlink()
         shutil.rmtree(self._scratch / "spark" / "work", ignore_errors=True)
         log_progress(
@@ -49,14 +51,14 @@ class Testbed:
         return Measurement(job=job, setting=setting, failed=bool(status), stolen=steal_since(before), run=run)
 
     def _quick_start(self) -> dict[str, str]:
-        """Loading Spark's classes would take most of a short run."""
+        """Shares a class data archive, because loading Spark's classes would take most of a short run."""
         shared = f"-XX:SharedArchiveFile={self._scratch / 'classes'}"
         return {
             "spark.driver.extraJavaOptions": f"{shared} -XX:TieredStopAtLevel=1",
             "spark.executor.extraJavaOptions": f"{shared} -XX:TieredStopAtLevel=1",
         }
 
-    def _kept(self, run: Run, settings: dict[str, str]) -> Run:
+    def _compact(self, run: Run, settings: dict[str, str]) -> Run:
         run = compact(run)
         run.settings = settings
         text = msgspec.json.encode(run).replace(bytes(self._scratch), b"/job")
@@ -68,20 +70,20 @@ def running_testbed() -> Iterator[Testbed]:
     with tempfile.TemporaryDirectory(prefix="tune-") as name:
         local_spark.prepare_scratch(scratch := Path(name))
         shutil.copy(jobs.__file__, scratch)
-        keeping = f"-XX:ArchiveClassesAtExit={scratch / 'classes'}"
-        status, output = local_spark.submit(scratch, ["--driver-java-options", keeping, _SCRIPT, "prepare"], 300)
+        archive_option = f"-XX:ArchiveClassesAtExit={scratch / 'classes'}"
+        status, output = local_spark.submit(scratch, ["--driver-java-options", archive_option, _SCRIPT, "prepare"], 300)
         if status:
             raise LabError(f"the input could not be written:\n{output[-2000:]}")
         yield Testbed(scratch)
 
 
-def _random(job: str, first: int, rig: Testbed) -> list[Measurement]:
+def _random(job: str, first: int, testbed: Testbed) -> list[Measurement]:
     settings = dataset.random_settings(job)[first : first + dataset.RANDOM_BATCH]
-    return [rig.run(job, setting).labelled("random") for setting in settings]
+    return [testbed.run(job, setting).labelled("random") for setting in settings]
 
 
-def _tuned(job: str, rig: Testbed) -> list[Measurement]:
-    runs = [rig.run(job, dataset.START)]
+def _tuned(job: str, testbed: Testbed) -> list[Measurement]:
+    runs = [testbed.run(job, dataset.START)]
     tuning: TuningState | None = None
     while len(runs) < dataset.TUNED_RUNS:
         tuning = next_tuning(tuning, runs[-1])
@@ -90,34 +92,34 @@ def _tuned(job: str, rig: Testbed) -> list[Measurement]:
             RecommendationStep.NONE,
         ):
             break
-        runs.append(rig.run(job, tuning.recommendation.setting))
+        runs.append(testbed.run(job, tuning.recommendation.setting))
     return runs
 
 
-def _confirmed(job: str, rig: Testbed) -> list[Measurement]:
-    """A search's best run was partly lucky, so each winner is run afresh, in turns."""
+def _confirmed(job: str, testbed: Testbed) -> list[Measurement]:
+    """Runs each search's winner again, alternating between them, because a search's best run was partly luck."""
     arms = compared_settings(job)
-    return [one for _ in range(dataset.REPEATS) for one in _each(job, arms, rig)]
+    return [measured for _ in range(dataset.REPEATS) for measured in _run_arms(job, arms, testbed)]
 
 
-def _each(job: str, arms: dict[str, Configuration], rig: Testbed) -> list[Measurement]:
-    """Arms with the same setting share a run."""
+def _run_arms(job: str, arms: dict[str, Configuration], testbed: Testbed) -> list[Measurement]:
+    """Runs the job once for each arm. Arms with the same configuration share a run."""
     runs = []
-    for setting in {tuple(sorted(one.items())): one for one in arms.values()}.values():
-        measured = rig.run(job, setting)
+    for setting in {tuple(sorted(arm_setting.items())): arm_setting for arm_setting in arms.values()}.values():
+        measured = testbed.run(job, setting)
         runs += [measured.labelled(arm) for arm in arms if arms[arm] == setting]
     return runs
 
 
-def _history(defaults: Configuration, rig: Testbed) -> list[Measurement]:
-    return [rig.run(job, configuration_for(job, defaults)) for job in dataset.MIX]
+def _history(defaults: Configuration, testbed: Testbed) -> list[Measurement]:
+    return [testbed.run(job, configuration_for(job, defaults)) for job in dataset.MIX]
 
 
-def _compared(start: str, rig: Testbed) -> list[Measurement]:
-    """The starting defaults are run again too, beside the others."""
+def _compared(start: str, testbed: Testbed) -> list[Measurement]:
+    """Runs the job mix under each set of defaults, the starting one included."""
     arms = dataset.BASELINES[start] | {"advised": dataset.STARTS[start] | advised_defaults(start)}
     stated = {job: {arm: configuration_for(job, defaults) for arm, defaults in arms.items()} for job in dataset.MIX}
-    return [one for job in dataset.MIX for one in _each(job, stated[job], rig)]
+    return [measured for job in dataset.MIX for measured in _run_arms(job, stated[job], testbed)]
 
 
 def batches() -> dict[str, Callable[[Testbed], list[Measurement]]]:
@@ -139,7 +141,7 @@ def main() -> None:
     parser.add_argument("only", nargs="*", help="only the batches whose names contain one of these")
     only = parser.parse_args().only or [""]
     chosen = {name: record for name, record in batches().items() if any(part in name for part in only)}
-    record_missing(RECORDS, chosen, running_testbed, lambda rig, record: record(rig))
+    record_missing(RECORDS, chosen, running_testbed, lambda testbed, record: record(testbed))
 
 
 if __name__ == "__main__":

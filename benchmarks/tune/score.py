@@ -1,4 +1,4 @@
-"""Scores tuning and advised defaults by the recorded runs. No figure is the model's own estimate."""
+"""Scores tuning and advised defaults on the recorded runs. Every figure is measured, not estimated by the model."""
 
 import itertools
 import json
@@ -36,60 +36,60 @@ _SHOWN = (Parameter.MEMORY, Parameter.PARTITIONS, Parameter.SPLIT, Parameter.BRO
 
 
 def format_configuration(setting: Configuration) -> str:
-    rest = (format_value(knob, setting[knob]) for knob in _SHOWN)
+    rest = (format_value(parameter, setting[parameter]) for parameter in _SHOWN)
     return " ".join([f"{setting[Parameter.EXECUTORS]}x{setting[Parameter.CORES]}", *rest])
 
 
 def of_arm(runs: Sequence[Measurement], arm: str, job: str) -> list[Measurement]:
-    return [one for one in runs if (one.arm, one.job) == (arm, job)]
+    return [measured for measured in runs if (measured.arm, measured.job) == (arm, job)]
 
 
 def score_job(job: str) -> tuple[float, bool]:
-    """The gap to the best of the random search, and whether its first eight runs were beaten."""
-    aim, tuned, rows = dataset.OBJECTIVES[job], load_batch(f"{job}-tuned"), []
-    free, values, late = aim.model_copy(update={"deadline_seconds": None}), {}, {}
+    """Returns the gap to the random search's best run, and whether tuning beat the search's first eight runs."""
+    objective, tuned, rows = dataset.OBJECTIVES[job], load_batch(f"{job}-tuned"), []
+    free, values, late = objective.model_copy(update={"deadline_seconds": None}), {}, {}
     for arm in ("tuned", "random-8", "random-24"):
         runs = of_arm(load_batch(f"{job}-confirmed"), arm, job)
-        seconds = median(one.seconds for one in runs)
+        seconds = median(measured.seconds for measured in runs)
         values[arm], late[arm] = (
             dataset.objective_value(free, runs[0].setting, seconds),
-            seconds > (aim.deadline_seconds or math.inf),
+            seconds > (objective.deadline_seconds or math.inf),
         )
-        each = " ".join(f"{one.seconds:.1f}" for one in runs)
+        each = " ".join(f"{measured.seconds:.1f}" for measured in runs)
         rows.append([arm, format_configuration(runs[0].setting), each, f"{values[arm]:.1f}" + ", late" * late[arm]])
-    deadline = f" of {aim.deadline_seconds:g}s" if aim.deadline_seconds else ""
+    deadline = f" of {objective.deadline_seconds:g}s" if objective.deadline_seconds else ""
     print(
-        f"\n{job}, {aim.goal}{deadline}: from {format_configuration(tuned[0].setting)} at {tuned[0].seconds:.0f}s, in {len(tuned)} runs"
+        f"\n{job}, {objective.goal}{deadline}: from {format_configuration(tuned[0].setting)} at {tuned[0].seconds:.0f}s, in {len(tuned)} runs"
     )
-    print_table(["", "SETTING", "SECONDS, RUN AFRESH", "VALUE"], rows)
-    ours, theirs = min(map(objective_of, tuned)), [objective_of(one) for one in random_runs(job)]
+    print_table(["", "SETTING", "SECONDS, RERUN", "VALUE"], rows)
+    ours, theirs = min(map(objective_of, tuned)), [objective_of(measured) for measured in random_runs(job)]
     beaten = fmean(ours < min(eight) for eight in itertools.combinations(theirs, dataset.TUNED_RUNS))
     print(f"In the searches themselves, its best run beat that of {beaten:.0%} of all sets of eight random runs.")
     if not _would_choose_again(job):
-        print("TODAY'S CODE would choose otherwise. Delete its tuned and confirmed records, and record afresh.")
+        print("THE CURRENT CODE would choose otherwise. Delete its tuned and confirmed records, and record again.")
     gap = math.inf if late["tuned"] else values["tuned"] / values["random-24"] - 1
     return gap, (late["tuned"], values["tuned"]) < (late["random-8"], values["random-8"])
 
 
 def _would_choose_again(job: str) -> bool:
-    proposed = [one.recommendation.setting for one in tunings_of(job) if one.recommendation]
-    ran = [one.setting for one in load_batch(f"{job}-tuned")[1:]]
+    proposed = [tuning.recommendation.setting for tuning in tunings_of(job) if tuning.recommendation]
+    ran = [measured.setting for measured in load_batch(f"{job}-tuned")[1:]]
     confirmed = of_arm(load_batch(f"{job}-confirmed"), "tuned", job)[0].setting
     return proposed[: len(ran)] == ran and compared_settings(job)["tuned"] == confirmed
 
 
 def score_repairs() -> int | None:
-    """The most further runs that a job needed. None if one never succeeded."""
+    """Returns the most reruns that a job needed, or None if one never succeeded."""
     recorded, rows, needed = read_record(RECORDS, repairs.NAME, repairs.Repairs), [], []
     print(f"\nJobs that ran out of memory on Kubernetes, recorded on {_day(recorded.recorded)}")
     for job, attempts in recorded.attempts.items():
-        phases = [one.phase for one in attempts]
+        phases = [attempt.phase for attempt in attempts]
         if phases[0] != "Failed":
-            raise SystemExit(f"{job} did not run out of memory. Make it larger, and record the repairs afresh.")
+            raise SystemExit(f"{job} did not run out of memory. Make it larger, and record the repairs again.")
         needed.append(phases.index("Completed") if "Completed" in phases else math.inf)
-        for one in attempts:
-            changes = ", ".join(f"{name.removeprefix('spark.')}={text}" for name, text in one.recommended.items())
-            rows.append([job, one.phase, one.step, changes])
+        for attempt in attempts:
+            changes = ", ".join(f"{name.removeprefix('spark.')}={text}" for name, text in attempt.recommended.items())
+            rows.append([job, attempt.phase, attempt.step, changes])
     print_table(["JOB", "RUN", "NEXT", "WITH"], rows)
     return int(max(needed)) if max(needed) < math.inf else None
 
@@ -101,35 +101,40 @@ class Saving(NamedTuple):
 
 
 def score_mix(start: str) -> dict[str, Saving]:
-    """By arm. A pod counts for the whole run."""
-    runs = [one for turn in range(dataset.MIX_REPEATS[start]) for one in load_batch(f"{start}-compared-{turn + 1}")]
-    arms = list(dict.fromkeys(one.arm for one in runs))
+    """Returns each arm's saving. A pod is charged for the whole run."""
+    runs = [
+        measured
+        for turn in range(dataset.MIX_REPEATS[start])
+        for measured in load_batch(f"{start}-compared-{turn + 1}")
+    ]
+    arms = list(dict.fromkeys(measured.arm for measured in runs))
     seconds = {
-        arm: np.array([fmean(one.seconds for one in of_arm(runs, arm, job)) for job in dataset.MIX]) for arm in arms
+        arm: np.array([fmean(measured.seconds for measured in of_arm(runs, arm, job)) for job in dataset.MIX])
+        for arm in arms
     }
     settings = {arm: [of_arm(runs, arm, job)[0].setting for job in dataset.MIX] for arm in arms}
-    cores = {arm: np.array([total_cores(one) + 1 for one in settings[arm]]) for arm in arms}
+    cores = {arm: np.array([total_cores(setting) + 1 for setting in settings[arm]]) for arm in arms}
     before, savings, rows = cores["start"] @ seconds["start"], {}, []
     for arm in arms:
         used, floored = cores[arm] @ seconds[arm], cores[arm] @ np.maximum(seconds[arm], seconds["start"])
         savings[arm] = Saving(1 - used / before, 1 - floored / before, max(seconds[arm] / seconds["start"]) - 1)
         hourly, pods = (
             dataset.POOL_CORES * len(dataset.MIX) * 3600 / used,
-            sum(one[Parameter.EXECUTORS] + 1 for one in settings[arm]),
+            sum(setting[Parameter.EXECUTORS] + 1 for setting in settings[arm]),
         )
         shares = (f"{share:.0%}" for share in savings[arm])
         rows.append(
             [arm, format_configuration(settings[arm][0]), f"{used / 3600:.3f}", *shares, f"{hourly:.0f}", str(pods)]
         )
-    print(f"\n{len(dataset.MIX)} jobs from {start} defaults. APPS/HOUR is reckoned for {dataset.POOL_CORES} cores.")
+    print(f"\n{len(dataset.MIX)} jobs from {start} defaults. APPS/HOUR is calculated for {dataset.POOL_CORES} cores.")
     print_table(
         ["", "DEFAULTS", "CORE-HOURS", "SAVED", "WITH NO SPEED-UP", "WORST SLOWDOWN", "APPS/HOUR", "PODS"], rows
     )
-    print_table(["", *dataset.MIX], [[arm, *(f"{one:.1f}s" for one in seconds[arm])] for arm in arms])
+    print_table(["", *dataset.MIX], [[arm, *(f"{runtime:.1f}s" for runtime in seconds[arm])] for arm in arms])
     stated = configuration_for(dataset.MIX[0], dataset.STARTS[start] | advised_defaults(start))
-    if (today := configuration_of(to_spark_conf(stated), runs_on_jvm=True)) != settings["advised"][0]:
+    if (current := configuration_of(to_spark_conf(stated), runs_on_jvm=True)) != settings["advised"][0]:
         print(
-            f"TODAY'S CODE would advise {format_configuration(today)}. Delete the compared records, and record afresh."
+            f"THE CURRENT CODE would advise {format_configuration(current)}. Delete the compared records, and record again."
         )
     return savings
 
@@ -141,32 +146,36 @@ def _day(moment: float) -> str:
 def main() -> None:
     firsts = [
         load_batch(name)[0]
-        for name in (*(f"{job}-tuned" for job in dataset.OBJECTIVES), *(f"{one}-history" for one in dataset.STARTS))
+        for name in (*(f"{job}-tuned" for job in dataset.OBJECTIVES), *(f"{start}-history" for start in dataset.STARTS))
     ]
-    print(f"Real runs, recorded on {', '.join(sorted({_day(one.run.started) for one in firsts}))}.")
+    print(f"Real runs, recorded on {', '.join(sorted({_day(measured.run.started) for measured in firsts}))}.")
     print("A setting is executors x cores, heap, shuffle partitions, split size and broadcast threshold.")
     gaps, wins = zip(*map(score_job, dataset.OBJECTIVES), strict=True)
     oom_runs, mix, stock = score_repairs(), score_mix("oversized"), score_mix("stock")
-    saved, least_saved, slowest = mix["advised"]
+    saved, conservative_saving, slowest = mix["advised"]
     targets = {
         "within 10% of the best of 24": max(gaps) <= 0.1,
         f"beats random search at 8 runs ({sum(wins)} of {len(wins)})": all(wins),
         "repaired within two runs": oom_runs is not None and oom_runs <= 2,
-        "47% of core-hours saved": least_saved >= 0.47,
+        "47% of core-hours saved": conservative_saving >= 0.47,
         "no job over 10% slower": slowest <= 0.1,
-        "better than halving": saved > mix["halved"].core_hours and least_saved > mix["halved"].with_no_speedup,
+        "better than halving": saved > mix["halved"].core_hours and conservative_saving > mix["halved"].with_no_speedup,
     }
     print(f"\nTargets: {format_targets(targets)}.")
     figures = {
         "gap_to_best": max(gaps),
         "oom_runs": oom_runs,
         "core_hours_saved": saved,
-        "core_hours_saved_with_no_speedup": least_saved,
+        "core_hours_saved_with_no_speedup": conservative_saving,
         "worst_slowdown": slowest,
         "core_hours_saved_by_halving": mix["halved"].core_hours,
         "core_hours_saved_from_stock": stock["advised"].core_hours,
     }
-    print(json.dumps({name: None if one in (None, math.inf) else round(one or 0, 3) for name, one in figures.items()}))
+    print(
+        json.dumps(
+            {name: None if value in (None, math.inf) else round(value or 0, 3) for name, value in figures.items()}
+        )
+    )
 
 
 if __name__ == "__main__":

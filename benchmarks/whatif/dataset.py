@@ -1,9 +1,11 @@
-"""What is recorded: a series of workloads, in the same order, in one Spark application for each set-up."""
+"""The what-if data set: a fixed series of workloads, run as one Spark application for each hardware setup."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from benchmarks.recording import ALL_RECORDS
 from elbowroom.spark.run import Run
+
+RECORDS = ALL_RECORDS / "whatif"
 
 
 class Series(Struct, frozen=True):
@@ -13,12 +15,26 @@ class Series(Struct, frozen=True):
 
 
 class Setup(Struct, frozen=True, kw_only=True):
-    """Speeds are shares of the lab's own."""
+    """The executor count, and the speed of each resource as a fraction of the lab's own."""
 
     executors: int = 2
     cpu: float = 1
     disk: float = 1
     network: float = 1
+
+
+class WorkloadRun(Struct, frozen=True):
+    workload: str
+    began: float
+    ended: float
+    stolen: float  # The share of a core that the hypervisor took.
+
+
+class Recording(Struct, frozen=True):
+    series: str
+    setup: Setup = field(name="set_up")
+    run: Run
+    episodes: list[WorkloadRun]
 
 
 # The replay's treatment of warm-up was worked out on the short series, so only the long one is a fair test.
@@ -41,22 +57,5 @@ _SETUPS = {
     "plain-2": BASELINE,
 }
 BATCHES = {
-    f"{series.name}-{name}": (series, set_up) for series in (DEVELOPMENT, HELD_OUT) for name, set_up in _SETUPS.items()
+    f"{series.name}-{name}": (series, setup) for series in (DEVELOPMENT, HELD_OUT) for name, setup in _SETUPS.items()
 }
-
-
-RECORDS = ALL_RECORDS / "whatif"
-
-
-class WorkloadRun(Struct, frozen=True):
-    workload: str
-    began: float
-    ended: float
-    stolen: float  # The share of a core that the hypervisor took.
-
-
-class Recording(Struct, frozen=True):
-    series: str
-    set_up: Setup
-    run: Run
-    episodes: list[WorkloadRun]

@@ -1,4 +1,4 @@
-"""Scores `elbowroom whatif` on recorded re-runs, from first task to last."""
+"""Scores `elbowroom whatif` on recorded re-runs and on public runs. Times are from the first task to the last."""
 
 import argparse
 import csv
@@ -20,23 +20,87 @@ from elbowroom.prediction.whatif import Scenario, WhatIf
 from elbowroom.spark.eventlog.reader import read_run
 
 NEAR_FACTOR = 2
+MIN_EFFECT = 1.2  # A change that the workload hardly depends on is too easy to predict.
 
 
-def _public_errors(source: list[TaskTable], cores: int, real: list[TaskTable]) -> list[tuple[float, float]]:
-    """Ours, and that of dividing the time by the cores. From first task to last, against the real runs' median."""
-    span = median(work.span for work in real)
-    models = [(WhatIf(work), work.span) for work in source]
-    return [
-        (
-            abs(model.outcome(Scenario(cores=cores)).task_span_seconds / span - 1),
-            abs(own * model.cores / cores / span - 1),
+class Case(Struct, frozen=True):
+    """One what-if, with the real result of making that change."""
+
+    change: Scenario
+    before: float
+    predicted: float
+    real: float
+
+    @property
+    def error(self) -> float:
+        return abs(self.predicted / self.real - 1)
+
+    @property
+    def is_affected(self) -> bool:
+        return max(self.before, self.real) >= MIN_EFFECT * min(self.before, self.real)
+
+    @property
+    def scaling_error(self) -> float:
+        """The baseline's error: scaling the whole time by the change. The lab has one or two cores, so cores halve or
+        double."""
+        speed = {None: 1, 1: 0.5, 2: 2}[self.change.cores] * next(iter(self.change.speeds.values()), 1)
+        return abs(self.before / speed / self.real - 1)
+
+
+def works_of(recording: Recording) -> dict[str, TaskTable]:
+    """Cuts a recording into one run for each workload."""
+    run, works = recording.run, {}
+    for episode in recording.episodes:
+        began, ended = episode.began, episode.ended
+        tasks = [task for task in run.tasks if began <= task.launched <= ended]
+        stages = [stage for stage in run.stages if began <= (stage.submitted or 0) <= ended]
+        queries = [query for query in run.queries if began <= query.started <= ended]
+        works[episode.workload] = task_table(
+            replace(run, started=began, ended=ended, tasks=tasks, stages=stages, queries=queries)
         )
-        for model, own in models
-    ]
+    return works
+
+
+def change_between(before: Setup, after: Setup) -> tuple[str, Scenario]:
+    if before.executors != after.executors:
+        return "cores", Scenario(cores=after.executors)
+    speeds = {resource: getattr(after, resource) / getattr(before, resource) for resource in TaskResource}
+    speeds = {resource: speed for resource, speed in speeds.items() if speed != 1}
+    return next(iter(speeds), "repeat"), Scenario(speeds=speeds)
+
+
+def cases_by_kind(recordings: Iterable[Recording]) -> dict[str, list[Case]]:
+    """Pairs each baseline run with every other run, in both directions."""
+    cases = defaultdict(list)
+    for (before, sources), (after, targets) in permutations(
+        [(recording.setup, works_of(recording)) for recording in recordings], 2
+    ):
+        if BASELINE in (before, after):
+            kind, change = change_between(before, after)
+            for name, source in sources.items():
+                predicted = WhatIf(source).outcome(change).task_span_seconds
+                cases[kind].append(Case(change, source.span, predicted, targets[name].span))
+    return dict(sorted(cases.items()))
+
+
+def print_scores(series: str, by_kind: dict[str, list[Case]]) -> None:
+    print(f"\n{series:22}{'Cases':>6}{'Median error':>14}{'Worst':>8}{'Scaled':>8}{'Affected':>10}{'Their error':>13}")
+    for kind, cases in by_kind.items():
+        errors, affected = [case.error for case in cases], [case.error for case in cases if case.is_affected]
+        plain = median(case.scaling_error for case in cases)
+        affected_cells = f"{len(affected):10}{median(affected):13.0%}" if affected else f"{0:10}"
+        print(f"  {kind:20}{len(cases):6}{median(errors):14.0%}{max(errors):8.0%}{plain:8.0%}{affected_cells}")
+
+
+def metrics_of(by_kind: dict[str, list[Case]]) -> dict[str, float]:
+    if not {"cores", TaskResource.CPU} <= by_kind.keys():
+        raise SystemExit("re-runs with other cores or CPU are missing; `make record-whatif` records them")
+    pooled = {"median": by_kind["cores"] + by_kind[TaskResource.CPU]} | by_kind
+    return {f"{kind}_error": median(case.error for case in cases) for kind, cases in pooled.items()}
 
 
 def score_public_runs(index: Path) -> float:
-    """Prints a table, and gives the median error."""
+    """Scores changes of core count on public runs of one job and size. Prints a table, and returns the median error."""
     runs: dict[tuple[str, str], dict[int, list[TaskTable]]] = defaultdict(lambda: defaultdict(list))
     for row in csv.DictReader(index.read_text().splitlines()):
         work = task_table(read_run(str(index.parent / row["file"])))
@@ -54,78 +118,18 @@ def score_public_runs(index: Path) -> float:
     return median(ours for pairs in scores.values() for ours, _ in pairs)
 
 
-MIN_EFFECT = 1.2  # A change that the workload hardly feels is too easy to foresee.
-
-
-class Case(Struct, frozen=True):
-    change: Scenario
-    before: float
-    foreseen: float
-    real: float
-
-    @property
-    def error(self) -> float:
-        return abs(self.foreseen / self.real - 1)
-
-    @property
-    def matters(self) -> bool:
-        return max(self.before, self.real) >= MIN_EFFECT * min(self.before, self.real)
-
-    @property
-    def plain_error(self) -> float:
-        """Of scaling the whole time by the change. Twice the cores is twice the speed, as the lab has one or two."""
-        speed = {None: 1, 1: 0.5, 2: 2}[self.change.cores] * next(iter(self.change.speeds.values()), 1)
-        return abs(self.before / speed / self.real - 1)
-
-
-def works_of(recording: Recording) -> dict[str, TaskTable]:
-    """Each workload as a run of its own."""
-    run, works = recording.run, {}
-    for episode in recording.episodes:
-        began, ended = episode.began, episode.ended
-        tasks = [task for task in run.tasks if began <= task.launched <= ended]
-        stages = [stage for stage in run.stages if began <= (stage.submitted or 0) <= ended]
-        queries = [query for query in run.queries if began <= query.started <= ended]
-        works[episode.workload] = task_table(
-            replace(run, started=began, ended=ended, tasks=tasks, stages=stages, queries=queries)
+def _public_errors(source: list[TaskTable], cores: int, real: list[TaskTable]) -> list[tuple[float, float]]:
+    """Returns the what-if's error and that of scaling time by cores, for each source run, against the real runs'
+    median."""
+    span = median(work.span for work in real)
+    models = [(WhatIf(work), work.span) for work in source]
+    return [
+        (
+            abs(model.outcome(Scenario(cores=cores)).task_span_seconds / span - 1),
+            abs(own * model.cores / cores / span - 1),
         )
-    return works
-
-
-def change_between(before: Setup, after: Setup) -> tuple[str, Scenario]:
-    if before.executors != after.executors:
-        return "cores", Scenario(cores=after.executors)
-    speeds = {one: getattr(after, one) / getattr(before, one) for one in TaskResource}
-    speeds = {resource: speed for resource, speed in speeds.items() if speed != 1}
-    return next(iter(speeds), "repeat"), Scenario(speeds=speeds)
-
-
-def cases_by_kind(recordings: Iterable[Recording]) -> dict[str, list[Case]]:
-    """From each plain run to every other run, and back."""
-    cases = defaultdict(list)
-    for (before, sources), (after, targets) in permutations([(one.set_up, works_of(one)) for one in recordings], 2):
-        if BASELINE in (before, after):
-            kind, change = change_between(before, after)
-            for name, source in sources.items():
-                foreseen = WhatIf(source).outcome(change).task_span_seconds
-                cases[kind].append(Case(change, source.span, foreseen, targets[name].span))
-    return dict(sorted(cases.items()))
-
-
-def print_scores(series: str, by_kind: dict[str, list[Case]]) -> None:
-    print(f"\n{series:22}{'Cases':>6}{'Median error':>14}{'Worst':>8}{'Scaled':>8}{'Felt':>7}{'Their error':>13}")
-    for kind, cases in by_kind.items():
-        errors, felt = [one.error for one in cases], [one.error for one in cases if one.matters]
-        plain = median(one.plain_error for one in cases)
-        where_felt = f"{len(felt):7}{median(felt):13.0%}" if felt else f"{0:7}"
-        print(f"  {kind:20}{len(cases):6}{median(errors):14.0%}{max(errors):8.0%}{plain:8.0%}{where_felt}")
-
-
-def metrics_of(by_kind: dict[str, list[Case]]) -> dict[str, float]:
-    if not {"cores", TaskResource.CPU} <= by_kind.keys():
-        raise SystemExit("re-runs with other cores or CPU are missing; `make record-whatif` records them")
-    pooled = {"median": by_kind["cores"] + by_kind[TaskResource.CPU]} | by_kind
-    return {f"{kind}_error": median(one.error for one in cases) for kind, cases in pooled.items()}
+        for model, own in models
+    ]
 
 
 def main() -> None:
@@ -134,15 +138,18 @@ def main() -> None:
     parser.add_argument("--index", type=Path, default=PUBLIC_INDEX, help="CSV: file, application, input_size, cores")
     options = parser.parse_args()
     recordings = read_records(options.folder, Recording)
-    studied, held_out = (
-        cases_by_kind(one for one in recordings if one.series == it.name) for it in (DEVELOPMENT, HELD_OUT)
+    development, held_out = (
+        cases_by_kind(recording for recording in recordings if recording.series == series.name)
+        for series in (DEVELOPMENT, HELD_OUT)
     )
-    figures = metrics_of(held_out) | {"studied_median_error": metrics_of(studied)["median_error"]}
-    days = sorted({f"{datetime.fromtimestamp(one.run.started, UTC):%Y-%m-%d}" for one in recordings})
-    print(f"Re-runs in the lab, recorded {', '.join(days)}. `make record-whatif` records afresh any that are deleted.")
-    print(f"Scaled: the error of scaling the whole time. Felt: cases whose real time changed {MIN_EFFECT}x or more.")
+    figures = metrics_of(held_out) | {"studied_median_error": metrics_of(development)["median_error"]}
+    days = sorted({f"{datetime.fromtimestamp(recording.run.started, UTC):%Y-%m-%d}" for recording in recordings})
+    print(f"Re-runs in the lab, recorded {', '.join(days)}. `make record-whatif` records again any that are deleted.")
+    print(
+        f"Scaled: the error of scaling the whole time. Affected: cases whose real time changed {MIN_EFFECT}x or more."
+    )
     print_scores("Long runs, held out", held_out)
-    print_scores("Short runs, studied", studied)
+    print_scores("Short runs, development", development)
     print()
     if options.index.exists():
         figures["public_median_error"] = score_public_runs(options.index)

@@ -40,7 +40,9 @@ def test_the_runtime_was_predicted_from_the_small_runs_and_the_risk_rated(outcom
 def test_the_diagnosis_names_the_node_and_the_neighbour(outcome):
     assert f"elbowroom.io/diagnosis: CPUContention: executor 1 on {outcome.node} ran " in outcome.described
     assert "Likely neighbour: pod spark/encoder" in outcome.described
-    assert [(one["node"], one["neighbour"]) for one in outcome.status["findings"]] == [(outcome.node, "spark/encoder")]
+    assert [(finding["node"], finding["neighbour"]) for finding in outcome.status["findings"]] == [
+        (outcome.node, "spark/encoder")
+    ]
 
 
 def test_the_executor_was_moved_to_the_other_node(outcome):
@@ -52,7 +54,7 @@ def test_the_executor_was_moved_to_the_other_node(outcome):
 
 
 def test_all_three_kinds_of_evidence_were_read(outcome):
-    conditions = {one["type"]: one["status"] for one in outcome.status["conditions"]}
+    conditions = {condition["type"]: condition["status"] for condition in outcome.status["conditions"]}
     assert [conditions[kind] for kind in ("LiveMetrics", "NodeStatistics", "EventLog")] == ["True"] * 3
     assert outcome.status["phase"] == "Completed"
 
@@ -76,10 +78,10 @@ def test_the_runs_are_exported_and_replayed_without_the_move(outcome, tmp_path):
     kubeconfig, logs = outcome.lab.layout.kubeconfig, outcome.lab.layout.event_logs
     exported = command(kubeconfig, "export", tmp_path, "--logs", logs, "-o", "json").json
     assert (exported["written"], exported["skipped"]) == (3, [])
-    large = next(one for one in read_traces([tmp_path]) if one.application == scenario.LARGE_NAME)
+    large = next(trace for trace in read_traces([tmp_path]) if trace.application == scenario.LARGE_NAME)
     seen, (move,) = large.circumstances, outcome.status["moves"]
-    assert [seen.nodes[one.node].name for one in seen.executors] == [outcome.node, move["replacementNode"]]
-    neighbours = {node.name: max(one.bursting_requests for one in node.background) for node in seen.nodes}
+    assert [seen.nodes[executor.node].name for executor in seen.executors] == [outcome.node, move["replacementNode"]]
+    neighbours = {node.name: max(row.bursting_requests for row in node.background) for node in seen.nodes}
     assert neighbours[outcome.node] >= 50 > neighbours[move["replacementNode"]]
 
     (policy := tmp_path / "policy.yaml").write_text("{kind: SparkPolicy, spec: {mode: Steer, moves: {enabled: false}}}")
@@ -96,9 +98,9 @@ def test_a_job_that_an_eviction_would_corrupt_is_left_where_it_is(outcome):
 
 def test_uninstalling_takes_our_labels_off_the_nodes_and_keeps_the_diagnoses(outcome):
     def labels():
-        return [one for node in outcome.lab.api.items("/api/v1/nodes") for one in node["metadata"]["labels"]]
+        return [label for node in outcome.lab.api.items("/api/v1/nodes") for label in node["metadata"]["labels"]]
 
     assert "elbowroom.io/disk-room" in labels()
     outcome.lab.helm("uninstall", "elbowroom", "-n", "elbowroom")
-    assert not [one for one in labels() if one.startswith("elbowroom.io/")]
+    assert not [label for label in labels() if label.startswith("elbowroom.io/")]
     assert len(outcome.lab.api.items(f"{scenario.ELBOWROOM_API}/sparkdiagnoses")) == 3

@@ -82,7 +82,11 @@ def _compact(line):
         if key in event:
             event[key] = {}
     if task := event.get("Task Info"):
-        task["Accumulables"] = [one for one in task["Accumulables"] if not one.get("Name", "").startswith("internal.")]
+        task["Accumulables"] = [
+            accumulable
+            for accumulable in task["Accumulables"]
+            if not accumulable.get("Name", "").startswith("internal.")
+        ]
     return json.dumps(event, separators=(",", ":"), ensure_ascii=False) + "\n"
 
 

@@ -94,7 +94,9 @@ def test_compacted_by_the_server(server, rolled):
 
 
 def test_download_equals_the_file(server):
-    files = {(run.id, run.attempt): run for run in (read_run(one.location) for one in list_logs(str(server.folder)))}
+    files = {
+        (run.id, run.attempt): run for run in (read_run(entry.location) for entry in list_logs(str(server.folder)))
+    }
     downloads = [read_run(entry.location, [server.url]) for entry in list_logs(server.url)]
     assert len(downloads) == 8
     assert {(run.id, run.attempt): run for run in downloads} == files
@@ -116,9 +118,13 @@ def test_totals_equal_the_servers(server, logs):
 def test_an_executors_live_totals_are_those_of_its_tasks(server, logs):
     run = read_run(str(logs / "noisy.zstd"))
     executors = decode_executors(json.dumps(server.get(f"/{run.id}/allexecutors")).encode())
-    assert sum(one.shuffle_write_bytes for one in executors) == sum(task.shuffle_write_bytes for task in run.tasks) > 0
+    assert (
+        sum(executor.shuffle_write_bytes for executor in executors)
+        == sum(task.shuffle_write_bytes for task in run.tasks)
+        > 0
+    )
     seconds = sum(task.finished - task.launched for task in run.tasks)
-    assert sum(one.task_seconds for one in executors) == pytest.approx(seconds, abs=0.01)
+    assert sum(executor.task_seconds for executor in executors) == pytest.approx(seconds, abs=0.01)
 
 
 def test_attempts(server):

@@ -1,4 +1,4 @@
-"""Runs workloads as the recorder asks: `ORDERS_FOLDER`. Each order is a numbered file, answered by another."""
+"""The Spark driver: runs the workloads that numbered files in `FOLDER` request, and answers each in a `.done` file."""
 
 import importlib
 import json

@@ -1,4 +1,4 @@
-"""Loads that no stock program makes: `download STREAMS`, `hold ORDER_FILE`, or `spark` under spark-submit."""
+"""Loads that no stock program makes: `download STREAMS`, `hold CONTROL_FILE`, or `spark` under spark-submit."""
 
 import importlib
 import mmap
@@ -23,18 +23,19 @@ def download(streams: str) -> None:
         threading.Thread(target=drain).start()
 
 
-def hold(order: str) -> None:
-    """Leaves the node as many MiB for cached files as the file `order` says, and gives way so that none is killed."""
+def hold(control_file: str) -> None:
+    """Holds memory so that the page cache gets only as many MiB as the control file says. It releases memory as other
+    pods grow, so that none is OOM-killed."""
     chunks = []
     while True:
-        wanted = Path(order).read_text()
+        wanted = Path(control_file).read_text()
         surplus = _room_for_cache() - int(wanted) * 2**20
         if surplus > CHUNK:
             chunks.append(mmap.mmap(-1, CHUNK, mmap.MAP_PRIVATE | mmap.MAP_POPULATE))
         elif surplus < -CHUNK and chunks:
             chunks.pop().close()
         else:
-            Path(f"{order}-{wanted}").touch()
+            Path(f"{control_file}-{wanted}").touch()
             time.sleep(0.1)
 
 

@@ -1,6 +1,7 @@
-"""A neighbour that waits in its pod, so that a load starts on time: `ORDER_FILE`, which holds a shell command or none.
+"""A neighbour pod's main process: runs the shell command in `CONTROL_FILE`, and stops it when the file changes.
 
-A command that begins with `pausable` is paused rather than ended, which spares a Spark job its start-up.
+The pod is started early and waits, so that a load starts on time. A command that begins with `pausable` is paused
+rather than killed, which spares a Spark job its start-up.
 """
 
 import os
@@ -11,11 +12,11 @@ import time
 from pathlib import Path
 
 if __name__ == "__main__":
-    order, current = Path(sys.argv[1]), ""
+    control_file, current = Path(sys.argv[1]), ""
     processes: dict[str, subprocess.Popen[bytes]] = {}
     while True:
         time.sleep(0.1)
-        if (wanted := order.read_text()) == current:
+        if (wanted := control_file.read_text()) == current:
             continue
         if current.startswith("pausable"):
             os.killpg(processes[current].pid, signal.SIGSTOP)

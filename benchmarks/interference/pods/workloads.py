@@ -176,12 +176,12 @@ def python_udf(job: Job) -> None:
 @workload
 def python_words(job: Job) -> None:
     words = job.table("orders", 12).select("o_comment").rdd.flatMap(lambda row: row[0].split())
-    words.map(lambda word: (word, 1)).reduceByKey(lambda one, other: one + other, 2).count()
+    words.map(lambda word: (word, 1)).reduceByKey(lambda left, right: left + right, 2).count()
 
 
 @workload
 def restart(job: Job) -> None:
-    """No workload: it replaces every executor, so that the next run meets cold JVMs."""
+    """Not a workload: it replaces every executor, so that the next run meets cold JVMs."""
     context, wanted = job.spark.sparkContext._jsc.sc(), int(job.spark.conf.get("spark.executor.instances"))
 
     def executors(other_than: set[str]) -> set[str]:

@@ -15,5 +15,5 @@ def test_a_recording_that_was_cut_short_keeps_its_batches_and_resumes(tmp_path):
     batches = {"a": 1, "b": 2, "c": 3}
     with pytest.raises(SystemExit, match="record: the lab ended"):
         record_missing(tmp_path, batches, lambda: nullcontext(2), record)
-    record_missing(tmp_path, batches, lambda: nullcontext(0), record, most=1)
+    record_missing(tmp_path, batches, lambda: nullcontext(0), record, limit=1)
     assert read_records(tmp_path, list[int]) == [[2, 1], [0, 2]]

@@ -55,7 +55,7 @@ def test_a_wrong_result_counts_as_a_failure(batch, change, failed):
 def test_a_resumed_recording_goes_on_with_the_same_plan():
     planned = {(one.name, one.repeat): list(one.trials) for one in batches()}
     for recording in dataset.load_recordings():
-        assert [(one.scene, one.arm) for one in recording.trials] == planned[recording.name, recording.repeat]
+        assert [(one.experiment, one.arm) for one in recording.trials] == planned[recording.name, recording.repeat]
 
 
 @pytest.mark.parametrize(
