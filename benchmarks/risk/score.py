@@ -95,7 +95,7 @@ def _workload(case: LabeledRun) -> Workload:
     resource_profile = resource_profile_of(
         application, ProfileDigest.model_validate({"metadata": {"name": "job"}, "status": status})
     )
-    return Workload(sizing=application.sizing, constraints=application.constraints, appetite=resource_profile)
+    return Workload(sizing=application.sizing, constraints=application.constraints, profile=resource_profile)
 
 
 def _risk(workload: Workload, snapshot: Snapshot, capacities: dict[Bottleneck, float]) -> InterferenceRisk:

@@ -47,7 +47,7 @@ class Pair(Struct, frozen=True):
 
     @property
     def whole_error(self) -> float:
-        real = fmean(trace.circumstances.held_seconds + trace.ended for trace in self.target.traces)
+        real = fmean(trace.environment.held_seconds + trace.ended for trace in self.target.traces)
         return abs(self.whole / real - 1)
 
     @property
@@ -67,7 +67,7 @@ def pairs_of(
     for policy, scenario in scenarios.items():
         others = [run for run in runs if run.policy != policy]
         choice = select_model(build_input_model([trace for run in others for trace in run.traces]), only=only)
-        plain = replace(choice, slowdown=NO_SLOWDOWN, doubt=0, noise=0)
+        plain = replace(choice, slowdown=NO_SLOWDOWN, relative_std=0, noise_std=0)
         for target in (run for run in runs if run.policy == policy):
             for source in (run for run in others if run.experiment == target.experiment):
                 # Random placement is seeded by the application's uid, so the target's uid is an input.

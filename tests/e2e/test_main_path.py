@@ -79,7 +79,7 @@ def test_the_runs_are_exported_and_replayed_without_the_move(outcome, tmp_path):
     exported = command(kubeconfig, "export", tmp_path, "--logs", logs, "-o", "json").json
     assert (exported["written"], exported["skipped"]) == (3, [])
     large = next(trace for trace in read_traces([tmp_path]) if trace.application == scenario.LARGE_NAME)
-    seen, (move,) = large.circumstances, outcome.status["moves"]
+    seen, (move,) = large.environment, outcome.status["moves"]
     assert [seen.nodes[executor.node].name for executor in seen.executors] == [outcome.node, move["replacementNode"]]
     neighbours = {node.name: max(row.bursting_requests for row in node.background) for node in seen.nodes}
     assert neighbours[outcome.node] >= 50 > neighbours[move["replacementNode"]]
