@@ -68,7 +68,7 @@ record-tune: $(READY) ## Record the tuning batches that are missing, about five 
 	$(BIN)/python -m benchmarks.tune.record
 	$(BIN)/python -m benchmarks.tune.repairs
 
-train: $(READY) ## Refit the shipped detector to the recordings
+train: $(READY) ## Retrain the shipped detector on the committed recordings
 	$(BIN)/python -m benchmarks.interference.train
 
 bench-interference: $(READY) ## Score the detector on workloads and sizes that it was not trained on
@@ -80,7 +80,7 @@ bench-onset: $(READY) ## Time how soon an Event follows a neighbour's arrival, l
 bench-risk: $(READY) ## Score the risk rating on recorded co-locations, beside a node-CPU threshold
 	$(BIN)/python -m benchmarks.risk.score
 
-bench-placement: $(READY) ## Score the lost time that placement and moves won back in the recordings
+bench-placement: $(READY) ## Score how much lost time placement and moves recovered in the recordings
 	$(BIN)/python -m benchmarks.placement.score
 
 bench-whatif: $(READY) ## Score what-ifs against recorded re-runs with other cores, CPU, disk and network

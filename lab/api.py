@@ -1,5 +1,7 @@
-"""A minimal client for the lab's API server, with administrator credentials. It shares no code with the product that it
-checks."""
+"""A minimal client for the lab's API server, with administrator credentials.
+
+It shares no code with the product that it checks.
+"""
 
 import json
 import ssl

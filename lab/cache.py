@@ -1,5 +1,7 @@
-"""The lab's cache of downloads and builds, with its error type and progress output. A cache entry is used only once it
-is complete."""
+"""The lab's cache of downloads and builds, with its error type and progress output.
+
+A cache entry is used only once it is complete.
+"""
 
 import fcntl
 import hashlib

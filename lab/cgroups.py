@@ -73,8 +73,10 @@ def remove(group: Path, timeout: float = 30) -> None:
 
 
 def mount_as_root(layout: list[Hierarchy]) -> None:
-    """Mounts the caller's cgroup as the root, as a kubelet expects. The caller needs a new cgroup namespace and a fresh
-    /sys."""
+    """Mounts the caller's cgroup as the root, as a kubelet expects.
+
+    The caller needs a new cgroup namespace and a fresh /sys.
+    """
     if not layout[0].controllers:
         subprocess.run(["mount", "-t", "cgroup2", "cgroup2", ROOT], check=True)
         (ROOT / "system").mkdir()

@@ -39,8 +39,7 @@ class Lab:
         self.api = KubeApi(layout, layout.host_url)
 
     def run(self, program: str, *arguments: str | Path, stdin: str = "") -> subprocess.CompletedProcess[str]:
-        """Runs kubectl or helm with the lab's directory as HOME, so that it cannot read or change the user's own
-        settings."""
+        """Runs kubectl or helm with the lab's directory as HOME, so that it cannot touch the user's own settings."""
         environment = {"HOME": str(self.layout.directory), "KUBECONFIG": str(self.layout.kubeconfig)}
         command = [programs.control_plane_bin() / program, *arguments]
         return subprocess.run(command, input=stdin, env=environment, capture_output=True, text=True, check=False)
@@ -55,8 +54,10 @@ class Lab:
         return self.kubectl("apply", "-f", "-", stdin=json.dumps(manifest))
 
     def wait_for_kinds(self) -> None:
-        """Waits until every CRD is served. `kubectl wait` is not used, because it fails on a CRD that has no conditions
-        yet."""
+        """Waits until every CRD is served.
+
+        `kubectl wait` is not used, because it fails on a CRD that has no conditions yet.
+        """
 
         def is_served(crd: dict[str, Any]) -> bool:
             spec = crd["spec"]
@@ -150,8 +151,10 @@ def persistent_directory() -> Path:
 
 
 def _persistent_supervisor() -> int | None:
-    """Returns the process id of the persistent lab's supervisor, if it is alive. Its lock proves that the id was not
-    reused."""
+    """Returns the process id of the persistent lab's supervisor, if it is alive.
+
+    Its lock proves that the id was not reused.
+    """
     with contextlib.suppress(FileNotFoundError), Layout.load(persistent_directory()).supervisor_lock.open() as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)

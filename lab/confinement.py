@@ -19,8 +19,10 @@ KUBELET_OPTIONS = ["--housekeeping-interval=2s"]
 
 
 def make_disk(layout: Layout, node: NodeLayout) -> None:
-    """Creates a node's disk: an image file behind a rate-limited FUSE mount. A cgroup v1 throttle would limit each pod
-    separately instead."""
+    """Creates a node's disk: an image file behind a rate-limited FUSE mount.
+
+    A cgroup v1 throttle would limit each pod separately instead.
+    """
     slow = _disk_image(layout, node)
     fast = layout.directory / f"{node.name}-storage" / slow.name
     for image in (fast, slow):
@@ -42,8 +44,10 @@ def link_limit(node: NodeLayout, queue: str = "50ms") -> list[str | Path]:
 
 
 def apply_limits(layout: Layout, node: NodeLayout) -> None:
-    """Mounts the node's disk and limits its memory. It must run in the node's namespaces, where the node's cgroup is
-    the root."""
+    """Mounts the node's disk and limits its memory.
+
+    It must run in the node's namespaces, where the node's cgroup is the root.
+    """
     NODE_DISK.mkdir()
     subprocess.run(["mount", "--no-mtab", "-o", "loop,noatime", _disk_image(layout, node), NODE_DISK], check=True)
     NODE_DISK.chmod(0o1777)

@@ -110,8 +110,10 @@ FAILURES = {
 
 
 def run_failure(lab: Lab, name: str, *, event_log: bool) -> None:
-    """Applies the named application, and waits until it has ended. For one that gets stuck, it waits until
-    submission."""
+    """Applies the named application, and waits until it has ended.
+
+    For one that gets stuck, it waits until submission.
+    """
     failure = FAILURES[name]
     lab.apply(manifest(name, event_log=event_log))
     failure.disrupt(lab, name)

@@ -44,8 +44,10 @@ class Image:
 
 
 def build_images(scratch: Path) -> list[Image]:
-    """Returns the lab's images. Files from the checkout go in small top layers, which are rebuilt in `scratch` each
-    time."""
+    """Returns the lab's images.
+
+    Files from the checkout go in small top layers, which are rebuilt in `scratch` each time.
+    """
     base = _cached_layer("debian-layer", {".": debian() / "root"})
     java_parts = {f"opt/java/{part}": programs.java_home() / part for part in ("bin", "conf", "lib")}
     java = _cached_layer("java-layer", java_parts)
@@ -107,8 +109,10 @@ def libraries() -> Path:
 
 
 def build_dockerfile(archive: Path) -> None:
-    """Builds the project's Dockerfile with buildah, on the lab's Debian image, so that no registry is needed. Needs
-    root."""
+    """Builds the project's Dockerfile with buildah, on the lab's Debian image, so that no registry is needed.
+
+    Needs root.
+    """
     if not shutil.which("buildah") or os.geteuid():
         raise LabError("building the image needs root and buildah")
     with tempfile.TemporaryDirectory() as name:

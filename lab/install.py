@@ -53,6 +53,11 @@ class LocalProcess:
         self.arguments += flags(status_port=self._status_port) if component == "webhook" else flags(identity=self.port)
         self.process: subprocess.Popen[bytes] | None = None
 
+    @property
+    def pid(self) -> int:
+        assert self.process, f"the {self._component} has not been started"
+        return self.process.pid
+
     def start(self, *arguments: str) -> None:
         """Starts the process and waits until it is ready. The extra `arguments` apply to this start only."""
         kubeconfig = kubeconfig_of(self._lab, f"elbowroom-{self._component}", self.server)

@@ -34,8 +34,10 @@ def last_log(scratch: Path) -> Path | None:
 
 
 def submit(scratch: Path, arguments: Sequence[str], timeout_seconds: float) -> tuple[int, str]:
-    """Runs spark-submit, and returns its exit status and output. The master is `local[2]` unless the arguments name
-    one."""
+    """Runs spark-submit, and returns its exit status and output.
+
+    The master is `local[2]` unless the arguments name one.
+    """
     environment: dict[str, str | Path] = {
         "PATH": os.defpath,
         "JAVA_HOME": java_home(),

@@ -38,8 +38,10 @@ def attach(node: NodeLayout, process_id: int) -> None:
 
 
 async def relay_to_api_server(listener: socket.socket) -> None:
-    """Forwards connections to the API server. `listener` was opened on the host, so it stays in the host's network
-    namespace."""
+    """Forwards connections to the API server.
+
+    `listener` was opened on the host, so it stays in the host's network namespace.
+    """
 
     async def copy(source: asyncio.StreamReader, target: asyncio.StreamWriter) -> None:
         with contextlib.closing(target), contextlib.suppress(OSError):

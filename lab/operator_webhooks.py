@@ -17,8 +17,10 @@ def are_ready(api: KubeApi) -> bool:
 
 
 def register(api: KubeApi, ca_bundle: str | None = None) -> None:
-    """Creates the Service and the webhook configurations. The real operator needs no `ca_bundle`, because it sets its
-    own."""
+    """Creates the Service and the webhook configurations.
+
+    The real operator needs no `ca_bundle`, because it sets its own.
+    """
     ports = [{"port": PORT}]
     service = {"metadata": {"name": NAME}, "spec": {"ports": ports}}
     api.call("POST", f"/api/v1/namespaces/{NAMESPACE}/services", service)

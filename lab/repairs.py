@@ -38,8 +38,10 @@ def allow_tuning(lab: Lab) -> None:
 
 
 def run_until_repaired(lab: Lab, name: str, *, runs_after_success: int = 0) -> list[Attempt]:
-    """Resubmits the job until it has succeeded, and then `runs_after_success` more times. It gives up after
-    `MAX_FAILURES`."""
+    """Resubmits the job until it has succeeded, and then `runs_after_success` more times.
+
+    It gives up after `MAX_FAILURES`.
+    """
     attempts: list[Attempt] = []
     while (done := [attempt.phase for attempt in attempts].count("Completed")) <= runs_after_success:
         if len(attempts) - done >= MAX_FAILURES:

@@ -33,8 +33,7 @@ def with_host_event_logs(lab: Lab, job: dict[str, Any]) -> dict[str, Any]:
 
 
 def start_attempt(lab: Lab, name: str) -> str:
-    """Marks the application as running, waits until the controller has seen that, and returns the Spark application
-    id."""
+    """Marks the application as running, waits for the controller to see that, and returns Spark's application id."""
     submission = str(uuid.uuid4())
     spark_id = f"spark-{uuid.uuid4().hex}"
     set_state(lab, name, "RUNNING", submissionID=submission, sparkApplicationId=spark_id)

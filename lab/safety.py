@@ -110,8 +110,10 @@ def failure_reason(summary: dict[str, int]) -> str | None:
 
 
 def _manifest(case: Case, name: str, tasks: int) -> dict[str, Any]:
-    """Builds a case's SparkApplication. Decommissioning is off, so that Spark's defaults apply when an executor is
-    lost."""
+    """Builds a case's SparkApplication.
+
+    Decommissioning is off, so that Spark's defaults apply when an executor is lost.
+    """
     job = scenario.manifest("pseudonymise.yaml")
     job["metadata"] = {"name": name, "namespace": NAMESPACE}
     spec = job["spec"]
@@ -131,8 +133,7 @@ def _manifest(case: Case, name: str, tasks: int) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def _running(lab: Lab, case: str, name: str, tasks: int) -> Iterator[None]:
-    """Starts a job, and yields when it is in its long stage, with its executors on the busy node and room on the idle
-    one."""
+    """Starts a job with its executors on the busy node, and yields in its long stage, when the idle node has room."""
 
     def is_in_long_stage() -> bool:
         log = scenario.driver_log(lab, name)

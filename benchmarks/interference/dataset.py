@@ -1,5 +1,4 @@
-"""The interference data set: a seeded sample of workloads, sizes and loads, in batches of one Spark application
-each."""
+"""The interference data set: a seeded sample of workloads, sizes and loads, with one Spark application per batch."""
 
 from collections.abc import Iterator
 from random import Random

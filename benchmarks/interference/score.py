@@ -77,8 +77,10 @@ def held_out_detectors(cases: Sequence[LabeledRun]) -> dict[str, Detector]:
 
 
 def metrics(results: Results) -> dict[str, float]:
-    """Computes F1 and the alarm counts. An alarm on a run that a neighbour slowed by under 20% lowers F1, but is not a
-    false alarm."""
+    """Computes F1 and the alarm counts.
+
+    An alarm on a run that a neighbour slowed by under 20% lowers F1, but is not a false alarm.
+    """
     positives = [(case, verdict) for case, verdict in results if case.label]
     found = [verdict.cause is case.label for case, verdict in positives if verdict.alarm]
     alone = [bool(verdict.alarm) for case, verdict in results if not case.injection]

@@ -1,5 +1,4 @@
-"""The interference testbed: a confined lab with TPC-H tables, an object store, idle neighbour pods and one Spark
-application.
+"""A confined lab with TPC-H tables, an object store, idle neighbour pods and one Spark application.
 
 The recorder controls the pods through files in a shared directory. A pod acts on a request file, and answers with a
 done file.
@@ -126,8 +125,10 @@ class Testbed:
         self.lab.apply(application_of(batch, libraries()))
 
     def request_workload(self, batch: Batch, number: int, request: dict[str, object]) -> Path:
-        """Asks the driver to run a workload. Returns the file in which the driver will write when it began and
-        ended."""
+        """Asks the driver to run a workload.
+
+        Returns the file in which the driver will write when it began and ended.
+        """
         self.write(f"{batch.name}/{number}.order", json.dumps(request))
         return self.shared / batch.name / f"{number}.done"
 

@@ -68,8 +68,10 @@ def as_running(case: LabeledRun, detector: Detector) -> Verdict:
 
 
 def by_threshold(case: LabeledRun) -> Verdict:
-    """The baseline: an alarm when an executor's tasks are on a CPU for under half of their time. The largest wait names
-    the cause."""
+    """The baseline: an alarm when an executor's tasks are on a CPU for under half of their time.
+
+    The largest wait names the cause.
+    """
     windows = task_windows(case.run)
     assert windows
     shares = group_sum(windows.executor, windows.cpu) / group_sum(windows.executor, windows.busy)

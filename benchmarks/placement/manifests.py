@@ -1,5 +1,7 @@
-"""The objects that the benchmark creates. Drivers and Elbowroom stay on one node, so the scheduler prefers the
-other."""
+"""The objects that the benchmark creates.
+
+Drivers and Elbowroom stay on one node, so the scheduler prefers the other.
+"""
 
 from typing import Any
 

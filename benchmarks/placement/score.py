@@ -24,8 +24,10 @@ from benchmarks.placement.job import expected_result
 
 
 def seconds(batch: Recording, arm: Arm) -> float:
-    """Returns the total runtime of the trial's jobs. Where the neighbour is a second job, the undisturbed time counts
-    twice."""
+    """Returns the total runtime of the trial's jobs.
+
+    Where the neighbour is a second job, the undisturbed time counts twice.
+    """
     trial = next(trial for trial in batch.trials if trial.arm is arm)
     return trial.seconds * (2 if arm is Arm.UNDISTURBED and trial.experiment.neighbour == "spark" else 1)
 
@@ -103,11 +105,11 @@ def _print_comparisons(by_experiment: dict[str, list[Recording]]) -> None:
     for name, repeats in by_experiment.items():
         for arm in ARMS:
             ratio = mean(seconds(batch, arm) / seconds(batch, Arm.UNDISTURBED) for batch in repeats)
-            each = "  ".join(
+            by_repeat = "  ".join(
                 f"{seconds(batch, arm):.0f} ({_percent(recovered_share([batch], arm))})" for batch in repeats
             )
             recovered = _percent(recovered_share(repeats, arm))
-            print(f"{name:12}{arm:15}{ratio:18.2f}{recovered:>10}{start_up(repeats, arm):9.0f}s  {each}")
+            print(f"{name:12}{arm:15}{ratio:18.2f}{recovered:>10}{start_up(repeats, arm):9.0f}s  {by_repeat}")
 
 
 def _print_needless_moves(trials: Sequence[Trial]) -> None:

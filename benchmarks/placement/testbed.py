@@ -203,8 +203,10 @@ class TrialRunner:
         )
 
     def _clean_up(self) -> None:
-        """Deletes the trial's objects. The diagnoses go too, so that its moves do not count against the next trial's
-        budget."""
+        """Deletes the trial's objects.
+
+        The diagnoses go too, so that its moves do not count against the next trial's budget.
+        """
 
         def is_idle() -> bool:
             labels = (label for node in self._lab.api.items("/api/v1/nodes") for label in node["metadata"]["labels"])

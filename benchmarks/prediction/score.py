@@ -32,9 +32,8 @@ def main() -> None:
     for job, configurations in (indexed | recorded_jobs()).items():
         for protocol in ("cold", "warm"):
             print_row(job, protocol, *score(configurations, protocol))
-    print(
-        f"Elbowroom's own runs were recorded on {', '.join(sorted({recording.recorded for recording in load_recordings()}))}."
-    )
+    days = sorted({recording.recorded for recording in load_recordings()})
+    print(f"Elbowroom's own runs were recorded on {', '.join(days)}.")
     if indexed:
         print("\nReplayed in time order with no stated size")
         print_row("JOB", "SERIES", "OURS", "MEDIAN OF 5", "INSIDE", "WIDTH")
@@ -83,8 +82,10 @@ def grouped(runs: Sequence[tuple[tuple[str, float, int], Run]]) -> Jobs:
 
 
 def splits(known: list[Configuration], protocol: str) -> Iterator[tuple[list[Configuration], list[Configuration]]]:
-    """Yields training and test sets. Cold trains on the two smallest inputs on the fewest cores. Warm is five-fold
-    cross-validation."""
+    """Yields training and test sets.
+
+    Cold trains on the two smallest inputs on the fewest cores. Warm is five-fold cross-validation.
+    """
     if protocol == "cold":
         yield known[:2], known[2:]
         return

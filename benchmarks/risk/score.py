@@ -1,5 +1,4 @@
-"""Rates each recorded co-location as the webhook would have, and compares a High rating with the run's real
-slowdown."""
+"""Rates each recorded co-location as the webhook would have, and compares a High rating with the real slowdown."""
 
 import argparse
 import json

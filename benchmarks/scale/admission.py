@@ -1,4 +1,4 @@
-"""How long it takes to create an object through our webhook, and through one that does nothing, in turns."""
+"""Compares the latency of creating objects through Elbowroom's webhook and through one that does nothing."""
 
 import asyncio
 import copy
@@ -50,9 +50,8 @@ _RESOURCES = {
 
 
 async def measure_admission(testbed: Testbed) -> dict[str, Latency]:
-    """The turns are short, so that both webhooks meet the same pauses of the API server."""
-    assert testbed.controller.process
-    os.setpriority(os.PRIO_PROCESS, testbed.controller.process.pid, 19)  # On a cluster it has cores of its own.
+    """Alternates between the webhooks in short rounds, so that the API server's pauses affect both alike."""
+    os.setpriority(os.PRIO_PROCESS, testbed.controller.pid, 19)  # On a cluster it has cores of its own.
     await _add_idle_webhooks(testbed)
     numbers = count(10_000)
     results: dict[tuple[str, bool], list[tuple[float, bool]]] = defaultdict(list)
@@ -73,7 +72,7 @@ async def measure_admission(testbed: Testbed) -> dict[str, Latency]:
 
 
 async def _add_idle_webhooks(testbed: Testbed) -> None:
-    """Copies of ours, which take the objects that have a label."""
+    """Registers no-op copies of Elbowroom's webhooks, and routes the objects that have a label to them."""
     for name in webhook_config.REVIEWED_RESOURCES:
         ours = await testbed.call("GET", f"{WEBHOOK_CONFIGURATIONS}/{name}")
         (hook,) = ours["webhooks"]

@@ -1,7 +1,6 @@
-"""What the controller writes, and how soon it acts."""
+"""Measures how much the controller writes, and how soon it acts."""
 
 import asyncio
-import contextlib
 import re
 import time
 from collections import Counter
@@ -14,7 +13,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.large_log import repeat_jobs
 from benchmarks.scale import objects, plan
-from benchmarks.scale.testbed import POLL_SECONDS, Testbed, concurrently, peak_mb, seconds_until
+from benchmarks.scale.memory import has_open
+from benchmarks.scale.testbed import POLL_SECONDS, Testbed, concurrently, seconds_until
 from elbowroom.api import names
 from lab import replay, scenario
 from lab.api import KubeApi
@@ -27,7 +27,7 @@ _SMALL_LOGS = 5
 
 
 async def settle(testbed: Testbed, running: int, attempts: int) -> None:
-    """Starts both parts, and waits until every attempt has its diagnosis and every driver has been read."""
+    """Starts Elbowroom, and waits until every attempt has its SparkDiagnosis and every driver has been polled."""
     since = time.time()
     testbed.webhook.start()
     testbed.controller.start()
@@ -40,7 +40,7 @@ async def settle(testbed: Testbed, running: int, attempts: int) -> None:
 
 
 async def idle_writes(testbed: Testbed) -> Counter[str]:
-    """By resource, as the API server counts them. Nothing else is running."""
+    """Counts the API server's writes by resource, while nothing in the cluster changes."""
     before = _writes(testbed)
     await asyncio.sleep(IDLE_SECONDS)
     return _writes(testbed) - before
@@ -58,55 +58,45 @@ def _writes(testbed: Testbed) -> Counter[str]:
 
 
 async def onsets(testbed: Testbed) -> list[float]:
-    """For each application with an executor on a node that turns hot. Infinite if it was never told."""
-    began, executors, told = dict[str, float](), plan.executors_by_node(), dict[str, float]()
+    """Overloads some nodes, and returns each affected application's seconds until its Event, or infinity."""
+    began, executors, reported = dict[str, float](), plan.executors_by_node(), dict[str, float]()
     events = "/api/v1/namespaces/spark/events?fieldSelector=reason=CPUContention"
-    hot, deadline = list(plan.HOT_NODES), time.time() + _ONSET_TIMEOUT_SECONDS
-    while (hot or began.keys() - told.keys()) and time.time() < deadline:
-        if hot:
-            await testbed.control(heat=(node := hot.pop()))
+    pending, deadline = list(plan.OVERLOADED_NODES), time.time() + _ONSET_TIMEOUT_SECONDS
+    while (pending or began.keys() - reported.keys()) and time.time() < deadline:
+        if pending:
+            await testbed.control(overload=(node := pending.pop()))
             began = {f"app-{number}": time.time() for number, _ in executors[node]} | began
         await asyncio.sleep(2)
-        told = {
+        reported = {
             event["involvedObject"]["name"]: time.time() for event in (await testbed.call("GET", events))["items"]
-        } | told
-    return [told.get(name, float("inf")) - moment for name, moment in began.items()]
+        } | reported
+    return [reported.get(name, float("inf")) - onset for name, onset in began.items()]
 
 
 class LargeLog(NamedTuple):
-    alone_seconds: float  # From a small run's end to its diagnosis, like the next.
-    beside_seconds: float
-    own_seconds: float
-    reader_mb: float
+    alone_seconds: float  # From a small run's end to its diagnosis.
+    beside_seconds: float  # The same, while the large log is read.
+    large_seconds: float  # From the large run's end to its diagnosis.
 
 
 async def large_log(testbed: Testbed) -> LargeLog:
+    """Measures whether reading a large event log delays the diagnosis of small runs."""
     with zstandard.open(_RECORDING) as file:
         small = file.read()
-    with (testbed.lab.layout.event_logs / "spark-app-0").open("wb") as large:
+    with (path := testbed.lab.layout.event_logs / "spark-app-0").open("wb") as large:
         once, twice = (sum(map(len, repeat_jobs(small, copies))) for copies in (1, 2))
         large.writelines(repeat_jobs(small, plan.LARGE_LOG_BYTES // (twice - once) + 1))
     alone = await concurrently(lambda number: _end(testbed, f"app-{number}"), range(1, 1 + _SMALL_LOGS), 1)
-    ending, beside, reader_mb = asyncio.create_task(_end(testbed, "app-0", has_log=True)), list[float](), 0.0
-    await seconds_until(lambda: asyncio.to_thread(_children, testbed), pause=0.2)
-    while not ending.done():
-        for child in _children(testbed):
-            with contextlib.suppress(OSError):
-                reader_mb = max(reader_mb, peak_mb(child))
-        if len(beside) < _SMALL_LOGS:
-            beside.append(await _end(testbed, f"app-{1 + _SMALL_LOGS + len(beside)}"))
+    ending, beside = asyncio.create_task(_end(testbed, "app-0", has_log=True)), list[float]()
+    await seconds_until(lambda: asyncio.to_thread(has_open, testbed.controller.pid, path), pause=0.2)
+    while not ending.done() and len(beside) < _SMALL_LOGS:
+        beside.append(await _end(testbed, f"app-{1 + _SMALL_LOGS + len(beside)}"))
         await asyncio.sleep(0.2)
-    return LargeLog(median(alone), median(beside), await ending, reader_mb)
-
-
-def _children(testbed: Testbed) -> list[int]:
-    assert testbed.controller.process
-    pid = testbed.controller.process.pid
-    return list(map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
+    return LargeLog(median(alone), median(beside), await ending)
 
 
 async def _end(testbed: Testbed, name: str, *, has_log: bool = False) -> float:
-    """Seconds until its diagnosis is on it."""
+    """Completes an application, and returns the seconds until its diagnosis annotation appears."""
     if not has_log:
         replay.write_event_log(testbed.lab, _RECORDING, f"spark-{name}")
     await testbed.set_state(name, "COMPLETED")
@@ -119,7 +109,7 @@ async def _is_diagnosed(testbed: Testbed, name: str) -> bool:
 
 
 async def restart_seconds(testbed: Testbed) -> float:
-    """From a kill until every driver has been read again, and a run that ended meanwhile is diagnosed."""
+    """Times a restart: from a kill until every driver is polled and a run that ended meanwhile is diagnosed."""
     running, since = testbed.controller.metric("elbowroom_running_attempts") - 1, time.time()
     testbed.controller.stop()
     await asyncio.gather(_end(testbed, "app-20"), asyncio.to_thread(testbed.controller.start))
@@ -132,14 +122,16 @@ async def restart_seconds(testbed: Testbed) -> float:
 
 
 class Churn(NamedTuple):
-    writes: float  # For each run, like the next.
+    """API writes, and the bytes that they put in etcd."""
+
+    writes: float
     etcd_bytes: float
 
 
 async def churn(testbed: Testbed) -> Churn:
-    """Beyond what the same runs cost when Elbowroom ignores them."""
+    """Returns the cost of one run, beyond what the same run costs when Elbowroom ignores it."""
     ours, ignored = await _churn(testbed, "followed", {}), await _churn(testbed, "ignored", {names.IGNORE: "true"})
-    return Churn(*((total - other) / plan.CHURNED_RUNS for total, other in zip(ours, ignored, strict=True)))
+    return Churn(*((total - baseline) / plan.CHURNED_RUNS for total, baseline in zip(ours, ignored, strict=True)))
 
 
 async def _churn(testbed: Testbed, prefix: str, annotations: dict[str, str]) -> Churn:
@@ -156,15 +148,15 @@ async def _churn(testbed: Testbed, prefix: str, annotations: dict[str, str]) -> 
 
     def totals() -> Churn:
         writes = _writes(testbed)
-        return Churn(writes.total() - writes["leases"], _bytes_put(testbed))
+        return Churn(writes.total() - writes["leases"], _etcd_bytes_written(testbed))
 
     before = totals()
     await concurrently(run, range(3000, 3000 + plan.CHURNED_RUNS), 20)
     return Churn(*(after - earlier for after, earlier in zip(totals(), before, strict=True)))
 
 
-def _bytes_put(testbed: Testbed) -> float:
-    """What etcd grows by until it is compacted."""
+def _etcd_bytes_written(testbed: Testbed) -> float:
+    """Returns the total size of etcd's writes, which is what it grows by until it is compacted."""
     command = Path(f"/proc/{testbed.lab.pid_of('etcd')}/cmdline").read_text()
     (url,) = re.findall(r"--listen-client-urls=([^\0]+)", command)
     (total,) = re.findall(

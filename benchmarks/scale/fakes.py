@@ -1,6 +1,6 @@
-"""Kubelets and drivers, each on a loopback port of its own, or a webhook that does nothing.
+"""Fake kubelets and drivers, each on its own loopback port, or a webhook that does nothing.
 
-Run as `python -m benchmarks.scale.fakes KEYS (cluster | webhook)`. It prints its ports, and ends with its input.
+Run as `python -m benchmarks.scale.fakes KEYS (cluster | webhook)`. It prints its ports, and runs until stdin closes.
 """
 
 import asyncio
@@ -23,26 +23,29 @@ _HEALTHY, _STARVED, _IDLE = 0.9, 0.3, 0.2
 _OTHER_COUNTERS = ("cpu_cfs_periods_total", "fs_reads_bytes_total", "network_receive_bytes_total")
 
 
-def _stamp(seconds: float) -> str:
+def _timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
 
 
 class FakeCluster:
     def __init__(self) -> None:
         self._began = time.time() - _HISTORY_SECONDS
-        self._hot: dict[int, float] = {}  # Since when.
+        self._overloaded_since: dict[int, float] = {}
         self._polled: dict[int, float] = {}
         self._executors = plan.executors_by_node()
 
-    def _uses(self, node: int) -> Iterator[tuple[str, float, float]]:
-        """Each pod, with its cores before and after the node turns hot."""
+    def _cpu_usage(self, node: int) -> Iterator[tuple[str, float, float]]:
+        """Yields each pod's name, with its CPU usage before and after the node is overloaded."""
         executors = self._executors[node]
         yield from ((f"app-{number}-exec-{executor}", _HEALTHY, _STARVED) for number, executor in executors)
         yield from ((f"other-{node}-{number}", _IDLE, _IDLE) for number in range(1, plan.OTHER_PODS))
         yield f"other-{node}-0", _IDLE, plan.NODE_CORES - len(executors) * _STARVED - (plan.OTHER_PODS - 1) * _IDLE
 
     def summary(self, node: int) -> str:
-        now, uses = _stamp(time.time()), {pod: cores[node in self._hot] for pod, *cores in self._uses(node)}
+        now, uses = (
+            _timestamp(time.time()),
+            {pod: cores[node in self._overloaded_since] for pod, *cores in self._cpu_usage(node)},
+        )
 
         def cpu(cores: float) -> dict[str, object]:
             return {"cpu": {"time": now, "usageNanoCores": int(cores * 1e9)}, "memory": {"rssBytes": 2**33}}
@@ -52,9 +55,9 @@ class FakeCluster:
 
     def counters(self, node: int) -> str:
         now, lines, total = time.time(), [f"machine_cpu_cores {plan.NODE_CORES}", "machine_memory_bytes 6.8e+10"], 0.0
-        turned, when = self._hot.get(node, now), f"{now * 1e3:.0f}"
-        for pod, before, after in self._uses(node):
-            total += (used := before * (turned - self._began) + after * (now - turned))
+        onset, when = self._overloaded_since.get(node, now), f"{now * 1e3:.0f}"
+        for pod, before, after in self._cpu_usage(node):
+            total += (used := before * (onset - self._began) + after * (now - onset))
             values = {"cpu_usage_seconds_total": used, "memory_rss": 2**28} | dict.fromkeys(_OTHER_COUNTERS, int(now))
             for group in (f"/kubepods/{pod}", f"/kubepods/{pod}/main"):
                 who = f'id="{group}",namespace="spark",pod="{pod}"'
@@ -82,20 +85,20 @@ class FakeCluster:
     def _task(self, application: int, row: int) -> dict[str, object]:
         wave, executor = divmod(row, plan.EXECUTORS)
         launched, milliseconds = self._began + wave * plan.TASK_SECONDS, 1000 * plan.TASK_SECONDS
-        is_starved = launched >= self._hot.get(plan.node_of(application, executor + 1), launched + 1)
+        is_starved = launched >= self._overloaded_since.get(plan.node_of(application, executor + 1), launched + 1)
         share = _STARVED if is_starved else _HEALTHY
         times = {"executorRunTime": milliseconds, "executorCpuTime": int(share * milliseconds * 1e6)}
         times |= {"executorDeserializeTime": int(4 / share), "executorDeserializeCpuTime": 4_000_000}
         known = {"taskId": row, "index": row, "executorId": str(executor + 1), "status": "SUCCESS"}
         return known | {
-            "launchTime": _stamp(launched).replace("+00:00", "GMT"),
+            "launchTime": _timestamp(launched).replace("+00:00", "GMT"),
             "duration": milliseconds,
             "taskMetrics": times,
         }
 
     def control(self, request: web.Request) -> str:
-        if "heat" in request.query:
-            self._hot[int(request.query["heat"])] = time.time()
+        if "overload" in request.query:
+            self._overloaded_since[int(request.query["overload"])] = time.time()
         return json.dumps(sum(polled > float(request.query.get("since", 0)) for polled in self._polled.values()))
 
 
@@ -106,8 +109,8 @@ async def _listen(runner: web.BaseRunner, count: int, tls: ssl.SSLContext | None
     return [listener.getsockname()[1] for listener in sockets]
 
 
-async def _serve(keys: Path, part: str) -> None:
-    tls, stand_ins = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), FakeCluster()
+async def _serve(keys: Path, role: str) -> None:
+    tls, cluster = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), FakeCluster()
     tls.load_cert_chain(keys / "loopback.crt", keys / "loopback.key")
     numbers: dict[int, int] = {}
 
@@ -117,15 +120,15 @@ async def _serve(keys: Path, part: str) -> None:
             return web.json_response({"response": {"uid": review.pop("request")["uid"], "allowed": True}} | review)
         number = numbers[request.get_extra_info("sockname")[1]]
         if request.path.startswith("/api/"):
-            return web.Response(text=stand_ins.driver(number, request))
+            return web.Response(text=cluster.driver(number, request))
         if request.path == "/control":
-            return web.Response(text=stand_ins.control(request), content_type="application/json")
-        return web.Response(text=stand_ins.summary(number) if "summary" in request.path else stand_ins.counters(number))
+            return web.Response(text=cluster.control(request), content_type="application/json")
+        return web.Response(text=cluster.summary(number) if "summary" in request.path else cluster.counters(number))
 
     application = web.Application()
     application.router.add_route("*", "/{path:.*}", answer)
     await (runner := web.AppRunner(application, access_log=None)).setup()
-    counts = (plan.NODES, plan.RUNNING) if part == "cluster" else (1, 0)
+    counts = (plan.NODES, plan.RUNNING) if role == "cluster" else (1, 0)
     ports = [await _listen(runner, counts[0], tls), await _listen(runner, counts[1], None)]
     numbers |= {port: number for kind in ports for number, port in enumerate(kind)}
     print(json.dumps(ports), flush=True)

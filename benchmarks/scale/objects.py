@@ -1,4 +1,4 @@
-"""The cluster's objects, as wordy as real ones where that costs Elbowroom memory."""
+"""The cluster's objects. They are as large as real ones wherever that costs Elbowroom memory."""
 
 from functools import cache
 from typing import Any
@@ -71,7 +71,7 @@ def profile(number: int) -> Body:
 
 @cache
 def _learned() -> ProfileStatus:
-    """From the lab's six recorded runs."""
+    """Returns a profile's status, learned from the lab's six recorded runs."""
     history, tuning = JobHistory(), None
     sizes = scenario.SMALL_SIZES | {scenario.LARGE_NAME: scenario.LARGE_SIZE}
     for log in sorted(replay.RECORDINGS.iterdir()):

@@ -12,7 +12,7 @@ TASK_SECONDS = 5
 CLIENTS = 50
 ROUNDS = 8
 CREATED_IN_A_ROUND = 200
-HOT_NODES = range(100, 900, 100)
+OVERLOADED_NODES = range(100, 900, 100)
 CHURNED_RUNS = 40
 LARGE_LOG_BYTES = 600 * 10**6
 
@@ -22,8 +22,8 @@ def half(count: int, which: int) -> range:
 
 
 def node_of(application: int, executor: int) -> int:
-    which, place = divmod(application, RUNNING // 2)
-    return which * NODES // 2 + (2 * place + 51 * executor) % (NODES // 2)
+    which, position = divmod(application, RUNNING // 2)
+    return which * NODES // 2 + (2 * position + 51 * executor) % (NODES // 2)
 
 
 def node_of_waiting(application: int) -> int:

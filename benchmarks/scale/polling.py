@@ -29,7 +29,7 @@ slept.write.format("noop").mode("append").save()
 
 
 async def polling_share() -> float:
-    """Of a driver that ends 20 tasks a second. The first poll loads the UI's classes, and is left out."""
+    """Measures a driver that finishes 20 tasks a second. The first poll loads the UI's classes, and is left out."""
     with tempfile.TemporaryDirectory() as name:
         local_spark.prepare_scratch(scratch := Path(name))
         (scratch / "job.py").write_text(_JOB)

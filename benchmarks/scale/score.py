@@ -10,21 +10,35 @@ import numpy as np
 
 from benchmarks.scale import controller, plan
 from benchmarks.scale.admission import measure_admission
+from benchmarks.scale.memory import ANALYSIS_LIBRARIES, peak_mb, sampling_workers
 from benchmarks.scale.polling import polling_share
-from benchmarks.scale.testbed import Testbed, peak_mb, running_testbed
+from benchmarks.scale.testbed import Testbed, running_testbed
 from benchmarks.targets import format_targets
 
 Figures = dict[str, Any]
 
 _QUIETING_SECONDS = 120  # Until each node's counters have been read once, which each diagnosis notes.
 
+_LIMITS = {
+    "p99_ratio": 1.5,
+    "unpatched": 0,
+    "controller_mb": 500,  # The main process. Its workers are reported apart, and have no target.
+    "webhook_mb": 250,
+    "memory_growth": 2,
+    "idle_writes": 0,
+    "large_log_delay_ratio": 1.25,
+    "restart_seconds": 60,
+    "onset_p95_seconds": 60,
+    "driver_core_share": 0.02,
+}
+
 
 def _memory(testbed: Testbed) -> list[float]:
-    return [peak_mb(part.process.pid) for part in (testbed.controller, testbed.webhook) if part.process]
+    return [peak_mb(testbed.controller.pid), peak_mb(testbed.webhook.pid)]
 
 
 async def _fill(testbed: Testbed) -> Figures:
-    """Each size is measured in fresh processes."""
+    """Fills the cluster in two halves, and measures memory at each size in fresh processes."""
     sizes = []
     for which in (0, 1):
         testbed.webhook.stop()
@@ -49,30 +63,43 @@ async def _idle(testbed: Testbed) -> Figures:
     return {"idle_writes": writes.total() - writes["leases"], "controller_cores": cores, "summary_bytes": size}
 
 
-async def _acting(testbed: Testbed) -> Figures:
-    churn, large = await controller.churn(testbed), await controller.large_log(testbed)
+async def _analysis(testbed: Testbed) -> Figures:
+    """Ends runs of jobs that have profiles, so that the worker diagnoses each run and refits its job's models."""
+    async with sampling_workers(testbed.controller.pid) as workers:
+        churn = await controller.churn(testbed)
+    async with sampling_workers(testbed.controller.pid) as large_workers:
+        large = await controller.large_log(testbed)
     print(
+        f"After {plan.CHURNED_RUNS} ordinary runs, the analysis worker peaked at {workers.peak_mb:.0f} MB, "
+        f"and all workers together at {workers.total_mb:.0f} MB.\n"
         f"A small run was diagnosed in {large.alone_seconds:.1f}s, and in {large.beside_seconds:.1f}s beside a "
-        f"{plan.LARGE_LOG_BYTES / 1e6:.0f} MB log. That took {large.own_seconds:.0f}s, "
-        f"in a process of {large.reader_mb:.0f} MB."
+        f"{plan.LARGE_LOG_BYTES / 1e6:.0f} MB log. That log took {large.large_seconds:.0f}s, in a worker of "
+        f"{large_workers.peak_mb:.0f} MB, and all workers together used {large_workers.total_mb:.0f} MB.",
+        flush=True,
     )
-    onsets = await controller.onsets(testbed)
-    print(f"Seconds from onset to Event: {' '.join(f'{seconds:.0f}' for seconds in sorted(onsets))}", flush=True)
     return {
         "writes_per_run": churn.writes,
         "etcd_kb_per_run": churn.etcd_bytes / 1e3,
+        "worker_mb": workers.peak_mb,
+        "all_workers_mb": max(workers.total_mb, large_workers.total_mb),
+        "worker_missing_libraries": len(ANALYSIS_LIBRARIES - workers.libraries),
         "large_log_delay_ratio": large.beside_seconds / large.alone_seconds,
-        "large_log_mb": large.reader_mb,
-        "onset_p95_seconds": float(np.quantile(onsets, 0.95, method="higher")),
+        "large_log_mb": large_workers.peak_mb,
     }
 
 
-async def _admitting(testbed: Testbed) -> Figures:
+async def _detection(testbed: Testbed) -> Figures:
+    onsets = await controller.onsets(testbed)
+    print(f"Seconds from onset to Event: {' '.join(f'{seconds:.0f}' for seconds in sorted(onsets))}", flush=True)
+    return {"onset_p95_seconds": float(np.quantile(onsets, 0.95, method="higher"))}
+
+
+async def _admission(testbed: Testbed) -> Figures:
     latencies = await measure_admission(testbed)
     for name, latency in latencies.items():
         print(
-            f"Creating {name}: p99 {latency.p99 * 1e3:.0f} ms, against {latency.idle_p99 * 1e3:.0f} ms through a webhook that "
-            f"does nothing. {latency.unpatched} of {latency.created} lack our patch.",
+            f"Creating {name}: p99 {latency.p99 * 1e3:.0f} ms, against {latency.idle_p99 * 1e3:.0f} ms "
+            f"through a webhook that does nothing. {latency.unpatched} of {latency.created} lack our patch.",
             flush=True,
         )
     return {
@@ -83,23 +110,20 @@ async def _admitting(testbed: Testbed) -> Figures:
 
 async def measure() -> Figures:
     async with running_testbed() as testbed:
-        figures = await _fill(testbed) | await _idle(testbed) | await _acting(testbed)
+        figures = await _fill(testbed) | await _idle(testbed) | await _analysis(testbed) | await _detection(testbed)
         controller_mb = _memory(testbed)[0]
         figures["restart_seconds"] = await controller.restart_seconds(testbed)
         figures["controller_mb"] = max(controller_mb, _memory(testbed)[0])
-        figures |= await _admitting(testbed)  # Last, since it nearly triples the applications.
+        figures |= await _admission(testbed)  # Last, since it nearly triples the applications.
         figures["webhook_mb"] = _memory(testbed)[1]
     return figures | {"driver_core_share": await polling_share()}
 
 
 def main() -> None:
     figures = asyncio.run(measure())
-    most = {"p99_ratio": 1.5, "unpatched": 0, "controller_mb": 500, "webhook_mb": 250, "memory_growth": 2}
-    most |= {"idle_writes": 0, "large_log_delay_ratio": 1.25, "restart_seconds": 60, "onset_p95_seconds": 60}
-    most |= {"driver_core_share": 0.02}
-    print(
-        "Targets:", format_targets({f"{name} at most {limit}": figures[name] <= limit for name, limit in most.items()})
-    )
+    targets = {f"{name} at most {limit}": figures[name] <= limit for name, limit in _LIMITS.items()}
+    targets["worker_mb includes pandas and scikit-learn"] = not figures.pop("worker_missing_libraries")
+    print("Targets:", format_targets(targets))
     print(json.dumps({name: round(value, 3) if math.isfinite(value) else None for name, value in figures.items()}))
 
 

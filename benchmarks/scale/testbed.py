@@ -1,4 +1,4 @@
-"""A control plane with no scheduler at work, the stand-ins, and a quick client that fills it."""
+"""A real control plane with its scheduler stopped, the fake kubelets and drivers, and an async client that fills it."""
 
 import asyncio
 import contextlib
@@ -11,7 +11,6 @@ import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeVar
 
 import aiohttp
@@ -46,7 +45,7 @@ class Testbed:
             return await reply.json()
 
     async def control(self, **query: float) -> int:
-        """Of the stand-ins. Gives the number of drivers that have been polled."""
+        """Sends a command to the fakes, and returns the number of drivers that have been polled."""
         async with self.session.get(f"http://127.0.0.1:{self.driver_ports[0]}/control", params=query) as reply:
             return int(await reply.json())
 
@@ -88,6 +87,7 @@ class Testbed:
 
 
 async def concurrently(work: Callable[[T], Awaitable[R]], items: Iterable[T], clients: int = 16) -> list[R]:
+    """Calls `work` on each item, from this many concurrent clients."""
     left = iter(items)
 
     async def client() -> list[R]:
@@ -96,23 +96,18 @@ async def concurrently(work: Callable[[T], Awaitable[R]], items: Iterable[T], cl
     return [result for results in await asyncio.gather(*(client() for _ in range(clients))) for result in results]
 
 
-async def seconds_until(check: Callable[[], Awaitable[object]], longest: float = 600, pause: float = 1) -> float:
+async def seconds_until(check: Callable[[], Awaitable[object]], max_seconds: float = 600, pause: float = 1) -> float:
     began = time.monotonic()
     while not await check():
-        if time.monotonic() - began > longest:
-            raise LabError(f"gave up after {longest:.0f}s")
+        if time.monotonic() - began > max_seconds:
+            raise LabError(f"gave up after {max_seconds:.0f}s")
         await asyncio.sleep(pause)
     return time.monotonic() - began
 
 
-def peak_mb(pid: int) -> float:
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next((int(line.split()[1]) * 1024 / 1e6 for line in lines if line.startswith("VmHWM")), 0)
-
-
 @contextlib.contextmanager
-def _fakes(lab: Lab, part: str) -> Iterator[list[list[int]]]:
-    command = [sys.executable, "-m", "benchmarks.scale.fakes", str(lab.layout.keys), part]
+def _fakes(lab: Lab, component: str) -> Iterator[list[list[int]]]:
+    command = [sys.executable, "-m", "benchmarks.scale.fakes", str(lab.layout.keys), component]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.stdout
         yield json.loads(process.stdout.readline())
@@ -120,7 +115,7 @@ def _fakes(lab: Lab, part: str) -> Iterator[list[list[int]]]:
 
 @contextlib.asynccontextmanager
 async def running_testbed() -> AsyncIterator[Testbed]:
-    """Elbowroom is installed, and stopped."""
+    """Yields a testbed in which Elbowroom is installed but stopped."""
     with (
         temporary_lab(with_nodes=False) as lab,
         installed_on_loopback(lab, POLL_SECONDS) as (webhook, controller),
@@ -132,8 +127,8 @@ async def running_testbed() -> AsyncIterator[Testbed]:
         lab.apply(policy)
         webhook.stop()
         controller.stop()
-        for part in ("scheduler", "controller-manager"):  # They would take the two cores.
-            os.kill(lab.pid_of(part), signal.SIGSTOP)
+        for component in ("scheduler", "controller-manager"):  # They would take the two cores.
+            os.kill(lab.pid_of(component), signal.SIGSTOP)
         tls = ssl.create_default_context(cafile=lab.layout.keys / "ca.crt")
         tls.load_cert_chain(lab.layout.keys / "admin.crt", lab.layout.keys / "admin.key")
         async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=tls)) as session:

@@ -1,5 +1,4 @@
-"""Leave-one-policy-out cross-validation: trains on the other policies' runs, and predicts each held-out run from each
-of them."""
+"""Leave-one-policy-out cross-validation: trains on the other policies' runs, and predicts the held-out runs."""
 
 from collections.abc import Iterator, Sequence
 from statistics import fmean
@@ -53,6 +52,11 @@ class Pair(Struct, frozen=True):
     @property
     def is_changed(self) -> bool:
         return abs(self.source.seconds / self.target.seconds - 1) > MIN_CHANGE
+
+    @property
+    def is_covered(self) -> bool:
+        """Whether the simulated interval holds the real time."""
+        return self.simulated.low <= self.target.seconds <= self.simulated.high
 
     @property
     def errors(self) -> tuple[float, ...]:

@@ -71,8 +71,10 @@ def lab_runs() -> list[PolicyRun]:
 
 
 def placement_runs() -> Iterator[PolicyRun]:
-    """Yields the placement benchmark's runs. Each batch counts as a separate job, because the host's speed changed
-    between batches."""
+    """Yields the placement benchmark's runs.
+
+    Each batch counts as a separate job, because the host's speed changed between batches.
+    """
     for batch in (batch for batch in load_recordings() if batch.name in _REUSED_EXPERIMENTS):
         experiment = f"{batch.name}-{batch.repeat}"
         yield from (_policy_run(trial, experiment, experiment) for trial in batch.trials if trial.arm in _REUSED_ARMS)
@@ -101,8 +103,10 @@ def _trace(trial: Trial, job: Job, job_name: str) -> Trace:
 
 
 def _until(seen: RunEnvironment, end: float) -> RunEnvironment:
-    """Cuts off the node history at the run's end. The recorder stops a neighbour then, but it would have stayed through
-    a longer run."""
+    """Cuts off the node history at the run's end.
+
+    The recorder stops a neighbour then, but it would have stayed through a longer run.
+    """
     until = min(seen.until, int(end - seen.submitted))
     nodes = [replace(node, background=[row for row in node.background if row.since < until]) for node in seen.nodes]
     return replace(seen, until=until, nodes=nodes)

@@ -1,5 +1,4 @@
-"""Reconstructs a run's cluster conditions from node readings, because the placement benchmark's diagnoses have no
-trace."""
+"""Reconstructs a run's environment from node readings, because the placement benchmark's diagnoses have no trace."""
 
 from statistics import median
 

@@ -54,19 +54,19 @@ def score_real_runs() -> dict[str, object]:
     print_errors(
         f"Mean error. An outcome is changed if the two real runs differ by over {MIN_CHANGE:.0%}.", parts | experiments
     )
-    held = (
-        f"{sum(pair.simulated.low <= pair.target.seconds <= pair.simulated.high for pair in group)} of {len(group)} {name}"
+    coverage = (
+        f"{sum(pair.is_covered for pair in group)} of {len(group)} {name}"
         for name, group in parts.items()
         if name != "all"
     )
     chosen = {pair.target.policy: pair.model for pair in pairs}
-    each = {model: errors(list(pairs_of(runs, scenarios, model)))[0] for model in SlowdownModelKind}
+    by_model = {model: errors(list(pairs_of(runs, scenarios, model)))[0] for model in SlowdownModelKind}
     print(
         f"The median error is {median(pair.errors[0] for pair in pairs):.1%}.",
         f"From arrival to end, holds included, the mean is {fmean(pair.whole_error for pair in pairs):.1%}.",
-        f"The 90% interval holds the other real run in {' and '.join(held)}.",
+        f"The 90% interval holds the other real run in {' and '.join(coverage)}.",
         f"Chosen: {', '.join(f'{model} without {policy}' for policy, model in chosen.items())}.",
-        f"With one model throughout: {', '.join(f'{model} {error:.1%}' for model, error in each.items())}.",
+        f"With one model throughout: {', '.join(f'{model} {error:.1%}' for model, error in by_model.items())}.",
         sep="\n",
     )
     result: dict[str, float] = {}

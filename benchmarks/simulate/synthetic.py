@@ -37,8 +37,10 @@ class SyntheticNode(Struct, frozen=True):
 
     @property
     def slowdown(self) -> float:
-        """The slowdown of tasks here. It is steeper than admission's model, and has a step that no feature
-        describes."""
+        """The slowdown of tasks here.
+
+        It is steeper than admission's model, and has a step that no feature describes.
+        """
         share = _CPU_REQUEST / (_CPU_REQUEST + self.bursting_requests * MACHINE.cpu / 100)
         return math.pow(max(_CORES / (share * MACHINE.cpu), 1), 1.3) * (1.15 if self.bursting_requests else 1)
 
@@ -51,8 +53,7 @@ class SyntheticNode(Struct, frozen=True):
 
 
 def synthetic_nodes(number: int, random: Random) -> list[SyntheticNode]:
-    """Returns nodes of which a quarter have a bursting neighbour, yet look emptier to the scheduler than most
-    others."""
+    """Returns nodes of which a quarter have a bursting neighbour, yet look to the scheduler like the emptier ones."""
     bursting_requests = [random.randint(50, 70) if index % 4 == 0 else 0 for index in range(number)]
     return [
         SyntheticNode(f"node-{index}", bursting, bursting or random.randint(55, 72))
@@ -63,8 +64,10 @@ def synthetic_nodes(number: int, random: Random) -> list[SyntheticNode]:
 def synthetic_trace(
     number: int, job: int, arrival: float, hosts: Sequence[SyntheticNode], cluster: Sequence[SyntheticNode], policy: str
 ) -> Trace:
-    """Returns a run with one executor on each of `hosts`, and 100 tasks for each. Its work depends only on its number
-    and job."""
+    """Returns a run with one executor on each of `hosts`, and 100 tasks for each.
+
+    Its work depends only on its number and job.
+    """
     work, usual = Random(number), Random(job).choices(range(4, 16), k=4)
     stages, now = [], float(_FIRST_STAGE)
     for stage, seconds in enumerate(usual):

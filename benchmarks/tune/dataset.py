@@ -1,5 +1,7 @@
-"""The tuning data set: the jobs, bounds and baselines, and the format of the recorded runs. All were fixed before the
-first measurement."""
+"""The tuning data set: the jobs, bounds and baselines, and the format of the recorded runs.
+
+All were fixed before the first measurement.
+"""
 
 import math
 from functools import cache
@@ -68,8 +70,10 @@ class Measurement(Struct, kw_only=True):
         return math.inf if self.failed else self.run.seconds
 
     def labelled(self, arm: str) -> "Measurement":
-        """Returns the run as a result of this arm. No model learns from such a run, so its tasks and plans are
-        dropped."""
+        """Returns the run as a result of this arm.
+
+        No model learns from such a run, so its tasks and plans are dropped.
+        """
         return replace(self, arm=arm, run=replace(self.run, tasks=[], stages=[], queries=[]))
 
 
@@ -99,8 +103,7 @@ def random_settings(job: str) -> list[Configuration]:
 
 
 def objective_value(objective: Objective, setting: Configuration, seconds: float) -> float:
-    """Returns the value to minimize: seconds, or core-seconds with 8 GiB counted as a core, or infinity past a
-    deadline."""
+    """Returns the value to minimize: seconds, or core-seconds with 8 GiB as a core, or infinity past a deadline."""
     if seconds > (objective.deadline_seconds or math.inf):
         return math.inf
     return seconds if objective.goal is TuningGoal.FASTEST else seconds * float(cost_rate(grid_of([setting]))[0])

@@ -55,11 +55,12 @@ def score_job(job: str) -> tuple[float, bool]:
             dataset.objective_value(free, runs[0].setting, seconds),
             seconds > (objective.deadline_seconds or math.inf),
         )
-        each = " ".join(f"{measured.seconds:.1f}" for measured in runs)
-        rows.append([arm, format_configuration(runs[0].setting), each, f"{values[arm]:.1f}" + ", late" * late[arm]])
+        runtimes = " ".join(f"{measured.seconds:.1f}" for measured in runs)
+        rows.append([arm, format_configuration(runs[0].setting), runtimes, f"{values[arm]:.1f}" + ", late" * late[arm]])
     deadline = f" of {objective.deadline_seconds:g}s" if objective.deadline_seconds else ""
     print(
-        f"\n{job}, {objective.goal}{deadline}: from {format_configuration(tuned[0].setting)} at {tuned[0].seconds:.0f}s, in {len(tuned)} runs"
+        f"\n{job}, {objective.goal}{deadline}: from {format_configuration(tuned[0].setting)} "
+        f"at {tuned[0].seconds:.0f}s, in {len(tuned)} runs"
     )
     print_table(["", "SETTING", "SECONDS, RERUN", "VALUE"], rows)
     ours, theirs = min(map(objective_of, tuned)), [objective_of(measured) for measured in random_runs(job)]
@@ -133,9 +134,7 @@ def score_mix(start: str) -> dict[str, Saving]:
     print_table(["", *dataset.MIX], [[arm, *(f"{runtime:.1f}s" for runtime in seconds[arm])] for arm in arms])
     stated = configuration_for(dataset.MIX[0], dataset.STARTS[start] | advised_defaults(start))
     if (current := configuration_of(to_spark_conf(stated), runs_on_jvm=True)) != settings["advised"][0]:
-        print(
-            f"THE CURRENT CODE would advise {format_configuration(current)}. Delete the compared records, and record again."
-        )
+        print(f"THE CURRENT CODE would advise {format_configuration(current)}. Record the compared batches again.")
     return savings
 
 

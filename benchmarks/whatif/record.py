@@ -51,8 +51,10 @@ def set_link_speed(testbed: Testbed, setup: Setup) -> None:
 
 
 def set_disk_speed(testbed: Testbed, setup: Setup) -> None:
-    """Throttles the executors' reads, on cgroup v1. Shuffle writes stay in the page cache, whatever the disk's
-    speed."""
+    """Throttles the executors' reads, on cgroup v1.
+
+    Shuffle writes stay in the page cache, whatever the disk's speed.
+    """
     rate = round(DISK_BYTES_PER_SECOND * setup.disk) if setup.disk < 1 else 0
     groups = "/node-cgroup/blkio/kubepods/burstable/*/*/blkio.throttle.read_bps_device"
     testbed.on_every_node(f"for group in {groups}; do echo $(stat -c %Hd:%Ld /node-disk) {rate} > $group || exit; done")

@@ -41,8 +41,10 @@ class Case(Struct, frozen=True):
 
     @property
     def scaling_error(self) -> float:
-        """The baseline's error: scaling the whole time by the change. The lab has one or two cores, so cores halve or
-        double."""
+        """The baseline's error: scaling the whole time by the change.
+
+        The lab has one or two cores, so cores halve or double.
+        """
         speed = {None: 1, 1: 0.5, 2: 2}[self.change.cores] * next(iter(self.change.speeds.values()), 1)
         return abs(self.before / speed / self.real - 1)
 
@@ -119,8 +121,7 @@ def score_public_runs(index: Path) -> float:
 
 
 def _public_errors(source: list[TaskTable], cores: int, real: list[TaskTable]) -> list[tuple[float, float]]:
-    """Returns the what-if's error and that of scaling time by cores, for each source run, against the real runs'
-    median."""
+    """For each source run, returns the errors of the what-if and of scaling time by cores, against the real median."""
     span = median(work.span for work in real)
     models = [(WhatIf(work), work.span) for work in source]
     return [

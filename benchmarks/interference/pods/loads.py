@@ -24,8 +24,10 @@ def download(streams: str) -> None:
 
 
 def hold(control_file: str) -> None:
-    """Holds memory so that the page cache gets only as many MiB as the control file says. It releases memory as other
-    pods grow, so that none is OOM-killed."""
+    """Holds memory so that the page cache gets only as many MiB as the control file says.
+
+    It releases memory as other pods grow, so that none is OOM-killed.
+    """
     chunks = []
     while True:
         wanted = Path(control_file).read_text()

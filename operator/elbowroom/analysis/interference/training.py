@@ -79,8 +79,10 @@ class TrainingSet:
 
 
 def training_set(runs: Sequence[LabeledRun]) -> TrainingSet:
-    """Builds the examples from labeled runs. Runs under a CPU limit are left out, because the model is not asked about
-    those."""
+    """Builds the examples from labeled runs.
+
+    Runs under a CPU limit are left out, because the model is not asked about those.
+    """
     parts = [part for labeled in runs if not labeled.recording.cpu_limit for part in _examples_of(labeled)]
     if not parts:
         raise InputError("no run can be used: each one failed, has no task CPU times, or ran under a CPU limit")
@@ -101,8 +103,7 @@ def train(examples: TrainingSet) -> Detector:
 
 
 def window_labels(labeled: LabeledRun, windows: Windows) -> Indices:
-    """Labels a window positive if a load ran on its node for most of it, and it waited more than its clean twins
-    did."""
+    """Labels a window positive if a load ran on its node for most of it, and it waited more than its twins did."""
     labels = np.full(len(windows), UNDISTURBED)
     if injection := labeled.injection:
         placements = labeled.recording.placements
@@ -151,8 +152,10 @@ def _as_running(examples: TrainingSet, windows: Windows) -> TrainingSet:
 
 
 def _at_any_age(examples: TrainingSet, random: Random) -> TrainingSet:
-    """Repeats the CPU-starved windows with younger executors. Most recorded loads met a warm executor, but a real
-    neighbour may meet one of any age."""
+    """Repeats the CPU-starved windows with younger executors.
+
+    Most recorded loads met a warm executor, but a real neighbour may meet one of any age.
+    """
     starved = examples.where(examples.labels == INTERFERENCE.index(Reason.CPU_CONTENTION))
     ages = np.minimum(starved.features["executor_age"], random.uniform(5, 60))
     return TrainingSet(
@@ -161,8 +164,10 @@ def _at_any_age(examples: TrainingSet, random: Random) -> TrainingSet:
 
 
 def _weights(windows: Windows) -> Vector:
-    """Weights windows by their duration. A run's total is capped, so that one long run does not outweigh several
-    others."""
+    """Weights windows by their duration.
+
+    A run's total is capped, so that one long run does not outweigh several others.
+    """
     seconds = np.minimum(windows.seconds, 2)
     weights: Vector = seconds * min(_MAX_RUN_WEIGHT / seconds.sum(), 1)
     return weights
@@ -203,8 +208,10 @@ def _fit_classifier(examples: TrainingSet, kind: str) -> Classifier:
 
 
 def _fit_calibrated(examples: TrainingSet, is_slowed: np.ndarray) -> Forest:
-    """Fits the forest that tells whether a window was slowed. Platt scaling on held-out workloads calibrates its
-    probabilities."""
+    """Fits the forest that tells whether a window was slowed.
+
+    Platt scaling on held-out workloads calibrates its probabilities.
+    """
     out_of_fold = np.zeros(len(is_slowed))
     for fitted, held_out in GroupKFold(min(_FOLDS, len(set(examples.workloads)))).split(
         out_of_fold, groups=examples.workloads
