@@ -18,7 +18,7 @@ from lab.processes import free_port, wait_for
 from tests.cluster.stand_ins import ContendedRun, starved_driver
 from tests.cluster.test_enforcement import apply, enforce, is_suspended
 from tests.cluster.world import condition, executor_pod
-from tests.unit.spark.eventlog.builders import zipped
+from tests.unit.spark.builders import zipped
 
 CLEAN = replay.RECORDINGS / "clean.zstd"
 

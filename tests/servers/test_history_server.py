@@ -18,7 +18,7 @@ from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.rest import decode_executors
 from lab.programs import java_home, spark_home
 from tests.servers.running import free_ports, running
-from tests.unit.spark.eventlog.builders import refusal
+from tests.unit.spark.builders import read_error
 from tests.unit.spark.eventlog.totals import executor_totals, only, stage_totals
 
 CODECS = ("zstd", "lz4", "snappy", "lzf")
@@ -130,10 +130,10 @@ def test_attempts(server):
 
 
 def test_refusals(server):
-    assert "answered 404 Not Found" in refusal(f"{server.url}/history/absent")
-    assert "names no application" in refusal(server.url)
-    assert "holds more than 1KiB" in refusal(f"{server.url}/history/retried", limits=ReadLimits(total_bytes=1024))
-    assert "outside the policy's eventLogs.allowedLocations" in refusal(
+    assert "answered 404 Not Found" in read_error(f"{server.url}/history/absent")
+    assert "names no application" in read_error(server.url)
+    assert "limit of 1KiB" in read_error(f"{server.url}/history/retried", limits=ReadLimits(total_bytes=1024))
+    assert "outside the policy's eventLogs.allowedLocations" in read_error(
         f"{server.url}/history/retried", [f"{server.url}/history"]
     )
     assert find_log(server.url, "absent") is None

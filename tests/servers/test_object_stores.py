@@ -12,7 +12,7 @@ from elbowroom.spark.eventlog.discovery import find_log, list_logs
 from elbowroom.spark.eventlog.errors import LogNotFoundError
 from elbowroom.spark.eventlog.reader import read_run
 from tests.servers import stores
-from tests.unit.spark.eventlog.builders import refusal, zipped
+from tests.unit.spark.builders import read_error, zipped
 
 
 @pytest.fixture(scope="module", params=["s3", "gcs", "azure"])
@@ -98,7 +98,7 @@ def test_missing_log(store, packed):
 def test_neighbour_is_refused(store, packed):
     url, upload = store
     upload("team-ab/app", packed)
-    assert "outside the policy's eventLogs.allowedLocations" in refusal(f"{url}/team-ab/app", [f"{url}/team-a"])
+    assert "outside the policy's eventLogs.allowedLocations" in read_error(f"{url}/team-ab/app", [f"{url}/team-a"])
 
 
 def test_command(store, packed, elbowroom):

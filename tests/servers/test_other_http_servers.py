@@ -7,7 +7,7 @@ import pytest
 
 from elbowroom.errors import InputError
 from elbowroom.spark.eventlog.discovery import list_logs
-from tests.unit.spark.eventlog.builders import refusal
+from tests.unit.spark.builders import read_error
 
 
 class Canned(BaseHTTPRequestHandler):
@@ -37,14 +37,14 @@ def server():
 )
 def test_one_line_and_no_second_request(server, reply, cause):
     server.reply = reply
-    assert cause in refusal(f"{server.url}/spark/history/app/jobs/?page=2")
+    assert cause in read_error(f"{server.url}/spark/history/app/jobs/?page=2")
     with pytest.raises(InputError, match=cause):
         list(list_logs(f"{server.url}/spark"))
     assert server.manifest_conf == ["/spark/api/v1/applications/app/logs", "/spark/api/v1/applications"]
 
 
 def test_server_outside_the_prefixes_is_not_called(server):
-    assert "outside the policy's eventLogs.allowedLocations" in refusal(
+    assert "outside the policy's eventLogs.allowedLocations" in read_error(
         f"{server.url}/b/history/app", [f"{server.url}/a"]
     )
     assert server.manifest_conf == []

@@ -57,7 +57,7 @@ def replies(public, runs):
     return cases
 
 
-def moment(text):
+def timestamp(text):
     return datetime.fromisoformat(text.replace("GMT", "Z")).timestamp()
 
 
@@ -78,19 +78,24 @@ def test_only_damaged_logs_and_other_files_are_refused(runs):
 
 def test_stage_totals_equal_the_history_servers(replies):
     stages = [
-        (run, one) for run, route, reply in replies if route[0] == "stages" and "task" not in route[-1] for one in reply
+        (run, item)
+        for run, route, reply in replies
+        if route[0] == "stages" and "task" not in route[-1]
+        for item in reply
     ]
     assert len(stages) > 20
     for run, expected in stages:
         totals = stage_totals(run, expected["stageId"], expected["attemptId"])
         assert totals == only(totals, expected), (run.id, expected["stageId"])
-        (stage,) = (one for one in run.stages if (one.id, one.attempt) == (expected["stageId"], expected["attemptId"]))
-        assert stage.completed == moment(expected["completionTime"])
-        assert stage.submitted == moment(expected["submissionTime"])
+        (stage,) = (
+            item for item in run.stages if (item.id, item.attempt) == (expected["stageId"], expected["attemptId"])
+        )
+        assert stage.completed == timestamp(expected["completionTime"])
+        assert stage.submitted == timestamp(expected["submissionTime"])
 
 
 def test_executor_totals_equal_the_history_servers(replies):
-    executors = [(run, one) for run, route, reply in replies if route == ["executors"] for one in reply]
+    executors = [(run, item) for run, route, reply in replies if route == ["executors"] for item in reply]
     assert len(executors) > 20
     for run, expected in executors:
         totals = executor_totals(run, expected["id"])
@@ -98,15 +103,15 @@ def test_executor_totals_equal_the_history_servers(replies):
 
 
 def test_tasks_equal_the_history_servers(replies):
-    tasks = [(run, one) for run, route, reply in replies if route[-1] == "taskList" for one in reply]
+    tasks = [(run, item) for run, route, reply in replies if route[-1] == "taskList" for item in reply]
     assert len(tasks) > 150
     for run, expected in tasks:
-        (task,) = (one for one in run.tasks if one.id == expected["taskId"])
+        (task,) = (item for item in run.tasks if item.id == expected["taskId"])
         assert (task.index, task.attempt, task.executor, task.launched, task.succeeded, task.run_seconds) == (
             expected["index"],
             expected["attempt"],
             expected["executorId"],
-            moment(expected["launchTime"]),
+            timestamp(expected["launchTime"]),
             expected["status"] == "SUCCESS",
             expected["taskMetrics"]["executorRunTime"] / 1000,
         )

@@ -50,7 +50,7 @@ def executor_totals(run, id):
         "completedTasks": sum(task.succeeded for task in tasks),
         "failedTasks": sum(not task.succeeded for task in tasks),
         "totalDuration": sum(round((task.finished - task.launched) * 1e3) for task in tasks),
-        "totalCores": sum(one.cores for one in run.executors if one.id == id and one.added),
+        "totalCores": sum(executor.cores for executor in run.executors if executor.id == id and executor.added),
     }
     if id == "driver":  # For the driver these two describe its JVM, not its tasks.
         del totals["totalDuration"], totals["totalGCTime"]

@@ -46,7 +46,7 @@ def zipped(files, method=zipfile.ZIP_DEFLATED):
     return buffer.getvalue()
 
 
-def refusal(location, *arguments, **options):
+def read_error(location, *arguments, **options):
     with pytest.raises(InputError) as caught:
         read_run(str(location), *arguments, **options)
     assert str(caught.value).isprintable()

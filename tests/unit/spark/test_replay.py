@@ -6,7 +6,7 @@ import pytest
 
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.run import Executor, Task, TaskFailure
-from tests.unit.spark.eventlog.builders import EPOCH, at, end, event, job_end, refusal, start, task_end
+from tests.unit.spark.builders import EPOCH, at, end, event, job_end, read_error, start, task_end
 
 
 @pytest.fixture
@@ -122,8 +122,8 @@ def test_task_failures(replay, reason, expected):
 def test_failed_run_says_where_and_when(replay):
     run = replay(start(), job_end(TRACE), end(ExitCode=1))
     assert (run.failure_place, run.failure_time - run.started, run.exit_code) == ("B.java:1", 50, 1)
-    mended = replay(start(), job_end(TRACE), job_end(), end())
-    assert (mended.failure_place, mended.failure_time, mended.exit_code) == ("", None, None)
+    recovered = replay(start(), job_end(TRACE), job_end(), end())
+    assert (recovered.failure_place, recovered.failure_time, recovered.exit_code) == ("", None, None)
 
 
 def test_long_error_keeps_its_root_cause(replay):
@@ -202,4 +202,4 @@ def test_unknown_events_and_fields_are_skipped(replay):
 
 
 def test_two_logs_in_one_file_are_refused(write):
-    assert "line 3 starts a second application" in refusal(write("log", [start("a"), end(), start("b"), end()]))
+    assert "line 3 starts a second application" in read_error(write("log", [start("a"), end(), start("b"), end()]))

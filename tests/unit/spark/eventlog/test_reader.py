@@ -1,6 +1,8 @@
-"""Logs in several files, and several attempts."""
+"""Logs that consist of several files or have several attempts."""
 
 import gzip
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -8,7 +10,7 @@ import zstandard
 
 from elbowroom.spark.eventlog import stores
 from elbowroom.spark.eventlog.reader import read_run
-from tests.unit.spark.eventlog.builders import end, refusal, start, task_end, zipped
+from tests.unit.spark.builders import end, read_error, start, task_end, zipped
 
 
 @pytest.fixture
@@ -40,20 +42,20 @@ def test_rolled_in_a_zip(rolled, clean, write):
 @pytest.mark.parametrize("number", [1, 4])
 def test_missing_part(rolled, number):
     (rolled / f"events_{number}_app.zstd").unlink()
-    assert refusal(rolled) == f"{rolled}: part {number} of this rolled log is missing"
+    assert read_error(rolled) == f"{rolled}: part {number} of this rolled log is missing"
 
 
 def test_cut_in_an_earlier_part_is_damage(rolled, parts):
     (rolled / "events_3_app.zstd").write_bytes(parts[2][:-10])
-    assert refusal(rolled) == f"{rolled}/events_3_app.zstd: the log is damaged: line 9 is not valid JSON"
+    assert read_error(rolled) == f"{rolled}/events_3_app.zstd: the log is damaged: line 9 is not valid JSON"
 
 
 def test_earlier_part_that_is_cut_between_lines_is_damage(rolled):
     part = rolled / "events_3_app.zstd"
     part.write_bytes(part.read_bytes() + part.read_bytes()[:-10])
-    assert refusal(rolled) == f"{part}: the file is truncated after 9 lines"
+    assert read_error(rolled) == f"{part}: the file is truncated after 9 lines"
     part.write_bytes(b"")
-    assert refusal(rolled) == f"{part}: the file is truncated after 0 lines"
+    assert read_error(rolled) == f"{part}: the file is truncated after 0 lines"
 
 
 def test_last_part_may_be_empty_so_far(rolled, parts):
@@ -63,12 +65,12 @@ def test_last_part_may_be_empty_so_far(rolled, parts):
 
 
 def test_later_part_alone(rolled):
-    assert "pass its directory instead" in refusal(rolled / "events_3_app.zstd")
+    assert "pass its directory instead" in read_error(rolled / "events_3_app.zstd")
 
 
 def test_parts_of_two_logs(rolled, write):
     write("eventlog_v2_app/events_1_other.zstd")
-    assert "several rolled logs" in refusal(rolled)
+    assert "several rolled logs" in read_error(rolled)
 
 
 def test_compacted_part_replaces_those_before_it(write, tmp_path):
@@ -94,7 +96,7 @@ def test_databricks(parts, clean, write, tmp_path):
     assert read_run(str(tmp_path)) == clean
 
 
-def test_folder_of_spark_1_0(text, clean, write, tmp_path):
+def test_directory_of_spark_1_0(text, clean, write, tmp_path):
     write("EVENT_LOG_1", text)
     write("SPARK_VERSION_1.0.2")
     write("APPLICATION_COMPLETE")
@@ -111,22 +113,22 @@ def test_last_attempt_wins_even_if_unfinished(write, tmp_path):
 def test_damaged_last_attempt_is_not_passed_over(write, tmp_path):
     write("app_1", [start(App_Attempt_ID="1"), end()])
     damaged = write("app_2", b'{"Event":"SparkListenerLogSt\n{}\n')
-    assert refusal(tmp_path) == f"{damaged}: the log is damaged: line 1 is not valid JSON"
+    assert read_error(tmp_path) == f"{damaged}: the log is damaged: line 1 is not valid JSON"
 
 
 def test_several_applications(write, tmp_path):
     write("a", [start("a")])
     write("b", [start("b")])
-    assert refusal(tmp_path) == f"{tmp_path}: the directory has the logs of several applications; pass one of them"
+    assert read_error(tmp_path) == f"{tmp_path}: the directory has the logs of several applications; pass one of them"
 
 
-def test_empty_folder(tmp_path):
-    assert refusal(tmp_path) == f"{tmp_path}: the directory has no Spark event log"
+def test_empty_directory(tmp_path):
+    assert read_error(tmp_path) == f"{tmp_path}: the directory has no Spark event log"
 
 
-def test_folder_that_links_to_itself(tmp_path):
+def test_directory_that_links_to_itself(tmp_path):
     (tmp_path / "loop").symlink_to(tmp_path)
-    assert "the directory has no Spark event log" in refusal(tmp_path)
+    assert "the directory has no Spark event log" in read_error(tmp_path)
 
 
 def test_log_renamed_since_it_was_found(text, clean, write):
@@ -147,3 +149,11 @@ def test_compaction_between_listing_and_opening(write, tmp_path, monkeypatch):
     monkeypatch.setattr(stores.LocalPath, "children", list_then_compact)
     run = read_run(str(tmp_path))
     assert (len(run.tasks), run.compacted) == (2, True)
+
+
+def test_local_file_loads_no_network_client(logs):
+    script = (
+        "import sys; from elbowroom.spark.eventlog.reader import read_run; read_run(sys.argv[1]); print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", script, logs / "clean.zstd"], text=True).split()
+    assert "zstandard" in loaded and not {"fsspec", "aiohttp", "http.client", "pydantic"} & set(loaded)

@@ -23,9 +23,9 @@ HEAPS = {"spark.executor.memory": "8000m", "spark.driver.memory": "8000m"}
 def test_tuning_sizing_and_failures_agree_on_the_overhead(factors, executor, driver):
     settings = HEAPS | factors
 
-    setting = configuration_of(settings, runs_on_jvm=True)
+    configuration = configuration_of(settings, runs_on_jvm=True)
 
-    assert (setting[Parameter.OVERHEAD], setting[Parameter.DRIVER_OVERHEAD]) == (executor, driver)
+    assert (configuration[Parameter.OVERHEAD], configuration[Parameter.DRIVER_OVERHEAD]) == (executor, driver)
     assert sizing_of(settings, runs_on_jvm=True).memory_request == (8000 + executor) * MIB
     assert [memory_of(settings, role).overhead / MIB for role in ("executor", "driver")] == [executor, driver]
 

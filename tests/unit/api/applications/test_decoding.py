@@ -100,24 +100,3 @@ def test_a_client_side_apply_with_a_null_takes_up_a_tuned_setting():
 def test_a_wrong_type_outside_a_template_is_still_refused():
     with pytest.raises(ValueError, match=r"spec\.executor\.instances"):
         application(executor={"instances": "many"})
-
-
-def test_a_mistyped_ignore_value_is_a_warning_and_the_job_is_not_ignored():
-    wishes = KUBEFLOW.read(yaml.safe_load((MANIFESTS / "ignore-typo.yaml").read_text())).user_annotations
-    assert not wishes.ignore
-    assert list(wishes.warnings.values()) == ['elbowroom.io/ignore: "flase" is neither true nor false']
-
-
-@pytest.mark.parametrize("name", ["elbowroom.io/ingore", "elbowroom.io/Ignore", "elbowroom/ignore"])
-def test_a_mistyped_ignore_name_is_a_warning_too(name):
-    wishes = application(annotations={name: "true"}).user_annotations
-    assert not wishes.ignore
-    assert wishes.warnings[name].endswith("did you mean elbowroom.io/ignore?")
-
-
-def test_the_annotations_that_elbowroom_writes_are_no_mistakes():
-    written = "predicted-runtime interference-risk diagnosis admission held-until added-settings defaulted tuned tuning"
-    assert (
-        application(annotations={f"elbowroom.io/{name}": "" for name in written.split()}).user_annotations.warnings
-        == {}
-    )

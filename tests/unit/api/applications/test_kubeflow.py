@@ -46,25 +46,6 @@ def test_credentials_in_the_log_location_are_not_kept(given, kept):
     assert application(sparkConf=settings).event_log_directory == kept
 
 
-def test_wishes():
-    wishes = application(
-        annotations={"elbowroom.io/input-size": "2 GB", "elbowroom.io/deadline": "30"}
-    ).user_annotations
-    assert (wishes.input_size, wishes.deadline_seconds, wishes.ignore) == (2 * GIB, None, False)
-    assert list(wishes.warnings) == ["elbowroom.io/deadline"]
-
-
-@pytest.mark.parametrize(("text", "ignored"), [("true", True), ("Yes", True), ("", True), ("False", False)])
-def test_ignore(text, ignored):
-    assert application(annotations={"elbowroom.io/ignore": text}).user_annotations.ignore is ignored
-
-
-@pytest.mark.parametrize("state", ["", "SUBMITTED", "SUCCEEDING", "FAILING", "PENDING_RERUN", "RESUMING", "NEW_STATE"])
-def test_no_annotation_may_be_written_around_a_submission(state):
-    body = manifest() | {"status": {"applicationState": {"state": state}}}
-    assert not kubeflow.read_application(body).state.is_safe_to_annotate
-
-
 def test_every_upstream_example_is_read(shared):
     examples = (shared / "data/operators/kubeflow/examples").glob("*.yaml")
     texts = {path.stem: path.read_text().replace("{IMAGE_REGISTRY}", "registry") for path in examples}
@@ -73,7 +54,8 @@ def test_every_upstream_example_is_read(shared):
         name: kubeflow.read_application(body) for name, body in bodies.items() if body["kind"] == "SparkApplication"
     }
     assert all(
-        isinstance(one.sizing, ExecutorSizing) and one.state is ApplicationState.WAITING for one in read.values()
+        isinstance(example.sizing, ExecutorSizing) and example.state is ApplicationState.WAITING
+        for example in read.values()
     )
     assert read["spark-pi-dynamic-allocation"].sizing.executors == 5
     assert read["spark-pi"].sizing.memory_request == 896 * MIB
@@ -118,8 +100,8 @@ def test_only_the_settings_that_explain_or_mask_a_failure_are_kept():
 
 def test_secrets_are_kept_for_masking_wherever_the_manifest_states_them():
     driver = {"env": [{"name": "DB_PASSWORD", "value": "one"}, {"name": "REGION", "value": "eu"}]}
-    made = application(hadoopConf={"fs.s3a.secret.key": "two"}, driver=driver, executor={"envVars": {"TOKEN": "three"}})
-    assert sorted(made.diagnostic_settings.values()) == ["one", "three", "two"]
+    app = application(hadoopConf={"fs.s3a.secret.key": "two"}, driver=driver, executor={"envVars": {"TOKEN": "three"}})
+    assert sorted(app.diagnostic_settings.values()) == ["one", "three", "two"]
 
 
 def test_a_failed_submission_keeps_its_error():

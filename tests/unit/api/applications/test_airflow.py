@@ -32,5 +32,5 @@ def test_an_id_with_no_usable_character_still_gives_a_valid_label():
 
 def test_the_drivers_labels_win_and_a_task_that_is_not_mapped_has_no_index():
     annotations = {"dag_id": "stale", "run_id": "a:b", "map_index": "-1", "try_number": ""}
-    made = application(annotations=annotations, driver={"labels": {"dag_id": "sales", "team": "etl"}})
-    assert made.airflow_labels == {"dag_id": "sales", "run_id": label_value("a:b")}
+    app = application(annotations=annotations, driver={"labels": {"dag_id": "sales", "team": "etl"}})
+    assert app.airflow_labels == {"dag_id": "sales", "run_id": label_value("a:b")}

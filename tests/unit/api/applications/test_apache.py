@@ -41,8 +41,8 @@ def test_sparks_id_is_the_operators_or_the_authors():
 
 
 def test_tuning_knows_that_spark_starts_two_executors():
-    asked = apache.read_application(manifest()).manifest_conf
-    assert edits_for(asked.untuned_configuration | {Parameter.EXECUTORS: 1}, asked.untuned, asked) == [
+    conf = apache.read_application(manifest()).manifest_conf
+    assert edits_for(conf.untuned_configuration | {Parameter.EXECUTORS: 1}, conf.untuned, conf) == [
         Edit("spark.executor.instances", None, "1")
     ]
 

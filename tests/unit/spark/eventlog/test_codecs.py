@@ -1,4 +1,4 @@
-"""Codecs, and logs that were saved again, cut off or damaged."""
+"""Compressed logs, and logs that were saved again, truncated or damaged."""
 
 import codecs
 import gzip
@@ -12,9 +12,9 @@ import pytest
 import zstandard
 
 from elbowroom.errors import InputError
-from elbowroom.spark.eventlog.codecs import decompress
+from elbowroom.spark.eventlog.codecs import decompress, split_lines
 from elbowroom.spark.eventlog.reader import read_run
-from tests.unit.spark.eventlog.builders import at, end, refusal, start, task_end, zipped
+from tests.unit.spark.builders import at, end, read_error, start, task_end, zipped
 
 SPARK_CODECS = ("zstd", "lz4", "snappy", "lzf")
 
@@ -33,7 +33,7 @@ def test_what_real_spark_compressed(sample, write):
     assert sum(task.shuffle_read_records for task in run.tasks) == 12
 
 
-def test_cut_off_stream_gives_a_partial_run(sample, write):
+def test_truncated_stream_gives_a_partial_run(sample, write):
     whole = read_run(str(sample))
     run = read_run(write("cut", sample.read_bytes()[:-60]))
     assert (run.id, run.complete) == (whole.id, False)
@@ -61,7 +61,7 @@ def test_flipped_bytes_never_crash(sample, write):
 
 def test_lz4_checksum_is_verified(logs, write):
     content = (logs.parent / "codecs" / "spark.lz4").read_bytes().replace(b"4.3.0", b"4.4.0", 1)
-    assert "the lz4 stream is damaged: a block does not match its checksum" in refusal(write("log", content))
+    assert "the lz4 stream is damaged: a block does not match its checksum" in read_error(write("log", content))
 
 
 def reserialised(text):
@@ -95,7 +95,7 @@ def test_same_run_however_it_was_saved(form, text, clean, write):
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
 def test_utf_16_is_refused_with_the_remedy(text, write, encoding):
     content = f"\ufeff{text.decode()}".replace("\n", "\r\n").encode(encoding)
-    assert refusal(write("log", content)).endswith("the file is in UTF-16; convert it to UTF-8, which Spark writes")
+    assert read_error(write("log", content)).endswith("the file is in UTF-16; convert it to UTF-8, which Spark writes")
 
 
 def test_pipe(text, clean, tmp_path):
@@ -113,12 +113,12 @@ def test_text_in_any_state(text, write, written, name):
 
 
 @pytest.mark.parametrize("after", [b"", b"\n", b"\r\n\r\n", b"\0" * 4096])
-def test_cut_off_last_line(text, clean, write, after):
+def test_truncated_last_line(text, clean, write, after):
     run = read_run(write("log", text[: text.rindex(b'"Task Metrics"')] + after))
     assert (run.complete, run.partial_reason, run.tasks) == (False, "the log is truncated", clean.tasks[:40])
 
 
-def test_cut_off_gzip_keeps_what_came_before(text, clean, write):
+def test_truncated_gzip_keeps_what_came_before(text, clean, write):
     run = read_run(write("log", gzip.compress(text)[:-30]))
     assert (run.complete, run.tasks) == (False, clean.tasks)
 
@@ -137,7 +137,7 @@ def test_damage_in_the_middle_is_refused(text, write, kept, newline, kind):
     lines.insert(index + 1, next(line for line in lines if b"TaskEnd" in line))
     lines[index] = lines[index][:kept] + newline
     location = write("log", b"".join(lines))
-    assert refusal(location).startswith(f"{location}: the log is damaged: line {index + 1} is not valid JSON")
+    assert read_error(location).startswith(f"{location}: the log is damaged: line {index + 1} is not valid JSON")
 
 
 @pytest.mark.parametrize(
@@ -166,16 +166,23 @@ def test_damage_in_the_middle_is_refused(text, write, kept, newline, kind):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_refusal_names_the_file_and_the_cause(write, content, cause):
+def test_error_names_the_file_and_the_cause(write, content, cause):
     location = write("log", content)
-    message = refusal(location)
+    message = read_error(location)
     assert message.startswith(location) and cause in message
 
 
 def test_zip_checksum_is_verified(text, write):
     content = zipped({"app": text}, zipfile.ZIP_STORED).replace(b"4.3.0", b"4.4.0", 1)
-    assert "log!/app: the zip entry is damaged" in refusal(write("log", content))
+    assert "log!/app: the zip entry is damaged" in read_error(write("log", content))
 
 
 def test_missing_file_with_a_hostile_name(tmp_path):
-    assert refusal(tmp_path / "a\n\x1b[2J") == f"{tmp_path}/a\\n\\x1b[2J: no such file or directory"
+    assert read_error(tmp_path / "a\n\x1b[2J") == f"{tmp_path}/a\\n\\x1b[2J: no such file or directory"
+
+
+@pytest.mark.parametrize("size", range(1, 12))
+def test_lines_do_not_depend_on_where_chunks_end(size):
+    content = b"one\n\nthree\r\nfour"
+    chunks = (content[index : index + size] for index in range(0, len(content), size))
+    assert [line for batch in split_lines(chunks, 7) for line in batch] == [b"one\n", b"\n", b"three\r\n", b"four"]

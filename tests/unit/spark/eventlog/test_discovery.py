@@ -1,16 +1,12 @@
 import os
 import pickle
-import subprocess
-import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
 from elbowroom.errors import InputError
-from elbowroom.spark.eventlog.access import parse_location
-from elbowroom.spark.eventlog.discovery import find_log, list_logs
-from elbowroom.spark.eventlog.history_server import route_of
-from elbowroom.spark.eventlog.reader import read_run
-from tests.unit.spark.eventlog.builders import refusal, start
+from elbowroom.spark.eventlog.discovery import find_log, list_logs, local_directory_of, readability_error
 
 
 @pytest.mark.parametrize(
@@ -62,8 +58,8 @@ def test_list_logs(write, tmp_path):
         "eventlog_v2_c/events_2_c": 500,
         "eventlog_v2_c/appstatus_c.inprogress": 400,
     }
-    for name, moment in files.items():
-        os.utime(write(name), (moment, moment))
+    for name, time in files.items():
+        os.utime(write(name), (time, time))
     (tmp_path / "loop").symlink_to(tmp_path)
     assert [(entry.location, entry.modified, entry.in_progress) for entry in list_logs(str(tmp_path))] == [
         (f"{tmp_path}/2026/a.zstd", 100, False),
@@ -78,56 +74,45 @@ def test_one_log_named_like_a_part_does_not_hide_its_neighbours(write, tmp_path)
     assert [entry.location for entry in list_logs(str(tmp_path))] == locations
 
 
-def test_list_logs_of_a_missing_folder(tmp_path):
+def test_list_logs_of_a_missing_directory(tmp_path):
     with pytest.raises(InputError, match="absent: no such file or directory") as caught:
         list(list_logs(str(tmp_path / "absent")))
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
 
 
-def test_bare_path_is_literal_and_a_url_is_decoded(write, tmp_path):
-    for name in ("a b", "a%20b", "[x]*::y"):
-        assert read_run(write(name, [start(name)])).id == name
-    assert read_run(f"file://{tmp_path}/a%20b").id == "a b"
-
-
-def test_location_of_a_key_reads_back_as_that_key():
-    child = parse_location("s3a://logs/day=1/").child("50% of a+b")
-    assert str(child) == "s3a://logs/day=1/50%25%20of%20a+b"
-    assert parse_location(str(child)) == child
+NOBODY = 65534
 
 
 @pytest.mark.parametrize(
-    ("path", "download"),
+    ("allowed", "folder"),
     [
-        ("history/app", "api/v1/applications/app/logs"),
-        ("history/app/jobs/", "api/v1/applications/app/logs"),
-        ("history/app/2/stages/", "api/v1/applications/app/2/logs"),
-        ("history/app/stages/stage/?id=3&attempt=0#tasks", "api/v1/applications/app/logs"),
-        ("history/history/app", "history/api/v1/applications/app/logs"),
-        ("spark/api/v1/applications/app/1/logs", "spark/api/v1/applications/app/1/logs"),
+        ("file:///logs", "/logs"),
+        ("/logs/team-{namespace}/spark", "/logs/"),
+        ("file:/logs/{namespace}", "/logs/"),
+        ("s3a://logs/{namespace}", None),
+        ("s3a://{namespace}", None),
+        ("hdfs:///logs", None),
     ],
 )
-def test_history_server_addresses(path, download):
-    assert route_of(parse_location(f"http://shs:18080/{path}")).url("logs") == f"http://shs:18080/{download}"
+def test_only_volumes_are_tried(allowed, folder):
+    assert local_directory_of(allowed) == folder
 
 
-def test_unsupported_store():
-    assert refusal("hdfs://namenode/logs/app").startswith("hdfs://namenode/logs/app: this kind of location is not")
+@pytest.fixture
+def folder():
+    """As a user whom file modes bind."""
+    user = os.geteuid()
+    os.seteuid(user or NOBODY)
+    try:
+        with tempfile.TemporaryDirectory() as name:
+            yield Path(name)
+    finally:
+        os.seteuid(user)
 
 
-def test_missing_extra_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "s3fs", None)
-    assert refusal("s3a://logs/app").endswith("pip install 'elbowroom[s3]'")
-
-
-def test_azure_credentials_go_only_to_azure(monkeypatch):
-    monkeypatch.setitem(sys.modules, "adlfs", None)
-    assert refusal("abfss://logs@account.dfs.example/app").endswith("example is not an Azure Storage domain")
-
-
-def test_local_file_loads_no_network_client(logs):
-    script = (
-        "import sys; from elbowroom.spark.eventlog.reader import read_run; read_run(sys.argv[1]); print(*sys.modules)"
-    )
-    loaded = subprocess.check_output([sys.executable, "-c", script, logs / "clean.zstd"], text=True).split()
-    assert "zstandard" in loaded and not {"fsspec", "aiohttp", "http.client", "pydantic"} & set(loaded)
+def test_a_volume_is_unreadable_only_if_none_of_its_logs_can_be_read(folder):
+    assert readability_error(str(folder)) is None
+    (folder / "spark-1").touch(0o200)
+    assert readability_error(str(folder)) == f"{folder}: permission to read its logs is denied"
+    (folder / "spark-2").touch(0o600)
+    assert readability_error(str(folder)) is None

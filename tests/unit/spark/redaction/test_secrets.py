@@ -1,6 +1,6 @@
 """A secret is collected wherever a job states it.
 
-The secret here is made of ordinary words, so quoting alone would keep it.
+The secret here is made of ordinary words, so it is masked only if it was collected.
 """
 
 import json
@@ -12,6 +12,7 @@ from elbowroom.analysis.failures.pods import Exit, Outcome, PodStory, Said
 from elbowroom.analysis.failures.root_cause import root_cause
 from elbowroom.analysis.failures.so_far import stuck
 from elbowroom.api.applications import apache
+from elbowroom.api.conf.secrets import is_secret_name
 from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus
 from elbowroom.controller import judging
 from elbowroom.spark.eventlog.reader import read_run
@@ -31,7 +32,7 @@ SHOWN = "SQLException: Access denied for etl with ***."
 ENV = {"env": [{"name": "DB_PASSWORD", "value": SECRET}]}
 
 
-def told(settings, run=None):
+def failure_message(settings, run=None):
     pods = replace(failed_driver(f'Exception in thread "main" {ERROR}', exit=Exit(1)), settings=settings)
     return root_cause(run, pods).message
 
@@ -45,7 +46,7 @@ def log_with(path, environment, *events):
 
 
 def test_the_secret_would_be_shown_if_nothing_declared_it():
-    assert SECRET in told(application().diagnostic_settings)
+    assert SECRET in failure_message(application().diagnostic_settings)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +79,7 @@ def test_the_secret_would_be_shown_if_nothing_declared_it():
     ids=str,
 )
 def test_a_secret_in_kubeflows_manifest_is_masked(spec):
-    assert SHOWN in told(application(**spec).diagnostic_settings)
+    assert SHOWN in failure_message(application(**spec).diagnostic_settings)
 
 
 @pytest.mark.parametrize(
@@ -94,7 +95,9 @@ def test_a_secret_in_kubeflows_manifest_is_masked(spec):
     ids=str,
 )
 def test_a_secret_in_apaches_manifest_is_masked(spec):
-    assert SHOWN in told(apache.read_application({"metadata": {"name": "etl"}, "spec": spec}).diagnostic_settings)
+    assert SHOWN in failure_message(
+        apache.read_application({"metadata": {"name": "etl"}, "spec": spec}).diagnostic_settings
+    )
 
 
 @pytest.mark.parametrize(
@@ -216,3 +219,51 @@ def test_the_report_does_not_hold_the_canary(elbowroom, leaky_log, tmp_path):
     html = (tmp_path / "page.html").read_text()
     assert "CAST_INVALID_INPUT" in Page(html).data["bars"]["errors"][1]
     assert CANARY not in result.stdout + html + json.dumps(Page(html).data)
+
+
+SETTINGS = {
+    "spark.executorEnv.DB_PASSWORD": " s3cr3t-value ",
+    "spark.hadoop.fs.s3a.aws.credentials.provider": "org.example.Provider",
+    "spark.authenticate.secret": "true",
+    "spark.my.privateKey": "first line\n  second line",
+}
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("login s3cr3t-value refused", "login *** refused"),
+        ("jdbc:oracle:thin:scott/tiger@db:1521", "jdbc:oracle:thin:scott/***@db:1521"),
+        ("postgresql://ann:p@ss@db/x", "postgresql://ann:***@db/x"),
+        ("Authorization: Bearer xyz, sent", "Authorization: Bearer ***, sent"),
+        ("password: hunter2 and DB_PASS = hunter2", "password: *** and DB_PASS = ***"),
+        ("CREATE USER ann IDENTIFIED BY 'x'", "CREATE USER ann IDENTIFIED BY ***"),
+        ("cannot parse first line second line", "cannot parse ***"),
+        ("s3a://AKIA:ab/cd+ef@bucket/x", "s3a://AKIA:***@bucket/x"),
+        ("jdbc:sqlserver://db;user=ann;Password=p4ss;x=1", "jdbc:sqlserver://db;user=ann;Password=***;x=1"),
+        ("https://a.example/b?sv=1&sig=abc%3D", "https://a.example/b?sv=1&sig=***"),
+        ("OPTIONS (user 'ann', password 'a b')", "OPTIONS (user 'ann', password ***)"),
+        ("""{"api_key": "abc", 'token' = 'cut of""", """{"api_key": ***, 'token' = ***"""),
+    ],
+)
+def test_a_secret_is_masked(text, shown):
+    assert secrets_of(SETTINGS).masked(text) == secrets_of(SETTINGS).masked(shown) == shown
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Unexpected token: true, in org.example.Provider",
+        "bypass=true for the bearer of jdbc:oracle:thin:@db:1521/x",
+        "password authentication failed for user 'ann'",
+        "abfss://container@account/x and hdfs://host:8020/ann@corp",
+    ],
+)
+def test_other_text_is_left_alone(text):
+    assert secrets_of(SETTINGS).masked(text) == text
+
+
+def test_a_setting_is_secret_by_its_name():
+    secret = ["spark.hadoop.fs.azure.sas.logs.acme", "spark.executorEnv.DB_PASS", "spark.hadoop.fs.s3a.encryption.key"]
+    plain = ["spark.shuffle.sort.bypassMergeThreshold", "spark.authenticate.secret.file", "spark.executor.memory"]
+    assert list(filter(is_secret_name, secret + plain)) == secret
