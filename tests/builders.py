@@ -51,16 +51,16 @@ def node(name, labels=None, **spec):
     return msgspec.convert(body, Node)
 
 
-def load(busy=0, requested=0, memory=32 * GIB, **supplies):
-    """Of an eight-core node whose pods use `busy` cores, which is None without statistics."""
-    measured = {} if busy is None else {"cpu": ResourceUsage(8, busy, is_under_pressure=busy > 7)} | supplies
-    is_hungry = (busy or 0) > requested
+def load(busy=0, requested=0, memory=32 * GIB, **usages):
+    """The load of an eight-core node whose pods use `busy` cores. With `busy=None` the node has no statistics."""
+    measured = {} if busy is None else {"cpu": ResourceUsage(8, busy, is_under_pressure=busy > 7)} | usages
+    is_bursting = (busy or 0) > requested
     return NodeLoad(
         free_cpu=8 - requested,
         free_memory=memory,
-        usage_by_resource={Bottleneck(name): supply for name, supply in measured.items()},
-        bursting_cpu=busy if is_hungry else 0,
-        bursting_requests=requested if is_hungry else 0,
+        usage_by_resource={Bottleneck(name): usage for name, usage in measured.items()},
+        bursting_cpu=busy if is_bursting else 0,
+        bursting_requests=requested if is_bursting else 0,
     )
 
 
@@ -72,14 +72,14 @@ def pod(name="exec-1", on="a", phase="Running", cpu="1", spec=None, **metadata):
 
 
 def tasks(shares, executor="1", stage=0, start=START, cpu=0.9, **fields):
-    """One after another, each needing the same CPU time and getting the given share of a CPU."""
-    made = []
+    """Consecutive tasks that each need the same CPU time, and get the given share of a CPU."""
+    built = []
     for share in shares:
         seconds = cpu / share
         times = {"launched": start, "finished": start + seconds, "run_seconds": seconds, "cpu_seconds": cpu}
-        made.append(Task(id=int(executor) * 10_000 + len(made), stage=stage, executor=executor, **times, **fields))
+        built.append(Task(id=int(executor) * 10_000 + len(built), stage=stage, executor=executor, **times, **fields))
         start += seconds
-    return made
+    return built
 
 
 def run(all_tasks, operators=COMPUTING, settings=None):
@@ -96,11 +96,11 @@ def run(all_tasks, operators=COMPUTING, settings=None):
     )
 
 
-def surroundings(own, others=None, node=None, cores=1, seconds=200, meters=None, **fields):
-    """Executor pod spark/exec-1 on node a, read every 10 s.
+def node_evidence(own, others=None, node=None, cores=1, seconds=200, meters=None, **fields):
+    """The executor pod spark/exec-1 on node a, with statistics every 10 s.
 
-    `others` maps `namespace/name` to cores, and `meters` maps a user and a meter to a rate. A rate may be a function of
-    the seconds since the start.
+    `own` is its CPU usage in cores, and `others` maps `namespace/name` to theirs. `meters` maps a pod and a metric to a
+    rate. Any rate may be a function of the seconds since the start.
     """
     cpu = {"spark/exec-1": own} | (others or {})
     rates = {(user, UsageMetric.CPU): rate for user, rate in cpu.items()} | (meters or {})
@@ -117,8 +117,11 @@ def surroundings(own, others=None, node=None, cores=1, seconds=200, meters=None,
     return NodeEvidence(namespace="spark", pod="exec-1", node="a", usage=NodeUsage(cores, 8 * GIB, users), **fields)
 
 
-def plain_detector(cause=Reason.CPU_CONTENTION, chance=0.95):
-    """Blames a neighbour when tasks are on a CPU for under 60% of their time, for testing what surrounds the model."""
+def threshold_detector(cause=Reason.CPU_CONTENTION, chance=0.95):
+    """A detector that blames a neighbour when tasks are on a CPU for under 60% of their time.
+
+    It lets tests of the code around the model avoid depending on the trained one.
+    """
     tree = Tree(0, [0, -1, -1], [0.6, math.log(chance / (1 - chance)), -9], [1, 0, 0], [2, 0, 0], [0, 0, 0])
-    judge = Classifier(Forest(["share"], [0], [tree]), Forest(["share"], [0], []), [cause])
-    return Detector(from_tasks=judge, with_nodes=judge)
+    classifier = Classifier(Forest(["share"], [0], [tree]), Forest(["share"], [0], []), [cause])
+    return Detector(from_tasks=classifier, with_nodes=classifier)

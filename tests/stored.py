@@ -20,7 +20,7 @@ def stored_objects(kind=None):
 
 
 def lost_fields(before, after, path=""):
-    """The paths of the fields that `after` lacks or has changed. It may have more."""
+    """Returns the paths of the fields that `after` lacks or has changed. Added fields are allowed."""
     if isinstance(before, dict) and isinstance(after, dict):
         return [lost for key in before for lost in lost_fields(before[key], after.get(key), f"{path}.{key}")]
     if isinstance(before, list) and isinstance(after, list) and len(before) == len(after):

@@ -1,4 +1,4 @@
-"""Real failures on real kubelets, as `kubectl describe` tells them, and jobs on Spark 3.5 that must not fail.
+"""Real failures on real kubelets, as `kubectl describe` shows them, and jobs on Spark 3.5 that must not fail.
 
 They share one lab, because starting another takes longer than most of them do.
 """
@@ -59,7 +59,7 @@ def test_a_failure_is_explained_on_the_application(lab, name):
 
 
 @pytest.mark.parametrize("name", STUCK)
-def test_a_stuck_application_is_told_without_being_written_to_and_its_diagnosis_outlives_it(lab, name):
+def test_a_stuck_application_is_reported_without_being_written_to_and_its_diagnosis_outlives_it(lab, name):
     wait_for("the Event", lambda: " Warning " in described(lab, name))
     assert re.search(STUCK[name], described(lab, name))
     assert "elbowroom.io/diagnosis" not in described(lab, name)
@@ -68,7 +68,7 @@ def test_a_stuck_application_is_told_without_being_written_to_and_its_diagnosis_
     assert (status["phase"], status["summary"]["cause"]) == ("Stopped", STUCK[name].split()[1])
 
 
-def test_a_jvm_job_with_jars_and_a_sidecar_is_followed_on_spark_3(lab, tmp_path):
+def test_a_jvm_job_with_jars_and_a_sidecar_is_monitored_on_spark_3(lab, tmp_path):
     status = scenario.wait_for_diagnosis(lab, "orders-jvm")["status"]
     scenario.check_result(lab, "orders-jvm", 100_000)
     assert "Running Spark version 3.5." in scenario.driver_log(lab, "orders-jvm")
@@ -82,8 +82,8 @@ def test_a_jvm_job_with_jars_and_a_sidecar_is_followed_on_spark_3(lab, tmp_path)
     ]
 
     command(lab.layout.kubeconfig, "export", tmp_path, "--logs", lab.layout.event_logs)
-    (seen,) = (trace.environment for trace in read_traces([tmp_path]) if trace.application == "orders-jvm")
-    assert [seen.nodes[executor.node].name for executor in seen.executors] == [pod["spec"]["nodeName"]]
+    (environment,) = (trace.environment for trace in read_traces([tmp_path]) if trace.application == "orders-jvm")
+    assert [environment.nodes[executor.node].name for executor in environment.executors] == [pod["spec"]["nodeName"]]
     lab.kubectl("delete", "-n", "spark", "sparkapplication", "orders-jvm")  # Its executor's sidecar never ends.
 
 

@@ -59,7 +59,7 @@ def test_all_three_kinds_of_evidence_were_read(outcome):
     assert outcome.status["phase"] == "Completed"
 
 
-def test_the_undisturbed_runs_raised_no_alarm_and_they_alone_taught_the_model(outcome):
+def test_the_undisturbed_runs_raised_no_alarm_and_only_they_trained_the_model(outcome):
     for name in scenario.SMALL_SIZES:
         status = scenario.wait_for_diagnosis(outcome.lab, name)["status"]
         assert (status["findings"], status["moves"]) == ([], [])
@@ -79,9 +79,12 @@ def test_the_runs_are_exported_and_replayed_without_the_move(outcome, tmp_path):
     exported = command(kubeconfig, "export", tmp_path, "--logs", logs, "-o", "json").json
     assert (exported["written"], exported["skipped"]) == (3, [])
     large = next(trace for trace in read_traces([tmp_path]) if trace.application == scenario.LARGE_NAME)
-    seen, (move,) = large.environment, outcome.status["moves"]
-    assert [seen.nodes[executor.node].name for executor in seen.executors] == [outcome.node, move["replacementNode"]]
-    neighbours = {node.name: max(row.bursting_requests for row in node.background) for node in seen.nodes}
+    environment, (move,) = large.environment, outcome.status["moves"]
+    assert [environment.nodes[executor.node].name for executor in environment.executors] == [
+        outcome.node,
+        move["replacementNode"],
+    ]
+    neighbours = {node.name: max(row.bursting_requests for row in node.background) for node in environment.nodes}
     assert neighbours[outcome.node] >= 50 > neighbours[move["replacementNode"]]
 
     (policy := tmp_path / "policy.yaml").write_text("{kind: SparkPolicy, spec: {mode: Steer, moves: {enabled: false}}}")

@@ -25,7 +25,7 @@ from lab.programs import java_home, spark_home
 
 JOBS = Path(__file__).with_name("jobs")
 RECORDINGS = Path(__file__).parents[1] / "data" / "planted"
-LONGEST_SECONDS = 240
+TIMEOUT_SECONDS = 240
 
 
 def main():
@@ -38,11 +38,11 @@ def main():
         parser.error(f"there is no {', '.join(missing)}")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Or Spark would be left running.
     options.into.mkdir(parents=True, exist_ok=True)
-    if missed := [script.stem for script in scripts if not _keep(script, options.into)]:
+    if missed := [script.stem for script in scripts if not _save(script, options.into)]:
         sys.exit(f"not recorded: {', '.join(missed)}")
 
 
-def _keep(script, folder):
+def _save(script, folder):
     log, status, output = record(script)
     if status or not log:
         print(output[-1500:], file=sys.stderr)
@@ -53,7 +53,7 @@ def _keep(script, folder):
 
 
 def record(script):
-    """The job's event log, which is empty if there is none, its exit status and what it printed."""
+    """Runs a job, and returns its event log (empty if it wrote none), its exit status and its output."""
     source = script.read_text()
     options = shlex.split(" ".join(re.findall(r"^# submit:(.*)$", source, re.MULTILINE)))
     with tempfile.TemporaryDirectory(prefix="planted-") as name:
@@ -61,11 +61,11 @@ def record(script):
         prepare_scratch(scratch)
         shutil.copy(script, scratch)
         if re.search(r"^# prepare$", source, re.MULTILINE):
-            status, output = submit(scratch, [script.name, "prepare"], LONGEST_SECONDS)
+            status, output = submit(scratch, [script.name, "prepare"], TIMEOUT_SECONDS)
             if status:
                 return "", status, output
         arguments = ["--name", script.stem, *logging_options(scratch), *options, script.name]
-        status, output = submit(scratch, arguments, LONGEST_SECONDS)
+        status, output = submit(scratch, arguments, TIMEOUT_SECONDS)
         if not (file := last_log(scratch)):
             return "", status, output
         log = "".join(map(_compact, file.read_text().splitlines(keepends=True)))
@@ -91,7 +91,7 @@ def _compact(line):
 
 
 def _without_paths(log, scratch):
-    places = {
+    replacements = {
         scratch / "spark": "/opt/spark",
         scratch: "/job",
         spark_home(): "/opt/spark",
@@ -99,8 +99,8 @@ def _without_paths(log, scratch):
         sys.prefix: "/opt/python",
         sys.base_prefix: "/opt/python",
     }
-    for place, neutral in places.items():
-        log = re.sub(rf"{re.escape(str(place))}\b", neutral, log)
+    for path, neutral in replacements.items():
+        log = re.sub(rf"{re.escape(str(path))}\b", neutral, log)
     return log
 
 

@@ -1,4 +1,4 @@
-"""Object stores on loopback, each with a bucket called "logs". They yield its URL and a function that uploads."""
+"""Object stores on loopback. Each yields the URL of its bucket "logs", and a function that uploads to it."""
 
 import base64
 import json
@@ -12,8 +12,8 @@ import botocore.session
 import fsspec
 from azure.storage.blob import ContainerClient
 
+from tests.servers.processes import free_ports, is_listening, running_server
 from tests.servers.programs import azurite_command, gcs_emulator_path, seaweedfs
-from tests.servers.running import free_ports, listens, running
 
 
 @contextmanager
@@ -30,9 +30,9 @@ def s3(folder, monkeypatch):
 
     def ready():  # The gateway listens before there is a volume to write to.
         with urlopen(f"http://127.0.0.1:{ports['master.port']}/dir/assign", timeout=30) as reply:
-            return "fid" in json.load(reply) and listens(ports["s3.port"])
+            return "fid" in json.load(reply) and is_listening(ports["s3.port"])
 
-    with running(command, folder, ready):
+    with running_server(command, folder, ready):
         for name, value in {
             "AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['s3.port']}",
             "AWS_ACCESS_KEY_ID": "dummy",
@@ -59,7 +59,9 @@ def gcs(folder, monkeypatch):
         url = f"{endpoint}/upload/storage/v1/b/logs/o?uploadType=media&name={quote(key, safe='')}"
         urlopen(Request(url, content, {"Content-Type": "application/octet-stream"})).close()
 
-    with running(command, folder, lambda: listens(port), os.environ | {"PYTHONPATH": str(gcs_emulator_path())}):
+    with running_server(
+        command, folder, lambda: is_listening(port), os.environ | {"PYTHONPATH": str(gcs_emulator_path())}
+    ):
         monkeypatch.setenv("STORAGE_EMULATOR_HOST", endpoint)
         # Without a token, the client would look for credentials, the metadata server included.
         monkeypatch.setitem(fsspec.config.conf, "gs", {"token": "anon"})
@@ -75,7 +77,7 @@ def azure(folder, monkeypatch):
     connection = f"AccountName=tests;AccountKey={key};BlobEndpoint=http://127.0.0.1:{port}/tests"
     command = [*azurite_command(), "--blobHost", "127.0.0.1", "--blobPort", port, "--disableTelemetry"]
     command += ["--inMemoryPersistence", "--skipApiVersionCheck", "--silent"]
-    with running(command, folder, lambda: listens(port), os.environ | {"AZURITE_ACCOUNTS": f"tests:{key}"}):
+    with running_server(command, folder, lambda: is_listening(port), os.environ | {"AZURITE_ACCOUNTS": f"tests:{key}"}):
         monkeypatch.setenv("AZURE_STORAGE_CONNECTION_STRING", connection)
         container = ContainerClient.from_connection_string(connection, "logs")
         container.create_container()

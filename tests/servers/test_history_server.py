@@ -17,7 +17,7 @@ from elbowroom.spark.eventlog.discovery import find_log, list_logs
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.rest import decode_executors
 from lab.programs import java_home, spark_home
-from tests.servers.running import free_ports, running
+from tests.servers.processes import free_ports, running_server
 from tests.unit.spark.builders import read_error
 from tests.unit.spark.eventlog.totals import executor_totals, only, stage_totals
 
@@ -75,7 +75,7 @@ def server(environment, rolled, logs, tmp_path_factory):
         is_compacted = list((folder / rolled.name).glob("*.compact")) and not list(folder.glob("*/events_1_*"))
         return is_compacted and sum(len(application["attempts"]) for application in server.get()) == 8
 
-    with running(command, tmp_path_factory.mktemp("history"), ready, environment | options):
+    with running_server(command, tmp_path_factory.mktemp("history"), ready, environment | options):
         yield server
 
 

@@ -23,7 +23,7 @@ def store(request, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def packed(logs):
+def compressed(logs):
     return (logs / "clean.zstd").read_bytes()
 
 
@@ -38,10 +38,10 @@ def clean(logs):
     return read_run(str(logs / "clean.zstd"))
 
 
-def test_file_and_zip(store, packed, clean):
+def test_file_and_zip(store, compressed, clean):
     url, upload = store
-    upload("one/app.zstd", packed)
-    upload("one/app.zip", zipped({"app.zstd": packed}))
+    upload("one/app.zstd", compressed)
+    upload("one/app.zip", zipped({"app.zstd": compressed}))
     assert read_run(f"{url}/one/app.zstd", [f"{url}/one"]) == clean
     assert read_run(f"{url}/one/app.zip") == clean
 
@@ -76,34 +76,34 @@ def test_rolled_log_is_found_listed_and_read(store, text, clean):
         assert entry.modified == pytest.approx(time.time(), abs=1500)  # Catches a unit or a time zone.
 
 
-def test_log_that_appears_later_is_seen(store, packed):
+def test_log_that_appears_later_is_seen(store, compressed):
     url, upload = store
     assert find_log(url, "late") is None
-    upload("late.zstd.inprogress", packed)
+    upload("late.zstd.inprogress", compressed)
     assert find_log(url, "late") == f"{url}/late.zstd.inprogress"
-    upload("late.zstd", packed)
+    upload("late.zstd", compressed)
     assert find_log(url, "late") == f"{url}/late.zstd"
     assert f"{url}/late.zstd" in [entry.location for entry in list_logs(url)]
 
 
-def test_missing_log(store, packed):
+def test_missing_log(store, compressed):
     url, upload = store
-    upload("near/app-1", packed)
+    upload("near/app-1", compressed)
     for name in ("app", "app-*"):
         with pytest.raises(LogNotFoundError, match="no such file or directory"):
             read_run(f"{url}/near/{name}")
     assert find_log(f"{url}/absent", "app") is None
 
 
-def test_neighbour_is_refused(store, packed):
+def test_a_location_that_only_shares_a_prefix_is_refused(store, compressed):
     url, upload = store
-    upload("team-ab/app", packed)
+    upload("team-ab/app", compressed)
     assert "outside the policy's eventLogs.allowedLocations" in read_error(f"{url}/team-ab/app", [f"{url}/team-a"])
 
 
-def test_command(store, packed, elbowroom):
+def test_command(store, compressed, elbowroom):
     url, upload = store
-    upload("command/app.zstd", packed)
+    upload("command/app.zstd", compressed)
     result = elbowroom("diagnose", f"{url}/command/app.zstd", "-o", "json")
     assert (result.returncode, result.stderr) == (0, "")
     assert json.loads(result.stdout)["application"]["tasks"] == 41

@@ -1,4 +1,4 @@
-"""What stands in front of a History Server, or in its place."""
+"""Replies from a proxy in front of a History Server, or from a server that is not one."""
 
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer

@@ -1,4 +1,4 @@
-"""The twin of one_partition, in 8 tasks."""
+"""The healthy counterpart of one_partition, in 8 tasks."""
 
 from pyspark.sql import SparkSession
 

@@ -1,4 +1,4 @@
-"""The twin of skew_join, with even keys."""
+"""The healthy counterpart of skew_join, with even keys."""
 # submit: --conf spark.sql.adaptive.enabled=false --conf spark.sql.autoBroadcastJoinThreshold=-1
 # submit: --conf spark.sql.shuffle.partitions=16
 

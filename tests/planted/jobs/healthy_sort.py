@@ -1,4 +1,4 @@
-"""The twin of spill, with memory for its sort. That is touched beforehand, since a fresh page is slow to get."""
+"""The healthy counterpart of spill, with memory for its sort. It is pre-touched, since page faults are slow."""
 # submit: --driver-memory 3g --driver-java-options "-Xms3g -XX:+AlwaysPreTouch"
 
 from pyspark.sql import SparkSession

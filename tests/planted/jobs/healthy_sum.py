@@ -1,4 +1,4 @@
-"""The twin of tiny_tasks, in 4 tasks."""
+"""The healthy counterpart of tiny_tasks, in 4 tasks."""
 
 from pyspark.sql import SparkSession
 

@@ -1,4 +1,4 @@
-"""Does all its work in one task, on two cores. Its twin is healthy_hashes."""
+"""Does all its work in one task, on two cores. Its healthy counterpart is healthy_hashes."""
 
 from pyspark.sql import SparkSession
 

@@ -1,4 +1,4 @@
-"""Nine in ten orders are one customer's. Its twin is healthy_join."""
+"""Nine in ten orders are one customer's. Its healthy counterpart is healthy_join."""
 # submit: --conf spark.sql.adaptive.enabled=false --conf spark.sql.autoBroadcastJoinThreshold=-1
 # submit: --conf spark.sql.shuffle.partitions=16
 

@@ -1,4 +1,4 @@
-"""Sorts partitions many times the size of a task's memory. Its twin is healthy_sort."""
+"""Sorts partitions many times the size of a task's memory. Its healthy counterpart is healthy_sort."""
 # submit: --driver-memory 600m --conf spark.memory.fraction=0.3
 
 from pyspark.sql import SparkSession

@@ -1,4 +1,4 @@
-"""Cuts a second's work into 3,000 tasks. Its twin is healthy_sum."""
+"""Cuts a second's work into 3,000 tasks. Its healthy counterpart is healthy_sum."""
 
 from pyspark.sql import SparkSession
 

@@ -7,10 +7,10 @@ from elbowroom.controller import diagnosis_status
 from elbowroom.controller.events import MAX_REPORTED_ONSETS, events_for
 from elbowroom.controller.finding_tracker import CLEARING_POLLS, FindingTracker
 from elbowroom.controller.polling import GRACE_POLLS, MAX_PAUSE_POLLS, DriverThrottle
-from tests.builders import START, plain_detector, run, surroundings, tasks
+from tests.builders import START, node_evidence, run, tasks, threshold_detector
 
 RUN = run(tasks([0.9] * 20 + [0.3] * 20))
-MEASURED = find_slowdowns(RUN, plain_detector(), {"1": surroundings(0.3, {"spark/hog": 0.7})}, {})
+MEASURED = find_slowdowns(RUN, threshold_detector(), {"1": node_evidence(0.3, {"spark/hog": 0.7})}, {})
 SLOW = [replace(MEASURED[0], is_measured=False)]
 RECOVERED = [replace(SLOW[0], is_open=False)]
 REFUTED = []

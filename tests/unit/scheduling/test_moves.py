@@ -15,12 +15,12 @@ from elbowroom.scheduling.remediation.outcomes import advance_move, evaluate_mov
 from elbowroom.spark.driver_state import DriverState, StageKind, StageState
 from elbowroom.spark.rest import LiveStage
 from elbowroom.spark.run import Executor, RunningTask
-from tests.builders import START, application, load, node, plain_detector, pod, policy, run, surroundings, tasks
+from tests.builders import START, application, load, node, node_evidence, pod, policy, run, tasks, threshold_detector
 
 # Nine tasks of a second, then ten of three.
 TASKS = tasks([0.9] * 9 + [0.3] * 10, shuffle_write_bytes=1)
 NOW = START + 42
-(SLOWED,) = find_slowdowns(run(TASKS), plain_detector(), {"1": surroundings(0.3, {"spark/hog": 0.7})}, {})
+(SLOWED,) = find_slowdowns(run(TASKS), threshold_detector(), {"1": node_evidence(0.3, {"spark/hog": 0.7})}, {})
 DECOMMISSIONING = {"spark.decommission.enabled": "true", "spark.storage.decommission.enabled": "true"}
 DYNAMIC = {"spark.dynamicAllocation.enabled": "true"}
 APART = {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "kubernetes.io/hostname"}]}

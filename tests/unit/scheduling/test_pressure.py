@@ -10,7 +10,7 @@ from elbowroom.scheduling.placement.pressure import (
     node_load,
 )
 from elbowroom.scheduling.placement.steering import label_changes
-from tests.builders import GIB, START, load, node, pod, surroundings
+from tests.builders import GIB, START, load, node, node_evidence, pod
 
 SHORT = {"elbowroom.io/cpu-pressure": "true"}
 
@@ -72,7 +72,7 @@ def test_memory_is_short_when_little_is_left_for_files():
 
 
 def test_a_link_is_judged_only_where_its_capacity_is_known():
-    usage = surroundings(0.1, meters={("spark/hog", UsageMetric.RECEIVED): 24e6}, seconds=30).usage
+    usage = node_evidence(0.1, meters={("spark/hog", UsageMetric.RECEIVED): 24e6}, seconds=30).usage
     assert measured([1, 1], pods=["hog"], usage=usage).pressured_resources == set()
     assert measured([1, 1], {"elbowroom.io/network-capacity": "25M"}, ["hog"], usage).pressured_resources == {"network"}
 

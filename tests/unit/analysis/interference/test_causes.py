@@ -10,7 +10,7 @@ from elbowroom.analysis.interference.slowdowns import find_slowdowns
 from elbowroom.analysis.interference.usage import WHOLE_NODE, UsageMetric
 from elbowroom.analysis.interference.windows import with_running_tasks
 from elbowroom.spark.run import RunningTask
-from tests.builders import GIB, START, plain_detector, run, surroundings, tasks
+from tests.builders import GIB, START, node_evidence, run, tasks, threshold_detector
 
 HEALTHY = [0.9] * 40
 SLOWED_MIDWAY = [0.9] * 20 + [0.3] * 20
@@ -24,7 +24,7 @@ def from_20s(before, after):
 
 
 def slowed(a_run, around=None, detector=None, habits=None):
-    return find_slowdowns(a_run, detector or plain_detector(), {"1": around} if around else {}, habits or {})
+    return find_slowdowns(a_run, detector or threshold_detector(), {"1": around} if around else {}, habits or {})
 
 
 def diagnosis(a_run, around=None, detector=None, habits=None, **options):
@@ -36,7 +36,7 @@ def findings(*arguments, **options):
 
 
 def test_the_node_and_the_neighbour_are_named():
-    (finding,) = findings(run(tasks(SLOWED_MIDWAY)), surroundings(0.28, HOG | {"spark/small": 0.02}))
+    (finding,) = findings(run(tasks(SLOWED_MIDWAY)), node_evidence(0.28, HOG | {"spark/small": 0.02}))
     assert (finding.reason, finding.executors, finding.node) == ("CPUContention", ["1"], "a")
     assert (finding.confidence, finding.slowdown, finding.neighbour) == (0.95, 3, "spark/hog")
     assert finding.message == (
@@ -47,7 +47,7 @@ def test_the_node_and_the_neighbour_are_named():
 
 def test_the_neighbour_is_the_pod_that_rose_with_the_slowdown_not_the_largest():
     others = {"spark/steady": 6, "spark/newcomer": from_20s(0, 1.7)}
-    (finding,) = findings(run(tasks(SLOWED_MIDWAY)), surroundings(from_20s(0.9, 0.3), others, cores=8))
+    (finding,) = findings(run(tasks(SLOWED_MIDWAY)), node_evidence(from_20s(0.9, 0.3), others, cores=8))
     assert finding.neighbour == "spark/newcomer"
 
 
@@ -64,15 +64,15 @@ def test_the_neighbour_is_the_pod_that_rose_with_the_slowdown_not_the_largest():
     ],
 )
 def test_each_resource_has_its_own_neighbour_and_needs_one(cause, meters, use):
-    a_run, detector = run(tasks(SLOWED_MIDWAY)), plain_detector(cause)
-    (finding,) = findings(a_run, surroundings(0.3, {"spark/busy": 0.5}, meters=meters), detector)
+    a_run, detector = run(tasks(SLOWED_MIDWAY)), threshold_detector(cause)
+    (finding,) = findings(a_run, node_evidence(0.3, {"spark/busy": 0.5}, meters=meters), detector)
     assert (finding.reason, finding.neighbour) == (cause, "spark/hog")
     assert use in finding.message
-    assert findings(a_run, surroundings(0.3, {"spark/busy": 0.5}), detector) == []
+    assert findings(a_run, node_evidence(0.3, {"spark/busy": 0.5}), detector) == []
 
 
 def test_a_pod_in_another_namespace_is_named_only_where_allowed():
-    a_run, around = run(tasks(SLOWED_MIDWAY)), surroundings(0.3, {"payroll/secret": 0.7})
+    a_run, around = run(tasks(SLOWED_MIDWAY)), node_evidence(0.3, {"payroll/secret": 0.7})
     (discreet,) = findings(a_run, around)
     assert "payroll" not in repr(discreet)
     assert "a pod in another namespace" in discreet.message
@@ -80,7 +80,7 @@ def test_a_pod_in_another_namespace_is_named_only_where_allowed():
 
 
 def test_a_process_outside_any_pod_is_not_blamed_on_a_small_pod():
-    (finding,) = findings(run(tasks(SLOWED_MIDWAY)), surroundings(0.3, {"spark/small": 0.05}, node=1))
+    (finding,) = findings(run(tasks(SLOWED_MIDWAY)), node_evidence(0.3, {"spark/small": 0.05}, node=1))
     assert finding.neighbour is None
     assert finding.message.endswith("No one pod on the node stands out.")
 
@@ -114,7 +114,7 @@ def test_habits_stay_bounded():
         ({"spark.kubernetes.executor.limit.cores": "400m"}, None),
         (
             {},
-            surroundings(
+            node_evidence(
                 0.4, HOG, meters={(OWN, UsageMetric.PERIODS): 10, (OWN, UsageMetric.THROTTLED): 9}, cpu_limit=0.4
             ),
         ),
@@ -134,12 +134,12 @@ NO_ALARM = {
         run([*tasks(HEALTHY), *tasks([0.1], start=START + 40) * 8, *tasks(HEALTHY, start=START + 49)]),
         None,
     ),
-    "an idle node": (run(tasks(SLOWED_MIDWAY)), surroundings(0.3)),
+    "an idle node": (run(tasks(SLOWED_MIDWAY)), node_evidence(0.3)),
     "no pressure stall": (
         run(tasks(SLOWED_MIDWAY)),
-        surroundings(0.3, HOG, meters={(OWN, UsageMetric.CPU_STALL): 0.01}),
+        node_evidence(0.3, HOG, meters={(OWN, UsageMetric.CPU_STALL): 0.01}),
     ),
-    "garbage collection": (run(tasks(SLOW_THROUGHOUT, gc_seconds=2)), surroundings(0.3, HOG)),
+    "garbage collection": (run(tasks(SLOW_THROUGHOUT, gc_seconds=2)), node_evidence(0.3, HOG)),
 }
 
 
@@ -149,11 +149,11 @@ def test_what_no_model_may_call_interference(a_run, around):
 
 
 def test_pressure_stall_figures_that_are_always_zero_rule_nothing_out():
-    assert findings(run(tasks(SLOWED_MIDWAY)), surroundings(0.3, HOG, meters={(OWN, UsageMetric.CPU_STALL): 0}))
+    assert findings(run(tasks(SLOWED_MIDWAY)), node_evidence(0.3, HOG, meters={(OWN, UsageMetric.CPU_STALL): 0}))
 
 
 def test_a_middling_chance_is_said_to_be_one():
-    found = diagnosis(run(tasks(SLOWED_MIDWAY)), detector=plain_detector(chance=0.4))
+    found = diagnosis(run(tasks(SLOWED_MIDWAY)), detector=threshold_detector(chance=0.4))
     assert found.findings == []
     assert found.inconclusive.startswith("executor 1 ran 3.0x slower from 08:00:20 UTC, but task metrics alone cannot")
 
@@ -171,7 +171,7 @@ def test_a_small_loss_is_told_only_while_it_is_growing():
 
 
 def test_a_task_that_has_not_ended_is_judged_by_what_its_pod_uses():
-    around = surroundings(from_20s(0.9, 0.3), {"spark/hog": from_20s(0, 0.7)}, seconds=70)
+    around = node_evidence(from_20s(0.9, 0.3), {"spark/hog": from_20s(0, 0.7)}, seconds=70)
     nothing_ended = replace(run(tasks([1])), tasks=[], complete=False)
     (finding,) = findings(
         with_running_tasks(nothing_ended, [RunningTask(7, 0, "1", START)], {"1": around}, START + 70), around
@@ -183,20 +183,20 @@ def test_an_executor_whose_tasks_keep_ending_is_judged_by_those():
     a_run = run(tasks([0.9] * 55))
     assert (
         with_running_tasks(
-            a_run, [RunningTask(7, 0, "1", START)], {"1": surroundings(0.3, HOG, seconds=70)}, START + 70
+            a_run, [RunningTask(7, 0, "1", START)], {"1": node_evidence(0.3, HOG, seconds=70)}, START + 70
         )
         == a_run
     )
 
 
 def test_a_task_is_not_taken_to_be_running_after_the_driver_last_said_so():
-    nothing_ended, around = replace(run(tasks([1])), tasks=[]), {"1": surroundings(0.3, HOG)}
+    nothing_ended, around = replace(run(tasks([1])), tasks=[]), {"1": node_evidence(0.3, HOG)}
     slices = with_running_tasks(nothing_ended, [RunningTask(7, 0, "1", START)], around, START + 25).tasks
     assert slices[-1].finished == START + 20
 
 
 def test_tasks_not_yet_measured_are_cleared_with_their_like_but_not_if_they_are_slower():
-    idle_node = surroundings(0.5, seconds=40)
+    idle_node = node_evidence(0.5, seconds=40)
     assert findings(run(tasks([0.5] * 50)), idle_node) == []
     assert [one.measured for one in findings(run(tasks([0.5] * 20 + [0.2] * 10)), idle_node)] == [False]
 
@@ -204,13 +204,13 @@ def test_tasks_not_yet_measured_are_cleared_with_their_like_but_not_if_they_are_
 @pytest.mark.parametrize(("wait", "found"), [(0, []), (0.5, ["NetworkContention"])])
 def test_a_log_alone_blames_the_network_only_for_waits_that_spark_measured(wait, found):
     a_run = run(tasks(SLOW_THROUGHOUT, fetch_wait_seconds=wait))
-    said = diagnosis(a_run, detector=plain_detector(Reason.NETWORK_CONTENTION))
+    said = diagnosis(a_run, detector=threshold_detector(Reason.NETWORK_CONTENTION))
     assert ([finding.reason for finding in said.findings], bool(said.inconclusive)) == (found, not found)
 
 
 def test_tasks_not_yet_measured_do_not_outvote_the_node_on_the_cause():
-    detector = replace(plain_detector(), with_nodes=plain_detector(Reason.NETWORK_CONTENTION).with_nodes)
-    around = surroundings(0.3, seconds=30, meters={("spark/hog", UsageMetric.RECEIVED): 5e7})
+    detector = replace(threshold_detector(), with_nodes=threshold_detector(Reason.NETWORK_CONTENTION).with_nodes)
+    around = node_evidence(0.3, seconds=30, meters={("spark/hog", UsageMetric.RECEIVED): 5e7})
     assert [one.reason for one in slowed(run(tasks(SLOW_THROUGHOUT)), around, detector)] == ["NetworkContention"]
 
 

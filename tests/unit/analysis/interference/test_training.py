@@ -8,7 +8,9 @@ from benchmarks.interference.dataset import load_recordings
 from elbowroom.analysis.interference.detector import SHIPPED_DETECTOR
 from elbowroom.analysis.interference.recordings import label_runs
 from elbowroom.analysis.interference.training import UNDISTURBED, train, training_set
+from elbowroom.cli.training_data import read_schedule
 from elbowroom.errors import InputError
+from elbowroom.spark.eventlog.reader import read_run
 
 
 @pytest.fixture(scope="module")
@@ -62,3 +64,24 @@ def test_a_model_that_is_wrong_on_held_out_workloads_is_refused(runs):
     flipped = np.where(examples.labels == UNDISTURBED, 0, UNDISTURBED)
     with pytest.raises(InputError, match="no better than chance"):
         train(dataclasses.replace(examples, labels=flipped))
+
+
+def test_training_twice_gives_the_same_file(runs):
+    examples = training_set([run for run in runs if run.workload in ("hashing", "pricing") and run.is_small])
+    assert msgspec.json.encode(train(examples)) == msgspec.json.encode(train(examples))
+
+
+def test_a_users_own_logs_become_labeled_runs(logs, tmp_path):
+    schedule, loaded = (
+        tmp_path / "schedule.yaml",
+        "{resource: cpu, began: 2000-01-01T00:00:00Z, ended: 2100-01-01T00:00:00Z}",
+    )
+    beside = f"- {{log: {logs}/noisy.zstd, workload: etl, load: {loaded}}}\n"
+    schedule.write_text(f"- {{log: {logs}/clean.zstd, workload: etl}}\n{beside}")
+    own = label_runs(read_schedule(schedule))
+    assert [run.label for run in own] == [None, "CPUContention"]
+    assert len(own[1].run.tasks) == len(read_run(str(logs / "noisy.zstd")).tasks)
+    assert set(training_set(own[1:]).labels) >= {0}
+    schedule.write_text(beside)
+    with pytest.raises(InputError, match="etl has no run without a load"):
+        read_schedule(schedule)

@@ -11,7 +11,7 @@ from elbowroom.api.meta import with_condition
 from elbowroom.cli.report.departures import departures_of
 from elbowroom.cli.report.model import build_report, merge_diagnoses, verdict_of
 from elbowroom.spark.eventlog.reader import read_run
-from tests.builders import START, plain_detector
+from tests.builders import START, threshold_detector
 from tests.unit.analysis.breakdown.builders import with_a_replacement
 from tests.unit.cli.report.builders import STEERED_DIAGNOSIS, STEERED_LOG, Page, finding, large_run
 
@@ -105,7 +105,7 @@ def test_a_driver_that_was_killed_shows_as_failed_though_its_log_just_stops():
     run = large_run(8)
     run.complete = False
     status = DiagnosisStatus(phase="Failed", findings=[record("OutOfMemory", fatal=True)])
-    verdict = verdict_of(build_report(run, plain_detector(), status=status))
+    verdict = verdict_of(build_report(run, threshold_detector(), status=status))
     assert (verdict.tone, verdict.cause) == ("failed", "Cluster's OutOfMemory")
 
 
@@ -119,5 +119,5 @@ def test_a_query_that_failed_on_the_driver_is_a_failure_unless_the_cluster_saw_t
 
 def test_a_slowdown_is_not_blamed_for_a_failure_of_unknown_cause():
     status = DiagnosisStatus(phase="Failed", findings=[record("Spill")])
-    told = build_report(large_run(8), plain_detector(), status=status)
+    told = build_report(large_run(8), threshold_detector(), status=status)
     assert [one.reason for one in told.findings] == ["UnknownFailure", "Spill"]

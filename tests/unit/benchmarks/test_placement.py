@@ -1,4 +1,4 @@
-"""The risk rating on real co-locations, and the placement benchmark's own arithmetic."""
+"""The placement benchmark's scoring and its baseline policy."""
 
 import pytest
 from msgspec.structs import replace
@@ -6,8 +6,6 @@ from msgspec.structs import replace
 from benchmarks.placement import dataset, score
 from benchmarks.placement.baseline import pod_to_evict
 from benchmarks.placement.dataset import Arm, batches
-from benchmarks.risk import dataset as risk_records
-from benchmarks.risk.score import rate_runs
 from elbowroom.scheduling.placement.pressure import NodeReading
 
 OWN = "spark/exec-1"
@@ -15,27 +13,19 @@ OWN = "spark/exec-1"
 
 @pytest.fixture(scope="module")
 def batch():
-    return next(one for one in dataset.load_recordings() if one.name == "before")
+    return next(batch for batch in dataset.load_recordings() if batch.name == "before")
 
 
-def lasting(batch, seconds):
+def with_runtimes(batch, seconds):
     def retimed(trial):
         return replace(trial, jobs=[replace(job, applied=job.run.ended - seconds[trial.arm]) for job in trial.jobs])
 
     return replace(batch, trials=list(map(retimed, batch.trials)))
 
 
-def test_a_full_cpu_is_the_riskier_the_more_the_neighbour_requests():
-    cases = [one for recording in risk_records.load_recordings() for one in rate_runs(recording) if one.node_cpu > 0.9]
-    found = {one.case.episode.trial.loads[0].strength: one.risk for one in cases if one.case.workload == "store_scan"}
-    risks = [found[strength] for strength in ("meek", "light", "even", "heavy")]
-    assert [risk.level for risk in risks] == ["Medium", "High", "High", "High"]
-    assert risks[1].slowdown < risks[2].slowdown < risks[3].slowdown
-
-
 def test_a_slow_machines_batch_weighs_no_more_than_a_fast_ones(batch):
-    fast = lasting(batch, {Arm.UNDISTURBED: 100, Arm.DEFAULT: 200, Arm.EVICT_BUSIEST: 250, Arm.ELBOWROOM: 100})
-    slow = lasting(batch, {Arm.UNDISTURBED: 300, Arm.DEFAULT: 600, Arm.EVICT_BUSIEST: 750, Arm.ELBOWROOM: 450})
+    fast = with_runtimes(batch, {Arm.UNDISTURBED: 100, Arm.DEFAULT: 200, Arm.EVICT_BUSIEST: 250, Arm.ELBOWROOM: 100})
+    slow = with_runtimes(batch, {Arm.UNDISTURBED: 300, Arm.DEFAULT: 600, Arm.EVICT_BUSIEST: 750, Arm.ELBOWROOM: 450})
     assert [score.recovered_share([fast, slow], arm) for arm in (Arm.ELBOWROOM, Arm.EVICT_BUSIEST)] == [0.75, -0.5]
 
 
@@ -52,10 +42,12 @@ def test_a_wrong_result_counts_as_a_failure(batch, change, failed):
     assert score.failures(replace(trial, jobs=[replace(trial.jobs[0], **change)])) == failed
 
 
-def test_a_resumed_recording_goes_on_with_the_same_plan():
-    planned = {(one.name, one.repeat): list(one.trials) for one in batches()}
+def test_a_resumed_recording_continues_the_same_plan():
+    planned = {(batch.name, batch.repeat): list(batch.trials) for batch in batches()}
     for recording in dataset.load_recordings():
-        assert [(one.experiment, one.arm) for one in recording.trials] == planned[recording.name, recording.repeat]
+        assert [(trial.experiment, trial.arm) for trial in recording.trials] == planned[
+            recording.name, recording.repeat
+        ]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Starts a server on loopback, and ends it."""
+"""Starts a server on loopback, and stops it."""
 
 import socket
 import subprocess
@@ -12,14 +12,14 @@ def free_ports(count):
 
 
 @contextmanager
-def running(command, folder, ready, environment=None):
-    """Yields once `ready()` returns something true. Until then it may also raise OSError."""
+def running_server(command, folder, ready, environment=None):
+    """Starts a server, and yields once `ready()` returns a true value. Until then `ready` may also raise OSError."""
     output = folder / "output.txt"
     with output.open("wb") as file:
         server = subprocess.Popen(list(map(str, command)), cwd=folder, env=environment, stdout=file, stderr=file)
     try:
         deadline = time.monotonic() + 120
-        while not _answers(ready):
+        while not _is_ready(ready):
             assert server.poll() is None and time.monotonic() < deadline, output.read_text()[-3000:]
             time.sleep(0.2)
         yield
@@ -28,12 +28,12 @@ def running(command, folder, ready, environment=None):
         server.wait()
 
 
-def listens(port):
+def is_listening(port):
     socket.create_connection(("127.0.0.1", port), timeout=1).close()
     return True
 
 
-def _answers(ready):
+def _is_ready(ready):
     try:
         return ready()
     except OSError:
