@@ -17,8 +17,8 @@ from elbowroom.spark.eventlog.discovery import find_log, list_logs
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.rest import decode_executors
 from lab.programs import java_home, spark_home
-from tests.servers.running import free_ports, running
-from tests.unit.spark.eventlog.builders import refusal
+from tests.servers.processes import free_ports, running_server
+from tests.unit.spark.builders import read_error
 from tests.unit.spark.eventlog.totals import executor_totals, only, stage_totals
 
 CODECS = ("zstd", "lz4", "snappy", "lzf")
@@ -75,7 +75,7 @@ def server(environment, rolled, logs, tmp_path_factory):
         is_compacted = list((folder / rolled.name).glob("*.compact")) and not list(folder.glob("*/events_1_*"))
         return is_compacted and sum(len(application["attempts"]) for application in server.get()) == 8
 
-    with running(command, tmp_path_factory.mktemp("history"), ready, environment | options):
+    with running_server(command, tmp_path_factory.mktemp("history"), ready, environment | options):
         yield server
 
 
@@ -94,7 +94,9 @@ def test_compacted_by_the_server(server, rolled):
 
 
 def test_download_equals_the_file(server):
-    files = {(run.id, run.attempt): run for run in (read_run(one.location) for one in list_logs(str(server.folder)))}
+    files = {
+        (run.id, run.attempt): run for run in (read_run(entry.location) for entry in list_logs(str(server.folder)))
+    }
     downloads = [read_run(entry.location, [server.url]) for entry in list_logs(server.url)]
     assert len(downloads) == 8
     assert {(run.id, run.attempt): run for run in downloads} == files
@@ -116,9 +118,13 @@ def test_totals_equal_the_servers(server, logs):
 def test_an_executors_live_totals_are_those_of_its_tasks(server, logs):
     run = read_run(str(logs / "noisy.zstd"))
     executors = decode_executors(json.dumps(server.get(f"/{run.id}/allexecutors")).encode())
-    assert sum(one.shuffle_write_bytes for one in executors) == sum(task.shuffle_write_bytes for task in run.tasks) > 0
+    assert (
+        sum(executor.shuffle_write_bytes for executor in executors)
+        == sum(task.shuffle_write_bytes for task in run.tasks)
+        > 0
+    )
     seconds = sum(task.finished - task.launched for task in run.tasks)
-    assert sum(one.task_seconds for one in executors) == pytest.approx(seconds, abs=0.01)
+    assert sum(executor.task_seconds for executor in executors) == pytest.approx(seconds, abs=0.01)
 
 
 def test_attempts(server):
@@ -130,10 +136,10 @@ def test_attempts(server):
 
 
 def test_refusals(server):
-    assert "answered 404 Not Found" in refusal(f"{server.url}/history/absent")
-    assert "names no application" in refusal(server.url)
-    assert "holds more than 1KiB" in refusal(f"{server.url}/history/retried", limits=ReadLimits(total_bytes=1024))
-    assert "outside the policy's eventLogs.allowedLocations" in refusal(
+    assert "answered 404 Not Found" in read_error(f"{server.url}/history/absent")
+    assert "names no application" in read_error(server.url)
+    assert "limit of 1KiB" in read_error(f"{server.url}/history/retried", limits=ReadLimits(total_bytes=1024))
+    assert "outside the policy's eventLogs.allowedLocations" in read_error(
         f"{server.url}/history/retried", [f"{server.url}/history"]
     )
     assert find_log(server.url, "absent") is None

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from elbowroom.analysis.cores import core_capacity
 from elbowroom.api.meta import Schema
 from elbowroom.api.profile import RunOutcome, RunRecord
 from elbowroom.api.runtime_model import RuntimeEstimate, RuntimeModel, SizeUnit
@@ -18,7 +19,7 @@ from elbowroom.prediction.fit import fit_model
 from elbowroom.prediction.history import without_least_useful
 from elbowroom.prediction.model import MAX_CORES, caveats, estimate, fewest_cores
 from elbowroom.prediction.peridot import MetricSummary, stage_table
-from elbowroom.prediction.summary import core_capacity, summarize
+from elbowroom.prediction.summary import summarize
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.identity import job_of_run
 from elbowroom.spark.run import Run

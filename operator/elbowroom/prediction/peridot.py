@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
 
+from elbowroom.analysis.cores import core_capacity
 from elbowroom.analysis.stages import parallel_groups, tasks_by_stage
-from elbowroom.prediction.summary import core_capacity
 from elbowroom.spark.run import Run, Stage, Task
 
 METRICS: dict[str, Callable[[Task], float | None]] = {

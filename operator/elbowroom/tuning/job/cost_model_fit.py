@@ -13,7 +13,8 @@ from elbowroom.analysis.rules.memory import spill_share
 from elbowroom.analysis.rules.plans.tree import is_file_scan, operator_chain, shuffle_below
 from elbowroom.analysis.rules.plans.tree import leaf_node as source_node
 from elbowroom.analysis.rules.shapes import column
-from elbowroom.analysis.rules.spark_conf import PartitionSource, has_operator, partition_source, sql_conf
+from elbowroom.analysis.spark_conf import PartitionSource, partition_source, sql_conf
+from elbowroom.analysis.stages import has_operator
 from elbowroom.analysis.tasks import TaskTable, TimeComponent
 from elbowroom.api.conf.parameters import Configuration, Parameter, total_cores
 from elbowroom.api.conf.properties import cores_per_task, is_enabled

@@ -18,7 +18,8 @@ from elbowroom.analysis.failures.root_cause import fatal_incident
 from elbowroom.analysis.failures.templates import TEMPLATES
 from elbowroom.analysis.finding import INTERFERENCE, Finding, Reason
 from elbowroom.analysis.interference.features import runs_other_process
-from elbowroom.analysis.rules.spark_conf import has_operator, is_interactive_or_streaming, sql_conf
+from elbowroom.analysis.spark_conf import is_interactive_or_streaming, sql_conf
+from elbowroom.analysis.stages import has_operator
 from elbowroom.analysis.tasks import TaskTable, task_table_if_any
 from elbowroom.api.conf.parameters import (
     MEMORY_METRICS_CONF,

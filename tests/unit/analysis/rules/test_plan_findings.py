@@ -3,13 +3,13 @@
 from contextlib import suppress
 
 import pytest
-from elbowroom.analysis.rules.spark_conf import BROADCAST_THRESHOLD, broadcast_threshold
 from msgspec.structs import replace
 
 from elbowroom.analysis.finding import Reason
 from elbowroom.analysis.interference.detector import load_detector
 from elbowroom.analysis.rules.context import RuleContext
 from elbowroom.analysis.rules.plans.findings import plan_findings
+from elbowroom.analysis.spark_conf import BROADCAST_THRESHOLD, broadcast_threshold
 from elbowroom.analysis.tasks import task_table
 from elbowroom.errors import InputError
 from elbowroom.prediction.baseline import diagnose_logs

@@ -1,10 +1,10 @@
 """Which runs are shells or servers, whose pauses and runtimes are not their own."""
 
 import pytest
-from elbowroom.analysis.rules.spark_conf import is_interactive_or_streaming
 
 from elbowroom.analysis.diagnose import diagnose
 from elbowroom.analysis.finding import Diagnosis
+from elbowroom.analysis.spark_conf import is_interactive_or_streaming
 from elbowroom.spark.eventlog.reader import read_run
 from tests.unit.analysis.breakdown.builders import run_of, step
 
