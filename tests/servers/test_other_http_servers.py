@@ -12,14 +12,14 @@ from tests.unit.spark.builders import read_error
 
 class Canned(BaseHTTPRequestHandler):
     def do_GET(self):
-        self.server.manifest_conf.append(self.path)
+        self.server.requested_paths.append(self.path)
         self.wfile.write(self.server.reply)
 
 
 @pytest.fixture
 def server():
     with HTTPServer(("127.0.0.1", 0), Canned) as server:
-        server.manifest_conf, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        server.requested_paths, server.url = [], f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -40,14 +40,14 @@ def test_one_line_and_no_second_request(server, reply, cause):
     assert cause in read_error(f"{server.url}/spark/history/app/jobs/?page=2")
     with pytest.raises(InputError, match=cause):
         list(list_logs(f"{server.url}/spark"))
-    assert server.manifest_conf == ["/spark/api/v1/applications/app/logs", "/spark/api/v1/applications"]
+    assert server.requested_paths == ["/spark/api/v1/applications/app/logs", "/spark/api/v1/applications"]
 
 
 def test_server_outside_the_prefixes_is_not_called(server):
     assert "outside the policy's eventLogs.allowedLocations" in read_error(
         f"{server.url}/b/history/app", [f"{server.url}/a"]
     )
-    assert server.manifest_conf == []
+    assert server.requested_paths == []
 
 
 def test_listed_ids_cannot_change_the_route(server):
