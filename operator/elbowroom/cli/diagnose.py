@@ -33,7 +33,8 @@ def diagnose(
     if output is OutputFormat.TEXT:
         print(_for_people(run, diagnosis))
         return
-    print_json({"application": application_json(run), **msgspec.to_builtins(diagnosis)})
+    report = {"findings": diagnosis.findings, "inconclusive": diagnosis.inconclusive, "notes": diagnosis.notes}
+    print_json({"application": application_json(run), **msgspec.to_builtins(report)})
 
 
 def _for_people(run: Run, diagnosis: Diagnosis) -> str:

@@ -42,6 +42,7 @@ class AttemptPods:
             executors=executors,
             moved=frozenset(move.executor for move in status.moves if move.phase is not MovePhase.REFUSED),
             driver_log=self._log,
+            application_kind=application.kind if application else None,
             operator_error=application.failure if application else "",
             settings=application.diagnostic_settings if application else {},
         )

@@ -7,14 +7,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from elbowroom.analysis.breakdown.time import break_down
+from elbowroom.analysis.comparison.usual import JobBaseline
+from elbowroom.analysis.diagnose import Evidence as RunEvidence
 from elbowroom.analysis.diagnose import diagnose
 from elbowroom.analysis.failures.pods import AttemptOutcome, PodEvidence
-from elbowroom.analysis.failures.root_cause import root_cause
 from elbowroom.analysis.finding import Diagnosis, Finding
-from elbowroom.analysis.tasks import task_table
+from elbowroom.analysis.tasks import task_table_if_any
 from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus
 from elbowroom.api.profile import JobHistory
 from elbowroom.controller import diagnosis_status
+from elbowroom.prediction.baseline import job_baseline
 from elbowroom.spark.redaction.redact import redact_text
 from elbowroom.spark.redaction.secrets import secrets_of_run
 from elbowroom.spark.run import Run
@@ -53,10 +55,10 @@ def judged(status: DiagnosisStatus, evidence: Evidence) -> DiagnosisStatus:
 def _judged(status: DiagnosisStatus, evidence: Evidence) -> DiagnosisStatus:
     run, pods = evidence.run, replace(evidence.pods, outcome=OUTCOMES[status.phase])
     interference = Diagnosis(diagnosis_status.interference_in(status, evidence.interference))
-    if not pods.driver:  # As for a log alone, a contended executor that left is taken to have been moved.
-        pods = replace(pods, moved=pods.moved.union(*(one.executors for one in interference.findings)))
-    found = diagnose(run, interference, pods=pods, history=evidence.history, input_size=evidence.input_size)
-    status = diagnosis_status.with_final_findings(status, found.findings, has_cause=root_cause(run, pods) is not None)
+    table = task_table_if_any(run)
+    baseline = job_baseline(run, evidence.history, evidence.input_size) if run and evidence.history else JobBaseline()
+    found = diagnose(run, RunEvidence(pods=pods, baseline=baseline, interference=interference, table=table))
+    status = diagnosis_status.with_final_findings(status, found.findings, has_cause=found.root_cause)
     notes = [printable(f"{one.reason}: {one.message} {one.advice}", _LONGEST_NOTE) for one in found.notes[:1]]
-    time = diagnosis_status.time_breakdown(break_down(task_table(run))) if run and run.tasks else None
+    time = diagnosis_status.time_breakdown(break_down(table)) if table else None
     return diagnosis_status.update(status, notes=notes, time=time)

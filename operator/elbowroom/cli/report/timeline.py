@@ -9,7 +9,6 @@ from msgspec import Struct
 
 from elbowroom.analysis.arrays import Vector
 from elbowroom.analysis.breakdown.time import RunBreakdown
-from elbowroom.analysis.stages import order_of
 from elbowroom.analysis.tasks import TaskTable
 from elbowroom.api.conf.properties import cores_per_task
 from elbowroom.cli.report.bars import BarKind, Bars, bars_of, has_failed
@@ -77,7 +76,7 @@ def _error(task: Task) -> str:
 
 
 def stage_columns(work: TaskTable, account: RunBreakdown, clean: Clean) -> dict[str, Any]:
-    order, names = order_of(work), Texts(clean, LONGEST_NAME)
+    order, names = work.graph, Texts(clean, LONGEST_NAME)
     longest = np.argsort(order.submitted - order.ended, kind="stable")[:MOST_STAGES].tolist()
     numbers = {number: names.number(no_folders(account.stages[number].name)) for number in longest}
     shown = sorted(longest, key=order.submitted.__getitem__)

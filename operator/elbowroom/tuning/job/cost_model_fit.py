@@ -6,13 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from elbowroom.analysis.arrays import Indices, StepFunction, Vector
-from elbowroom.analysis.breakdown.slots import most_slots
 from elbowroom.analysis.breakdown.warm_up import first_wave_warm_up
 from elbowroom.analysis.interference.features import runs_other_process
 from elbowroom.analysis.rules.memory import spill_share
 from elbowroom.analysis.rules.plans.tree import is_file_scan, operator_chain, shuffle_below
 from elbowroom.analysis.rules.plans.tree import leaf_node as source_node
-from elbowroom.analysis.rules.shapes import column
 from elbowroom.analysis.spark_conf import PartitionSource, partition_source, sql_conf
 from elbowroom.analysis.stages import has_operator
 from elbowroom.analysis.tasks import TaskTable, TimeComponent
@@ -30,7 +28,6 @@ from elbowroom.api.cost_model import (
 from elbowroom.api.runtime_model import SizeUnit
 from elbowroom.prediction.fit import fit_model
 from elbowroom.prediction.model import estimate
-from elbowroom.prediction.numbers import Indices, Vector
 from elbowroom.prediction.summary import summarize
 from elbowroom.spark.run import PlanNode, Query, Stage
 from elbowroom.tuning.job.cost_model import COALESCED_SIZE, execution_memory
@@ -51,7 +48,7 @@ _SMALL_SIDES = {"Inner": (0, 1), "Cross": (0, 1), "RightOuter": (0,), "FullOuter
 
 def fit_cost_model(work: TaskTable, setting: Configuration) -> CostModel:
     """Of a run that succeeded."""
-    run, slots = work.run, most_slots(work)
+    run, slots = work.run, work.max_slots
     running = StepFunction.of(work.launched, work.finished)
     shared = StepFunction(running.moments, (running.counts > 0) / np.maximum(running.counts, 1))
     seconds = np.bincount(work.stage, shared.summed_to(work.finished) - shared.summed_to(work.launched))
@@ -87,7 +84,7 @@ class _Drawer:
         self._warm_up = first_wave_warm_up(work, self._seconds)
         self._spill = spill_share(work) * self._seconds
         names = "input_records", "shuffle_write_bytes", "peak_memory_bytes", "memory_spill_bytes"
-        self._columns = {name: column(work, name) for name in names}
+        self._columns = {name: work.column(name) for name in names}
         self._scans: dict[int, list[PlanNode]] = {}
         for node in (node for query in work.run.queries for node in query.plan if is_file_scan(node)):
             for stage in node.stages:

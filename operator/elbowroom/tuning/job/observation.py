@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from elbowroom.analysis.breakdown.slots import most_slots
 from elbowroom.analysis.breakdown.time import wall_time
 from elbowroom.analysis.failures.incident import Incident
 from elbowroom.analysis.failures.last_error import has_failed
@@ -64,7 +63,7 @@ def manifest_conf_from_log(run: Run, work: TaskTable | None) -> ManifestConf:
         settings |= {PROPERTY_NAMES[Parameter.EXECUTORS]: "1", PROPERTY_NAMES[Parameter.CORES]: str(cores)}
     settings.setdefault(PROPERTY_NAMES[Parameter.CORES], str(cores))
     if work and not is_enabled(run.settings, "spark.dynamicAllocation.enabled"):
-        executors = max(most_slots(work) * cores_per_task(run.settings) // cores, 1)
+        executors = max(work.max_slots * cores_per_task(run.settings) // cores, 1)
         settings.setdefault(PROPERTY_NAMES[Parameter.EXECUTORS], str(executors))
     has_workers = any(runs_other_process(one.operators) for one in run.stages)
     kind = run.settings.get("spark.kubernetes.resource.type")

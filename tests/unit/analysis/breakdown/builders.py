@@ -1,10 +1,13 @@
 """Runs whose right answers can be worked out on paper."""
 
+from elbowroom.analysis.diagnose import Evidence
+from elbowroom.analysis.finding import Diagnosis
 from elbowroom.analysis.tasks import task_table
 from elbowroom.spark.run import Executor, Run, Stage, Task
 from tests.builders import COMPUTING, START
 
 MIB = 1024**2
+NO_INTERFERENCE = Evidence(interference=Diagnosis([]))
 
 
 def step(seconds, cpu=None, **metrics):

@@ -1,8 +1,10 @@
 import pytest
 
+from elbowroom.analysis.advice import NO_MANIFEST
 from elbowroom.analysis.comparison.usual import slower_than_usual
-from elbowroom.analysis.diagnose import diagnose
+from elbowroom.analysis.diagnose import Evidence, diagnose
 from elbowroom.analysis.finding import Diagnosis, Finding, Reason
+from elbowroom.prediction.baseline import job_baseline
 from tests.unit.prediction.builders import etl, learned, reduce, run_of, scan
 
 BROADCASTS = "spark.sql.autoBroadcastJoinThreshold"
@@ -14,18 +16,22 @@ def history():
     return learned(*(etl(20, day=day, pace=pace) for day, pace in enumerate((1, 1.03, 0.98))))
 
 
+def compared(run, history, others, input_size=None):
+    return slower_than_usual(run, job_baseline(run, history, input_size), others, NO_MANIFEST)
+
+
 def other(reason, seconds):
     return Finding(reason=reason, executors=[], stages=[], lost_seconds=seconds, message="", advice=f"Mend {reason}.")
 
 
 def test_an_ordinary_or_somewhat_slower_run_is_not_told(history):
-    assert slower_than_usual(etl(20, day=9), history, []) is None
-    assert slower_than_usual(etl(20, day=9, pace=1.4), history, []) is None
+    assert compared(etl(20, day=9), history, []) is None
+    assert compared(etl(20, day=9, pace=1.4), history, []) is None
 
 
 def test_a_first_run_has_no_usual_and_a_failed_one_no_runtime(history):
-    assert slower_than_usual(etl(60, day=9), learned(), []) is None
-    assert slower_than_usual(etl(60, day=9, failed=True), history, []) is None
+    assert compared(etl(60, day=9), learned(), []) is None
+    assert compared(etl(60, day=9, failed=True), history, []) is None
 
 
 @pytest.mark.parametrize(
@@ -41,7 +47,7 @@ def test_a_first_run_has_no_usual_and_a_failed_one_no_runtime(history):
     ],
 )
 def test_what_changed_is_named_and_the_excess_is_its_cost(history, run, said, advised):
-    finding = slower_than_usual(run, history, [])
+    finding = compared(run, history, [])
     assert said in finding.message
     assert advised in finding.advice
     assert finding.lost_seconds == pytest.approx(run.seconds - 73, abs=0.1)
@@ -49,45 +55,45 @@ def test_what_changed_is_named_and_the_excess_is_its_cost(history, run, said, ad
 
 def test_time_that_another_finding_explains_is_not_told_again(history):
     slow = etl(20, day=9, pace=2)
-    assert slower_than_usual(slow, history, [other(Reason.DATA_SKEW, 40)]) is None
-    assert slower_than_usual(slow, history, [other(Reason.CPU_CONTENTION, 12)]) is None
-    assert slower_than_usual(slow, history, [other(Reason.SPILL, 5)]).lost_seconds == 55
+    assert compared(slow, history, [other(Reason.DATA_SKEW, 40)]) is None
+    assert compared(slow, history, [other(Reason.CPU_CONTENTION, 12)]) is None
+    assert compared(slow, history, [other(Reason.SPILL, 5)]).lost_seconds == 55
 
 
 def test_tasks_that_ran_again_after_a_move_are_put_down_to_the_neighbour(history):
     moved, contention = etl(20, day=9, pace=2), [other(Reason.CPU_CONTENTION, 5)]
-    assert slower_than_usual(moved, history, contention)
+    assert compared(moved, history, contention)
     for task in moved.tasks[:4]:
         task.output_lost = True
-    assert slower_than_usual(moved, history, contention) is None
+    assert compared(moved, history, contention) is None
 
 
 def test_a_lasting_flaw_does_not_hide_a_larger_input(history):
-    finding = slower_than_usual(etl(60, day=9), history, [other(Reason.DATA_SKEW, 80)])
+    finding = compared(etl(60, day=9), history, [other(Reason.DATA_SKEW, 80)])
     assert "3.0x as much input" in finding.message
     assert finding.lost_seconds == 120 - 80
 
 
 def test_with_no_change_to_blame_the_costliest_finding_is_the_lead(history):
-    finding = slower_than_usual(etl(20, day=9, pace=3), history, [other(Reason.SPILL, 5)])
+    finding = compared(etl(20, day=9, pace=3), history, [other(Reason.SPILL, 5)])
     assert "It also has Spill" in finding.message
     assert finding.advice == "Mend Spill."
 
 
 def test_a_stated_size_is_no_surprise_but_a_slow_run_of_it_is():
     history = learned(etl(10), etl(20, day=1), etl(30, day=2), sizes=[10, 20, 30])
-    assert slower_than_usual(etl(90, day=9), history, [], 90) is None
-    assert "expected for its input" in slower_than_usual(etl(90, day=9, pace=3), history, [], 90).message
+    assert compared(etl(90, day=9), history, [], 90) is None
+    assert "expected for its input" in compared(etl(90, day=9, pace=3), history, [], 90).message
 
 
 def test_a_weekly_long_run_is_no_news():
     history = learned(*(etl(60 if day % 4 == 0 else 20, day=day) for day in range(8)))
-    assert slower_than_usual(etl(60, day=8), history, []) is None
+    assert compared(etl(60, day=8), history, []) is None
 
 
 def test_a_run_is_not_its_own_usual():
     slow = etl(60, day=1)
-    assert "(1 earlier run)" in slower_than_usual(slow, learned(etl(20), slow), []).message
+    assert "(1 earlier run)" in compared(slow, learned(etl(20), slow), []).message
 
 
 def test_the_history_keeps_the_latest_clean_runs_tuning_and_no_other_setting():
@@ -101,10 +107,9 @@ def test_the_history_keeps_the_latest_clean_runs_tuning_and_no_other_setting():
 
 def test_a_stream_that_ran_for_longer_is_not_slow(history):
     def reasons(*operators):
-        return [
-            one.reason
-            for one in diagnose(run_of(scan(90, operators=operators), day=9), Diagnosis([]), history=history).findings
-        ]
+        run = run_of(scan(90, operators=operators), day=9)
+        evidence = Evidence(baseline=job_baseline(run, history), interference=Diagnosis([]))
+        return [finding.reason for finding in diagnose(run, evidence).findings]
 
     assert reasons() == ["SlowerThanUsual"]
     assert reasons("MicroBatchScan") == []

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from elbowroom.analysis.diagnose import diagnose
+from elbowroom.analysis.diagnose import Evidence, diagnose
 from elbowroom.analysis.failures.live import stuck_pods
 from elbowroom.analysis.failures.pods import AttemptOutcome, PodEvidence
 from elbowroom.analysis.failures.recovered import recovered_failures
@@ -20,7 +20,7 @@ def told(finding):
 
 
 def first(run, pods=None):
-    return told(diagnose(run, Diagnosis([]), pods=pods).findings[0])
+    return told(diagnose(run, Evidence(pods=pods, interference=Diagnosis([]))).findings[0])
 
 
 @pytest.mark.parametrize(
@@ -112,7 +112,7 @@ def test_a_stuck_attempt_is_told_after_a_while_and_when_it_is_given_up(scene, be
     pods = story_of(recording(scene))
     assert told(stuck_pods(pods, 10)).startswith(beginning)
     assert stuck_pods(pods, 1000) is None
-    (finding,) = diagnose(None, Diagnosis([]), pods=replace(pods, outcome=AttemptOutcome.STOPPED)).findings
+    (finding,) = diagnose(None, Evidence(pods=replace(pods, outcome=AttemptOutcome.STOPPED))).findings
     assert told(finding).startswith(beginning)
 
 

@@ -4,11 +4,11 @@ import pytest
 
 from elbowroom.analysis import diagnose as ranking
 from elbowroom.analysis.breakdown.replay import Replay
-from elbowroom.analysis.diagnose import diagnose
+from elbowroom.analysis.diagnose import Evidence, diagnose
 from elbowroom.analysis.finding import Diagnosis, Finding, Reason, SlowdownPeriod
 from elbowroom.spark.run import Executor, Query
 from tests.builders import COMPUTING, GIB, START
-from tests.unit.analysis.breakdown.builders import MIB, run_of, step
+from tests.unit.analysis.breakdown.builders import MIB, NO_INTERFERENCE, run_of, step
 
 SHUFFLED = ("ShuffledRowRDD", "Exchange", *COMPUTING)
 JOINED = ("ZippedPartitionsRDD2", *SHUFFLED)
@@ -24,7 +24,7 @@ def skewed(**metrics):
 
 
 def findings(run, *known):
-    return diagnose(run, Diagnosis(list(known))).findings
+    return diagnose(run, Evidence(interference=Diagnosis(list(known)))).findings
 
 
 def costs(run, *known):
@@ -203,7 +203,7 @@ def test_a_shell_or_a_stream_may_pause(waiting):
 def test_notes_on_the_heap(memory, peak_gib, seconds, notes):
     run = run_of([step(seconds)], settings={"spark.executor.memory": memory})
     run.executors = [Executor(id="1", added=START, peak_heap_bytes=round(peak_gib * GIB))]
-    diagnosis = diagnose(run, Diagnosis([]))
+    diagnosis = diagnose(run, NO_INTERFERENCE)
     assert (diagnosis.findings, [(note.reason, note.advice) for note in diagnosis.notes]) == ([], notes)
 
 
@@ -211,7 +211,7 @@ def test_a_nearly_full_pod_is_noted():
     settings = {"spark.executor.memory": "10g", "spark.kubernetes.resource.type": "python"}
     run = run_of([step(100)], settings=settings)
     run.executors = [Executor(id="1", added=START, peak_heap_bytes=6 * GIB, peak_resident_bytes=round(13.8 * GIB))]
-    assert "of its pod's 14GiB" in diagnose(run, Diagnosis([])).notes[0].message
+    assert "of its pod's 14GiB" in diagnose(run, NO_INTERFERENCE).notes[0].message
 
 
 def test_many_stages_make_one_short_finding_from_a_few_replays(monkeypatch):
@@ -224,7 +224,7 @@ def test_many_stages_make_one_short_finding_from_a_few_replays(monkeypatch):
 
 def test_a_huge_partition_is_a_finding_if_it_leaves_cores_idle_and_otherwise_a_note():
     def told(tasks):
-        diagnosis = diagnose(run_of([reading(62, 6000)] * tasks, cores=4), Diagnosis([]))
+        diagnosis = diagnose(run_of([reading(62, 6000)] * tasks, cores=4), NO_INTERFERENCE)
         return [[(one.reason, one.lost_seconds) for one in part] for part in (diagnosis.findings, diagnosis.notes)]
 
     assert told(5) == [[("LargePartitions", 45)], []]

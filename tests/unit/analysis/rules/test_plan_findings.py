@@ -5,6 +5,7 @@ from contextlib import suppress
 import pytest
 from msgspec.structs import replace
 
+from elbowroom.analysis.advice import manifest_fields
 from elbowroom.analysis.finding import Reason
 from elbowroom.analysis.interference.detector import load_detector
 from elbowroom.analysis.rules.context import RuleContext
@@ -40,7 +41,7 @@ def planted(logs):
 
 
 def found(run):
-    return plan_findings(RuleContext(task_table(run)))
+    return plan_findings(RuleContext(task_table(run), manifest_fields(run)))
 
 
 def reasons(run):

@@ -3,10 +3,9 @@
 import pytest
 
 from elbowroom.analysis.diagnose import diagnose
-from elbowroom.analysis.finding import Diagnosis
 from elbowroom.analysis.spark_conf import is_interactive_or_streaming
 from elbowroom.spark.eventlog.reader import read_run
-from tests.unit.analysis.breakdown.builders import run_of, step
+from tests.unit.analysis.breakdown.builders import NO_INTERFERENCE, run_of, step
 
 JARS = {"spark.repl.local.jars": "local:///opt/spark/extra/postgresql.jar"}
 
@@ -42,4 +41,4 @@ def test_real_shells_and_notebooks_are_recognised(shared, log, is_shell):
 
 def test_the_pauses_of_a_job_with_jars_are_reported():
     run = run_of([step(1)], [step(1)], gap=60, settings=JARS)
-    assert [finding.reason for finding in diagnose(run, Diagnosis([])).findings] == ["IdleCores"]
+    assert [finding.reason for finding in diagnose(run, NO_INTERFERENCE).findings] == ["IdleCores"]

@@ -64,7 +64,8 @@ def shuffled_joins(context: RuleContext) -> Iterator[PlanMatch]:
 def large_broadcasts(context: RuleContext) -> Iterator[PlanMatch]:
     """Finds broadcasts so large that collecting, building and sending them held the run up."""
     for query in context.run.queries:
-        for index, join in {child: join for join in query.joins for child in join.children[:2]}.items():
+        joins = {child: join for join in query.joins for child in join.children[:2]}
+        for index, join in joins.items():
             node = query.plan[index]
             is_broadcast = node.name.endswith("BroadcastExchange") and node.children
             if is_broadcast and (node.data_bytes or 0) >= _LARGE_BROADCAST_BYTES:
