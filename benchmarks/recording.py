@@ -4,8 +4,9 @@ Each batch of runs is one compressed JSON file, saved as the batch ends, so that
 """
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
 
@@ -82,3 +83,8 @@ def core_times() -> list[tuple[int, int]]:
 def steal_since(before: list[tuple[int, int]]) -> float:
     """Returns the CPU steal since an earlier `core_times`, as a fraction of the time of the core that lost the most."""
     return round(max((s - s0) / (t - t0) for (s0, t0), (s, t) in zip(before, core_times(), strict=True)), 3)
+
+
+def format_dates(timestamps: Iterable[float]) -> str:
+    """Lists the distinct UTC dates of these times."""
+    return ", ".join(sorted({datetime.fromtimestamp(timestamp, UTC).date().isoformat() for timestamp in timestamps}))

@@ -56,10 +56,8 @@ def _run(lab: Lab, job: str, number: int, recommended: dict[str, str]) -> Attemp
     wait_for("the webhook to know of the last run", lambda: _would_apply(lab, manifest, recommended))
     lab.apply(manifest)
     status = scenario.wait_for_diagnosis(lab, name)["status"]
-    annotations, advised = (
-        lab.api.get(scenario.application_path(name))["metadata"]["annotations"],
-        status.get("recommendation", {}),
-    )
+    annotations = lab.api.get(scenario.application_path(name))["metadata"]["annotations"]
+    advised = status.get("recommendation", {})
     return Attempt(
         phase=status["phase"],
         tuned=annotations["elbowroom.io/tuned"],

@@ -5,7 +5,6 @@ import json
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from datetime import UTC, datetime
 from itertools import repeat
 from statistics import median
 
@@ -16,7 +15,7 @@ from benchmarks.interference import verdicts
 from benchmarks.interference.dataset import load_recordings
 from benchmarks.interference.testbed import neighbour_of
 from benchmarks.interference.verdicts import Evidence, Verdict
-from benchmarks.recording import PUBLIC_INDEX
+from benchmarks.recording import PUBLIC_INDEX, format_dates
 from elbowroom.analysis.finding import INTERFERENCE
 from elbowroom.analysis.interference.detector import Detector, load_detector
 from elbowroom.analysis.interference.findings import interference_findings
@@ -32,10 +31,8 @@ console = Console(width=120, highlight=False)
 def main() -> None:
     recordings = load_recordings()
     cases = label_runs(recordings)
-    days = sorted({f"{datetime.fromtimestamp(recording.run.started, UTC):%Y-%m-%d}" for recording in recordings})
-    console.print(
-        f"{len(cases)} runs of {len({case.workload for case in cases})} workloads, recorded {', '.join(days)}"
-    )
+    days = format_dates(recording.run.started for recording in recordings)
+    console.print(f"{len(cases)} runs of {len({case.workload for case in cases})} workloads, recorded {days}")
     detectors = held_out_detectors(cases)
     large = [case for case in cases if not case.is_small]
 
@@ -125,7 +122,7 @@ def _show_confusion(title: str, results: Results) -> None:
 
     def predicted(verdict: Verdict) -> str:
         return verdict.cause or (
-            "own limit" if verdict.throttled else "inconclusive" if verdict.cannot_tell else "none"
+            "own limit" if verdict.throttled else "inconclusive" if verdict.inconclusive else "none"
         )
 
     counts = Counter((truth(case), predicted(verdict)) for case, verdict in results)
@@ -168,7 +165,7 @@ def _show_public_runs() -> None:
             verdicts.verdict_of(interference_findings(run, find_slowdowns(run, load_detector(), {}, {})))
             for run in runs
         ]
-    alarms, unknown = sum(bool(verdict.alarm) for verdict in found), sum(verdict.cannot_tell for verdict in found)
+    alarms, unknown = sum(bool(verdict.alarm) for verdict in found), sum(verdict.inconclusive for verdict in found)
     console.print(f"Of {len(found)} ordinary public runs, {alarms} raised an alarm, and {unknown} were inconclusive.")
 
 

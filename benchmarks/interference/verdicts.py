@@ -32,7 +32,7 @@ class Evidence(StrEnum):
 @dataclass(frozen=True)
 class Verdict:
     alarm: Finding | None = None  # The costliest finding that blames a neighbour.
-    cannot_tell: bool = False
+    inconclusive: bool = False
     throttled: bool = False
     lost_seconds: float = 0
 

@@ -3,7 +3,6 @@
 import argparse
 import json
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 from statistics import mean
 
@@ -21,6 +20,7 @@ from benchmarks.placement.dataset import (
     load_recordings,
 )
 from benchmarks.placement.job import expected_result
+from benchmarks.recording import format_dates
 
 
 def seconds(batch: Recording, arm: Arm) -> float:
@@ -78,8 +78,8 @@ def main() -> None:
     if not (recordings := load_recordings(parser.parse_args().folder)):
         raise SystemExit("there are no recordings; `make record-placement` makes them")
     trials = [trial for batch in recordings for trial in batch.trials]
-    days = sorted(f"{datetime.fromtimestamp(trial.jobs[0].applied, UTC):%Y-%m-%d}" for trial in trials)
-    print(f"{len(trials)} runs in {len(recordings)} of {len(batches())} batches, recorded {days[0]} to {days[-1]}.")
+    days = format_dates(trial.jobs[0].applied for trial in trials)
+    print(f"{len(trials)} runs in {len(recordings)} of {len(batches())} batches, recorded {days}.")
     print(f"The hypervisor took at most {max(trial.stolen for trial in trials):.0%} of a core from a run.")
     by_experiment = {
         experiment.name: [batch for batch in recordings if batch.name == experiment.name] for experiment in COMPARED

@@ -9,18 +9,18 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from benchmarks.prediction.dataset import Recording, path_of, save
+from benchmarks.recording import format_dates
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.run import Run
-from lab import programs
-from lab.api import APPLICATIONS
+from lab import programs, scenario
 from lab.cache import LabError, log_progress
 from lab.cluster import NAMESPACE, Lab, temporary_lab, why_no_nodes
+from lab.images import SPARK_IMAGE
 from lab.layout import NODE_EVENT_LOGS
 from lab.processes import wait_for
 
@@ -44,8 +44,7 @@ def main() -> None:
             while missing and time.monotonic() < deadline:
                 job, size, cores = missing.pop(0)
                 run = spark(job, size, cores)
-                day = datetime.fromtimestamp(run.started, UTC).date().isoformat()
-                save(Recording(job, size, cores, day, run, options.local))
+                save(Recording(job, size, cores, format_dates([run.started]), run, options.local))
                 log_progress(f"{job} at size {size} on {cores} cores took {run.seconds:.1f}s")
     log_progress(f"{len(missing)} runs are left to record")
 
@@ -78,14 +77,10 @@ def stage_files(shared: Path) -> None:
 
 def run_in_lab(lab: Lab, job: str, size: int, cores: int) -> Run:
     name = f"{job}-{size}-{cores}"
-    path = f"{APPLICATIONS}/namespaces/{NAMESPACE}/sparkapplications/{name}"
-
-    def state() -> str:
-        return str(lab.api.get(path).get("status", {}).get("applicationState", {}).get("state"))
-
+    path = scenario.application_path(name)
     lab.apply(application(name, [job, str(size), MOUNT], cores))
-    wait_for(f"{name} to end", lambda: state() in ("COMPLETED", "FAILED"), 240)
-    if state() == "FAILED":
+    wait_for(f"{name} to end", lambda: scenario.state_of(lab, name) in ("COMPLETED", "FAILED"), 240)
+    if scenario.state_of(lab, name) == "FAILED":
         log = lab.run("kubectl", "logs", "-n", NAMESPACE, f"{name}-driver", "--tail=60")
         raise LabError(f"{name} failed:\n{log.stdout}{log.stderr}")
     run = read_run(str(lab.layout.event_logs / f"eventlog_v2_{lab.api.get(path)['status']['sparkApplicationId']}"))
@@ -129,8 +124,8 @@ def application(name: str, arguments: list[str], cores: int) -> dict[str, Any]:
         "spec": {
             "type": "Python",
             "mode": "cluster",
-            "image": "lab.local/spark:lab",
-            "sparkVersion": "4.3.0",
+            "image": SPARK_IMAGE,
+            "sparkVersion": programs.SPARK_VERSION,
             "mainApplicationFile": f"local://{MOUNT}/jobs.py",
             "arguments": arguments,
             "sparkConf": {"spark.eventLog.enabled": "true", "spark.eventLog.dir": f"file://{MOUNT}"},

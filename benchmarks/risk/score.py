@@ -3,12 +3,12 @@
 import argparse
 import json
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 
 from msgspec import Struct
 
 from benchmarks.interference.testbed import application_of
+from benchmarks.recording import format_dates
 from benchmarks.risk.dataset import NODE, RECORDS, RiskRecording, Snapshot, batches, load_recordings
 from elbowroom.analysis.interference.recordings import LabeledRun, label_runs
 from elbowroom.api.applications.kubeflow import read_application
@@ -73,11 +73,9 @@ def main() -> None:
     scores = {}
     for recording in recordings:
         name, cases = recording.runs.name, list(rate_runs(recording))
-        slowed, day = (
-            sum(bool(rated.case.label) for rated in cases),
-            datetime.fromtimestamp(recording.runs.run.started, UTC),
-        )
-        print(f"{name}: {len(cases)} runs, of which {slowed} were slowed by 20% or more. Recorded {day:%Y-%m-%d}.")
+        slowed = sum(bool(rated.case.label) for rated in cases)
+        day = format_dates([recording.runs.run.started])
+        print(f"{name}: {len(cases)} runs, of which {slowed} were slowed by 20% or more. Recorded {day}.")
         scores[name] = score_methods(cases)
         for method, figures in scores[name].items():
             print(f"  {method:44}", *(f"{figure} {value:.2f} " for figure, value in figures.items()))

@@ -70,19 +70,21 @@ def pairs_of(
 ) -> Iterator[Pair]:
     for policy, scenario in scenarios.items():
         others = [run for run in runs if run.policy != policy]
-        choice = select_model(build_input_model([trace for run in others for trace in run.traces]), only=only)
-        plain = replace(choice, slowdown=NO_SLOWDOWN, relative_std=0, noise_std=0)
+        selection = select_model(build_input_model([trace for run in others for trace in run.traces]), only=only)
+        plain = replace(selection, slowdown=NO_SLOWDOWN, relative_std=0, noise_std=0)
         for target in (run for run in runs if run.policy == policy):
             for source in (run for run in others if run.experiment == target.experiment):
                 # Random placement is seeded by the application's uid, so the target's uid is an input.
                 traces = zip(source.traces, target.traces, strict=True)
-                world = build_input_model([replace(trace, uid=target_trace.uid) for trace, target_trace in traces])
-                (span, whole), (replayed, _) = (_times(world, model, scenario) for model in (choice, plain))
-                yield Pair(source, target, choice.model, span, replayed.simulated, whole.simulated)
+                inputs = build_input_model([replace(trace, uid=target_trace.uid) for trace, target_trace in traces])
+                (span, whole), (replayed, _) = (_times(inputs, model, scenario) for model in (selection, plain))
+                yield Pair(source, target, selection.model, span, replayed.simulated, whole.simulated)
 
 
-def _times(world: InputModel, choice: ModelSelection, scenario: SimulationScenario) -> tuple[Statistic, Statistic]:
-    tally = ResultTable(world, replay_biases(world), run_replications(world, choice, scenario, DEFAULT_REPLICATIONS, 0))
-    span, whole = tally.mean_task_span(), tally.overall().mean_seconds
+def _times(inputs: InputModel, selection: ModelSelection, scenario: SimulationScenario) -> tuple[Statistic, Statistic]:
+    results = ResultTable(
+        inputs, replay_biases(inputs), run_replications(inputs, selection, scenario, DEFAULT_REPLICATIONS, 0)
+    )
+    span, whole = results.mean_task_span(), results.overall().mean_seconds
     assert span and whole
     return span, whole

@@ -10,7 +10,7 @@ from benchmarks.placement.dataset import BEFORE, MID_RUN, Arm, Batch, Experiment
 from benchmarks.placement.manifests import PREFERRED_NODE
 from benchmarks.recording import ALL_RECORDS
 from benchmarks.simulate.cross_validation import PolicyRun
-from benchmarks.simulate.reconstruction import reconstruct_conditions
+from benchmarks.simulate.reconstruction import reconstruct_environment
 from benchmarks.simulate.synthetic import place_executors, synthetic_nodes, synthetic_trace
 from elbowroom.api.diagnosis import DiagnosisSpec, DiagnosisStatus, SparkDiagnosis
 from elbowroom.api.meta import ObjectMeta
@@ -96,7 +96,7 @@ def _policy_run(trial: Trial, experiment: str, job_name: str) -> PolicyRun:
 
 def _trace(trial: Trial, job: Job, job_name: str) -> Trace:
     name, status = f"run-{job.applied:.0f}", DiagnosisStatus.model_validate(job.diagnosis)
-    seen = unpack_environment(status.trace) if status.trace else reconstruct_conditions(trial, job)
+    seen = unpack_environment(status.trace) if status.trace else reconstruct_environment(trial, job)
     spec = DiagnosisSpec(application=name, application_uid=job.uid, submission="", job=job_name)
     diagnosis = SparkDiagnosis(metadata=ObjectMeta(name=name, namespace="spark"), spec=spec, status=status)
     return build_trace(job.run, diagnosis, _until(seen, max(other.run.ended for other in trial.jobs)), {})

@@ -21,14 +21,14 @@ from elbowroom.simulation.trace import (
     RunEnvironment,
 )
 
-_MACHINE = NodeCapacity(cpu=1, allocatable_cpu=1, allocatable_memory=24 * 2**30)
+_CAPACITY = NodeCapacity(cpu=1, allocatable_cpu=1, allocatable_memory=24 * 2**30)
 _SPARK_MEMORY = 896 * 2**20
 _REQUESTS = {"encoder": 0.5, "service": 0.35, "-exec-": 0.3, "-driver": 0.1, "controller": 0.1, "webhook": 0.05}
 _LEAD_SECONDS = 30
 _START_SECONDS = 3  # The shortest time from an executor's pod to its registration.
 
 
-def reconstruct_conditions(trial: Trial, job: Job) -> RunEnvironment:
+def reconstruct_environment(trial: Trial, job: Job) -> RunEnvironment:
     origin, nodes, is_steered = int(job.applied), list(trial.readings), trial.arm in (Arm.ELBOWROOM, Arm.UNDISTURBED)
     readings = [reading for history in trial.readings.values() for reading in history]
     first_seen = {
@@ -57,7 +57,7 @@ def reconstruct_conditions(trial: Trial, job: Job) -> RunEnvironment:
         nodes=[
             RecordedNode(
                 name=node,
-                machine=_MACHINE,
+                machine=_CAPACITY,
                 background=samples_since(_history(history, first_seen), origin - _LEAD_SECONDS, origin),
             )
             for node, history in trial.readings.items()
@@ -70,16 +70,14 @@ def _history(readings: list[NodeReading], first_seen: dict[str, float]) -> list[
     for count, reading in enumerate(readings, 1):
         pods = [_pod(name, first_seen[name]) for name in reading.pods]
         latest = readings[:count][-SUSTAINED_READINGS:]
-        history = append_sample(history, measure_background(_MACHINE, pods, latest, None, reading.time))
+        history = append_sample(history, measure_background(_CAPACITY, pods, latest, None, reading.time))
     return history
 
 
 def _pod(full_name: str, created: float) -> Pod:
     namespace, _, name = full_name.partition("/")
-    cpu, is_spark_pod = (
-        next(cpu for mark, cpu in _REQUESTS.items() if mark in name),
-        "-exec-" in name or "-driver" in name,
-    )
+    cpu = next(cpu for mark, cpu in _REQUESTS.items() if mark in name)
+    is_spark_pod = "-exec-" in name or "-driver" in name
     labels = dict.fromkeys((names.SPARK_ROLE, kubeflow.SUBMISSION_LABEL) if is_spark_pod else (), "")
     requests = ResourceRequirements({"cpu": str(cpu), "memory": str(_SPARK_MEMORY * is_spark_pod)})
     metadata = PodMetadata(name=name, namespace=namespace, labels=labels, creation_timestamp=kubernetes_time(created))

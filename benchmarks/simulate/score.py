@@ -3,9 +3,9 @@
 import argparse
 import json
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
 from statistics import fmean, median
 
+from benchmarks.recording import format_dates
 from benchmarks.simulate import scale
 from benchmarks.simulate.cross_validation import MIN_CHANGE, Pair, pairs_of
 from benchmarks.simulate.dataset import HELD_OUT, lab_runs, placement_runs, scenarios_of, synthetic_runs
@@ -45,8 +45,8 @@ def print_pairs(pairs: Sequence[Pair]) -> None:
 
 def score_real_runs() -> dict[str, object]:
     runs = lab_runs()
-    days = sorted({f"{datetime.fromtimestamp(run.traces[0].environment.submitted, UTC):%Y-%m-%d}" for run in runs})
-    print(f"{len(runs)} real runs, recorded on {', '.join(days)}. Seconds are from first task to last.")
+    days = format_dates(run.traces[0].environment.submitted for run in runs)
+    print(f"{len(runs)} real runs, recorded on {days}. Seconds are from first task to last.")
     print_pairs(pairs := list(pairs_of(runs, scenarios := scenarios_of(runs))))
     parts, unseen = by_outcome(pairs), {experiment.name for experiment in HELD_OUT}
     experiments = {run.experiment: [pair for pair in pairs if pair.target.experiment == run.experiment] for run in runs}
@@ -101,9 +101,8 @@ def main() -> None:
         ("The placement benchmark's real runs, where one policy is left to learn from", list(placement_runs())),
         ("SYNTHETIC clusters, which are no evidence about real clusters", list(synthetic_runs())),
     ):
-        targets = scenarios_of(
-            [run for run in runs if run.policy != "random"]
-        )  # The synthetic random draws are not the simulator's.
+        # The synthetic random draws are not the simulator's.
+        targets = scenarios_of([run for run in runs if run.policy != "random"])
         print_errors(title, by_outcome(list(pairs_of(runs, targets))))
     print(json.dumps(result if options.no_scale else result | time_at_scale()))
 

@@ -4,13 +4,12 @@ import itertools
 import json
 import math
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from statistics import fmean, median
 from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.recording import read_record
+from benchmarks.recording import format_dates, read_record
 from benchmarks.targets import format_targets
 from benchmarks.tune import dataset, repairs
 from benchmarks.tune.choices import (
@@ -51,10 +50,8 @@ def score_job(job: str) -> tuple[float, bool]:
     for arm in ("tuned", "random-8", "random-24"):
         runs = of_arm(load_batch(f"{job}-confirmed"), arm, job)
         seconds = median(measured.seconds for measured in runs)
-        values[arm], late[arm] = (
-            dataset.objective_value(free, runs[0].setting, seconds),
-            seconds > (objective.deadline_seconds or math.inf),
-        )
+        values[arm] = dataset.objective_value(free, runs[0].setting, seconds)
+        late[arm] = seconds > (objective.deadline_seconds or math.inf)
         runtimes = " ".join(f"{measured.seconds:.1f}" for measured in runs)
         rows.append([arm, format_configuration(runs[0].setting), runtimes, f"{values[arm]:.1f}" + ", late" * late[arm]])
     deadline = f" of {objective.deadline_seconds:g}s" if objective.deadline_seconds else ""
@@ -82,7 +79,7 @@ def _would_choose_again(job: str) -> bool:
 def score_repairs() -> int | None:
     """Returns the most reruns that a job needed, or None if one never succeeded."""
     recorded, rows, needed = read_record(RECORDS, repairs.NAME, repairs.Repairs), [], []
-    print(f"\nJobs that ran out of memory on Kubernetes, recorded on {_day(recorded.recorded)}")
+    print(f"\nJobs that ran out of memory on Kubernetes, recorded on {format_dates([recorded.recorded])}")
     for job, attempts in recorded.attempts.items():
         phases = [attempt.phase for attempt in attempts]
         if phases[0] != "Failed":
@@ -119,10 +116,8 @@ def score_mix(start: str) -> dict[str, Saving]:
     for arm in arms:
         used, floored = cores[arm] @ seconds[arm], cores[arm] @ np.maximum(seconds[arm], seconds["start"])
         savings[arm] = Saving(1 - used / before, 1 - floored / before, max(seconds[arm] / seconds["start"]) - 1)
-        hourly, pods = (
-            dataset.POOL_CORES * len(dataset.MIX) * 3600 / used,
-            sum(setting[Parameter.EXECUTORS] + 1 for setting in settings[arm]),
-        )
+        hourly = dataset.POOL_CORES * len(dataset.MIX) * 3600 / used
+        pods = sum(setting[Parameter.EXECUTORS] + 1 for setting in settings[arm])
         shares = (f"{share:.0%}" for share in savings[arm])
         rows.append(
             [arm, format_configuration(settings[arm][0]), f"{used / 3600:.3f}", *shares, f"{hourly:.0f}", str(pods)]
@@ -138,16 +133,12 @@ def score_mix(start: str) -> dict[str, Saving]:
     return savings
 
 
-def _day(moment: float) -> str:
-    return f"{datetime.fromtimestamp(moment, UTC):%Y-%m-%d}"
-
-
 def main() -> None:
     firsts = [
         load_batch(name)[0]
         for name in (*(f"{job}-tuned" for job in dataset.OBJECTIVES), *(f"{start}-history" for start in dataset.STARTS))
     ]
-    print(f"Real runs, recorded on {', '.join(sorted({_day(measured.run.started) for measured in firsts}))}.")
+    print(f"Real runs, recorded on {format_dates(measured.run.started for measured in firsts)}.")
     print("A setting is executors x cores, heap, shuffle partitions, split size and broadcast threshold.")
     gaps, wins = zip(*map(score_job, dataset.OBJECTIVES), strict=True)
     oom_runs, mix, stock = score_repairs(), score_mix("oversized"), score_mix("stock")

@@ -5,7 +5,6 @@ import csv
 import json
 from collections import defaultdict
 from collections.abc import Iterable
-from datetime import UTC, datetime
 from itertools import permutations
 from pathlib import Path
 from statistics import median
@@ -13,7 +12,7 @@ from statistics import median
 from msgspec import Struct
 from msgspec.structs import replace
 
-from benchmarks.recording import PUBLIC_INDEX, read_records
+from benchmarks.recording import PUBLIC_INDEX, format_dates, read_records
 from benchmarks.whatif.dataset import BASELINE, DEVELOPMENT, HELD_OUT, RECORDS, Recording, Setup
 from elbowroom.analysis.tasks import TaskResource, TaskTable, task_table
 from elbowroom.prediction.whatif import Scenario, WhatIf
@@ -144,8 +143,8 @@ def main() -> None:
         for series in (DEVELOPMENT, HELD_OUT)
     )
     figures = metrics_of(held_out) | {"studied_median_error": metrics_of(development)["median_error"]}
-    days = sorted({f"{datetime.fromtimestamp(recording.run.started, UTC):%Y-%m-%d}" for recording in recordings})
-    print(f"Re-runs in the lab, recorded {', '.join(days)}. `make record-whatif` records again any that are deleted.")
+    days = format_dates(recording.run.started for recording in recordings)
+    print(f"Re-runs in the lab, recorded {days}. `make record-whatif` records again any that are deleted.")
     print(
         f"Scaled: the error of scaling the whole time. Affected: cases whose real time changed {MIN_EFFECT}x or more."
     )

@@ -213,9 +213,8 @@ def _fit_calibrated(examples: TrainingSet, is_slowed: np.ndarray) -> Forest:
     Platt scaling on held-out workloads calibrates its probabilities.
     """
     out_of_fold = np.zeros(len(is_slowed))
-    for fitted, held_out in GroupKFold(min(_FOLDS, len(set(examples.workloads)))).split(
-        out_of_fold, groups=examples.workloads
-    ):
+    folds = GroupKFold(min(_FOLDS, len(set(examples.workloads))))
+    for fitted, held_out in folds.split(out_of_fold, groups=examples.workloads):
         forest = _fit_forest(examples.where(fitted), is_slowed[fitted], rounds=60, constraints=_MONOTONIC_CONSTRAINTS)
         out_of_fold[held_out] = forest.scores(examples.where(held_out).features)[:, 0]
     platt = LogisticRegression().fit(out_of_fold[:, None], is_slowed, examples.weights)
