@@ -5,6 +5,9 @@ import json
 import zstandard
 
 from elbowroom.analysis.failures.pods import AttemptOutcome, PodEvidence, PodLifecycle
+from elbowroom.analysis.failures.recovered import recovered_failures
+from elbowroom.analysis.failures.root_cause import root_cause
+from elbowroom.analysis.tasks import task_table_if_any
 from elbowroom.api.applications import kubeflow
 from elbowroom.api.core import Node
 from elbowroom.controller.pod_tracker import PodTracker, decode_observation
@@ -17,6 +20,10 @@ from tests.unit.analysis.failures.record import RECORDINGS
 
 OUTCOMES = {"COMPLETED": AttemptOutcome.COMPLETED, "FAILED": AttemptOutcome.FAILED}
 CLUSTER = {"spark.master": "k8s://https://cluster"}
+
+
+def recovered(run, pods):
+    return recovered_failures(run, pods, task_table_if_any(run), root_cause(run, pods))
 
 
 def recording(name):

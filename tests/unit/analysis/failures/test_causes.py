@@ -5,12 +5,11 @@ from msgspec.structs import replace
 
 from elbowroom.analysis.failures.live import stuck_pods
 from elbowroom.analysis.failures.pods import AttemptOutcome, ContainerExit, NodeSignals, PodEvidence, StatusReason
-from elbowroom.analysis.failures.recovered import recovered_failures
 from elbowroom.analysis.failures.root_cause import root_cause
 from elbowroom.spark.run import Executor, TaskFailure
 from tests.builders import START
 from tests.unit.analysis.breakdown.builders import run_of, step
-from tests.unit.analysis.failures.builders import CLUSTER, failed_driver, failing, losing_an_executor, pod
+from tests.unit.analysis.failures.builders import CLUSTER, failed_driver, failing, losing_an_executor, pod, recovered
 
 NO_PODS = PodEvidence()
 DELETED = "The executor with id 1 was deleted by a user or the framework."
@@ -47,13 +46,13 @@ def exited(code, reason="N/A", message="N/A", termination="Error"):
     ],
 )
 def test_a_loss_is_priced_on_a_run_that_survives_it_and_blamed_for_a_fetch_failure(removal, reason, advice):
-    (setback,) = recovered_failures(losing_an_executor(removal), NO_PODS)
+    (setback,) = recovered(losing_an_executor(removal), NO_PODS)
     assert (setback.reason, setback.executors, setback.lost_seconds) == (reason, ["1"], 15)
     assert advice in setback.advice
     run = failing(losing_an_executor(removal), TaskFailure("FetchFailed", "Failed to connect", source_executor="1"))
     cause = root_cause(run, NO_PODS)
     assert (cause.reason, cause.executors) == (reason, ["1"])
-    assert recovered_failures(run, NO_PODS) == []
+    assert recovered(run, NO_PODS) == []
 
 
 @pytest.mark.parametrize(
@@ -61,31 +60,31 @@ def test_a_loss_is_priced_on_a_run_that_survives_it_and_blamed_for_a_fetch_failu
     ["Executor killed by driver.", "Executor decommission: spark scale down", "Command exited with code 0", exited(0)],
 )
 def test_an_executor_that_spark_let_go_is_no_loss(removal):
-    assert recovered_failures(losing_an_executor(removal), NO_PODS) == []
+    assert recovered(losing_an_executor(removal), NO_PODS) == []
 
 
 def test_our_own_move_is_no_loss_but_the_same_eviction_by_another_is():
     pods = PodEvidence(executors=(pod("1", left=START + 49, was_deleted=True, disruption=EVICTION),))
-    assert [one.reason for one in recovered_failures(losing_an_executor(DELETED), pods)] == ["Evicted"]
-    assert recovered_failures(losing_an_executor(DELETED), replace(pods, moved=frozenset("1"))) == []
+    assert [one.reason for one in recovered(losing_an_executor(DELETED), pods)] == ["Evicted"]
+    assert recovered(losing_an_executor(DELETED), replace(pods, moved=frozenset("1"))) == []
 
 
 def test_data_that_our_own_move_took_along_is_no_fetch_failure():
     run = losing_an_executor(DELETED)
     run.tasks[5].succeeded, run.tasks[5].failure = False, TaskFailure("FetchFailed", "Missing an output location")
-    assert recovered_failures(run, PodEvidence(moved=frozenset("1"))) == []
+    assert recovered(run, PodEvidence(moved=frozenset("1"))) == []
 
 
 def test_map_tasks_that_ran_again_before_a_fatal_fetch_failure_are_no_second_finding():
     run = run_of([step(10), step(10, stage_attempt=1, shuffle_write_bytes=9)], [step(10)])
     run = failing(run, TaskFailure("FetchFailed", "Failed to connect", source_executor="1"))
-    assert (root_cause(run, NO_PODS).reason, recovered_failures(run, NO_PODS)) == ("FetchFailure", [])
+    assert (root_cause(run, NO_PODS).reason, recovered(run, NO_PODS)) == ("FetchFailure", [])
 
 
 @pytest.mark.parametrize("taint", ["karpenter.sh/disrupted", "aws-node-termination-handler/rebalance-recommendation"])
 def test_a_pod_that_spark_deleted_is_no_loss_though_its_node_is_then_removed(taint):
     deleted = pod("1", left=START + 49, was_deleted=True, exit=ContainerExit(143), signs=tainted(taint))
-    assert recovered_failures(None, PodEvidence(until=START + 600, executors=(deleted,))) == []
+    assert recovered(None, PodEvidence(until=START + 600, executors=(deleted,))) == []
 
 
 @pytest.mark.parametrize(
@@ -123,7 +122,7 @@ def test_the_node_tells_why_a_pod_was_disrupted(disruption, signs, reason):
     fate = {"was_deleted": True, "disruption": disruption, "signs": signs, "exit": ContainerExit(137)}
     assert root_cause(None, failed_driver(**fate)).reason == reason
     pods = PodEvidence(executors=(pod("1", left=START + 49, **fate),))
-    assert [one.reason for one in recovered_failures(losing_an_executor(DELETED), pods)] == [reason]
+    assert [one.reason for one in recovered(losing_an_executor(DELETED), pods)] == [reason]
 
 
 JVM_LOG = """26/01/02 03:04:05 WARN Retrying: java.io.IOException: No space left on device
@@ -213,7 +212,7 @@ def test_pending_executors_beside_a_working_one_are_not_stuck():
     )
     pods = PodEvidence(outcome=None, until=START + 400, driver=pod(), executors=(pod("1"), pending))
     assert stuck_pods(pods, 30) is None
-    (wait,) = recovered_failures(None, pods)
+    (wait,) = recovered(None, pods)
     assert (wait.reason, wait.lost_seconds) == ("WaitingForCapacity", pytest.approx(200, abs=5))
 
 
@@ -224,15 +223,15 @@ def started_after(seconds, **settings):
 
 
 def test_a_late_executor_costs_what_exceeds_an_ordinary_start():
-    assert recovered_failures(started_after(25), NO_PODS) == []
-    assert [(one.reason, one.lost_seconds) for one in recovered_failures(started_after(100), NO_PODS)] == [
+    assert recovered(started_after(25), NO_PODS) == []
+    assert [(one.reason, one.lost_seconds) for one in recovered(started_after(100), NO_PODS)] == [
         ("WaitingForCapacity", 88)
     ]
 
 
 def test_an_executor_that_never_comes_costs_its_share_only_while_tasks_queue():
-    (wait,) = recovered_failures(started_after(12, **{"spark.executor.instances": "2"}), NO_PODS)
+    (wait,) = recovered(started_after(12, **{"spark.executor.instances": "2"}), NO_PODS)
     assert wait.lost_seconds == 35
     one_task = run_of([step(100)], settings=CLUSTER | {"spark.executor.instances": "2"})
     one_task.executors.append(Executor(id="2", added=START + 90))
-    assert recovered_failures(one_task, NO_PODS) == []
+    assert recovered(one_task, NO_PODS) == []

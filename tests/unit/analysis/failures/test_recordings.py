@@ -6,13 +6,12 @@ from msgspec.structs import replace
 from elbowroom.analysis.diagnose import Evidence, diagnose
 from elbowroom.analysis.failures.live import stuck_pods
 from elbowroom.analysis.failures.pods import AttemptOutcome, PodEvidence
-from elbowroom.analysis.failures.recovered import recovered_failures
 from elbowroom.analysis.failures.root_cause import root_cause
 from elbowroom.analysis.finding import Diagnosis
 from elbowroom.analysis.interference.detector import load_detector
 from elbowroom.prediction.baseline import diagnose_logs
 from elbowroom.spark.eventlog.reader import read_run
-from tests.unit.analysis.failures.builders import lab_run, planted, recording, story_of
+from tests.unit.analysis.failures.builders import lab_run, planted, recording, recovered, story_of
 
 
 def told(finding):
@@ -20,7 +19,7 @@ def told(finding):
 
 
 def first(run, pods=None):
-    return told(diagnose(run, Evidence(pods=pods, interference=Diagnosis([]))).findings[0])
+    return told(diagnose(run, Evidence(pods=pods or PodEvidence(), interference=Diagnosis([]))).findings[0])
 
 
 @pytest.mark.parametrize(
@@ -51,7 +50,7 @@ def test_a_caught_failure_and_a_scale_down_are_no_trouble(job):
     run = planted(job)
     assert any(task.failure for task in run.tasks) or any(executor.removed for executor in run.executors)
     assert root_cause(run, PodEvidence()) is None
-    assert [one.reason for one in recovered_failures(run, PodEvidence()) if one.lost_seconds >= 1] == []
+    assert [one.reason for one in recovered(run, PodEvidence()) if one.lost_seconds >= 1] == []
 
 
 @pytest.mark.parametrize(

@@ -160,7 +160,9 @@ def test_a_symptom_is_told_only_away_from_its_cause(monkeypatch, cause, tasks, s
 
 def test_one_rule_says_what_is_worth_telling(monkeypatch):
     monkeypatch.setattr(ranking, "plan_findings", lambda case: [finding(Reason.SMALL_FILES, 4.9)])
-    monkeypatch.setattr(ranking, "setbacks", lambda *_: [finding(Reason.NODE_LOST, seconds) for seconds in (4.9, 5.1)])
+    monkeypatch.setattr(
+        ranking, "recovered_failures", lambda *_: [finding(Reason.NODE_LOST, seconds) for seconds in (4.9, 5.1)]
+    )
     assert costs(run_of([step(100)])) == [("NodeLost", 5)]
 
 
