@@ -1,7 +1,7 @@
-"""Fits one step's curve to its runs.
+"""Fits the scaling curve of one step to the runs that had the step.
 
-Each cost starts from a belief that is read off the tasks, so one run is enough, and gives way as runs come in.
-Costs are fitted as logarithms, which keeps them positive.
+Each cost has a log-normal prior that is read off the tasks, so one run is enough, and the prior gives way as runs
+accumulate. Costs are fitted as logarithms, which keeps them positive.
 """
 
 import math
@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from statistics import median
 
 import numpy as np
+from scipy.optimize import least_squares
 
 from elbowroom.api.profile import Partitioning, StepRecord, StepSource
 from elbowroom.api.runtime_model import CostTerm, ScalingCurve, StepShape, TaskCountRule
@@ -18,61 +19,27 @@ from elbowroom.prediction.numbers import (
     STUDENT_T_DEGREES,
     Vector,
     outlier_weights,
-    robust_line,
     rounded,
+    theil_sen,
 )
 from elbowroom.prediction.scaling_curve import cost_terms, memory_load, packed_cholesky, task_count
 
-# MERGED: Finds the rule behind a step's task counts.
+_PRIOR_NOISE = 0.05  # The relative noise of a step's time, with the weight of `_PRIOR_RUNS` runs.
+_PRIOR_RUNS = 4
+_DEFAULT_WARM_UP = 2.0  # Seconds for a JVM to load and compile a stage's code, where the tasks do not show it.
+_NEGLIGIBLE_SHARE = 0.001  # The prior share of a cost that is serial, or that comes with each slot.
+_MIN_SKEW = 3  # A longest task under this multiple of the mean is ordinary spread.
+_MIN_CLIFF_LOG_ODDS = 5.0  # A curve with a memory cliff must fit this much better than one without.
+_MIN_SECONDS = 0.02  # Shorter times are noise.
+_RULE_TOLERANCE = 0.05  # The runs do not tell apart task count rules whose mean errors are within 5%.
 
-_AS_GOOD = 0.05  # Rules whose mean errors are within 5% are not told apart by the runs.
-
-
-def fit_task_count(tasks: Vector, sizes: Vector, slots: Vector, latest: StepRecord, most: int) -> TaskCountRule:
-    """The rule that fits best; among those that fit as well, the one that Spark's own habits suggest."""
-    rules = list(_candidate_rules(tasks, sizes, slots, latest, most))
-    errors = [np.abs(np.log(np.ceil(task_count(rule, sizes, slots) - 0.1) / tasks)).mean() for rule in rules]
-    return next(rule for rule, error in zip(rules, errors, strict=True) if error <= min(errors) + _AS_GOOD)
-
-
-def _candidate_rules(
-    tasks: Vector, sizes: Vector, slots: Vector, latest: StepRecord, most: int
-) -> Iterator[TaskCountRule]:
-    """The likeliest first. No term of a maximum can exceed a count that was seen, which gives each its value."""
-    least, per_size, per_slot = rounded(tasks.min()), rounded((tasks / sizes).min()), rounded((tasks / slots).min())
-    if latest.split is Partitioning.ADAPTIVE:
-        yield TaskCountRule(per_size=per_size, per_slot=per_slot, most=most)
-    if latest.split is Partitioning.CORES:
-        yield TaskCountRule(per_slot=per_slot)
-    # Small files get a minimum of splits, so a count that held still may yet grow. A generator's is as it was coded.
-    held_still = tasks.min() == tasks.max() and sizes.max() > sizes.min() * DISTINCT_SIZE_RATIO
-    if latest.split is Partitioning.INPUT and not (held_still and latest.source is StepSource.GENERATED):
-        yield TaskCountRule(per_size=per_size)
-        yield TaskCountRule(least=least, per_size=per_size)
-    yield TaskCountRule(least=rounded(float(np.median(tasks))))
-    yield TaskCountRule(least=least, per_size=per_size)
-    yield TaskCountRule(least=least, per_slot=per_slot)
-    yield TaskCountRule(least=least, per_size=per_size, per_slot=per_slot)
-    base, slope = robust_line(sizes, tasks)
-    if base > 0 and slope > 0:
-        yield TaskCountRule(least=least, base=rounded(base), per_size=rounded(slope))
-
-
-_USUAL_NOISE = 0.05  # What one step's time is believed to vary by, with the weight of `_BELIEF_RUNS` runs.
-_BELIEF_RUNS = 4
-_USUAL_WARM_UP = 2.0  # Seconds for a JVM to load and compile a stage's code, where the tasks do not show it.
-_NEGLIGIBLE = 0.001  # The share of a cost that is believed to be serial, or to come with each slot.
-_SKEWED = 3  # A longest task under this multiple of the mean is ordinary spread.
-_CLIFF_EVIDENCE = 5.0  # The log-odds by which a cliff must fit better than none.
-_SHORTEST = 0.02  # Seconds. Shorter times are noise.
-
-# How wrong each belief may be, as the standard deviation of its logarithm.
-_MEASURED, _GUESSED, _UNKNOWN = 0.5, 1.0, 2.0
+# The standard deviation of a log cost's prior, by how its mean was found.
+_MEASURED_STD, _GUESSED_STD, _UNKNOWN_STD = 0.5, 1.0, 2.0
 
 
 @dataclass(frozen=True)
 class StepObservations:
-    """One step, in the runs that had it."""
+    """One step's record, input size and slots in each run that had it."""
 
     records: Sequence[StepRecord]
     sizes: Vector
@@ -80,14 +47,7 @@ class StepObservations:
 
     @property
     def seconds(self) -> Vector:
-        return np.maximum(_SHORTEST, [record.seconds / record.repeats for record in self.records])
-
-
-@dataclass(frozen=True)
-class CurveFit:
-    curve: ScalingCurve
-    misfit: float  # The negative logarithm of the posterior, to compare shapes by.
-    doubts: Vector  # How wrong each belief was allowed to be.
+        return np.maximum(_MIN_SECONDS, [record.seconds / record.repeats for record in self.records])
 
 
 @dataclass(frozen=True)
@@ -96,80 +56,118 @@ class CacheCapacity:
     refill_cost: float  # The data cost of the steps that read the input, which a cache miss pays again.
 
 
+@dataclass(frozen=True)
+class CurveFit:
+    curve: ScalingCurve
+    loss: float  # The negative log posterior, by which shapes are compared.
+    prior_stds: Vector
+
+
 def fit_driver(seconds: Vector, sizes: Vector, slots: Vector) -> CurveFit:
-    """The time outside stages: start-up, waiting for executors, planning, listing files and committing."""
-    seconds = np.maximum(_SHORTEST, seconds)
-    usual = float(np.median(seconds))
-    beliefs, doubts = np.zeros(len(CostTerm)), np.full(len(CostTerm), _UNKNOWN)
-    beliefs[CostTerm.FIXED], doubts[CostTerm.FIXED] = usual, _GUESSED
-    beliefs[CostTerm.PER_SLOT] = usual * _NEGLIGIBLE / np.median(slots)
-    beliefs[CostTerm.SERIAL] = usual * _NEGLIGIBLE / sizes.max() / 10
-    return _fit(StepShape(tasks=TaskCountRule()), seconds, sizes, slots, beliefs, doubts)
+    """Fits the time outside stages: start-up, waiting for executors, planning, listing files and committing."""
+    seconds = np.maximum(_MIN_SECONDS, seconds)
+    typical = float(np.median(seconds))
+    costs, stds = np.zeros(len(CostTerm)), np.full(len(CostTerm), _UNKNOWN_STD)
+    costs[CostTerm.FIXED], stds[CostTerm.FIXED] = typical, _GUESSED_STD
+    costs[CostTerm.PER_SLOT] = typical * _NEGLIGIBLE_SHARE / np.median(slots)
+    costs[CostTerm.SERIAL] = typical * _NEGLIGIBLE_SHARE / sizes.max() / 10
+    return _fit_costs(StepShape(tasks=TaskCountRule()), seconds, sizes, slots, costs, stds)
 
 
-def fit_step(seen: StepObservations, most_tasks: int, room: CacheCapacity) -> CurveFit:
-    shape = _shape(seen, most_tasks)
-    beliefs, doubts = _beliefs(seen, shape)
+def fit_step(step: StepObservations, max_tasks: int, cache: CacheCapacity) -> CurveFit:
+    """Fits a step's curve, with a memory cliff where its runs clearly show one."""
+    shape = _fit_shape(step, max_tasks)
+    costs, stds = _prior(step, shape)
     if shape.cached:
         # A table that overflows is read back from disk. An RDD may be too, or else is computed all over again.
-        if not seen.records[-1].cached_table:
-            beliefs[CostTerm.OVERFLOW] = max(beliefs[CostTerm.OVERFLOW], room.refill_cost / 2)
-        cached = float(np.median([record.read for record in seen.records] / seen.sizes**shape.growth))
-        shape = shape.model_copy(update={"memory_limit": rounded(room.bytes_per_slot / max(cached, 1))})
-    best = _fit(shape, seen.seconds, seen.sizes, seen.slots, beliefs, doubts)
+        if not step.records[-1].cached_table:
+            costs[CostTerm.OVERFLOW] = max(costs[CostTerm.OVERFLOW], cache.refill_cost / 2)
+        cached_bytes = float(np.median([record.read for record in step.records] / step.sizes**shape.growth))
+        shape = shape.model_copy(update={"memory_limit": rounded(cache.bytes_per_slot / max(cached_bytes, 1))})
+    plain = _fit_costs(shape, step.seconds, step.sizes, step.slots, costs, stds)
     cliffs = [
-        _fit(shape.model_copy(update={"memory_limit": limit}), seen.seconds, seen.sizes, seen.slots, beliefs, doubts)
-        for limit in _possible_limits(memory_load(shape, seen.sizes, seen.slots))
+        _fit_costs(shape.model_copy(update={"memory_limit": limit}), step.seconds, step.sizes, step.slots, costs, stds)
+        for limit in _candidate_memory_limits(memory_load(shape, step.sizes, step.slots))
     ]
-    cliff = min(cliffs, key=lambda fitted: fitted.misfit, default=best)
-    return cliff if cliff.misfit < best.misfit - _CLIFF_EVIDENCE else best
+    cliff = min(cliffs, key=lambda fit: fit.loss, default=plain)
+    return cliff if cliff.loss < plain.loss - _MIN_CLIFF_LOG_ODDS else plain
 
 
-def _shape(seen: StepObservations, most_tasks: int) -> StepShape:
-    tasks = np.array([record.tasks for record in seen.records])
-    skew = median(record.skew for record in seen.records)
+def _fit_shape(step: StepObservations, max_tasks: int) -> StepShape:
+    skew = median(record.skew for record in step.records)
     return StepShape(
-        tasks=fit_task_count(tasks, seen.sizes, seen.slots, seen.records[-1], most_tasks),
-        growth=_growth(seen),
-        spread=rounded(median(record.spread for record in seen.records)),
-        skew=rounded(skew) if skew >= _SKEWED else 1,
-        cached=seen.records[-1].source is StepSource.CACHE,
+        tasks=_fit_task_count(step, max_tasks),
+        growth=_fit_growth(step),
+        spread=rounded(median(record.spread for record in step.records)),
+        skew=rounded(skew) if skew >= _MIN_SKEW else 1,
+        cached=step.records[-1].source is StepSource.CACHE,
     )
 
 
-def _growth(seen: StepObservations) -> float:
-    """0 for a lookup table, 1 for most steps, and up to 2 for a join that multiplies rows."""
-    read = np.array([record.read for record in seen.records])
-    sizes = seen.sizes[read > 0]
+def _fit_task_count(step: StepObservations, max_tasks: int) -> TaskCountRule:
+    """Returns the rule that fits best. Of several that fit equally well, it returns the likeliest in Spark."""
+    tasks = np.array([record.tasks for record in step.records])
+    rules = list(_candidate_rules(step, tasks, max_tasks))
+    errors = [np.abs(np.log(np.ceil(task_count(rule, step.sizes, step.slots) - 0.1) / tasks)).mean() for rule in rules]
+    return next(rule for rule, error in zip(rules, errors, strict=True) if error <= min(errors) + _RULE_TOLERANCE)
+
+
+def _candidate_rules(step: StepObservations, tasks: Vector, max_tasks: int) -> Iterator[TaskCountRule]:
+    """Yields the likeliest rules first. A rule is a maximum of terms, so no term can exceed an observed count."""
+    sizes, latest = step.sizes, step.records[-1]
+    min_tasks, per_size, per_slot = (rounded((tasks / unit).min()) for unit in (1, sizes, step.slots))
+    if latest.split is Partitioning.ADAPTIVE:
+        yield TaskCountRule(per_size=per_size, per_slot=per_slot, most=max_tasks)
+    if latest.split is Partitioning.CORES:
+        yield TaskCountRule(per_slot=per_slot)
+    # Small files get a minimum number of splits, so a constant count may yet grow. A generator's count is in its code.
+    is_constant = tasks.min() == tasks.max() and sizes.max() > sizes.min() * DISTINCT_SIZE_RATIO
+    if latest.split is Partitioning.INPUT and not (is_constant and latest.source is StepSource.GENERATED):
+        yield TaskCountRule(per_size=per_size)
+        yield TaskCountRule(least=min_tasks, per_size=per_size)
+    yield TaskCountRule(least=rounded(float(np.median(tasks))))
+    yield TaskCountRule(least=min_tasks, per_size=per_size)
+    yield TaskCountRule(least=min_tasks, per_slot=per_slot)
+    yield TaskCountRule(least=min_tasks, per_size=per_size, per_slot=per_slot)
+    base, slope = theil_sen(sizes, tasks)
+    if base > 0 and slope > 0:
+        yield TaskCountRule(least=min_tasks, base=rounded(base), per_size=rounded(slope))
+
+
+def _fit_growth(step: StepObservations) -> float:
+    """Returns the power of the input that the step reads: 0 for a lookup table, and up to 2 for an exploding join."""
+    read = np.array([record.read for record in step.records])
+    sizes = step.sizes[read > 0]
     if not len(sizes) or sizes.max() <= sizes.min() * DISTINCT_SIZE_RATIO:
         return 1
-    _, slope = robust_line(np.log(sizes), np.log(read[read > 0]), least_gap=math.log(DISTINCT_SIZE_RATIO))
-    # Headers and compression bend small inputs' counts a little, and a power would carry that far.
+    _, slope = theil_sen(np.log(sizes), np.log(read[read > 0]), min_gap=math.log(DISTINCT_SIZE_RATIO))
+    # Headers and compression distort the counts of small inputs a little, and a power would extrapolate that far.
     return 1 if abs(slope - 1) < 0.2 else round(min(2, max(0, slope)), 2)
 
 
-def _beliefs(seen: StepObservations, shape: StepShape) -> tuple[Vector, Vector]:
-    seconds, terms = seen.seconds, cost_terms(shape, seen.sizes, seen.slots)
-    warm_ups = [record.warm_up for record in seen.records if record.warm_up is not None]
-    fixed = max(_SHORTEST, median(warm_ups)) if warm_ups else min(_USUAL_WARM_UP, seconds.min() / 2)
-    per_wave = max(0.001, median(record.overhead for record in seen.records))
-    on_data = np.maximum(seconds - fixed - per_wave * terms[:, CostTerm.PER_WAVE], seconds / 10)
-    data = float(np.median(on_data / terms[:, CostTerm.DATA]))
-    beliefs = {
-        CostTerm.FIXED: (fixed, _MEASURED if warm_ups and fixed > _SHORTEST else _GUESSED),
-        CostTerm.PER_WAVE: (per_wave, _GUESSED),
-        CostTerm.PER_SLOT: (fixed * _NEGLIGIBLE, _UNKNOWN),
-        CostTerm.DATA: (data, _GUESSED),
-        CostTerm.TAIL: (data * min(max(shape.spread, _USUAL_NOISE), 1) / 2, _GUESSED),
-        CostTerm.SERIAL: (data * _NEGLIGIBLE, _UNKNOWN),
-        CostTerm.OVERFLOW: (data, _GUESSED),
+def _prior(step: StepObservations, shape: StepShape) -> tuple[Vector, Vector]:
+    """Returns each cost's prior median, and the standard deviation of its logarithm."""
+    seconds, terms = step.seconds, cost_terms(shape, step.sizes, step.slots)
+    warm_ups = [record.warm_up for record in step.records if record.warm_up is not None]
+    fixed = max(_MIN_SECONDS, median(warm_ups)) if warm_ups else min(_DEFAULT_WARM_UP, seconds.min() / 2)
+    per_wave = max(0.001, median(record.overhead for record in step.records))
+    data_seconds = np.maximum(seconds - fixed - per_wave * terms[:, CostTerm.PER_WAVE], seconds / 10)
+    data = float(np.median(data_seconds / terms[:, CostTerm.DATA]))
+    priors = {
+        CostTerm.FIXED: (fixed, _MEASURED_STD if warm_ups and fixed > _MIN_SECONDS else _GUESSED_STD),
+        CostTerm.PER_WAVE: (per_wave, _GUESSED_STD),
+        CostTerm.PER_SLOT: (fixed * _NEGLIGIBLE_SHARE, _UNKNOWN_STD),
+        CostTerm.DATA: (data, _GUESSED_STD),
+        CostTerm.TAIL: (data * min(max(shape.spread, _PRIOR_NOISE), 1) / 2, _GUESSED_STD),
+        CostTerm.SERIAL: (data * _NEGLIGIBLE_SHARE, _UNKNOWN_STD),
+        CostTerm.OVERFLOW: (data, _GUESSED_STD),
     }
-    values, doubts = np.array([beliefs[cost] for cost in CostTerm]).T
-    return values, doubts
+    costs, stds = np.array([priors[term] for term in CostTerm]).T
+    return costs, stds
 
 
-def _possible_limits(loads: Vector) -> list[float]:
-    """Loads at which a cliff could be seen: with at least two distinct loads up to it, and two runs beyond."""
+def _candidate_memory_limits(loads: Vector) -> list[float]:
+    """Returns the loads at which a cliff would be visible: with two distinct loads up to it, and two runs beyond."""
     distinct: list[float] = []
     for load in np.sort(loads):
         if not distinct or load > distinct[-1] * DISTINCT_SIZE_RATIO:
@@ -177,29 +175,44 @@ def _possible_limits(loads: Vector) -> list[float]:
     return [limit for limit in distinct[1:] if (loads > limit * DISTINCT_SIZE_RATIO).sum() >= 2][-6:]
 
 
-def _fit(shape: StepShape, seconds: Vector, sizes: Vector, slots: Vector, beliefs: Vector, doubts: Vector) -> CurveFit:
-    """Gauss-Newton on the relative errors, with outliers weighed down as under Student's t."""
-    terms, precision = cost_terms(shape, sizes, slots) * beliefs, doubts**-2.0
-    moves = np.zeros(len(CostTerm))  # The logarithm of each cost over its belief.
+def _fit_costs(
+    shape: StepShape, seconds: Vector, sizes: Vector, slots: Vector, prior_costs: Vector, prior_stds: Vector
+) -> CurveFit:
+    """Fits the costs by iteratively reweighted least squares on the log errors, which follow Student's t.
+
+    The parameters are the logarithms of the costs over their priors. Each prior adds one residual.
+    """
+    prior_terms = cost_terms(shape, sizes, slots) * prior_costs
+
+    def log_errors(parameters: Vector) -> Vector:
+        return np.log(prior_terms @ np.exp(parameters) / seconds)
+
+    def residuals(parameters: Vector, stds: Vector) -> Vector:
+        return np.concatenate([log_errors(parameters) / stds, parameters / prior_stds])
+
+    def jacobian(parameters: Vector, stds: Vector) -> Vector:
+        terms = prior_terms * np.exp(parameters)
+        return np.vstack([terms / (terms.sum(axis=1) * stds)[:, None], np.diag(1 / prior_stds)])
+
+    parameters = np.zeros(len(CostTerm))
     for _ in range(40):
-        parts = terms * np.exp(moves)
-        errors = np.log(seconds / parts.sum(axis=1))
-        shares = parts / parts.sum(axis=1, keepdims=True)
+        errors, previous = log_errors(parameters), parameters
         noise = _noise(errors)
-        weights = outlier_weights(errors / noise) / noise**2
-        covariance = np.linalg.inv(shares.T * weights @ shares + np.diag(precision))
-        step = covariance @ (shares.T @ (weights * errors) - precision * moves)
-        moves += step / max(1, np.abs(step).max())
-        if np.abs(step).max() < 0.005:
+        stds = noise / np.sqrt(outlier_weights(errors / noise))
+        solution = least_squares(residuals, previous, jacobian, method="lm", x_scale=1, ftol=1e-4, args=(stds,))
+        parameters = solution.x
+        if np.abs(parameters - previous).max() < 0.005:
             break
-    surprise = (STUDENT_T_DEGREES + 1) / 2 * np.log1p((errors / noise) ** 2 / STUDENT_T_DEGREES) + math.log(noise)
+    covariance = np.linalg.inv(solution.jac.T @ solution.jac)
+    data_loss = (STUDENT_T_DEGREES + 1) / 2 * np.log1p((errors / noise) ** 2 / STUDENT_T_DEGREES) + math.log(noise)
+    costs = list(map(rounded, prior_costs * np.exp(parameters)))
     return CurveFit(
-        ScalingCurve(shape=shape, costs=list(map(rounded, beliefs * np.exp(moves))), doubt=packed_cholesky(covariance)),
-        misfit=float(surprise.sum() + precision @ moves**2 / 2),
-        doubts=doubts,
+        ScalingCurve(shape=shape, costs=costs, doubt=packed_cholesky(covariance)),
+        loss=float(data_loss.sum() + ((parameters / prior_stds) ** 2).sum() / 2),
+        prior_stds=prior_stds,
     )
 
 
 def _noise(errors: Vector) -> float:
-    seen = 1.4826 * median(np.abs(errors).tolist())  # A normal's deviation, from the median absolute error.
-    return math.sqrt((_BELIEF_RUNS * _USUAL_NOISE**2 + len(errors) * seen**2) / (_BELIEF_RUNS + len(errors)))
+    observed = 1.4826 * median(np.abs(errors).tolist())  # A normal's standard deviation, from the median error.
+    return math.sqrt((_PRIOR_RUNS * _PRIOR_NOISE**2 + len(errors) * observed**2) / (_PRIOR_RUNS + len(errors)))

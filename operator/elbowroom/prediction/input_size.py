@@ -1,32 +1,53 @@
-"""Puts a job's input sizes into one unit, whether its runs stated them, only some did, or none."""
+"""A job's input sizes: converts them to one unit, and forecasts the next one."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from statistics import fmean, median
 
 import numpy as np
 
 from elbowroom.api.profile import RunRecord
 from elbowroom.api.runtime_model import SizeUnit
-from elbowroom.prediction.numbers import Vector, robust_line
+from elbowroom.prediction.numbers import Vector, theil_sen
 
-_EMPTY = 1e-6  # An empty input counts as this share of the largest, since the model works in ratios.
+_EMPTY_INPUT_SHARE = 1e-6  # An empty input counts as this share of the largest, because the model works in ratios.
+_PRIOR_SIZE_STD = 0.2  # The prior standard deviation of the log size. It counts as much as one run.
+_BACKTEST_RUNS = 10
+_RUNS_PER_WEEK = 7
 
 
 def common_sizes(runs: Sequence[RunRecord]) -> tuple[SizeUnit, Vector]:
-    unit, sizes = _measured(runs)
-    stated = [(size, run.declared_size) for run, size in zip(runs, sizes, strict=True) if run.declared_size]
-    if stated:
+    """Returns the runs' input sizes in one unit, whether all of them declared a size, some did, or none."""
+    unit, sizes = _measured_sizes(runs)
+    declared = [(size, run.declared_size) for run, size in zip(runs, sizes, strict=True) if run.declared_size]
+    if declared:
         unit = SizeUnit.DECLARED
         sizes = [
-            _converted(size, stated) if run.declared_size is None else run.declared_size
+            _to_declared_unit(size, declared) if run.declared_size is None else run.declared_size
             for run, size in zip(runs, sizes, strict=True)
         ]
-    return unit, np.maximum(sizes, max(sizes) * _EMPTY or 1.0)
+    return unit, np.maximum(sizes, max(sizes) * _EMPTY_INPUT_SHARE or 1.0)
 
 
-def _measured(runs: Sequence[RunRecord]) -> tuple[SizeUnit, list[float]]:
-    """The best measure that most runs have. Generated or JDBC input has no bytes, and some has no records either."""
+def forecast_size(sizes: Sequence[float]) -> tuple[float, float]:
+    """Returns the next input size and the standard deviation of its logarithm, by the method that backtests best."""
+    logs = [math.log(size) for size in sizes]
+    backtest = range(max(1, len(logs) - _BACKTEST_RUNS), len(logs))
+    if not backtest:
+        return sizes[-1], _PRIOR_SIZE_STD
+    methods = (_moving_median, _latest, _linear_trend, _exponential_trend, _weekly)
+    errors = {method: [abs(method(logs[:run]) - logs[run]) for run in backtest] for method in methods}
+    # One of five methods may win by luck, so the moving median is kept unless it is clearly beaten.
+    best = min(methods, key=lambda method: fmean(errors[method]) * (0.8 if method is _moving_median else 1))
+    best = best if len(logs) > 2 else _latest  # Every method forecasts the second run alike, so none is ahead yet.
+    # The interval should hold nine runs in ten, so the worst of ten errors is left out.
+    typical = sorted(errors[best])[: _BACKTEST_RUNS - 1]
+    prior_variance = _PRIOR_SIZE_STD**2 / len(logs)
+    return math.exp(best(logs)), math.sqrt((prior_variance + sum(error**2 for error in typical)) / len(typical))
+
+
+def _measured_sizes(runs: Sequence[RunRecord]) -> tuple[SizeUnit, list[float]]:
+    """Returns the best measure that most runs have. Generated or JDBC input has no bytes, and may have no records."""
     counts = {SizeUnit.BYTES: [run.input_bytes for run in runs], SizeUnit.RECORDS: [run.input_records for run in runs]}
     for unit, sizes in counts.items():
         if 2 * sum(size > 0 for size in sizes) > len(runs):
@@ -34,20 +55,13 @@ def _measured(runs: Sequence[RunRecord]) -> tuple[SizeUnit, list[float]]:
     return SizeUnit.TASK_SECONDS, [run.task_seconds for run in runs]
 
 
-def _converted(measured: float, stated: Sequence[tuple[float, float]]) -> float:
-    """By the rate of the run that measured most alike, and among equals the latest."""
-    like_measured, like_stated = min(reversed(stated), key=lambda pair: abs(math.log1p(pair[0]) - math.log1p(measured)))
-    return like_stated * measured / like_measured if like_measured > 0 else like_stated
+def _to_declared_unit(measured: float, pairs: Sequence[tuple[float, float]]) -> float:
+    """Converts a measured size at the rate of the nearest (measured, declared) pair. The latest pair wins a tie."""
+    nearest, declared = min(reversed(pairs), key=lambda pair: abs(math.log1p(pair[0]) - math.log1p(measured)))
+    return declared * measured / nearest if nearest > 0 else declared
 
 
-# MERGED: The next run's input size, from those before it.
-
-_USUAL_DOUBT = 0.2  # What an input is believed to vary by. It counts as much as one run.
-_JUDGED_RUNS = 10
-_WEEK = 7
-
-
-def _steady(logs: Sequence[float]) -> float:
+def _moving_median(logs: Sequence[float]) -> float:
     return median(logs[-5:])
 
 
@@ -55,34 +69,15 @@ def _latest(logs: Sequence[float]) -> float:
     return logs[-1]
 
 
-def _compounding(logs: Sequence[float]) -> float:
-    recent = logs[-6:]
-    return robust_line(range(-len(recent), 0), recent)[0]
-
-
-def _adding(logs: Sequence[float]) -> float:
+def _linear_trend(logs: Sequence[float]) -> float:
     recent = [math.exp(log) for log in logs[-6:]]
-    return math.log(max(robust_line(range(-len(recent), 0), recent)[0], recent[-1] / 2))
+    return math.log(max(theil_sen(range(-len(recent), 0), recent)[0], recent[-1] / 2))
+
+
+def _exponential_trend(logs: Sequence[float]) -> float:
+    recent = logs[-6:]
+    return theil_sen(range(-len(recent), 0), recent)[0]
 
 
 def _weekly(logs: Sequence[float]) -> float:
-    return logs[-_WEEK] if len(logs) >= _WEEK else _steady(logs)
-
-
-_RULES: tuple[Callable[[Sequence[float]], float], ...] = (_steady, _latest, _adding, _compounding, _weekly)
-
-
-def forecast_size(sizes: Sequence[float]) -> tuple[float, float]:
-    """By the rule that would have done best on recent runs. Also gives the standard deviation of its logarithm."""
-    logs = [math.log(size) for size in sizes]
-    judged = range(max(1, len(logs) - _JUDGED_RUNS), len(logs))
-    if not judged:
-        return sizes[-1], _USUAL_DOUBT
-    errors = {rule: [abs(rule(logs[:run]) - logs[run]) for run in judged] for rule in _RULES}
-    # Of five rules, one may win by luck, so the steady one keeps its place unless it is clearly beaten.
-    best = min(_RULES, key=lambda rule: fmean(errors[rule]) * (0.8 if rule is _steady else 1))
-    best = best if len(logs) > 2 else _latest  # Every rule guessed the second run alike, so none is ahead yet.
-    # The interval is to hold nine runs in ten, so the worst of ten does not set it.
-    usual = sorted(errors[best])[: _JUDGED_RUNS - 1]
-    belief = _USUAL_DOUBT**2 / len(logs)
-    return math.exp(best(logs)), math.sqrt((belief + sum(error**2 for error in usual)) / len(usual))
+    return logs[-_RUNS_PER_WEEK] if len(logs) >= _RUNS_PER_WEEK else _moving_median(logs)

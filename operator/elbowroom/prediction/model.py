@@ -1,6 +1,10 @@
-"""A job's fitted runtime, and the questions that it answers. This side is cheap enough to run inside admission."""
+"""Answers questions from a stored runtime model: how long a run takes, and how many cores it needs.
+
+Admission calls these functions, so they are cheap and need only NumPy.
+"""
 
 import math
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cache
 
@@ -12,46 +16,48 @@ from elbowroom.api.runtime_model import (
     RuntimeModel,
     SizeUnit,
 )
-from elbowroom.prediction.kriging import PRIOR_NOISE_MODEL, RunCoordinates, krige
+from elbowroom.prediction.kriging import PRIOR_NOISE_MODEL, krige, run_coordinates
 from elbowroom.prediction.numbers import Vector
 from elbowroom.prediction.scaling_curve import sample_cost_factors, stacked_cost_terms
 
-MAX_CORES = 4096  # `fewest_cores` looks no further.
+MAX_CORES = 4096  # `fewest_cores` searches no further.
 _MAX_USEFUL_CORES, _USEFUL_CORES_SAMPLES = 2**16, 48
-_NOTICEABLY_SLOWER = 1.01
-_SHORTEST = 0.001
-_T_95TH = 2.132  # Of Student's t with four degrees of freedom, which the fit takes errors to follow.
-_WIDEST = math.log(100)  # An interval ends within this of its estimate, in logarithms.
-_DRAWS = np.random.default_rng(0).standard_normal((len(CostTerm), 128))  # Fixed, so that answers repeat.
-_DRAWS = np.hstack([_DRAWS, -_DRAWS])
-_SHARES = np.linspace(0, 1, _DRAWS.shape[1])
+_NOTICEABLE_SLOWDOWN = 1.01
+_MIN_SECONDS = 0.001
+_T_95TH_PERCENTILE = 2.132  # The fit takes errors to follow Student's t with four degrees of freedom.
+_MAX_LOG_WIDTH = math.log(100)  # An interval ends within a factor of 100 of its estimate.
+_NORMAL_DRAWS = np.random.default_rng(0).standard_normal((len(CostTerm), 128))  # The seed makes answers repeatable.
+_NORMAL_DRAWS = np.hstack([_NORMAL_DRAWS, -_NORMAL_DRAWS])
+_DRAW_QUANTILES = np.linspace(0, 1, _NORMAL_DRAWS.shape[1])
 
 
 def estimate(model: RuntimeModel, input_size: float | None, cores: int) -> RuntimeEstimate:
-    """Without an input size, or with one that `knows_unit` denies, the trend of recent runs stands in for it."""
-    size = _relative_size(model, input_size)
-    doubt = 0 if is_comparable_size(model, input_size) else model.size_doubt
-    wanted = _places(model, size * np.exp([0, -doubt, doubt]), np.full(3, cores))
-    known = _known(model)
-    weights, variances = krige(known, np.array(model.trust), wanted, model.scatter)
-    parts = _parts(model, np.append(known.sizes, wanted.sizes), np.append(known.slots, wanted.slots))
+    """Estimates one run's time, with a 90% interval. Without a comparable input size, it uses the forecast size."""
+    size_std = 0 if is_comparable_size(model, input_size) else model.size_doubt
+    sizes = _relative_size(model, input_size) * np.exp([0, -size_std, size_std])
+    slots = _slots(model, np.full(3, cores))
+    weights, variances = _krige(model, sizes, slots)
+    terms = _seconds_by_term(model, np.append(model.sizes, sizes), np.append(model.slots, slots))
     ratios = _ratios(model, weights)
-    seconds, smaller, larger = _seconds(parts[:, model.runs :], ratios)
-    variance = variances[0] + (math.log(larger / smaller) / 2) ** 2
-    possible = np.sort(_possible_seconds(model, parts[:, : model.runs + 1], ratios[:, 0], weights[0]))
-    on_data = ratios[:, 0] @ parts[:, model.runs, CostTerm.DATA :].sum(axis=1)
-    variance += (on_data / seconds) ** 2 * _scaling_variance(model, known, wanted[:1], weights[0])
-    down, up = np.hypot(np.log(np.interp([0.05, 0.95], _SHARES, possible) / seconds), _T_95TH * math.sqrt(variance))
-    low = seconds / math.exp(min(down, _WIDEST))
-    high = seconds * max(math.exp(min(up, _WIDEST)), model.slow_tail)
+    seconds, if_smaller, if_larger = _total_seconds(terms[:, model.runs :], ratios)
+
+    # The interval combines the noise with the uncertainty of the input size, of extrapolation, and of the costs.
+    data_share = ratios[:, 0] @ terms[:, model.runs, CostTerm.DATA :].sum(axis=1) / seconds
+    variance = variances[0] + (math.log(if_larger / if_smaller) / 2) ** 2
+    variance += data_share**2 * _extrapolation_variance(model, sizes[0], slots[0], weights[0])
+    samples = np.sort(_sample_seconds(model, terms[:, : model.runs + 1], ratios[:, 0], weights[0]))
+    cost_interval = np.log(np.interp([0.05, 0.95], _DRAW_QUANTILES, samples) / seconds)
+    down, up = np.hypot(cost_interval, _T_95TH_PERCENTILE * math.sqrt(variance))
+    low = seconds / math.exp(min(down, _MAX_LOG_WIDTH))
+    high = seconds * max(math.exp(min(up, _MAX_LOG_WIDTH)), model.slow_tail)
     return RuntimeEstimate(seconds=round(seconds, 3), low=round(low, 3), high=round(high, 3))
 
 
 def fewest_cores(model: RuntimeModel, input_size: float | None, deadline_seconds: float, step: int = 1) -> int | None:
-    """The smallest multiple of `step` whose estimate meets the deadline, if any up to `MOST_CORES` does."""
+    """Returns the smallest multiple of `step` whose estimate meets the deadline, if any up to `MAX_CORES` does."""
     step = max(step, 1)
     counts = np.arange(step, max(step, MAX_CORES) + 1, step, dtype=float)
-    # More cores can be slower, so every count is tried; the small ones first, as the answer is usually among them.
+    # More cores can be slower, so every count is tried. The small ones go first, as the answer is usually among them.
     for cores in filter(len, np.split(counts[counts >= model.task_cores], [64, 512])):
         enough = cores[_median_seconds(model, input_size, cores).round(3) <= deadline_seconds]
         if len(enough):
@@ -60,20 +66,20 @@ def fewest_cores(model: RuntimeModel, input_size: float | None, deadline_seconds
 
 
 def useful_cores(model: RuntimeModel, input_size: float | None, max_cores: float, step: int) -> int:
-    """The multiple of `step`, up to `max_cores`, beyond which more cores no longer make a run noticeably faster."""
+    """Returns the multiple of `step`, up to `max_cores`, beyond which more cores do not noticeably speed up a run."""
     max_steps = max(min(max_cores, _MAX_USEFUL_CORES) // step, 1)
     cores = step * np.unique(np.geomspace(1, max_steps, _USEFUL_CORES_SAMPLES).round())
     seconds = _median_seconds(model, input_size, cores)
-    return int(cores[np.argmax(seconds <= _NOTICEABLY_SLOWER * seconds.min())])
+    return int(cores[np.argmax(seconds <= _NOTICEABLE_SLOWDOWN * seconds.min())])
 
 
 def input_growth(model: RuntimeModel, input_size: float | None) -> float:
-    """A run's input, as a multiple of the latest run's."""
+    """Returns a run's input as a multiple of the latest run's."""
     return _relative_size(model, input_size) / model.sizes[-1]
 
 
 def is_comparable_size(model: RuntimeModel, input_size: float | None) -> bool:
-    """Whether a stated size can be compared with the earlier runs. A job's first stated size may not be."""
+    """Whether a stated size is in the unit of the earlier runs. A job's first stated size may not be."""
     if input_size is None:
         return False
     if model.size_unit is SizeUnit.BYTES:
@@ -82,10 +88,29 @@ def is_comparable_size(model: RuntimeModel, input_size: float | None) -> bool:
     return model.size_unit is SizeUnit.DECLARED
 
 
+def caveats(model: RuntimeModel, input_size: float | None, cores: int) -> list[str]:
+    """Returns the assumptions behind an estimate, as sentences for the user."""
+    notes = []
+    if input_size is None:
+        notes.append("No input size was given, so the trend of recent runs stands in for it.")
+    elif not is_comparable_size(model, input_size):
+        reason = "it is too small to be bytes" if model.size_unit is SizeUnit.BYTES else "they read no input bytes"
+        notes.append(f"The input size is not used: earlier runs stated none to compare it with, and {reason}.")
+    elif model.growth_doubt and input_size != model.usual_size:
+        notes.append("All runs had much the same input size, so work is assumed to grow in proportion to it.")
+    follows_cores = any(step.curve.shape.tasks.per_slot and not step.curve.shape.tasks.most for step in model.steps)
+    if follows_cores and cores // model.task_cores not in model.slots:
+        notes.append("Partitions are assumed to follow the cores: if you set spark.default.parallelism, scale it too.")
+    if model.shifted_at is not None:
+        when = datetime.fromtimestamp(model.shifted_at, UTC)
+        notes.append(f"The runtime shifted on {when:%Y-%m-%d at %H:%M} UTC; earlier runs are not used.")
+    return notes
+
+
 def _median_seconds(model: RuntimeModel, input_size: float | None, cores: Vector) -> Vector:
-    wanted = _places(model, np.full(len(cores), _relative_size(model, input_size)), cores)
-    weights, _ = krige(_known(model), np.array(model.trust), wanted, model.scatter)
-    return _seconds(_parts(model, wanted.sizes, wanted.slots), _ratios(model, weights))
+    sizes, slots = np.full(len(cores), _relative_size(model, input_size)), _slots(model, cores)
+    weights, _ = _krige(model, sizes, slots)
+    return _total_seconds(_seconds_by_term(model, sizes, slots), _ratios(model, weights))
 
 
 def _relative_size(model: RuntimeModel, input_size: float | None) -> float:
@@ -94,72 +119,52 @@ def _relative_size(model: RuntimeModel, input_size: float | None) -> float:
     return min(max(input_size / model.usual_size, min(model.sizes) / 1000), 1e12)
 
 
-def _places(model: RuntimeModel, sizes: Vector, cores: Vector) -> RunCoordinates:
-    return RunCoordinates(sizes, np.maximum(1.0, cores // model.task_cores), np.zeros(len(sizes)))
+def _slots(model: RuntimeModel, cores: Vector) -> Vector:
+    return np.maximum(1.0, cores // model.task_cores)
 
 
-def _known(model: RuntimeModel) -> RunCoordinates:
-    return RunCoordinates(np.array(model.sizes), np.array(model.slots, dtype=float), np.arange(model.runs, 0.0, -1))
+def _krige(model: RuntimeModel, sizes: Vector, slots: Vector) -> tuple[Vector, Vector]:
+    known = run_coordinates(np.array(model.sizes), np.array(model.slots), np.arange(model.runs, 0.0, -1))
+    return krige(known, np.array(model.trust), run_coordinates(sizes, slots, np.zeros(len(sizes))), model.scatter)
 
 
 def _ratios(model: RuntimeModel, weights: Vector) -> Vector:
-    """A row for each step. Weights can be negative, so the blend is held within what was seen."""
-    seen = np.array([step.ratios for step in model.steps])
-    return np.asarray(np.minimum(np.maximum(seen @ weights.T, seen.min(axis=1)[:, None]), seen.max(axis=1)[:, None]))
+    """Interpolates each step's real time over its fitted time. Weights can be negative, so the result is clipped."""
+    observed = np.array([step.ratios for step in model.steps])
+    return np.asarray(np.clip(observed @ weights.T, observed.min(axis=1)[:, None], observed.max(axis=1)[:, None]))
 
 
-def _parts(model: RuntimeModel, sizes: Vector, slots: Vector) -> Vector:
-    """Seconds, by step, configuration and `Cost`."""
+def _seconds_by_term(model: RuntimeModel, sizes: Vector, slots: Vector) -> Vector:
+    """Returns seconds by step, configuration and `CostTerm`."""
     curves = [step.curve for step in model.steps]
     costs = np.array([curve.costs for curve in curves])
     return np.asarray(stacked_cost_terms([curve.shape for curve in curves], sizes, slots) * costs[:, None])
 
 
-def _seconds(parts: Vector, ratios: Vector) -> Vector:
-    return np.asarray((parts.sum(axis=2) * ratios).sum(axis=0) + _SHORTEST)
+def _total_seconds(terms: Vector, ratios: Vector) -> Vector:
+    return np.asarray((terms.sum(axis=2) * ratios).sum(axis=0) + _MIN_SECONDS)
 
 
-def _possible_seconds(model: RuntimeModel, parts: Vector, ratios: Vector, weights: Vector) -> Vector:
-    """Runtimes under other costs that the runs allow. `parts` are of the runs, and last of the one that is wanted."""
-    fitted = parts.sum(axis=2, keepdims=True)
-    changes = np.log(parts @ sample_cost_factors([step.curve for step in model.steps], _draws(len(parts))) / fitted)
-    # What other costs change in the earlier runs too is taken back by their ratios.
-    return np.asarray((fitted[:, -1, 0] * ratios) @ np.exp(changes[:, -1] - weights @ changes[:, :-1]) + _SHORTEST)
+def _sample_seconds(model: RuntimeModel, terms: Vector, ratios: Vector, weights: Vector) -> Vector:
+    """Samples the runtime over the costs' posterior. `terms` covers the earlier runs, and last the new one."""
+    fitted = terms.sum(axis=2, keepdims=True)
+    changes = np.log(terms @ sample_cost_factors([step.curve for step in model.steps], _draws(len(terms))) / fitted)
+    # Other costs would change the fitted time of the earlier runs too, and their ratios would cancel that part.
+    return np.asarray((fitted[:, -1, 0] * ratios) @ np.exp(changes[:, -1] - weights @ changes[:, :-1]) + _MIN_SECONDS)
 
 
 @cache
 def _draws(steps: int) -> Vector:
-    """Each step takes them in another order, as their errors are independent."""
-    return np.array([np.roll(_DRAWS, index, axis=1) for index in range(steps)])
+    """Returns the normal draws in another order for each step, because the steps' errors are independent."""
+    return np.array([np.roll(_NORMAL_DRAWS, index, axis=1) for index in range(steps)])
 
 
-def _scaling_variance(model: RuntimeModel, known: RunCoordinates, wanted: RunCoordinates, weights: Vector) -> float:
-    """No run shows how the work scales beyond the runs, and an error in that compounds with each doubling."""
-    stretch = math.log(wanted.sizes[0]) - float(weights @ np.log(known.sizes))
-    beyond = _doublings_beyond(known.sizes, wanted.sizes[0]), _doublings_beyond(known.slots, wanted.slots[0])
-    return (model.growth_doubt * stretch) ** 2 + (PRIOR_NOISE_MODEL.drift * math.hypot(*beyond)) ** 2
+def _extrapolation_variance(model: RuntimeModel, size: float, slots: float, weights: Vector) -> float:
+    """Returns the variance from scaling beyond the observed runs, where an error compounds with each doubling."""
+    log_growth = math.log(size) - float(weights @ np.log(model.sizes))
+    doublings = math.hypot(_doublings_beyond(model.sizes, size), _doublings_beyond(model.slots, slots))
+    return (model.growth_doubt * log_growth) ** 2 + (PRIOR_NOISE_MODEL.drift * doublings) ** 2
 
 
-def _doublings_beyond(seen: Vector, value: float) -> float:
-    return math.log2(max(1, value / seen.max(), seen.min() / value))
-
-
-# MERGED: What an estimate takes for granted, in words.
-
-
-def caveats(model: RuntimeModel, input_size: float | None, cores: int) -> list[str]:
-    found = []
-    if input_size is None:
-        found.append("No input size was given, so the trend of recent runs stands in for it.")
-    elif not is_comparable_size(model, input_size):
-        reason = "it is too small to be bytes" if model.size_unit is SizeUnit.BYTES else "they read no input bytes"
-        found.append(f"The input size is not used: earlier runs stated none to compare it with, and {reason}.")
-    elif model.growth_doubt and input_size != model.usual_size:
-        found.append("All runs had much the same input size, so work is assumed to grow in proportion to it.")
-    follows_cores = any(step.curve.shape.tasks.per_slot and not step.curve.shape.tasks.most for step in model.steps)
-    if follows_cores and cores // model.task_cores not in model.slots:
-        found.append("Partitions are assumed to follow the cores: if you set spark.default.parallelism, scale it too.")
-    if model.shifted_at is not None:
-        when = datetime.fromtimestamp(model.shifted_at, UTC)
-        found.append(f"The runtime shifted on {when:%Y-%m-%d at %H:%M} UTC; earlier runs are not used.")
-    return found
+def _doublings_beyond(observed: Sequence[float], value: float) -> float:
+    return math.log2(max(1, value / max(observed), min(observed) / value))

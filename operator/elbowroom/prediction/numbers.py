@@ -1,4 +1,4 @@
-"""Small numeric helpers that the fitting shares."""
+"""Array types and robust statistics that prediction and tuning share."""
 
 from collections.abc import Sequence
 
@@ -8,26 +8,28 @@ from numpy.typing import NDArray
 Vector = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.intp]
-DISTINCT_SIZE_RATIO = 1.3  # Sizes that are closer than this ratio say nothing about growth.
-STUDENT_T_DEGREES = 4  # Student's t with this many degrees of freedom is the usual choice for a robust fit.
+
+DISTINCT_SIZE_RATIO = 1.3  # Input sizes that are closer than this say nothing about growth.
+STUDENT_T_DEGREES = 4  # Errors are taken to follow Student's t, and this is the usual choice for a robust fit.
 
 
 def rounded(value: float) -> float:
-    """Five significant digits, which keeps a stored history short."""
+    """Rounds to five significant digits, which keeps a stored history short."""
     return float(f"{value:.5g}")
 
 
-def robust_line(
-    xs: Sequence[float] | Vector, ys: Sequence[float] | Vector, least_gap: float = 0
-) -> tuple[float, float]:
-    """Theil and Sen's intercept and slope, from pairs over `least_gap` apart. With no such pair the line is flat."""
+def theil_sen(xs: Sequence[float] | Vector, ys: Sequence[float] | Vector, min_gap: float = 0) -> tuple[float, float]:
+    """Returns the Theil-Sen intercept and slope, from the pairs of points that are over `min_gap` apart.
+
+    The line is flat if there is no such pair. SciPy's `theilslopes` cannot leave out close pairs.
+    """
     x, y = np.asarray(xs, dtype=float), np.asarray(ys, dtype=float)
-    across, up = x[:, None] - x, y[:, None] - y
-    apart = across > least_gap
-    slope = float(np.median(up[apart] / across[apart])) if apart.any() else 0.0
+    dx, dy = x[:, None] - x, y[:, None] - y
+    is_apart = dx > min_gap
+    slope = float(np.median(dy[is_apart] / dx[is_apart])) if is_apart.any() else 0.0
     return float(np.median(y - slope * x)), slope
 
 
-def outlier_weights(deviations: Vector) -> Vector:
-    """Near 1 for ordinary points and near 0 for wild ones. `deviations` are in standard deviations."""
-    return np.minimum(1, (STUDENT_T_DEGREES + 1) / (STUDENT_T_DEGREES + deviations**2))
+def outlier_weights(z_scores: Vector) -> Vector:
+    """Returns Student's t weights, which are 1 for ordinary points and near 0 for outliers."""
+    return np.minimum(1, (STUDENT_T_DEGREES + 1) / (STUDENT_T_DEGREES + z_scores**2))

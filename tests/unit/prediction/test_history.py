@@ -39,7 +39,7 @@ def test_an_id_that_is_used_again_is_another_run():
 
 
 def test_a_run_counts_once_after_it_is_no_longer_kept(monkeypatch):
-    monkeypatch.setattr(history_module, "KEPT_MARKS", 30)
+    monkeypatch.setattr(history_module, "MAX_MARKS", 30)
     runs = [etl(8, day=day) for day in range(40)]
     history = learned(*runs)
     assert (history.run_count, len(history.runs), len(history.marks)) == (40, MAX_RUNS, 30)
