@@ -1,4 +1,5 @@
-"""The cache of fetched and built things. An entry appears whole or not at all."""
+"""The lab's cache of downloads and builds, with its error type and progress output. A cache entry is used only once it
+is complete."""
 
 import fcntl
 import hashlib
@@ -16,7 +17,7 @@ class LabError(Exception):
     """Something that the lab needs is missing or did not start. The message says what to do."""
 
 
-def say(message: str) -> None:
+def log_progress(message: str) -> None:
     print(f"[lab] {message}", file=sys.stderr, flush=True)
 
 
@@ -26,7 +27,10 @@ def cache_root() -> Path:
 
 
 def cached(name: str, recipe: object, build: Callable[[Path], object]) -> Path:
-    """The directory that `build` filled for this recipe. It is built in place, since conda programs cannot move."""
+    """Returns the directory that `build` filled for this recipe, and builds it first if needed.
+
+    The `repr` of the recipe is the cache key. The entry is built in place, because conda environments cannot be moved.
+    """
     directory = cache_root() / f"{name}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:10]}"
     finished = directory / ".finished"
     if finished.exists():
@@ -35,11 +39,11 @@ def cached(name: str, recipe: object, build: Callable[[Path], object]) -> Path:
     with directory.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not finished.exists():
-            say(f"preparing {name} in {directory} (once)")
+            log_progress(f"preparing {name} in {directory} (once)")
             began = time.monotonic()
             shutil.rmtree(directory, ignore_errors=True)
             directory.mkdir()
             build(directory)
             finished.touch()
-            say(f"{name} is ready after {time.monotonic() - began:.0f}s")
+            log_progress(f"{name} is ready after {time.monotonic() - began:.0f}s")
     return directory

@@ -1,4 +1,4 @@
-"""For a lab with no nodes: plays the Spark operator's part, with a recorded event log in place of each run."""
+"""Simulates the Spark operator in a lab with no nodes, with a recorded event log in place of each run."""
 
 import shutil
 import uuid
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lab import scenario
-from lab.cache import CHECKOUT, say
+from lab.cache import CHECKOUT, log_progress
 from lab.cluster import Lab
 from lab.processes import wait_for
 
@@ -19,33 +19,36 @@ def replay_main_path(lab: Lab) -> None:
     policy["spec"]["eventLogs"]["allowedLocations"] = [str(lab.layout.event_logs)]
     lab.apply(policy)
     for name, orders in (scenario.SMALL_SIZES | {scenario.LARGE_NAME: scenario.LARGE_SIZE}).items():
-        say(f"replaying {name}, on {orders:,} orders")
-        lab.apply(reading_host_logs(lab, scenario.orders_job(name, orders)))
+        log_progress(f"replaying {name}, on {orders:,} orders")
+        lab.apply(with_host_event_logs(lab, scenario.orders_job(name, orders)))
         spark_id = start_attempt(lab, name)
-        leave_log(lab, RECORDINGS / f"{name}.zstd", spark_id)
+        write_event_log(lab, RECORDINGS / f"{name}.zstd", spark_id)
         set_state(lab, name, "COMPLETED")
         scenario.wait_for_diagnosis(lab, name, 60)
 
 
-def reading_host_logs(lab: Lab, job: dict[str, Any]) -> dict[str, Any]:
+def with_host_event_logs(lab: Lab, job: dict[str, Any]) -> dict[str, Any]:
     job["spec"]["sparkConf"]["spark.eventLog.dir"] = lab.layout.event_logs.as_uri()
     return job
 
 
 def start_attempt(lab: Lab, name: str) -> str:
-    """Gives Spark's id for the attempt, once the controller has seen it."""
+    """Marks the application as running, waits until the controller has seen that, and returns the Spark application
+    id."""
     submission = str(uuid.uuid4())
     spark_id = f"spark-{uuid.uuid4().hex}"
     set_state(lab, name, "RUNNING", submissionID=submission, sparkApplicationId=spark_id)
 
-    def is_followed() -> bool:
-        return any(one["status"].get("sparkApplicationId") == spark_id for one in scenario.diagnoses_of(lab, name))
+    def is_seen() -> bool:
+        return any(
+            diagnosis["status"].get("sparkApplicationId") == spark_id for diagnosis in scenario.diagnoses_of(lab, name)
+        )
 
-    wait_for(f"the controller to see {name}", is_followed)
+    wait_for(f"the controller to see {name}", is_seen)
     return spark_id
 
 
-def leave_log(lab: Lab, recording: Path, spark_id: str) -> None:
+def write_event_log(lab: Lab, recording: Path, spark_id: str) -> None:
     shutil.copyfile(recording, lab.layout.event_logs / f"{spark_id}{recording.suffix}")
 
 

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from benchmarks.interference.records import RECORDS
-from elbowroom.analysis.interference.trained import SHIPPED
+from benchmarks.interference.dataset import RECORDS
+from elbowroom.analysis.interference.detector import SHIPPED_DETECTOR
 from elbowroom.cli.train import train
 from elbowroom.errors import InputError
 
@@ -13,7 +13,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, default=RECORDS, help="a directory of recordings")
     parser.add_argument("--own-runs", type=Path, metavar="SCHEDULE", help="also train on the event logs in this list")
-    parser.add_argument("--output", type=Path, default=SHIPPED)
+    parser.add_argument("--output", type=Path, default=SHIPPED_DETECTOR)
     options = parser.parse_args()
     try:
         train(options.folder, options.own_runs, options.output)

@@ -1,4 +1,4 @@
-"""What the detector, and a plain threshold rule beside it, say of one recorded run."""
+"""The verdicts of the detector, and of a baseline threshold rule, on one recorded run."""
 
 import math
 from dataclasses import dataclass
@@ -7,18 +7,18 @@ from enum import StrEnum
 import numpy as np
 from msgspec.structs import replace
 
+from elbowroom.analysis.arrays import group_sum
 from elbowroom.analysis.finding import INTERFERENCE, Diagnosis, Finding, Reason
-from elbowroom.analysis.interference.causes import find_slowed
 from elbowroom.analysis.interference.detector import Detector
-from elbowroom.analysis.interference.explain import explain
-from elbowroom.analysis.interference.long_tasks import with_long_tasks
+from elbowroom.analysis.interference.findings import interference_findings
 from elbowroom.analysis.interference.recordings import LabeledRun
-from elbowroom.analysis.interference.windows import group_sum, windows_of
+from elbowroom.analysis.interference.slowdowns import find_slowdowns
+from elbowroom.analysis.interference.windows import task_windows, with_running_tasks
 from elbowroom.spark.run import Run, RunningTask
 
 EARLY_SHARE = 0.1
-USUAL_ONSET = 0.3  # Where a run with no neighbour is cut, as a share of it.
-AFTERWARDS_SECONDS = 20  # By when a kubelet has measured a run's end.
+DEFAULT_ONSET = 0.3  # Where a run with no neighbour is cut, as a share of it.
+KUBELET_LAG_SECONDS = 20  # A kubelet has measured a run's end this long after it.
 THRESHOLD_SHARE = 0.5
 
 
@@ -42,33 +42,35 @@ class Verdict:
 
 
 def on_whole_run(case: LabeledRun, detector: Detector, evidence: Evidence) -> Verdict:
-    return _verdict(case, case.run, detector, evidence, case.run.ended + AFTERWARDS_SECONDS)
+    """The verdict after the run has ended."""
+    return _verdict(case, case.run, detector, evidence, case.run.ended + KUBELET_LAG_SECONDS)
 
 
 def early(case: LabeledRun, detector: Detector, evidence: Evidence) -> Verdict:
-    """As seen live once a tenth of the run's tasks have begun and ended after the onset, and with nothing later."""
+    """The live verdict once a tenth of the run's tasks have started and finished after the onset."""
     tasks = sorted(case.run.tasks, key=lambda task: task.finished)
-    onset = case.injection.began if case.injection else case.run.started + USUAL_ONSET * case.run.seconds
+    onset = case.injection.began if case.injection else case.run.started + DEFAULT_ONSET * case.run.seconds
     following = [task for task in tasks if task.launched >= onset][: math.ceil(EARLY_SHARE * len(tasks))]
     now = (following or tasks)[-1].finished
     run = replace(case.run, tasks=[task for task in tasks if task.finished <= now], ended=now, complete=False)
     return _verdict(case, run, detector, evidence, now)
 
 
-def as_unended(case: LabeledRun, detector: Detector) -> Verdict:
-    """As if each executor had spent the whole run on one task, which has not ended."""
-    firsts = {task.executor: task.launched for task in sorted(case.run.tasks, key=lambda task: -task.launched)}
-    running = [RunningTask(number, 0, *first) for number, first in enumerate(firsts.items())]
+def as_running(case: LabeledRun, detector: Detector) -> Verdict:
+    """The verdict as if each executor had spent the whole run on one task that is still running."""
+    first_launches = {task.executor: task.launched for task in sorted(case.run.tasks, key=lambda task: -task.launched)}
+    running = [RunningTask(number, 0, *first) for number, first in enumerate(first_launches.items())]
     empty = replace(case.run, tasks=[], stages=[], complete=False)
-    run = with_long_tasks(
+    run = with_running_tasks(
         empty, running, case.node_evidence(case.run.ended, stock_kubelet=False), case.run.ended, silent_seconds=0
     )
     return _verdict(case, run, detector, Evidence.NODES, case.run.ended)
 
 
 def by_threshold(case: LabeledRun) -> Verdict:
-    """An alarm when an executor's tasks are on a CPU for under half of their time. The largest wait names the cause."""
-    windows = windows_of(case.run)
+    """The baseline: an alarm when an executor's tasks are on a CPU for under half of their time. The largest wait names
+    the cause."""
+    windows = task_windows(case.run)
     assert windows
     shares = group_sum(windows.executor, windows.cpu) / group_sum(windows.executor, windows.busy)
     if not (slow := shares < THRESHOLD_SHARE).any():
@@ -92,4 +94,4 @@ def _verdict(case: LabeledRun, run: Run, detector: Detector, evidence: Evidence,
     has_nodes = evidence in (Evidence.NODES, Evidence.STOCK_NODES)
     surroundings = case.node_evidence(now, stock_kubelet=evidence is Evidence.STOCK_NODES) if has_nodes else {}
     habits = {} if evidence is Evidence.LOG else case.baselines
-    return verdict_of(explain(run, find_slowed(run, detector, surroundings, habits)))
+    return verdict_of(interference_findings(run, find_slowdowns(run, detector, surroundings, habits)))

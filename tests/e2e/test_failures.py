@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from elbowroom.cli.traces.files import read_traces
+from elbowroom.cli.traces import read_traces
 from lab import failures, repairs, scenario
 from lab.cluster import temporary_lab
 from lab.install import install_in_pods
@@ -39,7 +39,7 @@ def lab():
         try:
             install_in_pods(lab, "--set", "controller.pollSeconds=2", "--set", "webhook.replicas=1")
             lab.apply(jvm_job())
-            list(pool.map(lambda name: failures.play(lab, name, event_log=False), ENDED | STUCK))
+            list(pool.map(lambda name: failures.run_failure(lab, name, event_log=False), ENDED | STUCK))
             yield lab
         finally:
             print(lab.kubectl("get", "-A", "sparkdiagnoses", "-o", "yaml"))
@@ -82,14 +82,14 @@ def test_a_jvm_job_with_jars_and_a_sidecar_is_followed_on_spark_3(lab, tmp_path)
     ]
 
     command(lab.layout.kubeconfig, "export", tmp_path, "--logs", lab.layout.event_logs)
-    (seen,) = (trace.circumstances for trace in read_traces([tmp_path]) if trace.application == "orders-jvm")
+    (seen,) = (trace.environment for trace in read_traces([tmp_path]) if trace.application == "orders-jvm")
     assert [seen.nodes[executor.node].name for executor in seen.executors] == [pod["spec"]["nodeName"]]
     lab.kubectl("delete", "-n", "spark", "sparkapplication", "orders-jvm")  # Its executor's sidecar never ends.
 
 
 def test_a_job_that_ran_out_of_memory_is_repaired_at_its_next_admission(lab):
     repairs.allow_tuning(lab)
-    failed, repaired = repairs.play(lab, "short-of-overhead")
+    failed, repaired = repairs.run_until_repaired(lab, "short-of-overhead")
     assert (failed.phase, failed.step, failed.recommended) == (
         "Failed",
         "Repair",

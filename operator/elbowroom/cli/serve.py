@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from elbowroom.cli.options import parsed
+from elbowroom.cli.options import parse_option
 from elbowroom.units import parse_duration
 
 Namespace = Annotated[str, typer.Option(envvar="ELBOWROOM_NAMESPACE", help="Where Elbowroom is installed.")]
@@ -59,22 +59,22 @@ def controller(
     """Follow, diagnose and steer applications. The chart runs this."""
     import asyncio
 
+    from elbowroom.controller.context import ControllerOptions
     from elbowroom.controller.main import run_controller
-    from elbowroom.controller.settings import Settings
-    from elbowroom.kube.kubelets import Access
+    from elbowroom.kube.kubelet import KubeletAccess
 
-    settings = Settings(
+    settings = ControllerOptions(
         namespace=namespace,
         host=host,
         port=port,
-        access=Access(kubelet_access),
+        access=KubeletAccess(kubelet_access),
         poll_seconds=poll_seconds,
         excluded=frozenset(exclude_namespace or ()),
         watched=frozenset(watch_namespace or ()),
         identity=identity or str(uuid.uuid4()),
         lease_seconds=lease_seconds,
         webhook_host=certify,
-        certificate_seconds=max(parsed("--certificate-life", parse_duration, certificate_life), 10),
+        certificate_seconds=max(parse_option("--certificate-life", parse_duration, certificate_life), 10),
     )
     _log_to_standard_error(log_format)
     asyncio.run(run_controller(settings))

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from elbowroom.analysis.summary.steps import pool
 from elbowroom.api.profile import RunOutcome, RunRecord, StepRecord, StepSource
 from elbowroom.api.runtime_model import CostTerm, RuntimeModel, SizeUnit, StepModel
 from elbowroom.prediction.curve_fit import CacheCapacity, CurveFit, StepObservations, fit_driver, fit_step
@@ -15,6 +14,7 @@ from elbowroom.prediction.kriging import run_coordinates
 from elbowroom.prediction.numbers import DISTINCT_SIZE_RATIO, Vector, rounded
 from elbowroom.prediction.residuals import fit_noise_model, latest_shift, leave_one_out
 from elbowroom.prediction.scaling_curve import seconds_by_term
+from elbowroom.prediction.summary import merge_steps
 
 _UNSEEN_GROWTH_STD = 0.25  # One input size cannot tell work that grows with the input from work that is constant.
 
@@ -93,7 +93,7 @@ def _match_steps(runs: Sequence[RunRecord]) -> dict[tuple[str, StepSource], dict
     common_keys = set.intersection(*({step.key for step in run.steps} for run in runs))
     matched: dict[tuple[str, StepSource], dict[int, StepRecord]] = defaultdict(dict)
     for index, run in enumerate(runs):
-        for step in pool(run.steps, keep=common_keys.__contains__):
+        for step in merge_steps(run.steps, keep=common_keys.__contains__):
             matched[step.key, step.source][index] = step
     return matched
 

@@ -1,5 +1,7 @@
 """What a job's executors need of a node, from its profile."""
 
+from collections.abc import Collection
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -38,11 +40,20 @@ def resource_profile_of(application: Application, profile: ProfileDigest | None)
     if not (profile and (demand := profile.status.demand)):
         return ResourceProfile()
     # What slows this very run counts too, or a moved executor's replacement could meet it again.
-    said = application.annotations.get(names.DIAGNOSIS, "")
-    slowed_by = {
-        CONTENDED_RESOURCE[one] for one in CONTENDED_RESOURCE if one in profile.status.slowed_by or f"{one}:" in said
-    }
-    return profile_from_demand(demand, frozenset(slowed_by))
+    earlier = {resource for reason, resource in CONTENDED_RESOURCE.items() if reason in profile.status.slowed_by}
+    return profile_from_demand(demand, contended_resources(application) | earlier)
+
+
+def contention_annotations(reasons: Collection[str]) -> dict[str, str | None]:
+    """The annotation that tells the webhook what slows a run, given the reasons of its current findings."""
+    resources = [resource for reason, resource in CONTENDED_RESOURCE.items() if reason in reasons]
+    return {names.CONTENDED_RESOURCES: " ".join(resources) or None}
+
+
+def contended_resources(application: Application) -> frozenset[Bottleneck]:
+    """The resources whose contention slows the application's current run."""
+    listed = application.annotations.get(names.CONTENDED_RESOURCES, "").split()
+    return frozenset(resource for resource in Bottleneck if resource in listed)
 
 
 def profile_from_demand(demand: ResourceDemand, slowed_by: frozenset[Bottleneck] = frozenset()) -> ResourceProfile:
@@ -67,13 +78,13 @@ _UNSEEN_WAIT = 0.1  # Of a task's time, since reading ahead hides some waiting.
 class NodeAssignment(Struct, frozen=True, kw_only=True):
     """One application's executors on one node, taken together."""
 
-    appetite: ResourceProfile
+    profile: ResourceProfile
     tasks: int
     cpu_request: float
     memory_request: float = 0
 
     def wants(self, bottleneck: Bottleneck) -> float:
-        rate: float = getattr(self.appetite, bottleneck, 0)  # It has none for memory.
+        rate: float = getattr(self.profile, bottleneck, 0)  # It has none for memory.
         return self.tasks * rate
 
 
@@ -89,12 +100,12 @@ def slowdown_by_resource(guest: NodeAssignment, load: NodeLoad) -> dict[Bottlene
     for bottleneck, supply in load.usage_by_resource.items():
         if bottleneck is Bottleneck.CPU:
             alone = min(guest.tasks, supply.capacity)
-            share, stretch = guest.appetite.cpu, alone / min(alone, _cores_for(guest, load))
+            share, stretch = guest.profile.cpu, alone / min(alone, _cores_for(guest, load))
         else:
             # A task cannot be waiting for a disk or link while it is on a CPU.
-            share = min(guest.wants(bottleneck) / supply.capacity, 1 - guest.appetite.cpu + _UNSEEN_WAIT)
+            share = min(guest.wants(bottleneck) / supply.capacity, 1 - guest.profile.cpu + _UNSEEN_WAIT)
             stretch = 1 / max(1 - supply.used / supply.capacity, _STREAM_SHARE)
-        floor = SIGNIFICANT_SLOWDOWN if supply.is_under_pressure and bottleneck in guest.appetite.slowed_by else 1
+        floor = SIGNIFICANT_SLOWDOWN if supply.is_under_pressure and bottleneck in guest.profile.slowed_by else 1
         each[bottleneck] = max(1 + share * (stretch - 1), floor)
     return each
 

@@ -17,13 +17,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold
 from threadpoolctl import threadpool_limits
 
+from elbowroom.analysis.arrays import Indices, Vector, group_quantile
 from elbowroom.analysis.finding import INTERFERENCE, Reason
-from elbowroom.analysis.interference.causes import evidence_of
-from elbowroom.analysis.interference.detector import SLOWED_SHARE, Detector, Judge
-from elbowroom.analysis.interference.forest import Forest, Tree
+from elbowroom.analysis.interference.detector import MAX_SLOWED_CPU_SHARE, Classifier, Detector, Forest, Tree
+from elbowroom.analysis.interference.features import Features, as_slices
 from elbowroom.analysis.interference.recordings import REASONS, LabeledRun
-from elbowroom.analysis.interference.task_features import Features, as_slices
-from elbowroom.analysis.interference.windows import Indices, Vector, Windows, group_quantile, windows_of
+from elbowroom.analysis.interference.slowdowns import detector_input
+from elbowroom.analysis.interference.windows import Windows, task_windows
 from elbowroom.errors import InputError
 from elbowroom.spark.run import Run
 
@@ -130,13 +130,13 @@ def _examples_of(labeled: LabeledRun) -> Iterator[TrainingSet]:
     for run in (labeled.run, replace(labeled.run, stages=[])):
         for baselines in ({}, labeled.baselines):
             for node_evidence in nodes:
-                if evidence := evidence_of(run, node_evidence, baselines):
+                if evidence := detector_input(run, node_evidence, baselines):
                     windows, labels = evidence.windows, window_labels(labeled, evidence.windows)
                     whole = TrainingSet(
                         evidence.features, labels, _weights(windows), np.full(len(windows), labeled.workload)
                     )
                     has_expected_nodes = np.isnan(evidence.features["node_cpu"]) != bool(node_evidence)
-                    yield whole.where((labels != UNCLEAR) & (windows.share < SLOWED_SHARE) & has_expected_nodes)
+                    yield whole.where((labels != UNCLEAR) & (windows.share < MAX_SLOWED_CPU_SHARE) & has_expected_nodes)
                     if node_evidence and not (baselines or run.stages):
                         yield _as_running(whole, windows).where((labels != UNCLEAR) & has_expected_nodes)
 
@@ -173,7 +173,7 @@ def _twin_shares(labeled: LabeledRun, windows: Windows) -> Vector:
     order = _stage_order(labeled.run)
     shares = []
     for twin in labeled.twins:
-        if (twin_windows := windows_of(twin)) and len(_stage_order(twin)) == len(order):
+        if (twin_windows := task_windows(twin)) and len(_stage_order(twin)) == len(order):
             positions = np.searchsorted(_stage_order(twin), twin_windows.stage)
             cpu, busy = (np.bincount(positions, part, len(order)) for part in (twin_windows.cpu, twin_windows.busy))
             shares.append(cpu / np.maximum(busy, 1e-9))
@@ -187,15 +187,15 @@ def _stage_order(run: Run) -> list[int]:
     return sorted({task.stage for task in run.tasks})
 
 
-def _fit_classifier(examples: TrainingSet, kind: str) -> Judge:
+def _fit_classifier(examples: TrainingSet, kind: str) -> Classifier:
     is_slowed = examples.labels != UNDISTURBED
-    if len(set(examples.workloads)) < 2:
-        raise InputError(f"training needs at least two workloads {kind}, so that it can hold one out to calibrate")
-    if is_slowed.all() or not is_slowed.any():
-        raise InputError(f"training needs runs {kind} that a load slowed, and others whose tasks waited without one")
+    if len(set(examples.workloads[is_slowed])) < 2 or is_slowed.all():
+        raise InputError(
+            f"training needs at least two workloads {kind}, each run alone and beside a load that slowed it"
+        )
     slowed = examples.where(is_slowed)
     causes = np.unique(slowed.labels)
-    return Judge(
+    return Classifier(
         slowed=_fit_calibrated(examples, is_slowed),
         cause=_fit_forest(slowed, slowed.labels, rounds=25) if len(causes) > 1 else Forest(["share"], [0], []),
         causes=[INTERFERENCE[cause] for cause in causes],
@@ -212,6 +212,10 @@ def _fit_calibrated(examples: TrainingSet, is_slowed: np.ndarray) -> Forest:
         forest = _fit_forest(examples.where(fitted), is_slowed[fitted], rounds=60, constraints=_MONOTONIC_CONSTRAINTS)
         out_of_fold[held_out] = forest.scores(examples.where(held_out).features)[:, 0]
     platt = LogisticRegression().fit(out_of_fold[:, None], is_slowed, examples.weights)
+    if platt.coef_[0, 0] <= 0:  # Scaling by this would make a detector that blames the clean windows.
+        raise InputError(
+            "the trained model does no better than chance on held-out workloads; add more workloads and runs"
+        )
     return _fit_forest(
         examples, is_slowed, 60, _MONOTONIC_CONSTRAINTS, float(platt.coef_[0, 0]), float(platt.intercept_[0])
     )

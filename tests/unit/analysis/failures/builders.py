@@ -4,19 +4,18 @@ import json
 
 import zstandard
 
-from elbowroom.analysis.failures.pods import Outcome, PodFate, PodStory
+from elbowroom.analysis.failures.pods import AttemptOutcome, PodEvidence, PodLifecycle
 from elbowroom.api.applications import kubeflow
 from elbowroom.api.core import Node
-from elbowroom.controller.fates import Fates
-from elbowroom.controller.sightings import decode_sighting
-from elbowroom.kube.cache import view_of
+from elbowroom.controller.pod_tracker import PodTracker, decode_observation
+from elbowroom.kube.informer import decoder_for
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.run import Executor, TaskFailure
 from tests.builders import START
 from tests.unit.analysis.breakdown.builders import run_of, step
 from tests.unit.analysis.failures.record import RECORDINGS
 
-OUTCOMES = {"COMPLETED": Outcome.COMPLETED, "FAILED": Outcome.FAILED}
+OUTCOMES = {"COMPLETED": AttemptOutcome.COMPLETED, "FAILED": AttemptOutcome.FAILED}
 CLUSTER = {"spark.master": "k8s://https://cluster"}
 
 
@@ -26,17 +25,17 @@ def recording(name):
 
 def story_of(recorded):
     """As the controller gathers it."""
-    application, fates = kubeflow.read_application(recorded["application"]), Fates()
+    application, fates = kubeflow.read_application(recorded["application"]), PodTracker()
     attempt = application.namespace, application.submission
     fates.follow(attempt, lambda _: None)
     for change in recorded["changes"]:
         body, is_gone = json.dumps(change["object"]).encode(), change["type"] == "DELETED"
         if change["object"]["kind"] == "Node":
-            fates.see_node(view_of(Node)(body), is_gone)
+            fates.see_node(decoder_for(Node)(body), is_gone)
         else:
-            fates.see_pod(decode_sighting(body), is_gone)
+            fates.see_pod(decode_observation(body), is_gone)
     driver, executors = fates.of(attempt)
-    return PodStory(
+    return PodEvidence(
         outcome=OUTCOMES.get(recorded["application"]["status"]["applicationState"]["state"]),
         until=recorded["until"],
         driver=driver,
@@ -57,11 +56,13 @@ def planted(name):
 
 def pod(executor=None, **fields):
     times = {"created": START, "scheduled": START, "started": START + 1}
-    return PodFate(name="etl-pod", executor=executor, node="node-7", **times | fields)
+    return PodLifecycle(name="etl-pod", executor=executor, node="node-7", **times | fields)
 
 
 def failed_driver(log="", **fields):
-    return PodStory(outcome=Outcome.FAILED, until=START + 70, driver=pod(left=START + 60, **fields), driver_log=log)
+    return PodEvidence(
+        outcome=AttemptOutcome.FAILED, until=START + 70, driver=pod(left=START + 60, **fields), driver_log=log
+    )
 
 
 def losing_an_executor(reason, settings=None):

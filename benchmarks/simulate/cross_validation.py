@@ -1,0 +1,84 @@
+"""Leave-one-policy-out cross-validation: trains on the other policies' runs, and predicts each held-out run from each
+of them."""
+
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from elbowroom.simulation.experiment import DEFAULT_REPLICATIONS, replay_biases, run_replications
+from elbowroom.simulation.input_model import InputModel, build_input_model
+from elbowroom.simulation.options import SlowdownModelKind
+from elbowroom.simulation.results import ResultTable, Statistic
+from elbowroom.simulation.scenario import SimulationScenario
+from elbowroom.simulation.slowdown.model import NO_SLOWDOWN
+from elbowroom.simulation.slowdown.selection import ModelSelection, select_model
+from elbowroom.simulation.trace import Trace
+
+MIN_CHANGE = 0.2  # Two real runs that differ by less may differ by noise alone.
+
+
+class PolicyRun(Struct, frozen=True):
+    """One experiment under one policy."""
+
+    experiment: str
+    policy: str
+    traces: list[Trace]
+
+    @property
+    def seconds(self) -> float:
+        """The mean time from the first task's start to the last task's end."""
+        return fmean(
+            max(stage.completed for stage in trace.stages) - min(min(stage.launched) for stage in trace.stages)
+            for trace in self.traces
+        )
+
+
+class Pair(Struct, frozen=True):
+    """The prediction of one real run from another run of the same experiment."""
+
+    source: PolicyRun
+    target: PolicyRun
+    model: SlowdownModelKind
+    simulated: Statistic
+    replayed: float
+    whole: float  # Simulated, from arrival to end.
+
+    @property
+    def whole_error(self) -> float:
+        real = fmean(trace.environment.held_seconds + trace.ended for trace in self.target.traces)
+        return abs(self.whole / real - 1)
+
+    @property
+    def is_changed(self) -> bool:
+        return abs(self.source.seconds / self.target.seconds - 1) > MIN_CHANGE
+
+    @property
+    def errors(self) -> tuple[float, ...]:
+        """The relative errors of the simulator, of copying the source run, and of plain replay."""
+        predictions = self.simulated.simulated, self.source.seconds, self.replayed
+        return tuple(abs(prediction / self.target.seconds - 1) for prediction in predictions)
+
+
+def pairs_of(
+    runs: Sequence[PolicyRun], scenarios: dict[str, SimulationScenario], only: SlowdownModelKind | None = None
+) -> Iterator[Pair]:
+    for policy, scenario in scenarios.items():
+        others = [run for run in runs if run.policy != policy]
+        choice = select_model(build_input_model([trace for run in others for trace in run.traces]), only=only)
+        plain = replace(choice, slowdown=NO_SLOWDOWN, relative_std=0, noise_std=0)
+        for target in (run for run in runs if run.policy == policy):
+            for source in (run for run in others if run.experiment == target.experiment):
+                # Random placement is seeded by the application's uid, so the target's uid is an input.
+                traces = zip(source.traces, target.traces, strict=True)
+                world = build_input_model([replace(trace, uid=target_trace.uid) for trace, target_trace in traces])
+                (span, whole), (replayed, _) = (_times(world, model, scenario) for model in (choice, plain))
+                yield Pair(source, target, choice.model, span, replayed.simulated, whole.simulated)
+
+
+def _times(world: InputModel, choice: ModelSelection, scenario: SimulationScenario) -> tuple[Statistic, Statistic]:
+    tally = ResultTable(world, replay_biases(world), run_replications(world, choice, scenario, DEFAULT_REPLICATIONS, 0))
+    span, whole = tally.mean_task_span(), tally.overall().mean_seconds
+    assert span and whole
+    return span, whole
