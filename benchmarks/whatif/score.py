@@ -5,7 +5,6 @@ import csv
 import json
 from collections import defaultdict
 from collections.abc import Iterable
-from datetime import UTC, datetime
 from itertools import permutations
 from pathlib import Path
 from statistics import median
@@ -13,7 +12,7 @@ from statistics import median
 from msgspec import Struct
 from msgspec.structs import replace
 
-from benchmarks.recording import PUBLIC_INDEX, read_records
+from benchmarks.recording import PUBLIC_INDEX, format_dates, read_records
 from benchmarks.whatif.dataset import BASELINE, DEVELOPMENT, HELD_OUT, RECORDS, Recording, Setup
 from elbowroom.analysis.tasks import TaskResource, TaskTable, task_table
 from elbowroom.prediction.whatif import Scenario, WhatIf
@@ -41,8 +40,10 @@ class Case(Struct, frozen=True):
 
     @property
     def scaling_error(self) -> float:
-        """The baseline's error: scaling the whole time by the change. The lab has one or two cores, so cores halve or
-        double."""
+        """The baseline's error: scaling the whole time by the change.
+
+        The lab has one or two cores, so cores halve or double.
+        """
         speed = {None: 1, 1: 0.5, 2: 2}[self.change.cores] * next(iter(self.change.speeds.values()), 1)
         return abs(self.before / speed / self.real - 1)
 
@@ -119,8 +120,7 @@ def score_public_runs(index: Path) -> float:
 
 
 def _public_errors(source: list[TaskTable], cores: int, real: list[TaskTable]) -> list[tuple[float, float]]:
-    """Returns the what-if's error and that of scaling time by cores, for each source run, against the real runs'
-    median."""
+    """For each source run, returns the errors of the what-if and of scaling time by cores, against the real median."""
     span = median(work.span for work in real)
     models = [(WhatIf(work), work.span) for work in source]
     return [
@@ -143,8 +143,8 @@ def main() -> None:
         for series in (DEVELOPMENT, HELD_OUT)
     )
     figures = metrics_of(held_out) | {"studied_median_error": metrics_of(development)["median_error"]}
-    days = sorted({f"{datetime.fromtimestamp(recording.run.started, UTC):%Y-%m-%d}" for recording in recordings})
-    print(f"Re-runs in the lab, recorded {', '.join(days)}. `make record-whatif` records again any that are deleted.")
+    days = format_dates(recording.run.started for recording in recordings)
+    print(f"Re-runs in the lab, recorded {days}. `make record-whatif` records again any that are deleted.")
     print(
         f"Scaled: the error of scaling the whole time. Affected: cases whose real time changed {MIN_EFFECT}x or more."
     )
