@@ -86,13 +86,13 @@ async def run_trials(
         if isinstance(wanted := next_probe(tuning, asked.untuned_configuration, aim, budget), str):
             say(f"No more copies: {wanted}.")
             return tuning
-        edits = edits_for(wanted.setting, asked.untuned, asked, tuning.pinned if tuning else ())
+        edits = edits_for(wanted.config, asked.untuned, asked, tuning.pinned if tuning else ())
         say(
             f"Running a copy {'with ' + ', '.join(f'{one.name}={one.new}' for one in edits) if edits else 'as written'}"
         )
         began = time.monotonic()
         status = await _run(session, trial_copy(source, application, edits), wanted.timeout_seconds, say)
-        budget = budget.after(wanted.setting, status.usage.seconds if status.usage else time.monotonic() - began)
+        budget = budget.after(wanted.config, status.usage.seconds if status.usage else time.monotonic() - began)
         say(", ".join(filter(None, [f"  {status.phase}", status.summary.actual, status.summary.cause])))
         before, tuning = tuning, await load_tuning(session, job.namespace, job.name, application)
         if tuning == before:

@@ -12,16 +12,10 @@ from statistics import median
 import numpy as np
 from scipy.optimize import least_squares
 
+from elbowroom.analysis.arrays import Vector
 from elbowroom.api.profile import Partitioning, StepRecord, StepSource
 from elbowroom.api.runtime_model import CostTerm, ScalingCurve, StepShape, TaskCountRule
-from elbowroom.prediction.numbers import (
-    DISTINCT_SIZE_RATIO,
-    STUDENT_T_DEGREES,
-    Vector,
-    outlier_weights,
-    rounded,
-    theil_sen,
-)
+from elbowroom.prediction.numbers import DISTINCT_SIZE_RATIO, STUDENT_T_DEGREES, outlier_weights, rounded, theil_sen
 from elbowroom.prediction.scaling_curve import cost_terms, memory_load, packed_cholesky, task_count
 
 _PRIOR_NOISE = 0.05  # The relative noise of a step's time, with the weight of `_PRIOR_RUNS` runs.

@@ -1,4 +1,4 @@
-"""How many executors a run will get under dynamic allocation, judged by what its job got before."""
+"""Estimates how many executors a run will get under dynamic allocation, from what its job got before."""
 
 import math
 
@@ -10,11 +10,11 @@ from elbowroom.prediction.model import input_growth, useful_cores
 
 
 class ExecutorCounts(Struct, frozen=True, kw_only=True):
-    """All three are within the application's own bounds. Without dynamic allocation they are equal."""
+    """Three estimates within the application's own bounds. Without dynamic allocation they are equal."""
 
-    usual: int  # What its latest run shows that it takes. Its load on the nodes is judged by this.
-    expected: int  # Its runtime is predicted for this.
-    best: int  # The most that it could get and use. It is held or denied only if even these are too few.
+    usual: int  # The latest run suggests this many. The application's load on the nodes is judged by it.
+    expected: int  # The runtime is predicted for this many.
+    best: int  # It could get and use at most this many. It is held or denied only if even these are too few.
 
 
 def executor_counts(sizing: ExecutorSizing, model: RuntimeModel | None, input_size: float | None) -> ExecutorCounts:
@@ -37,6 +37,6 @@ def executor_counts(sizing: ExecutorSizing, model: RuntimeModel | None, input_si
     usual = bounded(round(latest_cores * max(input_growth(model, input_size), 1)))
     # Without a limit on record, the latest run's cores were a fixed count or a ceiling, which may be more than it used.
     usual = min(usual, best if limit else useful)
-    # A run that was held to a count says nothing against a higher ceiling, which is then taken at its word.
+    # A run that was held to a count says nothing against a higher ceiling, so it is assumed to reach that.
     may_reach_ceiling = sizing.has_ceiling and limit is not AllocationLimit.TASKS
     return ExecutorCounts(usual=usual, expected=best if may_reach_ceiling else usual, best=best)

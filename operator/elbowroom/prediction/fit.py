@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from elbowroom.analysis.arrays import Vector
 from elbowroom.api.profile import RunOutcome, RunRecord, StepRecord, StepSource
 from elbowroom.api.runtime_model import CostTerm, RuntimeModel, SizeUnit, StepModel
 from elbowroom.prediction.curve_fit import CacheCapacity, CurveFit, StepObservations, fit_driver, fit_step
 from elbowroom.prediction.input_size import common_sizes, forecast_size
 from elbowroom.prediction.kriging import run_coordinates
-from elbowroom.prediction.numbers import DISTINCT_SIZE_RATIO, Vector, rounded
+from elbowroom.prediction.numbers import DISTINCT_SIZE_RATIO, rounded
 from elbowroom.prediction.residuals import fit_noise_model, latest_shift, leave_one_out
 from elbowroom.prediction.scaling_curve import seconds_by_term
 from elbowroom.prediction.summary import merge_steps

@@ -1,4 +1,4 @@
-"""What is remembered of a recurring job: the status of its SparkProfile."""
+"""A recurring job's history, which is the status of its SparkProfile: adds runs to it and keeps it small."""
 
 import math
 import zlib
@@ -15,38 +15,13 @@ from elbowroom.prediction.numbers import rounded
 from elbowroom.prediction.summary import short_id, summarize
 from elbowroom.spark.run import Run
 
-# MERGED: Which runs to keep when there is no room for all.
-
-_LATEST = 5  # These stay whatever their outcome, for people to see.
-_LIKE = 0.25  # Runs within this many doublings of each other teach the same.
-
-
-def without_least_useful(runs: Sequence[RunRecord]) -> list[RunRecord]:
-    """Keeps the latest clean runs, for the level and the trend, and the most varied of the rest, for the scaling."""
-    clean = [index for index, run in enumerate(runs) if run.outcome is RunOutcome.CLEAN]
-    unclean = [index for index in range(len(runs) - _LATEST) if index not in clean]
-    if unclean or len(clean) < 2:
-        dropped = unclean[0] if unclean else min(set(range(len(runs))) - set(clean))
-    else:
-        dropped = clean[_most_redundant([runs[index] for index in clean])]
-    return [*runs[:dropped], *runs[dropped + 1 :]]
-
-
-def _most_redundant(runs: Sequence[RunRecord]) -> int:
-    """Among the older third, the run that a later one is most like."""
-    _, sizes = common_sizes(runs)
-    places = [(math.log2(size), math.log2(run.cores)) for size, run in zip(sizes, runs, strict=True)]
-
-    def novelty(index: int) -> float:
-        return max(_LIKE, min(math.dist(places[index], later) for later in places[index + 1 :]))
-
-    return min(range(max(1, len(runs) // 3)), key=novelty)
-
-
 MAX_RUNS = 24
-MAX_MARKS = 512
-_RUNS_BYTES = 28 * 1024  # With 9 KiB of marks, 9 of model, 3 of habits and 2 of settings, it leaves 10 for tuning.
+MAX_MARKS = 512  # A mark recognises a run whose record has been dropped, so that no run counts twice.
+# A profile also holds 9 KiB of marks, 9 of model, 3 of baselines and 2 of settings, and this leaves 10 for tuning.
+_MAX_RUNS_BYTES = 28 * 1024
 _DEMAND_RUNS = 5
+_ALWAYS_KEPT_RUNS = 5  # The latest runs stay whatever their outcome, for users to see.
+_MIN_DISTANCE = 0.25  # Runs whose size and cores are within this many doublings teach the model the same.
 
 
 def record_run(
@@ -58,19 +33,19 @@ def record_run(
     predicted: RuntimeEstimate | None = None,
     slowed_by: Iterable[str] = (),
 ) -> JobHistory:
-    """The history with this run counted, or an equal one if it already was.
+    """Returns the history with this run added and the model refitted, or unchanged if it has the run.
 
-    A run that was counted from part of its log is learned from once the whole log is given, and still counts once.
+    A run that was recorded from part of its log is learned from once the whole log is given, and still counts once.
     """
     if is_recorded(history, run):
         return history
-    if earlier := _record_of(history, run):
+    if earlier := _find_record(history, run):
         input_size = earlier.declared_size if input_size is None else input_size
         predicted = predicted or earlier.predicted
     record = summarize(run, input_size=input_size, contended=contended, predicted=predicted)
     if earlier and record.outcome is RunOutcome.INCOMPLETE:
         return history
-    runs = _within_room([*(known for known in history.runs if known is not earlier), record])
+    runs = _within_size_limit([*(known for known in history.runs if known is not earlier), record])
     count = history.run_count + (earlier is None)
     causes = history.slowed_by | dict.fromkeys(slowed_by, count)
     clean = [known for known in runs if known.outcome is RunOutcome.CLEAN]
@@ -81,7 +56,7 @@ def record_run(
         demand=_recent_demand(runs),
         habits=update_baselines(history.habits, run) if record.outcome is RunOutcome.CLEAN else history.habits,
         settings=runtime_settings(run) if clean and clean[-1] is record else history.settings,
-        accuracy=_scored(history.accuracy, record),
+        accuracy=_updated_accuracy(history.accuracy, record),
         runs=runs,
         marks=sorted({*history.marks, _mark(run)})[-MAX_MARKS:],
     )
@@ -89,41 +64,63 @@ def record_run(
 
 def is_recorded(history: JobHistory, run: Run) -> bool:
     """Whether the history has nothing to gain from this run. Its id and its start are enough to tell."""
-    if earlier := _record_of(history, run):
+    if earlier := _find_record(history, run):
         return earlier.outcome is not RunOutcome.INCOMPLETE
     mark = _mark(run)
     return mark in history.marks or (len(history.marks) >= MAX_MARKS and mark < history.marks[0])
 
 
-def _record_of(history: JobHistory, run: Run) -> RunRecord | None:
+def without_least_useful(runs: Sequence[RunRecord]) -> list[RunRecord]:
+    """Drops one run. It keeps the latest clean runs for the level and trend, and the most varied for the scaling."""
+    clean = [index for index, run in enumerate(runs) if run.outcome is RunOutcome.CLEAN]
+    unclean = [index for index in range(len(runs) - _ALWAYS_KEPT_RUNS) if index not in clean]
+    if unclean or len(clean) < 2:
+        dropped = unclean[0] if unclean else min(set(range(len(runs))) - set(clean))
+    else:
+        dropped = clean[_most_redundant([runs[index] for index in clean])]
+    return [*runs[:dropped], *runs[dropped + 1 :]]
+
+
+def _most_redundant(runs: Sequence[RunRecord]) -> int:
+    """Returns the index of the run, among the oldest third, that is nearest to a later one."""
+    _, sizes = common_sizes(runs)
+    points = [(math.log2(size), math.log2(run.cores)) for size, run in zip(sizes, runs, strict=True)]
+
+    def novelty(index: int) -> float:
+        return max(_MIN_DISTANCE, min(math.dist(points[index], later) for later in points[index + 1 :]))
+
+    return min(range(max(1, len(runs) // 3)), key=novelty)
+
+
+def _find_record(history: JobHistory, run: Run) -> RunRecord | None:
     return next((known for known in history.runs if _is_same_run(known, run)), None)
 
 
 def _mark(run: Run) -> str:
-    """Sorts by time. The id alone will not do: Apache's operator repeats it when a name is used again."""
+    """Returns a short key that sorts by time. The id is not enough: Apache's operator repeats it with a name."""
     return f"{max(0, int(run.started)):08x}{zlib.crc32(run.id.encode(errors='replace')) >> 8:06x}"
 
 
 def _is_same_run(known: RunRecord, run: Run) -> bool:
-    """Two sources may put one run's start a moment apart."""
+    """Compares runs by id and overlap, because two sources may put one run's start a moment apart."""
     overlap = run.started < known.started + known.seconds and known.started < run.ended
     return known.id == short_id(run) and (overlap or known.started == round(run.started, 3))
 
 
-def _within_room(runs: Sequence[RunRecord]) -> list[RunRecord]:
+def _within_size_limit(runs: Sequence[RunRecord]) -> list[RunRecord]:
     kept = sorted(runs, key=lambda run: (run.started, run.id))
-    while len(kept) > MAX_RUNS or sum(len(run.model_dump_json().encode()) for run in kept) > _RUNS_BYTES:
+    while len(kept) > MAX_RUNS or sum(len(run.model_dump_json().encode()) for run in kept) > _MAX_RUNS_BYTES:
         kept = without_least_useful(kept)
     return kept
 
 
 def _recent_demand(runs: Sequence[RunRecord]) -> ResourceDemand | None:
-    """From clean runs if there are any, since contention lowers every rate."""
+    """Returns the typical demand of recent runs. It prefers clean runs, since contention lowers every rate."""
     clean = [run.demand for run in runs if run.demand and run.outcome is RunOutcome.CLEAN]
     return typical_demand((clean or [run.demand for run in runs if run.demand])[-_DEMAND_RUNS:])
 
 
-def _scored(accuracy: PredictionAccuracy, run: RunRecord) -> PredictionAccuracy:
+def _updated_accuracy(accuracy: PredictionAccuracy, run: RunRecord) -> PredictionAccuracy:
     if run.predicted is None or run.outcome is not RunOutcome.CLEAN:
         return accuracy
     error = 100 * abs(run.predicted.seconds - run.seconds) / run.seconds

@@ -6,9 +6,10 @@ from statistics import fmean, median
 
 import numpy as np
 
+from elbowroom.analysis.arrays import Vector
 from elbowroom.api.profile import RunRecord
 from elbowroom.api.runtime_model import SizeUnit
-from elbowroom.prediction.numbers import Vector, theil_sen
+from elbowroom.prediction.numbers import theil_sen
 
 _EMPTY_INPUT_SHARE = 1e-6  # An empty input counts as this share of the largest, because the model works in ratios.
 _PRIOR_SIZE_STD = 0.2  # The prior standard deviation of the log size. It counts as much as one run.

@@ -7,8 +7,8 @@ This module evaluates a stored one, which takes one linear solve and runs in the
 
 import numpy as np
 
+from elbowroom.analysis.arrays import Vector
 from elbowroom.api.runtime_model import NoiseModel
-from elbowroom.prediction.numbers import Vector
 
 PRIOR_NOISE_MODEL = NoiseModel(noise=0.05, drift=0.05, aging=0.003)
 

@@ -10,6 +10,7 @@ from functools import cache
 
 import numpy as np
 
+from elbowroom.analysis.arrays import Vector
 from elbowroom.api.runtime_model import (
     CostTerm,
     RuntimeEstimate,
@@ -17,7 +18,6 @@ from elbowroom.api.runtime_model import (
     SizeUnit,
 )
 from elbowroom.prediction.kriging import PRIOR_NOISE_MODEL, krige, run_coordinates
-from elbowroom.prediction.numbers import Vector
 from elbowroom.prediction.scaling_curve import sample_cost_factors, stacked_cost_terms
 
 MAX_CORES = 4096  # `fewest_cores` searches no further.

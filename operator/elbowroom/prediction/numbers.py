@@ -1,13 +1,10 @@
-"""Array types and robust statistics that prediction and tuning share."""
+"""Robust statistics and rounding, which the parts of the runtime model share."""
 
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-Vector = NDArray[np.float64]
-Mask = NDArray[np.bool_]
-Indices = NDArray[np.intp]
+from elbowroom.analysis.arrays import Vector
 
 DISTINCT_SIZE_RATIO = 1.3  # Input sizes that are closer than this say nothing about growth.
 STUDENT_T_DEGREES = 4  # Errors are taken to follow Student's t, and this is the usual choice for a robust fit.

@@ -13,9 +13,10 @@ from scipy.special import softmax
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Kernel
 
+from elbowroom.analysis.arrays import Vector
 from elbowroom.api.runtime_model import NoiseModel
 from elbowroom.prediction.kriging import PRIOR_NOISE_MODEL, variogram
-from elbowroom.prediction.numbers import Vector, outlier_weights, rounded
+from elbowroom.prediction.numbers import outlier_weights, rounded
 
 # A level shift discards all earlier runs, so it needs this many consecutive runs that pass both bounds below.
 RUNS_TO_CONFIRM = 3

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from elbowroom.analysis.arrays import Vector
 from elbowroom.api.runtime_model import CostTerm, ScalingCurve, StepShape, TaskCountRule
-from elbowroom.prediction.numbers import Vector
 
 _LOWER_TRIANGLE = np.tril_indices(len(CostTerm))
 

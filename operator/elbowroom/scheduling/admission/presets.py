@@ -15,7 +15,8 @@ from elbowroom.api.tuning import InputSize, Objective, RecommendationEvidence, R
 from elbowroom.errors import InputError
 from elbowroom.scheduling.placement.node_fit import may_run_on
 from elbowroom.tuning.job.safety import meets_requirements, reduces_nothing, safe_defaults
-from elbowroom.tuning.job.search_space import SIMILAR_INPUT_RATIO, grid_of, satisfies_bounds
+from elbowroom.tuning.job.search_space import grid_of, satisfies_bounds
+from elbowroom.tuning.job.thresholds import SIMILAR_INPUT_RATIO
 from elbowroom.units import MIB
 
 # MERGED: What a job is tuned for, by its annotations, its policy and its nodes.

@@ -1,4 +1,7 @@
-"""The defaults that cost least for all jobs together, and slow none of them by more than a cap."""
+"""Finds the default Spark settings that cost least for all jobs together, and slow no job by more than a cap.
+
+Each job's cost model estimates what every candidate would do to it, and the job tuner's safety limits apply.
+"""
 
 import itertools
 import math
@@ -9,27 +12,64 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elbowroom.analysis.arrays import Mask
+from elbowroom.analysis.arrays import Mask, Vector
 from elbowroom.api.advice import DefaultsAdvice, DefaultsEffect
 from elbowroom.api.conf.parameters import PROPERTY_NAMES, Configuration, Parameter, total_cores
 from elbowroom.api.cost_model import CostModel
 from elbowroom.api.tuning import LimitationReason, TuningState, defaults_of
-from elbowroom.prediction.numbers import Mask, Vector, rounded
+from elbowroom.prediction.numbers import rounded
 from elbowroom.text import counted
-from elbowroom.tuning.cluster.history import HOUR, ClusterHistory, JobKey, UsageRecord, runs_by_job
+from elbowroom.tuning.cluster.history import SECONDS_PER_HOUR, ClusterHistory, JobKey, UsageRecord, runs_by_job
 from elbowroom.tuning.job.cost_model import log_runtime_estimates
 from elbowroom.tuning.job.memory import min_heap, min_overhead, proven_trials, round_up_memory
-from elbowroom.tuning.job.safety import MAX_STEP, is_safe
-from elbowroom.tuning.job.search import CORE_COUNTS, EXECUTOR_COUNTS
-from elbowroom.tuning.job.search_space import MIB_PER_CORE, Grid, grid_cores, grid_memory, grid_of, select_rows
+from elbowroom.tuning.job.safety import is_safe
+from elbowroom.tuning.job.search_space import (
+    CORE_COUNTS,
+    EXECUTOR_COUNTS,
+    MIB_PER_CORE,
+    Grid,
+    grid_cores,
+    grid_memory,
+    grid_of,
+    repeated,
+    row_count,
+    select_rows,
+)
+from elbowroom.tuning.job.thresholds import MAX_STEP
 
-# MERGED: One job under defaults that it has not had: its setting, whether that is safe, and its estimated runtime.
+MIN_JOBS = 3  # Fewer jobs do not stand for a cluster, and are better tuned one by one.
+_MIN_SAVING = 0.02  # A smaller share of the cluster's cost is not worth changing every job for.
+_CHANGE_PENALTY = 0.004  # Of candidates that save about the same, the one that changes the fewest defaults wins.
+_PARTITIONS_PENALTY = 0.03  # Shuffle partitions also decide how many files a job writes.
+_MIN_REPORTED_LOSS_PERCENT = 0.5  # A job that loses less rounds to no change, and is not listed as a loser.
 
-_UNCHANGED = 0  # In a grid of defaults: this one stays as it is.
+_UNCHANGED = 0  # In a grid of candidate defaults, this value leaves the default as it is.
+_PARALLELISM = (Parameter.EXECUTORS, Parameter.CORES, Parameter.PARTITIONS)
+
+
+def best_defaults(history: ClusterHistory, max_loss_percent: float) -> DefaultsAdvice:
+    runs, max_slowdown = runs_by_job(history.runs), 1 + max_loss_percent / 100
+    configs = {job: tuning.written for job in runs if (tuning := history.tunings.get(job)) and _can_evaluate(tuning)}
+    if len(configs) < MIN_JOBS:
+        known = f"{counted(len(configs), 'job')} succeeded with an event log, and {MIN_JOBS} are needed"
+        return DefaultsAdvice(message=f"There is too little history to advise defaults: {known}.")
+    jobs = _JobModels(history.tunings, configs, runs)
+    grid = _with_memory(_parallelism_candidates(list(configs.values())), jobs)
+    scores = _savings(grid, jobs, max_slowdown) / (sum(_cost(*usage) for usage in jobs.usage.values()) or 1)
+    scores -= sum((values != _UNCHANGED) * _CHANGE_PENALTY for values in grid.values())
+    scores -= _PARTITIONS_PENALTY * (grid[Parameter.PARTITIONS] != _UNCHANGED)
+    best = int(scores.argmax())
+    held_back_by = _limiting_jobs(grid, best, jobs, max_slowdown)
+    if scores[best] < _MIN_SAVING:
+        message = f"Keep the defaults: no others save {_MIN_SAVING:.0%} and slow no job by over {max_loss_percent:g}%."
+        return DefaultsAdvice(message=message, held_back_by=held_back_by)
+    advice = _advice(select_rows(grid, np.array([best])), jobs, max_loss_percent)
+    unjudged = [str(job) for job in runs if job not in configs]
+    return advice.model_copy(update={"held_back_by": held_back_by, "unjudged": unjudged})
 
 
 class _Impact(Struct, frozen=True):
-    """By row, as multiples of what the job has now."""
+    """What each candidate would do to one job, as multiples of what the job has today."""
 
     runtime: Vector
     worst_runtime: Vector
@@ -37,227 +77,200 @@ class _Impact(Struct, frozen=True):
     memory_hours: Vector
     is_safe: Mask
 
-    def is_within(self, cap: float) -> Mask:
-        return self.is_safe & (self.worst_runtime <= cap + 1e-9)
-
 
 class _JobModel:
-    def __init__(self, tuning: TuningState, sketch: CostModel, common: Configuration) -> None:
-        """A job that states the `common` value of a setting is taken to have it from a template."""
-        self._tuning, self._sketch, written = tuning, sketch, tuning.written
-        self.copied = {knob for knob, value in common.items() if written[knob] == value} - {
-            *tuning.unset,
-            *tuning.pinned,
-        }
-        self.follows = self.copied | ({*tuning.unset} - {*tuning.pinned})
+    """Estimates how one job would run under other defaults.
 
-    def least_memory(self, defaults: Grid) -> tuple[Vector, Vector]:
-        """The heap and the overhead that it needs of the defaults. 0 where it needs none."""
-        tuning, grid = self._tuning, self._under(defaults, self.follows)
-        heap = min_heap(tuning, grid) * (Parameter.MEMORY in self.follows)
-        grid = self._under(defaults | {Parameter.MEMORY: heap}, self.follows)
-        return heap, min_overhead(tuning, grid) * (Parameter.OVERHEAD in self.follows)
+    A job that states the `common` value of a parameter is assumed to have copied it from a shared template.
+    """
 
-    def outlook(self, defaults: Grid) -> _Impact:
-        """A policy's defaults arrive before a template is changed, and must be safe then too."""
-        whole = self._outlook(self._under(defaults, self.follows))
-        if not self.copied:
-            return whole
-        meanwhile = self._outlook(self._under(defaults, self.follows - self.copied))
-        worst_runtime = np.maximum(whole.worst_runtime, meanwhile.worst_runtime)
-        return replace(whole, worst_runtime=worst_runtime, is_safe=whole.is_safe & meanwhile.is_safe)
+    def __init__(self, tuning: TuningState, model: CostModel, common: Configuration) -> None:
+        self._tuning, self._model = tuning, model
+        is_common = {parameter for parameter, value in common.items() if tuning.written[parameter] == value}
+        self.templated = is_common - {*tuning.unset, *tuning.pinned}
+        self.inherited = self.templated | ({*tuning.unset} - {*tuning.pinned})
 
-    def _outlook(self, grid: Grid) -> _Impact:
-        tuning, sketch, now = self._tuning, self._sketch, grid_of([self._tuning.written])
+    def min_memory(self, defaults: Grid) -> tuple[Vector, Vector]:
+        """Returns the default heap and overhead that the job needs, or 0 for one that it does not inherit."""
+        heap = min_heap(self._tuning, self._apply(defaults, self.inherited)) * (Parameter.MEMORY in self.inherited)
+        grid = self._apply(defaults | {Parameter.MEMORY: heap}, self.inherited)
+        return heap, min_overhead(self._tuning, grid) * (Parameter.OVERHEAD in self.inherited)
+
+    def impact(self, defaults: Grid) -> _Impact:
+        """Estimates the final effect. Defaults arrive before a template is changed, and must be safe then too."""
+        final = self._estimate(self._apply(defaults, self.inherited))
+        if not self.templated:
+            return final
+        interim = self._estimate(self._apply(defaults, self.inherited - self.templated))
+        worst_runtime = np.maximum(final.worst_runtime, interim.worst_runtime)
+        return replace(final, worst_runtime=worst_runtime, is_safe=final.is_safe & interim.is_safe)
+
+    def _estimate(self, grid: Grid) -> _Impact:
+        tuning, model, current = self._tuning, self._model, grid_of([self._tuning.written])
         size = tuning.volume.ratio_to(tuning.sketch_volume)
-        changes = np.array(log_runtime_estimates(sketch, grid, size)) - np.array(
-            log_runtime_estimates(sketch, now, size)
-        )
+        changes = np.subtract(log_runtime_estimates(model, grid, size), log_runtime_estimates(model, current, size))
         runtime = np.exp(changes.mean(axis=0))
         return _Impact(
             runtime=runtime,
             worst_runtime=np.exp(changes.max(axis=0)),
-            core_hours=runtime * (grid_cores(grid) + 1) / (grid_cores(now) + 1),
-            memory_hours=runtime * grid_memory(grid) / grid_memory(now),
+            core_hours=runtime * (grid_cores(grid) + 1) / (grid_cores(current) + 1),
+            memory_hours=runtime * grid_memory(grid) / grid_memory(current),
             is_safe=is_safe(tuning, grid),
         )
 
-    def _under(self, defaults: Grid, reached: set[Parameter]) -> Grid:
-        written, factor = self._tuning.written, self._tuning.overhead_factor
-        grid = {knob: np.full(len(defaults[Parameter.CORES]), float(value)) for knob, value in written.items()}
-        for knob in (one for one in Parameter if one in reached and one in defaults):  # The heap before its overhead.
-            # Admission leaves an implied overhead that is larger than the default.
-            least = grid[knob] if knob is Parameter.OVERHEAD and factor is not None else 0
-            grid[knob] = np.where(defaults[knob] == _UNCHANGED, grid[knob], np.maximum(defaults[knob], least))
-            if knob is Parameter.MEMORY and factor is not None and Parameter.OVERHEAD not in self._tuning.pinned:
-                grid[Parameter.OVERHEAD] = np.maximum(np.floor(factor * grid[knob]), self._tuning.min_overhead)
+    def _apply(self, defaults: Grid, parameters: set[Parameter]) -> Grid:
+        """Returns the job's configuration under each row of defaults, of which only `parameters` reach it."""
+        tuning, factor = self._tuning, self._tuning.overhead_factor
+        grid = repeated(tuning.written, row_count(defaults))
+        for parameter in Parameter:  # In this order, the heap comes before its overhead.
+            if parameter not in parameters or parameter not in defaults:
+                continue
+            # Admission keeps an implied overhead that is larger than the default.
+            floor = grid[parameter] if parameter is Parameter.OVERHEAD and factor is not None else 0
+            values = defaults[parameter]
+            grid[parameter] = np.where(values == _UNCHANGED, grid[parameter], np.maximum(values, floor))
+            if parameter is Parameter.MEMORY and factor is not None and Parameter.OVERHEAD not in tuning.pinned:
+                grid[Parameter.OVERHEAD] = np.maximum(np.floor(factor * grid[parameter]), tuning.min_overhead)
         return grid
 
 
-MIN_JOBS = 3
-_LEAST_SAVING = 0.02
-_PRICE_OF_A_CHANGE = 0.004
-_PRICE_OF_PARTITIONS = 0.03  # They also decide how many files a job writes.
-_SHAPE = (Parameter.EXECUTORS, Parameter.CORES, Parameter.PARTITIONS)
-_ADVISED = (*_SHAPE, Parameter.MEMORY, Parameter.OVERHEAD)
-_NOTICED_PERCENT = 0.5
-
-
-def best_defaults(workload: ClusterHistory, max_loss_percent: float) -> DefaultsAdvice:
-    grouped, cap = runs_by_job(workload.runs), 1 + max_loss_percent / 100
-    used = {
-        job: (sum(one.usage.core_seconds for one in runs), sum(one.usage.memory_seconds for one in runs))
-        for job, runs in grouped.items()
-    }
-    written = {job: tuning.written for job in used if (tuning := workload.tunings.get(job)) and _can_judge(tuning)}
-    if len(written) < MIN_JOBS:
-        known = f"{counted(len(written), 'job')} succeeded with an event log, and {MIN_JOBS} are needed"
-        return DefaultsAdvice(message=f"There is too little history to advise defaults: {known}.")
-    largest_first = sorted(written, key=lambda job: -used[job][0])  # They rule out most.
-    jobs = _Jobs(workload.tunings, list(written.values()), {job: grouped[job] for job in largest_first})
-    grid = _with_memory(_shapes(list(written.values())), jobs)
-    saved = _weigh(grid, jobs, used, cap)
-    whole = sum(_cost(*its) for its in used.values()) or 1
-    changes = sum((grid[knob] != _UNCHANGED) * _PRICE_OF_A_CHANGE for knob in grid)
-    worth = saved / whole - changes - _PRICE_OF_PARTITIONS * (grid[Parameter.PARTITIONS] != _UNCHANGED)
-    held_back_by = _holding_back(grid, row := int(worth.argmax()), jobs, cap)
-    if worth[row] < _LEAST_SAVING:
-        message = (
-            f"Keep the defaults: no others save {_LEAST_SAVING:.0%} and slow no job by over {max_loss_percent:g}%."
-        )
-        return DefaultsAdvice(message=message, held_back_by=held_back_by)
-    unjudged = [str(job) for job in used if job not in written]
-    advice = _advice(select_rows(grid, np.array([row])), jobs, used, max_loss_percent)
-    return advice.model_copy(update={"held_back_by": held_back_by, "unjudged": unjudged})
-
-
-class _Jobs:
-    """Makes each follower afresh when asked, since thousands of tunings would not fit in the controller's memory."""
+class _JobModels:
+    """Iterates over the jobs' models. Each is built on demand, since thousands of tuning states would fill memory."""
 
     def __init__(
         self,
         tunings: Mapping[JobKey, TuningState],
-        settings: Sequence[Configuration],
-        runs: dict[JobKey, list[UsageRecord]],
+        configs: Mapping[JobKey, Configuration],
+        runs: Mapping[JobKey, list[UsageRecord]],
     ) -> None:
-        self._tunings = tunings
-        self._runs = runs
-        self.usual = {knob: float(np.median([one[knob] for one in settings])) for knob in _SHAPE}
-        commonest = {knob: Counter(one[knob] for one in settings).most_common(1)[0] for knob in _ADVISED}
-        least = max(MIN_JOBS, len(settings) / 2)
-        self._common = {knob: value for knob, (value, count) in commonest.items() if count >= least}
+        self._tunings, self._runs = tunings, runs
+        self.usage = {  # Each job's core-seconds and GiB-seconds, even if it has no model.
+            job: (sum(run.usage.core_seconds for run in its), sum(run.usage.memory_seconds for run in its))
+            for job, its in runs.items()
+        }
+        self._order = sorted(configs, key=lambda job: -self.usage[job][0])  # Large jobs rule out the most candidates.
+        self.median: dict[Parameter, float] = {}
+        self._common: Configuration = {}
+        for parameter in (*_PARALLELISM, Parameter.MEMORY, Parameter.OVERHEAD):
+            values = [config[parameter] for config in configs.values()]
+            self.median[parameter] = float(np.median(values))
+            mode, count = Counter(values).most_common(1)[0]
+            if count >= max(MIN_JOBS, len(values) / 2):
+                self._common[parameter] = mode
 
     def __iter__(self) -> Iterator[tuple[JobKey, _JobModel]]:
-        for job, runs in self._runs.items():
-            tuning = _with_highest_peaks(self._tunings[job], runs)
+        for job in self._order:
+            tuning = _with_highest_peaks(self._tunings[job], self._runs[job])
             assert tuning.sketch
             yield job, _JobModel(tuning, tuning.sketch, self._common)
 
 
+def _can_evaluate(tuning: TuningState) -> bool:
+    is_streaming = any(limitation.reason is LimitationReason.STREAMING for limitation in tuning.limits)
+    return bool(tuning.sketch and proven_trials(tuning)) and not is_streaming
+
+
 def _with_highest_peaks(tuning: TuningState, runs: list[UsageRecord]) -> TuningState:
-    """A tuning keeps only the latest runs, and a default must also serve the month's end."""
-    peaks = {name: max(getattr(one.usage, name) or 0 for one in runs) for name in ("peak_heap", "peak_overhead")}
+    """Raises the trials' memory peaks to the highest of all runs, because a default must also serve the month's end."""
+    peaks = {name: max(getattr(run.usage, name) or 0 for run in runs) for name in ("peak_heap", "peak_overhead")}
     trials = [
-        one.model_copy(update={name: max(peak, own) for name, peak in peaks.items() if (own := getattr(one, name))})
-        for one in tuning.trials
+        trial.model_copy(update={name: max(peak, own) for name, peak in peaks.items() if (own := getattr(trial, name))})
+        for trial in tuning.trials
     ]
     return tuning.model_copy(update={"trials": trials})
 
 
-def _can_judge(tuning: TuningState) -> bool:
-    is_endless = any(one.reason is LimitationReason.STREAMING for one in tuning.limits)
-    return bool(tuning.sketch and proven_trials(tuning)) and not is_endless
+def _cost(core_seconds: float, gib_seconds: float) -> float:
+    return core_seconds + gib_seconds * 1024 / MIB_PER_CORE
 
 
-def _cost(core_seconds: float, memory_seconds: float) -> float:
-    return core_seconds + memory_seconds * 1024 / MIB_PER_CORE
-
-
-def _shapes(settings: Sequence[Configuration]) -> Grid:
-    """No executor has more cores than some job's have had, which are known to fit a node."""
-    usual, widest = (
-        float(np.median([total_cores(one) for one in settings])),
-        max(one[Parameter.CORES] for one in settings),
+def _parallelism_candidates(configs: Sequence[Configuration]) -> Grid:
+    """Returns combinations of executors, cores and partitions. An executor is at most as wide as one known to fit."""
+    median_cores = float(np.median([total_cores(config) for config in configs]))
+    median_partitions = float(np.median([config[Parameter.PARTITIONS] for config in configs]))
+    choices = (
+        [count for count in EXECUTOR_COUNTS if median_cores / 64 <= count <= 2 * median_cores],
+        [count for count in CORE_COUNTS if count <= max(config[Parameter.CORES] for config in configs)],
+        sorted({math.ceil(median_partitions * factor) for factor in (1 / MAX_STEP, 1 / 2, MAX_STEP)}),
     )
-    partitions = float(np.median([one[Parameter.PARTITIONS] for one in settings]))
-    ladders = (
-        [count for count in EXECUTOR_COUNTS if usual / 64 <= count <= 2 * usual],
-        [count for count in CORE_COUNTS if count <= widest],
-        sorted({math.ceil(partitions * factor) for factor in (1 / MAX_STEP, 1 / 2, MAX_STEP)}),
-    )
-    rows = np.array(list(itertools.product(*([_UNCHANGED, *ladder] for ladder in ladders))), float)
-    return dict(zip(_SHAPE, rows[rows[:, 0] * rows[:, 1] <= 2 * usual].T, strict=True))
+    rows = np.array(list(itertools.product(*([_UNCHANGED, *values] for values in choices))), float)
+    return dict(zip(_PARALLELISM, rows[rows[:, 0] * rows[:, 1] <= 2 * median_cores].T, strict=True))
 
 
-def _with_memory(shapes: Grid, jobs: _Jobs) -> Grid:
-    """Each shape with the least that every job needs, with more, and with what it has now."""
-    left = np.full(len(shapes[Parameter.CORES]), float(_UNCHANGED))
-    needs = np.array([left, left])
-    for _, follower in jobs:
-        needs = np.maximum(needs, follower.least_memory(shapes))
+def _with_memory(candidates: Grid, jobs: _JobModels) -> Grid:
+    """Combines each candidate with unchanged memory, with the least that serves every job, and with twice that heap."""
+    unchanged = np.full(row_count(candidates), float(_UNCHANGED))
+    needs = np.array([unchanged, unchanged])
+    for _, model in jobs:
+        needs = np.maximum(needs, model.min_memory(candidates))
     heap, overhead = np.where(needs > 0, round_up_memory(needs), _UNCHANGED)
-    heaps, overheads = zip(*itertools.product((left, heap, 2 * heap), (left, overhead)), strict=True)
-    grid = {knob: np.tile(values, len(heaps)) for knob, values in shapes.items()}
+    heaps, overheads = zip(*itertools.product((unchanged, heap, 2 * heap), (unchanged, overhead)), strict=True)
+    grid = {parameter: np.tile(values, len(heaps)) for parameter, values in candidates.items()}
     return grid | {Parameter.MEMORY: np.concatenate(heaps), Parameter.OVERHEAD: np.concatenate(overheads)}
 
 
-def _weigh(grid: Grid, jobs: _Jobs, used: Mapping[JobKey, tuple[float, float]], cap: float) -> Vector:
-    """By row, what it saves. Minus infinity where some job rules it out."""
-    saved = np.zeros(len(grid[Parameter.CORES]))
-    for job, follower in jobs:
+def _savings(grid: Grid, jobs: _JobModels, max_slowdown: float) -> Vector:
+    """Returns the cost that each candidate saves, or minus infinity if it is unsafe or too slow for some job."""
+    saved = np.zeros(row_count(grid))
+    for job, model in jobs:
         rows = np.flatnonzero(np.isfinite(saved))
-        outlook, (cores, memory) = follower.outlook(select_rows(grid, rows)), used[job]
-        saved[rows] += _cost(cores, 0) * (1 - outlook.core_hours) + _cost(0, memory) * (1 - outlook.memory_hours)
-        saved[rows[~outlook.is_within(cap)]] = -np.inf
+        impact, (cores, memory) = model.impact(select_rows(grid, rows)), jobs.usage[job]
+        saved[rows] += _cost(cores, 0) * (1 - impact.core_hours) + _cost(0, memory) * (1 - impact.memory_hours)
+        is_acceptable = impact.is_safe & (impact.worst_runtime <= max_slowdown + 1e-9)
+        saved[rows[~is_acceptable]] = -np.inf
     return saved
 
 
-def _holding_back(grid: Grid, row: int, jobs: _Jobs, cap: float) -> list[str]:
-    """The jobs that every shape with the next fewer cores would slow too much."""
-    cores = np.prod([np.where(grid[knob] == _UNCHANGED, jobs.usual[knob], grid[knob]) for knob in _SHAPE[:2]], axis=0)
-    is_alike = (grid[Parameter.PARTITIONS] == grid[Parameter.PARTITIONS][row]) & (grid[Parameter.MEMORY] == _UNCHANGED)
-    fewer = is_alike & (grid[Parameter.OVERHEAD] == _UNCHANGED) & (cores < cores[row])
-    if not fewer.any():
+def _limiting_jobs(grid: Grid, best: int, jobs: _JobModels, max_slowdown: float) -> list[str]:
+    """Returns the jobs that every candidate with the next fewer cores would slow too much."""
+    executors, cores_each = (
+        np.where(grid[parameter] == _UNCHANGED, jobs.median[parameter], grid[parameter])
+        for parameter in (Parameter.EXECUTORS, Parameter.CORES)
+    )
+    cores = executors * cores_each
+    keeps_memory = (grid[Parameter.MEMORY] == _UNCHANGED) & (grid[Parameter.OVERHEAD] == _UNCHANGED)
+    has_fewer = keeps_memory & (grid[Parameter.PARTITIONS] == grid[Parameter.PARTITIONS][best]) & (cores < cores[best])
+    if not has_fewer.any():
         return []
-    nearest = select_rows(grid, np.flatnonzero(fewer & (cores == cores[fewer].max())))
-    return [str(job) for job, follower in jobs if follower.outlook(nearest).worst_runtime.min() > cap]
+    nearest = select_rows(grid, has_fewer & (cores == cores[has_fewer].max()))
+    return [str(job) for job, model in jobs if model.impact(nearest).worst_runtime.min() > max_slowdown]
 
 
-def _advice(
-    chosen: Grid, jobs: _Jobs, used: Mapping[JobKey, tuple[float, float]], cap_percent: float
-) -> DefaultsAdvice:
-    setting = {knob: int(values[0]) for knob, values in chosen.items() if values[0] != _UNCHANGED}
-    effects, saved = [], np.zeros(2)
-    for job, follower in jobs:
-        outlook = follower.outlook(chosen)
-        savings = np.array(used[job]) * [1 - outlook.core_hours[0], 1 - outlook.memory_hours[0]]
-        saved += savings
-        if follower.follows & setting.keys():
+def _advice(chosen: Grid, jobs: _JobModels, max_loss_percent: float) -> DefaultsAdvice:
+    defaults = {parameter: int(values[0]) for parameter, values in chosen.items() if values[0] != _UNCHANGED}
+    effects, total_saved = [], np.zeros(2)
+    for job, model in jobs:
+        impact = model.impact(chosen)
+        saved = np.array(jobs.usage[job]) * [1 - impact.core_hours[0], 1 - impact.memory_hours[0]]
+        total_saved += saved
+        if model.inherited & defaults.keys():
             effects.append(
                 DefaultsEffect(
                     job=str(job),
-                    runtime_change_percent=round(100 * float(outlook.runtime[0] - 1), 1),
-                    core_hours_change_percent=round(100 * float(outlook.core_hours[0] - 1), 1),
-                    core_hours_saved=rounded(float(savings[0]) / HOUR),
-                    stated=[PROPERTY_NAMES[knob] for knob in setting if knob in follower.copied],
+                    runtime_change_percent=round(100 * float(impact.runtime[0] - 1), 1),
+                    core_hours_change_percent=round(100 * float(impact.core_hours[0] - 1), 1),
+                    core_hours_saved=rounded(float(saved[0]) / SECONDS_PER_HOUR),
+                    stated=[PROPERTY_NAMES[parameter] for parameter in defaults if parameter in model.templated],
                 )
             )
-    losers = [one for one in effects if _loses(one)]
-    cores, memory = 100 * saved / np.maximum(np.sum(list(used.values()), axis=0), 1e-9)
+    gainers, losers = [effect for effect in effects if not _loses(effect)], list(filter(_loses, effects))
+    cores, memory = 100 * total_saved / np.maximum(np.sum(list(jobs.usage.values()), axis=0), 1e-9)
     message = f"Estimated: {-cores:+.0f}% core-hours and {-memory:+.0f}% memory-hours, with no job over "
-    message += f"{cap_percent:g}% slower. They reach {counted(len(effects), 'job')}, of which {len(losers)} would lose."
+    message += (
+        f"{max_loss_percent:g}% slower. They reach {counted(len(effects), 'job')}, of which {len(losers)} would lose."
+    )
     message += " Add these to the defaults that you have."
-    if stating := sum(bool(one.stated) for one in effects):
-        message += f" {stating} state the usual values themselves, which no default reaches: change their template."
+    if templated := sum(bool(effect.stated) for effect in effects):
+        message += f" {templated} state the usual values themselves, which no default reaches: change their template."
     return DefaultsAdvice(
         message=message,
-        defaults=defaults_of(setting),
+        defaults=defaults_of(defaults),
         core_hours_saved_percent=round(cores, 1),
         memory_hours_saved_percent=round(memory, 1),
-        gainers=sorted((one for one in effects if not _loses(one)), key=lambda one: -one.core_hours_saved),
-        losers=sorted(losers, key=lambda one: -one.runtime_change_percent),
+        gainers=sorted(gainers, key=lambda effect: -effect.core_hours_saved),
+        losers=sorted(losers, key=lambda effect: -effect.runtime_change_percent),
     )
 
 
 def _loses(effect: DefaultsEffect) -> bool:
-    return max(effect.runtime_change_percent, effect.core_hours_change_percent) > _NOTICED_PERCENT
+    return max(effect.runtime_change_percent, effect.core_hours_change_percent) > _MIN_REPORTED_LOSS_PERCENT

@@ -1,4 +1,4 @@
-"""What advice is drawn from: each ended run in brief, and each job's tuning."""
+"""What cluster advice is drawn from: the usage of each finished run, and each job's tuning state."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,7 @@ from msgspec import Struct
 from elbowroom.api.diagnosis import RunUsage
 from elbowroom.api.tuning import TuningState
 
-HOUR = 3600
+SECONDS_PER_HOUR = 3600
 
 
 class JobKey(NamedTuple):
@@ -21,27 +21,30 @@ class JobKey(NamedTuple):
 
 
 class FindingCost(Struct, frozen=True, gc=False):
+    """The time that one finding cost a run."""
+
     reason: str
     seconds: float
-    subject: str | None = None  # A table or a path.
+    subject: str | None = None  # The table or path that the finding is about.
     is_fatal: bool = False
 
 
 class UsageRecord(Struct, frozen=True):
+    """The resources that one finished run used, and what its findings cost it."""
+
     job: JobKey
     usage: RunUsage
     losses: Sequence[FindingCost] = ()
 
     def core_seconds_lost(self) -> list[tuple[FindingCost, float]]:
-        """A delay holds all of the run's cores. A failure loses the whole run, and whatever else it had lost."""
-        usage = self.usage
-        if fatal := [one for one in self.losses if one.is_fatal]:
-            return [(fatal[0], usage.core_seconds)]
-        whole = max(usage.seconds, sum(one.seconds for one in self.losses), 0.001)
-        return [(one, usage.core_seconds * one.seconds / whole) for one in self.losses]
+        """Returns each finding's cost. A delay holds all of the run's cores, and a failure wastes the whole run."""
+        if fatal := [loss for loss in self.losses if loss.is_fatal]:
+            return [(fatal[0], self.usage.core_seconds)]
+        total_seconds = max(self.usage.seconds, sum(loss.seconds for loss in self.losses), 0.001)
+        return [(loss, self.usage.core_seconds * loss.seconds / total_seconds) for loss in self.losses]
 
     def unexplained_idle(self) -> float:
-        """Cores also lie idle while a straggler runs, and that is counted already."""
+        """Returns the idle core-seconds that no finding counts. Cores also idle while a straggler runs, for example."""
         return max(self.usage.idle_core_seconds - sum(lost for _, lost in self.core_seconds_lost()), 0)
 
 

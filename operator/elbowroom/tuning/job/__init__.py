@@ -1,1 +1,7 @@
-"""Recommends one recurring job's settings, from its runs."""
+"""Tunes one recurring job's configuration from its runs.
+
+`observation` turns a run into a trial, `trials` adds that to the job's stored state, and `recommendation` chooses the
+next configuration, by a `search` or a `repair`. Every choice passes `safety`, and `thresholds` lists the limits.
+
+The webhook imports `safety` and `search_space`, so those and what they import need only NumPy.
+"""

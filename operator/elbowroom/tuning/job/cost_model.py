@@ -1,61 +1,71 @@
-"""One run in outline, and how long it would take under other settings or on other input."""
+"""Evaluates a job's cost model: how long one of its runs would take with other settings, or on another input.
+
+The model outlines the run's longest stages and its joins, and `cost_model_fit` builds it. Throughout, `size` is a
+multiple of that run's input.
+"""
 
 import numpy as np
 
+from elbowroom.analysis.arrays import Vector
 from elbowroom.api.conf.parameters import Parameter, total_cores
 from elbowroom.api.cost_model import CORE_FACTORS, CostModel, JoinCost, StageCost, TaskCountSource
-from elbowroom.prediction.numbers import Vector
-from elbowroom.tuning.job.search_space import Grid, grid_cores, grid_of
+from elbowroom.tuning.job.search_space import Grid, grid_cores, grid_of, row_count
 
-# Spark's defaults, in MiB.
-OPEN_COST = 4
+SHUFFLE_SOURCES = (TaskCountSource.SHUFFLE, TaskCountSource.COALESCED)
+
+# These are Spark's defaults. Sizes are in MiB.
+_OPEN_COST = 4
 COALESCED_SIZE = 64
 _RESERVED_HEAP = 300
-_EXECUTION_SHARE = 0.6
+_MEMORY_FRACTION = 0.6
 
-_USUAL_SPILL_SHARE = 0.25
+_DEFAULT_SPILL_SHARE = 0.25  # Spilling is assumed to add this share to the work of a stage that has not spilled yet.
 
 
-def log_runtime_estimates(sketch: CostModel, grid: Grid, size: Vector | float = 1) -> tuple[Vector, Vector]:
-    """The logarithm of the runtime by the stages, and by the runtime model with what the stages add for the settings
-    that it knows nothing of. `size` is a multiple of the run's input."""
-    by_stages = np.log(_seconds(sketch, grid, size))
-    same_but_cores = grid_of([sketch.setting]) | {knob: grid[knob] for knob in (Parameter.EXECUTORS, Parameter.CORES)}
-    same_but_cores[Parameter.MEMORY] = (
-        sketch.setting[Parameter.MEMORY] * grid[Parameter.CORES] / sketch.setting[Parameter.CORES]
-    )
-    by_size = np.log(_seconds(sketch, same_but_cores, size) / _seconds(sketch, same_but_cores, 1))
-    return by_stages, by_stages + _disagreement(sketch, slot_counts(sketch, grid)) + sketch.growth * np.log(
+def log_runtime_estimates(model: CostModel, grid: Grid, size: Vector | float = 1) -> tuple[Vector, Vector]:
+    """Returns two estimates of the log runtime, whose difference shows how uncertain they are.
+
+    The first replays the stages. The second takes the effect of cores and input size from the runtime model, and only
+    that of the other parameters from the stages.
+    """
+    by_stages = np.log(_seconds(model, grid, size))
+    resized = grid_of([model.setting]) | {
+        parameter: grid[parameter] for parameter in (Parameter.EXECUTORS, Parameter.CORES)
+    }
+    resized[Parameter.MEMORY] = model.setting[Parameter.MEMORY] * grid[Parameter.CORES] / model.setting[Parameter.CORES]
+    by_size = np.log(_seconds(model, resized, size) / _seconds(model, resized, 1))
+    return by_stages, by_stages + _runtime_model_correction(model, _slot_counts(model, grid)) + model.growth * np.log(
         size
     ) - by_size
 
 
-def _disagreement(sketch: CostModel, slots: Vector) -> Vector:
-    """Of the runtime model with the stages. This is what is interpolated, since a runtime falls in steps."""
-    known = np.maximum(np.rint(sketch.slots * np.array(CORE_FACTORS)), 1)
+def _runtime_model_correction(model: CostModel, slots: Vector) -> Vector:
+    """Returns the runtime model's estimate less the stages'. That is smooth enough to interpolate; a runtime is not."""
+    sampled_slots = np.maximum(np.rint(model.slots * np.array(CORE_FACTORS)), 1)
     slots_each = (
-        sketch.setting[Parameter.CORES] if sketch.is_rationed else sketch.slots / sketch.setting[Parameter.EXECUTORS]
+        model.setting[Parameter.CORES] if model.is_rationed else model.slots / model.setting[Parameter.EXECUTORS]
     )
-    grid = grid_of([sketch.setting] * len(known)) | {Parameter.EXECUTORS: (known + 1e-6) / slots_each}
-    gaps = sketch.by_cores - np.log(_seconds(sketch, grid, 1) / sketch.seconds)
-    found: Vector = np.interp(np.log(slots), np.log(known), gaps)
-    return found
+    grid = grid_of([model.setting] * len(sampled_slots)) | {Parameter.EXECUTORS: (sampled_slots + 1e-6) / slots_each}
+    differences = model.by_cores - np.log(_seconds(model, grid, 1) / model.seconds)
+    correction: Vector = np.interp(np.log(slots), np.log(sampled_slots), differences)
+    return correction
 
 
-def slot_counts(sketch: CostModel, grid: Grid) -> Vector:
-    if sketch.is_rationed:
-        return np.minimum(grid_cores(grid), sketch.slots)
-    return np.maximum(sketch.slots * grid_cores(grid) // total_cores(sketch.setting), 1)
+def _slot_counts(model: CostModel, grid: Grid) -> Vector:
+    """Returns the task slots that the job would get. One that was denied executors gets no more than it had."""
+    if model.is_rationed:
+        return np.minimum(grid_cores(grid), model.slots)
+    return np.maximum(model.slots * grid_cores(grid) // total_cores(model.setting), 1)
 
 
-def task_counts(sketch: CostModel, stage: StageCost, grid: Grid, size: Vector | float = 1) -> Vector:
-    """Spark's rule gives the change, and the run gives the level."""
-    ratio = planned_tasks(stage, grid, slot_counts(sketch, grid), size)
-    ratio = ratio / planned_tasks(stage, grid_of([sketch.setting]), np.array([sketch.slots], float))
+def task_counts(model: CostModel, stage: StageCost, grid: Grid, size: Vector | float = 1) -> Vector:
+    """Returns a stage's task count: the observed one, scaled by the change that Spark's planning rule gives."""
+    ratio = _planned_tasks(stage, grid, _slot_counts(model, grid), size)
+    ratio = ratio / _planned_tasks(stage, grid_of([model.setting]), np.array([model.slots], float))
     return np.maximum(np.rint(stage.tasks * ratio), 1)
 
 
-def planned_tasks(stage: StageCost, grid: Grid, slots: Vector, size: Vector | float = 1) -> Vector:
+def _planned_tasks(stage: StageCost, grid: Grid, slots: Vector, size: Vector | float = 1) -> Vector:
     planned: Vector = np.ones(len(slots))
     if stage.feed is TaskCountSource.SHUFFLE:
         planned = planned * grid[Parameter.PARTITIONS]
@@ -63,45 +73,50 @@ def planned_tasks(stage: StageCost, grid: Grid, slots: Vector, size: Vector | fl
         target = np.clip(stage.read * size / slots, 1, COALESCED_SIZE)
         planned = np.clip(np.ceil(stage.read * size / target), 1, grid[Parameter.PARTITIONS])
     elif stage.feed is TaskCountSource.FILES:
-        files, each = stage.files * size, stage.read / stage.files
-        split = np.minimum(grid[Parameter.SPLIT], np.maximum(files * (each + OPEN_COST) / slots, OPEN_COST))
-        whole, rest = np.divmod(each, split)
-        planned = np.maximum(files * whole + np.ceil(files / ((split - rest) // (rest + OPEN_COST) + 1)), 1)
+        files, file_size = stage.files * size, stage.read / stage.files
+        split = np.minimum(grid[Parameter.SPLIT], np.maximum(files * (file_size + _OPEN_COST) / slots, _OPEN_COST))
+        full_splits, remainder = np.divmod(file_size, split)
+        planned = np.maximum(
+            files * full_splits + np.ceil(files / ((split - remainder) // (remainder + _OPEN_COST) + 1)), 1
+        )
     return planned
 
 
-def changes_join_plan(sketch: CostModel, join: JoinCost, grid: Grid) -> Vector:
-    """1 where it would be planned the other way."""
+def changes_join_plan(model: CostModel, join: JoinCost, grid: Grid) -> Vector:
+    """Returns 1 where the broadcast threshold would make Spark plan the join the other way, and otherwise 0."""
     is_broadcast = grid[Parameter.BROADCAST] > join.size
-    return np.asarray(is_broadcast != (sketch.setting[Parameter.BROADCAST] > join.size), float)
+    return np.asarray(is_broadcast != (model.setting[Parameter.BROADCAST] > join.size), float)
 
 
 def execution_memory(grid: Grid) -> Vector:
-    """Of one task, while all cores are busy."""
-    each: Vector = np.maximum(grid[Parameter.MEMORY] - _RESERVED_HEAP, 1) * _EXECUTION_SHARE / grid[Parameter.CORES]
-    return each
+    """Returns the execution memory of one task while all cores are busy, in MiB."""
+    per_task: Vector = np.maximum(grid[Parameter.MEMORY] - _RESERVED_HEAP, 1) * _MEMORY_FRACTION / grid[Parameter.CORES]
+    return per_task
 
 
-def _seconds(sketch: CostModel, grid: Grid, size: Vector | float) -> Vector:
-    as_run, total = grid_of([sketch.setting]), np.full(len(grid[Parameter.CORES]), sketch.seconds)
-    for stage in sketch.stages:
-        total += stage.seconds * (_stage_seconds(sketch, stage, grid, size) / _stage_seconds(sketch, stage, as_run) - 1)
-    change = sum(join.change * changes_join_plan(sketch, join, grid) for join in sketch.joins) / sketch.seconds
+def _seconds(model: CostModel, grid: Grid, size: Vector | float) -> Vector:
+    as_run, total = grid_of([model.setting]), np.full(row_count(grid), model.seconds)
+    for stage in model.stages:
+        total += stage.seconds * (_stage_seconds(model, stage, grid, size) / _stage_seconds(model, stage, as_run) - 1)
+    change = sum(join.change * changes_join_plan(model, join, grid) for join in model.joins) / model.seconds
     seconds: Vector = np.maximum(total * np.maximum(1 + change, 0.3), 0.001)
     return seconds
 
 
-def _stage_seconds(sketch: CostModel, stage: StageCost, grid: Grid, size: Vector | float = 1) -> Vector:
-    as_run, slots, tasks = grid_of([sketch.setting]), slot_counts(sketch, grid), task_counts(sketch, stage, grid, size)
-    busy = np.minimum(tasks, np.ceil(stage.pieces * size)) if stage.pieces else tasks
-    spills = (stage.held * size / busy > execution_memory(grid)).astype(float)
+def _stage_seconds(model: CostModel, stage: StageCost, grid: Grid, size: Vector | float = 1) -> Vector:
+    as_run, slots, tasks = grid_of([model.setting]), _slot_counts(model, grid), task_counts(model, stage, grid, size)
+    busy_tasks = np.minimum(tasks, np.ceil(stage.pieces * size)) if stage.pieces else tasks
+    spills = (stage.held * size / busy_tasks > execution_memory(grid)).astype(float)
     spilled = stage.held / min(stage.tasks, stage.pieces or stage.tasks) > execution_memory(as_run)
-    crowding = np.sqrt(execution_memory(as_run) / execution_memory(grid))
-    blocks = tasks / stage.tasks * grid[Parameter.PARTITIONS] / sketch.setting[Parameter.PARTITIONS] / size
-    extra = (stage.spill or _USUAL_SPILL_SHARE) * (spills - spilled) + stage.gc * (crowding - 1)
-    work = stage.work * size * np.maximum(1 + extra + stage.blocks * (blocks - 1), 0.2)
-    each = work / busy + stage.start
+    gc_factor = np.sqrt(execution_memory(as_run) / execution_memory(grid))
+    blocks = tasks / stage.tasks * grid[Parameter.PARTITIONS] / model.setting[Parameter.PARTITIONS] / size
+    extra_share = (stage.spill or _DEFAULT_SPILL_SHARE) * (spills - spilled) + stage.gc * (gc_factor - 1)
+    work = stage.work * size * np.maximum(1 + extra_share + stage.blocks * (blocks - 1), 0.2)
+    task_seconds = work / busy_tasks + stage.start
     skew = stage.skew * size * (stage.tasks / tasks if stage.feed is TaskCountSource.FILES else 1)
-    in_waves, in_company = np.ceil(busy / slots) * each, stage.company * (work + tasks * stage.start) / slots
-    longest: Vector = np.maximum(np.maximum(in_waves, each + skew), in_company)
+    in_waves, with_other_stages = (
+        np.ceil(busy_tasks / slots) * task_seconds,
+        stage.company * (work + tasks * stage.start) / slots,
+    )
+    longest: Vector = np.maximum(np.maximum(in_waves, task_seconds + skew), with_other_stages)
     return stage.cold + longest

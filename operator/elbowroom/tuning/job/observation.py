@@ -207,10 +207,10 @@ _KNOWN_LOSS_DOUBT = 0.4
 class RunObservation(Struct, frozen=True, kw_only=True):
     trial: Trial
     manifest_conf: ManifestConf
-    overruled: frozenset[Parameter]  # The run did not have what the manifest said, or would not have.
-    sketch: CostModel | None
-    limits: list[Limitation]
-    given_up_after: float | None = None  # Seconds, where someone stopped it.
+    overridden: frozenset[Parameter]  # The run did not have what the manifest said, or would not have.
+    cost_model: CostModel | None
+    limitations: list[Limitation]
+    stopped_after: float | None = None  # Seconds, where someone stopped it.
     is_running: bool = False  # Its log has no end, and shows neither a failure nor a lack of memory.
 
 
@@ -249,10 +249,10 @@ def observe(
     return RunObservation(
         trial=trial.model_copy(update=measured),
         manifest_conf=manifest_conf,
-        overruled=overruled | pinned_parameters(run.settings) if run else overruled,
-        sketch=sketch,
-        limits=_limitations(findings, incident, work, is_rationed=bool(sketch and _was_rationed(sketch))),
-        given_up_after=(run.seconds if run else pods.ended - started) if is_stopped and not incident else None,
+        overridden=overruled | pinned_parameters(run.settings) if run else overruled,
+        cost_model=sketch,
+        limitations=_limitations(findings, incident, work, is_rationed=bool(sketch and _was_rationed(sketch))),
+        stopped_after=(run.seconds if run else pods.ended - started) if is_stopped and not incident else None,
         is_running=not (pods.outcome or _required(run).complete or incident or trial.shortage),
     )
 

@@ -1,4 +1,4 @@
-"""Which trial copy to run next, within a budget."""
+"""Probes: copies of an application that run one at a time, within a budget, to try configurations for the tuner."""
 
 import math
 from collections.abc import Mapping
@@ -18,64 +18,81 @@ from elbowroom.api.conf.parameters import MEMORY_METRICS_CONF, Configuration, to
 from elbowroom.api.tuning import Objective, RecommendationStep, TuningState
 from elbowroom.tuning.job.recommendation import recommend
 
-_PATIENCE = 3  # Times its expected runtime.
+# By default, a probe is stopped after this multiple of its expected runtime, plus time for its pods to start.
+_TIMEOUT_FACTOR = 3
 _START_SECONDS = 300
-_UNKNOWN_SECONDS = 3600
-_TRIED = (RecommendationStep.FIRST, RecommendationStep.EXPLORE, RecommendationStep.REPAIR, RecommendationStep.TRIM)
+_DEFAULT_TIMEOUT_SECONDS = 3600  # This applies where no runtime is expected yet.
+_TTL_SECONDS = 3600  # The Spark operator deletes a finished probe, in case the command that made it is gone.
+
+# A copy must not carry what makes other tools take it for theirs, nor names that would collide with the original's.
+_OWNERSHIP_KEYS = (LAST_APPLIED, "app.kubernetes.io/instance", *airflow.LABELS, "kubernetes_pod_operator")
+_OWNERSHIP_PREFIXES = (f"{names.GROUP}/", "sparkoperator.k8s.io/", "meta.helm.sh/", "helm.sh/")
+_UNIQUE_NAME_PROPERTIES = (
+    "spark.kubernetes.driver.pod.name",
+    "spark.kubernetes.executor.podNamePrefix",
+    "spark.app.id",
+)
+
+_PROBED_STEPS = (
+    RecommendationStep.FIRST,
+    RecommendationStep.EXPLORE,
+    RecommendationStep.REPAIR,
+    RecommendationStep.TRIM,
+)
 
 
 class ProbeBudget(Struct, frozen=True):
     runs: int
     core_seconds: float = math.inf
-    timeout_seconds: float | None = None  # Of one copy.
+    timeout_seconds: float | None = None  # This limits each probe.
 
-    def after(self, setting: Configuration, seconds: float) -> "ProbeBudget":
-        return ProbeBudget(self.runs - 1, self.core_seconds - seconds * _cores(setting), self.timeout_seconds)
+    def after(self, config: Configuration, seconds: float) -> "ProbeBudget":
+        return ProbeBudget(self.runs - 1, self.core_seconds - seconds * _cores(config), self.timeout_seconds)
 
 
 class Probe(Struct, frozen=True):
-    setting: Configuration
+    config: Configuration
     timeout_seconds: float
 
 
-def next_probe(tuning: TuningState | None, written: Configuration, aim: Objective, budget: ProbeBudget) -> Probe | str:
-    """Or why there is none. A copy is stopped when it has spent what is left."""
-    setting, seconds = written, None
-    if tuning and all(written[knob] == value for knob, value in tuning.written.items() if knob not in tuning.pinned):
-        wanted = recommend(tuning.model_copy(update={"aim": aim}), is_probe=True).recommendation
-        if not wanted or wanted.step not in _TRIED:
+def next_probe(
+    tuning: TuningState | None, written: Configuration, objective: Objective, budget: ProbeBudget
+) -> Probe | str:
+    """Returns the next probe, or the reason why there is none. Its timeout keeps it within the budget."""
+    config, seconds = written, None
+    if tuning and all(
+        written[parameter] == value for parameter, value in tuning.written.items() if parameter not in tuning.pinned
+    ):
+        recommendation = recommend(tuning.model_copy(update={"aim": objective}), is_probe=True).recommendation
+        if not recommendation or recommendation.step not in _PROBED_STEPS:
             return "there is nothing more to try"
-        setting, seconds = wanted.setting, wanted.seconds
+        config, seconds = recommendation.setting, recommendation.seconds
     if budget.runs < 1:
         return "that is as many as --runs allows"
-    if (affordable := budget.core_seconds / _cores(setting)) <= (seconds or 0):
+    if (affordable := budget.core_seconds / _cores(config)) <= (seconds or 0):
         return "another would go over --core-hours"
-    patience = _PATIENCE * seconds + _START_SECONDS if seconds else _UNKNOWN_SECONDS
-    return Probe(setting, min(budget.timeout_seconds or patience, affordable))
+    timeout = _TIMEOUT_FACTOR * seconds + _START_SECONDS if seconds else _DEFAULT_TIMEOUT_SECONDS
+    return Probe(config, min(budget.timeout_seconds or timeout, affordable))
 
 
-def _cores(setting: Configuration) -> int:
-    return total_cores(setting) + 1
-
-
-# MERGED: A trial copy of an application, which nothing else takes for its own.
-
-_KEPT_SECONDS = 3600  # In case whoever made it is not there to delete it.
-_OTHERS_MARKS = (LAST_APPLIED, "app.kubernetes.io/instance", *airflow.LABELS, "kubernetes_pod_operator")
-_OTHERS_PREFIXES = (f"{names.GROUP}/", "sparkoperator.k8s.io/", "meta.helm.sh/", "helm.sh/")
-_OWN_NAMES = ("spark.kubernetes.driver.pod.name", "spark.kubernetes.executor.podNamePrefix", "spark.app.id")
+def _cores(config: Configuration) -> int:
+    return total_cores(config) + 1
 
 
 def trial_copy(source: Mapping[str, Any], application: Application, edits: list[Edit]) -> dict[str, Any]:
-    """`edits` are to its untuned settings."""
-    asked, metadata = application.manifest_conf, source["metadata"]
-    edits = [*edits, *edits_for_unset(MEMORY_METRICS_CONF, asked.untuned)]
-    wanted = apply_edits(asked.untuned, edits)
+    """Returns the manifest of a probe, with `edits` applied to the application's untuned settings."""
+    manifest_conf, metadata = application.manifest_conf, source["metadata"]
+    edits = [*edits, *edits_for_unset(MEMORY_METRICS_CONF, manifest_conf.untuned)]
+    wanted = apply_edits(manifest_conf.untuned, edits)
     adapter = adapter_of(application)
-    spec = adapter.with_settings(source["spec"], {name: wanted.get(name) for name in {*asked.settings, *wanted}})
-    spec["sparkConf"] = _without(spec.get("sparkConf"), *_OWN_NAMES, *(DRIVER_LABEL + one for one in _OTHERS_MARKS))
-    spec = _as_apaches_trial(spec) if adapter is APACHE else _as_kubeflows_trial(spec)
-    ours = {
+    spec = adapter.with_settings(
+        source["spec"], {name: wanted.get(name) for name in {*manifest_conf.settings, *wanted}}
+    )
+    spec["sparkConf"] = _without(
+        spec.get("sparkConf"), *_UNIQUE_NAME_PROPERTIES, *(DRIVER_LABEL + key for key in _OWNERSHIP_KEYS)
+    )
+    spec = _apache_probe_spec(spec) if adapter is APACHE else _kubeflow_probe_spec(spec)
+    annotations = {
         names.JOB: application.job,
         names.INPUT_SIZE: application.annotations.get(names.INPUT_SIZE),
         names.GOAL: application.user_annotations.goal,
@@ -89,24 +106,28 @@ def trial_copy(source: Mapping[str, Any], application: Application, edits: list[
         "metadata": {
             "generateName": f"{application.name[:30].rstrip('-.')}-probe-",
             "namespace": application.namespace,
-            "labels": _unmarked(metadata.get("labels")) | {names.PROBE: names.to_label_value(application.name)},
-            "annotations": _unmarked(metadata.get("annotations")) | {name: text for name, text in ours.items() if text},
+            "labels": _without_ownership(metadata.get("labels"))
+            | {names.PROBE: names.to_label_value(application.name)},
+            "annotations": _without_ownership(metadata.get("annotations"))
+            | {name: text for name, text in annotations.items() if text},
         },
         "spec": spec,
     }
 
 
-def _as_kubeflows_trial(spec: Mapping[str, Any]) -> dict[str, Any]:
-    trial = _without(spec, "suspend") | {"restartPolicy": {"type": "Never"}, "timeToLiveSeconds": _KEPT_SECONDS}
+def _kubeflow_probe_spec(spec: Mapping[str, Any]) -> dict[str, Any]:
+    trial = _without(spec, "suspend") | {"restartPolicy": {"type": "Never"}, "timeToLiveSeconds": _TTL_SECONDS}
     for role in ("driver", "executor"):
-        trial[role] = _without(spec.get(role), "podName") | {"labels": _unmarked((spec.get(role) or {}).get("labels"))}
+        trial[role] = _without(spec.get(role), "podName") | {
+            "labels": _without_ownership((spec.get(role) or {}).get("labels"))
+        }
     return trial
 
 
-def _as_apaches_trial(spec: Mapping[str, Any]) -> dict[str, Any]:
-    """Its ingresses and routes have fixed names, which are the original's."""
+def _apache_probe_spec(spec: Mapping[str, Any]) -> dict[str, Any]:
+    """Leaves out the ingresses and routes, whose fixed names are the original's."""
     trial = _without(spec, "driverServiceIngressList", "driverHttpRouteList", "driverGrpcRouteList")
-    once = {"restartConfig": {"restartPolicy": "Never"}, "ttlAfterStopMillis": 1000 * _KEPT_SECONDS}
+    once = {"restartConfig": {"restartPolicy": "Never"}, "ttlAfterStopMillis": 1000 * _TTL_SECONDS}
     return trial | {"applicationTolerations": (spec.get("applicationTolerations") or {}) | once}
 
 
@@ -114,8 +135,10 @@ def _without(fields: Mapping[str, Any] | None, *dropped: str) -> dict[str, Any]:
     return {name: value for name, value in (fields or {}).items() if name not in dropped}
 
 
-def _unmarked(marks: Mapping[str, str] | None) -> dict[str, str]:
-    kept = _without(marks, *_OTHERS_MARKS)
+def _without_ownership(metadata: Mapping[str, str] | None) -> dict[str, str]:
+    kept = _without(metadata, *_OWNERSHIP_KEYS)
     return {
-        key: value for key, value in kept.items() if not (gitops.is_gitops_key(key) or key.startswith(_OTHERS_PREFIXES))
+        key: value
+        for key, value in kept.items()
+        if not (gitops.is_gitops_key(key) or key.startswith(_OWNERSHIP_PREFIXES))
     }

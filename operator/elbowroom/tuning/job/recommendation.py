@@ -1,4 +1,4 @@
-"""Decides what a job's next run should have."""
+"""Chooses the configuration for a job's next run, and explains the choice."""
 
 from collections.abc import Sequence
 from itertools import compress
@@ -26,18 +26,17 @@ from elbowroom.api.tuning import (
     TrialResult,
     TuningState,
 )
-from elbowroom.prediction.numbers import Mask
 from elbowroom.text import counted
 from elbowroom.tuning.job.memory import good_trials, is_known_insufficient, proven_trials
 from elbowroom.tuning.job.repair import repair_configuration
 from elbowroom.tuning.job.safety import is_safe, is_safe_repair
-from elbowroom.tuning.job.search import BayesianSearch, is_within_bounds, with_min_memory
-from elbowroom.tuning.job.search_space import SIMILAR_INPUT_RATIO, configuration_at, cost_rate, grid_of
+from elbowroom.tuning.job.search import BayesianSearch, with_min_memory
+from elbowroom.tuning.job.search_space import configuration_at, cost_rate, grid_of, is_within_bounds
+from elbowroom.tuning.job.thresholds import HEAVY_GC_SHARE, MAX_FAILED_TRIALS, REGRESSION_RATIO, SIMILAR_INPUT_RATIO
 from elbowroom.units import format_duration
 
-# MERGED: Says what is recommended, and why.
-
-SHORTAGES = {
+_TRIAL_STEPS = (RecommendationStep.FIRST, RecommendationStep.EXPLORE, RecommendationStep.TRIM)
+_SHORTAGES = {
     MemoryShortage.HEAP: "an executor ran out of heap",
     MemoryShortage.OVERHEAD: "an executor ran out of memory outside its heap",
     MemoryShortage.PARTITIONS: "shuffle partitions were too large for the heap",
@@ -47,235 +46,212 @@ SHORTAGES = {
 }
 
 
-def _message(recommendation: Recommendation, why: str, deadline: float | None, pinned: Sequence[Parameter]) -> str:
-    changes = ", ".join(f"{name}={value}" for name, value in recommendation.changes.items())
-    gains = recommendation.runtime_change_percent or 0, recommendation.cost_change_percent or 0
-    is_trial = recommendation.step is RecommendationStep.EXPLORE or (
-        recommendation.step is RecommendationStep.FIRST and min(gains) > -2
-    )
-    verb = "As a trial, set" if is_trial else "Set"
-    sentences = [f"{f'{verb} {changes}' if changes else 'Change nothing'}: {why}."]
-    if (seconds := recommendation.seconds) is not None:
-        verb = "Verified: it took" if recommendation.evidence is RecommendationEvidence.VERIFIED else "Estimated:"
-        runtime, cost = recommendation.runtime_change_percent, recommendation.cost_change_percent
-        against = f", which is {runtime:+}% in runtime and {cost:+}% in cost" if runtime is not None else ""
-        sentences.append(f"{verb} {format_duration(seconds)}{against}.")
-        if deadline and seconds > deadline:
-            sentences.append(f"That misses its deadline of {format_duration(deadline)}.")
-    elif changes:
-        sentences.append(
-            "A run has verified it."
-            if recommendation.evidence is RecommendationEvidence.VERIFIED
-            else "Not yet verified."
-        )
-    if pinned:
-        sentences.append(f"Not tunable here: {', '.join(PROPERTY_NAMES[knob] for knob in pinned)}.")
-    return " ".join(sentences)
-
-
-def of_peaks(trial: Trial) -> str:
-    peaks = {"the heap": (trial.peak_heap, Parameter.MEMORY), "the overhead": (trial.peak_overhead, Parameter.OVERHEAD)}
-    told = [
-        f"{name} peaked at {peak}m of {format_value(knob, trial.setting[knob])}"
-        for name, (peak, knob) in peaks.items()
-        if peak
-    ]
-    return " and ".join(told) or "less memory has been enough"
-
-
-def reasons(tuning: TuningState, best: Configuration, setting: Configuration) -> str:
-    """What in the best run speaks for each change from it."""
-    assert tuning.sketch
-    sketch, trial = tuning.sketch, next(one for one in reversed(tuning.trials) if one.setting == best and one.is_good)
-    busy = sum(one.seconds * min(one.tasks * one.company / sketch.slots, 1) for one in sketch.stages) / sketch.seconds
-    cores, memory = total_cores(setting) - total_cores(best), setting[Parameter.MEMORY] - best[Parameter.MEMORY]
-    threshold = setting[Parameter.BROADCAST] - best[Parameter.BROADCAST]
-    found = {
-        f"its cores had tasks for about {busy:.0%} of the run": cores < 0,
-        "more cores may pay": cores > 0,
-        "tasks spilled": memory > 0 and any(one.spill for one in sketch.stages),
-        "garbage collection was heavy": memory > 0 and any(one.gc > 0.1 for one in sketch.stages),
-        of_peaks(trial.model_copy(update={"peak_overhead": None})): memory < 0,
-        "it has more shuffle partitions than it needs": setting[Parameter.PARTITIONS] < best[Parameter.PARTITIONS],
-        "smaller tasks may pay": setting[Parameter.PARTITIONS] > best[Parameter.PARTITIONS]
-        or setting[Parameter.SPLIT] < best[Parameter.SPLIT],
-        "a shuffled join has a side that is small enough to broadcast": threshold > 0,
-        "a broadcast may cost more than it saves": threshold < 0,
-    }
-    return "; ".join(filter(found.get, found)) or "another shape of the same resources may pay"
-
-
-_MOST_FAILURES = 2
-
-
 class _Choice(Struct, frozen=True):
     step: RecommendationStep
-    setting: Configuration
-    why: str
+    config: Configuration
+    reason: str
 
 
 def recommend(tuning: TuningState, *, is_probe: bool = False, explores: bool = True) -> TuningState:
-    """A probe's next run is a copy that nobody waits for, so it need not go back to the best in between."""
+    """Returns the state with a recommendation for the next run. Unless it `explores`, it proposes no trial.
+
+    A probe's next run is a copy that nobody waits for, so it need not revert to the best configuration in between.
+    """
     search = _search(tuning)
-    best = best_configuration(tuning, search)
+    best = _best(tuning, search)
     choice = _choose(tuning, search, best, is_probe)
-    if (
-        best
-        and not explores
-        and choice.step in (RecommendationStep.FIRST, RecommendationStep.EXPLORE, RecommendationStep.TRIM)
-    ):
-        choice = _Choice(
-            RecommendationStep.SETTLED, best, "it is the best that has run, though another setting is worth a trial"
-        )
-    is_verified = any(one.setting == choice.setting for one in good_trials(tuning.trials))
-    changes = {
-        knob: one
-        for knob, one in changed_parameters(tuning.written, choice.setting).items()
-        if knob not in tuning.pinned
-    }
-    figures = (
-        _figures(tuning, search, choice.setting) if search and choice.step is not RecommendationStep.REPAIR else {}
-    )
+    if best and not explores and choice.step in _TRIAL_STEPS:
+        reason = "it is the best that has run, though another setting is worth a trial"
+        choice = _Choice(RecommendationStep.SETTLED, best, reason)
+    has_succeeded = any(trial.setting == choice.config for trial in good_trials(tuning.trials))
+    changed = changed_parameters(tuning.written, choice.config)
+    changes = {parameter: value for parameter, value in changed.items() if parameter not in tuning.pinned}
     recommendation = Recommendation(
         step=choice.step,
-        evidence=RecommendationEvidence.VERIFIED if is_verified else RecommendationEvidence.ESTIMATED,
+        evidence=RecommendationEvidence.VERIFIED if has_succeeded else RecommendationEvidence.ESTIMATED,
         goal=tuning.aim.goal,
         message="",
         changes=to_spark_conf(changes) | scaled_cpu(tuning.cpu_amounts, tuning.written, changes),
-        setting=choice.setting,
+        setting=choice.config,
         limits=tuning.limits,
-    ).model_copy(update=figures)
-    message = _message(recommendation, choice.why, search.deadline if search else None, tuning.pinned)
+    )
+    if search and choice.step is not RecommendationStep.REPAIR:
+        recommendation = recommendation.model_copy(update=_expected_effect(tuning, search, choice.config))
+    message = _message(recommendation, choice.reason, search.deadline if search else None, tuning.pinned)
     recommendation = recommendation.model_copy(update={"message": message})
-    fallback = (best or choice.setting) if is_known_insufficient(tuning.written, tuning.trials) else tuning.written
+    fallback = (best or choice.config) if is_known_insufficient(tuning.written, tuning.trials) else tuning.written
     return tuning.model_copy(update={"best": best, "fallback": fallback, "recommendation": recommendation})
 
 
-def best_configuration(tuning: TuningState, search: BayesianSearch | None = None) -> Configuration | None:
-    """Of the settings whose latest run that counts was good."""
-    latest = {tuple(one.setting.values()): one for one in tuning.trials if one.result is not TrialResult.EXCUSED}
-    proven = [one for one in proven_trials(tuning) if one in latest.values()]
-    good = list(compress(proven, _are_allowed(tuning, [one.setting for one in proven])))
-    search = search or _search(tuning)
-    if search and (timed := [one.setting for one in good if _was_timed(tuning, one.setting)]):
-        return search.best_of(timed)
-    return good[-1].setting if good else None
+def best_configuration(tuning: TuningState) -> Configuration | None:
+    """Returns the best of the allowed configurations whose latest run succeeded. Excused runs do not count."""
+    return _best(tuning, _search(tuning))
 
 
 def _search(tuning: TuningState) -> BayesianSearch | None:
-    timed = [one for one in tuning.trials if one.is_good and one.seconds]
+    timed = [trial for trial in tuning.trials if trial.is_good and trial.seconds]
     return BayesianSearch(tuning, tuning.sketch, timed) if tuning.sketch and timed else None
 
 
-def _was_timed(tuning: TuningState, setting: Configuration) -> bool:
-    return any(one.seconds and one.setting == setting for one in tuning.trials)
+def _best(tuning: TuningState, search: BayesianSearch | None) -> Configuration | None:
+    latest = {_key(trial): trial for trial in tuning.trials if trial.result is not TrialResult.EXCUSED}
+    proven = [trial.setting for trial in proven_trials(tuning) if trial in latest.values()]
+    allowed = list(compress(proven, _are_allowed(tuning, proven)))
+    timed = [config for config in allowed if any(trial.seconds and trial.setting == config for trial in tuning.trials)]
+    if search and timed:
+        return search.best_of(timed)
+    return allowed[-1] if allowed else None
 
 
-def _are_allowed(tuning: TuningState, settings: list[Configuration]) -> Mask:
-    grid = grid_of(settings)
+def _key(trial: Trial) -> tuple[int, ...]:
+    return tuple(trial.setting[parameter] for parameter in Parameter)
+
+
+def _are_allowed(tuning: TuningState, configs: list[Configuration]) -> Mask:
+    grid = grid_of(configs)
     return is_within_bounds(tuning, grid) & is_safe(tuning, grid)
 
 
 def _choose(tuning: TuningState, search: BayesianSearch | None, best: Configuration | None, is_probe: bool) -> _Choice:
-    last, written = tuning.trials[-1], tuning.written
+    latest, written = tuning.trials[-1], tuning.written
     if contradiction := tuning.aim.bounds.validation_error:
         return _Choice(RecommendationStep.NONE, written, f"the bounds contradict each other: {contradiction}")
     if not best:
-        return _without_a_good_run(tuning)
-    if not (last.is_good or is_probe):
+        return _before_first_success(tuning)
+    if not (latest.is_good or is_probe):
         return _after_failure(tuning, best)
-    if any(one.reason is LimitationReason.STREAMING for one in tuning.limits):
-        return _Choice(
-            RecommendationStep.NONE if best == written else RecommendationStep.SETTLED,
-            best,
-            "only a lack of memory would be repaired",
-        )
-    if not (search and tuning.sketch):
-        why = "it succeeded, but without a whole event log there is no runtime to improve on"
-        return _Choice(RecommendationStep.NONE if best == written else RecommendationStep.SETTLED, best, why)
-    if last.is_good and any(one.shortage for one in tuning.trials[-2:]) and last.setting == best:
+    keep_step = RecommendationStep.NONE if best == written else RecommendationStep.SETTLED
+    if any(limitation.reason is LimitationReason.STREAMING for limitation in tuning.limits):
+        return _Choice(keep_step, best, "only a lack of memory would be repaired")
+    if not search:
+        return _Choice(keep_step, best, "it succeeded, but without a whole event log there is no runtime to improve on")
+    if latest.is_good and latest.setting == best and any(trial.shortage for trial in tuning.trials[-2:]):
         trimmed = configuration_at(with_min_memory(tuning, best, grid_of([best])), 0)
-        is_less = (
-            trimmed[Parameter.MEMORY] <= best[Parameter.MEMORY]
-            and trimmed[Parameter.OVERHEAD] <= best[Parameter.OVERHEAD]
-        )
-        if is_less and trimmed != best and _are_allowed(tuning, [trimmed])[0]:
-            return _Choice(RecommendationStep.TRIM, trimmed, of_peaks(last))
-    if not is_probe and last.setting != best and not last.seconds:
+        is_no_larger = all(trimmed[memory] <= best[memory] for memory in (Parameter.MEMORY, Parameter.OVERHEAD))
+        if is_no_larger and trimmed != best and _are_allowed(tuning, [trimmed])[0]:
+            return _Choice(RecommendationStep.TRIM, trimmed, _describe_peaks(latest))
+    if not is_probe and latest.setting != best and not latest.seconds:
         return _Choice(RecommendationStep.REVERT, best, "the last run left no event log to judge it by")
-    if not is_probe and last.setting != written and search.is_regression(last, best):
-        return _Choice(RecommendationStep.REVERT, best, "the last run was over 10% worse than the best known")
+    if not is_probe and latest.setting != written and search.is_regression(latest, best):
+        reason = f"the last run was over {REGRESSION_RATIO - 1:.0%} worse than the best known"
+        return _Choice(RecommendationStep.REVERT, best, reason)
     return _explore(tuning, search, best)
 
 
-def _without_a_good_run(tuning: TuningState) -> _Choice:
-    short = next((one for one in reversed(tuning.trials) if one.shortage), None)
-    if not (short and short.shortage):
-        allowed = " with a setting that is allowed now" * any(one.is_good for one in tuning.trials)
-        return _Choice(RecommendationStep.NONE, tuning.written, f"no run has succeeded{allowed}")
-    if not is_known_insufficient(tuning.written, [short]):
-        return _Choice(
-            RecommendationStep.NONE, tuning.written, "its manifest has more memory than the run that ran out of it"
-        )
-    if setting := repair_configuration(tuning, short):
-        return _Choice(RecommendationStep.REPAIR, setting, SHORTAGES[short.shortage])
-    why = f"{SHORTAGES[short.shortage]}, and the bounds, its manifest or its nodes allow no more"
-    keeps_repair = is_within_bounds(tuning, grid_of([short.setting]))[0] and is_safe_repair(
-        tuning, short, short.setting
-    )
-    return _Choice(RecommendationStep.NONE, short.setting if keeps_repair else tuning.written, why)
+def _before_first_success(tuning: TuningState) -> _Choice:
+    """Repairs the latest run that ran out of memory, if there is one."""
+    failed = next((trial for trial in reversed(tuning.trials) if trial.shortage), None)
+    if not (failed and failed.shortage):
+        qualifier = " with a setting that is allowed now" if any(trial.is_good for trial in tuning.trials) else ""
+        return _Choice(RecommendationStep.NONE, tuning.written, f"no run has succeeded{qualifier}")
+    if not is_known_insufficient(tuning.written, [failed]):
+        reason = "its manifest has more memory than the run that ran out of it"
+        return _Choice(RecommendationStep.NONE, tuning.written, reason)
+    if repair := repair_configuration(tuning, failed):
+        return _Choice(RecommendationStep.REPAIR, repair, _SHORTAGES[failed.shortage])
+    reason = f"{_SHORTAGES[failed.shortage]}, and the bounds, its manifest or its nodes allow no more"
+    config = failed.setting
+    keeps_last_repair = is_within_bounds(tuning, grid_of([config]))[0] and is_safe_repair(tuning, failed, config)
+    return _Choice(RecommendationStep.NONE, config if keeps_last_repair else tuning.written, reason)
 
 
 def _after_failure(tuning: TuningState, best: Configuration) -> _Choice:
     last_two = tuning.trials[-2:]
-    keeps_failing = len(last_two) == 2 and not any(one.is_good or one.shortage for one in last_two)
+    keeps_failing = len(last_two) == 2 and not any(trial.is_good or trial.shortage for trial in last_two)
     if keeps_failing and not is_known_insufficient(tuning.written, tuning.trials):
-        return _Choice(
-            RecommendationStep.REVERT,
-            tuning.written,
-            "two runs in a row failed, so it runs as written until one succeeds",
-        )
+        reason = "two runs in a row failed, so it runs as written until one succeeds"
+        return _Choice(RecommendationStep.REVERT, tuning.written, reason)
     shortage = last_two[-1].shortage
-    return _Choice(RecommendationStep.REVERT, best, SHORTAGES[shortage] if shortage else "the last run failed")
+    return _Choice(RecommendationStep.REVERT, best, _SHORTAGES[shortage] if shortage else "the last run failed")
 
 
 def _explore(tuning: TuningState, search: BayesianSearch, best: Configuration) -> _Choice:
-    assert tuning.sketch
-    latest = next(one for one in reversed(tuning.trials) if one.is_good).volume
-    alike = [
-        one for one in tuning.trials if 1 / SIMILAR_INPUT_RATIO <= one.volume.ratio_to(latest) <= SIMILAR_INPUT_RATIO
+    """Proposes a trial, or ends the search. Only trials on a similar input count towards its limits."""
+    good = [trial for trial in tuning.trials if trial.is_good]
+    similar = [
+        trial
+        for trial in tuning.trials
+        if 1 / SIMILAR_INPUT_RATIO <= trial.volume.ratio_to(good[-1].volume) <= SIMILAR_INPUT_RATIO
     ]
-    tried = {tuple(one.setting.values()) for one in alike}
-    if len(tried) >= tuning.aim.max_trials:
-        return _Choice(
-            RecommendationStep.SETTLED, best, f"it is the best of {counted(len(tried), 'setting')}, the most allowed"
-        )
-    if _failures(tuning, alike) >= _MOST_FAILURES:
+    tried = len(set(map(_key, similar)))
+    if tried >= tuning.aim.max_trials:
+        reason = f"it is the best of {counted(tried, 'setting')}, the most allowed"
+        return _Choice(RecommendationStep.SETTLED, best, reason)
+    # Failures before the first success were repairs, and not trials for a gain.
+    trials = (trial for trial in similar if trial.started > good[0].started and trial.setting != tuning.written)
+    failures = {_key(trial) for trial in trials if trial.result is TrialResult.FAILED or trial.shortage}
+    if len(failures) >= MAX_FAILED_TRIALS:
         return _Choice(RecommendationStep.SETTLED, best, "two trials failed, so no more are made")
-    is_first = len({tuple(one.setting.values()) for one in tuning.trials if one.is_good}) == 1
-    if setting := search.next_trial(best, is_first=is_first):
-        return _Choice(
-            RecommendationStep.FIRST if is_first else RecommendationStep.EXPLORE,
-            setting,
-            reasons(tuning, best, setting),
-        )
-    return _Choice(RecommendationStep.SETTLED, best, f"little is left to gain after {counted(len(tried), 'setting')}")
+    is_first = len(set(map(_key, good))) == 1
+    if config := search.next_trial(best, is_first=is_first):
+        step = RecommendationStep.FIRST if is_first else RecommendationStep.EXPLORE
+        return _Choice(step, config, _describe_changes(tuning, best, config))
+    return _Choice(RecommendationStep.SETTLED, best, f"little is left to gain after {counted(tried, 'setting')}")
 
 
-def _failures(tuning: TuningState, trials: list[Trial]) -> int:
-    """Of settings that were tried for gain, and so not of those before the first success."""
-    began = next(one.started for one in tuning.trials if one.is_good)
-    failed = (one for one in trials if one.result is TrialResult.FAILED or one.shortage)
-    return len({tuple(one.setting.values()) for one in failed if one.started > began and one.setting != tuning.written})
-
-
-def _figures(tuning: TuningState, search: BayesianSearch, setting: Configuration) -> dict[str, float]:
-    seconds = search.seconds(setting)
-    if setting == tuning.own or any(one.shortage for one in tuning.trials if one.setting == tuning.own):
+def _expected_effect(tuning: TuningState, search: BayesianSearch, config: Configuration) -> dict[str, float]:
+    """Returns the runtime, and the changes from the job's own configuration unless that ran out of memory."""
+    seconds = search.seconds(config)
+    if config == tuning.own or any(trial.shortage for trial in tuning.trials if trial.setting == tuning.own):
         return {"seconds": round(seconds, 1)}
-    ratio, (rate, own_rate) = seconds / search.seconds(tuning.own), cost_rate(grid_of([setting, tuning.own]))
+    ratio, (rate, own_rate) = seconds / search.seconds(tuning.own), cost_rate(grid_of([config, tuning.own]))
     return {
         "seconds": round(seconds, 1),
         "runtime_change_percent": round(100 * (ratio - 1)),
         "cost_change_percent": round(100 * float(ratio * rate / own_rate - 1)),
     }
+
+
+def _message(recommendation: Recommendation, reason: str, deadline: float | None, pinned: Sequence[Parameter]) -> str:
+    changes = ", ".join(f"{name}={value}" for name, value in recommendation.changes.items())
+    runtime, cost = recommendation.runtime_change_percent, recommendation.cost_change_percent
+    has_succeeded = recommendation.evidence is RecommendationEvidence.VERIFIED
+    expects_gain = min(runtime or 0, cost or 0) <= -2
+    is_trial = recommendation.step is RecommendationStep.EXPLORE or (
+        recommendation.step is RecommendationStep.FIRST and not expects_gain
+    )
+    action = f"{'As a trial, set' if is_trial else 'Set'} {changes}" if changes else "Change nothing"
+    sentences = [f"{action}: {reason}."]
+    if (seconds := recommendation.seconds) is not None:
+        verb = "Verified: it took" if has_succeeded else "Estimated:"
+        against = f", which is {runtime:+}% in runtime and {cost:+}% in cost" if runtime is not None else ""
+        sentences.append(f"{verb} {format_duration(seconds)}{against}.")
+        if deadline and seconds > deadline:
+            sentences.append(f"That misses its deadline of {format_duration(deadline)}.")
+    elif changes:
+        sentences.append("A run has verified it." if has_succeeded else "Not yet verified.")
+    if pinned:
+        sentences.append(f"Not tunable here: {', '.join(PROPERTY_NAMES[parameter] for parameter in pinned)}.")
+    return " ".join(sentences)
+
+
+def _describe_peaks(trial: Trial) -> str:
+    peaks = {"heap": (trial.peak_heap, Parameter.MEMORY), "overhead": (trial.peak_overhead, Parameter.OVERHEAD)}
+    clauses = [
+        f"the {name} peaked at {peak}m of {format_value(parameter, trial.setting[parameter])}"
+        for name, (peak, parameter) in peaks.items()
+        if peak
+    ]
+    return " and ".join(clauses) or "less memory has been enough"
+
+
+def _describe_changes(tuning: TuningState, best: Configuration, config: Configuration) -> str:
+    """Says what in the best run speaks for each change from it."""
+    model = tuning.sketch
+    assert model
+    trial = next(trial for trial in reversed(tuning.trials) if trial.setting == best and trial.is_good)
+    busy = sum(stage.seconds * min(stage.tasks * stage.company / model.slots, 1) for stage in model.stages)
+    change = {parameter: config[parameter] - best[parameter] for parameter in Parameter}
+    cores, heap = total_cores(config) - total_cores(best), change[Parameter.MEMORY]
+    reasons = {
+        f"its cores had tasks for about {busy / model.seconds:.0%} of the run": cores < 0,
+        "more cores may pay": cores > 0,
+        "tasks spilled": heap > 0 and any(stage.spill for stage in model.stages),
+        "garbage collection was heavy": heap > 0 and any(stage.gc > HEAVY_GC_SHARE for stage in model.stages),
+        _describe_peaks(trial.model_copy(update={"peak_overhead": None})): heap < 0,
+        "it has more shuffle partitions than it needs": change[Parameter.PARTITIONS] < 0,
+        "smaller tasks may pay": change[Parameter.PARTITIONS] > 0 or change[Parameter.SPLIT] < 0,
+        "a shuffled join has a side that is small enough to broadcast": change[Parameter.BROADCAST] > 0,
+        "a broadcast may cost more than it saves": change[Parameter.BROADCAST] < 0,
+    }
+    return "; ".join(filter(reasons.get, reasons)) or "another shape of the same resources may pay"

@@ -1,4 +1,4 @@
-"""The setting that follows a lack of memory."""
+"""Repairs the configuration of a job that ran out of memory."""
 
 import math
 from collections.abc import Iterator
@@ -7,91 +7,101 @@ from elbowroom.api.conf.parameters import MEMORY_PARAMETERS, Configuration, Para
 from elbowroom.api.tuning import MemoryShortage, Trial, TuningState
 from elbowroom.tuning.job.safety import is_safe_repair
 from elbowroom.tuning.job.search_space import allowed_range, grid_of, satisfies_bounds
+from elbowroom.tuning.job.thresholds import (
+    MIN_REPAIRED_OVERHEAD,
+    REPAIR_FACTOR,
+    REPAIR_PARTITIONS_FACTOR,
+    REPEATED_REPAIR_FACTOR,
+)
 
-_RAISED = {
+_PARAMETER_TO_RAISE = {
     MemoryShortage.HEAP: Parameter.MEMORY,
     MemoryShortage.OVERHEAD: Parameter.OVERHEAD,
     MemoryShortage.DRIVER_HEAP: Parameter.DRIVER_MEMORY,
     MemoryShortage.DRIVER_OVERHEAD: Parameter.DRIVER_OVERHEAD,
 }
-_LEAST_OVERHEAD = 1024
-_PARTITIONS_GROWTH = 8
-_NODE_STEPS = 8
+_FALLBACK_STEPS = 8
 
 
-def repair_configuration(tuning: TuningState, short: Trial) -> Configuration | None:
-    """None where the bounds, or the nodes, leave no way."""
+def repair_configuration(tuning: TuningState, failed: Trial) -> Configuration | None:
+    """Returns the best repair that is safe and within the bounds, or None if there is none."""
     earlier = [
-        one for one in tuning.trials if one.shortage and one.started < short.started and one.setting != short.setting
+        trial
+        for trial in tuning.trials
+        if trial.shortage and trial.started < failed.started and trial.setting != failed.setting
     ]
-    is_repeat = any(_is_alike(one, short) for one in earlier[-2:])
-    start = short.setting | {knob: max(short.setting[knob], tuning.written[knob]) for knob in MEMORY_PARAMETERS}
-    start |= {knob: tuning.written[knob] for knob in tuning.pinned}
-    failed = short.model_copy(update={"setting": start})
-    for change in _remedies(tuning, failed, is_repeat):
-        setting = start | change
-        is_new = (
-            change.keys().isdisjoint(tuning.pinned) and setting != start and is_safe_repair(tuning, failed, setting)
+    is_repeat = any(_is_same_shortage(trial, failed) for trial in earlier[-2:])
+    start = failed.setting | {
+        parameter: max(failed.setting[parameter], tuning.written[parameter]) for parameter in MEMORY_PARAMETERS
+    }
+    start |= {parameter: tuning.written[parameter] for parameter in tuning.pinned}
+    baseline = failed.model_copy(update={"setting": start})
+    for change in _remedies(tuning, baseline, is_repeat):
+        config = start | change
+        is_usable = (
+            change.keys().isdisjoint(tuning.pinned) and config != start and is_safe_repair(tuning, baseline, config)
         )
-        if is_new and satisfies_bounds(tuning.aim, grid_of([setting]), tuning.written, tuning.own)[0]:
-            return setting
+        if is_usable and satisfies_bounds(tuning.aim, grid_of([config]), tuning.written, tuning.own)[0]:
+            return config
     return None
 
 
-def _is_alike(one: Trial, other: Trial) -> bool:
-    return one.shortage is other.shortage or {one.shortage, other.shortage} == {
-        MemoryShortage.HEAP,
-        MemoryShortage.PARTITIONS,
-    }
+def _is_same_shortage(trial: Trial, other: Trial) -> bool:
+    shortages = {trial.shortage, other.shortage}
+    return len(shortages) == 1 or shortages == {MemoryShortage.HEAP, MemoryShortage.PARTITIONS}
 
 
-def _remedies(tuning: TuningState, short: Trial, is_repeat: bool) -> Iterator[Configuration]:
-    """Best first. After one that was too little, the next is bolder."""
-    assert short.shortage
-    setting, shortage = short.setting, short.shortage
+def _remedies(tuning: TuningState, failed: Trial, is_repeat: bool) -> Iterator[Configuration]:
+    """Yields changes, best first. They are larger if an earlier repair of the same shortage was not enough."""
+    assert failed.shortage
+    config, shortage = failed.setting, failed.shortage
     if shortage is MemoryShortage.BROADCAST:
         yield {Parameter.BROADCAST: 0}
         shortage = MemoryShortage.DRIVER_HEAP
     if shortage is MemoryShortage.PARTITIONS:
-        count = _capped(tuning, setting, Parameter.PARTITIONS, _PARTITIONS_GROWTH * setting[Parameter.PARTITIONS])
-        for more_heap in _raised(tuning, setting, Parameter.MEMORY, 4) if is_repeat else ():
+        count = _capped(tuning, config, Parameter.PARTITIONS, REPAIR_PARTITIONS_FACTOR * config[Parameter.PARTITIONS])
+        for more_heap in _increases(tuning, config, Parameter.MEMORY, REPEATED_REPAIR_FACTOR) if is_repeat else ():
             yield {Parameter.PARTITIONS: count} | more_heap
         yield {Parameter.PARTITIONS: count}
         shortage = MemoryShortage.HEAP
-    yield from _raised(tuning, setting, _RAISED[shortage], 4 if is_repeat else 2)
-    if shortage in (MemoryShortage.HEAP, MemoryShortage.OVERHEAD):  # Fewer tasks at once each have more.
-        fewer = max(setting[Parameter.CORES] // 2, 1)
-        yield {Parameter.CORES: fewer, Parameter.EXECUTORS: math.ceil(total_cores(setting) / fewer)}
+    yield from _increases(
+        tuning, config, _PARAMETER_TO_RAISE[shortage], REPEATED_REPAIR_FACTOR if is_repeat else REPAIR_FACTOR
+    )
+    if shortage in (MemoryShortage.HEAP, MemoryShortage.OVERHEAD):  # Fewer concurrent tasks have more memory each.
+        fewer = max(config[Parameter.CORES] // 2, 1)
+        yield {Parameter.CORES: fewer, Parameter.EXECUTORS: math.ceil(total_cores(config) / fewer)}
 
 
-def _raised(tuning: TuningState, setting: Configuration, knob: Parameter, times: int) -> Iterator[Configuration]:
-    """And then by less and less, for a node that is too small."""
-    wanted = times * setting[knob]
-    if knob in (Parameter.OVERHEAD, Parameter.DRIVER_OVERHEAD):
-        heap = setting[Parameter.MEMORY if knob is Parameter.OVERHEAD else Parameter.DRIVER_MEMORY]
-        wanted = max(wanted, heap // 4, _LEAST_OVERHEAD)
-    wanted = _capped(tuning, setting, knob, wanted)
-    for step in range(_NODE_STEPS, 1, -1):
-        value = setting[knob] + (wanted - setting[knob]) * step // _NODE_STEPS
-        if (
-            knob is Parameter.MEMORY and Parameter.OVERHEAD not in tuning.pinned
-        ):  # The JVM's own needs grow with its heap.
+def _increases(
+    tuning: TuningState, config: Configuration, parameter: Parameter, factor: int
+) -> Iterator[Configuration]:
+    """Yields the full increase, and then smaller and smaller ones in case it does not fit a node."""
+    wanted = factor * config[parameter]
+    if parameter in (Parameter.OVERHEAD, Parameter.DRIVER_OVERHEAD):
+        heap = config[Parameter.MEMORY if parameter is Parameter.OVERHEAD else Parameter.DRIVER_MEMORY]
+        wanted = max(wanted, heap // 4, MIN_REPAIRED_OVERHEAD)
+    wanted = _capped(tuning, config, parameter, wanted)
+    for step in range(_FALLBACK_STEPS, 1, -1):
+        value = config[parameter] + (wanted - config[parameter]) * step // _FALLBACK_STEPS
+        if parameter is Parameter.MEMORY and Parameter.OVERHEAD not in tuning.pinned:
+            # The JVM's own needs grow with its heap.
             overhead = max(value // 10, _implied_overhead(tuning, value))
-            yield {knob: value, Parameter.OVERHEAD: _capped(tuning, setting, Parameter.OVERHEAD, overhead)}
-        elif knob is Parameter.DRIVER_MEMORY and Parameter.DRIVER_OVERHEAD not in tuning.pinned:
+            yield {parameter: value, Parameter.OVERHEAD: _capped(tuning, config, Parameter.OVERHEAD, overhead)}
+        elif parameter is Parameter.DRIVER_MEMORY and Parameter.DRIVER_OVERHEAD not in tuning.pinned:
             overhead = int(value * (0.1 if tuning.runs_on_jvm else 0.4))  # Spark's default.
             yield {
-                knob: value,
-                Parameter.DRIVER_OVERHEAD: _capped(tuning, setting, Parameter.DRIVER_OVERHEAD, overhead),
+                parameter: value,
+                Parameter.DRIVER_OVERHEAD: _capped(tuning, config, Parameter.DRIVER_OVERHEAD, overhead),
             }
-        yield {knob: value}
+        yield {parameter: value}
 
 
-def _capped(tuning: TuningState, setting: Configuration, knob: Parameter, wanted: int) -> int:
-    least, most = allowed_range(tuning.aim, knob, tuning.own)
-    return max(min(max(wanted, least), most), setting[knob]) if wanted > setting[knob] else setting[knob]
+def _capped(tuning: TuningState, config: Configuration, parameter: Parameter, wanted: int) -> int:
+    """Limits an increase to the bounds, and never lowers the present value."""
+    low, high = allowed_range(tuning.aim, parameter, tuning.own)
+    return max(min(max(wanted, low), high), config[parameter]) if wanted > config[parameter] else config[parameter]
 
 
 def _implied_overhead(tuning: TuningState, heap: int) -> int:
-    """The overhead that Spark would give an executor with this heap. 0 if the manifest states the overhead."""
+    """Returns the overhead that Spark would give an executor with this heap, or 0 if the manifest states one."""
     return 0 if tuning.overhead_factor is None else max(int(tuning.overhead_factor * heap), tuning.min_overhead)

@@ -1,6 +1,5 @@
-"""Adds a run to a job's tuning, and keeps that bounded."""
+"""Adds a run to a job's tuning state, and keeps the stored trials few and relevant."""
 
-import math
 from collections.abc import Sequence
 from operator import attrgetter
 
@@ -11,148 +10,166 @@ from elbowroom.api.tuning import MAX_STORED_TRIALS, InputSize, Objective, Trial,
 from elbowroom.tuning.job.observation import RunObservation
 from elbowroom.tuning.job.recommendation import best_configuration, recommend
 from elbowroom.tuning.job.safety import requirements_of
-from elbowroom.tuning.job.search import ALLOWED_SLOWDOWN
-
-EXPIRY_SECONDS = 90 * 86400
-_MOST_REPEATS = 3
-_SHIFT = math.log(1.35)
-_LIKE_INPUT = 1.15
-_CLEAN = 0.05
-
-
-def learn(tuning: TuningState | None, seen: RunObservation, aim: Objective, *, is_probe: bool = False) -> TuningState:
-    """With a fresh recommendation. Equal to `tuning` if the run is in it already. Raises InputError."""
-    after = add_trial(tuning, seen, aim)
-    return after if after is tuning else recommend(after, is_probe=is_probe)
+from elbowroom.tuning.job.thresholds import (
+    ALLOWED_SLOWDOWN,
+    CLEAN_TRIAL_STD,
+    MAX_STORED_REPEATS,
+    SAME_INPUT_RATIO,
+    SHIFT_RATIO,
+    TRIAL_EXPIRY_SECONDS,
+)
 
 
-def add_trial(tuning: TuningState | None, seen: RunObservation, aim: Objective) -> TuningState:
-    """Adds the run, without a recommendation. A run of another program starts a new tuning."""
-    if tuning and any(one.id == seen.trial.id for one in tuning.trials):
+def learn(
+    tuning: TuningState | None, observation: RunObservation, objective: Objective, *, is_probe: bool = False
+) -> TuningState:
+    """Adds a run and makes a new recommendation. Returns `tuning` itself if it has the run. Raises InputError."""
+    updated = add_trial(tuning, observation, objective)
+    return updated if updated is tuning else recommend(updated, is_probe=is_probe)
+
+
+def add_trial(tuning: TuningState | None, observation: RunObservation, objective: Objective) -> TuningState:
+    """Adds a run without making a recommendation. A run of another program starts a new state."""
+    trial, conf = observation.trial, observation.manifest_conf
+    if tuning and any(known.id == trial.id for known in tuning.trials):
         return tuning
-    if tuning and not is_same_program(tuning.program, seen.manifest_conf.program):
+    if tuning and not is_same_program(tuning.program, conf.program):
         tuning = None
-    written, pinned = _written(tuning, seen)
+    written, pinned = _written_and_pinned(tuning, observation)
+    best = tuning.best if tuning else None
     recommended = tuning and tuning.recommendation and tuning.recommendation.setting
-    is_taken_up = tuning and written in (tuning.written, tuning.best, recommended)
-    trials = _judged(tuning.trials if tuning else [], _censored(tuning, seen), written, tuning.best if tuning else None)
-    after = TuningState(
-        aim=aim,
+    keeps_own = tuning and written in (tuning.written, best, recommended)  # The author changed nothing, or took advice.
+    own = tuning.own if tuning and keeps_own else written
+    trials = _with_trial(tuning.trials if tuning else [], _failed_if_too_slow(tuning, observation), written, best)
+    trials = _pruned(_since_shift(trials), protected=[own, written, best or written])
+    updated = TuningState(
+        aim=objective,
         written=written,
-        own=tuning.own if tuning and is_taken_up else written,
+        own=own,
         # Trials that were stored without requirements were stored without a program too, and may be of another.
-        own_since=tuning.own_since if tuning and is_taken_up and tuning.requirements else seen.trial.started,
-        program=seen.manifest_conf.program or (tuning.program if tuning else None),
-        pinned=[knob for knob in Parameter if knob in pinned],
-        unset=[knob for knob in Parameter if knob in seen.manifest_conf.unset],
-        cpu_amounts=cpu_amounts_in(seen.manifest_conf.untuned),
-        overhead_factor=seen.manifest_conf.overhead_factor,
-        runs_on_jvm=seen.manifest_conf.runs_on_jvm,
-        min_overhead=seen.manifest_conf.min_overhead,
-        initial_heap=seen.manifest_conf.initial_heap,
-        extra_memory=seen.manifest_conf.extra_memory,
-        trials=[seen.trial],
-        limits=seen.limits,
+        own_since=tuning.own_since if tuning and keeps_own and tuning.requirements else trial.started,
+        program=conf.program or (tuning.program if tuning else None),
+        pinned=[parameter for parameter in Parameter if parameter in pinned],
+        unset=[parameter for parameter in Parameter if parameter in conf.unset],
+        cpu_amounts=cpu_amounts_in(conf.untuned),
+        overhead_factor=conf.overhead_factor,
+        runs_on_jvm=conf.runs_on_jvm,
+        min_overhead=conf.min_overhead,
+        initial_heap=conf.initial_heap,
+        extra_memory=conf.extra_memory,
+        trials=trials,
+        limits=observation.limitations,
+        volume=next((known.volume for known in reversed(trials) if known.volume != InputSize()), InputSize()),
+        sketch=tuning.sketch if tuning else None,
+        sketch_volume=tuning.sketch_volume if tuning else InputSize(),
     )
-    trials = _within_room(_since_shift(trials), [after.own, written, (tuning.best if tuning else None) or written])
-    volume = next((one.volume for one in reversed(trials) if one.volume != InputSize()), InputSize())
-    after = after.model_copy(update={"trials": trials, "volume": volume})
-    if tuning:
-        after = after.model_copy(update={"sketch": tuning.sketch, "sketch_volume": tuning.sketch_volume})
-    if seen.sketch and seen.trial.is_good and _is_better_sketch(after, seen.trial):
-        after = after.model_copy(update={"sketch": seen.sketch, "sketch_volume": seen.trial.volume})
-    return after.model_copy(update={"best": best_configuration(after), "requirements": requirements_of(after)})
+    if observation.cost_model and trial.is_good and _replaces_cost_model(updated, trial):
+        updated = updated.model_copy(update={"sketch": observation.cost_model, "sketch_volume": trial.volume})
+    return updated.model_copy(update={"best": best_configuration(updated), "requirements": requirements_of(updated)})
 
 
-def _written(tuning: TuningState | None, seen: RunObservation) -> tuple[Configuration, set[Parameter]]:
-    """Code that sets what the manifest says shows itself only when overruling us, so that is remembered."""
-    setting, pinned = seen.trial.setting, {*seen.manifest_conf.pinned, *seen.overruled}
-    if tuning and tuning.written == seen.manifest_conf.untuned_configuration | {
-        knob: setting[knob] for knob in tuning.pinned
-    }:
-        pinned.update(
-            knob for knob in tuning.pinned if knob in (Parameter.PARTITIONS, Parameter.SPLIT, Parameter.BROADCAST)
-        )
-    return seen.manifest_conf.untuned_configuration | {knob: setting[knob] for knob in pinned}, pinned
+def _written_and_pinned(
+    tuning: TuningState | None, observation: RunObservation
+) -> tuple[Configuration, set[Parameter]]:
+    """Returns the configuration that the job has without tuning, and the parameters that cannot be tuned.
+
+    Code that sets the same value as the manifest shows only when it overrides a trial, so such a pin is carried over.
+    """
+    config, untuned = observation.trial.setting, observation.manifest_conf.untuned_configuration
+    pinned = {*observation.manifest_conf.pinned, *observation.overridden}
+    if tuning and tuning.written == untuned | {parameter: config[parameter] for parameter in tuning.pinned}:
+        pinned |= {Parameter.PARTITIONS, Parameter.SPLIT, Parameter.BROADCAST}.intersection(tuning.pinned)
+    return untuned | {parameter: config[parameter] for parameter in pinned}, pinned
 
 
-def _censored(tuning: TuningState | None, seen: RunObservation) -> Trial:
-    """A trial that was stopped for taking too long would otherwise be made again and again."""
-    times = [one.seconds for one in tuning.trials if one.seconds and one.setting == tuning.best] if tuning else []
-    is_trial = tuning and seen.trial.setting not in (tuning.best, tuning.written)
-    if is_trial and times and (seen.given_up_after or 0) > ALLOWED_SLOWDOWN * max(times):
-        return seen.trial.model_copy(update={"result": TrialResult.FAILED})
-    return seen.trial
+def _failed_if_too_slow(tuning: TuningState | None, observation: RunObservation) -> Trial:
+    """Counts a trial that was stopped for taking too long as failed. It would otherwise be made again and again."""
+    trial = observation.trial
+    if not tuning or trial.setting in (tuning.best, tuning.written):
+        return trial
+    best_seconds = [known.seconds for known in tuning.trials if known.seconds and known.setting == tuning.best]
+    if best_seconds and (observation.stopped_after or 0) > ALLOWED_SLOWDOWN * max(best_seconds):
+        return trial.model_copy(update={"result": TrialResult.FAILED})
+    return trial
 
 
-def _judged(trials: Sequence[Trial], new: Trial, written: Configuration, best: Configuration | None) -> list[Trial]:
-    """A job that fails as written, or again once it is back on its best setting, has a fault of its own."""
+def _with_trial(trials: Sequence[Trial], new: Trial, written: Configuration, best: Configuration | None) -> list[Trial]:
+    """Inserts a trial in time order, and excuses failures that are the job's own fault.
+
+    That is so when the job fails as written, or fails again once it is back on its best configuration.
+    """
 
     def is_unexplained(trial: Trial) -> bool:
         return trial.result is not TrialResult.SUCCEEDED and not trial.shortage
 
-    kept = sorted([*trials, new], key=lambda one: one.started)
-    place = kept.index(new)
-    follows_failure = place > 0 and is_unexplained(kept[place - 1]) and kept[place - 1].setting != new.setting
-    follows_failure = follows_failure and new.setting in (written, best)
-    if is_unexplained(new) and new.result is TrialResult.FAILED and (follows_failure or new.setting == written):
-        for at in range(place - follows_failure, place + 1):
-            kept[at] = kept[at].model_copy(update={"result": TrialResult.EXCUSED})
-    return kept
+    ordered = sorted([*trials, new], key=lambda trial: trial.started)
+    position = ordered.index(new)
+    previous = ordered[position - 1]
+    fails_after_revert = (
+        position > 0 and is_unexplained(previous) and previous.setting != new.setting and new.setting in (written, best)
+    )
+    if is_unexplained(new) and new.result is TrialResult.FAILED and (fails_after_revert or new.setting == written):
+        for index in (position - 1, position) if fails_after_revert else (position,):
+            ordered[index] = ordered[index].model_copy(update={"result": TrialResult.EXCUSED})
+    return ordered
 
 
 def _since_shift(trials: list[Trial]) -> list[Trial]:
-    """Where two runs in a row differ much from an earlier one just like them, the job has changed."""
-    last = trials[-1]
-    alike = [
-        one
-        for one in trials
-        if one.seconds and one.doubt < _CLEAN and one.setting == last.setting
-        if 1 / _LIKE_INPUT < one.volume.ratio_to(last.volume) < _LIKE_INPUT
+    """Forgets earlier runtimes if the last two runs show that the job changed. Evidence about memory is kept."""
+    latest = trials[-1]
+    comparable = [
+        trial
+        for trial in trials
+        if trial.seconds and trial.doubt < CLEAN_TRIAL_STD and trial.setting == latest.setting
+        if 1 / SAME_INPUT_RATIO < trial.volume.ratio_to(latest.volume) < SAME_INPUT_RATIO
     ]
-    if len(alike) < 3 or alike[-2:] != trials[-2:]:
+    if len(comparable) < 3 or comparable[-2:] != trials[-2:]:
         return trials
-    changes = [math.log((one.seconds or 1) / (alike[-3].seconds or 1)) for one in alike[-2:]]
-    has_shifted = min(changes) > _SHIFT or max(changes) < -_SHIFT
-    if not has_shifted:
+    ratios = [(trial.seconds or 1) / (comparable[-3].seconds or 1) for trial in comparable[-2:]]
+    if not (min(ratios) > SHIFT_RATIO or max(ratios) < 1 / SHIFT_RATIO):
         return trials
     largest = _largest(trials)
-    earlier = [one for one in trials[:-2] if one.shortage or one in largest]
-    return [one.model_copy(update={"seconds": None}) for one in earlier] + trials[-2:]
+    earlier = [trial for trial in trials[:-2] if trial.shortage or trial in largest]
+    return [trial.model_copy(update={"seconds": None}) for trial in earlier] + trials[-2:]
 
 
 def _largest(trials: list[Trial]) -> list[Trial]:
-    """The latest of the runs with the highest peaks, the largest input and the widest barrier stage.
+    """Returns the latest of the runs with the highest peaks, the largest input and the widest barrier stage.
 
     They are kept until they expire, so that a month of small runs does not hide what the month's end needs.
     """
-    recent = [one for one in reversed(trials) if one.started >= trials[-1].started - EXPIRY_SECONDS]
+    recent = [trial for trial in reversed(trials) if trial.started >= trials[-1].started - TRIAL_EXPIRY_SECONDS]
     measures = ("peak_heap", "peak_overhead", "barrier_cores", "volume.declared", "volume.records")
-    return [max(recent, key=lambda one: attrgetter(measure)(one) or 0) for measure in measures]
+    return [max(recent, key=lambda trial: attrgetter(measure)(trial) or 0) for measure in measures]
 
 
-def _within_room(trials: list[Trial], precious: Sequence[Configuration]) -> list[Trial]:
-    """The latest run of each precious setting stays, however old."""
+def _pruned(trials: list[Trial], protected: Sequence[Configuration]) -> list[Trial]:
+    """Drops expired and redundant trials. The latest run of each protected configuration does not expire."""
     kept, largest = list(trials), _largest(trials)
 
     def later_repeats(trial: Trial) -> int:
-        counts = trial.result is not TrialResult.EXCUSED
-        later = kept[kept.index(trial) + 1 :]
         return sum(
-            one.setting == trial.setting and (not counts or one.result is not TrialResult.EXCUSED) for one in later
+            later.setting == trial.setting
+            and (trial.result is TrialResult.EXCUSED or later.result is not TrialResult.EXCUSED)
+            for later in kept[kept.index(trial) + 1 :]
         )
 
-    for trial in (one for one in trials[:-2] if one not in largest):
-        is_old = trial.started < trials[-1].started - EXPIRY_SECONDS
-        if later_repeats(trial) >= (1 if is_old else _MOST_REPEATS) or (is_old and trial.setting not in precious):
+    for trial in (trial for trial in trials[:-2] if trial not in largest):
+        is_expired = trial.started < trials[-1].started - TRIAL_EXPIRY_SECONDS
+        is_redundant = later_repeats(trial) >= (1 if is_expired else MAX_STORED_REPEATS)
+        if is_redundant or (is_expired and trial.setting not in protected):
             kept.remove(trial)
     while len(kept) > MAX_STORED_TRIALS:
-        spare = [one for one in kept[:-2] if one not in largest]
-        kept.remove(max(spare, key=lambda one: (later_repeats(one), one.setting not in precious, not one.shortage)))
+        spare = [trial for trial in kept[:-2] if trial not in largest]
+        kept.remove(
+            max(spare, key=lambda trial: (later_repeats(trial), trial.setting not in protected, not trial.shortage))
+        )
     return kept
 
 
-def _is_better_sketch(tuning: TuningState, trial: Trial) -> bool:
-    if not tuning.sketch or not any(one.seconds and one.setting == tuning.sketch.setting for one in tuning.trials):
+def _replaces_cost_model(tuning: TuningState, trial: Trial) -> bool:
+    """Whether the stored cost model is missing or stale, or this trial is a clean run of the best configuration."""
+    model = tuning.sketch
+    if not model or not any(known.seconds and known.setting == model.setting for known in tuning.trials):
         return True
-    return trial.doubt < _CLEAN and best_configuration(tuning) == trial.setting
+    return trial.doubt < CLEAN_TRIAL_STD and best_configuration(tuning) == trial.setting
