@@ -1,1 +1,1 @@
-"""Why a run failed, and what the cluster cost one that did not."""
+"""Why a run failed, and what the failures that it survived cost it."""

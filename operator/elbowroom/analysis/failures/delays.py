@@ -1,4 +1,4 @@
-"""How much later a run ended for work that was done twice, and for executors that it lacked."""
+"""What a run lost by waiting for pods, by lacking executors and by running tasks again."""
 
 from collections.abc import Sequence
 
@@ -6,10 +6,11 @@ import numpy as np
 
 from elbowroom.analysis.arrays import StepFunction
 from elbowroom.analysis.breakdown.replay import Replay
+from elbowroom.analysis.cores import has_dynamic_allocation
 from elbowroom.analysis.failures.pods import PodEvidence, PodLifecycle, scheduler_message
 from elbowroom.analysis.finding import Finding, Reason
 from elbowroom.analysis.tasks import TaskTable
-from elbowroom.api.conf.properties import cores_per_task, is_enabled
+from elbowroom.api.conf.properties import cores_per_task
 from elbowroom.spark.redaction.redact import redact_text
 from elbowroom.spark.redaction.secrets import secrets_of_run
 from elbowroom.spark.run import Run, Task
@@ -18,41 +19,15 @@ from elbowroom.units import format_duration
 
 REGISTRATION_SECONDS = 8  # From a container's start until its executor takes tasks.
 
-Gap = tuple[float, float]  # From when until when one executor was missing.
+Gap = tuple[float, float]  # The interval in which one executor was missing.
 
-
-def rerun_cost(table: TaskTable | None, wasted: Sequence[Task]) -> float:
-    """Returns how much later the run ended because these task attempts were thrown away."""
-    if not (table and wasted):
-        return 0
-    return Replay(table).saved(table.seconds * ~np.isin(table.column("id"), [task.id for task in wasted]))
-
-
-def missing_executor_cost(gaps: Sequence[Gap], table: TaskTable | None, pods: PodEvidence) -> float:
-    """Each second counts by the share of the executors that was missing, and only while tasks were queued for them."""
-    if not (gaps := [(began, ended) for began, ended in gaps if ended > began]):
-        return 0
-    missing = StepFunction.of(*np.array(gaps).T)
-    if table:
-        run = table.run
-        present, queued = table.slots, StepFunction.of(table.graph.submitted[table.stage], table.launched)
-        each = max(max(one.cores for one in run.executors) // cores_per_task(run.settings), 1)
-    else:  # Without tasks to tell otherwise, there was work for them all.
-        lives = [(pod.started + REGISTRATION_SECONDS, pod.left or pods.ended) for pod in pods.executors if pod.started]
-        present, queued, each = StepFunction.of(*np.array(lives or [(0, 0)], float).T), missing, 1
-    edges = np.unique(np.concatenate([missing.moments, present.moments, queued.moments]))
-    lacking = np.minimum(missing.at(edges[:-1]) * each, queued.at(edges[:-1]))
-    return float(np.diff(edges) @ (lacking / np.maximum(lacking + present.at(edges[:-1]), 1)))
-
-
-# MERGED: Time spent waiting for the cluster to make room, beyond an ordinary start.
 
 # An executor takes about the first of these to start, and is late after the second.
 _START_SECONDS = {"cluster": (12, 40), "standalone": (5, 30)}
 _HELD_BACK_SECONDS = 30  # On Kubernetes and YARN, Spark holds the job's code back this long for its executors.
 _SLOW_POD_SECONDS = 60
-_LEAST_REFUSED_SECONDS = 10
-_MOST_EXECUTORS = 10_000
+_MIN_PENDING_SECONDS = 10
+_MAX_EXECUTORS = 10_000
 _ADVICE = (
     "Ask for smaller or fewer pods (spec.{role}.coreRequest, memory{more}), loosen their nodeSelector, give them a "
     "higher priorityClassName, or run the job when the cluster has room."
@@ -61,13 +36,14 @@ _FOR_SLOW_STARTS = "Use a smaller spec.image, pull it onto the nodes beforehand,
 
 
 def waiting_for_capacity(run: Run | None, pods: PodEvidence, table: TaskTable | None) -> Finding | None:
+    """Returns the finding for pods that took much longer than usual to be scheduled or to start."""
     late = [(pod, gap) for pod in (pods.driver, *pods.executors) if pod and (gap := _delay(pod, pods))]
     for_driver = sum(ended - began for pod, (began, ended) in late if pod.executor is None)
     gaps = [gap for pod, gap in late if pod.executor is not None]
     if run and not gaps and not _were_all_created(run, pods):
         gaps = _gaps_in_log(run)
-    lost = for_driver + missing_executor_cost(gaps, table, pods) + (_held_back(run, gaps) if run else 0)
-    if lost < _LEAST_REFUSED_SECONDS / 2:
+    lost = for_driver + missing_executor_cost(gaps, table, pods) + (_held_back_seconds(run, gaps) if run else 0)
+    if lost < _MIN_PENDING_SECONDS / 2:
         return None
     waits = [f"the driver waited {format_duration(for_driver)}"] if for_driver else []
     if gaps:
@@ -76,7 +52,7 @@ def waiting_for_capacity(run: Run | None, pods: PodEvidence, table: TaskTable | 
     worst = max(late, key=lambda pair: pair[1][1] - pair[1][0])[0] if late else None
     role = "driver" if worst and worst.executor is None else "executor"
     advice = _ADVICE.format(role=role, more=", instances" * (role == "executor"))
-    why = printable(redact_text(_why(worst), secrets_of_run(run, pods.settings)), 240)
+    why = printable(redact_text(_wait_reason(worst), secrets_of_run(run, pods.settings)), 240)
     return Finding(
         reason=Reason.WAITING_FOR_CAPACITY,
         executors=[pod.executor for pod, _ in late if pod.executor][:20],
@@ -87,7 +63,36 @@ def waiting_for_capacity(run: Run | None, pods: PodEvidence, table: TaskTable | 
     )
 
 
-def _why(pod: PodLifecycle | None) -> str:
+def missing_executor_cost(gaps: Sequence[Gap], table: TaskTable | None, pods: PodEvidence) -> float:
+    """Returns how much later the run ended for the executors that it lacked.
+
+    Each second counts by the share of the slots that was missing, and only while tasks were queued for them.
+    """
+    if not (gaps := [(began, ended) for began, ended in gaps if ended > began]):
+        return 0
+    missing = StepFunction.of(*np.array(gaps).T)
+    if table:
+        run = table.run
+        present, queued = table.slots, StepFunction.of(table.graph.submitted[table.stage], table.launched)
+        slots_each = max(max(executor.cores for executor in run.executors) // cores_per_task(run.settings), 1)
+    else:  # Without tasks to tell otherwise, there was work for them all.
+        lifetimes = [
+            (pod.started + REGISTRATION_SECONDS, pod.left or pods.ended) for pod in pods.executors if pod.started
+        ]
+        present, queued, slots_each = StepFunction.of(*np.array(lifetimes or [(0, 0)], float).T), missing, 1
+    edges = np.unique(np.concatenate([missing.moments, present.moments, queued.moments]))
+    lacking = np.minimum(missing.at(edges[:-1]) * slots_each, queued.at(edges[:-1]))
+    return float(np.diff(edges) @ (lacking / np.maximum(lacking + present.at(edges[:-1]), 1)))
+
+
+def rerun_cost(table: TaskTable | None, wasted: Sequence[Task]) -> float:
+    """Returns how much later the run ended because these task attempts were thrown away."""
+    if not (table and wasted):
+        return 0
+    return Replay(table).saved(table.seconds * ~np.isin(table.column("id"), [task.id for task in wasted]))
+
+
+def _wait_reason(pod: PodLifecycle | None) -> str:
     if not pod:
         return "longer than an ordinary start"
     if pod.unschedulable or not pod.scheduled:
@@ -98,15 +103,15 @@ def _why(pod: PodLifecycle | None) -> str:
 def _delay(pod: PodLifecycle, pods: PodEvidence) -> Gap | None:
     given_up = pod.left or pods.ended
     scheduled, started = pod.scheduled or given_up, pod.started or given_up
-    if started - scheduled > _SLOW_POD_SECONDS or (pod.obstacle and started - scheduled > _LEAST_REFUSED_SECONDS):
+    if started - scheduled > _SLOW_POD_SECONDS or (pod.obstacle and started - scheduled > _MIN_PENDING_SECONDS):
         return pod.created, started
-    return (pod.created, scheduled) if scheduled - pod.created > _LEAST_REFUSED_SECONDS else None
+    return (pod.created, scheduled) if scheduled - pod.created > _MIN_PENDING_SECONDS else None
 
 
 def _were_all_created(run: Run, pods: PodEvidence) -> bool:
-    """Pods that a quota keeps from being created show only in the log."""
+    """Whether the pods account for all the executors. Those that a quota blocked show only in the log."""
     in_time = [pod for pod in pods.executors if pod.created < run.started + _START_SECONDS["cluster"][1]]
-    return len(in_time) >= max(_asked_for(run), 1)
+    return len(in_time) >= max(_requested_executors(run), 1)
 
 
 def _gaps_in_log(run: Run) -> list[Gap]:
@@ -114,24 +119,28 @@ def _gaps_in_log(run: Run) -> list[Gap]:
     if (master.startswith("local") and not master.startswith("local-cluster")) or not run.stages:
         return []
     usual, latest = _START_SECONDS["standalone" if master.startswith(("spark://", "local-cluster")) else "cluster"]
-    lives = [(one.added, one.removed or run.ended) for one in run.executors if one.added and one.id != "driver"]
-    if run.tasks and not lives:  # The log does not say when they came.
+    lifetimes = [
+        (executor.added, executor.removed or run.ended)
+        for executor in run.executors
+        if executor.added and executor.id != "driver"
+    ]
+    if run.tasks and not lifetimes:  # The log does not say when they arrived.
         return []
-    alive = StepFunction.of(*np.array(lives or [(0, 0)], float).T)
-    if is_enabled(run.settings, "spark.dynamicAllocation.enabled"):
+    alive = StepFunction.of(*np.array(lifetimes or [(0, 0)], float).T)
+    if has_dynamic_allocation(run):
         waits = _without_executors(run, alive)
     else:
         reached = np.maximum.accumulate(alive.counts)
-        wanted = max(int(reached[-1]), _asked_for(run), 1)
+        wanted = max(int(reached[-1]), _requested_executors(run), 1)
         arrivals = np.append(alive.moments, run.ended)[np.searchsorted(reached, np.arange(1, wanted + 1))]
         waits = [(run.started, float(arrival)) for arrival in arrivals]
-    return [(asked + usual, came) for asked, came in waits if came - asked > latest]
+    return [(requested + usual, arrived) for requested, arrived in waits if arrived - requested > latest]
 
 
-def _asked_for(run: Run) -> int:
-    """Only Kubernetes and YARN heed this setting."""
+def _requested_executors(run: Run) -> int:
+    """Returns spark.executor.instances, which only Kubernetes and YARN respect."""
     text = run.settings.get("spark.executor.instances", "").strip()
-    return min(int(text), _MOST_EXECUTORS) if _is_managed(run) and text.isdecimal() and len(text) < 10 else 0
+    return min(int(text), _MAX_EXECUTORS) if _is_managed(run) and text.isdecimal() and len(text) < 10 else 0
 
 
 def _is_managed(run: Run) -> bool:
@@ -139,20 +148,20 @@ def _is_managed(run: Run) -> bool:
 
 
 def _without_executors(run: Run, alive: StepFunction) -> list[Gap]:
-    """Dynamic allocation asks when a stage is submitted. How many it asked for is not in the log."""
+    """Dynamic allocation requests executors when a stage is submitted. The log does not say how many."""
     submitted = np.array(sorted(stage.submitted for stage in run.stages if stage.submitted))
     arrivals = np.append(alive.moments, run.ended)
-    first_asked: dict[float, float] = {}
+    first_requested: dict[float, float] = {}
     for moment in submitted[alive.at(submitted) == 0].tolist():
-        first_asked.setdefault(float(arrivals[np.searchsorted(alive.moments, moment)]), moment)
-    return [(asked, came) for came, asked in first_asked.items()]
+        first_requested.setdefault(float(arrivals[np.searchsorted(alive.moments, moment)]), moment)
+    return [(requested, arrived) for arrived, requested in first_requested.items()]
 
 
-def _held_back(run: Run, gaps: list[Gap]) -> float:
-    """No task is queued then, so the price of the gaps leaves it out."""
+def _held_back_seconds(run: Run, gaps: list[Gap]) -> float:
+    """Returns the wait before the job's code starts. No task is queued then, so the gaps' cost leaves it out."""
     if not (run.tasks and _is_managed(run)):
         return 0
     first_stage = min(stage.submitted or run.ended for stage in run.stages)
-    has_none = not any(one.added and one.added < first_stage for one in run.executors)
+    has_none = not any(executor.added and executor.added < first_stage for executor in run.executors)
     until = min(run.started + _HELD_BACK_SECONDS, first_stage)
     return max([0, *(min(ended, until) - began for began, ended in gaps if has_none or ended < first_stage)])

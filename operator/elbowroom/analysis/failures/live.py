@@ -1,4 +1,4 @@
-"""What is wrong with an attempt that has not ended: its pods cannot start, or it is losing executors."""
+"""Findings for an attempt that is still running: its pods cannot start, or it is losing executors."""
 
 from datetime import UTC, datetime
 
@@ -8,16 +8,16 @@ from elbowroom.analysis.failures.patterns import UNEXPLAINED_KINDS, FailureKind
 from elbowroom.analysis.failures.pods import PodEvidence, start_failure
 from elbowroom.analysis.finding import Finding
 
-_CRASH_LOOP = 3  # Executors.
+_CRASH_LOOP_EXECUTORS = 3
 
 
-def stuck_pods(pods: PodEvidence, patience_seconds: float) -> Finding | None:
-    """While it lasts. An autoscaler or a registry gets `patience_seconds` to mend it."""
+def stuck_pods(pods: PodEvidence, grace_seconds: float) -> Finding | None:
+    """Returns a finding while no pod can start. An autoscaler or a registry gets `grace_seconds` to fix that."""
     incident = startup_incident(pods)
     if not (incident and incident.pod) or incident.pod.left:
         return None
     since = max([incident.pod.created, *(pod.left or 0 for pod in pods.executors if pod.started)])
-    if pods.until - since < patience_seconds:
+    if pods.until - since < grace_seconds:
         return None
     outcome = f"Nothing has run since {datetime.fromtimestamp(since, UTC):%H:%M:%S} UTC."
     if incident.mishap.kind is FailureKind.UNSCHEDULABLE:
@@ -26,18 +26,21 @@ def stuck_pods(pods: PodEvidence, patience_seconds: float) -> Finding | None:
 
 
 def losing_executors(pods: PodEvidence) -> Finding | None:
-    """Of the latest kind that the cluster has explained, or else a crash loop. Their cost is known only at the end."""
+    """Returns a finding for the latest explained kind of loss, or else for a crash loop. It has no cost yet."""
     all_losses = executor_losses(None, pods)
     crashes = [loss for loss in all_losses if loss.mishap.kind is FailureKind.CRASHED]
     explained = [loss for loss in all_losses if loss.mishap.kind not in UNEXPLAINED_KINDS]
-    if not (losses := explained or (crashes if len(crashes) >= _CRASH_LOOP else [])):
+    if not (losses := explained or (crashes if len(crashes) >= _CRASH_LOOP_EXECUTORS else [])):
         return None
-    alike = [loss for loss in losses if loss.mishap.kind is losses[-1].mishap.kind]
-    incident = Incident(mishap=alike[0].mishap, executors=[loss.executor for loss in alike], pod=alike[0].pod)
+    same_kind = [loss for loss in losses if loss.mishap.kind is losses[-1].mishap.kind]
+    incident = Incident(
+        mishap=same_kind[0].mishap, executors=[loss.executor for loss in same_kind], pod=same_kind[0].pod
+    )
     return to_finding(incident, "What that costs is told when the run ends.", 0, None, pods)
 
 
 def startup_incident(pods: PodEvidence) -> Incident | None:
+    """Returns why the driver, or every one of the executors, has not started."""
     if pods.driver and (mishap := start_failure(pods.driver, pods.until)):
         return Incident(mishap=mishap, pod=pods.driver)
     # Spark deletes its pods as it stops, a moment before the driver ends.

@@ -1,4 +1,4 @@
-"""The executors that a run lost against its will, each with the best evidence of why."""
+"""The executors that a run lost, each with the best evidence of why, and the task attempts that were wasted."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -17,8 +17,11 @@ from elbowroom.analysis.failures.pods import PodEvidence, PodLifecycle, terminat
 from elbowroom.api.conf.properties import is_enabled
 from elbowroom.spark.run import KILLED_BY_SPARK, Executor, Run, Task
 
-_LAST_WORDS_SECONDS = 30
-_CLOCK_SECONDS = 1  # Kubernetes keeps whole seconds.
+_FINAL_ERROR_SECONDS = 30
+_CLOCK_RESOLUTION_SECONDS = 1  # Kubernetes keeps whole seconds.
+
+
+_LOSS_WINDOW_SECONDS = 5
 
 
 class ExecutorLoss(Struct, frozen=True, kw_only=True):
@@ -29,23 +32,23 @@ class ExecutorLoss(Struct, frozen=True, kw_only=True):
 
 
 def executor_losses(run: Run | None, pods: PodEvidence) -> list[ExecutorLoss]:
-    """Earliest first."""
-    fates = {pod.executor: pod for pod in pods.executors if pod.executor}
-    removed = {one.id: one for one in run.executors if one.removed is not None} if run else {}
+    """Returns the losses, earliest first. Scale-downs, Elbowroom's own moves and the shutdown are not losses."""
+    lifecycles = {pod.executor: pod for pod in pods.executors if pod.executor}
+    removed = {executor.id: executor for executor in run.executors if executor.removed is not None} if run else {}
     last_failures = {
         task.executor: task for task in (run.tasks if run else ()) if task.failure and match_error(task.failure.message)
     }
     is_dynamic = bool(run and is_enabled(run.settings, "spark.dynamicAllocation.enabled"))
     interrupted = {task.executor for task in (run.tasks if run else ()) if was_lost_with_executor(task)}
     losses = []
-    for name in fates.keys() | removed.keys():
-        pod, executor = fates.get(name), removed.get(name)
+    for name in lifecycles.keys() | removed.keys():
+        pod, executor = lifecycles.get(name), removed.get(name)
         moment = (executor and executor.removed) or (pod and pod.left) or 0
-        clues = _from_pod(pod, pods), _from_log(executor), _last_words(last_failures.get(name), moment)
-        was_let_go = executor and executor.removal_reason and not clues[1] and not (pod and pod.disruption)
-        if was_let_go or not (clues[0] or clues[1]):
+        causes = _from_pod(pod, pods), _from_log(executor), _from_final_error(last_failures.get(name), moment)
+        was_released = executor and executor.removal_reason and not causes[1] and not (pod and pod.disruption)
+        if was_released or not (causes[0] or causes[1]):
             continue
-        mishap = min(filter(None, clues), key=lambda one: one.kind in UNEXPLAINED_KINDS)
+        mishap = min(filter(None, causes), key=lambda cause: cause.kind in UNEXPLAINED_KINDS)
         is_scale_down = is_dynamic and mishap.kind is FailureKind.DELETED and name not in interrupted
         is_our_move = name in pods.moved and mishap.kind in (FailureKind.DELETED, FailureKind.EVICTED)
         is_shutdown = mishap.kind in UNEXPLAINED_KINDS and run and moment > (run.failure_time or run.ended)
@@ -54,54 +57,29 @@ def executor_losses(run: Run | None, pods: PodEvidence) -> list[ExecutorLoss]:
     return sorted(losses, key=lambda loss: (loss.moment, loss.executor))
 
 
-def was_lost_with_executor(task: Task) -> bool:
-    return task.output_lost or bool(task.failure and task.failure.kind == "ExecutorLostFailure")
-
-
-def _from_pod(pod: PodLifecycle | None, pods: PodEvidence) -> FailureCause | None:
-    """Executors exit with an error when their driver has gone."""
-    mishap = termination_cause(pod) if pod else None
-    outlived_driver = pod and pods.driver and pods.driver.left and (pod.left or 0) > pods.driver.left - _CLOCK_SECONDS
-    return None if mishap and mishap.kind in UNEXPLAINED_KINDS and outlived_driver else mishap
-
-
-def _from_log(executor: Executor | None) -> FailureCause | None:
-    return match_removal_reason(executor.removal_reason) if executor and executor.removal_reason else None
-
-
-def _last_words(task: Task | None, moment: float) -> FailureCause | None:
-    """An executor may tell its driver that it is out of memory just before it goes."""
-    if task and task.failure and abs(moment - task.finished) < _LAST_WORDS_SECONDS:
-        mishap = match_error(task.failure.message)
-        return mishap if mishap and mishap.kind is not FailureKind.PYTHON_CRASH else None
-    return None
-
-
-# MERGED: The task attempts whose work was thrown away, and whose fault that was.
-
-_DYING_SECONDS = 5
-
-
 def wasted_attempts(run: Run, losses: Sequence[ExecutorLoss]) -> tuple[dict[str, list[Task]], list[Task]]:
-    """By lost executor, and the rest. That includes what was run again for a fetch that failed by itself."""
+    """Returns the wasted attempts by lost executor, and then the rest.
+
+    The rest includes what ran again for a fetch failure that no loss explains.
+    """
     lost, moments = {loss.executor: loss for loss in losses}, [loss.moment for loss in losses]
-    removed = {one.id for one in run.executors if one.removed}
-    first_removal = min((one.removed for one in run.executors if one.removed), default=run.ended)
-    redone = {task.stage for task in run.tasks if task.stage_attempt}
+    removed = {executor.id for executor in run.executors if executor.removed}
+    first_removal = min((executor.removed for executor in run.executors if executor.removed), default=run.ended)
+    retried_stages = {task.stage for task in run.tasks if task.stage_attempt}
     by_executor: dict[str, list[Task]] = defaultdict(list)
     rest, unexplained_fetches = [], False
     for task in run.tasks:
         failure, loss = task.failure, lost.get(task.executor)
         if failure and failure.kind == "FetchFailed":
             # Spark names no source when it already knows that the data has gone.
-            latest = bisect_right(moments, task.finished + _DYING_SECONDS)
+            latest = bisect_right(moments, task.finished + _LOSS_WINDOW_SECONDS)
             source = failure.source_executor or (losses[latest - 1].executor if latest else None)
             if source in lost:
                 by_executor[source].append(task)
             elif not (source in removed if source else task.finished > first_removal):
                 rest.append(task)
                 unexplained_fetches = True
-        elif loss and (_went_with(task, loss) or (task.stage in redone and task.shuffle_write_bytes)):
+        elif loss and (_was_lost_in(task, loss) or (task.stage in retried_stages and task.shuffle_write_bytes)):
             by_executor[task.executor].append(task)
         elif failure and failure.kind not in KILLED_BY_SPARK and not was_lost_with_executor(task):
             rest.append(task)
@@ -110,6 +88,31 @@ def wasted_attempts(run: Run, losses: Sequence[ExecutorLoss]) -> tuple[dict[str,
     return by_executor, rest
 
 
-def _went_with(task: Task, loss: ExecutorLoss) -> bool:
-    is_last = task.finished > loss.moment - _DYING_SECONDS
+def was_lost_with_executor(task: Task) -> bool:
+    return task.output_lost or bool(task.failure and task.failure.kind == "ExecutorLostFailure")
+
+
+def _from_pod(pod: PodLifecycle | None, pods: PodEvidence) -> FailureCause | None:
+    """Ignores an unexplained exit after the driver's, because executors exit with an error when it has gone."""
+    mishap = termination_cause(pod) if pod else None
+    outlived_driver = (
+        pod and pods.driver and pods.driver.left and (pod.left or 0) > pods.driver.left - _CLOCK_RESOLUTION_SECONDS
+    )
+    return None if mishap and mishap.kind in UNEXPLAINED_KINDS and outlived_driver else mishap
+
+
+def _from_log(executor: Executor | None) -> FailureCause | None:
+    return match_removal_reason(executor.removal_reason) if executor and executor.removal_reason else None
+
+
+def _from_final_error(task: Task | None, moment: float) -> FailureCause | None:
+    """An executor may report that it is out of memory just before it is lost."""
+    if task and task.failure and abs(moment - task.finished) < _FINAL_ERROR_SECONDS:
+        mishap = match_error(task.failure.message)
+        return mishap if mishap and mishap.kind is not FailureKind.PYTHON_CRASH else None
+    return None
+
+
+def _was_lost_in(task: Task, loss: ExecutorLoss) -> bool:
+    is_last = task.finished > loss.moment - _LOSS_WINDOW_SECONDS
     return was_lost_with_executor(task) or bool(task.failure and (is_last or match_error(task.failure.message)))

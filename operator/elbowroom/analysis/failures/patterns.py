@@ -1,4 +1,4 @@
-"""The things that end a pod, a task or a job."""
+"""The kinds of failure, and the patterns that recognise them in the errors of Spark and its cluster managers."""
 
 import re
 from enum import Enum, auto
@@ -47,27 +47,25 @@ class FailureKind(Enum):
     UNKNOWN = auto()
 
 
-# These say that an executor went, but not why. Any other evidence is better.
+# These say that an executor is gone, but not why. Any other evidence is better.
 UNEXPLAINED_KINDS = frozenset({FailureKind.DELETED, FailureKind.SILENT, FailureKind.KILLED, FailureKind.CRASHED})
 
 
 class FailureCause(Struct, frozen=True):
     kind: FailureKind
-    evidence: str = ""  # Other people's text: show it only through `quoting`.
-    place: str = ""  # In the job's own code.
+    evidence: str = ""  # Untrusted text: show it only through `redact_text`.
+    place: str = ""  # The call site in the job's own code.
 
-
-# MERGED: Reads the words in which Spark and its cluster managers say what went wrong.
 
 _Patterns = list[tuple[FailureKind, re.Pattern[str]]]
 
 
-def _signs(*rows: tuple[FailureKind, str]) -> _Patterns:
-    """The first that matches wins. Its group, or else its match, is the evidence."""
+def _compile(*rows: tuple[FailureKind, str]) -> _Patterns:
+    """Compiles patterns, of which the first to match wins. Its group, or else its whole match, is the evidence."""
     return [(kind, re.compile(pattern)) for kind, pattern in rows]
 
 
-_IN_ERRORS = _signs(
+_ERROR_PATTERNS = _compile(
     (FailureKind.DISK_FULL, r"No space left on device|Disk quota exceeded|not enough space on the disk"),
     (FailureKind.DISK_FULL, r"Could not find any valid local directory|Failed to create local dir"),
     (FailureKind.RESULT_SIZE, r"Total size of serialized results of .{1,60} is bigger than \S+ \(.{1,20}?\)"),
@@ -93,7 +91,7 @@ _IN_ERRORS = _signs(
     (FailureKind.PYTHON_CRASH, r"Python worker exited unexpectedly"),
 )
 _POD_MESSAGE = r"following message: (.{0,300}?)(?: The API gave|$)"
-_IN_LOSSES = _signs(
+_REMOVAL_PATTERNS = _compile(
     (FailureKind.STORAGE_LIMIT, r"Usage of EmptyDir volume \S+ exceeds the limit \S+"),
     (
         FailureKind.STORAGE_LIMIT,
@@ -125,38 +123,38 @@ _IN_LOSSES = _signs(
     (FailureKind.KILLED, r"(?:exit code|exited with code|[Ee]xit status):? 1(?:37|43)\b"),
     (FailureKind.CRASHED, r"(?:exit code|exited with code|[Ee]xit status):? -?\d+|Remote RPC client disassociated"),
 )
-_BY_SPARKS_CHOICE = re.compile(
+_INTENDED_REMOVAL = re.compile(
     r"killed by driver|(?:spark|cluster) scale ?down|explicit termination request|after Application shutdown"
     r"|exit code 0\b|exited with code 0\b|auto-?scal|Executor is excluded|idle",
     re.IGNORECASE,
 )
-_NAMES = re.compile(r"(?:container name|container image|on host): \S+")  # They may hold any word.
+_NAMES = re.compile(r"(?:container name|container image|on host): \S+")  # These may contain any word.
 _QUOTA = re.compile(r"(?:exceeded|failed) quota: .{1,200}?(?=\. Received status|$)", re.MULTILINE)
 _FETCH = re.compile(r"FetchFailed|Missing an output location for shuffle")
-_AFTER_A_LOSS = re.compile(
+_LOSS_SYMPTOM = re.compile(
     r"ExecutorLostFailure|Max number of executor failures|TaskResultLost|Master removed our application"
     r"|Checkpoint block \S+ not found|indeterminate output was failed"
 )
 _SHUT_DOWN = re.compile(
-    r"SparkContext (?:was|has been) shut ?down|stopped SparkContext|^The driver exited with code|Py4JNetworkError"
+    r"SparkContext (?:was|has been) shut ?down|stopped SparkContext|Py4JNetworkError"
     r"|Py4JError: An error occurred while calling"
 )
 
 
-@lru_cache(maxsize=256)  # Thousands of tasks fail in the same words.
+@lru_cache(maxsize=256)  # Thousands of tasks fail with the same text.
 def match_error(text: str) -> FailureCause | None:
-    """The resource or limit that an exception's text says was at fault."""
-    return _first(_IN_ERRORS, text)
+    """Returns the resource or limit that an exception's text blames, if any."""
+    return _first_match(_ERROR_PATTERNS, text)
 
 
 def match_removal_reason(reason: str) -> FailureCause | None:
-    """Why an executor was removed. None if Spark let it go."""
+    """Returns why an executor was removed, or None if Spark released it on purpose."""
     reason = _NAMES.sub("", reason)
-    mishap = _first(_IN_LOSSES, reason) or FailureCause(FailureKind.CRASHED, reason)
-    is_explained = mishap.kind not in (FailureKind.DELETED, FailureKind.KILLED, FailureKind.CRASHED)
-    if not is_explained and _BY_SPARKS_CHOICE.search(reason.partition("The API gave")[0]):
+    cause = _first_match(_REMOVAL_PATTERNS, reason) or FailureCause(FailureKind.CRASHED, reason)
+    is_explained = cause.kind not in (FailureKind.DELETED, FailureKind.KILLED, FailureKind.CRASHED)
+    if not is_explained and _INTENDED_REMOVAL.search(reason.partition("The API gave")[0]):
         return None
-    return FailureCause(FailureKind.DELETED) if mishap.kind is FailureKind.DELETED else mishap
+    return FailureCause(FailureKind.DELETED) if cause.kind is FailureKind.DELETED else cause
 
 
 def match_quota_error(log: str) -> FailureCause | None:
@@ -169,16 +167,17 @@ def is_fetch_failure(text: str) -> bool:
 
 
 def is_loss_symptom(text: str) -> bool:
-    return bool(_AFTER_A_LOSS.search(text)) or is_fetch_failure(text)
+    """Whether an error is one that follows from losing an executor."""
+    return bool(_LOSS_SYMPTOM.search(text)) or is_fetch_failure(text)
 
 
 def is_shutdown_error(text: str) -> bool:
-    """Whether it says that Spark stopped, and not why."""
+    """Whether an error says only that Spark stopped, and not why."""
     return bool(_SHUT_DOWN.search(text))
 
 
-def _first(signs: _Patterns, text: str) -> FailureCause | None:
-    for kind, pattern in signs:
+def _first_match(patterns: _Patterns, text: str) -> FailureCause | None:
+    for kind, pattern in patterns:
         if match := pattern.search(text):
             return FailureCause(kind, match[match.lastindex or 0].rstrip(". "))
     return None

@@ -1,4 +1,7 @@
-"""What the cluster said of an attempt's pods. Moments are seconds since the epoch."""
+"""What Kubernetes reported about an attempt's pods, and the failures that this shows.
+
+Timestamps are seconds since the epoch.
+"""
 
 from enum import Enum, auto
 
@@ -15,7 +18,7 @@ class AttemptOutcome(Enum):
 
 
 class StatusReason(Struct, frozen=True, gc=False):
-    """Kubernetes' own words."""
+    """A reason and message from a pod's status."""
 
     reason: str
     message: str = ""
@@ -28,15 +31,18 @@ class ContainerExit(Struct, frozen=True, gc=False):
 
 
 class NodeSignals(Struct, frozen=True, kw_only=True, gc=False):
-    """A pod's node, as it was while the pod left."""
+    """The state of a pod's node when the pod left."""
 
     is_spot: bool = False
     taints: frozenset[str] = frozenset()
     is_gone: bool = False
-    was_chosen: bool = False  # Karpenter taints a node and then deletes it by choice, but deletes first when forced to.
+    # Karpenter taints a node and then deletes it when it chooses to, but deletes it first when it is forced to.
+    was_chosen: bool = False
 
 
 class PodLifecycle(Struct, frozen=True, kw_only=True, gc=False):
+    """One pod, from its creation to its end."""
+
     name: str
     container: str = ""
     executor: str | None = None  # None for the driver.
@@ -45,24 +51,24 @@ class PodLifecycle(Struct, frozen=True, kw_only=True, gc=False):
     created: float
     scheduled: float | None = None
     started: float | None = None
-    left: float | None = None  # When it ended or was told to, whichever came first.
-    was_deleted: bool = False  # Before it ended.
-    unschedulable: StatusReason | None = None  # The last refusal, even if it was scheduled later.
-    obstacle: StatusReason | None = None  # Likewise, why its container could not be made.
+    left: float | None = None  # When it ended or its deletion began, whichever came first.
+    was_deleted: bool = False  # It was deleted before it ended.
+    unschedulable: StatusReason | None = None  # The scheduler's last refusal, even if it was scheduled later.
+    obstacle: StatusReason | None = None  # Why its container last could not be created.
     disruption: StatusReason | None = None
     exit: ContainerExit | None = None
     signs: NodeSignals = NodeSignals()
 
 
 class PodEvidence(Struct, frozen=True, kw_only=True):
-    """Empty for an event log alone."""
+    """What the controller observed of one attempt. It is empty for an event log alone."""
 
     outcome: AttemptOutcome | None = None
-    until: float = 0  # When it was gathered.
+    until: float = 0  # When this evidence was gathered.
     driver: PodLifecycle | None = None
     executors: tuple[PodLifecycle, ...] = ()
     moved: frozenset[str] = frozenset()  # Executors that Elbowroom itself evicted.
-    driver_log: str = ""  # Its last lines.
+    driver_log: str = ""  # The last lines of the driver's log.
     operator_error: str = ""
     application_kind: ResourceKind | None = None  # It decides which manifest fields advice names.
     settings: dict[str, str] = {}  # From the manifest: memory sizes, and the secrets to mask.
@@ -72,13 +78,11 @@ class PodEvidence(Struct, frozen=True, kw_only=True):
         return (self.driver and self.driver.left) or self.until
 
 
-# MERGED: What a pod's status, and its node's taints, say befell it.
-
 KARPENTER_TAINTS = frozenset({"karpenter.sh/disrupted", "karpenter.sh/disruption"})
 
 _SCALE_DOWN_TAINTS = KARPENTER_TAINTS | {"ToBeDeletedByClusterAutoscaler"}
 _SPOT_TAINTS = frozenset(f"aws-node-termination-handler/{name}" for name in ("spot-itn", "rebalance-recommendation"))
-_ENDING_TAINTS = frozenset(
+_NODE_LOSS_TAINTS = frozenset(
     {
         *(f"node.kubernetes.io/{state}" for state in ("unreachable", "not-ready", "out-of-service")),
         "node.cloudprovider.kubernetes.io/shutdown",
@@ -86,9 +90,9 @@ _ENDING_TAINTS = frozenset(
         "remediator.kubernetes.azure.com/unschedulable",
     }
 )
-_SILENT_WAIT_SECONDS = 300
+_START_TIMEOUT_SECONDS = 300
 _CORDON = "node.kubernetes.io/unschedulable"
-_IMAGE_TROUBLES = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError")
+_IMAGE_ERRORS = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError")
 _DISRUPTIONS = {
     "PreemptionByScheduler": FailureKind.PREEMPTED,
     "Preempting": FailureKind.PREEMPTED,
@@ -101,7 +105,7 @@ _DISRUPTIONS = {
         ("OutOfcpu", "OutOfmemory", "OutOfpods", "UnexpectedAdmissionError", "NodeAffinity"), FailureKind.REFUSED
     ),
 }
-_EXITS = {
+_EXIT_CODES = {
     52: FailureKind.HEAP,
     53: FailureKind.DISK_FULL,
     56: FailureKind.SILENT,
@@ -111,14 +115,15 @@ _EXITS = {
 
 
 def start_failure(pod: PodLifecycle, now: float) -> FailureCause | None:
+    """Returns why a pod has not started, or None if it has or may still do so."""
     if pod.started is not None:
         return None
     if pod.obstacle:
-        kind = FailureKind.IMAGE if pod.obstacle.reason in _IMAGE_TROUBLES else FailureKind.CANNOT_START
+        kind = FailureKind.IMAGE if pod.obstacle.reason in _IMAGE_ERRORS else FailureKind.CANNOT_START
         return FailureCause(kind, f"{pod.obstacle.reason}: {pod.obstacle.message}")
     if pod.unschedulable and pod.scheduled is None:
         return FailureCause(FailureKind.UNSCHEDULABLE, scheduler_message(pod))
-    if (pod.left or now) - (pod.scheduled or pod.created) < _SILENT_WAIT_SECONDS:
+    if (pod.left or now) - (pod.scheduled or pod.created) < _START_TIMEOUT_SECONDS:
         return None
     if pod.scheduled is None:
         return FailureCause(FailureKind.UNSCHEDULABLE, "no scheduler has placed it, or said why not")
@@ -128,36 +133,42 @@ def start_failure(pod: PodLifecycle, now: float) -> FailureCause | None:
 
 
 def scheduler_message(pod: PodLifecycle) -> str:
-    """The scheduler's reasons, without its account of trying to preempt."""
+    """Returns the scheduler's reasons, without its account of trying to preempt."""
     message = pod.unschedulable.message if pod.unschedulable else ""
     return message.partition("preemption:")[0].partition("no new claims")[0].rstrip("., ")
 
 
 def termination_cause(pod: PodLifecycle) -> FailureCause | None:
-    """None if it has not, if it succeeded, or if it was just deleted, as Spark deletes those that it is done with."""
+    """Returns what ended a pod.
+
+    Returns None if it still runs, succeeded or was merely deleted, because Spark deletes the pods that it is done with.
+    """
     if pod.left is None or (pod.exit and not pod.exit.code and not pod.disruption):
         return None
-    disruption = _disruption(pod)
+    disruption = _disruption_cause(pod)
     if disruption and disruption.kind not in (FailureKind.EVICTED, FailureKind.NODE_LOST):
         return disruption
-    if (disruption or pod.was_deleted) and (with_its_node := _with_its_node(pod, disruption)):
-        return with_its_node
-    return disruption or _exit(pod)
+    if (disruption or pod.was_deleted) and (node_cause := _node_cause(pod, disruption)):
+        return node_cause
+    return disruption or _exit_cause(pod)
 
 
-def _disruption(pod: PodLifecycle) -> FailureCause | None:
-    if not (said := pod.disruption):
+def _disruption_cause(pod: PodLifecycle) -> FailureCause | None:
+    if not (status := pod.disruption):
         return None
-    worded = match_removal_reason(said.message)
-    if worded and worded.kind not in UNEXPLAINED_KINDS:
-        return worded
-    is_drained = said.reason == "EvictionByEvictionAPI" and _CORDON in pod.signs.taints
-    evidence = "the node was cordoned and drained" if is_drained else said.message or said.reason
-    return FailureCause(_DISRUPTIONS.get(said.reason, FailureKind.EVICTED), evidence)
+    matched = match_removal_reason(status.message)
+    if matched and matched.kind not in UNEXPLAINED_KINDS:
+        return matched
+    is_drained = status.reason == "EvictionByEvictionAPI" and _CORDON in pod.signs.taints
+    evidence = "the node was cordoned and drained" if is_drained else status.message or status.reason
+    return FailureCause(_DISRUPTIONS.get(status.reason, FailureKind.EVICTED), evidence)
 
 
-def _with_its_node(pod: PodLifecycle, disruption: FailureCause | None) -> FailureCause | None:
-    """A node that Spark has emptied gets the same taints as one that is drained, so those count only with a drain."""
+def _node_cause(pod: PodLifecycle, disruption: FailureCause | None) -> FailureCause | None:
+    """Returns the failure of a pod's node, if any.
+
+    A node that Spark has emptied gets the same taints as one that is drained, so those count only with a disruption.
+    """
     signs = pod.signs
     if disruption and (taints := signs.taints & _SPOT_TAINTS):
         return FailureCause(FailureKind.SPOT, _tainted(taints))
@@ -166,7 +177,7 @@ def _with_its_node(pod: PodLifecycle, disruption: FailureCause | None) -> Failur
         return FailureCause(FailureKind.SPOT if is_forced else FailureKind.CONSOLIDATED, _tainted(taints))
     if disruption and disruption.kind is FailureKind.NODE_LOST:
         evidence = disruption.evidence
-    elif taints := signs.taints & _ENDING_TAINTS:
+    elif taints := signs.taints & _NODE_LOSS_TAINTS:
         evidence = _tainted(taints)
     elif signs.is_gone:
         evidence = "the node was deleted"
@@ -179,15 +190,15 @@ def _tainted(taints: frozenset[str]) -> str:
     return f"the node was tainted {min(taints)}"
 
 
-def _exit(pod: PodLifecycle) -> FailureCause | None:
-    if not (end := pod.exit) or not end.code:
+def _exit_cause(pod: PodLifecycle) -> FailureCause | None:
+    if not (ended := pod.exit) or not ended.code:
         return None
-    if end.reason == "OOMKilled":
-        return FailureCause(FailureKind.OOM_KILL, f"OOMKilled, exit code {end.code}")
-    if end.reason == "ContainerStatusUnknown":
-        return FailureCause(FailureKind.NODE_LOST, end.message or end.reason)
-    if end.reason in ("StartError", "ContainerCannotRun"):
-        return FailureCause(FailureKind.CANNOT_START, end.message or end.reason)
-    kind = _EXITS.get(end.code, FailureKind.CRASHED)
-    # Spark may delete a pod for its broken connection before the kubelet has told why.
-    return None if pod.was_deleted and kind in UNEXPLAINED_KINDS else FailureCause(kind, f"exit code {end.code}")
+    if ended.reason == "OOMKilled":
+        return FailureCause(FailureKind.OOM_KILL, f"OOMKilled, exit code {ended.code}")
+    if ended.reason == "ContainerStatusUnknown":
+        return FailureCause(FailureKind.NODE_LOST, ended.message or ended.reason)
+    if ended.reason in ("StartError", "ContainerCannotRun"):
+        return FailureCause(FailureKind.CANNOT_START, ended.message or ended.reason)
+    kind = _EXIT_CODES.get(ended.code, FailureKind.CRASHED)
+    # Spark may delete a pod for its broken connection before the kubelet has reported why.
+    return None if pod.was_deleted and kind in UNEXPLAINED_KINDS else FailureCause(kind, f"exit code {ended.code}")

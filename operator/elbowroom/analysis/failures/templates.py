@@ -1,4 +1,4 @@
-"""For each kind of mishap: its reason, what happened, and what to change. `telling` fills the braces."""
+"""For each kind of failure: its reason, what happened, and what to change. `incident.to_finding` fills them in."""
 
 from msgspec import Struct
 

@@ -1,6 +1,6 @@
-"""How a job's tasks spend their time when nothing disturbs them, to compare a later run with.
+"""How a job's tasks spend their time without interference, for comparison with a later run.
 
-A live driver does not tell a stage's operators, so stages are matched by what they read and write.
+A live driver does not report a stage's operators, so stages are matched by what they read and write.
 """
 
 from collections.abc import Mapping, Sequence
@@ -13,36 +13,34 @@ from elbowroom.analysis.interference.windows import Windows, task_windows
 from elbowroom.spark.run import Run
 
 BASELINE_RUNS = 5
-_PARTS = ("input", "fetch", "shuffle", "output")
-_WAITING_MORE = 0.7  # Stages of one kind differ, so this leans towards those that wait more.
+_IO_KINDS = ("input", "fetch", "shuffle", "output")
+_QUANTILE = 0.7  # Stages of one kind differ, so this leans towards those that wait more.
 
 
-# For one second of CPU: the seconds of running, of waiting for shuffle blocks, and of writing them.
+# For each second of CPU time: the seconds of running, of waiting for shuffle blocks, and of writing them.
 StageBaseline = list[float]
 StageBaselines = Mapping[str, Sequence[StageBaseline]]  # By kind of stage, from each of the latest runs.
 
 
-def update_baselines(habits: StageBaselines, run: Run) -> dict[str, list[StageBaseline]]:
-    """`run` must have been undisturbed."""
-    known = {kind: list(seen) for kind, seen in habits.items()}
+def update_baselines(baselines: StageBaselines, run: Run) -> dict[str, list[StageBaseline]]:
+    """Returns the baselines with a run added. That run must have had no interference."""
+    known = {kind: list(recent) for kind, recent in baselines.items()}
     if windows := task_windows(run):
         kinds = _kinds(windows)
         parts = (windows.busy, windows.fetch, windows.write)
-        usual = np.column_stack(
-            [group_quantile(kinds, part / windows.cpu, windows.busy, _WAITING_MORE) for part in parts]
-        )
+        usual = np.column_stack([group_quantile(kinds, part / windows.cpu, windows.busy, _QUANTILE) for part in parts])
         for kind, row in zip(*np.unique(kinds, return_index=True), strict=True):
-            habit = usual[row].round(3).tolist()
-            known[_name(kind)] = [*known.get(_name(kind), []), habit][-BASELINE_RUNS:]
+            baseline = usual[row].round(3).tolist()
+            known[_name(kind)] = [*known.get(_name(kind), []), baseline][-BASELINE_RUNS:]
     return known
 
 
-def window_baselines(windows: Windows, habits: StageBaselines) -> tuple[np.ndarray, ...]:
-    """Each figure of a `Habit`, for each window. NaN where the job has shown no such stage."""
-    table = np.full((2 ** len(_PARTS), 3), np.nan)
+def window_baselines(windows: Windows, baselines: StageBaselines) -> tuple[np.ndarray, ...]:
+    """Returns each figure of a `StageBaseline` for each window, or NaN where the job has had no such stage."""
+    table = np.full((2 ** len(_IO_KINDS), 3), np.nan)
     for kind in range(len(table)):
-        if seen := [habit for habit in habits.get(_name(kind), []) if len(habit) == 3]:
-            table[kind] = list(map(median, zip(*seen, strict=True)))
+        if recent := [baseline for baseline in baselines.get(_name(kind), []) if len(baseline) == 3]:
+            table[kind] = list(map(median, zip(*recent, strict=True)))
     table[:, 0] = np.maximum(table[:, 0], 1)
     return tuple(table[_kinds(windows)].T)
 
@@ -54,4 +52,4 @@ def _kinds(windows: Windows) -> Indices:
 
 
 def _name(kind: int) -> str:
-    return "-".join(part for bit, part in enumerate(_PARTS) if kind >> bit & 1) or "compute"
+    return "-".join(part for bit, part in enumerate(_IO_KINDS) if kind >> bit & 1) or "compute"

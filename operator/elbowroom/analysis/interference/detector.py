@@ -1,4 +1,8 @@
-"""The trained detector: for each window, how likely a neighbour slowed it, and through which resource."""
+"""The trained detector: how likely it is that a neighbour slowed each window, and through which resource.
+
+scikit-learn fits its gradient-boosted trees. They are stored as plain numbers and evaluated with NumPy. Users keep such
+files, so the fields here are a stored format.
+"""
 
 import os
 from functools import cache
@@ -14,7 +18,14 @@ from elbowroom.analysis.finding import INTERFERENCE, Reason
 from elbowroom.analysis.interference.features import Features
 from elbowroom.errors import InputError
 
-# MERGED: Gradient-boosted trees as plain numbers. scikit-learn fits them, and NumPy alone evaluates them.
+MAX_SLOWED_CPU_SHARE = (
+    0.8  # Tasks that were on a CPU for more of their time than this have lost too little to classify.
+)
+_BUSY_NODE = 0.7
+_MIN_STALL = 0.05
+
+
+SHIPPED_DETECTOR = Path(__file__).with_name("detector.json")
 
 
 class Tree(Struct, array_like=True):
@@ -34,7 +45,7 @@ class Forest(Struct):
     trees: list[Tree]
 
     def scores(self, features: Features) -> Vector:
-        """Log-odds, with a row for each window and a column for each output."""
+        """Returns log-odds, with a row for each window and a column for each output."""
         columns = [features[name] for name in self.features]
         unknown = [np.isnan(column) for column in columns]
         scores = np.outer(self.baseline, np.ones(len(columns[0])))
@@ -49,11 +60,6 @@ class Forest(Struct):
         return scores.T
 
 
-MAX_SLOWED_CPU_SHARE = 0.8  # Tasks that were on a CPU for more of their time than this have lost too little to judge.
-_BUSY_NODE = 0.7
-_LEAST_STALL = 0.05
-
-
 class Classifier(Struct):
     slowed: Forest  # Its one output is calibrated.
     cause: Forest
@@ -66,38 +72,9 @@ class Detector(Struct, kw_only=True):
     with_nodes: Classifier | None = None
 
 
-def cause_probabilities(detector: Detector, features: Features) -> Vector:
-    """A row for each window, and a column for each of `INTERFERENCE`. What a row lacks of 1 is the chance of none."""
-    odds = np.zeros((len(features["share"]), len(INTERFERENCE)))
-    is_measured = ~np.isnan(features["node_cpu"]) & (detector.with_nodes is not None)
-    for judge, rows in ((detector.from_tasks, ~is_measured), (detector.with_nodes, is_measured)):
-        if judge and (judged := np.flatnonzero(rows & (features["share"] < MAX_SLOWED_CPU_SHARE))).size:
-            theirs = {name: column[judged] for name, column in features.items()}
-            slowed, causes = 1 / (1 + np.exp(-judge.slowed.scores(theirs))), np.exp(judge.cause.scores(theirs))
-            columns = np.array([INTERFERENCE.index(cause) for cause in judge.causes])
-            odds[np.ix_(judged, columns)] = slowed * causes / causes.sum(axis=1, keepdims=True)
-    odds[_ruled_out(features)] = 0
-    return odds
-
-
-def _ruled_out(features: Features) -> Mask:
-    """What cannot be, whatever a model makes of hardware that it never saw. An unknown figure rules out nothing."""
-    impossible = {
-        Reason.CPU_CONTENTION: (features["node_cpu"] < _BUSY_NODE) | (features["cpu_stall"] < _LEAST_STALL),
-        Reason.MEMORY_CONTENTION: (features["node_memory"] < _BUSY_NODE) | (features["memory_stall"] < _LEAST_STALL),
-        Reason.DISK_CONTENTION: (features["others_disk"] < 0.2) | (features["disk_stall"] < _LEAST_STALL),
-        Reason.NETWORK_CONTENTION: features["others_link"] < 0.2,
-    }
-    return np.column_stack([impossible[reason] for reason in INTERFERENCE])
-
-
-# MERGED: Loads the interference detector: the one that ships, or the one that ELBOWROOM_DETECTOR names.
-
-SHIPPED_DETECTOR = Path(__file__).with_name("detector.json")
-
-
 @cache
 def load_detector() -> Detector:
+    """Loads the file that ELBOWROOM_DETECTOR names, or else the shipped one. Raises InputError."""
     path = Path(os.environ.get("ELBOWROOM_DETECTOR") or SHIPPED_DETECTOR)
     try:
         return msgspec.json.decode(path.read_bytes(), type=Detector)
@@ -105,3 +82,37 @@ def load_detector() -> Detector:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: is not a detector of this version: {error}") from None
+
+
+def cause_probabilities(detector: Detector, features: Features) -> Vector:
+    """Returns a row for each window and a column for each of `INTERFERENCE`.
+
+    What a row lacks of 1 is the probability of no interference.
+    """
+    probabilities = np.zeros((len(features["share"]), len(INTERFERENCE)))
+    is_measured = ~np.isnan(features["node_cpu"]) & (detector.with_nodes is not None)
+    for classifier, rows in ((detector.from_tasks, ~is_measured), (detector.with_nodes, is_measured)):
+        if classifier and (selected := np.flatnonzero(rows & (features["share"] < MAX_SLOWED_CPU_SHARE))).size:
+            subset = {name: column[selected] for name, column in features.items()}
+            slowed, causes = (
+                1 / (1 + np.exp(-classifier.slowed.scores(subset))),
+                np.exp(classifier.cause.scores(subset)),
+            )
+            columns = np.array([INTERFERENCE.index(cause) for cause in classifier.causes])
+            probabilities[np.ix_(selected, columns)] = slowed * causes / causes.sum(axis=1, keepdims=True)
+    probabilities[_ruled_out(features)] = 0
+    return probabilities
+
+
+def _ruled_out(features: Features) -> Mask:
+    """Returns the causes that node statistics rule out, whatever the model makes of unfamiliar hardware.
+
+    An unknown figure rules out nothing.
+    """
+    impossible = {
+        Reason.CPU_CONTENTION: (features["node_cpu"] < _BUSY_NODE) | (features["cpu_stall"] < _MIN_STALL),
+        Reason.MEMORY_CONTENTION: (features["node_memory"] < _BUSY_NODE) | (features["memory_stall"] < _MIN_STALL),
+        Reason.DISK_CONTENTION: (features["others_disk"] < 0.2) | (features["disk_stall"] < _MIN_STALL),
+        Reason.NETWORK_CONTENTION: features["others_link"] < 0.2,
+    }
+    return np.column_stack([impossible[reason] for reason in INTERFERENCE])

@@ -1,4 +1,8 @@
-"""What task metrics say of each window. All are ratios or capped ages, so that they carry across jobs and sizes."""
+"""The detector's features for each window, from task metrics and from node statistics.
+
+All are ratios or capped ages, so that they carry across jobs, sizes and nodes. Their names are stored in detector
+files.
+"""
 
 import re
 from collections.abc import Callable, Mapping
@@ -18,7 +22,7 @@ HEALTHY_CPU_SHARE = 0.9  # What a task gets on an idle node, beside the JVM's co
 
 _OTHER_PROCESS = re.compile(r"python|pandas|arrow|pipe|^rrdd|inr\b|script|gpu", re.IGNORECASE)
 _OTHER_SYSTEM = re.compile(r"jdbc|datasource|kafka|save|insert|foreach|mappartitions$|^mapelements", re.IGNORECASE)
-_OWN_RDD = re.compile(
+_BUILT_IN_RDD = re.compile(
     r"(MapPartitions|ParallelCollection|Shuffled(Row)?|CoGrouped|ZippedPartitions|Union|SQLExecution|Edge|Vertex)RDD\d?"
 )
 _FROM_ENDED_TASKS = (
@@ -33,26 +37,37 @@ _FROM_ENDED_TASKS = (
         "other_system",
     ),
 )
-_BEST = 0.15  # The share of a stage's time that shows what it can do.
-_LEAST_REFERENCE_SECONDS = 0.3
+_BEST_QUANTILE = 0.15  # A stage's best windows show how fast it can run.
+_MIN_REFERENCE_SECONDS = 0.3
 WARM_EXECUTOR_SECONDS = 60
 _WARM_STAGE_SECONDS = 15
 _SMOOTHED_WINDOWS = 4
 
 
-def task_features(windows: Windows, run: Run, habits: StageBaselines) -> Features:
+NODE_FEATURES = (
+    *("resolution", "node_cpu", "own_cpu", "crowded_cpu", "throttled", "node_memory"),
+    *(f"{whose}_{what}" for what in ("disk", "link") for whose in ("own", "others")),
+    *("cpu_rivalry", "memory_rivalry", "disk_rivalry", "link_rivalry", "rivalry"),
+    *("cpu_stall", "memory_stall", "disk_stall"),
+)
+_IN_USE = 0.4  # Of `own_disk` or `own_link`.
+_FULL_MEMORY = 0.87
+_NEGLIGIBLE_RATE = 10**6  # In bytes per second.
+
+
+def task_features(windows: Windows, run: Run, baselines: StageBaselines) -> Features:
     busy, cpu, stage = windows.busy, windows.cpu, windows.stage
     share, fetch, write = windows.share, windows.fetch / busy, windows.write / busy
-    has_others = group_sum(stage, busy) - busy >= _LEAST_REFERENCE_SECONDS
-    lane = np.unique(stage, return_inverse=True)[1] * len(windows.executor_ids) + windows.executor
+    has_others = group_sum(stage, busy) - busy >= _MIN_REFERENCE_SECONDS
+    stage_executor = np.unique(stage, return_inverse=True)[1] * len(windows.executor_ids) + windows.executor
 
     def best(values: Vector) -> Vector:
-        return np.where(has_others, group_quantile(stage, values, cpu, _BEST), np.nan)
+        return np.where(has_others, group_quantile(stage, values, cpu, _BEST_QUANTILE), np.nan)
 
     def peers(values: Vector) -> Vector:
-        return group_sum(stage, values) - group_sum(lane, values)
+        return group_sum(stage, values) - group_sum(stage_executor, values)
 
-    best_busy, (usual_busy, usual_fetch, usual_write) = best(busy / cpu), window_baselines(windows, habits)
+    best_busy, (usual_busy, usual_fetch, usual_write) = best(busy / cpu), window_baselines(windows, baselines)
     peers_active = peers(np.maximum(busy - windows.fetch, cpu))
     has_io = windows.input_bytes + windows.output_bytes > 0
     stage_slowdown, history_slowdown = 1 / share / best_busy, 1 / share / usual_busy
@@ -72,34 +87,35 @@ def task_features(windows: Windows, run: Run, habits: StageBaselines) -> Feature
         "history_write": write - share * usual_write,
         "start_drag": _smoothed(windows, windows.start_drag),
         "lag": _smoothed(
-            windows, windows.lag - group_quantile(np.zeros_like(stage), windows.lag, windows.tasks, _BEST)
+            windows, windows.lag - group_quantile(np.zeros_like(stage), windows.lag, windows.tasks, _BEST_QUANTILE)
         ),
         "other_process": _by_operators(windows, run, runs_other_process),
         "other_system": np.fmax(has_io, _by_operators(windows, run, _calls_other_system)),
         "executor_age": np.minimum(
             (windows.began + windows.ended) / 2 - _first_moments(windows, run), WARM_EXECUTOR_SECONDS
         ),
-        "stage_age": np.minimum(group_sum_before(lane, windows.seconds) + windows.seconds / 2, _WARM_STAGE_SECONDS),
+        "stage_age": np.minimum(
+            group_sum_before(stage_executor, windows.seconds) + windows.seconds / 2, _WARM_STAGE_SECONDS
+        ),
     }
 
 
+def node_features(windows: Windows, nodes: Mapping[str, NodeEvidence]) -> Features:
+    """Returns the features from node statistics, which are NaN in a window that was not measured."""
+    features = {name: np.full(len(windows), np.nan) for name in NODE_FEATURES}
+    for number, executor in enumerate(windows.executor_ids):
+        if node := nodes.get(executor):
+            rows = np.flatnonzero(windows.executor == number)
+            readings = node.readings(windows.began[rows], windows.ended[rows])
+            if readings and (covered := readings.covered()).any():
+                for name, values in _usage_features(readings, np.minimum(windows.slots, windows.tasks)[rows]).items():
+                    features[name][rows[covered]] = values[covered]
+    return features
+
+
 def as_slices(features: Features, rows: Mask) -> Features:
-    """Without, in those rows, what only a task that has ended tells."""
+    """Blanks, in these rows, the features that only an ended task provides."""
     return features | {name: np.where(rows, np.nan, features[name]) for name in _FROM_ENDED_TASKS}
-
-
-def _smoothed(windows: Windows, values: Vector) -> Vector:
-    """Over the tasks of the executor's latest few windows."""
-    rows = np.arange(len(windows))
-    first = np.maximum(rows - _SMOOTHED_WINDOWS + 1, np.searchsorted(windows.executor, windows.executor))
-    sums, counts = (np.append(0, np.cumsum(column)) for column in (values * windows.tasks, windows.tasks))
-    smoothed: Vector = (sums[rows + 1] - sums[first]) / (counts[rows + 1] - counts[first])
-    return smoothed
-
-
-def _by_operators(windows: Windows, run: Run, holds: Callable[[tuple[str, ...]], bool]) -> Vector:
-    known = {stage.id: holds(stage.operators) for stage in run.stages if stage.operators}
-    return np.array([known.get(stage, np.nan) for stage in windows.stage.tolist()], float)
 
 
 @lru_cache(maxsize=256)
@@ -107,47 +123,40 @@ def runs_other_process(operators: tuple[str, ...]) -> bool:
     return any(map(_OTHER_PROCESS.search, operators))
 
 
+def _smoothed(windows: Windows, values: Vector) -> Vector:
+    """Returns the mean over the tasks of the executor's latest few windows."""
+    rows = np.arange(len(windows))
+    first = np.maximum(rows - _SMOOTHED_WINDOWS + 1, np.searchsorted(windows.executor, windows.executor))
+    sums, counts = (np.append(0, np.cumsum(column)) for column in (values * windows.tasks, windows.tasks))
+    smoothed: Vector = (sums[rows + 1] - sums[first]) / (counts[rows + 1] - counts[first])
+    return smoothed
+
+
+def _by_operators(windows: Windows, run: Run, predicate: Callable[[tuple[str, ...]], bool]) -> Vector:
+    known = {stage.id: predicate(stage.operators) for stage in run.stages if stage.operators}
+    return np.array([known.get(stage, np.nan) for stage in windows.stage.tolist()], float)
+
+
 @lru_cache(maxsize=256)
 def _calls_other_system(operators: tuple[str, ...]) -> bool:
-    foreign = (name for name in operators if re.fullmatch(r"\w+RDD\d?", name) and not _OWN_RDD.fullmatch(name))
+    foreign = (name for name in operators if re.fullmatch(r"\w+RDD\d?", name) and not _BUILT_IN_RDD.fullmatch(name))
     return any(map(_OTHER_SYSTEM.search, operators)) or any(name != "PythonRDD" for name in foreign)
 
 
 def _first_moments(windows: Windows, run: Run) -> Vector:
-    """When each window's executor began to work, since an idle JVM does not warm up. It may be before these tasks."""
-    added = {one.id: one.added for one in run.executors if one.added and one.added < run.started}
+    """Returns when each window's executor began to work, because an idle JVM does not warm up.
+
+    That may be before these tasks.
+    """
+    added = {
+        executor.id: executor.added for executor in run.executors if executor.added and executor.added < run.started
+    }
     stated = np.array([added.get(name, np.nan) for name in windows.executor_ids])[windows.executor]
     moments: Vector = np.fmin(stated, windows.began[np.searchsorted(windows.executor, windows.executor)])
     return moments
 
 
-# MERGED: What node statistics say of each window, as shares of what the node has.
-
-NODE_FEATURES = (
-    *("resolution", "node_cpu", "own_cpu", "crowded_cpu", "throttled", "node_memory"),
-    *(f"{whose}_{what}" for what in ("disk", "link") for whose in ("own", "others")),
-    *("cpu_rivalry", "memory_rivalry", "disk_rivalry", "link_rivalry", "rivalry"),
-    *("cpu_stall", "memory_stall", "disk_stall"),
-)
-_IN_USE = 0.4  # Of `own_disk` or `own_link`.
-_FULL_MEMORY = 0.87
-_TRICKLE = 10**6  # Bytes a second that explain nothing.
-
-
-def node_features(windows: Windows, surroundings: Mapping[str, NodeEvidence]) -> Features:
-    """All NaN in a window that has not been measured."""
-    features = {name: np.full(len(windows), np.nan) for name in NODE_FEATURES}
-    for number, executor in enumerate(windows.executor_ids):
-        if around := surroundings.get(executor):
-            rows = np.flatnonzero(windows.executor == number)
-            readings = around.readings(windows.began[rows], windows.ended[rows])
-            if readings and (covered := readings.covered()).any():
-                for name, values in _measured(readings, np.minimum(windows.slots, windows.tasks)[rows]).items():
-                    features[name][rows[covered]] = values[covered]
-    return features
-
-
-def _measured(readings: WindowUsage, running: Vector) -> Features:
+def _usage_features(readings: WindowUsage, running: Vector) -> Features:
     usage = readings.usage
     own_cpu, node_cpu = readings.rate(UsageMetric.CPU), readings.rate(UsageMetric.CPU, WHOLE_NODE)
     wanted = np.minimum(running, usage.cores)
@@ -160,23 +169,26 @@ def _measured(readings: WindowUsage, running: Vector) -> Features:
         "throttled": readings.rate(UsageMetric.THROTTLED) / np.maximum(readings.rate(UsageMetric.PERIODS), 1e-9),
         "node_memory": readings.level(UsageMetric.MEMORY, WHOLE_NODE) / usage.memory_bytes,
     }
-    for name, meter in (("disk", UsageMetric.DISK), ("link", UsageMetric.RECEIVED)):
-        own, others = readings.rate(meter), readings.others(meter)
-        features[f"own_{name}"] = own / (own + _TRICKLE)
-        features[f"others_{name}"] = others / (own + others + _TRICKLE)
+    for name, metric in (("disk", UsageMetric.DISK), ("link", UsageMetric.RECEIVED)):
+        own, others = readings.rate(metric), readings.others(metric)
+        features[f"own_{name}"] = own / (own + _NEGLIGIBLE_RATE)
+        features[f"others_{name}"] = others / (own + others + _NEGLIGIBLE_RATE)
     rivalries = _rivalries(features, (readings.others(UsageMetric.CPU) - (usage.cores - wanted)) / wanted)
     features |= rivalries | {"rivalry": np.max(list(rivalries.values()), axis=0)}
-    for name, meter in (
+    for name, metric in (
         ("cpu", UsageMetric.CPU_STALL),
         ("memory", UsageMetric.MEMORY_STALL),
         ("disk", UsageMetric.DISK_STALL),
     ):
-        features[f"{name}_stall"] = readings.rate(meter) if _stalls_are_real(readings) else np.full(len(wanted), np.nan)
+        features[f"{name}_stall"] = readings.rate(metric) if _has_psi(readings) else np.full(len(wanted), np.nan)
     return features
 
 
 def _rivalries(features: Features, cpu_taken: Vector) -> Features:
-    """From 0 to 1, how far other pods press on what this one uses. One scale lets each resource teach the others."""
+    """Returns, from 0 to 1, how hard other pods compete for what this one uses.
+
+    The common scale lets examples of one resource train the others.
+    """
 
     def needed(name: str) -> Vector:
         return np.minimum(features[f"own_{name}"] / _IN_USE, 1)
@@ -189,7 +201,7 @@ def _rivalries(features: Features, cpu_taken: Vector) -> Features:
     }
 
 
-def _stalls_are_real(readings: WindowUsage) -> bool:
-    """On cgroup v1 they are reported, but always zero."""
+def _has_psi(readings: WindowUsage) -> bool:
+    """Whether pressure stall figures are real. On cgroup v1 they are reported, but always zero."""
     series = readings.series(UsageMetric.CPU_STALL)
     return bool(series and series.values[-1] > 0)

@@ -1,23 +1,23 @@
-"""Turns slowed executors into findings for people, costliest first."""
+"""Turns slowdown intervals into findings."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from statistics import fmean
 
-from elbowroom.analysis.finding import INTERFERENCE, Diagnosis, Finding, Reason, SlowdownPeriod
+from elbowroom.analysis.finding import INTERFERENCE, Diagnosis, Finding, Reason, SlowdownPeriod, sorted_executors
 from elbowroom.analysis.interference.slowdowns import SlowdownInterval
 from elbowroom.api.names import ResourceKind
 from elbowroom.spark.run import Run
 from elbowroom.units import format_duration, format_size
 
-# An executor's loss is worth telling from this share of the time in which tasks ran, within these bounds.
-_TOLD_SHARE = 0.1
-_TOLD_SECONDS = (1.0, 5.0)
+# An executor's loss is reported from this share of the time in which tasks ran, within these bounds.
+_REPORTED_SHARE = 0.1
+_REPORTED_SECONDS = (1.0, 5.0)
 _NEGLIGIBLE_SHARE = 0.01
-_TOLD_EARLY_SECONDS = 4.0  # While it is going on, since it will cost more.
-_NAMED_EXECUTORS = 4
-_MOST_PERIODS = 100
+_ONGOING_REPORTED_SECONDS = 4.0  # While the slowdown continues, because it will cost more.
+_MAX_NAMED_EXECUTORS = 4
+_MAX_PERIODS = 100
 
 _ADVICE = {
     Reason.CPU_CONTENTION: (
@@ -36,36 +36,17 @@ _ADVICE = {
 FindingKey = tuple[str | None, str | None]
 
 
-def finding_key(slowed: SlowdownInterval) -> FindingKey:
-    """There is one finding for each reason and, where that is the cause, each node."""
-    return slowed.reason, slowed.around.node if slowed.around and slowed.reason in INTERFERENCE else None
-
-
-def reportable(run: Run, slowed: Sequence[SlowdownInterval]) -> list[SlowdownInterval]:
-    if not slowed:
-        return []
-    span = max(task.finished for task in run.tasks) - min(task.launched for task in run.tasks)
-    least = max(min(_TOLD_SHARE * span, _TOLD_SECONDS[1]), _TOLD_SECONDS[0], _NEGLIGIBLE_SHARE * span)
-    lost: dict[tuple[str, Reason | None], float] = defaultdict(float)
-    for one in slowed:
-        lost[one.executor, one.reason] += one.lost_task_seconds / one.slots
-    going_on = {(one.executor, one.reason) for one in slowed if one.is_open and not run.complete}
-    told = {
-        key for key, seconds in lost.items() if seconds >= min(least, _TOLD_EARLY_SECONDS if key in going_on else least)
-    }
-    return [one for one in slowed if (one.executor, one.reason) in told]
-
-
 def interference_findings(
     run: Run,
-    slowed: Sequence[SlowdownInterval],
+    intervals: Sequence[SlowdownInterval],
     *,
     name_other_namespaces: bool = False,
     application_kind: ResourceKind | None = None,
 ) -> Diagnosis:
+    """Returns the findings, costliest first. A neighbour in another namespace is named only if that is allowed."""
     groups: dict[FindingKey, list[SlowdownInterval]] = defaultdict(list)
-    for one in reportable(run, slowed):
-        groups[finding_key(one)].append(one)
+    for interval in reportable(run, intervals):
+        groups[finding_key(interval)].append(interval)
     findings = [
         _finding(run, group, Reason(reason), node, name_other_namespaces)
         for (reason, node), group in groups.items()
@@ -75,26 +56,53 @@ def interference_findings(
     return Diagnosis(findings, _inconclusive(run, groups[None, None]))
 
 
+def reportable(run: Run, intervals: Sequence[SlowdownInterval]) -> list[SlowdownInterval]:
+    """Returns the intervals of the executors that lost enough time to be reported."""
+    if not intervals:
+        return []
+    span = max(task.finished for task in run.tasks) - min(task.launched for task in run.tasks)
+    threshold = max(min(_REPORTED_SHARE * span, _REPORTED_SECONDS[1]), _REPORTED_SECONDS[0], _NEGLIGIBLE_SHARE * span)
+    lost: dict[tuple[str, Reason | None], float] = defaultdict(float)
+    for interval in intervals:
+        lost[interval.executor, interval.reason] += interval.lost_task_seconds / interval.slots
+    ongoing = {(interval.executor, interval.reason) for interval in intervals if interval.is_open and not run.complete}
+    reported = {
+        key
+        for key, seconds in lost.items()
+        if seconds >= min(threshold, _ONGOING_REPORTED_SECONDS if key in ongoing else threshold)
+    }
+    return [interval for interval in intervals if (interval.executor, interval.reason) in reported]
+
+
+def finding_key(interval: SlowdownInterval) -> FindingKey:
+    """Identifies an interval's finding. There is one for each reason and, for interference, each node."""
+    return interval.reason, interval.around.node if interval.around and interval.reason in INTERFERENCE else None
+
+
 def _finding(
     run: Run, group: list[SlowdownInterval], reason: Reason, node: str | None, name_other_namespaces: bool
 ) -> Finding:
-    periods = [_period(run, one) for one in sorted(group, key=lambda one: -one.lost_task_seconds)]
+    periods = [_period(run, interval) for interval in sorted(group, key=lambda interval: -interval.lost_task_seconds)]
     lost = sum(period.lost_seconds for period in periods)
-    telling = max(group, key=lambda one: (bool(one.neighbour), one.is_measured, one.lost_task_seconds))
-    cause, neighbour = _cause(telling, name_other_namespaces)
+    best_evidence = max(
+        group, key=lambda interval: (bool(interval.neighbour), interval.is_measured, interval.lost_task_seconds)
+    )
+    cause, neighbour = _cause(best_evidence, name_other_namespaces)
     return Finding(
         reason=reason,
         executors=_executors(group),
-        stages=sorted({stage for one in group for stage in one.stages}),
+        stages=sorted({stage for interval in group for stage in interval.stages}),
         lost_seconds=round(lost, 1),
         message=f"{_ran_slower(group, node)} and cost about {format_duration(max(lost, 1))}. {cause}",
         advice=_ADVICE[reason],
-        confidence=round(fmean([one.confidence for one in group], [one.task_seconds for one in group]), 2),
+        confidence=round(
+            fmean([interval.confidence for interval in group], [interval.task_seconds for interval in group]), 2
+        ),
         slowdown=round(_slowdown(group), 2),
         node=node,
         neighbour=neighbour,
-        measured=telling.is_measured,
-        periods=periods[:_MOST_PERIODS],
+        measured=best_evidence.is_measured,
+        periods=periods[:_MAX_PERIODS],
     )
 
 
@@ -103,36 +111,39 @@ def _inconclusive(run: Run, group: list[SlowdownInterval]) -> str | None:
         return "there are no CPU times, which Spark records from 2.1"
     if not group:
         return None
-    evidence = "node statistics do not" if any(one.is_measured for one in group) else "task metrics alone cannot"
+    evidence = (
+        "node statistics do not" if any(interval.is_measured for interval in group) else "task metrics alone cannot"
+    )
     return f"{_ran_slower(group, None)}, but {evidence} tell a neighbour from a slow service or the job's own waits"
 
 
-def _period(run: Run, slowed: SlowdownInterval) -> SlowdownPeriod:
-    alive = (one for one in run.executors if (one.added or 0) <= slowed.ended <= (one.removed or slowed.ended))
+def _period(run: Run, interval: SlowdownInterval) -> SlowdownPeriod:
+    ended = interval.ended
+    alive = (executor for executor in run.executors if (executor.added or 0) <= ended <= (executor.removed or ended))
     cores = {executor.id: executor.cores for executor in alive}
     # Spark spreads tasks over every slot, so the run is later by the lost task time over all of them.
-    part = cores[slowed.executor] / sum(cores.values()) if cores.get(slowed.executor) else 1 / (len(cores) or 1)
+    part = cores[interval.executor] / sum(cores.values()) if cores.get(interval.executor) else 1 / (len(cores) or 1)
     return SlowdownPeriod(
-        executor=slowed.executor,
-        began=round(slowed.began, 3),
-        ended=round(slowed.ended, 3),
-        confidence=round(slowed.confidence, 2),
-        slowdown=round(slowed.slowdown, 2),
-        lost_seconds=round(slowed.lost_task_seconds / slowed.slots * part, 2),
+        executor=interval.executor,
+        began=round(interval.began, 3),
+        ended=round(interval.ended, 3),
+        confidence=round(interval.confidence, 2),
+        slowdown=round(interval.slowdown, 2),
+        lost_seconds=round(interval.lost_task_seconds / interval.slots * part, 2),
     )
 
 
-def _cause(slowed: SlowdownInterval, name_other_namespaces: bool) -> tuple[str, str | None]:
-    around, neighbour = slowed.around, slowed.neighbour
-    if slowed.reason is Reason.CPU_LIMIT_THROTTLING:
+def _cause(interval: SlowdownInterval, name_other_namespaces: bool) -> tuple[str, str | None]:
+    around, neighbour = interval.around, interval.neighbour
+    if interval.reason is Reason.CPU_LIMIT_THROTTLING:
         return (
-            f"Its pod reached its own CPU limit{f' of {slowed.cpu_limit:g} cores' if slowed.cpu_limit else ''}.",
+            f"Its pod reached its own CPU limit{f' of {interval.cpu_limit:g} cores' if interval.cpu_limit else ''}.",
             None,
         )
-    if not (around and around.usage and slowed.is_measured):
+    if not (around and around.usage and interval.is_measured):
         lack = "has no statistics for that time yet" if around and around.usage else "gave no statistics"
         why = f"The node {lack}" if around else "A log has no node statistics"
-        return f"Tasks were on a CPU {slowed.share:.0%} of the time. {why}, so no neighbour is named.", None
+        return f"Tasks were on a CPU {interval.share:.0%} of the time. {why}, so no neighbour is named.", None
     if not neighbour:
         return "No one pod on the node stands out.", None
     cores = around.usage.cores
@@ -141,22 +152,24 @@ def _cause(slowed: SlowdownInterval, name_other_namespaces: bool) -> tuple[str, 
         Reason.MEMORY_CONTENTION: f"{neighbour.use / around.usage.memory_bytes:.0%} of the node's memory",
         Reason.DISK_CONTENTION: f"{format_size(round(neighbour.use, -5))}B/s of disk traffic",
         Reason.NETWORK_CONTENTION: f"receiving {format_size(round(neighbour.use, -5))}B/s",
-    }[slowed.reason or Reason.CPU_CONTENTION]
+    }[interval.reason or Reason.CPU_CONTENTION]
     if not (name_other_namespaces or neighbour.pod.startswith(f"{around.namespace}/")):
         return f"Likely neighbour: a pod in another namespace ({use}).", None
     return f"Likely neighbour: pod {neighbour.pod} ({use}).", neighbour.pod
 
 
 def _ran_slower(group: list[SlowdownInterval], node: str | None) -> str:
-    executors, began = _executors(group), datetime.fromtimestamp(min(one.began for one in group), UTC)
+    executors, began = _executors(group), datetime.fromtimestamp(min(interval.began for interval in group), UTC)
     who = f"executor{'s' if len(executors) > 1 else ''} {', '.join(executors)}"
-    who = f"{len(executors)} executors" if len(executors) > _NAMED_EXECUTORS else who
+    who = f"{len(executors)} executors" if len(executors) > _MAX_NAMED_EXECUTORS else who
     return f"{who}{f' on {node}' if node else ''} ran {_slowdown(group):.1f}x slower from {began:%H:%M:%S} UTC"
 
 
 def _executors(group: list[SlowdownInterval]) -> list[str]:
-    return sorted({one.executor for one in group}, key=lambda executor: (len(executor), executor))
+    return sorted_executors(interval.executor for interval in group)
 
 
 def _slowdown(group: list[SlowdownInterval]) -> float:
-    return sum(one.task_seconds for one in group) / sum(one.task_seconds - one.lost_task_seconds for one in group)
+    return sum(interval.task_seconds for interval in group) / sum(
+        interval.task_seconds - interval.lost_task_seconds for interval in group
+    )

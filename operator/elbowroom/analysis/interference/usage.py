@@ -1,4 +1,4 @@
-"""What a node and its pods have used over time, as its kubelet measured it."""
+"""The resource usage of a node and its pods over time, as the kubelet measured it."""
 
 from bisect import bisect_left
 from enum import StrEnum
@@ -13,15 +13,15 @@ RETENTION_SECONDS = 600
 
 
 class UsageMetric(StrEnum):
-    """All but `MEMORY` only ever count up."""
+    """`MEMORY` is a gauge, and the others are counters."""
 
-    CPU = "cpu"  # Seconds.
-    PERIODS = "periods"  # Of a CPU limit's enforcement.
+    CPU = "cpu"  # CPU seconds.
+    PERIODS = "periods"  # CFS periods.
     THROTTLED = "throttled"  # The periods in which the limit was reached.
-    MEMORY = "memory"  # Bytes that cannot be dropped as cached files can.
+    MEMORY = "memory"  # Resident bytes, without the page cache.
     DISK = "disk"  # Bytes, read and written.
     RECEIVED = "received"
-    CPU_STALL = "cpuStall"  # Seconds of pressure stall. Always zero on cgroup v1.
+    CPU_STALL = "cpuStall"  # Seconds of pressure stall (PSI). Always zero on cgroup v1.
     MEMORY_STALL = "memoryStall"
     DISK_STALL = "diskStall"
 
@@ -40,13 +40,13 @@ class NodeUsage(Struct):
     users: dict[str, UsageSeries] = field(default_factory=dict)  # By `namespace/name` of the pod, and `WHOLE_NODE`.
 
     def extend(self, later: "NodeUsage") -> None:
-        for user, meters in later.users.items():
-            for meter, news in meters.items():
-                series = self.users.setdefault(user, {}).setdefault(meter, Series())
-                for moment, value in zip(news.times, news.values, strict=True):
+        for user, metrics in later.users.items():
+            for metric, samples in metrics.items():
+                series = self.users.setdefault(user, {}).setdefault(metric, Series())
+                for moment, value in zip(samples.times, samples.values, strict=True):
                     if series.times and moment <= series.times[-1]:
                         continue
-                    if meter is not UsageMetric.MEMORY and series.values and value < series.values[-1]:
+                    if metric is not UsageMetric.MEMORY and series.values and value < series.values[-1]:
                         # A container restarted, or a pod took the name of another.
                         series.times, series.values = [], []
                     series.times.append(moment)
@@ -54,26 +54,26 @@ class NodeUsage(Struct):
 
     def between(self, began: float, ended: float) -> "NodeUsage":
         users: dict[str, UsageSeries] = {}
-        for user, meters in self.users.items():
-            for meter, series in meters.items():
+        for user, metrics in self.users.items():
+            for metric, series in metrics.items():
                 kept = slice(bisect_left(series.times, began), bisect_left(series.times, ended))
                 if series.times[kept]:
-                    users.setdefault(user, {})[meter] = Series(series.times[kept], series.values[kept])
+                    users.setdefault(user, {})[metric] = Series(series.times[kept], series.values[kept])
         return NodeUsage(self.cores, self.memory_bytes, users)
 
 
-# MERGED: Where an executor ran, and what it and its neighbours used there during each window.
-
-_STILL_CURRENT_SECONDS = 25.0  # A stock kubelet measures each pod every 10 to 20 s, at moments of its own.
-_SAME_READING_SECONDS = 1
+_EXTRAPOLATION_SECONDS = 25.0  # A stock kubelet measures each pod every 10 to 20 s, at moments of its own.
+_SAME_SAMPLE_SECONDS = 1
 _IDLE_CORES = 0.001
 
 
 class NodeEvidence(Struct, frozen=True, kw_only=True):
+    """Where an executor ran, and the usage of that node."""
+
     namespace: str
     pod: str
     node: str
-    driver: str = ""  # Its pod, which is no neighbour though it may share the node.
+    driver: str = ""  # The driver's pod, which is not a neighbour even if it shares the node.
     cpu_limit: float | None = None
     usage: NodeUsage | None = None
 
@@ -88,7 +88,7 @@ class NodeEvidence(Struct, frozen=True, kw_only=True):
 
 
 class WindowUsage:
-    """One node's meters over a list of time spans, as seen from one pod."""
+    """One node's usage over a list of windows, as seen from one pod. `user` defaults to that pod."""
 
     def __init__(self, usage: NodeUsage, user: str, began: Vector, ended: Vector, driver: str = WHOLE_NODE) -> None:
         self.usage = usage
@@ -96,55 +96,60 @@ class WindowUsage:
         self.began, self.ended = began, np.maximum(ended, began + 0.01)
         self.middle = (self.began + self.ended) / 2
 
-    def series(self, meter: UsageMetric, user: str | None = None) -> Series | None:
-        found = self.usage.users.get(self.user if user is None else user, {}).get(meter)
+    def series(self, metric: UsageMetric, user: str | None = None) -> Series | None:
+        found = self.usage.users.get(self.user if user is None else user, {}).get(metric)
         return found if found and len(found.times) > 1 else None
 
     def covered(self) -> Mask:
-        """The spans for which both the pod and the node have been measured."""
+        """Returns the windows in which both the pod and the node were measured."""
         own, node = self.series(UsageMetric.CPU), self.series(UsageMetric.CPU, WHOLE_NODE)
         if not (own and node):
             return np.zeros(len(self.began), bool)
         return (self.middle >= max(own.times[0], node.times[0])) & (self.middle <= min(own.times[-1], node.times[-1]))
 
-    def rate(self, meter: UsageMetric, user: str | None = None) -> Vector:
-        """For each second. Zero for a pod that was not there."""
-        if not (series := self.series(meter, user)) or series.values[0] == series.values[-1]:
+    def rate(self, metric: UsageMetric, user: str | None = None) -> Vector:
+        """Returns a counter's increase per second, which is zero for a pod that was not there."""
+        if not (series := self.series(metric, user)) or series.values[0] == series.values[-1]:
             return np.zeros(len(self.began))
-        if meter is UsageMetric.RECEIVED and (cpu := self.series(UsageMetric.CPU, user)):
-            series = _paced_by(cpu, series)
+        if metric is UsageMetric.RECEIVED and (cpu := self.series(UsageMetric.CPU, user)):
+            series = _interpolated_by_cpu(cpu, series)
         times, values = series.times, series.values
-        going_on = (values[-1] - values[-2]) / (times[-1] - times[-2]) * _STILL_CURRENT_SECONDS
-        known = [*times, times[-1] + _STILL_CURRENT_SECONDS], [*values, values[-1] + going_on]
+        extrapolated = (values[-1] - values[-2]) / (times[-1] - times[-2]) * _EXTRAPOLATION_SECONDS
+        known = [*times, times[-1] + _EXTRAPOLATION_SECONDS], [*values, values[-1] + extrapolated]
         rate: Vector = (np.interp(self.ended, *known) - np.interp(self.began, *known)) / (self.ended - self.began)
         return rate
 
-    def level(self, meter: UsageMetric, user: str | None = None) -> Vector:
-        series = self.series(meter, user)
+    def level(self, metric: UsageMetric, user: str | None = None) -> Vector:
+        series = self.series(metric, user)
         return np.interp(self.middle, series.times, series.values, left=0) if series else np.zeros(len(self.began))
 
-    def of_others(self, meter: UsageMetric) -> dict[str, Vector]:
-        measure = self.level if meter is UsageMetric.MEMORY else self.rate
+    def of_others(self, metric: UsageMetric) -> dict[str, Vector]:
+        measure = self.level if metric is UsageMetric.MEMORY else self.rate
         return {
-            user: measure(meter, user) for user in self.usage.users if user not in (WHOLE_NODE, self.user, self.driver)
+            user: measure(metric, user) for user in self.usage.users if user not in (WHOLE_NODE, self.user, self.driver)
         }
 
-    def others(self, meter: UsageMetric) -> Vector:
-        return sum(self.of_others(meter).values(), np.zeros(len(self.began)))
+    def others(self, metric: UsageMetric) -> Vector:
+        return sum(self.of_others(metric).values(), np.zeros(len(self.began)))
 
     def resolution(self) -> Vector:
-        """The seconds between the two readings of the pod that each span's middle lies between."""
+        """Returns the seconds between the pod's two samples on either side of each window's middle."""
         times = np.array(series.times if (series := self.series(UsageMetric.CPU)) else [0.0, np.inf])
         gaps: Vector = np.diff(times)[np.clip(np.searchsorted(times, self.middle) - 1, 0, len(times) - 2)]
         return gaps
 
 
-def _paced_by(cpu: Series, received: Series) -> Series:
-    """A pod's network can go unread for half a minute. Receiving takes CPU, so that shows when the bytes came."""
-    first, last = received.times[0], received.times[-1]
-    times = np.union1d(received.times, [time for time in cpu.times if first < time < last - _SAME_READING_SECONDS])
+def _interpolated_by_cpu(cpu: Series, received: Series) -> Series:
+    """Fills in a pod's network counter, which can go unsampled for half a minute.
 
-    def effort(moments: Vector) -> Vector:
+    Receiving takes CPU, so the CPU counter shows when the bytes arrived.
+    """
+    first, last = received.times[0], received.times[-1]
+    times = np.union1d(received.times, [time for time in cpu.times if first < time < last - _SAME_SAMPLE_SECONDS])
+
+    def cpu_seconds(moments: Vector) -> Vector:
         return np.interp(moments, cpu.times, cpu.values) + _IDLE_CORES * (moments - first)
 
-    return Series(times.tolist(), np.interp(effort(times), effort(np.array(received.times)), received.values).tolist())
+    return Series(
+        times.tolist(), np.interp(cpu_seconds(times), cpu_seconds(np.array(received.times)), received.values).tolist()
+    )

@@ -1,16 +1,17 @@
-"""Sums each executor's tasks into short windows, one stage at a time. Columns keep a million tasks quick."""
+"""Sums each executor's tasks into short windows, one stage at a time. The detector classifies these windows."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
-from operator import attrgetter
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elbowroom.analysis.arrays import Indices, Mask, Vector, group_sum_before
+from elbowroom.analysis.arrays import Indices, Mask, Vector, group_sum_before, task_column
+from elbowroom.analysis.finding import sorted_executors
 from elbowroom.analysis.interference.usage import NodeEvidence, UsageMetric
+from elbowroom.api.conf.properties import cores_per_task
 from elbowroom.spark.run import Run, RunningTask, Task
 
 WINDOW_SECONDS = 1.0
@@ -18,6 +19,9 @@ MAX_WINDOWS = 20_000  # A larger run gets longer windows.
 OVERLAP_SECONDS = 0.1  # Spark launches a task before it has marked the last one finished.
 SLICE_ID = -1  # The id of a task that stands in for part of one that has not ended.
 _TICK = 0.001  # Spark's clock.
+
+
+SILENT_SECONDS = 15.0
 
 
 class Windows(Struct, frozen=True, kw_only=True):
@@ -40,7 +44,7 @@ class Windows(Struct, frozen=True, kw_only=True):
     output_bytes: Vector
     shuffle_read_bytes: Vector
     shuffle_write_bytes: Vector
-    start_drag: Vector  # The logarithm of the time to unpack a task over the CPU time that this took.
+    start_drag: Vector  # The logarithm of the time to deserialise a task over the CPU time that this took.
     lag: Vector  # The logarithm of the time that a task and its result spent in transit.
 
     def __len__(self) -> int:
@@ -48,23 +52,24 @@ class Windows(Struct, frozen=True, kw_only=True):
 
     @property
     def share(self) -> Vector:
+        """The share of the run time that tasks spent on a CPU."""
         return self.cpu / self.busy
 
     @property
     def seconds(self) -> Vector:
-        """On the clock."""
+        """The window's length in wall time."""
         return (self.busy + self.gc) / np.minimum(self.slots, self.tasks)
 
 
 def task_windows(run: Run) -> Windows | None:
-    """None if no task succeeded with a CPU time."""
+    """Returns a run's windows, or None if no task succeeded with a CPU time."""
     tasks = [task for task in run.tasks if task.succeeded and task.cpu_seconds and task.run_seconds > 0]
     if not tasks:
         return None
-    executor_ids = sorted(set(map(attrgetter("executor"), tasks)), key=lambda name: (len(name), name))
+    executor_ids = sorted_executors(task.executor for task in tasks)
     numbers = {name: number for number, name in enumerate(executor_ids)}
     executor = np.fromiter((numbers[task.executor] for task in tasks), np.intp, len(tasks))
-    stage, finished, run_time = (_column(tasks, name) for name in ("stage", "finished", "run_seconds"))
+    stage, finished, run_time = (task_column(tasks, name) for name in ("stage", "finished", "run_seconds"))
     slots = _slots(run, executor_ids)
     order = np.lexsort((finished, stage, executor))
     length = np.maximum(WINDOW_SECONDS * slots[executor[order]], run_time.sum() / MAX_WINDOWS)
@@ -76,10 +81,10 @@ def task_windows(run: Run) -> Windows | None:
         return np.add.reduceat(np.maximum(values, 0)[order], firsts)[by_time]
 
     def summed(name: str) -> Vector:
-        return total(_column(tasks, name))
+        return total(task_column(tasks, name))
 
-    launched, unpacking = _column(tasks, "launched"), np.maximum(_column(tasks, "deserialize_seconds"), 0)
-    unpacking_cpu = np.maximum(_column(tasks, "deserialize_cpu_seconds"), 0)
+    launched, deserializing = task_column(tasks, "launched"), task_column(tasks, "deserialize_seconds")
+    deserializing_cpu = task_column(tasks, "deserialize_cpu_seconds")
     count, cpu, gc = total(np.ones(len(tasks))), np.maximum(summed("cpu_seconds"), _TICK / 10), summed("gc_seconds")
     return Windows(
         executor_ids=executor_ids,
@@ -89,7 +94,7 @@ def task_windows(run: Run) -> Windows | None:
         began=np.minimum.reduceat(launched[order], firsts)[by_time],
         ended=ended[by_time],
         tasks=count,
-        is_slice=total(1.0 * (_column(tasks, "id") == SLICE_ID)) > 0,
+        is_slice=total(np.array([task.id == SLICE_ID for task in tasks], float)) > 0,
         busy=np.maximum(total(run_time) - gc, cpu),
         cpu=cpu,
         gc=gc,
@@ -99,31 +104,9 @@ def task_windows(run: Run) -> Windows | None:
         output_bytes=summed("output_bytes"),
         shuffle_read_bytes=summed("shuffle_read_bytes"),
         shuffle_write_bytes=summed("shuffle_write_bytes"),
-        start_drag=total(np.log((unpacking + _TICK) / (unpacking_cpu + _TICK))) / count,
-        lag=total(np.log(np.maximum((finished - launched - run_time - unpacking) / _TICK, 1))) / count,
+        start_drag=total(np.log((deserializing + _TICK) / (deserializing_cpu + _TICK))) / count,
+        lag=total(np.log(np.maximum((finished - launched - run_time - deserializing) / _TICK, 1))) / count,
     )
-
-
-def _column(tasks: list[Task], name: str) -> Vector:
-    return np.fromiter(map(attrgetter(name), tasks), float, len(tasks))
-
-
-def _slots(run: Run, executor_ids: list[str]) -> Vector:
-    cores = {executor.id: executor.cores for executor in run.executors}
-    stated = run.settings.get("spark.task.cpus", "").strip()
-    task_cores = max(int(stated), 1) if stated.isascii() and stated.isdecimal() and len(stated) < 6 else 1
-    return np.array([max(cores.get(name, 1) // task_cores, 1) for name in executor_ids], float)
-
-
-def _first_tasks(executor: Indices, stage: Vector, window_shares: Vector) -> Indices:
-    is_new_group = np.append(True, (executor[1:] != executor[:-1]) | (stage[1:] != stage[:-1]))
-    number = np.floor(group_sum_before(np.cumsum(is_new_group), window_shares))
-    return np.flatnonzero(is_new_group | np.append(True, number[1:] != number[:-1]))
-
-
-# MERGED: Stands in for tasks that have not ended, with slices of what the kubelet saw their executor's pod use.
-
-SILENT_SECONDS = 15.0
 
 
 def with_running_tasks(
@@ -133,7 +116,10 @@ def with_running_tasks(
     seen_running: float,
     silent_seconds: float = SILENT_SECONDS,
 ) -> Run:
-    """For the executors that have ended no task for a while. Of the others, ended tasks say more."""
+    """Adds stand-ins for long tasks that have not ended, from their pod's CPU usage as the kubelet saw it.
+
+    Only executors that have ended no task for a while get them, because ended tasks say more.
+    """
     by_executor: dict[str, list[RunningTask]] = defaultdict(list)
     for task in running:
         by_executor[task.executor].append(task)
@@ -141,14 +127,30 @@ def with_running_tasks(
     slices: list[Task] = []
     for executor, tasks in by_executor.items():
         since = max(last_ends.get(executor, 0), *(task.launched for task in tasks))
-        theirs = [one for one in _slices(tasks, surroundings.get(executor), since) if one.finished <= seen_running]
-        slices += theirs if theirs and theirs[-1].finished - since >= silent_seconds else []
+        own_slices = [
+            task_slice
+            for task_slice in _slices(tasks, surroundings.get(executor), since)
+            if task_slice.finished <= seen_running
+        ]
+        slices += own_slices if own_slices and own_slices[-1].finished - since >= silent_seconds else []
     return replace(run, tasks=[*run.tasks, *slices])
 
 
-def _slices(tasks: list[RunningTask], around: NodeEvidence | None, since: float) -> Iterator[Task]:
-    """One for each task between each two readings."""
-    if not (around and around.usage and (cpu := around.usage.users.get(around.user, {}).get(UsageMetric.CPU))):
+def _slots(run: Run, executor_ids: list[str]) -> Vector:
+    cores = {executor.id: executor.cores for executor in run.executors}
+    task_cores = cores_per_task(run.settings)
+    return np.array([max(cores.get(name, 1) // task_cores, 1) for name in executor_ids], float)
+
+
+def _first_tasks(executor: Indices, stage: Vector, window_shares: Vector) -> Indices:
+    is_new_group = np.append(True, (executor[1:] != executor[:-1]) | (stage[1:] != stage[:-1]))
+    number = np.floor(group_sum_before(np.cumsum(is_new_group), window_shares))
+    return np.flatnonzero(is_new_group | np.append(True, number[1:] != number[:-1]))
+
+
+def _slices(tasks: list[RunningTask], node: NodeEvidence | None, since: float) -> Iterator[Task]:
+    """Yields one slice for each task between each two samples."""
+    if not (node and node.usage and (cpu := node.usage.users.get(node.user, {}).get(UsageMetric.CPU))):
         return
     for (began, before), (ended, after) in pairwise(zip(cpu.times, cpu.values, strict=True)):
         for task in tasks if began >= since else []:
