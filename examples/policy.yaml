@@ -1,9 +1,10 @@
+# Observes every application, and lets the controller read event logs.
 apiVersion: elbowroom.io/v1alpha1
 kind: SparkPolicy
 metadata:
   name: default
 spec:
-  mode: Observe # Steer also places and moves executors. Enforce also holds and denies.
+  mode: Observe # Steer also places and moves executors. Enforce also holds, denies and tunes.
   admission:
     rules:
       - {action: Hold, risk: High} # Below Enforce, this only warns.

@@ -1,0 +1,13 @@
+# Steers and moves executors in the lab's namespace spark.
+apiVersion: elbowroom.io/v1alpha1
+kind: SparkPolicy
+metadata:
+  name: steer-spark
+spec:
+  priority: 10 # The matching policy with the highest priority wins.
+  namespaceSelector:
+    matchLabels: {kubernetes.io/metadata.name: spark}
+  mode: Steer
+  eventLogs: # Policies are not merged, so each lists its own locations.
+    allowedLocations:
+      - file:///spark-events
