@@ -9,8 +9,8 @@ from pathlib import Path
 import aiohttp
 from yarl import URL
 
-from benchmarks.scale.rig import POLL_SECONDS, seconds_until
-from elbowroom.kube.driver import DriverReader
+from benchmarks.scale.testbed import POLL_SECONDS, seconds_until
+from elbowroom.kube.driver import DriverClient
 from lab import local_spark
 from lab.cache import LabError
 from lab.processes import free_port
@@ -31,7 +31,7 @@ slept.write.format("noop").mode("append").save()
 async def polling_share() -> float:
     """Of a driver that ends 20 tasks a second. The first poll loads the UI's classes, and is left out."""
     with tempfile.TemporaryDirectory() as name:
-        local_spark.furnish(scratch := Path(name))
+        local_spark.prepare_scratch(scratch := Path(name))
         (scratch / "job.py").write_text(_JOB)
         settings = {"spark.ui.enabled": "true", "spark.ui.port": str(port := free_port())}
         arguments = ["--master", f"local[{_SLOTS}]", *local_spark.as_options(settings), "job.py"]
@@ -40,7 +40,7 @@ async def polling_share() -> float:
         await asyncio.sleep(POLL_SECONDS)
         pid, spark_id = (scratch / "started").read_text().split()
         async with aiohttp.ClientSession() as session:
-            reader, url = DriverReader(session), URL(f"http://127.0.0.1:{port}/api/v1/applications/{spark_id}")
+            reader, url = DriverClient(session), URL(f"http://127.0.0.1:{port}/api/v1/applications/{spark_id}")
             await reader.poll(url)
             began, before = time.monotonic(), _ui_seconds(pid)
             for _ in range(POLLS):

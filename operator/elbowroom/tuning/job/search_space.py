@@ -5,17 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from elbowroom.analysis.interference.windows import Indices, Mask
-from elbowroom.api.conf.parameters import (
-    MIN_HEAP_MIB,
-    Configuration,
-    Parameter,
-    total_cores,
-)
-from elbowroom.api.tuning import (
-    Objective,
-)
-from elbowroom.prediction.numbers import Vector
+from elbowroom.analysis.arrays import Indices, Mask
+from elbowroom.api.conf.parameters import MIN_HEAP_MIB, Configuration, Parameter, total_cores
+from elbowroom.api.tuning import Objective
+from elbowroom.prediction.numbers import Indices, Mask, Vector
 
 Grid = dict[Parameter, Vector]
 MIB_PER_CORE = 8 * 1024  # This much memory costs about as much as a core.

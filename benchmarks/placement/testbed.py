@@ -1,0 +1,214 @@
+"""Runs one scene under one policy, and gathers what happened."""
+
+import contextlib
+import json
+import re
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from random import Random
+from statistics import quantiles
+from typing import Any
+
+from benchmarks.interference import pods
+from benchmarks.placement import job, manifests
+from benchmarks.placement.baseline import pod_to_evict
+from benchmarks.placement.dataset import Arm, Arrival, Experiment, Job, Trial
+from benchmarks.recording import compact, core_times, steal_since
+from elbowroom.kube.kubelet import decode_summary
+from elbowroom.scheduling.placement.pressure import NodeReading
+from elbowroom.spark.eventlog.reader import read_run
+from lab import scenario
+from lab.cache import LabError, log_progress
+from lab.cluster import NAMESPACE, Lab, temporary_lab, why_no_nodes
+from lab.confinement import LINK_BITS_PER_SECOND, link_limit
+from lab.install import install_in_pods
+from lab.layout import NODES
+from lab.processes import wait_for
+
+LEAD_SECONDS = 20  # Of a neighbour that is there before the job.
+_READING_SECONDS = 5  # The lab's API server takes its CPU from the nodes, so it is asked little.
+_ENDED = ("COMPLETED", "FAILED")
+
+
+class TrialRunner:
+    def __init__(self, lab: Lab, name: str, scene: Experiment, arm: Arm, tasks: int) -> None:
+        self._lab = lab
+        self._name = name
+        self._scene = scene
+        self._arm = arm
+        self._tasks = tasks
+        self._applied: dict[str, float] = {}
+        self._nodes: dict[str, dict[str, str]] = {}
+        self._neighbours: list[Arrival] = []
+        self._readings: dict[str, list[NodeReading]] = {node.name: [] for node in NODES}
+        self._evictions: list[float] = []
+        self._next_reading = 0.0
+
+    def run(self) -> Trial:
+        scene, before = self._scene, core_times()
+        self._lab.kubectl(
+            "patch", "sparkpolicy/lab", "--type=merge", "--patch", json.dumps(manifests.policy(self._arm))
+        )
+        is_disturbed = bool(scene.neighbour) and self._arm is not Arm.UNDISTURBED
+        if scene.neighbour and scene.arrives is None:
+            self._lab.api.call("POST", scenario.PODS, manifests.idle_service(scene.service_request))
+        if is_disturbed and scene.arrives is None:
+            self._disturb(manifests.PREFERRED_NODE)
+            time.sleep(LEAD_SECONDS)
+        self._apply(self._name)
+        if is_disturbed and scene.arrives is not None:
+            due = self._tasks * scene.arrives / scene.work
+            wait_for("the neighbour's turn", lambda: self._finished_tasks() >= due, 600, pause=2)
+            self._disturb(scene.neighbour_node or self._nodes[self._name]["1"])
+        wait_for("the end of the run", self._has_ended, 1800, _READING_SECONDS)
+        stolen = steal_since(before)
+        self._lab.api.call("DELETE", f"{scenario.PODS}?labelSelector={manifests.BACKGROUND}")
+        jobs = [self._gather(name) for name in self._applied]
+        self._clear_up()
+        return Trial(
+            scene=scene,
+            arm=self._arm,
+            jobs=jobs,
+            neighbours=self._neighbours,
+            readings=self._readings,
+            baseline_evictions=self._evictions,
+            stolen=stolen,
+        )
+
+    def _apply(self, name: str) -> None:
+        self._applied[name], self._nodes[name] = time.time(), {}
+        self._lab.api.call(
+            "POST", scenario.APPLICATION_LIST, manifests.application(name, self._scene, self._arm, self._tasks)
+        )
+
+    def _disturb(self, node: str) -> None:
+        kind = self._scene.neighbour
+        if kind == "spark":
+            self._apply(f"{self._name}-second")
+            return
+        hog = manifests.cpu_neighbour(node, seconds=self._scene.neighbour_seconds)
+        pods = [manifests.network_neighbour(node) if kind == "network" else hog]
+        if kind == "cpu everywhere":  # Requests that leave room for an executor.
+            pods += [manifests.cpu_neighbour(other.name, "300m") for other in NODES if other.name != node]
+        for pod in pods:
+            self._lab.api.call("POST", scenario.PODS, pod)
+            self._neighbours.append(Arrival(pod["metadata"]["name"], pod["spec"]["nodeName"], time.time()))
+
+    def _finished_tasks(self) -> int:
+        return self._tasks if self._has_ended() else scenario.finished_tasks(self._lab, self._name)
+
+    def _has_ended(self) -> bool:
+        executors = self._lab.api.items(f"{scenario.PODS}?labelSelector=spark-role=executor")
+        for pod in (pod for pod in executors if "nodeName" in pod["spec"]):
+            labels = pod["metadata"]["labels"]
+            self._nodes[labels["sparkoperator.k8s.io/app-name"]][labels["spark-exec-id"]] = pod["spec"]["nodeName"]
+        if time.time() >= self._next_reading:
+            self._next_reading = time.time() + _READING_SECONDS
+            self._read_nodes()
+            self._play_baseline(executors)
+        return all(self._state(name) in _ENDED for name in self._applied)
+
+    def _read_nodes(self) -> None:
+        for node, readings in self._readings.items():
+            summary = self._lab.api.get(f"/api/v1/nodes/{node}/proxy/stats/summary?only_cpu_and_memory=true")
+            reading = decode_summary(json.dumps(summary).encode())
+            if not readings or readings[-1].time != reading.time:
+                readings.append(reading)
+
+    def _play_baseline(self, executors: list[dict[str, Any]]) -> None:
+        running = (pod for pod in executors if pod["status"]["phase"] == "Running")
+        nodes = {f"{NAMESPACE}/{pod['metadata']['name']}": pod["spec"]["nodeName"] for pod in running}
+        if chosen := pod_to_evict(self._readings, nodes, self._evictions, time.time()):
+            self._evictions.append(time.time())
+            if self._arm is Arm.EVICT_BUSIEST:
+                name = chosen.partition("/")[2]
+                eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
+                self._lab.api.call("POST", f"{scenario.PODS}/{name}/eviction", eviction)
+
+    def _status(self, name: str) -> dict[str, Any]:
+        return dict(self._lab.api.get(scenario.application_path(name)).get("status", {}))
+
+    def _state(self, name: str) -> str:
+        return str(self._status(name).get("applicationState", {}).get("state", ""))
+
+    def _gather(self, name: str) -> Job:
+        log = self._lab.layout.event_logs / f"eventlog_v2_{self._status(name)['sparkApplicationId']}"
+        printed = re.search("^RESULT .*", scenario.driver_log(self._lab, name), re.MULTILINE)
+        diagnosis = scenario.wait_for_diagnosis(self._lab, name)
+        return Job(
+            uid=diagnosis["spec"]["applicationUid"],
+            tasks=self._tasks,
+            applied=self._applied[name],
+            state=self._state(name),
+            result=printed[0] if printed else "",
+            nodes=self._nodes[name],
+            diagnosis=diagnosis["status"],
+            run=compact(read_run(str(log))),
+        )
+
+    def _clear_up(self) -> None:
+        """The diagnoses go too, so that one run's moves are not charged to the next one's budget."""
+
+        def is_calm() -> bool:
+            labels = (label for node in self._lab.api.items("/api/v1/nodes") for label in node["metadata"]["labels"])
+            return not self._lab.api.items(scenario.PODS) and not any(one.endswith("-pressure") for one in labels)
+
+        for collection in (scenario.APPLICATION_LIST, scenario.PODS, f"{scenario.ELBOWROOM_API}/sparkdiagnoses"):
+            self._lab.api.call("DELETE", collection)
+        wait_for("the nodes to be calm", is_calm, 180, pause=1)
+
+
+_SIZING_TASKS = 36
+_LINK_QUEUE = "2ms"  # Behind a longer one, the store's small buffers would get next to nothing.
+_SIZED_LIKE = {"skewed": "shuffle"}
+
+
+class Testbed:
+    def __init__(self, lab: Lab) -> None:
+        self._lab = lab
+        self._runs = 0
+        self._task_seconds: dict[str, float] = {}
+
+    def run(self, scene: Experiment, arm: Arm) -> Trial:
+        workload = _SIZED_LIKE.get(scene.workload, scene.workload)
+        if workload not in self._task_seconds:  # This run also gives the job a profile, as a recurring one has.
+            (sizing,) = self._run(
+                Experiment(name="sizing", workload=workload, work=0), Arm.UNDISTURBED, _SIZING_TASKS
+            ).jobs
+            warm = sizing.run.tasks[_SIZING_TASKS // 2 : _SIZING_TASKS]
+            self._task_seconds[workload] = quantiles(task.finished - task.launched for task in warm)[0]
+        return self._run(scene, arm, round(scene.work / self._task_seconds[workload]))
+
+    def _run(self, scene: Experiment, arm: Arm, tasks: int) -> Trial:
+        self._runs += 1
+        trial = TrialRunner(self._lab, f"run-{self._runs}", scene, arm, tasks).run()
+        told = (f"{one.state} in {one.seconds:.0f}s on {' then '.join(one.nodes.values())}" for one in trial.jobs)
+        log_progress(f"  {scene.name}, {arm}, {tasks} tasks: {'; '.join(told)}; {trial.stolen:.0%} stolen")
+        return trial
+
+
+@contextlib.contextmanager
+def running_testbed() -> Iterator[Testbed]:
+    if reason := why_no_nodes():
+        raise LabError(f"cannot record: {reason}")
+    with temporary_lab(with_nodes=True) as lab:
+        at_home = (
+            f"--set-json={part}.nodeSelector={json.dumps(manifests.ON_DRIVER_NODE)}"
+            for part in ("webhook", "controller")
+        )
+        install_in_pods(lab, *at_home)
+        lab.kubectl("label", "nodes", "--all", f"elbowroom.io/network-capacity={LINK_BITS_PER_SECOND // 8}")
+        for node in NODES:
+            subprocess.run(lab.in_its_network(link_limit(node, _LINK_QUEUE)), check=True)
+        shared, helpers = lab.layout.event_logs, Path(pods.__file__).parent
+        for script in (Path(job.__file__), helpers / "loads.py"):
+            shutil.copy(script, shared)
+        (shared / "blob").write_bytes(Random(0).randbytes(job.REMOTE_BYTES))
+        (shared / "no-delay").touch()
+        store: list[str | Path] = [sys.executable, helpers / "store.py", shared, shared / "no-delay"]
+        with subprocess.Popen(lab.in_its_network(store), stdin=subprocess.PIPE):
+            yield Testbed(lab)
