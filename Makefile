@@ -5,7 +5,7 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 # Packages are compiled on first import. If that is not kept, each process that a test starts takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo check-safety test test-unit lint generate pin lab-fetch lab-up lab-install lab-down record train
+.PHONY: help demo check-safety test test-unit lint docs generate pin lab-fetch lab-up lab-install lab-down record train
 .PHONY: bench-read bench-predict bench-interference bench-onset bench-risk bench-placement record-risk record-placement
 .PHONY: bench-whatif record-whatif bench-simulate record-simulate bench-tune record-tune bench-scale
 
@@ -25,11 +25,14 @@ test: $(READY) ## Every check and test, the real cluster's included
 test-unit: $(READY) ## The quick tests, with no cluster and no Spark
 	$(BIN)/pytest tests/unit
 
-lint: $(READY) ## ruff, strict mypy and the import layers
+lint: $(READY) docs ## ruff, strict mypy, the import layers and the links in the docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(READY) ## Build the manual in build/site, and fail on a broken link or anchor
+	$(BIN)/mkdocs build --strict
 
 generate: $(READY) ## Rewrite the CRDs from the typed models
 	$(BIN)/python -m elbowroom.api.crds crds charts/elbowroom/crds

@@ -1,0 +1,1 @@
+"""Build tools for the manual. They are not part of the product."""
