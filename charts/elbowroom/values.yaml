@@ -1,98 +1,122 @@
+# The comment above each value is its entry in docs/reference/chart-values.md, which `make generate` writes.
+
 image:
-  # Required: where you pushed the image that the Dockerfile builds.
+  # Required. The repository to which you pushed the image that the Dockerfile builds.
   repository: ""
-  # The chart's appVersion when empty.
+  # The image's tag. If it is empty, the chart's appVersion is used.
   tag: ""
+  # The pull policy of every container.
   pullPolicy: IfNotPresent
+  # The imagePullSecrets of every pod.
   pullSecrets: []
 
-# The namespaces whose applications Elbowroom follows, and the only ones in which it may write. They must exist.
-# Empty for all.
+# The namespaces whose applications Elbowroom watches, and the only ones in which it may write. They must exist.
+# An empty list means all namespaces.
 watchedNamespaces: []
-# Namespaces whose applications Elbowroom leaves alone. Elbowroom's own is always among them.
+# The namespaces whose applications Elbowroom ignores. Its own namespace is always excluded.
 excludedNamespaces: [kube-system]
 
-# json or text.
+# The log format: `json` or `text`.
 logFormat: json
 
 serviceAccount:
-  # For the controller's account, such as a workload identity that may read the event logs:
-  # eks.amazonaws.com/role-arn, iam.gke.io/gcp-service-account or azure.workload.identity/client-id.
+  # Annotations for the controller's service account, such as a workload identity that may read the event logs:
+  # `eks.amazonaws.com/role-arn`, `iam.gke.io/gcp-service-account` or `azure.workload.identity/client-id`.
   annotations: {}
 
-# How to reach event logs in buckets. Each Secret is one of yours, in Elbowroom's namespace. A workload identity needs none.
+# Access to event logs in buckets. You create each Secret in Elbowroom's namespace. A workload identity needs none.
 logStores:
   s3:
+    # The URL of an S3-compatible store. Leave it empty for AWS.
     endpoint: ""
+    # The bucket's region.
     region: ""
-    # With AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
+    # The name of a Secret with `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`.
     secret: ""
   gcs:
-    # With key.json.
+    # The name of a Secret with `key.json`.
     secret: ""
   azure:
-    # With AZURE_STORAGE_ACCOUNT_KEY, AZURE_STORAGE_SAS_TOKEN or AZURE_STORAGE_CONNECTION_STRING.
+    # The name of a Secret with `AZURE_STORAGE_ACCOUNT_KEY`, `AZURE_STORAGE_SAS_TOKEN` or
+    # `AZURE_STORAGE_CONNECTION_STRING`.
     secret: ""
 
 certificates:
-  # Off, the controller makes and renews the webhook's certificate. On, cert-manager does.
+  # If true, cert-manager issues the webhook's certificate. Otherwise the controller issues and renews it.
   certManager: false
 
 webhook:
+  # The number of webhook pods. They share the load.
   replicas: 2
+  # The webhook container's requests and limits.
   resources:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 512Mi}
+  # The webhook pods' node selector.
   nodeSelector: {}
+  # The webhook pods' tolerations.
   tolerations: []
+  # The webhook pods' priority class.
   priorityClassName: ""
+  # Extra labels for the webhook pods.
   podLabels: {}
+  # Extra annotations for the webhook pods.
   podAnnotations: {}
 
 controller:
-  # One acts. Any others stand by with full caches.
+  # The number of controller pods. Leader election picks one, and the others stand by with full caches.
   replicas: 1
-  # Seconds between polls of each driver and each kubelet.
+  # The seconds between polls of each driver and each kubelet.
   pollSeconds: 5
-  # How node statistics are read:
-  #   direct           from each kubelet, whose certificate the cluster's CA must have signed
-  #   direct-insecure  the same without checking the certificate, which lets whoever can pose as a kubelet take the token
-  #   proxy            through the API server, with nodes/proxy, which also allows running commands in every container
-  #   "off"            not at all: no risk rating, no steering and no moves
+  # How the controller reads node statistics.
+  # `direct` calls each kubelet, whose certificate the cluster's CA must have signed.
+  # `direct-insecure` skips that check, so anyone who can impersonate a kubelet can take the controller's token.
+  # `proxy` goes through the API server and needs `nodes/proxy`, which also allows running commands in every container.
+  # `"off"` reads none, which disables risk ratings, steering and moves.
   kubeletAccess: direct
-  # Read the end of a failed driver's log, for its exception. This grants `get` on pods/log in every watched namespace.
-  # To grant it in some only, turn this off and bind the ClusterRole elbowroom-driver-logs there.
+  # Whether to read the end of a failed driver's log for its exception. This grants `get` on `pods/log` in every watched
+  # namespace. To grant it in some only, turn this off and bind the ClusterRole `elbowroom-driver-logs` there.
   readDriverLogs: true
+  # The controller container's requests and limits.
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 2Gi}
+  # The controller pods' node selector.
   nodeSelector: {}
+  # The controller pods' tolerations.
   tolerations: []
+  # The controller pods' priority class.
   priorityClassName: ""
+  # Extra labels for the controller pods.
   podLabels: {}
+  # Extra annotations for the controller pods.
   podAnnotations: {}
+  # Extra environment variables for the controller, such as `ELBOWROOM_DETECTOR`.
   env: []
-  # For event logs on a volume: mount it where the drivers do.
+  # Extra volumes, such as one that holds event logs.
   volumes: []
+  # Mounts for those volumes. Mount event logs at the path that the drivers use.
   volumeMounts: []
-  # Spark lets only its own user and group read its logs. 185 is the group in the official images.
+  # The groups that own the event logs, because Spark lets only its own user and group read them. The official images
+  # use 185.
   supplementalGroups: [185]
 
 networkPolicy:
-  # Closes Elbowroom's pods to all but the two lists of peers below. An empty list lets anyone reach that port.
+  # Whether to close Elbowroom's pods to all but the peers below.
   enabled: false
-  # Who may send admission reviews, such as an ipBlock of the control plane.
+  # The peers that may send admission reviews, such as an ipBlock of the control plane. An empty list allows anyone.
   apiServer: []
-  # Who may read metrics.
+  # The peers that may read metrics. An empty list allows anyone.
   monitoring: []
-  # Egress rules. Empty leaves egress open. Allow DNS, the API server, kubelets, drivers and log stores.
+  # Egress rules, which must allow DNS, the API server, kubelets, drivers and log stores. An empty list allows all egress.
   egress: []
 
 monitoring:
-  # For the Prometheus operator.
+  # Whether to create a ServiceMonitor for the Prometheus operator.
   serviceMonitor: false
+  # Whether to create a PrometheusRule with Elbowroom's alerts.
   prometheusRule: false
-  # A ConfigMap for Grafana's sidecar.
+  # Whether to create a ConfigMap with the dashboard, for Grafana's sidecar.
   dashboard: false
-  # On all three, for whatever selects them.
+  # Labels for those three objects, to match the selectors of Prometheus and Grafana.
   labels: {}

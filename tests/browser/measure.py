@@ -1,4 +1,4 @@
-"""Times large reports, for docs/report.md: python -m tests.browser.measure [LOG...]"""
+"""Times large reports, for docs/benchmarks.md: python -m tests.browser.measure [LOG...]"""
 
 import sys
 import tempfile

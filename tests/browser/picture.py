@@ -1,4 +1,4 @@
-"""Remakes the README's picture: python -m tests.browser.picture"""
+"""Remakes the manual's picture of a report: python -m tests.browser.picture"""
 
 import subprocess
 import sys

@@ -123,7 +123,7 @@ def test_alerts_and_the_dashboard_name_only_metrics_that_exist(world):
     assert len(used) > 10
     assert used <= set(re.findall(r"# TYPE (\w+)", served))
     assert set(re.findall(r"# TYPE (elbowroom_\w+?)(?<!_created) ", served)) <= set(
-        re.findall(r"`(elbowroom_\w+)`", (CHECKOUT / "docs/monitoring.md").read_text())
+        re.findall(r"`(elbowroom_\w+)`", (CHECKOUT / "docs/reference/metrics.md").read_text())
     )
 
 

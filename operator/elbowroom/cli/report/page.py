@@ -80,7 +80,7 @@ def queries_of(run: Run, stages: list[int]) -> list[Query]:
 # MERGED: The run replayed on fewer and more cores, placed on a chart whose coordinates are percentages.
 
 _FACTORS = (0.25, 0.5, 1, 1.5, 2, 4, 8)
-_TRUSTED_FACTOR = 2  # See the accuracy in docs/bottlenecks.md.
+_TRUSTED_FACTOR = 2  # See the accuracy in docs/benchmarks.md.
 _STEPS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200)
 _MOST_STEPS = 5
 _MARGIN = 6
