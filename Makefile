@@ -32,7 +32,7 @@ lint: $(READY) docs ## ruff, strict mypy, the import layers and the links in the
 	$(BIN)/lint-imports
 
 docs: $(READY) ## Build the manual in build/site, and fail on a broken link or anchor
-	$(BIN)/mkdocs build --strict
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 generate: $(READY) ## Rewrite the CRDs from the typed models
 	$(BIN)/python -m elbowroom.api.crds crds charts/elbowroom/crds
