@@ -7,7 +7,7 @@ back to the tasks, so that no caller loops over stages: a loop over 10,000 of th
 from collections import defaultdict
 from collections.abc import Iterable
 from enum import StrEnum
-from functools import cached_property, reduce
+from functools import cached_property
 from operator import attrgetter
 from typing import Any
 
@@ -72,17 +72,17 @@ class TaskTable:
             self.stages, by_stage["launched"].min().to_numpy(), by_stage["finished"].max().to_numpy()
         )
 
-        self.frame["executor_number"], executor_ids = pd.factorize(np.array([t.executor for t in self.tasks], object))
+        executors = np.array([task.executor for task in self.tasks], object)
+        self.frame["executor_number"], executor_ids = pd.factorize(executors)
         self.executor: Indices = self.frame["executor_number"].to_numpy()  # An index into `executor_ids`.
         self.executor_ids: list[str] = executor_ids.tolist()
 
-    def column(self, *names: str) -> Vector:
-        """Returns a field of `Task`, or the sum of several. A field joins the frame when it is first needed."""
-        for name in names:
-            if name not in self.frame:
-                self.frame[name] = task_column(self.tasks, name)
-        total: Vector = reduce(np.add, (self.frame[name].to_numpy() for name in names))
-        return total
+    def column(self, *fields: str) -> Vector:
+        """Returns a field of `Task`, or the sum of several. A column joins the frame when it is first needed."""
+        if (name := "+".join(fields)) not in self.frame:
+            self.frame[name] = sum(task_column(self.tasks, field) for field in fields)
+        column: Vector = self.frame[name].to_numpy()
+        return column
 
     @cached_property
     def read_bytes(self) -> Vector:

@@ -88,12 +88,9 @@ def classify_stragglers(table: TaskTable) -> dict[StragglerCause, Vector]:
         ordinary: Mask = values <= STRAGGLER_RATIO * table.stage_median(values, succeeded) + 1e-12
         return ordinary
 
-    is_skewed = np.zeros(len(seconds), bool)
-    for sizes, least in (table.read_bytes, 64 * 1024), (table.column("input_records", "shuffle_read_records"), 1000):
-        is_skewed |= (sizes >= least) & ~is_ordinary(sizes) & is_ordinary(seconds / np.maximum(sizes, 1))
     # The first that applies is the cause. A delay applies if the task would be ordinary without it.
     candidates = [
-        (StragglerCause.DATA_SKEW, is_skewed),
+        (StragglerCause.DATA_SKEW, find_skew(table, succeeded).is_skewed),
         *((cause, is_ordinary(seconds - delay)) for cause, delay in delays.items()),
         (StragglerCause.WARM_UP, table.is_executors_first),
         (StragglerCause.UNKNOWN, succeeded),

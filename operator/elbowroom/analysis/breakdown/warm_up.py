@@ -22,10 +22,7 @@ def warm_up_seconds(table: TaskTable, seconds: Vector) -> Vector:
 
 def first_wave_warm_up(table: TaskTable, seconds: Vector) -> Vector:
     """Returns the warm-up of the tasks that were the first of their stage on a slot, and 0 for the others."""
-    first = table.is_first_wave
-    excess = _excess_over_warm(table, seconds, ~first)
-    paid: Vector = np.minimum(excess, table.stage_median(excess, first)) * first
-    return paid
+    return warm_up_seconds(table, seconds) * table.is_first_wave
 
 
 def seconds_on_other_slots(table: TaskTable, seconds: Vector, slots: Vector, slot_factor: float) -> Vector:
