@@ -1,4 +1,8 @@
-"""What a job's executors need of a node, from its profile."""
+"""The contention model: what tasks demand of a node, and how much they and its other pods slow each other.
+
+CPU is shared in proportion to requests, as the kernel shares it between cgroups. Disks and links are not shared by
+request, so new executors are assumed to get a fixed share of a saturated one.
+"""
 
 from collections.abc import Collection
 
@@ -10,38 +14,72 @@ from elbowroom.api import names
 from elbowroom.api.applications.application import Application
 from elbowroom.api.node_load import Bottleneck, NodeLoad
 from elbowroom.api.profile import ProfileDigest, ResourceDemand
-from elbowroom.scheduling.thresholds import SIGNIFICANT_SLOWDOWN
+from elbowroom.scheduling import thresholds
 
-_USUAL_CPU = 0.9
-_LEAST_CPU = 0.2
-_CPU_BOUND = 0.6
-_LEAST_RATE = 2e6  # Bytes a second.
+_DEFAULT_TASK_CORES = 0.9
+_SATURATED_IO_SHARE = 0.3  # The share of a saturated disk or link that new executors get.
+_HIDDEN_IO_WAIT = 0.1  # The share of a task's time in which read-ahead overlaps I/O with CPU work.
+_MIN_NEIGHBOUR_UTILIZATION = 0.1  # Pods that use less of a resource than this are not counted as slowed.
+_MIN_CPU_WEIGHT = 0.002  # The weight, in cores, of a pod that requests no CPU.
 
 
 class ResourceProfile(Struct, frozen=True, kw_only=True):
-    """Of one running task, in cores and bytes a second. The defaults are for a job that has never run."""
+    """What one running task uses, in cores and bytes per second. The defaults are for a job that has never run.
 
-    cpu: float = _USUAL_CPU
+    Traces store this type, so its field names are part of their format.
+    """
+
+    cpu: float = _DEFAULT_TASK_CORES
     disk: float = 0
     network: float = 0
-    needs: frozenset[Bottleneck] = frozenset(Bottleneck)
-    slowed_by: frozenset[Bottleneck] = frozenset()
+    needs: frozenset[Bottleneck] = frozenset(Bottleneck)  # The resources whose pressure its executors should avoid.
+    slowed_by: frozenset[Bottleneck] = frozenset()  # The resources whose contention has slowed the job.
 
     @property
     def bottleneck(self) -> Bottleneck | None:
-        """None for a job that mostly waits for something outside the node."""
-        if self.cpu >= _CPU_BOUND:
+        """The resource that limits the task, or None if it mostly waits for something outside the node."""
+        if self.cpu >= thresholds.CPU_BOUND_CORES:
             return Bottleneck.CPU
         rate, busiest = max((self.disk, Bottleneck.DISK), (self.network, Bottleneck.NETWORK))
-        return busiest if rate >= _LEAST_RATE else None
+        return busiest if rate >= thresholds.MIN_IO_NEED_BYTES_PER_SECOND else None
+
+
+class NodeAssignment(Struct, frozen=True, kw_only=True):
+    """One application's executors on one node, with their task slots and requests summed."""
+
+    profile: ResourceProfile
+    tasks: int
+    cpu_request: float
+    memory_request: float = 0
+
+    def demand(self, resource: Bottleneck) -> float:
+        """How much of a resource the tasks would use on an idle node. It is 0 for memory, which has no rate."""
+        rate: float = getattr(self.profile, resource, 0)
+        return self.tasks * rate
 
 
 def resource_profile_of(application: Application, profile: ProfileDigest | None) -> ResourceProfile:
+    """An application's resource profile, from its SparkProfile.
+
+    Contention in the current run counts too. Otherwise a moved executor's replacement could meet it again.
+    """
     if not (profile and (demand := profile.status.demand)):
         return ResourceProfile()
-    # What slows this very run counts too, or a moved executor's replacement could meet it again.
     earlier = {resource for reason, resource in CONTENDED_RESOURCE.items() if reason in profile.status.slowed_by}
     return profile_from_demand(demand, contended_resources(application) | earlier)
+
+
+def profile_from_demand(demand: ResourceDemand, slowed_by: frozenset[Bottleneck] = frozenset()) -> ResourceProfile:
+    cpu = _DEFAULT_TASK_CORES if demand.cpu_cores is None else min(demand.cpu_cores, 1)
+    disk, network = demand.disk_bytes_per_second, demand.network_bytes_per_second
+    needs = set(slowed_by)
+    if cpu >= thresholds.MIN_CPU_NEED_CORES:
+        needs.add(Bottleneck.CPU)
+    if disk >= thresholds.MIN_IO_NEED_BYTES_PER_SECOND:
+        needs |= {Bottleneck.DISK, Bottleneck.MEMORY}  # The page cache holds its shuffle files.
+    if network >= thresholds.MIN_IO_NEED_BYTES_PER_SECOND:
+        needs.add(Bottleneck.NETWORK)
+    return ResourceProfile(cpu=cpu, disk=disk, network=network, needs=frozenset(needs), slowed_by=slowed_by)
 
 
 def contention_annotations(reasons: Collection[str]) -> dict[str, str | None]:
@@ -56,93 +94,64 @@ def contended_resources(application: Application) -> frozenset[Bottleneck]:
     return frozenset(resource for resource in Bottleneck if resource in listed)
 
 
-def profile_from_demand(demand: ResourceDemand, slowed_by: frozenset[Bottleneck] = frozenset()) -> ResourceProfile:
-    cpu = _USUAL_CPU if demand.cpu_cores is None else min(demand.cpu_cores, 1)
-    disk, network = demand.disk_bytes_per_second, demand.network_bytes_per_second
-    uses = {
-        Bottleneck.CPU: cpu >= _LEAST_CPU,
-        Bottleneck.MEMORY: disk >= _LEAST_RATE,  # To cache its shuffle files.
-        Bottleneck.DISK: disk >= _LEAST_RATE,
-        Bottleneck.NETWORK: network >= _LEAST_RATE,
-    }
-    needs = frozenset(filter(uses.__getitem__, uses)) | slowed_by
-    return ResourceProfile(cpu=cpu, disk=disk, network=network, needs=needs, slowed_by=slowed_by)
-
-
-# MERGED: How a node's resources would be shared if executors joined the pods that are there.
-
-_STREAM_SHARE = 0.3  # What a newcomer gets of a full disk or link. Neither is shared by request.
-_UNSEEN_WAIT = 0.1  # Of a task's time, since reading ahead hides some waiting.
-
-
-class NodeAssignment(Struct, frozen=True, kw_only=True):
-    """One application's executors on one node, taken together."""
-
-    profile: ResourceProfile
-    tasks: int
-    cpu_request: float
-    memory_request: float = 0
-
-    def wants(self, bottleneck: Bottleneck) -> float:
-        rate: float = getattr(self.profile, bottleneck, 0)  # It has none for memory.
-        return self.tasks * rate
-
-
-def worst_slowdown(guest: NodeAssignment, load: NodeLoad) -> tuple[float, Bottleneck]:
-    """How many times longer its tasks would take than on that node when empty, and for lack of what."""
-    each = slowdown_by_resource(guest, load)
-    worst = max(each, key=each.__getitem__)
-    return each[worst], worst
-
-
-def slowdown_by_resource(guest: NodeAssignment, load: NodeLoad) -> dict[Bottleneck, float]:
-    each = {Bottleneck.CPU: 1.0}
-    for bottleneck, supply in load.usage_by_resource.items():
-        if bottleneck is Bottleneck.CPU:
-            alone = min(guest.tasks, supply.capacity)
-            share, stretch = guest.profile.cpu, alone / min(alone, _cores_for(guest, load))
+def slowdown_by_resource(assignment: NodeAssignment, load: NodeLoad) -> dict[Bottleneck, float]:
+    """For each resource, the factor by which the node's load lengthens the tasks, compared with the idle node."""
+    profile, slowdowns = assignment.profile, {Bottleneck.CPU: 1.0}
+    for resource, usage in load.usage_by_resource.items():
+        if resource is Bottleneck.CPU:
+            cores_if_idle = min(assignment.tasks, usage.capacity)
+            time_share, stretch = profile.cpu, cores_if_idle / min(cores_if_idle, _available_cores(assignment, load))
         else:
             # A task cannot be waiting for a disk or link while it is on a CPU.
-            share = min(guest.wants(bottleneck) / supply.capacity, 1 - guest.profile.cpu + _UNSEEN_WAIT)
-            stretch = 1 / max(1 - supply.used / supply.capacity, _STREAM_SHARE)
-        floor = SIGNIFICANT_SLOWDOWN if supply.is_under_pressure and bottleneck in guest.profile.slowed_by else 1
-        each[bottleneck] = max(1 + share * (stretch - 1), floor)
-    return each
+            time_share = min(assignment.demand(resource) / usage.capacity, 1 - profile.cpu + _HIDDEN_IO_WAIT)
+            stretch = 1 / max(1 - usage.used / usage.capacity, _SATURATED_IO_SHARE)
+        floor = thresholds.SIGNIFICANT_SLOWDOWN if usage.is_under_pressure and resource in profile.slowed_by else 1
+        slowdowns[resource] = max(1 + time_share * (stretch - 1), floor)
+    return slowdowns
 
 
-def neighbour_slowdown(guest: NodeAssignment, load: NodeLoad) -> float:
-    """How many times longer the node's other pods would take, where the guest takes most from them."""
-    harms = [1.0]
-    for bottleneck, supply in load.usage_by_resource.items():
-        spare = max(supply.capacity - supply.used, 0)
-        if bottleneck is Bottleneck.CPU:
-            taken, victims = min(guest.wants(bottleneck), _cores_for(guest, load)), load.bursting_cpu
+def worst_slowdown(assignment: NodeAssignment, load: NodeLoad) -> tuple[float, Bottleneck]:
+    """The largest slowdown of the tasks, and the resource that causes it."""
+    slowdowns = slowdown_by_resource(assignment, load)
+    resource = max(slowdowns, key=slowdowns.__getitem__)
+    return slowdowns[resource], resource
+
+
+def neighbour_slowdown(assignment: NodeAssignment, load: NodeLoad) -> float:
+    """The factor by which the executors would slow the node's other pods, on the worst resource. It is at most 10."""
+    slowdown = 1.0
+    for resource, usage in load.usage_by_resource.items():
+        idle = max(usage.capacity - usage.used, 0)
+        if resource is Bottleneck.CPU:
+            available, neighbours_use = _available_cores(assignment, load), load.bursting_cpu
         else:
-            taken, victims = min(guest.wants(bottleneck), max(spare, _STREAM_SHARE * supply.capacity)), supply.used
-        if victims >= 0.1 * supply.capacity:
-            harms.append(victims / max(victims - max(taken - spare, 0), victims / 10))
-    return max(harms)
+            available, neighbours_use = max(idle, _SATURATED_IO_SHARE * usage.capacity), usage.used
+        if neighbours_use >= _MIN_NEIGHBOUR_UTILIZATION * usage.capacity:
+            displaced = max(min(assignment.demand(resource), available) - idle, 0)
+            slowdown = max(slowdown, neighbours_use / max(neighbours_use - displaced, neighbours_use / 10))
+    return slowdown
 
 
-def load_with(load: NodeLoad, guest: NodeAssignment) -> NodeLoad:
-    supplies = {
-        bottleneck: replace(supply, used=min(supply.used + guest.wants(bottleneck), supply.capacity))
-        for bottleneck, supply in load.usage_by_resource.items()
-    }
-    is_hungry = guest.wants(Bottleneck.CPU) > guest.cpu_request
+def load_with(load: NodeLoad, assignment: NodeAssignment) -> NodeLoad:
+    """The node's load once the executors run on it."""
+    cpu = assignment.demand(Bottleneck.CPU)
+    is_bursting = cpu > assignment.cpu_request
     return replace(
         load,
-        free_cpu=load.free_cpu - guest.cpu_request,
-        free_memory=load.free_memory - guest.memory_request,
-        usage_by_resource=supplies,
-        bursting_cpu=load.bursting_cpu + is_hungry * guest.wants(Bottleneck.CPU),
-        bursting_requests=load.bursting_requests + is_hungry * guest.cpu_request,
+        free_cpu=load.free_cpu - assignment.cpu_request,
+        free_memory=load.free_memory - assignment.memory_request,
+        usage_by_resource={
+            resource: replace(usage, used=min(usage.used + assignment.demand(resource), usage.capacity))
+            for resource, usage in load.usage_by_resource.items()
+        },
+        bursting_cpu=load.bursting_cpu + is_bursting * cpu,
+        bursting_requests=load.bursting_requests + is_bursting * assignment.cpu_request,
     )
 
 
-def _cores_for(guest: NodeAssignment, load: NodeLoad) -> float:
-    """What is idle, or its share by request of what the modest pods leave, whichever is more."""
-    supply = load.usage_by_resource[Bottleneck.CPU]
-    contested = supply.capacity - max(supply.used - load.bursting_cpu, 0)
-    weight = max(guest.cpu_request, 0.002)
-    return max(supply.capacity - supply.used, contested * weight / (weight + load.bursting_requests), weight)
+def _available_cores(assignment: NodeAssignment, load: NodeLoad) -> float:
+    """The cores that the executors can get: the idle ones, or their share by request against the bursting pods."""
+    usage = load.usage_by_resource[Bottleneck.CPU]
+    contested = usage.capacity - max(usage.used - load.bursting_cpu, 0)
+    weight = max(assignment.cpu_request, _MIN_CPU_WEIGHT)
+    return max(usage.capacity - usage.used, contested * weight / (weight + load.bursting_requests), weight)

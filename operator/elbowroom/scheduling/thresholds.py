@@ -1,25 +1,93 @@
-"""The thresholds."""
+"""The thresholds that decide an action, each with its reason. A value is a judgement unless a measurement is given.
 
-NOTICEABLE_SLOWDOWN = 1.1
+Limits that an administrator sets are in the SparkPolicy: the move budgets, `admission.maxHold` and
+`admission.releaseInterval`. Holds have no threshold of their own, because a rule's `risk` test uses the levels below.
+"""
 
-SIGNIFICANT_SLOWDOWN = 1.2
+# Node pressure, which sets the node labels that executors are steered by.
 
 PRESSURE_ON_UTILIZATION = 0.85
+"""A node comes under pressure at this utilization of a resource, which leaves too little for another executor."""
 PRESSURE_OFF_UTILIZATION = 0.7
+"""The pressure ends below this utilization. The gap between the two thresholds keeps the label from flapping."""
 SUSTAINED_READINGS = 2
+"""This many readings in a row must cross a threshold, so that one spike does not change a label."""
 MAX_READING_AGE_SECONDS = 90
+"""Older readings are ignored. A reading is normally up to 20 seconds old, so this allows for a few missed polls."""
+DRIVER_STARTUP_SECONDS = 120
+"""A younger driver does not count as load. Its JVM is busy just as its executors are placed, and then mostly waits."""
+MIN_PUBLISHED_CHANGE = 0.1
+"""Load is republished when it changes by this share of a node's capacity, so that noise causes no API writes."""
+
+# The resources that a job depends on, and so the pressure labels that its executors avoid.
+
+MIN_CPU_NEED_CORES = 0.2
+"""A task that uses less CPU than this mostly waits, so CPU pressure hardly slows it."""
+CPU_BOUND_CORES = 0.6
+"""A task that uses this much CPU spends most of its time on it, so CPU is its bottleneck."""
+MIN_IO_NEED_BYTES_PER_SECOND = 2e6
+"""A task that moves less data than this gets enough even from a busy disk or link."""
+
+# Risk levels, which admission rules test to warn, hold or deny.
+
+SIGNIFICANT_SLOWDOWN = 1.2
+"""The risk is High from this expected slowdown, and a slowdown of other pods is reported from it.
+
+On the 48 runs of `make bench-risk`, High has 88% precision and 62% recall for runs that were at least 20% slower. With
+capacity labels on the nodes it has 81% and 88%. Warning at 85% node CPU alone has 69% and 46%.
+"""
+NOTICEABLE_SLOWDOWN = 1.1
+"""The risk is Medium from this expected slowdown, which is halfway to High. A smaller one is not reported."""
+
+# The automatic pause of steering, when steered jobs do worse than the control group.
 
 MIN_JOBS_PER_COHORT = 8
+"""Each cohort needs this many jobs, because the rank test uses a normal approximation that is poor for fewer."""
+REGRESSION_Z_SCORE = 2.58
+"""The rank test's critical value, which chance exceeds once in 200 comparisons."""
+MIN_REGRESSION_RATIO = 1.05
+"""The steered median must be this much worse, because enough jobs make even a trivial difference significant."""
 
-REPLACEMENT_TIMEOUT_SECONDS = 300.0
-EVICTION_TIMEOUT_SECONDS = 60.0
+# Evictions: evidence and timing. With these values, `make bench-placement` made no move in the 21 runs that needed
+# none, and no job failed or changed its result in all 48 runs.
 
-MAX_EVIDENCE_AGE_SECONDS = 30.0
-LOSS_DETECTION_SECONDS = 15  # Beside the grace period: to make the eviction, and for the driver to notice the loss.
 MIN_SLOWDOWN_SECONDS = 10.0
-NODE_SETTLING_SECONDS = 60  # For those who stay to show whether they still suffer.
-BUDGET_WINDOW_SECONDS = 600
-OUTCOME_RETENTION_SECONDS = 6 * 3600  # For which a move's outcome counts.
+"""A slowdown must have lasted this long, so that a neighbour's short burst evicts nothing."""
+MAX_EVIDENCE_AGE_SECONDS = 30.0
+"""The last slow task must have ended this recently. Otherwise the neighbour may have gone."""
+NODE_SETTLING_SECONDS = 60
+"""After a move off a node, the executors that remain get this long to show whether they are still slowed."""
+LOSS_DETECTION_SECONDS = 15
+"""The time to make an eviction and for the driver to notice the loss, on top of the pod's grace period."""
+PEER_SPEEDUP_MARGIN = 2
+"""A stage is assumed to end this many times sooner, for shorter tasks and executors that dynamic allocation adds."""
+SPARE_FAILURES = 2
+"""Each of Spark's failure limits must allow this many more failures: one for the eviction, and one for bad luck."""
 
-RESTART_SECONDS = 30.0  # For the old pod to end, and the new one to start and warm up.
-MIGRATION_BYTES_PER_SECOND = 50e6  # Bytes a second. Cautious, since its node is contended.
+# Evictions: cost.
+
+RESTART_SECONDS = 30.0
+"""The time for the old pod to terminate, and for the new one to start and warm up."""
+MIGRATION_BYTES_PER_SECOND = 50e6
+"""The rate at which a decommissioning executor migrates blocks. It is cautious, because the node is contended."""
+
+# Evictions: budgets and outcomes.
+
+BUDGET_WINDOW_SECONDS = 600
+"""The window of `moves.maxPerNode` and `moves.maxPerCluster`, which the SparkPolicy's schema promises."""
+EVICTION_TIMEOUT_SECONDS = 60.0
+"""If the pod is not terminating this long after a move was recorded, the eviction request never arrived."""
+REPLACEMENT_TIMEOUT_SECONDS = 300.0
+"""A move fails if no replacement runs by then, so that it stops reserving room on other nodes."""
+REPLACEMENT_WARM_UP_SECONDS = 10
+"""A replacement's first tasks run on a cold JVM, so those that start within this time are not compared."""
+MIN_COMPARED_TASKS = 3
+MIN_COMPARED_SECONDS = 15
+"""A replacement is evaluated once it has run this many warm tasks for this long, so that one task cannot decide."""
+MIN_HELPFUL_SPEEDUP = 1.1
+"""A move helped if tasks became this much faster, which is the smallest slowdown that the risk reports."""
+RECENT_OUTCOMES = 5
+MAX_INEFFECTIVE_OUTCOMES = 3
+"""All moves stop while more than this many of the cluster's most recent moves were ineffective."""
+OUTCOME_RETENTION_SECONDS = 6 * 3600
+"""An outcome counts for this long. Without a limit, moves that have stopped could never resume."""

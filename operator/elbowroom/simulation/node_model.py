@@ -58,14 +58,14 @@ class BackgroundLoad(Struct, frozen=True, kw_only=True, gc=False):
 
 
 def consumption_of(guest: NodeAssignment) -> Consumption:
-    cpu = guest.wants(Bottleneck.CPU)
+    cpu = guest.demand(Bottleneck.CPU)
     is_hungry = cpu > guest.cpu_request
     return Consumption(
         cpu,
         is_hungry * cpu,
         is_hungry * guest.cpu_request,
-        guest.wants(Bottleneck.DISK),
-        guest.wants(Bottleneck.NETWORK),
+        guest.demand(Bottleneck.DISK),
+        guest.demand(Bottleneck.NETWORK),
     )
 
 

@@ -1,4 +1,7 @@
-"""Whether to admit an application, warn of it, hold it or deny it."""
+"""Applies a SparkPolicy's admission rules, to admit an application, warn about it, hold it or deny it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -15,15 +18,15 @@ from elbowroom.scheduling.admission.risk import NO_ROOM
 from elbowroom.text import counted
 from elbowroom.units import format_duration, parse_duration
 
-_RISKS = {"Medium": (RiskLevel.MEDIUM, RiskLevel.HIGH), "High": (RiskLevel.HIGH,)}
-_AVOID_RISK = (
+_LEVELS_AT_LEAST = {"Medium": (RiskLevel.MEDIUM, RiskLevel.HIGH), "High": (RiskLevel.HIGH,)}
+_RISK_ADVICE = (
     "let its executors use more nodes (spec.executor.nodeSelector, affinity, tolerations), request as much CPU as "
     "they use (spec.executor.coreRequest), or submit it later"
 )
 
 
 class Assessment(Struct, frozen=True, kw_only=True):
-    """What is expected of an application if it starts now."""
+    """The predicted runtime and the interference risk of an application, if it starts now."""
 
     prediction: RuntimePrediction
     risk: InterferenceRisk
@@ -35,10 +38,13 @@ class Assessment(Struct, frozen=True, kw_only=True):
 
     @property
     def seconds(self) -> float | None:
+        """The predicted runtime, including the expected slowdown."""
         return self.prediction.estimate.seconds * self.slowdown if self.prediction.estimate else None
 
 
 class AdmissionRuleMatch(Struct, frozen=True):
+    """The action of the rule that matched, why it matched, and what the user can change."""
+
     action: AdmissionAction
     reason: str
     advice: str = ""
@@ -50,121 +56,128 @@ class AdmissionDecision(Struct, frozen=True):
     held_until: float | None = None
 
 
-def match_rules(application: Application, outlook: Assessment, policy: PolicySpec) -> AdmissionRuleMatch | None:
-    """By the first rule that applies."""
+class _Violation(NamedTuple):
+    """Why one of a rule's tests holds, and what the user can change."""
+
+    reason: str
+    advice: str
+
+
+def match_rules(application: Application, assessment: Assessment, policy: PolicySpec) -> AdmissionRuleMatch | None:
+    """The first rule whose tests all hold. It is None if there is no such rule, or if that rule's action is Admit."""
     for rule in policy.admission.rules:
-        if (found := _tests(rule, application, outlook)) and None not in found:
-            reasons, advice = zip(*filter(None, found), strict=True)
-            return (
-                None
-                if rule.action is AdmissionAction.ADMIT
-                else AdmissionRuleMatch(rule.action, " and ".join(reasons), advice[0])
-            )
+        results = list(_run_tests(rule, application, assessment))
+        violations = [violation for violation in results if violation]
+        if results and len(violations) == len(results):
+            if rule.action is AdmissionAction.ADMIT:
+                return None
+            reason = " and ".join(violation.reason for violation in violations)
+            return AdmissionRuleMatch(rule.action, reason, violations[0].advice)
     return None
-
-
-def should_stay_held(application: Application, outlook: Assessment, policy: PolicySpec) -> bool:
-    """Whether a held application stays held."""
-    if policy.mode is not Mode.ENFORCE or application.user_annotations.ignore:
-        return False
-    objection = match_rules(application, outlook, policy)
-    return objection is not None and objection.action is not AdmissionAction.WARN
 
 
 def decide_admission(
     application: Application,
-    outlook: Assessment,
+    assessment: Assessment,
     policy: PolicySpec,
-    objection: AdmissionRuleMatch | None,
+    match: AdmissionRuleMatch | None,
     *,
     hold_blocker: str,
     expected_wait: float | None,
     now: float,
 ) -> AdmissionDecision:
-    """`obstacle` is why it cannot be held, if so. `wait` is how long its nodes should stay busy, if that is known."""
-    obstacle, wait = hold_blocker, expected_wait
-    if not objection:
+    """Turns a matched rule into a decision. A hold or denial that cannot be enforced becomes a warning.
+
+    `hold_blocker` says why the application cannot be held, or is empty. `expected_wait` is the number of seconds for
+    which its nodes should stay busy, if that is known.
+    """
+    if not match:
         return AdmissionDecision(AdmissionAction.ADMIT)
-    action, reason, advice = objection.action, objection.reason, objection.advice
+    action, reason, advice = match.action, match.reason, match.advice
     if action is AdmissionAction.WARN:
         return AdmissionDecision(action, f"{reason}; {advice}")
     if policy.mode is not Mode.ENFORCE:
-        deed = "held" if action is AdmissionAction.HOLD else "denied"
-        return AdmissionDecision(AdmissionAction.WARN, f"would be {deed} in Enforce mode, since {reason}; {advice}")
+        verb = "held" if action is AdmissionAction.HOLD else "denied"
+        return AdmissionDecision(AdmissionAction.WARN, f"would be {verb} in Enforce mode, since {reason}; {advice}")
     if action is AdmissionAction.DENY:
         return AdmissionDecision(action, f"denied, since {reason}. To be admitted, {advice}")
-    longest = parse_duration(policy.admission.max_hold)
-    if application.user_annotations.deadline_seconds is not None and (expected := outlook.prediction.estimate):
-        longest = min(longest, application.user_annotations.deadline_seconds - expected.seconds)
-    if obstacle or longest <= 0:
-        return AdmissionDecision(
-            AdmissionAction.WARN, f"{reason}; it is not held, since {obstacle or 'it has no time to spare'}"
-        )
-    expectation = f"about {format_duration(wait)}" if wait and wait < longest else f"up to {format_duration(longest)}"
-    until = kubernetes_time(now + longest)
-    message = f"held, since {reason}. Expect a wait of {expectation}, until {until:%H:%M:%S} UTC at most"
-    return AdmissionDecision(action, message, now + longest)
+
+    max_hold, deadline = parse_duration(policy.admission.max_hold), application.user_annotations.deadline_seconds
+    if deadline is not None and (predicted := assessment.prediction.estimate):
+        max_hold = min(max_hold, deadline - predicted.seconds)
+    if hold_blocker or max_hold <= 0:
+        blocker = hold_blocker or "it has no time to spare"
+        return AdmissionDecision(AdmissionAction.WARN, f"{reason}; it is not held, since {blocker}")
+    if expected_wait and expected_wait < max_hold:
+        wait = f"about {format_duration(expected_wait)}"
+    else:
+        wait = f"up to {format_duration(max_hold)}"
+    until = kubernetes_time(now + max_hold)
+    message = f"held, since {reason}. Expect a wait of {wait}, until {until:%H:%M:%S} UTC at most"
+    return AdmissionDecision(action, message, now + max_hold)
 
 
-def _tests(rule: AdmissionRule, application: Application, outlook: Assessment) -> list[tuple[str, str] | None]:
-    """For each of the rule's tests that holds, why, and what to change."""
-    found: list[tuple[str, str] | None] = []
-    if rule.risk and rule.action is AdmissionAction.HOLD and outlook.risk == NO_ROOM:
-        # A pool that has filled up is no calmer than it was, and a newcomer must not overtake those that wait.
-        found.append((NO_ROOM.message, _AVOID_RISK))
+def should_stay_held(application: Application, assessment: Assessment, policy: PolicySpec) -> bool:
+    """Whether a rule would still hold or deny a held application."""
+    if policy.mode is not Mode.ENFORCE or application.user_annotations.ignore:
+        return False
+    match = match_rules(application, assessment, policy)
+    return match is not None and match.action is not AdmissionAction.WARN
+
+
+def _run_tests(rule: AdmissionRule, application: Application, assessment: Assessment) -> Iterator[_Violation | None]:
+    """Yields one result for each test that the rule sets. It is None where the test does not hold."""
+    risk, deadline = assessment.risk, application.user_annotations.deadline_seconds
+    if rule.risk and rule.action is AdmissionAction.HOLD and risk == NO_ROOM:
+        # A pool that has filled up is no less busy than before, and a new application must not overtake held ones.
+        yield _Violation(risk.message, _RISK_ADVICE)
     elif rule.risk:
-        reason = f"its interference risk is {outlook.risk.level} ({outlook.risk.message})"
-        found.append((reason, _AVOID_RISK) if outlook.risk.level in _RISKS[rule.risk] else None)
+        reason = f"its interference risk is {risk.level} ({risk.message})"
+        yield _Violation(reason, _RISK_ADVICE) if risk.level in _LEVELS_AT_LEAST[rule.risk] else None
     if rule.runtime_over:
-        found.append(_too_long(rule, application, outlook, parse_duration(rule.runtime_over), "the policy's limit"))
+        yield _test_runtime(rule, application, assessment, parse_duration(rule.runtime_over), "the policy's limit")
     if rule.misses_deadline:
-        found.append(
-            _too_long(
-                rule, application, outlook, application.user_annotations.deadline_seconds, f"its {names.DEADLINE}"
-            )
-        )
+        yield _test_runtime(rule, application, assessment, deadline, f"its {names.DEADLINE}")
     if rule.core_hours_over is not None:
-        found.append(_too_costly(application, outlook, rule.core_hours_over))
-    return found
+        yield _test_core_hours(application, assessment, rule.core_hours_over)
 
 
-def _too_long(
-    rule: AdmissionRule, application: Application, outlook: Assessment, limit: float | None, what: str
-) -> tuple[str, str] | None:
-    sizing, seconds = application.sizing, outlook.seconds
+def _test_runtime(
+    rule: AdmissionRule, application: Application, assessment: Assessment, limit: float | None, limit_name: str
+) -> _Violation | None:
+    sizing, seconds, model = application.sizing, assessment.seconds, assessment.model
     if not isinstance(sizing, ExecutorSizing) or not seconds or limit is None or seconds <= limit:
         return None
-    size, undisturbed = application.user_annotations.input_size, limit / outlook.slowdown
-    model, is_dynamic = outlook.model, uses_dynamic_allocation(application, outlook.model)
+    input_size, uncontended_limit = application.user_annotations.input_size, limit / assessment.slowdown
+    is_dynamic = uses_dynamic_allocation(application, model)
     if model and is_dynamic and rule.action in (AdmissionAction.HOLD, AdmissionAction.DENY):
-        # How many executors it will get is a guess, which must not keep it from starting.
-        best_case = estimate(model, size, forecast_executors(application, model).best * sizing.cores)
-        if best_case.seconds <= undisturbed:
+        # The number of executors that it will get is a guess, and a guess must not keep it from starting.
+        best_case = estimate(model, input_size, forecast_executors(application, model).best * sizing.cores)
+        if best_case.seconds <= uncontended_limit:
             return None
-    if cores := fewest_cores(model, size, undisturbed, sizing.cores) if model else None:
+    if model and (cores := fewest_cores(model, input_size, uncontended_limit, sizing.cores)):
         advice = f"ask for {counted(cores // sizing.cores, 'executor')}"
         advice += " (initialExecutors, and maxExecutors if that is lower)" if is_dynamic else ""
-    elif seconds / outlook.slowdown <= limit:
-        advice = _AVOID_RISK
+    elif seconds / assessment.slowdown <= limit:
+        advice = _RISK_ADVICE
     else:
         advice = "give it less input: no number of executors is fast enough"
-    return f"it should take {format_duration(seconds)}, over {what} of {format_duration(limit)}", advice
+    reason = f"it should take {format_duration(seconds)}, over {limit_name} of {format_duration(limit)}"
+    return _Violation(reason, advice)
 
 
-def _too_costly(application: Application, outlook: Assessment, limit: float) -> tuple[str, str] | None:
-    sizing, seconds = application.sizing, outlook.seconds
-    # Under dynamic allocation only the peak is known, and a job may hold it for just a moment.
-    if not isinstance(sizing, ExecutorSizing) or not seconds or uses_dynamic_allocation(application, outlook.model):
+def _test_core_hours(application: Application, assessment: Assessment, limit: float) -> _Violation | None:
+    sizing, seconds, model = application.sizing, assessment.seconds, assessment.model
+    # Under dynamic allocation only the peak size is known, and a job may reach it for just a moment.
+    if not isinstance(sizing, ExecutorSizing) or not seconds or uses_dynamic_allocation(application, model):
         return None
-    if (hours := sizing.total_cores * seconds / 3600) <= limit:
+    if (core_hours := sizing.total_cores * seconds / 3600) <= limit:
         return None
     advice, executors = "give it less input: fewer executors would not be cheap enough", sizing.executors
-    while outlook.model and (executors := executors // 2):
+    while model and (executors := executors // 2):
         cores = executors * sizing.cores
-        if (
-            cores * estimate(outlook.model, application.user_annotations.input_size, cores).seconds * outlook.slowdown
-            <= limit * 3600
-        ):
+        core_seconds = cores * estimate(model, application.user_annotations.input_size, cores).seconds
+        if core_seconds * assessment.slowdown <= limit * 3600:
             advice = f"ask for {counted(executors, 'executor')}"
             break
-    return f"it should use {hours:.3g} core-hours, over the policy's limit of {limit:g}", advice
+    return _Violation(f"it should use {core_hours:.3g} core-hours, over the policy's limit of {limit:g}", advice)

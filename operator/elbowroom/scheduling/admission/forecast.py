@@ -1,4 +1,4 @@
-"""What to tell the user about an application's runtime before it starts."""
+"""Predicts an application's runtime before it starts, from its manifest and its SparkProfile."""
 
 from msgspec.structs import replace
 
@@ -16,19 +16,22 @@ from elbowroom.units import format_duration
 
 
 def forecast_runtime(application: Application, profile: ProfileDigest | None, policy: PolicySpec) -> RuntimePrediction:
-    sizing, wishes = application.sizing, application.user_annotations
+    """The predicted runtime without interference, or a message that says why it is not known."""
+    sizing, annotations = application.sizing, application.user_annotations
     if isinstance(sizing, str):
-        return _not_known(sizing)
-    if mistake := wishes.warnings.get(names.INPUT_SIZE):
-        return _not_known(mistake)
+        return _unknown_runtime(sizing)
+    if warning := annotations.warnings.get(names.INPUT_SIZE):
+        return _unknown_runtime(warning)
     if not profile:
-        return _not_known(f"no earlier runs of job {printable(application.job, 60)}{_obstacle(application, policy)}")
+        return _unknown_runtime(
+            f"no earlier runs of job {printable(application.job, 60)}{_learning_hint(application, policy)}"
+        )
     if not (model := profile.status.model):
-        return _not_known(f"no undisturbed success among {counted(profile.status.run_count, 'earlier run')}")
+        return _unknown_runtime(f"no undisturbed success among {counted(profile.status.run_count, 'earlier run')}")
     counts = forecast_executors(application, model)
-    expected = estimate(model, wishes.input_size, counts.expected * sizing.cores)
-    for executors in {counts.usual, counts.best} - {counts.expected}:  # The interval spans what it may get.
-        other = estimate(model, wishes.input_size, executors * sizing.cores)
+    expected = estimate(model, annotations.input_size, counts.expected * sizing.cores)
+    for executors in {counts.usual, counts.best} - {counts.expected}:  # The interval covers each count.
+        other = estimate(model, annotations.input_size, executors * sizing.cores)
         expected = RuntimeEstimate(
             seconds=expected.seconds, low=min(expected.low, other.low), high=max(expected.high, other.high)
         )
@@ -40,16 +43,17 @@ def forecast_runtime(application: Application, profile: ProfileDigest | None, po
 
 
 def uses_dynamic_allocation(application: Application, model: RuntimeModel | None) -> bool:
-    """Whether it uses dynamic allocation, which its image or its code may turn on where the manifest does not.
+    """Whether the application uses dynamic allocation.
 
-    That is assumed if the manifest states no number of executors and the job's latest run used it.
+    Its image or its code can turn that on where the manifest does not. This is assumed if the manifest states no number
+    of executors and the job's latest run used dynamic allocation.
     """
     is_count_stated = "spark.executor.instances" in application.manifest_conf.authored
     return application.resilience.is_dynamic or bool(model and model.allocation_limit and not is_count_stated)
 
 
 def forecast_executors(application: Application, model: RuntimeModel | None) -> ExecutorCounts:
-    """For an application whose sizing could be read."""
+    """How many executors the application is likely to get. Its sizing must be valid."""
     sizing = application.sizing
     assert isinstance(sizing, ExecutorSizing)
     if uses_dynamic_allocation(application, model) and not application.resilience.is_dynamic:
@@ -58,11 +62,12 @@ def forecast_executors(application: Application, model: RuntimeModel | None) -> 
 
 
 def deadline_warning(application: Application, model: RuntimeModel | None, prediction: RuntimePrediction) -> str | None:
-    sizing, wishes, expected = application.sizing, application.user_annotations, prediction.estimate
-    deadline = wishes.deadline_seconds
+    """A warning if the predicted runtime exceeds the deadline, with the number of cores that would meet it."""
+    sizing, annotations, expected = application.sizing, application.user_annotations, prediction.estimate
+    deadline = annotations.deadline_seconds
     if isinstance(sizing, str) or not (model and expected) or deadline is None or expected.seconds <= deadline:
         return None
-    enough = fewest_cores(model, wishes.input_size, deadline, sizing.cores)
+    enough = fewest_cores(model, annotations.input_size, deadline, sizing.cores)
     cores = forecast_executors(application, model).expected * sizing.cores
     return (
         f"likely to miss its {format_duration(deadline)} deadline on {counted(cores, 'core')} "
@@ -71,11 +76,12 @@ def deadline_warning(application: Application, model: RuntimeModel | None, predi
     )
 
 
-def _not_known(why: str) -> RuntimePrediction:
-    return RuntimePrediction(message=f"not known: {why}")
+def _unknown_runtime(reason: str) -> RuntimePrediction:
+    return RuntimePrediction(message=f"not known: {reason}")
 
 
-def _obstacle(application: Application, policy: PolicySpec) -> str:
+def _learning_hint(application: Application, policy: PolicySpec) -> str:
+    """What keeps Elbowroom from learning the job, as the end of a message."""
     if application.event_log_directory is None:
         return "; set spark.eventLog.enabled so that it is learned"
     return "" if policy.event_logs.allowed_locations else "; no SparkPolicy allows reading its event logs"

@@ -1,4 +1,4 @@
-"""The defaults and the tuned settings that a run is admitted with."""
+"""Chooses the preset that a run is admitted with: the policy's default settings, and the tuner's on top of them."""
 
 from collections.abc import Callable, Iterable
 
@@ -18,27 +18,8 @@ from elbowroom.tuning.job.safety import meets_requirements, reduces_nothing, saf
 from elbowroom.tuning.job.search_space import SIMILAR_INPUT_RATIO, grid_of, satisfies_bounds
 from elbowroom.units import MIB
 
-# MERGED: What a job is tuned for, by its annotations, its policy and its nodes.
-
-_LEFT_BY_DAEMONS = 0.9
-
-
-def tuning_objective(application: Application, policy: PolicySpec, nodes: Iterable[Node] = ()) -> Objective:
-    usable = [node.status.allocatable for node in nodes if may_run_on(node, application.constraints)]
-    cpus, memory = (max((quantity(one, of) for one in usable), default=0) for of in ("cpu", "memory"))
-    sizing = application.sizing
-    request_per_core = 1 if isinstance(sizing, str) else max(sizing.cpu_request / sizing.cores, 0.001)
-    return Objective(
-        goal=application.user_annotations.goal or policy.tuning.goal,
-        deadline_seconds=application.user_annotations.deadline_seconds or None,
-        bounds=policy.tuning.bounds,
-        max_trials=policy.tuning.max_trials,
-        node_cores=round(_LEFT_BY_DAEMONS * cpus / request_per_core, 1) or None,
-        node_memory=round(_LEFT_BY_DAEMONS * memory / MIB) or None,
-    )
-
-
-_STEPS = {
+_USABLE_NODE_SHARE = 0.9  # DaemonSets are assumed to request the rest of a node.
+_STEP_MESSAGES = {
     RecommendationStep.FIRST: "it has the first recommendation, which is an estimate",
     RecommendationStep.EXPLORE: "it tries a setting that is estimated to be better",
     RecommendationStep.REPAIR: "it has a repair, since it ran out of memory",
@@ -50,125 +31,155 @@ _STEPS = {
 
 
 class Preset(Struct, frozen=True, kw_only=True):
+    """The edits to an application's Spark settings, and the message for its `elbowroom.io/tuning` annotation."""
+
     defaulted: list[Edit] = []
-    tuned: list[Edit] = []  # On top of those.
+    tuned: list[Edit] = []  # These apply on top of the defaults.
     message: str | None = None
 
 
 def preset_for(
     application: Application,
     policy: PolicySpec,
-    offer: TuningDigest | None,
+    tuning: TuningDigest | None,
     is_on_trial: Callable[[Configuration], bool],
 ) -> Preset:
-    """`is_on_trial` says whether another run of the job has this setting now."""
-    asked, is_other_program = application.manifest_conf, False
-    if offer and not is_same_program(offer.program, asked.program):
-        offer, is_other_program = None, True
-    defaulted, note = _defaults(asked, policy, offer)
+    """The preset for a new run. `is_on_trial` says whether another run of the job is trying a configuration now."""
+    manifest, is_other_program = application.manifest_conf, False
+    if tuning and not is_same_program(tuning.program, manifest.program):
+        tuning, is_other_program = None, True
+    defaulted, note = _default_edits(manifest, policy, tuning)
     if not application.user_annotations.tune:
         return Preset(defaulted=defaulted, message=note)
-    if obstacle := _obstacle(application, policy):
-        return Preset(defaulted=defaulted, message=f"recommendations only, since {obstacle}")
-    untuned = apply_edits(asked.authored, defaulted)
+    if blocker := _tuning_blocker(application, policy):
+        return Preset(defaulted=defaulted, message=f"recommendations only, since {blocker}")
+    untuned = apply_edits(manifest.authored, defaulted)
     try:
-        written = asked.configuration_of(untuned)
+        written = manifest.configuration_of(untuned)
     except InputError as error:
         return Preset(defaulted=defaulted, message=f"not tuned: {error}")
-    volume = InputSize(declared=application.user_annotations.input_size or None)
-    setting, why = _choice(written, offer, tuning_objective(application, policy), volume, is_on_trial)
-    if is_other_program:
-        why = "it runs as written, since its main class, file or arguments differ from its last run's"
-    tuned = edits_for(setting, untuned, asked, offer.pinned if offer else ()) + edits_for_unset(
-        MEMORY_METRICS_CONF, untuned
+    input_size = InputSize(declared=application.user_annotations.input_size or None)
+    setting, message = _choose_configuration(
+        written, tuning, tuning_objective(application, policy), input_size, is_on_trial
     )
-    return Preset(defaulted=defaulted, tuned=tuned, message=why)
+    if is_other_program:
+        message = "it runs as written, since its main class, file or arguments differ from its last run's"
+    tuned = edits_for(setting, untuned, manifest, tuning.pinned if tuning else ())
+    tuned += edits_for_unset(MEMORY_METRICS_CONF, untuned)
+    return Preset(defaulted=defaulted, tuned=tuned, message=message)
 
 
 def current_preset(application: Application) -> Preset:
-    """The one that it has now."""
-    annotations, asked = application.annotations, application.manifest_conf
-    tuned = edits_in_effect(annotations.get(names.TUNED, ""), asked.settings)
+    """The preset that the application has now, according to its annotations."""
+    annotations, manifest = application.annotations, application.manifest_conf
+    tuned = edits_in_effect(annotations.get(names.TUNED, ""), manifest.settings)
     return Preset(
-        defaulted=edits_in_effect(annotations.get(names.DEFAULTED, ""), asked.untuned),
-        tuned=[one for one in tuned if asked.untuned.get(one.name) != one.new],
+        defaulted=edits_in_effect(annotations.get(names.DEFAULTED, ""), manifest.untuned),
+        tuned=[edit for edit in tuned if manifest.untuned.get(edit.name) != edit.new],
         message=annotations.get(names.TUNING),
     )
 
 
-def conf_changes(preset: Preset, asked: ManifestConf) -> dict[str, str | None]:
-    """From the settings that an application has, to its author's with the preset. None removes one."""
-    wanted = apply_edits(asked.authored, [*preset.defaulted, *preset.tuned])
-    differing = sorted(name for name in {*wanted, *asked.settings} if wanted.get(name) != asked.settings.get(name))
+def conf_changes(preset: Preset, manifest: ManifestConf) -> dict[str, str | None]:
+    """The changes that turn the current settings into the author's with the preset applied. None removes one."""
+    wanted = apply_edits(manifest.authored, [*preset.defaulted, *preset.tuned])
+    differing = sorted(
+        name for name in {*wanted, *manifest.settings} if wanted.get(name) != manifest.settings.get(name)
+    )
     return {name: wanted.get(name) for name in differing}
 
 
-def is_still_applicable(preset: Preset, asked: ManifestConf) -> bool:
-    """Whether the author still writes what the preset replaced."""
-    originals = {one.name: one.old for one in [*preset.tuned, *preset.defaulted]}
-    return all((asked.authored.get(name) or "").split() == (was or "").split() for name, was in originals.items())
+def is_still_applicable(preset: Preset, manifest: ManifestConf) -> bool:
+    """Whether the author's manifest still has the values that the preset replaced."""
+    originals = {edit.name: edit.old for edit in [*preset.tuned, *preset.defaulted]}
+    return all((manifest.authored.get(name) or "").split() == (old or "").split() for name, old in originals.items())
 
 
-def _defaults(asked: ManifestConf, policy: PolicySpec, offer: TuningDigest | None) -> tuple[list[Edit], str | None]:
+def tuning_objective(application: Application, policy: PolicySpec, nodes: Iterable[Node] = ()) -> Objective:
+    """What a job is tuned for, from its annotations, its policy and the largest nodes that it can use."""
+    usable = [node.status.allocatable for node in nodes if may_run_on(node, application.constraints)]
+    cpus, memory = (max((quantity(amounts, name) for amounts in usable), default=0) for name in ("cpu", "memory"))
+    sizing = application.sizing
+    request_per_core = 1 if isinstance(sizing, str) else max(sizing.cpu_request / sizing.cores, 0.001)
+    return Objective(
+        goal=application.user_annotations.goal or policy.tuning.goal,
+        deadline_seconds=application.user_annotations.deadline_seconds or None,
+        bounds=policy.tuning.bounds,
+        max_trials=policy.tuning.max_trials,
+        node_cores=round(_USABLE_NODE_SHARE * cpus / request_per_core, 1) or None,
+        node_memory=round(_USABLE_NODE_SHARE * memory / MIB) or None,
+    )
+
+
+def _default_edits(
+    manifest: ManifestConf, policy: PolicySpec, tuning: TuningDigest | None
+) -> tuple[list[Edit], str | None]:
     """The policy's defaults that are safe for this application, and a message if its history rules some out."""
     if policy.mode is not Mode.ENFORCE or policy.defaults.validation_error:
         return [], None
-    is_open = asked.unset - asked.pinned - {*(offer.pinned if offer else ())}
-    wanted = {knob: value for knob, value in policy.defaults.configuration.items() if knob in is_open}
+    defaultable = manifest.unset - manifest.pinned - {*(tuning.pinned if tuning else ())}
+    wanted = {
+        parameter: value for parameter, value in policy.defaults.configuration.items() if parameter in defaultable
+    }
     try:
-        values, note = safe_defaults(wanted, asked), None
-        setting = asked.configuration_of(asked.authored | to_spark_conf(values))
-        if offer and offer.requirements and not meets_requirements(setting, offer.requirements, offer.written):
-            kept = safe_defaults({knob: offer.written[knob] for knob in wanted}, asked)
+        values, note = safe_defaults(wanted, manifest), None
+        setting = manifest.configuration_of(manifest.authored | to_spark_conf(values))
+        if tuning and tuning.requirements and not meets_requirements(setting, tuning.requirements, tuning.written):
+            kept = safe_defaults({parameter: tuning.written[parameter] for parameter in wanted}, manifest)
             if kept != values:
                 values, note = kept, "it keeps the defaults of its last run, since it needs more than the policy's give"
     except InputError:  # Spark will refuse the application whatever its defaults.
         return [], None
-    return edits_for_unset(to_spark_conf(values), asked.authored), note
+    return edits_for_unset(to_spark_conf(values), manifest.authored), note
 
 
-def _obstacle(application: Application, policy: PolicySpec) -> str | None:
-    tuning = policy.tuning
-    obstacles = {
-        "no SparkPolicy in Enforce has tuning.apply for it": not (policy.mode is Mode.ENFORCE and tuning.apply),
-        f"the SparkPolicy's bounds contradict each other: {tuning.bounds.validation_error}": (
-            tuning.bounds.validation_error
-        ),
-        "Argo CD or Flux manages it, and the SparkPolicy lacks tuning.gitOps": application.is_gitops_managed
-        and not tuning.git_ops,
-    }
-    return next(filter(obstacles.get, obstacles), None)
+def _tuning_blocker(application: Application, policy: PolicySpec) -> str | None:
+    """Why tuned settings may not be applied to this application, or None if they may."""
+    if not (policy.mode is Mode.ENFORCE and policy.tuning.apply):
+        return "no SparkPolicy in Enforce has tuning.apply for it"
+    if error := policy.tuning.bounds.validation_error:
+        return f"the SparkPolicy's bounds contradict each other: {error}"
+    if application.is_gitops_managed and not policy.tuning.git_ops:
+        return "Argo CD or Flux manages it, and the SparkPolicy lacks tuning.gitOps"
+    return None
 
 
-def _choice(
+def _choose_configuration(
     written: Configuration,
-    offer: TuningDigest | None,
-    aim: Objective,
-    volume: InputSize,
+    tuning: TuningDigest | None,
+    objective: Objective,
+    input_size: InputSize,
     is_on_trial: Callable[[Configuration], bool],
 ) -> tuple[Configuration, str]:
-    if not (offer and (wanted := offer.recommendation)):
+    """The configuration to run with, and the message that explains it."""
+    if not (tuning and (wanted := tuning.recommendation)):
         return written, "it runs as written, since there is no earlier run to tune it by"
-    if any(written[knob] != offer.written[knob] for knob in Parameter if knob not in offer.pinned):
+    if any(
+        written[parameter] != tuning.written[parameter] for parameter in Parameter if parameter not in tuning.pinned
+    ):
         return written, "it runs as written, since its settings have changed since its last run"
-    fallback, best = offer.fallback or offer.written, offer.best or offer.fallback or offer.written
-    choices = [(wanted.setting, _STEPS[wanted.step])]
-    if not offer.requirements:
+    fallback, best = tuning.fallback or tuning.written, tuning.best or tuning.fallback or tuning.written
+    choices = [(wanted.setting, _STEP_MESSAGES[wanted.step])]
+    if not tuning.requirements:
         repair = wanted.setting if wanted.step is RecommendationStep.REPAIR else fallback
-        if repair != offer.written and reduces_nothing(repair, offer.written) and _is_within(aim, repair, offer):
-            return repair, _STEPS[RecommendationStep.REPAIR]
+        if (
+            repair != tuning.written
+            and reduces_nothing(repair, tuning.written)
+            and _is_within_bounds(objective, repair, tuning)
+        ):
+            return repair, _STEP_MESSAGES[RecommendationStep.REPAIR]
         return written, "it runs as written, since its recommendation has not passed this version's safety checks"
     if wanted.step is not RecommendationStep.REPAIR:
-        if (growth := volume.ratio_to(offer.volume)) > SIMILAR_INPUT_RATIO:
+        if (growth := input_size.ratio_to(tuning.volume)) > SIMILAR_INPUT_RATIO:
             choices = [(fallback, f"it is not tuned this time, since its input is {growth:.1f} times the last")]
-        elif (aim.goal, aim.deadline_seconds) != (offer.aim.goal, offer.aim.deadline_seconds):
+        elif (objective.goal, objective.deadline_seconds) != (tuning.aim.goal, tuning.aim.deadline_seconds):
             choices = [(fallback, "it is not tuned this time, since its goal or deadline has changed")]
         elif wanted.evidence is RecommendationEvidence.ESTIMATED and is_on_trial(wanted.setting):
             choices = [(best, "it has the best known setting, while another run tries a new one")]
     choices.append((best, "it has the best known setting, since the recommended one is outside the policy's bounds"))
-    allowed = (one for one in choices if _is_within(aim, one[0], offer))
+    allowed = (choice for choice in choices if _is_within_bounds(objective, choice[0], tuning))
     return next(allowed, (written, "it runs as written, since the tuned settings are outside the policy's bounds"))
 
 
-def _is_within(aim: Objective, setting: Configuration, offer: TuningDigest) -> bool:
-    return bool(satisfies_bounds(aim, grid_of([setting]), offer.written, offer.own)[0])
+def _is_within_bounds(objective: Objective, setting: Configuration, tuning: TuningDigest) -> bool:
+    return bool(satisfies_bounds(objective, grid_of([setting]), tuning.written, tuning.own)[0])

@@ -1,4 +1,7 @@
-"""How much its neighbours would slow an application, from the present load of the nodes that it could use."""
+"""Rates an application's interference risk: how much the current load of its eligible nodes would slow it.
+
+It simulates the placement of the executors, and applies the contention model to each node that gets one.
+"""
 
 import re
 from collections import Counter
@@ -9,6 +12,7 @@ from elbowroom.api.core import Node
 from elbowroom.api.diagnosis import InterferenceRisk, RiskLevel
 from elbowroom.api.meta import MAX_MESSAGE_LENGTH
 from elbowroom.api.node_load import Bottleneck, NodeLoad
+from elbowroom.scheduling import thresholds
 from elbowroom.scheduling.contention import neighbour_slowdown, worst_slowdown
 from elbowroom.scheduling.placement.pressure import with_imminent_pressure
 from elbowroom.scheduling.placement.snapshot import (
@@ -21,7 +25,6 @@ from elbowroom.scheduling.placement.snapshot import (
     project_arrivals,
     simulate_placement,
 )
-from elbowroom.scheduling.thresholds import NOTICEABLE_SLOWDOWN, SIGNIFICANT_SLOWDOWN
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration
 
@@ -29,62 +32,75 @@ NO_LOAD = InterferenceRisk(level=RiskLevel.UNKNOWN, message="the controller has 
 NO_ROOM = InterferenceRisk(level=RiskLevel.UNKNOWN, message="no node has room for an executor at present")
 
 
+def assess_risk(projected: ProjectedLoad, workload: Workload, seconds: float | None) -> InterferenceRisk:
+    """The risk of a workload that starts now. `seconds` is its predicted runtime without interference."""
+    snapshot = projected.snapshot
+    is_feasible, is_autoscaled = workload.capacity_in(snapshot) > 0, snapshot.nodes.is_autoscaled(workload.constraints)
+    if not (feasible := int(is_feasible.sum())):
+        if not snapshot.nodes.eligible(workload.constraints).any():
+            return unknown_risk("there is no node yet that its executors could use")
+        return unknown_risk("its executors would need new nodes") if is_autoscaled else NO_ROOM
+
+    # A node without statistics must not count as idle, so at least half of the nodes and executors need them.
+    is_measured = is_feasible & snapshot.is_measured
+    if (unmeasured := feasible - int(is_measured.sum())) * 2 > feasible:
+        return unknown_risk(f"no statistics from {unmeasured} of the {counted(feasible, 'node')} with room")
+    placement = simulate_placement(workload, snapshot)
+    placed = Counter({node: executors for node, executors in placement.items() if is_measured[node]})
+    if placed.total() * 2 < placement.total():
+        return unknown_risk("no statistics from the nodes that most of its executors would use")
+
+    assignments = {node: workload.assignment(executors) for node, executors in placed.items()}
+    slowdowns = {node: worst_slowdown(assignments[node], snapshot.loads[node]) for node in placed}
+    # Executors that do not fit get new, idle nodes on an autoscaled pool. Elsewhere they never start.
+    on_new_nodes = min(workload.sizing.executors, MAX_SIMULATED_EXECUTORS) - placement.total() if is_autoscaled else 0
+    throughput = sum(placed[node] / slowdowns[node][0] for node in placed) + on_new_nodes
+    slowdown = round((placed.total() + on_new_nodes) / throughput, 2)
+    caused = round(max(neighbour_slowdown(assignments[node], snapshot.loads[node]) for node in placed), 2)
+
+    is_slowed = slowdown >= thresholds.NOTICEABLE_SLOWDOWN
+    if slowdown >= thresholds.SIGNIFICANT_SLOWDOWN:
+        level = RiskLevel.HIGH
+    elif is_slowed or snapshot.is_under_pressure(workload.profile.needs)[is_measured].any():
+        level = RiskLevel.MEDIUM
+    else:
+        level = RiskLevel.LOW
+    parts = [_describe_pressure(workload, snapshot, is_measured, is_slowed=is_slowed)]
+    if arrivals := sum(not nodes.isdisjoint(placed) for nodes in projected.arrival_nodes):
+        parts.append(f"{counted(arrivals, 'other application')} will start there too")
+    if is_slowed:
+        runtime = f" (about {format_duration(seconds * slowdown)})" if seconds else ""
+        parts.append(f"expect it {slowdown:.1f}x slower{runtime} for lack of {max(slowdowns.values())[1].noun}")
+    if slows_neighbours := caused >= thresholds.SIGNIFICANT_SLOWDOWN:
+        parts.append(f"it would make neighbours {caused:.1f}x slower")
+    return InterferenceRisk(
+        level=level,
+        message="; ".join(parts),
+        slowdown=round(slowdown, 1) if is_slowed else None,
+        caused_slowdown=round(caused, 1) if slows_neighbours else None,
+    )
+
+
 def risk_on_nodes(
-    tenant: Workload,
+    workload: Workload,
     nodes: Sequence[Node],
     loads: Mapping[str, NodeLoad] | None,
     arriving: Sequence[Workload] = (),
     seconds: float | None = None,
 ) -> InterferenceRisk:
-    """`loads` is None where the controller's summary is missing or stale. `seconds` is its undisturbed runtime."""
+    """`assess_risk` for a caller that caches no snapshot. `loads` is None if the published load is missing or stale."""
     if loads is None:
         return NO_LOAD
-    return assess_risk(project_arrivals(arriving, build_snapshot(NodeTable(nodes), loads)), tenant, seconds)
+    return assess_risk(project_arrivals(arriving, build_snapshot(NodeTable(nodes), loads)), workload, seconds)
 
 
 def build_snapshot(nodes: NodeTable, loads: Mapping[str, NodeLoad]) -> ClusterSnapshot:
+    """The nodes as a new application's executors will find them."""
     return ClusterSnapshot(nodes, {name: with_imminent_pressure(load) for name, load in loads.items()})
 
 
-def assess_risk(prospect: ProjectedLoad, tenant: Workload, seconds: float | None) -> InterferenceRisk:
-    pool, loads, fits = prospect.pool, prospect.pool.loads, tenant.room(prospect.pool) > 0
-    is_autoscaled = pool.nodes.is_autoscaled(tenant.constraints)
-    if not (fitting := int(fits.sum())):
-        if not pool.nodes.usable(tenant.constraints).any():
-            return unknown_risk("there is no node yet that its executors could use")
-        return unknown_risk("its executors would need new nodes") if is_autoscaled else NO_ROOM
-    known = fits & pool.is_measured
-    if (silent := fitting - int(known.sum())) * 2 > fitting:
-        return unknown_risk(f"no statistics from {silent} of the {counted(fitting, 'node')} with room")
-    landed = simulate_placement(tenant, pool)
-    placed = Counter({node: executors for node, executors in landed.items() if known[node]})
-    if placed.total() * 2 < landed.total():
-        return unknown_risk("no statistics from the nodes that most of its executors would use")
-    effects = {node: worst_slowdown(tenant.guest(executors), loads[node]) for node, executors in placed.items()}
-    # Executors that find no room get new nodes to themselves, or else never start.
-    fresh = min(tenant.sizing.executors, MAX_SIMULATED_EXECUTORS) - landed.total() if is_autoscaled else 0
-    slowdown = round((placed.total() + fresh) / (sum(placed[node] / effects[node][0] for node in placed) + fresh), 2)
-    harm = round(max(neighbour_slowdown(tenant.guest(executors), loads[node]) for node, executors in placed.items()), 2)
-    parts = [_shortages(tenant, known, pool, is_slowed=slowdown >= NOTICEABLE_SLOWDOWN)]
-    if rivals := sum(not theirs.isdisjoint(placed) for theirs in prospect.taken):
-        parts.append(f"{counted(rivals, 'other application')} will start there too")
-    if slowdown >= NOTICEABLE_SLOWDOWN:
-        runtime = f" (about {format_duration(seconds * slowdown)})" if seconds else ""
-        parts.append(f"expect it {slowdown:.1f}x slower{runtime} for lack of {max(effects.values())[1].noun}")
-    if harm >= SIGNIFICANT_SLOWDOWN:
-        parts.append(f"it would make neighbours {harm:.1f}x slower")
-    is_exposed = slowdown >= NOTICEABLE_SLOWDOWN or pool.is_short_of(tenant.profile.needs)[known].any()
-    level = RiskLevel.HIGH if slowdown >= SIGNIFICANT_SLOWDOWN else RiskLevel.MEDIUM if is_exposed else RiskLevel.LOW
-    return InterferenceRisk(
-        level=level,
-        message="; ".join(parts),
-        slowdown=round(slowdown, 1) if slowdown >= NOTICEABLE_SLOWDOWN else None,
-        caused_slowdown=round(harm, 1) if harm >= SIGNIFICANT_SLOWDOWN else None,
-    )
-
-
-def unknown_risk(why: str) -> InterferenceRisk:
-    return InterferenceRisk(level=RiskLevel.UNKNOWN, message=why)
+def unknown_risk(reason: str) -> InterferenceRisk:
+    return InterferenceRisk(level=RiskLevel.UNKNOWN, message=reason)
 
 
 def format_risk(risk: InterferenceRisk) -> str:
@@ -117,10 +133,11 @@ def _parse_slowdown(text: str) -> float | None:
     return float(text) if re.fullmatch(r"[1-9][0-9]{0,3}(\.[0-9]{1,3})?", text) else None
 
 
-def _shortages(tenant: Workload, known: Mask, pool: ClusterSnapshot, *, is_slowed: bool) -> str:
-    needs = [one for one in Bottleneck if one in tenant.profile.needs]
-    lacks, fitting = int(pool.is_short_of(needs)[known].sum()), int(known.sum())
-    what = " or ".join(one.noun for one in needs if pool.is_short_of([one])[known].any()) or "what it needs"
+def _describe_pressure(workload: Workload, snapshot: ClusterSnapshot, is_counted: Mask, *, is_slowed: bool) -> str:
+    needs = [resource for resource in Bottleneck if resource in workload.profile.needs]
+    lacks, fitting = int(snapshot.is_under_pressure(needs)[is_counted].sum()), int(is_counted.sum())
+    what = " or ".join(one.noun for one in needs if snapshot.is_under_pressure([one])[is_counted].any())
+    what = what or "what it needs"
     if is_slowed and not lacks:
         what += " yet, but it would compete with other pods"
     if fitting == 1:

@@ -1,8 +1,9 @@
-"""Which nodes could take an executor, by the scheduler's rules: selectors, affinity, taints and free resources."""
+"""Finds the nodes that fit an executor, by kube-scheduler's filters: selectors, affinity, taints and resources."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from elbowroom.api import names
 from elbowroom.api.core import (
@@ -17,7 +18,7 @@ from elbowroom.api.core import (
 )
 from elbowroom.api.node_load import Bottleneck, NodeLoad
 
-# The cluster autoscaler leaves no label, so every managed pool is taken to have one.
+# The cluster autoscaler leaves no label, so every managed node pool is assumed to be autoscaled.
 _POOL_LABELS = (
     *("karpenter.sh/nodepool", "karpenter.sh/provisioner-name", "eks.amazonaws.com/nodegroup"),
     *("cloud.google.com/gke-nodepool", "kubernetes.azure.com/agentpool"),
@@ -25,43 +26,62 @@ _POOL_LABELS = (
 
 
 class FeasibleNode(Struct, frozen=True):
+    """A node that passes the scheduler's filters for an executor."""
+
     node: str
-    executors: int
-    pressured_resources: frozenset[Bottleneck] | None  # None without statistics.
+    executors: int  # How many such executors fit.
+    pressured_resources: frozenset[Bottleneck] | None  # None if the node has no statistics.
 
 
 def feasible_nodes(
     nodes: Iterable[Node], loads: Mapping[str, NodeLoad], constraints: SchedulingConstraints, cpu: float, memory: float
 ) -> list[FeasibleNode]:
-    """The nodes with room for at least one executor that requests this much."""
-    found = []
+    """The eligible nodes with room for at least one executor that requests this much CPU and memory."""
+    feasible = []
     for node in nodes:
         if (load := loads.get(node.metadata.name)) and may_run_on(node, constraints):
             executors = int(min(load.free_cpu / max(cpu, 0.001), load.free_memory / max(memory, 1)) + 1e-6)
             if executors > 0:
-                found.append(
-                    FeasibleNode(
-                        node.metadata.name, executors, load.pressured_resources if load.usage_by_resource else None
-                    )
-                )
-    return found
+                pressured = load.pressured_resources if load.usage_by_resource else None
+                feasible.append(FeasibleNode(node.metadata.name, executors, pressured))
+    return feasible
 
 
 def replacement_nodes(
     pod: Pod, nodes: Iterable[Node], loads: Mapping[str, NodeLoad], pods_by_node: Mapping[str, Sequence[Pod]]
 ) -> list[FeasibleNode]:
-    """The other nodes that are known to have room for a pod like this one, in every resource."""
+    """The other nodes that are known to fit a pod like this one, in every resource, port and volume."""
     others = {node.metadata.name: node for node in nodes if node.metadata.name != pod.spec.node_name}
-    found = (
-        FeasibleNode(room.node, min(room.executors, _copies(pod, others[room.node], present)), room.pressured_resources)
-        for room in feasible_nodes(others.values(), loads, pod.spec, pod.cpu_request, pod.memory_request)
-        for present in [pods_by_node.get(room.node, ())]
+    feasible = []
+    for candidate in feasible_nodes(others.values(), loads, pod.spec, pod.cpu_request, pod.memory_request):
+        copies = _max_copies(pod, others[candidate.node], pods_by_node.get(candidate.node, ()))
+        if copies > 0:
+            feasible.append(replace(candidate, executors=min(candidate.executors, copies)))
+    return feasible
+
+
+def may_run_on(node: Node, constraints: SchedulingConstraints) -> bool:
+    """Whether the node is schedulable, and a pod's selectors, affinity and tolerations allow it."""
+    required = constraints.affinity.node_affinity.required
+    hard_taints = (taint for taint in node.spec.taints if taint.effect != "PreferNoSchedule")
+    return (
+        not node.spec.unschedulable
+        and constraints.node_selector.items() <= node.metadata.labels.items()
+        and (required is None or any(_matches_term(node, term) for term in required.node_selector_terms))
+        and all(any(_tolerates(toleration, taint) for toleration in constraints.tolerations) for taint in hard_taints)
     )
-    return [room for room in found if room.executors > 0]
 
 
-def _copies(pod: Pod, node: Node, present: Sequence[Pod]) -> int:
-    """How many such pods the node can take, CPU and memory aside."""
+def is_in_autoscaled_pool(node: Node) -> bool:
+    """Whether an autoscaler manages the node's pool. The `elbowroom.io/autoscaled` label overrides the guess."""
+    labels = node.metadata.labels
+    if stated := labels.get(names.AUTOSCALED):
+        return stated.lower() != "false"
+    return any(label in labels for label in _POOL_LABELS)
+
+
+def _max_copies(pod: Pod, node: Node, present: Sequence[Pod]) -> int:
+    """How many such pods fit on the node, by every limit except CPU and memory."""
     spec, allocatable = pod.spec, node.status.allocatable
     limits = [quantity(allocatable, "pods") - len(present)]
     for resource in spec.requested_resources - {"cpu", "memory"}:
@@ -70,13 +90,14 @@ def _copies(pod: Pod, node: Node, present: Sequence[Pod]) -> int:
             limits.append(free / wanted)
     if ports := spec.host_ports:
         limits.append(all(ports.isdisjoint(other.spec.host_ports) for other in present))
-    return int(min(limits) + 1e-6) if _has_volumes(pod, present) else 0
+    return int(min(limits) + 1e-6) if _can_mount_volumes(pod, present) else 0
 
 
-def _has_volumes(pod: Pod, present: Sequence[Pod]) -> bool:
-    """Whether its claims are mounted there already, which proves their topology, access mode and attachment.
+def _can_mount_volumes(pod: Pod, present: Sequence[Pod]) -> bool:
+    """Whether the pod's claims are mounted on the node already, which proves their topology, access mode and
+    attachment.
 
-    Nothing here proves that for a volume or device that is provisioned for each pod.
+    Nothing proves that for a volume or device that is provisioned for each pod.
     """
     if pod.spec.resource_claims or any(volume.ephemeral for volume in pod.spec.volumes):
         return False
@@ -85,25 +106,7 @@ def _has_volumes(pod: Pod, present: Sequence[Pod]) -> bool:
     return not claims or not claims.difference(*mounted)
 
 
-def may_run_on(node: Node, constraints: SchedulingConstraints) -> bool:
-    required = constraints.affinity.node_affinity.required
-    barring = (taint for taint in node.spec.taints if taint.effect != "PreferNoSchedule")
-    return (
-        not node.spec.unschedulable
-        and constraints.node_selector.items() <= node.metadata.labels.items()
-        and (required is None or any(_matches(node, term) for term in required.node_selector_terms))
-        and all(any(_tolerates(toleration, taint) for toleration in constraints.tolerations) for taint in barring)
-    )
-
-
-def is_in_autoscaled_pool(node: Node) -> bool:
-    labels = node.metadata.labels
-    if stated := labels.get(names.AUTOSCALED):
-        return stated.lower() != "false"
-    return any(label in labels for label in _POOL_LABELS)
-
-
-def _matches(node: Node, term: NodeSelectorTerm) -> bool:
+def _matches_term(node: Node, term: NodeSelectorTerm) -> bool:
     fields = {"metadata.name": node.metadata.name}
     tests = [(node.metadata.labels, test) for test in term.match_expressions]
     tests += [(fields, test) for test in term.match_fields]

@@ -1,7 +1,8 @@
-"""What a node is short of, and how much room it has left."""
+"""Turns a node's kubelet readings into its load: its free requests, its utilization, and its pressure."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,27 +13,20 @@ from elbowroom.api.applications.adapters import application_of_pod
 from elbowroom.api.core import Node, Pod, quantity
 from elbowroom.api.node_load import Bottleneck, NodeLoad, ResourceUsage
 from elbowroom.errors import InputError
-from elbowroom.scheduling.thresholds import (
-    MAX_READING_AGE_SECONDS,
-    PRESSURE_OFF_UTILIZATION,
-    PRESSURE_ON_UTILIZATION,
-    SUSTAINED_READINGS,
-)
+from elbowroom.scheduling import thresholds
 from elbowroom.units import parse_size
 
 METERS = {Bottleneck.DISK: UsageMetric.DISK, Bottleneck.NETWORK: UsageMetric.RECEIVED}
-_REAL_CHANGE = 0.1  # Of the node's capacity.
-_MOST_NAMED = 3
-_DRIVER_START_SECONDS = 120
+_MAX_LISTED_APPLICATIONS = 3
 
 
 class NodeReading(Struct, frozen=True):
-    """Cores in use, and bytes that cannot be dropped as cached files can."""
+    """One sample from a kubelet."""
 
     time: float
-    cpu: float
-    memory: float | None = None
-    pods: dict[str, float] = {}  # Cores, by `namespace/name`.
+    cpu: float  # Cores in use.
+    memory: float | None = None  # Bytes that the kernel cannot reclaim, so without the page cache.
+    pods: dict[str, float] = {}  # Cores in use, by `namespace/name`.
 
 
 def node_load(
@@ -43,141 +37,158 @@ def node_load(
     learned: Mapping[Bottleneck, float],
     now: float,
 ) -> NodeLoad:
-    """`pods` are the node's. `learned` has the rates at which its disk or link were seen to slow an executor."""
+    """The load of a node with these pods. `learned` has the rates at which its disk or link slowed an executor."""
     by_name = {pod.full_name: pod for pod in pods if not _is_starting_driver(pod, now)}
-    fresh = [one for one in readings if now - one.time < MAX_READING_AGE_SECONDS][-SUSTAINED_READINGS:]
-    supplies = _supplies(node, by_name, fresh, usage, bandwidth_capacities(node, learned), now) if fresh else {}
+    fresh = fresh_readings(readings, now)[-thresholds.SUSTAINED_READINGS :]
+    by_resource = _resource_usage(node, by_name, fresh, usage, learned, now) if fresh else {}
     cores = {name: used for name, used in fresh[-1].pods.items() if name in by_name} if fresh else {}
-    hungry = [name for name, used in cores.items() if used > by_name[name].cpu_request]
-    lacks_something = any(supply.is_under_pressure for supply in supplies.values())
+    bursting = [name for name, used in cores.items() if used > by_name[name].cpu_request]
+    has_pressure = any(resource.is_under_pressure for resource in by_resource.values())
     return NodeLoad(
         free_cpu=round(quantity(node.status.allocatable, "cpu") - sum(pod.cpu_request for pod in pods), 3),
         free_memory=round(quantity(node.status.allocatable, "memory") - sum(pod.memory_request for pod in pods)),
-        usage_by_resource=supplies,
-        bursting_cpu=round(sum(cores[name] for name in hungry), 2),
-        bursting_requests=round(sum(by_name[name].cpu_request for name in hungry), 3),
-        applications=_main_applications(cores, by_name) if lacks_something else (),
+        usage_by_resource=by_resource,
+        bursting_cpu=round(sum(cores[name] for name in bursting), 2),
+        bursting_requests=round(sum(by_name[name].cpu_request for name in bursting), 3),
+        applications=_heaviest_applications(cores, by_name) if has_pressure else (),
     )
+
+
+def fresh_readings(readings: Sequence[NodeReading], now: float) -> list[NodeReading]:
+    return [reading for reading in readings if now - reading.time < thresholds.MAX_READING_AGE_SECONDS]
+
+
+def is_under_pressure(utilizations: Sequence[float], was_under_pressure: bool) -> bool:
+    """Whether a resource is under pressure after these latest readings. Hysteresis keeps the answer from flapping."""
+    if len(utilizations) < thresholds.SUSTAINED_READINGS:
+        return was_under_pressure
+    if was_under_pressure:
+        return max(utilizations) >= thresholds.PRESSURE_OFF_UTILIZATION
+    return min(utilizations) >= thresholds.PRESSURE_ON_UTILIZATION
 
 
 def with_imminent_pressure(load: NodeLoad) -> NodeLoad:
-    """If its latest reading holds. By the time that a new job has executors, a busy node is labelled short."""
-    filling = {
-        name: replace(one, is_under_pressure=True)
-        for name, one in load.usage_by_resource.items()
-        if not one.is_under_pressure and one.used >= PRESSURE_ON_UTILIZATION * one.capacity
-    }
-    return replace(load, usage_by_resource=load.usage_by_resource | filling) if filling else load
+    """Counts one high reading as pressure, because the node will be labelled before a new job has executors."""
+    high = [
+        resource
+        for resource, usage in load.usage_by_resource.items()
+        if not usage.is_under_pressure and usage.used >= thresholds.PRESSURE_ON_UTILIZATION * usage.capacity
+    ]
+    return _with_pressure(load, high) if high else load
 
 
 def with_labelled_pressure(load: NodeLoad, node: Node) -> NodeLoad:
-    """A node looks calmer as a moved executor ends, just when its replacement is placed. It stays as labelled."""
-    kept = labelled_pressure(node).intersection(load.usage_by_resource)
-    return replace(
-        load,
-        usage_by_resource=load.usage_by_resource
-        | {name: replace(load.usage_by_resource[name], is_under_pressure=True) for name in kept},
-    )
+    """Keeps the pressure that the node's labels show, for use while an executor is being moved off the node.
+
+    The node looks less busy as the evicted executor ends, which is just when its replacement is placed.
+    """
+    return _with_pressure(load, labelled_pressure(node).intersection(load.usage_by_resource))
 
 
 def labelled_pressure(node: Node) -> frozenset[Bottleneck]:
-    """What the node's labels say that it is short of."""
-    return frozenset(bottleneck for bottleneck in Bottleneck if bottleneck.pressure_label in node.metadata.labels)
+    """The resources for which the node has a pressure label."""
+    return frozenset(resource for resource in Bottleneck if resource.pressure_label in node.metadata.labels)
 
 
 def bandwidth_capacities(node: Node, learned: Mapping[Bottleneck, float]) -> dict[Bottleneck, float]:
-    """Of its disk and link, where known. No kubelet tells them."""
-    found = dict(learned)
-    for bottleneck in METERS:
-        try:
-            found[bottleneck] = parse_size(node.metadata.labels.get(bottleneck.capacity_label, ""))
-        except InputError:
-            continue
-    return {bottleneck: capacity for bottleneck, capacity in found.items() if capacity > 0}
+    """The known capacities of the node's disk and link, which no kubelet reports. A label overrides a learned rate."""
+    capacities = dict(learned)
+    for resource in METERS:
+        with suppress(InputError):
+            capacities[resource] = parse_size(node.metadata.labels.get(resource.capacity_label, ""))
+    return {resource: capacity for resource, capacity in capacities.items() if capacity > 0}
 
 
-def throughput(usage: NodeUsage, bottleneck: Bottleneck, pods: Collection[str], now: float) -> float:
-    """Bytes a second, by each pod's last two readings."""
-    series = (usage.users.get(pod, {}).get(METERS[bottleneck]) for pod in pods)
-    fresh = (one for one in series if one and len(one.times) > 1 and now - one.times[-1] < MAX_READING_AGE_SECONDS)
-    return sum((one.values[-1] - one.values[-2]) / (one.times[-1] - one.times[-2]) for one in fresh)
+def throughput(usage: NodeUsage, resource: Bottleneck, pods: Collection[str], now: float) -> float:
+    """The pods' total disk or network traffic in bytes per second, from each pod's last two readings."""
+    counters = (usage.users.get(pod, {}).get(METERS[resource]) for pod in pods)
+    return sum(
+        (series.values[-1] - series.values[-2]) / (series.times[-1] - series.times[-2])
+        for series in counters
+        if series and len(series.times) > 1 and now - series.times[-1] < thresholds.MAX_READING_AGE_SECONDS
+    )
 
 
 def has_changed_significantly(old: NodeLoad, new: NodeLoad) -> bool:
-    def outline(load: NodeLoad) -> tuple[object, ...]:
+    """Whether the new load differs enough from the published one to be published."""
+
+    def exact_parts(load: NodeLoad) -> tuple[object, ...]:
         return load.free_cpu, load.free_memory, load.pressured_resources, set(load.usage_by_resource), load.applications
 
-    if outline(old) != outline(new):
+    if exact_parts(old) != exact_parts(new):
         return True
     changes = [
-        (one.used - old.usage_by_resource[name].used) / one.capacity for name, one in new.usage_by_resource.items()
+        (usage.used - old.usage_by_resource[resource].used) / usage.capacity
+        for resource, usage in new.usage_by_resource.items()
     ]
     if cpu := new.usage_by_resource.get(Bottleneck.CPU):
         changes.append((new.bursting_cpu - old.bursting_cpu) / cpu.capacity)
-    return any(abs(change) >= _REAL_CHANGE for change in changes)
+    return any(abs(change) >= thresholds.MIN_PUBLISHED_CHANGE for change in changes)
 
 
-def _supplies(
+def _with_pressure(load: NodeLoad, resources: Collection[Bottleneck]) -> NodeLoad:
+    pressured = {resource: replace(load.usage_by_resource[resource], is_under_pressure=True) for resource in resources}
+    return replace(load, usage_by_resource=load.usage_by_resource | pressured)
+
+
+def _resource_usage(
     node: Node,
     pods: Collection[str],
     readings: Sequence[NodeReading],
     usage: NodeUsage | None,
-    rates: Mapping[Bottleneck, float],
+    learned: Mapping[Bottleneck, float],
     now: float,
 ) -> dict[Bottleneck, ResourceUsage]:
-    cores = _lasting_cores(readings, pods)
-    uses = {
-        Bottleneck.CPU: (quantity(node.status.capacity, "cpu"), cores),
-        Bottleneck.MEMORY: (
-            quantity(node.status.capacity, "memory"),
-            [one.memory for one in readings if one.memory],
-        ),
+    capacities = {
+        resource: quantity(node.status.capacity, resource) for resource in (Bottleneck.CPU, Bottleneck.MEMORY)
+    }
+    samples = {
+        Bottleneck.CPU: _cores_without_ended_pods(readings, pods),
+        Bottleneck.MEMORY: [reading.memory for reading in readings if reading.memory],
     }
     if usage:
-        uses |= {one: (rate, [throughput(usage, one, pods, now)] * SUSTAINED_READINGS) for one, rate in rates.items()}
+        for resource, capacity in bandwidth_capacities(node, learned).items():
+            capacities[resource] = capacity
+            samples[resource] = [throughput(usage, resource, pods, now)] * thresholds.SUSTAINED_READINGS
+    labelled = labelled_pressure(node)
     return {
-        bottleneck: ResourceUsage(
+        resource: ResourceUsage(
             capacity,
-            round(min(latest[-1], capacity), 2),
-            is_under_pressure([one / capacity for one in latest], bottleneck.pressure_label in node.metadata.labels),
+            round(min(samples[resource][-1], capacity), 2),
+            is_under_pressure([used / capacity for used in samples[resource]], resource in labelled),
         )
-        for bottleneck, (capacity, latest) in uses.items()
-        if capacity > 0 and latest
+        for resource, capacity in capacities.items()
+        if capacity > 0 and samples[resource]
     }
 
 
-def _lasting_cores(readings: Sequence[NodeReading], pods: Collection[str]) -> list[float]:
-    """A reading is up to 20 s old, and a pod that has ended since presses on nobody.
+def _cores_without_ended_pods(readings: Sequence[NodeReading], pods: Collection[str]) -> list[float]:
+    """Each reading's CPU use, less that of pods that have ended since. A reading is up to 20 seconds old.
 
-    The kubelet stops listing such a pod at once, while the node's total still includes it.
+    The kubelet stops listing an ended pod at once, while the node's total still includes it.
     """
     cores = []
     ended: dict[str, float] = {}
     for reading in readings:
         ended |= {pod: used for pod, used in reading.pods.items() if pod not in pods}
-        lasting = sum(used for pod, used in reading.pods.items() if pod in pods)
-        cores.append(max(reading.cpu - sum(ended.values()), min(reading.cpu, lasting)))
+        running = sum(used for pod, used in reading.pods.items() if pod in pods)
+        cores.append(max(reading.cpu - sum(ended.values()), min(reading.cpu, running)))
     return cores
 
 
-def is_under_pressure(shares: Sequence[float], was_short: bool) -> bool:
-    """Two thresholds, each held for a while, keep the answer from flapping."""
-    if len(shares) < SUSTAINED_READINGS:
-        return was_short
-    return max(shares) >= PRESSURE_OFF_UTILIZATION if was_short else min(shares) >= PRESSURE_ON_UTILIZATION
+def _heaviest_applications(cores: Mapping[str, float], pods: Mapping[str, Pod]) -> tuple[str, ...]:
+    """The Spark applications that use the most CPU, from which the length of a hold is estimated.
 
-
-def _main_applications(cores: Mapping[str, float], pods: Mapping[str, Pod]) -> tuple[str, ...]:
-    """None unless they use most of the node, since nobody knows when other pods will end."""
-    by_application: Counter[str] = Counter()
+    It is empty unless they account for half of the pods' use, because nobody knows when other pods will end.
+    """
+    millicores: Counter[str] = Counter()
     for name, used in cores.items():
         if application := application_of_pod(pods[name].metadata.labels):
-            by_application[f"{pods[name].metadata.namespace}/{application[0]}"] += round(1000 * used)
-    main = dict(by_application.most_common(_MOST_NAMED))
-    return tuple(sorted(main)) if sum(main.values()) >= 500 * sum(cores.values()) else ()
+            millicores[f"{pods[name].metadata.namespace}/{application[0]}"] += round(1000 * used)
+    heaviest = dict(millicores.most_common(_MAX_LISTED_APPLICATIONS))
+    return tuple(sorted(heaviest)) if sum(heaviest.values()) >= 500 * sum(cores.values()) else ()
 
 
 def _is_starting_driver(pod: Pod, now: float) -> bool:
-    """Its JVM is busy for a moment, just as its executors are placed, and then mostly waits for them."""
     created, is_driver = pod.metadata.creation_timestamp, pod.metadata.labels.get(names.SPARK_ROLE) == "driver"
-    return is_driver and created is not None and now - created.timestamp() < _DRIVER_START_SECONDS
+    return is_driver and created is not None and now - created.timestamp() < thresholds.DRIVER_STARTUP_SECONDS

@@ -1,10 +1,10 @@
-"""Which jobs are steered, and whether they fare worse than the controls."""
+"""The gradual rollout of steering: which jobs are steered, and whether they do worse than the control group."""
 
 import hashlib
 import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from statistics import median
 
 from msgspec import Struct
@@ -12,78 +12,92 @@ from msgspec import Struct
 from elbowroom.api.applications.application import Application
 from elbowroom.api.diagnosis import Cohort, DiagnosisDigest, DiagnosisPhase
 from elbowroom.api.policy import Mode, SparkPolicy
-from elbowroom.scheduling.thresholds import MIN_JOBS_PER_COHORT
+from elbowroom.api.reasons import PlacementReason
+from elbowroom.scheduling import thresholds
 
-_SURE = 2.58  # Standard deviations: by chance, once in 200.
-_WORSE = 1.05
 _BATCH_SCHEDULERS = {"yunikorn": "YuniKorn", "volcano": "Volcano"}
+_COHORTS = {PlacementReason.STEERED: Cohort.STEERED, PlacementReason.CONTROL: Cohort.CONTROL}
 
 
 class RolloutDecision(Struct, frozen=True):
-    """Whether an application's executors are steered."""
+    """Whether an application's executors are steered, and why."""
 
-    reason: str
+    reason: PlacementReason
     message: str
 
     @property
     def is_steered(self) -> bool:
-        return self.reason == Cohort.STEERED
+        return self.reason == PlacementReason.STEERED
 
     @property
     def cohort(self) -> Cohort | None:
-        return next((cohort for cohort in Cohort if cohort == self.reason), None)
+        """The run's side of the comparison, or None if something other than the rollout keeps it unsteered."""
+        return _COHORTS.get(self.reason)
 
 
 def decide_rollout(
     application: Application, policy: SparkPolicy, is_paused: bool, scheduler: str = ""
 ) -> RolloutDecision:
-    """`scheduler` is a pod's own, which a webhook may have set."""
+    """Whether to steer an application. `scheduler` is a pod's `schedulerName`, which another webhook may have set."""
     placement = policy.spec.placement
-    other = _BATCH_SCHEDULERS.get(scheduler.lower()) or _BATCH_SCHEDULERS.get(application.scheduler.lower())
+    batch_scheduler = _BATCH_SCHEDULERS.get(scheduler.lower()) or _BATCH_SCHEDULERS.get(application.scheduler.lower())
     if is_paused:
-        return RolloutDecision("Paused", "Elbowroom is paused")
+        return RolloutDecision(PlacementReason.PAUSED, "Elbowroom is paused")
     if policy.spec.mode is Mode.OBSERVE:
-        return RolloutDecision("Observe", "the mode is Observe")
+        return RolloutDecision(PlacementReason.OBSERVE, "the mode is Observe")
     if not placement.enabled:
-        return RolloutDecision("PlacementOff", "the policy turns placement off")
-    if other and not placement.other_schedulers:
-        return RolloutDecision("OtherScheduler", f"{other} places its pods, and may ignore preferences or end its gang")
+        return RolloutDecision(PlacementReason.PLACEMENT_OFF, "the policy turns placement off")
+    if batch_scheduler and not placement.other_schedulers:
+        message = f"{batch_scheduler} places its pods, and may ignore preferences or end its gang"
+        return RolloutDecision(PlacementReason.OTHER_SCHEDULER, message)
     if policy.is_steering_paused:
-        return RolloutDecision("WorseThanControls", "steered jobs fared worse than the controls")
+        return RolloutDecision(PlacementReason.WORSE_THAN_CONTROLS, "steered jobs fared worse than the controls")
     if not is_in_rollout(application, placement.percent):
-        return RolloutDecision(Cohort.CONTROL, f"it is a control: the policy steers {placement.percent}% of jobs")
-    return RolloutDecision(Cohort.STEERED, "its executors are steered")
+        message = f"it is a control: the policy steers {placement.percent}% of jobs"
+        return RolloutDecision(PlacementReason.CONTROL, message)
+    return RolloutDecision(PlacementReason.STEERED, "its executors are steered")
 
 
 def is_in_rollout(application: Application, percent: int) -> bool:
-    """All runs of a job are on one side, and a job that is covered stays so as the share grows."""
+    """Whether a job is in this percentage of jobs. All its runs agree, and it stays in as the percentage grows."""
     digest = hashlib.sha256(f"{application.namespace}/{application.job}".encode(errors="replace")).digest()
     return int.from_bytes(digest[:4]) % 100 < percent
 
 
 def steering_regression(policy: SparkPolicy, diagnoses: Iterable[DiagnosisDigest]) -> str | None:
-    """A rank test on each job's runtime over its prediction, since the policy last changed. A failure ranks last."""
+    """A message if steered jobs have done significantly worse than the control group since the policy last changed.
+
+    A job's score is the median ratio of its actual to its predicted runtime. A failed run ranks last.
+    """
     ratios: dict[Cohort, dict[tuple[str | None, str], list[float]]] = {cohort: defaultdict(list) for cohort in Cohort}
-    for one in diagnoses:
-        status = one.status
+    for diagnosis in diagnoses:
+        status = diagnosis.status
         is_comparable = (status.policy, status.policy_generation) == (policy.metadata.name, policy.metadata.generation)
-        if is_comparable and status.cohort and (ratio := _over_prediction(one)):
-            ratios[status.cohort][one.metadata.namespace, one.spec.job].append(ratio)
-    steered, controls = (sorted(map(median, ratios[cohort].values())) for cohort in (Cohort.STEERED, Cohort.CONTROL))
-    if min(len(steered), len(controls)) < MIN_JOBS_PER_COHORT:
+        if is_comparable and status.cohort and (ratio := _runtime_ratio(diagnosis)):
+            ratios[status.cohort][diagnosis.metadata.namespace, diagnosis.spec.job].append(ratio)
+    steered, controls = (list(map(median, ratios[cohort].values())) for cohort in (Cohort.STEERED, Cohort.CONTROL))
+    if min(len(steered), len(controls)) < thresholds.MIN_JOBS_PER_COHORT:
         return None
-    pairs = len(steered) * len(controls)
-    slower = sum(bisect_left(controls, one) + bisect_right(controls, one) for one in steered) / 2
-    deviation = math.sqrt(pairs * (len(steered) + len(controls) + 1) / 12)
-    if slower - pairs / 2 < _SURE * deviation or median(steered) < _WORSE * median(controls):
+    worse_share, z_score = mann_whitney(steered, controls)
+    if z_score < thresholds.REGRESSION_Z_SCORE or median(steered) < thresholds.MIN_REGRESSION_RATIO * median(controls):
         return None
     return (
         f"against their predictions, {len(steered)} steered jobs fared worse than {len(controls)} controls in "
-        f"{slower / pairs:.0%} of pairs; change the policy to resume"
+        f"{worse_share:.0%} of pairs; change the policy to resume"
     )
 
 
-def _over_prediction(diagnosis: DiagnosisDigest) -> float | None:
+def mann_whitney(first: Sequence[float], second: Sequence[float]) -> tuple[float, float]:
+    """The Mann-Whitney U test: the share of pairs in which `first` is larger, and its z-score without tie correction.
+
+    SciPy has this test, but the controller's main process runs it and does not load SciPy.
+    """
+    second, pairs = sorted(second), len(first) * len(second)
+    u = sum(bisect_left(second, value) + bisect_right(second, value) for value in first) / 2
+    return u / pairs, (u - pairs / 2) / math.sqrt(pairs * (len(first) + len(second) + 1) / 12)
+
+
+def _runtime_ratio(diagnosis: DiagnosisDigest) -> float | None:
     status = diagnosis.status
     if not (estimate := status.prediction.estimate):
         return None

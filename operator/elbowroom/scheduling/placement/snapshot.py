@@ -1,4 +1,8 @@
-"""The nodes and their loads as columns, so that an admission looks at a thousand nodes in a few array operations."""
+"""A snapshot of the nodes and their load, and a simulation of where kube-scheduler would put new executors.
+
+The snapshot is held as columns, so that one admission examines a thousand nodes in a few array operations. Nodes are
+identified by their index in the `NodeTable`.
+"""
 
 import copy
 import heapq
@@ -19,35 +23,41 @@ from elbowroom.scheduling.placement.node_fit import is_in_autoscaled_pool, may_r
 
 Mask = NDArray[np.bool_]
 
-_MOST_REMEMBERED = 256
-_BITS = {bottleneck: 1 << place for place, bottleneck in enumerate(Bottleneck)}
+# Simulating more executors or arriving applications than this slows admission without changing the risk.
+MAX_SIMULATED_EXECUTORS = 2000
+MAX_ARRIVALS = 20
+_MAX_CACHED_CONSTRAINTS = 256
+_RESOURCE_BITS = {resource: 1 << index for index, resource in enumerate(Bottleneck)}
 
 
 class NodeTable:
-    """What does not change with the load. In the order of their names."""
+    """The facts about the nodes that do not change with their load, sorted by node name."""
 
     def __init__(self, nodes: Iterable[Node]) -> None:
         self._nodes = sorted(nodes, key=lambda node: node.metadata.name)
         self.names = [node.metadata.name for node in self._nodes]
         self.cpu = np.array([max(quantity(node.status.allocatable, "cpu"), 0.001) for node in self._nodes])
         self.memory = np.array([max(quantity(node.status.allocatable, "memory"), 1) for node in self._nodes])
-        self._is_elastic = np.array([is_in_autoscaled_pool(node) for node in self._nodes], bool)
-        self._usable: dict[bytes, Mask] = {}
+        self._is_autoscaled = np.array([is_in_autoscaled_pool(node) for node in self._nodes], bool)
+        self._eligible: dict[bytes, Mask] = {}
 
-    def usable(self, constraints: SchedulingConstraints) -> Mask:
-        if (key := msgspec.json.encode(constraints.node_rules)) not in self._usable:
-            if len(self._usable) >= _MOST_REMEMBERED:
-                self._usable.clear()
-            self._usable[key] = np.array([may_run_on(node, constraints) for node in self._nodes], bool)
-        return self._usable[key]
+    def eligible(self, constraints: SchedulingConstraints) -> Mask:
+        """Which nodes a pod's selectors, affinity and tolerations allow."""
+        if (key := msgspec.json.encode(constraints.node_rules)) not in self._eligible:
+            if len(self._eligible) >= _MAX_CACHED_CONSTRAINTS:
+                self._eligible.clear()
+            self._eligible[key] = np.array([may_run_on(node, constraints) for node in self._nodes], bool)
+        return self._eligible[key]
 
     def is_autoscaled(self, constraints: SchedulingConstraints) -> bool:
-        """Whether such a pod can have nodes made for it. With none that it could use, it must be counting on that."""
-        usable = self.usable(constraints)
-        return not usable.any() or bool(self._is_elastic[usable].any())
+        """Whether an autoscaler would add nodes for such a pod. A pod with no eligible node must be relying on one."""
+        eligible = self.eligible(constraints)
+        return not eligible.any() or bool(self._is_autoscaled[eligible].any())
 
 
 class ClusterSnapshot:
+    """The load of every node at one moment. A node without a published load has no room."""
+
     def __init__(self, nodes: NodeTable, loads: Mapping[str, NodeLoad]) -> None:
         self.nodes = nodes
         self.loads = [loads.get(name) or NodeLoad(free_cpu=0, free_memory=0) for name in nodes.names]
@@ -65,47 +75,34 @@ class ClusterSnapshot:
     def is_measured(self) -> Mask:
         return np.asarray(self._columns[2] > 0)
 
-    def is_short_of(self, needs: Iterable[Bottleneck]) -> Mask:
-        return np.asarray(self._columns[3].astype(int) & sum(_BITS[one] for one in needs) > 0)
+    def is_under_pressure(self, resources: Iterable[Bottleneck]) -> Mask:
+        """Which nodes are under pressure on any of these resources."""
+        return np.asarray(self._columns[3].astype(int) & _bitmask(resources) > 0)
 
     def with_loads(self, changed: Mapping[int, NodeLoad]) -> "ClusterSnapshot":
-        """By each node's place."""
-        later = copy.copy(self)
-        later.loads, later._columns = list(self.loads), self._columns.copy()
-        for place, load in changed.items():
-            later.loads[place], later._columns[:, place] = load, _row(load)
-        return later
-
-
-def _row(load: NodeLoad) -> tuple[float, float, bool, int]:
-    return (
-        load.free_cpu,
-        load.free_memory,
-        bool(load.usage_by_resource),
-        sum(_BITS[one] for one in load.pressured_resources),
-    )
-
-
-# MERGED: Where the scheduler would probably put an application's executors: on the least requested nodes, in turn.
-
-# More add time to an admission, and no news.
-MAX_SIMULATED_EXECUTORS = 2000
-MAX_ARRIVALS = 20
+        """A copy in which the nodes at these indices have new loads."""
+        snapshot = copy.copy(self)
+        snapshot.loads, snapshot._columns = list(self.loads), self._columns.copy()
+        for node, load in changed.items():
+            snapshot.loads[node], snapshot._columns[:, node] = load, _row(load)
+        return snapshot
 
 
 class Workload(Struct, frozen=True, kw_only=True):
+    """An application's executors, as the scheduler and the contention model see them."""
+
     sizing: ExecutorSizing
     constraints: SchedulingConstraints
     profile: ResourceProfile
     is_steered: bool = False
 
-    def room(self, pool: ClusterSnapshot) -> NDArray[np.float64]:
-        """How many of its executors each node could take."""
+    def capacity_in(self, snapshot: ClusterSnapshot) -> NDArray[np.float64]:
+        """How many of the executors fit on each node."""
         cpu, memory = max(self.sizing.cpu_request, 0.001), max(self.sizing.memory_request, 1)
-        most = np.floor(np.minimum(pool.free_cpu / cpu, pool.free_memory / memory) + 1e-6)
-        return np.where(pool.nodes.usable(self.constraints), np.maximum(most, 0), 0)
+        executors = np.floor(np.minimum(snapshot.free_cpu / cpu, snapshot.free_memory / memory) + 1e-6)
+        return np.where(snapshot.nodes.eligible(self.constraints), np.maximum(executors, 0), 0)
 
-    def guest(self, executors: int) -> NodeAssignment:
+    def assignment(self, executors: int) -> NodeAssignment:
         return NodeAssignment(
             profile=self.profile,
             tasks=executors * self.sizing.cores,
@@ -115,39 +112,52 @@ class Workload(Struct, frozen=True, kw_only=True):
 
 
 class ProjectedLoad(Struct, frozen=True):
-    """The pool once the applications that are arriving have started, and the places of the nodes that each will use."""
+    """The snapshot once the applications that were just admitted have started, and the nodes that each will use."""
 
-    pool: ClusterSnapshot
-    taken: list[set[int]] = []
+    snapshot: ClusterSnapshot
+    arrival_nodes: list[set[int]] = []
 
 
-def simulate_placement(tenant: Workload, pool: ClusterSnapshot) -> Counter[int]:
-    """Executors by their node's place. Those that find no room are left out."""
-    sizing, nodes, room = tenant.sizing, pool.nodes, tenant.room(pool)
-    wanted, fitting = int(min(sizing.executors, MAX_SIMULATED_EXECUTORS, room.sum())), np.flatnonzero(room)
-    is_avoided = pool.is_short_of(tenant.profile.needs if tenant.is_steered else ())
+def simulate_placement(workload: Workload, snapshot: ClusterSnapshot) -> Counter[int]:
+    """How many executors each node would get. Executors that do not fit are left out.
 
-    def requested(at: Any, executors: int) -> Any:
-        """Less is better. Of one node, or of many."""
-        free_cpu = (pool.free_cpu[at] - executors * sizing.cpu_request) / nodes.cpu[at]
-        return -(free_cpu + (pool.free_memory[at] - executors * sizing.memory_request) / nodes.memory[at])
+    Each goes to the least allocated node in turn, and a steered one prefers nodes without pressure.
+    """
+    sizing, nodes, capacity = workload.sizing, snapshot.nodes, workload.capacity_in(snapshot)
+    count, feasible = int(min(sizing.executors, MAX_SIMULATED_EXECUTORS, capacity.sum())), np.flatnonzero(capacity)
+    is_avoided = snapshot.is_under_pressure(workload.profile.needs if workload.is_steered else ())
 
-    scores = requested(fitting, 1)
-    best = np.lexsort((scores, is_avoided[fitting]))[:wanted]  # No other node can get one.
-    queue = list(zip(is_avoided[fitting[best]].tolist(), scores[best].tolist(), fitting[best].tolist(), strict=True))
+    def allocation(node: Any, executors: int) -> Any:
+        """The score of one node or an array of nodes with this many more executors. Lower is better."""
+        free_cpu = (snapshot.free_cpu[node] - executors * sizing.cpu_request) / nodes.cpu[node]
+        return -(free_cpu + (snapshot.free_memory[node] - executors * sizing.memory_request) / nodes.memory[node])
+
+    scores = allocation(feasible, 1)
+    best = np.lexsort((scores, is_avoided[feasible]))[:count]  # No other node can get an executor.
+    heap = list(zip(is_avoided[feasible[best]].tolist(), scores[best].tolist(), feasible[best].tolist(), strict=True))
     placed: Counter[int] = Counter()
-    for _ in range(wanted):
-        avoided, _, at = heapq.heappop(queue)
-        placed[at] += 1
-        if placed[at] < room[at]:
-            heapq.heappush(queue, (avoided, float(requested(at, placed[at] + 1)), at))
+    for _ in range(count):
+        avoided, _, node = heapq.heappop(heap)
+        placed[node] += 1
+        if placed[node] < capacity[node]:
+            heapq.heappush(heap, (avoided, float(allocation(node, placed[node] + 1)), node))
     return placed
 
 
-def project_arrivals(arriving: Sequence[Workload], pool: ClusterSnapshot) -> ProjectedLoad:
-    taken = []
-    for tenant in arriving:
-        placed = simulate_placement(tenant, pool)
-        pool = pool.with_loads({at: load_with(pool.loads[at], tenant.guest(count)) for at, count in placed.items()})
-        taken.append(set(placed))
-    return ProjectedLoad(pool, taken)
+def project_arrivals(arriving: Sequence[Workload], snapshot: ClusterSnapshot) -> ProjectedLoad:
+    """Adds the load of applications that are admitted but not yet running, in order."""
+    arrival_nodes = []
+    for workload in arriving:
+        placed = simulate_placement(workload, snapshot)
+        loads = {node: load_with(snapshot.loads[node], workload.assignment(count)) for node, count in placed.items()}
+        snapshot = snapshot.with_loads(loads)
+        arrival_nodes.append(set(placed))
+    return ProjectedLoad(snapshot, arrival_nodes)
+
+
+def _row(load: NodeLoad) -> tuple[float, float, bool, int]:
+    return load.free_cpu, load.free_memory, bool(load.usage_by_resource), _bitmask(load.pressured_resources)
+
+
+def _bitmask(resources: Iterable[Bottleneck]) -> int:
+    return sum(_RESOURCE_BITS[resource] for resource in resources)

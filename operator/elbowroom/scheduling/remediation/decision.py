@@ -1,213 +1,230 @@
-"""Whether to move a slowed executor."""
-
-from collections.abc import Callable
+"""Decides whether to move a slowed executor, by running a list of checks of which any can refuse."""
 
 from msgspec import Struct
 
 from elbowroom.analysis.finding import CONTENDED_RESOURCE
 from elbowroom.api.diagnosis import MAX_MOVES, MovePhase
-from elbowroom.api.node_load import Bottleneck
+from elbowroom.api.reasons import MoveReason
+from elbowroom.scheduling import thresholds
 from elbowroom.scheduling.placement.rollout import is_in_rollout
 from elbowroom.scheduling.remediation.context import EvictionContext, gain_and_cost, min_seconds_left, remaining_tasks
 from elbowroom.scheduling.remediation.eviction_safety import Refusal, eviction_hazard
 from elbowroom.scheduling.remediation.outcomes import is_in_progress, is_unfinished, was_ineffective
-from elbowroom.scheduling.thresholds import (
-    BUDGET_WINDOW_SECONDS,
-    LOSS_DETECTION_SECONDS,
-    MAX_EVIDENCE_AGE_SECONDS,
-    MIN_SLOWDOWN_SECONDS,
-    NODE_SETTLING_SECONDS,
-)
 from elbowroom.text import counted
 from elbowroom.units import format_duration
 
-NO_BETTER_NODE = "NoBetterNode"
-DRIVER_STATE_UNKNOWN = "DriverStateUnknown"
-_LATEST_OUTCOMES, _MOST_IN_VAIN = 5, 3
-_SPARE_FAILURES = 2  # One for the eviction, and one for bad luck.
-_OWN_DOING = ("killed by driver", "spark scale down", "exited with code 0", "explicit termination request")
+DRIVER_STATE_UNKNOWN = MoveReason.DRIVER_STATE_UNKNOWN
+# Parts of the removal reasons that Spark gives when dynamic allocation releases an executor.
+_SCALE_DOWN_REASONS = ("killed by driver", "spark scale down", "exited with code 0", "explicit termination request")
 
 
 class MoveDecision(Struct, frozen=True):
     move: bool
-    reason: str
+    reason: MoveReason
     message: str
 
 
-def decide_move(situation: EvictionContext) -> MoveDecision:
-    who = f"executor {situation.slowed.executor}"
-    for check in _CHECKS:
-        if refusal := check(situation):
-            return MoveDecision(False, refusal[0], f"{who} stays: {refusal[1]}")
-    if why := _why_only_observed(situation):
-        return MoveDecision(False, "WouldMove", f"{who} would be moved off {situation.node.metadata.name}, but {why}")
-    if not situation.can_steer:
-        return MoveDecision(False, "WebhookUnavailable", f"{who} stays: the webhook could not steer its replacement")
-    return MoveDecision(True, "Pays", f"moving {who} should {_figures(*gain_and_cost(situation))}")
+def decide_move(context: EvictionContext) -> MoveDecision:
+    """Whether to evict the slowed executor now. The first check that refuses gives the reason."""
+    executor = f"executor {context.slowed.executor}"
+    for check in (
+        _check_evidence,
+        _check_consent,
+        _check_attempt_budget,
+        _check_cluster_budget,
+        _check_safety,
+        _check_replacement,
+        _check_destination,
+        _check_gain,  # This needs a destination.
+        _check_timing,  # This needs the driver's state, which `_check_safety` requires.
+    ):
+        if refusal := check(context):
+            reason, message = refusal
+            return MoveDecision(False, reason, f"{executor} stays: {message}")
+    if cause := _dry_run_cause(context):
+        message = f"{executor} would be moved off {context.node.metadata.name}, but {cause}"
+        return MoveDecision(False, MoveReason.WOULD_MOVE, message)
+    if not context.can_steer:
+        message = f"{executor} stays: the webhook could not steer its replacement"
+        return MoveDecision(False, MoveReason.WEBHOOK_UNAVAILABLE, message)
+    return MoveDecision(True, MoveReason.PAYS, f"moving {executor} should {_format_tradeoff(*gain_and_cost(context))}")
 
 
-def _figures(gain: float, cost: float) -> str:
-    return f"save {format_duration(gain)} and cost {format_duration(cost)}"
-
-
-def _why_only_observed(situation: EvictionContext) -> str | None:
-    limits = situation.policy.moves
-    if not situation.rollout.is_steered:  # The replacement could return to the same node.
-        return situation.rollout.message
-    if not limits.enabled:
-        return "the policy turns moves off"
-    if not is_in_rollout(situation.application, limits.percent):
-        return f"the policy moves the executors of {limits.percent}% of jobs"
+def _check_evidence(context: EvictionContext) -> Refusal | None:
+    """The contention must be current, sustained and confirmed, and the replacement must be steered away from it."""
+    slowed = context.slowed
+    assert slowed.reason
+    resource = CONTENDED_RESOURCE[slowed.reason]
+    if not slowed.is_latest or context.now - slowed.ended > thresholds.MAX_EVIDENCE_AGE_SECONDS:
+        return MoveReason.NO_FRESH_EVIDENCE, "its latest tasks do not show the slowdown"
+    if slowed.ended - slowed.began < thresholds.MIN_SLOWDOWN_SECONDS or resource not in context.profile.needs:
+        return MoveReason.TOO_SOON, "the slowdown has only just begun"
+    if not slowed.is_measured:
+        return MoveReason.NO_NODE_STATISTICS, "without node statistics, no other node is known to be better"
+    if resource.pressure_label not in context.node.metadata.labels:
+        message = f"its node is not labelled short of {resource.noun}, so its replacement could land there"
+        return MoveReason.NODE_NOT_LABELLED, message
     return None
 
 
-def _lack(situation: EvictionContext) -> Bottleneck:
-    assert situation.slowed.reason
-    return CONTENDED_RESOURCE[situation.slowed.reason]
-
-
-def _evidence(situation: EvictionContext) -> Refusal | None:
-    spell, lack = situation.slowed, _lack(situation)
-    if not spell.is_latest or situation.now - spell.ended > MAX_EVIDENCE_AGE_SECONDS:
-        return "NoFreshEvidence", "its latest tasks do not show the slowdown"
-    if spell.ended - spell.began < MIN_SLOWDOWN_SECONDS or lack not in situation.profile.needs:
-        return "TooSoon", "the slowdown has only just begun"
-    if not spell.is_measured:
-        return "NoNodeStatistics", "without node statistics, no other node is known to be better"
-    if lack.pressure_label not in situation.node.metadata.labels:
-        return "NodeNotLabelled", f"its node is not labelled short of {lack.noun}, so its replacement could land there"
-    return None
-
-
-def _consent(situation: EvictionContext) -> Refusal | None:
-    limits = situation.policy.moves
-    if situation.failed_attempt:
+def _check_consent(context: EvictionContext) -> Refusal | None:
+    """The job must be one that may be disrupted."""
+    if context.failed_attempt:
         return (
-            "EarlierRunFailed",
-            f"this job once failed after a move; see sparkdiagnosis {situation.failed_attempt}",
+            MoveReason.EARLIER_RUN_FAILED,
+            f"this job once failed after a move; see sparkdiagnosis {context.failed_attempt}",
         )
-    is_streaming = situation.application.resilience.is_streaming or situation.resilience.is_streaming
-    is_streaming |= any(stage.is_streaming for stage in situation.stages)
-    if is_streaming and not limits.streaming:
-        return "Streaming", "it belongs to a streaming job"
-    if situation.pod.asks_not_to_be_disrupted and not limits.despite_do_not_disrupt:
-        return "DoNotDisrupt", "its pod is annotated not to be disrupted"
+    is_streaming = context.application.resilience.is_streaming or context.resilience.is_streaming
+    is_streaming |= any(stage.is_streaming for stage in context.stages)
+    if is_streaming and not context.policy.moves.streaming:
+        return MoveReason.STREAMING, "it belongs to a streaming job"
+    if context.pod.asks_not_to_be_disrupted and not context.policy.moves.despite_do_not_disrupt:
+        return MoveReason.DO_NOT_DISRUPT, "its pod is annotated not to be disrupted"
     return None
 
 
-def _attempt_budget(situation: EvictionContext) -> Refusal | None:
-    moves, limits, losses = situation.moves, situation.policy.moves, _outside_losses(situation)
+def _check_attempt_budget(context: EvictionContext) -> Refusal | None:
+    moves, limits, losses = context.moves, context.policy.moves, _external_losses(context)
     if any(map(is_unfinished, moves)):
-        return "MoveUnderWay", "another move is under way"
+        return MoveReason.MOVE_UNDER_WAY, "another move is under way"
     if any(map(was_ineffective, moves)):
-        return "EarlierMoveFailed", "an earlier move in this attempt failed or did not help"
-    if situation.leaving:
-        return "ExecutorLeaving", f"executor {situation.leaving[0]} is leaving already"
-    if _made(situation) + len(losses) >= limits.max_per_attempt or len(moves) >= MAX_MOVES:
+        return MoveReason.EARLIER_MOVE_FAILED, "an earlier move in this attempt failed or did not help"
+    if context.leaving:
+        return MoveReason.EXECUTOR_LEAVING, f"executor {context.leaving[0]} is leaving already"
+    if _lost_executors(context) >= limits.max_per_attempt or len(moves) >= MAX_MOVES:
         lost = f", and it has lost {counted(len(losses), 'executor')} otherwise" if losses else ""
-        return "BudgetSpent", f"the policy allows {counted(limits.max_per_attempt, 'move')} in an attempt{lost}"
-    if situation.now - max([0, *losses, *(move.time.timestamp() for move in moves)]) < limits.cooldown_seconds:
-        return "CoolingDown", f"the last move or loss of an executor was less than {limits.cooldown} ago"
+        return (
+            MoveReason.BUDGET_SPENT,
+            f"the policy allows {counted(limits.max_per_attempt, 'move')} in an attempt{lost}",
+        )
+    if context.now - max([0, *losses, *(move.time.timestamp() for move in moves)]) < limits.cooldown_seconds:
+        return MoveReason.COOLING_DOWN, f"the last move or loss of an executor was less than {limits.cooldown} ago"
     return None
 
 
-def _shared_budget(situation: EvictionContext) -> Refusal | None:
-    limits, made = (
-        situation.policy.moves,
-        [one for one in situation.cluster_moves if one.phase is not MovePhase.REFUSED],
-    )
-    recent = [move for move in made if situation.now - move.time.timestamp() < BUDGET_WINDOW_SECONDS]
-    from_here = [move for move in recent if move.node == situation.node.metadata.name]
-    if len(from_here) >= limits.max_per_node:
-        return "NodeBudgetSpent", f"the policy allows {counted(limits.max_per_node, 'move')} off a node in 10m"
+def _check_cluster_budget(context: EvictionContext) -> Refusal | None:
+    limits = context.policy.moves
+    evictions = [move for move in context.cluster_moves if move.phase is not MovePhase.REFUSED]
+    recent = [move for move in evictions if context.now - move.time.timestamp() < thresholds.BUDGET_WINDOW_SECONDS]
+    from_node = [move for move in recent if move.node == context.node.metadata.name]
+    if len(from_node) >= limits.max_per_node:
+        return (
+            MoveReason.NODE_BUDGET_SPENT,
+            f"the policy allows {counted(limits.max_per_node, 'move')} off a node in 10m",
+        )
     if len(recent) >= limits.max_per_cluster:
-        return "ClusterBudgetSpent", f"the policy allows {counted(limits.max_per_cluster, 'move')} in all in 10m"
-    if any(situation.now - move.time.timestamp() < NODE_SETTLING_SECONDS for move in from_here):
-        return "NodeSettling", "another executor has just been moved off its node, which may be enough"
-    outcomes = [was_ineffective(move) for move in made if move.helped or was_ineffective(move)][-_LATEST_OUTCOMES:]
-    if sum(outcomes) > _MOST_IN_VAIN:
-        return "MovesDoNotHelp", f"{sum(outcomes)} of the cluster's last {len(outcomes)} moves did not help"
+        return (
+            MoveReason.CLUSTER_BUDGET_SPENT,
+            f"the policy allows {counted(limits.max_per_cluster, 'move')} in all in 10m",
+        )
+    if any(context.now - move.time.timestamp() < thresholds.NODE_SETTLING_SECONDS for move in from_node):
+        return MoveReason.NODE_SETTLING, "another executor has just been moved off its node, which may be enough"
+    evaluated = [move for move in evictions if move.helped or was_ineffective(move)][-thresholds.RECENT_OUTCOMES :]
+    if (ineffective := sum(map(was_ineffective, evaluated))) > thresholds.MAX_INEFFECTIVE_OUTCOMES:
+        return MoveReason.MOVES_DO_NOT_HELP, f"{ineffective} of the cluster's last {len(evaluated)} moves did not help"
     return None
 
 
-def _safety(situation: EvictionContext) -> Refusal | None:
-    if isinstance(driver := situation.driver, str):
-        return DRIVER_STATE_UNKNOWN, f"the driver's settings and stages are not known: {driver}"
-    resilience, executor = driver.resilience, situation.slowed.executor
-    if not (own := next((one for one in driver.executors if one.id == executor and not one.removed), None)):
-        return "ExecutorLeaving", "the driver no longer lists it"
-    margins = {
-        "spark.executor.maxNumFailures": (
-            resilience.max_executor_failures - _made(situation) - len(_outside_losses(situation))
-        ),
-        "spark.task.maxFailures": resilience.max_task_failures
-        - max((task.attempt for task in situation.running if task.executor == executor), default=0),
-        "spark.stage.maxConsecutiveAttempts": resilience.max_stage_attempts
-        - max((stage.attempt for stage in driver.active_stages), default=0),
+def _check_safety(context: EvictionContext) -> Refusal | None:
+    """Losing the executor must not change the job's output or outcome."""
+    if isinstance(driver := context.driver, str):
+        return MoveReason.DRIVER_STATE_UNKNOWN, f"the driver's settings and stages are not known: {driver}"
+    resilience, executor_id = driver.resilience, context.slowed.executor
+    listed = (executor for executor in driver.executors if executor.id == executor_id and not executor.removed)
+    if not (executor := next(listed, None)):
+        return MoveReason.EXECUTOR_LEAVING, "the driver no longer lists it"
+    task_failures = max((task.attempt for task in context.running if task.executor == executor_id), default=0)
+    stage_failures = max((stage.attempt for stage in driver.active_stages), default=0)
+    failures_left = {
+        "spark.executor.maxNumFailures": resilience.max_executor_failures - _lost_executors(context),
+        "spark.task.maxFailures": resilience.max_task_failures - task_failures,
+        "spark.stage.maxConsecutiveAttempts": resilience.max_stage_attempts - stage_failures,
     }
-    if setting := next((name for name, margin in margins.items() if margin <= _SPARE_FAILURES), None):
-        return "NearFailureLimit", f"losing it would bring the job too near {setting}"
-    return eviction_hazard(driver, own, despite_cached_blocks=situation.policy.moves.despite_cached_blocks)
+    for setting, left in failures_left.items():
+        if left <= thresholds.SPARE_FAILURES:
+            return MoveReason.NEAR_FAILURE_LIMIT, f"losing it would bring the job too near {setting}"
+    return eviction_hazard(driver, executor, despite_cached_blocks=context.policy.moves.despite_cached_blocks)
 
 
-def _replacement(situation: EvictionContext) -> Refusal | None:
-    slots = sum(one.cores for one in situation.executors)
-    if situation.resilience.is_dynamic and sum(map(remaining_tasks, situation.stages)) < 2 * slots:
-        return "NoReplacement", "under dynamic allocation, too few tasks are waiting for Spark to replace it"
+def _check_replacement(context: EvictionContext) -> Refusal | None:
+    """Dynamic allocation replaces an executor only while there is a backlog, taken here as two waves of tasks."""
+    slots = sum(executor.cores for executor in context.executors)
+    if context.resilience.is_dynamic and sum(map(remaining_tasks, context.stages)) < 2 * slots:
+        return MoveReason.NO_REPLACEMENT, "under dynamic allocation, too few tasks are waiting for Spark to replace it"
     return None
 
 
-def _gain(situation: EvictionContext) -> Refusal | None:
-    gain, cost = gain_and_cost(situation)
-    return ("NotWorthIt", f"a move would {_figures(gain, cost)}") if gain <= cost else None
+def _check_destination(context: EvictionContext) -> Refusal | None:
+    if context.pod.spec.depends_on_other_pods:
+        return (
+            MoveReason.TIED_TO_OTHER_PODS,
+            "its required pod affinity or spread may leave its replacement no other node",
+        )
+    if not (room := sum(destination.executors for destination in context.destinations)):
+        if context.pod.spec.volume_claims:
+            return (
+                MoveReason.NO_BETTER_NODE,
+                "no calm node with room is known to be able to mount its persistent volumes",
+            )
+        return (
+            MoveReason.NO_BETTER_NODE,
+            "no node that it could use is calm and has room, except any that the job has left",
+        )
+    if room <= sum(is_in_progress(move, context.now) for move in context.cluster_moves):
+        return MoveReason.ROOM_SPOKEN_FOR, "other moves that are under way may take the room on calm nodes"
+    return None
 
 
-def _timing(situation: EvictionContext) -> Refusal | None:
-    """What `_safety` found must still hold when the executor has gone, so no other stage may start until then."""
-    driver = situation.driver
+def _check_gain(context: EvictionContext) -> Refusal | None:
+    gain, cost = gain_and_cost(context)
+    return (MoveReason.NOT_WORTH_IT, f"a move would {_format_tradeoff(gain, cost)}") if gain <= cost else None
+
+
+def _check_timing(context: EvictionContext) -> Refusal | None:
+    """No other stage may start until the executor has gone, because `_check_safety` examined only the active ones."""
+    driver = context.driver
     assert not isinstance(driver, str)
     if not driver.active_stages:
-        return "StageEnding", "no stage is running, and the next may not survive its loss"
-    needed = situation.pod.spec.termination_grace_period_seconds + LOSS_DETECTION_SECONDS
+        return MoveReason.STAGE_ENDING, "no stage is running, and the next may not survive its loss"
+    needed = context.pod.spec.termination_grace_period_seconds + thresholds.LOSS_DETECTION_SECONDS
     for stage in driver.active_stages:
-        if min_seconds_left(situation, stage) < needed:
+        if min_seconds_left(context, stage) < needed:
             return (
-                "StageEnding",
+                MoveReason.STAGE_ENDING,
                 f"stage {stage.id} could end before its pod has gone, in {format_duration(needed)}",
             )
     return None
 
 
-def _destination(situation: EvictionContext) -> Refusal | None:
-    if situation.pod.spec.depends_on_other_pods:
-        return "TiedToOtherPods", "its required pod affinity or spread may leave its replacement no other node"
-    if not (slots := sum(room.executors for room in situation.destinations)):
-        if situation.pod.spec.volume_claims:
-            return NO_BETTER_NODE, "no calm node with room is known to be able to mount its persistent volumes"
-        return NO_BETTER_NODE, "no node that it could use is calm and has room, except any that the job has left"
-    if slots <= sum(is_in_progress(move, situation.now) for move in situation.cluster_moves):
-        return "RoomSpokenFor", "other moves that are under way may take the room on calm nodes"
+def _dry_run_cause(context: EvictionContext) -> str | None:
+    """Why a move that passes every check is only reported, or None if it may be made."""
+    limits = context.policy.moves
+    if not context.rollout.is_steered:  # An unsteered replacement could return to the same node.
+        return context.rollout.message
+    if not limits.enabled:
+        return "the policy turns moves off"
+    if not is_in_rollout(context.application, limits.percent):
+        return f"the policy moves the executors of {limits.percent}% of jobs"
     return None
 
 
-def _made(situation: EvictionContext) -> int:
-    return sum(move.phase is MovePhase.MOVED for move in situation.moves)
+def _format_tradeoff(gain: float, cost: float) -> str:
+    return f"save {format_duration(gain)} and cost {format_duration(cost)}"
 
 
-def _outside_losses(situation: EvictionContext) -> list[float]:
-    """When executors went that neither we nor Spark itself let go, such as those on a reclaimed spot node."""
-    ours = {move.executor for move in situation.moves if move.phase is not MovePhase.REFUSED}
-    may_scale_down = situation.resilience.is_dynamic
+def _lost_executors(context: EvictionContext) -> int:
+    """How many executors the attempt has lost, to moves or to outside causes."""
+    return sum(move.phase is MovePhase.MOVED for move in context.moves) + len(_external_losses(context))
+
+
+def _external_losses(context: EvictionContext) -> list[float]:
+    """The times at which executors were lost to neither a move nor a scale-down, such as to a spot interruption."""
+    evicted = {move.executor for move in context.moves if move.phase is not MovePhase.REFUSED}
+    may_scale_down = context.resilience.is_dynamic
     return [
-        one.removed
-        for one in situation.run.executors
-        if one.removed is not None
-        and one.id not in ours
-        and not (may_scale_down and any(mark in (one.removal_reason or "") for mark in _OWN_DOING))
+        executor.removed
+        for executor in context.run.executors
+        if executor.removed is not None
+        and executor.id not in evicted
+        and not (may_scale_down and any(text in (executor.removal_reason or "") for text in _SCALE_DOWN_REASONS))
     ]
-
-
-_CHECKS: tuple[Callable[[EvictionContext], Refusal | None], ...] = (
-    *(_evidence, _consent, _attempt_budget, _shared_budget),
-    *(_safety, _replacement, _destination, _gain, _timing),
-)

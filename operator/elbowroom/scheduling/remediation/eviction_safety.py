@@ -1,20 +1,21 @@
-"""Whether Spark is sure to recover from losing an executor with the same output and outcome.
+"""The eviction safety rule: Spark must recover from an executor's loss with the same output and outcome.
 
 Spark reruns only the tasks and map output that were lost. That is harmless only if no other task has consumed them,
-because a rerun need not partition its rows as before (SPARK-38160). Decommissioning counts for nothing here, since
-its migration may not finish.
+because a rerun need not partition its rows as before (SPARK-38160). Decommissioning is ignored here, because its
+block migration may not finish.
 """
 
+from elbowroom.api.reasons import MoveReason
 from elbowroom.spark.driver_state import DriverState, StageKind, StageState
 from elbowroom.spark.run import Executor
 
-Refusal = tuple[str, str]  # A reason and a message.
+Refusal = tuple[MoveReason, str]  # Why an executor is not moved, as a reason and a message.
 
 
 def eviction_hazard(driver: DriverState, executor: Executor, *, despite_cached_blocks: bool = False) -> Refusal | None:
-    """What could go wrong if the executor were lost in this state, if anything."""
+    """What could go wrong if the executor were lost in this state, or None if it is safe to evict."""
     if executor.cached_blocks and not despite_cached_blocks:
-        return "CachedBlocks", "it holds cached blocks, and losing a local checkpoint's would fail the job"
+        return MoveReason.CACHED_BLOCKS, "it holds cached blocks, and losing a local checkpoint's would fail the job"
     for stage in driver.active_stages:
         if refusal := _task_hazard(driver, stage):
             return refusal
@@ -22,17 +23,24 @@ def eviction_hazard(driver: DriverState, executor: Executor, *, despite_cached_b
 
 
 def _task_hazard(driver: DriverState, stage: StageState) -> Refusal | None:
-    """For any active stage, since the executor can be given one of its tasks at any moment."""
+    """The hazard of rerunning a task. Every active stage counts, since any task may land on the executor."""
     if stage.may_be_barrier:
-        return "BarrierStage", f"stage {stage.id} runs all its tasks at once, so it may be a barrier stage"
+        return MoveReason.BARRIER_STAGE, f"stage {stage.id} runs all its tasks at once, so it may be a barrier stage"
     if stage.kind is StageKind.UNKNOWN:
-        return "SideEffects", f"the tasks of stage {stage.id} may write to an outside system, and would write again"
+        return (
+            MoveReason.SIDE_EFFECTS,
+            f"the tasks of stage {stage.id} may write to an outside system, and would write again",
+        )
     if stage.kind is StageKind.FILE_WRITE and not driver.resilience.can_retry_commit:
-        return "OutputCommit", f"stage {stage.id} writes files, and its Spark version or committer cannot retry safely"
+        return (
+            MoveReason.OUTPUT_COMMIT,
+            f"stage {stage.id} writes files, and its Spark version or committer cannot retry safely",
+        )
     return None
 
 
 def _shuffle_hazard(driver: DriverState, executor: Executor) -> Refusal | None:
+    """The hazard of recomputing shuffle output that the executor may hold."""
     resilience = driver.resilience
     # A remote shuffle service can fall back to local files. Only those are ever read locally.
     if resilience.has_remote_shuffle and not any(stage.has_read_local_shuffle for stage in driver.stages):
@@ -41,19 +49,22 @@ def _shuffle_hazard(driver: DriverState, executor: Executor) -> Refusal | None:
     if not (executor.shuffle_write_bytes or may_hold_migrated):
         return None
     if not driver.has_every_stage:
-        return "ShuffleOutputInUse", "it may hold shuffle output of stages that the driver no longer lists"
+        return MoveReason.SHUFFLE_OUTPUT_IN_USE, "it may hold shuffle output of stages that the driver no longer lists"
     since = 0 if may_hold_migrated else executor.added or 0
     finished = [stage for stage in driver.stages if stage.ended is not None and stage.ended >= since]
     if not (held := [stage for stage in finished if stage.kind is StageKind.MAP]):
         return None
     if barrier := next((stage for stage in held if stage.may_be_barrier), None):
-        return "BarrierStage", f"it may hold output of stage {barrier.id}, which may be a barrier stage"
+        return MoveReason.BARRIER_STAGE, f"it may hold output of stage {barrier.id}, which may be a barrier stage"
     readers = [stage for stage in (*driver.active_stages, *finished) if stage.reads_shuffle]
     # A result stage whose job has ended is never partly rerun, unless it left cached blocks.
     is_cached = any(other.cached_blocks for other in driver.executors)
     exposed = [stage for stage in readers if stage.is_in_active_job or stage.kind is StageKind.MAP or is_cached]
     if exposed and not _rolls_back(driver, held, readers):
-        return "ShuffleOutputInUse", f"stage {exposed[0].id} reads shuffle output that it may hold, and could lose rows"
+        return (
+            MoveReason.SHUFFLE_OUTPUT_IN_USE,
+            f"stage {exposed[0].id} reads shuffle output that it may hold, and could lose rows",
+        )
     return None
 
 

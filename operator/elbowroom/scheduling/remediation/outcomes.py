@@ -1,70 +1,65 @@
-"""How a move turned out: whether a replacement came, and whether it helped."""
+"""Tracks a move after its eviction: whether a replacement started, and whether it runs faster."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import mean
 
 from elbowroom.api.core import Pod
 from elbowroom.api.diagnosis import DiagnosisDigest, DiagnosisPhase, Move, MovePhase
-from elbowroom.scheduling.thresholds import EVICTION_TIMEOUT_SECONDS, REPLACEMENT_TIMEOUT_SECONDS
+from elbowroom.api.reasons import MoveReason
+from elbowroom.scheduling import thresholds
 from elbowroom.spark.run import Task
 from elbowroom.text import printable
 
-FAILED_AFTER_MOVE = "FailedAfterMove"
-_WARM_UP_SECONDS = 10
-_TRIAL_SECONDS = 15
-_COMPARED_TASKS = 3
-_LEAST_SPEEDUP = 1.1
+FAILED_AFTER_MOVE = MoveReason.FAILED_AFTER_MOVE
 
 
 def advance_move(move: Move, executors: Mapping[int, Pod], now: float) -> Move:
-    """The move, brought up to date with the attempt's executor pods, which are by id."""
+    """Brings a move's phase up to date with the attempt's executor pods, which are keyed by executor ID."""
     waited = now - move.time.timestamp()
-    if move.phase is MovePhase.REQUESTED:  # The controller ended before it could record the answer.
+    if move.phase is MovePhase.REQUESTED:  # The controller stopped before it could record the API server's answer.
         pod = executors.get(int(move.executor))
         if pod is None or pod.metadata.deletion_timestamp:
             return move.model_copy(update={"phase": MovePhase.EVICTED})
-        if waited > EVICTION_TIMEOUT_SECONDS:
+        if waited > thresholds.EVICTION_TIMEOUT_SECONDS:
             return mark_refused(move, "the request was interrupted")
     if move.phase is not MovePhase.EVICTED:
         return move
-    left = f"executor {move.executor} left {move.node}"
+    evicted = f"executor {move.executor} left {move.node}"
     for number, pod in sorted(executors.items()):
         if number > move.newest_executor and pod.status.phase == "Running":
             node = pod.spec.node_name
             outcome = {
                 "phase": MovePhase.FAILED if node == move.node else MovePhase.MOVED,
-                "message": f"{left}; executor {number} started on {'the same node' if node == move.node else node}",
+                "message": f"{evicted}; executor {number} started on {'the same node' if node == move.node else node}",
             }
             return move.model_copy(update=outcome | {"replacement": str(number), "replacement_node": node})
-    if waited > REPLACEMENT_TIMEOUT_SECONDS:
-        return move.model_copy(update={"phase": MovePhase.FAILED, "message": f"{left}; no replacement started"})
+    if waited > thresholds.REPLACEMENT_TIMEOUT_SECONDS:
+        return move.model_copy(update={"phase": MovePhase.FAILED, "message": f"{evicted}; no replacement started"})
     return move
 
 
-def mark_refused(move: Move, why: str) -> Move:
-    message = printable(f"executor {move.executor} was not evicted from {move.node}: {why}", 300)
+def mark_refused(move: Move, reason: str) -> Move:
+    message = printable(f"executor {move.executor} was not evicted from {move.node}: {reason}", 300)
     return move.model_copy(update={"phase": MovePhase.REFUSED, "message": message})
 
 
 def evaluate_move(move: Move, tasks: Sequence[Task], still_slowed: Mapping[str, bool]) -> Move:
-    """Once the replacement has warmed up and worked a while.
+    """Sets `helped` and `speedup` once the replacement has warmed up and run enough tasks.
 
-    `still_slowed` are executors that a neighbour seems to slow, and whether node statistics bear that out yet.
+    `still_slowed` has the executors that seem to suffer contention, and whether node statistics confirm it yet.
     """
-    theirs = [task for task in tasks if task.succeeded and task.executor == move.replacement]
-    if move.phase is not MovePhase.MOVED or move.helped is not None or not theirs:
+    after = [task for task in tasks if task.succeeded and task.executor == move.replacement]
+    if move.phase is not MovePhase.MOVED or move.helped is not None or not after:
         return move
-    if still_slowed.get(move.replacement or "") is False:  # A starting JVM looks like that until it is measured.
+    if still_slowed.get(move.replacement or "") is False:  # A starting JVM looks contended until it is measured.
         return move
-    warm = [task for task in theirs if task.launched >= min(one.launched for one in theirs) + _WARM_UP_SECONDS]
-    if len(warm) < _COMPARED_TASKS or sum(task.run_seconds for task in warm) < _TRIAL_SECONDS:
+    warm_from = min(task.launched for task in after) + thresholds.REPLACEMENT_WARM_UP_SECONDS
+    warm = [task for task in after if task.launched >= warm_from]
+    warm_seconds = sum(task.run_seconds for task in warm)
+    if len(warm) < thresholds.MIN_COMPARED_TASKS or warm_seconds < thresholds.MIN_COMPARED_SECONDS:
         return move
-    ended = (task for task in tasks if task.succeeded and task.executor == move.executor)
-    before = sorted((task for task in ended if task.finished <= move.time.timestamp()), key=lambda task: task.finished)
-    last = [task.run_seconds for task in before[-_COMPARED_TASKS:] if task.stage == before[-1].stage]
-    alike = [task.run_seconds for task in warm if before and task.stage == before[-1].stage]
-    speedup = round(mean(last) / max(mean(alike), 0.001), 2) if last and alike else None
-    helped = move.replacement not in still_slowed and (speedup is None or speedup >= _LEAST_SPEEDUP)
+    speedup = _speedup(move, tasks, warm)
+    helped = move.replacement not in still_slowed and (speedup is None or speedup >= thresholds.MIN_HELPFUL_SPEEDUP)
     return move.model_copy(update={"helped": helped, "speedup": speedup})
 
 
@@ -73,10 +68,10 @@ def last_eviction(moves: Sequence[Move]) -> Move | None:
 
 
 def failures_after_moves(diagnoses: Iterable[DiagnosisDigest]) -> dict[tuple[str | None, str], str]:
-    """The name of one diagnosis that shows a failure after an eviction, for each namespace and job that has any."""
-    failed = (one for one in diagnoses if one.status.phase is DiagnosisPhase.FAILED and last_eviction(one.status.moves))
-    by_name = sorted(failed, key=lambda one: one.metadata.name)
-    return {(one.metadata.namespace, one.spec.job): one.metadata.name for one in by_name}
+    """For each namespace and job that has failed after an eviction, the name of one SparkDiagnosis that shows it."""
+    failed = (run for run in diagnoses if run.status.phase is DiagnosisPhase.FAILED and last_eviction(run.status.moves))
+    by_name = sorted(failed, key=lambda run: run.metadata.name)
+    return {(run.metadata.namespace, run.spec.job): run.metadata.name for run in by_name}
 
 
 def was_ineffective(move: Move) -> bool:
@@ -88,5 +83,17 @@ def is_unfinished(move: Move) -> bool:
 
 
 def is_in_progress(move: Move, now: float) -> bool:
-    """Of any attempt. One that ended meanwhile never follows its move up."""
-    return is_unfinished(move) and now - move.time.timestamp() < REPLACEMENT_TIMEOUT_SECONDS
+    """Whether a replacement may still start. An attempt that ends during a move leaves it unfinished for good."""
+    return is_unfinished(move) and now - move.time.timestamp() < thresholds.REPLACEMENT_TIMEOUT_SECONDS
+
+
+def _speedup(move: Move, tasks: Sequence[Task], warm: Sequence[Task]) -> float | None:
+    """Compares the evicted executor's last tasks with the replacement's in the same stage, if it ran any."""
+    evicted = (task for task in tasks if task.succeeded and task.executor == move.executor)
+    before = sorted((task for task in evicted if task.finished <= move.time.timestamp()), key=lambda t: t.finished)
+    if not before:
+        return None
+    stage = before[-1].stage
+    old = [task.run_seconds for task in before[-thresholds.MIN_COMPARED_TASKS :] if task.stage == stage]
+    new = [task.run_seconds for task in warm if task.stage == stage]
+    return round(mean(old) / max(mean(new), 0.001), 2) if new else None

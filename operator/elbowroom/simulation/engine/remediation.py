@@ -19,9 +19,10 @@ from elbowroom.api.core import (
 )
 from elbowroom.api.diagnosis import Move, MovePhase
 from elbowroom.api.meta import kubernetes_time
+from elbowroom.api.reasons import MoveReason
 from elbowroom.scheduling.placement.node_fit import feasible_nodes
 from elbowroom.scheduling.remediation.context import EvictionContext
-from elbowroom.scheduling.remediation.decision import NO_BETTER_NODE, decide_move
+from elbowroom.scheduling.remediation.decision import decide_move
 from elbowroom.scheduling.remediation.outcomes import advance_move, evaluate_move, is_unfinished
 from elbowroom.scheduling.thresholds import MIGRATION_BYTES_PER_SECOND, OUTCOME_RETENTION_SECONDS
 from elbowroom.simulation.engine.cluster import SimulatedCluster, SimulatedExecutor, SimulatedNode
@@ -252,7 +253,7 @@ class SimulatedRemediation:
             driver=_driver_state(attempt, run, now),
         )
         # Nodes and tasks take long to gather, and no earlier refusal depends on them.
-        if (verdict := decide_move(situation)).reason == NO_BETTER_NODE:
+        if (verdict := decide_move(situation)).reason is MoveReason.NO_BETTER_NODE:
             situation = self._with_destinations(situation, worker)
             verdict = decide_move(situation)
         if verdict.move:
@@ -291,7 +292,9 @@ class SimulatedRemediation:
         self._ledger.moves.append(move)
         worker.member.moves_under_way += 1
         lost = situation.lost_shuffle_share
-        migrated = 0 if situation.resilience.has_remote_shuffle else (1 - lost) * situation.own.shuffle_write_bytes
+        migrated = (
+            0 if situation.resilience.has_remote_shuffle else (1 - lost) * situation.candidate.shuffle_write_bytes
+        )
         handover = migrated / MIGRATION_BYTES_PER_SECOND
         self._attempt.fate.moves += 1
         self._attempt.replace(worker, _LEAVING_SECONDS + handover, lost)
