@@ -143,7 +143,10 @@ def test_the_settings_in_effect_overrule_the_manifest():
         ({"slowed": replace(SLOWED, began=SLOWED.ended - 5)}, "TooSoon"),
         ({"node": node("a")}, "NodeNotLabelled"),
         ({"feasible_nodes": []}, "NoBetterNode"),
-        ({"feasible_nodes": [FeasibleNode("b", 1, frozenset({Bottleneck.DISK})), FeasibleNode("c", 1, None)]}, "NoBetterNode"),
+        (
+            {"feasible_nodes": [FeasibleNode("b", 1, frozenset({Bottleneck.DISK})), FeasibleNode("c", 1, None)]},
+            "NoBetterNode",
+        ),
         ({"moves": [move(MovePhase.MOVED, node="b")]}, "NoBetterNode"),
         ({"pod": pod(annotations={"karpenter.sh/do-not-disrupt": "true"})}, "DoNotDisrupt"),
         ({"stages": [stage(100, description="id = 1\nrunId = 2\nbatch = 3")]}, "Streaming"),
