@@ -3,16 +3,15 @@
 import pytest
 from msgspec.structs import replace
 
-from elbowroom.analysis.diagnose import ranked
+from elbowroom.analysis.diagnose import Evidence, diagnose
 from elbowroom.analysis.failures.live import stuck_pods
 from elbowroom.analysis.failures.pods import AttemptOutcome, PodEvidence
-from elbowroom.analysis.failures.recovered import recovered_failures
 from elbowroom.analysis.failures.root_cause import root_cause
 from elbowroom.analysis.finding import Diagnosis
 from elbowroom.analysis.interference.detector import load_detector
 from elbowroom.prediction.baseline import diagnose_logs
 from elbowroom.spark.eventlog.reader import read_run
-from tests.unit.analysis.failures.builders import lab_run, planted, recording, story_of
+from tests.unit.analysis.failures.builders import lab_run, planted, recording, recovered, story_of
 
 
 def told(finding):
@@ -20,7 +19,7 @@ def told(finding):
 
 
 def first(run, pods=None):
-    return told(ranked(run, Diagnosis([]), pods=pods).findings[0])
+    return told(diagnose(run, Evidence(pods=pods or PodEvidence(), interference=Diagnosis([]))).findings[0])
 
 
 @pytest.mark.parametrize(
@@ -51,7 +50,7 @@ def test_a_caught_failure_and_a_scale_down_are_no_trouble(job):
     run = planted(job)
     assert any(task.failure for task in run.tasks) or any(executor.removed for executor in run.executors)
     assert root_cause(run, PodEvidence()) is None
-    assert [one.reason for one in recovered_failures(run, PodEvidence()) if one.lost_seconds >= 1] == []
+    assert [one.reason for one in recovered(run, PodEvidence()) if one.lost_seconds >= 1] == []
 
 
 @pytest.mark.parametrize(
@@ -112,7 +111,7 @@ def test_a_stuck_attempt_is_told_after_a_while_and_when_it_is_given_up(scene, be
     pods = story_of(recording(scene))
     assert told(stuck_pods(pods, 10)).startswith(beginning)
     assert stuck_pods(pods, 1000) is None
-    (finding,) = ranked(None, Diagnosis([]), pods=replace(pods, outcome=AttemptOutcome.STOPPED)).findings
+    (finding,) = diagnose(None, Evidence(pods=replace(pods, outcome=AttemptOutcome.STOPPED))).findings
     assert told(finding).startswith(beginning)
 
 
