@@ -14,7 +14,7 @@ def test_the_demo_without_root(world):
     replay.replay_main_path(world.lab)
     described = world.lab.kubectl("describe", "-n", "spark", "sparkapplication", scenario.LARGE_NAME)
     assert "from 2 earlier runs" in described
-    assert "CPUContention: executor 1 ran " in described
+    assert "CPUContention: Executor 1 ran " in described
     assert "Warning  CPUContention" in described
 
 
@@ -27,7 +27,7 @@ def test_a_contended_run_is_diagnosed_and_counted_but_teaches_no_runtime(world, 
         "2m43s",
         "CPUContention",
     )
-    assert world.annotations()[DIAGNOSIS].startswith("CPUContention: executor 1 ran 3.0x slower")
+    assert world.annotations()[DIAGNOSIS].startswith("CPUContention: Executor 1 ran 3.0x slower")
     assert [reason for reason, _ in world.events()] == ["CPUContention"]
     assert world.profile()["runCount"] == 1
     assert "model" not in world.profile()

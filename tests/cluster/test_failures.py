@@ -82,7 +82,7 @@ def test_an_evicted_executor_is_told_while_the_run_goes_on(world):
     add_pod(world, f"{world.name}-exec-1", world.name, labels(world, "executor") | {"spark-exec-id": "1"}, driver)
     eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": f"{world.name}-exec-1"}}
     world.api.call("POST", f"{scenario.PODS}/{world.name}-exec-1/eviction", eviction)
-    wait_for("the annotation", lambda: world.annotations().get(DIAGNOSIS, "").startswith("Evicted: executor 1 on "))
+    wait_for("the annotation", lambda: world.annotations().get(DIAGNOSIS, "").startswith("Evicted: Executor 1 on "))
     assert [reason for reason, _ in world.events()] == ["Evicted"]
 
 

@@ -16,9 +16,9 @@ from lab.processes import wait_for
 from tests.cluster.commands import command
 
 ENDED = {
-    "executor-oom-kill": r"OutOfMemory: executor 1 on node-\d outgrew .* Raise spec.executor.memoryOverhead from 1m",
-    "driver-exception": r"UserException: the driver .* at fail.py:\d+ in raise_in_driver: KeyError: 'CHF'",
-    "driver-evicted": r"Evicted: the driver on node-\d got evicted",
+    "executor-oom-kill": r"OutOfMemory: Executor 1 on node-\d outgrew .* Raise spec.executor.memoryOverhead from 1m",
+    "driver-exception": r"UserException: The driver .* at fail.py:\d+ in raise_in_driver: KeyError: 'CHF'",
+    "driver-evicted": r"Evicted: The driver on node-\d was evicted",
     "bad-submission": r'SubmissionFailed: .* serviceaccount "nobody" not found',
 }
 STUCK = {

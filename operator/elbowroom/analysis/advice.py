@@ -91,7 +91,7 @@ APACHE_FIELDS = replace(
     driver=_spark_properties("driver", "spec.driverSpec.podTemplateSpec"),
     executor=_spark_properties("executor", "spec.executorSpec.podTemplateSpec"),
     spark_conf="spec.sparkConf",
-    retry="Let the operator run it again: set spec.applicationTolerations.restartConfig.restartPolicy to OnFailure.",
+    retry="To have the operator retry it, set spec.applicationTolerations.restartConfig.restartPolicy to OnFailure.",
 )
 KUBEFLOW_FIELDS = ManifestFields(
     driver=_kubeflow_fields("driver"),
@@ -103,7 +103,7 @@ KUBEFLOW_FIELDS = ManifestFields(
     dynamic_allocation="spec.dynamicAllocation.enabled",
     delete_executor_pods="spec.executor.deleteOnTermination",
     spark_conf="spec.sparkConf",
-    retry="Let the operator run it again: spec.restartPolicy {type: OnFailure, onFailureRetries: 2}.",
+    retry="To have the operator retry it, set spec.restartPolicy to {type: OnFailure, onFailureRetries: 2}.",
 )
 
 
@@ -115,7 +115,12 @@ def manifest_fields(run: Run | None, application_kind: names.ResourceKind | None
     for label, fields in (kubeflow.APPLICATION_LABEL, KUBEFLOW_FIELDS), (apache.APPLICATION_LABEL, APACHE_FIELDS):
         if any(f"spark.kubernetes.{role}.label.{label}" in settings for role in ("driver", "executor")):
             return fields
-    return KUBEFLOW_FIELDS
+    return NO_MANIFEST
+
+
+def sentence(text: str) -> str:
+    """Capitalises the first letter, and leaves the others as they are."""
+    return text[:1].upper() + text[1:]
 
 
 def format_bytes(count: float) -> str:

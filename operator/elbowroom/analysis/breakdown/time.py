@@ -114,19 +114,19 @@ def measurement_caveats(table: TaskTable) -> list[str]:
 
     storage = "the local disk" if table.storage is TaskResource.DISK else "the network"
     caveats = {
-        "Its last job failed, so this covers only the work up to that failure.": table.run.failed,
+        "The run's last job failed, so this covers only the work up to that failure.": table.run.failed,
         f"This is a partial result: {table.run.partial_reason}.": bool(table.run.partial_reason),
-        "The log has no CPU times, which Spark records from 2.1.": not table.has_cpu_times,
-        f"Spark does not time input or output. Such tasks' time off the CPU is put down to {storage}.": matters(
+        "The log has no CPU times, which Spark records from version 2.1.": not table.has_cpu_times,
+        f"Spark does not time input or output. Those tasks' time off the CPU is attributed to {storage}.": matters(
             TimeComponent.INPUT, TimeComponent.OUTPUT
         ),
-        "Spark does not time spills. Such tasks' time off the CPU is put down to the disk.": matters(
+        "Spark does not time spills. Spilling tasks' time off the CPU is attributed to the disk.": matters(
             TimeComponent.SPILL
         ),
         "Spark does not time Python workers or other processes. Waiting for them counts as CPU.": matters(
             TimeComponent.OTHER_PROCESS
         ),
-        "Spark does not tell waiting for a CPU from waiting for a lock or another service. That time is unexplained.": (
+        "Spark does not record whether a task waits for a CPU, a lock or a service, so that time is unexplained.": (
             table.has_cpu_times and matters(TimeComponent.UNEXPLAINED)
         ),
     }
@@ -167,7 +167,7 @@ CAUSE_LABELS = {
     StragglerCause.DISK: "the disk",
     StragglerCause.NETWORK: "the network",
     StragglerCause.WAITING: COMPONENT_LABELS[TimeComponent.UNEXPLAINED],
-    StragglerCause.UNKNOWN: "no one cause",
+    StragglerCause.UNKNOWN: "no single cause",
 }
 
 

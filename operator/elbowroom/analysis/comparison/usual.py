@@ -65,7 +65,7 @@ def slower_than_usual(
         return None
     causes = [*_size_changes(current, baseline, growth, fields), *_setting_changes(run, baseline)]
     changes = causes or list(_behaviour_changes(current, baseline))
-    changed = "; ".join(text for text, _ in changes[:_MAX_CHANGES]) or "nothing that its history records"
+    changed = "; ".join(text for text, _ in changes[:_MAX_CHANGES]) or "nothing that Elbowroom records"
     advice = changes[0][1] if changes else _COMPARE
     if others and not causes:
         costliest = max(others, key=lambda finding: finding.lost_seconds)
@@ -77,7 +77,7 @@ def slower_than_usual(
         stages=[],
         lost_seconds=round(lost, 1),
         slowdown=round(current.seconds / expected, 2),
-        message=f"the run took {format_duration(current.seconds)}, {current.seconds / expected:.1f}x the {basis} "
+        message=f"The run took {format_duration(current.seconds)}, {current.seconds / expected:.1f}x the {basis} "
         f"({counted(len(baseline.earlier), 'earlier run')}). What changed: {changed}.",
         advice=advice,
     )
@@ -112,18 +112,18 @@ def _unexplained(excess: float, for_more_work: float, explained: float) -> float
 def _size_changes(
     current: RunRecord, baseline: JobBaseline, growth: float, fields: ManifestFields
 ) -> Iterator[_Change]:
-    cores, where = baseline.cores, f"{fields.instances} and cores"
+    cores, where = baseline.cores, f"{fields.instances} and {fields.executor.cores}"
     if growth >= _MIN_CHANGE:
         size = f"{format_size(current.input_bytes)}B" if current.input_bytes else f"{current.input_records:,} records"
         yield (
-            f"it read {growth:.1f}x as much input ({size})",
-            "Check that its filters still prune the input. If the growth is meant, give it about "
-            f"{round(cores * growth)} cores in all ({where}).",
+            f"it read {growth:.1f}x as much input as usual ({size})",
+            "Check that its filters still prune the input. If the growth is expected, give it about "
+            f"{round(cores * growth)} cores in total ({where}).",
         )
     if cores >= _MIN_CHANGE * current.cores:
         yield (
             f"it had {counted(current.cores, 'core')} instead of {cores}",
-            f"Give it {cores} cores again ({where}), or see why it did not get them.",
+            f"Give it {cores} cores again ({where}), or find out why it did not get them.",
         )
 
 
@@ -137,7 +137,7 @@ def _behaviour_changes(current: RunRecord, baseline: JobBaseline) -> Iterator[_C
     excess = current.seconds - baseline.median(lambda run: run.seconds)
     if (outside := _outside_seconds(current) - baseline.median(_outside_seconds)) > _EXPLAINED_SHARE * excess:
         yield (
-            f"it spent {format_duration(outside)} more on the driver alone or waiting for executors",
+            f"it spent {format_duration(outside)} more than usual on the driver alone or waiting for executors",
             "Look for new work on the driver, such as listing files or calling a service, and for pending pods.",
         )
     stages, usual_stages = _stage_count(current), round(baseline.median(_stage_count))
@@ -151,9 +151,12 @@ def _behaviour_changes(current: RunRecord, baseline: JobBaseline) -> Iterator[_C
         )
     if current.task_seconds >= _MIN_CHANGE * (usual_seconds := baseline.median(lambda run: run.task_seconds)) > 0:
         waited = _cpu_share(current) * _MIN_CHANGE < baseline.median(_cpu_share)
-        how = "waiting rather than computing" if waited else "on as much input"
+        how = "waiting rather than computing" if waited else "on the same amount of input"
         advice = "Check the stores and services that it calls." if waited else "Check what changed in its code or data."
-        yield f"its tasks took {current.task_seconds / usual_seconds:.1f}x as long, {how}", f"{advice} {_COMPARE}"
+        yield (
+            f"its tasks took {current.task_seconds / usual_seconds:.1f}x as long as usual, {how}",
+            f"{advice} {_COMPARE}",
+        )
 
 
 def _stage_seconds(run: RunRecord) -> float:

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from elbowroom.analysis.advice import ManifestFields, manifest_fields, sentence
 from elbowroom.analysis.arrays import StepFunction
 from elbowroom.analysis.breakdown.replay import Replay
 from elbowroom.analysis.cores import has_dynamic_allocation
 from elbowroom.analysis.failures.pods import PodEvidence, PodLifecycle, scheduler_message
-from elbowroom.analysis.finding import Finding, Reason
+from elbowroom.analysis.finding import MAX_LISTED, Finding, Reason
 from elbowroom.analysis.tasks import TaskTable
 from elbowroom.api.conf.properties import cores_per_task
 from elbowroom.spark.redaction.redact import redact_text
@@ -28,11 +29,6 @@ _HELD_BACK_SECONDS = 30  # On Kubernetes and YARN, Spark holds the job's code ba
 _SLOW_POD_SECONDS = 60
 _MIN_PENDING_SECONDS = 10
 _MAX_EXECUTORS = 10_000
-_ADVICE = (
-    "Ask for smaller or fewer pods (spec.{role}.coreRequest, memory{more}), loosen their nodeSelector, give them a "
-    "higher priorityClassName, or run the job when the cluster has room."
-)
-_FOR_SLOW_STARTS = "Use a smaller spec.image, pull it onto the nodes beforehand, or shorten the pods' init containers."
 
 
 def waiting_for_capacity(run: Run | None, pods: PodEvidence, table: TaskTable | None) -> Finding | None:
@@ -50,16 +46,14 @@ def waiting_for_capacity(run: Run | None, pods: PodEvidence, table: TaskTable | 
         longest = format_duration(max(ended - began for began, ended in gaps))
         waits.append(f"{counted(len(gaps), 'executor')} waited {'up to ' * (len(gaps) > 1)}{longest}")
     worst = max(late, key=lambda pair: pair[1][1] - pair[1][0])[0] if late else None
-    role = "driver" if worst and worst.executor is None else "executor"
-    advice = _ADVICE.format(role=role, more=", instances" * (role == "executor"))
     why = printable(redact_text(_wait_reason(worst), secrets_of_run(run, pods.settings)), 240)
     return Finding(
         reason=Reason.WAITING_FOR_CAPACITY,
-        executors=[pod.executor for pod, _ in late if pod.executor][:20],
+        executors=[pod.executor for pod, _ in late if pod.executor][:MAX_LISTED],
         stages=[],
         lost_seconds=round(lost, 1),
-        message=f"{' and '.join(waits)} {why}. That cost about {format_duration(lost)}.",
-        advice=_FOR_SLOW_STARTS if worst and not worst.unschedulable and worst.scheduled else advice,
+        message=f"Waiting for pods cost about {format_duration(lost)}. {sentence(' and '.join(waits))} {why}.",
+        advice=_advice(worst, manifest_fields(run, pods.application_kind)),
     )
 
 
@@ -90,6 +84,18 @@ def rerun_cost(table: TaskTable | None, wasted: Sequence[Task]) -> float:
     if not (table and wasted):
         return 0
     return Replay(table).saved(table.seconds * ~np.isin(table.column("id"), [task.id for task in wasted]))
+
+
+def _advice(pod: PodLifecycle | None, fields: ManifestFields) -> str:
+    if pod and pod.scheduled and not pod.unschedulable:
+        return f"Use a smaller image ({fields.image}), pre-pull it onto the nodes, or shorten the init containers."
+    if pod and pod.executor is None:
+        less = f"a smaller driver ({fields.driver.core_request}, {fields.driver.memory})"
+    else:
+        less = (
+            f"smaller or fewer executors ({fields.executor.core_request}, {fields.executor.memory}, {fields.instances})"
+        )
+    return f"Request {less}, loosen the node selector, use a higher priority class, or run when the cluster has room."
 
 
 def _wait_reason(pod: PodLifecycle | None) -> str:

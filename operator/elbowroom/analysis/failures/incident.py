@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from elbowroom.analysis.advice import manifest_fields, sentence
 from elbowroom.analysis.failures.patterns import FailureCause
 from elbowroom.analysis.failures.pods import PodEvidence, PodLifecycle
 from elbowroom.analysis.failures.templates import TEMPLATES
@@ -39,8 +40,12 @@ def to_finding(incident: Incident, outcome: str, lost_seconds: float, run: Run |
     role, limit = "executor" if executors else "driver", pod.memory_limit if pod else 0
     memory = pod_memory(settings, role, limit, (run and run.spark_version) or "")
     secrets = secrets_of_run(run, pods.settings)
+    is_local = incident.executors and not executors  # Under a local master, the driver runs the tasks.
+    fields = manifest_fields(run, pods.application_kind)
     values = {
-        "role": role,
+        "was": "were" if len(executors) > 1 else "was",
+        "job": fields,
+        "pod": fields.of(role),
         "heap": format_memory(memory.heap),
         "overhead": format_memory(memory.overhead),
         "limit": format_memory(limit or memory.heap + memory.overhead),
@@ -51,12 +56,9 @@ def to_finding(incident: Incident, outcome: str, lost_seconds: float, run: Run |
     }
     evidence = printable(redact_text(mishap.evidence, secrets), _MAX_EVIDENCE_LENGTH).removesuffix(".")
     node = f" on {printable(pod.node, 63)}" if pod and pod.node and len(executors) < 2 else ""
-    is_local = incident.executors and not executors  # Under a local master, the driver runs the tasks.
     subject = "the job" if is_local and template.reason is not Reason.OUT_OF_MEMORY else _name_pods(executors)
     happened = f"{subject}{node} {template.happened.format_map(values)}{f': {evidence}' if evidence else ''}."
-    advice = template.advice if executors else template.for_driver or template.advice
-    if is_local:
-        advice = template.advice.replace("spec.executor.memory", "spec.driver.memory")
+    advice = template.advice if incident.executors else template.for_driver or template.advice
     # A driver that ends for no known reason is not a lost executor.
     reason = Reason.UNKNOWN_FAILURE if template.reason is Reason.EXECUTOR_LOST and not executors else template.reason
     return Finding(
@@ -64,7 +66,7 @@ def to_finding(incident: Incident, outcome: str, lost_seconds: float, run: Run |
         executors=list(filter(None, incident.executors[:MAX_LISTED])),
         stages=list(incident.stages),
         lost_seconds=round(lost_seconds, 1),
-        message=printable(f"{happened} {outcome}".strip(), _MAX_MESSAGE_LENGTH),
+        message=printable(sentence(f"{happened} {outcome}".strip()), _MAX_MESSAGE_LENGTH),
         advice=advice.format_map(values),
     )
 

@@ -21,7 +21,7 @@ def stuck_pods(pods: PodEvidence, grace_seconds: float) -> Finding | None:
         return None
     outcome = f"Nothing has run since {datetime.fromtimestamp(since, UTC):%H:%M:%S} UTC."
     if incident.mishap.kind is FailureKind.UNSCHEDULABLE:
-        outcome += " If an autoscaler is adding a node, this will pass."
+        outcome += " If an autoscaler is adding a node, this will resolve itself."
     return to_finding(incident, outcome, pods.until - since, None, pods)
 
 
@@ -36,7 +36,7 @@ def losing_executors(pods: PodEvidence) -> Finding | None:
     incident = Incident(
         mishap=same_kind[0].mishap, executors=[loss.executor for loss in same_kind], pod=same_kind[0].pod
     )
-    return to_finding(incident, "What that costs is told when the run ends.", 0, None, pods)
+    return to_finding(incident, "The cost is reported when the run ends.", 0, None, pods)
 
 
 def startup_incident(pods: PodEvidence) -> Incident | None:

@@ -126,9 +126,9 @@ def start_failure(pod: PodLifecycle, now: float) -> FailureCause | None:
     if (pod.left or now) - (pod.scheduled or pod.created) < _START_TIMEOUT_SECONDS:
         return None
     if pod.scheduled is None:
-        return FailureCause(FailureKind.UNSCHEDULABLE, "no scheduler has placed it, or said why not")
+        return FailureCause(FailureKind.UNSCHEDULABLE, "no scheduler has placed it or given a reason")
     return FailureCause(
-        FailureKind.CANNOT_START, f"the Events of pod {pod.name} say why, most often a volume that is missing"
+        FailureKind.CANNOT_START, f"the Events of pod {pod.name} give the reason, which is most often a missing volume"
     )
 
 

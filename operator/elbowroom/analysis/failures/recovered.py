@@ -67,7 +67,7 @@ def _loss_findings(
         if tasks:
             outcome = f"Running {counted(len(tasks), 'task')} again, and any wait for a replacement, cost {cost}."
         else:
-            uncounted = "" if run else " Without an event log, the work done again is not counted."
+            uncounted = "" if run else " Without an event log, the repeated work is not counted."
             outcome = f"The wait for a replacement cost {cost}.{uncounted}"
         incident = Incident(mishap=group[0].mishap, executors=executors, pod=group[0].pod, stages=_stages(tasks))
         yield to_finding(incident, outcome, lost, run, pods)

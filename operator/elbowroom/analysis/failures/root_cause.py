@@ -52,9 +52,12 @@ def root_cause(run: Run | None, pods: PodEvidence) -> Finding | None:
     seconds = max(pods.ended - pods.driver.created if pods.driver else 0, run.seconds if run else 0)
     ending = "was stopped" if pods.outcome is AttemptOutcome.STOPPED else "failed"
     where = f" in stage {incident.stages[0]}" if incident.stages else ""
-    after = f" after {format_duration(seconds)}" if seconds else ""
+    # The pod lives longer than the application. A complete log's duration is the one shown everywhere else.
+    duration = run.seconds if run and run.complete else seconds
+    after = f" after {format_duration(duration)}" if duration else ""
     is_indirect = incident.mishap.kind is not FailureKind.FETCH and incident.executors and is_fetch_failure(error.text)
-    outcome = f"The run {ending}{where}{after}{', for want of the shuffle data lost with it' if is_indirect else ''}."
+    why = ", because it needed the shuffle data that was lost" if is_indirect else ""
+    outcome = f"The run {ending}{where}{after}{why}."
     return to_finding(incident, outcome, seconds, run, pods)
 
 

@@ -1,4 +1,8 @@
-"""For each kind of failure: its reason, what happened, and what to change. `incident.to_finding` fills them in."""
+"""For each kind of failure: its reason, what happened, and what to change.
+
+`incident.to_finding` fills in the braces. `job` is the job's `ManifestFields`, and `pod` the `RoleFields` of the pod
+that failed.
+"""
 
 from msgspec import Struct
 
@@ -6,18 +10,13 @@ from elbowroom.analysis.failures.patterns import FailureKind
 from elbowroom.analysis.finding import Reason
 
 _DECOMMISSION = "set spark.decommission.enabled and spark.storage.decommission.enabled to true"
-_ON_DEMAND = (
-    "Keep the driver on on-demand nodes (spec.driver.nodeSelector, such as karpenter.sh/capacity-type: on-demand)."
-)
-_RETRY = "Let the operator run it again: spec.restartPolicy {{type: OnFailure, onFailureRetries: 2}}."
-_KEEP_PODS = "To read such a pod's log, set spec.executor.deleteOnTermination to false."
-_MORE_OVERHEAD = "Raise spec.{role}.memoryOverhead from {overhead} to {more_overhead}."
-_SMALLER_TASKS = "Or give each task less data: more partitions, no huge groups, or fewer spec.executor.cores."
+_MORE_OVERHEAD = "Raise {pod.memory_overhead} from {overhead} to {more_overhead}."
+_SMALLER_TASKS = "Or give each task less data: more partitions, no huge groups, or lower {job.executor.cores}."
 
 
 class FailureTemplate(Struct, frozen=True):
     reason: Reason
-    happened: str  # After "the driver" or "executor 3".
+    happened: str  # It follows a subject such as "The driver" or "Executors 3 and 4".
     advice: str
     for_driver: str = ""
 
@@ -25,9 +24,9 @@ class FailureTemplate(Struct, frozen=True):
 TEMPLATES = {
     FailureKind.HEAP: FailureTemplate(
         Reason.OUT_OF_MEMORY,
-        "ran out of JVM heap, which is {heap}",
-        f"Raise spec.executor.memory from {{heap}} to {{more_heap}}. {_SMALLER_TASKS}",
-        "Raise spec.driver.memory from {heap} to {more_heap}, or bring less to the driver: write results out instead "
+        "ran out of JVM heap ({heap})",
+        f"Raise {{pod.memory}} from {{heap}} to {{more_heap}}. {_SMALLER_TASKS}",
+        "Raise {job.driver.memory} from {heap} to {more_heap}, or bring less to the driver: write results out instead "
         "of collect() or toPandas(), and broadcast only small tables.",
     ),
     FailureKind.OOM_KILL: FailureTemplate(
@@ -51,93 +50,98 @@ TEMPLATES = {
     ),
     FailureKind.PYTHON_CRASH: FailureTemplate(
         Reason.OUT_OF_MEMORY,
-        "lost a Python worker without an exception, which most often is the kernel killing it for memory",
+        "lost a Python worker without an exception, most likely to the kernel's OOM killer",
         f"{_MORE_OVERHEAD} If that does not help, set spark.python.worker.faulthandler.enabled to true.",
     ),
     FailureKind.RESULT_SIZE: FailureTemplate(
         Reason.OUT_OF_MEMORY,
-        "was sent more results than it may hold",
+        "received more results than spark.driver.maxResultSize allows",
         "Write the results out instead of collecting them, or raise spark.driver.maxResultSize to {more_results}, "
-        "with spec.driver.memory well above that.",
+        "with {job.driver.memory} well above that.",
     ),
     FailureKind.RESULT_LOST: FailureTemplate(
         Reason.OUT_OF_MEMORY,
-        "could not take in large task results, which most often is for lack of memory",
-        "Write the results out instead of collecting them, or raise spec.driver.memory from {heap} to {more_heap}.",
+        "could not receive large task results, most likely for lack of memory",
+        "Write the results out instead of collecting them, or raise {job.driver.memory} from {heap} to {more_heap}.",
     ),
     FailureKind.BROADCAST: FailureTemplate(
         Reason.OUT_OF_MEMORY,
         "could not build a broadcast in its heap of {heap}",
-        "Remove the broadcast hint and set spark.sql.autoBroadcastJoinThreshold to -1, or raise spec.driver.memory to "
+        "Remove the broadcast hint and set spark.sql.autoBroadcastJoinThreshold to -1, or raise {job.driver.memory} to "
         "{more_heap}.",
     ),
     FailureKind.DISK_FULL: FailureTemplate(
         Reason.DISK_FULL,
         "ran out of disk",
-        "Mount a larger volume named spark-local-dir-1 (spec.volumes, spec.{role}.volumeMounts), or spread shuffles "
-        "and spills over more spec.executor.instances. If the job writes its own files, check that disk.",
-        "Free or enlarge the volume that the driver writes to (spec.volumes), or write to an object store.",
+        "Mount a larger volume named spark-local-dir-1 ({pod.volumes}), or spread shuffles "
+        "and spills over more executors ({job.instances}). If the job writes its own files, check that disk.",
+        "Free or enlarge the volume that the driver writes to ({pod.volumes}), or write to an object store.",
     ),
     FailureKind.STORAGE_LIMIT: FailureTemplate(
         Reason.DISK_FULL,
-        "used more disk than a pod may, and the kubelet evicted it",
-        "Double that limit (the emptyDir's sizeLimit in spec.volumes, or ephemeral-storage in spec.{role}.template), "
+        "exceeded the pod's storage limit, and the kubelet evicted it",
+        "Double that limit (the emptyDir's sizeLimit, or ephemeral-storage in {pod.template}), "
         "or mount a persistent volume named spark-local-dir-1.",
     ),
     FailureKind.NODE_PRESSURE: FailureTemplate(
         Reason.EVICTED,
-        "had to leave a node under pressure",
-        "Give it a spec.{role}.priorityClassName above its neighbours', and have them request what they use.",
+        "{was} evicted from a node under pressure",
+        "Give it a higher priority than its neighbours ({pod.priority_class}), and have them request what they use.",
     ),
     FailureKind.PREEMPTED: FailureTemplate(
         Reason.EVICTED,
-        "had to make room for more important work",
-        "Give it a higher spec.{role}.priorityClassName, or run it where it has a guaranteed share.",
+        "{was} preempted by higher-priority work",
+        "Give it a higher priority ({pod.priority_class}), or run it where it has a guaranteed share.",
     ),
     FailureKind.EVICTED: FailureTemplate(
         Reason.EVICTED,
-        "got evicted",
-        f"So that executors hand over their data, {_DECOMMISSION}. A PodDisruptionBudget makes drains wait.",
-        f"Protect it with a PodDisruptionBudget on spark-role: driver, with maxUnavailable: 0. {_RETRY}",
+        "{was} evicted",
+        f"To let executors migrate their data first, {_DECOMMISSION}. A PodDisruptionBudget makes drains wait.",
+        "Protect it with a PodDisruptionBudget on spark-role: driver, with maxUnavailable: 0. {job.retry}",
     ),
     FailureKind.SPOT: FailureTemplate(
         Reason.SPOT_INTERRUPTION,
-        "went when a spot node was taken back",
-        f"So that executors hand over their data in time, {_DECOMMISSION}. Or use on-demand nodes "
-        "(spec.executor.nodeSelector).",
-        _ON_DEMAND,
+        "{was} lost when a spot node was reclaimed",
+        f"To let executors migrate their data first, {_DECOMMISSION}. Or use on-demand nodes "
+        "({job.executor.node_selector}).",
+        "Keep the driver on on-demand nodes: add karpenter.sh/capacity-type: on-demand, or your provider's label, to "
+        "{pod.node_selector}.",
     ),
     FailureKind.CONSOLIDATED: FailureTemplate(
         Reason.NODE_CONSOLIDATION,
-        "got evicted when an autoscaler removed a node",
+        "{was} evicted when an autoscaler removed a node",
         'Add karpenter.sh/do-not-disrupt: "true", or cluster-autoscaler.kubernetes.io/safe-to-evict: "false", to '
-        "spec.{role}.annotations.",
+        "{pod.annotations}.",
     ),
     FailureKind.NODE_LOST: FailureTemplate(
         Reason.NODE_LOST,
-        "went down with a node",
-        "Have the node looked at. To lose less work, checkpoint long chains of shuffles, or keep shuffle data off the "
+        "{was} lost when a node failed",
+        "Check the node. To lose less work, checkpoint long chains of shuffles, or keep shuffle data off the "
         "nodes (a remote shuffle service).",
-        f"Have the node looked at. {_RETRY}",
+        "Check the node. {job.retry}",
     ),
     FailureKind.DELETED: FailureTemplate(
         Reason.EVICTED,
-        "got deleted or evicted, and nothing says by whom",
+        "{was} deleted or evicted, and nothing records by whom",
         f"Look for a drain, an autoscaler or a spot interruption at that time. To lose less work, {_DECOMMISSION}.",
-        f"The API server's audit log says who deleted it. {_RETRY}",
+        "The API server's audit log says who deleted it. {job.retry}",
     ),
     FailureKind.SILENT: FailureTemplate(
         Reason.EXECUTOR_LOST,
-        "stopped answering",
+        "stopped sending heartbeats",
         "Either the node failed, or garbage collection stalled the JVM: check the node, and otherwise raise "
-        "spec.{role}.memory from {heap} to {more_heap}.",
+        "{pod.memory} from {heap} to {more_heap}.",
     ),
     FailureKind.KILLED: FailureTemplate(
         Reason.EXECUTOR_LOST,
-        "got killed by a signal",
-        "If nobody stopped it, it was probably for memory: raise spec.{role}.memoryOverhead to {more_overhead}.",
+        "{was} killed by a signal",
+        "If nobody stopped it, it probably ran out of memory: raise {pod.memory_overhead} to {more_overhead}.",
     ),
-    FailureKind.CRASHED: FailureTemplate(Reason.EXECUTOR_LOST, "died", f"Its own log says why. {_KEEP_PODS}"),
+    FailureKind.CRASHED: FailureTemplate(
+        Reason.EXECUTOR_LOST,
+        "crashed",
+        "Its log gives the reason. To keep that, set {job.delete_executor_pods} to false.",
+    ),
     FailureKind.FETCH: FailureTemplate(
         Reason.FETCH_FAILURE,
         "could not fetch shuffle data, though no executor is known to have been lost",
@@ -146,47 +150,49 @@ TEMPLATES = {
     ),
     FailureKind.UNSCHEDULABLE: FailureTemplate(
         Reason.UNSCHEDULABLE,
-        "found no node to run on",
-        "Ask for what a node offers (spec.{role}.memory, coreRequest, nodeSelector, tolerations), or add such nodes.",
+        "could not be scheduled on any node",
+        "Request no more than a node offers ({pod.memory}, {pod.core_request}), check its node selector and "
+        "tolerations, or add nodes that fit.",
     ),
     FailureKind.NO_EXECUTORS: FailureTemplate(
         Reason.UNSCHEDULABLE,
-        "had work to hand out, but never got an executor",
-        "Check that a node or queue has room for spec.executor.memory and cores, and that nodes can pull the image.",
+        "had tasks to run, but never got an executor",
+        "Check that a node or queue has room for an executor ({job.executor.memory}, {job.executor.cores}), and that "
+        "nodes can pull the image.",
     ),
     FailureKind.IMAGE: FailureTemplate(
         Reason.IMAGE_PULL_FAILURE,
         "could not pull the image",
-        "Check the name and tag in spec.image, and that spec.imagePullSecrets lets the nodes read it.",
+        "Check the name and tag in {job.image}, and that {job.image_pull_secrets} lets the nodes read it.",
     ),
     FailureKind.CANNOT_START: FailureTemplate(
         Reason.START_FAILURE,
         "could not start",
-        "Create what the message names, or correct the env, secrets, volumes or init containers under spec.{role}.",
+        "Create what the message names, or correct the pod's environment, secrets, volumes or init containers.",
     ),
     FailureKind.REFUSED: FailureTemplate(
         Reason.START_FAILURE,
-        "got turned away by the kubelet",
+        "{was} rejected by the kubelet",
         "The scheduler and the node disagreed, which seldom happens twice. Run it again.",
-        _RETRY,
+        "{job.retry}",
     ),
     FailureKind.FORBIDDEN: FailureTemplate(
         Reason.START_FAILURE,
-        "lacks a right in the cluster",
-        "Set spec.driver.serviceAccount to an account that may manage pods, services, configmaps and "
+        "lacks an RBAC permission",
+        "Set {job.service_account} to an account that may manage pods, services, configmaps and "
         "persistentvolumeclaims in this namespace.",
     ),
     FailureKind.QUOTA: FailureTemplate(
         Reason.UNSCHEDULABLE,
         "could not create its executors",
-        "Raise the namespace's ResourceQuota, or lower spec.executor.instances, cores or memory to fit it.",
+        "Raise the namespace's ResourceQuota, or lower {job.instances} or the executors' size to fit it.",
     ),
     FailureKind.DEADLINE: FailureTemplate(
-        Reason.EVICTED, "ran past the pod's deadline", "Raise or remove activeDeadlineSeconds in spec.{role}.template."
+        Reason.EVICTED, "exceeded the pod's deadline", "Raise or remove activeDeadlineSeconds in {pod.template}."
     ),
     FailureKind.BROADCAST_TIMEOUT: FailureTemplate(
         Reason.LARGE_BROADCAST,
-        "gave up waiting for a broadcast",
+        "timed out waiting for a broadcast",
         "Raise spark.sql.broadcastTimeout to 1200, or remove the hint and set spark.sql.autoBroadcastJoinThreshold "
         "to -1.",
     ),
@@ -198,11 +204,11 @@ TEMPLATES = {
     FailureKind.SHUT_DOWN: FailureTemplate(
         Reason.UNKNOWN_FAILURE,
         "stopped while a job was running",
-        "It ran out of memory, was killed, or called stop() early. Its own log (kubectl logs) and its pod say which.",
+        "It ran out of memory, was killed, or called stop() early. Its log and the status of its pod show which.",
     ),
     FailureKind.REJECTED: FailureTemplate(
         Reason.SUBMISSION_FAILED,
-        "was never created, since spark-submit failed",
+        "was never created, because spark-submit failed",
         "Correct what the message names, in the manifest or the namespace, and apply it again.",
     ),
     FailureKind.EXCEPTION: FailureTemplate(
@@ -218,7 +224,7 @@ TEMPLATES = {
     ),
     FailureKind.UNKNOWN: FailureTemplate(
         Reason.UNKNOWN_FAILURE,
-        "failed for no known cause",
+        "failed for an unknown reason",
         "Read the driver's whole log (kubectl logs).",
     ),
 }

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from statistics import fmean
 
+from elbowroom.analysis.advice import ManifestFields, manifest_fields, sentence
 from elbowroom.analysis.finding import INTERFERENCE, Diagnosis, Finding, Reason, SlowdownPeriod, sorted_executors
 from elbowroom.analysis.interference.slowdowns import SlowdownInterval
 from elbowroom.api.names import ResourceKind
@@ -21,16 +22,16 @@ _MAX_PERIODS = 100
 
 _ADVICE = {
     Reason.CPU_CONTENTION: (
-        "Request as much CPU as the executors use (spec.executor.coreRequest), limit the neighbour, "
+        "Request as much CPU as the executors use ({executor.core_request}), limit the neighbour, "
         "or let a Steer policy move them."
     ),
     Reason.MEMORY_CONTENTION: (
-        "The node had no memory left to cache files. Raise spec.executor.memoryOverhead, or have the neighbour "
+        "The node had no memory left to cache files. Raise {executor.memory_overhead}, or have the neighbour "
         "request what it uses."
     ),
-    Reason.DISK_CONTENTION: "Give the executors a disk of their own (a spark-local-dir- volume), or other nodes.",
-    Reason.NETWORK_CONTENTION: "Keep the executors and the neighbour on different nodes, or cap its bandwidth.",
-    Reason.CPU_LIMIT_THROTTLING: "Raise spec.executor.coreLimit to the executors' cores, or remove it.",
+    Reason.DISK_CONTENTION: "Give the executors their own disk (a spark-local-dir- volume), or other nodes.",
+    Reason.NETWORK_CONTENTION: "Keep the neighbour off the executors' nodes, or cap its bandwidth.",
+    Reason.CPU_LIMIT_THROTTLING: "Raise {executor.core_limit} to the executors' cores, or remove it.",
 }
 
 FindingKey = tuple[str | None, str | None]
@@ -47,8 +48,9 @@ def interference_findings(
     groups: dict[FindingKey, list[SlowdownInterval]] = defaultdict(list)
     for interval in reportable(run, intervals):
         groups[finding_key(interval)].append(interval)
+    fields = manifest_fields(run, application_kind)
     findings = [
-        _finding(run, group, Reason(reason), node, name_other_namespaces)
+        _finding(run, group, Reason(reason), node, name_other_namespaces, fields)
         for (reason, node), group in groups.items()
         if reason
     ]
@@ -80,7 +82,12 @@ def finding_key(interval: SlowdownInterval) -> FindingKey:
 
 
 def _finding(
-    run: Run, group: list[SlowdownInterval], reason: Reason, node: str | None, name_other_namespaces: bool
+    run: Run,
+    group: list[SlowdownInterval],
+    reason: Reason,
+    node: str | None,
+    name_other_namespaces: bool,
+    fields: ManifestFields,
 ) -> Finding:
     periods = [_period(run, interval) for interval in sorted(group, key=lambda interval: -interval.lost_task_seconds)]
     lost = sum(period.lost_seconds for period in periods)
@@ -93,8 +100,8 @@ def _finding(
         executors=_executors(group),
         stages=sorted({stage for interval in group for stage in interval.stages}),
         lost_seconds=round(lost, 1),
-        message=f"{_ran_slower(group, node)} and cost about {format_duration(max(lost, 1))}. {cause}",
-        advice=_ADVICE[reason],
+        message=f"{sentence(_ran_slower(group, node))}, which cost about {format_duration(max(lost, 1))}. {cause}",
+        advice=_ADVICE[reason].format(executor=fields.executor),
         confidence=round(
             fmean([interval.confidence for interval in group], [interval.task_seconds for interval in group]), 2
         ),
@@ -108,13 +115,11 @@ def _finding(
 
 def _inconclusive(run: Run, group: list[SlowdownInterval]) -> str | None:
     if run.tasks and all(task.cpu_seconds is None for task in run.tasks):
-        return "there are no CPU times, which Spark records from 2.1"
+        return "there are no CPU times, which Spark records from version 2.1"
     if not group:
         return None
-    evidence = (
-        "node statistics do not" if any(interval.is_measured for interval in group) else "task metrics alone cannot"
-    )
-    return f"{_ran_slower(group, None)}, but {evidence} tell a neighbour from a slow service or the job's own waits"
+    evidence = "node statistics" if any(interval.is_measured for interval in group) else "task metrics alone"
+    return f"{_ran_slower(group, None)}, but {evidence} do not show whether a neighbour or a slow service caused it"
 
 
 def _period(run: Run, interval: SlowdownInterval) -> SlowdownPeriod:
@@ -141,11 +146,11 @@ def _cause(interval: SlowdownInterval, name_other_namespaces: bool) -> tuple[str
             None,
         )
     if not (around and around.usage and interval.is_measured):
-        lack = "has no statistics for that time yet" if around and around.usage else "gave no statistics"
-        why = f"The node {lack}" if around else "A log has no node statistics"
-        return f"Tasks were on a CPU {interval.share:.0%} of the time. {why}, so no neighbour is named.", None
+        lack = "has no statistics for that time yet" if around and around.usage else "reported no statistics"
+        why = f"The node {lack}" if around else "An event log has no node statistics"
+        return f"Tasks spent {interval.share:.0%} of their run time on a CPU. {why}, so no neighbour is named.", None
     if not neighbour:
-        return "No one pod on the node stands out.", None
+        return "No single pod on the node stands out.", None
     cores = around.usage.cores
     use = {
         Reason.CPU_CONTENTION: f"{neighbour.use:.1f} of the node's {cores:g} {'core' if cores == 1 else 'cores'}",
@@ -162,7 +167,9 @@ def _ran_slower(group: list[SlowdownInterval], node: str | None) -> str:
     executors, began = _executors(group), datetime.fromtimestamp(min(interval.began for interval in group), UTC)
     who = f"executor{'s' if len(executors) > 1 else ''} {', '.join(executors)}"
     who = f"{len(executors)} executors" if len(executors) > _MAX_NAMED_EXECUTORS else who
-    return f"{who}{f' on {node}' if node else ''} ran {_slowdown(group):.1f}x slower from {began:%H:%M:%S} UTC"
+    return (
+        f"{who}{f' on {node}' if node else ''} ran {_slowdown(group):.1f}x slower than normal from {began:%H:%M:%S} UTC"
+    )
 
 
 def _executors(group: list[SlowdownInterval]) -> list[str]:

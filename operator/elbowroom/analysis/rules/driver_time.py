@@ -9,6 +9,7 @@ from elbowroom.analysis.finding import ALWAYS_REPORTED_SECONDS, MAX_LISTED, Find
 from elbowroom.analysis.rules.context import RuleContext
 from elbowroom.analysis.spark_conf import is_interactive_or_streaming
 from elbowroom.text import counted
+from elbowroom.units import format_duration
 
 # Spark itself takes this long to start up and load classes before the first stage, and to plan or commit later on.
 _STARTUP_SECONDS = 30
@@ -34,19 +35,20 @@ def driver_pauses(context: RuleContext, among: Mask) -> Finding | None:
     worst, seconds, cost = longest[0], lengths[lost > 0].sum(), round(float(lost.sum()), 1)
     where = f"{'after' if worst == len(table.stages) else 'before'} {format_stage(table.stages[stages[worst]])}"
     idle_slots = table.slots.integral(begins, ends)[lost > 0].sum() / seconds
-    when = f"the longest stretch was {format_seconds(lengths[worst])}, {where}" if len(longest) > 1 else where
+    when = f"The longest pause was {format_seconds(lengths[worst])}," if len(longest) > 1 else "The pause came"
     advice = (
-        "Move the driver's work there into tasks or out of the job: look for loops over collected rows, toPandas, "
+        "Move the driver's work into tasks or out of the job. Look for loops over collected rows, toPandas, "
         "sleeps, calls to other services, and listing or renaming files."
     )
     if not has_dynamic_allocation(run):
-        advice += f" If it must stay, set {context.fields.dynamic_allocation} to give the executors back meanwhile."
+        advice += f" If it must stay, set {context.fields.dynamic_allocation} to release idle executors."
     return Finding(
         reason=Reason.IDLE_CORES,
         executors=[],
         stages=sorted({table.stages[stages[pause]].id for pause in longest}),
         lost_seconds=cost,
-        message=f"the driver worked alone for {format_seconds(seconds)} of {format_seconds(run.seconds)}, with "
-        f"{counted(round(idle_slots), 'task slot')} idle: {when}. That cost up to {format_seconds(cost)}.",
+        message=f"Work on the driver cost up to {format_seconds(cost)}. The driver worked alone for "
+        f"{format_seconds(seconds)} of the run's {format_duration(run.seconds)}, with "
+        f"{counted(round(idle_slots), 'task slot')} idle. {when} {where}.",
         advice=advice,
     )

@@ -63,7 +63,9 @@ def gc_pressure(context: RuleContext, among: Mask) -> RuleMatch | None:
     elif heap and 0 < peak < _UNUSED_SHARE * heap.size and table.span >= _MIN_SAMPLED_SECONDS:
         advice = "The heap has room, so create fewer objects for each row: prefer built-in functions to UDFs and RDDs."
     else:
-        other = "cache less, or serialised" if table.stage_of(row).cached_rdds else "keep fewer objects alive"
+        other = (
+            "cache less data or cache it serialised" if table.stage_of(row).cached_rdds else "keep fewer objects alive"
+        )
         advice = f"{_more_heap(context)}, or {other}."
     return RuleMatch(reason=Reason.GC_PRESSURE, removable=removable, tasks=tasks, evidence=evidence, advice=advice)
 
@@ -84,7 +86,7 @@ def spill(context: RuleContext, among: Mask) -> RuleMatch | None:
     peak = table.tasks[row].peak_memory_bytes
     factor = float(np.clip(1 + in_memory[row] / peak, 2, 16)) if peak else 4
     smaller = repartition_advice(context, row, count * factor)
-    advice = f"{_undo_forced_spill(context) or _more_heap(context)}, or make its tasks smaller. {smaller}"
+    advice = f"{_undo_forced_spill(context) or _more_heap(context)}, or make the stage's tasks smaller. {smaller}"
     return RuleMatch(reason=Reason.SPILL, removable=removable, tasks=tasks, evidence=evidence, advice=advice)
 
 
@@ -111,7 +113,7 @@ def memory_notes(context: RuleContext) -> list[Finding]:
     if note := _full_pod_note(context):
         return [note]
     peak, field = fullest.peak_heap_bytes, context.fields.of(heap.role).memory
-    used = f"executors' heaps peaked at {format_bytes(peak)} of {format_bytes(heap.size)} ({peak / heap.size:.0%})."
+    used = f"Heap use peaked at {format_bytes(peak)}, {peak / heap.size:.0%} of the {format_bytes(heap.size)} heap."
     if peak >= _FULL_SHARE * heap.size:
         advice = f"Before the input grows, raise {field} to {memory_value(heap.size * _HEADROOM)}."
         return [_note(Reason.MEMORY_NEARLY_FULL, fullest, used, advice)]
@@ -133,9 +135,9 @@ def _full_pod_note(context: RuleContext) -> Finding | None:
             sizing = sizing_of(run.settings, runs_on_jvm=language == "java", spark_version=run.spark_version or "")
             peak, limit = fullest.peak_resident_bytes, sizing.memory_request
             if peak >= _FULL_SHARE * limit > 0:
-                used = f"an executor's processes held {format_bytes(peak)} of its pod's {format_bytes(limit)}."
+                used = f"An executor's processes held {format_bytes(peak)} of its pod's {format_bytes(limit)}."
                 field = context.fields.executor.memory_overhead
-                advice = f"Add {memory_value(limit / 4)} to {field}, before a pod is killed."
+                advice = f"Add {memory_value(limit / 4)} to {field} before a pod is OOM-killed."
                 return _note(Reason.MEMORY_NEARLY_FULL, fullest, used, advice)
     return None
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from msgspec.structs import replace
 
+from elbowroom.analysis.advice import format_seconds, sentence
 from elbowroom.analysis.arrays import Mask
 from elbowroom.analysis.breakdown.replay import interference_seconds
 from elbowroom.analysis.finding import MAX_LISTED, Finding, Reason, sorted_executors
@@ -14,8 +15,6 @@ from elbowroom.analysis.rules.memory import gc_pressure, spill
 from elbowroom.analysis.rules.partitions import few_partitions, large_partitions, tiny_tasks
 from elbowroom.analysis.rules.skew import data_skew
 from elbowroom.analysis.tasks import TaskTable
-from elbowroom.text import counted
-from elbowroom.units import format_duration
 
 # Causes come before their symptoms. Each rule looks only among the tasks that it is given.
 _RULES: dict[Reason, Callable[[RuleContext, Mask], RuleMatch | None]] = {
@@ -31,6 +30,14 @@ _RULES: dict[Reason, Callable[[RuleContext, Mask], RuleMatch | None]] = {
 _MIN_SPILL_SHARE = {Reason.GC_PRESSURE: 1 / 3, Reason.LARGE_PARTITIONS: 1 / 4, Reason.IDLE_CORES: 1 / 4}
 _MIN_LISTED_SHARE = 0.05  # A stage is listed if it lost this share of what the worst stage lost.
 _MAX_EVIDENCE_LENGTH = 390
+_PROBLEMS = {
+    Reason.DATA_SKEW: "Data skew",
+    Reason.GC_PRESSURE: "Garbage collection",
+    Reason.SPILL: "Spilling to disk",
+    Reason.TINY_TASKS: "Starting tiny tasks",
+    Reason.LARGE_PARTITIONS: "Oversized partitions",
+    Reason.IDLE_CORES: "Too few partitions",
+}
 
 _Costs = dict[Reason, tuple[RuleMatch, float]]
 
@@ -89,12 +96,13 @@ def _to_finding(table: TaskTable, match: RuleMatch, lost: float) -> Finding:
     listed = [number for number in np.argsort(-losses) if losses[number] >= _MIN_LISTED_SHARE * losses.max()]
     executors = np.unique(table.executor[match.tasks & np.isin(table.stage, listed)])
     stages = list(dict.fromkeys(table.stages[number].id for number in listed))
-    subject = f"With {counted(len(stages) - 1, 'other stage')} like it, that" if len(stages) > 1 else "That"
+    where = f" in {len(stages)} stages" if len(stages) > 1 else ""
+    verdict = f"{_PROBLEMS[match.reason]}{where} cost about {format_seconds(round(lost, 1))}."
     return Finding(
         reason=match.reason,
         executors=sorted_executors(table.executor_ids[number] for number in executors)[:MAX_LISTED],
         stages=sorted(stages[:MAX_LISTED]),
         lost_seconds=round(lost, 1),
-        message=f"{match.evidence} {subject} cost about {format_duration(round(lost, 1))}.",
+        message=f"{verdict} {sentence(match.evidence)}",
         advice=match.advice,
     )

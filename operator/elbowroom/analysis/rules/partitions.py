@@ -79,8 +79,8 @@ def large_partitions(context: RuleContext, among: Mask) -> RuleMatch | None:
     row = int(rows[table.read_bytes[rows].argmax()])
     evidence = (
         f"{format_stage(table.stage_of(row))} had {counted(round(table.stage_tasks[row]), 'task')} of up to "
-        f"{format_bytes(table.read_bytes[row])}, which left {1 - table.stage_utilization[row]:.0%} of the cores' "
-        "time idle."
+        f"{format_bytes(table.read_bytes[row])}, so the cores were idle for {1 - table.stage_utilization[row]:.0%} of "
+        "that stage."
     )
     advice = repartition_advice(context, row, _stage_bytes(table, row) / _TARGET_BYTES)
     return RuleMatch(
@@ -97,7 +97,7 @@ def huge_partition_notes(context: RuleContext) -> list[Finding]:
         executors=[table.tasks[row].executor],
         stages=[table.tasks[row].stage],
         lost_seconds=0,
-        message=f"a task of {format_stage(table.stage_of(row))} read {format_bytes(table.read_bytes[row])}, and would "
+        message=f"A task of {format_stage(table.stage_of(row))} read {format_bytes(table.read_bytes[row])}, and would "
         f"take {format_seconds(table.seconds[row])} to run again if its executor were lost.",
         advice=repartition_advice(context, row, _stage_bytes(table, row) / _TARGET_BYTES),
     )
@@ -118,7 +118,7 @@ def few_partitions(context: RuleContext, among: Mask) -> RuleMatch | None:
     evidence = (
         f"{format_stage(table.stage_of(row))} ran {counted(round(table.stage_tasks[row]), 'task')} for "
         f"{format_seconds(table.stage_seconds[row])} where {table.stage_slots[row]:.0f} could run at once, so "
-        f"{1 - table.stage_utilization[row]:.0%} of the cores' time was idle."
+        f"the cores were idle for {1 - table.stage_utilization[row]:.0%} of that stage."
     )
     advice = repartition_advice(context, row, 0)
     if table.stage_tasks[row] == 1 and has_operator(table.stage_of(row), "Window"):
@@ -135,7 +135,7 @@ def repartition_advice(context: RuleContext, row: int, at_least: float) -> str:
     size, conf = _stage_bytes(table, row) / count, sql_conf(context.run, stage)
     source, is_fewer = partition_source(stage, table.tasks[row]), count < stage.task_count
     if has_operator(stage, "CoalescedRDD") and not has_operator(stage, "ShuffledRDD") and not is_fewer:
-        return f"Replace coalesce with repartition({count}): coalesce also narrows the work before it."
+        return f"Replace coalesce with repartition({count}): coalesce also narrows earlier steps."
     if source is PartitionSource.SQL_SHUFFLE:
         # Adaptive execution only merges the partitions that it is given.
         if has_operator(stage, "AQEShuffleRead") and stage.task_count <= count <= conf.size(_SHUFFLE_PARTITIONS, 200):
@@ -146,7 +146,7 @@ def repartition_advice(context: RuleContext, row: int, at_least: float) -> str:
             settings = {_SHUFFLE_PARTITIONS: str(count)} | ({f"{ADAPTIVE}.enabled": "true"} if can_merge else {})
         return f"Set {format_settings(context, conf, settings)}, or call repartition({count}) before it."
     if source is PartitionSource.SQL_FILES and size >= _MIN_SPLIT_BYTES:
-        gzip = "" if is_fewer else f" Gzip cannot be split: call repartition({count}) after reading that."
+        gzip = "" if is_fewer else f" Gzip files cannot be split, so call repartition({count}) after reading those."
         return f"Set {format_settings(context, conf, {'spark.sql.files.maxPartitionBytes': size_value(size)})}.{gzip}"
     call = f"{'coalesce' if is_fewer else 'repartition'}({count})"
     return {

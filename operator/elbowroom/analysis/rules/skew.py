@@ -46,7 +46,7 @@ def data_skew(context: RuleContext, among: Mask) -> RuleMatch | None:
         f"{format_seconds(table.stage_median(table.seconds, among)[row])}."
     )
     if others := int(skew.is_skewed[rows].sum()) - 1:
-        evidence += f" The stage had {counted(others, 'more large task')}."
+        evidence += f" The stage had {counted(others, 'more skewed task')}."
     if spilled := table.tasks[row].disk_spill_bytes:
         evidence += f" That task spilled {format_bytes(spilled)}."
     advice = _advice(context, row, skew)
@@ -67,7 +67,7 @@ def _advice(context: RuleContext, row: int, skew: Skew) -> str:
     if all(size.ratio[row] < STRAGGLER_RATIO for size in read.values()):
         return (
             "A few rows multiply in a join or an explode. Remove duplicate keys before it, or call "
-            f"repartition({count}) after it, so that what follows is spread."
+            f"repartition({count}) after it, to spread the work that follows."
         )
     if source is PartitionSource.SQL_SHUFFLE and is_join(stage):
         return _join_advice(context, stage, task.shuffle_read_bytes, read["bytes"].median[row])
@@ -90,7 +90,7 @@ def _advice(context: RuleContext, row: int, skew: Skew) -> str:
     if source is PartitionSource.JDBC:
         return "Choose a partitionColumn whose values are spread evenly between lowerBound and upperBound."
     return (
-        "Its input is uneven. Store it as files of like size in a format that Spark can split (Parquet, not gzip), "
+        "The input is uneven. Store it as files of similar size in a format that Spark can split (Parquet, not gzip), "
         f"or call repartition({count}) straight after reading it."
     )
 

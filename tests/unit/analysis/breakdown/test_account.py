@@ -37,7 +37,7 @@ def test_the_resource_with_the_longest_ideal_time_binds(task, options, bottlenec
 
 @pytest.mark.parametrize(
     ("task", "said"),
-    [(step(10, 1), "waiting for a CPU"), (step(10, input_bytes=MIB) | {"cpu_seconds": None}, "no CPU times")],
+    [(step(10, 1), "waits for a CPU"), (step(10, input_bytes=MIB) | {"cpu_seconds": None}, "no CPU times")],
 )
 def test_time_that_nothing_explains_names_no_bottleneck(task, said):
     account = break_down(work([task] * 4))

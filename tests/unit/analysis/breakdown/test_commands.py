@@ -89,4 +89,4 @@ def test_a_secret_in_a_name_is_masked(elbowroom, logs, tmp_path):
 
 def test_a_failed_runs_what_ifs_say_that_it_failed(elbowroom, logs):
     shown = answer(elbowroom, "whatif", logs.with_name("planted") / "failed_executor_heap.zstd", "--cores", "2")
-    assert shown["unmeasured"][0].startswith("Its last job failed")
+    assert shown["unmeasured"][0].startswith("The run's last job failed")

@@ -37,10 +37,10 @@ def test_a_first_run_has_no_usual_and_a_failed_one_no_runtime(history):
 @pytest.mark.parametrize(
     ("run", "said", "advised"),
     [
-        (etl(60, day=9), "it read 3.0x as much input (7.5GiB)", "about 6 cores"),
+        (etl(60, day=9), "it read 3.0x as much input as usual (7.5GiB)", "about 6 cores"),
         (etl(20, cores=1, day=9), "it had 1 core instead of 2", "2 cores again"),
-        (etl(20, day=9, start_up=90), "it spent 1m20s more on the driver alone", "on the driver"),
-        (etl(20, day=9, pace=2), "its tasks took 2.0x as long, on as much input", "code or data"),
+        (etl(20, day=9, start_up=90), "it spent 1m20s more than usual on the driver alone", "on the driver"),
+        (etl(20, day=9, pace=2), "its tasks took 2.0x as long as usual, on the same amount of input", "code or data"),
         (etl(20, day=9, pace=2, settings={BROADCASTS: "-1"}), f"{BROADCASTS} went from unset to -1", "unset again"),
         (etl(20, day=9, pace=2, spark_version="4.3.0"), "Spark version went from unknown to 4.3.0", "Spark version"),
         (run_of(scan(20), reduce(20), reduce(60, name="join"), day=9), "ran 3 stages instead of 2", "plan changed"),

@@ -49,6 +49,7 @@ def story_of(recorded):
         executors=executors,
         driver_log=recorded["driverLog"],
         operator_error=application.failure,
+        application_kind=application.kind,
         settings=application.diagnostic_settings,
     )
 

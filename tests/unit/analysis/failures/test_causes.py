@@ -140,7 +140,7 @@ Caused by: java.lang.IllegalStateException: no rate for {said}
 def test_a_jvm_exception_is_told_by_its_cause_and_place(newline):
     cause = root_cause(None, failed_driver(JVM_LOG.format(said="CHF").replace("\n", newline), exit=ContainerExit(1)))
     assert cause.message == (
-        "the driver on node-7 raised an exception at Rates.scala:40: IllegalStateException: no rate for ***. "
+        "The driver on node-7 raised an exception at Rates.scala:40: IllegalStateException: no rate for ***. "
         "The run failed after 1m."
     )
 

@@ -32,7 +32,10 @@ def told(log, **fields):
         (KEY + "26/01/02 03:04:05 INFO DAGScheduler: Got job 7\n", "UnknownFailure"),
         ("/python" * 140_000 + "\n" + KEY, "KeyError: '***'"),
         (trace(10, "Py4JJavaError: x\n: java.lang.OutOfMemoryError: Java heap space") + WRAPS + STEP, "OutOfMemory"),
-        (MAIN + 'User "system:serviceaccount:a:default" cannot get resource "pods"', "spec.driver.serviceAccount"),
+        (
+            MAIN + 'User "system:serviceaccount:a:default" cannot get resource "pods"',
+            "spark.kubernetes.authenticate.driver.serviceAccountName",
+        ),
         (MAIN + "Could not execute broadcast in 300 secs.", "spark.sql.broadcastTimeout"),
         (MAIN + "Kryo serialization failed: Buffer overflow.", "spark.kryoserializer.buffer.max"),
         ('Message: pods "e-1" is forbidden: exceeded quota: team, requested: pods=1. Received status', "ResourceQuota"),

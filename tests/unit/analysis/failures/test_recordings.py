@@ -27,12 +27,12 @@ def first(run, pods=None):
     [
         ("failed_python_exception", "UserException", "failed_python_exception.py:7 in amount_of: ValueError: invalid"),
         ("failed_cast", "UserException", "SparkNumberFormatException: [CAST_INVALID_INPUT] The value '***' of the"),
-        ("failed_executor_heap", "OutOfMemory: executor", "spec.executor.memory from 512m to 1g"),
-        ("failed_fetch_after_heap", "OutOfMemory: executor", "spec.executor.memory from 512m to 1g"),
-        ("failed_local_heap", "OutOfMemory: the driver", "spec.driver.memory from 512m to 1g"),
-        ("failed_driver_heap", "OutOfMemory: the driver", "spec.driver.memory from 512m to 1g"),
-        ("failed_driver_results", "OutOfMemory: the driver", "spec.driver.memory from 512m to 1g"),
-        ("failed_result_size", "OutOfMemory: the driver", "spark.driver.maxResultSize to 32m"),
+        ("failed_executor_heap", "OutOfMemory: Executor", "spark.executor.memory from 512m to 1g"),
+        ("failed_fetch_after_heap", "OutOfMemory: Executor", "spark.executor.memory from 512m to 1g"),
+        ("failed_local_heap", "OutOfMemory: The driver", "spark.driver.memory from 512m to 1g"),
+        ("failed_driver_heap", "OutOfMemory: The driver", "spark.driver.memory from 512m to 1g"),
+        ("failed_driver_results", "OutOfMemory: The driver", "spark.driver.memory from 512m to 1g"),
+        ("failed_result_size", "OutOfMemory: The driver", "spark.driver.maxResultSize to 32m"),
         ("failed_disk_full", "DiskFull", "No space left on device"),
         ("failed_fetch", "FetchFailure", "spark.shuffle.io.maxRetries"),
         ("flaky_tasks", "TaskFailures", "8 of 24 task attempts failed"),
@@ -56,19 +56,19 @@ def test_a_caught_failure_and_a_scale_down_are_no_trouble(job):
 @pytest.mark.parametrize(
     ("scene", "beginning", "detail"),
     [
-        ("driver-exception", "UserException: the driver", "in raise_in_driver: KeyError: '***'."),
-        ("driver-oom-kill", "OutOfMemory: the driver", "spec.driver.memoryOverhead from 384m to 1g"),
-        ("driver-heap", "OutOfMemory: the driver", "spec.driver.memory from 512m to 1g"),
-        ("driver-disk-full", "DiskFull: the driver", "No space left on device"),
-        ("driver-over-storage", "DiskFull: the driver", 'volume "scratch" exceeds the limit "5Mi"'),
-        ("driver-evicted", "Evicted: the driver", "PodDisruptionBudget"),
-        ("driver-preempted", "Evicted: the driver", "spec.driver.priorityClassName"),
+        ("driver-exception", "UserException: The driver", "in raise_in_driver: KeyError: '***'."),
+        ("driver-oom-kill", "OutOfMemory: The driver", "spec.driver.memoryOverhead from 384m to 1g"),
+        ("driver-heap", "OutOfMemory: The driver", "spec.driver.memory from 512m to 1g"),
+        ("driver-disk-full", "DiskFull: The driver", "No space left on device"),
+        ("driver-over-storage", "DiskFull: The driver", 'volume "scratch" exceeds the limit "5Mi"'),
+        ("driver-evicted", "Evicted: The driver", "PodDisruptionBudget"),
+        ("driver-preempted", "Evicted: The driver", "spec.driver.priorityClassName"),
         ("bad-submission", "SubmissionFailed", 'serviceaccount "nobody" not found'),
-        ("executor-heap", "OutOfMemory: executor", "spec.executor.memory from 512m to 1g"),
-        ("executor-oom-kill", "OutOfMemory: executor 1", "spec.executor.memoryOverhead from 1m to 1g"),
-        ("python-oom-kill", "OutOfMemory: executor 1", "spec.executor.memoryOverhead from 384m to 1g"),
-        ("executor-late", "WaitingForCapacity: 1 executor waited", "didn't match Pod's node affinity/selector"),
-        ("executor-consolidated", "NodeConsolidation: executor 1", "karpenter.sh/do-not-disrupt"),
+        ("executor-heap", "OutOfMemory: Executor", "spec.executor.memory from 512m to 1g"),
+        ("executor-oom-kill", "OutOfMemory: Executor 1", "spec.executor.memoryOverhead from 1m to 1g"),
+        ("python-oom-kill", "OutOfMemory: Executor 1", "spec.executor.memoryOverhead from 384m to 1g"),
+        ("executor-late", "WaitingForCapacity: Waiting for pods", "didn't match Pod's node affinity/selector"),
+        ("executor-consolidated", "NodeConsolidation: Executor 1", "karpenter.sh/do-not-disrupt"),
     ],
 )
 def test_the_cause_is_known_with_no_event_log(scene, beginning, detail):
@@ -96,15 +96,21 @@ def test_the_log_and_the_pods_agree_and_the_pods_know_more(scene, from_log, from
 
 @pytest.mark.parametrize("scene", ["executor-heap", "executor-oom-kill"])
 def test_executors_pods_tell_the_cause_without_the_drivers_log_too(scene):
-    assert first(None, replace(story_of(recording(scene)), driver_log="")).startswith("OutOfMemory: executor")
+    assert first(None, replace(story_of(recording(scene)), driver_log="")).startswith("OutOfMemory: Executor")
 
 
 @pytest.mark.parametrize(
     ("scene", "beginning"),
     [
-        ("driver-too-large", "Unschedulable: the driver found no node to run on: 0/2 nodes are available: 2 Insuff"),
-        ("executor-nowhere", "Unschedulable: executor 1 found no node to run on: 0/2 nodes are available: 2 node(s)"),
-        ("missing-image", "ImagePullFailure: the driver on node-"),
+        (
+            "driver-too-large",
+            "Unschedulable: The driver could not be scheduled on any node: 0/2 nodes are available: 2 I",
+        ),
+        (
+            "executor-nowhere",
+            "Unschedulable: Executor 1 could not be scheduled on any node: 0/2 nodes are available: 2 n",
+        ),
+        ("missing-image", "ImagePullFailure: The driver on node-"),
     ],
 )
 def test_a_stuck_attempt_is_told_after_a_while_and_when_it_is_given_up(scene, beginning):

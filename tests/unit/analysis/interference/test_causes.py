@@ -40,7 +40,7 @@ def test_the_node_and_the_neighbour_are_named():
     assert (finding.reason, finding.executors, finding.node) == ("CPUContention", ["1"], "a")
     assert (finding.confidence, finding.slowdown, finding.neighbour) == (0.95, 3, "spark/hog")
     assert finding.message == (
-        "executor 1 on a ran 3.0x slower from 08:00:20 UTC and cost about 40s. "
+        "Executor 1 on a ran 3.0x slower than normal from 08:00:20 UTC, which cost about 40s. "
         "Likely neighbour: pod spark/hog (0.7 of the node's 1 core)."
     )
 
@@ -82,7 +82,7 @@ def test_a_pod_in_another_namespace_is_named_only_where_allowed():
 def test_a_process_outside_any_pod_is_not_blamed_on_a_small_pod():
     (finding,) = findings(run(tasks(SLOWED_MIDWAY)), node_evidence(0.3, {"spark/small": 0.05}, node=1))
     assert finding.neighbour is None
-    assert finding.message.endswith("No one pod on the node stands out.")
+    assert finding.message.endswith("No single pod on the node stands out.")
 
 
 def test_one_slow_executor_among_peers_costs_its_share_of_the_run():
@@ -155,7 +155,9 @@ def test_pressure_stall_figures_that_are_always_zero_rule_nothing_out():
 def test_a_middling_chance_is_said_to_be_one():
     found = diagnosis(run(tasks(SLOWED_MIDWAY)), detector=threshold_detector(chance=0.4))
     assert found.findings == []
-    assert found.inconclusive.startswith("executor 1 ran 3.0x slower from 08:00:20 UTC, but task metrics alone cannot")
+    assert found.inconclusive.startswith(
+        "executor 1 ran 3.0x slower than normal from 08:00:20 UTC, but task metrics alone"
+    )
 
 
 def test_a_spell_bridges_a_short_lull_and_ends_at_a_long_one():

@@ -86,7 +86,7 @@ def test_what_looks_like_a_problem_and_is_none(tasks, cores):
 @pytest.mark.parametrize(
     ("operators", "version", "hot_mib", "advice"),
     [
-        (JOINED, "3.1.2", 400, "set spark.sql.adaptive.enabled=true in spec.sparkConf."),
+        (JOINED, "3.1.2", 400, "set spark.sql.adaptive.enabled=true in the job's Spark configuration."),
         (JOINED, "2.4.8", 400, "cannot split"),
         (JOINED, "3.2.0", 400, "cannot split"),
         (JOINED, "3.5.0", 400, "forceOptimizeSkewedJoin=true"),
@@ -192,9 +192,9 @@ def test_a_shell_or_a_stream_may_pause(waiting):
             "16G",
             2,
             100,
-            [("UnusedMemory", "If this run was among the job's largest, lower spec.executor.memory to 8g.")],
+            [("UnusedMemory", "If this run was among the job's largest, lower spark.executor.memory to 8g.")],
         ),
-        ("16384", 15.5, 100, [("MemoryNearlyFull", "Before the input grows, raise spec.executor.memory to 24g.")]),
+        ("16384", 15.5, 100, [("MemoryNearlyFull", "Before the input grows, raise spark.executor.memory to 24g.")]),
         ("16g", 2, 30, []),
         ("16g", 10, 100, []),
         ("16g", 0, 100, []),
@@ -221,7 +221,7 @@ def test_many_stages_make_one_short_finding_from_a_few_replays(monkeypatch):
     monkeypatch.setattr(Replay, "span", lambda *arguments: replays.append(1) or span(*arguments))
     (found,) = findings(run_of(*[skewed()] * 300, cores=4))
     assert (len(found.stages), round(found.lost_seconds), len(replays)) == (20, 300 * 29, 1)
-    assert "With 299 other stages like it" in found.message
+    assert "Data skew in 300 stages" in found.message
 
 
 def test_a_huge_partition_is_a_finding_if_it_leaves_cores_idle_and_otherwise_a_note():
@@ -253,7 +253,7 @@ def test_skew_between_two_tasks_shows_through_their_warm_up():
 
 def test_advice_on_garbage_names_a_limit_that_more_memory_would_not_lift():
     run = run_of([step(10, gc_seconds=4)], settings={"spark.executor.extraJavaOptions": "-Dsecret=x -Xmn4m"})
-    assert findings(run)[0].advice.startswith("Remove -Xmn4m from spec.executor.javaOptions")
+    assert findings(run)[0].advice.startswith("Remove -Xmn4m from spark.executor.extraJavaOptions")
 
 
 @pytest.mark.parametrize(("gc_seconds", "reason"), [(2, "Spill"), (7, "GCPressure")])

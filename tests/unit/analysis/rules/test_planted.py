@@ -16,7 +16,7 @@ PLANTED = [
     ("skew_window", "DataSkew", "partitionBy"),
     ("skew_input", "DataSkew", "not gzip"),
     ("spill", "Spill", "spark.memory.fraction"),
-    ("gc_pressure", "GCPressure", "spec.driver.memory"),
+    ("gc_pressure", "GCPressure", "spark.driver.memory"),
     ("tiny_tasks", "TinyTasks", "with 4 partitions"),
     ("one_partition", "IdleCores", "with 4 partitions"),
     ("driver_gap", "IdleCores", "driver's work"),

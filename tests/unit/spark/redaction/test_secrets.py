@@ -147,7 +147,7 @@ def test_a_pods_message_and_the_operators_error_are_quoted():
 
 
 def test_the_controllers_log_does_not_repeat_a_value(monkeypatch, caplog):
-    monkeypatch.setattr(judging, "ranked", lambda *_, **__: float(CANARY))
+    monkeypatch.setattr(judging, "diagnose", lambda *_, **__: float(CANARY))
     judging.judged(DiagnosisStatus(phase=DiagnosisPhase.FAILED), judging.Evidence(pods=PodEvidence()))
     assert "ValueError: could not convert string to float: '***'" in caplog.text
     assert CANARY not in caplog.text

@@ -11,10 +11,16 @@ from elbowroom.analysis.rules.plans.joins import cross_joins, large_broadcasts, 
 from elbowroom.analysis.rules.plans.match import Interval, PlanMatch
 from elbowroom.analysis.rules.plans.small_files import small_files
 from elbowroom.analysis.tasks import TaskTable
-from elbowroom.text import counted
 
 _RULES = (small_files, large_broadcasts, shuffled_joins, cross_joins)
 _MIN_SECONDS = 1.5  # A cold JVM spends as much on a query with any plan.
+_PROBLEMS = {
+    Reason.SMALL_FILES: "Small files",
+    Reason.LARGE_BROADCAST: "Broadcasting too much data",
+    Reason.MISSED_BROADCAST: "Shuffling instead of broadcasting",
+    Reason.MISSING_STATISTICS: "Missing table statistics",
+    Reason.CROSS_JOIN: "Cross-joining",
+}
 
 
 def plan_findings(context: RuleContext) -> list[Finding]:
@@ -33,14 +39,15 @@ def _to_finding(context: RuleContext, matches: list[PlanMatch]) -> Finding:
         saved[rows] += seconds
     lost = context.replay.saved(np.maximum(table.seconds - saved, 0))
     lost += _seconds_without_tasks(table, [interval for match in matches for interval in match.driver_work])
-    worst, *others = matches = sorted(matches, key=lambda match: -_rough_cost(table, match))
-    subject = f"With {counted(len(others), f'more such {worst.operation}')}, that" if others else "That"
+    matches = sorted(matches, key=lambda match: -_rough_cost(table, match))
+    worst = matches[0]
+    where = f" in {len(matches)} {worst.operation}s" if len(matches) > 1 else ""
     return Finding(
         reason=worst.reason,
         executors=[],
         stages=list(dict.fromkeys(stage for match in matches for stage in match.stages)),
         lost_seconds=round(lost, 1),
-        message=f"{worst.evidence}. {subject} cost about {format_seconds(lost)}.",
+        message=f"{_PROBLEMS[worst.reason]}{where} cost about {format_seconds(lost)}. {worst.evidence}.",
         advice=worst.advice,
         subject=worst.subject or None,
     )

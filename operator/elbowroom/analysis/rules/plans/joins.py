@@ -95,7 +95,7 @@ def _shuffled_join(context: RuleContext, query: Query, join: PlanNode, small_sid
     if not (savings := _shuffle_savings(context, join, large)):
         return None
     shuffled = f"shuffled {format_bytes(large_bytes)}" + (f" ({large.rows:,} rows)" if large.rows else "")
-    strategy = _SHUFFLED_JOINS.get(join.name, "join that Spark made a broadcast too late")
+    strategy = _SHUFFLED_JOINS.get(join.name, "join that Spark switched to a broadcast only after the shuffle")
     why, advice = statistics or _missed_broadcast(context, query, small_bytes)
     return PlanMatch(
         reason=Reason.MISSING_STATISTICS if statistics else Reason.MISSED_BROADCAST,
