@@ -45,15 +45,17 @@ def waiting_for_capacity(run: Run | None, pods: PodEvidence, table: TaskTable | 
     if gaps:
         longest = format_duration(max(ended - began for began, ended in gaps))
         waits.append(f"{counted(len(gaps), 'executor')} waited {'up to ' * (len(gaps) > 1)}{longest}")
-    worst = max(late, key=lambda pair: pair[1][1] - pair[1][0])[0] if late else None
-    why = printable(redact_text(_wait_reason(worst), secrets_of_run(run, pods.settings)), 240)
+    worst, (_, waited_until) = max(late, key=lambda pair: pair[1][1] - pair[1][0]) if late else (None, (0.0, 0.0))
+    # A scheduler can keep a pod pending without marking it unschedulable. That is still a wait for a node.
+    is_slow_start = bool(worst and worst.scheduled and not worst.unschedulable and waited_until > worst.scheduled)
+    why = printable(redact_text(_wait_reason(worst, is_slow_start), secrets_of_run(run, pods.settings)), 240)
     return Finding(
         reason=Reason.WAITING_FOR_CAPACITY,
         executors=[pod.executor for pod, _ in late if pod.executor][:MAX_LISTED],
         stages=[],
         lost_seconds=round(lost, 1),
         message=f"Waiting for pods cost about {format_duration(lost)}. {sentence(' and '.join(waits))} {why}.",
-        advice=_advice(worst, manifest_fields(run, pods.application_kind)),
+        advice=_advice(worst, is_slow_start, manifest_fields(run, pods.application_kind)),
     )
 
 
@@ -86,8 +88,8 @@ def rerun_cost(table: TaskTable | None, wasted: Sequence[Task]) -> float:
     return Replay(table).saved(table.seconds * ~np.isin(table.column("id"), [task.id for task in wasted]))
 
 
-def _advice(pod: PodLifecycle | None, fields: ManifestFields) -> str:
-    if pod and pod.scheduled and not pod.unschedulable:
+def _advice(pod: PodLifecycle | None, is_slow_start: bool, fields: ManifestFields) -> str:
+    if is_slow_start:
         return f"Use a smaller image ({fields.image}), pre-pull it onto the nodes, or shorten the init containers."
     if pod and pod.executor is None:
         less = f"a smaller driver ({fields.driver.core_request}, {fields.driver.memory})"
@@ -98,10 +100,10 @@ def _advice(pod: PodLifecycle | None, fields: ManifestFields) -> str:
     return f"Request {less}, loosen the node selector, use a higher priority class, or run when the cluster has room."
 
 
-def _wait_reason(pod: PodLifecycle | None) -> str:
+def _wait_reason(pod: PodLifecycle | None, is_slow_start: bool) -> str:
     if not pod:
         return "longer than an ordinary start"
-    if pod.unschedulable or not pod.scheduled:
+    if not is_slow_start:
         return ": ".join(filter(None, ["for a node", scheduler_message(pod)]))
     return f"for the container to start{f' ({pod.obstacle.reason})' if pod.obstacle else ''}"
 

@@ -235,3 +235,14 @@ def test_an_executor_that_never_comes_costs_its_share_only_while_tasks_queue():
     one_task = run_of([step(100)], settings=CLUSTER | {"spark.executor.instances": "2"})
     one_task.executors.append(Executor(id="2", added=START + 90))
     assert recovered(one_task, NO_PODS) == []
+
+
+@pytest.mark.parametrize(
+    ("scheduled", "wait", "advice"),
+    [(100, "for a node", "Request a smaller"), (1, "for the container", "smaller image")],
+)
+def test_a_wait_before_scheduling_is_not_blamed_on_the_image(scheduled, wait, advice):
+    driver = pod(scheduled=START + scheduled, started=START + 101)
+    (finding,) = recovered(None, PodEvidence(until=START + 200, driver=driver))
+    assert wait in finding.message
+    assert advice in finding.advice
