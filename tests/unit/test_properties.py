@@ -22,7 +22,7 @@ from elbowroom.scheduling.admission.presets import preset_for
 from elbowroom.scheduling.placement.steering import steering_patch
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.units import parse_duration, parse_quantity, parse_size
-from elbowroom.webhook.presets import annotations_of, spec_with
+from elbowroom.webhook.application_webhook import preset_annotations, spec_with_preset
 from tests import builders
 from tests.paths import DATA
 
@@ -179,8 +179,8 @@ def test_presetting_an_application_twice_changes_nothing(adapter, stated, defaul
     def preset(resource):
         application = adapter.read(resource)
         chosen = preset_for(application, builders.policy("Enforce", defaults=defaults).spec, None, bool)
-        annotated = jsonpatch.apply_patch(resource, annotation_patch(resource, annotations_of(chosen)))
-        return annotated | {"spec": spec_with(chosen, application, resource["spec"])}
+        annotated = jsonpatch.apply_patch(resource, annotation_patch(resource, preset_annotations(chosen)))
+        return annotated | {"spec": spec_with_preset(chosen, application, resource["spec"])}
 
     once = preset(builders.manifest(sparkConf=stated))
     assert preset(once) == once

@@ -9,19 +9,11 @@ import typer
 from elbowroom.analysis.breakdown.time import WallTime, label_wall_time
 from elbowroom.api.applications import airflow
 from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus, FindingRecord, FindingState, Move, SparkDiagnosis
+from elbowroom.api.reasons import DiagnosisCondition
 from elbowroom.cli.cluster import Target, ask
 from elbowroom.cli.lookup import DiagnosisMatch, ResourceName, find_diagnosis, parse_name
 from elbowroom.cli.options import AllNamespacesOption, ContextOption, KubeconfigOption, NamespaceOption, parse_option
 from elbowroom.cli.output import OutputFormat, OutputOption, format_timestamp, paragraph, print_json
-from elbowroom.controller.diagnosis_status import (
-    DRIVER_LOG,
-    EVENT_LOG,
-    INTERFERENCE_CONDITION,
-    LIVE_METRICS,
-    MOVE,
-    NODE_STATISTICS,
-    PLACEMENT,
-)
 from elbowroom.errors import InputError
 from elbowroom.scheduling.remediation.outcomes import FAILED_AFTER_MOVE
 from elbowroom.text import counted
@@ -75,7 +67,10 @@ def _cause(status: DiagnosisStatus) -> str:
         return said + (f", with {counted(more, 'more finding')} below." if more else ".")
     if status.phase is DiagnosisPhase.FAILED:
         return "The cause is not known."
-    if not any(one.type in (LIVE_METRICS, EVENT_LOG) and one.status == "True" for one in status.conditions):
+    if not any(
+        one.type in (DiagnosisCondition.LIVE_METRICS, DiagnosisCondition.EVENT_LOG) and one.status == "True"
+        for one in status.conditions
+    ):
         return f"There is no evidence to judge it by{so_far}."
     return f"No findings{so_far}" + (", but some evidence is missing." if _missing(status) else ".")
 
@@ -133,7 +128,9 @@ def _prediction(status: DiagnosisStatus) -> list[str]:
 def _moves(status: DiagnosisStatus) -> list[str]:
     events = [(one.time, _move(one)) for one in status.moves]
     events += [(one.time, f"Not moved: {one.message}") for one in status.stays]
-    shown = (PLACEMENT,) if events else (PLACEMENT, MOVE)  # The Move condition repeats the latest event.
+    shown = (
+        (DiagnosisCondition.PLACEMENT,) if events else (DiagnosisCondition.PLACEMENT, DiagnosisCondition.MOVE)
+    )  # The Move condition repeats the latest event.
     conditions = (one for one in status.conditions if one.type in shown or one.reason == FAILED_AFTER_MOVE)
     standing = [f"{condition.type}: {condition.message}" for condition in conditions]
     return standing + [f"{time:%H:%M:%S} UTC  {text}" for time, text in sorted(events)]
@@ -145,8 +142,16 @@ def _move(move: Move) -> str:
 
 def _missing(status: DiagnosisStatus) -> list[str]:
     lacking = {
-        (INTERFERENCE_CONDITION, "Unknown"),
-        *((one, "False") for one in (EVENT_LOG, LIVE_METRICS, NODE_STATISTICS, DRIVER_LOG)),
+        (DiagnosisCondition.INTERFERENCE, "Unknown"),
+        *(
+            (one, "False")
+            for one in (
+                DiagnosisCondition.EVENT_LOG,
+                DiagnosisCondition.LIVE_METRICS,
+                DiagnosisCondition.NODE_STATISTICS,
+                DiagnosisCondition.DRIVER_LOG,
+            )
+        ),
     }
     return [f"{one.type}: {one.message}" for one in status.conditions if (one.type, one.status) in lacking]
 

@@ -1,1 +1,4 @@
-"""The controller: follows attempts, watches nodes, and writes what it learns."""
+"""The controller: one reconciler per kind, wired together in `main`.
+
+To follow one application through the code, read `application_controller`, `attempt`, `monitor` and `completion`.
+"""

@@ -1,91 +1,100 @@
-"""Keeps one follower for each attempt that has not been concluded."""
+"""Reconciles SparkApplications: starts one AttemptReconciler per attempt, and passes it the application's changes."""
 
 import asyncio
-import logging
-import time
 
-from elbowroom.api import names
 from elbowroom.api.applications.application import Application, ApplicationState
 from elbowroom.api.diagnosis import DiagnosisDigest, diagnosis_name
 from elbowroom.controller.attempt import AttemptReconciler
 from elbowroom.controller.context import Context
+from elbowroom.controller.events import is_annotated_with
+from elbowroom.controller.workqueue import WorkQueue
 from elbowroom.kube.applications import read_application
+from elbowroom.kube.informer import Key
+from elbowroom.kube.retry import report_error, suppress_errors
 from elbowroom.units import parse_duration
 
-Key = tuple[str, str]  # A namespace and a diagnosis's name.
 
-logger = logging.getLogger(__name__)
-
-
-class Attempts:
+class ApplicationReconciler:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._followers: dict[Key, tuple[AttemptReconciler, asyncio.Task[None]]] = {}
+        self._queue = WorkQueue("application", self.reconcile, context.clock, workers=1)
+        # Every state is kept until it is reconciled: FAILING, for one, can last only milliseconds before a rerun.
+        self._changes: dict[Key, list[tuple[Application, bool]]] = {}
+        self._attempts: dict[Key, tuple[AttemptReconciler, asyncio.Task[None]]] = {}  # By their diagnosis's key.
         self._current: dict[str, AttemptReconciler] = {}  # By application uid.
 
     def start(self) -> None:
+        """Takes up the cached applications, running ones first, and subscribes to changes."""
         applications = self._context.state.applications
-        for application in sorted(applications.values(), key=lambda one: one.state is not ApplicationState.RUNNING):
-            self.observe(application)
-        applications.listen(self.observe)
+        for application in sorted(applications.values(), key=lambda each: each.state is not ApplicationState.RUNNING):
+            self._apply(application, is_deleted=False)
+        applications.add_listener(self.enqueue)
 
-    def observe(self, application: Application, deleted: bool = False) -> None:
-        key = application.namespace, diagnosis_name(application.name, application.uid, application.submission)
-        follower = None
-        is_ours = not application.user_annotations.ignore and self._context.covers(application.namespace)
-        has_attempt = application.submission and (
-            application.state is not ApplicationState.WAITING or application.is_submission_failed
-        )
-        if is_ours and has_attempt:
-            if key not in self._followers and self._needs_following(application, key[1]):
-                self._follow(key)
-            follower = self._followers[key][0] if key in self._followers else None
-        if (earlier := self._current.pop(application.uid, None)) and earlier is not follower:
-            earlier.let_go(is_deleted=deleted)
-        if follower:
-            follower.see(application)
-            if deleted:
-                follower.let_go(is_deleted=True)
-            else:
-                self._current[application.uid] = follower
+    async def run(self) -> None:
+        await self._queue.run()
 
-    async def resume_unfinished(self) -> None:
-        """Picks up attempts whose application went, or went on, while no controller was watching."""
-        for diagnosis in [one for one in self._context.diagnoses.values() if not one.status.phase.is_final]:
-            key = diagnosis.metadata.namespace or "", diagnosis.metadata.name
-            if key not in self._followers and self._context.covers(key[0]):
-                await self._resume(key, diagnosis)
+    def enqueue(self, application: Application, is_deleted: bool) -> None:
+        key = application.namespace, application.name
+        self._changes.setdefault(key, []).append((application, is_deleted))
+        self._queue.add(key)
 
-    async def _resume(self, key: Key, diagnosis: DiagnosisDigest) -> None:
+    async def reconcile(self, key: Key) -> None:
+        for application, is_deleted in self._changes.pop(key, ()):
+            self._apply(application, is_deleted=is_deleted)
+
+    async def resume(self, key: Key, diagnosis: DiagnosisDigest) -> None:
+        """Makes sure that an unfinished diagnosis has a reconciler, even if its application is gone or has moved on."""
+        if key in self._attempts:
+            return
         application = await read_application(self._context.cluster, key[0], diagnosis.spec.application)
-        # A follower for this application's present attempt has newer word of it than this reply.
-        if application and application.uid not in self._current:
-            self.observe(application)
-        if key not in self._followers:
-            self._follow(key)
+        if application and application.uid not in self._current:  # Otherwise the watch has a newer state than this.
+            self._apply(application, is_deleted=False)
+        if key not in self._attempts:
+            self._start_attempt(key)
 
-    def _needs_following(self, application: Application, name: str) -> bool:
-        if known := self._context.diagnoses.get(name, application.namespace):
-            # A rejected submission is diagnosed before the application may be annotated.
-            is_untold = application.state is ApplicationState.FAILED and name not in application.annotations.get(
-                names.DIAGNOSIS, ""
-            )
-            return not known.status.phase.is_final or (is_untold and not self._context.state.is_paused)
+    def _apply(self, application: Application, *, is_deleted: bool) -> None:
+        with suppress_errors("application", f"reconcile application {application.namespace}/{application.name}"):
+            attempt = self._attempt_of(application)
+            if (previous := self._current.pop(application.uid, None)) and previous is not attempt:
+                (previous.on_delete if is_deleted else previous.on_supersede)()
+            if attempt:
+                attempt.on_update(application)
+                if is_deleted:
+                    attempt.on_delete()
+                else:
+                    self._current[application.uid] = attempt
+
+    def _attempt_of(self, application: Application) -> AttemptReconciler | None:
+        """The reconciler of the application's current attempt, which is started if there is work to do."""
+        is_covered = not application.user_annotations.ignore and self._context.covers(application.namespace)
+        is_submitted = application.state is not ApplicationState.WAITING or application.is_submission_failed
+        if not (is_covered and application.submission and is_submitted):
+            return None
+        key = application.namespace, diagnosis_name(application.name, application.uid, application.submission)
+        if key not in self._attempts and self._has_work(application, key[1]):
+            self._start_attempt(key)
+        return self._attempts[key][0] if key in self._attempts else None
+
+    def _has_work(self, application: Application, name: str) -> bool:
+        state, is_annotated = self._context.state, is_annotated_with(application, name)
+        if diagnosis := self._context.diagnoses.get(name, application.namespace):
+            # A rejected submission is diagnosed before it is safe to annotate the application.
+            awaits_annotation = application.state is ApplicationState.FAILED and not is_annotated
+            return not diagnosis.status.phase.is_final or (awaits_annotation and not state.is_paused)
         if not application.state.is_final:
             return True
-        # Its diagnosis may have expired, and must not come back.
-        retention = self._context.state.policy(application.namespace, application.labels).spec.diagnoses.retention
-        is_recent = time.time() - (application.ended or 0) < parse_duration(retention)
-        return is_recent and name not in application.annotations.get(names.DIAGNOSIS, "")
+        # A diagnosis that has expired must not be recreated.
+        retention = parse_duration(state.policy(application).spec.diagnoses.retention)
+        return self._context.clock.now() - (application.ended or 0) < retention and not is_annotated
 
-    def _follow(self, key: Key) -> None:
-        follower = AttemptReconciler(self._context, *key)
-        task = asyncio.create_task(follower.run())
-        self._followers[key] = follower, task
-        task.add_done_callback(lambda _: self._forget(key))
+    def _start_attempt(self, key: Key) -> None:
+        attempt = AttemptReconciler(self._context, *key)
+        task = asyncio.create_task(attempt.run())
+        self._attempts[key] = attempt, task
+        task.add_done_callback(lambda _: self._on_attempt_done(key))
 
-    def _forget(self, key: Key) -> None:
-        follower, task = self._followers.pop(key)
-        self._current = {uid: other for uid, other in self._current.items() if other is not follower}
+    def _on_attempt_done(self, key: Key) -> None:
+        attempt, task = self._attempts.pop(key)
+        self._current = {uid: other for uid, other in self._current.items() if other is not attempt}
         if not task.cancelled() and (error := task.exception()):
-            logger.error("following %s/%s failed; it will be resumed", *key, exc_info=error)
+            report_error("attempt", f"reconcile attempt {'/'.join(key)}, which will be resumed", error)

@@ -1,4 +1,4 @@
-"""Gathers what the cluster says of one attempt's pods."""
+"""Gathers the evidence from one attempt's pods: how each ended, and the end of a failed driver's log."""
 
 import asyncio
 
@@ -6,6 +6,7 @@ from elbowroom.analysis.failures.pods import PodEvidence, PodLifecycle
 from elbowroom.api import names
 from elbowroom.api.applications.application import Application
 from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus, MovePhase
+from elbowroom.api.reasons import DiagnosisCondition, DriverLogReason
 from elbowroom.controller import diagnosis_status
 from elbowroom.controller.context import Context
 from elbowroom.controller.pod_tracker import AttemptKey
@@ -14,7 +15,8 @@ from elbowroom.kube.pods import read_driver_log
 
 
 def is_driver_of(application: Application | None, pod: PodLifecycle) -> bool:
-    """Whoever may label pods could pass any off as the driver, to have its log quoted."""
+    """Whether the application names this pod as its driver. Labels are not enough, because anyone who may label pods
+    could have another pod's log quoted."""
     return bool(application and pod.name == application.driver_pod and pod.created >= (application.created or 0))
 
 
@@ -22,20 +24,17 @@ class AttemptPods:
     def __init__(self, context: Context, attempt: AttemptKey) -> None:
         self._context = context
         self._attempt = attempt
-        self._reading: asyncio.Task[None] | None = None
-        self._application: Application | None = None
+        self._log_task: asyncio.Task[None] | None = None
+        self.application: Application | None = None
         self._log = ""
-        self._verdict: tuple[bool, str, str] | None = None
-        context.fates.follow(attempt, self._see_driver)
-
-    def see(self, application: Application) -> None:
-        self._application = application
+        self._log_condition: tuple[bool, str, str] | None = None
+        context.pod_tracker.subscribe(attempt, self._on_driver)
 
     def close(self) -> None:
-        self._context.fates.forget(self._attempt, self._see_driver)
+        self._context.pod_tracker.unsubscribe(self._attempt, self._on_driver)
 
-    def story(self, status: DiagnosisStatus, now: float) -> PodEvidence:
-        application, (driver, executors) = self._application, self._pods()
+    def evidence(self, status: DiagnosisStatus, now: float) -> PodEvidence:
+        application, (driver, executors) = self.application, self._pods()
         return PodEvidence(
             until=now,
             driver=driver,
@@ -47,48 +46,59 @@ class AttemptPods:
             settings=application.diagnostic_settings if application else {},
         )
 
-    async def outcome(self, seen: DiagnosisPhase | None) -> DiagnosisPhase | None:
-        """Airflow deletes an application once its driver has ended, often before the Spark operator says so."""
+    async def outcome(self, reported: DiagnosisPhase | None) -> DiagnosisPhase | None:
+        """How the attempt ended: as the Spark operator `reported`, or else by its driver pod. Airflow often deletes an
+        application before the operator has reported its end."""
         driver = self._pods()[0]
-        if driver and not driver.left:  # Our watch on pods may be behind another's.
-            await asyncio.sleep(self._context.poll_seconds / 2)
+        if driver and not driver.left:  # The pod watch may lag behind the application watch.
+            await self._context.clock.sleep(self._context.poll_seconds / 2)
             driver = self._pods()[0]
         if driver:
-            self._see_driver(driver)
-        if self._reading:
-            await self._reading
-        if seen in (DiagnosisPhase.COMPLETED, DiagnosisPhase.FAILED) or not driver:
-            return seen
+            self._on_driver(driver)
+        if self._log_task:
+            await self._log_task
+        if reported in (DiagnosisPhase.COMPLETED, DiagnosisPhase.FAILED) or not driver:
+            return reported
         if driver.disruption and driver.left:
             return DiagnosisPhase.FAILED
         if driver.exit and not driver.was_deleted:
             return DiagnosisPhase.FAILED if driver.exit.code else DiagnosisPhase.COMPLETED
-        return seen
+        return reported
 
-    def noting_driver_log(self, status: DiagnosisStatus, now: float) -> DiagnosisStatus:
+    def with_driver_log_condition(self, status: DiagnosisStatus, now: float) -> DiagnosisStatus:
         return (
-            diagnosis_status.set_condition(status, diagnosis_status.DRIVER_LOG, *self._verdict, now)
-            if self._verdict
+            diagnosis_status.set_condition(status, DiagnosisCondition.DRIVER_LOG, *self._log_condition, now)
+            if self._log_condition
             else status
         )
 
     def _pods(self) -> tuple[PodLifecycle | None, tuple[PodLifecycle, ...]]:
-        application = self._application
-        is_mark_reused = application and application.kind == names.APACHE_APPLICATION
-        return self._context.fates.of(self._attempt, (application and is_mark_reused and application.created) or 0)
+        application = self.application
+        is_id_reused = application and application.kind == names.APACHE_APPLICATION
+        return self._context.pod_tracker.pods_of(
+            self._attempt, (application and is_id_reused and application.created) or 0
+        )
 
-    def _see_driver(self, driver: PodLifecycle) -> None:
-        """At once, since the pod may be deleted within seconds."""
+    def _on_driver(self, driver: PodLifecycle) -> None:
+        """Starts reading a failed driver's log at once, because the pod may be deleted within seconds."""
         has_failed = driver.exit and driver.exit.code and not driver.was_deleted
-        if has_failed and not self._reading and is_driver_of(self._application, driver):
-            self._reading = asyncio.create_task(self._read_log(driver))
+        if has_failed and not self._log_task and is_driver_of(self.application, driver):
+            self._log_task = asyncio.create_task(self._read_log(driver))
 
     async def _read_log(self, driver: PodLifecycle) -> None:
         try:
             self._log = await read_driver_log(self._context.cluster, self._attempt[0], driver.name, driver.container)
-            self._verdict = True, "Read", "the end of the driver's log was read"
+            self._log_condition = True, DriverLogReason.READ, "the end of the driver's log was read"
         except TRANSIENT_ERRORS as error:
             if isinstance(error, ApiError) and error.status == 403:
-                self._verdict = False, "NotAllowed", "the controller may not read pods' logs in this namespace"
+                self._log_condition = (
+                    False,
+                    DriverLogReason.NOT_ALLOWED,
+                    "the controller may not read pods' logs in this namespace",
+                )
             else:
-                self._verdict = False, "Unavailable", "the driver's pod had gone, or its kubelet did not answer"
+                self._log_condition = (
+                    False,
+                    DriverLogReason.UNAVAILABLE,
+                    "the driver's pod had gone, or its kubelet did not answer",
+                )

@@ -1,4 +1,4 @@
-"""What the controller's parts share."""
+"""The controller's options, and the caches, clients and budgets that its reconcilers share."""
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
@@ -15,32 +15,36 @@ from elbowroom.controller.node_controller import NodeReconciler
 from elbowroom.controller.node_usage import UsageCollector
 from elbowroom.controller.pod_tracker import PodTracker, decode_observation
 from elbowroom.controller.polling import PollBudget
+from elbowroom.controller.worker import Worker
+from elbowroom.kube.clock import Clock
+from elbowroom.kube.informer import Informer
 from elbowroom.kube.kubelet import KubeletAccess, KubeletClient
 from elbowroom.kube.pods import PodInformer
 from elbowroom.kube.state import ClusterState
+from elbowroom.scheduling.admission.assessor import Assessor
 
-# MERGED: What the controller is told on its command line.
+MAX_CONCURRENT_LOADS = 8  # After a restart, every attempt loads its diagnosis and its profile at once.
 
 
 class ControllerOptions(Struct, frozen=True, kw_only=True):
-    namespace: str  # Elbowroom's own.
+    """The controller's command-line options."""
+
+    namespace: str  # Where Elbowroom is installed.
     host: str | None
     port: int
     access: KubeletAccess
     poll_seconds: float
     excluded: frozenset[str]
-    watched: frozenset[str]  # Empty for all.
+    watched: frozenset[str]  # Empty means every namespace.
     identity: str
     lease_seconds: int
-    webhook_host: str | None  # Where the controller makes the certificate.
+    webhook_host: str | None  # Set if the controller issues the webhook's certificate.
     certificate_seconds: float
 
     def covers(self, namespace: str) -> bool:
-        is_left_out = namespace == self.namespace or namespace in self.excluded
-        return not is_left_out and (namespace in self.watched or not self.watched)
-
-
-OPENINGS_AT_ONCE = 8  # At a start, every attempt asks for its diagnosis.
+        """Whether the controller acts in this namespace."""
+        is_excluded = namespace == self.namespace or namespace in self.excluded
+        return not is_excluded and (namespace in self.watched or not self.watched)
 
 
 class Context:
@@ -48,24 +52,32 @@ class Context:
         self,
         state: ClusterState,
         kubelets: KubeletClient,
-        drivers: aiohttp.ClientSession,
-        settings: ControllerOptions,
+        driver_session: aiohttp.ClientSession,
+        options: ControllerOptions,
+        clock: Clock,
     ) -> None:
         self.state = state
         self.cluster = state.cluster
-        self.drivers = drivers
-        self.poll_seconds = settings.poll_seconds
-        self.covers = settings.covers
-        self.pace = PollBudget()
-        self.openings = asyncio.Semaphore(OPENINGS_AT_ONCE)
-        self.detecting = ThreadPoolExecutor(1, "detector")  # More would only take turns, and starve the event loop.
-        self.pods = state.keep(PodInformer(state.cluster))
-        self.fates = PodTracker()
-        state.nodes.listen(self.fates.see_node)
-        state.cache(names.POD, decode_observation, labelSelector=names.SPARK_ROLE).listen(self.fates.see_pod)
-        self.diagnoses = state.cache(names.SPARK_DIAGNOSIS, DiagnosisDigest.model_validate_json)
-        self.ledger = EvictionBudget(self.diagnoses)
-        self.usage = UsageCollector(state, kubelets, self.poll_seconds, self.pace)
-        self.nodes = NodeReconciler(state, self.pods, kubelets, self.usage, self.ledger)
+        self.driver_session = driver_session
+        self.clock = clock
+        self.poll_seconds = options.poll_seconds
+        self.covers = options.covers
+        self.assessor = Assessor(state)
+
+        self.diagnoses = state.watch_custom(names.SPARK_DIAGNOSIS, DiagnosisDigest.model_validate_json)
+        self.pods = state.add(PodInformer(state.cluster))
+        self.pod_tracker = PodTracker(clock)
+        spark_pods = state.add(Informer(state.cluster, names.POD, decode_observation, labelSelector=names.SPARK_ROLE))
+        spark_pods.add_listener(self.pod_tracker.on_pod)
+        state.nodes.add_listener(self.pod_tracker.on_node)
+
+        self.load_limiter = asyncio.Semaphore(MAX_CONCURRENT_LOADS)
+        self.poll_budget = PollBudget()
+        self.eviction_budget = EvictionBudget(self.diagnoses)
+        self.usage = UsageCollector(state, kubelets, self.poll_seconds, self.poll_budget, clock)
+        self.nodes = NodeReconciler(state, self.pods, kubelets, self.usage, self.eviction_budget, clock)
+
         self.detector = load_detector()
-        self.logs = LogReader()
+        self.detector_thread = ThreadPoolExecutor(1, "detector")  # More threads would starve the event loop of the GIL.
+        self.worker = Worker()
+        self.logs = LogReader(self.worker)

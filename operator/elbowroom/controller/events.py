@@ -1,7 +1,6 @@
-"""Events on an application."""
+"""Shows a diagnosis on its SparkApplication, as Events and annotations."""
 
 import hashlib
-import logging
 
 from msgspec import Struct
 
@@ -16,40 +15,106 @@ from elbowroom.api.diagnosis import (
     TimeBreakdown,
 )
 from elbowroom.api.meta import kubernetes_time
+from elbowroom.api.reasons import DiagnosisCondition, EventReason, MoveReason
 from elbowroom.controller.diagnosis_status import (
     ANALYSIS_FAILED_NOTE,
-    EVENT_LOG,
-    INTERFERENCE_CONDITION,
-    LIVE_METRICS,
-    MOVE,
     REMINDER_SECONDS,
+    find_condition,
     is_live,
 )
-from elbowroom.kube.client import TRANSIENT_ERRORS, ApiError, KubeClient, resource_path
+from elbowroom.kube.client import ApiError, KubeClient, resource_path
+from elbowroom.kube.retry import Backoff, suppress_errors
 from elbowroom.kube.state import ClusterState
 from elbowroom.scheduling.admission.mutation import wrap_annotation
 from elbowroom.scheduling.contention import contention_annotations
-from elbowroom.scheduling.remediation.outcomes import FAILED_AFTER_MOVE
 from elbowroom.text import printable
 from elbowroom.units import format_duration
 
-LONGEST_MESSAGE = 1000
+MAX_MESSAGE_LENGTH = 1000
+MAX_REPORTED_ONSETS = 5  # A neighbour that comes and goes all day must not flood the application with Events.
+MAX_PUBLISH_FAILURES = 8
+_MOVE_EVENTS = {
+    MovePhase.MOVED: EventReason.EXECUTOR_MOVED,
+    MovePhase.FAILED: EventReason.MOVE_FAILED,
+    MovePhase.REFUSED: EventReason.MOVE_REFUSED,
+}
 
 
 class EventSpec(Struct, frozen=True):
-    key: str  # Within one diagnosis, what it is about.
+    key: str  # Identifies the Event within one diagnosis.
     is_warning: bool
     reason: str
     message: str
 
 
+class DiagnosisPublisher:
+    """Writes a diagnosis to its application as Events and annotations.
+
+    It retries with backoff and never raises, because a quota or another webhook may reject the writes permanently.
+    """
+
+    def __init__(self, state: ClusterState, poll_seconds: float) -> None:
+        self._state = state
+        self._posted: set[str] = set()  # Event keys.
+        self._backoff = Backoff(initial=poll_seconds / 2, maximum=128 * poll_seconds)
+
+    @property
+    def has_given_up(self) -> bool:
+        return self._backoff.failures >= MAX_PUBLISH_FAILURES
+
+    def reset_backoff(self) -> None:
+        self._backoff.reset()
+
+    async def publish(
+        self, application: Application, diagnosis: SparkDiagnosis, now: float, *, is_current: bool
+    ) -> bool:
+        """Returns whether everything is written. An application that has left this attempt behind gets only Events."""
+        if not self._backoff.is_due(now):
+            return False
+        pending = [self._post_events, self._annotate] if is_current else [self._post_events]
+        for write in pending.copy():
+            with suppress_errors("publisher", f"write the diagnosis to {application.namespace}/{application.name}"):
+                await write(application, diagnosis, now)
+                pending.remove(write)
+        if pending:
+            self._backoff.postpone(now)
+        else:
+            self._backoff.reset()
+        return not pending
+
+    async def _post_events(self, application: Application, diagnosis: SparkDiagnosis, now: float) -> None:
+        for event in events_for(diagnosis.status):
+            if event.key not in self._posted:
+                await post_event(self._state.cluster, application, diagnosis.metadata.name, event, now)
+                self._posted.add(event.key)
+
+    async def _annotate(self, application: Application, diagnosis: SparkDiagnosis, now: float) -> None:
+        wanted = {
+            names.DIAGNOSIS: annotation_text(diagnosis),
+            names.DIAGNOSIS_NAME: diagnosis.metadata.name,
+            **contention_annotations([finding.reason for finding in diagnosis.status.current_findings]),
+        }
+        may_write = application.state.is_safe_to_annotate and not self._state.is_paused
+        if may_write and any(application.annotations.get(name) != text for name, text in wanted.items()):
+            # The resource version makes the patch fail if the application's state has changed since it was read.
+            metadata = {"resourceVersion": application.resource_version, "annotations": wanted}
+            path = resource_path(application.kind, application.namespace, application.name)
+            await self._state.cluster.merge(path, {"metadata": metadata})
+
+
+def is_annotated_with(application: Application, diagnosis: str) -> bool:
+    """Whether the application shows this diagnosis. An annotation without a diagnosis name is taken to."""
+    annotations = application.annotations
+    return names.DIAGNOSIS in annotations and annotations.get(names.DIAGNOSIS_NAME, diagnosis) == diagnosis
+
+
 async def post_event(
-    cluster: KubeClient, application: Application, diagnosis: str, notice: EventSpec, now: float
+    cluster: KubeClient, application: Application, name_prefix: str, event: EventSpec, now: float
 ) -> None:
-    """Its name follows from what it is about, so a restarted controller does not say it twice."""
+    """Creates an Event. Its name is derived from its key, so a restarted controller does not post it twice."""
     time = kubernetes_time(now).isoformat()
-    event = {
-        "metadata": {"name": f"{diagnosis}.{hashlib.sha256(notice.key.encode()).hexdigest()[:12]}"},
+    body = {
+        "metadata": {"name": f"{name_prefix}.{hashlib.sha256(event.key.encode()).hexdigest()[:12]}"},
         "involvedObject": {
             "apiVersion": application.kind.api_version,
             "kind": application.kind.kind,
@@ -57,44 +122,79 @@ async def post_event(
             "name": application.name,
             "uid": application.uid,
         },
-        "type": "Warning" if notice.is_warning else "Normal",
-        "reason": notice.reason,
-        "message": printable(notice.message, LONGEST_MESSAGE),
+        "type": "Warning" if event.is_warning else "Normal",
+        "reason": event.reason,
+        "message": printable(event.message, MAX_MESSAGE_LENGTH),
         "source": {"component": "elbowroom"},
         "firstTimestamp": time,
         "lastTimestamp": time,
         "count": 1,
     }
     try:
-        await cluster.create(resource_path(names.EVENT, application.namespace), event)
+        await cluster.create(resource_path(names.EVENT, application.namespace), body)
     except ApiError as error:
         if error.status != 409:
             raise
 
 
-# MERGED: What a diagnosis says on the application itself: one annotation, and Events.
+def events_for(status: DiagnosisStatus) -> list[EventSpec]:
+    """Every Event that a status calls for, whether or not it has been posted."""
+    events = []
+    for rank, finding in enumerate(status.findings):
+        events += _slowdown_events(finding) if is_live(finding) else [_finding_event(finding, rank)]
+    for number, move in enumerate(status.moves):
+        if reason := _MOVE_EVENTS.get(move.phase):
+            events.append(EventSpec(f"move/{number}", move.phase is not MovePhase.MOVED, reason, move.message))
+        if move.helped is False:
+            message = f"executor {move.replacement} is no better off on {move.replacement_node}; no more will be moved"
+            events.append(EventSpec(f"move/{number}/outcome", True, EventReason.MOVE_DID_NOT_HELP, message))
+    condition = find_condition(status, DiagnosisCondition.MOVE)
+    if condition and condition.reason in (MoveReason.WOULD_MOVE, MoveReason.FAILED_AFTER_MOVE):
+        is_warning = condition.reason == MoveReason.FAILED_AFTER_MOVE
+        events.append(EventSpec(condition.reason, is_warning, condition.reason, condition.message))
+    return events
 
-MAX_REPORTED_ONSETS = 5
-_MOVE_EVENTS = {MovePhase.MOVED: "ExecutorMoved", MovePhase.FAILED: "MoveFailed", MovePhase.REFUSED: "MoveRefused"}
+
+def _finding_event(finding: FindingRecord, rank: int) -> EventSpec:
+    """The Event of a finding that is not a slowdown. While an attempt is stuck, it is repeated before the last one
+    expires."""
+    is_stuck = finding.state is FindingState.ONGOING
+    key = f"stuck/{finding.lost_seconds // REMINDER_SECONDS:.0f}" if is_stuck else f"ended/{rank}"
+    return EventSpec(f"{finding.reason}/{key}", True, finding.reason, f"{finding.message} {finding.advice}")
+
+
+def _slowdown_events(finding: FindingRecord) -> list[EventSpec]:
+    key, where = f"{finding.reason}/{finding.node}/{finding.onsets}", f" on {finding.node}" if finding.node else ""
+    if finding.onsets > MAX_REPORTED_ONSETS:
+        return []
+    if finding.state is FindingState.WITHDRAWN:
+        message = f"later evidence did not bear out {finding.reason}{where}"
+        return [EventSpec(f"{key}/withdrawn", False, EventReason.FINDING_WITHDRAWN, message)]
+    cleared = EventSpec(
+        f"{key}/cleared", False, EventReason.FINDING_CLEARED, f"{finding.reason}{where} no longer slows the run"
+    )
+    began = EventSpec(key, True, finding.reason, f"{finding.message} {finding.advice}")
+    return [began, *[cleared] * (finding.clearings == finding.onsets)]
 
 
 def annotation_text(diagnosis: SparkDiagnosis) -> str:
+    """The text of the diagnosis annotation."""
     status, findings = diagnosis.status, diagnosis.status.current_findings
-    lines = [line for one in findings for line in (f"{one.reason}: {one.message}", one.advice)]
+    lines = [line for finding in findings for line in (f"{finding.reason}: {finding.message}", finding.advice)]
     lines = lines or [_without_findings(status)]
     for move in status.moves:
         if move.phase is MovePhase.MOVED:
             moved = f"Moved executor {move.executor} to {move.replacement_node} at {move.time:%H:%M:%S} UTC."
             lines.append(f"{moved} {move.effect}".strip())
-    lines += [condition.message for condition in status.conditions if condition.reason == FAILED_AFTER_MOVE]
+    lines += [condition.message for condition in status.conditions if condition.reason == MoveReason.FAILED_AFTER_MOVE]
     if status.actual_seconds is not None:
         against = f", against {status.summary.predicted} predicted" if status.summary.predicted else ""
         lines.append(f"Took {format_duration(status.actual_seconds)}{against}.")
     if status.time:
         lines.append(time_line(status.time))
     lines += [f"Note: {note}" for note in status.notes]
-    if (advised := status.recommendation) and advised.changes:
-        lines.append(f"Tuning: {advised.message}")
+    if (recommendation := status.recommendation) and recommendation.changes:
+        lines.append(f"Tuning: {recommendation.message}")
     metadata = diagnosis.metadata
     return (
         f"{wrap_annotation(*lines)}\nDetails: kubectl describe sparkdiagnosis -n {metadata.namespace} {metadata.name}"
@@ -116,113 +216,16 @@ def time_line(time: TimeBreakdown) -> str:
     return line
 
 
-def events_for(status: DiagnosisStatus) -> list[EventSpec]:
-    found = [
-        notice
-        for rank, finding in enumerate(status.findings)
-        for notice in (_changes(finding) if is_live(finding) else [_once(finding, rank)])
-    ]
-    for number, move in enumerate(status.moves):
-        if reason := _MOVE_EVENTS.get(move.phase):
-            found.append(EventSpec(f"move/{number}", move.phase is not MovePhase.MOVED, reason, move.message))
-        if move.helped is False:
-            message = f"executor {move.replacement} is no better off on {move.replacement_node}; no more will be moved"
-            found.append(EventSpec(f"move/{number}/outcome", True, "MoveDidNotHelp", message))
-    told = (one for one in status.conditions if one.type == MOVE and one.reason in ("WouldMove", FAILED_AFTER_MOVE))
-    return found + [EventSpec(one.reason, one.reason == FAILED_AFTER_MOVE, one.reason, one.message) for one in told]
-
-
-def _once(finding: FindingRecord, rank: int) -> EventSpec:
-    """Or, while the attempt is stuck, again before the last Event expires."""
-    is_stuck = finding.state is FindingState.ONGOING
-    key = f"stuck/{finding.lost_seconds // REMINDER_SECONDS:.0f}" if is_stuck else f"ended/{rank}"
-    return EventSpec(f"{finding.reason}/{key}", True, finding.reason, f"{finding.message} {finding.advice}")
-
-
-def _changes(finding: FindingRecord) -> list[EventSpec]:
-    key, where = f"{finding.reason}/{finding.node}/{finding.onsets}", f" on {finding.node}" if finding.node else ""
-    if finding.onsets > MAX_REPORTED_ONSETS:
-        return []
-    if finding.state is FindingState.WITHDRAWN:
-        message = f"later evidence did not bear out {finding.reason}{where}"
-        return [EventSpec(f"{key}/withdrawn", False, "FindingWithdrawn", message)]
-    cleared = EventSpec(f"{key}/cleared", False, "FindingCleared", f"{finding.reason}{where} no longer slows the run")
-    began = EventSpec(key, True, finding.reason, f"{finding.message} {finding.advice}")
-    return [began, *[cleared] * (finding.clearings == finding.onsets)]
-
-
 def _without_findings(status: DiagnosisStatus) -> str:
     if ANALYSIS_FAILED_NOTE in status.notes:
         return "Not known."
     conditions = {condition.type: condition for condition in status.conditions}
-    live, log = conditions.get(LIVE_METRICS), conditions.get(EVENT_LOG)
-    if (interference := conditions.get(INTERFERENCE_CONDITION)) and interference.status == "Unknown":
+    live, log = conditions.get(DiagnosisCondition.LIVE_METRICS), conditions.get(DiagnosisCondition.EVENT_LOG)
+    if (interference := conditions.get(DiagnosisCondition.INTERFERENCE)) and interference.status == "Unknown":
         return f"Cannot tell: {interference.message}."
     if not status.phase.is_final:
-        is_blind = live and live.status == "False"
-        return f"Not known yet: {live.message}." if live and is_blind else "No findings so far."
+        lacks_metrics = live and live.status == "False"
+        return f"Not known yet: {live.message}." if live and lacks_metrics else "No findings so far."
     if any(condition and condition.status == "True" for condition in (live, log)):
         return "No findings."
     return f"Not known: {log.message if log else 'the attempt was not seen running'}."
-
-
-# MERGED: Puts a diagnosis on its application, as Events and an annotation.
-
-PATIENCE_TRIES = 7
-
-logger = logging.getLogger(__name__)
-
-
-class DiagnosisPublisher:
-    """A quota or another webhook may refuse these writes for good, so it backs off, and never raises."""
-
-    def __init__(self, state: ClusterState, poll_seconds: float) -> None:
-        self._state = state
-        self._cluster = state.cluster
-        self._poll_seconds = poll_seconds
-        self._said: set[str] = set()
-        self._failures = 0
-        self._next_try = 0.0
-
-    @property
-    def is_hopeless(self) -> bool:
-        return self._failures >= PATIENCE_TRIES
-
-    def start_over(self) -> None:
-        self._failures, self._next_try = 0, 0.0
-
-    async def announce(
-        self, application: Application, diagnosis: SparkDiagnosis, now: float, *, is_current: bool
-    ) -> bool:
-        """True once everything has been said. An application that has left this attempt behind gets only Events."""
-        if now < self._next_try:
-            return False
-        is_done = True
-        for write in (self._post_events, self._annotate) if is_current else (self._post_events,):
-            try:
-                await write(application, diagnosis, now)
-            except TRANSIENT_ERRORS as error:
-                logger.warning("writing to %s/%s: %r", application.namespace, application.name, error)
-                is_done = False
-        if is_done:
-            self.start_over()
-        else:
-            self._next_try = now + self._poll_seconds * (2 ** min(self._failures, PATIENCE_TRIES) - 1)
-            self._failures += 1
-        return is_done
-
-    async def _post_events(self, application: Application, diagnosis: SparkDiagnosis, now: float) -> None:
-        for notice in events_for(diagnosis.status):
-            if notice.key not in self._said:
-                await post_event(self._cluster, application, diagnosis.metadata.name, notice, now)
-                self._said.add(notice.key)
-
-    async def _annotate(self, application: Application, diagnosis: SparkDiagnosis, _: float) -> None:
-        reasons = [finding.reason for finding in diagnosis.status.current_findings]
-        wanted = {names.DIAGNOSIS: annotation_text(diagnosis), **contention_annotations(reasons)}
-        may_write = application.state.is_safe_to_annotate and not self._state.is_paused
-        if may_write and any(application.annotations.get(name) != text for name, text in wanted.items()):
-            # The version makes this fail if the state has changed since we saw it.
-            metadata = {"resourceVersion": application.resource_version, "annotations": wanted}
-            path = resource_path(application.kind, application.namespace, application.name)
-            await self._cluster.merge(path, {"metadata": metadata})

@@ -1,4 +1,4 @@
-"""Opens and clears a running attempt's findings. A finding clears only once it has been absent for a while."""
+"""Tracks whether each finding of a running attempt is ongoing, over or withdrawn."""
 
 from collections.abc import Collection, Sequence
 
@@ -11,36 +11,41 @@ CLEARING_POLLS = 4
 
 
 class FindingTracker:
+    """Clears a finding only after it has been absent for CLEARING_POLLS polls, so that it does not flap."""
+
     def __init__(self, poll_seconds: float) -> None:
         self._clearing_seconds = CLEARING_POLLS * poll_seconds
         self._last_slow: dict[FindingKey, float] = {}
-        self._began: dict[FindingKey, float] = {}
+        self._first_seen: dict[FindingKey, float] = {}
 
-    def follow(
+    def update(
         self,
         status: DiagnosisStatus,
-        slowed: Sequence[SlowdownInterval],
-        going_on: Collection[FindingKey],
+        slowdowns: Sequence[SlowdownInterval],
+        ongoing: Collection[FindingKey],
         evidence_since: float,
         now: float,
     ) -> DiagnosisStatus:
-        """`slowed` has every spell in the evidence, worth telling or not."""
-        seen: set[FindingKey] = set(map(finding_key, slowed))
-        self._last_slow |= dict.fromkeys(going_on, now)
-        for one in slowed:
-            self._began[finding_key(one)] = min(one.began, self._began.get(finding_key(one), one.began))
+        """Advances every finding's state. `slowdowns` holds every interval in the evidence, including those too small
+        to report."""
+        in_evidence: set[FindingKey] = set(map(finding_key, slowdowns))
+        self._last_slow |= dict.fromkeys(ongoing, now)
+        for slowdown in slowdowns:
+            self._first_seen[finding_key(slowdown)] = min(
+                slowdown.began, self._first_seen.get(finding_key(slowdown), slowdown.began)
+            )
 
-        def followed(finding: FindingRecord) -> FindingRecord:
-            subject = finding.reason, finding.node
-            # One that a restarted controller did not see begin may rest on evidence that it never had.
-            is_refuted = not (finding.measured or subject in seen) and self._began.get(subject, 0) >= evidence_since
-            if subject in going_on and finding.state is not FindingState.WITHDRAWN:
+        def advance(finding: FindingRecord) -> FindingRecord:
+            key = finding.reason, finding.node
+            # A finding from before a restart may rest on evidence that this controller never had, so it is not refuted.
+            is_refuted = not (finding.measured or key in in_evidence) and self._first_seen.get(key, 0) >= evidence_since
+            if key in ongoing and finding.state is not FindingState.WITHDRAWN:
                 return finding.model_copy(update={"state": FindingState.ONGOING, "onsets": finding.clearings + 1})
-            if now - self._last_slow.setdefault(subject, now) < self._clearing_seconds:
+            if now - self._last_slow.setdefault(key, now) < self._clearing_seconds:
                 return finding
             state = (
                 FindingState.WITHDRAWN if is_refuted or finding.state is FindingState.WITHDRAWN else FindingState.OVER
             )
             return finding.model_copy(update={"state": state, "clearings": finding.onsets})
 
-        return diagnosis_status.update(status, findings=list(map(followed, status.findings)))
+        return diagnosis_status.update(status, findings=list(map(advance, status.findings)))

@@ -1,102 +1,110 @@
-"""Opens event logs so that no log and no store holds up another.
+"""Reads event logs, so that no large log and no unresponsive log store delays another.
 
-Each store has its own turns. Any but a small log is read and judged in a process of its own: in a thread it would slow
-the event loop, and leave the heap large for good. A log's size shows only as it is read, so it tries each lane in turn.
+A log's size shows only as it is read, so each log tries three lanes in turn. A small log is read in a thread, and
+analysed by the shared worker process. A medium or large log is read and analysed by a worker process of its own,
+which returns its memory when it exits.
 """
 
 import asyncio
 import contextlib
+import pickle
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Protocol, TypeVar
+from typing import ClassVar
 
-from elbowroom.controller.log_process import LogProcess, TooSlowError
+from msgspec import Struct
+
+from elbowroom.controller.worker import TIMEOUT_SECONDS, TooSlowError, Worker
 from elbowroom.spark.eventlog.access import ReadLimits, parse_location
 from elbowroom.spark.eventlog.discovery import find_log
 from elbowroom.spark.eventlog.errors import LogTooLargeError
 from elbowroom.spark.eventlog.reader import read_run
+from elbowroom.spark.redaction.redact import redact_run
 from elbowroom.spark.run import Run
 from elbowroom.units import format_duration
 
-T = TypeVar("T")
-
-AT_ONCE = 2  # For each store.
 SMALL = ReadLimits(records=10_000, total_bytes=48 * 2**20)
 MEDIUM = ReadLimits(records=60_000, total_bytes=256 * 2**20)
-LIMITS = ReadLimits(records=500_000)  # About 650 MB as it is judged, within the chart's 2Gi.
-_THREADS = 8  # A thread cannot be stopped, so one that hangs is left behind.
-_SMALL_PATIENCE_SECONDS = 120
+LARGE = ReadLimits(records=500_000)  # About 650 MB while it is analysed, within the chart's 2Gi.
+MAX_READS_PER_STORE = 2
+_THREADS_PER_STORE = 8  # A thread cannot be stopped, so one that hangs is abandoned.
+_SMALL_TIMEOUT_SECONDS = 120
 
 
-class OpenLog(Protocol):
-    async def call(self, function: Callable[..., T], *arguments: Any) -> T:
-        """Gives `function(run, *arguments)`. It must be a module's own function, and change nothing."""
+class LogRequest(Struct, frozen=True):
+    directory: str
+    spark_id: str
+    allowed_locations: list[str]
+    spark_conf: Mapping[str, str] = {}  # The manifest's properties, whose secrets are redacted from the run.
 
 
-class _SmallLog:
-    def __init__(self, run: Run) -> None:
-        self._run = run
+class LoadedLog(Struct, frozen=True):
+    """A handle on a parsed and redacted event log, to be passed to a worker's task."""
 
-    async def call(self, function: Callable[..., T], *arguments: Any) -> T:
-        return await asyncio.to_thread(function, self._run, *arguments)
+    is_complete: bool
+    ended: float
+    pickled: bytes | None  # None if the run stays in the worker process that read it.
+
+    resident: ClassVar[list[Run]] = []
+
+    def run(self) -> Run:
+        run: Run = pickle.loads(self.pickled) if self.pickled else self.resident[-1]
+        return run
+
+
+def load_log(request: LogRequest, limits: ReadLimits, keep_resident: bool) -> LoadedLog | None:
+    """Returns None if there is no such log. Raises InputError."""
+    if not (location := find_log(request.directory, request.spark_id, request.allowed_locations)):
+        return None
+    run = read_run(location, request.allowed_locations, limits=limits)
+    redact_run(run, request.spark_conf)
+    if keep_resident:
+        LoadedLog.resident.append(run)
+    return LoadedLog(run.complete, run.ended, None if keep_resident else pickle.dumps(run))
 
 
 class _Store:
     def __init__(self) -> None:
-        self.turns = asyncio.Semaphore(AT_ONCE)
-        self.threads = ThreadPoolExecutor(_THREADS, "logs")
+        self.limiter = asyncio.Semaphore(MAX_READS_PER_STORE)
+        self.threads = ThreadPoolExecutor(_THREADS_PER_STORE, "logs")
 
 
 class LogReader:
-    def __init__(self, patience_seconds: float = 600) -> None:
-        self._patience_seconds = patience_seconds
+    def __init__(self, shared_worker: Worker, timeout_seconds: float = TIMEOUT_SECONDS) -> None:
+        self._shared_worker = shared_worker
+        self._timeout_seconds = timeout_seconds
         self._stores: dict[str, _Store] = defaultdict(_Store)
-        self._lanes = (MEDIUM, asyncio.Semaphore(2)), (LIMITS, asyncio.Semaphore(1))
+        self._lanes = (MEDIUM, asyncio.Semaphore(2)), (LARGE, asyncio.Semaphore(1))
 
     @contextlib.asynccontextmanager
-    async def open(self, directory: str, spark_id: str, allowed: list[str]) -> AsyncIterator[OpenLog | None]:
-        """None if there is no such log. Raises InputError."""
-        place = parse_location(directory)
-        store = self._stores[place.authority or "/".join(place.segments[:1])]
-        async with store.turns:
-            with contextlib.suppress(_LargeError):
-                async with _within(min(self._patience_seconds, _SMALL_PATIENCE_SECONDS), directory):
-                    run = await asyncio.wrap_future(store.threads.submit(_read_small, directory, spark_id, allowed))
-                yield _SmallLog(run) if run else None
+    async def open(self, request: LogRequest) -> AsyncIterator[tuple[LoadedLog | None, Worker]]:
+        """Yields the log, or None if there is none, and the worker that must analyse it. Raises InputError."""
+        location = parse_location(request.directory)
+        store = self._stores[location.authority or "/".join(location.segments[:1])]
+        async with store.limiter:
+            try:
+                log = await self._read_small(store, request)
+            except LogTooLargeError:
+                pass
+            else:
+                yield log, self._shared_worker
                 return
-        for limits, turns in self._lanes:
-            async with turns, contextlib.aclosing(await LogProcess.start(self._patience_seconds)) as process:
+        for limits, limiter in self._lanes:
+            async with limiter, contextlib.aclosing(Worker(self._timeout_seconds, niceness=10)) as worker:
                 try:
-                    is_found = await process.hold(read_log, directory, spark_id, allowed, limits)
+                    log = await worker.call("load_resident_log", request, limits)
                 except LogTooLargeError:
-                    if limits is LIMITS:
+                    if limits is LARGE:
                         raise
                 else:
-                    yield process if is_found else None
+                    yield log, worker
                     return
 
-
-def read_log(directory: str, spark_id: str, allowed: list[str], limits: ReadLimits) -> Run | None:
-    location = find_log(directory, spark_id, allowed)
-    return read_run(location, allowed, limits=limits) if location else None
-
-
-class _LargeError(Exception):
-    pass
-
-
-def _read_small(directory: str, spark_id: str, allowed: list[str]) -> Run | None:
-    try:
-        return read_log(directory, spark_id, allowed, SMALL)
-    except LogTooLargeError:
-        raise _LargeError from None
-
-
-@contextlib.asynccontextmanager
-async def _within(seconds: float, directory: str) -> AsyncIterator[None]:
-    try:
-        async with asyncio.timeout(seconds):
-            yield
-    except TimeoutError:
-        raise TooSlowError(f"{directory} was not read within {format_duration(seconds)}") from None
+    async def _read_small(self, store: _Store, request: LogRequest) -> LoadedLog | None:
+        seconds = min(self._timeout_seconds, _SMALL_TIMEOUT_SECONDS)
+        try:
+            async with asyncio.timeout(seconds):
+                return await asyncio.wrap_future(store.threads.submit(load_log, request, SMALL, False))
+        except TimeoutError:
+            raise TooSlowError(f"{request.directory} was not read within {format_duration(seconds)}") from None

@@ -1,61 +1,71 @@
 """The controller's Prometheus metrics."""
 
 import math
-import time
 from collections.abc import Callable
 
 from prometheus_client import Counter, Gauge, Histogram
 
 from elbowroom.api.diagnosis import DiagnosisStatus
+from elbowroom.api.reasons import DiagnosisCondition
 from elbowroom.api.runtime_model import RuntimeEstimate
-from elbowroom.controller import diagnosis_status
 from elbowroom.controller.context import Context
+from elbowroom.controller.diagnosis_status import find_condition
 
-EVICTIONS = Counter("elbowroom_evictions", "Evictions that were asked for, to move an executor.", ["outcome"])
-_ENDED = Counter(
-    "elbowroom_attempts_ended", "Attempts, by how they and the reading of their log ended.", ["phase", "event_log"]
+_OVERDUE_SECONDS = 60
+
+EVICTIONS = Counter("elbowroom_evictions", "Executor evictions that Elbowroom attempted, by outcome.", ["outcome"])
+_ATTEMPTS_ENDED = Counter(
+    "elbowroom_attempts_ended",
+    "Attempts that ended, by final phase and by the reason of their EventLog condition.",
+    ["phase", "event_log"],
 )
-_LOST = Counter("elbowroom_lost_seconds", "Time that ended attempts lost.", ["reason"])
-_RATIO = Histogram(
+_LOST_SECONDS = Counter(
+    "elbowroom_lost_seconds", "Estimated seconds that findings cost the attempts that ended, by reason.", ["reason"]
+)
+_RUNTIME_RATIO = Histogram(
     "elbowroom_runtime_actual_over_predicted",
-    "Each completed run's time over its prediction.",
+    "Actual runtime divided by predicted runtime, for each completed run.",
     ["job_namespace", "disturbed"],
     buckets=(0.5, 0.67, 0.8, 0.9, 0.95, 1, 1.05, 1.1, 1.25, 1.5, 2, 4),
 )
-_INSIDE = Counter(
+_INSIDE_INTERVAL = Counter(
     "elbowroom_runtime_inside_interval",
-    "Completed runs that ended inside their prediction's 90% interval.",
+    "Completed runs whose runtime fell inside the 90% prediction interval.",
     ["job_namespace", "disturbed"],
 )
+_LEADER = Gauge("elbowroom_leader", "1 if this controller replica is the leader, otherwise 0.")
+_ATTEMPTS = Gauge("elbowroom_attempts", "Number of attempts that the controller is tracking.")
+_RUNNING_ATTEMPTS = Gauge("elbowroom_running_attempts", "Number of running attempts whose drivers are polled.")
+_HELD = Gauge("elbowroom_held_applications", "Number of applications that Elbowroom is holding.")
+_OVERDUE_HOLDS = Gauge("elbowroom_overdue_holds", "Number of holds that are over a minute past their time limit.")
+_NODES = Gauge("elbowroom_nodes", "Number of nodes whose load the controller tracks.")
+_PRESSURED_NODES = Gauge("elbowroom_short_nodes", "Number of nodes under CPU, memory, disk or network pressure.")
+_SILENT_NODES = Gauge("elbowroom_silent_nodes", "Number of nodes whose kubelet returns no statistics.")
 
 
-def score_prediction(namespace: str, predicted: RuntimeEstimate, seconds: float, *, disturbed: bool) -> None:
+def bind_gauges(context: Context, is_leader: Callable[[], bool]) -> None:
+    def count_holds(expiring_by: float = math.inf) -> int:
+        limits = (application.suspension.held_until for application in context.state.applications.values())
+        return sum(limit is not None and limit <= expiring_by for limit in limits)
+
+    _LEADER.set_function(is_leader)
+    _ATTEMPTS.set_function(lambda: context.poll_budget.attempts)
+    _RUNNING_ATTEMPTS.set_function(lambda: context.poll_budget.running)
+    _HELD.set_function(count_holds)
+    _OVERDUE_HOLDS.set_function(lambda: count_holds(context.clock.now() - _OVERDUE_SECONDS))
+    _NODES.set_function(lambda: len(context.nodes.loads))
+    _PRESSURED_NODES.set_function(lambda: len(context.nodes.pressure_since))
+    _SILENT_NODES.set_function(lambda: context.nodes.silent_count)
+
+
+def observe_prediction(namespace: str, predicted: RuntimeEstimate, seconds: float, *, disturbed: bool) -> None:
     labels = namespace, str(disturbed).lower()
-    _RATIO.labels(*labels).observe(seconds / max(predicted.seconds, 0.001))
-    _INSIDE.labels(*labels).inc(predicted.low <= seconds <= predicted.high)
+    _RUNTIME_RATIO.labels(*labels).observe(seconds / max(predicted.seconds, 0.001))
+    _INSIDE_INTERVAL.labels(*labels).inc(predicted.low <= seconds <= predicted.high)
 
 
-def count_ending(status: DiagnosisStatus) -> None:
-    _ENDED.labels(
-        status.phase, next((one.reason for one in status.conditions if one.type == diagnosis_status.EVENT_LOG), "")
-    ).inc()
+def observe_attempt_end(status: DiagnosisStatus) -> None:
+    event_log = find_condition(status, DiagnosisCondition.EVENT_LOG)
+    _ATTEMPTS_ENDED.labels(status.phase, event_log.reason if event_log else "").inc()
     for finding in status.current_findings:
-        _LOST.labels(finding.reason).inc(max(finding.lost_seconds, 0))
-
-
-def add_gauges(context: Context, is_leading: Callable[[], bool]) -> None:
-    def gauge(name: str, meaning: str, read: Callable[[], float]) -> None:
-        Gauge(f"elbowroom_{name}", meaning).set_function(read)
-
-    def held(until: float = math.inf) -> int:
-        limits = (one.suspension.held_until for one in context.state.applications.values())
-        return sum(limit is not None and limit <= until for limit in limits)
-
-    gauge("leader", "1 in the controller that acts.", is_leading)
-    gauge("attempts", "Attempts that are followed.", lambda: context.pace.followed)
-    gauge("running_attempts", "Attempts whose drivers are polled.", lambda: context.pace.running)
-    gauge("held_applications", "Applications that Elbowroom holds.", held)
-    gauge("overdue_holds", "Holds that are over a minute past their limit.", lambda: held(time.time() - 60))
-    gauge("nodes", "Nodes that are surveyed.", lambda: len(context.nodes.loads))
-    gauge("short_nodes", "Nodes that are short of something.", lambda: len(context.nodes.pressed))
-    gauge("silent_nodes", "Nodes whose kubelet gives no statistics.", lambda: context.nodes.silent_count)
+        _LOST_SECONDS.labels(finding.reason).inc(max(finding.lost_seconds, 0))

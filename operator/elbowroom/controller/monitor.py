@@ -1,107 +1,155 @@
-"""Gathers the evidence on one running attempt: its pods, its driver's task metrics, and its nodes' statistics."""
+"""Monitors one running attempt: reads its pods, its driver and its nodes, and detects slowed executors."""
 
-import time
-from collections.abc import Iterable
+import asyncio
 
 from msgspec.structs import replace
 
-from elbowroom.analysis.interference.slowdowns import SlowdownInterval
-from elbowroom.analysis.interference.usage import NodeEvidence
+from elbowroom.analysis.interference.baseline import StageBaselines
+from elbowroom.analysis.interference.findings import finding_key, interference_findings, reportable
+from elbowroom.analysis.interference.slowdowns import SlowdownInterval, find_slowdowns
+from elbowroom.analysis.interference.usage import RETENTION_SECONDS, NodeEvidence
+from elbowroom.analysis.interference.windows import with_running_tasks
 from elbowroom.api import names
 from elbowroom.api.applications.adapters import attempt_id_of_pod, attempt_id_of_submission
 from elbowroom.api.applications.application import Application
 from elbowroom.api.core import Pod
-from elbowroom.api.diagnosis import DiagnosisStatus
+from elbowroom.api.diagnosis import DiagnosisStatus, FindingState, SparkDiagnosis
+from elbowroom.api.policy import PolicySpec
+from elbowroom.api.reasons import DiagnosisCondition, LiveMetricsReason, NodeStatisticsReason
 from elbowroom.controller import diagnosis_status
+from elbowroom.controller.completion import load_history
 from elbowroom.controller.context import Context
+from elbowroom.controller.finding_tracker import FindingTracker
 from elbowroom.controller.polling import DriverThrottle
 from elbowroom.kube.driver import DriverClient, driver_url
 from elbowroom.kube.fetch import UnavailableError
+from elbowroom.scheduling.remediation.outcomes import is_in_progress
 from elbowroom.scheduling.thresholds import MAX_EVIDENCE_AGE_SECONDS
 
-PRESSED_POLLS = 8
+NEW_PRESSURE_POLLS = 8  # For this long after a node comes under pressure, its attempts are read in every poll.
 
 
 class AttemptMonitor:
     def __init__(self, context: Context) -> None:
-        self.driver = DriverClient(context.drivers)
-        self.executors: dict[int, Pod] = {}
+        self.driver = DriverClient(context.driver_session, context.clock)
+        self.executors: dict[int, Pod] = {}  # By executor id.
         self._context = context
-        self._placed: dict[str, NodeEvidence] = {}  # Outlives the pods, for the event log at the end.
-        self._pacing = DriverThrottle(context.poll_seconds)
+        self._placements: dict[str, NodeEvidence] = {}  # Outlives the pods, for the analysis at the end.
+        self._throttle = DriverThrottle(context.poll_seconds)
+        self._findings = FindingTracker(context.poll_seconds)
+        self._baselines: StageBaselines | None = None
+        self._has_open_issue = False
 
     async def poll(self, application: Application, status: DiagnosisStatus, now: float) -> DiagnosisStatus:
-        """Gives the status with its conditions on the evidence brought up to date."""
+        """Gathers new evidence, and updates the LiveMetrics and NodeStatistics conditions."""
         driver = self._context.pods.get(application.driver_pod, application.namespace)
         if driver and attempt_id_of_pod(driver.metadata.labels) != attempt_id_of_submission(application.submission):
             driver = None
         if driver:
             self._find_executors(driver)
         for node in self._nodes():
-            self._context.usage.want(node, urgently=self._is_newly_pressed(node, now))
-        if now >= self._pacing.next_call:
-            status = await self._call(driver, application, status, now)
-        return self._noting_node_statistics(status, now)
+            self._context.usage.request(node, urgent=self._has_new_pressure(node, now))
+        if now >= self._throttle.next_call:
+            status = await self._poll_driver(driver, application, status, now)
+        return self._with_node_statistics_condition(status, now)
 
-    def is_newly_pressed(self, now: float) -> bool:
-        return any(self._is_newly_pressed(node, now) for node in self._nodes())
+    async def detect(
+        self,
+        application: Application,
+        diagnosis: SparkDiagnosis,
+        status: DiagnosisStatus,
+        policy: PolicySpec,
+        now: float,
+    ) -> tuple[DiagnosisStatus, list[SlowdownInterval]]:
+        """Runs the detector on recent tasks. Returns the status with updated findings, and the reportable slowdowns."""
+        context, nodes, horizon = self._context, self.node_evidence(), now - RETENTION_SECONDS
+        run = self.driver.run_so_far(horizon)
+        evidence_since = max(min((task.launched for task in run.tasks), default=now), horizon)
+        run = with_running_tasks(run, self.driver.running_tasks, nodes, self.driver.last_read)
+        if self._baselines is None:
+            async with context.load_limiter:
+                self._baselines = (await load_history(context, diagnosis)).habits
+        detection = context.detector_thread.submit(find_slowdowns, run, context.detector, nodes, self._baselines)
+        slowdowns = await asyncio.wrap_future(detection)
 
-    def look_closer(self, slowed: Iterable[SlowdownInterval]) -> None:
-        for one in slowed:
-            if one.around:
-                self._context.usage.want(one.around.node, urgently=True)
+        current = [slowdown for slowdown in slowdowns if self.is_still_slow(slowdown, now)]
+        for slowdown in current:
+            if slowdown.around:
+                context.usage.request(slowdown.around.node, urgent=True)
+        ongoing = set(map(finding_key, reportable(run, current)))
+        found = interference_findings(
+            run,
+            slowdowns,
+            name_other_namespaces=policy.diagnoses.name_other_namespaces,
+            application_kind=application.kind,
+        )
+        status = diagnosis_status.with_live_findings(status, found.findings, final=False, ongoing=ongoing)
+        status = self._findings.update(status, slowdowns, ongoing, evidence_since, now)
+        if run.tasks or status.findings:
+            inconclusive = interference_findings(run, current).inconclusive
+            status = diagnosis_status.with_interference_condition(status, inconclusive, now, final=False)
+        self._has_open_issue = (
+            bool(current)
+            or any(finding.state is FindingState.ONGOING for finding in status.findings)
+            or any(is_in_progress(move, now) for move in status.moves)
+        )
+        return status, reportable(run, slowdowns)
 
-    def pod_of(self, executor: str) -> Pod | None:
-        return self.executors.get(_number(executor))
+    def needs_attention(self, now: float) -> bool:
+        """Whether the attempt must be read in every poll, however large the cluster is."""
+        return self._has_open_issue or any(self._has_new_pressure(node, now) for node in self._nodes())
 
-    def is_still_slow(self, slowed: SlowdownInterval, now: float) -> bool:
-        pod = self.pod_of(slowed.executor)
-        is_busy = any(task.executor == slowed.executor for task in self.driver.running_tasks)
-        is_recent = is_busy or now - slowed.ended < MAX_EVIDENCE_AGE_SECONDS
-        return slowed.is_open and is_recent and pod is not None and not pod.metadata.deletion_timestamp
+    def has_recent_tasks(self, now: float) -> bool:
+        return bool(self.driver.run_so_far(now - RETENTION_SECONDS).tasks)
 
-    def surroundings(self) -> dict[str, NodeEvidence]:
+    def executor_pod(self, executor: str) -> Pod | None:
+        return self.executors.get(_executor_number(executor))
+
+    def is_still_slow(self, slowdown: SlowdownInterval, now: float) -> bool:
+        pod = self.executor_pod(slowdown.executor)
+        is_busy = any(task.executor == slowdown.executor for task in self.driver.running_tasks)
+        is_recent = is_busy or now - slowdown.ended < MAX_EVIDENCE_AGE_SECONDS
+        return slowdown.is_open and is_recent and pod is not None and not pod.metadata.deletion_timestamp
+
+    def node_evidence(self) -> dict[str, NodeEvidence]:
+        """Each executor's node and that node's recent usage, by executor id."""
+        usage = self._context.usage.by_node
         return {
-            executor: replace(around, usage=self._context.usage.by_node.get(around.node))
-            for executor, around in self._placed.items()
+            executor: replace(placed, usage=usage.get(placed.node)) for executor, placed in self._placements.items()
         }
 
-    async def _call(
-        self, driver: Pod | None, application: Application, status: DiagnosisStatus, now: float
+    async def _poll_driver(
+        self, pod: Pod | None, application: Application, status: DiagnosisStatus, now: float
     ) -> DiagnosisStatus:
         try:
-            if not driver:
+            if not pod:
                 raise UnavailableError("its pod was not found")
-            url = driver_url(driver, application.ui_port, application.spark_id)
-            await self.driver.poll(url, self._context.pace.kept_tasks)
+            url = driver_url(pod, application.ui_port, application.spark_id)
+            await self.driver.poll(url, self._context.poll_budget.tasks_per_driver)
         except UnavailableError as error:
-            self._pacing.note(now, time.time(), failed=True)
-            if self._pacing.is_failing or application.ui_port is None:
-                message = f"no task metrics from the driver: {error}"
-                return diagnosis_status.set_condition(
-                    status, diagnosis_status.LIVE_METRICS, False, "DriverUnavailable", message, now
-                )
-            return status
-        self._pacing.note(now, time.time(), failed=False)
-        if self._pacing.is_slow:
-            message = "the driver answers slowly, so its task metrics are read less often"
-            return diagnosis_status.set_condition(
-                status, diagnosis_status.LIVE_METRICS, True, "DriverSlow", message, now
-            )
-        return diagnosis_status.set_condition(
-            status, diagnosis_status.LIVE_METRICS, True, "Read", "the driver's task metrics were read", now
-        )
+            self._throttle.record(now, self._context.clock.now(), failed=True)
+            if not self._throttle.is_failing and application.ui_port is not None:
+                return status
+            reason, message = LiveMetricsReason.DRIVER_UNAVAILABLE, f"no task metrics from the driver: {error}"
+        else:
+            self._throttle.record(now, self._context.clock.now(), failed=False)
+            reason, message = LiveMetricsReason.READ, "the driver's task metrics were read"
+            if self._throttle.is_slow:
+                reason = LiveMetricsReason.DRIVER_SLOW
+                message = "the driver answers slowly, so its task metrics are read less often"
+        is_read = reason is not LiveMetricsReason.DRIVER_UNAVAILABLE
+        return diagnosis_status.set_condition(status, DiagnosisCondition.LIVE_METRICS, is_read, reason, message, now)
 
     def _find_executors(self, driver: Pod) -> None:
-        """By their owner, since any pod can carry Spark's labels."""
+        """Finds the executors by their owner reference, because any pod can carry Spark's labels."""
         self.executors = {}
-        for pod in self._context.pods.owned_by(driver.metadata.uid):
+        for pod in self._context.pods.executors_of(driver.metadata.uid):
             metadata = pod.metadata
-            number = _number(metadata.labels.get(names.SPARK_EXECUTOR_ID, ""))
+            number = _executor_number(metadata.labels.get(names.SPARK_EXECUTOR_ID, ""))
             if number >= 0 and metadata.namespace == driver.metadata.namespace:
                 self.executors[number] = pod
                 if pod.spec.node_name:
-                    self._placed[str(number)] = NodeEvidence(
+                    self._placements[str(number)] = NodeEvidence(
                         namespace=metadata.namespace,
                         pod=metadata.name,
                         node=pod.spec.node_name,
@@ -109,28 +157,27 @@ class AttemptMonitor:
                         cpu_limit=pod.cpu_limit,
                     )
 
-    def _noting_node_statistics(self, status: DiagnosisStatus, now: float) -> DiagnosisStatus:
-        nodes, troubles = self._nodes(), self._context.usage.troubles
-        if silent := next((node for node in nodes if node in troubles), None):
-            message = f"no statistics from the kubelet on {silent}: {troubles[silent]}"
-            return diagnosis_status.set_condition(
-                status, diagnosis_status.NODE_STATISTICS, False, "KubeletUnavailable", message, now
-            )
-        message = "the statistics of the executors' nodes were read"
-        is_read = any(node in self._context.usage.by_node for node in nodes)
-        return (
-            diagnosis_status.set_condition(status, diagnosis_status.NODE_STATISTICS, True, "Read", message, now)
-            if is_read
-            else status
+    def _with_node_statistics_condition(self, status: DiagnosisStatus, now: float) -> DiagnosisStatus:
+        nodes, usage = self._nodes(), self._context.usage
+        if silent := next((node for node in nodes if node in usage.errors), None):
+            reason = NodeStatisticsReason.KUBELET_UNAVAILABLE
+            message = f"no statistics from the kubelet on {silent}: {usage.errors[silent]}"
+        elif any(node in usage.by_node for node in nodes):
+            reason, message = NodeStatisticsReason.READ, "the statistics of the executors' nodes were read"
+        else:
+            return status
+        return diagnosis_status.set_condition(
+            status, DiagnosisCondition.NODE_STATISTICS, not silent, reason, message, now
         )
 
-    def _is_newly_pressed(self, node: str, now: float) -> bool:
-        """Not just pressed: on a well-used cluster, most nodes are."""
-        return now - self._context.nodes.pressed.get(node, 0) < PRESSED_POLLS * self._context.poll_seconds
+    def _has_new_pressure(self, node: str, now: float) -> bool:
+        """Whether the node recently came under pressure. On a well-used cluster, most nodes are under some."""
+        return now - self._context.nodes.pressure_since.get(node, 0) < NEW_PRESSURE_POLLS * self._context.poll_seconds
 
     def _nodes(self) -> list[str]:
         return sorted({pod.spec.node_name for pod in self.executors.values()} - {""})
 
 
-def _number(executor: str) -> int:
+def _executor_number(executor: str) -> int:
+    """The executor id as a number, or -1 if it is not one."""
     return int(executor) if executor.isascii() and executor.isdecimal() and len(executor) < 10 else -1

@@ -1,8 +1,7 @@
-"""Each node's load over time, in memory, for the traces of the runs that end."""
+"""Reconciles nodes: reads their kubelets, sets their pressure labels, and publishes their load for the webhook."""
 
 import asyncio
 import logging
-import time
 from collections import defaultdict, deque
 from collections.abc import Collection, Set
 from datetime import UTC, datetime
@@ -18,10 +17,13 @@ from elbowroom.api.policy import PlacementPolicy
 from elbowroom.controller.eviction_budget import EvictionBudget
 from elbowroom.controller.node_usage import UsageCollector
 from elbowroom.controller.polling import PollBudget
-from elbowroom.kube.client import TRANSIENT_ERRORS, resource_path
+from elbowroom.controller.workqueue import run_periodically
+from elbowroom.kube.client import resource_path
+from elbowroom.kube.clock import Clock
 from elbowroom.kube.fetch import UnavailableError
 from elbowroom.kube.informer import Informer
 from elbowroom.kube.kubelet import KubeletClient
+from elbowroom.kube.retry import report_error, suppress_errors
 from elbowroom.kube.state import ClusterState
 from elbowroom.scheduling.placement import pressure
 from elbowroom.scheduling.placement.pressure import NodeReading
@@ -33,176 +35,153 @@ from elbowroom.simulation.trace import BackgroundSample, NodeCapacity, RecordedN
 
 DELETED_NODE_SECONDS = 6 * 3600  # A run may outlast a node that it used.
 HISTORY_SECONDS = 24 * 3600
-
-
-class _History(Struct):
-    machine: NodeCapacity
-    background: list[BackgroundSample]
-    noted: int
-
-
-class NodeLoadHistory:
-    def __init__(self) -> None:
-        self._histories: dict[str, _History] = {}
-
-    def note(self, node: str, machine: NodeCapacity, background: BackgroundSample) -> None:
-        earlier = self._histories[node].background if node in self._histories else []
-        if len(earlier) > 1 and earlier[1].since < background.since - HISTORY_SECONDS:
-            earlier = earlier[1:]
-        self._histories[node] = _History(machine, append_sample(earlier, background), background.since)
-
-    def forget_all_but(self, nodes: Set[str], now: float) -> None:
-        for node in self._histories.keys() - nodes:
-            history = self._histories[node]
-            history.background = append_sample(history.background, BackgroundSample(int(now)))
-            if now - history.noted > DELETED_NODE_SECONDS:
-                del self._histories[node]
-
-    def seen(self, node: str, start: int, origin: int) -> RecordedNode | None:
-        if not (history := self._histories.get(node)):
-            return None
-        return RecordedNode(
-            name=node, machine=history.machine, background=samples_since(history.background, start, origin)
-        )
-
-
-# MERGED: Reads every node's statistics, labels each by what it is short of, and publishes the summary for the webhook.
-
-AT_ONCE = 50
-LEARNED_SECONDS = 6 * 3600
+MAX_CONCURRENT_REQUESTS = 50
+LEARNED_CAPACITY_SECONDS = 6 * 3600  # How long a bandwidth that was learned from contention is trusted.
 
 logger = logging.getLogger(__name__)
 
 
-class _Memory:
-    """What is kept of one node between surveys."""
+class _NodeState:
+    """What is kept of one node between polls."""
 
     def __init__(self) -> None:
         self.readings: deque[NodeReading] = deque(maxlen=SUSTAINED_READINGS)
-        self.trouble = ""  # Why its kubelet gave no statistics.
+        self.error = ""  # Why its kubelet returned no statistics.
         self.learned: dict[Bottleneck, float] = {}
         self.last_learned = 0.0
 
 
 class NodeReconciler:
+    """Reconciles all nodes together once per poll, because their load changes without any watch event."""
+
     def __init__(
         self,
         state: ClusterState,
         pods: Informer[Pod],
         kubelets: KubeletClient,
         usage: UsageCollector,
-        ledger: EvictionBudget,
+        eviction_budget: EvictionBudget,
+        clock: Clock,
     ) -> None:
         self.loads: dict[str, NodeLoad] = {}
         self.pods_by_node: dict[str, list[Pod]] = {}
-        self.pressed: dict[str, float] = {}  # When each node last became short of something.
+        self.pressure_since: dict[str, float] = {}  # For each node under pressure: when its latest pressure began.
         self._state = state
         self._pods = pods
         self._kubelets = kubelets
         self._usage = usage
-        self._ledger = ledger
-        self._memories: dict[str, _Memory] = {}
-        self.chronicle = NodeLoadHistory()
-        self._turns = asyncio.Semaphore(AT_ONCE)
+        self._eviction_budget = eviction_budget
+        self._clock = clock
+        self._node_states: dict[str, _NodeState] = {}
+        self.history = NodeLoadHistory()
+        self._limiter = asyncio.Semaphore(MAX_CONCURRENT_REQUESTS)
         self._last_heartbeat = 0.0
 
-    async def run(self, interval: float, pace: PollBudget) -> None:
-        while True:
-            try:
-                await self._survey()
-            except (*TRANSIENT_ERRORS, ValueError) as error:
-                logger.warning("publishing node load: %r", error)
-            await asyncio.sleep(interval * pace.for_summaries(len(self.loads)))
+    async def run(self, poll_seconds: float, budget: PollBudget) -> None:
+        def interval() -> float:
+            return poll_seconds * budget.polls_per_summary(len(self.loads))
 
-    def note_contention(self, node: str, bottleneck: Bottleneck, now: float) -> None:
-        """A disk or link that slows an executor is carrying all that it can."""
-        memory, usage = self._memories.get(node), self._usage.by_node.get(node)
-        if memory and usage and bottleneck in pressure.METERS:
+        await run_periodically("node", self.reconcile, self._clock, interval)
+
+    def record_contention(self, node: str, bottleneck: Bottleneck, now: float) -> None:
+        """Learns a disk's or link's capacity: one that slows an executor is carrying all that it can."""
+        node_state, usage = self._node_states.get(node), self._usage.by_node.get(node)
+        if node_state and usage and bottleneck in pressure.METERS:
             rate = pressure.throughput(usage, bottleneck, usage.users.keys() - {""}, now)
             if rate > 0:
-                # A mean, since one odd reading must not set a capacity that is never reached again.
-                memory.learned[bottleneck] = (rate + memory.learned.get(bottleneck, rate)) / 2
-                memory.last_learned = now
+                # Averaged, so that one outlier does not set a capacity that is never reached again.
+                node_state.learned[bottleneck] = (rate + node_state.learned.get(bottleneck, rate)) / 2
+                node_state.last_learned = now
 
     @property
     def silent_count(self) -> int:
-        return sum(bool(memory.trouble) for memory in self._memories.values()) if self._kubelets.is_on else 0
+        return (
+            sum(bool(node_state.error) for node_state in self._node_states.values()) if self._kubelets.is_enabled else 0
+        )
 
     def cores_used_by(self, pod: Pod) -> float:
-        memory = self._memories.get(pod.spec.node_name)
-        return memory.readings[-1].pods.get(pod.full_name, 0) if memory and memory.readings else 0
+        node_state = self._node_states.get(pod.spec.node_name)
+        return node_state.readings[-1].pods.get(pod.full_name, 0) if node_state and node_state.readings else 0
 
-    async def _survey(self) -> None:
+    async def reconcile(self) -> None:
         nodes = {node.metadata.name: node for node in self._state.nodes.values()}
-        self._memories = {name: self._memories.get(name) or _Memory() for name in nodes}
+        self._node_states = {name: self._node_states.get(name) or _NodeState() for name in nodes}
+        self._kubelets.node_count = len(nodes)
         await asyncio.gather(*map(self._read, nodes.values()))
         pods: dict[str, list[Pod]] = defaultdict(list)
         for pod in self._pods.values():
             pods[pod.spec.node_name].append(pod)
-        self.pods_by_node, now = pods, time.time()
-        before, self.loads = self.loads, {name: self._load(node, pods[name], now) for name, node in nodes.items()}
-        self.pressed = {
-            name: now
-            if name in before and load.pressured_resources - before[name].pressured_resources
-            else self.pressed.get(name, 0)
+        self.pods_by_node, now = pods, self._clock.now()
+        before, self.loads = self.loads, {}
+        for name, node in nodes.items():
+            with suppress_errors("node", f"compute the load of node {name}"):
+                self.loads[name] = self._load(node, pods[name], now)
+        self.pressure_since = {
+            name: now if _has_new_pressure(before.get(name), load) else self.pressure_since.get(name, 0)
             for name, load in self.loads.items()
             if load.pressured_resources
         }
-        for name in nodes.keys() & {move.node for move in self._ledger.moves(now) if is_in_progress(move, now)}:
+        for name in self.loads.keys() & {
+            move.node for move in self._eviction_budget.moves(now) if is_in_progress(move, now)
+        }:
             self.loads[name] = pressure.with_labelled_pressure(self.loads[name], nodes[name])
-        self.chronicle.forget_all_but(nodes.keys(), now)
+        self.history.retain(nodes.keys(), now)
         placements = [policy.spec.placement for policy in self._state.policies.values() if policy.spec.steers]
         measured = {name for name, load in self.loads.items() if load.usage_by_resource}
-        await asyncio.gather(*(self._label(node, placements, measured) for node in nodes.values()))
-        await self._publish(time.time())
+        await asyncio.gather(*(self._label(nodes[name], placements, measured) for name in self.loads))
+        await self._publish(self._clock.now())
 
     async def _read(self, node: Node) -> None:
-        memory = self._memories[node.metadata.name]
+        node_state = self._node_states[node.metadata.name]
         try:
-            async with self._turns:
-                reading = await self._kubelets.read(node)
+            async with self._limiter:
+                reading = await self._kubelets.read_summary(node)
         except UnavailableError as error:
-            if memory.trouble != str(error):
-                logger.warning("no statistics from the kubelet on %s: %s", node.metadata.name, error)
-            memory.trouble = str(error)
+            if node_state.error != str(error):
+                logger.warning("The kubelet on %s returned no statistics: %s", node.metadata.name, error)
+            node_state.error = str(error)
             return
-        memory.trouble = ""
-        if not memory.readings or memory.readings[-1].time != reading.time:
-            memory.readings.append(reading)
+        except Exception as error:
+            report_error("node", f"read the kubelet on {node.metadata.name}", error)
+            return
+        node_state.error = ""
+        if not node_state.readings or node_state.readings[-1].time != reading.time:
+            node_state.readings.append(reading)
 
     def _load(self, node: Node, pods: list[Pod], now: float) -> NodeLoad:
         name = node.metadata.name
-        memory = self._memories[name]
-        if now - memory.last_learned > LEARNED_SECONDS:
-            memory.learned.clear()
-        if pressure.bandwidth_capacities(node, memory.learned):
-            self._usage.want(name, for_rates=True)
-        usage, machine = self._usage.by_node.get(name), node_capacity(node, memory.learned)
-        self.chronicle.note(name, machine, measure_background(machine, pods, memory.readings, usage, now))
-        readings = () if memory.trouble else memory.readings  # Overload is one reason for a kubelet to fall silent.
-        return pressure.node_load(node, pods, readings, usage, memory.learned, now)
+        node_state = self._node_states[name]
+        if now - node_state.last_learned > LEARNED_CAPACITY_SECONDS:
+            node_state.learned.clear()
+        if pressure.bandwidth_capacities(node, node_state.learned):
+            self._usage.request(name, for_bandwidth=True)
+        usage, machine = self._usage.by_node.get(name), node_capacity(node, node_state.learned)
+        self.history.record(name, machine, measure_background(machine, pods, node_state.readings, usage, now))
+        readings = (
+            () if node_state.error else node_state.readings
+        )  # Overload is one reason for a kubelet to fall silent.
+        return pressure.node_load(node, pods, readings, usage, node_state.learned, now)
 
     async def _label(self, node: Node, placements: Collection[PlacementPolicy], measured: Collection[str]) -> None:
-        """A node whose kubelet is silent keeps its pressure labels, and executors are not spread onto it."""
+        """Sets the node's labels. A node whose kubelet is silent keeps its pressure labels, and executors are not
+        spread onto it."""
         name, is_paused = node.metadata.name, self._state.is_paused
         is_silent = bool(measured) and name not in measured
-        short_of = pressure.labelled_pressure(node) if is_silent else self.loads[name].pressured_resources
-        short_of, placements = (frozenset(), ()) if is_paused else (short_of, placements)
-        spreads = set() if is_silent else {one.spread for one in placements}
-        places_at_random = any(one.random_percent for one in placements)
-        if labels := label_changes(node, short_of, spreads, places_at_random=places_at_random):
-            try:
-                async with self._turns:
+        pressured = pressure.labelled_pressure(node) if is_silent else self.loads[name].pressured_resources
+        pressured, placements = (frozenset(), ()) if is_paused else (pressured, placements)
+        spreads = set() if is_silent else {placement.spread for placement in placements}
+        places_at_random = any(placement.random_percent for placement in placements)
+        if labels := label_changes(node, pressured, spreads, places_at_random=places_at_random):
+            with suppress_errors("node", f"label node {name}"):
+                async with self._limiter:
                     await self._state.cluster.merge(
                         resource_path(names.NODE, name=name), {"metadata": {"labels": labels}}
                     )
-                logger.info("%s is short of %s", name, ", ".join(sorted(short_of)) or "nothing")
-            except TRANSIENT_ERRORS as error:
-                logger.warning("labelling %s: %r", name, error)
+                logger.info("Labelled node %s with pressure on: %s", name, ", ".join(sorted(pressured)) or "nothing")
 
     async def _publish(self, now: float) -> None:
         if self._state.stale():
-            return  # We cannot vouch for what we know.
+            return  # Letting the heartbeat expire tells the webhook not to trust the loads.
         old = self._state.published_loads()
         if (
             old is None
@@ -219,3 +198,41 @@ class NodeReconciler:
     async def _apply(self, kind: names.ResourceKind, **fields: object) -> None:
         body = {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": names.NODE_LOAD}, **fields}
         await self._state.cluster.apply(resource_path(kind, self._state.own_namespace, names.NODE_LOAD), body)
+
+
+def _has_new_pressure(before: NodeLoad | None, after: NodeLoad) -> bool:
+    return bool(before and after.pressured_resources - before.pressured_resources)
+
+
+class _History(Struct):
+    machine: NodeCapacity
+    background: list[BackgroundSample]
+    last_recorded: int
+
+
+class NodeLoadHistory:
+    """Each node's recent load, kept in memory for the traces of runs that end."""
+
+    def __init__(self) -> None:
+        self._histories: dict[str, _History] = {}
+
+    def record(self, node: str, machine: NodeCapacity, background: BackgroundSample) -> None:
+        earlier = self._histories[node].background if node in self._histories else []
+        if len(earlier) > 1 and earlier[1].since < background.since - HISTORY_SECONDS:
+            earlier = earlier[1:]
+        self._histories[node] = _History(machine, append_sample(earlier, background), background.since)
+
+    def retain(self, nodes: Set[str], now: float) -> None:
+        """Ends the history of every node that is not in `nodes`, and forgets it after a while."""
+        for node in self._histories.keys() - nodes:
+            history = self._histories[node]
+            history.background = append_sample(history.background, BackgroundSample(int(now)))
+            if now - history.last_recorded > DELETED_NODE_SECONDS:
+                del self._histories[node]
+
+    def recorded_node(self, node: str, start: int, origin: int) -> RecordedNode | None:
+        if not (history := self._histories.get(node)):
+            return None
+        return RecordedNode(
+            name=node, machine=history.machine, background=samples_since(history.background, start, origin)
+        )

@@ -1,86 +1,99 @@
-"""Keeps what each pod has lately used, on the nodes where executors run.
+"""Collects each pod's recent resource usage from cAdvisor, on the nodes where executors run.
 
-A kubelet's counters are megabytes, so they are read seldom until an executor on that node looks slow.
+A node's response runs to megabytes, so it is read rarely until an executor on that node looks slow.
 """
 
 import asyncio
 import math
-import time
 from collections import defaultdict
 
 from elbowroom.analysis.interference.usage import RETENTION_SECONDS, NodeUsage
 from elbowroom.controller.polling import PollBudget
+from elbowroom.kube.clock import Clock
 from elbowroom.kube.fetch import UnavailableError
 from elbowroom.kube.kubelet import KubeletClient
+from elbowroom.kube.retry import report_error
 from elbowroom.kube.state import ClusterState
 
-AT_ONCE = 16
-CALM_POLLS = 3
-WANTED_POLLS = 6  # For this long after the last call, since a pod's last use is measured after it is gone.
-_RATE_SECONDS = 45  # An older rate would expire, and the node lose its label.
+MAX_CONCURRENT_READS = 16
+ROUTINE_POLLS = 3  # How often a node is read while none of its executors looks slow.
+LINGER_POLLS = 6  # Reading continues for this long after the last request, to catch a finished pod's last usage.
+_MAX_BANDWIDTH_AGE_SECONDS = 45  # An older bandwidth reading would expire, and the node would lose its label.
 
 
 class UsageCollector:
-    def __init__(self, state: ClusterState, kubelets: KubeletClient, poll_seconds: float, pace: PollBudget) -> None:
-        self.by_node: dict[str, NodeUsage] = {}  # Each is replaced and never changed, since threads read them.
-        self.troubles: dict[str, str] = {}  # By node: why its kubelet gave no statistics.
+    def __init__(
+        self, state: ClusterState, kubelets: KubeletClient, poll_seconds: float, budget: PollBudget, clock: Clock
+    ) -> None:
+        self.by_node: dict[str, NodeUsage] = {}  # Values are replaced and never mutated, because threads read them.
+        self.errors: dict[str, str] = {}  # By node: why its kubelet returned no statistics.
         self._state = state
         self._kubelets = kubelets
         self._poll_seconds = poll_seconds
-        self._pace = pace
-        self._wanted: dict[str, float] = {}  # When each node last was, like the next two.
-        self._urgent: dict[str, float] = defaultdict(float)
-        self._read: dict[str, float] = defaultdict(float)
+        self._budget = budget
+        self._clock = clock
+        self._requested_at: dict[str, float] = {}  # These three hold each node's latest such time.
+        self._urgent_at: dict[str, float] = defaultdict(float)
+        self._read_at: dict[str, float] = defaultdict(float)
         self._reading: set[str] = set()
-        self._rated: set[str] = set()  # Whose disk or link is judged by its counters.
-        self._turns = asyncio.Semaphore(AT_ONCE)
+        self._bandwidth_nodes: set[str] = set()  # Nodes whose disk or network pressure comes from these counters.
+        self._limiter = asyncio.Semaphore(MAX_CONCURRENT_READS)
 
-    def want(self, node: str, *, urgently: bool = False, for_rates: bool = False) -> None:
-        if for_rates:
-            self._rated.add(node)
-        self._wanted[node] = time.time()
-        if urgently:
-            self._urgent[node] = time.time()
+    def request(self, node: str, *, urgent: bool = False, for_bandwidth: bool = False) -> None:
+        """Asks for the node to be read for the next few polls. Callers repeat it for as long as they need the node."""
+        if for_bandwidth:
+            self._bandwidth_nodes.add(node)
+        self._requested_at[node] = self._clock.now()
+        if urgent:
+            self._urgent_at[node] = self._clock.now()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as readers:
             while True:
-                self._forget(time.time() - RETENTION_SECONDS)
-                for node in sorted(self._wanted, key=self._read.__getitem__):
-                    if self._is_due(node, time.time()):
+                self._forget(self._clock.now() - RETENTION_SECONDS)
+                for node in sorted(self._requested_at, key=self._read_at.__getitem__):
+                    if self._is_due(node, self._clock.now()):
                         self._reading.add(node)
                         readers.create_task(self._read_node(node))
-                await asyncio.sleep(self._poll_seconds / 2)
+                await self._clock.sleep(self._poll_seconds / 2)
 
     def _is_due(self, node: str, now: float) -> bool:
-        lately = now - WANTED_POLLS * self._poll_seconds
-        longest = _RATE_SECONDS / self._poll_seconds if node in self._rated else math.inf
-        calm_polls = max(CALM_POLLS - 0.5, min(self._pace.for_counters(len(self._wanted)), longest))
-        pause = self._poll_seconds * (0.5 if self._urgent[node] > lately else calm_polls)
-        is_wanted = self._wanted[node] > lately - self._poll_seconds * (self._pace.for_attempt(is_running=True) - 1)
-        # Urgent nodes must not queue behind a thousand calm ones.
-        has_room = self._urgent[node] > lately or len(self._reading) < 2 * AT_ONCE
-        return node not in self._reading and is_wanted and has_room and now - self._read[node] > pause
+        recent = now - LINGER_POLLS * self._poll_seconds
+        longest = _MAX_BANDWIDTH_AGE_SECONDS / self._poll_seconds if node in self._bandwidth_nodes else math.inf
+        routine_polls = max(
+            ROUTINE_POLLS - 0.5, min(self._budget.polls_per_cadvisor_read(len(self._requested_at)), longest)
+        )
+        pause = self._poll_seconds * (0.5 if self._urgent_at[node] > recent else routine_polls)
+        is_requested = self._requested_at[node] > recent - self._poll_seconds * (
+            self._budget.polls_per_attempt(is_running=True) - 1
+        )
+        # Urgent nodes must not queue behind a thousand others.
+        has_room = self._urgent_at[node] > recent or len(self._reading) < 2 * MAX_CONCURRENT_READS
+        return node not in self._reading and is_requested and has_room and now - self._read_at[node] > pause
 
     def _forget(self, before: float) -> None:
-        for node in [node for node, wanted in self._wanted.items() if wanted < before and node not in self._reading]:
-            for kept in (self.by_node, self.troubles, self._wanted, self._urgent, self._read):
+        for node in [
+            node for node, requested in self._requested_at.items() if requested < before and node not in self._reading
+        ]:
+            for kept in (self.by_node, self.errors, self._requested_at, self._urgent_at, self._read_at):
                 kept.pop(node, None)
-            self._rated.discard(node)
+            self._bandwidth_nodes.discard(node)
 
     async def _read_node(self, name: str) -> None:
         try:
             if not (node := self._state.nodes.get(name)):
                 raise UnavailableError("the node is gone")
-            async with self._turns:
+            async with self._limiter:
                 reading = await self._kubelets.read_usage(node)
         except UnavailableError as error:
-            self.troubles[name] = str(error)
+            self.errors[name] = str(error)
+        except Exception as error:
+            report_error("node", f"read the usage of node {name}", error)
         else:
-            self.troubles.pop(name, None)
-            usage = self.by_node.get(name, reading).between(time.time() - RETENTION_SECONDS, math.inf)
+            self.errors.pop(name, None)
+            usage = self.by_node.get(name, reading).between(self._clock.now() - RETENTION_SECONDS, math.inf)
             usage.extend(reading)
             self.by_node[name] = usage
         finally:
             self._reading.discard(name)
-            self._read[name] = time.time()
+            self._read_at[name] = self._clock.now()

@@ -1,6 +1,5 @@
-"""Reads how a Spark pod is faring from its status. Each sighting adds to the last, since a status forgets."""
+"""Tracks the lifecycle of each attempt's pods, because Spark deletes an executor's pod as soon as it dies."""
 
-import time
 from collections.abc import Callable
 from datetime import datetime
 
@@ -19,11 +18,22 @@ from elbowroom.analysis.failures.pods import (
 from elbowroom.api import names
 from elbowroom.api.applications.adapters import attempt_id_of_pod
 from elbowroom.api.core import Container, Labels, Node, OwnerReference, View, driver_uid, quantity, spark_container
+from elbowroom.kube.clock import Clock
 
-_ORDINARY_WAITS = ("", "ContainerCreating", "PodInitializing")
-_LONGEST_MESSAGE = 600
+_NORMAL_WAITING_REASONS = ("", "ContainerCreating", "PodInitializing")
+_MAX_MESSAGE_LENGTH = 600
 
-AttemptKey = tuple[str, str]  # A namespace, and the mark on its pods.
+MAX_DELETED_PODS = 500  # Per attempt.
+_SPOT_LABELS = {
+    "karpenter.sh/capacity-type": "spot",
+    "eks.amazonaws.com/capacityType": "SPOT",
+    "cloud.google.com/gke-spot": "true",
+    "cloud.google.com/gke-preemptible": "true",
+    "kubernetes.azure.com/scalesetpriority": "spot",
+}
+_NO_SIGNALS = NodeSignals()
+
+AttemptKey = tuple[str, str]  # A namespace, and the attempt id in its pods' labels.
 
 
 class _Meta(View):
@@ -42,31 +52,31 @@ class _Spec(View):
     node_name: str = ""
 
 
-class _Told(View):
+class _Reason(View):
     reason: str = ""
     message: str = ""
 
     @property
-    def said(self) -> StatusReason:
-        return StatusReason(self.reason, self.message[:_LONGEST_MESSAGE])
+    def status_reason(self) -> StatusReason:
+        return StatusReason(self.reason, self.message[:_MAX_MESSAGE_LENGTH])
 
 
-class _Condition(_Told):
+class _Condition(_Reason):
     type: str = ""
     status: str = ""
     last_transition_time: datetime | None = None
 
 
-class _Phase(_Told):
+class _StateDetail(_Reason):
     exit_code: int = 0
     started_at: datetime | None = None
     finished_at: datetime | None = None
 
 
 class _State(View):
-    waiting: _Phase | None = None
-    running: _Phase | None = None
-    terminated: _Phase | None = None
+    waiting: _StateDetail | None = None
+    running: _StateDetail | None = None
+    terminated: _StateDetail | None = None
 
 
 class _ContainerStatus(View):
@@ -74,7 +84,7 @@ class _ContainerStatus(View):
     state: _State = field(default_factory=_State)
 
 
-class _Status(_Told):
+class _Status(_Reason):
     phase: str = ""
     conditions: list[_Condition] = field(default_factory=list)
     init_container_statuses: list[_ContainerStatus] = field(default_factory=list)
@@ -88,25 +98,101 @@ class _Pod(View):
 
 
 class PodObservation(Struct, frozen=True, gc=False):
+    """One watch event's view of a Spark pod."""
+
     attempt: AttemptKey
     uid: str
     owner: str
-    fate: PodLifecycle
-    is_over: bool  # Its phase is final.
+    lifecycle: PodLifecycle
+    is_terminated: bool  # Its phase is Succeeded or Failed.
+
+
+class PodTracker:
+    """Listens to the pod and node informers. It keeps deleted pods only while their attempt has a subscriber."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._present: dict[AttemptKey, dict[str, PodObservation]] = {}  # By uid.
+        self._deleted: dict[AttemptKey, list[PodObservation]] = {}
+        self._listeners: dict[AttemptKey, list[Callable[[PodLifecycle], None]]] = {}
+        self._nodes: dict[str, NodeSignals] = {}
+
+    def subscribe(self, attempt: AttemptKey, on_driver: Callable[[PodLifecycle], None]) -> None:
+        """Starts keeping the attempt's deleted pods, and calls `on_driver` whenever its driver pod changes."""
+        self._deleted.setdefault(attempt, [])
+        self._listeners.setdefault(attempt, []).append(on_driver)
+
+    def unsubscribe(self, attempt: AttemptKey, on_driver: Callable[[PodLifecycle], None]) -> None:
+        """Removes one subscriber. An attempt can have two, because Apache's operator reuses the attempt id of a
+        recreated application."""
+        self._listeners[attempt].remove(on_driver)
+        if not self._listeners[attempt]:
+            del self._deleted[attempt], self._listeners[attempt]
+
+    def pods_of(self, attempt: AttemptKey, since: float = 0) -> tuple[PodLifecycle | None, tuple[PodLifecycle, ...]]:
+        """The driver and the executors that it owns. Ownership decides, because any pod can carry Spark's labels."""
+        pods = [*self._deleted.get(attempt, ()), *self._present.get(attempt, {}).values()]
+        drivers = (pod for pod in pods if pod.lifecycle.executor is None and pod.lifecycle.created >= since)
+        if not (driver := min(drivers, key=lambda pod: pod.lifecycle.created, default=None)):
+            return None, ()
+        return driver.lifecycle, tuple(
+            pod.lifecycle for pod in pods if pod.owner == driver.uid and pod.lifecycle.executor
+        )
+
+    def on_node(self, node: Node, is_deleted: bool) -> None:
+        metadata = node.metadata
+        if is_deleted:
+            self._nodes.pop(metadata.name, None)
+            return
+        taints = frozenset(taint.key for taint in node.spec.taints)
+        was_chosen = self._nodes.get(metadata.name, _NO_SIGNALS).was_chosen or not metadata.deletion_timestamp
+        self._nodes[metadata.name] = NodeSignals(
+            is_spot=any(metadata.labels.get(name) == value for name, value in _SPOT_LABELS.items()),
+            taints=taints,
+            was_chosen=was_chosen and bool(taints & KARPENTER_TAINTS),
+        )
+
+    def on_pod(self, observation: PodObservation, is_deleted: bool) -> None:
+        if not observation.attempt[1]:
+            return
+        pods = self._present.setdefault(observation.attempt, {})
+        earlier = pods.pop(observation.uid, None)
+        lifecycle = merge_observations(earlier.lifecycle, observation.lifecycle) if earlier else observation.lifecycle
+        if lifecycle.left is None and (is_deleted or observation.is_terminated):
+            lifecycle = replace(lifecycle, left=self._clock.now(), was_deleted=not observation.is_terminated)
+        if lifecycle.node and not (earlier and earlier.lifecycle.exit):
+            lifecycle = replace(lifecycle, signs=self._node_signals(lifecycle))
+        observation = replace(observation, lifecycle=lifecycle)
+        if not is_deleted:
+            pods[observation.uid] = observation
+        elif observation.attempt in self._deleted:
+            _append_bounded(self._deleted[observation.attempt], observation)
+        if not pods:
+            del self._present[observation.attempt]
+        for listener in self._listeners.get(observation.attempt, ()) if lifecycle.executor is None else ():
+            listener(lifecycle)
+
+    def _node_signals(self, pod: PodLifecycle) -> NodeSignals:
+        old, new = pod.signs, self._nodes.get(pod.node)
+        if not new:
+            return replace(old, is_gone=True) if pod.left else old
+        if not (pod.left or pod.disruption):  # Remember this now: the node may be gone when the pod ends.
+            return NodeSignals(is_spot=True) if new.is_spot else _NO_SIGNALS
+        return replace(new, taints=old.taints | new.taints, was_chosen=old.was_chosen or new.was_chosen)
 
 
 def decode_observation(body: bytes) -> PodObservation:
     pod = msgspec.json.decode(body, type=_Pod)
     metadata, labels, status = pod.metadata, pod.metadata.labels, pod.status
     spark = spark_container(pod.spec.containers)
-    state = next((one.state for one in status.container_statuses if one.name == spark.name), _State())
-    conditions = {(one.type, one.status): one for one in status.conditions}
-    refusal, placed = (conditions.get(("PodScheduled", holds)) for holds in ("False", "True"))
+    state = next((container.state for container in status.container_statuses if container.name == spark.name), _State())
+    conditions = {(condition.type, condition.status): condition for condition in status.conditions}
+    unschedulable, placed = (conditions.get(("PodScheduled", value)) for value in ("False", "True"))
     disruption = status if status.reason else conditions.get(("DisruptionTarget", "True"))
     created, ran, end = metadata.creation_timestamp.timestamp(), state.running or state.terminated, state.terminated
     finished, deleted = _seconds(end.finished_at if end else None), _seconds(metadata.deletion_timestamp)
     deleted = deleted and deleted - metadata.deletion_grace_period_seconds
-    fate = PodLifecycle(
+    lifecycle = PodLifecycle(
         name=metadata.name,
         container=spark.name,
         executor=None if labels.get(names.SPARK_ROLE) == "driver" else labels.get(names.SPARK_EXECUTOR_ID, ""),
@@ -119,19 +205,22 @@ def decode_observation(body: bytes) -> PodObservation:
         started=_seconds(ran.started_at if ran else None),
         left=min(filter(None, (finished, deleted)), default=None),
         was_deleted=bool(deleted and deleted <= (finished or deleted)),
-        unschedulable=refusal.said if refusal else None,
-        obstacle=None if ran else _obstacle(status),  # A sidecar is an init container too, and is killed at the end.
-        disruption=disruption.said if disruption else None,
+        unschedulable=unschedulable.status_reason if unschedulable else None,
+        obstacle=None
+        if ran
+        else _start_blocker(status),  # A sidecar is an init container too, and is killed at the end.
+        disruption=disruption.status_reason if disruption else None,
         exit=ContainerExit(end.exit_code, end.reason, end.message) if end else None,
     )
     attempt, owner = (metadata.namespace, attempt_id_of_pod(labels)), driver_uid(metadata.owner_references)
-    return PodObservation(attempt, metadata.uid, owner, fate, status.phase in ("Succeeded", "Failed"))
+    return PodObservation(attempt, metadata.uid, owner, lifecycle, status.phase in ("Succeeded", "Failed"))
 
 
 def merge_observations(old: PodLifecycle, new: PodLifecycle) -> PodLifecycle:
-    """What is done to a pod after it has ended is not why it ended."""
+    """Adds a new observation to the earlier ones, because a pod's status forgets. What happens to a pod after it ends
+    is not why it ended."""
     if old.exit and not old.was_deleted:
-        return replace(old, disruption=old.disruption or _own(new))
+        return replace(old, disruption=old.disruption or _kubelet_disruption(new))
     had_ended = new.exit and old.left and new.left and new.left < old.left
     return replace(
         new,
@@ -146,114 +235,32 @@ def merge_observations(old: PodLifecycle, new: PodLifecycle) -> PodLifecycle:
     )
 
 
+def _append_bounded(deleted: list[PodObservation], observation: PodObservation) -> None:
+    """Appends a deleted pod. Over the limit it drops an executor, preferably one that ended normally."""
+    deleted.append(observation)
+    if len(deleted) > MAX_DELETED_PODS:
+        executors = [pod for pod in deleted if pod.lifecycle.executor is not None] or deleted
+        deleted.remove(next((pod for pod in executors if not termination_cause(pod.lifecycle)), executors[0]))
+
+
 def _is_backing_off(pod: PodLifecycle) -> bool:
-    """Older kubelets do not repeat why the pull failed."""
+    """Whether the pod is in ImagePullBackOff, in which older kubelets do not repeat why the pull failed."""
     return bool(pod.obstacle and pod.obstacle.reason == "ImagePullBackOff")
 
 
-def _own(pod: PodLifecycle) -> StatusReason | None:
-    """A kubelet may report the container's end before it says that it evicted the pod."""
+def _kubelet_disruption(pod: PodLifecycle) -> StatusReason | None:
+    """The kubelet's own eviction or shutdown of the pod, which it may report after the container's exit."""
     return pod.disruption if pod.disruption and pod.disruption.reason in ("Evicted", "Terminated") else None
 
 
-def _obstacle(status: _Status) -> StatusReason | None:
-    for one in status.init_container_statuses:
-        if (end := one.state.terminated) and end.exit_code:
-            return StatusReason(end.reason, f"the init container {one.name} exited with code {end.exit_code}")
-    waits = (one.state.waiting for one in (*status.init_container_statuses, *status.container_statuses))
-    return next((wait.said for wait in waits if wait and wait.reason not in _ORDINARY_WAITS), None)
+def _start_blocker(status: _Status) -> StatusReason | None:
+    for container in status.init_container_statuses:
+        if (end := container.state.terminated) and end.exit_code:
+            return StatusReason(end.reason, f"the init container {container.name} exited with code {end.exit_code}")
+    waits = (container.state.waiting for container in (*status.init_container_statuses, *status.container_statuses))
+    return next((wait.status_reason for wait in waits if wait and wait.reason not in _NORMAL_WAITING_REASONS), None)
 
 
 def _seconds(moment: datetime | None) -> float | None:
-    """A container that never ran is dated 1970."""
+    """A Unix time, or None. A container that never ran is dated 1970."""
     return (moment.timestamp() or None) if moment else None
-
-
-# MERGED: Remembers how the Spark pods of each attempt fared, since Spark deletes an executor's as soon as it has died.
-
-MAX_DELETED_PODS = 500  # For each attempt.
-
-_SPOT_LABELS = {
-    "karpenter.sh/capacity-type": "spot",
-    "eks.amazonaws.com/capacityType": "SPOT",
-    "cloud.google.com/gke-spot": "true",
-    "cloud.google.com/gke-preemptible": "true",
-    "kubernetes.azure.com/scalesetpriority": "spot",
-}
-_UNMARKED = NodeSignals()
-
-
-class PodTracker:
-    """Pods that have gone are kept only while their attempt is followed."""
-
-    def __init__(self) -> None:
-        self._present: dict[AttemptKey, dict[str, PodObservation]] = {}  # By uid.
-        self._gone: dict[AttemptKey, list[PodObservation]] = {}
-        self._listeners: dict[AttemptKey, list[Callable[[PodLifecycle], None]]] = {}
-        self._nodes: dict[str, NodeSignals] = {}
-
-    def follow(self, attempt: AttemptKey, on_driver: Callable[[PodLifecycle], None]) -> None:
-        self._gone.setdefault(attempt, [])
-        self._listeners.setdefault(attempt, []).append(on_driver)
-
-    def forget(self, attempt: AttemptKey, on_driver: Callable[[PodLifecycle], None]) -> None:
-        """Under Apache's operator, an application that is made again under its name has the same mark."""
-        self._listeners[attempt].remove(on_driver)
-        if not self._listeners[attempt]:
-            del self._gone[attempt], self._listeners[attempt]
-
-    def of(self, attempt: AttemptKey, since: float = 0) -> tuple[PodLifecycle | None, tuple[PodLifecycle, ...]]:
-        """The driver, and the executors that it owns, since any pod can carry Spark's labels."""
-        pods = [*self._gone.get(attempt, ()), *self._present.get(attempt, {}).values()]
-        drivers = (one for one in pods if one.fate.executor is None and one.fate.created >= since)
-        if not (driver := min(drivers, key=lambda one: one.fate.created, default=None)):
-            return None, ()
-        return driver.fate, tuple(one.fate for one in pods if one.owner == driver.uid and one.fate.executor)
-
-    def see_node(self, node: Node, is_gone: bool) -> None:
-        metadata = node.metadata
-        if is_gone:
-            self._nodes.pop(metadata.name, None)
-            return
-        taints = frozenset(taint.key for taint in node.spec.taints)
-        was_chosen = self._nodes.get(metadata.name, _UNMARKED).was_chosen or not metadata.deletion_timestamp
-        self._nodes[metadata.name] = NodeSignals(
-            is_spot=any(metadata.labels.get(name) == value for name, value in _SPOT_LABELS.items()),
-            taints=taints,
-            was_chosen=was_chosen and bool(taints & KARPENTER_TAINTS),
-        )
-
-    def see_pod(self, sighting: PodObservation, is_gone: bool) -> None:
-        if not sighting.attempt[1]:
-            return
-        pods = self._present.setdefault(sighting.attempt, {})
-        earlier = pods.pop(sighting.uid, None)
-        fate = merge_observations(earlier.fate, sighting.fate) if earlier else sighting.fate
-        if fate.left is None and (is_gone or sighting.is_over):
-            fate = replace(fate, left=time.time(), was_deleted=not sighting.is_over)
-        if fate.node and not (earlier and earlier.fate.exit):
-            fate = replace(fate, signs=self._signs(fate))
-        sighting = replace(sighting, fate=fate)
-        if not is_gone:
-            pods[sighting.uid] = sighting
-        elif sighting.attempt in self._gone:
-            _keep(self._gone[sighting.attempt], sighting)
-        if not pods:
-            del self._present[sighting.attempt]
-        for listener in self._listeners.get(sighting.attempt, ()) if fate.executor is None else ():
-            listener(fate)
-
-    def _signs(self, pod: PodLifecycle) -> NodeSignals:
-        old, new = pod.signs, self._nodes.get(pod.node)
-        if not new:
-            return replace(old, is_gone=True) if pod.left else old
-        if not (pod.left or pod.disruption):  # The node may be gone by the time that it matters.
-            return NodeSignals(is_spot=True) if new.is_spot else _UNMARKED
-        return replace(new, taints=old.taints | new.taints, was_chosen=old.was_chosen or new.was_chosen)
-
-
-def _keep(gone: list[PodObservation], sighting: PodObservation) -> None:
-    gone.append(sighting)
-    if len(gone) > MAX_DELETED_PODS:
-        executors = [one for one in gone if one.fate.executor is not None] or gone
-        gone.remove(next((one for one in executors if not termination_cause(one.fate)), executors[0]))

@@ -1,104 +1,135 @@
-"""Writes each SparkPolicy's conditions."""
+"""Reconciles SparkPolicies: keeps the conditions and the cluster advice in their status current."""
 
 import asyncio
-import logging
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 from elbowroom.api import names
-from elbowroom.api.meta import with_condition
-from elbowroom.api.policy import LOG_VOLUMES_CONDITION, STEERING_CONDITION, TUNING_CONDITION, PolicyStatus, SparkPolicy
+from elbowroom.api.advice import ClusterAdvice
+from elbowroom.api.meta import Condition, with_condition
+from elbowroom.api.policy import PolicyStatus, SparkPolicy
+from elbowroom.api.reasons import PolicyCondition, PolicyReason
 from elbowroom.controller.context import Context
-from elbowroom.kube.client import TRANSIENT_ERRORS, resource_path
-from elbowroom.kube.usage_records import list_usage_records
+from elbowroom.controller.workqueue import RESYNC_POLLS, WorkQueue, run_periodically
+from elbowroom.kube.client import resource_path
+from elbowroom.kube.retry import suppress_errors
+from elbowroom.kube.serving import run_until_first_exits
+from elbowroom.kube.usage_records import UsageRecords, list_usage_records
 from elbowroom.scheduling.placement.rollout import steering_regression
 from elbowroom.spark.eventlog.discovery import local_directory_of, readability_error
-from elbowroom.tuning.cluster.advice import advice_for
 
-_PATIENCE_SECONDS = 5
-_VOLUME_THREAD = ThreadPoolExecutor(1, "volumes")  # A volume that hangs keeps this one thread, and no other.
+# Advice reads every diagnosis and profile, so it is limited to 1% of the time, and renewed rarely on a large cluster.
+_ADVICE_DUTY_CYCLE = 0.01
+_MAX_ADVICE_INTERVAL_SECONDS = 6 * 3600
+_VOLUME_TIMEOUT_SECONDS = 5
+_VOLUME_THREAD = ThreadPoolExecutor(1, "volumes")  # A volume that hangs blocks only this thread.
 
 
-async def update_status(context: Context, policy: SparkPolicy) -> None:
-    before, now, generation = policy.status.conditions if policy.status else [], time.time(), policy.metadata.generation
-    after = with_condition(before, "Ready", True, "InForce", f"in force, in mode {policy.spec.mode}", now, generation)
-    if not policy.is_steering_paused:
-        after = [one for one in after if one.type != STEERING_CONDITION]
-        if policy.spec.steers and (why := steering_regression(policy, context.diagnoses.values())):
-            after = with_condition(after, STEERING_CONDITION, False, "WorseThanControls", why, now, generation)
-    if folders := sorted({*filter(None, map(local_directory_of, policy.spec.event_logs.allowed_locations))}):
-        trouble = await _volume_trouble(folders)
-        reason, message = ("Unreadable", trouble) if trouble else ("Readable", f"can read {', '.join(folders)}")
-        after = with_condition(after, LOG_VOLUMES_CONDITION, not trouble, reason, message, now, generation)
+def policy_conditions(
+    policy: SparkPolicy, regression: str | None, volumes: list[str], volume_error: str | None, now: float
+) -> list[Condition]:
+    """The conditions that a policy should have. `regression` says how steered runs fared worse than controls."""
+    conditions = policy.status.conditions if policy.status else []
+
+    def put(type_: PolicyCondition, is_true: bool, reason: PolicyReason, message: str) -> None:
+        nonlocal conditions
+        conditions = with_condition(conditions, type_, is_true, reason, message, now, policy.metadata.generation)
+
+    def remove(type_: PolicyCondition) -> None:
+        nonlocal conditions
+        conditions = [condition for condition in conditions if condition.type != type_]
+
+    put(PolicyCondition.READY, True, PolicyReason.IN_FORCE, f"in force, in mode {policy.spec.mode}")
+    if not policy.is_steering_paused:  # A pause lasts until the policy is edited.
+        remove(PolicyCondition.STEERING)
+        if regression:
+            put(PolicyCondition.STEERING, False, PolicyReason.WORSE_THAN_CONTROLS, regression)
+    if not volumes:
+        remove(PolicyCondition.LOG_VOLUMES)
+    elif volume_error:
+        put(PolicyCondition.LOG_VOLUMES, False, PolicyReason.UNREADABLE, volume_error)
     else:
-        after = [one for one in after if one.type != LOG_VOLUMES_CONDITION]
+        put(PolicyCondition.LOG_VOLUMES, True, PolicyReason.READABLE, f"can read {', '.join(volumes)}")
     if contradiction := policy.spec.validation_error:
-        after = with_condition(
-            after, TUNING_CONDITION, False, "Contradiction", f"{contradiction}; that is not applied", now, generation
-        )
+        put(PolicyCondition.TUNING, False, PolicyReason.CONTRADICTION, f"{contradiction}; that is not applied")
     else:
-        after = [one for one in after if one.type != TUNING_CONDITION]
-    if after != before:
-        status = PolicyStatus(conditions=after).model_dump(mode="json", include={"conditions"})
-        await context.cluster.merge(
-            resource_path(names.SPARK_POLICY, None, policy.metadata.name, "status"), {"status": status}
-        )
+        remove(PolicyCondition.TUNING)
+    return conditions
 
 
-async def _volume_trouble(folders: list[str]) -> str | None:
-    for folder in folders:
-        try:
-            async with asyncio.timeout(_PATIENCE_SECONDS):
-                if why := await asyncio.wrap_future(_VOLUME_THREAD.submit(readability_error, folder)):
-                    return why
-        except TimeoutError:
-            return f"{folder}: no answer within {_PATIENCE_SECONDS}s"
-    return None
-
-
-# MERGED: Keeps the advice in each SparkPolicy's status.
-
-MOST_LISTED = 10
-LEAST_POLLS = 12
-_REST_FOR_EACH_SECOND = 100  # It reads every diagnosis and profile, so a large cluster's advice is renewed seldom.
-
-logger = logging.getLogger(__name__)
-
-
-class Adviser:
+class PolicyReconciler:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._advised_on: dict[str | None, object] = {}  # By policy uid.
+        self._queue = WorkQueue("policy", self.reconcile, context.clock)
+        self._advice_inputs: dict[str | None, object] = {}  # By policy uid: what its advice was last computed from.
+        self._advice_seconds = 0.0  # How long the last renewal took.
 
     async def run(self) -> None:
-        while True:
-            began = time.monotonic()
-            try:
-                await self._renew()
-            except TRANSIENT_ERRORS as error:
-                logger.warning("advising: %r", error)
-            except Exception:
-                logger.exception("advising")
-            rest = _REST_FOR_EACH_SECOND * (time.monotonic() - began)
-            await asyncio.sleep(max(LEAST_POLLS * self._context.poll_seconds, min(rest, 6 * 3600)))
+        clock, interval = self._context.clock, RESYNC_POLLS * self._context.poll_seconds
 
-    async def _renew(self) -> None:
-        policies = list(self._context.state.policies.values())
-        grounds = {policy.metadata.uid: self._grounds_of(policy) for policy in policies}
-        if outdated := [one for one in policies if self._advised_on.get(one.metadata.uid) != grounds[one.metadata.uid]]:
+        def advice_interval() -> float:
+            return max(interval, min(self._advice_seconds / _ADVICE_DUTY_CYCLE, _MAX_ADVICE_INTERVAL_SECONDS))
+
+        self._context.state.policies.add_listener(lambda policy, _: self._queue.add(policy.metadata.name))
+        await run_until_first_exits(
+            self._queue.run(),
+            run_periodically("policy", self.resync, clock, lambda: interval),
+            run_periodically("advice", self.renew_advice, clock, advice_interval),
+        )
+
+    async def resync(self) -> None:
+        for policy in self._context.state.policies.values():
+            self._queue.add(policy.metadata.name)
+
+    async def reconcile(self, name: str) -> None:
+        context = self._context
+        if not (policy := context.state.policies.get(name)):
+            return
+        is_steering = policy.spec.steers and not policy.is_steering_paused
+        regression = steering_regression(policy, context.diagnoses.values()) if is_steering else None
+        volumes = sorted({*filter(None, map(local_directory_of, policy.spec.event_logs.allowed_locations))})
+        conditions = policy_conditions(policy, regression, volumes, await _volume_error(volumes), context.clock.now())
+        if conditions != (policy.status.conditions if policy.status else []):
+            status = PolicyStatus(conditions=conditions).model_dump(mode="json", include={"conditions"})
+            await context.cluster.merge(resource_path(names.SPARK_POLICY, None, name, "status"), {"status": status})
+
+    async def renew_advice(self) -> None:
+        """Recomputes the advice of each policy whose settings or finished runs have changed."""
+        policies = {policy.metadata.uid: policy for policy in self._context.state.policies.values()}
+        inputs = {uid: self._advice_inputs_of(policy) for uid, policy in policies.items()}
+        self._advice_inputs = {uid: known for uid, known in self._advice_inputs.items() if inputs.get(uid) == known}
+        self._advice_seconds = 0
+        if outdated := [uid for uid in policies if uid not in self._advice_inputs]:
+            started = self._context.clock.now()
             records = await list_usage_records(self._context.cluster, None)
-            for policy in outdated:
-                name, kind = policy.metadata.name, names.SPARK_POLICY
-                advice = await asyncio.to_thread(advice_for, records.workload(name), policy.spec.advice)
-                if (advice := advice.truncated(MOST_LISTED)) != (policy.status and policy.status.advice):
-                    status = {"advice": advice.model_dump(mode="json", exclude_none=True)}
-                    body = {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": name}}
-                    await self._context.cluster.apply(
-                        resource_path(kind, None, name, "status"), body | {"status": status}
-                    )
-        self._advised_on = grounds
+            self._advice_seconds = self._context.clock.now() - started
+            for uid in outdated:
+                with suppress_errors("advice", f"renew the advice of SparkPolicy {policies[uid].metadata.name}"):
+                    await self._write_advice(policies[uid], records)
+                    self._advice_inputs[uid] = inputs[uid]
 
-    def _grounds_of(self, policy: SparkPolicy) -> object:
-        statuses = (one.status for one in self._context.diagnoses.values())
-        ends = [one.ended for one in statuses if one.ended and one.policy == policy.metadata.name]
+    async def _write_advice(self, policy: SparkPolicy, records: UsageRecords) -> None:
+        name, kind = policy.metadata.name, names.SPARK_POLICY
+        advice: ClusterAdvice
+        advice, seconds = await self._context.worker.call("compute_advice", records.workload(name), policy.spec)
+        self._advice_seconds += seconds
+        if advice != (policy.status and policy.status.advice):
+            status = {"advice": advice.model_dump(mode="json", exclude_none=True)}
+            body = {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": name}, "status": status}
+            await self._context.cluster.apply(resource_path(kind, None, name, "status"), body)
+
+    def _advice_inputs_of(self, policy: SparkPolicy) -> object:
+        statuses = (diagnosis.status for diagnosis in self._context.diagnoses.values())
+        ends = [status.ended for status in statuses if status.ended and status.policy == policy.metadata.name]
         return policy.spec.advice, len(ends), max(ends, default=None)
+
+
+async def _volume_error(directories: list[str]) -> str | None:
+    """Why the first unreadable directory cannot be read, or None if all can."""
+    for directory in directories:
+        try:
+            async with asyncio.timeout(_VOLUME_TIMEOUT_SECONDS):
+                if error := await asyncio.wrap_future(_VOLUME_THREAD.submit(readability_error, directory)):
+                    return error
+        except TimeoutError:
+            return f"{directory}: no answer within {_VOLUME_TIMEOUT_SECONDS}s"
+    return None

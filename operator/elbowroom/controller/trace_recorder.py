@@ -1,8 +1,7 @@
-"""Gathers what the simulator will need of one attempt, beside its event log."""
+"""Records what the simulator needs of one attempt, beyond its event log: its placement and its nodes' load."""
 
 import asyncio
 import hashlib
-import logging
 from collections import deque
 from collections.abc import Mapping
 from random import Random
@@ -16,6 +15,7 @@ from elbowroom.api.core import Pod, PodMetadata, SchedulingConstraints
 from elbowroom.api.diagnosis import DiagnosisStatus
 from elbowroom.controller import diagnosis_status
 from elbowroom.controller.context import Context
+from elbowroom.kube.retry import suppress_errors
 from elbowroom.scheduling.contention import ResourceProfile
 from elbowroom.scheduling.placement.node_fit import may_run_on
 from elbowroom.scheduling.placement.rollout import RolloutDecision, is_in_rollout
@@ -23,125 +23,129 @@ from elbowroom.simulation.recording import MAX_UNUSED_NODES
 from elbowroom.simulation.trace import DriverPlacement, ExecutorPlacement, RunEnvironment
 
 _LEAD_SECONDS = 30  # Two readings, which decide a node's labels when the application arrives.
-_LABEL_CHARACTERS = 600
+_MAX_LABEL_CHARACTERS = 600
 _DRIVER_READINGS = 32
-
-logger = logging.getLogger(__name__)
 
 
 class TraceRecorder:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._standing: RolloutDecision | None = None  # As it began, like the next two.
+        self._rollout: RolloutDecision | None = None  # This and the next two are as the attempt began.
         self._may_move = False
-        self._appetite: ResourceProfile | None = None
+        self._profile: ResourceProfile | None = None
         self._executor: Pod | None = None
         self._driver: Pod | None = None
         self._driver_cpu: deque[float] = deque(maxlen=_DRIVER_READINGS)
-        self._drawn: set[str] = set()
+        self._placed_at_random: set[str] = set()  # Executor ids.
 
-    def see(
-        self, application: Application, standing: RolloutDecision, executors: Mapping[int, Pod], is_working: bool
+    def observe(
+        self, application: Application, rollout: RolloutDecision, executors: Mapping[int, Pod], is_working: bool
     ) -> None:
         state = self._context.state
         if not self._executor:
-            moves, profile = (
-                state.policy(application.namespace, application.labels).spec.moves,
-                state.profile(application),
+            moves, profile = state.policy(application).spec.moves, state.profile(application)
+            self._rollout = rollout
+            self._may_move = rollout.is_steered and moves.enabled and is_in_rollout(application, moves.percent)
+            self._profile = (
+                self._context.assessor.resource_profile(application) if profile and profile.status.demand else None
             )
-            self._standing = standing
-            self._may_move = standing.is_steered and moves.enabled and is_in_rollout(application, moves.percent)
-            self._appetite = state.appetite(application) if profile and profile.status.demand else None
             self._executor = next(iter(executors.values()), None)
-        self._drawn |= {str(number) for number, pod in executors.items() if self._is_on_its_lot(pod)}
+        self._placed_at_random |= {str(number) for number, pod in executors.items() if self._is_randomly_placed(pod)}
         self._driver = self._context.pods.get(application.driver_pod, application.namespace) or self._driver
         if is_working and self._driver:
             self._driver_cpu.append(self._context.nodes.cores_used_by(self._driver))
 
-    async def traced(
+    async def add_to(
         self, status: DiagnosisStatus, application: Application, pods: PodEvidence, now: float
     ) -> DiagnosisStatus:
-        """A fault here must not keep the attempt from ending."""
-        try:
-            if circumstances := self._circumstances(application, pods, now):
-                return await asyncio.to_thread(diagnosis_status.with_trace, status, circumstances)
-        except Exception:
-            logger.exception("tracing %s/%s", application.namespace, application.name)
+        """Returns the status with the trace. An error leaves the trace out, because the attempt must still end."""
+        with suppress_errors("trace", f"record the trace of {application.namespace}/{application.name}"):
+            if environment := self._environment(application, pods, now):
+                return await asyncio.to_thread(diagnosis_status.with_trace, status, environment)
         return status
 
-    def _circumstances(self, application: Application, pods: PodEvidence, now: float) -> RunEnvironment | None:
-        """None for an attempt that was never seen to run."""
+    def _environment(self, application: Application, pods: PodEvidence, now: float) -> RunEnvironment | None:
+        """The attempt's environment, or None if it was never seen running."""
         sizing, executor = application.sizing, self._executor or Pod(metadata=PodMetadata())
-        if isinstance(sizing, str) or not (self._standing and pods.driver):
+        if isinstance(sizing, str) or not (self._rollout and pods.driver):
             return None
         origin = int(min(application.submitted or now, pods.driver.created))
-        was_held = application.annotations.get(names.ADMISSION, "").startswith("released after")
+        was_held = names.WAS_HELD in application.annotations
         held = max(origin - (application.created or origin), 0) if was_held and application.is_first_attempt else 0
-        placed = sorted((one for one in pods.executors if one.node), key=lambda one: one.created)
-        own = dict.fromkeys(filter(None, [pods.driver.node, *(one.node for one in placed)]))
+        placed = sorted(
+            (executor for executor in pods.executors if executor.node), key=lambda executor: executor.created
+        )
+        own = dict.fromkeys(filter(None, [pods.driver.node, *(executor.node for executor in placed)]))
         nodes = {node.metadata.name: node for node in self._context.state.nodes.values()}
         usable = {name for name, node in nodes.items() if may_run_on(node, application.constraints)}
         others = sorted(usable.difference(own))
-        usable.update(one.node for one in placed)
+        usable.update(executor.node for executor in placed)
         sampled = Random(application.uid).sample(others, min(len(others), MAX_UNUSED_NODES))
         start = int(origin - held - _LEAD_SECONDS)
-        seen = [one for name in (*own, *sampled) if (one := self._context.nodes.chronicle.seen(name, start, origin))]
-        places = {one.name: place for place, one in enumerate(seen)}
+        recorded = [
+            node
+            for name in (*own, *sampled)
+            if (node := self._context.nodes.history.recorded_node(name, start, origin))
+        ]
+        indices = {node.name: index for index, node in enumerate(recorded)}
         return RunEnvironment(
             submitted=origin,
             until=int(now) - origin,
             held_seconds=held,
             hold_obstacle=application.suspension.hold_blocker,
-            is_steered=self._standing.is_steered,
+            is_steered=self._rollout.is_steered,
             may_move=self._may_move,
             scheduler=(executor.spec.scheduler_name or application.scheduler).replace("default-scheduler", "")[:63],
-            labels=_some(application.labels),
+            labels=_shortest_labels(application.labels),
             deadline_seconds=application.user_annotations.deadline_seconds,
             is_ignored=application.user_annotations.ignore,
             sizing=sizing,
             resilience=application.resilience,
-            profile=self._appetite,
+            profile=self._profile,
             grace_seconds=executor.spec.termination_grace_period_seconds,
             asks_not_to_be_disrupted=executor.asks_not_to_be_disrupted,
             is_tied=executor.spec.depends_on_other_pods,
-            pool=_pool(application.constraints),
+            pool=_pool_id(application.constraints),
             usable_nodes=len(usable),
             driver=DriverPlacement(
-                node=places.get(pods.driver.node),
+                node=indices.get(pods.driver.node),
                 waited=max((pods.driver.scheduled or 0) - pods.driver.created, 0),
                 cpu_request=self._driver.cpu_request if self._driver else 0,
                 memory_request=self._driver.memory_request if self._driver else 0,
-                cpu=round(sorted(self._driver_cpu or [0])[len(self._driver_cpu) // 4], 2),  # Its start lingers in them.
+                cpu=round(
+                    sorted(self._driver_cpu or [0])[len(self._driver_cpu) // 4], 2
+                ),  # The lower quartile skips start-up.
             ),
             executors=[
                 ExecutorPlacement(
-                    id=(one.executor or "")[:20],
-                    node=places[one.node],
-                    created=int(one.created) - origin,
-                    scheduled=int(one.scheduled or one.created) - origin,
-                    was_placed_at_random=one.executor in self._drawn,
+                    id=(executor.executor or "")[:20],
+                    node=indices[executor.node],
+                    created=int(executor.created) - origin,
+                    scheduled=int(executor.scheduled or executor.created) - origin,
+                    was_placed_at_random=executor.executor in self._placed_at_random,
                 )
-                for one in placed
-                if one.node in places
+                for executor in placed
+                if executor.node in indices
             ],
-            nodes=[msgspec.structs.replace(one, is_usable=one.name in usable) for one in seen],
+            nodes=[msgspec.structs.replace(node, is_usable=node.name in usable) for node in recorded],
         )
 
-    def _is_on_its_lot(self, pod: Pod) -> bool:
-        """Its own preferences, or a full node, may have overruled the draw."""
+    def _is_randomly_placed(self, pod: Pod) -> bool:
+        """Whether the pod landed on a node of the lot drawn for it. Its own preferences, or a full node, can overrule
+        the draw."""
         lot, node = pod.metadata.labels.get(names.PLACED_AT_RANDOM), self._context.state.nodes.get(pod.spec.node_name)
         return bool(lot and node and node.metadata.labels.get(names.LOT) == lot)
 
 
-def _pool(constraints: SchedulingConstraints) -> str:
+def _pool_id(constraints: SchedulingConstraints) -> str:
     rules = constraints.node_rules
     return hashlib.sha256(msgspec.json.encode(rules, order="sorted")).hexdigest()[:8] if any(rules) else ""
 
 
-def _some(labels: Mapping[str, str]) -> dict[str, str]:
-    """The shortest, which are the likeliest to be in a policy's selector."""
-    kept, room = {}, _LABEL_CHARACTERS
+def _shortest_labels(labels: Mapping[str, str]) -> dict[str, str]:
+    """The labels that fit in the trace. The shortest are the likeliest to be in a policy's selector."""
+    kept, remaining = {}, _MAX_LABEL_CHARACTERS
     for name, value in sorted(labels.items(), key=lambda pair: len("".join(pair))):
-        if (room := room - len(name + value)) >= 0:
+        if (remaining := remaining - len(name + value)) >= 0:
             kept[name] = value
     return kept

@@ -1,121 +1,126 @@
-"""Keeps the webhook's certificate in its Secret, and the API server's trust in it.
+"""Reconciles what the webhook needs but the chart does not render: its secret paths, certificate and CA bundle.
 
-The chart holds neither, so rendering it again changes nothing.
+Because the chart holds none of them, applying it again neither removes them nor conflicts with them.
 """
 
 import asyncio
 import logging
-import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 
 import msgspec
 
 from elbowroom.api import names
 from elbowroom.kube.certificates import TlsSecret, TlsSecretData, rotate
-from elbowroom.kube.client import TRANSIENT_ERRORS, ApiError, KubeClient, resource_path
+from elbowroom.kube.client import ApiError, KubeClient, resource_path
+from elbowroom.kube.clock import Clock
 from elbowroom.kube.informer import Informer, decoder_for
+from elbowroom.kube.retry import Backoff, report_error
 from elbowroom.kube.state import ClusterState
 from elbowroom.kube.webhook_config import WebhookConfiguration, new_secret_path
 
-_LONGEST_SETTLING_SECONDS = 600
-_ROTATE_SECONDS = 0.5
+Configurations = Mapping[str, Informer[WebhookConfiguration]]
+
+_CHECK_SECONDS = 0.5
+_MAX_RETRY_SECONDS = 5
+_MAX_PROPAGATION_SECONDS = 600  # How long API servers get to load a new CA bundle, or a tenth of the lifetime if less.
 
 logger = logging.getLogger(__name__)
+
+
+class WebhookConfigReconciler:
+    """Gives each MutatingWebhookConfiguration a secret path, and keeps one that it already has."""
+
+    def __init__(self, cluster: KubeClient, configurations: Configurations, clock: Clock) -> None:
+        self._cluster = cluster
+        self._configurations = configurations
+        self._clock = clock
+
+    async def run(self) -> None:
+        steps = {f"set the secret path of {name}": partial(self.reconcile, name) for name in self._configurations}
+        await asyncio.gather(*(_repeat("webhook_config", action, step, self._clock) for action, step in steps.items()))
+
+    async def reconcile(self, name: str) -> None:
+        if not (configuration := self._configurations[name].get(name)):
+            return
+        patches = [
+            {"name": webhook.name, "clientConfig": webhook.client_config.path_patch(new_secret_path(name))}
+            for webhook in configuration.webhooks
+            if not webhook.client_config.secret_path
+        ]
+        if not patches:
+            return
+        # Without the precondition, a lagging cache would cause a path to be replaced just after it came into use.
+        patch = {"metadata": {"resourceVersion": configuration.metadata.resource_version}, "webhooks": patches}
+        try:
+            await self._cluster.strategic_merge(resource_path(names.MUTATING_WEBHOOK_CONFIGURATION, name=name), patch)
+            logger.info("Set a new secret path on %s", name)
+        except ApiError as error:
+            if error.status != 409:  # A conflict only means that the cache is about to get a newer version.
+                raise
 
 
 class CertificateRotator:
+    """Keeps a valid certificate in the webhook's Secret, and its CA bundle in the webhook configurations."""
+
     def __init__(
-        self, state: ClusterState, hooks: Mapping[str, Informer[WebhookConfiguration]], host: str, life_seconds: float
+        self, state: ClusterState, configurations: Configurations, host: str, lifetime_seconds: float, clock: Clock
     ) -> None:
         self._state = state
+        self._configurations = configurations
         self._host = host
-        self._life_seconds = life_seconds
-        ours = f"metadata.name={names.CERTIFICATE_SECRET}"
-        self._secrets = state.cache(names.SECRET, decoder_for(TlsSecret), state.own_namespace, fieldSelector=ours)
-        self._hooks = hooks
-        self._last_distrust = time.time()
+        self._lifetime_seconds = lifetime_seconds
+        self._clock = clock
+        self._secrets = state.watch_named(
+            names.SECRET, decoder_for(TlsSecret), names.CERTIFICATE_SECRET, state.own_namespace
+        )
+        self._bundle_changed = clock.now()
 
     async def run(self) -> None:
-        await asyncio.gather(self._secrets.synced.wait(), *(one.synced.wait() for one in self._hooks.values()))
-        while True:
-            try:
-                await self._step(time.time())
-            except TRANSIENT_ERRORS as error:
-                logger.warning("keeping the certificate: %r", error)
-                await asyncio.sleep(10 * _ROTATE_SECONDS)
-            await asyncio.sleep(_ROTATE_SECONDS)
+        await self._secrets.synced.wait()
+        for informer in self._configurations.values():
+            await informer.synced.wait()
+        await _repeat("certificate", "rotate the webhook's certificate", self.reconcile, self._clock)
 
-    async def _step(self, now: float) -> None:
-        secret = self._secrets.get(names.CERTIFICATE_SECRET, self._state.own_namespace)
-        keys = secret.data if secret else TlsSecretData()
-        if keys.trusted:
-            await self._spread(keys.bundle, now)
-        is_trusted = now - self._last_distrust > min(self._life_seconds / 10, _LONGEST_SETTLING_SECONDS)
-        if (later := rotate(keys, self._host, self._life_seconds, now, is_trusted=is_trusted)) != keys:
-            await self._save(later, secret)
-            self._last_distrust = now
+    async def reconcile(self) -> None:
+        now, secret = self._clock.now(), self._secrets.get(names.CERTIFICATE_SECRET, self._state.own_namespace)
+        data = secret.data if secret else TlsSecretData()
+        if data.trusted:
+            await self._inject_bundle(data.bundle, now)
+        is_trusted = now - self._bundle_changed > min(self._lifetime_seconds / 10, _MAX_PROPAGATION_SECONDS)
+        if (rotated := rotate(data, self._host, self._lifetime_seconds, now, is_trusted=is_trusted)) != data:
+            await self._save(rotated, secret)
+            self._bundle_changed = now
 
-    async def _spread(self, bundle: str, now: float) -> None:
-        for name, cache in self._hooks.items():
-            hooks = configuration.webhooks if (configuration := cache.get(name)) else ()
-            if any(hook.client_config.ca_bundle != bundle for hook in hooks):
-                self._last_distrust = now
-                trusting = [{"name": hook.name, "clientConfig": {"caBundle": bundle}} for hook in hooks]
-                await self._state.cluster.merge_by_key(
-                    resource_path(names.MUTATING_WEBHOOK_CONFIGURATION, name=name), {"webhooks": trusting}
-                )
+    async def _inject_bundle(self, bundle: str, now: float) -> None:
+        for name, informer in self._configurations.items():
+            webhooks = configuration.webhooks if (configuration := informer.get(name)) else ()
+            if any(webhook.client_config.ca_bundle != bundle for webhook in webhooks):
+                self._bundle_changed = now
+                patches = [{"name": webhook.name, "clientConfig": {"caBundle": bundle}} for webhook in webhooks]
+                path = resource_path(names.MUTATING_WEBHOOK_CONFIGURATION, name=name)
+                await self._state.cluster.strategic_merge(path, {"webhooks": patches})
 
-    async def _save(self, keys: TlsSecretData, secret: TlsSecret | None) -> None:
-        path, data = (
-            resource_path(names.SECRET, self._state.own_namespace, names.CERTIFICATE_SECRET),
-            msgspec.to_builtins(keys),
-        )
+    async def _save(self, rotated: TlsSecretData, secret: TlsSecret | None) -> None:
+        path = resource_path(names.SECRET, self._state.own_namespace, names.CERTIFICATE_SECRET)
+        data = msgspec.to_builtins(rotated)
         if secret:
-            whole = dict.fromkeys(secret.data.__struct_encode_fields__) | data
+            data = dict.fromkeys(rotated.__struct_encode_fields__) | data  # A null removes a key that is now unused.
             metadata = {"resourceVersion": secret.metadata.resource_version}
-            await self._state.cluster.merge(path, {"metadata": metadata, "data": whole})
+            await self._state.cluster.merge(path, {"metadata": metadata, "data": data})
         else:
             body = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": names.CERTIFICATE_SECRET}, "data": data}
             await self._state.cluster.apply(path, body | {"type": "kubernetes.io/tls"})
-        logger.info("the webhook's certificate has been %s", "renewed" if secret else "made")
+        logger.info("%s the webhook's certificate", "Rotated" if secret else "Issued")
 
 
-# MERGED: Gives each webhook configuration a secret path, and leaves one that it already has.
-# MERGED: The chart renders no path, so applying it again neither removes this one nor conflicts with it.
-
-_CHECK_SECONDS = 0.5
-_RETRY_SECONDS = 5
-
-logger = logging.getLogger(__name__)
-
-
-async def keep_secret_paths(cluster: KubeClient, configurations: Mapping[str, Informer[WebhookConfiguration]]) -> None:
+async def _repeat(component: str, action: str, reconcile: Callable[[], Awaitable[None]], clock: Clock) -> None:
+    backoff = Backoff(initial=1, maximum=_MAX_RETRY_SECONDS)
     while True:
-        pause = _CHECK_SECONDS
-        for name, cache in configurations.items():
-            try:
-                if configuration := cache.get(name):
-                    await _set_missing_paths(cluster, configuration)
-            except TRANSIENT_ERRORS as error:
-                # A conflict only means that the cache is about to deliver a newer version.
-                if not (isinstance(error, ApiError) and error.status == 409):
-                    logger.warning("setting the secret path of %s: %r", name, error)
-                    pause = _RETRY_SECONDS
-        await asyncio.sleep(pause)
-
-
-async def _set_missing_paths(cluster: KubeClient, configuration: WebhookConfiguration) -> None:
-    name = configuration.metadata.name
-    patches = [
-        {"name": webhook.name, "clientConfig": webhook.client_config.path_patch(new_secret_path(name))}
-        for webhook in configuration.webhooks
-        if not webhook.client_config.secret_path
-    ]
-    if patches:
-        # Without the precondition, a cache that lags would have a path replaced just after it came into use.
-        precondition = {"resourceVersion": configuration.metadata.resource_version}
-        await cluster.merge_by_key(
-            resource_path(names.MUTATING_WEBHOOK_CONFIGURATION, name=name),
-            {"metadata": precondition, "webhooks": patches},
-        )
-        logger.info("gave %s a new secret path", name)
+        try:
+            await reconcile()
+            backoff.reset()
+        except Exception as error:
+            report_error(component, action, error)
+            await clock.sleep(backoff.next_delay())
+        await clock.sleep(_CHECK_SECONDS)

@@ -1,1 +1,1 @@
-"""All talk with the cluster."""
+"""Clients for the API server, kubelets and Spark drivers, and the caches built on them. It makes no decisions."""

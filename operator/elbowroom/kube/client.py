@@ -1,4 +1,4 @@
-"""Requests to the API server, by kind and name. Replies stay bytes, so that callers decode only what they need."""
+"""The API server client. It returns responses as bytes, so that callers decode only the fields they need."""
 
 import contextlib
 from collections import Counter
@@ -17,6 +17,8 @@ REQUEST_TIMEOUT_SECONDS = 20
 
 
 class ApiError(Exception):
+    """The API server answered with an error status."""
+
     def __init__(self, status: int, message: str) -> None:
         super().__init__(f"the API server answered {status}: {message}")
         self.status = status
@@ -24,10 +26,10 @@ class ApiError(Exception):
 
 
 class NotLeaderError(Exception):
-    pass
+    """A write was not sent, because this replica is not the leader."""
 
 
-# What a request raises when the other side is down, slow or unwilling.
+# What a request raises when the server is down or slow, or rejects it.
 TRANSIENT_ERRORS = (ApiError, NotLeaderError, aiohttp.ClientError, TimeoutError)
 
 
@@ -40,14 +42,16 @@ def resource_path(
 
 
 class KubeClient:
+    """Makes requests by resource path. Every write is checked against `may_write` first."""
+
     def __init__(self, api: Any) -> None:
         self.configuration = api.configuration
         self.may_write: Callable[[], bool] = lambda: True
-        self.answers: Counter[tuple[str, int]] = Counter()  # By method and status.
+        self.response_counts: Counter[tuple[str, int]] = Counter()  # By method and status.
         self._api = api
 
     async def authorization(self) -> dict[str, str]:
-        """The header that carries our token, which the library keeps fresh."""
+        """Returns the Authorization header. The Kubernetes library keeps its token fresh."""
         settings = await self.configuration.auth_settings()
         return {setting["key"]: setting["value"] for setting in settings.values()}
 
@@ -55,6 +59,7 @@ class KubeClient:
         return await self._read("GET", path, query=query)
 
     async def find(self, path: str, **query: str | int) -> bytes | None:
+        """Like `get`, but returns None for 404 Not Found."""
         try:
             return await self.get(path, **query)
         except ApiError as error:
@@ -71,11 +76,12 @@ class KubeClient:
     async def merge(self, path: str, body: Mapping[str, Any]) -> bytes:
         return await self._read("PATCH", path, body, "application/merge-patch+json")
 
-    async def merge_by_key(self, path: str, body: Mapping[str, Any]) -> bytes:
-        """Lists are merged too. Only for Kubernetes' own kinds."""
+    async def strategic_merge(self, path: str, body: Mapping[str, Any]) -> bytes:
+        """Sends a strategic merge patch, which merges lists by key. Only built-in kinds support it."""
         return await self._read("PATCH", path, body, "application/strategic-merge-patch+json")
 
     async def apply(self, path: str, body: Mapping[str, Any]) -> bytes:
+        """Sends a server-side apply, forcing any conflict."""
         query = {"fieldManager": "elbowroom", "force": "true"}
         return await self._read("PATCH", path, body, "application/apply-patch+yaml", query)
 
@@ -83,12 +89,12 @@ class KubeClient:
         await self._read("DELETE", path)
 
     async def watch(self, path: str, seconds: int, **query: str | int) -> AsyncIterator[bytes]:
-        """One line for each event, until the server ends the watch after `seconds`."""
+        """Yields one JSON line per watch event, until the server ends the watch after `seconds`."""
         query |= {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
         async with self._request("GET", path, query=query, seconds=seconds + REQUEST_TIMEOUT_SECONDS) as response:
-            unfinished = b""
+            partial_line = b""
             async for chunk in response.content.iter_any():  # Lines can be longer than aiohttp's `readline` allows.
-                *lines, unfinished = (unfinished + chunk).split(b"\n")
+                *lines, partial_line = (partial_line + chunk).split(b"\n")
                 for line in lines:
                     yield line
 
@@ -107,7 +113,7 @@ class KubeClient:
         seconds: float = REQUEST_TIMEOUT_SECONDS,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         if method != "GET" and not self.may_write():
-            raise NotLeaderError("this controller's lease is not current")
+            raise NotLeaderError("this controller does not hold the leader lease")
         _, url, headers, _, _ = await self._api.param_serialize(
             method,
             path,
@@ -117,9 +123,9 @@ class KubeClient:
         )
         reply = await self._api.call_api(method, url, headers, body, None, aiohttp.ClientTimeout(total=seconds))
         async with reply.response as response:
-            self.answers[method, response.status] += 1
+            self.response_counts[method, response.status] += 1
             if response.status >= 300:
-                raise ApiError(response.status, _message_in(await response.text(errors="replace")))
+                raise ApiError(response.status, _error_message(await response.text(errors="replace")))
             yield response
 
 
@@ -127,17 +133,17 @@ class _Status(msgspec.Struct):
     message: str = ""
 
 
-def _message_in(refusal: str) -> str:
-    """A gateway in between may answer with anything."""
+def _error_message(body: str) -> str:
+    """The message of a Status object, or else the whole body, because a proxy may answer with anything."""
     try:
-        return msgspec.json.decode(refusal, type=_Status).message
+        return msgspec.json.decode(body, type=_Status).message
     except ValueError:
-        return refusal.strip()
+        return body.strip()
 
 
 @contextlib.asynccontextmanager
 async def connect(context: str | None = None) -> AsyncIterator[KubeClient]:
-    """As kubectl would: by the kubeconfig, or else as the pod's service account."""
+    """Connects as kubectl would: with the kubeconfig, or else with the pod's service account."""
     configuration, _ = await load_configuration(context, None)
     async with client.ApiClient(configuration) as api:
         api.user_agent = "elbowroom"

@@ -1,9 +1,8 @@
-"""Follows one live driver through its REST API, reading each ended task once and doing bounded work in a poll."""
+"""A client for a running driver's REST API. It reads each finished task once, and does bounded work per poll."""
 
 import asyncio
 import contextlib
 import re
-import time
 from collections import deque
 from collections.abc import AsyncIterator
 
@@ -13,25 +12,28 @@ from yarl import URL
 from elbowroom.api.conf.properties import Resilience
 from elbowroom.api.core import Pod
 from elbowroom.errors import InputError
+from elbowroom.kube.clock import Clock
 from elbowroom.kube.fetch import NotFoundError, UnavailableError, fetch
 from elbowroom.spark import rest
 from elbowroom.spark.driver_state import DriverState, decode_driver_state, decode_resilience
 from elbowroom.spark.rest import StageKey
 from elbowroom.spark.run import Executor, Run, RunningTask, Task
 
+# These bound the work of one poll, and what is kept in memory per driver.
 MAX_STAGES = 4
 PAGE_ROWS = 500
-MAX_REVISITS = 2
-MAX_RANGES = 20
+MAX_REVISITS = 2  # Per stage: pages that are read again for tasks that were still running.
+MAX_RANGES = 20  # Per stage: pages that wait to be read again.
 MAX_TASKS = 3000
 POLL_TIMEOUT_SECONDS = 20
 IDLE_START_SECONDS = 60
-_KEPT_WAVES = 10
+_MIN_WAVES = 10
 _SPARK_ID = re.compile(r"\w[\w.-]{0,199}", re.ASCII)
 
 
 def driver_url(pod: Pod, port: int | None, spark_id: str) -> URL:
-    """Only the pod's own address: on the host's network, a tenant's choice of port could be any service there."""
+    """The REST API's URL, always on the driver pod's own IP. A pod on the host network is refused, because a tenant's
+    choice of port could then reach any service on the node."""
     if pod.spec.host_network:
         raise UnavailableError("the driver is on the host's network")
     if port is None:
@@ -60,21 +62,24 @@ class _Cursor:
 
     def __init__(self) -> None:
         self.next_row = 0
-        self.unended: deque[range] = deque(maxlen=MAX_RANGES)
+        self.unfinished: deque[range] = deque(maxlen=MAX_RANGES)
 
-    def remember(self, rows: list[int]) -> None:
+    def revisit_later(self, rows: list[int]) -> None:
         if not rows:
             return
-        if self.unended and self.unended[-1].start <= rows[0] <= rows[-1] < self.unended[-1].start + PAGE_ROWS:
-            self.unended[-1] = range(self.unended[-1].start, max(self.unended[-1].stop, rows[-1] + 1))
+        if self.unfinished and self.unfinished[-1].start <= rows[0] <= rows[-1] < self.unfinished[-1].start + PAGE_ROWS:
+            self.unfinished[-1] = range(self.unfinished[-1].start, max(self.unfinished[-1].stop, rows[-1] + 1))
         else:
-            self.unended.append(range(rows[0], rows[-1] + 1))
+            self.unfinished.append(range(rows[0], rows[-1] + 1))
 
 
 class DriverClient:
-    def __init__(self, session: aiohttp.ClientSession) -> None:
+    """Polls one driver, and keeps its executors and its most recent tasks."""
+
+    def __init__(self, session: aiohttp.ClientSession, clock: Clock | None = None) -> None:
+        self._clock = clock or Clock()
         self.last_read = 0.0
-        self.resilience: Resilience | None = None  # From the settings in effect, once they have been read.
+        self.resilience: Resilience | None = None  # Set once the driver's Spark properties have been read.
         self._session = session
         self._url: URL | None = None
         self._tasks: dict[int, Task] = {}
@@ -86,7 +91,7 @@ class DriverClient:
 
     @property
     def stages(self) -> list[rest.LiveStage]:
-        """The largest that are running."""
+        """The largest active stages."""
         return self._stages
 
     @property
@@ -94,20 +99,21 @@ class DriverClient:
         return list(self._running.values())
 
     def run_so_far(self, since: float = 0) -> Run:
+        """The tasks that finished after `since`, as an incomplete Run."""
         tasks = [task for task in self._tasks.values() if task.finished >= since]
-        # An executor that was added long before any of these may have run others.
+        # An executor that was added long before these tasks may have run others, so it does not count as new.
         started = min((task.launched for task in tasks), default=0) - IDLE_START_SECONDS
         return Run(id="", name="", started=started, ended=0, complete=False, executors=self._executors, tasks=tasks)
 
-    async def poll(self, url: URL, kept_tasks: int = MAX_TASKS) -> None:
-        """Raises UnavailableError."""
+    async def poll(self, url: URL, max_tasks: int = MAX_TASKS) -> None:
+        """Reads what has changed since the last poll. Raises UnavailableError."""
         try:
             async with _bounded_read():
-                began = time.time()
+                began = self._clock.now()
                 await self._poll(url)
                 self.last_read = began
         finally:
-            self._trim(kept_tasks)
+            self._trim(max_tasks)
         is_first, self._url = not self._url, url
         if is_first:
             with contextlib.suppress(UnavailableError):  # `read_state` tries again.
@@ -115,12 +121,13 @@ class DriverClient:
                     self.resilience = await self._read_resilience(url)
 
     async def read_state(self) -> DriverState:
-        """Lists every stage and job, which costs the driver more than a poll. Raises UnavailableError."""
+        """Reads what an eviction decision needs. It lists every stage and job, which costs the driver more than a poll.
+        Raises UnavailableError."""
         if not (url := self._url):
             raise UnavailableError("it has not answered yet")
         async with _bounded_read():
             resilience = self.resilience = self.resilience or await self._read_resilience(url)
-            began = time.time()
+            began = self._clock.now()
             stages, jobs, executors = [
                 await fetch(self._session, url / path) for path in ("stages", "jobs", "allexecutors")
             ]
@@ -130,11 +137,11 @@ class DriverClient:
     async def _read_resilience(self, url: URL) -> Resilience:
         return decode_resilience(await fetch(self._session, url / "environment"), await fetch(self._session, url))
 
-    def _trim(self, kept_tasks: int) -> None:
-        """By their end, since a slow task has a low number by then."""
-        slots = sum(one.cores for one in self._executors if one.removed is None)
-        most = min(max(kept_tasks, _KEPT_WAVES * slots), MAX_TASKS)
-        for task in sorted(self._tasks.values(), key=lambda one: one.finished)[:-most]:
+    def _trim(self, max_tasks: int) -> None:
+        """Drops the tasks that finished first. Ordering by id would drop slow tasks too early."""
+        slots = sum(executor.cores for executor in self._executors if executor.removed is None)
+        limit = min(max(max_tasks, _MIN_WAVES * slots), MAX_TASKS)
+        for task in sorted(self._tasks.values(), key=lambda task: task.finished)[:-limit]:
             del self._tasks[task.id]
         for surplus in sorted(self._running)[:-MAX_TASKS]:
             del self._running[surplus]
@@ -149,13 +156,14 @@ class DriverClient:
         for key, stage in active.items():
             await self._read_stage(url, key, self._cursors[key], stage.num_complete_tasks + stage.num_active_tasks)
         for key, cursor in ended:
-            with contextlib.suppress(NotFoundError):  # Spark keeps only so many stages.
+            with contextlib.suppress(NotFoundError):  # Spark retains a limited number of stages.
                 await self._read_stage(url, key, cursor, 0)
         stage_ids = {stage.stage_id for stage in self._stages}
         self._running = {number: task for number, task in self._running.items() if task.stage in stage_ids}
 
     def _ended_stages(self, active: list[rest.LiveStage]) -> list[tuple[StageKey, _Cursor]]:
-        """The latest that have ended since the last poll, seen or not. To list them would cost the driver far more."""
+        """The latest stages that ended since the last poll, including any never seen active. They are inferred from the
+        ids, because listing them costs the driver far more."""
         ids = {stage.stage_id for stage in active}
         newest = max([self._newest_stage, *ids])
         unseen = range(max(self._newest_stage + 1, newest - MAX_STAGES), newest)
@@ -164,18 +172,18 @@ class DriverClient:
         return [(key, cursors[key]) for key in sorted(cursors) if key[0] not in ids][-MAX_STAGES:]
 
     async def _read_stage(self, url: URL, stage: StageKey, cursor: _Cursor, started_tasks: int) -> None:
-        # Slow tasks are the ones that had not ended when last read, so going back for them keeps the sample fair.
-        for _ in range(min(MAX_REVISITS, len(cursor.unended))):
-            unended = (await self._read_rows(url, stage, cursor.unended[0]))[1]
-            cursor.unended.popleft()
-            cursor.remember(unended)
-        # Where tasks start faster than we read, skip ahead: the latest say most.
+        # Slow tasks are the ones that were still running when last read. Skipping them would bias the sample.
+        for _ in range(min(MAX_REVISITS, len(cursor.unfinished))):
+            unfinished = (await self._read_rows(url, stage, cursor.unfinished[0]))[1]
+            cursor.unfinished.popleft()
+            cursor.revisit_later(unfinished)
+        # If tasks start faster than they are read, skip ahead to the latest.
         first = max(cursor.next_row, started_tasks - PAGE_ROWS)
-        cursor.next_row, unended = await self._read_rows(url, stage, range(first, first + PAGE_ROWS))
-        cursor.remember(unended)
+        cursor.next_row, unfinished = await self._read_rows(url, stage, range(first, first + PAGE_ROWS))
+        cursor.revisit_later(unfinished)
 
     async def _read_rows(self, url: URL, stage: StageKey, wanted: range) -> tuple[int, list[int]]:
-        """Gives the row after the last that there was, and the rows that have not ended."""
+        """Reads a page of tasks. Returns the index after the last row, and the rows of tasks that are still running."""
         query = {"offset": wanted.start, "length": len(wanted)}
         reply = await fetch(self._session, url / f"stages/{stage[0]}/{stage[1]}/taskList" % query)
         rows = rest.decode_tasks(reply, stage)[: len(wanted)]
@@ -185,5 +193,5 @@ class DriverClient:
                 self._running.pop(task.id, None)
             else:
                 self._running[task.id] = task
-        unended = [row for row, task in enumerate(rows, wanted.start) if isinstance(task, RunningTask)]
-        return wanted.start + len(rows), unended
+        unfinished = [row for row, task in enumerate(rows, wanted.start) if isinstance(task, RunningTask)]
+        return wanted.start + len(rows), unfinished

@@ -1,4 +1,4 @@
-"""The one place that evicts a pod."""
+"""Evicts executor pods. No other code in Elbowroom removes a pod."""
 
 from elbowroom.api import names
 from elbowroom.api.core import PartialObjectMetadata, Pod
@@ -7,7 +7,8 @@ from elbowroom.kube.informer import decoder_for
 
 
 async def would_steer_replacement(cluster: KubeClient, pod: Pod) -> bool:
-    """Asks the executors' webhook through the API server, with a dry run of an object that has the pod's labels."""
+    """Whether the webhook would steer this pod's replacement. It asks through the API server, with a dry run of an
+    object that has the pod's labels."""
     kind = names.SPARK_DIAGNOSIS
     probe = {
         "apiVersion": kind.api_version,
@@ -23,7 +24,8 @@ async def would_steer_replacement(cluster: KubeClient, pod: Pod) -> bool:
 
 
 async def evict(cluster: KubeClient, pod: Pod) -> str | None:
-    """Gracefully, within disruption budgets, and only this very pod. Gives the reason if that is refused."""
+    """Evicts this exact pod through the Eviction API, which honours disruption budgets. Returns the reason if the
+    eviction is refused."""
     metadata = pod.metadata
     if metadata.labels.get(names.SPARK_ROLE) != "executor":
         return "it is not an executor"
@@ -37,6 +39,6 @@ async def evict(cluster: KubeClient, pod: Pod) -> str | None:
         await cluster.create(resource_path(names.POD, metadata.namespace, metadata.name, "eviction"), eviction)
     except ApiError as error:
         if error.status >= 500:
-            raise  # It may have happened all the same; the pod will tell.
+            raise  # The eviction may still have happened. The pod's state will show it.
         return error.message
     return None

@@ -1,16 +1,16 @@
-"""A bounded GET from a server that we do not control: a driver or a kubelet."""
+"""An HTTP GET, bounded in time and size, from a server that Elbowroom does not control: a driver or a kubelet."""
 
 from collections.abc import Mapping
 
 import aiohttp
 from yarl import URL
 
-LARGEST_REPLY = 16 * 1024**2
+MAX_RESPONSE_BYTES = 16 * 1024**2
 TIMEOUT = aiohttp.ClientTimeout(total=8)
 
 
 class UnavailableError(Exception):
-    """The message says why, and repeats nothing that the server said."""
+    """A driver or kubelet gave no usable answer. The message never quotes the response."""
 
 
 class NotFoundError(UnavailableError):
@@ -18,7 +18,7 @@ class NotFoundError(UnavailableError):
 
 
 async def fetch(session: aiohttp.ClientSession, url: URL, headers: Mapping[str, str] | None = None) -> bytes:
-    """Follows no redirect, which could lead anywhere."""
+    """Returns the response body, or raises UnavailableError. It follows no redirects, which could lead anywhere."""
     try:
         async with session.get(url, headers=headers, allow_redirects=False, timeout=TIMEOUT) as response:
             if response.status != 200:
@@ -26,8 +26,8 @@ async def fetch(session: aiohttp.ClientSession, url: URL, headers: Mapping[str, 
             reply = bytearray()
             async for chunk in response.content.iter_any():
                 reply += chunk
-                if len(reply) > LARGEST_REPLY:
-                    raise UnavailableError(f"its reply is over {LARGEST_REPLY // 1024**2} MiB")
+                if len(reply) > MAX_RESPONSE_BYTES:
+                    raise UnavailableError(f"its reply is over {MAX_RESPONSE_BYTES // 1024**2} MiB")
             return bytes(reply)
     except TimeoutError:
         raise UnavailableError(f"it did not answer within {TIMEOUT.total:.0f}s") from None

@@ -1,8 +1,6 @@
-"""A live copy of one kind of object, kept by list and watch, holding only a slim record of each."""
+"""The informer: a cache of one kind, kept current by list and watch, that holds only a few fields of each object."""
 
 import asyncio
-import logging
-import random
 import sys
 import time
 from collections.abc import Callable, ValuesView
@@ -13,19 +11,17 @@ from msgspec import Raw, Struct, field
 
 from elbowroom.api.core import MetadataView, PartialObjectMetadata
 from elbowroom.api.names import ResourceKind
-from elbowroom.kube.client import TRANSIENT_ERRORS, ApiError, KubeClient, resource_path
+from elbowroom.errors import InputError
+from elbowroom.kube.client import ApiError, KubeClient, resource_path
+from elbowroom.kube.retry import Backoff, report_error, suppress_errors
 
 T = TypeVar("T")
-Key = tuple[str, str]
+Key = tuple[str, str]  # An object's namespace and name.
 
 PAGE_SIZE = 200
 WATCH_SECONDS = 60
 STALE_AFTER_SECONDS = 3 * WATCH_SECONDS
-RETRY_SECONDS = 1
-LONGEST_RETRY_SECONDS = 16
-ABSENT_RETRY_SECONDS = 10
-
-logger = logging.getLogger(__name__)
+MISSING_CRD_RETRY_SECONDS = 10
 
 
 class _PageMeta(Struct, rename="camel"):
@@ -38,13 +34,16 @@ class _Page(Struct):
     items: list[Raw]
 
 
-class _Change(Struct):
+class _WatchEvent(Struct):
     type: str
     object: Raw
 
 
 class Informer(Generic[T]):
-    """A kind whose CRD is not installed counts as empty until it is. An object that cannot be decoded is left out."""
+    """Caches the objects of one kind, and tells listeners of each change.
+
+    A kind whose CRD is not installed counts as empty until it is. An object that cannot be decoded is left out.
+    """
 
     def __init__(
         self,
@@ -57,120 +56,127 @@ class Informer(Generic[T]):
         self.kind = kind
         self.label = " ".join([f"{kind.api_version}/{kind.plural}", *selectors.values()])
         self.synced = asyncio.Event()
-        self.changes = 0
+        self.revision = 0  # Grows whenever a cached object changes.
         self._cluster = cluster
         self._decode = decode
         self._path = resource_path(kind, namespace)
         self._selectors = selectors
-        self._records: dict[Key, T] = {}
+        self._objects: dict[Key, T] = {}
         self._uids: dict[Key, str] = {}
-        self._version: str | None = None  # To watch from.
-        self._heard = time.monotonic()
+        self._resource_version: str | None = None  # Where the next watch starts. None means that it must list first.
+        self._last_contact = time.monotonic()
         self._listeners: list[Callable[[T, bool], None]] = []
+        self._backoff = Backoff(initial=1, maximum=16, factor=1.25, jitter=1)
 
-    def listen(self, listener: Callable[[T, bool], None]) -> None:
-        """It is called with each record as it comes, and whether the object has gone."""
+    def add_listener(self, listener: Callable[[T, bool], None]) -> None:
+        """Calls `listener(object, is_deleted)` for every later change."""
         self._listeners.append(listener)
 
     def get(self, name: str, namespace: str = "") -> T | None:
-        return self._records.get((namespace, name))
+        return self._objects.get((namespace, name))
 
     def values(self) -> ValuesView[T]:
-        return self._records.values()
+        return self._objects.values()
 
     @property
     def silent_seconds(self) -> float:
-        return time.monotonic() - self._heard
+        return time.monotonic() - self._last_contact
 
     @property
     def is_stale(self) -> bool:
-        """A watch can die while the process lives."""
+        """Whether the watch seems dead. That can happen while the process lives, so the liveness probe checks it."""
         return self.silent_seconds > STALE_AFTER_SECONDS
 
     async def run(self) -> None:
         while True:
             try:
-                self._version = self._version or await self.fill()
-                await (self._follow() if self._version else asyncio.sleep(ABSENT_RETRY_SECONDS))
-            except (*TRANSIENT_ERRORS, msgspec.DecodeError) as error:
-                logger.warning("watching %s: %r", self.kind.plural, error)
+                self._resource_version = self._resource_version or await self.fill()
+                if self._resource_version:
+                    await self._watch(self._resource_version)
+                else:
+                    await asyncio.sleep(MISSING_CRD_RETRY_SECONDS)
+            except Exception as error:
+                report_error("informer", f"watch {self.label}", error)
+                # After any other error, listing again would only add to the server's load.
                 if isinstance(error, ApiError) and error.status in (404, 410):
-                    self._version = None  # After anything else, a list would only add to the server's trouble.
-                pause = min(max(self.silent_seconds - WATCH_SECONDS, RETRY_SECONDS), LONGEST_RETRY_SECONDS)
-                await asyncio.sleep(pause * random.uniform(1, 2))
+                    self._resource_version = None
+                await asyncio.sleep(self._backoff.next_delay())
 
     async def fill(self) -> str | None:
-        """Lists afresh. Gives the version to watch from, or None if the kind is not installed."""
+        """Lists all objects, and returns the resource version to watch from, or None if the CRD is not installed."""
         unlisted, version = set(self._uids), None
         query: dict[str, str | int] = {"limit": PAGE_SIZE, **self._selectors}
         while not version and (reply := await self._cluster.find(self._path, **query)):
             page = msgspec.json.decode(reply, type=_Page)
             for item in page.items:
-                metadata = self._store(bytes(item), is_gone=False)
+                metadata = self._store(bytes(item), is_deleted=False)
                 unlisted.discard((metadata.namespace, metadata.name))
-            query["continue"], self._heard = page.metadata.next_page, time.monotonic()
+            query["continue"], self._last_contact = page.metadata.next_page, time.monotonic()
             version = None if page.metadata.next_page else page.metadata.resource_version
         for key in unlisted:
-            self._drop(key)
-        self._heard = time.monotonic()
+            self._remove(key)
+        self._last_contact = time.monotonic()
         self.synced.set()
         return version
 
-    async def _follow(self) -> None:
-        """One watch, which the server ends after a while, or when our version is too old to go on from."""
-        since = {"resourceVersion": self._version or ""}
-        async for line in self._cluster.watch(self._path, WATCH_SECONDS, **since, **self._selectors):
-            change = msgspec.json.decode(line, type=_Change)
-            if change.type == "ERROR":
-                self._version = None
+    async def _watch(self, version: str) -> None:
+        """Runs one watch request. The server ends it after a while, or at once if `version` has expired."""
+        async for line in self._cluster.watch(self._path, WATCH_SECONDS, resourceVersion=version, **self._selectors):
+            event = msgspec.json.decode(line, type=_WatchEvent)
+            if event.type == "ERROR":
+                self._resource_version = None
                 return
-            if change.type == "BOOKMARK":
-                metadata = msgspec.json.decode(change.object, type=PartialObjectMetadata).metadata
+            if event.type == "BOOKMARK":
+                metadata = msgspec.json.decode(event.object, type=PartialObjectMetadata).metadata
             else:
-                metadata = self._store(bytes(change.object), is_gone=change.type == "DELETED")
-            self._version, self._heard = metadata.resource_version, time.monotonic()
-        self._heard = time.monotonic()
+                metadata = self._store(bytes(event.object), is_deleted=event.type == "DELETED")
+            self._resource_version = metadata.resource_version
+            self._mark_alive()
+        self._mark_alive()
 
-    def _store(self, body: bytes, *, is_gone: bool) -> MetadataView:
+    def _mark_alive(self) -> None:
+        self._last_contact = time.monotonic()
+        self._backoff.reset()
+
+    def _store(self, body: bytes, *, is_deleted: bool) -> MetadataView:
         metadata = msgspec.json.decode(body, type=PartialObjectMetadata).metadata
         key = sys.intern(metadata.namespace), metadata.name
-        if self._uids.get(key, metadata.uid) != metadata.uid:  # Deleted and made again, while we were not watching.
-            self._drop(key)
+        if self._uids.get(key, metadata.uid) != metadata.uid:  # It was deleted and recreated between two watches.
+            self._remove(key)
         try:
-            record = self._decode(body)
-            self.changes += self._records.get(key) != record
-            self._records[key] = record
+            decoded = self._decode(body)
+            self.revision += self._objects.get(key) != decoded
+            self._objects[key] = decoded
         except ValueError as error:
-            logger.warning("ignoring %s %s/%s: %s", self.kind.kind, *key, error)
-            is_gone = True
+            report_error("informer", f"decode {self.kind.kind} {'/'.join(key)}", InputError(str(error)))
+            is_deleted = True
         self._uids[key] = metadata.uid
-        if is_gone:
-            self._drop(key)
+        if is_deleted:
+            self._remove(key)
         else:
-            self._tell(record, is_gone=False)
+            self._notify(decoded, is_deleted=False)
         return metadata
 
-    def _drop(self, key: Key) -> None:
+    def _remove(self, key: Key) -> None:
         del self._uids[key]
-        self.changes += 1
-        if key in self._records:
-            self._tell(self._records.pop(key), is_gone=True)
+        self.revision += 1
+        if key in self._objects:
+            self._notify(self._objects.pop(key), is_deleted=True)
 
-    def _tell(self, record: T, *, is_gone: bool) -> None:
+    def _notify(self, changed: T, *, is_deleted: bool) -> None:
         for listener in self._listeners:
-            try:
-                listener(record, is_gone)
-            except Exception:  # One odd object must not end the watch on all.
-                logger.exception("taking in a %s", self.kind.kind)
+            with suppress_errors("informer", f"handle a change to a {self.kind.kind}"):
+                listener(changed, is_deleted)
 
 
 async def list_once(
     cluster: KubeClient, kind: ResourceKind, decode: Callable[[bytes], T], namespace: str | None = None
 ) -> list[T]:
-    cache = Informer(cluster, kind, decode, namespace)
-    await cache.fill()
-    return list(cache.values())
+    informer = Informer(cluster, kind, decode, namespace)
+    await informer.fill()
+    return list(informer.values())
 
 
 def decoder_for(view: type[T]) -> Callable[[bytes], T]:
+    """Returns a function that decodes only the fields that `view` declares."""
     return msgspec.json.Decoder(view).decode

@@ -1,4 +1,4 @@
-"""The cache of pods that have not ended, indexed by owner. They are many, so each keeps little and shares the rest."""
+"""The pod informer, and reading a driver pod's log."""
 
 import sys
 from functools import lru_cache
@@ -12,42 +12,42 @@ from elbowroom.api.core import SPARK_COMMANDS, Pod, PodSpec, driver_uid, quantit
 from elbowroom.kube.client import KubeClient, resource_path
 from elbowroom.kube.informer import Informer, decoder_for
 
-_READ_LABELS = (
-    *(
-        names.SPARK_ROLE,
-        names.SPARK_EXECUTOR_ID,
-        names.SPARK_APPLICATION_ID,
-        names.PLACED_AT_RANDOM,
-        kubeflow.SUBMISSION_LABEL,
-    ),
-    *(one.pod_label for one in ADAPTERS),
+_KEPT_LABELS = (
+    names.SPARK_ROLE,
+    names.SPARK_EXECUTOR_ID,
+    names.SPARK_APPLICATION_ID,
+    names.PLACED_AT_RANDOM,
+    kubeflow.SUBMISSION_LABEL,
+    *(adapter.pod_label for adapter in ADAPTERS),
 )
 _decode_pod = decoder_for(Pod)
 _shared_spec = lru_cache(1024)(decoder_for(PodSpec))
 
 
 class PodInformer(Informer[Pod]):
+    """Caches every pod that has not terminated, and indexes executors by the driver that owns them."""
+
     def __init__(self, cluster: KubeClient) -> None:
         super().__init__(cluster, names.POD, slim_pod, fieldSelector="status.phase!=Succeeded,status.phase!=Failed")
         self._by_owner: dict[str, dict[str, Pod]] = {}
-        self.listen(self._index)
+        self.add_listener(self._index)
 
-    def owned_by(self, uid: str) -> list[Pod]:
-        """Only Spark's executors."""
-        pods = self._by_owner.get(uid, {}).values()
+    def executors_of(self, driver_uid: str) -> list[Pod]:
+        pods = self._by_owner.get(driver_uid, {}).values()
         return [pod for pod in pods if self.get(pod.metadata.name, pod.metadata.namespace) is pod]
 
-    def _index(self, pod: Pod, is_gone: bool) -> None:
+    def _index(self, pod: Pod, is_deleted: bool) -> None:
         if names.SPARK_EXECUTOR_ID in pod.metadata.labels and (driver := driver_uid(pod.metadata.owner_references)):
             owned = self._by_owner.setdefault(driver, {})
             owned[pod.metadata.uid] = pod
-            if is_gone:
+            if is_deleted:
                 del owned[pod.metadata.uid]
             if not owned:
                 del self._by_owner[driver]
 
 
 def slim_pod(body: bytes) -> Pod:
+    """Decodes a pod into as little memory as possible: unused fields are dropped, and equal specs are shared."""
     pod = _decode_pod(body)
     metadata, node, pod.spec.node_name = pod.metadata, sys.intern(pod.spec.node_name), ""
     _count_resizes(pod)
@@ -56,7 +56,7 @@ def slim_pod(body: bytes) -> Pod:
     pod.spec.volumes = [volume for volume in pod.spec.volumes if volume.persistent_volume_claim or volume.ephemeral]
     pod.spec = msgspec.structs.replace(_shared_spec(msgspec.json.encode(pod.spec)), node_name=node)
     metadata.namespace = sys.intern(metadata.namespace)
-    metadata.labels = {name: sys.intern(metadata.labels[name]) for name in _READ_LABELS if name in metadata.labels}
+    metadata.labels = {name: sys.intern(metadata.labels[name]) for name in _KEPT_LABELS if name in metadata.labels}
     return pod
 
 
@@ -70,13 +70,12 @@ def _count_resizes(pod: Pod) -> None:
     pod.status.container_statuses = ()
 
 
-# MERGED: The last lines that a driver printed.
-
-_LINES = 1000  # Spark prints long traces, and then some more as it shuts down.
-_LARGEST = 1024**2
+_LOG_TAIL_LINES = 1000  # Spark prints long traces, and more lines as it shuts down.
+_MAX_LOG_BYTES = 1024**2
 
 
 async def read_driver_log(cluster: KubeClient, namespace: str, pod: str, container: str) -> str:
+    """Returns the last lines that a driver printed."""
     path = resource_path(names.POD, namespace, pod, "log")
-    reply = await cluster.get(path, container=container, tailLines=_LINES, limitBytes=_LARGEST)
+    reply = await cluster.get(path, container=container, tailLines=_LOG_TAIL_LINES, limitBytes=_MAX_LOG_BYTES)
     return reply.decode(errors="replace")

@@ -1,4 +1,4 @@
-"""What the two long-running processes share: probes and metrics, and ending on a signal."""
+"""What the webhook and controller processes share: health probes, metrics, and shutdown on a signal."""
 
 import asyncio
 import contextlib
@@ -7,51 +7,66 @@ import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from elbowroom.kube.state import ClusterState
 
-# MERGED: The Prometheus metrics that the webhook and the controller both have, and the route that serves them.
-
 
 class StateCollector(Collector):
-    def __init__(self, state: ClusterState) -> None:
-        self._state = state
+    """Exports the metrics of a ClusterState. They have no samples until `state` is set."""
+
+    state: ClusterState | None = None
 
     def collect(self) -> Iterator[Metric]:
-        objects = GaugeMetricFamily("elbowroom_cached_objects", "Objects in each watch's cache.", labels=["watch"])
-        silence = GaugeMetricFamily(
-            "elbowroom_watch_silent_seconds", "Since each watch was last heard.", labels=["watch"]
+        objects = GaugeMetricFamily(
+            "elbowroom_cached_objects", "Number of objects in each watch's cache.", labels=["watch"]
         )
-        for cache in self._state.caches:
-            objects.add_metric([cache.label], len(cache.values()))
-            silence.add_metric([cache.label], cache.silent_seconds)
-        answers = CounterMetricFamily("elbowroom_api_requests", "The API server's answers.", labels=["method", "code"])
-        for (method, status), count in self._state.cluster.answers.items():
-            answers.add_metric([method, str(status)], count)
-        yield from (objects, silence, answers)
-        yield GaugeMetricFamily("elbowroom_paused", "1 while Elbowroom is paused.", self._state.is_paused)
+        silence = GaugeMetricFamily(
+            "elbowroom_watch_silent_seconds",
+            "Seconds since each watch last heard from the API server.",
+            labels=["watch"],
+        )
+        requests = CounterMetricFamily(
+            "elbowroom_api_requests",
+            "Requests to the API server, by method and status code.",
+            labels=["method", "code"],
+        )
+        paused = GaugeMetricFamily("elbowroom_paused", "1 while Elbowroom is paused, otherwise 0.")
+        if self.state:
+            for informer in self.state.informers:
+                objects.add_metric([informer.label], len(informer.values()))
+                silence.add_metric([informer.label], informer.silent_seconds)
+            for (method, status), count in self.state.cluster.response_counts.items():
+                requests.add_metric([method, str(status)], count)
+            paused.add_metric([], self.state.is_paused)
+        yield from (objects, silence, requests, paused)
 
 
-async def serve_metrics(_: web.Request) -> web.Response:
-    return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+STATE_COLLECTOR = StateCollector()
+REGISTRY.register(STATE_COLLECTOR)
 
 
-def status_routes(state: ClusterState, lacking: Callable[[], list[str]] = list) -> list[web.RouteDef]:
-    """`lacking` names what else it needs to be ready."""
+def status_routes(state: ClusterState, missing: Callable[[], list[str]] = list) -> list[web.RouteDef]:
+    """The routes /healthz, /readyz and /metrics. `missing` names anything else that readiness is waiting for."""
 
-    def answer(trouble: str, kinds: list[str]) -> web.Response:
-        return web.Response(status=503, text=f"{trouble}: {', '.join(kinds)}") if kinds else web.Response(text="ok")
+    def respond(problem: str, subjects: list[str]) -> web.Response:
+        if subjects:
+            return web.Response(status=503, text=f"{problem}: {', '.join(subjects)}")
+        return web.Response(text="ok")
 
-    async def alive(_: web.Request) -> web.Response:
-        return answer("nothing heard lately of", state.stale())
+    async def liveness(_: web.Request) -> web.Response:
+        return respond("stale watches", state.stale())
 
-    async def ready(_: web.Request) -> web.Response:
-        return answer("still waiting for", state.unsynced() + lacking())
+    async def readiness(_: web.Request) -> web.Response:
+        return respond("still waiting for", state.unsynced() + missing())
 
-    return [web.get("/healthz", alive), web.get("/readyz", ready), web.get("/metrics", serve_metrics)]
+    async def metrics(_: web.Request) -> web.Response:
+        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    STATE_COLLECTOR.state = state
+    return [web.get("/healthz", liveness), web.get("/readyz", readiness), web.get("/metrics", metrics)]
 
 
 @contextlib.asynccontextmanager
@@ -67,15 +82,14 @@ async def serving(
         await runner.cleanup()
 
 
-async def run_until_signalled(*loops: Awaitable[object]) -> None:
-    """Also ends when any loop does, with its exception: a process that is half alive must not look healthy."""
-    stop = asyncio.Event()
+def stop_on_signal(stop: asyncio.Event) -> None:
+    """Makes SIGINT and SIGTERM set `stop`, replacing any earlier handlers."""
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    await run_until_first_exits(*loops, stop.wait())
 
 
 async def run_until_first_exits(*loops: Awaitable[object]) -> None:
+    """Runs the loops until one returns or raises, then cancels the rest. A half-dead process must not look healthy."""
     tasks = [asyncio.ensure_future(loop) for loop in loops]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

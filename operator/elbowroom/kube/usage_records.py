@@ -1,4 +1,4 @@
-"""Gathers the cluster's ended runs and tunings, for advice."""
+"""Lists the usage of finished runs and the tuning state of jobs, from which cluster advice is computed."""
 
 from collections.abc import Iterator, Mapping
 
@@ -34,7 +34,7 @@ class _Spec(View):
     job: str
 
 
-class _Record(View):
+class _Resource(View):
     """A SparkDiagnosis or a SparkProfile."""
 
     metadata: MetadataView
@@ -47,7 +47,7 @@ class _Record(View):
 
 
 class _Tunings(Mapping[JobKey, TuningState]):
-    """Kept as JSON, which takes a tenth of the memory."""
+    """Tuning states by job. They are kept as JSON until read, which takes a tenth of the memory."""
 
     def __init__(self, texts: dict[JobKey, bytes]) -> None:
         self._texts = texts
@@ -75,20 +75,22 @@ class UsageRecords(Struct, frozen=True):
 
 
 async def list_usage_records(cluster: KubeClient, namespace: str | None) -> UsageRecords:
-    runs = await list_once(cluster, names.SPARK_DIAGNOSIS, _run, namespace)
-    tunings = await list_once(cluster, names.SPARK_PROFILE, _tuning, namespace)
-    return UsageRecords([one for one in runs if one], _Tunings({job: text for job, text in tunings if text}))
+    runs = await list_once(cluster, names.SPARK_DIAGNOSIS, _decode_run, namespace)
+    tunings = await list_once(cluster, names.SPARK_PROFILE, _decode_tuning, namespace)
+    return UsageRecords(list(filter(None, runs)), _Tunings({job: text for job, text in tunings if text}))
 
 
-def _run(body: bytes) -> tuple[str | None, UsageRecord] | None:
-    record = msgspec.json.decode(body, type=_Record)
+def _decode_run(body: bytes) -> tuple[str | None, UsageRecord] | None:
+    record = msgspec.json.decode(body, type=_Resource)
     if not (usage := bytes(record.status.usage)):
         return None
-    standing = (one for one in record.status.findings if one.state != FindingState.WITHDRAWN)
-    losses = [FindingCost(one.reason, max(one.lost_seconds, 0), one.subject, one.fatal) for one in standing]
+    current = (finding for finding in record.status.findings if finding.state != FindingState.WITHDRAWN)
+    losses = [
+        FindingCost(finding.reason, max(finding.lost_seconds, 0), finding.subject, finding.fatal) for finding in current
+    ]
     return record.status.policy, UsageRecord(record.job, RunUsage.model_validate_json(usage), losses)
 
 
-def _tuning(body: bytes) -> tuple[JobKey, bytes]:
-    record = msgspec.json.decode(body, type=_Record)
+def _decode_tuning(body: bytes) -> tuple[JobKey, bytes]:
+    record = msgspec.json.decode(body, type=_Resource)
     return record.job, bytes(record.status.tuning)

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from elbowroom.api import names
 from elbowroom.api.core import MetadataView, View
 
-# By the configuration's name: what it sends for review. This is the first segment of its path.
+# What each configuration sends for review, which is also the first segment of its path.
 REVIEWED_RESOURCES = {names.APPLICATION_WEBHOOK: "applications", names.EXECUTOR_WEBHOOK: "executors"}
 
 _TOKEN_BYTES = 16
@@ -68,7 +68,7 @@ class WebhookConfiguration(View):
         return [path for webhook in self.webhooks if (path := webhook.client_config.secret_path)]
 
     def calls(self, path: str) -> bool:
-        """Whether `path` is one of its secret paths. The time taken does not reveal how close a guess was."""
+        """Whether `path` is one of the secret paths. The comparison takes constant time."""
         guess = path.encode(errors="replace")
         return any(hmac.compare_digest(guess, secret.encode()) for secret in self.secret_paths)
 

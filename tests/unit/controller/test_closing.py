@@ -1,11 +1,12 @@
+from elbowroom.controller.judging import judged
 from msgspec.structs import replace
 
+from elbowroom.analysis.diagnose import Evidence
 from elbowroom.analysis.failures.pods import ContainerExit, PodEvidence
 from elbowroom.analysis.finding import Finding, Reason
 from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus, SparkDiagnosis
 from elbowroom.controller import diagnosis_status, judging
 from elbowroom.controller.events import annotation_text, events_for
-from elbowroom.controller.judging import Evidence, judged
 from elbowroom.spark.run import TaskFailure
 from tests.unit.analysis.failures.builders import failed_driver, failing, losing_an_executor
 

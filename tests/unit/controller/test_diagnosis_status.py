@@ -8,8 +8,8 @@ from elbowroom.api.diagnosis import DiagnosisDigest, DiagnosisStatus, Move, Move
 from elbowroom.api.meta import kubernetes_time
 from elbowroom.api.policy import SparkPolicy
 from elbowroom.controller import diagnosis_status
+from elbowroom.controller.diagnosis_controller import expired_diagnoses
 from elbowroom.controller.events import events_for
-from elbowroom.controller.retention import expired_diagnoses
 from elbowroom.scheduling.admission.risk import risk_from_annotations
 from elbowroom.scheduling.placement.rollout import decide_rollout
 from elbowroom.scheduling.remediation.outcomes import mark_refused

@@ -14,6 +14,7 @@ from elbowroom.controller.pod_tracker import (
     decode_observation,
     merge_observations,
 )
+from elbowroom.kube.clock import Clock
 from tests.builders import START, application
 from tests.paths import DATA
 from tests.unit.analysis.failures.builders import pod, recording
@@ -22,15 +23,15 @@ ATTEMPT = "spark", "first"
 EVICTED = {"left": START + 9, "was_deleted": True, "disruption": StatusReason("EvictionByEvictionAPI")}
 
 
-def sighting(executor=None, owner="driver", **fields):
+def observation(executor=None, owner="driver", **fields):
     return PodObservation(ATTEMPT, executor or "driver", owner if executor else "", pod(executor, **fields), False)
 
 
-def followed():
-    fates = PodTracker()
-    fates.follow(ATTEMPT, bool)
-    fates.see_pod(sighting(), False)
-    return fates
+def subscribed():
+    tracker = PodTracker(Clock())
+    tracker.subscribe(ATTEMPT, bool)
+    tracker.on_pod(observation(), False)
+    return tracker
 
 
 def spot_node(tainted=False, deleted=False):
@@ -41,11 +42,11 @@ def spot_node(tainted=False, deleted=False):
 
 
 def kind_after(*nodes):
-    fates = followed()
+    tracker = subscribed()
     for node in nodes:
-        fates.see_node(node, False)
-    fates.see_pod(sighting("1", **EVICTED), True)
-    return termination_cause(fates.of(ATTEMPT)[1][0]).kind.name
+        tracker.on_node(node, False)
+    tracker.on_pod(observation("1", **EVICTED), True)
+    return termination_cause(tracker.pods_of(ATTEMPT)[1][0]).kind.name
 
 
 def test_karpenter_taints_first_by_choice_and_deletes_first_for_a_spot_interruption():
@@ -54,46 +55,46 @@ def test_karpenter_taints_first_by_choice_and_deletes_first_for_a_spot_interrupt
 
 
 def test_a_node_that_has_gone_is_remembered_as_a_spot_node():
-    fates = followed()
-    fates.see_node(spot_node(), False)
-    fates.see_pod(sighting("1"), False)
-    fates.see_node(spot_node(), True)
-    fates.see_pod(sighting("1"), True)
-    assert termination_cause(fates.of(ATTEMPT)[1][0]).kind.name == "SPOT"
+    tracker = subscribed()
+    tracker.on_node(spot_node(), False)
+    tracker.on_pod(observation("1"), False)
+    tracker.on_node(spot_node(), True)
+    tracker.on_pod(observation("1"), True)
+    assert termination_cause(tracker.pods_of(ATTEMPT)[1][0]).kind.name == "SPOT"
 
 
 def test_an_eviction_after_its_end_is_not_why_a_pod_ended():
-    fates, killed = followed(), ContainerExit(137, "OOMKilled")
-    fates.see_pod(sighting("1", left=START + 9, exit=killed), False)
-    fates.see_pod(sighting("1", exit=killed, **EVICTED), True)
-    assert termination_cause(fates.of(ATTEMPT)[1][0]).kind.name == "OOM_KILL"
+    tracker, killed = subscribed(), ContainerExit(137, "OOMKilled")
+    tracker.on_pod(observation("1", left=START + 9, exit=killed), False)
+    tracker.on_pod(observation("1", exit=killed, **EVICTED), True)
+    assert termination_cause(tracker.pods_of(ATTEMPT)[1][0]).kind.name == "OOM_KILL"
 
 
-def test_gone_pods_are_bounded_with_mishaps_kept_and_forgotten_with_their_attempt():
-    fates = followed()
-    fates.see_node(spot_node(), False)
-    fates.see_pod(sighting("1", **EVICTED), True)
+def test_gone_pods_are_bounded_with_failures_kept_and_forgotten_with_their_attempt():
+    tracker = subscribed()
+    tracker.on_node(spot_node(), False)
+    tracker.on_pod(observation("1", **EVICTED), True)
     for number in range(2, 2 * MAX_DELETED_PODS):
-        fates.see_pod(sighting(str(number), left=START + 20, was_deleted=True), True)
-    executors = fates.of(ATTEMPT)[1]
+        tracker.on_pod(observation(str(number), left=START + 20, was_deleted=True), True)
+    executors = tracker.pods_of(ATTEMPT)[1]
     assert (len(executors), executors[0].executor) == (MAX_DELETED_PODS, "1")
-    fates.forget(ATTEMPT, bool)
-    fates.see_pod(sighting(), True)
-    assert fates.of(ATTEMPT) == (None, ())
+    tracker.unsubscribe(ATTEMPT, bool)
+    tracker.on_pod(observation(), True)
+    assert tracker.pods_of(ATTEMPT) == (None, ())
 
 
 def test_a_pod_that_only_carries_the_labels_is_no_executor():
-    fates = followed()
-    fates.see_pod(replace(sighting("1"), owner="another"), False)
-    assert fates.of(ATTEMPT)[1] == ()
+    tracker = subscribed()
+    tracker.on_pod(replace(observation("1"), owner="another"), False)
+    assert tracker.pods_of(ATTEMPT)[1] == ()
 
 
 def test_sidecars_are_not_taken_for_spark_or_for_an_obstacle():
     killed = [one["object"] for one in recording("driver-oom-kill")["changes"] if one["object"]["kind"] == "Pod"][-1]
     killed["spec"]["containers"].insert(0, {"name": "spark-log-shipper"})
     killed["status"]["initContainerStatuses"] = [{"name": "proxy", "state": {"terminated": {"exitCode": 143}}}]
-    fate = decode_observation(msgspec.json.encode(killed)).fate
-    assert (fate.exit.reason, fate.obstacle) == ("OOMKilled", None)
+    lifecycle = decode_observation(msgspec.json.encode(killed)).lifecycle
+    assert (lifecycle.exit.reason, lifecycle.obstacle) == ("OOMKilled", None)
 
 
 def test_why_a_pull_failed_outlives_the_back_off():
@@ -118,10 +119,12 @@ def test_an_executor_with_two_owners_belongs_to_its_driver(order):
     body = kubeflow_executor()
     body["metadata"]["ownerReferences"] = body["metadata"]["ownerReferences"][::order]
     executor = decode_observation(json.dumps(body).encode())
-    fates = PodTracker()
-    fates.see_pod(PodObservation(executor.attempt, "f12c8dc8-49af-443f-b679-0eedb2758ba5", "", pod(None), False), False)
-    fates.see_pod(executor, False)
-    assert [fate.executor for fate in fates.of(executor.attempt)[1]] == ["1"]
+    tracker = PodTracker(Clock())
+    tracker.on_pod(
+        PodObservation(executor.attempt, "f12c8dc8-49af-443f-b679-0eedb2758ba5", "", pod(None), False), False
+    )
+    tracker.on_pod(executor, False)
+    assert [lifecycle.executor for lifecycle in tracker.pods_of(executor.attempt)[1]] == ["1"]
 
 
 @pytest.mark.parametrize("name", ["spark-kubernetes-executor", "named-by-a-template"])
@@ -130,5 +133,5 @@ def test_sparks_container_is_found_among_sidecars(name):
     spark = body["spec"]["containers"][0] | {"name": name, "resources": {"limits": {"cpu": "2"}}}
     sidecars = [{"name": sidecar, "resources": {"limits": {"cpu": "100m"}}} for sidecar in ("logs", "proxy")]
     body["spec"]["containers"] = [sidecars[0], spark, sidecars[1]]
-    assert decode_observation(json.dumps(body).encode()).fate.container == name
+    assert decode_observation(json.dumps(body).encode()).lifecycle.container == name
     assert msgspec.convert(body, Pod).cpu_limit == 2

@@ -82,23 +82,23 @@ def test_a_joined_spell_says_how_much_it_hides():
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_days_history_does_not_crowd_out_a_recent_minute(seed):
-    random, chronicle, day = Random(seed), NodeLoadHistory(), 24 * 3600
+    random, history, day = Random(seed), NodeLoadHistory(), 24 * 3600
     rows = [replace(calm(at), cpu=random.randrange(70)) for at in range(0, day, 600)]
     later = [replace(calm(day + at), cpu=random.randrange(70)) for at in range(60, 1260, 60)]
     for row in (*rows, hot(day), *later):
-        chronicle.note("a", MACHINE, row)
-    assert chronicle.seen("a", day, day).background[0].cpu == 100
+        history.record("a", MACHINE, row)
+    assert history.recorded_node("a", day, day).background[0].cpu == 100
 
 
 def test_a_nodes_history_is_bounded_and_outlives_it_for_a_while():
-    chronicle = NodeLoadHistory()
+    history = NodeLoadHistory()
     for moment in range(0, 10_000, 10):
-        chronicle.note("a", MACHINE, hot(moment) if moment % 20 else calm(moment))
-    chronicle.forget_all_but(set(), 10_000)
-    rows = chronicle.seen("a", 0, 0).background
+        history.record("a", MACHINE, hot(moment) if moment % 20 else calm(moment))
+    history.retain(set(), 10_000)
+    rows = history.recorded_node("a", 0, 0).background
     assert (len(rows) <= MAX_HISTORY_SAMPLES, rows[-1]) == (True, BackgroundSample(10_000))
-    chronicle.forget_all_but(set(), 10_000 + DELETED_NODE_SECONDS)
-    assert chronicle.seen("a", 0, 0) is None
+    history.retain(set(), 10_000 + DELETED_NODE_SECONDS)
+    assert history.recorded_node("a", 0, 0) is None
 
 
 def large(nodes, executors):

@@ -28,6 +28,8 @@ def annotations_to_keep(old: Mapping[str, str], new: Mapping[str, str]) -> dict[
         names.ADMISSION,
         names.ADDED_SETTINGS,
         names.DIAGNOSIS,
+        names.DIAGNOSIS_NAME,
+        names.WAS_HELD,
         names.CONTENDED_RESOURCES,
         names.DEFAULTED,
         names.TUNED,

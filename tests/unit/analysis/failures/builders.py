@@ -11,6 +11,7 @@ from elbowroom.analysis.tasks import task_table_if_any
 from elbowroom.api.applications import kubeflow
 from elbowroom.api.core import Node
 from elbowroom.controller.pod_tracker import PodTracker, decode_observation
+from elbowroom.kube.clock import Clock
 from elbowroom.kube.informer import decoder_for
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.run import Executor, TaskFailure
@@ -32,16 +33,16 @@ def recording(name):
 
 def story_of(recorded):
     """As the controller gathers it."""
-    application, fates = kubeflow.read_application(recorded["application"]), PodTracker()
+    application, tracker = kubeflow.read_application(recorded["application"]), PodTracker(Clock())
     attempt = application.namespace, application.submission
-    fates.follow(attempt, lambda _: None)
+    tracker.subscribe(attempt, lambda _: None)
     for change in recorded["changes"]:
         body, is_gone = json.dumps(change["object"]).encode(), change["type"] == "DELETED"
         if change["object"]["kind"] == "Node":
-            fates.see_node(decoder_for(Node)(body), is_gone)
+            tracker.on_node(decoder_for(Node)(body), is_gone)
         else:
-            fates.see_pod(decode_observation(body), is_gone)
-    driver, executors = fates.of(attempt)
+            tracker.on_pod(decode_observation(body), is_gone)
+    driver, executors = tracker.pods_of(attempt)
     return PodEvidence(
         outcome=OUTCOMES.get(recorded["application"]["status"]["applicationState"]["state"]),
         until=recorded["until"],

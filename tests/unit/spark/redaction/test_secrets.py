@@ -14,7 +14,7 @@ from elbowroom.analysis.failures.root_cause import root_cause
 from elbowroom.api.applications import apache
 from elbowroom.api.conf.secrets import is_secret_name
 from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus
-from elbowroom.controller import judging
+from elbowroom.controller import worker_tasks
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.redaction.redact import redact_run, redact_text
 from elbowroom.spark.redaction.secrets import secrets_of
@@ -147,8 +147,8 @@ def test_a_pods_message_and_the_operators_error_are_quoted():
 
 
 def test_the_controllers_log_does_not_repeat_a_value(monkeypatch, caplog):
-    monkeypatch.setattr(judging, "ranked", lambda *_, **__: float(CANARY))
-    judging.judged(DiagnosisStatus(phase=DiagnosisPhase.FAILED), judging.Evidence(pods=PodEvidence()))
+    monkeypatch.setattr(worker_tasks, "diagnose", lambda *_, **__: float(CANARY))
+    worker_tasks.with_diagnosis(DiagnosisStatus(phase=DiagnosisPhase.FAILED), PodEvidence())
     assert "ValueError: could not convert string to float: '***'" in caplog.text
     assert CANARY not in caplog.text
 

@@ -1,0 +1,125 @@
+"""Watches SparkApplications and Elbowroom's own kinds with kopf.
+
+Only `on.event` handlers are registered, because kopf's other handlers write annotations and finalizers. A handler
+caches the object, and the cache's listener enqueues its key for a reconciler.
+
+Each kind has a kopf operator of its own, so that its CRD can be absent, installed later or removed without disturbing
+the others. The operator starts watching where the informer's paged list ended: kopf took 85 s and 275 MB to list
+20,000 objects that the informer lists in 9 s and 93 MB.
+"""
+
+import asyncio
+import itertools
+import os
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import aiohttp
+import kopf
+import msgspec
+
+from elbowroom.api.names import ResourceKind
+from elbowroom.kube.client import REQUEST_TIMEOUT_SECONDS, KubeClient
+from elbowroom.kube.informer import WATCH_SECONDS, Informer
+from elbowroom.kube.serving import run_until_first_exits, stop_on_signal
+
+T = TypeVar("T")
+
+_RENEWAL_TIMEOUT_SECONDS = WATCH_SECONDS + REQUEST_TIMEOUT_SECONDS
+
+
+class KopfInformer(Informer[T]):
+    """An informer whose watch is run by kopf. `shutdown` is the event that the process's signal handlers set."""
+
+    def __init__(
+        self, cluster: KubeClient, kind: ResourceKind, decode: Callable[[bytes], T], *, shutdown: asyncio.Event
+    ) -> None:
+        super().__init__(cluster, kind, decode)
+        self._shutdown = shutdown
+        self._replaced_uids: set[str] = set()
+
+    async def on_event(self, event: kopf.RawEvent, **_: Any) -> None:
+        """The kopf handler."""
+        metadata, is_deleted = event["object"]["metadata"], event["type"] == "DELETED"
+        uid, key = metadata["uid"], (metadata.get("namespace", ""), metadata["name"])
+        # kopf orders events per uid, so an object's last events can arrive after its namesake has been created.
+        if uid not in self._replaced_uids:
+            if self._uids.get(key, uid) != uid:
+                self._replaced_uids.add(self._uids[key])
+            self._store(msgspec.json.encode(event["object"]), is_deleted=is_deleted)
+        elif is_deleted:
+            self._replaced_uids.remove(uid)
+        self._mark_alive()
+
+    async def _watch(self, version: str) -> None:
+        """Runs kopf until it fails, stops renewing its watch, or needs a new list. The informer then lists again."""
+        self._resource_version = None
+        self._replaced_uids.clear()
+        registry = kopf.OperatorRegistry()
+        async with asyncio.timeout(REQUEST_TIMEOUT_SECONDS) as deadline:
+
+            def on_watch_opened() -> None:
+                self._mark_alive()
+                deadline.reschedule(asyncio.get_running_loop().time() + _RENEWAL_TIMEOUT_SECONDS)
+
+            async with (transport := _Transport(self._cluster, version, on_watch_opened)).session:
+                kopf.on.login(registry=registry)(transport.login)
+                kopf.on.event(self.kind.api_version, self.kind.plural, registry=registry)(self.on_event)
+                os.environ.setdefault("POD_ID", "elbowroom")  # Otherwise kopf needs a user name, which a pod may lack.
+                # `kopf.operator` would cancel every other task in the process when it stops.
+                tasks = await kopf.spawn_tasks(
+                    registry=registry, settings=_settings(), clusterwide=True, standalone=True
+                )
+                stop_on_signal(self._shutdown)  # kopf has just replaced the signal handlers.
+                await run_until_first_exits(*tasks, transport.expired.wait())
+
+
+class _Transport:
+    """The HTTP session that kopf uses. It shares the cluster client's server, credentials and request metrics."""
+
+    def __init__(self, cluster: KubeClient, version: str, on_watch_opened: Callable[[], None]) -> None:
+        self.expired = asyncio.Event()  # Set when the API server can no longer resume the watch.
+        self._cluster = cluster
+        self._listed_version: str | None = version
+        self._on_watch_opened = on_watch_opened
+        configuration = cluster.configuration
+        tls = kopf.ConnectionInfo(
+            server=configuration.host,
+            insecure=not configuration.verify_ssl,
+            ca_path=configuration.ssl_ca_cert,
+            certificate_path=configuration.cert_file,
+            private_key_path=configuration.key_file,
+        ).as_ssl_context()
+        self.session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=tls), middlewares=[self._send])
+
+    async def login(self, **_: Any) -> kopf.AiohttpSession:
+        return kopf.AiohttpSession(server=self._cluster.configuration.host, aiohttp_session=self.session)
+
+    async def _send(self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+        request.headers.update(await self._cluster.authorization())
+        is_watch = "watch" in request.url.query
+        if is_watch and "resourceVersion" not in request.url.query:  # kopf is asking for every existing object.
+            if not self._listed_version:
+                self.expired.set()
+                await asyncio.Future()  # The informer cancels this request, and lists.
+            url = request.url.without_query_params("sendInitialEvents", "resourceVersionMatch")
+            request.url = url.update_query(resourceVersion=self._listed_version or "")
+        response = await send(request)
+        self._cluster.response_counts[request.method, response.status] += 1
+        if is_watch and response.ok:
+            self._listed_version = None
+            self._on_watch_opened()
+        return response
+
+
+def _settings() -> kopf.OperatorSettings:
+    settings = kopf.OperatorSettings()
+    settings.posting.enabled = False
+    settings.scanning.disabled = True  # Scanning needs RBAC permissions on every CRD.
+    settings.process.ultimate_exiting_timeout = None  # Otherwise a stopped operator kills the process minutes later.
+    settings.networking.error_backoffs = itertools.repeat(1)  # The informer's deadline ends the retries.
+    settings.queueing.idle_timeout = 0.1  # kopf keeps a task, and the object's whole body, for this long per event.
+    settings.watching.initial_streaming = True  # kopf then makes no list request.
+    settings.watching.server_timeout = WATCH_SECONDS
+    settings.watching.connect_timeout = REQUEST_TIMEOUT_SECONDS
+    return settings

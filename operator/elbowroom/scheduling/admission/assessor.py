@@ -1,0 +1,155 @@
+"""Assesses an application against the cached cluster state, the same way in the webhook and in the controller."""
+
+from collections.abc import Callable, Iterable
+from typing import Generic, Protocol, TypeVar
+
+from msgspec.structs import replace
+
+from elbowroom.api.applications.application import Application, ApplicationState
+from elbowroom.api.core import Node
+from elbowroom.api.node_load import NodeLoad
+from elbowroom.api.policy import SparkPolicy
+from elbowroom.api.profile import ProfileDigest
+from elbowroom.scheduling.admission.decision import Assessment
+from elbowroom.scheduling.admission.forecast import forecast_executors, forecast_runtime
+from elbowroom.scheduling.admission.risk import NO_LOAD, assess_risk, build_snapshot, unknown_risk
+from elbowroom.scheduling.contention import ResourceProfile, resource_profile_of
+from elbowroom.scheduling.placement.node_fit import may_run_on
+from elbowroom.scheduling.placement.rollout import RolloutDecision, decide_rollout
+from elbowroom.scheduling.placement.snapshot import (
+    MAX_ARRIVALS,
+    MAX_SIMULATED_EXECUTORS,
+    ClusterSnapshot,
+    NodeTable,
+    ProjectedLoad,
+    Workload,
+    project_arrivals,
+)
+from elbowroom.units import parse_duration
+
+T = TypeVar("T")
+
+MAX_AWAITED_APPLICATIONS = 10  # Bounds the time that estimating a hold's length adds to an admission.
+
+
+class _Nodes(Protocol):
+    revision: int
+
+    def values(self) -> Iterable[Node]: ...
+
+
+class _Applications(Protocol):
+    def get(self, name: str, namespace: str) -> Application | None: ...
+    def values(self) -> Iterable[Application]: ...
+    def starting(self, limit: int, now: float) -> list[Application]: ...
+
+
+class ClusterView(Protocol):
+    """The part of `kube.state.ClusterState` that an assessment reads."""
+
+    @property
+    def nodes(self) -> _Nodes: ...
+    @property
+    def applications(self) -> _Applications: ...
+    @property
+    def is_paused(self) -> bool: ...
+    @property
+    def load_revision(self) -> int: ...
+    @property
+    def policy_revision(self) -> int: ...
+    def policy(self, application: Application) -> SparkPolicy: ...
+    def profile(self, application: Application) -> ProfileDigest | None: ...
+    def loads(self, now: float) -> dict[str, NodeLoad] | None: ...
+
+
+class Assessor:
+    """Predicts an application's runtime and risk. It reuses what it derived from the cluster until that changes."""
+
+    def __init__(self, cluster: ClusterView) -> None:
+        self._cluster = cluster
+        self._node_table = _Memo[NodeTable]()
+        self._snapshot = _Memo[ClusterSnapshot]()
+        self._projection = _Memo[ProjectedLoad]()
+
+    def assess(self, application: Application, now: float) -> Assessment:
+        profile = self._cluster.profile(application)
+        prediction = forecast_runtime(application, profile, self._cluster.policy(application).spec)
+        if not (workload := self._workload(application)):
+            risk = unknown_risk(str(application.sizing))
+        elif (loads := self._cluster.loads(now)) is None:
+            risk = NO_LOAD
+        else:
+            projected = self._projected_load(application, loads, now)
+            seconds = prediction.estimate.seconds if prediction.estimate else None
+            risk = assess_risk(projected, workload, seconds)
+        return Assessment(prediction=prediction, risk=risk, model=profile.status.model if profile else None)
+
+    def expected_wait(self, application: Application, now: float) -> float | None:
+        """Seconds until an application on one of its nodes should end and those held before it have been released."""
+        cluster = self._cluster
+        loads = cluster.loads(now) or {}
+        usable = (node.metadata.name for node in cluster.nodes.values() if may_run_on(node, application.constraints))
+        awaited = sorted({name for node in usable if node in loads for name in loads[node].applications})
+        remaining = []
+        for full_name in awaited[:MAX_AWAITED_APPLICATIONS]:
+            namespace, _, name = full_name.partition("/")
+            other = cluster.applications.get(name, namespace)
+            if other and other.state is ApplicationState.RUNNING and other.submitted:
+                estimate = forecast_runtime(other, cluster.profile(other), cluster.policy(other).spec).estimate
+                remaining += [other.submitted + estimate.seconds - now] if estimate else []
+        if (soonest := min((seconds for seconds in remaining if seconds > 0), default=None)) is None:
+            return None
+        held = sum(other.suspension.held_until is not None for other in cluster.applications.values())
+        return soonest + held * parse_duration(cluster.policy(application).spec.admission.release_interval)
+
+    def resource_profile(self, application: Application) -> ResourceProfile:
+        return resource_profile_of(application, self._cluster.profile(application))
+
+    def rollout(self, application: Application, scheduler: str = "") -> RolloutDecision:
+        return decide_rollout(application, self._cluster.policy(application), self._cluster.is_paused, scheduler)
+
+    def node_table(self) -> NodeTable:
+        nodes = self._cluster.nodes
+        return self._node_table.get(nodes.revision, lambda: NodeTable(nodes.values()))
+
+    def _workload(self, application: Application) -> Workload | None:
+        if isinstance(application.sizing, str):
+            return None
+        profile = self._cluster.profile(application)
+        executors = forecast_executors(application, profile.status.model if profile else None).usual
+        return Workload(
+            sizing=replace(application.sizing, executors=executors),
+            constraints=application.constraints,
+            profile=self.resource_profile(application),
+            is_steered=self.rollout(application).is_steered,
+        )
+
+    def _projected_load(self, application: Application, loads: dict[str, NodeLoad], now: float) -> ProjectedLoad:
+        """The load once the other starting applications have their executors. A burst of admissions shares it."""
+        cluster, own = self._cluster, (application.namespace, application.name)
+        revisions = cluster.nodes.revision, cluster.load_revision
+        snapshot = self._snapshot.get(revisions, lambda: build_snapshot(self.node_table(), loads))
+        starting = cluster.applications.starting(MAX_ARRIVALS + 1, now)
+        others = [other for other in starting if (other.namespace, other.name) != own][:MAX_ARRIVALS]
+        inputs = revisions, others, cluster.policy_revision, cluster.is_paused
+        return self._projection.get(inputs, lambda: project_arrivals(self._workloads(others), snapshot))
+
+    def _workloads(self, applications: list[Application]) -> list[Workload]:
+        workloads, executors = [], 0
+        for application in applications:
+            if executors < MAX_SIMULATED_EXECUTORS and (workload := self._workload(application)):
+                workloads.append(workload)
+                executors += workload.sizing.executors
+        return workloads
+
+
+class _Memo(Generic[T]):
+    """Keeps one computed value until its inputs change."""
+
+    def __init__(self) -> None:
+        self._cached: tuple[object, T] | None = None
+
+    def get(self, inputs: object, compute: Callable[[], T]) -> T:
+        if not self._cached or self._cached[0] != inputs:
+            self._cached = inputs, compute()
+        return self._cached[1]
