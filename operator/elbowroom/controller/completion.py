@@ -91,8 +91,9 @@ async def _update_profile(
 
     async def add_run(profile: ProfileStatus) -> ProfileStatus:
         nonlocal status, is_new_run
-        updated: ProfileStatus
-        updated, status, is_new_run = await worker.call("add_to_profile", log, attempt, analysis, profile, objective)
+        result: tuple[ProfileStatus, DiagnosisStatus, bool]
+        result = await worker.call("add_to_profile", log, attempt, analysis, profile, objective)
+        updated, status, is_new_run = result
         return updated
 
     await store.update_profile(context.cluster, namespace, attempt.diagnosis.spec.job, add_run, attempt.now)
