@@ -142,8 +142,11 @@ def test_the_settings_in_effect_overrule_the_manifest():
         ({"slowed": replace(SLOWED, is_measured=False)}, "NoNodeStatistics"),
         ({"slowed": replace(SLOWED, began=SLOWED.ended - 5)}, "TooSoon"),
         ({"node": node("a")}, "NodeNotLabelled"),
-        ({"rooms": []}, "NoBetterNode"),
-        ({"rooms": [FeasibleNode("b", 1, frozenset({Bottleneck.DISK})), FeasibleNode("c", 1, None)]}, "NoBetterNode"),
+        ({"feasible_nodes": []}, "NoBetterNode"),
+        (
+            {"feasible_nodes": [FeasibleNode("b", 1, frozenset({Bottleneck.DISK})), FeasibleNode("c", 1, None)]},
+            "NoBetterNode",
+        ),
         ({"moves": [move(MovePhase.MOVED, node="b")]}, "NoBetterNode"),
         ({"pod": pod(annotations={"karpenter.sh/do-not-disrupt": "true"})}, "DoNotDisrupt"),
         ({"stages": [stage(100, description="id = 1\nrunId = 2\nbatch = 3")]}, "Streaming"),
