@@ -16,7 +16,14 @@ from elbowroom.api.reasons import DiagnosisCondition, EventLogReason
 from elbowroom.controller import diagnosis_status, metrics
 from elbowroom.controller.context import Context
 from elbowroom.controller.log_reader import LoadedLog, LogRequest
-from elbowroom.controller.worker import AttemptAnalysis, EndedAttempt, TooSlowError, Worker, WorkerKilledError
+from elbowroom.controller.worker import (
+    AttemptAnalysis,
+    EndedAttempt,
+    ProfileUpdate,
+    TooSlowError,
+    Worker,
+    WorkerKilledError,
+)
 from elbowroom.errors import InputError
 from elbowroom.kube import store
 from elbowroom.kube.retry import Backoff, report_error
@@ -91,10 +98,9 @@ async def _update_profile(
 
     async def add_run(profile: ProfileStatus) -> ProfileStatus:
         nonlocal status, is_new_run
-        result: tuple[ProfileStatus, DiagnosisStatus, bool]
-        result = await worker.call("add_to_profile", log, attempt, analysis, profile, objective)
-        updated, status, is_new_run = result
-        return updated
+        update: ProfileUpdate = await worker.call("add_to_profile", log, attempt, analysis, profile, objective)
+        status, is_new_run = update.status, update.is_new_run
+        return update.profile
 
     await store.update_profile(context.cluster, namespace, attempt.diagnosis.spec.job, add_run, attempt.now)
     predicted = status.prediction.estimate if status.prediction else None

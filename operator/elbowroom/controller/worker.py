@@ -25,6 +25,7 @@ from elbowroom.analysis.interference.usage import NodeEvidence
 from elbowroom.api.applications.application import Application
 from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus, SparkDiagnosis
 from elbowroom.api.policy import PolicySpec
+from elbowroom.api.profile import ProfileStatus
 from elbowroom.errors import InputError
 from elbowroom.units import format_duration
 
@@ -52,6 +53,12 @@ class AttemptAnalysis(Struct, frozen=True):
     slowed_by: list[str] = []  # The interference that node statistics confirmed.
     is_disturbed: bool = False  # Interference or a move makes its runtime unrepresentative of the job.
     defers_tuning: bool = False  # Its event log will be retried, and a tuning trial can be recorded only once.
+
+
+class ProfileUpdate(Struct, frozen=True):
+    profile: ProfileStatus
+    status: DiagnosisStatus  # With the run's usage and the tuning recommendation.
+    is_new_run: bool  # False if the profile had counted the run already.
 
 
 class WorkerKilledError(InputError):

@@ -39,7 +39,7 @@ from elbowroom.api.reasons import DiagnosisCondition, EventLogReason
 from elbowroom.api.tuning import Objective, TuningState
 from elbowroom.controller import diagnosis_status
 from elbowroom.controller.log_reader import LoadedLog, LogRequest, load_log
-from elbowroom.controller.worker import AttemptAnalysis, EndedAttempt
+from elbowroom.controller.worker import AttemptAnalysis, EndedAttempt, ProfileUpdate
 from elbowroom.errors import InputError
 from elbowroom.prediction.baseline import job_baseline
 from elbowroom.prediction.history import record_run
@@ -154,8 +154,8 @@ def add_to_profile(
     analysis: AttemptAnalysis,
     profile: ProfileStatus,
     objective: Objective | None,
-) -> tuple[ProfileStatus, DiagnosisStatus, bool]:
-    """Returns the updated profile, the status with its usage and recommendation, and whether the run was new."""
+) -> ProfileUpdate:
+    """Adds the run to its job's history and to its tuning trials."""
     status = analysis.status
     run = replace(log.run(), failed=status.phase is not DiagnosisPhase.COMPLETED) if log else None
     history: JobHistory = profile
@@ -179,7 +179,8 @@ def add_to_profile(
     program = application.manifest_conf.program if application else program_of_command(run.command if run else "")
     recommendation = tuning.recommendation if tuning and is_same_program(tuning.program, program) else None
     status = diagnosis_status.update(status, usage=usage, recommendation=recommendation)
-    return profile.with_history(history).model_copy(update={"tuning": tuning}), status, history is not profile
+    updated = profile.with_history(history).model_copy(update={"tuning": tuning})
+    return ProfileUpdate(updated, status, is_new_run=history is not profile)
 
 
 def compute_advice(history: ClusterHistory, policy: PolicySpec) -> tuple[ClusterAdvice, float]:
