@@ -13,7 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.large_log import repeat_jobs
 from benchmarks.scale import objects, plan
-from benchmarks.scale.memory import has_open
+from benchmarks.scale.memory import is_read_by_worker
 from benchmarks.scale.testbed import POLL_SECONDS, Testbed, concurrently, seconds_until
 from elbowroom.api import names
 from lab import replay, scenario
@@ -88,7 +88,7 @@ async def large_log(testbed: Testbed) -> LargeLog:
         large.writelines(repeat_jobs(small, plan.LARGE_LOG_BYTES // (twice - once) + 1))
     alone = await concurrently(lambda number: _end(testbed, f"app-{number}"), range(1, 1 + _SMALL_LOGS), 1)
     ending, beside = asyncio.create_task(_end(testbed, "app-0", has_log=True)), list[float]()
-    await seconds_until(lambda: asyncio.to_thread(has_open, testbed.controller.pid, path), pause=0.2)
+    await seconds_until(lambda: asyncio.to_thread(is_read_by_worker, testbed.controller.pid, path), pause=0.2)
     while not ending.done() and len(beside) < _SMALL_LOGS:
         beside.append(await _end(testbed, f"app-{1 + _SMALL_LOGS + len(beside)}"))
         await asyncio.sleep(0.2)

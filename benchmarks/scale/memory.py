@@ -65,11 +65,11 @@ def descendants(pid: int) -> list[int]:
     return [member for child in children for member in (child, *descendants(child))]
 
 
-def has_open(pid: int, path: Path) -> bool:
-    """Whether the process, or one of its descendants, has this file open."""
-    for member in (pid, *descendants(pid)):
+def is_read_by_worker(controller: int, path: Path) -> bool:
+    """Whether one of the controller's workers has this file open."""
+    for pid in descendants(controller):
         with contextlib.suppress(OSError):
-            if any(descriptor.readlink() == path for descriptor in Path(f"/proc/{member}/fd").iterdir()):
+            if any(descriptor.readlink() == path for descriptor in Path(f"/proc/{pid}/fd").iterdir()):
                 return True
     return False
 

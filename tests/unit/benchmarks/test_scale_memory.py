@@ -3,7 +3,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks.scale.memory import WorkerMemory, descendants, has_open, peak_mb
+from benchmarks.scale.memory import WorkerMemory, descendants, is_read_by_worker, peak_mb
 
 WORKER = """
 import sys
@@ -24,7 +24,7 @@ def test_a_worker_that_any_thread_started_is_measured_apart_from_its_parent(tmp_
             worker.stdout.readline()
             memory.sample(os.getpid())
             assert worker.pid in descendants(os.getpid())
-            assert has_open(os.getpid(), log)
+            assert is_read_by_worker(os.getpid(), log)
             assert memory.peak_mb >= peak_mb(worker.pid) > 200
     assert "pandas" in memory.libraries
-    assert (peak_mb(worker.pid), has_open(os.getpid(), log)) == (0, False)
+    assert (peak_mb(worker.pid), is_read_by_worker(os.getpid(), log)) == (0, False)
