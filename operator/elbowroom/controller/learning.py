@@ -109,7 +109,7 @@ def _tuned(
         seen = observe(
             run,
             findings,
-            work=work,
+            table=work,
             pods=pods,
             manifest_conf=asked,
             input_size=lesson.diagnosis.spec.input_size,

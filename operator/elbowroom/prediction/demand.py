@@ -1,4 +1,4 @@
-"""What a job asks of the machines that it runs on."""
+"""A job's demand for CPU, memory, disk and network, as measured from its tasks."""
 
 import re
 from collections.abc import Sequence
@@ -12,26 +12,27 @@ _PYTHON_OPERATOR = re.compile("Python|Pandas|InArrow")
 
 
 def demand_of(run: Run, input_bytes: int) -> ResourceDemand | None:
-    busy = sum(task.run_seconds for task in run.tasks)
-    if busy <= 0:
+    """Returns the rates of one running task and the peak memory of one executor, or None if no task ran."""
+    task_seconds = sum(task.run_seconds for task in run.tasks)
+    if task_seconds <= 0:
         return None
-    python = {stage.id for stage in run.stages if any(map(_PYTHON_OPERATOR.search, stage.operators))}
-    timed = any(task.cpu_seconds is not None for task in run.tasks)
-    cpu = sum(_cpu_seconds(task, task.stage in python) for task in run.tasks)
+    python_stages = {stage.id for stage in run.stages if any(map(_PYTHON_OPERATOR.search, stage.operators))}
+    has_cpu_times = any(task.cpu_seconds is not None for task in run.tasks)
+    cpu = sum(_cpu_seconds(task, task.stage in python_stages) for task in run.tasks)
     disk = sum(task.shuffle_write_bytes + task.shuffle_read_bytes + 2 * task.disk_spill_bytes for task in run.tasks)
     network = input_bytes + sum(task.shuffle_remote_bytes + task.output_bytes for task in run.tasks)
     executors = [executor for executor in run.executors if executor.id != "driver"] or run.executors
     peaks = [max(executor.peak_heap_bytes, executor.peak_resident_bytes) for executor in executors]
     return ResourceDemand(
-        cpu_cores=round(cpu / busy, 3) if timed else None,
+        cpu_cores=round(cpu / task_seconds, 3) if has_cpu_times else None,
         memory_bytes=max(peaks, default=0) or None,
-        disk_bytes_per_second=rounded(disk / busy),
-        network_bytes_per_second=rounded(network / busy),
+        disk_bytes_per_second=rounded(disk / task_seconds),
+        network_bytes_per_second=rounded(network / task_seconds),
     )
 
 
 def typical_demand(demands: Sequence[ResourceDemand]) -> ResourceDemand | None:
-    """Medians, but the highest memory: it is the peak that has to fit."""
+    """Returns the median rates and the highest memory, because it is the peak that has to fit."""
     if not demands:
         return None
     cpu = [demand.cpu_cores for demand in demands if demand.cpu_cores is not None]

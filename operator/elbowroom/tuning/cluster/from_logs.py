@@ -1,4 +1,4 @@
-"""A workload from event logs alone."""
+"""Builds a cluster's history from event logs alone, for use without the controller."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -23,51 +23,53 @@ from elbowroom.tuning.job.trials import add_trial
 
 
 class LogDigest(Struct, frozen=True):
-    """All that advice needs of one log."""
+    """All that advice and tuning need from one event log."""
 
     record: UsageRecord
     observation: RunObservation
 
 
 def digest_of(run: Run, detector: Detector) -> LogDigest:
-    """Raises InputError for a setting that cannot be read."""
-    findings, is_fatal = diagnose_logs(run, detector).findings, has_failed(run, PodEvidence())
-    work = task_table_if_any(run)
-    seen = observe(run, findings, work=work)
-    usage = usage_of(run, work, seen, findings, PodEvidence())
+    """Diagnoses and measures one run. Raises InputError for a Spark property that cannot be parsed."""
+    table = task_table_if_any(run)
+    findings, is_fatal = diagnose_logs(run, detector, table=table).findings, has_failed(run, PodEvidence())
+    observation = observe(run, findings, table=table)
+    usage = usage_of(run, table, observation, findings, PodEvidence())
     assert usage
     job = JobKey(
         printable(run.settings.get("spark.kubernetes.namespace", "").strip(), 63), printable(job_of_run(run), 253)
     )
     losses = [
-        FindingCost(one.reason, one.lost_seconds, one.subject, is_fatal and one is findings[0]) for one in findings
+        FindingCost(finding.reason, finding.lost_seconds, finding.subject, is_fatal and finding is findings[0])
+        for finding in findings
     ]
-    return LogDigest(UsageRecord(job, usage, losses), seen)
+    return LogDigest(UsageRecord(job, usage, losses), observation)
 
 
-def history_from_digests(digests: Iterable[LogDigest], aim: Objective) -> ClusterHistory:
-    """A run whose log is there twice counts once."""
+def history_from_digests(digests: Iterable[LogDigest], objective: Objective) -> ClusterHistory:
+    """Replays the runs in time order. A run whose log was given twice counts once."""
     distinct = sorted(
-        {one.observation.trial.id: one for one in digests}.values(), key=lambda one: one.record.usage.started
+        {digest.observation.trial.id: digest for digest in digests}.values(),
+        key=lambda digest: digest.record.usage.started,
     )
     distinct = _with_generated_names_joined(distinct)
     tunings: dict[JobKey, TuningState] = {}
-    for one in distinct:
-        tunings[one.record.job] = add_trial(tunings.get(one.record.job), one.observation, aim)
-    return ClusterHistory([one.record for one in distinct], tunings)
+    for digest in distinct:
+        tunings[digest.record.job] = add_trial(tunings.get(digest.record.job), digest.observation, objective)
+    return ClusterHistory([digest.record for digest in distinct], tunings)
 
 
 def _with_generated_names_joined(digests: list[LogDigest]) -> list[LogDigest]:
-    """A log does not record `metadata.generateName`, but many logs together show it."""
+    """Groups runs whose names Kubernetes generated. One log does not show `metadata.generateName`, but many do."""
     names: dict[str, list[str]] = defaultdict(list)
     for digest in digests:
         names[digest.record.job.namespace].append(digest.record.job.name)
-    real = {
+    renamed = {
         JobKey(namespace, name): JobKey(namespace, job)
-        for namespace, own in names.items()
-        for name, job in generated_jobs(own).items()
+        for namespace, run_names in names.items()
+        for name, job in generated_jobs(run_names).items()
     }
     return [
-        replace(digest, record=replace(digest.record, job=real.get(digest.record.job, digest.record.job)))
+        replace(digest, record=replace(digest.record, job=renamed.get(digest.record.job, digest.record.job)))
         for digest in digests
     ]

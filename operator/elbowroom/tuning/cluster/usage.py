@@ -1,4 +1,4 @@
-"""Measures a run's usage, from its event log or else its pods."""
+"""Measures the resources that a run requested and used, from its event log or else from its pods."""
 
 import zlib
 from collections import defaultdict
@@ -18,52 +18,59 @@ from elbowroom.errors import InputError
 from elbowroom.spark.run import Run
 from elbowroom.text import printable
 from elbowroom.tuning.job.observation import RunObservation
+from elbowroom.tuning.job.thresholds import MEMORY_HEADROOM
 from elbowroom.units import GIB, parse_quantity
 
-_LONGEST_NAME = 63
-_LEAST_TASKS = 3
-_HEADROOM = 1.2
+_MAX_NODE_NAME_LENGTH = 63
+_MIN_TASKS_PER_NODE = 3  # With fewer, one skewed task moves a node's median.
 _MIB_PER_GIB = 1024
 
 
 def usage_of(
-    run: Run | None, work: TaskTable | None, seen: RunObservation, findings: Sequence[Finding], pods: PodEvidence
+    run: Run | None,
+    table: TaskTable | None,
+    observation: RunObservation,
+    findings: Sequence[Finding],
+    pods: PodEvidence,
 ) -> RunUsage | None:
-    """None for an attempt whose driver never started."""
+    """Returns the run's usage, or None for an attempt whose driver never started."""
     if not (span := (run.started, run.ended) if run else _driver_span(pods)):
         return None
-    setting = seen.trial.setting
-    stated = seen.manifest_conf.settings | to_spark_conf(setting)
-    sizing, lives = sizing_of(stated, runs_on_jvm=seen.manifest_conf.runs_on_jvm), _executor_lives(run, pods, span)
-    is_alone = bool(run and not lives and run.tasks)  # In local mode, the driver is the executor.
-    seconds, lives = max(span[1] - span[0], 0), [span] if is_alone else lives
-    held = sum(ended - began for began, ended in lives)
-    most = int(StepFunction.of(*np.array(lives, float).T).counts.max()) if lives else 0
-    driver_cores = 0 if is_alone else _driver_cores(stated)
-    driver_memory = (
-        0 if is_alone else (setting[Parameter.DRIVER_MEMORY] + setting[Parameter.DRIVER_OVERHEAD]) / _MIB_PER_GIB
+    config = observation.trial.setting
+    conf = observation.manifest_conf.settings | to_spark_conf(config)
+    sizing, lifetimes = (
+        sizing_of(conf, runs_on_jvm=observation.manifest_conf.runs_on_jvm),
+        _executor_lifetimes(run, pods, span),
     )
-    memory, peak = sizing.memory_request / GIB, seen.trial.peak_heap
-    unused_heap = max(setting[Parameter.MEMORY] - _HEADROOM * peak, 0) if peak and seen.trial.seconds else 0
-    busy = float(work.seconds.sum()) * cores_per_task(work.run.settings) / sizing.cores if work else 0
-    knows_tasks = bool(run and not run.compacted)
+    is_local = bool(run and not lifetimes and run.tasks)  # In local mode, the driver is the executor.
+    seconds, lifetimes = max(span[1] - span[0], 0), [span] if is_local else lifetimes
+    executor_seconds = sum(end - start for start, end in lifetimes)
+    max_executors = int(StepFunction.of(*np.array(lifetimes, float).T).counts.max()) if lifetimes else 0
+    driver_cores = 0 if is_local else _driver_cores(conf)
+    driver_memory = (
+        0 if is_local else (config[Parameter.DRIVER_MEMORY] + config[Parameter.DRIVER_OVERHEAD]) / _MIB_PER_GIB
+    )
+    memory, peak = sizing.memory_request / GIB, observation.trial.peak_heap
+    unused_heap = max(config[Parameter.MEMORY] - MEMORY_HEADROOM * peak, 0) if peak and observation.trial.seconds else 0
+    busy_seconds = float(table.seconds.sum()) * cores_per_task(table.run.settings) / sizing.cores if table else 0
+    has_all_tasks = bool(run and not run.compacted)
     figures = {
         "seconds": seconds,
-        "cores": driver_cores + most * sizing.cpu_request,
-        "memory": driver_memory + most * memory,
-        "core_seconds": driver_cores * seconds + held * sizing.cpu_request,
-        "memory_seconds": driver_memory * seconds + held * memory,
-        "idle_core_seconds": max(held - busy, 0) * sizing.cpu_request * knows_tasks,
-        "unused_memory_seconds": held * unused_heap / _MIB_PER_GIB,
+        "cores": driver_cores + max_executors * sizing.cpu_request,
+        "memory": driver_memory + max_executors * memory,
+        "core_seconds": driver_cores * seconds + executor_seconds * sizing.cpu_request,
+        "memory_seconds": driver_memory * seconds + executor_seconds * memory,
+        "idle_core_seconds": max(executor_seconds - busy_seconds, 0) * sizing.cpu_request * has_all_tasks,
+        "unused_memory_seconds": executor_seconds * unused_heap / _MIB_PER_GIB,
     }
-    heap = stated["spark.executor.memory"]
+    heap = conf["spark.executor.memory"]
     return RunUsage(
         started=round(span[0], 3),
-        pods=most + (not is_alone),
+        pods=max_executors + (not is_local),
         peak_heap=peak,
-        peak_overhead=seen.trial.peak_overhead,
-        sizing=f"{most} x {sizing.cores} cores and {heap}",
-        paces=_sampled(_paces(work, pods, findings), seen.trial.id),
+        peak_overhead=observation.trial.peak_overhead,
+        sizing=f"{max_executors} x {sizing.cores} cores and {heap}",
+        paces=_sample_nodes(_node_slowdowns(table, pods, findings), observation.trial.id),
         **{name: round(value, 2) for name, value in figures.items()},
     )
 
@@ -72,13 +79,15 @@ def _driver_span(pods: PodEvidence) -> tuple[float, float] | None:
     return (pods.driver.started, pods.ended) if pods.driver and pods.driver.started else None
 
 
-def _executor_lives(run: Run | None, pods: PodEvidence, span: tuple[float, float]) -> list[tuple[float, float]]:
-    """A pod holds its request from when it is scheduled. A log knows of an executor only once it has started."""
-    lives = {
-        one.id: (one.added or span[0], one.removed) for one in (run.executors if run else ()) if one.id != "driver"
+def _executor_lifetimes(run: Run | None, pods: PodEvidence, span: tuple[float, float]) -> list[tuple[float, float]]:
+    """Prefers the pods' times: a pod holds its request once scheduled, and a log sees only a started executor."""
+    lifetimes = {
+        executor.id: (executor.added or span[0], executor.removed)
+        for executor in (run.executors if run else ())
+        if executor.id != "driver"
     }
-    lives |= {one.executor or "": (one.scheduled, one.left) for one in pods.executors if one.scheduled}
-    return [(began, max(min(ended or span[1], span[1]), began)) for began, ended in lives.values()]
+    lifetimes |= {pod.executor or "": (pod.scheduled, pod.left) for pod in pods.executors if pod.scheduled}
+    return [(start, max(min(end or span[1], span[1]), start)) for start, end in lifetimes.values()]
 
 
 def _driver_cores(settings: Mapping[str, str]) -> float:
@@ -88,40 +97,46 @@ def _driver_cores(settings: Mapping[str, str]) -> float:
     return 1
 
 
-def _paces(work: TaskTable | None, pods: PodEvidence, findings: Sequence[Finding]) -> dict[str, float]:
-    paces = _against_peers(work, _nodes_of(work.run, pods)) if work else {}
-    for one in findings:
-        if one.reason in INTERFERENCE and one.measured and one.node and one.slowdown:
-            paces[one.node] = max(paces.get(one.node, 0), one.slowdown)
-    return paces
+def _node_slowdowns(table: TaskTable | None, pods: PodEvidence, findings: Sequence[Finding]) -> dict[str, float]:
+    slowdowns = _slowdowns_against_peers(table, _executor_nodes(table.run, pods)) if table else {}
+    for finding in findings:
+        if finding.reason in INTERFERENCE and finding.measured and finding.node and finding.slowdown:
+            slowdowns[finding.node] = max(slowdowns.get(finding.node, 0), finding.slowdown)
+    return slowdowns
 
 
-def _nodes_of(run: Run, pods: PodEvidence) -> dict[str, str]:
-    """By executor. On Kubernetes a log names only each pod's address."""
+def _executor_nodes(run: Run, pods: PodEvidence) -> dict[str, str]:
+    """Returns each executor's node. On Kubernetes the log has only the pod's address, so the pods are needed."""
     if run.settings.get("spark.master", "").startswith("k8s") or pods.executors:
-        return {one.executor: one.node for one in pods.executors if one.executor and one.node}
-    return {one.id: one.host for one in run.executors if one.host}
+        return {pod.executor: pod.node for pod in pods.executors if pod.executor and pod.node}
+    return {executor.id: executor.host for executor in run.executors if executor.host}
 
 
-def _against_peers(work: TaskTable, nodes: Mapping[str, str]) -> dict[str, float]:
-    """By each stage's median task, which skew does not move. A new executor's first tasks are always slow."""
+def _slowdowns_against_peers(table: TaskTable, nodes: Mapping[str, str]) -> dict[str, float]:
+    """Compares each node's median task in a stage with the other nodes', because skew does not move a median.
+
+    An executor's first tasks are always slow, and are left out.
+    """
     names = sorted(set(nodes.values()))
     numbers = {name: number for number, name in enumerate(names)}
-    node = np.array([numbers.get(nodes.get(task.executor, ""), -1) for task in work.tasks])
-    counts = (node >= 0) & ~work.is_executors_first & np.array([task.succeeded for task in work.tasks])
-    logs, found = np.log(np.maximum(work.seconds, 0.001)), defaultdict(list)
-    for rows in (rows[counts[rows]] for rows in work.rows):
+    node = np.array([numbers.get(nodes.get(task.executor, ""), -1) for task in table.tasks])
+    is_counted = (node >= 0) & ~table.is_executors_first & table.succeeded
+    logs, by_node = np.log(np.maximum(table.seconds, 0.001)), defaultdict(list)
+    for rows in (rows[is_counted[rows]] for rows in table.rows):
         own = {number: logs[rows[node[rows] == number]] for number in np.unique(node[rows])}
-        medians = {number: float(np.median(its)) for number, its in own.items() if len(its) >= _LEAST_TASKS}
+        medians = {
+            number: float(np.median(values)) for number, values in own.items() if len(values) >= _MIN_TASKS_PER_NODE
+        }
         for number, median in medians.items() if len(medians) > 1 else ():
             peers = np.median([other for name, other in medians.items() if name != number])
-            found[names[number]].append((median - peers, np.exp(own[number]).sum()))
+            by_node[names[number]].append((median - peers, np.exp(own[number]).sum()))
     return {
-        name: float(np.exp(np.average(np.array(its)[:, 0], weights=np.array(its)[:, 1]))) for name, its in found.items()
+        name: float(np.exp(np.average(np.array(values)[:, 0], weights=np.array(values)[:, 1])))
+        for name, values in by_node.items()
     }
 
 
-def _sampled(paces: dict[str, float], salt: str) -> dict[str, float]:
-    """Keeping the slowest would make every node of a large cluster look slow."""
-    kept = sorted(paces, key=lambda node: zlib.crc32(f"{salt}{node}".encode(errors="replace")))[:MAX_USAGE_NODES]
-    return {printable(node, _LONGEST_NAME): round(paces[node], 2) for node in sorted(kept)}
+def _sample_nodes(slowdowns: dict[str, float], salt: str) -> dict[str, float]:
+    """Keeps a random sample, because keeping the slowest would make every node of a large cluster look slow."""
+    kept = sorted(slowdowns, key=lambda node: zlib.crc32(f"{salt}{node}".encode(errors="replace")))[:MAX_USAGE_NODES]
+    return {printable(node, _MAX_NODE_NAME_LENGTH): round(slowdowns[node], 2) for node in sorted(kept)}
