@@ -29,7 +29,7 @@ from elbowroom.api.tuning import (
 from elbowroom.text import counted
 from elbowroom.tuning.job.memory import good_trials, is_known_insufficient, proven_trials
 from elbowroom.tuning.job.repair import repair_configuration
-from elbowroom.tuning.job.safety import is_safe, is_safe_repair
+from elbowroom.tuning.job.safety import is_safe, is_safe_repair, reduces_nothing
 from elbowroom.tuning.job.search import BayesianSearch, with_min_memory
 from elbowroom.tuning.job.search_space import configuration_at, cost_rate, grid_of, is_within_bounds
 from elbowroom.tuning.job.thresholds import HEAVY_GC_SHARE, MAX_FAILED_TRIALS, REGRESSION_RATIO, SIMILAR_INPUT_RATIO
@@ -117,7 +117,7 @@ def _choose(tuning: TuningState, search: BayesianSearch | None, best: Configurat
     if contradiction := tuning.aim.bounds.validation_error:
         return _Choice(RecommendationStep.NONE, written, f"the bounds contradict each other: {contradiction}")
     if not best:
-        return _before_first_success(tuning)
+        return _without_usable_success(tuning)
     if not (latest.is_good or is_probe):
         return _after_failure(tuning, best)
     keep_step = RecommendationStep.NONE if best == written else RecommendationStep.SETTLED
@@ -138,8 +138,8 @@ def _choose(tuning: TuningState, search: BayesianSearch | None, best: Configurat
     return _explore(tuning, search, best)
 
 
-def _before_first_success(tuning: TuningState) -> _Choice:
-    """Repairs the latest run that ran out of memory, if there is one."""
+def _without_usable_success(tuning: TuningState) -> _Choice:
+    """Repairs the latest run that ran out of memory. Going back to that repair after another failure is a revert."""
     failed = next((trial for trial in reversed(tuning.trials) if trial.shortage), None)
     if not (failed and failed.shortage):
         qualifier = " with a setting that is allowed now" if any(trial.is_good for trial in tuning.trials) else ""
@@ -148,6 +148,9 @@ def _before_first_success(tuning: TuningState) -> _Choice:
         reason = "its manifest has more memory than the run that ran out of it"
         return _Choice(RecommendationStep.NONE, tuning.written, reason)
     if repair := repair_configuration(tuning, failed):
+        latest = tuning.trials[-1]
+        if not (latest.is_good or latest.shortage or reduces_nothing(repair, latest.setting)):
+            return _Choice(RecommendationStep.REVERT, repair, "the last run failed")
         return _Choice(RecommendationStep.REPAIR, repair, _SHORTAGES[failed.shortage])
     reason = f"{_SHORTAGES[failed.shortage]}, and the bounds, its manifest or its nodes allow no more"
     config = failed.setting

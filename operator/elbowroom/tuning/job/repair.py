@@ -8,6 +8,7 @@ from elbowroom.api.tuning import MemoryShortage, Trial, TuningState
 from elbowroom.tuning.job.safety import is_safe_repair
 from elbowroom.tuning.job.search_space import allowed_range, grid_of, satisfies_bounds
 from elbowroom.tuning.job.thresholds import (
+    MEMORY_HEADROOM,
     MIN_REPAIRED_OVERHEAD,
     REPAIR_FACTOR,
     REPAIR_PARTITIONS_FACTOR,
@@ -37,13 +38,25 @@ def repair_configuration(tuning: TuningState, failed: Trial) -> Configuration | 
     start |= {parameter: tuning.written[parameter] for parameter in tuning.pinned}
     baseline = failed.model_copy(update={"setting": start})
     for change in _remedies(tuning, baseline, is_repeat):
-        config = start | change
-        is_usable = (
-            change.keys().isdisjoint(tuning.pinned) and config != start and is_safe_repair(tuning, baseline, config)
-        )
-        if is_usable and satisfies_bounds(tuning.aim, grid_of([config]), tuning.written, tuning.own)[0]:
-            return config
+        repair = start | change
+        if repair == start or not change.keys().isdisjoint(tuning.pinned):
+            continue
+        for config in (_clearing_later_peaks(tuning, failed, repair), repair):
+            is_bounded = satisfies_bounds(tuning.aim, grid_of([config]), tuning.written, tuning.own)[0]
+            if is_bounded and is_safe_repair(tuning, baseline, config):
+                return config
     return None
+
+
+def _clearing_later_peaks(tuning: TuningState, failed: Trial, repair: Configuration) -> Configuration:
+    """Raises a repair's memory to what the runs since the failed one have shown that the job needs."""
+    raised = dict(repair)
+    for trial in tuning.trials:
+        for parameter, peak in ((Parameter.MEMORY, trial.peak_heap), (Parameter.OVERHEAD, trial.peak_overhead)):
+            if peak and trial.started > failed.started and parameter not in tuning.pinned:
+                needed = min(math.ceil(MEMORY_HEADROOM * peak), trial.setting[parameter])
+                raised[parameter] = max(raised[parameter], needed)
+    return raised
 
 
 def _is_same_shortage(trial: Trial, other: Trial) -> bool:

@@ -84,3 +84,11 @@ def test_the_manifest_is_no_fallback_once_more_than_it_asks_for_has_run_out():
     job.run(setting(1, 1, 4096), error=HEAP)
     job.run()
     assert job.tuning.fallback[Parameter.MEMORY] == 8192
+
+
+def test_going_back_to_a_repair_clears_the_peaks_of_later_runs():
+    job = Job(setting(5, 1, 512), {"goal": "Fastest"}, tasks=1)
+    repair = job.run(error=HEAP, peak=500).setting
+    job.run(repair, peak=500)
+    back = job.run(setting(1, 2, 1536), error="java.lang.IllegalStateException", peak=1000)
+    assert (back.step, back.setting) == (RecommendationStep.REVERT, repair | {Parameter.MEMORY: 1200})
