@@ -92,18 +92,24 @@ def caveats(model: RuntimeModel, input_size: float | None, cores: int) -> list[s
     """Returns the assumptions behind an estimate, as sentences for the user."""
     notes = []
     if input_size is None:
-        notes.append("No input size was given, so the trend of recent runs stands in for it.")
+        notes.append("No input size was given, so the estimate uses the size that the trend of recent runs points to.")
     elif not is_comparable_size(model, input_size):
-        reason = "it is too small to be bytes" if model.size_unit is SizeUnit.BYTES else "they read no input bytes"
-        notes.append(f"The input size is not used: earlier runs stated none to compare it with, and {reason}.")
+        reason = (
+            "it is too small to be a number of bytes"
+            if model.size_unit is SizeUnit.BYTES
+            else "they read no input bytes"
+        )
+        notes.append(f"The input size is not used: earlier runs declared no size to compare it with, and {reason}.")
     elif model.growth_doubt and input_size != model.usual_size:
-        notes.append("All runs had much the same input size, so work is assumed to grow in proportion to it.")
+        notes.append("All runs had nearly the same input size, so work is assumed to grow in proportion to it.")
     follows_cores = any(step.curve.shape.tasks.per_slot and not step.curve.shape.tasks.most for step in model.steps)
     if follows_cores and cores // model.task_cores not in model.slots:
-        notes.append("Partitions are assumed to follow the cores: if you set spark.default.parallelism, scale it too.")
+        notes.append(
+            "The partition count is assumed to scale with the cores. If you set spark.default.parallelism, scale it too."
+        )
     if model.shifted_at is not None:
         when = datetime.fromtimestamp(model.shifted_at, UTC)
-        notes.append(f"The runtime shifted on {when:%Y-%m-%d at %H:%M} UTC; earlier runs are not used.")
+        notes.append(f"The job's usual runtime changed on {when:%Y-%m-%d at %H:%M} UTC, so earlier runs are not used.")
     return notes
 
 

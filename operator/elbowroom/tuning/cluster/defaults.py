@@ -51,7 +51,7 @@ def best_defaults(history: ClusterHistory, max_loss_percent: float) -> DefaultsA
     runs, max_slowdown = runs_by_job(history.runs), 1 + max_loss_percent / 100
     configs = {job: tuning.written for job in runs if (tuning := history.tunings.get(job)) and _can_evaluate(tuning)}
     if len(configs) < MIN_JOBS:
-        known = f"{counted(len(configs), 'job')} succeeded with an event log, and {MIN_JOBS} are needed"
+        known = f"{counted(len(configs), 'job')} succeeded with an event log, and at least {MIN_JOBS} are needed"
         return DefaultsAdvice(message=f"There is too little history to advise defaults: {known}.")
     jobs = _JobModels(history.tunings, configs, runs)
     grid = _with_memory(_parallelism_candidates(list(configs.values())), jobs)
@@ -61,7 +61,10 @@ def best_defaults(history: ClusterHistory, max_loss_percent: float) -> DefaultsA
     best = int(scores.argmax())
     held_back_by = _limiting_jobs(grid, best, jobs, max_slowdown)
     if scores[best] < _MIN_SAVING:
-        message = f"Keep the defaults: no others save {_MIN_SAVING:.0%} and slow no job by over {max_loss_percent:g}%."
+        message = (
+            f"Keep the defaults: no alternative saves at least {_MIN_SAVING:.0%} of the current cost "
+            f"without slowing a job by more than {max_loss_percent:g}%."
+        )
         return DefaultsAdvice(message=message, held_back_by=held_back_by)
     advice = _advice(select_rows(grid, np.array([best])), jobs, max_loss_percent)
     unjudged = [str(job) for job in runs if job not in configs]
@@ -255,13 +258,17 @@ def _advice(chosen: Grid, jobs: _JobModels, max_loss_percent: float) -> Defaults
             )
     gainers, losers = [effect for effect in effects if not _loses(effect)], list(filter(_loses, effects))
     cores, memory = 100 * total_saved / np.maximum(np.sum(list(jobs.usage.values()), axis=0), 1e-9)
-    message = f"Estimated: {-cores:+.0f}% core-hours and {-memory:+.0f}% memory-hours, with no job over "
-    message += (
-        f"{max_loss_percent:g}% slower. They reach {counted(len(effects), 'job')}, of which {len(losers)} would lose."
+    message = (
+        f"Add these settings to your defaults. They would use an estimated {_fewer_or_more(cores)} core-hours and "
+        f"{_fewer_or_more(memory)} memory-hours than the recorded runs, and slow no job by more than "
+        f"{max_loss_percent:g}%. They affect {counted(len(effects), 'job')}, of which {len(losers)} would be slower "
+        "or cost more."
     )
-    message += " Add these to the defaults that you have."
     if templated := sum(bool(effect.stated) for effect in effects):
-        message += f" {templated} state the usual values themselves, which no default reaches: change their template."
+        message += (
+            f" Defaults do not override the common values that are set explicitly in {counted(templated, 'job')}, "
+            "so change the template that they come from too."
+        )
     return DefaultsAdvice(
         message=message,
         defaults=defaults_of(defaults),
@@ -270,6 +277,10 @@ def _advice(chosen: Grid, jobs: _JobModels, max_loss_percent: float) -> Defaults
         gainers=sorted(gainers, key=lambda effect: -effect.core_hours_saved),
         losers=sorted(losers, key=lambda effect: -effect.runtime_change_percent),
     )
+
+
+def _fewer_or_more(saved_percent: float) -> str:
+    return f"{abs(saved_percent):.0f}% {'fewer' if saved_percent >= 0 else 'more'}"
 
 
 def _loses(effect: DefaultsEffect) -> bool:

@@ -74,10 +74,10 @@ _LIMITING_FINDINGS = {
     LimitationReason.QUOTA: (Reason.WAITING_FOR_CAPACITY, Reason.UNSCHEDULABLE),
 }
 _REMEDIES = {
-    LimitationReason.SMALL_FILES: "the files need compacting",
-    LimitationReason.QUERY: "the query or its data must change",
-    LimitationReason.BAD_NODE: "that is its node's doing, and the run is discounted",
-    LimitationReason.QUOTA: "a quota or a full cluster withholds executors, so it is given no more cores",
+    LimitationReason.SMALL_FILES: "compact the input files",
+    LimitationReason.QUERY: "change the query or its data",
+    LimitationReason.BAD_NODE: "the node was at fault, so this run counts for less",
+    LimitationReason.QUOTA: "a quota or a full cluster is withholding executors, so more cores are not recommended",
 }
 
 
@@ -288,12 +288,13 @@ def _limitations(
     if table and is_interactive_or_streaming(table.run):
         return [
             Limitation(
-                reason=LimitationReason.STREAMING, message="A stream, shell or server has no runtime to shorten."
+                reason=LimitationReason.STREAMING,
+                message="This is a streaming query, shell or server, so it has no runtime to shorten.",
             )
         ]
     causes: dict[LimitationReason, str] = {}
     if is_rationed or (incident and incident.mishap.kind is FailureKind.QUOTA):
-        causes[LimitationReason.QUOTA] = "It did not get all its executors"
+        causes[LimitationReason.QUOTA] = "The job did not get all its executors"
     min_seconds = _MIN_LIMITATION_SHARE * table.run.seconds if table else 0
     for finding in findings:
         limitation = next(
@@ -307,9 +308,9 @@ def _limitations(
     if table and (driver_only := wall_time(table).driver_only) > max(
         _MIN_DRIVER_SHARE * table.run.seconds, _MIN_DRIVER_SECONDS
     ):
-        causes.setdefault(LimitationReason.QUERY, f"The driver worked alone for {format_duration(driver_only)}")
+        causes.setdefault(LimitationReason.QUERY, f"Only the driver was working for {format_duration(driver_only)}")
     limitations = [
-        Limitation(reason=reason, message=f"{text}, which tuning cannot help: {_REMEDIES[reason]}.")
+        Limitation(reason=reason, message=f"{text}. Tuning cannot fix that: {_REMEDIES[reason]}.")
         for reason, text in causes.items()
     ]
     return limitations[:MAX_LIMITATIONS]

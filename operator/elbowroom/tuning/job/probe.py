@@ -68,9 +68,9 @@ def next_probe(
             return "there is nothing more to try"
         config, seconds = recommendation.setting, recommendation.seconds
     if budget.runs < 1:
-        return "that is as many as --runs allows"
+        return "the limit set by --runs is reached"
     if (affordable := budget.core_seconds / _cores(config)) <= (seconds or 0):
-        return "another would go over --core-hours"
+        return "another run would exceed --core-hours"
     timeout = _TIMEOUT_FACTOR * seconds + _START_SECONDS if seconds else _DEFAULT_TIMEOUT_SECONDS
     return Probe(config, min(budget.timeout_seconds or timeout, affordable))
 

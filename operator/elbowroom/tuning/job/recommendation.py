@@ -1,6 +1,5 @@
 """Chooses the configuration for a job's next run, and explains the choice."""
 
-from collections.abc import Sequence
 from itertools import compress
 
 from msgspec import Struct
@@ -32,17 +31,23 @@ from elbowroom.tuning.job.repair import repair_configuration
 from elbowroom.tuning.job.safety import is_safe, is_safe_repair, reduces_nothing
 from elbowroom.tuning.job.search import BayesianSearch, with_min_memory
 from elbowroom.tuning.job.search_space import configuration_at, cost_rate, grid_of, is_within_bounds
-from elbowroom.tuning.job.thresholds import HEAVY_GC_SHARE, MAX_FAILED_TRIALS, REGRESSION_RATIO, SIMILAR_INPUT_RATIO
+from elbowroom.tuning.job.thresholds import (
+    HEAVY_GC_SHARE,
+    MAX_FAILED_TRIALS,
+    MIN_GAIN,
+    REGRESSION_RATIO,
+    SIMILAR_INPUT_RATIO,
+)
 from elbowroom.units import format_duration
 
 _TRIAL_STEPS = (RecommendationStep.FIRST, RecommendationStep.EXPLORE, RecommendationStep.TRIM)
 _SHORTAGES = {
     MemoryShortage.HEAP: "an executor ran out of heap",
-    MemoryShortage.OVERHEAD: "an executor ran out of memory outside its heap",
+    MemoryShortage.OVERHEAD: "an executor ran out of overhead (non-heap) memory",
     MemoryShortage.PARTITIONS: "shuffle partitions were too large for the heap",
     MemoryShortage.BROADCAST: "a broadcast was too large for the driver",
     MemoryShortage.DRIVER_HEAP: "the driver ran out of heap",
-    MemoryShortage.DRIVER_OVERHEAD: "the driver ran out of memory outside its heap",
+    MemoryShortage.DRIVER_OVERHEAD: "the driver ran out of overhead (non-heap) memory",
 }
 
 
@@ -61,7 +66,7 @@ def recommend(tuning: TuningState, *, is_probe: bool = False, explores: bool = T
     best = _best(tuning, search)
     choice = _choose(tuning, search, best, is_probe)
     if best and not explores and choice.step in _TRIAL_STEPS:
-        reason = "it is the best that has run, though another setting is worth a trial"
+        reason = "this is the best configuration that has run, though another is worth trying"
         choice = _Choice(RecommendationStep.SETTLED, best, reason)
     has_succeeded = any(trial.setting == choice.config for trial in good_trials(tuning.trials))
     changed = changed_parameters(tuning.written, choice.config)
@@ -77,7 +82,7 @@ def recommend(tuning: TuningState, *, is_probe: bool = False, explores: bool = T
     )
     if search and choice.step is not RecommendationStep.REPAIR:
         recommendation = recommendation.model_copy(update=_expected_effect(tuning, search, choice.config))
-    message = _message(recommendation, choice.reason, search.deadline if search else None, tuning.pinned)
+    message = _message(tuning, search, recommendation, choice.reason)
     recommendation = recommendation.model_copy(update={"message": message})
     fallback = (best or choice.config) if is_known_insufficient(tuning.written, tuning.trials) else tuning.written
     return tuning.model_copy(update={"best": best, "fallback": fallback, "recommendation": recommendation})
@@ -122,18 +127,20 @@ def _choose(tuning: TuningState, search: BayesianSearch | None, best: Configurat
         return _after_failure(tuning, best)
     keep_step = RecommendationStep.NONE if best == written else RecommendationStep.SETTLED
     if any(limitation.reason is LimitationReason.STREAMING for limitation in tuning.limits):
-        return _Choice(keep_step, best, "only a lack of memory would be repaired")
+        return _Choice(keep_step, best, "for a job that does not end, Elbowroom only repairs out-of-memory failures")
     if not search:
-        return _Choice(keep_step, best, "it succeeded, but without a whole event log there is no runtime to improve on")
+        return _Choice(keep_step, best, "the job succeeded, but tuning its runtime needs a complete event log")
     if latest.is_good and latest.setting == best and any(trial.shortage for trial in tuning.trials[-2:]):
         trimmed = configuration_at(with_min_memory(tuning, best, grid_of([best])), 0)
         is_no_larger = all(trimmed[memory] <= best[memory] for memory in (Parameter.MEMORY, Parameter.OVERHEAD))
         if is_no_larger and trimmed != best and _are_allowed(tuning, [trimmed])[0]:
             return _Choice(RecommendationStep.TRIM, trimmed, _describe_peaks(latest))
     if not is_probe and latest.setting != best and not latest.seconds:
-        return _Choice(RecommendationStep.REVERT, best, "the last run left no event log to judge it by")
+        return _Choice(
+            RecommendationStep.REVERT, best, "the last run left no event log, so its settings cannot be evaluated"
+        )
     if not is_probe and latest.setting != written and search.is_regression(latest, best):
-        reason = f"the last run was over {REGRESSION_RATIO - 1:.0%} worse than the best known"
+        reason = f"the last run was over {REGRESSION_RATIO - 1:.0%} worse than the best known configuration"
         return _Choice(RecommendationStep.REVERT, best, reason)
     return _explore(tuning, search, best)
 
@@ -142,17 +149,23 @@ def _without_usable_success(tuning: TuningState) -> _Choice:
     """Repairs the latest run that ran out of memory. Going back to that repair after another failure is a revert."""
     failed = next((trial for trial in reversed(tuning.trials) if trial.shortage), None)
     if not (failed and failed.shortage):
-        qualifier = " with a setting that is allowed now" if any(trial.is_good for trial in tuning.trials) else ""
+        qualifier = (
+            " with settings that the bounds and safety limits still allow"
+            if any(trial.is_good for trial in tuning.trials)
+            else ""
+        )
         return _Choice(RecommendationStep.NONE, tuning.written, f"no run has succeeded{qualifier}")
     if not is_known_insufficient(tuning.written, [failed]):
-        reason = "its manifest has more memory than the run that ran out of it"
+        reason = "the job already requests more memory than the run that ran out"
         return _Choice(RecommendationStep.NONE, tuning.written, reason)
     if repair := repair_configuration(tuning, failed):
         latest = tuning.trials[-1]
         if not (latest.is_good or latest.shortage or reduces_nothing(repair, latest.setting)):
             return _Choice(RecommendationStep.REVERT, repair, "the last run failed")
         return _Choice(RecommendationStep.REPAIR, repair, _SHORTAGES[failed.shortage])
-    reason = f"{_SHORTAGES[failed.shortage]}, and the bounds, its manifest or its nodes allow no more"
+    reason = (
+        f"{_SHORTAGES[failed.shortage]}, but the tuning bounds, the job's fixed settings or the nodes allow no more"
+    )
     config = failed.setting
     keeps_last_repair = is_within_bounds(tuning, grid_of([config]))[0] and is_safe_repair(tuning, failed, config)
     return _Choice(RecommendationStep.NONE, config if keeps_last_repair else tuning.written, reason)
@@ -162,7 +175,7 @@ def _after_failure(tuning: TuningState, best: Configuration) -> _Choice:
     last_two = tuning.trials[-2:]
     keeps_failing = len(last_two) == 2 and not any(trial.is_good or trial.shortage for trial in last_two)
     if keeps_failing and not is_known_insufficient(tuning.written, tuning.trials):
-        reason = "two runs in a row failed, so it runs as written until one succeeds"
+        reason = "two runs in a row failed, so the job keeps its own settings until a run succeeds"
         return _Choice(RecommendationStep.REVERT, tuning.written, reason)
     shortage = last_two[-1].shortage
     return _Choice(RecommendationStep.REVERT, best, _SHORTAGES[shortage] if shortage else "the last run failed")
@@ -178,18 +191,20 @@ def _explore(tuning: TuningState, search: BayesianSearch, best: Configuration) -
     ]
     tried = len(set(map(_key, similar)))
     if tried >= tuning.aim.max_trials:
-        reason = f"it is the best of {counted(tried, 'setting')}, the most allowed"
+        reason = f"this is the best of {counted(tried, 'configuration')}, the most allowed by the policy"
         return _Choice(RecommendationStep.SETTLED, best, reason)
     # Failures before the first success were repairs, and not trials for a gain.
     trials = (trial for trial in similar if trial.started > good[0].started and trial.setting != tuning.written)
     failures = {_key(trial) for trial in trials if trial.result is TrialResult.FAILED or trial.shortage}
     if len(failures) >= MAX_FAILED_TRIALS:
-        return _Choice(RecommendationStep.SETTLED, best, "two trials failed, so no more are made")
+        return _Choice(RecommendationStep.SETTLED, best, "two trials failed, so the search has stopped")
     is_first = len(set(map(_key, good))) == 1
     if config := search.next_trial(best, is_first=is_first):
         step = RecommendationStep.FIRST if is_first else RecommendationStep.EXPLORE
         return _Choice(step, config, _describe_changes(tuning, best, config))
-    return _Choice(RecommendationStep.SETTLED, best, f"little is left to gain after {counted(tried, 'setting')}")
+    return _Choice(
+        RecommendationStep.SETTLED, best, f"little is left to gain after trying {counted(tried, 'configuration')}"
+    )
 
 
 def _expected_effect(tuning: TuningState, search: BayesianSearch, config: Configuration) -> dict[str, float]:
@@ -205,27 +220,38 @@ def _expected_effect(tuning: TuningState, search: BayesianSearch, config: Config
     }
 
 
-def _message(recommendation: Recommendation, reason: str, deadline: float | None, pinned: Sequence[Parameter]) -> str:
+def _message(tuning: TuningState, search: BayesianSearch | None, recommendation: Recommendation, reason: str) -> str:
     changes = ", ".join(f"{name}={value}" for name, value in recommendation.changes.items())
     runtime, cost = recommendation.runtime_change_percent, recommendation.cost_change_percent
-    has_succeeded = recommendation.evidence is RecommendationEvidence.VERIFIED
-    expects_gain = min(runtime or 0, cost or 0) <= -2
+    expects_gain = min(runtime or 0, cost or 0) <= -100 * MIN_GAIN
     is_trial = recommendation.step is RecommendationStep.EXPLORE or (
         recommendation.step is RecommendationStep.FIRST and not expects_gain
     )
     action = f"{'As a trial, set' if is_trial else 'Set'} {changes}" if changes else "Change nothing"
     sentences = [f"{action}: {reason}."]
-    if (seconds := recommendation.seconds) is not None:
-        verb = "Verified: it took" if has_succeeded else "Estimated:"
-        against = f", which is {runtime:+}% in runtime and {cost:+}% in cost" if runtime is not None else ""
-        sentences.append(f"{verb} {format_duration(seconds)}{against}.")
-        if deadline and seconds > deadline:
-            sentences.append(f"That misses its deadline of {format_duration(deadline)}.")
+    successes = [trial for trial in good_trials(tuning.trials) if trial.setting == recommendation.setting]
+    if search and (seconds := recommendation.seconds) is not None:
+        source = "Measured" if any(trial.seconds for trial in successes) else "Estimated"
+        sentences.append(f"{source} runtime: {format_duration(seconds)}.")
+        if runtime is not None and cost is not None:
+            sentences.append(
+                f"Compared with the job's own settings ({format_duration(search.seconds(tuning.own))}), it takes "
+                f"{_more_or_less(runtime)} time and costs {_more_or_less(cost)}."
+            )
+        if search.deadline and seconds > search.deadline:
+            sentences.append(f"That misses its deadline of {format_duration(search.deadline)}.")
     elif changes:
-        sentences.append("A run has verified it." if has_succeeded else "Not yet verified.")
-    if pinned:
-        sentences.append(f"Not tunable here: {', '.join(PROPERTY_NAMES[parameter] for parameter in pinned)}.")
+        sentences.append(
+            "A run has succeeded with these settings." if successes else "No run has succeeded with these settings yet."
+        )
+    if tuning.pinned:
+        properties = ", ".join(PROPERTY_NAMES[parameter] for parameter in tuning.pinned)
+        sentences.append(f"Elbowroom cannot tune {properties} for this job.")
     return " ".join(sentences)
+
+
+def _more_or_less(percent: int) -> str:
+    return f"{abs(percent)}% {'more' if percent > 0 else 'less'}" if percent else "the same"
 
 
 def _describe_peaks(trial: Trial) -> str:
@@ -235,7 +261,7 @@ def _describe_peaks(trial: Trial) -> str:
         for name, (peak, parameter) in peaks.items()
         if peak
     ]
-    return " and ".join(clauses) or "less memory has been enough"
+    return " and ".join(clauses) or "an earlier run succeeded with less memory"
 
 
 def _describe_changes(tuning: TuningState, best: Configuration, config: Configuration) -> str:
@@ -247,14 +273,15 @@ def _describe_changes(tuning: TuningState, best: Configuration, config: Configur
     change = {parameter: config[parameter] - best[parameter] for parameter in Parameter}
     cores, heap = total_cores(config) - total_cores(best), change[Parameter.MEMORY]
     reasons = {
-        f"its cores had tasks for about {busy / model.seconds:.0%} of the run": cores < 0,
-        "more cores may pay": cores > 0,
-        "tasks spilled": heap > 0 and any(stage.spill for stage in model.stages),
-        "garbage collection was heavy": heap > 0 and any(stage.gc > HEAVY_GC_SHARE for stage in model.stages),
+        f"the executor cores were busy for about {busy / model.seconds:.0%} of the run": cores < 0,
+        "more cores may shorten the run": cores > 0,
+        "tasks spilled to disk": heap > 0 and any(stage.spill for stage in model.stages),
+        "tasks spent much of their time in garbage collection": heap > 0
+        and any(stage.gc > HEAVY_GC_SHARE for stage in model.stages),
         _describe_peaks(trial.model_copy(update={"peak_overhead": None})): heap < 0,
-        "it has more shuffle partitions than it needs": change[Parameter.PARTITIONS] < 0,
-        "smaller tasks may pay": change[Parameter.PARTITIONS] > 0 or change[Parameter.SPLIT] < 0,
+        "the job has more shuffle partitions than it needs": change[Parameter.PARTITIONS] < 0,
+        "smaller tasks may use the cores better": change[Parameter.PARTITIONS] > 0 or change[Parameter.SPLIT] < 0,
         "a shuffled join has a side that is small enough to broadcast": change[Parameter.BROADCAST] > 0,
         "a broadcast may cost more than it saves": change[Parameter.BROADCAST] < 0,
     }
-    return "; ".join(filter(reasons.get, reasons)) or "another shape of the same resources may pay"
+    return "; ".join(filter(reasons.get, reasons)) or "the same resources may do better when divided differently"

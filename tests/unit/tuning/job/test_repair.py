@@ -35,7 +35,7 @@ def test_a_real_lack_of_memory_gets_the_fix_for_its_kind(logs, log, name, value)
 )
 def test_it_says_where_tuning_cannot_help(logs, log, reason):
     (limit,) = advised_after(logs.parent / "planted" / f"{log}.zstd").limits
-    assert (limit.reason, "which tuning cannot help" in limit.message) == (reason, True)
+    assert (limit.reason, "Tuning cannot fix that" in limit.message) == (reason, True)
 
 
 def test_a_failure_that_is_not_of_memory_changes_nothing(logs):
