@@ -247,7 +247,7 @@ def _tune(
     observation = observe(
         run,
         findings,
-        work=table,
+        table=table,
         pods=pods,
         manifest_conf=conf,
         input_size=attempt.diagnosis.spec.input_size,

@@ -92,7 +92,7 @@ def caveats(model: RuntimeModel, input_size: float | None, cores: int) -> list[s
     """Returns the assumptions behind an estimate, as sentences for the user."""
     notes = []
     if input_size is None:
-        notes.append("No input size was given, so the estimate uses the size that the trend of recent runs points to.")
+        notes.append("No input size was given, so the estimate uses a size forecast from recent runs.")
     elif not is_comparable_size(model, input_size):
         reason = (
             "it is too small to be a number of bytes"
@@ -105,7 +105,7 @@ def caveats(model: RuntimeModel, input_size: float | None, cores: int) -> list[s
     follows_cores = any(step.curve.shape.tasks.per_slot and not step.curve.shape.tasks.most for step in model.steps)
     if follows_cores and cores // model.task_cores not in model.slots:
         notes.append(
-            "The partition count is assumed to scale with the cores. If you set spark.default.parallelism, scale it too."
+            "Partitions are assumed to scale with the cores. If you set spark.default.parallelism, scale it too."
         )
     if model.shifted_at is not None:
         when = datetime.fromtimestamp(model.shifted_at, UTC)

@@ -44,7 +44,7 @@ def advice_for(history: ClusterHistory, policy: AdvicePolicy) -> ClusterAdvice:
     if not (runs := history.runs):
         return ClusterAdvice(message="There is too little history to give advice: no run has finished.")
     return ClusterAdvice(
-        message=f"This advice is based on {counted(len(runs), 'run')} of {counted(len({run.job for run in runs}), 'job')}.",
+        message=f"This advice covers {counted(len(runs), 'run')} of {counted(len({run.job for run in runs}), 'job')}.",
         runs=len(runs),
         since=datetime.fromtimestamp(int(min(run.usage.started for run in runs)), UTC),
         until=datetime.fromtimestamp(int(max(run.usage.started + run.usage.seconds for run in runs)), UTC),
