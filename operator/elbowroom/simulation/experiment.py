@@ -1,4 +1,4 @@
-"""How far each run's replay is from its record with nothing changed, so that no policy gets the credit or the blame."""
+"""Runs scenarios on a set of traces, each in several replications, and reports what limits the answer."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -33,66 +33,19 @@ from elbowroom.simulation.timelines import LoadInterval, NodeTimeline
 from elbowroom.simulation.trace import NodeCapacity, Trace
 from elbowroom.text import counted, printable
 
-_VAST = NodeCapacity(cpu=1e30, allocatable_cpu=1e30, allocatable_memory=1e30)
-_FULL = 0.99
-
-
-def replay_biases(world: InputModel) -> list[ReplayBias]:
-    return [_miss(world, script, exposure) for script, exposure in zip(world.plans, world.exposures, strict=True)]
-
-
-def _miss(world: InputModel, script: ReplayPlan, exposure: Exposure) -> ReplayBias:
-    """Alone, with its recorded times and waits. A run that was moved is meant to differ."""
-    if any(one.was_moved for one in script.trace.executors) or _is_plain(script):
-        return ReplayBias()
-    pools, always = frozenset([script.trace.environment.pool]), [LoadInterval(-math.inf, math.inf, BackgroundLoad())]
-    alone = replace(
-        world,
-        plans=[script],
-        exposures=[replace(exposure, conditions=exposure.conditions * 0, had_room=[True] * len(exposure.had_room))],
-        conditions=world.conditions[:1],
-        timelines=[
-            NodeTimeline(name=str(at), machine=_VAST, pools=pools, spells=always) for at in range(len(script.stays))
-        ],
-        usable={},
-    )
-    (replayed,), recorded = (
-        run_replication(alone, NO_SLOWDOWN, 0, SimulationScenario(policies=()), 0),
-        recorded_result(script),
-    )
-    pairs = (recorded.task_span, replayed.task_span), (recorded.core_seconds, replayed.core_seconds)
-    return ReplayBias(*(max(real, 0.001) / max(ours, 0.001) for real, ours in pairs))
-
-
-def _is_plain(script: ReplayPlan) -> bool:
-    """Whether it replays exactly: one stage at a time, on the same executors, with no slot idle while a task waits."""
-    if any(seat.opens.tasks or seat.closes for seat in script.seats):
-        return False
-    if any(second.stage.submitted < first.finished for first, second in pairwise(script.steps)):
-        return False
-    added, slots = np.array([(one.added, one.slots) for one in script.trace.executors]).T
-    for step in script.steps:
-        start, end = script.start[step.tasks], script.end[step.tasks]
-        offered = slots @ np.maximum(start.max() - np.maximum(added, step.stage.submitted), 0)
-        if (np.minimum(end, start.max()) - start).sum() < _FULL * offered:
-            return False
-    return True
-
-
-# MERGED: Tries scenarios on a set of traces, each in several draws, and says what limits the answer.
-
 DEFAULT_REPLICATIONS = 19
-_REPLAYED_TASKS = 3_000_000  # For each scenario, unless the user sets the draws.
-_TASKS_PER_EXECUTOR = 40  # As long to replay as one executor.
-_MOST_GUESSED, _NOTABLE = 0.5, 0.05
+_TASK_BUDGET = 3_000_000  # The tasks to replay for each scenario, unless the user sets the number of replications.
+_TASKS_PER_EXECUTOR = 40  # Replaying an executor takes as long as replaying this many tasks.
+_MAX_IMPUTED_SHARE = 0.5
+_NOTABLE_SHARE = 0.05
 _MAX_NAMED_RUNS = 3
-_NO_EXECUTOR_PODS = "no executor's node was recorded"
-_NO_LOAD = "the node or its load is missing for most of the tasks' time"
+_UNLIMITED_NODE = NodeCapacity(cpu=1e30, allocatable_cpu=1e30, allocatable_memory=1e30)
+_FULL_SLOT_UTILIZATION = 0.99
 
 
 class ScenarioReport(ReportRecord, frozen=True, kw_only=True):
     name: str
-    overall: Statistics | None  # None for a rival under which some run would never end.
+    overall: Statistics | None  # None for a baseline under which some run would never end.
     jobs: list[JobStatistics]
     runs: list[RunStatistics]
     warnings: list[str]
@@ -100,95 +53,66 @@ class ScenarioReport(ReportRecord, frozen=True, kw_only=True):
 
 class SkippedRun(ReportRecord, frozen=True, kw_only=True):
     namespace: str
-    name: str  # Of its SparkDiagnosis.
+    name: str  # The name of its SparkDiagnosis.
     reason: str
 
 
-def _usable_world(traces: Sequence[Trace]) -> InputModel:
-    """Where too much would be guessed, leaves out the runs that are mostly guesses. Raises InputError if all are."""
-    world = build_input_model(traces)
-    guessed = world.imputed_share
-    while world.imputed_share > _MOST_GUESSED:
-        shares = zip(world.plans, world.guessed, strict=True)
-        usable = [script.trace for script, share in shares if share <= _MOST_GUESSED]
-        if not 0 < len(usable) < len(world.plans):
-            cause = (
-                "The controller was down or could not read the kubelets, which `elbowroom doctor` checks, or the runs "
-                "used more nodes than a SparkDiagnosis has room for"
-                if any(trace.environment.executors for trace in traces)
-                else "The controller recorded none of their executor pods, so export runs that ended more recently"
-            )
-            raise InputError(
-                f"the traces lack the node or its load for {guessed:.0%} of their tasks' time, which is too much to "
-                f"simulate from. {cause}"
-            )
-        world = build_input_model(usable)
-    return world
-
-
-def _skipped(trace: Trace) -> SkippedRun:
-    reason = _NO_LOAD if trace.environment.executors else _NO_EXECUTOR_PODS
-    return SkippedRun(namespace=trace.namespace, name=trace.name, reason=reason)
-
-
-def run_replications(
-    world: InputModel, choice: ModelSelection, scenario: SimulationScenario, draws: int, seed: int
-) -> list[list[RunResult]]:
-    """The slowdowns are spaced evenly, so that even few draws span their doubt."""
-    deviations = [NormalDist().inv_cdf((number + 0.5) / draws) for number in range(draws)]
-    slowdowns = (replace(choice.slowdown, stretch=choice.relative_std * deviation) for deviation in deviations)
-    return [
-        run_replication(world, one, choice.noise_std, scenario, seed * (MAX_REPLICATIONS + 1) + at)
-        for at, one in enumerate(slowdowns)
-    ]
-
-
 class Experiment:
+    """The input model and the slowdown model of a set of traces, ready to run any scenario."""
+
     def __init__(
-        self, traces: Sequence[Trace], seed: int = 0, draws: int | None = None, model: SlowdownModelKind | None = None
-    ):
-        """Raises InputError where the traces say too little."""
-        self.inputs = world = _usable_world(traces)
-        used = {id(script.trace) for script in world.plans}
-        self.skipped = [_skipped(trace) for trace in traces if id(trace) not in used]
-        effort = world.tasks + _TASKS_PER_EXECUTOR * sum(len(script.stays) for script in world.plans)
+        self,
+        traces: Sequence[Trace],
+        seed: int = 0,
+        replications: int | None = None,
+        model: SlowdownModelKind | None = None,
+    ) -> None:
+        """Raises InputError if the traces lack too much to simulate from."""
+        self.inputs = inputs = _usable_inputs(traces)
+        used = {id(plan.trace) for plan in inputs.plans}
+        self.skipped = [_skipped_run(trace) for trace in traces if id(trace) not in used]
+        cost = inputs.tasks + _TASKS_PER_EXECUTOR * sum(len(plan.lifetimes) for plan in inputs.plans)
         self.seed = seed
-        self.replications = draws or min(max(_REPLAYED_TASKS // effort, MIN_REPLICATIONS), DEFAULT_REPLICATIONS)
-        self.selection = select_model(world, seed, model)
-        self.biases = replay_biases(world)
+        self.replications = replications or min(max(_TASK_BUDGET // cost, MIN_REPLICATIONS), DEFAULT_REPLICATIONS)
+        self.selection = select_model(inputs, seed, model)
+        self.biases = replay_biases(inputs)
 
-    @property
-    def warnings(self) -> list[str]:
-        world, found = self.inputs, [*self._skip_warnings(), *self.selection.warnings]
-        if (guessed := world.imputed_share) >= _NOTABLE / 5:
-            found.append(
-                f"The traces lack the node or its load for {guessed:.0%} of tasks' time, so intervals are wider."
-            )
-        if off := sum(abs(one.seconds - 1) > _NOTABLE for one in self.biases):
-            found.append(
-                f"With nothing changed, {counted(off, 'run')} would replay over {_NOTABLE:.0%} off the record. "
-                "That is taken out of the figures, and widens their intervals."
-            )
-        if any(site.machine.is_elastic for site in world.timelines):
-            found.append("No autoscaler is simulated: its nodes exist only around the times when a trace saw them.")
-        return found
-
-    def fates(self, scenario: SimulationScenario, draws: int, batch: int = 0) -> list[list[RunResult]]:
-        """Each batch has guesses of its own."""
-        return run_replications(self.inputs, self.selection, scenario, draws, 2 * self.seed + batch)
+    def run(self, scenario: SimulationScenario, replications: int, stream: int = 0) -> list[list[RunResult]]:
+        """Runs a scenario. Scenarios share random numbers within a stream, and streams 0 and 1 are independent."""
+        return run_replications(self.inputs, self.selection, scenario, replications, 2 * self.seed + stream)
 
     def report(self, scenario: SimulationScenario) -> ScenarioReport:
-        tally = ResultTable(self.inputs, self.biases, fates := self.fates(scenario, self.replications))
-        warnings = self._limits(scenario, [fate for draw in fates for fate in draw])
+        """Runs a scenario and summarizes it. Raises DeadlockError if some run would never end."""
+        replications = self.run(scenario, self.replications)
+        table = ResultTable(self.inputs, self.biases, replications)
+        warnings = list(self._scenario_warnings(scenario, [run for runs in replications for run in runs]))
         return ScenarioReport(
-            name=scenario.name, overall=tally.overall(), jobs=tally.jobs(), runs=tally.runs(), warnings=warnings
+            name=scenario.name, overall=table.overall(), jobs=table.jobs(), runs=table.runs(), warnings=warnings
         )
 
     def baseline_report(self, scenario: SimulationScenario) -> ScenarioReport:
+        """Like `report`, but a deadlock becomes a warning."""
         try:
             return self.report(scenario)
         except DeadlockError as error:
             return ScenarioReport(name=scenario.name, overall=None, jobs=[], runs=[], warnings=[f"{error}."])
+
+    @property
+    def warnings(self) -> list[str]:
+        """The limits that apply to every scenario."""
+        warnings = [*self._skip_warnings(), *self.selection.warnings]
+        if (imputed := self.inputs.imputed_share) >= _NOTABLE_SHARE / 5:
+            warnings.append(
+                f"The traces lack the node or its load for {imputed:.0%} of tasks' time, so intervals are wider."
+            )
+        if biased := sum(abs(bias.task_span - 1) > _NOTABLE_SHARE for bias in self.biases):
+            warnings.append(
+                f"With nothing changed, {counted(biased, 'run')} would replay over {_NOTABLE_SHARE:.0%} off the "
+                "record. That is taken out of the figures, and widens their intervals."
+            )
+        if any(node.capacity.is_elastic for node in self.inputs.timelines):
+            warnings.append("No autoscaler is simulated: its nodes exist only around the times when a trace saw them.")
+        return warnings
 
     def _skip_warnings(self) -> Iterator[str]:
         total = counted(len(self.skipped) + len(self.inputs.plans), "run")
@@ -197,19 +121,100 @@ class Experiment:
             rest = f" and {len(runs) - _MAX_NAMED_RUNS} more" if len(runs) > _MAX_NAMED_RUNS else ""
             yield f"Skipped {len(runs)} of {total}, because {reason}: {', '.join(runs[:_MAX_NAMED_RUNS])}{rest}."
 
-    def _limits(self, scenario: SimulationScenario, fates: Sequence[RunResult]) -> list[str]:
-        found, traces = [], [script.trace for script in self.inputs.plans]
-        guessed = sum(fate.guessed_executors for fate in fates) / max(sum(fate.executors for fate in fates), 1)
-        if guessed >= _NOTABLE:
-            found.append(
-                f"{guessed:.0%} of executors start where no trace saw the load at that time, so it was guessed."
-            )
+    def _scenario_warnings(self, scenario: SimulationScenario, results: Sequence[RunResult]) -> Iterator[str]:
+        traces = [plan.trace for plan in self.inputs.plans]
+        imputed = sum(run.imputed_executors for run in results) / max(sum(run.executors for run in results), 1)
+        if imputed >= _NOTABLE_SHARE:
+            yield f"{imputed:.0%} of executors start where no trace saw the load at that time, so it was guessed."
         if scenario.policies and (uncovered := sum(scenario.policy_for(trace) is DEFAULT_POLICY for trace in traces)):
-            found.append(f"No policy covers {uncovered} of {counted(len(traces), 'run')}, so those are only observed.")
+            yield f"No policy covers {uncovered} of {counted(len(traces), 'run')}, so those are only observed."
         if scenario.nodes and scenario.nodes < self.inputs.nodes:
-            found.append("The other pods of the nodes that are taken away are not put on those that remain.")
+            yield "The other pods of the nodes that are taken away are not put on those that remain."
         if scenario.nodes and any(trace.environment.resilience.is_dynamic for trace in traces):
-            found.append(
-                "Under dynamic allocation, a run asks for the executors that it had, whatever the cluster's size."
+            yield "Under dynamic allocation, a run asks for the executors that it had, whatever the cluster's size."
+
+
+def run_replications(
+    inputs: InputModel, selection: ModelSelection, scenario: SimulationScenario, replications: int, seed: int
+) -> list[list[RunResult]]:
+    """Runs the replications. The slowdown model's error is stratified across them, so that even a few span it."""
+    results = []
+    for number in range(replications):
+        z_score = NormalDist().inv_cdf((number + 0.5) / replications)
+        model = replace(selection.slowdown, perturbation=selection.relative_std * z_score)
+        results.append(
+            run_replication(inputs, model, selection.noise_std, scenario, seed * (MAX_REPLICATIONS + 1) + number)
+        )
+    return results
+
+
+def replay_biases(inputs: InputModel) -> list[ReplayBias]:
+    return [_replay_bias(inputs, plan, exposure) for plan, exposure in zip(inputs.plans, inputs.exposures, strict=True)]
+
+
+def _replay_bias(inputs: InputModel, plan: ReplayPlan, exposure: Exposure) -> ReplayBias:
+    """Replays a run alone, with its recorded times and delays. A run that had a move is meant to differ."""
+    if any(executor.was_moved for executor in plan.trace.executors) or _replays_exactly(plan):
+        return ReplayBias()
+    pools, idle = frozenset([plan.trace.environment.pool]), [LoadInterval(-math.inf, math.inf, BackgroundLoad())]
+    alone = replace(
+        inputs,
+        plans=[plan],
+        exposures=[replace(exposure, conditions=exposure.conditions * 0, had_room=[True] * len(exposure.had_room))],
+        conditions=inputs.conditions[:1],
+        timelines=[
+            NodeTimeline(name=str(number), capacity=_UNLIMITED_NODE, pools=pools, intervals=idle)
+            for number in range(len(plan.lifetimes))
+        ],
+        pool_sizes={},
+    )
+    (replayed,) = run_replication(alone, NO_SLOWDOWN, 0, SimulationScenario(policies=()), 0)
+    recorded = recorded_result(plan)
+    return ReplayBias(
+        task_span=max(recorded.task_span, 0.001) / max(replayed.task_span, 0.001),
+        core_seconds=max(recorded.core_seconds, 0.001) / max(replayed.core_seconds, 0.001),
+    )
+
+
+def _replays_exactly(plan: ReplayPlan) -> bool:
+    """Whether the run had fixed executors and one stage at a time, and left no slot idle while a task waited."""
+    if any(request.create.tasks or request.release for request in plan.requests):
+        return False
+    if any(second.traced.submitted < first.finished for first, second in pairwise(plan.stages)):
+        return False
+    added, slots = np.array([(executor.added, executor.slots) for executor in plan.trace.executors]).T
+    for stage in plan.stages:
+        start, end = plan.start[stage.tasks], plan.end[stage.tasks]
+        offered = slots @ np.maximum(start.max() - np.maximum(added, stage.traced.submitted), 0)
+        if (np.minimum(end, start.max()) - start).sum() < _FULL_SLOT_UTILIZATION * offered:
+            return False
+    return True
+
+
+def _usable_inputs(traces: Sequence[Trace]) -> InputModel:
+    """Builds the input model, leaving out the mostly imputed runs if too much is. Raises InputError if all runs are."""
+    inputs = build_input_model(traces)
+    imputed = inputs.imputed_share
+    while inputs.imputed_share > _MAX_IMPUTED_SHARE:
+        shares = zip(inputs.plans, inputs.imputed_shares, strict=True)
+        usable = [plan.trace for plan, share in shares if share <= _MAX_IMPUTED_SHARE]
+        if not 0 < len(usable) < len(inputs.plans):
+            cause = (
+                "The controller was down or could not read the kubelets, which `elbowroom doctor` checks, or the runs "
+                "used more nodes than a SparkDiagnosis has room for"
+                if any(trace.environment.executors for trace in traces)
+                else "The controller recorded none of their executor pods, so export runs that ended more recently"
             )
-        return found
+            raise InputError(
+                f"the traces lack the node or its load for {imputed:.0%} of their tasks' time, which is too much to "
+                f"simulate from. {cause}"
+            )
+        inputs = build_input_model(usable)
+    return inputs
+
+
+def _skipped_run(trace: Trace) -> SkippedRun:
+    reason = "no executor's node was recorded"
+    if trace.environment.executors:
+        reason = "the node or its load is missing for most of the tasks' time"
+    return SkippedRun(namespace=trace.namespace, name=trace.name, reason=reason)

@@ -1,4 +1,4 @@
-"""Joins a run's event log to its SparkDiagnosis."""
+"""Builds a run's trace from its event log and its SparkDiagnosis."""
 
 import hashlib
 from collections import Counter, defaultdict
@@ -15,17 +15,18 @@ from elbowroom.spark.run import Run, Task
 
 
 def build_trace(
-    run: Run, diagnosis: SparkDiagnosis, seen: RunEnvironment, namespace_labels: Mapping[str, str]
+    run: Run, diagnosis: SparkDiagnosis, environment: RunEnvironment, namespace_labels: Mapping[str, str]
 ) -> Trace:
-    """Raises InputError for a log from which the run cannot be replayed."""
+    """The trace of a finished run. Raises InputError if the run cannot be replayed from its event log."""
     if run.compacted or not run.complete:
         raise InputError(f"its event log is {'compacted' if run.compacted else 'unfinished'}")
-    spec, status, origin = diagnosis.spec, diagnosis.status, seen.submitted
+    spec, status, origin = diagnosis.spec, diagnosis.status, environment.submitted
     executors = list(_executors(run, status.moves, origin))
-    if not (stages := list(_stages(run, {one.id: place for place, one in enumerate(executors)}, origin))):
+    indices = {executor.id: index for index, executor in enumerate(executors)}
+    if not (stages := list(_stages(run, indices, origin))):
         raise InputError("it ran no task")
     estimate = status.prediction.estimate if status.prediction else None
-    was_slowed = any(one.reason in CONTENDED_RESOURCE for one in status.current_findings)
+    was_slowed = any(finding.reason in CONTENDED_RESOURCE for finding in status.current_findings)
     demand = None if was_slowed else demand_of(run, sum(task.input_bytes for task in run.tasks))
     return Trace(
         version=1,
@@ -38,9 +39,9 @@ def build_trace(
         namespace_labels=dict(namespace_labels),
         policy=status.policy,
         predicted=(estimate.low, estimate.seconds, estimate.high) if estimate else None,
-        profile=seen.profile or (profile_from_demand(demand) if demand else ResourceProfile()),
+        profile=environment.profile or (profile_from_demand(demand) if demand else ResourceProfile()),
         ended=round(run.ended - origin, 3),
-        environment=seen,
+        environment=environment,
         executors=executors,
         stages=stages,
     )
@@ -48,36 +49,40 @@ def build_trace(
 
 def _executors(run: Run, moves: Sequence[Move], origin: float) -> Iterator[TracedExecutor]:
     first_launches = {task.executor: task.launched for task in sorted(run.tasks, key=lambda task: -task.launched)}
-    known = {one.id: one for one in run.executors if one.id in first_launches or (one.added and one.id != "driver")}
-    made = [move for move in moves if move.phase is not MovePhase.REFUSED]
-    replaced = {move.replacement or str(move.newest_executor + 1): move.executor for move in made}
+    known = {
+        executor.id: executor
+        for executor in run.executors
+        if executor.id in first_launches or (executor.added and executor.id != "driver")
+    }
+    evictions = [move for move in moves if move.phase is not MovePhase.REFUSED]
+    replaced = {move.replacement or str(move.newest_executor + 1): move.executor for move in evictions}
     for name in dict.fromkeys([*known, *reversed(first_launches)]):
-        one = known.get(name)
-        added = min(one.added or run.ended if one else run.ended, first_launches.get(name, run.ended))
+        executor = known.get(name)
+        added = min(executor.added or run.ended if executor else run.ended, first_launches.get(name, run.ended))
         yield TracedExecutor(
             id=name,
             added=round(added - origin, 3),
-            removed=round(one.removed - origin, 3) if one and one.removed else None,
-            slots=max((one.cores if one else 1) // cores_per_task(run.settings), 1),
-            was_moved=any(move.executor == name for move in made),
+            removed=round(executor.removed - origin, 3) if executor and executor.removed else None,
+            slots=max((executor.cores if executor else 1) // cores_per_task(run.settings), 1),
+            was_moved=any(move.executor == name for move in evictions),
             replaces=replaced.get(name),
         )
 
 
-def _stages(run: Run, places: Mapping[str, int], origin: float) -> Iterator[TracedStage]:
+def _stages(run: Run, executor_indices: Mapping[str, int], origin: float) -> Iterator[TracedStage]:
     by_stage: dict[tuple[int, int], list[Task]] = defaultdict(list)
     for task in sorted(run.tasks, key=lambda task: task.launched):
         by_stage[task.stage, task.stage_attempt].append(task)
     repeats: Counter[str] = Counter()
-    for stage in sorted(run.stages, key=lambda one: (one.id, one.attempt)):
+    for stage in sorted(run.stages, key=lambda stage: (stage.id, stage.attempt)):
         if not (tasks := by_stage[stage.id, stage.attempt]):
             continue
-        code = hashlib.sha256(repr((stage.name, sorted(set(stage.operators)))).encode()).hexdigest()[:8]
-        repeats[code] += not stage.attempt
+        digest = hashlib.sha256(repr((stage.name, sorted(set(stage.operators)))).encode()).hexdigest()[:8]
+        repeats[digest] += not stage.attempt
         yield TracedStage(
             id=stage.id,
             attempt=stage.attempt,
-            kind=f"{code}-{repeats[code]}",
+            kind=f"{digest}-{repeats[digest]}",
             task_count=stage.task_count,
             submitted=round(min(stage.submitted or run.ended, tasks[0].launched) - origin, 3),
             completed=round((stage.completed or max(task.finished for task in tasks)) - origin, 3),
@@ -87,7 +92,7 @@ def _stages(run: Run, places: Mapping[str, int], origin: float) -> Iterator[Trac
             shuffle_read_bytes=sum(task.shuffle_read_bytes for task in tasks),
             shuffle_write_bytes=sum(task.shuffle_write_bytes for task in tasks),
             caches=bool(stage.cached_rdds),
-            executors=[places[task.executor] for task in tasks],
+            executors=[executor_indices[task.executor] for task in tasks],
             indices=[max(task.index, 0) for task in tasks],
             launched=[round(task.launched - origin, 3) for task in tasks],
             seconds=[round(max(task.finished - task.launched, 0), 3) for task in tasks],

@@ -1,4 +1,7 @@
-"""The conditions that each recorded executor met, moment by moment, and so its work without them."""
+"""Reconstructs the contention that each recorded executor was exposed to, and takes it out of the recorded times.
+
+What remains are service times: how long each task and each executor's startup would take on an idle node.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -7,7 +10,8 @@ from functools import partial
 import numpy as np
 from msgspec import Struct
 
-from elbowroom.analysis.arrays import Vector
+from elbowroom.analysis.arrays import Indices, Vector
+from elbowroom.scheduling.contention import NodeAssignment
 from elbowroom.simulation.imputation import forward_filled_changes
 from elbowroom.simulation.node_model import (
     IDLE,
@@ -18,192 +22,200 @@ from elbowroom.simulation.node_model import (
     NodeModel,
     consumption_of,
 )
-from elbowroom.simulation.replay_plan import IMMEDIATE_SCHEDULING_SECONDS, Indices, ReplayPlan
+from elbowroom.simulation.replay_plan import IMMEDIATE_SCHEDULING_SECONDS, ExecutorLifetime, ReplayPlan
 from elbowroom.simulation.timelines import NodeTimeline
+from elbowroom.simulation.trace import DriverPlacement
 
 MIN_IDLE_SECONDS = 2.0  # A shorter pause between tasks frees nothing for a neighbour.
-
-
-class _Visit(Struct, eq=False):
-    script: ReplayPlan
-    executor: int
-    own: Consumption = IDLE
-    met: list[tuple[float, Conditions, float]] = []  # From when, and how much of that is a guess.
-    had_room: bool = True  # On its node, when it was created, or from an autoscaler.
+_MIN_WARM_TASKS = 5
+_MAX_WARM_UP_SECONDS = 15
 
 
 class Exposure(Struct, frozen=True):
-    """Of one run. Its executors' lives are laid end to end on one axis, which is cut wherever conditions change."""
+    """The conditions that one run's executors met, as a step function.
 
-    cuts: Vector
-    conditions: Indices  # Between two cuts, as a row of the table that `exposures_of` gives.
-    guessed: Vector  # From 0 to 1.
-    shift: Vector  # By executor: from the run's seconds to the axis.
-    had_room: list[bool]  # For each executor, and last for the driver.
+    The executors' lifetimes lie end to end on one time axis, so that all tasks are integrated in one array operation.
+    """
 
-    def total(self, rates: Vector, executors: Indices, start: Vector, end: Vector) -> Vector:
-        """The integral of a rate, which is given between cuts, over each of these stretches."""
-        sums, shift = np.concatenate([[0], np.cumsum(np.diff(self.cuts) * rates)]), self.shift[executors]
-        totals: Vector = np.interp(end + shift, self.cuts, sums) - np.interp(start + shift, self.cuts, sums)
-        return totals
+    breakpoints: Vector
+    conditions: Indices  # For each segment between breakpoints, a row of the table from `compute_exposures`.
+    imputed: Vector  # For each segment, how much of its conditions is imputed, from 0 to 1.
+    offsets: Vector  # For each executor, the offset from the run's time to the axis.
+    had_room: list[bool]  # For each executor and then the driver, whether its node had room when it was created.
 
-    def of_tasks(self, script: ReplayPlan, rates: Vector) -> Vector:
-        return self.total(rates, script.executor, script.start, script.end)
+    def integrate(self, rates: Vector, executors: Indices, start: Vector, end: Vector) -> Vector:
+        """The integral of a rate, given for each segment, over each of these intervals of these executors."""
+        axis, offsets = self.breakpoints, self.offsets[executors]
+        cumulative = np.concatenate([[0], np.cumsum(np.diff(axis) * rates)])
+        integrals: Vector = np.interp(end + offsets, axis, cumulative) - np.interp(start + offsets, axis, cumulative)
+        return integrals
 
-
-def compute_exposures(scripts: Sequence[ReplayPlan], sites: Sequence[NodeTimeline]) -> tuple[list[Exposure], Vector]:
-    """And a table of the distinct conditions."""
-    visits = [[_Visit(script, executor) for executor in range(len(script.stays))] for script in scripts]
-    by_node, drivers = defaultdict(list), defaultdict(list)
-    for script, its in zip(scripts, visits, strict=True):
-        drivers[script.trace.environment.driver_node].append(script)
-        for visit in its:
-            by_node[script.stays[visit.executor].node].append(visit)
-    crowded_out: set[int] = set()
-    for site in sites:
-        if by_node[site.name] or drivers[site.name]:
-            _Sweep(site, crowded_out).run(by_node[site.name], drivers[site.name])
-    rows: dict[Conditions, int] = {}
-    exposures = [
-        _laid_out(script, its, rows, id(script) not in crowded_out) for script, its in zip(scripts, visits, strict=True)
-    ]
-    return exposures, np.array(list(rows))
-
-
-class _Sweep:
-    """Goes through one node's recorded time."""
-
-    def __init__(self, site: NodeTimeline, crowded_out: set[int]) -> None:
-        """It adds to `crowded_out` the identity of each script whose driver found no room here."""
-        self._crowded_out = crowded_out
-        self._site = site
-        self._host = NodeModel(site.machine)
-        self._present: list[_Visit] = []
-
-    def run(self, visits: Sequence[_Visit], drivers: Sequence[ReplayPlan]) -> None:
-        events: list[tuple[float, Callable[[], None]]] = [
-            (moment, partial(self._change, load)) for moment, load in forward_filled_changes(self._site)
-        ]
-        for script in drivers:
-            origin, waited = script.origin, script.trace.environment.driver.waited
-            events.append((origin + min(waited, IMMEDIATE_SCHEDULING_SECONDS), partial(self._driver_created, script)))
-            events.append((origin + waited, partial(self._driver, script, 1)))
-            events.append((origin + script.trace.ended, partial(self._driver, script, -1)))
-        for visit in visits:
-            events += [(visit.script.origin + moment, event) for moment, event in self._life(visit)]
-        events.sort(key=lambda event: event[0])
-        for (moment, event), (following, _) in zip(events, [*events[1:], (np.inf, None)], strict=True):
-            event()
-            for visit in self._present if following > moment else ():
-                met = (
-                    self._host.conditions(visit.script.guest, visit.own),
-                    self._host.load.is_guess or self._host.load.deviation,
-                )
-                if not visit.met or visit.met[-1][1:] != met:
-                    visit.met.append((moment - visit.script.origin, *met))
-
-    def _life(self, visit: _Visit) -> Iterator[tuple[float, Callable[[], None]]]:
-        script, stay, use = visit.script, visit.script.stays[visit.executor], consumption_of(visit.script.guest)
-        own = script.executor == visit.executor
-        starts = np.sort(np.append(script.start[own], stay.scheduled))
-        ends = np.sort(np.append(script.end[own], stay.added))
-        pauses = np.flatnonzero(starts[1:] - ends[:-1] > MIN_IDLE_SECONDS)
-        yield stay.created, partial(self._created, visit)
-        yield stay.scheduled, partial(self._executor, visit, 1)
-        for start, end in zip(starts[[0, *pauses + 1]].tolist(), ends[[*pauses, -1]].tolist(), strict=True):
-            yield start, partial(self._work, visit, use)
-            yield end, partial(self._work, visit, IDLE)
-        yield stay.left, partial(self._executor, visit, -1)
-
-    def _change(self, load: BackgroundLoad) -> None:
-        self._host.load = load
-
-    def _driver_created(self, script: ReplayPlan) -> None:
-        driver = script.trace.environment.driver
-        if not (self._site.machine.is_elastic or self._host.has_room(driver.cpu_request, driver.memory_request)):
-            self._crowded_out.add(id(script))
-
-    def _driver(self, script: ReplayPlan, sign: int) -> None:
-        driver = script.trace.environment.driver
-        self._host.request(driver.cpu_request, driver.memory_request, sign)
-        self._host.use(Consumption(driver.cpu, drivers=1), sign)
-
-    def _created(self, visit: _Visit) -> None:
-        guest = visit.script.guest
-        visit.had_room = self._site.machine.is_elastic or self._host.has_room(guest.cpu_request, guest.memory_request)
-
-    def _executor(self, visit: _Visit, sign: int) -> None:
-        self._host.request(visit.script.guest.cpu_request, visit.script.guest.memory_request, sign)
-        (self._present.append if sign > 0 else self._present.remove)(visit)
-
-    def _work(self, visit: _Visit, use: Consumption) -> None:
-        self._host.use(visit.own, -1)
-        self._host.use(use, 1)
-        visit.own = use
-
-
-def _laid_out(
-    script: ReplayPlan, visits: Sequence[_Visit], rows: dict[Conditions, int], driver_had_room: bool
-) -> Exposure:
-    """An executor whose node is not known is taken to have fared as the others did."""
-    others = [visit.met[len(visit.met) // 2][1] for visit in visits if visit.met] or [NO_CONTENTION]
-    usual = tuple(np.mean(others, axis=0).round(2).tolist())
-    cuts, conditions, guesses, shifts, axis = [], [], [], [], 0.0
-    first, last = float(script.start.min()), float(script.end.max())
-    for visit, stay in zip(visits, script.stays, strict=True):
-        start, end = min(stay.scheduled, first), max(stay.left, last)
-        for at, (moment, met, guessed) in enumerate(visit.met or [(start, usual, 1)]):
-            cuts.append(axis + (moment - start if at else 0))
-            conditions.append(rows.setdefault(met, len(rows)))
-            guesses.append(guessed)
-        shifts.append(axis - start)
-        axis += end - start + 1
-    had_room = [*(visit.had_room for visit in visits), driver_had_room]
-    return Exposure(np.array([*cuts, axis]), np.array(conditions), np.array(guesses, float), np.array(shifts), had_room)
-
-
-# MERGED: A run's own work in one draw: its recorded times, with the slowdown that each executor met taken out.
-
-_LEAST_WARM_TASKS = 5
-_LONGEST_WARM_UP = 15
+    def integrate_tasks(self, plan: ReplayPlan, rates: Vector) -> Vector:
+        return self.integrate(rates, plan.executor, plan.start, plan.end)
 
 
 class ServiceTimes(Struct, frozen=True, kw_only=True):
-    """In seconds on an empty node."""
+    """One run's times in one replication, in seconds on an idle node."""
 
     tasks: Vector
-    when_warm: Vector  # Without what an executor's first tasks paid for a cold JVM.
-    starts: Vector  # By recorded executor, like the next.
-    warm_ups: Vector  # For each slot.
-    # Waits for a node that the traces do not explain, such as for an autoscaler. The driver's is last.
-    delays: Vector
-    luck: float  # A factor for its tasks on any node but the recorded one.
+    warm_tasks: Vector  # The same, without the cost of a cold JVM.
+    startups: Vector  # For each recorded executor.
+    warm_ups: Vector  # For each recorded executor, the cost of the cold JVM for each slot.
+    # For each executor and then the driver, the scheduling delay that full nodes do not explain, as with an autoscaler.
+    scheduling_delays: Vector
+    noise: float  # A random factor on the tasks of an executor that is not on its recorded node.
 
 
-def service_times(script: ReplayPlan, exposure: Exposure, rates: Vector, luck: float) -> ServiceTimes:
-    """`rates` has, for each of the world's conditions, the work that gets done in a second."""
-    rates = rates[exposure.conditions]
-    tasks, slots = exposure.of_tasks(script, rates), [one.slots for one in script.trace.executors]
-    created, scheduled, added = np.array([(one.created, one.scheduled, one.added) for one in script.stays]).T
-    extra, waits = (
-        _paid_when_cold(script, tasks),
-        np.append(scheduled - created, script.trace.environment.driver.waited),
-    )
+def compute_exposures(plans: Sequence[ReplayPlan], timelines: Sequence[NodeTimeline]) -> tuple[list[Exposure], Vector]:
+    """Each run's exposure, and the table of distinct conditions that the exposures refer to."""
+    runs = [
+        _RunHistory(plan, [_ExecutorHistory(plan, lifetime, index) for index, lifetime in enumerate(plan.lifetimes)])
+        for plan in plans
+    ]
+    executors_by_node, drivers_by_node = defaultdict(list), defaultdict(list)
+    for run in runs:
+        drivers_by_node[run.plan.trace.environment.driver_node].append(run)
+        for executor in run.executors:
+            executors_by_node[executor.lifetime.node].append(executor)
+    for node in timelines:
+        if executors_by_node[node.name] or drivers_by_node[node.name]:
+            _NodeSweep(node).run(executors_by_node[node.name], drivers_by_node[node.name])
+    table: dict[Conditions, int] = {}
+    exposures = [_exposure(run, table) for run in runs]
+    return exposures, np.array(list(table))
+
+
+def service_times(plan: ReplayPlan, exposure: Exposure, speeds: Vector, noise: float) -> ServiceTimes:
+    """A run's service times. `speeds` has the inverse of the slowdown for each row of the table of conditions."""
+    speeds = speeds[exposure.conditions]
+    tasks, slots = exposure.integrate_tasks(plan, speeds), [executor.slots for executor in plan.trace.executors]
+    created, scheduled, added = np.array([(life.created, life.scheduled, life.added) for life in plan.lifetimes]).T
+    cold_cost = _cold_jvm_cost(plan, tasks)
+    delays = np.append(scheduled - created, plan.trace.environment.driver.waited)
     return ServiceTimes(
         tasks=tasks,
-        when_warm=tasks - extra,
-        starts=exposure.total(rates, np.arange(len(added)), scheduled, added),
-        warm_ups=np.bincount(script.executor, extra, len(slots)) / slots,
-        delays=waits * (np.array(exposure.had_room) | (waits <= IMMEDIATE_SCHEDULING_SECONDS)),
-        luck=luck,
+        warm_tasks=tasks - cold_cost,
+        startups=exposure.integrate(speeds, np.arange(len(added)), scheduled, added),
+        warm_ups=np.bincount(plan.executor, cold_cost, len(slots)) / slots,
+        scheduling_delays=delays * (np.array(exposure.had_room) | (delays <= IMMEDIATE_SCHEDULING_SECONDS)),
+        noise=noise,
     )
 
 
-def _paid_when_cold(script: ReplayPlan, seconds: Vector) -> Vector:
-    extra = np.zeros(len(seconds))
-    for stage in np.unique(script.stage[script.is_cold]):
-        own = slice(*np.searchsorted(script.stage, (stage, stage + 1)))
-        is_cold = script.is_cold[own]
-        if len(warm := seconds[own][~is_cold]) >= _LEAST_WARM_TASKS:
-            extra[own] = np.clip(seconds[own] - np.median(warm), 0, _LONGEST_WARM_UP) * is_cold
-    return extra
+def _cold_jvm_cost(plan: ReplayPlan, seconds: Vector) -> Vector:
+    """How much longer each cold task took than its stage's median warm task."""
+    cost = np.zeros(len(seconds))
+    for stage in np.unique(plan.stage[plan.is_cold]):
+        tasks = slice(*np.searchsorted(plan.stage, (stage, stage + 1)))
+        is_cold = plan.is_cold[tasks]
+        if len(warm := seconds[tasks][~is_cold]) >= _MIN_WARM_TASKS:
+            cost[tasks] = np.clip(seconds[tasks] - np.median(warm), 0, _MAX_WARM_UP_SECONDS) * is_cold
+    return cost
+
+
+class _ExecutorHistory(Struct, eq=False):
+    plan: ReplayPlan
+    lifetime: ExecutorLifetime
+    index: int
+    consumption: Consumption = IDLE  # At the sweep's current time.
+    segments: list[tuple[float, Conditions, float]] = []  # Each has its start, conditions and imputed share.
+    had_room: bool = True
+
+
+class _RunHistory(Struct, eq=False):
+    plan: ReplayPlan
+    executors: list[_ExecutorHistory]
+    driver_had_room: bool = True
+
+
+class _NodeSweep:
+    """Sweeps through one node's recorded events in time order, and fills in the histories of the pods on it."""
+
+    def __init__(self, timeline: NodeTimeline) -> None:
+        self._timeline = timeline
+        self._node = NodeModel(timeline.capacity)
+        self._present: list[_ExecutorHistory] = []
+
+    def run(self, executors: Sequence[_ExecutorHistory], drivers: Sequence[_RunHistory]) -> None:
+        node = self._node
+        events: list[tuple[float, Callable[[], None]]] = [
+            (time, partial(self._set_background, load)) for time, load in forward_filled_changes(self._timeline)
+        ]
+        for run in drivers:
+            origin, driver = run.plan.origin, run.plan.trace.environment.driver
+            events.append(
+                (origin + min(driver.waited, IMMEDIATE_SCHEDULING_SECONDS), partial(self._check_driver_room, run))
+            )
+            events.append((origin + driver.waited, partial(self._add_driver, driver, 1)))
+            events.append((origin + run.plan.trace.ended, partial(self._add_driver, driver, -1)))
+        for executor in executors:
+            events += [(executor.plan.origin + time, event) for time, event in self._executor_events(executor)]
+        events.sort(key=lambda event: event[0])
+        for (time, event), (next_time, _) in zip(events, [*events[1:], (np.inf, None)], strict=True):
+            event()
+            for executor in self._present if next_time > time else ():
+                conditions = node.conditions(executor.plan.assignment, executor.consumption)
+                state = conditions, node.background.is_imputed or node.background.deviation
+                if not executor.segments or executor.segments[-1][1:] != state:
+                    executor.segments.append((time - executor.plan.origin, *state))
+
+    def _executor_events(self, executor: _ExecutorHistory) -> Iterator[tuple[float, Callable[[], None]]]:
+        plan, lifetime, busy = executor.plan, executor.lifetime, consumption_of(executor.plan.assignment)
+        is_own = plan.executor == executor.index
+        starts = np.sort(np.append(plan.start[is_own], lifetime.scheduled))
+        ends = np.sort(np.append(plan.end[is_own], lifetime.added))
+        pauses = np.flatnonzero(starts[1:] - ends[:-1] > MIN_IDLE_SECONDS)
+        yield lifetime.created, partial(self._check_executor_room, executor)
+        yield lifetime.scheduled, partial(self._add_executor, executor, 1)
+        for start, end in zip(starts[[0, *pauses + 1]].tolist(), ends[[*pauses, -1]].tolist(), strict=True):
+            yield start, partial(self._set_consumption, executor, busy)
+            yield end, partial(self._set_consumption, executor, IDLE)
+        yield lifetime.removed, partial(self._add_executor, executor, -1)
+
+    def _set_background(self, load: BackgroundLoad) -> None:
+        self._node.background = load
+
+    def _has_room(self, pod: DriverPlacement | NodeAssignment) -> bool:
+        return self._node.capacity.is_elastic or self._node.has_room(pod.cpu_request, pod.memory_request)
+
+    def _check_driver_room(self, run: _RunHistory) -> None:
+        run.driver_had_room = self._has_room(run.plan.trace.environment.driver)
+
+    def _check_executor_room(self, executor: _ExecutorHistory) -> None:
+        executor.had_room = self._has_room(executor.plan.assignment)
+
+    def _add_driver(self, driver: DriverPlacement, sign: int) -> None:
+        self._node.add_requests(driver.cpu_request, driver.memory_request, sign)
+        self._node.add_consumption(Consumption(driver.cpu, drivers=1), sign)
+
+    def _add_executor(self, executor: _ExecutorHistory, sign: int) -> None:
+        self._node.add_requests(executor.plan.assignment.cpu_request, executor.plan.assignment.memory_request, sign)
+        (self._present.append if sign > 0 else self._present.remove)(executor)
+
+    def _set_consumption(self, executor: _ExecutorHistory, consumption: Consumption) -> None:
+        self._node.add_consumption(executor.consumption, -1)
+        self._node.add_consumption(consumption, 1)
+        executor.consumption = consumption
+
+
+def _exposure(run: _RunHistory, table: dict[Conditions, int]) -> Exposure:
+    """Lays a run's executors on one axis, and adds their conditions to the table.
+
+    An executor whose node is not known is given the mean conditions of the others.
+    """
+    known = [executor.segments[len(executor.segments) // 2][1] for executor in run.executors if executor.segments]
+    mean_conditions = tuple(np.mean(known or [NO_CONTENTION], axis=0).round(2).tolist())
+    breakpoints, rows, imputed, offsets, axis = [], [], [], [], 0.0
+    first_task, last_task = float(run.plan.start.min()), float(run.plan.end.max())
+    for executor in run.executors:
+        start, end = min(executor.lifetime.scheduled, first_task), max(executor.lifetime.removed, last_task)
+        for number, (time, conditions, share) in enumerate(executor.segments or [(start, mean_conditions, 1)]):
+            breakpoints.append(axis + (time - start if number else 0))
+            rows.append(table.setdefault(conditions, len(table)))
+            imputed.append(share)
+        offsets.append(axis - start)
+        axis += end - start + 1
+    had_room = [*(executor.had_room for executor in run.executors), run.driver_had_room]
+    return Exposure(
+        np.array([*breakpoints, axis]), np.array(rows), np.array(imputed, float), np.array(offsets), had_room
+    )

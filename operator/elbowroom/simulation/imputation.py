@@ -1,4 +1,7 @@
-"""Stands in for the stretches of a node's time that no trace saw. Each draw guesses anew."""
+"""Imputes what no trace recorded: the gaps in a node's load, the unseen nodes, and the nodes of a resized cluster.
+
+Each replication imputes anew, so the spread of the results includes this uncertainty.
+"""
 
 import math
 from bisect import bisect_left
@@ -12,126 +15,132 @@ from elbowroom.errors import InputError
 from elbowroom.simulation.node_model import BackgroundLoad
 from elbowroom.simulation.timelines import LoadInterval, NodeTimeline
 
-_MEAN_PERSISTENCE_SECONDS = 900
-_BRIEF_SECONDS = 300  # For which a node that comes and goes is taken to exist around a sighting.
-_EMPTY_AFTER_SECONDS = 3600  # Past the last trace, so that no guess keeps a pod waiting for ever.
-_NEARBY = 32
+_MEAN_PERSISTENCE_SECONDS = 900  # The mean time for which a load outlasts its recording.
+_TRANSIENT_NODE_SECONDS = 300  # A node that comes and goes is assumed to exist for this long around a recording.
+_EMPTY_AFTER_SECONDS = 3600  # Nodes empty this long after the last trace, so that no pod stays pending for ever.
+_NEARBY_INTERVALS = 32
 
 LoadChange = tuple[float, BackgroundLoad]
 
 
 class LoadImputer:
-    def __init__(self, sites: Sequence[NodeTimeline]) -> None:
-        self._known: dict[float, list[LoadInterval]] = defaultdict(list)  # By the size of the node.
-        for site in sites:
-            self._known[site.machine.cpu] += site.spells
-        for spells in self._known.values():
-            spells.sort(key=lambda one: one.start)
-        self._end = max((one.end for site in sites for one in site.spells), default=0)
+    """Fills gaps by hot-deck imputation: a node is given the load that one of its size had at about that time."""
 
-    def changes(self, site: NodeTimeline, random: Random) -> Iterator[LoadChange]:
-        """A load lasts a while beyond what was seen of it. Then the node fares as others did at about that time."""
-        first, last = site.spells[0].start if site.spells else self._end, None
-        is_new = site.is_new or site.machine.is_elastic
-        yield -math.inf, self._another(site, first, random, is_absent=is_new)
-        for spell in site.spells:
+    def __init__(self, timelines: Sequence[NodeTimeline]) -> None:
+        self._donors: dict[float, list[LoadInterval]] = defaultdict(list)  # By the node's number of cores.
+        for node in timelines:
+            self._donors[node.capacity.cpu] += node.intervals
+        for intervals in self._donors.values():
+            intervals.sort(key=lambda interval: interval.start)
+        self._end = max((interval.end for node in timelines for interval in node.intervals), default=0)
+
+    def changes(self, node: NodeTimeline, random: Random) -> Iterator[LoadChange]:
+        """Yields a node's load over all time. A recorded load persists for a while on either side of its recording."""
+        first, last = node.intervals[0].start if node.intervals else self._end, None
+        is_autoscaled = node.capacity.is_elastic
+        is_new = node.is_new or is_autoscaled
+        yield -math.inf, self._donor_load(node, first, random, is_absent=is_new)
+        for interval in node.intervals:
             if last is None:
-                yield first - self._persistence(random, is_brief=is_new), replace(spell.load, is_guess=True)
+                yield first - _persistence(random, is_transient=is_new), replace(interval.load, is_imputed=True)
             else:
-                yield from self._gap(site, last, spell.start, random, is_absent=site.machine.is_elastic)
-            yield spell.start, spell.load
-            last = spell
+                yield from self._fill_gap(node, last, interval.start, random, is_absent=is_autoscaled)
+            yield interval.start, interval.load
+            last = interval
         end = self._end + _EMPTY_AFTER_SECONDS
         if last:
-            yield from self._gap(site, last, end, random, is_absent=site.is_retired or site.machine.is_elastic)
+            yield from self._fill_gap(node, last, end, random, is_absent=node.is_retired or is_autoscaled)
         if not last or last.end < end:
-            yield end, BackgroundLoad(is_guess=True)
+            yield end, BackgroundLoad(is_imputed=True)
 
-    def _gap(
-        self, site: NodeTimeline, last: LoadInterval, end: float, random: Random, *, is_absent: bool
+    def _fill_gap(
+        self, node: NodeTimeline, last: LoadInterval, end: float, random: Random, *, is_absent: bool
     ) -> Iterator[LoadChange]:
         if last.end < end:
-            yield last.end, replace(last.load, is_guess=True)
-            if (fades := last.end + self._persistence(random, is_brief=is_absent)) < end:
-                yield fades, self._another(site, fades, random, is_absent=is_absent)
+            yield last.end, replace(last.load, is_imputed=True)
+            if (expiry := last.end + _persistence(random, is_transient=is_absent)) < end:
+                yield expiry, self._donor_load(node, expiry, random, is_absent=is_absent)
 
-    def _persistence(self, random: Random, *, is_brief: bool) -> float:
-        return _BRIEF_SECONDS if is_brief else random.expovariate(1 / _MEAN_PERSISTENCE_SECONDS)
-
-    def _another(self, site: NodeTimeline, moment: float, random: Random, *, is_absent: bool) -> BackgroundLoad:
-        known = self._known[site.machine.cpu]
-        at = bisect_left(known, moment, key=lambda one: one.start)
-        nearby = known[max(at - _NEARBY, 0) : at + _NEARBY]
-        load = random.choices(nearby, [one.end - one.start for one in nearby])[0].load if nearby else BackgroundLoad()
-        return replace(load, is_guess=True, is_absent=is_absent)
+    def _donor_load(self, node: NodeTimeline, time: float, random: Random, *, is_absent: bool) -> BackgroundLoad:
+        donors = self._donors[node.capacity.cpu]
+        index = bisect_left(donors, time, key=lambda interval: interval.start)
+        nearby = donors[max(index - _NEARBY_INTERVALS, 0) : index + _NEARBY_INTERVALS]
+        durations = [interval.end - interval.start for interval in nearby]
+        load = random.choices(nearby, durations)[0].load if nearby else BackgroundLoad()
+        return replace(load, is_imputed=True, is_absent=is_absent)
 
 
-def forward_filled_changes(site: NodeTimeline) -> Iterator[LoadChange]:
-    """With no chance in it: each load lasts until the next that was seen."""
-    yield -math.inf, replace(site.spells[0].load if site.spells else BackgroundLoad(), is_guess=True)
-    for spell in site.spells:
-        yield spell.start, spell.load
-        yield spell.end, replace(spell.load, is_guess=True)
+def forward_filled_changes(node: NodeTimeline) -> Iterator[LoadChange]:
+    """Yields a node's load without randomness: each recorded load lasts until the next."""
+    yield -math.inf, replace(node.intervals[0].load if node.intervals else BackgroundLoad(), is_imputed=True)
+    for interval in node.intervals:
+        yield interval.start, interval.load
+        yield interval.end, replace(interval.load, is_imputed=True)
 
 
-# MERGED: Which nodes the cluster had, and which it would have at another size.
-
-
-def mark_turnover(sites: Sequence[NodeTimeline], usable: Mapping[str, int]) -> list[NodeTimeline]:
-    """`usable` has the most nodes that each pool had at once. If more were seen, some replaced others."""
+def mark_turnover(nodes: Sequence[NodeTimeline], pool_sizes: Mapping[str, int]) -> list[NodeTimeline]:
+    """Marks nodes as new or retired in each pool where more were recorded than it ever had at once."""
     new, retired = set[str](), set[str]()
-    for pool, most in usable.items():
-        seen = [site for site in sites if pool in site.pools and site.spells]
-        new.update(site.name for site in sorted(seen, key=lambda site: site.spells[0].start)[most:])
-        retired.update(site.name for site in sorted(seen, key=lambda site: -site.spells[-1].end)[most:])
-    return [replace(site, is_new=site.name in new, is_retired=site.name in retired) for site in sites]
+    for pool, size in pool_sizes.items():
+        members = [node for node in nodes if pool in node.pools and node.intervals]
+        new.update(node.name for node in sorted(members, key=lambda node: node.intervals[0].start)[size:])
+        retired.update(node.name for node in sorted(members, key=lambda node: -node.intervals[-1].end)[size:])
+    return [replace(node, is_new=node.name in new, is_retired=node.name in retired) for node in nodes]
 
 
-def impute_unseen_nodes(sites: Sequence[NodeTimeline], usable: Mapping[str, int], random: Random) -> list[NodeTimeline]:
-    """A node that no trace saw is a twin of one that some trace did."""
-    whole, counts = list(sites), Counter(pool for site in sites for pool in site.pools)
-    for pool in sorted(usable, key=lambda pool: (usable[pool], pool)):
-        seen = [site for site in sites if pool in site.pools]
-        while seen and counts[pool] < usable[pool]:
-            twin = random.choice(seen)
-            spells = [one._replace(load=replace(one.load, is_guess=True)) for one in twin.spells]
-            whole.append(replace(twin, name=f"unseen/{len(whole)}", spells=spells))
-            counts.update(twin.pools)
-    return whole
+def impute_unseen_nodes(
+    nodes: Sequence[NodeTimeline], pool_sizes: Mapping[str, int], random: Random
+) -> list[NodeTimeline]:
+    """Fills each pool up to its known size, with copies of its recorded nodes."""
+    cluster, counts = list(nodes), Counter(pool for node in nodes for pool in node.pools)
+    for pool in sorted(pool_sizes, key=lambda pool: (pool_sizes[pool], pool)):
+        members = [node for node in nodes if pool in node.pools]
+        while members and counts[pool] < pool_sizes[pool]:
+            donor = random.choice(members)
+            intervals = [span._replace(load=replace(span.load, is_imputed=True)) for span in donor.intervals]
+            cluster.append(replace(donor, name=f"unseen/{len(cluster)}", intervals=intervals))
+            counts.update(donor.pools)
+    return cluster
 
 
-def cluster_size(sites: Sequence[NodeTimeline]) -> int:
+def cluster_size(nodes: Sequence[NodeTimeline]) -> int:
     """How many nodes executors could use at once."""
-    return sum(bool(site.pools) and not site.is_new for site in sites)
+    return sum(bool(node.pools) and not node.is_new for node in nodes)
 
 
-def resize_cluster(sites: Sequence[NodeTimeline], change: int, random: Random) -> list[NodeTimeline]:
-    """Pools keep their proportions. New nodes carry only what the emptiest always does, such as daemons."""
-    usable = [site for site in sites if site.pools]
+def resize_cluster(nodes: Sequence[NodeTimeline], change: int, random: Random) -> list[NodeTimeline]:
+    """Adds or removes nodes, keeping the pools' proportions.
+
+    An added node has the lowest background load that was recorded, which stands for DaemonSets.
+    """
+    usable = [node for node in nodes if node.pools]
     if change < 0:
-        return [*_shrunk(usable, 1 + change / cluster_size(sites)), *(site for site in sites if not site.pools)]
-    loads = (one.load for site in usable for one in site.spells)
-    least = min(loads, key=lambda load: (load.cpu_requests, load.use.cpu), default=BackgroundLoad())
-    always = [LoadInterval(-math.inf, math.inf, replace(least, is_guess=False, deviation=0))]
-    twins = (random.choice(usable) for _ in range(change))
+        return [*_shrink(usable, 1 + change / cluster_size(nodes)), *(node for node in nodes if not node.pools)]
+    loads = (interval.load for node in usable for interval in node.intervals)
+    lowest = min(loads, key=lambda load: (load.cpu_requests, load.consumption.cpu), default=BackgroundLoad())
+    always = [LoadInterval(-math.inf, math.inf, replace(lowest, is_imputed=False, deviation=0))]
     added = (
-        NodeTimeline(name=f"added/{at}", machine=one.machine, pools=one.pools, spells=always)
-        for at, one in enumerate(twins)
+        NodeTimeline(name=f"added/{number}", capacity=donor.capacity, pools=donor.pools, intervals=always)
+        for number, donor in enumerate(random.choice(usable) for _ in range(change))
     )
-    return [*sites, *added]
+    return [*nodes, *added]
 
 
-def _shrunk(usable: Sequence[NodeTimeline], share: float) -> list[NodeTimeline]:
-    """The nodes with the fewest other pods go, but each pool keeps one."""
-    if any(site.machine.is_elastic for site in usable):
+def _shrink(nodes: Sequence[NodeTimeline], share: float) -> list[NodeTimeline]:
+    """Keeps this share of the nodes. Those with the least background load go first, but each pool keeps one."""
+    if any(node.capacity.is_elastic for node in nodes):
         raise InputError("--nodes cannot shrink a cluster whose nodes are autoscaled, since they would be made again")
     pools = defaultdict(list)
-    for site in sorted(usable, key=_requested, reverse=True):
-        pools[site.pools].append(site)
-    ranks = {site.name: at / len(its) for its in pools.values() for at, site in enumerate(its)}
-    return sorted(usable, key=lambda site: ranks[site.name])[: max(round(share * len(usable)), len(pools))]
+    for node in sorted(nodes, key=_mean_cpu_requests, reverse=True):
+        pools[node.pools].append(node)
+    ranks = {node.name: rank / len(members) for members in pools.values() for rank, node in enumerate(members)}
+    return sorted(nodes, key=lambda node: ranks[node.name])[: max(round(share * len(nodes)), len(pools))]
 
 
-def _requested(site: NodeTimeline) -> float:
-    seconds = sum(one.end - one.start for one in site.spells)
-    return sum((one.end - one.start) * one.load.cpu_requests for one in site.spells) / max(seconds, 1)
+def _mean_cpu_requests(node: NodeTimeline) -> float:
+    seconds = sum(end - start for start, end, _ in node.intervals)
+    return sum((end - start) * load.cpu_requests for start, end, load in node.intervals) / max(seconds, 1)
+
+
+def _persistence(random: Random, *, is_transient: bool) -> float:
+    return _TRANSIENT_NODE_SECONDS if is_transient else random.expovariate(1 / _MEAN_PERSISTENCE_SECONDS)

@@ -1,4 +1,4 @@
-"""Everything that the traces say, whatever policy is then tried on it."""
+"""The simulator's input model: everything that is derived from the traces once, whichever scenario is then run."""
 
 from collections.abc import Sequence
 from random import Random
@@ -15,42 +15,42 @@ from elbowroom.simulation.trace import Trace
 
 class InputModel(Struct, frozen=True, kw_only=True):
     plans: list[ReplayPlan]  # In order of submission.
-    exposures: list[Exposure]
-    conditions: Vector  # The table that the exposures refer to.
-    guessed: list[float]  # For each run, the share of its tasks' time whose conditions were not recorded.
-    timelines: list[NodeTimeline]  # Those that some trace saw.
-    usable: dict[str, int]  # The most nodes that each pool had.
-    nodes: int  # That executors could use at once.
-    guesser: LoadImputer
+    exposures: list[Exposure]  # One for each plan.
+    conditions: Vector  # The table of distinct conditions that the exposures refer to.
+    imputed_shares: list[float]  # For each plan, the share of its task time whose conditions were not recorded.
+    timelines: list[NodeTimeline]  # One for each recorded node.
+    pool_sizes: dict[str, int]  # The most nodes that each pool had at once.
+    nodes: int  # How many nodes executors could use at once.
+    imputer: LoadImputer
 
     @property
     def tasks(self) -> int:
-        return sum(len(script.end) for script in self.plans)
+        return sum(len(plan.end) for plan in self.plans)
 
     @property
     def imputed_share(self) -> float:
-        seconds = [float((script.end - script.start).sum()) for script in self.plans]
-        return sum(map(float.__mul__, self.guessed, seconds)) / max(sum(seconds), 0.001)
+        seconds = [plan.task_seconds for plan in self.plans]
+        return sum(map(float.__mul__, self.imputed_shares, seconds)) / max(sum(seconds), 0.001)
 
 
 def build_input_model(traces: Sequence[Trace]) -> InputModel:
-    scripts = sorted(map(replay_plan, traces), key=lambda one: (one.origin, one.trace.namespace, one.trace.name))
-    sites = node_timelines(scripts)
-    exposures, conditions = compute_exposures(scripts, sites)
-    usable: dict[str, int] = {}
-    for seen in (trace.environment for trace in traces):
-        usable[seen.pool] = max(usable.get(seen.pool, 0), seen.usable_nodes)
-    sites = mark_turnover(sites, usable)
+    plans = sorted(map(replay_plan, traces), key=lambda plan: (plan.origin, plan.trace.namespace, plan.trace.name))
+    timelines = node_timelines(plans)
+    exposures, conditions = compute_exposures(plans, timelines)
+    pool_sizes: dict[str, int] = {}
+    for environment in (trace.environment for trace in traces):
+        pool_sizes[environment.pool] = max(pool_sizes.get(environment.pool, 0), environment.usable_nodes)
+    timelines = mark_turnover(timelines, pool_sizes)
     return InputModel(
-        plans=scripts,
+        plans=plans,
         exposures=exposures,
         conditions=conditions,
-        guessed=[
-            float(its.of_tasks(script, its.guessed).sum() / max((script.end - script.start).sum(), 0.001))
-            for script, its in zip(scripts, exposures, strict=True)
+        imputed_shares=[
+            float(exposure.integrate_tasks(plan, exposure.imputed).sum() / max(plan.task_seconds, 0.001))
+            for plan, exposure in zip(plans, exposures, strict=True)
         ],
-        timelines=sites,
-        usable=usable,
-        nodes=cluster_size(impute_unseen_nodes(sites, usable, Random(0))),
-        guesser=LoadImputer(sites),
+        timelines=timelines,
+        pool_sizes=pool_sizes,
+        nodes=cluster_size(impute_unseen_nodes(timelines, pool_sizes, Random(0))),
+        imputer=LoadImputer(timelines),
     )

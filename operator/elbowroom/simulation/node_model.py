@@ -1,4 +1,4 @@
-"""A node with Spark's pods on it, and the conditions that one executor meets there."""
+"""Models one node: its background load, the replayed pods on it, and the conditions that an executor meets there."""
 
 import math
 from enum import IntEnum
@@ -13,26 +13,27 @@ from elbowroom.scheduling.contention import NodeAssignment, slowdown_by_resource
 from elbowroom.scheduling.thresholds import PRESSURE_ON_UTILIZATION
 from elbowroom.simulation.trace import NodeCapacity
 
+_CACHE_SIZE = 20_000
+
 
 class Covariate(IntEnum):
-    """The first three are the logarithms of the slowdowns that admission would expect."""
+    """The columns of `Conditions`. The first three are the logarithms of the contention model's slowdowns."""
 
     CPU = 0
     DISK = 1
     NETWORK = 2
-    MEMORY = 3  # 1 where the node is short of it.
-    CROWDING = 4  # The share of the CPUs that others keep busy, which costs caches and hyperthreads.
-    DRIVERS = 5  # For each CPU. They work in bursts, which a kubelet's figures smooth away.
+    MEMORY = 3  # 1 if the node is under memory pressure.
+    CROWDING = 4  # The share of the CPUs that other pods keep busy, which costs cache and hyperthreads.
+    DRIVERS = 5  # Drivers per CPU. They work in bursts, which a kubelet's averages hide.
 
 
 Conditions = tuple[float, ...]
-SHARED_RESOURCES = Bottleneck.CPU, Bottleneck.DISK, Bottleneck.NETWORK  # Of those first three.
-_REMEMBERED = 20_000
 NO_CONTENTION: Conditions = (0.0,) * len(Covariate)
+SHARED_RESOURCES = Bottleneck.CPU, Bottleneck.DISK, Bottleneck.NETWORK  # The resources of the first three covariates.
 
 
 class Consumption(NamedTuple):
-    """In cores, and bytes a second."""
+    """What pods use of a node, in cores and bytes per second."""
 
     cpu: float = 0
     bursting_cpu: float = 0
@@ -46,89 +47,89 @@ IDLE = Consumption()
 
 
 class BackgroundLoad(Struct, frozen=True, kw_only=True, gc=False):
-    """Of the pods that are not replayed."""
+    """The load of the pods that are not replayed."""
 
-    use: Consumption = IDLE
+    consumption: Consumption = IDLE
     cpu_requests: float = 0
     memory_requests: float = 0
-    memory_share: float = 0
-    is_guess: bool = False
-    deviation: float = 0  # As a share of the node.
-    is_absent: bool = False  # A node that comes and goes, at a time when no trace saw it.
+    memory_utilization: float = 0
+    is_imputed: bool = False
+    deviation: float = 0  # The error that downsampling left, as a share of the node.
+    is_absent: bool = False  # Whether the node is assumed not to exist at this time.
 
 
-def consumption_of(guest: NodeAssignment) -> Consumption:
-    cpu = guest.demand(Bottleneck.CPU)
-    is_hungry = cpu > guest.cpu_request
-    return Consumption(
-        cpu,
-        is_hungry * cpu,
-        is_hungry * guest.cpu_request,
-        guest.demand(Bottleneck.DISK),
-        guest.demand(Bottleneck.NETWORK),
-    )
+def consumption_of(assignment: NodeAssignment) -> Consumption:
+    cpu, disk, network = map(assignment.demand, SHARED_RESOURCES)
+    is_bursting = cpu > assignment.cpu_request
+    return Consumption(cpu, is_bursting * cpu, is_bursting * assignment.cpu_request, disk, network)
 
 
 class NodeModel:
-    def __init__(self, machine: NodeCapacity) -> None:
-        self.machine = machine
-        self.load = BackgroundLoad()
-        self._use = [0.0] * len(Consumption._fields)  # Of the replayed pods, like the next two.
+    """A node's background load, with the requests and consumption of the replayed pods on top of it."""
+
+    def __init__(self, capacity: NodeCapacity) -> None:
+        self.capacity = capacity
+        self.background = BackgroundLoad()
+        self._consumption = [0.0] * len(Consumption._fields)
         self._cpu_requests = 0.0
         self._memory_requests = 0.0
 
     @property
     def free_cpu(self) -> float:
-        return self.machine.allocatable_cpu - self.load.cpu_requests - self._cpu_requests
+        return self.capacity.allocatable_cpu - self.background.cpu_requests - self._cpu_requests
 
     @property
     def free_memory(self) -> float:
-        return self.machine.allocatable_memory - self.load.memory_requests - self._memory_requests
+        return self.capacity.allocatable_memory - self.background.memory_requests - self._memory_requests
 
     def has_room(self, cpu: float, memory: float) -> bool:
         return self.free_cpu >= cpu - 1e-6 and self.free_memory >= memory
 
-    def request(self, cpu: float, memory: float, sign: int) -> None:
+    def add_requests(self, cpu: float, memory: float, sign: int) -> None:
+        """Adds a pod's requests, or removes them if `sign` is -1."""
         self._cpu_requests += sign * cpu
         self._memory_requests += sign * memory
 
-    def use(self, use: Consumption, sign: int) -> None:
-        # Rounded, so that a node returns to the very state that it was in.
-        self._use = [round(total + sign * part, 6) for total, part in zip(self._use, use, strict=True)]
+    def add_consumption(self, consumption: Consumption, sign: int) -> None:
+        # Rounding makes a removal restore exactly the earlier state.
+        totals = zip(self._consumption, consumption, strict=True)
+        self._consumption = [round(total + sign * amount, 6) for total, amount in totals]
 
     def node_load(self) -> NodeLoad:
-        return _node_load(self.machine, tuple(map(add, self.load.use, self._use)), self.load.memory_share)
+        """The node's current use, without requests or pressure."""
+        total = tuple(map(add, self.background.consumption, self._consumption))
+        return _node_load(self.capacity, total, self.background.memory_utilization)
 
-    def conditions(self, guest: NodeAssignment, own: Consumption) -> Conditions:
-        """`own` is what this executor adds to the node's use now."""
-        others = tuple(map(sub, map(add, self.load.use, self._use), own))
-        return _conditions(guest, self.machine, others, self.load.memory_share >= PRESSURE_ON_UTILIZATION)
+    def conditions(self, assignment: NodeAssignment, own: Consumption) -> Conditions:
+        """The conditions that an executor meets here. `own` is its current part of the node's consumption."""
+        others = tuple(map(sub, map(add, self.background.consumption, self._consumption), own))
+        has_memory_pressure = self.background.memory_utilization >= PRESSURE_ON_UTILIZATION
+        return _conditions(assignment, self.capacity, others, has_memory_pressure)
 
 
-@lru_cache(_REMEMBERED)
-def _node_load(machine: NodeCapacity, use: tuple[float, ...], memory_share: float) -> NodeLoad:
-    """With no requests, and no resource marked short."""
-    cpu, hungry_cpu, hungry_requests, disk, network, _ = (max(amount, 0) for amount in use)
-    supplies = {Bottleneck.CPU: ResourceUsage(machine.cpu, cpu), Bottleneck.MEMORY: ResourceUsage(1, memory_share)}
-    if machine.disk:
-        supplies[Bottleneck.DISK] = ResourceUsage(machine.disk, disk)
-    if machine.network:
-        supplies[Bottleneck.NETWORK] = ResourceUsage(machine.network, network)
+@lru_cache(_CACHE_SIZE)
+def _node_load(capacity: NodeCapacity, consumption: tuple[float, ...], memory_utilization: float) -> NodeLoad:
+    cpu, bursting_cpu, bursting_requests, disk, network, _ = (max(amount, 0) for amount in consumption)
+    usage = {Bottleneck.CPU: ResourceUsage(capacity.cpu, cpu), Bottleneck.MEMORY: ResourceUsage(1, memory_utilization)}
+    if capacity.disk:
+        usage[Bottleneck.DISK] = ResourceUsage(capacity.disk, disk)
+    if capacity.network:
+        usage[Bottleneck.NETWORK] = ResourceUsage(capacity.network, network)
     return NodeLoad(
         free_cpu=0,
         free_memory=0,
-        usage_by_resource=supplies,
-        bursting_cpu=hungry_cpu,
-        bursting_requests=hungry_requests,
+        usage_by_resource=usage,
+        bursting_cpu=bursting_cpu,
+        bursting_requests=bursting_requests,
     )
 
 
-@lru_cache(_REMEMBERED)
+@lru_cache(_CACHE_SIZE)
 def _conditions(
-    guest: NodeAssignment, machine: NodeCapacity, others: tuple[float, ...], lacks_memory: bool
+    assignment: NodeAssignment, capacity: NodeCapacity, others: tuple[float, ...], has_memory_pressure: bool
 ) -> Conditions:
-    """Rounded, so that few are distinct."""
-    expected, use = slowdown_by_resource(guest, _node_load(machine, others, 0)), Consumption(*others)
-    shares = min(use.cpu / machine.cpu, 1) * guest.profile.cpu, min(use.drivers / machine.cpu, 1)
-    logarithms = (math.log(expected.get(lack, 1)) for lack in SHARED_RESOURCES)
-    return tuple(round(value, 2) for value in (*logarithms, float(lacks_memory), *shares))
+    """The values are rounded, so that few conditions are distinct and they can be cached."""
+    slowdowns, used = slowdown_by_resource(assignment, _node_load(capacity, others, 0)), Consumption(*others)
+    crowding, drivers = min(used.cpu / capacity.cpu, 1) * assignment.profile.cpu, min(used.drivers / capacity.cpu, 1)
+    log_slowdowns = (math.log(slowdowns.get(resource, 1)) for resource in SHARED_RESOURCES)
+    return tuple(round(value, 2) for value in (*log_slowdowns, float(has_memory_pressure), crowding, drivers))

@@ -1,4 +1,4 @@
-"""What a user can choose among. The command line imports this, so it imports nothing."""
+"""The choices and limits of `elbowroom simulate`. It has no dependencies, so that `--help` stays fast."""
 
 from enum import StrEnum
 
@@ -7,14 +7,16 @@ MAX_NODES = 20_000
 
 
 class ScoringStrategy(StrEnum):
-    SPREAD = "spread"  # Kubernetes' default: the least requested node.
+    """How the simulated kube-scheduler scores nodes."""
+
+    SPREAD = "spread"  # The least requested node, which is Kubernetes' default.
     BIN_PACKING = "bin-packing"
     LOAD_AWARE = "load-aware"  # The least used node.
     RANDOM = "random"
 
 
 class QueueDiscipline(StrEnum):
-    """Each starts an application only once there is room for its executors, and differs in whose turn it is."""
+    """The order of an admission queue, which starts an application only once there is room for its executors."""
 
     FIFO = "fifo"
     FAIR = "fair"
@@ -22,15 +24,17 @@ class QueueDiscipline(StrEnum):
 
 
 class SlowdownModelKind(StrEnum):
-    """Simplest first."""
+    """The models of slowdown, simplest first."""
 
-    SHARING = "sharing"  # Untrained: what admission expects.
-    REPLAY = "replay"  # Untrained: recorded times as they are.
+    SHARING = "sharing"  # The contention model that admission uses, without training.
+    REPLAY = "replay"  # No slowdown, so tasks take their recorded times.
     LINEAR = "linear"
     NEURAL = "neural"
 
 
 class SearchGoal(StrEnum):
+    """The statistic that a policy search minimizes."""
+
     MEAN = "mean"
     P95 = "p95"
     DEADLINES = "deadlines"

@@ -1,4 +1,4 @@
-"""Looks for the best settings of a SparkPolicy, one setting at a time."""
+"""Searches for the best settings of a SparkPolicy by coordinate descent, simulating each candidate."""
 
 import math
 from collections.abc import Iterator
@@ -15,80 +15,76 @@ from elbowroom.simulation.options import SearchGoal
 from elbowroom.simulation.results import ResultTable, Statistic, Statistics
 from elbowroom.simulation.scenario import SimulationScenario
 
-_DRAWS = 5
+_REPLICATIONS = 5
 _ROUNDS = 2
-_CLEAR_GAIN = 0.01  # A setting is changed only for this much, since each change lets Elbowroom do more or less.
-_HOLD = AdmissionRule(action=AdmissionAction.HOLD, risk="High")
+_MIN_GAIN = 0.01  # A setting changes only for this much gain, because each change alters what Elbowroom may do.
+_HOLD_RULE = AdmissionRule(action=AdmissionAction.HOLD, risk="High")
+# The values to try, by section of the spec and field.
+_STEERING_VALUES: dict[tuple[str, str], tuple[object, ...]] = {
+    ("moves", "enabled"): (False, True),
+    ("placement", "spread"): ("Never", "FixedPools"),
+    ("placement", "percent"): (100,),
+}
+_MOVE_VALUES: dict[tuple[str, str], tuple[object, ...]] = {
+    ("moves", "percent"): (100,),
+    ("moves", "max_per_attempt"): (1, 2, 4),
+    ("moves", "cooldown"): ("1m", "2m", "5m"),
+    ("moves", "max_per_node"): (1, 2, 4),
+    ("moves", "max_per_cluster"): (10, 30),
+}
 
-_STEERING: tuple[tuple[str, str, tuple[object, ...]], ...] = (
-    ("moves", "enabled", (False, True)),
-    ("placement", "spread", ("Never", "FixedPools")),
-    ("placement", "percent", (100,)),
-)
-_MOVING: tuple[tuple[str, str, tuple[object, ...]], ...] = (
-    ("moves", "percent", (100,)),
-    ("moves", "max_per_attempt", (1, 2, 4)),
-    ("moves", "cooldown", ("1m", "2m", "5m")),
-    ("moves", "max_per_node", (1, 2, 4)),
-    ("moves", "max_per_cluster", (10, 30)),
-)
-
-
-Settings = Iterator[tuple[str, dict[str, Any]]]  # A part of the spec, or none, and new values for it.
+_Changes = Iterator[tuple[str, dict[str, Any]]]  # Each is a section of the spec, or "" for its top, and new values.
 
 
 class PolicySearchResult(Struct, frozen=True):
     policy: SparkPolicy
-    tried: int
+    tried: int  # How many candidates were simulated.
 
 
 def search_policy(
-    study: Experiment, scenario: SimulationScenario, start: SparkPolicy, goal: SearchGoal
+    experiment: Experiment, scenario: SimulationScenario, start: SparkPolicy, goal: SearchGoal
 ) -> PolicySearchResult:
-    """On draws of its own, so that the winner's luck is no part of the figures that are then reported for it."""
-    if goal is SearchGoal.DEADLINES and not any(one.trace.environment.deadline_seconds for one in study.inputs.plans):
+    """The best variation of `start`. The search has its own random numbers, so the report has no selection bias."""
+    inputs = experiment.inputs
+    if goal is SearchGoal.DEADLINES and not any(plan.trace.environment.deadline_seconds for plan in inputs.plans):
         raise InputError("no run has an elbowroom.io/deadline, so choose another --goal")
     scores: dict[str, float] = {}
 
     def score(spec: PolicySpec) -> float:
         if (key := spec.model_dump_json()) not in scores:
-            tried = replace(scenario, policies=(start.model_copy(update={"spec": spec}),))
+            candidate = replace(scenario, policies=(start.model_copy(update={"spec": spec}),))
             try:
-                figure = _aimed_at(
-                    goal,
-                    ResultTable(
-                        study.inputs, study.biases, study.fates(tried, min(_DRAWS, study.replications), batch=1)
-                    ).overall(),
-                )
+                results = experiment.run(candidate, min(_REPLICATIONS, experiment.replications), stream=1)
+                statistic = _objective(goal, ResultTable(inputs, experiment.biases, results).overall())
             except DeadlockError:
-                figure = None
-            scores[key] = figure.simulated if figure else math.inf
+                statistic = None
+            scores[key] = statistic.simulated if statistic else math.inf
         return scores[key]
 
     best = start.spec
     for _ in range(_ROUNDS):
-        for step in (_modes, _steering, _moving, _enforcing):
-            for part, settings in step(best):
-                changed = _with(best, part, settings)
-                best = changed if score(changed) < (1 - _CLEAR_GAIN) * score(best) else best
+        for changes in (_mode_changes, _steering_changes, _move_changes, _hold_changes):
+            for section, values in changes(best):
+                changed = _apply(best, section, values)
+                best = changed if score(changed) < (1 - _MIN_GAIN) * score(best) else best
     return PolicySearchResult(start.model_copy(update={"spec": best}), len(scores))
 
 
-def _aimed_at(goal: SearchGoal, figures: Statistics) -> Statistic | None:
+def _objective(goal: SearchGoal, statistics: Statistics) -> Statistic | None:
     return {
-        SearchGoal.MEAN: figures.mean_seconds,
-        SearchGoal.P95: figures.p95_seconds,
-        SearchGoal.DEADLINES: figures.missed_deadlines,
-        SearchGoal.CORE_HOURS: figures.core_hours,
+        SearchGoal.MEAN: statistics.mean_seconds,
+        SearchGoal.P95: statistics.p95_seconds,
+        SearchGoal.DEADLINES: statistics.missed_deadlines,
+        SearchGoal.CORE_HOURS: statistics.core_hours,
     }[goal]
 
 
-def _with(spec: PolicySpec, part: str, settings: dict[str, Any]) -> PolicySpec:
-    return spec.model_copy(update={part: getattr(spec, part).model_copy(update=settings)} if part else settings)
+def _apply(spec: PolicySpec, section: str, values: dict[str, Any]) -> PolicySpec:
+    return spec.model_copy(update={section: getattr(spec, section).model_copy(update=values)} if section else values)
 
 
-def _modes(spec: PolicySpec) -> Settings:
-    """Never Enforce, which is the administrator's to choose."""
+def _mode_changes(spec: PolicySpec) -> _Changes:
+    """The search never enters or leaves Enforce, because that is the administrator's choice."""
     if spec.mode is not Mode.ENFORCE:
         yield "", {"mode": Mode.OBSERVE}
         steering = {"mode": Mode.STEER, "placement": spec.placement.model_copy(update={"enabled": True})}
@@ -98,20 +94,22 @@ def _modes(spec: PolicySpec) -> Settings:
         yield from (("placement", {"enabled": value}) for value in (False, True))
 
 
-def _steering(spec: PolicySpec) -> Settings:
+def _steering_changes(spec: PolicySpec) -> _Changes:
     if spec.steers:
-        yield from ((part, {name: value}) for part, name, values in _STEERING for value in values)
+        for (section, name), values in _STEERING_VALUES.items():
+            yield from ((section, {name: value}) for value in values)
 
 
-def _moving(spec: PolicySpec) -> Settings:
+def _move_changes(spec: PolicySpec) -> _Changes:
     if spec.steers and spec.moves.enabled:
-        yield from ((part, {name: value}) for part, name, values in _MOVING for value in values)
+        for (section, name), values in _MOVE_VALUES.items():
+            yield from ((section, {name: value}) for value in values)
 
 
-def _enforcing(spec: PolicySpec) -> Settings:
-    """The policy's own rules stay, and stay first. No denial is tried: it would win by not running the slow jobs."""
+def _hold_changes(spec: PolicySpec) -> _Changes:
+    """Tries a hold rule after the policy's own rules. It tries no denial, which would win by not running slow jobs."""
     if spec.mode is Mode.ENFORCE:
         rules = spec.admission.rules
-        has_enough = len(rules) == MAX_RULES or any(rule.action is AdmissionAction.HOLD for rule in rules)
-        holding = rules if has_enough else [*rules, _HOLD]
-        yield from (("admission", {"rules": holding, "max_hold": limit}) for limit in ("2m", "5m", "15m", "1h"))
+        if len(rules) != MAX_RULES and all(rule.action is not AdmissionAction.HOLD for rule in rules):
+            rules = [*rules, _HOLD_RULE]
+        yield from (("admission", {"rules": rules, "max_hold": limit}) for limit in ("2m", "5m", "15m", "1h"))

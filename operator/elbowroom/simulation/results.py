@@ -1,4 +1,4 @@
-"""How one run turned out, as recorded or in one draw. Moments are seconds since the epoch."""
+"""The output analysis: turns a scenario's replications into statistics with intervals, overall, by job and by run."""
 
 import math
 from collections import defaultdict
@@ -10,12 +10,17 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elbowroom.analysis.arrays import Vector
+from elbowroom.analysis.arrays import Indices, Vector
 from elbowroom.simulation.input_model import InputModel
 from elbowroom.simulation.replay_plan import ReplayPlan
 
+# Intervals widen by this fraction of a run's imputed share and of its replay bias.
+_MODEL_ERROR_WEIGHT = 0.5
+
 
 class RunResult(Struct, kw_only=True):
+    """How one run turned out, as recorded or in one replication. Times are in seconds since the epoch."""
+
     arrived: float
     held_seconds: float = 0
     first_task: float = math.inf
@@ -25,11 +30,11 @@ class RunResult(Struct, kw_only=True):
     core_seconds: float = 0
     moves: int = 0
     executors: int = 0
-    guessed_executors: int = 0  # Placed where no trace saw the load at that time.
+    imputed_executors: int = 0  # How many were placed on a node whose load at that time was imputed.
 
     @property
     def seconds(self) -> float:
-        """From its arrival, so with any hold. Not a number if it was denied."""
+        """The time from arrival to end, including any hold. It is NaN for a denied run."""
         return math.nan if self.ended is None else self.ended - self.arrived
 
     @property
@@ -37,44 +42,44 @@ class RunResult(Struct, kw_only=True):
         return self.last_task - self.first_task
 
 
-def recorded_result(script: ReplayPlan) -> RunResult:
-    trace, seen = script.trace, script.trace.environment
+def recorded_result(plan: ReplayPlan) -> RunResult:
+    trace, environment = plan.trace, plan.trace.environment
     return RunResult(
-        arrived=seen.submitted - seen.held_seconds,
-        held_seconds=seen.held_seconds,
-        first_task=seen.submitted + float(script.start.min()),
-        last_task=seen.submitted + float(script.end.max()),
-        ended=seen.submitted + trace.ended,
-        core_seconds=seen.sizing.cores * sum(stay.left - stay.scheduled for stay in script.stays),
-        moves=sum(one.was_moved for one in trace.executors),
-        executors=len(script.stays),
+        arrived=plan.origin - environment.held_seconds,
+        held_seconds=environment.held_seconds,
+        first_task=plan.origin + float(plan.start.min()),
+        last_task=plan.origin + float(plan.end.max()),
+        ended=plan.origin + trace.ended,
+        core_seconds=environment.sizing.cores * sum(life.removed - life.scheduled for life in plan.lifetimes),
+        moves=sum(executor.was_moved for executor in trace.executors),
+        executors=len(plan.lifetimes),
     )
 
 
 class ReplayBias(Struct, frozen=True):
-    """The record over the replay."""
+    """The ratio of a run's recorded figures to those of its replay with nothing changed.
 
-    seconds: float = 1  # From its first task to its last.
+    Results are corrected by it, so that no policy gets the credit or the blame for the simulator's own error.
+    """
+
+    task_span: float = 1
     core_seconds: float = 1
 
-    def taken_out_of(self, fate: RunResult) -> RunResult:
-        if fate.ended is None:
-            return fate
-        later, core_seconds = fate.task_span * (self.seconds - 1), fate.core_seconds * self.core_seconds
-        return replace(fate, last_task=fate.last_task + later, ended=fate.ended + later, core_seconds=core_seconds)
-
-
-# MERGED: Turns the draws of one scenario into figures with intervals: overall, for each job, and for each run.
-
-_UNRECORDED_DOUBT = 0.5  # Of the time of tasks whose conditions were not recorded, and of a replay's miss.
+    def correct(self, result: RunResult) -> RunResult:
+        if result.ended is None:
+            return result
+        delay, core_seconds = result.task_span * (self.task_span - 1), result.core_seconds * self.core_seconds
+        return replace(
+            result, last_task=result.last_task + delay, ended=result.ended + delay, core_seconds=core_seconds
+        )
 
 
 class ReportRecord(Struct, frozen=True, kw_only=True, rename="camel"):
-    pass
+    """The base of the types that `elbowroom simulate --json` prints. Their field names are public."""
 
 
 class Statistic(ReportRecord, frozen=True, kw_only=True):
-    """`low` and `high` bound a 90% interval for the simulated value."""
+    """A recorded value and its simulated counterpart, for which `low` and `high` bound a 90% prediction interval."""
 
     recorded: float
     simulated: float
@@ -84,12 +89,12 @@ class Statistic(ReportRecord, frozen=True, kw_only=True):
 
     @property
     def relative(self) -> list[float]:
-        """The change and its interval, as shares of what was recorded."""
+        """The change and its interval, as shares of the recorded value."""
         return [value / self.recorded - 1 for value in (self.simulated, self.low, self.high)]
 
 
 class Statistics(ReportRecord, frozen=True, kw_only=True):
-    """Times and core-hours are of the runs that most draws admit, and are absent if there are none."""
+    """Times and core-hours cover the runs that most replications admit, and are None if there are none."""
 
     runs: int
     with_deadline: int
@@ -117,42 +122,46 @@ class RunStatistics(ReportRecord, frozen=True, kw_only=True):
 
 
 class ResultTable:
-    """Each table has a row for what was recorded and then one for each draw, and a column for each run."""
+    """A scenario's results as matrices: a column for each run, a row for the recording, and one per replication."""
 
-    def __init__(self, world: InputModel, misses: Sequence[ReplayBias], draws: Sequence[Sequence[RunResult]]) -> None:
-        def table(value: Callable[[RunResult], float]) -> Vector:
-            return np.array([[value(fate) for fate in fates] for fates in (recorded, *draws)], float)
+    def __init__(
+        self, inputs: InputModel, biases: Sequence[ReplayBias], replications: Sequence[Sequence[RunResult]]
+    ) -> None:
+        rows = [[recorded_result(plan) for plan in inputs.plans]]
+        rows += [[bias.correct(run) for bias, run in zip(biases, runs, strict=True)] for runs in replications]
 
-        def of_admitted(value: Callable[[RunResult], float]) -> Vector:
-            """A run that only some draws deny is given its mean in the others."""
-            values, admissions = table(value), (1 - self._denied[1:]).sum(axis=0)
+        def matrix(value: Callable[[RunResult], float]) -> Vector:
+            return np.array([[value(run) for run in row] for row in rows], float)
+
+        def admitted_matrix(value: Callable[[RunResult], float]) -> Vector:
+            """Where a replication denied a run, it is given its mean in the other replications."""
+            values, admissions = matrix(value), (1 - self._denied[1:]).sum(axis=0)
             return np.where(self._denied, values[1:].sum(axis=0) / np.maximum(admissions, 1), values)
 
-        recorded = [recorded_result(script) for script in world.plans]
-        draws = [[miss.taken_out_of(fate) for miss, fate in zip(misses, fates, strict=True)] for fates in draws]
-        doubts = _UNRECORDED_DOUBT * (np.array(world.guessed) + np.abs(np.log([one.seconds for one in misses])))
-        self._traces = [script.trace for script in world.plans]
-        self._denied = table(lambda fate: fate.is_denied)
-        self._seconds = of_admitted(lambda fate: 0 if fate.is_denied else fate.seconds)
-        self._spans = of_admitted(lambda fate: 0 if fate.is_denied else fate.task_span)
-        self._core_hours = of_admitted(lambda fate: fate.core_seconds / 3600)
-        self._moves, self._held = table(lambda fate: fate.moves), table(lambda fate: fate.held_seconds >= 1)
-        self._deadlines = np.array([trace.environment.deadline_seconds or math.inf for trace in self._traces])
-        self._slack = doubts * self._spans[0] / np.maximum(self._seconds[0], 0.001)
+        self._traces = [plan.trace for plan in inputs.plans]
+        self._denied = matrix(lambda run: run.is_denied)
         self._is_admitted = self._denied[1:].mean(axis=0) < 0.5
+        self._seconds = admitted_matrix(lambda run: 0 if run.is_denied else run.seconds)
+        self._task_spans = admitted_matrix(lambda run: 0 if run.is_denied else run.task_span)
+        self._core_hours = admitted_matrix(lambda run: run.core_seconds / 3600)
+        self._moves, self._held = matrix(lambda run: run.moves), matrix(lambda run: run.held_seconds >= 1)
+        self._deadlines = np.array([trace.environment.deadline_seconds or math.inf for trace in self._traces])
+        errors = np.array(inputs.imputed_shares) + np.abs(np.log([bias.task_span for bias in biases]))
+        self._model_error = _MODEL_ERROR_WEIGHT * errors * self._task_spans[0] / np.maximum(self._seconds[0], 0.001)
 
     def overall(self) -> Statistics:
-        return Statistics(**self._of(np.arange(len(self._traces))))
+        return Statistics(**self._statistics(np.arange(len(self._traces))))
 
     def jobs(self) -> list[JobStatistics]:
-        """Those that change most come first."""
-        runs = defaultdict(list)
-        for place, trace in enumerate(self._traces):
-            runs[trace.namespace, trace.job].append(place)
+        """The statistics of each job, with the largest total change first."""
+        runs_by_job = defaultdict(list)
+        for run, trace in enumerate(self._traces):
+            runs_by_job[trace.namespace, trace.job].append(run)
         jobs = [
-            JobStatistics(namespace=key[0], job=key[1], **self._of(np.array(its))) for key, its in sorted(runs.items())
+            JobStatistics(namespace=namespace, job=job, **self._statistics(np.array(runs)))
+            for (namespace, job), runs in sorted(runs_by_job.items())
         ]
-        return sorted(jobs, key=lambda one: -abs(one.mean_seconds.change) * one.runs if one.mean_seconds else -math.inf)
+        return sorted(jobs, key=lambda job: -abs(job.mean_seconds.change) * job.runs if job.mean_seconds else -math.inf)
 
     def runs(self) -> list[RunStatistics]:
         return [
@@ -160,58 +169,61 @@ class ResultTable:
                 namespace=trace.namespace,
                 name=trace.name,
                 job=trace.job,
-                seconds=self._amount(self._seconds, np.array([place]), np.mean),
-                task_span_seconds=self._amount(self._spans, np.array([place]), np.mean),
-                moves=_count(self._moves[:, place]),
+                seconds=self._aggregate(self._seconds, np.array([run]), np.mean),
+                task_span_seconds=self._aggregate(self._task_spans, np.array([run]), np.mean),
+                moves=_count(self._moves[:, run]),
             )
-            for place, trace in enumerate(self._traces)
+            for run, trace in enumerate(self._traces)
         ]
 
     def mean_task_span(self) -> Statistic | None:
-        return self._amount(self._spans, np.arange(len(self._traces)), np.mean)
+        return self._aggregate(self._task_spans, np.arange(len(self._traces)), np.mean)
 
-    def _of(self, runs: np.ndarray) -> dict[str, Any]:
-        deadlines, seconds, slack = self._deadlines[runs], self._seconds[:, runs], self._slack[runs]
-        is_refused = self._denied[:, runs].astype(bool) & np.isfinite(deadlines)
+    def _statistics(self, runs: Indices) -> dict[str, Any]:
+        deadlines, seconds, error = self._deadlines[runs], self._seconds[:, runs], self._model_error[runs]
+        is_denied = self._denied[:, runs].astype(bool) & np.isfinite(deadlines)
         missed, fewest, most = (
-            ((seconds * (1 + by * slack) > deadlines) | is_refused).sum(axis=1) for by in (0, -1, 1)
+            ((seconds * (1 + sign * error) > deadlines) | is_denied).sum(axis=1) for sign in (0, -1, 1)
         )
+        with_deadline = int(np.isfinite(deadlines).sum())
         return {
             "runs": len(runs),
-            "with_deadline": (with_deadline := int(np.isfinite(deadlines).sum())),
-            "mean_seconds": self._amount(self._seconds, runs, np.mean),
-            "p95_seconds": self._amount(self._seconds, runs, partial(np.percentile, q=95)),
-            "core_hours": self._amount(self._core_hours, runs, np.sum),
+            "with_deadline": with_deadline,
+            "mean_seconds": self._aggregate(self._seconds, runs, np.mean),
+            "p95_seconds": self._aggregate(self._seconds, runs, partial(np.percentile, q=95)),
+            "core_hours": self._aggregate(self._core_hours, runs, np.sum),
             "missed_deadlines": _count(missed, with_deadline, (fewest[1:].mean(), most[1:].mean())),
             "moves": _count(self._moves[:, runs].sum(axis=1)),
             "held": _count(self._held[:, runs].sum(axis=1), len(runs)),
             "denied": _count(self._denied[:, runs].sum(axis=1), len(runs)),
         }
 
-    def _amount(self, table: Vector, runs: np.ndarray, combine: Callable[..., Vector]) -> Statistic | None:
+    def _aggregate(self, matrix: Vector, runs: Indices, combine: Callable[..., Vector]) -> Statistic | None:
+        """The statistic of a positive amount, combined over those of the runs that are admitted."""
         if not len(runs := runs[self._is_admitted[runs]]):
             return None
-        values = np.maximum(combine(table[:, runs], axis=1), 1e-9)
-        slack = float(combine(table[:1, runs] * (1 + self._slack[runs]), axis=1)[0] / values[0]) - 1
-        # In logarithms, since doubt about a slowdown is a factor, and must not drag the middle upwards.
+        values = np.maximum(combine(matrix[:, runs], axis=1), 1e-9)
+        error = float(combine(matrix[:1, runs] * (1 + self._model_error[runs]), axis=1)[0] / values[0]) - 1
+        # The uncertainty of a slowdown is multiplicative, and would pull an arithmetic mean upwards.
         logs = np.log(values[1:])
-        middle, width = math.exp(logs.mean()), math.exp(_half_width(logs)) * (1 + max(slack, 0))
-        return _figure(float(values[0]), middle, middle / width, middle * width)
+        mean, factor = math.exp(logs.mean()), math.exp(_half_width(logs)) * (1 + max(error, 0))
+        return _statistic(float(values[0]), mean, mean / factor, mean * factor)
 
 
-def _count(values: Vector, most: float = math.inf, at_least: tuple[float, float] = (math.inf, 0)) -> Statistic:
-    middle, width = float(values[1:].mean()), _half_width(values[1:])
-    low, high = min(middle - width, at_least[0]), max(middle + width, at_least[1])
-    return _figure(float(values[0]), middle, max(float(low), 0), min(float(high), most))
+def _count(values: Vector, maximum: float = math.inf, covering: tuple[float, float] = (math.inf, 0)) -> Statistic:
+    """The statistic of a count. Its interval is widened to include `covering`."""
+    mean, half_width = float(values[1:].mean()), _half_width(values[1:])
+    low, high = min(mean - half_width, covering[0]), max(mean + half_width, covering[1])
+    return _statistic(float(values[0]), mean, max(float(low), 0), min(float(high), maximum))
 
 
-def _half_width(draws: Vector) -> float:
-    """Of the interval that holds one more draw nine times in ten. Few draws make it wider."""
-    freedom = len(draws) - 1
-    students_t = 1.645 + 1.52 / freedom + 2 / freedom**2
-    return float(students_t * draws.std(ddof=1) * math.sqrt(1 + 1 / len(draws)))
+def _half_width(samples: Vector) -> float:
+    """The half-width of the 90% prediction interval for one more replication, by Student's t."""
+    freedom = len(samples) - 1
+    quantile = 1.645 + 1.52 / freedom + 2 / freedom**2
+    return float(quantile * samples.std(ddof=1) * math.sqrt(1 + 1 / len(samples)))
 
 
-def _figure(recorded: float, simulated: float, low: float, high: float) -> Statistic:
+def _statistic(recorded: float, simulated: float, low: float, high: float) -> Statistic:
     recorded, simulated, low, high = (float(f"{value:.5g}") for value in (recorded, simulated, low, high))
     return Statistic(recorded=recorded, simulated=simulated, change=round(simulated - recorded, 6), low=low, high=high)

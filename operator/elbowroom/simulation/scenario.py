@@ -1,4 +1,4 @@
-"""What is tried on the recorded runs."""
+"""A scenario: the policies, scheduler, admission queue and cluster size under which recorded runs are replayed."""
 
 from msgspec import Struct
 
@@ -10,7 +10,7 @@ from elbowroom.text import counted
 
 
 class SimulationScenario(Struct, frozen=True, kw_only=True):
-    """None is as it was recorded, which for admission is with no queue."""
+    """What differs from the recording. None keeps a part as it was recorded, and no queue is ever recorded."""
 
     policies: tuple[SparkPolicy, ...] | None = None
     scheduler: ScoringStrategy | None = None
@@ -19,7 +19,7 @@ class SimulationScenario(Struct, frozen=True, kw_only=True):
 
     @property
     def name(self) -> str:
-        policies = [f"policy {one.metadata.name} ({one.spec.mode})" for one in self.policies or ()]
+        policies = [f"policy {policy.metadata.name} ({policy.spec.mode})" for policy in self.policies or ()]
         parts = (
             "the recorded policies" if self.policies is None else ", ".join(policies),
             self.scheduler and f"{self.scheduler} placement",
@@ -29,14 +29,18 @@ class SimulationScenario(Struct, frozen=True, kw_only=True):
         return ", ".join(part for part in parts if part)
 
     def policy_for(self, trace: Trace) -> SparkPolicy:
-        seen = trace.environment
+        """The policy that covers a run, or one that stands for its recorded policy."""
+        environment = trace.environment
         if self.policies is not None:
-            return policy_for(self.policies, trace.namespace_labels, seen.labels)
-        spec = PolicySpec(mode=Mode.STEER if seen.is_steered else Mode.OBSERVE, moves=MovePolicy(enabled=seen.may_move))
+            return policy_for(self.policies, trace.namespace_labels, environment.labels)
+        spec = PolicySpec(
+            mode=Mode.STEER if environment.is_steered else Mode.OBSERVE, moves=MovePolicy(enabled=environment.may_move)
+        )
         return SparkPolicy(metadata=ObjectMeta(name=trace.policy or ""), spec=spec)
 
 
 def baseline_scenarios(scenario: SimulationScenario) -> list[SimulationScenario]:
-    """Each under no policy, on the same cluster."""
-    placers = [SimulationScenario(policies=(), scheduler=one, nodes=scenario.nodes) for one in ScoringStrategy]
-    return placers + [SimulationScenario(policies=(), queue=one, nodes=scenario.nodes) for one in QueueDiscipline]
+    """The scenarios of `--rivals`: each scoring strategy and each queue, with no policy and the same cluster size."""
+    nodes = scenario.nodes
+    schedulers = [SimulationScenario(policies=(), scheduler=scoring, nodes=nodes) for scoring in ScoringStrategy]
+    return schedulers + [SimulationScenario(policies=(), queue=queue, nodes=nodes) for queue in QueueDiscipline]

@@ -1,4 +1,4 @@
-"""Pieces together, from every trace that saw a node, the load of the pods that are not replayed."""
+"""Reconstructs each node's background load over time, from all the traces that recorded the node."""
 
 import heapq
 from collections import defaultdict
@@ -10,13 +10,14 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from elbowroom.analysis.arrays import Vector
 from elbowroom.scheduling.thresholds import PRESSURE_ON_UTILIZATION
 from elbowroom.simulation.node_model import BackgroundLoad, Consumption
 from elbowroom.simulation.replay_plan import ReplayPlan
 from elbowroom.simulation.trace import UNMEASURED, BackgroundSample, NodeCapacity, RecordedNode
 
-KUBELET_LAG_SECONDS = 15  # By which its figures for a pod trail what the pod does.
-_ROUNDING = 0.02  # Of the node.
+KUBELET_LAG_SECONDS = 15  # A kubelet's figures for a pod trail the pod by this much.
+_ROUNDING_SHARE = 0.02  # Requests below this share of a node are an artefact of storing whole percents.
 
 
 class LoadInterval(NamedTuple):
@@ -27,90 +28,95 @@ class LoadInterval(NamedTuple):
 
 class NodeTimeline(Struct, frozen=True, kw_only=True):
     name: str
-    machine: NodeCapacity
-    pools: frozenset[str]
-    spells: list[LoadInterval]  # In order, with gaps.
-    is_new: bool = False  # It came, or went, while the traces were made.
-    is_retired: bool = False
+    capacity: NodeCapacity
+    pools: frozenset[str]  # The pools whose executors may use it.
+    intervals: list[LoadInterval]  # In order, with gaps where no trace recorded the node.
+    is_new: bool = False  # Whether it joined the cluster during the traced period.
+    is_retired: bool = False  # Whether it left the cluster during the traced period.
 
 
-def node_timelines(scripts: Sequence[ReplayPlan]) -> list[NodeTimeline]:
-    sightings: dict[str, list[tuple[ReplayPlan, RecordedNode]]] = defaultdict(list)
-    replayed: dict[str | None, list[tuple[float, float, float, float]]] = defaultdict(list)
-    for script in scripts:
-        seen, origin = script.trace.environment, script.origin
-        for node in (one for one in seen.nodes if one.machine.cpu and one.machine.allocatable_memory):
-            sightings[node.name].append((script, node))
-        for stay in script.stays:
-            requests = seen.sizing.cpu_request, seen.sizing.memory_request
-            replayed[stay.node].append((origin + stay.scheduled, origin + stay.left + seen.grace_seconds, *requests))
-        requests = seen.driver.cpu_request, seen.driver.memory_request
-        replayed[seen.driver_node].append((origin + seen.driver.waited, origin + seen.until, *requests))
-    sites = []
-    for name, its in sorted(sightings.items()):
-        machines, pods = [node.machine for _, node in its], np.array(replayed[name]).reshape(-1, 4)
-        rates = {"disk": max(one.disk for one in machines), "network": max(one.network for one in machines)}
-        site = NodeTimeline(
+def node_timelines(plans: Sequence[ReplayPlan]) -> list[NodeTimeline]:
+    recordings: dict[str, list[tuple[ReplayPlan, RecordedNode]]] = defaultdict(list)
+    replayed_pods: dict[str | None, list[tuple[float, float, float, float]]] = defaultdict(list)
+    for plan in plans:
+        environment, origin = plan.trace.environment, plan.origin
+        for node in environment.nodes:
+            if node.machine.cpu and node.machine.allocatable_memory:
+                recordings[node.name].append((plan, node))
+        sizing, driver = environment.sizing, environment.driver
+        for lifetime in plan.lifetimes:
+            start, end = origin + lifetime.scheduled, origin + lifetime.removed + environment.grace_seconds
+            replayed_pods[lifetime.node].append((start, end, sizing.cpu_request, sizing.memory_request))
+        start, end = origin + driver.waited, origin + environment.until
+        replayed_pods[environment.driver_node].append((start, end, driver.cpu_request, driver.memory_request))
+    timelines = []
+    for name, recorded in sorted(recordings.items()):
+        capacities, pods = [node.machine for _, node in recorded], np.array(replayed_pods[name]).reshape(-1, 4)
+        disk, network = max(size.disk for size in capacities), max(size.network for size in capacities)
+        timeline = NodeTimeline(
             name=name,
-            machine=replace(machines[-1], **rates),
-            pools=frozenset(script.trace.environment.pool for script, node in its if node.is_usable),
-            spells=_finest([spell for script, node in its for spell in _spells(script, node, pods)]),
+            capacity=replace(capacities[-1], disk=disk, network=network),
+            pools=frozenset(plan.trace.environment.pool for plan, node in recorded if node.is_usable),
+            intervals=_resolve_overlaps([span for plan, node in recorded for span in _intervals(plan, node, pods)]),
         )
-        sites.append(site)
-    return sites
+        timelines.append(timeline)
+    return timelines
 
 
-def _spells(script: ReplayPlan, node: RecordedNode, pods: np.ndarray) -> Iterator[LoadInterval]:
-    """`pods` has the start, end and requests of each replayed pod that was on this node."""
-    rows, until = node.background, script.trace.environment.until
-    starts = [row.since for row in rows[:1]]
-    for earlier, row in pairwise(rows):  # A pod's coming and going is seen at once, but its use is not.
-        is_late = row.cpu_requests == earlier.cpu_requests and UNMEASURED not in (row.cpu, earlier.cpu)
-        starts.append(max(row.since - KUBELET_LAG_SECONDS * is_late, starts[-1]))
-    for row, start, end in zip(rows, starts, [*starts[1:], until], strict=False):
-        if row.cpu != UNMEASURED and end > start:
-            first, last = script.origin + start, script.origin + end
-            near = (pods[:, 0] < last + 2 * KUBELET_LAG_SECONDS) & (pods[:, 1] > first - KUBELET_LAG_SECONDS)
-            yield LoadInterval(first, last, _load(row, node.machine, *pods[near, 2:].sum(axis=0).tolist()))
+def _intervals(plan: ReplayPlan, node: RecordedNode, pods: Vector) -> Iterator[LoadInterval]:
+    """One trace's measured intervals. `pods` has the start, end and two requests of each replayed pod on the node."""
+    samples = node.background
+    starts = [sample.since for sample in samples[:1]]
+    for previous, sample in pairwise(samples):  # A change of requests is seen at once, but a change of use lags.
+        lags = sample.cpu_requests == previous.cpu_requests and UNMEASURED not in (sample.cpu, previous.cpu)
+        starts.append(max(sample.since - KUBELET_LAG_SECONDS * lags, starts[-1]))
+    for sample, start, end in zip(samples, starts, [*starts[1:], plan.trace.environment.until], strict=False):
+        if sample.cpu != UNMEASURED and end > start:
+            first, last = plan.origin + start, plan.origin + end
+            overlaps = (pods[:, 0] < last + 2 * KUBELET_LAG_SECONDS) & (pods[:, 1] > first - KUBELET_LAG_SECONDS)
+            yield LoadInterval(first, last, _background(sample, node.machine, *pods[overlaps, 2:].sum(axis=0).tolist()))
 
 
-def _load(row: BackgroundSample, machine: NodeCapacity, replayed_cpu: float, replayed_memory: float) -> BackgroundLoad:
-    """Spark pods that no trace has, such as those with no event log, stay where they were."""
-    core, memory = machine.cpu / 100, machine.allocatable_memory / 100
-    requests = row.spark_cpu_requests * core - replayed_cpu
-    if requests < _ROUNDING * machine.cpu:
-        requests = 0
-    cpu = row.spark_cpu * requests / max(row.spark_cpu_requests, 1)
-    if (
-        cpu > requests and row.cpu + row.spark_cpu >= 100 * PRESSURE_ON_UTILIZATION
-    ):  # They would take what the replayed pods did.
-        cpu = row.spark_cpu * core
-    hungry = (cpu, requests) if cpu > requests else (0, 0)
+def _background(
+    sample: BackgroundSample, capacity: NodeCapacity, replayed_cpu: float, replayed_memory: float
+) -> BackgroundLoad:
+    """A sample's load without the replayed pods, whose requests are given.
+
+    Spark pods that have no trace, such as those without an event log, remain part of the background.
+    """
+    core, memory = capacity.cpu / 100, capacity.allocatable_memory / 100
+    untraced_requests = sample.spark_cpu_requests * core - replayed_cpu
+    if untraced_requests < _ROUNDING_SHARE * capacity.cpu:
+        untraced_requests = 0
+    untraced_memory = max(sample.spark_memory_requests * memory - replayed_memory, 0) if untraced_requests else 0
+    untraced_cpu = sample.spark_cpu * untraced_requests / max(sample.spark_cpu_requests, 1)
+    if untraced_cpu > untraced_requests and sample.cpu + sample.spark_cpu >= 100 * PRESSURE_ON_UTILIZATION:
+        untraced_cpu = sample.spark_cpu * core  # They would use the CPU that the replayed pods used.
+    is_bursting = untraced_cpu > untraced_requests
     return BackgroundLoad(
-        use=Consumption(
-            cpu=row.cpu * core + cpu,
-            bursting_cpu=row.bursting_cpu * core + hungry[0],
-            bursting_requests=row.bursting_requests * core + hungry[1],
-            disk=max(row.disk, 0) * machine.disk / 100,
-            network=max(row.network, 0) * machine.network / 100,
+        consumption=Consumption(
+            cpu=sample.cpu * core + untraced_cpu,
+            bursting_cpu=sample.bursting_cpu * core + is_bursting * untraced_cpu,
+            bursting_requests=sample.bursting_requests * core + is_bursting * untraced_requests,
+            disk=max(sample.disk, 0) * capacity.disk / 100,
+            network=max(sample.network, 0) * capacity.network / 100,
         ),
-        cpu_requests=row.cpu_requests * core + requests,
-        memory_requests=row.memory_requests * memory
-        + (max(row.spark_memory_requests * memory - replayed_memory, 0) if requests else 0),
-        memory_share=row.memory / 100,
-        deviation=max(row.deviation, 0) / 100,
+        cpu_requests=sample.cpu_requests * core + untraced_requests,
+        memory_requests=sample.memory_requests * memory + untraced_memory,
+        memory_utilization=sample.memory / 100,
+        deviation=max(sample.deviation, 0) / 100,
     )
 
 
-def _finest(spells: list[LoadInterval]) -> list[LoadInterval]:
-    """Where traces overlap, the shorter spell has lost less to thinning."""
-    waiting = sorted(spells, key=lambda one: -one.start)
+def _resolve_overlaps(intervals: list[LoadInterval]) -> list[LoadInterval]:
+    """Where intervals overlap, keeps the shortest, because it has lost least to downsampling."""
+    upcoming = sorted(intervals, key=lambda interval: -interval.start)
     covering: list[tuple[float, float, int, BackgroundLoad]] = []
     merged: list[LoadInterval] = []
-    for start, end in pairwise(sorted({moment for one in spells for moment in one[:2]})):
-        while waiting and waiting[-1].start <= start:
-            one = waiting.pop()
-            heapq.heappush(covering, (one.end - one.start, one.end, len(waiting), one.load))
+    for start, end in pairwise(sorted({time for interval in intervals for time in interval[:2]})):
+        while upcoming and upcoming[-1].start <= start:
+            interval = upcoming.pop()
+            heapq.heappush(covering, (interval.end - interval.start, interval.end, len(upcoming), interval.load))
         while covering and covering[0][1] <= start:
             heapq.heappop(covering)
         if covering and merged and merged[-1][1:] == (start, covering[0][-1]):

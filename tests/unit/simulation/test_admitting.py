@@ -48,7 +48,7 @@ def test_rules_on_runtime_deny_by_the_recorded_prediction(rule):
 
 
 def test_it_is_the_operators_own_decision_that_holds_a_run(monkeypatch):
-    monkeypatch.setattr(gate, "objection_to", lambda *_: None)
+    monkeypatch.setattr(gate, "match_rules", lambda *_: None)
     assert fates([trace(nodes=FOR_A_WHILE)], holding())[0].held_seconds == 0
 
 

@@ -33,7 +33,7 @@ def runs(slowdown, count=12, drawn=True, size=1):
 
 
 def on_the_hot_node(chosen):
-    return math.exp(chosen.slowdown.logarithms(HOT)[0])
+    return math.exp(chosen.slowdown.log_slowdown(HOT)[0])
 
 
 @pytest.mark.parametrize("model", [SlowdownModelKind.LINEAR, SlowdownModelKind.NEURAL])

@@ -128,7 +128,7 @@ def test_every_pool_counts_and_keeps_a_node():
 @pytest.mark.parametrize("is_elastic", [False, True])
 def test_an_executor_whose_node_is_not_known_waits_for_none(is_elastic):
     whole = replace(HALF_NODE, executors=2, cpu_request=1)
-    run = trace(on=("a", "b"), nodes=EMPTY, sizing=whole, appetite=None, usable_nodes=1)
+    run = trace(on=("a", "b"), nodes=EMPTY, sizing=whole, profile=None, usable_nodes=1)
     known = replace(run.environment.nodes[0], machine=replace(MACHINE, is_elastic=is_elastic))
     (fate,) = fates([seen_as(run, nodes=[known], executors=run.environment.executors[:1])])
     assert (fate.executors, fate.seconds) == (2, near(42))

@@ -79,8 +79,8 @@ def runs():
 def test_the_work_that_a_recorded_move_repeated_is_replayed_once(runs):
     (moved,) = next(one for one in runs if (one.experiment, one.policy) == ("mid-run", Arm.ELBOWROOM)).traces
     script = replay_plan(moved)
-    assert (recorded_result(script).moves, len(script.stays), len(script.seats)) == (1, 2, 1)
-    assert len(moved.stages[0].seconds) > moved.stages[0].task_count == len(script.steps[0].tasks)
+    assert (recorded_result(script).moves, len(script.lifetimes), len(script.requests)) == (1, 2, 1)
+    assert len(moved.stages[0].seconds) > moved.stages[0].task_count == len(script.stages[0].tasks)
 
 
 def test_steering_is_predicted_from_runs_that_were_not_steered(runs):

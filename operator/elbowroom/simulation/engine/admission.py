@@ -1,4 +1,4 @@
-"""Admits, holds or denies each arriving application by the policy's rules, as the webhook and the controller do."""
+"""Simulates admission: Elbowroom's rules and holds, and the queues that `--admission` puts behind them."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -18,156 +18,169 @@ from elbowroom.simulation.engine.cluster import SimulatedCluster, SimulatedNode,
 from elbowroom.simulation.engine.driver import SimulatedDriver
 from elbowroom.simulation.engine.event_calendar import EventCalendar, PeriodicEvent
 from elbowroom.simulation.engine.remediation import POLL_SECONDS
-from elbowroom.simulation.engine.scheduler import PodPlacer
 from elbowroom.simulation.options import QueueDiscipline
 
-_SPARE_NODES = 4
-
-
-def _tenant(attempt: SimulatedDriver) -> Workload:
-    """Under dynamic allocation, a run is rated for the most executors that it held at once, not for its ceiling."""
-    tenant, stays = attempt.subject.tenant, attempt.script.stays
-    if not attempt.script.trace.environment.resilience.is_dynamic:
-        return tenant
-    changes = sorted([(stay.added, 1) for stay in stays] + [(stay.left, -1) for stay in stays])
-    peak = max(accumulate(change for _, change in changes))
-    return replace(tenant, sizing=replace(tenant.sizing, executors=max(peak, 1)))
+_EXTRA_NODES = 4
 
 
 class SimulatedAdmission:
-    def __init__(self, clock: EventCalendar, pods: PodPlacer, admit: Callable[[SimulatedDriver], None]) -> None:
-        self._clock = clock
-        self._pods = pods
-        self._admit = admit
-        self._held: dict[
-            int, tuple[HeldApplication, SimulatedDriver]
-        ] = {}  # By the identity of its place in the queue.
-        self._admitted: list[SimulatedDriver] = []
+    """Admits, holds or denies each arriving application, as the webhook and the controller do."""
+
+    def __init__(
+        self, calendar: EventCalendar, cluster: SimulatedCluster, submit: Callable[[SimulatedDriver], None]
+    ) -> None:
+        self._calendar = calendar
+        self._cluster = cluster
+        self._submit = submit
+        self._held: dict[int, tuple[HeldApplication, SimulatedDriver]] = {}  # By the `id` of the HeldApplication.
+        self._starting: list[SimulatedDriver] = []  # Admitted, and perhaps without executors yet.
         self._releases: dict[str, float] = {}
-        self._reviews = PeriodicEvent(clock, POLL_SECONDS, self._review)
+        self._review_event = PeriodicEvent(calendar, POLL_SECONDS, self._review_holds)
 
-    def arrive(self, attempt: SimulatedDriver) -> None:
-        application, spec = attempt.subject.application, attempt.subject.policy.spec
-        if not (spec.admission.rules and spec.mode is Mode.ENFORCE):  # Else it would only be warned of.
-            self._let_in(attempt)
+    def arrive(self, driver: SimulatedDriver) -> None:
+        application, policy = driver.replayed.application, driver.replayed.policy.spec
+        if not (policy.admission.rules and policy.mode is Mode.ENFORCE):  # At most it would get a warning.
+            self._admit(driver)
             return
-        outlook, obstacle = self._outlook(attempt), application.suspension.hold_blocker
-        objection = match_rules(application, outlook, spec)
-        verdict = decide_admission(
-            application, outlook, spec, objection, hold_blocker=obstacle, expected_wait=None, now=self._clock.now
+        assessment, blocker, now = self._assess(driver), application.suspension.hold_blocker, self._calendar.now
+        match = match_rules(application, assessment, policy)
+        decision = decide_admission(
+            application, assessment, policy, match, hold_blocker=blocker, expected_wait=None, now=now
         )
-        if verdict.action is AdmissionAction.DENY:
-            attempt.fate.is_denied = True
-            attempt.on_end(attempt)
-        elif verdict.held_until is None:
-            self._let_in(attempt)
+        if decision.action is AdmissionAction.DENY:
+            driver.result.is_denied = True
+            driver.on_end(driver)
+        elif decision.held_until is None:
+            self._admit(driver)
         else:
-            held = replace(application, suspension=Suspension(is_suspended=True, held_until=verdict.held_until))
-            place = held_application(held, spec.admission)
-            self._held[id(place)] = place, attempt
-            self._reviews.ask()
+            suspension = Suspension(is_suspended=True, held_until=decision.held_until)
+            held = held_application(replace(application, suspension=suspension), policy.admission)
+            self._held[id(held)] = held, driver
+            self._review_event.schedule()
 
-    def _review(self) -> None:
-        now, queue = self._clock.now, [place for place, _ in self._held.values()]
-        due = due_for_release(queue, max(self._releases.values(), default=0), now)
-        outlooks: dict[object, bool] = {}  # Runs that are alike get the same answer.
-        for place in [] if due else release_order(queue, self._releases, now):
-            attempt = self._held[id(place)][1]
-            subject, seen = attempt.subject, attempt.script.trace.environment
-            alike = (
-                _tenant(attempt).sizing,
-                seen.pool,
-                seen.deadline_seconds,
-                subject.tenant.profile,
-                subject.estimate,
-                id(subject.policy),
-            )
-            if alike not in outlooks:
-                outlooks[alike] = should_stay_held(place.application, self._outlook(attempt), subject.policy.spec)
-            if not outlooks[alike]:
-                due = [place]
-                break
-        for place in due:
-            self._releases[place.application.namespace] = now
-            self._let_in(self._held.pop(id(place))[1])
+    def _review_holds(self) -> None:
+        now, queue = self._calendar.now, [held for held, _ in self._held.values()]
+        overdue = due_for_release(queue, max(self._releases.values(), default=0), now)
+        for held in overdue or self._next_releasable(release_order(queue, self._releases, now)):
+            self._releases[held.application.namespace] = now
+            self._admit(self._held.pop(id(held))[1])
         if self._held:
-            self._reviews.ask()
+            self._review_event.schedule()
 
-    def _let_in(self, attempt: SimulatedDriver) -> None:
-        self._admitted.append(attempt)
-        self._admit(attempt)
+    def _next_releasable(self, queue: list[HeldApplication]) -> list[HeldApplication]:
+        """The first application that no rule holds any longer, if any. Identical runs are assessed only once."""
+        still_held: set[object] = set()
+        for held in queue:
+            driver = self._held[id(held)][1]
+            replayed, environment = driver.replayed, driver.plan.trace.environment
+            key = (
+                _workload(driver).sizing,
+                environment.pool,
+                environment.deadline_seconds,
+                replayed.workload.profile,
+                replayed.estimate,
+                id(replayed.policy),
+            )
+            if key not in still_held and not should_stay_held(
+                held.application, self._assess(driver), replayed.policy.spec
+            ):
+                return [held]
+            still_held.add(key)
+        return []
 
-    def _outlook(self, attempt: SimulatedDriver) -> Assessment:
-        self._admitted = [one for one in self._admitted if not one.fate.executors and one.fate.ended is None]
-        subject, arriving = attempt.subject, [_tenant(one) for one in self._admitted[:MAX_ARRIVALS]]
-        tenant = _tenant(attempt)
-        members = self._likely_nodes(tenant, attempt.script.trace.environment.pool, arriving)
-        seconds = subject.estimate.seconds if subject.estimate else None
-        loads = {one.name: one.published() for one in members}
-        risk = risk_on_nodes(tenant, [one.node for one in members], loads, arriving, seconds)
-        return Assessment(prediction=RuntimePrediction(message="", estimate=subject.estimate), risk=risk)
+    def _admit(self, driver: SimulatedDriver) -> None:
+        self._starting.append(driver)
+        self._submit(driver)
 
-    def _likely_nodes(self, tenant: Workload, pool: str, arriving: list[Workload]) -> list[SimulatedNode]:
-        """The least requested, calm or not, as many as these applications could take. No other changes the rating."""
-        fleet, sizing = self._pods.fleet, tenant.sizing
-        most = sum(one.sizing.executors for one in (tenant, *arriving)) + _SPARE_NODES
-        free = fleet.free_cpu / fleet.cpu + fleet.free_memory / fleet.memory
-        order = np.argsort(-free - 2 * fleet.with_room(pool, sizing.cpu_request, sizing.memory_request), kind="stable")
-        order = order[(fleet.having(pool_label(pool)) & fleet.is_present)[order]]
-        is_short = np.zeros(len(fleet.members), bool)
-        for need in tenant.profile.needs:
-            is_short |= fleet.having(need.pressure_label)
-        short, calm = order[is_short[order]], order[~is_short[order]]
-        return [fleet.members[place] for place in sorted({*order[:most], *calm[:most], *short[:_SPARE_NODES]})]
+    def _assess(self, driver: SimulatedDriver) -> Assessment:
+        self._starting = [
+            other for other in self._starting if not other.result.executors and other.result.ended is None
+        ]
+        workload, arriving = _workload(driver), [_workload(other) for other in self._starting[:MAX_ARRIVALS]]
+        nodes = self._candidate_nodes(workload, driver.plan.trace.environment.pool, arriving)
+        estimate, loads = driver.replayed.estimate, {node.name: node.published_load() for node in nodes}
+        risk = risk_on_nodes(
+            workload, [node.object for node in nodes], loads, arriving, estimate.seconds if estimate else None
+        )
+        return Assessment(prediction=RuntimePrediction(message="", estimate=estimate), risk=risk)
 
-
-# MERGED: The rivals in admission: queues that start an application only when the cluster has room for it.
+    def _candidate_nodes(self, workload: Workload, pool: str, arriving: list[Workload]) -> list[SimulatedNode]:
+        """The only nodes that can change the risk: the least allocated ones, with and without pressure."""
+        cluster, sizing = self._cluster, workload.sizing
+        count = sum(other.sizing.executors for other in (workload, *arriving)) + _EXTRA_NODES
+        free = cluster.free_cpu / cluster.cpu + cluster.free_memory / cluster.memory
+        order = np.argsort(-free - 2 * cluster.feasible(pool, sizing.cpu_request, sizing.memory_request), kind="stable")
+        order = order[(cluster.has_label(pool_label(pool)) & cluster.is_present)[order]]
+        has_pressure = np.zeros(len(cluster.nodes), bool)
+        for need in workload.profile.needs:
+            has_pressure |= cluster.has_label(need.pressure_label)
+        pressured, unpressured = order[has_pressure[order]], order[~has_pressure[order]]
+        return [
+            cluster.nodes[index] for index in sorted({*order[:count], *unpressured[:count], *pressured[:_EXTRA_NODES]})
+        ]
 
 
 class AdmissionQueue:
-    def __init__(self, clock: EventCalendar, fleet: SimulatedCluster, order: QueueDiscipline) -> None:
-        self._fleet = fleet
-        self._order = order
+    """Starts an application only when the cluster has room for it, as a batch queue such as Kueue does."""
+
+    def __init__(self, calendar: EventCalendar, cluster: SimulatedCluster, discipline: QueueDiscipline) -> None:
+        self._cluster = cluster
+        self._discipline = discipline
         self._waiting: list[SimulatedDriver] = []
-        self._started: list[SimulatedDriver] = []
-        self._turns = PeriodicEvent(clock, 1, self._start_some)
-        fleet.on_room.append(lambda: self._turns.ask() if self._waiting else None)
+        self._running: list[SimulatedDriver] = []
+        self._dispatch_event = PeriodicEvent(calendar, 1, self._dispatch)
+        cluster.on_room_freed.append(lambda: self._dispatch_event.schedule() if self._waiting else None)
 
-    def join(self, attempt: SimulatedDriver) -> None:
-        self._waiting.append(attempt)
-        self._start_some()
+    def enqueue(self, driver: SimulatedDriver) -> None:
+        self._waiting.append(driver)
+        self._dispatch()
 
-    def _start_some(self) -> None:
-        """Nobody overtakes the one whose turn it is, or large applications would starve."""
-        self._started = [one for one in self._started if one.fate.ended is None]
-        while self._waiting and (self._has_room(head := self._head()) or not self._started):
+    def _dispatch(self) -> None:
+        """Starts applications from the head of the queue. There is no backfilling, which would starve large ones."""
+        self._running = [driver for driver in self._running if driver.result.ended is None]
+        while self._waiting and (self._has_room(head := self._head()) or not self._running):
             self._waiting.remove(head)
-            self._started.append(head)
+            self._running.append(head)
             head.submit()
 
     def _head(self) -> SimulatedDriver:
-        if self._order is QueueDiscipline.SHORTEST_FIRST:
-            return min(self._waiting, key=lambda one: one.subject.estimate.seconds if one.subject.estimate else np.inf)
-        if self._order is QueueDiscipline.FAIR:
+        if self._discipline is QueueDiscipline.SHORTEST_FIRST:
+            return min(self._waiting, key=_predicted_seconds)
+        if self._discipline is QueueDiscipline.FAIR:
             cores: Counter[str] = Counter()
-            for one in self._started:
-                cores[one.script.trace.namespace] += _first_executors(one) * one.subject.tenant.sizing.cores
-            return min(self._waiting, key=lambda one: cores[one.script.trace.namespace])
+            for driver in self._running:
+                cores[driver.plan.trace.namespace] += _initial_executors(driver) * driver.replayed.workload.sizing.cores
+            return min(self._waiting, key=lambda driver: cores[driver.plan.trace.namespace])
         return self._waiting[0]
 
-    def _has_room(self, attempt: SimulatedDriver) -> bool:
-        """Beside its driver, and the executors that others have been promised."""
-        fleet, seen = self._fleet, attempt.script.trace.environment
-        size = np.maximum([seen.sizing.cpu_request, seen.sizing.memory_request], 0.001)
-        taken = np.array([seen.driver.cpu_request, seen.driver.memory_request]) + _first_executors(attempt) * size
-        for other in self._started:
-            if other.script.trace.environment.pool == seen.pool:
-                sizing, missing = other.subject.tenant.sizing, max(_first_executors(other) - other.fate.executors, 0)
-                taken += missing * np.array([sizing.cpu_request, sizing.memory_request])
-        usable = fleet.having(pool_label(seen.pool)) & fleet.is_present
-        slots = np.floor(np.minimum(fleet.free_cpu / size[0], fleet.free_memory / size[1]).clip(0) + 1e-6)[usable].sum()
-        return bool(slots >= (taken / size).max() - 1e-6)
+    def _has_room(self, driver: SimulatedDriver) -> bool:
+        """Whether its driver and first executors fit, beside the executors that running applications still await."""
+        cluster, environment = self._cluster, driver.plan.trace.environment
+        size = np.maximum([environment.sizing.cpu_request, environment.sizing.memory_request], 0.001)
+        needed = np.array([environment.driver.cpu_request, environment.driver.memory_request])
+        needed = needed + _initial_executors(driver) * size
+        for other in self._running:
+            if other.plan.trace.environment.pool == environment.pool:
+                sizing, awaited = other.replayed.workload.sizing, _initial_executors(other) - other.result.executors
+                needed += max(awaited, 0) * np.array([sizing.cpu_request, sizing.memory_request])
+        eligible = cluster.has_label(pool_label(environment.pool)) & cluster.is_present
+        executors = np.floor(np.minimum(cluster.free_cpu / size[0], cluster.free_memory / size[1]).clip(0) + 1e-6)
+        return bool(executors[eligible].sum() >= (needed / size).max() - 1e-6)
 
 
-def _first_executors(attempt: SimulatedDriver) -> int:
-    return sum(not seat.opens.tasks for seat in attempt.script.seats)
+def _workload(driver: SimulatedDriver) -> Workload:
+    """The workload whose risk is assessed. Under dynamic allocation, it has the run's peak size and not its ceiling."""
+    workload, lifetimes = driver.replayed.workload, driver.plan.lifetimes
+    if not driver.plan.trace.environment.resilience.is_dynamic:
+        return workload
+    changes = sorted([(life.added, 1) for life in lifetimes] + [(life.removed, -1) for life in lifetimes])
+    peak = max(accumulate(change for _, change in changes))
+    return replace(workload, sizing=replace(workload.sizing, executors=max(peak, 1)))
+
+
+def _initial_executors(driver: SimulatedDriver) -> int:
+    return sum(not request.create.tasks for request in driver.plan.requests)
+
+
+def _predicted_seconds(driver: SimulatedDriver) -> float:
+    return driver.replayed.estimate.seconds if driver.replayed.estimate else np.inf

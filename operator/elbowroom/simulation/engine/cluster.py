@@ -1,4 +1,4 @@
-"""A simulated executor, and what it is working on."""
+"""The simulated nodes and executors: each node's load and pressure labels, and the speed of its executors."""
 
 import math
 from collections import deque
@@ -26,243 +26,250 @@ from elbowroom.simulation.replay_plan import ExecutorRequest
 from elbowroom.simulation.slowdown.model import SlowdownModel
 from elbowroom.simulation.timelines import NodeTimeline
 
-STARTING = -1  # In place of a step.
+STARTUP = -1  # The stage of the activity that stands for an executor's startup.
+_KUBELET_POLL_SECONDS = 10
+
+
+def pool_label(pool: str) -> str:
+    """The node label that stands for a run's selectors, affinity and tolerations."""
+    return f"pool/{pool}"
 
 
 class Activity(Struct, eq=False, gc=False):
-    """A task, or the executor's start."""
+    """A running task, or an executor's startup."""
 
-    step: int
+    stage: int
     task: int
     launched: float
     end: float
-    source: int  # The step that it belongs to. It differs from `step` where that one needs lost output again.
+    original_stage: int  # This differs from `stage` if the task recomputes lost output for a later stage.
     is_over: bool = False
 
 
 class SimulatedExecutor(Struct, eq=False, kw_only=True):
     number: int
-    seat: ExecutorRequest
-    guest: NodeAssignment
-    use: Consumption  # While it works.
+    request: ExecutorRequest
+    assignment: NodeAssignment
+    consumption: Consumption  # While it is busy.
     slots: int
-    warm_up: float
+    warm_up: float  # The extra seconds of a cold slot's first task.
     cold_slots: int
     on_done: Callable[[tuple["SimulatedExecutor", Activity]], None]
-    on_slowed: Callable[["SimulatedExecutor"], None]
+    on_slowed: Callable[[], None]
     is_replacement: bool = False
-    member: "SimulatedNode | None" = None
+    node: "SimulatedNode | None" = None
     scheduled: float = 0
     added: float | None = None
-    left: float | None = None
+    removed: float | None = None
     is_leaving: bool = False
-    spread_as: tuple[str, str] | None = None
-    luck: float = 1  # What the model does not know of this node.
-    factor: float = 1
-    counted: Consumption = IDLE  # What its node takes it to use.
-    lack: Bottleneck | None = None  # While a neighbour slows it enough to be found.
+    spread_group: tuple[str, str] | None = None
+    noise: float = 1  # The part of `slowdown` that the model does not explain.
+    slowdown: float = 1
+    counted_consumption: Consumption = IDLE  # What its node's total includes at present.
+    contended: Bottleneck | None = None  # Set while contention slows it enough for the detector to notice.
     slowed_since: float = 0
     running: list[Activity] = []
     done: list[Activity] = []
 
-    def begin(self, clock: EventCalendar, step: int, task: int, source: int, seconds: float) -> None:
-        now = clock.now
-        work = Activity(step, task, now, now + seconds * self.factor, source)
-        self.running.append(work)
-        clock.at(work.end, self.on_done, (self, work))
+    def begin(self, calendar: EventCalendar, stage: int, task: int, original_stage: int, seconds: float) -> None:
+        """Starts an activity that would take this many seconds on an idle node."""
+        now = calendar.now
+        activity = Activity(stage, task, now, now + seconds * self.slowdown, original_stage)
+        self.running.append(activity)
+        calendar.at(activity.end, self.on_done, (self, activity))
 
-    def pace(self, clock: EventCalendar, factor: float) -> None:
-        if factor != self.factor:
-            for work in self.running:
-                work.end = clock.now + (work.end - clock.now) * factor / self.factor
-                clock.at(work.end, self.on_done, (self, work))
-            self.factor = factor
-
-
-# MERGED: The simulated nodes: their load, their executors' pace, and the labels that the controller would give them.
-
-READING_SECONDS = 10
-
-
-def pool_label(pool: str) -> str:
-    return f"pool/{pool}"
+    def set_slowdown(self, calendar: EventCalendar, slowdown: float) -> None:
+        """Reschedules the ends of its activities. Their earlier events stay on the calendar, and are ignored."""
+        if slowdown != self.slowdown:
+            for activity in self.running:
+                activity.end = calendar.now + (activity.end - calendar.now) * slowdown / self.slowdown
+                calendar.at(activity.end, self.on_done, (self, activity))
+            self.slowdown = slowdown
 
 
 class SimulatedNode(NodeModel):
-    def __init__(self, site: NodeTimeline, place: int, changes: Iterator[LoadChange]) -> None:
-        super().__init__(machine := site.machine)
-        self.name = site.name
-        self.place = place
+    """A node with its executors, its latest kubelet readings, and the Node object that carries its labels."""
+
+    def __init__(self, timeline: NodeTimeline, index: int, changes: Iterator[LoadChange]) -> None:
+        super().__init__(capacity := timeline.capacity)
+        self.name = timeline.name
+        self.index = index
         self.changes = changes
-        self.workers: list[SimulatedExecutor] = []
+        self.executors: list[SimulatedExecutor] = []
         self.readings: deque[NodeLoad] = deque(maxlen=SUSTAINED_READINGS)
         self.pressured_resources: frozenset[Bottleneck] = frozenset()
-        self.moves_under_way = 0
-        labels = dict.fromkeys(map(pool_label, site.pools), "") | {names.AUTOSCALED: str(machine.is_elastic)}
-        allocatable = {"cpu": f"{machine.allocatable_cpu:f}", "memory": f"{machine.allocatable_memory:f}"}
-        self.node = Node(MetadataView(name=site.name, labels=labels), status=NodeStatus(allocatable=allocatable))
+        self.moves_in_progress = 0
+        labels = dict.fromkeys(map(pool_label, timeline.pools), "") | {names.AUTOSCALED: str(capacity.is_elastic)}
+        allocatable = {"cpu": f"{capacity.allocatable_cpu:f}", "memory": f"{capacity.allocatable_memory:f}"}
+        self.object = Node(MetadataView(name=self.name, labels=labels), status=NodeStatus(allocatable=allocatable))
 
-    def published(self) -> NodeLoad:
-        """As admission and moves see it: the last reading, with the requests as they are now."""
+    def published_load(self) -> NodeLoad:
+        """The load as the controller would publish it: the last reading, with the current requests."""
         load = self.readings[-1]
-        supplies = {
-            name: replace(one, is_under_pressure=name in self.pressured_resources)
-            for name, one in load.usage_by_resource.items()
+        by_resource = {
+            resource: replace(usage, is_under_pressure=resource in self.pressured_resources)
+            for resource, usage in load.usage_by_resource.items()
         }
-        return replace(load, free_cpu=self.free_cpu, free_memory=self.free_memory, usage_by_resource=supplies)
+        return replace(load, free_cpu=self.free_cpu, free_memory=self.free_memory, usage_by_resource=by_resource)
 
 
 class SimulatedCluster:
+    """Applies changes of load to the nodes. It mirrors their state in arrays, by node index, for the schedulers."""
+
     def __init__(
         self,
-        clock: EventCalendar,
-        members: Sequence[SimulatedNode],
-        slowdown: SlowdownModel,
+        calendar: EventCalendar,
+        nodes: Sequence[SimulatedNode],
+        model: SlowdownModel,
         placements: Collection[PlacementPolicy],
     ) -> None:
-        """`placements` are those of the policies that steer."""
-        self.members = members
-        self.by_name = {member.name: member for member in members}
-        self.on_room: list[Callable[[], None]] = []
-        self.cpu: Vector = np.array([max(one.machine.allocatable_cpu, 0.001) for one in members])
-        self.memory: Vector = np.array([one.machine.allocatable_memory for one in members], float)
-        self.free_cpu: Vector = np.zeros(len(members))
-        self.free_memory: Vector = np.zeros(len(members))
-        self.busy: Vector = np.zeros(len(members))
-        self.is_present = np.ones(len(members), bool)
-        self._clock = clock
-        self._slowdown = slowdown
-        self._spreads = {one.spread for one in placements}
-        self._draws_lots = any(one.random_percent for one in placements)
-        self._factors: dict[Conditions, float] = {}
-        self._labelled: dict[str, Mask] = {}
-        self._unpaced: dict[SimulatedNode, None] = {}  # Ordered sets, so that a seed gives one result.
-        self._unread: dict[SimulatedNode, None] = {}
-        self._pacing = PeriodicEvent(clock, MIN_IDLE_SECONDS, self._pace_all)
-        self._reading = PeriodicEvent(clock, READING_SECONDS, self._read_all)
-        for member in members:
-            self._change((member, next(member.changes)))
-            self._label(member)
+        """`placements` come from the policies that steer, and decide which labels the nodes get."""
+        self.nodes = nodes
+        self.by_name = {node.name: node for node in nodes}
+        self.on_room_freed: list[Callable[[], None]] = []
+        self.cpu: Vector = np.array([max(node.capacity.allocatable_cpu, 0.001) for node in nodes])
+        self.memory: Vector = np.array([node.capacity.allocatable_memory for node in nodes], float)
+        self.free_cpu: Vector = np.zeros(len(nodes))
+        self.free_memory: Vector = np.zeros(len(nodes))
+        self.cpu_utilization: Vector = np.zeros(len(nodes))
+        self.is_present = np.ones(len(nodes), bool)
+        self._calendar = calendar
+        self._model = model
+        self._spreads = {placement.spread for placement in placements}
+        self._places_at_random = any(placement.random_percent for placement in placements)
+        self._slowdowns: dict[Conditions, float] = {}
+        self._label_masks: dict[str, Mask] = {}
+        # These two are ordered sets, so that a seed gives one result.
+        self._to_recount: dict[SimulatedNode, None] = {}
+        self._to_read: dict[SimulatedNode, None] = {}
+        self._recount_event = PeriodicEvent(calendar, MIN_IDLE_SECONDS, self._recount_all)
+        self._read_event = PeriodicEvent(calendar, _KUBELET_POLL_SECONDS, self._read_all)
+        for node in nodes:
+            self._change_background((node, next(node.changes)))
+            self._update_labels(node)
             for _ in range(SUSTAINED_READINGS):
-                self._read(member)
+                self._read(node)
 
-    def having(self, label: str) -> Mask:
-        if label not in self._labelled:
-            self._labelled[label] = np.array([label in one.node.metadata.labels for one in self.members])
-        return self._labelled[label]
+    def has_label(self, label: str) -> Mask:
+        if label not in self._label_masks:
+            self._label_masks[label] = np.array([label in node.object.metadata.labels for node in self.nodes])
+        return self._label_masks[label]
 
-    def with_room(self, pool: str | None, cpu: float, memory: float) -> Mask:
+    def feasible(self, pool: str | None, cpu: float, memory: float) -> Mask:
+        """Which nodes of a pool have room for these requests. A pool of None means all nodes."""
         fits = self.is_present & (self.free_cpu >= cpu - 1e-6) & (self.free_memory >= memory - 1)
-        return fits if pool is None else fits & self.having(pool_label(pool))
+        return fits if pool is None else fits & self.has_label(pool_label(pool))
 
-    def occupy(self, member: SimulatedNode, cpu: float, memory: float, use: Consumption, sign: int) -> None:
-        member.request(cpu, memory, sign)
-        member.use(use, sign)
-        self._update(member, has_more_room=sign < 0)
+    def add_pod(self, node: SimulatedNode, cpu: float, memory: float, consumption: Consumption, sign: int) -> None:
+        """Adds a pod's requests and consumption to a node, or removes them if `sign` is -1."""
+        node.add_requests(cpu, memory, sign)
+        node.add_consumption(consumption, sign)
+        self._on_change(node, may_have_room=sign < 0)
 
-    def add(self, worker: SimulatedExecutor, member: SimulatedNode) -> None:
-        worker.member, worker.counted = member, worker.use
-        member.workers.append(worker)
-        self.occupy(member, worker.guest.cpu_request, worker.guest.memory_request, worker.use, 1)
+    def add_executor(self, executor: SimulatedExecutor, node: SimulatedNode) -> None:
+        executor.node, executor.counted_consumption = node, executor.consumption
+        node.executors.append(executor)
+        self.add_pod(node, executor.assignment.cpu_request, executor.assignment.memory_request, executor.consumption, 1)
 
-    def remove(self, worker: SimulatedExecutor) -> None:
-        assert worker.member
-        worker.member.workers.remove(worker)
-        self.occupy(worker.member, worker.guest.cpu_request, worker.guest.memory_request, worker.counted, -1)
+    def remove_executor(self, executor: SimulatedExecutor) -> None:
+        node, assignment = executor.node, executor.assignment
+        assert node
+        node.executors.remove(executor)
+        self.add_pod(node, assignment.cpu_request, assignment.memory_request, executor.counted_consumption, -1)
 
-    def touch(self, member: SimulatedNode) -> None:
-        """One of its executors has become idle or busy."""
-        self._unpaced[member] = None
-        self._pacing.ask()
+    def schedule_recount(self, node: SimulatedNode) -> None:
+        """Updates the node's consumption soon, because one of its executors has become idle or busy."""
+        self._to_recount[node] = None
+        self._recount_event.schedule()
 
-    def reread(self, member: SimulatedNode) -> None:
-        self._unread[member] = None
-        self._reading.ask()
+    def schedule_reading(self, node: SimulatedNode) -> None:
+        self._to_read[node] = None
+        self._read_event.schedule()
 
-    def _change(self, due: tuple[SimulatedNode, LoadChange]) -> None:
-        member, change = due
-        following = next(member.changes, None)
-        while following and following[0] <= self._clock.now:
-            change, following = following, next(member.changes, None)
-        member.load = change[1]
-        self.is_present[member.place] = not member.load.is_absent
-        self._update(member, has_more_room=True)
+    def _change_background(self, event: tuple[SimulatedNode, LoadChange]) -> None:
+        node, change = event
+        following = next(node.changes, None)
+        while following and following[0] <= self._calendar.now:
+            change, following = following, next(node.changes, None)
+        node.background = change[1]
+        self.is_present[node.index] = not node.background.is_absent
+        self._on_change(node, may_have_room=True)
         if following:
-            self._clock.at(following[0], self._change, (member, following))
+            self._calendar.at(following[0], self._change_background, (node, following))
 
-    def _update(self, member: SimulatedNode, *, has_more_room: bool) -> None:
-        if member.readings and member.free_cpu > self.free_cpu[member.place]:
-            self._forget_ended_pods(member)
-        self.free_cpu[member.place], self.free_memory[member.place] = member.free_cpu, member.free_memory
-        self._pace(member)
-        self.reread(member)
-        for listener in self.on_room if has_more_room else ():
+    def _on_change(self, node: SimulatedNode, *, may_have_room: bool) -> None:
+        if node.readings and node.free_cpu > self.free_cpu[node.index]:
+            self._forget_ended_pods(node)
+        self.free_cpu[node.index], self.free_memory[node.index] = node.free_cpu, node.free_memory
+        self._update_slowdowns(node)
+        self.schedule_reading(node)
+        for listener in self.on_room_freed if may_have_room else ():
             listener()
 
-    def _forget_ended_pods(self, member: SimulatedNode) -> None:
-        """The controller takes them out of the readings that it has, so a label goes at once."""
-        lasting = member.node_load()
-        if lasting.usage_by_resource[Bottleneck.CPU].used < member.readings[-1].usage_by_resource[Bottleneck.CPU].used:
-            member.readings.append(lasting)
-            self._read(member)
+    def _forget_ended_pods(self, node: SimulatedNode) -> None:
+        """The controller subtracts ended pods from the readings that it has, so a pressure label can go at once."""
+        load = node.node_load()
+        if load.usage_by_resource[Bottleneck.CPU].used < node.readings[-1].usage_by_resource[Bottleneck.CPU].used:
+            node.readings.append(load)
+            self._read(node)
 
-    def _pace_all(self) -> None:
-        members, self._unpaced = self._unpaced, {}
-        for member in members:
-            changed = [one for one in member.workers if bool(one.running) == (one.counted is IDLE)]
-            for worker in changed:
-                worker.counted = worker.use if worker.running else IDLE
-                member.use(worker.use, 1 if worker.running else -1)
-            if changed:
-                self._pace(member)
-                self.reread(member)
+    def _recount_all(self) -> None:
+        nodes, self._to_recount = self._to_recount, {}
+        for node in nodes:
+            has_changed = False
+            for executor in node.executors:
+                if bool(executor.running) == (executor.counted_consumption is IDLE):
+                    executor.counted_consumption = executor.consumption if executor.running else IDLE
+                    node.add_consumption(executor.consumption, 1 if executor.running else -1)
+                    has_changed = True
+            if has_changed:
+                self._update_slowdowns(node)
+                self.schedule_reading(node)
 
-    def _pace(self, member: SimulatedNode) -> None:
-        for worker in member.workers:
-            conditions = member.conditions(worker.guest, worker.counted)
-            if (factor := self._factors.get(conditions)) is None:
-                factor = self._factors[conditions] = math.exp(self._slowdown.logarithms(np.array([conditions]))[0])
-            worker.pace(self._clock, factor * worker.luck)
-            worst = max(conditions[: len(SHARED_RESOURCES)])
-            lack = SHARED_RESOURCES[conditions.index(worst)] if worst and factor >= MIN_SLOWDOWN else None
-            began, worker.lack = lack and not worker.lack, lack
-            if began:
-                worker.slowed_since = self._clock.now
-                worker.on_slowed(worker)
+    def _update_slowdowns(self, node: SimulatedNode) -> None:
+        for executor in node.executors:
+            conditions = node.conditions(executor.assignment, executor.counted_consumption)
+            if (slowdown := self._slowdowns.get(conditions)) is None:
+                slowdown = self._slowdowns[conditions] = math.exp(self._model.log_slowdown(np.array([conditions]))[0])
+            executor.set_slowdown(self._calendar, slowdown * executor.noise)
+            worst, was_contended = max(conditions[: len(SHARED_RESOURCES)]), executor.contended
+            is_detectable = worst and slowdown >= MIN_SLOWDOWN
+            executor.contended = SHARED_RESOURCES[conditions.index(worst)] if is_detectable else None
+            if is_detectable and not was_contended:
+                executor.slowed_since = self._calendar.now
+                executor.on_slowed()
 
     def _read_all(self) -> None:
-        members, self._unread = self._unread, {}
-        for member in members:
-            self._read(member)
+        nodes, self._to_read = self._to_read, {}
+        for node in nodes:
+            self._read(node)
 
-    def _read(self, member: SimulatedNode) -> None:
-        member.readings.append(latest := member.node_load())
-        cpu, was_short = latest.usage_by_resource[Bottleneck.CPU], member.pressured_resources
-        self.busy[member.place] = min(cpu.used / cpu.capacity, 1)
-        member.pressured_resources = frozenset(
-            name
-            for name, supply in latest.usage_by_resource.items()
+    def _read(self, node: SimulatedNode) -> None:
+        """Takes a kubelet reading and updates the node's pressure, as the controller does."""
+        node.readings.append(latest := node.node_load())
+        cpu, before = latest.usage_by_resource[Bottleneck.CPU], node.pressured_resources
+        self.cpu_utilization[node.index] = min(cpu.used / cpu.capacity, 1)
+        node.pressured_resources = frozenset(
+            resource
+            for resource, usage in latest.usage_by_resource.items()
             if pressure.is_under_pressure(
-                [one.usage_by_resource[name].used / supply.capacity for one in member.readings], name in was_short
+                [load.usage_by_resource[resource].used / usage.capacity for load in node.readings], resource in before
             )
         )
-        if member.moves_under_way:
-            member.pressured_resources = pressure.with_labelled_pressure(
-                member.published(), member.node
-            ).pressured_resources
-        if member.pressured_resources != was_short:
-            self._label(member)
-        if member.readings[0].usage_by_resource != latest.usage_by_resource:
-            self.reread(member)
+        if node.moves_in_progress:
+            kept = pressure.with_labelled_pressure(node.published_load(), node.object)
+            node.pressured_resources = kept.pressured_resources
+        if node.pressured_resources != before:
+            self._update_labels(node)
+        if node.readings[0].usage_by_resource != latest.usage_by_resource:
+            self.schedule_reading(node)
 
-    def _label(self, member: SimulatedNode) -> None:
-        labels = member.node.metadata.labels
-        changes = label_changes(
-            member.node, member.pressured_resources, self._spreads, places_at_random=self._draws_lots
-        )
+    def _update_labels(self, node: SimulatedNode) -> None:
+        labels, at_random = node.object.metadata.labels, self._places_at_random
+        changes = label_changes(node.object, node.pressured_resources, self._spreads, places_at_random=at_random)
         for label, value in changes.items():
             if value is None:
                 del labels[label]
             else:
                 labels[label] = value
-            self.having(label)[member.place] = value is not None
+            self.has_label(label)[node.index] = value is not None

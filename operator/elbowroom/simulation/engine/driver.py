@@ -1,4 +1,4 @@
-"""Stands in for Spark's scheduler: opens each stage in its turn, and hands its tasks to free slots."""
+"""Simulates a Spark driver: it requests and releases executors, and schedules its stages' tasks on their slots."""
 
 import math
 from collections import deque
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from elbowroom.simulation.engine.application import ReplayedApplication
-from elbowroom.simulation.engine.cluster import STARTING, Activity, SimulatedExecutor, SimulatedNode
+from elbowroom.simulation.engine.cluster import STARTUP, Activity, SimulatedExecutor, SimulatedNode
 from elbowroom.simulation.engine.event_calendar import EventCalendar
 from elbowroom.simulation.engine.scheduler import PodPlacer
 from elbowroom.simulation.exposure import ServiceTimes
@@ -14,279 +14,287 @@ from elbowroom.simulation.node_model import consumption_of
 from elbowroom.simulation.replay_plan import MAX_REGISTRATION_WAIT_SECONDS, ExecutorRequest, ReplayPlan
 from elbowroom.simulation.results import RunResult
 
+_ABRUPT_LOSS_SECONDS = 3  # An executor that left this soon after a task ended was lost, and not released as idle.
+
 
 class TaskScheduler:
+    """Submits each stage once its dependencies have ended, and launches its tasks on free slots."""
+
     def __init__(
         self,
-        clock: EventCalendar,
-        script: ReplayPlan,
-        efforts: ServiceTimes,
-        on_open: Callable[[], None],
+        calendar: EventCalendar,
+        plan: ReplayPlan,
+        times: ServiceTimes,
+        on_stage_submitted: Callable[[], None],
         on_end: Callable[[], None],
     ) -> None:
-        self.open: list[int] = []
+        self.active: list[int] = []
         self.ended: dict[int, float] = {}
-        self.left = [len(step.tasks) for step in script.steps]
+        self.remaining = [len(stage.tasks) for stage in plan.stages]  # Pending and running tasks, by stage.
         self.first_launch = 0.0
-        self._clock = clock
-        self._script = script
-        self._seconds: list[float] = efforts.tasks.tolist()
-        self._when_warm = efforts.when_warm
-        self._on_open = on_open
+        self._calendar = calendar
+        self._plan = plan
+        self._seconds: list[float] = times.tasks.tolist()
+        self._warm_seconds = times.warm_tasks
+        self._on_stage_submitted = on_stage_submitted
         self._on_end = on_end
-        self._queues = [deque(step.tasks) for step in script.steps]
-        self._sources: dict[int, int] = {}  # Of the tasks that are to run again for another stage.
-        self._waits = [len(step.after) for step in script.steps]
-        self._followers: list[list[int]] = [[] for _ in script.steps]
-        self._unfinished = len(script.steps)
+        self._queues = [deque(stage.tasks) for stage in plan.stages]
+        self._original_stages: dict[int, int] = {}  # For the tasks that run again for another stage.
+        self._unmet_dependencies = [len(stage.dependencies) for stage in plan.stages]
+        self._dependents: list[list[int]] = [[] for _ in plan.stages]
         self._has_begun = False
-        for place, step in enumerate(script.steps):
-            for earlier in step.after:
-                self._followers[earlier].append(place)
+        for index, stage in enumerate(plan.stages):
+            for dependency in stage.dependencies:
+                self._dependents[dependency].append(index)
 
     def begin(self) -> None:
+        """Schedules the stages that have no dependencies. Only the first call has an effect."""
         if not self._has_begun:
             self._has_begun = True
-            for place, step in enumerate(self._script.steps):
-                if not step.after:
-                    self._clock.after(step.pause - self._script.ready, self._open, place)
+            for index, stage in enumerate(self._plan.stages):
+                if not stage.dependencies:
+                    self._calendar.after(stage.driver_seconds - self._plan.ready, self._submit, index)
 
-    def launch(self, worker: SimulatedExecutor) -> bool:
-        """False if no task is waiting."""
-        for step in self.open if len(self.open) < 2 else sorted(self.open, key=self._turn):
-            if queue := self._queues[step]:
+    def launch(self, executor: SimulatedExecutor) -> bool:
+        """Launches the next pending task on an executor, and returns whether there was one."""
+        for stage in self.active if len(self.active) < 2 else sorted(self.active, key=self._priority):
+            if queue := self._queues[stage]:
                 task = queue.popleft()
                 seconds = self._seconds[task]
-                self.first_launch = self.first_launch or self._clock.now
-                if worker.cold_slots:
-                    worker.cold_slots -= 1
-                    seconds += worker.warm_up
-                worker.begin(self._clock, step, task, self._sources.get(task, step), seconds)
+                self.first_launch = self.first_launch or self._calendar.now
+                if executor.cold_slots:
+                    executor.cold_slots -= 1
+                    seconds += executor.warm_up
+                executor.begin(self._calendar, stage, task, self._original_stages.get(task, stage), seconds)
                 return True
         return False
 
-    def pending(self, step: int) -> int:
-        return len(self._queues[step])
+    def pending(self, stage: int) -> int:
+        return len(self._queues[stage])
 
-    def finish(self, step: int) -> None:
-        self.left[step] -= 1
-        if self.left[step]:
+    def finish_task(self, stage: int) -> None:
+        self.remaining[stage] -= 1
+        if self.remaining[stage]:
             return
-        self.open.remove(step)
-        self.ended[step] = self._clock.now
-        self._unfinished -= 1
-        for follower in self._followers[step]:
-            self._waits[follower] -= 1
-            if not self._waits[follower]:
-                self._clock.after(self._script.steps[follower].pause, self._open, follower)
-        if not self._unfinished:
+        self.active.remove(stage)
+        self.ended[stage] = self._calendar.now
+        for dependent in self._dependents[stage]:
+            self._unmet_dependencies[dependent] -= 1
+            if not self._unmet_dependencies[dependent]:
+                self._calendar.after(self._plan.stages[dependent].driver_seconds, self._submit, dependent)
+        if len(self.ended) == len(self._queues):
             self._on_end()
 
-    def interrupt(self, work: Activity) -> None:
-        work.is_over = True
-        self._queues[work.step].appendleft(work.task)
+    def interrupt(self, activity: Activity) -> None:
+        activity.is_over = True
+        self._queues[activity.stage].appendleft(activity.task)
 
-    def lose(self, outputs: Iterable[Activity]) -> int:
-        """Runs again the tasks whose shuffle files are still needed, and says how many those are."""
-        lost = 0
-        for work in outputs:
-            step = self._script.steps[work.source]
-            needing = [at for at in (work.source, *step.readers) if self.left[at]]
-            if needing and step.stage.shuffle_write_bytes:
-                self._queues[needing[0]].appendleft(work.task)
-                self._sources[work.task] = work.source
-                self._seconds[work.task] = float(self._when_warm[work.task])
-                self.left[needing[0]] += 1
-                lost += 1
-        return lost
+    def recompute(self, lost: Iterable[Activity]) -> int:
+        """Requeues those of the tasks whose shuffle output is still needed, and returns how many they are."""
+        requeued = 0
+        for activity in lost:
+            original = self._plan.stages[activity.original_stage]
+            needing = [stage for stage in (activity.original_stage, *original.shuffle_readers) if self.remaining[stage]]
+            if needing and original.traced.shuffle_write_bytes:
+                self._queues[needing[0]].appendleft(activity.task)
+                self._original_stages[activity.task] = activity.original_stage
+                self._seconds[activity.task] = float(self._warm_seconds[activity.task])
+                self.remaining[needing[0]] += 1
+                requeued += 1
+        return requeued
 
-    def _turn(self, step: int) -> float:
-        """Stages that run at once share the slots as they did, whether Spark's order was FIFO or FAIR."""
-        return float(self._script.start[self._queues[step][0]]) if self._queues[step] else math.inf
+    def _priority(self, stage: int) -> float:
+        """Concurrent stages share the slots in the recorded order, whether Spark's mode was FIFO or FAIR."""
+        return float(self._plan.start[self._queues[stage][0]]) if self._queues[stage] else math.inf
 
-    def _open(self, step: int) -> None:
-        self.open.append(step)
-        self._on_open()
-
-
-# MERGED: One run as it is replayed: its driver, and its executors' coming and going.
-
-_ABRUPT_SECONDS = 3  # An executor that left this soon after a task ended was lost, and not let go for idling.
+    def _submit(self, stage: int) -> None:
+        self.active.append(stage)
+        self._on_stage_submitted()
 
 
 class SimulatedDriver:
-    stages: TaskScheduler  # From its submission.
+    """One replayed run, from its submission to its end."""
+
+    scheduler: TaskScheduler  # This exists only while the driver runs.
 
     def __init__(
         self,
-        clock: EventCalendar,
-        pods: PodPlacer,
-        script: ReplayPlan,
-        subject: ReplayedApplication,
-        efforts: ServiceTimes,
+        calendar: EventCalendar,
+        placer: PodPlacer,
+        plan: ReplayPlan,
+        replayed: ReplayedApplication,
+        times: ServiceTimes,
+        on_end: Callable[["SimulatedDriver"], None],
     ) -> None:
-        self.script = script
-        self.subject = subject
-        self.fate = RunResult(arrived=subject.application.created or 0)
-        self.workers: list[SimulatedExecutor] = []  # Pending, starting or working.
-        self.created = 0
-        self.on_slowed: Callable[[SimulatedExecutor], None] = lambda _: None
-        self.on_end: Callable[[SimulatedDriver], None] = lambda _: None
-        self._clock = clock
-        self._pods = pods
-        self._efforts = efforts
-        self._use = consumption_of(script.guest)
-        self._driver: SimulatedNode | None = None
-        self._added = 0
-        self._progress = 0
-        self._next_cue = 0.0
-        self._coming = 0
-        self._seated: dict[ExecutorRequest, SimulatedExecutor] = {}
-        self._unopened = deque(pods.seats_for(script))
-        self._unclosed = deque(sorted((one for one in script.seats if one.closes), key=lambda one: one.closes or ()))
+        self.plan = plan
+        self.replayed = replayed
+        self.result = RunResult(arrived=replayed.application.created or 0)
+        self.executors: list[SimulatedExecutor] = []  # Pending, starting or running.
+        self.newest_executor = 0
+        self.on_slowed: Callable[[], None] = lambda: None
+        self.on_end = on_end
+        self._calendar = calendar
+        self._placer = placer
+        self._times = times
+        self._consumption = consumption_of(plan.assignment)
+        self._node: SimulatedNode | None = None
+        self._registered = 0
+        self._finished_tasks = 0
+        self._next_trigger = 0.0  # The number of finished tasks at which an executor is next created or released.
+        self._about_to_create = 0
+        self._by_request: dict[ExecutorRequest, SimulatedExecutor] = {}
+        self._to_create = deque(placer.executor_requests(plan))
+        released = (request for request in plan.requests if request.release)
+        self._to_release = deque(sorted(released, key=lambda request: request.release or ()))
 
     def submit(self) -> None:
-        self.fate.held_seconds = self._clock.now - self.fate.arrived
-        self._clock.after(float(self._efforts.delays[-1]), partial(self._pods.place_driver, self.script), self._start)
+        self.result.held_seconds = self._calendar.now - self.result.arrived
+        delay = float(self._times.scheduling_delays[-1])
+        self._calendar.after(delay, partial(self._placer.place_driver, self.plan), self._start)
 
-    def replace(self, worker: SimulatedExecutor, seconds: float, lost_share: float) -> None:
-        """It is evicted, and its pod takes this long to end."""
-        worker.is_leaving, self._coming = True, self._coming + 1
-        for work in worker.running:
-            self.stages.interrupt(work)
-        worker.running.clear()
-        self._progress -= self.stages.lose(worker.done[: round(lost_share * len(worker.done))])
-        self._hand_out()
-        self._clock.after(seconds, self._remove, worker)
-        self._clock.after(seconds, self._create, (worker.seat, True))
+    def evict(self, executor: SimulatedExecutor, termination_seconds: float, lost_share: float) -> None:
+        """Reruns an executor's running tasks and this share of its finished ones, and replaces it once it has ended."""
+        executor.is_leaving = True
+        self._about_to_create += 1
+        for activity in executor.running:
+            self.scheduler.interrupt(activity)
+        executor.running.clear()
+        self._finished_tasks -= self.scheduler.recompute(executor.done[: round(lost_share * len(executor.done))])
+        self._offer_slots()
+        self._calendar.after(termination_seconds, self._remove, executor)
+        self._calendar.after(termination_seconds, partial(self._create, is_replacement=True), executor.request)
 
-    def _start(self, driver: SimulatedNode) -> None:
-        self._driver = driver
-        self.subject.submit(self._clock.now)
-        self.stages = TaskScheduler(self._clock, self.script, self._efforts, self._hand_out, self._wind_up)
-        if self.script.awaited:
-            self._clock.after(
-                self.script.seats[0].opens.delay + MAX_REGISTRATION_WAIT_SECONDS, TaskScheduler.begin, self.stages
-            )
+    def _start(self, node: SimulatedNode) -> None:
+        self._node = node
+        self.replayed.submit(self._calendar.now)
+        self.scheduler = TaskScheduler(self._calendar, self.plan, self._times, self._offer_slots, self._shut_down)
+        if self.plan.min_registered:
+            timeout = self.plan.requests[0].create.delay + MAX_REGISTRATION_WAIT_SECONDS
+            self._calendar.after(timeout, TaskScheduler.begin, self.scheduler)
         else:
-            self.stages.begin()
-        self._follow_cues()
+            self.scheduler.begin()
+        self._fire_triggers()
 
-    def _follow_cues(self) -> None:
-        while self._unopened and self._unopened[0].opens.tasks <= self._progress:
-            self._open(self._unopened.popleft())
-        while self._unclosed and (cue := self._unclosed[0].closes) and cue.tasks <= self._progress:
-            if cue.tasks and cue.delay < _ABRUPT_SECONDS:
-                self._close(self._unclosed.popleft())
+    def _fire_triggers(self) -> None:
+        creating, releasing = self._to_create, self._to_release
+        while creating and creating[0].create.tasks <= self._finished_tasks:
+            self._request(creating.popleft())
+        while releasing and (trigger := releasing[0].release) and trigger.tasks <= self._finished_tasks:
+            if trigger.tasks and trigger.delay < _ABRUPT_LOSS_SECONDS:
+                self._release(releasing.popleft())
             else:
-                self._clock.after(cue.delay, self._close, self._unclosed.popleft())
-        cues = (self._unopened and self._unopened[0].opens, self._unclosed and self._unclosed[0].closes)
-        self._next_cue = min((cue.tasks for cue in cues if isinstance(cue, tuple)), default=float("inf"))
+                self._calendar.after(trigger.delay, self._release, releasing.popleft())
+        upcoming = creating[0].create if creating else None, releasing[0].release if releasing else None
+        self._next_trigger = min((trigger.tasks for trigger in upcoming if trigger), default=math.inf)
 
-    def _open(self, seat: ExecutorRequest) -> None:
-        self._coming += 1
-        self._clock.after(seat.opens.delay + float(self._efforts.delays[seat.executor]), self._create, (seat, False))
+    def _request(self, request: ExecutorRequest) -> None:
+        self._about_to_create += 1
+        delay = request.create.delay + float(self._times.scheduling_delays[request.executor])
+        self._calendar.after(delay, self._create, request)
 
-    def _create(self, wanted: tuple[ExecutorRequest, bool]) -> None:
-        seat, is_replacement = wanted
-        self._coming -= 1
-        if self.fate.ended is not None:
+    def _create(self, request: ExecutorRequest, is_replacement: bool = False) -> None:
+        self._about_to_create -= 1
+        if self.result.ended is not None:
             return
-        self.created += 1
-        slots = self.script.trace.executors[seat.executor].slots
-        worker = self._seated[seat] = SimulatedExecutor(
-            number=self.created,
-            seat=seat,
-            guest=self.script.guest,
-            use=self._use,
+        self.newest_executor += 1
+        slots = self.plan.trace.executors[request.executor].slots
+        executor = self._by_request[request] = SimulatedExecutor(
+            number=self.newest_executor,
+            request=request,
+            assignment=self.plan.assignment,
+            consumption=self._consumption,
             slots=slots,
-            cold_slots=slots * is_replacement,  # The first one's warm-up is in its tasks' times.
-            warm_up=float(self._efforts.warm_ups[seat.executor]),
-            luck=self._efforts.luck,
-            on_done=self._finish,
+            cold_slots=slots * is_replacement,  # An original executor's warm-up is part of its tasks' times.
+            warm_up=float(self._times.warm_ups[request.executor]),
+            noise=self._times.noise,
+            on_done=self._on_activity_end,
             on_slowed=self.on_slowed,
             is_replacement=is_replacement,
         )
-        self.workers.append(worker)
-        self._pods.place_executor(self.script, self.subject, worker, self._boot)
+        self.executors.append(executor)
+        self._placer.place_executor(self.plan, self.replayed, executor, self._on_scheduled)
 
-    def _boot(self, worker: SimulatedExecutor) -> None:
-        assert worker.member
-        self.fate.executors += 1
-        self.fate.guessed_executors += worker.member.load.is_guess
-        worker.begin(self._clock, STARTING, 0, STARTING, float(self._efforts.starts[worker.seat.executor]))
+    def _on_scheduled(self, executor: SimulatedExecutor) -> None:
+        assert executor.node
+        self.result.executors += 1
+        self.result.imputed_executors += executor.node.background.is_imputed
+        executor.begin(self._calendar, STARTUP, 0, STARTUP, float(self._times.startups[executor.request.executor]))
 
-    def _finish(self, due: tuple[SimulatedExecutor, Activity]) -> None:
-        worker, work = due
-        if work.is_over or work.end > self._clock.now:  # Its pace has changed since this was due.
+    def _on_activity_end(self, event: tuple[SimulatedExecutor, Activity]) -> None:
+        executor, activity = event
+        if activity.is_over or activity.end > self._calendar.now:  # It was interrupted or rescheduled.
             return
-        work.is_over = True
-        worker.running.remove(work)
-        if work.step == STARTING:
-            self._register(worker)
+        activity.is_over = True
+        executor.running.remove(activity)
+        if activity.stage == STARTUP:
+            self._register(executor)
         else:
-            worker.done.append(work)
-            self._progress += 1
-            if self._progress >= self._next_cue:
-                self._follow_cues()
-            self.stages.finish(work.step)
-            if not worker.is_leaving and self.stages.launch(worker):
+            executor.done.append(activity)
+            self._finished_tasks += 1
+            if self._finished_tasks >= self._next_trigger:
+                self._fire_triggers()
+            self.scheduler.finish_task(activity.stage)
+            if not executor.is_leaving and self.scheduler.launch(executor):
                 return
-        if not worker.running and worker.is_leaving:
-            self._remove(worker)
-        elif not worker.running and worker.member:
-            self._pods.fleet.touch(worker.member)
+        if not executor.running and executor.is_leaving:
+            self._remove(executor)
+        elif not executor.running and executor.node:
+            self._placer.cluster.schedule_recount(executor.node)
 
-    def _register(self, worker: SimulatedExecutor) -> None:
-        worker.added, self._added = self._clock.now, self._added + 1
-        if self._added >= self.script.awaited:
-            self.stages.begin()
-        self._hand_out([worker])
+    def _register(self, executor: SimulatedExecutor) -> None:
+        executor.added = self._calendar.now
+        self._registered += 1
+        if self._registered >= self.plan.min_registered:
+            self.scheduler.begin()
+        self._offer_slots([executor])
 
-    def _hand_out(self, workers: list[SimulatedExecutor] | None = None) -> None:
-        """In rounds, as Spark does."""
-        free = [one for one in workers or self.workers if one.added is not None and not one.is_leaving]
-        while free := [one for one in free if len(one.running) < one.slots and self.stages.launch(one)]:
-            for worker in free:
-                if worker.member and worker.counted is not worker.use:
-                    self._pods.fleet.touch(worker.member)
+    def _offer_slots(self, executors: list[SimulatedExecutor] | None = None) -> None:
+        """Launches pending tasks round-robin over the executors, as Spark does."""
+        launch, candidates = self.scheduler.launch, executors or self.executors
+        free = [executor for executor in candidates if executor.added is not None and not executor.is_leaving]
+        while free := [executor for executor in free if len(executor.running) < executor.slots and launch(executor)]:
+            for executor in free:
+                if executor.node and executor.counted_consumption is not executor.consumption:
+                    self._placer.cluster.schedule_recount(executor.node)
 
-    def _close(self, seat: ExecutorRequest) -> None:
-        worker = self._seated.get(seat)
-        if not worker or worker.is_leaving or self.fate.ended is not None:
+    def _release(self, request: ExecutorRequest) -> None:
+        executor = self._by_request.get(request)
+        if not executor or executor.is_leaving or self.result.ended is not None:
             return
-        if not self._coming and all(one.is_leaving or one is worker for one in self.workers):
-            if not self._unopened:  # It is the last, and here the run is not as far on as it was then.
+        if not self._about_to_create and all(other.is_leaving or other is executor for other in self.executors):
+            if not self._to_create:  # The last executor must stay, because this replay still has work for it.
                 return
-            self._open(self._unopened.popleft())
-        idle = (one for one in self.workers if one.added is not None and not (one.running or one.is_leaving))
-        if worker.running and (other := next(idle, None)):  # Spark lets the idle one go, whichever that is here.
-            worker.seat, self._seated[other.seat], worker = other.seat, worker, other
-        worker.is_leaving = True
-        if not worker.running:
-            self._remove(worker)
+            self._request(self._to_create.popleft())
+        idle = (
+            other for other in self.executors if other.added is not None and not (other.running or other.is_leaving)
+        )
+        if executor.running and (other := next(idle, None)):  # Spark releases whichever executor is idle.
+            executor.request, self._by_request[other.request], executor = other.request, executor, other
+        executor.is_leaving = True
+        if not executor.running:
+            self._remove(executor)
 
-    def _remove(self, worker: SimulatedExecutor) -> None:
-        if worker.left is not None:
+    def _remove(self, executor: SimulatedExecutor) -> None:
+        if executor.removed is not None:
             return
-        worker.left, worker.is_leaving = self._clock.now, True
-        self.workers.remove(worker)
-        for work in worker.running:
-            work.is_over = True
-        if worker.member:
-            self.fate.core_seconds += self.subject.tenant.sizing.cores * (worker.left - worker.scheduled)
-        self._pods.remove_executor(worker)
+        executor.removed, executor.is_leaving = self._calendar.now, True
+        self.executors.remove(executor)
+        for activity in executor.running:
+            activity.is_over = True
+        if executor.node:
+            self.result.core_seconds += self.replayed.workload.sizing.cores * (executor.removed - executor.scheduled)
+        self._placer.remove_executor(executor)
 
-    def _wind_up(self) -> None:
-        self.fate.first_task, self.fate.last_task = self.stages.first_launch, self._clock.now
-        self._clock.after(self.script.tail, self._end, None)
+    def _shut_down(self) -> None:
+        self.result.first_task, self.result.last_task = self.scheduler.first_launch, self._calendar.now
+        self._calendar.after(self.plan.shutdown_seconds, self._end, None)
 
     def _end(self, _: None) -> None:
-        assert self._driver
-        self.fate.ended = self._clock.now
-        for worker in list(self.workers):
-            self._remove(worker)
-        self._pods.remove_driver(self.script, self._driver)
-        self._seated.clear()
-        del self.stages
+        assert self._node
+        self.result.ended = self._calendar.now
+        for executor in list(self.executors):
+            self._remove(executor)
+        self._placer.remove_driver(self.plan, self._node)
+        self._by_request.clear()
+        del self.scheduler
         self.on_end(self)

@@ -1,4 +1,7 @@
-"""What a driver, a kubelet and the detector would tell the controller of a replayed run."""
+"""Simulates the controller's moves: it polls a run for slowed executors, and asks `decide_move` about each.
+
+The functions at the end build what the detector, the API server and the driver's REST API would report.
+"""
 
 from collections.abc import Sequence
 
@@ -22,279 +25,267 @@ from elbowroom.api.meta import kubernetes_time
 from elbowroom.api.reasons import MoveReason
 from elbowroom.scheduling.placement.node_fit import feasible_nodes
 from elbowroom.scheduling.remediation.context import EvictionContext
-from elbowroom.scheduling.remediation.decision import decide_move
+from elbowroom.scheduling.remediation.decision import MoveDecision, decide_move
 from elbowroom.scheduling.remediation.outcomes import advance_move, evaluate_move, is_unfinished
 from elbowroom.scheduling.thresholds import MIGRATION_BYTES_PER_SECOND, OUTCOME_RETENTION_SECONDS
-from elbowroom.simulation.engine.cluster import SimulatedCluster, SimulatedExecutor, SimulatedNode
+from elbowroom.simulation.engine.cluster import SimulatedCluster, SimulatedExecutor
 from elbowroom.simulation.engine.driver import SimulatedDriver
 from elbowroom.simulation.engine.event_calendar import EventCalendar
 from elbowroom.spark.driver_state import DriverState, StageKind, StageState
 from elbowroom.spark.rest import LiveStage
 from elbowroom.spark.run import Executor, Run, RunningTask, Task
 
-_LATEST_TASKS = 100
-_LATEST_OWN_TASKS = 500
+POLL_SECONDS = 5
+_MAX_POLL_SECONDS = 60
+_DETECTION_SECONDS = 20  # The time until a kubelet's figures show a neighbour.
+_TERMINATION_SECONDS = 3
+_MAX_CANDIDATES = 3
+_MAX_DESTINATIONS = 24
+_RECENT_TASKS, _RECENT_CANDIDATE_TASKS = 100, 500
+_CONTENTION_REASONS = {resource: reason for reason, resource in CONTENDED_RESOURCE.items()}
+_POLL_SOON_AFTER = (MoveReason.PAYS, MoveReason.TOO_SOON, MoveReason.NODE_NOT_LABELLED)
 
 
-def _slowdown_of(worker: SimulatedExecutor, reason: Reason, now: float) -> SlowdownInterval:
-    first = (worker.done or worker.running)[0].launched
-    began = max(worker.slowed_since, first)
-    seconds = max(now - began, 0.001) * worker.slots
+class MoveHistory:
+    """All moves in the cluster, oldest first. A move keeps its index, by which it is updated."""
+
+    def __init__(self) -> None:
+        self.moves: list[Move] = []
+        self._expired = 0
+
+    def recent(self, now: float) -> list[Move]:
+        moves = self.moves
+        while self._expired < len(moves) and now - moves[self._expired].time.timestamp() >= OUTCOME_RETENTION_SECONDS:
+            self._expired += 1
+        return moves[self._expired :]
+
+
+class SimulatedRemediation:
+    """Moves the slowed executors of one run. It polls only while one is slowed or a move awaits its outcome."""
+
+    def __init__(
+        self,
+        calendar: EventCalendar,
+        cluster: SimulatedCluster,
+        history: MoveHistory,
+        driver: SimulatedDriver,
+        random: np.random.Generator,
+    ) -> None:
+        self._calendar = calendar
+        self._cluster = cluster
+        self._history = history
+        self._driver = driver
+        self._random = random
+        self._evicted: dict[int, SimulatedExecutor] = {}  # By the move's index in the history.
+        self._is_polling = False
+        self._interval = float(POLL_SECONDS)
+
+    def start_polling(self) -> None:
+        if not self._is_polling:
+            self._is_polling, self._interval = True, POLL_SECONDS
+            self._calendar.after(_DETECTION_SECONDS + self._random.uniform(0, POLL_SECONDS), self._poll, None)
+
+    def _poll(self, _: None) -> None:
+        driver, now = self._driver, self._calendar.now
+        slowed = [executor for executor in driver.executors if executor.contended and not executor.is_leaving]
+        awaited = [self._update_move(index, evicted) for index, evicted in self._evicted.items()]
+        polls_soon = any(awaited)
+        if driver.result.ended is not None or not (slowed or polls_soon):
+            self._is_polling = False
+            return
+        busy = (executor for executor in slowed if executor.added is not None and executor.running)
+        detected = [executor for executor in busy if now - executor.slowed_since >= _DETECTION_SECONDS]
+        for executor in sorted(detected, key=lambda executor: -executor.slowdown)[:_MAX_CANDIDATES]:
+            decision = self._consider(executor)
+            polls_soon |= decision.reason in _POLL_SOON_AFTER
+            if decision.move:
+                break
+        # Other refusals seldom change from one poll to the next, and deciding is the costly part of a simulation.
+        self._interval = POLL_SECONDS if polls_soon or not detected else min(self._interval * 1.5, _MAX_POLL_SECONDS)
+        self._calendar.after(self._interval, self._poll, None)
+
+    def _update_move(self, index: int, evicted: SimulatedExecutor) -> bool:
+        """Brings a move up to date, and returns whether its outcome is still awaited."""
+        driver, move = self._driver, self._history.moves[index]
+        was_unfinished, has_ended = is_unfinished(move), driver.result.ended is not None
+        if move.helped is not None or move.phase is MovePhase.FAILED or evicted.node is None:
+            return False
+        newer = [executor for executor in driver.executors if executor.number > move.newest_executor and executor.node]
+        move = advance_move(move, {executor.number: _pod(driver, executor) for executor in newer}, self._calendar.now)
+        if was_unfinished and (has_ended or not is_unfinished(move)):
+            evicted.node.moves_in_progress -= 1
+            self._cluster.schedule_reading(evicted.node)
+        still_slowed = {str(executor.number): True for executor in newer if executor.contended}
+        self._history.moves[index] = evaluate_move(move, _recent_tasks(driver, [evicted, *newer]), still_slowed)
+        return not has_ended
+
+    def _consider(self, executor: SimulatedExecutor) -> MoveDecision:
+        """Decides about one slowed executor, and evicts it if the decision says so."""
+        driver, replayed, now = self._driver, self._driver.replayed, self._calendar.now
+        assert executor.contended and executor.node
+        replayed.record_contention(executor.contended)
+        run = _run_without_tasks(driver, executor)
+        context = EvictionContext(
+            now=now,
+            application=replayed.application,
+            policy=replayed.policy.spec,
+            rollout=replayed.rollout,
+            profile=replayed.workload.profile,
+            estimate=replayed.estimate,
+            slowed=_slowdown_interval(executor, _CONTENTION_REASONS[executor.contended], now),
+            pod=_pod(driver, executor),
+            node=executor.node.object,
+            feasible_nodes=(),
+            loads={},
+            moves=[self._history.moves[index] for index in self._evicted],
+            cluster_moves=self._history.recent(now),
+            leaving=[str(other.number) for other in driver.executors if other.is_leaving],
+            run=run,
+            stages=_live_stages(driver),
+            running=[
+                RunningTask(task.task, task.stage, str(executor.number), task.launched) for task in executor.running
+            ],
+            driver=_driver_state(driver, run, now),
+        )
+        # Nodes and tasks are costly to gather, and no check before the destination's depends on them.
+        if (decision := decide_move(context)).reason is MoveReason.NO_BETTER_NODE:
+            context = self._with_nodes_and_tasks(context, executor)
+            decision = decide_move(context)
+        if decision.move:
+            self._evict(context, executor)
+        return decision
+
+    def _with_nodes_and_tasks(self, context: EvictionContext, executor: SimulatedExecutor) -> EvictionContext:
+        cluster, driver = self._cluster, self._driver
+        cpu, memory = executor.assignment.cpu_request, executor.assignment.memory_request
+        fits = cluster.feasible(driver.plan.trace.environment.pool, cpu, memory)
+        for need in context.profile.needs:  # Only a sample of nodes is passed on, so none should be wasted.
+            fits &= ~cluster.has_label(need.pressure_label)
+        sampled = self._random.permutation(np.flatnonzero(fits))[:_MAX_DESTINATIONS]
+        nodes = [cluster.nodes[index] for index in sampled if cluster.nodes[index] is not executor.node]
+        loads, constraints = {node.name: node.published_load() for node in nodes}, context.application.constraints
+        return replace(
+            context,
+            feasible_nodes=feasible_nodes((node.object for node in nodes), loads, constraints, cpu, memory),
+            loads=loads,
+            run=replace(context.run, tasks=_recent_tasks(driver, driver.executors, executor)),
+        )
+
+    def _evict(self, context: EvictionContext, executor: SimulatedExecutor) -> None:
+        assert executor.node
+        move = Move(
+            phase=MovePhase.EVICTED,
+            time=kubernetes_time(context.now),
+            executor=str(executor.number),
+            node=executor.node.name,
+            newest_executor=self._driver.newest_executor,
+            message="",
+        )
+        self._evicted[len(self._history.moves)] = executor
+        self._history.moves.append(move)
+        executor.node.moves_in_progress += 1
+        lost_share = context.lost_shuffle_share
+        local_bytes = 0 if context.resilience.has_remote_shuffle else context.candidate.shuffle_write_bytes
+        migration_seconds = (1 - lost_share) * local_bytes / MIGRATION_BYTES_PER_SECOND
+        self._driver.result.moves += 1
+        self._driver.evict(executor, _TERMINATION_SECONDS + migration_seconds, lost_share)
+
+
+def _slowdown_interval(executor: SimulatedExecutor, reason: Reason, now: float) -> SlowdownInterval:
+    began = max(executor.slowed_since, (executor.done or executor.running)[0].launched)
+    task_seconds = max(now - began, 0.001) * executor.slots
     return SlowdownInterval(
-        executor=str(worker.number),
+        executor=str(executor.number),
         reason=reason,
         stages=[],
         began=began,
         ended=now,
         confidence=1,
-        slots=worker.slots,
-        task_seconds=seconds,
-        lost_task_seconds=seconds * (1 - worker.luck / worker.factor),
-        share=1 / worker.factor,
+        slots=executor.slots,
+        task_seconds=task_seconds,
+        lost_task_seconds=task_seconds * (1 - executor.noise / executor.slowdown),
+        share=1 / executor.slowdown,
         is_open=True,
         is_latest=True,
         is_measured=True,
     )
 
 
-def _pod_of(attempt: SimulatedDriver, worker: SimulatedExecutor) -> Pod:
-    seen = attempt.script.trace.environment
+def _pod(driver: SimulatedDriver, executor: SimulatedExecutor) -> Pod:
+    environment = driver.plan.trace.environment
     spec = PodSpec(
-        node_name=worker.member.name if worker.member else "",
-        containers=[Container(ResourceRequirements({"cpu": f"{worker.guest.cpu_request:f}"}))],
-        termination_grace_period_seconds=seen.grace_seconds,
-        topology_spread_constraints=(TopologySpreadConstraint("DoNotSchedule"),) * seen.is_tied,
+        node_name=executor.node.name if executor.node else "",
+        containers=[Container(ResourceRequirements({"cpu": f"{executor.assignment.cpu_request:f}"}))],
+        termination_grace_period_seconds=environment.grace_seconds,
+        topology_spread_constraints=(TopologySpreadConstraint("DoNotSchedule"),) * environment.is_tied,
     )
-    marks = DisruptionAnnotations(karpenter="true" * seen.asks_not_to_be_disrupted)
-    return Pod(PodMetadata(annotations=marks), spec, PodStatus(phase="Running"))
+    annotations = DisruptionAnnotations(karpenter="true" * environment.asks_not_to_be_disrupted)
+    return Pod(PodMetadata(annotations=annotations), spec, PodStatus(phase="Running"))
 
 
-def _run_of(attempt: SimulatedDriver, slowed: SimulatedExecutor) -> Run:
-    """Without tasks."""
-    steps = attempt.script.steps
-    sizes = {source: steps[source].bytes_per_task for source in {work.source for work in slowed.done}}
-    own = Executor(
-        id=str(slowed.number),
-        cores=slowed.slots,
-        added=slowed.added,
-        cached_blocks=sum(steps[work.source].stage.caches for work in slowed.done),
-        task_seconds=sum(work.end - work.launched for work in slowed.done),
-        shuffle_write_bytes=sum(sizes[work.source] for work in slowed.done),
+def _run_without_tasks(driver: SimulatedDriver, candidate: SimulatedExecutor) -> Run:
+    stages, done = driver.plan.stages, candidate.done
+    bytes_per_task = {stage: stages[stage].bytes_per_task for stage in {task.original_stage for task in done}}
+    detailed = Executor(
+        id=str(candidate.number),
+        cores=candidate.slots,
+        added=candidate.added,
+        cached_blocks=sum(stages[task.original_stage].traced.caches for task in done),
+        task_seconds=sum(task.end - task.launched for task in done),
+        shuffle_write_bytes=sum(bytes_per_task[task.original_stage] for task in done),
     )
-    others = (one for one in attempt.workers if one is not slowed and one.added is not None)
-    executors = [own, *(Executor(id=str(one.number), cores=one.slots) for one in others)]
+    peers = (executor for executor in driver.executors if executor is not candidate and executor.added is not None)
+    executors = [detailed, *(Executor(id=str(peer.number), cores=peer.slots) for peer in peers)]
     return Run(id="", name="", started=0, ended=0, complete=False, executors=executors)
 
 
-def _latest_tasks(
-    attempt: SimulatedDriver, workers: Sequence[SimulatedExecutor], slowed: SimulatedExecutor | None = None
+def _recent_tasks(
+    driver: SimulatedDriver, executors: Sequence[SimulatedExecutor], candidate: SimulatedExecutor | None = None
 ) -> list[Task]:
-    steps, each = attempt.script.steps, max(_LATEST_TASKS // max(len(workers), 1), 1)
+    stages, per_executor = driver.plan.stages, max(_RECENT_TASKS // max(len(executors), 1), 1)
     tasks = [
         Task(
-            id=work.task,
-            stage=work.step,
-            executor=str(worker.number),
-            launched=work.launched,
-            finished=work.end,
-            run_seconds=work.end - work.launched,
-            shuffle_write_bytes=steps[work.source].bytes_per_task,
+            id=task.task,
+            stage=task.stage,
+            executor=str(executor.number),
+            launched=task.launched,
+            finished=task.end,
+            run_seconds=task.end - task.launched,
+            shuffle_write_bytes=stages[task.original_stage].bytes_per_task,
         )
-        for worker in workers
-        for work in worker.done[-(_LATEST_OWN_TASKS if worker is slowed else each) :]
+        for executor in executors
+        for task in executor.done[-(_RECENT_CANDIDATE_TASKS if executor is candidate else per_executor) :]
     ]
     return sorted(tasks, key=lambda task: task.finished)
 
 
-def _running_tasks(worker: SimulatedExecutor) -> list[RunningTask]:
-    return [RunningTask(work.task, work.step, str(worker.number), work.launched) for work in worker.running]
+def _live_stages(driver: SimulatedDriver) -> list[LiveStage]:
+    scheduler, stages = driver.scheduler, []
+    for stage in scheduler.active:
+        remaining = scheduler.remaining[stage]
+        total = max(len(driver.plan.stages[stage].tasks), remaining)
+        stages.append(LiveStage(stage, 0, "ACTIVE", total, total - remaining, remaining - scheduler.pending(stage)))
+    return stages
 
 
-def _live_stages(attempt: SimulatedDriver) -> list[LiveStage]:
-    stages = attempt.stages
-    sizes = {step: max(len(attempt.script.steps[step].tasks), stages.left[step]) for step in stages.open}
-    return [
-        LiveStage(step, 0, "ACTIVE", size, size - stages.left[step], stages.left[step] - stages.pending(step))
-        for step, size in sizes.items()
-    ]
-
-
-def _driver_state(attempt: SimulatedDriver, run: Run, now: float) -> DriverState:
-    """A trace does not say what a result stage writes, so each is taken to be safe to rerun."""
-    stages, resilience = attempt.stages, attempt.subject.application.resilience
+def _driver_state(driver: SimulatedDriver, run: Run, now: float) -> DriverState:
+    """A trace does not say what a result stage writes, so each is assumed to be safe to rerun."""
+    scheduler, resilience = driver.scheduler, driver.replayed.application.resilience
     slots = sum(executor.cores for executor in run.executors)
 
-    def state_of(place: int) -> StageState:
-        step = attempt.script.steps[place]
-        is_map, is_active = bool(step.stage.shuffle_write_bytes), place not in stages.ended
+    def stage_state(index: int) -> StageState:
+        stage = driver.plan.stages[index]
+        is_map, is_active = bool(stage.traced.shuffle_write_bytes), index not in scheduler.ended
         return StageState(
-            id=place,
+            id=index,
             kind=StageKind.MAP if is_map else StageKind.READ_ONLY,
-            pending_tasks=stages.pending(place),
-            ended=stages.ended.get(place),
-            reads_shuffle=bool(step.stage.shuffle_read_bytes),
-            may_be_barrier=len(step.tasks) <= slots and not resilience.is_dynamic,
+            pending_tasks=scheduler.pending(index),
+            ended=scheduler.ended.get(index),
+            reads_shuffle=bool(stage.traced.shuffle_read_bytes),
+            may_be_barrier=len(stage.tasks) <= slots and not resilience.is_dynamic,
             is_query_stage=is_map,
-            is_in_active_job=is_active or any(reader not in stages.ended for reader in step.readers),
+            is_in_active_job=is_active or any(reader not in scheduler.ended for reader in stage.shuffle_readers),
         )
 
-    started = [state_of(place) for place in (*stages.ended, *stages.open)]
-    return DriverState(read_at=now, resilience=resilience, executors=run.executors, stages=started)
-
-
-# MERGED: Watches one replayed run for slowed executors, and asks `decide_move` about each, as the controller does.
-
-POLL_SECONDS = 5
-MEASURED_SECONDS = 20  # Until a kubelet's figures show a neighbour.
-_LEAVING_SECONDS = 3
-_LONGEST_PAUSE = 60
-_MOST_WEIGHED = 3
-_MOST_DESTINATIONS = 24
-_REASONS = {lack: reason for reason, lack in CONTENDED_RESOURCE.items()}
-
-
-class MoveHistory:
-    """The cluster's moves, oldest first. Each can be brought up to date by its place."""
-
-    def __init__(self) -> None:
-        self.moves: list[Move] = []
-        self._first = 0
-
-    def recent(self, now: float) -> list[Move]:
-        while (
-            self._first < len(self.moves)
-            and now - self.moves[self._first].time.timestamp() >= OUTCOME_RETENTION_SECONDS
-        ):
-            self._first += 1
-        return self.moves[self._first :]
-
-
-class SimulatedRemediation:
-    def __init__(
-        self,
-        clock: EventCalendar,
-        fleet: SimulatedCluster,
-        ledger: MoveHistory,
-        attempt: SimulatedDriver,
-        random: np.random.Generator,
-    ) -> None:
-        self._clock = clock
-        self._fleet = fleet
-        self._ledger = ledger
-        self._attempt = attempt
-        self._random = random
-        self._moved: dict[int, SimulatedExecutor] = {}  # By the move's place in the ledger.
-        self._is_polling = False
-        self._pause = float(POLL_SECONDS)
-        attempt.on_slowed = self._notice
-
-    def _notice(self, _: SimulatedExecutor) -> None:
-        if not self._is_polling:
-            self._is_polling, self._pause = True, POLL_SECONDS
-            self._clock.after(MEASURED_SECONDS + self._random.uniform(0, POLL_SECONDS), self._poll, None)
-
-    def _poll(self, _: None) -> None:
-        attempt = self._attempt
-        slowed = [one for one in attempt.workers if one.lack and not one.is_leaving]
-        is_following = [self._follow(place, left) for place, left in self._moved.items()]
-        if attempt.fate.ended is not None or not (slowed or any(is_following)):
-            self._is_polling = False
-            return
-        now, is_soon = self._clock.now, any(is_following)
-        seen = (one for one in slowed if one.added is not None and one.running)
-        measured = [one for one in seen if now - one.slowed_since >= MEASURED_SECONDS]
-        for worker in sorted(measured, key=lambda one: -one.factor)[:_MOST_WEIGHED]:
-            if (reason := self._weigh(worker)) in ("Pays", "TooSoon", "NodeNotLabelled"):
-                is_soon = True
-            if reason == "Pays":
-                break
-        # Other refusals seldom change from one poll to the next, and asking is what takes the time.
-        self._pause = POLL_SECONDS if is_soon or not measured else min(self._pause * 1.5, _LONGEST_PAUSE)
-        self._clock.after(self._pause, self._poll, None)
-
-    def _follow(self, place: int, left: SimulatedExecutor) -> bool:
-        """Whether its outcome is still to come."""
-        attempt, move = self._attempt, self._ledger.moves[place]
-        was_open, has_ended = is_unfinished(move), attempt.fate.ended is not None
-        if move.helped is not None or move.phase is MovePhase.FAILED or left.member is None:
-            return False
-        newer = [one for one in attempt.workers if one.number > move.newest_executor and one.member]
-        move = advance_move(move, {one.number: _pod_of(attempt, one) for one in newer}, self._clock.now)
-        if was_open and (has_ended or not is_unfinished(move)):
-            left.member.moves_under_way -= 1
-            self._fleet.reread(left.member)
-        tasks = _latest_tasks(attempt, [left, *newer])
-        self._ledger.moves[place] = evaluate_move(move, tasks, {str(one.number): True for one in newer if one.lack})
-        return not has_ended
-
-    def _weigh(self, worker: SimulatedExecutor) -> str:
-        attempt, subject, now = self._attempt, self._attempt.subject, self._clock.now
-        assert worker.lack and worker.member
-        subject.note_contention(_REASONS[worker.lack])
-        run = _run_of(attempt, worker)
-        situation = EvictionContext(
-            now=now,
-            application=subject.application,
-            policy=subject.policy.spec,
-            rollout=subject.rollout,
-            profile=subject.tenant.profile,
-            estimate=subject.estimate,
-            slowed=_slowdown_of(worker, _REASONS[worker.lack], now),
-            pod=_pod_of(attempt, worker),
-            node=worker.member.node,
-            feasible_nodes=(),
-            loads={},
-            moves=[self._ledger.moves[place] for place in self._moved],
-            cluster_moves=self._ledger.recent(now),
-            leaving=[str(one.number) for one in attempt.workers if one.is_leaving],
-            run=run,
-            stages=_live_stages(attempt),
-            running=_running_tasks(worker),
-            driver=_driver_state(attempt, run, now),
-        )
-        # Nodes and tasks take long to gather, and no earlier refusal depends on them.
-        if (verdict := decide_move(situation)).reason is MoveReason.NO_BETTER_NODE:
-            situation = self._with_destinations(situation, worker)
-            verdict = decide_move(situation)
-        if verdict.move:
-            self._move(situation, worker)
-        return verdict.reason
-
-    def _with_destinations(self, situation: EvictionContext, worker: SimulatedExecutor) -> EvictionContext:
-        fleet, guest = self._fleet, worker.guest
-        fits = fleet.with_room(self._attempt.script.trace.environment.pool, guest.cpu_request, guest.memory_request)
-        for need in situation.profile.needs:  # Only to spend the few that are asked about well.
-            fits &= ~fleet.having(need.pressure_label)
-        places = self._random.permutation(np.flatnonzero(fits))[:_MOST_DESTINATIONS]
-        others: Sequence[SimulatedNode] = [
-            fleet.members[place] for place in places if fleet.members[place] is not worker.member
-        ]
-        loads = {one.name: one.published() for one in others}
-        nodes, constraints = (one.node for one in others), situation.application.constraints
-        return replace(
-            situation,
-            feasible_nodes=feasible_nodes(nodes, loads, constraints, guest.cpu_request, guest.memory_request),
-            loads=loads,
-            run=replace(situation.run, tasks=_latest_tasks(self._attempt, self._attempt.workers, worker)),
-        )
-
-    def _move(self, situation: EvictionContext, worker: SimulatedExecutor) -> None:
-        assert worker.member
-        move = Move(
-            phase=MovePhase.EVICTED,
-            time=kubernetes_time(situation.now),
-            executor=str(worker.number),
-            node=worker.member.name,
-            newest_executor=self._attempt.created,
-            message="",
-        )
-        self._moved[len(self._ledger.moves)] = worker
-        self._ledger.moves.append(move)
-        worker.member.moves_under_way += 1
-        lost = situation.lost_shuffle_share
-        migrated = (
-            0 if situation.resilience.has_remote_shuffle else (1 - lost) * situation.candidate.shuffle_write_bytes
-        )
-        handover = migrated / MIGRATION_BYTES_PER_SECOND
-        self._attempt.fate.moves += 1
-        self._attempt.replace(worker, _LEAVING_SECONDS + handover, lost)
+    stages = [stage_state(index) for index in (*scheduler.ended, *scheduler.active)]
+    return DriverState(read_at=now, resilience=resilience, executors=run.executors, stages=stages)

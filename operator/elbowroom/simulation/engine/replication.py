@@ -1,4 +1,4 @@
-"""One draw: chooses what is not known, and replays every run under the scenario."""
+"""Runs one replication: draws everything that is uncertain, and replays all runs under the scenario."""
 
 import math
 from random import Random
@@ -21,57 +21,62 @@ from elbowroom.simulation.scenario import SimulationScenario
 from elbowroom.simulation.slowdown.model import SlowdownModel
 from elbowroom.text import counted
 
-_LEAD_SECONDS = 30  # For the nodes' labels to settle before the first arrival.
+_WARM_UP_SECONDS = 30  # The nodes' labels settle for this long before the first arrival.
 
 
 class DeadlockError(InputError):
-    pass
+    """Some run can never end, because no node will ever have room for its executors."""
 
 
 def run_replication(
-    world: InputModel, slowdown: SlowdownModel, noise: float, scenario: SimulationScenario, seed: int
+    inputs: InputModel, slowdown: SlowdownModel, noise_std: float, scenario: SimulationScenario, seed: int
 ) -> list[RunResult]:
-    """A fate for each script. `noise` is the spread of a run's luck on another node."""
-    guesses, chance = Random(seed), np.random.default_rng(seed)
-    subjects = [replayed_application(script.trace, scenario) for script in world.plans]
-    clock = EventCalendar(min(one.application.created or 0 for one in subjects) - _LEAD_SECONDS)
-    known = impute_unseen_nodes(world.timelines, world.usable, guesses)
-    growth = scenario.nodes - world.nodes if scenario.nodes else 0
-    sites = resize_cluster(known, growth, guesses) if growth else known
-    # A source of chance for each node, so that scenarios with one seed meet the same guesses.
-    changes = [world.guesser.changes(site, Random(f"{seed} {site.name}")) for site in sites]
-    members = [SimulatedNode(site, place, changes[place]) for place, site in enumerate(sites)]
-    steering = {id(one.policy): one.policy.spec.placement for one in subjects if one.policy.spec.steers}
-    fleet = SimulatedCluster(clock, members, slowdown, steering.values())
-    pods = PodPlacer(clock, fleet, KubeScheduler(fleet, scenario.scheduler, chance), scenario, growth)
-    gate = SimulatedAdmission(
-        clock, pods, AdmissionQueue(clock, fleet, scenario.queue).join if scenario.queue else SimulatedDriver.submit
-    )
-    rates, luck = np.exp(-slowdown.logarithms(world.conditions)), chance.normal(0, noise, len(subjects))
-    ledger, attempts, unfinished = MoveHistory(), [], set[SimulatedDriver]()
+    """The result of each of the input model's plans. `noise_std` is the spread of log task times on another node."""
+    random = np.random.default_rng(seed)
+    applications = [replayed_application(plan.trace, scenario) for plan in inputs.plans]
+    calendar = EventCalendar(min(replayed.application.created or 0 for replayed in applications) - _WARM_UP_SECONDS)
+    added_nodes = scenario.nodes - inputs.nodes if scenario.nodes else 0
+    policies = {id(replayed.policy): replayed.policy.spec for replayed in applications}
+    placements = [policy.placement for policy in policies.values() if policy.steers]
+    cluster = SimulatedCluster(calendar, _nodes(inputs, added_nodes, seed), slowdown, placements)
+    placer = PodPlacer(calendar, cluster, KubeScheduler(cluster, scenario.scheduler, random), scenario, added_nodes)
+    submit = AdmissionQueue(calendar, cluster, scenario.queue).enqueue if scenario.queue else SimulatedDriver.submit
+    admission, history = SimulatedAdmission(calendar, cluster, submit), MoveHistory()
+    speeds, noise = np.exp(-slowdown.log_slowdown(inputs.conditions)), random.normal(0, noise_std, len(applications))
+    keeps_recorded_holds = scenario.policies is None and not scenario.queue
+    drivers, unfinished = [], set[SimulatedDriver]()
 
-    def end(attempt: SimulatedDriver) -> None:
-        unfinished.remove(attempt)
+    def on_end(driver: SimulatedDriver) -> None:
+        unfinished.remove(driver)
         if not unfinished:
-            clock.stop()
+            calendar.stop()
 
-    for script, exposure, subject, its_luck in zip(world.plans, world.exposures, subjects, luck, strict=True):
-        attempt = SimulatedDriver(
-            clock, pods, script, subject, service_times(script, exposure, rates, math.exp(its_luck))
-        )
-        attempt.on_end = end
-        if subject.rollout.is_steered and subject.policy.spec.moves.enabled:  # Else no verdict changes anything.
-            SimulatedRemediation(clock, fleet, ledger, attempt, chance)
-        attempts.append(attempt)
-        keeps_its_hold = scenario.policies is None and not scenario.queue
-        clock.at(script.origin if keeps_its_hold else attempt.fate.arrived, gate.arrive, attempt)
-    unfinished.update(attempts)
-    clock.run()
+    for plan, exposure, replayed, log_noise in zip(inputs.plans, inputs.exposures, applications, noise, strict=True):
+        times = service_times(plan, exposure, speeds, math.exp(log_noise))
+        driver = SimulatedDriver(calendar, placer, plan, replayed, times, on_end)
+        if replayed.rollout.is_steered and replayed.policy.spec.moves.enabled:  # Otherwise no decision can be a move.
+            driver.on_slowed = SimulatedRemediation(calendar, cluster, history, driver, random).start_polling
+        drivers.append(driver)
+        calendar.at(plan.origin if keeps_recorded_holds else driver.result.arrived, admission.arrive, driver)
+    unfinished.update(drivers)
+    calendar.run()
     if unfinished:
-        first = next(one for one in attempts if one in unfinished).script.trace
+        first = next(driver for driver in drivers if driver in unfinished).plan.trace
         raise DeadlockError(
             f"with {scenario.name}, {counted(len(unfinished), 'run')} would never end, such as {first.namespace}/"
             f"{first.application}: no node has room for its executors. Try more --nodes, or --admission fifo, which "
             "keeps drivers from filling the cluster"
         )
-    return [attempt.fate for attempt in attempts]
+    return [driver.result for driver in drivers]
+
+
+def _nodes(inputs: InputModel, added_nodes: int, seed: int) -> list[SimulatedNode]:
+    random = Random(seed)
+    timelines = impute_unseen_nodes(inputs.timelines, inputs.pool_sizes, random)
+    if added_nodes:
+        timelines = resize_cluster(timelines, added_nodes, random)
+    # Each node has its own random stream, so that scenarios with one seed meet the same load (common random numbers).
+    return [
+        SimulatedNode(timeline, index, inputs.imputer.changes(timeline, Random(f"{seed} {timeline.name}")))
+        for index, timeline in enumerate(timelines)
+    ]

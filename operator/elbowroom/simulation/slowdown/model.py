@@ -1,4 +1,7 @@
-"""A task's time is its own work times a factor of its conditions. These are the forms of that factor."""
+"""The slowdown model: a task's time is its service time multiplied by a function of its node's conditions.
+
+The logarithm of that factor is linear in the conditions, plus the output of an optional small neural network.
+"""
 
 from typing import Any
 
@@ -6,46 +9,44 @@ import numpy as np
 from msgspec import Struct
 
 from elbowroom.analysis.arrays import Vector
-from elbowroom.simulation.node_model import Covariate
+from elbowroom.simulation.node_model import SHARED_RESOURCES, Covariate
 
-PRIOR_WEIGHTS = np.array(
-    [feature in (Covariate.CPU, Covariate.DISK, Covariate.NETWORK) for feature in Covariate], float
-)
-_PLAUSIBLE_CROWDING = 0.2
-_LIMITS = -0.3, 4  # Of a factor's logarithm.
+# These weights reproduce the contention model that admission uses.
+PRIOR_WEIGHTS = np.array([covariate < len(SHARED_RESOURCES) for covariate in Covariate], float)
+_PLAUSIBLE_CROWDING_WEIGHT = 0.2
+_LOG_SLOWDOWN_RANGE = -0.3, 4
 
-Layers = list[tuple[Vector, Vector]]
-
-
-def forward(layers: Layers, inputs: Any, maths: Any = np) -> Any:
-    """A small network. `maths` is NumPy, or its stand-in that keeps gradients."""
-    for weights, bias in layers[:-1]:
-        inputs = maths.tanh(maths.dot(inputs, weights) + bias)
-    return maths.dot(inputs, layers[-1][0]) + layers[-1][1]
-
-
-def log_factor(weights: Any, layers: Layers, conditions: Vector, maths: Any = np) -> Any:
-    """0 on an empty node."""
-    linear = maths.dot(conditions, weights)
-    if not layers:
-        return linear
-    return linear + (forward(layers, conditions, maths) - forward(layers, np.zeros((1, len(Covariate))), maths))[:, 0]
+Layers = list[tuple[Vector, Vector]]  # Each layer's weights and biases.
 
 
 class SlowdownModel(Struct, frozen=True):
     weights: Vector
     layers: Layers = []
-    stretch: float = 0  # In one draw: by what share of a plausible slowdown the real one is larger.
+    perturbation: float = 0  # One replication's error in the model, as a share of a plausible log slowdown.
 
-    def logarithms(self, conditions: Vector) -> Vector:
+    def log_slowdown(self, conditions: Vector) -> Vector:
+        """The logarithm of the slowdown for each row of conditions."""
         fitted = log_factor(self.weights, self.layers, conditions)
-        # Not a share of the fitted one alone, or a model that finds no slowdown would have no doubt.
-        plausible = np.maximum(
-            fitted, conditions @ PRIOR_WEIGHTS + _PLAUSIBLE_CROWDING * conditions[:, Covariate.CROWDING]
-        )
-        stretched: Vector = np.maximum(fitted + self.stretch * plausible, np.minimum(fitted, 0))
-        return np.clip(stretched, *_LIMITS)
+        # The error scales with the prior too. Otherwise a model that finds no slowdown would have no uncertainty.
+        prior = conditions @ PRIOR_WEIGHTS + _PLAUSIBLE_CROWDING_WEIGHT * conditions[:, Covariate.CROWDING]
+        perturbed: Vector = np.maximum(fitted + self.perturbation * np.maximum(fitted, prior), np.minimum(fitted, 0))
+        return np.clip(perturbed, *_LOG_SLOWDOWN_RANGE)
 
 
 NO_SLOWDOWN = SlowdownModel(np.zeros(len(Covariate)))
 FAIR_SHARE_MODEL = SlowdownModel(PRIOR_WEIGHTS)
+
+
+def log_factor(weights: Any, layers: Layers, conditions: Vector, xp: Any = np) -> Any:
+    """The fitted log slowdown, which is 0 on an idle node. `xp` is NumPy, or autograd's version of it for training."""
+    linear = xp.dot(conditions, weights)
+    if not layers:
+        return linear
+    return linear + (forward(layers, conditions, xp) - forward(layers, np.zeros((1, len(Covariate))), xp))[:, 0]
+
+
+def forward(layers: Layers, inputs: Any, xp: Any = np) -> Any:
+    """The forward pass of a multilayer perceptron with tanh activations."""
+    for weights, bias in layers[:-1]:
+        inputs = xp.tanh(xp.dot(inputs, weights) + bias)
+    return xp.dot(inputs, layers[-1][0]) + layers[-1][1]

@@ -1,7 +1,8 @@
-"""The adversarial form, after CausalSim. It needs the `simulate` extra.
+"""Fits the neural slowdown model by adversarial training, after CausalSim. It needs the `simulate` extra.
 
-An encoder maps a task's time and conditions to its own work, by taking out a factor that a small network gives, so the
-time is rebuilt exactly. A discriminator tries to tell the policy from that work, and the encoder learns to defeat it.
+An encoder recovers a task's service time by dividing its time by the model's slowdown, so the recorded time can be
+rebuilt exactly. A discriminator tries to tell the treatment from that service time, and the encoder learns to defeat
+it.
 """
 
 from itertools import pairwise
@@ -25,70 +26,84 @@ from elbowroom.simulation.slowdown.model import (
 )
 from elbowroom.simulation.slowdown.sample import TaskSample, factorize, varies_within
 
-_MOST_TASKS = 1000
-_MOST_GROUPS = 40
+_MAX_TASKS = 1000
+_MAX_GROUPS = 40
 _STEPS = 300
-_HEAD_START = 40  # Steps of the discriminator alone.
-_HIDDEN = 8
-_RATE = 0.02
-_ENCODER_PACE = 0.3  # The discriminator must keep up, or the two circle each other.
-_DECAY = 0.002
+_WARM_UP_STEPS = 40  # The discriminator trains alone for this many steps.
+_HIDDEN_UNITS = 8
+_LEARNING_RATE = 0.02
+_ENCODER_RATE_SCALE = 0.3  # The discriminator must keep up, or training oscillates.
+_WEIGHT_DECAY = 0.002
 
 
 def fit_neural(sample: TaskSample, random: np.random.Generator) -> SlowdownModel:
-    sample = _batch(sample, random)
-    if not len(sample.time):
+    sample = _training_batch(sample, random)
+    if not len(sample.log_seconds):
         return FAIR_SHARE_MODEL
-    group, policy = factorize(sample.group), factorize(sample.policy)
-    arm = factorize(group, policy)
-    # Each policy weighs the same in each group, so that a job's size or share of a policy gives nothing away.
+    group, treatment = factorize(sample.group), factorize(sample.treatment)
+    arm = factorize(group, treatment)
+    # Treatments weigh the same within a group, so that neither a job's size nor its mix of them reveals one.
     weight = 1 / np.bincount(arm)[arm]
     members = np.eye(group.max() + 1)[group]
     averaging = members.T * weight / (members.T @ weight)[:, None]
-    truth = np.eye(policy.max() + 1)[policy]
-    impossible = np.where(members @ (members.T @ truth), 0, -30.0)  # Policies under which its stage never ran.
+    labels = np.eye(treatment.max() + 1)[treatment]
+    mask = np.where(members @ (members.T @ labels), 0, -30.0)  # Masks treatments that the stage never had.
     weight /= weight.sum()
 
-    def loss(players: Any) -> Any:
-        (offsets, layers), discriminator = players
-        factor = log_factor(PRIOR_WEIGHTS + _ENCODER_PACE * offsets * PRIOR_STD, _paced(layers), sample.conditions, anp)
-        work = sample.time - factor
-        scores = forward(discriminator, 3 * (work - anp.dot(members, anp.dot(averaging, work)))[:, None], anp)
-        scores = scores + impossible
-        confusion = anp.sum(weight * (anp.log(anp.sum(anp.exp(scores), axis=1)) - anp.sum(scores * truth, axis=1)))
-        return confusion + _DECAY * (
+    def loss(parameters: Any) -> Any:
+        (offsets, layers), discriminator = parameters
+        factor = log_factor(
+            PRIOR_WEIGHTS + _ENCODER_RATE_SCALE * offsets * PRIOR_STD, _scale_output(layers), sample.conditions, anp
+        )
+        service_time = sample.log_seconds - factor
+        logits = forward(
+            discriminator, 3 * (service_time - anp.dot(members, anp.dot(averaging, service_time)))[:, None], anp
+        )
+        logits = logits + mask
+        cross_entropy = anp.sum(weight * (anp.log(anp.sum(anp.exp(logits), axis=1)) - anp.sum(logits * labels, axis=1)))
+        return cross_entropy + _WEIGHT_DECAY * (
             anp.sum(flatten(discriminator)[0] ** 2) / 10 - anp.sum(offsets**2) / 10 - anp.sum(layers[-1][0] ** 2)
         )
 
-    slope = grad(loss)
+    gradient = grad(loss)
 
-    def both_ways(players: Any, step: int) -> Any:
-        encoder, discriminator = slope(players)
-        flat, rebuild = flatten(encoder)
-        return rebuild(-flat * (step >= _HEAD_START)), discriminator
+    def minimax_gradient(parameters: Any, step: int) -> Any:
+        encoder, discriminator = gradient(parameters)
+        flat, unflatten = flatten(encoder)
+        return unflatten(-flat * (step >= _WARM_UP_STEPS)), discriminator
 
-    visited = []
-    start = (np.zeros(len(Covariate)), _network(len(Covariate), 1, random)), _network(1, truth.shape[1], random)
-    adam(both_ways, start, lambda players, *_: visited.append(flatten(players[0])[0]), _STEPS, _RATE, b1=0.5)
-    offsets, layers = flatten(start[0])[1](np.mean(visited[_STEPS // 2 :], axis=0))
-    return SlowdownModel(PRIOR_WEIGHTS + _ENCODER_PACE * offsets * PRIOR_STD, _paced(layers))
+    iterates = []
+    initial = (
+        (np.zeros(len(Covariate)), _initial_network(len(Covariate), 1, random)),
+        _initial_network(1, labels.shape[1], random),
+    )
+    adam(
+        minimax_gradient,
+        initial,
+        lambda parameters, *_: iterates.append(flatten(parameters[0])[0]),
+        _STEPS,
+        _LEARNING_RATE,
+        b1=0.5,
+    )
+    offsets, layers = flatten(initial[0])[1](np.mean(iterates[_STEPS // 2 :], axis=0))
+    return SlowdownModel(PRIOR_WEIGHTS + _ENCODER_RATE_SCALE * offsets * PRIOR_STD, _scale_output(layers))
 
 
-def _batch(sample: TaskSample, random: np.random.Generator) -> TaskSample:
-    """Of the largest groups that ran under several policies, with as many tasks from each policy as it can give."""
-    sample = sample.where(varies_within(sample.group, sample.policy))
-    largest = np.argsort(-np.bincount(sample.group), kind="stable")[:_MOST_GROUPS]
+def _training_batch(sample: TaskSample, random: np.random.Generator) -> TaskSample:
+    """Tasks from the largest groups that had several treatments, balanced between the treatments as far as possible."""
+    sample = sample.where(varies_within(sample.group, sample.treatment))
+    largest = np.argsort(-np.bincount(sample.group), kind="stable")[:_MAX_GROUPS]
     sample = sample.where(np.isin(sample.group, largest))
-    arm = factorize(sample.group, sample.policy)
-    sample = sample.where(np.argsort(random.random(len(arm)) * np.bincount(arm)[arm])[:_MOST_TASKS])
-    return sample.where(varies_within(sample.group, sample.policy))
+    arm = factorize(sample.group, sample.treatment)
+    sample = sample.where(np.argsort(random.random(len(arm)) * np.bincount(arm)[arm])[:_MAX_TASKS])
+    return sample.where(varies_within(sample.group, sample.treatment))
 
 
-def _network(inputs: int, outputs: int, random: np.random.Generator) -> Layers:
-    """It gives 0 until it is trained."""
-    layers = [(random.normal(size=shape), random.normal(size=shape[1])) for shape in pairwise((inputs, _HIDDEN))]
-    return [*layers, (np.zeros((_HIDDEN, outputs)), np.zeros(outputs))]
+def _initial_network(inputs: int, outputs: int, random: np.random.Generator) -> Layers:
+    """A network with one hidden layer, whose output is 0 until it is trained."""
+    layers = [(random.normal(size=shape), random.normal(size=shape[1])) for shape in pairwise((inputs, _HIDDEN_UNITS))]
+    return [*layers, (np.zeros((_HIDDEN_UNITS, outputs)), np.zeros(outputs))]
 
 
-def _paced(layers: Layers) -> Layers:
-    return [*layers[:-1], (_ENCODER_PACE**2 * layers[-1][0], layers[-1][1])]
+def _scale_output(layers: Layers) -> Layers:
+    return [*layers[:-1], (_ENCODER_RATE_SCALE**2 * layers[-1][0], layers[-1][1])]

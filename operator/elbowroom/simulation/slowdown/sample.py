@@ -1,4 +1,4 @@
-"""The tasks to learn from: those whose conditions are known, in stages that ran on more than one executor."""
+"""Samples the tasks to learn from: those with recorded conditions, in stages that ran on more than one executor."""
 
 import math
 from collections import Counter
@@ -7,102 +7,102 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from elbowroom.analysis.arrays import Mask, Vector
+from elbowroom.analysis.arrays import Indices, Mask, Vector
 from elbowroom.simulation.input_model import InputModel
-from elbowroom.simulation.node_model import Covariate
-from elbowroom.simulation.replay_plan import Indices, ReplayPlan
+from elbowroom.simulation.replay_plan import ReplayPlan
 from elbowroom.simulation.trace import Trace, TracedStage
 
-TARGET_SAMPLE_SIZE = 60_000  # About.
+TARGET_SAMPLE_SIZE = 60_000
 RANDOM_TREATMENT = "placed at random"
-_MOST_IN_CELL = 200
-_DRAWN_WORTH = 10
-_SHORTEST_SECONDS = 0.05  # Below this, a task is mostly the driver's delay.
+_MAX_TASKS_PER_CELL = 200
+_RANDOM_OVERSAMPLING = 10  # Randomly placed executors are rare, and are the only unconfounded evidence.
+_MIN_TASK_SECONDS = 0.05  # A shorter task is mostly scheduler delay.
 
 
 class TaskSample(Struct, frozen=True):
-    """By task."""
+    """Columns with one entry for each sampled task."""
 
-    time: Vector  # Its logarithm.
+    log_seconds: Vector
     conditions: Vector
-    group: Indices  # One stage of one job at one size, in any run. Its tasks' own work is taken to be alike.
-    cell: Indices  # That stage on one executor.
+    group: Indices  # One stage of one job at one input size, in any run. Its tasks have similar service times.
+    cell: Indices  # One stage of one run on one executor.
     run: Indices
-    policy: Indices
-    is_drawn: Mask
+    treatment: Indices
+    is_random: Mask  # Whether its executor was placed at random.
 
-    def where(self, chosen: Mask | Indices) -> "TaskSample":
-        return TaskSample(*(column[chosen] for column in astuple(self)))
-
-
-def count_treatments(world: InputModel) -> Counter[str]:
-    """How many executors each placed."""
-    return Counter(_policy(script, at) for script in world.plans for at in range(len(script.stays)))
+    def where(self, rows: Mask | Indices) -> "TaskSample":
+        return TaskSample(*(column[rows] for column in astuple(self)))
 
 
-def sample_tasks(world: InputModel, random: np.random.Generator) -> TaskSample:
-    policies, groups = sorted(count_treatments(world)), dict[object, int]()
-    sizes = [np.bincount(_cells(script)) for script in world.plans]
-    share, parts, cells = TARGET_SAMPLE_SIZE / sum(np.minimum(one, _MOST_IN_CELL).sum() for one in sizes), [], 0
-    for run, (script, exposure, size) in enumerate(zip(world.plans, world.exposures, sizes, strict=True)):
-        cell, is_drawn = _cells(script), np.array([stay.was_placed_at_random for stay in script.stays])[script.executor]
-        # Whole cells, since the mean of a few tasks would say more about those tasks than about their node.
-        is_chosen = random.random(len(size))[cell] < share * np.where(is_drawn, _DRAWN_WORTH, 1)
-        is_chosen &= random.random(len(cell)) * size[cell] < _MOST_IN_CELL
-        seconds = script.end - script.start
-        is_known = exposure.of_tasks(script, exposure.guessed) < seconds / 10
-        is_fit = script.succeeded & ~script.is_cold & (seconds >= _SHORTEST_SECONDS) & is_known
-        at = np.flatnonzero(is_fit & is_chosen)
-        executor, stage, start, end = script.executor[at], script.stage[at], script.start[at], script.end[at]
-        met = world.conditions[exposure.conditions]
-        totals = [exposure.total(met[:, feature], executor, start, end) / seconds[at] for feature in Covariate]
-        group = [groups.setdefault(_group(script.trace, one), len(groups)) for one in script.trace.stages]
-        policy = [policies.index(_policy(script, one)) for one in range(len(script.stays))]
+def count_treatments(inputs: InputModel) -> Counter[str]:
+    """How many executors were placed in each way."""
+    return Counter(treatment for plan in inputs.plans for treatment in _executor_treatments(plan))
+
+
+def sample_tasks(inputs: InputModel, random: np.random.Generator) -> TaskSample:
+    treatments, groups = sorted(count_treatments(inputs)), dict[object, int]()
+    cells = [factorize(plan.stage, plan.executor) for plan in inputs.plans]
+    fraction = TARGET_SAMPLE_SIZE / sum(np.minimum(np.bincount(cell), _MAX_TASKS_PER_CELL).sum() for cell in cells)
+    parts, first_cell = [], 0
+    for run, (plan, exposure, cell) in enumerate(zip(inputs.plans, inputs.exposures, cells, strict=True)):
+        sizes, seconds = np.bincount(cell), plan.end - plan.start
+        is_random = np.array([lifetime.was_placed_at_random for lifetime in plan.lifetimes])[plan.executor]
+        # Whole cells are sampled, because the mean of a few tasks says more about those tasks than about their node.
+        is_sampled = random.random(len(sizes))[cell] < fraction * np.where(is_random, _RANDOM_OVERSAMPLING, 1)
+        is_sampled &= random.random(len(cell)) * sizes[cell] < _MAX_TASKS_PER_CELL
+        is_recorded = exposure.integrate_tasks(plan, exposure.imputed) < seconds / 10
+        is_usable = plan.succeeded & ~plan.is_cold & (seconds >= _MIN_TASK_SECONDS) & is_recorded
+        rows = np.flatnonzero(is_usable & is_sampled)
+        executor, start, end = plan.executor[rows], plan.start[rows], plan.end[rows]
+        covariates = inputs.conditions[exposure.conditions].T
+        means = [exposure.integrate(covariate, executor, start, end) / seconds[rows] for covariate in covariates]
+        stage_groups = [groups.setdefault(_group_key(plan.trace, stage), len(groups)) for stage in plan.trace.stages]
         part = TaskSample(
-            time=np.log(seconds[at]),
-            conditions=np.stack(totals, axis=1),
-            group=np.array(group)[stage],
-            cell=cells + cell[at],
-            run=np.full(len(at), run),
-            policy=np.array(policy)[executor],
-            is_drawn=is_drawn[at],
+            log_seconds=np.log(seconds[rows]),
+            conditions=np.stack(means, axis=1),
+            group=np.array(stage_groups)[plan.stage[rows]],
+            cell=first_cell + cell[rows],
+            run=np.full(len(rows), run),
+            treatment=np.array([treatments.index(name) for name in _executor_treatments(plan)])[executor],
+            is_random=is_random[rows],
         )
         parts.append(astuple(part))
-        cells += len(size)
+        first_cell += len(sizes)
     sample = TaskSample(*map(np.concatenate, zip(*parts, strict=True)))
     return sample.where(varies_within(sample.group, sample.cell))
 
 
 def factorize(*keys: Indices) -> Indices:
-    """A number from 0 for each distinct combination."""
-    combined = np.zeros(len(keys[0]), np.intp)
+    """Numbers the distinct combinations of the keys from 0."""
+    codes = np.zeros(len(keys[0]), np.intp)
     for key in keys:
-        combined = np.unique(combined * (key.max(initial=0) + 1) + key, return_inverse=True)[1]
-    return combined
+        codes = np.unique(codes * (key.max(initial=0) + 1) + key, return_inverse=True)[1]
+    return codes
 
 
-def means_by(by: Indices, values: Vector) -> Vector:
-    """For each number of `by`."""
+def first_rows(codes: Indices) -> Indices:
+    """The index of the first row with each code."""
+    return np.unique(codes, return_index=True)[1]
+
+
+def means_by(codes: Indices, values: Vector) -> Vector:
+    """The mean of the rows with each code."""
     if values.ndim > 1:
-        return np.stack([means_by(by, column) for column in values.T], axis=1)
-    return np.bincount(by, values) / np.bincount(by)
+        return np.stack([means_by(codes, column) for column in values.T], axis=1)
+    return np.bincount(codes, values) / np.bincount(codes)
 
 
 def varies_within(group: Indices, key: Indices) -> Mask:
-    """Whether each one's group has more than one such key."""
-    firsts = np.unique(factorize(group, key), return_index=True)[1]
-    return np.bincount(group[firsts], minlength=group.max(initial=0) + 1)[group] > 1
+    """For each row, whether its group has more than one value of the key."""
+    return np.bincount(group[first_rows(factorize(group, key))], minlength=group.max(initial=0) + 1)[group] > 1
 
 
-def _cells(script: ReplayPlan) -> Indices:
-    return factorize(script.stage, script.executor)
+def _executor_treatments(plan: ReplayPlan) -> list[str]:
+    return [RANDOM_TREATMENT if lifetime.was_placed_at_random else plan.trace.treatment for lifetime in plan.lifetimes]
 
 
-def _policy(script: ReplayPlan, executor: int) -> str:
-    return RANDOM_TREATMENT if script.stays[executor].was_placed_at_random else script.trace.treatment
-
-
-def _group(trace: Trace, stage: TracedStage) -> object:
-    read = (stage.input_bytes + stage.shuffle_read_bytes) / len(stage.seconds)
-    size = read or (trace.input_size or 0) / max(stage.task_count, 1)
+def _group_key(trace: Trace, stage: TracedStage) -> object:
+    """Identifies a stage across runs. Bytes per task are bucketed, so that more input is not taken for a slowdown."""
+    bytes_read = (stage.input_bytes + stage.shuffle_read_bytes) / len(stage.seconds)
+    size = bytes_read or (trace.input_size or 0) / max(stage.task_count, 1)
     return trace.namespace, trace.job, stage.kind, round(4 * math.log2(size)) if size else None

@@ -1,4 +1,4 @@
-"""Chooses the model that does best on runs that it was not fitted to, and says how far to trust it."""
+"""Selects the slowdown model by cross-validation over runs, and estimates how uncertain it is."""
 
 import importlib.util
 import math
@@ -11,74 +11,78 @@ from elbowroom.analysis.arrays import Vector
 from elbowroom.errors import InputError
 from elbowroom.simulation.input_model import InputModel
 from elbowroom.simulation.options import SlowdownModelKind
-from elbowroom.simulation.slowdown.linear import PRIOR_STD, fit_linear, posterior
+from elbowroom.simulation.slowdown.linear import PRIOR_STD, fit_linear, posterior_covariance
 from elbowroom.simulation.slowdown.model import FAIR_SHARE_MODEL, NO_SLOWDOWN, PRIOR_WEIGHTS, SlowdownModel
 from elbowroom.simulation.slowdown.sample import (
     RANDOM_TREATMENT,
     TaskSample,
     count_treatments,
     factorize,
+    first_rows,
     means_by,
     sample_tasks,
     varies_within,
 )
 
 _FOLDS = 3
-_LEAST_RUNS = 3
-# Standard deviations of a slowdown's logarithm, as a share of it.
-_UNKNOWN_DOUBT, _CONFOUNDED_DOUBT, _LEAST_DOUBT = 0.5, 0.3, 0.08
-_UNKNOWN_NOISE, _LEAST_NOISE = 0.2, 0.03
-_LEAST_DRAWN = 3
-_TURN_IT_ON = "Set placement.randomPercent to about 5 in a Steer policy to gather that evidence"
+_MIN_RUNS = 3
+_MIN_RANDOMIZED_RUNS = 3
+# The standard deviation of a log slowdown, as a share of it.
+_UNIDENTIFIED_STD, _CONFOUNDED_STD, _MIN_STD = 0.5, 0.3, 0.08
+_DEFAULT_NOISE_STD, _MIN_NOISE_STD = 0.2, 0.03
+_RANDOMIZE_ADVICE = "Set placement.randomPercent to about 5 in a Steer policy to gather that evidence"
+
+_Fit = Callable[[TaskSample], SlowdownModel]
 
 
 class ModelSelection(Struct, frozen=True, kw_only=True):
     model: SlowdownModelKind
     slowdown: SlowdownModel
-    errors: dict[
-        SlowdownModelKind, float
-    ]  # Of a stage's task times on a held-out executor. Empty with too few to compare.
-    relative_std: float
-    noise_std: float  # How much a run's tasks differ on another node, beyond what the model knows.
-    is_identified: bool
-    treatments: dict[str, int]  # How many executors each placed.
+    errors: dict[SlowdownModelKind, float]  # Each model's cross-validated error. Empty if there are too few runs.
+    relative_std: float  # The standard deviation of a log slowdown, as a share of it.
+    noise_std: float  # The standard deviation of a run's log task times on another node, beyond the model.
+    is_identified: bool  # Whether the traces separate the effect of the conditions from everything else.
+    treatments: dict[str, int]  # How many executors were placed in each way.
     warnings: list[str]
 
 
-def select_model(world: InputModel, seed: int = 0, only: SlowdownModelKind | None = None) -> ModelSelection:
-    sample, policies = sample_tasks(world, np.random.default_rng(seed)), dict(sorted(count_treatments(world).items()))
-    can_train = (
-        bool(varies_within(sample.group, sample.policy).any()) or len(np.unique(sample.cell[sample.is_drawn])) > 1
-    )
-    fits = _fits(seed, can_train=can_train)
+def select_model(inputs: InputModel, seed: int = 0, only: SlowdownModelKind | None = None) -> ModelSelection:
+    """Fits the model with the lowest held-out error, or `only`. Raises InputError if that one cannot be fitted."""
+    sample = sample_tasks(inputs, np.random.default_rng(seed))
+    treatments = dict(sorted(count_treatments(inputs).items()))
+    random_cells = len(np.unique(sample.cell[sample.is_random]))
+    can_train = bool(varies_within(sample.group, sample.treatment).any()) or random_cells > 1
+    fits = _candidates(seed, can_train=can_train)
     if only and only not in fits:
-        why = "needs Elbowroom's `simulate` extra" if can_train else "needs a job that ran under two policies"
-        raise InputError(f"the {only} model {why}")
+        need = "needs Elbowroom's `simulate` extra" if can_train else "needs a job that ran under two policies"
+        raise InputError(f"the {only} model {need}")
     fits = {only: fits[only]} if only else fits
-    has_enough = len(np.unique(sample.run)) >= _LEAST_RUNS
-    errors = {model: _held_out_error(fit, sample) for model, fit in fits.items()} if has_enough else {}
-    best = min(fits, key=lambda model: round(errors.get(model, 0), 3))  # A tie goes to the simpler.
-    doubt, why = _doubt(sample, world, policies, can_train=can_train)
-    advice = "More runs will help" if RANDOM_TREATMENT in policies else _TURN_IT_ON
-    warnings = [
-        f"The traces do not identify the slowdowns, so each change has a wide interval: {why}. {advice}."
-    ] * bool(why)
+    can_validate = len(np.unique(sample.run)) >= _MIN_RUNS
+    errors = {kind: _cross_validate(fit, sample) for kind, fit in fits.items()} if can_validate else {}
+    best = min(fits, key=lambda kind: round(errors.get(kind, 0), 3))  # A tie goes to the simpler model.
+    relative_std, obstacle = _uncertainty(sample, inputs.conditions, treatments, can_train=can_train)
+    warnings = []
+    if obstacle:
+        advice = "More runs will help" if RANDOM_TREATMENT in treatments else _RANDOMIZE_ADVICE
+        warnings.append(
+            f"The traces do not identify the slowdowns, so each change has a wide interval: {obstacle}. {advice}."
+        )
     if can_train and not only and SlowdownModelKind.NEURAL not in fits:
         warnings.append("The neural model was not tried: it needs Elbowroom's `simulate` extra.")
     return ModelSelection(
         model=best,
         slowdown=fits[best](sample),
         errors=errors,
-        relative_std=doubt,
-        noise_std=_noise(errors[best], sample) if errors else _UNKNOWN_NOISE,
-        is_identified=not why,
-        treatments=policies,
+        relative_std=relative_std,
+        noise_std=_noise_std(errors[best], sample) if errors else _DEFAULT_NOISE_STD,
+        is_identified=not obstacle,
+        treatments=treatments,
         warnings=warnings,
     )
 
 
-def _fits(seed: int, *, can_train: bool) -> dict[SlowdownModelKind, Callable[[TaskSample], SlowdownModel]]:
-    fits: dict[SlowdownModelKind, Callable[[TaskSample], SlowdownModel]] = {
+def _candidates(seed: int, *, can_train: bool) -> dict[SlowdownModelKind, _Fit]:
+    fits: dict[SlowdownModelKind, _Fit] = {
         SlowdownModelKind.SHARING: lambda _: FAIR_SHARE_MODEL,
         SlowdownModelKind.REPLAY: lambda _: NO_SLOWDOWN,
     }
@@ -91,47 +95,51 @@ def _fits(seed: int, *, can_train: bool) -> dict[SlowdownModelKind, Callable[[Ta
     return fits
 
 
-def _held_out_error(fit: Callable[[TaskSample], SlowdownModel], sample: TaskSample) -> float:
-    """Predicts a stage's tasks on each executor of a held-out run, from that stage's work on all other executors."""
+def _cross_validate(fit: _Fit, sample: TaskSample) -> float:
+    """The mean absolute error of log task times on held-out runs, weighted by task time.
+
+    Each cell of a held-out run is predicted from the mean service time of the same stage in all other cells.
+    """
     cell = factorize(sample.cell)
-    firsts = np.unique(cell, return_index=True)[1]
-    group, fold, tasks = factorize(sample.group[firsts]), factorize(sample.run) % _FOLDS, np.bincount(cell)
-    misses = np.zeros(len(firsts))
+    firsts, tasks = first_rows(cell), np.bincount(cell)
+    group, fold = factorize(sample.group[firsts]), factorize(sample.run) % _FOLDS
+    errors = np.zeros(len(firsts))
     for held_out in range(_FOLDS):
-        work = means_by(cell, sample.time - fit(sample.where(fold != held_out)).logarithms(sample.conditions))
-        others = (np.bincount(group, work * tasks)[group] - work * tasks) / (np.bincount(group, tasks)[group] - tasks)
-        misses = np.where(fold[firsts] == held_out, np.abs(work - others), misses)
-    return float(np.average(misses, weights=np.bincount(cell, np.exp(sample.time))))
+        model = fit(sample.where(fold != held_out))
+        service = means_by(cell, sample.log_seconds - model.log_slowdown(sample.conditions))
+        totals = service * tasks
+        others = (np.bincount(group, totals)[group] - totals) / (np.bincount(group, tasks)[group] - tasks)
+        errors = np.where(fold[firsts] == held_out, np.abs(service - others), errors)
+    return float(np.average(errors, weights=np.bincount(cell, np.exp(sample.log_seconds))))
 
 
-def _noise(error: float, sample: TaskSample) -> float:
-    """The part of a held-out error that is not just the spread of a stage's own tasks."""
+def _noise_std(error: float, sample: TaskSample) -> float:
+    """The part of the held-out error that the spread of a cell's own tasks does not explain."""
     cell = factorize(sample.cell)
-    tasks, spread = np.bincount(cell), sample.time - means_by(cell, sample.time)[cell]
-    variance = (spread**2).sum() / max(len(cell) - len(tasks), 1) * np.mean(1 / tasks[cell])
-    return math.sqrt(max(math.pi / 2 * error**2 - variance, _LEAST_NOISE**2))
+    tasks, residuals = np.bincount(cell), sample.log_seconds - means_by(cell, sample.log_seconds)[cell]
+    sampling_variance = (residuals**2).sum() / max(len(cell) - len(tasks), 1) * np.mean(1 / tasks[cell])
+    return math.sqrt(max(math.pi / 2 * error**2 - sampling_variance, _MIN_NOISE_STD**2))
 
 
-def _doubt(sample: TaskSample, world: InputModel, policies: dict[str, int], *, can_train: bool) -> tuple[float, str]:
-    """And why the slowdowns are not identified, if so."""
-    if not can_train and len(policies) == 1:
-        return _UNKNOWN_DOUBT, f"every run was {next(iter(policies))}, which is one policy only"
+def _uncertainty(
+    sample: TaskSample, conditions: Vector, treatments: dict[str, int], *, can_train: bool
+) -> tuple[float, str]:
+    """The relative standard deviation of a log slowdown, and why the traces do not identify it, if they do not."""
+    if not can_train and len(treatments) == 1:
+        return _UNIDENTIFIED_STD, f"every run was {next(iter(treatments))}, which is one policy only"
     if not can_train:
-        return _UNKNOWN_DOUBT, "no job ran enough tasks under two policies"
-    weights, covariance = posterior(sample)
-    harsh = _harsh(world.conditions)
-    before, after = np.linalg.norm(harsh * PRIOR_STD), np.sqrt(harsh @ covariance @ harsh)
-    if not before or after > before / 2:
-        return _UNKNOWN_DOUBT, "the policies met much the same conditions"
-    doubt = float(np.clip(after / max(harsh @ weights, harsh @ PRIOR_WEIGHTS, 0.01), _LEAST_DOUBT, _UNKNOWN_DOUBT))
-    if len(np.unique(sample.run[sample.is_drawn])) < _LEAST_DRAWN:
-        why = f"under {_LEAST_DRAWN} runs had executors placed at random, so all else that changed with a policy counts"
-        return max(doubt, _CONFOUNDED_DOUBT), why
-    return doubt, ""
-
-
-def _harsh(conditions: Vector) -> Vector:
-    """Typical conditions among those that matter."""
+        return _UNIDENTIFIED_STD, "no job ran enough tasks under two policies"
     severity = conditions @ PRIOR_STD
-    typical: Vector = severity @ conditions / max(severity.sum(), 1e-9)
-    return typical
+    typical = severity @ conditions / max(severity.sum(), 1e-9)  # The mean conditions, weighted by their severity.
+    prior_std = np.linalg.norm(typical * PRIOR_STD)
+    posterior_std = np.sqrt(typical @ posterior_covariance(sample) @ typical)
+    if not prior_std or posterior_std > prior_std / 2:
+        return _UNIDENTIFIED_STD, "the policies met much the same conditions"
+    effect = max(typical @ fit_linear(sample).weights, typical @ PRIOR_WEIGHTS, 0.01)
+    relative_std = float(np.clip(posterior_std / effect, _MIN_STD, _UNIDENTIFIED_STD))
+    if len(np.unique(sample.run[sample.is_random])) < _MIN_RANDOMIZED_RUNS:
+        return max(relative_std, _CONFOUNDED_STD), (
+            f"under {_MIN_RANDOMIZED_RUNS} runs had executors placed at random, so all else that changed with a policy "
+            "counts"
+        )
+    return relative_std, ""
