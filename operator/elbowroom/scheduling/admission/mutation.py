@@ -23,6 +23,8 @@ _KEPT_ANNOTATIONS = (
     names.ADMISSION,
     names.ADDED_SETTINGS,
     names.DIAGNOSIS,
+    names.DIAGNOSIS_NAME,
+    names.WAS_HELD,
     names.CONTENDED_RESOURCES,
     names.DEFAULTED,
     names.TUNED,
