@@ -66,7 +66,7 @@ def test_stopping_starting_or_changing_an_admitted_job_is_not_denied_for_its_ris
 def test_below_enforce_a_hold_is_a_warning_and_the_spec_is_untouched(world):
     enforce(world, "Hold", mode="Steer")
     result = apply(world)
-    assert result.stderr.startswith("Warning: elbowroom: would be held in Enforce mode, since its interference risk")
+    assert result.stderr.startswith("Warning: elbowroom: would be held in Enforce mode, because its interference risk")
     assert json.loads(result.stdout)["spec"] == world.manifest(executor=STARVING)["spec"]
 
 
@@ -149,7 +149,7 @@ def test_under_kueue_a_hold_is_a_warning(world):
     manifest = world.manifest(executor=STARVING)
     manifest["metadata"]["labels"]["kueue.x-k8s.io/queue-name"] = "batch"
     result = world.kubectl("create", manifest, "--dry-run=server")
-    assert "it is not held, since Kueue decides when it starts" in result.stderr
+    assert "It is not held, because Kueue decides when it starts" in result.stderr
     assert "suspend" not in json.loads(result.stdout)["spec"]
 
 

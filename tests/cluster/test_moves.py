@@ -178,7 +178,10 @@ def test_nodes_are_labelled_and_the_risk_follows(world):
         return world.dry_run(manifest)["metadata"]["annotations"]["elbowroom.io/interference-risk"]
 
     wait_for(
-        "the risk", lambda: " ".join(risk().split()).startswith("Medium: 1 of the 2 nodes that fit is short of CPU")
+        "the risk",
+        lambda: " ".join(risk().split()).startswith(
+            "Medium: no slowdown is expected, but 1 of its 2 eligible nodes has CPU pressure"
+        ),
     )
     labelled = wait_for("the label", lambda: world.api.items(SHORT_NODES))
     assert [node["metadata"]["name"] for node in labelled] == [run.hot]

@@ -25,7 +25,7 @@ class Bottleneck(StrEnum):
 
     @property
     def noun(self) -> str:
-        return {"cpu": "CPU", "disk": "disk speed", "network": "network speed"}.get(self, self)
+        return {"cpu": "CPU", "disk": "disk bandwidth", "network": "network bandwidth"}.get(self, self)
 
     @property
     def pressure_label(self) -> str:

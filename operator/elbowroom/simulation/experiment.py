@@ -103,15 +103,15 @@ class Experiment:
         warnings = [*self._skip_warnings(), *self.selection.warnings]
         if (imputed := self.inputs.imputed_share) >= _NOTABLE_SHARE / 5:
             warnings.append(
-                f"The traces lack the node or its load for {imputed:.0%} of tasks' time, so intervals are wider."
+                f"Node load was not recorded for {imputed:.0%} of the total task time, so the intervals are wider."
             )
         if biased := sum(abs(bias.task_span - 1) > _NOTABLE_SHARE for bias in self.biases):
             warnings.append(
-                f"With nothing changed, {counted(biased, 'run')} would replay over {_NOTABLE_SHARE:.0%} off the "
-                "record. That is taken out of the figures, and widens their intervals."
+                f"With nothing changed, the replay of {counted(biased, 'run')} differs from the recorded time by over "
+                f"{_NOTABLE_SHARE:.0%}. The results are corrected for that, and their intervals are wider."
             )
         if any(node.capacity.is_elastic for node in self.inputs.timelines):
-            warnings.append("No autoscaler is simulated: its nodes exist only around the times when a trace saw them.")
+            warnings.append("The autoscaler is not simulated: its nodes exist only around their recorded times.")
         return warnings
 
     def _skip_warnings(self) -> Iterator[str]:
@@ -125,13 +125,13 @@ class Experiment:
         traces = [plan.trace for plan in self.inputs.plans]
         imputed = sum(run.imputed_executors for run in results) / max(sum(run.executors for run in results), 1)
         if imputed >= _NOTABLE_SHARE:
-            yield f"{imputed:.0%} of executors start where no trace saw the load at that time, so it was guessed."
+            yield f"{imputed:.0%} of executors start where the node's load was not recorded, so it was estimated."
         if scenario.policies and (uncovered := sum(scenario.policy_for(trace) is DEFAULT_POLICY for trace in traces)):
-            yield f"No policy covers {uncovered} of {counted(len(traces), 'run')}, so those are only observed."
+            yield f"No policy covers {uncovered} of {counted(len(traces), 'run')}, so those are simulated in Observe mode."
         if scenario.nodes and scenario.nodes < self.inputs.nodes:
-            yield "The other pods of the nodes that are taken away are not put on those that remain."
+            yield "The other pods on the removed nodes are not rescheduled onto the remaining nodes."
         if scenario.nodes and any(trace.environment.resilience.is_dynamic for trace in traces):
-            yield "Under dynamic allocation, a run asks for the executors that it had, whatever the cluster's size."
+            yield "Under dynamic allocation, a run requests its recorded executors, whatever the cluster's size."
 
 
 def run_replications(
@@ -206,8 +206,7 @@ def _usable_inputs(traces: Sequence[Trace]) -> InputModel:
                 else "The controller recorded none of their executor pods, so export runs that ended more recently"
             )
             raise InputError(
-                f"the traces lack the node or its load for {imputed:.0%} of their tasks' time, which is too much to "
-                f"simulate from. {cause}"
+                f"cannot simulate, because node load was not recorded for {imputed:.0%} of the total task time. {cause}"
             )
         inputs = build_input_model(usable)
     return inputs
@@ -216,5 +215,5 @@ def _usable_inputs(traces: Sequence[Trace]) -> InputModel:
 def _skipped_run(trace: Trace) -> SkippedRun:
     reason = "no executor's node was recorded"
     if trace.environment.executors:
-        reason = "the node or its load is missing for most of the tasks' time"
+        reason = "node load was not recorded for most of the task time"
     return SkippedRun(namespace=trace.namespace, name=trace.name, reason=reason)

@@ -129,7 +129,9 @@ def resize_cluster(nodes: Sequence[NodeTimeline], change: int, random: Random) -
 def _shrink(nodes: Sequence[NodeTimeline], share: float) -> list[NodeTimeline]:
     """Keeps this share of the nodes. Those with the least background load go first, but each pool keeps one."""
     if any(node.capacity.is_elastic for node in nodes):
-        raise InputError("--nodes cannot shrink a cluster whose nodes are autoscaled, since they would be made again")
+        raise InputError(
+            "--nodes cannot shrink a cluster whose nodes are autoscaled: the autoscaler would add them again"
+        )
     pools = defaultdict(list)
     for node in sorted(nodes, key=_mean_cpu_requests, reverse=True):
         pools[node.pools].append(node)

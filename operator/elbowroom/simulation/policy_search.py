@@ -47,7 +47,7 @@ def search_policy(
     """The best variation of `start`. The search has its own random numbers, so the report has no selection bias."""
     inputs = experiment.inputs
     if goal is SearchGoal.DEADLINES and not any(plan.trace.environment.deadline_seconds for plan in inputs.plans):
-        raise InputError("no run has an elbowroom.io/deadline, so choose another --goal")
+        raise InputError("no run has an elbowroom.io/deadline annotation, so choose another --goal")
     scores: dict[str, float] = {}
 
     def score(spec: PolicySpec) -> float:

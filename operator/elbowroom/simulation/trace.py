@@ -115,7 +115,7 @@ class RunEnvironment(TraceRecord, frozen=True, kw_only=True):
             raise ValueError("an executor names a node that is not listed")
         sizing = self.sizing
         if not (sizing.executors > 0 and sizing.cores > 0 and min(sizing.cpu_request, sizing.memory_request) >= 0):
-            raise ValueError("the sizing is not that of any executor")
+            raise ValueError("the sizing needs at least one executor and core, and no negative request")
         _validate_profile(self.profile or ResourceProfile())
 
     @property
@@ -157,7 +157,7 @@ class TracedStage(TraceRecord, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         columns = self.executors, self.indices, self.launched, self.succeeded
         if not self.seconds or any(len(column) != len(self.seconds) for column in columns):
-            raise ValueError("a stage's lists of tasks must have one length, of 1 or more")
+            raise ValueError("a stage's task lists must be non-empty and of equal length")
 
 
 class Trace(TraceRecord, frozen=True, kw_only=True):
@@ -200,7 +200,7 @@ def pack_environment(environment: RunEnvironment) -> StoredTrace:
 def unpack_environment(stored: StoredTrace) -> RunEnvironment:
     """Decodes a SparkDiagnosis's trace. Raises InputError if it is damaged or has another version."""
     if stored.version != TRACE_VERSION:
-        raise InputError(f"its trace has format {stored.version}, and this Elbowroom reads {TRACE_VERSION}")
+        raise InputError(f"its trace has format {stored.version}, but this Elbowroom reads format {TRACE_VERSION}")
     try:
         text = zlib.decompressobj().decompress(base64.b64decode(stored.data), _MAX_UNPACKED_BYTES)
         return msgspec.json.decode(text, type=RunEnvironment)
@@ -210,4 +210,4 @@ def unpack_environment(stored: StoredTrace) -> RunEnvironment:
 
 def _validate_profile(profile: ResourceProfile) -> None:
     if not (0 <= profile.cpu <= 1 and min(profile.disk, profile.network) >= 0):
-        raise ValueError("the appetite is not that of any task")
+        raise ValueError("the appetite needs a cpu from 0 to 1, and no negative rate")

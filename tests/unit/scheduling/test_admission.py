@@ -1,5 +1,7 @@
 import pytest
+from msgspec.structs import replace
 
+from elbowroom.api import names
 from elbowroom.api.applications import kubeflow
 from elbowroom.api.diagnosis import InterferenceRisk, RuntimePrediction
 from elbowroom.api.profile import JobHistory, ProfileDigest
@@ -35,9 +37,19 @@ def verdict(logs):
 
 def test_a_denial_says_why_and_what_to_change(verdict):
     assert verdict({"action": "Deny", "runtimeOver": "70s"}).message == (
-        "denied, since it should take 1m23s, over the policy's limit of 1m10s. To be admitted, ask for 2 executors"
+        "denied, because its predicted runtime of 1m23s exceeds the policy's limit of 1m10s. "
+        "To be admitted, request 2 executors"
     )
     assert verdict({"action": "Deny", "runtimeOver": "1s"}).message.endswith("no number of executors is fast enough")
+
+
+def test_advice_names_only_fields_that_the_applications_operator_has():
+    assessment = Assessment(prediction=RuntimePrediction(message=""), risk=HIGH)
+    spec = policy(admission={"rules": [HOLD]}).spec
+    for_apache = match_rules(replace(application(), kind=names.APACHE_APPLICATION), assessment, spec).advice
+    assert "spec.executor.coreRequest" in match_rules(application(), assessment, spec).advice
+    assert "spark.kubernetes.executor.request.cores" in for_apache
+    assert "spec.executor." not in for_apache
 
 
 def test_following_the_advice_on_core_hours_gets_it_admitted(verdict):
@@ -61,7 +73,7 @@ def test_a_hold_goes_on_while_the_pool_is_busy_or_full(risk, waits):
 
 
 def test_a_newcomer_to_a_full_pool_queues_behind_the_held_but_is_not_denied(verdict):
-    assert verdict(HOLD, risk=NO_ROOM).message.startswith("held, since no node has room for an executor")
+    assert verdict(HOLD, risk=NO_ROOM).message.startswith("held, because no eligible node has room for an executor")
     assert verdict(HOLD | {"action": "Deny"}, risk=NO_ROOM).action == "Admit"
 
 
@@ -90,7 +102,7 @@ def test_what_is_not_known_passes_no_test():
 def test_a_hold_gives_its_wait_and_its_limit(verdict):
     held = verdict(HOLD, risk=HIGH, wait=200)
     assert held.held_until == START + 900
-    assert held.message.endswith("High (busy). Expect a wait of about 3m20s, until 08:15:00 UTC at most")
+    assert held.message.endswith("High (busy). Expect a wait of about 3m20s. It starts by 08:15:00 UTC at the latest")
 
 
 def test_a_hold_leaves_time_for_the_deadline(verdict):
@@ -99,7 +111,7 @@ def test_a_hold_leaves_time_for_the_deadline(verdict):
     assert (tight.action, tight.held_until) == ("Warn", None)
 
 
-@pytest.mark.parametrize(("options", "words"), [({"mode": "Steer"}, "would be held"), ({"obstacle": "X"}, "since X")])
+@pytest.mark.parametrize(("options", "words"), [({"mode": "Steer"}, "would be held"), ({"obstacle": "X"}, "because X")])
 def test_a_hold_that_cannot_be_made_is_a_warning(verdict, options, words):
     found = verdict(HOLD, risk=HIGH, **options)
     assert (found.action, found.held_until) == ("Warn", None)

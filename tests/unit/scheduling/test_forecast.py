@@ -11,8 +11,12 @@ from tests.builders import application
 @pytest.mark.parametrize(
     ("settings", "allowed", "ending"),
     [
-        ({}, ["/logs"], "; set spark.eventLog.enabled so that it is learned"),
-        ({"spark.eventLog.enabled": "true"}, [], "; no SparkPolicy allows reading its event logs"),
+        ({}, ["/logs"], "; set spark.eventLog.enabled so that Elbowroom can learn from its runs"),
+        (
+            {"spark.eventLog.enabled": "true"},
+            [],
+            "; its SparkPolicy has no eventLogs.allowedLocations, so its event logs cannot be read",
+        ),
         ({"spark.eventLog.enabled": "true"}, ["/logs"], ""),
     ],
 )

@@ -74,7 +74,10 @@ def situation(rules=None, settings=None, peers=(), own=None, **changes):
 
 def test_a_slowed_executor_with_much_work_left_is_moved():
     verdict = decide_move(situation())
-    assert (verdict.move, verdict.message) == (True, "moving executor 1 should save 3m20s and cost 49s")
+    assert (verdict.move, verdict.message) == (
+        True,
+        "moving executor 1 is expected to save 3m20s of runtime at a cost of 49s",
+    )
 
 
 def test_shuffle_output_is_a_cost_unless_a_peer_can_take_it():
@@ -125,7 +128,7 @@ def test_in_the_last_wave_the_stage_waits_for_the_whole_of_the_longest_lost_task
 def test_the_settings_in_effect_overrule_the_manifest():
     usual = situation()
     in_code = replace(usual.driver, resilience=replace(usual.driver.resilience, max_task_failures=1))
-    assert decide_move(replace(usual, driver=in_code)).message.endswith("too near spark.task.maxFailures")
+    assert decide_move(replace(usual, driver=in_code)).message.endswith("too close to spark.task.maxFailures")
 
 
 @pytest.mark.parametrize(
@@ -222,12 +225,17 @@ def test_whether_a_move_helped(shares, still_slowed, outcome):
     ("before", "executors", "phase", "message"),
     [
         (move(MovePhase.EVICTED, 5), {2: pod(on="b"), 3: pod(on="b", phase="Pending")}, MovePhase.EVICTED, ""),
-        (move(MovePhase.EVICTED), {3: pod(on="b")}, MovePhase.MOVED, "executor 1 left a; executor 3 started on b"),
-        (move(MovePhase.EVICTED), {3: pod(on="a")}, MovePhase.FAILED, "executor 3 started on the same node"),
+        (
+            move(MovePhase.EVICTED),
+            {3: pod(on="b")},
+            MovePhase.MOVED,
+            "executor 1 was evicted from a, and executor 3 replaced it on b",
+        ),
+        (move(MovePhase.EVICTED), {3: pod(on="a")}, MovePhase.FAILED, "executor 3 replaced it on the same node"),
         (move(MovePhase.EVICTED), {}, MovePhase.FAILED, "no replacement started"),
         (move(MovePhase.REQUESTED, 5), {}, MovePhase.EVICTED, ""),
         (move(MovePhase.REQUESTED, 5), {1: pod()}, MovePhase.REQUESTED, ""),
-        (move(MovePhase.REQUESTED), {1: pod()}, MovePhase.REFUSED, "the request was interrupted"),
+        (move(MovePhase.REQUESTED), {1: pod()}, MovePhase.REFUSED, "interrupted during the eviction request"),
     ],
 )
 def test_how_a_move_turns_out(before, executors, phase, message):

@@ -20,7 +20,10 @@ IN_BATCH = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "pool", "operato
 A_IS_SHORT = {"a": load(8, requested=4), "b": load(), "c": load()}
 ON_A = {"nodeSelector": {"pool": "batch"}, "coreRequest": "250m"}
 # It gets 8 * 0.25 / 4.25 of a core, and is on a CPU for 90% of its time.
-STARVED = "High: the one node that fits is short of CPU; expect it 2.0x slower for lack of CPU"
+STARVED = (
+    "High: expected to run 2.0x slower than on idle nodes, because it would compete for CPU; "
+    "its only eligible node has CPU pressure"
+)
 
 
 def tenant(executor=None, appetite=None, **fields):
@@ -39,21 +42,42 @@ def appetite(slowed_by=(), cpu=1.0, disk=0, network=0):
 @pytest.mark.parametrize(
     ("executor", "loads", "expected"),
     [
-        ({}, {"a": load(), "b": load(), "c": load(8)}, "Low: none of the 2 nodes that fit is short of what it needs"),
-        ({}, A_IS_SHORT, "Medium: 1 of the 2 nodes that fit is short of CPU"),
-        ({"tolerations": [{"operator": "Exists"}]}, A_IS_SHORT, "Medium: 1 of the 3 nodes that fit is short of CPU"),
+        (
+            {},
+            {"a": load(), "b": load(), "c": load(8)},
+            "Low: no slowdown is expected, and none of its 2 eligible nodes has pressure on a resource that it needs",
+        ),
+        ({}, A_IS_SHORT, "Medium: no slowdown is expected, but 1 of its 2 eligible nodes has CPU pressure"),
+        (
+            {"tolerations": [{"operator": "Exists"}]},
+            A_IS_SHORT,
+            "Medium: no slowdown is expected, but 1 of its 3 eligible nodes has CPU pressure",
+        ),
         (ON_A, A_IS_SHORT, STARVED),
         ({"affinity": {"nodeAffinity": {REQUIRED: IN_BATCH}}, "coreRequest": "250m"}, A_IS_SHORT, STARVED),
-        (ON_A | {"coreRequest": "1"}, A_IS_SHORT, "Medium: the one node that fits is short of CPU"),
+        (
+            ON_A | {"coreRequest": "1"},
+            A_IS_SHORT,
+            "Medium: no slowdown is expected, but its only eligible node has CPU pressure",
+        ),
         (
             ON_A | {"coreRequest": "4", "cores": 4},
             A_IS_SHORT,
-            "Medium: the one node that fits is short of CPU; it would make neighbours 1.8x slower",
+            "Medium: no slowdown is expected, but its only eligible node has CPU pressure; "
+            "it would make other pods 1.8x slower than they are now",
         ),
-        ({}, {"a": load(8, memory=GIB), "b": load()}, "Low: the one node that fits is not short of what it needs"),
-        ({"cores": 16}, A_IS_SHORT, "Unknown: no node has room for an executor at present"),
-        ({"nodeSelector": {"pool": "new"}}, A_IS_SHORT, "Unknown: there is no node yet that its executors could use"),
-        ({}, {"a": load(None), "b": load(None)}, "Unknown: no statistics from 2 of the 2 nodes with room"),
+        (
+            {},
+            {"a": load(8, memory=GIB), "b": load()},
+            "Low: no slowdown is expected, and its only eligible node has no pressure on a resource that it needs",
+        ),
+        ({"cores": 16}, A_IS_SHORT, "Unknown: no eligible node has room for an executor now"),
+        (
+            {"nodeSelector": {"pool": "new"}},
+            A_IS_SHORT,
+            "Unknown: no node matches its executors' selectors, affinity and tolerations yet",
+        ),
+        ({}, {"a": load(None), "b": load(None)}, "Unknown: statistics are missing for 2 of 2 eligible nodes"),
         ({}, None, "Unknown: the controller has published no recent node load"),
     ],
 )
@@ -66,12 +90,12 @@ def test_risk_comes_from_the_nodes_that_the_executors_could_use(executor, loads,
 def test_a_steered_job_will_avoid_a_node_that_is_about_to_be_labelled():
     loads = {"a": load(8, requested=4, cpu=ResourceUsage(8, 8)), "b": load(requested=6)}
     risk = risk_on_nodes(tenant({"coreRequest": "250m"}, is_steered=True), NODES, loads)
-    assert format_risk(risk) == "Medium: 1 of the 2 nodes that fit is short of CPU"
+    assert format_risk(risk) == "Medium: no slowdown is expected, but 1 of its 2 eligible nodes has CPU pressure"
 
 
 def test_the_runtime_is_given_with_the_slowdown():
     risk = risk_on_nodes(tenant(ON_A), NODES, A_IS_SHORT, seconds=100)
-    assert "2.0x slower (about 3m21s)" in risk.message
+    assert "2.0x slower than on idle nodes, about 3m21s in all" in risk.message
     assert risk.slowdown == 2
 
 
@@ -97,7 +121,8 @@ def test_what_was_just_admitted_counts():
     assert risk_on_nodes(job, NODES, idle).level == "Low"
     risk = risk_on_nodes(job, NODES, idle, arriving=[job])
     assert risk.level == "High"
-    assert "yet, but it would compete with other pods; 1 other application will start there too" in risk.message
+    assert "because it would compete for CPU; its only eligible node has no pressure" in risk.message
+    assert "1 other application will start on the same nodes" in risk.message
 
 
 def test_executors_that_will_get_new_nodes_are_not_slowed():
@@ -110,8 +135,7 @@ def test_a_full_link_matters_only_to_a_job_that_uses_it():
     loads = {"a": load(network=ResourceUsage(25e6, 25e6, is_under_pressure=True))}
     assert risk_on_nodes(tenant(appetite=appetite()), NODES, loads).level == "Low"
     assert (
-        "for lack of network speed"
-        in risk_on_nodes(tenant(appetite=appetite(cpu=0.3, network=15e6)), NODES, loads).message
+        "compete for network" in risk_on_nodes(tenant(appetite=appetite(cpu=0.3, network=15e6)), NODES, loads).message
     )
     assert risk_on_nodes(tenant(appetite=appetite(["NetworkContention"])), NODES, loads).level == "High"
 

@@ -52,10 +52,7 @@ def test_one_policy_only_never_gives_a_confident_number(simulate):
         assert mean["high"] > 1.4 * mean["low"]
     text = simulate().words
     assert "Model of slowdowns: sharing, which is untrained" in text
-    assert (
-        "Warning: The traces do not identify the slowdowns, so each change has a wide interval: every run was not"
-        in text
-    )
+    assert "Warning: The intervals are wide, because the traces do not identify the slowdowns: every run had" in text
 
 
 def test_a_gap_widens_the_interval_and_a_large_one_is_refused(simulate):
@@ -64,8 +61,8 @@ def test_a_gap_widens_the_interval_and_a_large_one_is_refused(simulate):
 
     found = simulate("-o", "json", traces=with_gap(50), policy=None).json
     assert found["overall"]["meanSeconds"]["high"] > 1.08 * 62
-    assert "The traces lack the node or its load for 25% of tasks' time, so intervals are wider." in found["warnings"]
-    assert "lack the node or its load for 75% of their tasks' time" in simulate(traces=with_gap(30)).refusal
+    assert "Node load was not recorded for 25% of the total task time, so the intervals are wider." in found["warnings"]
+    assert "node load was not recorded for 75% of the total task time" in simulate(traces=with_gap(30)).refusal
 
 
 def test_runs_that_are_mostly_gaps_are_skipped_where_others_remain(simulate):
@@ -75,7 +72,7 @@ def test_runs_that_are_mostly_gaps_are_skipped_where_others_remain(simulate):
 
     assert (found["traces"]["runs"], found["traces"]["unrecordedShare"]) == (1, 0)
     assert {run["name"] for run in found["traces"]["skipped"]} == {"blind", "blind-too"}
-    assert found["warnings"][0].startswith("Skipped 2 of 3 runs, because the node or its load is missing")
+    assert found["warnings"][0].startswith("Skipped 2 of 3 runs, because node load was not recorded")
 
 
 def test_nodes_that_no_trace_saw_are_guessed_and_said_to_be(simulate):

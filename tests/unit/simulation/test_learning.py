@@ -79,10 +79,10 @@ def test_a_larger_input_is_not_taken_for_a_slower_node():
 @pytest.mark.parametrize(
     ("traces", "why"),
     [
-        (runs(3, drawn=False)[::2], "every run was not steered, which is one policy only"),
+        (runs(3, drawn=False)[::2], "every run had the same policy (not steered)"),
         ([replace(one, job=one.name) for one in runs(3, drawn=False)], "no job ran enough tasks under two policies"),
-        (runs(3, drawn=False), "under 3 runs had executors placed at random"),
-        ([trace(f"etl-{n}", is_steered=bool(n % 2), at=999 * n) for n in range(6)], "met much the same conditions"),
+        (runs(3, drawn=False), "fewer than 3 runs had executors placed at random"),
+        ([trace(f"etl-{n}", is_steered=bool(n % 2), at=999 * n) for n in range(6)], "met similar node load"),
     ],
 )
 def test_data_that_does_not_identify_the_model_gets_a_warning_and_more_doubt(traces, why):
@@ -104,4 +104,4 @@ def test_without_the_extra_the_other_models_still_compete(monkeypatch):
     monkeypatch.setitem(sys.modules, "autograd", None)
     chosen = select_model(build_input_model(runs(3)))
     assert chosen.model is SlowdownModelKind.LINEAR
-    assert chosen.warnings == ["The neural model was not tried: it needs Elbowroom's `simulate` extra."]
+    assert chosen.warnings == ["The neural model was not tried, because it needs Elbowroom's `simulate` extra."]

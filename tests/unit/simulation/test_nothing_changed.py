@@ -45,7 +45,7 @@ def test_an_executor_that_spark_left_idle_gains_nothing_and_widens_the_interval(
     overall = study.report(SimulationScenario()).overall
     assert (overall.mean_seconds.simulated, overall.core_hours.change) == (near(122), pytest.approx(0, abs=1e-4))
     assert overall.mean_seconds.low < 100
-    assert "With nothing changed, 1 run would replay over 5% off the record." in " ".join(study.warnings)
+    assert "the replay of 1 run differs from the recorded time by over 5%." in " ".join(study.warnings)
 
 
 def test_stages_that_took_turns_do_so_again():

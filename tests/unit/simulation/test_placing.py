@@ -131,5 +131,5 @@ def test_a_larger_cluster_gives_a_run_the_executors_that_it_never_got():
 
 
 def test_a_run_that_could_never_start_is_named():
-    with pytest.raises(DeadlockError, match=r"1 run would never end, such as spark/etl: no node has room"):
+    with pytest.raises(DeadlockError, match=r"1 run would never end, such as spark/etl, because no node has room"):
         fates([trace(sizing=replace(WHOLE_NODE, cpu_request=4))], under("Steer"))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from elbowroom.api import names
+from elbowroom.analysis.advice import manifest_fields
 from elbowroom.api.applications.application import Application
 from elbowroom.api.conf.properties import ExecutorSizing
 from elbowroom.api.diagnosis import InterferenceRisk, RiskLevel, RuntimePrediction
@@ -19,10 +19,6 @@ from elbowroom.text import counted
 from elbowroom.units import format_duration, parse_duration
 
 _LEVELS_AT_LEAST = {"Medium": (RiskLevel.MEDIUM, RiskLevel.HIGH), "High": (RiskLevel.HIGH,)}
-_RISK_ADVICE = (
-    "let its executors use more nodes (spec.executor.nodeSelector, affinity, tolerations), request as much CPU as "
-    "they use (spec.executor.coreRequest), or submit it later"
-)
 
 
 class Assessment(Struct, frozen=True, kw_only=True):
@@ -95,25 +91,26 @@ def decide_admission(
         return AdmissionDecision(AdmissionAction.ADMIT)
     action, reason, advice = match.action, match.reason, match.advice
     if action is AdmissionAction.WARN:
-        return AdmissionDecision(action, f"{reason}; {advice}")
+        return AdmissionDecision(action, f"{reason}. To avoid this, {advice}")
     if policy.mode is not Mode.ENFORCE:
         verb = "held" if action is AdmissionAction.HOLD else "denied"
-        return AdmissionDecision(AdmissionAction.WARN, f"would be {verb} in Enforce mode, since {reason}; {advice}")
+        message = f"would be {verb} in Enforce mode, because {reason}. To avoid this, {advice}"
+        return AdmissionDecision(AdmissionAction.WARN, message)
     if action is AdmissionAction.DENY:
-        return AdmissionDecision(action, f"denied, since {reason}. To be admitted, {advice}")
+        return AdmissionDecision(action, f"denied, because {reason}. To be admitted, {advice}")
 
     max_hold, deadline = parse_duration(policy.admission.max_hold), application.user_annotations.deadline_seconds
     if deadline is not None and (predicted := assessment.prediction.estimate):
         max_hold = min(max_hold, deadline - predicted.seconds)
     if hold_blocker or max_hold <= 0:
-        blocker = hold_blocker or "it has no time to spare"
-        return AdmissionDecision(AdmissionAction.WARN, f"{reason}; it is not held, since {blocker}")
+        blocker = hold_blocker or "its deadline or admission.maxHold leaves no time to wait"
+        return AdmissionDecision(AdmissionAction.WARN, f"{reason}. It is not held, because {blocker}")
     if expected_wait and expected_wait < max_hold:
         wait = f"about {format_duration(expected_wait)}"
     else:
         wait = f"up to {format_duration(max_hold)}"
     until = kubernetes_time(now + max_hold)
-    message = f"held, since {reason}. Expect a wait of {wait}, until {until:%H:%M:%S} UTC at most"
+    message = f"held, because {reason}. Expect a wait of {wait}. It starts by {until:%H:%M:%S} UTC at the latest"
     return AdmissionDecision(action, message, now + max_hold)
 
 
@@ -130,14 +127,14 @@ def _run_tests(rule: AdmissionRule, application: Application, assessment: Assess
     risk, deadline = assessment.risk, application.user_annotations.deadline_seconds
     if rule.risk and rule.action is AdmissionAction.HOLD and risk == NO_ROOM:
         # A pool that has filled up is no less busy than before, and a new application must not overtake held ones.
-        yield _Violation(risk.message, _RISK_ADVICE)
+        yield _Violation(risk.message, _risk_advice(application))
     elif rule.risk:
         reason = f"its interference risk is {risk.level} ({risk.message})"
-        yield _Violation(reason, _RISK_ADVICE) if risk.level in _LEVELS_AT_LEAST[rule.risk] else None
+        yield _Violation(reason, _risk_advice(application)) if risk.level in _LEVELS_AT_LEAST[rule.risk] else None
     if rule.runtime_over:
         yield _test_runtime(rule, application, assessment, parse_duration(rule.runtime_over), "the policy's limit")
     if rule.misses_deadline:
-        yield _test_runtime(rule, application, assessment, deadline, f"its {names.DEADLINE}")
+        yield _test_runtime(rule, application, assessment, deadline, "its deadline")
     if rule.core_hours_over is not None:
         yield _test_core_hours(application, assessment, rule.core_hours_over)
 
@@ -156,13 +153,13 @@ def _test_runtime(
         if best_case.seconds <= uncontended_limit:
             return None
     if model and (cores := fewest_cores(model, input_size, uncontended_limit, sizing.cores)):
-        advice = f"ask for {counted(cores // sizing.cores, 'executor')}"
-        advice += " (initialExecutors, and maxExecutors if that is lower)" if is_dynamic else ""
+        advice = f"request {counted(cores // sizing.cores, 'executor')}"
+        advice += " (dynamicAllocation.initialExecutors, and maxExecutors if that is lower)" if is_dynamic else ""
     elif seconds / assessment.slowdown <= limit:
-        advice = _RISK_ADVICE
+        advice = _risk_advice(application)
     else:
-        advice = "give it less input: no number of executors is fast enough"
-    reason = f"it should take {format_duration(seconds)}, over {limit_name} of {format_duration(limit)}"
+        advice = "reduce its input, because no number of executors is fast enough"
+    reason = f"its predicted runtime of {format_duration(seconds)} exceeds {limit_name} of {format_duration(limit)}"
     return _Violation(reason, advice)
 
 
@@ -173,11 +170,20 @@ def _test_core_hours(application: Application, assessment: Assessment, limit: fl
         return None
     if (core_hours := sizing.total_cores * seconds / 3600) <= limit:
         return None
-    advice, executors = "give it less input: fewer executors would not be cheap enough", sizing.executors
+    advice, executors = "reduce its input, because fewer executors would still exceed the limit", sizing.executors
     while model and (executors := executors // 2):
         cores = executors * sizing.cores
         core_seconds = cores * estimate(model, application.user_annotations.input_size, cores).seconds
         if core_seconds * assessment.slowdown <= limit * 3600:
-            advice = f"ask for {counted(executors, 'executor')}"
+            advice = f"request {counted(executors, 'executor')}"
             break
-    return _Violation(f"it should use {core_hours:.3g} core-hours, over the policy's limit of {limit:g}", advice)
+    reason = f"its predicted {core_hours:.3g} core-hours exceed the policy's limit of {limit:g}"
+    return _Violation(reason, advice)
+
+
+def _risk_advice(application: Application) -> str:
+    fields = manifest_fields(None, application.kind).executor
+    return (
+        f"allow its executors on more nodes ({fields.node_selector}, affinity, tolerations), request as much CPU as "
+        f"they use ({fields.core_request}), or submit it later"
+    )

@@ -27,7 +27,9 @@ def forecast_runtime(application: Application, profile: ProfileDigest | None, po
             f"no earlier runs of job {printable(application.job, 60)}{_learning_hint(application, policy)}"
         )
     if not (model := profile.status.model):
-        return _unknown_runtime(f"no undisturbed success among {counted(profile.status.run_count, 'earlier run')}")
+        return _unknown_runtime(
+            f"no success without interference in {counted(profile.status.run_count, 'earlier run')}"
+        )
     counts = forecast_executors(application, model)
     expected = estimate(model, annotations.input_size, counts.expected * sizing.cores)
     for executors in {counts.usual, counts.best} - {counts.expected}:  # The interval covers each count.
@@ -83,5 +85,9 @@ def _unknown_runtime(reason: str) -> RuntimePrediction:
 def _learning_hint(application: Application, policy: PolicySpec) -> str:
     """What keeps Elbowroom from learning the job, as the end of a message."""
     if application.event_log_directory is None:
-        return "; set spark.eventLog.enabled so that it is learned"
-    return "" if policy.event_logs.allowed_locations else "; no SparkPolicy allows reading its event logs"
+        return "; set spark.eventLog.enabled so that Elbowroom can learn from its runs"
+    return (
+        ""
+        if policy.event_logs.allowed_locations
+        else "; its SparkPolicy has no eventLogs.allowedLocations, so its event logs cannot be read"
+    )

@@ -21,13 +21,13 @@ from elbowroom.units import MIB
 
 _USABLE_NODE_SHARE = 0.9  # DaemonSets are assumed to request the rest of a node.
 _STEP_MESSAGES = {
-    RecommendationStep.FIRST: "it has the first recommendation, which is an estimate",
-    RecommendationStep.EXPLORE: "it tries a setting that is estimated to be better",
-    RecommendationStep.REPAIR: "it has a repair, since it ran out of memory",
-    RecommendationStep.TRIM: "it gives back memory that it did not need",
-    RecommendationStep.REVERT: "it goes back to the best known setting, after a failure or a regression",
-    RecommendationStep.SETTLED: "it has the best setting found, which a run has verified",
-    RecommendationStep.NONE: "there is nothing to change; `kubectl elbowroom tune` says why",
+    RecommendationStep.FIRST: "tuned with the first recommendation, which is an estimate",
+    RecommendationStep.EXPLORE: "tuned with trial settings that are estimated to be better",
+    RecommendationStep.REPAIR: "tuned with a repair, because the job ran out of memory",
+    RecommendationStep.TRIM: "tuned to release memory that the job did not need",
+    RecommendationStep.REVERT: "reverted to the best known settings, after a failure or a regression",
+    RecommendationStep.SETTLED: "tuned with the best settings found, which an earlier run has used",
+    RecommendationStep.NONE: "no change is recommended; `kubectl elbowroom tune` explains why",
 }
 
 
@@ -53,7 +53,7 @@ def preset_for(
     if not application.user_annotations.tune:
         return Preset(defaulted=defaulted, message=note)
     if blocker := _tuning_blocker(application, policy):
-        return Preset(defaulted=defaulted, message=f"recommendations only, since {blocker}")
+        return Preset(defaulted=defaulted, message=f"recommendations only, because {blocker}")
     untuned = apply_edits(manifest.authored, defaulted)
     try:
         written = manifest.configuration_of(untuned)
@@ -64,7 +64,7 @@ def preset_for(
         written, tuning, tuning_objective(application, policy), input_size, is_on_trial
     )
     if is_other_program:
-        message = "it runs as written, since its main class, file or arguments differ from its last run's"
+        message = "runs as written, because its main class, file or arguments differ from its last run's"
     tuned = edits_for(setting, untuned, manifest, tuning.pinned if tuning else ())
     tuned += edits_for_unset(MEMORY_METRICS_CONF, untuned)
     return Preset(defaulted=defaulted, tuned=tuned, message=message)
@@ -128,7 +128,10 @@ def _default_edits(
         if tuning and tuning.requirements and not meets_requirements(setting, tuning.requirements, tuning.written):
             kept = safe_defaults({parameter: tuning.written[parameter] for parameter in wanted}, manifest)
             if kept != values:
-                values, note = kept, "it keeps the defaults of its last run, since it needs more than the policy's give"
+                values, note = (
+                    kept,
+                    "keeps its last run's defaults, because the job needs more than the policy's provide",
+                )
     except InputError:  # Spark will refuse the application whatever its defaults.
         return [], None
     return edits_for_unset(to_spark_conf(values), manifest.authored), note
@@ -137,11 +140,11 @@ def _default_edits(
 def _tuning_blocker(application: Application, policy: PolicySpec) -> str | None:
     """Why tuned settings may not be applied to this application, or None if they may."""
     if not (policy.mode is Mode.ENFORCE and policy.tuning.apply):
-        return "no SparkPolicy in Enforce has tuning.apply for it"
+        return "its SparkPolicy does not set both mode Enforce and tuning.apply"
     if error := policy.tuning.bounds.validation_error:
         return f"the SparkPolicy's bounds contradict each other: {error}"
     if application.is_gitops_managed and not policy.tuning.git_ops:
-        return "Argo CD or Flux manages it, and the SparkPolicy lacks tuning.gitOps"
+        return "Argo CD or Flux manages it, and its SparkPolicy does not set tuning.gitOps"
     return None
 
 
@@ -154,11 +157,11 @@ def _choose_configuration(
 ) -> tuple[Configuration, str]:
     """The configuration to run with, and the message that explains it."""
     if not (tuning and (wanted := tuning.recommendation)):
-        return written, "it runs as written, since there is no earlier run to tune it by"
+        return written, "runs as written, because the job has no earlier run to tune from"
     if any(
         written[parameter] != tuning.written[parameter] for parameter in Parameter if parameter not in tuning.pinned
     ):
-        return written, "it runs as written, since its settings have changed since its last run"
+        return written, "runs as written, because its settings have changed since its last run"
     fallback, best = tuning.fallback or tuning.written, tuning.best or tuning.fallback or tuning.written
     choices = [(wanted.setting, _STEP_MESSAGES[wanted.step])]
     if not tuning.requirements:
@@ -169,17 +172,17 @@ def _choose_configuration(
             and _is_within_bounds(objective, repair, tuning)
         ):
             return repair, _STEP_MESSAGES[RecommendationStep.REPAIR]
-        return written, "it runs as written, since its recommendation has not passed this version's safety checks"
+        return written, "runs as written, because its recommendation has not passed this version's safety checks"
     if wanted.step is not RecommendationStep.REPAIR:
         if (growth := input_size.ratio_to(tuning.volume)) > SIMILAR_INPUT_RATIO:
-            choices = [(fallback, f"it is not tuned this time, since its input is {growth:.1f} times the last")]
+            choices = [(fallback, f"not tuned this time, because its input is {growth:.1f}x its last run's")]
         elif (objective.goal, objective.deadline_seconds) != (tuning.aim.goal, tuning.aim.deadline_seconds):
-            choices = [(fallback, "it is not tuned this time, since its goal or deadline has changed")]
+            choices = [(fallback, "not tuned this time, because its goal or deadline has changed")]
         elif wanted.evidence is RecommendationEvidence.ESTIMATED and is_on_trial(wanted.setting):
-            choices = [(best, "it has the best known setting, while another run tries a new one")]
-    choices.append((best, "it has the best known setting, since the recommended one is outside the policy's bounds"))
+            choices = [(best, "uses the best known settings, while another run tries new ones")]
+    choices.append((best, "uses the best known settings, because the recommendation is outside tuning.bounds"))
     allowed = (choice for choice in choices if _is_within_bounds(objective, choice[0], tuning))
-    return next(allowed, (written, "it runs as written, since the tuned settings are outside the policy's bounds"))
+    return next(allowed, (written, "runs as written, because the tuned settings are outside tuning.bounds"))
 
 
 def _is_within_bounds(objective: Objective, setting: Configuration, tuning: TuningDigest) -> bool:

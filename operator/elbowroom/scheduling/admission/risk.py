@@ -29,7 +29,7 @@ from elbowroom.text import counted, printable
 from elbowroom.units import format_duration
 
 NO_LOAD = InterferenceRisk(level=RiskLevel.UNKNOWN, message="the controller has published no recent node load")
-NO_ROOM = InterferenceRisk(level=RiskLevel.UNKNOWN, message="no node has room for an executor at present")
+NO_ROOM = InterferenceRisk(level=RiskLevel.UNKNOWN, message="no eligible node has room for an executor now")
 
 
 def assess_risk(projected: ProjectedLoad, workload: Workload, seconds: float | None) -> InterferenceRisk:
@@ -38,17 +38,21 @@ def assess_risk(projected: ProjectedLoad, workload: Workload, seconds: float | N
     is_feasible, is_autoscaled = workload.capacity_in(snapshot) > 0, snapshot.nodes.is_autoscaled(workload.constraints)
     if not (feasible := int(is_feasible.sum())):
         if not snapshot.nodes.eligible(workload.constraints).any():
-            return unknown_risk("there is no node yet that its executors could use")
-        return unknown_risk("its executors would need new nodes") if is_autoscaled else NO_ROOM
+            return unknown_risk("no node matches its executors' selectors, affinity and tolerations yet")
+        return (
+            unknown_risk("its executors would run on nodes that the autoscaler has not added yet")
+            if is_autoscaled
+            else NO_ROOM
+        )
 
     # A node without statistics must not count as idle, so at least half of the nodes and executors need them.
     is_measured = is_feasible & snapshot.is_measured
     if (unmeasured := feasible - int(is_measured.sum())) * 2 > feasible:
-        return unknown_risk(f"no statistics from {unmeasured} of the {counted(feasible, 'node')} with room")
+        return unknown_risk(f"statistics are missing for {unmeasured} of {counted(feasible, 'eligible node')}")
     placement = simulate_placement(workload, snapshot)
     placed = Counter({node: executors for node, executors in placement.items() if is_measured[node]})
     if placed.total() * 2 < placement.total():
-        return unknown_risk("no statistics from the nodes that most of its executors would use")
+        return unknown_risk("statistics are missing for the nodes that most of its executors would use")
 
     assignments = {node: workload.assignment(executors) for node, executors in placed.items()}
     slowdowns = {node: worst_slowdown(assignments[node], snapshot.loads[node]) for node in placed}
@@ -65,14 +69,17 @@ def assess_risk(projected: ProjectedLoad, workload: Workload, seconds: float | N
         level = RiskLevel.MEDIUM
     else:
         level = RiskLevel.LOW
-    parts = [_describe_pressure(workload, snapshot, is_measured, is_slowed=is_slowed)]
-    if arrivals := sum(not nodes.isdisjoint(placed) for nodes in projected.arrival_nodes):
-        parts.append(f"{counted(arrivals, 'other application')} will start there too")
+    pressure = _describe_pressure(workload, snapshot, is_measured)
     if is_slowed:
-        runtime = f" (about {format_duration(seconds * slowdown)})" if seconds else ""
-        parts.append(f"expect it {slowdown:.1f}x slower{runtime} for lack of {max(slowdowns.values())[1].noun}")
+        runtime = f", about {format_duration(seconds * slowdown)} in all" if seconds else ""
+        cause = f"because it would compete for {max(slowdowns.values())[1].noun}"
+        parts = [f"expected to run {slowdown:.1f}x slower than on idle nodes{runtime}, {cause}", pressure]
+    else:
+        parts = [f"no slowdown is expected, {'but' if level is RiskLevel.MEDIUM else 'and'} {pressure}"]
+    if arrivals := sum(not nodes.isdisjoint(placed) for nodes in projected.arrival_nodes):
+        parts.append(f"{counted(arrivals, 'other application')} will start on the same nodes")
     if slows_neighbours := caused >= thresholds.SIGNIFICANT_SLOWDOWN:
-        parts.append(f"it would make neighbours {caused:.1f}x slower")
+        parts.append(f"it would make other pods {caused:.1f}x slower than they are now")
     return InterferenceRisk(
         level=level,
         message="; ".join(parts),
@@ -133,14 +140,12 @@ def _parse_slowdown(text: str) -> float | None:
     return float(text) if re.fullmatch(r"[1-9][0-9]{0,3}(\.[0-9]{1,3})?", text) else None
 
 
-def _describe_pressure(workload: Workload, snapshot: ClusterSnapshot, is_counted: Mask, *, is_slowed: bool) -> str:
+def _describe_pressure(workload: Workload, snapshot: ClusterSnapshot, is_counted: Mask) -> str:
     needs = [resource for resource in Bottleneck if resource in workload.profile.needs]
-    lacks, fitting = int(snapshot.is_under_pressure(needs)[is_counted].sum()), int(is_counted.sum())
-    what = " or ".join(one.noun for one in needs if snapshot.is_under_pressure([one])[is_counted].any())
-    what = what or "what it needs"
-    if is_slowed and not lacks:
-        what += " yet, but it would compete with other pods"
-    if fitting == 1:
-        return f"the one node that fits is {'' if lacks else 'not '}short of {what}"
-    verb = "are" if lacks > 1 else "is"
-    return f"{lacks or 'none'} of the {fitting} nodes that fit {verb} short of {what}"
+    pressured, nodes = int(snapshot.is_under_pressure(needs)[is_counted].sum()), int(is_counted.sum())
+    scarce = (need for need in needs if snapshot.is_under_pressure([need])[is_counted].any())
+    resources = " or ".join("CPU" if resource is Bottleneck.CPU else resource for resource in scarce)
+    pressure = f"{resources} pressure" if pressured else "pressure on a resource that it needs"
+    if nodes == 1:
+        return f"its only eligible node has {'' if pressured else 'no '}{pressure}"
+    return f"{pressured or 'none'} of its {nodes} eligible nodes {'have' if pressured > 1 else 'has'} {pressure}"

@@ -44,18 +44,21 @@ def decide_rollout(
     if is_paused:
         return RolloutDecision(PlacementReason.PAUSED, "Elbowroom is paused")
     if policy.spec.mode is Mode.OBSERVE:
-        return RolloutDecision(PlacementReason.OBSERVE, "the mode is Observe")
+        return RolloutDecision(PlacementReason.OBSERVE, "the policy's mode is Observe")
     if not placement.enabled:
-        return RolloutDecision(PlacementReason.PLACEMENT_OFF, "the policy turns placement off")
+        return RolloutDecision(PlacementReason.PLACEMENT_OFF, "the policy sets placement.enabled to false")
     if batch_scheduler and not placement.other_schedulers:
-        message = f"{batch_scheduler} places its pods, and may ignore preferences or end its gang"
+        message = f"{batch_scheduler} schedules its pods, and may ignore preferences or stop a gang that loses a pod"
         return RolloutDecision(PlacementReason.OTHER_SCHEDULER, message)
     if policy.is_steering_paused:
-        return RolloutDecision(PlacementReason.WORSE_THAN_CONTROLS, "steered jobs fared worse than the controls")
+        return RolloutDecision(
+            PlacementReason.WORSE_THAN_CONTROLS,
+            "steering has stopped, because steered jobs ran slower than the control group",
+        )
     if not is_in_rollout(application, placement.percent):
-        message = f"it is a control: the policy steers {placement.percent}% of jobs"
+        message = f"the job is in the control group, because the policy steers {placement.percent}% of jobs"
         return RolloutDecision(PlacementReason.CONTROL, message)
-    return RolloutDecision(PlacementReason.STEERED, "its executors are steered")
+    return RolloutDecision(PlacementReason.STEERED, "its executors are steered away from nodes under pressure")
 
 
 def is_in_rollout(application: Application, percent: int) -> bool:
@@ -82,8 +85,8 @@ def steering_regression(policy: SparkPolicy, diagnoses: Iterable[DiagnosisDigest
     if z_score < thresholds.REGRESSION_Z_SCORE or median(steered) < thresholds.MIN_REGRESSION_RATIO * median(controls):
         return None
     return (
-        f"against their predictions, {len(steered)} steered jobs fared worse than {len(controls)} controls in "
-        f"{worse_share:.0%} of pairs; change the policy to resume"
+        f"steering has stopped, because {len(steered)} steered jobs ran slower, relative to their predicted runtimes, "
+        f"than {len(controls)} control jobs in {worse_share:.0%} of pairs. Change the policy to resume"
     )
 
 

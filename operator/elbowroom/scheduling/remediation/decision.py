@@ -40,14 +40,16 @@ def decide_move(context: EvictionContext) -> MoveDecision:
     ):
         if refusal := check(context):
             reason, message = refusal
-            return MoveDecision(False, reason, f"{executor} stays: {message}")
+            return MoveDecision(False, reason, f"{executor} was not moved, because {message}")
     if cause := _dry_run_cause(context):
         message = f"{executor} would be moved off {context.node.metadata.name}, but {cause}"
         return MoveDecision(False, MoveReason.WOULD_MOVE, message)
     if not context.can_steer:
-        message = f"{executor} stays: the webhook could not steer its replacement"
+        message = f"{executor} was not moved, because the webhook is not available to steer its replacement"
         return MoveDecision(False, MoveReason.WEBHOOK_UNAVAILABLE, message)
-    return MoveDecision(True, MoveReason.PAYS, f"moving {executor} should {_format_tradeoff(*gain_and_cost(context))}")
+    return MoveDecision(
+        True, MoveReason.PAYS, f"moving {executor} is expected to {_format_tradeoff(*gain_and_cost(context))}"
+    )
 
 
 def _check_evidence(context: EvictionContext) -> Refusal | None:
@@ -60,9 +62,9 @@ def _check_evidence(context: EvictionContext) -> Refusal | None:
     if slowed.ended - slowed.began < thresholds.MIN_SLOWDOWN_SECONDS or resource not in context.profile.needs:
         return MoveReason.TOO_SOON, "the slowdown has only just begun"
     if not slowed.is_measured:
-        return MoveReason.NO_NODE_STATISTICS, "without node statistics, no other node is known to be better"
+        return MoveReason.NO_NODE_STATISTICS, "node statistics have not confirmed the slowdown"
     if resource.pressure_label not in context.node.metadata.labels:
-        message = f"its node is not labelled short of {resource.noun}, so its replacement could land there"
+        message = f"its node lacks the label {resource.pressure_label}, so its replacement could return there"
         return MoveReason.NODE_NOT_LABELLED, message
     return None
 
@@ -72,12 +74,12 @@ def _check_consent(context: EvictionContext) -> Refusal | None:
     if context.failed_attempt:
         return (
             MoveReason.EARLIER_RUN_FAILED,
-            f"this job once failed after a move; see sparkdiagnosis {context.failed_attempt}",
+            f"a run of this job failed after a move (see SparkDiagnosis {context.failed_attempt})",
         )
     is_streaming = context.application.resilience.is_streaming or context.resilience.is_streaming
     is_streaming |= any(stage.is_streaming for stage in context.stages)
     if is_streaming and not context.policy.moves.streaming:
-        return MoveReason.STREAMING, "it belongs to a streaming job"
+        return MoveReason.STREAMING, "it belongs to a streaming job, and moves.streaming is not set"
     if context.pod.asks_not_to_be_disrupted and not context.policy.moves.despite_do_not_disrupt:
         return MoveReason.DO_NOT_DISRUPT, "its pod is annotated not to be disrupted"
     return None
@@ -86,42 +88,45 @@ def _check_consent(context: EvictionContext) -> Refusal | None:
 def _check_attempt_budget(context: EvictionContext) -> Refusal | None:
     moves, limits, losses = context.moves, context.policy.moves, _external_losses(context)
     if any(map(is_unfinished, moves)):
-        return MoveReason.MOVE_UNDER_WAY, "another move is under way"
+        return MoveReason.MOVE_UNDER_WAY, "another move in this attempt is in progress"
     if any(map(was_ineffective, moves)):
         return MoveReason.EARLIER_MOVE_FAILED, "an earlier move in this attempt failed or did not help"
     if context.leaving:
-        return MoveReason.EXECUTOR_LEAVING, f"executor {context.leaving[0]} is leaving already"
+        return MoveReason.EXECUTOR_LEAVING, f"executor {context.leaving[0]} is already terminating"
     if _lost_executors(context) >= limits.max_per_attempt or len(moves) >= MAX_MOVES:
-        lost = f", and it has lost {counted(len(losses), 'executor')} otherwise" if losses else ""
+        lost = f", which includes {counted(len(losses), 'executor')} lost in other ways" if losses else ""
         return (
             MoveReason.BUDGET_SPENT,
-            f"the policy allows {counted(limits.max_per_attempt, 'move')} in an attempt{lost}",
+            f"the attempt has reached moves.maxPerAttempt ({limits.max_per_attempt}){lost}",
         )
     if context.now - max([0, *losses, *(move.time.timestamp() for move in moves)]) < limits.cooldown_seconds:
-        return MoveReason.COOLING_DOWN, f"the last move or loss of an executor was less than {limits.cooldown} ago"
+        return MoveReason.COOLING_DOWN, f"an executor was moved or lost within moves.cooldown ({limits.cooldown})"
     return None
 
 
 def _check_cluster_budget(context: EvictionContext) -> Refusal | None:
-    limits = context.policy.moves
+    limits, window = context.policy.moves, format_duration(thresholds.BUDGET_WINDOW_SECONDS)
     evictions = [move for move in context.cluster_moves if move.phase is not MovePhase.REFUSED]
     recent = [move for move in evictions if context.now - move.time.timestamp() < thresholds.BUDGET_WINDOW_SECONDS]
     from_node = [move for move in recent if move.node == context.node.metadata.name]
     if len(from_node) >= limits.max_per_node:
         return (
             MoveReason.NODE_BUDGET_SPENT,
-            f"the policy allows {counted(limits.max_per_node, 'move')} off a node in 10m",
+            f"its node has reached moves.maxPerNode ({limits.max_per_node} in {window})",
         )
     if len(recent) >= limits.max_per_cluster:
         return (
             MoveReason.CLUSTER_BUDGET_SPENT,
-            f"the policy allows {counted(limits.max_per_cluster, 'move')} in all in 10m",
+            f"the cluster has reached moves.maxPerCluster ({limits.max_per_cluster} in {window})",
         )
     if any(context.now - move.time.timestamp() < thresholds.NODE_SETTLING_SECONDS for move in from_node):
         return MoveReason.NODE_SETTLING, "another executor has just been moved off its node, which may be enough"
     evaluated = [move for move in evictions if move.helped or was_ineffective(move)][-thresholds.RECENT_OUTCOMES :]
     if (ineffective := sum(map(was_ineffective, evaluated))) > thresholds.MAX_INEFFECTIVE_OUTCOMES:
-        return MoveReason.MOVES_DO_NOT_HELP, f"{ineffective} of the cluster's last {len(evaluated)} moves did not help"
+        return (
+            MoveReason.MOVES_DO_NOT_HELP,
+            f"{ineffective} of the cluster's last {len(evaluated)} moves failed or did not help",
+        )
     return None
 
 
@@ -142,7 +147,7 @@ def _check_safety(context: EvictionContext) -> Refusal | None:
     }
     for setting, left in failures_left.items():
         if left <= thresholds.SPARE_FAILURES:
-            return MoveReason.NEAR_FAILURE_LIMIT, f"losing it would bring the job too near {setting}"
+            return MoveReason.NEAR_FAILURE_LIMIT, f"losing it would bring the job too close to {setting}"
     return eviction_hazard(driver, executor, despite_cached_blocks=context.policy.moves.despite_cached_blocks)
 
 
@@ -150,7 +155,7 @@ def _check_replacement(context: EvictionContext) -> Refusal | None:
     """Dynamic allocation replaces an executor only while there is a backlog, taken here as two waves of tasks."""
     slots = sum(executor.cores for executor in context.executors)
     if context.resilience.is_dynamic and sum(map(remaining_tasks, context.stages)) < 2 * slots:
-        return MoveReason.NO_REPLACEMENT, "under dynamic allocation, too few tasks are waiting for Spark to replace it"
+        return MoveReason.NO_REPLACEMENT, "too few tasks are pending for dynamic allocation to replace it"
     return None
 
 
@@ -158,20 +163,20 @@ def _check_destination(context: EvictionContext) -> Refusal | None:
     if context.pod.spec.depends_on_other_pods:
         return (
             MoveReason.TIED_TO_OTHER_PODS,
-            "its required pod affinity or spread may leave its replacement no other node",
+            "its required pod affinity or topology spread may leave its replacement no other node",
         )
     if not (room := sum(destination.executors for destination in context.destinations)):
         if context.pod.spec.volume_claims:
             return (
                 MoveReason.NO_BETTER_NODE,
-                "no calm node with room is known to be able to mount its persistent volumes",
+                "no node with room and without pressure is known to mount its volume claims",
             )
         return (
             MoveReason.NO_BETTER_NODE,
-            "no node that it could use is calm and has room, except any that the job has left",
+            "every other eligible node is full, under pressure, unmeasured, or one that the job was moved off",
         )
     if room <= sum(is_in_progress(move, context.now) for move in context.cluster_moves):
-        return MoveReason.ROOM_SPOKEN_FOR, "other moves that are under way may take the room on calm nodes"
+        return MoveReason.ROOM_SPOKEN_FOR, "other moves in progress may take the room on the nodes without pressure"
     return None
 
 
@@ -185,13 +190,13 @@ def _check_timing(context: EvictionContext) -> Refusal | None:
     driver = context.driver
     assert not isinstance(driver, str)
     if not driver.active_stages:
-        return MoveReason.STAGE_ENDING, "no stage is running, and the next may not survive its loss"
+        return MoveReason.STAGE_ENDING, "no stage is running, and the next stage may not survive its loss"
     needed = context.pod.spec.termination_grace_period_seconds + thresholds.LOSS_DETECTION_SECONDS
     for stage in driver.active_stages:
         if min_seconds_left(context, stage) < needed:
             return (
                 MoveReason.STAGE_ENDING,
-                f"stage {stage.id} could end before its pod has gone, in {format_duration(needed)}",
+                f"stage {stage.id} could end within the {format_duration(needed)} that an eviction takes",
             )
     return None
 
@@ -202,14 +207,14 @@ def _dry_run_cause(context: EvictionContext) -> str | None:
     if not context.rollout.is_steered:  # An unsteered replacement could return to the same node.
         return context.rollout.message
     if not limits.enabled:
-        return "the policy turns moves off"
+        return "the policy sets moves.enabled to false"
     if not is_in_rollout(context.application, limits.percent):
-        return f"the policy moves the executors of {limits.percent}% of jobs"
+        return f"the job is outside the policy's moves.percent ({limits.percent}%)"
     return None
 
 
 def _format_tradeoff(gain: float, cost: float) -> str:
-    return f"save {format_duration(gain)} and cost {format_duration(cost)}"
+    return f"save {format_duration(gain)} of runtime at a cost of {format_duration(cost)}"
 
 
 def _lost_executors(context: EvictionContext) -> int:

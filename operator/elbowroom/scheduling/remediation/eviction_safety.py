@@ -15,7 +15,7 @@ Refusal = tuple[MoveReason, str]  # Why an executor is not moved, as a reason an
 def eviction_hazard(driver: DriverState, executor: Executor, *, despite_cached_blocks: bool = False) -> Refusal | None:
     """What could go wrong if the executor were lost in this state, or None if it is safe to evict."""
     if executor.cached_blocks and not despite_cached_blocks:
-        return MoveReason.CACHED_BLOCKS, "it holds cached blocks, and losing a local checkpoint's would fail the job"
+        return MoveReason.CACHED_BLOCKS, "it holds cached blocks, which could be a local checkpoint"
     for stage in driver.active_stages:
         if refusal := _task_hazard(driver, stage):
             return refusal
@@ -29,12 +29,12 @@ def _task_hazard(driver: DriverState, stage: StageState) -> Refusal | None:
     if stage.kind is StageKind.UNKNOWN:
         return (
             MoveReason.SIDE_EFFECTS,
-            f"the tasks of stage {stage.id} may write to an outside system, and would write again",
+            f"stage {stage.id} may write to an external system, so a rerun would write twice",
         )
     if stage.kind is StageKind.FILE_WRITE and not driver.resilience.can_retry_commit:
         return (
             MoveReason.OUTPUT_COMMIT,
-            f"stage {stage.id} writes files, and its Spark version or committer cannot retry safely",
+            f"stage {stage.id} writes files, and its Spark version or committer cannot retry a commit safely",
         )
     return None
 
@@ -63,7 +63,7 @@ def _shuffle_hazard(driver: DriverState, executor: Executor) -> Refusal | None:
     if exposed and not _rolls_back(driver, held, readers):
         return (
             MoveReason.SHUFFLE_OUTPUT_IN_USE,
-            f"stage {exposed[0].id} reads shuffle output that it may hold, and could lose rows",
+            f"it may hold shuffle output that stage {exposed[0].id} reads, and recomputing that could lose rows",
         )
     return None
 

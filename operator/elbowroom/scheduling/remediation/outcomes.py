@@ -21,20 +21,21 @@ def advance_move(move: Move, executors: Mapping[int, Pod], now: float) -> Move:
         if pod is None or pod.metadata.deletion_timestamp:
             return move.model_copy(update={"phase": MovePhase.EVICTED})
         if waited > thresholds.EVICTION_TIMEOUT_SECONDS:
-            return mark_refused(move, "the request was interrupted")
+            return mark_refused(move, "the controller was interrupted during the eviction request")
     if move.phase is not MovePhase.EVICTED:
         return move
-    evicted = f"executor {move.executor} left {move.node}"
+    evicted = f"executor {move.executor} was evicted from {move.node}"
     for number, pod in sorted(executors.items()):
         if number > move.newest_executor and pod.status.phase == "Running":
             node = pod.spec.node_name
+            destination = "the same node" if node == move.node else node
             outcome = {
                 "phase": MovePhase.FAILED if node == move.node else MovePhase.MOVED,
-                "message": f"{evicted}; executor {number} started on {'the same node' if node == move.node else node}",
+                "message": f"{evicted}, and executor {number} replaced it on {destination}",
             }
             return move.model_copy(update=outcome | {"replacement": str(number), "replacement_node": node})
     if waited > thresholds.REPLACEMENT_TIMEOUT_SECONDS:
-        return move.model_copy(update={"phase": MovePhase.FAILED, "message": f"{evicted}; no replacement started"})
+        return move.model_copy(update={"phase": MovePhase.FAILED, "message": f"{evicted}, but no replacement started"})
     return move
 
 

@@ -64,8 +64,8 @@ def run_replication(
         first = next(driver for driver in drivers if driver in unfinished).plan.trace
         raise DeadlockError(
             f"with {scenario.name}, {counted(len(unfinished), 'run')} would never end, such as {first.namespace}/"
-            f"{first.application}: no node has room for its executors. Try more --nodes, or --admission fifo, which "
-            "keeps drivers from filling the cluster"
+            f"{first.application}, because no node has room for its executors. Try more --nodes, or "
+            "--admission fifo, which keeps drivers from filling the cluster"
         )
     return [driver.result for driver in drivers]
 

@@ -65,10 +65,10 @@ def select_model(inputs: InputModel, seed: int = 0, only: SlowdownModelKind | No
     if obstacle:
         advice = "More runs will help" if RANDOM_TREATMENT in treatments else _RANDOMIZE_ADVICE
         warnings.append(
-            f"The traces do not identify the slowdowns, so each change has a wide interval: {obstacle}. {advice}."
+            f"The intervals are wide, because the traces do not identify the slowdowns: {obstacle}. {advice}."
         )
     if can_train and not only and SlowdownModelKind.NEURAL not in fits:
-        warnings.append("The neural model was not tried: it needs Elbowroom's `simulate` extra.")
+        warnings.append("The neural model was not tried, because it needs Elbowroom's `simulate` extra.")
     return ModelSelection(
         model=best,
         slowdown=fits[best](sample),
@@ -126,7 +126,7 @@ def _uncertainty(
 ) -> tuple[float, str]:
     """The relative standard deviation of a log slowdown, and why the traces do not identify it, if they do not."""
     if not can_train and len(treatments) == 1:
-        return _UNIDENTIFIED_STD, f"every run was {next(iter(treatments))}, which is one policy only"
+        return _UNIDENTIFIED_STD, f"every run had the same policy ({next(iter(treatments))})"
     if not can_train:
         return _UNIDENTIFIED_STD, "no job ran enough tasks under two policies"
     severity = conditions @ PRIOR_STD
@@ -134,12 +134,12 @@ def _uncertainty(
     prior_std = np.linalg.norm(typical * PRIOR_STD)
     posterior_std = np.sqrt(typical @ posterior_covariance(sample) @ typical)
     if not prior_std or posterior_std > prior_std / 2:
-        return _UNIDENTIFIED_STD, "the policies met much the same conditions"
+        return _UNIDENTIFIED_STD, "the policies' runs met similar node load"
     effect = max(typical @ fit_linear(sample).weights, typical @ PRIOR_WEIGHTS, 0.01)
     relative_std = float(np.clip(posterior_std / effect, _MIN_STD, _UNIDENTIFIED_STD))
     if len(np.unique(sample.run[sample.is_random])) < _MIN_RANDOMIZED_RUNS:
         return max(relative_std, _CONFOUNDED_STD), (
-            f"under {_MIN_RANDOMIZED_RUNS} runs had executors placed at random, so all else that changed with a policy "
-            "counts"
+            f"fewer than {_MIN_RANDOMIZED_RUNS} runs had executors placed at random, so the effect of placement "
+            "cannot be separated from other changes"
         )
     return relative_std, ""

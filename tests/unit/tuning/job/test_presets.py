@@ -52,11 +52,11 @@ def test_a_setting_is_changed_where_the_author_wrote_it(job):
 @pytest.mark.parametrize(
     ("options", "why"),
     [
-        ({"rules": APPLYING | {"mode": "Steer"}}, "no SparkPolicy in Enforce"),
-        ({"rules": {"mode": "Enforce"}}, "no SparkPolicy in Enforce"),
+        ({"rules": APPLYING | {"mode": "Steer"}}, "does not set both mode Enforce and tuning.apply"),
+        ({"rules": {"mode": "Enforce"}}, "does not set both mode Enforce and tuning.apply"),
         ({"labels": {"kustomize.toolkit.fluxcd.io/name": "jobs"}}, "Argo CD or Flux"),
         ({"annotations": TUNE | {"argocd.argoproj.io/tracking-id": "x"}}, "Argo CD or Flux"),
-        ({"annotations": TUNE | {"elbowroom.io/input-size": "200"}}, "2.0 times the last"),
+        ({"annotations": TUNE | {"elbowroom.io/input-size": "200"}}, "2.0x its last run's"),
         ({"annotations": TUNE | {"elbowroom.io/goal": "FASTEST"}}, "goal or deadline has changed"),
         ({"executor": SIZED | {"instances": 5}}, "settings have changed"),
         ({"executor": SIZED | {"memory": "lots"}}, '"lots" is not a size'),
