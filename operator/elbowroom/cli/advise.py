@@ -1,8 +1,6 @@
-"""`elbowroom advise`: what a whole cluster loses, and the defaults and quotas that would suit it."""
+"""`elbowroom advise`: shows what a whole cluster wastes, and recommends default settings and quotas."""
 
-import sys
 import textwrap
-import time
 from typing import Annotated
 
 import typer
@@ -10,29 +8,12 @@ import yaml
 from pydantic import ValidationError
 
 from elbowroom.api import names
-from elbowroom.api.advice import (
-    AdvicePolicy,
-    ClusterAdvice,
-    DefaultsAdvice,
-    DefaultsEffect,
-    JobWaste,
-    NamespaceUsage,
-    ResourceShare,
-)
+from elbowroom.api.advice import AdvicePolicy, ClusterAdvice, DefaultsAdvice, DefaultsEffect, JobWaste, NamespaceUsage, ResourceShare, SharedProblem, SlowNode
 from elbowroom.api.tuning import Objective
-from elbowroom.cli.cluster import Session, Target, ask, namespace_name
-from elbowroom.cli.logs import digests_of, select_logs
-from elbowroom.cli.options import (
-    DEFAULT_WORKERS,
-    AllNamespacesOption,
-    ContextOption,
-    KubeconfigOption,
-    OnlyNamespaceOption,
-    SinceOption,
-    WorkersOption,
-    parse_since,
-)
-from elbowroom.cli.output import OutputFormat, OutputOption, paragraph, print_json, print_section, with_progress
+from elbowroom.cli.cluster import KubectlOptions, Session, parse_namespace, with_session
+from elbowroom.cli.logs import read_digests, select_logs
+from elbowroom.cli.options import DEFAULT_WORKERS, AllNamespacesOption, ContextOption, KubeconfigOption, OnlyNamespaceOption, SinceOption, WorkersOption, parse_since
+from elbowroom.cli.output import OutputFormat, OutputOption, abbreviate, paragraph, print_json, print_notes, print_section, warn, with_progress
 from elbowroom.errors import InputError
 from elbowroom.kube.usage_records import list_usage_records
 from elbowroom.spark.eventlog.discovery import list_logs
@@ -41,68 +22,150 @@ from elbowroom.tuning.cluster.advice import advice_for
 from elbowroom.tuning.cluster.from_logs import history_from_digests
 from elbowroom.tuning.cluster.history import ClusterHistory
 
-# MERGED: Writes the advice out for people.
-
-_MOST_CAUSES = 3
-_MOST_NAMED = 5
+_MAX_CAUSES = 3
 
 
-def print_advice(advice: ClusterAdvice, most: int | None) -> None:
+def advise(
+    locations: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="LOCATION", help="Event log directories to read, instead of the cluster's diagnoses."),
+    ] = None,
+    since: SinceOption = None,
+    max_loss: Annotated[
+        str, typer.Option(metavar="PERCENT", help="Maximum slowdown that new defaults may cause for any one job.")
+    ] = "10%",
+    core_price: Annotated[float | None, typer.Option(metavar="PRICE", help="Price of one core-hour.")] = None,
+    memory_price: Annotated[float | None, typer.Option(metavar="PRICE", help="Price of one GiB-hour.")] = None,
+    limit: Annotated[int, typer.Option(min=0, metavar="N", help="Maximum rows per table, or 0 for all.")] = 10,
+    workers: WorkersOption = DEFAULT_WORKERS,
+    namespace: OnlyNamespaceOption = None,
+    all_namespaces: AllNamespacesOption = False,
+    context: ContextOption = None,
+    kubeconfig: KubeconfigOption = None,
+    output: OutputOption = OutputFormat.TEXT,
+) -> None:
+    """It also lists slow nodes, and problems that several jobs share. Given event logs, it needs no cluster.
+
+    Examples:
+      elbowroom advise --since 7d
+      elbowroom advise s3://bucket/spark-events --core-price 0.04 --memory-price 0.005
+    """
+    policy, earliest = _advice_policy(max_loss, core_price, memory_price), parse_since(since)
+    if locations:
+        history = _from_logs(locations, earliest, namespace, workers)
+    else:
+        options = KubectlOptions(namespace, all_namespaces or namespace is None, context, kubeconfig)
+        history = with_session(options, lambda session: _from_cluster(session, earliest))
+    advice = advice_for(history, policy)
+    if output is OutputFormat.JSON:
+        print_json(advice.model_dump(mode="json"))
+    else:
+        _print_advice(advice, limit or None)
+
+
+def _advice_policy(max_loss: str, core_price: float | None, memory_price: float | None) -> AdvicePolicy:
+    prices = {"coreHour": core_price or 0, "gibHour": memory_price or 0}
+    fields = {"maxLossPercent": max_loss.strip().removesuffix("%"), "prices": prices if any(prices.values()) else None}
+    try:
+        return AdvicePolicy.model_validate(fields)
+    except ValidationError as error:
+        options = {"maxLossPercent": "--max-loss", "coreHour": "--core-price", "gibHour": "--memory-price"}
+        first = error.errors()[0]
+        raise InputError(f"{options[str(first['loc'][-1])]}: {first['msg']}") from None
+
+
+async def _from_cluster(session: Session, earliest: float) -> ClusterHistory:
+    await session.require_crd(names.SPARK_DIAGNOSIS)
+    return (await list_usage_records(session.client, session.namespace)).workload(since=earliest)
+
+
+def _from_logs(locations: list[str], earliest: float, namespace: str | None, workers: int) -> ClusterHistory:
+    only = parse_namespace(namespace) if namespace else None
+    logs = select_logs((log for location in locations for log in list_logs(location)), earliest)
+    finished = [log.location for log in logs if not log.in_progress]
+    results = with_progress(read_digests(finished, workers), len(finished))
+    digests = [result for result in results if not isinstance(result, InputError)]
+    errors = [result for result in results if isinstance(result, InputError)]
+    if errors and not digests:
+        raise errors[0]
+    for error in errors:
+        warn(f"skipped {error}")
+    if unfinished := len(logs) - len(finished):
+        warn(f"skipped {counted(unfinished, 'log')} still being written, or left by a driver that died")
+    recent = (digest for digest in digests if digest.record.usage.started >= earliest)
+    return history_from_digests((digest for digest in recent if only in (None, digest.record.job.namespace)), Objective())
+
+
+def _print_advice(advice: ClusterAdvice, limit: int | None) -> None:
     if not (advice.since and advice.until and advice.defaults):
         print(paragraph(advice.message))
         return
-    print(
-        paragraph(f"{advice.message} They ran from {advice.since:%Y-%m-%d %H:%M} to {advice.until:%Y-%m-%d %H:%M} UTC.")
-    )
-    print_section(["JOB", "RUNS", "CORE-HOURS", "LOST", "TO"], [_loss(one) for one in advice.losses], most)
-    _print_defaults(advice.defaults, most)
-    has_prices = any(one.cost is not None for one in advice.namespaces)
-    headings = ["NAMESPACE", "RUNS", "CORE-HOURS", "GIB-HOURS", *["COST"] * has_prices, "QUOTA", "QUEUE"]
-    print_section(headings, [_use(one) for one in advice.namespaces], most)
-    if any(one.quota for one in advice.namespaces):
-        print("Only runs that have ended count. Add streams and other pods to a quota yourself.")
-    nodes = [[_name(one.node), f"{one.slowed_jobs} of {one.jobs}", f"{one.slowdown:.1f}x"] for one in advice.slow_nodes]
-    print_section(["SLOW NODE", "JOBS SLOWED", "TASKS TOOK"], nodes, most)
-    problems = [
-        [one.reason, printable(one.subject), str(one.jobs), str(one.runs), _amount(one.core_hours), _name(one.example)]
-        for one in advice.problems
-    ]
-    print_section(["PROBLEM", "WITH", "JOBS", "RUNS", "CORE-HOURS", "SUCH AS"], problems, most)
+    print(paragraph(_verdict(advice)))
+    print(paragraph(f"{advice.message} Period: {advice.since:%Y-%m-%d %H:%M} to {advice.until:%Y-%m-%d %H:%M} UTC."))
+    headers = ["JOB", "RUNS", "CORE-HOURS", "WASTED", "CAUSES (SHARE OF THE WASTE)"]
+    print_section(headers, list(map(_waste_row, advice.losses)), limit, "--limit 0")
+    _print_defaults(advice.defaults, limit)
+    cost = ["COST"] if any(usage.cost is not None for usage in advice.namespaces) else []
+    headers = ["NAMESPACE", "RUNS", "CORE-HOURS", "GIB-HOURS", *cost, "RECOMMENDED QUOTA", "RECOMMENDED QUEUE SHARE"]
+    print_section(headers, list(map(_usage_row, advice.namespaces)), limit, "--limit 0")
+    if any(usage.quota for usage in advice.namespaces):
+        print("The quotas cover finished runs only. Add your streaming jobs and other pods to them.")
+    headers = ["SLOW NODE", "JOBS SLOWED", "TASK TIME VS OTHER NODES"]
+    print_section(headers, list(map(_node_row, advice.slow_nodes)), limit, "--limit 0")
+    headers = ["SHARED PROBLEM", "SUBJECT", "JOBS", "RUNS", "CORE-HOURS", "EXAMPLE JOB"]
+    print_section(headers, list(map(_problem_row, advice.problems)), limit, "--limit 0")
 
 
-def _print_defaults(advice: DefaultsAdvice, most: int | None) -> None:
-    print(f"\n{paragraph(f'Defaults. {advice.message}', hanging=0)}")
+def _verdict(advice: ClusterAdvice) -> str:
+    wasted = sum(waste.lost_core_hours for waste in advice.losses)
+    if not (wasted and (requested := sum(usage.core_hours for usage in advice.namespaces))):
+        return "No job wasted a significant number of core-hours."
+    share = f"{wasted / requested:.0%} of the {_amount(requested)} requested"
+    return f"{counted(len(advice.losses), 'job')} wasted {_amount(wasted)} core-hours, {share}."
+
+
+def _print_defaults(advice: DefaultsAdvice, limit: int | None) -> None:
+    print_notes([f"Default settings: {advice.message}"])
     if advice.defaults:
         policy = {"spec": {"defaults": advice.defaults.model_dump(exclude_none=True)}}
         print("\n" + textwrap.indent(yaml.safe_dump(policy, sort_keys=False), "  "), end="")
-    for title, effects in (("GAINS", advice.gainers), ("LOSES", advice.losers)):
-        print_section(
-            [title, "RUNTIME", "CORE-HOURS", "SAVED", "STATES ITSELF"], [_effect(one) for one in effects], most
-        )
-    for why, jobs in (("Fewer cores would be too few for", advice.held_back_by), ("Not judged:", advice.unjudged)):
-        if jobs:
-            more = f" and {len(jobs) - _MOST_NAMED} more" if len(jobs) > _MOST_NAMED else ""
-            print("\n" + paragraph(f"{why} {', '.join(jobs[:_MOST_NAMED])}{more}.", hanging=0))
+    for title, effects in (("JOB THAT GAINS", advice.gainers), ("JOB THAT LOSES", advice.losers)):
+        headers = [title, "RUNTIME VS NOW", "CORE-HOURS VS NOW", "CORE-HOURS SAVED", "SET IN ITS MANIFEST"]
+        print_section(headers, list(map(_effect_row, effects)), limit, "--limit 0")
+    exceptions = {
+        "These jobs rule out a default of fewer cores": advice.held_back_by,
+        "The effect on these jobs could not be estimated": advice.unjudged,
+    }
+    print_notes(f"{text}: {abbreviate(jobs)}." for text, jobs in exceptions.items() if jobs)
 
 
-def _loss(loss: JobWaste) -> list[str]:
-    shares = [f"{printable(name, 40)} {hours / loss.lost_core_hours:.0%}" for name, hours in loss.causes.items()]
-    hours = map(_amount, (loss.core_hours, loss.lost_core_hours))
-    return [_name(loss.job), str(loss.runs), *hours, ", ".join(shares[:_MOST_CAUSES])]
+def _waste_row(waste: JobWaste) -> list[str]:
+    causes = [f"{printable(reason, 40)} {hours / waste.lost_core_hours:.0%}" for reason, hours in waste.causes.items()]
+    hours = map(_amount, (waste.core_hours, waste.lost_core_hours))
+    return [_name(waste.job), str(waste.runs), *hours, ", ".join(causes[:_MAX_CAUSES])]
 
 
-def _effect(effect: DefaultsEffect) -> list[str]:
-    changes = (f"{round(one):+}%" for one in (effect.runtime_change_percent, effect.core_hours_change_percent))
-    stated = ", ".join(name.rpartition(".")[2] for name in effect.stated)
-    return [_name(effect.job), *changes, _amount(effect.core_hours_saved), stated or "-"]
+def _effect_row(effect: DefaultsEffect) -> list[str]:
+    changes = (f"{round(percent):+}%" for percent in (effect.runtime_change_percent, effect.core_hours_change_percent))
+    explicit = ", ".join(name.rpartition(".")[2] for name in effect.stated)
+    return [_name(effect.job), *changes, _amount(effect.core_hours_saved), explicit or "-"]
 
 
-def _use(use: NamespaceUsage) -> list[str]:
-    amounts = map(_amount, (use.core_hours, use.memory_gib_hours, *([] if use.cost is None else [use.cost])))
-    return [_name(use.namespace) or "-", str(use.runs), *amounts, _share(use.quota), _share(use.queue)]
+def _usage_row(usage: NamespaceUsage) -> list[str]:
+    amounts = (_amount(value) for value in (usage.core_hours, usage.memory_gib_hours, usage.cost) if value is not None)
+    return [_name(usage.namespace) or "-", str(usage.runs), *amounts, _resources(usage.quota), _resources(usage.queue)]
 
 
-def _share(share: ResourceShare | None) -> str:
+def _node_row(node: SlowNode) -> list[str]:
+    return [_name(node.node), f"{node.slowed_jobs} of {node.jobs}", f"{node.slowdown:.1f}x"]
+
+
+def _problem_row(problem: SharedProblem) -> list[str]:
+    counts = str(problem.jobs), str(problem.runs)
+    return [problem.reason, problem.subject, *counts, _amount(problem.core_hours), _name(problem.example)]
+
+
+def _resources(share: ResourceShare | None) -> str:
     return f"{share.cores} cores, {share.memory_gib}Gi, {share.pods} pods" if share else "too few runs"
 
 
@@ -112,74 +175,3 @@ def _amount(value: float) -> str:
 
 def _name(text: str) -> str:
     return printable(text, 70)
-
-
-def advise(
-    locations: Annotated[
-        list[str] | None, typer.Argument(metavar="[LOCATION]...", help="Event logs, in place of the cluster's records.")
-    ] = None,
-    since: SinceOption = None,
-    max_loss: Annotated[
-        str, typer.Option(metavar="PERCENT", help="The most by which defaults may slow any one job.")
-    ] = "10%",
-    core_price: Annotated[float | None, typer.Option(help="Of a core for an hour.")] = None,
-    memory_price: Annotated[float | None, typer.Option(help="Of a GiB for an hour.")] = None,
-    limit: Annotated[int, typer.Option(min=0, help="The most rows in each table, or 0 for all.")] = 10,
-    workers: WorkersOption = DEFAULT_WORKERS,
-    namespace: OnlyNamespaceOption = None,
-    all_namespaces: AllNamespacesOption = False,
-    context: ContextOption = None,
-    kubeconfig: KubeconfigOption = None,
-    output: OutputOption = OutputFormat.TEXT,
-) -> None:
-    """Rank jobs by the core-hours that they lose, and advise on defaults, quotas and nodes."""
-
-    settings, earliest = _settings(max_loss, core_price, memory_price), parse_since(since, time.time()) if since else 0
-    if locations:
-        workload = _from_logs(locations, earliest, namespace, workers)
-    else:
-        target = Target(namespace, all_namespaces or namespace is None, context, kubeconfig)
-        workload = ask(target, lambda session: _from_cluster(session, earliest))
-    advice = advice_for(workload, settings)
-    if output is OutputFormat.JSON:
-        print_json(advice.model_dump(mode="json"))
-    else:
-        print_advice(advice, limit or None)
-
-
-def _settings(max_loss: str, core_price: float | None, memory_price: float | None) -> "AdvicePolicy":
-
-    prices = {"coreHour": core_price or 0, "gibHour": memory_price or 0}
-    stated = {"maxLossPercent": max_loss.strip().removesuffix("%"), "prices": prices if any(prices.values()) else None}
-    try:
-        return AdvicePolicy.model_validate(stated)
-    except ValidationError as error:
-        options = {"maxLossPercent": "--max-loss", "coreHour": "--core-price", "gibHour": "--memory-price"}
-        mistake = error.errors()[0]
-        raise InputError(f"{options[str(mistake['loc'][-1])]}: {mistake['msg']}") from None
-
-
-async def _from_cluster(session: "Session", earliest: float) -> "ClusterHistory":
-
-    await session.require(names.SPARK_DIAGNOSIS)
-    return (await list_usage_records(session.cluster, session.namespace)).workload(since=earliest)
-
-
-def _from_logs(locations: list[str], earliest: float, namespace: str | None, workers: int) -> "ClusterHistory":
-
-    only = namespace_name(namespace) if namespace else None
-    entries = select_logs((entry for location in locations for entry in list_logs(location)), earliest, 0, 1)
-    ended = [entry.location for entry in entries if not entry.in_progress]
-    results = with_progress(digests_of(ended, workers), len(ended))
-    digests = [one for one in results if not isinstance(one, str)]
-    troubles = [one for one in results if isinstance(one, str)]
-    if troubles and not digests:
-        raise InputError(troubles[0])
-    if unfinished := len(entries) - len(ended):
-        troubles.append(f"{counted(unfinished, 'log')} still being written, or left by a driver that died")
-    for trouble in troubles:
-        print(f"elbowroom: skipped {printable(trouble)}", file=sys.stderr)
-    chosen = (
-        one for one in digests if one.record.usage.started >= earliest and only in (None, one.record.job.namespace)
-    )
-    return history_from_digests(chosen, Objective())

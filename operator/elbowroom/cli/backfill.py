@@ -1,7 +1,10 @@
-"""`elbowroom backfill`: profiles from the event logs that a team already has."""
+"""`elbowroom backfill`: builds SparkProfiles from event logs that were written before Elbowroom was installed.
+
+The profiles are the only record of progress: a log is not read past its first events if its run is already in the
+profile. A backfill can therefore be interrupted, repeated, sharded, and run beside the controller.
+"""
 
 import asyncio
-import logging
 import sys
 import time
 from collections import Counter, defaultdict
@@ -26,13 +29,14 @@ from elbowroom.api.core import PartialObjectMetadata
 from elbowroom.api.diagnosis import SparkDiagnosis
 from elbowroom.api.policy import SparkPolicy, policy_for
 from elbowroom.api.profile import ProfileStatus, SparkProfile
+from elbowroom.cli.cluster import KubectlOptions, Session, with_session
 from elbowroom.cli.logs import reader_pool, select_logs
-from elbowroom.cli.options import DEFAULT_WORKERS, WorkersOption, parse_since
-from elbowroom.cli.output import OutputFormat, OutputOption, print_json
+from elbowroom.cli.options import DEFAULT_WORKERS, ContextOption, KubeconfigOption, WorkersOption, parse_since
+from elbowroom.cli.output import OutputFormat, OutputOption, print_json, warn
 from elbowroom.errors import InputError
 from elbowroom.kube import store
 from elbowroom.kube.applications import list_applications
-from elbowroom.kube.client import TRANSIENT_ERRORS, KubeClient, connect, resource_path
+from elbowroom.kube.client import KubeClient
 from elbowroom.kube.informer import decoder_for, list_once
 from elbowroom.prediction.history import is_recorded, record_run
 from elbowroom.spark.eventlog.access import is_allowed
@@ -43,131 +47,171 @@ from elbowroom.spark.identity import job_of_run
 from elbowroom.spark.run import Run
 from elbowroom.text import counted, printable
 
-# MERGED: Which logs a backfill takes, and whose profile each one joins.
-
 _DRIVER_LABEL = "spark.kubernetes.driver.label."
 
 
 class KnownRun(Struct, frozen=True):
-    """What the cluster knows of a run and its log does not: annotations do not reach Spark's settings."""
+    """What the cluster knows about a run and its log does not, because annotations never reach Spark's settings."""
 
     job: str
     input_size: float | None
-    is_followed: bool = False
+    is_running: bool = False
 
 
 class BackfillContext(Struct, frozen=True, kw_only=True):
-    namespaces: Mapping[str, Mapping[str, str]]  # Their labels.
+    """The cluster state and the options that decide which profile a log belongs to."""
+
+    namespaces: Mapping[str, Mapping[str, str]]  # Each namespace's labels.
     policies: Sequence[SparkPolicy]
-    sightings: Mapping[tuple[str, str], KnownRun]  # By namespace and Spark's id.
-    generated: frozenset[tuple[str, str]] = frozenset()  # The namespaces and names of the jobs that use generateName.
-    namespace: str | None = None  # As the user gave it, like the job.
-    job: str | None = None
+    known_runs: Mapping[tuple[str, str], KnownRun]  # By namespace and Spark application id.
+    generated: frozenset[tuple[str, str]] = frozenset()  # The (namespace, job) pairs that use generateName.
+    namespace: str | None = None  # From --namespace.
+    job: str | None = None  # From --job.
 
 
 class Destination(Struct, frozen=True, kw_only=True):
     namespace: str
     job: str
     input_size: float | None
-    allowed: list[str] | None
-
-
-def destination_of(head: Run, location: str, facts: BackfillContext) -> Destination | str:
-    """Or why the log is skipped. A log is a tenant's word, so its namespace must be one that may keep logs there."""
-    stated = head.settings.get("spark.kubernetes.namespace", "").strip() or None
-    namespace, allowed = facts.namespace or stated, None
-    if namespace is None:
-        return "names no Kubernetes namespace; give one with --namespace"
-    if stated not in (None, namespace):
-        return "ran in another namespace"
-    if namespace not in facts.namespaces:
-        return f"ran in the namespace {printable(namespace, 63)}, which this cluster does not have"
-    if not facts.namespace:
-        labels = {k.removeprefix(_DRIVER_LABEL): v for k, v in head.settings.items() if k.startswith(_DRIVER_LABEL)}
-        allowed = policy_for(facts.policies, facts.namespaces[namespace], labels).spec.event_logs.allowed_for(namespace)
-        if not is_allowed(location, allowed):
-            return f"is where no SparkPolicy allows logs of {namespace}; allow it, or give --namespace {namespace}"
-    seen = facts.sightings.get((namespace, head.id)) or KnownRun(_job_of(head, namespace, facts), None)
-    if seen.is_followed:
-        return "is being followed by the controller"
-    job = job_name(head.name, {}, facts.job) if facts.job else seen.job
-    return Destination(namespace=namespace, job=job, input_size=seen.input_size, allowed=allowed)
-
-
-def _job_of(head: Run, namespace: str, facts: BackfillContext) -> str:
-    job = job_of_run(head)
-    generated = generated_job(job)
-    return generated if generated and (namespace, generated) in facts.generated else job
-
-
-# MERGED: Reads logs in parallel processes and adds each run to its job's profile.
-# MERGED: The profiles are the only record of progress: a log whose beginning shows a run that is counted is not read further. So
-# MERGED: a backfill can be interrupted, repeated, sharded, and run beside the controller.
+    allowed_locations: list[str] | None  # None if the user vouched for the location with --namespace.
 
 
 class LogStatus(StrEnum):
     ADDED = "added"
-    KNOWN = "alreadyCounted"
+    ALREADY_COUNTED = "alreadyCounted"
     SKIPPED = "skipped"
     UNREADABLE = "unreadable"
 
 
 class LogResult(Struct, frozen=True):
-    location: str
-    result: LogStatus
-    detail: str  # The profile as `namespace/job`, or the reason.
+    status: LogStatus
+    detail: str  # The profile as `namespace/job`, or why the log was not added.
 
 
-async def gather_context(cluster: KubeClient, namespace: str | None, job: str | None) -> BackfillContext:
-    """With a namespace, this needs no rights outside it."""
-    if await cluster.find(resource_path(names.SPARK_PROFILE, namespace), limit=1) is None:
-        raise InputError("this cluster has no SparkProfile CRD; install Elbowroom's chart first")
-    applications = await list_applications(cluster, namespace)
-    sightings = {
-        (one.namespace, one.spark_id): KnownRun(one.job, one.user_annotations.input_size) for one in applications
-    }
-    named = [(application.namespace, application.name, application.job) for application in applications]
-    for one in await list_once(cluster, names.SPARK_DIAGNOSIS, SparkDiagnosis.model_validate_json, namespace):
-        key = one.metadata.namespace or "", one.status.spark_application_id or ""
-        sightings[key] = KnownRun(one.spec.job, one.spec.input_size, is_followed=not one.status.phase.is_final)
-        named.append((key[0], one.spec.application, one.spec.job))
-    generated = frozenset((space, own_job) for space, name, own_job in named if generated_job(name) == own_job)
-    if namespace:
-        return BackfillContext(
-            namespaces={namespace: {}},
-            policies=[],
-            sightings=sightings,
-            generated=generated,
-            namespace=namespace,
-            job=job,
-        )
-    namespaces = await list_once(cluster, names.NAMESPACE, decoder_for(PartialObjectMetadata))
+def backfill(
+    location: Annotated[
+        str, typer.Argument(metavar="LOCATION", help="Directory, bucket or Spark History Server with event logs.")
+    ],
+    since: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Only logs written since this age (30d) or date (2026-01-31).")
+    ] = None,
+    namespace: Annotated[
+        str | None,
+        typer.Option("--namespace", "-n", metavar="NAME", help="Only logs of this namespace, and logs that name none."),
+    ] = None,
+    job: Annotated[str | None, typer.Option(metavar="NAME", help="Count every log as a run of this job.")] = None,
+    context: ContextOption = None,
+    kubeconfig: KubeconfigOption = None,
+    workers: WorkersOption = DEFAULT_WORKERS,
+    shards: Annotated[int, typer.Option(min=1, metavar="N", help="Number of backfills that share the logs.")] = 1,
+    shard: Annotated[
+        int, typer.Option(min=0, metavar="N", envvar="JOB_COMPLETION_INDEX", help="Index of this backfill, from 0.")
+    ] = 0,
+    output: OutputOption = OutputFormat.TEXT,
+) -> None:
+    """Jobs then get runtime predictions from their first run under Elbowroom. The command is safe to interrupt and to
+    repeat.
+
+    Examples:
+      elbowroom backfill s3://bucket/spark-events --since 30d
+      elbowroom backfill /mnt/spark-events -n spark
+    """
+    if shard >= shards:
+        raise InputError(f"--shard {shard} needs --shards of more than {shard}")
+    earliest = parse_since(since)
+    absolute = location if ":/" in location else str(Path(location).absolute())  # Policies allow only absolute paths.
+    logs = select_logs(list_logs(absolute), earliest, shard, shards)
+    options = KubectlOptions(namespace, not namespace, context, kubeconfig)
+    results: list[LogResult] = []
+    console = Console(stderr=True)
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+        bar = progress.add_task("Reading logs", total=len(logs))
+
+        def on_result(result: LogResult) -> None:
+            results.append(result)
+            progress.advance(bar)
+            if result.status is LogStatus.UNREADABLE:
+                warn(result.detail)
+            if progress.disable and len(results) % 100 == 0:
+                print(f"{len(results)} of {len(logs)} logs", file=sys.stderr)
+
+        try:
+            with_session(options, lambda session: _add_logs(session, logs, job, workers, on_result), read_only=False)
+        except InputError as error:
+            raise InputError(f"stopped after {counted(len(results), 'log')}: {error}") from None
+    _print_summary(results, output)
+
+
+def destination_of(head: Run, location: str, context: BackfillContext) -> Destination | str:
+    """Chooses the profile for a log from its first events, or returns why the log is skipped.
+
+    A tenant can write any namespace into a log, so a SparkPolicy must allow that namespace to keep logs there.
+    """
+    claimed = head.settings.get("spark.kubernetes.namespace", "").strip() or None
+    namespace, allowed = context.namespace or claimed, None
+    if namespace is None:
+        return "names no Kubernetes namespace; give one with --namespace"
+    if claimed not in (None, namespace):
+        return "ran in another namespace"
+    if namespace not in context.namespaces:
+        return f"ran in the namespace {printable(namespace, 63)}, which this cluster does not have"
+    if not context.namespace:
+        labels = {k.removeprefix(_DRIVER_LABEL): v for k, v in head.settings.items() if k.startswith(_DRIVER_LABEL)}
+        policy = policy_for(context.policies, context.namespaces[namespace], labels)
+        if not is_allowed(location, allowed := policy.spec.event_logs.allowed_for(namespace)):
+            return f"is where no SparkPolicy allows logs of {namespace}; allow it, or give --namespace {namespace}"
+    known = context.known_runs.get((namespace, head.id)) or KnownRun(_job_of(head, namespace, context), None)
+    if known.is_running:
+        return "belongs to a run that the controller is still tracking"
+    job = job_name(head.name, {}, context.job) if context.job else known.job
+    return Destination(namespace=namespace, job=job, input_size=known.input_size, allowed_locations=allowed)
+
+
+def _job_of(head: Run, namespace: str, context: BackfillContext) -> str:
+    job = job_of_run(head)
+    generated = generated_job(job)
+    return generated if generated and (namespace, generated) in context.generated else job
+
+
+async def _gather_context(session: Session, job: str | None) -> BackfillContext:
+    """Reads the cluster. If the session has a namespace, this needs no permission outside it."""
+    client, namespace = session.client, session.namespace
+    diagnoses = await session.list_all(names.SPARK_DIAGNOSIS, SparkDiagnosis.model_validate_json)
+    applications = await list_applications(client, namespace)
+    runs = {(app.namespace, app.spark_id): KnownRun(app.job, app.user_annotations.input_size) for app in applications}
+    identities = [(app.namespace, app.name, app.job) for app in applications]
+    for diagnosis in diagnoses:
+        spec, status, its_namespace = diagnosis.spec, diagnosis.status, diagnosis.metadata.namespace or ""
+        run = KnownRun(spec.job, spec.input_size, is_running=not status.phase.is_final)
+        runs[its_namespace, status.spark_application_id or ""] = run
+        identities.append((its_namespace, spec.application, spec.job))
+    labels: dict[str, Mapping[str, str]] = {namespace: {}} if namespace else {}
+    policies = []
+    if not namespace:
+        namespaces = await list_once(client, names.NAMESPACE, decoder_for(PartialObjectMetadata))
+        labels = {item.metadata.name: item.metadata.labels for item in namespaces}
+        policies = await list_once(client, names.SPARK_POLICY, SparkPolicy.model_validate_json)
+    generated = frozenset((space, its_job) for space, name, its_job in identities if generated_job(name) == its_job)
     return BackfillContext(
-        namespaces={one.metadata.name: one.metadata.labels for one in namespaces},
-        policies=await list_once(cluster, names.SPARK_POLICY, SparkPolicy.model_validate_json),
-        sightings=sightings,
-        generated=generated,
-        job=job,
+        namespaces=labels, policies=policies, known_runs=runs, generated=generated, namespace=namespace, job=job
     )
 
 
-async def backfill_logs(
-    cluster: KubeClient,
-    entries: Sequence[EventLogInfo],
-    facts: BackfillContext,
-    workers: int,
-    report: Callable[[LogResult], None],
+async def _add_logs(
+    session: Session, logs: list[EventLogInfo], job: str | None, workers: int, on_result: Callable[[LogResult], None]
 ) -> None:
-    waiting = iter(entries)
-    with reader_pool(workers) as readers:
-        filler = _ProfileWriter(cluster, facts, readers)
+    await session.require_crd(names.SPARK_PROFILE)
+    context, pending = await _gather_context(session, job), iter(logs)
+    with reader_pool(workers) as pool:
+        writer = _ProfileWriter(session.client, context, pool)
 
-        async def work() -> None:
-            for entry in waiting:
-                report(await filler.take(entry))
+        async def consume() -> None:
+            for log in pending:
+                on_result(await writer.add_log(log))
 
-        # One more than the readers, so that they are not idle while a profile is written.
-        tasks = [asyncio.create_task(work()) for _ in range(workers + 1)]
+        # There is one task more than readers, so that no reader is idle while a profile is written.
+        tasks = [asyncio.create_task(consume()) for _ in range(workers + 1)]
         try:
             await asyncio.gather(*tasks)
         finally:
@@ -176,113 +220,60 @@ async def backfill_logs(
 
 
 class _ProfileWriter:
-    def __init__(self, cluster: KubeClient, facts: BackfillContext, readers: Executor) -> None:
-        self._cluster = cluster
-        self._facts = facts
-        self._readers = readers
-        self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+    """Reads logs in a process pool, and adds their runs to profiles with one write at a time per profile."""
 
-    async def take(self, entry: EventLogInfo) -> LogResult:
-        if entry.in_progress:
-            return LogResult(entry.location, LogStatus.SKIPPED, "is still being written, or its driver died")
+    def __init__(self, client: KubeClient, context: BackfillContext, pool: Executor) -> None:
+        self._client = client
+        self._context = context
+        self._pool = pool
+        self._locks: dict[tuple[str, str], asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def add_log(self, log: EventLogInfo) -> LogResult:
+        if log.in_progress:
+            return LogResult(LogStatus.SKIPPED, "is still being written, or its driver died")
         try:
-            head = await asyncio.wrap_future(self._readers.submit(read_head, entry.location))
-            destination = destination_of(head, entry.location, self._facts)
+            head = await asyncio.wrap_future(self._pool.submit(read_head, log.location))
+            destination = destination_of(head, log.location, self._context)
             if isinstance(destination, str):
-                return LogResult(entry.location, LogStatus.SKIPPED, destination)
-            is_new = await self._add(entry.location, head, destination)
+                return LogResult(LogStatus.SKIPPED, destination)
+            is_new = await self._add_run(log.location, head, destination)
         except InputError as error:
-            return LogResult(entry.location, LogStatus.UNREADABLE, str(error))
-        return LogResult(
-            entry.location, LogStatus.ADDED if is_new else LogStatus.KNOWN, f"{destination.namespace}/{destination.job}"
-        )
+            return LogResult(LogStatus.UNREADABLE, str(error))
+        status = LogStatus.ADDED if is_new else LogStatus.ALREADY_COUNTED
+        return LogResult(status, f"{destination.namespace}/{destination.job}")
 
-    async def _add(self, location: str, head: Run, to: Destination) -> bool:
-        name = names.profile_name(to.job)
-        profile = await store.load(self._cluster, SparkProfile, to.namespace, name)
+    async def _add_run(self, location: str, head: Run, destination: Destination) -> bool:
+        namespace, name = destination.namespace, names.profile_name(destination.job)
+        profile = await store.load(self._client, SparkProfile, namespace, name)
         if profile and is_recorded(profile.status, head):
             return False
-        run, contended = await asyncio.wrap_future(self._readers.submit(_read, location, to.allowed))
+        run, contended = await asyncio.wrap_future(self._pool.submit(_read, location, destination.allowed_locations))
 
         async def add_run(status: ProfileStatus) -> ProfileStatus:
-            return status.with_history(record_run(status, run, input_size=to.input_size, contended=contended))
+            return status.with_history(record_run(status, run, input_size=destination.input_size, contended=contended))
 
-        async with self._turns[f"{to.namespace}/{name}"]:
-            return await store.update_profile(self._cluster, to.namespace, to.job, add_run, time.time())
-
-
-def _read(location: str, allowed: list[str] | None) -> tuple[Run, bool]:
-    run = read_run(location, allowed)
-    return run, is_disturbed(
-        interference_findings(run, find_slowdowns(run, load_detector(), {}, {})).findings, run.seconds
-    )
+        async with self._locks[namespace, name]:
+            return await store.update_profile(self._client, namespace, destination.job, add_run, time.time())
 
 
-def backfill(
-    location: Annotated[str, typer.Argument(metavar="LOCATION", help="A folder, a bucket or a History Server.")],
-    since: Annotated[str | None, typer.Option(help="Only logs written since: an age like 30d, or a date.")] = None,
-    namespace: Annotated[
-        str | None, typer.Option("--namespace", "-n", help="Only this namespace's logs, and those that name none.")
-    ] = None,
-    job: Annotated[str | None, typer.Option(help="Count every log as a run of this elbowroom.io/job.")] = None,
-    context: Annotated[str | None, typer.Option(help="The kubeconfig context.")] = None,
-    workers: WorkersOption = DEFAULT_WORKERS,
-    shards: Annotated[int, typer.Option(min=1, help="How many backfills share the work.")] = 1,
-    shard: Annotated[int, typer.Option(min=0, envvar="JOB_COMPLETION_INDEX", help="Which this is, from 0.")] = 0,
-    output: OutputOption = OutputFormat.TEXT,
-) -> None:
-    """Build SparkProfiles from existing event logs. Safe to interrupt and to repeat."""
-
-    logging.basicConfig(level=logging.ERROR)  # The Kubernetes client warns of what it goes on to raise.
-    if shard >= shards:
-        raise InputError(f"--shard {shard} needs --shards of more than {shard}")
-    earliest = parse_since(since, time.time()) if since else 0
-    # Policies allow absolute paths.
-    where = location if ":/" in location else str(Path(location).absolute())
-    entries = select_logs(list_logs(where), earliest, shard, shards)
-    _summarize(asyncio.run(_fill(entries, context, namespace, job, workers)), output)
+def _read(location: str, allowed_locations: list[str] | None) -> tuple[Run, bool]:
+    """Reads a whole log in a worker process. Returns the run, and whether interference slowed it."""
+    run = read_run(location, allowed_locations)
+    diagnosis = interference_findings(run, find_slowdowns(run, load_detector(), {}, {}))
+    return run, is_disturbed(diagnosis.findings, run.seconds)
 
 
-async def _fill(
-    entries: "list[EventLogInfo]", context: str | None, namespace: str | None, job: str | None, workers: int
-) -> "list[LogResult]":
-
-    fates: list[LogResult] = []
-    console = Console(stderr=True)
-    progress = Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console, transient=True)
-    progress.disable = not console.is_terminal
-    bar = progress.add_task("Reading logs", total=len(entries))
-
-    def report(fate: "LogResult") -> None:
-        fates.append(fate)
-        progress.advance(bar)
-        if fate.result is LogStatus.UNREADABLE:
-            print(f"elbowroom: {printable(fate.detail)}", file=sys.stderr)
-        if progress.disable and len(fates) % 100 == 0:
-            print(f"{len(fates)} of {len(entries)} logs", file=sys.stderr)
-
-    try:
-        async with connect(context) as cluster:
-            facts = await gather_context(cluster, namespace, job)
-            with progress:
-                await backfill_logs(cluster, entries, facts, workers, report)
-    except TRANSIENT_ERRORS as error:
-        raise InputError(f"stopped after {counted(len(fates), 'log')}: {error or 'the API server timed out'}") from None
-    return fates
-
-
-def _summarize(fates: "list[LogResult]", output: OutputFormat) -> None:
-
-    counts = {result: sum(fate.result is result for fate in fates) for result in LogStatus}
-    profiles = Counter(fate.detail for fate in fates if fate.result is LogStatus.ADDED)
-    reasons = Counter(fate.detail for fate in fates if fate.result is LogStatus.SKIPPED)
+def _print_summary(results: list[LogResult], output: OutputFormat) -> None:
+    counts = {status: sum(result.status is status for result in results) for status in LogStatus}
+    profiles = Counter(result.detail for result in results if result.status is LogStatus.ADDED)
+    reasons = Counter(result.detail for result in results if result.status is LogStatus.SKIPPED)
     if output is OutputFormat.JSON:
-        print_json({"logs": len(fates), **counts, "addedByJob": dict(profiles), "skippedByReason": dict(reasons)})
+        print_json({"logs": len(results), **counts, "addedByJob": dict(profiles), "skippedByReason": dict(reasons)})
         return
     print(
-        f"Of {counted(len(fates), 'log')}: {counts[LogStatus.ADDED]} added to {counted(len(profiles), 'profile')}, "
-        f"{counts[LogStatus.KNOWN]} already counted, {counts[LogStatus.SKIPPED]} skipped, "
-        f"{counts[LogStatus.UNREADABLE]} unreadable."
+        f"Added {counted(counts[LogStatus.ADDED], 'run')} to {counted(len(profiles), 'profile')}. "
+        f"Of {counted(len(results), 'log')}, {counts[LogStatus.ALREADY_COUNTED]} already counted, "
+        f"{counts[LogStatus.SKIPPED]} skipped and {counts[LogStatus.UNREADABLE]} unreadable."
     )
     for reason, count in reasons.most_common():
         print(f"  Skipped {count}: the log {printable(reason)}")

@@ -1,4 +1,4 @@
-"""`elbowroom history`: a recurring job's runs."""
+"""`elbowroom history`: lists a job's runs, by joining its SparkProfile with the SparkDiagnoses that have not expired."""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -12,29 +12,16 @@ from elbowroom.api import names
 from elbowroom.api.diagnosis import DiagnosisPhase
 from elbowroom.api.profile import JobHistory, PredictionAccuracy, RunOutcome, RunRecord, SparkProfile
 from elbowroom.api.summaries import DiagnosisSummary
-from elbowroom.cli.cluster import Session, Target, ask
-from elbowroom.cli.lookup import (
-    ResourceName,
-    find_jobs,
-    parse_name,
-)
+from elbowroom.cli.cluster import KubectlOptions, Session, with_session
+from elbowroom.cli.lookup import ResourceName, find_jobs, parse_name
 from elbowroom.cli.options import AllNamespacesOption, ContextOption, KubeconfigOption, NamespaceOption
-from elbowroom.cli.output import (
-    OutputFormat,
-    OutputOption,
-    duration_cell,
-    format_timestamp,
-    paragraph,
-    print_json,
-    print_table,
-)
+from elbowroom.cli.output import OutputFormat, OutputOption, duration_cell, format_timestamp, paragraph, print_json, print_section
 from elbowroom.kube import store
 from elbowroom.text import counted, printable
 from elbowroom.units import format_size
 
-# MERGED: A job's runs: those that its profile keeps, joined with the diagnoses that remain.
-
-_OUTCOMES = {
+_HEADERS = ["STARTED (UTC)", "OUTCOME", "RUNTIME", "PREDICTED", "CORES", "INPUT", "CAUSE", "TIME LOST", "DIAGNOSIS"]
+_PHASES = {
     RunOutcome.CLEAN: DiagnosisPhase.COMPLETED,
     RunOutcome.CONTENDED: DiagnosisPhase.COMPLETED,
     RunOutcome.FAILED: DiagnosisPhase.FAILED,
@@ -59,21 +46,55 @@ class PastRun(Struct, frozen=True, kw_only=True, rename="camel"):
 class JobRuns(Struct, frozen=True, kw_only=True, rename="camel"):
     namespace: str
     job: str
-    run_count: int  # Including those that are no longer kept.
+    run_count: int  # Includes the runs that the profile has dropped.
     accuracy: PredictionAccuracy
-    runs: list[PastRun]  # Latest first.
+    runs: list[PastRun]  # Newest first.
 
 
-def runs_of(namespace: str, job: str, briefs: Sequence[DiagnosisSummary], history: JobHistory | None) -> JobRuns:
-    history = history or JobHistory()
-    records = list(history.runs)
-    runs = []
-    for brief in (one for one in briefs if (one.metadata.namespace, one.spec.job) == (namespace, job)):
-        record = next((one for one in records if one.id == brief.status.spark_application_id), None)
-        if record:
+def history(
+    name: Annotated[str, typer.Argument(metavar="JOB", help="Job name, Airflow DAG/TASK, or an application's name.")],
+    limit: Annotated[int, typer.Option(min=0, metavar="N", help="Maximum number of runs, or 0 for all.")] = 30,
+    namespace: NamespaceOption = None,
+    all_namespaces: AllNamespacesOption = False,
+    context: ContextOption = None,
+    kubeconfig: KubeconfigOption = None,
+    output: OutputOption = OutputFormat.TEXT,
+) -> None:
+    """Each row shows the run's actual and predicted runtime, and what slowed it.
+
+    Examples:
+      elbowroom history nightly-etl -n spark
+      elbowroom history sales_dag/load_orders -A --limit 0
+    """
+    query, options = parse_name(name), KubectlOptions(namespace, all_namespaces, context, kubeconfig)
+    jobs = with_session(options, lambda session: _gather(session, query))
+    jobs = [replace(job, runs=job.runs[: limit or None]) for job in jobs]
+    if output is OutputFormat.JSON:
+        print_json({"jobs": msgspec.to_builtins(jobs, enc_hook=lambda accuracy: accuracy.model_dump())})
+        return
+    for index, job in enumerate(jobs):
+        print("\n" * bool(index) + paragraph(_heading(job)))
+        print_section(_HEADERS, [_row(run) for run in job.runs])
+
+
+async def _gather(session: Session, name: ResourceName) -> list[JobRuns]:
+    """The job's runs in each namespace that has such a job."""
+    diagnoses, jobs = await session.list_diagnoses(), []
+    for namespace, job in await find_jobs(session, name, diagnoses):
+        profile = await store.load(session.client, SparkProfile, namespace, names.profile_name(job))
+        jobs.append(_join(namespace, job, diagnoses, profile.status if profile else JobHistory()))
+    return jobs
+
+
+def _join(namespace: str, job: str, diagnoses: Sequence[DiagnosisSummary], history: JobHistory) -> JobRuns:
+    records, runs = list(history.runs), []
+    for diagnosis in diagnoses:
+        if (diagnosis.metadata.namespace, diagnosis.spec.job) != (namespace, job):
+            continue
+        if record := next((record for record in records if record.id == diagnosis.status.spark_application_id), None):
             records.remove(record)
-        runs.append(_diagnosed(brief, record))
-    runs += map(_remembered, records)
+        runs.append(_from_diagnosis(diagnosis, record))
+    runs += map(_from_record, records)
     return JobRuns(
         namespace=namespace,
         job=job,
@@ -83,10 +104,10 @@ def runs_of(namespace: str, job: str, briefs: Sequence[DiagnosisSummary], histor
     )
 
 
-def _remembered(record: RunRecord) -> PastRun:
+def _from_record(record: RunRecord) -> PastRun:
     return PastRun(
         started=record.started,
-        outcome=_OUTCOMES.get(record.outcome, record.outcome),
+        outcome=_PHASES.get(record.outcome, record.outcome),
         spark_application_id=record.id,
         seconds=record.seconds,
         predicted_seconds=record.predicted.seconds if record.predicted else None,
@@ -97,87 +118,49 @@ def _remembered(record: RunRecord) -> PastRun:
     )
 
 
-def _diagnosed(brief: DiagnosisSummary, record: RunRecord | None) -> PastRun:
-    known = _remembered(record) if record else PastRun(started=brief.began, outcome="")
+def _from_diagnosis(diagnosis: DiagnosisSummary, record: RunRecord | None) -> PastRun:
+    run = _from_record(record) if record else PastRun(started=diagnosis.began, outcome="")
     return replace(
-        known,
-        outcome=brief.status.phase,
-        spark_application_id=brief.status.spark_application_id,
-        seconds=brief.status.actual_seconds or known.seconds,
-        predicted_seconds=brief.predicted_seconds or known.predicted_seconds,
-        declared_size=brief.spec.input_size or known.declared_size,
-        cause=brief.cause,
-        lost_seconds=round(brief.lost_seconds, 3),
-        diagnosis=brief.metadata.name,
+        run,
+        outcome=diagnosis.status.phase,
+        spark_application_id=diagnosis.status.spark_application_id,
+        seconds=diagnosis.status.actual_seconds or run.seconds,
+        predicted_seconds=diagnosis.predicted_seconds or run.predicted_seconds,
+        declared_size=diagnosis.spec.input_size or run.declared_size,
+        cause=diagnosis.cause,
+        lost_seconds=round(diagnosis.lost_seconds, 3),
+        diagnosis=diagnosis.metadata.name,
     )
 
 
-# MERGED: Gathers what the cluster holds of a job's runs.
-
-
-async def past_runs(session: Session, name: ResourceName) -> list[JobRuns]:
-    """One for each namespace that has the job."""
-    briefs, found = await session.briefs(), []
-    for namespace, job in await find_jobs(session, name, briefs):
-        profile = await store.load(session.cluster, SparkProfile, namespace, names.profile_name(job))
-        found.append(runs_of(namespace, job, briefs, profile.status if profile else None))
-    return found
-
-
-_HEADINGS = ["STARTED (UTC)", "OUTCOME", "TOOK", "PREDICTED", "CORES", "INPUT", "CAUSE", "LOST", "DIAGNOSIS"]
-
-
-def history(
-    name: Annotated[str, typer.Argument(metavar="JOB", help="A job, such as DAG/TASK, or one of its applications.")],
-    limit: Annotated[int, typer.Option(min=0, help="The most runs, or 0 for all.")] = 30,
-    namespace: NamespaceOption = None,
-    all_namespaces: AllNamespacesOption = False,
-    context: ContextOption = None,
-    kubeconfig: KubeconfigOption = None,
-    output: OutputOption = OutputFormat.TEXT,
-) -> None:
-    """List a job's runs, latest first."""
-
-    wanted = parse_name(name)
-    jobs = ask(Target(namespace, all_namespaces, context, kubeconfig), lambda session: past_runs(session, wanted))
-    jobs = [msgspec.structs.replace(job, runs=job.runs[: limit or None]) for job in jobs]
-    if output is OutputFormat.JSON:
-        print_json({"jobs": msgspec.to_builtins(jobs, enc_hook=lambda accuracy: accuracy.model_dump())})
-        return
-    for number, job in enumerate(jobs):
-        print("\n" * bool(number) + paragraph(_heading(job)))
-        if job.runs:
-            print()
-            print_table(_HEADINGS, [_row(run) for run in job.runs])
-
-
-def _heading(job: "JobRuns") -> str:
-    shown = f", of which {len(job.runs)} are listed" if len(job.runs) < job.run_count else ""
+def _heading(job: JobRuns) -> str:
+    shown = f", {len(job.runs)} shown" if len(job.runs) < job.run_count else ""
     heading, accuracy = f"{job.job} in {job.namespace}: {counted(job.run_count, 'run')}{shown}.", job.accuracy
     if not accuracy.runs:
         return heading
     return (
-        f"{heading} Predictions of {counted(accuracy.runs, 'clean run')} were off by "
-        f"{accuracy.mean_error_percent:.0f}% on average, and {accuracy.inside} ended inside the 90% interval."
+        f"{heading} Over {counted(accuracy.runs, 'run')} without interference, the mean prediction error was "
+        f"{accuracy.mean_error_percent:.0f}% of the actual runtime, and {accuracy.inside} finished within the 90% "
+        "prediction interval."
     )
 
 
-def _row(run: "PastRun") -> list[str]:
+def _row(run: PastRun) -> list[str]:
     return [
         format_timestamp(run.started),
         run.outcome,
         duration_cell(run.seconds),
         duration_cell(run.predicted_seconds),
         str(run.cores or "-"),
-        _input(run),
+        _input_cell(run),
         printable(run.cause or ("contention" if run.contended else "-"), 40),
         duration_cell(run.lost_seconds),
         run.diagnosis or "-",
     ]
 
 
-def _input(run: "PastRun") -> str:
-    """A declared size is in the user's own unit: 900000 is a count, and 120Gi is bytes."""
+def _input_cell(run: PastRun) -> str:
+    """Formats the input size. A declared size is in the user's own unit: 900000 is a count, and 120Gi is bytes."""
     if run.declared_size and run.declared_size.is_integer() and run.declared_size % 1024**2:
         return f"{run.declared_size:.0f}"
     size = run.declared_size or run.input_bytes

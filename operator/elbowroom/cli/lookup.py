@@ -1,10 +1,13 @@
-"""Finds the SparkDiagnosis that the user means, with no more than the right to read diagnoses in its namespace."""
+"""Resolves a name that the user typed, or an Airflow task, to a SparkDiagnosis or a job.
+
+Reading Elbowroom's own kinds in one namespace is enough. Permission to read SparkApplications only improves the answer.
+"""
 
 import asyncio
 import difflib
 import re
 import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
@@ -22,93 +25,50 @@ from elbowroom.kube.applications import read_application
 from elbowroom.kube.informer import decoder_for
 from elbowroom.text import printable
 
-# MERGED: Which diagnosis the user means, by a name or by an Airflow task.
-
-_APPLICATION = ("sparkapplication", "sparkapplications", "sparkapp")
-_DIAGNOSIS = ("sparkdiagnosis", "sparkdiagnoses")
-_PROFILE = ("sparkprofile", "sparkprofiles")
+_APPLICATION_KINDS = ("sparkapplication", "sparkapplications", "sparkapp")
+_DIAGNOSIS_KINDS = ("sparkdiagnosis", "sparkdiagnoses")
+_PROFILE_KINDS = ("sparkprofile", "sparkprofiles")
+_TASK_OPTIONS = {airflow.DAG: "--dag-id", airflow.TASK: "--task-id", airflow.MAP_INDEX: "--map-index"}
 _MAX_NAME_LENGTH = 600
-_OPTIONS = {airflow.DAG: "--dag-id", airflow.TASK: "--task-id", airflow.MAP_INDEX: "--map-index"}
+_MAX_POLL_SECONDS = 5
+_DOCTOR_HINT = "run `kubectl elbowroom doctor` to check the controller"
 
 
 class ResourceName(Struct, frozen=True):
-    """Of an application, a diagnosis or a job, unless a prefix such as `sparkapplication/` has said which."""
+    """A name as typed. Without a kind prefix such as `sparkapplication/`, it may mean any kind of object, or a job."""
 
     text: str
     kind: str = ""
 
     @property
-    def of_object(self) -> str | None:
-        """None if no object can have it. Only such a name goes into a path or a selector."""
-        name = self.text.lower()
-        return name if re.fullmatch(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?", name) else None
+    def as_application(self) -> str | None:
+        return self._as_object(_APPLICATION_KINDS)
 
     @property
-    def of_application(self) -> str | None:
-        return self.of_object if self.kind in ("", *_APPLICATION) else None
+    def as_diagnosis(self) -> str | None:
+        return self._as_object(_DIAGNOSIS_KINDS)
 
     @property
-    def of_diagnosis(self) -> str | None:
-        return self.of_object if self.kind in ("", *_DIAGNOSIS) else None
+    def as_profile(self) -> str | None:
+        return self._as_object(_PROFILE_KINDS)
 
     @property
-    def of_profile(self) -> str | None:
-        return self.of_object if self.kind in ("", *_PROFILE) else None
-
-    @property
-    def of_jobs(self) -> list[str]:
-        """As typed, and as an elbowroom.io/job annotation or Airflow would have spelled it."""
+    def as_jobs(self) -> list[str]:
+        """The name as typed, as an elbowroom.io/job annotation would normalize it, and as Airflow would label it."""
         labelled = "/".join(map(airflow.label_value, self.text.split("/")))
         return [] if self.kind else [self.text, job_name("", {}, self.text), labelled]
 
-
-def parse_name(text: str) -> ResourceName:
-    if not (text := text.strip()) or len(text) > _MAX_NAME_LENGTH:
-        raise InputError(f'"{printable(text, 40)}" is not the name of an application or a job')
-    prefix, slash, rest = text.partition("/")
-    kind = prefix.lower().partition(".")[0]
-    return ResourceName(rest, kind) if slash and kind in (*_APPLICATION, *_DIAGNOSIS, *_PROFILE) else ResourceName(text)
-
-
-def diagnoses_named(name: ResourceName, briefs: Sequence[DiagnosisSummary]) -> list[DiagnosisSummary]:
-    return (
-        [one for one in briefs if one.spec.application == name.of_application]
-        or [one for one in briefs if one.metadata.name == name.of_diagnosis]
-        or of_job(name.of_jobs, briefs)
-    )
-
-
-def of_job(spellings: Sequence[str], briefs: Sequence[DiagnosisSummary]) -> list[DiagnosisSummary]:
-    return next(filter(None, ([one for one in briefs if one.spec.job == job] for job in spellings)), [])
-
-
-def latest_diagnosis(briefs: Sequence[DiagnosisSummary], *, of_one_task: bool = False) -> DiagnosisSummary | None:
-    """Refuses to choose between what are not attempts at the same thing."""
-    _require_one("namespace", "-n", (one.metadata.namespace for one in briefs))
-    for label, option in _OPTIONS.items() if of_one_task else ():
-        _require_one(label, option, (one.metadata.labels[label] for one in briefs if label in one.metadata.labels))
-    return max(briefs, key=lambda one: one.recency, default=None)
-
-
-def suggestion(name: ResourceName, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(name.text.lower(), set(known), n=3, cutoff=0.75)
-    return f" Did you mean {' or '.join(close)}?" if close else ""
-
-
-def _require_one(what: str, option: str, values: Iterable[str]) -> None:
-    if len(distinct := sorted(set(values), key=lambda value: (len(value), value))) > 1:
-        listed = printable(", ".join(distinct), 200)
-        raise InputError(f"that matches diagnoses with more than one {what} ({listed}); choose with {option}")
-
-
-_MAX_POLL_SECONDS = 5
-_SEE_DOCTOR = "`kubectl elbowroom doctor` checks the controller"
+    def _as_object(self, kinds: Sequence[str]) -> str | None:
+        """The name if an object of this kind can have it. No other text may go into a request's path or selector."""
+        name = self.text.lower()
+        is_valid = re.fullmatch(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?", name)
+        return name if is_valid and self.kind in ("", *kinds) else None
 
 
 class DiagnosisMatch(Struct, frozen=True):
     diagnosis: SparkDiagnosis
-    earlier: list[str] = []  # The names of the other diagnoses that matched, latest first.
-    caveat: str = ""  # Why this is not of the application's present attempt.
+    earlier: list[str] = []  # The names of the other diagnoses that matched, newest first.
+    caveat: str = ""  # Why the diagnosis is not that of the application's current attempt.
 
     @property
     def is_concluded(self) -> bool:
@@ -116,133 +76,172 @@ class DiagnosisMatch(Struct, frozen=True):
 
 
 class _NotFoundError(InputError):
-    pass
+    """There is no diagnosis, though one may still appear."""
 
 
-async def find_diagnosis(session: Session, wanted: ResourceName | Labels, wait_seconds: float = 0) -> DiagnosisMatch:
-    """`wanted` may be Airflow's labels. Waits up to that long for the diagnosis to appear and be concluded."""
-    if isinstance(wanted, ResourceName):
-        return await _poll(lambda: _by_name(session, wanted), wait_seconds)
-    return await _poll(lambda: _by_task(session, wanted), wait_seconds)
+def parse_name(text: str) -> ResourceName:
+    if not (text := text.strip()) or len(text) > _MAX_NAME_LENGTH:
+        raise InputError(f'"{printable(text, 40)}" is not the name of an application or a job')
+    prefix, slash, rest = text.partition("/")
+    kind = prefix.lower().partition(".")[0]
+    has_kind = slash and kind in (*_APPLICATION_KINDS, *_DIAGNOSIS_KINDS, *_PROFILE_KINDS)
+    return ResourceName(rest, kind) if has_kind else ResourceName(text)
+
+
+async def find_diagnosis(session: Session, query: ResourceName | Labels, timeout_seconds: float = 0) -> DiagnosisMatch:
+    """Finds the latest diagnosis by name or by Airflow's labels, and waits up to the timeout for it to be concluded."""
+    deadline, interval = time.monotonic() + timeout_seconds, 0.5
+    while True:
+        is_last_try = time.monotonic() >= deadline
+        try:
+            match = await (_by_name(session, query) if isinstance(query, ResourceName) else _by_task(session, query))
+            if match.is_concluded or is_last_try:
+                return match
+        except _NotFoundError:
+            if is_last_try:
+                raise
+        await asyncio.sleep(min(interval, deadline - time.monotonic()))
+        interval = min(interval * 1.5, _MAX_POLL_SECONDS)
+
+
+async def find_jobs(session: Session, name: ResourceName, diagnoses: list[DiagnosisSummary]) -> list[tuple[str, str]]:
+    """The (namespace, job) pairs that a name refers to. Raises InputError if there are none."""
+    profiles = await session.list_all(names.SPARK_PROFILE, decoder_for(ProfileSummary))
+    jobs = jobs_named(name, diagnoses, profiles)
+    if not jobs and (application := await find_application(session, session.namespace, name.as_application)):
+        jobs = [(application.namespace, application.job)]
+    if not jobs:
+        known = {diagnosis.spec.job for diagnosis in diagnoses} | {profile.spec.job for profile in profiles}
+        hint = _suggestion(name, known) or " `kubectl get sparkprofiles` lists the jobs."
+        raise InputError(f'there is no job or application "{name.text[:100]}" {session.scope}.{hint}')
+    return jobs
 
 
 async def find_application(session: Session, namespace: str | None, name: str | None) -> Application | None:
-    """None also for a user who may not read applications."""
-    return await read_application(session.cluster, namespace, name) if namespace and name else None
+    """Reads an application. Returns None if it does not exist, or if the user may not read it."""
+    return await read_application(session.client, namespace, name) if namespace and name else None
 
 
-async def _poll(find: Callable[[], Awaitable[DiagnosisMatch]], seconds: float) -> DiagnosisMatch:
-    deadline, pause = time.monotonic() + seconds, 0.5
-    while True:
-        is_last = time.monotonic() >= deadline
-        try:
-            if (found := await find()).is_concluded or is_last:
-                return found
-        except _NotFoundError:
-            if is_last:
-                raise
-        await asyncio.sleep(min(pause, deadline - time.monotonic()))
-        pause = min(pause * 1.5, _MAX_POLL_SECONDS)
+def jobs_named(
+    name: ResourceName, diagnoses: Sequence[DiagnosisSummary], profiles: Sequence[ProfileSummary]
+) -> list[tuple[str, str]]:
+    """The (namespace, job) pairs under the first interpretation of the name that matches any."""
+
+    def keys(objects: Iterable[DiagnosisSummary | ProfileSummary]) -> set[tuple[str, str]]:
+        return {(item.metadata.namespace, item.spec.job) for item in objects}
+
+    jobs = keys(diagnoses) | keys(profiles)
+    interpretations = [
+        *({key for key in jobs if key[1] == job} for job in name.as_jobs),
+        keys(_diagnoses_named(name, diagnoses)),
+        keys(profile for profile in profiles if profile.metadata.name == name.as_profile),
+        {key for key in jobs if name.as_application and key[1] == job_name(name.as_application, {})},
+        {key for key in jobs if name.as_application and key[1] == generated_job(name.as_application)},
+    ]
+    return sorted(next(filter(None, interpretations), set()))
+
+
+def _diagnoses_named(name: ResourceName, diagnoses: Sequence[DiagnosisSummary]) -> list[DiagnosisSummary]:
+    interpretations = [
+        [diagnosis for diagnosis in diagnoses if diagnosis.spec.application == name.as_application],
+        [diagnosis for diagnosis in diagnoses if diagnosis.metadata.name == name.as_diagnosis],
+        *([diagnosis for diagnosis in diagnoses if diagnosis.spec.job == job] for job in name.as_jobs),
+    ]
+    return next(filter(None, interpretations), [])
 
 
 async def _by_task(session: Session, labels: Labels) -> DiagnosisMatch:
     selector = ",".join(f"{key}={airflow.label_value(value)}" for key, value in labels.items())
-    briefs = await session.briefs(labelSelector=selector)
-    if not (latest := latest_diagnosis(briefs, of_one_task=True)):
+    matches = await session.list_diagnoses(labelSelector=selector)
+    if not (latest := _latest(matches)):
         raise _NotFoundError(
-            f"no diagnosis {session.where} has the labels {selector}. Airflow sets them from version 10.8.1 of its "
+            f"no diagnosis {session.scope} has the labels {selector}. Airflow sets them from version 10.8.1 of its "
             "Kubernetes provider, unless reattach_on_restart is off"
         )
-    return await _load(session, latest, briefs)
+    for label, option in _TASK_OPTIONS.items():
+        values = (match.metadata.labels[label] for match in matches if label in match.metadata.labels)
+        _require_unique(label, option, values)
+    return await _load(session, latest, matches)
 
 
 async def _by_name(session: Session, name: ResourceName) -> DiagnosisMatch:
-    searched = await _likely(session, name)
-    application = await find_application(session, session.namespace, name.of_application)
-    if not (application or diagnoses_named(name, searched)):  # A job has no label, so only now is everything read.
-        searched = await session.briefs()
-    briefs = diagnoses_named(name, searched)
+    candidates = await _select_by_name(session, name)
+    application = await find_application(session, session.namespace, name.as_application)
+    if not (application or _diagnoses_named(name, candidates)):
+        candidates = await session.list_diagnoses()  # It may be a job's name, which no selector can match.
+    matches = _diagnoses_named(name, candidates)
     if application:
-        briefs = [one for one in briefs if one.spec.application == application.name]
-    if not (latest := latest_diagnosis(briefs)):
-        raise _NotFoundError(_why_none(application) if application else _no_such(session, name, searched))
+        matches = [match for match in matches if match.spec.application == application.name]
+    if not (latest := _latest(matches)):
+        raise _NotFoundError(_why_undiagnosed(application) if application else _not_found(session, name, candidates))
     if not session.namespace:
-        application = await find_application(session, latest.metadata.namespace, name.of_application)
+        application = await find_application(session, latest.metadata.namespace, name.as_application)
     if not application:
-        return await _load(session, latest, briefs)
-    present = diagnosis_name(application.name, application.uid, application.submission)
-    if current := next((one for one in briefs if one.metadata.name == present), None):
-        return await _load(session, current, briefs)
-    return await _load(session, latest, briefs, f"This is of an earlier attempt: {_why_none(application)}.")
+        return await _load(session, latest, matches)
+    current_name = diagnosis_name(application.name, application.uid, application.submission)
+    if current := next((match for match in matches if match.metadata.name == current_name), None):
+        return await _load(session, current, matches)
+    caveat = f"This diagnosis is from an earlier attempt: {_why_undiagnosed(application)}."
+    return await _load(session, latest, matches, caveat)
 
 
-async def _likely(session: Session, name: ResourceName) -> list[DiagnosisSummary]:
-    found = []
-    if name.of_application:
-        found = await session.briefs(labelSelector=f"{APPLICATION_LABEL}={names.to_label_value(name.of_application)}")
-    if name.of_diagnosis and not diagnoses_named(name, found):
-        found = await session.briefs(fieldSelector=f"metadata.name={name.of_diagnosis}")
-    return found
+async def _select_by_name(session: Session, name: ResourceName) -> list[DiagnosisSummary]:
+    """Lets the API server select by application or diagnosis name, which avoids listing every diagnosis."""
+    selected = []
+    if name.as_application:
+        label = names.to_label_value(name.as_application)
+        selected = await session.list_diagnoses(labelSelector=f"{APPLICATION_LABEL}={label}")
+    if name.as_diagnosis and not _diagnoses_named(name, selected):
+        selected = await session.list_diagnoses(fieldSelector=f"metadata.name={name.as_diagnosis}")
+    return selected
+
+
+def _latest(matches: Sequence[DiagnosisSummary]) -> DiagnosisSummary | None:
+    _require_unique("namespace", "-n", (match.metadata.namespace for match in matches))
+    return max(matches, key=lambda match: match.recency, default=None)
+
+
+def _require_unique(field: str, option: str, values: Iterable[str]) -> None:
+    """Refuses to choose among diagnoses that are not attempts at the same thing."""
+    if len(distinct := sorted(set(values), key=lambda value: (len(value), value))) > 1:
+        listed = printable(", ".join(distinct), 200)
+        raise InputError(f"the matching diagnoses have more than one {field} ({listed}); choose with {option}")
 
 
 async def _load(
-    session: Session, chosen: DiagnosisSummary, matching: list[DiagnosisSummary], caveat: str = ""
+    session: Session, chosen: DiagnosisSummary, matches: list[DiagnosisSummary], caveat: str = ""
 ) -> DiagnosisMatch:
     namespace, name = chosen.metadata.namespace, chosen.metadata.name
-    if not (diagnosis := await store.load(session.cluster, SparkDiagnosis, namespace, name)):
+    if not (diagnosis := await store.load(session.client, SparkDiagnosis, namespace, name)):
         raise _NotFoundError(f"the diagnosis {namespace}/{name} has just been deleted")
-    others = sorted((one for one in matching if one is not chosen), key=lambda one: one.recency, reverse=True)
-    return DiagnosisMatch(diagnosis, [one.metadata.name for one in others], caveat)
+    others = sorted((match for match in matches if match is not chosen), key=lambda match: match.recency, reverse=True)
+    return DiagnosisMatch(diagnosis, [other.metadata.name for other in others], caveat)
 
 
-def _why_none(application: Application) -> str:
+def _why_undiagnosed(application: Application) -> str:
     if application.user_annotations.ignore:
-        why = f"it is annotated {names.IGNORE}"
+        reason = f"it has the annotation {names.IGNORE}"
     elif application.suspension.held_until is not None:
-        why = "Elbowroom holds it: " + " ".join(application.annotations.get(names.ADMISSION, "").split())
+        reason = "Elbowroom is holding it: " + " ".join(application.annotations.get(names.ADMISSION, "").split())
     elif application.suspension.is_suspended:
-        why = "it is suspended"
+        reason = "it is suspended"
     elif not application.submission:
-        why = "the Spark operator has not submitted it" + (f": {application.failure[:300]}" * bool(application.failure))
+        failure = f": {application.failure[:300]}" if application.failure else ""
+        reason = f"the Spark operator has not submitted it{failure}"
     elif application.state.is_final:
-        why = f"that has expired, or the controller did not see it run; {_SEE_DOCTOR}"
+        reason = f"the diagnosis has expired, or the controller did not see it run; {_DOCTOR_HINT}"
     else:
-        why = f"the controller has not seen it yet, or leaves its namespace alone; {_SEE_DOCTOR}"
-    return f"{application.namespace}/{application.name} has no diagnosis now, since {why}"
+        reason = f"the controller has not seen it yet, or does not watch its namespace; {_DOCTOR_HINT}"
+    return f"{application.namespace}/{application.name} has no current diagnosis, because {reason}"
 
 
-def _no_such(session: Session, name: ResourceName, searched: list[DiagnosisSummary]) -> str:
-    known = (text for one in searched for text in (one.spec.application, one.spec.job))
-    hint = suggestion(name, known) or " Diagnoses expire, by default after 7 days." + (
-        " -A looks in every namespace." * bool(session.namespace)
-    )
-    return f'there is no diagnosis of "{name.text[:100]}" {session.where}.{hint}'
+def _not_found(session: Session, name: ResourceName, diagnoses: list[DiagnosisSummary]) -> str:
+    known = (text for diagnosis in diagnoses for text in (diagnosis.spec.application, diagnosis.spec.job))
+    elsewhere = " Use -A to look in all namespaces." if session.namespace else ""
+    hint = _suggestion(name, known) or f" Diagnoses expire, by default after 7 days.{elsewhere}"
+    return f'there is no diagnosis of "{name.text[:100]}" {session.scope}.{hint}'
 
 
-def jobs_named(
-    name: ResourceName, briefs: Sequence[DiagnosisSummary], profiles: Sequence[ProfileSummary]
-) -> list[tuple[str, str]]:
-    """Each as a namespace and a job. A job's own name wins over an application's."""
-    jobs = {(one.metadata.namespace, one.spec.job) for one in briefs}
-    jobs |= {(one.metadata.namespace, one.spec.job) for one in profiles}
-    readings = [
-        *({key for key in jobs if key[1] == job} for job in name.of_jobs),
-        {(one.metadata.namespace, one.spec.job) for one in diagnoses_named(name, briefs)},
-        {(one.metadata.namespace, one.spec.job) for one in profiles if one.metadata.name == name.of_profile},
-        {key for key in jobs if name.of_application and key[1] == job_name(name.of_application, {})},
-        {key for key in jobs if name.of_application and key[1] == generated_job(name.of_application)},
-    ]
-    return sorted(next(filter(None, readings), set()))
-
-
-async def find_jobs(session: Session, name: ResourceName, briefs: list[DiagnosisSummary]) -> list[tuple[str, str]]:
-    """Each as a namespace and a job. Raises InputError if there is none."""
-    profiles = await session.all_of(names.SPARK_PROFILE, decoder_for(ProfileSummary))
-    jobs = jobs_named(name, briefs, profiles)
-    if not jobs and (application := await find_application(session, session.namespace, name.of_application)):
-        jobs = [(application.namespace, application.job)]
-    if not jobs:
-        known = {one.spec.job for one in briefs} | {one.spec.job for one in profiles}
-        hint = suggestion(name, known) or " `kubectl get sparkprofiles` lists the jobs."
-        raise InputError(f'there is no job or application "{name.text[:100]}" {session.where}.{hint}')
-    return jobs
+def _suggestion(name: ResourceName, known: Iterable[str]) -> str:
+    similar = difflib.get_close_matches(name.text.lower(), set(known), n=3, cutoff=0.75)
+    return f" Did you mean {' or '.join(similar)}?" if similar else ""

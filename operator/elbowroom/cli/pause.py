@@ -1,7 +1,9 @@
-"""`elbowroom pause`, `resume` and `clean-up`. They need neither the controller nor the webhook."""
+"""`elbowroom pause`, `resume` and `clean-up`: the commands that undo Elbowroom's effects on a cluster.
+
+They act with the user's own credentials, so they work while the controller and the webhook are down.
+"""
 
 import asyncio
-import logging
 import time
 from typing import Annotated
 
@@ -10,119 +12,61 @@ import typer
 from elbowroom.api import names
 from elbowroom.api.applications import kubeflow
 from elbowroom.api.core import Node
+from elbowroom.cli.cluster import KubectlOptions, Session, with_session
+from elbowroom.cli.options import ContextOption, KubeconfigOption
 from elbowroom.cli.output import OutputFormat, OutputOption, print_json
 from elbowroom.errors import InputError
 from elbowroom.kube.applications import lift_hold, release_text
-from elbowroom.kube.client import TRANSIENT_ERRORS, ApiError, KubeClient, connect, resource_path
+from elbowroom.kube.client import TRANSIENT_ERRORS, ApiError, KubeClient, resource_path
 from elbowroom.kube.informer import decoder_for, list_once
 from elbowroom.scheduling.placement.steering import label_changes
 from elbowroom.text import counted
 
-# MERGED: Pauses and resumes Elbowroom, as the user.
-
-_SETTLE_SECONDS = 1  # For the webhook to hear of the pause, and the admissions in flight to end.
-_ROUNDS = 5
-
-
-async def set_paused(namespace: str, context: str | None, *, paused: bool) -> list[str]:
-    """Gives the applications that it released."""
-    try:
-        async with connect(context) as cluster:
-            if not await cluster.find(resource_path(names.SERVICE, namespace, names.WEBHOOK_SERVICE)):
-                raise InputError(f"Elbowroom is not installed in the namespace {namespace}; name its own with -n")
-            path = resource_path(names.CONFIG_MAP, namespace, names.PAUSE_CONFIG_MAP)
-            if paused:
-                await cluster.apply(
-                    path, {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": names.PAUSE_CONFIG_MAP}}
-                )
-                return await lift_all(cluster, "Elbowroom was paused")
-            if await cluster.find(path):
-                await cluster.delete(path)
-            return []
-    except TRANSIENT_ERRORS as error:
-        raise InputError(str(error) or "the API server timed out") from None
-
-
-async def lift_all(cluster: KubeClient, why: str) -> list[str]:
-    released: list[str] = []
-    trouble = ""
-    for _ in range(_ROUNDS):
-        await asyncio.sleep(_SETTLE_SECONDS)
-        applications = await list_once(cluster, names.KUBEFLOW_APPLICATION, kubeflow.decode_application)
-        if not (held := [one for one in applications if one.suspension.held_until is not None]):
-            return released
-        for one in held:
-            try:
-                await lift_hold(cluster, one, {names.ADMISSION: release_text(one, why, time.time())})
-                released.append(f"{one.namespace}/{one.name}")
-            except TRANSIENT_ERRORS as error:
-                trouble = f"{one.namespace}/{one.name}: {error}"
-    raise InputError(f"{why}, but not every hold could be lifted. {trouble}")
-
-
-# MERGED: Takes away what an uninstalled Elbowroom has left: holds, node labels, and the objects that it made for itself.
-
-_OWN_OBJECTS = (
+_SETTLE_SECONDS = 1  # Time for the webhook to see the pause, and for admissions in flight to finish.
+_MAX_RELEASE_ROUNDS = 5
+# The objects that Elbowroom creates at run time, which Helm does not delete.
+_RUNTIME_OBJECTS = (
     (names.CONFIG_MAP, names.NODE_LOAD),
     (names.LEASE, names.NODE_LOAD),
     (names.LEASE, names.LEADER_LEASE),
     *((names.SECRET, name) for name in (names.CERTIFICATE_SECRET, "elbowroom-authority", "elbowroom-webhook-issued")),
 )
 
-
-async def remove_leftovers(namespace: str, context: str | None) -> tuple[list[str], list[str]]:
-    """Gives the applications that it released, and the nodes that it took labels from."""
-    try:
-        async with connect(context) as cluster:
-            if await cluster.find(resource_path(names.SERVICE, namespace, names.WEBHOOK_SERVICE)):
-                raise InputError("Elbowroom is still installed, and would undo this. `elbowroom pause` stops it")
-            try:
-                released = await lift_all(cluster, "Elbowroom was uninstalled")
-            finally:
-                nodes = await _unlabel(cluster)
-            for kind, name in _OWN_OBJECTS:
-                if await cluster.find(path := resource_path(kind, namespace, name)):
-                    await cluster.delete(path)
-            return released, nodes
-    except TRANSIENT_ERRORS as error:
-        raise InputError(str(error) or "the API server timed out") from None
-
-
-async def _unlabel(cluster: KubeClient) -> list[str]:
-    changed = []
-    for node in await list_once(cluster, names.NODE, decoder_for(Node)):
-        if labels := label_changes(node, (), ()):
-            try:
-                await cluster.merge(
-                    resource_path(names.NODE, name=node.metadata.name), {"metadata": {"labels": labels}}
-                )
-                changed.append(node.metadata.name)
-            except ApiError as error:
-                if error.status != 404:
-                    raise
-    return changed
-
-
-Namespace = Annotated[str, typer.Option("--namespace", "-n", help="Where Elbowroom is installed.")]
-Context = Annotated[str | None, typer.Option(help="The kubeconfig context.")]
+_InstallNamespace = Annotated[
+    str, typer.Option("--namespace", "-n", metavar="NAME", help="Namespace that Elbowroom is installed in.")
+]
 
 
 def pause(
-    namespace: Namespace = "elbowroom", context: Context = None, output: OutputOption = OutputFormat.TEXT
+    namespace: _InstallNamespace = "elbowroom",
+    context: ContextOption = None,
+    kubeconfig: KubeconfigOption = None,
+    output: OutputOption = OutputFormat.TEXT,
 ) -> None:
-    """Stop every mutation and move, and release every hold."""
-    released = _switch(namespace, context, paused=True)
+    """The pause lasts until `elbowroom resume`. It works even if the controller is down.
+
+    Examples:
+      elbowroom pause
+    """
+    released = with_session(KubectlOptions(namespace, False, context, kubeconfig), _pause, read_only=False)
     if output is OutputFormat.JSON:
         print_json({"paused": True, "released": released})
     else:
-        print(f"Paused, and released {counted(len(released), 'application')}. `elbowroom resume` undoes the pause.")
+        print(f"Paused. Released {counted(len(released), 'held application')}. Run `elbowroom resume` to resume.")
 
 
 def resume(
-    namespace: Namespace = "elbowroom", context: Context = None, output: OutputOption = OutputFormat.TEXT
+    namespace: _InstallNamespace = "elbowroom",
+    context: ContextOption = None,
+    kubeconfig: KubeconfigOption = None,
+    output: OutputOption = OutputFormat.TEXT,
 ) -> None:
-    """End a pause."""
-    _switch(namespace, context, paused=False)
+    """Applications that the pause released are not held again.
+
+    Examples:
+      elbowroom resume
+    """
+    with_session(KubectlOptions(namespace, False, context, kubeconfig), _resume, read_only=False)
     if output is OutputFormat.JSON:
         print_json({"paused": False})
     else:
@@ -130,18 +74,91 @@ def resume(
 
 
 def clean_up(
-    namespace: Namespace = "elbowroom", context: Context = None, output: OutputOption = OutputFormat.TEXT
+    namespace: _InstallNamespace = "elbowroom",
+    context: ContextOption = None,
+    kubeconfig: KubeconfigOption = None,
+    output: OutputOption = OutputFormat.TEXT,
 ) -> None:
-    """After an uninstall, release every hold and remove the node labels. The chart runs this."""
+    """It also deletes the ConfigMap, Leases and Secrets that Elbowroom created at run time. It refuses to run while
+    Elbowroom is installed.
 
-    released, nodes = asyncio.run(remove_leftovers(namespace, context))
+    Examples:
+      elbowroom clean-up -n elbowroom
+    """
+    released, nodes = with_session(KubectlOptions(namespace, False, context, kubeconfig), _clean_up, read_only=False)
     if output is OutputFormat.JSON:
         print_json({"released": released, "nodes": nodes})
     else:
-        print(f"Released {counted(len(released), 'application')}, and took labels off {counted(len(nodes), 'node')}.")
+        applications = counted(len(released), "held application")
+        print(f"Released {applications}, and removed the labels from {counted(len(nodes), 'node')}.")
 
 
-def _switch(namespace: str, context: str | None, *, paused: bool) -> list[str]:
+async def _pause(session: Session) -> list[str]:
+    config_map = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": names.PAUSE_CONFIG_MAP}}
+    await session.client.apply(await _pause_path(session), config_map)
+    return await _release_holds(session.client, "Elbowroom was paused")
 
-    logging.basicConfig(level=logging.ERROR)  # The Kubernetes client warns of what it goes on to raise.
-    return asyncio.run(set_paused(namespace, context, paused=paused))
+
+async def _resume(session: Session) -> None:
+    await _delete_if_present(session.client, await _pause_path(session))
+
+
+async def _clean_up(session: Session) -> tuple[list[str], list[str]]:
+    """Returns the applications that were released and the nodes whose labels were removed."""
+    if await _is_installed(session):
+        raise InputError("Elbowroom is still installed, and would undo the clean-up. To stop it, run `elbowroom pause`")
+    try:
+        released = await _release_holds(session.client, "Elbowroom was uninstalled")
+    finally:
+        nodes = await _remove_node_labels(session.client)
+    for kind, name in _RUNTIME_OBJECTS:
+        await _delete_if_present(session.client, resource_path(kind, session.namespace, name))
+    return released, nodes
+
+
+async def _is_installed(session: Session) -> bool:
+    return bool(await session.client.find(resource_path(names.SERVICE, session.namespace, names.WEBHOOK_SERVICE)))
+
+
+async def _pause_path(session: Session) -> str:
+    """The path of the pause ConfigMap. In any namespace but Elbowroom's own, it would silently have no effect."""
+    if not await _is_installed(session):
+        raise InputError(f"Elbowroom is not installed in the namespace {session.namespace}; give its namespace with -n")
+    return resource_path(names.CONFIG_MAP, session.namespace, names.PAUSE_CONFIG_MAP)
+
+
+async def _delete_if_present(client: KubeClient, path: str) -> None:
+    if await client.find(path):
+        await client.delete(path)
+
+
+async def _release_holds(client: KubeClient, reason: str) -> list[str]:
+    """Releases held applications until a listing shows none, and returns their names."""
+    released: list[str] = []
+    last_error = ""
+    for _ in range(_MAX_RELEASE_ROUNDS):
+        await asyncio.sleep(_SETTLE_SECONDS)
+        applications = await list_once(client, names.KUBEFLOW_APPLICATION, kubeflow.decode_application)
+        if not (held := [application for application in applications if application.suspension.held_until is not None]):
+            return released
+        for application in held:
+            name = f"{application.namespace}/{application.name}"
+            try:
+                await lift_hold(client, application, {names.ADMISSION: release_text(application, reason, time.time())})
+                released.append(name)
+            except TRANSIENT_ERRORS as error:
+                last_error = f"{name}: {error}"
+    raise InputError(f"{reason}, but some held applications could not be released. {last_error}")
+
+
+async def _remove_node_labels(client: KubeClient) -> list[str]:
+    changed = []
+    for node in await list_once(client, names.NODE, decoder_for(Node)):
+        if labels := label_changes(node, (), ()):
+            try:
+                await client.merge(resource_path(names.NODE, name=node.metadata.name), {"metadata": {"labels": labels}})
+                changed.append(node.metadata.name)
+            except ApiError as error:
+                if error.status != 404:
+                    raise
+    return changed

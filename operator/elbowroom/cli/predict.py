@@ -1,4 +1,4 @@
-"""`elbowroom predict`: how long a job will take, from the event logs of its earlier runs."""
+"""`elbowroom predict`: predicts a job's runtime from the event logs of its earlier runs."""
 
 import itertools
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from elbowroom.api.meta import Schema
 from elbowroom.api.profile import RunOutcome, RunRecord
 from elbowroom.api.runtime_model import RuntimeEstimate, RuntimeModel, SizeUnit
 from elbowroom.cli.options import parse_count, parse_option, split_values
-from elbowroom.cli.output import OutputFormat, OutputOption, print_json, print_table
+from elbowroom.cli.output import OutputFormat, OutputOption, print_json, print_notes, print_table, stage_label
 from elbowroom.errors import InputError
 from elbowroom.prediction.fit import fit_model
 from elbowroom.prediction.history import without_least_useful
@@ -25,18 +25,8 @@ from elbowroom.spark.run import Run
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration, format_size, parse_duration, parse_size
 
-# MERGED: Gathers what `elbowroom predict` reports. These models are its JSON.
-
-_MOST_RUNS = 64
-
-
-@dataclass(frozen=True)
-class PredictionRequest:
-    sizes: list[float]
-    cores: list[int]
-    deadline: float | None
-    executor_cores: int | None
-    stages: bool
+_MAX_RUNS = 64
+_STAGE_HEADERS = ["STAGE", "GROUP", "TASKS", "RUN", "CPU", "DESERIALIZE", "SHUFFLE WRITE", "SCHEDULER DELAY", "NAME"]
 
 
 class PredictionRow(Schema):
@@ -48,6 +38,8 @@ class PredictionRow(Schema):
 
 
 class DeadlineSizing(Schema):
+    """The fewest executors that meet a deadline. The optional fields are None if no number of executors does."""
+
     input_size: int | float | None
     deadline_seconds: float
     executors: int | None = None
@@ -66,6 +58,8 @@ class StageMetrics(Schema):
 
 
 class PredictionReport(Schema):
+    """The command's JSON output."""
+
     predictions: list[PredictionRow]
     deadlines: list[DeadlineSizing]
     runs: int
@@ -75,62 +69,104 @@ class PredictionReport(Schema):
 
 
 @dataclass
-class _Evidence:
-    runs: list[RunRecord] = field(default_factory=list)
+class _EarlierRuns:
+    """What is kept of the logs. Their tasks are not, so that only one log is in memory at a time."""
+
+    records: list[RunRecord] = field(default_factory=list)
     executor_cores: dict[str, int] = field(default_factory=dict)  # By run id.
     jobs: set[str] = field(default_factory=set)
-    left_out: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
     stages: list[StageMetrics] = field(default_factory=list)
 
 
-def build_report(logs: Sequence[tuple[str, float | None]], question: PredictionRequest) -> PredictionReport:
-    evidence = _gather(logs, question.stages)
-    runs: list[RunRecord] = []
-    for run in sorted(evidence.runs, key=lambda run: (run.started, run.id)):
-        runs = without_least_useful([*runs, run]) if len(runs) == _MOST_RUNS else [*runs, run]
-    model = fit_model(runs)
-    if model is None:
-        raise InputError(f"{evidence.left_out[0]}, and a prediction needs a run that succeeded")
-    sizes: Sequence[float | None] = question.sizes or [None]
-    configurations = list(itertools.product(sizes, question.cores or [runs[-1].cores]))
-    step = question.executor_cores or evidence.executor_cores[runs[-1].id]
-    sizings = [] if question.deadline is None else [_sizing(model, size, question.deadline, step) for size in sizes]
-    advised = [(sizing.input_size if question.sizes else None, sizing.cores) for sizing in sizings if sizing.cores]
-    notes = [f"Left out {reason}." for reason in evidence.left_out]
-    if len(evidence.jobs) > 1:
-        notes.append(f"These may be logs of different jobs: {printable(', '.join(sorted(evidence.jobs)), 120)}.")
-    notes += dict.fromkeys(note for asked in configurations + advised for note in caveats(model, *asked))
-    return PredictionReport(
-        predictions=[
-            PredictionRow(input_size=_shown(model, size), cores=cores, **estimate(model, size, cores).model_dump())
-            for size, cores in configurations
-        ],
-        deadlines=sizings,
-        runs=model.runs,
-        size_unit=model.size_unit,
-        notes=notes,
-        stages=evidence.stages,
-    )
+def predict(
+    logs: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="LOG[=SIZE]",
+            help="Event logs of earlier runs. SIZE is the run's input size in a unit of your choice, and replaces the "
+            "bytes that it read.",
+        ),
+    ],
+    input_size: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SIZE[,SIZE...]", help="Input sizes to predict for.", show_default="the recent trend"),
+    ] = None,
+    cores: Annotated[
+        list[str] | None,
+        typer.Option(metavar="N[,N...]", help="Total executor cores to predict for.", show_default="as in the last run"),
+    ] = None,
+    deadline: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Also find the fewest executors that meet this deadline.")
+    ] = None,
+    executor_cores: Annotated[
+        str | None,
+        typer.Option(metavar="N", help="Cores per executor, for --deadline.", show_default="as in the last run"),
+    ] = None,
+    stages: Annotated[bool, typer.Option("--stages", help="Also show each stage's task metrics.")] = False,
+    output: OutputOption = OutputFormat.TEXT,
+) -> None:
+    """Each prediction has a 90% prediction interval. Failed and unfinished runs are skipped.
+
+    Examples:
+      elbowroom predict monday.zstd tuesday.zstd --cores 8,16
+      elbowroom predict small.zstd=10Gi large.zstd=40Gi --input-size 120Gi --deadline 1h
+    """
+    sizes = [parse_option("--input-size", _parse_size, part) for part in split_values("--input-size", input_size)]
+    core_counts = [parse_option("--cores", parse_count, part) for part in split_values("--cores", cores)]
+    seconds = None if deadline is None else parse_option("--deadline", parse_duration, deadline)
+    per_executor = None if executor_cores is None else parse_option("--executor-cores", parse_count, executor_cores)
+    earlier = _read_logs([_location_and_size(log) for log in logs], stages)
+    report = _build_report(earlier, sizes or [None], core_counts, seconds, per_executor)
+    if output is OutputFormat.JSON:
+        print_json(report.model_dump(mode="json"))
+    else:
+        _print_report(report)
 
 
-def _gather(logs: Sequence[tuple[str, float | None]], with_stages: bool) -> _Evidence:
-    """Holds one log's tasks at a time."""
-    evidence = _Evidence()
+def _parse_size(text: str) -> float:
+    if not (size := parse_size(text)):
+        raise InputError("a size must be above zero")
+    return size
+
+
+def _location_and_size(argument: str) -> tuple[str, float | None]:
+    """Splits LOG=SIZE. A location can contain "=" too, as in `day=2026-01-31/`, so an existing path is never split."""
+    location, _, size = argument.rpartition("=")
+    if not location or "/" in size or _exists(argument):
+        return argument, None
+    try:
+        return location, parse_option(location, _parse_size, size)
+    except InputError:
+        if _exists(location):
+            raise
+        return argument, None
+
+
+def _exists(path: str) -> bool:
+    try:
+        return Path(path).exists()
+    except OSError:
+        return False
+
+
+def _read_logs(logs: Sequence[tuple[str, float | None]], with_stages: bool) -> _EarlierRuns:
+    earlier = _EarlierRuns()
     for location, size in logs:
         run = read_run(location)
         record = summarize(run, input_size=size)
-        if any((known.id, known.started) == (record.id, record.started) for known in evidence.runs):
-            evidence.left_out.append(f"{location}: its run was given before")
+        if any((known.id, known.started) == (record.id, record.started) for known in earlier.records):
+            earlier.skipped.append(f"{location}: the same run was given before")
             continue
         if with_stages:
-            evidence.stages += _stage_metrics(location, run)
+            earlier.stages += _stage_metrics(location, run)
         if record.outcome is RunOutcome.CLEAN:
-            evidence.runs.append(record)
-            evidence.executor_cores[record.id] = capacity_of(run).executor_cores
-            evidence.jobs.add(job_of_run(run))
+            earlier.records.append(record)
+            earlier.executor_cores[record.id] = capacity_of(run).executor_cores
+            earlier.jobs.add(job_of_run(run))
         else:
-            evidence.left_out.append(f"{location}: {'the run failed' if run.failed else 'the log is incomplete'}")
-    return evidence
+            earlier.skipped.append(f"{location}: {'the run failed' if run.failed else 'the log is incomplete'}")
+    return earlier
 
 
 def _stage_metrics(location: str, run: Run) -> list[StageMetrics]:
@@ -148,17 +184,50 @@ def _stage_metrics(location: str, run: Run) -> list[StageMetrics]:
     ]
 
 
-def _sizing(model: RuntimeModel, size: float | None, deadline: float, step: int) -> DeadlineSizing:
-    unmet = DeadlineSizing(input_size=_shown(model, size), deadline_seconds=deadline)
-    if (cores := fewest_cores(model, size, deadline, step)) is None:
-        return unmet
-    return unmet.model_copy(
-        update={"executors": cores // step, "cores": cores, "estimate": estimate(model, size, cores)}
+def _build_report(
+    earlier: _EarlierRuns,
+    sizes: Sequence[float | None],
+    core_counts: list[int],
+    deadline: float | None,
+    executor_cores: int | None,
+) -> PredictionReport:
+    """Fits a model and answers the request. A size of None stands for the recent trend."""
+    records: list[RunRecord] = []
+    for record in sorted(earlier.records, key=lambda record: (record.started, record.id)):
+        records = without_least_useful([*records, record]) if len(records) == _MAX_RUNS else [*records, record]
+    if (model := fit_model(records)) is None:
+        raise InputError(f"{earlier.skipped[0]}, and a prediction needs a run that succeeded")
+    requested = list(itertools.product(sizes, core_counts or [records[-1].cores]))
+    step = executor_cores or earlier.executor_cores[records[-1].id]
+    sizings = [] if deadline is None else [_size_for_deadline(model, size, deadline, step) for size in sizes]
+    recommended = [(size, sizing.cores) for size, sizing in zip(sizes, sizings, strict=False) if sizing.cores]
+    notes = [f"Skipped {reason}." for reason in earlier.skipped]
+    if len(earlier.jobs) > 1:
+        notes.append(f"The logs may belong to different jobs: {printable(', '.join(sorted(earlier.jobs)), 120)}.")
+    notes += dict.fromkeys(note for size, cores in requested + recommended for note in caveats(model, size, cores))
+    return PredictionReport(
+        predictions=[
+            PredictionRow(input_size=_shown_size(model, size), cores=cores, **estimate(model, size, cores).model_dump())
+            for size, cores in requested
+        ],
+        deadlines=sizings,
+        runs=model.runs,
+        size_unit=model.size_unit,
+        notes=notes,
+        stages=earlier.stages,
     )
 
 
-def _shown(model: RuntimeModel, size: float | None) -> int | float | None:
-    """The size asked for, or the trend's where that is in a unit that the user knows."""
+def _size_for_deadline(model: RuntimeModel, size: float | None, deadline: float, step: int) -> DeadlineSizing:
+    sizing = DeadlineSizing(input_size=_shown_size(model, size), deadline_seconds=deadline)
+    if (cores := fewest_cores(model, size, deadline, step)) is None:
+        return sizing
+    solution = {"executors": cores // step, "cores": cores, "estimate": estimate(model, size, cores)}
+    return sizing.model_copy(update=solution)
+
+
+def _shown_size(model: RuntimeModel, size: float | None) -> int | float | None:
+    """The requested size, or else the trend's size if that is in a unit that the user knows."""
     if size is not None:
         return int(size) if size.is_integer() else size
     if model.size_unit not in (SizeUnit.DECLARED, SizeUnit.BYTES):
@@ -166,130 +235,42 @@ def _shown(model: RuntimeModel, size: float | None) -> int | float | None:
     return round(model.usual_size) if model.usual_size >= 1000 else float(f"{model.usual_size:.4g}")
 
 
-# MERGED: Prints the report of `elbowroom predict` for people.
-
-
-def print_report(report: PredictionReport) -> None:
-    rows = [
-        [
-            _size(row.input_size, report.size_unit),
-            str(row.cores),
-            format_duration(row.seconds),
-            _span(row.low, row.high),
-        ]
-        for row in report.predictions
-    ]
-    print_table(["INPUT", "CORES", "RUNTIME", "90% BETWEEN"], rows)
-    print()
-    for sizing in report.deadlines:
-        print(_advice(sizing, report.size_unit))
-    print(f"From {counted(report.runs, 'earlier run')}.")
-    for note in report.notes:
-        print(printable(note))
+def _print_report(report: PredictionReport) -> None:
+    rows = [_prediction_row(row, report.size_unit) for row in report.predictions]
+    print_table(["INPUT", "CORES", "PREDICTED RUNTIME", "90% INTERVAL"], rows)
+    print_notes(_deadline_advice(sizing, report.size_unit) for sizing in report.deadlines)
+    print_notes([f"Based on {counted(report.runs, 'earlier run')}.", *report.notes])
     for log, stages in itertools.groupby(report.stages, key=lambda stage: stage.log):
-        print(f"\n{printable(log)}: seconds for one task, mean/median")
-        headings = ["STAGE", "GROUP", "TASKS", "RUN", "CPU", "DESERIALIZE", "SHUFFLE WRITE", "SCHEDULER DELAY", "NAME"]
-        print_table(headings, list(map(_stage_row, stages)))
+        print(f"\nSeconds per task (mean/median) in {printable(log)}:")
+        print_table(_STAGE_HEADERS, list(map(_stage_row, stages)))
 
 
-def _advice(sizing: DeadlineSizing, unit: SizeUnit) -> str:
-    subject = f"To finish {'' if sizing.input_size is None else _size(sizing.input_size, unit) + ' '}"
-    subject += f"within {format_duration(sizing.deadline_seconds)}"
+def _prediction_row(row: PredictionRow, unit: SizeUnit) -> list[str]:
+    return [_format_input(row.input_size, unit), str(row.cores), format_duration(row.seconds), _interval(row)]
+
+
+def _deadline_advice(sizing: DeadlineSizing, unit: SizeUnit) -> str:
+    size = "" if sizing.input_size is None else f" {_format_input(sizing.input_size, unit)}"
+    goal = f"To finish{size} within {format_duration(sizing.deadline_seconds)}"
     if sizing.executors is None or sizing.cores is None or sizing.estimate is None:
-        return f"{subject}: no number of executors is enough (tried up to {MAX_CORES} cores)."
-    expected = sizing.estimate
-    return (
-        f"{subject}: {counted(sizing.executors, 'executor')} of {counted(sizing.cores // sizing.executors, 'core')}, "
-        f"{format_duration(expected.seconds)} expected (90% between {_span(expected.low, expected.high)})."
-    )
+        return f"{goal}, no number of executors is enough (tried up to {MAX_CORES} cores)."
+    executors = f"{counted(sizing.executors, 'executor')} of {counted(sizing.cores // sizing.executors, 'core')}"
+    runtime = f"{format_duration(sizing.estimate.seconds)} (90% interval: {_interval(sizing.estimate)})"
+    return f"{goal}, use {executors}. Predicted runtime: {runtime}."
 
 
 def _stage_row(stage: StageMetrics) -> list[str]:
-    number = f"{stage.stage}.{stage.attempt}" if stage.attempt else str(stage.stage)
-    metrics = map(_mean_and_median, stage.task_seconds.values())
-    return [number, str(stage.group), str(stage.tasks), *metrics, printable(stage.name, 40)]
+    metrics = (f"{metric.mean:.3f}/{metric.median:.3f}" if metric else "-" for metric in stage.task_seconds.values())
+    label = stage_label(stage.stage, stage.attempt)
+    return [label, str(stage.group), str(stage.tasks), *metrics, printable(stage.name, 40)]
 
 
-def _mean_and_median(centre: MetricSummary | None) -> str:
-    return f"{centre.mean:.3f}/{centre.median:.3f}" if centre else "-"
+def _interval(runtime: PredictionRow | RuntimeEstimate) -> str:
+    return f"{format_duration(runtime.low)} to {format_duration(runtime.high)}"
 
 
-def _span(low: float, high: float) -> str:
-    return f"{format_duration(low)} and {format_duration(high)}"
-
-
-def _size(size: float | None, unit: SizeUnit) -> str:
-    """A size in the user's own unit may be a count of rows, so it gets a binary suffix only where that is exact."""
+def _format_input(size: float | None, unit: SizeUnit) -> str:
+    """Formats an input size. A declared size may be a row count, so it gets a binary suffix only if that is exact."""
     if size is None:
         return "usual"
     return format_size(size) if unit is SizeUnit.BYTES or size % 2**19 == 0 else f"{size:.15g}"
-
-
-def predict(
-    logs: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="LOG[=SIZE]...",
-            help="Event logs of earlier runs. SIZE replaces the bytes read, in any unit that all sizes share.",
-        ),
-    ],
-    input_size: Annotated[
-        list[str] | None,
-        typer.Option(metavar="SIZE[,SIZE...]", help="Input sizes.", show_default="the trend of the runs"),
-    ] = None,
-    cores: Annotated[
-        list[str] | None,
-        typer.Option(metavar="N[,N...]", help="Executor cores in all.", show_default="those of the latest run"),
-    ] = None,
-    deadline: Annotated[
-        str | None, typer.Option(metavar="DURATION", help="Also find the fewest executors that finish within this.")
-    ] = None,
-    executor_cores: Annotated[
-        str | None,
-        typer.Option(metavar="N", help="Cores of one executor, for --deadline.", show_default="as in the latest run"),
-    ] = None,
-    stages: Annotated[bool, typer.Option("--stages", help="Also show each stage's task metrics.")] = False,
-    output: OutputOption = OutputFormat.TEXT,
-) -> None:
-    """Predict a job's runtime from the event logs of its earlier runs."""
-
-    question = PredictionRequest(
-        sizes=[parse_option("--input-size", _parse_size, part) for part in split_values("--input-size", input_size)],
-        cores=[parse_option("--cores", parse_count, part) for part in split_values("--cores", cores)],
-        deadline=None if deadline is None else parse_option("--deadline", parse_duration, deadline),
-        executor_cores=None
-        if executor_cores is None
-        else parse_option("--executor-cores", parse_count, executor_cores),
-        stages=stages,
-    )
-    answer = build_report([_location_and_size(log) for log in logs], question)
-    if output is OutputFormat.JSON:
-        print_json(answer.model_dump(mode="json"))
-    else:
-        print_report(answer)
-
-
-def _parse_size(text: str) -> float:
-    if not (size := parse_size(text)):
-        raise InputError("a size must be above zero")
-    return size
-
-
-def _location_and_size(argument: str) -> tuple[str, float | None]:
-    """Locations hold "=" too, as in `day=2026-01-31/`, so only what can be nothing else is taken for a size."""
-    location, _, size = argument.rpartition("=")
-    if not location or "/" in size or _exists(argument):
-        return argument, None
-    try:
-        return location, parse_option(location, _parse_size, size)
-    except InputError:
-        if _exists(location):
-            raise
-        return argument, None
-
-
-def _exists(path: str) -> bool:
-    try:
-        return Path(path).exists()
-    except OSError:
-        return False

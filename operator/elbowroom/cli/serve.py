@@ -1,69 +1,97 @@
-"""`elbowroom webhook` and `elbowroom controller`: the two processes that the chart runs."""
+"""`elbowroom webhook` and `elbowroom controller`: the two long-running processes of the Helm chart.
 
+Each function imports its own package, so that the webhook does not load kopf.
+"""
+
+import asyncio
 import logging
 import uuid
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
+from pythonjsonlogger.json import JsonFormatter
 
 from elbowroom.cli.options import parse_option
 from elbowroom.units import parse_duration
 
-Namespace = Annotated[str, typer.Option(envvar="ELBOWROOM_NAMESPACE", help="Where Elbowroom is installed.")]
-Host = Annotated[str | None, typer.Option(help="The address to listen on.", show_default="all")]
-LogFormat = Annotated[Literal["text", "json"], typer.Option(help="Of the lines on standard error.")]
+_Namespace = Annotated[
+    str, typer.Option(envvar="ELBOWROOM_NAMESPACE", metavar="NAME", help="Namespace that Elbowroom is installed in.")
+]
+_Host = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Address to listen on.", show_default="all")]
+_LogFormat = Annotated[Literal["text", "json"], typer.Option(help="Format of the log on standard error.")]
 
 
 def webhook(
-    namespace: Namespace,
+    namespace: _Namespace,
     certificates: Annotated[
         Path | None,
-        typer.Option(exists=True, file_okay=False, help="Holds tls.crt and tls.key.", show_default="--secret"),
+        typer.Option(
+            exists=True, file_okay=False, metavar="DIR", help="Read tls.crt and tls.key from here instead of --secret."
+        ),
     ] = None,
-    secret: Annotated[str, typer.Option(help="The Secret that holds them.")] = "elbowroom-webhook-tls",
-    host: Host = None,
-    port: Annotated[int, typer.Option(help="For reviews, over TLS.")] = 8443,
+    secret: Annotated[
+        str, typer.Option(metavar="NAME", help="Secret that holds the TLS certificate and key.")
+    ] = "elbowroom-webhook-tls",
+    host: _Host = None,
+    port: Annotated[int, typer.Option(metavar="N", help="HTTPS port for admission reviews.")] = 8443,
     status_port: Annotated[
-        int | None, typer.Option(help="For probes and metrics, without TLS.", show_default="--port")
+        int | None, typer.Option(metavar="N", help="HTTP port for probes and metrics.", show_default="on --port")
     ] = None,
-    log_format: LogFormat = "text",
+    log_format: _LogFormat = "text",
 ) -> None:
-    """Serve admission reviews. The chart runs this."""
-    import asyncio
+    """The webhook adds predictions to SparkApplications, applies admission rules and steers executor pods.
 
+    Examples:
+      elbowroom webhook --namespace elbowroom --status-port 8080
+    """
     from elbowroom.webhook.server import run_webhook
 
-    _log_to_standard_error(log_format)
+    _configure_logging(log_format)
     asyncio.run(run_webhook(namespace, host, port, certificates or secret, status_port))
 
 
 def controller(
-    namespace: Namespace,
-    host: Host = None,
-    port: Annotated[int, typer.Option(help="For probes and metrics.")] = 8080,
+    namespace: _Namespace,
+    host: _Host = None,
+    port: Annotated[int, typer.Option(metavar="N", help="HTTP port for probes and metrics.")] = 8080,
     kubelet_access: Annotated[
-        Literal["direct", "direct-insecure", "proxy", "off"], typer.Option(help="How to read node statistics.")
+        Literal["direct", "direct-insecure", "proxy", "off"],
+        typer.Option(help="How to read node statistics from the kubelets."),
     ] = "direct",
-    poll_seconds: Annotated[float, typer.Option(min=0.1, help="Between polls of each driver and kubelet.")] = 5,
-    exclude_namespace: Annotated[list[str] | None, typer.Option(help="Leave its applications alone.")] = None,
-    watch_namespace: Annotated[list[str] | None, typer.Option(help="Follow only applications in these.")] = None,
-    identity: Annotated[
-        str | None, typer.Option(help="Its name in the election. No two that run may share one.", show_default="random")
+    poll_seconds: Annotated[
+        float, typer.Option(min=0.1, metavar="SECONDS", help="Interval between polls of each driver and kubelet.")
+    ] = 5,
+    exclude_namespace: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Ignore applications in this namespace. Repeatable.")
     ] = None,
-    lease_seconds: Annotated[int, typer.Option(min=2, help="Until a silent leader is replaced.")] = 30,
-    certify: Annotated[str | None, typer.Option(help="Keep a certificate for the webhook, for this host.")] = None,
-    certificate_life: Annotated[str, typer.Option(help="How long each is valid.")] = "365d",
-    log_format: LogFormat = "text",
+    watch_namespace: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Watch applications only in this namespace. Repeatable.")
+    ] = None,
+    identity: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Unique name for leader election.", show_default="random")
+    ] = None,
+    lease_seconds: Annotated[
+        int, typer.Option(min=2, metavar="SECONDS", help="Time until an unresponsive leader is replaced.")
+    ] = 30,
+    certify: Annotated[
+        str | None, typer.Option(metavar="HOST", help="Issue and rotate the webhook's certificate for this DNS name.")
+    ] = None,
+    certificate_life: Annotated[
+        str, typer.Option(metavar="DURATION", help="Validity period of each webhook certificate.")
+    ] = "365d",
+    log_format: _LogFormat = "text",
 ) -> None:
-    """Follow, diagnose and steer applications. The chart runs this."""
-    import asyncio
+    """The controller watches SparkApplications, writes their diagnoses and profiles, and moves contended executors.
 
+    Examples:
+      elbowroom controller --namespace elbowroom --exclude-namespace kube-system
+    """
     from elbowroom.controller.context import ControllerOptions
     from elbowroom.controller.main import run_controller
     from elbowroom.kube.kubelet import KubeletAccess
 
-    settings = ControllerOptions(
+    options = ControllerOptions(
         namespace=namespace,
         host=host,
         port=port,
@@ -76,13 +104,11 @@ def controller(
         webhook_host=certify,
         certificate_seconds=max(parse_option("--certificate-life", parse_duration, certificate_life), 10),
     )
-    _log_to_standard_error(log_format)
-    asyncio.run(run_controller(settings))
+    _configure_logging(log_format)
+    asyncio.run(run_controller(options))
 
 
-def _log_to_standard_error(log_format: str) -> None:
-    from pythonjsonlogger.json import JsonFormatter
-
+def _configure_logging(log_format: str) -> None:
     handler = logging.StreamHandler()
     if log_format == "json":
         fields = {"levelname": "level", "name": "logger"}

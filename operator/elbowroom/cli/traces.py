@@ -1,4 +1,4 @@
-"""Traces on disk: one compressed JSON file for each run."""
+"""Stores traces on disk, as one zstd-compressed JSON file per run. `export` writes them and `simulate` reads them."""
 
 import re
 from collections.abc import Sequence
@@ -13,27 +13,27 @@ from elbowroom.simulation.trace import Trace
 from elbowroom.text import printable
 from elbowroom.units import format_size
 
-MAX_TRACE_BYTES = 256 * 2**20  # As JSON.
+MAX_TRACE_BYTES = 256 * 2**20  # After decompression.
 MAX_TASKS = 20_000_000
 _SUFFIX = ".json.zst"
-_HOW = "`elbowroom export` makes them"
+_HINT = "create traces with `elbowroom export`"
 
 
-def trace_path(folder: Path, namespace: str, name: str) -> Path:
-    return folder / f"{namespace}.{name}{_SUFFIX}"
+def trace_path(directory: Path, namespace: str, name: str) -> Path:
+    return directory / f"{namespace}.{name}{_SUFFIX}"
 
 
-def write_trace(folder: Path, trace: Trace) -> None:
+def write_trace(directory: Path, trace: Trace) -> None:
     content = zstandard.ZstdCompressor(level=9, write_checksum=True).compress(msgspec.json.encode(trace))
-    write_atomically(trace_path(folder, trace.namespace, trace.name), content)
+    write_atomically(trace_path(directory, trace.namespace, trace.name), content)
 
 
 def read_traces(paths: Sequence[Path], earliest: float = 0) -> list[Trace]:
-    """From files, and folders of them. A run that is there twice counts once."""
+    """Reads trace files and directories of them. A run that appears twice counts once."""
     traces, tasks = dict[tuple[str, str], Trace](), 0
-    for file in (file for path in paths for file in _files(path)):
+    for file in (file for path in paths for file in _trace_files(path)):
         try:
-            trace = _read(file)
+            trace = _read_trace(file)
         except InputError as error:
             raise InputError(f"{file}: {error}") from None
         if trace.environment.submitted >= earliest and traces.setdefault((trace.namespace, trace.name), trace) is trace:
@@ -41,20 +41,20 @@ def read_traces(paths: Sequence[Path], earliest: float = 0) -> list[Trace]:
         if tasks > MAX_TASKS:
             raise InputError(f"the traces have over {MAX_TASKS:,} tasks, the limit; choose fewer with --since")
     if not traces:
-        raise InputError("no trace is as recent as --since asks")
+        raise InputError("all traces are older than --since")
     return list(traces.values())
 
 
-def _files(path: Path) -> list[Path]:
+def _trace_files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    files = (one for one in path.rglob("[!.]*") if one.name.lower().endswith((_SUFFIX, ".json")) and one.is_file())
+    files = (file for file in path.rglob("[!.]*") if file.name.lower().endswith((_SUFFIX, ".json")) and file.is_file())
     if not (found := sorted(files)):
-        raise InputError(f"{path}: holds no trace; {_HOW}")
+        raise InputError(f"{path}: contains no trace; {_HINT}")
     return found
 
 
-def _read(file: Path) -> Trace:
+def _read_trace(file: Path) -> Trace:
     try:
         with zstandard.open(file) if file.suffix.lower() == ".zst" else file.open("rb") as stream:
             text = stream.read(MAX_TRACE_BYTES + 1)
@@ -68,5 +68,5 @@ def _read(file: Path) -> Trace:
         return msgspec.json.decode(text.decode("utf-8-sig"), type=Trace)
     except (ValueError, RecursionError) as error:
         if re.fullmatch(r"Invalid enum value \d+ - at `\$\.version`", str(error)):
-            raise InputError("is in a format that this Elbowroom does not know; upgrade it") from None
-        raise InputError(f"is not a whole trace ({printable(str(error), 120)}); {_HOW}") from None
+            raise InputError("has a newer trace format; upgrade Elbowroom") from None
+        raise InputError(f"is not a valid trace ({printable(str(error), 120)}); {_HINT}") from None

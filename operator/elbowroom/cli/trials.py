@@ -1,9 +1,13 @@
-"""Finds the job that the user wants tuned, with its tuning and its latest application."""
+"""The cluster side of `elbowroom tune`: loads a job's tuning state, and runs trial copies of its application.
+
+The controller learns from a trial copy as from any other run. This module only submits copies, one at a time.
+"""
 
 import asyncio
 import json
+import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from msgspec import Struct
@@ -27,125 +31,125 @@ from elbowroom.text import printable
 from elbowroom.tuning.job.probe import ProbeBudget, next_probe, trial_copy
 from elbowroom.units import format_duration
 
+_DIAGNOSIS_TIMEOUT_SECONDS = 300
+_POLL_SECONDS = 1
+
 
 class TunedJob(Struct, frozen=True):
     namespace: str
     name: str
     tuning: TuningState | None
-    application: Application | None  # None also for a user who may not read applications.
+    application: Application | None  # The latest. None if there is none, or if the user may not list applications.
 
 
 async def find_tuned_job(session: Session, name: ResourceName) -> TunedJob:
-    """The session has a namespace."""
-    (namespace, job), *_ = await find_jobs(session, name, await session.briefs())
+    """Finds a job in the session's namespace, with its tuning state and its latest application."""
+    (namespace, job), *_ = await find_jobs(session, name, await session.list_diagnoses())
     try:
-        applications = await list_applications(session.cluster, namespace)
+        applications = await list_applications(session.client, namespace)
     except ApiError as error:
         if error.status != 403:
             raise
         applications = []
-    own = [one for one in applications if one.job == job and names.PROBE not in one.labels]
-    latest = max(own, key=lambda one: (one.name == name.of_application, one.created or 0), default=None)
-    return TunedJob(namespace, job, await load_tuning(session, namespace, job, latest), latest)
+    originals = [app for app in applications if app.job == job and names.PROBE not in app.labels]
+    latest = max(originals, key=lambda app: (app.name == name.as_application, app.created or 0), default=None)
+    return TunedJob(namespace, job, await _load_tuning(session, namespace, job, latest), latest)
 
 
-async def load_tuning(
+async def run_trials(
+    session: Session, job: TunedJob, overrides: Mapping[str, Any], budget: ProbeBudget
+) -> TuningState | None:
+    """Runs copies until the tuner or the budget stops. `overrides` replace fields of the job's objective."""
+    application, tuning = _application_to_copy(job), job.tuning
+    path = resource_path(application.kind, application.namespace, application.name)
+    manifest, conf = json.loads(await session.client.get(path)), application.manifest_conf
+    while True:
+        # The controller stores the policy's bounds after each run, so the user needs no permission to read policies.
+        objective = (tuning.aim if tuning else Objective()).model_copy(update=overrides)
+        if isinstance(probe := next_probe(tuning, conf.untuned_configuration, objective, budget), str):
+            _progress(f"No more trial copies: {probe}.")
+            return tuning
+        edits = edits_for(probe.setting, conf.untuned, conf, tuning.pinned if tuning else ())
+        settings = ", ".join(f"{edit.name}={edit.new}" for edit in edits) or "the manifest's own settings"
+        _progress(f"Running a trial copy with {settings}")
+        started = time.monotonic()
+        status = await _run_copy(session, trial_copy(manifest, application, edits), probe.timeout_seconds)
+        budget = budget.after(probe.setting, status.usage.seconds if status.usage else time.monotonic() - started)
+        _progress(", ".join(filter(None, [f"  {status.phase}", status.summary.actual, status.summary.cause])))
+        previous, tuning = tuning, await _load_tuning(session, job.namespace, job.name, application)
+        if tuning == previous:
+            raise InputError(f"the controller learned nothing from the copy; see `kubectl elbowroom explain {job.name}`")
+
+
+async def _load_tuning(
     session: Session, namespace: str, job: str, application: Application | None
 ) -> TuningState | None:
-    """The job's tuning, unless it does not apply to this application."""
-    profile = await store.load(session.cluster, SparkProfile, namespace, names.profile_name(job))
+    """The job's tuning state, or None if it does not apply to this application."""
+    profile = await store.load(session.client, SparkProfile, namespace, names.profile_name(job))
     tuning = profile.status.tuning if profile else None
     return tuning if tuning and (not application or _applies_to(tuning, application.manifest_conf)) else None
 
 
-def _applies_to(tuning: TuningState, asked: ManifestConf) -> bool:
-    """A tuning that was stored without requirements may have understated the overhead, and would then lower it."""
-    overheads = OVERHEAD_OF.values()
-    is_understated = not tuning.requirements and any(
-        tuning.written[knob] < asked.untuned_configuration[knob] for knob in overheads
+def _applies_to(tuning: TuningState, conf: ManifestConf) -> bool:
+    # A state that was stored without requirements may understate the memory overhead, and would then lower it.
+    understates_overhead = not tuning.requirements and any(
+        tuning.written[parameter] < conf.untuned_configuration[parameter] for parameter in OVERHEAD_OF.values()
     )
-    return is_same_program(tuning.program, asked.program) and not is_understated
+    return is_same_program(tuning.program, conf.program) and not understates_overhead
 
 
-# MERGED: Runs trial copies of an application, one after another. The controller learns from each as from any run.
-
-DIAGNOSIS_SECONDS = 300
-_PAUSE_SECONDS = 1
-
-
-async def run_trials(
-    session: Session, job: TunedJob, wishes: Mapping[str, Any], budget: ProbeBudget, say: Callable[[str], None]
-) -> TuningState | None:
-    """`wishes` replace fields of the job's aim."""
-    application, tuning = _probeable(job), job.tuning
-    path = resource_path(application.kind, application.namespace, application.name)
-    source, asked = json.loads(await session.cluster.get(path)), application.manifest_conf
-    while True:
-        # The controller notes the policy's bounds at each run's end, so reading policies takes no right here.
-        aim = (tuning.aim if tuning else Objective()).model_copy(update=wishes)
-        if isinstance(wanted := next_probe(tuning, asked.untuned_configuration, aim, budget), str):
-            say(f"No more copies: {wanted}.")
-            return tuning
-        edits = edits_for(wanted.setting, asked.untuned, asked, tuning.pinned if tuning else ())
-        say(
-            f"Running a copy {'with ' + ', '.join(f'{one.name}={one.new}' for one in edits) if edits else 'as written'}"
-        )
-        began = time.monotonic()
-        status = await _run(session, trial_copy(source, application, edits), wanted.timeout_seconds, say)
-        budget = budget.after(wanted.setting, status.usage.seconds if status.usage else time.monotonic() - began)
-        say(", ".join(filter(None, [f"  {status.phase}", status.summary.actual, status.summary.cause])))
-        before, tuning = tuning, await load_tuning(session, job.namespace, job.name, application)
-        if tuning == before:
-            raise InputError(f"nothing was learned from the copy; see: kubectl elbowroom explain {printable(job.name)}")
-
-
-def _probeable(job: TunedJob) -> Application:
+def _application_to_copy(job: TunedJob) -> Application:
+    """The job's application. Raises InputError unless copies of it are safe to run and can be measured."""
     if not (application := job.application):
-        raise InputError(
-            f"--probe needs an application of {job.name} to copy, and you can read none in {job.namespace}"
-        )
-    refusals = {
-        f'each copy writes what the job writes. If that is harmless, annotate it {names.SAFE_TO_RERUN}: "true"': (
-            not application.user_annotations.is_safe_to_rerun
-        ),
-        f"it is annotated {names.IGNORE}": application.user_annotations.ignore,
-        "a stream never ends": application.resilience.is_streaming,
-        "it writes no event log to judge a copy by": not application.event_log_directory,
-    }
-    if why := next(filter(refusals.get, refusals), None):
-        raise InputError(f"{application.namespace}/{application.name} is not probed: {why}")
-    return application
+        raise InputError(f"--probe needs an application of {job.name} to copy, and none is readable in {job.namespace}")
+    if not application.user_annotations.is_safe_to_rerun:
+        reason = f'each copy writes the job\'s output again. If that is safe, annotate it {names.SAFE_TO_RERUN}: "true"'
+    elif application.user_annotations.ignore:
+        reason = f"it has the annotation {names.IGNORE}"
+    elif application.resilience.is_streaming:
+        reason = "a streaming job never finishes"
+    elif not application.event_log_directory:
+        reason = "it writes no event log, so a copy could not be measured"
+    else:
+        return application
+    raise InputError(f"cannot probe {application.namespace}/{application.name}: {reason}")
 
 
-async def _run(
-    session: Session, manifest: Mapping[str, Any], seconds: float, say: Callable[[str], None]
-) -> DiagnosisStatus:
+async def _run_copy(session: Session, manifest: Mapping[str, Any], timeout_seconds: float) -> DiagnosisStatus:
+    """Creates a copy, waits until it finishes or times out, deletes it, and returns its diagnosis."""
     adapter = adapter_for(manifest["apiVersion"])
     try:
-        body = await session.cluster.create(resource_path(adapter.kind, session.namespace), manifest)
+        body = await session.client.create(resource_path(adapter.kind, session.namespace), manifest)
     except ApiError as error:
-        raise InputError(f"the copy was refused: {printable(error.message, 400)}") from None
+        raise InputError(f"the API server rejected the copy: {printable(error.message, 400)}") from None
     copy = adapter.decode(body)
-    name, seen = ResourceName(copy.name, "sparkapplication"), None
+    name, current = ResourceName(copy.name, "sparkapplication"), None
     try:
-        async with asyncio.timeout(seconds) as limit:
-            while (seen := await find_application(session, copy.namespace, copy.name)) and not seen.state.is_final:  # noqa: ASYNC110
-                await asyncio.sleep(_PAUSE_SECONDS)
-        await find_diagnosis(session, name, DIAGNOSIS_SECONDS)  # Deleting it takes the driver's log away.
+        async with asyncio.timeout(timeout_seconds) as timeout:
+            while current := await find_application(session, copy.namespace, copy.name):
+                if current.state.is_final:
+                    break
+                await asyncio.sleep(_POLL_SECONDS)
+        # Deleting the copy deletes its driver's log, which the controller needs first.
+        await find_diagnosis(session, name, _DIAGNOSIS_TIMEOUT_SECONDS)
     except TimeoutError:
-        if not limit.expired():
+        if not timeout.expired():
             raise
-        say(f"  Stopping it after {format_duration(seconds)}")
+        _progress(f"  Stopping it after {format_duration(timeout_seconds)}")
     finally:
-        await _delete(session, copy)
-    return (await find_diagnosis(session, name, DIAGNOSIS_SECONDS if seen and seen.submission else 0)).diagnosis.status
+        await _delete_copy(session, copy)
+    wait_seconds = _DIAGNOSIS_TIMEOUT_SECONDS if current and current.submission else 0
+    return (await find_diagnosis(session, name, wait_seconds)).diagnosis.status
 
 
-async def _delete(session: Session, copy: Application) -> None:
+async def _delete_copy(session: Session, copy: Application) -> None:
     try:
-        await session.cluster.delete(resource_path(copy.kind, copy.namespace, copy.name))
+        await session.client.delete(resource_path(copy.kind, copy.namespace, copy.name))
     except ApiError as error:
         if error.status != 404:
-            raise InputError(
-                f"the copy {copy.name} is left for you to delete: {printable(error.message, 400)}"
-            ) from None
+            message = printable(error.message, 400)
+            raise InputError(f"the copy {copy.name} could not be deleted, so delete it yourself: {message}") from None
+
+
+def _progress(line: str) -> None:
+    print(printable(line), file=sys.stderr)

@@ -1,8 +1,7 @@
-"""`elbowroom tune`: a recurring job's recommended settings, as a patch for its manifest."""
+"""`elbowroom tune`: prints a recurring job's recommended settings as a merge patch for its manifest."""
 
 import math
 import re
-import sys
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -11,13 +10,13 @@ import yaml
 
 from elbowroom.api.applications.adapters import KUBEFLOW, Adapter, adapter_of
 from elbowroom.api.applications.identity import is_same_program
-from elbowroom.api.tuning import Objective, TuningGoal, TuningState, parse_goal
-from elbowroom.cli.cluster import Session, Target, ask
+from elbowroom.api.tuning import Objective, Recommendation, RecommendationEvidence, TuningGoal, TuningState, parse_goal
+from elbowroom.cli.cluster import KubectlOptions, Session, with_session
 from elbowroom.cli.files import read_policies
-from elbowroom.cli.logs import digests_of
+from elbowroom.cli.logs import read_digests
 from elbowroom.cli.lookup import parse_name
 from elbowroom.cli.options import ContextOption, KubeconfigOption, NamespaceOption, error_prefix, parse_option
-from elbowroom.cli.output import OutputFormat, OutputOption, paragraph, print_json
+from elbowroom.cli.output import OutputFormat, OutputOption, paragraph, print_json, warn
 from elbowroom.cli.trials import find_tuned_job, run_trials
 from elbowroom.errors import InputError
 from elbowroom.spark.eventlog.discovery import list_logs
@@ -28,94 +27,92 @@ from elbowroom.tuning.job.probe import ProbeBudget
 from elbowroom.tuning.job.recommendation import recommend
 from elbowroom.units import parse_duration
 
-# MERGED: Writes a recommendation out as a merge patch with comments, or as JSON.
+_DEFAULT_RUNS = 6
 
 
-class Tuned(NamedTuple):
+class _Subject(NamedTuple):
+    """The job to tune, and the adapter for its kind of manifest."""
+
     job: JobKey
     tuning: TuningState
     adapter: Adapter = KUBEFLOW
 
 
-def print_recommendation(tuned: Tuned, *, explores: bool, output: OutputFormat) -> None:
-    job, tuning = tuned.job, recommend(tuned.tuning, explores=explores)
-    assert tuning.recommendation
-    advised = tuning.recommendation
-    patch = {"spec": tuned.adapter.with_settings({}, advised.changes)}
-    if output is OutputFormat.JSON:
-        about = {"namespace": job.namespace or None, "job": job.name, "patch": patch}
-        trials = [one.model_dump(mode="json", exclude_none=True) for one in tuning.trials]
-        print_json(about | advised.model_dump(mode="json") | {"trials": trials})
-        return
-    heading = f"{job}: {advised.evidence}, for {advised.goal}, from {counted(len(tuning.trials), 'run')}."
-    comments = "\n".join(
-        paragraph(text, hanging=0) for text in (heading, advised.message, *(one.message for one in advised.limits))
-    )
-    print(*(f"# {line}" for line in comments.splitlines()), yaml.safe_dump(patch).rstrip(), sep="\n")
-
-
-_PROBES = "Trial copies"
-_USUAL_RUNS = 6
-
-
 def tune(
     sources: Annotated[
-        list[str], typer.Argument(metavar="JOB|LOG...", help="A job or one of its applications, or its event logs.")
+        list[str],
+        typer.Argument(metavar="JOB|LOG", help="Name of a job or an application in the cluster, or a job's event logs."),
     ],
-    goal: Annotated[str | None, typer.Option(help="fastest, cheapest or cheapest-within-deadline.")] = None,
-    deadline: Annotated[str | None, typer.Option(help="Such as 30m. Implies cheapest-within-deadline.")] = None,
-    policy: Annotated[Path | None, typer.Option(metavar="FILE", help="A SparkPolicy whose bounds to keep to.")] = None,
-    verified: Annotated[bool, typer.Option("--verified", help="The best that has run, not the next to try.")] = False,
-    probe: Annotated[bool, typer.Option("--run_trials", help="Run copies first.", rich_help_panel=_PROBES)] = False,
+    goal: Annotated[
+        str | None,
+        typer.Option("--goal", metavar="GOAL", help="What to optimize: fastest, cheapest or cheapest-within-deadline."),
+    ] = None,
+    deadline: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Deadline, such as 30m. Implies cheapest-within-deadline.")
+    ] = None,
+    policy: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="SparkPolicy whose tuning goal and bounds to use.")
+    ] = None,
+    verified: Annotated[
+        bool, typer.Option("--verified", help="Print the best settings that have already run, not the next to try.")
+    ] = False,
+    probe: Annotated[bool, typer.Option("--probe", help="Run trial copies of the application first.")] = False,
     runs: Annotated[
         int | None,
-        typer.Option(min=1, max=20, help="The most.", show_default=str(_USUAL_RUNS), rich_help_panel=_PROBES),
+        typer.Option(min=1, max=20, metavar="N", help="Maximum number of trial runs.", show_default=str(_DEFAULT_RUNS)),
     ] = None,
-    core_hours: Annotated[float | None, typer.Option(help="The most, for all.", rich_help_panel=_PROBES)] = None,
-    timeout: Annotated[str | None, typer.Option(help="The longest for one.", rich_help_panel=_PROBES)] = None,
+    core_hours: Annotated[
+        float | None, typer.Option(metavar="HOURS", help="Maximum core-hours for all trial runs together.")
+    ] = None,
+    timeout: Annotated[str | None, typer.Option(metavar="DURATION", help="Maximum runtime of one trial run.")] = None,
     namespace: NamespaceOption = None,
     context: ContextOption = None,
     kubeconfig: KubeconfigOption = None,
     output: OutputOption = OutputFormat.TEXT,
 ) -> None:
-    """Recommend a job's executors, memory, partitions and more, as a patch for its manifest."""
+    """It tunes executors, cores, memory, shuffle partitions and more. Nothing in the cluster changes, except that
+    --probe creates and deletes trial copies. --probe needs the annotation elbowroom.io/safe-to-rerun.
 
-    wishes, budget = _wishes(goal, deadline, policy), _budget(probe, runs, core_hours, timeout)
+    Examples:
+      elbowroom tune nightly-etl -n spark --deadline 30m
+      elbowroom tune logs/nightly-etl/ --goal cheapest > patch.yaml
+      elbowroom tune nightly-etl -n spark --probe --runs 4
+    """
+    overrides, budget = _objective_overrides(goal, deadline, policy), _budget(probe, runs, core_hours, timeout)
     if len(sources) > 1 or _is_log(sources[0]):
         if probe:
             raise InputError("--probe needs an application in a cluster, not logs")
-        tuned = _from_logs(sources, wishes)
+        subject = _from_logs(sources, overrides)
     else:
-        tuned = ask(Target(namespace, False, context, kubeconfig), lambda one: _live(one, sources[0], wishes, budget))
-    print_recommendation(tuned, explores=not (verified or probe), output=output)
+        options = KubectlOptions(namespace, False, context, kubeconfig)
+        subject = with_session(options, lambda session: _from_cluster(session, sources[0], overrides, budget))
+    _print_patch(subject._replace(tuning=recommend(subject.tuning, explores=not (verified or probe))), output)
 
 
 def _is_log(source: str) -> bool:
-    looks_like_one = re.search(r"^\.{0,2}/|:/|\.(zstd?|lz4|lzf|snappy|gz|zip|json|log|inprogress)$", source)
-    return bool(looks_like_one) or (0 < len(source.encode(errors="replace")) < 256 and Path(source).exists())
+    looks_like_log = re.search(r"^\.{0,2}/|:/|\.(zstd?|lz4|lzf|snappy|gz|zip|json|log|inprogress)$", source)
+    return bool(looks_like_log) or (0 < len(source.encode(errors="replace")) < 256 and Path(source).exists())
 
 
-def _wishes(goal: str | None, deadline: str | None, policy: Path | None) -> dict[str, Any]:
-    """The fields of an aim that the options replace."""
-
-    wishes: dict[str, Any] = {}
+def _objective_overrides(goal: str | None, deadline: str | None, policy: Path | None) -> dict[str, Any]:
+    """The fields of the job's Objective that the options replace."""
+    overrides: dict[str, Any] = {}
     if policy:
         with error_prefix(str(policy)):
             first, *others = read_policies(policy)
             if others:
-                raise InputError("holds several SparkPolicies; give the one that covers the job")
+                raise InputError("contains several SparkPolicies; give the one that covers the job")
             if contradiction := first.spec.tuning.bounds.validation_error:
                 raise InputError(f"the bounds contradict each other: {contradiction}")
-        wishes = {name: getattr(first.spec.tuning, name) for name in ("goal", "bounds", "max_trials")}
+        overrides = {name: getattr(first.spec.tuning, name) for name in ("goal", "bounds", "max_trials")}
     if deadline is not None:
         if not (seconds := parse_option("--deadline", parse_duration, deadline)):
             raise InputError("--deadline must be longer than 0s")
-        wishes |= {"goal": TuningGoal.WITHIN_DEADLINE, "deadline_seconds": seconds}
-    return wishes if goal is None else wishes | {"goal": parse_option("--goal", parse_goal, goal)}
+        overrides |= {"goal": TuningGoal.WITHIN_DEADLINE, "deadline_seconds": seconds}
+    return overrides if goal is None else overrides | {"goal": parse_option("--goal", parse_goal, goal)}
 
 
-def _budget(probe: bool, runs: int | None, core_hours: float | None, timeout: str | None) -> "ProbeBudget | None":
-
+def _budget(probe: bool, runs: int | None, core_hours: float | None, timeout: str | None) -> ProbeBudget | None:
     if not probe:
         if (runs, core_hours, timeout) != (None, None, None):
             raise InputError("--runs, --core-hours and --timeout need --probe")
@@ -123,47 +120,70 @@ def _budget(probe: bool, runs: int | None, core_hours: float | None, timeout: st
     if core_hours is not None and not core_hours > 0:
         raise InputError("--core-hours must be more than 0")
     seconds = None if timeout is None else parse_option("--timeout", parse_duration, timeout)
-    return ProbeBudget(runs or _USUAL_RUNS, 3600 * (core_hours or math.inf), seconds)
+    return ProbeBudget(runs or _DEFAULT_RUNS, 3600 * (core_hours or math.inf), seconds)
 
 
-def _from_logs(sources: list[str], wishes: dict[str, Any]) -> "Tuned":
-
-    entries = [entry for source in sources for entry in list_logs(source)]
+def _from_logs(sources: list[str], overrides: dict[str, Any]) -> _Subject:
+    logs = [log for source in sources for log in list_logs(source)]
     readable = []
-    for entry, digest in zip(entries, digests_of([one.location for one in entries], workers=1), strict=True):
-        if not isinstance(digest, str):
+    for log, digest in zip(logs, read_digests([log.location for log in logs], workers=1), strict=True):
+        if not isinstance(digest, InputError):
             readable.append(digest)
-        elif not entry.in_progress or len(entries) == 1:
-            raise InputError(digest)
-    digests = [one for one in readable if not one.observation.is_running] or readable
-    if len(jobs := sorted({str(one.record.job) for one in digests})) != 1:
-        found = f"are of several jobs ({printable(', '.join(jobs), 200)})" if jobs else "are not there"
-        raise InputError(f"the logs {found}; give those of one job")
-    if unfinished := len(entries) - len(digests):
-        _say(f"elbowroom: skipped {counted(unfinished, 'log')} still being written, or left by a driver that died")
-    newest_first = sorted(digests, key=lambda one: -one.observation.trial.started)
-    program = next(
-        (one.observation.manifest_conf.program for one in newest_first if one.observation.manifest_conf.program), None
-    )
-    own = [one for one in digests if is_same_program(one.observation.manifest_conf.program, program)]
-    if others := len(digests) - len(own):
-        _say(f"elbowroom: skipped {counted(others, 'log')} with another main class, file or arguments than the latest")
-    ((job, tuning),) = history_from_digests(own, Objective(**wishes)).tunings.items()
-    return Tuned(job, tuning)
+        elif not log.in_progress or len(logs) == 1:
+            raise digest
+    digests = [digest for digest in readable if not digest.observation.is_running] or readable
+    if not digests:
+        raise InputError("no readable event log was found")
+    if len(jobs := sorted({str(digest.record.job) for digest in digests})) > 1:
+        raise InputError(f"the logs belong to several jobs ({printable(', '.join(jobs), 200)}); give those of one job")
+    if unfinished := len(logs) - len(digests):
+        warn(f"skipped {counted(unfinished, 'log')} still being written, or left by a driver that died")
+    newest_first = sorted((digest.observation for digest in digests), key=lambda run: -run.trial.started)
+    program = next((run.manifest_conf.program for run in newest_first if run.manifest_conf.program), None)
+    comparable = [digest for digest in digests if is_same_program(digest.observation.manifest_conf.program, program)]
+    if others := len(digests) - len(comparable):
+        warn(f"skipped {counted(others, 'log')} with another main class, file or arguments than the latest")
+    ((job, tuning),) = history_from_digests(comparable, Objective(**overrides)).tunings.items()
+    return _Subject(job, tuning)
 
 
-async def _live(session: "Session", name: str, wishes: dict[str, Any], budget: "ProbeBudget | None") -> "Tuned":
-
+async def _from_cluster(session: Session, name: str, overrides: dict[str, Any], budget: ProbeBudget | None) -> _Subject:
     job = await find_tuned_job(session, parse_name(name))
-    tuning = await run_trials(session, job, wishes, budget, _say) if budget else job.tuning
+    tuning = await run_trials(session, job, overrides, budget) if budget else job.tuning
     if not tuning:
         raise InputError(
-            f"there is too little history to tune {job.name}: no run with its main class, file and arguments has ended "
-            "with an event log that the controller may read. Give its logs instead, or use --probe"
+            f"there is too little history to tune {job.name}: no run with the same main class, file and arguments has "
+            "left an event log that the controller may read. Give its event logs instead, or use --probe"
         )
-    tuning = tuning.model_copy(update={"aim": tuning.aim.model_copy(update=wishes)})
-    return Tuned(JobKey(job.namespace, job.name), tuning, adapter_of(job.application) if job.application else KUBEFLOW)
+    tuning = tuning.model_copy(update={"aim": tuning.aim.model_copy(update=overrides)})
+    adapter = adapter_of(job.application) if job.application else KUBEFLOW
+    return _Subject(JobKey(job.namespace, job.name), tuning, adapter)
 
 
-def _say(line: str) -> None:
-    print(printable(line), file=sys.stderr)
+def _print_patch(subject: _Subject, output: OutputFormat) -> None:
+    """Prints the patch. As text, the explanation is in YAML comments, so that the output can be applied as it is."""
+    job, trials, recommendation = subject.job, subject.tuning.trials, subject.tuning.recommendation
+    assert recommendation
+    patch = {"spec": subject.adapter.with_settings({}, recommendation.changes)}
+    if output is OutputFormat.JSON:
+        document = {"namespace": job.namespace or None, "job": job.name, "patch": patch}
+        history = [trial.model_dump(mode="json", exclude_none=True) for trial in trials]
+        print_json(document | recommendation.model_dump(mode="json") | {"trials": history})
+        return
+    comments = [
+        f"{job}: {_verdict(recommendation)}",
+        recommendation.message,
+        *(limit.message for limit in recommendation.limits),
+        f"Based on {counted(len(trials), 'run')}, with the goal {recommendation.goal}.",
+    ]
+    lines = (line for comment in comments for line in paragraph(comment, hanging=0).splitlines())
+    print(*(f"# {line}" for line in lines), yaml.safe_dump(patch).rstrip(), sep="\n")
+
+
+def _verdict(recommendation: Recommendation) -> str:
+    if not recommendation.changes:
+        return "no changes are recommended."
+    changes = f"change {counted(len(recommendation.changes), 'setting')}"
+    if recommendation.evidence is RecommendationEvidence.VERIFIED:
+        return f"{changes}. The job has already succeeded with this configuration."
+    return f"{changes}. The job has not yet succeeded with this configuration, so its effect is an estimate."

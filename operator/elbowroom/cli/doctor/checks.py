@@ -1,8 +1,14 @@
-"""Every check, in the order in which to mend them."""
+"""The checks of `elbowroom doctor`. Each is a pure function of an Installation snapshot.
+
+Event logs, node statistics and drivers are checked from what the controller has reported. The user's own permissions
+and network routes differ from the controller's, so trying them from here would prove nothing.
+"""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from enum import StrEnum
+from functools import partial
+from typing import Any, NamedTuple
 
 import msgspec
 import yaml
@@ -12,382 +18,373 @@ from elbowroom.api.applications import kubeflow
 from elbowroom.api.crds import crd_files
 from elbowroom.api.diagnosis import DiagnosisPhase
 from elbowroom.api.names import APPLICATION_WEBHOOK, EXECUTOR_WEBHOOK
-from elbowroom.api.node_load import Heartbeat
-from elbowroom.api.policy import LOG_VOLUMES_CONDITION, STEERING_CONDITION, SparkPolicy
+from elbowroom.api.policy import SparkPolicy
+from elbowroom.api.reasons import DiagnosisCondition, EventLogReason, PolicyCondition
 from elbowroom.api.summaries import ConditionSummary, DiagnosisSummary
-from elbowroom.cli.doctor.installation import OWN_KINDS, CheckResult, CheckStatus, Deployment, Installation, Unavailable
+from elbowroom.cli.doctor.installation import OWN_KINDS, Deployment, Installation, Unavailable
+from elbowroom.cli.output import abbreviate
 from elbowroom.kube.webhook_config import WebhookConfiguration
 from elbowroom.text import counted
 from elbowroom.units import format_duration
 
-# MERGED: Whether Elbowroom's CRDs, and the Spark operator with its own, are there and new enough.
-
-
-_FIRST_WITH_SUSPEND = (2, 4, 0)
-_APPLY = "Run `kubectl apply --server-side --force-conflicts -f crds/`."
-_VERSION = re.compile(r"(?:v1beta\d-|v)?(\d{1,3})\.(\d{1,3})\.(\d{1,3})")  # Also as in v1beta2-1.6.2-3.5.0.
-
-
-def check_crds(seen: Installation) -> CheckResult:
-    served = seen.served[names.SPARK_POLICY.api_version]
-    if isinstance(served, Unavailable):
-        return served.result
-    if missing := [kind.kind for kind in OWN_KINDS if kind.plural not in served]:
-        advice = _APPLY if len(missing) < len(OWN_KINDS) else "Install the chart, or choose a cluster with --context."
-        return CheckResult(CheckStatus.FAILED, f"the cluster has no {', '.join(missing)}", advice)
-    lacking = []
-    for wanted in map(yaml.safe_load, crd_files().values()):
-        installed = seen.definitions[wanted["metadata"]["name"]]
-        if isinstance(installed, Unavailable):
-            return CheckResult(CheckStatus.UNKNOWN, f"all three are served, but may be out of date: {installed.why}")
-        absent = sorted(_fields(wanted) - _fields(installed or {}))
-        lacking += [wanted["spec"]["names"]["kind"] + field for field in absent]
-    if lacking:
-        message = f"they lack {counted(len(lacking), 'field')} of this version, such as {lacking[0]}"
-        return CheckResult(
-            CheckStatus.WARNING, f"{message}, which the API server drops", f"Helm does not upgrade CRDs. {_APPLY}"
-        )
-    return CheckResult(CheckStatus.OK, "all three are served, with every field of this version")
-
-
-def check_spark_operator(seen: Installation) -> CheckResult:
-    served = seen.served[names.KUBEFLOW_APPLICATION.api_version]
-    if isinstance(served, Unavailable):
-        return served.result
-    if names.KUBEFLOW_APPLICATION.plural not in served:
-        apaches = names.APACHE_APPLICATION
-        if isinstance(found := seen.served[apaches.api_version], list) and apaches.plural in found:
-            return CheckResult(
-                CheckStatus.OK, "Apache's SparkApplication is served. It has no spec.suspend, so nothing is held"
-            )
-        message = (
-            f"the cluster has no SparkApplication of {names.KUBEFLOW_APPLICATION.api_version} or {apaches.api_version}"
-        )
-        return CheckResult(
-            CheckStatus.FAILED, message, "Install Kubeflow's Spark operator, 2.4.0 or later, or Apache's."
-        )
-    definition = seen.definitions[kubeflow.CRD_NAME]
-    has_suspend = None
-    if isinstance(definition, dict):
-        has_suspend = kubeflow.decode_crd(msgspec.json.encode(definition)).has_suspend
-    operators = seen.spark_operators
-    if isinstance(operators, Unavailable) or not operators:
-        why = operators.why if isinstance(operators, Unavailable) else "no Deployment has its image or its labels"
-        if has_suspend is False:
-            return _too_old(f"its CRD is older than 2.4.0, and its own version is not known: {why}")
-        return CheckResult(CheckStatus.UNKNOWN, f"its CRD is served, but whether it runs is not known: {why}")
-    results = [_judge_operator(one, has_suspend) for one in operators]
-    order = (CheckStatus.WARNING, CheckStatus.OK, CheckStatus.UNKNOWN, CheckStatus.FAILED)  # One that runs is enough.
-    return min(results, key=lambda result: order.index(result.status))
-
-
-def _judge_operator(deployment: Deployment, has_suspend: bool | None) -> CheckResult:
-    metadata = deployment.metadata
-    tag = deployment.container.image.partition("@")[0].rpartition("/")[2].partition(":")[2]
-    match = _VERSION.match(tag) or _VERSION.match(metadata.labels.get("app.kubernetes.io/version", ""))
-    where = f"{metadata.namespace}/{metadata.name}"
-    if not deployment.status.ready_replicas:
-        advice = f"No job starts until it runs: see `kubectl -n {metadata.namespace} describe deploy {metadata.name}`."
-        return CheckResult(CheckStatus.FAILED, f"{where} has {deployment.readiness}", advice)
-    if not match:
-        said = f"{where} runs, but neither its image's tag nor its labels give a version"
-        return (
-            _too_old(f"{said}. Its CRD is older than 2.4.0")
-            if has_suspend is False
-            else CheckResult(CheckStatus.UNKNOWN, said)
-        )
-    said = f"{where} runs version {'.'.join(match.groups())}"
-    if tuple(map(int, match.groups())) < _FIRST_WITH_SUSPEND:
-        return _too_old(said)
-    if has_suspend is False:
-        message = f"{said}, but its CRD is older and has no spec.suspend, so nothing can be held"
-        return CheckResult(
-            CheckStatus.WARNING, message, "Helm does not upgrade CRDs: apply those of the Spark operator's chart."
-        )
-    return CheckResult(CheckStatus.OK, said)
-
-
-def _too_old(said: str) -> CheckResult:
-    message = f"{said}. Before 2.4.0 there is no spec.suspend, so nothing can be held"
-    return CheckResult(CheckStatus.WARNING, message, "To use Hold rules, upgrade it and its CRDs to 2.4.0 or later.")
-
-
-def _fields(definition: Mapping[str, Any]) -> set[str]:
-    versions = (one for one in definition.get("spec", {}).get("versions", []) if one["name"] == names.VERSION)
-    return {path for one in versions for path in _paths(one.get("schema", {}).get("openAPIV3Schema", {}), "")}
-
-
-def _paths(schema: Mapping[str, Any], path: str) -> Iterator[str]:
-    yield path
-    for name, inner in schema.get("properties", {}).items():
-        yield from _paths(inner, f"{path}.{name}")
-    if "items" in schema:
-        yield from _paths(schema["items"], path)
-
-
-# MERGED: Whether the controller and the webhook are at work, and what the pause and the policies let them do.
-
-_REINSTALL = "Run `helm upgrade` with Elbowroom's chart, which restores it."
-
-
-def check_controller(seen: Installation) -> CheckResult:
-    deployment, heartbeat = seen.controller, seen.heartbeat
-    advice = f"See {seen.logs_command('controller')}, and its pod's Events. Jobs run on, but are not diagnosed."
-    if isinstance(deployment, Deployment) and deployment.spec.replicas and not deployment.status.ready_replicas:
-        return CheckResult(CheckStatus.FAILED, f"it has {deployment.readiness}", advice)
-    if isinstance(heartbeat, Unavailable):
-        return heartbeat.result
-    if heartbeat is None or heartbeat.spec.renew_time is None:
-        if deployment is None:
-            message = f"it is not installed in the namespace {seen.namespace}"
-            return CheckResult(
-                CheckStatus.FAILED, message, "Install the chart, or name Elbowroom's own namespace with -n."
-            )
-        return CheckResult(CheckStatus.FAILED, "it has never reported", advice)
-    message = f"it last reported {format_duration(max(0, seen.now - heartbeat.spec.renew_time.timestamp()))} ago"
-    if heartbeat.is_fresh(seen.now):
-        return CheckResult(CheckStatus.OK, message)
-    if isinstance(deployment, Deployment) and not deployment.spec.replicas:
-        advice = f"Run `kubectl -n {seen.namespace} scale deployment/elbowroom-controller --replicas=1`."
-    return CheckResult(CheckStatus.FAILED, message, advice)
-
-
-def check_webhook(seen: Installation) -> CheckResult:
-    """It fails open, so only its mark on a dry run shows that the API server reaches it."""
-    if absent := [name for name, hook in seen.hooks.items() if _is_absent(hook)]:
-        return CheckResult(
-            CheckStatus.FAILED, f"there is no MutatingWebhookConfiguration {' or '.join(absent)}", _REINSTALL
-        )
-    if pathless := [name for name, hook in seen.hooks.items() if _lacks_secret_path(hook)]:
-        message = f"there is no secret path in {' or '.join(pathless)}, so the webhook refuses the API server's reviews"
-        advice = (
-            f"The controller sets the path: see {seen.logs_command('controller')}. Check that it is as new as the "
-            "chart, and that no sync replaces the configuration. Until then, objects are admitted unchanged."
-        )
-        return CheckResult(CheckStatus.FAILED, message, advice)
-    deployment, probe = seen.webhook, seen.probe
-    if not isinstance(probe, Unavailable) and probe.is_answered:
-        return _answering(seen, f"it answered a dry run of a SparkApplication in {probe.namespace}")
-    if isinstance(deployment, Deployment) and deployment.spec.replicas and not deployment.status.ready_replicas:
-        advice = f"See {seen.logs_command('webhook')}, and its pods' Events. Jobs are admitted unchanged."
-        return CheckResult(CheckStatus.FAILED, f"it has {deployment.readiness}", advice)
-    if isinstance(probe, Unavailable):
-        advice = "Name a namespace in which you may create SparkApplications with --job-namespace."
-        return CheckResult(CheckStatus.UNKNOWN, f"no dry run could be made: {probe.why}", advice)
-    message = f"a dry run of a SparkApplication in {probe.namespace} came back unchanged"
-    if seen.is_paused is not False:
-        why = "Elbowroom is paused" if seen.is_paused is True else "Elbowroom is paused, which is not known"
-        return CheckResult(CheckStatus.UNKNOWN, f"{message}, as it also does when {why}")
-    if isinstance(deployment, Deployment) and not deployment.spec.replicas:
-        advice = f"Run `kubectl -n {seen.namespace} scale deployment/elbowroom-webhook --replicas=2`."
-    else:
-        advice = (
-            "Let the API server through firewalls and NetworkPolicies to port 8443 of the webhook's pods, and check "
-            f"that the caBundle of {APPLICATION_WEBHOOK} is the ca.crt of the webhook's Secret. Pods that are older "
-            "than the chart do not serve the secret path."
-        )
-    return CheckResult(
-        CheckStatus.FAILED, f"{message}: the API server does not reach it, and admits jobs without it", advice
-    )
-
-
-def _is_absent(hook: WebhookConfiguration | Unavailable | None) -> bool:
-    return hook is None or (isinstance(hook, WebhookConfiguration) and not hook.webhooks)
-
-
-def _lacks_secret_path(hook: WebhookConfiguration | Unavailable | None) -> bool:
-    return isinstance(hook, WebhookConfiguration) and len(hook.secret_paths) < len(hook.webhooks)
-
-
-def _answering(seen: Installation, message: str) -> CheckResult:
-    hooks = [one.webhooks[0].client_config for one in seen.hooks.values() if isinstance(one, WebhookConfiguration)]
-    if hooks and any(one.server != hooks[0].server for one in hooks):
-        message += f", but {EXECUTOR_WEBHOOK} has another address or caBundle, so executors may not be steered"
-        return CheckResult(CheckStatus.FAILED, message, _REINSTALL)
-    if isinstance(seen.webhook, Deployment) and seen.webhook.status.ready_replicas < seen.webhook.spec.replicas:
-        advice = f"See `kubectl -n {seen.namespace} describe pods -l app.kubernetes.io/component=webhook`."
-        return CheckResult(CheckStatus.WARNING, f"{message}, but has {seen.webhook.readiness}", advice)
-    return CheckResult(CheckStatus.OK, message)
-
-
-def check_pause(seen: Installation) -> CheckResult:
-    if isinstance(seen.is_paused, Unavailable):
-        return seen.is_paused.result
-    if seen.is_paused:
-        message = f"paused by the ConfigMap {names.PAUSE_CONFIG_MAP}: nothing is annotated, steered, moved or held"
-        return CheckResult(CheckStatus.WARNING, message, f"Run `elbowroom resume -n {seen.namespace}`.")
-    if seen.controller is None and seen.heartbeat is None:
-        return CheckResult(CheckStatus.UNKNOWN, f"Elbowroom is not in the namespace {seen.namespace}")
-    return CheckResult(CheckStatus.OK, "not paused")
-
-
-def check_policies(seen: Installation) -> CheckResult:
-    policies = seen.policies
-    if isinstance(policies, Unavailable):
-        return policies.result
-    if not policies:
-        message = "there is no SparkPolicy, so jobs are only observed, and no event log is read"
-        return CheckResult(
-            CheckStatus.WARNING, message, "Name your event logs' location in examples/policy.yaml, and apply it."
-        )
-    if unread := [one.metadata.name for one in policies if not _is_in_force(one)]:
-        message = f"the controller has not read the latest change to {', '.join(unread)}"
-        return CheckResult(CheckStatus.WARNING, message, f"If that lasts, see {seen.logs_command('controller')}.")
-    for policy in policies:
-        if policy.is_steering_paused and policy.status:
-            why = next(one.message for one in policy.status.conditions if one.type == STEERING_CONDITION)
-            message = f"{policy.metadata.name} has stopped steering: {why}"
-            return CheckResult(CheckStatus.WARNING, message, "Any change to its spec resumes steering.")
-    return CheckResult(
-        CheckStatus.OK, "in force: " + ", ".join(f"{one.metadata.name} ({one.spec.mode})" for one in policies)
-    )
-
-
-def _is_in_force(policy: SparkPolicy) -> bool:
-    conditions = policy.status.conditions if policy.status else []
-    wanted = "Ready", "True", policy.metadata.generation
-    return any((one.type, one.status, one.observed_generation) == wanted for one in conditions)
-
-
-# MERGED: Whether the controller gets its evidence. Its own reports decide, since the user's rights and routes are not its.
-
+_FIRST_VERSION_WITH_SUSPEND = (2, 4, 0)
+_VERSION = re.compile(r"(?:v1beta\d-|v)?(\d{1,3})\.(\d{1,3})\.(\d{1,3})")  # Also matches v1beta2-1.6.2-3.5.0.
 _RECENT_SECONDS = 86400
-_MAX_NAMED = 5
+_LOG_ERRORS = (EventLogReason.UNREADABLE, EventLogReason.NOT_FOUND, EventLogReason.TOO_SLOW, EventLogReason.TOO_LARGE)
+
+_APPLY_CRDS = "Run `kubectl apply --server-side --force-conflicts -f crds/`."
+_REINSTALL = "Run `helm upgrade` with Elbowroom's chart to restore it."
+_RECHECK = "The next run that logs there updates this check."
 _BUCKET_ACCESS = "Give the controller an identity with serviceAccount.annotations, or keys with controller.env."
 _VOLUME_ACCESS = (
-    "Mount the volume at the drivers' path with controller.volumes and controller.volumeMounts, and put the logs' "
-    "group in controller.supplementalGroups."
+    "Mount the volume at the drivers' path with controller.volumes and controller.volumeMounts, and add the logs' "
+    "group to controller.supplementalGroups."
 )
 _KUBELET_ACCESS = (
     "The controller needs a route to the kubelets' port, and the cluster's CA must have signed their certificates. "
-    "Otherwise choose another controller.kubeletAccess."
+    "Otherwise, choose another controller.kubeletAccess."
 )
 
-_Report = tuple[DiagnosisSummary, ConditionSummary]
+
+class CheckStatus(StrEnum):
+    OK = "ok"
+    WARNING = "warning"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
 
 
-def check_event_logs(seen: Installation) -> CheckResult:
-    policies = [] if isinstance(seen.policies, Unavailable) else seen.policies
-    if not isinstance(seen.policies, Unavailable) and not any(
-        one.spec.event_logs.allowed_locations for one in policies
-    ):
-        message = "no SparkPolicy allows a location, so no log is read and no runtime is learned"
-        return CheckResult(
-            CheckStatus.WARNING, message, "List where jobs write them under spec.eventLogs.allowedLocations."
+class CheckResult(msgspec.Struct, frozen=True):
+    status: CheckStatus
+    message: str
+    advice: str | None = None
+
+
+_ok = partial(CheckResult, CheckStatus.OK)
+_warning = partial(CheckResult, CheckStatus.WARNING)
+_failed = partial(CheckResult, CheckStatus.FAILED)
+_unknown = partial(CheckResult, CheckStatus.UNKNOWN)
+
+
+def run_checks(installation: Installation) -> dict[str, CheckResult]:
+    """Runs every check, in the order in which their problems should be fixed."""
+    return {
+        "crds": check_crds(installation),
+        "spark-operator": check_spark_operator(installation),
+        "controller": check_controller(installation),
+        "webhook": check_webhook(installation),
+        "pause": check_pause(installation),
+        "policies": check_policies(installation),
+        "event-logs": check_event_logs(installation),
+        "node-statistics": check_node_statistics(installation),
+        "drivers": check_drivers(installation),
+    }
+
+
+def check_crds(installation: Installation) -> CheckResult:
+    served = installation.served[names.SPARK_POLICY.api_version]
+    if isinstance(served, Unavailable):
+        return _unknown(served.reason)
+    if missing := [kind.kind for kind in OWN_KINDS if kind.plural not in served]:
+        is_absent = len(missing) == len(OWN_KINDS)
+        advice = "Install the Helm chart, or choose another cluster with --context." if is_absent else _APPLY_CRDS
+        return _failed(f"the cluster has no {', '.join(missing)}", advice)
+    missing_fields = []
+    for expected in map(yaml.safe_load, crd_files().values()):
+        installed = installation.crds[expected["metadata"]["name"]]
+        if isinstance(installed, Unavailable):
+            return _unknown(f"all three CRDs are served, but they may be out of date: {installed.reason}")
+        paths = sorted(_field_paths(expected) - _field_paths(installed or {}))
+        missing_fields += [expected["spec"]["names"]["kind"] + path for path in paths]
+    if missing_fields:
+        message = f"the CRDs lack {counted(len(missing_fields), 'field')} of this version, such as {missing_fields[0]}"
+        return _warning(f"{message}, which the API server drops", f"Helm does not upgrade CRDs. {_APPLY_CRDS}")
+    return _ok("all three CRDs are served and up to date")
+
+
+def _field_paths(crd: Mapping[str, Any]) -> set[str]:
+    def walk(schema: Mapping[str, Any], path: str) -> Iterator[str]:
+        yield path
+        for name, child in schema.get("properties", {}).items():
+            yield from walk(child, f"{path}.{name}")
+        if "items" in schema:
+            yield from walk(schema["items"], path)
+
+    versions = (version for version in crd.get("spec", {}).get("versions", []) if version["name"] == names.VERSION)
+    return {path for version in versions for path in walk(version.get("schema", {}).get("openAPIV3Schema", {}), "")}
+
+
+def check_spark_operator(installation: Installation) -> CheckResult:
+    kubeflow_kind, apache_kind = names.KUBEFLOW_APPLICATION, names.APACHE_APPLICATION
+    served = installation.served[kubeflow_kind.api_version]
+    if isinstance(served, Unavailable):
+        return _unknown(served.reason)
+    if kubeflow_kind.plural not in served:
+        if isinstance(served := installation.served[apache_kind.api_version], list) and apache_kind.plural in served:
+            return _ok("Apache's SparkApplication is served. It has no spec.suspend, so Hold rules have no effect")
+        message = f"the cluster has no SparkApplication of {kubeflow_kind.api_version} or {apache_kind.api_version}"
+        return _failed(message, "Install Kubeflow's Spark operator (2.4.0 or later) or Apache's.")
+    crd, operators = installation.crds[kubeflow.CRD_NAME], installation.spark_operators
+    is_crd_old = isinstance(crd, dict) and not kubeflow.decode_crd(msgspec.json.encode(crd)).has_suspend
+    if isinstance(operators, Unavailable) or not operators:
+        reason = operators.reason if isinstance(operators, Unavailable) else "no Deployment has its image or its labels"
+        if is_crd_old:
+            return _too_old(f"its CRD is older than 2.4.0, and its own version is not known: {reason}")
+        return _unknown(f"its CRD is served, but it is not known whether the operator runs: {reason}")
+    precedence = (CheckStatus.WARNING, CheckStatus.OK, CheckStatus.UNKNOWN, CheckStatus.FAILED)  # One that runs is enough.
+    results = (_check_operator(operator, is_crd_old) for operator in operators)
+    return min(results, key=lambda result: precedence.index(result.status))
+
+
+def _check_operator(deployment: Deployment, is_crd_old: bool) -> CheckResult:
+    metadata = deployment.metadata
+    tag = deployment.container.image.partition("@")[0].rpartition("/")[2].partition(":")[2]
+    version = _VERSION.match(tag) or _VERSION.match(metadata.labels.get("app.kubernetes.io/version", ""))
+    name = f"{metadata.namespace}/{metadata.name}"
+    if not deployment.status.ready_replicas:
+        advice = f"No job starts until it runs. See `kubectl -n {metadata.namespace} describe deploy {metadata.name}`."
+        return _failed(f"{name} has {deployment.readiness}", advice)
+    if not version:
+        message = f"{name} runs, but neither its image tag nor its labels give a version"
+        return _too_old(f"{message}. Its CRD is older than 2.4.0") if is_crd_old else _unknown(message)
+    message = f"{name} runs version {'.'.join(version.groups())}"
+    if tuple(map(int, version.groups())) < _FIRST_VERSION_WITH_SUSPEND:
+        return _too_old(message)
+    if is_crd_old:
+        message += ", but its CRD is older and has no spec.suspend, so Hold rules have no effect"
+        return _warning(message, "Helm does not upgrade CRDs. Apply those of the Spark operator's chart.")
+    return _ok(message)
+
+
+def _too_old(message: str) -> CheckResult:
+    message += ". Before 2.4.0 there is no spec.suspend, so Hold rules have no effect"
+    return _warning(message, "To use Hold rules, upgrade the Spark operator and its CRDs to 2.4.0 or later.")
+
+
+def check_controller(installation: Installation) -> CheckResult:
+    deployment, heartbeat = installation.controller, installation.heartbeat
+    advice = f"See {installation.logs_command('controller')} and the pod's Events. Jobs still run, undiagnosed."
+    if isinstance(deployment, Deployment) and deployment.spec.replicas and not deployment.status.ready_replicas:
+        return _failed(f"it has {deployment.readiness}", advice)
+    if isinstance(heartbeat, Unavailable):
+        return _unknown(heartbeat.reason)
+    if heartbeat is None or heartbeat.spec.renew_time is None:
+        if deployment is None:
+            message = f"it is not installed in the namespace {installation.namespace}"
+            return _failed(message, "Install the Helm chart, or give Elbowroom's namespace with -n.")
+        return _failed("it has never sent a heartbeat", advice)
+    age = format_duration(max(0, installation.now - heartbeat.spec.renew_time.timestamp()))
+    message = f"its last heartbeat was {age} ago"
+    if heartbeat.is_fresh(installation.now):
+        return _ok(message)
+    if isinstance(deployment, Deployment) and not deployment.spec.replicas:
+        advice = f"Run `kubectl -n {installation.namespace} scale deployment/elbowroom-controller --replicas=1`."
+    return _failed(message, advice)
+
+
+def check_webhook(installation: Installation) -> CheckResult:
+    """The webhook fails open, so only its annotation on a dry run proves that the API server reaches it."""
+    if problem := _check_webhook_configs(installation):
+        return problem
+    deployment, dry_run = installation.webhook, installation.dry_run
+    if not isinstance(dry_run, Unavailable) and dry_run.is_answered:
+        return _check_answering_webhook(installation, dry_run.namespace)
+    if isinstance(deployment, Deployment) and deployment.spec.replicas and not deployment.status.ready_replicas:
+        advice = f"See {installation.logs_command('webhook')} and the pods' Events. Jobs are admitted unchanged."
+        return _failed(f"it has {deployment.readiness}", advice)
+    if isinstance(dry_run, Unavailable):
+        advice = "Use --job-namespace with a namespace in which you may create SparkApplications."
+        return _unknown(f"no dry run could be made: {dry_run.reason}", advice)
+    message = f"a dry run of a SparkApplication in {dry_run.namespace} came back unchanged"
+    if installation.is_paused is not False:
+        doubt = "" if installation.is_paused is True else ", and you may not check whether it is"
+        return _unknown(f"{message}, which is expected when Elbowroom is paused{doubt}")
+    if isinstance(deployment, Deployment) and not deployment.spec.replicas:
+        advice = f"Run `kubectl -n {installation.namespace} scale deployment/elbowroom-webhook --replicas=2`."
+    else:
+        advice = (
+            "Allow the API server through firewalls and NetworkPolicies to port 8443 of the webhook's pods, and check "
+            f"that the caBundle of {APPLICATION_WEBHOOK} is the ca.crt of the webhook's Secret. Pods that are older "
+            "than the chart do not serve the secret path."
         )
-    volumes = [
-        (policy.metadata.name, one)
-        for policy in policies
-        for one in (policy.status.conditions if policy.status else [])
-        if (one.type, one.observed_generation) == (LOG_VOLUMES_CONDITION, policy.metadata.generation)
-    ]
-    if closed := [f"{one.message} (in the policy {name})" for name, one in volumes if one.status == "False"]:
-        return CheckResult(CheckStatus.FAILED, f"the controller cannot read {closed[0]}", _VOLUME_ACCESS)
-    if result := _judge_runs_logs(seen):
-        return result
-    if volumes:
-        return CheckResult(CheckStatus.OK, f"the controller {volumes[0][1].message}; no run has ended yet")
-    return CheckResult(CheckStatus.UNKNOWN, "no run has ended yet, so the controller has not tried to read one")
+    return _failed(f"{message}: the API server does not reach the webhook, and admits jobs without it", advice)
 
 
-def _judge_runs_logs(seen: Installation) -> CheckResult | None:
-    if isinstance(seen.diagnoses, Unavailable):
-        return seen.diagnoses.result
-    # A driver that failed may never have written a log.
-    telling = (
-        (brief, log)
-        for brief, log in _reports(seen.diagnoses, "EventLog")
-        if log.reason != "NeverStarted" and (log.reason != "NotFound" or brief.status.phase is DiagnosisPhase.COMPLETED)
-    )
-    latest = _latest(telling, lambda brief: brief.spec.event_log_directory)
-    if broken := [one for one in latest if one[1].reason in ("Unreadable", "NotFound", "TooSlow", "TooLarge")]:
-        is_volume = (broken[0][0].spec.event_log_directory or "").lower().startswith(("/", "file:"))
-        advice = _VOLUME_ACCESS if is_volume else _BUCKET_ACCESS
-        return CheckResult(
-            CheckStatus.FAILED, _describe(broken[0], seen.now), f"{advice} The next run there checks it again."
+def _check_webhook_configs(installation: Installation) -> CheckResult | None:
+    absent, pathless = [], []
+    for name, config in installation.webhook_configs.items():
+        if isinstance(config, Unavailable):
+            continue
+        if config is None or not config.webhooks:
+            absent.append(name)
+        elif len(config.secret_paths) < len(config.webhooks):
+            pathless.append(name)
+    if absent:
+        return _failed(f"there is no MutatingWebhookConfiguration {' or '.join(absent)}", _REINSTALL)
+    if pathless:
+        return _failed(
+            f"there is no secret path in {' or '.join(pathless)}, so the webhook rejects the API server's reviews",
+            f"The controller sets the path: see {installation.logs_command('controller')}. Check that it is as new as "
+            "the chart, and that no GitOps sync replaces the configuration. Until then, jobs are admitted unchanged.",
         )
-    read = [brief for brief, log in latest if log.status == "True"]
-    if barred := [one for one in latest if one[1].reason == "NotAllowed"]:
-        advice = "Add it to the policy that covers that application. The next run there checks it again."
-        return CheckResult(CheckStatus.WARNING if read else CheckStatus.FAILED, _describe(barred[0], seen.now), advice)
-    if read:
-        places = _abbreviate([brief.spec.event_log_directory or "" for brief in read])
-        return CheckResult(CheckStatus.OK, f"the controller read the latest log under {places}")
-    if latest:
-        advice = "Set spark.eventLog.enabled and spark.eventLog.dir in the jobs' sparkConf."
-        return CheckResult(CheckStatus.WARNING, _describe(latest[0], seen.now), advice)
     return None
 
 
-def check_node_statistics(seen: Installation) -> CheckResult:
-    for part in (seen.heartbeat, seen.load):
-        if isinstance(part, Unavailable):
-            return part.result
-    is_vouched_for = isinstance(seen.heartbeat, Heartbeat) and seen.heartbeat.is_fresh(seen.now)
-    if not is_vouched_for or seen.load is None or isinstance(seen.load, Unavailable):
-        return CheckResult(CheckStatus.UNKNOWN, "the controller, which reads them, is not reporting")
-    if isinstance(seen.controller, Deployment) and "--kubelet-access=off" in seen.controller.container.args:
-        message = "they are turned off: there is no risk rating, steering or move, and no neighbour is named"
-        return CheckResult(CheckStatus.WARNING, message, "Set controller.kubeletAccess to direct.")
-    if not (nodes := seen.load.load.nodes):
-        return CheckResult(CheckStatus.UNKNOWN, "the cluster has no nodes")
+def _check_answering_webhook(installation: Installation, job_namespace: str) -> CheckResult:
+    message, deployment = f"it answered a dry run of a SparkApplication in {job_namespace}", installation.webhook
+    configs = (config for config in installation.webhook_configs.values() if isinstance(config, WebhookConfiguration))
+    servers = [config.webhooks[0].client_config.server for config in configs]
+    if any(server != servers[0] for server in servers):
+        message += f", but {EXECUTOR_WEBHOOK} has another address or caBundle, so executors may not be steered"
+        return _failed(message, _REINSTALL)
+    if isinstance(deployment, Deployment) and deployment.status.ready_replicas < deployment.spec.replicas:
+        advice = f"See `kubectl -n {installation.namespace} describe pods -l app.kubernetes.io/component=webhook`."
+        return _warning(f"{message}, but has {deployment.readiness}", advice)
+    return _ok(message)
+
+
+def check_pause(installation: Installation) -> CheckResult:
+    if isinstance(installation.is_paused, Unavailable):
+        return _unknown(installation.is_paused.reason)
+    if installation.is_paused:
+        message = f"paused by the ConfigMap {names.PAUSE_CONFIG_MAP}: nothing is annotated, steered, moved or held"
+        return _warning(message, f"Run `elbowroom resume -n {installation.namespace}`.")
+    if installation.controller is None and installation.heartbeat is None:
+        return _unknown(f"Elbowroom is not installed in the namespace {installation.namespace}")
+    return _ok("not paused")
+
+
+def check_policies(installation: Installation) -> CheckResult:
+    policies = installation.policies
+    if isinstance(policies, Unavailable):
+        return _unknown(policies.reason)
+    if not policies:
+        message = "there is no SparkPolicy, so jobs are only observed and no event log is read"
+        return _warning(message, "Set your event logs' location in examples/policy.yaml, and apply it.")
+    if stale := [policy.metadata.name for policy in policies if not _is_ready(policy)]:
+        message = f"the controller has not read the latest change to {', '.join(stale)}"
+        return _warning(message, f"If this persists, see {installation.logs_command('controller')}.")
+    for policy in policies:
+        if policy.is_steering_paused and policy.status:
+            steering = next(item for item in policy.status.conditions if item.type == PolicyCondition.STEERING)
+            message = f"{policy.metadata.name} has stopped steering: {steering.message}"
+            return _warning(message, "Any change to its spec resumes steering.")
+    return _ok("in force: " + ", ".join(f"{policy.metadata.name} ({policy.spec.mode})" for policy in policies))
+
+
+def _is_ready(policy: SparkPolicy) -> bool:
+    conditions = policy.status.conditions if policy.status else []
+    ready = PolicyCondition.READY, "True", policy.metadata.generation
+    return any((condition.type, condition.status, condition.observed_generation) == ready for condition in conditions)
+
+
+def check_event_logs(installation: Installation) -> CheckResult:
+    policies = installation.policies
+    if isinstance(policies, Unavailable):
+        policies = []
+    elif not any(policy.spec.event_logs.allowed_locations for policy in policies):
+        message = "no SparkPolicy allows an event log location, so no log is read and no runtime is learned"
+        return _warning(message, "List the jobs' event log locations in spec.eventLogs.allowedLocations.")
+    volumes = [
+        (policy.metadata.name, condition)
+        for policy in policies
+        for condition in (policy.status.conditions if policy.status else [])
+        if (condition.type, condition.observed_generation) == (PolicyCondition.LOG_VOLUMES, policy.metadata.generation)
+    ]
+    for name, condition in volumes:
+        if condition.status == "False":
+            return _failed(f"SparkPolicy {name} has an unreadable location: {condition.message}", _VOLUME_ACCESS)
+    if isinstance(installation.diagnoses, Unavailable):
+        return _unknown(installation.diagnoses.reason)
+    if result := _check_logs_of_runs(installation.diagnoses, installation.now):
+        return result
+    if volumes:
+        return _ok("the controller can read the policies' log volumes; no run has finished yet")
+    return _unknown("no run has finished yet, so the controller has not tried to read an event log")
+
+
+def _check_logs_of_runs(diagnoses: list[DiagnosisSummary], now: float) -> CheckResult | None:
+    """Checks the latest run in each event log directory. Returns None if no run has finished."""
+    # A driver that failed may never have written a log, so a missing log counts only for a run that completed.
+    informative = (
+        report
+        for report in _reports(diagnoses, DiagnosisCondition.EVENT_LOG)
+        if report.condition.reason != EventLogReason.NEVER_STARTED
+        and (report.condition.reason != EventLogReason.NOT_FOUND or report.is_completed)
+    )
+    latest: dict[str, _Report] = {}
+    for report in _recent(informative):
+        latest.setdefault(report.diagnosis.spec.event_log_directory or "", report)
+    for directory, report in latest.items():
+        if report.condition.reason in _LOG_ERRORS:
+            advice = _VOLUME_ACCESS if directory.lower().startswith(("/", "file:")) else _BUCKET_ACCESS
+            return _failed(report.describe(now), f"{advice} {_RECHECK}")
+    readable = [directory for directory, report in latest.items() if report.condition.status == "True"]
+    if forbidden := [report for report in latest.values() if report.condition.reason == EventLogReason.NOT_ALLOWED]:
+        advice = f"Add the location to the SparkPolicy that covers that application. {_RECHECK}"
+        return (_warning if readable else _failed)(forbidden[0].describe(now), advice)
+    if readable:
+        return _ok(f"the controller read the latest log under {abbreviate(readable)}")
+    if latest:
+        advice = "Set spark.eventLog.enabled and spark.eventLog.dir in the jobs' sparkConf."
+        return _warning(next(iter(latest.values())).describe(now), advice)
+    return None
+
+
+def check_node_statistics(installation: Installation) -> CheckResult:
+    heartbeat, published, controller = installation.heartbeat, installation.load, installation.controller
+    if isinstance(heartbeat, Unavailable):
+        return _unknown(heartbeat.reason)
+    if isinstance(published, Unavailable):
+        return _unknown(published.reason)
+    if heartbeat is None or published is None or not heartbeat.is_fresh(installation.now):
+        return _unknown("the controller, which reads them, is not reporting")
+    if isinstance(controller, Deployment) and "--kubelet-access=off" in controller.container.args:
+        message = "they are turned off, so Elbowroom does not rate risk, steer, move executors or name neighbours"
+        return _warning(message, "Set controller.kubeletAccess to direct.")
+    if not (nodes := published.load.nodes):
+        return _unknown("the cluster has no nodes")
+    total = counted(len(nodes), "node")
     if not (silent := sorted(name for name, load in nodes.items() if not load.usage_by_resource)):
-        return CheckResult(CheckStatus.OK, f"fresh from {len(nodes)} of {counted(len(nodes), 'node')}")
-    message = f"none from {len(silent)} of {counted(len(nodes), 'node')}: {_abbreviate(silent)}"
-    advice = f"{seen.logs_command('controller')} says why. {_KUBELET_ACCESS}"
-    return CheckResult(CheckStatus.FAILED if len(silent) == len(nodes) else CheckStatus.WARNING, message, advice)
+        return _ok(f"fresh from {len(nodes)} of {total}")
+    advice = f"See {installation.logs_command('controller')} for the cause. {_KUBELET_ACCESS}"
+    result = _failed if len(silent) == len(nodes) else _warning
+    return result(f"missing from {len(silent)} of {total}: {abbreviate(silent)}", advice)
 
 
-def check_drivers(seen: Installation) -> CheckResult:
-    if isinstance(seen.diagnoses, Unavailable):
-        return seen.diagnoses.result
-    # A driver stops answering as it ends, so one that was read speaks for its whole namespace.
-    reports = _recent(_reports(seen.diagnoses, "LiveMetrics"))
-    reached = {brief.metadata.namespace for brief, live in reports if live.status == "True"}
-    if unreached := [one for one in reports if one[0].metadata.namespace not in reached]:
-        advice = "Leave the Spark UI on, and let the controller through NetworkPolicies to its port, 4040 by default."
-        return CheckResult(CheckStatus.WARNING, _describe(unreached[0], seen.now), advice)
+def check_drivers(installation: Installation) -> CheckResult:
+    if isinstance(installation.diagnoses, Unavailable):
+        return _unknown(installation.diagnoses.reason)
+    # A driver stops answering as it exits, so one successful read counts for its whole namespace.
+    reports = _recent(_reports(installation.diagnoses, DiagnosisCondition.LIVE_METRICS))
+    reached = {report.diagnosis.metadata.namespace for report in reports if report.condition.status == "True"}
+    if unreached := [report for report in reports if report.diagnosis.metadata.namespace not in reached]:
+        advice = "Leave the Spark UI on, and allow the controller through NetworkPolicies to its port (4040 by default)."
+        return _warning(unreached[0].describe(installation.now), advice)
     if reached:
-        return CheckResult(CheckStatus.OK, f"the controller has read running drivers in {_abbreviate(sorted(reached))}")
-    return CheckResult(CheckStatus.UNKNOWN, "no driver has been seen running yet")
+        return _ok(f"the controller has read running drivers in {abbreviate(sorted(reached))}")
+    return _unknown("no driver has been seen running yet")
 
 
-def _reports(briefs: Iterable[DiagnosisSummary], type_: str) -> list[_Report]:
-    return [(brief, condition) for brief in briefs if (condition := brief.condition(type_))]
+class _Report(NamedTuple):
+    """A condition that the controller set on a diagnosis."""
+
+    diagnosis: DiagnosisSummary
+    condition: ConditionSummary
+
+    @property
+    def is_completed(self) -> bool:
+        return self.diagnosis.status.phase is DiagnosisPhase.COMPLETED
+
+    def describe(self, now: float) -> str:
+        name = f"{self.diagnosis.metadata.namespace}/{self.diagnosis.spec.application}"
+        return f"{name}, started {format_duration(max(0, now - self.diagnosis.began))} ago: {self.condition.message}"
+
+
+def _reports(diagnoses: Iterable[DiagnosisSummary], condition_type: str) -> list[_Report]:
+    return [_Report(diagnosis, found) for diagnosis in diagnoses if (found := diagnosis.condition(condition_type))]
 
 
 def _recent(reports: Iterable[_Report]) -> list[_Report]:
-    """Latest first, back to a day before the latest: a place that is no longer used stops counting."""
-    ordered = sorted(reports, key=lambda one: one[0].recency, reverse=True)
-    return [one for one in ordered if ordered[0][0].began - one[0].began <= _RECENT_SECONDS]
-
-
-def _latest(reports: Iterable[_Report], place_of: Callable[[DiagnosisSummary], str | None]) -> list[_Report]:
-    by_place: dict[str | None, _Report] = {}
-    for report in _recent(reports):
-        by_place.setdefault(place_of(report[0]), report)
-    return list(by_place.values())
-
-
-def _describe(report: _Report, now: float) -> str:
-    brief, condition = report
-    age = format_duration(max(0, now - brief.began))
-    return f"for {brief.metadata.namespace}/{brief.spec.application}, begun {age} ago: {condition.message}"
-
-
-def _abbreviate(items: Sequence[str]) -> str:
-    rest = len(items) - _MAX_NAMED
-    return ", ".join(items[:_MAX_NAMED]) + (f" and {rest} more" if rest > 0 else "")
-
-
-CHECKS = {
-    "crds": check_crds,
-    "spark-operator": check_spark_operator,
-    "controller": check_controller,
-    "webhook": check_webhook,
-    "pause": check_pause,
-    "policies": check_policies,
-    "event-logs": check_event_logs,
-    "node-statistics": check_node_statistics,
-    "drivers": check_drivers,
-}
+    """The reports within a day of the newest, newest first. A location that has gone out of use thus stops counting."""
+    ordered = sorted(reports, key=lambda report: report.diagnosis.recency, reverse=True)
+    return [report for report in ordered if ordered[0].diagnosis.began - report.diagnosis.began <= _RECENT_SECONDS]

@@ -1,11 +1,9 @@
-"""What was seen of an installation, and the result of a check on it."""
+"""Takes a snapshot of an installation with the user's credentials. What the user may not read is marked Unavailable."""
 
 import time
 from collections.abc import Awaitable, Callable, Iterable
-from enum import StrEnum
 from typing import Any, TypeVar
 
-import msgspec
 from msgspec import Struct, field
 
 from elbowroom.api import names
@@ -22,28 +20,31 @@ from elbowroom.kube.client import ApiError, KubeClient, resource_path
 from elbowroom.kube.informer import decoder_for, list_once
 from elbowroom.kube.webhook_config import WebhookConfiguration
 
+T = TypeVar("T")
 
-class CheckStatus(StrEnum):
-    OK = "ok"
-    WARNING = "warning"
-    FAILED = "failed"
-    UNKNOWN = "unknown"
+OWN_KINDS = (names.SPARK_POLICY, names.SPARK_DIAGNOSIS, names.SPARK_PROFILE)
 
-
-class CheckResult(Struct, frozen=True):
-    status: CheckStatus
-    message: str
-    advice: str | None = None
+_CONTROLLER, _WEBHOOK = "elbowroom-controller", "elbowroom-webhook"
+_DRY_RUN_TRIES = 2  # A webhook's first answer can take longer than the API server waits.
+_DENIED_BY_WEBHOOK = f'admission webhook "applications.{names.GROUP}" denied'  # The API server's own wording.
+_DRY_RUN_SPECS = {
+    KUBEFLOW.kind: {
+        "type": "Python",
+        "mode": "cluster",
+        "image": "spark",
+        "sparkVersion": "3.5.0",
+        "mainApplicationFile": "local:///dry-run.py",
+        "driver": {},
+        "executor": {},
+    },
+    APACHE.kind: {"pyFiles": "local:///dry-run.py", "runtimeVersions": {"sparkVersion": "3.5.0"}},
+}
 
 
 class Unavailable(Struct, frozen=True):
-    """In place of what the API server would not show."""
+    """Stands in for something that the API server would not return."""
 
-    why: str
-
-    @property
-    def result(self) -> CheckResult:
-        return CheckResult(CheckStatus.UNKNOWN, self.why)
+    reason: str
 
 
 class _Container(View):
@@ -83,24 +84,24 @@ class Deployment(View):
 
 
 class DryRun(Struct, frozen=True):
-    """A dry run of an application's creation."""
+    """The result of creating a SparkApplication as a dry run, which calls the webhook but stores nothing."""
 
     namespace: str
     is_answered: bool
 
 
 class Installation(Struct, frozen=True, kw_only=True):
-    """None is for what does not exist."""
+    """Everything that the checks look at. None means that the object does not exist."""
 
     now: float
-    namespace: str  # Elbowroom's own.
-    served: dict[str, list[str] | Unavailable]  # By API version: its resources.
-    definitions: dict[str, dict[str, Any] | Unavailable | None]  # CRDs, by name.
+    namespace: str  # The one that Elbowroom is installed in.
+    served: dict[str, list[str] | Unavailable]  # The resources of each API version.
+    crds: dict[str, dict[str, Any] | Unavailable | None]  # By name.
     controller: Deployment | Unavailable | None
     webhook: Deployment | Unavailable | None
     spark_operators: list[Deployment] | Unavailable
-    hooks: dict[str, WebhookConfiguration | Unavailable | None]
-    probe: DryRun | Unavailable
+    webhook_configs: dict[str, WebhookConfiguration | Unavailable | None]  # By name.
+    dry_run: DryRun | Unavailable
     is_paused: bool | Unavailable
     heartbeat: Heartbeat | Unavailable | None
     load: PublishedLoad | Unavailable | None
@@ -111,119 +112,59 @@ class Installation(Struct, frozen=True, kw_only=True):
         return f"`kubectl -n {self.namespace} logs deployment/elbowroom-{component}`"
 
 
-# MERGED: Tries the webhook through the API server, with a dry run that stores nothing.
-
-_TRIES = 2  # A webhook's first answer can take longer than the API server waits.
-_OUR_DENIAL = f'admission webhook "applications.{names.GROUP}" denied'
-_SPECS = {
-    KUBEFLOW.kind: {
-        "type": "Python",
-        "mode": "cluster",
-        "image": "spark",
-        "sparkVersion": "3.5.0",
-        "mainApplicationFile": "local:///dry-run.py",
-        "driver": {},
-        "executor": {},
-    },
-    APACHE.kind: {"pyFiles": "local:///dry-run.py", "runtimeVersions": {"sparkVersion": "3.5.0"}},
-}
-
-
-async def probe_webhook(
-    cluster: KubeClient, adapter: Adapter, namespaces: Iterable[str], covered: dict[str, Any]
-) -> DryRun | Unavailable:
-    """In the first of the namespaces that allows it. `covered` is the webhook's namespace selector."""
-    obstacles = []
-    for namespace in namespaces:
-        try:
-            if LabelSelector.model_validate(covered).matches(await _labels_of(cluster, namespace)):
-                return DryRun(namespace, await _is_answered(cluster, adapter, namespace))
-            obstacles.append(f"the webhook leaves the namespace {namespace} alone")
-        except ApiError as error:
-            if _OUR_DENIAL in error.message:
-                return DryRun(namespace, is_answered=True)
-            obstacles.append(error.message)
-    return Unavailable(obstacles[0])
-
-
-async def _labels_of(cluster: KubeClient, namespace: str) -> dict[str, str]:
-    try:
-        return decoder_for(PartialObjectMetadata)(
-            await cluster.get(resource_path(names.NAMESPACE, name=namespace))
-        ).metadata.labels
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        return {"kubernetes.io/metadata.name": namespace}
-
-
-async def _is_answered(cluster: KubeClient, adapter: Adapter, namespace: str) -> bool:
-    kind = adapter.kind
-    manifest = {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"generateName": "elbowroom-doctor-"}}
-    for _ in range(_TRIES):
-        reply = await cluster.create(f"{resource_path(kind, namespace)}?dryRun=All", manifest | {"spec": _SPECS[kind]})
-        if names.PREDICTED_RUNTIME in adapter.decode(reply).annotations:
-            return True
-    return False
-
-
-# MERGED: Looks at an installation with the user's rights. What the user may not see is marked so, and the rest goes on.
-
-T = TypeVar("T")
-
-_CONTROLLER, _WEBHOOK = "elbowroom-controller", "elbowroom-webhook"
-
-
 async def inspect_installation(session: Session, own_namespace: str | None, job_namespace: str | None) -> Installation:
-    cluster = session.cluster
+    client = session.client
 
-    async def one(
-        kind: names.ResourceKind, where: str | None, name: str, decode: Callable[[bytes], T]
+    async def get(
+        kind: names.ResourceKind, namespace: str | None, name: str, decode: Callable[[bytes], T]
     ) -> T | Unavailable | None:
-        body = await _if_allowed(cluster.find(resource_path(kind, where, name)))
+        body = await _if_allowed(client.find(resource_path(kind, namespace, name)))
         try:
             return decode(body) if isinstance(body, bytes) else body
         except ValueError as error:
             return Unavailable(f"the {kind.kind} {name} cannot be read: {error}")
 
-    versions = (
-        names.SPARK_POLICY.api_version,
-        names.KUBEFLOW_APPLICATION.api_version,
-        names.APACHE_APPLICATION.api_version,
-    )
-    served = {version: await _if_allowed(_resources(cluster, version)) for version in versions}
-    deployments = await _if_allowed(list_once(cluster, names.DEPLOYMENT, decoder_for(Deployment)))
-    own = own_namespace or _home(deployments)
-    crds = (kubeflow.CRD_NAME, *(f"{kind.plural}.{names.GROUP}" for kind in OWN_KINDS))
-    hooks = {
-        name: await one(names.MUTATING_WEBHOOK_CONFIGURATION, None, name, decoder_for(WebhookConfiguration))
+    kinds = names.SPARK_POLICY, names.KUBEFLOW_APPLICATION, names.APACHE_APPLICATION
+    served = {kind.api_version: await _if_allowed(_served_resources(client, kind.api_version)) for kind in kinds}
+    deployments = await _if_allowed(list_once(client, names.DEPLOYMENT, decoder_for(Deployment)))
+    own = own_namespace or _detect_namespace(deployments)
+    crd_names = (kubeflow.CRD_NAME, *(f"{kind.plural}.{names.GROUP}" for kind in OWN_KINDS))
+    webhook_configs = {
+        name: await get(names.MUTATING_WEBHOOK_CONFIGURATION, None, name, decoder_for(WebhookConfiguration))
         for name in (APPLICATION_WEBHOOK, EXECUTOR_WEBHOOK)
     }
-    diagnoses = await _if_allowed(list_once(cluster, names.SPARK_DIAGNOSIS, decoder_for(DiagnosisSummary)))
-    if isinstance(diagnoses, Unavailable):
-        here = job_namespace or session.namespace
-        diagnoses = await _if_allowed(list_once(cluster, names.SPARK_DIAGNOSIS, decoder_for(DiagnosisSummary), here))
+    for scope in (None, job_namespace or session.namespace):  # All namespaces if allowed, or else one.
+        diagnoses = await _if_allowed(list_once(client, names.SPARK_DIAGNOSIS, decoder_for(DiagnosisSummary), scope))
+        if not isinstance(diagnoses, Unavailable):
+            break
     candidates = [job_namespace] if job_namespace else _job_namespaces(diagnoses, session.namespace)
-    adapter = next((one for one in ADAPTERS if served[one.kind.api_version]), KUBEFLOW)
-    pause = await one(names.CONFIG_MAP, own, names.PAUSE_CONFIG_MAP, decoder_for(PartialObjectMetadata))
+    adapter = next((adapter for adapter in ADAPTERS if served[adapter.kind.api_version]), KUBEFLOW)
+    pause = await get(names.CONFIG_MAP, own, names.PAUSE_CONFIG_MAP, decoder_for(PartialObjectMetadata))
+    operators = deployments if isinstance(deployments, Unavailable) else list(filter(is_spark_operator, deployments))
+    selector = _namespace_selector(webhook_configs[APPLICATION_WEBHOOK], own)
     return Installation(
         namespace=own,
         served=served,
-        definitions={name: await one(names.CRD, None, name, decoder_for(dict[str, Any])) for name in crds},
-        controller=await one(names.DEPLOYMENT, own, _CONTROLLER, decoder_for(Deployment)),
-        webhook=await one(names.DEPLOYMENT, own, _WEBHOOK, decoder_for(Deployment)),
-        spark_operators=deployments
-        if isinstance(deployments, Unavailable)
-        else [*filter(is_spark_operator, deployments)],
-        hooks=hooks,
-        probe=await probe_webhook(cluster, adapter, candidates, _coverage(hooks[APPLICATION_WEBHOOK], own)),
+        crds={name: await get(names.CRD, None, name, decoder_for(dict[str, Any])) for name in crd_names},
+        controller=await get(names.DEPLOYMENT, own, _CONTROLLER, decoder_for(Deployment)),
+        webhook=await get(names.DEPLOYMENT, own, _WEBHOOK, decoder_for(Deployment)),
+        spark_operators=operators,
+        webhook_configs=webhook_configs,
+        dry_run=await _dry_run(client, adapter, candidates, selector),
         is_paused=pause if isinstance(pause, Unavailable) else pause is not None,
-        policies=await _if_allowed(list_once(cluster, names.SPARK_POLICY, SparkPolicy.model_validate_json)),
+        policies=await _if_allowed(list_once(client, names.SPARK_POLICY, SparkPolicy.model_validate_json)),
         diagnoses=diagnoses,
-        load=await one(names.CONFIG_MAP, own, names.NODE_LOAD, decode_published_load),
-        heartbeat=await one(names.LEASE, own, names.NODE_LOAD, decoder_for(Heartbeat)),
+        load=await get(names.CONFIG_MAP, own, names.NODE_LOAD, decode_published_load),
+        heartbeat=await get(names.LEASE, own, names.NODE_LOAD, decoder_for(Heartbeat)),
         now=time.time(),
     )
+
+
+def is_spark_operator(deployment: Deployment) -> bool:
+    """Whether this is the controller of Kubeflow's Spark operator, whose chart can be installed under any name."""
+    container, labels = deployment.container, deployment.metadata.labels
+    is_named = "spark-operator" in container.image or labels.get("app.kubernetes.io/name") == "spark-operator"
+    return is_named and container.args[:1] != ("webhook",)  # Its webhook runs from the same image.
 
 
 async def _if_allowed(request: Awaitable[T]) -> T | Unavailable:
@@ -235,42 +176,73 @@ async def _if_allowed(request: Awaitable[T]) -> T | Unavailable:
         return Unavailable(error.message.rpartition(" is forbidden: ")[2])
 
 
-class _Resource(msgspec.Struct):
+class _APIResource(Struct):
     name: str
 
 
-class _Resources(msgspec.Struct):
-    resources: list[_Resource]
+class _APIResourceList(Struct):
+    resources: list[_APIResource]
 
 
-async def _resources(cluster: KubeClient, version: str) -> list[str]:
-    """From discovery, which every user may read."""
-    body = await cluster.find(f"/apis/{version}")
-    return [one.name for one in decoder_for(_Resources)(body).resources] if body else []
+async def _served_resources(client: KubeClient, api_version: str) -> list[str]:
+    """Lists an API version's resources through discovery, which every user may read."""
+    body = await client.find(f"/apis/{api_version}")
+    return [resource.name for resource in decoder_for(_APIResourceList)(body).resources] if body else []
 
 
-def _home(deployments: list[Deployment] | Unavailable) -> str:
-    known = [] if isinstance(deployments, Unavailable) else deployments
-    return next((one.metadata.namespace for one in known if one.metadata.name == _CONTROLLER), "elbowroom")
+def _detect_namespace(deployments: list[Deployment] | Unavailable) -> str:
+    visible = [] if isinstance(deployments, Unavailable) else [deployment.metadata for deployment in deployments]
+    return next((metadata.namespace for metadata in visible if metadata.name == _CONTROLLER), "elbowroom")
 
 
-def _job_namespaces(diagnoses: list[DiagnosisSummary] | Unavailable, of_context: str | None) -> list[str]:
-    latest = None if isinstance(diagnoses, Unavailable) else max(diagnoses, key=lambda one: one.recency, default=None)
-    return list(dict.fromkeys(filter(None, [latest.metadata.namespace if latest else None, of_context, "default"])))
+def _job_namespaces(diagnoses: list[DiagnosisSummary] | Unavailable, context_namespace: str | None) -> list[str]:
+    """The namespaces to try a dry run in, most promising first."""
+    visible = [] if isinstance(diagnoses, Unavailable) else diagnoses
+    latest = max(visible, key=lambda diagnosis: diagnosis.recency, default=None)
+    candidates = [latest.metadata.namespace if latest else None, context_namespace, "default"]
+    return list(dict.fromkeys(filter(None, candidates)))
 
 
-def _coverage(hook: WebhookConfiguration | Unavailable | None, own: str) -> dict[str, Any]:
-    if isinstance(hook, WebhookConfiguration) and hook.webhooks:
-        return hook.webhooks[0].namespace_selector
-    as_installed = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": [own, "kube-system"]}
-    return {"matchExpressions": [as_installed]}
+def _namespace_selector(config: WebhookConfiguration | Unavailable | None, own_namespace: str) -> dict[str, Any]:
+    """The webhook's namespaceSelector, or the chart's default if it cannot be read."""
+    if isinstance(config, WebhookConfiguration) and config.webhooks:
+        return config.webhooks[0].namespace_selector
+    excluded = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": [own_namespace, "kube-system"]}
+    return {"matchExpressions": [excluded]}
 
 
-OWN_KINDS = (names.SPARK_POLICY, names.SPARK_DIAGNOSIS, names.SPARK_PROFILE)
+async def _dry_run(
+    client: KubeClient, adapter: Adapter, namespaces: Iterable[str], selector: dict[str, Any]
+) -> DryRun | Unavailable:
+    """Makes a dry run in the first namespace that the webhook selects and the user may create applications in."""
+    obstacles = []
+    for namespace in namespaces:
+        try:
+            if LabelSelector.model_validate(selector).matches(await _namespace_labels(client, namespace)):
+                return DryRun(namespace, await _webhook_answers(client, adapter, namespace))
+            obstacles.append(f"the webhook's namespaceSelector excludes {namespace}")
+        except ApiError as error:
+            if _DENIED_BY_WEBHOOK in error.message:
+                return DryRun(namespace, is_answered=True)
+            obstacles.append(error.message)
+    return Unavailable(obstacles[0])
 
 
-def is_spark_operator(deployment: Deployment) -> bool:
-    """Its chart may be installed under any name, and its webhook runs from the same image."""
-    container, labels = deployment.container, deployment.metadata.labels
-    is_named = "spark-operator" in container.image or labels.get("app.kubernetes.io/name") == "spark-operator"
-    return is_named and container.args[:1] != ("webhook",)
+async def _namespace_labels(client: KubeClient, namespace: str) -> dict[str, str]:
+    try:
+        body = await client.get(resource_path(names.NAMESPACE, name=namespace))
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return {"kubernetes.io/metadata.name": namespace}
+    return decoder_for(PartialObjectMetadata)(body).metadata.labels
+
+
+async def _webhook_answers(client: KubeClient, adapter: Adapter, namespace: str) -> bool:
+    kind, metadata = adapter.kind, {"generateName": "elbowroom-doctor-"}
+    manifest = {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata, "spec": _DRY_RUN_SPECS[kind]}
+    for _ in range(_DRY_RUN_TRIES):
+        reply = await client.create(f"{resource_path(kind, namespace)}?dryRun=All", manifest)
+        if names.PREDICTED_RUNTIME in adapter.decode(reply).annotations:
+            return True
+    return False
