@@ -38,8 +38,10 @@ def allow_tuning(lab: Lab) -> None:
 
 
 def run_until_repaired(lab: Lab, name: str, *, runs_after_success: int = 0) -> list[Attempt]:
-    """Resubmits the job until it has succeeded, and then `runs_after_success` more times. It gives up after
-    `MAX_FAILURES`."""
+    """Resubmits the job until it has succeeded, and then `runs_after_success` more times.
+
+    It gives up after `MAX_FAILURES`.
+    """
     attempts: list[Attempt] = []
     while (done := [attempt.phase for attempt in attempts].count("Completed")) <= runs_after_success:
         if len(attempts) - done >= MAX_FAILURES:
@@ -54,10 +56,8 @@ def _run(lab: Lab, job: str, number: int, recommended: dict[str, str]) -> Attemp
     wait_for("the webhook to know of the last run", lambda: _would_apply(lab, manifest, recommended))
     lab.apply(manifest)
     status = scenario.wait_for_diagnosis(lab, name)["status"]
-    annotations, advised = (
-        lab.api.get(scenario.application_path(name))["metadata"]["annotations"],
-        status.get("recommendation", {}),
-    )
+    annotations = lab.api.get(scenario.application_path(name))["metadata"]["annotations"]
+    advised = status.get("recommendation", {})
     return Attempt(
         phase=status["phase"],
         tuned=annotations["elbowroom.io/tuned"],

@@ -3,7 +3,6 @@
 import argparse
 import json
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 from statistics import mean
 
@@ -21,11 +20,14 @@ from benchmarks.placement.dataset import (
     load_recordings,
 )
 from benchmarks.placement.job import expected_result
+from benchmarks.recording import format_dates
 
 
 def seconds(batch: Recording, arm: Arm) -> float:
-    """Returns the total runtime of the trial's jobs. Where the neighbour is a second job, the undisturbed time counts
-    twice."""
+    """Returns the total runtime of the trial's jobs.
+
+    Where the neighbour is a second job, the undisturbed time counts twice.
+    """
     trial = next(trial for trial in batch.trials if trial.arm is arm)
     return trial.seconds * (2 if arm is Arm.UNDISTURBED and trial.experiment.neighbour == "spark" else 1)
 
@@ -76,8 +78,8 @@ def main() -> None:
     if not (recordings := load_recordings(parser.parse_args().folder)):
         raise SystemExit("there are no recordings; `make record-placement` makes them")
     trials = [trial for batch in recordings for trial in batch.trials]
-    days = sorted(f"{datetime.fromtimestamp(trial.jobs[0].applied, UTC):%Y-%m-%d}" for trial in trials)
-    print(f"{len(trials)} runs in {len(recordings)} of {len(batches())} batches, recorded {days[0]} to {days[-1]}.")
+    days = format_dates(trial.jobs[0].applied for trial in trials)
+    print(f"{len(trials)} runs in {len(recordings)} of {len(batches())} batches, recorded {days}.")
     print(f"The hypervisor took at most {max(trial.stolen for trial in trials):.0%} of a core from a run.")
     by_experiment = {
         experiment.name: [batch for batch in recordings if batch.name == experiment.name] for experiment in COMPARED
@@ -103,11 +105,11 @@ def _print_comparisons(by_experiment: dict[str, list[Recording]]) -> None:
     for name, repeats in by_experiment.items():
         for arm in ARMS:
             ratio = mean(seconds(batch, arm) / seconds(batch, Arm.UNDISTURBED) for batch in repeats)
-            each = "  ".join(
+            by_repeat = "  ".join(
                 f"{seconds(batch, arm):.0f} ({_percent(recovered_share([batch], arm))})" for batch in repeats
             )
             recovered = _percent(recovered_share(repeats, arm))
-            print(f"{name:12}{arm:15}{ratio:18.2f}{recovered:>10}{start_up(repeats, arm):9.0f}s  {each}")
+            print(f"{name:12}{arm:15}{ratio:18.2f}{recovered:>10}{start_up(repeats, arm):9.0f}s  {by_repeat}")
 
 
 def _print_needless_moves(trials: Sequence[Trial]) -> None:

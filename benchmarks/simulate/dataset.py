@@ -10,7 +10,7 @@ from benchmarks.placement.dataset import BEFORE, MID_RUN, Arm, Batch, Experiment
 from benchmarks.placement.manifests import PREFERRED_NODE
 from benchmarks.recording import ALL_RECORDS
 from benchmarks.simulate.cross_validation import PolicyRun
-from benchmarks.simulate.reconstruction import reconstruct_conditions
+from benchmarks.simulate.reconstruction import reconstruct_environment
 from benchmarks.simulate.synthetic import place_executors, synthetic_nodes, synthetic_trace
 from elbowroom.api.diagnosis import DiagnosisSpec, DiagnosisStatus, SparkDiagnosis
 from elbowroom.api.meta import ObjectMeta
@@ -71,8 +71,10 @@ def lab_runs() -> list[PolicyRun]:
 
 
 def placement_runs() -> Iterator[PolicyRun]:
-    """Yields the placement benchmark's runs. Each batch counts as a separate job, because the host's speed changed
-    between batches."""
+    """Yields the placement benchmark's runs.
+
+    Each batch counts as a separate job, because the host's speed changed between batches.
+    """
     for batch in (batch for batch in load_recordings() if batch.name in _REUSED_EXPERIMENTS):
         experiment = f"{batch.name}-{batch.repeat}"
         yield from (_policy_run(trial, experiment, experiment) for trial in batch.trials if trial.arm in _REUSED_ARMS)
@@ -94,15 +96,17 @@ def _policy_run(trial: Trial, experiment: str, job_name: str) -> PolicyRun:
 
 def _trace(trial: Trial, job: Job, job_name: str) -> Trace:
     name, status = f"run-{job.applied:.0f}", DiagnosisStatus.model_validate(job.diagnosis)
-    seen = unpack_environment(status.trace) if status.trace else reconstruct_conditions(trial, job)
+    seen = unpack_environment(status.trace) if status.trace else reconstruct_environment(trial, job)
     spec = DiagnosisSpec(application=name, application_uid=job.uid, submission="", job=job_name)
     diagnosis = SparkDiagnosis(metadata=ObjectMeta(name=name, namespace="spark"), spec=spec, status=status)
     return build_trace(job.run, diagnosis, _until(seen, max(other.run.ended for other in trial.jobs)), {})
 
 
 def _until(seen: RunEnvironment, end: float) -> RunEnvironment:
-    """Cuts off the node history at the run's end. The recorder stops a neighbour then, but it would have stayed through
-    a longer run."""
+    """Cuts off the node history at the run's end.
+
+    The recorder stops a neighbour then, but it would have stayed through a longer run.
+    """
     until = min(seen.until, int(end - seen.submitted))
     nodes = [replace(node, background=[row for row in node.background if row.since < until]) for node in seen.nodes]
     return replace(seen, until=until, nodes=nodes)

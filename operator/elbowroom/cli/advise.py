@@ -8,12 +8,41 @@ import yaml
 from pydantic import ValidationError
 
 from elbowroom.api import names
-from elbowroom.api.advice import AdvicePolicy, ClusterAdvice, DefaultsAdvice, DefaultsEffect, JobWaste, NamespaceUsage, ResourceShare, SharedProblem, SlowNode
+from elbowroom.api.advice import (
+    AdvicePolicy,
+    ClusterAdvice,
+    DefaultsAdvice,
+    DefaultsEffect,
+    JobWaste,
+    NamespaceUsage,
+    ResourceShare,
+    SharedProblem,
+    SlowNode,
+)
 from elbowroom.api.tuning import Objective
 from elbowroom.cli.cluster import KubectlOptions, Session, parse_namespace, with_session
 from elbowroom.cli.logs import read_digests, select_logs
-from elbowroom.cli.options import DEFAULT_WORKERS, AllNamespacesOption, ContextOption, KubeconfigOption, OnlyNamespaceOption, SinceOption, WorkersOption, parse_since
-from elbowroom.cli.output import OutputFormat, OutputOption, abbreviate, paragraph, print_json, print_notes, print_section, warn, with_progress
+from elbowroom.cli.options import (
+    DEFAULT_WORKERS,
+    AllNamespacesOption,
+    ContextOption,
+    KubeconfigOption,
+    OnlyNamespaceOption,
+    SinceOption,
+    WorkersOption,
+    parse_since,
+)
+from elbowroom.cli.output import (
+    OutputFormat,
+    OutputOption,
+    abbreviate,
+    paragraph,
+    print_json,
+    print_notes,
+    print_section,
+    warn,
+    with_progress,
+)
 from elbowroom.errors import InputError
 from elbowroom.kube.usage_records import list_usage_records
 from elbowroom.spark.eventlog.discovery import list_logs
@@ -93,7 +122,9 @@ def _from_logs(locations: list[str], earliest: float, namespace: str | None, wor
     if unfinished := len(logs) - len(finished):
         warn(f"skipped {counted(unfinished, 'log')} still being written, or left by a driver that died")
     recent = (digest for digest in digests if digest.record.usage.started >= earliest)
-    return history_from_digests((digest for digest in recent if only in (None, digest.record.job.namespace)), Objective())
+    return history_from_digests(
+        (digest for digest in recent if only in (None, digest.record.job.namespace)), Objective()
+    )
 
 
 def _print_advice(advice: ClusterAdvice, limit: int | None) -> None:

@@ -13,7 +13,16 @@ from elbowroom.api.reasons import DiagnosisCondition, MoveReason
 from elbowroom.cli.cluster import KubectlOptions, with_session
 from elbowroom.cli.lookup import DiagnosisMatch, ResourceName, find_diagnosis, parse_name
 from elbowroom.cli.options import AllNamespacesOption, ContextOption, KubeconfigOption, NamespaceOption, parse_option
-from elbowroom.cli.output import MIN_SHOWN_SECONDS, OutputFormat, OutputOption, abbreviate, format_timestamp, paragraph, print_json, warn
+from elbowroom.cli.output import (
+    MIN_SHOWN_SECONDS,
+    OutputFormat,
+    OutputOption,
+    abbreviate,
+    format_timestamp,
+    paragraph,
+    print_json,
+    warn,
+)
 from elbowroom.errors import InputError
 from elbowroom.text import counted
 from elbowroom.units import format_duration, parse_duration

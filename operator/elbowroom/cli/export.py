@@ -14,15 +14,22 @@ from elbowroom.api.core import Labels, PartialObjectMetadata
 from elbowroom.api.diagnosis import SparkDiagnosis
 from elbowroom.api.policy import SparkPolicy, policy_for
 from elbowroom.cli.cluster import KubectlOptions, Session, with_session
-from elbowroom.cli.options import AllNamespacesOption, ContextOption, KubeconfigOption, OnlyNamespaceOption, SinceOption, error_prefix, parse_since
+from elbowroom.cli.options import (
+    AllNamespacesOption,
+    ContextOption,
+    KubeconfigOption,
+    OnlyNamespaceOption,
+    SinceOption,
+    error_prefix,
+    parse_since,
+)
 from elbowroom.cli.output import OutputFormat, OutputOption, print_json, with_progress
 from elbowroom.cli.traces import trace_path, write_trace
 from elbowroom.errors import InputError
 from elbowroom.kube.client import ApiError
 from elbowroom.kube.informer import decoder_for, list_once
-from elbowroom.simulation.circumstances import unpacked
-from elbowroom.simulation.join import trace_of
-from elbowroom.simulation.trace import Trace
+from elbowroom.simulation.export import build_trace
+from elbowroom.simulation.trace import Trace, unpack_environment
 from elbowroom.spark.eventlog.access import is_allowed
 from elbowroom.spark.eventlog.discovery import find_log
 from elbowroom.spark.eventlog.reader import read_run
@@ -49,7 +56,9 @@ class _Skipped(Struct, frozen=True):
 
 
 def export(
-    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Directory to write the traces to.")] = Path("traces"),
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Directory to write the traces to.")] = Path(
+        "traces"
+    ),
     since: SinceOption = None,
     logs: Annotated[
         str | None,
@@ -98,7 +107,9 @@ async def _gather(session: Session) -> _ClusterObjects:
     return _ClusterObjects(diagnoses, policies, labels)
 
 
-def _export(diagnosis: SparkDiagnosis, objects: _ClusterObjects, folder: Path, logs: str | None) -> _Exported | _Skipped:
+def _export(
+    diagnosis: SparkDiagnosis, objects: _ClusterObjects, folder: Path, logs: str | None
+) -> _Exported | _Skipped:
     if trace_path(folder, diagnosis.metadata.namespace or "", diagnosis.metadata.name).exists():
         return _Exported.ALREADY_THERE
     trace = _build_trace(diagnosis, objects, logs)
@@ -120,7 +131,7 @@ def _build_trace(diagnosis: SparkDiagnosis, objects: _ClusterObjects, logs: str 
     if not directory:
         return skipped("it has no event log")
     try:
-        recorded = unpacked(status.trace)
+        recorded = unpack_environment(status.trace)
         if logs:
             directory = logs.replace("{namespace}", namespace)
         else:  # A tenant chose the directory, and it would be read with the user's own credentials.
@@ -134,7 +145,7 @@ def _build_trace(diagnosis: SparkDiagnosis, objects: _ClusterObjects, logs: str 
             return skipped("its event log cannot be read", str(error))
         if not run:
             return skipped("its event log was not found; if it is mounted elsewhere, use --logs", directory)
-        return trace_of(run, diagnosis, recorded, labels)
+        return build_trace(run, diagnosis, recorded, labels)
     except InputError as error:
         return skipped(str(error))
 

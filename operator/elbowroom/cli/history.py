@@ -15,7 +15,15 @@ from elbowroom.api.summaries import DiagnosisSummary
 from elbowroom.cli.cluster import KubectlOptions, Session, with_session
 from elbowroom.cli.lookup import ResourceName, find_jobs, parse_name
 from elbowroom.cli.options import AllNamespacesOption, ContextOption, KubeconfigOption, NamespaceOption
-from elbowroom.cli.output import OutputFormat, OutputOption, duration_cell, format_timestamp, paragraph, print_json, print_section
+from elbowroom.cli.output import (
+    OutputFormat,
+    OutputOption,
+    duration_cell,
+    format_timestamp,
+    paragraph,
+    print_json,
+    print_section,
+)
 from elbowroom.kube import store
 from elbowroom.text import counted, printable
 from elbowroom.units import format_size

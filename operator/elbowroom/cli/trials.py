@@ -78,7 +78,9 @@ async def run_trials(
         _progress(", ".join(filter(None, [f"  {status.phase}", status.summary.actual, status.summary.cause])))
         previous, tuning = tuning, await _load_tuning(session, job.namespace, job.name, application)
         if tuning == previous:
-            raise InputError(f"the controller learned nothing from the copy; see `kubectl elbowroom explain {job.name}`")
+            raise InputError(
+                f"the controller learned nothing from the copy; see `kubectl elbowroom explain {job.name}`"
+            )
 
 
 async def _load_tuning(

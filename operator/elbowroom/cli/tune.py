@@ -41,7 +41,9 @@ class _Subject(NamedTuple):
 def tune(
     sources: Annotated[
         list[str],
-        typer.Argument(metavar="JOB|LOG", help="Name of a job or an application in the cluster, or a job's event logs."),
+        typer.Argument(
+            metavar="JOB|LOG", help="Name of a job or an application in the cluster, or a job's event logs."
+        ),
     ],
     goal: Annotated[
         str | None,

@@ -130,7 +130,12 @@ def check_spark_operator(installation: Installation) -> CheckResult:
         if is_crd_old:
             return _too_old(f"its CRD is older than 2.4.0, and its own version is not known: {reason}")
         return _unknown(f"its CRD is served, but it is not known whether the operator runs: {reason}")
-    precedence = (CheckStatus.WARNING, CheckStatus.OK, CheckStatus.UNKNOWN, CheckStatus.FAILED)  # One that runs is enough.
+    precedence = (
+        CheckStatus.WARNING,
+        CheckStatus.OK,
+        CheckStatus.UNKNOWN,
+        CheckStatus.FAILED,
+    )  # One that runs is enough.
     results = (_check_operator(operator, is_crd_old) for operator in operators)
     return min(results, key=lambda result: precedence.index(result.status))
 
@@ -358,7 +363,9 @@ def check_drivers(installation: Installation) -> CheckResult:
     reports = _recent(_reports(installation.diagnoses, DiagnosisCondition.LIVE_METRICS))
     reached = {report.diagnosis.metadata.namespace for report in reports if report.condition.status == "True"}
     if unreached := [report for report in reports if report.diagnosis.metadata.namespace not in reached]:
-        advice = "Leave the Spark UI on, and allow the controller through NetworkPolicies to its port (4040 by default)."
+        advice = (
+            "Leave the Spark UI on, and allow the controller through NetworkPolicies to its port (4040 by default)."
+        )
         return _warning(unreached[0].describe(installation.now), advice)
     if reached:
         return _ok(f"the controller has read running drivers in {abbreviate(sorted(reached))}")

@@ -19,7 +19,11 @@ def doctor(
     namespace: Annotated[
         str | None,
         typer.Option(
-            "--namespace", "-n", metavar="NAME", help="Namespace that Elbowroom is installed in.", show_default="detected"
+            "--namespace",
+            "-n",
+            metavar="NAME",
+            help="Namespace that Elbowroom is installed in.",
+            show_default="detected",
         ),
     ] = None,
     job_namespace: Annotated[
@@ -55,7 +59,9 @@ def _print_results(results: dict[str, CheckResult]) -> None:
     statuses, margin = [result.status for result in results.values()], _STATUS_WIDTH + _NAME_WIDTH
     failed, warnings = statuses.count(CheckStatus.FAILED), counted(statuses.count(CheckStatus.WARNING), "warning")
     verdict = f"{counted(failed, 'check')} failed" if failed else "No check failed"
-    print(f"{verdict}: {statuses.count(CheckStatus.OK)} ok, {warnings}, {statuses.count(CheckStatus.UNKNOWN)} unknown.\n")
+    print(
+        f"{verdict}: {statuses.count(CheckStatus.OK)} ok, {warnings}, {statuses.count(CheckStatus.UNKNOWN)} unknown.\n"
+    )
     for name, result in results.items():
         status = "FAILED" if result.status is CheckStatus.FAILED else result.status
         print(paragraph(f"{status:<{_STATUS_WIDTH}}{name:<{_NAME_WIDTH}}{result.message}", 0, margin))

@@ -9,8 +9,8 @@ from elbowroom.api.core import MetadataView
 from elbowroom.api.meta import kubernetes_time, with_condition
 from elbowroom.api.node_load import ClusterLoad, Heartbeat, PublishedLoad
 from elbowroom.api.policy import PolicyStatus
-from elbowroom.cli.doctor.checks import check_node_statistics, check_policies, check_spark_operator
-from elbowroom.cli.doctor.installation import CheckStatus, Deployment, Installation, Unavailable, is_spark_operator
+from elbowroom.cli.doctor.checks import CheckStatus, check_node_statistics, check_policies, check_spark_operator
+from elbowroom.cli.doctor.installation import Deployment, Installation, Unavailable, is_spark_operator
 from tests.builders import START, load, policy
 
 KUBEFLOW = names.KUBEFLOW_APPLICATION.api_version
