@@ -58,6 +58,13 @@ def print_section(
         print(f"{counted(len(rows) - limit, 'more row')} not shown. Use {see_all} to see all.")
 
 
+def print_verdict(verdict: str, run: Run) -> None:
+    """Prints the first lines about a run: the verdict, which run it is, and whether its log is incomplete."""
+    print(paragraph(verdict), f"Run: {run_heading(run)}", sep="\n")
+    if run.partial_reason:
+        print(paragraph(f"This is a partial result: {run.partial_reason}."))
+
+
 def print_notes(notes: Iterable[str]) -> None:
     """Prints a blank line and a paragraph for each note, or nothing if there are none."""
     if paragraphs := [paragraph(note) for note in notes]:

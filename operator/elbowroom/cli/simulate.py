@@ -1,10 +1,9 @@
-"""`elbowroom simulate`: what another policy or cluster would have done to the recorded runs."""
+"""`elbowroom simulate`: estimates what another policy or cluster would have done to the recorded runs."""
 
 import contextlib
 import gc
 import io
 import textwrap
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,13 +11,20 @@ from typing import Annotated, Any
 import msgspec
 import typer
 import yaml
-from msgspec.structs import replace
 
 from elbowroom.api.meta import ObjectMeta
 from elbowroom.api.policy import SparkPolicy
-from elbowroom.cli.files import UNNAMED, manifest_of, read_policies
+from elbowroom.cli.files import UNNAMED, read_policies
 from elbowroom.cli.options import SinceOption, error_prefix, parse_since
-from elbowroom.cli.output import OutputFormat, OutputOption, format_timestamp, paragraph, print_json, print_section
+from elbowroom.cli.output import (
+    OutputFormat,
+    OutputOption,
+    format_timestamp,
+    paragraph,
+    print_json,
+    print_notes,
+    print_section,
+)
 from elbowroom.cli.simulate_plot import check_plot_path, draw_plot
 from elbowroom.cli.traces import read_traces
 from elbowroom.errors import InputError
@@ -32,198 +38,228 @@ from elbowroom.simulation.options import (
     SearchGoal,
     SlowdownModelKind,
 )
-from elbowroom.simulation.policy_search import search_policy as find_best
+from elbowroom.simulation.policy_search import search_policy
 from elbowroom.simulation.results import Statistic, Statistics
 from elbowroom.simulation.scenario import SimulationScenario, baseline_scenarios
 from elbowroom.simulation.slowdown.selection import ModelSelection
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration
 
-# MERGED: A simulation's figures, for people.
-
-_MOST_JOBS = 20
-_HEADINGS = ["MEAN RUNTIME", "P95 RUNTIME", "MISSED DEADLINES", "CORE-HOURS", "MOVES"]
-_MODELS = {
-    SlowdownModelKind.SHARING: "sharing, which is untrained and is what admission expects",
-    SlowdownModelKind.REPLAY: "replay, which is untrained and takes recorded times as they are",
-    SlowdownModelKind.LINEAR: "linear",
-    SlowdownModelKind.NEURAL: "neural",
+_MAX_JOBS = 20
+_CHANGE_HEADERS = ["MEAN RUNTIME", "P95 RUNTIME", "MISSED DEADLINES", "CORE-HOURS", "MOVES"]
+_UNTRAINED_MODELS = {
+    SlowdownModelKind.SHARING: " (untrained, the same estimate that admission uses)",
+    SlowdownModelKind.REPLAY: " (untrained, uses the recorded task times as they are)",
 }
 
 
-def print_study(study: Experiment, outcomes: Sequence[ScenarioReport], best: dict[str, Any] | None) -> None:
-    """With a best policy, the figures are comments above it, so that the whole can be saved and applied."""
-    if not best:
-        _print_figures(study, outcomes)
-        return
-    with contextlib.redirect_stdout(io.StringIO()) as figures:
-        print(f"The best of {counted(best['tried'], 'setting')} for the goal {best['goal']}.")
-        _print_figures(study, outcomes)
+def _choice_option(text: str, default: str) -> Any:
+    return typer.Option(case_sensitive=False, help=text, show_default=default)
+
+
+def simulate(
+    traces: Annotated[
+        list[Path], typer.Argument(metavar="TRACES", help="Trace files or directories from `elbowroom export`.")
+    ],
+    policy: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="SparkPolicies to simulate.", show_default="as recorded")
+    ] = None,
+    since: SinceOption = None,
+    nodes: Annotated[
+        int | None, typer.Option(min=1, max=MAX_NODES, metavar="N", help="Number of nodes.", show_default="as recorded")
+    ] = None,
+    placement: Annotated[
+        ScoringStrategy | None, _choice_option("How the scheduler picks a node.", "as recorded")
+    ] = None,
+    admission: Annotated[
+        QueueDiscipline | None, _choice_option("Queue applications in this order until they fit.", "no queue")
+    ] = None,
+    rivals: Annotated[
+        bool, typer.Option("--rivals", help="Also simulate each placement and admission strategy as a baseline.")
+    ] = False,
+    search: Annotated[bool, typer.Option("--search", help="Search the policy's settings, and print the best.")] = False,
+    goal: Annotated[SearchGoal | None, _choice_option("What --search minimizes.", "mean")] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Plot the changes to a .png, .svg or .pdf file.")
+    ] = None,
+    model: Annotated[SlowdownModelKind | None, _choice_option("Slowdown model.", "the best on held-out runs")] = None,
+    draws: Annotated[
+        int | None,
+        typer.Option(
+            min=MIN_REPLICATIONS,
+            max=MAX_REPLICATIONS,
+            metavar="N",
+            help="Number of replays per scenario.",
+            show_default="19, or fewer for large traces",
+        ),
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**32, metavar="N", help="Random seed.")] = 0,
+    output: OutputOption = OutputFormat.TEXT,
+) -> None:
+    """Every change is relative to the recorded runs, and has a 90% interval. The same seed gives the same result.
+
+    Examples:
+      elbowroom simulate traces --policy steer.yaml
+      elbowroom simulate traces --nodes 12 --rivals --plot changes.png
+      elbowroom simulate traces --policy current.yaml --search > best.yaml
+    """
+    if goal and not search:
+        raise InputError("--goal is for --search")
+    if plot:
+        with error_prefix(str(plot)):
+            check_plot_path(plot)
+    with error_prefix(str(policy)):
+        policies = read_policies(policy) if policy else None
+        start = _search_start(policies) if search else None
+    experiment = Experiment(read_traces(traces, parse_since(since)), seed, draws, model)
+    gc.freeze()  # Otherwise every garbage collection would scan all recorded tasks again.
+    scenario = SimulationScenario(policies=policies, scheduler=placement, queue=admission, nodes=nodes)
+    best = None
+    if start:
+        result = search_policy(experiment, scenario, start, goal or SearchGoal.MEAN)
+        scenario = msgspec.structs.replace(scenario, policies=(result.policy,))
+        best = {"goal": goal or SearchGoal.MEAN, "tried": result.tried, "policy": _manifest(result.policy)}
+    baselines = baseline_scenarios(scenario) if rivals else ()
+    reports = [experiment.report(scenario), *map(experiment.baseline_report, baselines)]
+    if output is OutputFormat.JSON:
+        print_json(_document(experiment, reports) | ({"search": best} if best else {}))
+    elif best:
+        _print_best_policy(experiment, reports, best)
+    else:
+        _print_reports(experiment, reports)
+    if plot:
+        with error_prefix(str(plot)):
+            draw_plot(plot, experiment, reports)
+
+
+def _search_start(policies: tuple[SparkPolicy, ...] | None) -> SparkPolicy:
+    if policies and len(policies) > 1:
+        raise InputError(f"contains {len(policies)} SparkPolicies, and --search starts from one")
+    return policies[0] if policies else SparkPolicy(metadata=ObjectMeta(name=UNNAMED))
+
+
+def _manifest(policy: SparkPolicy) -> dict[str, Any]:
+    """The policy's manifest with its mode, and without the other fields that have their default values."""
+    spec = {"mode": policy.spec.mode.value} | policy.spec.model_dump(mode="json", exclude_defaults=True)
+    return policy.manifest() | {"metadata": {"name": policy.metadata.name}, "spec": spec}
+
+
+def _document(experiment: Experiment, reports: list[ScenarioReport]) -> dict[str, Any]:
+    inputs, selection, (report, *baselines) = experiment.inputs, experiment.selection, msgspec.to_builtins(reports)
+    return {
+        "traces": {
+            "runs": len(inputs.plans),
+            "tasks": inputs.tasks,
+            "nodes": inputs.nodes,
+            "executorsByPolicy": selection.treatments,
+            "unrecordedShare": round(inputs.imputed_share, 3),
+            "skipped": msgspec.to_builtins(experiment.skipped),
+        },
+        "model": {
+            "name": selection.model,
+            "identified": selection.is_identified,
+            "heldOutErrors": {name: round(error, 4) for name, error in selection.errors.items()},
+        },
+        "seed": experiment.seed,
+        "draws": experiment.replications,
+        **report,
+        "warnings": [*experiment.warnings, *report["warnings"]],
+        "rivals": [{key: baseline[key] for key in ("name", "overall", "warnings")} for baseline in baselines],
+    }
+
+
+def _print_best_policy(experiment: Experiment, reports: Sequence[ScenarioReport], best: dict[str, Any]) -> None:
+    """Prints the policy below its results as YAML comments, so that the output can be applied as it is."""
+    with contextlib.redirect_stdout(io.StringIO()) as comments:
+        print(f"The best of {counted(best['tried'], 'configuration')} for the goal {best['goal']}.")
+        _print_reports(experiment, reports)
         if "eventLogs" not in best["policy"]["spec"]:
-            print("This policy lets no event log be read. To keep your own settings, start from yours with --policy.")
-    print(textwrap.indent(figures.getvalue(), "# ", lambda _: True).replace("# \n", "#\n"), end="")
+            print("This policy allows no event log location. To keep your own settings, start from them with --policy.")
+    print(textwrap.indent(comments.getvalue(), "# ", lambda _: True).replace("# \n", "#\n"), end="")
     print(yaml.safe_dump(best["policy"], sort_keys=False), end="")
 
 
-def _print_figures(study: Experiment, outcomes: Sequence[ScenarioReport]) -> None:
-    (tried, *rivals), world = outcomes, study.inputs
-    first, last = (format_timestamp(world.plans[at].origin)[:16] for at in (0, -1))
-    what = f"{counted(len(world.plans), 'run')} of {counted(len(tried.jobs), 'job')} on {counted(world.nodes, 'node')}"
-    print(paragraph(f"{what}, from {first} to {last} UTC, with {tried.name}:"))
-    print_section(
-        ["", "RECORDED", "SIMULATED", "90% INTERVAL", "CHANGE"], _overall(tried.overall) if tried.overall else []
-    )
-    if rivals:
-        print_section(
-            ["AGAINST THE RECORD", *_HEADINGS], [[printable(one.name, 50), *_changes(one.overall)] for one in outcomes]
-        )
-    rows = [[printable(f"{one.namespace}/{one.job}", 50), str(one.runs), *_changes(one)] for one in tried.jobs]
-    print_section(["JOB", "RUNS", *_HEADINGS], rows, _MOST_JOBS)
-    print(f"\n{paragraph(_model(study.selection))}")
-    for warning in dict.fromkeys(
-        [*study.warnings, *tried.warnings, *(one.warnings[0] for one in rivals if not one.overall)]
-    ):
-        print(paragraph(f"Warning: {warning}"))
+def _print_reports(experiment: Experiment, reports: Sequence[ScenarioReport]) -> None:
+    (report, *baselines), inputs = reports, experiment.inputs
+    first, last = (format_timestamp(inputs.plans[index].origin)[:16] for index in (0, -1))
+    runs = f"{counted(len(inputs.plans), 'run')} of {counted(len(report.jobs), 'job')}"
+    print(paragraph(f"With {report.name}, {_verdict(report.overall)}."))
+    print(paragraph(f"Simulated {runs} on {counted(inputs.nodes, 'node')}, recorded from {first} to {last} UTC."))
+    if report.overall:
+        headers = ["METRIC", "RECORDED", "SIMULATED", "90% INTERVAL", "CHANGE VS RECORDED"]
+        print_section(headers, _overall_rows(report.overall))
+    if baselines:
+        rows = [[printable(scenario.name, 50), *_change_cells(scenario.overall)] for scenario in reports]
+        print_section(["SCENARIO (VS RECORDED)", *_CHANGE_HEADERS], rows)
+    rows = [[printable(f"{job.namespace}/{job.job}", 50), str(job.runs), *_change_cells(job)] for job in report.jobs]
+    print_section(["JOB (VS RECORDED)", "RUNS", *_CHANGE_HEADERS], rows, _MAX_JOBS)
+    unfinished = (baseline.warnings[0] for baseline in baselines if not baseline.overall)
+    warnings = dict.fromkeys([*experiment.warnings, *report.warnings, *unfinished])
+    print_notes([_describe_model(experiment.selection), *(f"Warning: {warning}" for warning in warnings)])
 
 
-def _overall(figures: Statistics) -> list[list[str]]:
+def _verdict(overall: Statistics | None) -> str:
+    if not overall:
+        return "some runs would never finish"
+    if not overall.mean_seconds:
+        return "every run would be denied"
+    change, low, high = (round(100 * share) for share in overall.mean_seconds.relative)
+    if low <= 0 <= high:
+        return "the mean runtime would not clearly differ from the recorded one"
+    return f"the mean runtime would be about {abs(change)}% {'longer' if change > 0 else 'shorter'} than recorded"
+
+
+def _overall_rows(overall: Statistics) -> list[list[str]]:
     def row(
-        name: str, figure: Statistic | None, shown: Callable[[float], str], change: Callable[[Statistic], str]
+        name: str, statistic: Statistic | None, formatter: Callable[[float], str], change: Callable[[Statistic], str]
     ) -> list[str]:
-        if not figure:
+        if not statistic:
             return [name, "-", "-", "-", "-"]
-        interval = f"{shown(figure.low)} to {shown(figure.high)}"
-        return [name, shown(figure.recorded), shown(figure.simulated), interval, change(figure)]
+        interval = f"{formatter(statistic.low)} to {formatter(statistic.high)}"
+        return [name, formatter(statistic.recorded), formatter(statistic.simulated), interval, change(statistic)]
 
-    rows = [
-        row("Mean runtime", figures.mean_seconds, format_duration, _relative),
-        row("p95 runtime", figures.p95_seconds, format_duration, _relative),
-        row(f"Missed deadlines (of {figures.with_deadline})", figures.missed_deadlines, _count, _absolute),
-        row(
-            "Core-hours", figures.core_hours, lambda hours: f"{hours:.3g}" if hours < 100 else f"{hours:.0f}", _relative
-        ),
-        row("Moves", figures.moves, _count, _absolute),
+    counts = {"Held or queued": overall.held, "Denied (not counted above)": overall.denied}
+    return [
+        row("Mean runtime", overall.mean_seconds, format_duration, _relative_change),
+        row("p95 runtime", overall.p95_seconds, format_duration, _relative_change),
+        row(f"Missed deadlines (of {overall.with_deadline})", overall.missed_deadlines, _count, _absolute_change),
+        row("Core-hours", overall.core_hours, _hours, _relative_change),
+        row("Moves", overall.moves, _count, _absolute_change),
+        *(row(name, count, _count, _absolute_change) for name, count in counts.items() if count.recorded or count.high),
     ]
-    gated = {"Held or queued": figures.held, "Denied, and not counted above": figures.denied}
-    return rows + [row(name, one, _count, _absolute) for name, one in gated.items() if one.recorded or one.high]
 
 
-def _changes(figures: Statistics | None) -> list[str]:
-    if not figures:
-        return ["never ends", *"-" * (len(_HEADINGS) - 1)]
-    missed = _absolute(figures.missed_deadlines) if figures.with_deadline else "-"
-    times = map(_relative, (figures.mean_seconds, figures.p95_seconds))
-    return [*times, missed, _relative(figures.core_hours), _absolute(figures.moves)]
+def _change_cells(statistics: Statistics | None) -> list[str]:
+    if not statistics:
+        return ["never finishes", *"-" * (len(_CHANGE_HEADERS) - 1)]
+    missed = _absolute_change(statistics.missed_deadlines) if statistics.with_deadline else "-"
+    runtimes = map(_relative_change, (statistics.mean_seconds, statistics.p95_seconds))
+    return [*runtimes, missed, _relative_change(statistics.core_hours), _absolute_change(statistics.moves)]
 
 
-def _relative(figure: Statistic | None) -> str:
-    if not figure:
+def _relative_change(statistic: Statistic | None) -> str:
+    if not statistic:
         return "denied"
-    middle, low, high = (round(100 * share) for share in figure.relative)
-    return f"{middle:+}% ({low:+} to {high:+})" if low != high else f"{middle:+}%"
+    change, low, high = (round(100 * share) for share in statistic.relative)
+    return f"{change:+}% ({low:+} to {high:+})" if low != high else f"{change:+}%"
 
 
-def _absolute(figure: Statistic) -> str:
-    middle, low, high = (
-        f"{round(one - figure.recorded, 1) + 0:+g}" for one in (figure.simulated, figure.low, figure.high)
-    )
-    return f"{middle} ({low} to {high})" if low != high else middle
+def _absolute_change(statistic: Statistic) -> str:
+    values = statistic.simulated, statistic.low, statistic.high
+    change, low, high = (f"{round(value - statistic.recorded, 1):+zg}" for value in values)
+    return f"{change} ({low} to {high})" if low != high else change
 
 
 def _count(number: float) -> str:
     return f"{round(number, 1):g}"
 
 
-def _model(choice: ModelSelection) -> str:
-    errors = ", ".join(f"{name} {error:.1%}" for name, error in sorted(choice.errors.items(), key=lambda pair: pair[1]))
-    how = f"Errors on held-out runs: {errors}." if errors else "Too few runs are alike to compare the models."
-    return f"Model of slowdowns: {_MODELS[choice.model]}. {how}"
+def _hours(hours: float) -> str:
+    return f"{hours:.3g}" if hours < 100 else f"{hours:.0f}"
 
 
-def _choice(text: str, default: str) -> Any:
-    return typer.Option(case_sensitive=False, help=text, show_default=default)
-
-
-def simulate(
-    traces: Annotated[list[Path], typer.Argument(metavar="TRACES", help="What `elbowroom export` wrote.")],
-    policy: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The SparkPolicies to try.", show_default="as recorded")
-    ] = None,
-    since: SinceOption = None,
-    nodes: Annotated[
-        int | None, typer.Option(min=1, max=MAX_NODES, help="The cluster's size.", show_default="as recorded")
-    ] = None,
-    placement: Annotated[ScoringStrategy | None, _choice("How the scheduler chooses a node.", "as recorded")] = None,
-    admission: Annotated[QueueDiscipline | None, _choice("A queue that waits for room.", "none")] = None,
-    rivals: Annotated[bool, typer.Option("--rivals", help="Also try every placement and admission, alone.")] = False,
-    search: Annotated[bool, typer.Option("--search", help="Try the policy's settings, and print the best.")] = False,
-    goal: Annotated[SearchGoal | None, _choice("What --search makes smallest.", "mean")] = None,
-    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the changes: .png, .svg or .pdf.")] = None,
-    model: Annotated[SlowdownModelKind | None, _choice("Of slowdowns.", "the best on held-out runs")] = None,
-    draws: Annotated[
-        int | None,
-        typer.Option(
-            min=MIN_REPLICATIONS, max=MAX_REPLICATIONS, help="Replays of each.", show_default="19, or fewer if large"
-        ),
-    ] = None,
-    seed: Annotated[int, typer.Option(min=0, max=2**32, help="The same seed gives the same result.")] = 0,
-    output: OutputOption = OutputFormat.TEXT,
-) -> None:
-    """Replay recorded runs under another policy or on another cluster, and say what would change."""
-
-    if goal and not search:
-        raise InputError("--goal is for --search")
-    with error_prefix(str(plot)):
-        check_plot_path(plot)
-    with error_prefix(str(policy)):
-        policies = read_policies(policy) if policy else None
-        start = _to_search_from(policies) if search else None
-    study = Experiment(read_traces(traces, parse_since(since, time.time()) if since else 0), seed, draws, model)
-    gc.freeze()  # Or each collection would go through every recorded task again.
-    scenario = SimulationScenario(policies=policies, scheduler=placement, queue=admission, nodes=nodes)
-    found = find_best(study, scenario, start, goal or SearchGoal.MEAN) if start else None
-    if found:
-        scenario = replace(scenario, policies=(found.policy,))
-    outcomes = [study.report(scenario), *map(study.baseline_report, baseline_scenarios(scenario) if rivals else ())]
-    best = (
-        {"goal": goal or SearchGoal.MEAN, "tried": found.tried, "policy": manifest_of(found.policy)} if found else None
-    )
-    if output is OutputFormat.JSON:
-        print_json(_document(study, outcomes) | ({"search": best} if best else {}))
-    else:
-        print_study(study, outcomes, best)
-    if plot:
-        with error_prefix(str(plot)):
-            draw_plot(plot, study, outcomes)
-
-
-def _to_search_from(policies: "tuple[SparkPolicy, ...] | None") -> "SparkPolicy":
-
-    if policies and len(policies) > 1:
-        raise InputError(f"holds {len(policies)} SparkPolicies, and --search starts from one")
-    return policies[0] if policies else SparkPolicy(metadata=ObjectMeta(name=UNNAMED))
-
-
-def _document(study: "Experiment", outcomes: "list[ScenarioReport]") -> dict[str, Any]:
-
-    world, choice, (tried, *rivals) = study.inputs, study.selection, msgspec.to_builtins(outcomes)
-    return {
-        "traces": {
-            "runs": len(world.plans),
-            "tasks": world.tasks,
-            "nodes": world.nodes,
-            "executorsByPolicy": choice.treatments,
-            "unrecordedShare": round(world.imputed_share, 3),
-            "skipped": msgspec.to_builtins(study.skipped),
-        },
-        "model": {
-            "name": choice.model,
-            "identified": choice.is_identified,
-            "heldOutErrors": {name: round(error, 4) for name, error in choice.errors.items()},
-        },
-        "seed": study.seed,
-        "draws": study.replications,
-        **tried,
-        "warnings": [*study.warnings, *tried["warnings"]],
-        "rivals": [{key: one[key] for key in ("name", "overall", "warnings")} for one in rivals],
-    }
+def _describe_model(selection: ModelSelection) -> str:
+    ranked = sorted(selection.errors.items(), key=lambda item: item[1])
+    errors = ", ".join(f"{name} {error:.1%}" for name, error in ranked)
+    basis = f"Errors on held-out runs: {errors}." if errors else "There are too few similar runs to compare the models."
+    return f"Slowdown model: {selection.model}{_UNTRAINED_MODELS.get(selection.model, '')}. {basis}"

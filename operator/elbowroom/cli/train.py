@@ -23,7 +23,11 @@ def train(
         "detector.json"
     ),
 ) -> None:
-    """Retrain the interference detector. Set ELBOWROOM_DETECTOR to the resulting file to use it."""
+    """Set ELBOWROOM_DETECTOR to the resulting file to use it.
+
+    Examples:
+      elbowroom train my-recordings -o detector.json
+    """
     import msgspec
 
     from elbowroom.analysis.interference import training

@@ -1,4 +1,4 @@
-"""Lays tasks out as bars, on one track for each core, and merges neighbours where there are too many."""
+"""Lays out tasks as timeline bars, on one track per core, and merges adjacent bars if there are too many."""
 
 import heapq
 from enum import IntEnum
@@ -11,70 +11,75 @@ from elbowroom.analysis.tasks import TaskResource, TaskTable, TimeComponent
 from elbowroom.api.conf.properties import cores_per_task
 from elbowroom.spark.run import KILLED_BY_SPARK, Task
 
-MAX_BARS = 120_000
+_MAX_BARS = 120_000
 
 
 class BarKind(IntEnum):
-    """What colours a bar. The first four are what a task spent most on. Of a merged bar's tasks, a failure shows."""
+    """A bar's colour: what its task spent most time on, or how it ended. static/model.js has the same order."""
 
     CPU = 0
     DISK = 1
     NETWORK = 2
     UNEXPLAINED = 3
-    WASTED = 4  # Killed, or run again since its output was lost.
+    WASTED = 4  # Killed, or run again because its output was lost.
     FAILED = 5
 
 
 class Bars(Struct, frozen=True, kw_only=True):
-    """By bar, in order of lane, track and time."""
+    """Arrays with one element per bar, ordered by lane (executor), track (core) and time."""
 
     lane: Indices
     track: Indices
     began: Vector
     ended: Vector
     count: Indices
-    look: Indices
-    row: Indices  # In `Work`, of the task that stands for it: a failed one, or else the longest.
+    kind: Indices
+    row: Indices  # The TaskTable row of the task that represents the bar: a failed one, or else the longest.
 
 
-def bars_of(work: TaskTable, lanes: dict[str, int], most_tracks: int, most: int = MAX_BARS) -> Bars:
-    """`lanes` numbers the executors that are shown. `most` must exceed their tracks in all."""
-    lane = np.array([lanes.get(task.executor, -1) for task in work.tasks])
-    track, look = np.array(_tracks(work)) % most_tracks, _looks(work)
-    rows = np.lexsort((work.launched, track, lane))
+def bars_of(table: TaskTable, lanes: dict[str, int], max_tracks: int, max_bars: int = _MAX_BARS) -> Bars:
+    """Lays out the tasks of the executors that `lanes` numbers. `max_bars` must exceed their total of tracks."""
+    lane = np.array([lanes.get(task.executor, -1) for task in table.tasks])
+    track, kind = np.array(_tracks(table)) % max_tracks, _kinds(table)
+    rows = np.lexsort((table.launched, track, lane))
     rows = rows[lane[rows] >= 0]
-    opens_track = (np.diff(lane[rows], prepend=-1) != 0) | (np.diff(track[rows], prepend=-1) != 0)
-    opens = _openings(work.launched[rows] - work.launched[0], work.seconds[rows], opens_track, most)
-    firsts = np.flatnonzero(opens)
+    starts_track = (np.diff(lane[rows], prepend=-1) != 0) | (np.diff(track[rows], prepend=-1) != 0)
+    starts_bar = _bar_starts(table.launched[rows] - table.launched[0], table.seconds[rows], starts_track, max_bars)
+    firsts = np.flatnonzero(starts_bar)
     count = np.diff(firsts, append=len(rows))
-    telling = rows[np.lexsort((-work.seconds[rows], look[rows] != BarKind.FAILED, np.cumsum(opens)))[firsts]]
+    representative = rows[
+        np.lexsort((-table.seconds[rows], kind[rows] != BarKind.FAILED, np.cumsum(starts_bar)))[firsts]
+    ]
     return Bars(
-        lane=lane[telling],
-        track=track[telling],
-        began=work.launched[rows[firsts]],
-        ended=np.maximum.reduceat(work.finished[rows], firsts),
+        lane=lane[representative],
+        track=track[representative],
+        began=table.launched[rows[firsts]],
+        ended=np.maximum.reduceat(table.finished[rows], firsts),
         count=count,
-        look=look[telling],
-        row=telling,
+        kind=kind[representative],
+        row=representative,
     )
 
 
-def _openings(launched: Vector, seconds: Vector, opens_track: Indices, most: int) -> Indices:
-    """Which tasks begin a bar. Short ones that began in the same slice of time share one, so stragglers stay apart."""
-    opens, width = np.ones(len(launched), bool), 0.001
-    while np.count_nonzero(opens) > max(most, int(np.count_nonzero(opens_track))):
+def _bar_starts(launched: Vector, seconds: Vector, starts_track: Indices, max_bars: int) -> Indices:
+    """Marks the tasks that start a bar. Only short tasks in the same time slice merge, so stragglers stay visible."""
+    starts_bar, width = np.ones(len(launched), bool), 0.001
+    while np.count_nonzero(starts_bar) > max(max_bars, int(np.count_nonzero(starts_track))):
         width *= 1.5
-        opens = opens_track | (np.diff(launched // width, prepend=-1) != 0) | (seconds >= width)
-    return opens.astype(np.intp)
+        starts_bar = starts_track | (np.diff(launched // width, prepend=-1) != 0) | (seconds >= width)
+    return starts_bar.astype(np.intp)
 
 
-def _tracks(work: TaskTable) -> list[int]:
-    """The driver hands a core its next task before it notes the end of the last, so a task's own time is used."""
-    slots = {one.id: one.cores // cores_per_task(work.run.settings) for one in work.run.executors}
+def _tracks(table: TaskTable) -> list[int]:
+    """Assigns each task to a free track of its executor.
+
+    The driver launches a core's next task before it records the previous one's end, so the task's own run time is used.
+    """
+    slots = {executor.id: executor.cores // cores_per_task(table.run.settings) for executor in table.run.executors}
     tracks, busy = [], dict[str, list[tuple[float, int]]]()
-    for task in work.tasks:
+    for task in table.tasks:
         heap = busy.setdefault(task.executor, [])
-        # Beyond its cores, an executor's tasks that never reported their time share tracks.
+        # Unsuccessful tasks may have reported no run time, so they never add tracks beyond the executor's cores.
         is_full = not task.succeeded and len(heap) >= slots.get(task.executor, 1)
         track = heapq.heappop(heap)[1] if heap and (is_full or heap[0][0] <= task.launched) else len(heap)
         worked = task.run_seconds + task.deserialize_seconds
@@ -84,12 +89,12 @@ def _tracks(work: TaskTable) -> list[int]:
     return tracks
 
 
-def _looks(work: TaskTable) -> Indices:
-    spent = [*(work.seconds_on(resource) for resource in TaskResource), work.parts[TimeComponent.UNEXPLAINED]]
-    looks: Indices = np.argmax(spent, axis=0)
-    looks[[task.output_lost or not task.succeeded for task in work.tasks]] = BarKind.WASTED
-    looks[[has_failed(task) for task in work.tasks]] = BarKind.FAILED
-    return looks
+def _kinds(table: TaskTable) -> Indices:
+    spent = [*(table.seconds_on(resource) for resource in TaskResource), table.parts[TimeComponent.UNEXPLAINED]]
+    kinds: Indices = np.argmax(spent, axis=0)
+    kinds[[task.output_lost or not task.succeeded for task in table.tasks]] = BarKind.WASTED
+    kinds[[has_failed(task) for task in table.tasks]] = BarKind.FAILED
+    return kinds
 
 
 def has_failed(task: Task) -> bool:

@@ -1,4 +1,7 @@
-"""What the timeline's script draws. Its size is bounded, and its moments are milliseconds since the run began."""
+"""Builds the data that the timeline's script draws. Times are in milliseconds since the run started.
+
+Bars and stages are stored as columns of integers, which compress well.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -13,57 +16,178 @@ from elbowroom.analysis.tasks import TaskTable
 from elbowroom.api.conf.properties import cores_per_task
 from elbowroom.cli.report.bars import BarKind, Bars, bars_of, has_failed
 from elbowroom.cli.report.departures import Departure, nodes_of
-from elbowroom.cli.report.formatting import no_folders, title_of
+from elbowroom.cli.report.formatting import short_stage_name, title_of
 from elbowroom.cli.report.model import RunReport, ShadedInterval
 from elbowroom.spark.run import Executor, Task
 from elbowroom.text import counted
 
-# MERGED: The timeline's bars and stages as columns of whole numbers, which pack small.
+# These limits bound the page's size for any run.
+MAX_LANES = 2_000
+_MAX_TRACKS = 64_000  # Over all lanes.
+_MAX_IDLE_TRACKS = 64
+_MAX_INTERVALS = 5_000
+_MAX_STAGES = 10_000
+_MAX_STRINGS = 1_000  # Per string table.
+_MAX_NAME_LENGTH = 80
+_MAX_MESSAGE_LENGTH = 300
 
-MOST_STAGES = 10_000
-LONGEST_NAME = 80
-LONGEST_MESSAGE = 300
-_MOST_TEXTS = 1_000  # Of each kind.
-
-Clean = Callable[[str, int], str]  # Masks a text's secrets, and cuts it to a length.
+Sanitizer = Callable[[str, int], str]  # Masks the secrets in a text, and truncates it to a length.
 
 
-class Texts:
-    """Numbers texts, so that each is stored once. 0 is none, or one too many."""
+class Timeline(Struct, frozen=True, kw_only=True):
+    data: dict[str, Any]
+    shown: set[str]  # The kinds of mark that appear, for the legend.
+    notes: list[str]
 
-    def __init__(self, clean: Clean, limit: int) -> None:
-        self._numbers, self._clean, self._limit = {"": 0}, clean, limit
+
+def timeline_of(
+    report: RunReport,
+    table: TaskTable | None,
+    breakdown: RunBreakdown | None,
+    departures: Sequence[Departure],
+    sanitize: Sanitizer,
+) -> Timeline | None:
+    run = report.run
+    if not (executors := _shown_executors(report)):
+        return None
+    lanes, nodes = {executor.id: number for number, executor in enumerate(executors)}, nodes_of(report)
+    max_tracks, per_task = _MAX_TRACKS // len(lanes), cores_per_task(run.settings)
+    bars = bars_of(table, lanes, max_tracks) if table else None
+    tracks = np.array([min(max(executor.cores // per_task, 1), _MAX_IDLE_TRACKS, max_tracks) for executor in executors])
+    if bars:
+        np.maximum.at(tracks, bars.lane, bars.track + 1)
+
+    def offset(timestamp: float | None) -> int | None:
+        return None if timestamp is None else round((timestamp - run.started) * 1000)
+
+    intervals = [interval for interval in report.intervals if interval.period.executor in lanes]
+    intervals.sort(key=lambda interval: interval.period.began - interval.period.ended)
+    moves = [move for move in departures if move.executor in lanes and move.replacement in lanes]
+
+    def redact(error: str, limit: int) -> str:
+        return sanitize(report.redact(error), limit)
+
+    reasons = _StringTable(redact, _MAX_MESSAGE_LENGTH)
+    data = {
+        "started": round(run.started * 1000),
+        "span": max(offset(max(run.ended, table.finished.max() if table else 0)) or 0, 1),
+        "lanes": [
+            {
+                "id": sanitize(executor.id, 24),
+                "place": sanitize(nodes.get(executor.id, executor.host), _MAX_NAME_LENGTH),
+                "cores": executor.cores,
+                "tracks": count,
+                "added": offset(executor.added),
+                "removed": offset(executor.removed),
+                "reason": reasons.number(executor.removal_reason or ""),
+            }
+            for executor, count in zip(executors, tracks.tolist(), strict=True)
+        ],
+        "reasons": reasons.all(),
+        "intervals": [
+            {
+                "lane": lanes[interval.period.executor],
+                "began": offset(interval.period.began),
+                "ended": offset(interval.period.ended),
+                **_interval_details(interval, sanitize),
+            }
+            for interval in intervals[:_MAX_INTERVALS]
+        ],
+        "moves": [
+            {
+                "lane": lanes[move.executor],
+                "to": lanes[move.replacement or ""],
+                "time": offset(move.time),
+                "kind": move.kind,
+                "text": sanitize(move.text, _MAX_MESSAGE_LENGTH),
+            }
+            for move in moves
+        ],
+        "bars": _bar_columns(table, bars, redact) if table and bars else None,
+        "stages": _stage_columns(table, breakdown, sanitize) if table and breakdown else None,
+    }
+    marks = {
+        "contention": any(interval.cause for interval in intervals),
+        "inconclusive": any(not interval.cause for interval in intervals),
+        "move": moves,
+        "critical": breakdown,
+        "stage": breakdown and not all(stage.is_critical for stage in breakdown.stages),
+        "arrival": any(executor.added for executor in executors),
+        "removal": any(executor.removed for executor in executors),
+    }
+    kinds = {BarKind(number).name.lower() for number in np.unique(bars.kind)} if bars else set()
+    return Timeline(data=data, shown=kinds | {key for key in marks if marks[key]}, notes=_notes(report, table, bars))
+
+
+def _shown_executors(report: RunReport) -> list[Executor]:
+    """The executors by id. If there are too many, it keeps those in findings, those with failures, then the busiest."""
+    run, busy = report.run, Counter[str]()
+    for task in run.tasks:
+        busy[task.executor] += round((task.finished - task.launched) * 1000)
+    named = {executor for finding in report.findings for executor in finding.executors}
+    failing = {task.executor for task in run.tasks if has_failed(task)}
+    ranked = sorted(
+        run.executors, key=lambda executor: (executor.id not in named, executor.id not in failing, -busy[executor.id])
+    )
+    return sorted(ranked[:MAX_LANES], key=lambda executor: (len(executor.id), executor.id))
+
+
+def _interval_details(interval: ShadedInterval, sanitize: Sanitizer) -> dict[str, Any]:
+    cause = interval.cause
+    return {
+        "slowdown": round(interval.period.slowdown, 1),
+        "cause": cause and sanitize(title_of(cause.reason), _MAX_NAME_LENGTH),
+        "neighbour": cause and cause.neighbour and sanitize(cause.neighbour, _MAX_NAME_LENGTH),
+    }
+
+
+def _notes(report: RunReport, table: TaskTable | None, bars: Bars | None) -> list[str]:
+    notes = []
+    if (rest := len(report.run.executors) - MAX_LANES) > 0:
+        notes.append(f"The timeline omits {counted(rest, 'executor')}, the least busy.")
+    if table and (rest := len(table.stages) - _MAX_STAGES) > 0:
+        notes.append(f"The row of stages omits the {rest:,} shortest.")
+    if bars and bars.count.max() > 1:
+        notes.append(f"Consecutive short tasks are merged: {bars.count.sum():,} into {len(bars.row):,} bars.")
+    return notes
+
+
+class _StringTable:
+    """Numbers strings so that each is stored once. The number is 0 for an empty string, or if the table is full."""
+
+    def __init__(self, sanitize: Sanitizer, limit: int) -> None:
+        self._numbers, self._sanitize, self._limit = {"": 0}, sanitize, limit
 
     def number(self, text: str) -> int:
-        is_full = len(self._numbers) > _MOST_TEXTS
+        is_full = len(self._numbers) > _MAX_STRINGS
         return self._numbers.get(text, 0) if is_full else self._numbers.setdefault(text, len(self._numbers))
 
     def all(self) -> list[str]:
-        return [self._clean(text, self._limit) for text in self._numbers]
+        return [self._sanitize(text, self._limit) for text in self._numbers]
 
 
-def bar_columns(work: TaskTable, bars: Bars, quote: Clean) -> dict[str, Any]:
-    tasks, errors = [work.tasks[row] for row in bars.row.tolist()], Texts(quote, LONGEST_MESSAGE)
-    seconds = np.maximum(work.seconds[bars.row], 1e-3)
+def _bar_columns(table: TaskTable, bars: Bars, redact: Sanitizer) -> dict[str, Any]:
+    tasks, errors = [table.tasks[row] for row in bars.row.tolist()], _StringTable(redact, _MAX_MESSAGE_LENGTH)
+    seconds = np.maximum(table.seconds[bars.row], 1e-3)
 
     def percent(values: list[float]) -> list[int]:
-        return _whole((100 * np.array(values) / seconds).clip(-1, 100))
+        return _integers((100 * np.array(values) / seconds).clip(-1, 100))
 
     return {
-        # Steps from the bar before, which pack far smaller.
-        "began": np.diff(_milliseconds(bars.began - work.run.started), prepend=0).tolist(),
+        # These two are differences from the previous bar, which compress much better.
+        "began": np.diff(_milliseconds(bars.began - table.run.started), prepend=0).tolist(),
         "id": np.diff([task.id for task in tasks], prepend=0).tolist(),
         "took": _milliseconds(bars.ended - bars.began),
         "lane": bars.lane.tolist(),
         "track": bars.track.tolist(),
         "count": bars.count.tolist(),
-        "look": bars.look.tolist(),
+        "kind": bars.kind.tolist(),
         "stage": [task.stage for task in tasks],
         "stageAttempt": [task.stage_attempt for task in tasks],
         "cpu": percent([-np.inf if task.cpu_seconds is None else task.cpu_seconds for task in tasks]),
         "gc": percent([task.gc_seconds for task in tasks]),
-        "read": _roughly(work.read_bytes[bars.row]),
-        "spilled": _roughly(np.array([task.disk_spill_bytes for task in tasks], float)),
+        "read": _three_digits(table.read_bytes[bars.row]),
+        "spilled": _three_digits(np.array([task.disk_spill_bytes for task in tasks], float)),
         "error": [errors.number(_error(task)) for task in tasks],
         "errors": errors.all(),
     }
@@ -72,160 +196,35 @@ def bar_columns(work: TaskTable, bars: Bars, quote: Clean) -> dict[str, Any]:
 def _error(task: Task) -> str:
     if task.failure:
         return f"{task.failure.kind}: {task.failure.message}".removesuffix(": ")
-    return "Its executor left with its output, so it ran again." if task.output_lost else ""
+    return "Its output was lost with its executor, so it ran again." if task.output_lost else ""
 
 
-def stage_columns(work: TaskTable, account: RunBreakdown, clean: Clean) -> dict[str, Any]:
-    order, names = work.graph, Texts(clean, LONGEST_NAME)
-    longest = np.argsort(order.submitted - order.ended, kind="stable")[:MOST_STAGES].tolist()
-    numbers = {number: names.number(no_folders(account.stages[number].name)) for number in longest}
-    shown = sorted(longest, key=order.submitted.__getitem__)
-    stages = [account.stages[number] for number in shown]
+def _stage_columns(table: TaskTable, breakdown: RunBreakdown, sanitize: Sanitizer) -> dict[str, Any]:
+    graph, names = table.graph, _StringTable(sanitize, _MAX_NAME_LENGTH)
+    longest = np.argsort(graph.submitted - graph.ended, kind="stable")[:_MAX_STAGES].tolist()
+    numbers = {number: names.number(short_stage_name(breakdown.stages[number].name)) for number in longest}
+    shown = sorted(longest, key=graph.submitted.__getitem__)
+    stages = [breakdown.stages[number] for number in shown]
     return {
-        "id": [one.id for one in stages],
-        "attempt": [one.attempt for one in stages],
-        "tasks": [one.tasks for one in stages],
-        "critical": [int(one.is_critical) for one in stages],
-        "began": _milliseconds(order.submitted[shown] - work.run.started),
-        "took": _milliseconds((order.ended - order.submitted)[shown]),
+        "id": [stage.id for stage in stages],
+        "attempt": [stage.attempt for stage in stages],
+        "tasks": [stage.tasks for stage in stages],
+        "critical": [int(stage.is_critical) for stage in stages],
+        "began": _milliseconds(graph.submitted[shown] - table.run.started),
+        "took": _milliseconds((graph.ended - graph.submitted)[shown]),
         "name": [numbers[number] for number in shown],
         "names": names.all(),
     }
 
 
-def _whole(values: Vector) -> list[int]:
+def _integers(values: Vector) -> list[int]:
     return [int(value) for value in np.rint(values).tolist()]
 
 
 def _milliseconds(seconds: Vector) -> list[int]:
-    return _whole(seconds * 1000)
+    return _integers(seconds * 1000)
 
 
-def _roughly(sizes: Vector) -> list[int]:
-    """To three digits."""
+def _three_digits(sizes: Vector) -> list[int]:
     step = 10 ** np.maximum(np.floor(np.log10(np.maximum(sizes, 1))) - 2, 0)
-    return _whole(np.rint(sizes / step) * step)
-
-
-MAX_LANES = 2_000
-_MOST_TRACKS = 64_000  # Of all lanes together.
-_MOST_IDLE_TRACKS = 64
-_MOST_SPELLS = 5_000
-
-
-class Timeline(Struct, frozen=True, kw_only=True):
-    data: dict[str, Any]
-    shown: set[str]  # The kinds of mark in it, for the legend.
-    notes: list[str]
-
-
-def timeline_of(
-    story: RunReport,
-    work: TaskTable | None,
-    account: RunBreakdown | None,
-    departures: Sequence[Departure],
-    clean: Clean,
-) -> Timeline | None:
-    run = story.run
-    if not (executors := _shown_executors(story)):
-        return None
-    lanes, nodes = {one.id: number for number, one in enumerate(executors)}, nodes_of(story)
-    most_tracks, per_task = _MOST_TRACKS // len(lanes), cores_per_task(run.settings)
-    bars = bars_of(work, lanes, most_tracks) if work else None
-    tracks = np.array([min(max(one.cores // per_task, 1), _MOST_IDLE_TRACKS, most_tracks) for one in executors])
-    if bars:
-        np.maximum.at(tracks, bars.lane, bars.track + 1)
-
-    def since(moment: float | None) -> int | None:
-        return None if moment is None else round((moment - run.started) * 1000)
-
-    spells = [one for one in story.spells if one.period.executor in lanes]
-    spells.sort(key=lambda one: one.period.began - one.period.ended)
-    moves = [one for one in departures if one.executor in lanes and one.replacement in lanes]
-
-    def quote(error: str, limit: int) -> str:
-        return clean(story.quoted(error), limit)
-
-    reasons = Texts(quote, LONGEST_MESSAGE)
-    data = {
-        "started": round(run.started * 1000),
-        "span": max(since(max(run.ended, work.finished.max() if work else 0)) or 0, 1),
-        "lanes": [
-            {
-                "id": clean(one.id, 24),
-                "place": clean(nodes.get(one.id, one.host), LONGEST_NAME),
-                "cores": one.cores,
-                "tracks": count,
-                "added": since(one.added),
-                "removed": since(one.removed),
-                "reason": reasons.number(one.removal_reason or ""),
-            }
-            for one, count in zip(executors, tracks.tolist(), strict=True)
-        ],
-        "reasons": reasons.all(),
-        "spells": [
-            {
-                "lane": lanes[one.period.executor],
-                "began": since(one.period.began),
-                "ended": since(one.period.ended),
-                **_told(one, clean),
-            }
-            for one in spells[:_MOST_SPELLS]
-        ],
-        "moves": [
-            {
-                "lane": lanes[one.executor],
-                "to": lanes[one.replacement or ""],
-                "time": since(one.time),
-                "kind": one.kind,
-                "text": clean(one.text, LONGEST_MESSAGE),
-            }
-            for one in moves
-        ],
-        "bars": bar_columns(work, bars, quote) if work and bars else None,
-        "stages": stage_columns(work, account, clean) if work and account else None,
-    }
-    marks = {
-        "contention": any(one.cause for one in spells),
-        "doubt": any(not one.cause for one in spells),
-        "move": moves,
-        "critical": account,
-        "stage": account and not all(one.is_critical for one in account.stages),
-        "arrival": any(one.added for one in executors),
-        "removal": any(one.removed for one in executors),
-    }
-    looks = {BarKind(number).name.lower() for number in np.unique(bars.look)} if bars else set()
-    return Timeline(data=data, shown=looks | {key for key in marks if marks[key]}, notes=_notes(story, work, bars))
-
-
-def _shown_executors(story: RunReport) -> list[Executor]:
-    """In the order in which Spark numbers them. Of too many: the named, the failing, then the busiest."""
-    run, busy = story.run, Counter[str]()
-    for task in run.tasks:
-        busy[task.executor] += round((task.finished - task.launched) * 1000)
-    named = {executor for one in story.findings for executor in one.executors}
-    failing = {task.executor for task in run.tasks if has_failed(task)}
-    ranked = sorted(run.executors, key=lambda one: (one.id not in named, one.id not in failing, -busy[one.id]))
-    return sorted(ranked[:MAX_LANES], key=lambda one: (len(one.id), one.id))
-
-
-def _told(spell: ShadedInterval, clean: Clean) -> dict[str, Any]:
-    cause = spell.cause
-    return {
-        "slowdown": round(spell.period.slowdown, 1),
-        "cause": cause and clean(title_of(cause.reason), LONGEST_NAME),
-        "neighbour": cause and cause.neighbour and clean(cause.neighbour, LONGEST_NAME),
-    }
-
-
-def _notes(story: RunReport, work: TaskTable | None, bars: Bars | None) -> list[str]:
-    notes = []
-    if (rest := len(story.run.executors) - MAX_LANES) > 0:
-        notes.append(f"It leaves out {counted(rest, 'executor')}, the least busy.")
-    if work and (rest := len(work.stages) - MOST_STAGES) > 0:
-        notes.append(f"The row of stages leaves out the {rest:,} shortest.")
-    if bars and bars.count.max() > 1:
-        notes.append(
-            f"Short tasks that followed each other are merged: {bars.count.sum():,} into {len(bars.row):,} bars."
-        )
-    return notes
+    return _integers(np.rint(sizes / step) * step)

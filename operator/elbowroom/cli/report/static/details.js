@@ -1,4 +1,4 @@
-// What is under the pointer, in words. Each part is a heading and its lines, and is only ever set as text.
+// Describes what is under the pointer. Each part is a heading and its lines, and is only ever set as text, not HTML.
 
 const REACH = 5;
 const SPENT_ON = ["Mostly CPU", "Mostly disk", "Mostly network", "Mostly unexplained waits"];
@@ -20,9 +20,9 @@ function pointedAt(view, x, y) {
   const bar = row && isNear(data.bars.began[nearest], data.bars.ended[nearest]) ? nearest : undefined;
   const parts = [
     ...(bar === undefined ? [] : [aboutBar(data, bar)]),
-    ...lane.spells
-      .filter((spell) => time >= spell.began && time <= spell.ended)
-      .map((spell) => aboutSpell(data, spell)),
+    ...lane.intervals
+      .filter((interval) => time >= interval.began && time <= interval.ended)
+      .map((interval) => aboutInterval(data, interval)),
     ...data.moves
       .filter(
         (move) => [move.lane, move.to].includes(number) && isNear(move.time, data.lanes[move.to].added ?? move.time),
@@ -55,15 +55,18 @@ const moment = (data, time) => `${duration(Math.max(time, 0))} (${clock(data.sta
 function aboutBar(data, bar) {
   const { bars } = data;
   const task = `${bars.id[bar]} of stage ${stageLabel(bars.stage[bar], bars.stageAttempt[bar])}`;
-  const hasFailed = bars.look[bar] === FAILED;
+  const hasFailed = bars.kind[bar] === FAILED;
   const isMerged = bars.count[bar] > 1;
-  const shares = [bars.cpu[bar] >= 0 && `JVM on a CPU ${bars.cpu[bar]}%`, bars.gc[bar] && `GC ${bars.gc[bar]}%`];
+  const shares = [
+    bars.cpu[bar] >= 0 && `JVM CPU ${bars.cpu[bar]}% of task time`,
+    bars.gc[bar] && `GC ${bars.gc[bar]}%`,
+  ];
   const sizes = [
     bars.read[bar] && `Read ${size(bars.read[bar])}`,
     bars.spilled[bar] && `Spilled ${size(bars.spilled[bar])}`,
   ];
-  const isElsewhere = LOOKS[bars.look[bar]] === "cpu" && bars.cpu[bar] >= 0 && bars.cpu[bar] + bars.gc[bar] < 25;
-  const spentOn = isElsewhere ? "Mostly its launch, or another process such as Python" : SPENT_ON[bars.look[bar]];
+  const isElsewhere = BAR_KINDS[bars.kind[bar]] === "cpu" && bars.cpu[bar] >= 0 && bars.cpu[bar] + bars.gc[bar] < 25;
+  const spentOn = isElsewhere ? "Mostly launch overhead, or a process such as Python" : SPENT_ON[bars.kind[bar]];
   return [
     isMerged ? counted(bars.count[bar], "task") : `Task ${task}${hasFailed ? " failed" : ""}`,
     `${duration(bars.took[bar])} on executor ${data.lanes[bars.lane[bar]].id}, from ${moment(data, bars.began[bar])}`,
@@ -74,11 +77,12 @@ function aboutBar(data, bar) {
   ];
 }
 
-function aboutSpell(data, spell) {
+function aboutInterval(data, interval) {
   return [
-    spell.cause ?? "Slowed, cause not known",
-    `${spell.slowdown.toFixed(1)}x slower for ${duration(spell.ended - spell.began)}, from ${moment(data, spell.began)}`,
-    spell.neighbour && `Likely neighbour: ${spell.neighbour}`,
+    interval.cause ?? "Slowed, cause unknown",
+    `${interval.slowdown.toFixed(1)}x slower for ${duration(interval.ended - interval.began)}, ` +
+      `from ${moment(data, interval.began)}`,
+    interval.neighbour && `Likely neighbour: ${interval.neighbour}`,
   ];
 }
 

@@ -25,12 +25,12 @@ function draw(canvas, view, focus) {
   pen.beginPath();
   pen.rect(view.left - 7, 0, view.width, view.bottom);
   pen.clip();
-  for (const layer of [drawStages, drawLives, drawSpells, drawBars, drawMarks, drawMoves, drawFocus]) layer(scene);
+  for (const layer of [drawStages, drawLifetimes, drawIntervals, drawBars, drawMarks, drawMoves, drawFocus]) layer(scene);
 }
 
 const shownLanes = (view) => Array.from({ length: view.lanes }, (_, number) => view.firstLane + number);
 
-/** A host's name loses its domain and then its beginning, since those are what hosts share. */
+/** Shortens a host name by dropping its domain and then its start, because hosts have those in common. */
 function fitted(pen, text, width, isHost = false) {
   let shown = isHost ? text.replace(/\.[a-z].*/i, "") : text;
   while (shown.length > 1 && pen.measureText(shown).width > width) {

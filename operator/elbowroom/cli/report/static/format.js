@@ -1,4 +1,4 @@
-// Figures for people. Times are in milliseconds.
+// Formats numbers for display. Times are in milliseconds.
 
 function duration(ms) {
   if (ms < 1000) return `${Math.round(ms)}ms`;
@@ -6,7 +6,7 @@ function duration(ms) {
   return tick(Math.round(ms / 1000) * 1000);
 }
 
-/** Exact, so that two ticks never read alike. */
+/** Formats an axis tick without rounding, so that two ticks never have the same label. */
 function tick(ms) {
   const size = Math.abs(ms);
   const parts = [

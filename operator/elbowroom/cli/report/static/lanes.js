@@ -1,6 +1,6 @@
 // Paints what is in the executors' lanes, a layer at a time.
 
-function drawLives({ pen, use, view, data }) {
+function drawLifetimes({ pen, use, view, data }) {
   use("alive");
   for (const number of shownLanes(view)) {
     const { added, removed, cores } = data.lanes[number];
@@ -10,21 +10,21 @@ function drawLives({ pen, use, view, data }) {
   }
 }
 
-function drawSpells({ pen, use, view, data }) {
-  for (const spell of data.spells) {
-    if (!view.showsLane(spell.lane) || !view.overlaps(spell.began, spell.ended)) continue;
-    const [x, width] = view.stretch(spell.began, spell.ended);
-    const [y, colour] = [view.y(spell.lane), spell.cause ? "contention" : "doubt"];
+function drawIntervals({ pen, use, view, data }) {
+  for (const interval of data.intervals) {
+    if (!view.showsLane(interval.lane) || !view.overlaps(interval.began, interval.ended)) continue;
+    const [x, width] = view.stretch(interval.began, interval.ended);
+    const [y, colour] = [view.y(interval.lane), interval.cause ? "contention" : "inconclusive"];
     use(colour, 0.3);
     pen.fillRect(x, y, width, view.laneHeight);
     use(colour);
     pen.lineWidth = Math.min(3, Math.max(view.margin, 1));
-    line(pen, [x, y + pen.lineWidth / 2, x + width, y + pen.lineWidth / 2], spell.cause ? [] : [3, 3]);
+    line(pen, [x, y + pen.lineWidth / 2, x + width, y + pen.lineWidth / 2], interval.cause ? [] : [3, 3]);
   }
 }
 
 function drawBars({ pen, use, view, data: { bars, rows, stages }, focus }) {
-  const boxes = Array.from({ length: 2 * LOOKS.length }, () => []);
+  const boxes = Array.from({ length: 2 * BAR_KINDS.length }, () => []);
   const isDimmed = (bar) =>
     focus.stage !== undefined &&
     (bars.stage[bar] !== stages.id[focus.stage] || bars.stageAttempt[bar] !== stages.attempt[focus.stage]);
@@ -35,21 +35,21 @@ function drawBars({ pen, use, view, data: { bars, rows, stages }, focus }) {
       const next = bar + 1 < row.end ? bars.began[bar + 1] : Infinity;
       if (bars.ended[bar] < view.began) continue;
       const [x, width] = view.stretch(bars.began[bar], Math.min(bars.ended[bar], next));
-      if (x + width < covered + 0.5 && bars.look[bar] !== FAILED) continue;
+      if (x + width < covered + 0.5 && bars.kind[bar] !== FAILED) continue;
       covered = x + width;
       const box = [x, y, width > 3 ? width - 1 : width, height > 4 ? height - 1 : Math.max(height, 0.5)];
-      boxes[bars.look[bar] + (isDimmed(bar) ? LOOKS.length : 0)].push(box);
+      boxes[bars.kind[bar] + (isDimmed(bar) ? BAR_KINDS.length : 0)].push(box);
     }
   }
-  boxes.forEach((own, look) => {
-    use(LOOKS[look % LOOKS.length], look < LOOKS.length ? 1 : 0.2);
-    if (LOOKS[look % LOOKS.length] === "wasted") pen.fillStyle = hatched(pen, use);
+  boxes.forEach((own, kind) => {
+    use(BAR_KINDS[kind % BAR_KINDS.length], kind < BAR_KINDS.length ? 1 : 0.2);
+    if (BAR_KINDS[kind % BAR_KINDS.length] === "wasted") pen.fillStyle = hatched(pen, use);
     for (const box of own) pen.fillRect(...box);
   });
   drawCrosses(pen, use, boxes[FAILED]);
 }
 
-/** At the end of each box. Of those that crowd within a few pixels, one will do. */
+/** Draws a mark at the end of each box, but only one where several are within a few pixels. */
 function drawCrosses(pen, use, boxes) {
   const ends = boxes.map(([x, y, width, height]) => [x + width, y + height / 2]);
   const apart = new Map(ends.map(([x, y]) => [`${x >> 3} ${y >> 3}`, [x, y]]));
@@ -111,7 +111,7 @@ function drawFocus({ pen, use, view, data: { bars, rows }, focus }) {
   if (focus.selection) pen.fillRect(...focus.selection);
 }
 
-/** The pen's colour, with diagonal stripes. */
+/** Returns a pattern of the pen's colour with diagonal stripes. */
 function hatched(pen, use) {
   const tile = new OffscreenCanvas(6, 6).getContext("2d");
   tile.fillStyle = pen.fillStyle;
@@ -122,7 +122,7 @@ function hatched(pen, use) {
   return pen.createPattern(tile.canvas, "repeat");
 }
 
-/** Through x, y, x, y and so on. */
+/** Draws a line through points given as x, y, x, y and so on. */
 function line(pen, points, dashes = []) {
   pen.setLineDash(dashes);
   pen.beginPath();

@@ -55,7 +55,7 @@ function step(along, across) {
   focusBar(across ? nearestBar(bars, row, focusedPlace()[0]) : clamp(focus.bar + along, row.first, row.end - 1));
 }
 
-/** What a drag covers. It picks lanes too, where they are crowded and it has some height. */
+/** Returns what a drag covers. A drag with some height also selects lanes, if they are crowded. */
 function selection(event) {
   const [left, right] = [dragged.x, event.offsetX].map((x) => clamp(x, view.left, view.right)).sort((a, b) => a - b);
   const ys = [dragged.y, event.offsetY].map((y) => clamp(y, view.top, view.bottom)).sort((a, b) => a - b);
@@ -114,7 +114,7 @@ for (const [id, { act }] of Object.entries(BUTTONS)) {
 }
 new ResizeObserver(() => chart.clientWidth === view.width || update()).observe(chart);
 for (const query of ["print", "(prefers-color-scheme: dark)"]) matchMedia(query).addEventListener("change", paint);
-// Fixed, since printing counts the pages before it has the canvas drawn again at their width.
+// The size is fixed for printing, because the browser counts pages before the canvas is redrawn at their width.
 canvas.style.height = `${view.height}px`;
 paint();
 chart.classList.add("drawn");

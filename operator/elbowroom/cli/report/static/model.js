@@ -1,7 +1,7 @@
 // Unpacks what report/timeline.py wrote, and indexes it for drawing and pointing.
 
-const LOOKS = ["cpu", "disk", "network", "unexplained", "wasted", "failed"];
-const FAILED = LOOKS.indexOf("failed");
+const BAR_KINDS = ["cpu", "disk", "network", "unexplained", "wasted", "failed"];
+const FAILED = BAR_KINDS.indexOf("failed");
 const MOST_STAGE_ROWS = 4;
 
 async function unpack(text) {
@@ -11,8 +11,8 @@ async function unpack(text) {
   data.stages ??= { began: [] };
   indexBars(data);
   stackStages(data.stages);
-  for (const lane of data.lanes) lane.spells = [];
-  for (const spell of data.spells) data.lanes[spell.lane].spells.push(spell);
+  for (const lane of data.lanes) lane.intervals = [];
+  for (const interval of data.intervals) data.lanes[interval.lane].intervals.push(interval);
   return data;
 }
 
@@ -46,7 +46,7 @@ function stackStages(stages) {
   stages.rows = ends.length;
 }
 
-/** The row's last bar to begin by then, or its first. */
+/** Returns the row's last bar that starts by the given time, or else its first. */
 function barAt(bars, row, time) {
   let [low, high] = [row.first, row.end - 1];
   while (low < high) {

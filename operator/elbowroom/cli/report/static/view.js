@@ -60,7 +60,7 @@ class View {
   get laneHeight() {
     return (this.bottom - this.top) / this.lanes;
   }
-  /** Above and below a lane's bars, where a spell shows. */
+  /** The margin above and below a lane's bars, in which a shaded interval is visible. */
   get margin() {
     return Math.min(this.laneHeight * 0.2, 12);
   }
