@@ -6,7 +6,8 @@ import resource
 import pytest
 import yaml
 
-from elbowroom.cli.report.command import default_name, read_diagnoses, status_for
+from elbowroom.cli.files import read_diagnoses
+from elbowroom.cli.report.command import default_name, status_for
 from elbowroom.errors import InputError
 from elbowroom.spark.eventlog.reader import read_run
 from tests.unit.cli.report.builders import STEERED_DIAGNOSIS, STEERED_LOG, Page, large_run
