@@ -1,4 +1,4 @@
-"""`elbowroom history`: lists a job's runs, by joining its SparkProfile with the SparkDiagnoses that have not expired."""
+"""`elbowroom history`: lists a job's runs, from its SparkProfile and the SparkDiagnoses that have not expired."""
 
 from collections.abc import Sequence
 from typing import Annotated

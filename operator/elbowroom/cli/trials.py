@@ -69,12 +69,12 @@ async def run_trials(
         if isinstance(probe := next_probe(tuning, conf.untuned_configuration, objective, budget), str):
             _progress(f"No more trial copies: {probe}.")
             return tuning
-        edits = edits_for(probe.setting, conf.untuned, conf, tuning.pinned if tuning else ())
+        edits = edits_for(probe.config, conf.untuned, conf, tuning.pinned if tuning else ())
         settings = ", ".join(f"{edit.name}={edit.new}" for edit in edits) or "the manifest's own settings"
         _progress(f"Running a trial copy with {settings}")
         started = time.monotonic()
         status = await _run_copy(session, trial_copy(manifest, application, edits), probe.timeout_seconds)
-        budget = budget.after(probe.setting, status.usage.seconds if status.usage else time.monotonic() - started)
+        budget = budget.after(probe.config, status.usage.seconds if status.usage else time.monotonic() - started)
         _progress(", ".join(filter(None, [f"  {status.phase}", status.summary.actual, status.summary.cause])))
         previous, tuning = tuning, await _load_tuning(session, job.namespace, job.name, application)
         if tuning == previous:

@@ -95,7 +95,7 @@ def build_report(
 def merge_diagnoses(
     run: Run, diagnosis: Diagnosis, slowdowns: Sequence[SlowdownInterval] = (), status: DiagnosisStatus | None = None
 ) -> RunReport:
-    """Merges the log's diagnosis with the cluster's. `slowdowns` are all that the log shows, with or without a cause."""
+    """Merges the log's diagnosis with the cluster's. `slowdowns` also has those with no known cause."""
     secrets = secrets_of_run(run)
     findings = [_report_finding(finding, secrets) for finding in diagnosis.findings]
     if status:
@@ -201,7 +201,7 @@ def _checked_interference(status: DiagnosisStatus) -> bool:
 def _explained_intervals(
     from_log: list[Finding], slowdowns: Sequence[SlowdownInterval], causes: list[ReportFinding]
 ) -> list[ShadedInterval]:
-    """Pairs causes with times from the log. A SparkDiagnosis has no times, and lists only a finding's first executors."""
+    """Pairs causes with times from the log. A SparkDiagnosis has no times, and may omit some executors."""
     by_reason = {cause.reason: cause for cause in reversed(causes)}
     by_executor = {name: cause for cause in reversed(causes) if cause.from_cluster for name in cause.executors}
     intervals = [

@@ -12,8 +12,8 @@ function pointedAt(view, x, y) {
   const lane = data.lanes[number];
   if (x < view.left - REACH) return { parts: [aboutLane(data, lane)] };
   const time = view.timeAt(x);
-  const row = data.rows.find((one) => {
-    const [top, height] = one.lane === number ? view.track(one) : [];
+  const row = data.rows.find((candidate) => {
+    const [top, height] = candidate.lane === number ? view.track(candidate) : [];
     return y >= top && y <= top + height;
   });
   const nearest = row && nearestBar(data.bars, row, time);
@@ -35,10 +35,10 @@ function pointedAt(view, x, y) {
 function stageAt(view, x, y) {
   const { stages } = view.data;
   const stage = stages.began.findLastIndex(
-    (began, one) =>
-      stages.row[one] === Math.floor(y / STAGE_HEIGHT) &&
+    (began, index) =>
+      stages.row[index] === Math.floor(y / STAGE_HEIGHT) &&
       x >= view.x(began) - 1 &&
-      x <= view.x(began + stages.took[one]) + 1,
+      x <= view.x(began + stages.took[index]) + 1,
   );
   if (stage < 0) return { parts: [] };
   const about = [

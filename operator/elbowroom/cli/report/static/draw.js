@@ -61,7 +61,7 @@ function drawNames({ pen, use, view, data }) {
 
 function drawAxis({ pen, use, view, data }) {
   const least = (view.span * 84) / (view.right - view.left);
-  const step = TICK_STEPS.find((one) => one >= least) ?? Math.ceil(least / 86400e3) * 86400e3;
+  const step = TICK_STEPS.find((candidate) => candidate >= least) ?? Math.ceil(least / 86400e3) * 86400e3;
   use("muted");
   pen.fillText(view.isNarrow ? "Time" : "Since the start", 0, view.bottom + 16);
   if (step >= 1000) pen.fillText("UTC", 0, view.bottom + 32);
