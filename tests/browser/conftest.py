@@ -4,7 +4,7 @@ from tests.browser.chromium import chromium, find_chromium
 from tests.browser.tab import Tab
 
 
-@pytest.fixture(scope="package")  # No longer: Playwright holds this thread's event loop.
+@pytest.fixture(scope="package")  # Not the whole session, because Playwright occupies this thread's event loop.
 def browser():
     if not find_chromium():
         pytest.skip("needs Chromium: install Debian's package chromium, or name a browser in ELBOWROOM_CHROMIUM")
@@ -14,7 +14,7 @@ def browser():
 
 @pytest.fixture
 def opened(browser, tmp_path):
-    """Opens a page from a file. Afterwards, it must have requested nothing and complained of nothing."""
+    """Opens a page from a file. Afterwards, it must have made no request and logged no error."""
     tabs = []
 
     def open_page(html, width=1200, **options):
@@ -25,7 +25,7 @@ def opened(browser, tmp_path):
     yield open_page
     for tab in tabs:
         tab.page.close()
-        assert (tab.requests, tab.complaints) == ([], [])
+        assert (tab.requests, tab.errors) == ([], [])
 
 
 @pytest.fixture(scope="package")

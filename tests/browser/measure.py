@@ -23,8 +23,8 @@ def timed(action, *arguments):
 
 
 def measure(browser, run, path):
-    story, diagnosing = timed(build_report, run, load_detector())
-    html, rendering = timed(render_page, story)
+    report, diagnosing = timed(build_report, run, load_detector())
+    html, rendering = timed(render_page, report)
     path.write_text(html)
     tab, loading = timed(Tab, browser.new_page(), path)
     opening = loading + timed(tab.settle)[1]

@@ -20,11 +20,11 @@ _FIND_COLOUR = """(canvas, [name, row]) => {
 
 class Tab:
     def __init__(self, page, path):
-        self.page, self.requests, self.complaints = page, [], []
+        self.page, self.requests, self.errors = page, [], []
         page.on("request", lambda request: request.url == path.as_uri() or self.requests.append(request.url))
-        page.on("console", lambda message: self.complaints.append(message.text))
-        page.on("pageerror", lambda error: self.complaints.append(str(error)))
-        page.on("dialog", lambda dialog: (self.complaints.append(dialog.message), dialog.dismiss()))
+        page.on("console", lambda message: self.errors.append(message.text))
+        page.on("pageerror", lambda error: self.errors.append(str(error)))
+        page.on("dialog", lambda dialog: (self.errors.append(dialog.message), dialog.dismiss()))
         page.goto(path.as_uri())
         self.canvas = page.locator("canvas")
 

@@ -45,7 +45,7 @@ def test_the_policy_would_stop_markup_that_slipped_through(opened, server):
     assert (sorted(server.paths), unguarded.page.title()) == (["/image", "/style"], "ran")
     for tab in (guarded, unguarded):
         tab.requests.clear()
-        tab.complaints.clear()
+        tab.errors.clear()
 
 
 def test_a_narrow_window_needs_no_sideways_scrolling(opened, report, logs, tmp_path):
@@ -77,8 +77,8 @@ def test_no_page_is_lost_in_printing_from_a_wide_window(opened):
 
 
 def test_without_scripts_all_but_the_timeline_is_there(opened, report, logs):
-    told = opened(report(logs / "noisy.zstd"), java_script_enabled=False).page.inner_text("main")
-    assert all(text in told for text in ("CPU contention cost", "needs JavaScript", "Bound by", "This run: 2m43s"))
+    shown = opened(report(logs / "noisy.zstd"), java_script_enabled=False).page.inner_text("main")
+    assert all(text in shown for text in ("CPU contention cost", "needs JavaScript", "Bottleneck", "This run: 2m43s"))
 
 
 def test_a_run_in_which_no_task_ended_still_shows_its_executors(opened):

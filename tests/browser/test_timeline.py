@@ -31,9 +31,9 @@ def test_tasks_and_contention_are_painted_where_they_happened(opened, report, el
     columns = {column for colour in ("cpu", "unexplained") for column in tab.painted(colour, y).xs}
     assert all(round(x((task.launched + task.finished) / 2)) in columns for task in run.tasks)
     task = run.tasks[20]
-    told = tab.point_at(x((task.launched + task.finished) / 2), y)
-    assert told.startswith(f"Task {task.id} of stage 0 {task.finished - task.launched:.1f}s on executor 1")
-    assert f"CPU contention {period['slowdown']:.1f}x slower" in told
+    details = tab.point_at(x((task.launched + task.finished) / 2), y)
+    assert details.startswith(f"Task {task.id} of stage 0 {task.finished - task.launched:.1f}s on executor 1")
+    assert f"CPU contention {period['slowdown']:.1f}x slower" in details
 
 
 def test_a_healthy_run_has_no_warning_painted(opened, report, logs):
@@ -65,9 +65,9 @@ def test_one_failed_task_among_100_000_is_seen_and_can_be_zoomed_in_on(opened):
     tab.drag((x - 40, y - 5), (x + 40, y + 5))
     assert tab.shown().startswith("23 executors")
     bar = tab.painted("failed")
-    told = tab.point_at(middle(bar.xs), middle(bar.ys))
-    assert told.startswith("Task 54321 of stage 5 failed")
-    assert told.endswith("ExceptionFailure: no such customer")
+    details = tab.point_at(middle(bar.xs), middle(bar.ys))
+    assert details.startswith("Task 54321 of stage 5 failed")
+    assert details.endswith("ExceptionFailure: no such customer")
 
 
 def test_buttons_and_keys_zoom_and_go_from_task_to_task(opened):

@@ -84,7 +84,7 @@ def test_a_new_installation_passes_and_says_what_is_not_known_yet(world, doctor)
     }
     text = finished(plugin(world.lab.layout.kubeconfig, "doctor"))
     assert (text.status, text.err) == (0, "")
-    assert "not known node-statistics the cluster has no nodes" in text.words
+    assert "unknown node-statistics the cluster has no nodes" in text.words
     assert not world.api.items("/apis/sparkoperator.k8s.io/v1beta2/sparkapplications")
 
 
@@ -93,7 +93,7 @@ def test_a_user_with_few_rights_is_told_what_is_not_known_and_nothing_fails(worl
     assert all(line.startswith("unknown: ") for line in said.values())
     assert 'cannot create resource "sparkapplications"' in said["webhook"]
     assert 'cannot get resource "leases"' in said["controller"]
-    assert "leaves the namespace kube-system alone" in doctor("--job-namespace=kube-system")["webhook"]
+    assert "namespaceSelector excludes kube-system" in doctor("--job-namespace=kube-system")["webhook"]
     elsewhere = doctor("-n", "spark")
     assert elsewhere["controller"].startswith("failed: it is not installed in the namespace spark")
     assert elsewhere["pause"].startswith("unknown: ")
@@ -121,9 +121,9 @@ def test_a_pause_is_not_taken_for_a_dead_webhook(world, doctor):
 
 def test_event_logs_are_judged_by_what_the_controller_read(world, doctor, logs):
     world.set_policy(eventLogs={"allowedLocations": [f"{world.lab.layout.directory}/not-mounted/{{namespace}}"]})
-    assert "not-mounted/: no such file or directory" in doctor.until("event-logs", "failed: the controller cannot read")
+    assert "not-mounted/: no such file or directory" in doctor.until("event-logs", "failed: SparkPolicy")
     world.set_policy(eventLogs={"allowedLocations": [str(world.lab.layout.logs)]})
-    assert doctor()["event-logs"].endswith("no run has ended yet")
+    assert doctor()["event-logs"].endswith("no run has finished yet")
     assert doctor()["policies"] == f"ok: in force: {world.name} (Observe)"
     world.submit()
     world.finish(world.start(), None)
@@ -139,9 +139,9 @@ def test_event_logs_are_judged_by_what_the_controller_read(world, doctor, logs):
 
 def test_silent_kubelets_are_named(world, doctor):
     world.create("/api/v1/nodes", {"metadata": {"name": "silent"}})
-    assert "kubeletAccess" in doctor.until("node-statistics", "failed: none from 1 of 1 node: silent")
+    assert "kubeletAccess" in doctor.until("node-statistics", "failed: missing from 1 of 1 node: silent")
     add_node(world, "heard", {"pod": 0.1})
-    doctor.until("node-statistics", "warning: none from 1 of 2 nodes: silent")
+    doctor.until("node-statistics", "warning: missing from 1 of 2 nodes: silent")
     world.api.call("DELETE", "/api/v1/nodes/silent")
     doctor.until("node-statistics", "ok: fresh from 1 of 1 node")
 
@@ -179,7 +179,7 @@ def test_an_installation_that_is_taken_apart_fails_at_each_step(world, doctor):
     world.api.call("PATCH", LEASE, {"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}})
     world.lab.apply({"apiVersion": "elbowroom.io/v1alpha1", "kind": "SparkPolicy", "metadata": {"name": "new"}})
     said = doctor()
-    assert said["controller"].startswith("failed: it last reported ")
+    assert said["controller"].startswith("failed: its last heartbeat was ")
     assert said["policies"].startswith("warning: the controller has not read the latest change to new")
     assert said["node-statistics"].startswith("unknown: the controller")
     world.lab.kubectl("scale", "-n", "elbowroom", "deployment", "--all", "--replicas=1")

@@ -43,7 +43,9 @@ def test_an_ended_run_is_exported_once_with_its_nodes_and_their_load(world, ende
     assert ([seen.nodes[one.node].name for one in seen.executors], seen.driver_node) == ([ended.hot], ended.calm)
     loads = {node.name: node.background[-1].cpu for node in seen.nodes}
     assert (loads[ended.hot], loads[ended.calm]) == (100, 0)
-    assert f"0 written to {tmp_path}, {first.json['written']} already there" in command(admin, "export", tmp_path).out
+    again = command(admin, "export", tmp_path).out
+    assert again.startswith(f"Wrote 0 traces to {tmp_path}.")
+    assert f", {first.json['written']} already exported" in again
     assert command(admin, "export", tmp_path / "later", "--since", "2999-01-01", "-ojson").json["runs"] == 0
 
 
@@ -54,7 +56,7 @@ def test_a_log_is_read_only_where_a_policy_allows_or_the_user_says(world, ended,
         (reason,) = why_skipped(world, command(user, "export", tmp_path, "-n", "spark", "-ojson"))
         assert reason == "no SparkPolicy that you can read allows its log's location; use --logs"
     (reason,) = why_skipped(world, command(viewer, "export", tmp_path, "-nspark", "--logs", tmp_path, "-ojson"))
-    assert reason.startswith("its event log is not there")
+    assert reason.startswith("its event log was not found")
     options = "-nspark", "--logs", world.lab.layout.event_logs, "-ojson"
     assert why_skipped(world, command(viewer, "export", tmp_path, *options)) == []
     assert "not allowed" in command(viewer, "export", tmp_path).refusal
@@ -66,7 +68,7 @@ def test_runs_that_cannot_be_replayed_are_listed_with_the_reason(world, tmp_path
     world.start()
     printed = command(world.lab.layout.kubeconfig, "export", tmp_path, "-ojson")
     reasons = sorted(reason.partition(":")[0] for reason in why_skipped(world, printed))
-    assert reasons == ["it has not ended", "its diagnosis has no trace"]
+    assert reasons == ["it has not finished", "its diagnosis has no trace"]
 
 
 def test_the_scheduler_puts_a_drawn_executor_on_the_node_with_its_lot(world):

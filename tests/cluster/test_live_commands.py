@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -65,10 +66,10 @@ def test_a_viewer_of_one_namespace_learns_why_a_deleted_application_was_slow(wor
     assert text.out.startswith(f"spark/{world.name}: Completed in 2m43s. ")
     for expected in (
         ". CPUContention cost about ",
-        "Change: ",
+        "Advice: ",
         "running tasks",
-        "Actual: 2m43s (+",
-        "outside that",
+        "Actual runtime: 2m43s, ",
+        "longer than predicted and outside the prediction interval",
         second,
     ):
         assert expected in text.words
@@ -143,15 +144,15 @@ def test_it_says_why_an_application_has_no_diagnosis_of_its_present_attempt(worl
         return command(admin, "explain", world.name, "-n", "spark", *options)
 
     world.submit()
-    assert "since the Spark operator has not submitted it" in explain().refusal
+    assert "because the Spark operator has not submitted it" in explain().refusal
     assert "0 runs" in command(admin, "history", world.name, "-n", "spark").out
     world.finish(world.start(), None)
-    assert "There is no evidence to judge it by" in explain().words
+    assert "No task metrics are available to diagnose it" in explain().words
     assert "Missing evidence EventLog: " in explain().words
     world.api.call("DELETE", world.path)
     world.submit(suspend=True)
-    assert "This is of an earlier attempt" in explain().words
-    assert "since it is suspended" in explain().words
+    assert "This diagnosis is from an earlier attempt" in explain().words
+    assert "because it is suspended" in explain().words
     assert explain("--timeout=0.1s").status == 1
 
 
@@ -172,7 +173,7 @@ def test_top_ranks_running_applications_and_jobs_over_many_pages(world, admin, v
     ]
     assert (top["jobs"][0]["worst"], top["totals"]["diagnoses"]) == ("daily-19-d", 25)
     everywhere = command(admin, "top", "-A", "--limit=1")
-    assert f"{world.name} old 1 0 2500h DataSkew old-d And " in everywhere.words
+    assert re.search(rf"{world.name} old 1 0 2500h DataSkew old-d \d+ more rows not shown", everywhere.words)
 
     world.submit()
     world.start()
@@ -243,4 +244,4 @@ def test_whatever_keeps_the_cluster_from_answering_gets_one_line(world, admin, v
     assert "credential plugin" in said(changed(user={"exec": failing}))
     assert "elbowroom-view in default" in said(viewer, "-n", "default")
     assert "use -n, not -A" in said(viewer, "-A")
-    assert "is not the name of a namespace" in said(admin, "-n", "../nodes")
+    assert "is not a valid namespace name" in said(admin, "-n", "../nodes")

@@ -72,8 +72,22 @@ def load_command(name: str) -> Any:
     # Click rewraps every paragraph that does not start with \b.
     details = (inspect.getdoc(function) or "").replace("Examples:", "\b\nExamples:")
     single = typer.Typer(add_completion=False, rich_markup_mode=None)
-    single.command(name, help=f"{command.summary}\n\n{details}", short_help=command.summary)(function)
+    single.command(name, cls=_Subcommand, help=f"{command.summary}\n\n{details}", short_help=command.summary)(function)
     return typer.main.get_command(single)
+
+
+class _Subcommand(TyperCommand):
+    """Lists each argument by its name alone, where Typer would add a Python type such as <list[str]>."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                name = record[0].partition(" <")[0] if parameter.param_type_name == "argument" else record[0]
+                sections.setdefault(f"{parameter.param_type_name.title()}s", []).append((name, record[1]))
+        for title, rows in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(rows)
 
 
 class _LazyGroup(TyperGroup):

@@ -37,7 +37,7 @@ def test_after_a_move_only_the_first_executor_is_blamed(elbowroom, logs):
 def test_a_name_stays_text_in_the_terminal(elbowroom, logs, tmp_path):
     with zstandard.open(logs / "clean.zstd", "rt") as log:
         (tmp_path / "log").write_text(log.read().replace('"App Name":"clean"', '"App Name":"\\u001b[2Jx"'))
-    assert elbowroom("diagnose", tmp_path / "log").stdout.startswith("\\x1b[2Jx (spark-")
+    assert elbowroom("diagnose", tmp_path / "log").stdout.splitlines()[1].startswith("Run: \\x1b[2Jx (spark-")
 
 
 @pytest.mark.parametrize("content", [None, "", "not a log\n"])
@@ -67,7 +67,7 @@ def test_a_detector_that_is_none_is_refused_by_name(elbowroom, logs, tmp_path, m
 
 def test_people_see_each_findings_cost_evidence_and_advice(elbowroom, logs):
     _, finding = elbowroom("diagnose", logs.parent / "planted" / "skew_join.zstd").stdout.split("\n\n")
-    assert re.match(r"1\. DataSkew: \d+s lost, \d+% of the run\n   Evidence: one of the 16 tasks", finding)
+    assert re.match(r"1\. DataSkew: \d+s lost, \d+% of the runtime\n   Evidence: one of the 16 tasks", finding)
     assert re.search(r"\n   Advice:   .*spark\.sql\.adaptive\.enabled=true", finding, re.DOTALL)
 
 
@@ -75,9 +75,11 @@ def test_a_note_stands_beside_the_findings(elbowroom, logs):
     log = logs.parent / "planted" / "nearly_full.zstd"
     report = diagnose(elbowroom, log)
     assert (report["findings"], [note["reason"] for note in report["notes"]]) == ([], ["MemoryNearlyFull"])
-    assert "No findings.\n\nNote: MemoryNearlyFull" in elbowroom("diagnose", log).stdout
+    verdict, note = elbowroom("diagnose", log).stdout.split("\n\n")
+    assert "No significant problems found." in verdict
+    assert note.startswith("Note: MemoryNearlyFull")
 
 
-def test_a_failures_cause_has_no_price(elbowroom, logs):
+def test_a_failures_cause_has_no_cost(elbowroom, logs):
     text = elbowroom("diagnose", logs.parent / "planted" / "failed_python_exception.zstd").stdout
-    assert "\n1. UserException: why the run failed\n" in text
+    assert "\n1. UserException: caused the failure\n" in text

@@ -74,7 +74,7 @@ def test_what_the_operator_names_for_each_submission_is_no_change(elbowroom, log
 
 def test_a_run_does_not_differ_from_itself(elbowroom, logs):
     shown = elbowroom("compare", logs / "clean.zstd", logs / "clean.zstd").stdout
-    assert shown.endswith("\n\nThey took about as long.\n")
+    assert shown.startswith("B took about as long as A: ") and shown.count("\n") == 3
 
 
 def test_a_settings_name_stays_text(elbowroom, logs, tmp_path):

@@ -16,10 +16,10 @@ from tests.builders import START, load, policy
 KUBEFLOW = names.KUBEFLOW_APPLICATION.api_version
 
 
-def seen(**known):
+def installation(**known):
     hidden = dict.fromkeys(Installation.__struct_fields__, Unavailable("not allowed"))
     basics = {"now": START, "namespace": "elbowroom", "served": {KUBEFLOW: ["sparkapplications"]}}
-    return Installation(**hidden | basics | {"definitions": {kubeflow.CRD_NAME: Unavailable("not allowed")}} | known)
+    return Installation(**hidden | basics | {"crds": {kubeflow.CRD_NAME: Unavailable("not allowed")}} | known)
 
 
 def deployment(image, *args, **labels):
@@ -29,7 +29,7 @@ def deployment(image, *args, **labels):
 
 
 @pytest.mark.parametrize(
-    ("operator", "status", "said"),
+    ("operator", "status", "message"),
     [
         (deployment("a/spark-operator/controller:2.10.0"), CheckStatus.OK, "version 2.10.0"),
         (
@@ -41,11 +41,11 @@ def deployment(image, *args, **labels):
         (deployment("a:5000/spark-operator:latest"), CheckStatus.UNKNOWN, "give a version"),
     ],
 )
-def test_the_operators_version_comes_from_its_tag_or_else_its_label(operator, status, said):
+def test_the_operators_version_comes_from_its_tag_or_else_its_label(operator, status, message):
     assert is_spark_operator(operator)
-    result = check_spark_operator(seen(spark_operators=[operator]))
+    result = check_spark_operator(installation(spark_operators=[operator]))
     assert result.status is status
-    assert said in result.message
+    assert message in result.message
 
 
 def test_neither_its_webhook_nor_apaches_operator_is_taken_for_it():
@@ -55,7 +55,7 @@ def test_neither_its_webhook_nor_apaches_operator_is_taken_for_it():
 
 @pytest.mark.parametrize(("apaches", "status"), [(["sparkapplications"], CheckStatus.OK), ([], CheckStatus.FAILED)])
 def test_apaches_kind_alone_is_enough(apaches, status):
-    assert check_spark_operator(seen(served={KUBEFLOW: [], "spark.apache.org/v1": apaches})).status is status
+    assert check_spark_operator(installation(served={KUBEFLOW: [], "spark.apache.org/v1": apaches})).status is status
 
 
 def test_statistics_that_were_turned_off_are_no_failure():
@@ -64,7 +64,7 @@ def test_statistics_that_were_turned_off_are_no_failure():
 
     def status(access):
         controller = deployment("elbowroom", f"--kubelet-access={access}")
-        return check_node_statistics(seen(heartbeat=heartbeat, load=silent, controller=controller)).status
+        return check_node_statistics(installation(heartbeat=heartbeat, load=silent, controller=controller)).status
 
     assert (status("off"), status("direct")) == (CheckStatus.WARNING, CheckStatus.FAILED)
 
@@ -73,6 +73,6 @@ def test_a_policy_that_has_stopped_steering_says_why():
     conditions = with_condition([], "Ready", True, "InForce", "in force", START, 1)
     conditions = with_condition(conditions, "Steering", False, "WorseThanControls", "they were slower", START, 1)
     result = check_policies(
-        seen(policies=[policy().model_copy(update={"status": PolicyStatus(conditions=conditions)})])
+        installation(policies=[policy().model_copy(update={"status": PolicyStatus(conditions=conditions)})])
     )
     assert (result.status, result.message) == (CheckStatus.WARNING, "p has stopped steering: they were slower")

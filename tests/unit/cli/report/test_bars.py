@@ -23,20 +23,20 @@ def test_a_bar_shows_what_its_task_spent_most_on_or_how_it_ended():
         BarKind.WASTED: step(1, succeeded=False, failure=TaskFailure("TaskKilled")),
         BarKind.FAILED: step(1, succeeded=False, failure=TaskFailure("ExceptionFailure")),
     }
-    assert bars_of(task_table(run_of(list(steps.values()))), {"1": 0}, 64).look.tolist() == list(steps)
+    assert bars_of(task_table(run_of(list(steps.values()))), {"1": 0}, 64).kind.tolist() == list(steps)
 
 
 def test_merging_keeps_the_count_a_failure_and_a_straggler():
     steps = [step(0.1)] * 500 + [step(30)] + [step(0.1)] * 250 + [step(0.05, succeeded=False)] + [step(0.1)] * 250
-    work = task_table(run_of(steps))
-    bars = bars_of(work, {"1": 0}, 64, most=50)
+    table = task_table(run_of(steps))
+    bars = bars_of(table, {"1": 0}, 64, max_bars=50)
     assert 25 < len(bars.row) <= 50
     assert bars.count.sum() == len(steps)
     assert bars.count[bars.row == 500].tolist() == [1]
-    assert bars.row[bars.look == BarKind.FAILED].tolist() == [751]
+    assert bars.row[bars.kind == BarKind.FAILED].tolist() == [751]
     assert np.allclose(bars.began[1:] - bars.ended[:-1], 0, atol=1e-4)
 
 
 def test_merging_never_crosses_tracks_and_leaves_out_hidden_executors():
-    bars = bars_of(task_table(large_run(400, executors=4, cores=2)), {"1": 0, "3": 1}, 64, most=1)
+    bars = bars_of(task_table(large_run(400, executors=4, cores=2)), {"1": 0, "3": 1}, 64, max_bars=1)
     assert (bars.lane.tolist(), bars.track.tolist(), bars.count.sum()) == ([0, 0, 1, 1], [0, 1, 0, 1], 200)

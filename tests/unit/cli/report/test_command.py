@@ -49,8 +49,8 @@ def test_a_dash_prints_the_page_alone(elbowroom, logs, tmp_path):
 @pytest.mark.parametrize(
     ("options", "said"),
     [
-        (["-o", "yaml"], "is not json, a folder or a name ending in .html"),
-        (["-o", "absent/page.html"], "there is no folder absent"),
+        (["-o", "yaml"], "is not json, a directory or a name ending in .html"),
+        (["-o", "absent/page.html"], "there is no directory absent"),
         (["-o", "a.html", "-o", "b.html"], "more than one place"),
         (["-o", "-", "-o", "json"], "cannot both"),
         (["--diagnosis", "absent.yaml"], "absent.yaml: cannot be read"),
@@ -81,10 +81,9 @@ def test_the_diagnosis_is_read_however_it_was_saved(tmp_path):
     other = own | {"status": {"sparkApplicationId": "spark-other"}}
     forms = [
         yaml.safe_dump(own).replace("\n", "\r\n").encode("utf-8-sig"),
-        yaml.safe_dump(own).encode("utf-16"),  # PowerShell's `>`
         yaml.safe_dump_all([other, None, own]).encode(),
         json.dumps(own, indent="\t").encode(),
-        json.dumps(listed | {"items": [other, {"kind": "Pod"}, own]}).encode("utf-16"),
+        json.dumps(listed | {"items": [other, {"kind": "Pod"}, own]}).encode("utf-8-sig"),
     ]
     for form in forms:
         (tmp_path / "saved").write_bytes(form)
@@ -94,15 +93,16 @@ def test_the_diagnosis_is_read_however_it_was_saved(tmp_path):
 @pytest.mark.parametrize(
     ("content", "said"),
     [
-        (b"", "holds no SparkDiagnosis"),
-        (b"kind: SparkApplication", "holds no SparkDiagnosis"),
-        (b"NAME   APPLICATION   PHASE\na   b   Completed", "holds no SparkDiagnosis"),
+        (b"", "contains no SparkDiagnosis"),
+        (b"kind: SparkApplication", "contains no SparkDiagnosis"),
+        (b"NAME   APPLICATION   PHASE\na   b   Completed", "contains no SparkDiagnosis"),
         (b"kind: SparkDiagnosis\nmetadata: {name: a}", "spec: Field required"),
-        (STEERED_LOG.read_bytes()[:99], "neither YAML nor JSON"),
+        (STEERED_LOG.read_bytes()[:99], "is not UTF-8 text"),
+        (STEERED_DIAGNOSIS.read_text().encode("utf-16"), "is not UTF-8 text"),
         (b"[" * 2000, "neither YAML nor JSON"),
         (b" " * (2**20 + 1), "is over 1MiB"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_what_is_no_diagnosis_is_named(tmp_path, content, said):
     (tmp_path / "saved").write_bytes(content)

@@ -21,7 +21,7 @@ def record(reason, lost=10, **fields):
     return FindingRecord(reason=reason, lost_seconds=lost, **usual | fields)
 
 
-def story(from_log, recorded, failed=False, **status):
+def report(from_log, recorded, failed=False, **status):
     run = large_run(8)
     run.failed = failed
     return merge_diagnoses(run, Diagnosis(from_log), status=DiagnosisStatus(findings=recorded, **status))
@@ -36,8 +36,8 @@ def test_a_real_diagnosis_adds_the_nodes_the_neighbour_and_who_moved_the_executo
     assert "Likely neighbour: pod spark/encoder" in joined.sections["verdict"]
     assert sorted(lane["place"] for lane in joined.data["lanes"]) == ["node-1", "node-2"]
     # Node statistics cleared the warm-ups, of which the log alone cannot tell.
-    assert {one["cause"] for one in alone.data["spells"]} == {"CPU contention", None}
-    assert [(one["lane"], one["neighbour"]) for one in joined.data["spells"]] == [(0, "spark/encoder")]
+    assert {one["cause"] for one in alone.data["intervals"]} == {"CPU contention", None}
+    assert [(one["lane"], one["neighbour"]) for one in joined.data["intervals"]] == [(0, "spark/encoder")]
 
 
 @pytest.mark.parametrize(
@@ -64,15 +64,15 @@ def test_the_recorded_move_is_found_in_its_log(logs):
 def test_the_cluster_renames_a_slowdown_and_the_logs_other_findings_stay_in_rank():
     period = SlowdownPeriod(executor="1", began=START, ended=START + 1, confidence=1, slowdown=2, lost_seconds=1)
     from_log = [finding(Reason.SPILL, 30), finding(Reason.CPU_CONTENTION, 20, periods=[period])]
-    told = story(
+    merged = report(
         from_log, [record("DiskContention", 15), record("FromALaterVersion", 40), record("Spill", state="Withdrawn")]
     )
-    assert [one.message for one in told.findings] == [
+    assert [one.message for one in merged.findings] == [
         "cluster's FromALaterVersion",
         "log's Spill",
         "cluster's DiskContention",
     ]
-    assert [one.cause.reason for one in told.spells] == ["DiskContention"]
+    assert [one.cause.reason for one in merged.intervals] == ["DiskContention"]
 
 
 def test_contention_that_node_statistics_did_not_bear_out_is_dropped():
@@ -81,24 +81,24 @@ def test_contention_that_node_statistics_did_not_bear_out_is_dropped():
     for had_statistics, left in ((True, 0), (False, 1)):
         conditions = with_condition([], "Interference", False, "NoSign", "", START)
         conditions = with_condition(conditions, "NodeStatistics", had_statistics, "Read", "", START)
-        told = story(from_log, [], conditions=conditions)
-        assert (len(told.findings), len(told.spells)) == (left, left)
+        merged = report(from_log, [], conditions=conditions)
+        assert (len(merged.findings), len(merged.intervals)) == (left, left)
 
 
-def test_where_only_the_cluster_knows_the_cause_the_costliest_spell_gets_it():
+def test_where_only_the_cluster_knows_the_cause_the_costliest_slowdown_gets_it():
     run = read_run(str(STEERED_LOG))
     slowed = [replace(one, reason=None) for one in find_slowdowns(run, load_detector(), {}, {}) if one.executor == "1"]
     status = DiagnosisStatus(findings=[record("CPUContention")])
     warm_up, contended = sorted(
-        merge_diagnoses(run, Diagnosis([], "?"), slowed, status).spells, key=lambda one: one.period.began
+        merge_diagnoses(run, Diagnosis([], "?"), slowed, status).intervals, key=lambda one: one.period.began
     )
     assert (warm_up.cause, contended.cause.reason) == (None, "CPUContention")
 
 
 def test_a_pods_cause_replaces_the_logs_and_stays_first():
     from_log = [finding(Reason.UNKNOWN_FAILURE, 1), finding(Reason.SPILL, 30)]
-    told = story(from_log, [record("Evicted", 1, fatal=True)], failed=True, phase="Failed")
-    assert [one.reason for one in told.findings] == ["Evicted", "Spill"]
+    merged = report(from_log, [record("Evicted", 1, fatal=True)], failed=True, phase="Failed")
+    assert [one.reason for one in merged.findings] == ["Evicted", "Spill"]
 
 
 def test_a_driver_that_was_killed_shows_as_failed_though_its_log_just_stops():
@@ -119,5 +119,5 @@ def test_a_query_that_failed_on_the_driver_is_a_failure_unless_the_cluster_saw_t
 
 def test_a_slowdown_is_not_blamed_for_a_failure_of_unknown_cause():
     status = DiagnosisStatus(phase="Failed", findings=[record("Spill")])
-    told = build_report(large_run(8), threshold_detector(), status=status)
-    assert [one.reason for one in told.findings] == ["UnknownFailure", "Spill"]
+    merged = build_report(large_run(8), threshold_detector(), status=status)
+    assert [one.reason for one in merged.findings] == ["UnknownFailure", "Spill"]

@@ -31,20 +31,20 @@ def test_the_verdict_comes_first_and_agrees_with_diagnose(elbowroom, logs):
     for section in ("verdict", "findings"):
         assert first["message"][1:] in page.sections[section]
         assert first["advice"] in page.sections[section]
-    assert [spell["cause"] for spell in page.data["spells"]] == ["CPU contention"] * len(first["periods"])
+    assert [interval["cause"] for interval in page.data["intervals"]] == ["CPU contention"] * len(first["periods"])
 
 
 def test_a_healthy_run_gets_no_cause_and_no_advice(logs):
     page = page_from(logs / "clean.zstd")
-    assert "No findings." in page.sections["verdict"]
+    assert "No significant problems found." in page.sections["verdict"]
     assert "What to change" not in page.sections["verdict"]
-    assert page.data["spells"] == page.data["moves"] == []
+    assert page.data["intervals"] == page.data["moves"] == []
 
 
 def test_the_curve_is_the_replay_with_the_real_run_marked():
-    told = Page(html_of(run_of([step(1)] * 40, cores=4, gap=10))).sections["cores"]
-    assert told.startswith("Runtime against cores estimate")
-    assert "2 30s +10s 0.8x 4 20s measured 1.0x 6 17s -3s 1.3x 8 15s -5s 1.5x" in told
+    text = Page(html_of(run_of([step(1)] * 40, cores=4, gap=10))).sections["cores"]
+    assert text.startswith("Runtime against cores estimate")
+    assert "2 30s +10s 0.8x 4 20s measured 1.0x 6 17s -3s 1.3x 8 15s -5s 1.5x" in text
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,7 @@ def test_of_too_many_executors_the_named_stay_and_the_rest_are_counted():
     idle = run.executors[-1].id
     page = Page(html_of(run, finding(Reason.EXECUTOR_LOST, executors=[idle])))
     assert (len(page.data["lanes"]), page.data["lanes"][-1]["id"]) == (MAX_LANES, idle)
-    assert "It leaves out 50 executors" in page.sections["timeline"]
+    assert "The timeline omits 50 executors" in page.sections["timeline"]
 
 
 def test_every_public_log_gets_a_page_that_shows_all_its_tasks(shared):

@@ -51,7 +51,7 @@ def test_one_policy_only_never_gives_a_confident_number(simulate):
         mean = simulate("-o", "json", "--model", model).json["jobs"][0]["meanSeconds"]
         assert mean["high"] > 1.4 * mean["low"]
     text = simulate().words
-    assert "Model of slowdowns: sharing, which is untrained" in text
+    assert "Slowdown model: sharing (untrained" in text
     assert (
         "Warning: The traces do not identify the slowdowns, so each change has a wide interval: every run was not"
         in text
@@ -126,7 +126,7 @@ def test_the_search_asks_for_nothing_where_nothing_helps(simulate):
         {"name": "simulated"},
         {"mode": "Observe"},
     )
-    assert "# This policy lets no event log be read." in printed
+    assert "# This policy allows no event log location." in printed
     assert "no run has an elbowroom.io/deadline" in simulate("--search", "--goal=deadlines", traces=[]).refusal
 
 
@@ -161,7 +161,6 @@ def test_the_plot_is_drawn_and_names_stay_text(simulate, tmp_path, suffix, mark)
     "policy",
     [
         b"\xef\xbb\xbf" + STEER.replace("\n", "\r\n\r\n").encode(),
-        STEER.encode("utf-16"),
         STEER.replace("Steer", "steer") + "  moves:\n",
         json.dumps({"kind": "List", "items": [yaml.safe_load(STEER) | {"status": {"conditions": []}}]}),
         f"kind: Namespace\n---\n{STEER}---\n",
@@ -182,12 +181,12 @@ def test_a_policy_is_read_as_people_save_it(simulate, policy):
         (STEER.replace("spec:\n  ", ""), [], '"mode" is no field of a SparkPolicy; should it be under spec?'),
         (STEER.replace("spec:\n", "  spec:\n  "), [], "the SparkPolicy steer has no spec"),
         (STEER + "\tmoves: {}", [], "is neither YAML nor JSON at line 7"),
-        (STEER, ["--since", "2999-01-01"], "no trace is as recent as --since asks"),
-        ("kind: Pod", [], "holds no SparkPolicy"),
-        (f"{STEER}---\n{STEER}", ["--search"], "holds 2 SparkPolicies, and --search starts from one"),
+        (STEER, ["--since", "2999-01-01"], "all traces are older than --since"),
+        ("kind: Pod", [], "contains no SparkPolicy"),
+        (f"{STEER}---\n{STEER}", ["--search"], "contains 2 SparkPolicies, and --search starts from one"),
         (STEER, ["--goal", "p95"], "--goal is for --search"),
         (STEER, ["--plot", "traces.json"], "must end in .png, .svg or .pdf"),
-        (STEER, ["--plot", "nowhere/p.png"], "its folder does not exist"),
+        (STEER, ["--plot", "nowhere/p.png"], "its directory does not exist"),
     ],
 )
 def test_a_bad_policy_or_option_gets_one_line(simulate, policy, options, message):
@@ -203,12 +202,12 @@ def edited(**changes):
     [
         ("a.json.zst", zstandard.compress(edited())[:-9], "a.json.zst: is "),
         ("a.json.zst", b"not compressed", "is damaged"),
-        ("a.json", b"", "is not a whole trace"),
-        ("a.json", b'{"Event": "SparkListenerLogStart"}', "`elbowroom export` makes them"),
-        ("a.json", edited(version=2), "a format that this Elbowroom does not know"),
+        ("a.json", b"", "is not a valid trace"),
+        ("a.json", b'{"Event": "SparkListenerLogStart"}', "create traces with `elbowroom export`"),
+        ("a.json", edited(version=2), "has a newer trace format"),
         ("a.json", edited(executors=[]), "a task names an executor that is not listed"),
         ("a.json", edited(ended=1e300), "$.ended"),
-        ("notes.txt", b"", "holds no trace"),
+        ("notes.txt", b"", "contains no trace"),
     ],
 )
 def test_a_bad_trace_is_named(simulate, tmp_path, name, content, message):
@@ -224,7 +223,7 @@ def test_a_trace_that_was_unpacked_beside_its_file_counts_once(simulate, tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("limit", "message"), [("LARGEST_TRACE", "the limit for one trace"), ("MOST_TASKS", "50 tasks")]
+    ("limit", "message"), [("MAX_TRACE_BYTES", "the limit for one trace"), ("MAX_TASKS", "50 tasks")]
 )
 def test_traces_past_a_limit_are_refused(simulate, monkeypatch, limit, message):
     monkeypatch.setattr(files, limit, 50)

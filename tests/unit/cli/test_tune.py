@@ -11,7 +11,7 @@ def tune(*arguments):
 def test_it_prints_a_patch_that_says_it_is_an_estimate(logs):
     printed = tune(logs.parent / "failures/executor-heap.zstd")
     assert yaml.safe_load(printed.out) == {"spec": {"executor": {"memory": "1g", "memoryOverhead": "409m"}}}
-    assert "Estimated" in printed.words and "ran out of heap" in printed.words
+    assert "its effect is an estimate" in printed.words and "ran out of heap" in printed.words
 
 
 def test_the_goal_decides_and_a_cpu_request_follows_the_cores(logs):
