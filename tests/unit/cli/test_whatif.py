@@ -35,4 +35,4 @@ def test_a_bad_option_gets_one_line(elbowroom, logs, options, said):
 
 def test_a_failed_runs_what_ifs_say_that_it_failed(elbowroom, logs):
     shown = answer(elbowroom, "whatif", logs.with_name("planted") / "failed_executor_heap.zstd", "--cores", "2")
-    assert shown["unmeasured"][0].startswith("Its last job failed")
+    assert shown["unmeasured"][0].startswith("The run's last job failed")

@@ -4,7 +4,7 @@ import pytest
 
 from elbowroom.analysis.comparison.runs import compare_runs
 from elbowroom.analysis.comparison.settings import HIDDEN, changed_settings
-from tests.unit.analysis.breakdown.test_commands import lines_of
+from tests.unit.cli.builders import lines_of
 from tests.unit.prediction.builders import reduce, run_of, scan
 
 
