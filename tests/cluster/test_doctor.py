@@ -102,7 +102,7 @@ def test_a_user_with_few_rights_is_told_what_is_not_known_and_nothing_fails(worl
 def test_a_webhook_that_fails_open_is_found_out(world, doctor):
     stranger = base64.b64encode(trustme.CA().cert_pem.bytes()).decode()
     with patched(world, APPLICATION_HOOK, "replace", "/webhooks/0/clientConfig/caBundle", stranger):
-        assert "came back unchanged: the API server does not reach it" in doctor.until("webhook", "failed")
+        assert "came back unchanged: the API server does not reach the webhook" in doctor.until("webhook", "failed")
     with patched(world, EXECUTOR_HOOK, "replace", "/webhooks/0/clientConfig/caBundle", stranger):
         doctor.until("webhook", "failed: it answered a dry run")
     with patched(world, EXECUTOR_HOOK, "remove", "/webhooks"):

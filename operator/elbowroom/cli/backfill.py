@@ -8,7 +8,7 @@ import asyncio
 import sys
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from enum import StrEnum
 from pathlib import Path
@@ -123,23 +123,10 @@ def backfill(
     logs = select_logs(list_logs(absolute), earliest, shard, shards)
     options = KubectlOptions(namespace, not namespace, context, kubeconfig)
     results: list[LogResult] = []
-    console = Console(stderr=True)
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        bar = progress.add_task("Reading logs", total=len(logs))
-
-        def on_result(result: LogResult) -> None:
-            results.append(result)
-            progress.advance(bar)
-            if result.status is LogStatus.UNREADABLE:
-                warn(result.detail)
-            if progress.disable and len(results) % 100 == 0:
-                print(f"{len(results)} of {len(logs)} logs", file=sys.stderr)
-
-        try:
-            with_session(options, lambda session: _add_logs(session, logs, job, workers, on_result), read_only=False)
-        except InputError as error:
-            raise InputError(f"stopped after {counted(len(results), 'log')}: {error}") from None
+    try:
+        with_session(options, lambda session: _add_logs(session, logs, job, workers, results), read_only=False)
+    except InputError as error:
+        raise InputError(f"stopped after {counted(len(results), 'log')}: {error}" if results else str(error)) from None
     _print_summary(results, output)
 
 
@@ -199,16 +186,24 @@ async def _gather_context(session: Session, job: str | None) -> BackfillContext:
 
 
 async def _add_logs(
-    session: Session, logs: list[EventLogInfo], job: str | None, workers: int, on_result: Callable[[LogResult], None]
+    session: Session, logs: list[EventLogInfo], job: str | None, workers: int, results: list[LogResult]
 ) -> None:
+    """Appends each log's result to `results`, which shows the caller how far an interrupted backfill got."""
     await session.require_crd(names.SPARK_PROFILE)
     context, pending = await _gather_context(session, job), iter(logs)
-    with reader_pool(workers) as pool:
-        writer = _ProfileWriter(session.client, context, pool)
+    console, columns = Console(stderr=True), (*Progress.get_default_columns(), MofNCompleteColumn())
+    progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    with progress, reader_pool(workers) as pool:
+        writer, bar = _ProfileWriter(session.client, context, pool), progress.add_task("Reading logs", total=len(logs))
 
         async def consume() -> None:
             for log in pending:
-                on_result(await writer.add_log(log))
+                results.append(result := await writer.add_log(log))
+                progress.advance(bar)
+                if result.status is LogStatus.UNREADABLE:
+                    warn(result.detail)
+                if progress.disable and len(results) % 100 == 0:
+                    print(f"{len(results)} of {len(logs)} logs", file=sys.stderr)
 
         # There is one task more than readers, so that no reader is idle while a profile is written.
         tasks = [asyncio.create_task(consume()) for _ in range(workers + 1)]

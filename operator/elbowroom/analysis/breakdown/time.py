@@ -7,7 +7,6 @@ from elbowroom.analysis.arrays import StepFunction
 from elbowroom.analysis.breakdown.replay import Replay
 from elbowroom.analysis.breakdown.stragglers import StragglerCause, classify_stragglers
 from elbowroom.analysis.tasks import TaskResource, TaskTable, TimeComponent
-from elbowroom.units import format_duration
 
 _MIN_CAVEAT_SHARE = 0.05  # Of all task time.
 
@@ -178,7 +177,3 @@ def label_wall_time(wall: WallTime) -> dict[str, float]:
         "scheduling": wall.scheduling,
         "on the driver alone": wall.driver_only,
     }
-
-
-def signed_duration(seconds: float) -> str:
-    return f"{'-' if seconds < 0 else '+'}{format_duration(abs(seconds))}" if round(seconds) else "none"
