@@ -12,7 +12,7 @@ from elbowroom.cli.traces import write_trace
 from elbowroom.simulation.trace import BackgroundSample
 from lab.cache import CHECKOUT
 from tests.cluster.commands import command
-from tests.unit.simulation.made import calm, hot, trace
+from tests.unit.simulation.builders import busy, idle, trace
 
 STEER = "apiVersion: elbowroom.io/v1alpha1\nkind: SparkPolicy\nmetadata:\n  name: steer\nspec:\n  mode: Steer\n"
 WEEK = [trace(f"etl-{day}", at=day * 20_000, deadline_seconds=55) for day in range(3)]
@@ -57,7 +57,7 @@ def test_one_policy_only_never_gives_a_confident_number(simulate):
 
 def test_a_gap_widens_the_interval_and_a_large_one_is_refused(simulate):
     def with_gap(since):
-        return [trace(nodes={"hot": [hot(), BackgroundSample(since)], "calm": [calm()]})]
+        return [trace(nodes={"hot": [busy(), BackgroundSample(since)], "calm": [idle()]})]
 
     found = simulate("-o", "json", traces=with_gap(50), policy=None).json
     assert found["overall"]["meanSeconds"]["high"] > 1.08 * 62
@@ -66,7 +66,7 @@ def test_a_gap_widens_the_interval_and_a_large_one_is_refused(simulate):
 
 
 def test_runs_that_are_mostly_gaps_are_skipped_where_others_remain(simulate):
-    blind = trace("blind", on=("dark",), nodes={"dark": [BackgroundSample(0)], "calm": [calm()]})
+    blind = trace("blind", on=("dark",), nodes={"dark": [BackgroundSample(0)], "calm": [idle()]})
 
     found = simulate("-o", "json", traces=[trace(), blind, replace(blind, name="blind-too")], policy=None).json
 
@@ -132,14 +132,14 @@ def test_since_leaves_out_earlier_runs(simulate):
 
 
 def test_load_that_was_averaged_to_fit_widens_the_interval(simulate):
-    blurred = [trace(nodes={"hot": [replace(hot(), deviation=40)], "calm": [calm()]})]
+    blurred = [trace(nodes={"hot": [replace(busy(), deviation=40)], "calm": [idle()]})]
     found = simulate("-o", "json", traces=blurred, policy=None).json
     assert (found["traces"]["unrecordedShare"], found["overall"]["meanSeconds"]["high"] > 1.1 * 62) == (0.4, True)
 
 
 def test_the_search_tries_holds_only_in_enforce(simulate):
-    briefly = [trace(nodes={"hot": [hot(), calm(20, requested=0), hot(40_000)]}, at=0, tasks=(20,), seconds=1)]
-    long = [trace(nodes={"hot": [hot(), calm(300, requested=0)]}, tasks=(100,))]
+    briefly = [trace(nodes={"hot": [busy(), idle(20, requested=0), busy(40_000)]}, at=0, tasks=(20,), seconds=1)]
+    long = [trace(nodes={"hot": [busy(), idle(300, requested=0)]}, tasks=(100,))]
     options, enforce = ("--search", "--goal", "core-hours", "-ojson"), STEER.replace("Steer", "Enforce")
     assert simulate(*options, traces=long, policy=enforce).json["search"]["policy"]["spec"]["admission"]["rules"]
     assert "admission" not in simulate(*options, traces=briefly).json["search"]["policy"]["spec"]

@@ -16,32 +16,32 @@ from elbowroom.simulation.results import recorded_result
 from elbowroom.simulation.trace import RecordedNode, RunEnvironment
 from elbowroom.spark.eventlog.discovery import list_logs
 from elbowroom.spark.eventlog.reader import read_run
-from tests.unit.simulation.made import MACHINE, calm, fates
+from tests.unit.simulation.builders import NODE_CAPACITY, idle, replay
 
 SPEC = DiagnosisSpec(application="a", application_uid="a", submission="a", job="a")
 
 
 def alone(run):
     """On a node that nothing can crowd."""
-    vast = type(MACHINE)(cpu=1e6, allocatable_cpu=1e6, allocatable_memory=1)
-    seen = RunEnvironment(
+    vast = type(NODE_CAPACITY)(cpu=1e6, allocatable_cpu=1e6, allocatable_memory=1)
+    environment = RunEnvironment(
         submitted=run.started,
         until=int(run.seconds) + 1,
         sizing=ExecutorSizing(executors=1, cores=1, cpu_request=1, memory_request=0),
         usable_nodes=1,
-        nodes=[RecordedNode(name="a", machine=vast, background=[calm(requested=0)])],
+        nodes=[RecordedNode(name="a", machine=vast, background=[idle(requested=0)])],
     )
-    return build_trace(run, SparkDiagnosis(metadata=ObjectMeta(name="a"), spec=SPEC), seen, {})
+    return build_trace(run, SparkDiagnosis(metadata=ObjectMeta(name="a"), spec=SPEC), environment, {})
 
 
-def misses(folder):
+def replay_errors(folder):
     found = {}
     for entry in list_logs(str(folder)):
         try:
             trace = alone(read_run(entry.location))
         except InputError:
             continue
-        found[entry.location] = abs(fates([trace])[0].seconds / trace.ended - 1)
+        found[entry.location] = abs(replay([trace])[0].seconds / trace.ended - 1)
     return found
 
 
@@ -53,13 +53,13 @@ def assert_faithful(found):
 
 
 def test_the_labs_logs_replay_as_they_ran(logs):
-    found = misses(logs.parent / "planted") | misses(logs)
+    found = replay_errors(logs.parent / "planted") | replay_errors(logs)
     assert len(found) > 30
     assert_faithful(found)
 
 
 def test_public_logs_replay_as_they_ran(shared):
-    found = misses(shared / "data/event-logs")
+    found = replay_errors(shared / "data/event-logs")
     assert len(found) > 20
     assert_faithful(found)
 
@@ -77,15 +77,15 @@ def runs():
 
 
 def test_the_work_that_a_recorded_move_repeated_is_replayed_once(runs):
-    (moved,) = next(one for one in runs if (one.experiment, one.policy) == ("mid-run", Arm.ELBOWROOM)).traces
-    script = replay_plan(moved)
-    assert (recorded_result(script).moves, len(script.lifetimes), len(script.requests)) == (1, 2, 1)
-    assert len(moved.stages[0].seconds) > moved.stages[0].task_count == len(script.stages[0].tasks)
+    (moved,) = next(run for run in runs if (run.experiment, run.policy) == ("mid-run", Arm.ELBOWROOM)).traces
+    plan = replay_plan(moved)
+    assert (recorded_result(plan).moves, len(plan.lifetimes), len(plan.requests)) == (1, 2, 1)
+    assert len(moved.stages[0].seconds) > moved.stages[0].task_count == len(plan.stages[0].tasks)
 
 
 def test_steering_is_predicted_from_runs_that_were_not_steered(runs):
     pairs = list(pairs_of(runs, {Arm.ELBOWROOM: scenario_of(Arm.ELBOWROOM)}, SlowdownModelKind.LINEAR))
-    errors = [one.errors for one in pairs if one.is_changed]
+    errors = [pair.errors for pair in pairs if pair.is_changed]
     ours, copied, replayed = (sum(column) for column in zip(*errors, strict=True))
     assert len(errors) >= 5
     assert ours < min(copied, replayed) / 2

@@ -6,11 +6,11 @@ from elbowroom.simulation.engine import scheduler
 from elbowroom.simulation.engine.replication import DeadlockError
 from elbowroom.simulation.options import ScoringStrategy
 from elbowroom.simulation.scenario import SimulationScenario
-from tests.unit.simulation.made import GIB, calm, fates, hot, trace, under
+from tests.unit.simulation.builders import GIB, busy, idle, replay, trace, under
 
 
 def span(traces, scenario, seed=0):
-    return fates(traces, scenario, seed)[0].task_span
+    return replay(traces, scenario, seed)[0].task_span
 
 
 def near(seconds):
@@ -18,13 +18,13 @@ def near(seconds):
 
 
 def test_the_recorded_policy_changes_nothing():
-    (fate,) = fates([trace(on=("hot", "calm"), seconds={"hot": 2, "calm": 1}, tasks=(30, 6))])
-    assert (fate.task_span, fate.seconds, fate.core_seconds, fate.moves) == (near(24), near(46), near(82), 0)
+    (result,) = replay([trace(on=("hot", "calm"), seconds={"hot": 2, "calm": 1}, tasks=(30, 6))])
+    assert (result.task_span, result.seconds, result.core_seconds, result.moves) == (near(24), near(46), near(82), 0)
 
 
 def test_steering_takes_the_old_nodes_contention_out_of_the_tasks_and_the_start():
-    (fate,) = fates([trace()], under("Steer"))
-    assert (fate.task_span, fate.seconds) == (near(20), near(5 + 7.5 + 20 + 2))
+    (result,) = replay([trace()], under("Steer"))
+    assert (result.task_span, result.seconds) == (near(20), near(5 + 7.5 + 20 + 2))
 
 
 def test_without_steering_a_steered_run_would_have_met_the_hot_node():
@@ -52,20 +52,20 @@ def test_what_the_operator_leaves_alone_is_left_alone(how):
     assert span([trace(**how)], under("Steer")) == near(40)
 
 
-def test_it_is_the_operators_own_decision_that_places_an_executor(monkeypatch):
+def test_steering_is_decided_by_the_scheduling_package(monkeypatch):
     monkeypatch.setattr(scheduler, "executor_patch", lambda *_, **__: [])
     assert span([trace()], under("Steer")) == near(40)
 
 
 @pytest.mark.parametrize(
-    ("rival", "seconds"),
+    ("strategy", "seconds"),
     [(ScoringStrategy.SPREAD, 40), (ScoringStrategy.BIN_PACKING, 20), (ScoringStrategy.LOAD_AWARE, 20)],
 )
-def test_each_rival_chooses_its_node(rival, seconds):
-    assert span([trace()], SimulationScenario(scheduler=rival)) == near(seconds)
+def test_each_scoring_strategy_chooses_its_node(strategy, seconds):
+    assert span([trace()], SimulationScenario(scheduler=strategy)) == near(seconds)
 
 
-def test_the_random_rival_takes_either_node_and_a_seed_fixes_which():
+def test_the_random_strategy_takes_either_node_and_a_seed_fixes_which():
     spans = [
         [round(span([trace()], SimulationScenario(scheduler=ScoringStrategy.RANDOM), seed)) for seed in range(12)]
         for _ in "ab"
@@ -78,13 +78,13 @@ def test_a_policys_random_share_sends_some_executors_to_the_hot_node():
     assert {round(span([trace(f"etl-{number}")], scenario)) for number in range(12)} == {20, 40}
 
 
-def test_under_the_recorded_policies_a_drawn_executor_stays_where_it_fell():
+def test_under_the_recorded_policies_a_randomly_placed_executor_keeps_its_node():
     drawn = trace(is_steered=True, drawn=True)
     assert (span([drawn], SimulationScenario()), span([drawn], under("Steer"))) == (near(40), near(20))
 
 
 def test_replayed_executors_slow_each_other():
-    spread = trace(on=("a", "b"), nodes={"a": [calm(requested=10)], "b": [calm(requested=0)]}, seconds=1)
+    spread = trace(on=("a", "b"), nodes={"a": [idle(requested=10)], "b": [idle(requested=0)]}, seconds=1)
     assert span([spread], SimulationScenario(scheduler=ScoringStrategy.BIN_PACKING)) == near(20)
 
 
@@ -98,38 +98,38 @@ def test_an_executor_may_use_only_its_own_pool():
 
 
 def test_spark_pods_that_no_trace_has_stay_as_neighbours():
-    theirs = replace(calm(requested=0), spark_cpu=100, spark_cpu_requests=50)  # Half of the requests are its own.
-    assert span([trace(nodes={"hot": [theirs], "calm": [calm()]})], under("Steer")) == near(20)
+    theirs = replace(idle(requested=0), spark_cpu=100, spark_cpu_requests=50)  # Half of the requests are its own.
+    assert span([trace(nodes={"hot": [theirs], "calm": [idle()]})], under("Steer")) == near(20)
 
 
 def test_a_wait_that_the_nodes_do_not_explain_is_kept():
     run = trace(on=("calm",), seconds=1)
-    late = [replace(one, scheduled=15) for one in run.environment.executors]
+    late = [replace(pod, scheduled=15) for pod in run.environment.executors]
     shifted = replace(run, environment=replace(run.environment, executors=late))
-    assert fates([shifted])[0].seconds == near(42)
+    assert replay([shifted])[0].seconds == near(42)
 
 
 WHOLE_NODE = ExecutorSizing(executors=1, cores=1, cpu_request=0.9, memory_request=GIB)
-TWO_NODES = {"a": [calm(requested=0)], "b": [calm(requested=0)]}
+TWO_NODES = {"a": [idle(requested=0)], "b": [idle(requested=0)]}
 
 
 def test_on_fewer_nodes_one_run_waits_for_the_other():
     runs = [trace(node, on=(node,), nodes=TWO_NODES, sizing=WHOLE_NODE) for node in TWO_NODES]
-    assert [one.seconds for one in fates(runs, SimulationScenario(nodes=1))] == [
+    assert [result.seconds for result in replay(runs, SimulationScenario(nodes=1))] == [
         near(62),
         pytest.approx(62 + 57, abs=1.5),
     ]
 
 
 def test_added_nodes_are_empty_and_so_attract_executors():
-    assert span([trace(nodes={"hot": [hot()], "calm": [calm(requested=10)]})], SimulationScenario(nodes=3)) == near(20)
+    assert span([trace(nodes={"hot": [busy()], "calm": [idle(requested=10)]})], SimulationScenario(nodes=3)) == near(20)
 
 
 def test_a_larger_cluster_gives_a_run_the_executors_that_it_never_got():
-    wanting = trace(on=("a",), nodes={"a": [calm(requested=0)]}, sizing=replace(WHOLE_NODE, executors=2))
+    wanting = trace(on=("a",), nodes={"a": [idle(requested=0)]}, sizing=replace(WHOLE_NODE, executors=2))
     assert (span([wanting], SimulationScenario()), span([wanting], SimulationScenario(nodes=2))) == (near(40), near(20))
 
 
 def test_a_run_that_could_never_start_is_named():
     with pytest.raises(DeadlockError, match=r"1 run would never end, such as spark/etl, because no node has room"):
-        fates([trace(sizing=replace(WHOLE_NODE, cpu_request=4))], under("Steer"))
+        replay([trace(sizing=replace(WHOLE_NODE, cpu_request=4))], under("Steer"))

@@ -13,14 +13,14 @@ from elbowroom.simulation.options import SlowdownModelKind
 from elbowroom.simulation.slowdown import selection
 from elbowroom.simulation.slowdown.selection import select_model
 from elbowroom.simulation.trace import DriverPlacement
-from tests.unit.simulation.made import trace
+from tests.unit.simulation.builders import trace
 
-HOT = np.array([[0.69 * (one is Covariate.CPU) + (one is Covariate.CROWDING) for one in Covariate]])
+HOT = np.array([[0.69 * (covariate is Covariate.CPU) + (covariate is Covariate.CROWDING) for covariate in Covariate]])
 
 
 def runs(slowdown, count=12, drawn=True, size=1):
     """Half are steered to the calm node. The others are put on the hot one, or on either if `drawn`."""
-    random, made = Random(0), []
+    random, built = Random(0), []
     for number in range(count):
         is_steered = bool(number % 2)
         node = "calm" if is_steered or (drawn and number % 6 == 0) else "hot"
@@ -28,17 +28,17 @@ def runs(slowdown, count=12, drawn=True, size=1):
         run = trace(f"etl-{number}", (node,), tasks=(40,), seconds=20, at=1000 * number, **how)
         work = [size * random.lognormvariate(0, 0.15) * (slowdown if node == "hot" else 1) for _ in range(40)]
         launched = [20 + sum(work[:at]) for at in range(40)]
-        made.append(replace(run, stages=[replace(run.stages[0], seconds=work, launched=launched)]))
-    return made
+        built.append(replace(run, stages=[replace(run.stages[0], seconds=work, launched=launched)]))
+    return built
 
 
-def on_the_hot_node(chosen):
-    return math.exp(chosen.slowdown.log_slowdown(HOT)[0])
+def on_the_hot_node(selected):
+    return math.exp(selected.slowdown.log_slowdown(HOT)[0])
 
 
 @pytest.mark.parametrize("model", [SlowdownModelKind.LINEAR, SlowdownModelKind.NEURAL])
 @pytest.mark.parametrize("slowdown", [1.3, 3])
-def test_both_forms_find_a_slowdown_that_admission_would_get_wrong(model, slowdown):
+def test_both_trained_models_find_a_slowdown_that_admission_would_get_wrong(model, slowdown):
     assert on_the_hot_node(select_model(build_input_model(runs(slowdown)), only=model)) == pytest.approx(
         slowdown, rel=0.1
     )
@@ -49,10 +49,10 @@ def test_both_forms_find_a_slowdown_that_admission_would_get_wrong(model, slowdo
     [(1, {SlowdownModelKind.REPLAY}), (3, {SlowdownModelKind.LINEAR, SlowdownModelKind.NEURAL})],
 )
 def test_whichever_is_best_on_held_out_runs_is_used(slowdown, winners):
-    chosen = select_model(build_input_model(runs(slowdown)))
-    assert chosen.model in winners
-    assert chosen.errors.keys() == set(SlowdownModelKind)
-    assert (chosen.is_identified, chosen.warnings) == (True, [])
+    selected = select_model(build_input_model(runs(slowdown)))
+    assert selected.model in winners
+    assert selected.errors.keys() == set(SlowdownModelKind)
+    assert (selected.is_identified, selected.warnings) == (True, [])
 
 
 def test_no_model_is_scored_on_a_run_that_it_was_fitted_to(monkeypatch):
@@ -64,12 +64,17 @@ def test_no_model_is_scored_on_a_run_that_it_was_fitted_to(monkeypatch):
 
 
 def test_a_larger_input_is_not_taken_for_a_slower_node():
-    small = [replace(one, input_size=1) for one in runs(2)]
-    large = [one for one in runs(2, size=4) if not one.environment.is_steered]
+    small = [replace(run, input_size=1) for run in runs(2)]
+    large = [run for run in runs(2, size=4) if not run.environment.is_steered]
     later = [
-        replace(one, name=f"{one.name}-large", input_size=4, environment=replace(seen, submitted=seen.submitted + 1e5))
-        for one in large
-        for seen in [one.environment]
+        replace(
+            run,
+            name=f"{run.name}-large",
+            input_size=4,
+            environment=replace(environment, submitted=environment.submitted + 1e5),
+        )
+        for run in large
+        for environment in [run.environment]
     ]
     assert on_the_hot_node(
         select_model(build_input_model(small + later), only=SlowdownModelKind.LINEAR)
@@ -80,18 +85,18 @@ def test_a_larger_input_is_not_taken_for_a_slower_node():
     ("traces", "why"),
     [
         (runs(3, drawn=False)[::2], "every run had the same policy (not steered)"),
-        ([replace(one, job=one.name) for one in runs(3, drawn=False)], "no job ran enough tasks under two policies"),
+        ([replace(run, job=run.name) for run in runs(3, drawn=False)], "no job ran enough tasks under two policies"),
         (runs(3, drawn=False), "fewer than 3 runs had executors placed at random"),
         ([trace(f"etl-{n}", is_steered=bool(n % 2), at=999 * n) for n in range(6)], "met similar node load"),
     ],
 )
-def test_data_that_does_not_identify_the_model_gets_a_warning_and_more_doubt(traces, why):
-    chosen = select_model(build_input_model(traces))
-    assert not chosen.is_identified
-    assert why in chosen.warnings[0]
-    assert "placement.randomPercent" in chosen.warnings[0]
+def test_data_that_does_not_identify_the_model_gets_a_warning_and_more_uncertainty(traces, why):
+    selected = select_model(build_input_model(traces))
+    assert not selected.is_identified
+    assert why in selected.warnings[0]
+    assert "placement.randomPercent" in selected.warnings[0]
     assert (
-        chosen.relative_std > 2 * select_model(build_input_model(runs(3)), only=SlowdownModelKind.LINEAR).relative_std
+        selected.relative_std > 2 * select_model(build_input_model(runs(3)), only=SlowdownModelKind.LINEAR).relative_std
     )
 
 
@@ -102,6 +107,6 @@ def test_a_trained_model_cannot_be_asked_for_with_one_policy():
 
 def test_without_the_extra_the_other_models_still_compete(monkeypatch):
     monkeypatch.setitem(sys.modules, "autograd", None)
-    chosen = select_model(build_input_model(runs(3)))
-    assert chosen.model is SlowdownModelKind.LINEAR
-    assert chosen.warnings == ["The neural model was not tried, because it needs Elbowroom's `simulate` extra."]
+    selected = select_model(build_input_model(runs(3)))
+    assert selected.model is SlowdownModelKind.LINEAR
+    assert selected.warnings == ["The neural model was not tried, because it needs Elbowroom's `simulate` extra."]

@@ -1,11 +1,10 @@
-"""Under dynamic allocation, a run is judged by the executors that it should get, and never denied on a guess."""
-
 import pytest
 import yaml
 
 from elbowroom.api import names
 from elbowroom.api.applications import kubeflow
 from elbowroom.api.diagnosis import InterferenceRisk
+from elbowroom.api.policy import PolicySpec
 from elbowroom.api.profile import ProfileDigest
 from elbowroom.scheduling.admission.decision import Assessment, match_rules
 from elbowroom.scheduling.admission.forecast import deadline_warning, forecast_executors, forecast_runtime
@@ -13,6 +12,27 @@ from elbowroom.spark.eventlog.reader import read_run
 from tests.builders import application, policy
 from tests.paths import DATA
 from tests.unit.prediction.builders import learned, run_of, scan
+
+
+@pytest.mark.parametrize(
+    ("settings", "allowed", "ending"),
+    [
+        ({}, ["/logs"], "; set spark.eventLog.enabled so that Elbowroom can learn from its runs"),
+        (
+            {"spark.eventLog.enabled": "true"},
+            [],
+            "; its SparkPolicy has no eventLogs.allowedLocations, so its event logs cannot be read",
+        ),
+        ({"spark.eventLog.enabled": "true"}, ["/logs"], ""),
+    ],
+)
+def test_with_no_history_the_forecast_says_so_and_what_stands_in_the_way(settings, allowed, ending):
+    policy = PolicySpec.model_validate({"eventLogs": {"allowedLocations": allowed}})
+    prediction = forecast_runtime(application(sparkConf=settings), None, policy)
+    assert (prediction.message, prediction.estimate) == (f"not known: no earlier runs of job etl{ending}", None)
+
+
+# Under dynamic allocation, a run is judged by the executors that it should get, and never denied on a guess.
 
 CASES = DATA / "cases"
 ENABLED, CEILING = "spark.dynamicAllocation.enabled", "spark.dynamicAllocation.maxExecutors"
@@ -41,9 +61,9 @@ def predict(job, model):
     return forecast_runtime(job, profile, policy().spec)
 
 
-def objection(job, model, action="Deny", **tests):
-    outlook = Assessment(prediction=predict(job, model), risk=InterferenceRisk(level="Low", message=""), model=model)
-    return match_rules(job, outlook, policy("Enforce", admission={"rules": [{"action": action} | tests]}).spec)
+def matched_rule(job, model, action="Deny", **tests):
+    assessment = Assessment(prediction=predict(job, model), risk=InterferenceRisk(level="Low", message=""), model=model)
+    return match_rules(job, assessment, policy("Enforce", admission={"rules": [{"action": action} | tests]}).spec)
 
 
 def test_a_job_with_no_ceiling_is_predicted_for_the_executors_that_it_had(orders):
@@ -54,8 +74,8 @@ def test_a_job_with_no_ceiling_is_predicted_for_the_executors_that_it_had(orders
     assert prediction.estimate.seconds == pytest.approx(380, rel=0.05)
     assert prediction.message.endswith("from 5 earlier runs, if it gets 16 executors")
     assert deadline_warning(job, orders, prediction) is None
-    assert objection(job, orders, missesDeadline=True) is None
-    assert objection(job, orders, runtimeOver="1m").action == "Deny"
+    assert matched_rule(job, orders, missesDeadline=True) is None
+    assert matched_rule(job, orders, runtimeOver="1m").action == "Deny"
 
 
 @pytest.mark.parametrize(
@@ -86,8 +106,8 @@ def test_a_job_that_the_cluster_held_back_is_not_taken_to_reach_its_ceiling():
 
     assert model.allocation_limit == "Cluster"
     assert [predict(job, model).estimate.seconds for job in jobs] == pytest.approx([1610] * 3, rel=0.02)
-    advice = objection(dynamic(), model, runtimeOver="10m").advice
-    assert objection(dynamic(initialExecutors=int(advice.split()[2])), model, runtimeOver="10m") is None
+    advice = matched_rule(dynamic(), model, runtimeOver="10m").advice
+    assert matched_rule(dynamic(initialExecutors=int(advice.split()[1])), model, runtimeOver="10m") is None
 
 
 def test_a_job_that_took_what_it_needed_takes_more_for_more_input():
@@ -104,14 +124,14 @@ def test_a_job_that_may_now_get_more_executors_is_warned_but_not_denied(settings
 
     assert predict(dynamic(maxExecutors=8), model).estimate.seconds == pytest.approx(810, rel=0.05)
     assert predict(dynamic(), model).estimate.low < 110
-    verdicts = [objection(dynamic(), model, action, runtimeOver="10m") for action in ("Deny", "Hold", "Warn")]
-    assert [bool(verdict) for verdict in verdicts] == [False, False, True]
-    assert objection(dynamic(maxExecutors=8), model, runtimeOver="10m").action == "Deny"
+    verdicts = [matched_rule(dynamic(), model, action, runtimeOver="10m") for action in ("Deny", "Hold", "Warn")]
+    assert [bool(decision) for decision in verdicts] == [False, False, True]
+    assert matched_rule(dynamic(maxExecutors=8), model, runtimeOver="10m").action == "Deny"
 
 
 def test_dynamic_allocation_that_only_the_runs_show_is_assumed_unless_a_count_is_stated(orders):
     silent, fixed = application(executor={"cores": 4}), application(executor={"cores": 4, "instances": 1})
 
     assert predict(silent, orders).estimate.seconds == pytest.approx(380, rel=0.05)
-    assert objection(silent, orders, coreHoursOver=0.1) is None
+    assert matched_rule(silent, orders, coreHoursOver=0.1) is None
     assert predict(fixed, orders).estimate.seconds > 3600

@@ -12,7 +12,7 @@ from elbowroom.scheduling.placement.pressure import (
 from elbowroom.scheduling.placement.steering import label_changes
 from tests.builders import GIB, START, load, node, node_evidence, pod
 
-SHORT = {"elbowroom.io/cpu-pressure": "true"}
+PRESSURE = {"elbowroom.io/cpu-pressure": "true"}
 
 
 def measured(cores, labels=None, pods=(), usage=None, now=START + 20, **fields):
@@ -21,7 +21,7 @@ def measured(cores, labels=None, pods=(), usage=None, now=START + 20, **fields):
 
 
 @pytest.mark.parametrize(
-    ("busy", "was_short", "is_short"),
+    ("busy", "had_pressure", "has_pressure"),
     [
         ([0.2, 0.99], False, False),
         ([0.9, 0.99], False, True),
@@ -31,12 +31,15 @@ def measured(cores, labels=None, pods=(), usage=None, now=START + 20, **fields):
         ([0.5, 0.1], True, False),
     ],
 )
-def test_pressure_flips_only_on_two_readings_past_its_threshold(busy, was_short, is_short):
-    assert bool(measured([8 * share for share in busy], SHORT if was_short else None).pressured_resources) is is_short
+def test_pressure_flips_only_on_two_readings_past_its_threshold(busy, had_pressure, has_pressure):
+    assert (
+        bool(measured([8 * share for share in busy], PRESSURE if had_pressure else None).pressured_resources)
+        is has_pressure
+    )
 
 
 def test_old_readings_say_nothing():
-    assert measured([8, 8], SHORT, now=START + 200).usage_by_resource == {}
+    assert measured([8, 8], PRESSURE, now=START + 200).usage_by_resource == {}
 
 
 def test_free_room_is_what_pods_have_not_requested():
@@ -44,7 +47,7 @@ def test_free_room_is_what_pods_have_not_requested():
     assert (found.free_cpu, found.free_memory) == (6.5, 31 * GIB)
 
 
-def test_a_pod_that_has_ended_presses_on_nobody():
+def test_a_pod_that_has_ended_causes_no_pressure():
     readings = [NodeReading(START + second, 8, pods={"spark/hog": 7.5}) for second in (0, 10)]
     running, ended = (node_load(node("a"), pods, readings, None, {}, START + 20) for pods in ([pod("hog")], []))
     assert (running.pressured_resources, running.bursting_cpu, running.bursting_requests) == ({"cpu"}, 7.5, 1)
@@ -52,22 +55,22 @@ def test_a_pod_that_has_ended_presses_on_nobody():
 
 
 @pytest.mark.parametrize(("listed", "used"), [({}, 0.5), ({"spark/next": 6}, 6)])
-def test_nor_does_one_that_only_the_nodes_total_still_includes(listed, used):
+def test_an_ended_pod_that_only_the_nodes_total_includes_causes_no_pressure(listed, used):
     readings = [NodeReading(START, 8, pods={"spark/hog": 7.5}), NodeReading(START + 10, 8, pods=listed)]
     assert node_load(node("a"), [pod("next")], readings, None, {}, START + 20).usage_by_resource["cpu"].used == used
 
 
 @pytest.mark.parametrize(
-    ("role", "age", "is_short"), [("driver", 30, False), ("driver", 300, True), ("executor", 30, True)]
+    ("role", "age", "has_pressure"), [("driver", 30, False), ("driver", 300, True), ("executor", 30, True)]
 )
-def test_a_starting_driver_does_not_drive_executors_away(role, age, is_short):
+def test_a_starting_driver_does_not_drive_executors_away(role, age, has_pressure):
     readings = [NodeReading(START + second, 8, pods={"spark/own": 7.5}) for second in (0, 10)]
     own = pod("own", labels={"spark-role": role}, creationTimestamp=kubernetes_time(START + 20 - age).isoformat())
     found = node_load(node("a"), [own], readings, None, {}, START + 20)
-    assert (bool(found.pressured_resources), found.free_cpu) == (is_short, 7)
+    assert (bool(found.pressured_resources), found.free_cpu) == (has_pressure, 7)
 
 
-def test_memory_is_short_when_little_is_left_for_files():
+def test_memory_is_under_pressure_when_little_is_left_for_files():
     assert measured([1, 1], memory=30 * GIB).pressured_resources == {"memory"}
 
 
@@ -86,13 +89,13 @@ def test_an_administrators_capacity_beats_a_learned_one_unless_it_is_no_size():
 
 
 def test_labels_change_only_where_they_are_wrong():
-    calm = node("a", label_changes(node("a"), [], ["FixedPools"]))
-    assert label_changes(calm, [], ["FixedPools"]) == {}
-    assert label_changes(calm, [Bottleneck.CPU], ["Always"]) == SHORT | {"elbowroom.io/cpu-room": None}
-    assert label_changes(calm, [], ["Never"]) == dict.fromkeys(calm.metadata.labels)
+    unpressured = node("a", label_changes(node("a"), [], ["FixedPools"]))
+    assert label_changes(unpressured, [], ["FixedPools"]) == {}
+    assert label_changes(unpressured, [Bottleneck.CPU], ["Always"]) == PRESSURE | {"elbowroom.io/cpu-room": None}
+    assert label_changes(unpressured, [], ["Never"]) == dict.fromkeys(unpressured.metadata.labels)
 
 
-def test_a_calm_autoscaled_node_gets_no_label_unless_a_policy_spreads_there():
+def test_a_autoscaled_node_without_pressure_gets_no_label_unless_a_policy_spreads_there():
     pooled = node("a", {"eks.amazonaws.com/nodegroup": "batch"})
     assert [bool(label_changes(pooled, [], [spread])) for spread in ("FixedPools", "Always")] == [False, True]
 

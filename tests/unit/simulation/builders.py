@@ -23,21 +23,21 @@ from elbowroom.simulation.trace import (
 )
 from tests.builders import GIB, START, policy
 
-MACHINE = NodeCapacity(cpu=1, allocatable_cpu=1, allocatable_memory=16 * GIB)
+NODE_CAPACITY = NodeCapacity(cpu=1, allocatable_cpu=1, allocatable_memory=16 * GIB)
 CREATED, FIRST_STAGE, TAIL = 5, 20, 2
 
 
-def calm(since=-30, requested=50):
+def idle(since=-30, requested=50):
     return BackgroundSample(since, cpu=0, cpu_requests=requested)
 
 
-def hot(since=-30):
+def busy(since=-30):
     return BackgroundSample(since, cpu=100, bursting_cpu=100, bursting_requests=25, cpu_requests=25)
 
 
-def trace(name="etl", on=("hot",), nodes=None, tasks=(20,), seconds=2.0, at=0, namespace="spark", **circumstances):
+def trace(name="etl", on=("hot",), nodes=None, tasks=(20,), seconds=2.0, at=0, namespace="spark", **environment_fields):
     """`on` has each executor's node, and `tasks` each stage's count. `seconds` is a task's time, or that by node."""
-    nodes = nodes or {"hot": [hot()], "calm": [calm()]}
+    nodes = nodes or {"hot": [busy()], "calm": [idle()]}
     pace = seconds if isinstance(seconds, dict) else dict.fromkeys(on, seconds)
     stages, now = [], FIRST_STAGE
     for number, count in enumerate(tasks):
@@ -55,8 +55,8 @@ def trace(name="etl", on=("hot",), nodes=None, tasks=(20,), seconds=2.0, at=0, n
                 id=number, kind=str(number), task_count=count, indices=[*range(count)], **times, **columns, **shuffle
             )
         )
-    drawn, fields = circumstances.pop("drawn", False), circumstances.pop("fields", {})
-    seen = RunEnvironment(
+    drawn, fields = environment_fields.pop("drawn", False), environment_fields.pop("fields", {})
+    environment = RunEnvironment(
         submitted=START + at,
         until=10_000,
         sizing=ExecutorSizing(executors=len(on), cores=1, cpu_request=0.25, memory_request=GIB),
@@ -66,9 +66,9 @@ def trace(name="etl", on=("hot",), nodes=None, tasks=(20,), seconds=2.0, at=0, n
         executors=[
             ExecutorPlacement(str(n), list(nodes).index(node), CREATED, CREATED, drawn) for n, node in enumerate(on, 1)
         ],
-        nodes=[RecordedNode(name=node, machine=MACHINE, background=rows) for node, rows in nodes.items()],
+        nodes=[RecordedNode(name=node, machine=NODE_CAPACITY, background=rows) for node, rows in nodes.items()],
     )
-    made = Trace(
+    built = Trace(
         version=1,
         namespace=namespace,
         name=name,
@@ -77,17 +77,17 @@ def trace(name="etl", on=("hot",), nodes=None, tasks=(20,), seconds=2.0, at=0, n
         job=name.partition("-")[0],
         profile=ResourceProfile(cpu=1),
         ended=now + TAIL,
-        environment=replace(seen, **circumstances),
+        environment=replace(environment, **environment_fields),
         executors=[TracedExecutor(id=str(number), added=FIRST_STAGE) for number in range(1, len(on) + 1)],
         stages=stages,
     )
-    return replace(made, **fields)
+    return replace(built, **fields)
 
 
 def under(mode="Steer", **spec):
     return SimulationScenario(policies=(policy(mode, **spec),))
 
 
-def fates(traces, scenario=SimulationScenario(), seed=0):  # noqa: B008
-    """One draw by the untrained model, with no doubt and no luck."""
+def replay(traces, scenario=SimulationScenario(), seed=0):  # noqa: B008
+    """One replication with the untrained model and no noise."""
     return run_replication(build_input_model(traces), FAIR_SHARE_MODEL, 0, scenario, seed)

@@ -29,7 +29,7 @@ from elbowroom.simulation.trace import (
     unpack_environment,
 )
 from tests.builders import START, node, pod
-from tests.unit.simulation.made import MACHINE, calm, hot, trace
+from tests.unit.simulation.builders import NODE_CAPACITY, busy, idle, trace
 
 SPARKS = {"labels": {"spark-role": "executor", "sparkoperator.k8s.io/submission-id": "first"}}
 
@@ -41,9 +41,15 @@ def background(total, age=0, **used):
     return measure_background(node_capacity(node("a"), {}), pods, [reading], None, START + age)
 
 
-def test_sparks_own_pods_are_told_apart():
-    seen = background(5, exec=4, other=1)
-    assert (seen.cpu, seen.bursting_cpu, seen.cpu_requests, seen.spark_cpu, seen.spark_cpu_requests) == (
+def test_sparks_own_pods_are_counted_separately():
+    environment = background(5, exec=4, other=1)
+    assert (
+        environment.cpu,
+        environment.bursting_cpu,
+        environment.cpu_requests,
+        environment.spark_cpu,
+        environment.spark_cpu_requests,
+    ) == (
         12,
         0,
         25,
@@ -53,11 +59,11 @@ def test_sparks_own_pods_are_told_apart():
 
 
 def test_a_neighbour_that_is_held_to_its_share_wants_the_whole_node():
-    seen = background(8, exec=4, other=4)
-    assert (seen.cpu, seen.bursting_cpu, seen.bursting_requests) == (100, 100, 25)
+    environment = background(8, exec=4, other=4)
+    assert (environment.cpu, environment.bursting_cpu, environment.bursting_requests) == (100, 100, 25)
 
 
-def test_a_modest_neighbour_on_a_node_that_spark_fills_wants_no_more():
+def test_a_neighbour_within_its_request_on_a_node_that_spark_fills_wants_no_more():
     assert background(8, exec=7, other=1).cpu == 12
 
 
@@ -69,31 +75,31 @@ def test_a_stale_reading_is_a_gap():
     assert background(8, age=200, exec=4, other=4).cpu == UNMEASURED
 
 
-def test_thinning_keeps_a_neighbours_stay_and_a_gap_and_drops_the_jitter():
-    rows = [replace(hot(at) if 300 <= at < 600 else calm(at), memory=at % 20) for at in range(0, 900, 10)]
+def test_downsampling_keeps_a_neighbours_stay_and_a_gap_and_drops_the_jitter():
+    rows = [replace(busy(at) if 300 <= at < 600 else idle(at), memory=at % 20) for at in range(0, 900, 10)]
     kept = downsample([*rows, BackgroundSample(900)], 4, 1000)
-    assert [(one.since, one.cpu) for one in kept] == [(0, 0), (300, 100), (600, 0), (900, UNMEASURED)]
+    assert [(sample.since, sample.cpu) for sample in kept] == [(0, 0), (300, 100), (600, 0), (900, UNMEASURED)]
 
 
-def test_a_joined_spell_says_how_much_it_hides():
-    assert downsample([hot(0), calm(100)], 1, 200)[0].deviation == 50
-    assert downsample([calm(0), calm(100, requested=10)], 1, 200)[0].deviation == 0
+def test_a_merged_sample_records_its_deviation():
+    assert downsample([busy(0), idle(100)], 1, 200)[0].deviation == 50
+    assert downsample([idle(0), idle(100, requested=10)], 1, 200)[0].deviation == 0
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_days_history_does_not_crowd_out_a_recent_minute(seed):
     random, history, day = Random(seed), NodeLoadHistory(), 24 * 3600
-    rows = [replace(calm(at), cpu=random.randrange(70)) for at in range(0, day, 600)]
-    later = [replace(calm(day + at), cpu=random.randrange(70)) for at in range(60, 1260, 60)]
-    for row in (*rows, hot(day), *later):
-        history.record("a", MACHINE, row)
+    rows = [replace(idle(at), cpu=random.randrange(70)) for at in range(0, day, 600)]
+    later = [replace(idle(day + at), cpu=random.randrange(70)) for at in range(60, 1260, 60)]
+    for row in (*rows, busy(day), *later):
+        history.record("a", NODE_CAPACITY, row)
     assert history.recorded_node("a", day, day).background[0].cpu == 100
 
 
 def test_a_nodes_history_is_bounded_and_outlives_it_for_a_while():
     history = NodeLoadHistory()
     for moment in range(0, 10_000, 10):
-        history.record("a", MACHINE, hot(moment) if moment % 20 else calm(moment))
+        history.record("a", NODE_CAPACITY, busy(moment) if moment % 20 else idle(moment))
     history.retain(set(), 10_000)
     rows = history.recorded_node("a", 0, 0).background
     assert (len(rows) <= MAX_HISTORY_SAMPLES, rows[-1]) == (True, BackgroundSample(10_000))
@@ -110,18 +116,21 @@ def large(nodes, executors):
     names = [
         f"ip-10-{random.randrange(9)}-{random.randrange(256)}-{at}.eu-west-1.compute.internal" for at in range(nodes)
     ]
-    seen = [RecordedNode(name=name, machine=MACHINE, background=rows()) for name in names]
+    environment = [RecordedNode(name=name, machine=NODE_CAPACITY, background=rows()) for name in names]
     placed = [ExecutorPlacement(str(at + 1), at % nodes, at // 10, at // 10) for at in range(executors)]
-    return replace(trace().environment, nodes=seen, executors=placed)
+    return replace(trace().environment, nodes=environment, executors=placed)
 
 
 def test_a_small_run_is_kept_whole():
-    assert unpack_environment(pack_to_fit(seen := trace().environment, MAX_PACKED_BYTES)) == seen
+    assert unpack_environment(pack_to_fit(environment := trace().environment, MAX_PACKED_BYTES)) == environment
 
 
 def test_a_hundred_executors_on_fifty_nodes_keep_their_nodes():
-    kept = unpack_environment(pack_to_fit(seen := large(50, 100), MAX_PACKED_BYTES))
-    assert (kept.executors, [one.name for one in kept.nodes]) == (seen.executors, [one.name for one in seen.nodes])
+    kept = unpack_environment(pack_to_fit(environment := large(50, 100), MAX_PACKED_BYTES))
+    assert (kept.executors, [host.name for host in kept.nodes]) == (
+        environment.executors,
+        [host.name for host in environment.nodes],
+    )
 
 
 def test_a_huge_run_keeps_what_fits():

@@ -9,7 +9,7 @@ from elbowroom.api.conf.properties import Resilience
 from elbowroom.simulation.experiment import Experiment
 from elbowroom.simulation.options import QueueDiscipline, ScoringStrategy, SlowdownModelKind
 from elbowroom.simulation.trace import BackgroundSample
-from tests.unit.simulation.made import calm, hot, trace, under
+from tests.unit.simulation.builders import busy, idle, trace, under
 
 
 def any_run(number, nodes, random):
@@ -31,7 +31,9 @@ def any_run(number, nodes, random):
         fields={"predicted": random.choice([None, (50, 100, 900)])},
     )
     ends = [random.choice([None, None, random.uniform(20, run.ended)]) for _ in on]
-    return replace(run, executors=[replace(one, removed=end) for one, end in zip(run.executors, ends, strict=True)])
+    return replace(
+        run, executors=[replace(executor, removed=end) for executor, end in zip(run.executors, ends, strict=True)]
+    )
 
 
 def any_scenario(random):
@@ -47,19 +49,19 @@ def any_scenario(random):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_every_admitted_run_ends_and_every_figure_is_within_its_interval(seed):
+def test_every_admitted_run_ends_and_every_statistic_is_within_its_interval(seed):
     random = Random(seed)
 
     def history():
-        later = (random.choice([hot, calm, hot, calm, BackgroundSample])(since) for since in range(60, 900, 140))
-        return [calm(), *later, calm(900)]
+        later = (random.choice([busy, idle, busy, idle, BackgroundSample])(since) for since in range(60, 900, 140))
+        return [idle(), *later, idle(900)]
 
     nodes = {f"node-{at}": history() for at in range(5)}
     runs = [any_run(number, nodes, random) for number in range(6)]
-    outcome = Experiment(runs, seed, 3, SlowdownModelKind.SHARING).report(any_scenario(random))
-    assert len(outcome.runs) == 6
-    assert sum(run.seconds is None for run in outcome.runs) == 0 or outcome.overall.denied.simulated > 0
-    for figure in filter(
-        None, (one for run in outcome.runs for one in (run.seconds, run.task_span_seconds, run.moves))
+    report = Experiment(runs, seed, 3, SlowdownModelKind.SHARING).report(any_scenario(random))
+    assert len(report.runs) == 6
+    assert sum(run.seconds is None for run in report.runs) == 0 or report.overall.denied.simulated > 0
+    for statistic in filter(
+        None, (value for run in report.runs for value in (run.seconds, run.task_span_seconds, run.moves))
     ):
-        assert 0 <= figure.low <= figure.simulated <= figure.high < 1e7
+        assert 0 <= statistic.low <= statistic.simulated <= statistic.high < 1e7

@@ -1,9 +1,10 @@
 from random import Random
 
 import pytest
+from scipy.stats import mannwhitneyu, norm
 
 from elbowroom.api.diagnosis import DiagnosisDigest
-from elbowroom.scheduling.placement.rollout import decide_rollout, is_in_rollout, steering_regression
+from elbowroom.scheduling.placement.rollout import decide_rollout, is_in_rollout, mann_whitney, steering_regression
 from tests.builders import application, policy
 
 
@@ -58,7 +59,7 @@ def runs(cohort, ratios, job=None, **status):
         (runs("Steered", [1.4] * 10, policyGeneration=0), False),
     ],
 )
-def test_steering_pauses_when_enough_jobs_fare_clearly_worse(steered, pauses):
+def test_steering_pauses_when_enough_jobs_do_clearly_worse(steered, pauses):
     assert bool(steering_regression(policy(), steered + runs("Control", [1] * 10))) is pauses
 
 
@@ -70,3 +71,11 @@ def test_noise_alone_seldom_pauses_steering():
         return bool(steering_regression(policy(), [run for side in sides for run in side]))
 
     assert sum(pauses() for _ in range(200)) <= 3
+
+
+def test_the_rank_test_agrees_with_scipy():
+    chance = Random(0)
+    steered, controls = ([chance.gauss(mean, 0.3) for _ in range(size)] for mean, size in ((1.3, 9), (1, 14)))
+    expected = mannwhitneyu(steered, controls, alternative="greater", use_continuity=False, method="asymptotic")
+    share, z_score = mann_whitney(steered, controls)
+    assert (share * 9 * 14, norm.sf(z_score)) == pytest.approx((expected.statistic, expected.pvalue))

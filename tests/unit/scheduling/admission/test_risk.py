@@ -2,22 +2,19 @@ import pytest
 
 from elbowroom.api import names
 from elbowroom.api.diagnosis import InterferenceRisk
-from elbowroom.api.node_load import Bottleneck, ResourceUsage
-from elbowroom.api.profile import ProfileDigest
+from elbowroom.api.node_load import ResourceUsage
 from elbowroom.scheduling.admission.risk import format_risk, risk_annotations, risk_from_annotations, risk_on_nodes
 from elbowroom.scheduling.contention import (
     ResourceProfile,
-    contended_resources,
-    contention_annotations,
-    resource_profile_of,
 )
 from elbowroom.scheduling.placement.snapshot import Workload
 from tests.builders import GIB, application, load, node
+from tests.unit.scheduling.builders import profile
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 NODES = [node("a", {"pool": "batch"}), node("b"), node("c", taints=[{"key": "gpu", "effect": "NoSchedule"}])]
 IN_BATCH = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "pool", "operator": "In", "values": ["batch"]}]}]}
-A_IS_SHORT = {"a": load(8, requested=4), "b": load(), "c": load()}
+A_HAS_PRESSURE = {"a": load(8, requested=4), "b": load(), "c": load()}
 ON_A = {"nodeSelector": {"pool": "batch"}, "coreRequest": "250m"}
 # It gets 8 * 0.25 / 4.25 of a core, and is on a CPU for 90% of its time.
 STARVED = (
@@ -26,17 +23,9 @@ STARVED = (
 )
 
 
-def tenant(executor=None, appetite=None, **fields):
+def workload(executor=None, profile=None, **fields):
     job = application(executor=executor or {})
-    return Workload(sizing=job.sizing, constraints=job.constraints, profile=appetite or ResourceProfile(), **fields)
-
-
-def appetite(slowed_by=(), cpu=1.0, disk=0, network=0):
-    demand = {"cpuCores": cpu, "diskBytesPerSecond": disk, "networkBytesPerSecond": network}
-    status = {"demand": demand, "slowedBy": dict.fromkeys(slowed_by, 1)}
-    return resource_profile_of(
-        application(), ProfileDigest.model_validate({"metadata": {"name": "etl"}, "status": status})
-    )
+    return Workload(sizing=job.sizing, constraints=job.constraints, profile=profile or ResourceProfile(), **fields)
 
 
 @pytest.mark.parametrize(
@@ -47,22 +36,22 @@ def appetite(slowed_by=(), cpu=1.0, disk=0, network=0):
             {"a": load(), "b": load(), "c": load(8)},
             "Low: no slowdown is expected, and none of its 2 eligible nodes has pressure on a resource that it needs",
         ),
-        ({}, A_IS_SHORT, "Medium: no slowdown is expected, but 1 of its 2 eligible nodes has CPU pressure"),
+        ({}, A_HAS_PRESSURE, "Medium: no slowdown is expected, but 1 of its 2 eligible nodes has CPU pressure"),
         (
             {"tolerations": [{"operator": "Exists"}]},
-            A_IS_SHORT,
+            A_HAS_PRESSURE,
             "Medium: no slowdown is expected, but 1 of its 3 eligible nodes has CPU pressure",
         ),
-        (ON_A, A_IS_SHORT, STARVED),
-        ({"affinity": {"nodeAffinity": {REQUIRED: IN_BATCH}}, "coreRequest": "250m"}, A_IS_SHORT, STARVED),
+        (ON_A, A_HAS_PRESSURE, STARVED),
+        ({"affinity": {"nodeAffinity": {REQUIRED: IN_BATCH}}, "coreRequest": "250m"}, A_HAS_PRESSURE, STARVED),
         (
             ON_A | {"coreRequest": "1"},
-            A_IS_SHORT,
+            A_HAS_PRESSURE,
             "Medium: no slowdown is expected, but its only eligible node has CPU pressure",
         ),
         (
             ON_A | {"coreRequest": "4", "cores": 4},
-            A_IS_SHORT,
+            A_HAS_PRESSURE,
             "Medium: no slowdown is expected, but its only eligible node has CPU pressure; "
             "it would make other pods 1.8x slower than they are now",
         ),
@@ -71,10 +60,10 @@ def appetite(slowed_by=(), cpu=1.0, disk=0, network=0):
             {"a": load(8, memory=GIB), "b": load()},
             "Low: no slowdown is expected, and its only eligible node has no pressure on a resource that it needs",
         ),
-        ({"cores": 16}, A_IS_SHORT, "Unknown: no eligible node has room for an executor now"),
+        ({"cores": 16}, A_HAS_PRESSURE, "Unknown: no eligible node has room for an executor now"),
         (
             {"nodeSelector": {"pool": "new"}},
-            A_IS_SHORT,
+            A_HAS_PRESSURE,
             "Unknown: no node matches its executors' selectors, affinity and tolerations yet",
         ),
         ({}, {"a": load(None), "b": load(None)}, "Unknown: statistics are missing for 2 of 2 eligible nodes"),
@@ -82,42 +71,42 @@ def appetite(slowed_by=(), cpu=1.0, disk=0, network=0):
     ],
 )
 def test_risk_comes_from_the_nodes_that_the_executors_could_use(executor, loads, expected):
-    risk = risk_on_nodes(tenant(executor), NODES, loads)
+    risk = risk_on_nodes(workload(executor), NODES, loads)
     assert format_risk(risk) == expected
     assert risk_from_annotations({name: text for name, text in risk_annotations(risk).items() if text}) == risk
 
 
 def test_a_steered_job_will_avoid_a_node_that_is_about_to_be_labelled():
     loads = {"a": load(8, requested=4, cpu=ResourceUsage(8, 8)), "b": load(requested=6)}
-    risk = risk_on_nodes(tenant({"coreRequest": "250m"}, is_steered=True), NODES, loads)
+    risk = risk_on_nodes(workload({"coreRequest": "250m"}, is_steered=True), NODES, loads)
     assert format_risk(risk) == "Medium: no slowdown is expected, but 1 of its 2 eligible nodes has CPU pressure"
 
 
 def test_the_runtime_is_given_with_the_slowdown():
-    risk = risk_on_nodes(tenant(ON_A), NODES, A_IS_SHORT, seconds=100)
+    risk = risk_on_nodes(workload(ON_A), NODES, A_HAS_PRESSURE, seconds=100)
     assert "2.0x slower than on idle nodes, about 3m21s in all" in risk.message
     assert risk.slowdown == 2
 
 
 def test_steering_lowers_the_risk():
     executor, loads = {"coreRequest": "100m"}, {"a": load(8, requested=4), "b": load(requested=6)}
-    assert [risk_on_nodes(tenant(executor, is_steered=on), NODES, loads).level for on in (False, True)] == [
+    assert [risk_on_nodes(workload(executor, is_steered=on), NODES, loads).level for on in (False, True)] == [
         "High",
         "Medium",
     ]
 
 
-def test_a_node_whose_kubelet_is_silent_does_not_count_as_idle():
+def test_a_node_without_statistics_does_not_count_as_idle():
     loads = {"a": load(8, requested=4), "b": load(None)}
-    assert risk_on_nodes(tenant({"coreRequest": "100m"}), NODES, loads).level == "Unknown"
-    on_both = tenant({"coreRequest": "100m", "instances": 2})
+    assert risk_on_nodes(workload({"coreRequest": "100m"}), NODES, loads).level == "Unknown"
+    on_both = workload({"coreRequest": "100m", "instances": 2})
     assert risk_on_nodes(on_both, NODES, loads | {"b": load(None, requested=4)}).slowdown == (
-        risk_on_nodes(tenant({"coreRequest": "100m"}), NODES, {"a": loads["a"]}).slowdown
+        risk_on_nodes(workload({"coreRequest": "100m"}), NODES, {"a": loads["a"]}).slowdown
     )
 
 
 def test_what_was_just_admitted_counts():
-    job, idle = tenant(ON_A | {"cores": 8}), {"a": load()}
+    job, idle = workload(ON_A | {"cores": 8}), {"a": load()}
     assert risk_on_nodes(job, NODES, idle).level == "Low"
     risk = risk_on_nodes(job, NODES, idle, arriving=[job])
     assert risk.level == "High"
@@ -126,35 +115,18 @@ def test_what_was_just_admitted_counts():
 
 
 def test_executors_that_will_get_new_nodes_are_not_slowed():
-    job, loads = tenant({"instances": 40, "coreRequest": "250m"}), {"a": load(8, requested=7.5)}
+    job, loads = workload({"instances": 40, "coreRequest": "250m"}), {"a": load(8, requested=7.5)}
     assert risk_on_nodes(job, [node("a")], loads).level == "High"
     assert risk_on_nodes(job, [node("a", {"karpenter.sh/nodepool": "spot"})], loads).level == "Medium"
 
 
 def test_a_full_link_matters_only_to_a_job_that_uses_it():
     loads = {"a": load(network=ResourceUsage(25e6, 25e6, is_under_pressure=True))}
-    assert risk_on_nodes(tenant(appetite=appetite()), NODES, loads).level == "Low"
+    assert risk_on_nodes(workload(profile=profile()), NODES, loads).level == "Low"
     assert (
-        "compete for network" in risk_on_nodes(tenant(appetite=appetite(cpu=0.3, network=15e6)), NODES, loads).message
+        "compete for network" in risk_on_nodes(workload(profile=profile(cpu=0.3, network=15e6)), NODES, loads).message
     )
-    assert risk_on_nodes(tenant(appetite=appetite(["NetworkContention"])), NODES, loads).level == "High"
-
-
-@pytest.mark.parametrize(
-    ("demand", "bottleneck", "needs"),
-    [
-        ({}, "cpu", {"cpu"}),
-        ({"cpu": 0.3, "network": 3e7, "disk": 1e6}, "network", {"cpu", "network"}),
-        ({"cpu": 0.1, "disk": 3e7}, "disk", {"disk", "memory"}),
-        ({"cpu": 0.1}, None, set()),
-    ],
-)
-def test_what_a_job_needs_comes_from_its_profile(demand, bottleneck, needs):
-    assert (appetite(**demand).bottleneck, appetite(**demand).needs) == (bottleneck, needs)
-
-
-def test_a_new_job_is_taken_to_need_everything():
-    assert resource_profile_of(application(), None).needs == set(Bottleneck)
+    assert risk_on_nodes(workload(profile=profile(["NetworkContention"])), NODES, loads).level == "High"
 
 
 def test_a_forged_risk_is_no_risk():
@@ -165,11 +137,3 @@ def test_a_forged_risk_is_no_risk():
 def test_a_slowdown_comes_only_from_a_valid_annotation_of_its_own(figure):
     annotations = {names.INTERFERENCE_RISK: "High: expect it 2.0x slower", names.EXPECTED_SLOWDOWN: figure}
     assert risk_from_annotations(annotations) == InterferenceRisk(level="High", message="expect it 2.0x slower")
-
-
-def test_contention_in_the_current_run_is_read_from_its_own_annotation():
-    written = contention_annotations(["DiskContention", "DataSkew", "CPUContention"])
-    assert written == {names.CONTENDED_RESOURCES: "cpu disk"}
-    assert contended_resources(application(annotations=written)) == {Bottleneck.CPU, Bottleneck.DISK}
-    assert contention_annotations(["DataSkew"]) == {names.CONTENDED_RESOURCES: None}
-    assert not contended_resources(application(annotations={names.DIAGNOSIS: "CPUContention: executor 3"}))

@@ -5,15 +5,15 @@ from elbowroom.api.conf.properties import Resilience
 from elbowroom.scheduling.remediation.decision import MoveDecision
 from elbowroom.simulation.engine import remediation
 from elbowroom.simulation.options import ScoringStrategy
-from tests.unit.simulation.made import calm, fates, hot, trace, under
+from tests.unit.simulation.builders import busy, idle, replay, trace, under
 
 ARRIVES = 60
-NODES = {"a": [calm(requested=0), hot(ARRIVES)], "b": [calm()]}
+NODES = {"a": [idle(requested=0), busy(ARRIVES)], "b": [idle()]}
 
 
-def disturbed(tasks=(200,), name="etl", nodes=NODES, **circumstances):
+def disturbed(tasks=(200,), name="etl", nodes=NODES, **environment_fields):
     """Recorded on b, where a task takes a second. Left to itself, the scheduler would choose a."""
-    return trace(name, on=("b",), nodes=nodes, tasks=tasks, seconds=1, scheduler="other", **circumstances)
+    return trace(name, on=("b",), nodes=nodes, tasks=tasks, seconds=1, scheduler="other", **environment_fields)
 
 
 def spread(mode="Steer", **spec):
@@ -21,18 +21,18 @@ def spread(mode="Steer", **spec):
 
 
 def test_a_neighbour_slows_the_tasks_from_its_arrival():
-    (fate,) = fates([disturbed()], spread("Observe"))
-    assert (fate.task_span, fate.moves) == (pytest.approx(40 + 2 * 160, rel=0.01), 0)
+    (result,) = replay([disturbed()], spread("Observe"))
+    assert (result.task_span, result.moves) == (pytest.approx(40 + 2 * 160, rel=0.01), 0)
 
 
 def test_a_move_costs_the_time_to_find_the_neighbour_and_to_restart():
-    (fate,) = fates([disturbed()], spread())
+    (result,) = replay([disturbed()], spread())
     found, restart = 22.5, 3 + 15
-    assert (fate.task_span, fate.moves) == (pytest.approx(200 + found / 2 + restart, abs=3), 1)
+    assert (result.task_span, result.moves) == (pytest.approx(200 + found / 2 + restart, abs=3), 1)
 
 
 def test_lost_shuffle_files_are_written_again():
-    without, with_shuffle = (fates([disturbed(tasks)], spread())[0].task_span for tasks in [(400,), (399, 1)])
+    without, with_shuffle = (replay([disturbed(tasks)], spread())[0].task_span for tasks in [(400,), (399, 1)])
     assert with_shuffle - without == pytest.approx(40 + 11, abs=3)
 
 
@@ -46,12 +46,12 @@ def test_lost_shuffle_files_are_written_again():
         (disturbed(is_tied=True), spread()),
         (disturbed(resilience=Resilience(is_streaming=True)), spread()),
         (disturbed(resilience=Resilience(max_executor_failures=1)), spread()),
-        (disturbed(nodes=NODES | {"b": [calm(), calm(ARRIVES, requested=90)]}), spread()),
+        (disturbed(nodes=NODES | {"b": [idle(), idle(ARRIVES, requested=90)]}), spread()),
     ],
     ids=["nearly done", "no budget", "off", "do not disrupt", "tied", "streaming", "near failure", "no room"],
 )
 def test_an_executor_stays_where_the_operator_would_leave_it(run, scenario):
-    assert fates([run], scenario)[0].moves == 0
+    assert replay([run], scenario)[0].moves == 0
 
 
 def test_the_clusters_budget_is_shared_among_runs():
@@ -59,10 +59,10 @@ def test_the_clusters_budget_is_shared_among_runs():
         disturbed(name=name, nodes={f"{name}/a": NODES["a"], "b": NODES["b"]}, pool=name, at=at)
         for name, at in (("first", 0), ("second", 300))
     ]
-    counts = [[one.moves for one in fates(runs, spread(moves={"maxPerCluster": most}))] for most in (1, 2)]
+    counts = [[result.moves for result in replay(runs, spread(moves={"maxPerCluster": most}))] for most in (1, 2)]
     assert counts == [[1, 0], [1, 1]]
 
 
-def test_it_is_the_operators_own_decision_that_moves_an_executor(monkeypatch):
+def test_moves_are_decided_by_the_scheduling_package(monkeypatch):
     monkeypatch.setattr(remediation, "decide_move", lambda _: MoveDecision(False, "NotWorthIt", ""))
-    assert fates([disturbed()], spread())[0].moves == 0
+    assert replay([disturbed()], spread())[0].moves == 0
