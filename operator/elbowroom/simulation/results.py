@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
+from scipy.special import stdtrit
 
 from elbowroom.analysis.arrays import Indices, Vector
 from elbowroom.simulation.input_model import InputModel
@@ -219,8 +220,7 @@ def _count(values: Vector, maximum: float = math.inf, covering: tuple[float, flo
 
 def _half_width(samples: Vector) -> float:
     """The half-width of the 90% prediction interval for one more replication, by Student's t."""
-    freedom = len(samples) - 1
-    quantile = 1.645 + 1.52 / freedom + 2 / freedom**2
+    quantile = stdtrit(len(samples) - 1, 0.95)
     return float(quantile * samples.std(ddof=1) * math.sqrt(1 + 1 / len(samples)))
 
 
