@@ -13,7 +13,6 @@ from elbowroom.scheduling.remediation.outcomes import is_in_progress, is_unfinis
 from elbowroom.text import counted
 from elbowroom.units import format_duration
 
-DRIVER_STATE_UNKNOWN = MoveReason.DRIVER_STATE_UNKNOWN
 # Parts of the removal reasons that Spark gives when dynamic allocation releases an executor.
 _SCALE_DOWN_REASONS = ("killed by driver", "spark scale down", "exited with code 0", "explicit termination request")
 

@@ -5,12 +5,9 @@ from statistics import mean
 
 from elbowroom.api.core import Pod
 from elbowroom.api.diagnosis import DiagnosisDigest, DiagnosisPhase, Move, MovePhase
-from elbowroom.api.reasons import MoveReason
 from elbowroom.scheduling import thresholds
 from elbowroom.spark.run import Task
 from elbowroom.text import printable
-
-FAILED_AFTER_MOVE = MoveReason.FAILED_AFTER_MOVE
 
 
 def advance_move(move: Move, executors: Mapping[int, Pod], now: float) -> Move:
