@@ -91,9 +91,9 @@ class LogReader:
                 yield log, self._shared_worker
                 return
         for limits, limiter in self._lanes:
-            async with limiter, contextlib.aclosing(Worker(self._timeout_seconds, niceness=10)) as worker:
+            async with limiter, contextlib.aclosing(Worker(self._timeout_seconds, background=True)) as worker:
                 try:
-                    log = await worker.call("load_resident_log", request, limits)
+                    log = await worker.call(f"{__name__}:load_log", request, limits, True)
                 except LogTooLargeError:
                     if limits is LARGE:
                         raise

@@ -70,22 +70,25 @@ class TooSlowError(InputError):
 
 
 class Worker:
-    """A child process that runs one call at a time. If it dies or times out, the next call starts a new one."""
+    """A child process that runs one call at a time. If it dies or times out, the next call starts a new one.
 
-    def __init__(self, timeout_seconds: float = TIMEOUT_SECONDS, *, niceness: int = 0) -> None:
+    A background worker runs at low priority, and imports only what its calls need.
+    """
+
+    def __init__(self, timeout_seconds: float = TIMEOUT_SECONDS, *, background: bool = False) -> None:
         self._timeout_seconds = timeout_seconds
-        self._niceness = niceness
+        self._mode = "background" if background else "foreground"
         self._process: asyncio.subprocess.Process | None = None
         self._lock = asyncio.Lock()
 
     async def start(self) -> asyncio.subprocess.Process:
         if not self._process or self._process.returncode is not None:
-            command, pipe = (sys.executable, "-m", __name__, str(self._niceness)), asyncio.subprocess.PIPE
+            command, pipe = (sys.executable, "-m", __name__, self._mode), asyncio.subprocess.PIPE
             self._process = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe)
         return self._process
 
     async def call(self, task: str, *arguments: object) -> Any:
-        """Returns the result of the function `task` of `worker_tasks`, and passes on its log records and exception."""
+        """Calls a function of `worker_tasks`, or any `module:function`, and passes on its log records and exception."""
         from elbowroom.kube.retry import SUPPRESSED_ERRORS  # The child has no use for the Kubernetes client.
 
         async with self._lock:
@@ -123,21 +126,23 @@ class Worker:
             raise WorkerKilledError("the worker process was killed, probably for lack of memory") from None
 
 
-def _serve(niceness: int) -> None:
+def _serve(*, background: bool) -> None:
     """The child's main loop. It ends when the parent does, which closes its standard input."""
-    os.nice(niceness)
     replies, sys.stdout = sys.stdout.buffer, sys.stderr
     records: queue.SimpleQueue[logging.LogRecord] = queue.SimpleQueue()
     logging.basicConfig(format="%(message)s", handlers=[QueueHandler(records)])
     logging.captureWarnings(True)
     logging.getLogger("elbowroom").setLevel(logging.INFO)
-    pkgutil.resolve_name(TASKS_MODULE)  # The imports take seconds, so they are done before the first call arrives.
+    if background:
+        os.nice(10)
+    else:
+        pkgutil.resolve_name(TASKS_MODULE)  # The imports take seconds, so they are done before the first call arrives.
     while True:
         task, arguments = pickle.load(sys.stdin.buffer)
         result = None
         error: Exception | None = None
         try:
-            result = pkgutil.resolve_name(f"{TASKS_MODULE}:{task}")(*arguments)
+            result = pkgutil.resolve_name(task if ":" in task else f"{TASKS_MODULE}:{task}")(*arguments)
         except InputError as expected:
             error = expected
         except Exception:  # Unpickling a library's exception would import that library into the main process.
@@ -150,4 +155,4 @@ def _serve(niceness: int) -> None:
 
 if __name__ == "__main__":
     with suppress(EOFError, BrokenPipeError, KeyboardInterrupt):
-        _serve(int(sys.argv[1]))
+        _serve(background=sys.argv[1] == "background")

@@ -38,12 +38,11 @@ from elbowroom.api.profile import JobHistory, ProfileStatus
 from elbowroom.api.reasons import DiagnosisCondition, EventLogReason
 from elbowroom.api.tuning import Objective, TuningState
 from elbowroom.controller import diagnosis_status
-from elbowroom.controller.log_reader import LoadedLog, LogRequest, load_log
+from elbowroom.controller.log_reader import LoadedLog
 from elbowroom.controller.worker import AttemptAnalysis, EndedAttempt, ProfileUpdate
 from elbowroom.errors import InputError
 from elbowroom.prediction.baseline import job_baseline
 from elbowroom.prediction.history import record_run
-from elbowroom.spark.eventlog.access import ReadLimits
 from elbowroom.spark.identity import program_of_command
 from elbowroom.spark.redaction.redact import redact_text
 from elbowroom.spark.redaction.secrets import secrets_of_run
@@ -64,10 +63,6 @@ _OUTCOMES = {
 }
 
 logger = logging.getLogger(__name__)
-
-
-def load_resident_log(request: LogRequest, limits: ReadLimits) -> LoadedLog | None:
-    return load_log(request, limits, keep_resident=True)
 
 
 def analyze_attempt(

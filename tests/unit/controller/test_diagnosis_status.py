@@ -1,21 +1,18 @@
 import json
 
-import pytest
 from msgspec.structs import replace
 
 from elbowroom.analysis.finding import Finding, Reason
-from elbowroom.api.diagnosis import DiagnosisDigest, DiagnosisStatus, Move, MovePhase, RuntimePrediction
+from elbowroom.api.diagnosis import DiagnosisStatus, Move, MovePhase, RuntimePrediction
 from elbowroom.api.meta import kubernetes_time
-from elbowroom.api.policy import SparkPolicy
+from elbowroom.api.reasons import DiagnosisCondition
 from elbowroom.controller import diagnosis_status
-from elbowroom.controller.diagnosis_controller import expired_diagnoses
 from elbowroom.controller.events import events_for
 from elbowroom.scheduling.admission.risk import risk_from_annotations
 from elbowroom.scheduling.placement.rollout import decide_rollout
 from elbowroom.scheduling.remediation.outcomes import mark_refused
 from tests.builders import START, application, policy
 
-DAY = 86400
 FINDING = Finding(
     reason=Reason.CPU_CONTENTION, executors=["1"], stages=[0], lost_seconds=100, message="m", advice="a", node="a"
 )
@@ -46,17 +43,25 @@ def after(old, new, **options):
 def test_a_finding_outlives_its_evidence_and_keeps_its_neighbour_as_its_loss_grows():
     assert diagnosis_status.with_live_findings(having(NAMED), [], final=True) == having(NAMED)
     unmeasured = replace(FINDING, lost_seconds=500, message="Cost 500s. No statistics.")
-    assert after(NAMED, unmeasured, final=True) == ("Cost 500s. Likely pod spark/hog (1 core).", 500, "spark/hog")
+    assert after(NAMED, unmeasured, final=True) == (
+        "Executor 1 on a ran slower than expected, which cost about 8m20s. Likely neighbour: pod spark/hog.",
+        500,
+        "spark/hog",
+    )
 
 
 def test_a_neighbour_that_may_not_be_named_replaces_one_that_was():
     unnamed = replace(NAMED, lost_seconds=20, message="Cost 20s. Likely another namespace (1 core).", neighbour=None)
-    assert after(NAMED, unnamed) == ("Cost 100s. Likely another namespace (1 core).", 100, None)
+    assert after(NAMED, unnamed) == (
+        "Executor 1 on a ran slower than expected, which cost about 1m40s. Node statistics confirmed it.",
+        100,
+        None,
+    )
 
 
-def test_a_finding_that_is_going_on_displaces_costlier_ones_that_are_over():
+def test_a_finding_that_is_ongoing_displaces_costlier_ones_that_are_over():
     status, new = having(*(replace(FINDING, node=node) for node in "abcd")), replace(FINDING, node="e", lost_seconds=5)
-    status = diagnosis_status.with_live_findings(status, [new], final=False, going_on={("CPUContention", "e")})
+    status = diagnosis_status.with_live_findings(status, [new], final=False, ongoing={("CPUContention", "e")})
     assert [finding.node for finding in status.findings] == ["a", "b", "c", "e"]
 
 
@@ -70,7 +75,7 @@ def test_doubt_is_not_taken_back_at_once():
 
 
 def test_a_growing_finding_is_one_event():
-    keys = [[notice.key for notice in events_for(having(replace(FINDING, lost_seconds=lost)))] for lost in (10, 99)]
+    keys = [[event.key for event in events_for(having(replace(FINDING, lost_seconds=lost)))] for lost in (10, 99)]
     assert keys[0] == keys[1] == ["CPUContention/a/1"]
 
 
@@ -100,17 +105,17 @@ def test_the_fullest_status_leaves_room_for_the_rest_of_16_kib():
         status, decide_rollout(application(), policy(placement={"percent": 0}), False), 1, START
     )
     for type_ in (
-        diagnosis_status.LIVE_METRICS,
-        diagnosis_status.NODE_STATISTICS,
-        diagnosis_status.EVENT_LOG,
-        diagnosis_status.INTERFERENCE_CONDITION,
-        diagnosis_status.MOVE,
+        DiagnosisCondition.LIVE_METRICS,
+        DiagnosisCondition.NODE_STATISTICS,
+        DiagnosisCondition.EVENT_LOG,
+        DiagnosisCondition.INTERFERENCE,
+        DiagnosisCondition.MOVE,
     ):
         status = diagnosis_status.set_condition(status, type_, False, "Reason", huge, START)
     assert len(json.dumps(status.model_dump(mode="json", exclude_none=True), separators=(",", ":"))) < 14.5 * 1024
 
     wide = replace(FINDING, reason=Reason.USER_EXCEPTION, **fields | {"message": "誤<" * 900, "advice": huge})
-    status = diagnosis_status.set_condition(status, diagnosis_status.DRIVER_LOG, False, "Reason", "m" * 100, START)
+    status = diagnosis_status.set_condition(status, DiagnosisCondition.DRIVER_LOG, False, "Reason", "m" * 100, START)
     status = diagnosis_status.with_final_findings(
         diagnosis_status.update(status, notes=["n" * 500]), [wide] * 8, has_cause=True
     )
@@ -120,7 +125,7 @@ def test_the_fullest_status_leaves_room_for_the_rest_of_16_kib():
     assert status.findings[0].fatal
 
 
-def test_a_reason_to_stay_is_told_once_and_outlives_those_that_no_longer_hold():
+def test_a_reason_not_to_move_is_recorded_once_and_outlives_those_that_no_longer_hold():
     status = DiagnosisStatus()
     for second in range(20):
         stays = [("1", "NotWorthIt", f"after {second}s"), (str(second + 2), "TooSoon", "")]
@@ -133,33 +138,23 @@ def test_a_run_that_changes_sides_is_in_no_cohort():
     steered, paused = (decide_rollout(application(), policy(), is_paused) for is_paused in (False, True))
     status = diagnosis_status.with_placement(DiagnosisStatus(), steered, 3, START)
     assert (status.cohort, status.policy_generation) == ("Steered", 3)
-    for standing in (paused, steered):
-        status = diagnosis_status.with_placement(status, standing, 3, START)
+    for rollout in (paused, steered):
+        status = diagnosis_status.with_placement(status, rollout, 3, START)
     assert status.cohort is None
 
 
-def ended(name, days_ago, policy=None):
-    status = {"policy": policy} | ({} if days_ago is None else {"ended": kubernetes_time(START - days_ago * DAY)})
-    return DiagnosisDigest.model_validate({"metadata": {"name": name}, "spec": {"application": "a"}, "status": status})
+STUCK = replace(FINDING, reason=Reason.UNSCHEDULABLE, node=None, lost_seconds=30)
 
 
-def test_diagnoses_expire_by_their_policy_and_beyond_the_cap_but_never_while_running():
-    brief = SparkPolicy.model_validate({"metadata": {"name": "brief"}, "spec": {"diagnoses": {"retention": "12h"}}})
-    diagnoses = [ended("new", 1), ended("old", 8), ended("brief", 2, "brief"), ended("running", None), ended("mid", 6)]
-
-    def expired(**options):
-        return {one.metadata.name for one in expired_diagnoses(diagnoses, {"brief": brief}, START, **options)}
-
-    assert expired() == {"old", "brief"}
-    assert expired(most=2) == {"old", "brief", "mid"}
-    assert expired(most=0) == {"old", "brief", "mid", "new"}
+def test_being_stuck_is_rewritten_rarely_reported_again_within_the_hour_and_goes_when_it_ends():
+    statuses = [DiagnosisStatus()]
+    for seconds in range(30, 6 * 3600, 5):
+        statuses.append(diagnosis_status.with_pod_problem(statuses[-1], replace(STUCK, lost_seconds=seconds)))
+    assert len({status.findings[0].lost_seconds for status in statuses[1:]}) < 40
+    assert len({event.key for status in statuses for event in events_for(status)}) == 12
+    assert diagnosis_status.with_pod_problem(statuses[-1], None).findings == []
 
 
-@pytest.mark.parametrize(("move_phase", "expired"), [("Moved", 1), ("Refused", 2)])
-def test_one_diagnosis_of_a_failure_after_a_move_outlives_its_retention(move_phase, expired):
-    time = kubernetes_time(START - 30 * DAY)
-    move = {"phase": move_phase, "time": time, "executor": "1", "newestExecutor": 1, "node": "a", "message": ""}
-    failed = {"spec": {"application": "a", "job": "a"}, "status": {"phase": "Failed", "ended": time, "moves": [move]}}
-    diagnoses = [DiagnosisDigest.model_validate({"metadata": {"name": name}} | failed) for name in ("second", "first")]
-
-    assert len(expired_diagnoses(diagnoses, {}, START)) == expired
+def test_a_newly_named_neighbour_brings_its_whole_message_unless_evidence_has_aged_out():
+    assert after(FINDING, replace(NAMED, lost_seconds=95)) == (NAMED.message, 95, "spark/hog")
+    assert after(FINDING, replace(NAMED, lost_seconds=20))[1:] == (100, "spark/hog")

@@ -1,0 +1,76 @@
+import asyncio
+
+import pytest
+
+from elbowroom.api import names
+from elbowroom.controller import application_controller
+from elbowroom.controller.application_controller import ApplicationReconciler
+from tests.unit.controller.harness import DAY, Harness, in_event_loop
+from tests.unit.kube.fakes import suppressed_errors
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """Replaces AttemptReconciler, and gives the list of calls that each instance has received."""
+    received = []
+
+    class RecordingAttempt:
+        def __init__(self, context, namespace, name):
+            if name.startswith("broken"):
+                raise ZeroDivisionError
+            received.append(own := [])
+            self.on_update = lambda application: own.append(application.state.name)
+            self.on_supersede, self.on_delete = lambda: own.append("superseded"), lambda: own.append("deleted")
+            self.run = asyncio.Event().wait
+
+    monkeypatch.setattr(application_controller, "AttemptReconciler", RecordingAttempt)
+    return received
+
+
+@in_event_loop
+async def test_states_that_arrive_before_one_reconcile_all_reach_their_attempts(calls):
+    harness = Harness()
+    (reconciler := ApplicationReconciler(harness.context)).start()
+    for state, submission in [("FAILING", "first"), ("PENDING_RERUN", "first"), ("RUNNING", "second")]:
+        await harness.set_application(state, submission=submission)
+    harness.cluster.objects.clear()
+    await harness.sync()
+    assert calls == []  # The listener only enqueues.
+    await reconciler.reconcile(("spark", "etl"))
+    assert calls == [["FAILING", "superseded"], ["RUNNING", "RUNNING", "deleted"]]
+
+
+@pytest.mark.parametrize(
+    ("state", "fields", "days_later"),
+    [
+        ("", {}, 0),
+        ("RUNNING", {"namespace": "excluded"}, 0),
+        ("RUNNING", {"annotations": {names.IGNORE: "true"}}, 0),
+        ("COMPLETED", {}, 8),
+        ("COMPLETED", {"annotations": {names.DIAGNOSIS: "Its diagnosis has expired."}}, 0),
+    ],
+)
+@in_event_loop
+async def test_no_attempt_is_started_where_there_is_nothing_to_do(calls, state, fields, days_later):
+    harness = Harness()
+    await harness.set_application(state, **fields)
+    harness.clock.time += days_later * DAY
+    ApplicationReconciler(harness.context).start()
+    assert calls == []
+
+
+@in_event_loop
+async def test_a_finished_run_that_shows_an_earlier_attempts_diagnosis_is_diagnosed(calls):
+    harness = Harness()
+    await harness.set_application("COMPLETED", annotations={names.DIAGNOSIS: "Old.", names.DIAGNOSIS_NAME: "etl-old"})
+    ApplicationReconciler(harness.context).start()
+    assert calls == [["COMPLETED"]]
+
+
+@in_event_loop
+async def test_one_failing_application_is_counted_and_does_not_block_the_next(calls):
+    harness, before = Harness(), suppressed_errors("application")
+    for name in ("broken", "sound"):
+        await harness.set_application("RUNNING", name)
+    ApplicationReconciler(harness.context).start()
+    assert (calls, suppressed_errors("application") - before) == ([["RUNNING"]], 1)
