@@ -74,8 +74,8 @@ class AttemptMonitor:
 
         current = [slowdown for slowdown in slowdowns if self.is_still_slow(slowdown, now)]
         for slowdown in current:
-            if slowdown.around:
-                context.usage.request(slowdown.around.node, urgent=True)
+            if slowdown.node_evidence:
+                context.usage.request(slowdown.node_evidence.node, urgent=True)
         ongoing = set(map(finding_key, reportable(run, current)))
         found = interference_findings(
             run,

@@ -161,7 +161,7 @@ class PodTracker:
         if lifecycle.left is None and (is_deleted or observation.is_terminated):
             lifecycle = replace(lifecycle, left=self._clock.now(), was_deleted=not observation.is_terminated)
         if lifecycle.node and not (earlier and earlier.lifecycle.exit):
-            lifecycle = replace(lifecycle, signs=self._node_signals(lifecycle))
+            lifecycle = replace(lifecycle, node_signals=self._node_signals(lifecycle))
         observation = replace(observation, lifecycle=lifecycle)
         if not is_deleted:
             pods[observation.uid] = observation
@@ -173,7 +173,7 @@ class PodTracker:
             listener(lifecycle)
 
     def _node_signals(self, pod: PodLifecycle) -> NodeSignals:
-        old, new = pod.signs, self._nodes.get(pod.node)
+        old, new = pod.node_signals, self._nodes.get(pod.node)
         if not new:
             return replace(old, is_gone=True) if pod.left else old
         if not (pod.left or pod.disruption):  # Remember this now: the node may be gone when the pod ends.
@@ -206,7 +206,7 @@ def decode_observation(body: bytes) -> PodObservation:
         left=min(filter(None, (finished, deleted)), default=None),
         was_deleted=bool(deleted and deleted <= (finished or deleted)),
         unschedulable=unschedulable.status_reason if unschedulable else None,
-        obstacle=None
+        waiting=None
         if ran
         else _start_blocker(status),  # A sidecar is an init container too, and is killed at the end.
         disruption=disruption.status_reason if disruption else None,
@@ -228,10 +228,10 @@ def merge_observations(old: PodLifecycle, new: PodLifecycle) -> PodLifecycle:
         left=min(filter(None, (old.left, new.left)), default=None),
         was_deleted=(old.was_deleted or new.was_deleted) and not had_ended,
         unschedulable=new.unschedulable or old.unschedulable,
-        obstacle=(old.obstacle if _is_backing_off(new) else None) or new.obstacle or old.obstacle,
+        waiting=(old.waiting if _is_backing_off(new) else None) or new.waiting or old.waiting,
         disruption=new.disruption or (old.disruption if old.left else None),
         exit=old.exit or new.exit,
-        signs=old.signs,
+        node_signals=old.node_signals,
     )
 
 
@@ -245,7 +245,7 @@ def _append_bounded(deleted: list[PodObservation], observation: PodObservation) 
 
 def _is_backing_off(pod: PodLifecycle) -> bool:
     """Whether the pod is in ImagePullBackOff, in which older kubelets do not repeat why the pull failed."""
-    return bool(pod.obstacle and pod.obstacle.reason == "ImagePullBackOff")
+    return bool(pod.waiting and pod.waiting.reason == "ImagePullBackOff")
 
 
 def _kubelet_disruption(pod: PodLifecycle) -> StatusReason | None:

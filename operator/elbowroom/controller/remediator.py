@@ -56,11 +56,13 @@ class Remediator:
         for slowdown in contended:
             if (
                 slowdown.reason
-                and slowdown.around
+                and slowdown.node_evidence
                 and slowdown.is_measured
                 and self._monitor.is_still_slow(slowdown, now)
             ):
-                self._context.nodes.record_contention(slowdown.around.node, CONTENDED_RESOURCE[slowdown.reason], now)
+                self._context.nodes.record_contention(
+                    slowdown.node_evidence.node, CONTENDED_RESOURCE[slowdown.reason], now
+                )
         run, executors = (
             self._monitor.driver.run_so_far(),
             {slowdown.executor: slowdown.is_measured for slowdown in contended},

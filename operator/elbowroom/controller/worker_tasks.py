@@ -197,7 +197,7 @@ def _phase_from_log(run: Run) -> DiagnosisPhase:
 
 def _adds_evidence(slowdown: SlowdownInterval, status: DiagnosisStatus, now: float) -> bool:
     """Whether a slowdown found in the event log should be reported, given what was found while the attempt ran."""
-    if not slowdown.around:  # A restarted controller has lost the executors' nodes, and would report it twice.
+    if not slowdown.node_evidence:  # A restarted controller has lost the executors' nodes, and would report it twice.
         return all(finding.reason != slowdown.reason for finding in status.findings)
     if slowdown.is_measured or slowdown.ended > now - RETENTION_SECONDS:
         return True

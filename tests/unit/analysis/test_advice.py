@@ -29,7 +29,7 @@ LABEL = "spark.kubernetes.driver.label."
 def test_every_failure_names_only_fields_that_the_manifest_has(kind, fields):
     pods = PodEvidence(application_kind=kind)
     findings = [
-        to_finding(Incident(mishap=FailureCause(failure), executors=executors), "", 1, None, pods)
+        to_finding(Incident(cause=FailureCause(failure), executors=executors), "", 1, None, pods)
         for failure in FailureKind
         for executors in ([], ["1"], ["driver"])
     ]

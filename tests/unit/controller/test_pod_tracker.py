@@ -94,12 +94,12 @@ def test_sidecars_are_not_taken_for_spark_or_for_an_obstacle():
     killed["spec"]["containers"].insert(0, {"name": "spark-log-shipper"})
     killed["status"]["initContainerStatuses"] = [{"name": "proxy", "state": {"terminated": {"exitCode": 143}}}]
     lifecycle = decode_observation(msgspec.json.encode(killed)).lifecycle
-    assert (lifecycle.exit.reason, lifecycle.obstacle) == ("OOMKilled", None)
+    assert (lifecycle.exit.reason, lifecycle.waiting) == ("OOMKilled", None)
 
 
 def test_why_a_pull_failed_outlives_the_back_off():
     refused = StatusReason("ErrImagePull", "401 Unauthorized")
-    assert merge_observations(pod(obstacle=refused), pod(obstacle=StatusReason("ImagePullBackOff"))).obstacle == refused
+    assert merge_observations(pod(waiting=refused), pod(waiting=StatusReason("ImagePullBackOff"))).waiting == refused
 
 
 def test_only_the_pod_that_the_application_names_and_that_is_no_older_has_its_log_read():

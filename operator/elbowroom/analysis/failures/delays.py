@@ -105,13 +105,13 @@ def _wait_reason(pod: PodLifecycle | None, is_slow_start: bool) -> str:
         return "longer than an ordinary start"
     if not is_slow_start:
         return ": ".join(filter(None, ["for a node", scheduler_message(pod)]))
-    return f"for the container to start{f' ({pod.obstacle.reason})' if pod.obstacle else ''}"
+    return f"for the container to start{f' ({pod.waiting.reason})' if pod.waiting else ''}"
 
 
 def _delay(pod: PodLifecycle, pods: PodEvidence) -> Gap | None:
     given_up = pod.left or pods.ended
     scheduled, started = pod.scheduled or given_up, pod.started or given_up
-    if started - scheduled > _SLOW_POD_SECONDS or (pod.obstacle and started - scheduled > _MIN_PENDING_SECONDS):
+    if started - scheduled > _SLOW_POD_SECONDS or (pod.waiting and started - scheduled > _MIN_PENDING_SECONDS):
         return pod.created, started
     return (pod.created, scheduled) if scheduled - pod.created > _MIN_PENDING_SECONDS else None
 

@@ -27,7 +27,7 @@ _MAX_NAMED = 3
 
 
 class Incident(Struct, frozen=True, kw_only=True):
-    mishap: FailureCause
+    cause: FailureCause
     executors: Sequence[str] = ()  # Empty for the driver.
     pod: PodLifecycle | None = None  # The first pod that it affected.
     stages: Sequence[int] = ()
@@ -35,8 +35,8 @@ class Incident(Struct, frozen=True, kw_only=True):
 
 def to_finding(incident: Incident, outcome: str, lost_seconds: float, run: Run | None, pods: PodEvidence) -> Finding:
     """Renders an incident, with secrets masked. `outcome` is a sentence that says what came of it."""
-    mishap, pod, settings = incident.mishap, incident.pod, pods.settings | without_redacted(run.settings if run else {})
-    template, executors = TEMPLATES[mishap.kind], [name for name in incident.executors if name != "driver"]
+    cause, pod, settings = incident.cause, incident.pod, pods.settings | without_redacted(run.settings if run else {})
+    template, executors = TEMPLATES[cause.kind], [name for name in incident.executors if name != "driver"]
     role, limit = "executor" if executors else "driver", pod.memory_limit if pod else 0
     memory = pod_memory(settings, role, limit, (run and run.spark_version) or "")
     secrets = secrets_of_run(run, pods.settings)
@@ -52,9 +52,9 @@ def to_finding(incident: Incident, outcome: str, lost_seconds: float, run: Run |
         "more_heap": memory.more_heap,
         "more_overhead": memory.more_overhead,
         "more_results": format_memory(4 * memory_setting(settings, "spark.driver.maxResultSize", 1024**3)),
-        "at": f" at {printable(secrets.masked(mishap.place), 60)}" if mishap.place else "",
+        "at": f" at {printable(secrets.masked(cause.place), 60)}" if cause.place else "",
     }
-    evidence = printable(redact_text(mishap.evidence, secrets), _MAX_EVIDENCE_LENGTH).removesuffix(".")
+    evidence = printable(redact_text(cause.evidence, secrets), _MAX_EVIDENCE_LENGTH).removesuffix(".")
     node = f" on {printable(pod.node, 63)}" if pod and pod.node and len(executors) < 2 else ""
     subject = "the job" if is_local and template.reason is not Reason.OUT_OF_MEMORY else _name_pods(executors)
     happened = f"{subject}{node} {template.happened.format_map(values)}{f': {evidence}' if evidence else ''}."

@@ -20,7 +20,7 @@ def stuck_pods(pods: PodEvidence, grace_seconds: float) -> Finding | None:
     if pods.until - since < grace_seconds:
         return None
     outcome = f"Nothing has run since {datetime.fromtimestamp(since, UTC):%H:%M:%S} UTC."
-    if incident.mishap.kind is FailureKind.UNSCHEDULABLE:
+    if incident.cause.kind is FailureKind.UNSCHEDULABLE:
         outcome += " If an autoscaler is adding a node, this will resolve itself."
     return to_finding(incident, outcome, pods.until - since, None, pods)
 
@@ -28,24 +28,22 @@ def stuck_pods(pods: PodEvidence, grace_seconds: float) -> Finding | None:
 def losing_executors(pods: PodEvidence) -> Finding | None:
     """Returns a finding for the latest explained kind of loss, or else for a crash loop. It has no cost yet."""
     all_losses = executor_losses(None, pods)
-    crashes = [loss for loss in all_losses if loss.mishap.kind is FailureKind.CRASHED]
-    explained = [loss for loss in all_losses if loss.mishap.kind not in UNEXPLAINED_KINDS]
+    crashes = [loss for loss in all_losses if loss.cause.kind is FailureKind.CRASHED]
+    explained = [loss for loss in all_losses if loss.cause.kind not in UNEXPLAINED_KINDS]
     if not (losses := explained or (crashes if len(crashes) >= _CRASH_LOOP_EXECUTORS else [])):
         return None
-    same_kind = [loss for loss in losses if loss.mishap.kind is losses[-1].mishap.kind]
-    incident = Incident(
-        mishap=same_kind[0].mishap, executors=[loss.executor for loss in same_kind], pod=same_kind[0].pod
-    )
+    same_kind = [loss for loss in losses if loss.cause.kind is losses[-1].cause.kind]
+    incident = Incident(cause=same_kind[0].cause, executors=[loss.executor for loss in same_kind], pod=same_kind[0].pod)
     return to_finding(incident, "The cost is reported when the run ends.", 0, None, pods)
 
 
 def startup_incident(pods: PodEvidence) -> Incident | None:
     """Returns why the driver, or every one of the executors, has not started."""
-    if pods.driver and (mishap := start_failure(pods.driver, pods.until)):
-        return Incident(mishap=mishap, pod=pods.driver)
+    if pods.driver and (cause := start_failure(pods.driver, pods.until)):
+        return Incident(cause=cause, pod=pods.driver)
     # Spark deletes its pods as it stops, a moment before the driver ends.
     present = [pod for pod in pods.executors if pod.left is None or (pods.outcome and pod.left > pods.ended - 10)]
-    waiting = [(pod, mishap) for pod in present if (mishap := start_failure(pod, pods.until))]
+    waiting = [(pod, cause) for pod in present if (cause := start_failure(pod, pods.until))]
     if not waiting or any(pod.started for pod in present):
         return None
-    return Incident(mishap=waiting[0][1], executors=[pod.executor or "" for pod, _ in waiting], pod=waiting[0][0])
+    return Incident(cause=waiting[0][1], executors=[pod.executor or "" for pod, _ in waiting], pod=waiting[0][0])

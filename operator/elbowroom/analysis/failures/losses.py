@@ -27,7 +27,7 @@ _LOSS_WINDOW_SECONDS = 5
 class ExecutorLoss(Struct, frozen=True, kw_only=True):
     executor: str
     moment: float
-    mishap: FailureCause
+    cause: FailureCause
     pod: PodLifecycle | None = None
 
 
@@ -48,12 +48,12 @@ def executor_losses(run: Run | None, pods: PodEvidence) -> list[ExecutorLoss]:
         was_released = executor and executor.removal_reason and not causes[1] and not (pod and pod.disruption)
         if was_released or not (causes[0] or causes[1]):
             continue
-        mishap = min(filter(None, causes), key=lambda cause: cause.kind in UNEXPLAINED_KINDS)
-        is_scale_down = is_dynamic and mishap.kind is FailureKind.DELETED and name not in interrupted
-        is_our_move = name in pods.moved and mishap.kind in (FailureKind.DELETED, FailureKind.EVICTED)
-        is_shutdown = mishap.kind in UNEXPLAINED_KINDS and run and moment > (run.failure_time or run.ended)
+        cause = min(filter(None, causes), key=lambda cause: cause.kind in UNEXPLAINED_KINDS)
+        is_scale_down = is_dynamic and cause.kind is FailureKind.DELETED and name not in interrupted
+        is_our_move = name in pods.moved and cause.kind in (FailureKind.DELETED, FailureKind.EVICTED)
+        is_shutdown = cause.kind in UNEXPLAINED_KINDS and run and moment > (run.failure_time or run.ended)
         if not (is_scale_down or is_our_move or is_shutdown):
-            losses.append(ExecutorLoss(executor=name, moment=moment, mishap=mishap, pod=pod))
+            losses.append(ExecutorLoss(executor=name, moment=moment, cause=cause, pod=pod))
     return sorted(losses, key=lambda loss: (loss.moment, loss.executor))
 
 
@@ -94,11 +94,11 @@ def was_lost_with_executor(task: Task) -> bool:
 
 def _from_pod(pod: PodLifecycle | None, pods: PodEvidence) -> FailureCause | None:
     """Ignores an unexplained exit after the driver's, because executors exit with an error when it has gone."""
-    mishap = termination_cause(pod) if pod else None
+    cause = termination_cause(pod) if pod else None
     outlived_driver = (
         pod and pods.driver and pods.driver.left and (pod.left or 0) > pods.driver.left - _CLOCK_RESOLUTION_SECONDS
     )
-    return None if mishap and mishap.kind in UNEXPLAINED_KINDS and outlived_driver else mishap
+    return None if cause and cause.kind in UNEXPLAINED_KINDS and outlived_driver else cause
 
 
 def _from_log(executor: Executor | None) -> FailureCause | None:
@@ -108,8 +108,8 @@ def _from_log(executor: Executor | None) -> FailureCause | None:
 def _from_final_error(task: Task | None, moment: float) -> FailureCause | None:
     """An executor may report that it is out of memory just before it is lost."""
     if task and task.failure and abs(moment - task.finished) < _FINAL_ERROR_SECONDS:
-        mishap = match_error(task.failure.message)
-        return mishap if mishap and mishap.kind is not FailureKind.PYTHON_CRASH else None
+        cause = match_error(task.failure.message)
+        return cause if cause and cause.kind is not FailureKind.PYTHON_CRASH else None
     return None
 
 

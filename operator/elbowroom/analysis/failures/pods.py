@@ -54,10 +54,10 @@ class PodLifecycle(Struct, frozen=True, kw_only=True, gc=False):
     left: float | None = None  # When it ended or its deletion began, whichever came first.
     was_deleted: bool = False  # It was deleted before it ended.
     unschedulable: StatusReason | None = None  # The scheduler's last refusal, even if it was scheduled later.
-    obstacle: StatusReason | None = None  # Why its container last could not be created.
+    waiting: StatusReason | None = None  # Why its container last could not be created.
     disruption: StatusReason | None = None
     exit: ContainerExit | None = None
-    signs: NodeSignals = NodeSignals()
+    node_signals: NodeSignals = NodeSignals()
 
 
 class PodEvidence(Struct, frozen=True, kw_only=True):
@@ -118,9 +118,9 @@ def start_failure(pod: PodLifecycle, now: float) -> FailureCause | None:
     """Returns why a pod has not started, or None if it has or may still do so."""
     if pod.started is not None:
         return None
-    if pod.obstacle:
-        kind = FailureKind.IMAGE if pod.obstacle.reason in _IMAGE_ERRORS else FailureKind.CANNOT_START
-        return FailureCause(kind, f"{pod.obstacle.reason}: {pod.obstacle.message}")
+    if pod.waiting:
+        kind = FailureKind.IMAGE if pod.waiting.reason in _IMAGE_ERRORS else FailureKind.CANNOT_START
+        return FailureCause(kind, f"{pod.waiting.reason}: {pod.waiting.message}")
     if pod.unschedulable and pod.scheduled is None:
         return FailureCause(FailureKind.UNSCHEDULABLE, scheduler_message(pod))
     if (pod.left or now) - (pod.scheduled or pod.created) < _START_TIMEOUT_SECONDS:
@@ -159,7 +159,7 @@ def _disruption_cause(pod: PodLifecycle) -> FailureCause | None:
     matched = match_removal_reason(status.message)
     if matched and matched.kind not in UNEXPLAINED_KINDS:
         return matched
-    is_drained = status.reason == "EvictionByEvictionAPI" and _CORDON in pod.signs.taints
+    is_drained = status.reason == "EvictionByEvictionAPI" and _CORDON in pod.node_signals.taints
     evidence = "the node was cordoned and drained" if is_drained else status.message or status.reason
     return FailureCause(_DISRUPTIONS.get(status.reason, FailureKind.EVICTED), evidence)
 
@@ -169,21 +169,21 @@ def _node_cause(pod: PodLifecycle, disruption: FailureCause | None) -> FailureCa
 
     A node that Spark has emptied gets the same taints as one that is drained, so those count only with a disruption.
     """
-    signs = pod.signs
-    if disruption and (taints := signs.taints & _SPOT_TAINTS):
+    node_signals = pod.node_signals
+    if disruption and (taints := node_signals.taints & _SPOT_TAINTS):
         return FailureCause(FailureKind.SPOT, _tainted(taints))
-    if disruption and (taints := signs.taints & _SCALE_DOWN_TAINTS):
-        is_forced = signs.is_spot and taints <= KARPENTER_TAINTS and not signs.was_chosen
+    if disruption and (taints := node_signals.taints & _SCALE_DOWN_TAINTS):
+        is_forced = node_signals.is_spot and taints <= KARPENTER_TAINTS and not node_signals.was_chosen
         return FailureCause(FailureKind.SPOT if is_forced else FailureKind.CONSOLIDATED, _tainted(taints))
     if disruption and disruption.kind is FailureKind.NODE_LOST:
         evidence = disruption.evidence
-    elif taints := signs.taints & _NODE_LOSS_TAINTS:
+    elif taints := node_signals.taints & _NODE_LOSS_TAINTS:
         evidence = _tainted(taints)
-    elif signs.is_gone:
+    elif node_signals.is_gone:
         evidence = "the node was deleted"
     else:
         return None
-    return FailureCause(FailureKind.SPOT if signs.is_spot else FailureKind.NODE_LOST, evidence)
+    return FailureCause(FailureKind.SPOT if node_signals.is_spot else FailureKind.NODE_LOST, evidence)
 
 
 def _tainted(taints: frozenset[str]) -> str:

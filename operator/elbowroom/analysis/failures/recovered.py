@@ -58,7 +58,7 @@ def _loss_findings(
     gaps = _replacement_gaps(losses, run, pods)
     by_kind: dict[FailureKind, list[ExecutorLoss]] = defaultdict(list)
     for loss in losses:
-        by_kind[loss.mishap.kind].append(loss)
+        by_kind[loss.cause.kind].append(loss)
     for group in by_kind.values():
         executors = [loss.executor for loss in group]
         tasks = [task for executor in executors for task in wasted.get(executor, ())]
@@ -69,7 +69,7 @@ def _loss_findings(
         else:
             uncounted = "" if run else " Without an event log, the repeated work is not counted."
             outcome = f"The wait for a replacement cost {cost}.{uncounted}"
-        incident = Incident(mishap=group[0].mishap, executors=executors, pod=group[0].pod, stages=_stages(tasks))
+        incident = Incident(cause=group[0].cause, executors=executors, pod=group[0].pod, stages=_stages(tasks))
         yield to_finding(incident, outcome, lost, run, pods)
 
 
@@ -89,14 +89,14 @@ def _task_failure_findings(
 ) -> Iterator[Finding]:
     by_kind: dict[FailureKind, list[tuple[Task, FailureCause]]] = defaultdict(list)
     for task in failed:
-        mishap = _task_failure_cause(task)
-        by_kind[mishap.kind].append((task, mishap))
+        cause = _task_failure_cause(task)
+        by_kind[cause.kind].append((task, cause))
     for group in by_kind.values():
-        tasks, failures = [task for task, _ in group], [(task, mishap) for task, mishap in group if task.failure]
+        tasks, failures = [task for task, _ in group], [(task, cause) for task, cause in group if task.failure]
         if not failures:  # The fetches that failed are the root cause's.
             continue
-        commonest = Counter((mishap.evidence[:40], mishap.place) for _, mishap in failures).most_common(1)[0][0]
-        mishap = next(cause for _, cause in failures if (cause.evidence[:40], cause.place) == commonest)
+        commonest = Counter((cause.evidence[:40], cause.place) for _, cause in failures).most_common(1)[0][0]
+        cause = next(cause for _, cause in failures if (cause.evidence[:40], cause.place) == commonest)
         lost, stages = rerun_cost(table, tasks), _stages(tasks)
         if len(failures) == 1 and lost < _MIN_SINGLE_FAILURE_SECONDS:
             continue
@@ -104,7 +104,7 @@ def _task_failure_findings(
         outcome = (
             f"{len(failures)} of {counted(attempts, 'task attempt')} failed, which cost about {format_duration(lost)}."
         )
-        incident = Incident(mishap=mishap, executors=sorted({task.executor for task, _ in failures}), stages=stages)
+        incident = Incident(cause=cause, executors=sorted({task.executor for task, _ in failures}), stages=stages)
         yield to_finding(incident, outcome, lost, run, pods)
 
 
@@ -112,9 +112,9 @@ def _task_failure_cause(task: Task) -> FailureCause:
     failure = task.failure
     if not failure or failure.kind == "FetchFailed":
         return FailureCause(FailureKind.FETCH, innermost_exception(failure.message) if failure else "")
-    mishap = match_error(failure.message)
-    if mishap and mishap.kind is not FailureKind.PYTHON_CRASH:
-        return replace(mishap, place=failure.place)
+    cause = match_error(failure.message)
+    if cause and cause.kind is not FailureKind.PYTHON_CRASH:
+        return replace(cause, place=failure.place)
     return FailureCause(FailureKind.RETRIED, innermost_exception(failure.message) or failure.kind, failure.place)
 
 

@@ -55,7 +55,7 @@ def root_cause(run: Run | None, pods: PodEvidence) -> Finding | None:
     # The pod lives longer than the application. A complete log's duration is the one shown everywhere else.
     duration = run.seconds if run and run.complete else seconds
     after = f" after {format_duration(duration)}" if duration else ""
-    is_indirect = incident.mishap.kind is not FailureKind.FETCH and incident.executors and is_fetch_failure(error.text)
+    is_indirect = incident.cause.kind is not FailureKind.FETCH and incident.executors and is_fetch_failure(error.text)
     why = ", because it needed the shuffle data that was lost" if is_indirect else ""
     outcome = f"The run {ending}{where}{after}{why}."
     return to_finding(incident, outcome, seconds, run, pods)
@@ -82,50 +82,50 @@ def _stuck_incident(pods: PodEvidence, seconds: float) -> Incident | None:
 def _driver_incident(pods: PodEvidence) -> Incident | None:
     """Returns what ended the driver's pod from outside, or kept it from starting."""
     if pods.operator_error.startswith(("failed to ", "driver pod already exist")):
-        return Incident(mishap=FailureCause(FailureKind.REJECTED, submission_error(pods.operator_error)))
+        return Incident(cause=FailureCause(FailureKind.REJECTED, submission_error(pods.operator_error)))
     if not (driver := pods.driver):
         kinds = (kind for ending, kind in _OPERATOR_ERRORS.items() if pods.operator_error.endswith(ending))
-        return next((Incident(mishap=FailureCause(kind, pods.operator_error)) for kind in kinds), None)
-    if (mishap := termination_cause(driver)) and mishap.kind not in UNEXPLAINED_KINDS:
-        return Incident(mishap=mishap, pod=driver)
+        return next((Incident(cause=FailureCause(kind, pods.operator_error)) for kind in kinds), None)
+    if (cause := termination_cause(driver)) and cause.kind not in UNEXPLAINED_KINDS:
+        return Incident(cause=cause, pod=driver)
     if driver.started is None and (incident := startup_incident(pods)):
         return incident
-    return Incident(mishap=FailureCause(FailureKind.DELETED), pod=driver) if driver.was_deleted else None
+    return Incident(cause=FailureCause(FailureKind.DELETED), pod=driver) if driver.was_deleted else None
 
 
 def _error_incident(error: LastError, run: Run | None, pods: PodEvidence) -> Incident | None:
-    mishap, losses = match_error(error.text), executor_losses(run, pods)
-    raised_on = [] if mishap and mishap.kind in _DRIVER_KINDS else error.executors
+    cause, losses = match_error(error.text), executor_losses(run, pods)
+    raised_on = [] if cause and cause.kind in _DRIVER_KINDS else error.executors
     pod = next((pod for pod in pods.executors if pod.executor in raised_on), None) if raised_on else pods.driver
-    incident = Incident(mishap=FailureCause(FailureKind.UNKNOWN), executors=raised_on, pod=pod, stages=error.stages)
+    incident = Incident(cause=FailureCause(FailureKind.UNKNOWN), executors=raised_on, pod=pod, stages=error.stages)
     is_vague = not error.text or error.is_exit_code_only or is_shutdown_error(error.text)
-    if mishap and mishap.kind is not FailureKind.PYTHON_CRASH and not is_loss_symptom(error.text):
-        return replace(incident, mishap=mishap)
+    if cause and cause.kind is not FailureKind.PYTHON_CRASH and not is_loss_symptom(error.text):
+        return replace(incident, cause=cause)
     if is_vague or is_loss_symptom(error.text):
         return _incident_behind_symptom(incident, error, losses, pods, is_vague)
     for loss in losses:  # A dying executor throws all sorts of exceptions.
         is_dying = loss.executor in raised_on and abs(error.moment - loss.moment) < _IMMEDIATE_SECONDS
-        if is_dying and loss.mishap.kind not in UNEXPLAINED_KINDS:
-            return replace(incident, mishap=loss.mishap, pod=loss.pod)
-    if mishap:
-        return replace(incident, mishap=_python_crash(mishap, error.executors, run, pods))
-    return replace(incident, mishap=FailureCause(FailureKind.EXCEPTION, innermost_exception(error.text), error.place))
+        if is_dying and loss.cause.kind not in UNEXPLAINED_KINDS:
+            return replace(incident, cause=loss.cause, pod=loss.pod)
+    if cause:
+        return replace(incident, cause=_python_crash(cause, error.executors, run, pods))
+    return replace(incident, cause=FailureCause(FailureKind.EXCEPTION, innermost_exception(error.text), error.place))
 
 
 def _incident_behind_symptom(
     incident: Incident, error: LastError, losses: list[ExecutorLoss], pods: PodEvidence, is_vague: bool
 ) -> Incident | None:
-    if is_vague and (mishap := match_error(fatal_jvm_errors(pods.driver_log))):
-        return Incident(mishap=mishap, pod=pods.driver)
+    if is_vague and (cause := match_error(fatal_jvm_errors(pods.driver_log))):
+        return Incident(cause=cause, pod=pods.driver)
     if "TaskResultLost" in error.text and not any(loss.executor in error.executors for loss in losses):
         return Incident(
-            mishap=FailureCause(FailureKind.RESULT_LOST, "TaskResultLost"), pod=pods.driver, stages=error.stages
+            cause=FailureCause(FailureKind.RESULT_LOST, "TaskResultLost"), pod=pods.driver, stages=error.stages
         )
     if blamed := _blamed_losses(losses, error, is_vague):
         executors = [loss.executor for loss in blamed]
-        return replace(incident, mishap=blamed[0].mishap, executors=executors, pod=blamed[0].pod)
-    mishap = match_error(error.text) or _cause_without_losses(error)
-    return replace(incident, mishap=mishap) if mishap else None
+        return replace(incident, cause=blamed[0].cause, executors=executors, pod=blamed[0].pod)
+    cause = match_error(error.text) or _cause_without_losses(error)
+    return replace(incident, cause=cause) if cause else None
 
 
 def _python_crash(crash: FailureCause, executors: list[str], run: Run | None, pods: PodEvidence) -> FailureCause:
@@ -143,11 +143,11 @@ def _blamed_losses(losses: list[ExecutorLoss], error: LastError, is_vague: bool)
     if is_vague and len(recent) < 3:  # A run survives a few losses, unless it ends straight after.
         recent = [loss for loss in recent if 0 < error.moment - loss.moment < _IMMEDIATE_SECONDS]
     suspects = [loss for loss in losses if loss.executor in error.suspects] or recent
-    if all(loss.mishap.kind in UNEXPLAINED_KINDS for loss in suspects):
-        suspects = [loss for loss in recent if loss.mishap.kind in _RESOURCE_KINDS] or suspects
-    counts = Counter(loss.mishap.kind for loss in suspects)
+    if all(loss.cause.kind in UNEXPLAINED_KINDS for loss in suspects):
+        suspects = [loss for loss in recent if loss.cause.kind in _RESOURCE_KINDS] or suspects
+    counts = Counter(loss.cause.kind for loss in suspects)
     kind = max(counts, key=lambda kind: (kind not in UNEXPLAINED_KINDS, counts[kind]), default=None)
-    return [loss for loss in suspects if loss.mishap.kind is kind]
+    return [loss for loss in suspects if loss.cause.kind is kind]
 
 
 def _cause_without_losses(error: LastError) -> FailureCause | None:
@@ -157,19 +157,19 @@ def _cause_without_losses(error: LastError) -> FailureCause | None:
 
 
 def _fallback_incident(error: LastError, run: Run | None, pods: PodEvidence) -> Incident:
-    if not pods.executors and (mishap := match_quota_error(pods.driver_log)):
-        return Incident(mishap=mishap, pod=pods.driver)
+    if not pods.executors and (cause := match_quota_error(pods.driver_log)):
+        return Incident(cause=cause, pod=pods.driver)
     if run and run.stages and not (run.tasks or pods.driver or any(executor.added for executor in run.executors)):
-        return Incident(mishap=FailureCause(FailureKind.NO_EXECUTORS, error.text))
+        return Incident(cause=FailureCause(FailureKind.NO_EXECUTORS, error.text))
     for pod in pods.executors:  # The kernel may kill only the Python worker, and the pod then ends as usual.
         if pod.executor and pod.exit and pod.exit.reason == "OOMKilled" and not pod.exit.code:
-            return Incident(mishap=FailureCause(FailureKind.OOM_KILL, "OOMKilled"), executors=[pod.executor], pod=pod)
+            return Incident(cause=FailureCause(FailureKind.OOM_KILL, "OOMKilled"), executors=[pod.executor], pod=pod)
     if "SparkContext" in error.text and not pods.driver:
-        return Incident(mishap=FailureCause(FailureKind.SHUT_DOWN, error.text))
+        return Incident(cause=FailureCause(FailureKind.SHUT_DOWN, error.text))
     driver_exit = pods.driver.exit if pods.driver else None
     logged = error.text or last_logged_error(pods.driver_log)
     known = [
         f"exit code {driver_exit.code}" if driver_exit else pods.operator_error,
         logged and f"its last error was: {logged}",
     ]
-    return Incident(mishap=FailureCause(FailureKind.UNKNOWN, "; ".join(filter(None, known))), pod=pods.driver)
+    return Incident(cause=FailureCause(FailureKind.UNKNOWN, "; ".join(filter(None, known))), pod=pods.driver)

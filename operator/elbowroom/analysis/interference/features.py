@@ -106,9 +106,11 @@ def node_features(windows: Windows, nodes: Mapping[str, NodeEvidence]) -> Featur
     for number, executor in enumerate(windows.executor_ids):
         if node := nodes.get(executor):
             rows = np.flatnonzero(windows.executor == number)
-            readings = node.readings(windows.began[rows], windows.ended[rows])
-            if readings and (covered := readings.covered()).any():
-                for name, values in _usage_features(readings, np.minimum(windows.slots, windows.tasks)[rows]).items():
+            window_usage = node.window_usage(windows.began[rows], windows.ended[rows])
+            if window_usage and (covered := window_usage.covered()).any():
+                for name, values in _usage_features(
+                    window_usage, np.minimum(windows.slots, windows.tasks)[rows]
+                ).items():
                     features[name][rows[covered]] = values[covered]
     return features
 
@@ -156,31 +158,34 @@ def _first_moments(windows: Windows, run: Run) -> Vector:
     return moments
 
 
-def _usage_features(readings: WindowUsage, running: Vector) -> Features:
-    usage = readings.usage
-    own_cpu, node_cpu = readings.rate(UsageMetric.CPU), readings.rate(UsageMetric.CPU, WHOLE_NODE)
+def _usage_features(window_usage: WindowUsage, running: Vector) -> Features:
+    usage = window_usage.usage
+    own_cpu, node_cpu = window_usage.rate(UsageMetric.CPU), window_usage.rate(UsageMetric.CPU, WHOLE_NODE)
     wanted = np.minimum(running, usage.cores)
     features = {
-        "resolution": np.minimum(readings.resolution(), 20),
+        "resolution": np.minimum(window_usage.resolution(), 20),
         "node_cpu": node_cpu / usage.cores,
         "own_cpu": own_cpu / wanted,
         # The share of the cores that it wants which the others do not leave it.
         "crowded_cpu": np.clip((node_cpu - own_cpu - (usage.cores - wanted)) / wanted, 0, 1),
-        "throttled": readings.rate(UsageMetric.THROTTLED) / np.maximum(readings.rate(UsageMetric.PERIODS), 1e-9),
-        "node_memory": readings.level(UsageMetric.MEMORY, WHOLE_NODE) / usage.memory_bytes,
+        "throttled": window_usage.rate(UsageMetric.THROTTLED)
+        / np.maximum(window_usage.rate(UsageMetric.PERIODS), 1e-9),
+        "node_memory": window_usage.level(UsageMetric.MEMORY, WHOLE_NODE) / usage.memory_bytes,
     }
     for name, metric in (("disk", UsageMetric.DISK), ("link", UsageMetric.RECEIVED)):
-        own, others = readings.rate(metric), readings.others(metric)
+        own, others = window_usage.rate(metric), window_usage.others(metric)
         features[f"own_{name}"] = own / (own + _NEGLIGIBLE_RATE)
         features[f"others_{name}"] = others / (own + others + _NEGLIGIBLE_RATE)
-    rivalries = _rivalries(features, (readings.others(UsageMetric.CPU) - (usage.cores - wanted)) / wanted)
+    rivalries = _rivalries(features, (window_usage.others(UsageMetric.CPU) - (usage.cores - wanted)) / wanted)
     features |= rivalries | {"rivalry": np.max(list(rivalries.values()), axis=0)}
     for name, metric in (
         ("cpu", UsageMetric.CPU_STALL),
         ("memory", UsageMetric.MEMORY_STALL),
         ("disk", UsageMetric.DISK_STALL),
     ):
-        features[f"{name}_stall"] = readings.rate(metric) if _has_psi(readings) else np.full(len(wanted), np.nan)
+        features[f"{name}_stall"] = (
+            window_usage.rate(metric) if _has_psi(window_usage) else np.full(len(wanted), np.nan)
+        )
     return features
 
 
@@ -201,7 +206,7 @@ def _rivalries(features: Features, cpu_taken: Vector) -> Features:
     }
 
 
-def _has_psi(readings: WindowUsage) -> bool:
+def _has_psi(window_usage: WindowUsage) -> bool:
     """Whether pressure stall figures are real. On cgroup v1 they are reported, but always zero."""
-    series = readings.series(UsageMetric.CPU_STALL)
+    series = window_usage.series(UsageMetric.CPU_STALL)
     return bool(series and series.values[-1] > 0)

@@ -78,7 +78,10 @@ def reportable(run: Run, intervals: Sequence[SlowdownInterval]) -> list[Slowdown
 
 def finding_key(interval: SlowdownInterval) -> FindingKey:
     """Identifies an interval's finding. There is one for each reason and, for interference, each node."""
-    return interval.reason, interval.around.node if interval.around and interval.reason in INTERFERENCE else None
+    return (
+        interval.reason,
+        interval.node_evidence.node if interval.node_evidence and interval.reason in INTERFERENCE else None,
+    )
 
 
 def _finding(
@@ -139,26 +142,28 @@ def _period(run: Run, interval: SlowdownInterval) -> SlowdownPeriod:
 
 
 def _cause(interval: SlowdownInterval, name_other_namespaces: bool) -> tuple[str, str | None]:
-    around, neighbour = interval.around, interval.neighbour
+    node_evidence, neighbour = interval.node_evidence, interval.neighbour
     if interval.reason is Reason.CPU_LIMIT_THROTTLING:
         return (
             f"Its pod reached its own CPU limit{f' of {interval.cpu_limit:g} cores' if interval.cpu_limit else ''}.",
             None,
         )
-    if not (around and around.usage and interval.is_measured):
-        lack = "has no statistics for that time yet" if around and around.usage else "reported no statistics"
-        why = f"The node {lack}" if around else "An event log has no node statistics"
+    if not (node_evidence and node_evidence.usage and interval.is_measured):
+        lack = (
+            "has no statistics for that time yet" if node_evidence and node_evidence.usage else "reported no statistics"
+        )
+        why = f"The node {lack}" if node_evidence else "An event log has no node statistics"
         return f"Tasks spent {interval.share:.0%} of their run time on a CPU. {why}, so no neighbour is named.", None
     if not neighbour:
         return "No single pod on the node stands out.", None
-    cores = around.usage.cores
+    cores = node_evidence.usage.cores
     use = {
         Reason.CPU_CONTENTION: f"{neighbour.use:.1f} of the node's {cores:g} {'core' if cores == 1 else 'cores'}",
-        Reason.MEMORY_CONTENTION: f"{neighbour.use / around.usage.memory_bytes:.0%} of the node's memory",
+        Reason.MEMORY_CONTENTION: f"{neighbour.use / node_evidence.usage.memory_bytes:.0%} of the node's memory",
         Reason.DISK_CONTENTION: f"{format_size(round(neighbour.use, -5))}B/s of disk traffic",
         Reason.NETWORK_CONTENTION: f"receiving {format_size(round(neighbour.use, -5))}B/s",
     }[interval.reason or Reason.CPU_CONTENTION]
-    if not (name_other_namespaces or neighbour.pod.startswith(f"{around.namespace}/")):
+    if not (name_other_namespaces or neighbour.pod.startswith(f"{node_evidence.namespace}/")):
         return f"Likely neighbour: a pod in another namespace ({use}).", None
     return f"Likely neighbour: pod {neighbour.pod} ({use}).", neighbour.pod
 

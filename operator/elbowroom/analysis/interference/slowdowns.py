@@ -50,7 +50,7 @@ class SlowdownInterval(Struct, frozen=True, kw_only=True):
     is_open: bool
     is_latest: bool  # The executor's latest tasks are part of it.
     is_measured: bool = False  # Node statistics confirm it.
-    around: NodeEvidence | None = None
+    node_evidence: NodeEvidence | None = None
     neighbour: Neighbour | None = None
     cpu_limit: float | None = None
 
@@ -167,13 +167,15 @@ class _IntervalBuilder:
         windows, rows = self._inputs.windows, span.rows
         own = np.flatnonzero(windows.executor == windows.executor[rows[0]])
         executor = windows.executor_ids[windows.executor[rows[0]]]
-        around, slow = self._nodes.get(executor), rows[~self._healthy[rows]]
+        node_evidence, slow = self._nodes.get(executor), rows[~self._healthy[rows]]
         is_measured = bool((~np.isnan(self._inputs.features["node_cpu"][slow])).any())
         neighbour = None
-        readings = around.readings(windows.began[own], windows.ended[own]) if around else None
-        if readings and is_measured and reason in INTERFERENCE:
-            covered = readings.covered()
-            neighbour = likely_neighbour(readings, reason, np.isin(own, slow) & covered, self._healthy[own] & covered)
+        window_usage = node_evidence.window_usage(windows.began[own], windows.ended[own]) if node_evidence else None
+        if window_usage and is_measured and reason in INTERFERENCE:
+            covered = window_usage.covered()
+            neighbour = likely_neighbour(
+                window_usage, reason, np.isin(own, slow) & covered, self._healthy[own] & covered
+            )
         limit = float(self._inputs.limit[rows[0]] * windows.slots[rows[0]])
         return SlowdownInterval(
             executor=executor,
@@ -189,9 +191,9 @@ class _IntervalBuilder:
             is_open=span.is_open,
             is_latest=bool(rows[-1] == own[-1]),
             is_measured=is_measured,
-            around=around,
+            node_evidence=node_evidence,
             neighbour=neighbour,
-            cpu_limit=around.cpu_limit if around else limit if np.isfinite(limit) else None,
+            cpu_limit=node_evidence.cpu_limit if node_evidence else limit if np.isfinite(limit) else None,
         )
 
 

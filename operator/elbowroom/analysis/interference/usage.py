@@ -81,7 +81,7 @@ class NodeEvidence(Struct, frozen=True, kw_only=True):
     def user(self) -> str:
         return f"{self.namespace}/{self.pod}"
 
-    def readings(self, began: Vector, ended: Vector) -> "WindowUsage | None":
+    def window_usage(self, began: Vector, ended: Vector) -> "WindowUsage | None":
         return (
             WindowUsage(self.usage, self.user, began, ended, f"{self.namespace}/{self.driver}") if self.usage else None
         )

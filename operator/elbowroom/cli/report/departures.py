@@ -33,12 +33,12 @@ def departures_of(story: RunReport) -> list[Departure]:
     for removed, name in sorted((one.removed, one.id) for one in run.executors if one.removed):
         reason = executors[name].removal_reason or ""
         is_shutdown = removed > last_task and run.complete and not run.failed
-        if name in told or is_shutdown or not (mishap := match_removal_reason(reason)):
+        if name in told or is_shutdown or not (cause := match_removal_reason(reason)):
             continue
         while arrivals and arrivals[0][0] < removed:
             arrivals.popleft()
         text = f"Spark's reason: {story.quoted(reason)}" if reason else "Spark gave no reason."
-        if mishap.kind is FailureKind.DELETED and arrivals and arrivals[0][0] <= removed + REPLACEMENT_TIMEOUT_SECONDS:
+        if cause.kind is FailureKind.DELETED and arrivals and arrivals[0][0] <= removed + REPLACEMENT_TIMEOUT_SECONDS:
             added, heir = arrivals.popleft()
             text = f"Executor {heir} arrived {duration(added - removed)} later. The log does not say who asked. {text}"
             others.append(Departure(time=removed, executor=name, kind="Replaced", text=text, replacement=heir))

@@ -189,7 +189,7 @@ def _is_local(run: Run) -> bool:
 
 
 def _failure_result(incident: Incident | None) -> TrialResult:
-    is_own_fault = incident and TEMPLATES[incident.mishap.kind].reason not in _EXTERNAL_CAUSES
+    is_own_fault = incident and TEMPLATES[incident.cause.kind].reason not in _EXTERNAL_CAUSES
     return TrialResult.FAILED if is_own_fault else TrialResult.EXCUSED
 
 
@@ -245,11 +245,11 @@ def _memory_shortage(
 ) -> MemoryShortage | None:
     """Returns the memory that the run lacked. Without a fatal `incident`, it may have survived losing executors."""
     if not incident:
-        kinds = {loss.mishap.kind for loss in executor_losses(run, pods)}
+        kinds = {loss.cause.kind for loss in executor_losses(run, pods)}
         if FailureKind.HEAP in kinds:
             return MemoryShortage.HEAP
         return MemoryShortage.OVERHEAD if FailureKind.OOM_KILL in kinds else None
-    kind, on_executor = incident.mishap.kind, any(name != "driver" for name in incident.executors)
+    kind, on_executor = incident.cause.kind, any(name != "driver" for name in incident.executors)
     if kind is FailureKind.PYTHON_MEMORY and on_executor and run and "spark.executor.pyspark.memory" in run.settings:
         return None  # The worker reached that limit, which no overhead lifts.
     if kind in _OFF_HEAP_FAILURES:
@@ -293,7 +293,7 @@ def _limitations(
             )
         ]
     causes: dict[LimitationReason, str] = {}
-    if is_rationed or (incident and incident.mishap.kind is FailureKind.QUOTA):
+    if is_rationed or (incident and incident.cause.kind is FailureKind.QUOTA):
         causes[LimitationReason.QUOTA] = "The job did not get all its executors"
     min_seconds = _MIN_LIMITATION_SHARE * table.run.seconds if table else 0
     for finding in findings:

@@ -31,7 +31,7 @@ def run_of(*stages, cores=1, gap=0, operators=COMPUTING, settings=None):
     return Run(id="app", name="etl", started=START, ended=now, complete=True, **known)
 
 
-def work(*stages, **options):
+def table_of(*stages, **options):
     return task_table(run_of(*stages, **options))
 
 

@@ -40,7 +40,7 @@ def test_changes_combine_however_they_are_typed(elbowroom, logs):
 
 
 @pytest.mark.parametrize(
-    ("options", "said"),
+    ("options", "expected"),
     [
         (["--cpu", "0"], "--cpu: "),
         (["--disk", "nan"], "--disk: "),
@@ -50,10 +50,10 @@ def test_changes_combine_however_they_are_typed(elbowroom, logs):
         (["--executors", "1," * 101], "at most 100"),
     ],
 )
-def test_a_bad_option_gets_one_line(elbowroom, logs, options, said):
+def test_a_bad_option_gets_one_line(elbowroom, logs, options, expected):
     result = elbowroom("whatif", logs / "clean.zstd", *options)
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
-    assert said in result.stderr
+    assert expected in result.stderr
 
 
 @pytest.mark.parametrize("command", ["bottlenecks", "whatif"])

@@ -21,10 +21,10 @@ def compared(run, history, others, input_size=None):
 
 
 def other(reason, seconds):
-    return Finding(reason=reason, executors=[], stages=[], lost_seconds=seconds, message="", advice=f"Mend {reason}.")
+    return Finding(reason=reason, executors=[], stages=[], lost_seconds=seconds, message="", advice=f"Fix {reason}.")
 
 
-def test_an_ordinary_or_somewhat_slower_run_is_not_told(history):
+def test_an_ordinary_or_somewhat_slower_run_is_not_reported(history):
     assert compared(etl(20, day=9), history, []) is None
     assert compared(etl(20, day=9, pace=1.4), history, []) is None
 
@@ -35,7 +35,7 @@ def test_a_first_run_has_no_usual_and_a_failed_one_no_runtime(history):
 
 
 @pytest.mark.parametrize(
-    ("run", "said", "advised"),
+    ("run", "expected", "advised"),
     [
         (etl(60, day=9), "it read 3.0x as much input as usual (7.5GiB)", "about 6 cores"),
         (etl(20, cores=1, day=9), "it had 1 core instead of 2", "2 cores again"),
@@ -46,21 +46,21 @@ def test_a_first_run_has_no_usual_and_a_failed_one_no_runtime(history):
         (run_of(scan(20), reduce(20), reduce(60, name="join"), day=9), "ran 3 stages instead of 2", "plan changed"),
     ],
 )
-def test_what_changed_is_named_and_the_excess_is_its_cost(history, run, said, advised):
+def test_what_changed_is_named_and_the_excess_is_its_cost(history, run, expected, advised):
     finding = compared(run, history, [])
-    assert said in finding.message
+    assert expected in finding.message
     assert advised in finding.advice
     assert finding.lost_seconds == pytest.approx(run.seconds - 73, abs=0.1)
 
 
-def test_time_that_another_finding_explains_is_not_told_again(history):
+def test_time_that_another_finding_explains_is_not_reported_again(history):
     slow = etl(20, day=9, pace=2)
     assert compared(slow, history, [other(Reason.DATA_SKEW, 40)]) is None
     assert compared(slow, history, [other(Reason.CPU_CONTENTION, 12)]) is None
     assert compared(slow, history, [other(Reason.SPILL, 5)]).lost_seconds == 55
 
 
-def test_tasks_that_ran_again_after_a_move_are_put_down_to_the_neighbour(history):
+def test_tasks_that_ran_again_after_a_move_are_attributed_to_the_neighbour(history):
     moved, contention = etl(20, day=9, pace=2), [other(Reason.CPU_CONTENTION, 5)]
     assert compared(moved, history, contention)
     for task in moved.tasks[:4]:
@@ -77,7 +77,7 @@ def test_a_lasting_flaw_does_not_hide_a_larger_input(history):
 def test_with_no_change_to_blame_the_costliest_finding_is_the_lead(history):
     finding = compared(etl(20, day=9, pace=3), history, [other(Reason.SPILL, 5)])
     assert "It also has Spill" in finding.message
-    assert finding.advice == "Mend Spill."
+    assert finding.advice == "Fix Spill."
 
 
 def test_a_stated_size_is_no_surprise_but_a_slow_run_of_it_is():

@@ -31,7 +31,7 @@ def recording(name):
     return json.loads(zstandard.decompress((RECORDINGS / f"{name}.json.zst").read_bytes()))
 
 
-def story_of(recorded):
+def pod_evidence(recorded):
     """As the controller gathers it."""
     application, tracker = kubeflow.read_application(recorded["application"]), PodTracker(Clock())
     attempt = application.namespace, application.submission

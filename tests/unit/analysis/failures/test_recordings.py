@@ -11,15 +11,15 @@ from elbowroom.analysis.finding import Diagnosis
 from elbowroom.analysis.interference.detector import load_detector
 from elbowroom.prediction.baseline import diagnose_logs
 from elbowroom.spark.eventlog.reader import read_run
-from tests.unit.analysis.failures.builders import lab_run, planted, recording, recovered, story_of
+from tests.unit.analysis.failures.builders import lab_run, planted, pod_evidence, recording, recovered
 
 
-def told(finding):
+def reported(finding):
     return f"{finding.reason}: {finding.message} {finding.advice}"
 
 
 def first(run, pods=None):
-    return told(diagnose(run, Evidence(pods=pods or PodEvidence(), interference=Diagnosis([]))).findings[0])
+    return reported(diagnose(run, Evidence(pods=pods or PodEvidence(), interference=Diagnosis([]))).findings[0])
 
 
 @pytest.mark.parametrize(
@@ -40,13 +40,13 @@ def first(run, pods=None):
     ],
 )
 def test_a_planted_problem_comes_first_from_its_log_alone(job, beginning, detail):
-    text = told(diagnose_logs(planted(job), load_detector()).findings[0])
+    text = reported(diagnose_logs(planted(job), load_detector()).findings[0])
     assert text.startswith(beginning)
     assert detail in text
 
 
 @pytest.mark.parametrize("job", ["caught_failure", "scaled_down"])
-def test_a_caught_failure_and_a_scale_down_are_no_trouble(job):
+def test_a_caught_failure_and_a_scale_down_are_not_findings(job):
     run = planted(job)
     assert any(task.failure for task in run.tasks) or any(executor.removed for executor in run.executors)
     assert root_cause(run, PodEvidence()) is None
@@ -72,7 +72,7 @@ def test_a_caught_failure_and_a_scale_down_are_no_trouble(job):
     ],
 )
 def test_the_cause_is_known_with_no_event_log(scene, beginning, detail):
-    text = first(None, story_of(recording(scene)))
+    text = first(None, pod_evidence(recording(scene)))
     assert text.startswith(beginning)
     assert detail in text
 
@@ -88,7 +88,7 @@ def test_the_cause_is_known_with_no_event_log(scene, beginning, detail):
     ],
 )
 def test_the_log_and_the_pods_agree_and_the_pods_know_more(scene, from_log, from_both, advice):
-    alone, both = first(lab_run(scene)), first(lab_run(scene), story_of(recording(scene)))
+    alone, both = first(lab_run(scene)), first(lab_run(scene), pod_evidence(recording(scene)))
     assert (alone.partition(":")[0], both.partition(":")[0]) == (from_log, from_both)
     assert advice in alone
     assert advice in both
@@ -96,7 +96,7 @@ def test_the_log_and_the_pods_agree_and_the_pods_know_more(scene, from_log, from
 
 @pytest.mark.parametrize("scene", ["executor-heap", "executor-oom-kill"])
 def test_executors_pods_tell_the_cause_without_the_drivers_log_too(scene):
-    assert first(None, replace(story_of(recording(scene)), driver_log="")).startswith("OutOfMemory: Executor")
+    assert first(None, replace(pod_evidence(recording(scene)), driver_log="")).startswith("OutOfMemory: Executor")
 
 
 @pytest.mark.parametrize(
@@ -113,12 +113,12 @@ def test_executors_pods_tell_the_cause_without_the_drivers_log_too(scene):
         ("missing-image", "ImagePullFailure: The driver on node-"),
     ],
 )
-def test_a_stuck_attempt_is_told_after_a_while_and_when_it_is_given_up(scene, beginning):
-    pods = story_of(recording(scene))
-    assert told(stuck_pods(pods, 10)).startswith(beginning)
+def test_a_stuck_attempt_is_reported_after_a_while_and_when_it_is_given_up(scene, beginning):
+    pods = pod_evidence(recording(scene))
+    assert reported(stuck_pods(pods, 10)).startswith(beginning)
     assert stuck_pods(pods, 1000) is None
     (finding,) = diagnose(None, Evidence(pods=replace(pods, outcome=AttemptOutcome.STOPPED))).findings
-    assert told(finding).startswith(beginning)
+    assert reported(finding).startswith(beginning)
 
 
 def test_a_run_that_was_moved_from_a_neighbour_lost_no_executor(shared):

@@ -35,7 +35,7 @@ def test_its_clean_runs_and_look_alikes_raise_no_alarm(cases, detector):
 
 
 @pytest.mark.parametrize("evidence", [Evidence.LOG, Evidence.NODES])
-def test_a_real_cpu_limit_is_told_as_one(cases, detector, evidence):
+def test_a_real_cpu_limit_is_reported_as_one(cases, detector, evidence):
     (limited,) = [
         case for case in cases if case.recording.cpu_limit and case.workload == "hashing" and not case.is_small
     ]

@@ -37,7 +37,7 @@ def finding(reason, seconds, stages=(0,), **fields):
     )
 
 
-def test_skew_costs_what_even_partitions_would_save_and_its_idle_cores_are_not_told_again():
+def test_skew_costs_what_even_partitions_would_save_and_its_idle_cores_are_not_reported_again():
     assert costs(run_of(skewed(), cores=4)) == [("DataSkew", 29)]
 
 
@@ -150,7 +150,7 @@ def test_a_neighbours_seconds_are_not_counted_again():
         (Reason.LARGE_BROADCAST, [reading(10, gc_seconds=6)] * 8, "GCPressure"),
     ],
 )
-def test_a_symptom_is_told_only_away_from_its_cause(monkeypatch, cause, tasks, symptom):
+def test_a_symptom_is_reported_only_away_from_its_cause(monkeypatch, cause, tasks, symptom):
     run = run_of(tasks, cores=4)
     monkeypatch.setattr(ranking, "plan_findings", lambda case: [finding(cause, 3)])
     assert [one.reason for one in findings(run)] == [cause]
@@ -158,7 +158,7 @@ def test_a_symptom_is_told_only_away_from_its_cause(monkeypatch, cause, tasks, s
     assert [one.reason for one in findings(run)] == [symptom, cause]
 
 
-def test_one_rule_says_what_is_worth_telling(monkeypatch):
+def test_one_rule_says_what_is_worth_reporting(monkeypatch):
     monkeypatch.setattr(ranking, "plan_findings", lambda case: [finding(Reason.SMALL_FILES, 4.9)])
     monkeypatch.setattr(
         ranking, "recovered_failures", lambda *_: [finding(Reason.NODE_LOST, seconds) for seconds in (4.9, 5.1)]
@@ -225,12 +225,12 @@ def test_many_stages_make_one_short_finding_from_a_few_replays(monkeypatch):
 
 
 def test_a_huge_partition_is_a_finding_if_it_leaves_cores_idle_and_otherwise_a_note():
-    def told(tasks):
+    def reported(tasks):
         diagnosis = diagnose(run_of([reading(62, 6000)] * tasks, cores=4), NO_INTERFERENCE)
         return [[(one.reason, one.lost_seconds) for one in part] for part in (diagnosis.findings, diagnosis.notes)]
 
-    assert told(5) == [[("LargePartitions", 45)], []]
-    assert told(8) == [[], [("LargePartitions", 0)]]
+    assert reported(5) == [[("LargePartitions", 45)], []]
+    assert reported(8) == [[], [("LargePartitions", 0)]]
 
 
 @pytest.mark.parametrize(("spilled_mib", "reason"), [(2000, "Spill"), (300, "IdleCores")])
@@ -263,21 +263,21 @@ def test_spill_and_garbage_in_one_stage_are_one_problem(gc_seconds, reason):
 
 
 def test_a_file_cut_into_a_full_split_and_a_rest_is_no_skew():
-    def told(mib):
+    def reported(mib):
         tasks = [step(16, input_bytes=mib * MIB), step(4, input_bytes=30 * MIB)]
         return costs(run_of(tasks, cores=2, operators=("FileScanRDD", *COMPUTING)))
 
-    assert (told(128), told(300)) == ([], [("DataSkew", 6)])
+    assert (reported(128), reported(300)) == ([], [("DataSkew", 6)])
 
 
-@pytest.mark.parametrize(("written", "told"), [(0, []), (MIB, ["IdleCores"])])
-def test_one_task_may_read_a_schema_but_not_write_all_the_output(written, told):
+@pytest.mark.parametrize(("written", "reported"), [(0, []), (MIB, ["IdleCores"])])
+def test_one_task_may_read_a_schema_but_not_write_all_the_output(written, reported):
     run = run_of([step(9, output_bytes=written)], [step(3)] * 4, cores=2)
     run.stages[0].name = "parquet at job.py:3"
-    assert [one.reason for one in findings(run)] == told
+    assert [one.reason for one in findings(run)] == reported
 
 
-def test_minutes_are_told_however_long_the_run():
+def test_minutes_are_reported_however_long_the_run():
     assert costs(run_of([step(1500.5)] * 24, [step(1500.5)], cores=4)) == [("IdleCores", 1125)]
     run = run_of([step(1800)])
     run.ended += 603
@@ -314,6 +314,6 @@ def test_adaptive_execution_is_not_asked_for_more_partitions_than_it_was_given(t
     assert advice in findings(run)[0].advice
 
 
-def test_gross_skew_is_told_in_a_short_run_on_two_cores():
+def test_gross_skew_is_reported_in_a_short_run_on_two_cores():
     assert costs(run_of([reading(3.6), *[reading(0.2)] * 11], cores=2)) == [("DataSkew", 1)]
     assert costs(run_of([reading(1.8), reading(0.2)], cores=2)) == []

@@ -22,7 +22,7 @@ PLANTED = [
     ("driver_gap", "IdleCores", "driver's work"),
     ("large_partitions", "LargePartitions", "spark.sql.files.maxPartitionBytes=12"),
 ]
-# The job, its mended twin, and the factor by which the price may be off.
+# The job, its fixed twin, and the factor by which the cost may be off.
 TWINS = [
     ("skew_join", "healthy_join", 1.3),
     ("tiny_tasks", "healthy_sum", 1.3),
@@ -56,7 +56,7 @@ def test_a_healthy_job_has_no_findings(job):
 
 
 @pytest.mark.parametrize(("job", "twin", "factor"), TWINS)
-def test_the_price_is_near_what_the_mended_twin_saved(job, twin, factor):
+def test_the_cost_is_near_what_the_fixed_twin_saved(job, twin, factor):
     saved = task_table(run_of(job)).span - task_table(run_of(twin)).span
     assert saved / factor < diagnosis(job).findings[0].lost_seconds < saved * factor
 

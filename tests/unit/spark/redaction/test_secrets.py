@@ -136,7 +136,7 @@ def test_the_manifests_secrets_leave_stage_names_too(tmp_path):
 
 
 def test_a_pods_message_and_the_operators_error_are_quoted():
-    waiting = pod(started=None, obstacle=StatusReason("CreateContainerError", f"bad value {CANARY}"))
+    waiting = pod(started=None, waiting=StatusReason("CreateContainerError", f"bad value {CANARY}"))
     assert (
         "CreateContainerError: bad value ***." in stuck_pods(PodEvidence(until=START + 900, driver=waiting), 10).message
     )

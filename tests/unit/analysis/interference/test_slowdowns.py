@@ -23,12 +23,12 @@ def from_20s(before, after):
     return lambda seconds: before if seconds < 20 else after
 
 
-def slowed(a_run, around=None, detector=None, habits=None):
-    return find_slowdowns(a_run, detector or threshold_detector(), {"1": around} if around else {}, habits or {})
+def slowed(a_run, nodes=None, detector=None, baselines=None):
+    return find_slowdowns(a_run, detector or threshold_detector(), {"1": nodes} if nodes else {}, baselines or {})
 
 
-def diagnosis(a_run, around=None, detector=None, habits=None, **options):
-    return interference_findings(a_run, slowed(a_run, around, detector, habits), **options)
+def diagnosis(a_run, nodes=None, detector=None, baselines=None, **options):
+    return interference_findings(a_run, slowed(a_run, nodes, detector, baselines), **options)
 
 
 def findings(*arguments, **options):
@@ -72,11 +72,11 @@ def test_each_resource_has_its_own_neighbour_and_needs_one(cause, meters, use):
 
 
 def test_a_pod_in_another_namespace_is_named_only_where_allowed():
-    a_run, around = run(tasks(SLOWED_MIDWAY)), node_evidence(0.3, {"payroll/secret": 0.7})
-    (discreet,) = findings(a_run, around)
+    a_run, nodes = run(tasks(SLOWED_MIDWAY)), node_evidence(0.3, {"payroll/secret": 0.7})
+    (discreet,) = findings(a_run, nodes)
     assert "payroll" not in repr(discreet)
     assert "a pod in another namespace" in discreet.message
-    assert findings(a_run, around, name_other_namespaces=True)[0].neighbour == "payroll/secret"
+    assert findings(a_run, nodes, name_other_namespaces=True)[0].neighbour == "payroll/secret"
 
 
 def test_a_process_outside_any_pod_is_not_blamed_on_a_small_pod():
@@ -97,19 +97,19 @@ def test_all_executors_slowed_at_once_are_one_finding():
 
 
 def test_the_jobs_history_says_how_slow_a_run_is_that_was_never_fast():
-    habits = update_baselines({}, run(tasks([0.6] * 30)))
-    assert findings(run(tasks(SLOW_THROUGHOUT)), habits=habits)[0].slowdown == pytest.approx(2, abs=0.01)
+    baselines = update_baselines({}, run(tasks([0.6] * 30)))
+    assert findings(run(tasks(SLOW_THROUGHOUT)), baselines=baselines)[0].slowdown == pytest.approx(2, abs=0.01)
 
 
-def test_habits_stay_bounded():
-    habits = {}
+def test_baselines_stay_bounded():
+    baselines = {}
     for _ in range(3 * BASELINE_RUNS):
-        habits = update_baselines(habits, run(tasks(HEALTHY)))
-    assert habits == {"compute": [[1.111, 0, 0]] * BASELINE_RUNS}
+        baselines = update_baselines(baselines, run(tasks(HEALTHY)))
+    assert baselines == {"compute": [[1.111, 0, 0]] * BASELINE_RUNS}
 
 
 @pytest.mark.parametrize(
-    ("settings", "around"),
+    ("settings", "nodes"),
     [
         ({"spark.kubernetes.executor.limit.cores": "400m"}, None),
         (
@@ -120,8 +120,8 @@ def test_habits_stay_bounded():
         ),
     ],
 )
-def test_the_pods_own_limit_is_not_a_neighbour(settings, around):
-    (finding,) = findings(run(tasks([0.38] * 30), settings=settings), around)
+def test_the_pods_own_limit_is_not_a_neighbour(settings, nodes):
+    (finding,) = findings(run(tasks([0.38] * 30), settings=settings), nodes)
     assert finding.reason == "CPULimitThrottling"
     assert "limit of 0.4 cores" in finding.message
     assert not is_disturbed([finding], 60)
@@ -143,9 +143,9 @@ NO_ALARM = {
 }
 
 
-@pytest.mark.parametrize(("a_run", "around"), NO_ALARM.values(), ids=NO_ALARM)
-def test_what_no_model_may_call_interference(a_run, around):
-    assert findings(a_run, around) == []
+@pytest.mark.parametrize(("a_run", "nodes"), NO_ALARM.values(), ids=NO_ALARM)
+def test_what_no_model_may_call_interference(a_run, nodes):
+    assert findings(a_run, nodes) == []
 
 
 def test_pressure_stall_figures_that_are_always_zero_rule_nothing_out():
@@ -160,23 +160,23 @@ def test_a_middling_chance_is_said_to_be_one():
     )
 
 
-def test_a_spell_bridges_a_short_lull_and_ends_at_a_long_one():
+def test_a_slowdown_bridges_a_short_lull_and_ends_at_a_long_one():
     def spells(lull):
         return [one.is_open for one in slowed(run(tasks([0.3] * 5 + [0.9] * lull + [0.3] * 5)))]
 
     assert (spells(2), spells(10)) == ([True], [False, True])
 
 
-def test_a_small_loss_is_told_only_while_it_is_growing():
+def test_a_small_loss_is_reported_only_while_it_is_growing():
     a_run = run(tasks([0.9] * 900 + [0.3] * 3))
     assert (len(findings(a_run)), len(findings(replace(a_run, complete=False)))) == (0, 1)
 
 
 def test_a_task_that_has_not_ended_is_judged_by_what_its_pod_uses():
-    around = node_evidence(from_20s(0.9, 0.3), {"spark/hog": from_20s(0, 0.7)}, seconds=70)
+    nodes = node_evidence(from_20s(0.9, 0.3), {"spark/hog": from_20s(0, 0.7)}, seconds=70)
     nothing_ended = replace(run(tasks([1])), tasks=[], complete=False)
     (finding,) = findings(
-        with_running_tasks(nothing_ended, [RunningTask(7, 0, "1", START)], {"1": around}, START + 70), around
+        with_running_tasks(nothing_ended, [RunningTask(7, 0, "1", START)], {"1": nodes}, START + 70), nodes
     )
     assert (finding.neighbour, finding.slowdown, finding.lost_seconds) == ("spark/hog", 3, 26.7)
 
@@ -192,8 +192,8 @@ def test_an_executor_whose_tasks_keep_ending_is_judged_by_those():
 
 
 def test_a_task_is_not_taken_to_be_running_after_the_driver_last_said_so():
-    nothing_ended, around = replace(run(tasks([1])), tasks=[]), {"1": node_evidence(0.3, HOG)}
-    slices = with_running_tasks(nothing_ended, [RunningTask(7, 0, "1", START)], around, START + 25).tasks
+    nothing_ended, nodes = replace(run(tasks([1])), tasks=[]), {"1": node_evidence(0.3, HOG)}
+    slices = with_running_tasks(nothing_ended, [RunningTask(7, 0, "1", START)], nodes, START + 25).tasks
     assert slices[-1].finished == START + 20
 
 
@@ -206,14 +206,14 @@ def test_tasks_not_yet_measured_are_cleared_with_their_like_but_not_if_they_are_
 @pytest.mark.parametrize(("wait", "found"), [(0, []), (0.5, ["NetworkContention"])])
 def test_a_log_alone_blames_the_network_only_for_waits_that_spark_measured(wait, found):
     a_run = run(tasks(SLOW_THROUGHOUT, fetch_wait_seconds=wait))
-    said = diagnosis(a_run, detector=threshold_detector(Reason.NETWORK_CONTENTION))
-    assert ([finding.reason for finding in said.findings], bool(said.inconclusive)) == (found, not found)
+    expected = diagnosis(a_run, detector=threshold_detector(Reason.NETWORK_CONTENTION))
+    assert ([finding.reason for finding in expected.findings], bool(expected.inconclusive)) == (found, not found)
 
 
 def test_tasks_not_yet_measured_do_not_outvote_the_node_on_the_cause():
     detector = replace(threshold_detector(), with_nodes=threshold_detector(Reason.NETWORK_CONTENTION).with_nodes)
-    around = node_evidence(0.3, seconds=30, meters={("spark/hog", UsageMetric.RECEIVED): 5e7})
-    assert [one.reason for one in slowed(run(tasks(SLOW_THROUGHOUT)), around, detector)] == ["NetworkContention"]
+    nodes = node_evidence(0.3, seconds=30, meters={("spark/hog", UsageMetric.RECEIVED): 5e7})
+    assert [one.reason for one in slowed(run(tasks(SLOW_THROUGHOUT)), nodes, detector)] == ["NetworkContention"]
 
 
 def test_python_tasks_that_take_no_longer_are_not_slowed_however_little_the_jvm_computes():

@@ -6,7 +6,7 @@ from elbowroom.errors import InputError
 from elbowroom.prediction.whatif import Scenario, WhatIf
 from elbowroom.spark.run import PlanNode, Query
 from tests.builders import START
-from tests.unit.analysis.breakdown.builders import MIB, run_of, step, with_a_replacement, work
+from tests.unit.analysis.breakdown.builders import MIB, run_of, step, table_of, with_a_replacement
 
 
 def seconds(of, interference=(), **change):
@@ -15,12 +15,12 @@ def seconds(of, interference=(), **change):
 
 @pytest.mark.parametrize(("cores", "expected"), [(1, 24), (2, 17), (4, 14), (5, 13), (10, 12), (1000, 12)])
 def test_cores_change_the_waves_and_leave_the_driver_alone(cores, expected):
-    assert seconds(work([step(1)] * 10, [step(1)] * 4, cores=2, gap=5), cores=cores) == expected
+    assert seconds(table_of([step(1)] * 10, [step(1)] * 4, cores=2, gap=5), cores=cores) == expected
 
 
 @pytest.mark.parametrize(("cores", "expected"), [(1, 11), (4, 5), (8, 4)])
 def test_each_core_warms_up_once(cores, expected):
-    assert seconds(work([step(4)] * 2 + [step(1)] * 6, cores=2), cores=cores) == expected
+    assert seconds(table_of([step(4)] * 2 + [step(1)] * 6, cores=2), cores=cores) == expected
 
 
 def test_more_cores_do_not_shorten_the_wait_for_a_replacement():
@@ -54,12 +54,12 @@ def test_tasks_that_take_several_cores_count_by_slot():
 )
 def test_a_change_touches_only_its_own_part_of_a_task(change, expected):
     task = step(10, 0.9, shuffle_write_seconds=2, fetch_wait_seconds=3, input_bytes=MIB)
-    assert seconds(work([task]), **change) == expected
+    assert seconds(table_of([task]), **change) == expected
 
 
 def test_without_skew_the_work_is_spread_and_not_lost():
     tasks = [step(1, shuffle_read_bytes=MIB)] * 3 + [step(9, shuffle_read_bytes=9 * MIB)]
-    assert [seconds(work(tasks, cores=cores), no_skew=True) for cores in (4, 1)] == [3, 12]
+    assert [seconds(table_of(tasks, cores=cores), no_skew=True) for cores in (4, 1)] == [3, 12]
 
 
 @pytest.mark.parametrize(("executor", "expected"), [("1", 4), ("2", 10)])
@@ -67,11 +67,11 @@ def test_without_interference_only_the_slowed_executors_tasks_shrink(executor, e
     period = SlowdownPeriod(
         executor=executor, began=START + 1, ended=START + 10, confidence=1, slowdown=3, lost_seconds=6
     )
-    assert seconds(work([step(1), *[step(3, 0.9)] * 3]), [period], no_interference=True) == expected
+    assert seconds(table_of([step(1), *[step(3, 0.9)] * 3]), [period], no_interference=True) == expected
 
 
 def test_a_log_without_cpu_times_answers_only_what_it_can():
-    old = work([step(1) | {"cpu_seconds": None}] * 4, cores=2)
+    old = table_of([step(1) | {"cpu_seconds": None}] * 4, cores=2)
     assert WhatIf(old).usual_changes() == [Scenario(cores=1), Scenario(cores=4), Scenario(no_skew=True)]
     with pytest.raises(InputError, match="no CPU times"):
         seconds(old, speeds={"disk": 2})
@@ -80,22 +80,22 @@ def test_a_log_without_cpu_times_answers_only_what_it_can():
 def test_each_added_core_goes_through_the_whole_warm_up():
     warming = [5, 3, 2, 2]
     one_core, two_cores = (
-        work([*map(step, warming + [1] * 20)]),
-        work([*map(step, sorted(2 * warming, reverse=True) + [1] * 16)], cores=2),
+        table_of([*map(step, warming + [1] * 20)]),
+        table_of([*map(step, sorted(2 * warming, reverse=True) + [1] * 16)], cores=2),
     )
     assert WhatIf(one_core).outcome(Scenario(cores=2)).task_span_seconds == pytest.approx(two_cores.span)
     assert WhatIf(two_cores).outcome(Scenario(cores=1)).task_span_seconds == pytest.approx(one_core.span)
 
 
 def test_a_faster_link_does_not_shorten_a_cold_tasks_wait_for_the_compiler():
-    cold_then_warm = work([step(seconds, cpu=0.9, input_bytes=MIB) for seconds in [6] + [2] * 9])
+    cold_then_warm = table_of([step(seconds, cpu=0.9, input_bytes=MIB) for seconds in [6] + [2] * 9])
     assert WhatIf(cold_then_warm).outcome(Scenario(speeds={TaskResource.NETWORK: 2})).seconds == pytest.approx(
         24 - 10 / 2
     )
 
 
 def test_a_cpu_limit_is_a_slower_cpu():
-    limited = work([step(2, cpu=0.9)] * 4, settings={"spark.kubernetes.executor.limit.cores": "500m"})
+    limited = table_of([step(2, cpu=0.9)] * 4, settings={"spark.kubernetes.executor.limit.cores": "500m"})
     assert WhatIf(limited).outcome(Scenario(speeds={TaskResource.CPU: 2})).seconds == pytest.approx(4)
 
 
@@ -110,5 +110,5 @@ def test_a_plans_paths_tell_disk_from_network(master, path, storage):
 
 
 def test_skew_shows_in_records_too_and_in_a_stage_of_two_tasks():
-    hot_key = work([step(10, shuffle_read_records=50_000), step(2, shuffle_read_records=10_000)], cores=2)
+    hot_key = table_of([step(10, shuffle_read_records=50_000), step(2, shuffle_read_records=10_000)], cores=2)
     assert seconds(hot_key, no_skew=True) == pytest.approx(6)

@@ -45,10 +45,10 @@ def exited(code, reason="N/A", message="N/A", termination="Error"):
         ("Executor decommission: spot instance preemption", "SpotInterruption", "on-demand"),
     ],
 )
-def test_a_loss_is_priced_on_a_run_that_survives_it_and_blamed_for_a_fetch_failure(removal, reason, advice):
-    (setback,) = recovered(losing_an_executor(removal), NO_PODS)
-    assert (setback.reason, setback.executors, setback.lost_seconds) == (reason, ["1"], 15)
-    assert advice in setback.advice
+def test_a_loss_has_a_cost_in_a_run_that_survives_it_and_blamed_for_a_fetch_failure(removal, reason, advice):
+    (finding,) = recovered(losing_an_executor(removal), NO_PODS)
+    assert (finding.reason, finding.executors, finding.lost_seconds) == (reason, ["1"], 15)
+    assert advice in finding.advice
     run = failing(losing_an_executor(removal), TaskFailure("FetchFailed", "Failed to connect", source_executor="1"))
     cause = root_cause(run, NO_PODS)
     assert (cause.reason, cause.executors) == (reason, ["1"])
@@ -83,27 +83,27 @@ def test_map_tasks_that_ran_again_before_a_fatal_fetch_failure_are_no_second_fin
 
 @pytest.mark.parametrize("taint", ["karpenter.sh/disrupted", "aws-node-termination-handler/rebalance-recommendation"])
 def test_a_pod_that_spark_deleted_is_no_loss_though_its_node_is_then_removed(taint):
-    deleted = pod("1", left=START + 49, was_deleted=True, exit=ContainerExit(143), signs=tainted(taint))
+    deleted = pod("1", left=START + 49, was_deleted=True, exit=ContainerExit(143), node_signals=tainted(taint))
     assert recovered(None, PodEvidence(until=START + 600, executors=(deleted,))) == []
 
 
 @pytest.mark.parametrize(
-    ("fate", "reason"),
+    ("lifecycle", "reason"),
     [
         ({"disruption": StatusReason("OutOfcpu", "Pod was rejected")}, "StartFailure"),
         ({"exit": ContainerExit(137, "ContainerStatusUnknown")}, "NodeLost"),
     ],
 )
-def test_what_a_kubelet_refused_or_lost_is_no_eviction(fate, reason):
-    assert root_cause(None, failed_driver(**fate)).reason == reason
+def test_what_a_kubelet_refused_or_lost_is_no_eviction(lifecycle, reason):
+    assert root_cause(None, failed_driver(**lifecycle)).reason == reason
 
 
-def tainted(taint, **signs):
-    return NodeSignals(taints=frozenset({taint}), **signs)
+def tainted(taint, **node_signals):
+    return NodeSignals(taints=frozenset({taint}), **node_signals)
 
 
 @pytest.mark.parametrize(
-    ("disruption", "signs", "reason"),
+    ("disruption", "node_signals", "reason"),
     [
         (EVICTION, tainted("aws-node-termination-handler/spot-itn"), "SpotInterruption"),
         (EVICTION, tainted("karpenter.sh/disrupted", is_spot=True), "SpotInterruption"),
@@ -118,17 +118,22 @@ def tainted(taint, **signs):
         (None, tainted("node.kubernetes.io/unreachable"), "NodeLost"),
     ],
 )
-def test_the_node_tells_why_a_pod_was_disrupted(disruption, signs, reason):
-    fate = {"was_deleted": True, "disruption": disruption, "signs": signs, "exit": ContainerExit(137)}
-    assert root_cause(None, failed_driver(**fate)).reason == reason
-    pods = PodEvidence(executors=(pod("1", left=START + 49, **fate),))
+def test_the_node_tells_why_a_pod_was_disrupted(disruption, node_signals, reason):
+    lifecycle = {
+        "was_deleted": True,
+        "disruption": disruption,
+        "node_signals": node_signals,
+        "exit": ContainerExit(137),
+    }
+    assert root_cause(None, failed_driver(**lifecycle)).reason == reason
+    pods = PodEvidence(executors=(pod("1", left=START + 49, **lifecycle),))
     assert [one.reason for one in recovered(losing_an_executor(DELETED), pods)] == [reason]
 
 
 JVM_LOG = """26/01/02 03:04:05 WARN Retrying: java.io.IOException: No space left on device
 Exception in thread "main" java.lang.RuntimeException: the export failed
 \tat com.shop.Orders$.main(Orders.scala:12)
-Caused by: java.lang.IllegalStateException: no rate for {said}
+Caused by: java.lang.IllegalStateException: no rate for {text}
 \tat scala.sys.package$.error(package.scala:27)
 \tat com.shop.Rates$.of(Rates.scala:40)
 \t... 12 more
@@ -137,8 +142,8 @@ Caused by: java.lang.IllegalStateException: no rate for {said}
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
-def test_a_jvm_exception_is_told_by_its_cause_and_place(newline):
-    cause = root_cause(None, failed_driver(JVM_LOG.format(said="CHF").replace("\n", newline), exit=ContainerExit(1)))
+def test_a_jvm_exception_is_reported_by_its_cause_and_place(newline):
+    cause = root_cause(None, failed_driver(JVM_LOG.format(text="CHF").replace("\n", newline), exit=ContainerExit(1)))
     assert cause.message == (
         "The driver on node-7 raised an exception at Rates.scala:40: IllegalStateException: no rate for ***. "
         "The run failed after 1m."
@@ -160,9 +165,10 @@ def test_a_termination_message_stands_in_for_the_log():
 
 
 def test_error_text_stays_text_and_repeats_no_secret():
-    said = "{role} \x1bc hunter2-hunter2 jdbc://ann:opensesame@db?password=letmein " + "x" * 9000
+    text = "{role} \x1bc hunter2-hunter2 jdbc://ann:opensesame@db?password=letmein " + "x" * 9000
     pods = replace(
-        failed_driver(JVM_LOG.format(said=said), exit=ContainerExit(1)), settings={"a.secret.key": "hunter2-hunter2"}
+        failed_driver(JVM_LOG.format(text=text), exit=ContainerExit(1)),
+        settings={"a.secret.key": "hunter2-hunter2"},
     )
     message = root_cause(None, pods).message
     assert "IllegalStateException: no rate for {***} *** jdbc://db ... The run" in message
@@ -174,7 +180,7 @@ def test_the_drivers_own_exception_outranks_a_job_that_it_caught_and_an_executor
         losing_an_executor("Command exited with code 52"), TaskFailure("ExceptionFailure", "ValueError: bad day")
     )
     assert (
-        "no rate for ***" in root_cause(run, failed_driver(JVM_LOG.format(said="CHF"), exit=ContainerExit(1))).message
+        "no rate for ***" in root_cause(run, failed_driver(JVM_LOG.format(text="CHF"), exit=ContainerExit(1))).message
     )
     assert "ValueError: bad day" in root_cause(run, NO_PODS).message
 
@@ -195,15 +201,15 @@ def test_an_unknown_failure_says_what_is_known():
 
 
 @pytest.mark.parametrize(
-    ("obstacle", "reason"),
+    ("waiting", "reason"),
     [
         (StatusReason("ImagePullBackOff", 'Back-off pulling image "spark:typo"'), "ImagePullFailure"),
         (StatusReason("CreateContainerConfigError", 'secret "keys" not found'), "StartFailure"),
         (None, "StartFailure"),
     ],
 )
-def test_a_container_that_cannot_be_made_is_stuck(obstacle, reason):
-    assert stuck_pods(PodEvidence(until=START + 400, driver=pod(started=None, obstacle=obstacle)), 30).reason == reason
+def test_a_container_that_cannot_be_made_is_stuck(waiting, reason):
+    assert stuck_pods(PodEvidence(until=START + 400, driver=pod(started=None, waiting=waiting)), 30).reason == reason
 
 
 def test_pending_executors_beside_a_working_one_are_not_stuck():

@@ -11,7 +11,7 @@ def crashing(count):
     return PodEvidence(until=START + 60, driver=pod(), executors=executors)
 
 
-def test_executors_that_keep_crashing_are_told_while_the_run_goes_on():
+def test_executors_that_keep_crashing_are_reported_while_the_run_goes_on():
     assert losing_executors(crashing(2)) is None
     finding = losing_executors(crashing(3))
     assert (finding.reason, finding.executors) == ("ExecutorLost", ["1", "2", "3"])

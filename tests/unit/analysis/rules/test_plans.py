@@ -1,4 +1,4 @@
-"""Real jobs with a planted problem, their mended twins, and the same runs with one thing changed."""
+"""Real jobs with a planted problem, their fixed twins, and the same runs with one thing changed."""
 
 from contextlib import suppress
 
@@ -70,12 +70,12 @@ def test_planted_problem_comes_first(planted, name):
 
 
 @pytest.mark.parametrize("name", TWINNED)
-def test_mended_twin_has_no_finding(planted, name):
+def test_fixed_twin_has_no_finding(planted, name):
     assert diagnose_logs(planted(f"{name}_fixed"), load_detector()).findings == []
 
 
 @pytest.mark.parametrize("name", TWINNED)
-def test_price_is_near_what_the_twin_saved(planted, name):
+def test_cost_is_near_what_the_twin_saved(planted, name):
     run, twin = planted(name), planted(f"{name}_fixed")
     (finding,) = found(run)
     assert finding.lost_seconds == pytest.approx(task_table(run).span - task_table(twin).span, rel=0.5)
@@ -122,7 +122,7 @@ def test_statistics_are_blamed_only_where_they_would_have_changed_the_plan(plant
     assert reasons(run) == [reason]
 
 
-def test_join_that_spark_mended_itself_is_no_missed_broadcast(planted):
+def test_join_that_spark_fixed_itself_is_no_missed_broadcast(planted):
     assert reasons(changed(planted("missing_statistics"), lambda node: node.table, sized_by_catalog=False)) == []
 
 

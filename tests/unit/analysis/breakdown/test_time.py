@@ -4,10 +4,10 @@ from msgspec.structs import astuple
 from elbowroom.analysis.breakdown.time import break_down
 from elbowroom.analysis.tasks import task_table
 from tests.builders import START
-from tests.unit.analysis.breakdown.builders import MIB, run_of, step, with_a_replacement, work
+from tests.unit.analysis.breakdown.builders import MIB, run_of, step, table_of, with_a_replacement
 
 
-def test_wall_time_tells_tasks_from_pods_scheduling_and_the_driver():
+def test_wall_time_separates_tasks_from_pods_scheduling_and_the_driver():
     run = run_of([step(2)] * 3, [step(4)], gap=5)
     run.started, run.ended = START - 20, run.ended + 1
     run.stages[1].submitted -= 2
@@ -31,28 +31,28 @@ def test_the_wait_for_a_replacement_is_a_wait_for_executors():
     ],
 )
 def test_the_resource_with_the_longest_ideal_time_binds(task, options, bottleneck, ideal):
-    (stage,) = break_down(work([task] * 4, cores=2, **options)).stages
+    (stage,) = break_down(table_of([task] * 4, cores=2, **options)).stages
     assert (stage.bottleneck, stage.ideal_seconds[bottleneck]) == (bottleneck, ideal)
 
 
 @pytest.mark.parametrize(
-    ("task", "said"),
+    ("task", "expected"),
     [(step(10, 1), "waits for a CPU"), (step(10, input_bytes=MIB) | {"cpu_seconds": None}, "no CPU times")],
 )
-def test_time_that_nothing_explains_names_no_bottleneck(task, said):
-    account = break_down(work([task] * 4))
-    assert account.stages[0].bottleneck is None
-    assert [said in note for note in account.unmeasured] == [True]
+def test_time_that_nothing_explains_names_no_bottleneck(task, expected):
+    breakdown = break_down(table_of([task] * 4))
+    assert breakdown.stages[0].bottleneck is None
+    assert [expected in note for note in breakdown.unmeasured] == [True]
 
 
 def test_timers_that_overlap_still_add_up_to_the_task():
-    parts = work([step(10, 9, gc_seconds=4, shuffle_write_seconds=5, fetch_wait_seconds=-1)]).parts
+    parts = table_of([step(10, 9, gc_seconds=4, shuffle_write_seconds=5, fetch_wait_seconds=-1)]).parts
     assert {part: seconds[0] for part, seconds in parts.items() if seconds[0]} == {"gc": 4, "cpu": 6}
 
 
 def test_a_wait_saves_only_what_it_adds_to_the_stage():
     tasks = [step(10, 9, gc_seconds=1), step(8, 2, fetch_wait_seconds=6)]
-    saved = break_down(work(tasks, cores=2)).blocked_seconds
+    saved = break_down(table_of(tasks, cores=2)).blocked_seconds
     assert (saved["gc"], saved["shuffleFetch"]) == (1, 0)
 
 
@@ -78,9 +78,9 @@ def test_the_shorter_of_two_stages_side_by_side_is_not_critical():
 def test_a_straggler_has_one_cause(position, metrics, cause):
     tasks = [step(1, input_bytes=MIB)] * 8
     tasks[position] = step(5, **{"input_bytes": MIB} | metrics)
-    assert [astuple(one) for one in break_down(work(tasks)).stragglers] == [(cause, 1, 4, [0])]
+    assert [astuple(one) for one in break_down(table_of(tasks)).stragglers] == [(cause, 1, 4, [0])]
 
 
 def test_a_few_rows_beside_empty_partitions_are_not_skew():
-    (straggler,) = break_down(work([step(3, shuffle_read_bytes=59), *[step(1)] * 7])).stragglers
+    (straggler,) = break_down(table_of([step(3, shuffle_read_bytes=59), *[step(1)] * 7])).stragglers
     assert straggler.cause == "warmUp"
