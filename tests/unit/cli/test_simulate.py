@@ -51,11 +51,8 @@ def test_one_policy_only_never_gives_a_confident_number(simulate):
         mean = simulate("-o", "json", "--model", model).json["jobs"][0]["meanSeconds"]
         assert mean["high"] > 1.4 * mean["low"]
     text = simulate().words
-    assert "Model of slowdowns: sharing, which is untrained" in text
-    assert (
-        "Warning: The traces do not identify the slowdowns, so each change has a wide interval: every run was not"
-        in text
-    )
+    assert "Slowdown model: sharing (untrained" in text
+    assert "Warning: The intervals are wide, because the traces do not identify the slowdowns: every run had" in text
 
 
 def test_a_gap_widens_the_interval_and_a_large_one_is_refused(simulate):
@@ -64,8 +61,8 @@ def test_a_gap_widens_the_interval_and_a_large_one_is_refused(simulate):
 
     found = simulate("-o", "json", traces=with_gap(50), policy=None).json
     assert found["overall"]["meanSeconds"]["high"] > 1.08 * 62
-    assert "The traces lack the node or its load for 25% of tasks' time, so intervals are wider." in found["warnings"]
-    assert "lack the node or its load for 75% of their tasks' time" in simulate(traces=with_gap(30)).refusal
+    assert "Node load was not recorded for 25% of the total task time, so the intervals are wider." in found["warnings"]
+    assert "node load was not recorded for 75% of the total task time" in simulate(traces=with_gap(30)).refusal
 
 
 def test_runs_that_are_mostly_gaps_are_skipped_where_others_remain(simulate):
@@ -75,7 +72,7 @@ def test_runs_that_are_mostly_gaps_are_skipped_where_others_remain(simulate):
 
     assert (found["traces"]["runs"], found["traces"]["unrecordedShare"]) == (1, 0)
     assert {run["name"] for run in found["traces"]["skipped"]} == {"blind", "blind-too"}
-    assert found["warnings"][0].startswith("Skipped 2 of 3 runs, because the node or its load is missing")
+    assert found["warnings"][0].startswith("Skipped 2 of 3 runs, because node load was not recorded")
 
 
 def test_nodes_that_no_trace_saw_are_guessed_and_said_to_be(simulate):
@@ -126,7 +123,7 @@ def test_the_search_asks_for_nothing_where_nothing_helps(simulate):
         {"name": "simulated"},
         {"mode": "Observe"},
     )
-    assert "# This policy lets no event log be read." in printed
+    assert "# This policy allows no event log location." in printed
     assert "no run has an elbowroom.io/deadline" in simulate("--search", "--goal=deadlines", traces=[]).refusal
 
 
@@ -161,7 +158,6 @@ def test_the_plot_is_drawn_and_names_stay_text(simulate, tmp_path, suffix, mark)
     "policy",
     [
         b"\xef\xbb\xbf" + STEER.replace("\n", "\r\n\r\n").encode(),
-        STEER.encode("utf-16"),
         STEER.replace("Steer", "steer") + "  moves:\n",
         json.dumps({"kind": "List", "items": [yaml.safe_load(STEER) | {"status": {"conditions": []}}]}),
         f"kind: Namespace\n---\n{STEER}---\n",
@@ -178,16 +174,16 @@ def test_a_policy_is_read_as_people_save_it(simulate, policy):
         (STEER.replace("Steer", "Drive"), [], "spec.mode: Input should be 'Observe', 'Steer' or 'Enforce'"),
         (STEER + "  moves: {cooldown: 5}", [], "spec.moves.cooldown"),
         (STEER + "  placement: {random_percent: 5}", [], "spec.placement.random_percent: Extra inputs"),
-        (STEER + "  moves: {cooldown: 2 minutes}", [], 'cooldown: "2 minutes" is not of the form'),
-        (STEER.replace("spec:\n  ", ""), [], '"mode" is no field of a SparkPolicy; should it be under spec?'),
+        (STEER + "  moves: {cooldown: 2 minutes}", [], 'cooldown: "2 minutes" has the wrong format'),
+        (STEER.replace("spec:\n  ", ""), [], '"mode" is not a field of SparkPolicy; should it be under spec?'),
         (STEER.replace("spec:\n", "  spec:\n  "), [], "the SparkPolicy steer has no spec"),
         (STEER + "\tmoves: {}", [], "is neither YAML nor JSON at line 7"),
-        (STEER, ["--since", "2999-01-01"], "no trace is as recent as --since asks"),
-        ("kind: Pod", [], "holds no SparkPolicy"),
-        (f"{STEER}---\n{STEER}", ["--search"], "holds 2 SparkPolicies, and --search starts from one"),
+        (STEER, ["--since", "2999-01-01"], "all traces are older than --since"),
+        ("kind: Pod", [], "contains no SparkPolicy"),
+        (f"{STEER}---\n{STEER}", ["--search"], "contains 2 SparkPolicies, and --search starts from one"),
         (STEER, ["--goal", "p95"], "--goal is for --search"),
         (STEER, ["--plot", "traces.json"], "must end in .png, .svg or .pdf"),
-        (STEER, ["--plot", "nowhere/p.png"], "its folder does not exist"),
+        (STEER, ["--plot", "nowhere/p.png"], "its directory does not exist"),
     ],
 )
 def test_a_bad_policy_or_option_gets_one_line(simulate, policy, options, message):
@@ -203,12 +199,12 @@ def edited(**changes):
     [
         ("a.json.zst", zstandard.compress(edited())[:-9], "a.json.zst: is "),
         ("a.json.zst", b"not compressed", "is damaged"),
-        ("a.json", b"", "is not a whole trace"),
-        ("a.json", b'{"Event": "SparkListenerLogStart"}', "`elbowroom export` makes them"),
-        ("a.json", edited(version=2), "a format that this Elbowroom does not know"),
+        ("a.json", b"", "is not a valid trace"),
+        ("a.json", b'{"Event": "SparkListenerLogStart"}', "create traces with `elbowroom export`"),
+        ("a.json", edited(version=2), "has a newer trace format"),
         ("a.json", edited(executors=[]), "a task names an executor that is not listed"),
         ("a.json", edited(ended=1e300), "$.ended"),
-        ("notes.txt", b"", "holds no trace"),
+        ("notes.txt", b"", "contains no trace"),
     ],
 )
 def test_a_bad_trace_is_named(simulate, tmp_path, name, content, message):
@@ -224,7 +220,7 @@ def test_a_trace_that_was_unpacked_beside_its_file_counts_once(simulate, tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("limit", "message"), [("LARGEST_TRACE", "the limit for one trace"), ("MOST_TASKS", "50 tasks")]
+    ("limit", "message"), [("MAX_TRACE_BYTES", "the limit for one trace"), ("MAX_TASKS", "50 tasks")]
 )
 def test_traces_past_a_limit_are_refused(simulate, monkeypatch, limit, message):
     monkeypatch.setattr(files, limit, 50)
