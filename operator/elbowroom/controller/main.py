@@ -20,7 +20,7 @@ from elbowroom.kube.client import connect
 from elbowroom.kube.clock import Clock
 from elbowroom.kube.kubelet import KubeletClient
 from elbowroom.kube.leader_election import LeaderElection
-from elbowroom.kube.serving import run_until_first_exits, serving, status_routes, stop_on_signal
+from elbowroom.kube.serving import STATE_COLLECTOR, run_until_first_exits, serving, status_routes, stop_on_signal
 from elbowroom.kube.state import ClusterState
 
 
@@ -49,6 +49,7 @@ async def run_controller(options: ControllerOptions) -> None:
         async def lead() -> None:
             await run_until_first_exits(_run_reconcilers(context), *(run() for run in webhook_loops))
 
+        STATE_COLLECTOR.state = state
         metrics.bind_gauges(context, election.is_held)
         status = web.Application()
         status.add_routes(status_routes(state))

@@ -65,7 +65,6 @@ def status_routes(state: ClusterState, missing: Callable[[], list[str]] = list) 
     async def metrics(_: web.Request) -> web.Response:
         return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
-    STATE_COLLECTOR.state = state
     return [web.get("/healthz", liveness), web.get("/readyz", readiness), web.get("/metrics", metrics)]
 
 

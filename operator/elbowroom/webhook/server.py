@@ -15,7 +15,7 @@ from prometheus_client import Counter
 from elbowroom.api import names
 from elbowroom.kube.client import connect
 from elbowroom.kube.informer import Informer
-from elbowroom.kube.serving import run_until_first_exits, serving, status_routes, stop_on_signal
+from elbowroom.kube.serving import STATE_COLLECTOR, run_until_first_exits, serving, status_routes, stop_on_signal
 from elbowroom.kube.state import ClusterState
 from elbowroom.kube.webhook_config import REVIEWED_RESOURCES, WebhookConfiguration
 from elbowroom.scheduling.admission.assessor import Assessor
@@ -48,6 +48,7 @@ async def run_webhook(
             has_path = any(config.secret_paths for informer in configurations.values() for config in informer.values())
             return ([] if tls.is_loaded else ["a certificate"]) + ([] if has_path else ["a secret path"])
 
+        STATE_COLLECTOR.state = state
         reviews, status = web.Application(client_max_size=MAX_REVIEW_BYTES), web.Application()
         (status if status_port else reviews).add_routes(status_routes(state, missing))
         reviews.router.add_post("/{path:.*}", _route_by_secret_path(state, configurations))

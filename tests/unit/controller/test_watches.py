@@ -46,7 +46,8 @@ async def test_kopf_watches_from_the_listed_version_writes_nothing_and_an_expire
         "verbs": ["list", "watch"],
     }
     discovery = {
-        "/api": {"versions": []},
+        "/api": {"versions": ["v1"]},
+        "/api/v1": {"resources": [served | {"name": "namespaces", "kind": "Namespace"}]},
         "/apis": {
             "groups": [{"name": group, "versions": [{"version": version}], "preferredVersion": {"version": version}}]
         },
@@ -73,7 +74,7 @@ async def test_kopf_watches_from_the_listed_version_writes_nothing_and_an_expire
         informer = informer_on(cluster)
         informer.add_listener(lambda changed, is_deleted: changes.put_nowait((changed.metadata.uid, is_deleted)))
         running = asyncio.create_task(informer.run())
-        async with asyncio.timeout(60):
+        async with asyncio.timeout(30):
             seen = [await changes.get() for _ in range(3)]
         running.cancel()
         with contextlib.suppress(asyncio.CancelledError):
