@@ -41,7 +41,7 @@ def test_the_application_is_not_written_to_while_it_is_being_submitted(world):
     world.status_when(lambda status: status.get("policy") == world.name)
     assert world.api.get(world.path)["metadata"]["resourceVersion"] == version
     replay.set_state(world.lab, world.name, "RUNNING")
-    wait_for("the annotation", lambda: world.annotations().get(DIAGNOSIS, "").startswith("No findings so far."))
+    wait_for("the annotation", lambda: world.annotations().get(DIAGNOSIS, "").startswith("No problems found so far."))
     assert "finalizers" not in world.api.get(world.path)["metadata"]
 
 
@@ -54,7 +54,7 @@ def test_each_attempt_of_a_retried_application_has_its_own_diagnosis(world, logs
     replay.set_state(world.lab, world.name, "PENDING_RERUN")
     assert world.ended(first)["phase"] == "Failed"
     assert world.finish(world.start(), logs / "clean.zstd")["phase"] == "Completed"
-    assert world.annotations()[DIAGNOSIS].startswith("No findings.\nTook 1m23s.")
+    assert world.annotations()[DIAGNOSIS].startswith("No significant problems found.\nTook 1m23s.")
     assert (world.profile()["runCount"], world.profile()["model"]["runs"]) == (2, 1)
 
 
@@ -132,7 +132,9 @@ def test_an_attempt_ends_though_its_annotation_is_refused_and_is_told_once_allow
     assert world.finish(world.start(), logs / "clean.zstd")["phase"] == "Completed"
     assert DIAGNOSIS not in world.annotations()
     world.api.call("DELETE", f"{admission}ybindings/{world.name}")
-    wait_for("the annotation", lambda: world.annotations().get(DIAGNOSIS, "").startswith("No findings.\n"))
+    wait_for(
+        "the annotation", lambda: world.annotations().get(DIAGNOSIS, "").startswith("No significant problems found.\n")
+    )
 
 
 def test_a_prediction_is_scored_in_the_profile_and_as_a_metric(world, logs):

@@ -127,10 +127,10 @@ def test_event_logs_are_judged_by_what_the_controller_read(world, doctor, logs):
     assert doctor()["policies"] == f"ok: in force: {world.name} (Observe)"
     world.submit()
     world.finish(world.start(), None)
-    assert "is not among the SparkPolicy's" in doctor.until("event-logs", "failed")
+    assert "is not listed in the SparkPolicy's" in doctor.until("event-logs", "failed")
     world.set_policy()
     world.finish(world.start(), None)
-    assert "the controller sees no event log" in doctor.until("event-logs", "failed")
+    assert "the controller found no event log" in doctor.until("event-logs", "failed")
     world.finish(world.start(), logs / "orders-small.zstd")
     assert doctor()["event-logs"].startswith("ok: the controller read")
     world.finish(world.start(), None, "FAILED")  # A driver that fails at once writes no log.

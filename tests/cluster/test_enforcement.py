@@ -79,7 +79,7 @@ def test_a_hold_survives_a_sync_and_ends_when_the_neighbour_rests(world, options
     assert apply(world, *options).returncode == 0
     assert is_suspended(world)
     use["hog"] = 0
-    assert release(world).endswith("since no rule holds it now")
+    assert release(world).endswith("because no admission rule holds it any longer")
     assert json.loads(apply(world, *options).stdout)["spec"] == world.manifest(executor=STARVING)["spec"]
     wait_for("the Event", lambda: "Released" in dict(world.events()))
 
@@ -112,7 +112,7 @@ def test_a_hold_that_is_exported_and_applied_again_still_ends(world):
     exported["metadata"]["labels"]["team"] = "data"
     assert world.kubectl("apply", exported).returncode == 0
     use["hog"] = 0
-    assert release(world).endswith("since no rule holds it now")
+    assert release(world).endswith("because no admission rule holds it any longer")
 
 
 def test_an_overdue_hold_that_cannot_be_lifted_blocks_no_other(world):
@@ -186,7 +186,7 @@ def test_a_pause_lifts_holds_and_stops_mutations_without_the_controller(world, e
     world.cleanups += [world.controller.start, lambda: run("resume")]
     world.controller.stop()
     assert json.loads(run("pause", "-o", "json").stdout) == {"paused": True, "released": [f"spark/{world.name}"]}
-    assert release(world).endswith("since Elbowroom was paused")
+    assert release(world).endswith("because Elbowroom was paused")
     assert not is_steered(world, executor_pod(world))
     assert (
         "annotations"

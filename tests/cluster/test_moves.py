@@ -50,7 +50,7 @@ def test_nothing_is_evicted_until_the_drivers_settings_are_known(world):
     driver, hidden = starved_driver(), ["/environment"]
     world.set_policy(mode="Steer")
     run = ContendedRun(world, lambda url: (403, {}) if url.path.endswith(tuple(hidden)) else driver(url)).start()
-    world.status_when(lambda status: condition(status, "Move").get("message", "").endswith("it answered 403"))
+    world.status_when(lambda status: condition(status, "Move").get("message", "").endswith("it returned HTTP 403"))
     assert not run.is_evicted()
     hidden.clear()
     move_reaches(world, "Evicted")
@@ -192,7 +192,7 @@ def test_a_driver_that_redirects_is_not_followed(world):
     elsewhere = serve(world, followed.append)
     ContendedRun(world, lambda _: (302, {"Location": f"http://127.0.0.1:{elsewhere}/"})).start()
     status = world.status_when(lambda status: condition(status, "LiveMetrics").get("status") == "False")
-    assert condition(status, "LiveMetrics")["message"].endswith("it answered 302")
+    assert condition(status, "LiveMetrics")["message"].endswith("it returned HTTP 302")
     assert followed == []
 
 
@@ -200,7 +200,7 @@ def test_a_driver_on_the_hosts_network_is_not_called(world):
     calls = []
     ContendedRun(world, calls.append, hostNetwork=True).start()
     status = world.status_when(lambda status: condition(status, "LiveMetrics").get("status") == "False")
-    assert condition(status, "LiveMetrics")["message"].endswith("on the host's network")
+    assert condition(status, "LiveMetrics")["message"].endswith("uses the host network")
     assert calls == []
 
 

@@ -256,7 +256,7 @@ def test_a_corrupt_profile_is_left_alone_and_the_run_is_learned_once_it_is_delet
     corrupt = world.api.call("PATCH", path, {"status": {"tuning": {"own": {"cores": -1}}}})
     status = world.finish(world.start(), CLEAN)
     assert (status["phase"], condition(status, "EventLog")["reason"]) == ("Completed", "NotLearned")
-    assert "mend or delete it" in condition(status, "EventLog")["message"]
+    assert "fix or delete it" in condition(status, "EventLog")["message"]
     assert world.api.get(path) == corrupt
     world.api.call("DELETE", path)
     assert wait_for("the run to be learned", world.profile)["runCount"] == 1

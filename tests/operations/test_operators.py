@@ -173,7 +173,7 @@ def test_the_log_of_an_earlier_application_of_the_same_name_is_not_taken_for_its
     apache.submit()
     replay.write_event_log(world.lab, replay.RECORDINGS / "clean.zstd", spark_id := apache.start())
     apache.go_through("Failed", "TerminatedWithoutReleaseResources")
-    assert "an earlier run's" in condition(world.ended(spark_id), "EventLog")["message"]
+    assert "belongs to an earlier run" in condition(world.ended(spark_id), "EventLog")["message"]
 
 
 def test_apaches_application_gets_defaults_as_settings_and_is_never_held(world):

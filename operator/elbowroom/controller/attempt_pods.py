@@ -88,17 +88,17 @@ class AttemptPods:
     async def _read_log(self, driver: PodLifecycle) -> None:
         try:
             self._log = await read_driver_log(self._context.cluster, self._attempt[0], driver.name, driver.container)
-            self._log_condition = True, DriverLogReason.READ, "the end of the driver's log was read"
+            self._log_condition = True, DriverLogReason.READ, "the controller read the end of the driver's log"
         except TRANSIENT_ERRORS as error:
             if isinstance(error, ApiError) and error.status == 403:
                 self._log_condition = (
                     False,
                     DriverLogReason.NOT_ALLOWED,
-                    "the controller may not read pods' logs in this namespace",
+                    "the controller has no RBAC permission to get pods/log in this namespace",
                 )
             else:
                 self._log_condition = (
                     False,
                     DriverLogReason.UNAVAILABLE,
-                    "the driver's pod had gone, or its kubelet did not answer",
+                    "the driver pod was already deleted, or its kubelet did not respond",
                 )

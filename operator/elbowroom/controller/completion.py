@@ -121,7 +121,7 @@ async def _open_event_log(context: Context, attempt: EndedAttempt) -> AsyncItera
         try:
             async with _open_once(context, request) as (log, worker):
                 if not_before and log.ended < not_before:
-                    message = f"the event log of {request.spark_id} under {request.directory} is an earlier run's"
+                    message = f"the event log of {request.spark_id} under {request.directory} belongs to an earlier run"
                     raise NoLogError(EventLogReason.NOT_FOUND, message)
                 if is_accepted := log.is_complete or is_last_try:
                     yield log, worker
@@ -138,11 +138,11 @@ def _log_request(attempt: EndedAttempt) -> LogRequest:
     directory, spark_id = diagnosis.spec.event_log_directory, diagnosis.status.spark_application_id
     allowed = attempt.policy.event_logs.allowed_for(diagnosis.metadata.namespace or "")
     if directory is None:
-        raise NoLogError(EventLogReason.DISABLED, "there is no event log, since spark.eventLog.enabled is not true")
+        raise NoLogError(EventLogReason.DISABLED, "there is no event log, because spark.eventLog.enabled is not true")
     if not spark_id or (driver and not driver.started):
-        raise NoLogError(EventLogReason.NEVER_STARTED, "there is no event log, since the driver never started")
+        raise NoLogError(EventLogReason.NEVER_STARTED, "there is no event log, because the driver never started")
     if not is_allowed(directory, allowed):
-        message = f"{directory} is not among the SparkPolicy's spec.eventLogs.allowedLocations"
+        message = f"{directory} is not listed in the SparkPolicy's spec.eventLogs.allowedLocations"
         raise NoLogError(EventLogReason.NOT_ALLOWED, message)
     return LogRequest(directory, spark_id, allowed, attempt.pods.settings)
 
@@ -154,7 +154,7 @@ async def _open_once(context: Context, request: LogRequest) -> AsyncIterator[tup
     try:
         async with context.logs.open(request) as (log, worker):
             if not log:
-                message = f"the controller sees no event log of {request.spark_id} under {request.directory}"
+                message = f"the controller found no event log of {request.spark_id} under {request.directory}"
                 raise NoLogError(EventLogReason.NOT_FOUND, message)
             yield log, worker
     except InputError as error:

@@ -27,7 +27,7 @@ from elbowroom.text import printable
 from elbowroom.units import format_duration
 
 ANALYSIS_FAILED_NOTE = (
-    "a check failed on this run's evidence, so findings may be missing; the controller's log has the error"
+    "Elbowroom's analysis of this run failed, so findings may be missing. The controller's log has the error."
 )
 
 _MAX_MESSAGE_LENGTH = 500
@@ -91,7 +91,9 @@ def with_interference_condition(
     type_ = DiagnosisCondition.INTERFERENCE
     for finding in status.current_findings:
         if finding.reason in INTERFERENCE and (final or finding.state is FindingState.ONGOING):
-            return set_condition(status, type_, True, finding.reason, "see the findings", now)
+            return set_condition(
+                status, type_, True, finding.reason, "a neighbour slowed the executors; see status.findings", now
+            )
     # An inconclusive result comes and goes, and its figures change with each task. Neither is worth a write.
     previous = find_condition(status, type_)
     if previous and previous.status == "Unknown" and not final:
@@ -100,7 +102,7 @@ def with_interference_condition(
             return status
     if inconclusive:
         return set_condition(status, type_, None, InterferenceReason.CANNOT_TELL, inconclusive, now)
-    message = "there is no sign of a neighbour slowing the executors"
+    message = "no neighbour was found to slow the executors"
     return set_condition(status, type_, False, InterferenceReason.NO_SIGN, message, now)
 
 

@@ -146,7 +146,10 @@ def events_for(status: DiagnosisStatus) -> list[EventSpec]:
         if reason := _MOVE_EVENTS.get(move.phase):
             events.append(EventSpec(f"move/{number}", move.phase is not MovePhase.MOVED, reason, move.message))
         if move.helped is False:
-            message = f"executor {move.replacement} is no better off on {move.replacement_node}; no more will be moved"
+            message = (
+                f"The move did not help: executor {move.replacement} is no faster on {move.replacement_node}. "
+                "Elbowroom will move no more of this run's executors."
+            )
             events.append(EventSpec(f"move/{number}/outcome", True, EventReason.MOVE_DID_NOT_HELP, message))
     condition = find_condition(status, DiagnosisCondition.MOVE)
     if condition and condition.reason in (MoveReason.WOULD_MOVE, MoveReason.FAILED_AFTER_MOVE):
@@ -168,10 +171,10 @@ def _slowdown_events(finding: FindingRecord) -> list[EventSpec]:
     if finding.onsets > MAX_REPORTED_ONSETS:
         return []
     if finding.state is FindingState.WITHDRAWN:
-        message = f"later evidence did not bear out {finding.reason}{where}"
+        message = f"Elbowroom withdrew {finding.reason}{where}, because later evidence did not confirm it."
         return [EventSpec(f"{key}/withdrawn", False, EventReason.FINDING_WITHDRAWN, message)]
     cleared = EventSpec(
-        f"{key}/cleared", False, EventReason.FINDING_CLEARED, f"{finding.reason}{where} no longer slows the run"
+        f"{key}/cleared", False, EventReason.FINDING_CLEARED, f"{finding.reason}{where} no longer slows the run."
     )
     began = EventSpec(key, True, finding.reason, f"{finding.message} {finding.advice}")
     return [began, *[cleared] * (finding.clearings == finding.onsets)]
@@ -188,8 +191,8 @@ def annotation_text(diagnosis: SparkDiagnosis) -> str:
             lines.append(f"{moved} {move.effect}".strip())
     lines += [condition.message for condition in status.conditions if condition.reason == MoveReason.FAILED_AFTER_MOVE]
     if status.actual_seconds is not None:
-        against = f", against {status.summary.predicted} predicted" if status.summary.predicted else ""
-        lines.append(f"Took {format_duration(status.actual_seconds)}{against}.")
+        predicted = f" (predicted: {status.summary.predicted})" if status.summary.predicted else ""
+        lines.append(f"Took {format_duration(status.actual_seconds)}{predicted}.")
     if status.time:
         lines.append(time_line(status.time))
     lines += [f"Note: {note}" for note in status.notes]
@@ -206,7 +209,7 @@ def time_line(time: TimeBreakdown) -> str:
         "in tasks": time.tasks,
         "waiting for executors": time.waiting_for_executors,
         "scheduling": time.scheduling,
-        "on the driver alone": time.driver_only,
+        "on the driver only": time.driver_only,
     }
     spent = ", ".join(f"{format_duration(seconds)} {part}" for part, seconds in parts.items() if round(seconds))
     line = f"Time: {spent or 'under a second'}."
@@ -218,14 +221,14 @@ def time_line(time: TimeBreakdown) -> str:
 
 def _without_findings(status: DiagnosisStatus) -> str:
     if ANALYSIS_FAILED_NOTE in status.notes:
-        return "Not known."
+        return "Not known: the analysis failed."
     conditions = {condition.type: condition for condition in status.conditions}
     live, log = conditions.get(DiagnosisCondition.LIVE_METRICS), conditions.get(DiagnosisCondition.EVENT_LOG)
     if (interference := conditions.get(DiagnosisCondition.INTERFERENCE)) and interference.status == "Unknown":
-        return f"Cannot tell: {interference.message}."
+        return f"Inconclusive: {interference.message}."
     if not status.phase.is_final:
         lacks_metrics = live and live.status == "False"
-        return f"Not known yet: {live.message}." if live and lacks_metrics else "No findings so far."
+        return f"Not known yet: {live.message}." if live and lacks_metrics else "No problems found so far."
     if any(condition and condition.status == "True" for condition in (live, log)):
-        return "No findings."
-    return f"Not known: {log.message if log else 'the attempt was not seen running'}."
+        return "No significant problems found."
+    return f"Not known: {log.message if log else 'the controller never saw this attempt running'}."

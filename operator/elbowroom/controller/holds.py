@@ -36,14 +36,14 @@ class HoldReleaser:
             await self._release_all(queue, "Elbowroom was paused")
             return
         while due := due_for_release(queue, max(self._last_release.values(), default=0), now):
-            if await self._release_all(due, "its hold was at or near its time limit"):
+            if await self._release_all(due, "its hold reached or was near its time limit"):
                 return
             failed = {entry.application.uid for entry in due}  # They must not block the others.
             queue = [entry for entry in queue if entry.application.uid not in failed]
         for entry in release_order(queue, self._last_release, now):
             application, policy = entry.application, self._state.policy(entry.application).spec
             may_start = not should_stay_held(application, self._assess(application), policy)
-            if may_start and await self._release(application, "no rule holds it now"):
+            if may_start and await self._release(application, "no admission rule holds it any longer"):
                 return
             await asyncio.sleep(0)  # A long queue must not stall the rest of the controller.
 

@@ -130,13 +130,16 @@ class AttemptMonitor:
             self._throttle.record(now, self._context.clock.now(), failed=True)
             if not self._throttle.is_failing and application.ui_port is not None:
                 return status
-            reason, message = LiveMetricsReason.DRIVER_UNAVAILABLE, f"no task metrics from the driver: {error}"
+            reason, message = (
+                LiveMetricsReason.DRIVER_UNAVAILABLE,
+                f"the controller cannot read task metrics from the driver: {error}",
+            )
         else:
             self._throttle.record(now, self._context.clock.now(), failed=False)
-            reason, message = LiveMetricsReason.READ, "the driver's task metrics were read"
+            reason, message = LiveMetricsReason.READ, "the controller read the driver's task metrics"
             if self._throttle.is_slow:
                 reason = LiveMetricsReason.DRIVER_SLOW
-                message = "the driver answers slowly, so its task metrics are read less often"
+                message = "the driver responds slowly, so the controller polls it less often"
         is_read = reason is not LiveMetricsReason.DRIVER_UNAVAILABLE
         return diagnosis_status.set_condition(status, DiagnosisCondition.LIVE_METRICS, is_read, reason, message, now)
 
@@ -161,9 +164,9 @@ class AttemptMonitor:
         nodes, usage = self._nodes(), self._context.usage
         if silent := next((node for node in nodes if node in usage.errors), None):
             reason = NodeStatisticsReason.KUBELET_UNAVAILABLE
-            message = f"no statistics from the kubelet on {silent}: {usage.errors[silent]}"
+            message = f"the controller cannot read statistics from the kubelet on {silent}: {usage.errors[silent]}"
         elif any(node in usage.by_node for node in nodes):
-            reason, message = NodeStatisticsReason.READ, "the statistics of the executors' nodes were read"
+            reason, message = NodeStatisticsReason.READ, "the controller read statistics from the executors' nodes"
         else:
             return status
         return diagnosis_status.set_condition(

@@ -38,7 +38,7 @@ def policy_conditions(
         nonlocal conditions
         conditions = [condition for condition in conditions if condition.type != type_]
 
-    put(PolicyCondition.READY, True, PolicyReason.IN_FORCE, f"in force, in mode {policy.spec.mode}")
+    put(PolicyCondition.READY, True, PolicyReason.IN_FORCE, f"the policy is active in {policy.spec.mode} mode")
     if not policy.is_steering_paused:  # A pause lasts until the policy is edited.
         remove(PolicyCondition.STEERING)
         if regression:
@@ -48,9 +48,14 @@ def policy_conditions(
     elif volume_error:
         put(PolicyCondition.LOG_VOLUMES, False, PolicyReason.UNREADABLE, volume_error)
     else:
-        put(PolicyCondition.LOG_VOLUMES, True, PolicyReason.READABLE, f"can read {', '.join(volumes)}")
+        put(PolicyCondition.LOG_VOLUMES, True, PolicyReason.READABLE, f"the controller can read {', '.join(volumes)}")
     if contradiction := policy.spec.validation_error:
-        put(PolicyCondition.TUNING, False, PolicyReason.CONTRADICTION, f"{contradiction}; that is not applied")
+        put(
+            PolicyCondition.TUNING,
+            False,
+            PolicyReason.CONTRADICTION,
+            f"{contradiction}, so Elbowroom does not apply these settings",
+        )
     else:
         remove(PolicyCondition.TUNING)
     return conditions
@@ -131,5 +136,5 @@ async def _volume_error(directories: list[str]) -> str | None:
                 if error := await asyncio.wrap_future(_VOLUME_THREAD.submit(readability_error, directory)):
                     return error
         except TimeoutError:
-            return f"{directory}: no answer within {_VOLUME_TIMEOUT_SECONDS}s"
+            return f"{directory} did not respond within {_VOLUME_TIMEOUT_SECONDS}s"
     return None

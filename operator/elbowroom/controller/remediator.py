@@ -167,7 +167,9 @@ class Remediator:
             raise
         assert isinstance(candidate.driver, DriverState)
         if self._context.clock.now() - candidate.driver.read_at > _MAX_SNAPSHOT_SECONDS:
-            refusal: str | None = "the driver or the API server answered too slowly to know that it was still safe"
+            refusal: str | None = (
+                "the driver or the API server responded too slowly to confirm that evicting was still safe"
+            )
         else:
             refusal = await evict(self._context.cluster, candidate.pod)
         move = mark_refused(move, refusal) if refusal else move.model_copy(update={"phase": MovePhase.EVICTED})

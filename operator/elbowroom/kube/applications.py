@@ -84,7 +84,7 @@ class ApplicationCache:
 
 
 def release_text(application: Application, why: str, now: float) -> str:
-    return f"released after {format_duration(max(now - (application.created or now), 0))}, since {why}"
+    return f"released after {format_duration(max(now - (application.created or now), 0))}, because {why}"
 
 
 async def lift_hold(cluster: KubeClient, application: Application, annotations: Mapping[str, str | None]) -> None:

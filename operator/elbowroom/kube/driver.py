@@ -35,7 +35,7 @@ def driver_url(pod: Pod, port: int | None, spark_id: str) -> URL:
     """The REST API's URL, always on the driver pod's own IP. A pod on the host network is refused, because a tenant's
     choice of port could then reach any service on the node."""
     if pod.spec.host_network:
-        raise UnavailableError("the driver is on the host's network")
+        raise UnavailableError("the driver pod uses the host network")
     if port is None:
         raise UnavailableError("the Spark UI is off, or its port is not fixed")
     if not pod.status.ip or not _SPARK_ID.fullmatch(spark_id):
@@ -50,11 +50,11 @@ async def _bounded_read() -> AsyncIterator[None]:
         async with asyncio.timeout(POLL_TIMEOUT_SECONDS):
             yield
     except TimeoutError:
-        raise UnavailableError(f"it took over {POLL_TIMEOUT_SECONDS}s to answer") from None
+        raise UnavailableError(f"it took over {POLL_TIMEOUT_SECONDS}s to respond") from None
     except InputError:
-        raise UnavailableError("a setting that governs executor loss is redacted or malformed") from None
+        raise UnavailableError("a Spark property that governs executor loss is redacted or malformed") from None
     except (ValueError, RecursionError):
-        raise UnavailableError("its reply is not Spark's") from None
+        raise UnavailableError("its response is not from Spark's REST API") from None
 
 
 class _Cursor:
@@ -124,7 +124,7 @@ class DriverClient:
         """Reads what an eviction decision needs. It lists every stage and job, which costs the driver more than a poll.
         Raises UnavailableError."""
         if not (url := self._url):
-            raise UnavailableError("it has not answered yet")
+            raise UnavailableError("it has not responded yet")
         async with _bounded_read():
             resilience = self.resilience = self.resilience or await self._read_resilience(url)
             began = self._clock.now()

@@ -22,15 +22,17 @@ async def fetch(session: aiohttp.ClientSession, url: URL, headers: Mapping[str, 
     try:
         async with session.get(url, headers=headers, allow_redirects=False, timeout=TIMEOUT) as response:
             if response.status != 200:
-                raise (NotFoundError if response.status == 404 else UnavailableError)(f"it answered {response.status}")
+                raise (NotFoundError if response.status == 404 else UnavailableError)(
+                    f"it returned HTTP {response.status}"
+                )
             reply = bytearray()
             async for chunk in response.content.iter_any():
                 reply += chunk
                 if len(reply) > MAX_RESPONSE_BYTES:
-                    raise UnavailableError(f"its reply is over {MAX_RESPONSE_BYTES // 1024**2} MiB")
+                    raise UnavailableError(f"its response is larger than {MAX_RESPONSE_BYTES // 1024**2} MiB")
             return bytes(reply)
     except TimeoutError:
-        raise UnavailableError(f"it did not answer within {TIMEOUT.total:.0f}s") from None
+        raise UnavailableError(f"it did not respond within {TIMEOUT.total:.0f}s") from None
     except aiohttp.ClientSSLError:
         raise UnavailableError("its certificate is not trusted") from None
     except aiohttp.ClientError:

@@ -129,7 +129,7 @@ class KubeletClient:
         try:
             return await asyncio.to_thread(decode_cadvisor, await self._get(node, "metrics/cadvisor"))
         except ValueError:
-            raise UnavailableError("its reply is not cAdvisor's") from None
+            raise UnavailableError("its response is not in cAdvisor's format") from None
 
     async def _get(self, node: Node, route: str, **query: str) -> bytes:
         if not self.is_enabled:
@@ -142,7 +142,7 @@ class KubeletClient:
                 raise UnavailableError("the API server could not reach it") from None
         address = next((address.address for address in node.status.addresses if address.type == "InternalIP"), None)
         if not address or not (port := node.status.daemon_endpoints.kubelet_endpoint.port):
-            raise UnavailableError("the node has no internal address")
+            raise UnavailableError("the node has no InternalIP address")
         url = URL.build(scheme="https", host=address, port=port, path=f"/{route}", query=query)
         session = self._keep_alive if self.node_count <= MAX_KEEP_ALIVE_NODES else self._one_shot
         return await fetch(session, url, await self._cluster.authorization())
@@ -152,10 +152,10 @@ def decode_summary(reply: bytes) -> NodeReading:
     try:
         summary = msgspec.json.decode(reply, type=_Summary)
     except ValueError:
-        raise UnavailableError("its reply is not a summary") from None
+        raise UnavailableError("its response is not a valid stats summary") from None
     cpu = summary.node.cpu
     if cpu.time is None or cpu.usage_nano_cores is None:
-        raise UnavailableError("it has not measured the CPU yet")
+        raise UnavailableError("it has not reported CPU usage yet")
     pods = {f"{pod.pod_ref.namespace}/{pod.pod_ref.name}": pod.cpu.usage_nano_cores or 0 for pod in summary.pods or []}
     cores = {name: used / 1e9 for name, used in pods.items()}
     return NodeReading(cpu.time.timestamp(), cpu.usage_nano_cores / 1e9, summary.node.memory.rss_bytes, cores)

@@ -25,7 +25,7 @@ async def load(cluster: KubeClient, model: type[R], namespace: str, name: str) -
         return model.model_validate_json(body) if body else None
     except ValidationError as error:
         where = ".".join(map(str, error.errors()[0]["loc"]))
-        raise InputError(f"{model.KIND.kind} {namespace}/{name} cannot be read at {where}; mend or delete it") from None
+        raise InputError(f"{model.KIND.kind} {namespace}/{name} is invalid at {where}; fix or delete it") from None
 
 
 async def save(cluster: KubeClient, resource: R) -> R:

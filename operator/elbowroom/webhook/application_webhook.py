@@ -34,9 +34,12 @@ from elbowroom.scheduling.admission.risk import risk_annotations, unknown_risk
 from elbowroom.scheduling.json_patch import add_patch
 from elbowroom.webhook.review import AdmissionRequest, AdmissionResponse
 
-_COPIED_HOLD = f"it was created suspended, so it stays so until you resume it: {names.HELD_UNTIL} was removed"
-_HOLD_TAKEN_OVER = "this update made spec.suspend yours, so it stays suspended until you resume it"
-_HOLD_ENDED = "no longer held by Elbowroom: an update ended the hold or took it over"
+_COPIED_HOLD = (
+    "this application was created suspended, and stays suspended until you resume it. "
+    f"Elbowroom removed {names.HELD_UNTIL}, because it did not set that hold"
+)
+_HOLD_TAKEN_OVER = "this update took over spec.suspend, so the application stays suspended until you resume it"
+_HOLD_ENDED = "no longer held by Elbowroom, because an update ended the hold or took it over"
 
 
 def review_application(
@@ -126,7 +129,7 @@ class _Review:
         self._spec = spec_with_preset(preset, application, self._spec)
         self._annotations |= preset_annotations(preset)
         if application.user_annotations.tune and (contradiction := policy.spec.validation_error):
-            self._warnings.append(f"the SparkPolicy {policy.metadata.name} cannot be met: {contradiction}")
+            self._warnings.append(f"the settings of SparkPolicy {policy.metadata.name} cannot be met: {contradiction}")
 
     def _is_on_trial(self, configuration: Configuration) -> bool:
         """Whether another unfinished run of the same job is already trying this configuration."""
@@ -144,7 +147,7 @@ class _Review:
             application = self._adapter.read(self._new | {"spec": self._spec})
         assessment = self._assessor.assess(application, self._now)
         if before and before.state is ApplicationState.RUNNING and before.has_executors:
-            risk = unknown_risk("its last attempt's executors were still part of the nodes' load")
+            risk = unknown_risk("the nodes' load still includes the executors of its previous attempt")
             assessment = replace(assessment, risk=risk)
         decision = self._decide(application, assessment)
 
@@ -189,15 +192,15 @@ class _Review:
     def _hold_blocker(self, application: Application) -> str:
         """Why the application cannot be held, or "" if it can."""
         if self._before:
-            return "only a new application can be"
+            return "only a new application can be held"
         if application.suspension.hold_blocker:
             return application.suspension.hold_blocker
         if application.suspension.is_suspended:
-            return "it is suspended already"
+            return "it is already suspended"
         if not self._state.can_suspend:
             return "this Spark operator has no spec.suspend"
         if self._state.loads(self._now) is None:
-            return "the controller, which would release it, is down"
+            return "the Elbowroom controller, which would release it, is down"
         return ""
 
     def _toggles_suspend(self) -> bool:
