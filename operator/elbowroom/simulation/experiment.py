@@ -127,7 +127,7 @@ class Experiment:
         if imputed >= _NOTABLE_SHARE:
             yield f"{imputed:.0%} of executors start where the node's load was not recorded, so it was estimated."
         if scenario.policies and (uncovered := sum(scenario.policy_for(trace) is DEFAULT_POLICY for trace in traces)):
-            yield f"No policy covers {uncovered} of {counted(len(traces), 'run')}, so those are simulated in Observe mode."
+            yield f"No policy covers {uncovered} of {counted(len(traces), 'run')}, so those run in Observe mode."
         if scenario.nodes and scenario.nodes < self.inputs.nodes:
             yield "The other pods on the removed nodes are not rescheduled onto the remaining nodes."
         if scenario.nodes and any(trace.environment.resilience.is_dynamic for trace in traces):

@@ -78,7 +78,7 @@ def test_runs_that_are_mostly_gaps_are_skipped_where_others_remain(simulate):
 def test_nodes_that_no_trace_saw_are_guessed_and_said_to_be(simulate):
     found = simulate("-o", "json", "--placement", "RANDOM", traces=[trace(usable_nodes=50)], policy=None).json
     assert found["traces"]["nodes"] == 50
-    assert any("where no trace saw the load" in one for one in found["warnings"])
+    assert any("where the node's load was not recorded" in one for one in found["warnings"])
 
 
 def test_a_seed_gives_one_result_in_any_process(simulate, elbowroom, tmp_path):
