@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from elbowroom.api.profile import JobHistory
 from elbowroom.prediction.history import record_run
+from elbowroom.prediction.model import estimate
 from elbowroom.spark.run import Executor, Run, Stage, Task
 
 MIB = 2**20
@@ -13,7 +14,7 @@ EPOCH = 1_770_000_000
 
 
 @dataclass
-class Work:
+class StageSpec:
     name: str
     tasks: list[float]  # Seconds.
     input_bytes: float = 0  # For each task, as are the next two.
@@ -26,12 +27,12 @@ class Work:
 
 
 def scan(blocks, seconds=4.0, **options):
-    return Work("scan", [seconds] * blocks, input_bytes=128 * MIB, **options)
+    return StageSpec("scan", [seconds] * blocks, input_bytes=128 * MIB, **options)
 
 
 def reduce(size, partitions=8, seconds_per_unit=2.0, name="reduce", **options):
     each = size / partitions
-    return Work(name, [seconds_per_unit * each] * partitions, shuffle_bytes=64 * MIB * each, **options)
+    return StageSpec(name, [seconds_per_unit * each] * partitions, shuffle_bytes=64 * MIB * each, **options)
 
 
 def run_of(*works, cores=2, day=0, start_up=10.0, arrivals=None, settings=None, **fields):
@@ -85,7 +86,7 @@ def etl(size, cores=2, day=0, pace=1.0, **fields):
     return run_of(*works, cores=cores, day=day, **fields)
 
 
-def learned(*runs, sizes=None, history=None):
+def history_of(*runs, sizes=None, history=None):
     history = history or JobHistory()
     for run, size in zip(runs, sizes or [None] * len(runs), strict=True):
         history = record_run(history, run, input_size=size, contended=False)
@@ -94,4 +95,8 @@ def learned(*runs, sizes=None, history=None):
 
 def model_of(job, *configurations):
     runs = [job(size, cores, day) for day, (size, cores) in enumerate(configurations)]
-    return learned(*runs, sizes=[size for size, _ in configurations]).model
+    return history_of(*runs, sizes=[size for size, _ in configurations]).model
+
+
+def next_seconds(history, size=None, cores=2):
+    return estimate(history.model, size, cores).seconds

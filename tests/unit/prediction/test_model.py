@@ -1,12 +1,15 @@
 import math
 import random
+import subprocess
+import sys
 
 import pytest
 from pydantic import ValidationError
 
 from elbowroom.api.runtime_model import RuntimeModel
 from elbowroom.prediction.model import MAX_CORES, caveats, estimate, fewest_cores
-from tests.unit.prediction.builders import MIB, Work, etl, learned, model_of, reduce, run_of, scan
+from tests.stored import stored_objects
+from tests.unit.prediction.builders import MIB, StageSpec, etl, history_of, model_of, reduce, run_of, scan
 
 
 def assert_predicts(job, seen, unseen, within):
@@ -26,7 +29,7 @@ def test_one_run_is_enough():
 
 def test_start_up_and_warm_up_are_not_scaled():
     def job(size, cores, day):
-        return run_of(Work("range", [1.0] * size, records=1000, warm_up=4), cores=cores, day=day, start_up=25)
+        return run_of(StageSpec("range", [1.0] * size, records=1000, warm_up=4), cores=cores, day=day, start_up=25)
 
     assert_predicts(job, [(10, 1), (20, 1)], (90, 1), within=0.02)
 
@@ -48,7 +51,7 @@ def test_a_task_over_a_whole_wave_costs_another_wave():
 
 def test_overlapping_stages_share_the_cores():
     def job(size, cores, day):
-        other = Work("load", [30.0] * size, input_bytes=128 * MIB, beside_last=True)
+        other = StageSpec("load", [30.0] * size, input_bytes=128 * MIB, beside_last=True)
         return run_of(scan(size, 30), other, cores=cores, day=day)
 
     assert_predicts(job, [(4, 2), (8, 2)], (8, 16), within=0.15)
@@ -56,7 +59,7 @@ def test_overlapping_stages_share_the_cores():
 
 def test_stages_are_matched_when_the_plan_changes():
     def job(size, cores, day):
-        listing = [Work("list", [0.2])] * day  # Each run numbers its stages differently.
+        listing = [StageSpec("list", [0.2])] * day  # Each run numbers its stages differently.
         join = reduce(size, name="broadcast join" if size < 6 else "merge join", seconds_per_unit=6)
         return run_of(*listing, scan(size), join, cores=cores, day=day)
 
@@ -66,7 +69,7 @@ def test_stages_are_matched_when_the_plan_changes():
 
 def test_a_lookup_table_does_not_grow():
     def job(size, cores, day):
-        return run_of(Work("lookup", [20.0] * 4, input_bytes=MIB), scan(size, 1), cores=cores, day=day)
+        return run_of(StageSpec("lookup", [20.0] * 4, input_bytes=MIB), scan(size, 1), cores=cores, day=day)
 
     assert_predicts(job, [(4, 2), (8, 2)], (100, 2), within=0.1)
 
@@ -93,7 +96,9 @@ def test_parallelism_that_was_set_to_the_cluster_is_assumed_to_follow_it_until_r
 
 def test_a_skewed_stage_waits_for_its_longest_task():
     def job(size, cores, day):
-        return run_of(Work("join", [size * 20.0] + [size * 0.5] * 39, shuffle_bytes=size * MIB), cores=cores, day=day)
+        return run_of(
+            StageSpec("join", [size * 20.0] + [size * 0.5] * 39, shuffle_bytes=size * MIB), cores=cores, day=day
+        )
 
     assert_predicts(job, [(2, 4), (4, 4)], (8, 32), within=0.15)
 
@@ -110,7 +115,7 @@ def test_a_task_that_takes_two_cores_halves_the_slots():
     run = run_of(scan(16, 10), cores=4, settings={"spark.task.cpus": "2"})
     for executor in run.executors:
         executor.cores = 2
-    model = learned(run, sizes=[16]).model
+    model = history_of(run, sizes=[16]).model
     assert estimate(model, 16, 16).seconds == pytest.approx(run_of(scan(16, 10), cores=8).seconds, rel=0.1)
     assert fewest_cores(model, 16, 1e6) == 2
 
@@ -128,7 +133,7 @@ def test_a_memory_cliff_is_learned():
 def test_a_cache_that_will_overflow_is_foreseen():
     def model_with(memory, operators=()):
         def job(size, cores, day):
-            passes = [Work("pass", [0.5] * size, input_bytes=128 * MIB, cached=(1,), operators=operators)] * 10
+            passes = [StageSpec("pass", [0.5] * size, input_bytes=128 * MIB, cached=(1,), operators=operators)] * 10
             settings = {"spark.executor.memory": memory}
             return run_of(scan(size, cached=(1,)), *passes, cores=cores, day=day, settings=settings)
 
@@ -164,17 +169,17 @@ def test_the_interval_widens_with_distance_and_narrows_with_runs():
 def test_the_interval_follows_the_jobs_own_noise(noise):
     draw = random.Random(1)
     runs = [etl(100, day=day, pace=math.exp(draw.gauss(0, noise))) for day in range(24)]
-    assert 2.5 * noise < math.log(width(estimate(learned(*runs).model, None, 2))) < 6 * noise
+    assert 2.5 * noise < math.log(width(estimate(history_of(*runs).model, None, 2))) < 6 * noise
 
 
 def test_one_wild_run_does_not_move_the_estimate():
     runs = [etl(40, day=day, pace=pace) for day, pace in enumerate([1, 1.01, 0.99, 1, 4])]
-    assert estimate(learned(*runs).model, None, 2).seconds == pytest.approx(runs[0].seconds, rel=0.02)
+    assert estimate(history_of(*runs).model, None, 2).seconds == pytest.approx(runs[0].seconds, rel=0.02)
 
 
 def test_frequent_wild_runs_lie_inside_the_interval():
     runs = [etl(40, day=day, pace=2 if day % 5 == 2 else 1) for day in range(20)]
-    predicted = estimate(learned(*runs).model, None, 2)
+    predicted = estimate(history_of(*runs).model, None, 2)
     assert predicted.seconds == pytest.approx(runs[0].seconds, rel=0.03)
     assert predicted.high > 0.97 * runs[2].seconds
 
@@ -201,7 +206,7 @@ def test_any_question_gets_an_ordered_answer(size, cores):
 
 
 def test_a_run_with_no_stages_is_constant():
-    model = learned(run_of(start_up=30), sizes=[1]).model
+    model = history_of(run_of(start_up=30), sizes=[1]).model
     assert estimate(model, 10, 4).seconds == pytest.approx(30, rel=0.01)
 
 
@@ -209,3 +214,24 @@ def test_a_run_with_no_stages_is_constant():
 def test_a_damaged_model_is_refused_when_read(edit):
     with pytest.raises(ValidationError):
         RuntimeModel.model_validate(model_of(etl, (8, 2), (16, 2)).model_dump() | edit)
+
+
+def test_evaluating_what_is_stored_loads_no_heavy_library():
+    modules = "elbowroom.prediction.model, elbowroom.prediction.dynamic_allocation, elbowroom.tuning.job.safety"
+    check = f"import sys, {modules}; sys.exit(len({{'scipy', 'pandas', 'sklearn'}} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("profile", "size", "cores", "expected"),
+    [
+        ("held-a-802d1bc36e", None, 2, (28.07, 21.361, 36.887)),
+        ("sales-build-mart-18fe2216e3", None, 2, (55.993, 38.832, 89.006)),
+        ("sales-build-mart-18fe2216e3", 18_780, 16, (43.192, 26.507, 73.65)),
+        ("sales-dyn-b0ed3a850e", 20_100, 16, (44.132, 30.584, 65.461)),
+    ],
+)
+def test_a_model_that_an_earlier_release_stored_predicts_what_it_did_there(profile, size, cores, expected):
+    (stored,) = (item for item in stored_objects("SparkProfile") if item["metadata"]["name"] == profile)
+    predicted = estimate(RuntimeModel.model_validate(stored["status"]["model"]), size, cores)
+    assert (predicted.seconds, predicted.low, predicted.high) == expected

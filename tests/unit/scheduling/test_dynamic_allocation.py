@@ -12,7 +12,7 @@ from elbowroom.scheduling.admission.forecast import deadline_warning, forecast_e
 from elbowroom.spark.eventlog.reader import read_run
 from tests.builders import application, policy
 from tests.paths import DATA
-from tests.unit.prediction.builders import learned, run_of, scan
+from tests.unit.prediction.builders import history_of, run_of, scan
 
 CASES = DATA / "cases"
 ENABLED, CEILING = "spark.dynamicAllocation.enabled", "spark.dynamicAllocation.maxExecutors"
@@ -22,13 +22,13 @@ ENABLED, CEILING = "spark.dynamicAllocation.enabled", "spark.dynamicAllocation.m
 def orders():
     """Five runs of about six minutes, each on 16 executors of 4 cores."""
     logs = sorted((CASES / "logs/dynamic-allocation-runs").iterdir())
-    return learned(*(read_run(str(log)) for log in logs)).model
+    return history_of(*(read_run(str(log)) for log in logs)).model
 
 
 def model_of(tasks, executors, settings):
     """Each task takes 100 s, and stands for one unit of input."""
     runs = [run_of(scan(tasks, 100), cores=executors, day=day, settings=settings) for day in range(3)]
-    return learned(*runs, sizes=[tasks] * 3).model
+    return history_of(*runs, sizes=[tasks] * 3).model
 
 
 def dynamic(size=None, cores=1, **bounds):

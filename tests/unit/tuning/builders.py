@@ -5,9 +5,15 @@ import json
 
 from msgspec.structs import replace
 
+from elbowroom.analysis.interference.detector import load_detector
+from elbowroom.api.advice import AdvicePolicy
 from elbowroom.api.conf.parameters import MEMORY_METRICS_CONF, Parameter, configuration_of, to_spark_conf
 from elbowroom.api.tuning import Objective, RecommendationStep, TuningState
+from elbowroom.prediction.baseline import diagnose_logs
+from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.run import Executor, Run, Stage, Task, TaskFailure
+from elbowroom.tuning.cluster.advice import advice_for
+from elbowroom.tuning.cluster.from_logs import digest_of, history_from_digests
 from elbowroom.tuning.job.observation import observe
 from elbowroom.tuning.job.trials import learn
 from elbowroom.units import MIB
@@ -18,15 +24,15 @@ HEAP = "java.lang.OutOfMemoryError: Java heap space"
 DIRECT_MEMORY = "java.lang.OutOfMemoryError: Direct buffer memory"
 
 
-def setting(executors=4, cores=4, memory=8192, **others):
+def configuration(executors=4, cores=4, memory=8192, **others):
     stated = {Parameter.EXECUTORS: executors, Parameter.CORES: cores, Parameter.MEMORY: memory}
     return configuration_of(
-        to_spark_conf(stated | {Parameter(name): one for name, one in others.items()}), runs_on_jvm=True
+        to_spark_conf(stated | {Parameter(name): value for name, value in others.items()}), runs_on_jvm=True
     )
 
 
-def ran(
-    had,
+def simulated_run(
+    config,
     day=0,
     *,
     tasks=4,
@@ -47,14 +53,14 @@ def ran(
         Executor(
             id=str(n),
             host=f"node-{n}",
-            cores=had[Parameter.CORES],
+            cores=config[Parameter.CORES],
             added=began,
             peak_heap_bytes=peak * MIB,
             peak_resident_bytes=resident * MIB,
         )
-        for n in range(had[Parameter.EXECUTORS])
+        for n in range(config[Parameter.EXECUTORS])
     ]
-    free = sorted((began + 10, core, one.id) for one in executors for core in range(one.cores))
+    free = sorted((began + 10, core, executor.id) for executor in executors for core in range(executor.cores))
     done = []
     for number in range(tasks):
         launched, core, executor = heapq.heappop(free)
@@ -81,7 +87,7 @@ def ran(
         complete=True,
         failed=bool(error),
         failure=error and f"Job aborted due to stage failure: Task 0 in stage 0.0 failed 4 times: {error}",
-        settings=to_spark_conf(had) | MEMORY_METRICS_CONF | (settings or {}),
+        settings=to_spark_conf(config) | MEMORY_METRICS_CONF | (settings or {}),
         stages=[stage],
         executors=executors,
         tasks=done,
@@ -89,30 +95,53 @@ def ran(
     )
 
 
-class Job:
+class SimulatedJob:
     """As in a cluster: its manifest stays as written, and each run may have another setting."""
 
-    def __init__(self, written=None, aim=None, **shape):
-        self.written, self.aim, self.shape = written or setting(), Objective.model_validate(aim or {}), shape
+    def __init__(self, written=None, objective=None, **shape):
+        self.written, self.objective, self.shape = (
+            written or configuration(),
+            Objective.model_validate(objective or {}),
+            shape,
+        )
         self.tuning, self.runs = None, []
 
     @property
-    def advised(self):
+    def recommendation(self):
         return self.tuning.recommendation
 
-    def run(self, had=None, findings=(), input_size=None, **shape):
-        had = had or (self.advised.setting if self.tuning else self.written)
-        run = ran(had, len(self.runs), **self.shape | shape)
-        asked = observe(run, []).manifest_conf
-        asked = replace(asked, untuned=asked.untuned | to_spark_conf(self.written))
-        self.runs.append((had, run.seconds))
-        self.tuning = learn(self.tuning, observe(run, findings, manifest_conf=asked, input_size=input_size), self.aim)
+    def run(self, config=None, findings=(), input_size=None, **shape):
+        config = config or (self.recommendation.setting if self.tuning else self.written)
+        run = simulated_run(config, len(self.runs), **self.shape | shape)
+        manifest_conf = observe(run, []).manifest_conf
+        manifest_conf = replace(manifest_conf, untuned=manifest_conf.untuned | to_spark_conf(self.written))
+        self.runs.append((config, run.seconds))
+        self.tuning = learn(
+            self.tuning, observe(run, findings, manifest_conf=manifest_conf, input_size=input_size), self.objective
+        )
         as_stored = json.dumps(self.tuning.model_dump(mode="json"), sort_keys=True)
         self.tuning = TuningState.model_validate_json(as_stored)
-        return self.advised
+        return self.recommendation
 
     def settle(self):
-        while not self.tuning or self.advised.step is not RecommendationStep.SETTLED:
+        while not self.tuning or self.recommendation.step is not RecommendationStep.SETTLED:
             assert len(self.runs) < 25
             self.run()
-        return self.advised
+        return self.recommendation
+
+
+def recommendation_from_log(log):
+    run = read_run(str(log))
+    return learn(None, observe(run, diagnose_logs(run, load_detector()).findings), Objective()).recommendation
+
+
+def advice_from_runs(runs, **settings):
+    digests = [digest_of(run, load_detector()) for run in runs]
+    return advice_for(history_from_digests(digests, Objective()), AdvicePolicy.model_validate(settings))
+
+
+def job_mix(*task_counts, config=None, **shape):
+    return [
+        simulated_run(config or configuration(), tasks=count, name=f"job{n}", **shape)
+        for n, count in enumerate(task_counts)
+    ]

@@ -5,7 +5,7 @@ from elbowroom.analysis.comparison.usual import slower_than_usual
 from elbowroom.analysis.diagnose import Evidence, diagnose
 from elbowroom.analysis.finding import Diagnosis, Finding, Reason
 from elbowroom.prediction.baseline import job_baseline
-from tests.unit.prediction.builders import etl, learned, reduce, run_of, scan
+from tests.unit.prediction.builders import etl, history_of, reduce, run_of, scan
 
 BROADCASTS = "spark.sql.autoBroadcastJoinThreshold"
 
@@ -13,7 +13,7 @@ BROADCASTS = "spark.sql.autoBroadcastJoinThreshold"
 @pytest.fixture(scope="module")
 def history():
     """Three runs of about 73 s, of which 10 are start-up."""
-    return learned(*(etl(20, day=day, pace=pace) for day, pace in enumerate((1, 1.03, 0.98))))
+    return history_of(*(etl(20, day=day, pace=pace) for day, pace in enumerate((1, 1.03, 0.98))))
 
 
 def compared(run, history, others, input_size=None):
@@ -30,7 +30,7 @@ def test_an_ordinary_or_somewhat_slower_run_is_not_told(history):
 
 
 def test_a_first_run_has_no_usual_and_a_failed_one_no_runtime(history):
-    assert compared(etl(60, day=9), learned(), []) is None
+    assert compared(etl(60, day=9), history_of(), []) is None
     assert compared(etl(60, day=9, failed=True), history, []) is None
 
 
@@ -81,19 +81,19 @@ def test_with_no_change_to_blame_the_costliest_finding_is_the_lead(history):
 
 
 def test_a_stated_size_is_no_surprise_but_a_slow_run_of_it_is():
-    history = learned(etl(10), etl(20, day=1), etl(30, day=2), sizes=[10, 20, 30])
+    history = history_of(etl(10), etl(20, day=1), etl(30, day=2), sizes=[10, 20, 30])
     assert compared(etl(90, day=9), history, [], 90) is None
     assert "expected for its input" in compared(etl(90, day=9, pace=3), history, [], 90).message
 
 
 def test_a_weekly_long_run_is_no_news():
-    history = learned(*(etl(60 if day % 4 == 0 else 20, day=day) for day in range(8)))
+    history = history_of(*(etl(60 if day % 4 == 0 else 20, day=day) for day in range(8)))
     assert compared(etl(60, day=8), history, []) is None
 
 
 def test_a_run_is_not_its_own_usual():
     slow = etl(60, day=1)
-    assert "(1 earlier run)" in compared(slow, learned(etl(20), slow), []).message
+    assert "(1 earlier run)" in compared(slow, history_of(etl(20), slow), []).message
 
 
 def test_the_history_keeps_the_latest_clean_runs_tuning_and_no_other_setting():
@@ -102,7 +102,7 @@ def test_the_history_keeps_the_latest_clean_runs_tuning_and_no_other_setting():
         etl(20, day=0, settings={BROADCASTS: "older"}),
         etl(20, day=2, settings={BROADCASTS: "failed"}, failed=True),
     ]
-    assert learned(*runs).settings == {BROADCASTS: "10m", "Spark version": "unknown"}
+    assert history_of(*runs).settings == {BROADCASTS: "10m", "Spark version": "unknown"}
 
 
 def test_a_stream_that_ran_for_longer_is_not_slow(history):

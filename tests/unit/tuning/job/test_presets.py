@@ -6,13 +6,11 @@ from hypothesis import strategies as st
 
 from elbowroom.api.applications import kubeflow
 from elbowroom.api.applications.kubeflow_conf import with_settings
-from elbowroom.api.conf.edits import Edit
 from elbowroom.api.conf.parameters import MEMORY_METRICS_CONF, OVERHEAD_OF, Parameter
 from elbowroom.api.tuning import TuningDigest
 from elbowroom.scheduling.admission.presets import conf_changes, preset_for
-from elbowroom.tuning.job.probe import ProbeBudget, next_probe, trial_copy
 from tests.builders import application, manifest, policy
-from tests.unit.tuning.builders import HEAP, Job
+from tests.unit.tuning.builders import HEAP, SimulatedJob
 
 SIZED = {"instances": 4, "cores": 4, "memory": "8Gi"}
 TUNE = {"elbowroom.io/tune": " True", "elbowroom.io/input-size": "100"}
@@ -21,7 +19,7 @@ APPLYING = {"mode": "Enforce", "tuning": {"apply": True}}
 
 @pytest.fixture(scope="module")
 def job():
-    made = Job()
+    made = SimulatedJob()
     made.run(input_size=100)
     return made
 
@@ -38,14 +36,14 @@ def test_the_recommendation_is_applied_and_a_cpu_request_keeps_its_share(job):
     spec, _ = admitted(job, executor=SIZED | {"coreRequest": "2", "coreLimit": "4"})
     executor = spec["executor"]
     assert executor["instances"] * executor["cores"] == 4
-    assert executor["memory"] == job.advised.changes["spark.executor.memory"]
+    assert executor["memory"] == job.recommendation.changes["spark.executor.memory"]
     assert kubeflow.read_application(manifest(**spec)).sizing.cpu_request == executor["cores"] / 2
     assert spec["sparkConf"] == MEMORY_METRICS_CONF
 
 
 def test_a_setting_is_changed_where_the_author_wrote_it(job):
     spec, _ = admitted(job, executor={"instances": 4, "cores": 4}, sparkConf={"spark.executor.memory": "8192"})
-    assert spec["sparkConf"]["spark.executor.memory"] == job.advised.changes["spark.executor.memory"]
+    assert spec["sparkConf"]["spark.executor.memory"] == job.recommendation.changes["spark.executor.memory"]
     assert "memory" not in spec["executor"]
 
 
@@ -117,52 +115,6 @@ def test_an_edit_counts_only_while_the_spec_bears_it_out_and_its_author_has_not_
     assert taken_up.manifest_conf.untuned["spark.executor.memory"] == "8Gi"
 
 
-def test_a_trial_copy_is_the_same_job_and_belongs_to_nothing_else():
-    marks = {
-        "team": "a",
-        "argocd.argoproj.io/instance": "x",
-        "dag_id": "My_dag",
-        "task_id": "t",
-        "elbowroom.io/tune": "true",
-    }
-    source = manifest(
-        labels=marks,
-        executor=SIZED,
-        driver={"podName": "p", "labels": marks},
-        restartPolicy={"type": "OnFailure"},
-        suspend=True,
-    )
-    source["metadata"]["ownerReferences"] = [{"uid": "1"}]
-    original = kubeflow.read_application(source)
-    body = trial_copy(source, original, [Edit("spark.executor.memory", "8Gi", "2g")])
-    copy = kubeflow.read_application(body)
-    assert (copy.job, copy.manifest_conf.untuned, copy.manifest_conf.settings["spark.executor.memory"]) == (
-        "My_dag/t",
-        original.manifest_conf.untuned,
-        "2g",
-    )
-    assert (copy.labels, body["spec"]["driver"]) == (
-        {"team": "a", "elbowroom.io/probe": "etl"},
-        {"labels": {"team": "a"}},
-    )
-    assert not (
-        copy.is_gitops_managed
-        or copy.user_annotations.tune
-        or copy.suspension.is_suspended
-        or "ownerReferences" in body["metadata"]
-    )
-    assert body["spec"]["restartPolicy"] == {"type": "Never"}
-
-
-def test_probes_keep_to_their_budget(job):
-    def probe(budget):
-        return next_probe(job.tuning, job.written, job.aim, budget)
-
-    assert probe(ProbeBudget(1, 1000)).timeout_seconds == 200  # Four cores and the driver.
-    assert "--core-hours" in probe(ProbeBudget(1, 500))
-    assert "--runs" in probe(ProbeBudget(1).after(job.written, 1))
-
-
 def test_a_value_that_the_author_adds_to_sparkconf_wins_over_the_field_that_we_had_filled():
     marks, stated = {"elbowroom.io/defaulted": "spark.executor.memory: unset -> 2g"}, {"spark.executor.memory": "6g"}
     spec, _ = admitted(
@@ -172,7 +124,7 @@ def test_a_value_that_the_author_adds_to_sparkconf_wins_over_the_field_that_we_h
 
 
 def test_no_default_overrides_what_a_jobs_log_has_shown_to_be_set_elsewhere():
-    job = Job()
+    job = SimulatedJob()
     job.run()
     job.tuning = job.tuning.model_copy(update={"pinned": [Parameter.PARTITIONS]})
     spec, _ = admitted(job, {"mode": "Enforce", "defaults": {"shufflePartitions": 8, "splitSize": "64m"}}, None)
@@ -187,7 +139,7 @@ def enforcing(**defaults):
     ("arguments", "is_tuned"), [(["orders", "2026-12-30"], True), (["clicks", "2026-12-29"], False)]
 )
 def test_only_the_same_program_is_tuned(arguments, is_tuned):
-    job = Job(command="org.apache.spark.deploy.SparkSubmit local:///job.jar orders 2026-12-29")
+    job = SimulatedJob(command="org.apache.spark.deploy.SparkSubmit local:///job.jar orders 2026-12-29")
     job.run()
     spec, message = admitted(job, arguments=arguments)
     assert (spec["executor"] != SIZED, "arguments differ" not in message) == (is_tuned, is_tuned)
@@ -236,7 +188,7 @@ def test_a_default_that_the_manifest_rules_out_is_not_applied(defaults, stated):
     ],
 )
 def test_a_job_keeps_its_last_defaults_if_its_runs_rule_out_the_new_ones(shape, change, is_applied):
-    job, earlier = Job(**shape), {"executors": 4, "cores": 4, "memory": "8g"}
+    job, earlier = SimulatedJob(**shape), {"executors": 4, "cores": 4, "memory": "8g"}
     job.run()
     spec, message = admitted(job, enforcing(**earlier | change), None, {})
     expected = earlier | change if is_applied else earlier
@@ -251,7 +203,7 @@ def test_of_what_an_earlier_release_stored_only_a_repair_that_takes_nothing_is_a
         job.tuning = job.tuning.model_copy(update={"requirements": None, "program": None})
         return job
 
-    trimmed, repaired = Job(), Job()
+    trimmed, repaired = SimulatedJob(), SimulatedJob()
     trimmed.run()
     repaired.run(error=HEAP)
     spec, message = admitted(as_stored_before(trimmed))

@@ -4,7 +4,7 @@ from benchmarks.prediction.score import indexed_jobs, recorded_jobs, score
 from elbowroom.errors import InputError
 from elbowroom.prediction.model import estimate
 from elbowroom.spark.eventlog.reader import read_run
-from tests.unit.prediction.builders import learned
+from tests.unit.prediction.builders import history_of
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +27,7 @@ def test_plain_peridot_scores_as_an_independent_implementation_did(public, job, 
 
 def test_spark_4_sql_stages_are_matched_across_sizes():
     for configurations in recorded_jobs().values():
-        history = learned(*(each.median_run for each in configurations))
+        history = history_of(*(each.median_run for each in configurations))
         keys = [{step.key for step in run.steps} for run in history.runs]
         assert len(keys[0]) == 3
         assert all(each == keys[0] for each in keys)
@@ -40,7 +40,7 @@ def test_every_vendors_log_can_be_learned_from(shared):
             run = read_run(str(path))
         except InputError:
             continue
-        history = learned(run, sizes=[1])
+        history = history_of(run, sizes=[1])
         if history.model:
             same, larger = (estimate(history.model, size, history.runs[0].cores).seconds for size in (1, 10))
             assert same == pytest.approx(run.seconds, rel=0.005, abs=0.002), path
