@@ -7,7 +7,6 @@ from elbowroom.analysis.arrays import StepFunction
 from elbowroom.analysis.breakdown.replay import Replay
 from elbowroom.analysis.breakdown.stragglers import StragglerCause, classify_stragglers
 from elbowroom.analysis.tasks import TaskResource, TaskTable, TimeComponent
-from elbowroom.units import format_duration
 
 _MIN_CAVEAT_SHARE = 0.05  # Of all task time.
 
@@ -114,19 +113,19 @@ def measurement_caveats(table: TaskTable) -> list[str]:
 
     storage = "the local disk" if table.storage is TaskResource.DISK else "the network"
     caveats = {
-        "Its last job failed, so this covers only the work up to that failure.": table.run.failed,
+        "The run's last job failed, so this covers only the work up to that failure.": table.run.failed,
         f"This is a partial result: {table.run.partial_reason}.": bool(table.run.partial_reason),
-        "The log has no CPU times, which Spark records from 2.1.": not table.has_cpu_times,
-        f"Spark does not time input or output. Such tasks' time off the CPU is put down to {storage}.": matters(
+        "The log has no CPU times, which Spark records from version 2.1.": not table.has_cpu_times,
+        f"Spark does not time input or output. Those tasks' time off the CPU is attributed to {storage}.": matters(
             TimeComponent.INPUT, TimeComponent.OUTPUT
         ),
-        "Spark does not time spills. Such tasks' time off the CPU is put down to the disk.": matters(
+        "Spark does not time spills. Spilling tasks' time off the CPU is attributed to the disk.": matters(
             TimeComponent.SPILL
         ),
         "Spark does not time Python workers or other processes. Waiting for them counts as CPU.": matters(
             TimeComponent.OTHER_PROCESS
         ),
-        "Spark does not tell waiting for a CPU from waiting for a lock or another service. That time is unexplained.": (
+        "Spark does not record whether a task waits for a CPU, a lock or a service, so that time is unexplained.": (
             table.has_cpu_times and matters(TimeComponent.UNEXPLAINED)
         ),
     }
@@ -167,7 +166,7 @@ CAUSE_LABELS = {
     StragglerCause.DISK: "the disk",
     StragglerCause.NETWORK: "the network",
     StragglerCause.WAITING: COMPONENT_LABELS[TimeComponent.UNEXPLAINED],
-    StragglerCause.UNKNOWN: "no one cause",
+    StragglerCause.UNKNOWN: "no single cause",
 }
 
 
@@ -178,7 +177,3 @@ def label_wall_time(wall: WallTime) -> dict[str, float]:
         "scheduling": wall.scheduling,
         "on the driver alone": wall.driver_only,
     }
-
-
-def signed_duration(seconds: float) -> str:
-    return f"{'-' if seconds < 0 else '+'}{format_duration(abs(seconds))}" if round(seconds) else "none"
