@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from tests.unit.cli.report.builders import HOSTILE, edited_log, html_of, large_run, with_text_everywhere
+from tests.unit.cli.report.builders import HOSTILE, Page, edited_log, html_of, large_run, with_text_everywhere
 
 
 @pytest.fixture
@@ -26,12 +26,20 @@ def server():
 
 
 def test_hostile_text_stays_text_on_the_page_and_in_details(opened, report, logs, tmp_path):
-    tab = opened(report(edited_log(logs / "moved.zstd", tmp_path / "log", with_text_everywhere(HOSTILE))))
+    html = report(edited_log(logs / "moved.zstd", tmp_path / "log", with_text_everywhere(HOSTILE)))
+    tab, data = opened(html), Page(html).data
     assert tab.page.locator("h1").inner_text() == HOSTILE
     assert tab.page.title().startswith(HOSTILE)
     failed, stages = tab.painted("failed"), tab.painted("critical")
-    for x, y in ((failed.xs[5], failed.ys[9]), (stages.xs[50], stages.ys[2]), (20, failed.ys[9])):
-        assert HOSTILE in tab.point_at(x, y)
+    # Redaction masks the words of an error and of a stage's name, but leaves their markup characters.
+    expected = {
+        (failed.xs[5], failed.ys[9]): data["bars"]["errors"][1],
+        (stages.xs[50], stages.ys[2]): data["stages"]["names"][1],
+        (20, failed.ys[9]): HOSTILE,
+    }
+    for (x, y), text in expected.items():
+        assert "</" in text
+        assert text in tab.point_at(x, y)
         assert tab.page.locator("img").count() == 0
 
 

@@ -9,13 +9,13 @@ def test_a_moved_runs_whole_time_is_accounted_for(elbowroom, logs):
     assert moved["wallSeconds"]["waitingForExecutors"] > clean["wallSeconds"]["waitingForExecutors"]
     assert clean["stages"][0]["bottleneck"] == "cpu"
     assert clean["stragglers"][0]["cause"] == "warmUp"
-    assert "dataSkew" not in [one["cause"] for one in clean["stragglers"] + moved["stragglers"]]
+    assert "dataSkew" not in [group["cause"] for group in clean["stragglers"] + moved["stragglers"]]
 
 
 @pytest.mark.parametrize("command", ["bottlenecks", "whatif"])
 def test_a_log_with_no_task_is_named(elbowroom, logs, tmp_path, command):
     (log := tmp_path / "early").write_text(
-        "".join(one for one in lines_of(logs / "clean.zstd") if "TaskEnd" not in one)
+        "".join(line for line in lines_of(logs / "clean.zstd") if "TaskEnd" not in line)
     )
     result = elbowroom(command, log)
     assert result.returncode == 2

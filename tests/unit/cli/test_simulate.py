@@ -23,8 +23,8 @@ WEEK.append(trace("report", on=("calm",), seconds=1, at=99_000))
 def simulate(tmp_path):
     def run(*options, traces=WEEK, policy=STEER):
         (folder := tmp_path / "traces").mkdir(exist_ok=True)
-        for one in traces:
-            write_trace(folder, one)
+        for recorded in traces:
+            write_trace(folder, recorded)
         (file := tmp_path / "policy.yaml").write_bytes(policy.encode() if isinstance(policy, str) else policy or b"")
         return command("none", "simulate", folder, *["--policy", file] * bool(policy), *options)
 
@@ -81,7 +81,7 @@ def test_runs_that_are_mostly_gaps_are_skipped_where_others_remain(simulate):
 def test_nodes_that_no_trace_saw_are_guessed_and_said_to_be(simulate):
     found = simulate("-o", "json", "--placement", "RANDOM", traces=[trace(usable_nodes=50)], policy=None).json
     assert found["traces"]["nodes"] == 50
-    assert any("where no trace saw the load" in one for one in found["warnings"])
+    assert any("where no trace saw the load" in warning for warning in found["warnings"])
 
 
 def test_a_seed_gives_one_result_in_any_process(simulate, elbowroom, tmp_path):
@@ -93,7 +93,8 @@ def test_a_seed_gives_one_result_in_any_process(simulate, elbowroom, tmp_path):
 
 def test_rivals_are_listed_beside_the_policy(simulate):
     rivals = {
-        one["name"]: one["overall"]["meanSeconds"] for one in simulate("--rivals", "--draws=3", "-ojson").json["rivals"]
+        rival["name"]: rival["overall"]["meanSeconds"]
+        for rival in simulate("--rivals", "--draws=3", "-ojson").json["rivals"]
     }
     assert len(rivals) == 7
     assert rivals["load-aware placement"]["change"] < -10 < rivals["spread placement"]["change"]
@@ -102,7 +103,7 @@ def test_rivals_are_listed_beside_the_policy(simulate):
 
 def test_denied_runs_are_counted_apart_and_win_nothing(simulate):
     rule = "  admission: {rules: [{action: Deny, runtimeOver: 1s}]}\n"
-    slow = [replace(one, predicted=(50, 60, 70)) for one in WEEK[:3]]
+    slow = [replace(run, predicted=(50, 60, 70)) for run in WEEK[:3]]
     overall = simulate("-ojson", traces=[*slow, WEEK[3]], policy=STEER.replace("Steer", "Enforce") + rule).json[
         "overall"
     ]

@@ -13,7 +13,7 @@ def test_changes_combine_however_they_are_typed(elbowroom, logs):
     plain = answer(elbowroom, "whatif", logs / "clean.zstd", "--cores", "2,4", "--cpu", "2")["outcomes"]
     typed = answer(elbowroom, "whatif", logs / "clean.zstd", "--executors", " 2, 4.0,", "--cpu", "2.0X ")["outcomes"]
     assert typed == plain
-    assert [one["change"] for one in plain] == [{"cores": cores, "speeds": {"cpu": 2}} for cores in (2, 4)]
+    assert [outcome["change"] for outcome in plain] == [{"cores": cores, "speeds": {"cpu": 2}} for cores in (2, 4)]
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,9 @@ def test_many_logs_show_which_names_are_generated():
 
 def test_a_backfill_knows_generated_names_from_the_cluster():
     generated = frozenset({("spark", "orders"), ("other", "load")})
-    facts = BackfillContext(namespaces={"spark": {}}, policies=[], sightings={}, generated=generated, namespace="spark")
+    facts = BackfillContext(
+        namespaces={"spark": {}}, policies=[], known_runs={}, generated=generated, namespace="spark"
+    )
     jobs = [destination_of(run_named(name), "/logs/a", facts).job for name in ("orders-x7k2p", "load-pgsql")]
     assert jobs == ["orders", "load-pgsql"]
 

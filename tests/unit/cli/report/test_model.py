@@ -36,8 +36,10 @@ def test_a_real_diagnosis_adds_the_nodes_the_neighbour_and_who_moved_the_executo
     assert "Likely neighbour: pod spark/encoder" in joined.sections["verdict"]
     assert sorted(lane["place"] for lane in joined.data["lanes"]) == ["node-1", "node-2"]
     # Node statistics cleared the warm-ups, of which the log alone cannot tell.
-    assert {one["cause"] for one in alone.data["intervals"]} == {"CPU contention", None}
-    assert [(one["lane"], one["neighbour"]) for one in joined.data["intervals"]] == [(0, "spark/encoder")]
+    assert {interval["cause"] for interval in alone.data["intervals"]} == {"CPU contention", None}
+    assert [(interval["lane"], interval["neighbour"]) for interval in joined.data["intervals"]] == [
+        (0, "spark/encoder")
+    ]
 
 
 @pytest.mark.parametrize(
@@ -53,12 +55,14 @@ def test_a_real_diagnosis_adds_the_nodes_the_neighbour_and_who_moved_the_executo
 def test_a_log_alone_pairs_only_an_executor_that_was_asked_to_leave(reason, wait, expected):
     run = with_a_replacement(wait).run
     run.executors[0].removal_reason = reason
-    assert [(one.kind, one.replacement) for one in departures_of(merge_diagnoses(run, Diagnosis([])))] == expected
+    assert [
+        (departure.kind, departure.replacement) for departure in departures_of(merge_diagnoses(run, Diagnosis([])))
+    ] == expected
 
 
 def test_the_recorded_move_is_found_in_its_log(logs):
-    (one,) = departures_of(merge_diagnoses(read_run(str(logs / "moved.zstd")), Diagnosis([])))
-    assert one.text.startswith("Executor 2 arrived 7.7s later.")
+    (departure,) = departures_of(merge_diagnoses(read_run(str(logs / "moved.zstd")), Diagnosis([])))
+    assert departure.text.startswith("Executor 2 arrived 7.7s later.")
 
 
 def test_the_cluster_renames_a_slowdown_and_the_logs_other_findings_stay_in_rank():
@@ -67,12 +71,12 @@ def test_the_cluster_renames_a_slowdown_and_the_logs_other_findings_stay_in_rank
     merged = report(
         from_log, [record("DiskContention", 15), record("FromALaterVersion", 40), record("Spill", state="Withdrawn")]
     )
-    assert [one.message for one in merged.findings] == [
+    assert [entry.message for entry in merged.findings] == [
         "cluster's FromALaterVersion",
         "log's Spill",
         "cluster's DiskContention",
     ]
-    assert [one.cause.reason for one in merged.intervals] == ["DiskContention"]
+    assert [interval.cause.reason for interval in merged.intervals] == ["DiskContention"]
 
 
 def test_contention_that_node_statistics_did_not_bear_out_is_dropped():
@@ -87,10 +91,12 @@ def test_contention_that_node_statistics_did_not_bear_out_is_dropped():
 
 def test_where_only_the_cluster_knows_the_cause_the_costliest_slowdown_gets_it():
     run = read_run(str(STEERED_LOG))
-    slowed = [replace(one, reason=None) for one in find_slowdowns(run, load_detector(), {}, {}) if one.executor == "1"]
+    slowed = [
+        replace(slow, reason=None) for slow in find_slowdowns(run, load_detector(), {}, {}) if slow.executor == "1"
+    ]
     status = DiagnosisStatus(findings=[record("CPUContention")])
     warm_up, contended = sorted(
-        merge_diagnoses(run, Diagnosis([], "?"), slowed, status).intervals, key=lambda one: one.period.began
+        merge_diagnoses(run, Diagnosis([], "?"), slowed, status).intervals, key=lambda interval: interval.period.began
     )
     assert (warm_up.cause, contended.cause.reason) == (None, "CPUContention")
 
@@ -98,7 +104,7 @@ def test_where_only_the_cluster_knows_the_cause_the_costliest_slowdown_gets_it()
 def test_a_pods_cause_replaces_the_logs_and_stays_first():
     from_log = [finding(Reason.UNKNOWN_FAILURE, 1), finding(Reason.SPILL, 30)]
     merged = report(from_log, [record("Evicted", 1, fatal=True)], failed=True, phase="Failed")
-    assert [one.reason for one in merged.findings] == ["Evicted", "Spill"]
+    assert [entry.reason for entry in merged.findings] == ["Evicted", "Spill"]
 
 
 def test_a_driver_that_was_killed_shows_as_failed_though_its_log_just_stops():
@@ -120,4 +126,4 @@ def test_a_query_that_failed_on_the_driver_is_a_failure_unless_the_cluster_saw_t
 def test_a_slowdown_is_not_blamed_for_a_failure_of_unknown_cause():
     status = DiagnosisStatus(phase="Failed", findings=[record("Spill")])
     merged = build_report(large_run(8), threshold_detector(), status=status)
-    assert [one.reason for one in merged.findings] == ["UnknownFailure", "Spill"]
+    assert [entry.reason for entry in merged.findings] == ["UnknownFailure", "Spill"]
