@@ -56,11 +56,13 @@ class Remediator:
         for slowdown in contended:
             if (
                 slowdown.reason
-                and slowdown.around
+                and slowdown.node_evidence
                 and slowdown.is_measured
                 and self._monitor.is_still_slow(slowdown, now)
             ):
-                self._context.nodes.record_contention(slowdown.around.node, CONTENDED_RESOURCE[slowdown.reason], now)
+                self._context.nodes.record_contention(
+                    slowdown.node_evidence.node, CONTENDED_RESOURCE[slowdown.reason], now
+                )
         run, executors = (
             self._monitor.driver.run_so_far(),
             {slowdown.executor: slowdown.is_measured for slowdown in contended},
@@ -165,7 +167,9 @@ class Remediator:
             raise
         assert isinstance(candidate.driver, DriverState)
         if self._context.clock.now() - candidate.driver.read_at > _MAX_SNAPSHOT_SECONDS:
-            refusal: str | None = "the driver or the API server answered too slowly to know that it was still safe"
+            refusal: str | None = (
+                "the driver or the API server responded too slowly to confirm that evicting was still safe"
+            )
         else:
             refusal = await evict(self._context.cluster, candidate.pod)
         move = mark_refused(move, refusal) if refusal else move.model_copy(update={"phase": MovePhase.EVICTED})

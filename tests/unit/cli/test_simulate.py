@@ -12,7 +12,7 @@ from elbowroom.cli.traces import write_trace
 from elbowroom.simulation.trace import BackgroundSample
 from lab.cache import CHECKOUT
 from tests.cluster.commands import command
-from tests.unit.simulation.made import calm, hot, trace
+from tests.unit.simulation.builders import busy, idle, trace
 
 STEER = "apiVersion: elbowroom.io/v1alpha1\nkind: SparkPolicy\nmetadata:\n  name: steer\nspec:\n  mode: Steer\n"
 WEEK = [trace(f"etl-{day}", at=day * 20_000, deadline_seconds=55) for day in range(3)]
@@ -52,36 +52,33 @@ def test_one_policy_only_never_gives_a_confident_number(simulate):
         assert mean["high"] > 1.4 * mean["low"]
     text = simulate().words
     assert "Slowdown model: sharing (untrained" in text
-    assert (
-        "Warning: The traces do not identify the slowdowns, so each change has a wide interval: every run was not"
-        in text
-    )
+    assert "Warning: The intervals are wide, because the traces do not identify the slowdowns: every run had" in text
 
 
 def test_a_gap_widens_the_interval_and_a_large_one_is_refused(simulate):
     def with_gap(since):
-        return [trace(nodes={"hot": [hot(), BackgroundSample(since)], "calm": [calm()]})]
+        return [trace(nodes={"hot": [busy(), BackgroundSample(since)], "calm": [idle()]})]
 
     found = simulate("-o", "json", traces=with_gap(50), policy=None).json
     assert found["overall"]["meanSeconds"]["high"] > 1.08 * 62
-    assert "The traces lack the node or its load for 25% of tasks' time, so intervals are wider." in found["warnings"]
-    assert "lack the node or its load for 75% of their tasks' time" in simulate(traces=with_gap(30)).refusal
+    assert "Node load was not recorded for 25% of the total task time, so the intervals are wider." in found["warnings"]
+    assert "node load was not recorded for 75% of the total task time" in simulate(traces=with_gap(30)).refusal
 
 
 def test_runs_that_are_mostly_gaps_are_skipped_where_others_remain(simulate):
-    blind = trace("blind", on=("dark",), nodes={"dark": [BackgroundSample(0)], "calm": [calm()]})
+    blind = trace("blind", on=("dark",), nodes={"dark": [BackgroundSample(0)], "calm": [idle()]})
 
     found = simulate("-o", "json", traces=[trace(), blind, replace(blind, name="blind-too")], policy=None).json
 
     assert (found["traces"]["runs"], found["traces"]["unrecordedShare"]) == (1, 0)
     assert {run["name"] for run in found["traces"]["skipped"]} == {"blind", "blind-too"}
-    assert found["warnings"][0].startswith("Skipped 2 of 3 runs, because the node or its load is missing")
+    assert found["warnings"][0].startswith("Skipped 2 of 3 runs, because node load was not recorded")
 
 
 def test_nodes_that_no_trace_saw_are_guessed_and_said_to_be(simulate):
     found = simulate("-o", "json", "--placement", "RANDOM", traces=[trace(usable_nodes=50)], policy=None).json
     assert found["traces"]["nodes"] == 50
-    assert any("where no trace saw the load" in warning for warning in found["warnings"])
+    assert any("where the node's load was not recorded" in warning for warning in found["warnings"])
 
 
 def test_a_seed_gives_one_result_in_any_process(simulate, elbowroom, tmp_path):
@@ -136,14 +133,14 @@ def test_since_leaves_out_earlier_runs(simulate):
 
 
 def test_load_that_was_averaged_to_fit_widens_the_interval(simulate):
-    blurred = [trace(nodes={"hot": [replace(hot(), deviation=40)], "calm": [calm()]})]
+    blurred = [trace(nodes={"hot": [replace(busy(), deviation=40)], "calm": [idle()]})]
     found = simulate("-o", "json", traces=blurred, policy=None).json
     assert (found["traces"]["unrecordedShare"], found["overall"]["meanSeconds"]["high"] > 1.1 * 62) == (0.4, True)
 
 
 def test_the_search_tries_holds_only_in_enforce(simulate):
-    briefly = [trace(nodes={"hot": [hot(), calm(20, requested=0), hot(40_000)]}, at=0, tasks=(20,), seconds=1)]
-    long = [trace(nodes={"hot": [hot(), calm(300, requested=0)]}, tasks=(100,))]
+    briefly = [trace(nodes={"hot": [busy(), idle(20, requested=0), busy(40_000)]}, at=0, tasks=(20,), seconds=1)]
+    long = [trace(nodes={"hot": [busy(), idle(300, requested=0)]}, tasks=(100,))]
     options, enforce = ("--search", "--goal", "core-hours", "-ojson"), STEER.replace("Steer", "Enforce")
     assert simulate(*options, traces=long, policy=enforce).json["search"]["policy"]["spec"]["admission"]["rules"]
     assert "admission" not in simulate(*options, traces=briefly).json["search"]["policy"]["spec"]
