@@ -33,7 +33,7 @@ def test_hostile_text_stays_text_on_the_page_and_in_details(opened, report, logs
     failed, stages = tab.painted("failed"), tab.painted("critical")
     # Redaction masks the words of an error and of a stage's name, but leaves their markup characters.
     expected = {
-        (failed.xs[5], failed.ys[9]): data["bars"]["errors"][1],
+        (failed.xs[5], failed.ys[9]): data["bars"]["errors"][-1],
         (stages.xs[50], stages.ys[2]): data["stages"]["names"][1],
         (20, failed.ys[9]): HOSTILE,
     }
