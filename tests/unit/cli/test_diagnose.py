@@ -67,7 +67,9 @@ def test_a_detector_that_is_none_is_refused_by_name(elbowroom, logs, tmp_path, m
 
 def test_people_see_each_findings_cost_evidence_and_advice(elbowroom, logs):
     _, finding = elbowroom("diagnose", logs.parent / "planted" / "skew_join.zstd").stdout.split("\n\n")
-    assert re.match(r"1\. DataSkew: \d+s lost, \d+% of the runtime\n   Evidence: one of the 16 tasks", finding)
+    assert re.match(
+        r"1\. DataSkew: (\d+)s lost, \d+% of the runtime\n   Evidence: Data skew cost about \1s\. One of", finding
+    )
     assert re.search(r"\n   Advice:   .*spark\.sql\.adaptive\.enabled=true", finding, re.DOTALL)
 
 

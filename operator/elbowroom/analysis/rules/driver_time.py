@@ -47,7 +47,7 @@ def driver_pauses(context: RuleContext, among: Mask) -> Finding | None:
         executors=[],
         stages=sorted({table.stages[stages[pause]].id for pause in longest}),
         lost_seconds=cost,
-        message=f"Work on the driver cost up to {format_seconds(cost)}. The driver worked alone for "
+        message=f"Work on the driver cost up to {format_duration(cost)}. The driver worked alone for "
         f"{format_seconds(seconds)} of the run's {format_duration(run.seconds)}, with "
         f"{counted(round(idle_slots), 'task slot')} idle. {when} {where}.",
         advice=advice,

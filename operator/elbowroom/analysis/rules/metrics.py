@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from elbowroom.analysis.advice import format_seconds, sentence
+from elbowroom.analysis.advice import sentence
 from elbowroom.analysis.arrays import Mask
 from elbowroom.analysis.breakdown.replay import interference_seconds
 from elbowroom.analysis.finding import MAX_LISTED, Finding, Reason, sorted_executors
@@ -15,6 +15,7 @@ from elbowroom.analysis.rules.memory import gc_pressure, spill
 from elbowroom.analysis.rules.partitions import few_partitions, large_partitions, tiny_tasks
 from elbowroom.analysis.rules.skew import data_skew
 from elbowroom.analysis.tasks import TaskTable
+from elbowroom.units import format_duration
 
 # Causes come before their symptoms. Each rule looks only among the tasks that it is given.
 _RULES: dict[Reason, Callable[[RuleContext, Mask], RuleMatch | None]] = {
@@ -97,7 +98,7 @@ def _to_finding(table: TaskTable, match: RuleMatch, lost: float) -> Finding:
     executors = np.unique(table.executor[match.tasks & np.isin(table.stage, listed)])
     stages = list(dict.fromkeys(table.stages[number].id for number in listed))
     where = f" in {len(stages)} stages" if len(stages) > 1 else ""
-    verdict = f"{_PROBLEMS[match.reason]}{where} cost about {format_seconds(round(lost, 1))}."
+    verdict = f"{_PROBLEMS[match.reason]}{where} cost about {format_duration(round(lost, 1))}."
     return Finding(
         reason=match.reason,
         executors=sorted_executors(table.executor_ids[number] for number in executors)[:MAX_LISTED],

@@ -4,13 +4,13 @@ from collections import defaultdict
 
 import numpy as np
 
-from elbowroom.analysis.advice import format_seconds
 from elbowroom.analysis.finding import Finding, Reason
 from elbowroom.analysis.rules.context import RuleContext
 from elbowroom.analysis.rules.plans.joins import cross_joins, large_broadcasts, shuffled_joins
 from elbowroom.analysis.rules.plans.match import Interval, PlanMatch
 from elbowroom.analysis.rules.plans.small_files import small_files
 from elbowroom.analysis.tasks import TaskTable
+from elbowroom.units import format_duration
 
 _RULES = (small_files, large_broadcasts, shuffled_joins, cross_joins)
 _MIN_SECONDS = 1.5  # A cold JVM spends as much on a query with any plan.
@@ -47,7 +47,7 @@ def _to_finding(context: RuleContext, matches: list[PlanMatch]) -> Finding:
         executors=[],
         stages=list(dict.fromkeys(stage for match in matches for stage in match.stages)),
         lost_seconds=round(lost, 1),
-        message=f"{_PROBLEMS[worst.reason]}{where} cost about {format_seconds(lost)}. {worst.evidence}.",
+        message=f"{_PROBLEMS[worst.reason]}{where} cost about {format_duration(round(lost, 1))}. {worst.evidence}.",
         advice=worst.advice,
         subject=worst.subject or None,
     )
