@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
@@ -55,11 +56,17 @@ class BayesianSearch:
         self._tuning = tuning
         self._model = model
         self._timed_trials = timed_trials
-        self._surrogate = RuntimeSurrogate(model, tuning.sketch_volume, timed_trials)
         self.deadline = tuning.aim.deadline_seconds if tuning.aim.goal is not TuningGoal.FASTEST else None
-        self._runtime_limit = self.deadline
-        if not self.deadline and tuning.aim.goal is TuningGoal.WITHIN_DEADLINE:
-            self._runtime_limit = ALLOWED_SLOWDOWN * self.seconds(tuning.own)
+
+    @cached_property
+    def _surrogate(self) -> RuntimeSurrogate:
+        return RuntimeSurrogate(self._model, self._tuning.sketch_volume, self._timed_trials)
+
+    @cached_property
+    def _runtime_limit(self) -> float | None:
+        if not self.deadline and self._tuning.aim.goal is TuningGoal.WITHIN_DEADLINE:
+            return ALLOWED_SLOWDOWN * self.seconds(self._tuning.own)
+        return self.deadline
 
     def seconds(self, config: Configuration) -> float:
         """Returns the runtime on the latest input: measured if the configuration has had clean runs, else predicted."""
@@ -68,6 +75,8 @@ class BayesianSearch:
         return math.exp(logs.mean())
 
     def best_of(self, configs: Sequence[Configuration]) -> Configuration:
+        if all(config == configs[0] for config in configs):  # This spares an untuned job the surrogate's fit.
+            return configs[0]
         grid = grid_of(configs)
         scores = self._score_quantiles(grid).mean(axis=1) + _change_penalty(grid, self._tuning.written)
         return configs[int(scores.argmin())]
