@@ -19,7 +19,7 @@ import kopf
 import msgspec
 
 from elbowroom.api.names import ResourceKind
-from elbowroom.kube.client import REQUEST_TIMEOUT_SECONDS, KubeClient
+from elbowroom.kube.client import REQUEST_TIMEOUT_SECONDS, ApiError, KubeClient
 from elbowroom.kube.informer import WATCH_SECONDS, Informer
 from elbowroom.kube.serving import run_until_first_exits, stop_on_signal
 
@@ -56,6 +56,7 @@ class KopfInformer(Informer[T]):
         self._resource_version = None
         self._replaced_uids.clear()
         registry = kopf.OperatorRegistry()
+        # The deadline also covers a new CRD that API discovery does not list yet, for which kopf would wait forever.
         async with asyncio.timeout(REQUEST_TIMEOUT_SECONDS) as deadline:
 
             def on_watch_opened() -> None:
@@ -106,6 +107,9 @@ class _Transport:
             request.url = url.update_query(resourceVersion=self._listed_version or "")
         response = await send(request)
         self._cluster.response_counts[request.method, response.status] += 1
+        if response.status == 401 or (is_watch and response.status in (404, 410)):  # Only a restart of kopf helps.
+            response.close()
+            raise ApiError(response.status, response.reason or "")
         if is_watch and response.ok:
             self._listed_version = None
             self._on_watch_opened()

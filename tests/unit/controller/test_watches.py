@@ -34,8 +34,9 @@ async def test_a_deleted_objects_late_events_do_not_displace_its_namesake():
     assert informer.get("a").metadata.uid == "new"
 
 
+@pytest.mark.parametrize("status", [401, 404, 410, None])
 @in_event_loop
-async def test_kopf_watches_from_the_listed_version_writes_nothing_and_an_expired_watch_lists_again():
+async def test_kopf_watches_from_the_listed_version_writes_nothing_and_a_broken_watch_lists_again(status):
     cluster, requests, versions, changes = FakeCluster(), [], [], asyncio.Queue()
     group, _, version = KIND.api_version.partition("/")
     served = {
@@ -58,8 +59,10 @@ async def test_kopf_watches_from_the_listed_version_writes_nothing_and_an_expire
         requests.append((request.method, request.headers["Authorization"]))
         if request.path in discovery:
             return web.json_response(discovery[request.path])
+        if request.query["resourceVersion"] == "2":
+            return web.Response(status=status)
         versions.append(request.query["resourceVersion"])
-        lines = [event("ADDED", "unlisted", "2"), {"type": "ERROR", "object": {"code": 410}}]
+        lines = [event("ADDED", "unlisted", "2")] + ([] if status else [{"type": "ERROR", "object": {"code": 410}}])
         return web.Response(text="".join(json.dumps(line) + "\n" for line in lines))
 
     async def authorization():

@@ -56,7 +56,7 @@ def decide_rollout(
             "steering has stopped, because steered jobs ran slower than the control group",
         )
     if not is_in_rollout(application, placement.percent):
-        message = f"the job is in the control group, because the policy steers {placement.percent}% of jobs"
+        message = f"the job is in the control group: the policy steers {placement.percent}% of jobs"
         return RolloutDecision(PlacementReason.CONTROL, message)
     return RolloutDecision(PlacementReason.STEERED, "its executors are steered away from nodes under pressure")
 
