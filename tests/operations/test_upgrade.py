@@ -95,4 +95,4 @@ def test_the_webhook_predicts_from_a_stored_profile_and_the_controller_adds_to_i
     assert before["status"]["runs"][0] in after["runs"]
     others = [made for _, made in upgraded if made is not before and made["kind"] != names.SPARK_POLICY.kind]
     assert [world.api.get(path_of(made)) for made in others] == others
-    assert not any("ignoring Spark" in part.log.read_text() for part in (world.controller, world.webhook))
+    assert not any("Failed to decode Spark" in part.log.read_text() for part in (world.controller, world.webhook))

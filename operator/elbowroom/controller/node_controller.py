@@ -106,7 +106,6 @@ class NodeReconciler:
     async def reconcile(self) -> None:
         nodes = {node.metadata.name: node for node in self._state.nodes.values()}
         self._node_states = {name: self._node_states.get(name) or _NodeState() for name in nodes}
-        self._kubelets.node_count = len(nodes)
         await asyncio.gather(*map(self._read, nodes.values()))
         pods: dict[str, list[Pod]] = defaultdict(list)
         for pod in self._pods.values():

@@ -7,6 +7,7 @@ import ssl
 from collections import defaultdict
 from datetime import datetime
 from enum import StrEnum
+from typing import Any
 
 import aiohttp
 import msgspec
@@ -66,8 +67,7 @@ def decode_cadvisor(reply: bytes) -> NodeUsage:
     return NodeUsage(machine["cpu_cores"], machine["memory_bytes"], dict(users))
 
 
-# asyncio allocates a 256 KiB buffer per TLS connection, so a connection to each of 1,000 nodes would take 256 MiB.
-MAX_KEEP_ALIVE_NODES = 100
+TLS_BUFFER_BYTES = 16 * 1024
 
 
 class KubeletAccess(StrEnum):
@@ -104,6 +104,21 @@ class _Summary(View):
     pods: list[_Pod] | None = None
 
 
+class SmallBufferConnector(aiohttp.TCPConnector):
+    """Shrinks the 256 KiB read buffer that asyncio gives each TLS connection, because one stays open to every node.
+
+    asyncio has no public setting for it. Closing each connection instead was measured at 4.6 ms of CPU per read, which
+    is half a core at 1,000 nodes.
+    """
+
+    async def connect(self, *arguments: Any, **options: Any) -> aiohttp.connector.Connection:
+        connection = await super().connect(*arguments, **options)
+        if (tls := getattr(connection.transport, "_ssl_protocol", None)) and tls.max_size > TLS_BUFFER_BYTES:
+            tls.max_size, tls._ssl_buffer = TLS_BUFFER_BYTES, bytearray(TLS_BUFFER_BYTES)
+            tls._ssl_buffer_view = memoryview(tls._ssl_buffer)
+        return connection
+
+
 class KubeletClient:
     def __init__(self, cluster: KubeClient, access: KubeletAccess) -> None:
         self._cluster = cluster
@@ -112,13 +127,10 @@ class KubeletClient:
         trust = access is not KubeletAccess.DIRECT_INSECURE and ssl.create_default_context(
             cafile=cluster.configuration.ssl_ca_cert
         )
-        self.node_count = 0  # Above MAX_KEEP_ALIVE_NODES, each connection is closed after its request.
-        self._keep_alive = aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=trust))
-        self._one_shot = aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=trust, force_close=True))
+        self._session = aiohttp.ClientSession(connector=SmallBufferConnector(ssl=trust))
 
     async def aclose(self) -> None:
-        await self._keep_alive.close()
-        await self._one_shot.close()
+        await self._session.close()
 
     async def read_summary(self, node: Node) -> NodeReading:
         """Reads the node's CPU and memory use. Raises UnavailableError."""
@@ -144,8 +156,7 @@ class KubeletClient:
         if not address or not (port := node.status.daemon_endpoints.kubelet_endpoint.port):
             raise UnavailableError("the node has no InternalIP address")
         url = URL.build(scheme="https", host=address, port=port, path=f"/{route}", query=query)
-        session = self._keep_alive if self.node_count <= MAX_KEEP_ALIVE_NODES else self._one_shot
-        return await fetch(session, url, await self._cluster.authorization())
+        return await fetch(self._session, url, await self._cluster.authorization())
 
 
 def decode_summary(reply: bytes) -> NodeReading:
