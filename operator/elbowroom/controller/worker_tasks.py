@@ -43,6 +43,7 @@ from elbowroom.controller.worker import AttemptAnalysis, EndedAttempt, ProfileUp
 from elbowroom.errors import InputError
 from elbowroom.prediction.baseline import job_baseline
 from elbowroom.prediction.history import record_run
+from elbowroom.scheduling.placement.regression import CohortScores, confirm_regression
 from elbowroom.spark.identity import program_of_command
 from elbowroom.spark.redaction.redact import redact_text
 from elbowroom.spark.redaction.secrets import secrets_of_run
@@ -182,6 +183,10 @@ def compute_advice(history: ClusterHistory, policy: PolicySpec) -> tuple[Cluster
     """Returns a policy's advice and the seconds that it took, which leave out any wait for the worker."""
     started = time.monotonic()
     return advice_for(history, policy.advice).truncated(MAX_LISTED_ADVICE), time.monotonic() - started
+
+
+def check_steering(scores: CohortScores) -> str | None:
+    return confirm_regression(scores)
 
 
 def _phase_from_log(run: Run) -> DiagnosisPhase:

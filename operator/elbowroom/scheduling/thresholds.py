@@ -42,14 +42,13 @@ NOTICEABLE_SLOWDOWN = 1.1
 # The automatic pause of steering, when steered jobs do worse than the control group.
 
 MIN_JOBS_PER_COHORT = 8
-"""Each cohort needs this many jobs, because the rank test uses a normal approximation that is poor for fewer."""
-REGRESSION_Z_SCORE = 2.58
-"""The rank test's critical value, which chance exceeds once in 200 comparisons."""
+"""Each cohort needs this many jobs, so that a few unusual ones cannot stop steering."""
+REGRESSION_P_VALUE = 0.005
+"""The rank test's significance level. It is strict, because the test is repeated as jobs end."""
 MIN_REGRESSION_RATIO = 1.05
 """The steered median must be this much worse, because enough jobs make even a trivial difference significant."""
 
-# Evictions: evidence and timing. With these values, `make bench-placement` made no move in the 21 runs that needed
-# none, and no job failed or changed its result in all 48 runs.
+# Evictions: evidence and timing. `make check-safety` checks that they harm no job.
 
 MIN_SLOWDOWN_SECONDS = 10.0
 """A slowdown must have lasted this long, so that a neighbour's short burst evicts nothing."""

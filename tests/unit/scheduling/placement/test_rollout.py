@@ -1,10 +1,10 @@
 from random import Random
 
 import pytest
-from scipy.stats import mannwhitneyu, norm
 
 from elbowroom.api.diagnosis import DiagnosisDigest
-from elbowroom.scheduling.placement.rollout import decide_rollout, is_in_rollout, mann_whitney, steering_regression
+from elbowroom.scheduling.placement.regression import confirm_regression, suspected_regression
+from elbowroom.scheduling.placement.rollout import decide_rollout, is_in_rollout
 from tests.builders import application, policy
 
 
@@ -30,6 +30,11 @@ def test_a_rollout_only_grows_and_keeps_a_jobs_runs_together():
     assert tenth < half
     assert (len(tenth), len(half)) == pytest.approx((100, 500), abs=40)
     assert len({is_in_rollout(application(name=f"etl-2027-01-{day}"), 50) for day in range(10, 30)}) == 1
+
+
+def steering_regression(policy, diagnoses):
+    scores = suspected_regression(policy, diagnoses)
+    return scores and confirm_regression(scores)
 
 
 def runs(cohort, ratios, job=None, **status):
@@ -71,11 +76,3 @@ def test_noise_alone_seldom_pauses_steering():
         return bool(steering_regression(policy(), [run for side in sides for run in side]))
 
     assert sum(pauses() for _ in range(200)) <= 3
-
-
-def test_the_rank_test_agrees_with_scipy():
-    chance = Random(0)
-    steered, controls = ([chance.gauss(mean, 0.3) for _ in range(size)] for mean, size in ((1.3, 9), (1, 14)))
-    expected = mannwhitneyu(steered, controls, alternative="greater", use_continuity=False, method="asymptotic")
-    share, z_score = mann_whitney(steered, controls)
-    assert (share * 9 * 14, norm.sf(z_score)) == pytest.approx((expected.statistic, expected.pvalue))
