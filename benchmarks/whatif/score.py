@@ -149,7 +149,7 @@ def main() -> None:
         f"Scaled: the error of scaling the whole time. Affected: cases whose real time changed {MIN_EFFECT}x or more."
     )
     print_scores("Long runs, held out", held_out)
-    print_scores("Short runs, development", development)
+    print_scores("Short runs, dev set", development)
     print()
     if options.index.exists():
         figures["public_median_error"] = score_public_runs(options.index)

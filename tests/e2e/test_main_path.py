@@ -35,7 +35,7 @@ def outcome():
 def test_the_runtime_was_predicted_from_the_small_runs_and_the_risk_rated(outcome):
     assert re.search(r"predicted-runtime: \w+ \(90% between \w+ and \w+\), from 2 earlier runs", outcome.described)
     assert re.search(
-        r"interference-risk: (Low|Medium|High): .* of its 2 eligible nodes", " ".join(outcome.described.split())
+        r"interference-risk: (Low|Medium|High): .* of its 2 eligible nodes", outcome.described
     )
 
 
