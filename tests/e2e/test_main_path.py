@@ -50,7 +50,9 @@ def test_the_executor_was_moved_to_the_other_node(outcome):
     (move,) = outcome.status["moves"]
     assert (move["phase"], move["node"]) == ("Moved", outcome.node)
     assert move["replacementNode"] != outcome.node
-    assert re.search(r"Warning CPUContention .* Normal ExecutorMoved \w+ elbowroom executor 1 left", outcome.described)
+    assert re.search(
+        r"Warning CPUContention .* Normal ExecutorMoved \w+ elbowroom executor 1 was evicted from ", outcome.described
+    )
 
 
 def test_all_three_kinds_of_evidence_were_read(outcome):
