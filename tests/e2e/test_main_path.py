@@ -34,9 +34,7 @@ def outcome():
 
 def test_the_runtime_was_predicted_from_the_small_runs_and_the_risk_rated(outcome):
     assert re.search(r"predicted-runtime: \w+ \(90% between \w+ and \w+\), from 2 earlier runs", outcome.described)
-    assert re.search(
-        r"interference-risk: (Low|Medium|High): .* of its 2 eligible nodes", " ".join(outcome.described.split())
-    )
+    assert re.search(r"interference-risk: (Low|Medium|High): .* of its 2 eligible nodes", outcome.described)
 
 
 def test_the_diagnosis_names_the_node_and_the_neighbour(outcome):
@@ -52,7 +50,9 @@ def test_the_executor_was_moved_to_the_other_node(outcome):
     (move,) = outcome.status["moves"]
     assert (move["phase"], move["node"]) == ("Moved", outcome.node)
     assert move["replacementNode"] != outcome.node
-    assert re.search(r"Warning CPUContention .* Normal ExecutorMoved \w+ elbowroom executor 1 left", outcome.described)
+    assert re.search(
+        r"Warning CPUContention .* Normal ExecutorMoved \w+ elbowroom executor 1 was evicted from ", outcome.described
+    )
 
 
 def test_all_three_kinds_of_evidence_were_read(outcome):
