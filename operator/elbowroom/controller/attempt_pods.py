@@ -66,18 +66,15 @@ class AttemptPods:
         return reported
 
     def with_driver_log_condition(self, status: DiagnosisStatus, now: float) -> DiagnosisStatus:
-        return (
-            diagnosis_status.set_condition(status, DiagnosisCondition.DRIVER_LOG, *self._log_condition, now)
-            if self._log_condition
-            else status
-        )
+        if not self._log_condition:
+            return status
+        return diagnosis_status.set_condition(status, DiagnosisCondition.DRIVER_LOG, *self._log_condition, now)
 
     def _pods(self) -> tuple[PodLifecycle | None, tuple[PodLifecycle, ...]]:
-        application = self.application
-        is_id_reused = application and application.kind == names.APACHE_APPLICATION
-        return self._context.pod_tracker.pods_of(
-            self._attempt, (application and is_id_reused and application.created) or 0
-        )
+        created = None
+        if self.application and self.application.kind == names.APACHE_APPLICATION:
+            created = self.application.created  # Older pods with this attempt id belong to a deleted namesake.
+        return self._context.pod_tracker.pods_of(self._attempt, since=created or 0)
 
     def _on_driver(self, driver: PodLifecycle) -> None:
         """Starts reading a failed driver's log at once, because the pod may be deleted within seconds."""
@@ -91,14 +88,7 @@ class AttemptPods:
             self._log_condition = True, DriverLogReason.READ, "the controller read the end of the driver's log"
         except TRANSIENT_ERRORS as error:
             if isinstance(error, ApiError) and error.status == 403:
-                self._log_condition = (
-                    False,
-                    DriverLogReason.NOT_ALLOWED,
-                    "the controller has no RBAC permission to get pods/log in this namespace",
-                )
+                reason, message = DriverLogReason.NOT_ALLOWED, "the controller has no RBAC permission to get pods/log"
             else:
-                self._log_condition = (
-                    False,
-                    DriverLogReason.UNAVAILABLE,
-                    "the driver pod was already deleted, or its kubelet did not respond",
-                )
+                reason, message = DriverLogReason.UNAVAILABLE, "the driver pod was gone, or its kubelet did not respond"
+            self._log_condition = False, reason, message

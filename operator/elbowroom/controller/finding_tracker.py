@@ -31,9 +31,8 @@ class FindingTracker:
         in_evidence: set[FindingKey] = set(map(finding_key, slowdowns))
         self._last_slow |= dict.fromkeys(ongoing, now)
         for slowdown in slowdowns:
-            self._first_seen[finding_key(slowdown)] = min(
-                slowdown.began, self._first_seen.get(finding_key(slowdown), slowdown.began)
-            )
+            first_seen = self._first_seen.get(finding_key(slowdown), slowdown.began)
+            self._first_seen[finding_key(slowdown)] = min(slowdown.began, first_seen)
 
         def advance(finding: FindingRecord) -> FindingRecord:
             key = finding.reason, finding.node
