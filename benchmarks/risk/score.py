@@ -15,7 +15,7 @@ from elbowroom.api.applications.kubeflow import read_application
 from elbowroom.api.diagnosis import InterferenceRisk, RiskLevel
 from elbowroom.api.node_load import Bottleneck
 from elbowroom.api.profile import ProfileDigest
-from elbowroom.prediction.demand import demand_of, typical_demand
+from elbowroom.prediction.summary import demand_of, typical_demand
 from elbowroom.scheduling.admission.risk import risk_on_nodes
 from elbowroom.scheduling.contention import resource_profile_of
 from elbowroom.scheduling.placement.pressure import node_load

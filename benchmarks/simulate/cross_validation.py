@@ -8,10 +8,9 @@ from msgspec.structs import replace
 
 from elbowroom.simulation.experiment import DEFAULT_REPLICATIONS, replay_biases, run_replications
 from elbowroom.simulation.input_model import InputModel, build_input_model
-from elbowroom.simulation.options import SlowdownModelKind
 from elbowroom.simulation.results import ResultTable, Statistic
 from elbowroom.simulation.scenario import SimulationScenario
-from elbowroom.simulation.slowdown.model import NO_SLOWDOWN
+from elbowroom.simulation.slowdown.model import NO_SLOWDOWN, SlowdownModelKind
 from elbowroom.simulation.slowdown.selection import ModelSelection, select_model
 from elbowroom.simulation.trace import Trace
 

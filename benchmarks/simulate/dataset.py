@@ -16,8 +16,7 @@ from elbowroom.api.diagnosis import DiagnosisSpec, DiagnosisStatus, SparkDiagnos
 from elbowroom.api.meta import ObjectMeta
 from elbowroom.api.policy import SparkPolicy
 from elbowroom.simulation.export import build_trace
-from elbowroom.simulation.options import ScoringStrategy
-from elbowroom.simulation.scenario import SimulationScenario
+from elbowroom.simulation.scenario import ScoringStrategy, SimulationScenario
 from elbowroom.simulation.trace import RunEnvironment, Trace, unpack_environment
 
 RECORDS = ALL_RECORDS / "simulate"

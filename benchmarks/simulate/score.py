@@ -11,7 +11,7 @@ from benchmarks.simulate.cross_validation import MIN_CHANGE, Pair, pairs_of
 from benchmarks.simulate.dataset import HELD_OUT, lab_runs, placement_runs, scenarios_of, synthetic_runs
 from benchmarks.targets import format_targets
 from elbowroom.cli.output import print_table
-from elbowroom.simulation.options import SlowdownModelKind
+from elbowroom.simulation.slowdown.model import SlowdownModelKind
 
 
 def errors(pairs: Sequence[Pair]) -> list[float]:

@@ -8,11 +8,10 @@ from elbowroom.analysis.comparison.settings import runtime_settings
 from elbowroom.analysis.interference.baseline import update_baselines
 from elbowroom.api.profile import JobHistory, PredictionAccuracy, ResourceDemand, RunOutcome, RunRecord
 from elbowroom.api.runtime_model import RuntimeEstimate
-from elbowroom.prediction.demand import typical_demand
 from elbowroom.prediction.fit import fit_model
 from elbowroom.prediction.input_size import common_sizes
 from elbowroom.prediction.numbers import rounded
-from elbowroom.prediction.summary import short_id, summarize
+from elbowroom.prediction.summary import short_id, summarize, typical_demand
 from elbowroom.spark.run import Run
 
 MAX_RUNS = 24

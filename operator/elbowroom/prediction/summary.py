@@ -1,10 +1,11 @@
-"""Summarises a run into the small record that its job's history keeps.
+"""Summarises a run into the small record that its job's history keeps: its size, its resource demand and its steps.
 
 The stages are reduced to a few steps that can be matched across runs. Stage ids change with adaptive execution and
 iteration counts, so a step is identified by what it does.
 """
 
 import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean, median, quantiles
@@ -12,13 +13,15 @@ from statistics import fmean, median, quantiles
 from elbowroom.analysis.cores import MAX_EXECUTORS, CoreCapacity, core_capacity, count_setting, has_dynamic_allocation
 from elbowroom.analysis.stages import ParallelGroup, parallel_groups, stage_signature
 from elbowroom.api.conf.properties import memory_setting
-from elbowroom.api.profile import Partitioning, RunOutcome, RunRecord, StepRecord, StepSource
+from elbowroom.api.profile import Partitioning, ResourceDemand, RunOutcome, RunRecord, StepRecord, StepSource
 from elbowroom.api.runtime_model import AllocationLimit, RuntimeEstimate
-from elbowroom.prediction.demand import demand_of
 from elbowroom.prediction.numbers import rounded
 from elbowroom.spark.run import Run, Task
 from elbowroom.text import printable
 from elbowroom.units import MIB
+
+_PYTHON_OPERATOR = re.compile("Python|Pandas|InArrow")
+
 
 # Spark asks for more executors after a second of backlog. If none has come in this time, the cluster had none to give.
 _EXECUTOR_START_SECONDS = 60
@@ -65,8 +68,55 @@ def summarize(
     )
 
 
+def demand_of(run: Run, input_bytes: int) -> ResourceDemand | None:
+    """Returns the rates of one running task and the peak memory of one executor, or None if no task ran."""
+    task_seconds = sum(task.run_seconds for task in run.tasks)
+    if task_seconds <= 0:
+        return None
+    python_stages = {stage.id for stage in run.stages if any(map(_PYTHON_OPERATOR.search, stage.operators))}
+    has_cpu_times = any(task.cpu_seconds is not None for task in run.tasks)
+    cpu = sum(_cpu_seconds(task, task.stage in python_stages) for task in run.tasks)
+    disk = sum(task.shuffle_write_bytes + task.shuffle_read_bytes + 2 * task.disk_spill_bytes for task in run.tasks)
+    network = input_bytes + sum(task.shuffle_remote_bytes + task.output_bytes for task in run.tasks)
+    executors = [executor for executor in run.executors if executor.id != "driver"] or run.executors
+    peaks = [max(executor.peak_heap_bytes, executor.peak_resident_bytes) for executor in executors]
+    return ResourceDemand(
+        cpu_cores=round(cpu / task_seconds, 3) if has_cpu_times else None,
+        memory_bytes=max(peaks, default=0) or None,
+        disk_bytes_per_second=rounded(disk / task_seconds),
+        network_bytes_per_second=rounded(network / task_seconds),
+    )
+
+
+def typical_demand(demands: Sequence[ResourceDemand]) -> ResourceDemand | None:
+    """Returns the median rates and the highest memory, because it is the peak that has to fit."""
+    if not demands:
+        return None
+    cpu = [demand.cpu_cores for demand in demands if demand.cpu_cores is not None]
+    return ResourceDemand(
+        cpu_cores=rounded(median(cpu)) if cpu else None,
+        memory_bytes=max(demand.memory_bytes or 0 for demand in demands) or None,
+        disk_bytes_per_second=rounded(median(demand.disk_bytes_per_second for demand in demands)),
+        network_bytes_per_second=rounded(median(demand.network_bytes_per_second for demand in demands)),
+    )
+
+
 def short_id(run: Run) -> str:
     return printable(run.id, 80)
+
+
+def merge_steps(steps: Iterable[StepRecord], keep: Callable[[str], bool]) -> list[StepRecord]:
+    """Merges steps with the same key. Those whose key is not kept merge by source."""
+    by_key = defaultdict(list)
+    for step in steps:
+        by_key[step.key if keep(step.key) else "", step.source].append(step)
+    return [_merged(key, same) for (key, _), same in by_key.items()]
+
+
+def _cpu_seconds(task: Task, in_python: bool) -> float:
+    if in_python:  # Spark does not time Python workers, so all time that is not a known wait counts.
+        return max(0, task.run_seconds - task.fetch_wait_seconds - task.shuffle_write_seconds)
+    return task.cpu_seconds or 0
 
 
 def _outcome(run: Run, contended: bool) -> RunOutcome:
@@ -103,14 +153,6 @@ def _steps(run: Run, groups: Sequence[ParallelGroup], capacity: CoreCapacity) ->
     )
     longest = {step.key for step in sorted(steps, key=lambda step: -step.seconds)[:MAX_NAMED_STEPS]}
     return merge_steps(steps, keep=lambda key: key in longest)
-
-
-def merge_steps(steps: Iterable[StepRecord], keep: Callable[[str], bool]) -> list[StepRecord]:
-    """Merges steps with the same key. Those whose key is not kept merge by source."""
-    by_key = defaultdict(list)
-    for step in steps:
-        by_key[step.key if keep(step.key) else "", step.source].append(step)
-    return [_merged(key, same) for (key, _), same in by_key.items()]
 
 
 def _step_sources(groups: Sequence[ParallelGroup]) -> list[StepSource]:

@@ -14,7 +14,6 @@ from elbowroom.simulation.engine.replication import DeadlockError, run_replicati
 from elbowroom.simulation.exposure import Exposure
 from elbowroom.simulation.input_model import InputModel, build_input_model
 from elbowroom.simulation.node_model import BackgroundLoad
-from elbowroom.simulation.options import MAX_REPLICATIONS, MIN_REPLICATIONS, SlowdownModelKind
 from elbowroom.simulation.replay_plan import ReplayPlan
 from elbowroom.simulation.results import (
     JobStatistics,
@@ -27,13 +26,13 @@ from elbowroom.simulation.results import (
     recorded_result,
 )
 from elbowroom.simulation.scenario import SimulationScenario
-from elbowroom.simulation.slowdown.model import NO_SLOWDOWN
+from elbowroom.simulation.slowdown.model import NO_SLOWDOWN, SlowdownModelKind
 from elbowroom.simulation.slowdown.selection import ModelSelection, select_model
 from elbowroom.simulation.timelines import LoadInterval, NodeTimeline
 from elbowroom.simulation.trace import NodeCapacity, Trace
 from elbowroom.text import counted, printable
 
-DEFAULT_REPLICATIONS = 19
+MIN_REPLICATIONS, DEFAULT_REPLICATIONS, MAX_REPLICATIONS = 3, 19, 999
 _TASK_BUDGET = 3_000_000  # The tasks to replay for each scenario, unless the user sets the number of replications.
 _TASKS_PER_EXECUTOR = 40  # Replaying an executor takes as long as replaying this many tasks.
 _MAX_IMPUTED_SHARE = 0.5

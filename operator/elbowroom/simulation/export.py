@@ -8,7 +8,7 @@ from elbowroom.analysis.finding import CONTENDED_RESOURCE
 from elbowroom.api.conf.properties import cores_per_task
 from elbowroom.api.diagnosis import Move, MovePhase, SparkDiagnosis
 from elbowroom.errors import InputError
-from elbowroom.prediction.demand import demand_of
+from elbowroom.prediction.summary import demand_of
 from elbowroom.scheduling.contention import ResourceProfile, profile_from_demand
 from elbowroom.simulation.trace import RunEnvironment, Trace, TracedExecutor, TracedStage
 from elbowroom.spark.run import Run, Task

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from enum import StrEnum
 from typing import Any
 
 from msgspec import Struct
@@ -11,7 +12,6 @@ from elbowroom.api.policy import MAX_RULES, AdmissionAction, AdmissionRule, Mode
 from elbowroom.errors import InputError
 from elbowroom.simulation.engine.replication import DeadlockError
 from elbowroom.simulation.experiment import Experiment
-from elbowroom.simulation.options import SearchGoal
 from elbowroom.simulation.results import ResultTable, Statistic, Statistics
 from elbowroom.simulation.scenario import SimulationScenario
 
@@ -34,6 +34,15 @@ _MOVE_VALUES: dict[tuple[str, str], tuple[object, ...]] = {
 }
 
 _Changes = Iterator[tuple[str, dict[str, Any]]]  # Each is a section of the spec, or "" for its top, and new values.
+
+
+class SearchGoal(StrEnum):
+    """The statistic that a policy search minimizes."""
+
+    MEAN = "mean"
+    P95 = "p95"
+    DEADLINES = "deadlines"
+    CORE_HOURS = "core-hours"
 
 
 class PolicySearchResult(Struct, frozen=True):

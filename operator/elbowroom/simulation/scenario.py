@@ -1,12 +1,30 @@
 """A scenario: the policies, scheduler, admission queue and cluster size under which recorded runs are replayed."""
 
+from enum import StrEnum
+
 from msgspec import Struct
 
 from elbowroom.api.meta import ObjectMeta
 from elbowroom.api.policy import Mode, MovePolicy, PolicySpec, SparkPolicy, policy_for
-from elbowroom.simulation.options import QueueDiscipline, ScoringStrategy
 from elbowroom.simulation.trace import Trace
 from elbowroom.text import counted
+
+
+class ScoringStrategy(StrEnum):
+    """How the simulated kube-scheduler scores nodes."""
+
+    SPREAD = "spread"  # The least requested node, which is Kubernetes' default.
+    BIN_PACKING = "bin-packing"
+    LOAD_AWARE = "load-aware"  # The least used node.
+    RANDOM = "random"
+
+
+class QueueDiscipline(StrEnum):
+    """The order of an admission queue, which starts an application only once there is room for its executors."""
+
+    FIFO = "fifo"
+    FAIR = "fair"
+    SHORTEST_FIRST = "shortest-first"
 
 
 class SimulationScenario(Struct, frozen=True, kw_only=True):

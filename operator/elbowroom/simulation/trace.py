@@ -15,9 +15,9 @@ from elbowroom.api.conf.properties import ExecutorSizing, Resilience
 from elbowroom.api.diagnosis import StoredTrace
 from elbowroom.errors import InputError
 from elbowroom.scheduling.contention import ResourceProfile
-from elbowroom.simulation.options import MAX_NODES
 
 TRACE_VERSION = 1
+MAX_NODES = 20_000
 UNMEASURED = -1
 _MAX_UNPACKED_BYTES = 2**20
 

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from elbowroom.api.conf.properties import Resilience
 from elbowroom.simulation.experiment import Experiment
-from elbowroom.simulation.options import QueueDiscipline, ScoringStrategy, SlowdownModelKind
+from elbowroom.simulation.scenario import QueueDiscipline, ScoringStrategy
+from elbowroom.simulation.slowdown.model import SlowdownModelKind
 from elbowroom.simulation.trace import BackgroundSample
 from tests.unit.simulation.builders import busy, idle, trace, under
 

@@ -10,9 +10,9 @@ from elbowroom.api.diagnosis import DiagnosisSpec, SparkDiagnosis
 from elbowroom.api.meta import ObjectMeta
 from elbowroom.errors import InputError
 from elbowroom.simulation.export import build_trace
-from elbowroom.simulation.options import SlowdownModelKind
 from elbowroom.simulation.replay_plan import replay_plan
 from elbowroom.simulation.results import recorded_result
+from elbowroom.simulation.slowdown.model import SlowdownModelKind
 from elbowroom.simulation.trace import RecordedNode, RunEnvironment
 from elbowroom.spark.eventlog.discovery import list_logs
 from elbowroom.spark.eventlog.reader import read_run

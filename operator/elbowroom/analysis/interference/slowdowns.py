@@ -17,10 +17,8 @@ from elbowroom.analysis.interference.features import (
     node_features,
     task_features,
 )
-from elbowroom.analysis.interference.hysteresis import WindowRange, find_ranges
-from elbowroom.analysis.interference.neighbours import Neighbour, likely_neighbour
-from elbowroom.analysis.interference.usage import NodeEvidence
-from elbowroom.analysis.interference.windows import OVERLAP_SECONDS, Windows, task_windows
+from elbowroom.analysis.interference.usage import Neighbour, NodeEvidence, likely_neighbour
+from elbowroom.analysis.interference.windows import OVERLAP_SECONDS, WindowRange, Windows, find_ranges, task_windows
 from elbowroom.api.conf.properties import cpu_limit
 from elbowroom.spark.run import Run
 

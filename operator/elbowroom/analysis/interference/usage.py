@@ -1,4 +1,4 @@
-"""The resource usage of a node and its pods over time, as the kubelet measured it."""
+"""The resource usage of a node and its pods over time, from the kubelet, and the neighbour that it implicates."""
 
 from bisect import bisect_left
 from enum import StrEnum
@@ -7,9 +7,28 @@ import numpy as np
 from msgspec import Struct, field
 
 from elbowroom.analysis.arrays import Mask, Vector
+from elbowroom.analysis.finding import Reason
 
 WHOLE_NODE = ""
 RETENTION_SECONDS = 600
+
+
+UsageSeries = dict[UsageMetric, Series]
+
+
+_EXTRAPOLATION_SECONDS = 25.0  # A stock kubelet measures each pod every 10 to 20 s, at moments of its own.
+_SAME_SAMPLE_SECONDS = 1
+_IDLE_CORES = 0.001
+
+
+_METRICS = {
+    Reason.CPU_CONTENTION: UsageMetric.CPU,
+    Reason.MEMORY_CONTENTION: UsageMetric.MEMORY,
+    Reason.DISK_CONTENTION: UsageMetric.DISK,
+    Reason.NETWORK_CONTENTION: UsageMetric.RECEIVED,
+}
+_MIN_USAGE = {UsageMetric.CPU: 0.15, UsageMetric.MEMORY: 2**28, UsageMetric.DISK: 10**6, UsageMetric.RECEIVED: 10**6}
+_MIN_SHARE = 0.4  # Of all that the other pods used, or began to use.
 
 
 class UsageMetric(StrEnum):
@@ -29,9 +48,6 @@ class UsageMetric(StrEnum):
 class Series(Struct, array_like=True, gc=False):
     times: list[float] = []
     values: list[float] = []
-
-
-UsageSeries = dict[UsageMetric, Series]
 
 
 class NodeUsage(Struct):
@@ -60,11 +76,6 @@ class NodeUsage(Struct):
                 if series.times[kept]:
                     users.setdefault(user, {})[metric] = Series(series.times[kept], series.values[kept])
         return NodeUsage(self.cores, self.memory_bytes, users)
-
-
-_EXTRAPOLATION_SECONDS = 25.0  # A stock kubelet measures each pod every 10 to 20 s, at moments of its own.
-_SAME_SAMPLE_SECONDS = 1
-_IDLE_CORES = 0.001
 
 
 class NodeEvidence(Struct, frozen=True, kw_only=True):
@@ -137,6 +148,26 @@ class WindowUsage:
         times = np.array(series.times if (series := self.series(UsageMetric.CPU)) else [0.0, np.inf])
         gaps: Vector = np.diff(times)[np.clip(np.searchsorted(times, self.middle) - 1, 0, len(times) - 2)]
         return gaps
+
+
+class Neighbour(Struct, frozen=True):
+    pod: str  # As `namespace/name`.
+    use: float  # Cores, bytes of memory, or bytes per second.
+
+
+def likely_neighbour(usage: WindowUsage, reason: Reason, slow: Mask, healthy: Mask) -> Neighbour | None:
+    """Returns the pod whose usage rose most when the executor was slow, or else the heaviest user, after CPI2."""
+    metric, seconds = _METRICS[reason], usage.ended - usage.began
+    use = usage.of_others(metric)
+    during = {pod: float(np.average(amounts[slow], weights=seconds[slow])) for pod, amounts in use.items()}
+    rises = {}
+    if healthy.any():
+        rises = {pod: during[pod] - float(np.average(use[pod][healthy], weights=seconds[healthy])) for pod in use}
+    for scores in (rises, during):
+        if scores and scores[pod := max(scores, key=scores.__getitem__)] >= _MIN_USAGE[metric]:
+            stands_out = scores[pod] >= _MIN_SHARE * sum(max(score, 0) for score in scores.values())
+            return Neighbour(pod, during[pod]) if stands_out else None
+    return None
 
 
 def _interpolated_by_cpu(cpu: Series, received: Series) -> Series:

@@ -1,4 +1,7 @@
-"""Sums each executor's tasks into short windows, one stage at a time. The detector classifies these windows."""
+"""Sums each executor's tasks into short windows, one stage at a time, and joins the slow windows into ranges.
+
+The detector classifies the windows. A range has hysteresis: evidence must build up to open it, and drain to close it.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,6 +25,14 @@ _TICK = 0.001  # Spark's clock.
 
 
 SILENT_SECONDS = 15.0
+
+
+# The evidence for a range is measured in seconds at full certainty.
+_OPEN_LEVEL = 0.5
+_MAX_LEVEL = 4.0
+_MAX_PER_WINDOW = 5.0
+_MIN_TASKS = 3  # Otherwise one odd task would count as a slowdown.
+_LONG_TASK_SECONDS = 30.0
 
 
 class Windows(Struct, frozen=True, kw_only=True):
@@ -112,7 +123,7 @@ def task_windows(run: Run) -> Windows | None:
 def with_running_tasks(
     run: Run,
     running: Sequence[RunningTask],
-    surroundings: Mapping[str, NodeEvidence],
+    nodes: Mapping[str, NodeEvidence],
     seen_running: float,
     silent_seconds: float = SILENT_SECONDS,
 ) -> Run:
@@ -129,11 +140,36 @@ def with_running_tasks(
         since = max(last_ends.get(executor, 0), *(task.launched for task in tasks))
         own_slices = [
             task_slice
-            for task_slice in _slices(tasks, surroundings.get(executor), since)
+            for task_slice in _slices(tasks, nodes.get(executor), since)
             if task_slice.finished <= seen_running
         ]
         slices += own_slices if own_slices and own_slices[-1].finished - since >= silent_seconds else []
     return replace(run, tasks=[*run.tasks, *slices])
+
+
+class WindowRange(Struct, frozen=True):
+    rows: Indices  # Windows of one executor, the first and the last of them slow.
+    is_open: bool  # Too few healthy windows have followed to close it.
+
+
+def find_ranges(windows: Windows, probabilities: Vector, threshold: float) -> Iterator[WindowRange]:
+    """Yields the ranges. A window is evidence for or against one by its probability's distance from the threshold."""
+    margin = np.where(
+        probabilities > threshold,
+        (probabilities - threshold) / (1 - threshold),
+        (probabilities - threshold) / threshold,
+    )
+    evidence = margin * np.minimum(windows.seconds, _MAX_PER_WINDOW)
+    for executor in np.unique(windows.executor[margin > 0]):
+        rows = np.flatnonzero(windows.executor == executor)
+        for first, last, is_open in _stretches(evidence[rows].tolist()):
+            selected = rows[first : last + 1]
+            is_long = windows.ended[selected[-1]] - windows.began[selected].min() >= _LONG_TASK_SECONDS
+            # Tasks that ran side by side may all have waited for one thing, such as a broadcast.
+            later = selected[windows.began[selected] > windows.ended[selected[0]] - OVERLAP_SECONDS]
+            recurs = np.maximum(evidence[later], 0).sum() >= _OPEN_LEVEL / 2
+            if is_long or (recurs and windows.tasks[selected].sum() >= _MIN_TASKS):
+                yield WindowRange(selected, is_open)
 
 
 def _slots(run: Run, executor_ids: list[str]) -> Vector:
@@ -158,3 +194,19 @@ def _slices(tasks: list[RunningTask], node: NodeEvidence | None, since: float) -
             yield Task(
                 SLICE_ID, task.stage, task.executor, began, ended, run_seconds=seconds, cpu_seconds=min(used, seconds)
             )
+
+
+def _stretches(evidence: list[float]) -> Iterator[tuple[int, int, bool]]:
+    first = last = 0
+    level, is_open = 0.0, False
+    for row, weight in enumerate(evidence):
+        first = first if level else row
+        last = row if weight > 0 else last
+        level = min(max(level + weight, 0), _MAX_LEVEL)
+        if is_open and not level:
+            is_open = False
+            yield first, last, False
+        elif not is_open and level >= _OPEN_LEVEL:
+            level, is_open = _MAX_LEVEL, True
+    if is_open:
+        yield first, last, True

@@ -1,4 +1,4 @@
-"""What every rule is given, what a rule on task metrics returns, and which findings are symptoms of which."""
+"""What every rule is given, what it returns, and which findings are symptoms of which."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -25,6 +25,10 @@ SYMPTOMS: dict[Reason, tuple[Reason, ...]] = {
     Reason.DATA_SKEW: (*_IDLE_SYMPTOMS, Reason.MISSED_BROADCAST, Reason.MISSING_STATISTICS),
     Reason.LARGE_PARTITIONS: (Reason.IDLE_CORES,),
 }
+
+
+TaskSavings = tuple[Indices, Vector]  # Rows of the task table, and the seconds that each would save.
+Interval = tuple[float, float]
 
 
 class RuleContext:
@@ -62,3 +66,22 @@ class RuleMatch(Struct, frozen=True, kw_only=True):
 def explained_stages(symptom: Reason, findings: Iterable[Finding]) -> set[int]:
     """Returns the ids of the stages in which one of the findings is a cause of `symptom`."""
     return {stage for finding in findings if symptom in SYMPTOMS.get(finding.reason, ()) for stage in finding.stages}
+
+
+class PlanMatch(Struct, frozen=True, kw_only=True):
+    """One join, scan or write with a problem. The matches of one reason and operation make one Finding."""
+
+    reason: Reason
+    operation: str  # "join", "broadcast", "scan" or "write".
+    stages: list[int]
+    savings: list[TaskSavings]
+    driver_work: list[Interval] = []  # When the driver was busy with it.
+    evidence: str
+    advice: str
+    subject: str = ""  # The table or path at fault.
+
+
+def spread_savings(context: RuleContext, rows: Indices, seconds: float) -> TaskSavings:
+    """Divides a saving among tasks in proportion to how long each took."""
+    warm = context.warm_seconds[rows]
+    return rows, warm * min(max(seconds, 0) / max(float(warm.sum()), 1e-9), 1)

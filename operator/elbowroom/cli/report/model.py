@@ -1,23 +1,29 @@
-"""What a report says about a run: the event log's diagnosis, merged with the SparkDiagnosis if given, and a verdict."""
+"""What a report says about a run: its verdict, its findings, and the executors that left before it ended.
 
+The event log's diagnosis is merged with the SparkDiagnosis, if one is given.
+"""
+
+from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from elbowroom.analysis.failures.patterns import FailureKind, match_removal_reason
 from elbowroom.analysis.failures.pods import AttemptOutcome, PodEvidence
 from elbowroom.analysis.failures.root_cause import root_cause
 from elbowroom.analysis.finding import SLOWDOWNS, Diagnosis, Finding, Reason, SlowdownPeriod
 from elbowroom.analysis.interference.detector import Detector
 from elbowroom.analysis.interference.slowdowns import SlowdownInterval, find_slowdowns
-from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus, FindingRecord, MovePhase
+from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus, FindingRecord, Move, MovePhase, SkippedMove
 from elbowroom.api.reasons import DiagnosisCondition
-from elbowroom.cli.report.formatting import capitalised, percentage, title_of
+from elbowroom.cli.report.formatting import capitalised, percentage, precise_duration, title_of
 from elbowroom.prediction.baseline import diagnose_logs
+from elbowroom.scheduling.thresholds import REPLACEMENT_TIMEOUT_SECONDS
 from elbowroom.spark.redaction.redact import redact_text
 from elbowroom.spark.redaction.secrets import Secrets, secrets_of_run
-from elbowroom.spark.run import Run
+from elbowroom.spark.run import Executor, Run
 from elbowroom.text import counted
 from elbowroom.units import format_duration
 
@@ -30,6 +36,9 @@ _EXECUTOR_LOSSES = (
     Reason.NODE_LOST,
     Reason.EXECUTOR_LOST,
 )
+
+
+_MOVE_LABELS = {MovePhase.MOVED: "Moved", MovePhase.FAILED: "Move failed", MovePhase.REFUSED: "Move refused"}
 
 
 class ReportFinding(Struct, frozen=True, kw_only=True, rename="camel"):
@@ -76,6 +85,14 @@ class Verdict(Struct, frozen=True, kw_only=True):
     cause: str
     cost: str | None = None
     advice: str | None = None
+
+
+class Departure(Struct, frozen=True, kw_only=True):
+    time: float
+    executor: str
+    kind: str  # A label for a move, "Replaced" or "Removed".
+    text: str
+    replacement: str | None = None
 
 
 def build_report(
@@ -153,6 +170,54 @@ def verdict_of(report: RunReport) -> Verdict:
     )
 
 
+def departures_of(report: RunReport) -> list[Departure]:
+    """Elbowroom's moves and other executor losses, in order of time. Executors that Spark released are left out."""
+    run, moves = report.run, report.status.moves if report.status else []
+    executors = {executor.id: executor for executor in run.executors}
+    departures = [_from_move(move, executors.get(move.executor)) for move in moves]
+    moved = {move.executor for move in moves if move.phase is not MovePhase.REFUSED}
+    replacements = {move.replacement for move in moves}
+    unpaired = (executor for executor in run.executors if executor.id not in replacements)
+    arrivals = deque(sorted((executor.added, executor.id) for executor in unpaired if executor.added))
+    last_task = max((task.finished for task in run.tasks), default=run.ended)
+    for removed, name in sorted((executor.removed, executor.id) for executor in run.executors if executor.removed):
+        reason = executors[name].removal_reason or ""
+        is_shutdown = removed > last_task and run.complete and not run.failed
+        if name in moved or is_shutdown or not (failure := match_removal_reason(reason)):
+            continue
+        while arrivals and arrivals[0][0] < removed:
+            arrivals.popleft()
+        text = f"Spark's reason: {report.redact(reason)}" if reason else "Spark gave no reason."
+        if failure.kind is FailureKind.DELETED and arrivals and arrivals[0][0] <= removed + REPLACEMENT_TIMEOUT_SECONDS:
+            added, replacement = arrivals.popleft()
+            delay = precise_duration(added - removed)
+            text = f"Executor {replacement} arrived {delay} later. The log does not show who removed the pod. {text}"
+            departures.append(
+                Departure(time=removed, executor=name, kind="Replaced", text=text, replacement=replacement)
+            )
+        else:
+            departures.append(Departure(time=removed, executor=name, kind="Removed", text=text))
+    return sorted(departures, key=lambda departure: departure.time)
+
+
+def last_skipped_move(report: RunReport) -> SkippedMove | None:
+    """The latest decision not to move an executor that was never moved afterwards."""
+    if not report.status:
+        return None
+    moved = {move.executor for move in report.status.moves}
+    return next((skipped for skipped in reversed(report.status.stays) if skipped.executor not in moved), None)
+
+
+def nodes_of(report: RunReport) -> dict[str, str]:
+    """Maps executors to their nodes, as far as the SparkDiagnosis records them."""
+    nodes = {executor: finding.node for finding in report.findings if finding.node for executor in finding.executors}
+    for move in report.status.moves if report.status else []:
+        nodes[move.executor] = move.node
+        if move.replacement and move.replacement_node:
+            nodes[move.replacement] = move.replacement_node
+    return nodes
+
+
 def _report_finding(finding: Finding | FindingRecord, secrets: Secrets) -> ReportFinding:
     return ReportFinding(
         reason=str(finding.reason),
@@ -214,3 +279,14 @@ def _explained_intervals(
     costliest = {slow.executor: slow for slow in sorted(slowdowns, key=lambda slow: slow.lost_task_seconds)}
     unshaded = (by_executor.keys() & costliest.keys()) - {interval.period.executor for interval in intervals}
     return intervals + [ShadedInterval(costliest[name], by_executor[name]) for name in sorted(unshaded)]
+
+
+def _from_move(move: Move, executor: Executor | None) -> Departure:
+    removed = executor.removed if executor and move.phase is not MovePhase.REFUSED else None
+    return Departure(
+        time=removed or move.time.timestamp(),
+        executor=move.executor,
+        kind=_MOVE_LABELS.get(move.phase, "Move started"),
+        text=f"By Elbowroom. {capitalised(move.message).removesuffix('.')}. {move.effect}".rstrip(),
+        replacement=move.replacement,
+    )

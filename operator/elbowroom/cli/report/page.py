@@ -23,11 +23,9 @@ from elbowroom.analysis.breakdown.time import (
 from elbowroom.analysis.tasks import TaskTable, task_table_if_any
 from elbowroom.cli.output import abbreviate, duration_change
 from elbowroom.cli.report import formatting
-from elbowroom.cli.report.bars import has_failed
-from elbowroom.cli.report.departures import departures_of, last_skipped_move
-from elbowroom.cli.report.model import RunReport, verdict_of
+from elbowroom.cli.report.model import RunReport, departures_of, last_skipped_move, verdict_of
 from elbowroom.cli.report.scaling import scaling_chart
-from elbowroom.cli.report.timeline import Sanitizer, timeline_of
+from elbowroom.cli.report.timeline import Sanitizer, has_failed, timeline_of
 from elbowroom.spark.run import Query, Run
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration

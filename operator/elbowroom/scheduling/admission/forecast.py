@@ -9,8 +9,7 @@ from elbowroom.api.diagnosis import RuntimePrediction
 from elbowroom.api.policy import PolicySpec
 from elbowroom.api.profile import ProfileDigest
 from elbowroom.api.runtime_model import RuntimeEstimate, RuntimeModel
-from elbowroom.prediction.dynamic_allocation import ExecutorCounts, executor_counts
-from elbowroom.prediction.model import estimate, fewest_cores
+from elbowroom.prediction.model import ExecutorCounts, estimate, executor_counts, fewest_cores
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration
 

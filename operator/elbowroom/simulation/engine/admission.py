@@ -18,7 +18,7 @@ from elbowroom.simulation.engine.cluster import SimulatedCluster, SimulatedNode,
 from elbowroom.simulation.engine.driver import SimulatedDriver
 from elbowroom.simulation.engine.event_calendar import EventCalendar, PeriodicEvent
 from elbowroom.simulation.engine.remediation import POLL_SECONDS
-from elbowroom.simulation.options import QueueDiscipline
+from elbowroom.simulation.scenario import QueueDiscipline
 
 _EXTRA_NODES = 4
 

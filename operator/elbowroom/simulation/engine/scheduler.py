@@ -21,9 +21,8 @@ from elbowroom.simulation.engine.application import ReplayedApplication
 from elbowroom.simulation.engine.cluster import SimulatedCluster, SimulatedExecutor, SimulatedNode, pool_label
 from elbowroom.simulation.engine.event_calendar import EventCalendar, PeriodicEvent
 from elbowroom.simulation.node_model import Consumption
-from elbowroom.simulation.options import ScoringStrategy
 from elbowroom.simulation.replay_plan import IMMEDIATE_SCHEDULING_SECONDS, ExecutorRequest, ReplayPlan
-from elbowroom.simulation.scenario import SimulationScenario
+from elbowroom.simulation.scenario import ScoringStrategy, SimulationScenario
 
 _PREFERENCE_WEIGHT = 2  # kube-scheduler's weight of node affinity and of topology spread, against 1 for requests.
 _SCORE_TOLERANCE = 0.01  # kube-scheduler's scores are whole percents.

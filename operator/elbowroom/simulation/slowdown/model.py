@@ -3,6 +3,7 @@
 The logarithm of that factor is linear in the conditions, plus the output of an optional small neural network.
 """
 
+from enum import StrEnum
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,15 @@ _PLAUSIBLE_CROWDING_WEIGHT = 0.2
 _LOG_SLOWDOWN_RANGE = -0.3, 4
 
 Layers = list[tuple[Vector, Vector]]  # Each layer's weights and biases.
+
+
+class SlowdownModelKind(StrEnum):
+    """The models of slowdown, simplest first."""
+
+    SHARING = "sharing"  # The contention model that admission uses, without training.
+    REPLAY = "replay"  # No slowdown, so tasks take their recorded times.
+    LINEAR = "linear"
+    NEURAL = "neural"
 
 
 class SlowdownModel(Struct, frozen=True):

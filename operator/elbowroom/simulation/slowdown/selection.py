@@ -10,9 +10,14 @@ from msgspec import Struct
 from elbowroom.analysis.arrays import Vector
 from elbowroom.errors import InputError
 from elbowroom.simulation.input_model import InputModel
-from elbowroom.simulation.options import SlowdownModelKind
 from elbowroom.simulation.slowdown.linear import PRIOR_STD, fit_linear, posterior_covariance
-from elbowroom.simulation.slowdown.model import FAIR_SHARE_MODEL, NO_SLOWDOWN, PRIOR_WEIGHTS, SlowdownModel
+from elbowroom.simulation.slowdown.model import (
+    FAIR_SHARE_MODEL,
+    NO_SLOWDOWN,
+    PRIOR_WEIGHTS,
+    SlowdownModel,
+    SlowdownModelKind,
+)
 from elbowroom.simulation.slowdown.sample import (
     RANDOM_TREATMENT,
     TaskSample,

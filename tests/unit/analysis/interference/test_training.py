@@ -8,7 +8,7 @@ from benchmarks.interference.dataset import load_recordings
 from elbowroom.analysis.interference.detector import SHIPPED_DETECTOR
 from elbowroom.analysis.interference.recordings import label_runs
 from elbowroom.analysis.interference.training import UNDISTURBED, train, training_set
-from elbowroom.cli.training_data import read_schedule
+from elbowroom.cli.train import read_schedule
 from elbowroom.errors import InputError
 from elbowroom.spark.eventlog.reader import read_run
 

@@ -8,8 +8,7 @@ from elbowroom.analysis.interference.detector import load_detector
 from elbowroom.analysis.interference.slowdowns import find_slowdowns
 from elbowroom.api.diagnosis import DiagnosisStatus, FindingRecord
 from elbowroom.api.meta import with_condition
-from elbowroom.cli.report.departures import departures_of
-from elbowroom.cli.report.model import build_report, merge_diagnoses, verdict_of
+from elbowroom.cli.report.model import build_report, departures_of, merge_diagnoses, verdict_of
 from elbowroom.spark.eventlog.reader import read_run
 from tests.builders import START, threshold_detector
 from tests.unit.analysis.breakdown.builders import with_a_replacement

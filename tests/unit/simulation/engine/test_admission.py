@@ -2,8 +2,7 @@ import pytest
 
 from elbowroom.api.conf.properties import ExecutorSizing
 from elbowroom.simulation.engine import admission as simulated_admission
-from elbowroom.simulation.options import QueueDiscipline
-from elbowroom.simulation.scenario import SimulationScenario
+from elbowroom.simulation.scenario import QueueDiscipline, SimulationScenario
 from tests.unit.simulation.builders import GIB, busy, idle, replay, trace, under
 
 FOR_A_WHILE = {"hot": [busy(), idle(200, requested=0)]}

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from elbowroom.api.conf.properties import Resilience
 from elbowroom.scheduling.remediation.decision import MoveDecision
 from elbowroom.simulation.engine import remediation
-from elbowroom.simulation.options import ScoringStrategy
+from elbowroom.simulation.scenario import ScoringStrategy
 from tests.unit.simulation.builders import busy, idle, replay, trace, under
 
 ARRIVES = 60

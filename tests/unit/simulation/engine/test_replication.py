@@ -7,8 +7,7 @@ from elbowroom.api.conf.properties import ExecutorSizing
 from elbowroom.errors import InputError
 from elbowroom.simulation.experiment import Experiment
 from elbowroom.simulation.input_model import build_input_model
-from elbowroom.simulation.options import QueueDiscipline
-from elbowroom.simulation.scenario import SimulationScenario
+from elbowroom.simulation.scenario import QueueDiscipline, SimulationScenario
 from elbowroom.simulation.trace import DriverPlacement, TracedExecutor
 from tests.unit.simulation.builders import GIB, NODE_CAPACITY, idle, replay, trace
 

@@ -4,8 +4,7 @@ from msgspec.structs import replace
 from elbowroom.api.conf.properties import ExecutorSizing
 from elbowroom.simulation.engine import scheduler
 from elbowroom.simulation.engine.replication import DeadlockError
-from elbowroom.simulation.options import ScoringStrategy
-from elbowroom.simulation.scenario import SimulationScenario
+from elbowroom.simulation.scenario import ScoringStrategy, SimulationScenario
 from tests.unit.simulation.builders import GIB, busy, idle, replay, trace, under
 
 

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from elbowroom.errors import InputError
 from elbowroom.simulation.input_model import build_input_model
 from elbowroom.simulation.node_model import Covariate
-from elbowroom.simulation.options import SlowdownModelKind
 from elbowroom.simulation.slowdown import selection
+from elbowroom.simulation.slowdown.model import SlowdownModelKind
 from elbowroom.simulation.slowdown.selection import select_model
 from elbowroom.simulation.trace import DriverPlacement
 from tests.unit.simulation.builders import trace

@@ -5,9 +5,8 @@ from collections import defaultdict
 import numpy as np
 
 from elbowroom.analysis.finding import Finding, Reason
-from elbowroom.analysis.rules.context import RuleContext
+from elbowroom.analysis.rules.context import Interval, PlanMatch, RuleContext
 from elbowroom.analysis.rules.plans.joins import cross_joins, large_broadcasts, shuffled_joins
-from elbowroom.analysis.rules.plans.match import Interval, PlanMatch
 from elbowroom.analysis.rules.plans.small_files import small_files
 from elbowroom.analysis.tasks import TaskTable
 from elbowroom.units import format_duration

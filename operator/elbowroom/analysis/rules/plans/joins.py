@@ -7,8 +7,7 @@ import numpy as np
 
 from elbowroom.analysis.advice import format_bytes, format_seconds
 from elbowroom.analysis.finding import Reason
-from elbowroom.analysis.rules.context import RuleContext
-from elbowroom.analysis.rules.plans.match import PlanMatch, TaskSavings, spread_savings
+from elbowroom.analysis.rules.context import PlanMatch, RuleContext, TaskSavings, spread_savings
 from elbowroom.analysis.rules.plans.tree import (
     counting_node,
     dataset_name,

@@ -12,8 +12,7 @@ from msgspec import Struct
 
 from elbowroom.analysis.advice import format_bytes, format_seconds
 from elbowroom.analysis.finding import Reason
-from elbowroom.analysis.rules.context import RuleContext
-from elbowroom.analysis.rules.plans.match import PlanMatch, TaskSavings, spread_savings
+from elbowroom.analysis.rules.context import PlanMatch, RuleContext, TaskSavings, spread_savings
 from elbowroom.analysis.rules.plans.tree import dataset_name, is_file_scan, shorten_path
 from elbowroom.analysis.tasks import TaskTable, TimeComponent
 from elbowroom.spark.redaction.locations import redact_location

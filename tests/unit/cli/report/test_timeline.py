@@ -1,7 +1,7 @@
 import numpy as np
 
 from elbowroom.analysis.tasks import task_table
-from elbowroom.cli.report.bars import BarKind, bars_of
+from elbowroom.cli.report.timeline import BarKind, bars_of
 from elbowroom.spark.run import TaskFailure
 from tests.unit.analysis.breakdown.builders import MIB, run_of, step
 from tests.unit.cli.report.builders import large_run
