@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import nnls
 
+from benchmarks.prediction.peridot import fit_peridot
 from elbowroom.api.profile import JobHistory
 from elbowroom.api.runtime_model import RuntimeEstimate
 from elbowroom.prediction.history import record_run
 from elbowroom.prediction.model import estimate
-from elbowroom.prediction.peridot import fit_peridot
 from elbowroom.spark.run import Run
 
 

@@ -10,12 +10,13 @@ from elbowroom.prediction.baseline import diagnose_logs
 from elbowroom.tuning.cluster.defaults import best_defaults
 from elbowroom.tuning.cluster.from_logs import digest_of, history_from_digests
 from elbowroom.tuning.job.observation import observe
-from elbowroom.tuning.job.trials import learn
+from elbowroom.tuning.job.recommendation import recommend
+from elbowroom.tuning.job.trials import add_trial
 
 
 def next_tuning(tuning: TuningState | None, measured: Measurement) -> TuningState:
     seen = observe(measured.run, diagnose_logs(measured.run, load_detector()).findings)
-    return learn(tuning, seen, dataset.OBJECTIVES[measured.job], is_probe=True)
+    return recommend(add_trial(tuning, seen, dataset.OBJECTIVES[measured.job]), is_probe=True)
 
 
 def tunings_of(job: str) -> list[TuningState]:

@@ -194,7 +194,7 @@ def _prediction(status: DiagnosisStatus) -> list[str]:
 
 def _moves(status: DiagnosisStatus) -> list[str]:
     events = [(move.time, _move(move)) for move in status.moves]
-    events += [(skipped.time, f"Not moved: {skipped.message}") for skipped in status.stays]
+    events += [(skipped.time, skipped.message) for skipped in status.stays]
     # The Move condition repeats the latest event, so it is shown only when there are no events.
     shown = (DiagnosisCondition.PLACEMENT,) if events else (DiagnosisCondition.PLACEMENT, DiagnosisCondition.MOVE)
     conditions = [

@@ -1,14 +1,16 @@
 """`elbowroom predict`: predicts a job's runtime from the event logs of its earlier runs."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import fmean, median
 from typing import Annotated
 
 import typer
 
 from elbowroom.analysis.cores import core_capacity
+from elbowroom.analysis.stages import parallel_groups, tasks_by_stage
 from elbowroom.api.meta import Schema
 from elbowroom.api.profile import RunOutcome, RunRecord
 from elbowroom.api.runtime_model import RuntimeEstimate, RuntimeModel, SizeUnit
@@ -18,16 +20,23 @@ from elbowroom.errors import InputError
 from elbowroom.prediction.fit import fit_model
 from elbowroom.prediction.history import without_least_useful
 from elbowroom.prediction.model import MAX_CORES, caveats, estimate, fewest_cores
-from elbowroom.prediction.peridot import MetricSummary, stage_table
 from elbowroom.prediction.summary import summarize
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.identity import job_of_run
-from elbowroom.spark.run import Run
+from elbowroom.spark.run import Run, Task
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration, format_size, parse_duration, parse_size
 
 _MAX_RUNS = 64
 _STAGE_HEADERS = ["STAGE", "GROUP", "TASKS", "RUN", "CPU", "DESERIALIZE", "SHUFFLE WRITE", "SCHEDULER DELAY", "NAME"]
+_TASK_METRICS: dict[str, Callable[[Task], float | None]] = {
+    "run": lambda task: task.run_seconds,
+    "cpu": lambda task: task.cpu_seconds,
+    "deserialize": lambda task: task.deserialize_seconds,
+    "shuffleWrite": lambda task: task.shuffle_write_seconds,
+    # Spark's UI defines it likewise, but also subtracts the time to send the result.
+    "schedulerDelay": lambda task: max(0, task.finished - task.launched - task.run_seconds - task.deserialize_seconds),
+}
 
 
 class PredictionRow(Schema):
@@ -48,6 +57,11 @@ class DeadlineSizing(Schema):
     estimate: RuntimeEstimate | None = None
 
 
+class MetricSummary(Schema):
+    mean: float
+    median: float
+
+
 class StageMetrics(Schema):
     log: str
     stage: int
@@ -55,7 +69,7 @@ class StageMetrics(Schema):
     name: str
     group: int
     tasks: int
-    task_seconds: dict[str, MetricSummary | None]
+    task_seconds: dict[str, MetricSummary | None]  # None if the log lacks the metric.
 
 
 class PredictionReport(Schema):
@@ -162,7 +176,7 @@ def _read_logs(logs: Sequence[tuple[str, float | None]], with_stages: bool) -> _
             earlier.skipped.append(f"{location}: the same run was given before")
             continue
         if with_stages:
-            earlier.stages += _stage_metrics(location, run)
+            earlier.stages += stage_metrics(location, run)
         if record.outcome is RunOutcome.CLEAN:
             earlier.records.append(record)
             earlier.executor_cores[record.id] = core_capacity(run).executor_cores
@@ -172,19 +186,26 @@ def _read_logs(logs: Sequence[tuple[str, float | None]], with_stages: bool) -> _
     return earlier
 
 
-def _stage_metrics(location: str, run: Run) -> list[StageMetrics]:
+def stage_metrics(location: str, run: Run) -> list[StageMetrics]:
+    tasks = tasks_by_stage(run)
     return [
         StageMetrics(
             log=location,
-            stage=row.stage.id,
-            attempt=row.stage.attempt,
-            name=printable(row.stage.name, 200),
-            group=row.group,
-            tasks=row.stage.task_count,
-            task_seconds=row.metrics,
+            stage=stage.id,
+            attempt=stage.attempt,
+            name=printable(stage.name, 200),
+            group=position,
+            tasks=stage.task_count,
+            task_seconds={name: _summary(read, tasks[stage.id, stage.attempt]) for name, read in _TASK_METRICS.items()},
         )
-        for row in stage_table(run)
+        for position, group in enumerate(parallel_groups(run))
+        for stage in group.stages
     ]
+
+
+def _summary(read: Callable[[Task], float | None], tasks: Sequence[Task]) -> MetricSummary | None:
+    values = [value for value in map(read, tasks) if value is not None]
+    return MetricSummary(mean=round(fmean(values), 4), median=round(median(values), 4)) if values else None
 
 
 def _build_report(

@@ -58,9 +58,9 @@ def test_moves_and_skipped_moves_are_listed_in_order_with_their_effect():
         "time": kubernetes_time(START),
         "executor": "1",
         "reason": "TooSoon",
-        "message": "executor 1 stays: it is early",
+        "message": "executor 1 was not moved, because it is early",
     }
     assert (
-        "  08:00:00 UTC  Not moved: executor 1 stays: it is early\n"
+        "  08:00:00 UTC  executor 1 was not moved, because it is early\n"
         "  08:01:00 UTC  Moved: executor 1 left a; executor 2 started on b. Tasks ran 2.0x faster there\n"
     ) in explained("Running", moves=[move], stays=[stay])

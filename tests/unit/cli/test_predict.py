@@ -4,6 +4,9 @@ import shutil
 import pytest
 import zstandard
 
+from elbowroom.cli.predict import MetricSummary, stage_metrics
+from tests.unit.prediction.builders import StageSpec, run_of, scan
+
 
 @pytest.fixture
 def predict(elbowroom):
@@ -89,3 +92,19 @@ def test_bad_input_gets_one_line(elbowroom, logs, unfinished, arguments, cause):
     result = elbowroom("predict", *(part.format(logs=logs, unfinished=unfinished) for part in arguments.split()))
     assert (result.returncode, result.stdout, len(result.stderr.splitlines())) == (2, "", 1)
     assert cause in result.stderr
+
+
+def test_overlapping_stages_form_one_group():
+    run = run_of(scan(1), StageSpec("load", [9.0], beside_last=True), StageSpec("join", [1.0]))
+    assert [row.group for row in stage_metrics("log", run)] == [0, 0, 1]
+
+
+def test_the_table_gives_mean_and_median_of_tasks_that_succeeded():
+    run = run_of(StageSpec("map", [1.0, 2.0, 6.0, 50.0]))
+    run.tasks[3].succeeded = False
+    for task in run.tasks:
+        task.run_seconds -= 0.5
+        task.deserialize_seconds, task.cpu_seconds = 0.2, None
+    metrics = stage_metrics("log", run)[0].task_seconds
+    assert (metrics["run"], metrics["cpu"]) == (MetricSummary(mean=2.5, median=1.5), None)
+    assert metrics["schedulerDelay"].mean == pytest.approx(0.3)

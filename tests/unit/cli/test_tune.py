@@ -24,6 +24,11 @@ def test_the_goal_decides_and_a_cpu_request_follows_the_cores(logs):
     assert (verified["evidence"], verified["patch"]) == ("Verified", {"spec": {}})
 
 
+def test_one_run_is_not_called_verified(logs):
+    words = tune(logs / "orders-large.zstd", "--verified").words
+    assert "no changes are recommended" in words and "Measured runtime" in words and "verified" not in words.lower()
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -20,12 +20,10 @@ from elbowroom.tuning.job.thresholds import (
 )
 
 
-def learn(
-    tuning: TuningState | None, observation: RunObservation, objective: Objective, *, is_probe: bool = False
-) -> TuningState:
+def learn(tuning: TuningState | None, observation: RunObservation, objective: Objective) -> TuningState:
     """Adds a run and makes a new recommendation. Returns `tuning` itself if it has the run. Raises InputError."""
     updated = add_trial(tuning, observation, objective)
-    return updated if updated is tuning else recommend(updated, is_probe=is_probe)
+    return updated if updated is tuning else recommend(updated)
 
 
 def add_trial(tuning: TuningState | None, observation: RunObservation, objective: Objective) -> TuningState:
