@@ -10,3 +10,8 @@ def printable(text: str, limit: int | None = None) -> str:
 def counted(number: int, noun: str) -> str:
     """A number with its noun, such as `1 task` or `3 tasks`."""
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def capitalised(text: str) -> str:
+    """Capitalises the first letter, and leaves the others as they are."""
+    return text[:1].upper() + text[1:]

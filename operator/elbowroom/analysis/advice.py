@@ -118,11 +118,6 @@ def manifest_fields(run: Run | None, application_kind: names.ResourceKind | None
     return NO_MANIFEST
 
 
-def sentence(text: str) -> str:
-    """Capitalises the first letter, and leaves the others as they are."""
-    return text[:1].upper() + text[1:]
-
-
 def format_bytes(count: float) -> str:
     """Formats a size with two or three significant digits: `1.5GiB`, `120MiB`."""
     unit = 1024 ** int(math.log2(max(count, 1)) // 10)

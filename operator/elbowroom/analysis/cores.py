@@ -37,8 +37,7 @@ class CoreCapacity:
 
 
 def core_capacity(run: Run) -> CoreCapacity:
-    executors = [executor for executor in run.executors if executor.id != "driver"] or run.executors
-    task_cores = cores_per_task(run.settings)
+    executors, task_cores = run.task_executors, cores_per_task(run.settings)
     changes = [(executor.added or run.started, executor.cores) for executor in executors]
     changes += [(executor.removed, -executor.cores) for executor in executors if executor.removed]
     if not any(executor.cores for executor in executors):

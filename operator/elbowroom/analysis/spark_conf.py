@@ -90,6 +90,10 @@ def is_interactive_or_streaming(run: Run) -> bool:
     return any(_STREAM.search(name) for stage in run.stages for name in (stage.name, *stage.operators))
 
 
+def is_local_mode(run: Run) -> bool:
+    return bool(re.fullmatch(r"local(\[.*)?", run.settings.get("spark.master", "")))
+
+
 class Heap(Struct, frozen=True):
     size: float
     role: str  # "executor", or "driver" under a local master.
@@ -97,7 +101,7 @@ class Heap(Struct, frozen=True):
 
 def task_heap(run: Run) -> Heap | None:
     """Returns the heap of the JVMs that ran tasks, or None if the log does not say."""
-    role = "driver" if re.fullmatch(r"local(\[.*)?", run.settings.get("spark.master", "")) else "executor"
+    role = "driver" if is_local_mode(run) else "executor"
     if run.settings:
         with suppress(InputError):
             size = parse_memory(run.settings.get(f"spark.{role}.memory", "1g"))

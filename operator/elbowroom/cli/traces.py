@@ -8,6 +8,7 @@ import msgspec
 import zstandard
 
 from elbowroom.cli.files import write_atomically
+from elbowroom.cli.options import error_prefix
 from elbowroom.errors import InputError
 from elbowroom.simulation.trace import Trace
 from elbowroom.text import printable
@@ -32,10 +33,8 @@ def read_traces(paths: Sequence[Path], earliest: float = 0) -> list[Trace]:
     """Reads trace files and directories of them. A run that appears twice counts once."""
     traces, tasks = dict[tuple[str, str], Trace](), 0
     for file in (file for path in paths for file in _trace_files(path)):
-        try:
+        with error_prefix(str(file)):
             trace = _read_trace(file)
-        except InputError as error:
-            raise InputError(f"{file}: {error}") from None
         if trace.environment.submitted >= earliest and traces.setdefault((trace.namespace, trace.name), trace) is trace:
             tasks += sum(len(stage.seconds) for stage in trace.stages)
         if tasks > MAX_TASKS:

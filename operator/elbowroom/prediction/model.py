@@ -76,11 +76,6 @@ def useful_cores(model: RuntimeModel, input_size: float | None, max_cores: float
     return int(cores[np.argmax(seconds <= _NOTICEABLE_SLOWDOWN * seconds.min())])
 
 
-def input_growth(model: RuntimeModel, input_size: float | None) -> float:
-    """Returns a run's input as a multiple of the latest run's."""
-    return _relative_size(model, input_size) / model.sizes[-1]
-
-
 def is_comparable_size(model: RuntimeModel, input_size: float | None) -> bool:
     """Whether a stated size is in the unit of the earlier runs. A job's first stated size may not be."""
     if input_size is None:
@@ -97,11 +92,8 @@ def caveats(model: RuntimeModel, input_size: float | None, cores: int) -> list[s
     if input_size is None:
         notes.append("No input size was given, so the estimate uses a size forecast from recent runs.")
     elif not is_comparable_size(model, input_size):
-        reason = (
-            "it is too small to be a number of bytes"
-            if model.size_unit is SizeUnit.BYTES
-            else "they read no input bytes"
-        )
+        is_bytes = model.size_unit is SizeUnit.BYTES
+        reason = "it is too small to be a number of bytes" if is_bytes else "they read no input bytes"
         notes.append(f"The input size is not used: earlier runs declared no size to compare it with, and {reason}.")
     elif model.growth_doubt and input_size != model.usual_size:
         notes.append("All runs had nearly the same input size, so work is assumed to grow in proportion to it.")
@@ -142,7 +134,7 @@ def executor_counts(sizing: ExecutorSizing, model: RuntimeModel | None, input_si
     useful = bounded(useful_cores(model, input_size, ceiling * sizing.cores, sizing.cores))
     best = max(useful, bounded(latest_cores))
     # Spark asks for executors by the number of tasks, which grows with the input.
-    usual = bounded(round(latest_cores * max(input_growth(model, input_size), 1)))
+    usual = bounded(round(latest_cores * max(_relative_size(model, input_size) / model.sizes[-1], 1)))
     # Without a limit on record, the latest run's cores were a fixed count or a ceiling, which may be more than it used.
     usual = min(usual, best if limit else useful)
     # A run that was held to a count says nothing against a higher ceiling, so it is assumed to reach that.

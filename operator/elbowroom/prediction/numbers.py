@@ -10,9 +10,9 @@ DISTINCT_SIZE_RATIO = 1.3  # Input sizes that are closer than this say nothing a
 STUDENT_T_DEGREES = 4  # Errors are taken to follow Student's t, and this is the usual choice for a robust fit.
 
 
-def rounded(value: float) -> float:
-    """Rounds to five significant digits, which keeps a stored history short."""
-    return float(f"{value:.5g}")
+def rounded(value: float, digits: int = 5) -> float:
+    """Rounds to significant digits, which keeps a stored history short."""
+    return float(f"{value:.{digits}g}")
 
 
 def theil_sen(xs: Sequence[float] | Vector, ys: Sequence[float] | Vector, min_gap: float = 0) -> tuple[float, float]:

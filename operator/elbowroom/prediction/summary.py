@@ -78,8 +78,7 @@ def demand_of(run: Run, input_bytes: int) -> ResourceDemand | None:
     cpu = sum(_cpu_seconds(task, task.stage in python_stages) for task in run.tasks)
     disk = sum(task.shuffle_write_bytes + task.shuffle_read_bytes + 2 * task.disk_spill_bytes for task in run.tasks)
     network = input_bytes + sum(task.shuffle_remote_bytes + task.output_bytes for task in run.tasks)
-    executors = [executor for executor in run.executors if executor.id != "driver"] or run.executors
-    peaks = [max(executor.peak_heap_bytes, executor.peak_resident_bytes) for executor in executors]
+    peaks = [max(executor.peak_heap_bytes, executor.peak_resident_bytes) for executor in run.task_executors]
     return ResourceDemand(
         cpu_cores=round(cpu / task_seconds, 3) if has_cpu_times else None,
         memory_bytes=max(peaks, default=0) or None,

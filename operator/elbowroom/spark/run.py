@@ -162,3 +162,8 @@ class Run(Struct, kw_only=True):
     @property
     def seconds(self) -> float:
         return self.ended - self.started
+
+    @property
+    def task_executors(self) -> list[Executor]:
+        """The executors that run tasks. The driver is one only if there are no others, as under a local master."""
+        return [executor for executor in self.executors if executor.id != "driver"] or self.executors

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from elbowroom.analysis.advice import ManifestFields, manifest_fields, sentence
+from elbowroom.analysis.advice import ManifestFields, manifest_fields
 from elbowroom.analysis.arrays import StepFunction
 from elbowroom.analysis.breakdown.replay import Replay
 from elbowroom.analysis.cores import has_dynamic_allocation
@@ -15,7 +15,7 @@ from elbowroom.api.conf.properties import cores_per_task
 from elbowroom.spark.redaction.redact import redact_text
 from elbowroom.spark.redaction.secrets import secrets_of_run
 from elbowroom.spark.run import Run, Task
-from elbowroom.text import counted, printable
+from elbowroom.text import capitalised, counted, printable
 from elbowroom.units import format_duration
 
 REGISTRATION_SECONDS = 8  # From a container's start until its executor takes tasks.
@@ -54,7 +54,7 @@ def waiting_for_capacity(run: Run | None, pods: PodEvidence, table: TaskTable | 
         executors=[pod.executor for pod, _ in late if pod.executor][:MAX_LISTED],
         stages=[],
         lost_seconds=round(lost, 1),
-        message=f"Waiting for pods cost about {format_duration(lost)}. {sentence(' and '.join(waits))} {why}.",
+        message=f"Waiting for pods cost about {format_duration(lost)}. {capitalised(' and '.join(waits))} {why}.",
         advice=_advice(worst, is_slow_start, manifest_fields(run, pods.application_kind)),
     )
 

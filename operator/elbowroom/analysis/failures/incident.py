@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from elbowroom.analysis.advice import manifest_fields, sentence
+from elbowroom.analysis.advice import manifest_fields
 from elbowroom.analysis.failures.patterns import FailureCause
 from elbowroom.analysis.failures.pods import PodEvidence, PodLifecycle
 from elbowroom.analysis.failures.templates import TEMPLATES
@@ -16,7 +16,7 @@ from elbowroom.errors import InputError
 from elbowroom.spark.redaction.redact import redact_text
 from elbowroom.spark.redaction.secrets import secrets_of_run
 from elbowroom.spark.run import Run
-from elbowroom.text import printable
+from elbowroom.text import capitalised, printable
 from elbowroom.units import MIB
 
 UNKNOWN_EXECUTOR = ""  # PySpark does not say on which executor a worker raised an exception.
@@ -38,7 +38,7 @@ def to_finding(incident: Incident, outcome: str, lost_seconds: float, run: Run |
     cause, pod, settings = incident.cause, incident.pod, pods.settings | without_redacted(run.settings if run else {})
     template, executors = TEMPLATES[cause.kind], [name for name in incident.executors if name != "driver"]
     role, limit = "executor" if executors else "driver", pod.memory_limit if pod else 0
-    memory = pod_memory(settings, role, limit, (run and run.spark_version) or "")
+    heap, overhead = pod_memory(settings, role, limit, (run and run.spark_version) or "")
     secrets = secrets_of_run(run, pods.settings)
     is_local = incident.executors and not executors  # Under a local master, the driver runs the tasks.
     fields = manifest_fields(run, pods.application_kind)
@@ -46,11 +46,11 @@ def to_finding(incident: Incident, outcome: str, lost_seconds: float, run: Run |
         "was": "were" if len(executors) > 1 else "was",
         "job": fields,
         "pod": fields.of(role),
-        "heap": format_memory(memory.heap),
-        "overhead": format_memory(memory.overhead),
-        "limit": format_memory(limit or memory.heap + memory.overhead),
-        "more_heap": memory.more_heap,
-        "more_overhead": memory.more_overhead,
+        "heap": format_memory(heap),
+        "overhead": format_memory(overhead),
+        "limit": format_memory(limit or heap + overhead),
+        "more_heap": format_memory(2 * heap),
+        "more_overhead": format_memory(max(2 * overhead, heap / 4, 1024 * MIB)),
         "more_results": format_memory(4 * memory_setting(settings, "spark.driver.maxResultSize", 1024**3)),
         "at": f" at {printable(secrets.masked(cause.place), 60)}" if cause.place else "",
     }
@@ -66,7 +66,7 @@ def to_finding(incident: Incident, outcome: str, lost_seconds: float, run: Run |
         executors=list(filter(None, incident.executors[:MAX_LISTED])),
         stages=list(incident.stages),
         lost_seconds=round(lost_seconds, 1),
-        message=printable(sentence(f"{happened} {outcome}".strip()), _MAX_MESSAGE_LENGTH),
+        message=printable(capitalised(f"{happened} {outcome}".strip()), _MAX_MESSAGE_LENGTH),
         advice=advice.format_map(values),
     )
 
@@ -80,20 +80,7 @@ def _name_pods(executors: Sequence[str]) -> str:
     return "the driver" if not names else f"executor {names[0]}" if names[0] else "an executor"
 
 
-class PodMemory(Struct, frozen=True):
-    heap: float
-    overhead: float
-
-    @property
-    def more_heap(self) -> str:
-        return format_memory(2 * self.heap)
-
-    @property
-    def more_overhead(self) -> str:
-        return format_memory(max(2 * self.overhead, self.heap / 4, 1024 * MIB))
-
-
-def pod_memory(settings: SparkConf, role: str, pod_limit: float = 0, spark_version: str = "") -> PodMemory:
+def pod_memory(settings: SparkConf, role: str, pod_limit: float = 0, spark_version: str = "") -> tuple[float, float]:
     """Returns a pod's heap and overhead.
 
     The pod's limit is the better evidence of the overhead, whose default depends on the job's language.
@@ -107,7 +94,7 @@ def pod_memory(settings: SparkConf, role: str, pod_limit: float = 0, spark_versi
     stated = memory_setting(
         settings, f"spark.yarn.{role}.memoryOverhead", pod_limit - heap if pod_limit > heap else implied
     )
-    return PodMemory(heap, memory_setting(settings, f"spark.{role}.memoryOverhead", stated))
+    return heap, memory_setting(settings, f"spark.{role}.memoryOverhead", stated)
 
 
 def format_memory(size: float) -> str:

@@ -49,14 +49,10 @@ def has_failed(run: Run | None, pods: PodEvidence) -> bool:
 
 def last_error(run: Run | None, pods: PodEvidence) -> LastError:
     driver_exit = pods.driver.exit if pods.driver else None
-    was_killed = (
-        driver_exit and driver_exit.code in _SIGNAL_EXIT_CODES
-    )  # Then any trace in its log is of something that it survived.
-    uncaught = (
-        None
-        if was_killed
-        else uncaught_exception(pods.driver_log) or uncaught_exception(driver_exit.message if driver_exit else "")
-    )
+    uncaught = None
+    # If a signal killed the driver, any trace in its log is of something that it survived.
+    if not (driver_exit and driver_exit.code in _SIGNAL_EXIT_CODES):
+        uncaught = uncaught_exception(pods.driver_log) or uncaught_exception(driver_exit.message if driver_exit else "")
     job_error = (_last_job_error(run) or _last_query_error(run)) if run else None
     if job_error and (not uncaught or _is_same_error(uncaught, job_error)):
         return job_error

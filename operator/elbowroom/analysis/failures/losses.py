@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from elbowroom.analysis.cores import has_dynamic_allocation
 from elbowroom.analysis.failures.patterns import (
     UNEXPLAINED_KINDS,
     FailureCause,
@@ -14,7 +15,6 @@ from elbowroom.analysis.failures.patterns import (
     match_removal_reason,
 )
 from elbowroom.analysis.failures.pods import PodEvidence, PodLifecycle, termination_cause
-from elbowroom.api.conf.properties import is_enabled
 from elbowroom.spark.run import KILLED_BY_SPARK, Executor, Run, Task
 
 _FINAL_ERROR_SECONDS = 30
@@ -38,7 +38,7 @@ def executor_losses(run: Run | None, pods: PodEvidence) -> list[ExecutorLoss]:
     last_failures = {
         task.executor: task for task in (run.tasks if run else ()) if task.failure and match_error(task.failure.message)
     }
-    is_dynamic = bool(run and is_enabled(run.settings, "spark.dynamicAllocation.enabled"))
+    is_dynamic = bool(run and has_dynamic_allocation(run))
     interrupted = {task.executor for task in (run.tasks if run else ()) if was_lost_with_executor(task)}
     losses = []
     for name in lifecycles.keys() | removed.keys():

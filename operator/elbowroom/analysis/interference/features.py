@@ -27,15 +27,8 @@ _BUILT_IN_RDD = re.compile(
 )
 _FROM_ENDED_TASKS = (
     *("fetch", "write", "gc", "stage_fetch", "stage_write", "start_drag", "lag"),
-    *(
-        "slowdown",
-        "recent_share",
-        "history_slowdown",
-        "history_fetch",
-        "history_write",
-        "other_process",
-        "other_system",
-    ),
+    *("slowdown", "recent_share", "history_slowdown", "history_fetch", "history_write"),
+    *("other_process", "other_system"),
 )
 _BEST_QUANTILE = 0.15  # A stage's best windows show how fast it can run.
 _MIN_REFERENCE_SECONDS = 0.3
@@ -106,11 +99,9 @@ def node_features(windows: Windows, nodes: Mapping[str, NodeEvidence]) -> Featur
     for number, executor in enumerate(windows.executor_ids):
         if node := nodes.get(executor):
             rows = np.flatnonzero(windows.executor == number)
-            window_usage = node.window_usage(windows.began[rows], windows.ended[rows])
-            if window_usage and (covered := window_usage.covered()).any():
-                for name, values in _usage_features(
-                    window_usage, np.minimum(windows.slots, windows.tasks)[rows]
-                ).items():
+            usage = node.window_usage(windows.began[rows], windows.ended[rows])
+            if usage and (covered := usage.covered()).any():
+                for name, values in _usage_features(usage, np.minimum(windows.slots, windows.tasks)[rows]).items():
                     features[name][rows[covered]] = values[covered]
     return features
 
@@ -158,34 +149,28 @@ def _first_moments(windows: Windows, run: Run) -> Vector:
     return moments
 
 
-def _usage_features(window_usage: WindowUsage, running: Vector) -> Features:
-    usage = window_usage.usage
-    own_cpu, node_cpu = window_usage.rate(UsageMetric.CPU), window_usage.rate(UsageMetric.CPU, WHOLE_NODE)
-    wanted = np.minimum(running, usage.cores)
+def _usage_features(usage: WindowUsage, running: Vector) -> Features:
+    node = usage.usage
+    own_cpu, node_cpu = usage.rate(UsageMetric.CPU), usage.rate(UsageMetric.CPU, WHOLE_NODE)
+    wanted = np.minimum(running, node.cores)
     features = {
-        "resolution": np.minimum(window_usage.resolution(), 20),
-        "node_cpu": node_cpu / usage.cores,
+        "resolution": np.minimum(usage.resolution(), 20),
+        "node_cpu": node_cpu / node.cores,
         "own_cpu": own_cpu / wanted,
         # The share of the cores that it wants which the others do not leave it.
-        "crowded_cpu": np.clip((node_cpu - own_cpu - (usage.cores - wanted)) / wanted, 0, 1),
-        "throttled": window_usage.rate(UsageMetric.THROTTLED)
-        / np.maximum(window_usage.rate(UsageMetric.PERIODS), 1e-9),
-        "node_memory": window_usage.level(UsageMetric.MEMORY, WHOLE_NODE) / usage.memory_bytes,
+        "crowded_cpu": np.clip((node_cpu - own_cpu - (node.cores - wanted)) / wanted, 0, 1),
+        "throttled": usage.rate(UsageMetric.THROTTLED) / np.maximum(usage.rate(UsageMetric.PERIODS), 1e-9),
+        "node_memory": usage.level(UsageMetric.MEMORY, WHOLE_NODE) / node.memory_bytes,
     }
     for name, metric in (("disk", UsageMetric.DISK), ("link", UsageMetric.RECEIVED)):
-        own, others = window_usage.rate(metric), window_usage.others(metric)
+        own, others = usage.rate(metric), usage.others(metric)
         features[f"own_{name}"] = own / (own + _NEGLIGIBLE_RATE)
         features[f"others_{name}"] = others / (own + others + _NEGLIGIBLE_RATE)
-    rivalries = _rivalries(features, (window_usage.others(UsageMetric.CPU) - (usage.cores - wanted)) / wanted)
+    rivalries = _rivalries(features, (usage.others(UsageMetric.CPU) - (node.cores - wanted)) / wanted)
     features |= rivalries | {"rivalry": np.max(list(rivalries.values()), axis=0)}
-    for name, metric in (
-        ("cpu", UsageMetric.CPU_STALL),
-        ("memory", UsageMetric.MEMORY_STALL),
-        ("disk", UsageMetric.DISK_STALL),
-    ):
-        features[f"{name}_stall"] = (
-            window_usage.rate(metric) if _has_psi(window_usage) else np.full(len(wanted), np.nan)
-        )
+    stalls = {"cpu": UsageMetric.CPU_STALL, "memory": UsageMetric.MEMORY_STALL, "disk": UsageMetric.DISK_STALL}
+    for name, metric in stalls.items():
+        features[f"{name}_stall"] = usage.rate(metric) if _has_psi(usage) else np.full(len(wanted), np.nan)
     return features
 
 
@@ -206,7 +191,7 @@ def _rivalries(features: Features, cpu_taken: Vector) -> Features:
     }
 
 
-def _has_psi(window_usage: WindowUsage) -> bool:
+def _has_psi(usage: WindowUsage) -> bool:
     """Whether pressure stall figures are real. On cgroup v1 they are reported, but always zero."""
-    series = window_usage.series(UsageMetric.CPU_STALL)
+    series = usage.series(UsageMetric.CPU_STALL)
     return bool(series and series.values[-1] > 0)

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from statistics import fmean
 
-from elbowroom.analysis.advice import ManifestFields, manifest_fields, sentence
+from elbowroom.analysis.advice import ManifestFields, manifest_fields
 from elbowroom.analysis.finding import INTERFERENCE, Diagnosis, Finding, Reason, SlowdownPeriod, sorted_executors
 from elbowroom.analysis.interference.slowdowns import SlowdownInterval
 from elbowroom.api.names import ResourceKind
 from elbowroom.spark.run import Run
+from elbowroom.text import capitalised
 from elbowroom.units import format_duration, format_size
 
 # An executor's loss is reported from this share of the time in which tasks ran, within these bounds.
@@ -78,10 +79,8 @@ def reportable(run: Run, intervals: Sequence[SlowdownInterval]) -> list[Slowdown
 
 def finding_key(interval: SlowdownInterval) -> FindingKey:
     """Identifies an interval's finding. There is one for each reason and, for interference, each node."""
-    return (
-        interval.reason,
-        interval.node_evidence.node if interval.node_evidence and interval.reason in INTERFERENCE else None,
-    )
+    evidence = interval.node_evidence
+    return interval.reason, evidence.node if evidence and interval.reason in INTERFERENCE else None
 
 
 def _finding(
@@ -103,7 +102,7 @@ def _finding(
         executors=_executors(group),
         stages=sorted({stage for interval in group for stage in interval.stages}),
         lost_seconds=round(lost, 1),
-        message=f"{sentence(_ran_slower(group, node))}, which cost about {format_duration(max(lost, 1))}. {cause}",
+        message=f"{capitalised(_ran_slower(group, node))}, which cost about {format_duration(max(lost, 1))}. {cause}",
         advice=_ADVICE[reason].format(executor=fields.executor),
         confidence=round(
             fmean([interval.confidence for interval in group], [interval.task_seconds for interval in group]), 2
@@ -144,10 +143,8 @@ def _period(run: Run, interval: SlowdownInterval) -> SlowdownPeriod:
 def _cause(interval: SlowdownInterval, name_other_namespaces: bool) -> tuple[str, str | None]:
     node_evidence, neighbour = interval.node_evidence, interval.neighbour
     if interval.reason is Reason.CPU_LIMIT_THROTTLING:
-        return (
-            f"Its pod reached its own CPU limit{f' of {interval.cpu_limit:g} cores' if interval.cpu_limit else ''}.",
-            None,
-        )
+        limit = f" of {interval.cpu_limit:g} cores" if interval.cpu_limit else ""
+        return f"Its pod reached its own CPU limit{limit}.", None
     if not (node_evidence and node_evidence.usage and interval.is_measured):
         lack = (
             "has no statistics for that time yet" if node_evidence and node_evidence.usage else "reported no statistics"

@@ -4,6 +4,7 @@ Each window of each labeled run is an example, repeated for each kind of evidenc
 is deterministic: the same recordings give the same file.
 """
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from random import Random
@@ -109,11 +110,8 @@ def window_labels(labeled: LabeledRun, windows: Windows) -> Indices:
         placements = labeled.recording.placements
         nodes = [placements[name].node if name in placements else "" for name in windows.executor_ids]
         overlap = np.minimum(windows.ended, injection.ended) - np.maximum(windows.began, injection.began)
-        overlap = (
-            overlap
-            / np.maximum(windows.ended - windows.began, 1e-3)
-            * np.isin(nodes, injection.load.nodes)[windows.executor]
-        )
+        overlap /= np.maximum(windows.ended - windows.began, 1e-3)
+        overlap *= np.isin(nodes, injection.load.nodes)[windows.executor]
         slowdown = _twin_shares(labeled, windows) / windows.share
         labels[(overlap > 0) & ~(slowdown < _NOT_SLOWED)] = UNCLEAR
         labels[(overlap >= 0.5) & (slowdown >= _SLOWED)] = INTERFERENCE.index(REASONS[injection.load.resource])
@@ -148,7 +146,7 @@ def _as_running(examples: TrainingSet, windows: Windows) -> TrainingSet:
     best = group_quantile(windows.stage, 1 / share, windows.seconds * share, 0.15)
     known = {"share": share, "stage_slowdown": 1 / share / best}
     features = as_slices(examples.features | known, np.ones(len(windows), bool))
-    return TrainingSet(features, examples.labels, examples.weights, examples.workloads)
+    return dataclasses.replace(examples, features=features)
 
 
 def _at_any_age(examples: TrainingSet, random: Random) -> TrainingSet:
@@ -158,9 +156,7 @@ def _at_any_age(examples: TrainingSet, random: Random) -> TrainingSet:
     """
     starved = examples.where(examples.labels == INTERFERENCE.index(Reason.CPU_CONTENTION))
     ages = np.minimum(starved.features["executor_age"], random.uniform(5, 60))
-    return TrainingSet(
-        starved.features | {"executor_age": ages}, starved.labels, starved.weights / 2, starved.workloads
-    )
+    return dataclasses.replace(starved, features=starved.features | {"executor_age": ages}, weights=starved.weights / 2)
 
 
 def _weights(windows: Windows) -> Vector:

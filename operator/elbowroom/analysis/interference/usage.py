@@ -13,22 +13,9 @@ WHOLE_NODE = ""
 RETENTION_SECONDS = 600
 
 
-UsageSeries = dict[UsageMetric, Series]
-
-
 _EXTRAPOLATION_SECONDS = 25.0  # A stock kubelet measures each pod every 10 to 20 s, at moments of its own.
 _SAME_SAMPLE_SECONDS = 1
 _IDLE_CORES = 0.001
-
-
-_METRICS = {
-    Reason.CPU_CONTENTION: UsageMetric.CPU,
-    Reason.MEMORY_CONTENTION: UsageMetric.MEMORY,
-    Reason.DISK_CONTENTION: UsageMetric.DISK,
-    Reason.NETWORK_CONTENTION: UsageMetric.RECEIVED,
-}
-_MIN_USAGE = {UsageMetric.CPU: 0.15, UsageMetric.MEMORY: 2**28, UsageMetric.DISK: 10**6, UsageMetric.RECEIVED: 10**6}
-_MIN_SHARE = 0.4  # Of all that the other pods used, or began to use.
 
 
 class UsageMetric(StrEnum):
@@ -48,6 +35,18 @@ class UsageMetric(StrEnum):
 class Series(Struct, array_like=True, gc=False):
     times: list[float] = []
     values: list[float] = []
+
+
+UsageSeries = dict[UsageMetric, Series]
+
+_METRICS = {
+    Reason.CPU_CONTENTION: UsageMetric.CPU,
+    Reason.MEMORY_CONTENTION: UsageMetric.MEMORY,
+    Reason.DISK_CONTENTION: UsageMetric.DISK,
+    Reason.NETWORK_CONTENTION: UsageMetric.RECEIVED,
+}
+_MIN_USAGE = {UsageMetric.CPU: 0.15, UsageMetric.MEMORY: 2**28, UsageMetric.DISK: 10**6, UsageMetric.RECEIVED: 10**6}
+_MIN_SHARE = 0.4  # Of all that the other pods used, or began to use.
 
 
 class NodeUsage(Struct):

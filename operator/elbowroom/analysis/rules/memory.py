@@ -147,8 +147,7 @@ def _note(reason: Reason, executor: Executor, message: str, advice: str) -> Find
 
 
 def _fullest_executor(run: Run) -> Executor:
-    executors = [executor for executor in run.executors if executor.id != "driver"] or run.executors
-    return max(executors, key=lambda executor: executor.peak_heap_bytes, default=Executor(id=""))
+    return max(run.task_executors, key=lambda executor: executor.peak_heap_bytes, default=Executor(id=""))
 
 
 def _more_heap(context: RuleContext) -> str:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from elbowroom.analysis.advice import sentence
 from elbowroom.analysis.arrays import Mask
 from elbowroom.analysis.breakdown.replay import interference_seconds
 from elbowroom.analysis.finding import MAX_LISTED, Finding, Reason, sorted_executors
@@ -15,6 +14,7 @@ from elbowroom.analysis.rules.memory import gc_pressure, spill
 from elbowroom.analysis.rules.partitions import few_partitions, large_partitions, tiny_tasks
 from elbowroom.analysis.rules.skew import data_skew
 from elbowroom.analysis.tasks import TaskTable
+from elbowroom.text import capitalised
 from elbowroom.units import format_duration
 
 # Causes come before their symptoms. Each rule looks only among the tasks that it is given.
@@ -104,6 +104,6 @@ def _to_finding(table: TaskTable, match: RuleMatch, lost: float) -> Finding:
         executors=sorted_executors(table.executor_ids[number] for number in executors)[:MAX_LISTED],
         stages=sorted(stages[:MAX_LISTED]),
         lost_seconds=round(lost, 1),
-        message=f"{verdict} {sentence(match.evidence)}",
+        message=f"{verdict} {capitalised(match.evidence)}",
         advice=match.advice,
     )

@@ -70,8 +70,7 @@ def is_enabled(settings: SparkConf, name: str, default: bool = False) -> bool:
 
 
 def sizing_of(settings: SparkConf, *, runs_on_jvm: bool, spark_version: str = "") -> ExecutorSizing:
-    """Sizes the executors as Spark does. Raises InputError, naming the property, for a value that Spark would
-    refuse."""
+    """Sizes the executors as Spark does. Raises InputError, naming the property, for a value that Spark refuses."""
     executors = _read(settings, "spark.executor.instances", parse_count, 1)
     initial, has_ceiling = None, True
     if is_enabled(settings, "spark.dynamicAllocation.enabled"):

@@ -130,12 +130,8 @@ def check_spark_operator(installation: Installation) -> CheckResult:
         if is_crd_old:
             return _too_old(f"its CRD is older than 2.4.0, and its own version is not known: {reason}")
         return _unknown(f"its CRD is served, but it is not known whether the operator runs: {reason}")
-    precedence = (
-        CheckStatus.WARNING,
-        CheckStatus.OK,
-        CheckStatus.UNKNOWN,
-        CheckStatus.FAILED,
-    )  # One that runs is enough.
+    # One that runs is enough.
+    precedence = CheckStatus.WARNING, CheckStatus.OK, CheckStatus.UNKNOWN, CheckStatus.FAILED
     results = (_check_operator(operator, is_crd_old) for operator in operators)
     return min(results, key=lambda result: precedence.index(result.status))
 
@@ -201,8 +197,8 @@ def check_webhook(installation: Installation) -> CheckResult:
         return _unknown(f"no dry run could be made: {dry_run.reason}", advice)
     message = f"a dry run of a SparkApplication in {dry_run.namespace} came back unchanged"
     if installation.is_paused is not False:
-        doubt = "" if installation.is_paused is True else ", and you may not check whether it is"
-        return _unknown(f"{message}, which is expected when Elbowroom is paused{doubt}")
+        caveat = "" if installation.is_paused is True else ", and you may not check whether it is"
+        return _unknown(f"{message}, which is expected when Elbowroom is paused{caveat}")
     if isinstance(deployment, Deployment) and not deployment.spec.replicas:
         advice = f"Run `kubectl -n {installation.namespace} scale deployment/elbowroom-webhook --replicas=2`."
     else:
@@ -313,8 +309,8 @@ def _check_logs_of_runs(diagnoses: list[DiagnosisSummary], now: float) -> CheckR
     informative = (
         report
         for report in _reports(diagnoses, DiagnosisCondition.EVENT_LOG)
-        if report.condition.reason != EventLogReason.NEVER_STARTED
-        and (report.condition.reason != EventLogReason.NOT_FOUND or report.is_completed)
+        if (reason := report.condition.reason) != EventLogReason.NEVER_STARTED
+        and (reason != EventLogReason.NOT_FOUND or report.diagnosis.status.phase is DiagnosisPhase.COMPLETED)
     )
     latest: dict[str, _Report] = {}
     for report in _recent(informative):
@@ -377,10 +373,6 @@ class _Report(NamedTuple):
 
     diagnosis: DiagnosisSummary
     condition: ConditionSummary
-
-    @property
-    def is_completed(self) -> bool:
-        return self.diagnosis.status.phase is DiagnosisPhase.COMPLETED
 
     def describe(self, now: float) -> str:
         name = f"{self.diagnosis.metadata.namespace}/{self.diagnosis.spec.application}"

@@ -16,10 +16,6 @@ def title_of(reason: str) -> str:
     return " ".join([first, *(word if word.isupper() else word.lower() for word in rest)])
 
 
-def capitalised(text: str) -> str:
-    return text[:1].upper() + text[1:]
-
-
 def short_stage_name(name: str) -> str:
     """Turns `collect at /opt/jobs/etl.py:22` into `collect at etl.py:22`."""
     return re.sub(r"^(\w+ at )\S*/", r"\1", name)

@@ -18,13 +18,13 @@ from elbowroom.analysis.interference.detector import Detector
 from elbowroom.analysis.interference.slowdowns import SlowdownInterval, find_slowdowns
 from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus, FindingRecord, Move, MovePhase, SkippedMove
 from elbowroom.api.reasons import DiagnosisCondition
-from elbowroom.cli.report.formatting import capitalised, percentage, precise_duration, title_of
+from elbowroom.cli.report.formatting import percentage, precise_duration, title_of
 from elbowroom.prediction.baseline import diagnose_logs
 from elbowroom.scheduling.thresholds import REPLACEMENT_TIMEOUT_SECONDS
 from elbowroom.spark.redaction.redact import redact_text
 from elbowroom.spark.redaction.secrets import Secrets, secrets_of_run
 from elbowroom.spark.run import Executor, Run
-from elbowroom.text import counted
+from elbowroom.text import capitalised, counted
 from elbowroom.units import format_duration
 
 _OUTCOMES = {DiagnosisPhase.COMPLETED: AttemptOutcome.COMPLETED, DiagnosisPhase.FAILED: AttemptOutcome.FAILED}

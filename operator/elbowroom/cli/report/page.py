@@ -27,7 +27,7 @@ from elbowroom.cli.report.model import RunReport, departures_of, last_skipped_mo
 from elbowroom.cli.report.scaling import scaling_chart
 from elbowroom.cli.report.timeline import Sanitizer, has_failed, timeline_of
 from elbowroom.spark.run import Query, Run
-from elbowroom.text import counted, printable
+from elbowroom.text import capitalised, counted, printable
 from elbowroom.units import format_duration
 
 _SCRIPTS = ("format.js", "model.js", "view.js", "draw.js", "lanes.js", "details.js", "main.js")
@@ -98,7 +98,7 @@ def _environment(sanitize: Sanitizer) -> jinja2.Environment:
     )
     environment.filters.update(
         abbreviate=abbreviate,
-        capitalised=formatting.capitalised,
+        capitalised=capitalised,
         counted=counted,
         cut=sanitize,
         duration=format_duration,

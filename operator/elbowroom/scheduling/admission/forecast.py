@@ -85,8 +85,6 @@ def _learning_hint(application: Application, policy: PolicySpec) -> str:
     """What keeps Elbowroom from learning the job, as the end of a message."""
     if application.event_log_directory is None:
         return "; set spark.eventLog.enabled so that Elbowroom can learn from its runs"
-    return (
-        ""
-        if policy.event_logs.allowed_locations
-        else "; its SparkPolicy has no eventLogs.allowedLocations, so its event logs cannot be read"
-    )
+    if not policy.event_logs.allowed_locations:
+        return "; its SparkPolicy has no eventLogs.allowedLocations, so its event logs cannot be read"
+    return ""

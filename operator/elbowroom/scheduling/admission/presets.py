@@ -60,12 +60,12 @@ def preset_for(
     except InputError as error:
         return Preset(defaulted=defaulted, message=f"not tuned: {error}")
     input_size = InputSize(declared=application.user_annotations.input_size or None)
-    setting, message = _choose_configuration(
+    config, message = _choose_configuration(
         written, tuning, tuning_objective(application, policy), input_size, is_on_trial
     )
     if is_other_program:
         message = "runs as written, because its main class, file or arguments differ from its last run's"
-    tuned = edits_for(setting, untuned, manifest, tuning.pinned if tuning else ())
+    tuned = edits_for(config, untuned, manifest, tuning.pinned if tuning else ())
     tuned += edits_for_unset(MEMORY_METRICS_CONF, untuned)
     return Preset(defaulted=defaulted, tuned=tuned, message=message)
 
@@ -124,8 +124,8 @@ def _default_edits(
     }
     try:
         values, note = safe_defaults(wanted, manifest), None
-        setting = manifest.configuration_of(manifest.authored | to_spark_conf(values))
-        if tuning and tuning.requirements and not meets_requirements(setting, tuning.requirements, tuning.written):
+        config = manifest.configuration_of(manifest.authored | to_spark_conf(values))
+        if tuning and tuning.requirements and not meets_requirements(config, tuning.requirements, tuning.written):
             kept = safe_defaults({parameter: tuning.written[parameter] for parameter in wanted}, manifest)
             if kept != values:
                 values, note = (
@@ -185,5 +185,5 @@ def _choose_configuration(
     return next(allowed, (written, "runs as written, because the tuned settings are outside tuning.bounds"))
 
 
-def _is_within_bounds(objective: Objective, setting: Configuration, tuning: TuningDigest) -> bool:
-    return bool(satisfies_bounds(objective, grid_of([setting]), tuning.written, tuning.own)[0])
+def _is_within_bounds(objective: Objective, config: Configuration, tuning: TuningDigest) -> bool:
+    return bool(satisfies_bounds(objective, grid_of([config]), tuning.written, tuning.own)[0])

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from elbowroom.analysis.arrays import Mask
 from elbowroom.api import names
 from elbowroom.api.core import Node
 from elbowroom.api.diagnosis import InterferenceRisk, RiskLevel
@@ -18,7 +19,6 @@ from elbowroom.scheduling.placement.pressure import with_imminent_pressure
 from elbowroom.scheduling.placement.snapshot import (
     MAX_SIMULATED_EXECUTORS,
     ClusterSnapshot,
-    Mask,
     NodeTable,
     ProjectedLoad,
     Workload,
@@ -39,11 +39,9 @@ def assess_risk(projected: ProjectedLoad, workload: Workload, seconds: float | N
     if not (feasible := int(is_feasible.sum())):
         if not snapshot.nodes.eligible(workload.constraints).any():
             return unknown_risk("no node matches its executors' selectors, affinity and tolerations yet")
-        return (
-            unknown_risk("its executors would run on nodes that the autoscaler has not added yet")
-            if is_autoscaled
-            else NO_ROOM
-        )
+        if is_autoscaled:
+            return unknown_risk("its executors would run on nodes that the autoscaler has not added yet")
+        return NO_ROOM
 
     # A node without statistics must not count as idle, so at least half of the nodes and executors need them.
     is_measured = is_feasible & snapshot.is_measured

@@ -86,7 +86,6 @@ def with_labelled_pressure(load: NodeLoad, node: Node) -> NodeLoad:
 
 
 def labelled_pressure(node: Node) -> frozenset[Bottleneck]:
-    """The resources for which the node has a pressure label."""
     return frozenset(resource for resource in Bottleneck if resource.pressure_label in node.metadata.labels)
 
 

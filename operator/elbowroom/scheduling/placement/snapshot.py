@@ -15,13 +15,12 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from elbowroom.analysis.arrays import Mask, Vector
 from elbowroom.api.conf.properties import ExecutorSizing
 from elbowroom.api.core import Node, SchedulingConstraints, quantity
 from elbowroom.api.node_load import Bottleneck, NodeLoad
 from elbowroom.scheduling.contention import NodeAssignment, ResourceProfile, load_with
 from elbowroom.scheduling.placement.node_fit import is_in_autoscaled_pool, may_run_on
-
-Mask = NDArray[np.bool_]
 
 # Simulating more executors or arriving applications than this slows admission without changing the risk.
 MAX_SIMULATED_EXECUTORS = 2000
@@ -64,11 +63,11 @@ class ClusterSnapshot:
         self._columns: NDArray[Any] = np.array([_row(load) for load in self.loads], float).reshape(-1, 4).T
 
     @property
-    def free_cpu(self) -> NDArray[np.float64]:
+    def free_cpu(self) -> Vector:
         return np.asarray(self._columns[0])
 
     @property
-    def free_memory(self) -> NDArray[np.float64]:
+    def free_memory(self) -> Vector:
         return np.asarray(self._columns[1])
 
     @property
@@ -96,7 +95,7 @@ class Workload(Struct, frozen=True, kw_only=True):
     profile: ResourceProfile
     is_steered: bool = False
 
-    def capacity_in(self, snapshot: ClusterSnapshot) -> NDArray[np.float64]:
+    def capacity_in(self, snapshot: ClusterSnapshot) -> Vector:
         """How many of the executors fit on each node."""
         cpu, memory = max(self.sizing.cpu_request, 0.001), max(self.sizing.memory_request, 1)
         executors = np.floor(np.minimum(snapshot.free_cpu / cpu, snapshot.free_memory / memory) + 1e-6)

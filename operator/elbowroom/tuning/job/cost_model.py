@@ -34,9 +34,8 @@ def log_runtime_estimates(model: CostModel, grid: Grid, size: Vector | float = 1
     }
     resized[Parameter.MEMORY] = model.setting[Parameter.MEMORY] * grid[Parameter.CORES] / model.setting[Parameter.CORES]
     by_size = np.log(_seconds(model, resized, size) / _seconds(model, resized, 1))
-    return by_stages, by_stages + _runtime_model_correction(model, _slot_counts(model, grid)) + model.growth * np.log(
-        size
-    ) - by_size
+    correction = _runtime_model_correction(model, _slot_counts(model, grid))
+    return by_stages, by_stages + correction + model.growth * np.log(size) - by_size
 
 
 def _runtime_model_correction(model: CostModel, slots: Vector) -> Vector:

@@ -7,15 +7,15 @@ import numpy as np
 
 from elbowroom.analysis.arrays import Indices, StepFunction, Vector
 from elbowroom.analysis.breakdown.warm_up import first_wave_warm_up
+from elbowroom.analysis.cores import has_dynamic_allocation
 from elbowroom.analysis.interference.features import runs_other_process
 from elbowroom.analysis.rules.memory import spill_share
-from elbowroom.analysis.rules.plans.tree import is_file_scan, operator_chain, shuffle_below
-from elbowroom.analysis.rules.plans.tree import leaf_node as source_node
+from elbowroom.analysis.rules.plans.tree import is_file_scan, leaf_node, operator_chain, shuffle_below
 from elbowroom.analysis.spark_conf import PartitionSource, partition_source, sql_conf
 from elbowroom.analysis.stages import has_operator
 from elbowroom.analysis.tasks import TaskTable, TimeComponent
 from elbowroom.api.conf.parameters import Configuration, Parameter, total_cores
-from elbowroom.api.conf.properties import cores_per_task, is_enabled
+from elbowroom.api.conf.properties import cores_per_task
 from elbowroom.api.cost_model import (
     CORE_FACTORS,
     MAX_MODELED_JOINS,
@@ -28,6 +28,7 @@ from elbowroom.api.cost_model import (
 from elbowroom.api.runtime_model import SizeUnit
 from elbowroom.prediction.fit import fit_model
 from elbowroom.prediction.model import estimate
+from elbowroom.prediction.numbers import rounded
 from elbowroom.prediction.summary import summarize
 from elbowroom.spark.run import PlanNode, Query, Stage
 from elbowroom.tuning.job.cost_model import COALESCED_SIZE, execution_memory
@@ -51,22 +52,19 @@ _BROADCASTABLE_SIDES = {"Inner": (0, 1), "Cross": (0, 1), "RightOuter": (0,), "F
 
 def fit_cost_model(table: TaskTable, config: Configuration) -> CostModel:
     """Builds the cost model of a run that succeeded with this configuration."""
-    run, slots = table.run, table.max_slots
-    running = StepFunction.of(table.launched, table.finished)
+    run, slots, running = table.run, table.max_slots, table.running
     # Each moment of the run is divided equally among the tasks that were running then.
     share_per_task = StepFunction(running.moments, (running.counts > 0) / np.maximum(running.counts, 1))
-    seconds = np.bincount(
-        table.stage, share_per_task.summed_to(table.finished) - share_per_task.summed_to(table.launched)
-    )
+    seconds = np.bincount(table.stage, share_per_task.integral(table.launched, table.finished))
     by_id = np.bincount(np.unique([stage.id for stage in table.stages], return_inverse=True)[1], seconds)
     stage_seconds = dict(zip(sorted({stage.id for stage in table.stages}), by_id.tolist(), strict=True))
-    builder = _StageCostBuilder(table, config, running)
+    builder = _StageCostBuilder(table, config)
     stages = [
         builder.build(number, float(seconds[number])) for number in np.argsort(-seconds)[: 50 * MAX_MODELED_STAGES]
     ]
     joins = [join for query in run.queries for join in _join_costs(query, config, stage_seconds)]
     by_cores, growth = _scaling_from_runtime_model(table, slots * cores_per_task(run.settings))
-    is_fixed = not is_enabled(run.settings, "spark.dynamicAllocation.enabled") and cores_per_task(run.settings) == 1
+    is_fixed = not has_dynamic_allocation(run) and cores_per_task(run.settings) == 1
     return CostModel(
         setting=config,
         seconds=max(round(run.seconds, 3), 0.001),
@@ -82,10 +80,9 @@ def fit_cost_model(table: TaskTable, config: Configuration) -> CostModel:
 
 
 class _StageCostBuilder:
-    def __init__(self, table: TaskTable, config: Configuration, running: StepFunction) -> None:
+    def __init__(self, table: TaskTable, config: Configuration) -> None:
         self._table = table
         self._config = config
-        self._running = running
         self._warm_up = first_wave_warm_up(table, table.seconds)
         self._spill = spill_share(table) * table.seconds
         self._scans: dict[int, list[PlanNode]] = {}
@@ -123,13 +120,13 @@ class _StageCostBuilder:
             "start": start,
             "cold": np.median(warm_up[~is_later_wave]),
             "skew": max(data_seconds.max() - data_seconds.mean(), 0),
-            "company": np.diff(self._running.summed_to(span))[0] / max(durations.sum(), 0.001),
+            "company": np.diff(table.running.summed_to(span))[0] / max(durations.sum(), 0.001),
             "read": read,
             "held": self._execution_memory(rows, read),
             **{name: min(spent / data_seconds.sum(), _MAX_SHARE) for name, spent in shares.items()},
         }
         files = self._file_layout(stage, rows, read) if source is TaskCountSource.FILES else {}
-        fields = {name: _three_digits(value) for name, value in figures.items()}
+        fields = {name: rounded(value, 3) for name, value in figures.items()}
         return StageCost.model_validate({"feed": source, "tasks": len(rows)} | fields | files)
 
     def _seconds_in(self, rows: Indices, part: TimeComponent) -> float:
@@ -159,11 +156,9 @@ class _StageCostBuilder:
             pieces = max(busy, files)
         elif has_operator(stage, "parquet") or has_operator(stage, "orc"):
             pieces = max(busy, files, math.ceil(size / _ROW_GROUP_MIB))
-        elif (
-            len(rows) <= files and size / files > self._config[Parameter.SPLIT]
-        ):  # The files cannot be split, as with gzip.
-            pieces = files
-        return {"read": _three_digits(size), "files": files, "pieces": pieces}
+        elif len(rows) <= files and size / files > self._config[Parameter.SPLIT]:
+            pieces = files  # The files cannot be split, as with gzip.
+        return {"read": rounded(size, 3), "files": files, "pieces": pieces}
 
     def _execution_memory(self, rows: Indices, read: float) -> float:
         """Returns the execution memory that the stage's tasks wanted, adjusted to agree with whether they spilled."""
@@ -198,7 +193,7 @@ def _pool_similar(stages: list[StageCost], total_seconds: float) -> list[StageCo
             seconds[nearest] += stage.seconds
     scale = total_seconds / (sum(seconds) or 1)
     return [
-        known.model_copy(update={"seconds": _three_digits(part * scale)})
+        known.model_copy(update={"seconds": rounded(part * scale, 3)})
         for known, part in zip(kept, seconds, strict=True)
     ]
 
@@ -219,7 +214,7 @@ def _join_costs(query: Query, config: Configuration, stage_seconds: dict[int, fl
         if not (sizes := {child: node.data_bytes or 0 for child, node in exchanges.items() if node}):
             continue
         small = min(sizes, key=sizes.__getitem__)
-        memory, size = sizes[small] / MIB, (source_node(query, small).file_bytes or sizes[small]) / MIB
+        memory, size = sizes[small] / MIB, (leaf_node(query, small).file_bytes or sizes[small]) / MIB
         large = shuffle_below(query, next((child for child in join.children if child != small), small))
         stages = {*join.stages, *(large.stages if large else ())}
         shuffle_seconds = _JOIN_SHUFFLE_SHARE * sum(stage_seconds.get(stage, 0) for stage in stages)
@@ -230,7 +225,7 @@ def _join_costs(query: Query, config: Configuration, stage_seconds: dict[int, fl
             change = _BROADCAST_SECONDS + memory / _BROADCAST_MIB_PER_SECOND - shuffle_seconds
         else:
             continue
-        yield JoinCost(size=_three_digits(size), memory=_three_digits(memory), change=_three_digits(change))
+        yield JoinCost(size=rounded(size, 3), memory=rounded(memory, 3), change=rounded(change, 3))
 
 
 def _scaling_from_runtime_model(table: TaskTable, cores: int) -> tuple[list[float], float]:
@@ -242,7 +237,3 @@ def _scaling_from_runtime_model(table: TaskTable, cores: int) -> tuple[list[floa
     as_run = seconds[CORE_FACTORS.index(1)]
     growth = (math.log(estimate(model, 2, cores).seconds) - as_run) / math.log(2)
     return [round(float(change), 3) for change in seconds - as_run], round(float(growth), 3)
-
-
-def _three_digits(value: float) -> float:
-    return float(f"{value:.3g}")

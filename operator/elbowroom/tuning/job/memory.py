@@ -167,11 +167,8 @@ def _pod_memory(trial: Trial) -> int:
 def _failure_floor(tuning: TuningState, grid: Grid, parameter: Parameter) -> Vector:
     """Returns the heap or overhead that gives each task a margin over every run that ran out of it."""
     floors, per_unit = [_zeros(grid)], grid | {parameter: _zeros(grid) + 1}
-    kinds = (
-        (MemoryShortage.OVERHEAD,)
-        if parameter is Parameter.OVERHEAD
-        else (MemoryShortage.HEAP, MemoryShortage.PARTITIONS)
-    )
+    is_overhead = parameter is Parameter.OVERHEAD
+    kinds = (MemoryShortage.OVERHEAD,) if is_overhead else (MemoryShortage.HEAP, MemoryShortage.PARTITIONS)
     for trial in tuning.trials:
         if trial.shortage in kinds and trial.shortage:
             failed = _capacity_for(trial.shortage, grid_of([trial.setting]))

@@ -2,12 +2,12 @@
 
 import hashlib
 import math
-import re
 from collections.abc import Sequence
 
 from msgspec import Struct
 
 from elbowroom.analysis.breakdown.time import wall_time
+from elbowroom.analysis.cores import has_dynamic_allocation
 from elbowroom.analysis.failures.incident import Incident
 from elbowroom.analysis.failures.last_error import has_failed
 from elbowroom.analysis.failures.losses import executor_losses
@@ -17,7 +17,7 @@ from elbowroom.analysis.failures.root_cause import fatal_incident
 from elbowroom.analysis.failures.templates import TEMPLATES
 from elbowroom.analysis.finding import INTERFERENCE, Finding, Reason
 from elbowroom.analysis.interference.features import runs_other_process
-from elbowroom.analysis.spark_conf import is_interactive_or_streaming, sql_conf
+from elbowroom.analysis.spark_conf import is_interactive_or_streaming, is_local_mode, sql_conf
 from elbowroom.analysis.stages import has_operator
 from elbowroom.analysis.tasks import TaskTable, task_table_if_any
 from elbowroom.api.conf.parameters import (
@@ -30,7 +30,7 @@ from elbowroom.api.conf.parameters import (
     initial_heap_in,
     pinned_parameters,
 )
-from elbowroom.api.conf.properties import cores_per_task, is_enabled
+from elbowroom.api.conf.properties import cores_per_task
 from elbowroom.api.cost_model import CostModel
 from elbowroom.api.tuning import (
     MAX_LIMITATIONS,
@@ -133,14 +133,14 @@ def observe(
     overridden = frozenset(
         parameter for parameter, value in manifest_conf.configuration.items() if config[parameter] != value
     )
+    # A short run may end before all its executors have started, so it does not show that it was denied any.
+    is_rationed = bool(cost_model and cost_model.is_rationed and cost_model.seconds > _MIN_SAMPLED_SECONDS)
     return RunObservation(
         trial=trial.model_copy(update=measured),
         manifest_conf=manifest_conf,
         overridden=overridden | pinned_parameters(run.settings) if run else overridden,
         cost_model=cost_model,
-        limitations=_limitations(
-            findings, incident, table, is_rationed=bool(cost_model and _was_denied_executors(cost_model))
-        ),
+        limitations=_limitations(findings, incident, table, is_rationed=is_rationed),
         stopped_after=(run.seconds if run else pods.ended - started) if is_stopped and not incident else None,
         is_running=not (has_ended or incident or trial.shortage),
     )
@@ -151,11 +151,11 @@ def manifest_conf_from_log(run: Run, table: TaskTable | None) -> ManifestConf:
     settings = {name: value for name, value in run.settings.items() if name in TUNING_PROPERTIES}
     unset = frozenset(parameter for parameter, name in PROPERTY_NAMES.items() if name not in settings)
     cores = max([1, *(executor.cores for executor in run.executors)])
-    if is_local := _is_local(run):
+    if is_local := is_local_mode(run):
         settings[PROPERTY_NAMES[Parameter.MEMORY]] = settings.get(PROPERTY_NAMES[Parameter.DRIVER_MEMORY], "1g")
         settings |= {PROPERTY_NAMES[Parameter.EXECUTORS]: "1", PROPERTY_NAMES[Parameter.CORES]: str(cores)}
     settings.setdefault(PROPERTY_NAMES[Parameter.CORES], str(cores))
-    if table and not is_enabled(run.settings, "spark.dynamicAllocation.enabled"):
+    if table and not has_dynamic_allocation(run):
         executors = max(table.max_slots * cores_per_task(run.settings) // cores, 1)
         settings.setdefault(PROPERTY_NAMES[Parameter.EXECUTORS], str(executors))
     has_workers = any(runs_other_process(stage.operators) for stage in run.stages)
@@ -178,14 +178,12 @@ def manifest_conf_from_log(run: Run, table: TaskTable | None) -> ManifestConf:
 
 def _effective_configuration(run: Run, manifest_conf: ManifestConf) -> Configuration:
     """Returns what the run really had, since its code or spark-defaults.conf may override the manifest."""
-    stated = {} if _is_local(run) else {name: run.settings[name] for name in TUNING_PROPERTIES & run.settings.keys()}
+    stated = (
+        {} if is_local_mode(run) else {name: run.settings[name] for name in TUNING_PROPERTIES & run.settings.keys()}
+    )
     for query in run.queries:
         stated |= {name: query.settings[name] for name in TUNING_PROPERTIES & query.settings.keys()}
     return manifest_conf.configuration_of(manifest_conf.settings | stated)
-
-
-def _is_local(run: Run) -> bool:
-    return bool(re.fullmatch(r"local(\[.*)?", run.settings.get("spark.master", "")))
 
 
 def _failure_result(incident: Incident | None) -> TrialResult:
@@ -205,11 +203,6 @@ def _barrier_cores(run: Run, config: Configuration, *, is_complete: bool) -> int
 def _input_records(table: TaskTable | None) -> int | None:
     """Measures the input in records, because the bytes read would vary with the split size."""
     return (summarize(table.run, input_size=None, contended=True).input_records or None) if table else None
-
-
-def _was_denied_executors(cost_model: CostModel) -> bool:
-    """Whether the run lacked executors. A short run does not count, since it may end before they all start."""
-    return cost_model.is_rationed and cost_model.seconds > _MIN_SAMPLED_SECONDS
 
 
 def _adjusted_runtime(run: Run, findings: Sequence[Finding]) -> dict[str, object]:
@@ -286,21 +279,14 @@ def _limitations(
 ) -> list[Limitation]:
     """Returns what holds the job back that no setting fixes. `findings` are ranked, and `incident` ended the run."""
     if table and is_interactive_or_streaming(table.run):
-        return [
-            Limitation(
-                reason=LimitationReason.STREAMING,
-                message="This is a streaming query, shell or server, so it has no runtime to shorten.",
-            )
-        ]
+        message = "This is a streaming query, shell or server, so it has no runtime to shorten."
+        return [Limitation(reason=LimitationReason.STREAMING, message=message)]
     causes: dict[LimitationReason, str] = {}
     if is_rationed or (incident and incident.cause.kind is FailureKind.QUOTA):
         causes[LimitationReason.QUOTA] = "The job did not get all its executors"
     min_seconds = _MIN_LIMITATION_SHARE * table.run.seconds if table else 0
     for finding in findings:
-        limitation = next(
-            (reason for reason, finding_reasons in _LIMITING_FINDINGS.items() if finding.reason in finding_reasons),
-            None,
-        )
+        limitation = next((kind for kind, reasons in _LIMITING_FINDINGS.items() if finding.reason in reasons), None)
         if limitation and incident and finding is findings[0]:
             causes.setdefault(limitation, f"{finding.reason} ended the run")
         elif limitation and finding.lost_seconds >= min_seconds:

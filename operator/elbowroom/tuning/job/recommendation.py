@@ -149,11 +149,8 @@ def _without_usable_success(tuning: TuningState) -> _Choice:
     """Repairs the latest run that ran out of memory. Going back to that repair after another failure is a revert."""
     failed = next((trial for trial in reversed(tuning.trials) if trial.shortage), None)
     if not (failed and failed.shortage):
-        qualifier = (
-            " with settings that the bounds and safety limits still allow"
-            if any(trial.is_good for trial in tuning.trials)
-            else ""
-        )
+        has_succeeded = any(trial.is_good for trial in tuning.trials)
+        qualifier = " with settings that the bounds and safety limits still allow" if has_succeeded else ""
         return _Choice(RecommendationStep.NONE, tuning.written, f"no run has succeeded{qualifier}")
     if not is_known_insufficient(tuning.written, [failed]):
         reason = "the job already requests more memory than the run that ran out"
