@@ -8,13 +8,7 @@ from pydantic import ConfigDict, Field
 
 from elbowroom.api import names
 from elbowroom.api.advice import AdvicePolicy, ClusterAdvice
-from elbowroom.api.meta import (
-    Condition,
-    CustomResource,
-    LabelSelector,
-    ObjectMeta,
-    Schema,
-)
+from elbowroom.api.meta import Condition, CustomResource, LabelSelector, ObjectMeta, Schema
 from elbowroom.api.reasons import PolicyCondition
 from elbowroom.api.tuning import MAX_TRIALS, SparkDefaults, TuningBounds, TuningGoal
 from elbowroom.units import parse_duration

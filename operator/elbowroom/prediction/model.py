@@ -13,13 +13,7 @@ from msgspec import Struct
 
 from elbowroom.analysis.arrays import Vector
 from elbowroom.api.conf.properties import ExecutorSizing
-from elbowroom.api.runtime_model import (
-    AllocationLimit,
-    CostTerm,
-    RuntimeEstimate,
-    RuntimeModel,
-    SizeUnit,
-)
+from elbowroom.api.runtime_model import AllocationLimit, CostTerm, RuntimeEstimate, RuntimeModel, SizeUnit
 from elbowroom.prediction.kriging import PRIOR_NOISE_MODEL, krige, run_coordinates
 from elbowroom.prediction.scaling_curve import sample_cost_factors, stacked_cost_terms
 

@@ -124,9 +124,8 @@ def _settings(run: Run) -> dict[str, str]:
 
 def _run_totals(run: Run) -> RunTotals:
     tasks, nodes = run.tasks, [node for query in run.queries for node in query.plan]
-    kept = [
-        task for task in tasks if task.succeeded and not task.output_lost
-    ]  # Data that was processed again counts once.
+    # Data that was processed again counts once.
+    kept = [task for task in tasks if task.succeeded and not task.output_lost]
     return RunTotals(
         wall_seconds=wall_time(task_table(run)) if tasks else None,
         cores=core_capacity(run).cores,

@@ -223,8 +223,6 @@ TEMPLATES = {
         "not run the whole task again.",
     ),
     FailureKind.UNKNOWN: FailureTemplate(
-        Reason.UNKNOWN_FAILURE,
-        "failed for an unknown reason",
-        "Read the driver's whole log (kubectl logs).",
+        Reason.UNKNOWN_FAILURE, "failed for an unknown reason", "Read the driver's whole log (kubectl logs)."
     ),
 }

@@ -18,9 +18,8 @@ from elbowroom.analysis.finding import INTERFERENCE, Reason
 from elbowroom.analysis.interference.features import Features
 from elbowroom.errors import InputError
 
-MAX_SLOWED_CPU_SHARE = (
-    0.8  # Tasks that were on a CPU for more of their time than this have lost too little to classify.
-)
+# Tasks that were on a CPU for more of their time than this have lost too little to classify.
+MAX_SLOWED_CPU_SHARE = 0.8
 _BUSY_NODE = 0.7
 _MIN_STALL = 0.05
 
@@ -94,10 +93,8 @@ def cause_probabilities(detector: Detector, features: Features) -> Vector:
     for classifier, rows in ((detector.from_tasks, ~is_measured), (detector.with_nodes, is_measured)):
         if classifier and (selected := np.flatnonzero(rows & (features["share"] < MAX_SLOWED_CPU_SHARE))).size:
             subset = {name: column[selected] for name, column in features.items()}
-            slowed, causes = (
-                1 / (1 + np.exp(-classifier.slowed.scores(subset))),
-                np.exp(classifier.cause.scores(subset)),
-            )
+            slowed = 1 / (1 + np.exp(-classifier.slowed.scores(subset)))
+            causes = np.exp(classifier.cause.scores(subset))
             columns = np.array([INTERFERENCE.index(cause) for cause in classifier.causes])
             probabilities[np.ix_(selected, columns)] = slowed * causes / causes.sum(axis=1, keepdims=True)
     probabilities[_ruled_out(features)] = 0

@@ -108,9 +108,8 @@ class LabeledRun:
     look_alike: str
     stock_usage: dict[str, NodeUsage]  # The recording's node statistics, as rarely as a stock kubelet measures.
     twins: Sequence[Run] = ()
-    baselines: StageBaselines = field(
-        default_factory=dict
-    )  # From the workload's small clean runs, never from this one.
+    # From the workload's small clean runs, never from this one.
+    baselines: StageBaselines = field(default_factory=dict)
 
     @property
     def workload(self) -> str:

@@ -128,10 +128,8 @@ def _default_edits(
         if tuning and tuning.requirements and not meets_requirements(config, tuning.requirements, tuning.written):
             kept = safe_defaults({parameter: tuning.written[parameter] for parameter in wanted}, manifest)
             if kept != values:
-                values, note = (
-                    kept,
-                    "keeps its last run's defaults, because the job needs more than the policy's provide",
-                )
+                values = kept
+                note = "keeps its last run's defaults, because the job needs more than the policy's provide"
     except InputError:  # Spark will refuse the application whatever its defaults.
         return [], None
     return edits_for_unset(to_spark_conf(values), manifest.authored), note

@@ -71,10 +71,8 @@ def _check_evidence(context: EvictionContext) -> Refusal | None:
 def _check_consent(context: EvictionContext) -> Refusal | None:
     """The job must be one that may be disrupted."""
     if context.failed_attempt:
-        return (
-            MoveReason.EARLIER_RUN_FAILED,
-            f"a run of this job failed after a move (see SparkDiagnosis {context.failed_attempt})",
-        )
+        message = f"a run of this job failed after a move (see SparkDiagnosis {context.failed_attempt})"
+        return MoveReason.EARLIER_RUN_FAILED, message
     is_streaming = context.application.resilience.is_streaming or context.resilience.is_streaming
     is_streaming |= any(stage.is_streaming for stage in context.stages)
     if is_streaming and not context.policy.moves.streaming:
@@ -94,10 +92,8 @@ def _check_attempt_budget(context: EvictionContext) -> Refusal | None:
         return MoveReason.EXECUTOR_LEAVING, f"executor {context.leaving[0]} is already terminating"
     if _lost_executors(context) >= limits.max_per_attempt or len(moves) >= MAX_MOVES:
         lost = f", which includes {counted(len(losses), 'executor')} lost in other ways" if losses else ""
-        return (
-            MoveReason.BUDGET_SPENT,
-            f"the attempt has reached moves.maxPerAttempt ({limits.max_per_attempt}){lost}",
-        )
+        message = f"the attempt has reached moves.maxPerAttempt ({limits.max_per_attempt}){lost}"
+        return MoveReason.BUDGET_SPENT, message
     if context.now - max([0, *losses, *(move.time.timestamp() for move in moves)]) < limits.cooldown_seconds:
         return MoveReason.COOLING_DOWN, f"an executor was moved or lost within moves.cooldown ({limits.cooldown})"
     return None
@@ -109,23 +105,17 @@ def _check_cluster_budget(context: EvictionContext) -> Refusal | None:
     recent = [move for move in evictions if context.now - move.time.timestamp() < thresholds.BUDGET_WINDOW_SECONDS]
     from_node = [move for move in recent if move.node == context.node.metadata.name]
     if len(from_node) >= limits.max_per_node:
-        return (
-            MoveReason.NODE_BUDGET_SPENT,
-            f"its node has reached moves.maxPerNode ({limits.max_per_node} in {window})",
-        )
+        message = f"its node has reached moves.maxPerNode ({limits.max_per_node} in {window})"
+        return MoveReason.NODE_BUDGET_SPENT, message
     if len(recent) >= limits.max_per_cluster:
-        return (
-            MoveReason.CLUSTER_BUDGET_SPENT,
-            f"the cluster has reached moves.maxPerCluster ({limits.max_per_cluster} in {window})",
-        )
+        message = f"the cluster has reached moves.maxPerCluster ({limits.max_per_cluster} in {window})"
+        return MoveReason.CLUSTER_BUDGET_SPENT, message
     if any(context.now - move.time.timestamp() < thresholds.NODE_SETTLING_SECONDS for move in from_node):
         return MoveReason.NODE_SETTLING, "another executor has just been moved off its node, which may be enough"
     evaluated = [move for move in evictions if move.helped or was_ineffective(move)][-thresholds.RECENT_OUTCOMES :]
     if (ineffective := sum(map(was_ineffective, evaluated))) > thresholds.MAX_INEFFECTIVE_OUTCOMES:
-        return (
-            MoveReason.MOVES_DO_NOT_HELP,
-            f"{ineffective} of the cluster's last {len(evaluated)} moves failed or did not help",
-        )
+        message = f"{ineffective} of the cluster's last {len(evaluated)} moves failed or did not help"
+        return MoveReason.MOVES_DO_NOT_HELP, message
     return None
 
 
@@ -160,20 +150,14 @@ def _check_replacement(context: EvictionContext) -> Refusal | None:
 
 def _check_destination(context: EvictionContext) -> Refusal | None:
     if context.pod.spec.depends_on_other_pods:
-        return (
-            MoveReason.TIED_TO_OTHER_PODS,
-            "its required pod affinity or topology spread may leave its replacement no other node",
-        )
+        message = "its required pod affinity or topology spread may leave its replacement no other node"
+        return MoveReason.TIED_TO_OTHER_PODS, message
     if not (room := sum(destination.executors for destination in context.destinations)):
         if context.pod.spec.volume_claims:
-            return (
-                MoveReason.NO_BETTER_NODE,
-                "no node with room and without pressure is known to mount its volume claims",
-            )
-        return (
-            MoveReason.NO_BETTER_NODE,
-            "every other eligible node is full, under pressure, unmeasured, or one that the job was moved off",
-        )
+            message = "no node with room and without pressure is known to mount its volume claims"
+            return MoveReason.NO_BETTER_NODE, message
+        message = "every other eligible node is full, under pressure, unmeasured, or one that the job was moved off"
+        return MoveReason.NO_BETTER_NODE, message
     if room <= sum(is_in_progress(move, context.now) for move in context.cluster_moves):
         return MoveReason.ROOM_SPOKEN_FOR, "other moves in progress may take the room on the nodes without pressure"
     return None
@@ -193,10 +177,8 @@ def _check_timing(context: EvictionContext) -> Refusal | None:
     needed = context.pod.spec.termination_grace_period_seconds + thresholds.LOSS_DETECTION_SECONDS
     for stage in driver.active_stages:
         if min_seconds_left(context, stage) < needed:
-            return (
-                MoveReason.STAGE_ENDING,
-                f"stage {stage.id} could end within the {format_duration(needed)} that an eviction takes",
-            )
+            message = f"stage {stage.id} could end within the {format_duration(needed)} that an eviction takes"
+            return MoveReason.STAGE_ENDING, message
     return None
 
 

@@ -27,15 +27,11 @@ def _task_hazard(driver: DriverState, stage: StageState) -> Refusal | None:
     if stage.may_be_barrier:
         return MoveReason.BARRIER_STAGE, f"stage {stage.id} runs all its tasks at once, so it may be a barrier stage"
     if stage.kind is StageKind.UNKNOWN:
-        return (
-            MoveReason.SIDE_EFFECTS,
-            f"stage {stage.id} may write to an external system, so a rerun would write twice",
-        )
+        message = f"stage {stage.id} may write to an external system, so a rerun would write twice"
+        return MoveReason.SIDE_EFFECTS, message
     if stage.kind is StageKind.FILE_WRITE and not driver.resilience.can_retry_commit:
-        return (
-            MoveReason.OUTPUT_COMMIT,
-            f"stage {stage.id} writes files, and its Spark version or committer cannot retry a commit safely",
-        )
+        message = f"stage {stage.id} writes files, and its Spark version or committer cannot retry a commit safely"
+        return MoveReason.OUTPUT_COMMIT, message
     return None
 
 
@@ -61,10 +57,8 @@ def _shuffle_hazard(driver: DriverState, executor: Executor) -> Refusal | None:
     is_cached = any(other.cached_blocks for other in driver.executors)
     exposed = [stage for stage in readers if stage.is_in_active_job or stage.kind is StageKind.MAP or is_cached]
     if exposed and not _rolls_back(driver, held, readers):
-        return (
-            MoveReason.SHUFFLE_OUTPUT_IN_USE,
-            f"it may hold shuffle output that stage {exposed[0].id} reads, and recomputing that could lose rows",
-        )
+        message = f"it may hold shuffle output that stage {exposed[0].id} reads, and recomputing that could lose rows"
+        return MoveReason.SHUFFLE_OUTPUT_IN_USE, message
     return None
 
 

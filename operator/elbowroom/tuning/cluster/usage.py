@@ -38,10 +38,8 @@ def usage_of(
         return None
     config = observation.trial.setting
     conf = observation.manifest_conf.settings | to_spark_conf(config)
-    sizing, lifetimes = (
-        sizing_of(conf, runs_on_jvm=observation.manifest_conf.runs_on_jvm),
-        _executor_lifetimes(run, pods, span),
-    )
+    sizing = sizing_of(conf, runs_on_jvm=observation.manifest_conf.runs_on_jvm)
+    lifetimes = _executor_lifetimes(run, pods, span)
     is_local = bool(run and not lifetimes and run.tasks)  # In local mode, the driver is the executor.
     seconds, lifetimes = max(span[1] - span[0], 0), [span] if is_local else lifetimes
     executor_seconds = sum(end - start for start, end in lifetimes)

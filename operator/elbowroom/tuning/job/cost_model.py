@@ -113,9 +113,7 @@ def _stage_seconds(model: CostModel, stage: StageCost, grid: Grid, size: Vector 
     work = stage.work * size * np.maximum(1 + extra_share + stage.blocks * (blocks - 1), 0.2)
     task_seconds = work / busy_tasks + stage.start
     skew = stage.skew * size * (stage.tasks / tasks if stage.feed is TaskCountSource.FILES else 1)
-    in_waves, with_other_stages = (
-        np.ceil(busy_tasks / slots) * task_seconds,
-        stage.company * (work + tasks * stage.start) / slots,
-    )
+    in_waves = np.ceil(busy_tasks / slots) * task_seconds
+    with_other_stages = stage.company * (work + tasks * stage.start) / slots
     longest: Vector = np.maximum(np.maximum(in_waves, task_seconds + skew), with_other_stages)
     return stage.cold + longest

@@ -92,18 +92,14 @@ class _StageCostBuilder:
 
     def build(self, number: int, seconds: float) -> StageCost:
         table, rows, stage = self._table, self._table.rows[number], self._table.stages[number]
-        durations, launch, is_later_wave = (
-            table.seconds[rows],
-            table.parts[TimeComponent.LAUNCH][rows],
-            table.wave[rows] > 0,
-        )
+        durations = table.seconds[rows]
+        launch = table.parts[TimeComponent.LAUNCH][rows]
+        is_later_wave = table.wave[rows] > 0
         if is_later_wave.sum() >= 2:
             warm_up, start = self._warm_up[rows], float(np.median(launch[is_later_wave])) + _TASK_START_SECONDS
         else:
-            warm_up, start = (
-                (launch + np.minimum((durations - launch) / 2, _MAX_WARM_UP_SECONDS)) * ~is_later_wave,
-                _TASK_START_SECONDS,
-            )
+            warm_up = (launch + np.minimum((durations - launch) / 2, _MAX_WARM_UP_SECONDS)) * ~is_later_wave
+            start = _TASK_START_SECONDS
         data_seconds = np.maximum(durations - warm_up - start, 0.001)
         span = np.array([table.launched[rows].min(), table.finished[rows].max()])
         read = float(table.read_bytes[rows].sum()) / MIB

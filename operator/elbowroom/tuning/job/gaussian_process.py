@@ -34,10 +34,8 @@ class RuntimeSurrogate:
     def __init__(self, model: CostModel, model_input: InputSize, trials: Sequence[Trial]) -> None:
         sizes = np.array([trial.volume.ratio_to(model_input) for trial in trials])
         self._model, self._size = model, float(sizes[-1])
-        grid, log_seconds = (
-            grid_of([trial.setting for trial in trials]),
-            np.log([trial.seconds or 1 for trial in trials]),
-        )
+        grid = grid_of([trial.setting for trial in trials])
+        log_seconds = np.log([trial.seconds or 1 for trial in trials])
         prior_mean, features = self._features(grid, sizes)
         interference_variances = np.array([trial.doubt for trial in trials]) ** 2
 

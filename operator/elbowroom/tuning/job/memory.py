@@ -197,10 +197,8 @@ def _load_factors(tuning: TuningState, grid: Grid) -> dict[str, Vector]:
         if model.caches:
             loads = np.maximum(loads, as_run[Parameter.EXECUTORS][:, None] / grid[Parameter.EXECUTORS])
         for stage in model.stages:
-            (tasks, size), (tasks_before, size_before) = (
-                _concurrent_tasks(model, stage, grid),
-                _concurrent_tasks(model, stage, as_run),
-            )
+            tasks, size = _concurrent_tasks(model, stage, grid)
+            tasks_before, size_before = _concurrent_tasks(model, stage, as_run)
             growth = np.sqrt(np.maximum(size / size_before[:, None], 1))
             loads = np.maximum(loads, tasks / tasks_before[:, None] * growth)
     return {trial.id: load for trial, load in zip(tuning.trials, loads, strict=True)}
