@@ -34,8 +34,9 @@ lint: $(READY) docs ## ruff, strict mypy, the import layers and the links in the
 docs: $(READY) ## Build the manual in build/site, and fail on a broken link or anchor
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
-generate: $(READY) ## Rewrite the CRDs from the typed models
+generate: $(READY) ## Rewrite the CRDs and the reference pages from the code
 	$(BIN)/python -m elbowroom.api.crds crds charts/elbowroom/crds
+	$(BIN)/python -m tools.reference
 
 pin: $(READY) ## Rewrite constraints.txt from what is installed in .venv
 	$(BIN)/pip freeze --exclude-editable > constraints.txt

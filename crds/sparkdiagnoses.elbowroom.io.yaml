@@ -425,6 +425,7 @@ spec:
                       description: A problem that no change of configuration fixes.
                       properties:
                         reason:
+                          description: Machine-readable kind of problem.
                           enum:
                           - SmallFiles
                           - Query
@@ -432,7 +433,6 @@ spec:
                           - Quota
                           - Streaming
                           type: string
-                          description: Machine-readable kind of problem.
                         message:
                           description: What the problem cost, and what would fix it.
                           type: string

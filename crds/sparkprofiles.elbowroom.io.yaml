@@ -944,6 +944,7 @@ spec:
                       description: A problem that no change of configuration fixes.
                       properties:
                         reason:
+                          description: Machine-readable kind of problem.
                           enum: &id005
                           - SmallFiles
                           - Query
@@ -951,7 +952,6 @@ spec:
                           - Quota
                           - Streaming
                           type: string
-                          description: Machine-readable kind of problem.
                         message:
                           description: What the problem cost, and what would fix it.
                           type: string
@@ -1066,9 +1066,9 @@ spec:
                           description: A problem that no change of configuration fixes.
                           properties:
                             reason:
+                              description: Machine-readable kind of problem.
                               enum: *id005
                               type: string
-                              description: Machine-readable kind of problem.
                             message:
                               description: What the problem cost, and what would fix it.
                               type: string

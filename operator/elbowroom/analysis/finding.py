@@ -19,7 +19,7 @@ _MAX_HARMLESS_SHARE = 0.02  # Of the run, lost to interference. Repeats of a cle
 
 
 class Reason(StrEnum):
-    """The reasons of findings. The string under each member is its entry in the generated reference."""
+    """The reasons of findings and notes. A finding is also recorded as a Warning Event with the same reason."""
 
     CPU_CONTENTION = "CPUContention"
     """Other pods took CPU time that the executor would have used."""

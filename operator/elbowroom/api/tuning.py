@@ -229,11 +229,18 @@ class Trial(Schema):
 
 
 class LimitationReason(StrEnum):
+    """The problems that tuning cannot fix, which a recommendation lists under `limits`."""
+
     SMALL_FILES = "SmallFiles"
+    """The job reads or writes many small files."""
     QUERY = "Query"
+    """The problem is in the code or data, such as skew, a cross join, missing statistics or a busy driver."""
     BAD_NODE = "BadNode"
+    """A neighbour or the loss of a node slowed the run."""
     QUOTA = "Quota"
+    """A quota or a full cluster withholds executors, so the job is given no more cores."""
     STREAMING = "Streaming"
+    """The job is a streaming job, so only its memory is repaired."""
 
 
 class Limitation(Schema):

@@ -13,7 +13,9 @@ from elbowroom.controller.diagnosis_status import find_condition
 
 _OVERDUE_SECONDS = 60
 
-EVICTIONS = Counter("elbowroom_evictions", "Executor evictions that Elbowroom attempted, by outcome.", ["outcome"])
+EVICTIONS = Counter(
+    "elbowroom_evictions", "Executor evictions that Elbowroom attempted, by outcome: Evicted or Refused.", ["outcome"]
+)
 _ATTEMPTS_ENDED = Counter(
     "elbowroom_attempts_ended",
     "Attempts that ended, by final phase and by the reason of their EventLog condition.",
@@ -24,7 +26,7 @@ _LOST_SECONDS = Counter(
 )
 _RUNTIME_RATIO = Histogram(
     "elbowroom_runtime_actual_over_predicted",
-    "Actual runtime divided by predicted runtime, for each completed run.",
+    "Actual runtime divided by predicted runtime, for each completed run. Contention or a move makes a run disturbed.",
     ["job_namespace", "disturbed"],
     buckets=(0.5, 0.67, 0.8, 0.9, 0.95, 1, 1.05, 1.1, 1.25, 1.5, 2, 4),
 )

@@ -16,7 +16,7 @@ from elbowroom.scheduling.json_patch import Patch
 
 _REVIEW_SECONDS = Histogram(
     "elbowroom_review_seconds",
-    "Seconds that the webhook took to decide an admission review, by resource and outcome.",
+    "Seconds taken to decide an admission review, by resource and outcome: patched, unchanged, denied or error.",
     ["resource", "outcome"],
     buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 2),
 )

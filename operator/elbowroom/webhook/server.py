@@ -28,7 +28,7 @@ MAX_REVIEW_BYTES = 8 * 1024**2  # An update carries two objects, of up to 3 MiB 
 _HANDLERS = {names.APPLICATION_WEBHOOK: review_application, names.EXECUTOR_WEBHOOK: review_executor}
 _UNAUTHENTICATED = Counter(
     "elbowroom_unauthenticated_reviews_total",
-    "Admission requests that were rejected because they lacked the secret path.",
+    "Admission requests that were rejected because they lacked the secret path. A few follow each upgrade.",
 )
 
 logger = logging.getLogger(__name__)
