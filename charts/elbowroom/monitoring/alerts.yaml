@@ -6,7 +6,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: No controller leads, so no run is diagnosed and no hold is released.
+          summary: No controller is the leader, so no run is diagnosed and no hold is released.
       - alert: ElbowroomHoldOverdue
         expr: max(elbowroom_overdue_holds) > 0
         for: 5m
@@ -30,37 +30,37 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Reviews fail, and their objects are admitted unchanged. The webhook's log has the errors.
+          summary: Admission reviews are failing, and their objects are admitted unchanged. The webhook's log has the errors.
       - alert: ElbowroomCertificateEnding
         expr: min(elbowroom_certificate_expiry_timestamp_seconds > 0) - time() < 14 * 86400
         for: 1h
         labels: {severity: warning}
         annotations:
-          summary: The webhook's certificate ends within 14 days, and should have been renewed.
+          summary: The webhook's certificate expires within 14 days, and should have been renewed.
       - alert: ElbowroomWatchSilent
         expr: max by (pod) (elbowroom_watch_silent_seconds) > 120
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.pod }} hears nothing from the API server, and decides on old news."
+          summary: "{{ $labels.pod }} is receiving no watch events from the API server, so its caches may be stale."
       - alert: ElbowroomRequestsRefused
         expr: sum(rate(elbowroom_api_requests_total{code=~"401|403|422|429|5.."}[10m])) / sum(rate(elbowroom_api_requests_total[10m])) > 0.1
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: The API server refuses over a tenth of Elbowroom's requests.
+          summary: The API server rejects over 10% of Elbowroom's requests.
       - alert: ElbowroomKubeletsSilent
         expr: sum(elbowroom_silent_nodes) / sum(elbowroom_nodes) > 0.2
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Over a fifth of the nodes give no statistics, so no executor is moved off them.
+          summary: Over 20% of the nodes report no statistics, so no executor is moved off them.
       - alert: ElbowroomLogsUnreadable
         expr: sum(increase(elbowroom_attempts_ended_total{event_log=~"Unreadable|TooSlow|NotLearned"}[1h])) > 3
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Runs are not being learned. Run kubectl elbowroom doctor.
+          summary: Event logs are not being added to job profiles. Run kubectl elbowroom doctor.
       - alert: ElbowroomPaused
         expr: max(elbowroom_paused) == 1
         for: 24h

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from elbowroom.api import names
 from elbowroom.api.meta import Condition, CustomResource, Schema
+from elbowroom.api.reasons import DiagnosisCondition
 from elbowroom.api.runtime_model import RuntimeEstimate
 from elbowroom.api.tuning import Recommendation
 
@@ -320,7 +321,9 @@ class _PredictionDigest(Schema):
 
 
 def _event_log_reason(conditions: list[dict[str, str]]) -> str:
-    return next((entry.get("reason", "") for entry in conditions if entry.get("type") == "EventLog"), "")
+    return next(
+        (entry.get("reason", "") for entry in conditions if entry.get("type") == DiagnosisCondition.EVENT_LOG), ""
+    )
 
 
 class _StatusDigest(Schema):

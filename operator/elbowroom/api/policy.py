@@ -15,12 +15,10 @@ from elbowroom.api.meta import (
     ObjectMeta,
     Schema,
 )
+from elbowroom.api.reasons import PolicyCondition
 from elbowroom.api.tuning import MAX_TRIALS, SparkDefaults, TuningBounds, TuningGoal
 from elbowroom.units import parse_duration
 
-STEERING_CONDITION = "Steering"
-LOG_VOLUMES_CONDITION = "LogVolumes"
-TUNING_CONDITION = "Tuning"
 MAX_RULES = 16
 
 Duration = Annotated[str, Field(max_length=32, pattern=r"^([0-9]{1,6}(\.[0-9]{1,3})? ?[smhdSMHD] ?)+$")]
@@ -218,7 +216,7 @@ class SparkPolicy(CustomResource):
     def is_steering_paused(self) -> bool:
         """Whether the controller has stopped steering under this generation, because steered jobs did worse."""
         conditions = self.status.conditions if self.status else []
-        paused = STEERING_CONDITION, "False", self.metadata.generation
+        paused = PolicyCondition.STEERING, "False", self.metadata.generation
         return any((entry.type, entry.status, entry.observed_generation) == paused for entry in conditions)
 
 
