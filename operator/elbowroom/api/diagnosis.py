@@ -321,9 +321,8 @@ class _PredictionDigest(Schema):
 
 
 def _event_log_reason(conditions: list[dict[str, str]]) -> str:
-    return next(
-        (entry.get("reason", "") for entry in conditions if entry.get("type") == DiagnosisCondition.EVENT_LOG), ""
-    )
+    matching = (entry for entry in conditions if entry.get("type") == DiagnosisCondition.EVENT_LOG)
+    return next(matching, {}).get("reason", "")
 
 
 class _StatusDigest(Schema):
