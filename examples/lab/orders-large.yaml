@@ -1,4 +1,4 @@
-# The job of orders-small.yaml, on nine times the input.
+# The job of orders-small.yaml, on twenty times the input.
 apiVersion: sparkoperator.k8s.io/v1beta2
 kind: SparkApplication
 metadata:
@@ -6,14 +6,14 @@ metadata:
   namespace: spark
   annotations:
     elbowroom.io/job: pseudonymise # Runs with the same job name share one history.
-    elbowroom.io/input-size: "900000"
+    elbowroom.io/input-size: "2000000"
 spec:
   type: Python
   mode: cluster
   image: lab.local/spark:lab
   sparkVersion: 4.3.0
   mainApplicationFile: local:///opt/jobs/pseudonymise.py
-  arguments: ["900000"]
+  arguments: ["2000000"]
   sparkConf:
     spark.eventLog.enabled: "true"
     spark.eventLog.dir: file:///spark-events

@@ -53,8 +53,8 @@ def test_every_path_and_make_target_in_the_manual_exists():
     text = "".join(PAGES.values())
     paths = re.findall(r"(?<![\w/.-])(?:benchmarks|charts|docs|examples|lab|operator|tests|tools)/[\w/.-]*\w", text)
     assert sorted({path for path in paths if not (ROOT / path).exists()}) == []
-    modules = re.findall(r"python -m ([\w.]+)", text)
-    assert [module for module in modules if not any(ROOT.glob(f"{module.replace('.', '/')}*"))] == []
+    modules = re.findall(r"(?:python -m |`)((?:benchmarks|tests|tools)\.[\w.]+)", text)
+    assert [module for module in modules if not (ROOT / f"{module.replace('.', '/')}.py").exists()] == []
     targets = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE)
     assert set(re.findall(r"(?:^|`)make ([\w-]*\w)(?![\w-])", text, re.MULTILINE)) <= set(targets)
 
