@@ -142,7 +142,9 @@ def value_rows(text: str) -> Iterator[Sequence[str]]:
                 yield f"`{path}`", "", comment(key)
             yield from rows(child, values[key.value], f"{path}.")
 
-    return rows(yaml.compose(text), yaml.safe_load(text), "")
+    document = yaml.compose(text)
+    assert document
+    return rows(document, yaml.safe_load(text), "")
 
 
 def _cli_page() -> Iterator[str]:
