@@ -20,7 +20,7 @@ import msgspec
 
 from elbowroom.api.names import ResourceKind
 from elbowroom.kube.client import REQUEST_TIMEOUT_SECONDS, ApiError, KubeClient
-from elbowroom.kube.informer import WATCH_SECONDS, Informer
+from elbowroom.kube.informer import WATCH_SECONDS, Informer, Key
 from elbowroom.kube.serving import run_until_first_exits, stop_on_signal
 
 T = TypeVar("T")
@@ -36,25 +36,29 @@ class KopfInformer(Informer[T]):
     ) -> None:
         super().__init__(cluster, kind, decode)
         self._shutdown = shutdown
-        self._replaced_uids: set[str] = set()
+        self._held_events: dict[Key, list[kopf.RawEvent]] = {}
 
     async def on_event(self, event: kopf.RawEvent, **_: Any) -> None:
-        """The kopf handler."""
-        metadata, is_deleted = event["object"]["metadata"], event["type"] == "DELETED"
-        uid, key = metadata["uid"], (metadata.get("namespace", ""), metadata["name"])
-        # kopf orders events per uid, so an object's last events can arrive after its namesake has been created.
-        if uid not in self._replaced_uids:
-            if self._uids.get(key, uid) != uid:
-                self._replaced_uids.add(self._uids[key])
-            self._store(msgspec.json.encode(event["object"]), is_deleted=is_deleted)
-        elif is_deleted:
-            self._replaced_uids.remove(uid)
+        """The kopf handler.
+
+        kopf orders events per uid, so a recreated object's events can overtake its predecessor's last ones. They are
+        held until the predecessor's deletion has arrived.
+        """
+        metadata = event["object"]["metadata"]
+        key = metadata.get("namespace", ""), metadata["name"]
+        if self._uids.get(key, metadata["uid"]) != metadata["uid"]:
+            self._held_events.setdefault(key, []).append(event)
+            return
+        self._store(msgspec.json.encode(event["object"]), is_deleted=event["type"] == "DELETED")
         self._mark_alive()
+        if key not in self._uids:
+            for held in self._held_events.pop(key, ()):
+                await self.on_event(held)
 
     async def _watch(self, version: str) -> None:
         """Runs kopf until it fails, stops renewing its watch, or needs a new list. The informer then lists again."""
         self._resource_version = None
-        self._replaced_uids.clear()
+        self._held_events.clear()
         registry = kopf.OperatorRegistry()
         # The deadline also covers a new CRD that API discovery does not list yet, for which kopf would wait forever.
         async with asyncio.timeout(REQUEST_TIMEOUT_SECONDS) as deadline:
@@ -62,6 +66,8 @@ class KopfInformer(Informer[T]):
             def on_watch_opened() -> None:
                 self._mark_alive()
                 deadline.reschedule(asyncio.get_running_loop().time() + _RENEWAL_TIMEOUT_SECONDS)
+                if self._held_events:  # The awaited deletion did not come with the previous watch, so it is lost.
+                    transport.expired.set()
 
             async with (transport := _Transport(self._cluster, version, on_watch_opened)).session:
                 kopf.on.login(registry=registry)(transport.login)
@@ -76,10 +82,13 @@ class KopfInformer(Informer[T]):
 
 
 class _Transport:
-    """The HTTP session that kopf uses. It shares the cluster client's server, credentials and request metrics."""
+    """The HTTP session that kopf uses. It shares the cluster client's server, credentials and request metrics.
+
+    It is read-only, because kopf also runs on a standby and knows nothing of leader election.
+    """
 
     def __init__(self, cluster: KubeClient, version: str, on_watch_opened: Callable[[], None]) -> None:
-        self.expired = asyncio.Event()  # Set when the API server can no longer resume the watch.
+        self.expired = asyncio.Event()  # Set when only a new list can bring the cache up to date.
         self._cluster = cluster
         self._listed_version: str | None = version
         self._on_watch_opened = on_watch_opened
@@ -97,6 +106,8 @@ class _Transport:
         return kopf.AiohttpSession(server=self._cluster.configuration.host, aiohttp_session=self.session)
 
     async def _send(self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+        if request.method != "GET":  # kopf would retry a PermissionError forever, as a connection error.
+            raise RuntimeError(f"kopf may only read, but tried to {request.method} {request.url.path}")
         request.headers.update(await self._cluster.authorization())
         is_watch = "watch" in request.url.query
         if is_watch and "resourceVersion" not in request.url.query:  # kopf is asking for every existing object.
@@ -119,6 +130,10 @@ class _Transport:
 def _settings() -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
     settings.posting.enabled = False
+    # By default kopf removes the finalizer, and parses the annotations, that other kopf operators put on an object.
+    settings.persistence.finalizer = "no finalizer"  # No object has it, because the API server rejects the space.
+    settings.persistence.diffbase_storage = kopf.MultiDiffBaseStorage([])
+    settings.persistence.progress_storage = kopf.MultiProgressStorage([])
     settings.scanning.disabled = True  # Scanning needs RBAC permissions on every CRD.
     settings.process.ultimate_exiting_timeout = None  # Otherwise a stopped operator kills the process minutes later.
     settings.networking.error_backoffs = itertools.repeat(1)  # The informer's deadline ends the retries.
