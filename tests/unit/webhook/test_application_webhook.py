@@ -1,3 +1,5 @@
+import pytest
+
 from elbowroom.api import names
 from elbowroom.scheduling.admission.assessor import Assessor
 from elbowroom.webhook.application_webhook import review_application
@@ -44,3 +46,19 @@ async def test_an_update_that_would_only_undo_a_default_gets_it_back():
     harness.add_policy(mode="Enforce", defaults={"cores": 5})
     await harness.sync()
     assert patch_of(harness, manifest(), stored)["/spec/executor"]["cores"] == 3
+
+
+@pytest.mark.parametrize(
+    ("summary", "detail"),
+    [
+        (names.INTERFERENCE_RISK, names.EXPECTED_SLOWDOWN),
+        (names.INTERFERENCE_RISK, names.CAUSED_SLOWDOWN),
+        (names.DIAGNOSIS, names.CONTENDED_RESOURCES),
+    ],
+)
+@in_event_loop
+async def test_a_detail_annotation_is_restored_only_together_with_its_summary(summary, detail):
+    harness, stored = Harness(), manifest(annotations={summary: "old", detail: "2"})
+    await harness.sync()
+    assert patch_of(harness, manifest(annotations={summary: "new"}), stored) == {}
+    assert patch_of(harness, manifest(), stored)[f"/metadata/annotations/{detail}"] == "2"

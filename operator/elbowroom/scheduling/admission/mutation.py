@@ -18,18 +18,21 @@ _ANNOTATION_WIDTH = 110
 _KEPT_ANNOTATIONS = (
     names.PREDICTED_RUNTIME,
     names.INTERFERENCE_RISK,
-    names.EXPECTED_SLOWDOWN,
-    names.CAUSED_SLOWDOWN,
     names.ADMISSION,
     names.ADDED_SETTINGS,
     names.DIAGNOSIS,
     names.DIAGNOSIS_NAME,
     names.WAS_HELD,
-    names.CONTENDED_RESOURCES,
     names.DEFAULTED,
     names.TUNED,
     names.TUNING,
 )
+# The controller removes a detail when it rewrites the summary, so a detail is kept only if its summary is dropped too.
+_SUMMARY_OF_DETAIL = {
+    names.EXPECTED_SLOWDOWN: names.INTERFERENCE_RISK,
+    names.CAUSED_SLOWDOWN: names.INTERFERENCE_RISK,
+    names.CONTENDED_RESOURCES: names.DIAGNOSIS,
+}
 
 
 def annotation_patch(resource: Mapping[str, Any], wanted: Mapping[str, str | None]) -> Patch:
@@ -51,7 +54,9 @@ def wrap_annotation(*paragraphs: str) -> str:
 
 def annotations_to_keep(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str]:
     """Elbowroom's annotations that an update would drop, as `kubectl replace` does."""
-    return {name: old[name] for name in _KEPT_ANNOTATIONS if name in old and name not in new}
+    dropped = old.keys() - new.keys()
+    details = [detail for detail, summary in _SUMMARY_OF_DETAIL.items() if summary in dropped]
+    return {name: old[name] for name in (*_KEPT_ANNOTATIONS, *details) if name in dropped}
 
 
 def settings_to_add(resource: Mapping[str, Any], policy: PolicySpec) -> dict[str, str]:
