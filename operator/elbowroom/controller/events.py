@@ -103,9 +103,13 @@ class DiagnosisPublisher:
 
 
 def is_annotated_with(application: Application, diagnosis: str) -> bool:
-    """Whether the application shows this diagnosis. An annotation without a diagnosis name is taken to."""
-    annotations = application.annotations
-    return names.DIAGNOSIS in annotations and annotations.get(names.DIAGNOSIS_NAME, diagnosis) == diagnosis
+    """Whether the application shows this diagnosis.
+
+    Release 9ad592b wrote no annotation for the name, which is only the last word of its diagnosis annotation.
+    """
+    if not (text := application.annotations.get(names.DIAGNOSIS)):
+        return False
+    return application.annotations.get(names.DIAGNOSIS_NAME) == diagnosis or text.split()[-1:] == [diagnosis]
 
 
 async def post_event(

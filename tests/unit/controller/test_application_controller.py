@@ -3,10 +3,15 @@ import asyncio
 import pytest
 
 from elbowroom.api import names
+from elbowroom.api.diagnosis import diagnosis_name
 from elbowroom.controller import application_controller
 from elbowroom.controller.application_controller import ApplicationReconciler
 from tests.unit.controller.harness import DAY, Harness, in_event_loop
 from tests.unit.kube.fakes import suppressed_errors
+
+CURRENT = diagnosis_name("etl", "uid-etl", "first")
+# Release 9ad592b wrote this and the diagnosis's name, and no annotation for the name alone.
+RELEASED_TEXT = "No findings.\nDetails: kubectl describe sparkdiagnosis -n spark "
 
 
 @pytest.fixture
@@ -47,7 +52,8 @@ async def test_states_that_arrive_before_one_reconcile_all_reach_their_attempts(
         ("RUNNING", {"namespace": "excluded"}, 0),
         ("RUNNING", {"annotations": {names.IGNORE: "true"}}, 0),
         ("COMPLETED", {}, 8),
-        ("COMPLETED", {"annotations": {names.DIAGNOSIS: "Its diagnosis has expired."}}, 0),
+        ("COMPLETED", {"annotations": {names.DIAGNOSIS: "Expired.", names.DIAGNOSIS_NAME: CURRENT}}, 0),
+        ("COMPLETED", {"annotations": {names.DIAGNOSIS: RELEASED_TEXT + CURRENT}}, 0),
     ],
 )
 @in_event_loop
@@ -59,10 +65,14 @@ async def test_no_attempt_is_started_where_there_is_nothing_to_do(calls, state, 
     assert calls == []
 
 
+@pytest.mark.parametrize(
+    "annotations",
+    [{names.DIAGNOSIS: "Old.", names.DIAGNOSIS_NAME: "etl-old"}, {names.DIAGNOSIS: RELEASED_TEXT + "etl-old"}],
+)
 @in_event_loop
-async def test_a_finished_run_that_shows_an_earlier_attempts_diagnosis_is_diagnosed(calls):
+async def test_a_finished_run_that_shows_an_earlier_attempts_diagnosis_is_diagnosed(calls, annotations):
     harness = Harness()
-    await harness.set_application("COMPLETED", annotations={names.DIAGNOSIS: "Old.", names.DIAGNOSIS_NAME: "etl-old"})
+    await harness.set_application("COMPLETED", annotations=annotations)
     ApplicationReconciler(harness.context).start()
     assert calls == [["COMPLETED"]]
 
