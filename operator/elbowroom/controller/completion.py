@@ -79,7 +79,10 @@ async def _complete_without_log(
     status = diagnosis_status.update(status, phase=attempt.outcome or DiagnosisPhase.STOPPED)
     analyzed = diagnosis_status.update(status, notes=[diagnosis_status.ANALYSIS_FAILED_NOTE])
     try:
-        analyzed = await context.worker.call("with_diagnosis", status, attempt.pods)
+        try:
+            analyzed = await context.worker.call("with_diagnosis", status, attempt.pods)
+        except WorkerKilledError:  # Nothing repeats this analysis later, so a failure's cause would be lost for good.
+            analyzed = await context.worker.call("with_diagnosis", status, attempt.pods)
         analysis = AttemptAnalysis(analyzed, defers_tuning=will_retry)
         return await _update_profile(context, context.worker, None, attempt, analysis)
     except InputError as error:  # The worker died, or the profile is unreadable. The attempt must still end.

@@ -110,3 +110,18 @@ async def test_an_attempt_ends_though_the_worker_is_killed_and_its_small_log_sta
     assert await attempt.reconcile() is AttemptPhase.DONE
     (status,) = harness.statuses()
     assert (reasons(status)["EventLog"], status["notes"]) == ("Unreadable", [ANALYSIS_FAILED_NOTE])
+
+
+@in_event_loop
+async def test_a_failure_is_still_diagnosed_if_the_worker_is_killed_once():
+    async def die_once(*_):
+        del worker.call
+        raise WorkerKilledError("killed")
+
+    undisturbed, disturbed = Harness(), Harness()
+    worker = disturbed.context.worker
+    worker.call = die_once
+    for harness in (undisturbed, disturbed):
+        await (await attempt_in(harness, "FAILED")).reconcile()
+    assert disturbed.statuses() == undisturbed.statuses()
+    assert disturbed.statuses()[0]["findings"]
