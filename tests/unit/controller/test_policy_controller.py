@@ -1,3 +1,5 @@
+import pytest
+
 from elbowroom.controller.policy_controller import PolicyReconciler
 from tests.unit.controller.harness import Harness, in_event_loop, reasons
 
@@ -26,3 +28,27 @@ async def test_one_policys_failure_does_not_block_anothers_advice_and_only_it_is
     harness.cluster.failures.clear()
     await reconciler.renew_advice()
     assert harness.cluster.writes == [("patch", accepted), ("patch", rejected)]
+
+
+@pytest.mark.parametrize(("steered_seconds", "tasks"), [(140, ["check_steering"]), (100, [])])
+@in_event_loop
+async def test_steering_stops_once_the_worker_confirms_that_steered_jobs_run_slower(steered_seconds, tasks):
+    async def record(task, *arguments):
+        called.append(task)
+        return await call(task, *arguments)
+
+    harness, called = Harness(), []
+    call, harness.context.worker.call = harness.context.worker.call, record
+    path = harness.add_policy(mode="Enforce")
+    estimate = {"seconds": 100, "low": 90, "high": 110}
+    shared = {"policy": "default", "policyGeneration": 1, "prediction": {"estimate": estimate, "message": "1m40s"}}
+    for cohort, seconds in [("Steered", steered_seconds), ("Control", 100)]:
+        for number in range(10):
+            harness.add_diagnosis(f"{cohort.lower()}-{number}", 1, cohort=cohort, actualSeconds=seconds, **shared)
+    for _ in range(2):  # The second pass must keep the pause without testing again.
+        await harness.sync()
+        await harness.context.diagnoses.fill()
+        await PolicyReconciler(harness.context).reconcile("default")
+    steering = reasons(harness.cluster.objects[path]["status"]).get("Steering")
+    assert (called, steering) == (tasks, "WorseThanControls" if tasks else None)
+    assert harness.state.policies.get("default").is_steering_paused == bool(tasks)
