@@ -5,10 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from elbowroom.analysis.arrays import Vector
-from elbowroom.api.conf.properties import cores_per_task, is_enabled
+from elbowroom.api.conf.properties import MAX_EXECUTORS, cores_per_task, is_enabled
 from elbowroom.spark.run import Run
-
-MAX_EXECUTORS = "spark.dynamicAllocation.maxExecutors"
 
 
 @dataclass(frozen=True)

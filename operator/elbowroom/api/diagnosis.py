@@ -352,6 +352,5 @@ class DiagnosisDigest(CustomResource):
 
 
 def diagnosis_name(application: str, uid: str, submission: str) -> str:
-    """The name of an attempt's SparkDiagnosis. It ignores Spark's id in Apache's submissions, which an edit can
-    change."""
+    """The name of an attempt's SparkDiagnosis. It ignores Spark's id under Apache's operator, as edits change it."""
     return names.object_name(application, f"{uid}/{submission.partition('/')[0]}")

@@ -46,8 +46,8 @@ class ObjectMeta(Schema):
 
     @model_validator(mode="after")
     def _without_managed_fields(self) -> "ObjectMeta":
-        """Drops managedFields, which would be most of a cached object. The API server keeps them if a write omits
-        them."""
+        """Drops managedFields, which would be most of a cached object. The API server keeps them if they are
+        omitted."""
         (self.model_extra or {}).pop("managedFields", None)
         return self
 
@@ -97,14 +97,13 @@ def with_condition(
     status: Literal["True", "False", "Unknown"] = "Unknown" if is_true is None else "True" if is_true else "False"
     by_type = {condition.type: condition for condition in conditions}
     previous = by_type.get(type_)
+    since = previous.last_transition_time if previous and previous.status == status else kubernetes_time(now)
     by_type[type_] = Condition(
         type=type_,
         status=status,
         reason=reason,
         message=printable(message, MAX_MESSAGE_LENGTH),
-        last_transition_time=previous.last_transition_time
-        if previous and previous.status == status
-        else kubernetes_time(now),
+        last_transition_time=since,
         observed_generation=generation,
     )
     return list(by_type.values())

@@ -24,7 +24,7 @@ from elbowroom.analysis.interference.detector import load_detector
 from elbowroom.analysis.interference.findings import interference_findings
 from elbowroom.analysis.interference.slowdowns import find_slowdowns
 from elbowroom.api import names
-from elbowroom.api.applications.identity import generated_job, job_name
+from elbowroom.api.applications.identity import DRIVER_LABEL, generated_job, job_name
 from elbowroom.api.core import PartialObjectMetadata
 from elbowroom.api.diagnosis import SparkDiagnosis
 from elbowroom.api.policy import SparkPolicy, policy_for
@@ -46,8 +46,6 @@ from elbowroom.spark.eventlog.stores import EventLogInfo
 from elbowroom.spark.identity import job_of_run
 from elbowroom.spark.run import Run
 from elbowroom.text import counted, printable
-
-_DRIVER_LABEL = "spark.kubernetes.driver.label."
 
 
 class KnownRun(Struct, frozen=True):
@@ -144,7 +142,7 @@ def destination_of(head: Run, location: str, context: BackfillContext) -> Destin
     if namespace not in context.namespaces:
         return f"ran in the namespace {printable(namespace, 63)}, which this cluster does not have"
     if not context.namespace:
-        labels = {k.removeprefix(_DRIVER_LABEL): v for k, v in head.settings.items() if k.startswith(_DRIVER_LABEL)}
+        labels = {k.removeprefix(DRIVER_LABEL): v for k, v in head.settings.items() if k.startswith(DRIVER_LABEL)}
         policy = policy_for(context.policies, context.namespaces[namespace], labels)
         if not is_allowed(location, allowed := policy.spec.event_logs.allowed_for(namespace)):
             return f"is where no SparkPolicy allows logs of {namespace}; allow it, or give --namespace {namespace}"

@@ -1,9 +1,9 @@
 """`elbowroom predict`: predicts a job's runtime from the event logs of its earlier runs."""
 
 import itertools
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import fmean, median
 from typing import Annotated
 
@@ -150,14 +150,21 @@ def _parse_size(text: str) -> float:
 def _location_and_size(argument: str) -> tuple[str, float | None]:
     """Splits LOG=SIZE. A location can contain "=" too, as in `day=2026-01-31/`, so an existing path is never split."""
     location, _, size = argument.rpartition("=")
-    if not location or "/" in size or os.path.exists(argument):
+    if not location or "/" in size or _exists(argument):
         return argument, None
     try:
         return location, parse_option(location, _parse_size, size)
     except InputError:
-        if os.path.exists(location):
+        if _exists(location):
             raise
         return argument, None
+
+
+def _exists(path: str) -> bool:
+    try:
+        return Path(path).exists()
+    except OSError:
+        return False
 
 
 def _read_logs(logs: Sequence[tuple[str, float | None]], with_stages: bool) -> _EarlierRuns:

@@ -10,9 +10,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean, median, quantiles
 
-from elbowroom.analysis.cores import MAX_EXECUTORS, CoreCapacity, core_capacity, count_setting, has_dynamic_allocation
+from elbowroom.analysis.cores import CoreCapacity, core_capacity, count_setting, has_dynamic_allocation
 from elbowroom.analysis.stages import ParallelGroup, parallel_groups, stage_signature
-from elbowroom.api.conf.properties import memory_setting
+from elbowroom.api.conf.properties import MAX_EXECUTORS, memory_setting
 from elbowroom.api.profile import Partitioning, ResourceDemand, RunOutcome, RunRecord, StepRecord, StepSource
 from elbowroom.api.runtime_model import AllocationLimit, RuntimeEstimate
 from elbowroom.prediction.numbers import rounded

@@ -103,12 +103,9 @@ class Application(Struct, frozen=True, kw_only=True):
     def is_starting_up(self, now: float) -> bool:
         """Whether its executors are about to add to the nodes' load."""
         is_recent = now - (self.submitted or self.created or now) < _STARTUP_TIMEOUT_SECONDS
-        is_starting = is_recent and self.state in (
-            ApplicationState.WAITING,
-            ApplicationState.STARTING,
-            ApplicationState.RUNNING,
-        )
-        return not self.suspension.is_suspended and (self.is_resuming or (is_starting and not self.has_executors))
+        is_live = self.state in (ApplicationState.WAITING, ApplicationState.STARTING, ApplicationState.RUNNING)
+        is_starting = is_recent and is_live and not self.has_executors
+        return not self.suspension.is_suspended and (self.is_resuming or is_starting)
 
 
 def parse_user_annotations(annotations: Mapping[str, str], labels: Mapping[str, str]) -> UserAnnotations:

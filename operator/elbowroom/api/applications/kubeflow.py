@@ -205,8 +205,7 @@ def _executor_constraints(spec: SparkApplicationSpec) -> SchedulingConstraints:
 
 
 def _secret_sources(spec: SparkApplicationSpec) -> dict[str, str]:
-    """Finds the settings, variables, options, arguments and URLs that may hold a secret, and names them like
-    properties."""
+    """The settings, variables, options, arguments and URLs that may hold a secret, named like properties."""
     sources = {f"spark.hadoop.{name}": value for name, value in spec.hadoop_conf.items()}
     sources |= arguments_as_settings("spec.arguments", spec.arguments)
     sources |= arguments_as_settings(

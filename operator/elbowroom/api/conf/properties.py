@@ -15,7 +15,7 @@ SparkConf = Mapping[str, str]
 _MAX_INT = 2**31 - 1
 MIN_OVERHEAD = 384 * MIB
 _DEFAULT_UI_PORT = 4040
-_MAX_EXECUTORS = "spark.dynamicAllocation.maxExecutors"
+MAX_EXECUTORS = "spark.dynamicAllocation.maxExecutors"
 # Spark starts with the largest of these and `spark.executor.instances`.
 _INITIAL_EXECUTORS = ("spark.dynamicAllocation.initialExecutors", "spark.dynamicAllocation.minExecutors")
 
@@ -75,7 +75,7 @@ def sizing_of(settings: SparkConf, *, runs_on_jvm: bool, spark_version: str = ""
     initial, has_ceiling = None, True
     if is_enabled(settings, "spark.dynamicAllocation.enabled"):
         initial = int(max(1, executors, *(_read(settings, name, parse_count, 0) for name in _INITIAL_EXECUTORS)))
-        executors, has_ceiling = _read(settings, _MAX_EXECUTORS, parse_count, initial), _MAX_EXECUTORS in settings
+        executors, has_ceiling = _read(settings, MAX_EXECUTORS, parse_count, initial), MAX_EXECUTORS in settings
     cores = _read(settings, "spark.executor.cores", parse_count, 1)
     memory = _heap(settings, "executor")
     memory += memory_overhead(settings, "executor", runs_on_jvm=runs_on_jvm, spark_version=spark_version)

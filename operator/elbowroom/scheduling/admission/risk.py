@@ -39,9 +39,8 @@ def assess_risk(projected: ProjectedLoad, workload: Workload, seconds: float | N
     if not (feasible := int(is_feasible.sum())):
         if not snapshot.nodes.eligible(workload.constraints).any():
             return unknown_risk("no node matches its executors' selectors, affinity and tolerations yet")
-        if is_autoscaled:
-            return unknown_risk("its executors would run on nodes that the autoscaler has not added yet")
-        return NO_ROOM
+        reason = "its executors would run on nodes that the autoscaler has not added yet"
+        return unknown_risk(reason) if is_autoscaled else NO_ROOM
 
     # A node without statistics must not count as idle, so at least half of the nodes and executors need them.
     is_measured = is_feasible & snapshot.is_measured

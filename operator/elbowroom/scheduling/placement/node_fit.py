@@ -94,8 +94,7 @@ def _max_copies(pod: Pod, node: Node, present: Sequence[Pod]) -> int:
 
 
 def _can_mount_volumes(pod: Pod, present: Sequence[Pod]) -> bool:
-    """Whether the pod's claims are mounted on the node already, which proves their topology, access mode and
-    attachment.
+    """Whether the node has the pod's claims mounted already, which proves their topology, access mode and attachment.
 
     Nothing proves that for a volume or device that is provisioned for each pod.
     """

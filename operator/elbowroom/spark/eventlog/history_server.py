@@ -21,7 +21,7 @@ _CHUNK_BYTES = 2**20
 
 @dataclass(frozen=True)
 class HistoryServerRoute:
-    server: LogLocation  # With the base path of a proxy, if there is application.
+    server: LogLocation  # With the base path of a proxy, if there is one.
     application: str | None = None
     attempt: str | None = None
 

@@ -8,9 +8,8 @@ from msgspec import Struct
 
 from elbowroom.api import names
 from elbowroom.api.applications import airflow
-from elbowroom.api.applications import application as gitops
 from elbowroom.api.applications.adapters import APACHE, adapter_of
-from elbowroom.api.applications.application import Application
+from elbowroom.api.applications.application import Application, is_gitops_key
 from elbowroom.api.applications.identity import DRIVER_LABEL
 from elbowroom.api.applications.kubeflow_types import LAST_APPLIED
 from elbowroom.api.conf.edits import Edit, apply_edits, edits_for_unset, format_edits
@@ -138,7 +137,5 @@ def _without(fields: Mapping[str, Any] | None, *dropped: str) -> dict[str, Any]:
 def _without_ownership(metadata: Mapping[str, str] | None) -> dict[str, str]:
     kept = _without(metadata, *_OWNERSHIP_KEYS)
     return {
-        key: value
-        for key, value in kept.items()
-        if not (gitops.is_gitops_key(key) or key.startswith(_OWNERSHIP_PREFIXES))
+        key: value for key, value in kept.items() if not (is_gitops_key(key) or key.startswith(_OWNERSHIP_PREFIXES))
     }

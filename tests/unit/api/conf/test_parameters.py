@@ -27,7 +27,7 @@ def test_tuning_sizing_and_failures_agree_on_the_overhead(factors, executor, dri
 
     assert (configuration[Parameter.OVERHEAD], configuration[Parameter.DRIVER_OVERHEAD]) == (executor, driver)
     assert sizing_of(settings, runs_on_jvm=True).memory_request == (8000 + executor) * MIB
-    assert [pod_memory(settings, role).overhead / MIB for role in ("executor", "driver")] == [executor, driver]
+    assert [pod_memory(settings, role)[1] / MIB for role in ("executor", "driver")] == [executor, driver]
 
 
 @pytest.mark.parametrize("read", [configuration_of, sizing_of])
