@@ -11,6 +11,8 @@ DIAGNOSIS = "elbowroom.io/diagnosis"
 
 def test_the_demo_without_root(world):
     world.cleanups.append(lambda: world.lab.kubectl("delete", "sparkpolicy", "lab"))
+    jobs = "-n", "spark", "sparkapplication", *scenario.SMALL_SIZES, scenario.LARGE_NAME  # The examples' names too.
+    world.cleanups.append(lambda: world.lab.kubectl("delete", "--ignore-not-found", *jobs))
     replay.replay_main_path(world.lab)
     described = world.lab.kubectl("describe", "-n", "spark", "sparkapplication", scenario.LARGE_NAME)
     assert "from 2 earlier runs" in described
