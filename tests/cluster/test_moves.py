@@ -207,7 +207,7 @@ def test_a_driver_on_the_hosts_network_is_not_called(world):
 def test_a_driver_that_talks_rubbish_is_said_to_and_is_read_once_it_stops(world):
     answers = [lambda _: {"not": "Spark"}]
     ContendedRun(world, lambda url: answers[-1](url)).start()  # noqa: PLW0108 (looks up the last answer each time)
-    world.status_when(lambda status: condition(status, "LiveMetrics").get("message", "").endswith("is not Spark's"))
+    world.status_when(lambda status: "not from Spark's REST API" in condition(status, "LiveMetrics").get("message", ""))
     answers.append(starved_driver())
     world.status_when(lambda status: [one.get("neighbour") for one in status["findings"]] == ["spark/hog"])
 

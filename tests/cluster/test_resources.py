@@ -40,7 +40,7 @@ def test_the_example_policy_is_accepted_and_given_its_defaults(world):
 
 def test_kubectl_explains_and_tabulates_our_kinds(world):
     world.set_policy(mode="Steer")
-    assert "least time between two evictions" in world.lab.kubectl("explain", "sparkpolicy.spec.moves.cooldown")
+    assert "Minimum time between two evictions" in world.lab.kubectl("explain", "sparkpolicy.spec.moves.cooldown")
     heading, row = world.lab.kubectl("get", "sparkpolicy", world.name).splitlines()
     assert (heading.split()[:4], row.split()[1:4]) == (["NAME", "MODE", "PRIORITY", "READY"], ["Steer", "0", "True"])
 
