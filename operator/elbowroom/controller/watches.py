@@ -121,6 +121,10 @@ class _Transport:
         if response.status == 401 or (is_watch and response.status in (404, 410)):  # Only a restart of kopf helps.
             response.close()
             raise ApiError(response.status, response.reason or "")
+        if not (is_watch or response.ok or response.status in (404, 429)):
+            # kopf retries a connection error, but would stop at most refusals, and each restart costs a whole list.
+            response.close()
+            raise aiohttp.ClientConnectionError(f"API discovery answered {response.status}")
         if is_watch and response.ok:
             self._listed_version = None
             self._on_watch_opened()

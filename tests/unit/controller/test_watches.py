@@ -14,7 +14,7 @@ from elbowroom.api.core import PartialObjectMetadata
 from elbowroom.controller.watches import KopfInformer, _Transport
 from elbowroom.kube.informer import decoder_for
 from tests.unit.controller.harness import in_event_loop
-from tests.unit.kube.fakes import FakeCluster
+from tests.unit.kube.fakes import FakeCluster, suppressed_errors
 
 KIND = names.SPARK_POLICY
 GROUP, _, VERSION = KIND.api_version.partition("/")
@@ -43,13 +43,18 @@ def informer_on(cluster):
 
 
 @contextlib.asynccontextmanager
-async def api_server(watch):
-    """Gives a cluster whose server answers a watch with `watch(resource_version)`, and stays silent if that is None."""
+async def api_server(watch, refusals=()):
+    """Gives a cluster whose server answers a watch with `watch(resource_version)`, and stays silent if that is None.
+
+    `refusals` lists the statuses with which it answers the first discovery requests.
+    """
     cluster = FakeCluster()
 
     async def respond(request):
         cluster.requests.append((request.method, request.headers["Authorization"]))
         if "watch" not in request.query:
+            if refusals:
+                return web.Response(status=refusals.pop())
             return web.json_response(DISCOVERY.get(request.path, {}))
         response = watch(request.query["resourceVersion"])
         return await asyncio.Future() if response is None else response
@@ -170,3 +175,14 @@ async def test_restarting_kopf_schedules_no_kill_of_the_process(monkeypatch):
         await first_changes(cluster, 3)  # The third comes from the restarted kopf.
     assert scheduled
     assert signal.pthread_kill not in scheduled
+
+
+@in_event_loop
+async def test_a_refused_discovery_request_is_retried_without_restarting_the_informer():
+    def watch(version):
+        return stream(event("ADDED", "unlisted", "2")) if version == "1" else None
+
+    before = suppressed_errors("informer")
+    async with api_server(watch, refusals=[410]) as cluster:
+        assert await first_changes(cluster, 1) == [("unlisted", False)]
+    assert suppressed_errors("informer") == before
