@@ -43,6 +43,7 @@ def upgraded(world):
     parts, pairs = (world.controller, world.webhook), []
     for part in parts:
         part.stop()
+        part.log.write_text("")  # Earlier tests store objects that are meant to fail decoding.
     try:
         for stored in as_if_recent(stored_objects()):
             made = world.create(collection_of(stored), stored)
