@@ -35,7 +35,7 @@ _LOG_ERRORS = (EventLogReason.UNREADABLE, EventLogReason.NOT_FOUND, EventLogReas
 _APPLY_CRDS = "Run `kubectl apply --server-side --force-conflicts -f crds/`."
 _REINSTALL = "Run `helm upgrade` with Elbowroom's chart to restore it."
 _RECHECK = "The next run that logs there updates this check."
-_BUCKET_ACCESS = "Give the controller an identity with serviceAccount.annotations, or keys with controller.env."
+_BUCKET_ACCESS = "Give the controller an identity with serviceAccount.annotations, or keys with logStores."
 _VOLUME_ACCESS = (
     "Mount the volume at the drivers' path with controller.volumes and controller.volumeMounts, and add the logs' "
     "group to controller.supplementalGroups."
@@ -120,7 +120,7 @@ def check_spark_operator(installation: Installation) -> CheckResult:
         return _unknown(served.reason)
     if kubeflow_kind.plural not in served:
         if isinstance(served := installation.served[apache_kind.api_version], list) and apache_kind.plural in served:
-            return _ok("Apache's SparkApplication is served. It has no spec.suspend, so Hold rules have no effect")
+            return _ok("Apache's SparkApplication is served. It has no spec.suspend, so Hold rules only warn")
         message = f"the cluster has no SparkApplication of {kubeflow_kind.api_version} or {apache_kind.api_version}"
         return _failed(message, "Install Kubeflow's Spark operator (2.4.0 or later) or Apache's.")
     crd, operators = installation.crds[kubeflow.CRD_NAME], installation.spark_operators
@@ -151,13 +151,13 @@ def _check_operator(deployment: Deployment, is_crd_old: bool) -> CheckResult:
     if tuple(map(int, version.groups())) < _FIRST_VERSION_WITH_SUSPEND:
         return _too_old(message)
     if is_crd_old:
-        message += ", but its CRD is older and has no spec.suspend, so Hold rules have no effect"
+        message += ", but its CRD is older and has no spec.suspend, so Hold rules only warn"
         return _warning(message, "Helm does not upgrade CRDs. Apply those of the Spark operator's chart.")
     return _ok(message)
 
 
 def _too_old(message: str) -> CheckResult:
-    message += ". Before 2.4.0 there is no spec.suspend, so Hold rules have no effect"
+    message += ". Before 2.4.0 there is no spec.suspend, so Hold rules only warn"
     return _warning(message, "To use Hold rules, upgrade the Spark operator and its CRDs to 2.4.0 or later.")
 
 
