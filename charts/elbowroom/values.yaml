@@ -79,7 +79,7 @@ controller:
   readDriverLogs: true
   # The controller container's requests and limits.
   resources:
-    requests: {cpu: 100m, memory: 256Mi}
+    requests: {cpu: 100m, memory: 384Mi}
     limits: {memory: 2Gi}
   # The controller pods' node selector.
   nodeSelector: {}
