@@ -105,7 +105,7 @@ class DiagnosisPublisher:
 def is_annotated_with(application: Application, diagnosis: str) -> bool:
     """Whether the application shows this diagnosis.
 
-    Release 9ad592b wrote no annotation for the name, which is only the last word of its diagnosis annotation.
+    An application that was annotated before an upgrade has the name only as the last word of its diagnosis annotation.
     """
     if not (text := application.annotations.get(names.DIAGNOSIS)):
         return False

@@ -61,7 +61,7 @@ LOSS_DETECTION_SECONDS = 15
 PEER_SPEEDUP_MARGIN = 2
 """A stage is assumed to end this many times sooner, for shorter tasks and executors that dynamic allocation adds."""
 SPARE_FAILURES = 2
-"""Each of Spark's failure limits must allow this many more failures: one for the eviction, and one for bad luck."""
+"""Each of Spark's failure limits must survive this many more failures: one for the eviction, and one for bad luck."""
 
 # Evictions: cost.
 
