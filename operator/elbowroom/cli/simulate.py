@@ -50,7 +50,6 @@ _PANELS = (  # The title, the field of Statistics, and whether the change is a p
     ("Moves", "moves", False),
 )
 
-
 _MAX_JOBS = 20
 _CHANGE_HEADERS = ["MEAN RUNTIME", "P95 RUNTIME", "MISSED DEADLINES", "CORE-HOURS", "MOVES"]
 _UNTRAINED_MODELS = {

@@ -29,7 +29,6 @@ from elbowroom.text import counted, printable
 _Timestamp = Annotated[datetime, msgspec.Meta(tz=True)]
 _LOADED_NODE = "loaded"  # A schedule names executors, not nodes, so the loaded executors all share this made-up node.
 
-
 _DEFAULT_OUTPUT = Path("detector.json")
 
 

@@ -22,16 +22,12 @@ from elbowroom.units import MIB
 
 _PYTHON_OPERATOR = re.compile("Python|Pandas|InArrow")
 
-
 # Spark asks for more executors after a second of backlog. If none has come in this time, the cluster had none to give.
 _EXECUTOR_START_SECONDS = 60
-
-
 MAX_NAMED_STEPS = 6  # Shorter steps are merged by their source.
 _MIN_ADAPTIVE_PARTITION_BYTES = 2**20  # Spark's default.
 _MAX_SPLIT_BYTES = 2 * 128 * 2**20  # Twice Spark's default. Larger tasks read files that cannot be split.
 _MAX_TASKS_PER_CORE = 3  # Spark's tuning guide advises a parallelism of two or three tasks for each core.
-
 _RESERVED_HEAP_BYTES = 300 * MIB  # Spark keeps this much of the heap for itself.
 
 

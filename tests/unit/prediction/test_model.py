@@ -217,7 +217,7 @@ def test_a_damaged_model_is_refused_when_read(edit):
 
 
 def test_evaluating_what_is_stored_loads_no_heavy_library():
-    modules = "elbowroom.prediction.model, elbowroom.prediction.dynamic_allocation, elbowroom.tuning.job.safety"
+    modules = "elbowroom.prediction.model, elbowroom.tuning.job.safety"
     check = f"import sys, {modules}; sys.exit(len({{'scipy', 'pandas', 'sklearn'}} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
 

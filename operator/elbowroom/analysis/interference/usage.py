@@ -12,7 +12,6 @@ from elbowroom.analysis.finding import Reason
 WHOLE_NODE = ""
 RETENTION_SECONDS = 600
 
-
 _EXTRAPOLATION_SECONDS = 25.0  # A stock kubelet measures each pod every 10 to 20 s, at moments of its own.
 _SAME_SAMPLE_SECONDS = 1
 _IDLE_CORES = 0.001
@@ -39,6 +38,7 @@ class Series(Struct, array_like=True, gc=False):
 
 UsageSeries = dict[UsageMetric, Series]
 
+# How a neighbour is chosen.
 _METRICS = {
     Reason.CPU_CONTENTION: UsageMetric.CPU,
     Reason.MEMORY_CONTENTION: UsageMetric.MEMORY,

@@ -23,9 +23,7 @@ OVERLAP_SECONDS = 0.1  # Spark launches a task before it has marked the last one
 SLICE_ID = -1  # The id of a task that stands in for part of one that has not ended.
 _TICK = 0.001  # Spark's clock.
 
-
 SILENT_SECONDS = 15.0
-
 
 # The evidence for a range is measured in seconds at full certainty.
 _OPEN_LEVEL = 0.5

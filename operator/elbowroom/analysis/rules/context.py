@@ -26,7 +26,6 @@ SYMPTOMS: dict[Reason, tuple[Reason, ...]] = {
     Reason.LARGE_PARTITIONS: (Reason.IDLE_CORES,),
 }
 
-
 TaskSavings = tuple[Indices, Vector]  # Rows of the task table, and the seconds that each would save.
 Interval = tuple[float, float]
 

@@ -37,7 +37,6 @@ _EXECUTOR_LOSSES = (
     Reason.EXECUTOR_LOST,
 )
 
-
 _MOVE_LABELS = {MovePhase.MOVED: "Moved", MovePhase.FAILED: "Move failed", MovePhase.REFUSED: "Move refused"}
 
 
