@@ -148,7 +148,7 @@ def destination_of(head: Run, location: str, context: BackfillContext) -> Destin
             return f"is where no SparkPolicy allows logs of {namespace}; allow it, or give --namespace {namespace}"
     known = context.known_runs.get((namespace, head.id)) or KnownRun(_job_of(head, namespace, context), None)
     if known.is_running:
-        return "belongs to a run that the controller is still tracking"
+        return "is being followed by the controller"
     job = job_name(head.name, {}, context.job) if context.job else known.job
     return Destination(namespace=namespace, job=job, input_size=known.input_size, allowed_locations=allowed)
 
