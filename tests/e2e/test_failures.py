@@ -17,7 +17,7 @@ from tests.cluster.commands import command
 
 ENDED = {
     "executor-oom-kill": r"OutOfMemory: Executor 1 on node-\d outgrew .* Raise spec.executor.memoryOverhead from 1m",
-    "driver-exception": r"UserException: The driver .* at fail.py:\d+ in raise_in_driver: KeyError: 'CHF'",
+    "driver-exception": r"UserException: The driver .* at fail.py:\d+ in raise_in_driver: KeyError: '\*\*\*'",
     "driver-evicted": r"Evicted: The driver on node-\d was evicted",
     "bad-submission": r'SubmissionFailed: .* serviceaccount "nobody" not found',
 }
