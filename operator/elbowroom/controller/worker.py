@@ -84,7 +84,9 @@ class Worker:
     async def start(self) -> asyncio.subprocess.Process:
         if not self._process or self._process.returncode is not None:
             command, pipe = (sys.executable, "-m", __name__, self._mode), asyncio.subprocess.PIPE
-            self._process = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe)
+            # The matrices are small, and BLAS would start a thread for each core of the node, whatever the pod's limit.
+            environment = os.environ | {"OMP_NUM_THREADS": "1"}
+            self._process = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe, env=environment)
         return self._process
 
     async def call(self, task: str, *arguments: object) -> Any:
