@@ -5,7 +5,8 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 # Packages are compiled on first import. If that is not kept, each process that a test starts takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo check-safety test test-unit lint docs generate pin lab-fetch lab-up lab-install lab-down record train
+.PHONY: help demo check-safety test test-unit test-cluster test-operations lint docs generate pin
+.PHONY: lab-fetch lab-up lab-install lab-down record train
 .PHONY: bench-read bench-predict bench-interference bench-onset bench-risk bench-placement record-risk record-placement
 .PHONY: bench-whatif record-whatif bench-simulate record-simulate bench-tune record-tune bench-scale
 
@@ -20,10 +21,17 @@ check-safety: $(READY) ## Check that Steer harms no job that a blind eviction br
 
 test: $(READY) ## Every check and test, the real cluster's included
 	@$(MAKE) --no-print-directory --jobs=2 lab-fetch lint test-unit
-	$(BIN)/pytest --ignore=tests/unit
+	@$(MAKE) --no-print-directory --jobs=2 --output-sync test-cluster test-operations
+	$(BIN)/pytest tests/e2e
 
 test-unit: $(READY) ## The quick tests, with no cluster and no Spark
-	$(BIN)/pytest tests/unit
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --dist=loadfile tests/unit
+
+test-cluster: $(READY) ## The product against a real API server, log stores and a browser
+	$(BIN)/pytest tests/cluster tests/servers tests/browser
+
+test-operations: $(READY) ## The chart, the package, upgrades and faults
+	$(BIN)/pytest tests/operations tests/packaging
 
 lint: $(READY) docs ## ruff, strict mypy, the import layers and the links in the docs
 	$(BIN)/ruff check .
