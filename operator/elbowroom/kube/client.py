@@ -14,6 +14,7 @@ from elbowroom.api.names import ResourceKind
 from elbowroom.kube.kubeconfig import load_configuration
 
 REQUEST_TIMEOUT_SECONDS = 20
+TLS_BUFFER_BYTES = 16 * 1024
 
 
 class ApiError(Exception):
@@ -146,5 +147,25 @@ async def connect(context: str | None = None) -> AsyncIterator[KubeClient]:
     """Connects as kubectl would: with the kubeconfig, or else with the pod's service account."""
     configuration, _ = await load_configuration(context, None)
     async with client.ApiClient(configuration) as api:
-        api.user_agent = "elbowroom"
+        api.user_agent, api.rest_client = "elbowroom", _RestClient(configuration)
         yield KubeClient(api)
+
+
+class SmallBufferConnector(aiohttp.TCPConnector):
+    """Shrinks the 256 KiB read buffer that asyncio gives each TLS connection, because many stay open.
+
+    There is one to every kubelet, and up to 100 to the API server. asyncio has no public setting for the size. Closing
+    each connection instead was measured at 4.6 ms of CPU per read, which is half a core at 1,000 nodes.
+    """
+
+    async def connect(self, *arguments: Any, **options: Any) -> aiohttp.connector.Connection:
+        connection = await super().connect(*arguments, **options)
+        if (tls := getattr(connection.transport, "_ssl_protocol", None)) and tls.max_size > TLS_BUFFER_BYTES:
+            tls.max_size, tls._ssl_buffer = TLS_BUFFER_BYTES, bytearray(TLS_BUFFER_BYTES)
+            tls._ssl_buffer_view = memoryview(tls._ssl_buffer)
+        return connection
+
+
+class _RestClient(client.rest.RESTClientObject):  # type: ignore[misc]
+    def _create_connector(self) -> aiohttp.TCPConnector:
+        return SmallBufferConnector(limit=self.maxsize, ssl=self.ssl_context)

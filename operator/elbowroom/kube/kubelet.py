@@ -7,7 +7,6 @@ import ssl
 from collections import defaultdict
 from datetime import datetime
 from enum import StrEnum
-from typing import Any
 
 import aiohttp
 import msgspec
@@ -17,7 +16,7 @@ from yarl import URL
 from elbowroom.analysis.interference.usage import WHOLE_NODE, NodeUsage, Series, UsageMetric, UsageSeries
 from elbowroom.api import names
 from elbowroom.api.core import MetadataView, Node, View
-from elbowroom.kube.client import TRANSIENT_ERRORS, KubeClient, resource_path
+from elbowroom.kube.client import TRANSIENT_ERRORS, KubeClient, SmallBufferConnector, resource_path
 from elbowroom.kube.fetch import UnavailableError, fetch
 from elbowroom.scheduling.placement.pressure import NodeReading
 
@@ -67,9 +66,6 @@ def decode_cadvisor(reply: bytes) -> NodeUsage:
     return NodeUsage(machine["cpu_cores"], machine["memory_bytes"], dict(users))
 
 
-TLS_BUFFER_BYTES = 16 * 1024
-
-
 class KubeletAccess(StrEnum):
     """How the controller reaches kubelets: directly, with or without verifying their certificates, or through the API
     server."""
@@ -102,21 +98,6 @@ class _Pod(View):
 class _Summary(View):
     node: _Node
     pods: list[_Pod] | None = None
-
-
-class SmallBufferConnector(aiohttp.TCPConnector):
-    """Shrinks the 256 KiB read buffer that asyncio gives each TLS connection, because one stays open to every node.
-
-    asyncio has no public setting for it. Closing each connection instead was measured at 4.6 ms of CPU per read, which
-    is half a core at 1,000 nodes.
-    """
-
-    async def connect(self, *arguments: Any, **options: Any) -> aiohttp.connector.Connection:
-        connection = await super().connect(*arguments, **options)
-        if (tls := getattr(connection.transport, "_ssl_protocol", None)) and tls.max_size > TLS_BUFFER_BYTES:
-            tls.max_size, tls._ssl_buffer = TLS_BUFFER_BYTES, bytearray(TLS_BUFFER_BYTES)
-            tls._ssl_buffer_view = memoryview(tls._ssl_buffer)
-        return connection
 
 
 class KubeletClient:

@@ -9,7 +9,8 @@ from aiohttp.test_utils import TestServer as LocalServer
 
 from elbowroom.analysis.interference.usage import WHOLE_NODE, UsageMetric
 from elbowroom.kube.certificates import TlsSecretData, rotate
-from elbowroom.kube.kubelet import TLS_BUFFER_BYTES, SmallBufferConnector, decode_cadvisor
+from elbowroom.kube.client import TLS_BUFFER_BYTES, SmallBufferConnector
+from elbowroom.kube.kubelet import decode_cadvisor
 
 MACHINE = 'machine_cpu_cores{boot_id="b"} 8\nmachine_memory_bytes{boot_id="b"} 3.2e+10\n'
 
