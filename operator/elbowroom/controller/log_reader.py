@@ -26,7 +26,7 @@ from elbowroom.units import format_duration
 
 SMALL = ReadLimits(records=10_000, total_bytes=48 * 2**20)
 MEDIUM = ReadLimits(records=60_000, total_bytes=256 * 2**20)
-LARGE = ReadLimits(records=500_000)  # About 650 MB while it is analysed, within the chart's 2Gi.
+LARGE = ReadLimits(records=500_000)  # About 750 MB while it is analysed, within the chart's 2Gi.
 MAX_READS_PER_STORE = 2
 _THREADS_PER_STORE = 8  # A thread cannot be stopped, so one that hangs is abandoned.
 _SMALL_TIMEOUT_SECONDS = 120
