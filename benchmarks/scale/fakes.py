@@ -58,7 +58,9 @@ class FakeCluster:
         onset, when = self._overloaded_since.get(node, now), f"{now * 1e3:.0f}"
         for pod, before, after in self._cpu_usage(node):
             total += (used := before * (onset - self._began) + after * (now - onset))
-            values = {"cpu_usage_seconds_total": used, "memory_rss": 2**28} | dict.fromkeys(_OTHER_COUNTERS, int(now))
+            values = {"cpu_usage_seconds_total": used, "memory_working_set_bytes": 2**28} | dict.fromkeys(
+                _OTHER_COUNTERS, int(now)
+            )
             for group in (f"/kubepods/{pod}", f"/kubepods/{pod}/main"):
                 who = f'id="{group}",namespace="spark",pod="{pod}"'
                 lines += [f"container_{name}{{{who}}} {value:f} {when}" for name, value in values.items()]

@@ -110,7 +110,8 @@ class NodeReconciler:
         pods: dict[str, list[Pod]] = defaultdict(list)
         for pod in self._pods.values():
             pods[pod.spec.node_name].append(pod)
-        self.pods_by_node, now = pods, self._clock.now()
+        self.pods_by_node = self._usage.pods_by_node = pods
+        now = self._clock.now()
         before, self.loads = self.loads, {}
         for name, node in nodes.items():
             with suppress_errors("node", f"compute the load of node {name}"):

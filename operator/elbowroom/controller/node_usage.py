@@ -6,8 +6,10 @@ A node's response runs to megabytes, so it is read rarely until an executor on t
 import asyncio
 import math
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 from elbowroom.analysis.interference.usage import RETENTION_SECONDS, NodeUsage
+from elbowroom.api.core import Pod
 from elbowroom.controller.polling import PollBudget
 from elbowroom.kube.clock import Clock
 from elbowroom.kube.fetch import UnavailableError
@@ -27,6 +29,7 @@ class UsageCollector:
     ) -> None:
         self.by_node: dict[str, NodeUsage] = {}  # Values are replaced and never mutated, because threads read them.
         self.errors: dict[str, str] = {}  # By node: why its kubelet returned no statistics.
+        self.pods_by_node: Mapping[str, Sequence[Pod]] = {}  # The node reconciler keeps this up to date.
         self._state = state
         self._kubelets = kubelets
         self._poll_seconds = poll_seconds
@@ -84,7 +87,7 @@ class UsageCollector:
             if not (node := self._state.nodes.get(name)):
                 raise UnavailableError("the node is gone")
             async with self._limiter:
-                reading = await self._kubelets.read_usage(node)
+                reading = await self._kubelets.read_usage(node, self.pods_by_node.get(name, ()))
         except UnavailableError as error:
             self.errors[name] = str(error)
         except Exception as error:

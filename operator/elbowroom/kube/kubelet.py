@@ -1,10 +1,8 @@
 """A client for kubelets: `/stats/summary` for a node's load, and `/metrics/cadvisor` for each pod's usage."""
 
 import asyncio
-import math
-import re
 import ssl
-from collections import defaultdict
+from collections.abc import Sequence
 from datetime import datetime
 from enum import StrEnum
 
@@ -13,57 +11,13 @@ import msgspec
 from msgspec import field
 from yarl import URL
 
-from elbowroom.analysis.interference.usage import WHOLE_NODE, NodeUsage, Series, UsageMetric, UsageSeries
+from elbowroom.analysis.interference.usage import NodeUsage
 from elbowroom.api import names
-from elbowroom.api.core import MetadataView, Node, View
+from elbowroom.api.core import MetadataView, Node, Pod, View
+from elbowroom.kube.cadvisor import decode_cadvisor
 from elbowroom.kube.client import TRANSIENT_ERRORS, KubeClient, SmallBufferConnector, resource_path
 from elbowroom.kube.fetch import UnavailableError, fetch
 from elbowroom.scheduling.placement.pressure import NodeReading
-
-_METRICS = {
-    "cpu_usage_seconds_total": UsageMetric.CPU,
-    "cpu_cfs_periods_total": UsageMetric.PERIODS,
-    "cpu_cfs_throttled_periods_total": UsageMetric.THROTTLED,
-    "memory_rss": UsageMetric.MEMORY,
-    "fs_reads_bytes_total": UsageMetric.DISK,
-    "fs_writes_bytes_total": UsageMetric.DISK,
-    "network_receive_bytes_total": UsageMetric.RECEIVED,
-    "pressure_cpu_waiting_seconds_total": UsageMetric.CPU_STALL,
-    "pressure_memory_waiting_seconds_total": UsageMetric.MEMORY_STALL,
-    "pressure_io_waiting_seconds_total": UsageMetric.DISK_STALL,
-}
-_LINE = re.compile(rf"\ncontainer_({'|'.join(_METRICS)})\{{(.*)\}} ([\d.e+-]{{1,30}}) (\d{{1,15}})(?=\n)")
-_LABEL = re.compile(r'(?:^|,)(id|interface|namespace|pod)="([^"]{0,500})"')
-_MACHINE = re.compile(r"\nmachine_(cpu_cores|memory_bytes)(?:\{.*\})? ([\d.e+]{1,30})(?=\s)")
-
-
-def decode_cadvisor(reply: bytes) -> NodeUsage:
-    """Decodes one sample of each metric. The text runs to megabytes, so only the wanted lines are parsed. Raises
-    ValueError if it is not cAdvisor's."""
-    text = "\n" + reply.decode(errors="replace")
-    machine = {name: float(value) for name, value in _MACHINE.findall(text)}
-    if len(machine) < 2 or not all(0 < value < math.inf for value in machine.values()):
-        raise ValueError("it does not describe the machine")
-    totals: dict[tuple[str, UsageMetric, str, float], float] = defaultdict(float)
-    interfaces: dict[str, set[str]] = defaultdict(set)
-    timestamps: dict[str, float] = {}  # Readings are kept for minutes, so those taken together share one float.
-    for name, listed, value, milliseconds in _LINE.findall(text):
-        labels = dict(_LABEL.findall(listed))
-        if (labels.get("pod") or labels.get("id") == "/") and math.isfinite(float(value)):
-            user = f"{labels.get('namespace')}/{labels['pod']}" if labels.get("pod") else WHOLE_NODE
-            timestamp = timestamps.setdefault(milliseconds, int(milliseconds) / 1e3)
-            totals[user, _METRICS[name], labels.get("id", ""), timestamp] += float(value)
-            if "interface" in labels:
-                interfaces[user].add(labels["interface"])
-    users: dict[str, UsageSeries] = defaultdict(dict)
-    # A pod's own cgroup has the shortest id, and includes its containers'. They supply any metric it lacks.
-    for (user, metric, _, timestamp), value in sorted(totals.items(), key=lambda item: (-len(item[0][2]), item[1])):
-        is_host_network = (
-            user != WHOLE_NODE and len(interfaces[user]) > 1 and interfaces[user] >= interfaces[WHOLE_NODE]
-        )
-        if not (is_host_network and metric is UsageMetric.RECEIVED):  # Such a pod reports the whole node's traffic.
-            users[user][metric] = Series([timestamp], [round(value, 3)])
-    return NodeUsage(machine["cpu_cores"], machine["memory_bytes"], dict(users))
 
 
 class KubeletAccess(StrEnum):
@@ -117,10 +71,10 @@ class KubeletClient:
         """Reads the node's CPU and memory use. Raises UnavailableError."""
         return decode_summary(await self._get(node, "stats/summary", only_cpu_and_memory="true"))
 
-    async def read_usage(self, node: Node) -> NodeUsage:
+    async def read_usage(self, node: Node, pods: Sequence[Pod]) -> NodeUsage:
         """Reads cAdvisor's counters for every pod on the node. Raises UnavailableError."""
         try:
-            return await asyncio.to_thread(decode_cadvisor, await self._get(node, "metrics/cadvisor"))
+            return await asyncio.to_thread(decode_cadvisor, await self._get(node, "metrics/cadvisor"), pods)
         except ValueError:
             raise UnavailableError("its response is not in cAdvisor's format") from None
 

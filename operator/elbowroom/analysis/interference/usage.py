@@ -21,12 +21,13 @@ class UsageMetric(StrEnum):
     """`MEMORY` is a gauge, and the others are counters."""
 
     CPU = "cpu"  # CPU seconds.
-    PERIODS = "periods"  # CFS periods.
-    THROTTLED = "throttled"  # The periods in which the limit was reached.
-    MEMORY = "memory"  # Resident bytes, without the page cache.
+    MEMORY = "memory"  # Bytes that the kernel cannot reclaim: with tmpfs, and without the page cache.
     DISK = "disk"  # Bytes, read and written.
     RECEIVED = "received"
-    CPU_STALL = "cpuStall"  # Seconds of pressure stall (PSI). Always zero on cgroup v1.
+    # The rest are kept only for executors, and are those of Spark's container.
+    PERIODS = "periods"  # CFS periods.
+    THROTTLED = "throttled"  # The periods in which the limit was reached.
+    CPU_STALL = "cpuStall"  # Seconds in which all its threads were stalled (PSI). Always zero on cgroup v1.
     MEMORY_STALL = "memoryStall"
     DISK_STALL = "diskStall"
 
