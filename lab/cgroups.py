@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path("/sys/fs/cgroup")
+UNIFIED = ROOT / "unified"  # Beside v1's hierarchies, on a machine with hybrid cgroups.
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,15 @@ def hierarchies() -> list[Hierarchy]:
     return found
 
 
+def lab_name(supervisor_pid: int) -> str:
+    return f"elbowroom-lab-{supervisor_pid}"
+
+
 def groups_named(name: str) -> list[Path]:
     return [hierarchy.parent / name for hierarchy in hierarchies()]
 
 
-def create(group: Path, cpu: int | None = None) -> None:
+def create(group: Path, cpus: str | None = None) -> None:
     delegate_controllers(group.parent)
     group.mkdir()
     if not (group / "cpuset.cpus").exists():
@@ -43,8 +48,8 @@ def create(group: Path, cpu: int | None = None) -> None:
     if _is_v1(group):  # On v1 a new cpuset is empty, and accepts no process until it is filled.
         for setting in ("cpuset.mems", "cpuset.cpus"):
             (group / setting).write_text((group.parent / setting).read_text())
-    if cpu is not None:
-        (group / "cpuset.cpus").write_text(str(cpu))
+    if cpus:
+        (group / "cpuset.cpus").write_text(cpus)
 
 
 def delegate_controllers(group: Path) -> None:

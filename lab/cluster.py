@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from lab import operator_webhooks, programs
+from lab import cgroups, operator_webhooks, programs
 from lab.api import KubeApi
 from lab.cache import CHECKOUT, LabError, cache_root, log_progress
 from lab.certificates import issue_certificates
@@ -80,6 +80,15 @@ class Lab:
         os.kill(pid, signal.SIGKILL)
         wait_for("the restart", lambda: self.layout.pid_file(component).exists() and self.api.is_ready(), 120)
 
+    @property
+    def cgroup_name(self) -> str:
+        return cgroups.lab_name(int(self.layout.supervisor_lock.read_text()))
+
+    def node_cgroup(self, node: str, controller: str) -> Path:
+        """Returns a node's root cgroup in the hierarchy that has this controller."""
+        groups = cgroups.groups_named(self.cgroup_name)
+        return next(group / node for group in groups if any((group / node).glob(f"{controller}.*")))
+
     def in_network_namespace(self, command: list[str | Path]) -> list[str | Path]:
         """Wraps a command so that it runs in the network namespace of a lab with nodes."""
         supervisor = self.layout.supervisor_lock.read_text().strip()
@@ -104,12 +113,13 @@ def why_no_nodes() -> str | None:
 
 
 @contextlib.contextmanager
-def temporary_lab(with_nodes: bool, confined: bool = False) -> Iterator[Lab]:
+def temporary_lab(with_nodes: bool, confined: bool = False, cores_per_node: int = 1) -> Iterator[Lab]:
     """Starts a lab that is removed when the block exits or this process dies."""
     spark_operator = _spark_operator(with_nodes)
     fetch(with_nodes)
     directory = Path(tempfile.mkdtemp(prefix="lab-", dir=cache_root()))
-    lab, supervisor = _launch(Layout(directory, with_nodes, free_port(), confined, spark_operator), detached=False)
+    layout = Layout(directory, with_nodes, free_port(), confined, cores_per_node, spark_operator)
+    lab, supervisor = _launch(layout, detached=False)
     with supervisor:  # Leaving the block closes its standard input and waits for the clean-up.
         _finish_starting(lab, supervisor)
         yield lab

@@ -40,6 +40,7 @@ class Layout:
     with_nodes: bool
     api_port: int  # On the host's loopback.
     confined: bool = False  # See `confinement.py`.
+    cores_per_node: int = 1  # With 2, the nodes share the same two CPUs.
     spark_operator: str = ""  # The path of a real operator's binary. If it is empty, the fake operator runs.
 
     @property

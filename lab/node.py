@@ -1,4 +1,4 @@
-"""One node: containerd and a kubelet on one CPU, in namespaces that isolate them from the host.
+"""One node: containerd and a kubelet on their own CPU, in namespaces that isolate them from the host.
 
 Run as `python -m lab.node DIRECTORY NUMBER`, in new network, mount, cgroup and UTS namespaces.
 """
@@ -58,7 +58,7 @@ def _mount(*arguments: str | Path) -> None:
 
 
 def _isolate_files(layout: Layout, home: Path) -> None:
-    (cpu,) = os.sched_getaffinity(0)
+    cpus = ",".join(map(str, sorted(os.sched_getaffinity(0))))
     hierarchies = cgroups.hierarchies()
     _mount("-t", "tmpfs", "tmpfs", "/run")
     subprocess.run(["umount", "--lazy", "/sys"], check=True)
@@ -70,7 +70,7 @@ def _isolate_files(layout: Layout, home: Path) -> None:
     Path(NODE_EVENT_LOGS).mkdir()
     _mount("--bind", layout.event_logs, NODE_EVENT_LOGS)
     fake_sysctls = {f"/proc/sys/{name}": value for name, value in KUBELET_SYSCTLS.items()}
-    for target, value in (fake_sysctls | {"/sys/devices/system/cpu/online": cpu}).items():
+    for target, value in (fake_sysctls | {"/sys/devices/system/cpu/online": cpus}).items():
         fake_file = home / Path(target).name
         fake_file.write_text(f"{value}\n")
         _mount("--bind", fake_file, target)

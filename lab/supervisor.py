@@ -52,8 +52,10 @@ def _start(command: list[str | Path], descriptors: tuple[int, ...] = ()) -> subp
 
 
 def _start_with_nodes(layout: Layout, cleanup: contextlib.ExitStack) -> subprocess.Popen[bytes]:
-    cpus = dict(zip((node.name for node in NODES), sorted(os.sched_getaffinity(0), reverse=True), strict=False))
-    roots = cgroups.groups_named(f"elbowroom-lab-{os.getpid()}")
+    available = [str(cpu) for cpu in sorted(os.sched_getaffinity(0), reverse=True)[: len(NODES)]] * 2
+    cpus = {node.name: ",".join(available[first : first + layout.cores_per_node]) for first, node in enumerate(NODES)}
+    roots = cgroups.groups_named(cgroups.lab_name(os.getpid()))
+    cleanup.callback(cgroups.remove, cgroups.UNIFIED / cgroups.lab_name(os.getpid()))  # See `kubelet_stats.py`.
     for root in roots:
         cleanup.callback(cgroups.remove, root)
         cgroups.create(root)
