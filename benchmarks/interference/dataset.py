@@ -1,4 +1,7 @@
-"""The interference data set: a seeded sample of workloads, sizes and loads, with one Spark application per batch."""
+"""The interference data set: short runs to train on, and long runs of other workloads to test on.
+
+Each batch is one Spark application.
+"""
 
 from collections.abc import Iterator
 from random import Random
@@ -13,16 +16,25 @@ from elbowroom.analysis.interference.recordings import (
     Recording,
     RunSpec,
 )
+from lab.programs import SPARK_3_VERSION, SPARK_VERSION
 
 RECORDS = ALL_RECORDS / "interference"
+HELD_OUT_RECORDS = ALL_RECORDS / "interference-held-out"
 NODES = ("node-1", "node-2")
 WARM_UP, FRESH = "warm-up", "fresh executors"
+OUTSIDE = "outside"  # The strength of a CPU load that runs outside the lab.
+# Sizes, in multiples of a small run of about 3.5 s.
+MEDIUM, LONG, TWO_MINUTES = 3, 8, 36
 
 
 class Batch(Struct, frozen=True, kw_only=True):
     name: str
     trials: tuple[RunSpec, ...]
     executors: int = 2
+    cores: int = 1  # Of each executor.
+    core_request: str = "100m"
+    node_cores: int = 1
+    spark_version: str = SPARK_VERSION
     look_alike: str = ""  # A cause of slowness, other than a neighbour, that affects the whole application.
     core_limit: str = ""
     jvm_options: str = ""
@@ -51,7 +63,66 @@ def load_recordings() -> list[Recording]:
     return read_records(RECORDS, Recording)
 
 
-def batches() -> list[Batch]:
+def load_held_out() -> list[Recording]:
+    return read_records(HELD_OUT_RECORDS, Recording)
+
+
+def training_batches() -> list[Batch]:
+    return [
+        *_sampled_batches(),
+        Batch(
+            name="whole-core",
+            executors=1,
+            core_request="1",
+            node_cores=2,
+            trials=(
+                *_beside("many_groups", MEDIUM, "cache stream 0.3", "cache copy 0.3", "cache spin 0.3"),
+                *_beside("pricing", MEDIUM, "cache copy 0.3"),
+            ),
+        ),
+        Batch(
+            name="two-cores",
+            executors=1,
+            cores=2,
+            node_cores=2,
+            spark_version=SPARK_3_VERSION,
+            trials=(
+                *_beside("hashing", MEDIUM, "cpu heavy 0.3", "cpu even 0", "cpu outside 0.3"),
+                *_beside("python_words", MEDIUM, "cpu heavy 0", "cpu even 0.3"),
+            ),
+        ),
+        Batch(
+            name="stalls",
+            executors=1,
+            trials=(
+                *_beside("jvm_service", MEDIUM, "cpu heavy 0.3", "cpu even 0"),
+                *_beside("python_udf", MEDIUM, "cpu outside 0.3", "cpu even 0", "disk heavy 0.3"),
+                *_beside("reread_checksum", MEDIUM, "memory heavy 0.3", "memory even 0.2", "cpu even 0.3"),
+                *_beside("cold_scan", MEDIUM, "disk heavy 0.3", "disk even 0", "cpu outside 0.3"),
+                *_beside("store_scan", MEDIUM, "network heavy 0.3", "cpu heavy 0.3", "store heavy 0.3"),
+            ),
+        ),
+    ]
+
+
+def held_out_batches() -> list[Batch]:
+    return []
+
+
+def _beside(workload: str, size: int, *loads: str) -> list[RunSpec]:
+    """Plans a workload's warm-up, a small run for its history, and runs alone and beside each load on the first node.
+
+    A load is written as its resource, its strength, and the share of the run after which it starts.
+    """
+    loaded = [
+        RunSpec(workload, size, (InjectedLoad(resource, strength, NODES[:1], float(starts), float(starts) + 1.25),))
+        for resource, strength, starts in map(str.split, loads)
+    ]
+    clean, warm_up = RunSpec(workload, size), [RunSpec(workload, SMALL, twist=WARM_UP)] * 3
+    return [*warm_up, RunSpec(workload, SMALL), clean, *loaded, clean]
+
+
+def _sampled_batches() -> list[Batch]:
     ordinary = [
         Batch(name=workloads[0].replace("_", "-"), executors=executors, trials=tuple(_trials(workloads, executors)))
         for executors, workloads in _APPLICATIONS

@@ -3,9 +3,18 @@
 import argparse
 import json
 import time
+from functools import partial
 from pathlib import Path
 
-from benchmarks.interference.dataset import FRESH, RECORDS, WARM_UP, Batch, batches
+from benchmarks.interference.dataset import (
+    FRESH,
+    HELD_OUT_RECORDS,
+    RECORDS,
+    WARM_UP,
+    Batch,
+    held_out_batches,
+    training_batches,
+)
 from benchmarks.interference.testbed import Testbed, running_testbed
 from benchmarks.recording import compact, core_times, record_missing, steal_since
 from elbowroom.analysis.interference.recordings import (
@@ -17,7 +26,7 @@ from elbowroom.analysis.interference.recordings import (
     RunSpec,
 )
 from elbowroom.analysis.interference.usage import NodeUsage
-from elbowroom.kube.kubelet import decode_cadvisor
+from elbowroom.kube.cadvisor import decode_cadvisor
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.units import parse_quantity
 from lab import scenario
@@ -36,6 +45,7 @@ class BatchRecorder:
     def __init__(self, testbed: Testbed, batch: Batch) -> None:
         self._testbed = testbed
         self._batch = batch
+        self._slots = batch.executors * batch.cores
         self._episodes: list[RecordedRun] = []
         self._placements: dict[str, ExecutorPod] = {}
         self._usage: dict[str, NodeUsage] = {}
@@ -69,7 +79,7 @@ class BatchRecorder:
         if trial.workload.startswith("cold"):
             self._testbed.drop_page_cache()
         if trial.workload.startswith("reread"):
-            self._testbed.cache_files("orders" if trial.workload == "reread_join" else "lineitem")
+            self._testbed.cache_files("orders" if trial.workload in ("reread_join", "reread_encode") else "lineitem")
         active = {load: self._begin(load) for load in trial.loads if not load.starts}
         self._idle(max((_LEAD_SECONDS.get(load.resource, 0.5) for load in active), default=0))
         scale = trial.size * self._scale(trial.workload)
@@ -98,14 +108,14 @@ class BatchRecorder:
         return RecordedRun(trial, began, ended, injections, stolen, failure)
 
     def _scale(self, workload: str) -> float:
-        return self._scales.get(workload, self._batch.executors / 2)
+        return self._scales.get(workload, self._slots / 2)
 
     def _calibrate_scale(self, episode: RecordedRun) -> None:
         """Scales a workload during its warm-up, so that a small run takes `TARGET_SMALL_SECONDS` on any machine."""
         workload = episode.trial.workload
         if episode.trial.twist == WARM_UP and sum(earlier.trial.workload == workload for earlier in self._episodes) > 1:
             wanted = self._scale(workload) * TARGET_SMALL_SECONDS / (episode.ended - episode.began)
-            self._scales[workload] = min(max(wanted, 0.35 * self._batch.executors), 1.5 * self._batch.executors)
+            self._scales[workload] = min(max(wanted, 0.2 * self._slots), 1.5 * self._slots)
 
     def _begin(self, load: InjectedLoad) -> float:
         self._testbed.switch(load, on=True)
@@ -131,7 +141,7 @@ class BatchRecorder:
     def _read_nodes(self) -> None:
         api = self._testbed.lab.api
         for node in NODES:
-            reading = decode_cadvisor(api.get(f"/api/v1/nodes/{node.name}/proxy/metrics/cadvisor"))
+            reading = decode_cadvisor(self._testbed.kubelets.cadvisor(node.name), self._testbed.pods_on(node.name))
             self._usage.setdefault(node.name, NodeUsage(reading.cores, reading.memory_bytes)).extend(reading)
         status = api.get(scenario.application_path(self._batch.name)).get("status", {})
         if (state := status.get("applicationState", {})).get("state") == "FAILED":
@@ -158,11 +168,15 @@ def record(testbed: Testbed, batch: Batch) -> Recording:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--folder", type=Path, default=RECORDS)
-    parser.add_argument("--batches", type=int, help="stop after this many")
+    parser.add_argument("--folder", type=Path)
+    parser.add_argument("--held-out", action="store_true", help="record the test batches instead of the training ones")
+    parser.add_argument("--batches", type=int, help="stop after this many on each size of node")
     options = parser.parse_args()
-    planned = {batch.name: batch for batch in batches()}
-    record_missing(options.folder, planned, running_testbed, record, options.batches)
+    folder = options.folder or (HELD_OUT_RECORDS if options.held_out else RECORDS)
+    for cores in (2, 1):
+        planned = held_out_batches() if options.held_out else training_batches()
+        by_name = {batch.name: batch for batch in planned if batch.node_cores == cores}
+        record_missing(folder, by_name, partial(running_testbed, cores), record, options.batches)
 
 
 if __name__ == "__main__":

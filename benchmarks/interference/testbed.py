@@ -14,14 +14,18 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks.interference.dataset import Batch
+import msgspec
+
+from benchmarks.interference.dataset import OUTSIDE, Batch
 from benchmarks.interference.pods.workloads import PARTS, REREAD
 from elbowroom.analysis.interference.recordings import InjectedLoad
+from elbowroom.api.core import Pod
 from lab import programs, scenario
 from lab.cache import LabError, cached
 from lab.cluster import NAMESPACE, Lab, temporary_lab, why_no_nodes
 from lab.confinement import NODE_DISK
-from lab.images import SPARK_IMAGE, libraries
+from lab.images import SPARK_IMAGE, SPARK_IMAGES, libraries
+from lab.kubelet_stats import KubeletStats
 from lab.layout import NODE_EVENT_LOGS, NODES
 from lab.processes import wait_for
 
@@ -49,6 +53,9 @@ COMMANDS = {
     ("cpu", "light"): ("light", "stress-ng --cpu 1"),
     ("cpu", "even"): ("even", "stress-ng --cpu 2"),
     ("cpu", "heavy"): ("heavy", "stress-ng --cpu 2"),
+    ("cache", "spin"): ("even", "stress-ng --cpu 1 --cpu-method int64"),
+    ("cache", "stream"): ("even", "stress-ng --stream 1 --stream-l3-size 20M"),
+    ("cache", "copy"): ("light", f"python3 {SHARED}/pods/loads.py copy"),
     ("disk", "light"): ("even", _READ_BALLAST.format("512K")),
     ("disk", "even"): ("light", _WRITE_BALLAST.format("2M")),
     ("disk", "heavy"): ("heavy", _READ_BALLAST.format("4M")),
@@ -69,7 +76,9 @@ class Testbed:
     def __init__(self, lab: Lab) -> None:
         self.lab = lab
         self.shared = lab.layout.event_logs
+        self.kubelets = KubeletStats(lab)
         self._commands_run = 0
+        self._outside: dict[str, contextlib.ExitStack] = {}  # By node.
 
     def switch(self, load: InjectedLoad, on: bool) -> None:
         if load.resource == "store":
@@ -78,9 +87,24 @@ class Testbed:
         for node in load.nodes:
             if load.resource == "memory":
                 self.write(f"control/room-{node}", str(PAGE_CACHE_MIB[load.strength if on else "ample"]))
+            elif load.strength == OUTSIDE:
+                self._outside.pop(node, contextlib.ExitStack()).close()
+                self._outside |= {node: self._start_outside(node)} if on else {}
             else:
                 neighbour, command = COMMANDS[load.resource, load.strength]
                 self.write(f"control/{neighbour}-{node}", command if on else "")
+
+    def _start_outside(self, node: str) -> contextlib.ExitStack:
+        """Takes the node's CPU from outside the lab, where its kubelet cannot see, as a hypervisor does."""
+        cpus = (self.lab.node_cgroup(node, "cpuset") / "cpuset.cpus").read_text().strip()
+        spin = ["timeout", "10m", "taskset", "--cpu-list", cpus, "sh", "-c", "while :; do :; done"]
+        running = contextlib.ExitStack()
+        for _ in range(2 * self.lab.layout.cores_per_node):
+            running.callback(running.enter_context(subprocess.Popen(spin)).terminate)
+        return running
+
+    def pods_on(self, node: str) -> list[Pod]:
+        return msgspec.convert(self.lab.api.items(f"{scenario.PODS}?fieldSelector=spec.nodeName={node}"), list[Pod])
 
     def limit_page_cache(self, amount: str, nodes: Sequence[str]) -> None:
         """Takes memory on the nodes until only this much is left for the page cache."""
@@ -145,11 +169,11 @@ class Testbed:
 
 
 @contextlib.contextmanager
-def running_testbed() -> Iterator[Testbed]:
+def running_testbed(cores_per_node: int = 1) -> Iterator[Testbed]:
     if reason := why_no_nodes():
         raise LabError(f"cannot record: {reason}")
     tables = _tables()
-    with temporary_lab(with_nodes=True, confined=True) as lab:
+    with temporary_lab(with_nodes=True, confined=True, cores_per_node=cores_per_node) as lab:
         testbed = Testbed(lab)
         shutil.copytree(tables, testbed.shared / "tables", copy_function=os.link)
         add_neighbours(testbed)
@@ -169,7 +193,9 @@ def running_testbed() -> Iterator[Testbed]:
             yield testbed
 
 
-def neighbour_of(load: InjectedLoad) -> str:
+def neighbour_of(load: InjectedLoad) -> str | None:
+    if load.strength == OUTSIDE:
+        return None
     return "hoarder" if load.resource == "memory" else COMMANDS[load.resource, load.strength][0]
 
 
@@ -219,6 +245,9 @@ def application_of(batch: Batch, packages: Path) -> dict[str, Any]:
     )
     settings = {
         "spark.eventLog.enabled": "true",
+        "spark.eventLog.rolling.enabled": "true",
+        "spark.executor.extraClassPath": "/opt/jars/pseudonyms.jar",
+        "spark.driver.extraClassPath": "/opt/jars/pseudonyms.jar",
         "spark.eventLog.dir": f"file://{SHARED}",
         "spark.scheduler.minRegisteredResourcesRatio": "1",
         "spark.locality.wait": "0",
@@ -238,8 +267,8 @@ def application_of(batch: Batch, packages: Path) -> dict[str, Any]:
     }
     executor = {
         "instances": batch.executors,
-        "cores": 1,
-        "coreRequest": "100m",
+        "cores": batch.cores,
+        "coreRequest": batch.core_request,
         "memory": "640m",
         "memoryOverhead": "1200m",
         "javaOptions": f"-XX:VMOptionsFile={SHARED}/{batch.name}/jvm-{{{{EXECUTOR_ID}}}}",
@@ -263,8 +292,8 @@ def application_of(batch: Batch, packages: Path) -> dict[str, Any]:
         "spec": {
             "type": "Python",
             "mode": "cluster",
-            "image": SPARK_IMAGE,
-            "sparkVersion": programs.SPARK_VERSION,
+            "image": SPARK_IMAGES[batch.spark_version],
+            "sparkVersion": batch.spark_version,
             "mainApplicationFile": f"local://{SHARED}/pods/driver.py",
             "arguments": [f"{SHARED}/{batch.name}"],
             "sparkConf": settings | batch.settings,

@@ -1,7 +1,6 @@
 """Records the batches that are missing from a folder. Stop it at any time: each batch is saved as it ends."""
 
 import argparse
-import json
 import time
 from pathlib import Path
 
@@ -13,33 +12,26 @@ from benchmarks.interference.testbed import Testbed, running_testbed
 from benchmarks.recording import record_missing
 from benchmarks.risk.dataset import LOADS, NODE, RECORDS, RiskRecording, Snapshot, batches
 from elbowroom.analysis.interference.recordings import InjectedLoad
-from elbowroom.api.core import Node, Pod
-from elbowroom.kube.kubelet import decode_cadvisor, decode_summary
-from lab import scenario
+from elbowroom.api.core import Node
+from elbowroom.kube.cadvisor import decode_cadvisor
+from elbowroom.kube.kubelet import decode_summary
 
 _LEAD_SECONDS, _APART_SECONDS = 7, 5
 
 
 def snapshot(testbed: Testbed, loads: tuple[InjectedLoad, ...]) -> Snapshot:
-    api, node = testbed.lab.api, f"/api/v1/nodes/{NODE}"
+    kubelets, pods = testbed.kubelets, testbed.pods_on(NODE)
     for load in loads:
         testbed.switch(load, on=True)
-    usage, readings = decode_cadvisor(api.get(f"{node}/proxy/metrics/cadvisor")), []
+    usage, readings = decode_cadvisor(kubelets.cadvisor(NODE), pods), []
     for seconds in (_LEAD_SECONDS, _APART_SECONDS):
         time.sleep(seconds)
-        summary = api.get(f"{node}/proxy/stats/summary?only_cpu_and_memory=true")
-        readings.append(decode_summary(json.dumps(summary).encode()))
-        usage.extend(decode_cadvisor(api.get(f"{node}/proxy/metrics/cadvisor")))
+        readings.append(decode_summary(kubelets.summary(NODE)))
+        usage.extend(decode_cadvisor(kubelets.cadvisor(NODE), pods))
     for load in loads:
         testbed.switch(load, on=False)
-    return Snapshot(
-        loads=loads,
-        time=time.time(),
-        node=msgspec.convert(api.get(node), Node),
-        pods=msgspec.convert(api.items(f"{scenario.PODS}?fieldSelector=spec.nodeName={NODE}"), list[Pod]),
-        readings=readings,
-        usage=usage,
-    )
+    node = msgspec.convert(testbed.lab.api.get(f"/api/v1/nodes/{NODE}"), Node)
+    return Snapshot(loads=loads, time=time.time(), node=node, pods=pods, readings=readings, usage=usage)
 
 
 def record(testbed: Testbed, batch: Batch) -> RiskRecording:

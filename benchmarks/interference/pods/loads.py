@@ -1,4 +1,4 @@
-"""Loads that no stock program makes: `download STREAMS`, `hold CONTROL_FILE`, or `spark` under spark-submit."""
+"""Loads that no stock program makes: `download STREAMS`, `copy`, `hold CONTROL_FILE`, or `spark` under spark-submit."""
 
 import importlib
 import mmap
@@ -21,6 +21,14 @@ def download(streams: str) -> None:
 
     for _ in range(int(streams)):
         threading.Thread(target=drain).start()
+
+
+def copy() -> None:
+    """Evicts other cores' data from the last-level cache."""
+    memory = memoryview(bytearray(240 * 2**20))
+    while True:
+        for start in range(0, len(memory) - 2**17, 2**17):
+            memory[start : start + 2**16] = memory[start + 2**16 : start + 2**17]
 
 
 def hold(control_file: str) -> None:

@@ -1,6 +1,7 @@
 """An object store that can be throttled: `FOLDER DELAY_FILE`. It ends when its standard input closes.
 
-It speaks the part of WebHDFS that reading takes, since Spark ships that client and none for S3.
+It speaks the part of WebHDFS that reading takes, since Spark ships that client and none for S3. It also stands in
+for a remote service.
 """
 
 import contextlib
@@ -15,6 +16,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 ADDRESS = ("10.200.0.1", 9870)
 CHUNK = 2**18
+SERVICE_SECONDS = 0.025
 
 
 class Store(BaseHTTPRequestHandler):
@@ -25,6 +27,9 @@ class Store(BaseHTTPRequestHandler):
             if url.path == "/endless":
                 while True:
                     self.connection.sendall(bytes(CHUNK))
+            elif url.path == "/service":
+                time.sleep(SERVICE_SECONDS)
+                self._reply({})
             elif not path.is_file():
                 missing = {"exception": "FileNotFoundException", "javaClassName": "java.io.FileNotFoundException"}
                 self._reply({"RemoteException": missing | {"message": url.path}}, 404)

@@ -11,6 +11,7 @@ REREAD = {"lineitem": 16, "orders": 48}  # The files that are read again and aga
 WARM = "file:///spark-events/tables"  # Always in the machine's page cache.
 DISK = "file:///node-disk/tables"
 STORE = "webhdfs://10.200.0.1:9870/tables"
+SERVICE = "http://10.200.0.1:9870/service"
 
 
 @dataclass(frozen=True)
@@ -22,9 +23,14 @@ class Job:
     def times(self, count: float) -> int:
         return max(2, round(count * self.scale))
 
+    def paths(self, name: str, files: float, place: str, different: int) -> list[str]:
+        return [f"{place}/{name}/{name}.{part % different + 1}.parquet" for part in range(self.times(files))]
+
+    def numbers(self, tasks: float, rows_per_task: int) -> Any:
+        return self.spark.range(0, self.times(tasks) * rows_per_task, 1, self.times(tasks))
+
     def table(self, name: str, files: float, place: str = WARM, different: int = PARTS) -> Any:
-        paths = [f"{place}/{name}/{name}.{part % different + 1}.parquet" for part in range(self.times(files))]
-        rows = self.spark.read.parquet(*paths)
+        rows = self.spark.read.parquet(*self.paths(name, files, place, different))
         if self.twist == "skew" and name == "lineitem":
             hot = {key: sql(f"if(l_linenumber < 3, 1, {key})") for key in ("l_orderkey", "l_suppkey", "l_partkey")}
             return rows.withColumns(hot)
@@ -139,8 +145,7 @@ def rollup(job: Job) -> None:
 @workload
 def hashing(job: Job) -> None:
     """Computes, and reads nothing."""
-    rows = job.spark.range(0, job.times(24) * 25_000, 1, job.times(24))
-    rows.select(sql("max(sha2(repeat(md5(string(id)), 100), 512))")).collect()
+    job.numbers(24, 25_000).select(sql("max(sha2(repeat(md5(string(id)), 100), 512))")).collect()
 
 
 @workload
@@ -177,6 +182,88 @@ def python_udf(job: Job) -> None:
 def python_words(job: Job) -> None:
     words = job.table("orders", 12).select("o_comment").rdd.flatMap(lambda row: row[0].split())
     words.map(lambda word: (word, 1)).reduceByKey(lambda left, right: left + right, 2).count()
+
+
+@workload
+def reread_checksum(job: Job) -> None:
+    """Computes so little for each byte that the disk cannot replace the page cache."""
+    files = job.spark.read.format("binaryFile").load(job.paths("lineitem", 80, DISK, REREAD["lineitem"]))
+    files.select(sql("max(sha2(content, 512))")).collect()
+
+
+@workload
+def jvm_service(job: Job) -> None:
+    """Waits for each row, as a JVM client of a service does."""
+    job.numbers(12, 20).select(sql("max(reflect('java.lang.Thread', 'sleep', 20 + id % 2))")).collect()
+
+
+@workload
+def many_groups(job: Job) -> None:
+    """A hash aggregation whose table takes about 20 MB, so it depends on the last-level cache."""
+    job.shuffle_into(1)
+    groups = job.numbers(10, 3_000_000).groupBy(sql("pmod(xxhash64(id), 300000)")).count()
+    groups.select(sql("max(count)")).collect()
+
+
+# The rest are held out: no detector is trained on them.
+
+
+@workload
+def shipping(job: Job) -> None:
+    """A join and an aggregation after TPC-H's twelfth query."""
+    job.shuffle_into(8)
+    joined = job.table("lineitem", 8).join(job.table("orders", 4).hint("shuffle_hash"), sql("l_orderkey = o_orderkey"))
+    joined.groupBy("l_shipmode", "o_orderpriority").agg(sql("max(l_comment)"), sql("sum(o_totalprice)")).collect()
+
+
+@workload
+def java_library(job: Job) -> None:
+    job.numbers(20, 400_000).select(sql("max(reflect('lab.Pseudonyms', 'of', id))")).collect()
+
+
+@workload
+def percentiles(job: Job) -> None:
+    job.shuffle_into(1)
+    prices = job.table("lineitem", 24).groupBy("l_shipmode")
+    prices.agg(sql("percentile_approx(double(l_extendedprice), 0.9, 1000)")).collect()
+
+
+@workload
+def python_titles(job: Job) -> None:
+    job.spark.udf.register("longest", lambda text: max(map(len, text.title().split())), "int")
+    job.table("orders", 20).select(sql("sum(longest(o_comment))")).collect()
+
+
+@workload
+def python_service(job: Job) -> None:
+    """Calls a service for each row."""
+    url = SERVICE
+    job.spark.udf.register("ask", lambda _: importlib.import_module("urllib.request").urlopen(url).status, "int")
+    job.numbers(12, 16).select(sql("sum(ask(id))")).collect()
+
+
+@workload
+def cold_totals(job: Job) -> None:
+    job.table("lineitem", 16, DISK).select(sql("max(md5(l_comment))"), sql("sum(l_extendedprice)")).collect()
+
+
+@workload
+def store_clerks(job: Job) -> None:
+    job.table("orders", 20, STORE).select(sql("max(md5(concat(o_clerk, reverse(o_comment), o_totalprice)))")).collect()
+
+
+@workload
+def reread_encode(job: Job) -> None:
+    files = job.spark.read.format("binaryFile").load(job.paths("orders", 120, DISK, REREAD["orders"]))
+    files.select(sql("max(crc32(base64(content)))")).collect()
+
+
+@workload
+def lookups(job: Job) -> None:
+    """A broadcast join whose table takes about 20 MB."""
+    keys = job.spark.range(0, 500_000, 1, 1).selectExpr("id * 1000003 AS key", "id % 7 AS value").hint("broadcast")
+    probes = job.numbers(20, 2_000_000).selectExpr("pmod(xxhash64(id), 500000) * 1000003 AS key")
+    probes.join(keys, "key").select(sql("sum(value)")).collect()
 
 
 @workload
