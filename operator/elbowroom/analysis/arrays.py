@@ -23,6 +23,15 @@ def task_column(tasks: Sequence[Task], name: str) -> Vector:
     return column
 
 
+def group_numbers(*keys: Indices | Mask) -> Indices:
+    """Numbers the distinct combinations of these keys from 0, in sorted order."""
+    numbers = np.zeros(len(keys[0]), np.intp)
+    for key in keys:
+        offsets = key.astype(np.intp) - int(key.min())
+        numbers = np.unique(numbers * (offsets.max() + 1) + offsets, return_inverse=True)[1]
+    return numbers
+
+
 def group_sum(groups: Indices, values: Vector) -> Vector:
     """Returns, for each row, the total of its group."""
     row_group = np.unique(groups, return_inverse=True)[1]

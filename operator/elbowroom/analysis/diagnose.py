@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elbowroom.analysis.advice import ManifestFields, manifest_fields
+from elbowroom.analysis.advice import manifest_fields
 from elbowroom.analysis.comparison.usual import JobBaseline, slower_than_usual
 from elbowroom.analysis.failures.pods import PodEvidence
 from elbowroom.analysis.failures.recovered import recovered_failures
@@ -49,7 +49,9 @@ def diagnose(run: Run | None, evidence: Evidence = _LOG_ONLY) -> Diagnosis:
     fields = manifest_fields(run, evidence.pods.application_kind)
 
     # 1. Interference, which has its own reporting threshold.
-    interference = _interference(run, evidence)
+    interference = evidence.interference or Diagnosis([])
+    if run and not evidence.interference:
+        interference = diagnose_interference(run, replace(evidence, table=table))
     findings = list(interference.findings)
 
     # 2. Failures. If the pods were not observed, a contended executor that left gracefully is taken to have been moved.
@@ -63,7 +65,8 @@ def diagnose(run: Run | None, evidence: Evidence = _LOG_ONLY) -> Diagnosis:
     # 3. Rules on SQL plans and task metrics, for what the above leave unexplained.
     notes: list[Finding] = []
     if table:
-        from_rules, notes = _apply_rules(table, fields, [*fatal, *findings], threshold)
+        context = RuleContext(table, fields, interference.task_losses.values())
+        from_rules, notes = _apply_rules(context, [*fatal, *findings], threshold)
         findings += from_rules
 
     # 4. The job's earlier runs, for what is still unexplained.
@@ -75,18 +78,15 @@ def diagnose(run: Run | None, evidence: Evidence = _LOG_ONLY) -> Diagnosis:
     return Diagnosis(ranked, interference.inconclusive, notes, root_cause=bool(cause))
 
 
-def _interference(run: Run | None, evidence: Evidence) -> Diagnosis:
-    if evidence.interference or not run:
-        return evidence.interference or Diagnosis([])
+def diagnose_interference(run: Run, evidence: Evidence = _LOG_ONLY) -> Diagnosis:
+    """Returns only the slowdowns that the event log shows."""
     slowdowns = find_slowdowns(run, evidence.detector or load_detector(), {}, evidence.baseline.stages)
-    return interference_findings(run, slowdowns, application_kind=evidence.pods.application_kind)
+    table = evidence.table or (task_table_if_any(run) if slowdowns else None)
+    return interference_findings(run, slowdowns, table=table, application_kind=evidence.pods.application_kind)
 
 
-def _apply_rules(
-    table: TaskTable, fields: ManifestFields, known: list[Finding], threshold: float
-) -> tuple[list[Finding], list[Finding]]:
+def _apply_rules(context: RuleContext, known: list[Finding], threshold: float) -> tuple[list[Finding], list[Finding]]:
     """Returns the rules' findings and their notes."""
-    context = RuleContext(table, fields)
     from_plans = [finding for finding in plan_findings(context) if finding.lost_seconds >= threshold]
     from_metrics = metric_findings(context, [*known, *from_plans], threshold)
     findings = [*(finding for finding in from_plans if not _is_symptom(finding, from_metrics)), *from_metrics]

@@ -22,13 +22,16 @@ class Reason(StrEnum):
     """The reasons of findings and notes. A finding is also recorded as a Warning Event with the same reason."""
 
     CPU_CONTENTION = "CPUContention"
-    """Other pods took CPU time that the executor would have used."""
+    """The executor waited for a CPU, which other pods or something outside the cluster was using."""
     MEMORY_CONTENTION = "MemoryContention"
     """Other pods left the node no memory to cache the files that the executor reads."""
     DISK_CONTENTION = "DiskContention"
     """Other pods kept the executor's disk busy."""
     NETWORK_CONTENTION = "NetworkContention"
     """Other pods saturated the node's inbound network link."""
+    SLOW_NODE = "SlowNode"
+    """The same work took more CPU time on one node, because of a busy hyperthread, a shared cache, memory bandwidth or
+    slower hardware. It also covers a node whose tasks waited longer than its peers' for no known cause."""
     CPU_LIMIT_THROTTLING = "CPULimitThrottling"
     """The executor reached its own CPU limit. No neighbour is involved."""
     # From task metrics.
@@ -102,8 +105,10 @@ CONTENDED_RESOURCE = {
     Reason.MEMORY_CONTENTION: Bottleneck.MEMORY,
     Reason.DISK_CONTENTION: Bottleneck.DISK,
     Reason.NETWORK_CONTENTION: Bottleneck.NETWORK,
+    Reason.SLOW_NODE: Bottleneck.CPU,
 }
 INTERFERENCE = tuple(CONTENDED_RESOURCE)
+CONTENTION = tuple(reason for reason in INTERFERENCE if reason is not Reason.SLOW_NODE)  # Tasks wait for the resource.
 SLOWDOWNS = (*INTERFERENCE, Reason.CPU_LIMIT_THROTTLING)  # The reasons that the detector finds.
 
 
@@ -131,7 +136,7 @@ class Finding(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=T
     slowdown: float | None = None
     node: str | None = None
     neighbour: str | None = None  # `namespace/name`, where the policy allows naming it.
-    measured: bool = False  # Node statistics confirm it.
+    measured: bool = False  # Node statistics cover it.
     periods: list[SlowdownPeriod] = []
     subject: str | None = None  # The table or path at fault, which other jobs may share.
 
@@ -141,6 +146,7 @@ class Diagnosis(Struct, frozen=True):
     inconclusive: str | None = None  # Why the evidence cannot show whether there was interference.
     notes: list[Finding] = []  # Risks and waste that cost no time.
     root_cause: bool = False  # Whether the first finding is why the run failed. This is not a JSON key.
+    task_losses: dict[Reason, dict[int, float]] = {}  # The seconds that slowdowns cost each task id. Nor is this.
 
 
 def reporting_threshold(task_span_seconds: float) -> float:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from elbowroom.analysis.arrays import Indices, Mask, StepFunction, Vector, task_column
-from elbowroom.analysis.interference.features import HEALTHY_CPU_SHARE, runs_other_process
+from elbowroom.analysis.interference.columns import HEALTHY_CPU_SHARE, runs_other_process
 from elbowroom.analysis.stages import StageGraph
 from elbowroom.api.conf.properties import cores_per_task, cpu_limit
 from elbowroom.errors import InputError

@@ -145,7 +145,8 @@ class JobHistory(Schema):
     """Each kind of contention that slowed one of the last 24 runs, with the value of runCount when it last did."""
     habits: dict[str, list[list[float]]] = Field(default_factory=dict)
     """Baseline for detecting contention. For each kind of stage and each recent clean run: the seconds of run time,
-    shuffle fetch wait and shuffle write per second of CPU time."""
+    shuffle fetch wait and shuffle write per second of CPU time, and then the seconds of run time per million
+    records."""
     settings: dict[str, str] = Field(default_factory=dict)
     """Spark version of the latest clean run, and those of its settings that most often affect runtime."""
     accuracy: PredictionAccuracy = PredictionAccuracy()

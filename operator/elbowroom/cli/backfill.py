@@ -19,10 +19,8 @@ from msgspec import Struct
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
+from elbowroom.analysis.diagnose import diagnose_interference
 from elbowroom.analysis.finding import is_disturbed
-from elbowroom.analysis.interference.detector import load_detector
-from elbowroom.analysis.interference.findings import interference_findings
-from elbowroom.analysis.interference.slowdowns import find_slowdowns
 from elbowroom.api import names
 from elbowroom.api.applications.identity import DRIVER_LABEL, generated_job, job_name
 from elbowroom.api.core import PartialObjectMetadata
@@ -252,8 +250,7 @@ class _ProfileWriter:
 def _read(location: str, allowed_locations: list[str] | None) -> tuple[Run, bool]:
     """Reads a whole log in a worker process. Returns the run, and whether interference slowed it."""
     run = read_run(location, allowed_locations)
-    diagnosis = interference_findings(run, find_slowdowns(run, load_detector(), {}, {}))
-    return run, is_disturbed(diagnosis.findings, run.seconds)
+    return run, is_disturbed(diagnose_interference(run).findings, run.seconds)
 
 
 def _print_summary(results: list[LogResult], output: OutputFormat) -> None:

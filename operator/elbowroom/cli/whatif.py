@@ -7,10 +7,8 @@ import msgspec
 import typer
 
 from elbowroom.analysis.breakdown.time import measurement_caveats
-from elbowroom.analysis.finding import INTERFERENCE, Diagnosis
-from elbowroom.analysis.interference.detector import load_detector
-from elbowroom.analysis.interference.findings import interference_findings
-from elbowroom.analysis.interference.slowdowns import find_slowdowns
+from elbowroom.analysis.diagnose import Evidence, diagnose_interference
+from elbowroom.analysis.finding import Diagnosis
 from elbowroom.analysis.tasks import TaskResource, task_table
 from elbowroom.cli.options import LogArgument, error_prefix, parse_count, parse_option, parse_speed, split_values
 from elbowroom.cli.output import (
@@ -63,13 +61,12 @@ def whatif(
     speeds = {key: parse_option(f"--{key}", parse_speed, text) for key, text in given.items() if text is not None}
     scenario = Scenario(speeds=speeds, cached_input=cached_input, no_skew=no_skew, no_interference=no_interference)
     is_survey = not counts and scenario == Scenario()
-    run, interference = read_run(log), Diagnosis([])
-    if is_survey or no_interference:
-        interference = interference_findings(run, find_slowdowns(run, load_detector(), {}, {}))
-    findings = (finding for finding in interference.findings if finding.reason in INTERFERENCE)
+    run = read_run(log)
     with error_prefix(log):
         table = task_table(run)
-        model = WhatIf(table, [period for finding in findings for period in finding.periods])
+    interference = diagnose_interference(run, Evidence(table=table)) if is_survey or no_interference else Diagnosis([])
+    with error_prefix(log):
+        model = WhatIf(table, interference)
         totals = [count * (model.executor_cores if executors else 1) for count in counts]
         scenarios = [msgspec.structs.replace(scenario, cores=total) for total in totals] or [scenario]
         results = list(map(model.outcome, model.usual_changes() if is_survey else scenarios))

@@ -4,11 +4,11 @@ import asyncio
 
 from msgspec.structs import replace
 
-from elbowroom.analysis.interference.baseline import StageBaselines
+from elbowroom.analysis.interference.columns import with_running_tasks
+from elbowroom.analysis.interference.comparison import StageBaselines
 from elbowroom.analysis.interference.findings import finding_key, interference_findings, reportable
 from elbowroom.analysis.interference.slowdowns import SlowdownInterval, find_slowdowns
 from elbowroom.analysis.interference.usage import RETENTION_SECONDS, NodeEvidence
-from elbowroom.analysis.interference.windows import with_running_tasks
 from elbowroom.api import names
 from elbowroom.api.applications.adapters import attempt_id_of_pod, attempt_id_of_submission
 from elbowroom.api.applications.application import Application
@@ -21,12 +21,14 @@ from elbowroom.controller.completion import load_history
 from elbowroom.controller.context import Context
 from elbowroom.controller.finding_tracker import FindingTracker
 from elbowroom.controller.polling import DriverThrottle
+from elbowroom.controller.task_history import TaskHistory
 from elbowroom.kube.driver import DriverClient, driver_url
 from elbowroom.kube.fetch import UnavailableError
 from elbowroom.scheduling.remediation.outcomes import is_in_progress
 from elbowroom.scheduling.thresholds import MAX_EVIDENCE_AGE_SECONDS
 
 NEW_PRESSURE_POLLS = 8  # For this long after a node comes under pressure, its attempts are read in every poll.
+_INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 
 
 class AttemptMonitor:
@@ -37,6 +39,7 @@ class AttemptMonitor:
         self._placements: dict[str, NodeEvidence] = {}  # Outlives the pods, for the analysis at the end.
         self._throttle = DriverThrottle(context.poll_seconds)
         self._findings = FindingTracker(context.poll_seconds)
+        self._history = TaskHistory()
         self._baselines: StageBaselines | None = None
         self._has_open_issue = False
 
@@ -63,9 +66,10 @@ class AttemptMonitor:
     ) -> tuple[DiagnosisStatus, list[SlowdownInterval]]:
         """Runs the detector on recent tasks. Returns the status with updated findings, and the reportable slowdowns."""
         context, nodes, horizon = self._context, self.node_evidence(), now - RETENTION_SECONDS
-        run = self.driver.run_so_far(horizon)
-        evidence_since = max(min((task.launched for task in run.tasks), default=now), horizon)
-        run = with_running_tasks(run, self.driver.running_tasks, nodes, self.driver.last_read)
+        recent = self.driver.run_so_far(horizon)
+        evidence_since = max(min((task.launched for task in recent.tasks), default=now), horizon)
+        ended = self._history.restore(recent)
+        run = with_running_tasks(ended, self.driver.running_tasks, nodes, self.driver.last_read)
         if self._baselines is None:
             async with context.load_limiter:
                 self._baselines = (await load_history(context, diagnosis)).habits
@@ -80,9 +84,11 @@ class AttemptMonitor:
         found = interference_findings(
             run,
             slowdowns,
+            earlier_seconds=self._history.dropped_seconds,
             name_other_namespaces=policy.diagnoses.name_other_namespaces,
             application_kind=application.kind,
         )
+        self._history.record(ended, slowdowns, current, found.findings)
         status = diagnosis_status.with_live_findings(status, found.findings, final=False, ongoing=ongoing)
         status = self._findings.update(status, slowdowns, ongoing, evidence_since, now)
         if run.tasks or status.findings:
@@ -152,10 +158,12 @@ class AttemptMonitor:
             if number >= 0 and metadata.namespace == driver.metadata.namespace:
                 self.executors[number] = pod
                 if pod.spec.node_name:
+                    node = self._context.state.nodes.get(pod.spec.node_name)
                     self._placements[str(number)] = NodeEvidence(
                         namespace=metadata.namespace,
                         pod=metadata.name,
                         node=pod.spec.node_name,
+                        instance_type=node.metadata.labels.get(_INSTANCE_TYPE, "") if node else "",
                         driver=driver.metadata.name,
                         cpu_limit=pod.cpu_limit,
                     )

@@ -6,7 +6,6 @@ An error that a task logs and continues after is counted in the controller's met
 import logging
 import time
 import traceback
-from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -57,6 +56,7 @@ from elbowroom.tuning.job.trials import learn
 
 MAX_LISTED_ADVICE = 10
 _MAX_NOTE_LENGTH = 500
+_NO_INTERFERENCE = Diagnosis([])
 _OUTCOMES = {
     DiagnosisPhase.COMPLETED: AttemptOutcome.COMPLETED,
     DiagnosisPhase.FAILED: AttemptOutcome.FAILED,
@@ -78,6 +78,7 @@ def analyze_attempt(
     found = interference_findings(
         run,
         slowdowns,
+        table=task_table_if_any(run) if slowdowns else None,
         name_other_namespaces=attempt.policy.diagnoses.name_other_namespaces,
         application_kind=attempt.pods.application_kind,
     )
@@ -95,7 +96,7 @@ def analyze_attempt(
         record.reason for record in status.current_findings if record.measured and record.reason in INTERFERENCE
     ]
 
-    status = with_diagnosis(status, attempt.pods, run, found.findings, history, attempt.diagnosis.spec.input_size)
+    status = with_diagnosis(status, attempt.pods, run, found, history, attempt.diagnosis.spec.input_size)
     message = f"the event log was read{f', but {run.partial_reason}' if run.partial_reason else ''}"
     status = diagnosis_status.set_condition(
         status, DiagnosisCondition.EVENT_LOG, True, EventLogReason.READ, message, now
@@ -107,7 +108,7 @@ def with_diagnosis(
     status: DiagnosisStatus,
     pods: PodEvidence,
     run: Run | None = None,
-    interference: Sequence[Finding] = (),
+    interference: Diagnosis = _NO_INTERFERENCE,
     history: JobHistory | None = None,
     input_size: float | None = None,
 ) -> DiagnosisStatus:
@@ -116,7 +117,7 @@ def with_diagnosis(
     If analysing the run raises, it falls back to the pods alone, because the attempt must still end.
     """
     try:
-        from_log = {(finding.reason, finding.node) for finding in interference}
+        from_log = {(finding.reason, finding.node) for finding in interference.findings}
         live_only = (
             finding
             for finding in _findings_of(status)
@@ -125,7 +126,7 @@ def with_diagnosis(
         evidence = Evidence(
             pods=replace(pods, outcome=_OUTCOMES[status.phase]),
             baseline=job_baseline(run, history, input_size) if run and history else JobBaseline(),
-            interference=Diagnosis([*interference, *live_only]),
+            interference=Diagnosis([*interference.findings, *live_only], task_losses=interference.task_losses),
             table=task_table_if_any(run),
         )
         found, table = diagnose(run, evidence), evidence.table

@@ -5,11 +5,9 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from elbowroom.analysis.comparison.usual import JobBaseline
-from elbowroom.analysis.diagnose import Evidence, diagnose
+from elbowroom.analysis.diagnose import Evidence, diagnose, diagnose_interference
 from elbowroom.analysis.finding import Diagnosis, is_disturbed
 from elbowroom.analysis.interference.detector import Detector
-from elbowroom.analysis.interference.findings import interference_findings
-from elbowroom.analysis.interference.slowdowns import find_slowdowns
 from elbowroom.analysis.tasks import TaskTable
 from elbowroom.api.profile import JobHistory, RunOutcome, RunRecord
 from elbowroom.prediction.model import estimate, is_comparable_size
@@ -38,7 +36,7 @@ def diagnose_logs(
     for other in earlier:
         from elbowroom.prediction.history import record_run  # It loads scikit-learn, which is slow to import.
 
-        findings = interference_findings(other, find_slowdowns(other, detector, {}, {})).findings
+        findings = diagnose_interference(other, Evidence(detector=detector)).findings
         history = record_run(history, other, input_size=None, contended=is_disturbed(findings, other.seconds))
     return diagnose(run, Evidence(detector=detector, baseline=job_baseline(run, history), table=table))
 

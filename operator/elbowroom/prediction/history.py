@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterable, Sequence
 
 from elbowroom.analysis.comparison.settings import runtime_settings
-from elbowroom.analysis.interference.baseline import update_baselines
+from elbowroom.analysis.interference.comparison import update_baselines
 from elbowroom.api.profile import JobHistory, PredictionAccuracy, ResourceDemand, RunOutcome, RunRecord
 from elbowroom.api.runtime_model import RuntimeEstimate
 from elbowroom.prediction.fit import fit_model

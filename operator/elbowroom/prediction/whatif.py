@@ -1,15 +1,13 @@
 """Estimates how long a run would have taken if something had been different, by replaying its tasks."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from msgspec import Struct
 
 from elbowroom.analysis.arrays import Vector
-from elbowroom.analysis.breakdown.replay import Replay, interference_seconds
+from elbowroom.analysis.breakdown.replay import Replay, lost_seconds
 from elbowroom.analysis.breakdown.stragglers import without_skew
 from elbowroom.analysis.breakdown.warm_up import warm_up_seconds
-from elbowroom.analysis.finding import SlowdownPeriod
+from elbowroom.analysis.finding import INTERFERENCE, Diagnosis
 from elbowroom.analysis.tasks import TaskResource, TaskTable, TimeComponent
 from elbowroom.api.conf.properties import cores_per_task
 from elbowroom.errors import InputError
@@ -30,10 +28,11 @@ class ScenarioResult(Struct, frozen=True, kw_only=True, rename="camel"):
 
 
 class WhatIf:
-    def __init__(self, table: TaskTable, interference: Sequence[SlowdownPeriod] = ()) -> None:
+    def __init__(self, table: TaskTable, interference: Diagnosis | None = None) -> None:
         self._table = table
         self._replay = Replay(table)
-        self._interference = interference
+        losses = interference.task_losses if interference else {}
+        self._lost = lost_seconds(table, *(losses.get(reason, {}) for reason in INTERFERENCE))
         self.cores = table.max_slots * cores_per_task(table.run.settings)
         used = set(table.executor_ids)
         self.executor_cores = max([1, *(executor.cores for executor in table.run.executors if executor.id in used)])
@@ -66,7 +65,7 @@ class WhatIf:
     def _task_seconds(self, change: Scenario) -> Vector:
         table, parts = self._table, dict(self._table.parts)
         if change.no_interference:
-            parts = _without_waits(parts, interference_seconds(table, self._interference))
+            parts = _without_interference(parts, self._lost)
         if change.speeds or change.cached_input:
             parts = _with_warm_up_as_cpu(table, parts)
         for resource, speed in change.speeds.items():
@@ -88,8 +87,10 @@ def _with_warm_up_as_cpu(table: TaskTable, parts: dict[TimeComponent, Vector]) -
     return parts | rest | {TimeComponent.CPU: sum(warm_up.values(), parts[TimeComponent.CPU])}
 
 
-def _without_waits(parts: dict[TimeComponent, Vector], lost: Vector) -> dict[TimeComponent, Vector]:
-    """Removes the time lost to interference, which adds to everything but a task's own CPU time."""
+def _without_interference(parts: dict[TimeComponent, Vector], lost: Vector) -> dict[TimeComponent, Vector]:
+    """Removes the lost time from a task's waits. What those cannot account for was CPU time on a slow node."""
     waits = [part for part in parts if part is not TimeComponent.CPU]
-    kept = 1 - np.minimum(lost / np.maximum(sum(parts[part] for part in waits), 1e-9), 1)
-    return parts | {part: parts[part] * kept for part in waits}
+    waited = sum((parts[part] for part in waits), np.zeros(len(lost)))
+    kept = 1 - np.minimum(lost / np.maximum(waited, 1e-9), 1)
+    cpu = parts[TimeComponent.CPU] - np.maximum(lost - waited, 0)
+    return {part: parts[part] * kept for part in waits} | {TimeComponent.CPU: cpu}

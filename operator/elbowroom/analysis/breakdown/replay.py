@@ -4,13 +4,12 @@ Both the cost of a finding and a what-if come from this replay.
 """
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
 from elbowroom.analysis.arrays import Vector
 from elbowroom.analysis.breakdown.warm_up import seconds_on_other_slots
-from elbowroom.analysis.finding import SlowdownPeriod
 from elbowroom.analysis.tasks import TaskTable
 
 
@@ -67,10 +66,7 @@ class Replay:
         return end
 
 
-def interference_seconds(table: TaskTable, periods: Sequence[SlowdownPeriod]) -> Vector:
-    """Returns the seconds that each task lost while its executor was slowed."""
-    lost, numbers = np.zeros(len(table.tasks)), {name: number for number, name in enumerate(table.executor_ids)}
-    for period in periods:
-        overlap = np.minimum(table.finished, period.ended) - np.maximum(table.launched, period.began)
-        lost += (table.executor == numbers.get(period.executor, -1)) * overlap.clip(min=0) * (1 - 1 / period.slowdown)
-    return lost
+def lost_seconds(table: TaskTable, *losses: Mapping[int, float]) -> Vector:
+    """Returns the seconds that each task lost to slowdowns, given by task id."""
+    by_id = {task: seconds for loss in losses for task, seconds in loss.items()}
+    return np.minimum(np.array([by_id.get(task.id, 0) for task in table.tasks], float), table.seconds)

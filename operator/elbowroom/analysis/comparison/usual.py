@@ -8,7 +8,7 @@ from msgspec import Struct
 from elbowroom.analysis.advice import ManifestFields
 from elbowroom.analysis.comparison.settings import changed_settings, runtime_settings
 from elbowroom.analysis.finding import INTERFERENCE, Finding, Reason
-from elbowroom.analysis.interference.baseline import StageBaselines
+from elbowroom.analysis.interference.comparison import StageBaselines
 from elbowroom.api.profile import RunOutcome, RunRecord, StepSource
 from elbowroom.api.runtime_model import RuntimeEstimate
 from elbowroom.spark.run import Run

@@ -1,10 +1,11 @@
-"""The trained detector: how likely it is that a neighbour slowed each window, and through which resource.
+"""The trained detector: how likely it is that contention caused a slowdown, and for which resource.
 
 scikit-learn fits its gradient-boosted trees. They are stored as plain numbers and evaluated with NumPy. Users keep such
 files, so the fields here are a stored format.
 """
 
 import os
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Literal
@@ -13,18 +14,23 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from elbowroom.analysis.arrays import Mask, Vector
-from elbowroom.analysis.finding import INTERFERENCE, Reason
+from elbowroom.analysis.arrays import Vector
+from elbowroom.analysis.finding import Reason
 from elbowroom.analysis.interference.features import Features
 from elbowroom.errors import InputError
 
-# Tasks that were on a CPU for more of their time than this have lost too little to classify.
-MAX_SLOWED_CPU_SHARE = 0.8
-_BUSY_NODE = 0.7
-_MIN_STALL = 0.05
-
-
 SHIPPED_DETECTOR = Path(__file__).with_name("detector.json")
+# Version 1 judged one second of tasks at a time. These of its features have a counterpart, and the rest are not known.
+_FROM_VERSION_1 = {
+    "recent_share": "share",
+    "stage_slowdown": "slowdown",
+    "stage_fetch": "extra_fetch",
+    "stage_write": "extra_write",
+    "history_fetch": "extra_fetch",
+    "history_write": "extra_write",
+    "stage_age": "executor_age",
+    "lag": "extra_lag",
+}
 
 
 class Tree(Struct, array_like=True):
@@ -43,9 +49,9 @@ class Forest(Struct):
     baseline: list[float]  # For each output.
     trees: list[Tree]
 
-    def scores(self, features: Features) -> Vector:
-        """Returns log-odds, with a row for each window and a column for each output."""
-        columns = [features[name] for name in self.features]
+    def scores(self, examples: Sequence[Features]) -> Vector:
+        """Returns log-odds, with a row for each example and a column for each output."""
+        columns = feature_table(examples, self.features).T
         unknown = [np.isnan(column) for column in columns]
         scores = np.outer(self.baseline, np.ones(len(columns[0])))
         for tree in self.trees:
@@ -64,9 +70,17 @@ class Classifier(Struct):
     cause: Forest
     causes: list[Reason]  # That forest's outputs.
 
+    def probabilities(self, examples: Sequence[Features]) -> list[dict[Reason, float]]:
+        """What an example's probabilities lack of 1 is the probability that contention did not slow it."""
+        if not examples:
+            return []
+        slowed, causes = 1 / (1 + np.exp(-self.slowed.scores(examples))), np.exp(self.cause.scores(examples))
+        table = slowed * causes / causes.sum(axis=1, keepdims=True)
+        return [dict(zip(self.causes, row, strict=True)) for row in table.tolist()]
+
 
 class Detector(Struct, kw_only=True):
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 1
     from_tasks: Classifier
     with_nodes: Classifier | None = None
 
@@ -76,40 +90,20 @@ def load_detector() -> Detector:
     """Loads the file that ELBOWROOM_DETECTOR names, or else the shipped one. Raises InputError."""
     path = Path(os.environ.get("ELBOWROOM_DETECTOR") or SHIPPED_DETECTOR)
     try:
-        return msgspec.json.decode(path.read_bytes(), type=Detector)
+        return _migrated(msgspec.json.decode(path.read_bytes(), type=Detector))
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: is not a detector of this version: {error}") from None
 
 
-def cause_probabilities(detector: Detector, features: Features) -> Vector:
-    """Returns a row for each window and a column for each of `INTERFERENCE`.
-
-    What a row lacks of 1 is the probability of no interference.
-    """
-    probabilities = np.zeros((len(features["share"]), len(INTERFERENCE)))
-    is_measured = ~np.isnan(features["node_cpu"]) & (detector.with_nodes is not None)
-    for classifier, rows in ((detector.from_tasks, ~is_measured), (detector.with_nodes, is_measured)):
-        if classifier and (selected := np.flatnonzero(rows & (features["share"] < MAX_SLOWED_CPU_SHARE))).size:
-            subset = {name: column[selected] for name, column in features.items()}
-            slowed = 1 / (1 + np.exp(-classifier.slowed.scores(subset)))
-            causes = np.exp(classifier.cause.scores(subset))
-            columns = np.array([INTERFERENCE.index(cause) for cause in classifier.causes])
-            probabilities[np.ix_(selected, columns)] = slowed * causes / causes.sum(axis=1, keepdims=True)
-    probabilities[_ruled_out(features)] = 0
-    return probabilities
+def feature_table(examples: Sequence[Features], names: Sequence[str]) -> Vector:
+    return np.array([[example.get(name, np.nan) for name in names] for example in examples])
 
 
-def _ruled_out(features: Features) -> Mask:
-    """Returns the causes that node statistics rule out, whatever the model makes of unfamiliar hardware.
-
-    An unknown figure rules out nothing.
-    """
-    impossible = {
-        Reason.CPU_CONTENTION: (features["node_cpu"] < _BUSY_NODE) | (features["cpu_stall"] < _MIN_STALL),
-        Reason.MEMORY_CONTENTION: (features["node_memory"] < _BUSY_NODE) | (features["memory_stall"] < _MIN_STALL),
-        Reason.DISK_CONTENTION: (features["others_disk"] < 0.2) | (features["disk_stall"] < _MIN_STALL),
-        Reason.NETWORK_CONTENTION: features["others_link"] < 0.2,
-    }
-    return np.column_stack([impossible[reason] for reason in INTERFERENCE])
+def _migrated(detector: Detector) -> Detector:
+    if detector.version == 1:
+        for classifier in filter(None, (detector.from_tasks, detector.with_nodes)):
+            for forest in (classifier.slowed, classifier.cause):
+                forest.features = [_FROM_VERSION_1.get(name, name) for name in forest.features]
+    return msgspec.structs.replace(detector, version=2)

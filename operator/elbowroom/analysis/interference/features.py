@@ -1,197 +1,105 @@
-"""The detector's features for each window, from task metrics and from node statistics.
+"""Why is it slow? The detector's features for one candidate, from task metrics and from node statistics.
 
 All are ratios or capped ages, so that they carry across jobs, sizes and nodes. Their names are stored in detector
 files.
 """
 
-import re
-from collections.abc import Callable, Mapping
-from functools import lru_cache
-
 import numpy as np
 
-from elbowroom.analysis.arrays import Mask, Vector, group_quantile, group_sum, group_sum_before
-from elbowroom.analysis.interference.baseline import StageBaselines, window_baselines
-from elbowroom.analysis.interference.usage import WHOLE_NODE, NodeEvidence, UsageMetric, WindowUsage
-from elbowroom.analysis.interference.windows import Windows
-from elbowroom.spark.run import Run
+from elbowroom.analysis.arrays import Indices, Vector
+from elbowroom.analysis.interference.candidates import Candidate, Reference
+from elbowroom.analysis.interference.columns import TICK, TaskColumns
+from elbowroom.analysis.interference.usage import WHOLE_NODE, PeriodUsage, UsageMetric
 
-Features = dict[str, Vector]  # NaN stands for "not known".
+Features = dict[str, float]  # A feature that is absent or NaN is not known.
 
-HEALTHY_CPU_SHARE = 0.9  # What a task gets on an idle node, beside the JVM's compiler and collector threads.
-
-_OTHER_PROCESS = re.compile(r"python|pandas|arrow|pipe|^rrdd|inr\b|script|gpu", re.IGNORECASE)
-_OTHER_SYSTEM = re.compile(r"jdbc|datasource|kafka|save|insert|foreach|mappartitions$|^mapelements", re.IGNORECASE)
-_BUILT_IN_RDD = re.compile(
-    r"(MapPartitions|ParallelCollection|Shuffled(Row)?|CoGrouped|ZippedPartitions|Union|SQLExecution|Edge|Vertex)RDD\d?"
-)
-_FROM_ENDED_TASKS = (
-    *("fetch", "write", "gc", "stage_fetch", "stage_write", "start_drag", "lag"),
-    *("slowdown", "recent_share", "history_slowdown", "history_fetch", "history_write"),
-    *("other_process", "other_system"),
-)
-_BEST_QUANTILE = 0.15  # A stage's best windows show how fast it can run.
-_MIN_REFERENCE_SECONDS = 0.3
-WARM_EXECUTOR_SECONDS = 60
-_WARM_STAGE_SECONDS = 15
-_SMOOTHED_WINDOWS = 4
-
-
-NODE_FEATURES = (
-    *("resolution", "node_cpu", "own_cpu", "crowded_cpu", "throttled", "node_memory"),
-    *(f"{whose}_{what}" for what in ("disk", "link") for whose in ("own", "others")),
-    *("cpu_rivalry", "memory_rivalry", "disk_rivalry", "link_rivalry", "rivalry"),
-    *("cpu_stall", "memory_stall", "disk_stall"),
-)
+_MAX_AGE_SECONDS = 60
+_MAX_LOG_RATIO = 1.5
+_MIN_DRAG_NOISE = 0.15  # Spark rounds the time to deserialise a task to a millisecond.
+_MIN_MEASURED_SHARE = 0.25
+_MIN_MEASURED_SECONDS = 20
 _IN_USE = 0.4  # Of `own_disk` or `own_link`.
-_FULL_MEMORY = 0.87
 _NEGLIGIBLE_RATE = 10**6  # In bytes per second.
+_STALLS = {"cpu": UsageMetric.CPU_STALL, "memory": UsageMetric.MEMORY_STALL, "disk": UsageMetric.DISK_STALL}
 
 
-def task_features(windows: Windows, run: Run, baselines: StageBaselines) -> Features:
-    busy, cpu, stage = windows.busy, windows.cpu, windows.stage
-    share, fetch, write = windows.share, windows.fetch / busy, windows.write / busy
-    has_others = group_sum(stage, busy) - busy >= _MIN_REFERENCE_SECONDS
-    stage_executor = np.unique(stage, return_inverse=True)[1] * len(windows.executor_ids) + windows.executor
+def task_features(tasks: TaskColumns, candidate: Candidate) -> Features:
+    rows, ratios = candidate.rows, candidate.ratios
+    busy, ended = tasks.busy[rows], rows[~tasks.is_slice[rows]]
 
-    def best(values: Vector) -> Vector:
-        return np.where(has_others, group_quantile(stage, values, cpu, _BEST_QUANTILE), np.nan)
+    def share_of(values: Vector) -> float:
+        return float(values[rows].sum() / busy.sum())
 
-    def peers(values: Vector) -> Vector:
-        return group_sum(stage, values) - group_sum(stage_executor, values)
-
-    best_busy, (usual_busy, usual_fetch, usual_write) = best(busy / cpu), window_baselines(windows, baselines)
-    peers_active = peers(np.maximum(busy - windows.fetch, cpu))
-    has_io = windows.input_bytes + windows.output_bytes > 0
-    stage_slowdown, history_slowdown = 1 / share / best_busy, 1 / share / usual_busy
-    return {
-        "share": share,
-        "slowdown": np.fmax(stage_slowdown, history_slowdown),
-        "recent_share": _smoothed(windows, share),
-        "fetch": fetch,
-        "write": write,
-        "gc": windows.gc / (busy + windows.gc),
-        "stage_slowdown": stage_slowdown,
-        "stage_fetch": fetch - share * best(windows.fetch / cpu),
-        "stage_write": write - share * best(windows.write / cpu),
-        "peers_share": np.where(peers_active > 1e-6, peers(cpu) / np.maximum(peers_active, 1e-6), np.nan),
-        "history_slowdown": history_slowdown,
-        "history_fetch": fetch - share * usual_fetch,
-        "history_write": write - share * usual_write,
-        "start_drag": _smoothed(windows, windows.start_drag),
-        "lag": _smoothed(
-            windows, windows.lag - group_quantile(np.zeros_like(stage), windows.lag, windows.tasks, _BEST_QUANTILE)
-        ),
-        "other_process": _by_operators(windows, run, runs_other_process),
-        "other_system": np.fmax(has_io, _by_operators(windows, run, _calls_other_system)),
-        "executor_age": np.minimum(
-            (windows.began + windows.ended) / 2 - _first_moments(windows, run), WARM_EXECUTOR_SECONDS
-        ),
-        "stage_age": np.minimum(
-            group_sum_before(stage_executor, windows.seconds) + windows.seconds / 2, _WARM_STAGE_SECONDS
-        ),
-    }
-
-
-def node_features(windows: Windows, nodes: Mapping[str, NodeEvidence]) -> Features:
-    """Returns the features from node statistics, which are NaN in a window that was not measured."""
-    features = {name: np.full(len(windows), np.nan) for name in NODE_FEATURES}
-    for number, executor in enumerate(windows.executor_ids):
-        if node := nodes.get(executor):
-            rows = np.flatnonzero(windows.executor == number)
-            usage = node.window_usage(windows.began[rows], windows.ended[rows])
-            if usage and (covered := usage.covered()).any():
-                for name, values in _usage_features(usage, np.minimum(windows.slots, windows.tasks)[rows]).items():
-                    features[name][rows[covered]] = values[covered]
-    return features
-
-
-def as_slices(features: Features, rows: Mask) -> Features:
-    """Blanks, in these rows, the features that only an ended task provides."""
-    return features | {name: np.where(rows, np.nan, features[name]) for name in _FROM_ENDED_TASKS}
-
-
-@lru_cache(maxsize=256)
-def runs_other_process(operators: tuple[str, ...]) -> bool:
-    return any(map(_OTHER_PROCESS.search, operators))
-
-
-def _smoothed(windows: Windows, values: Vector) -> Vector:
-    """Returns the mean over the tasks of the executor's latest few windows."""
-    rows = np.arange(len(windows))
-    first = np.maximum(rows - _SMOOTHED_WINDOWS + 1, np.searchsorted(windows.executor, windows.executor))
-    sums, counts = (np.append(0, np.cumsum(column)) for column in (values * windows.tasks, windows.tasks))
-    smoothed: Vector = (sums[rows + 1] - sums[first]) / (counts[rows + 1] - counts[first])
-    return smoothed
-
-
-def _by_operators(windows: Windows, run: Run, predicate: Callable[[tuple[str, ...]], bool]) -> Vector:
-    known = {stage.id: predicate(stage.operators) for stage in run.stages if stage.operators}
-    return np.array([known.get(stage, np.nan) for stage in windows.stage.tolist()], float)
-
-
-@lru_cache(maxsize=256)
-def _calls_other_system(operators: tuple[str, ...]) -> bool:
-    foreign = (name for name in operators if re.fullmatch(r"\w+RDD\d?", name) and not _BUILT_IN_RDD.fullmatch(name))
-    return any(map(_OTHER_SYSTEM.search, operators)) or any(name != "PythonRDD" for name in foreign)
-
-
-def _first_moments(windows: Windows, run: Run) -> Vector:
-    """Returns when each window's executor began to work, because an idle JVM does not warm up.
-
-    That may be before these tasks.
-    """
-    added = {
-        executor.id: executor.added for executor in run.executors if executor.added and executor.added < run.started
-    }
-    stated = np.array([added.get(name, np.nan) for name in windows.executor_ids])[windows.executor]
-    moments: Vector = np.fmin(stated, windows.began[np.searchsorted(windows.executor, windows.executor)])
-    return moments
-
-
-def _usage_features(usage: WindowUsage, running: Vector) -> Features:
-    node = usage.usage
-    own_cpu, node_cpu = usage.rate(UsageMetric.CPU), usage.rate(UsageMetric.CPU, WHOLE_NODE)
-    wanted = np.minimum(running, node.cores)
     features = {
-        "resolution": np.minimum(usage.resolution(), 20),
-        "node_cpu": node_cpu / node.cores,
-        "own_cpu": own_cpu / wanted,
-        # The share of the cores that it wants which the others do not leave it.
-        "crowded_cpu": np.clip((node_cpu - own_cpu - (node.cores - wanted)) / wanted, 0, 1),
-        "throttled": usage.rate(UsageMetric.THROTTLED) / np.maximum(usage.rate(UsageMetric.PERIODS), 1e-9),
-        "node_memory": usage.level(UsageMetric.MEMORY, WHOLE_NODE) / node.memory_bytes,
+        "slowdown": max((ratio for name, ratio in ratios.items() if name is not Reference.STALL), default=np.nan),
+        "peer_slowdown": ratios.get(Reference.PEERS, np.nan),
+        "stage_slowdown": ratios.get(Reference.EARLIER_TASKS, np.nan),
+        "history_slowdown": ratios.get(Reference.EARLIER_RUNS, np.nan),
+        "share": share_of(tasks.cpu),
+        "extra_fetch": candidate.extra_fetch,
+        "extra_write": candidate.extra_write,
+        "other_process": share_of(tasks.other_process * tasks.busy),
+        "other_system": share_of(tasks.other_system * tasks.busy),
+        "executor_age": min(share_of(tasks.executor_age * tasks.busy), _MAX_AGE_SECONDS),
     }
-    for name, metric in (("disk", UsageMetric.DISK), ("link", UsageMetric.RECEIVED)):
-        own, others = usage.rate(metric), usage.others(metric)
-        features[f"own_{name}"] = own / (own + _NEGLIGIBLE_RATE)
-        features[f"others_{name}"] = others / (own + others + _NEGLIGIBLE_RATE)
-    rivalries = _rivalries(features, (usage.others(UsageMetric.CPU) - (node.cores - wanted)) / wanted)
-    features |= rivalries | {"rivalry": np.max(list(rivalries.values()), axis=0)}
-    stalls = {"cpu": UsageMetric.CPU_STALL, "memory": UsageMetric.MEMORY_STALL, "disk": UsageMetric.DISK_STALL}
-    for name, metric in stalls.items():
-        features[f"{name}_stall"] = usage.rate(metric) if _has_psi(usage) else np.full(len(wanted), np.nan)
+    if ended.size:
+        features |= {"fetch": share_of(tasks.fetch), "write": share_of(tasks.write), "gc": share_of(tasks.gc)}
+        warm = ended[~tasks.is_first_wave[ended]]
+        features["start_drag"] = float(tasks.start_drag[warm if warm.size else ended].mean())
+        if (extra := _beyond_other_tasks(tasks, tasks.start_drag, ended)).size:
+            features["extra_start_drag"] = float(extra.mean())
+            features["start_drag_z"] = float(extra.mean() / np.hypot(extra.std(), _MIN_DRAG_NOISE) * np.sqrt(extra.size))
+            features["extra_lag"] = float(_beyond_other_tasks(tasks, tasks.lag, ended).mean())
     return features
 
 
-def _rivalries(features: Features, cpu_taken: Vector) -> Features:
-    """Returns, from 0 to 1, how hard other pods compete for what this one uses.
-
-    The common scale lets examples of one resource train the others.
-    """
-
-    def needed(name: str) -> Vector:
-        return np.minimum(features[f"own_{name}"] / _IN_USE, 1)
-
-    return {
-        "cpu_rivalry": np.clip(2 * cpu_taken, 0, 1),
-        "memory_rivalry": needed("disk") * np.clip((features["node_memory"] - _FULL_MEMORY) / 0.05, 0, 1),
-        "disk_rivalry": needed("disk") * features["others_disk"],
-        "link_rivalry": needed("link") * features["others_link"],
-    }
+def period_usage(tasks: TaskColumns, rows: Indices) -> PeriodUsage | None:
+    """Returns the usage of these tasks' node, from the executor that ran most of them, or None if it is not measured."""
+    executor = tasks.executor_ids[np.bincount(tasks.executor[rows], tasks.busy[rows]).argmax()]
+    if not (evidence := tasks.nodes.get(executor)):
+        return None
+    siblings = frozenset(other.user for other in tasks.nodes.values() if other.node == evidence.node) - {evidence.user}
+    usage = PeriodUsage(evidence, float(tasks.launched[rows].min()), float(tasks.finished[rows[-1]]), siblings)
+    share = usage.measured_share
+    return (
+        usage if share >= _MIN_MEASURED_SHARE or share * (usage.ended - usage.began) >= _MIN_MEASURED_SECONDS else None
+    )
 
 
-def _has_psi(usage: WindowUsage) -> bool:
-    """Whether pressure stall figures are real. On cgroup v1 they are reported, but always zero."""
-    series = usage.series(UsageMetric.CPU_STALL)
-    return bool(series and series.values[-1] > 0)
+def node_features(tasks: TaskColumns, rows: Indices, usage: PeriodUsage) -> Features:
+    """Every figure is relative to what the executor needs, and not to the node's size."""
+    node = usage.evidence.usage
+    assert node
+    own_rows = rows[tasks.executor[rows] == np.bincount(tasks.executor[rows], tasks.busy[rows]).argmax()]
+    running = tasks.busy[own_rows].sum() / max(usage.ended - usage.began, TICK)
+    wanted = min(max(running, 1), tasks.slots[own_rows[0]], node.cores)
+    own_cpu, node_cpu = usage.use(UsageMetric.CPU), usage.use(UsageMetric.CPU, WHOLE_NODE)
+    # The share of the cores that it wants which the rest of the node does not leave it.
+    crowded_cpu = float(np.clip((node_cpu - own_cpu - (node.cores - wanted)) / wanted, 0, 1))
+    features = {"own_cpu": own_cpu / wanted, "crowded_cpu": crowded_cpu, "cpu_rivalry": min(2 * crowded_cpu, 1)}
+    for name, metric in (("disk", UsageMetric.DISK), ("link", UsageMetric.RECEIVED)):
+        own = usage.of_application(metric)
+        # The node's total includes what no pod is charged with. On cgroup v1, that may be this pod's own writeback.
+        others = max(sum(usage.of_rivals(metric).values()), usage.use(metric, WHOLE_NODE) - 2 * own)
+        needed = min(own / (own + _NEGLIGIBLE_RATE) / _IN_USE, 1)
+        features[f"own_{name}"] = needed
+        features[f"others_{name}"] = others / (own + others + _NEGLIGIBLE_RATE)
+        features[f"{name}_rivalry"] = needed * features[f"others_{name}"]
+    for_cache = node.memory_bytes - usage.use(UsageMetric.MEMORY, WHOLE_NODE)
+    features["memory_shortage"] = float(np.clip(2 - 3 * for_cache / max(usage.use(UsageMetric.MEMORY), 1), 0, 1))
+    features["memory_rivalry"] = features["own_disk"] * features["memory_shortage"]
+    features["rivalry"] = max(features[f"{name}_rivalry"] for name in ("cpu", "memory", "disk", "link"))
+    if (stalls := usage.evidence.series(UsageMetric.CPU_STALL)) and stalls.values[-1] > 0:  # On cgroup v1 it is zero.
+        features |= {f"{name}_stall": usage.use(metric) for name, metric in _STALLS.items()}
+    return features
+
+
+def _beyond_other_tasks(tasks: TaskColumns, values: Vector, rows: Indices) -> Vector:
+    """Returns each value less the mean of the other tasks in its wave of its stage, where there are any."""
+    groups = tasks.stage_wave
+    totals, counts = (
+        (np.bincount(groups, weights) - np.bincount(groups[rows], weights[rows], groups.max() + 1))[groups[rows]]
+        for weights in (values, np.ones(len(values)))
+    )
+    beyond: Vector = (values[rows] - totals / counts.clip(min=1))[counts > 0].clip(-_MAX_LOG_RATIO, _MAX_LOG_RATIO)
+    return beyond

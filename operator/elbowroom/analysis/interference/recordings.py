@@ -17,11 +17,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from elbowroom.analysis.finding import Reason
-from elbowroom.analysis.interference.baseline import StageBaselines, update_baselines
-from elbowroom.analysis.interference.usage import RETENTION_SECONDS, NodeEvidence, NodeUsage, Series
+from elbowroom.analysis.interference.comparison import StageBaselines, update_baselines
+from elbowroom.analysis.interference.usage import NodeEvidence, NodeUsage, Series, UsageMetric
 from elbowroom.spark.run import Run
 
-SMALL, LARGE = 1, 4  # The sizes at which each workload is recorded.
+SMALL, LARGE = 1, 4  # Sizes of a workload. Its history comes from the small runs.
 POSITIVE_SLOWDOWN = 1.2  # A loaded run is a positive if it took at least this many times as long as its clean twins.
 MAX_STEAL = 0.1  # With more CPU steal than this, the hypervisor's other guests were a load that was not recorded.
 REASONS = {
@@ -29,7 +29,9 @@ REASONS = {
     "memory": Reason.MEMORY_CONTENTION,
     "disk": Reason.DISK_CONTENTION,
     "network": Reason.NETWORK_CONTENTION,
+    "cache": Reason.SLOW_NODE,  # A load on another core.
 }
+_EARLIER_USAGE_SECONDS = 60
 _NAMESPACE = "spark"  # Where the recorder runs its pods.
 
 
@@ -136,10 +138,16 @@ class LabeledRun:
             return REASONS[self.injection.load.resource]
         return None
 
-    def node_evidence(self, until: float, *, stock_kubelet: bool) -> dict[str, NodeEvidence]:
+    def as_seen_live(self, now: float) -> Run:
+        """The run as a driver's REST API shows it at that moment, without the stages' operators."""
+        tasks = [task for task in self.run.tasks if task.finished <= now]
+        return replace(self.run, tasks=tasks, stages=[], ended=now, complete=False)
+
+    def node_evidence(self, until: float, *, stock_kubelet: bool, psi: bool = True) -> dict[str, NodeEvidence]:
         """For each executor, its pod and the node statistics that had been measured by `until`."""
+        since = self.run.started - _EARLIER_USAGE_SECONDS
         usage = {
-            node: whole.between(until - RETENTION_SECONDS, until)
+            node: whole.between(since, until) if psi else _without_psi(whole.between(since, until))
             for node, whole in (self.stock_usage if stock_kubelet else self.recording.usage).items()
         }
         return {
@@ -163,11 +171,10 @@ def label_runs(recordings: Sequence[Recording]) -> list[LabeledRun]:
     runs = [run for recording in recordings for run in _cut(recording)]
     labeled = []
     for run in runs:
-        others = [other for other in runs if other.workload == run.workload and other is not run]
+        kind = run.recording.name, run.workload
+        others = [other for other in runs if (other.recording.name, other.workload) == kind and other is not run]
         alone, small = replace(run.episode.trial, loads=()), RunSpec(run.workload, SMALL)
-        twins = [
-            other.run for other in others if other.recording.name == run.recording.name and other.episode.trial == alone
-        ]
+        twins = [other.run for other in others if other.episode.trial == alone]
         clean = (other.run for other in others if other.episode.trial == small and not other.look_alike)
         if twins or not run.injection:
             baselines = reduce(update_baselines, clean, run.baselines)
@@ -196,6 +203,13 @@ def _cut(recording: Recording) -> Iterator[LabeledRun]:
         is_throttled = any(injection.load.resource == "store" for injection in episode.injections)
         look_alike = "throttled store" if is_throttled else episode.trial.twist or recording.look_alike
         yield LabeledRun(recording, episode, run, look_alike, stock_usage)
+
+
+def _without_psi(usage: NodeUsage) -> NodeUsage:
+    for meters in usage.users.values():
+        for stall in (UsageMetric.CPU_STALL, UsageMetric.MEMORY_STALL, UsageMetric.DISK_STALL):
+            meters.pop(stall, None)
+    return usage
 
 
 def _downsample(usage: NodeUsage) -> NodeUsage:

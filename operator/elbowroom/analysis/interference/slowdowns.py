@@ -1,35 +1,40 @@
-"""Finds the intervals in which each executor was slowed: by a neighbour, by its CPU limit, or by something unknown."""
+"""Finds the intervals in which each executor was slowed, and by what.
 
-from collections.abc import Iterator, Mapping
+Whether tasks were slow is decided first, from the tasks and their own container. Node statistics then explain the
+slowdown. They never cancel one that the tasks show.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from msgspec import Struct
 
-from elbowroom.analysis.arrays import Mask, Vector, group_quantile, group_sum
-from elbowroom.analysis.finding import INTERFERENCE, Reason
-from elbowroom.analysis.interference.baseline import StageBaselines
-from elbowroom.analysis.interference.detector import MAX_SLOWED_CPU_SHARE, Detector, cause_probabilities
-from elbowroom.analysis.interference.features import (
-    HEALTHY_CPU_SHARE,
-    WARM_EXECUTOR_SECONDS,
-    Features,
-    as_slices,
-    node_features,
-    task_features,
+from elbowroom.analysis.arrays import Indices
+from elbowroom.analysis.finding import CONTENTION, INTERFERENCE, Reason
+from elbowroom.analysis.interference.candidates import MIN_SLOWDOWN, Candidate, CandidateSearch, Reference, Symptom, cpu_limits
+from elbowroom.analysis.interference.columns import TaskColumns, task_columns
+from elbowroom.analysis.interference.comparison import StageBaselines
+from elbowroom.analysis.interference.detector import Detector
+from elbowroom.analysis.interference.features import Features, node_features, period_usage, task_features
+from elbowroom.analysis.interference.usage import (
+    WHOLE_NODE,
+    Neighbour,
+    NodeEvidence,
+    PeriodUsage,
+    UsageMetric,
+    likely_neighbour,
 )
-from elbowroom.analysis.interference.usage import Neighbour, NodeEvidence, likely_neighbour
-from elbowroom.analysis.interference.windows import OVERLAP_SECONDS, WindowRange, Windows, find_ranges, task_windows
-from elbowroom.api.conf.properties import cpu_limit
 from elbowroom.spark.run import Run
 
-ALARM_PROBABILITY = 0.5  # From this, a slowdown is attributed to a neighbour.
+ALARM_PROBABILITY = 0.5  # From this, a slowdown is attributed to contention.
 SUSPECT_PROBABILITY = 0.25  # From this, it is reported as inconclusive.
-MIN_SLOWDOWN = 1.2
-_MIN_CAUSE_SHARE = 0.5  # Of the votes of its windows, for one resource to be named.
-_MIN_HEALTHY_SECONDS = 1.0
-_NEAREST_WINDOWS = 5
-_FAST_QUANTILE = 0.25  # Of a stage's tasks.
-_MIN_SHUFFLE_WAIT = 0.15  # Of a task's time, for shuffle blocks.
+_RULE_CONFIDENCE = 0.9  # Of a cause that is measured, and so needs no model.
+_MIN_TIMED_SHARE = 0.4  # Of the lost time, for Spark's own timers to name the disk or the network.
+_MIN_RIVAL_SHARE = 0.2  # Of a disk's or link's traffic, for others to be its cause.
+_MIN_STALL = 0.1
+_MIN_Z_SCORE = 3
+_MIN_CPU_RISE = 0.4  # In cores, for other work on the node to explain slower CPU time.
+_MIN_UNEXPLAINED_SECONDS = 30
 
 
 class SlowdownInterval(Struct, frozen=True, kw_only=True):
@@ -44,12 +49,18 @@ class SlowdownInterval(Struct, frozen=True, kw_only=True):
     slots: float
     task_seconds: float
     lost_task_seconds: float
+    held_seconds: float = 0  # The sum of each stage's largest loss in one task.
     share: float  # The share of its tasks' time that they spent on a CPU.
     is_open: bool
     is_latest: bool  # The executor's latest tasks are part of it.
-    is_measured: bool = False  # Node statistics confirm it.
+    is_measured: bool = False  # Node statistics cover it.
+    symptom: Symptom = Symptom.WAITING
+    host: str = ""
+    task_losses: dict[int, float] = {}  # Lost seconds, by task id.
     node_evidence: NodeEvidence | None = None
     neighbour: Neighbour | None = None
+    cpu_stall: float | None = None  # The share of the time in which its container's PSI showed it waiting for a CPU.
+    is_node_busy: bool = True  # If not, whatever took its CPU is outside the kubelet's view.
     cpu_limit: float | None = None
 
     @property
@@ -57,178 +68,178 @@ class SlowdownInterval(Struct, frozen=True, kw_only=True):
         return self.task_seconds / (self.task_seconds - self.lost_task_seconds)
 
 
-class DetectorInput(Struct, frozen=True):
-    windows: Windows
-    features: Features
-    limit: Vector  # The pod's CPU limit for each of its cores, or infinity.
+class Example(Struct, frozen=True):
+    """A candidate as the detector sees it."""
+
+    candidate: Candidate
+    from_tasks: Features
+    with_nodes: Features | None
+    usage: PeriodUsage | None
+
+
+class _Verdict(Struct, frozen=True):
+    example: Example
+    reason: Reason | None
+    confidence: float
 
 
 def find_slowdowns(
     run: Run, detector: Detector, nodes: Mapping[str, NodeEvidence], baselines: StageBaselines
 ) -> list[SlowdownInterval]:
     """Runs the detector. `nodes` is by executor id. It and `baselines` are empty for an event log alone."""
-    if not (inputs := detector_input(run, nodes, baselines)):
+    if not (tasks := task_columns(run, nodes)):
         return []
-    by_cause = cause_probabilities(detector, inputs.features)
-    at_limit, may_be_limited = _throttled(inputs)
-    by_cause[may_be_limited | _like_cleared_windows(inputs, by_cause.sum(axis=1))] = 0
-    found = _intervals(inputs, by_cause, at_limit, nodes)
-    return [interval for interval in found if interval.slowdown >= MIN_SLOWDOWN]
+    if not (examples := [describe(tasks, found) for found in CandidateSearch(tasks, baselines).candidates()]):
+        return []
+    measured = [example.with_nodes for example in examples if example.with_nodes]
+    from_tasks = detector.from_tasks.probabilities([example.from_tasks for example in examples])
+    with_nodes = iter(detector.with_nodes.probabilities(measured) if detector.with_nodes else ())
+    verdicts = (
+        _decide(example, by_tasks, next(with_nodes, {}) if example.with_nodes else {})
+        for example, by_tasks in zip(examples, from_tasks, strict=True)
+    )
+    return list(_intervals(tasks, list(filter(None, verdicts))))
 
 
-def detector_input(run: Run, nodes: Mapping[str, NodeEvidence], baselines: StageBaselines) -> DetectorInput | None:
-    if not (windows := task_windows(run)):
-        return None
-    cores, stated = {executor.id: executor.cores for executor in run.executors}, cpu_limit(run.settings)
-    limits = [
-        ((nodes[name].cpu_limit if name in nodes else stated) or np.inf) / max(cores.get(name, 1), 1)
-        for name in windows.executor_ids
-    ]
-    features = as_slices(task_features(windows, run, baselines), windows.is_slice) | node_features(windows, nodes)
-    return DetectorInput(windows, features, np.array(limits)[windows.executor])
+def describe(tasks: TaskColumns, candidate: Candidate) -> Example:
+    features, usage = task_features(tasks, candidate), period_usage(tasks, candidate.rows)
+    with_nodes = features | node_features(tasks, candidate.rows, usage) if usage else None
+    return Example(candidate, features, with_nodes, usage)
 
 
-def _intervals(
-    inputs: DetectorInput, by_cause: Vector, at_limit: Mask, nodes: Mapping[str, NodeEvidence]
+def _decide(example: Example, by_tasks: dict[Reason, float], by_nodes: dict[Reason, float]) -> _Verdict | None:
+    candidate, usage = example.candidate, example.usage
+    if candidate.symptom is Symptom.THROTTLING:
+        return _Verdict(example, Reason.CPU_LIMIT_THROTTLING, 1)
+    if candidate.symptom is Symptom.CPU_TIME:
+        # A stage's later rows may simply cost more, so without peers something else must have started on the node.
+        is_slow_node = candidate.against_peers or (
+            usage and _others_cores(usage) - _others_cores(usage.before()) >= _MIN_CPU_RISE
+        )
+        return _Verdict(example, Reason.SLOW_NODE, _RULE_CONFIDENCE) if is_slow_node else None
+
+    if _measured_cpu_wait(candidate):
+        return _Verdict(example, Reason.CPU_CONTENTION, max(by_nodes.get(Reason.CPU_CONTENTION, 0), _RULE_CONFIDENCE))
+    if verdict := _likeliest(example, by_nodes, _shown_by_node(example)):
+        return verdict
+    if Reason.CPU_CONTENTION in (possible := _shown_by_tasks(example)) and _lacked_cpu(example):
+        return _Verdict(example, Reason.CPU_CONTENTION, _RULE_CONFIDENCE)
+    if verdict := _likeliest(example, by_tasks, possible):
+        return verdict
+    if candidate.against_peers and usage and usage.ended - usage.began >= _MIN_UNEXPLAINED_SECONDS:
+        return _Verdict(example, Reason.SLOW_NODE, ALARM_PROBABILITY)
+    suspicion = max(sum(by_tasks.values()), sum(by_nodes.values()))
+    return _Verdict(example, None, suspicion) if candidate.against_peers or suspicion >= SUSPECT_PROBABILITY else None
+
+
+def _likeliest(example: Example, probabilities: dict[Reason, float], possible: set[Reason]) -> _Verdict | None:
+    causes = {reason: probability for reason, probability in probabilities.items() if reason in possible}
+    confidence = sum(causes.values())
+    return _Verdict(example, max(causes, key=causes.__getitem__), confidence) if confidence >= ALARM_PROBABILITY else None
+
+
+def _measured_cpu_wait(candidate: Candidate) -> bool:
+    """Whether a wait for a CPU was measured, and accounts for at least half of the lost time."""
+    ratio = max(candidate.ratios.get(reference, 1) for reference in (Reference.STALL, Reference.START_DRAG))
+    return ratio >= MIN_SLOWDOWN and 1 - 1 / ratio >= (1 - 1 / candidate.ratio) / 2
+
+
+def _lacked_cpu(example: Example) -> bool:
+    """Whether deserialising the tasks slowed with them, or they were slower than peers with nothing else to wait for."""
+    features, candidate = example.from_tasks, example.candidate
+    is_significant = features.get("start_drag_z", 0) >= _MIN_Z_SCORE
+    if is_significant and features["extra_start_drag"] >= np.log(min(candidate.ratio, 2)) / 2:
+        return True
+    return candidate.against_peers and features["other_system"] == features["other_process"] == 0
+
+
+def _shown_by_node(example: Example) -> set[Reason]:
+    """Returns the causes that node statistics allow, whatever the model makes of unfamiliar hardware."""
+    if not (features := example.with_nodes):
+        return set()
+    is_possible = {
+        Reason.CPU_CONTENTION: features.get("cpu_stall", 1) >= _MIN_STALL,
+        Reason.MEMORY_CONTENTION: features["memory_shortage"] > 0,
+        Reason.DISK_CONTENTION: features["others_disk"] >= _MIN_RIVAL_SHARE and features.get("disk_stall", 1) >= _MIN_STALL,
+        Reason.NETWORK_CONTENTION: features["others_link"] >= _MIN_RIVAL_SHARE,
+    }
+    return {reason for reason in CONTENTION if is_possible[reason]}
+
+
+def _shown_by_tasks(example: Example) -> set[Reason]:
+    """Returns the causes that task metrics can show. Waiting for input looks the same with a slow object store."""
+    candidate = example.candidate
+    if "start_drag" not in example.from_tasks or not example.from_tasks["slowdown"] >= MIN_SLOWDOWN:
+        return set()
+    timed = _MIN_TIMED_SHARE * (1 - 1 / candidate.ratio)
+    # A fetch may be slow at either end, and every node writes its shuffle more slowly once its page cache is full.
+    if candidate.extra_fetch >= timed:
+        return {Reason.NETWORK_CONTENTION} if candidate.against_peers else set()
+    if candidate.extra_write >= timed:
+        return {Reason.DISK_CONTENTION} if candidate.against_peers else set()
+    return {Reason.CPU_CONTENTION}
+
+
+def _others_cores(usage: PeriodUsage) -> float:
+    return usage.use(UsageMetric.CPU, WHOLE_NODE) - usage.of_application(UsageMetric.CPU)
+
+
+def _intervals(tasks: TaskColumns, verdicts: Sequence[_Verdict]) -> Iterator[SlowdownInterval]:
+    """Merges overlapping verdicts, and splits them by executor. The largest slowdown of known cause names the reason."""
+    verdicts = sorted(verdicts, key=lambda verdict: (bool(verdict.reason), verdict.example.candidate.ratio))
+    deciding, is_open = np.full(len(tasks), -1), np.zeros(len(tasks), bool)
+    lost = {symptom: np.zeros(len(tasks)) for symptom in Symptom}
+    for number, verdict in enumerate(verdicts):
+        candidate = verdict.example.candidate
+        deciding[candidate.rows], lost[candidate.symptom][candidate.rows] = number, candidate.lost
+        is_open[candidate.rows] |= candidate.is_open
+    total = np.minimum(sum(lost.values()), 0.99 * tasks.busy)
+    reasons = [verdict.reason for verdict in verdicts]
+    reason = np.array([*map(reasons.index, reasons), -1])[deciding]
+    for rows in np.split(
+        np.arange(len(tasks)), np.flatnonzero((np.diff(reason) != 0) | (np.diff(tasks.node) != 0)) + 1
+    ):
+        if deciding[rows[0]] >= 0:
+            verdict = verdicts[np.bincount(deciding[rows], tasks.busy[rows]).argmax()]
+            yield from _by_executor(tasks, rows, total, verdict, is_open=bool(is_open[rows[-1]]))
+
+
+def _by_executor(
+    tasks: TaskColumns, rows: Indices, lost: np.ndarray, verdict: _Verdict, *, is_open: bool
 ) -> Iterator[SlowdownInterval]:
-    windows, probabilities = inputs.windows, by_cause.sum(axis=1)
-    healthy = (probabilities < SUSPECT_PROBABILITY) & ~at_limit
-    build = _IntervalBuilder(inputs, healthy, nodes).build
-    for span in find_ranges(windows, at_limit.astype(float), 0.5):
-        yield build(span, Reason.CPU_LIMIT_THROTTLING, at_limit.astype(float))
-    undecided, decisive = probabilities.copy(), by_cause * ~_is_ambiguous(inputs)
-    is_informed = ~np.isnan(inputs.features["node_cpu"]) & (probabilities >= SUSPECT_PROBABILITY)
-    for span in find_ranges(windows, decisive.sum(axis=1), ALARM_PROBABILITY):
-        # Task metrics alone blame the CPU for nearly everything, so they do not vote beside node statistics.
-        voters = informed if (informed := span.rows[is_informed[span.rows]]).size else span.rows
-        votes = windows.seconds[voters] @ decisive[voters]
-        if votes.max() >= _MIN_CAUSE_SHARE * votes.sum():
-            undecided[span.rows] = 0
-            yield build(span, INTERFERENCE[votes.argmax()], probabilities)
-    for span in find_ranges(windows, undecided, SUSPECT_PROBABILITY):
-        yield build(span, None, probabilities)
-
-
-def _like_cleared_windows(inputs: DetectorInput, probabilities: Vector) -> Mask:
-    """Returns the windows beyond the kubelet's samples that are no slower than the nearest ones it cleared."""
-    windows, is_measured = inputs.windows, ~np.isnan(inputs.features["node_cpu"])
-    alike = np.zeros(len(windows), bool)
-    for executor in np.unique(windows.executor[is_measured]):
-        own = np.flatnonzero(windows.executor == executor)
-        known = own[is_measured[own]]
-        for nearest, beyond in (
-            (known[:_NEAREST_WINDOWS], own[own < known[0]]),
-            (known[-_NEAREST_WINDOWS:], own[own > known[-1]]),
-        ):
-            if probabilities[nearest].max() < SUSPECT_PROBABILITY:
-                alike[beyond] = windows.share[beyond] * MIN_SLOWDOWN >= np.median(windows.share[nearest])
-    return alike
-
-
-def _throttled(inputs: DetectorInput) -> tuple[Mask, Mask]:
-    """Returns the windows that the pod's own CPU limit held back, and those that the limit could explain."""
-    features, limit = inputs.features, inputs.limit
-    is_low, is_measured = limit < HEALTHY_CPU_SHARE, ~np.isnan(features["node_cpu"])
-    share, computing = features["share"], features["share"] / np.maximum(1 - features["fetch"], features["share"])
-    from_tasks = is_low & (computing >= limit / 1.5) & (computing <= limit * 1.25) & (features["other_process"] != 1)
-    from_node = (features["throttled"] >= 0.5) & (features["own_cpu"] < MAX_SLOWED_CPU_SHARE)
-    at_limit = np.where(is_measured, from_node, from_tasks) & (share < MAX_SLOWED_CPU_SHARE)
-    # Python workers and a warming JVM use up a limit unseen.
-    unseen = (share >= limit / 3) | (features["other_process"] != 0) | _is_young(features)
-    return at_limit, at_limit | np.where(is_measured, features["throttled"] >= 0.2, is_low & unseen)
-
-
-def _is_ambiguous(inputs: DetectorInput) -> Mask:
-    """Returns, by window and cause, where task metrics would look the same without a neighbour."""
-    features, windows = inputs.features, inputs.windows
-    first = np.searchsorted(windows.executor, windows.executor)
-    is_loading_classes = (windows.began < windows.ended[first] - OVERLAP_SECONDS) & _is_young(features)
-    may_be_a_slow_store = np.fmax(features["fetch"], features["write"]) < _MIN_SHUFFLE_WAIT
-    ambiguous = [
-        is_loading_classes | (may_be_a_slow_store & (reason is not Reason.CPU_CONTENTION)) for reason in INTERFERENCE
-    ]
-    return np.column_stack(ambiguous) & np.isnan(features["node_cpu"])[:, None]
-
-
-def _is_young(features: Features) -> Mask:
-    return features["executor_age"] < WARM_EXECUTOR_SECONDS
-
-
-class _IntervalBuilder:
-    def __init__(self, inputs: DetectorInput, healthy: Mask, nodes: Mapping[str, NodeEvidence]) -> None:
-        self._inputs = inputs
-        self._healthy = healthy
-        self._nodes = nodes
-        self._lost = _lost_seconds(inputs, healthy) * ~healthy
-
-    def build(self, span: WindowRange, reason: Reason | None, probabilities: Vector) -> SlowdownInterval:
-        windows, rows = self._inputs.windows, span.rows
-        own = np.flatnonzero(windows.executor == windows.executor[rows[0]])
-        executor = windows.executor_ids[windows.executor[rows[0]]]
-        node_evidence, slow = self._nodes.get(executor), rows[~self._healthy[rows]]
-        is_measured = bool((~np.isnan(self._inputs.features["node_cpu"][slow])).any())
-        neighbour = None
-        window_usage = node_evidence.window_usage(windows.began[own], windows.ended[own]) if node_evidence else None
-        if window_usage and is_measured and reason in INTERFERENCE:
-            covered = window_usage.covered()
-            neighbour = likely_neighbour(
-                window_usage, reason, np.isin(own, slow) & covered, self._healthy[own] & covered
-            )
-        limit = float(self._inputs.limit[rows[0]] * windows.slots[rows[0]])
-        return SlowdownInterval(
+    reason, usage, features = verdict.reason, verdict.example.usage, verdict.example.with_nodes or {}
+    is_node_busy = reason is not Reason.CPU_CONTENTION or features.get("crowded_cpu", 1) >= _MIN_RIVAL_SHARE
+    neighbour = (
+        likely_neighbour(usage, reason) if usage and reason in INTERFERENCE and reason and is_node_busy else None
+    )
+    for number in np.unique(tasks.executor[rows]):
+        own, executor = rows[tasks.executor[rows] == number], tasks.executor_ids[number]
+        limit = float(cpu_limits(tasks)[own[0]]) if reason is Reason.CPU_LIMIT_THROTTLING else np.inf
+        stages, stage_rows = np.unique(tasks.stage[own], return_inverse=True)
+        np.maximum.at(longest := np.zeros(len(stages)), stage_rows, lost[own])
+        yield SlowdownInterval(
             executor=executor,
             reason=reason,
-            stages=np.unique(windows.stage[slow]).tolist(),
-            began=float(windows.began[rows].min()),
-            ended=float(windows.ended[rows[-1]]),
-            confidence=float(np.average(probabilities[slow], weights=windows.seconds[slow])),
-            slots=float(windows.slots[rows[0]]),
-            task_seconds=float((windows.busy + windows.gc)[rows].sum()),
-            lost_task_seconds=float(self._lost[rows].sum()),
-            share=float(windows.cpu[slow].sum() / windows.busy[slow].sum()),
-            is_open=span.is_open,
-            is_latest=bool(rows[-1] == own[-1]),
-            is_measured=is_measured,
-            node_evidence=node_evidence,
+            stages=stages.tolist(),
+            began=float(tasks.launched[own].min()),
+            ended=float(tasks.finished[own[-1]]),
+            confidence=verdict.confidence,
+            slots=float(tasks.slots[own[0]]),
+            task_seconds=float((tasks.busy + tasks.gc)[own].sum()),
+            lost_task_seconds=float(lost[own].sum()),
+            held_seconds=float(longest.sum()),
+            share=float(tasks.cpu[own].sum() / tasks.busy[own].sum()),
+            is_open=is_open,
+            is_latest=bool(own[-1] == np.flatnonzero(tasks.executor == number)[-1]),
+            is_measured=usage is not None,
+            symptom=verdict.example.candidate.symptom,
+            host=tasks.hosts[executor],
+            task_losses={
+                tasks.tasks[row].id: seconds for row, seconds in zip(own.tolist(), lost[own].tolist(), strict=True)
+            },
+            node_evidence=tasks.nodes.get(executor),
             neighbour=neighbour,
-            cpu_limit=node_evidence.cpu_limit if node_evidence else limit if np.isfinite(limit) else None,
+            cpu_stall=features.get("cpu_stall"),
+            is_node_busy=is_node_busy,
+            cpu_limit=limit if np.isfinite(limit) else None,
         )
-
-
-def _lost_seconds(inputs: DetectorInput, healthy: Mask) -> Vector:
-    """Returns each window's lost task time.
-
-    The reference is the stage's healthy windows, or else the job's earlier runs, or else an idle core.
-    """
-    windows, features = inputs.windows, inputs.features
-    usual = group_quantile(windows.stage, windows.share, windows.cpu * healthy, 0.5)
-    is_known = group_sum(windows.stage, windows.busy * healthy) >= _MIN_HEALTHY_SECONDS
-    in_stage = np.where(is_known, usual / windows.share, np.nan)
-    # Spark does not time another process, but the kubelet does.
-    absolute = np.where(
-        features["other_process"] == 1,
-        np.fmax(features["stage_slowdown"], HEALTHY_CPU_SHARE / np.maximum(features["own_cpu"], windows.share)),
-        HEALTHY_CPU_SHARE
-        / np.fmax(windows.share, np.where(np.isnan(features["other_process"]), features["own_cpu"], 0)),
-    )
-    compared = np.fmax(in_stage, features["history_slowdown"])
-    slowdown = np.fmax(np.where(compared >= MIN_SLOWDOWN, compared, np.fmax(compared, absolute)), 1)
-    is_unseen = (features["other_process"] == 1) & np.isnan(features["node_cpu"])
-    slowdown = np.where(is_unseen, np.minimum(slowdown, _wall_time_slowdown(inputs)), slowdown)
-    lost: Vector = windows.busy * (1 - 1 / slowdown)
-    return lost
-
-
-def _wall_time_slowdown(inputs: DetectorInput) -> Vector:
-    """Returns how much longer tasks really took. Beside another process, the JVM's CPU share falls as it warms up."""
-    windows, stage = inputs.windows, inputs.windows.stage
-    unit_times = (
-        windows.busy / windows.tasks,
-        windows.busy / (windows.input_bytes + windows.shuffle_read_bytes + windows.tasks),
-    )
-    in_stage = np.minimum(
-        *(times / group_quantile(stage, times, windows.tasks, _FAST_QUANTILE) for times in unit_times)
-    )
-    in_history = group_sum(stage, inputs.features["history_slowdown"] * windows.cpu) / group_sum(stage, windows.cpu)
-    longer: Vector = np.fmax(np.fmax(in_stage, in_history), 1)
-    return longer

@@ -5,9 +5,11 @@ from enum import StrEnum
 
 import numpy as np
 from msgspec import Struct, field
+from msgspec.structs import replace
 
-from elbowroom.analysis.arrays import Mask, Vector
-from elbowroom.analysis.finding import Reason
+from elbowroom.analysis.arrays import Vector
+from elbowroom.analysis.finding import CONTENDED_RESOURCE, Reason
+from elbowroom.api.node_load import Bottleneck
 
 WHOLE_NODE = ""
 RETENTION_SECONDS = 600
@@ -41,11 +43,12 @@ UsageSeries = dict[UsageMetric, Series]
 
 # How a neighbour is chosen.
 _METRICS = {
-    Reason.CPU_CONTENTION: UsageMetric.CPU,
-    Reason.MEMORY_CONTENTION: UsageMetric.MEMORY,
-    Reason.DISK_CONTENTION: UsageMetric.DISK,
-    Reason.NETWORK_CONTENTION: UsageMetric.RECEIVED,
+    Bottleneck.CPU: UsageMetric.CPU,
+    Bottleneck.MEMORY: UsageMetric.MEMORY,
+    Bottleneck.DISK: UsageMetric.DISK,
+    Bottleneck.NETWORK: UsageMetric.RECEIVED,
 }
+_COMPARED_SECONDS = 30
 _MIN_USAGE = {UsageMetric.CPU: 0.15, UsageMetric.MEMORY: 2**28, UsageMetric.DISK: 10**6, UsageMetric.RECEIVED: 10**6}
 _MIN_SHARE = 0.4  # Of all that the other pods used, or began to use.
 
@@ -84,6 +87,7 @@ class NodeEvidence(Struct, frozen=True, kw_only=True):
     namespace: str
     pod: str
     node: str
+    instance_type: str = ""
     driver: str = ""  # The driver's pod, which is not a neighbour even if it shares the node.
     cpu_limit: float | None = None
     usage: NodeUsage | None = None
@@ -92,62 +96,72 @@ class NodeEvidence(Struct, frozen=True, kw_only=True):
     def user(self) -> str:
         return f"{self.namespace}/{self.pod}"
 
-    def window_usage(self, began: Vector, ended: Vector) -> "WindowUsage | None":
-        return (
-            WindowUsage(self.usage, self.user, began, ended, f"{self.namespace}/{self.driver}") if self.usage else None
-        )
-
-
-class WindowUsage:
-    """One node's usage over a list of windows, as seen from one pod. `user` defaults to that pod."""
-
-    def __init__(self, usage: NodeUsage, user: str, began: Vector, ended: Vector, driver: str = WHOLE_NODE) -> None:
-        self.usage = usage
-        self.user, self.driver = user, driver
-        self.began, self.ended = began, np.maximum(ended, began + 0.01)
-        self.middle = (self.began + self.ended) / 2
-
     def series(self, metric: UsageMetric, user: str | None = None) -> Series | None:
-        found = self.usage.users.get(self.user if user is None else user, {}).get(metric)
+        """Returns the samples of a pod, by default the executor's, if there are enough to give a rate."""
+        found = self.usage and self.usage.users.get(self.user if user is None else user, {}).get(metric)
         return found if found and len(found.times) > 1 else None
 
-    def covered(self) -> Mask:
-        """Returns the windows in which both the pod and the node were measured."""
-        own, node = self.series(UsageMetric.CPU), self.series(UsageMetric.CPU, WHOLE_NODE)
-        if not (own and node):
-            return np.zeros(len(self.began), bool)
-        return (self.middle >= max(own.times[0], node.times[0])) & (self.middle <= min(own.times[-1], node.times[-1]))
 
-    def rate(self, metric: UsageMetric, user: str | None = None) -> Vector:
-        """Returns a counter's increase per second, which is zero for a pod that was not there."""
-        if not (series := self.series(metric, user)) or series.values[0] == series.values[-1]:
-            return np.zeros(len(self.began))
-        if metric is UsageMetric.RECEIVED and (cpu := self.series(UsageMetric.CPU, user)):
+class PeriodUsage(Struct, frozen=True):
+    """One node's usage over a period, as seen from one executor."""
+
+    evidence: NodeEvidence
+    began: float
+    ended: float
+    siblings: frozenset[str] = frozenset()  # The application's other executors on the node.
+
+    @property
+    def measured_share(self) -> float:
+        """The share of the period for which both the executor and the node have been measured."""
+        own, node = self.evidence.series(UsageMetric.CPU), self.evidence.series(UsageMetric.CPU, WHOLE_NODE)
+        if not (own and node):
+            return 0
+        measured = min(own.times[-1], node.times[-1], self.ended) - max(own.times[0], node.times[0], self.began)
+        return max(measured / max(self.ended - self.began, _SAME_SAMPLE_SECONDS), 0)
+
+    def use(self, metric: UsageMetric, user: str | None = None) -> float:
+        """Returns a gauge's mean or a counter's rate. It is zero for a pod that was not there."""
+        if not (series := self.evidence.series(metric, user)):
+            return 0
+        if metric is UsageMetric.MEMORY:
+            return float(
+                np.interp(np.linspace(self.began, self.ended, 5)[1:], series.times, series.values, left=0).mean()
+            )
+        if series.values[0] == series.values[-1]:
+            return 0
+        if (
+            metric is UsageMetric.RECEIVED
+            and user != WHOLE_NODE
+            and (cpu := self.evidence.series(UsageMetric.CPU, user))
+        ):
             series = _interpolated_by_cpu(cpu, series)
         times, values = series.times, series.values
+        # The executor and its node were there before their first sample. Another pod may not have been.
+        began = max(self.began, times[0]) if user in (None, WHOLE_NODE) else self.began
+        ended = max(self.ended, began + 0.01)
         extrapolated = (values[-1] - values[-2]) / (times[-1] - times[-2]) * _EXTRAPOLATION_SECONDS
-        known = [*times, times[-1] + _EXTRAPOLATION_SECONDS], [*values, values[-1] + extrapolated]
-        rate: Vector = (np.interp(self.ended, *known) - np.interp(self.began, *known)) / (self.ended - self.began)
-        return rate
+        before, after = np.interp(
+            (began, ended), [*times, times[-1] + _EXTRAPOLATION_SECONDS], [*values, values[-1] + extrapolated]
+        )
+        return float(after - before) / (ended - began)
 
-    def level(self, metric: UsageMetric, user: str | None = None) -> Vector:
-        series = self.series(metric, user)
-        return np.interp(self.middle, series.times, series.values, left=0) if series else np.zeros(len(self.began))
+    def of_application(self, metric: UsageMetric) -> float:
+        return self.use(metric) + sum(self.use(metric, user) for user in self.siblings)
 
-    def of_others(self, metric: UsageMetric) -> dict[str, Vector]:
-        measure = self.level if metric is UsageMetric.MEMORY else self.rate
-        return {
-            user: measure(metric, user) for user in self.usage.users if user not in (WHOLE_NODE, self.user, self.driver)
-        }
+    def of_rivals(self, metric: UsageMetric) -> dict[str, float]:
+        """Returns each other pod's use. The application's own executors compete with it only for CPU."""
+        evidence = self.evidence
+        excluded = {WHOLE_NODE, evidence.user, f"{evidence.namespace}/{evidence.driver}"}
+        excluded |= set() if metric is UsageMetric.CPU else self.siblings
+        return (
+            {user: self.use(metric, user) for user in evidence.usage.users.keys() - excluded} if evidence.usage else {}
+        )
 
-    def others(self, metric: UsageMetric) -> Vector:
-        return sum(self.of_others(metric).values(), np.zeros(len(self.began)))
-
-    def resolution(self) -> Vector:
-        """Returns the seconds between the pod's two samples on either side of each window's middle."""
-        times = np.array(series.times if (series := self.series(UsageMetric.CPU)) else [0.0, np.inf])
-        gaps: Vector = np.diff(times)[np.clip(np.searchsorted(times, self.middle) - 1, 0, len(times) - 2)]
-        return gaps
+    def before(self) -> "PeriodUsage":
+        """Returns the period just before this one, up to the last sample that this one cannot have affected."""
+        node = self.evidence.series(UsageMetric.CPU, WHOLE_NODE)
+        ended = max((time for time in node.times if time <= self.began), default=self.began) if node else self.began
+        return replace(self, began=ended - _COMPARED_SECONDS, ended=ended)
 
 
 class Neighbour(Struct, frozen=True):
@@ -155,16 +169,13 @@ class Neighbour(Struct, frozen=True):
     use: float  # Cores, bytes of memory, or bytes per second.
 
 
-def likely_neighbour(usage: WindowUsage, reason: Reason, slow: Mask, healthy: Mask) -> Neighbour | None:
-    """Returns the pod whose usage rose most when the executor was slow, or else the heaviest user, after CPI2."""
-    metric, seconds = _METRICS[reason], usage.ended - usage.began
-    use = usage.of_others(metric)
-    during = {pod: float(np.average(amounts[slow], weights=seconds[slow])) for pod, amounts in use.items()}
-    rises = {}
-    if healthy.any():
-        rises = {pod: during[pod] - float(np.average(use[pod][healthy], weights=seconds[healthy])) for pod in use}
+def likely_neighbour(usage: PeriodUsage, reason: Reason) -> Neighbour | None:
+    """Returns the pod whose usage rose most when the executor slowed, or else the heaviest user, after CPI2."""
+    metric = _METRICS[CONTENDED_RESOURCE[reason]]
+    during, before = usage.of_rivals(metric), usage.before().of_rivals(metric)
+    rises = {pod: during[pod] - before[pod] for pod in during}
     for scores in (rises, during):
-        if scores and scores[pod := max(scores, key=scores.__getitem__)] >= _MIN_USAGE[metric]:
+        if scores and scores[pod := max(sorted(scores), key=scores.__getitem__)] >= _MIN_USAGE[metric]:
             stands_out = scores[pod] >= _MIN_SHARE * sum(max(score, 0) for score in scores.values())
             return Neighbour(pod, during[pod]) if stands_out else None
     return None

@@ -1,210 +1,118 @@
-"""Sums each executor's tasks into short windows, one stage at a time, and joins the slow windows into ranges.
+"""Finds the ranges of a node's tasks that took longer than expected, with a CUSUM test over short windows.
 
-The detector classifies the windows. A range has hysteresis: evidence must build up to open it, and drain to close it.
+Each window's evidence is a log-likelihood ratio, so a stage whose tasks vary widely says little either way. Evidence
+must build up to open a range, and drain to close it.
 """
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Iterator
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
 
-from elbowroom.analysis.arrays import Indices, Mask, Vector, group_sum_before, task_column
-from elbowroom.analysis.finding import sorted_executors
-from elbowroom.analysis.interference.usage import NodeEvidence, UsageMetric
-from elbowroom.api.conf.properties import cores_per_task
-from elbowroom.spark.run import Run, RunningTask, Task
+from elbowroom.analysis.arrays import Indices, Mask, Vector, group_numbers, group_sum, group_sum_before
+from elbowroom.analysis.interference.columns import TaskColumns
 
-WINDOW_SECONDS = 1.0
 MAX_WINDOWS = 20_000  # A larger run gets longer windows.
-OVERLAP_SECONDS = 0.1  # Spark launches a task before it has marked the last one finished.
-SLICE_ID = -1  # The id of a task that stands in for part of one that has not ended.
-_TICK = 0.001  # Spark's clock.
-
-SILENT_SECONDS = 15.0
-
-# The evidence for a range is measured in seconds at full certainty.
-_OPEN_LEVEL = 0.5
-_MAX_LEVEL = 4.0
-_MAX_PER_WINDOW = 5.0
-_MIN_TASKS = 3  # Otherwise one odd task would count as a slowdown.
+_WINDOW_SECONDS = 1.0
+_SHIFT = np.log(1.35)  # The slowdown that the test tells apart from none.
+_MAX_LOG_RATIO = 1.0
+_NODE_NOISE = 0.1  # The standard deviation of a healthy window's log ratio, however many tasks it has.
+_DEFAULT_TASK_NOISE = 0.3
+_MAX_EVIDENCE = 2.0  # For a window of one second, so that one odd task cannot open a range.
+_OPEN_LEVEL = 5.0
+_MAX_LEVEL = 8.0
+_MIN_TASKS = 3
 _LONG_TASK_SECONDS = 30.0
 
 
-class Windows(Struct, frozen=True, kw_only=True):
-    """A row for each window, by executor and then by time. Durations are summed over its tasks."""
-
-    executor_ids: list[str]
-    executor: Indices  # Into `executor_ids`.
-    slots: Vector  # Tasks that the executor runs at once.
-    stage: Indices
-    began: Vector
-    ended: Vector
-    tasks: Vector
-    is_slice: Mask
-    busy: Vector  # Run time outside garbage collection.
-    cpu: Vector
-    gc: Vector
-    fetch: Vector
-    write: Vector
-    input_bytes: Vector
-    output_bytes: Vector
-    shuffle_read_bytes: Vector
-    shuffle_write_bytes: Vector
-    start_drag: Vector  # The logarithm of the time to deserialise a task over the CPU time that this took.
-    lag: Vector  # The logarithm of the time that a task and its result spent in transit.
-
-    def __len__(self) -> int:
-        return len(self.stage)
-
-    @property
-    def share(self) -> Vector:
-        """The share of the run time that tasks spent on a CPU."""
-        return self.cpu / self.busy
-
-    @property
-    def seconds(self) -> Vector:
-        """The window's length in wall time."""
-        return (self.busy + self.gc) / np.minimum(self.slots, self.tasks)
+class TaskRange(Struct, frozen=True):
+    rows: Indices  # Consecutive tasks of one node.
+    is_open: bool  # Too few healthy tasks have followed to close it.
 
 
-def task_windows(run: Run) -> Windows | None:
-    """Returns a run's windows, or None if no task succeeded with a CPU time."""
-    tasks = [task for task in run.tasks if task.succeeded and task.cpu_seconds and task.run_seconds > 0]
-    if not tasks:
-        return None
-    executor_ids = sorted_executors(task.executor for task in tasks)
-    numbers = {name: number for number, name in enumerate(executor_ids)}
-    executor = np.fromiter((numbers[task.executor] for task in tasks), np.intp, len(tasks))
-    stage, finished, run_time = (task_column(tasks, name) for name in ("stage", "finished", "run_seconds"))
-    slots = _slots(run, executor_ids)
-    order = np.lexsort((finished, stage, executor))
-    length = np.maximum(WINDOW_SECONDS * slots[executor[order]], run_time.sum() / MAX_WINDOWS)
-    firsts = _first_tasks(executor[order], stage[order], run_time[order] / length)
-    ended = np.maximum.reduceat(finished[order], firsts)
-    by_time = np.lexsort((ended, executor[order][firsts]))
+class Windows:
+    """Each window is at least one wave of a node's tasks, and at least a second long."""
 
-    def total(values: Vector) -> Vector:
-        return np.add.reduceat(np.maximum(values, 0)[order], firsts)[by_time]
+    def __init__(self, tasks: TaskColumns) -> None:
+        self._tasks = tasks
+        seconds = (tasks.busy + tasks.gc) / tasks.node_slots
+        length = max(_WINDOW_SECONDS, seconds.sum() / MAX_WINDOWS)
+        number = np.floor(group_sum_before(tasks.node, np.minimum(seconds / length, 1 / tasks.node_slots)) + 1e-6)
+        is_first = np.append(True, (np.diff(tasks.node) != 0) | (np.diff(number) != 0))
+        self._bounds: Indices = np.append(np.flatnonzero(is_first), len(tasks))
+        self._node = tasks.node[is_first]
+        self._seconds = seconds
+        self._stage_node = group_numbers(tasks.stage, tasks.node)
+        self._by_launch = np.lexsort((tasks.launched, self._stage_node))
 
-    def summed(name: str) -> Vector:
-        return total(task_column(tasks, name))
+    def evidence(self, actual: Vector, expected: Vector) -> Vector:
+        """Returns, for each window, how much likelier it is that its tasks were slowed. It is 0 if none is compared."""
+        is_known = expected > 0
+        if not is_known.any():
+            return np.zeros(len(self._node))
+        actual, expected = np.where(is_known, actual, 0), np.where(is_known, expected, 0)
+        total = self._sum(expected).clip(min=1e-9)
+        variance = _NODE_NOISE**2 + self._sum((self._task_noise(actual, expected) * expected) ** 2) / total**2
+        log_ratio = np.log(self._sum(actual).clip(min=1e-9) / total).clip(-_MAX_LOG_RATIO, _MAX_LOG_RATIO)
+        return self._weighted(_SHIFT * (log_ratio - _SHIFT / 2) / variance, is_known)
 
-    launched, deserializing = task_column(tasks, "launched"), task_column(tasks, "deserialize_seconds")
-    deserializing_cpu = task_column(tasks, "deserialize_cpu_seconds")
-    count, cpu, gc = total(np.ones(len(tasks))), np.maximum(summed("cpu_seconds"), _TICK / 10), summed("gc_seconds")
-    return Windows(
-        executor_ids=executor_ids,
-        executor=executor[order][firsts][by_time],
-        slots=slots[executor[order][firsts][by_time]],
-        stage=stage[order][firsts][by_time].astype(np.intp),
-        began=np.minimum.reduceat(launched[order], firsts)[by_time],
-        ended=ended[by_time],
-        tasks=count,
-        is_slice=total(np.array([task.id == SLICE_ID for task in tasks], float)) > 0,
-        busy=np.maximum(total(run_time) - gc, cpu),
-        cpu=cpu,
-        gc=gc,
-        fetch=summed("fetch_wait_seconds"),
-        write=summed("shuffle_write_seconds"),
-        input_bytes=summed("input_bytes"),
-        output_bytes=summed("output_bytes"),
-        shuffle_read_bytes=summed("shuffle_read_bytes"),
-        shuffle_write_bytes=summed("shuffle_write_bytes"),
-        start_drag=total(np.log((deserializing + _TICK) / (deserializing_cpu + _TICK))) / count,
-        lag=total(np.log(np.maximum((finished - launched - run_time - deserializing) / _TICK, 1))) / count,
-    )
+    def evidence_of(self, is_slow: Mask) -> Vector:
+        """Returns the evidence where each task is known to have been slowed, or known not to have been."""
+        share = self._sum(self._seconds * is_slow) / self._sum(self._seconds)
+        return self._weighted((2 * share - 1) * _MAX_EVIDENCE, np.ones(len(is_slow), bool))
 
+    def ranges(self, opening: Vector, sustaining: Vector | None = None) -> Iterator[TaskRange]:
+        """Yields the ranges. `sustaining` is weaker evidence, which only keeps a range open."""
+        tasks, sustaining = self._tasks, opening if sustaining is None else np.maximum(opening, sustaining)
+        for node in np.flatnonzero(np.bincount(self._node, opening.clip(min=0)) >= _OPEN_LEVEL):
+            windows = np.flatnonzero(self._node == node)
+            for first, last, is_open in _cusum(opening[windows].tolist(), sustaining[windows].tolist()):
+                rows = np.arange(self._bounds[windows[first]], self._bounds[windows[last] + 1])
+                is_long = tasks.finished[rows[-1]] - tasks.launched[rows].min() >= _LONG_TASK_SECONDS
+                # Tasks that ran side by side may all have waited for one thing, such as a broadcast.
+                if is_long or (last > first and len(rows) >= _MIN_TASKS):
+                    yield TaskRange(rows, is_open)
 
-def with_running_tasks(
-    run: Run,
-    running: Sequence[RunningTask],
-    nodes: Mapping[str, NodeEvidence],
-    seen_running: float,
-    silent_seconds: float = SILENT_SECONDS,
-) -> Run:
-    """Adds stand-ins for long tasks that have not ended, from their pod's CPU usage as the kubelet saw it.
+    def _sum(self, values: Vector) -> Vector:
+        return np.add.reduceat(values, self._bounds[:-1])
 
-    Only executors that have ended no task for a while get them, because ended tasks say more.
-    """
-    by_executor: dict[str, list[RunningTask]] = defaultdict(list)
-    for task in running:
-        by_executor[task.executor].append(task)
-    last_ends = {task.executor: task.finished for task in sorted(run.tasks, key=lambda task: task.finished)}
-    slices: list[Task] = []
-    for executor, tasks in by_executor.items():
-        since = max(last_ends.get(executor, 0), *(task.launched for task in tasks))
-        own_slices = [
-            task_slice
-            for task_slice in _slices(tasks, nodes.get(executor), since)
-            if task_slice.finished <= seen_running
-        ]
-        slices += own_slices if own_slices and own_slices[-1].finished - since >= silent_seconds else []
-    return replace(run, tasks=[*run.tasks, *slices])
+    def _weighted(self, evidence: Vector, is_counted: Mask) -> Vector:
+        seconds = self._sum(self._seconds * is_counted)
+        weighted: Vector = evidence.clip(-_MAX_EVIDENCE, _MAX_EVIDENCE) * (
+            seconds.clip(max=1) + np.log(seconds.clip(1))
+        )
+        return weighted
+
+    def _task_noise(self, actual: Vector, expected: Vector) -> Vector:
+        """Returns the standard deviation of a task's log ratio in its stage.
+
+        It comes from the differences between a node's successive tasks, which a lasting slowdown does not widen.
+        """
+        order = self._by_launch[expected[self._by_launch] > 0]
+        steps, is_step = np.zeros(len(actual)), np.zeros(len(actual))
+        is_step[order[1:]] = np.diff(self._stage_node[order]) == 0
+        steps[order[1:]] = np.abs(np.diff(np.log(actual[order] / expected[order]))).clip(max=_MAX_LOG_RATIO)
+        stage = self._tasks.stage
+        noise: Vector = (group_sum(stage, steps * is_step) * np.sqrt(np.pi) / 2 + _DEFAULT_TASK_NOISE) / (
+            group_sum(stage, is_step) + 1
+        )
+        return noise
 
 
-class WindowRange(Struct, frozen=True):
-    rows: Indices  # Windows of one executor, the first and the last of them slow.
-    is_open: bool  # Too few healthy windows have followed to close it.
-
-
-def find_ranges(windows: Windows, probabilities: Vector, threshold: float) -> Iterator[WindowRange]:
-    """Yields the ranges. A window is evidence for or against one by its probability's distance from the threshold."""
-    margin = np.where(
-        probabilities > threshold,
-        (probabilities - threshold) / (1 - threshold),
-        (probabilities - threshold) / threshold,
-    )
-    evidence = margin * np.minimum(windows.seconds, _MAX_PER_WINDOW)
-    for executor in np.unique(windows.executor[margin > 0]):
-        rows = np.flatnonzero(windows.executor == executor)
-        for first, last, is_open in _stretches(evidence[rows].tolist()):
-            selected = rows[first : last + 1]
-            is_long = windows.ended[selected[-1]] - windows.began[selected].min() >= _LONG_TASK_SECONDS
-            # Tasks that ran side by side may all have waited for one thing, such as a broadcast.
-            later = selected[windows.began[selected] > windows.ended[selected[0]] - OVERLAP_SECONDS]
-            recurs = np.maximum(evidence[later], 0).sum() >= _OPEN_LEVEL / 2
-            if is_long or (recurs and windows.tasks[selected].sum() >= _MIN_TASKS):
-                yield WindowRange(selected, is_open)
-
-
-def _slots(run: Run, executor_ids: list[str]) -> Vector:
-    cores = {executor.id: executor.cores for executor in run.executors}
-    task_cores = cores_per_task(run.settings)
-    return np.array([max(cores.get(name, 1) // task_cores, 1) for name in executor_ids], float)
-
-
-def _first_tasks(executor: Indices, stage: Vector, window_shares: Vector) -> Indices:
-    is_new_group = np.append(True, (executor[1:] != executor[:-1]) | (stage[1:] != stage[:-1]))
-    number = np.floor(group_sum_before(np.cumsum(is_new_group), window_shares))
-    return np.flatnonzero(is_new_group | np.append(True, number[1:] != number[:-1]))
-
-
-def _slices(tasks: list[RunningTask], node: NodeEvidence | None, since: float) -> Iterator[Task]:
-    """Yields one slice for each task between each two samples."""
-    if not (node and node.usage and (cpu := node.usage.users.get(node.user, {}).get(UsageMetric.CPU))):
-        return
-    for (began, before), (ended, after) in pairwise(zip(cpu.times, cpu.values, strict=True)):
-        for task in tasks if began >= since else []:
-            seconds, used = ended - began, max((after - before) / len(tasks), 0.001)
-            yield Task(
-                SLICE_ID, task.stage, task.executor, began, ended, run_seconds=seconds, cpu_seconds=min(used, seconds)
-            )
-
-
-def _stretches(evidence: list[float]) -> Iterator[tuple[int, int, bool]]:
+def _cusum(opening: list[float], sustaining: list[float]) -> Iterator[tuple[int, int, bool]]:
+    """Yields each range's first and last window, and whether it is still open."""
     first = last = 0
-    level, is_open = 0.0, False
-    for row, weight in enumerate(evidence):
-        first = first if level else row
-        last = row if weight > 0 else last
-        level = min(max(level + weight, 0), _MAX_LEVEL)
+    level = drop = 0.0
+    is_open = False
+    for window, weights in enumerate(zip(opening, sustaining, strict=True)):
+        weight = weights[is_open]
+        first = first if level else window
+        level, drop = min(max(level + weight, 0), _MAX_LEVEL), max(drop - weight, 0)
+        last = window if weight > 0 and not (is_open and drop) else last
         if is_open and not level:
             is_open = False
             yield first, last, False
         elif not is_open and level >= _OPEN_LEVEL:
-            level, is_open = _MAX_LEVEL, True
+            level, drop, is_open = _MAX_LEVEL, 0, True
     if is_open:
         yield first, last, True

@@ -1,6 +1,6 @@
 """What every rule is given, what it returns, and which findings are symptoms of which."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from elbowroom.analysis.advice import ManifestFields
 from elbowroom.analysis.arrays import Indices, Mask, Vector
-from elbowroom.analysis.breakdown.replay import Replay
+from elbowroom.analysis.breakdown.replay import Replay, lost_seconds
 from elbowroom.analysis.breakdown.warm_up import first_wave_warm_up
 from elbowroom.analysis.finding import Finding, Reason
 from elbowroom.analysis.tasks import TaskTable
@@ -33,10 +33,13 @@ Interval = tuple[float, float]
 class RuleContext:
     """A run under examination, with the replay that estimates the cost of what is found in it."""
 
-    def __init__(self, table: TaskTable, fields: ManifestFields) -> None:
+    def __init__(
+        self, table: TaskTable, fields: ManifestFields, task_losses: Iterable[Mapping[int, float]] = ()
+    ) -> None:
         self.run = table.run
         self.table = table
         self.fields = fields
+        self.slowed_seconds = lost_seconds(table, *task_losses)  # What interference and throttling cost each task.
 
     @cached_property
     def replay(self) -> Replay:

@@ -6,7 +6,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from elbowroom.analysis.arrays import Mask
-from elbowroom.analysis.breakdown.replay import interference_seconds
 from elbowroom.analysis.finding import MAX_LISTED, Finding, Reason, sorted_executors
 from elbowroom.analysis.rules.context import SYMPTOMS, RuleContext, RuleMatch, explained_stages
 from elbowroom.analysis.rules.driver_time import driver_pauses
@@ -47,9 +46,8 @@ def metric_findings(context: RuleContext, known: Sequence[Finding], threshold: f
     """Returns the findings that cost at least `threshold` seconds beyond what `known` explains."""
     table = context.table
     stage_ids = np.array([stage.id for stage in table.stages])[table.stage]
-    periods = [period for finding in known for period in finding.periods]
-    seconds = (table.seconds - interference_seconds(table, periods)).clip(min=0) if periods else table.seconds
-    saved = context.replay.saved(seconds) if periods else 0
+    seconds = table.seconds - context.slowed_seconds
+    saved = context.replay.saved(seconds) if context.slowed_seconds.any() else 0
     explained = {reason: np.isin(stage_ids, list(explained_stages(reason, known))) for reason in _RULES}
     # This comes first because a narrow stage does not explain the pause before it.
     pauses = driver_pauses(context, ~explained[Reason.IDLE_CORES])

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from elbowroom.analysis.arrays import Mask, Vector
-from elbowroom.analysis.interference.slowdowns import MIN_SLOWDOWN
+from elbowroom.analysis.interference.candidates import MIN_SLOWDOWN
 from elbowroom.api import names
 from elbowroom.api.core import MetadataView, Node, NodeStatus
 from elbowroom.api.node_load import Bottleneck, NodeLoad

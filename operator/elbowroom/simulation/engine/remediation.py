@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from elbowroom.analysis.finding import CONTENDED_RESOURCE, Reason
+from elbowroom.analysis.finding import CONTENDED_RESOURCE, CONTENTION, Reason
 from elbowroom.analysis.interference.slowdowns import SlowdownInterval
 from elbowroom.api.core import (
     Container,
@@ -42,7 +42,7 @@ _TERMINATION_SECONDS = 3
 _MAX_CANDIDATES = 3
 _MAX_DESTINATIONS = 24
 _RECENT_TASKS, _RECENT_CANDIDATE_TASKS = 100, 500
-_CONTENTION_REASONS = {resource: reason for reason, resource in CONTENDED_RESOURCE.items()}
+_CONTENTION_REASONS = {CONTENDED_RESOURCE[reason]: reason for reason in CONTENTION}
 _POLL_SOON_AFTER = (MoveReason.PAYS, MoveReason.TOO_SOON, MoveReason.NODE_NOT_LABELLED)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from elbowroom.analysis.arrays import Indices, StepFunction, Vector
 from elbowroom.analysis.breakdown.warm_up import first_wave_warm_up
 from elbowroom.analysis.cores import has_dynamic_allocation
-from elbowroom.analysis.interference.features import runs_other_process
+from elbowroom.analysis.interference.columns import runs_other_process
 from elbowroom.analysis.rules.memory import spill_share
 from elbowroom.analysis.rules.plans.tree import is_file_scan, leaf_node, operator_chain, shuffle_below
 from elbowroom.analysis.spark_conf import PartitionSource, partition_source, sql_conf

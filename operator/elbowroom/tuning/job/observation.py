@@ -16,7 +16,7 @@ from elbowroom.analysis.failures.pods import AttemptOutcome, PodEvidence
 from elbowroom.analysis.failures.root_cause import fatal_incident
 from elbowroom.analysis.failures.templates import TEMPLATES
 from elbowroom.analysis.finding import INTERFERENCE, Finding, Reason
-from elbowroom.analysis.interference.features import runs_other_process
+from elbowroom.analysis.interference.columns import runs_other_process
 from elbowroom.analysis.spark_conf import is_interactive_or_streaming, is_local_mode, sql_conf
 from elbowroom.analysis.stages import has_operator
 from elbowroom.analysis.tasks import TaskTable, task_table_if_any
