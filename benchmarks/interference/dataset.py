@@ -95,18 +95,62 @@ def training_batches() -> list[Batch]:
             name="stalls",
             executors=1,
             trials=(
-                *_beside("jvm_service", MEDIUM, "cpu heavy 0.3", "cpu even 0"),
                 *_beside("python_udf", MEDIUM, "cpu outside 0.3", "cpu even 0", "disk heavy 0.3"),
                 *_beside("reread_checksum", MEDIUM, "memory heavy 0.3", "memory even 0.2", "cpu even 0.3"),
                 *_beside("cold_scan", MEDIUM, "disk heavy 0.3", "disk even 0", "cpu outside 0.3"),
                 *_beside("store_scan", MEDIUM, "network heavy 0.3", "cpu heavy 0.3", "store heavy 0.3"),
             ),
         ),
+        Batch(
+            name="service",
+            executors=1,
+            trials=(
+                *_beside("jvm_service", MEDIUM, "cpu heavy 0.3", "cpu even 0"),
+                *_beside("reread_digest", MEDIUM, "memory heavy 0.3", "memory even 0.2", "memory heavy 0"),
+            ),
+        ),
     ]
 
 
 def held_out_batches() -> list[Batch]:
-    return []
+    two_minutes = InjectedLoad("cpu", "even", NODES[:1], starts=0.55, stops=1.1)
+    return [
+        Batch(
+            name="whole-core",
+            executors=1,
+            core_request="1",
+            node_cores=2,
+            trials=tuple(_beside("lookups", LONG, "cache copy 0.25", "cache spin 0.25", "cache copy 0.35")),
+        ),
+        Batch(
+            name="two-cores",
+            executors=1,
+            cores=2,
+            node_cores=2,
+            trials=tuple(_beside("percentiles", LONG, "cpu heavy 0.2", "cpu even 0", "cpu outside 0.2")),
+        ),
+        Batch(
+            name="spark-3",
+            spark_version=SPARK_3_VERSION,
+            trials=(
+                *_beside("java_library", LONG, "cpu heavy 0.2", "disk heavy 0.2"),
+                RunSpec("java_library", TWO_MINUTES),
+                RunSpec("java_library", TWO_MINUTES, (two_minutes,)),
+                *_beside("shipping", LONG, "network heavy 0.2", "cpu outside 0.2"),
+            ),
+        ),
+        Batch(
+            name="one-core",
+            executors=1,
+            trials=(
+                *_beside("python_service", LONG, "cpu heavy 0.2", "cpu even 0"),
+                *_beside("python_titles", LONG, "cpu bursts 0.2", "cpu even 0"),
+                *_beside("cold_totals", LONG, "disk heavy 0.2", "disk even 0"),
+                *_beside("store_clerks", LONG, "network heavy 0.2", "network even 0", "store heavy 0.2"),
+                *_beside("reread_encode", LONG, "memory heavy 0.2", "memory even 0.2"),
+            ),
+        ),
+    ]
 
 
 def _beside(workload: str, size: int, *loads: str) -> list[RunSpec]:

@@ -79,7 +79,7 @@ class BatchRecorder:
         if trial.workload.startswith("cold"):
             self._testbed.drop_page_cache()
         if trial.workload.startswith("reread"):
-            self._testbed.cache_files("orders" if trial.workload in ("reread_join", "reread_encode") else "lineitem")
+            self._testbed.cache_files(trial.workload)
         active = {load: self._begin(load) for load in trial.loads if not load.starts}
         self._idle(max((_LEAD_SECONDS.get(load.resource, 0.5) for load in active), default=0))
         scale = trial.size * self._scale(trial.workload)

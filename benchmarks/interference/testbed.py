@@ -127,8 +127,9 @@ class Testbed:
             "for name in glob.glob('/node-disk/tables/lineitem/*')]\""
         )
 
-    def cache_files(self, table: str) -> None:
-        files = " ".join(f"{table}.{part + 1}.parquet" for part in range(REREAD[table]))
+    def cache_files(self, workload: str) -> None:
+        table, count = REREAD[workload]
+        files = " ".join(f"{table}.{part + 1}.parquet" for part in range(count))
         self.on_every_node(f"cd /node-disk/tables/{table} && cat {files} > /dev/null")
 
     def write(self, name: str, text: str) -> None:

@@ -7,7 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 PARTS = 64  # Files in each of the two large TPC-H tables.
-REREAD = {"lineitem": 16, "orders": 48}  # The files that are read again and again: about 100 MB of each table.
+# The table and the number of its files that each such workload reads again and again. They take 100 to 270 MB.
+REREAD = {
+    **dict.fromkeys(("reread", "reread_search", "reread_checksum"), ("lineitem", 16)),
+    **dict.fromkeys(("reread_digest", "reread_encode"), ("lineitem", 36)),
+    "reread_join": ("orders", 48),
+}
 WARM = "file:///spark-events/tables"  # Always in the machine's page cache.
 DISK = "file:///node-disk/tables"
 STORE = "webhdfs://10.200.0.1:9870/tables"
@@ -25,6 +30,10 @@ class Job:
 
     def paths(self, name: str, files: float, place: str, different: int) -> list[str]:
         return [f"{place}/{name}/{name}.{part % different + 1}.parquet" for part in range(self.times(files))]
+
+    def whole_files(self, workload: str, files: float) -> Any:
+        table, different = REREAD[workload]
+        return self.spark.read.format("binaryFile").load(self.paths(table, files, DISK, different))
 
     def numbers(self, tasks: float, rows_per_task: int) -> Any:
         return self.spark.range(0, self.times(tasks) * rows_per_task, 1, self.times(tasks))
@@ -85,13 +94,15 @@ def cold_export(job: Job) -> None:
 @workload
 def reread(job: Job) -> None:
     """Reads the same few files from the node's disk again and again, so it leans on the page cache."""
-    job.table("lineitem", 20, DISK, REREAD["lineitem"]).select(sql("max(hash(*))")).collect()
+    job.table("lineitem", 20, DISK, REREAD["reread"][1]).select(sql("max(hash(*))")).collect()
 
 
 @workload
 def reread_search(job: Job) -> None:
     wanted = "l_comment LIKE '%ironic%' AND l_extendedprice > l_partkey AND l_shipdate < l_commitdate"
-    job.table("lineitem", 32, DISK, REREAD["lineitem"]).select(sql(f"sum(if({wanted}, l_suppkey, 0))")).collect()
+    job.table("lineitem", 32, DISK, REREAD["reread_search"][1]).select(
+        sql(f"sum(if({wanted}, l_suppkey, 0))")
+    ).collect()
 
 
 @workload
@@ -99,7 +110,7 @@ def reread_join(job: Job) -> None:
     """A broadcast join, also on files that the page cache holds."""
     clerks = job.spark.range(100_000).selectExpr("id * 3 AS o_custkey", "id % 25 AS nation").hint("broadcast")
     job.shuffle_into(1)
-    orders = job.table("orders", 48, DISK, REREAD["orders"]).join(clerks, "o_custkey")
+    orders = job.table("orders", 48, DISK, REREAD["reread_join"][1]).join(clerks, "o_custkey")
     orders.groupBy("nation").agg(sql("max(o_comment)"), sql("sum(o_totalprice)")).collect()
 
 
@@ -186,15 +197,19 @@ def python_words(job: Job) -> None:
 
 @workload
 def reread_checksum(job: Job) -> None:
+    job.whole_files("reread_checksum", 80).select(sql("max(sha2(content, 512))")).collect()
+
+
+@workload
+def reread_digest(job: Job) -> None:
     """Computes so little for each byte that the disk cannot replace the page cache."""
-    files = job.spark.read.format("binaryFile").load(job.paths("lineitem", 80, DISK, REREAD["lineitem"]))
-    files.select(sql("max(sha2(content, 512))")).collect()
+    job.whole_files("reread_digest", 80).select(sql("max(md5(content))")).collect()
 
 
 @workload
 def jvm_service(job: Job) -> None:
     """Waits for each row, as a JVM client of a service does."""
-    job.numbers(12, 20).select(sql("max(reflect('java.lang.Thread', 'sleep', 20 + id % 2))")).collect()
+    discard(job.numbers(12, 20).select(sql("reflect('java.lang.Thread', 'sleep', 20 + id % 2)")))
 
 
 @workload
@@ -218,7 +233,7 @@ def shipping(job: Job) -> None:
 
 @workload
 def java_library(job: Job) -> None:
-    job.numbers(20, 400_000).select(sql("max(reflect('lab.Pseudonyms', 'of', id))")).collect()
+    discard(job.numbers(20, 400_000).select(sql("reflect('lab.Pseudonyms', 'of', id)")))
 
 
 @workload
@@ -254,8 +269,7 @@ def store_clerks(job: Job) -> None:
 
 @workload
 def reread_encode(job: Job) -> None:
-    files = job.spark.read.format("binaryFile").load(job.paths("orders", 120, DISK, REREAD["orders"]))
-    files.select(sql("max(crc32(base64(content)))")).collect()
+    job.whole_files("reread_encode", 60).select(sql("max(sha1(content))"), sql("max(sha2(content, 384))")).collect()
 
 
 @workload
