@@ -1,7 +1,7 @@
 """Small builders for the objects that tests need."""
 
 import math
-from itertools import accumulate
+from itertools import accumulate, count
 
 import msgspec
 
@@ -17,6 +17,7 @@ from elbowroom.spark.run import Executor, Run, Stage, Task
 START = 1_800_000_000.0
 GIB = 1024**3
 COMPUTING = ("MapPartitionsRDD", "WholeStageCodegen (1)", "ParallelCollectionRDD")
+_TASK_IDS = count()
 
 
 def manifest(name="etl", namespace="spark", annotations=None, labels=None, **spec):
@@ -77,12 +78,12 @@ def tasks(shares, executor="1", stage=0, start=START, cpu=0.9, **fields):
     for share in shares:
         seconds = cpu / share
         times = {"launched": start, "finished": start + seconds, "run_seconds": seconds, "cpu_seconds": cpu}
-        built.append(Task(id=int(executor) * 10_000 + len(built), stage=stage, executor=executor, **times, **fields))
+        built.append(Task(id=next(_TASK_IDS), stage=stage, executor=executor, **times, **fields))
         start += seconds
     return built
 
 
-def run(all_tasks, operators=COMPUTING, settings=None):
+def run(all_tasks, operators=COMPUTING, settings=None, hosts=None):
     return Run(
         id="app",
         name="etl",
@@ -91,7 +92,10 @@ def run(all_tasks, operators=COMPUTING, settings=None):
         complete=True,
         settings=settings or {},
         stages=[Stage(id=0, task_count=len(all_tasks), operators=operators)],
-        executors=[Executor(id=executor) for executor in sorted({task.executor for task in all_tasks})],
+        executors=[
+            Executor(id=name, host=(hosts or {}).get(name, ""))
+            for name in sorted({task.executor for task in all_tasks})
+        ],
         tasks=all_tasks,
     )
 
@@ -114,14 +118,15 @@ def node_evidence(own, others=None, node=None, cores=1, seconds=200, meters=None
         totals = accumulate((10 * at(rate, time) for time in times[:-1]), initial=0)
         values = [at(rate, time) for time in times] if meter is UsageMetric.MEMORY else list(totals)
         users.setdefault(user, {})[meter] = Series([START + time for time in times], values)
-    return NodeEvidence(namespace="spark", pod="exec-1", node="a", usage=NodeUsage(cores, 8 * GIB, users), **fields)
+    placed = {"namespace": "spark", "pod": "exec-1", "node": "a"} | fields
+    return NodeEvidence(usage=NodeUsage(cores, 8 * GIB, users), **placed)
 
 
 def threshold_detector(cause=Reason.CPU_CONTENTION, chance=0.95):
-    """A detector that blames a neighbour when tasks are on a CPU for under 60% of their time.
+    """A detector that blames contention when slow tasks are on a CPU for under 70% of their time.
 
     It lets tests of the code around the model avoid depending on the trained one.
     """
-    tree = Tree(0, [0, -1, -1], [0.6, math.log(chance / (1 - chance)), -9], [1, 0, 0], [2, 0, 0], [0, 0, 0])
+    tree = Tree(0, [0, -1, -1], [0.7, math.log(chance / (1 - chance)), -9], [1, 0, 0], [2, 0, 0], [0, 0, 0])
     classifier = Classifier(Forest(["share"], [0], [tree]), Forest(["share"], [0], []), [cause])
     return Detector(from_tasks=classifier, with_nodes=classifier)

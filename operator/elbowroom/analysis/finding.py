@@ -108,7 +108,7 @@ CONTENDED_RESOURCE = {
     Reason.SLOW_NODE: Bottleneck.CPU,
 }
 INTERFERENCE = tuple(CONTENDED_RESOURCE)
-CONTENTION = tuple(reason for reason in INTERFERENCE if reason is not Reason.SLOW_NODE)  # Tasks wait for the resource.
+CONTENTION = INTERFERENCE[:-1]  # Those in which tasks wait for the resource.
 SLOWDOWNS = (*INTERFERENCE, Reason.CPU_LIMIT_THROTTLING)  # The reasons that the detector finds.
 
 

@@ -109,7 +109,7 @@ class FindingRecord(Schema):
     slowdown: float | None = None
     """Factor by which the affected tasks took longer than expected."""
     measured: bool = False
-    """Whether node statistics confirmed the finding."""
+    """Whether node statistics cover the time of the finding."""
     state: FindingState = FindingState.OVER
     """Whether the problem is Ongoing or Over. Withdrawn means that later evidence did not confirm it."""
     onsets: int = 1

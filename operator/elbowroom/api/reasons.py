@@ -151,7 +151,7 @@ class MoveReason(StrEnum):
     TOO_SOON = "TooSoon"
     """The slowdown has not lasted long enough yet."""
     NO_NODE_STATISTICS = "NoNodeStatistics"
-    """Node statistics have not confirmed the slowdown, so no other node is known to be better."""
+    """Node statistics do not cover the slowdown, so no other node is known to be better."""
     NODE_NOT_LABELLED = "NodeNotLabelled"
     """The node has no pressure label, so the replacement could be scheduled there again."""
 

@@ -92,7 +92,7 @@ def with_interference_condition(
     for finding in status.current_findings:
         if finding.reason in INTERFERENCE and (final or finding.state is FindingState.ONGOING):
             return set_condition(
-                status, type_, True, finding.reason, "a neighbour slowed the executors; see status.findings", now
+                status, type_, True, finding.reason, "interference slowed the executors; see status.findings", now
             )
     # An inconclusive result comes and goes, and its figures change with each task. Neither is worth a write.
     previous = find_condition(status, type_)
@@ -255,13 +255,13 @@ def _merge(old: FindingRecord, new: FindingRecord, *, replaces: bool, recurs: bo
 
 
 def _describe(finding: FindingRecord) -> str:
-    """The message of a merged finding that node statistics confirmed. Neither record's own message fits it."""
+    """The message of a merged finding that has node statistics. Neither record's own message fits it."""
     executors = f"Executor{'s' if len(finding.executors) > 1 else ''} {', '.join(finding.executors)}"
     where = f" on {finding.node}" if finding.node else ""
     factor = f"{finding.slowdown:.1f}x " if finding.slowdown else ""
     cost = format_duration(max(finding.lost_seconds, 1))
-    blame = f"Likely neighbour: pod {finding.neighbour}." if finding.neighbour else "Node statistics confirmed it."
-    return f"{executors}{where} ran {factor}slower than expected, which cost about {cost}. {blame}"
+    blame = f" Likely neighbour: pod {finding.neighbour}." if finding.neighbour else ""
+    return f"{executors}{where} ran {factor}slower than expected, which cost about {cost}.{blame}"
 
 
 def _size(status: DiagnosisStatus) -> int:

@@ -15,7 +15,7 @@ _MAX_KEPT_TASKS = 1000
 
 
 class TaskHistory:
-    """Without the tasks from around its onset, a slowdown would come to look normal, and its cost would stop growing."""
+    """Without the tasks around its onset, a slowdown would come to look normal, and its cost would stop growing."""
 
     def __init__(self) -> None:
         self.dropped_seconds: dict[FindingKey, float] = defaultdict(float)  # What the dropped tasks cost the run.

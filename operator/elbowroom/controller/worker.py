@@ -50,7 +50,7 @@ class AttemptAnalysis(Struct, frozen=True):
     """An ended attempt's final status, and what its job's profile needs to know of it."""
 
     status: DiagnosisStatus
-    slowed_by: list[str] = []  # The interference that node statistics confirmed.
+    slowed_by: list[str] = []  # The interference that node statistics cover.
     is_disturbed: bool = False  # Interference or a move makes its runtime unrepresentative of the job.
     defers_tuning: bool = False  # Its event log will be retried, and a tuning trial can be recorded only once.
 

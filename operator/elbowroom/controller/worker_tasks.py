@@ -92,7 +92,7 @@ def analyze_attempt(
     # The status holds only the costliest findings, and the log may lack what node statistics showed, so check both.
     is_contended = is_disturbed(found.findings, run.seconds) or is_disturbed(status.current_findings, run.seconds)
     was_moved = any(move.phase is not MovePhase.REFUSED for move in status.moves)
-    confirmed = [
+    measured = [
         record.reason for record in status.current_findings if record.measured and record.reason in INTERFERENCE
     ]
 
@@ -101,7 +101,7 @@ def analyze_attempt(
     status = diagnosis_status.set_condition(
         status, DiagnosisCondition.EVENT_LOG, True, EventLogReason.READ, message, now
     )
-    return AttemptAnalysis(status, slowed_by=confirmed, is_disturbed=is_contended or was_moved)
+    return AttemptAnalysis(status, slowed_by=measured, is_disturbed=is_contended or was_moved)
 
 
 def with_diagnosis(

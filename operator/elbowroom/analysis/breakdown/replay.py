@@ -69,4 +69,5 @@ class Replay:
 def lost_seconds(table: TaskTable, *losses: Mapping[int, float]) -> Vector:
     """Returns the seconds that each task lost to slowdowns, given by task id."""
     by_id = {task: seconds for loss in losses for task, seconds in loss.items()}
-    return np.minimum(np.array([by_id.get(task.id, 0) for task in table.tasks], float), table.seconds)
+    lost: Vector = np.minimum([by_id.get(task.id, 0) for task in table.tasks], table.seconds)
+    return lost

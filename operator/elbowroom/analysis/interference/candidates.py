@@ -5,9 +5,11 @@ This step uses no model, and asks nothing about the node. `slowdowns` decides wh
 
 from collections.abc import Iterator
 from enum import Enum, auto
+from functools import cached_property
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from elbowroom.analysis.arrays import Indices, Mask, Vector
 from elbowroom.analysis.interference import comparison
@@ -21,7 +23,7 @@ MIN_SLOWDOWN = 1.2
 _MIN_CPU_INFLATION = 1.3  # Healthy nodes of one type differ more in CPU time than in waiting.
 _MIN_COMPARED_SHARE = 0.3  # Of a range's task time, for a reference to count.
 _MIN_SLOW_CPU_SECONDS = 15  # A node is slow for longer than this. CPU time also varies in bursts.
-_COMPILING_SECONDS = 10  # JVMs warm up at different speeds, so until then their CPU times cannot be compared.
+_MAX_UNCHECKED_RATIO = 20  # Tasks that seem slower than this by their CPU time alone probably just wait for something.
 _MAX_THROTTLED_CPU_SHARE = 0.8  # Tasks that got more of a CPU than this lost too little to their limit.
 _AT_LIMIT, _NEAR_LIMIT = 0.5, 0.2  # Shares of the CFS periods in which the container was throttled.
 
@@ -77,6 +79,10 @@ class CandidateSearch:
         }
         self._at_limit, self._may_be_limited = _throttling(tasks)
 
+    @cached_property
+    def _by_earlier_stages(self) -> Vector:
+        return comparison.from_earlier_stages(self._tasks)
+
     def candidates(self) -> list[Candidate]:
         """They may overlap, because each kind of evidence is searched by itself."""
         return [*self._throttled(), *self.waiting(), *self._slower_cpu()]
@@ -104,7 +110,7 @@ class CandidateSearch:
         searches = [(True, self._windows.ranges(by_reference[Reference.PEERS]))]
         if (alone > 0).any():
             # A stage that starts during a slowdown has no healthy tasks of its own, which must not end the range.
-            sustaining = evidence(comparison.from_earlier_stages(self._tasks))
+            sustaining = evidence(self._by_earlier_stages)
             searches.append((False, self._windows.ranges(alone, np.where(sustaining, sustaining, alone))))
         for against_peers, ranges in searches:
             for candidate in (self.compare(found, against_peers=against_peers) for found in ranges):
@@ -117,7 +123,8 @@ class CandidateSearch:
             expected = self._expected[name].cpu
             for found in self._windows.ranges(self._windows.evidence(tasks.cpu, expected)):
                 rows = found.rows
-                warm = rows[tasks.executor_age[rows] >= _COMPILING_SECONDS]
+                # JVMs warm up at different speeds.
+                warm = rows[(tasks.executor_age + tasks.busy / 2)[rows] >= comparison.COMPILING_SECONDS]
                 if not warm.size or tasks.finished[warm[-1]] - tasks.launched[warm].min() < _MIN_SLOW_CPU_SECONDS:
                     continue
                 if (ratio := _ratio(tasks.cpu[warm], expected[warm])) >= _MIN_CPU_INFLATION:
@@ -134,14 +141,24 @@ class CandidateSearch:
         """Compares the waiting of a range's tasks with every reference."""
         tasks, rows = self._tasks, found.rows
         busy = tasks.busy[rows]
-        ratios = {name: _waiting_ratio(tasks, expected, rows) for name, expected in self._expected.items()}
+        references = {name: expected.at(rows) for name, expected in self._expected.items()}
+        is_later_stage = tasks.stage[rows] > tasks.stage[rows[0]]
+        if is_later_stage.any() and (continues := is_later_stage & (self._by_earlier_stages[rows] > 0)).any():
+            own = references[Reference.EARLIER_TASKS]
+            references[Reference.EARLIER_TASKS] = replace(
+                own,
+                by_cpu=np.where(continues, self._by_earlier_stages[rows], own.by_cpu),
+                by_work=np.where(continues, np.nan, own.by_work),
+                is_cpu_bound=own.is_cpu_bound | continues,
+            )
+        ratios = {name: _waiting_ratio(busy, tasks.work[rows], expected) for name, expected in references.items()}
         ratios |= {name: _ratio(busy, expected[rows]) for name, expected in self._unstalled.items()}
         ratios = {name: ratio for name, ratio in ratios.items() if ratio > 0}
         best = Reference.PEERS if against_peers else max(ratios, key=ratios.__getitem__, default=Reference.PEERS)
         ratio = ratios.get(best, 1)
-        expected, unknown = self._expected.get(best), np.full(len(tasks), np.nan)
+        expected = references.get(best)
         # Waiting for a CPU lengthens a task in proportion to its CPU time. Other waits are shared out by run time.
-        weights = tasks.cpu[rows] if expected and expected.is_cpu_bound[rows] @ busy > busy.sum() / 2 else busy
+        weights = tasks.cpu[rows] if expected and expected.is_cpu_bound @ busy > busy.sum() / 2 else busy
         return Candidate(
             rows=rows,
             is_open=found.is_open,
@@ -149,8 +166,8 @@ class CandidateSearch:
             ratios=ratios,
             against_peers=against_peers,
             lost=_share_out(busy.sum() * max(1 - 1 / ratio, 0), weights, limits=busy - tasks.cpu[rows]),
-            extra_fetch=_extra_share(tasks.fetch[rows], (expected.fetch if expected else unknown)[rows], busy),
-            extra_write=_extra_share(tasks.write[rows], (expected.write if expected else unknown)[rows], busy),
+            extra_fetch=_extra_share(tasks.fetch[rows], expected.fetch, busy) if expected else np.nan,
+            extra_write=_extra_share(tasks.write[rows], expected.write, busy) if expected else np.nan,
         )
 
 
@@ -158,7 +175,8 @@ def _share_out(total: float, weights: Vector, limits: Vector) -> Vector:
     """Splits a total in proportion to the weights. What exceeds a task's limit goes to the others."""
     order = np.argsort(limits / weights)
     at_limit, weight_left = np.cumsum(limits[order]) - limits[order], np.cumsum(weights[order][::-1])[::-1]
-    return np.minimum(weights * ((total - at_limit) / weight_left).max(), limits)
+    shares: Vector = np.minimum(weights * ((total - at_limit) / weight_left).max(), limits)
+    return shares
 
 
 def _ratio(actual: Vector, expected: Vector) -> float:
@@ -169,10 +187,11 @@ def _ratio(actual: Vector, expected: Vector) -> float:
     return float(actual[is_known].sum() / expected[is_known].sum())
 
 
-def _waiting_ratio(tasks: TaskColumns, expected: Expected, rows: Indices) -> float:
-    """Tasks must really have taken longer for their data. A JVM that computes less as it warms up only seems to wait."""
-    ratio = _ratio(tasks.busy[rows], expected.busy[rows])
-    by_data = _ratio(tasks.busy[rows], np.where(tasks.work > 1, expected.by_work, np.nan)[rows])
+def _waiting_ratio(busy: Vector, work: Vector, expected: Expected) -> float:
+    """Tasks must also have taken longer for their data. A JVM that computes less as it warms up only seems to wait."""
+    ratio, by_data = _ratio(busy, expected.busy), _ratio(busy, np.where(work > 1, expected.by_work, np.nan))
+    if np.isnan(by_data):
+        return ratio if ratio < _MAX_UNCHECKED_RATIO else np.nan
     return by_data if by_data - 1 < (ratio - 1) / 3 else ratio
 
 

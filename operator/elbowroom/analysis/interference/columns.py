@@ -94,7 +94,7 @@ class TaskColumns:
     @cached_property
     def size_class(self) -> Indices:
         """How many times the task's work doubles that of its stage's median task."""
-        median = group_quantile(self.stage, self.work, ~self.is_slice + TICK, 0.5)
+        median = group_quantile(self.stage, self.work, np.where(self.is_slice, TICK, 1), 0.5)
         return np.where(self.is_slice, 0, np.rint(np.log2(self.work / median))).astype(np.intp)
 
     @cached_property
@@ -110,13 +110,13 @@ class TaskColumns:
 
     @cached_property
     def executor_age(self) -> Vector:
-        """The seconds from the executor's first task to the middle of this one. An idle JVM does not warm up."""
+        """The seconds from the executor's first task to the launch of this one. An idle JVM does not warm up."""
         run = self.run
         earlier = {found.id: found.added for found in run.executors if found.added and found.added < run.started}
         first = np.fmin(
             self.by_executor(lambda name: earlier.get(name, np.nan)), _group_min(self.executor, self.launched)
         )
-        age: Vector = (self.launched + self.finished) / 2 - first
+        age: Vector = self.launched - first
         return age
 
     @cached_property
@@ -146,7 +146,7 @@ class TaskColumns:
         return calls
 
     def container_rate(self, metric: UsageMetric) -> Vector:
-        """Returns how fast a counter of the task's executor rose while it ran, or NaN where the kubelet has not said."""
+        """Returns how fast a counter of the task's executor rose while it ran, or NaN where it has no samples."""
         rates = np.full(len(self), np.nan)
         for number, name in enumerate(self.executor_ids):
             if (node := self.nodes.get(name)) and (series := node.series(metric)) and series.values[-1] > 0:

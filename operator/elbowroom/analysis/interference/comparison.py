@@ -11,12 +11,14 @@ import numpy as np
 from msgspec import Struct
 
 from elbowroom.analysis.arrays import Indices, Mask, Vector, group_numbers, group_quantile, group_sum, group_sum_before
-from elbowroom.analysis.interference.columns import HEALTHY_CPU_SHARE, IO_KINDS, TaskColumns, task_columns
+from elbowroom.analysis.interference.columns import HEALTHY_CPU_SHARE, IO_KINDS, TICK, TaskColumns, task_columns
 from elbowroom.analysis.interference.usage import UsageMetric
 from elbowroom.spark.run import Run
 
 BASELINE_RUNS = 5
-COLD_EXECUTOR_SECONDS = 30  # A younger JVM is still compiling, so it is compared only with other young ones.
+# A JVM compiles most in its first seconds, and goes on for a while, so it is compared only with others of its age.
+COMPILING_SECONDS, COLD_EXECUTOR_SECONDS = 10, 30
+_LONG_SECONDS = 20  # Warm-up is a small part of so long a task, and it is enough of a reference by itself.
 _MIN_CPU_SHARE = 0.3  # Below this, tasks mostly wait, and their CPU time says little about how much work they did.
 _MIN_EARLIER_TASKS = 3
 _MIN_EARLIER_SECONDS = 1.0
@@ -47,11 +49,14 @@ class Expected(Struct, frozen=True, kw_only=True):
     def busy(self) -> Vector:
         return np.where(self.is_cpu_bound, self.by_cpu, self.by_work)
 
+    def at(self, rows: Indices) -> "Expected":
+        return Expected(**{name: getattr(self, name)[rows] for name in self.__struct_fields__})
+
 
 def from_peers(tasks: TaskColumns) -> Expected:
     """Compares with the median of the other nodes. CPU time is compared only between nodes of one instance type."""
-    is_cold = tasks.executor_age < COLD_EXECUTOR_SECONDS
-    like = group_numbers(tasks.stage, tasks.size_class, tasks.is_first_wave, is_cold, tasks.is_slice)
+    age_class = np.searchsorted((COMPILING_SECONDS, COLD_EXECUTOR_SECONDS), tasks.executor_age)
+    like = group_numbers(tasks.stage_wave, tasks.size_class, age_class)
     types = sorted({node.instance_type for node in tasks.nodes.values()})
     instance_type = tasks.by_executor(
         lambda name: types.index(tasks.nodes[name].instance_type) if name in tasks.nodes else -1
@@ -67,7 +72,7 @@ def from_earlier_tasks(tasks: TaskColumns) -> Expected:
 
 
 def from_earlier_stages(tasks: TaskColumns) -> Vector:
-    """Returns the run time expected from the node's earlier stages of the same kind, which may do very different work."""
+    """Returns the run time expected from the node's earlier stages of the same kind. They may do different work."""
     per_cpu = _best_so_far(tasks, group_numbers(tasks.node, tasks.kind))(tasks.busy, tasks.cpu)
     return np.where(_is_cpu_bound(tasks, per_cpu), per_cpu * tasks.cpu, np.nan)
 
@@ -93,8 +98,14 @@ def from_earlier_runs(tasks: TaskColumns, baselines: StageBaselines) -> Expected
 
 def from_stall(tasks: TaskColumns) -> Vector:
     """Returns the run time without the time that the container's PSI shows it to have waited for a CPU."""
+    stall, share = tasks.container_rate(UsageMetric.CPU_STALL), tasks.cpu / tasks.busy
+    if np.isnan(stall).all():
+        return stall
+    # If the container wanted little CPU, and its tasks used little of that, then mostly other threads were stalled.
+    used = tasks.container_rate(UsageMetric.CPU) / tasks.slots
+    stall *= np.maximum(used + stall, share / used.clip(min=TICK)).clip(max=1)
     # A task cannot have been stalled while it was on a CPU, and an idle node's own daemons cause a little stall.
-    stall = np.minimum(tasks.container_rate(UsageMetric.CPU_STALL), 1 - tasks.cpu / tasks.busy).clip(max=_MAX_STALL)
+    stall = np.minimum(stall, 1 - share).clip(max=_MAX_STALL)
     unstalled: Vector = tasks.busy * np.minimum((1 - stall) / HEALTHY_CPU_SHARE, 1)
     return unstalled
 
@@ -168,9 +179,12 @@ def _median_of_other_nodes(groups: Indices, nodes: Indices) -> _Rate:
 def _best_so_far(tasks: TaskColumns, groups: Indices) -> _Rate:
     """The lowest that the mean over a group's earlier tasks has been. A slowdown raises the mean, but not this."""
     order = np.argsort(groups, kind="stable")
-    counted = ~tasks.is_first_wave * 1.0
-    has_enough = group_sum_before(groups, counted) >= _MIN_EARLIER_TASKS * tasks.slots**0.5
-    has_enough &= group_sum_before(groups, counted * tasks.busy) >= _MIN_EARLIER_SECONDS * tasks.slots
+    counted = (~tasks.is_first_wave | (tasks.busy >= _LONG_SECONDS)).astype(float)
+    seconds = group_sum_before(groups, counted * tasks.busy) / tasks.slots
+    has_enough = (group_sum_before(groups, counted) >= _MIN_EARLIER_TASKS * tasks.slots**0.5) | (
+        seconds >= _LONG_SECONDS
+    )
+    has_enough &= seconds >= _MIN_EARLIER_SECONDS
 
     def rate(numerator: Vector, denominator: Vector) -> Vector:
         totals = [group_sum_before(groups, counted * column) for column in (numerator, denominator)]

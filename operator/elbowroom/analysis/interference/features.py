@@ -48,13 +48,15 @@ def task_features(tasks: TaskColumns, candidate: Candidate) -> Features:
         features["start_drag"] = float(tasks.start_drag[warm if warm.size else ended].mean())
         if (extra := _beyond_other_tasks(tasks, tasks.start_drag, ended)).size:
             features["extra_start_drag"] = float(extra.mean())
-            features["start_drag_z"] = float(extra.mean() / np.hypot(extra.std(), _MIN_DRAG_NOISE) * np.sqrt(extra.size))
+            features["start_drag_z"] = float(
+                extra.mean() / np.hypot(extra.std(), _MIN_DRAG_NOISE) * np.sqrt(extra.size)
+            )
             features["extra_lag"] = float(_beyond_other_tasks(tasks, tasks.lag, ended).mean())
     return features
 
 
 def period_usage(tasks: TaskColumns, rows: Indices) -> PeriodUsage | None:
-    """Returns the usage of these tasks' node, from the executor that ran most of them, or None if it is not measured."""
+    """Returns the usage of these tasks' node, seen from the executor that ran most of them, if it was measured."""
     executor = tasks.executor_ids[np.bincount(tasks.executor[rows], tasks.busy[rows]).argmax()]
     if not (evidence := tasks.nodes.get(executor)):
         return None
@@ -67,7 +69,7 @@ def period_usage(tasks: TaskColumns, rows: Indices) -> PeriodUsage | None:
 
 
 def node_features(tasks: TaskColumns, rows: Indices, usage: PeriodUsage) -> Features:
-    """Every figure is relative to what the executor needs, and not to the node's size."""
+    """The figures that a model is trained on are relative to what the executor needs, and not to the node's size."""
     node = usage.evidence.usage
     assert node
     own_rows = rows[tasks.executor[rows] == np.bincount(tasks.executor[rows], tasks.busy[rows]).argmax()]
@@ -77,6 +79,7 @@ def node_features(tasks: TaskColumns, rows: Indices, usage: PeriodUsage) -> Feat
     # The share of the cores that it wants which the rest of the node does not leave it.
     crowded_cpu = float(np.clip((node_cpu - own_cpu - (node.cores - wanted)) / wanted, 0, 1))
     features = {"own_cpu": own_cpu / wanted, "crowded_cpu": crowded_cpu, "cpu_rivalry": min(2 * crowded_cpu, 1)}
+    features["node_cpu"] = node_cpu / node.cores
     for name, metric in (("disk", UsageMetric.DISK), ("link", UsageMetric.RECEIVED)):
         own = usage.of_application(metric)
         # The node's total includes what no pod is charged with. On cgroup v1, that may be this pod's own writeback.
@@ -86,7 +89,7 @@ def node_features(tasks: TaskColumns, rows: Indices, usage: PeriodUsage) -> Feat
         features[f"others_{name}"] = others / (own + others + _NEGLIGIBLE_RATE)
         features[f"{name}_rivalry"] = needed * features[f"others_{name}"]
     for_cache = node.memory_bytes - usage.use(UsageMetric.MEMORY, WHOLE_NODE)
-    features["memory_shortage"] = float(np.clip(2 - 3 * for_cache / max(usage.use(UsageMetric.MEMORY), 1), 0, 1))
+    features["memory_shortage"] = float(np.clip(2 - 4 * for_cache / max(usage.use(UsageMetric.MEMORY), 1), 0, 1))
     features["memory_rivalry"] = features["own_disk"] * features["memory_shortage"]
     features["rivalry"] = max(features[f"{name}_rivalry"] for name in ("cpu", "memory", "disk", "link"))
     if (stalls := usage.evidence.series(UsageMetric.CPU_STALL)) and stalls.values[-1] > 0:  # On cgroup v1 it is zero.

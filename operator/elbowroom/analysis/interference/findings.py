@@ -51,6 +51,9 @@ _ADVICE = {
     ),
     Reason.CPU_LIMIT_THROTTLING: "Raise {executor.core_limit} to the executors' cores, or remove it.",
 }
+_OUTSIDE_ADVICE = (
+    "Check the node for CPU steal and for processes outside Kubernetes, or let a Steer policy move the executors."
+)
 
 FindingKey = tuple[str | None, str | None]
 
@@ -134,7 +137,7 @@ def _finding(
         stages=sorted({stage for interval in group for stage in interval.stages}),
         lost_seconds=round(lost, 1),
         message=f"{capitalised(_ran_slower(group, node))}, which cost about {format_duration(max(lost, 1))}. {cause}",
-        advice=_ADVICE[reason].format(executor=fields.executor),
+        advice=_OUTSIDE_ADVICE if best_evidence.is_outside else _ADVICE[reason].format(executor=fields.executor),
         confidence=round(
             fmean([interval.confidence for interval in group], [interval.task_seconds for interval in group]), 2
         ),
@@ -156,7 +159,7 @@ def _inconclusive(run: Run, group: list[SlowdownInterval]) -> str | None:
 
 
 def _periods(run: Run, intervals: list[SlowdownInterval], table: TaskTable | None) -> list[SlowdownPeriod]:
-    """Shares the run's delay among the intervals. Removing one of two slowdowns may save nothing, yet both cost time."""
+    """Shares the run's delay among the intervals. Removing just one of two slowdowns may save nothing."""
     if not intervals:
         return []
     losses = {task: seconds for interval in intervals for task, seconds in interval.task_losses.items()}
@@ -207,7 +210,7 @@ def _cause(interval: SlowdownInterval, name_other_namespaces: bool) -> tuple[str
         )
         why = f"The node {lack}" if node_evidence else "An event log has no node statistics"
         return f"{_symptom(interval)} {why}, so no neighbour is named.", None
-    if not interval.is_node_busy:
+    if interval.is_outside:
         return "The node's own load does not explain it, so something outside the cluster probably took the CPU.", None
     if interval.reason is Reason.SLOW_NODE and not neighbour:
         return f"{_symptom(interval)} No single pod on the node stands out.", None

@@ -10,8 +10,15 @@ import numpy as np
 from msgspec import Struct
 
 from elbowroom.analysis.arrays import Indices
-from elbowroom.analysis.finding import CONTENTION, INTERFERENCE, Reason
-from elbowroom.analysis.interference.candidates import MIN_SLOWDOWN, Candidate, CandidateSearch, Reference, Symptom, cpu_limits
+from elbowroom.analysis.finding import CONTENDED_RESOURCE, CONTENTION, Reason
+from elbowroom.analysis.interference.candidates import (
+    MIN_SLOWDOWN,
+    Candidate,
+    CandidateSearch,
+    Reference,
+    Symptom,
+    cpu_limits,
+)
 from elbowroom.analysis.interference.columns import TaskColumns, task_columns
 from elbowroom.analysis.interference.comparison import StageBaselines
 from elbowroom.analysis.interference.detector import Detector
@@ -31,6 +38,7 @@ SUSPECT_PROBABILITY = 0.25  # From this, it is reported as inconclusive.
 _RULE_CONFIDENCE = 0.9  # Of a cause that is measured, and so needs no model.
 _MIN_TIMED_SHARE = 0.4  # Of the lost time, for Spark's own timers to name the disk or the network.
 _MIN_RIVAL_SHARE = 0.2  # Of a disk's or link's traffic, for others to be its cause.
+_BUSY_NODE = 0.75  # A node whose mean CPU use is this high may well be full in bursts.
 _MIN_STALL = 0.1
 _MIN_Z_SCORE = 3
 _MIN_CPU_RISE = 0.4  # In cores, for other work on the node to explain slower CPU time.
@@ -60,7 +68,7 @@ class SlowdownInterval(Struct, frozen=True, kw_only=True):
     node_evidence: NodeEvidence | None = None
     neighbour: Neighbour | None = None
     cpu_stall: float | None = None  # The share of the time in which its container's PSI showed it waiting for a CPU.
-    is_node_busy: bool = True  # If not, whatever took its CPU is outside the kubelet's view.
+    is_outside: bool = False  # Whatever took its CPU is outside the kubelet's view.
     cpu_limit: float | None = None
 
     @property
@@ -135,7 +143,9 @@ def _decide(example: Example, by_tasks: dict[Reason, float], by_nodes: dict[Reas
 def _likeliest(example: Example, probabilities: dict[Reason, float], possible: set[Reason]) -> _Verdict | None:
     causes = {reason: probability for reason, probability in probabilities.items() if reason in possible}
     confidence = sum(causes.values())
-    return _Verdict(example, max(causes, key=causes.__getitem__), confidence) if confidence >= ALARM_PROBABILITY else None
+    return (
+        _Verdict(example, max(causes, key=causes.__getitem__), confidence) if confidence >= ALARM_PROBABILITY else None
+    )
 
 
 def _measured_cpu_wait(candidate: Candidate) -> bool:
@@ -145,7 +155,7 @@ def _measured_cpu_wait(candidate: Candidate) -> bool:
 
 
 def _lacked_cpu(example: Example) -> bool:
-    """Whether deserialising the tasks slowed with them, or they were slower than peers with nothing else to wait for."""
+    """Whether deserialising the tasks slowed with them, or they lagged their peers with nothing else to wait for."""
     features, candidate = example.from_tasks, example.candidate
     is_significant = features.get("start_drag_z", 0) >= _MIN_Z_SCORE
     if is_significant and features["extra_start_drag"] >= np.log(min(candidate.ratio, 2)) / 2:
@@ -159,8 +169,9 @@ def _shown_by_node(example: Example) -> set[Reason]:
         return set()
     is_possible = {
         Reason.CPU_CONTENTION: features.get("cpu_stall", 1) >= _MIN_STALL,
-        Reason.MEMORY_CONTENTION: features["memory_shortage"] > 0,
-        Reason.DISK_CONTENTION: features["others_disk"] >= _MIN_RIVAL_SHARE and features.get("disk_stall", 1) >= _MIN_STALL,
+        Reason.MEMORY_CONTENTION: features["memory_shortage"] > 0 and features.get("memory_stall", 1) > 0,
+        Reason.DISK_CONTENTION: features["others_disk"] >= _MIN_RIVAL_SHARE
+        and features.get("disk_stall", 1) >= _MIN_STALL,
         Reason.NETWORK_CONTENTION: features["others_link"] >= _MIN_RIVAL_SHARE,
     }
     return {reason for reason in CONTENTION if is_possible[reason]}
@@ -185,7 +196,7 @@ def _others_cores(usage: PeriodUsage) -> float:
 
 
 def _intervals(tasks: TaskColumns, verdicts: Sequence[_Verdict]) -> Iterator[SlowdownInterval]:
-    """Merges overlapping verdicts, and splits them by executor. The largest slowdown of known cause names the reason."""
+    """Merges overlapping verdicts, and splits them by executor. The largest of known cause names the reason."""
     verdicts = sorted(verdicts, key=lambda verdict: (bool(verdict.reason), verdict.example.candidate.ratio))
     deciding, is_open = np.full(len(tasks), -1), np.zeros(len(tasks), bool)
     lost = {symptom: np.zeros(len(tasks)) for symptom in Symptom}
@@ -208,10 +219,9 @@ def _by_executor(
     tasks: TaskColumns, rows: Indices, lost: np.ndarray, verdict: _Verdict, *, is_open: bool
 ) -> Iterator[SlowdownInterval]:
     reason, usage, features = verdict.reason, verdict.example.usage, verdict.example.with_nodes or {}
-    is_node_busy = reason is not Reason.CPU_CONTENTION or features.get("crowded_cpu", 1) >= _MIN_RIVAL_SHARE
-    neighbour = (
-        likely_neighbour(usage, reason) if usage and reason in INTERFERENCE and reason and is_node_busy else None
-    )
+    is_crowded = features.get("crowded_cpu", 1) >= _MIN_RIVAL_SHARE or features["node_cpu"] >= _BUSY_NODE
+    is_outside = reason is Reason.CPU_CONTENTION and not is_crowded
+    neighbour = likely_neighbour(usage, reason) if usage and reason in CONTENDED_RESOURCE and not is_outside else None
     for number in np.unique(tasks.executor[rows]):
         own, executor = rows[tasks.executor[rows] == number], tasks.executor_ids[number]
         limit = float(cpu_limits(tasks)[own[0]]) if reason is Reason.CPU_LIMIT_THROTTLING else np.inf
@@ -240,6 +250,6 @@ def _by_executor(
             node_evidence=tasks.nodes.get(executor),
             neighbour=neighbour,
             cpu_stall=features.get("cpu_stall"),
-            is_node_busy=is_node_busy,
+            is_outside=is_outside,
             cpu_limit=limit if np.isfinite(limit) else None,
         )

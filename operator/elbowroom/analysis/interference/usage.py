@@ -136,8 +136,10 @@ class PeriodUsage(Struct, frozen=True):
         ):
             series = _interpolated_by_cpu(cpu, series)
         times, values = series.times, series.values
-        # The executor and its node were there before their first sample. Another pod may not have been.
-        began = max(self.began, times[0]) if user in (None, WHOLE_NODE) else self.began
+        # A pod that was first sampled long after its node had not started. For the rest, earlier use is not known.
+        node = self.evidence.series(UsageMetric.CPU, WHOLE_NODE)
+        has_arrived = user and node and times[0] > node.times[0] + _EXTRAPOLATION_SECONDS
+        began = self.began if has_arrived else max(self.began, times[0])
         ended = max(self.ended, began + 0.01)
         extrapolated = (values[-1] - values[-2]) / (times[-1] - times[-2]) * _EXTRAPOLATION_SECONDS
         before, after = np.interp(

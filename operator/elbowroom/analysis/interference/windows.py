@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from elbowroom.analysis.arrays import Indices, Mask, Vector, group_numbers, group_sum, group_sum_before
-from elbowroom.analysis.interference.columns import TaskColumns
+from elbowroom.analysis.interference.columns import OVERLAP_SECONDS, TaskColumns
 
 MAX_WINDOWS = 20_000  # A larger run gets longer windows.
 _WINDOW_SECONDS = 1.0
@@ -70,7 +70,8 @@ class Windows:
                 rows = np.arange(self._bounds[windows[first]], self._bounds[windows[last] + 1])
                 is_long = tasks.finished[rows[-1]] - tasks.launched[rows].min() >= _LONG_TASK_SECONDS
                 # Tasks that ran side by side may all have waited for one thing, such as a broadcast.
-                if is_long or (last > first and len(rows) >= _MIN_TASKS):
+                later = rows[tasks.launched[rows] > tasks.finished[rows[0]] - OVERLAP_SECONDS]
+                if is_long or (len(rows) >= _MIN_TASKS and self._seconds[later].sum() >= _WINDOW_SECONDS):
                     yield TaskRange(rows, is_open)
 
     def _sum(self, values: Vector) -> Vector:

@@ -52,7 +52,7 @@ def decide_move(context: EvictionContext) -> MoveDecision:
 
 
 def _check_evidence(context: EvictionContext) -> Refusal | None:
-    """The contention must be current, sustained and confirmed, and the replacement must be steered away from it."""
+    """The contention must be current, sustained and measured, and the replacement must be steered away from it."""
     slowed = context.slowed
     assert slowed.reason
     resource = CONTENDED_RESOURCE[slowed.reason]
@@ -61,7 +61,7 @@ def _check_evidence(context: EvictionContext) -> Refusal | None:
     if slowed.ended - slowed.began < thresholds.MIN_SLOWDOWN_SECONDS or resource not in context.profile.needs:
         return MoveReason.TOO_SOON, "the slowdown has only just begun"
     if not slowed.is_measured:
-        return MoveReason.NO_NODE_STATISTICS, "node statistics have not confirmed the slowdown"
+        return MoveReason.NO_NODE_STATISTICS, "node statistics do not cover the slowdown yet"
     if resource.pressure_label not in context.node.metadata.labels:
         message = f"its node lacks the label {resource.pressure_label}, so its replacement could return there"
         return MoveReason.NODE_NOT_LABELLED, message

@@ -44,7 +44,7 @@ def mark_refused(move: Move, reason: str) -> Move:
 def evaluate_move(move: Move, tasks: Sequence[Task], still_slowed: Mapping[str, bool]) -> Move:
     """Sets `helped` and `speedup` once the replacement has warmed up and run enough tasks.
 
-    `still_slowed` has the executors that seem to suffer contention, and whether node statistics confirm it yet.
+    `still_slowed` has the executors that seem to suffer contention, and whether node statistics cover it yet.
     """
     after = [task for task in tasks if task.succeeded and task.executor == move.replacement]
     if move.phase is not MovePhase.MOVED or move.helped is not None or not after:

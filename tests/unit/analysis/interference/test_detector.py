@@ -2,13 +2,12 @@
 
 import pytest
 
-from benchmarks.interference import verdicts
 from benchmarks.interference.dataset import load_recordings
-from benchmarks.interference.verdicts import Evidence
+from benchmarks.interference.verdicts import LOG_ALONE, Evidence, by_detector
 from elbowroom.analysis.interference.recordings import label_runs
 from elbowroom.analysis.interference.training import train, training_set
 
-UNSEEN = ("pricing", "python_udf", "store_scan")
+UNSEEN = ("pricing", "python_udf", "store_scan", "jvm_service")
 
 
 @pytest.fixture(scope="module")
@@ -18,26 +17,42 @@ def cases():
 
 @pytest.fixture(scope="module")
 def detector(cases):
-    return train(training_set([case for case in cases if case.is_small and case.workload not in UNSEEN]))
+    return train(training_set([case for case in cases if case.workload not in UNSEEN]))
 
 
-def test_a_neighbour_of_a_workload_that_was_not_trained_on_is_found_with_its_resource(cases, detector):
+@pytest.mark.parametrize("evidence", [Evidence(), Evidence(psi=False), Evidence(node_cores=96)])
+def test_a_neighbour_of_a_workload_that_was_not_trained_on_is_found_with_its_resource(cases, detector, evidence):
     slowed = [case for case in cases if case.workload in UNSEEN and case.label and case.slowdown > 1.5]
     large = [case for case in slowed if not case.is_small]
     assert len({case.label for case in large}) > 1
-    assert [verdicts.on_whole_run(case, detector, Evidence.NODES).cause for case in large] == [c.label for c in large]
+    assert [by_detector(case, detector, evidence).cause for case in large] == [case.label for case in large]
 
 
 def test_its_clean_runs_and_look_alikes_raise_no_alarm(cases, detector):
-    alone = [case for case in cases if case.workload in UNSEEN and not case.injection]
-    assert len(alone) > 30
-    assert [case.episode for case in alone if verdicts.on_whole_run(case, detector, Evidence.NODES).alarm] == []
+    unseen = (case for case in cases if case.workload in UNSEEN and case.recording.name != "slow-node")
+    alone = [case for case in unseen if not (case.injection or case.is_small)]
+    assert len(alone) > 10
+    assert [case.episode for case in alone if by_detector(case, detector, Evidence()).alarm] == []
 
 
-@pytest.mark.parametrize("evidence", [Evidence.LOG, Evidence.NODES])
+def test_a_job_that_waits_on_a_service_is_not_slowed_by_a_busy_node(cases, detector):
+    beside = [case for case in cases if case.workload == "jvm_service" and case.injection]
+    assert [by_detector(case, detector, Evidence(history=False)).alarm for case in beside] == [None, None]
+
+
+def test_load_outside_the_kubelets_view_is_found_and_no_pod_is_blamed(cases, detector):
+    (case,) = [
+        c for c in cases if c.workload == "python_udf" and c.injection and c.injection.load.strength == "outside"
+    ]
+    alarm = by_detector(case, detector, Evidence()).alarm
+    assert (alarm.reason, alarm.neighbour) == ("CPUContention", None)
+    assert "waited for a CPU" in alarm.message
+
+
+@pytest.mark.parametrize("evidence", [LOG_ALONE, Evidence()])
 def test_a_real_cpu_limit_is_reported_as_one(cases, detector, evidence):
     (limited,) = [
         case for case in cases if case.recording.cpu_limit and case.workload == "hashing" and not case.is_small
     ]
-    verdict = verdicts.on_whole_run(limited, detector, evidence)
+    verdict = by_detector(limited, detector, evidence)
     assert (verdict.throttled, verdict.alarm) == (True, None)

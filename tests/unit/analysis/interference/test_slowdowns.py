@@ -1,14 +1,19 @@
-"""What is made of the model's chances. A plain rule stands in for the model, which `test_detector.py` tests."""
+"""What is compared, and what is made of the model's probabilities.
+
+A plain rule stands in for the model, which `test_detector.py` tests.
+"""
 
 import pytest
 from msgspec.structs import replace
 
 from elbowroom.analysis.finding import Reason, is_disturbed
-from elbowroom.analysis.interference.baseline import BASELINE_RUNS, update_baselines
+from elbowroom.analysis.interference.columns import with_running_tasks
+from elbowroom.analysis.interference.comparison import BASELINE_RUNS, update_baselines
 from elbowroom.analysis.interference.findings import interference_findings
 from elbowroom.analysis.interference.slowdowns import find_slowdowns
 from elbowroom.analysis.interference.usage import WHOLE_NODE, UsageMetric
-from elbowroom.analysis.interference.windows import with_running_tasks
+from elbowroom.analysis.tasks import task_table
+from elbowroom.prediction.whatif import Scenario, WhatIf
 from elbowroom.spark.run import RunningTask
 from tests.builders import GIB, START, node_evidence, run, tasks, threshold_detector
 
@@ -16,6 +21,7 @@ HEALTHY = [0.9] * 40
 SLOWED_MIDWAY = [0.9] * 20 + [0.3] * 20
 SLOW_THROUGHOUT = [0.3] * 30
 HOG = {"spark/hog": 0.7}
+READING = {"input_bytes": 1000}
 OWN = "spark/exec-1"
 
 
@@ -58,7 +64,7 @@ def test_the_neighbour_is_the_pod_that_rose_with_the_slowdown_not_the_largest():
         (Reason.NETWORK_CONTENTION, {("spark/hog", UsageMetric.RECEIVED): 5e7}, "(receiving "),
         (
             Reason.MEMORY_CONTENTION,
-            {("spark/hog", UsageMetric.MEMORY): 6 * GIB, (WHOLE_NODE, UsageMetric.MEMORY): 7.9 * GIB},
+            {(user, UsageMetric.MEMORY): size * GIB for user, size in (("spark/hog", 6), (OWN, 1), (WHOLE_NODE, 7.9))},
             "75% of the node's memory",
         ),
     ],
@@ -85,9 +91,95 @@ def test_a_process_outside_any_pod_is_not_blamed_on_a_small_pod():
     assert finding.message.endswith("No single pod on the node stands out.")
 
 
+def test_load_outside_the_kubelets_view_does_not_cancel_what_the_tasks_show():
+    (finding,) = findings(run(tasks(SLOWED_MIDWAY)), node_evidence(from_20s(0.9, 0.3), {"spark/small": 0.1}))
+    assert (finding.reason, finding.lost_seconds, finding.neighbour) == ("CPUContention", 40, None)
+    assert "outside the cluster" in finding.message
+
+
+@pytest.mark.parametrize("cores", [1, 32, 96])
+def test_system_use_on_a_full_node_hides_nothing(cores):
+    others = HOG | {"spark/steady": max(cores - 2, 0)}
+    nodes = node_evidence(0.3, others | {"spark/hog": from_20s(0, 0.7)}, node=cores, cores=cores)
+    assert [finding.neighbour for finding in findings(run(tasks(SLOWED_MIDWAY)), nodes)] == ["spark/hog"]
+
+
 def test_one_slow_executor_among_peers_costs_its_share_of_the_run():
     (finding,) = findings(run(tasks([0.3] * 21) + tasks([0.9] * 63, executor="2")))
-    assert (finding.executors, finding.lost_seconds) == (["1"], 20)  # Its first task may have been loading classes.
+    assert (finding.executors, finding.lost_seconds) == (["1"], 21)
+
+
+def test_a_hosts_executors_are_blamed_together_and_are_not_each_others_peers():
+    slow = tasks([0.45] * 20) + tasks([0.45] * 20, executor="2")
+    hosts = {"1": "a", "2": "a", "3": "b"}
+    assert findings(run(slow, hosts=hosts)) == []
+    (finding,) = findings(run(slow + tasks(HEALTHY, executor="3"), hosts=hosts))
+    assert (finding.executors, finding.slowdown) == (["1", "2"], 2)
+
+
+def test_a_slow_executor_holds_up_a_whole_stage_of_one_wave():
+    wave = [tasks([0.45 if number == 1 else 0.9], str(number), cpu=54)[0] for number in range(1, 11)]
+    a_run, table = run(wave), task_table(run(wave))
+    replayed = diagnosis(a_run, table=table)
+    assert [found.findings[0].lost_seconds for found in (replayed, diagnosis(a_run))] == [60, 60]
+    assert WhatIf(table, replayed).outcome(Scenario(no_interference=True)).seconds == pytest.approx(60)
+
+
+def test_the_same_work_taking_more_cpu_time_than_on_other_nodes_is_a_slow_node():
+    a_run = run(tasks([0.9] * 25, cpu=1.44, input_records=100) + tasks(HEALTHY, executor="2", input_records=100))
+    (finding,) = findings(a_run)
+    assert (finding.reason, finding.executors) == ("SlowNode", ["1"])
+    assert finding.slowdown == pytest.approx(1.5, abs=0.05)
+    assert "The same work took more CPU time." in finding.message
+
+
+def test_more_cpu_time_for_more_records_is_not():
+    assert findings(run(tasks([0.9] * 30, cpu=1.2, input_records=135) + tasks(HEALTHY, "2", input_records=100))) == []
+
+
+@pytest.mark.parametrize(("other_type", "found"), [("m5.xlarge", ["SlowNode"]), ("m7i.xlarge", [])])
+def test_cpu_time_is_compared_only_within_an_instance_type(other_type, found):
+    a_run = run(tasks([0.9] * 25, cpu=1.44) + tasks(HEALTHY, executor="2"))
+    nodes = {
+        "1": node_evidence(0.9, instance_type="m5.xlarge"),
+        "2": replace(node_evidence(0.9, instance_type=other_type), node="b"),
+    }
+    assert [interval.reason for interval in find_slowdowns(a_run, threshold_detector(), nodes, {})] == found
+
+
+@pytest.mark.parametrize(("neighbour", "found"), [(from_20s(0, 1), ["SlowNode"]), (1, [])])
+def test_without_peers_more_cpu_time_needs_a_new_load_on_the_node(neighbour, found):
+    a_run = run(tasks([0.9] * 20) + tasks([0.9] * 20, cpu=1.5, start=START + 20))
+    nodes = node_evidence(0.9, {"spark/streamer": neighbour}, cores=4)
+    assert [finding.reason for finding in findings(a_run, nodes)] == found
+
+
+def test_an_executor_that_joins_late_is_not_compared_with_warm_ones():
+    def warming_up(executor, start):
+        return tasks([0.5] * 4, executor, start=start, cpu=1.25)
+
+    first = warming_up("1", START) + tasks([0.9] * 90, start=START + 10)
+    assert findings(run(first + warming_up("2", START + 90))) == []
+
+
+def test_a_node_that_waits_longer_than_its_peers_for_no_known_cause_is_still_reported():
+    a_run, unsure = run(tasks([0.45] * 20, **READING) + tasks(HEALTHY, "2", **READING)), threshold_detector(chance=0.1)
+    (finding,) = findings(a_run, node_evidence(0.45), unsure)
+    assert (finding.reason, finding.measured) == ("SlowNode", True)
+    assert "for no known cause" in finding.message
+
+
+def test_a_measured_stall_needs_nothing_to_compare_with():
+    nodes = node_evidence(0.3, HOG, meters={(OWN, UsageMetric.CPU_STALL): 0.7})
+    (finding,) = findings(run(tasks(SLOW_THROUGHOUT)), nodes)
+    assert (finding.reason, finding.neighbour) == ("CPUContention", "spark/hog")
+    assert finding.slowdown == 3
+
+
+def test_a_slowdown_continues_into_a_stage_that_has_no_healthy_tasks():
+    (interval,) = slowed(run(tasks(SLOWED_MIDWAY) + tasks(SLOW_THROUGHOUT, stage=1, start=START + 80)))
+    assert (interval.stages, interval.is_open) == ([0, 1], True)
+    assert interval.slowdown == pytest.approx(3)
 
 
 def test_all_executors_slowed_at_once_are_one_finding():
@@ -105,7 +197,18 @@ def test_baselines_stay_bounded():
     baselines = {}
     for _ in range(3 * BASELINE_RUNS):
         baselines = update_baselines(baselines, run(tasks(HEALTHY)))
-    assert baselines == {"compute": [[1.111, 0, 0]] * BASELINE_RUNS}
+    assert baselines == {"compute": [[1.111, 0, 0, 0]] * BASELINE_RUNS}
+
+
+def test_baselines_from_before_the_time_per_record_was_stored_still_count():
+    assert findings(run(tasks(SLOW_THROUGHOUT)), baselines={"compute": [[1.111, 0, 0]]})[0].slowdown == 3
+
+
+@pytest.mark.parametrize(("seconds", "slowdowns"), [(1, []), (2, [2])])
+def test_tasks_that_only_wait_are_compared_with_earlier_runs_by_time_per_record(seconds, slowdowns):
+    baselines = update_baselines({}, run(tasks([0.1] * 30, cpu=0.1, input_records=50)))
+    a_run = run(tasks([0.0003 / seconds] * 30, cpu=0.0003, input_records=50))
+    assert [finding.slowdown for finding in findings(a_run, baselines=baselines)] == slowdowns
 
 
 @pytest.mark.parametrize(
@@ -134,11 +237,7 @@ NO_ALARM = {
         run([*tasks(HEALTHY), *tasks([0.1], start=START + 40) * 8, *tasks(HEALTHY, start=START + 49)]),
         None,
     ),
-    "an idle node": (run(tasks(SLOWED_MIDWAY)), node_evidence(0.3)),
-    "no pressure stall": (
-        run(tasks(SLOWED_MIDWAY)),
-        node_evidence(0.3, HOG, meters={(OWN, UsageMetric.CPU_STALL): 0.01}),
-    ),
+    "a low share of CPU time with nothing to compare": (run(tasks(SLOW_THROUGHOUT)), node_evidence(0.3, HOG)),
     "garbage collection": (run(tasks(SLOW_THROUGHOUT, gc_seconds=2)), node_evidence(0.3, HOG)),
 }
 
@@ -146,10 +245,6 @@ NO_ALARM = {
 @pytest.mark.parametrize(("a_run", "nodes"), NO_ALARM.values(), ids=NO_ALARM)
 def test_what_no_model_may_call_interference(a_run, nodes):
     assert findings(a_run, nodes) == []
-
-
-def test_pressure_stall_figures_that_are_always_zero_rule_nothing_out():
-    assert findings(run(tasks(SLOWED_MIDWAY)), node_evidence(0.3, HOG, meters={(OWN, UsageMetric.CPU_STALL): 0}))
 
 
 def test_a_middling_chance_is_said_to_be_one():
@@ -162,7 +257,7 @@ def test_a_middling_chance_is_said_to_be_one():
 
 def test_a_slowdown_bridges_a_short_lull_and_ends_at_a_long_one():
     def spells(lull):
-        return [one.is_open for one in slowed(run(tasks([0.3] * 5 + [0.9] * lull + [0.3] * 5)))]
+        return [one.is_open for one in slowed(run(tasks([0.9] * 9 + [0.3] * 5 + [0.9] * lull + [0.3] * 5)))]
 
     assert (spells(2), spells(10)) == ([True], [False, True])
 
@@ -197,23 +292,17 @@ def test_a_task_is_not_taken_to_be_running_after_the_driver_last_said_so():
     assert slices[-1].finished == START + 20
 
 
-def test_tasks_not_yet_measured_are_cleared_with_their_like_but_not_if_they_are_slower():
-    idle_node = node_evidence(0.5, seconds=40)
-    assert findings(run(tasks([0.5] * 50)), idle_node) == []
-    assert [one.measured for one in findings(run(tasks([0.5] * 20 + [0.2] * 10)), idle_node)] == [False]
-
-
-@pytest.mark.parametrize(("wait", "found"), [(0, []), (0.5, ["NetworkContention"])])
+@pytest.mark.parametrize(("wait", "found"), [(0, []), (2, ["NetworkContention"])])
 def test_a_log_alone_blames_the_network_only_for_waits_that_spark_measured(wait, found):
-    a_run = run(tasks(SLOW_THROUGHOUT, fetch_wait_seconds=wait))
+    a_run = run(tasks(SLOW_THROUGHOUT, fetch_wait_seconds=wait, **READING) + tasks([0.9] * 90, "2", **READING))
     expected = diagnosis(a_run, detector=threshold_detector(Reason.NETWORK_CONTENTION))
     assert ([finding.reason for finding in expected.findings], bool(expected.inconclusive)) == (found, not found)
 
 
 def test_tasks_not_yet_measured_do_not_outvote_the_node_on_the_cause():
     detector = replace(threshold_detector(), with_nodes=threshold_detector(Reason.NETWORK_CONTENTION).with_nodes)
-    nodes = node_evidence(0.3, seconds=30, meters={("spark/hog", UsageMetric.RECEIVED): 5e7})
-    assert [one.reason for one in slowed(run(tasks(SLOW_THROUGHOUT)), nodes, detector)] == ["NetworkContention"]
+    nodes = node_evidence(0.3, seconds=50, meters={("spark/hog", UsageMetric.RECEIVED): 5e7})
+    assert [one.reason for one in slowed(run(tasks(SLOWED_MIDWAY)), nodes, detector)] == ["NetworkContention"]
 
 
 def test_python_tasks_that_take_no_longer_are_not_slowed_however_little_the_jvm_computes():

@@ -1,13 +1,13 @@
 import dataclasses
 
 import msgspec
-import numpy as np
 import pytest
 
 from benchmarks.interference.dataset import load_recordings
+from elbowroom.analysis.finding import Reason
 from elbowroom.analysis.interference.detector import SHIPPED_DETECTOR
 from elbowroom.analysis.interference.recordings import label_runs
-from elbowroom.analysis.interference.training import UNDISTURBED, train, training_set
+from elbowroom.analysis.interference.training import train, training_set
 from elbowroom.cli.train import read_schedule
 from elbowroom.errors import InputError
 from elbowroom.spark.eventlog.reader import read_run
@@ -61,9 +61,11 @@ def test_a_load_beside_only_one_workload_is_refused(runs):
 
 def test_a_model_that_is_wrong_on_held_out_workloads_is_refused(runs):
     examples = training_set(small_runs(runs, "pricing", "hashing"))
-    flipped = np.where(examples.labels == UNDISTURBED, 0, UNDISTURBED)
+    swapped = [
+        dataclasses.replace(example, cause=None if example.cause else Reason.CPU_CONTENTION) for example in examples
+    ]
     with pytest.raises(InputError, match="no better than chance"):
-        train(dataclasses.replace(examples, labels=flipped))
+        train(swapped)
 
 
 def test_training_twice_gives_the_same_file(runs):
@@ -81,7 +83,7 @@ def test_a_users_own_logs_become_labeled_runs(logs, tmp_path):
     own = label_runs(read_schedule(schedule))
     assert [run.label for run in own] == [None, "CPUContention"]
     assert len(own[1].run.tasks) == len(read_run(str(logs / "noisy.zstd")).tasks)
-    assert set(training_set(own[1:]).labels) >= {0}
+    assert {example.cause for example in training_set(own)} == {None, "CPUContention"}
     schedule.write_text(beside)
     with pytest.raises(InputError, match="etl has no run without a load"):
         read_schedule(schedule)

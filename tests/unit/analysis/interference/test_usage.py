@@ -1,7 +1,6 @@
-import numpy as np
 import pytest
 
-from elbowroom.analysis.interference.usage import Series, UsageMetric
+from elbowroom.analysis.interference.usage import PeriodUsage, Series, UsageMetric
 from tests.builders import START, node_evidence
 
 
@@ -11,5 +10,5 @@ from tests.builders import START, node_evidence
 def test_bytes_between_two_distant_readings_came_when_the_pod_was_working(cores, rates):
     nodes = node_evidence(0.5, {"spark/copier": cores})
     nodes.usage.users["spark/copier"][UsageMetric.RECEIVED] = Series([START, START + 30], [0, 300])
-    began = START + np.array([0, 20])
-    assert nodes.window_usage(began, began + 10).others(UsageMetric.RECEIVED) == pytest.approx(rates, abs=1)
+    periods = (PeriodUsage(nodes, began, began + 10) for began in (START, START + 20))
+    assert [period.use(UsageMetric.RECEIVED, "spark/copier") for period in periods] == pytest.approx(rates, abs=1)
