@@ -63,6 +63,7 @@ lab-down: $(READY) ## Remove that lab
 
 record: $(READY) ## Record the interference batches that are missing, about ten minutes each
 	$(BIN)/python -m benchmarks.interference.record
+	$(BIN)/python -m benchmarks.interference.record --held-out
 
 record-risk: $(READY) ## Record the risk batches that are missing, about 12 minutes each
 	$(BIN)/python -m benchmarks.risk.record
@@ -83,7 +84,7 @@ record-tune: $(READY) ## Record the tuning batches that are missing, about five 
 train: $(READY) ## Retrain the shipped detector on the committed recordings
 	$(BIN)/python -m benchmarks.interference.train
 
-bench-interference: $(READY) ## Score the detector on workloads and sizes that it was not trained on
+bench-interference: $(READY) ## Score the detector on workloads that it was not trained on, beside a PSI threshold
 	$(BIN)/python -m benchmarks.interference.score
 
 bench-onset: $(READY) ## Time how soon an Event follows a neighbour's arrival, live in the lab

@@ -1,76 +1,80 @@
-"""Scores the detector on each workload's large runs, after training it only on the other workloads' small runs."""
+"""Scores the shipped detector on long runs of workloads that it was not trained on.
 
-import csv
+It also cross-validates on the training runs, which are many more, but were in view when the rules were chosen.
+"""
+
 import json
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from itertools import repeat
 from statistics import median
 
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks.interference import verdicts
-from benchmarks.interference.dataset import load_recordings
+from benchmarks.interference.dataset import load_held_out, load_recordings
 from benchmarks.interference.testbed import neighbour_of
-from benchmarks.interference.verdicts import Evidence, Verdict
-from benchmarks.recording import PUBLIC_INDEX, format_dates
+from benchmarks.interference.verdicts import LOG_ALONE, Evidence, Verdict, by_detector, by_stall_threshold
+from benchmarks.recording import format_dates
 from elbowroom.analysis.finding import INTERFERENCE
 from elbowroom.analysis.interference.detector import Detector, load_detector
-from elbowroom.analysis.interference.findings import interference_findings
 from elbowroom.analysis.interference.recordings import LabeledRun, label_runs
-from elbowroom.analysis.interference.slowdowns import find_slowdowns
-from elbowroom.analysis.interference.training import TrainingSet, train, training_set
-from elbowroom.spark.eventlog.reader import read_run
+from elbowroom.analysis.interference.training import train, training_set
 
 Results = Sequence[tuple[LabeledRun, Verdict]]
-console = Console(width=120, highlight=False)
+console = Console(width=140, highlight=False)
+
+INSTALLED, EARLY = "history and a stock kubelet", "the same, 30 s after the onset"
+RESCALED = {f"the same, on nodes of {cores} cores": Evidence(node_cores=cores) for cores in (16, 96)}
+EVIDENCE = {
+    "log alone": LOG_ALONE,
+    "with history": Evidence(nodes=False),
+    "a stock kubelet, and no history": Evidence(history=False),
+    "history and a stock kubelet, without PSI": Evidence(psi=False),
+    INSTALLED: Evidence(),
+    **RESCALED,
+    EARLY: Evidence(is_early=True),
+}
+STALL_THRESHOLDS = [step / 20 for step in range(1, 16)]
+_FOLDS = 5
+_COUNTS = (("found", "positives"), ("false_alarms", "alone"), ("unharmed_alarms", "unharmed"))
 
 
 def main() -> None:
-    recordings = load_recordings()
+    training = label_runs(load_recordings())
+    detectors = cross_validated_detectors(training)
+    larger = [case for case in training if not case.is_small and case.look_alike != "slower node"]
+    _show_metrics("Training runs, cross-validated by workload", _evaluate(larger, detectors.__getitem__))
+
+    if not (recordings := load_held_out()):
+        raise SystemExit("there are no held-out recordings; `make record` makes them")
     cases = label_runs(recordings)
+    if seen := {case.workload for case in cases} & detectors.keys():
+        raise SystemExit(f"the detector was trained on {min(seen)}")
+    rows = _evaluate(cases, lambda _: load_detector())
+    for name in (INSTALLED, EARLY):
+        by_threshold = {
+            threshold: [(case, by_stall_threshold(case, threshold, EVIDENCE[name])) for case in cases]
+            for threshold in STALL_THRESHOLDS
+        }
+        best = max(by_threshold, key=lambda threshold: metrics(by_threshold[threshold])["f1"])
+        rows[f"baseline{', early' * (name == EARLY)}: PSI over {best:.0%}, the best in hindsight"] = by_threshold[best]
     days = format_dates(recording.run.started for recording in recordings)
-    console.print(f"{len(cases)} runs of {len({case.workload for case in cases})} workloads, recorded {days}")
-    detectors = held_out_detectors(cases)
-    large = [case for case in cases if not case.is_small]
-
-    def evaluate(verdict: Callable[[LabeledRun, Detector], Verdict], which: Sequence[LabeledRun] = large) -> Results:
-        return [(case, verdict(case, detectors[case.workload])) for case in which]
-
-    def with_evidence(verdict: Callable[[LabeledRun, Detector, Evidence], Verdict], evidence: Evidence) -> Results:
-        return evaluate(lambda case, detector: verdict(case, detector, evidence))
-
-    whole = {"threshold rule": evaluate(lambda case, _: verdicts.by_threshold(case))}
-    whole |= {evidence: with_evidence(verdicts.on_whole_run, evidence) for evidence in Evidence}
-    early: dict[str, Results] = {evidence: with_evidence(verdicts.early, evidence) for evidence in Evidence}
-    python = {
-        name: [result for result in results if result[0].workload.startswith("python")]
-        for name, results in whole.items()
-    }
-    _show_metrics("Large runs", whole)
-    _show_metrics("Python workloads", python)
-    _show_metrics("From the tenth of the tasks that follow the onset", early)
-    _show_metrics("As if no task had ended", {Evidence.NODES: evaluate(verdicts.as_running)})
-    for evidence in (Evidence.LOG, Evidence.NODES):
-        _show_confusion(evidence, whole[evidence])
-    _show_details(whole[Evidence.NODES])
-    _show_public_runs()
-    best, early_scores = metrics(whole[Evidence.NODES]), metrics(early[Evidence.NODES])
-    worst = max(metrics(whole[evidence])["false_alarm_rate"] for evidence in Evidence)
-    summary = {"f1": best["f1"], "cause_accuracy": best["cause_accuracy"], "false_alarm_rate": worst}
-    print(
-        json.dumps(
-            summary | {"early_f1": early_scores["f1"], "by_evidence": {key: metrics(whole[key]) for key in whole}}
-        )
-    )
+    _show_metrics(f"{len(cases)} held-out runs of {len({case.workload for case in cases})} workloads, {days}", rows)
+    _show_confusion(rows[INSTALLED])
+    _show_details(rows[INSTALLED])
+    scores = {name: metrics(results) for name, results in rows.items()}
+    summary = {name: scores[INSTALLED][name] for name in ("f1", "cause_accuracy", "false_alarm_rate")}
+    loss = round(summary["f1"] - min(scores[name]["f1"] for name in RESCALED), 3)
+    print(json.dumps(summary | {"early_f1": scores[EARLY]["f1"], "rescaled_f1_loss": loss, "by_evidence": scores}))
 
 
-def held_out_detectors(cases: Sequence[LabeledRun]) -> dict[str, Detector]:
-    examples, workloads = training_set([case for case in cases if case.is_small]), sorted({c.workload for c in cases})
-    with ProcessPoolExecutor() as pool:
-        return dict(zip(workloads, pool.map(_train_without, workloads, repeat(examples)), strict=True))
+def cross_validated_detectors(cases: Sequence[LabeledRun]) -> dict[str, Detector]:
+    """Returns, for each workload, a detector that was trained without it."""
+    examples, workloads = training_set(cases), sorted({case.workload for case in cases})
+    detectors: dict[str, Detector] = {}
+    for fold in (workloads[number::_FOLDS] for number in range(_FOLDS)):
+        detectors |= dict.fromkeys(fold, train([example for example in examples if example.workload not in fold]))
+    return detectors
 
 
 def metrics(results: Results) -> dict[str, float]:
@@ -95,12 +99,15 @@ def metrics(results: Results) -> dict[str, float]:
     }
 
 
+def _evaluate(cases: Sequence[LabeledRun], detector_for: Callable[[str], Detector]) -> dict[str, Results]:
+    return {
+        name: [(case, by_detector(case, detector_for(case.workload), evidence)) for case in cases]
+        for name, evidence in EVIDENCE.items()
+    }
+
+
 def _share(part: float, whole: float) -> float:
     return round(part / whole, 3) if whole else 0
-
-
-def _train_without(workload: str, examples: TrainingSet) -> Detector:
-    return train(examples.where(examples.workloads != workload))
 
 
 def _show_metrics(title: str, rows: Mapping[str, Results]) -> None:
@@ -113,60 +120,33 @@ def _show_metrics(title: str, rows: Mapping[str, Results]) -> None:
     console.print(table)
 
 
-_COUNTS = (("found", "positives"), ("false_alarms", "alone"), ("unharmed_alarms", "unharmed"))
-
-
-def _show_confusion(title: str, results: Results) -> None:
+def _show_confusion(results: Results) -> None:
     def truth(case: LabeledRun) -> str:
         return case.label or ("slowed under 20%" if case.injection else case.look_alike or "clean")
 
-    def predicted(verdict: Verdict) -> str:
-        return verdict.cause or (
-            "own limit" if verdict.throttled else "inconclusive" if verdict.inconclusive else "none"
-        )
-
-    counts = Counter((truth(case), predicted(verdict)) for case, verdict in results)
-    answers = [*INTERFERENCE, "own limit", "inconclusive", "none"]
-    table = Table(
-        "Truth", *(answer.removesuffix("Contention") for answer in answers), title=f"Confusion matrix, {title}"
+    counts = Counter(
+        (truth(case), verdict.cause or ("inconclusive" if verdict.inconclusive else "none"))
+        for case, verdict in results
     )
+    answers = [*INTERFERENCE, "inconclusive", "none"]
+    table = Table("Truth", *(answer.removesuffix("Contention") for answer in answers), title=f"With {INSTALLED}")
     for row in sorted({row for row, _ in counts}, key=lambda row: (row not in INTERFERENCE, row)):
         table.add_row(row, *(str(counts[row, answer] or "") for answer in answers))
     console.print(table)
 
 
 def _show_details(results: Results) -> None:
-    named, right, errors = 0, 0, []
+    right, errors = 0, []
     for case, verdict in results:
         if case.label and case.injection and (alarm := verdict.alarm):
             load = case.injection.load
             neighbour = neighbour_of(load)
-            named += bool(alarm.neighbour)
-            right += alarm.neighbour in {f"spark/{neighbour}-{node}" for node in load.nodes}
+            right += alarm.neighbour in {neighbour and f"spark/{neighbour}-{node}" for node in load.nodes}
             errors.append(abs(verdict.lost_seconds / (case.run.seconds * (1 - 1 / case.slowdown)) - 1))
-    console.print(f"A neighbour was named in {named} of {len(errors)} detections, and was the right pod in {right}.")
-    console.print(f"The seconds lost differ from the clean twin's by a median {median(errors):.0%}.")
-    alarms = [(verdict.alarm.confidence or 0, bool(case.label)) for case, verdict in results if verdict.alarm]
-    for low, high in ((0, 0.9), (0.9, 1.01)):
-        if in_range := [alarm for alarm in alarms if low <= alarm[0] < high]:
-            stated, true = (sum(column) / len(in_range) for column in zip(*in_range, strict=True))
-            console.print(
-                f"Of {len(in_range)} alarms with a mean confidence of {stated:.0%}, {true:.0%} were positives."
-            )
-
-
-def _show_public_runs() -> None:
-    if not PUBLIC_INDEX.exists():
-        console.print("The public runs are absent, so they were not tried.")
-        return
-    with PUBLIC_INDEX.open() as listing:
-        runs = (read_run(str(PUBLIC_INDEX.parent / row["file"])) for row in csv.DictReader(listing))
-        found = [
-            verdicts.verdict_of(interference_findings(run, find_slowdowns(run, load_detector(), {}, {})))
-            for run in runs
-        ]
-    alarms, unknown = sum(bool(verdict.alarm) for verdict in found), sum(verdict.inconclusive for verdict in found)
-    console.print(f"Of {len(found)} ordinary public runs, {alarms} raised an alarm, and {unknown} were inconclusive.")
+    console.print(
+        f"The right pod was named, or none for a load outside the lab, in {right} of {len(errors)} detections."
+    )
+    console.print(f"The seconds lost differ from the clean twins' by a median {median(errors):.0%}.")
 
 
 if __name__ == "__main__":

@@ -1,37 +1,46 @@
-"""The verdicts of the detector, and of a baseline threshold rule, on one recorded run."""
+"""The verdicts of the detector, and of a plain threshold on pressure stall information, on one recorded run."""
 
-import math
 from dataclasses import dataclass
-from enum import StrEnum
 
 import numpy as np
 from msgspec.structs import replace
 
-from elbowroom.analysis.arrays import group_sum
 from elbowroom.analysis.finding import INTERFERENCE, Diagnosis, Finding, Reason
 from elbowroom.analysis.interference.detector import Detector
 from elbowroom.analysis.interference.findings import interference_findings
 from elbowroom.analysis.interference.recordings import LabeledRun
 from elbowroom.analysis.interference.slowdowns import find_slowdowns
-from elbowroom.analysis.interference.windows import task_windows, with_running_tasks
-from elbowroom.spark.run import Run, RunningTask
+from elbowroom.analysis.interference.usage import WHOLE_NODE, NodeEvidence, NodeUsage, Series, UsageMetric
+from elbowroom.analysis.tasks import task_table_if_any
 
-EARLY_SHARE = 0.1
-DEFAULT_ONSET = 0.3  # Where a run with no neighbour is cut, as a share of it.
+EARLY_SECONDS = 30
 KUBELET_LAG_SECONDS = 20  # A kubelet has measured a run's end this long after it.
-THRESHOLD_SHARE = 0.5
+_DEFAULT_ONSET = 0.2  # For a run with no load, as a share of it.
+_BYTES_PER_CORE = 4 * 2**30
+_STALLS = {
+    UsageMetric.CPU_STALL: Reason.CPU_CONTENTION,
+    UsageMetric.MEMORY_STALL: Reason.MEMORY_CONTENTION,
+    UsageMetric.DISK_STALL: Reason.DISK_CONTENTION,
+}
 
 
-class Evidence(StrEnum):
-    LOG = "log alone"
-    HISTORY = "with history"
-    STOCK_NODES = "with history and nodes, read every 10-20 s"
-    NODES = "with history and nodes, read every 2-4 s"
+@dataclass(frozen=True)
+class Evidence:
+    """What the detector is given. The default is what an installation on cgroup v2 has when a run ends."""
+
+    history: bool = True
+    nodes: bool = True  # Sampled as rarely as a stock kubelet does.
+    psi: bool = True
+    node_cores: int | None = None  # Rescales the nodes.
+    is_early: bool = False  # Only what was known, live, `EARLY_SECONDS` after the onset.
+
+
+LOG_ALONE = Evidence(history=False, nodes=False)
 
 
 @dataclass(frozen=True)
 class Verdict:
-    alarm: Finding | None = None  # The costliest finding that blames a neighbour.
+    alarm: Finding | None = None  # The costliest finding that blames the node or a neighbour.
     inconclusive: bool = False
     throttled: bool = False
     lost_seconds: float = 0
@@ -41,48 +50,40 @@ class Verdict:
         return self.alarm.reason if self.alarm else None
 
 
-def on_whole_run(case: LabeledRun, detector: Detector, evidence: Evidence) -> Verdict:
-    """The verdict after the run has ended."""
-    return _verdict(case, case.run, detector, evidence, case.run.ended + KUBELET_LAG_SECONDS)
+def by_detector(case: LabeledRun, detector: Detector, evidence: Evidence) -> Verdict:
+    now = _moment(case, evidence)
+    run = case.as_seen_live(now) if evidence.is_early else case.run
+    nodes = case.node_evidence(now, stock_kubelet=True, psi=evidence.psi) if evidence.nodes else {}
+    if cores := evidence.node_cores:
+        nodes = {name: replace(node, usage=node.usage and rescaled(node.usage, cores)) for name, node in nodes.items()}
+    slowdowns = find_slowdowns(run, detector, nodes, case.baselines if evidence.history else {})
+    table = task_table_if_any(run) if slowdowns and run.complete else None
+    return verdict_of(interference_findings(run, slowdowns, table=table))
 
 
-def early(case: LabeledRun, detector: Detector, evidence: Evidence) -> Verdict:
-    """The live verdict once a tenth of the run's tasks have started and finished after the onset."""
-    tasks = sorted(case.run.tasks, key=lambda task: task.finished)
-    onset = case.injection.began if case.injection else case.run.started + DEFAULT_ONSET * case.run.seconds
-    following = [task for task in tasks if task.launched >= onset][: math.ceil(EARLY_SHARE * len(tasks))]
-    now = (following or tasks)[-1].finished
-    run = replace(case.run, tasks=[task for task in tasks if task.finished <= now], ended=now, complete=False)
-    return _verdict(case, run, detector, evidence, now)
+def by_stall_threshold(case: LabeledRun, threshold: float, evidence: Evidence) -> Verdict:
+    """The baseline: an alarm when an executor was stalled for this share of the time between two samples."""
+    nodes = case.node_evidence(_moment(case, evidence), stock_kubelet=True).values()
+    stalls = [(_worst_stall(case, node, metric), reason) for node in nodes for metric, reason in _STALLS.items()]
+    stall, reason = max(stalls)
+    alarm = Finding(reason=reason, executors=[], stages=[], lost_seconds=0, message="", advice="")
+    return Verdict(alarm if stall >= threshold else None)
 
 
-def as_running(case: LabeledRun, detector: Detector) -> Verdict:
-    """The verdict as if each executor had spent the whole run on one task that is still running."""
-    first_launches = {task.executor: task.launched for task in sorted(case.run.tasks, key=lambda task: -task.launched)}
-    running = [RunningTask(number, 0, *first) for number, first in enumerate(first_launches.items())]
-    empty = replace(case.run, tasks=[], stages=[], complete=False)
-    run = with_running_tasks(
-        empty, running, case.node_evidence(case.run.ended, stock_kubelet=False), case.run.ended, silent_seconds=0
-    )
-    return _verdict(case, run, detector, Evidence.NODES, case.run.ended)
+def rescaled(usage: NodeUsage, cores: int) -> NodeUsage:
+    """Makes a node larger and keeps it as full. One added core goes to the system, and each of the rest to a pod."""
+    added, node = round(cores - usage.cores), usage.users.get(WHOLE_NODE, {})
 
+    def plus(metric: UsageMetric, users: int, base: float = 1) -> Series:
+        series = node.get(metric, Series())
+        extra = np.array(series.times) if metric is UsageMetric.CPU else _BYTES_PER_CORE
+        return Series(series.times, (base * np.array(series.values) + users * extra).tolist())
 
-def by_threshold(case: LabeledRun) -> Verdict:
-    """The baseline: an alarm when an executor's tasks are on a CPU for under half of their time.
-
-    The largest wait names the cause.
-    """
-    windows = task_windows(case.run)
-    assert windows
-    shares = group_sum(windows.executor, windows.cpu) / group_sum(windows.executor, windows.busy)
-    if not (slow := shares < THRESHOLD_SHARE).any():
-        return Verdict()
-    waits = [
-        np.sum(part[slow])
-        for part in (windows.busy - windows.cpu - windows.fetch - windows.write, windows.fetch, windows.write)
-    ]
-    reason = (Reason.CPU_CONTENTION, Reason.NETWORK_CONTENTION, Reason.DISK_CONTENTION)[np.argmax(waits)]
-    return Verdict(Finding(reason=reason, executors=[], stages=[], lost_seconds=0, message="", advice=""))
+    metrics = UsageMetric.CPU, UsageMetric.MEMORY
+    steady = {metric: plus(metric, 1, base=0) for metric in metrics}
+    users = {f"other/steady-{number}": steady for number in range(added - 1)}
+    users[WHOLE_NODE] = node | {metric: plus(metric, added) for metric in metrics}
+    return NodeUsage(cores, usage.memory_bytes + added * _BYTES_PER_CORE, usage.users | users)
 
 
 def verdict_of(diagnosis: Diagnosis) -> Verdict:
@@ -92,8 +93,18 @@ def verdict_of(diagnosis: Diagnosis) -> Verdict:
     return Verdict(alarms[0] if alarms else None, bool(diagnosis.inconclusive), throttled, lost)
 
 
-def _verdict(case: LabeledRun, run: Run, detector: Detector, evidence: Evidence, now: float) -> Verdict:
-    has_nodes = evidence in (Evidence.NODES, Evidence.STOCK_NODES)
-    surroundings = case.node_evidence(now, stock_kubelet=evidence is Evidence.STOCK_NODES) if has_nodes else {}
-    habits = {} if evidence is Evidence.LOG else case.baselines
-    return verdict_of(interference_findings(run, find_slowdowns(run, detector, surroundings, habits)))
+def _moment(case: LabeledRun, evidence: Evidence) -> float:
+    run = case.run
+    if not evidence.is_early:
+        return run.ended + KUBELET_LAG_SECONDS
+    onset = case.injection.began if case.injection else run.started + _DEFAULT_ONSET * run.seconds
+    return max(onset, run.started) + EARLY_SECONDS
+
+
+def _worst_stall(case: LabeledRun, node: NodeEvidence, metric: UsageMetric) -> float:
+    """Counts only the gaps between samples that are mostly within the run, because the next run follows at once."""
+    if not (series := node.series(metric)):
+        return 0
+    times = np.array(series.times)
+    is_within = np.diff(times.clip(case.run.started, case.run.ended)) >= 0.75 * np.diff(times)
+    return float((np.diff(series.values) / np.diff(times))[is_within].max(initial=0))
