@@ -21,7 +21,8 @@ class ResourceDemand(Schema):
     memory_bytes: int | None = None
     """Peak memory of the largest executor, not of one task. Absent if Spark did not sample it."""
     disk_bytes_per_second: float
-    """Rate at which one task writes and reads shuffle files and spills."""
+    """Rate at which one task writes and reads shuffle files and spills, or the rate that the kubelet measured on the
+    node's disks if that is higher."""
     network_bytes_per_second: float
     """Rate at which one task transfers remote shuffle blocks, input and output. Input and output are assumed to be
     remote."""

@@ -53,6 +53,7 @@ class AttemptAnalysis(Struct, frozen=True):
     slowed_by: list[str] = []  # The interference that node statistics confirmed.
     is_disturbed: bool = False  # Interference or a move makes its runtime unrepresentative of the job.
     defers_tuning: bool = False  # Its event log will be retried, and a tuning trial can be recorded only once.
+    disk_rate: float = 0  # What the kubelets measured for one running task, in bytes per second.
 
 
 class ProfileUpdate(Struct, frozen=True):

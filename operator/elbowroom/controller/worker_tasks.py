@@ -43,6 +43,7 @@ from elbowroom.controller.worker import AttemptAnalysis, EndedAttempt, ProfileUp
 from elbowroom.errors import InputError
 from elbowroom.prediction.baseline import job_baseline
 from elbowroom.prediction.history import record_run
+from elbowroom.prediction.summary import measured_disk_rate
 from elbowroom.scheduling.placement.regression import CohortScores, confirm_regression
 from elbowroom.spark.identity import program_of_command
 from elbowroom.spark.redaction.redact import redact_text
@@ -100,7 +101,8 @@ def analyze_attempt(
     status = diagnosis_status.set_condition(
         status, DiagnosisCondition.EVENT_LOG, True, EventLogReason.READ, message, now
     )
-    return AttemptAnalysis(status, slowed_by=confirmed, is_disturbed=is_contended or was_moved)
+    disk_rate = measured_disk_rate(run, attempt.nodes)
+    return AttemptAnalysis(status, slowed_by=confirmed, is_disturbed=is_contended or was_moved, disk_rate=disk_rate)
 
 
 def with_diagnosis(
@@ -163,6 +165,7 @@ def add_to_profile(
             contended=analysis.is_disturbed,
             predicted=status.prediction.estimate if status.prediction else None,
             slowed_by=analysis.slowed_by,
+            disk_rate=analysis.disk_rate,
         )
     tuning, usage = profile.tuning, None
     try:  # A failure to tune must not keep the attempt from ending, or the run from being counted.

@@ -31,6 +31,7 @@ def record_run(
     contended: bool,
     predicted: RuntimeEstimate | None = None,
     slowed_by: Iterable[str] = (),
+    disk_rate: float = 0,
 ) -> JobHistory:
     """Returns the history with this run added and the model refitted, or unchanged if it has the run.
 
@@ -41,7 +42,7 @@ def record_run(
     if earlier := _find_record(history, run):
         input_size = earlier.declared_size if input_size is None else input_size
         predicted = predicted or earlier.predicted
-    record = summarize(run, input_size=input_size, contended=contended, predicted=predicted)
+    record = summarize(run, input_size=input_size, contended=contended, predicted=predicted, disk_rate=disk_rate)
     if earlier and record.outcome is RunOutcome.INCOMPLETE:
         return history
     runs = _within_size_limit([*(known for known in history.runs if known is not earlier), record])

@@ -7,10 +7,13 @@ iteration counts, so a step is identified by what it does.
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from statistics import fmean, median, quantiles
 
+import numpy as np
+
 from elbowroom.analysis.cores import CoreCapacity, core_capacity, count_setting, has_dynamic_allocation
+from elbowroom.analysis.interference.usage import NodeEvidence, UsageMetric
 from elbowroom.analysis.stages import ParallelGroup, parallel_groups, stage_signature
 from elbowroom.api.conf.properties import MAX_EXECUTORS, memory_setting
 from elbowroom.api.profile import Partitioning, ResourceDemand, RunOutcome, RunRecord, StepRecord, StepSource
@@ -32,7 +35,12 @@ _RESERVED_HEAP_BYTES = 300 * MIB  # Spark keeps this much of the heap for itself
 
 
 def summarize(
-    run: Run, *, input_size: float | None, contended: bool = False, predicted: RuntimeEstimate | None = None
+    run: Run,
+    *,
+    input_size: float | None,
+    contended: bool = False,
+    predicted: RuntimeEstimate | None = None,
+    disk_rate: float = 0,
 ) -> RunRecord:
     outcome = _outcome(run, contended)
     capacity, groups = core_capacity(run), parallel_groups(run)
@@ -59,13 +67,16 @@ def summarize(
         task_seconds=rounded(sum(task.finished - task.launched for group in groups for task in group.tasks)),
         cache_bytes_per_core=rounded(_cache_bytes(run) / capacity.executor_cores),
         shuffle_partitions=_shuffle_partitions(run),
-        demand=demand_of(run, input_bytes),
+        demand=demand_of(run, input_bytes, disk_rate),
         steps=_steps(run, groups, capacity) if outcome is RunOutcome.CLEAN else [],
     )
 
 
-def demand_of(run: Run, input_bytes: int) -> ResourceDemand | None:
-    """Returns the rates of one running task and the peak memory of one executor, or None if no task ran."""
+def demand_of(run: Run, input_bytes: int, disk_rate: float = 0) -> ResourceDemand | None:
+    """Returns the rates of one running task and the peak memory of one executor, or None if no task ran.
+
+    `disk_rate` is from `measured_disk_rate`. Spark's own figures cover only shuffles and spills.
+    """
     task_seconds = sum(task.run_seconds for task in run.tasks)
     if task_seconds <= 0:
         return None
@@ -78,9 +89,27 @@ def demand_of(run: Run, input_bytes: int) -> ResourceDemand | None:
     return ResourceDemand(
         cpu_cores=round(cpu / task_seconds, 3) if has_cpu_times else None,
         memory_bytes=max(peaks, default=0) or None,
-        disk_bytes_per_second=rounded(disk / task_seconds),
+        disk_bytes_per_second=rounded(max(disk / task_seconds, disk_rate)),
         network_bytes_per_second=rounded(network / task_seconds),
     )
+
+
+def measured_disk_rate(run: Run, nodes: Mapping[str, NodeEvidence]) -> float:
+    """Returns the bytes per second that one running task moved to and from its node's disks, by the kubelets' counters.
+
+    `nodes` is keyed by executor. The result is 0 if no counter covers a task.
+    """
+    spans = defaultdict(list)
+    for task in run.tasks:
+        spans[task.executor].append((task.launched, task.finished))
+    moved = task_seconds = 0.0
+    for executor, placed in nodes.items():
+        series = placed.usage.users.get(placed.user, {}).get(UsageMetric.DISK) if placed.usage else None
+        if series and executor in spans:
+            covered = np.clip(spans[executor], series.times[0], series.times[-1])
+            first, last = np.interp([covered.min(), covered.max()], series.times, series.values)
+            moved, task_seconds = moved + last - first, task_seconds + np.diff(covered).sum()
+    return float(moved / task_seconds) if task_seconds > 0 else 0
 
 
 def typical_demand(demands: Sequence[ResourceDemand]) -> ResourceDemand | None:
