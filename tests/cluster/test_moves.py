@@ -180,7 +180,7 @@ def test_nodes_are_labelled_and_the_risk_follows(world):
     wait_for(
         "the risk",
         lambda: " ".join(risk().split()).startswith(
-            "Medium: no slowdown is expected, but 1 of its 2 eligible nodes has CPU pressure"
+            "Low: no slowdown is expected, but 1 of its 2 eligible nodes has CPU pressure"
         ),
     )
     labelled = wait_for("the label", lambda: world.api.items(SHORT_NODES))

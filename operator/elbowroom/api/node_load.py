@@ -60,10 +60,14 @@ class NodeLoad(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=
     bursting_cpu: float = field(default=0, name="hungryCpu")
     bursting_requests: float = field(default=0, name="hungryRequests")
     applications: tuple[str, ...] = ()  # The heaviest users of a resource under pressure, as `namespace/name`.
+    # The resources that are seen to slow pods, however much of them is idle. Each has the share of time that a new task
+    # would be stalled for reasons that `usage_by_resource` does not show.
+    stalls: dict[Bottleneck, float] = {}
 
     @property
     def pressured_resources(self) -> frozenset[Bottleneck]:
-        return frozenset(name for name, usage in self.usage_by_resource.items() if usage.is_under_pressure)
+        scarce = [name for name, usage in self.usage_by_resource.items() if usage.is_under_pressure]
+        return frozenset([*scarce, *self.stalls])
 
 
 class ClusterLoad(Struct, frozen=True, kw_only=True):

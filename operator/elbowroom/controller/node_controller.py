@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Collection, Set
 from datetime import UTC, datetime
 
@@ -25,11 +25,16 @@ from elbowroom.kube.informer import Informer
 from elbowroom.kube.kubelet import KubeletClient
 from elbowroom.kube.retry import report_error, suppress_errors
 from elbowroom.kube.state import ClusterState
-from elbowroom.scheduling.placement import pressure
+from elbowroom.scheduling.placement import bandwidth, pressure
 from elbowroom.scheduling.placement.pressure import NodeReading
 from elbowroom.scheduling.placement.steering import label_changes
 from elbowroom.scheduling.remediation.outcomes import is_in_progress
-from elbowroom.scheduling.thresholds import SUSTAINED_READINGS
+from elbowroom.scheduling.thresholds import (
+    PRESSURE_ON_UTILIZATION,
+    REPORTED_PRESSURE_SECONDS,
+    REPORTED_STALL,
+    SUSTAINED_READINGS,
+)
 from elbowroom.simulation.recording import append_sample, measure_background, node_capacity, samples_since
 from elbowroom.simulation.trace import BackgroundSample, NodeCapacity, RecordedNode
 
@@ -41,14 +46,30 @@ LEARNED_CAPACITY_SECONDS = 6 * 3600  # How long a bandwidth that was learned fro
 logger = logging.getLogger(__name__)
 
 
+class _Expiring(Struct, frozen=True, gc=False):
+    value: float
+    expires: float
+
+
 class _NodeState:
     """What is kept of one node between polls."""
 
+    __slots__ = ("capacities", "error", "measured", "readings", "reports")
+
     def __init__(self) -> None:
-        self.readings: deque[NodeReading] = deque(maxlen=SUSTAINED_READINGS)
+        self.readings: list[NodeReading] = []
         self.error = ""  # Why its kubelet returned no statistics.
-        self.learned: dict[Bottleneck, float] = {}
-        self.last_learned = 0.0
+        self.measured: NodeLoad | None = None  # The load from the kubelet's statistics alone.
+        self.capacities: dict[Bottleneck, _Expiring] = {}  # Learned bandwidths.
+        self.reports: dict[Bottleneck, _Expiring] = {}  # The stalls of the resources that slowed an executor.
+
+
+def _unexpired(entries: dict[Bottleneck, _Expiring], now: float) -> dict[Bottleneck, _Expiring]:
+    return {resource: entry for resource, entry in entries.items() if now < entry.expires}
+
+
+def _values(entries: dict[Bottleneck, _Expiring]) -> dict[Bottleneck, float]:
+    return {resource: entry.value for resource, entry in entries.items()}
 
 
 class NodeReconciler:
@@ -84,14 +105,22 @@ class NodeReconciler:
         await run_periodically("node", self.reconcile, self._clock, interval)
 
     def record_contention(self, node: str, bottleneck: Bottleneck, now: float) -> None:
-        """Learns a disk's or link's capacity: one that slows an executor is carrying all that it can."""
-        node_state, usage = self._node_states.get(node), self._usage.by_node.get(node)
-        if node_state and usage and bottleneck in pressure.METERS:
-            rate = pressure.throughput(usage, bottleneck, usage.users.keys() - {""}, now)
-            if rate > 0:
-                # Averaged, so that one outlier does not set a capacity that is never reached again.
-                node_state.learned[bottleneck] = (rate + node_state.learned.get(bottleneck, rate)) / 2
-                node_state.last_learned = now
+        """Puts a node that is slowing an executor under pressure, and learns the capacity of a saturated disk or link.
+
+        If the node's statistics already show the pressure, the contention model predicts its effect on other jobs.
+        """
+        node_state = self._node_states.setdefault(node, _NodeState())
+        is_explained = node_state.measured and bottleneck in node_state.measured.pressured_resources
+        stall = 0 if is_explained else REPORTED_STALL
+        node_state.reports[bottleneck] = _Expiring(stall, now + REPORTED_PRESSURE_SECONDS)
+        if bottleneck in bandwidth.METERS and (usage := self._usage.by_node.get(node)):
+            executors = (
+                pod for pod in self.pods_by_node.get(node, ()) if names.SPARK_EXECUTOR_ID in pod.metadata.labels
+            )
+            rates = (bandwidth.saturation_rate(usage, bottleneck, pod.full_name, now) for pod in executors)
+            known = _values(node_state.capacities).get(bottleneck, 0)
+            if (rate := next(filter(None, rates), None)) and rate >= PRESSURE_ON_UTILIZATION * known:
+                node_state.capacities[bottleneck] = _Expiring(max(rate, known), now + LEARNED_CAPACITY_SECONDS)
 
     @property
     def silent_count(self) -> int:
@@ -113,17 +142,16 @@ class NodeReconciler:
         self.pods_by_node = self._usage.pods_by_node = pods
         now = self._clock.now()
         before, self.loads = self.loads, {}
+        moving = {move.node for move in self._eviction_budget.moves(now) if is_in_progress(move, now)}
         for name, node in nodes.items():
             with suppress_errors("node", f"compute the load of node {name}"):
-                self.loads[name] = self._load(node, pods[name], now)
+                self.loads[name] = self._load(node, pods[name], now, is_moving=name in moving)
         self.pressure_since = {
             name: now if _has_new_pressure(before.get(name), load) else self.pressure_since.get(name, 0)
             for name, load in self.loads.items()
             if load.pressured_resources
         }
-        for name in self.loads.keys() & {
-            move.node for move in self._eviction_budget.moves(now) if is_in_progress(move, now)
-        }:
+        for name in self.loads.keys() & moving:
             self.loads[name] = pressure.with_labelled_pressure(self.loads[name], nodes[name])
         self.history.retain(nodes.keys(), now)
         placements = [policy.spec.placement for policy in self._state.policies.values() if policy.spec.steers]
@@ -146,28 +174,36 @@ class NodeReconciler:
             return
         node_state.error = ""
         if not node_state.readings or node_state.readings[-1].time != reading.time:
-            node_state.readings.append(reading)
+            node_state.readings = [*node_state.readings, reading][-SUSTAINED_READINGS:]
 
-    def _load(self, node: Node, pods: list[Pod], now: float) -> NodeLoad:
+    def _load(self, node: Node, pods: list[Pod], now: float, *, is_moving: bool) -> NodeLoad:
         name = node.metadata.name
-        node_state = self._node_states[name]
-        if now - node_state.last_learned > LEARNED_CAPACITY_SECONDS:
-            node_state.learned.clear()
-        if pressure.bandwidth_capacities(node, node_state.learned):
-            self._usage.request(name, for_bandwidth=True)
-        usage, machine = self._usage.by_node.get(name), node_capacity(node, node_state.learned)
+        node_state, usage = self._node_states[name], self._usage.by_node.get(name)
+        if not is_moving:
+            node_state.reports = _unexpired(node_state.reports, now)
+        node_state.capacities = _unexpired(node_state.capacities, now)
+        for resource, capacity in node_state.capacities.items():
+            rate = bandwidth.node_throughput(usage, resource, {pod.full_name for pod in pods}, now) if usage else 0
+            node_state.capacities[resource] = _Expiring(max(capacity.value, rate), capacity.expires)
+        learned = _values(node_state.capacities)
+        machine = node_capacity(node, learned)
         self.history.record(name, machine, measure_background(machine, pods, node_state.readings, usage, now))
-        readings = (
-            () if node_state.error else node_state.readings
-        )  # Overload is one reason for a kubelet to fall silent.
-        return pressure.node_load(node, pods, readings, usage, node_state.learned, now)
+
+        # Overload is one reason for a kubelet to fall silent, so its last readings are not trusted.
+        readings = [] if node_state.error else node_state.readings
+        if machine.disk or machine.network or any(map(pressure.may_have_saturated_disk, readings)):
+            self._usage.request(name, for_bandwidth=True)
+        elif readings and pressure.may_have_hidden_memory(node, readings[-1]):
+            self._usage.request(name)
+        node_state.measured = pressure.node_load(node, pods, readings, usage, learned, now, node_state.measured)
+        return pressure.with_reported_pressure(node_state.measured, _values(node_state.reports))
 
     async def _label(self, node: Node, placements: Collection[PlacementPolicy], measured: Collection[str]) -> None:
         """Sets the node's labels. A node whose kubelet is silent keeps its pressure labels, and executors are not
         spread onto it."""
         name, is_paused = node.metadata.name, self._state.is_paused
         is_silent = bool(measured) and name not in measured
-        pressured = pressure.labelled_pressure(node) if is_silent else self.loads[name].pressured_resources
+        pressured = self.loads[name].pressured_resources | (pressure.labelled_pressure(node) if is_silent else set())
         pressured, placements = (frozenset(), ()) if is_paused else (pressured, placements)
         spreads = set() if is_silent else {placement.spread for placement in placements}
         places_at_random = any(placement.random_percent for placement in placements)

@@ -21,6 +21,8 @@ _SATURATED_IO_SHARE = 0.3  # The share of a saturated disk or link that new exec
 _HIDDEN_IO_WAIT = 0.1  # The share of a task's time in which read-ahead overlaps I/O with CPU work.
 _MIN_NEIGHBOUR_UTILIZATION = 0.1  # Pods that use less of a resource than this are not counted as slowed.
 _MIN_CPU_WEIGHT = 0.002  # The weight, in cores, of a pod that requests no CPU.
+# The least slowdown from pressure on a resource that has slowed the job before. After calibration, it is a High risk.
+_REPEATED_SLOWDOWN = 1 + (thresholds.SIGNIFICANT_SLOWDOWN - 1) / thresholds.SLOWDOWN_CALIBRATION
 
 
 class ResourceProfile(Struct, frozen=True, kw_only=True):
@@ -42,6 +44,10 @@ class ResourceProfile(Struct, frozen=True, kw_only=True):
             return Bottleneck.CPU
         rate, busiest = max((self.disk, Bottleneck.DISK), (self.network, Bottleneck.NETWORK))
         return busiest if rate >= thresholds.MIN_IO_NEED_BYTES_PER_SECOND else None
+
+    def max_time_share(self, resource: Bottleneck) -> float:
+        """The most of its time that the task spends on a resource. It cannot wait for I/O while it is on a CPU."""
+        return self.cpu if resource is Bottleneck.CPU else 1 - self.cpu + _HIDDEN_IO_WAIT
 
 
 class NodeAssignment(Struct, frozen=True, kw_only=True):
@@ -102,11 +108,15 @@ def slowdown_by_resource(assignment: NodeAssignment, load: NodeLoad) -> dict[Bot
             cores_if_idle = min(assignment.tasks, usage.capacity)
             time_share, stretch = profile.cpu, cores_if_idle / min(cores_if_idle, _available_cores(assignment, load))
         else:
-            # A task cannot be waiting for a disk or link while it is on a CPU.
-            time_share = min(assignment.demand(resource) / usage.capacity, 1 - profile.cpu + _HIDDEN_IO_WAIT)
+            time_share = min(assignment.demand(resource) / usage.capacity, profile.max_time_share(resource))
             stretch = 1 / max(1 - usage.used / usage.capacity, _SATURATED_IO_SHARE)
-        floor = thresholds.SIGNIFICANT_SLOWDOWN if usage.is_under_pressure and resource in profile.slowed_by else 1
+        floor = _REPEATED_SLOWDOWN if usage.is_under_pressure and resource in profile.slowed_by else 1
         slowdowns[resource] = max(1 + time_share * (stretch - 1), floor)
+    for resource, stall in load.stalls.items():
+        if stall and resource in profile.needs:
+            time_share = profile.max_time_share(resource) if assignment.demand(resource) else 0
+            floor = _REPEATED_SLOWDOWN if resource in profile.slowed_by else 1
+            slowdowns[resource] = max(1 + time_share * stall / (1 - stall), floor, slowdowns.get(resource, 1))
     return slowdowns
 
 

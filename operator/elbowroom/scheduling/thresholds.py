@@ -7,9 +7,22 @@ Limits that an administrator sets are in the SparkPolicy: the move budgets, `adm
 # Node pressure, which sets the node labels that executors are steered by.
 
 PRESSURE_ON_UTILIZATION = 0.85
-"""A node comes under pressure at this utilization of a resource, which leaves too little for another executor."""
-PRESSURE_OFF_UTILIZATION = 0.7
-"""The pressure ends below this utilization. The gap between the two thresholds keeps the label from flapping."""
+"""A node comes under pressure at this utilization of a resource, unless the rest is enough for another executor."""
+AMPLE_CPU_CORES = 4
+AMPLE_MEMORY_BYTES = 16 * 2**30
+"""This much headroom is enough for a typical executor, however small a share of a large node it is."""
+PRESSURE_HYSTERESIS = 2
+"""Pressure ends at this many times the headroom, or this fraction of the stall, so that the label does not flap."""
+CPU_PRESSURE_STALL = 0.25
+"""Pods without a CPU limit that are stalled for this share of the time lack CPU. A lone pod in the lab shows 0.13."""
+DISK_PRESSURE_STALL = 0.4
+"""A node whose tasks wait for I/O for this share of the time has a saturated disk, if that disk is moving data."""
+MIN_BANDWIDTH_BYTES_PER_SECOND = 10e6
+"""No node's disk or link is slower than this, so a lower rate is never taken for a capacity."""
+REPORTED_PRESSURE_SECONDS = 120
+"""A node stays under pressure this long after it last slowed an executor, which covers a grace period and a restart."""
+REPORTED_STALL = 0.5
+"""If a node's usage does not explain why it slowed an executor, new tasks are assumed to be stalled this much."""
 SUSTAINED_READINGS = 2
 """This many readings in a row must cross a threshold, so that one spike does not change a label."""
 MAX_READING_AGE_SECONDS = 90
@@ -31,13 +44,16 @@ MIN_IO_NEED_BYTES_PER_SECOND = 2e6
 # Risk levels, which admission rules test to warn, hold or deny.
 
 SIGNIFICANT_SLOWDOWN = 1.2
-"""The risk is High from this expected slowdown, and a slowdown of other pods is reported from it.
-
-On the 48 runs of `make bench-risk`, High has 88% precision and 62% recall for runs that were at least 20% slower. With
-capacity labels on the nodes it has 81% and 88%. Warning at 85% node CPU alone has 69% and 46%.
-"""
+"""The risk is High from this expected slowdown, and a slowdown of other pods is reported from it."""
 NOTICEABLE_SLOWDOWN = 1.1
 """The risk is Medium from this expected slowdown, which is halfway to High. A smaller one is not reported."""
+MIN_EXPOSED_SHARE = 0.1
+"""The risk is also Medium if this share of the executors would land on nodes under pressure."""
+SLOWDOWN_CALIBRATION = 0.85
+"""A run is delayed by this share of what the contention model predicts for its tasks.
+
+It is fitted to the development batches of `make bench-risk`, which prints the best fit.
+"""
 
 # The automatic pause of steering, when steered jobs do worse than the control group.
 

@@ -110,7 +110,8 @@ class NodeModel:
 @lru_cache(_CACHE_SIZE)
 def _node_load(capacity: NodeCapacity, consumption: tuple[float, ...], memory_utilization: float) -> NodeLoad:
     cpu, bursting_cpu, bursting_requests, disk, network, _ = (max(amount, 0) for amount in consumption)
-    usage = {Bottleneck.CPU: ResourceUsage(capacity.cpu, cpu), Bottleneck.MEMORY: ResourceUsage(1, memory_utilization)}
+    memory = ResourceUsage(max(capacity.allocatable_memory, 1), memory_utilization * capacity.allocatable_memory)
+    usage = {Bottleneck.CPU: ResourceUsage(capacity.cpu, cpu), Bottleneck.MEMORY: memory}
     if capacity.disk:
         usage[Bottleneck.DISK] = ResourceUsage(capacity.disk, disk)
     if capacity.network:

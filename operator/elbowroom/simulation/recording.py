@@ -16,6 +16,7 @@ from elbowroom.api.core import Node, Pod, quantity
 from elbowroom.api.diagnosis import StoredTrace
 from elbowroom.api.node_load import Bottleneck
 from elbowroom.scheduling.placement import pressure
+from elbowroom.scheduling.placement.bandwidth import bandwidth_capacities, throughput
 from elbowroom.scheduling.placement.node_fit import is_in_autoscaled_pool
 from elbowroom.scheduling.placement.pressure import NodeReading
 from elbowroom.scheduling.thresholds import PRESSURE_ON_UTILIZATION
@@ -37,7 +38,7 @@ _STARVED_FAIR_SHARE, _STARVED_NODE_SHARE = 0.6, 0.1
 
 
 def node_capacity(node: Node, learned: Mapping[Bottleneck, float]) -> NodeCapacity:
-    bandwidths, allocatable = pressure.bandwidth_capacities(node, learned), node.status.allocatable
+    bandwidths, allocatable = bandwidth_capacities(node, learned), node.status.allocatable
     return NodeCapacity(
         cpu=quantity(node.status.capacity, "cpu"),
         allocatable_cpu=quantity(allocatable, "cpu"),
@@ -70,7 +71,7 @@ def measure_background(
     if is_starved and latest.cpu >= PRESSURE_ON_UTILIZATION * cores:  # They would use the CPU that Spark's pods use.
         cpu, bursting_cpu = cores, bursting_cpu + max(cores - cpu, 0)
     disk, network = (
-        _percent(pressure.throughput(usage, resource, others, now), bandwidth) if usage and bandwidth else UNMEASURED
+        _percent(throughput(usage, resource, others, now), bandwidth) if usage and bandwidth else UNMEASURED
         for resource, bandwidth in ((Bottleneck.DISK, capacity.disk), (Bottleneck.NETWORK, capacity.network))
     )
     return BackgroundSample(
@@ -80,7 +81,7 @@ def measure_background(
         bursting_requests=_percent(bursting_requests, cores),
         cpu_requests=_percent(sum(pod.cpu_request for pod in others.values()), cores),
         memory_requests=_percent(sum(pod.memory_request for pod in others.values()), memory),
-        memory=_percent(latest.memory or 0, memory),
+        memory=_percent(pressure.unreclaimable_memory(latest, usage, now), memory),
         disk=disk,
         network=network,
         spark_cpu=_percent(sum(latest.pods.get(name, 0) for name in spark), cores),

@@ -1,5 +1,10 @@
+import pytest
+
+from elbowroom.analysis.interference.usage import UsageMetric
 from elbowroom.api import names
+from elbowroom.api.node_load import Bottleneck
 from elbowroom.scheduling.placement.pressure import NodeReading
+from tests.builders import GIB, START, node_evidence, pod
 from tests.unit.controller.harness import Harness, in_event_loop
 from tests.unit.kube.fakes import suppressed_errors
 
@@ -20,3 +25,97 @@ async def test_a_busy_node_is_labelled_and_published_though_another_nodes_kubele
     assert harness.cluster.objects[path]["metadata"]["labels"]["elbowroom.io/cpu-pressure"] == "true"
     assert harness.state.loads(harness.clock.time).keys() == {"broken", "busy"}
     assert suppressed_errors("node") - before == 3
+
+
+class OneNode(Harness):
+    """A cluster of one node, "a", with 8 cores."""
+
+    def __init__(self):
+        super().__init__()
+        resources = {key: {"cpu": "8", "memory": "32Gi"} for key in ("allocatable", "capacity")}
+        self.path = self.cluster.add(names.NODE, {"metadata": {"name": "a"}, "status": resources})
+        self.nodes = self.context.nodes
+
+    async def poll(self, cores=2, seconds=10, **fields):
+        """Reconciles once after this many seconds, and returns the resources that the node is labelled with."""
+        self.clock.time += seconds
+        self.kubelets.summaries = {"a": NodeReading(self.clock.time, cores, **fields)}
+        await self.sync()
+        await self.nodes.reconcile()
+        labels = self.cluster.objects[self.path]["metadata"].get("labels", {})
+        return {resource for resource in Bottleneck if resource.pressure_label in labels}
+
+    def receive(self, executor, neighbour):
+        """Sets the traffic of two pods, in MB/s, as functions of the seconds since the start."""
+        meters = {
+            ("spark/exec-1", UsageMetric.RECEIVED): lambda time: 1e6 * executor(time),
+            ("spark/other", UsageMetric.RECEIVED): lambda time: 1e6 * neighbour(time),
+        }
+        self.context.usage.by_node["a"] = node_evidence(0.1, meters=meters, seconds=int(self.clock.time - START)).usage
+
+    def link_capacity(self):
+        link = self.nodes.loads["a"].usage_by_resource.get(Bottleneck.NETWORK)
+        return link and link.capacity
+
+
+@pytest.mark.parametrize("resource", list(Bottleneck))
+@pytest.mark.parametrize("cores", [2.4, 6.2])  # The second is between the thresholds of the hysteresis.
+@in_event_loop
+async def test_a_node_that_slows_an_executor_is_labelled_at_once_and_for_a_bounded_time(resource, cores):
+    harness = OneNode()
+    assert await harness.poll(cores) == set()
+    harness.nodes.record_contention("a", resource, harness.clock.time)
+    labels = [await harness.poll(cores) for _ in range(11)]
+    assert labels == [{resource}] * 11
+    assert harness.nodes.loads["a"].stalls == {resource: 0.5}
+    assert await harness.poll(cores) == set()
+
+
+@in_event_loop
+async def test_a_slowdown_that_the_nodes_use_explained_leaves_no_stall_behind():
+    harness = OneNode()
+    assert [await harness.poll(8) for _ in range(2)] == [set(), {"cpu"}]
+    harness.nodes.record_contention("a", Bottleneck.CPU, harness.clock.time)
+    assert [await harness.poll(1) for _ in range(2)] == [{"cpu"}, {"cpu"}]
+    assert harness.nodes.loads["a"].stalls == {"cpu": 0}
+
+
+@in_event_loop
+async def test_a_capacity_is_learned_only_from_saturation_and_rises_when_more_is_seen(monkeypatch):
+    harness = OneNode()
+    pods = [pod("exec-1", labels={"spark-exec-id": "1"}), pod("other")]
+    monkeypatch.setattr(harness.nodes._pods, "values", lambda: pods)
+    harness.clock.time = START + 190
+    await harness.poll()
+    capacities = []
+    for executor, neighbour, is_reported in [
+        (lambda _: 5, lambda _: 30, True),
+        (lambda time: 60 if time < 100 else 20, lambda time: 0 if time < 100 else 100, True),
+        (lambda _: 60, lambda _: 340, False),
+        (lambda time: 60 if time < 100 else 20, lambda time: 0 if time < 100 else 100, True),
+    ]:
+        harness.receive(executor, neighbour)
+        if is_reported:
+            harness.nodes.record_contention("a", Bottleneck.NETWORK, harness.clock.time)
+        await harness.poll()
+        capacities.append(harness.link_capacity())
+    assert capacities == [None, 120e6, 400e6, 400e6]
+    await harness.poll(seconds=6 * 3600)
+    assert harness.link_capacity() is None
+
+
+@pytest.mark.parametrize(
+    ("fields", "is_read"),
+    [
+        ({"memory": 4 * GIB, "working_set": 5 * GIB}, False),
+        ({"memory": 4 * GIB, "working_set": 30 * GIB}, True),
+        ({"memory": 30 * GIB, "working_set": 30 * GIB}, False),
+        ({"disk_stall": 0.8}, True),
+    ],
+)
+@in_event_loop
+async def test_cadvisor_is_read_only_when_the_summary_leaves_pressure_in_doubt(fields, is_read, monkeypatch):
+    harness, requested = OneNode(), []
+    monkeypatch.setattr(harness.context.usage, "request", lambda node, **_: requested.append(node))
+    await harness.poll(**fields)
+    assert requested == ["a"] * is_read

@@ -1,4 +1,4 @@
-"""Rates an application's interference risk: how much the current load of its eligible nodes would slow it.
+"""Rates an application's interference risk: how much the load of the nodes that it would use would slow it.
 
 It simulates the placement of the executors, and applies the contention model to each node that gets one.
 """
@@ -51,18 +51,22 @@ def assess_risk(projected: ProjectedLoad, workload: Workload, seconds: float | N
     if placed.total() * 2 < placement.total():
         return unknown_risk("statistics are missing for the nodes that most of its executors would use")
 
-    assignments = {node: workload.assignment(executors) for node, executors in placed.items()}
+    by_count = {executors: workload.assignment(executors) for executors in set(placed.values())}
+    assignments = {node: by_count[executors] for node, executors in placed.items()}
     slowdowns = {node: worst_slowdown(assignments[node], snapshot.loads[node]) for node in placed}
     # Executors that do not fit get new, idle nodes on an autoscaled pool. Elsewhere they never start.
     on_new_nodes = min(workload.sizing.executors, MAX_SIMULATED_EXECUTORS) - placement.total() if is_autoscaled else 0
     throughput = sum(placed[node] / slowdowns[node][0] for node in placed) + on_new_nodes
-    slowdown = round((placed.total() + on_new_nodes) / throughput, 2)
+    executors = placed.total() + on_new_nodes
+    slowdown = round(1 + thresholds.SLOWDOWN_CALIBRATION * (executors / throughput - 1), 2)
+    is_pressured = snapshot.is_under_pressure(workload.profile.needs)
+    exposed = sum(count for node, count in placed.items() if is_pressured[node])
     caused = round(max(neighbour_slowdown(assignments[node], snapshot.loads[node]) for node in placed), 2)
 
     is_slowed = slowdown >= thresholds.NOTICEABLE_SLOWDOWN
     if slowdown >= thresholds.SIGNIFICANT_SLOWDOWN:
         level = RiskLevel.HIGH
-    elif is_slowed or snapshot.is_under_pressure(workload.profile.needs)[is_measured].any():
+    elif is_slowed or exposed >= thresholds.MIN_EXPOSED_SHARE * executors:
         level = RiskLevel.MEDIUM
     else:
         level = RiskLevel.LOW
@@ -72,7 +76,7 @@ def assess_risk(projected: ProjectedLoad, workload: Workload, seconds: float | N
         cause = f"because it would compete for {max(slowdowns.values())[1].noun}"
         parts = [f"expected to run {slowdown:.1f}x slower than on idle nodes{runtime}, {cause}", pressure]
     else:
-        parts = [f"no slowdown is expected, {'but' if level is RiskLevel.MEDIUM else 'and'} {pressure}"]
+        parts = [f"no slowdown is expected, {'but' if is_pressured[is_measured].any() else 'and'} {pressure}"]
     if arrivals := sum(not nodes.isdisjoint(placed) for nodes in projected.arrival_nodes):
         parts.append(f"{counted(arrivals, 'other application')} will start on the same nodes")
     if slows_neighbours := caused >= thresholds.SIGNIFICANT_SLOWDOWN:

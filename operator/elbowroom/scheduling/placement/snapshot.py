@@ -126,20 +126,19 @@ def simulate_placement(workload: Workload, snapshot: ClusterSnapshot) -> Counter
     count, feasible = int(min(sizing.executors, MAX_SIMULATED_EXECUTORS, capacity.sum())), np.flatnonzero(capacity)
     is_avoided = snapshot.is_under_pressure(workload.profile.needs if workload.is_steered else ())
 
-    def allocation(node: Any, executors: int) -> Any:
-        """The score of one node or an array of nodes with this many more executors. Lower is better."""
-        free_cpu = (snapshot.free_cpu[node] - executors * sizing.cpu_request) / nodes.cpu[node]
-        return -(free_cpu + (snapshot.free_memory[node] - executors * sizing.memory_request) / nodes.memory[node])
-
-    scores = allocation(feasible, 1)
+    # A node's score is how much of it is allocated, and each executor raises it by one step. Lower is better.
+    cpu, memory = nodes.cpu[feasible], nodes.memory[feasible]
+    steps = sizing.cpu_request / cpu + sizing.memory_request / memory
+    scores = steps - snapshot.free_cpu[feasible] / cpu - snapshot.free_memory[feasible] / memory
     best = np.lexsort((scores, is_avoided[feasible]))[:count]  # No other node can get an executor.
-    heap = list(zip(is_avoided[feasible[best]].tolist(), scores[best].tolist(), feasible[best].tolist(), strict=True))
+    columns = is_avoided[feasible], scores, feasible, steps, capacity[feasible]
+    heap = list(zip(*(column[best].tolist() for column in columns), strict=True))
     placed: Counter[int] = Counter()
     for _ in range(count):
-        avoided, _, node = heapq.heappop(heap)
+        avoided, score, node, step, room = heapq.heappop(heap)
         placed[node] += 1
-        if placed[node] < capacity[node]:
-            heapq.heappush(heap, (avoided, float(allocation(node, placed[node] + 1)), node))
+        if room > 1:
+            heapq.heappush(heap, (avoided, score + step, node, step, room - 1))
     return placed
 
 
@@ -155,7 +154,11 @@ def project_arrivals(arriving: Sequence[Workload], snapshot: ClusterSnapshot) ->
 
 
 def _row(load: NodeLoad) -> tuple[float, float, bool, int]:
-    return load.free_cpu, load.free_memory, bool(load.usage_by_resource), _bitmask(load.pressured_resources)
+    pressured = _bitmask(load.stalls) if load.stalls else 0  # This is `pressured_resources`, without building a set.
+    for resource, usage in load.usage_by_resource.items():
+        if usage.is_under_pressure:
+            pressured |= _RESOURCE_BITS[resource]
+    return load.free_cpu, load.free_memory, bool(load.usage_by_resource), pressured
 
 
 def _bitmask(resources: Iterable[Bottleneck]) -> int:

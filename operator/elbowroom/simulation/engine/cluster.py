@@ -17,7 +17,7 @@ from elbowroom.api.policy import PlacementPolicy
 from elbowroom.scheduling.contention import NodeAssignment
 from elbowroom.scheduling.placement import pressure
 from elbowroom.scheduling.placement.steering import label_changes
-from elbowroom.scheduling.thresholds import SUSTAINED_READINGS
+from elbowroom.scheduling.thresholds import REPORTED_PRESSURE_SECONDS, SUSTAINED_READINGS
 from elbowroom.simulation.engine.event_calendar import EventCalendar, PeriodicEvent
 from elbowroom.simulation.exposure import MIN_IDLE_SECONDS
 from elbowroom.simulation.imputation import LoadChange
@@ -98,6 +98,8 @@ class SimulatedNode(NodeModel):
         self.executors: list[SimulatedExecutor] = []
         self.readings: deque[NodeLoad] = deque(maxlen=SUSTAINED_READINGS)
         self.pressured_resources: frozenset[Bottleneck] = frozenset()
+        self.scarce_resources: frozenset[Bottleneck] = frozenset()  # Those of them that lack headroom.
+        self.reported_until: dict[Bottleneck, float] = {}  # For the resources that have slowed an executor.
         self.moves_in_progress = 0
         labels = dict.fromkeys(map(pool_label, timeline.pools), "") | {names.AUTOSCALED: str(capacity.is_elastic)}
         allocatable = {"cpu": f"{capacity.allocatable_cpu:f}", "memory": f"{capacity.allocatable_memory:f}"}
@@ -186,6 +188,13 @@ class SimulatedCluster:
         self._to_read[node] = None
         self._read_event.schedule()
 
+    def record_contention(self, node: SimulatedNode, resource: Bottleneck) -> None:
+        """Puts a node that is slowing an executor under pressure for a while, as the controller does."""
+        node.reported_until[resource] = until = self._calendar.now + REPORTED_PRESSURE_SECONDS
+        self._calendar.at(until, self.schedule_reading, node)
+        if resource not in node.pressured_resources:
+            self.schedule_reading(node)
+
     def _change_background(self, event: tuple[SimulatedNode, LoadChange]) -> None:
         node, change = event
         following = next(node.changes, None)
@@ -249,16 +258,19 @@ class SimulatedCluster:
         node.readings.append(latest := node.node_load())
         cpu, before = latest.usage_by_resource[Bottleneck.CPU], node.pressured_resources
         self.cpu_utilization[node.index] = min(cpu.used / cpu.capacity, 1)
-        node.pressured_resources = frozenset(
+        node.scarce_resources = frozenset(
             resource
             for resource, usage in latest.usage_by_resource.items()
             if pressure.is_under_pressure(
-                [load.usage_by_resource[resource].used / usage.capacity for load in node.readings], resource in before
+                resource,
+                usage.capacity,
+                [load.usage_by_resource[resource].used for load in node.readings],
+                node.free_cpu,
+                was_under_pressure=resource in node.scarce_resources,
             )
         )
-        if node.moves_in_progress:
-            kept = pressure.with_labelled_pressure(node.published_load(), node.object)
-            node.pressured_resources = kept.pressured_resources
+        reported = (resource for resource, until in node.reported_until.items() if self._calendar.now < until)
+        node.pressured_resources = node.scarce_resources.union(reported, before if node.moves_in_progress else ())
         if node.pressured_resources != before:
             self._update_labels(node)
         if node.readings[0].usage_by_resource != latest.usage_by_resource:

@@ -124,6 +124,7 @@ class SimulatedRemediation:
         driver, replayed, now = self._driver, self._driver.replayed, self._calendar.now
         assert executor.contended and executor.node
         replayed.record_contention(executor.contended)
+        self._cluster.record_contention(executor.node, executor.contended)
         run = _run_without_tasks(driver, executor)
         context = EvictionContext(
             now=now,
