@@ -239,7 +239,8 @@ spec:
                     type: integer
                     description: Peak memory of the largest executor, not of one task. Absent if Spark did not sample it.
                   diskBytesPerSecond:
-                    description: Rate at which one task writes and reads shuffle files and spills.
+                    description: Rate at which one task writes and reads shuffle files and spills, or the rate that the kubelet
+                      measured on the node's disks if that is higher.
                     type: number
                   networkBytesPerSecond:
                     description: Rate at which one task transfers remote shuffle blocks, input and output. Input and output
@@ -361,7 +362,8 @@ spec:
                           description: Peak memory of the largest executor, not of one task. Absent if Spark did not sample
                             it.
                         diskBytesPerSecond:
-                          description: Rate at which one task writes and reads shuffle files and spills.
+                          description: Rate at which one task writes and reads shuffle files and spills, or the rate that
+                            the kubelet measured on the node's disks if that is higher.
                           type: number
                         networkBytesPerSecond:
                           description: Rate at which one task transfers remote shuffle blocks, input and output. Input and

@@ -12,11 +12,13 @@ from benchmarks.interference.testbed import Testbed, running_testbed
 from benchmarks.recording import record_missing
 from benchmarks.risk.dataset import LOADS, NODE, RECORDS, RiskRecording, Snapshot, batches
 from elbowroom.analysis.interference.recordings import InjectedLoad
+from elbowroom.analysis.interference.usage import UsageMetric
 from elbowroom.api.core import Node
 from elbowroom.kube.cadvisor import decode_cadvisor
 from elbowroom.kube.kubelet import decode_summary
 
 _LEAD_SECONDS, _APART_SECONDS = 7, 5
+_DISK_LEAD_SECONDS = 12  # The kubelet's stall is an average over 10 seconds.
 
 
 def snapshot(testbed: Testbed, loads: tuple[InjectedLoad, ...]) -> Snapshot:
@@ -24,7 +26,8 @@ def snapshot(testbed: Testbed, loads: tuple[InjectedLoad, ...]) -> Snapshot:
     for load in loads:
         testbed.switch(load, on=True)
     usage, readings = decode_cadvisor(kubelets.cadvisor(NODE), pods), []
-    for seconds in (_LEAD_SECONDS, _APART_SECONDS):
+    lead = _DISK_LEAD_SECONDS if any(load.resource == "disk" for load in loads) else _LEAD_SECONDS
+    for seconds in (lead, _APART_SECONDS):
         time.sleep(seconds)
         readings.append(decode_summary(kubelets.summary(NODE)))
         usage.extend(decode_cadvisor(kubelets.cadvisor(NODE), pods))
@@ -35,9 +38,16 @@ def snapshot(testbed: Testbed, loads: tuple[InjectedLoad, ...]) -> Snapshot:
 
 
 def record(testbed: Testbed, batch: Batch) -> RiskRecording:
-    snapshots = [snapshot(testbed, loads) for loads in (*((load,) for load in LOADS), ())]
+    snapshots = [snapshot(testbed, loads) for loads in ((), *((load,) for load in LOADS))]
     runs = BatchRecorder(testbed, batch).record()
-    runs.usage.clear()  # Admission never sees it.
+    # Of the usage during the runs, admission sees only the executor's disk traffic, through the job's profile.
+    executors = {placement.pod for placement in runs.placements.values()}
+    for usage in runs.usage.values():
+        usage.users = {
+            user: {UsageMetric.DISK: metrics[UsageMetric.DISK]}
+            for user, metrics in usage.users.items()
+            if user.partition("/")[2] in executors and UsageMetric.DISK in metrics
+        }
     return RiskRecording(snapshots=snapshots, runs=runs)
 
 
