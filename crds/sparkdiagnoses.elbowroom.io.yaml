@@ -225,7 +225,7 @@ spec:
                       type: number
                       description: Factor by which the affected tasks took longer than expected.
                     measured:
-                      description: Whether node statistics confirmed the finding.
+                      description: Whether node statistics cover the time of the finding.
                       type: boolean
                     state:
                       enum:

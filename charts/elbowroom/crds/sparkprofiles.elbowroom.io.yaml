@@ -239,7 +239,8 @@ spec:
                     type: integer
                     description: Peak memory of the largest executor, not of one task. Absent if Spark did not sample it.
                   diskBytesPerSecond:
-                    description: Rate at which one task writes and reads shuffle files and spills.
+                    description: Rate at which one task writes and reads shuffle files and spills, or the rate that the kubelet
+                      measured on the node's disks if that is higher.
                     type: number
                   networkBytesPerSecond:
                     description: Rate at which one task transfers remote shuffle blocks, input and output. Input and output
@@ -263,7 +264,8 @@ spec:
                     type: array
                   type: array
                 description: 'Baseline for detecting contention. For each kind of stage and each recent clean run: the seconds
-                  of run time, shuffle fetch wait and shuffle write per second of CPU time.'
+                  of run time, shuffle fetch wait and shuffle write per second of CPU time, and then the seconds of run time
+                  per million records.'
                 type: object
               settings:
                 additionalProperties:
@@ -361,7 +363,8 @@ spec:
                           description: Peak memory of the largest executor, not of one task. Absent if Spark did not sample
                             it.
                         diskBytesPerSecond:
-                          description: Rate at which one task writes and reads shuffle files and spills.
+                          description: Rate at which one task writes and reads shuffle files and spills, or the rate that
+                            the kubelet measured on the node's disks if that is higher.
                           type: number
                         networkBytesPerSecond:
                           description: Rate at which one task transfers remote shuffle blocks, input and output. Input and

@@ -101,7 +101,7 @@ def test_a_counter_that_restarts_gives_no_negative_rate_and_a_repeated_reading_c
     usage = decode()
     for seconds, value in [(100, 50), (110, 60), (120, 2), (130, 9), (130, 9)]:
         usage.extend(decode(line("cpu_usage_seconds_total", value, "/pod1", "etl", seconds)))
-    assert usage.users["spark/etl"][UsageMetric.CPU].values == [2, 9]
+    assert usage.users["spark/etl"][UsageMetric.CPU].values == [-8, 2, 2, 9]
 
 
 @pytest.mark.parametrize("reply", [b"", b"<html>", b"\xff" * 100, MACHINE.replace(" 8", " 0").encode()])

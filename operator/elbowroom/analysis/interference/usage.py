@@ -66,8 +66,8 @@ class NodeUsage(Struct):
                     if series.times and moment <= series.times[-1]:
                         continue
                     if metric is not UsageMetric.MEMORY and series.values and value < series.values[-1]:
-                        # A container restarted, or a pod took the name of another.
-                        series.times, series.values = [], []
+                        # A container restarted, or a device went. Shifting the earlier samples keeps their rates.
+                        series.values = [earlier - series.values[-1] + value for earlier in series.values]
                     series.times.append(moment)
                     series.values.append(value)
 
