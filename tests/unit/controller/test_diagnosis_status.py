@@ -53,7 +53,7 @@ def test_a_finding_outlives_its_evidence_and_keeps_its_neighbour_as_its_loss_gro
 def test_a_neighbour_that_may_not_be_named_replaces_one_that_was():
     unnamed = replace(NAMED, lost_seconds=20, message="Cost 20s. Likely another namespace (1 core).", neighbour=None)
     assert after(NAMED, unnamed) == (
-        "Executor 1 on a ran slower than expected, which cost about 1m40s. Node statistics confirmed it.",
+        "Executor 1 on a ran slower than expected, which cost about 1m40s.",
         100,
         None,
     )

@@ -1,15 +1,14 @@
 import pytest
 
-from elbowroom.analysis.finding import SlowdownPeriod
+from elbowroom.analysis.finding import Diagnosis, Reason
 from elbowroom.analysis.tasks import TaskResource, task_table
 from elbowroom.errors import InputError
 from elbowroom.prediction.whatif import Scenario, WhatIf
 from elbowroom.spark.run import PlanNode, Query
-from tests.builders import START
 from tests.unit.analysis.breakdown.builders import MIB, run_of, step, table_of, with_a_replacement
 
 
-def seconds(of, interference=(), **change):
+def seconds(of, interference=None, **change):
     return WhatIf(of, interference).outcome(Scenario(**change)).seconds
 
 
@@ -62,12 +61,13 @@ def test_without_skew_the_work_is_spread_and_not_lost():
     assert [seconds(table_of(tasks, cores=cores), no_skew=True) for cores in (4, 1)] == [3, 12]
 
 
-@pytest.mark.parametrize(("executor", "expected"), [("1", 4), ("2", 10)])
-def test_without_interference_only_the_slowed_executors_tasks_shrink(executor, expected):
-    period = SlowdownPeriod(
-        executor=executor, began=START + 1, ended=START + 10, confidence=1, slowdown=3, lost_seconds=6
-    )
-    assert seconds(table_of([step(1), *[step(3, 0.9)] * 3]), [period], no_interference=True) == expected
+@pytest.mark.parametrize(
+    ("reason", "cpu", "expected"),
+    [(Reason.CPU_CONTENTION, 0.9, 4), (Reason.SLOW_NODE, 3, 4), (Reason.CPU_LIMIT_THROTTLING, 0.9, 10)],
+)
+def test_without_interference_only_the_tasks_that_it_slowed_shrink(reason, cpu, expected):
+    slowed = Diagnosis([], task_losses={reason: {1: 2, 2: 2, 3: 2}})
+    assert seconds(table_of([step(1), *[step(3, cpu)] * 3]), slowed, no_interference=True) == pytest.approx(expected)
 
 
 def test_a_log_without_cpu_times_answers_only_what_it_can():

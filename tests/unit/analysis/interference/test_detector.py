@@ -40,15 +40,6 @@ def test_a_job_that_waits_on_a_service_is_not_slowed_by_a_busy_node(cases, detec
     assert [by_detector(case, detector, Evidence(history=False)).alarm for case in beside] == [None, None]
 
 
-def test_load_outside_the_kubelets_view_is_found_and_no_pod_is_blamed(cases, detector):
-    (case,) = [
-        c for c in cases if c.workload == "python_udf" and c.injection and c.injection.load.strength == "outside"
-    ]
-    alarm = by_detector(case, detector, Evidence()).alarm
-    assert (alarm.reason, alarm.neighbour) == ("CPUContention", None)
-    assert "waited for a CPU" in alarm.message
-
-
 @pytest.mark.parametrize("evidence", [LOG_ALONE, Evidence()])
 def test_a_real_cpu_limit_is_reported_as_one(cases, detector, evidence):
     (limited,) = [

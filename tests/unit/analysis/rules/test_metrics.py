@@ -5,7 +5,7 @@ import pytest
 from elbowroom.analysis import diagnose as ranking
 from elbowroom.analysis.breakdown.replay import Replay
 from elbowroom.analysis.diagnose import Evidence, diagnose
-from elbowroom.analysis.finding import Diagnosis, Finding, Reason, SlowdownPeriod
+from elbowroom.analysis.finding import Diagnosis, Finding, Reason
 from elbowroom.spark.run import Executor, Query
 from tests.builders import COMPUTING, GIB, START
 from tests.unit.analysis.breakdown.builders import MIB, NO_INTERFERENCE, run_of, step
@@ -137,9 +137,12 @@ def test_a_stage_that_has_not_ended_is_not_judged_by_the_tasks_that_have():
 
 
 def test_a_neighbours_seconds_are_not_counted_again():
-    period = SlowdownPeriod(executor="1", began=START, ended=START + 41, confidence=1, slowdown=4, lost_seconds=31)
-    found = costs(run_of(skewed(), cores=4), finding(Reason.CPU_CONTENTION, 31, periods=[period]))
-    assert found == [("CPUContention", 31), ("DataSkew", 7)]
+    run, reason = run_of(skewed(), cores=4), Reason.CPU_CONTENTION
+    slowed = Diagnosis(
+        [finding(reason, 31)], task_losses={reason: {task.id: 0.75 * task.run_seconds for task in run.tasks}}
+    )
+    found = diagnose(run, Evidence(interference=slowed)).findings
+    assert [(one.reason, round(one.lost_seconds)) for one in found] == [("CPUContention", 31), ("DataSkew", 7)]
 
 
 @pytest.mark.parametrize(

@@ -34,8 +34,7 @@ def test_a_real_diagnosis_adds_the_nodes_the_neighbour_and_who_moved_the_executo
     assert "Moved: executor 1. By Elbowroom." in joined.sections["timeline"]
     assert "Likely neighbour: pod spark/encoder" in joined.sections["verdict"]
     assert sorted(lane["place"] for lane in joined.data["lanes"]) == ["node-1", "node-2"]
-    # Node statistics cleared the warm-ups, of which the log alone cannot tell.
-    assert {interval["cause"] for interval in alone.data["intervals"]} == {"CPU contention", None}
+    assert {interval["cause"] for interval in alone.data["intervals"]} == {"CPU contention"}
     assert [(interval["lane"], interval["neighbour"]) for interval in joined.data["intervals"]] == [
         (0, "spark/encoder")
     ]
@@ -90,9 +89,9 @@ def test_contention_that_node_statistics_did_not_bear_out_is_dropped():
 
 def test_where_only_the_cluster_knows_the_cause_the_costliest_slowdown_gets_it():
     run = read_run(str(STEERED_LOG))
-    slowed = [
-        replace(slow, reason=None) for slow in find_slowdowns(run, load_detector(), {}, {}) if slow.executor == "1"
-    ]
+    slow = next(slow for slow in find_slowdowns(run, load_detector(), {}, {}) if slow.reason)
+    earlier = replace(slow, began=slow.began - 9, ended=slow.began, lost_task_seconds=1)
+    slowed = [replace(interval, reason=None) for interval in (earlier, slow)]
     status = DiagnosisStatus(findings=[record("CPUContention")])
     warm_up, contended = sorted(
         merge_diagnoses(run, Diagnosis([], "?"), slowed, status).intervals, key=lambda interval: interval.period.began
