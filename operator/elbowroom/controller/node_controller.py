@@ -107,12 +107,11 @@ class NodeReconciler:
     def record_contention(self, node: str, bottleneck: Bottleneck, now: float) -> None:
         """Puts a node that is slowing an executor under pressure, and learns the capacity of a saturated disk or link.
 
-        If the node's statistics already show the pressure, the contention model predicts its effect on other jobs.
+        If the node's statistics already show the pressure, they also decide its effect on other jobs, and when it ends.
         """
         node_state = self._node_states.setdefault(node, _NodeState())
-        is_explained = node_state.measured and bottleneck in node_state.measured.pressured_resources
-        stall = 0 if is_explained else REPORTED_STALL
-        node_state.reports[bottleneck] = _Expiring(stall, now + REPORTED_PRESSURE_SECONDS)
+        if not (node_state.measured and bottleneck in node_state.measured.pressured_resources):
+            node_state.reports[bottleneck] = _Expiring(REPORTED_STALL, now + REPORTED_PRESSURE_SECONDS)
         if bottleneck in bandwidth.METERS and (usage := self._usage.by_node.get(node)):
             executors = (
                 pod for pod in self.pods_by_node.get(node, ()) if names.SPARK_EXECUTOR_ID in pod.metadata.labels

@@ -72,12 +72,11 @@ async def test_a_node_that_slows_an_executor_is_labelled_at_once_and_for_a_bound
 
 
 @in_event_loop
-async def test_a_slowdown_that_the_nodes_use_explained_leaves_no_stall_behind():
+async def test_a_slowdown_that_the_nodes_use_explained_ends_with_that_use():
     harness = OneNode()
     assert [await harness.poll(8) for _ in range(2)] == [set(), {"cpu"}]
     harness.nodes.record_contention("a", Bottleneck.CPU, harness.clock.time)
-    assert [await harness.poll(1) for _ in range(2)] == [{"cpu"}, {"cpu"}]
-    assert harness.nodes.loads["a"].stalls == {"cpu": 0}
+    assert [await harness.poll(1) for _ in range(2)] == [{"cpu"}, set()]
 
 
 @in_event_loop
