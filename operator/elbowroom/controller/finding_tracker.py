@@ -37,7 +37,9 @@ class FindingTracker:
         def advance(finding: FindingRecord) -> FindingRecord:
             key = finding.reason, finding.node
             # A finding from before a restart may rest on evidence that this controller never had, so it is not refuted.
-            is_refuted = not (finding.measured or key in in_evidence) and self._first_seen.get(key, 0) >= evidence_since
+            is_gone = key not in in_evidence and self._first_seen.get(key, 0) >= evidence_since
+            has_other_reason = any(reason and node == finding.node for reason, node in in_evidence)
+            is_refuted = is_gone and (has_other_reason or not finding.measured)
             if key in ongoing and finding.state is not FindingState.WITHDRAWN:
                 return finding.model_copy(update={"state": FindingState.ONGOING, "onsets": finding.clearings + 1})
             if now - self._last_slow.setdefault(key, now) < self._clearing_seconds:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
+from itertools import islice
 
 from elbowroom.analysis.finding import CONTENDED_RESOURCE
 from elbowroom.analysis.interference.slowdowns import SlowdownInterval
@@ -74,11 +75,8 @@ class Remediator:
         status = diagnosis_status.update(status, moves=moves)
 
         def decide_all() -> list[tuple[MoveDecision, EvictionContext]]:
-            candidates = (
-                self._eviction_context(slowdown, run, application, status, now)
-                for slowdown in contended[:MAX_CANDIDATES]
-            )
-            return [(decide_move(candidate), candidate) for candidate in candidates if candidate]
+            candidates = (self._eviction_context(slowdown, run, application, status, now) for slowdown in contended)
+            return [(decide_move(found), found) for found in islice(filter(None, candidates), MAX_CANDIDATES)]
 
         if is_stale := now - self._driver_read_at > _RECHECK_POLLS * self._context.poll_seconds:
             self._driver, self._can_steer = "", True

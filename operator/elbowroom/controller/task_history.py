@@ -11,7 +11,7 @@ from elbowroom.analysis.interference.slowdowns import SlowdownInterval
 from elbowroom.spark.run import Run, Task
 
 _KEPT_WAVES = 15  # On each side of a slowdown's onset.
-_MAX_KEPT_TASKS = 1000
+_MAX_KEPT_TASKS = 3000
 
 
 class TaskHistory:
@@ -42,12 +42,11 @@ class TaskHistory:
         for slowdown in current:
             own, count = (
                 [task for task in run.tasks if task.executor == slowdown.executor],
-                int(_KEPT_WAVES * slowdown.slots),
+                int(min(_KEPT_WAVES * slowdown.slots, _MAX_KEPT_TASKS / 2 / len(current))),
             )
             own.sort(key=lambda task: task.finished)
             onset = sum(task.finished <= slowdown.began for task in own)
             self._around_onsets += own[max(onset - count, 0) : onset + count]
-        del self._around_onsets[_MAX_KEPT_TASKS:]
 
         self._costs, ended = {}, {task.id for task in run.tasks}
         for finding in findings:

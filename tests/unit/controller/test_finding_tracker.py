@@ -49,6 +49,11 @@ def test_a_finding_that_later_evidence_refutes_is_withdrawn():
     assert (status.current_findings, status.summary.cause) == ([], None)
 
 
+def test_a_measured_finding_whose_tasks_get_another_reason_is_not_counted_twice():
+    status, _ = track([replace(MEASURED[0], reason="SlowNode")], *[MEASURED] * CLEARING_POLLS)
+    assert [finding.reason for finding in status.current_findings] == ["CPUContention"]
+
+
 def test_a_withdrawn_finding_can_return():
     status, events = track(SLOW, *[REFUTED] * CLEARING_POLLS, SLOW)
     assert (status.summary.cause, events) == ("CPUContention", ["CPUContention", "FindingWithdrawn", "CPUContention"])
