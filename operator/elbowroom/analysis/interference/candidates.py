@@ -13,17 +13,15 @@ from msgspec.structs import replace
 
 from elbowroom.analysis.arrays import Indices, Mask, Vector
 from elbowroom.analysis.interference import comparison
-from elbowroom.analysis.interference.columns import HEALTHY_CPU_SHARE, TaskColumns
+from elbowroom.analysis.interference.columns import HEALTHY_CPU_SHARE, TICK, TaskColumns
 from elbowroom.analysis.interference.comparison import Expected, StageBaselines
 from elbowroom.analysis.interference.usage import UsageMetric
-from elbowroom.analysis.interference.windows import TaskRange, Windows
-from elbowroom.api.conf.properties import cpu_limit
+from elbowroom.analysis.interference.windows import MIN_TASKS, TaskRange, Windows
 
 MIN_SLOWDOWN = 1.2
 _MIN_CPU_INFLATION = 1.3  # Healthy nodes of one type differ more in CPU time than in waiting.
 _MIN_COMPARED_SHARE = 0.3  # Of a range's task time, for a reference to count.
 _MIN_SLOW_CPU_SECONDS = 15  # A node is slow for longer than this. CPU time also varies in bursts.
-_MAX_UNCHECKED_RATIO = 20  # Tasks that seem slower than this by their CPU time alone probably just wait for something.
 _MAX_THROTTLED_CPU_SHARE = 0.8  # Tasks that got more of a CPU than this lost too little to their limit.
 _AT_LIMIT, _NEAR_LIMIT = 0.5, 0.2  # Shares of the CFS periods in which the container was throttled.
 
@@ -59,12 +57,6 @@ class Candidate(Struct, frozen=True, kw_only=True):
         return max(self.ratios.values(), default=1)
 
 
-def cpu_limits(tasks: TaskColumns) -> Vector:
-    """Returns the CPU limit of each task's container, or infinity."""
-    stated = cpu_limit(tasks.run.settings)
-    return tasks.by_executor(lambda name: (tasks.nodes[name].cpu_limit if name in tasks.nodes else stated) or np.inf)
-
-
 class CandidateSearch:
     def __init__(self, tasks: TaskColumns, baselines: StageBaselines) -> None:
         self._tasks, self._windows = tasks, Windows(tasks)
@@ -89,52 +81,64 @@ class CandidateSearch:
 
     def _throttled(self) -> Iterator[Candidate]:
         tasks = self._tasks
+        if not self._at_limit.any():
+            return
+        # Spark does not time another process. The kubelet does, and without it the limit says what the tasks got.
+        at_most = np.where(tasks.other_process == 0, 0, tasks.cpu_limit / tasks.cores)
+        used = np.where(tasks.other_process == 0, np.nan, tasks.container_rate(UsageMetric.CPU) / tasks.slots)
+        share = np.maximum(np.fmin(used, at_most), tasks.cpu / tasks.busy)
+        unthrottled = np.fmin(tasks.busy * np.minimum(share / HEALTHY_CPU_SHARE, 1), self._unstalled[Reference.STALL])
+        lost = (tasks.busy - unthrottled) * self._at_limit
         for found in self._windows.ranges(self._windows.evidence_of(self._at_limit)):
             rows = found.rows
-            # Spark does not time another process, so there the limit itself says how much CPU the tasks got.
-            share = np.where(tasks.other_process == 0, 0, np.minimum(cpu_limits(tasks) / tasks.cores, 1))
-            share = np.maximum(share, tasks.cpu / tasks.busy)[rows]
-            lost = tasks.busy[rows] * np.maximum(1 - share / HEALTHY_CPU_SHARE, 0) * self._at_limit[rows]
-            if tasks.busy[rows].sum() >= MIN_SLOWDOWN * (tasks.busy[rows] - lost).sum():
-                yield Candidate(rows=rows, is_open=found.is_open, symptom=Symptom.THROTTLING, ratios={}, lost=lost)
+            if tasks.busy[rows].sum() >= MIN_SLOWDOWN * (tasks.busy[rows] - lost[rows]).sum():
+                yield Candidate(
+                    rows=rows, is_open=found.is_open, symptom=Symptom.THROTTLING, ratios={}, lost=lost[rows]
+                )
 
     def waiting(self) -> Iterator[Candidate]:
         def evidence(expected: Vector) -> Vector:
             return self._windows.evidence(self._tasks.busy, np.where(self._may_be_limited, np.nan, expected))
 
-        by_reference = {name: evidence(expected.busy) for name, expected in self._expected.items()}
-        own = [by_reference[Reference.EARLIER_TASKS], by_reference[Reference.EARLIER_RUNS]]
-        own += map(evidence, self._unstalled.values())
+        by_peers = self._expected[Reference.PEERS].busy
+        meanwhile = _Meanwhile(self._tasks, self._tasks.busy, by_peers)
+        for found in self._windows.ranges(evidence(by_peers)):
+            candidate = self.compare(found, against_peers=True)
+            if candidate.ratios.get(Reference.PEERS, 1) >= MIN_SLOWDOWN * meanwhile.ratio(found.rows):
+                yield candidate
+
+        own = [self._expected[name].busy for name in (Reference.EARLIER_TASKS, Reference.EARLIER_RUNS)]
+        by_reference = map(evidence, (*own, *self._unstalled.values()))
         # A window that one reference cannot judge is left to the others.
-        alone = np.nan_to_num(np.fmax.reduce([np.where(column, column, np.nan) for column in own]))
-        searches = [(True, self._windows.ranges(by_reference[Reference.PEERS]))]
+        alone = np.nan_to_num(np.fmax.reduce([np.where(column, column, np.nan) for column in by_reference]))
         if (alone > 0).any():
             # A stage that starts during a slowdown has no healthy tasks of its own, which must not end the range.
             sustaining = evidence(self._by_earlier_stages)
-            searches.append((False, self._windows.ranges(alone, np.where(sustaining, sustaining, alone))))
-        for against_peers, ranges in searches:
-            for candidate in (self.compare(found, against_peers=against_peers) for found in ranges):
-                ratio = candidate.ratios.get(Reference.PEERS, 1) if against_peers else candidate.ratio
-                yield from [candidate] * (ratio >= MIN_SLOWDOWN)
+            ranges = self._windows.ranges(alone, np.where(sustaining, sustaining, alone))
+            yield from (candidate for candidate in map(self.compare, ranges) if candidate.ratio >= MIN_SLOWDOWN)
 
     def _slower_cpu(self) -> Iterator[Candidate]:
         tasks = self._tasks
         for name in (Reference.PEERS, Reference.EARLIER_TASKS):
             expected = self._expected[name].cpu
+            meanwhile = _Meanwhile(tasks, tasks.cpu, expected)
             for found in self._windows.ranges(self._windows.evidence(tasks.cpu, expected)):
                 rows = found.rows
                 # JVMs warm up at different speeds.
-                warm = rows[(tasks.executor_age + tasks.busy / 2)[rows] >= comparison.COMPILING_SECONDS]
-                if not warm.size or tasks.finished[warm[-1]] - tasks.launched[warm].min() < _MIN_SLOW_CPU_SECONDS:
+                warm = rows[tasks.executor_age[rows] + tasks.busy[rows] / 2 >= comparison.COMPILING_SECONDS]
+                if not is_sustained(tasks, warm, _MIN_SLOW_CPU_SECONDS):
                     continue
-                if (ratio := _ratio(tasks.cpu[warm], expected[warm])) >= _MIN_CPU_INFLATION:
+                ratio = _ratio(tasks.cpu[warm], expected[warm])
+                # One skewed task can raise the total, but not the median.
+                is_typical = ratio > 0 and np.nanmedian(tasks.cpu[warm] / expected[warm]) >= MIN_SLOWDOWN
+                if is_typical and ratio >= max(_MIN_CPU_INFLATION, MIN_SLOWDOWN * meanwhile.ratio(rows)):
                     yield Candidate(
                         rows=rows,
                         is_open=found.is_open,
                         symptom=Symptom.CPU_TIME,
                         ratios={name: ratio},
                         against_peers=name is Reference.PEERS,
-                        lost=(tasks.cpu + tasks.deserialize_cpu)[rows] * (1 - 1 / ratio),
+                        lost=(tasks.cpu[rows] + tasks.deserialize_cpu[rows]) * (1 - 1 / ratio),
                     )
 
     def compare(self, found: TaskRange, *, against_peers: bool = False) -> Candidate:
@@ -171,6 +175,32 @@ class CandidateSearch:
         )
 
 
+def is_sustained(tasks: TaskColumns, rows: Indices, seconds: float) -> bool:
+    """Whether enough tasks ended, over long enough, that their node is a likelier cause than their data."""
+    ended = rows[~tasks.is_slice[rows]]
+    return len(ended) >= MIN_TASKS and bool(tasks.finished[rows[-1]] - tasks.launched[rows].min() >= seconds)
+
+
+class _Meanwhile:
+    """How the other nodes fared during a range. What changes on all of them at once is not one node's fault."""
+
+    def __init__(self, tasks: TaskColumns, actual: Vector, expected: Vector) -> None:
+        self._tasks, self._actual, self._expected = tasks, actual, expected
+
+    def ratio(self, rows: Indices) -> float:
+        """Returns actual over expected for the other nodes' tasks that ended during the range, and at least 1."""
+        tasks, (ends, totals, columns) = self._tasks, self._running_totals
+        first, last = np.searchsorted(ends, (tasks.finished[rows[0]] - TICK, tasks.finished[rows[-1]] + TICK))
+        actual, expected = totals[last] - totals[first] - columns[rows].sum(axis=0)
+        return max(float(actual / expected), 1) if expected > TICK else 1
+
+    @cached_property
+    def _running_totals(self) -> tuple[Vector, Vector, Vector]:
+        columns = np.where(self._expected > 0, (self._actual, self._expected), 0).T
+        order = np.argsort(self._tasks.finished)
+        return self._tasks.finished[order], np.cumsum(np.vstack([(0, 0), columns[order]]), axis=0), columns
+
+
 def _share_out(total: float, weights: Vector, limits: Vector) -> Vector:
     """Splits a total in proportion to the weights. What exceeds a task's limit goes to the others."""
     order = np.argsort(limits / weights)
@@ -190,8 +220,6 @@ def _ratio(actual: Vector, expected: Vector) -> float:
 def _waiting_ratio(busy: Vector, work: Vector, expected: Expected) -> float:
     """Tasks must also have taken longer for their data. A JVM that computes less as it warms up only seems to wait."""
     ratio, by_data = _ratio(busy, expected.busy), _ratio(busy, np.where(work > 1, expected.by_work, np.nan))
-    if np.isnan(by_data):
-        return ratio if ratio < _MAX_UNCHECKED_RATIO else np.nan
     return by_data if by_data - 1 < (ratio - 1) / 3 else ratio
 
 
@@ -202,7 +230,7 @@ def _extra_share(actual: Vector, expected: Vector, busy: Vector) -> float:
 
 def _throttling(tasks: TaskColumns) -> tuple[Mask, Mask]:
     """Returns the tasks that their container's own CPU limit held back, and those that the limit could explain."""
-    limit, share = cpu_limits(tasks) / tasks.cores, tasks.cpu / tasks.busy
+    limit, share = tasks.cpu_limit / tasks.cores, tasks.cpu / tasks.busy
     periods = tasks.container_rate(UsageMetric.PERIODS)
     throttled = np.nan_to_num(tasks.container_rate(UsageMetric.THROTTLED)) / np.where(periods > 0, periods, np.nan)
     is_low, is_measured = limit < HEALTHY_CPU_SHARE, ~np.isnan(throttled)

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from elbowroom.analysis.arrays import Indices, Mask, Vector, group_numbers, group_quantile, group_sum, task_column
 from elbowroom.analysis.finding import sorted_executors
 from elbowroom.analysis.interference.usage import NodeEvidence, UsageMetric
-from elbowroom.api.conf.properties import cores_per_task
+from elbowroom.api.conf.properties import cores_per_task, cpu_limit
 from elbowroom.spark.run import Run, RunningTask, Task
 
 HEALTHY_CPU_SHARE = 0.9  # What a task gets on an idle node, beside the JVM's compiler and collector threads.
@@ -25,7 +25,8 @@ IO_KINDS = {
     "shuffle": "shuffle_write_bytes",
     "output": "output_bytes",
 }
-_SLICE_ID = -1  # The id of a task that stands in for part of one that has not ended.
+
+_SIZE_CLASSES = 128
 
 _OTHER_PROCESS = re.compile(r"python|pandas|arrow|pipe|^rrdd|inr\b|script|gpu", re.IGNORECASE)
 _OTHER_SYSTEM = re.compile(r"jdbc|datasource|kafka|save|insert|foreach|mappartitions$|^mapelements", re.IGNORECASE)
@@ -55,7 +56,7 @@ class TaskColumns:
 
         self.stage: Indices = self.column("stage").astype(np.intp)
         self.launched, self.finished = self.column("launched"), self.column("finished")
-        self.is_slice: Mask = np.array([task.id == _SLICE_ID for task in self.tasks])
+        self.is_slice: Mask = np.array([task.id < 0 for task in self.tasks])  # Part of a task that has not ended.
         self.cpu: Vector = np.maximum(self.column("cpu_seconds"), TICK / 10)
         self.gc, self.deserialize_cpu = self.column("gc_seconds"), self.column("deserialize_cpu_seconds")
         self.busy: Vector = np.maximum(self.column("run_seconds") - self.gc, self.cpu)  # Run time outside collections.
@@ -79,6 +80,17 @@ class TaskColumns:
         return values
 
     @cached_property
+    def executor_rows(self) -> list[Indices]:
+        """Each executor's rows."""
+        return np.split(np.argsort(self.executor, kind="stable"), np.cumsum(np.bincount(self.executor))[:-1])
+
+    @cached_property
+    def cpu_limit(self) -> Vector:
+        """The CPU limit of the task's container, or infinity."""
+        stated = cpu_limit(self.run.settings)
+        return self.by_executor(lambda name: (self.nodes[name].cpu_limit if name in self.nodes else stated) or np.inf)
+
+    @cached_property
     def node_slots(self) -> Vector:
         """The slots of the executors on the task's node that ran its stage."""
         share = self.slots / group_sum(group_numbers(self.stage, self.executor), np.ones(len(self)))
@@ -93,9 +105,12 @@ class TaskColumns:
 
     @cached_property
     def size_class(self) -> Indices:
-        """How many times the task's work doubles that of its stage's median task."""
-        median = group_quantile(self.stage, self.work, np.where(self.is_slice, TICK, 1), 0.5)
-        return np.where(self.is_slice, 0, np.rint(np.log2(self.work / median))).astype(np.intp)
+        """How many times the task's records, and its bytes, double those of its stage's median task, as one number."""
+        classes, weights = np.zeros(len(self), np.intp), np.where(self.is_slice, TICK, 1)
+        for size in (self.work, self.column("input_bytes", "shuffle_read_bytes").clip(min=1)):
+            doublings = np.rint(np.log2(size / group_quantile(self.stage, size, weights, 0.5))).astype(np.intp)
+            classes = classes * _SIZE_CLASSES + doublings * ~self.is_slice
+        return classes
 
     @cached_property
     def stage_wave(self) -> Indices:
@@ -134,6 +149,11 @@ class TaskColumns:
         return np.log(np.maximum(seconds / TICK, 1))
 
     @cached_property
+    def wave_totals(self) -> Vector:
+        """For each `stage_wave`, a row with its count of tasks, and the sums of their `start_drag` and `lag`."""
+        return np.column_stack([np.bincount(self.stage_wave, values) for values in (None, self.start_drag, self.lag)])
+
+    @cached_property
     def other_process(self) -> Vector:
         """1 where the stage runs a process that Spark does not time, such as Python. NaN where that is not known."""
         return self._by_operators(runs_other_process)
@@ -148,9 +168,8 @@ class TaskColumns:
     def container_rate(self, metric: UsageMetric) -> Vector:
         """Returns how fast a counter of the task's executor rose while it ran, or NaN where it has no samples."""
         rates = np.full(len(self), np.nan)
-        for number, name in enumerate(self.executor_ids):
+        for name, rows in zip(self.executor_ids, self.executor_rows, strict=True):
             if (node := self.nodes.get(name)) and (series := node.series(metric)) and series.values[-1] > 0:
-                rows = self.executor == number
                 began, ended = np.clip((self.launched[rows], self.finished[rows]), series.times[0], series.times[-1])
                 rise = np.interp(ended, series.times, series.values) - np.interp(began, series.times, series.values)
                 rates[rows] = rise / np.where(ended > began, ended - began, np.nan)
@@ -198,14 +217,20 @@ def with_running_tasks(
 
 
 def _slices(tasks: list[RunningTask], node: NodeEvidence | None, since: float) -> Iterator[Task]:
-    """Yields one slice for each task between each two samples."""
+    """Yields one slice for each task between each two samples. A task's slices share a negative id."""
     if not (node and (cpu := node.series(UsageMetric.CPU))):
         return
     for (began, before), (ended, after) in pairwise(zip(cpu.times, cpu.values, strict=True)):
         for task in tasks if began >= since else []:
             seconds, used = ended - began, max((after - before) / len(tasks), TICK)
             yield Task(
-                _SLICE_ID, task.stage, task.executor, began, ended, run_seconds=seconds, cpu_seconds=min(used, seconds)
+                -1 - task.id,
+                task.stage,
+                task.executor,
+                began,
+                ended,
+                run_seconds=seconds,
+                cpu_seconds=min(used, seconds),
             )
 
 

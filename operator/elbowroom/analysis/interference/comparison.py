@@ -23,6 +23,7 @@ _MIN_CPU_SHARE = 0.3  # Below this, tasks mostly wait, and their CPU time says l
 _MIN_EARLIER_TASKS = 3
 _MIN_EARLIER_SECONDS = 1.0
 _BASELINE_QUANTILE = 0.7  # Stages of one kind differ, so this leans towards those that wait more.
+_MAX_RATIO_BETWEEN_RUNS = 20
 _MAX_STALL = 0.95
 _MIN_START_STRETCH = 3.0  # On a quiet node of one core, deserialising takes up to twice its CPU time.
 _MIN_START_TASKS = 8
@@ -54,7 +55,7 @@ class Expected(Struct, frozen=True, kw_only=True):
 
 
 def from_peers(tasks: TaskColumns) -> Expected:
-    """Compares with the median of the other nodes. CPU time is compared only between nodes of one instance type."""
+    """Compares with the median of the other nodes. Speed is compared only between nodes of one instance type."""
     age_class = np.searchsorted((COMPILING_SECONDS, COLD_EXECUTOR_SECONDS), tasks.executor_age)
     like = group_numbers(tasks.stage_wave, tasks.size_class, age_class)
     types = sorted({node.instance_type for node in tasks.nodes.values()})
@@ -86,6 +87,8 @@ def from_earlier_runs(tasks: TaskColumns, baselines: StageBaselines) -> Expected
                 figures[column] = median(known)
     is_warm = ~tasks.is_first_wave & (tasks.executor_age >= COLD_EXECUTOR_SECONDS)  # As most of the earlier tasks were.
     per_cpu, fetch, write, per_million = np.where(is_warm, table[tasks.kind].T, np.nan)
+    # A stage whose tasks hardly compute at all is not a starved one, but another stage of the same kind.
+    per_cpu = np.where(tasks.busy / tasks.cpu < _MAX_RATIO_BETWEEN_RUNS * per_cpu, per_cpu, np.nan)
     return Expected(
         by_cpu=np.maximum(per_cpu, 1) * tasks.cpu,
         by_work=np.where(tasks.records * per_million > 0, per_million * tasks.records / _MILLION, np.nan),
@@ -139,14 +142,15 @@ def update_baselines(baselines: StageBaselines, run: Run) -> dict[str, list[Stag
     return known
 
 
-def _expected(tasks: TaskColumns, rate: _Rate, cpu_rate: _Rate) -> Expected:
+def _expected(tasks: TaskColumns, rate: _Rate, hardware_rate: _Rate) -> Expected:
+    """`hardware_rate` is for the figures that depend on the speed of the node's CPU."""
     per_cpu, work = rate(tasks.busy, tasks.cpu), np.where(tasks.is_slice, np.nan, tasks.work)
     is_cpu_bound = _is_cpu_bound(tasks, per_cpu)
     return Expected(
         by_cpu=per_cpu * tasks.cpu,
-        by_work=rate(tasks.busy, tasks.work) * work,
+        by_work=hardware_rate(tasks.busy, tasks.work) * work,
         is_cpu_bound=is_cpu_bound,
-        cpu=np.where(is_cpu_bound, cpu_rate(tasks.cpu, tasks.work) * work, np.nan),
+        cpu=np.where(is_cpu_bound, hardware_rate(tasks.cpu, tasks.work) * work, np.nan),
         fetch=rate(tasks.fetch, tasks.work) * work,
         write=rate(tasks.write, tasks.work) * work,
     )

@@ -19,7 +19,7 @@ _MIN_DRAG_NOISE = 0.15  # Spark rounds the time to deserialise a task to a milli
 _MIN_MEASURED_SHARE = 0.25
 _MIN_MEASURED_SECONDS = 20
 _IN_USE = 0.4  # Of `own_disk` or `own_link`.
-_NEGLIGIBLE_RATE = 10**6  # In bytes per second.
+_NEGLIGIBLE_RATE, _HARMLESS_RATE = 1e6, 4e6  # In bytes per second, of the executor and of the rest of its node.
 _STALLS = {"cpu": UsageMetric.CPU_STALL, "memory": UsageMetric.MEMORY_STALL, "disk": UsageMetric.DISK_STALL}
 
 
@@ -27,8 +27,11 @@ def task_features(tasks: TaskColumns, candidate: Candidate) -> Features:
     rows, ratios = candidate.rows, candidate.ratios
     busy, ended = tasks.busy[rows], rows[~tasks.is_slice[rows]]
 
-    def share_of(values: Vector) -> float:
-        return float(values[rows].sum() / busy.sum())
+    def share_of(seconds: Vector) -> float:
+        return float(seconds[rows].sum() / busy.sum())
+
+    def mean(values: Vector) -> float:
+        return float(values[rows] @ busy / busy.sum())
 
     features = {
         "slowdown": max((ratio for name, ratio in ratios.items() if name is not Reference.STALL), default=np.nan),
@@ -38,20 +41,18 @@ def task_features(tasks: TaskColumns, candidate: Candidate) -> Features:
         "share": share_of(tasks.cpu),
         "extra_fetch": candidate.extra_fetch,
         "extra_write": candidate.extra_write,
-        "other_process": share_of(tasks.other_process * tasks.busy),
-        "other_system": share_of(tasks.other_system * tasks.busy),
-        "executor_age": min(share_of(tasks.executor_age * tasks.busy), _MAX_AGE_SECONDS),
+        "other_process": mean(tasks.other_process),
+        "other_system": mean(tasks.other_system),
+        "executor_age": min(mean(tasks.executor_age), _MAX_AGE_SECONDS),
     }
     if ended.size:
         features |= {"fetch": share_of(tasks.fetch), "write": share_of(tasks.write), "gc": share_of(tasks.gc)}
         warm = ended[~tasks.is_first_wave[ended]]
         features["start_drag"] = float(tasks.start_drag[warm if warm.size else ended].mean())
-        if (extra := _beyond_other_tasks(tasks, tasks.start_drag, ended)).size:
-            features["extra_start_drag"] = float(extra.mean())
-            features["start_drag_z"] = float(
-                extra.mean() / np.hypot(extra.std(), _MIN_DRAG_NOISE) * np.sqrt(extra.size)
-            )
-            features["extra_lag"] = float(_beyond_other_tasks(tasks, tasks.lag, ended).mean())
+        drag, lag = _beyond_other_tasks(tasks, ended)
+        if drag.size:
+            features |= {"extra_start_drag": float(drag.mean()), "extra_lag": float(lag.mean())}
+            features["start_drag_z"] = float(drag.mean() / np.hypot(drag.std(), _MIN_DRAG_NOISE) * np.sqrt(drag.size))
     return features
 
 
@@ -86,7 +87,7 @@ def node_features(tasks: TaskColumns, rows: Indices, usage: PeriodUsage) -> Feat
         others = max(sum(usage.of_rivals(metric).values()), usage.use(metric, WHOLE_NODE) - 2 * own)
         needed = min(own / (own + _NEGLIGIBLE_RATE) / _IN_USE, 1)
         features[f"own_{name}"] = needed
-        features[f"others_{name}"] = others / (own + others + _NEGLIGIBLE_RATE)
+        features[f"others_{name}"] = others / (own + others + _HARMLESS_RATE)
         features[f"{name}_rivalry"] = needed * features[f"others_{name}"]
     for_cache = node.memory_bytes - usage.use(UsageMetric.MEMORY, WHOLE_NODE)
     features["memory_shortage"] = float(np.clip(2 - 4 * for_cache / max(usage.use(UsageMetric.MEMORY), 1), 0, 1))
@@ -97,12 +98,13 @@ def node_features(tasks: TaskColumns, rows: Indices, usage: PeriodUsage) -> Feat
     return features
 
 
-def _beyond_other_tasks(tasks: TaskColumns, values: Vector, rows: Indices) -> Vector:
-    """Returns each value less the mean of the other tasks in its wave of its stage, where there are any."""
-    groups = tasks.stage_wave
-    totals, counts = (
-        (np.bincount(groups, weights) - np.bincount(groups[rows], weights[rows], groups.max() + 1))[groups[rows]]
-        for weights in (values, np.ones(len(values)))
-    )
-    beyond: Vector = (values[rows] - totals / counts.clip(min=1))[counts > 0].clip(-_MAX_LOG_RATIO, _MAX_LOG_RATIO)
+def _beyond_other_tasks(tasks: TaskColumns, rows: Indices) -> Vector:
+    """Returns the tasks' start drags and lags, less the means of the other tasks in their wave of their stage."""
+    waves, wave = np.unique(tasks.stage_wave[rows], return_inverse=True)
+    own = np.column_stack([np.ones(len(rows)), tasks.start_drag[rows], tasks.lag[rows]])
+    others = tasks.wave_totals[waves].astype(float)
+    np.subtract.at(others, wave, own)
+    has_others = others[wave, 0] > 0
+    means = others[wave[has_others], 1:] / others[wave[has_others], :1]
+    beyond: Vector = (own[has_others, 1:] - means).clip(-_MAX_LOG_RATIO, _MAX_LOG_RATIO).T
     return beyond

@@ -5,7 +5,10 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from statistics import fmean
 
+import numpy as np
+
 from elbowroom.analysis.advice import ManifestFields, manifest_fields
+from elbowroom.analysis.arrays import StepFunction
 from elbowroom.analysis.breakdown.replay import Replay, lost_seconds
 from elbowroom.analysis.finding import (
     CONTENDED_RESOURCE,
@@ -196,7 +199,9 @@ def _stage_delays(run: Run, losses: Mapping[int, float]) -> float:
     for task in run.tasks:
         actual, undisturbed = ends[task.stage]
         ends[task.stage] = max(actual, task.finished), max(undisturbed, task.finished - losses.get(task.id, 0))
-    return sum(actual - undisturbed for actual, undisturbed in ends.values())
+    actual_ends, undisturbed_ends = np.array(list(ends.values())).T
+    held = StepFunction.of(undisturbed_ends, actual_ends).where_positive()  # Stages may be held at the same time.
+    return float(held.summed_to(actual_ends).max())
 
 
 def _cause(interval: SlowdownInterval, name_other_namespaces: bool) -> tuple[str, str | None]:
@@ -212,10 +217,9 @@ def _cause(interval: SlowdownInterval, name_other_namespaces: bool) -> tuple[str
         return f"{_symptom(interval)} {why}, so no neighbour is named.", None
     if interval.is_outside:
         return "The node's own load does not explain it, so something outside the cluster probably took the CPU.", None
-    if interval.reason is Reason.SLOW_NODE and not neighbour:
-        return f"{_symptom(interval)} No single pod on the node stands out.", None
     if not neighbour:
-        return "No single pod on the node stands out.", None
+        symptom = f"{_symptom(interval)} " if interval.reason is Reason.SLOW_NODE else ""
+        return f"{symptom}No single pod on the node stands out.", None
     cores = node_evidence.usage.cores
     use = {
         Bottleneck.CPU: f"{neighbour.use:.1f} of the node's {cores:g} {'core' if cores == 1 else 'cores'}",

@@ -1,9 +1,10 @@
 """Finds the intervals in which each executor was slowed, and by what.
 
 Whether tasks were slow is decided first, from the tasks and their own container. Node statistics then explain the
-slowdown. They never cancel one that the tasks show.
+slowdown. They never cancel a wait that the tasks show.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -17,7 +18,7 @@ from elbowroom.analysis.interference.candidates import (
     CandidateSearch,
     Reference,
     Symptom,
-    cpu_limits,
+    is_sustained,
 )
 from elbowroom.analysis.interference.columns import TaskColumns, task_columns
 from elbowroom.analysis.interference.comparison import StageBaselines
@@ -31,6 +32,7 @@ from elbowroom.analysis.interference.usage import (
     UsageMetric,
     likely_neighbour,
 )
+from elbowroom.analysis.interference.windows import MIN_TASKS
 from elbowroom.spark.run import Run
 
 ALARM_PROBABILITY = 0.5  # From this, a slowdown is attributed to contention.
@@ -83,6 +85,7 @@ class Example(Struct, frozen=True):
     from_tasks: Features
     with_nodes: Features | None
     usage: PeriodUsage | None
+    is_sustained: bool
 
 
 class _Verdict(Struct, frozen=True):
@@ -112,7 +115,9 @@ def find_slowdowns(
 def describe(tasks: TaskColumns, candidate: Candidate) -> Example:
     features, usage = task_features(tasks, candidate), period_usage(tasks, candidate.rows)
     with_nodes = features | node_features(tasks, candidate.rows, usage) if usage else None
-    return Example(candidate, features, with_nodes, usage)
+    return Example(
+        candidate, features, with_nodes, usage, is_sustained(tasks, candidate.rows, _MIN_UNEXPLAINED_SECONDS)
+    )
 
 
 def _decide(example: Example, by_tasks: dict[Reason, float], by_nodes: dict[Reason, float]) -> _Verdict | None:
@@ -128,24 +133,19 @@ def _decide(example: Example, by_tasks: dict[Reason, float], by_nodes: dict[Reas
 
     if _measured_cpu_wait(candidate):
         return _Verdict(example, Reason.CPU_CONTENTION, max(by_nodes.get(Reason.CPU_CONTENTION, 0), _RULE_CONFIDENCE))
-    if verdict := _likeliest(example, by_nodes, _shown_by_node(example)):
-        return verdict
-    if Reason.CPU_CONTENTION in (possible := _shown_by_tasks(example)) and _lacked_cpu(example):
-        return _Verdict(example, Reason.CPU_CONTENTION, _RULE_CONFIDENCE)
-    if verdict := _likeliest(example, by_tasks, possible):
-        return verdict
-    if candidate.against_peers and usage and usage.ended - usage.began >= _MIN_UNEXPLAINED_SECONDS:
+    shown = {reason: by_nodes[reason] for reason in _shown_by_node(example) if reason in by_nodes}
+    if shown and (confidence := sum(by_nodes.values())) >= ALARM_PROBABILITY:
+        return _Verdict(example, max(shown, key=shown.__getitem__), confidence)
+    cause = _shown_by_tasks(example)
+    if cause is Reason.CPU_CONTENTION and _lacked_cpu(example):
+        return _Verdict(example, cause, _RULE_CONFIDENCE)
+    if cause and by_tasks.get(cause, 0) >= ALARM_PROBABILITY:
+        return _Verdict(example, cause, by_tasks[cause])
+    if candidate.against_peers and usage and example.is_sustained:
         return _Verdict(example, Reason.SLOW_NODE, ALARM_PROBABILITY)
     suspicion = max(sum(by_tasks.values()), sum(by_nodes.values()))
-    return _Verdict(example, None, suspicion) if candidate.against_peers or suspicion >= SUSPECT_PROBABILITY else None
-
-
-def _likeliest(example: Example, probabilities: dict[Reason, float], possible: set[Reason]) -> _Verdict | None:
-    causes = {reason: probability for reason, probability in probabilities.items() if reason in possible}
-    confidence = sum(causes.values())
-    return (
-        _Verdict(example, max(causes, key=causes.__getitem__), confidence) if confidence >= ALARM_PROBABILITY else None
-    )
+    is_suspect = len(candidate.rows) >= MIN_TASKS and (candidate.against_peers or suspicion >= SUSPECT_PROBABILITY)
+    return _Verdict(example, None, suspicion) if is_suspect else None
 
 
 def _measured_cpu_wait(candidate: Candidate) -> bool:
@@ -160,35 +160,40 @@ def _lacked_cpu(example: Example) -> bool:
     is_significant = features.get("start_drag_z", 0) >= _MIN_Z_SCORE
     if is_significant and features["extra_start_drag"] >= np.log(min(candidate.ratio, 2)) / 2:
         return True
-    return candidate.against_peers and features["other_system"] == features["other_process"] == 0
+    only_computes = features["other_system"] == features["other_process"] == 0
+    return candidate.against_peers and only_computes and len(candidate.rows) >= MIN_TASKS
 
 
-def _shown_by_node(example: Example) -> set[Reason]:
+def _shown_by_node(example: Example) -> list[Reason]:
     """Returns the causes that node statistics allow, whatever the model makes of unfamiliar hardware."""
     if not (features := example.with_nodes):
-        return set()
+        return []
     is_possible = {
-        Reason.CPU_CONTENTION: features.get("cpu_stall", 1) >= _MIN_STALL,
+        Reason.CPU_CONTENTION: features["cpu_stall"] >= _MIN_STALL if "cpu_stall" in features else _is_busy(features),
         Reason.MEMORY_CONTENTION: features["memory_shortage"] > 0 and features.get("memory_stall", 1) > 0,
         Reason.DISK_CONTENTION: features["others_disk"] >= _MIN_RIVAL_SHARE
         and features.get("disk_stall", 1) >= _MIN_STALL,
         Reason.NETWORK_CONTENTION: features["others_link"] >= _MIN_RIVAL_SHARE,
     }
-    return {reason for reason in CONTENTION if is_possible[reason]}
+    return [reason for reason in CONTENTION if is_possible[reason]]
 
 
-def _shown_by_tasks(example: Example) -> set[Reason]:
-    """Returns the causes that task metrics can show. Waiting for input looks the same with a slow object store."""
+def _shown_by_tasks(example: Example) -> Reason | None:
+    """Returns the cause that task metrics can show. Waiting for input looks the same with a slow object store."""
     candidate = example.candidate
     if "start_drag" not in example.from_tasks or not example.from_tasks["slowdown"] >= MIN_SLOWDOWN:
-        return set()
+        return None
     timed = _MIN_TIMED_SHARE * (1 - 1 / candidate.ratio)
     # A fetch may be slow at either end, and every node writes its shuffle more slowly once its page cache is full.
     if candidate.extra_fetch >= timed:
-        return {Reason.NETWORK_CONTENTION} if candidate.against_peers else set()
+        return Reason.NETWORK_CONTENTION if candidate.against_peers else None
     if candidate.extra_write >= timed:
-        return {Reason.DISK_CONTENTION} if candidate.against_peers else set()
-    return {Reason.CPU_CONTENTION}
+        return Reason.DISK_CONTENTION if candidate.against_peers else None
+    return Reason.CPU_CONTENTION
+
+
+def _is_busy(features: Features) -> bool:
+    return features["crowded_cpu"] >= _MIN_RIVAL_SHARE or features["node_cpu"] >= _BUSY_NODE
 
 
 def _others_cores(usage: PeriodUsage) -> float:
@@ -202,13 +207,13 @@ def _intervals(tasks: TaskColumns, verdicts: Sequence[_Verdict]) -> Iterator[Slo
     lost = {symptom: np.zeros(len(tasks)) for symptom in Symptom}
     for number, verdict in enumerate(verdicts):
         candidate = verdict.example.candidate
-        deciding[candidate.rows], lost[candidate.symptom][candidate.rows] = number, candidate.lost
+        deciding[candidate.rows] = number
+        np.maximum.at(lost[candidate.symptom], candidate.rows, candidate.lost)
         is_open[candidate.rows] |= candidate.is_open
     total = np.minimum(sum(lost.values()), 0.99 * tasks.busy)
-    reasons = [verdict.reason for verdict in verdicts]
-    reason = np.array([*map(reasons.index, reasons), -1])[deciding]
+    reason = np.array([*(str(verdict.reason) for verdict in verdicts), ""])[deciding]
     for rows in np.split(
-        np.arange(len(tasks)), np.flatnonzero((np.diff(reason) != 0) | (np.diff(tasks.node) != 0)) + 1
+        np.arange(len(tasks)), np.flatnonzero((reason[1:] != reason[:-1]) | (np.diff(tasks.node) != 0)) + 1
     ):
         if deciding[rows[0]] >= 0:
             verdict = verdicts[np.bincount(deciding[rows], tasks.busy[rows]).argmax()]
@@ -219,34 +224,34 @@ def _by_executor(
     tasks: TaskColumns, rows: Indices, lost: np.ndarray, verdict: _Verdict, *, is_open: bool
 ) -> Iterator[SlowdownInterval]:
     reason, usage, features = verdict.reason, verdict.example.usage, verdict.example.with_nodes or {}
-    is_crowded = features.get("crowded_cpu", 1) >= _MIN_RIVAL_SHARE or features["node_cpu"] >= _BUSY_NODE
-    is_outside = reason is Reason.CPU_CONTENTION and not is_crowded
+    is_outside = reason is Reason.CPU_CONTENTION and bool(features) and not _is_busy(features)
     neighbour = likely_neighbour(usage, reason) if usage and reason in CONTENDED_RESOURCE and not is_outside else None
     for number in np.unique(tasks.executor[rows]):
         own, executor = rows[tasks.executor[rows] == number], tasks.executor_ids[number]
-        limit = float(cpu_limits(tasks)[own[0]]) if reason is Reason.CPU_LIMIT_THROTTLING else np.inf
-        stages, stage_rows = np.unique(tasks.stage[own], return_inverse=True)
-        np.maximum.at(longest := np.zeros(len(stages)), stage_rows, lost[own])
+        limit = float(tasks.cpu_limit[own[0]]) if reason is Reason.CPU_LIMIT_THROTTLING else np.inf
+        losses, longest = defaultdict[int, float](float), defaultdict[int, float](float)
+        for row, seconds in zip(own.tolist(), lost[own].tolist(), strict=True):
+            task = tasks.tasks[row]
+            losses[task.id] += seconds
+            longest[task.stage] = max(longest[task.stage], losses[task.id])
         yield SlowdownInterval(
             executor=executor,
             reason=reason,
-            stages=stages.tolist(),
+            stages=sorted(longest),
             began=float(tasks.launched[own].min()),
             ended=float(tasks.finished[own[-1]]),
             confidence=verdict.confidence,
             slots=float(tasks.slots[own[0]]),
             task_seconds=float((tasks.busy + tasks.gc)[own].sum()),
             lost_task_seconds=float(lost[own].sum()),
-            held_seconds=float(longest.sum()),
+            held_seconds=sum(longest.values()),
             share=float(tasks.cpu[own].sum() / tasks.busy[own].sum()),
             is_open=is_open,
-            is_latest=bool(own[-1] == np.flatnonzero(tasks.executor == number)[-1]),
+            is_latest=bool(own[-1] == tasks.executor_rows[number][-1]),
             is_measured=usage is not None,
             symptom=verdict.example.candidate.symptom,
             host=tasks.hosts[executor],
-            task_losses={
-                tasks.tasks[row].id: seconds for row, seconds in zip(own.tolist(), lost[own].tolist(), strict=True)
-            },
+            task_losses=dict(losses),
             node_evidence=tasks.nodes.get(executor),
             neighbour=neighbour,
             cpu_stall=features.get("cpu_stall"),

@@ -21,7 +21,7 @@ _DEFAULT_TASK_NOISE = 0.3
 _MAX_EVIDENCE = 2.0  # For a window of one second, so that one odd task cannot open a range.
 _OPEN_LEVEL = 5.0
 _MAX_LEVEL = 8.0
-_MIN_TASKS = 3
+MIN_TASKS = 3
 _LONG_TASK_SECONDS = 30.0
 
 
@@ -71,7 +71,7 @@ class Windows:
                 is_long = tasks.finished[rows[-1]] - tasks.launched[rows].min() >= _LONG_TASK_SECONDS
                 # Tasks that ran side by side may all have waited for one thing, such as a broadcast.
                 later = rows[tasks.launched[rows] > tasks.finished[rows[0]] - OVERLAP_SECONDS]
-                if is_long or (len(rows) >= _MIN_TASKS and self._seconds[later].sum() >= _WINDOW_SECONDS):
+                if is_long or (len(rows) >= MIN_TASKS and self._seconds[later].sum() >= _WINDOW_SECONDS):
                     yield TaskRange(rows, is_open)
 
     def _sum(self, values: Vector) -> Vector:

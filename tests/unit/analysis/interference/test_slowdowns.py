@@ -154,6 +154,48 @@ def test_without_peers_more_cpu_time_needs_a_new_load_on_the_node(neighbour, fou
     assert [finding.reason for finding in findings(a_run, nodes)] == found
 
 
+def on_four_nodes(make_tasks):
+    nodes = {name: replace(node_evidence(0.9, cores=4, seconds=400), node=name) for name in "1234"}
+    a_run = run([task for name in nodes for task in make_tasks(name)])
+    return interference_findings(a_run, find_slowdowns(a_run, threshold_detector(chance=0.1), nodes, {})).findings
+
+
+@pytest.mark.parametrize(("share", "cpu"), [(0.9, 1.8), (0.45, 0.9)], ids=["costlier rows", "a slower service"])
+def test_a_change_on_every_node_at_once_is_blamed_on_none(share, cpu):
+    def changing(name):
+        return tasks([0.9] * 130, name, **READING) + tasks([share] * 30, name, start=START + 130, cpu=cpu, **READING)
+
+    assert on_four_nodes(changing) == []
+
+
+def test_one_long_task_is_skew_and_not_a_slow_node():
+    assert on_four_nodes(lambda name: tasks([0.9], name, cpu=108 if name == "1" else 36)) == []
+
+
+def test_wider_rows_are_not_a_slow_node():
+    def reading(name):
+        width = 3 if name == "1" else 1
+        return tasks([0.9] * (60 // width), name, cpu=0.9 * width, input_records=100, input_bytes=1000 * width)
+
+    assert on_four_nodes(reading) == []
+
+
+def test_throttling_is_found_live_where_the_limit_equals_the_cores():
+    meters = {(OWN, UsageMetric.PERIODS): 10, (OWN, UsageMetric.THROTTLED): 9, (OWN, UsageMetric.CPU_STALL): 0.3}
+    live = replace(run(tasks([0.5] * 60)), stages=[])
+    assert [finding.reason for finding in findings(live, node_evidence(1, meters=meters, cpu_limit=1))] == [
+        "CPULimitThrottling"
+    ]
+
+
+def test_running_tasks_of_one_wave_cost_what_the_slowest_has_lost():
+    nodes = {name: replace(node_evidence(0.3 if name == "1" else 0.9, HOG, seconds=100), node=name) for name in "1234"}
+    running = [RunningTask(int(name), 0, name, START) for name in nodes]
+    a_run = with_running_tasks(replace(run(tasks([1])), tasks=[], complete=False), running, nodes, START + 100)
+    (finding,) = interference_findings(a_run, find_slowdowns(a_run, threshold_detector(), nodes, {})).findings
+    assert finding.lost_seconds == pytest.approx(60, rel=0.05)
+
+
 def test_an_executor_that_joins_late_is_not_compared_with_warm_ones():
     def warming_up(executor, start):
         return tasks([0.5] * 4, executor, start=start, cpu=1.25)
