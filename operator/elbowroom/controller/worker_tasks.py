@@ -76,10 +76,11 @@ def analyze_attempt(
     run = replace(run, failed=phase is not DiagnosisPhase.COMPLETED)
     slowdowns = find_slowdowns(run, load_detector(), attempt.nodes, history.habits)
     slowdowns = [slowdown for slowdown in slowdowns if _adds_evidence(slowdown, status, now)]
+    table = task_table_if_any(run)
     found = interference_findings(
         run,
         slowdowns,
-        table=task_table_if_any(run) if slowdowns else None,
+        table=table,
         name_other_namespaces=attempt.policy.diagnoses.name_other_namespaces,
         application_kind=attempt.pods.application_kind,
     )
@@ -97,7 +98,7 @@ def analyze_attempt(
         record.reason for record in status.current_findings if record.measured and record.reason in INTERFERENCE
     ]
 
-    status = with_diagnosis(status, attempt.pods, run, found, history, attempt.diagnosis.spec.input_size)
+    status = with_diagnosis(status, attempt.pods, run, found, history, attempt.diagnosis.spec.input_size, table)
     message = f"the event log was read{f', but {run.partial_reason}' if run.partial_reason else ''}"
     status = diagnosis_status.set_condition(
         status, DiagnosisCondition.EVENT_LOG, True, EventLogReason.READ, message, now
@@ -113,6 +114,7 @@ def with_diagnosis(
     interference: Diagnosis = _NO_INTERFERENCE,
     history: JobHistory | None = None,
     input_size: float | None = None,
+    table: TaskTable | None = None,
 ) -> DiagnosisStatus:
     """Adds all findings and the time breakdown to a status that has its final phase.
 
@@ -129,7 +131,7 @@ def with_diagnosis(
             pods=replace(pods, outcome=_OUTCOMES[status.phase]),
             baseline=job_baseline(run, history, input_size) if run and history else JobBaseline(),
             interference=Diagnosis([*interference.findings, *live_only], task_losses=interference.task_losses),
-            table=task_table_if_any(run),
+            table=table or task_table_if_any(run),
         )
         found, table = diagnose(run, evidence), evidence.table
         return diagnosis_status.update(
