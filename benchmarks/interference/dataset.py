@@ -123,6 +123,13 @@ def held_out_batches() -> list[Batch]:
             trials=tuple(_beside("lookups", LONG, "cache copy 0.25", "cache spin 0.25", "cache copy 0.35")),
         ),
         Batch(
+            name="shared-cache",
+            executors=1,
+            core_request="1",
+            node_cores=2,
+            trials=tuple(_beside("dictionary", LONG, "cache copy 0.25", "cache stream 0.25")),
+        ),
+        Batch(
             name="two-cores",
             executors=1,
             cores=2,

@@ -281,6 +281,11 @@ def lookups(job: Job) -> None:
 
 
 @workload
+def dictionary(job: Job) -> None:
+    discard(job.numbers(20, 25_000).select(sql("reflect('lab.Dictionary', 'find', id)")))
+
+
+@workload
 def restart(job: Job) -> None:
     """Not a workload: it replaces every executor, so that the next run meets cold JVMs."""
     context, wanted = job.spark.sparkContext._jsc.sc(), int(job.spark.conf.get("spark.executor.instances"))
