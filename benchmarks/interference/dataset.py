@@ -113,7 +113,6 @@ def training_batches() -> list[Batch]:
 
 
 def held_out_batches() -> list[Batch]:
-    two_minutes = InjectedLoad("cpu", "even", NODES[:1], starts=0.55, stops=1.1)
     return [
         Batch(
             name="whole-core",
@@ -137,14 +136,17 @@ def held_out_batches() -> list[Batch]:
             trials=tuple(_beside("percentiles", LONG, "cpu heavy 0.2", "cpu even 0", "cpu outside 0.2")),
         ),
         Batch(
+            name="two-minutes",
+            executors=1,
+            cores=2,
+            node_cores=2,
+            spark_version=SPARK_3_VERSION,
+            trials=tuple(_beside("java_library", TWO_MINUTES, "cpu even 0.6")[:-1]),
+        ),
+        Batch(
             name="spark-3",
             spark_version=SPARK_3_VERSION,
-            trials=(
-                *_beside("java_library", LONG, "cpu heavy 0.2", "disk heavy 0.2"),
-                RunSpec("java_library", TWO_MINUTES),
-                RunSpec("java_library", TWO_MINUTES, (two_minutes,)),
-                *_beside("shipping", LONG, "network heavy 0.2", "cpu outside 0.2"),
-            ),
+            trials=tuple(_beside("shipping", LONG, "network heavy 0.2", "cpu outside 0.2")),
         ),
         Batch(
             name="one-core",

@@ -247,7 +247,6 @@ def application_of(batch: Batch, packages: Path) -> dict[str, Any]:
     settings = {
         "spark.eventLog.enabled": "true",
         "spark.eventLog.rolling.enabled": "true",
-        "spark.executor.extraClassPath": "/opt/jars/pseudonyms.jar",
         "spark.driver.extraClassPath": "/opt/jars/pseudonyms.jar",
         "spark.eventLog.dir": f"file://{SHARED}",
         "spark.scheduler.minRegisteredResourcesRatio": "1",
@@ -297,6 +296,7 @@ def application_of(batch: Batch, packages: Path) -> dict[str, Any]:
             "sparkVersion": batch.spark_version,
             "mainApplicationFile": f"local://{SHARED}/pods/driver.py",
             "arguments": [f"{SHARED}/{batch.name}"],
+            "deps": {"jars": ["local:///opt/jars/pseudonyms.jar"]},
             "sparkConf": settings | batch.settings,
             "volumes": volumes,
             "driver": driver,
