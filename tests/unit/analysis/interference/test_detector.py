@@ -2,8 +2,9 @@
 
 import pytest
 
-from benchmarks.interference.dataset import load_recordings
+from benchmarks.interference.dataset import load_held_out, load_recordings
 from benchmarks.interference.verdicts import LOG_ALONE, Evidence, by_detector
+from elbowroom.analysis.interference.detector import load_detector
 from elbowroom.analysis.interference.recordings import label_runs
 from elbowroom.analysis.interference.training import train, training_set
 
@@ -38,6 +39,22 @@ def test_its_clean_runs_and_look_alikes_raise_no_alarm(cases, detector):
 def test_a_job_that_waits_on_a_service_is_not_slowed_by_a_busy_node(cases, detector):
     beside = [case for case in cases if case.workload == "jvm_service" and case.injection]
     assert [by_detector(case, detector, Evidence(history=False)).alarm for case in beside] == [None, None]
+
+
+@pytest.mark.parametrize(
+    ("workload", "strength", "reason", "neighbour", "text"),
+    [
+        ("percentiles", "outside", "CPUContention", None, "outside the cluster"),
+        ("java_library", "even", "CPUContention", "spark/even-node-1", "waited for a CPU"),
+        ("dictionary", "copy", "SlowNode", "spark/light-node-1", "Likely neighbour"),
+    ],
+)
+def test_the_shipped_detector_names_the_cause_of_a_held_out_run(workload, strength, reason, neighbour, text):
+    loaded = (case for case in label_runs(load_held_out()) if case.workload == workload and case.injection)
+    (case,) = [case for case in loaded if case.injection.load.strength == strength]
+    alarm = by_detector(case, load_detector(), Evidence()).alarm
+    assert (alarm.reason, alarm.neighbour) == (reason, neighbour)
+    assert text in alarm.message
 
 
 @pytest.mark.parametrize("evidence", [LOG_ALONE, Evidence()])
