@@ -11,8 +11,8 @@ _STARTING_ATTEMPTS_PER_POLL = 200
 _SUMMARIES_PER_POLL = 500
 _CADVISOR_READS_PER_POLL = 60
 
-_MAX_TOTAL_TASKS = 100_000  # Kept in memory, across all drivers.
-_MIN_TASKS_PER_DRIVER = 200
+_MAX_TOTAL_TASKS = 75_000  # Kept in memory, across all drivers. A slowdown keeps the tasks around its onset as well.
+_MIN_TASKS_PER_DRIVER = 150
 
 GRACE_POLLS = 12  # A driver's UI is not up when its pod starts, and is gone before its pod ends.
 MAX_PAUSE_POLLS = 12
