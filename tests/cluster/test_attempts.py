@@ -29,7 +29,7 @@ def test_a_contended_run_is_diagnosed_and_counted_but_teaches_no_runtime(world, 
         "2m43s",
         "CPUContention",
     )
-    assert world.annotations()[DIAGNOSIS].startswith("CPUContention: Executor 1 ran 3.0x slower")
+    assert world.annotations()[DIAGNOSIS].startswith("CPUContention: Executor 1 ran 2.9x slower")
     assert [reason for reason, _ in world.events()] == ["CPUContention"]
     assert world.profile()["runCount"] == 1
     assert "model" not in world.profile()
