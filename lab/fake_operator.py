@@ -4,6 +4,7 @@ It follows the real one in states, pods, `suspend`, and re-running on a spec cha
 Run inside the lab as `python -m lab.fake_operator DIRECTORY`.
 """
 
+import contextlib
 import hashlib
 import json
 import subprocess
@@ -12,6 +13,8 @@ import tempfile
 import time
 import traceback
 import uuid
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -24,6 +27,7 @@ from lab.spark_submit import driver_pod_name, submit_arguments, submit_environme
 STATE_OF_DRIVER = {"Pending": "SUBMITTED", "Running": "RUNNING", "Succeeded": "SUCCEEDING", "Failed": "FAILING"}
 STATE_OF_EXECUTOR = {"Pending": "PENDING", "Running": "RUNNING", "Succeeded": "COMPLETED", "Failed": "FAILED"}
 FINAL_STATE = {"SUCCEEDING": "COMPLETED", "FAILING": "FAILED"}
+AWAITING_SUBMISSION = ("", "PENDING_RERUN", "RESUMING")
 ENDED = ("COMPLETED", "FAILED")
 _ATTEMPT_FIELDS = ("sparkApplicationId", "terminationTime", "executorState")
 
@@ -35,18 +39,29 @@ class FakeOperator:
         self._submitted_specs: dict[str, str] = {}
 
     def run(self) -> None:
+        """Submits in the background, so that a short job is seen running while others are being submitted."""
         fake_operator_webhook.serve(self._layout, self._api)
+        submitter = ThreadPoolExecutor(1)
+        queued: dict[str, Future[None]] = {}  # By the application's path.
         while True:
-            try:
+            queued = {path: future for path, future in queued.items() if not future.done()}
+            with _printing_errors():
                 for application in self._api.items(f"{APPLICATIONS}/sparkapplications"):
-                    self._reconcile(application)
-            except OSError:
-                traceback.print_exc()
+                    if (path := _application_path(application)) in queued:
+                        continue
+                    if _state_of(application) in AWAITING_SUBMISSION and not application["spec"].get("suspend"):
+                        queued[path] = submitter.submit(self._reconcile_latest, path)
+                    else:
+                        self._reconcile(application)
             time.sleep(1)
 
+    def _reconcile_latest(self, path: str) -> None:
+        with _printing_errors():
+            if application := self._api.get(path):
+                self._reconcile(application)
+
     def _reconcile(self, application: dict[str, Any]) -> None:
-        state = application.get("status", {}).get("applicationState", {}).get("state", "")
-        if changes := self._advance(application, state):
+        if changes := self._advance(application, _state_of(application)):
             self._api.call(
                 "PATCH", f"{_application_path(application)}/status", {"status": {"driverInfo": {}} | changes}
             )
@@ -66,7 +81,7 @@ class FakeOperator:
             return None if suspended else _state("RESUMING")
         if suspended and state not in ENDED:
             return _state("SUSPENDING")
-        if state in ("", "PENDING_RERUN", "RESUMING"):
+        if state in AWAITING_SUBMISSION:
             return self._submit(application)
         if state == "SUBMISSION_FAILED":
             return {"applicationState": {"state": "FAILED"}, "terminationTime": _now()}
@@ -109,6 +124,18 @@ class FakeOperator:
             return attempt | _state("FAILED", "driver pod already exist") | {"terminationTime": _now()}
         started = {"driverInfo": {"podName": driver_pod_name(application)}, "executionAttempts": 1}
         return attempt | started | _state("SUBMITTED") | dict.fromkeys(_ATTEMPT_FIELDS)
+
+
+@contextlib.contextmanager
+def _printing_errors() -> Iterator[None]:
+    try:
+        yield
+    except Exception:
+        traceback.print_exc()
+
+
+def _state_of(application: dict[str, Any]) -> str:
+    return str(application.get("status", {}).get("applicationState", {}).get("state", ""))
 
 
 def _pods_path(application: dict[str, Any]) -> str:

@@ -81,7 +81,8 @@ def test_a_jvm_job_with_jars_and_a_sidecar_is_monitored_on_spark_3(lab, tmp_path
         "spark-kubernetes-executor",
     ]
 
-    command(lab.layout.kubeconfig, "export", tmp_path, "--logs", lab.layout.event_logs)
+    exported = command(lab.layout.kubeconfig, "export", tmp_path, "--logs", lab.layout.event_logs, "-o", "json").json
+    assert [skip for skip in exported["skipped"] if "orders-jvm" in skip["run"]] == []
     (environment,) = (trace.environment for trace in read_traces([tmp_path]) if trace.application == "orders-jvm")
     assert [environment.nodes[executor.node].name for executor in environment.executors] == [pod["spec"]["nodeName"]]
     lab.kubectl("delete", "-n", "spark", "sparkapplication", "orders-jvm")  # Its executor's sidecar never ends.
