@@ -10,11 +10,11 @@ from elbowroom.analysis.interference.detector import Detector
 from elbowroom.analysis.interference.findings import interference_findings
 from elbowroom.analysis.interference.recordings import LabeledRun
 from elbowroom.analysis.interference.slowdowns import find_slowdowns
+from elbowroom.analysis.interference.training import KUBELET_LAG_SECONDS
 from elbowroom.analysis.interference.usage import WHOLE_NODE, NodeEvidence, NodeUsage, Series, UsageMetric
 from elbowroom.analysis.tasks import task_table_if_any
 
 EARLY_SECONDS = 30
-KUBELET_LAG_SECONDS = 20  # A kubelet has measured a run's end this long after it.
 _DEFAULT_ONSET = 0.2  # For a run with no load, as a share of it.
 _BYTES_PER_CORE = 4 * 2**30
 _STALLS = {

@@ -40,10 +40,8 @@ class TaskHistory:
         """`run` is what `restore` returned, and `current` are the slowdowns that continue."""
         self._around_onsets = []
         for slowdown in current:
-            own, count = (
-                [task for task in run.tasks if task.executor == slowdown.executor],
-                int(min(_KEPT_WAVES * slowdown.slots, _MAX_KEPT_TASKS / 2 / len(current))),
-            )
+            count = int(min(_KEPT_WAVES * slowdown.slots, _MAX_KEPT_TASKS / 2 / len(current)))
+            own = [task for task in run.tasks if task.executor == slowdown.executor]
             own.sort(key=lambda task: task.finished)
             onset = sum(task.finished <= slowdown.began for task in own)
             self._around_onsets += own[max(onset - count, 0) : onset + count]

@@ -37,7 +37,7 @@ class Reference(Enum):
     EARLIER_TASKS = auto()
     EARLIER_RUNS = auto()
     STALL = auto()
-    START_DRAG = auto()
+    DESERIALIZATION = auto()
 
 
 class Candidate(Struct, frozen=True, kw_only=True):
@@ -67,7 +67,7 @@ class CandidateSearch:
         }
         self._unstalled = {
             Reference.STALL: comparison.from_stall(tasks),
-            Reference.START_DRAG: comparison.from_start_drag(tasks),
+            Reference.DESERIALIZATION: comparison.from_deserialization(tasks),
         }
         self._at_limit, self._may_be_limited = _throttling(tasks)
 
@@ -101,10 +101,10 @@ class CandidateSearch:
             return self._windows.evidence(self._tasks.busy, np.where(self._may_be_limited, np.nan, expected))
 
         by_peers = self._expected[Reference.PEERS].busy
-        meanwhile = _Meanwhile(self._tasks, self._tasks.busy, by_peers)
+        other_nodes = _OtherNodes(self._tasks, self._tasks.busy, by_peers)
         for found in self._windows.ranges(evidence(by_peers)):
             candidate = self.compare(found, against_peers=True)
-            if candidate.ratios.get(Reference.PEERS, 1) >= MIN_SLOWDOWN * meanwhile.ratio(found.rows):
+            if candidate.ratios.get(Reference.PEERS, 1) >= MIN_SLOWDOWN * other_nodes.ratio(found.rows):
                 yield candidate
 
         own = [self._expected[name].busy for name in (Reference.EARLIER_TASKS, Reference.EARLIER_RUNS)]
@@ -121,7 +121,7 @@ class CandidateSearch:
         tasks = self._tasks
         for name in (Reference.PEERS, Reference.EARLIER_TASKS):
             expected = self._expected[name].cpu
-            meanwhile = _Meanwhile(tasks, tasks.cpu, expected)
+            other_nodes = _OtherNodes(tasks, tasks.cpu, expected)
             for found in self._windows.ranges(self._windows.evidence(tasks.cpu, expected)):
                 rows = found.rows
                 # JVMs warm up at different speeds.
@@ -131,7 +131,7 @@ class CandidateSearch:
                 ratio = _ratio(tasks.cpu[warm], expected[warm])
                 # One skewed task can raise the total, but not the median.
                 is_typical = ratio > 0 and np.nanmedian(tasks.cpu[warm] / expected[warm]) >= MIN_SLOWDOWN
-                if is_typical and ratio >= max(_MIN_CPU_INFLATION, MIN_SLOWDOWN * meanwhile.ratio(rows)):
+                if is_typical and ratio >= max(_MIN_CPU_INFLATION, MIN_SLOWDOWN * other_nodes.ratio(rows)):
                     yield Candidate(
                         rows=rows,
                         is_open=found.is_open,
@@ -169,7 +169,7 @@ class CandidateSearch:
             symptom=Symptom.WAITING,
             ratios=ratios,
             against_peers=against_peers,
-            lost=_share_out(busy.sum() * max(1 - 1 / ratio, 0), weights, limits=busy - tasks.cpu[rows]),
+            lost=_apportion(busy.sum() * max(1 - 1 / ratio, 0), weights, limits=busy - tasks.cpu[rows]),
             extra_fetch=_extra_share(tasks.fetch[rows], expected.fetch, busy) if expected else np.nan,
             extra_write=_extra_share(tasks.write[rows], expected.write, busy) if expected else np.nan,
         )
@@ -181,7 +181,7 @@ def is_sustained(tasks: TaskColumns, rows: Indices, seconds: float) -> bool:
     return len(ended) >= MIN_TASKS and bool(tasks.finished[rows[-1]] - tasks.launched[rows].min() >= seconds)
 
 
-class _Meanwhile:
+class _OtherNodes:
     """How the other nodes fared during a range. What changes on all of them at once is not one node's fault."""
 
     def __init__(self, tasks: TaskColumns, actual: Vector, expected: Vector) -> None:
@@ -201,7 +201,7 @@ class _Meanwhile:
         return self._tasks.finished[order], np.cumsum(np.vstack([(0, 0), columns[order]]), axis=0), columns
 
 
-def _share_out(total: float, weights: Vector, limits: Vector) -> Vector:
+def _apportion(total: float, weights: Vector, limits: Vector) -> Vector:
     """Splits a total in proportion to the weights. What exceeds a task's limit goes to the others."""
     order = np.argsort(limits / weights)
     at_limit, weight_left = np.cumsum(limits[order]) - limits[order], np.cumsum(weights[order][::-1])[::-1]

@@ -135,7 +135,7 @@ class TaskColumns:
         return age
 
     @cached_property
-    def start_drag(self) -> Vector:
+    def deserialize_wait(self) -> Vector:
         """The logarithm of the time to deserialise the task over the CPU time that this took.
 
         Deserialising calls nothing outside Spark, so it shows a lack of CPU whatever the task itself waits for.
@@ -150,8 +150,10 @@ class TaskColumns:
 
     @cached_property
     def wave_totals(self) -> Vector:
-        """For each `stage_wave`, a row with its count of tasks, and the sums of their `start_drag` and `lag`."""
-        return np.column_stack([np.bincount(self.stage_wave, values) for values in (None, self.start_drag, self.lag)])
+        """For each `stage_wave`, a row with its count of tasks, and the sums of their `deserialize_wait` and `lag`."""
+        return np.column_stack(
+            [np.bincount(self.stage_wave, values) for values in (None, self.deserialize_wait, self.lag)]
+        )
 
     @cached_property
     def other_process(self) -> Vector:

@@ -25,8 +25,9 @@ _MIN_EARLIER_SECONDS = 1.0
 _BASELINE_QUANTILE = 0.7  # Stages of one kind differ, so this leans towards those that wait more.
 _MAX_RATIO_BETWEEN_RUNS = 20
 _MAX_STALL = 0.95
-_MIN_START_STRETCH = 3.0  # On a quiet node of one core, deserialising takes up to twice its CPU time.
-_MIN_START_TASKS = 8
+# Deserialising takes this many times its CPU time. On a quiet node of one core, the factor is up to 2.
+_STARVED_STRETCH, _MILD_STRETCH = 3.0, 1.5
+_MIN_DESERIALIZED_TASKS = 8
 _MILLION = 1e6
 
 # For each second of CPU time: the seconds of running, of waiting for shuffle blocks, and of writing them. Then the
@@ -113,16 +114,21 @@ def from_stall(tasks: TaskColumns) -> Vector:
     return unstalled
 
 
-def from_start_drag(tasks: TaskColumns) -> Vector:
+def from_deserialization(tasks: TaskColumns) -> Vector:
     """Returns the run time without its wait for a CPU, where deserialising the stage's tasks shows a large one.
 
     It stands in for PSI, and so finds a run that was starved from its start. It is too rough for stages that also wait
-    for input or output.
+    for input or output. A mild wait counts only in a stage that has been starved for certain, on some node.
     """
     is_usable = ~(tasks.is_first_wave | tasks.is_slice) & (tasks.other_system != 1)
-    group = group_numbers(tasks.node, tasks.stage, is_usable)
-    stretch = np.exp(group_quantile(group, tasks.start_drag, np.ones(len(tasks)), 0.5))
-    is_starved = is_usable & (stretch >= _MIN_START_STRETCH) & (np.bincount(group)[group] >= _MIN_START_TASKS)
+    group, ones = group_numbers(tasks.node, tasks.stage, is_usable), np.ones(len(tasks))
+    stretch = np.exp(group_quantile(group, tasks.deserialize_wait, ones, 0.5))
+    # Most of the node's tasks up to this one waited long. Later tasks cannot undo that, so no finding is cleared early.
+    votes = np.where(tasks.deserialize_wait >= np.log(_STARVED_STRETCH), 1.0, -1.0)
+    has_enough = group_sum_before(group, ones) + 1 >= _MIN_DESERIALIZED_TASKS
+    is_certain = is_usable & has_enough & (group_sum_before(group, votes) + votes > 0)
+    is_starved = is_usable & (group_sum(tasks.stage, is_certain.astype(float)) > 0) & (stretch >= _MILD_STRETCH)
+    is_starved &= np.bincount(group)[group] >= _MIN_DESERIALIZED_TASKS
     least = tasks.cpu / HEALTHY_CPU_SHARE + tasks.fetch + tasks.write
     return np.where(is_starved, np.maximum(tasks.busy - tasks.cpu * (stretch - 1), least), np.nan)
 

@@ -30,6 +30,9 @@ _FROM_VERSION_1 = {
     "history_write": "extra_write",
     "stage_age": "executor_age",
     "lag": "extra_lag",
+    "start_drag": "deserialize_wait",
+    "rivalry": "contention",
+    **{f"{resource}_rivalry": f"{resource}_contention" for resource in ("cpu", "memory", "disk", "link")},
 }
 
 

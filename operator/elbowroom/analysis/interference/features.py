@@ -15,7 +15,7 @@ Features = dict[str, float]  # A feature that is absent or NaN is not known.
 
 _MAX_AGE_SECONDS = 60
 _MAX_LOG_RATIO = 1.5
-_MIN_DRAG_NOISE = 0.15  # Spark rounds the time to deserialise a task to a millisecond.
+_MIN_DESERIALIZE_NOISE = 0.15  # Spark rounds the time to deserialise a task to a millisecond.
 _MIN_MEASURED_SHARE = 0.25
 _MIN_MEASURED_SECONDS = 20
 _IN_USE = 0.4  # Of `own_disk` or `own_link`.
@@ -48,18 +48,19 @@ def task_features(tasks: TaskColumns, candidate: Candidate) -> Features:
     if ended.size:
         features |= {"fetch": share_of(tasks.fetch), "write": share_of(tasks.write), "gc": share_of(tasks.gc)}
         warm = ended[~tasks.is_first_wave[ended]]
-        features["start_drag"] = float(tasks.start_drag[warm if warm.size else ended].mean())
-        drag, lag = _beyond_other_tasks(tasks, ended)
-        if drag.size:
-            features |= {"extra_start_drag": float(drag.mean()), "extra_lag": float(lag.mean())}
-            features["start_drag_z"] = float(drag.mean() / np.hypot(drag.std(), _MIN_DRAG_NOISE) * np.sqrt(drag.size))
+        features["deserialize_wait"] = float(tasks.deserialize_wait[warm if warm.size else ended].mean())
+        wait, lag = _beyond_other_tasks(tasks, ended)
+        if wait.size:
+            features |= {"extra_deserialize_wait": float(wait.mean()), "extra_lag": float(lag.mean())}
+            features["deserialize_wait_z"] = float(
+                wait.mean() / np.hypot(wait.std(), _MIN_DESERIALIZE_NOISE) * np.sqrt(wait.size)
+            )
     return features
 
 
 def period_usage(tasks: TaskColumns, rows: Indices) -> PeriodUsage | None:
     """Returns the usage of these tasks' node, seen from the executor that ran most of them, if it was measured."""
-    executor = tasks.executor_ids[np.bincount(tasks.executor[rows], tasks.busy[rows]).argmax()]
-    if not (evidence := tasks.nodes.get(executor)):
+    if not (evidence := tasks.nodes.get(tasks.executor_ids[_busiest_executor(tasks, rows)])):
         return None
     siblings = frozenset(other.user for other in tasks.nodes.values() if other.node == evidence.node) - {evidence.user}
     usage = PeriodUsage(evidence, float(tasks.launched[rows].min()), float(tasks.finished[rows[-1]]), siblings)
@@ -73,35 +74,39 @@ def node_features(tasks: TaskColumns, rows: Indices, usage: PeriodUsage) -> Feat
     """The figures that a model is trained on are relative to what the executor needs, and not to the node's size."""
     node = usage.evidence.usage
     assert node
-    own_rows = rows[tasks.executor[rows] == np.bincount(tasks.executor[rows], tasks.busy[rows]).argmax()]
+    own_rows = rows[tasks.executor[rows] == _busiest_executor(tasks, rows)]
     running = tasks.busy[own_rows].sum() / max(usage.ended - usage.began, TICK)
     wanted = min(max(running, 1), tasks.slots[own_rows[0]], node.cores)
     own_cpu, node_cpu = usage.use(UsageMetric.CPU), usage.use(UsageMetric.CPU, WHOLE_NODE)
     # The share of the cores that it wants which the rest of the node does not leave it.
     crowded_cpu = float(np.clip((node_cpu - own_cpu - (node.cores - wanted)) / wanted, 0, 1))
-    features = {"own_cpu": own_cpu / wanted, "crowded_cpu": crowded_cpu, "cpu_rivalry": min(2 * crowded_cpu, 1)}
+    features = {"own_cpu": own_cpu / wanted, "crowded_cpu": crowded_cpu, "cpu_contention": min(2 * crowded_cpu, 1)}
     features["node_cpu"] = node_cpu / node.cores
     for name, metric in (("disk", UsageMetric.DISK), ("link", UsageMetric.RECEIVED)):
         own = usage.of_application(metric)
         # The node's total includes what no pod is charged with. On cgroup v1, that may be this pod's own writeback.
-        others = max(sum(usage.of_rivals(metric).values()), usage.use(metric, WHOLE_NODE) - 2 * own)
+        others = max(sum(usage.of_neighbours(metric).values()), usage.use(metric, WHOLE_NODE) - 2 * own)
         needed = min(own / (own + _NEGLIGIBLE_RATE) / _IN_USE, 1)
         features[f"own_{name}"] = needed
         features[f"others_{name}"] = others / (own + others + _HARMLESS_RATE)
-        features[f"{name}_rivalry"] = needed * features[f"others_{name}"]
+        features[f"{name}_contention"] = needed * features[f"others_{name}"]
     for_cache = node.memory_bytes - usage.use(UsageMetric.MEMORY, WHOLE_NODE)
     features["memory_shortage"] = float(np.clip(2 - 4 * for_cache / max(usage.use(UsageMetric.MEMORY), 1), 0, 1))
-    features["memory_rivalry"] = features["own_disk"] * features["memory_shortage"]
-    features["rivalry"] = max(features[f"{name}_rivalry"] for name in ("cpu", "memory", "disk", "link"))
+    features["memory_contention"] = features["own_disk"] * features["memory_shortage"]
+    features["contention"] = max(features[f"{name}_contention"] for name in ("cpu", "memory", "disk", "link"))
     if (stalls := usage.evidence.series(UsageMetric.CPU_STALL)) and stalls.values[-1] > 0:  # On cgroup v1 it is zero.
         features |= {f"{name}_stall": usage.use(metric) for name, metric in _STALLS.items()}
     return features
 
 
+def _busiest_executor(tasks: TaskColumns, rows: Indices) -> int:
+    return int(np.bincount(tasks.executor[rows], tasks.busy[rows]).argmax())
+
+
 def _beyond_other_tasks(tasks: TaskColumns, rows: Indices) -> Vector:
-    """Returns the tasks' start drags and lags, less the means of the other tasks in their wave of their stage."""
+    """Returns the tasks' deserialisation waits and lags, less the means of the rest of their stage's wave."""
     waves, wave = np.unique(tasks.stage_wave[rows], return_inverse=True)
-    own = np.column_stack([np.ones(len(rows)), tasks.start_drag[rows], tasks.lag[rows]])
+    own = np.column_stack([np.ones(len(rows)), tasks.deserialize_wait[rows], tasks.lag[rows]])
     others = tasks.wave_totals[waves].astype(float)
     np.subtract.at(others, wave, own)
     has_others = others[wave, 0] > 0

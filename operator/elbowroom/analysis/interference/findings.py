@@ -104,7 +104,7 @@ def reportable(run: Run, intervals: Sequence[SlowdownInterval]) -> list[Slowdown
     def is_reported(group: list[SlowdownInterval]) -> bool:
         lost: dict[str, float] = defaultdict(float)
         for interval in group:
-            lost[interval.executor] += max(interval.lost_task_seconds / interval.slots, interval.held_seconds)
+            lost[interval.executor] += max(interval.lost_task_seconds / interval.slots, interval.stage_delay_seconds)
         is_ongoing = not run.complete and any(interval.is_open for interval in group)
         least = min(threshold, _ONGOING_REPORTED_SECONDS) if is_ongoing else threshold
         return max(lost.values()) >= least

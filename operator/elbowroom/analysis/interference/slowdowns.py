@@ -39,7 +39,7 @@ ALARM_PROBABILITY = 0.5  # From this, a slowdown is attributed to contention.
 SUSPECT_PROBABILITY = 0.25  # From this, it is reported as inconclusive.
 _RULE_CONFIDENCE = 0.9  # Of a cause that is measured, and so needs no model.
 _MIN_TIMED_SHARE = 0.4  # Of the lost time, for Spark's own timers to name the disk or the network.
-_MIN_RIVAL_SHARE = 0.2  # Of a disk's or link's traffic, for others to be its cause.
+_MIN_NEIGHBOUR_SHARE = 0.2  # Of a disk's or link's traffic, for others to be its cause.
 _BUSY_NODE = 0.75  # A node whose mean CPU use is this high may well be full in bursts.
 _MIN_STALL = 0.1
 _MIN_Z_SCORE = 3
@@ -59,7 +59,7 @@ class SlowdownInterval(Struct, frozen=True, kw_only=True):
     slots: float
     task_seconds: float
     lost_task_seconds: float
-    held_seconds: float = 0  # The sum of each stage's largest loss in one task.
+    stage_delay_seconds: float = 0  # The sum of each stage's largest loss in one task.
     share: float  # The share of its tasks' time that they spent on a CPU.
     is_open: bool
     is_latest: bool  # The executor's latest tasks are part of it.
@@ -150,15 +150,15 @@ def _decide(example: Example, by_tasks: dict[Reason, float], by_nodes: dict[Reas
 
 def _measured_cpu_wait(candidate: Candidate) -> bool:
     """Whether a wait for a CPU was measured, and accounts for at least half of the lost time."""
-    ratio = max(candidate.ratios.get(reference, 1) for reference in (Reference.STALL, Reference.START_DRAG))
+    ratio = max(candidate.ratios.get(reference, 1) for reference in (Reference.STALL, Reference.DESERIALIZATION))
     return ratio >= MIN_SLOWDOWN and 1 - 1 / ratio >= (1 - 1 / candidate.ratio) / 2
 
 
 def _lacked_cpu(example: Example) -> bool:
     """Whether deserialising the tasks slowed with them, or they lagged their peers with nothing else to wait for."""
     features, candidate = example.from_tasks, example.candidate
-    is_significant = features.get("start_drag_z", 0) >= _MIN_Z_SCORE
-    if is_significant and features["extra_start_drag"] >= np.log(min(candidate.ratio, 2)) / 2:
+    is_significant = features.get("deserialize_wait_z", 0) >= _MIN_Z_SCORE
+    if is_significant and features["extra_deserialize_wait"] >= np.log(min(candidate.ratio, 2)) / 2:
         return True
     only_computes = features["other_system"] == features["other_process"] == 0
     return candidate.against_peers and only_computes and len(candidate.rows) >= MIN_TASKS
@@ -171,9 +171,9 @@ def _shown_by_node(example: Example) -> list[Reason]:
     is_possible = {
         Reason.CPU_CONTENTION: features["cpu_stall"] >= _MIN_STALL if "cpu_stall" in features else _is_busy(features),
         Reason.MEMORY_CONTENTION: features["memory_shortage"] > 0 and features.get("memory_stall", 1) > 0,
-        Reason.DISK_CONTENTION: features["others_disk"] >= _MIN_RIVAL_SHARE
+        Reason.DISK_CONTENTION: features["others_disk"] >= _MIN_NEIGHBOUR_SHARE
         and features.get("disk_stall", 1) >= _MIN_STALL,
-        Reason.NETWORK_CONTENTION: features["others_link"] >= _MIN_RIVAL_SHARE,
+        Reason.NETWORK_CONTENTION: features["others_link"] >= _MIN_NEIGHBOUR_SHARE,
     }
     return [reason for reason in CONTENTION if is_possible[reason]]
 
@@ -181,7 +181,7 @@ def _shown_by_node(example: Example) -> list[Reason]:
 def _shown_by_tasks(example: Example) -> Reason | None:
     """Returns the cause that task metrics can show. Waiting for input looks the same with a slow object store."""
     candidate = example.candidate
-    if "start_drag" not in example.from_tasks or not example.from_tasks["slowdown"] >= MIN_SLOWDOWN:
+    if "deserialize_wait" not in example.from_tasks or not example.from_tasks["slowdown"] >= MIN_SLOWDOWN:
         return None
     timed = _MIN_TIMED_SHARE * (1 - 1 / candidate.ratio)
     # A fetch may be slow at either end, and every node writes its shuffle more slowly once its page cache is full.
@@ -193,7 +193,7 @@ def _shown_by_tasks(example: Example) -> Reason | None:
 
 
 def _is_busy(features: Features) -> bool:
-    return features["crowded_cpu"] >= _MIN_RIVAL_SHARE or features["node_cpu"] >= _BUSY_NODE
+    return features["crowded_cpu"] >= _MIN_NEIGHBOUR_SHARE or features["node_cpu"] >= _BUSY_NODE
 
 
 def _others_cores(usage: PeriodUsage) -> float:
@@ -244,7 +244,7 @@ def _by_executor(
             slots=float(tasks.slots[own[0]]),
             task_seconds=float((tasks.busy + tasks.gc)[own].sum()),
             lost_task_seconds=float(lost[own].sum()),
-            held_seconds=sum(longest.values()),
+            stage_delay_seconds=sum(longest.values()),
             share=float(tasks.cpu[own].sum() / tasks.busy[own].sum()),
             is_open=is_open,
             is_latest=bool(own[-1] == tasks.executor_rows[number][-1]),

@@ -29,18 +29,26 @@ from elbowroom.errors import InputError
 _MIN_LOADED_SHARE, _MAX_UNLOADED_SHARE = 0.6, 0.1  # Of a range's time. One in between is left out.
 _MIN_RUN_SLOWDOWN = 1.1  # A load that slowed the run less than this may not be why a range was slow.
 _HEALTHY_WEIGHT = 0.4  # With it, the shipped recordings have about as much weight without contention as with.
-_KUBELET_LAG_SECONDS = 20
+KUBELET_LAG_SECONDS = 20  # A kubelet has measured a run's end this long after it.
 # The features that tell whether contention slowed a range. More of one can only make that more (1) or less (-1) likely.
 _MONOTONIC_CONSTRAINTS = {
     **dict.fromkeys(("peer_slowdown", "extra_fetch", "extra_write", "executor_age"), 1),
-    **dict.fromkeys(("start_drag", "extra_start_drag", "extra_lag"), 1),
+    **dict.fromkeys(("deserialize_wait", "extra_deserialize_wait", "extra_lag"), 1),
     **dict.fromkeys(("other_process", "other_system", "gc"), -1),
-    **dict.fromkeys(("crowded_cpu", "memory_rivalry", "disk_rivalry", "link_rivalry", "rivalry"), 1),
+    **dict.fromkeys(("crowded_cpu", "memory_contention", "disk_contention", "link_contention", "contention"), 1),
     **dict.fromkeys(("cpu_stall", "memory_stall"), 1),
 }
 _CAUSE_FEATURES = (
-    *("extra_fetch", "extra_write", "start_drag", "extra_start_drag", "other_system"),
-    *("crowded_cpu", "memory_rivalry", "disk_rivalry", "link_rivalry", "cpu_stall", "memory_stall", "disk_stall"),
+    *("extra_fetch", "extra_write", "deserialize_wait", "extra_deserialize_wait", "other_system"),
+    *(
+        "crowded_cpu",
+        "memory_contention",
+        "disk_contention",
+        "link_contention",
+        "cpu_stall",
+        "memory_stall",
+        "disk_stall",
+    ),
 )
 _FOLDS = 3
 _MAX_THRESHOLD = 1e30  # JSON has no infinity.
@@ -84,7 +92,7 @@ def _examples_of(labeled: LabeledRun) -> Iterator[TrainingExample]:
     run = labeled.run
     late = run.started + 0.7 * run.seconds
     views = [
-        (run, run.ended + _KUBELET_LAG_SECONDS),
+        (run, run.ended + KUBELET_LAG_SECONDS),
         *((labeled.as_seen_live(now), now) for now in (late, run.ended)),
     ]
     for number, (view, now) in enumerate(views):

@@ -150,7 +150,7 @@ class PeriodUsage(Struct, frozen=True):
     def of_application(self, metric: UsageMetric) -> float:
         return self.use(metric) + sum(self.use(metric, user) for user in self.siblings)
 
-    def of_rivals(self, metric: UsageMetric) -> dict[str, float]:
+    def of_neighbours(self, metric: UsageMetric) -> dict[str, float]:
         """Returns each other pod's use. The application's own executors compete with it only for CPU."""
         evidence = self.evidence
         excluded = {WHOLE_NODE, evidence.user, f"{evidence.namespace}/{evidence.driver}"}
@@ -174,7 +174,7 @@ class Neighbour(Struct, frozen=True):
 def likely_neighbour(usage: PeriodUsage, reason: Reason) -> Neighbour | None:
     """Returns the pod whose usage rose most when the executor slowed, or else the heaviest user, after CPI2."""
     metric = _METRICS[CONTENDED_RESOURCE[reason]]
-    during, before = usage.of_rivals(metric), usage.before().of_rivals(metric)
+    during, before = usage.of_neighbours(metric), usage.before().of_neighbours(metric)
     rises = {pod: during[pod] - before[pod] for pod in during}
     for scores in (rises, during):
         if scores and scores[pod := max(sorted(scores), key=scores.__getitem__)] >= _MIN_USAGE[metric]:

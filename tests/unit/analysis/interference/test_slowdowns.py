@@ -356,3 +356,16 @@ def test_python_tasks_that_take_no_longer_are_not_slowed_however_little_the_jvm_
 def test_python_tasks_that_take_longer_are_slowed_by_as_much():
     (finding,) = findings(run(tasks(SLOWED_MIDWAY), operators=("PythonRDD",)))
     assert finding.lost_seconds == pytest.approx(40, rel=0.1)
+
+
+def deserializing(stretch):
+    return {"deserialize_seconds": 0.02 * stretch, "deserialize_cpu_seconds": 0.02}
+
+
+@pytest.mark.parametrize("replacement", ["1", "2"])
+def test_a_mild_wait_counts_once_the_stage_has_been_starved_for_certain(replacement):
+    starved = tasks([0.25] * 12, **deserializing(5))
+    mild = tasks([0.45] * 60, replacement, start=starved[-1].finished, **deserializing(2.2))
+    assert findings(run(mild)) == []
+    lost = sum(interval.lost_task_seconds for interval in slowed(run(starved + mild)))
+    assert lost == pytest.approx(12 * 2.6 + 60 * 1, rel=0.1)
