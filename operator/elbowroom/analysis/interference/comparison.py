@@ -122,10 +122,12 @@ def from_deserialization(tasks: TaskColumns) -> Vector:
     """
     is_usable = ~(tasks.is_first_wave | tasks.is_slice) & (tasks.other_system != 1)
     group, ones = group_numbers(tasks.node, tasks.stage, is_usable), np.ones(len(tasks))
-    stretch = np.exp(group_quantile(group, tasks.deserialize_wait, ones, 0.5))
+    earlier = group_sum_before(group, ones)
+    batch = group_numbers(group, (earlier // _MIN_DESERIALIZED_TASKS).astype(np.intp))  # Waits vary within a stage.
+    stretch = np.exp(np.maximum(*(group_quantile(rows, tasks.deserialize_wait, ones, 0.5) for rows in (group, batch))))
     # Most of the node's tasks up to this one waited long. Later tasks cannot undo that, so no finding is cleared early.
     votes = np.where(tasks.deserialize_wait >= np.log(_STARVED_STRETCH), 1.0, -1.0)
-    has_enough = group_sum_before(group, ones) + 1 >= _MIN_DESERIALIZED_TASKS
+    has_enough = earlier + 1 >= _MIN_DESERIALIZED_TASKS
     is_certain = is_usable & has_enough & (group_sum_before(group, votes) + votes > 0)
     is_starved = is_usable & (group_sum(tasks.stage, is_certain.astype(float)) > 0) & (stretch >= _MILD_STRETCH)
     is_starved &= np.bincount(group)[group] >= _MIN_DESERIALIZED_TASKS
