@@ -626,6 +626,28 @@ spec:
                   - lastTransitionTime
                   type: object
                 type: array
+              rolloutTest:
+                properties:
+                  generation:
+                    type: integer
+                    description: Generation of the policy that was tested.
+                  number:
+                    description: Number of tests of that generation so far. Each needs stronger evidence than the last to
+                      stop steering.
+                    type: integer
+                  runs:
+                    description: Number of runs that the test compared. The next test waits for half as many new ones.
+                    type: integer
+                  time:
+                    description: When the last of those runs ended.
+                    format: date-time
+                    type: string
+                required:
+                - number
+                - runs
+                - time
+                type: object
+                description: The latest test of whether steered jobs do worse than the control group.
               advice:
                 description: Advice from the runs that the policy covered. Each list has at most ten entries; `elbowroom advise`
                   prints them all.

@@ -1,6 +1,7 @@
 """SparkPolicy, which says what Elbowroom may do, and to which applications."""
 
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Literal
 
@@ -185,11 +186,24 @@ class PolicySpec(Schema):
         return self.mode is not Mode.OBSERVE and self.placement.enabled
 
 
+class RolloutTest(Schema):
+    generation: int | None = None
+    """Generation of the policy that was tested."""
+    number: int
+    """Number of tests of that generation so far. Each needs stronger evidence than the last to stop steering."""
+    runs: int
+    """Number of runs that the test compared. The next test waits for half as many new ones."""
+    time: datetime
+    """When the last of those runs ended."""
+
+
 class PolicyStatus(Schema):
     conditions: list[Condition] = Field(default_factory=list)
     """Ready is true once the controller has read this generation. Steering becomes false if steered jobs do worse than
     the control group, until the spec is changed. LogVolumes says whether the controller can read the allowed locations
     that are local directories. Tuning is false while the bounds or the defaults cannot be met."""
+    rollout_test: RolloutTest | None = None
+    """The latest test of whether steered jobs do worse than the control group."""
     advice: ClusterAdvice | None = None
     """Advice from the runs that the policy covered. Each list has at most ten entries; `elbowroom advise` prints them
     all."""
@@ -212,6 +226,10 @@ class SparkPolicy(CustomResource):
         conditions = self.status.conditions if self.status else []
         paused = PolicyCondition.STEERING, "False", self.metadata.generation
         return any((entry.type, entry.status, entry.observed_generation) == paused for entry in conditions)
+
+    @property
+    def is_steering(self) -> bool:
+        return self.spec.steers and self.spec.placement.percent > 0 and not self.is_steering_paused
 
 
 DEFAULT_POLICY = SparkPolicy(metadata=ObjectMeta(name=""))

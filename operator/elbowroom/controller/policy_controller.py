@@ -14,7 +14,7 @@ from elbowroom.kube.client import resource_path
 from elbowroom.kube.retry import suppress_errors
 from elbowroom.kube.serving import run_until_first_exits
 from elbowroom.kube.usage_records import UsageRecords, list_usage_records
-from elbowroom.scheduling.placement.regression import suspected_regression
+from elbowroom.scheduling.placement.regression import scores_to_test
 from elbowroom.spark.eventlog.discovery import local_directory_of, readability_error
 
 # Advice reads every diagnosis and profile, so it is limited to 1% of the time, and renewed rarely on a large cluster.
@@ -89,13 +89,13 @@ class PolicyReconciler:
         context = self._context
         if not (policy := context.state.policies.get(name)):
             return
-        is_steering = policy.spec.steers and not policy.is_steering_paused
-        scores = suspected_regression(policy, context.diagnoses.values()) if is_steering else None
-        regression = await context.worker.call("check_steering", scores) if scores else None
+        scores = scores_to_test(policy, context.diagnoses.values()) if policy.is_steering else None
+        regression = await context.worker.call("check_steering", scores) if scores and scores.are_suspect else None
         volumes = sorted({*filter(None, map(local_directory_of, policy.spec.event_logs.allowed_locations))})
         conditions = policy_conditions(policy, regression, volumes, await _volume_error(volumes), context.clock.now())
-        if conditions != (policy.status.conditions if policy.status else []):
-            status = PolicyStatus(conditions=conditions).model_dump(mode="json", include={"conditions"})
+        if scores or conditions != (policy.status.conditions if policy.status else []):
+            changed = PolicyStatus(conditions=conditions, rollout_test=scores.test if scores else None)
+            status = changed.model_dump(mode="json", exclude_none=True)
             await context.cluster.merge(resource_path(names.SPARK_POLICY, None, name, "status"), {"status": status})
 
     async def renew_advice(self) -> None:

@@ -59,8 +59,8 @@ It is fitted to the development batches of `make bench-risk`, which prints the b
 
 MIN_JOBS_PER_COHORT = 8
 """Each cohort needs this many jobs, so that a few unusual ones cannot stop steering."""
-REGRESSION_P_VALUE = 0.005
-"""The rank test's significance level. It is strict, because the test is repeated as jobs end."""
+FALSE_STOP_RATE = 0.01
+"""The highest chance that a harmless rollout is ever stopped, however often it is tested."""
 MIN_REGRESSION_RATIO = 1.05
 """The steered median must be this much worse, because enough jobs make even a trivial difference significant."""
 

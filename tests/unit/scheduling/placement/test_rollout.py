@@ -3,7 +3,8 @@ from random import Random
 import pytest
 
 from elbowroom.api.diagnosis import DiagnosisDigest
-from elbowroom.scheduling.placement.regression import confirm_regression, suspected_regression
+from elbowroom.api.policy import PolicyStatus
+from elbowroom.scheduling.placement.regression import confirm_regression, scores_to_test
 from elbowroom.scheduling.placement.rollout import decide_rollout, is_in_rollout
 from tests.builders import application, policy
 
@@ -33,13 +34,14 @@ def test_a_rollout_only_grows_and_keeps_a_jobs_runs_together():
 
 
 def steering_regression(policy, diagnoses):
-    scores = suspected_regression(policy, diagnoses)
-    return scores and confirm_regression(scores)
+    scores = scores_to_test(policy, diagnoses)
+    return scores and scores.are_suspect and confirm_regression(scores)
 
 
 def runs(cohort, ratios, job=None, **status):
     predicted = {"prediction": {"estimate": {"seconds": 100, "low": 90, "high": 110}}}
-    status = {"phase": "Completed", "policy": "p", "policyGeneration": 1, "cohort": cohort} | predicted | status
+    usual = {"phase": "Completed", "policy": "p", "policyGeneration": 1, "cohort": cohort, "ended": 0}
+    status = usual | predicted | status
     return [
         DiagnosisDigest.model_validate(
             {
@@ -76,3 +78,25 @@ def test_noise_alone_seldom_pauses_steering():
         return bool(steering_regression(policy(), [run for side in sides for run in side]))
 
     assert sum(pauses() for _ in range(200)) <= 3
+
+
+def stopped_share(harm, rollouts):
+    """Follows rollouts to 60 jobs in each cohort, and offers the guard a test after every pair of runs."""
+    random, stopped = Random(0), 0
+    for _ in range(rollouts):
+        tested, diagnoses = policy(), []
+        for number in range(60):
+            for cohort, factor in (("Steered", harm), ("Control", 1)):
+                ratio = factor * random.lognormvariate(0, 0.4)
+                diagnoses += runs(cohort, [ratio], job=f"{cohort}-{number}", ended=number)
+            if scores := scores_to_test(tested, diagnoses):
+                tested = tested.model_copy(update={"status": PolicyStatus(rollout_test=scores.test)})
+                if scores.are_suspect and confirm_regression(scores):
+                    stopped += 1
+                    break
+    return stopped / rollouts
+
+
+def test_repeated_testing_rarely_stops_a_harmless_rollout_and_still_stops_a_harmful_one():
+    assert stopped_share(1, 500) <= 0.01
+    assert stopped_share(1.6, 20) >= 0.9
