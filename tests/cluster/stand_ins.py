@@ -10,6 +10,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from lab import replay, scenario
 from lab.processes import wait_for
+from tests.cluster.world import POLICIES
 
 
 def start_server(server, keys=None):
@@ -144,6 +145,8 @@ def add_pod(world, name, node, labels, owner=None, **spec):
 
 def add_busy_node(world):
     """Gives what its one pod uses, for the test to change, once the node is labelled."""
+    if not world.api.get(f"{POLICIES}/{world.name}"):
+        world.set_policy(mode="Steer")  # Nodes are labelled only while a policy steers.
     use, requesting = {"hog": 1.0}, {"name": "hog", "image": "none", "resources": {"requests": {"cpu": "500m"}}}
     add_node(world, world.name, use)
     add_pod(world, "hog", world.name, {}, containers=[requesting])

@@ -153,7 +153,8 @@ class NodeReconciler:
         for name in self.loads.keys() & moving:
             self.loads[name] = pressure.with_labelled_pressure(self.loads[name], nodes[name])
         self.history.retain(nodes.keys(), now)
-        placements = [policy.spec.placement for policy in self._state.policies.values() if policy.spec.steers]
+        policies = () if self._state.is_paused else self._state.policies.values()
+        placements = [policy.spec.placement for policy in policies if policy.is_steering]
         measured = {name for name, load in self.loads.items() if load.usage_by_resource}
         await asyncio.gather(*(self._label(nodes[name], placements, measured) for name in self.loads))
         await self._publish(self._clock.now())
@@ -198,12 +199,12 @@ class NodeReconciler:
         return pressure.with_reported_pressure(node_state.measured, _values(node_state.reports))
 
     async def _label(self, node: Node, placements: Collection[PlacementPolicy], measured: Collection[str]) -> None:
-        """Sets the node's labels. A node whose kubelet is silent keeps its pressure labels, and executors are not
-        spread onto it."""
-        name, is_paused = node.metadata.name, self._state.is_paused
+        """Sets the node's labels, or removes them if no policy steers. A node whose kubelet is silent keeps its
+        pressure labels, and executors are not spread onto it."""
+        name = node.metadata.name
         is_silent = bool(measured) and name not in measured
         pressured = self.loads[name].pressured_resources | (pressure.labelled_pressure(node) if is_silent else set())
-        pressured, placements = (frozenset(), ()) if is_paused else (pressured, placements)
+        pressured = pressured if placements else frozenset()
         spreads = set() if is_silent else {placement.spread for placement in placements}
         places_at_random = any(placement.random_percent for placement in placements)
         if labels := label_changes(node, pressured, spreads, places_at_random=places_at_random):

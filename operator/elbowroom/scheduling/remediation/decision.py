@@ -62,7 +62,7 @@ def _check_evidence(context: EvictionContext) -> Refusal | None:
         return MoveReason.TOO_SOON, "the slowdown has only just begun"
     if not slowed.is_measured:
         return MoveReason.NO_NODE_STATISTICS, "node statistics do not cover the slowdown yet"
-    if resource.pressure_label not in context.node.metadata.labels:
+    if context.rollout.is_steered and resource.pressure_label not in context.node.metadata.labels:
         message = f"its node lacks the label {resource.pressure_label}, so its replacement could return there"
         return MoveReason.NODE_NOT_LABELLED, message
     return None
