@@ -52,8 +52,16 @@ class NodeSelector(View):
     node_selector_terms: list[NodeSelectorTerm] = []
 
 
+class PreferredSchedulingTerm(View):
+    weight: int = 1
+    preference: NodeSelectorTerm = field(default_factory=NodeSelectorTerm)
+
+
 class NodeAffinity(View):
     required: NodeSelector | None = field(default=None, name="requiredDuringSchedulingIgnoredDuringExecution")
+    preferred: tuple[PreferredSchedulingTerm, ...] = field(
+        default=(), name="preferredDuringSchedulingIgnoredDuringExecution"
+    )
 
 
 class PodAffinity(View):
@@ -242,6 +250,7 @@ class Taint(View):
 
 
 class NodeSpec(View):
+    provider_id: str = field(default="", name="providerID")
     unschedulable: bool = False
     taints: list[Taint] = []
 

@@ -8,8 +8,10 @@ from msgspec.structs import replace
 from elbowroom.api import names
 from elbowroom.api.core import (
     Node,
+    NodeAffinity,
     NodeSelectorTerm,
     Pod,
+    PreferredSchedulingTerm,
     SchedulingConstraints,
     Taint,
     Toleration,
@@ -18,11 +20,13 @@ from elbowroom.api.core import (
 )
 from elbowroom.api.node_load import Bottleneck, NodeLoad
 
-# The cluster autoscaler leaves no label, so every managed node pool is assumed to be autoscaled.
+# The cluster autoscaler leaves no label, so every cloud instance and managed node pool is assumed to be autoscaled.
 _POOL_LABELS = (
     *("karpenter.sh/nodepool", "karpenter.sh/provisioner-name", "eks.amazonaws.com/nodegroup"),
     *("cloud.google.com/gke-nodepool", "kubernetes.azure.com/agentpool"),
 )
+_STEERING_LABELS = (names.LOT, *(resource.pressure_label for resource in Bottleneck))
+_OWN_PREFERENCE_FACTOR = 5
 
 
 class FeasibleNode(Struct, frozen=True):
@@ -50,14 +54,37 @@ def feasible_nodes(
 def replacement_nodes(
     pod: Pod, nodes: Iterable[Node], loads: Mapping[str, NodeLoad], pods_by_node: Mapping[str, Sequence[Pod]]
 ) -> list[FeasibleNode]:
-    """The other nodes that are known to fit a pod like this one, in every resource, port and volume."""
-    others = {node.metadata.name: node for node in nodes if node.metadata.name != pod.spec.node_name}
+    """The other nodes that are known to fit a pod like this one, in every resource, port and volume.
+
+    Nodes are left out if the pod's own preferred affinity would bring a replacement back instead.
+    """
+    others, terms = {node.metadata.name: node for node in nodes}, own_preferences(pod.spec.affinity.node_affinity)
+    if (current := others.pop(pod.spec.node_name, None)) and terms:
+        least = _preference_score(current, terms) + (0 if steering_weight(terms) else 1)
+        others = {name: node for name, node in others.items() if _preference_score(node, terms) >= least}
     feasible = []
     for candidate in feasible_nodes(others.values(), loads, pod.spec, pod.cpu_request, pod.memory_request):
         copies = _max_copies(pod, others[candidate.node], pods_by_node.get(candidate.node, ()))
         if copies > 0:
             feasible.append(replace(candidate, executors=min(candidate.executors, copies)))
     return feasible
+
+
+def own_preferences(affinity: NodeAffinity) -> list[PreferredSchedulingTerm]:
+    """A pod's preferred node affinity, without the term that steering adds."""
+    return [
+        term
+        for term in affinity.preferred
+        if not any(test.key in _STEERING_LABELS for test in term.preference.match_expressions)
+    ]
+
+
+def steering_weight(own: Sequence[PreferredSchedulingTerm]) -> int:
+    """The weight of a steering term beside a pod's own terms, or 0 if none is light enough.
+
+    The scheduler scales affinity scores to the best node's, so an equal weight would halve the effect of the pod's own.
+    """
+    return min(term.weight for term in own) // _OWN_PREFERENCE_FACTOR if own else 100
 
 
 def may_run_on(node: Node, constraints: SchedulingConstraints) -> bool:
@@ -77,7 +104,7 @@ def is_in_autoscaled_pool(node: Node) -> bool:
     labels = node.metadata.labels
     if stated := labels.get(names.AUTOSCALED):
         return stated.lower() != "false"
-    return any(label in labels for label in _POOL_LABELS)
+    return bool(node.spec.provider_id) or any(label in labels for label in _POOL_LABELS)
 
 
 def _max_copies(pod: Pod, node: Node, present: Sequence[Pod]) -> int:
@@ -103,6 +130,10 @@ def _can_mount_volumes(pod: Pod, present: Sequence[Pod]) -> bool:
     claims = pod.spec.volume_claims
     mounted = (other.spec.volume_claims for other in present if other.metadata.namespace == pod.metadata.namespace)
     return not claims or not claims.difference(*mounted)
+
+
+def _preference_score(node: Node, terms: Sequence[PreferredSchedulingTerm]) -> int:
+    return sum(term.weight for term in terms if _matches_term(node, term.preference))
 
 
 def _matches_term(node: Node, term: NodeSelectorTerm) -> bool:

@@ -8,18 +8,19 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
+import msgspec
+
 from elbowroom.api import names
 from elbowroom.api.applications.application import Application
-from elbowroom.api.core import Node
+from elbowroom.api.core import Node, NodeAffinity
 from elbowroom.api.node_load import Bottleneck
 from elbowroom.api.policy import PlacementPolicy
 from elbowroom.scheduling.contention import ResourceProfile, contended_resources
 from elbowroom.scheduling.json_patch import Patch, add_patch, value_at
-from elbowroom.scheduling.placement.node_fit import is_in_autoscaled_pool
+from elbowroom.scheduling.placement.node_fit import is_in_autoscaled_pool, own_preferences, steering_weight
 
 PREFERRED_AFFINITY_PATH = ("spec", "affinity", "nodeAffinity", "preferredDuringSchedulingIgnoredDuringExecution")
 TOPOLOGY_SPREAD_PATH = ("spec", "topologySpreadConstraints")
-_STEERING_LABELS = (names.LOT, *(resource.pressure_label for resource in Bottleneck))
 
 
 def label_changes(
@@ -87,24 +88,27 @@ def _may_be_replacement(application: Application, executor: str) -> bool:
     return is_extra or bool(contended_resources(application))
 
 
+def _node_affinity(pod: Mapping[str, Any]) -> NodeAffinity:
+    return msgspec.convert(value_at(pod, PREFERRED_AFFINITY_PATH[:-1]) or {}, NodeAffinity)
+
+
 def _affinity_patch(pod: Mapping[str, Any], expressions: Sequence[Mapping[str, object]]) -> Patch:
-    terms = value_at(pod, PREFERRED_AFFINITY_PATH) or []
-    keys = {test.get("key") for term in terms for test in value_at(term, ("preference", "matchExpressions")) or []}
-    if not expressions or not keys.isdisjoint(_STEERING_LABELS):
+    affinity = _node_affinity(pod)
+    own = own_preferences(affinity)
+    if not (expressions and (weight := steering_weight(own))) or len(own) < len(affinity.preferred):
         return []
-    # Karpenter launches a node for the heaviest preference alone, so that must remain the user's.
-    weight = max(max((term.get("weight", 1) for term in terms), default=101) - 1, 1)
     term = {"weight": weight, "preference": {"matchExpressions": expressions}}
-    return add_patch(pod, PREFERRED_AFFINITY_PATH, [*terms, term])
+    return add_patch(pod, PREFERRED_AFFINITY_PATH, [*(value_at(pod, PREFERRED_AFFINITY_PATH) or []), term])
 
 
 def _spread_patch(pod: Mapping[str, Any], bottleneck: Bottleneck, needs: Collection[Bottleneck]) -> Patch:
-    """Spreads executors with the same bottleneck, unless the pod has its own spread or pod affinity.
+    """Spreads executors with the same bottleneck, unless that would compete with the pod's own spread or affinity.
 
     The topology keys are labels that nodes under pressure lack. With hostnames, such a node would attract executors
     whenever it had none.
     """
-    if value_at(pod, TOPOLOGY_SPREAD_PATH) or value_at(pod, ("spec", "affinity", "podAffinity")):
+    has_affinity = value_at(pod, ("spec", "affinity", "podAffinity")) or own_preferences(_node_affinity(pod))
+    if has_affinity or value_at(pod, TOPOLOGY_SPREAD_PATH):
         return []
     constraints = [
         {

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from elbowroom.kube.pods import slim_pod
-from elbowroom.scheduling.placement.node_fit import replacement_nodes
+from elbowroom.scheduling.placement.node_fit import is_in_autoscaled_pool, replacement_nodes
 from tests.builders import load, node
 
 GPU = "nvidia.com/gpu"
@@ -72,3 +72,22 @@ def test_room_for_a_replacement(own, allocatable, others, executors):
     present = {"b": [pod("b", **fields) for fields in others]}
     found = replacement_nodes(pod(**own), nodes, {"a": load(), "b": load()}, present)
     assert {room.node: room.executors for room in found} == ({"b": executors} if executors else {})
+
+
+@pytest.mark.parametrize(
+    ("weight", "on", "destinations"), [(50, "spot-1", ["spot-2"]), (1, "spot-1", []), (1, "a", ["spot-1", "spot-2"])]
+)
+def test_a_replacement_goes_only_where_the_pods_own_preference_lets_it(weight, on, destinations):
+    term = {"weight": weight, "preference": {"matchExpressions": [{"key": "spot", "operator": "Exists"}]}}
+    affinity = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [term]}}
+    nodes = [node("a"), node("spot-1", {"spot": ""}), node("spot-2", {"spot": ""})]
+    for each in nodes:
+        each.status.allocatable["pods"] = "10"
+    loads = {each.metadata.name: load() for each in nodes}
+    assert [found.node for found in replacement_nodes(pod(on, affinity=affinity), nodes, loads, {})] == destinations
+
+
+def test_a_cloud_instance_counts_as_autoscaled_unless_it_is_labelled_otherwise():
+    cloud = {"providerID": "aws:///eu-west-1a/i-0123"}
+    nodes = node("a"), node("b", **cloud), node("c", {"elbowroom.io/autoscaled": "False"}, **cloud)
+    assert list(map(is_in_autoscaled_pool, nodes)) == [False, True, False]

@@ -39,8 +39,8 @@ def steered(spread_by=None, **spec):
         ({}, 100),
         ({"podAntiAffinity": {PREFERRED: []}}, 100),
         ({"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [IN_BATCH]}}}, 100),
-        ({"nodeAffinity": {PREFERRED: [{"weight": 50, "preference": IN_BATCH}]}}, 49),
-        ({"nodeAffinity": {PREFERRED: [{"weight": 1, "preference": IN_BATCH}]}}, 1),
+        ({"nodeAffinity": {PREFERRED: [{"weight": 50, "preference": IN_BATCH}]}}, 10),
+        ({"nodeAffinity": {PREFERRED: [{"weight": weight, "preference": IN_BATCH} for weight in (100, 10)]}}, 2),
     ],
 )
 def test_one_term_is_added_after_the_users_own_and_never_outweighs_them(affinity, weight):
@@ -49,6 +49,11 @@ def test_one_term_is_added_after_the_users_own_and_never_outweighs_them(affinity
     assert steered(affinity=affinity)["spec"] == {
         "affinity": (affinity or {}) | {"nodeAffinity": own | {PREFERRED: terms}}
     }
+
+
+def test_nothing_competes_with_a_preference_that_is_too_light_to_stay_ahead():
+    affinity = {"nodeAffinity": {PREFERRED: [{"weight": 1, "preference": IN_BATCH}]}}
+    assert steered(Bottleneck.CPU, affinity=affinity)["spec"] == {"affinity": affinity}
 
 
 def test_executors_spread_softly_among_those_with_the_same_bottleneck():
