@@ -27,6 +27,7 @@ _MAX_RATIO_BETWEEN_RUNS = 20
 _MAX_STALL = 0.95
 # Deserialising takes this many times its CPU time. On a quiet node of one core, the factor is up to 2.
 _STARVED_STRETCH, _MILD_STRETCH = 3.0, 1.5
+_STARVED_CPU_SHARE = 0.6  # A warm executor that shares one core with its driver gets more.
 _MIN_DESERIALIZED_TASKS = 8
 _MILLION = 1e6
 
@@ -118,19 +119,14 @@ def from_deserialization(tasks: TaskColumns) -> Vector:
     """Returns the run time without its wait for a CPU, where deserialising the stage's tasks shows a large one.
 
     It stands in for PSI, and so finds a run that was starved from its start. It is too rough for stages that also wait
-    for input or output. A mild wait counts only in a stage that has been starved for certain, on some node.
+    for input or output.
     """
     is_usable = ~(tasks.is_first_wave | tasks.is_slice) & (tasks.other_system != 1)
     group, ones = group_numbers(tasks.node, tasks.stage, is_usable), np.ones(len(tasks))
-    earlier = group_sum_before(group, ones)
-    batch = group_numbers(group, (earlier // _MIN_DESERIALIZED_TASKS).astype(np.intp))  # Waits vary within a stage.
+    batch = group_numbers(group, group_sum_before(group, ones).astype(np.intp) // _MIN_DESERIALIZED_TASKS)
+    # Waits vary within a stage, so each batch of tasks has a median of its own.
     stretch = np.exp(np.maximum(*(group_quantile(rows, tasks.deserialize_wait, ones, 0.5) for rows in (group, batch))))
-    # Most of the node's tasks up to this one waited long. Later tasks cannot undo that, so no finding is cleared early.
-    votes = np.where(tasks.deserialize_wait >= np.log(_STARVED_STRETCH), 1.0, -1.0)
-    has_enough = earlier + 1 >= _MIN_DESERIALIZED_TASKS
-    is_certain = is_usable & has_enough & (group_sum_before(group, votes) + votes > 0)
-    is_starved = is_usable & (group_sum(tasks.stage, is_certain.astype(float)) > 0) & (stretch >= _MILD_STRETCH)
-    is_starved &= np.bincount(group)[group] >= _MIN_DESERIALIZED_TASKS
+    is_starved = _is_starved(tasks, group, is_usable) & (stretch >= _MILD_STRETCH)
     least = tasks.cpu / HEALTHY_CPU_SHARE + tasks.fetch + tasks.write
     return np.where(is_starved, np.maximum(tasks.busy - tasks.cpu * (stretch - 1), least), np.nan)
 
@@ -148,6 +144,25 @@ def update_baselines(baselines: StageBaselines, run: Run) -> dict[str, list[Stag
             baseline = [float(f"{figure:.4g}") for figure in figures]
             known[_kind_name(kind)] = [*known.get(_kind_name(kind), []), baseline][-BASELINE_RUNS:]
     return known
+
+
+def _is_starved(tasks: TaskColumns, group: Indices, is_usable: Mask) -> Mask:
+    """Whether each task's group, which is one node's part of a stage, lacked CPU.
+
+    That is certain once most of its tasks so far were slow to deserialise, and later tasks cannot undo it. The stage is
+    then taken to wait for nothing else, so a low CPU share on another node counts too, once its JVM has warmed up.
+    """
+
+    def is_majority(is_counted: Mask, is_slow: Mask) -> Mask:
+        count, votes = is_counted.astype(float), is_counted * np.where(is_slow, 1.0, -1.0)
+        has_enough = group_sum_before(group, count) + count >= _MIN_DESERIALIZED_TASKS
+        so_far = has_enough & (group_sum_before(group, votes) + votes > 0)
+        return group_sum(group, so_far.astype(float)) > 0
+
+    is_certain = is_majority(is_usable, tasks.deserialize_wait >= np.log(_STARVED_STRETCH))
+    is_warm = is_usable & (tasks.executor_age >= COLD_EXECUTOR_SECONDS)
+    is_likely = is_majority(is_warm, tasks.cpu <= _STARVED_CPU_SHARE * tasks.busy)
+    return is_certain | (is_likely & (group_sum(tasks.stage, is_certain.astype(float)) > 0))
 
 
 def _expected(tasks: TaskColumns, rate: _Rate, hardware_rate: _Rate) -> Expected:

@@ -45,6 +45,7 @@ _MIN_STALL = 0.1
 _MIN_Z_SCORE = 3
 _MIN_CPU_RISE = 0.4  # In cores, for other work on the node to explain slower CPU time.
 _MIN_UNEXPLAINED_SECONDS = 30
+_MIN_OUTSIDE_SECONDS = 15  # Measured for less, a node can look idle because a new pod has not been sampled yet.
 
 
 class SlowdownInterval(Struct, frozen=True, kw_only=True):
@@ -224,7 +225,8 @@ def _by_executor(
     tasks: TaskColumns, rows: Indices, lost: np.ndarray, verdict: _Verdict, *, is_open: bool
 ) -> Iterator[SlowdownInterval]:
     reason, usage, features = verdict.reason, verdict.example.usage, verdict.example.with_nodes or {}
-    is_outside = reason is Reason.CPU_CONTENTION and bool(features) and not _is_busy(features)
+    is_well_measured = usage is not None and usage.measured_share * (usage.ended - usage.began) >= _MIN_OUTSIDE_SECONDS
+    is_outside = reason is Reason.CPU_CONTENTION and is_well_measured and not _is_busy(features)
     neighbour = likely_neighbour(usage, reason) if usage and reason in CONTENDED_RESOURCE and not is_outside else None
     for number in np.unique(tasks.executor[rows]):
         own, executor = rows[tasks.executor[rows] == number], tasks.executor_ids[number]

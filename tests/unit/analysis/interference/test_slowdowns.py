@@ -369,3 +369,8 @@ def test_a_mild_wait_counts_once_the_stage_has_been_starved_for_certain(replacem
     assert findings(run(mild)) == []
     lost = sum(interval.lost_task_seconds for interval in slowed(run(starved + mild)))
     assert lost == pytest.approx(12 * 2.6 + 60 * 1, rel=0.1)
+
+
+def test_a_neighbour_that_has_not_been_sampled_yet_is_not_taken_for_load_outside_the_cluster():
+    (finding,) = findings(run(tasks([0.9] * 20 + [0.3] * 6)), node_evidence(from_20s(0.9, 0.3), seconds=40))
+    assert (finding.measured, "outside" in finding.message) == (True, False)
