@@ -43,8 +43,9 @@ spec:
                 - Steer
                 - Enforce
                 type: string
-                description: Observe predicts, warns and diagnoses. Steer also steers new executor pods and moves running
-                  ones. Enforce also holds and denies applications and changes Spark settings, where the policy asks for that.
+                description: Observe predicts, warns and diagnoses. Steer also steers new executor pods, and resizes or moves
+                  running ones. Enforce also holds and denies applications and changes Spark settings, where the policy asks
+                  for that.
                 default: Observe
               priority:
                 description: Of the policies that cover an application, only the one with the highest priority applies. A
@@ -243,11 +244,60 @@ spec:
                 type: object
                 description: How new executor pods are steered away from busy nodes.
                 default: {}
+              resizes:
+                properties:
+                  enabled:
+                    description: In Steer and Enforce modes, raises the CPU request of an executor that other pods starve,
+                      without restarting it.
+                    type: boolean
+                    default: true
+                  percent:
+                    description: Percentage of recurring jobs whose executors may be resized. Only steered jobs are eligible.
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                    default: 100
+                  raiseLimits:
+                    description: Also raises the CPU limit of an executor that its own limit throttles.
+                    type: boolean
+                    default: false
+                  capNeighbours:
+                    description: 'Where the request cannot rise, limits a bursting neighbour to its own request. Only pods
+                      with the label elbowroom.io/allow-cpu-cap: "true" are capped.'
+                    type: boolean
+                    default: false
+                  maxPerAttempt:
+                    description: Maximum number of resizes in one attempt of an application in ten minutes.
+                    maximum: 12
+                    minimum: 0
+                    type: integer
+                    default: 12
+                  cooldown:
+                    description: Minimum time between two resizes for one executor, such as 90s or 2m.
+                    maxLength: 32
+                    pattern: ^([0-9]{1,6}(\.[0-9]{1,3})? ?[smhdSMHD] ?)+$
+                    type: string
+                    default: 30s
+                  maxPerNode:
+                    description: Maximum number of resizes on one node in ten minutes, counted across all policies.
+                    maximum: 1000
+                    minimum: 0
+                    type: integer
+                    default: 10
+                  maxPerCluster:
+                    description: Maximum number of resizes in the cluster in ten minutes, counted across all policies.
+                    maximum: 1000
+                    minimum: 0
+                    type: integer
+                    default: 100
+                type: object
+                description: When the CPU requests and limits of running pods are changed in place, to relieve a slowed executor.
+                default: {}
               moves:
                 properties:
                   enabled:
-                    description: In Steer and Enforce modes, evicts an executor that a noisy neighbour slows, if the expected
-                      gain exceeds the cost.
+                    description: In Steer and Enforce modes, evicts an executor that a noisy neighbour slows, if no resize
+                      can help and the expected gain exceeds the cost.
                     type: boolean
                     default: true
                   percent:
@@ -301,6 +351,22 @@ spec:
                     default: false
                 type: object
                 description: When slowed executors are evicted, so that Spark replaces them on another node.
+                default: {}
+              rightSizing:
+                properties:
+                  enabled:
+                    description: In Steer and Enforce modes, lowers new executor pods' CPU request to what their job has been
+                      measured to need. It needs resizes, and the chart's reserve.cpu.
+                    type: boolean
+                    default: false
+                  percent:
+                    description: Percentage of recurring jobs whose requests may be lowered. Only steered jobs are eligible.
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                    default: 100
+                type: object
+                description: Whether executors request only the CPU that they use, so that more of them fit on a node.
                 default: {}
               eventLogs:
                 properties:
@@ -885,6 +951,29 @@ spec:
                       - memoryGibHours
                       type: object
                     type: array
+                  rightSizing:
+                    properties:
+                      message:
+                        description: Human-readable summary of the savings.
+                        type: string
+                      savedCoreHours:
+                        description: Core-hours of requests that right-sizing saved. The nodes' reserve is not subtracted.
+                        type: number
+                      savableCoreHours:
+                        description: Core-hours that it would have saved in the runs for which it was off.
+                        type: number
+                      savedCost:
+                        type: number
+                        description: Cost of savedCoreHours. Absent unless prices are set.
+                      savableCost:
+                        type: number
+                        description: Cost of savableCoreHours. Absent unless prices are set.
+                    required:
+                    - message
+                    - savedCoreHours
+                    - savableCoreHours
+                    type: object
+                    description: What lowering executors' CPU requests saved, and what it would save. Absent if both are zero.
                   slowNodes:
                     description: Nodes that slowed at least three jobs, and most of the jobs that ran on them.
                     items:

@@ -1092,6 +1092,31 @@ spec:
                 - own
                 - trials
                 type: object
+              cpuUse:
+                properties:
+                  code:
+                    description: Digest of the images, files and arguments of the measured runs.
+                    type: string
+                  use:
+                    description: For each of the latest runs, the 90th percentile of its executors' CPU use, as a fraction
+                      of their cores.
+                    items:
+                      type: number
+                    maxItems: 5
+                    type: array
+                  backOffRuns:
+                    description: Number of runs that must still complete with the job's own request, because one lacked CPU.
+                    type: integer
+                  diagnoses:
+                    description: Names of the latest runs' SparkDiagnoses, which keep a run from being counted twice.
+                    items:
+                      type: string
+                    maxItems: 5
+                    type: array
+                required:
+                - code
+                type: object
+                description: The executors' CPU use as the kubelets measured it, from which right-sizing takes their request.
             type: object
             description: A bounded summary of the job's runs, and the model fitted to them.
           apiVersion:

@@ -40,6 +40,8 @@ REASON_SECTIONS: dict[type[StrEnum], str] = {
     reasons.DriverLogReason: "DriverLog reasons",
     reasons.InterferenceReason: "Interference reasons",
     reasons.PlacementReason: "Placement reasons",
+    reasons.RightSizingReason: "RightSizing reasons",
+    reasons.ResizeReason: "Resize reasons",
     reasons.MoveReason: "Move reasons",
     reasons.PolicyCondition: "SparkPolicy conditions",
     reasons.PolicyReason: "SparkPolicy reasons",

@@ -72,7 +72,7 @@ controller:
   # `direct` calls each kubelet, whose certificate the cluster's CA must have signed.
   # `direct-insecure` skips that check, so anyone who can impersonate a kubelet can take the controller's token.
   # `proxy` goes through the API server and needs `nodes/proxy`, which also allows running commands in every container.
-  # `"off"` reads none, which disables risk ratings, steering and moves.
+  # `"off"` reads none, which disables risk ratings, steering, resizes and moves.
   kubeletAccess: direct
   # Whether to read the end of a failed driver's log for its exception. This grants `get` on `pods/log` in every watched
   # namespace. To grant it in some only, turn this off and bind the ClusterRole `elbowroom-driver-logs` there.
@@ -100,6 +100,17 @@ controller:
   # The groups that own the event logs, because Spark lets only its own user and group read them. The official images
   # use 185.
   supplementalGroups: [185]
+
+# A placeholder pod on each node, which keeps CPU unrequested for resizes. Right-sizing needs it.
+reserve:
+  # The CPU that it requests, such as `2`. About one executor's cores is a good start. If it is empty, there is no reserve.
+  cpu: ""
+  # The reserve pods' node selector. Set it to the nodes that run executors.
+  nodeSelector: {}
+  # The reserve pods' tolerations.
+  tolerations: []
+  # The reserve pods' priority class.
+  priorityClassName: ""
 
 networkPolicy:
   # Whether to close Elbowroom's pods to all but the peers below.

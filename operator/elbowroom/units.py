@@ -71,6 +71,12 @@ def format_duration(seconds: float) -> str:
     return (f"{hours}h" if hours else "") + (f"{minutes}m" if minutes else "")
 
 
+def format_cores(cores: float) -> str:
+    """Formats CPU as a Kubernetes quantity, such as `850m` or `2`."""
+    whole, millicores = divmod(round(cores * 1000), 1000)
+    return f"{whole * 1000 + millicores}m" if millicores else str(whole)
+
+
 def format_size(size: float) -> str:
     """Formats bytes with a binary suffix, such as `1.5Gi`."""
     power = next((power for power in range(5, 0, -1) if size >= 1024**power), 0)

@@ -48,8 +48,11 @@ def stamp(seconds):
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
 
 
-def starved_driver(is_starved=lambda: True, executors=1, settings=()):
-    """Tasks take a second each. The executors have run for a minute, and for half of that on 30% of a CPU."""
+def starved_driver(is_starved=lambda: True, executors=1, settings=(), records=()):
+    """Tasks take a second each. The executors have run for a minute, and for half of that on 30% of a CPU.
+
+    `records` has how many each executor's tasks read.
+    """
     began, rows = time.time() - 60, []
 
     def row(number):
@@ -58,6 +61,7 @@ def starved_driver(is_starved=lambda: True, executors=1, settings=()):
         share = 0.3 if second >= 30 and is_starved() else 0.9
         times = {"executorRunTime": 1000, "executorCpuTime": int(share * 1e9)}
         times |= {"executorDeserializeTime": int(4 / share), "executorDeserializeCpuTime": 4_000_000}
+        times |= {"inputMetrics": {"recordsRead": records[executor]}} if records else {}
         launched = stamp(began + second).replace("+00:00", "GMT")
         known = {
             "taskId": number,
@@ -98,6 +102,15 @@ def starved_driver(is_starved=lambda: True, executors=1, settings=()):
     return answer
 
 
+def slow_node_driver():
+    """With the same CPU time, executor 1 gets through fewer records than executor 2."""
+    return starved_driver(lambda: False, executors=2, records=(7200, 10_000))
+
+
+def requesting(cpu):
+    return {"containers": [{"name": "spark", "image": "none", "resources": {"requests": {"cpu": cpu}}}]} if cpu else {}
+
+
 def add_node(world, name, use):
     """A one-core node whose pods use this many cores each. `use` may change. While it is empty, the kubelet fails."""
     began = time.time()
@@ -129,17 +142,20 @@ def add_node(world, name, use):
     world.api.call("PATCH", f"/api/v1/nodes/{name}", {"spec": {"taints": None}})
 
 
-def add_pod(world, name, node, labels, owner=None, **spec):
+def add_pod(world, name, node, labels, owner=None, namespace="spark", **spec):
+    """A pod with requests can be resized, because its status reports them as a kubelet with that feature does."""
+    pods = f"/api/v1/namespaces/{namespace}/pods"
     owners = [{"apiVersion": "v1", "kind": "Pod", "name": owner["name"], "uid": owner["uid"]}] if owner else []
     body = {
         "metadata": {"name": name, "labels": labels, "ownerReferences": owners},
         "spec": {"nodeName": node, "containers": [{"name": "spark", "image": "none"}]} | spec,
     }
-    pod = world.create(scenario.PODS, body)
+    pod = world.create(pods, body)
     status = {"phase": "Running", "podIP": "127.0.0.1", "conditions": [{"type": "Ready", "status": "True"}]}
     container = {"name": body["spec"]["containers"][0]["name"], "image": "none", "ready": True}
+    container |= {"resources": resources} if (resources := pod["spec"]["containers"][0]["resources"]) else {}
     status["containerStatuses"] = [container | {"state": {"running": {"startedAt": stamp(time.time())}}}]
-    world.api.call("PATCH", f"{scenario.PODS}/{name}/status", {"status": status})
+    world.api.call("PATCH", f"{pods}/{name}/status", {"status": status})
     return pod["metadata"]
 
 
@@ -147,22 +163,26 @@ def add_busy_node(world):
     """Gives what its one pod uses, for the test to change, once the node is labelled."""
     if not world.api.get(f"{POLICIES}/{world.name}"):
         world.set_policy(mode="Steer")  # Nodes are labelled only while a policy steers.
-    use, requesting = {"hog": 1.0}, {"name": "hog", "image": "none", "resources": {"requests": {"cpu": "500m"}}}
+    use = {"hog": 1.0}
     add_node(world, world.name, use)
-    add_pod(world, "hog", world.name, {}, containers=[requesting])
+    add_pod(world, "hog", world.name, {}, **requesting("500m"))
     wait_for("the label", lambda: world.api.items("/api/v1/nodes?labelSelector=elbowroom.io/cpu-pressure"))
     return use
 
 
 class ContendedRun:
-    """Executor 1 shares the node `hot` with a hungry pod. The node `calm` is idle."""
+    """Executor 1 shares the node `hot` with a hungry pod. The node `calm` is idle.
 
-    def __init__(self, world, driver=None, **driver_spec):
+    `requests` are those of the executors and of the hungry pod. Without them, no pod can be resized.
+    """
+
+    def __init__(self, world, driver=None, requests=(None, None), **driver_spec):
+        self._request = requests[0]
         self.world = world
         self.hot, self.calm, self.executor = (f"{world.name}-{part}" for part in ("hot", "calm", "exec-1"))
         self.hot_use, self.calm_use = {self.executor: 0.3, "hog": 0.7}, {"other": 0}
         add_node(world, self.hot, self.hot_use)
-        add_pod(world, "hog", self.hot, {})
+        add_pod(world, "hog", self.hot, {}, **requesting(requests[1]))
         add_node(world, self.calm, self.calm_use)
         add_pod(world, "other", self.calm, {})
         world.submit(sparkConf={"spark.ui.port": str(serve(world, driver or starved_driver()))})
@@ -173,7 +193,7 @@ class ContendedRun:
     def add_executor(self, number, node):
         labels = {"spark-role": "executor", "spark-exec-id": str(number), "test": self.world.name}
         labels["sparkoperator.k8s.io/app-name"] = self.world.name
-        add_pod(self.world, f"{self.world.name}-exec-{number}", node, labels, self.driver)
+        add_pod(self.world, f"{self.world.name}-exec-{number}", node, labels, self.driver, **requesting(self._request))
 
     def start(self):
         status = {"sparkApplicationId": "spark-1", "executorState": {self.executor: "RUNNING"}}

@@ -7,7 +7,7 @@ from lab import scenario
 from lab.processes import wait_for
 from tests.cluster.commands import command, kubeconfig_of, leave_own_log
 from tests.cluster.stand_ins import ContendedRun
-from tests.cluster.world import executor_pod
+from tests.cluster.world import condition, executor_pod
 
 
 @pytest.fixture
@@ -17,8 +17,8 @@ def ended(world, logs):
     submission = {"metadata": {"labels": {"sparkoperator.k8s.io/submission-id": world.name}}}
     world.api.call("PATCH", f"{scenario.PODS}/{run.executor}", submission)
     run.start()
-    wait_for("the node's label", lambda: "elbowroom.io/cpu-pressure" in labels_of(world, run.hot))
-    world.status_when(lambda status: status["findings"])
+    world.status_when(lambda status: condition(status, "Move").get("reason") == "WouldMove")
+    assert "elbowroom.io/cpu-pressure" not in labels_of(world, run.hot)
     leave_own_log(world, logs / "orders-small.zstd", "spark-1")
     world.cleanups.append(lambda: (world.lab.layout.event_logs / "spark-1").unlink(missing_ok=True))
     world.finish("spark-1", None)

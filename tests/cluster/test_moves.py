@@ -171,6 +171,7 @@ def test_a_disruption_budget_is_obeyed(world):
 
 
 def test_nodes_are_labelled_and_the_risk_follows(world):
+    world.set_policy(mode="Steer", moves={"enabled": False})
     run = ContendedRun(world).start()
     manifest = world.manifest(executor={"coreRequest": "500m"}) | {"metadata": {"name": "next", "namespace": "spark"}}
 

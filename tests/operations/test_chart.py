@@ -28,6 +28,7 @@ EVERYTHING = (
     *("monitoring.serviceMonitor=true", "monitoring.prometheusRule=true", "monitoring.dashboard=true"),
     *("logStores.s3.secret=s3", "logStores.s3.region=here", "logStores.gcs.secret=gcs", "logStores.azure.secret=az"),
     *("certificates.certManager=true", "watchedNamespaces={spark}", "controller.podLabels.team=data"),
+    "reserve.cpu=2",
 )
 
 
@@ -108,8 +109,8 @@ def test_with_everything_on_the_api_server_takes_it_and_its_pods_pass_restricted
     for one in own:
         one["metadata"]["name"] += "-copy"
     world.lab.kubectl("create", "--dry-run=server", "-f", "-", stdin=yaml.safe_dump_all(own))
-    specs = [one["spec"]["template"]["spec"] for one in own if one["kind"] in ("Deployment", "Job")]
-    assert len(specs) == 3
+    specs = [one["spec"]["template"]["spec"] for one in own if one["kind"] in ("Deployment", "DaemonSet", "Job")]
+    assert len(specs) == 4
     for spec in specs:
         pod = {"metadata": {"name": "trial"}, "spec": spec | {"serviceAccountName": "elbowroom-webhook"}}
         world.api.call("POST", "/api/v1/namespaces/elbowroom/pods?dryRun=All", pod)

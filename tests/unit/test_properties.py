@@ -3,6 +3,7 @@
 import contextlib
 import json
 import math
+import re
 from fractions import Fraction
 from functools import cache
 
@@ -148,7 +149,8 @@ def test_steering_a_pod_twice_adds_nothing(spec, needs, spread):
     pod = {"metadata": {"labels": {}}, "spec": spec}
     steered = jsonpatch.apply_patch(pod, steering_patch(pod, needs, spread))
     assert steering_patch(steered, needs, spread) == []
-    assert ("-pressure" in json.dumps(steered)) == bool(needs)
+    has_light_preference = bool(re.search(r'"weight": [1-4],', json.dumps(pod)))
+    assert ("-pressure" in json.dumps(steered)) == (bool(needs) and not has_light_preference)
 
 
 ANNOTATIONS = some.sampled_from([names.DIAGNOSIS, names.TUNING, names.PREDICTED_RUNTIME])

@@ -366,6 +366,19 @@ spec:
                 - coreSeconds
                 - memorySeconds
                 type: object
+              savings:
+                properties:
+                  savedCoreSeconds:
+                    description: Core-seconds of requests that right-sizing saved.
+                    minimum: 0
+                    type: number
+                  savableCoreSeconds:
+                    description: Core-seconds that it would have saved if it had been turned on.
+                    minimum: 0
+                    type: number
+                type: object
+                description: What lowering the executors' CPU request saved, or would have saved, while the controller watched
+                  the run.
               recommendation:
                 description: Settings recommended for the job's next run when this one ended. The SparkProfile has the latest
                   ones.
@@ -449,6 +462,66 @@ spec:
                 - message
                 - setting
                 type: object
+              resizes:
+                description: The latest in-place resizes. Each is recorded before it is attempted.
+                items:
+                  description: One change of CPU requests or limits in place, to relieve an executor.
+                  properties:
+                    phase:
+                      enum:
+                      - Requested
+                      - Resized
+                      - Deferred
+                      - Infeasible
+                      - Refused
+                      type: string
+                      description: 'Progress of the resize: Requested, then Resized. Deferred and Infeasible are the kubelet''s
+                        refusals, and Refused is the API server''s.'
+                    action:
+                      enum:
+                      - RaiseRequest
+                      - RaiseLimit
+                      - CapNeighbour
+                      type: string
+                      description: What was changed.
+                    time:
+                      description: When the resize was decided.
+                      format: date-time
+                      type: string
+                    executor:
+                      description: Id of the slowed executor.
+                      type: string
+                    node:
+                      description: Name of that executor's node.
+                      type: string
+                    cpuRequest:
+                      description: The executor's CPU request after the resize, in cores.
+                      type: number
+                    message:
+                      description: Human-readable description of the change, or why it failed.
+                      type: string
+                    helped:
+                      type: boolean
+                      description: Whether the executor's tasks became faster. Absent until it has run for long enough to
+                        tell.
+                    speedup:
+                      type: number
+                      description: Factor by which its tasks ran faster than just before the resize.
+                    restored:
+                      format: date-time
+                      type: string
+                      description: When the change was undone. Absent if it lasted until the executor ended.
+                  required:
+                  - phase
+                  - action
+                  - time
+                  - executor
+                  - node
+                  - cpuRequest
+                  - message
+                  type: object
+                maxItems: 12
+                type: array
               moves:
                 description: Evictions of executors. Each is recorded before it is attempted.
                 items:
@@ -532,7 +605,8 @@ spec:
               conditions:
                 description: LiveMetrics, NodeStatistics, EventLog and DriverLog say which evidence was available. Interference
                   says whether a noisy neighbour slows or slowed the run. Placement says whether its executors are steered,
-                  and if not, why. Move says why the latest move was or was not made.
+                  and if not, why. RightSizing says whether their CPU request is lowered. Resize and Move say why the latest
+                  resize or move was or was not made.
                 items:
                   description: One aspect of the object's current state.
                   properties:

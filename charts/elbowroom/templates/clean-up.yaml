@@ -1,4 +1,4 @@
-{{- /* After the rest has gone, so that nothing holds or labels again. Argo CD runs it as a PostDelete hook. */ -}}
+{{- /* After the rest has gone, so that nothing holds, resizes or labels again. Argo CD runs it as a PostDelete hook. */ -}}
 {{- $name := "elbowroom-clean-up" }}
 {{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 apiVersion: v1
@@ -16,6 +16,7 @@ metadata:
 rules:
   - {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications], verbs: [list, patch]}
   - {apiGroups: [""], resources: [nodes], verbs: [list, patch]}
+  - {apiGroups: [""], resources: [pods/resize], verbs: [get, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -26,7 +27,7 @@ metadata:
 rules:
   - apiGroups: ["", coordination.k8s.io]
     resources: [configmaps, secrets, leases]
-    resourceNames: [elbowroom-node-load, elbowroom-controller, elbowroom-webhook-tls, elbowroom-webhook-issued, elbowroom-authority]
+    resourceNames: [elbowroom-node-load, elbowroom-resizes, elbowroom-controller, elbowroom-webhook-tls, elbowroom-webhook-issued, elbowroom-authority]
     verbs: [get, delete]
   - {apiGroups: [""], resources: [services], resourceNames: [elbowroom-webhook], verbs: [get]}
 {{- $binding := dict "root" . "role" $name "account" $name "annotations" $hook }}

@@ -56,6 +56,44 @@ spec:
   validations:
     - message: Elbowroom may evict nothing in an excluded namespace
       expression: '!(request.namespace in {{ append .Values.excludedNamespaces .Release.Namespace | toJson }})'
+{{- include "elbowroom.guard" (dict "root" . "name" "elbowroom-resizes") }}
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods/resize]}
+  variables:
+    - {name: labels, expression: "oldObject.metadata.?labels.orValue({})"}
+    - name: isExecutorOrReserve
+      expression: >-
+        request.namespace == {{ quote .Release.Namespace }} ? "elbowroom.io/cpu-reserve" in variables.labels :
+        variables.labels[?"spark-role"].orValue("") == "executor"
+    - name: pairs
+      expression: >-
+        object.spec.containers.map(container,
+          [container, oldObject.spec.containers.filter(old, old.name == container.name)[0]])
+  validations:
+    - message: Elbowroom may resize nothing in an excluded namespace
+      expression: >-
+        request.namespace == {{ quote .Release.Namespace }} ? variables.isExecutorOrReserve :
+        !(request.namespace in {{ toJson .Values.excludedNamespaces }})
+    - message: Elbowroom may resize only CPU, and only without a restart
+      expression: >-
+        object.spec.?initContainers == oldObject.spec.?initContainers &&
+        object.spec.?resources == oldObject.spec.?resources &&
+        variables.pairs.all(pair,
+          pair[0].?resizePolicy == pair[1].?resizePolicy &&
+          dyn(pair[0]).?resources.?requests.?memory == dyn(pair[1]).?resources.?requests.?memory &&
+          dyn(pair[0]).?resources.?limits.?memory == dyn(pair[1]).?resources.?limits.?memory &&
+          (dyn(pair[0]).?resources == dyn(pair[1]).?resources || !pair[1].?resizePolicy.orValue([]).exists(
+            policy, policy.resourceName == "cpu" && policy.restartPolicy == "RestartContainer")))
+    # A limit may always rise, so that a cap is lifted even if its label has gone.
+    - message: Elbowroom may change the requests only of executors, and cap only pods that allow it
+      expression: >-
+        variables.pairs.all(pair,
+          (variables.isExecutorOrReserve ||
+            dyn(pair[0]).?resources.?requests.?cpu == dyn(pair[1]).?resources.?requests.?cpu) &&
+          (variables.isExecutorOrReserve || variables.labels[?"elbowroom.io/allow-cpu-cap"].orValue("") == "true" ||
+            !quantity(string(dyn(pair[0]).?resources.?limits.?cpu.orValue("1M"))).isLessThan(
+              quantity(string(dyn(pair[1]).?resources.?limits.?cpu.orValue("1M"))))))
 {{- include "elbowroom.guard" (dict "root" . "name" "elbowroom-ca-bundle") }}
   matchConstraints:
     resourceRules:

@@ -19,7 +19,7 @@ metadata:
   name: {{ $name }}
   labels: {{- include "elbowroom.labels" $ | nindent 4 }}
 rules:
-  - {apiGroups: [""], resources: [namespaces, nodes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [namespaces, nodes, limitranges], verbs: [list, watch]}
   - {apiGroups: [elbowroom.io], resources: [sparkpolicies, sparkprofiles], verbs: [list, watch]}
   - {apiGroups: [sparkoperator.k8s.io, spark.apache.org], resources: [sparkapplications], verbs: [list, watch]}
   # To see whether an application can be suspended.
@@ -37,6 +37,7 @@ rules:
   - {apiGroups: [elbowroom.io], resources: [sparkdiagnoses], verbs: [list, watch]}
   # A neighbour may be in any namespace.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
   # guards.yaml confines the patches of nodes and of webhook configurations.
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   {{- if eq $.Values.controller.kubeletAccess "proxy" }}
@@ -60,6 +61,9 @@ rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [elbowroom-pause], verbs: [list, watch]}
   {{- if $acts }}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [elbowroom-controller], verbs: [get, create, update]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [elbowroom-resizes], verbs: [get, create, patch]}
+  # For the reserve pods. guards.yaml confines it to them.
+  - {apiGroups: [""], resources: [pods/resize], verbs: [get, patch]}
   {{- end }}
   {{- if or $certifies (not $acts) }}
   - apiGroups: [""]
@@ -81,6 +85,7 @@ rules:
   - {apiGroups: [sparkoperator.k8s.io, spark.apache.org], resources: [sparkapplications], verbs: [get, patch]}
   - {apiGroups: [elbowroom.io], resources: [sparkdiagnoses, sparkprofiles], verbs: [get, create, update, delete]}
   - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
+  - {apiGroups: [""], resources: [pods/resize], verbs: [get, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -1,10 +1,12 @@
 """Cluster-wide advice, as `elbowroom advise` prints it and a SparkPolicy's status stores it."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 from pydantic import Field
 
 from elbowroom.api.meta import Schema
+from elbowroom.api.summaries import SavingsSummary
 from elbowroom.api.tuning import SparkDefaults
 
 
@@ -124,6 +126,42 @@ class SharedProblem(Schema):
     """One of the affected jobs."""
 
 
+class RightSizingSavings(Schema):
+    message: str
+    """Human-readable summary of the savings."""
+    saved_core_hours: float
+    """Core-hours of requests that right-sizing saved. The nodes' reserve is not subtracted."""
+    savable_core_hours: float
+    """Core-hours that it would have saved in the runs for which it was off."""
+    saved_cost: float | None = None
+    """Cost of savedCoreHours. Absent unless prices are set."""
+    savable_cost: float | None = None
+    """Cost of savableCoreHours. Absent unless prices are set."""
+
+    @classmethod
+    def total(cls, runs: Iterable[SavingsSummary | None], core_price: float | None) -> "RightSizingSavings | None":
+        known = list(filter(None, runs))
+        saved = sum(run.saved_core_seconds for run in known) / 3600
+        savable = sum(run.savable_core_seconds for run in known) / 3600
+
+        def amount(hours: float) -> str:
+            return f"{hours:,.2f} core-hours" + (f", worth {hours * core_price:,.2f}" if core_price else "")
+
+        parts = [f"Right-sizing saved {amount(saved)}."] * bool(saved)
+        parts += [f"Turning rightSizing on {'everywhere ' * bool(saved)}would have saved {amount(savable)}."] * bool(
+            savable
+        )
+        if not parts:
+            return None
+        return cls(
+            message=" ".join(parts),
+            saved_core_hours=round(saved, 4),
+            savable_core_hours=round(savable, 4),
+            saved_cost=round(saved * core_price, 4) if core_price else None,
+            savable_cost=round(savable * core_price, 4) if core_price else None,
+        )
+
+
 class ClusterAdvice(Schema):
     """Advice from all finished runs on record."""
 
@@ -141,6 +179,8 @@ class ClusterAdvice(Schema):
     """The default settings that are best for all jobs together."""
     namespaces: list[NamespaceUsage] = Field(default_factory=list)
     """Usage of each namespace, most core-hours first."""
+    right_sizing: RightSizingSavings | None = None
+    """What lowering executors' CPU requests saved, and what it would save. Absent if both are zero."""
     slow_nodes: list[SlowNode] = Field(default_factory=list)
     """Nodes that slowed at least three jobs, and most of the jobs that ran on them."""
     problems: list[SharedProblem] = Field(default_factory=list)

@@ -1,7 +1,8 @@
 """Slim views of Kubernetes' Pods and Nodes. Decoding skips the fields that are not declared, which saves memory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from enum import StrEnum
 
 from msgspec import Struct, field
 
@@ -114,12 +115,30 @@ class ContainerPort(View):
     host_port: int = 0
 
 
+class ContainerResizePolicy(View):
+    resource_name: str = ""
+    restart_policy: str = ""
+
+
 class Container(View):
     resources: ResourceRequirements = field(default_factory=ResourceRequirements)
     name: str = ""
     args: list[str] = []
     ports: list[ContainerPort] = []
     restart_policy: str = ""  # "Always" makes an init container a sidecar.
+    resize_policy: tuple[ContainerResizePolicy, ...] = ()
+
+    def is_fixed(self, resource: str) -> bool:
+        """Whether the request for a resource equals its limit."""
+        return 0 < quantity(self.resources.requests, resource) == quantity(self.resources.limits, resource)
+
+    @property
+    def is_guaranteed(self) -> bool:
+        return self.is_fixed("cpu") and self.is_fixed("memory")
+
+    @property
+    def restarts_on_cpu_resize(self) -> bool:
+        return ContainerResizePolicy("cpu", "RestartContainer") in self.resize_policy
 
 
 def spark_container(containers: Sequence[Container]) -> Container:
@@ -167,6 +186,15 @@ class PodSpec(SchedulingConstraints):
         return (quantity(self.resources.requests, resource) or max(running, peak)) + quantity(self.overhead, resource)
 
     @property
+    def is_guaranteed(self) -> bool:
+        """Whether the containers put the pod in the Guaranteed QoS class."""
+        return all(container.is_guaranteed for container in (*self.init_containers, *self.containers))
+
+    @property
+    def has_pod_resources(self) -> bool:
+        return bool(self.resources.requests or self.resources.limits)
+
+    @property
     def requested_resources(self) -> set[str]:
         requests = (container.resources.requests for container in (*self.init_containers, *self.containers))
         return set(self.overhead).union(self.resources.requests, *requests)
@@ -196,10 +224,27 @@ class ContainerStatus(View):
     resources: ResourceRequirements = field(default_factory=ResourceRequirements)
 
 
+class PodCondition(View):
+    type: str
+    reason: str = ""
+
+
+class ResizeState(StrEnum):
+    """Whether a pod can be resized in place, and how far its latest resize has come."""
+
+    UNSUPPORTED = "Unsupported"
+    DONE = "Done"
+    IN_PROGRESS = "InProgress"
+    DEFERRED = "Deferred"
+    INFEASIBLE = "Infeasible"
+
+
 class PodStatus(View):
     phase: str = ""
     ip: str = field(default="", name="podIP")
     container_statuses: tuple[ContainerStatus, ...] = ()
+    conditions: tuple[PodCondition, ...] = ()
+    resize_state: ResizeState = ResizeState.UNSUPPORTED  # The pod informer derives it from the two fields above.
 
 
 class DisruptionAnnotations(View):
@@ -279,6 +324,34 @@ class Node(View):
     metadata: MetadataView
     spec: NodeSpec = field(default_factory=NodeSpec)
     status: NodeStatus = field(default_factory=NodeStatus)
+
+
+class _QuotaStatus(View):
+    hard: Quantities = {}
+    used: Quantities = {}
+
+
+class ResourceQuota(View):
+    metadata: MetadataView
+    status: _QuotaStatus = field(default_factory=_QuotaStatus)
+
+
+class _LimitRangeItem(View):
+    min: Quantities = {}
+    max_limit_request_ratio: Quantities = {}
+
+
+class _LimitRangeSpec(View):
+    limits: list[_LimitRangeItem] = []
+
+
+class LimitRange(View):
+    metadata: MetadataView
+    spec: _LimitRangeSpec = field(default_factory=_LimitRangeSpec)
+
+
+def min_cpu_request(ranges: Iterable[LimitRange]) -> float:
+    return max((quantity(limit.min, "cpu") for each in ranges for limit in each.spec.limits), default=0)
 
 
 def matches_requirement(labels: Mapping[str, str], key: str, operator: str, values: Sequence[str]) -> bool:

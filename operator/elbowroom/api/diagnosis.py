@@ -18,6 +18,7 @@ MAX_FINDINGS = 8
 MAX_LIVE_FINDINGS = 4
 MAX_STAGES = 3
 MAX_MOVES = 10
+MAX_RESIZES = 12
 MAX_SKIPPED_MOVES = 6
 MAX_LISTED_IDS = 16
 MAX_USAGE_NODES = 12
@@ -50,6 +51,20 @@ class MovePhase(StrEnum):
     MOVED = "Moved"
     FAILED = "Failed"
     REFUSED = "Refused"
+
+
+class ResizePhase(StrEnum):
+    REQUESTED = "Requested"
+    RESIZED = "Resized"
+    DEFERRED = "Deferred"
+    INFEASIBLE = "Infeasible"
+    REFUSED = "Refused"
+
+
+class ResizeAction(StrEnum):
+    RAISE_REQUEST = "RaiseRequest"
+    RAISE_LIMIT = "RaiseLimit"
+    CAP_NEIGHBOUR = "CapNeighbour"
 
 
 class Cohort(StrEnum):
@@ -143,11 +158,66 @@ class Move(Schema):
     """Factor by which the replacement's tasks ran faster than the evicted executor's last tasks in the same stage."""
 
     @property
+    def was_refused(self) -> bool:
+        return self.phase is MovePhase.REFUSED
+
+    @property
+    def was_ineffective(self) -> bool:
+        return self.phase is MovePhase.FAILED or self.helped is False
+
+    @property
     def effect(self) -> str:
         """A sentence on whether the move helped. It is empty while that is not known."""
         if not self.helped:
             return "" if self.helped is None else "The move did not help."
         return f"Tasks ran {self.speedup:.1f}x faster there." if self.speedup else "The move ended the slowdown."
+
+
+class Resize(Schema):
+    """One change of CPU requests or limits in place, to relieve an executor."""
+
+    phase: ResizePhase
+    """Progress of the resize: Requested, then Resized. Deferred and Infeasible are the kubelet's refusals, and Refused
+    is the API server's."""
+    action: ResizeAction
+    """What was changed."""
+    time: datetime
+    """When the resize was decided."""
+    executor: str
+    """Id of the slowed executor."""
+    node: str
+    """Name of that executor's node."""
+    cpu_request: float
+    """The executor's CPU request after the resize, in cores."""
+    message: str
+    """Human-readable description of the change, or why it failed."""
+    helped: bool | None = None
+    """Whether the executor's tasks became faster. Absent until it has run for long enough to tell."""
+    speedup: float | None = None
+    """Factor by which its tasks ran faster than just before the resize."""
+    restored: datetime | None = None
+    """When the change was undone. Absent if it lasted until the executor ended."""
+
+    @property
+    def was_refused(self) -> bool:
+        return self.phase is ResizePhase.REFUSED
+
+    @property
+    def was_ineffective(self) -> bool:
+        return self.helped is False
+
+    @property
+    def is_pending(self) -> bool:
+        """Whether the kubelet's answer or the effect on the tasks is still awaited."""
+        is_applied = self.phase is ResizePhase.RESIZED
+        return self.phase is ResizePhase.REQUESTED or (is_applied and self.helped is None and not self.restored)
+
+    @property
+    def effect(self) -> str:
+        """A sentence on whether the resize helped. It is empty while that is not known."""
+        if not self.helped:
+            return "" if self.helped is None else "That did not help."
+        return f"Tasks then ran {self.speedup:.1f}x faster." if self.speedup else "That ended the slowdown."
 
 
 class SkippedMove(Schema):
@@ -222,6 +292,13 @@ class RunUsage(Schema):
     neighbour."""
 
 
+class Savings(Schema):
+    saved_core_seconds: float = Field(default=0, ge=0)
+    """Core-seconds of requests that right-sizing saved."""
+    savable_core_seconds: float = Field(default=0, ge=0)
+    """Core-seconds that it would have saved if it had been turned on."""
+
+
 class StoredTrace(Schema):
     version: int
     """Version of the format of data."""
@@ -284,16 +361,21 @@ class DiagnosisStatus(Schema):
     """Breakdown of the runtime, from the event log. Its parts add up to actualSeconds."""
     usage: RunUsage | None = None
     """Resources that the run requested, including the driver's, and how much of them was idle."""
+    savings: Savings | None = None
+    """What lowering the executors' CPU request saved, or would have saved, while the controller watched the run."""
     recommendation: Recommendation | None = None
     """Settings recommended for the job's next run when this one ended. The SparkProfile has the latest ones."""
+    resizes: list[Resize] = Field(default_factory=list, max_length=MAX_RESIZES)
+    """The latest in-place resizes. Each is recorded before it is attempted."""
     moves: list[Move] = Field(default_factory=list, max_length=MAX_MOVES)
     """Evictions of executors. Each is recorded before it is attempted."""
     stays: list[SkippedMove] = Field(default_factory=list, max_length=MAX_SKIPPED_MOVES)
     """The latest decisions not to move a slowed executor. A repeated decision is listed once."""
     conditions: list[Condition] = Field(default_factory=list)
     """LiveMetrics, NodeStatistics, EventLog and DriverLog say which evidence was available. Interference says whether a
-    noisy neighbour slows or slowed the run. Placement says whether its executors are steered, and if not, why. Move
-    says why the latest move was or was not made."""
+    noisy neighbour slows or slowed the run. Placement says whether its executors are steered, and if not, why.
+    RightSizing says whether their CPU request is lowered. Resize and Move say why the latest resize or move was or was
+    not made."""
     trace: StoredTrace | None = None
     """Input for `elbowroom simulate`: how the run was placed, each executor's node, and the load on those nodes and on
     a sample of others."""
@@ -333,6 +415,7 @@ class _StatusDigest(Schema):
     prediction: _PredictionDigest = _PredictionDigest()
     actual_seconds: float | None = None
     ended: datetime | None = None
+    resizes: tuple[Resize, ...] = ()
     moves: tuple[Move, ...] = ()
     event_log: Annotated[str, BeforeValidator(_event_log_reason)] = Field(default="", validation_alias="conditions")
 

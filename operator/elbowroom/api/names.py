@@ -39,6 +39,12 @@ PROBE = f"{GROUP}/probe"
 # Labels that administrators put on nodes.
 AUTOSCALED = f"{GROUP}/autoscaled"
 
+# A label with which a pod's owner allows its CPU to be capped at its request. Its value must be "true".
+ALLOW_CPU_CAP = f"{GROUP}/allow-cpu-cap"
+# A label on the chart's placeholder pods, whose CPU request is lent to starved executors.
+CPU_RESERVE = f"{GROUP}/cpu-reserve"
+KUEUE_QUEUE, KUEUE_MANAGED = "kueue.x-k8s.io/queue-name", "kueue.x-k8s.io/managed"
+
 # A label with a different value on each node. It is set while a policy places executors at random.
 LOT = f"{GROUP}/lot"
 
@@ -47,6 +53,7 @@ SPARK_ROLE = "spark-role"
 SPARK_APPLICATION_ID = "spark-app-selector"
 SPARK_EXECUTOR_ID = "spark-exec-id"
 BOTTLENECK = f"{GROUP}/bottleneck"
+RIGHT_SIZED = f"{GROUP}/right-sized"  # The CPU request that the pod had before the webhook lowered it.
 PLACED_AT_RANDOM = f"{GROUP}/placed-at-random"  # The `LOT` value of the node that was drawn.
 WOULD_STEER = f"{GROUP}/would-steer"  # The webhook's answer to the dry run that precedes an eviction.
 
@@ -54,6 +61,7 @@ WOULD_STEER = f"{GROUP}/would-steer"  # The webhook's answer to the dry run that
 NODE_LOAD = "elbowroom-node-load"
 # This ConfigMap exists while Elbowroom is paused. It is not part of the chart, so a sync does not remove it.
 PAUSE_CONFIG_MAP = "elbowroom-pause"
+RESIZES_CONFIG_MAP = "elbowroom-resizes"
 LEADER_LEASE = "elbowroom-controller"
 CERTIFICATE_SECRET = "elbowroom-webhook-tls"
 WEBHOOK_SERVICE = "elbowroom-webhook"
@@ -79,6 +87,8 @@ APACHE_APPLICATION = ResourceKind("spark.apache.org/v1", "SparkApplication", "sp
 POD = ResourceKind("v1", "Pod", "pods")
 NODE = ResourceKind("v1", "Node", "nodes")
 NAMESPACE = ResourceKind("v1", "Namespace", "namespaces")
+RESOURCE_QUOTA = ResourceKind("v1", "ResourceQuota", "resourcequotas")
+LIMIT_RANGE = ResourceKind("v1", "LimitRange", "limitranges")
 EVENT = ResourceKind("v1", "Event", "events")
 CONFIG_MAP = ResourceKind("v1", "ConfigMap", "configmaps")
 SECRET = ResourceKind("v1", "Secret", "secrets")

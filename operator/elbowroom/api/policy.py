@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field
 
 from elbowroom.api import names
 from elbowroom.api.advice import AdvicePolicy, ClusterAdvice
+from elbowroom.api.diagnosis import MAX_RESIZES
 from elbowroom.api.meta import Condition, CustomResource, LabelSelector, ObjectMeta, Schema
 from elbowroom.api.reasons import PolicyCondition
 from elbowroom.api.tuning import MAX_TRIALS, SparkDefaults, TuningBounds, TuningGoal
@@ -86,10 +87,43 @@ class PlacementPolicy(Schema):
     `elbowroom simulate` separate the effect of node load from a job's own work."""
 
 
+class ResizePolicy(Schema):
+    enabled: bool = True
+    """In Steer and Enforce modes, raises the CPU request of an executor that other pods starve, without restarting
+    it."""
+    percent: int = Field(default=100, ge=0, le=100)
+    """Percentage of recurring jobs whose executors may be resized. Only steered jobs are eligible."""
+    raise_limits: bool = False
+    """Also raises the CPU limit of an executor that its own limit throttles."""
+    cap_neighbours: bool = False
+    """Where the request cannot rise, limits a bursting neighbour to its own request. Only pods with the label
+    elbowroom.io/allow-cpu-cap: "true" are capped."""
+    max_per_attempt: int = Field(default=MAX_RESIZES, ge=0, le=MAX_RESIZES)
+    """Maximum number of resizes in one attempt of an application in ten minutes."""
+    cooldown: Duration = "30s"
+    """Minimum time between two resizes for one executor, such as 90s or 2m."""
+    max_per_node: int = Field(default=10, ge=0, le=1000)
+    """Maximum number of resizes on one node in ten minutes, counted across all policies."""
+    max_per_cluster: int = Field(default=100, ge=0, le=1000)
+    """Maximum number of resizes in the cluster in ten minutes, counted across all policies."""
+
+    @property
+    def cooldown_seconds(self) -> float:
+        return parse_duration(self.cooldown)
+
+
+class RightSizingPolicy(Schema):
+    enabled: bool = False
+    """In Steer and Enforce modes, lowers new executor pods' CPU request to what their job has been measured to need. It
+    needs resizes, and the chart's reserve.cpu."""
+    percent: int = Field(default=100, ge=0, le=100)
+    """Percentage of recurring jobs whose requests may be lowered. Only steered jobs are eligible."""
+
+
 class MovePolicy(Schema):
     enabled: bool = True
-    """In Steer and Enforce modes, evicts an executor that a noisy neighbour slows, if the expected gain exceeds the
-    cost."""
+    """In Steer and Enforce modes, evicts an executor that a noisy neighbour slows, if no resize can help and the
+    expected gain exceeds the cost."""
     percent: int = Field(default=100, ge=0, le=100)
     """Percentage of recurring jobs whose executors may be moved. Only steered jobs are eligible."""
     max_per_attempt: int = Field(default=2, ge=0, le=10)
@@ -149,8 +183,8 @@ class TuningPolicy(Schema):
 
 class PolicySpec(Schema):
     mode: Mode = Mode.OBSERVE
-    """Observe predicts, warns and diagnoses. Steer also steers new executor pods and moves running ones. Enforce also
-    holds and denies applications and changes Spark settings, where the policy asks for that."""
+    """Observe predicts, warns and diagnoses. Steer also steers new executor pods, and resizes or moves running ones.
+    Enforce also holds and denies applications and changes Spark settings, where the policy asks for that."""
     priority: int = Field(default=0, ge=-1_000_000, le=1_000_000)
     """Of the policies that cover an application, only the one with the highest priority applies. A tie goes to the
     first by name."""
@@ -162,8 +196,12 @@ class PolicySpec(Schema):
     """Rules that warn about, hold or deny new applications."""
     placement: PlacementPolicy = PlacementPolicy()
     """How new executor pods are steered away from busy nodes."""
+    resizes: ResizePolicy = ResizePolicy()
+    """When the CPU requests and limits of running pods are changed in place, to relieve a slowed executor."""
     moves: MovePolicy = MovePolicy()
     """When slowed executors are evicted, so that Spark replaces them on another node."""
+    right_sizing: RightSizingPolicy = RightSizingPolicy()
+    """Whether executors request only the CPU that they use, so that more of them fit on a node."""
     event_logs: EventLogPolicy = EventLogPolicy()
     """Where the controller may read event logs."""
     diagnoses: DiagnosisPolicy = DiagnosisPolicy()

@@ -12,6 +12,8 @@ from elbowroom.api.meta import CustomResource, Schema
 from elbowroom.api.runtime_model import AllocationLimit, RuntimeEstimate, RuntimeModel
 from elbowroom.api.tuning import TuningDigest, TuningState
 
+MAX_CPU_USE_RUNS = 5
+
 
 class ResourceDemand(Schema):
     """The resources that one running task uses on average. Multiply by an executor's cores for its demand."""
@@ -159,6 +161,17 @@ class JobHistory(Schema):
     ignored."""
 
 
+class CpuUseHistory(Schema):
+    code: str
+    """Digest of the images, files and arguments of the measured runs."""
+    use: list[float] = Field(default_factory=list, max_length=MAX_CPU_USE_RUNS)
+    """For each of the latest runs, the 90th percentile of its executors' CPU use, as a fraction of their cores."""
+    back_off_runs: int = 0
+    """Number of runs that must still complete with the job's own request, because one lacked CPU."""
+    diagnoses: list[str] = Field(default_factory=list, max_length=MAX_CPU_USE_RUNS)
+    """Names of the latest runs' SparkDiagnoses, which keep a run from being counted twice."""
+
+
 class ProfileSpec(Schema):
     job: str = Field(max_length=names.MAX_JOB_NAME_LENGTH)
     """Name of the job: its elbowroom.io/job annotation, or its applications' name without the parts that vary between
@@ -170,6 +183,8 @@ class ProfileStatus(JobHistory):
     """When a run was last added. The profile expires 400 days later."""
     tuning: TuningState | None = None
     """The configurations that the job has tried, and the recommendation for its next run."""
+    cpu_use: CpuUseHistory | None = None
+    """The executors' CPU use as the kubelets measured it, from which right-sizing takes their request."""
 
     def with_history(self, history: JobHistory) -> "ProfileStatus":
         return self.model_copy(update={name: getattr(history, name) for name in JobHistory.model_fields})
@@ -193,6 +208,7 @@ class _StatusDigest(Schema):
     run_count: int = 0
     updated: datetime | None = None
     tuning: TuningDigest | None = None
+    cpu_use: CpuUseHistory | None = None
 
 
 class ProfileDigest(CustomResource):

@@ -21,6 +21,10 @@ class DiagnosisCondition(StrEnum):
     """Whether a neighbour slowed the executors. When it is True, the reason is that of the finding."""
     PLACEMENT = "Placement"
     """Whether the attempt's executors are steered."""
+    RIGHT_SIZING = "RightSizing"
+    """Whether the CPU request of the attempt's new executor pods is lowered."""
+    RESIZE = "Resize"
+    """The latest decision about resizing for a slowed executor."""
     MOVE = "Move"
     """The latest decision about moving a slowed executor. `status.stays` keeps the latest reasons against."""
 
@@ -135,6 +139,82 @@ class PlacementReason(StrEnum):
     """`elbowroom pause` is in effect."""
 
 
+class RightSizingReason(StrEnum):
+    """The reasons of the `RightSizing` condition."""
+
+    LOWERED = "Lowered"
+    """New executor pods request what the job needs. A Guaranteed pod, or one that a LimitRange binds, is left alone."""
+    WOULD_LOWER = "WouldLower"
+    """The job needs less than it requests, but the policy does not right-size it."""
+    NO_RESERVE = "NoReserve"
+    """No eligible node has a reserve pod that can be resized, so a starved executor could not get its CPU back."""
+    NO_SAVING = "NoSaving"
+    """The executors need most of what they request."""
+    NOT_MONITORED = "NotMonitored"
+    """The Spark UI is off or has no fixed port, so the controller could not see that an executor lacks CPU."""
+    TOO_FEW_RUNS = "TooFewRuns"
+    """Too few completed runs have had their CPU use measured."""
+    CODE_CHANGED = "CodeChanged"
+    """The job's image, files or arguments have changed, so its CPU use is measured afresh."""
+    SUFFERED = "Suffered"
+    """This run or a recent one had CPU contention."""
+    TIGHT_DEADLINE = "TightDeadline"
+    """The job has a deadline that a slowdown could make it miss, or no prediction to tell."""
+
+
+class ResizeReason(StrEnum):
+    """The reasons of the `Resize` condition."""
+
+    HELPS = "Helps"
+    """Every check passed, so the resize is made."""
+    WOULD_RESIZE = "WouldResize"
+    """A resize would be made, but the policy does not steer this job."""
+
+    # Whether a resize applies.
+    CANNOT_HELP = "CannotHelp"
+    """The executor is slowed by a disk, a link, memory, a slow node or load outside Kubernetes."""
+    DISABLED = "Disabled"
+    """The policy's `resizes` do not allow this kind of resize for this job."""
+    NOT_SUPPORTED = "NotSupported"
+    """The cluster or the kubelet lacks in-place pod resize, or the pod has no container-level requests."""
+
+    # Evidence.
+    NO_FRESH_EVIDENCE = "NoFreshEvidence"
+    """The executor's latest tasks do not show the slowdown."""
+    TOO_SOON = "TooSoon"
+    """The slowdown has not lasted long enough yet."""
+    NO_NODE_STATISTICS = "NoNodeStatistics"
+    """Node statistics do not cover the slowdown."""
+
+    # Room.
+    AT_MAXIMUM = "AtMaximum"
+    """The request is near the executor's cores or its limit, or the limit is near twice its cores."""
+    GUARANTEED_POD = "GuaranteedPod"
+    """The pod's request equals its limit, and a resize cannot change its QoS class."""
+    KUEUE_QUOTA = "KueueQuota"
+    """Kueue admitted the job with its present requests, and does not count a resize."""
+    QUOTA_EXHAUSTED = "QuotaExhausted"
+    """The resize would leave too little of a ResourceQuota for new executors."""
+    NO_ROOM = "NoRoom"
+    """The node has too little unrequested CPU, even with what other executors and the reserve can spare."""
+
+    # Budgets.
+    RESIZE_UNDER_WAY = "ResizeUnderWay"
+    """The executor's last resize has not been applied or evaluated yet."""
+    EARLIER_RESIZE_FAILED = "EarlierResizeFailed"
+    """Within ten minutes, a resize for the executor was deferred, infeasible or refused, or did not help."""
+    COOLING_DOWN = "CoolingDown"
+    """The executor was resized within `resizes.cooldown`."""
+    BUDGET_SPENT = "BudgetSpent"
+    """The attempt has reached `resizes.maxPerAttempt`."""
+    NODE_BUDGET_SPENT = "NodeBudgetSpent"
+    """The node has reached `resizes.maxPerNode`."""
+    CLUSTER_BUDGET_SPENT = "ClusterBudgetSpent"
+    """The cluster has reached `resizes.maxPerCluster`."""
+    RESIZES_DO_NOT_HELP = "ResizesDoNotHelp"
+    """Most of the cluster's recent resizes did not help."""
+
+
 class MoveReason(StrEnum):
     """The reasons of the `Move` condition, and of the entries in `status.stays`."""
 
@@ -227,6 +307,18 @@ class EventReason(StrEnum):
     """A finding no longer slows the running job."""
     FINDING_WITHDRAWN = "FindingWithdrawn"
     """Later evidence, usually node statistics, contradicted a finding."""
+    WOULD_RESIZE = "WouldResize"
+    """A pod would have been resized if the policy steered this job."""
+    EXECUTOR_RESIZED = "ExecutorResized"
+    """An executor's CPU request or limit was raised in place."""
+    NEIGHBOUR_CAPPED = "NeighbourCapped"
+    """A neighbour's CPU limit was set to its request."""
+    RESIZE_FAILED = "ResizeFailed"
+    """The kubelet deferred the resize or found it infeasible, or the API server refused it."""
+    RESIZE_DID_NOT_HELP = "ResizeDidNotHelp"
+    """The executor is no faster after a resize, so it may be moved instead."""
+    RESIZE_RESTORED = "ResizeRestored"
+    """The CPU was given back, or the neighbour's cap was lifted."""
     WOULD_MOVE = "WouldMove"
     """An executor would have been moved if the policy steered and moved this job."""
     EXECUTOR_MOVED = "ExecutorMoved"

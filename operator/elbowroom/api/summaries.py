@@ -48,6 +48,11 @@ class ConditionSummary(View):
     message: str
 
 
+class SavingsSummary(View):
+    saved_core_seconds: float = 0
+    savable_core_seconds: float = 0
+
+
 class _Status(View):
     phase: DiagnosisPhase = DiagnosisPhase.PENDING
     spark_application_id: str | None = None
@@ -57,6 +62,7 @@ class _Status(View):
     ended: datetime | None = None
     findings: list[FindingSummary] = []
     conditions: list[ConditionSummary] = []
+    savings: SavingsSummary | None = None
 
 
 class DiagnosisSummary(View):

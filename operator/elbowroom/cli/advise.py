@@ -135,6 +135,7 @@ def _print_advice(advice: ClusterAdvice, limit: int | None) -> None:
     print(paragraph(f"{advice.message} Period: {advice.since:%Y-%m-%d %H:%M} to {advice.until:%Y-%m-%d %H:%M} UTC."))
     headers = ["JOB", "RUNS", "CORE-HOURS", "WASTED", "CAUSES (SHARE OF THE WASTE)"]
     print_section(headers, list(map(_waste_row, advice.losses)), limit, "--limit 0")
+    print_notes([advice.right_sizing.message] if advice.right_sizing else [])
     _print_defaults(advice.defaults, limit)
     cost = ["COST"] if any(usage.cost is not None for usage in advice.namespaces) else []
     headers = ["NAMESPACE", "RUNS", "CORE-HOURS", "GIB-HOURS", *cost, "RECOMMENDED QUOTA", "RECOMMENDED QUEUE SHARE"]

@@ -8,7 +8,15 @@ import typer
 from elbowroom.analysis.breakdown.time import WallTime, label_wall_time
 from elbowroom.api.applications import airflow
 from elbowroom.api.core import Labels
-from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus, FindingRecord, FindingState, Move, SparkDiagnosis
+from elbowroom.api.diagnosis import (
+    DiagnosisPhase,
+    DiagnosisStatus,
+    FindingRecord,
+    FindingState,
+    Move,
+    Resize,
+    SparkDiagnosis,
+)
 from elbowroom.api.reasons import DiagnosisCondition, MoveReason
 from elbowroom.cli.cluster import KubectlOptions, with_session
 from elbowroom.cli.lookup import DiagnosisMatch, ResourceName, find_diagnosis, parse_name
@@ -100,7 +108,7 @@ def explanation(match: DiagnosisMatch) -> str:
         _section("Time breakdown (share of the runtime)", _time_breakdown(status)),
         _section("Tuning", _tuning(status)),
         _section("Prediction", _prediction(status)),
-        _section("Placement and moves", _moves(status)),
+        _section("Placement and remedies", _moves(status)),
         _section("Missing evidence", _missing_evidence(status)),
         _section("This attempt", _attempt(diagnosis, match.earlier)),
     ]
@@ -194,18 +202,24 @@ def _prediction(status: DiagnosisStatus) -> list[str]:
 
 def _moves(status: DiagnosisStatus) -> list[str]:
     events = [(move.time, _move(move)) for move in status.moves]
+    events += [(resize.time, _move(resize)) for resize in status.resizes]
+    events += [
+        (resize.restored, f"Restored: executor {resize.executor}") for resize in status.resizes if resize.restored
+    ]
     events += [(skipped.time, skipped.message) for skipped in status.stays]
     # The Move condition repeats the latest event, so it is shown only when there are no events.
     shown = (DiagnosisCondition.PLACEMENT,) if events else (DiagnosisCondition.PLACEMENT, DiagnosisCondition.MOVE)
     conditions = [
         f"{condition.type}: {condition.message}"
         for condition in status.conditions
-        if condition.type in shown or condition.reason == MoveReason.FAILED_AFTER_MOVE
+        if condition.type in (*shown, DiagnosisCondition.RIGHT_SIZING)
+        or condition.reason == MoveReason.FAILED_AFTER_MOVE
+        or (condition.type, condition.status) == (DiagnosisCondition.RESIZE, "False")
     ]
     return conditions + [f"{time:%H:%M:%S} UTC  {text}" for time, text in sorted(events)]
 
 
-def _move(move: Move) -> str:
+def _move(move: Move | Resize) -> str:
     return f"{move.phase}: {move.message.rstrip('.')}. {move.effect}".rstrip(". ")
 
 

@@ -48,11 +48,11 @@ COMMANDS = {
     "doctor": Command(_ADMIN, "doctor.command", "Check an installation, and say how to fix each problem."),
     "backfill": Command(_ADMIN, "backfill", "Build SparkProfiles from existing event logs."),
     "train": Command(_ADMIN, "train", "Train the interference detector on recorded runs."),
-    "pause": Command(_ADMIN, "pause", "Stop all mutations and evictions, and release all holds."),
+    "pause": Command(_ADMIN, "pause", "Stop all mutations, resizes and evictions, and release all holds."),
     "resume": Command(_ADMIN, "pause", "Resume after a pause."),
     "controller": Command(_CHART, "serve", "Run the controller."),
     "webhook": Command(_CHART, "serve", "Run the admission webhook."),
-    "clean-up": Command(_CHART, "pause", "Remove holds and node labels after an uninstall."),
+    "clean-up": Command(_CHART, "pause", "Remove holds, resizes and node labels after an uninstall."),
 }
 
 

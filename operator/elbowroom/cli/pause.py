@@ -16,6 +16,7 @@ from elbowroom.cli.cluster import KubectlOptions, Session, with_session
 from elbowroom.cli.options import ContextOption, KubeconfigOption
 from elbowroom.cli.output import OutputFormat, OutputOption, print_json
 from elbowroom.errors import InputError
+from elbowroom.kube import resizer
 from elbowroom.kube.applications import lift_hold, release_text
 from elbowroom.kube.client import TRANSIENT_ERRORS, ApiError, KubeClient, resource_path
 from elbowroom.kube.informer import decoder_for, list_once
@@ -27,6 +28,7 @@ _MAX_RELEASE_ROUNDS = 5
 # The objects that Elbowroom creates at run time, which Helm does not delete.
 _RUNTIME_OBJECTS = (
     (names.CONFIG_MAP, names.NODE_LOAD),
+    (names.CONFIG_MAP, names.RESIZES_CONFIG_MAP),
     (names.LEASE, names.NODE_LOAD),
     (names.LEASE, names.LEADER_LEASE),
     *((names.SECRET, name) for name in (names.CERTIFICATE_SECRET, "elbowroom-authority", "elbowroom-webhook-issued")),
@@ -43,7 +45,7 @@ def pause(
     kubeconfig: KubeconfigOption = None,
     output: OutputOption = OutputFormat.TEXT,
 ) -> None:
-    """The pause lasts until `elbowroom resume`. It works even if the controller is down.
+    """The pause lasts until `elbowroom resume`. It restores resized pods, and works even if the controller is down.
 
     Examples:
       elbowroom pause
@@ -79,8 +81,8 @@ def clean_up(
     kubeconfig: KubeconfigOption = None,
     output: OutputOption = OutputFormat.TEXT,
 ) -> None:
-    """It also deletes the ConfigMap, Leases and Secrets that Elbowroom created at run time. It refuses to run while
-    Elbowroom is installed.
+    """It also restores resized pods, and deletes the ConfigMaps, Leases and Secrets that Elbowroom created at run
+    time. It refuses to run while Elbowroom is installed.
 
     Examples:
       elbowroom clean-up -n elbowroom
@@ -96,7 +98,10 @@ def clean_up(
 async def _pause(session: Session) -> list[str]:
     config_map = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": names.PAUSE_CONFIG_MAP}}
     await session.client.apply(await _pause_path(session), config_map)
-    return await _release_holds(session.client, "Elbowroom was paused")
+    try:
+        return await _release_holds(session.client, "Elbowroom was paused")
+    finally:
+        await _restore_resizes(session)
 
 
 async def _resume(session: Session) -> None:
@@ -110,7 +115,10 @@ async def _clean_up(session: Session) -> tuple[list[str], list[str]]:
     try:
         released = await _release_holds(session.client, "Elbowroom was uninstalled")
     finally:
-        nodes = await _remove_node_labels(session.client)
+        try:
+            nodes = await _remove_node_labels(session.client)
+        finally:
+            await _restore_resizes(session)
     for kind, name in _RUNTIME_OBJECTS:
         await _delete_if_present(session.client, resource_path(kind, session.namespace, name))
     return released, nodes
@@ -149,6 +157,17 @@ async def _release_holds(client: KubeClient, reason: str) -> list[str]:
             except TRANSIENT_ERRORS as error:
                 last_error = f"{name}: {error}"
     raise InputError(f"{reason}, but some held applications could not be released. {last_error}")
+
+
+async def _restore_resizes(session: Session) -> None:
+    failures = []
+    for entry in (await resizer.load_active(session.client, session.namespace or "")).values():
+        try:
+            await resizer.restore(session.client, entry, {})
+        except TRANSIENT_ERRORS as error:
+            failures.append(f"{entry.namespace}/{entry.pod}: {error}")
+    if failures:
+        raise InputError(f"the resizes for {counted(len(failures), 'executor')} could not be restored. {failures[0]}")
 
 
 async def _remove_node_labels(client: KubeClient) -> list[str]:

@@ -47,6 +47,7 @@ _PANELS = (  # The title, the field of Statistics, and whether the change is a p
     ("p95 runtime, %", "p95_seconds", True),
     ("Missed deadlines", "missed_deadlines", False),
     ("Core-hours, %", "core_hours", True),
+    ("Resizes", "resizes", False),
     ("Moves", "moves", False),
 )
 
@@ -167,7 +168,13 @@ def draw_plot(path: Path, experiment: Experiment, reports: Sequence[ScenarioRepo
             for y, (_, statistics) in enumerate(rows):
                 if statistics and (statistic := getattr(statistics, field)):
                     change, low, high = _change(statistic, is_relative=is_relative)
-                    color = _NEUTRAL if field == "moves" or low <= 0 <= high else _BETTER if high < 0 else _WORSE
+                    color = (
+                        _NEUTRAL
+                        if field in ("resizes", "moves") or low <= 0 <= high
+                        else _BETTER
+                        if high < 0
+                        else _WORSE
+                    )
                     panel.errorbar(change, y, xerr=[[change - low], [high - change]], fmt="o", color=color, capsize=3)
             left, right = panel.get_xlim()
             panel.set_xlim(min(left, -1), max(right, 1))
@@ -280,6 +287,7 @@ def _overall_rows(overall: Statistics) -> list[list[str]]:
         row("p95 runtime", overall.p95_seconds, format_duration, _relative_change),
         row(f"Missed deadlines (of {overall.with_deadline})", overall.missed_deadlines, _count, _absolute_change),
         row("Core-hours", overall.core_hours, _hours, _relative_change),
+        row("Resizes", overall.resizes, _count, _absolute_change),
         row("Moves", overall.moves, _count, _absolute_change),
         *(row(name, count, _count, _absolute_change) for name, count in counts.items() if count.recorded or count.high),
     ]

@@ -9,11 +9,12 @@ import msgspec
 import typer
 from msgspec import Struct
 
+from elbowroom.api.advice import RightSizingSavings
 from elbowroom.api.diagnosis import DiagnosisPhase
 from elbowroom.api.summaries import DiagnosisSummary
 from elbowroom.cli.cluster import KubectlOptions, Session, with_session
 from elbowroom.cli.options import AllNamespacesOption, ContextOption, KubeconfigOption, NamespaceOption, parse_since
-from elbowroom.cli.output import OutputFormat, OutputOption, duration_cell, print_json, print_table
+from elbowroom.cli.output import OutputFormat, OutputOption, duration_cell, print_json, print_notes, print_table
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration
 
@@ -48,6 +49,9 @@ def top(
         str | None, typer.Option(metavar="TIME", help="Only attempts that ended since this age (24h) or date.")
     ] = None,
     limit: Annotated[int, typer.Option(min=0, metavar="N", help="Maximum rows per table, or 0 for all.")] = 20,
+    core_price: Annotated[
+        float | None, typer.Option(min=0, metavar="PRICE", help="Price of one core-hour, for right-sizing's savings.")
+    ] = None,
     namespace: NamespaceOption = None,
     all_namespaces: AllNamespacesOption = False,
     context: ContextOption = None,
@@ -67,9 +71,13 @@ def top(
     earliest, max_rows = parse_since(since), limit or None
     diagnoses, scope = with_session(KubectlOptions(namespace, all_namespaces, context, kubeconfig), gather)
     running, jobs = running_applications(diagnoses, time.time()), job_losses(diagnoses, earliest)
+    statuses = (diagnosis.status for diagnosis in diagnoses)
+    ended = (status for status in statuses if status.ended and status.ended.timestamp() >= earliest)
+    savings = RightSizingSavings.total((status.savings for status in ended), core_price)
     if output is OutputFormat.JSON:
         totals = {"diagnoses": len(diagnoses), "running": len(running), "jobs": len(jobs)}
-        print_json(msgspec.to_builtins({"running": running[:max_rows], "jobs": jobs[:max_rows], "totals": totals}))
+        tables = msgspec.to_builtins({"running": running[:max_rows], "jobs": jobs[:max_rows], "totals": totals})
+        print_json(tables | ({"rightSizing": savings.model_dump(mode="json")} if savings else {}))
     elif not diagnoses:
         print(f"There are no diagnoses {scope}.")
     else:
@@ -77,6 +85,7 @@ def top(
         _print_rows(_RUNNING_HEADERS, list(map(_running_row, running)), max_rows, all_namespaces, idle)
         print()
         _print_rows(_JOB_HEADERS, list(map(_job_row, jobs)), max_rows, all_namespaces, healthy)
+        print_notes([savings.message] if savings else [])
 
 
 def running_applications(diagnoses: Iterable[DiagnosisSummary], now: float) -> list[RunningApplication]:

@@ -33,6 +33,7 @@ from elbowroom.controller import diagnosis_status, metrics
 from elbowroom.controller.attempt_pods import AttemptPods
 from elbowroom.controller.completion import complete
 from elbowroom.controller.context import Context
+from elbowroom.controller.cpu_use import CpuUseRecorder
 from elbowroom.controller.events import DiagnosisPublisher
 from elbowroom.controller.monitor import AttemptMonitor
 from elbowroom.controller.remediator import Remediator
@@ -60,7 +61,7 @@ logger = logging.getLogger(__name__)
 class AttemptPhase(Enum):
     OPENING = auto()  # The SparkDiagnosis must be loaded or created.
     STARTING = auto()  # The application is not running, so only its pods are checked.
-    RUNNING = auto()  # The driver is polled, and contended executors may be moved.
+    RUNNING = auto()  # The driver is polled, and slowed executors may be resized or moved.
     COMPLETING = auto()  # The attempt has ended, and must be diagnosed and added to its job's profile.
     PUBLISHING = auto()  # The diagnosis is final, but the application's Events or annotation may be missing.
     DONE = auto()
@@ -105,6 +106,7 @@ class AttemptReconciler:
         self._monitor = AttemptMonitor(context)
         self._remediator = Remediator(context, self._monitor, name, self._save)
         self._trace = TraceRecorder(context)
+        self._cpu_use = CpuUseRecorder(context)
         self._publisher = DiagnosisPublisher(context.state, context.poll_seconds)
 
     def on_update(self, application: Application) -> None:
@@ -192,12 +194,13 @@ class AttemptReconciler:
         policy: SparkPolicy,
         now: float,
     ) -> DiagnosisStatus:
-        """Gathers evidence, updates the findings, and moves an executor if that pays."""
+        """Gathers evidence, updates the findings, and relieves slowed executors."""
         monitor = self._monitor
         status = await monitor.poll(application, diagnosis_status.update(status, phase=DiagnosisPhase.RUNNING), now)
         scheduler = next((pod.spec.scheduler_name for pod in monitor.executors.values()), "")
         rollout = self._context.assessor.rollout(application, scheduler)
         status = diagnosis_status.with_placement(status, rollout, policy.metadata.generation, now)
+        status = self._cpu_use.observe(application, monitor.executors, status, now)
         self._trace.observe(application, rollout, monitor.executors, is_working=monitor.has_recent_tasks(now))
         status, slowdowns = await monitor.detect(application, diagnosis, status, policy.spec, now)
         return await self._remediator.reconcile(application, status, slowdowns, now)
@@ -206,7 +209,8 @@ class AttemptReconciler:
         pods = self._pods_of(diagnosis.spec.submission)
         outcome = await pods.outcome(self._outcome)
         if outcome is DiagnosisPhase.FAILED and last_eviction(diagnosis.status.moves):
-            self._context.eviction_budget.record_failure(diagnosis)
+            self._context.remedy_budget.record_failure(diagnosis)
+        is_whole = outcome is DiagnosisPhase.COMPLETED and self._monitor.driver.last_read > 0
         attempt = EndedAttempt(
             diagnosis=diagnosis,
             outcome=outcome,
@@ -215,8 +219,9 @@ class AttemptReconciler:
             pods=pods.evidence(diagnosis.status, now),
             nodes=self._monitor.node_evidence(),
             now=now,
+            cpu_use=self._cpu_use.measured_run(self._submitted, is_whole=is_whole) if self._submitted else None,
         )
-        status = await complete(self._context, attempt)
+        status = diagnosis_status.update(await complete(self._context, attempt), savings=self._cpu_use.savings)
         status = diagnosis_status.close_findings(pods.with_driver_log_condition(status, now))
         status = diagnosis_status.with_failure_after_move(status, now)
         status = diagnosis_status.fit_to_size(diagnosis_status.update(status, ended=kubernetes_time(now)))
@@ -226,7 +231,7 @@ class AttemptReconciler:
         self._publisher.reset_backoff()
         is_published = await self._publish(diagnosis.model_copy(update={"status": status}), now)
         await self._save(status)
-        metrics.observe_attempt_end(status)
+        metrics.observe_attempt_end(status, policy.spec.advice.prices)
         logger.info("Attempt %s/%s ended in phase %s", self._namespace, self._name, status.phase)
         return AttemptPhase.DONE if is_published else AttemptPhase.PUBLISHING
 

@@ -8,16 +8,18 @@ from msgspec import Struct
 
 from elbowroom.analysis.interference.detector import load_detector
 from elbowroom.api import names
+from elbowroom.api.core import ResourceQuota
 from elbowroom.api.diagnosis import DiagnosisDigest
-from elbowroom.controller.eviction_budget import EvictionBudget
 from elbowroom.controller.log_reader import LogReader
 from elbowroom.controller.node_controller import NodeReconciler
 from elbowroom.controller.node_usage import UsageCollector
 from elbowroom.controller.pod_tracker import PodTracker, decode_observation
 from elbowroom.controller.polling import PollBudget
+from elbowroom.controller.remedy_budget import RemedyBudget
+from elbowroom.controller.resize_controller import ResizeReconciler
 from elbowroom.controller.worker import Worker
 from elbowroom.kube.clock import Clock
-from elbowroom.kube.informer import Informer
+from elbowroom.kube.informer import Informer, decoder_for
 from elbowroom.kube.kubelet import KubeletAccess, KubeletClient
 from elbowroom.kube.pods import PodInformer
 from elbowroom.kube.state import ClusterState
@@ -73,9 +75,11 @@ class Context:
 
         self.load_limiter = asyncio.Semaphore(MAX_CONCURRENT_LOADS)
         self.poll_budget = PollBudget()
-        self.eviction_budget = EvictionBudget(self.diagnoses)
+        self.remedy_budget = RemedyBudget(self.diagnoses)
         self.usage = UsageCollector(state, kubelets, self.poll_seconds, self.poll_budget, clock)
-        self.nodes = NodeReconciler(state, self.pods, kubelets, self.usage, self.eviction_budget, clock)
+        self.nodes = NodeReconciler(state, self.pods, kubelets, self.usage, self.remedy_budget, clock)
+        quotas = state.add(Informer(state.cluster, names.RESOURCE_QUOTA, decoder_for(ResourceQuota)))
+        self.resizes = ResizeReconciler(state, self.pods, quotas, self.usage, clock)
 
         self.detector = load_detector()
         self.detector_thread = ThreadPoolExecutor(1, "detector")  # More threads would starve the event loop of the GIL.

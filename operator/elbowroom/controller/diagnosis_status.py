@@ -8,6 +8,7 @@ from elbowroom.api.diagnosis import (
     MAX_FINDINGS,
     MAX_LISTED_IDS,
     MAX_LIVE_FINDINGS,
+    MAX_RESIZES,
     MAX_SKIPPED_MOVES,
     MAX_STATUS_BYTES,
     DiagnosisPhase,
@@ -15,12 +16,14 @@ from elbowroom.api.diagnosis import (
     FindingRecord,
     FindingState,
     PrinterColumns,
+    Resize,
     SkippedMove,
 )
 from elbowroom.api.meta import Condition, kubernetes_time, with_condition
-from elbowroom.api.reasons import DiagnosisCondition, InterferenceReason, MoveReason
+from elbowroom.api.reasons import DiagnosisCondition, InterferenceReason, MoveReason, ResizeReason
 from elbowroom.scheduling.placement.rollout import RolloutDecision
 from elbowroom.scheduling.remediation.outcomes import last_eviction
+from elbowroom.scheduling.remediation.resize import ResizeDecision
 from elbowroom.simulation.recording import pack_to_fit
 from elbowroom.simulation.trace import RunEnvironment
 from elbowroom.text import printable
@@ -41,7 +44,9 @@ _MIN_WAIT_GROWTH = 1.5  # The same for a finding about pods that are stuck.
 REMINDER_SECONDS = 1800  # How often a stuck attempt's Event is repeated. Events last an hour.
 
 _TRACE_OVERHEAD_BYTES = 40
+_CONDITIONS_BYTES = 2560  # Resizes leave this much for conditions that are set later.
 _MIN_UNKNOWN_SECONDS = 60  # The Interference condition stays Unknown for at least this long.
+_AWAITING_RESIZE = (ResizeReason.RESIZE_UNDER_WAY, ResizeReason.COOLING_DOWN)
 
 
 def update(status: DiagnosisStatus, **fields: object) -> DiagnosisStatus:
@@ -114,6 +119,27 @@ def with_failure_after_move(status: DiagnosisStatus, now: float) -> DiagnosisSta
         "the cause. This job's executors will not be moved again, unless this SparkDiagnosis is deleted."
     )
     return set_condition(status, DiagnosisCondition.MOVE, False, MoveReason.FAILED_AFTER_MOVE, message, now)
+
+
+def with_resize(status: DiagnosisStatus, resize: Resize) -> DiagnosisStatus:
+    """Adds a resize, and drops the oldest ones that no longer fit."""
+    status = update(status, resizes=[*status.resizes, resize][-MAX_RESIZES:])
+    while _size(status) > MAX_STATUS_BYTES - _CONDITIONS_BYTES and len(status.resizes) > 1:
+        status = update(status, resizes=status.resizes[1:])
+    return status
+
+
+def with_resize_condition(status: DiagnosisStatus, decisions: Sequence[ResizeDecision], now: float) -> DiagnosisStatus:
+    """Records the most telling of one poll's decisions. New figures alone are not worth a write."""
+    telling = [decision for decision in decisions if decision.reason not in _AWAITING_RESIZE]
+    if not telling:
+        return status
+    decision = max(telling, key=lambda each: (bool(each.plan), each.reason is ResizeReason.WOULD_RESIZE))
+    previous = find_condition(status, DiagnosisCondition.RESIZE)
+    is_fading = decision.reason is ResizeReason.NO_FRESH_EVIDENCE
+    if previous and not decision.plan and (previous.reason == decision.reason or is_fading):
+        return status
+    return set_condition(status, DiagnosisCondition.RESIZE, bool(decision.plan), decision.reason, decision.message, now)
 
 
 def with_skipped_moves(status: DiagnosisStatus, skips: Sequence[tuple[str, str, str]], now: float) -> DiagnosisStatus:

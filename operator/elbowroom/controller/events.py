@@ -11,6 +11,9 @@ from elbowroom.api.diagnosis import (
     FindingRecord,
     FindingState,
     MovePhase,
+    Resize,
+    ResizeAction,
+    ResizePhase,
     SparkDiagnosis,
     TimeBreakdown,
 )
@@ -33,6 +36,7 @@ from elbowroom.units import format_duration
 MAX_MESSAGE_LENGTH = 1000
 MAX_REPORTED_ONSETS = 5  # A neighbour that comes and goes all day must not flood the application with Events.
 MAX_PUBLISH_FAILURES = 8
+_MAX_ANNOTATED_RESIZES = 3
 _MOVE_EVENTS = {
     MovePhase.MOVED: EventReason.EXECUTOR_MOVED,
     MovePhase.FAILED: EventReason.MOVE_FAILED,
@@ -146,6 +150,12 @@ def events_for(status: DiagnosisStatus) -> list[EventSpec]:
     events = []
     for rank, finding in enumerate(status.findings):
         events += _slowdown_events(finding) if is_live(finding) else [_finding_event(finding, rank)]
+    for resize in status.resizes:
+        events += _resize_events(resize)
+    if (
+        condition := find_condition(status, DiagnosisCondition.RESIZE)
+    ) and condition.reason == EventReason.WOULD_RESIZE:
+        events.append(EventSpec(condition.reason, False, condition.reason, condition.message))
     for number, move in enumerate(status.moves):
         if reason := _MOVE_EVENTS.get(move.phase):
             events.append(EventSpec(f"move/{number}", move.phase is not MovePhase.MOVED, reason, move.message))
@@ -159,6 +169,24 @@ def events_for(status: DiagnosisStatus) -> list[EventSpec]:
     if condition and condition.reason in (MoveReason.WOULD_MOVE, MoveReason.FAILED_AFTER_MOVE):
         is_warning = condition.reason == MoveReason.FAILED_AFTER_MOVE
         events.append(EventSpec(condition.reason, is_warning, condition.reason, condition.message))
+    return events
+
+
+def _resize_events(resize: Resize) -> list[EventSpec]:
+    key, is_cap = f"resize/{resize.executor}/{resize.time.timestamp():.0f}", resize.action is ResizeAction.CAP_NEIGHBOUR
+    if resize.phase is ResizePhase.REQUESTED:
+        return []
+    if resize.phase is not ResizePhase.RESIZED:
+        return [EventSpec(key, True, EventReason.RESIZE_FAILED, resize.message)]
+    reason = EventReason.NEIGHBOUR_CAPPED if is_cap else EventReason.EXECUTOR_RESIZED
+    events = [EventSpec(key, False, reason, resize.message)]
+    if resize.was_ineffective:
+        message = f"The resize did not help: executor {resize.executor} is no faster."
+        events.append(EventSpec(f"{key}/outcome", True, EventReason.RESIZE_DID_NOT_HELP, message))
+    if resize.restored:
+        undone = "lifted the cap on the neighbour of" if is_cap else "gave back the extra CPU of"
+        message = f"Elbowroom {undone} executor {resize.executor}."
+        events.append(EventSpec(f"{key}/restored", False, EventReason.RESIZE_RESTORED, message))
     return events
 
 
@@ -189,6 +217,8 @@ def annotation_text(diagnosis: SparkDiagnosis) -> str:
     status, findings = diagnosis.status, diagnosis.status.current_findings
     lines = [line for finding in findings for line in (f"{finding.reason}: {finding.message}", finding.advice)]
     lines = lines or [_without_findings(status)]
+    resized = [resize for resize in status.resizes if resize.phase is ResizePhase.RESIZED]
+    lines += [f"{resize.message}. {resize.effect}".strip() for resize in resized[-_MAX_ANNOTATED_RESIZES:]]
     for move in status.moves:
         if move.phase is MovePhase.MOVED:
             moved = f"Moved executor {move.executor} to {move.replacement_node} at {move.time:%H:%M:%S} UTC."

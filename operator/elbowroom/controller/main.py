@@ -60,6 +60,7 @@ async def run_controller(options: ControllerOptions) -> None:
 async def _run_reconcilers(context: Context) -> None:
     await context.worker.start()
     await context.state.wait_until_synced()
+    await context.resizes.load(context.poll_seconds)
     applications = ApplicationReconciler(context)
     applications.start()  # First, so that the diagnosis reconciler resumes only attempts whose application is gone.
     await run_until_first_exits(
@@ -70,4 +71,5 @@ async def _run_reconcilers(context: Context) -> None:
         HoldReleaser(context).run(),
         context.nodes.run(context.poll_seconds, context.poll_budget),
         context.usage.run(),
+        context.resizes.run(context.poll_seconds),
     )

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from prometheus_client import Counter, Gauge, Histogram
 
+from elbowroom.api.advice import Prices
 from elbowroom.api.diagnosis import DiagnosisStatus
 from elbowroom.api.reasons import DiagnosisCondition
 from elbowroom.api.runtime_model import RuntimeEstimate
@@ -16,6 +17,11 @@ _OVERDUE_SECONDS = 60
 EVICTIONS = Counter(
     "elbowroom_evictions", "Executor evictions that Elbowroom attempted, by outcome: Evicted or Refused.", ["outcome"]
 )
+RESIZES = Counter(
+    "elbowroom_resizes",
+    "In-place resizes, by action and by outcome: Resized, Deferred, Infeasible or Refused.",
+    ["action", "outcome"],
+)
 _ATTEMPTS_ENDED = Counter(
     "elbowroom_attempts_ended",
     "Attempts that ended, by final phase and by the reason of their EventLog condition.",
@@ -23,6 +29,14 @@ _ATTEMPTS_ENDED = Counter(
 )
 _LOST_SECONDS = Counter(
     "elbowroom_lost_seconds", "Estimated seconds that findings cost the attempts that ended, by reason.", ["reason"]
+)
+_SAVED_CORE_SECONDS = Counter(
+    "elbowroom_right_sizing_core_seconds",
+    "Requested core-seconds that right-sizing saved in ended attempts, or could have, by state: saved or savable.",
+    ["state"],
+)
+_SAVED_COST = Counter(
+    "elbowroom_right_sizing_cost", "The cost of those core-seconds, at each policy's advice.prices.", ["state"]
 )
 _RUNTIME_RATIO = Histogram(
     "elbowroom_runtime_actual_over_predicted",
@@ -66,7 +80,11 @@ def observe_prediction(namespace: str, predicted: RuntimeEstimate, seconds: floa
     _INSIDE_INTERVAL.labels(*labels).inc(predicted.low <= seconds <= predicted.high)
 
 
-def observe_attempt_end(status: DiagnosisStatus) -> None:
+def observe_attempt_end(status: DiagnosisStatus, prices: Prices | None) -> None:
+    if savings := status.savings:
+        for state, seconds in (("saved", savings.saved_core_seconds), ("savable", savings.savable_core_seconds)):
+            _SAVED_CORE_SECONDS.labels(state).inc(seconds)
+            _SAVED_COST.labels(state).inc(seconds / 3600 * (prices.core_hour if prices else 0))
     event_log = find_condition(status, DiagnosisCondition.EVENT_LOG)
     _ATTEMPTS_ENDED.labels(status.phase, event_log.reason if event_log else "").inc()
     for finding in status.current_findings:

@@ -97,6 +97,7 @@ class AttemptMonitor:
         self._has_open_issue = (
             bool(current)
             or any(finding.state is FindingState.ONGOING for finding in status.findings)
+            or any(resize.is_pending and self.executor_pod(resize.executor) for resize in status.resizes)
             or any(is_in_progress(move, now) for move in status.moves)
         )
         return status, reportable(run, slowdowns)
@@ -159,13 +160,14 @@ class AttemptMonitor:
                 self.executors[number] = pod
                 if pod.spec.node_name:
                     node = self._context.state.nodes.get(pod.spec.node_name)
+                    earlier = self._placements.get(str(number))
                     self._placements[str(number)] = NodeEvidence(
                         namespace=metadata.namespace,
                         pod=metadata.name,
                         node=pod.spec.node_name,
                         instance_type=node.metadata.labels.get(_INSTANCE_TYPE, "") if node else "",
                         driver=driver.metadata.name,
-                        cpu_limit=pod.cpu_limit,
+                        cpu_limit=earlier.cpu_limit if earlier else pod.cpu_limit,  # As before any resize.
                     )
 
     def _with_node_statistics_condition(self, status: DiagnosisStatus, now: float) -> DiagnosisStatus:

@@ -8,15 +8,16 @@ from datetime import UTC, datetime
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from elbowroom.api import names
-from elbowroom.api.core import Node, Pod
+from elbowroom.api.core import Node, Pod, ResizeState
 from elbowroom.api.meta import kubernetes_time
 from elbowroom.api.node_load import HEARTBEAT_SECONDS, LOAD_KEY, Bottleneck, ClusterLoad, NodeLoad
 from elbowroom.api.policy import PlacementPolicy
-from elbowroom.controller.eviction_budget import EvictionBudget
 from elbowroom.controller.node_usage import UsageCollector
 from elbowroom.controller.polling import PollBudget
+from elbowroom.controller.remedy_budget import RemedyBudget
 from elbowroom.controller.workqueue import run_periodically
 from elbowroom.kube.client import resource_path
 from elbowroom.kube.clock import Clock
@@ -61,7 +62,7 @@ class _NodeState:
         self.error = ""  # Why its kubelet returned no statistics.
         self.measured: NodeLoad | None = None  # The load from the kubelet's statistics alone.
         self.capacities: dict[Bottleneck, _Expiring] = {}  # Learned bandwidths.
-        self.reports: dict[Bottleneck, _Expiring] = {}  # The stalls of the resources that slowed an executor.
+        self.reports: dict[Bottleneck, float] = {}  # Until when each resource that slowed an executor counts.
 
 
 def _unexpired(entries: dict[Bottleneck, _Expiring], now: float) -> dict[Bottleneck, _Expiring]:
@@ -81,7 +82,7 @@ class NodeReconciler:
         pods: Informer[Pod],
         kubelets: KubeletClient,
         usage: UsageCollector,
-        eviction_budget: EvictionBudget,
+        remedy_budget: RemedyBudget,
         clock: Clock,
     ) -> None:
         self.loads: dict[str, NodeLoad] = {}
@@ -91,7 +92,7 @@ class NodeReconciler:
         self._pods = pods
         self._kubelets = kubelets
         self._usage = usage
-        self._eviction_budget = eviction_budget
+        self._remedy_budget = remedy_budget
         self._clock = clock
         self._node_states: dict[str, _NodeState] = {}
         self.history = NodeLoadHistory()
@@ -111,7 +112,7 @@ class NodeReconciler:
         """
         node_state = self._node_states.setdefault(node, _NodeState())
         if not (node_state.measured and bottleneck in node_state.measured.pressured_resources):
-            node_state.reports[bottleneck] = _Expiring(REPORTED_STALL, now + REPORTED_PRESSURE_SECONDS)
+            node_state.reports[bottleneck] = now + REPORTED_PRESSURE_SECONDS
         if bottleneck in bandwidth.METERS and (usage := self._usage.by_node.get(node)):
             executors = (
                 pod for pod in self.pods_by_node.get(node, ()) if names.SPARK_EXECUTOR_ID in pod.metadata.labels
@@ -127,9 +128,10 @@ class NodeReconciler:
             sum(bool(node_state.error) for node_state in self._node_states.values()) if self._kubelets.is_enabled else 0
         )
 
-    def cores_used_by(self, pod: Pod) -> float:
+    def cores_used_by(self, pod: Pod) -> float | None:
         node_state = self._node_states.get(pod.spec.node_name)
-        return node_state.readings[-1].pods.get(pod.full_name, 0) if node_state and node_state.readings else 0
+        readings = pressure.fresh_readings(node_state.readings, self._clock.now()) if node_state else []
+        return readings[-1].pods.get(pod.full_name) if readings else None
 
     async def reconcile(self) -> None:
         nodes = {node.metadata.name: node for node in self._state.nodes.values()}
@@ -141,7 +143,7 @@ class NodeReconciler:
         self.pods_by_node = self._usage.pods_by_node = pods
         now = self._clock.now()
         before, self.loads = self.loads, {}
-        moving = {move.node for move in self._eviction_budget.moves(now) if is_in_progress(move, now)}
+        moving = {move.node for move in self._remedy_budget.moves(now) if is_in_progress(move, now)}
         for name, node in nodes.items():
             with suppress_errors("node", f"compute the load of node {name}"):
                 self.loads[name] = self._load(node, pods[name], now, is_moving=name in moving)
@@ -180,7 +182,7 @@ class NodeReconciler:
         name = node.metadata.name
         node_state, usage = self._node_states[name], self._usage.by_node.get(name)
         if not is_moving:
-            node_state.reports = _unexpired(node_state.reports, now)
+            node_state.reports = {resource: until for resource, until in node_state.reports.items() if now < until}
         node_state.capacities = _unexpired(node_state.capacities, now)
         for resource, capacity in node_state.capacities.items():
             rate = bandwidth.node_throughput(usage, resource, {pod.full_name for pod in pods}, now) if usage else 0
@@ -196,7 +198,12 @@ class NodeReconciler:
         elif readings and pressure.may_have_hidden_memory(node, readings[-1]):
             self._usage.request(name)
         node_state.measured = pressure.node_load(node, pods, readings, usage, learned, now, node_state.measured)
-        return pressure.with_reported_pressure(node_state.measured, _values(node_state.reports))
+        load = pressure.with_reported_pressure(node_state.measured, dict.fromkeys(node_state.reports, REPORTED_STALL))
+        return replace(load, has_reserve=True) if any(map(self.is_reserve, pods)) else load
+
+    def is_reserve(self, pod: Pod) -> bool:
+        is_ours = names.CPU_RESERVE in pod.metadata.labels and pod.metadata.namespace == self._state.own_namespace
+        return is_ours and pod.status.resize_state is not ResizeState.UNSUPPORTED
 
     async def _label(self, node: Node, placements: Collection[PlacementPolicy], measured: Collection[str]) -> None:
         """Sets the node's labels, or removes them if no policy steers. A node whose kubelet is silent keeps its

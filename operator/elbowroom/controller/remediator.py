@@ -1,16 +1,18 @@
-"""Moves one running attempt's contended executors: gathers the inputs of `decide_move`, evicts, and follows up."""
+"""Relieves one running attempt's slowed executors: asks the planner about each, and then resizes or evicts."""
 
 import logging
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
-from itertools import islice
 
 from elbowroom.analysis.finding import CONTENDED_RESOURCE
 from elbowroom.analysis.interference.slowdowns import SlowdownInterval
 from elbowroom.api.applications.application import Application
+from elbowroom.api.core import Pod
 from elbowroom.api.diagnosis import DiagnosisStatus, Move, MovePhase
 from elbowroom.api.meta import kubernetes_time
 from elbowroom.api.reasons import DiagnosisCondition, MoveReason
 from elbowroom.controller import diagnosis_status, metrics
+from elbowroom.controller.attempt_resizes import AttemptResizes
 from elbowroom.controller.context import Context
 from elbowroom.controller.monitor import AttemptMonitor
 from elbowroom.kube.client import TRANSIENT_ERRORS
@@ -19,7 +21,8 @@ from elbowroom.kube.fetch import UnavailableError
 from elbowroom.scheduling.placement.node_fit import replacement_nodes
 from elbowroom.scheduling.remediation.context import EvictionContext
 from elbowroom.scheduling.remediation.decision import MoveDecision, decide_move
-from elbowroom.scheduling.remediation.outcomes import advance_move, evaluate_move, mark_refused
+from elbowroom.scheduling.remediation.outcomes import advance_move, evaluate_move, mark_refused, slowdown_since
+from elbowroom.scheduling.remediation.planner import plan_remedy
 from elbowroom.spark.driver_state import DriverState
 from elbowroom.spark.run import Run
 
@@ -42,6 +45,7 @@ class Remediator:
         self._monitor = monitor
         self._diagnosis_name = diagnosis
         self._save = save
+        self._resizes = AttemptResizes(context, monitor, diagnosis, save)
         self._driver: DriverState | str = ""  # A string says why the state is not known.
         self._driver_read_at = 0.0
         self._can_steer = True  # Assumed until a move depends on it.
@@ -49,34 +53,68 @@ class Remediator:
     async def reconcile(
         self, application: Application, status: DiagnosisStatus, slowdowns: Sequence[SlowdownInterval], now: float
     ) -> DiagnosisStatus:
-        """Advances earlier moves, and makes at most one new one. `slowdowns` are the reportable intervals."""
-        contended = sorted(
-            (slowdown for slowdown in slowdowns if slowdown.reason in CONTENDED_RESOURCE and slowdown.is_open),
-            key=lambda slowdown: -slowdown.slowdown,
-        )
-        for slowdown in contended:
-            if (
-                slowdown.reason
-                and slowdown.node_evidence
-                and slowdown.is_measured
-                and self._monitor.is_still_slow(slowdown, now)
-            ):
-                self._context.nodes.record_contention(
-                    slowdown.node_evidence.node, CONTENDED_RESOURCE[slowdown.reason], now
-                )
-        run, executors = (
-            self._monitor.driver.run_so_far(),
-            {slowdown.executor: slowdown.is_measured for slowdown in contended},
-        )
+        """Follows up earlier actions, and makes any resizes and at most one move. `slowdowns` are reportable."""
+        ongoing = [slowdown for slowdown in slowdowns if slowdown.reason and slowdown.is_open]
+        self._report_contention(ongoing, now)
+        run = self._monitor.driver.run_so_far()
+        contended = {slow.executor: slow.is_measured for slow in ongoing if slow.reason in CONTENDED_RESOURCE}
         moves = [
-            evaluate_move(advance_move(move, self._monitor.executors, now), run.tasks, executors)
+            evaluate_move(advance_move(move, self._monitor.executors, now), run.tasks, contended)
             for move in status.moves
         ]
         status = diagnosis_status.update(status, moves=moves)
+        status = self._resizes.follow_up(status, run.tasks, {slow.executor for slow in ongoing if slow.is_latest}, now)
 
+        candidates = self._candidates(ongoing, run, status)
+        starved = Counter(pod.spec.node_name for _, pod in candidates)
+        # All are gathered first, so that executors on one node share its room evenly.
+        contexts = [self._resizes.context_for(slowed, pod, application, starved) for slowed, pod in candidates]
+        to_move, resize_decisions = [], []
+        for gathered in contexts:
+            inputs = self._resizes.with_history(gathered, status)
+            remedy = plan_remedy(inputs)
+            resize_decisions.append(remedy.resize)
+            if remedy.resize.plan:
+                status = await self._resizes.apply(inputs, remedy.resize, status)
+            elif remedy.may_evict:
+                to_move.append((inputs.slowed, inputs.pod))
+        status = diagnosis_status.with_resize_condition(status, resize_decisions, now)
+        return await self._consider_moves(to_move, run, application, status, now)
+
+    def _report_contention(self, slowdowns: Sequence[SlowdownInterval], now: float) -> None:
+        for slowdown in slowdowns:
+            resource = CONTENDED_RESOURCE.get(slowdown.reason) if slowdown.reason else None
+            is_current = slowdown.is_measured and self._monitor.is_still_slow(slowdown, now)
+            if resource and is_current and slowdown.node_evidence:
+                self._context.nodes.record_contention(slowdown.node_evidence.node, resource, now)
+
+    def _candidates(
+        self, slowdowns: Sequence[SlowdownInterval], run: Run, status: DiagnosisStatus
+    ) -> list[tuple[SlowdownInterval, Pod]]:
+        """The slowest executors that are still there, with what remains of their slowdown after any resize."""
+        alive = {executor.id for executor in run.executors if executor.removed is None}
+        latest = {slowdown.executor: slowdown for slowdown in sorted(slowdowns, key=lambda slowdown: slowdown.ended)}
+        candidates = []
+        for executor in sorted(latest.keys() & alive):
+            pod, remaining = (
+                self._monitor.executor_pod(executor),
+                slowdown_since(latest[executor], status.resizes, run.tasks),
+            )
+            if pod and remaining and not pod.metadata.deletion_timestamp:
+                candidates.append((remaining, pod))
+        return sorted(candidates, key=lambda candidate: -candidate[0].slowdown)[:MAX_CANDIDATES]
+
+    async def _consider_moves(
+        self,
+        candidates: Sequence[tuple[SlowdownInterval, Pod]],
+        run: Run,
+        application: Application,
+        status: DiagnosisStatus,
+        now: float,
+    ) -> DiagnosisStatus:
         def decide_all() -> list[tuple[MoveDecision, EvictionContext]]:
-            candidates = (self._eviction_context(slowdown, run, application, status, now) for slowdown in contended)
-            return [(decide_move(found), found) for found in islice(filter(None, candidates), MAX_CANDIDATES)]
+            contexts = (self._eviction_context(*candidate, run, application, status, now) for candidate in candidates)
+            return [(decide_move(inputs), inputs) for inputs in contexts if inputs]
 
         if is_stale := now - self._driver_read_at > _RECHECK_POLLS * self._context.poll_seconds:
             self._driver, self._can_steer = "", True
@@ -111,14 +149,19 @@ class Remediator:
         self._driver_read_at = self._context.clock.now()
 
     def _eviction_context(
-        self, slowed: SlowdownInterval, run: Run, application: Application, status: DiagnosisStatus, now: float
+        self,
+        slowed: SlowdownInterval,
+        pod: Pod,
+        run: Run,
+        application: Application,
+        status: DiagnosisStatus,
+        now: float,
     ) -> EvictionContext | None:
-        """The inputs of the decision about one executor, or None if it has already left."""
-        state, driver, pod = self._context.state, self._monitor.driver, self._monitor.executor_pod(slowed.executor)
-        node = state.nodes.get(pod.spec.node_name) if pod else None
-        alive = {executor.id for executor in run.executors if executor.removed is None}
-        if not (pod and node and slowed.executor in alive) or pod.metadata.deletion_timestamp:
+        """The inputs of the decision about one executor, or None if its node has gone."""
+        state, driver = self._context.state, self._monitor.driver
+        if not (node := state.nodes.get(pod.spec.node_name)):
             return None
+        alive = {executor.id for executor in run.executors if executor.removed is None}
         nodes = self._context.nodes
         leaving = {str(number) for number, pod in self._monitor.executors.items() if pod.metadata.deletion_timestamp}
         return EvictionContext(
@@ -134,7 +177,7 @@ class Remediator:
             feasible_nodes=replacement_nodes(pod, state.nodes.values(), nodes.loads, nodes.pods_by_node),
             loads=nodes.loads,
             moves=status.moves,
-            cluster_moves=self._context.eviction_budget.moves(now),
+            cluster_moves=self._context.remedy_budget.moves(now),
             leaving=sorted(leaving & alive),
             run=run,
             stages=driver.stages,
@@ -144,7 +187,7 @@ class Remediator:
             starting_executors=len(
                 set(map(str, self._monitor.executors)) - {executor.id for executor in run.executors}
             ),
-            failed_attempt=self._context.eviction_budget.failed_attempt(application.namespace, application.job),
+            failed_attempt=self._context.remedy_budget.failed_attempt(application.namespace, application.job),
         )
 
     async def _move(self, candidate: EvictionContext, why: str, status: DiagnosisStatus) -> DiagnosisStatus:
@@ -157,11 +200,11 @@ class Remediator:
             newest_executor=max(self._monitor.executors),
             message=why,
         )
-        self._context.eviction_budget.claim(candidate.application.namespace, self._diagnosis_name, move)
+        self._context.remedy_budget.claim(candidate.application.namespace, self._diagnosis_name, move)
         try:
             await self._save(diagnosis_status.update(status, moves=[*status.moves, move]))
         except TRANSIENT_ERRORS:  # Nothing was evicted. If the write did succeed, the saved move counts.
-            self._context.eviction_budget.unclaim(candidate.application.namespace, self._diagnosis_name, move)
+            self._context.remedy_budget.unclaim(candidate.application.namespace, self._diagnosis_name, move)
             raise
         assert isinstance(candidate.driver, DriverState)
         if self._context.clock.now() - candidate.driver.read_at > _MAX_SNAPSHOT_SECONDS:

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from random import Random
 
 import msgspec
@@ -11,8 +11,9 @@ import msgspec
 from elbowroom.analysis.failures.pods import PodEvidence
 from elbowroom.api import names
 from elbowroom.api.applications.application import Application
-from elbowroom.api.core import Pod, PodMetadata, SchedulingConstraints
-from elbowroom.api.diagnosis import DiagnosisStatus
+from elbowroom.api.core import Pod, PodMetadata, ResizeState, SchedulingConstraints, spark_container
+from elbowroom.api.diagnosis import DiagnosisStatus, Resize, ResizePhase
+from elbowroom.api.resizes import CpuResources
 from elbowroom.controller import diagnosis_status
 from elbowroom.controller.context import Context
 from elbowroom.kube.retry import suppress_errors
@@ -20,7 +21,7 @@ from elbowroom.scheduling.contention import ResourceProfile
 from elbowroom.scheduling.placement.node_fit import may_run_on
 from elbowroom.scheduling.placement.rollout import RolloutDecision, is_in_rollout
 from elbowroom.simulation.recording import MAX_UNUSED_NODES
-from elbowroom.simulation.trace import DriverPlacement, ExecutorPlacement, RunEnvironment
+from elbowroom.simulation.trace import DriverPlacement, ExecutorPlacement, RequestChange, RunEnvironment
 
 _LEAD_SECONDS = 30  # Two readings, which decide a node's labels when the application arrives.
 _MAX_LABEL_CHARACTERS = 600
@@ -30,9 +31,10 @@ _DRIVER_READINGS = 32
 class TraceRecorder:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._rollout: RolloutDecision | None = None  # This and the next two are as the attempt began.
-        self._may_move = False
+        self._rollout: RolloutDecision | None = None  # This and the next three are as the attempt began.
+        self._may_move = self._may_resize = False
         self._profile: ResourceProfile | None = None
+        self._can_resize = False
         self._executor: Pod | None = None
         self._driver: Pod | None = None
         self._driver_cpu: deque[float] = deque(maxlen=_DRIVER_READINGS)
@@ -43,32 +45,44 @@ class TraceRecorder:
     ) -> None:
         state = self._context.state
         if not self._executor:
-            moves, profile = state.policy(application).spec.moves, state.profile(application)
+            policy, profile = state.policy(application).spec, state.profile(application)
             self._rollout = rollout
-            self._may_move = rollout.is_steered and moves.enabled and is_in_rollout(application, moves.percent)
+            self._may_move, self._may_resize = (
+                rollout.is_steered and limits.enabled and is_in_rollout(application, limits.percent)
+                for limits in (policy.moves, policy.resizes)
+            )
             self._profile = (
                 self._context.assessor.resource_profile(application) if profile and profile.status.demand else None
             )
             self._executor = next(iter(executors.values()), None)
+        self._can_resize |= any(
+            pod.status.resize_state is not ResizeState.UNSUPPORTED and not pod.spec.is_guaranteed
+            for pod in executors.values()
+        )
         self._placed_at_random |= {str(number) for number, pod in executors.items() if self._is_randomly_placed(pod)}
         self._driver = self._context.pods.get(application.driver_pod, application.namespace) or self._driver
         if is_working and self._driver:
-            self._driver_cpu.append(self._context.nodes.cores_used_by(self._driver))
+            self._driver_cpu.append(self._context.nodes.cores_used_by(self._driver) or 0)
 
     async def add_to(
         self, status: DiagnosisStatus, application: Application, pods: PodEvidence, now: float
     ) -> DiagnosisStatus:
         """Returns the status with the trace. An error leaves the trace out, because the attempt must still end."""
         with suppress_errors("trace", f"record the trace of {application.namespace}/{application.name}"):
-            if environment := self._environment(application, pods, now):
+            if environment := self._environment(application, pods, status.resizes, now):
                 return await asyncio.to_thread(diagnosis_status.with_trace, status, environment)
         return status
 
-    def _environment(self, application: Application, pods: PodEvidence, now: float) -> RunEnvironment | None:
+    def _environment(
+        self, application: Application, pods: PodEvidence, resizes: Sequence[Resize], now: float
+    ) -> RunEnvironment | None:
         """The attempt's environment, or None if it was never seen running."""
         sizing, executor = application.sizing, self._executor or Pod(metadata=PodMetadata())
         if isinstance(sizing, str) or not (self._rollout and pods.driver):
             return None
+        if names.RIGHT_SIZED in executor.metadata.labels:  # A replay keeps the request that was admitted.
+            admitted = CpuResources.of(spark_container(executor.spec.containers)).request
+            sizing = msgspec.structs.replace(sizing, cpu_request=admitted)
         origin = int(min(application.submitted or now, pods.driver.created))
         was_held = names.WAS_HELD in application.annotations
         held = max(origin - (application.created or origin), 0) if was_held and application.is_first_attempt else 0
@@ -95,6 +109,9 @@ class TraceRecorder:
             hold_obstacle=application.suspension.hold_blocker,
             is_steered=self._rollout.is_steered,
             may_move=self._may_move,
+            may_resize=self._may_resize,
+            can_resize=self._can_resize and not application.is_queued,
+            resizes=list(_request_changes(resizes, sizing.cpu_request, origin)),
             scheduler=(executor.spec.scheduler_name or application.scheduler).replace("default-scheduler", "")[:63],
             labels=_shortest_labels(application.labels),
             deadline_seconds=application.user_annotations.deadline_seconds,
@@ -135,6 +152,14 @@ class TraceRecorder:
         the draw."""
         lot, node = pod.metadata.labels.get(names.PLACED_AT_RANDOM), self._context.state.nodes.get(pod.spec.node_name)
         return bool(lot and node and node.metadata.labels.get(names.LOT) == lot)
+
+
+def _request_changes(resizes: Sequence[Resize], admitted: float, origin: int) -> Iterator[RequestChange]:
+    for resize in resizes:
+        if resize.phase is ResizePhase.RESIZED:
+            yield RequestChange(resize.executor, int(resize.time.timestamp()) - origin, resize.cpu_request)
+            if resize.restored:
+                yield RequestChange(resize.executor, int(resize.restored.timestamp()) - origin, admitted, True)
 
 
 def _pool_id(constraints: SchedulingConstraints) -> str:

@@ -27,6 +27,7 @@ from elbowroom.api.diagnosis import DiagnosisPhase, DiagnosisStatus, SparkDiagno
 from elbowroom.api.policy import PolicySpec
 from elbowroom.api.profile import ProfileStatus
 from elbowroom.errors import InputError
+from elbowroom.scheduling.right_sizing import MeasuredRun
 from elbowroom.units import format_duration
 
 TASKS_MODULE = "elbowroom.controller.worker_tasks"
@@ -44,6 +45,7 @@ class EndedAttempt(Struct, frozen=True, kw_only=True):
     pods: PodEvidence
     nodes: Mapping[str, NodeEvidence]  # By executor id.
     now: float
+    cpu_use: MeasuredRun | None = None
 
 
 class AttemptAnalysis(Struct, frozen=True):

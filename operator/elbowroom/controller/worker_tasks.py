@@ -44,6 +44,7 @@ from elbowroom.prediction.baseline import job_baseline
 from elbowroom.prediction.history import record_run
 from elbowroom.prediction.summary import measured_disk_rate
 from elbowroom.scheduling.placement.regression import CohortScores, confirm_regression
+from elbowroom.scheduling.right_sizing import record_cpu_use
 from elbowroom.spark.identity import program_of_command
 from elbowroom.spark.redaction.redact import redact_text
 from elbowroom.spark.redaction.secrets import secrets_of_run
@@ -104,7 +105,9 @@ def analyze_attempt(
         status, DiagnosisCondition.EVENT_LOG, True, EventLogReason.READ, message, now
     )
     disk_rate = measured_disk_rate(run, attempt.nodes)
-    return AttemptAnalysis(status, slowed_by=measured, is_disturbed=is_contended or was_moved, disk_rate=disk_rate)
+    return AttemptAnalysis(
+        status, slowed_by=measured, is_disturbed=is_contended or was_moved or bool(status.resizes), disk_rate=disk_rate
+    )
 
 
 def with_diagnosis(
@@ -181,7 +184,11 @@ def add_to_profile(
     program = application.manifest_conf.program if application else program_of_command(run.command if run else "")
     recommendation = tuning.recommendation if tuning and is_same_program(tuning.program, program) else None
     status = diagnosis_status.update(status, usage=usage, recommendation=recommendation)
-    updated = profile.with_history(history).model_copy(update={"tuning": tuning})
+    cpu_use = profile.cpu_use
+    if measured := attempt.cpu_use:
+        was_starved = any(finding.reason == Reason.CPU_CONTENTION for finding in status.current_findings)
+        cpu_use = record_cpu_use(cpu_use, replace(measured, was_starved=was_starved), attempt.diagnosis.metadata.name)
+    updated = profile.with_history(history).model_copy(update={"tuning": tuning, "cpu_use": cpu_use})
     return ProfileUpdate(updated, status, is_new_run=history is not profile)
 
 

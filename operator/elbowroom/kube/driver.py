@@ -95,6 +95,10 @@ class DriverClient:
         return self._stages
 
     @property
+    def executors(self) -> list[Executor]:
+        return self._executors
+
+    @property
     def running_tasks(self) -> list[RunningTask]:
         return list(self._running.values())
 

@@ -8,7 +8,7 @@ import msgspec
 from elbowroom.api import names
 from elbowroom.api.applications import kubeflow
 from elbowroom.api.applications.adapters import ADAPTERS
-from elbowroom.api.core import SPARK_COMMANDS, Pod, PodSpec, driver_uid, quantity
+from elbowroom.api.core import SPARK_COMMANDS, Pod, PodSpec, ResizeState, driver_uid, quantity
 from elbowroom.kube.client import KubeClient, resource_path
 from elbowroom.kube.informer import Informer, decoder_for
 
@@ -17,6 +17,10 @@ _KEPT_LABELS = (
     names.SPARK_EXECUTOR_ID,
     names.SPARK_APPLICATION_ID,
     names.PLACED_AT_RANDOM,
+    names.RIGHT_SIZED,
+    names.ALLOW_CPU_CAP,
+    names.CPU_RESERVE,
+    names.KUEUE_MANAGED,
     kubeflow.SUBMISSION_LABEL,
     *(adapter.pod_label for adapter in ADAPTERS),
 )
@@ -50,7 +54,9 @@ def slim_pod(body: bytes) -> Pod:
     """Decodes a pod into as little memory as possible: unused fields are dropped, and equal specs are shared."""
     pod = _decode_pod(body)
     metadata, node, pod.spec.node_name = pod.metadata, sys.intern(pod.spec.node_name), ""
+    pod.status.resize_state = _resize_state(pod)
     _count_resizes(pod)
+    pod.status.container_statuses = pod.status.conditions = ()
     for container in (*pod.spec.init_containers, *pod.spec.containers):
         container.args = [argument for argument in container.args if argument in SPARK_COMMANDS]
     pod.spec.volumes = [volume for volume in pod.spec.volumes if volume.persistent_volume_claim or volume.ephemeral]
@@ -60,6 +66,23 @@ def slim_pod(body: bytes) -> Pod:
     return pod
 
 
+def _resize_state(pod: Pod) -> ResizeState:
+    """A kubelet that can resize pods reports each running container's resources."""
+    actual = {status.name: status.resources for status in pod.status.container_statuses if status.resources.requests}
+    if not actual or pod.spec.has_pod_resources:
+        return ResizeState.UNSUPPORTED
+    reasons = {condition.type: condition.reason for condition in pod.status.conditions}
+    if "PodResizePending" in reasons:
+        return ResizeState.INFEASIBLE if reasons["PodResizePending"] == "Infeasible" else ResizeState.DEFERRED
+    is_applied = "PodResizeInProgress" not in reasons and all(
+        quantity(container.resources.requests, "cpu") == quantity(actual[container.name].requests, "cpu")
+        and quantity(container.resources.limits, "cpu") == quantity(actual[container.name].limits, "cpu")
+        for container in pod.spec.containers
+        if container.name in actual
+    )
+    return ResizeState.DONE if is_applied else ResizeState.IN_PROGRESS
+
+
 def _count_resizes(pod: Pod) -> None:
     """While a container is being resized, the scheduler counts the larger of its old and new requests."""
     requests = {container.name: container.resources.requests for container in pod.spec.containers}
@@ -67,7 +90,6 @@ def _count_resizes(pod: Pod) -> None:
         wanted = requests.get(status.name, {})
         for held in (status.allocated_resources, status.resources.requests):
             wanted |= {name: held[name] for name in held if quantity(held, name) > quantity(wanted, name)}
-    pod.status.container_statuses = ()
 
 
 _LOG_TAIL_LINES = 1000  # Spark prints long traces, and more lines as it shuts down.

@@ -10,7 +10,7 @@ from elbowroom.api import names
 from elbowroom.api.applications import kubeflow
 from elbowroom.api.applications.adapters import ADAPTERS
 from elbowroom.api.applications.application import Application
-from elbowroom.api.core import Node, PartialObjectMetadata
+from elbowroom.api.core import LimitRange, Node, PartialObjectMetadata
 from elbowroom.api.node_load import Heartbeat, NodeLoad, decode_published_load
 from elbowroom.api.policy import SparkPolicy, policy_for
 from elbowroom.api.profile import ProfileDigest, pack_profile
@@ -40,6 +40,7 @@ class ClusterState:
         self.applications = ApplicationCache([self.watch_custom(adapter.kind, adapter.decode) for adapter in ADAPTERS])
         self.namespaces = self.add(Informer(cluster, names.NAMESPACE, decoder_for(PartialObjectMetadata)))
         self.nodes = self.add(Informer(cluster, names.NODE, _decode_node))
+        self._limit_ranges = self.add(Informer(cluster, names.LIMIT_RANGE, decoder_for(LimitRange)))
         self._crd = self.watch_named(names.CRD, kubeflow.decode_crd, kubeflow.CRD_NAME)
         self._pause = self.watch_named(
             names.CONFIG_MAP, decoder_for(PartialObjectMetadata), names.PAUSE_CONFIG_MAP, own_namespace
@@ -103,6 +104,9 @@ class ClusterState:
     def profile(self, application: Application) -> ProfileDigest | None:
         packed = self.profiles.get(names.profile_name(application.job), application.namespace)
         return packed.digest if packed else None
+
+    def limit_ranges_of(self, namespace: str) -> list[LimitRange]:
+        return [found for found in self._limit_ranges.values() if found.metadata.namespace == namespace]
 
     def published_loads(self) -> dict[str, NodeLoad] | None:
         """The node loads that the controller last published, however old."""

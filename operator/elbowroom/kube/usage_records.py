@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from elbowroom.api import names
 from elbowroom.api.core import MetadataView, View
 from elbowroom.api.diagnosis import FindingState, RunUsage
+from elbowroom.api.summaries import SavingsSummary
 from elbowroom.api.tuning import TuningState
 from elbowroom.kube.client import KubeClient
 from elbowroom.kube.informer import list_once
@@ -26,6 +27,7 @@ class _Finding(View):
 class _Status(View):
     policy: str | None = None
     findings: list[_Finding] = field(default_factory=list)
+    savings: SavingsSummary | None = None
     usage: Raw = field(default_factory=Raw)
     tuning: Raw = field(default_factory=Raw)
 
@@ -88,7 +90,9 @@ def _decode_run(body: bytes) -> tuple[str | None, UsageRecord] | None:
     losses = [
         FindingCost(finding.reason, max(finding.lost_seconds, 0), finding.subject, finding.fatal) for finding in current
     ]
-    return record.status.policy, UsageRecord(record.job, RunUsage.model_validate_json(usage), losses)
+    return record.status.policy, UsageRecord(
+        record.job, RunUsage.model_validate_json(usage), losses, record.status.savings
+    )
 
 
 def _decode_tuning(body: bytes) -> tuple[JobKey, bytes]:

@@ -1,6 +1,6 @@
 """The thresholds that decide an action, each with its reason. A value is a judgement unless a measurement is given.
 
-Limits that an administrator sets are in the SparkPolicy: the move budgets, `admission.maxHold` and
+Limits that an administrator sets are in the SparkPolicy: the resize and move budgets, `admission.maxHold` and
 `admission.releaseInterval`. Holds have no threshold of their own, because a rule's `risk` test uses the levels below.
 """
 
@@ -64,6 +64,50 @@ FALSE_STOP_RATE = 0.01
 MIN_REGRESSION_RATIO = 1.05
 """The steered median must be this much worse, because enough jobs make even a trivial difference significant."""
 
+# Resizes. They need the same evidence as evictions, below.
+
+NEW_NEIGHBOUR_SECONDS = 30
+"""A kubelet has measured a new pod after this long. Until then, no competing pod is no reason to evict instead."""
+MIN_COMPETING_CORES = 0.03
+IN_USE_SHARE = 0.8
+"""A pod that uses this share of its request or its limit would take more. Below that many cores, use is noise."""
+MIN_RESIZE_FACTOR = 1.25
+"""A request or limit must change by this factor, because a smaller step cannot speed tasks up noticeably."""
+QUOTA_HEADROOM = 0.1
+"""A resize leaves this share of a ResourceQuota free, and at least one executor's worth."""
+LENDER_MARGIN = 1.25
+MIN_CPU_REQUEST = 0.01
+"""A pod that lends idle request keeps this many times its peak use, and at least this many cores."""
+MIN_LENDER_SECONDS = 60
+"""A lender must have been measured for this long, so that it is not merely starting or between two stages."""
+RESIZE_TIMEOUT_SECONDS = 30
+"""A resize is withdrawn if the kubelet has not applied it by then. In the lab it takes a second."""
+RESIZE_EVALUATION_SECONDS = 120
+"""If too few tasks end in this time to compare, a resize helped if the executor is no longer slowed."""
+MIN_RESIZE_SECONDS = 120
+IDLE_RESIZE_SECONDS = 60
+"""A resize lasts at least the first time, and is restored once it has been unneeded for the second."""
+CONTESTED_UTILIZATION = 0.7
+"""A node whose mean CPU use is this high may well be full in bursts, so a raised request still matters there."""
+
+# Right-sizing.
+
+CPU_USE_QUANTILE = 0.9
+CPU_USE_MARGIN = 1.15
+"""An executor needs this margin over this quantile of its CPU use. Both are the Vertical Pod Autoscaler's defaults."""
+EXECUTOR_STARTUP_SECONDS = 30
+"""A younger executor is not sampled, because its JVM is starting and the kubelet's figure lags."""
+MIN_MEASURED_RUNS = 2
+"""The highest use of the latest runs counts, and one run alone may have had little input."""
+MIN_REQUEST_SHARE = 0.1
+"""An executor keeps this share of its cores, so that it starts and sends heartbeats on a busy node."""
+MAX_LOWERED_SHARE = 0.9
+"""A request is lowered only to this share of the user's or less. A smaller saving is not worth any risk."""
+BACK_OFF_RUNS = 5
+"""After a run that lacked CPU, this many keep the user's request, and measure the job's use afresh."""
+DEADLINE_SLACK = 1.2
+"""A deadline is tight unless the run would meet it with a significant slowdown."""
+
 # Evictions: evidence and timing. `make check-safety` checks that they harm no job.
 
 MIN_SLOWDOWN_SECONDS = 10.0
@@ -86,10 +130,10 @@ RESTART_SECONDS = 30.0
 MIGRATION_BYTES_PER_SECOND = 50e6
 """The rate at which a decommissioning executor migrates blocks. It is cautious, because the node is contended."""
 
-# Evictions: budgets and outcomes.
+# Budgets and outcomes of evictions and resizes.
 
 BUDGET_WINDOW_SECONDS = 600
-"""The window of `moves.maxPerNode` and `moves.maxPerCluster`, which the SparkPolicy's schema promises."""
+"""The window of `maxPerNode` and `maxPerCluster`, which the SparkPolicy's schema promises."""
 EVICTION_TIMEOUT_SECONDS = 60.0
 """If the pod is not terminating this long after a move was recorded, the eviction request never arrived."""
 REPLACEMENT_TIMEOUT_SECONDS = 300.0
@@ -103,6 +147,6 @@ MIN_HELPFUL_SPEEDUP = 1.1
 """A move helped if tasks became this much faster, which is the smallest slowdown that the risk reports."""
 RECENT_OUTCOMES = 5
 MAX_INEFFECTIVE_OUTCOMES = 3
-"""All moves stop while more than this many of the cluster's most recent moves were ineffective."""
+"""All moves, or all resizes, stop while more than this many of the cluster's most recent ones were ineffective."""
 OUTCOME_RETENTION_SECONDS = 6 * 3600
 """An outcome counts for this long. Without a limit, moves that have stopped could never resume."""

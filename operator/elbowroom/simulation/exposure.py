@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from elbowroom.analysis.arrays import Indices, Vector
 from elbowroom.scheduling.contention import NodeAssignment
@@ -69,7 +70,9 @@ class ServiceTimes(Struct, frozen=True, kw_only=True):
 def compute_exposures(plans: Sequence[ReplayPlan], timelines: Sequence[NodeTimeline]) -> tuple[list[Exposure], Vector]:
     """Each run's exposure, and the table of distinct conditions that the exposures refer to."""
     runs = [
-        _RunHistory(plan, [_ExecutorHistory(plan, lifetime, index) for index, lifetime in enumerate(plan.lifetimes)])
+        _RunHistory(
+            plan, [_ExecutorHistory(plan, life, index, plan.assignment) for index, life in enumerate(plan.lifetimes)]
+        )
         for plan in plans
     ]
     executors_by_node, drivers_by_node = defaultdict(list), defaultdict(list)
@@ -117,7 +120,8 @@ class _ExecutorHistory(Struct, eq=False):
     plan: ReplayPlan
     lifetime: ExecutorLifetime
     index: int
-    consumption: Consumption = IDLE  # At the sweep's current time.
+    assignment: NodeAssignment  # This and the next are as of the sweep's current time.
+    consumption: Consumption = IDLE
     segments: list[tuple[float, Conditions, float]] = []  # Each has its start, conditions and imputed share.
     had_room: bool = True
 
@@ -154,13 +158,13 @@ class _NodeSweep:
         for (time, event), (next_time, _) in zip(events, [*events[1:], (np.inf, None)], strict=True):
             event()
             for executor in self._present if next_time > time else ():
-                conditions = node.conditions(executor.plan.assignment, executor.consumption)
+                conditions = node.conditions(executor.assignment, executor.consumption)
                 state = conditions, node.background.is_imputed or node.background.deviation
                 if not executor.segments or executor.segments[-1][1:] != state:
                     executor.segments.append((time - executor.plan.origin, *state))
 
     def _executor_events(self, executor: _ExecutorHistory) -> Iterator[tuple[float, Callable[[], None]]]:
-        plan, lifetime, busy = executor.plan, executor.lifetime, consumption_of(executor.plan.assignment)
+        plan, lifetime = executor.plan, executor.lifetime
         is_own = plan.executor == executor.index
         starts = np.sort(np.append(plan.start[is_own], lifetime.scheduled))
         ends = np.sort(np.append(plan.end[is_own], lifetime.added))
@@ -168,8 +172,12 @@ class _NodeSweep:
         yield lifetime.created, partial(self._check_executor_room, executor)
         yield lifetime.scheduled, partial(self._add_executor, executor, 1)
         for start, end in zip(starts[[0, *pauses + 1]].tolist(), ends[[*pauses, -1]].tolist(), strict=True):
-            yield start, partial(self._set_consumption, executor, busy)
-            yield end, partial(self._set_consumption, executor, IDLE)
+            yield start, partial(self._set_busy, executor, True)
+            yield end, partial(self._set_busy, executor, False)
+        for change in plan.trace.environment.resizes:
+            is_running = lifetime.scheduled < change.since < lifetime.removed
+            if change.executor == plan.trace.executors[executor.index].id and is_running:
+                yield change.since, partial(self._resize, executor, change.cpu_request)
         yield lifetime.removed, partial(self._add_executor, executor, -1)
 
     def _set_background(self, load: BackgroundLoad) -> None:
@@ -189,10 +197,16 @@ class _NodeSweep:
         self._node.add_consumption(Consumption(driver.cpu, drivers=1), sign)
 
     def _add_executor(self, executor: _ExecutorHistory, sign: int) -> None:
-        self._node.add_requests(executor.plan.assignment.cpu_request, executor.plan.assignment.memory_request, sign)
+        self._node.add_requests(executor.assignment.cpu_request, executor.assignment.memory_request, sign)
         (self._present.append if sign > 0 else self._present.remove)(executor)
 
-    def _set_consumption(self, executor: _ExecutorHistory, consumption: Consumption) -> None:
+    def _resize(self, executor: _ExecutorHistory, cpu_request: float) -> None:
+        self._node.add_requests(cpu_request - executor.assignment.cpu_request, 0, 1)
+        executor.assignment = replace(executor.assignment, cpu_request=cpu_request)
+        self._set_busy(executor, executor.consumption is not IDLE)
+
+    def _set_busy(self, executor: _ExecutorHistory, is_busy: bool) -> None:
+        consumption = consumption_of(executor.assignment) if is_busy else IDLE
         self._node.add_consumption(executor.consumption, -1)
         self._node.add_consumption(consumption, 1)
         executor.consumption = consumption

@@ -97,7 +97,9 @@ def _mode_changes(spec: PolicySpec) -> _Changes:
     if spec.mode is not Mode.ENFORCE:
         yield "", {"mode": Mode.OBSERVE}
         steering = {"mode": Mode.STEER, "placement": spec.placement.model_copy(update={"enabled": True})}
-        yield "", steering | {"moves": spec.moves.model_copy(update={"enabled": False})}
+        off = {name: getattr(spec, name).model_copy(update={"enabled": False}) for name in ("resizes", "moves")}
+        yield "", steering | off
+        yield "", steering | {"moves": off["moves"]}
         yield "", steering
     else:
         yield from (("placement", {"enabled": value}) for value in (False, True))

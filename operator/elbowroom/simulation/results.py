@@ -29,6 +29,7 @@ class RunResult(Struct, kw_only=True):
     ended: float | None = None
     is_denied: bool = False
     core_seconds: float = 0
+    resizes: int = 0
     moves: int = 0
     executors: int = 0
     imputed_executors: int = 0  # How many were placed on a node whose load at that time was imputed.
@@ -52,6 +53,7 @@ def recorded_result(plan: ReplayPlan) -> RunResult:
         last_task=plan.origin + float(plan.end.max()),
         ended=plan.origin + trace.ended,
         core_seconds=environment.sizing.cores * sum(life.removed - life.scheduled for life in plan.lifetimes),
+        resizes=sum(not change.is_restoration for change in environment.resizes),
         moves=sum(executor.was_moved for executor in trace.executors),
         executors=len(plan.lifetimes),
     )
@@ -103,6 +105,7 @@ class Statistics(ReportRecord, frozen=True, kw_only=True):
     p95_seconds: Statistic | None
     core_hours: Statistic | None
     missed_deadlines: Statistic
+    resizes: Statistic
     moves: Statistic
     held: Statistic
     denied: Statistic
@@ -145,6 +148,7 @@ class ResultTable:
         self._seconds = admitted_matrix(lambda run: 0 if run.is_denied else run.seconds)
         self._task_spans = admitted_matrix(lambda run: 0 if run.is_denied else run.task_span)
         self._core_hours = admitted_matrix(lambda run: run.core_seconds / 3600)
+        self._resizes = matrix(lambda run: run.resizes)
         self._moves, self._held = matrix(lambda run: run.moves), matrix(lambda run: run.held_seconds >= 1)
         self._deadlines = np.array([trace.environment.deadline_seconds or math.inf for trace in self._traces])
         errors = np.array(inputs.imputed_shares) + np.abs(np.log([bias.task_span for bias in biases]))
@@ -194,6 +198,7 @@ class ResultTable:
             "p95_seconds": self._aggregate(self._seconds, runs, partial(np.percentile, q=95)),
             "core_hours": self._aggregate(self._core_hours, runs, np.sum),
             "missed_deadlines": _count(missed, with_deadline, (fewest[1:].mean(), most[1:].mean())),
+            "resizes": _count(self._resizes[:, runs].sum(axis=1)),
             "moves": _count(self._moves[:, runs].sum(axis=1)),
             "held": _count(self._held[:, runs].sum(axis=1), len(runs)),
             "denied": _count(self._denied[:, runs].sum(axis=1), len(runs)),

@@ -5,7 +5,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from elbowroom.api.meta import ObjectMeta
-from elbowroom.api.policy import Mode, MovePolicy, PolicySpec, SparkPolicy, policy_for
+from elbowroom.api.policy import Mode, MovePolicy, PolicySpec, ResizePolicy, SparkPolicy, policy_for
 from elbowroom.simulation.trace import Trace
 from elbowroom.text import counted
 
@@ -52,7 +52,9 @@ class SimulationScenario(Struct, frozen=True, kw_only=True):
         if self.policies is not None:
             return policy_for(self.policies, trace.namespace_labels, environment.labels)
         spec = PolicySpec(
-            mode=Mode.STEER if environment.is_steered else Mode.OBSERVE, moves=MovePolicy(enabled=environment.may_move)
+            mode=Mode.STEER if environment.is_steered else Mode.OBSERVE,
+            resizes=ResizePolicy(enabled=environment.may_resize),
+            moves=MovePolicy(enabled=environment.may_move),
         )
         return SparkPolicy(metadata=ObjectMeta(name=trace.policy or ""), spec=spec)
 

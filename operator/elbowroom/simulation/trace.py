@@ -77,6 +77,15 @@ class ExecutorPlacement(Struct, frozen=True, array_like=True, gc=False):
     was_placed_at_random: bool = False
 
 
+class RequestChange(Struct, frozen=True, array_like=True, gc=False):
+    """An executor's CPU request from a time on."""
+
+    executor: str
+    since: WholeTime
+    cpu_request: Amount
+    is_restoration: bool = False
+
+
 class DriverPlacement(TraceRecord, frozen=True, kw_only=True):
     node: Count | None = None
     cpu_request: Amount = 0
@@ -94,6 +103,8 @@ class RunEnvironment(TraceRecord, frozen=True, kw_only=True):
     hold_obstacle: str = ""  # Why the application could not be held.
     is_steered: bool = False
     may_move: bool = False
+    may_resize: bool = False
+    can_resize: bool = True  # Whether its executors' requests could be raised, as far as is known.
     scheduler: str = ""  # Empty for the default scheduler.
     labels: dict[str, str] = {}
     deadline_seconds: Amount | None = None
@@ -108,6 +119,7 @@ class RunEnvironment(TraceRecord, frozen=True, kw_only=True):
     usable_nodes: Annotated[int, Meta(ge=0, le=MAX_NODES)]
     driver: DriverPlacement = DriverPlacement()
     executors: list[ExecutorPlacement] = []
+    resizes: list[RequestChange] = []
     nodes: list[RecordedNode] = []  # The nodes that it used, and then some that it could have used.
 
     def __post_init__(self) -> None:
@@ -189,6 +201,7 @@ class Trace(TraceRecord, frozen=True, kw_only=True):
         steering = (
             "steered and moved" if environment.may_move else "steered" if environment.is_steered else "not steered"
         )
+        steering += ", and resized" if environment.may_resize else ""
         return f"{steering}, by {environment.scheduler}" if environment.scheduler else steering
 
 

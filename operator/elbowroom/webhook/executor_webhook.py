@@ -1,4 +1,4 @@
-"""Admission of executor pods: adds the affinity that steers them away from contended nodes. It never denies a pod."""
+"""Admission of executor pods: steers them away from contended nodes, and right-sizes them. It never denies a pod."""
 
 import msgspec
 
@@ -10,6 +10,7 @@ from elbowroom.scheduling.admission.assessor import Assessor
 from elbowroom.scheduling.json_patch import add_patch
 from elbowroom.scheduling.placement.node_fit import feasible_nodes
 from elbowroom.scheduling.placement.steering import executor_patch
+from elbowroom.scheduling.right_sizing import lowered_request, request_patch
 from elbowroom.webhook.review import AdmissionRequest, AdmissionResponse
 
 
@@ -45,4 +46,10 @@ def review_executor(
         is_autoscaled=lambda: assessor.node_table().is_autoscaled(spec()),
         feasible_nodes=nodes_that_fit,
     )
+    if state.policy(application).spec.right_sizing.enabled:
+        decision, ranges = assessor.right_sizing(application, now), state.limit_ranges_of(request.namespace)
+        if decision.is_applied and (
+            cores := lowered_request(spec(), labels, application, decision.request or 0, ranges)
+        ):
+            patch += request_patch(pod, spec(), cores)
     return AdmissionResponse(patch)

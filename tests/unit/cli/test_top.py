@@ -1,6 +1,7 @@
 import msgspec
 
-from elbowroom.api.summaries import DiagnosisSummary
+from elbowroom.api.advice import RightSizingSavings
+from elbowroom.api.summaries import DiagnosisSummary, SavingsSummary
 from elbowroom.cli.top import job_losses, running_applications
 from tests.builders import START
 from tests.unit.cli.builders import diagnosis, finding
@@ -22,3 +23,12 @@ def test_a_failed_run_loses_its_whole_time_only_once():
     failed = diagnosis("etl", "Failed", findings=[finding("OutOfMemory", 60, fatal=True), finding("Spill", 50)])
     (row,) = job_losses([msgspec.convert(failed, DiagnosisSummary)], 0)
     assert (row.lost_seconds, row.cause) == (60, "OutOfMemory")
+
+
+def test_savings_are_added_up_and_priced():
+    runs = [SavingsSummary(saved_core_seconds=7200), None, SavingsSummary(savable_core_seconds=36_000)]
+    assert RightSizingSavings.total(runs, 0.04).message == (
+        "Right-sizing saved 2.00 core-hours, worth 0.08. "
+        "Turning rightSizing on everywhere would have saved 10.00 core-hours, worth 0.40."
+    )
+    assert (RightSizingSavings.total(runs, None).saved_cost, RightSizingSavings.total([None], 1)) == (None, None)

@@ -3,7 +3,7 @@ import json
 from msgspec.structs import replace
 
 from elbowroom.analysis.finding import Finding, Reason
-from elbowroom.api.diagnosis import DiagnosisStatus, Move, MovePhase, RuntimePrediction
+from elbowroom.api.diagnosis import DiagnosisStatus, Move, MovePhase, Resize, RuntimePrediction
 from elbowroom.api.meta import kubernetes_time
 from elbowroom.api.reasons import DiagnosisCondition
 from elbowroom.controller import diagnosis_status
@@ -104,6 +104,10 @@ def test_the_fullest_status_leaves_room_for_the_rest_of_16_kib():
     status = diagnosis_status.with_placement(
         status, decide_rollout(application(), policy(placement={"percent": 0}), False), 1, START
     )
+    usual = {"action": "RaiseRequest", "time": move.time, "executor": "1", "node": move.node, "cpu_request": 1}
+    for _ in range(20):
+        status = diagnosis_status.with_resize(status, Resize(phase="Resized", message="r" * 200, **usual))
+    status = diagnosis_status.set_condition(status, DiagnosisCondition.RESIZE, False, "Reason", "m" * 150, START)
     for type_ in (
         DiagnosisCondition.LIVE_METRICS,
         DiagnosisCondition.NODE_STATISTICS,

@@ -32,6 +32,7 @@ class OneNode(Harness):
 
     def __init__(self):
         super().__init__()
+        self.add_policy(mode="Steer")
         resources = {key: {"cpu": "8", "memory": "32Gi"} for key in ("allocatable", "capacity")}
         self.path = self.cluster.add(names.NODE, {"metadata": {"name": "a"}, "status": resources})
         self.nodes = self.context.nodes

@@ -40,7 +40,7 @@ _MAX_PERIODS = 100
 _ADVICE = {
     Reason.CPU_CONTENTION: (
         "Request as much CPU as the executors use ({executor.core_request}), limit the neighbour, "
-        "or let a Steer policy move them."
+        "or let a Steer policy resize them."
     ),
     Reason.MEMORY_CONTENTION: (
         "The node had no memory left to cache files. Raise {executor.memory_overhead}, or have the neighbour "

@@ -71,6 +71,15 @@ class NodeUsage(Struct):
                     series.times.append(moment)
                     series.values.append(value)
 
+    def peak_cores(self, user: str, since: float, min_seconds: float = 0) -> float | None:
+        """Returns the highest CPU use between two samples since a time, if they cover at least `min_seconds`."""
+        series = self.users.get(user, {}).get(UsageMetric.CPU) or Series()
+        first = max(bisect_left(series.times, since) - 1, 0)
+        times, values = np.array(series.times[first:]), np.array(series.values[first:])
+        if times.size <= 1 or times[-1] < since or times[-1] - times[0] < min_seconds:
+            return None
+        return float((np.diff(values) / np.diff(times).clip(min=_SAME_SAMPLE_SECONDS)).max())
+
     def between(self, began: float, ended: float) -> "NodeUsage":
         users: dict[str, UsageSeries] = {}
         for user, metrics in self.users.items():

@@ -99,6 +99,12 @@ class Application(Struct, frozen=True, kw_only=True):
     failure: str = ""  # The operator's error for this attempt. It may contain secrets, so redact it before showing it.
     manifest_conf: ManifestConf = field(default_factory=ManifestConf)
     is_gitops_managed: bool = False
+    code: str = ""  # A digest of its images, files and arguments.
+
+    @property
+    def is_queued(self) -> bool:
+        """Whether Kueue admits it, by the requests in its spec."""
+        return names.KUEUE_QUEUE in self.labels
 
     def is_starting_up(self, now: float) -> bool:
         """Whether its executors are about to add to the nodes' load."""

@@ -1,6 +1,7 @@
 """The adapter for Kubeflow's SparkApplication, `sparkoperator.k8s.io/v1beta2`."""
 
 import contextlib
+import hashlib
 import math
 import re
 from collections.abc import Iterator, Mapping
@@ -19,7 +20,7 @@ from elbowroom.api.applications.application import (
     is_gitops_managed,
     parse_user_annotations,
 )
-from elbowroom.api.applications.identity import job_name, stable_name
+from elbowroom.api.applications.identity import job_name, program_digest, stable_name
 from elbowroom.api.applications.kubeflow_conf import manifest_conf_of
 from elbowroom.api.applications.kubeflow_types import (
     ApplicationMetadata,
@@ -39,9 +40,9 @@ APPLICATION_LABEL = "sparkoperator.k8s.io/app-name"
 SUBMISSION_LABEL = "sparkoperator.k8s.io/submission-id"
 CRD_NAME = "sparkapplications.sparkoperator.k8s.io"
 
-_KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 _NODE_SELECTOR_SETTINGS = ("spark.kubernetes.node.selector.", "spark.kubernetes.executor.node.selector.")
 _MEMORY_SETTING = re.compile(r"memory|maxResultSize|^spark\.executor\.cores$", re.IGNORECASE)
+_CODE_SETTING = re.compile(r"\.container\.image$|^spark\.(jars|jars\.packages|submit\.pyFiles|archives)$")
 _ROLE_DEFAULTS = {"cores": 1, "memory": "1g"}
 _RETRY_DEFAULTS: dict[str, object] = {"onFailureRetryInterval": 5, "onSubmissionFailureRetryInterval": 5}
 _STATES = {
@@ -80,6 +81,13 @@ def read_application(body: Mapping[str, Any]) -> Application:
 def triggers_rerun(old_spec: Mapping[str, Any], new_spec: Mapping[str, Any]) -> bool:
     """Whether this change of spec makes the Spark operator run the job again."""
     return _as_compared(old_spec) != _as_compared(new_spec)
+
+
+def _code_digest(spec: SparkApplicationSpec) -> str:
+    program = program_digest(spec.main_class, spec.main_application_file, spec.arguments)
+    named = {name: value for name, value in spec.spark_conf.items() if _CODE_SETTING.search(name)}
+    code = program, spec.image, spec.executor.image, spec.deps, named
+    return hashlib.sha256(msgspec.json.encode(code, order="sorted")).hexdigest()[:8]
 
 
 def adapt(resource: SparkApplication) -> Application:
@@ -122,6 +130,7 @@ def adapt(resource: SparkApplication) -> Application:
         airflow_labels=airflow.task_labels(metadata.annotations | metadata.labels | spec.driver.labels),
         is_submission_failed=status.application_state.state == "SUBMISSION_FAILED",
         diagnostic_settings=_secret_sources(spec) | memory_settings,
+        code=_code_digest(spec),
         is_first_attempt=status.execution_attempts <= 1,
         failure=status.application_state.error_message,
         manifest_conf=manifest_conf_of(metadata, spec, settings),
@@ -168,7 +177,7 @@ def _scheduler(spec: SparkApplicationSpec) -> str:
 
 
 def _suspension(metadata: ApplicationMetadata, spec: SparkApplicationSpec) -> Suspension:
-    is_queued, held_until = _KUEUE_LABEL in metadata.labels, metadata.annotations.get(names.HELD_UNTIL)
+    is_queued, held_until = names.KUEUE_QUEUE in metadata.labels, metadata.annotations.get(names.HELD_UNTIL)
     if spec.suspend and held_until is not None and not is_queued and not _user_set_suspend(metadata):
         until = math.inf  # If the annotation cannot be parsed, the policy's limit still applies.
         with contextlib.suppress(ValueError):

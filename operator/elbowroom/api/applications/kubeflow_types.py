@@ -86,6 +86,7 @@ class PodTemplate(Schemaless):
 
 
 class SparkPodSpec(_PodFields):
+    image: str = ""
     instances: int | None = None
     cores: int | None = None
     core_request: str | None = None
@@ -116,6 +117,7 @@ class RestartPolicy(View):
 class SparkApplicationSpec(View):
     type: str = ""
     spark_version: str = ""
+    image: str = ""
     main_class: str = ""
     main_application_file: str = ""
     arguments: list[str] = []

@@ -1,19 +1,20 @@
 """Assesses an application against the cached cluster state, the same way in the webhook and in the controller."""
 
 from collections.abc import Callable, Iterable
+from itertools import compress
 from typing import Generic, Protocol, TypeVar
 
 from msgspec.structs import replace
 
 from elbowroom.api.applications.application import Application, ApplicationState
 from elbowroom.api.core import Node
-from elbowroom.api.node_load import NodeLoad
+from elbowroom.api.node_load import Bottleneck, NodeLoad
 from elbowroom.api.policy import SparkPolicy
 from elbowroom.api.profile import ProfileDigest
 from elbowroom.scheduling.admission.decision import Assessment
 from elbowroom.scheduling.admission.forecast import forecast_executors, forecast_runtime
 from elbowroom.scheduling.admission.risk import NO_LOAD, assess_risk, build_snapshot, unknown_risk
-from elbowroom.scheduling.contention import ResourceProfile, resource_profile_of
+from elbowroom.scheduling.contention import ResourceProfile, contended_resources, resource_profile_of
 from elbowroom.scheduling.placement.node_fit import may_run_on
 from elbowroom.scheduling.placement.rollout import RolloutDecision, decide_rollout
 from elbowroom.scheduling.placement.snapshot import (
@@ -25,6 +26,7 @@ from elbowroom.scheduling.placement.snapshot import (
     Workload,
     project_arrivals,
 )
+from elbowroom.scheduling.right_sizing import RightSizingDecision, decide_right_sizing
 from elbowroom.units import parse_duration
 
 T = TypeVar("T")
@@ -108,9 +110,28 @@ class Assessor:
     def rollout(self, application: Application, scheduler: str = "") -> RolloutDecision:
         return decide_rollout(application, self._cluster.policy(application), self._cluster.is_paused, scheduler)
 
+    def right_sizing(self, application: Application, now: float) -> RightSizingDecision:
+        profile, policy = self._cluster.profile(application), self._cluster.policy(application).spec
+        has_deadline = application.user_annotations.deadline_seconds is not None
+        return decide_right_sizing(
+            application,
+            policy,
+            self.rollout(application),
+            profile.status.cpu_use if profile else None,
+            forecast_runtime(application, profile, policy).estimate if has_deadline else None,
+            is_starved=Bottleneck.CPU in contended_resources(application),
+            has_reserve=policy.right_sizing.enabled and self._has_reserve(application, now),
+        )
+
     def node_table(self) -> NodeTable:
         nodes = self._cluster.nodes
         return self._node_table.get(nodes.revision, lambda: NodeTable(nodes.values()))
+
+    def _has_reserve(self, application: Application, now: float) -> bool:
+        """Whether any eligible node has one. The others may be new, and still starting theirs."""
+        nodes, loads = self.node_table(), self._cluster.loads(now) or {}
+        eligible = compress(nodes.names, nodes.eligible(application.constraints))
+        return any(name in loads and loads[name].has_reserve for name in eligible)
 
     def _workload(self, application: Application) -> Workload | None:
         if isinstance(application.sizing, str):

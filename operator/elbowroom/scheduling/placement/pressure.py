@@ -155,7 +155,8 @@ def has_changed_significantly(old: NodeLoad, new: NodeLoad) -> bool:
     """Whether the new load differs enough from the published one to be published."""
 
     def exact_parts(load: NodeLoad) -> tuple[object, ...]:
-        return load.free_cpu, load.free_memory, load.pressured_resources, set(load.usage_by_resource), load.applications
+        room = load.free_cpu, load.free_memory, load.has_reserve
+        return room, load.pressured_resources, set(load.usage_by_resource), load.applications
 
     if exact_parts(old) != exact_parts(new):
         return True

@@ -1,1 +1,1 @@
-"""Decisions about a slowed executor: whether to move it by eviction, and whether the move helped."""
+"""Decisions about a slowed executor: whether to resize or move it, whether that helped, and when to restore it."""

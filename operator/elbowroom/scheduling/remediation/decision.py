@@ -7,9 +7,10 @@ from elbowroom.api.diagnosis import MAX_MOVES, MovePhase
 from elbowroom.api.reasons import MoveReason
 from elbowroom.scheduling import thresholds
 from elbowroom.scheduling.placement.rollout import is_in_rollout
+from elbowroom.scheduling.remediation.budgets import spent_budget
 from elbowroom.scheduling.remediation.context import EvictionContext, gain_and_cost, min_seconds_left, remaining_tasks
 from elbowroom.scheduling.remediation.eviction_safety import Refusal, eviction_hazard
-from elbowroom.scheduling.remediation.outcomes import is_in_progress, is_unfinished, was_ineffective
+from elbowroom.scheduling.remediation.outcomes import is_fresh, is_in_progress, is_unfinished
 from elbowroom.text import counted
 from elbowroom.units import format_duration
 
@@ -56,7 +57,7 @@ def _check_evidence(context: EvictionContext) -> Refusal | None:
     slowed = context.slowed
     assert slowed.reason
     resource = CONTENDED_RESOURCE[slowed.reason]
-    if not slowed.is_latest or context.now - slowed.ended > thresholds.MAX_EVIDENCE_AGE_SECONDS:
+    if not is_fresh(slowed, context.now):
         return MoveReason.NO_FRESH_EVIDENCE, "its latest tasks do not show the slowdown"
     if slowed.ended - slowed.began < thresholds.MIN_SLOWDOWN_SECONDS or resource not in context.profile.needs:
         return MoveReason.TOO_SOON, "the slowdown has only just begun"
@@ -86,7 +87,7 @@ def _check_attempt_budget(context: EvictionContext) -> Refusal | None:
     moves, limits, losses = context.moves, context.policy.moves, _external_losses(context)
     if any(map(is_unfinished, moves)):
         return MoveReason.MOVE_UNDER_WAY, "another move in this attempt is in progress"
-    if any(map(was_ineffective, moves)):
+    if any(move.was_ineffective for move in moves):
         return MoveReason.EARLIER_MOVE_FAILED, "an earlier move in this attempt failed or did not help"
     if context.leaving:
         return MoveReason.EXECUTOR_LEAVING, f"executor {context.leaving[0]} is already terminating"
@@ -100,22 +101,12 @@ def _check_attempt_budget(context: EvictionContext) -> Refusal | None:
 
 
 def _check_cluster_budget(context: EvictionContext) -> Refusal | None:
-    limits, window = context.policy.moves, format_duration(thresholds.BUDGET_WINDOW_SECONDS)
-    evictions = [move for move in context.cluster_moves if move.phase is not MovePhase.REFUSED]
-    recent = [move for move in evictions if context.now - move.time.timestamp() < thresholds.BUDGET_WINDOW_SECONDS]
-    from_node = [move for move in recent if move.node == context.node.metadata.name]
-    if len(from_node) >= limits.max_per_node:
-        message = f"its node has reached moves.maxPerNode ({limits.max_per_node} in {window})"
-        return MoveReason.NODE_BUDGET_SPENT, message
-    if len(recent) >= limits.max_per_cluster:
-        message = f"the cluster has reached moves.maxPerCluster ({limits.max_per_cluster} in {window})"
-        return MoveReason.CLUSTER_BUDGET_SPENT, message
+    node = context.node.metadata.name
+    if spent := spent_budget(context.cluster_moves, context.policy.moves, node, context.now):
+        return MoveReason(spent[0]), spent[1]
+    from_node = (move for move in context.cluster_moves if move.node == node and not move.was_refused)
     if any(context.now - move.time.timestamp() < thresholds.NODE_SETTLING_SECONDS for move in from_node):
         return MoveReason.NODE_SETTLING, "another executor has just been moved off its node, which may be enough"
-    evaluated = [move for move in evictions if move.helped or was_ineffective(move)][-thresholds.RECENT_OUTCOMES :]
-    if (ineffective := sum(map(was_ineffective, evaluated))) > thresholds.MAX_INEFFECTIVE_OUTCOMES:
-        message = f"{ineffective} of the cluster's last {len(evaluated)} moves failed or did not help"
-        return MoveReason.MOVES_DO_NOT_HELP, message
     return None
 
 

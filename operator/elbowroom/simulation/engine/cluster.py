@@ -21,7 +21,7 @@ from elbowroom.scheduling.thresholds import REPORTED_PRESSURE_SECONDS, SUSTAINED
 from elbowroom.simulation.engine.event_calendar import EventCalendar, PeriodicEvent
 from elbowroom.simulation.exposure import MIN_IDLE_SECONDS
 from elbowroom.simulation.imputation import LoadChange
-from elbowroom.simulation.node_model import IDLE, SHARED_RESOURCES, Conditions, Consumption, NodeModel
+from elbowroom.simulation.node_model import IDLE, SHARED_RESOURCES, Conditions, Consumption, NodeModel, consumption_of
 from elbowroom.simulation.replay_plan import ExecutorRequest
 from elbowroom.simulation.slowdown.model import SlowdownModel
 from elbowroom.simulation.timelines import NodeTimeline
@@ -178,6 +178,17 @@ class SimulatedCluster:
         assert node
         node.executors.remove(executor)
         self.add_pod(node, assignment.cpu_request, assignment.memory_request, executor.counted_consumption, -1)
+
+    def resize_executor(self, executor: SimulatedExecutor, cpu_request: float) -> None:
+        node, before = executor.node, executor.assignment
+        assert node
+        node.add_consumption(executor.counted_consumption, -1)
+        executor.assignment = replace(before, cpu_request=cpu_request)
+        executor.consumption = consumption_of(executor.assignment)
+        executor.counted_consumption = executor.consumption if executor.running else IDLE
+        node.add_consumption(executor.counted_consumption, 1)
+        node.add_requests(cpu_request - before.cpu_request, 0, 1)
+        self._on_change(node, may_have_room=cpu_request < before.cpu_request)
 
     def schedule_recount(self, node: SimulatedNode) -> None:
         """Updates the node's consumption soon, because one of its executors has become idle or busy."""

@@ -1,9 +1,11 @@
-"""Simulates the controller's moves: it polls a run for slowed executors, and asks `decide_move` about each.
+"""Simulates the controller's remedies: it polls a run for slowed executors, and asks the planner about each.
 
+A trace does not describe other pods one by one, so no request is borrowed, and no limit is changed.
 The functions at the end build what the detector, the API server and the driver's REST API would report.
 """
 
 from collections.abc import Sequence
+from typing import Generic, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -17,23 +19,29 @@ from elbowroom.api.core import (
     PodMetadata,
     PodSpec,
     PodStatus,
+    ResizeState,
     ResourceRequirements,
     TopologySpreadConstraint,
 )
-from elbowroom.api.diagnosis import Move, MovePhase
+from elbowroom.api.diagnosis import Move, MovePhase, Resize, ResizePhase
 from elbowroom.api.meta import kubernetes_time
 from elbowroom.api.reasons import MoveReason
 from elbowroom.scheduling.placement.node_fit import feasible_nodes
 from elbowroom.scheduling.remediation.context import EvictionContext
 from elbowroom.scheduling.remediation.decision import MoveDecision, decide_move
-from elbowroom.scheduling.remediation.outcomes import advance_move, evaluate_move, is_unfinished
-from elbowroom.scheduling.thresholds import MIGRATION_BYTES_PER_SECOND, OUTCOME_RETENTION_SECONDS
+from elbowroom.scheduling.remediation.outcomes import advance_move, evaluate_move, evaluate_resize, is_unfinished
+from elbowroom.scheduling.remediation.planner import Remedy, plan_remedy
+from elbowroom.scheduling.remediation.resize import PodUse, ResizeContext
+from elbowroom.scheduling.thresholds import MIGRATION_BYTES_PER_SECOND, MIN_RESIZE_SECONDS, OUTCOME_RETENTION_SECONDS
 from elbowroom.simulation.engine.cluster import SimulatedCluster, SimulatedExecutor
 from elbowroom.simulation.engine.driver import SimulatedDriver
 from elbowroom.simulation.engine.event_calendar import EventCalendar
+from elbowroom.simulation.node_model import Covariate
 from elbowroom.spark.driver_state import DriverState, StageKind, StageState
 from elbowroom.spark.rest import LiveStage
 from elbowroom.spark.run import Executor, Run, RunningTask, Task
+
+_Action = TypeVar("_Action", Move, Resize)
 
 POLL_SECONDS = 5
 _MAX_POLL_SECONDS = 60
@@ -46,28 +54,38 @@ _CONTENTION_REASONS = {CONTENDED_RESOURCE[reason]: reason for reason in CONTENTI
 _POLL_SOON_AFTER = (MoveReason.PAYS, MoveReason.TOO_SOON, MoveReason.NODE_NOT_LABELLED)
 
 
-class MoveHistory:
-    """All moves in the cluster, oldest first. A move keeps its index, by which it is updated."""
+class _ActionLog(Generic[_Action]):
+    """All actions of one kind in the cluster, oldest first. An action keeps its index, by which it is updated."""
 
     def __init__(self) -> None:
-        self.moves: list[Move] = []
+        self.actions: list[_Action] = []
         self._expired = 0
 
-    def recent(self, now: float) -> list[Move]:
-        moves = self.moves
-        while self._expired < len(moves) and now - moves[self._expired].time.timestamp() >= OUTCOME_RETENTION_SECONDS:
+    def add(self, action: _Action) -> int:
+        self.actions.append(action)
+        return len(self.actions) - 1
+
+    def recent(self, now: float) -> list[_Action]:
+        oldest = now - OUTCOME_RETENTION_SECONDS
+        while self._expired < len(self.actions) and self.actions[self._expired].time.timestamp() <= oldest:
             self._expired += 1
-        return moves[self._expired :]
+        return self.actions[self._expired :]
+
+
+class RemedyHistory:
+    def __init__(self) -> None:
+        self.resizes = _ActionLog[Resize]()
+        self.moves = _ActionLog[Move]()
 
 
 class SimulatedRemediation:
-    """Moves the slowed executors of one run. It polls only while one is slowed or a move awaits its outcome."""
+    """Relieves the slowed executors of one run. It polls only while one is slowed or an action is followed up."""
 
     def __init__(
         self,
         calendar: EventCalendar,
         cluster: SimulatedCluster,
-        history: MoveHistory,
+        history: RemedyHistory,
         driver: SimulatedDriver,
         random: np.random.Generator,
     ) -> None:
@@ -77,6 +95,7 @@ class SimulatedRemediation:
         self._driver = driver
         self._random = random
         self._evicted: dict[int, SimulatedExecutor] = {}  # By the move's index in the history.
+        self._resized: dict[int, SimulatedExecutor] = {}
         self._is_polling = False
         self._interval = float(POLL_SECONDS)
 
@@ -89,24 +108,32 @@ class SimulatedRemediation:
         driver, now = self._driver, self._calendar.now
         slowed = [executor for executor in driver.executors if executor.contended and not executor.is_leaving]
         awaited = [self._update_move(index, evicted) for index, evicted in self._evicted.items()]
+        awaited += [self._update_resize(index, resized) for index, resized in self._resized.items()]
         polls_soon = any(awaited)
-        if driver.result.ended is not None or not (slowed or polls_soon):
+        is_raised = any(executor.assignment != driver.plan.assignment for executor in driver.executors)
+        if driver.result.ended is not None or not (slowed or polls_soon or is_raised):
             self._is_polling = False
             return
         busy = (executor for executor in slowed if executor.added is not None and executor.running)
         detected = [executor for executor in busy if now - executor.slowed_since >= _DETECTION_SECONDS]
         for executor in sorted(detected, key=lambda executor: -executor.slowdown)[:_MAX_CANDIDATES]:
-            decision = self._consider(executor)
+            remedy = self._plan(executor)
+            if not remedy.may_evict:
+                polls_soon = True
+                continue
+            decision = self._consider_move(executor)
             polls_soon |= decision.reason in _POLL_SOON_AFTER
             if decision.move:
                 break
         # Other refusals seldom change from one poll to the next, and deciding is the costly part of a simulation.
-        self._interval = POLL_SECONDS if polls_soon or not detected else min(self._interval * 1.5, _MAX_POLL_SECONDS)
+        self._interval = (
+            POLL_SECONDS if polls_soon or (slowed and not detected) else min(self._interval * 1.5, _MAX_POLL_SECONDS)
+        )
         self._calendar.after(self._interval, self._poll, None)
 
     def _update_move(self, index: int, evicted: SimulatedExecutor) -> bool:
         """Brings a move up to date, and returns whether its outcome is still awaited."""
-        driver, move = self._driver, self._history.moves[index]
+        driver, move = self._driver, self._history.moves.actions[index]
         was_unfinished, has_ended = is_unfinished(move), driver.result.ended is not None
         if move.helped is not None or move.phase is MovePhase.FAILED or evicted.node is None:
             return False
@@ -116,15 +143,63 @@ class SimulatedRemediation:
             evicted.node.moves_in_progress -= 1
             self._cluster.schedule_reading(evicted.node)
         still_slowed = {str(executor.number): True for executor in newer if executor.contended}
-        self._history.moves[index] = evaluate_move(move, _recent_tasks(driver, [evicted, *newer]), still_slowed)
+        self._history.moves.actions[index] = evaluate_move(move, _recent_tasks(driver, [evicted, *newer]), still_slowed)
         return not has_ended
 
-    def _consider(self, executor: SimulatedExecutor) -> MoveDecision:
+    def _update_resize(self, index: int, executor: SimulatedExecutor) -> bool:
+        """Evaluates a resize, and restores it once it is not needed. Returns whether its outcome is still awaited."""
+        resize, now, own = self._history.resizes.actions[index], self._calendar.now, self._driver.plan.assignment
+        if resize.restored or executor.is_leaving or not executor.node:
+            return False
+        tasks = _recent_tasks(self._driver, [executor]) if resize.is_pending else []
+        resize = evaluate_resize(resize, tasks, is_still_slowed=bool(executor.contended), now=now)
+        is_unneeded = executor.node.conditions(own, executor.counted_consumption)[Covariate.CPU] == 0
+        if resize.was_ineffective or (is_unneeded and now - resize.time.timestamp() >= MIN_RESIZE_SECONDS):
+            resize = resize.model_copy(update={"restored": kubernetes_time(now)})
+            self._cluster.resize_executor(executor, own.cpu_request)
+        self._history.resizes.actions[index] = resize
+        return resize.is_pending
+
+    def _plan(self, executor: SimulatedExecutor) -> Remedy:
+        """Asks the planner about one slowed executor, and resizes it if the plan says so."""
+        driver, replayed, now, node = self._driver, self._driver.replayed, self._calendar.now, executor.node
+        assert executor.contended and node
+        replayed.record_contention(executor.contended)
+        self._cluster.record_contention(node, executor.contended)
+        bursting = node.node_load().bursting_cpu - executor.counted_consumption.bursting_cpu
+        context = ResizeContext(
+            now=now,
+            application=replayed.application,
+            policy=replayed.policy.spec.resizes,
+            rollout=replayed.rollout,
+            slowed=_slowdown_interval(executor, _CONTENTION_REASONS[executor.contended], now),
+            pod=_pod(driver, executor),
+            cores=replayed.workload.sizing.cores,
+            free_cpu=node.free_cpu,
+            others=[PodUse(pod=Pod(PodMetadata()), cores=bursting)],
+            resizes=[self._history.resizes.actions[index] for index in self._resized],
+            cluster_resizes=self._history.resizes.recent(now),
+        )
+        remedy = plan_remedy(context)
+        if plan := remedy.resize.plan:
+            resize = Resize(
+                phase=ResizePhase.RESIZED,
+                action=plan.action,
+                time=kubernetes_time(now),
+                executor=str(executor.number),
+                node=node.name,
+                cpu_request=plan.request,
+                message="",
+            )
+            self._resized[self._history.resizes.add(resize)] = executor
+            self._cluster.resize_executor(executor, plan.request)
+            driver.result.resizes += 1
+        return remedy
+
+    def _consider_move(self, executor: SimulatedExecutor) -> MoveDecision:
         """Decides about one slowed executor, and evicts it if the decision says so."""
         driver, replayed, now = self._driver, self._driver.replayed, self._calendar.now
         assert executor.contended and executor.node
-        replayed.record_contention(executor.contended)
-        self._cluster.record_contention(executor.node, executor.contended)
         run = _run_without_tasks(driver, executor)
         context = EvictionContext(
             now=now,
@@ -138,8 +213,8 @@ class SimulatedRemediation:
             node=executor.node.object,
             feasible_nodes=(),
             loads={},
-            moves=[self._history.moves[index] for index in self._evicted],
-            cluster_moves=self._history.recent(now),
+            moves=[self._history.moves.actions[index] for index in self._evicted],
+            cluster_moves=self._history.moves.recent(now),
             leaving=[str(other.number) for other in driver.executors if other.is_leaving],
             run=run,
             stages=_live_stages(driver),
@@ -182,8 +257,7 @@ class SimulatedRemediation:
             newest_executor=self._driver.newest_executor,
             message="",
         )
-        self._evicted[len(self._history.moves)] = executor
-        self._history.moves.append(move)
+        self._evicted[self._history.moves.add(move)] = executor
         executor.node.moves_in_progress += 1
         lost_share = context.lost_shuffle_share
         local_bytes = 0 if context.resilience.has_remote_shuffle else context.candidate.shuffle_write_bytes
@@ -221,7 +295,8 @@ def _pod(driver: SimulatedDriver, executor: SimulatedExecutor) -> Pod:
         topology_spread_constraints=(TopologySpreadConstraint("DoNotSchedule"),) * environment.is_tied,
     )
     annotations = DisruptionAnnotations(karpenter="true" * environment.asks_not_to_be_disrupted)
-    return Pod(PodMetadata(annotations=annotations), spec, PodStatus(phase="Running"))
+    resize_state = ResizeState.DONE if environment.can_resize else ResizeState.UNSUPPORTED
+    return Pod(PodMetadata(annotations=annotations), spec, PodStatus(phase="Running", resize_state=resize_state))
 
 
 def _run_without_tasks(driver: SimulatedDriver, candidate: SimulatedExecutor) -> Run:

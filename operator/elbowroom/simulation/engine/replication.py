@@ -11,7 +11,7 @@ from elbowroom.simulation.engine.application import replayed_application
 from elbowroom.simulation.engine.cluster import SimulatedCluster, SimulatedNode
 from elbowroom.simulation.engine.driver import SimulatedDriver
 from elbowroom.simulation.engine.event_calendar import EventCalendar
-from elbowroom.simulation.engine.remediation import MoveHistory, SimulatedRemediation
+from elbowroom.simulation.engine.remediation import RemedyHistory, SimulatedRemediation
 from elbowroom.simulation.engine.scheduler import KubeScheduler, PodPlacer
 from elbowroom.simulation.exposure import service_times
 from elbowroom.simulation.imputation import impute_unseen_nodes, resize_cluster
@@ -41,7 +41,7 @@ def run_replication(
     cluster = SimulatedCluster(calendar, _nodes(inputs, added_nodes, seed), slowdown, placements)
     placer = PodPlacer(calendar, cluster, KubeScheduler(cluster, scenario.scheduler, random), scenario, added_nodes)
     submit = AdmissionQueue(calendar, cluster, scenario.queue).enqueue if scenario.queue else SimulatedDriver.submit
-    admission, history = SimulatedAdmission(calendar, cluster, submit), MoveHistory()
+    admission, history = SimulatedAdmission(calendar, cluster, submit), RemedyHistory()
     speeds, noise = np.exp(-slowdown.log_slowdown(inputs.conditions)), random.normal(0, noise_std, len(applications))
     keeps_recorded_holds = scenario.policies is None and not scenario.queue
     drivers, unfinished = [], set[SimulatedDriver]()
@@ -54,7 +54,8 @@ def run_replication(
     for plan, exposure, replayed, log_noise in zip(inputs.plans, inputs.exposures, applications, noise, strict=True):
         times = service_times(plan, exposure, speeds, math.exp(log_noise))
         driver = SimulatedDriver(calendar, placer, plan, replayed, times, on_end)
-        if replayed.rollout.is_steered and replayed.policy.spec.moves.enabled:  # Otherwise no decision can be a move.
+        spec = replayed.policy.spec
+        if replayed.rollout.is_steered and (spec.resizes.enabled or spec.moves.enabled):
             driver.on_slowed = SimulatedRemediation(calendar, cluster, history, driver, random).start_polling
         drivers.append(driver)
         calendar.at(plan.origin if keeps_recorded_holds else driver.result.arrived, admission.arrive, driver)

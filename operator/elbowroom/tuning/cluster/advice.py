@@ -17,6 +17,7 @@ from elbowroom.api.advice import (
     NamespaceUsage,
     Prices,
     ResourceShare,
+    RightSizingSavings,
     SharedProblem,
     SlowNode,
 )
@@ -43,6 +44,7 @@ _QUEUE_QUANTILE = 0.9  # A queue only delays jobs, so it covers the demand for t
 def advice_for(history: ClusterHistory, policy: AdvicePolicy) -> ClusterAdvice:
     if not (runs := history.runs):
         return ClusterAdvice(message="There is too little history to give advice: no run has finished.")
+    prices = policy.prices
     return ClusterAdvice(
         message=f"This advice covers {counted(len(runs), 'run')} of {counted(len({run.job for run in runs}), 'job')}.",
         runs=len(runs),
@@ -50,7 +52,8 @@ def advice_for(history: ClusterHistory, policy: AdvicePolicy) -> ClusterAdvice:
         until=datetime.fromtimestamp(int(max(run.usage.started + run.usage.seconds for run in runs)), UTC),
         losses=_waste_by_job(runs),
         defaults=best_defaults(history, policy.max_loss_percent),
-        namespaces=_usage_by_namespace(runs, policy.prices),
+        namespaces=_usage_by_namespace(runs, prices),
+        right_sizing=RightSizingSavings.total((run.savings for run in runs), prices.core_hour if prices else None),
         slow_nodes=_slow_nodes(runs),
         problems=_shared_problems(runs),
     )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from elbowroom.api.diagnosis import RunUsage
+from elbowroom.api.summaries import SavingsSummary
 from elbowroom.api.tuning import TuningState
 
 SECONDS_PER_HOUR = 3600
@@ -35,6 +36,7 @@ class UsageRecord(Struct, frozen=True):
     job: JobKey
     usage: RunUsage
     losses: Sequence[FindingCost] = ()
+    savings: SavingsSummary | None = None
 
     def core_seconds_lost(self) -> list[tuple[FindingCost, float]]:
         """Returns each finding's cost. A delay holds all of the run's cores, and a failure wastes the whole run."""

@@ -5,6 +5,7 @@ from elbowroom.api.conf.properties import Resilience
 from elbowroom.scheduling.remediation.decision import MoveDecision
 from elbowroom.simulation.engine import remediation
 from elbowroom.simulation.scenario import ScoringStrategy
+from elbowroom.simulation.trace import RequestChange
 from tests.unit.simulation.builders import busy, idle, replay, trace, under
 
 ARRIVES = 60
@@ -16,8 +17,8 @@ def disturbed(tasks=(200,), name="etl", nodes=NODES, **environment_fields):
     return trace(name, on=("b",), nodes=nodes, tasks=tasks, seconds=1, scheduler="other", **environment_fields)
 
 
-def spread(mode="Steer", **spec):
-    return replace(under(mode, **spec), scheduler=ScoringStrategy.SPREAD)
+def spread(mode="Steer", resizes=False, **spec):
+    return replace(under(mode, resizes={"enabled": resizes}, **spec), scheduler=ScoringStrategy.SPREAD)
 
 
 def test_a_neighbour_slows_the_tasks_from_its_arrival():
@@ -66,3 +67,19 @@ def test_the_clusters_budget_is_shared_among_runs():
 def test_moves_are_decided_by_the_scheduling_package(monkeypatch):
     monkeypatch.setattr(remediation, "decide_move", lambda _: MoveDecision(False, "NotWorthIt", ""))
     assert replay([disturbed()], spread())[0].moves == 0
+
+
+def test_a_resize_comes_first_and_gives_the_executor_its_larger_share_of_the_node():
+    (result,) = replay([disturbed()], spread(resizes=True, moves={"enabled": False}))
+    found = 22.5
+    assert (result.task_span, result.resizes) == (pytest.approx(40 + found + (160 - found / 2) / 0.75, abs=3), 1)
+
+
+def test_an_executor_that_cannot_be_resized_is_moved():
+    (result,) = replay([disturbed(can_resize=False)], spread(resizes=True))
+    assert (result.resizes, result.moves) == (0, 1)
+
+
+def test_what_a_recorded_resize_gained_is_taken_out_of_the_tasks():
+    resized = trace(nodes={"hot": [busy()]}, tasks=(30,), seconds=4 / 3, resizes=[RequestChange("1", 10, 0.75)])
+    assert replay([resized], spread("Observe"))[0].task_span == pytest.approx(2 * 30, rel=0.02)

@@ -53,7 +53,7 @@ def test_what_the_operator_leaves_alone_is_left_alone(how):
 
 def test_steering_is_decided_by_the_scheduling_package(monkeypatch):
     monkeypatch.setattr(scheduler, "executor_patch", lambda *_, **__: [])
-    assert span([trace()], under("Steer")) == near(40)
+    assert span([trace(can_resize=False)], under("Steer")) == near(40)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_the_random_strategy_takes_either_node_and_a_seed_fixes_which():
 
 
 def test_a_policys_random_share_sends_some_executors_to_the_hot_node():
-    scenario = under(placement={"randomPercent": 100}, moves={"enabled": False})
+    scenario = under(placement={"randomPercent": 100}, resizes={"enabled": False}, moves={"enabled": False})
     assert {round(span([trace(f"etl-{number}")], scenario)) for number in range(12)} == {20, 40}
 
 
@@ -92,7 +92,10 @@ def test_an_executor_may_use_only_its_own_pool():
         nodes = [replace(node, is_usable=node.name == usable) for node in run.environment.nodes]
         return replace(run, environment=replace(run.environment, nodes=nodes, usable_nodes=1, pool=pool))
 
-    runs = [confined(trace(), "hot", "gpu"), confined(trace("other", on=("calm",), at=500), "calm", "cpu")]
+    runs = [
+        confined(trace(can_resize=False), "hot", "gpu"),
+        confined(trace("other", on=("calm",), at=500), "calm", "cpu"),
+    ]
     assert span(runs, under("Steer")) == near(40)
 
 

@@ -1,0 +1,70 @@
+"""Measures how much CPU one attempt's executors use and request, for right-sizing and for its savings."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+
+from elbowroom.api import names
+from elbowroom.api.applications.application import Application
+from elbowroom.api.core import Pod, spark_container
+from elbowroom.api.diagnosis import DiagnosisStatus, Savings
+from elbowroom.api.reasons import DiagnosisCondition
+from elbowroom.api.resizes import CpuResources
+from elbowroom.controller import diagnosis_status
+from elbowroom.controller.context import Context
+from elbowroom.scheduling.right_sizing import MeasuredRun, RightSizingDecision, lowered_request, use_percentile
+from elbowroom.scheduling.thresholds import EXECUTOR_STARTUP_SECONDS
+
+
+class CpuUseRecorder:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._samples: Counter[int] = Counter()  # By percent of an executor's cores.
+        self._running_since: dict[int, float] = {}  # By executor id.
+        self._last_observed: float | None = None
+        self._saw_start = False
+        self._saved = self._savable = 0.0  # In core-seconds.
+
+    def observe(
+        self, application: Application, executors: Mapping[int, Pod], status: DiagnosisStatus, now: float
+    ) -> DiagnosisStatus:
+        """Takes one sample of each executor, and updates the RightSizing condition."""
+        if self._last_observed is None:
+            self._saw_start = not diagnosis_status.find_condition(status, DiagnosisCondition.RIGHT_SIZING)
+        seconds, self._last_observed = now - (self._last_observed or now), now
+        decision, sizing = self._context.assessor.right_sizing(application, now), application.sizing
+        running = {number: pod for number, pod in executors.items() if pod.status.phase == "Running"}
+        self._running_since = {number: self._running_since.get(number, now) for number in running}
+        for number, pod in running.items():
+            cores, age = self._context.nodes.cores_used_by(pod), now - self._running_since[number]
+            if cores is not None and age >= EXECUTOR_STARTUP_SECONDS and not isinstance(sizing, str):
+                self._samples[math.ceil(100 * cores / sizing.cores)] += 1
+            self._count_savings(application, pod, decision, seconds)
+        type_ = DiagnosisCondition.RIGHT_SIZING
+        if (previous := diagnosis_status.find_condition(status, type_)) and previous.reason == decision.reason:
+            return status
+        return diagnosis_status.set_condition(
+            status, type_, decision.is_applied, decision.reason, decision.message, now
+        )
+
+    def measured_run(self, application: Application, *, is_whole: bool) -> MeasuredRun:
+        """`is_whole` says that the run completed, and that its tasks were read, so that starvation would be known."""
+        return MeasuredRun(
+            code=application.code, use=use_percentile(self._samples) if is_whole and self._saw_start else None
+        )
+
+    @property
+    def savings(self) -> Savings | None:
+        saved, savable = round(self._saved, 1), round(self._savable, 1)
+        return Savings(saved_core_seconds=saved, savable_core_seconds=savable) if saved or savable else None
+
+    def _count_savings(self, application: Application, pod: Pod, decision: RightSizingDecision, seconds: float) -> None:
+        sizing, request = application.sizing, CpuResources.of(spark_container(pod.spec.containers)).request
+        if isinstance(sizing, str):
+            return
+        if names.RIGHT_SIZED in pod.metadata.labels:
+            self._saved += max(sizing.cpu_request - request, 0) * seconds
+        elif decision.request and not decision.is_applied:
+            ranges = self._context.state.limit_ranges_of(application.namespace)
+            lowered = lowered_request(pod.spec, pod.metadata.labels, application, decision.request, ranges)
+            self._savable += (request - (lowered or request)) * seconds
