@@ -1,4 +1,4 @@
-# Denies, warns about and holds applications in the namespace spark. Enforce also steers and moves executors.
+# Denies, warns about and holds applications in the namespace spark. Enforce also steers, resizes and moves executors.
 apiVersion: elbowroom.io/v1alpha1
 kind: SparkPolicy
 metadata:

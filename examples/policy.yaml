@@ -4,7 +4,7 @@ kind: SparkPolicy
 metadata:
   name: default
 spec:
-  mode: Observe # Steer also places and moves executors. Enforce also holds, denies and tunes.
+  mode: Observe # Steer also places, resizes and moves executors. Enforce also holds, denies and tunes.
   admission:
     rules:
       - {action: Hold, risk: High} # Below Enforce, this only warns.

@@ -1,4 +1,4 @@
-# Tunes the jobs in the namespace spark that opt in, and fills in defaults. Enforce also steers and moves executors.
+# Tunes the jobs in the namespace spark that opt in, and fills in defaults. Enforce also steers, resizes and moves executors.
 apiVersion: elbowroom.io/v1alpha1
 kind: SparkPolicy
 metadata:

@@ -12,7 +12,7 @@ def demo() -> None:
     reason = why_no_nodes()
     if reason:
         log_progress(
-            f"{reason}, so this is the control plane alone, on recorded logs: no pod runs, and nothing is moved"
+            f"{reason}, so this is the control plane alone, on recorded logs: no pod runs, and nothing is resized"
         )
     with temporary_lab(with_nodes=not reason) as lab:
         began = time.monotonic()
@@ -29,7 +29,7 @@ def demo() -> None:
         log_progress(f"that took {time.monotonic() - began:.0f}s; removing the lab")
     if reason:
         log_progress(
-            "those runs were recordings; run `sudo make demo` to see real Spark, the neighbour named, and the move"
+            "those runs were recordings; run `sudo make demo` to see real Spark, the neighbour named, and the resize"
         )
 
 

@@ -13,10 +13,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from lab import programs, scenario
+from lab import scenario
 from lab.cache import LabError, log_progress
 from lab.cluster import NAMESPACE, Lab, temporary_lab, why_no_nodes
-from lab.images import SPARK_3_IMAGE
 from lab.install import install_in_pods
 from lab.layout import NODES
 from lab.processes import wait_for
@@ -54,6 +53,7 @@ class Outcome:
 
 def run_under_steer(lab: Lab, case: str) -> Outcome:
     """Runs a case beside a neighbour. Elbowroom must already be installed with the lab's policy."""
+    scenario.patch_policy(lab, resizes={"enabled": False})  # So that nothing but an eviction could relieve the job.
     with _running(lab, case, name := f"{case}-steered", STEERED_TASKS):
         neighbour = scenario.start_neighbour(lab, BUSY_NODE)
 
@@ -118,8 +118,7 @@ def _manifest(case: Case, name: str, tasks: int) -> dict[str, Any]:
     job["metadata"] = {"name": name, "namespace": NAMESPACE}
     spec = job["spec"]
     spec |= {
-        "image": SPARK_3_IMAGE,
-        "sparkVersion": programs.SPARK_3_VERSION,
+        **scenario.SPARK_3,
         "mainApplicationFile": "local:///opt/jobs/fragile.py",
         "arguments": [case.function, str(tasks)],
     }

@@ -1,26 +1,33 @@
 """The demo scenario, and helpers that run and inspect applications in the lab.
 
 In the scenario, which an end-to-end test also checks, Elbowroom learns a job from two small runs. A large run then
-meets a noisy neighbour.
+meets a noisy neighbour, and its executor is resized.
 """
 
+import json
 import re
 import time
 from typing import Any
 
 import yaml
 
+from elbowroom.spark.eventlog.discovery import find_log
+from elbowroom.spark.eventlog.reader import read_run
+from elbowroom.spark.run import Run
 from lab.api import APPLICATIONS
 from lab.cache import LabError, log_progress
 from lab.cluster import MANIFESTS, NAMESPACE, Lab
+from lab.images import SPARK_3_IMAGE
 from lab.processes import wait_for
+from lab.programs import SPARK_3_VERSION
 from lab.spark_submit import container_name
 
 SMALL_SIZES = {"orders-small": 100_000, "orders-medium": 250_000}
 LARGE_NAME, LARGE_SIZE = "orders-large", 900_000
 ORDERS_PER_TASK = 10_000
-LARGE_WORK_SECONDS = 70  # With less, a move would not pay by the time that the neighbour is found.
+LARGE_WORK_SECONDS = 70  # With less, a remedy would not pay by the time that the neighbour is found.
 TASKS_BEFORE_NEIGHBOUR = 10
+SPARK_3 = {"image": SPARK_3_IMAGE, "sparkVersion": SPARK_3_VERSION}  # Fields of a SparkApplication's spec.
 PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
 APPLICATION_LIST = f"{APPLICATIONS}/namespaces/{NAMESPACE}/sparkapplications"
 ELBOWROOM_API = f"/apis/elbowroom.io/v1alpha1/namespaces/{NAMESPACE}"
@@ -68,24 +75,29 @@ def learn_from_small_runs(lab: Lab) -> None:
         log_progress(f"{name} took {status['summary'].get('actual')}; predicted: {status['prediction']['message']}")
 
 
-def run_beside_a_neighbour(lab: Lab) -> str:
+def run_beside_a_neighbour(
+    lab: Lab, name: str = LARGE_NAME, request: str = "100m", neighbour_request: str = "150m"
+) -> str:
     """Runs the large job, starts a neighbour beside its executor, and returns the name of that node."""
-    orders = large_size("".join(driver_log(lab, name) for name in SMALL_SIZES))
-    log_progress(f"applying {LARGE_NAME}, on {orders:,} orders")
-    lab.apply(orders_job(LARGE_NAME, orders))
-    wait_for_tasks(lab, LARGE_NAME)
-    selector = f"spark-role=executor,sparkoperator.k8s.io/app-name={LARGE_NAME}"
-    node = str(lab.api.items(f"{PODS}?labelSelector={selector}")[0]["spec"]["nodeName"])
-    neighbour = start_neighbour(lab, node)
-    _print_events(lab, LARGE_NAME, time.monotonic())
+    orders = large_size("".join(driver_log(lab, small) for small in SMALL_SIZES))
+    log_progress(f"applying {name}, on {orders:,} orders")
+    job = orders_job(name, orders)
+    job["spec"]["executor"]["coreRequest"] = request
+    lab.apply(job)
+    wait_for_tasks(lab, name)
+    node = str(running_pod(lab, name, "executor")["spec"]["nodeName"])
+    neighbour = start_neighbour(lab, node, neighbour_request)
+    _print_events(lab, name, time.monotonic())
     lab.api.call("DELETE", neighbour)
-    check_result(lab, LARGE_NAME, orders)
+    wait_for("the neighbour to go", lambda: not lab.api.get(neighbour))
+    check_result(lab, name, orders)
     return node
 
 
-def start_neighbour(lab: Lab, node: str) -> str:
+def start_neighbour(lab: Lab, node: str, request: str = "500m") -> str:
     """Starts a CPU-hungry pod on the node, and returns the pod's API path."""
     neighbour = manifest("neighbour.yaml")
+    neighbour["spec"]["containers"][0]["resources"]["requests"]["cpu"] = request
     neighbour["spec"]["nodeName"] = node
     lab.apply(neighbour)
     log_progress(f"a CPU-hungry pod has arrived on {node}, beside the executor")
@@ -123,6 +135,16 @@ def driver_log(lab: Lab, name: str) -> str:
     if not pod or pod["status"]["phase"] == "Pending":
         return ""
     return bytes(lab.api.get(f"{PODS}/{name}-driver/log?container={container_name('driver')}")).decode()
+
+
+def run_of(lab: Lab, name: str) -> Run:
+    """Reads the event log of an application that has ended."""
+    spark_id = lab.api.get(application_path(name))["status"]["sparkApplicationId"]
+    return read_run(str(find_log(str(lab.layout.event_logs), spark_id, None)))
+
+
+def patch_policy(lab: Lab, **spec: object) -> None:
+    lab.kubectl("patch", "sparkpolicy/lab", "--type=merge", "--patch", json.dumps({"spec": spec}))
 
 
 def finished_tasks(lab: Lab, name: str) -> int:

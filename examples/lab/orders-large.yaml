@@ -33,5 +33,5 @@ spec:
   executor:
     instances: 1
     cores: 1
-    coreRequest: 250m
+    coreRequest: 100m
     memory: 512m

@@ -1,4 +1,4 @@
-# Steers and moves executors in the lab's namespace spark.
+# Steers, resizes and moves executors in the lab's namespace spark.
 apiVersion: elbowroom.io/v1alpha1
 kind: SparkPolicy
 metadata:

@@ -12,4 +12,4 @@ spec:
       image: lab.local/debian:lab
       command: [stress-ng, --cpu, "2", --timeout, 15m]
       resources:
-        requests: {cpu: 500m}
+        requests: {cpu: 150m}

@@ -11,6 +11,14 @@ from lab.cluster import temporary_lab
 from lab.install import install_in_pods
 from tests.cluster.commands import command
 
+MOVED = "orders-moved"
+
+
+def outcome_of(lab, name, node):
+    status = scenario.wait_for_diagnosis(lab, name)["status"]
+    described = " ".join(lab.kubectl("describe", "-n", "spark", "sparkapplication", name).split())
+    return SimpleNamespace(lab=lab, node=node, status=status, described=described)
+
 
 @pytest.fixture(scope="module")
 def outcome():
@@ -19,17 +27,17 @@ def outcome():
             install_in_pods(lab)
             scenario.learn_from_small_runs(lab)
             node = scenario.run_beside_a_neighbour(lab)  # Like the line above, checks the job's result.
-            yield SimpleNamespace(
-                lab=lab,
-                node=node,
-                status=scenario.wait_for_diagnosis(lab, scenario.LARGE_NAME)["status"],
-                described=" ".join(
-                    lab.kubectl("describe", "-n", "spark", "sparkapplication", scenario.LARGE_NAME).split()
-                ),
-            )
+            yield outcome_of(lab, scenario.LARGE_NAME, node)
         finally:
             print(lab.kubectl("get", "-A", "sparkdiagnoses", "-o", "yaml"))
             print(lab.run("kubectl", "logs", "-n", "elbowroom", "deployment/elbowroom-controller").stdout)
+
+
+@pytest.fixture(scope="module")
+def moved(outcome):
+    """The same job where no resize is allowed."""
+    scenario.patch_policy(outcome.lab, resizes={"enabled": False})
+    return outcome_of(outcome.lab, MOVED, scenario.run_beside_a_neighbour(outcome.lab, MOVED, "250m", "500m"))
 
 
 def test_the_runtime_was_predicted_from_the_small_runs_and_the_risk_rated(outcome):
@@ -45,14 +53,14 @@ def test_the_diagnosis_names_the_node_and_the_neighbour(outcome):
     ]
 
 
-def test_the_executor_was_moved_to_the_other_node(outcome):
-    assert outcome.status["moves"], outcome.status["stays"]
-    (move,) = outcome.status["moves"]
-    assert (move["phase"], move["node"]) == ("Moved", outcome.node)
-    assert move["replacementNode"] != outcome.node
-    assert re.search(
-        r"Warning CPUContention .* Normal ExecutorMoved \w+ elbowroom executor 1 was evicted from ", outcome.described
-    )
+def test_the_executor_was_resized_in_place_and_lost_no_task(outcome):
+    assert outcome.status["resizes"], outcome.status["conditions"]
+    resize = outcome.status["resizes"][0]
+    assert (resize["phase"], resize["action"], resize["node"]) == ("Resized", "RaiseRequest", outcome.node)
+    assert (resize["helped"], outcome.status["moves"]) == (True, [])
+    assert re.search(r"Normal ExecutorResized \w+ elbowroom Elbowroom raised the CPU request of ", outcome.described)
+    tasks = scenario.run_of(outcome.lab, scenario.LARGE_NAME).tasks
+    assert {(task.executor, task.succeeded) for task in tasks} == {("1", True)}
 
 
 def test_all_three_kinds_of_evidence_were_read(outcome):
@@ -76,22 +84,35 @@ def test_elbowroom_ran_under_its_own_accounts_and_never_restarted(outcome):
     assert [pod["status"]["containerStatuses"][0]["restartCount"] for pod in pods] == [0, 0, 0]
 
 
-def test_the_runs_are_exported_and_replayed_without_the_move(outcome, tmp_path):
-    kubeconfig, logs = outcome.lab.layout.kubeconfig, outcome.lab.layout.event_logs
+def test_without_resizes_the_executor_was_moved_to_the_other_node(moved):
+    assert moved.status["moves"], moved.status["stays"]
+    (move,) = moved.status["moves"]
+    assert (move["phase"], move["node"]) == ("Moved", moved.node)
+    assert move["replacementNode"] != moved.node
+    assert re.search(
+        r"Warning CPUContention .* Normal ExecutorMoved \w+ elbowroom executor 1 was evicted from ", moved.described
+    )
+
+
+def test_the_runs_are_exported_and_replayed_without_the_remedies(moved, tmp_path):
+    kubeconfig, logs = moved.lab.layout.kubeconfig, moved.lab.layout.event_logs
     exported = command(kubeconfig, "export", tmp_path, "--logs", logs, "-o", "json").json
-    assert (exported["written"], exported["skipped"]) == (3, [])
-    large = next(trace for trace in read_traces([tmp_path]) if trace.application == scenario.LARGE_NAME)
-    environment, (move,) = large.environment, outcome.status["moves"]
+    assert (exported["written"], exported["skipped"]) == (4, [])
+    large = next(trace for trace in read_traces([tmp_path]) if trace.application == MOVED)
+    environment, (move,) = large.environment, moved.status["moves"]
     assert [environment.nodes[executor.node].name for executor in environment.executors] == [
-        outcome.node,
+        moved.node,
         move["replacementNode"],
     ]
     neighbours = {node.name: max(row.bursting_requests for row in node.background) for node in environment.nodes}
-    assert neighbours[outcome.node] >= 50 > neighbours[move["replacementNode"]]
+    assert neighbours[moved.node] >= 50 > neighbours[move["replacementNode"]]
 
-    (policy := tmp_path / "policy.yaml").write_text("{kind: SparkPolicy, spec: {mode: Steer, moves: {enabled: false}}}")
+    (policy := tmp_path / "policy.yaml").write_text(
+        "{kind: SparkPolicy, spec: {mode: Steer, placement: {enabled: false}}}"
+    )
     found = command(kubeconfig, "simulate", tmp_path, "--policy", policy, "-o", "json").json
     assert (found["overall"]["moves"]["recorded"], found["overall"]["moves"]["simulated"]) == (1, 0)
+    assert (found["overall"]["resizes"]["recorded"], found["overall"]["resizes"]["simulated"]) == (1, 0)
     assert found["traces"]["unrecordedShare"] < 0.05
 
 
@@ -108,4 +129,4 @@ def test_uninstalling_takes_our_labels_off_the_nodes_and_keeps_the_diagnoses(out
     assert "elbowroom.io/disk-room" in labels()
     outcome.lab.helm("uninstall", "elbowroom", "-n", "elbowroom")
     assert not [label for label in labels() if label.startswith("elbowroom.io/")]
-    assert len(outcome.lab.api.items(f"{scenario.ELBOWROOM_API}/sparkdiagnoses")) == 3
+    assert len(outcome.lab.api.items(f"{scenario.ELBOWROOM_API}/sparkdiagnoses")) == 4
