@@ -9,11 +9,12 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: lab-fetch lab-up lab-install lab-down record train
 .PHONY: bench-read bench-predict bench-interference bench-onset bench-risk bench-placement record-risk record-placement
 .PHONY: bench-whatif record-whatif bench-simulate record-simulate bench-tune record-tune bench-scale
+.PHONY: bench-density record-density
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-19s %s\n", $$1, $$2}' Makefile
 
-demo: $(READY) ## Watch Elbowroom predict, move and explain, on a throwaway real cluster
+demo: $(READY) ## Watch Elbowroom predict, resize and explain, on a throwaway real cluster
 	@$(BIN)/python -m lab demo
 
 check-safety: $(READY) ## Check that Steer harms no job that a blind eviction breaks; CASES="..." selects cases
@@ -71,6 +72,9 @@ record-risk: $(READY) ## Record the risk batches that are missing, about 12 minu
 record-placement: $(READY) ## Record the placement batches that are missing, 15 to 35 minutes each
 	$(BIN)/python -m benchmarks.placement.record
 
+record-density: $(READY) ## Record the density batches that are missing, about 12 minutes each
+	$(BIN)/python -m benchmarks.density.record
+
 record-whatif: $(READY) ## Record the what-if re-runs that are missing, about three minutes each
 	$(BIN)/python -m benchmarks.whatif.record
 
@@ -93,8 +97,11 @@ bench-onset: $(READY) ## Time how soon an Event follows a neighbour's arrival, l
 bench-risk: $(READY) ## Score the risk rating on recorded co-locations, beside a node-CPU threshold
 	$(BIN)/python -m benchmarks.risk.score
 
-bench-placement: $(READY) ## Score how much lost time placement and moves recovered in the recordings
+bench-placement: $(READY) ## Score how much lost time placement, resizes and moves recovered in the recordings
 	$(BIN)/python -m benchmarks.placement.score
+
+bench-density: $(READY) ## Score right-sizing's throughput and slowdowns on a recorded queue, beside halved requests
+	$(BIN)/python -m benchmarks.density.score
 
 bench-whatif: $(READY) ## Score what-ifs against recorded re-runs with other cores, CPU, disk and network
 	$(BIN)/python -m benchmarks.whatif.score

@@ -9,6 +9,7 @@ from random import Random
 from typing import Any, Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from benchmarks.recording import ALL_RECORDS, read_records
 from elbowroom.scheduling.placement.pressure import NodeReading
@@ -24,7 +25,10 @@ class Arm(StrEnum):
     UNDISTURBED = "undisturbed"  # No neighbour, and Elbowroom steers.
     DEFAULT = "default"  # Elbowroom only observes.
     EVICT_BUSIEST = "evict-busiest"  # Elbowroom only observes, and `baseline.py` evicts.
-    ELBOWROOM = "elbowroom"
+    ROLL = "roll"  # Elbowroom only observes, and Spark's ExecutorRollPlugin replaces the executor.
+    BY_HAND = "by-hand"  # Elbowroom only observes, and a node selector puts the executor on the better node.
+    ELBOWROOM = "elbowroom"  # Elbowroom steers and moves, but does not resize.
+    RESIZE = "resize"  # A default Steer policy.
     BIN_PACKING = "bin-packing"  # This and the next two are for the simulator's benchmark.
     RANDOM = "random"
     HOLD = "hold"  # Elbowroom steers, and holds an application whose risk is High.
@@ -41,9 +45,11 @@ class Experiment(Struct, frozen=True, kw_only=True):
     work: float  # Seconds of tasks when undisturbed.
     neighbour: str = ""  # "cpu", "network", "cpu everywhere", or "spark" for a second run of the same job.
     arrives: float | None = None  # The seconds of work after which the neighbour starts. None means before the job.
+    is_spark_3: bool = False
     core_limit: str = ""
     core_request: str = "300m"
     executors: int = 1
+    neighbour_request: str = "500m"
     neighbour_seconds: int = 900
     service_request: str = "350m"  # The idle pod's request on the other node, if the neighbour starts first.
     neighbour_node: str = ""  # For one that arrives mid-run. Empty means the first executor's node.
@@ -118,6 +124,10 @@ OTHERS = (
     Experiment(name="two-jobs", work=100, neighbour="spark", arrives=1),
 )
 COMPARED = (BEFORE, MID_RUN, *OTHERS)
+RESIZE = Experiment(name="resize", work=130, neighbour="cpu", arrives=10, core_request="100m", neighbour_request="150m")
+RESIZE_ARMS = (Arm.UNDISTURBED, Arm.DEFAULT, Arm.EVICT_BUSIEST, Arm.ROLL, Arm.RESIZE)
+BY_HAND = replace(BEFORE, name="by-hand", work=30)
+BY_HAND_ARMS = (Arm.DEFAULT, Arm.BY_HAND, Arm.ELBOWROOM)
 # All but the nearly finished one are long enough for a move to pay, if a neighbour were the cause and a node idle.
 NO_MOVE_NEEDED = (
     Experiment(name="skewed", workload="skewed", work=60),
@@ -128,12 +138,23 @@ NO_MOVE_NEEDED = (
 
 
 def batches() -> list[Batch]:
-    """Returns the batches, with those that the headline figures need first."""
-    compared = {experiment.name: [(experiment, arm) for arm in ARMS] for experiment in COMPARED}
-    trials = compared | {"quiet": [(experiment, Arm.ELBOWROOM) for experiment in NO_MOVE_NEEDED]}
+    """Returns the batches, with those that the headline figures need first.
+
+    The repeats of `RESIZE` and `BY_HAND` alternate between the two Spark versions.
+    """
+
+    def trials(name: str, repeat: int) -> list[tuple[Experiment, Arm]]:
+        by_name = {experiment.name: [(experiment, arm) for arm in ARMS] for experiment in COMPARED} | {
+            RESIZE.name: [(replace(RESIZE, is_spark_3=repeat % 2 == 0), arm) for arm in RESIZE_ARMS],
+            BY_HAND.name: [(replace(BY_HAND, is_spark_3=repeat % 2 == 1), arm) for arm in BY_HAND_ARMS],
+            "quiet": [(experiment, Arm.ELBOWROOM) for experiment in NO_MOVE_NEEDED],
+        }
+        return Random(f"{name} {repeat}").sample(by_name[name], len(by_name[name]))
+
+    first = RESIZE.name, BY_HAND.name, BEFORE.name, MID_RUN.name, "quiet"
     return [
-        Batch(name, repeat, tuple(Random(f"{name} {repeat}").sample(trials[name], len(trials[name]))))
-        for names in ((BEFORE.name, MID_RUN.name, "quiet"), [experiment.name for experiment in OTHERS])
+        Batch(name, repeat, tuple(trials(name, repeat)))
+        for names in (first, [experiment.name for experiment in OTHERS])
         for repeat in range(1, REPEATS + 1)
         for name in names
     ]

@@ -3,6 +3,7 @@
 Drivers and Elbowroom stay on one node, so the scheduler prefers the other.
 """
 
+import json
 from typing import Any
 
 from benchmarks.placement.dataset import Arm, Experiment
@@ -13,16 +14,25 @@ from lab.layout import NODES
 
 PREFERRED_NODE, DRIVER_NODE = (node.name for node in NODES)
 ON_DRIVER_NODE = {"kubernetes.io/hostname": DRIVER_NODE}
+PINNED_TO_DRIVER_NODE = [  # Helm's options.
+    f"--set-json={part}.nodeSelector={json.dumps(ON_DRIVER_NODE)}" for part in ("webhook", "controller")
+]
 SHARED = "/spark-events"
 BACKGROUND = "background"  # The label of every pod that is not Spark's.
-_MODES = {Arm.UNDISTURBED: "Steer", Arm.ELBOWROOM: "Steer", Arm.RANDOM: "Steer", Arm.HOLD: "Enforce"}
+_MODES = dict.fromkeys((Arm.UNDISTURBED, Arm.ELBOWROOM, Arm.RESIZE, Arm.RANDOM), "Steer") | {Arm.HOLD: "Enforce"}
+_ROLLING = {  # The plugin needs decommissioning. It replaces the slowest executor, whether or not that is an outlier.
+    "spark.plugins": "org.apache.spark.scheduler.cluster.k8s.ExecutorRollPlugin",
+    "spark.kubernetes.executor.rollInterval": "120s",
+    "spark.decommission.enabled": "true",
+    "spark.storage.decommission.enabled": "true",
+}
 _DYNAMIC = {"enabled": "true", "shuffleTracking.enabled": "true", "maxExecutors": "1"}
 
 
 def application(name: str, experiment: Experiment, arm: Arm, tasks: int) -> dict[str, Any]:
     job = scenario.orders_job(name, tasks)
-    job["metadata"]["annotations"]["elbowroom.io/job"] = experiment.workload + (
-        "-limited" if experiment.core_limit else ""
+    job["metadata"]["annotations"]["elbowroom.io/job"] = (
+        experiment.workload + "-limited" * bool(experiment.core_limit) + "-spark-3" * experiment.is_spark_3
     )
     spec = job["spec"]
     spec |= {"mainApplicationFile": f"local://{SHARED}/job.py", "arguments": [experiment.workload, str(tasks)]}
@@ -32,6 +42,9 @@ def application(name: str, experiment: Experiment, arm: Arm, tasks: int) -> dict
     }
     if experiment.workload == "python" and experiment.executors == 1:
         spec["sparkConf"] |= {f"spark.dynamicAllocation.{name}": value for name, value in _DYNAMIC.items()}
+    spec |= scenario.SPARK_3 if experiment.is_spark_3 else {}
+    spec["sparkConf"] |= _ROLLING if arm is Arm.ROLL else {}
+    spec["executor"] |= {"nodeSelector": ON_DRIVER_NODE} if arm is Arm.BY_HAND else {}
     if arm is Arm.BIN_PACKING:
         spec["sparkConf"]["spark.kubernetes.executor.scheduler.name"] = PACKING_SCHEDULER
     spec["driver"]["nodeSelector"] = ON_DRIVER_NODE
@@ -47,6 +60,7 @@ def policy(arm: Arm) -> dict[str, Any]:
         "mode": _MODES.get(arm, "Observe"),
         "admission": {"rules": [{"action": "Hold", "risk": "High"}] * (arm is Arm.HOLD)},
         "placement": {"randomPercent": 100 * (arm is Arm.RANDOM)},
+        "resizes": {"enabled": arm in (Arm.UNDISTURBED, Arm.RESIZE)},
         "moves": {"enabled": arm is not Arm.RANDOM},
     }
     return {"spec": spec}
@@ -70,9 +84,9 @@ def network_neighbour(node: str) -> dict[str, Any]:
     return pod
 
 
-def idle_service(request: str) -> dict[str, Any]:
+def idle_service(request: str, node: str = DRIVER_NODE) -> dict[str, Any]:
     """A pod that requests CPU and uses none, so that the scheduler sees the idle node as the fuller one."""
-    return _pod("service", DRIVER_NODE, command=["sleep", "infinity"], resources={"requests": {"cpu": request}})
+    return _pod("service", node, command=["sleep", "infinity"], resources={"requests": {"cpu": request}})
 
 
 def _pod(name: str, node: str, **container: object) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Scores the recordings: the share of the lost time that each policy recovered, needless moves and failed jobs."""
+"""Scores the recordings: the lost time that each policy recovered, needless actions and failed jobs."""
 
 import argparse
 import json
@@ -9,10 +9,14 @@ from statistics import mean
 from benchmarks.placement.dataset import (
     ARMS,
     BEFORE,
+    BY_HAND,
+    BY_HAND_ARMS,
     COMPARED,
     MID_RUN,
     NO_MOVE_NEEDED,
     RECORDS,
+    RESIZE,
+    RESIZE_ARMS,
     Arm,
     Recording,
     Trial,
@@ -46,6 +50,24 @@ def recovered_share(repeats: Sequence[Recording], arm: Arm) -> float | None:
         return sum(seconds(batch, by) / seconds(batch, Arm.UNDISTURBED) - 1 for batch in repeats)
 
     return round(1 - lost(arm) / lost(Arm.DEFAULT), 3) if lost(Arm.DEFAULT) > 0 else None
+
+
+def share_of_best(repeats: Sequence[Recording]) -> float | None:
+    """Returns the time that Elbowroom's placement saved, as a share of what the best placement by hand saved."""
+
+    def saved(by: Arm) -> float:
+        return sum(1 - seconds(batch, by) / seconds(batch, Arm.DEFAULT) for batch in repeats)
+
+    return round(saved(Arm.ELBOWROOM) / saved(Arm.BY_HAND), 3) if saved(Arm.BY_HAND) > 0 else None
+
+
+def resizes(trial: Trial) -> int:
+    return sum(len(job.diagnosis.get("resizes", [])) for job in trial.jobs)
+
+
+def lost_tasks(trial: Trial) -> int:
+    """Counts the task attempts that failed, or whose output had to be computed again."""
+    return sum(not task.succeeded or task.output_lost for job in trial.jobs for task in job.run.tasks)
 
 
 def moves(trial: Trial) -> int:
@@ -82,34 +104,46 @@ def main() -> None:
     print(f"{len(trials)} runs in {len(recordings)} of {len(batches())} batches, recorded {days}.")
     print(f"The hypervisor took at most {max(trial.stolen for trial in trials):.0%} of a core from a run.")
     by_experiment = {
-        experiment.name: [batch for batch in recordings if batch.name == experiment.name] for experiment in COMPARED
+        experiment.name: [batch for batch in recordings if batch.name == experiment.name]
+        for experiment in (RESIZE, *COMPARED)
     }
     _print_comparisons({name: repeats for name, repeats in by_experiment.items() if repeats})
     if repeats := by_experiment[MID_RUN.name]:
         print(
             f"Work left when the mid-run neighbour came: {', '.join(f'{work_left(batch):.0f}s' for batch in repeats)}"
         )
+    if by_hand := [batch for batch in recordings if batch.name == BY_HAND.name]:
+        print("\nBeside placement by hand, by repeat: seconds under the default scheduler, by hand and with Elbowroom")
+        for batch in by_hand:
+            print(*(f"{seconds(batch, arm):5.0f}" for arm in BY_HAND_ARMS), f" ({_percent(share_of_best([batch]))})")
     _print_needless_moves(no_move_needed := list(filter(needs_no_move, trials)))
     figures = {
         "won_by_placement": recovered_share(by_experiment[BEFORE.name], Arm.ELBOWROOM),
+        "placement_share_of_best": share_of_best(by_hand),
+        "won_by_resize": recovered_share(by_experiment[RESIZE.name], Arm.RESIZE),
+        "tasks_lost_by_resize": sum(lost_tasks(trial) for trial in trials if trial.arm is Arm.RESIZE),
         "won_by_move": recovered_share(by_experiment[MID_RUN.name], Arm.ELBOWROOM),
         "needless_moves": sum(map(moves, no_move_needed)),
+        "needless_resizes": sum(map(resizes, no_move_needed)),
         "failed_jobs": sum(map(failures, trials)),
     }
     print(json.dumps(figures))
 
 
 def _print_comparisons(by_experiment: dict[str, list[Recording]]) -> None:
-    heads = f"{'Experiment':12}{'Policy':15}{'Times undisturbed':>18}{'Recovered':>10}{'Start-up':>10}"
+    heads = (
+        f"{'Experiment':12}{'Policy':15}{'Times undisturbed':>18}{'Recovered':>10}{'Start-up':>10}{'Lost tasks':>12}"
+    )
     print(f"\n{heads}  By repeat: seconds (recovered)")
     for name, repeats in by_experiment.items():
-        for arm in ARMS:
+        for arm in RESIZE_ARMS if name == RESIZE.name else ARMS:
             ratio = mean(seconds(batch, arm) / seconds(batch, Arm.UNDISTURBED) for batch in repeats)
             by_repeat = "  ".join(
                 f"{seconds(batch, arm):.0f} ({_percent(recovered_share([batch], arm))})" for batch in repeats
             )
             recovered = _percent(recovered_share(repeats, arm))
-            print(f"{name:12}{arm:15}{ratio:18.2f}{recovered:>10}{start_up(repeats, arm):9.0f}s  {by_repeat}")
+            lost = sum(lost_tasks(trial) for batch in repeats for trial in batch.trials if trial.arm is arm)
+            print(f"{name:12}{arm:15}{ratio:18.2f}{recovered:>10}{start_up(repeats, arm):9.0f}s{lost:12}  {by_repeat}")
 
 
 def _print_needless_moves(trials: Sequence[Trial]) -> None:

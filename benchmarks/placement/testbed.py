@@ -20,7 +20,6 @@ from benchmarks.placement.dataset import Arm, Arrival, Experiment, Job, Trial
 from benchmarks.recording import compact, core_times, steal_since
 from elbowroom.kube.kubelet import decode_summary
 from elbowroom.scheduling.placement.pressure import NodeReading
-from elbowroom.spark.eventlog.reader import read_run
 from lab import scenario
 from lab.cache import LabError, log_progress
 from lab.cluster import NAMESPACE, Lab, temporary_lab, why_no_nodes
@@ -42,11 +41,7 @@ def running_testbed() -> Iterator["Testbed"]:
     if reason := why_no_nodes():
         raise LabError(f"cannot record: {reason}")
     with temporary_lab(with_nodes=True) as lab:
-        pinning = (
-            f"--set-json={part}.nodeSelector={json.dumps(manifests.ON_DRIVER_NODE)}"
-            for part in ("webhook", "controller")
-        )
-        install_in_pods(lab, *pinning)
+        install_in_pods(lab, *manifests.PINNED_TO_DRIVER_NODE)
         lab.kubectl("label", "nodes", "--all", f"elbowroom.io/network-capacity={LINK_BITS_PER_SECOND // 8}")
         for node in NODES:
             subprocess.run(lab.in_network_namespace(link_limit(node, _LINK_QUEUE)), check=True)
@@ -66,17 +61,16 @@ class Testbed:
     def __init__(self, lab: Lab) -> None:
         self._lab = lab
         self._runs = 0
-        self._task_seconds: dict[str, float] = {}
+        self._task_seconds: dict[Experiment, float] = {}
 
     def run(self, experiment: Experiment, arm: Arm) -> Trial:
         workload = _SIZED_LIKE.get(experiment.workload, experiment.workload)
-        if workload not in self._task_seconds:  # This run also gives the job a profile, as a recurring one has.
-            (sizing,) = self._run(
-                Experiment(name="sizing", workload=workload, work=0), Arm.UNDISTURBED, _SIZING_TASKS
-            ).jobs
+        like = Experiment(name="sizing", workload=workload, work=0, is_spark_3=experiment.is_spark_3)
+        if like not in self._task_seconds:  # This run also gives the job a profile, as a recurring one has.
+            (sizing,) = self._run(like, Arm.UNDISTURBED, _SIZING_TASKS).jobs
             warm = sizing.run.tasks[_SIZING_TASKS // 2 : _SIZING_TASKS]
-            self._task_seconds[workload] = quantiles(task.finished - task.launched for task in warm)[0]
-        return self._run(experiment, arm, round(experiment.work / self._task_seconds[workload]))
+            self._task_seconds[like] = quantiles(task.finished - task.launched for task in warm)[0]
+        return self._run(experiment, arm, round(experiment.work / self._task_seconds[like]))
 
     def _run(self, experiment: Experiment, arm: Arm, tasks: int) -> Trial:
         self._runs += 1
@@ -107,9 +101,7 @@ class TrialRunner:
 
     def run(self) -> Trial:
         experiment, before = self._experiment, core_times()
-        self._lab.kubectl(
-            "patch", "sparkpolicy/lab", "--type=merge", "--patch", json.dumps(manifests.policy(self._arm))
-        )
+        scenario.patch_policy(self._lab, **manifests.policy(self._arm)["spec"])
         is_disturbed = bool(experiment.neighbour) and self._arm is not Arm.UNDISTURBED
         if experiment.neighbour and experiment.arrives is None:
             self._lab.api.call("POST", scenario.PODS, manifests.idle_service(experiment.service_request))
@@ -147,7 +139,7 @@ class TrialRunner:
         if kind == "spark":
             self._apply(f"{self._name}-second")
             return
-        hog = manifests.cpu_neighbour(node, seconds=self._experiment.neighbour_seconds)
+        hog = manifests.cpu_neighbour(node, self._experiment.neighbour_request, self._experiment.neighbour_seconds)
         pods = [manifests.network_neighbour(node) if kind == "network" else hog]
         if kind == "cpu everywhere":  # Requests that leave room for an executor.
             pods += [manifests.cpu_neighbour(other.name, "300m") for other in NODES if other.name != node]
@@ -184,11 +176,7 @@ class TrialRunner:
             if self._arm is Arm.EVICT_BUSIEST:
                 scenario.evict(self._lab, {"metadata": {"name": chosen.partition("/")[2]}})
 
-    def _status(self, name: str) -> dict[str, Any]:
-        return dict(self._lab.api.get(scenario.application_path(name)).get("status", {}))
-
     def _gather(self, name: str) -> Job:
-        log = self._lab.layout.event_logs / f"eventlog_v2_{self._status(name)['sparkApplicationId']}"
         printed = re.search("^RESULT .*", scenario.driver_log(self._lab, name), re.MULTILINE)
         diagnosis = scenario.wait_for_diagnosis(self._lab, name)
         return Job(
@@ -199,13 +187,13 @@ class TrialRunner:
             result=printed[0] if printed else "",
             nodes=self._nodes[name],
             diagnosis=diagnosis["status"],
-            run=compact(read_run(str(log))),
+            run=compact(scenario.run_of(self._lab, name)),
         )
 
     def _clean_up(self) -> None:
         """Deletes the trial's objects.
 
-        The diagnoses go too, so that its moves do not count against the next trial's budget.
+        The diagnoses go too, so that its actions do not count against the next trial's budget.
         """
 
         def is_idle() -> bool:
