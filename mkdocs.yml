@@ -34,6 +34,7 @@ nav:
       - docs/concepts/admission.md
       - docs/concepts/interference.md
       - docs/concepts/placement.md
+      - docs/concepts/resizing.md
       - docs/concepts/eviction-safety.md
       - docs/concepts/findings.md
       - docs/concepts/failures.md
@@ -46,6 +47,7 @@ nav:
       - docs/tasks/event-logs.md
       - docs/tasks/diagnose-a-run.md
       - docs/tasks/roll-out-steer.md
+      - docs/tasks/right-size.md
       - docs/tasks/admission-rules.md
       - docs/tasks/tune-a-job.md
       - docs/tasks/set-defaults.md
