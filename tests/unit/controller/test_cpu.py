@@ -1,0 +1,86 @@
+"""What the controller gathers about executors' CPU: their use for right-sizing, and who may lend to whom."""
+
+from collections import Counter
+
+import pytest
+
+from elbowroom.api import names
+from elbowroom.api.diagnosis import DiagnosisStatus
+from elbowroom.controller.attempt_resizes import AttemptResizes
+from elbowroom.controller.cpu_use import CpuUseRecorder
+from elbowroom.controller.monitor import AttemptMonitor
+from elbowroom.scheduling.placement.pressure import NodeReading
+from tests.builders import START, node_evidence
+from tests.unit.controller.harness import Harness, in_event_loop
+from tests.unit.scheduling.remediation.builders import SLOWED
+
+
+def add_executor(harness, name, application, cpu="1", labels=None, namespace="spark"):
+    labels = {"spark-role": "executor", "sparkoperator.k8s.io/app-name": application} | (labels or {})
+    spec = {"nodeName": "a", "containers": [{"name": "spark", "resources": {"requests": {"cpu": cpu}}}]}
+    metadata = {"name": name, "namespace": namespace, "labels": labels}
+    harness.cluster.add(names.POD, {"metadata": metadata, "spec": spec, "status": {"phase": "Running"}})
+
+
+async def with_node(harness):
+    resources = {key: {"cpu": "8", "memory": "32Gi"} for key in ("allocatable", "capacity")}
+    harness.cluster.add(names.NODE, {"metadata": {"name": "a"}, "status": resources})
+    await harness.sync()
+
+
+@pytest.mark.parametrize(
+    ("pod", "savings"), [({}, (0, 77)), ({"cpu": "230m", "labels": {names.RIGHT_SIZED: "1"}}, (77, 0))]
+)
+@in_event_loop
+async def test_use_is_measured_after_start_up_and_the_saving_is_counted_whether_or_not_it_is_made(pod, savings):
+    harness = Harness()
+    application = await harness.set_application("RUNNING")
+    status = {"cpuUse": {"code": application.code, "use": [0.2, 0.2]}}
+    metadata = {"name": names.profile_name("etl"), "namespace": "spark"}
+    harness.cluster.add(names.SPARK_PROFILE, {"metadata": metadata, "spec": {"job": "etl"}, "status": status})
+    add_executor(harness, "exec-1", "etl", **pod)
+    await with_node(harness)
+    recorder, status = CpuUseRecorder(harness.context), DiagnosisStatus()
+    executors = {1: harness.context.pods.get("exec-1", "spark")}
+    for second in range(0, 101, 5):
+        harness.clock.time = START + second
+        use = {"spark/exec-1": 1 if second < 30 else 0.25}
+        harness.kubelets.summaries = {"a": NodeReading(harness.clock.time, 1, pods=use)}
+        await harness.context.nodes.reconcile()
+        status = recorder.observe(application, executors, status, harness.clock.time)
+    assert [recorder.measured_run(application, is_whole=is_whole).use for is_whole in (True, False)] == [0.25, None]
+    assert (recorder.savings.saved_core_seconds, recorder.savings.savable_core_seconds) == savings
+
+    restarted = CpuUseRecorder(harness.context)
+    for second in (100, 200):
+        restarted.observe(application, executors, status, START + second)
+    assert restarted.measured_run(application, is_whole=True).use is None
+
+
+@in_event_loop
+async def test_only_another_jobs_executor_under_the_same_policy_lends_and_no_sibling_is_capped():
+    harness = Harness()
+    harness.add_policy(mode="Steer")
+    harness.add_policy("other", mode="Steer", priority=1, selector={"matchLabels": {"team": "other"}})
+    cappable = {names.ALLOW_CPU_CAP: "true"}
+    await harness.set_application("RUNNING", "covered")
+    await harness.set_application("RUNNING", "foreign", labels={"team": "other"})
+    application = await harness.set_application("RUNNING")
+    for name, owner in {"exec-1": "etl", "sibling": "etl", "covered": "covered", "foreign": "foreign"}.items():
+        add_executor(harness, name, owner, labels=cappable)
+    add_executor(harness, "system", "none", labels=cappable, namespace="excluded")
+    await with_node(harness)
+    await harness.context.nodes.reconcile()
+    harness.clock.time = START + 100
+    idle = dict.fromkeys(("spark/sibling", "spark/covered", "spark/foreign"), 0.25)
+    harness.context.usage.by_node["a"] = node_evidence(0.3, idle, seconds=100).usage
+
+    resizes = AttemptResizes(harness.context, AttemptMonitor(harness.context), "etl", None)
+    context = resizes.context_for(SLOWED, harness.context.pods.get("exec-1", "spark"), application, Counter(a=1))
+    assert context.free_cpu == 3
+    assert {other.pod.metadata.name: (other.peak_cores, other.may_be_capped) for other in context.others} == {
+        "sibling": (None, False),
+        "covered": (0.25, True),
+        "foreign": (None, True),
+        "system": (None, False),
+    }
