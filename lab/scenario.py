@@ -37,11 +37,12 @@ def manifest(file_name: str) -> dict[str, Any]:
     return dict(yaml.safe_load((MANIFESTS / file_name).read_text()))
 
 
-def orders_job(name: str, orders: int) -> dict[str, Any]:
+def orders_job(name: str, orders: int, request: str = "250m") -> dict[str, Any]:
     job = manifest("pseudonymise.yaml")
     job["metadata"]["name"] = name
     job["metadata"]["annotations"]["elbowroom.io/input-size"] = str(orders)
     job["spec"]["arguments"] = [str(orders)]
+    job["spec"]["executor"]["coreRequest"] = request
     return job
 
 
@@ -81,9 +82,7 @@ def run_beside_a_neighbour(
     """Runs the large job, starts a neighbour beside its executor, and returns the name of that node."""
     orders = large_size("".join(driver_log(lab, small) for small in SMALL_SIZES))
     log_progress(f"applying {name}, on {orders:,} orders")
-    job = orders_job(name, orders)
-    job["spec"]["executor"]["coreRequest"] = request
-    lab.apply(job)
+    lab.apply(orders_job(name, orders, request))
     wait_for_tasks(lab, name)
     node = str(running_pod(lab, name, "executor")["spec"]["nodeName"])
     neighbour = start_neighbour(lab, node, neighbour_request)

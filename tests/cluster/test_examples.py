@@ -58,7 +58,7 @@ def test_the_bucket_values_give_the_controller_its_secret(world):
 
 def test_the_lab_jobs_are_those_that_the_end_to_end_tests_run():
     assert example("lab/orders-small.yaml") == scenario.orders_job("orders-small", scenario.SMALL_SIZES["orders-small"])
-    assert example("lab/orders-large.yaml") == scenario.orders_job(scenario.LARGE_NAME, 2_000_000)
+    assert example("lab/orders-large.yaml") == scenario.orders_job(scenario.LARGE_NAME, 2_000_000, "100m")
     assert example("lab/executor-oom-kill.yaml") == failures.manifest("executor-oom-kill", event_log=True)
 
 

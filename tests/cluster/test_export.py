@@ -18,7 +18,6 @@ def ended(world, logs):
     world.api.call("PATCH", f"{scenario.PODS}/{run.executor}", submission)
     run.start()
     world.status_when(lambda status: condition(status, "Move").get("reason") == "WouldMove")
-    assert "elbowroom.io/cpu-pressure" not in labels_of(world, run.hot)
     leave_own_log(world, logs / "orders-small.zstd", "spark-1")
     world.cleanups.append(lambda: (world.lab.layout.event_logs / "spark-1").unlink(missing_ok=True))
     world.finish("spark-1", None)

@@ -157,7 +157,11 @@ def test_load_outside_the_kubelets_view_gets_a_move_and_no_resize(world):
     run.start()
     wait_for("the eviction", run.is_evicted)
     status = refused_for(world, "CannotHelp")
-    assert ("outside the cluster" in status["findings"][0]["message"], status["resizes"]) == (True, [])
+    assert (status["summary"]["cause"], status["findings"][0].get("neighbour"), status["resizes"]) == (
+        "CPUContention",
+        None,
+        [],
+    )
 
 
 def test_a_slow_node_gets_a_move_and_no_resize(world):

@@ -119,3 +119,11 @@ async def test_cadvisor_is_read_only_when_the_summary_leaves_pressure_in_doubt(f
     monkeypatch.setattr(harness.context.usage, "request", lambda node, **_: requested.append(node))
     await harness.poll(**fields)
     assert requested == ["a"] * is_read
+
+
+@in_event_loop
+async def test_a_node_is_labelled_only_while_a_policy_steers():
+    node = OneNode()
+    assert [await node.poll(8) for _ in range(2)][-1] == {"cpu"}
+    node.add_policy(mode="Observe")
+    assert (await node.poll(8), node.nodes.loads["a"].pressured_resources) == (set(), {"cpu"})
