@@ -13,7 +13,7 @@ RECORDS = ALL_RECORDS / "density"
 REPEATS = 3
 TASKS = 45  # Of about a second each.
 RESERVE = "250m"
-_ROWS_PER_CPU_SECOND = 14_000
+_ROWS_PER_CPU_SECOND = 16_500
 
 
 class Setup(StrEnum):

@@ -12,9 +12,11 @@ if __name__ == "__main__":
     tasks, rows, wait = map(int, sys.argv[1:])
     spark = importlib.import_module("pyspark.sql").SparkSession.builder.getOrCreate()  # Only the image has it.
     query = f"""
-        SELECT count(*), sum(id), max(crc32(md5(repeat(md5(string(id)), 600)))),
-               max(length(if(id % {rows} = 0, java_method('java.lang.Thread', 'sleep', {wait}L), '')))
-        FROM range(0, {tasks * rows}, 1, {tasks})
+        SELECT count(*), sum(id), max(hashed), max(waited) FROM (
+            SELECT id, crc32(md5(repeat(md5(string(id)), 600))) AS hashed,
+                   if(id % {rows} = 0, java_method('java.lang.Thread', 'sleep', {wait}L), '') AS waited
+            FROM range(0, {tasks * rows}, 1, {tasks})
+        )
     """
     print("RESULT", *spark.sql(query).first()[:2])
     spark.stop()
