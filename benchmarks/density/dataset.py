@@ -11,7 +11,7 @@ from benchmarks.recording import ALL_RECORDS, read_records
 
 RECORDS = ALL_RECORDS / "density"
 REPEATS = 3
-TASKS = 45  # Of about a second each.
+TASKS = 120  # Of about a second each.
 RESERVE = "250m"
 _ROWS_PER_CPU_SECOND = 16_500
 

@@ -95,8 +95,9 @@ CONTESTED_UTILIZATION = 0.7
 CPU_USE_QUANTILE = 0.9
 CPU_USE_MARGIN = 1.15
 """An executor needs this margin over this quantile of its CPU use. Both are the Vertical Pod Autoscaler's defaults."""
-EXECUTOR_STARTUP_SECONDS = 30
-"""A younger executor is not sampled, because its JVM is starting and the kubelet's figure lags."""
+EXECUTOR_STARTUP_SECONDS = 60
+"""A younger executor is not sampled. Its JVM is busy starting for up to half of this, and a kubelet's figure is a mean
+over up to 15 s that may be 15 s old."""
 MIN_MEASURED_RUNS = 2
 """The highest use of the latest runs counts, and one run alone may have had little input."""
 MIN_REQUEST_SHARE = 0.1

@@ -44,7 +44,7 @@ async def test_use_is_measured_after_start_up_and_the_saving_is_counted_whether_
     executors = {1: harness.context.pods.get("exec-1", "spark")}
     for second in range(0, 101, 5):
         harness.clock.time = START + second
-        use = {"spark/exec-1": 1 if second < 30 else 0.25}
+        use = {"spark/exec-1": 1 if second < 55 else 0.25}
         harness.kubelets.summaries = {"a": NodeReading(harness.clock.time, 1, pods=use)}
         await harness.context.nodes.reconcile()
         status = recorder.observe(application, executors, status, harness.clock.time)
