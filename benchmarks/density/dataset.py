@@ -50,7 +50,7 @@ class Job(Struct, kw_only=True):
     kind: JobKind
     state: str  # The SparkApplication's final state.
     result: str  # The line that its driver printed.
-    cpu_request: float  # Its executor's, when it was scheduled.
+    cpu_request: float  # Its executor's lowest.
     scheduled: float
     ended: float  # When its last task ended.
     task_seconds: float

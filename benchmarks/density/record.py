@@ -75,7 +75,9 @@ class Testbed:
 
         def have_ended() -> bool:
             for pod in lab.api.items(f"{_EXECUTORS}&fieldSelector=spec.nodeName={manifests.PREFERRED_NODE}"):
-                scheduled.setdefault(pod["metadata"]["labels"]["sparkoperator.k8s.io/app-name"], _scheduled(pod))
+                name = pod["metadata"]["labels"]["sparkoperator.k8s.io/app-name"]
+                scheduled.setdefault(name, _scheduled(pod))
+                pods[name] = min(pods[name], pod, key=_cpu_request)
             return len(scheduled) == len(named) and not lab.api.items(_EXECUTORS)
 
         before, released = core_times(), time.time()
@@ -114,7 +116,7 @@ class Testbed:
             kind=kind,
             state=scenario.state_of(self._lab, name),
             result=printed[0] if printed else "",
-            cpu_request=parse_quantity(pod["spec"]["containers"][0]["resources"]["requests"]["cpu"]),
+            cpu_request=_cpu_request(pod),
             scheduled=scheduled,
             ended=max(task.finished for task in tasks),
             task_seconds=round(sum(task.run_seconds for task in tasks), 2),
@@ -139,6 +141,10 @@ def _application(name: str, kind: JobKind, setup: Setup) -> dict[str, Any]:
         "javaOptions": "-XX:TieredStopAtLevel=1",  # A job this short would otherwise spend most of its CPU compiling.
     }
     return application | {"spec": spec}
+
+
+def _cpu_request(pod: dict[str, Any]) -> float:
+    return parse_quantity(pod["spec"]["containers"][0]["resources"]["requests"]["cpu"])
 
 
 def _scheduled(pod: dict[str, Any]) -> float:

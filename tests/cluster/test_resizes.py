@@ -214,7 +214,7 @@ def test_a_measured_job_is_right_sized_on_its_pods_only_where_there_is_a_reserve
     world.set_policy(mode="Steer", rightSizing={"enabled": True})
     add_node(world, world.name, {"other": 0})
     submitted = world.submit()
-    use = {"code": application().code, "use": [0.1, 0.2]}
+    use = {"code": application().code, "use": [0.1, 0.5]}
     profile = {"metadata": {"name": profile_name(world.name)}, "spec": {"job": world.name}, "status": {"cpuUse": use}}
     world.create(
         f"{scenario.ELBOWROOM_API}/sparkprofiles",
@@ -224,8 +224,8 @@ def test_a_measured_job_is_right_sized_on_its_pods_only_where_there_is_a_reserve
     world.status_when(lambda status: condition(status, "RightSizing").get("reason") == "NoReserve")
     assert request() == "1"
     add_reserve(world, world.name, "200m")
-    wait_for("a lower request", lambda: request() == "230m")
+    wait_for("a lower request", lambda: request() == "580m")
     assert world.api.get(world.path)["spec"] == submitted["spec"]
-    limits = {"limits": [{"type": "Container", "min": {"cpu": "500m"}}]}
+    limits = {"limits": [{"type": "Container", "min": {"cpu": "700m"}}]}
     world.create("/api/v1/namespaces/spark/limitranges", {"metadata": {"name": world.name}, "spec": limits})
-    wait_for("the LimitRange's minimum", lambda: request() == "500m")
+    wait_for("the LimitRange's minimum", lambda: request() == "700m")

@@ -33,7 +33,7 @@ from elbowroom.controller import diagnosis_status, metrics
 from elbowroom.controller.attempt_pods import AttemptPods
 from elbowroom.controller.completion import complete
 from elbowroom.controller.context import Context
-from elbowroom.controller.cpu_use import CpuUseRecorder
+from elbowroom.controller.cpu_use import RightSizer
 from elbowroom.controller.events import DiagnosisPublisher
 from elbowroom.controller.monitor import AttemptMonitor
 from elbowroom.controller.remediator import Remediator
@@ -106,7 +106,7 @@ class AttemptReconciler:
         self._monitor = AttemptMonitor(context)
         self._remediator = Remediator(context, self._monitor, name, self._save)
         self._trace = TraceRecorder(context)
-        self._cpu_use = CpuUseRecorder(context)
+        self._right_sizer = RightSizer(context)
         self._publisher = DiagnosisPublisher(context.state, context.poll_seconds)
 
     def on_update(self, application: Application) -> None:
@@ -200,7 +200,9 @@ class AttemptReconciler:
         scheduler = next((pod.spec.scheduler_name for pod in monitor.executors.values()), "")
         rollout = self._context.assessor.rollout(application, scheduler)
         status = diagnosis_status.with_placement(status, rollout, policy.metadata.generation, now)
-        status = self._cpu_use.observe(application, monitor.executors, status, now)
+        status = self._right_sizer.observe(application, monitor.executors, status, now)
+        working = {executor.id for executor in monitor.driver.executors if executor.task_seconds > 0}
+        await self._right_sizer.lower_started(application, monitor.executors, working, now)
         self._trace.observe(application, rollout, monitor.executors, is_working=monitor.has_recent_tasks(now))
         status, slowdowns = await monitor.detect(application, diagnosis, status, policy.spec, now)
         return await self._remediator.reconcile(application, status, slowdowns, now)
@@ -219,9 +221,9 @@ class AttemptReconciler:
             pods=pods.evidence(diagnosis.status, now),
             nodes=self._monitor.node_evidence(),
             now=now,
-            cpu_use=self._cpu_use.measured_run(self._submitted, is_whole=is_whole) if self._submitted else None,
+            cpu_use=self._right_sizer.measured_run(self._submitted, is_whole=is_whole) if self._submitted else None,
         )
-        status = diagnosis_status.update(await complete(self._context, attempt), savings=self._cpu_use.savings)
+        status = diagnosis_status.update(await complete(self._context, attempt), savings=self._right_sizer.savings)
         status = diagnosis_status.close_findings(pods.with_driver_log_condition(status, now))
         status = diagnosis_status.with_failure_after_move(status, now)
         status = diagnosis_status.fit_to_size(diagnosis_status.update(status, ended=kubernetes_time(now)))

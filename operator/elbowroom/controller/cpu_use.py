@@ -1,8 +1,8 @@
-"""Measures how much CPU one attempt's executors use and request, for right-sizing and for its savings."""
+"""Right-sizes one attempt's executors once they have started, and measures their CPU use and the savings."""
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from elbowroom.api import names
 from elbowroom.api.applications.application import Application
@@ -12,15 +12,24 @@ from elbowroom.api.reasons import DiagnosisCondition
 from elbowroom.api.resizes import CpuResources
 from elbowroom.controller import diagnosis_status
 from elbowroom.controller.context import Context
-from elbowroom.scheduling.right_sizing import MeasuredRun, RightSizingDecision, lowered_request, use_percentile
+from elbowroom.kube import resizer
+from elbowroom.kube.retry import suppress_errors
+from elbowroom.scheduling.right_sizing import (
+    MeasuredRun,
+    RightSizingDecision,
+    lowered_request,
+    resize_after_startup,
+    use_percentile,
+)
 from elbowroom.scheduling.thresholds import EXECUTOR_STARTUP_SECONDS
 
 
-class CpuUseRecorder:
+class RightSizer:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._samples: Counter[int] = Counter()  # By percent of an executor's cores.
         self._running_since: dict[int, float] = {}  # By executor id.
+        self._started: set[int] = set()
         self._last_observed: float | None = None
         self._saw_start = False
         self._saved = self._savable = 0.0  # In core-seconds.
@@ -46,6 +55,24 @@ class CpuUseRecorder:
         return diagnosis_status.set_condition(
             status, type_, decision.is_applied, decision.reason, decision.message, now
         )
+
+    async def lower_started(
+        self, application: Application, executors: Mapping[int, Pod], working: Collection[str], now: float
+    ) -> None:
+        """Ends each executor's starting request, once. `working` has the ids of those that have finished a task."""
+        context, earlier = self._context, self._started
+        self._started = {
+            number
+            for number, since in self._running_since.items()
+            if str(number) in working or now - since >= EXECUTOR_STARTUP_SECONDS or number in earlier
+        }
+        for number in self._started - earlier:
+            decision, pod = context.assessor.right_sizing(application, now), executors[number]
+            if decision.is_applied and decision.request and not context.resizes.changes_to(pod):
+                ranges = context.state.limit_ranges_of(application.namespace)
+                if change := resize_after_startup(pod, application, decision.request, ranges):
+                    with suppress_errors("resize", f"lower the CPU request of pod {pod.full_name}"):
+                        await resizer.resize(context.cluster, change, change.after)
 
     def measured_run(self, application: Application, *, is_whole: bool) -> MeasuredRun:
         """`is_whole` says that the run completed, and that its tasks were read, so that starvation would be known."""

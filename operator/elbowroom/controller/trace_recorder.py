@@ -55,6 +55,9 @@ class TraceRecorder:
                 self._context.assessor.resource_profile(application) if profile and profile.status.demand else None
             )
             self._executor = next(iter(executors.values()), None)
+        right_sized = (pod for pod in executors.values() if names.RIGHT_SIZED in pod.metadata.labels)
+        if self._executor and names.RIGHT_SIZED in self._executor.metadata.labels:
+            self._executor = min([self._executor, *right_sized], key=lambda pod: pod.cpu_request)
         self._can_resize |= any(
             pod.status.resize_state is not ResizeState.UNSUPPORTED and not pod.spec.is_guaranteed
             for pod in executors.values()
@@ -80,7 +83,7 @@ class TraceRecorder:
         sizing, executor = application.sizing, self._executor or Pod(metadata=PodMetadata())
         if isinstance(sizing, str) or not (self._rollout and pods.driver):
             return None
-        if names.RIGHT_SIZED in executor.metadata.labels:  # A replay keeps the request that was admitted.
+        if names.RIGHT_SIZED in executor.metadata.labels:  # A replay keeps the lowered request.
             admitted = CpuResources.of(spark_container(executor.spec.containers)).request
             sizing = msgspec.structs.replace(sizing, cpu_request=admitted)
         origin = int(min(application.submitted or now, pods.driver.created))

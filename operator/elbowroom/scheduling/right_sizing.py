@@ -1,7 +1,7 @@
 """Right-sizing: lowers new executor pods' CPU request to what their job has been measured to use.
 
-As in the Vertical Pod Autoscaler, the request is a high percentile of the use, plus a margin. An executor that still
-runs short is resized back up in place, with CPU from its node's reserve.
+As in the Vertical Pod Autoscaler, the request is a high percentile of the use, plus a margin. A low one takes effect
+only once the executor has started. An executor that still runs short is resized back up, from its node's reserve.
 """
 
 import math
@@ -13,11 +13,11 @@ from msgspec import Struct
 
 from elbowroom.api import names
 from elbowroom.api.applications.application import Application
-from elbowroom.api.core import LimitRange, PodSpec, min_cpu_request, spark_container
+from elbowroom.api.core import LimitRange, Pod, PodSpec, ResizeState, min_cpu_request, spark_container
 from elbowroom.api.policy import PolicySpec
 from elbowroom.api.profile import MAX_CPU_USE_RUNS, CpuUseHistory
 from elbowroom.api.reasons import RightSizingReason
-from elbowroom.api.resizes import CpuResources
+from elbowroom.api.resizes import ContainerResize, CpuResources
 from elbowroom.api.runtime_model import RuntimeEstimate
 from elbowroom.scheduling import thresholds
 from elbowroom.scheduling.json_patch import Patch, add_patch, json_pointer
@@ -96,8 +96,34 @@ def lowered_request(
     return request if request < current else None
 
 
+def starting_request(request: float, own: float) -> float:
+    return round(min(max(request, thresholds.STARTUP_CPU_CORES), own), 3)
+
+
+def resize_after_startup(
+    pod: Pod, application: Application, request: float, ranges: Sequence[LimitRange]
+) -> ContainerResize | None:
+    """Lowers a started executor from its starting request. Any other request is someone's later choice, and stays."""
+    container, metadata, sizing = spark_container(pod.spec.containers), pod.metadata, application.sizing
+    current, request = CpuResources.of(container), max(request, min_cpu_request(ranges))
+    if isinstance(sizing, str) or names.RIGHT_SIZED not in metadata.labels or container.restarts_on_cpu_resize:
+        return None
+    is_starting = current.request == starting_request(request, sizing.cpu_request)
+    if not (is_starting and request < current.request and pod.status.resize_state is ResizeState.DONE):
+        return None
+    return ContainerResize(
+        namespace=metadata.namespace,
+        pod=metadata.name,
+        uid=metadata.uid,
+        container=container.name,
+        before=current,
+        after=CpuResources(request, current.limit),
+    )
+
+
 def request_patch(pod: Mapping[str, Any], spec: PodSpec, request: float) -> Patch:
     container = spark_container(spec.containers)
+    request = starting_request(request, CpuResources.of(container).request)
     path = json_pointer("spec", "containers", str(spec.containers.index(container)), "resources", "requests", "cpu")
     label = add_patch(pod, ("metadata", "labels", names.RIGHT_SIZED), format_cores(CpuResources.of(container).request))
     return [{"op": "replace", "path": path, "value": format_cores(request)}, *label]

@@ -98,10 +98,13 @@ CPU_USE_MARGIN = 1.15
 EXECUTOR_STARTUP_SECONDS = 60
 """A younger executor is not sampled. Its JVM is busy starting for up to half of this, and a kubelet's figure is a mean
 over up to 15 s that may be 15 s old."""
+STARTUP_CPU_CORES = 0.5
+"""An executor requests this much until it has started. Starting takes a JVM about ten seconds of CPU time, and the
+scheduler would otherwise start many at once on one node."""
 MIN_MEASURED_RUNS = 2
 """The highest use of the latest runs counts, and one run alone may have had little input."""
 MIN_REQUEST_SHARE = 0.1
-"""An executor keeps this share of its cores, so that it starts and sends heartbeats on a busy node."""
+"""An executor keeps this share of its cores, so that it sends heartbeats on a busy node."""
 MAX_LOWERED_SHARE = 0.9
 """A request is lowered only to this share of the user's or less. A smaller saving is not worth any risk."""
 BACK_OFF_RUNS = 5

@@ -5,11 +5,14 @@ from collections import Counter
 import pytest
 
 from elbowroom.api import names
+from elbowroom.api.core import ResizeState
 from elbowroom.api.diagnosis import DiagnosisStatus
+from elbowroom.api.reasons import RightSizingReason
 from elbowroom.controller.attempt_resizes import AttemptResizes
-from elbowroom.controller.cpu_use import CpuUseRecorder
+from elbowroom.controller.cpu_use import RightSizer
 from elbowroom.controller.monitor import AttemptMonitor
 from elbowroom.scheduling.placement.pressure import NodeReading
+from elbowroom.scheduling.right_sizing import RightSizingDecision
 from tests.builders import START, node_evidence
 from tests.unit.controller.harness import Harness, in_event_loop
 from tests.unit.scheduling.remediation.builders import SLOWED
@@ -40,7 +43,7 @@ async def test_use_is_measured_after_start_up_and_the_saving_is_counted_whether_
     harness.cluster.add(names.SPARK_PROFILE, {"metadata": metadata, "spec": {"job": "etl"}, "status": status})
     add_executor(harness, "exec-1", "etl", **pod)
     await with_node(harness)
-    recorder, status = CpuUseRecorder(harness.context), DiagnosisStatus()
+    recorder, status = RightSizer(harness.context), DiagnosisStatus()
     executors = {1: harness.context.pods.get("exec-1", "spark")}
     for second in range(0, 101, 5):
         harness.clock.time = START + second
@@ -51,10 +54,30 @@ async def test_use_is_measured_after_start_up_and_the_saving_is_counted_whether_
     assert [recorder.measured_run(application, is_whole=is_whole).use for is_whole in (True, False)] == [0.25, None]
     assert (recorder.savings.saved_core_seconds, recorder.savings.savable_core_seconds) == savings
 
-    restarted = CpuUseRecorder(harness.context)
+    restarted = RightSizer(harness.context)
     for second in (100, 200):
         restarted.observe(application, executors, status, START + second)
     assert restarted.measured_run(application, is_whole=True).use is None
+
+
+@pytest.mark.parametrize(
+    ("cpu", "labels", "is_lowered"),
+    [("500m", {names.RIGHT_SIZED: "1"}, True), ("800m", {names.RIGHT_SIZED: "1"}, False), ("500m", {}, False)],
+)
+@in_event_loop
+async def test_a_starting_request_ends_once_with_the_executors_first_task(cpu, labels, is_lowered):
+    harness = Harness()
+    add_executor(harness, "exec-1", "etl", cpu, labels)
+    application = await harness.set_application("RUNNING")
+    harness.context.assessor.right_sizing = lambda *_: RightSizingDecision(RightSizingReason.LOWERED, "", 0.1)
+    sizer, executors = RightSizer(harness.context), {1: harness.context.pods.get("exec-1", "spark")}
+    executors[1].status.resize_state = ResizeState.DONE
+    resizes = []
+    for second, working in ((0, ()), (5, {"1"}), (10, {"1"})):
+        sizer.observe(application, executors, DiagnosisStatus(), START + second)
+        await sizer.lower_started(application, executors, working, START + second)
+        resizes.append(len(harness.cluster.writes))
+    assert resizes == [0, is_lowered, is_lowered]
 
 
 @in_event_loop
