@@ -154,7 +154,7 @@ def _is_starved(tasks: TaskColumns, group: Indices, is_usable: Mask) -> Mask:
     """
 
     def is_majority(is_counted: Mask, is_slow: Mask) -> Mask:
-        count, votes = is_counted.astype(float), is_counted * np.where(is_slow, 1.0, -1.0)
+        count, votes = is_counted.astype(float), np.where(is_slow, 1.0, -1.0) * is_counted.astype(float)
         has_enough = group_sum_before(group, count) + count >= _MIN_DESERIALIZED_TASKS
         so_far = has_enough & (group_sum_before(group, votes) + votes > 0)
         return group_sum(group, so_far.astype(float)) > 0
