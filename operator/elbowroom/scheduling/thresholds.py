@@ -103,8 +103,9 @@ STARTUP_CPU_CORES = 0.5
 scheduler would otherwise start many at once on one node."""
 MIN_MEASURED_RUNS = 2
 """The highest use of the latest runs counts, and one run alone may have had little input."""
-MIN_REQUEST_SHARE = 0.1
-"""An executor keeps this share of its cores, so that it sends heartbeats on a busy node."""
+MIN_REQUEST_SHARE = 0.25
+"""An executor keeps this share of its cores. A request is also a CPU weight: with a tenth, mostly idle executors ran a
+quarter slower beside busy ones."""
 MAX_LOWERED_SHARE = 0.9
 """A request is lowered only to this share of the user's or less. A smaller saving is not worth any risk."""
 BACK_OFF_RUNS = 5

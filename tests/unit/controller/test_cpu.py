@@ -32,7 +32,7 @@ async def with_node(harness):
 
 
 @pytest.mark.parametrize(
-    ("pod", "savings"), [({}, (0, 77)), ({"cpu": "230m", "labels": {names.RIGHT_SIZED: "1"}}, (77, 0))]
+    ("pod", "savings"), [({}, (0, 75)), ({"cpu": "230m", "labels": {names.RIGHT_SIZED: "1"}}, (77, 0))]
 )
 @in_event_loop
 async def test_use_is_measured_after_start_up_and_the_saving_is_counted_whether_or_not_it_is_made(pod, savings):

@@ -36,7 +36,7 @@ def deadline(text):
     ("changes", "reason", "cores"),
     [
         ({}, "Lowered", 1.38),
-        ({"use": (0.01, 0.01)}, "Lowered", 0.4),
+        ({"use": (0.01, 0.01)}, "Lowered", 1),
         ({"job": {"arguments": ["--day", "2026-03-02"]}}, "Lowered", 1.38),
         ({"job": deadline("1h")}, "Lowered", 1.38),
         ({"rules": {"rightSizing": {}}}, "WouldLower", 1.38),
