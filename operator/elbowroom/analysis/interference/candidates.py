@@ -197,13 +197,13 @@ class _OtherNodes:
     @cached_property
     def _running_totals(self) -> tuple[Vector, Vector, Vector]:
         columns = np.where(self._expected > 0, (self._actual, self._expected), 0).T
-        order = np.argsort(self._tasks.finished)
+        order = np.argsort(self._tasks.finished, kind="stable")
         return self._tasks.finished[order], np.cumsum(np.vstack([(0, 0), columns[order]]), axis=0), columns
 
 
 def _apportion(total: float, weights: Vector, limits: Vector) -> Vector:
     """Splits a total in proportion to the weights. What exceeds a task's limit goes to the others."""
-    order = np.argsort(limits / weights)
+    order = np.argsort(limits / weights, kind="stable")
     at_limit, weight_left = np.cumsum(limits[order]) - limits[order], np.cumsum(weights[order][::-1])[::-1]
     shares: Vector = np.minimum(weights * ((total - at_limit) / weight_left).max(), limits)
     return shares
