@@ -116,7 +116,7 @@ def quota_room(
     than the pod's amount does not count the pod, as it has another scope.
     """
     rooms = (
-        hard - quantity(quota.status.used, resource) - max(share * hard, own)
+        round(hard - quantity(quota.status.used, resource) - max(share * hard, own), 3)
         for quota in quotas
         for resource in resources
         if resource in quota.status.hard and quantity(quota.status.used, resource) >= own

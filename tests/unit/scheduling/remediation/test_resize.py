@@ -10,7 +10,7 @@ from elbowroom.api.resizes import CpuResources
 from elbowroom.scheduling.placement.rollout import decide_rollout
 from elbowroom.scheduling.remediation.outcomes import advance_resize, evaluate_resize, slowdown_since
 from elbowroom.scheduling.remediation.planner import plan_remedy
-from elbowroom.scheduling.remediation.resize import PodUse, ResizeContext, decide_resize
+from elbowroom.scheduling.remediation.resize import PodUse, ResizeContext, decide_resize, quota_room
 from tests.builders import START, application, pod, policy, tasks
 from tests.unit.scheduling.remediation.builders import NOW, SLOWED
 
@@ -200,3 +200,7 @@ def test_only_the_slowdown_that_remains_counts_towards_the_next_remedy(share, re
     slowed = replace(SLOWED, task_losses={task.id: task.run_seconds - 1 for task in ran})
     since = slowdown_since(slowed, [resize(ago=0, helped=True)], ran)
     assert (since and since.slowdown) == (remaining and pytest.approx(remaining))
+
+
+def test_a_quota_that_a_resize_filled_to_its_headroom_is_not_over_it():
+    assert quota_room(quota("cpu", "800m", "700m"), ["cpu"], 0.1, 0) == 0
