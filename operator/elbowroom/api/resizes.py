@@ -42,6 +42,18 @@ class ContainerResize(Struct, frozen=True, kw_only=True):
     before: CpuResources  # What is restored.
     after: CpuResources
 
+    @classmethod
+    def of(cls, pod: Pod, container: Container, after: CpuResources) -> "ContainerResize":
+        metadata = pod.metadata
+        return cls(
+            namespace=metadata.namespace,
+            pod=metadata.name,
+            uid=metadata.uid,
+            container=container.name,
+            before=CpuResources.of(container),
+            after=after,
+        )
+
     @property
     def borrowed(self) -> float:
         """The request that the container gave up to make room."""

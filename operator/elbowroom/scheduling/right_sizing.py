@@ -111,14 +111,7 @@ def resize_after_startup(
     is_starting = current.request == starting_request(request, sizing.cpu_request)
     if not (is_starting and request < current.request and pod.status.resize_state is ResizeState.DONE):
         return None
-    return ContainerResize(
-        namespace=metadata.namespace,
-        pod=metadata.name,
-        uid=metadata.uid,
-        container=container.name,
-        before=current,
-        after=CpuResources(request, current.limit),
-    )
+    return ContainerResize.of(pod, container, CpuResources(request, current.limit))
 
 
 def request_patch(pod: Mapping[str, Any], spec: PodSpec, request: float) -> Patch:

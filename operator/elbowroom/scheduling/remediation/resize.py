@@ -258,7 +258,7 @@ def _cap_neighbour(context: ResizeContext) -> ResizePlan | None:
             who = f"pod {other.pod.full_name}" if is_same_tenant else "a pod in another namespace"
             return ResizePlan(
                 action=ResizeAction.CAP_NEIGHBOUR,
-                changes=[_change(other.pod, container, replace(cpu, limit=limit))],
+                changes=[ContainerResize.of(other.pod, container, replace(cpu, limit=limit))],
                 description=f"capped {who} at its CPU request of {format_cores(cpu.request)}, for {_executor(context)}",
                 request=context.cpu.request,
             )
@@ -306,25 +306,13 @@ def _with_lenders(context: ResizeContext, action: ResizeAction, after: CpuResour
         if (borrowed := min(lacking, round(spare / context.starved_on_node, 3))) > 0:
             container, lacking = spark_container(pod.spec.containers), round(lacking - borrowed, 3)
             cpu = CpuResources.of(container)
-            loans.append(_change(pod, container, replace(cpu, request=round(cpu.request - borrowed, 3))))
+            loans.append(ContainerResize.of(pod, container, replace(cpu, request=round(cpu.request - borrowed, 3))))
     if total := sum(loan.borrowed for loan in loans):
         description += f", with {format_cores(total)} that other pods were not using"
     # A right-sized executor keeps what it gains of the user's own request, except what must go back to a lender.
     kept = max(context.cpu.request, min(context.own_request, round(after.request - total, 3)))
-    own = replace(_change(context.pod, context.container, after), before=replace(context.cpu, request=kept))
+    own = replace(ContainerResize.of(context.pod, context.container, after), before=replace(context.cpu, request=kept))
     return ResizePlan(action=action, changes=[own, *loans], description=description, request=after.request)
-
-
-def _change(pod: Pod, container: Container, after: CpuResources) -> ContainerResize:
-    metadata = pod.metadata
-    return ContainerResize(
-        namespace=metadata.namespace,
-        pod=metadata.name,
-        uid=metadata.uid,
-        container=container.name,
-        before=CpuResources.of(container),
-        after=after,
-    )
 
 
 def _qos_gap(pod: Pod, container: Container) -> float:
