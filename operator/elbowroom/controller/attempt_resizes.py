@@ -1,7 +1,6 @@
 """Resizes for one running attempt's slowed executors: gathers the planner's inputs, applies a plan, and follows up."""
 
 import logging
-from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Sequence
 
 from msgspec.structs import replace
@@ -65,15 +64,20 @@ class AttemptResizes:
         return diagnosis_status.update(status, resizes=resizes)
 
     def context_for(
-        self, slowed: SlowdownInterval, pod: Pod, application: Application, starved: Counter[str]
+        self, slowed: SlowdownInterval, pod: Pod, application: Application, starved: Sequence[Pod]
     ) -> ResizeContext:
-        """`starved` counts the attempt's slowed executors by node. The earlier resizes are left to `with_history`."""
+        """`starved` has the attempt's executors that lack CPU. The earlier resizes are left to `with_history`."""
         context, state, now = self._context, self._context.state, self._context.clock.now()
         node, policy = state.nodes.get(pod.spec.node_name), state.policy(application)
         listed = context.nodes.pods_by_node.get(pod.spec.node_name, ())  # Their requests may have changed since.
         latest = filter(None, (context.pods.get(other.metadata.name, other.metadata.namespace) for other in listed))
         others = [other for other in latest if other.metadata.uid != pod.metadata.uid]
         requested = sum(other.cpu_request for other in (pod, *others))
+        peers = [peer.metadata.uid for peer in starved if peer.metadata.uid != pod.metadata.uid]
+        uses = [
+            replace(self._use_of(other, application, now), is_starved_peer=other.metadata.uid in peers)
+            for other in others
+        ]
         cores = (executor.cores for executor in self._monitor.driver.executors if executor.id == slowed.executor)
         return ResizeContext(
             now=now,
@@ -84,11 +88,11 @@ class AttemptResizes:
             pod=pod,
             cores=next(cores, 1),
             free_cpu=round((quantity(node.status.allocatable, "cpu") if node else 0) - requested, 3),
-            others=[self._use_of(other, application, now) for other in others],
+            others=uses,
             quotas=context.resizes.quotas_of(application.namespace),
             helps_another=any(change.borrowed or change.is_cap for change in context.resizes.changes_to(pod)),
-            starved_on_node=starved[pod.spec.node_name],
-            starved_in_attempt=starved.total(),
+            starved_on_node=1 + sum(other.is_starved_peer for other in uses),
+            starved_in_attempt=1 + len(peers),
         )
 
     def with_history(self, candidate: ResizeContext, status: DiagnosisStatus) -> ResizeContext:

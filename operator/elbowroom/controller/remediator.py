@@ -1,7 +1,6 @@
 """Relieves one running attempt's slowed executors: asks the planner about each, and then resizes or evicts."""
 
 import logging
-from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 
 from elbowroom.analysis.finding import CONTENDED_RESOURCE
@@ -23,6 +22,7 @@ from elbowroom.scheduling.remediation.context import EvictionContext
 from elbowroom.scheduling.remediation.decision import MoveDecision, decide_move
 from elbowroom.scheduling.remediation.outcomes import advance_move, evaluate_move, mark_refused, slowdown_since
 from elbowroom.scheduling.remediation.planner import plan_remedy
+from elbowroom.scheduling.remediation.resize import LACK_OF_CPU
 from elbowroom.spark.driver_state import DriverState
 from elbowroom.spark.run import Run
 
@@ -66,7 +66,7 @@ class Remediator:
         status = self._resizes.follow_up(status, run.tasks, {slow.executor for slow in ongoing if slow.is_latest}, now)
 
         candidates = self._candidates(ongoing, run, status)
-        starved = Counter(pod.spec.node_name for _, pod in candidates)
+        starved = [pod for slowed, pod in candidates if slowed.reason in LACK_OF_CPU]
         # All are gathered first, so that executors on one node share its room evenly.
         contexts = [self._resizes.context_for(slowed, pod, application, starved) for slowed, pod in candidates]
         to_move, resize_decisions = [], []

@@ -1,7 +1,5 @@
 """What the controller gathers about executors' CPU: their use for right-sizing, and who may lend to whom."""
 
-from collections import Counter
-
 import pytest
 
 from elbowroom.api import names
@@ -99,8 +97,9 @@ async def test_only_another_jobs_executor_under_the_same_policy_lends_and_no_sib
     harness.context.usage.by_node["a"] = node_evidence(0.3, idle, seconds=100).usage
 
     resizes = AttemptResizes(harness.context, AttemptMonitor(harness.context), "etl", None)
-    context = resizes.context_for(SLOWED, harness.context.pods.get("exec-1", "spark"), application, Counter(a=1))
-    assert context.free_cpu == 3
+    starved = [harness.context.pods.get(name, "spark") for name in ("exec-1", "sibling")]
+    context = resizes.context_for(SLOWED, starved[0], application, starved)
+    assert (context.free_cpu, context.starved_on_node) == (3, 2)
     assert {other.pod.metadata.name: (other.peak_cores, other.may_be_capped) for other in context.others} == {
         "sibling": (None, False),
         "covered": (0.25, True),

@@ -21,7 +21,9 @@ def spent_budget(
     if len(recent) >= limits.max_per_cluster:
         message = f"the cluster has reached {kind}.maxPerCluster ({limits.max_per_cluster} in {window})"
         return "ClusterBudgetSpent", message
-    evaluated = [action for action in made if action.helped or action.was_ineffective][-thresholds.RECENT_OUTCOMES :]
+    # The resizes of one poll have one cause, so they count as one outcome.
+    by_time = {action.time: action for action in made if action.helped or action.was_ineffective}
+    evaluated = list(by_time.values())[-thresholds.RECENT_OUTCOMES :]
     if (ineffective := sum(action.was_ineffective for action in evaluated)) > thresholds.MAX_INEFFECTIVE_OUTCOMES:
         message = f"{ineffective} of the cluster's last {len(evaluated)} {kind} failed or did not help"
         return f"{kind.capitalize()}DoNotHelp", message

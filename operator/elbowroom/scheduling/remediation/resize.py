@@ -25,6 +25,7 @@ from elbowroom.scheduling.remediation.budgets import spent_budget
 from elbowroom.scheduling.remediation.outcomes import is_fresh
 from elbowroom.units import format_cores
 
+LACK_OF_CPU = (Reason.CPU_CONTENTION, Reason.CPU_LIMIT_THROTTLING)
 _MILLICORE = 0.001
 _MAX_LENDERS = 3
 _Refusal = tuple[ResizeReason, str]
@@ -38,6 +39,7 @@ class PodUse(Struct, frozen=True, kw_only=True):
     peak_cores: float | None = None  # Its highest recent use, if it may lend its idle request.
     min_request: float = 0  # What its namespace's LimitRanges demand.
     may_be_capped: bool = False
+    is_starved_peer: bool = False  # An executor of the same attempt that would be resized alike.
 
     @property
     def competes(self) -> bool:
@@ -127,7 +129,7 @@ def quota_room(
 
 def _check_applies(context: ResizeContext) -> _Refusal | None:
     policy, reason = context.policy, context.slowed.reason
-    if reason not in (Reason.CPU_CONTENTION, Reason.CPU_LIMIT_THROTTLING):
+    if reason not in LACK_OF_CPU:
         return ResizeReason.CANNOT_HELP, f"more CPU does not help against {reason}"
     if not policy.enabled:
         return ResizeReason.DISABLED, "the policy sets resizes.enabled to false"
@@ -163,11 +165,12 @@ def _check_evidence(context: ResizeContext) -> _Refusal | None:
         return ResizeReason.TOO_SOON, "the slowdown has only just begun"
     if not slowed.is_measured:
         return ResizeReason.NO_NODE_STATISTICS, "node statistics do not cover the slowdown yet"
-    has_competition = not slowed.is_outside and any(other.competes for other in context.others)
+    rivals = (other for other in context.others if not other.is_starved_peer)
+    has_competition = not slowed.is_outside and any(other.competes for other in rivals)
     if slowed.reason is Reason.CPU_CONTENTION and not has_competition:
         if slowed.ended - slowed.began < thresholds.NEW_NEIGHBOUR_SECONDS:
             return ResizeReason.TOO_SOON, "the kubelet may not have measured a new neighbour yet"
-        return ResizeReason.CANNOT_HELP, "no other pod took its CPU, and requests only share CPU between pods"
+        return ResizeReason.CANNOT_HELP, "no other job took its CPU, and requests only share CPU between pods"
     return None
 
 

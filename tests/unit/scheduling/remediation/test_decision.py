@@ -86,7 +86,7 @@ def test_the_settings_in_effect_overrule_the_manifest():
         ({"cluster_moves": [move(MovePhase.EVICTED, 5, node="z")]}, "RoomSpokenFor"),
         ({"cluster_moves": [move(MovePhase.MOVED, 60)] * 2}, "NodeBudgetSpent"),
         ({"cluster_moves": [move(MovePhase.MOVED, 60, node="z")] * 10}, "ClusterBudgetSpent"),
-        ({"cluster_moves": [move(MovePhase.MOVED, helped=False)] * 4}, "MovesDoNotHelp"),
+        ({"cluster_moves": [move(MovePhase.MOVED, 900 - n, helped=False) for n in range(4)]}, "MovesDoNotHelp"),
         ({"settings": {"spark.executor.maxNumFailures": "2"}}, "NearFailureLimit"),
         ({"running": [RunningTask(99, 0, "1", NOW, attempt=2)]}, "NearFailureLimit"),
         ({"stages": [stage(100, attempt_id=2)]}, "NearFailureLimit"),

@@ -82,6 +82,7 @@ def resize(phase="Resized", ago=60, **fields):
         ({"quotas": quota("cpu", "100", "91"), "pod": sized("exec", "500m", labels=RIGHT_SIZED)}, (2, None)),
         ({"resizes": [resize(restored=kubernetes_time(NOW))]}, (4, None)),
         ({"rules": {"maxPerAttempt": 1}, "resizes": [resize(ago=700, helped=True)]}, (4, None)),
+        ({"cluster_resizes": [resize(ago=900, helped=False)] * 8}, (4, None)),  # They were made together.
         ({"labels": KUEUE, "pod": sized("exec", "500m", labels=RIGHT_SIZED)}, (2, None)),
     ],
 )
@@ -103,6 +104,7 @@ def test_the_request_rises_as_far_as_its_cores_its_limit_the_node_and_the_quota_
         ({"slowed": replace(SLOWED, reason=Reason.SLOW_NODE)}, "CannotHelp", True),
         ({"slowed": replace(SLOWED, reason=Reason.DISK_CONTENTION)}, "CannotHelp", True),
         ({"slowed": replace(SLOWED, began=START, is_outside=True)}, "CannotHelp", True),
+        ({"slowed": replace(SLOWED, began=START), "others": [replace(HOG, is_starved_peer=True)]}, "CannotHelp", True),
         ({"rules": {"enabled": False}}, "Disabled", True),
         ({"rules": {"percent": 0}}, "Disabled", True),
         ({"pod": sized("exec", "2", state=ResizeState.UNSUPPORTED)}, "NotSupported", True),
@@ -116,7 +118,7 @@ def test_the_request_rises_as_far_as_its_cores_its_limit_the_node_and_the_quota_
         ({"rules": {"maxPerAttempt": 1}, "resizes": [resize(executor="2")]}, "BudgetSpent", True),
         ({"rules": {"maxPerNode": 1}, "cluster_resizes": [resize()]}, "NodeBudgetSpent", True),
         ({"rules": {"maxPerCluster": 1}, "cluster_resizes": [resize(node="b")]}, "ClusterBudgetSpent", True),
-        ({"cluster_resizes": [resize(ago=900, helped=False)] * 4}, "ResizesDoNotHelp", True),
+        ({"cluster_resizes": [resize(ago=900 - poll, helped=False) for poll in range(4)]}, "ResizesDoNotHelp", True),
     ],
 )
 def test_an_eviction_is_considered_only_once_no_resize_can_help(changes, reason, may_evict):
