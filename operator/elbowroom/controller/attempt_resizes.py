@@ -66,7 +66,7 @@ class AttemptResizes:
     def context_for(
         self, slowed: SlowdownInterval, pod: Pod, application: Application, starved: Sequence[Pod]
     ) -> ResizeContext:
-        """`starved` has the attempt's executors that lack CPU. The earlier resizes are left to `with_history`."""
+        """`starved` has the attempt's executors that lack CPU, slowest first. `with_history` adds earlier resizes."""
         context, state, now = self._context, self._context.state, self._context.clock.now()
         node, policy = state.nodes.get(pod.spec.node_name), state.policy(application)
         listed = context.nodes.pods_by_node.get(pod.spec.node_name, ())  # Their requests may have changed since.
@@ -93,6 +93,7 @@ class AttemptResizes:
             helps_another=any(change.borrowed or change.is_cap for change in context.resizes.changes_to(pod)),
             starved_on_node=1 + sum(other.is_starved_peer for other in uses),
             starved_in_attempt=1 + len(peers),
+            slower_peers=starved.index(pod) if pod in starved else 0,
         )
 
     def with_history(self, candidate: ResizeContext, status: DiagnosisStatus) -> ResizeContext:

@@ -63,6 +63,7 @@ class ResizeContext(Struct, frozen=True, kw_only=True):
     helps_another: bool = False  # Its own pod has lent request, or is capped, for another executor.
     starved_on_node: int = 1  # The attempt's slowed executors on this node, which share its room.
     starved_in_attempt: int = 1  # All of them, which share the quota.
+    slower_peers: int = 0
     resizes: Sequence[Resize] = ()  # This attempt's earlier resizes.
     cluster_resizes: Sequence[Resize] = ()  # The recent resizes of all attempts, oldest first.
 
@@ -110,15 +111,19 @@ def decide_resize(context: ResizeContext) -> ResizeDecision:
 
 
 def quota_room(
-    quotas: Sequence[ResourceQuota], resources: Sequence[str], own: float, share: float = thresholds.QUOTA_HEADROOM
+    quotas: Sequence[ResourceQuota],
+    resources: Sequence[str],
+    own: float,
+    share: float = thresholds.QUOTA_HEADROOM,
+    next_pod: float = 0,
 ) -> float:
-    """The cores that the quotas leave beyond a headroom: a share of the quota, and at least one pod's `own` amount.
+    """The cores that the quotas leave beyond a headroom: a share of the quota, and at least the next executor's amount.
 
     The headroom matters because Spark counts a pod that a quota refuses as a failed executor. A quota whose use is less
-    than the pod's amount does not count the pod, as it has another scope.
+    than the pod's `own` amount does not count the pod, as it has another scope.
     """
     rooms = (
-        round(hard - quantity(quota.status.used, resource) - max(share * hard, own), 3)
+        round(hard - quantity(quota.status.used, resource) - max(share * hard, own, next_pod), 3)
         for quota in quotas
         for resource in resources
         if resource in quota.status.hard and quantity(quota.status.used, resource) >= own
@@ -227,7 +232,7 @@ def _raise_limit(context: ResizeContext) -> ResizePlan | _Refusal:
     """Raises the limit to the executor's cores, or to twice that if other threads or Python workers use it up."""
     cpu, is_guaranteed = context.cpu, context.pod.spec.is_guaranteed
     least = thresholds.MIN_RESIZE_FACTOR * cpu.ceiling
-    quota = quota_room(context.quotas, ["limits.cpu"], cpu.ceiling) / context.starved_in_attempt
+    quota = _share_of_quota(context, quota_room(context.quotas, ["limits.cpu"], cpu.ceiling), cpu.ceiling)
     bounds = {
         (ResizeReason.AT_MAXIMUM, "its limit is already about twice its cores"): (
             context.cores * (1 if context.cores >= least else 2)
@@ -272,10 +277,11 @@ def _request_bounds(context: ResizeContext) -> dict[_Refusal, float]:
     """The highest request that each outside limit allows, by the refusal that it causes."""
     request, resources = context.cpu.request, ["cpu", "requests.cpu"]
     is_queued = context.application.is_queued or names.KUEUE_MANAGED in context.pod.metadata.labels
-    quota = quota_room(context.quotas, resources, request) / context.starved_in_attempt
+    own, quotas = context.own_request, context.quotas
+    quota = _share_of_quota(context, quota_room(quotas, resources, request, next_pod=own), request)
     # The user's own request would have been admitted without any headroom but the next executor's.
-    for_undo = quota_room(context.quotas, resources, request, share=0) / context.starved_in_attempt
-    quota = max(quota, min(for_undo, context.own_request - request))
+    for_undo = _share_of_quota(context, quota_room(quotas, resources, request, share=0, next_pod=own), request)
+    quota = max(quota, min(for_undo, own - request))
     room = context.free_cpu + sum(spare for _, spare in _lenders(context))
     return {
         (ResizeReason.KUEUE_QUOTA, "a larger request would exceed what Kueue admitted"): (
@@ -284,6 +290,15 @@ def _request_bounds(context: ResizeContext) -> dict[_Refusal, float]:
         (ResizeReason.QUOTA_EXHAUSTED, "the namespace's quota has too little room"): request + quota,
         (ResizeReason.NO_ROOM, "its node has too little unrequested CPU"): request + room / context.starved_on_node,
     }
+
+
+def _share_of_quota(context: ResizeContext, room: float, current: float) -> float:
+    """An equal share. If that is too little for a worthwhile step, only the slowest executors get one."""
+    step = max((thresholds.MIN_RESIZE_FACTOR - 1) * current, _MILLICORE)
+    takers = context.starved_in_attempt
+    if room < takers * step:
+        takers = max(int(room // step), 1)
+    return room / takers if context.slower_peers < takers else 0
 
 
 def _lenders(context: ResizeContext) -> list[tuple[Pod, float]]:

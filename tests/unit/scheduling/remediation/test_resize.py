@@ -78,6 +78,8 @@ def resize(phase="Resized", ago=60, **fields):
         ({"quotas": quota("requests.cpu", "100", "89")}, (3, None)),
         ({"quotas": quota("cpu", "10", "7")}, (3, None)),  # One more executor must still fit.
         ({"quotas": quota("cpu", "100", "88"), "starved_in_attempt": 2}, (3, None)),
+        ({"quotas": quota("cpu", "100", "89"), "starved_in_attempt": 9, "slower_peers": 1}, (2.5, None)),
+        ({"quotas": quota("cpu", "10", "7"), "pod": sized("exec", "500m", labels=RIGHT_SIZED)}, (1.5, None)),
         ({"quotas": quota("cpu", "0", "0")}, (4, None)),  # It has another scope.
         ({"quotas": quota("cpu", "100", "91"), "pod": sized("exec", "500m", labels=RIGHT_SIZED)}, (2, None)),
         ({"resizes": [resize(restored=kubernetes_time(NOW))]}, (4, None)),
@@ -112,6 +114,7 @@ def test_the_request_rises_as_far_as_its_cores_its_limit_the_node_and_the_quota_
         ({"pod": sized("exec", "4")}, "AtMaximum", True),
         ({"labels": KUEUE}, "KueueQuota", True),
         ({"quotas": quota("requests.cpu", "100", "95")}, "QuotaExhausted", True),
+        ({"quotas": quota("cpu", "100", "89"), "starved_in_attempt": 9, "slower_peers": 2}, "QuotaExhausted", True),
         ({"free_cpu": 0.4}, "NoRoom", True),
         ({"resizes": [resize("Deferred")]}, "EarlierResizeFailed", True),
         ({"resizes": [resize(helped=False)]}, "EarlierResizeFailed", True),
