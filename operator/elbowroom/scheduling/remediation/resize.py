@@ -213,7 +213,7 @@ def _raise_request(context: ResizeContext) -> ResizePlan | _Refusal:
     cpu = context.cpu
     if context.pod.spec.is_guaranteed:
         return ResizeReason.GUARANTEED_POD, "its pod is Guaranteed, so its request cannot rise without its limit"
-    most = min(context.cores, cpu.ceiling - _qos_gap(context.pod, context.container))
+    most = min(max(context.cores, context.own_request), cpu.ceiling - _qos_gap(context.pod, context.container))
     bounds = {
         (ResizeReason.AT_MAXIMUM, "it already requests all its cores or its whole limit, or nearly"): most,
         **_request_bounds(context),

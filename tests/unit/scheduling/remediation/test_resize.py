@@ -85,6 +85,7 @@ def resize(phase="Resized", ago=60, **fields):
         ({"resizes": [resize(restored=kubernetes_time(NOW))]}, (4, None)),
         ({"rules": {"maxPerAttempt": 1}, "resizes": [resize(ago=700, helped=True)]}, (4, None)),
         ({"cluster_resizes": [resize(ago=900, helped=False)] * 8}, (4, None)),  # They were made together.
+        ({"cores": 1, "pod": sized("exec", "1200m", labels=RIGHT_SIZED)}, (2, None)),  # As for Python workers.
         ({"labels": KUEUE, "pod": sized("exec", "500m", labels=RIGHT_SIZED)}, (2, None)),
     ],
 )
