@@ -146,6 +146,8 @@ class AttemptResizes:
             cores=context.nodes.cores_used_by(pod) or 0,
             peak_cores=peak,
             min_request=0 if peak is None else min_cpu_request(context.state.limit_ranges_of(metadata.namespace)),
+            executor_cores=owner.sizing.cores if owner and not isinstance(owner.sizing, str) else 0,
+            quotas=context.resizes.quotas_of(metadata.namespace),
             may_be_capped=is_foreign and not changes and metadata.labels.get(names.ALLOW_CPU_CAP) == "true",
         )
 

@@ -21,7 +21,7 @@ from elbowroom.kube.retry import suppress_errors
 from elbowroom.kube.state import ClusterState
 from elbowroom.scheduling import thresholds
 from elbowroom.scheduling.placement.rollout import decide_rollout
-from elbowroom.scheduling.remediation.resize import PodUse, quota_room
+from elbowroom.scheduling.remediation.resize import QUOTA_REQUESTS, PodUse, quota_room
 from elbowroom.scheduling.remediation.restoration import RecentUse, lender_resources, why_restore, with_changes
 
 _STATES_BY_SEVERITY = (ResizeState.DONE, ResizeState.IN_PROGRESS, ResizeState.DEFERRED, ResizeState.INFEASIBLE)
@@ -142,7 +142,7 @@ class ResizeReconciler:
 
     def _exhausts_quota(self, change: ContainerResize) -> bool:
         quotas, before, after = self.quotas_of(change.namespace), change.before, change.after
-        if after.request > before.request and quota_room(quotas, ["cpu", "requests.cpu"], before.request, 0) < 0:
+        if after.request > before.request and quota_room(quotas, QUOTA_REQUESTS, before.request, 0) < 0:
             return True
         return after.ceiling > before.ceiling and quota_room(quotas, ["limits.cpu"], before.ceiling, 0) < 0
 

@@ -26,6 +26,7 @@ from elbowroom.scheduling.remediation.outcomes import is_fresh
 from elbowroom.units import format_cores
 
 LACK_OF_CPU = (Reason.CPU_CONTENTION, Reason.CPU_LIMIT_THROTTLING)
+QUOTA_REQUESTS = ("cpu", "requests.cpu")
 _MILLICORE = 0.001
 _MAX_LENDERS = 3
 _Refusal = tuple[ResizeReason, str]
@@ -38,6 +39,8 @@ class PodUse(Struct, frozen=True, kw_only=True):
     cores: float  # Its latest CPU use.
     peak_cores: float | None = None  # Its highest recent use, if it may lend its idle request.
     min_request: float = 0  # What its namespace's LimitRanges demand.
+    executor_cores: int = 0
+    quotas: Sequence[ResourceQuota] = ()  # Its namespace's, in which another pod could take what it gives up.
     may_be_capped: bool = False
     is_starved_peer: bool = False  # An executor of the same attempt that would be resized alike.
 
@@ -45,6 +48,9 @@ class PodUse(Struct, frozen=True, kw_only=True):
     def competes(self) -> bool:
         """Whether it uses its share of a busy node, and so would yield CPU to a pod with a larger request."""
         return self.cores >= max(thresholds.IN_USE_SHARE * self.pod.cpu_request, thresholds.MIN_COMPETING_CORES)
+
+    def is_under_quota(self, *resources: str) -> bool:
+        return any(resource in quota.status.hard for quota in self.quotas for resource in resources)
 
 
 class ResizeContext(Struct, frozen=True, kw_only=True):
@@ -254,6 +260,7 @@ def _cap_neighbour(context: ResizeContext) -> ResizePlan | None:
         other
         for other in context.others
         if other.may_be_capped
+        and not other.is_under_quota("limits.cpu")
         and other.pod.status.resize_state is ResizeState.DONE
         and other.cores >= max(thresholds.MIN_RESIZE_FACTOR * other.pod.cpu_request, thresholds.MIN_COMPETING_CORES)
     )
@@ -275,7 +282,7 @@ def _cap_neighbour(context: ResizeContext) -> ResizePlan | None:
 
 def _request_bounds(context: ResizeContext) -> dict[_Refusal, float]:
     """The highest request that each outside limit allows, by the refusal that it causes."""
-    request, resources = context.cpu.request, ["cpu", "requests.cpu"]
+    request, resources = context.cpu.request, QUOTA_REQUESTS
     is_queued = context.application.is_queued or names.KUEUE_MANAGED in context.pod.metadata.labels
     own, quotas = context.own_request, context.quotas
     quota = _share_of_quota(context, quota_room(quotas, resources, request, next_pod=own), request)
@@ -306,9 +313,11 @@ def _lenders(context: ResizeContext) -> list[tuple[Pod, float]]:
     spares = []
     for other in context.others:
         # A reserve that waits to get its request back can still lend what it has, because the node's room counts that.
-        is_settled = other.pod.status.resize_state is ResizeState.DONE or names.CPU_RESERVE in other.pod.metadata.labels
-        if other.peak_cores is not None and is_settled and not other.pod.spec.is_guaranteed:
-            kept = max(thresholds.LENDER_MARGIN * other.peak_cores, thresholds.MIN_CPU_REQUEST, other.min_request)
+        is_settled = other.pod.status.resize_state is ResizeState.DONE and not other.is_under_quota(*QUOTA_REQUESTS)
+        may_lend = (is_settled or names.CPU_RESERVE in other.pod.metadata.labels) and not other.pod.spec.is_guaranteed
+        if other.peak_cores is not None and may_lend:
+            floor = max(thresholds.MIN_REQUEST_SHARE * other.executor_cores, thresholds.MIN_CPU_REQUEST)
+            kept = max(thresholds.LENDER_MARGIN * other.peak_cores, floor, other.min_request)
             request = CpuResources.of(spark_container(other.pod.spec.containers)).request
             spares.append((other.pod, _floored(request - kept)))
     useful = (pair for pair in spares if pair[1] >= thresholds.MIN_CPU_REQUEST)

@@ -137,10 +137,12 @@ def test_a_full_node_lends_from_its_reserve_first_and_leaves_an_executor_more_th
         PodUse(pod=sized("reserve", "1", labels={"elbowroom.io/cpu-reserve": "true"}), cores=0, peak_cores=0),
         PodUse(pod=sized("guaranteed", "2", "2"), cores=0, peak_cores=0),
         PodUse(pod=sized("uncovered", "2"), cores=0),
+        PodUse(pod=sized("under-quota", "4"), cores=0, peak_cores=0, quotas=quota("cpu", "9", "4")),
     ]
     changes = planned(free_cpu=0.1, others=others)
     assert list(changes.items()) == [("exec", (4, None)), ("reserve", (0.01, None)), ("idle", (1.09, None))]
     assert planned(free_cpu=0, others=others[:2]) == {"exec": (3.5, None), "idle": (0.5, None)}
+    assert planned(free_cpu=0, others=[HOG, replace(others[1], executor_cores=4)])["idle"] == (1, None)
 
 
 def test_a_right_sized_executor_gets_its_own_request_back_whatever_the_budget_and_keeps_it():
@@ -175,7 +177,8 @@ def test_only_a_neighbour_that_allows_it_is_capped_and_another_tenants_is_not_na
     assert "payroll" not in decide(replace(allowing, pod=sized("hog", "1", namespace="payroll"))).message
     restarting = {"resizePolicy": [{"resourceName": "cpu", "restartPolicy": "RestartContainer"}]}
     refused = decide(HOG), decide(allowing, ()), decide(replace(allowing, pod=sized("hog", "1", container=restarting)))
-    assert [decision.reason for decision in refused] == ["NoRoom"] * 3
+    refused += (decide(replace(allowing, quotas=quota("limits.cpu", "9", "4"))),)
+    assert [decision.reason for decision in refused] == ["NoRoom"] * 4
 
 
 @pytest.mark.parametrize(
