@@ -67,6 +67,8 @@ class Remediator:
 
         candidates = self._candidates(ongoing, run, status)
         starved = [pod for slowed, pod in candidates if slowed.reason in LACK_OF_CPU]
+        for pod in starved:
+            self._context.resizes.repay(pod)
         # All are gathered first, so that executors on one node share its room evenly.
         contexts = [self._resizes.context_for(slowed, pod, application, starved) for slowed, pod in candidates]
         to_move, resize_decisions = [], []

@@ -12,7 +12,7 @@ from elbowroom.api.applications.application import Application
 from elbowroom.api.core import Pod, ResizeState, ResourceQuota, quantity
 from elbowroom.api.resizes import MAX_ACTIVE_RESIZES, ActiveResize, ContainerResize
 from elbowroom.controller.node_usage import UsageCollector
-from elbowroom.controller.workqueue import run_periodically
+from elbowroom.controller.workqueue import WorkQueue, run_periodically
 from elbowroom.kube import resizer
 from elbowroom.kube.client import ApiError
 from elbowroom.kube.clock import Clock
@@ -49,6 +49,8 @@ class ResizeReconciler:
         self._unwanted: set[str] = set()  # Their restoration has begun, or was asked for.
         self._unwanted_caps: set[str] = set()
         self._lock = asyncio.Lock()
+        self._queue = WorkQueue[str]("resize", self._reconcile, clock)
+        pods.add_listener(self._on_pod)
 
     async def load(self, retry_seconds: float) -> None:
         """Takes over what an earlier leader left, waiting for the API server if need be. It must be called first."""
@@ -59,7 +61,11 @@ class ResizeReconciler:
             await self._clock.sleep(retry_seconds)
 
     async def run(self, poll_seconds: float) -> None:
-        await run_periodically("resize", self.reconcile, self._clock, lambda: poll_seconds)
+        async def resync() -> None:
+            for executor in self.active:
+                self._queue.add(executor)
+
+        await asyncio.gather(self._queue.run(), run_periodically("resize", resync, self._clock, lambda: poll_seconds))
 
     async def apply(self, executor: Pod, changes: Sequence[ContainerResize]) -> str | None:
         """Records the changes and then makes them. Returns the reason if that is refused."""
@@ -90,9 +96,19 @@ class ResizeReconciler:
         return None
 
     def withdraw(self, executor: str, *, caps_only: bool = False) -> None:
-        """Has the executor's changes restored in the next pass."""
+        """Has the executor's changes restored."""
         if executor in self.active:
             (self._unwanted_caps if caps_only else self._unwanted).add(executor)
+            self._queue.add(executor)
+
+    def repay(self, lender: Pod) -> None:
+        """Withdraws every resize that borrows from this pod."""
+        for executor, entry in self.active.items():
+            if any(change.borrowed and change.uid == lender.metadata.uid for change in entry.changes):
+                self.withdraw(executor)
+
+    def has_lenders(self, executor: str) -> bool:
+        return executor in self.active and any(change.borrowed for change in self.active[executor].changes)
 
     def progress(self, executor: str) -> ResizeState:
         """How far the kubelet has come with an executor's changes, apart from those to lenders."""
@@ -115,14 +131,20 @@ class ResizeReconciler:
         owner = application_of_pod(pod.metadata.labels)
         return self._state.applications.get(owner[0], pod.metadata.namespace, owner[1]) if owner else None
 
-    async def reconcile(self) -> None:
-        for executor, entry in list(self.active.items()):
-            with suppress_errors("resize", f"restore the resizes for pod {entry.namespace}/{entry.pod}"):
-                if reason := self._why_restore(executor, entry):
-                    await self._restore(executor)
-                    logger.info("Restored the resizes for pod %s/%s: %s", entry.namespace, entry.pod, reason)
-                elif executor in self._unwanted_caps:
-                    await self._lift_caps(executor)
+    def _on_pod(self, pod: Pod, is_deleted: bool) -> None:
+        """Repays lenders as their borrower ends, before the scheduler can give its room to a pending pod."""
+        if (is_deleted or pod.metadata.deletion_timestamp) and self.has_lenders(pod.metadata.uid):
+            self.withdraw(pod.metadata.uid)
+
+    async def _reconcile(self, executor: str) -> None:
+        if not (entry := self.active.get(executor)):
+            return
+        with suppress_errors("resize", f"restore the resizes for pod {entry.namespace}/{entry.pod}"):
+            if reason := self._why_restore(executor, entry):
+                await self._restore(executor)
+                logger.info("Restored the resizes for pod %s/%s: %s", entry.namespace, entry.pod, reason)
+            elif executor in self._unwanted_caps:
+                await self._lift_caps(executor)
 
     def _why_restore(self, executor: str, entry: ActiveResize) -> str | None:
         pod = self._pods.get(entry.pod, entry.namespace)

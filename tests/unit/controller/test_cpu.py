@@ -6,6 +6,7 @@ from elbowroom.api import names
 from elbowroom.api.core import ResizeState
 from elbowroom.api.diagnosis import DiagnosisStatus
 from elbowroom.api.reasons import RightSizingReason
+from elbowroom.api.resizes import ActiveResize, ContainerResize, CpuResources
 from elbowroom.controller.attempt_resizes import AttemptResizes
 from elbowroom.controller.cpu_use import RightSizer
 from elbowroom.controller.monitor import AttemptMonitor
@@ -106,3 +107,25 @@ async def test_only_another_jobs_executor_under_the_same_policy_lends_and_no_sib
         "foreign": (None, True),
         "system": (None, False),
     }
+
+
+@in_event_loop
+async def test_a_slowed_lender_is_repaid():
+    harness = Harness()
+    harness.add_policy(mode="Steer")
+    await harness.set_application("RUNNING")
+    for name in ("borrower", "lender"):
+        add_executor(harness, name, "etl")
+    await with_node(harness)
+    resizes, pods = harness.context.resizes, [harness.context.pods.get(name, "spark") for name in ("borrower", "lender")]
+    changes = [
+        ContainerResize.of(pod, pod.spec.containers[0], CpuResources(request))
+        for pod, request in zip(pods, (1.5, 0.5), strict=True)
+    ]
+    entry = ActiveResize(namespace="spark", pod="borrower", node="a", node_cores=8, time=START, changes=changes)
+    resizes.active = {pods[0].metadata.uid: entry}
+    reasons = []
+    for slowed in pods:
+        resizes.repay(slowed)
+        reasons.append(resizes._why_restore(pods[0].metadata.uid, entry))
+    assert reasons == [None, "they are no longer wanted"]
