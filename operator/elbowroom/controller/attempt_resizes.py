@@ -48,15 +48,16 @@ class AttemptResizes:
             pod, resize = self._monitor.executor_pod(old.executor), old
             pod = pod and self._context.pods.get(pod.metadata.name, pod.metadata.namespace)
             if pod and not (pod.metadata.deletion_timestamp or old.restored):
-                resize = advance_resize(old, reconciler.progress(pod.metadata.uid), now)
+                uid = pod.metadata.uid
+                resize = advance_resize(old, reconciler.progress(uid), now, has_lenders=reconciler.has_lenders(uid))
                 resize = evaluate_resize(resize, tasks, is_still_slowed=old.executor in slowed, now=now)
                 has_help = any(
                     other.executor == old.executor and other.helped and not other.restored for other in resizes
                 )
                 has_failed = old.is_pending and not (resize.is_pending or resize.helped)
                 if has_failed and (not has_help or resize.action is ResizeAction.CAP_NEIGHBOUR):
-                    reconciler.withdraw(pod.metadata.uid, caps_only=has_help)
-                if resize.phase is ResizePhase.RESIZED and pod.metadata.uid not in reconciler.active:
+                    reconciler.withdraw(uid, caps_only=has_help)
+                if resize.phase is ResizePhase.RESIZED and uid not in reconciler.active:
                     resize = resize.model_copy(update={"restored": kubernetes_time(now)})
             if resize.phase is not old.phase:
                 metrics.RESIZES.labels(resize.action, resize.phase).inc()

@@ -82,6 +82,8 @@ MIN_LENDER_SECONDS = 60
 """A lender must have been measured for this long, so that it is not merely starting or between two stages."""
 RESIZE_TIMEOUT_SECONDS = 30
 """A resize is withdrawn if the kubelet has not applied it by then. In the lab it takes a second."""
+LOAN_TIMEOUT_SECONDS = 100
+"""One that waits for a lender gets longer. Before Kubernetes 1.34, a kubelet retries it only every 60 to 90 s."""
 RESIZE_EVALUATION_SECONDS = 120
 """If too few tasks end in this time to compare, a resize helped if the executor is no longer slowed."""
 MIN_RESIZE_SECONDS = 120

@@ -66,7 +66,7 @@ def evaluate_move(move: Move, tasks: Sequence[Task], still_slowed: Mapping[str, 
     return move.model_copy(update={"helped": helped, "speedup": speedup})
 
 
-def advance_resize(resize: Resize, state: ResizeState, now: float) -> Resize:
+def advance_resize(resize: Resize, state: ResizeState, now: float, *, has_lenders: bool = False) -> Resize:
     """Brings a requested resize up to date with the kubelet. One that waits for a lender is deferred at first."""
     if resize.phase is not ResizePhase.REQUESTED:
         return resize
@@ -74,7 +74,8 @@ def advance_resize(resize: Resize, state: ResizeState, now: float) -> Resize:
         return resize.model_copy(update={"phase": ResizePhase.RESIZED})
     if state is ResizeState.INFEASIBLE:
         return mark_failed(resize, ResizePhase.INFEASIBLE, "the kubelet can never apply it on this node")
-    if now - resize.time.timestamp() < thresholds.RESIZE_TIMEOUT_SECONDS:
+    timeout = thresholds.LOAN_TIMEOUT_SECONDS if has_lenders else thresholds.RESIZE_TIMEOUT_SECONDS
+    if now - resize.time.timestamp() < timeout:
         return resize
     cause = "has no room for it" if state is ResizeState.DEFERRED else "did not apply it in time"
     return mark_failed(resize, ResizePhase.DEFERRED, f"the kubelet {cause}")

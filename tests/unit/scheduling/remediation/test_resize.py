@@ -194,6 +194,10 @@ def test_the_kubelets_answer_becomes_the_phase(state, ago, phase):
     assert advance_resize(resize("Requested", ago), ResizeState(state), NOW).phase == phase
 
 
+def test_a_resize_that_borrows_outlasts_an_old_kubelets_retry_period():
+    assert advance_resize(resize("Requested", 90), ResizeState.DEFERRED, NOW, has_lenders=True).phase == "Requested"
+
+
 @pytest.mark.parametrize(
     ("shares", "outcome"), [([0.9] * 5, (None, None)), ([0.9] * 20, (True, 3)), ([0.3] * 9, (False, 1))]
 )
