@@ -12,6 +12,7 @@ from elbowroom.api.applications.application import Application
 from elbowroom.api.core import Pod, min_cpu_request, quantity
 from elbowroom.api.diagnosis import DiagnosisStatus, Resize, ResizeAction, ResizePhase
 from elbowroom.api.meta import kubernetes_time
+from elbowroom.api.reasons import PlacementReason
 from elbowroom.controller import diagnosis_status, metrics
 from elbowroom.controller.context import Context
 from elbowroom.controller.monitor import AttemptMonitor
@@ -155,4 +156,6 @@ class AttemptResizes:
     def _shares_policy(self, lender: Application, borrower: Application) -> bool:
         state = self._context.state
         is_same = state.policy(lender) is state.policy(borrower) and not lender.user_annotations.ignore
-        return is_same and self._context.assessor.rollout(lender).is_steered
+        # In Observe, the plan must still be the one that Steer would make.
+        reason = self._context.assessor.rollout(lender).reason
+        return is_same and reason in (PlacementReason.STEERED, PlacementReason.OBSERVE)

@@ -79,10 +79,11 @@ async def test_a_starting_request_ends_once_with_the_executors_first_task(cpu, l
     assert resizes == [0, is_lowered, is_lowered]
 
 
+@pytest.mark.parametrize("mode", ["Steer", "Observe"])
 @in_event_loop
-async def test_only_another_jobs_executor_under_the_same_policy_lends_and_no_sibling_is_capped():
+async def test_only_another_jobs_executor_under_the_same_policy_lends_and_no_sibling_is_capped(mode):
     harness = Harness()
-    harness.add_policy(mode="Steer")
+    harness.add_policy(mode=mode)
     harness.add_policy("other", mode="Steer", priority=1, selector={"matchLabels": {"team": "other"}})
     cappable = {names.ALLOW_CPU_CAP: "true"}
     await harness.set_application("RUNNING", "covered")
