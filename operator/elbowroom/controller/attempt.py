@@ -33,10 +33,10 @@ from elbowroom.controller import diagnosis_status, metrics
 from elbowroom.controller.attempt_pods import AttemptPods
 from elbowroom.controller.completion import complete
 from elbowroom.controller.context import Context
-from elbowroom.controller.cpu_use import RightSizer
 from elbowroom.controller.events import DiagnosisPublisher
 from elbowroom.controller.monitor import AttemptMonitor
 from elbowroom.controller.remediator import Remediator
+from elbowroom.controller.right_sizer import RightSizer
 from elbowroom.controller.trace_recorder import TraceRecorder
 from elbowroom.controller.worker import EndedAttempt
 from elbowroom.kube import store

@@ -8,8 +8,8 @@ from elbowroom.api.diagnosis import DiagnosisStatus
 from elbowroom.api.reasons import RightSizingReason
 from elbowroom.api.resizes import ActiveResize, ContainerResize, CpuResources
 from elbowroom.controller.attempt_resizes import AttemptResizes
-from elbowroom.controller.cpu_use import RightSizer
 from elbowroom.controller.monitor import AttemptMonitor
+from elbowroom.controller.right_sizer import RightSizer
 from elbowroom.scheduling.placement.pressure import NodeReading
 from elbowroom.scheduling.right_sizing import RightSizingDecision
 from tests.builders import START, node_evidence
