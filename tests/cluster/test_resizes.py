@@ -229,3 +229,5 @@ def test_a_measured_job_is_right_sized_on_its_pods_only_where_there_is_a_reserve
     limits = {"limits": [{"type": "Container", "min": {"cpu": "700m"}}]}
     world.create("/api/v1/namespaces/spark/limitranges", {"metadata": {"name": world.name}, "spec": limits})
     wait_for("the LimitRange's minimum", lambda: request() == "700m")
+    add_node(world, "no-reserve", {"other": 0})
+    wait_for("the whole request", lambda: request() == "1")

@@ -63,7 +63,7 @@ class NodeLoad(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=
     # The resources that are seen to slow pods, however much of them is idle. Each has the share of time that a new task
     # would be stalled for reasons that `usage_by_resource` does not show.
     stalls: dict[Bottleneck, float] = {}
-    has_reserve: bool = False  # A reserve pod runs here, and can be resized.
+    has_reserve: bool = False  # A reserve pod can be resized here, and the statistics that a resize needs are read.
 
     @property
     def pressured_resources(self) -> frozenset[Bottleneck]:

@@ -147,7 +147,7 @@ class RightSizingReason(StrEnum):
     WOULD_LOWER = "WouldLower"
     """The job needs less than it requests, but the policy does not right-size it."""
     NO_RESERVE = "NoReserve"
-    """No eligible node has a reserve pod that can be resized, so a starved executor could not get its CPU back."""
+    """Over a tenth of the eligible nodes lack kubelet statistics or a reserve pod that can be resized."""
     NO_SAVING = "NoSaving"
     """The executors need most of what they request."""
     NOT_MONITORED = "NotMonitored"

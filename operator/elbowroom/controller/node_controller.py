@@ -199,7 +199,7 @@ class NodeReconciler:
             self._usage.request(name)
         node_state.measured = pressure.node_load(node, pods, readings, usage, learned, now, node_state.measured)
         load = pressure.with_reported_pressure(node_state.measured, dict.fromkeys(node_state.reports, REPORTED_STALL))
-        return replace(load, has_reserve=True) if any(map(self.is_reserve, pods)) else load
+        return replace(load, has_reserve=True) if load.usage_by_resource and any(map(self.is_reserve, pods)) else load
 
     def is_reserve(self, pod: Pod) -> bool:
         is_ours = names.CPU_RESERVE in pod.metadata.labels and pod.metadata.namespace == self._state.own_namespace

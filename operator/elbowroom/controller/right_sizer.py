@@ -66,13 +66,16 @@ class RightSizer:
             for number, since in self._running_since.items()
             if str(number) in working or now - since >= EXECUTOR_STARTUP_SECONDS or number in earlier
         }
-        for number in self._started - earlier:
-            decision, pod = context.assessor.right_sizing(application, now), executors[number]
-            if decision.is_applied and decision.request and not context.resizes.changes_to(pod):
-                ranges = context.state.limit_ranges_of(application.namespace)
-                if change := resize_after_startup(pod, application, decision.request, ranges):
-                    with suppress_errors("resize", f"lower the CPU request of pod {pod.full_name}"):
-                        await resizer.resize(context.cluster, change, change.after)
+        if not (started := [executors[number] for number in self._started - earlier]):
+            return
+        decision = context.assessor.right_sizing(application, now)
+        ranges = context.state.limit_ranges_of(application.namespace)
+        for pod in started:
+            load = context.nodes.loads.get(pod.spec.node_name)
+            may_lower = decision.is_applied and load and load.has_reserve and not context.resizes.changes_to(pod)
+            if may_lower and (change := resize_after_startup(pod, application, decision.request or 0, ranges)):
+                with suppress_errors("resize", f"lower the CPU request of pod {pod.full_name}"):
+                    await resizer.resize(context.cluster, change, change.after)
 
     def measured_run(self, application: Application, *, is_whole: bool) -> MeasuredRun:
         """`is_whole` says that the run completed, and that its tasks were read, so that starvation would be known."""

@@ -67,9 +67,7 @@ def decide_right_sizing(
     elif not (policy.resizes.enabled and is_in_rollout(application, policy.resizes.percent)):
         obstacle = "the policy does not let them be resized back up"
     elif not has_reserve:
-        message = (
-            f"{advice.message}, but its nodes have no CPU reserve that can be resized: set the chart's reserve.cpu"
-        )
+        message = f"{advice.message}, but not all its nodes have a usable CPU reserve: see the chart's reserve.cpu"
         return RightSizingDecision(RightSizingReason.NO_RESERVE, message, request)
     else:
         message = f"{advice.message}, so that is what new ones request"

@@ -103,6 +103,8 @@ over up to 15 s that may be 15 s old."""
 STARTUP_CPU_CORES = 0.5
 """An executor requests this much until it has started. Starting takes a JVM about ten seconds of CPU time, and the
 scheduler would otherwise start many at once on one node."""
+MIN_RESERVE_COVERAGE = 0.9
+"""This share of a job's eligible nodes must have a reserve. The others may be new, and still starting theirs."""
 MIN_MEASURED_RUNS = 2
 """The highest use of the latest runs counts, and one run alone may have had little input."""
 MIN_REQUEST_SHARE = 0.25

@@ -5,6 +5,7 @@ import pytest
 from elbowroom.api import names
 from elbowroom.api.core import ResizeState
 from elbowroom.api.diagnosis import DiagnosisStatus
+from elbowroom.api.node_load import NodeLoad
 from elbowroom.api.reasons import RightSizingReason
 from elbowroom.api.resizes import ActiveResize, ContainerResize, CpuResources
 from elbowroom.controller.attempt_resizes import AttemptResizes
@@ -60,12 +61,18 @@ async def test_use_is_measured_after_start_up_and_the_saving_is_counted_whether_
 
 
 @pytest.mark.parametrize(
-    ("cpu", "labels", "is_lowered"),
-    [("500m", {names.RIGHT_SIZED: "1"}, True), ("800m", {names.RIGHT_SIZED: "1"}, False), ("500m", {}, False)],
+    ("cpu", "labels", "has_reserve", "is_lowered"),
+    [
+        ("500m", {names.RIGHT_SIZED: "1"}, True, True),
+        ("500m", {names.RIGHT_SIZED: "1"}, False, False),
+        ("800m", {names.RIGHT_SIZED: "1"}, True, False),
+        ("500m", {}, True, False),
+    ],
 )
 @in_event_loop
-async def test_a_starting_request_ends_once_with_the_executors_first_task(cpu, labels, is_lowered):
+async def test_a_starting_request_ends_once_with_the_executors_first_task(cpu, labels, has_reserve, is_lowered):
     harness = Harness()
+    harness.context.nodes.loads = {"a": NodeLoad(free_cpu=0, free_memory=0, has_reserve=has_reserve)}
     add_executor(harness, "exec-1", "etl", cpu, labels)
     application = await harness.set_application("RUNNING")
     harness.context.assessor.right_sizing = lambda *_: RightSizingDecision(RightSizingReason.LOWERED, "", 0.1)

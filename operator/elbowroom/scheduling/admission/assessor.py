@@ -27,6 +27,7 @@ from elbowroom.scheduling.placement.snapshot import (
     project_arrivals,
 )
 from elbowroom.scheduling.right_sizing import RightSizingDecision, decide_right_sizing
+from elbowroom.scheduling.thresholds import MIN_RESERVE_COVERAGE
 from elbowroom.units import parse_duration
 
 T = TypeVar("T")
@@ -128,10 +129,11 @@ class Assessor:
         return self._node_table.get(nodes.revision, lambda: NodeTable(nodes.values()))
 
     def _has_reserve(self, application: Application, now: float) -> bool:
-        """Whether any eligible node has one. The others may be new, and still starting theirs."""
+        """Whether nearly all eligible nodes have one."""
         nodes, loads = self.node_table(), self._cluster.loads(now) or {}
-        eligible = compress(nodes.names, nodes.eligible(application.constraints))
-        return any(name in loads and loads[name].has_reserve for name in eligible)
+        eligible = list(compress(nodes.names, nodes.eligible(application.constraints)))
+        with_reserve = sum(name in loads and loads[name].has_reserve for name in eligible)
+        return with_reserve >= max(MIN_RESERVE_COVERAGE * len(eligible), 1)
 
     def _workload(self, application: Application) -> Workload | None:
         if isinstance(application.sizing, str):
