@@ -212,7 +212,10 @@ class AttemptReconciler:
         outcome = await pods.outcome(self._outcome)
         if outcome is DiagnosisPhase.FAILED and last_eviction(diagnosis.status.moves):
             self._context.remedy_budget.record_failure(diagnosis)
-        is_whole = outcome is DiagnosisPhase.COMPLETED and self._monitor.driver.last_read > 0
+        cpu_use = None
+        if self._submitted:
+            has_completed, was_read = outcome is DiagnosisPhase.COMPLETED, self._monitor.driver.last_read > 0
+            cpu_use = self._right_sizer.measured_run(self._submitted, has_completed=has_completed, was_read=was_read)
         attempt = EndedAttempt(
             diagnosis=diagnosis,
             outcome=outcome,
@@ -221,7 +224,7 @@ class AttemptReconciler:
             pods=pods.evidence(diagnosis.status, now),
             nodes=self._monitor.node_evidence(),
             now=now,
-            cpu_use=self._right_sizer.measured_run(self._submitted, is_whole=is_whole) if self._submitted else None,
+            cpu_use=cpu_use,
         )
         status = diagnosis_status.update(await complete(self._context, attempt), savings=self._right_sizer.savings)
         status = diagnosis_status.close_findings(pods.with_driver_log_condition(status, now))

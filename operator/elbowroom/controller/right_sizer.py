@@ -77,11 +77,10 @@ class RightSizer:
                 with suppress_errors("resize", f"lower the CPU request of pod {pod.full_name}"):
                     await resizer.resize(context.cluster, change, change.after)
 
-    def measured_run(self, application: Application, *, is_whole: bool) -> MeasuredRun:
-        """`is_whole` says that the run completed, and that its tasks were read, so that starvation would be known."""
-        return MeasuredRun(
-            code=application.code, use=use_percentile(self._samples) if is_whole and self._saw_start else None
-        )
+    def measured_run(self, application: Application, *, has_completed: bool, was_read: bool) -> MeasuredRun:
+        """`was_read` says that the driver's REST API answered."""
+        use = use_percentile(self._samples) if has_completed and was_read and self._saw_start else None
+        return MeasuredRun(code=application.code, use=use, was_unmonitored=has_completed and not was_read)
 
     @property
     def savings(self) -> Savings | None:

@@ -42,6 +42,7 @@ class MeasuredRun(Struct, frozen=True, kw_only=True):
     code: str
     use: float | None  # Of each executor core. None if it was not measured from its start to its successful end.
     was_starved: bool = False
+    was_unmonitored: bool = False  # It completed without its tasks being read, so starvation would have gone unseen.
 
 
 def decide_right_sizing(
@@ -131,6 +132,8 @@ def use_percentile(samples: Counter[int]) -> float | None:
 
 def record_cpu_use(history: CpuUseHistory | None, run: MeasuredRun, diagnosis: str) -> CpuUseHistory | None:
     """Adds a run to its job's history. A starved run shows less than the job needs, so it starts a back-off instead."""
+    if history and run.was_unmonitored and not run.was_starved:
+        return history.model_copy(update={"use": []})
     if (history and diagnosis in history.diagnoses) or not (run.was_starved or run.use is not None):
         return history
     earlier = history.use if history and history.code == run.code and not run.was_starved else []

@@ -51,13 +51,14 @@ async def test_use_is_measured_after_start_up_and_the_saving_is_counted_whether_
         harness.kubelets.summaries = {"a": NodeReading(harness.clock.time, 1, pods=use)}
         await harness.context.nodes.reconcile()
         status = recorder.observe(application, executors, status, harness.clock.time)
-    assert [recorder.measured_run(application, is_whole=is_whole).use for is_whole in (True, False)] == [0.25, None]
+    runs = [recorder.measured_run(application, has_completed=True, was_read=was_read) for was_read in (True, False)]
+    assert [(run.use, run.was_unmonitored) for run in runs] == [(0.25, False), (None, True)]
     assert (recorder.savings.saved_core_seconds, recorder.savings.savable_core_seconds) == savings
 
     restarted = RightSizer(harness.context)
     for second in (100, 200):
         restarted.observe(application, executors, status, START + second)
-    assert restarted.measured_run(application, is_whole=True).use is None
+    assert restarted.measured_run(application, has_completed=True, was_read=True).use is None
 
 
 @pytest.mark.parametrize(
@@ -125,7 +126,10 @@ async def test_a_slowed_lender_is_repaid():
     for name in ("borrower", "lender"):
         add_executor(harness, name, "etl")
     await with_node(harness)
-    resizes, pods = harness.context.resizes, [harness.context.pods.get(name, "spark") for name in ("borrower", "lender")]
+    resizes, pods = (
+        harness.context.resizes,
+        [harness.context.pods.get(name, "spark") for name in ("borrower", "lender")],
+    )
     changes = [
         ContainerResize.of(pod, pod.spec.containers[0], CpuResources(request))
         for pod, request in zip(pods, (1.5, 0.5), strict=True)

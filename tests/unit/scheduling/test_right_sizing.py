@@ -12,6 +12,7 @@ from elbowroom.scheduling.right_sizing import (
     decide_right_sizing,
     lowered_request,
     record_cpu_use,
+    request_patch,
     use_percentile,
 )
 from tests.builders import application, policy
@@ -96,3 +97,15 @@ def test_a_starved_run_starts_a_back_off_and_new_code_starts_afresh():
     assert after(*two, two[1], ("failed", "v1", None)) == ([0.2, 0.3], 0)
     assert after(*two, ("c", "v2", 0.5)) == ([0.5], 0)
     assert after(*two, ("starved", "v1", 0), ("d", "v1", 0.6)) == ([0.6], 4)
+
+
+def test_a_run_whose_driver_could_not_be_read_ends_right_sizing():
+    history, run = CpuUseHistory(code="v1", use=[0.2, 0.3]), MeasuredRun(code="v1", use=None, was_unmonitored=True)
+    assert record_cpu_use(history, run, "c").use == []
+
+
+@pytest.mark.parametrize(("request_cores", "admitted"), [(0.25, "500m"), (1.38, "1380m")])
+def test_an_executor_is_admitted_with_enough_cpu_to_start(request_cores, admitted):
+    pod = {"metadata": {"labels": {}}, "spec": {"containers": [{"resources": {"requests": {"cpu": "4"}}}]}}
+    patch = request_patch(pod, msgspec.convert(pod["spec"], PodSpec), request_cores)
+    assert [operation["value"] for operation in patch] == [admitted, "4"]
