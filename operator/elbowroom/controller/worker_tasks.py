@@ -44,7 +44,7 @@ from elbowroom.prediction.baseline import job_baseline
 from elbowroom.prediction.history import record_run
 from elbowroom.prediction.summary import measured_disk_rate
 from elbowroom.scheduling.placement.regression import CohortScores, confirm_regression
-from elbowroom.scheduling.right_sizing import record_cpu_use
+from elbowroom.scheduling.right_sizing import has_suffered, record_cpu_use
 from elbowroom.spark.identity import program_of_command
 from elbowroom.spark.redaction.redact import redact_text
 from elbowroom.spark.redaction.secrets import secrets_of_run
@@ -186,8 +186,8 @@ def add_to_profile(
     status = diagnosis_status.update(status, usage=usage, recommendation=recommendation)
     cpu_use = profile.cpu_use
     if measured := attempt.cpu_use:
-        was_starved = any(finding.reason == Reason.CPU_CONTENTION for finding in status.current_findings)
-        cpu_use = record_cpu_use(cpu_use, replace(measured, was_starved=was_starved), attempt.diagnosis.metadata.name)
+        measured = replace(measured, was_starved=has_suffered(status))
+        cpu_use = record_cpu_use(cpu_use, measured, attempt.diagnosis.metadata.name)
     updated = profile.with_history(history).model_copy(update={"tuning": tuning, "cpu_use": cpu_use})
     return ProfileUpdate(updated, status, is_new_run=history is not profile)
 

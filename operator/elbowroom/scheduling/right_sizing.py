@@ -11,9 +11,11 @@ from typing import Any
 
 from msgspec import Struct
 
+from elbowroom.analysis.finding import Reason
 from elbowroom.api import names
 from elbowroom.api.applications.application import Application
 from elbowroom.api.core import LimitRange, Pod, PodSpec, ResizeState, min_cpu_request, spark_container
+from elbowroom.api.diagnosis import DiagnosisStatus
 from elbowroom.api.policy import PolicySpec
 from elbowroom.api.profile import MAX_CPU_USE_RUNS, CpuUseHistory
 from elbowroom.api.reasons import RightSizingReason
@@ -128,6 +130,13 @@ def use_percentile(samples: Counter[int]) -> float | None:
         if (remaining := remaining - samples[percent]) < 0:
             return percent / 100
     return None
+
+
+def has_suffered(status: DiagnosisStatus) -> bool:
+    """Whether CPU contention noticeably slowed an ended run. Any loss counts if its time in tasks is not known."""
+    lost = sum(finding.lost_seconds for finding in status.current_findings if finding.reason == Reason.CPU_CONTENTION)
+    seconds = status.time.tasks if status.time else 0
+    return lost > 0 and seconds >= thresholds.NOTICEABLE_SLOWDOWN * (seconds - lost)
 
 
 def record_cpu_use(history: CpuUseHistory | None, run: MeasuredRun, diagnosis: str) -> CpuUseHistory | None:

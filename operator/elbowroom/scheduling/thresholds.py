@@ -113,7 +113,7 @@ quarter slower beside busy ones."""
 MAX_LOWERED_SHARE = 0.9
 """A request is lowered only to this share of the user's or less. A smaller saving is not worth any risk."""
 BACK_OFF_RUNS = 5
-"""After a run that lacked CPU, this many keep the user's request, and measure the job's use afresh."""
+"""After a run that was noticeably slowed, this many keep the user's request, and measure the job's use afresh."""
 DEADLINE_SLACK = 1.2
 """A deadline is tight unless the run would meet it with a significant slowdown."""
 

@@ -4,12 +4,14 @@ import msgspec
 import pytest
 
 from elbowroom.api.core import LimitRange, PodSpec
+from elbowroom.api.diagnosis import DiagnosisStatus
 from elbowroom.api.profile import CpuUseHistory
 from elbowroom.api.runtime_model import RuntimeEstimate
 from elbowroom.scheduling.placement.rollout import decide_rollout
 from elbowroom.scheduling.right_sizing import (
     MeasuredRun,
     decide_right_sizing,
+    has_suffered,
     lowered_request,
     record_cpu_use,
     request_patch,
@@ -84,6 +86,21 @@ def test_a_pod_is_never_made_invalid_or_of_another_qos_class(resources, limit_ra
 
 def test_the_use_is_the_90th_percentile():
     assert [use_percentile(Counter(samples)) for samples in ({10: 95, 90: 5}, {10: 85, 90: 15}, {})] == [0.1, 0.9, None]
+
+
+@pytest.mark.parametrize(
+    ("reason", "lost", "task_seconds", "expected"),
+    [
+        ("CPUContention", 6, 106, False),
+        ("CPUContention", 11, 111, True),
+        ("CPUContention", 1, None, True),
+        ("DataSkew", 50, 150, False),
+    ],
+)
+def test_a_run_has_suffered_if_cpu_contention_slowed_it_by_a_tenth(reason, lost, task_seconds, expected):
+    findings = [{"reason": reason, "message": "", "advice": "", "lostSeconds": lost}]
+    time = task_seconds and {"tasks": task_seconds, "waitingForExecutors": 300, "scheduling": 0, "driverOnly": 0}
+    assert has_suffered(DiagnosisStatus.model_validate({"findings": findings, "time": time})) is expected
 
 
 def test_a_starved_run_starts_a_back_off_and_new_code_starts_afresh():
