@@ -72,7 +72,7 @@ record-risk: $(READY) ## Record the risk batches that are missing, about 12 minu
 record-placement: $(READY) ## Record the placement batches that are missing, 15 to 35 minutes each
 	$(BIN)/python -m benchmarks.placement.record
 
-record-density: $(READY) ## Record the density batches that are missing, about 22 minutes each
+record-density: $(READY) ## Record the density batches that are missing, about 25 minutes each
 	$(BIN)/python -m benchmarks.density.record
 
 record-whatif: $(READY) ## Record the what-if re-runs that are missing, about three minutes each
