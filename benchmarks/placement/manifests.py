@@ -25,6 +25,8 @@ _ROLLING = {  # The plugin needs decommissioning. It replaces the slowest execut
     "spark.kubernetes.executor.rollInterval": "120s",
     "spark.decommission.enabled": "true",
     "spark.storage.decommission.enabled": "true",
+    # A lone executor has no peer to take its shuffle files. Without this, each roll would restart the job.
+    "spark.storage.decommission.fallbackStorage.path": f"file://{SHARED}/fallback/",
 }
 _DYNAMIC = {"enabled": "true", "shuffleTracking.enabled": "true", "maxExecutors": "1"}
 
