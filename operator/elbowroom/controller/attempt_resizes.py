@@ -143,14 +143,15 @@ class AttemptResizes:
             peak = 0.0
         elif usage and owner and is_foreign and is_executor and is_only_lender and self._shares_policy(owner, slowed):
             peak = usage.peak_cores(pod.full_name, now - RETENTION_SECONDS, MIN_LENDER_SECONDS)
+        may_be_capped = is_foreign and not changes and metadata.labels.get(names.ALLOW_CPU_CAP) == "true"
         return PodUse(
             pod=pod,
             cores=context.nodes.cores_used_by(pod) or 0,
             peak_cores=peak,
             min_request=0 if peak is None else min_cpu_request(context.state.limit_ranges_of(metadata.namespace)),
             executor_cores=owner.sizing.cores if owner and not isinstance(owner.sizing, str) else 0,
-            quotas=context.resizes.quotas_of(metadata.namespace),
-            may_be_capped=is_foreign and not changes and metadata.labels.get(names.ALLOW_CPU_CAP) == "true",
+            quotas=context.resizes.quotas_of(metadata.namespace) if may_be_capped or peak is not None else (),
+            may_be_capped=may_be_capped,
         )
 
     def _shares_policy(self, lender: Application, borrower: Application) -> bool:
