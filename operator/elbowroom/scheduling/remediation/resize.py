@@ -69,7 +69,7 @@ class ResizeContext(Struct, frozen=True, kw_only=True):
     helps_another: bool = False  # Its own pod has lent request, or is capped, for another executor.
     starved_on_node: int = 1  # The attempt's slowed executors on this node, which share its room.
     starved_in_attempt: int = 1  # All of them, which share the quota.
-    slower_peers: int = 0
+    slower_peers: int = 0  # Those of them that are slower than this one.
     resizes: Sequence[Resize] = ()  # This attempt's earlier resizes.
     cluster_resizes: Sequence[Resize] = ()  # The recent resizes of all attempts, oldest first.
 
@@ -312,10 +312,10 @@ def _lenders(context: ResizeContext) -> list[tuple[Pod, float]]:
     """The pods with the most idle request, and how much each can spare."""
     spares = []
     for other in context.others:
+        may_lend = other.pod.status.resize_state is ResizeState.DONE and not other.is_under_quota(*QUOTA_REQUESTS)
         # A reserve that waits to get its request back can still lend what it has, because the node's room counts that.
-        is_settled = other.pod.status.resize_state is ResizeState.DONE and not other.is_under_quota(*QUOTA_REQUESTS)
-        may_lend = (is_settled or names.CPU_RESERVE in other.pod.metadata.labels) and not other.pod.spec.is_guaranteed
-        if other.peak_cores is not None and may_lend:
+        is_reserve = names.CPU_RESERVE in other.pod.metadata.labels
+        if other.peak_cores is not None and (may_lend or is_reserve) and not other.pod.spec.is_guaranteed:
             floor = max(thresholds.MIN_REQUEST_SHARE * other.executor_cores, thresholds.MIN_CPU_REQUEST)
             kept = max(thresholds.LENDER_MARGIN * other.peak_cores, floor, other.min_request)
             request = CpuResources.of(spark_container(other.pod.spec.containers)).request
