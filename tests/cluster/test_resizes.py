@@ -117,14 +117,15 @@ def test_a_quota_keeps_room_for_another_executor_and_takes_the_cpu_back_when_it_
     becomes(world, run.executor, "100m")
 
 
-def test_a_full_node_lends_its_reserve_and_repays_it_before_the_executors_room_is_free(world):
+@pytest.mark.parametrize("grace_seconds", [0, 600], ids=["gone", "terminating"])
+def test_a_full_node_lends_its_reserve_until_the_executor_ends(world, grace_seconds):
     world.set_policy(mode="Steer")
     run = ContendedRun(world, requests=("100m", "400m"))
     add_reserve(world, run.hot, "500m")
     run.start()
     becomes(world, run.executor, "590m")
     becomes(world, world.name, "10m", namespace="elbowroom")
-    world.api.call("DELETE", f"{scenario.PODS}/{run.executor}?gracePeriodSeconds=600")
+    world.api.call("DELETE", f"{scenario.PODS}/{run.executor}?gracePeriodSeconds={grace_seconds}")
     becomes(world, world.name, "500m", namespace="elbowroom")
 
 

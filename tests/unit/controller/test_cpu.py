@@ -53,6 +53,7 @@ async def test_use_is_measured_after_start_up_and_the_saving_is_counted_whether_
         status = recorder.observe(application, executors, status, harness.clock.time)
     runs = [recorder.measured_run(application, has_completed=True, was_read=was_read) for was_read in (True, False)]
     assert [(run.use, run.was_unmonitored) for run in runs] == [(0.25, False), (None, True)]
+    assert recorder.measured_run(application, has_completed=False, was_read=True).use is None
     assert (recorder.savings.saved_core_seconds, recorder.savings.savable_core_seconds) == savings
 
     restarted = RightSizer(harness.context)
