@@ -157,7 +157,7 @@ class RightSizingReason(StrEnum):
     CODE_CHANGED = "CodeChanged"
     """The job's image, files or arguments have changed, so its CPU use is measured afresh."""
     SUFFERED = "Suffered"
-    """This run has had CPU contention, or that slowed a recent run by a tenth."""
+    """This run has had CPU contention, or a recent run was slowed by a tenth or more by CPU contention."""
     TIGHT_DEADLINE = "TightDeadline"
     """The job has a deadline that a slowdown could make it miss, or no prediction to tell."""
 
