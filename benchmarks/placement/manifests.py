@@ -22,9 +22,10 @@ BACKGROUND = "background"  # The label of every pod that is not Spark's.
 _MODES = dict.fromkeys((Arm.UNDISTURBED, Arm.ELBOWROOM, Arm.RESIZE, Arm.RANDOM), "Steer") | {Arm.HOLD: "Enforce"}
 _ROLLING = {  # The plugin needs decommissioning. It replaces the slowest executor, whether or not that is an outlier.
     "spark.plugins": "org.apache.spark.scheduler.cluster.k8s.ExecutorRollPlugin",
-    "spark.kubernetes.executor.rollInterval": "120s",
+    "spark.kubernetes.executor.rollInterval": "240s",
     "spark.decommission.enabled": "true",
     "spark.storage.decommission.enabled": "true",
+    "spark.storage.decommission.replicationReattemptInterval": "2s",  # By default it would idle for up to a minute.
     # A lone executor has no peer to take its shuffle files. Without this, each roll would restart the job.
     "spark.storage.decommission.fallbackStorage.path": f"file://{SHARED}/fallback/",
 }
@@ -45,7 +46,9 @@ def application(name: str, experiment: Experiment, arm: Arm, tasks: int) -> dict
     if experiment.workload == "python" and experiment.executors == 1:
         spec["sparkConf"] |= {f"spark.dynamicAllocation.{name}": value for name, value in _DYNAMIC.items()}
     spec |= scenario.SPARK_3 if experiment.is_spark_3 else {}
-    spec["sparkConf"] |= _ROLLING if arm is Arm.ROLL else {}
+    if arm is Arm.ROLL:
+        spec["sparkConf"] |= _ROLLING
+        spec["executor"]["volumeMounts"] = spec["driver"]["volumeMounts"]  # For the fallback storage.
     spec["executor"] |= {"nodeSelector": ON_DRIVER_NODE} if arm is Arm.BY_HAND else {}
     if arm is Arm.BIN_PACKING:
         spec["sparkConf"]["spark.kubernetes.executor.scheduler.name"] = PACKING_SCHEDULER
