@@ -16,7 +16,7 @@ from elbowroom.api.summaries import DiagnosisSummary
 from elbowroom.cli.traces import read_traces
 from elbowroom.scheduling.admission.forecast import forecast_runtime
 from elbowroom.simulation.trace import unpack_environment
-from tests.builders import application, policy
+from tests.builders import application
 from tests.stored import STORED, lost_fields, stored_bytes, stored_objects
 
 TRACES = sorted((STORED / "traces").iterdir())
@@ -46,7 +46,7 @@ def test_every_profile_with_a_model_predicts_its_latest_run():
         latest = stored["status"]["runs"][-1]
         digest = pack_profile(json.dumps(stored).encode()).digest
         for spec in ({"executor": {"instances": latest["cores"]}}, {"dynamicAllocation": {"enabled": True}}):
-            estimate = forecast_runtime(application(**spec), digest, policy().spec).estimate
+            estimate = forecast_runtime(application(**spec), digest).estimate
             assert estimate.seconds == pytest.approx(latest["seconds"], rel=0.25)
 
 

@@ -154,16 +154,18 @@ def reporting_threshold(task_span_seconds: float) -> float:
     return max(_MIN_REPORTED_SECONDS, min(_MIN_REPORTED_SHARE * task_span_seconds, ALWAYS_REPORTED_SECONDS))
 
 
-class _FindingLike(Protocol):
+class FindingLike(Protocol):
     """A Finding, or its record in a SparkDiagnosis."""
 
     @property
     def reason(self) -> str: ...
     @property
     def lost_seconds(self) -> float: ...
+    @property
+    def stages(self) -> list[int]: ...
 
 
-def is_disturbed(findings: Iterable[_FindingLike], run_seconds: float) -> bool:
+def is_disturbed(findings: Iterable[FindingLike], run_seconds: float) -> bool:
     """Whether interference cost the run so much that it does not show how the job behaves alone."""
     lost = sum(finding.lost_seconds for finding in findings if finding.reason in INTERFERENCE)
     return lost > _MAX_HARMLESS_SHARE * run_seconds

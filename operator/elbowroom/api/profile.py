@@ -9,6 +9,7 @@ from pydantic import Field
 
 from elbowroom.api import names
 from elbowroom.api.meta import CustomResource, Schema
+from elbowroom.api.run_source import RunSource
 from elbowroom.api.runtime_model import AllocationLimit, RuntimeEstimate, RuntimeModel
 from elbowroom.api.tuning import TuningDigest, TuningState
 
@@ -79,7 +80,7 @@ class StepRecord(Schema):
 
 
 class RunOutcome(StrEnum):
-    """How a run ended. The runtime model is fitted only to clean runs."""
+    """How a run ended."""
 
     CLEAN = "Clean"
     CONTENDED = "Contended"
@@ -99,7 +100,11 @@ class RunRecord(Schema):
     predicted: RuntimeEstimate | None = None
     """The runtime that was predicted before the run."""
     outcome: RunOutcome
-    """How the run ended. The runtime model is fitted only to Clean runs."""
+    """How the run ended. The runtime model is fitted to Clean runs, and to Contended ones that have lostSeconds."""
+    source: RunSource | None = None
+    """What the run is known from, if not from its event log."""
+    lost_seconds: float | None = None
+    """For a contended run, the seconds that it lost to interference, which are left out of its steps."""
     cores: int
     """Peak number of executor cores."""
     allocation_limit: AllocationLimit | None = None
@@ -121,7 +126,15 @@ class RunRecord(Schema):
     demand: ResourceDemand | None = None
     """Resources that one task used on average."""
     steps: list[StepRecord] = Field(default_factory=list)
-    """The steps that the runtime consists of. Only clean runs have them."""
+    """The steps that the runtime consists of. Only runs that the model is fitted to have them."""
+
+    @property
+    def is_learned(self) -> bool:
+        return self.outcome is RunOutcome.CLEAN or self.lost_seconds is not None
+
+    @property
+    def uncontended_seconds(self) -> float:
+        return self.seconds - (self.lost_seconds or 0)
 
 
 class PredictionAccuracy(Schema):
@@ -141,7 +154,7 @@ class JobHistory(Schema):
     run_count: int = 0
     """Number of runs recorded so far, whatever their outcome."""
     model: RuntimeModel | None = None
-    """The fitted runtime model. Absent until a run has succeeded without contention."""
+    """The fitted runtime model. Absent until a run has succeeded."""
     demand: ResourceDemand | None = None
     """Resources that one task used on average in recent runs."""
     slowed_by: dict[str, int] = Field(default_factory=dict)
@@ -185,6 +198,8 @@ class ProfileStatus(JobHistory):
     """The configurations that the job has tried, and the recommendation for its next run."""
     cpu_use: CpuUseHistory | None = None
     """The executors' CPU use as the kubelets measured it, from which right-sizing takes their request."""
+    submitted_conf: dict[str, str] | None = None
+    """For a job without a SparkApplication, the Spark properties that sized its latest run, before any tuning."""
 
     def with_history(self, history: JobHistory) -> "ProfileStatus":
         return self.model_copy(update={name: getattr(history, name) for name in JobHistory.model_fields})
@@ -209,6 +224,7 @@ class _StatusDigest(Schema):
     updated: datetime | None = None
     tuning: TuningDigest | None = None
     cpu_use: CpuUseHistory | None = None
+    submitted_conf: dict[str, str] | None = None
 
 
 class ProfileDigest(CustomResource):

@@ -122,13 +122,13 @@ class StepModel(Schema):
 
 
 class RuntimeModel(Schema):
-    """Everything that is needed to estimate a runtime. Its lists have an entry for each clean run, oldest first."""
+    """Everything that is needed to estimate a runtime. Its lists have an entry for each run, oldest first."""
 
     runs: int
-    """Number of clean runs that the model is fitted to."""
+    """Number of runs that the model is fitted to."""
     size_unit: SizeUnit
-    """Unit of the input sizes: the user's own once any run has declared a size, and otherwise one from the event
-    logs."""
+    """Unit of the input sizes: the user's own once any run has declared a size, and otherwise one that Spark
+    measured."""
     usual_size: float
     """Input size that the trend of recent runs predicts. It is assumed for a run that declares none."""
     size_doubt: float
@@ -144,7 +144,7 @@ class RuntimeModel(Schema):
     slots: list[int]
     """Each run's number of task slots."""
     trust: list[float]
-    """Each run's weight in the fit: 1, or less for an outlier."""
+    """Each run's weight in the fit: 1, or less for an outlier or a contended run."""
     scatter: NoiseModel
     """How much runs deviate from the curves, as standard deviations of the logarithm of the runtime."""
     slow_tail: float

@@ -20,7 +20,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from elbowroom.analysis.diagnose import diagnose_interference
-from elbowroom.analysis.finding import is_disturbed
+from elbowroom.analysis.finding import Finding, is_disturbed
 from elbowroom.api import names
 from elbowroom.api.applications.identity import DRIVER_LABEL, generated_job, job_name
 from elbowroom.api.core import PartialObjectMetadata
@@ -238,19 +238,20 @@ class _ProfileWriter:
         profile = await store.load(self._client, SparkProfile, namespace, name)
         if profile and is_recorded(profile.status, head):
             return False
-        run, contended = await asyncio.wrap_future(self._pool.submit(_read, location, destination.allowed_locations))
+        run, findings = await asyncio.wrap_future(self._pool.submit(_read, location, destination.allowed_locations))
 
         async def add_run(status: ProfileStatus) -> ProfileStatus:
-            return status.with_history(record_run(status, run, input_size=destination.input_size, contended=contended))
+            size, contended = destination.input_size, is_disturbed(findings, run.seconds)
+            return status.with_history(record_run(status, run, input_size=size, contended=contended, findings=findings))
 
         async with self._locks[namespace, name]:
             return await store.update_profile(self._client, namespace, destination.job, add_run, time.time())
 
 
-def _read(location: str, allowed_locations: list[str] | None) -> tuple[Run, bool]:
-    """Reads a whole log in a worker process. Returns the run, and whether interference slowed it."""
+def _read(location: str, allowed_locations: list[str] | None) -> tuple[Run, list[Finding]]:
+    """Reads a whole log in a worker process. Returns the run, and the interference that it shows."""
     run = read_run(location, allowed_locations)
-    return run, is_disturbed(diagnose_interference(run).findings, run.seconds)
+    return run, diagnose_interference(run).findings
 
 
 def _print_summary(results: list[LogResult], output: OutputFormat) -> None:

@@ -37,7 +37,8 @@ def diagnose_logs(
         from elbowroom.prediction.history import record_run  # It loads scikit-learn, which is slow to import.
 
         findings = diagnose_interference(other, Evidence(detector=detector)).findings
-        history = record_run(history, other, input_size=None, contended=is_disturbed(findings, other.seconds))
+        contended = is_disturbed(findings, other.seconds)
+        history = record_run(history, other, input_size=None, contended=contended, findings=findings)
     return diagnose(run, Evidence(detector=detector, baseline=job_baseline(run, history), table=table))
 
 

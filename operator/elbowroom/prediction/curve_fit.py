@@ -33,11 +33,12 @@ _MEASURED_STD, _GUESSED_STD, _UNKNOWN_STD = 0.5, 1.0, 2.0
 
 @dataclass(frozen=True)
 class StepObservations:
-    """One step's record, input size and slots in each run that had it."""
+    """One step's record, input size, slots and weight in each run that had it."""
 
     records: Sequence[StepRecord]
     sizes: Vector
     slots: Vector
+    weights: Vector
 
     @property
     def seconds(self) -> Vector:
@@ -65,7 +66,7 @@ def fit_driver(seconds: Vector, sizes: Vector, slots: Vector) -> CurveFit:
     costs[CostTerm.FIXED], stds[CostTerm.FIXED] = typical, _GUESSED_STD
     costs[CostTerm.PER_SLOT] = typical * _NEGLIGIBLE_SHARE / np.median(slots)
     costs[CostTerm.SERIAL] = typical * _NEGLIGIBLE_SHARE / sizes.max() / 10
-    return _fit_costs(StepShape(tasks=TaskCountRule()), seconds, sizes, slots, costs, stds)
+    return _fit_costs(StepShape(tasks=TaskCountRule()), seconds, sizes, slots, 1.0, costs, stds)
 
 
 def fit_step(step: StepObservations, max_tasks: int, cache: CacheCapacity) -> CurveFit:
@@ -78,9 +79,10 @@ def fit_step(step: StepObservations, max_tasks: int, cache: CacheCapacity) -> Cu
             costs[CostTerm.OVERFLOW] = max(costs[CostTerm.OVERFLOW], cache.refill_cost / 2)
         cached_bytes = float(np.median([record.read for record in step.records] / step.sizes**shape.growth))
         shape = shape.model_copy(update={"memory_limit": rounded(cache.bytes_per_slot / max(cached_bytes, 1))})
-    plain = _fit_costs(shape, step.seconds, step.sizes, step.slots, costs, stds)
+    observed = step.seconds, step.sizes, step.slots, step.weights
+    plain = _fit_costs(shape, *observed, costs, stds)
     cliffs = [
-        _fit_costs(shape.model_copy(update={"memory_limit": limit}), step.seconds, step.sizes, step.slots, costs, stds)
+        _fit_costs(shape.model_copy(update={"memory_limit": limit}), *observed, costs, stds)
         for limit in _candidate_memory_limits(memory_load(shape, step.sizes, step.slots))
     ]
     cliff = min(cliffs, key=lambda fit: fit.loss, default=plain)
@@ -170,7 +172,13 @@ def _candidate_memory_limits(loads: Vector) -> list[float]:
 
 
 def _fit_costs(
-    shape: StepShape, seconds: Vector, sizes: Vector, slots: Vector, prior_costs: Vector, prior_stds: Vector
+    shape: StepShape,
+    seconds: Vector,
+    sizes: Vector,
+    slots: Vector,
+    weights: Vector | float,
+    prior_costs: Vector,
+    prior_stds: Vector,
 ) -> CurveFit:
     """Fits the costs by iteratively reweighted least squares on the log errors, which follow Student's t.
 
@@ -191,8 +199,9 @@ def _fit_costs(
     parameters = np.zeros(len(CostTerm))
     for _ in range(40):
         errors, previous = log_errors(parameters), parameters
+        errors *= np.sqrt(weights)
         noise = _noise(errors)
-        stds = noise / np.sqrt(outlier_weights(errors / noise))
+        stds = noise / np.sqrt(weights * outlier_weights(errors / noise))
         solution = least_squares(residuals, previous, jacobian, method="lm", x_scale=1, ftol=1e-4, args=(stds,))
         parameters = solution.x
         if np.abs(parameters - previous).max() < 0.005:

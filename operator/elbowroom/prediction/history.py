@@ -5,8 +5,10 @@ import zlib
 from collections.abc import Iterable, Sequence
 
 from elbowroom.analysis.comparison.settings import runtime_settings
+from elbowroom.analysis.finding import FindingLike
 from elbowroom.analysis.interference.comparison import update_baselines
 from elbowroom.api.profile import JobHistory, PredictionAccuracy, ResourceDemand, RunOutcome, RunRecord
+from elbowroom.api.run_source import RunSource
 from elbowroom.api.runtime_model import RuntimeEstimate
 from elbowroom.prediction.fit import fit_model
 from elbowroom.prediction.input_size import common_sizes
@@ -29,34 +31,39 @@ def record_run(
     *,
     input_size: float | None,
     contended: bool,
+    findings: Sequence[FindingLike] = (),
     predicted: RuntimeEstimate | None = None,
     slowed_by: Iterable[str] = (),
     disk_rate: float = 0,
 ) -> JobHistory:
     """Returns the history with this run added and the model refitted, or unchanged if it has the run.
 
-    A run that was recorded from part of its log is learned from once the whole log is given, and still counts once.
+    A run that was recorded without its whole log is learned again once that is given, and still counts once.
     """
     if is_recorded(history, run):
         return history
     if earlier := _find_record(history, run):
         input_size = earlier.declared_size if input_size is None else input_size
         predicted = predicted or earlier.predicted
-    record = summarize(run, input_size=input_size, contended=contended, predicted=predicted, disk_rate=disk_rate)
+    record = summarize(
+        run, input_size=input_size, contended=contended, findings=findings, predicted=predicted, disk_rate=disk_rate
+    )
     if earlier and record.outcome is RunOutcome.INCOMPLETE:
         return history
     runs = _within_size_limit([*(known for known in history.runs if known is not earlier), record])
     count = history.run_count + (earlier is None)
     causes = history.slowed_by | dict.fromkeys(slowed_by, count)
     clean = [known for known in runs if known.outcome is RunOutcome.CLEAN]
+    is_baseline = record.outcome is RunOutcome.CLEAN and run.source is RunSource.EVENT_LOG
+    was_scored = earlier and earlier.outcome is RunOutcome.CLEAN
     return JobHistory(
         run_count=count,
         slowed_by={cause: last for cause, last in causes.items() if count - last < MAX_RUNS},
         model=fit_model(runs),
         demand=_recent_demand(runs),
-        habits=update_baselines(history.habits, run) if record.outcome is RunOutcome.CLEAN else history.habits,
-        settings=runtime_settings(run) if clean and clean[-1] is record else history.settings,
-        accuracy=_updated_accuracy(history.accuracy, record),
+        habits=update_baselines(history.habits, run) if is_baseline else history.habits,
+        settings=runtime_settings(run) if is_baseline and clean and clean[-1] is record else history.settings,
+        accuracy=history.accuracy if was_scored else _updated_accuracy(history.accuracy, record),
         runs=runs,
         marks=sorted({*history.marks, _mark(run)})[-MAX_MARKS:],
     )
@@ -65,14 +72,15 @@ def record_run(
 def is_recorded(history: JobHistory, run: Run) -> bool:
     """Whether the history has nothing to gain from this run. Its id and its start are enough to tell."""
     if earlier := _find_record(history, run):
-        return earlier.outcome is not RunOutcome.INCOMPLETE
+        adds_log = earlier.source is not None and run.source is RunSource.EVENT_LOG
+        return earlier.outcome is not RunOutcome.INCOMPLETE and not adds_log
     mark = _mark(run)
     return mark in history.marks or (len(history.marks) >= MAX_MARKS and mark < history.marks[0])
 
 
 def without_least_useful(runs: Sequence[RunRecord]) -> list[RunRecord]:
-    """Drops one run. It keeps the latest clean runs for the level and trend, and the most varied for the scaling."""
-    clean = [index for index, run in enumerate(runs) if run.outcome is RunOutcome.CLEAN]
+    """Drops one run. It keeps the latest learned runs for the level and trend, and the most varied for the scaling."""
+    clean = [index for index, run in enumerate(runs) if run.is_learned]
     unclean = [index for index in range(len(runs) - _ALWAYS_KEPT_RUNS) if index not in clean]
     if unclean or len(clean) < 2:
         dropped = unclean[0] if unclean else min(set(range(len(runs))) - set(clean))

@@ -53,7 +53,7 @@ def _measured_sizes(runs: Sequence[RunRecord]) -> tuple[SizeUnit, list[float]]:
     for unit, sizes in counts.items():
         if 2 * sum(size > 0 for size in sizes) > len(runs):
             return unit, list(map(float, sizes))
-    return SizeUnit.TASK_SECONDS, [run.task_seconds for run in runs]
+    return SizeUnit.TASK_SECONDS, [run.task_seconds * (run.uncontended_seconds / (run.seconds or 1)) for run in runs]
 
 
 def _to_declared_unit(measured: float, pairs: Sequence[tuple[float, float]]) -> float:

@@ -18,6 +18,8 @@ from elbowroom.api.runtime_model import NoiseModel
 from elbowroom.prediction.kriging import PRIOR_NOISE_MODEL, variogram
 from elbowroom.prediction.numbers import outlier_weights, rounded
 
+Weights = Vector | float  # Each run's weight before its residual is seen.
+
 # A level shift discards all earlier runs, so it needs this many consecutive runs that pass both bounds below.
 RUNS_TO_CONFIRM = 3
 _SHIFT_Z_SCORE = 2.5  # Three runs this far out on one side are no accident, even if the noise is underestimated.
@@ -30,7 +32,7 @@ _GRID = np.array(list(itertools.product(np.arange(-2, 3.1, 0.7), np.arange(-2, 3
 _MEAN_VARIANCE = 1e5  # A prior this wide leaves the mean free, as ordinary kriging does.
 
 
-def fit_noise_model(coordinates: Vector, residuals: Vector, sensitivities: Vector) -> NoiseModel:
+def fit_noise_model(coordinates: Vector, residuals: Vector, sensitivities: Vector, priors: Weights = 1) -> NoiseModel:
     """Returns the posterior mean of the noise model.
 
     `sensitivities` has a row for each run and a column for each fitted cost: how far the cost's prior let it move the
@@ -40,7 +42,7 @@ def fit_noise_model(coordinates: Vector, residuals: Vector, sensitivities: Vecto
     for _ in range(2):  # The outliers and the noise depend on each other.
         log_posterior = -(_GRID**2).sum(axis=1) / 2
         if len(residuals) > 1:  # One run says nothing about the noise.
-            weights, _ = leave_one_out(coordinates, residuals, model)
+            weights, _ = leave_one_out(coordinates, residuals, model, priors)
             process = _fit(np.column_stack([coordinates, weights, sensitivities]), residuals, model)
             log_posterior += [process.log_marginal_likelihood(scales, clone_kernel=False) for scales in candidates]
         posterior = softmax(log_posterior)
@@ -52,32 +54,34 @@ def fit_noise_model(coordinates: Vector, residuals: Vector, sensitivities: Vecto
     return model
 
 
-def leave_one_out(coordinates: Vector, residuals: Vector, model: NoiseModel) -> tuple[Vector, Vector]:
+def leave_one_out(
+    coordinates: Vector, residuals: Vector, model: NoiseModel, priors: Weights = 1
+) -> tuple[Vector, Vector]:
     """Returns each run's weight, which is low for an outlier, and by how much it exceeds what the others predict."""
-    weights, errors = np.ones(len(residuals)), np.zeros(len(residuals))
+    weights, errors = priors * np.ones(len(residuals)), np.zeros(len(residuals))
     for _ in range(4 if len(residuals) > 1 else 0):
         process = _fit(np.column_stack([coordinates, weights]), residuals, model)
         precisions = np.diag(cho_solve((process.L_, True), np.eye(len(residuals))))
         errors = process.alpha_ / precisions  # The closed form of a Gaussian process's leave-one-out errors.
-        stds = np.sqrt(np.maximum(0, 1 / precisions - model.noise**2 / weights) + model.noise**2)
+        stds = np.sqrt(np.maximum(0, 1 / precisions - model.noise**2 / weights) + model.noise**2 / priors)
         # Much can slow a run by accident and little can speed it up, so a fast run must be twice as far out.
-        weights = np.maximum(1e-4, outlier_weights(errors / stds / np.where(errors < 0, 2, 1)))
+        weights = np.maximum(1e-4, priors * outlier_weights(errors / stds / np.where(errors < 0, 2, 1)))
     return weights, errors
 
 
-def latest_shift(coordinates: Vector, slots: Vector, residuals: Vector) -> int | None:
+def latest_shift(coordinates: Vector, slots: Vector, residuals: Vector, priors: Weights = 1) -> int | None:
     """Returns the index of the first run after the latest lasting change in runtime, such as a change of code."""
     if len(residuals) <= RUNS_TO_CONFIRM:
         return None
     model = PRIOR_NOISE_MODEL.model_copy(update={"noise": _noise_despite_shifts(residuals)})
-    shift = None
+    shift, priors = None, priors * np.ones(len(residuals))
     for first in range(1, len(residuals) - RUNS_TO_CONFIRM + 1):
         before, after = slice(shift, first), slice(first, first + RUNS_TO_CONFIRM)
         if np.abs(np.log(slots[after, None] / slots[before])).min(axis=1).max() > math.log(_SIMILAR_SLOTS_RATIO):
             continue
-        weights, _ = leave_one_out(coordinates[before], residuals[before], model)
+        weights, _ = leave_one_out(coordinates[before], residuals[before], model, priors[before])
         process = _fit(np.column_stack([coordinates[before], weights]), residuals[before], model)
-        means, stds = process.predict(np.column_stack([coordinates[after], np.ones(RUNS_TO_CONFIRM)]), return_std=True)
+        means, stds = process.predict(np.column_stack([coordinates[after], priors[after]]), return_std=True)
         errors, bounds = residuals[after] - means, np.maximum(_MIN_SHIFT, _SHIFT_Z_SCORE * stds)
         if (errors > bounds).all() or (errors < -bounds).all():
             shift = first

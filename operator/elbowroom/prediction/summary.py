@@ -13,10 +13,12 @@ from statistics import fmean, median, quantiles
 import numpy as np
 
 from elbowroom.analysis.cores import CoreCapacity, core_capacity, count_setting, has_dynamic_allocation
+from elbowroom.analysis.finding import INTERFERENCE, MAX_LISTED, FindingLike
 from elbowroom.analysis.interference.usage import NodeEvidence, UsageMetric
 from elbowroom.analysis.stages import ParallelGroup, parallel_groups, stage_signature
 from elbowroom.api.conf.properties import MAX_EXECUTORS, memory_setting
 from elbowroom.api.profile import Partitioning, ResourceDemand, RunOutcome, RunRecord, StepRecord, StepSource
+from elbowroom.api.run_source import RunSource
 from elbowroom.api.runtime_model import AllocationLimit, RuntimeEstimate
 from elbowroom.prediction.numbers import rounded
 from elbowroom.spark.run import Run, Task
@@ -27,6 +29,7 @@ _PYTHON_OPERATOR = re.compile("Python|Pandas|InArrow")
 
 # Spark asks for more executors after a second of backlog. If none has come in this time, the cluster had none to give.
 _EXECUTOR_START_SECONDS = 60
+_MAX_LOST_SHARE = 0.9
 MAX_NAMED_STEPS = 6  # Shorter steps are merged by their source.
 _MIN_ADAPTIVE_PARTITION_BYTES = 2**20  # Spark's default.
 _MAX_SPLIT_BYTES = 2 * 128 * 2**20  # Twice Spark's default. Larger tasks read files that cannot be split.
@@ -39,11 +42,14 @@ def summarize(
     *,
     input_size: float | None,
     contended: bool = False,
+    findings: Sequence[FindingLike] = (),
     predicted: RuntimeEstimate | None = None,
     disk_rate: float = 0,
 ) -> RunRecord:
+    """A contended run is learned from if its `findings` say what the interference cost."""
     outcome = _outcome(run, contended)
     capacity, groups = core_capacity(run), parallel_groups(run)
+    lost = _lost_seconds(groups, findings if outcome is RunOutcome.CONTENDED else ())
     source_readers = [
         task
         for group, source in zip(groups, _step_sources(groups), strict=True)
@@ -58,6 +64,8 @@ def summarize(
         seconds=round(max(0, run.seconds), 3),
         predicted=predicted,
         outcome=outcome,
+        source=None if run.source is RunSource.EVENT_LOG else run.source,
+        lost_seconds=round(sum(lost), 3) if any(lost) else None,
         cores=capacity.cores,
         allocation_limit=_allocation_limit(run, capacity, groups),
         task_cores=capacity.task_cores,
@@ -68,7 +76,7 @@ def summarize(
         cache_bytes_per_core=rounded(_cache_bytes(run) / capacity.executor_cores),
         shuffle_partitions=_shuffle_partitions(run),
         demand=demand_of(run, input_bytes, disk_rate),
-        steps=_steps(run, groups, capacity) if outcome is RunOutcome.CLEAN else [],
+        steps=_steps(run, groups, capacity, lost) if outcome is RunOutcome.CLEAN or any(lost) else [],
     )
 
 
@@ -165,13 +173,27 @@ def _allocation_limit(run: Run, capacity: CoreCapacity, groups: Sequence[Paralle
     return AllocationLimit.CLUSTER if max(backlogs, default=0) >= _EXECUTOR_START_SECONDS else AllocationLimit.TASKS
 
 
-def _steps(run: Run, groups: Sequence[ParallelGroup], capacity: CoreCapacity) -> list[StepRecord]:
+def _lost_seconds(groups: Sequence[ParallelGroup], findings: Sequence[FindingLike]) -> list[float]:
+    """Divides each interference finding's cost among the groups of its stages, by their length."""
+    lengths, lost = np.array([group.seconds for group in groups]), np.zeros(len(groups))
+    for finding in findings:
+        if finding.reason in INTERFERENCE and lengths.sum():
+            slowed = lengths * [any(stage.id in finding.stages for stage in group.stages) for group in groups]
+            is_listed = len(finding.stages) < MAX_LISTED and slowed.sum() > finding.lost_seconds
+            shares = slowed if is_listed else lengths
+            lost += finding.lost_seconds * shares / shares.sum()
+    return list(map(float, np.minimum(lost, _MAX_LOST_SHARE * lengths)))
+
+
+def _steps(
+    run: Run, groups: Sequence[ParallelGroup], capacity: CoreCapacity, lost: Sequence[float]
+) -> list[StepRecord]:
     sources = _step_sources(groups)
     scans = {group.task_count for group, source in zip(groups, sources, strict=True) if source is StepSource.INPUT}
     steps = merge_steps(
         (
-            _step(group, source, _partitioning(run, group, source, scans, capacity), capacity)
-            for group, source in zip(groups, sources, strict=True)
+            _step(group, source, _partitioning(run, group, source, scans, capacity), capacity, seconds)
+            for group, source, seconds in zip(groups, sources, lost, strict=True)
         ),
         keep=lambda _: True,
     )
@@ -197,7 +219,9 @@ def _step_sources(groups: Sequence[ParallelGroup]) -> list[StepSource]:
     return sources
 
 
-def _step(group: ParallelGroup, source: StepSource, split: Partitioning, capacity: CoreCapacity) -> StepRecord:
+def _step(
+    group: ParallelGroup, source: StepSource, split: Partitioning, capacity: CoreCapacity, contended_seconds: float
+) -> StepRecord:
     first, later = _split_first_wave(group.tasks)
     warm_up = max(0, median(map(_seconds, first)) - median(map(_seconds, later))) if later else None
     times = [max(0, _seconds(task) - (warm_up or 0)) for task in first] + [_seconds(task) for task in later]
@@ -212,7 +236,7 @@ def _step(group: ParallelGroup, source: StepSource, split: Partitioning, capacit
         split=split,
         cached_table=any("InMemoryTableScan" in stage.operators for stage in group.stages),
         repeats=1,
-        seconds=max(0, group.seconds - lost),
+        seconds=max(0, group.seconds - lost - contended_seconds),
         tasks=group.task_count,
         read=sum(task.input_records for task in group.tasks) if source is StepSource.GENERATED else read,
         warm_up=warm_up,
@@ -243,7 +267,9 @@ def _partitioning(
     if source is StepSource.CACHE and tasks in scans:
         return Partitioning.INPUT
     operators = {operator for stage in group.stages for operator in stage.operators}
-    if operators & {"AQEShuffleRead", "CustomShuffleReader"}:
+    # The REST API names no operators, but only adaptive execution leaves a SQL shuffle fewer partitions than it is set.
+    is_coalesced = run.source is RunSource.REST_API and "WholeStageCodegen" in operators
+    if operators & {"AQEShuffleRead", "CustomShuffleReader"} or (is_coalesced and tasks < _shuffle_partitions(run)):
         read = sum(task.shuffle_read_bytes for task in group.tasks)
         return Partitioning.ADAPTIVE if read >= tasks * _MIN_ADAPTIVE_PARTITION_BYTES else Partitioning.FIXED
     if parallelism and _is_near(parallelism, capacity.cores) and _is_near(tasks, parallelism):

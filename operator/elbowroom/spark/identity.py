@@ -5,7 +5,14 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from elbowroom.api import names
-from elbowroom.api.applications.identity import DRIVER_LABEL, generated_job, job_name, program_digest
+from elbowroom.api.applications.identity import (
+    DRIVER_LABEL,
+    distinct_name,
+    generated_job,
+    job_name,
+    program_digest,
+    submitted_name,
+)
 from elbowroom.api.conf.secrets import REDACTION_MARKERS, without_redacted
 from elbowroom.spark.run import Run
 
@@ -18,11 +25,20 @@ _FLAGS = ("--verbose", "--supervise", "--load-spark-defaults")  # These options 
 _APPLICATION_FILE = re.compile(r"[^-=][^=]*\.(?:jar|py|r)|spark-internal|\w+-shell", re.IGNORECASE)
 
 
+def namespace_of_run(run: Run) -> str:
+    """The namespace that a log says it ran in. It is empty for a run outside Kubernetes."""
+    is_on_kubernetes = run.settings.get("spark.master", "").startswith("k8s://")
+    return run.settings.get("spark.kubernetes.namespace", "default" if is_on_kubernetes else "")
+
+
 def job_of_run(run: Run) -> str:
     """The job name of the application that wrote this event log."""
     settings = without_redacted(run.settings)
     labels = {key.removeprefix(DRIVER_LABEL): value for key, value in settings.items() if key.startswith(DRIVER_LABEL)}
-    name = next((labels[key] for key in _APPLICATION_LABELS if labels.get(key)), run.name)
+    name = next((labels[key] for key in _APPLICATION_LABELS if labels.get(key)), "")
+    if not name:  # The job's code may have renamed it since it was submitted.
+        submitted = submitted_name(settings.get("spark.kubernetes.driver.pod.name", ""))
+        name = distinct_name(submitted, program_of_command(run.command)) if submitted else run.name
     if not name.strip("* ") or name in REDACTION_MARKERS:
         name = run.id
     elif generated_job(name) == job_name(run.name, {}):  # The job's code names it without the suffix.

@@ -5,6 +5,8 @@ Timestamps are seconds since the epoch, durations are seconds, and sizes are byt
 
 from msgspec import Struct
 
+from elbowroom.api.run_source import RunSource
+
 KILLED_BY_SPARK = ("TaskKilled", "TaskCommitDenied")  # These failures are not the task's fault.
 
 
@@ -158,6 +160,7 @@ class Run(Struct, kw_only=True):
     failure_time: float | None = None  # When the last job failed.
     other_settings: dict[str, str] = {}  # The JVM's, Hadoop's and SQL sessions' settings that may hold secrets.
     command: str = ""  # The driver JVM's main class and arguments. Like the settings, it may hold secrets.
+    source: RunSource = RunSource.EVENT_LOG
 
     @property
     def seconds(self) -> float:

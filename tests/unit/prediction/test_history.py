@@ -3,6 +3,7 @@ import random
 import msgspec
 import pytest
 
+from elbowroom.analysis.finding import Finding, Reason
 from elbowroom.api.profile import JobHistory
 from elbowroom.api.runtime_model import RuntimeEstimate
 from elbowroom.prediction import history as history_module
@@ -57,13 +58,30 @@ def test_the_whole_log_replaces_a_partial_one():
         ({}, True, "Contended"),
     ],
 )
-def test_only_clean_runs_teach(fields, contended, outcome):
+def test_runs_that_failed_or_lost_an_unknown_time_teach_nothing(fields, contended, outcome):
     history = before = history_of(etl(8))
     for day in range(1, 30):
         history = record_run(history, etl(8, day=day, pace=3, **fields), input_size=None, contended=contended)
     assert (history.run_count, history.model.runs, history.runs[-1].outcome) == (30, 1, outcome)
     assert next_seconds(history) == next_seconds(before)
     assert record_run(JobHistory(), etl(8, **fields), input_size=None, contended=contended).model is None
+
+
+def test_a_contended_run_teaches_without_its_lost_time_and_counts_for_less_than_a_clean_one():
+    def slowed(history, day, error=1.0):
+        run = etl(8, day=day, pace=2)
+        lost = error * (run.seconds - etl(8).seconds)
+        finding = Finding(
+            reason=Reason.CPU_CONTENTION, executors=[], stages=[], lost_seconds=lost, message="", advice=""
+        )
+        return record_run(history, run, input_size=8, contended=True, findings=[finding])
+
+    assert next_seconds(slowed(JobHistory(), 0)) == pytest.approx(etl(8).seconds, rel=0.02)
+    history = history_of(etl(8), sizes=[8])
+    for day in (1, 2, 3):
+        history = slowed(history, day, error=0.7)
+    assert (history.model.shifted_at, history.model.runs) == (None, 4)
+    assert next_seconds(history) == pytest.approx(etl(8).seconds, rel=0.1)
 
 
 def test_predicted_is_recorded_against_actual():

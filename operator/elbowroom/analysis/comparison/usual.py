@@ -10,6 +10,7 @@ from elbowroom.analysis.comparison.settings import changed_settings, runtime_set
 from elbowroom.analysis.finding import INTERFERENCE, Finding, Reason
 from elbowroom.analysis.interference.comparison import StageBaselines
 from elbowroom.api.profile import RunOutcome, RunRecord, StepSource
+from elbowroom.api.run_source import RunSource
 from elbowroom.api.runtime_model import RuntimeEstimate
 from elbowroom.spark.run import Run
 from elbowroom.text import counted
@@ -128,7 +129,8 @@ def _size_changes(
 
 
 def _setting_changes(run: Run, baseline: JobBaseline) -> Iterator[_Change]:
-    for change in changed_settings(baseline.settings, runtime_settings(run)) if baseline.settings else ():
+    is_comparable = baseline.settings and run.source is RunSource.EVENT_LOG
+    for change in changed_settings(baseline.settings, runtime_settings(run)) if is_comparable else ():
         before = "unset" if change.before is None else f"at {change.before}"
         yield str(change), f"Try it with {change.name} {before} again."
 

@@ -72,4 +72,4 @@ def _runtime_ratio(diagnosis: DiagnosisDigest) -> float | None:
     if status.phase is DiagnosisPhase.FAILED:
         return math.inf
     is_timed = status.phase is DiagnosisPhase.COMPLETED and estimate.seconds > 0
-    return (status.actual_seconds or 0) / estimate.seconds if is_timed else None
+    return status.actual_seconds / estimate.seconds if is_timed and status.actual_seconds else None
