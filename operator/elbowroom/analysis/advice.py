@@ -110,7 +110,7 @@ KUBEFLOW_FIELDS = ManifestFields(
 def manifest_fields(run: Run | None, application_kind: names.ResourceKind | None = None) -> ManifestFields:
     """Returns the names for a job's operator. Without the application's kind, the pod labels in the log tell which."""
     if application_kind:
-        return APACHE_FIELDS if application_kind == names.APACHE_APPLICATION else KUBEFLOW_FIELDS
+        return {names.APACHE_APPLICATION: APACHE_FIELDS, names.POD: NO_MANIFEST}.get(application_kind, KUBEFLOW_FIELDS)
     settings = run.settings if run else {}
     for label, fields in (kubeflow.APPLICATION_LABEL, KUBEFLOW_FIELDS), (apache.APPLICATION_LABEL, APACHE_FIELDS):
         if any(f"spark.kubernetes.{role}.label.{label}" in settings for role in ("driver", "executor")):

@@ -43,7 +43,10 @@ _LOG_ONLY = Evidence()
 
 
 def diagnose(run: Run | None, evidence: Evidence = _LOG_ONLY) -> Diagnosis:
-    """Returns why a run failed, if it did, and then what slowed it. `run` is None if there is no event log."""
+    """Returns why a run failed, if it did, and then what slowed it.
+
+    `run` is None if there is no event log. The evidence may then have the task table of a live run.
+    """
     table = evidence.table or task_table_if_any(run)
     threshold = reporting_threshold(table.span if table else 0)
     fields = manifest_fields(run, evidence.pods.application_kind)
@@ -70,8 +73,9 @@ def diagnose(run: Run | None, evidence: Evidence = _LOG_ONLY) -> Diagnosis:
         findings += from_rules
 
     # 4. The job's earlier runs, for what is still unexplained.
-    if run and evidence.baseline.earlier and not is_interactive_or_streaming(run):
-        findings += filter(None, [slower_than_usual(run, evidence.baseline, findings, fields)])
+    timed = run or (table.run if table else None)
+    if timed and evidence.baseline.earlier and not is_interactive_or_streaming(timed):
+        findings += filter(None, [slower_than_usual(timed, evidence.baseline, findings, fields)])
 
     ranked = [*fatal, *sorted(findings, key=lambda finding: -finding.lost_seconds)][:MAX_FINDINGS]
     ranked = [replace(finding, stages=finding.stages[:MAX_LISTED]) for finding in ranked]

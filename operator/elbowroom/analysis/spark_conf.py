@@ -7,7 +7,8 @@ from enum import Enum, auto
 from msgspec import Struct
 
 from elbowroom.analysis.stages import has_operator
-from elbowroom.api.conf.properties import is_enabled, parse_memory
+from elbowroom.api.applications.identity import is_server_class
+from elbowroom.api.conf.properties import is_enabled, is_interactive, parse_memory
 from elbowroom.errors import InputError
 from elbowroom.spark.run import Query, Run, Stage, Task
 from elbowroom.units import MIB, parse_size
@@ -17,9 +18,6 @@ DEFAULT_BROADCAST_BYTES = 10 * MIB
 
 _SQL = re.compile(r"ShuffledRowRDD|FileScanRDD|Exchange|WholeStageCodegen|SQLExecutionRDD")
 _JOIN = re.compile(r"ZippedPartitionsRDD|CoGroupedRDD|(SortMerge|ShuffledHash)Join")
-_SHELL = re.compile(r"shell|thrift|connect(?!or|ion)|zeppelin|livy|jupyter|kyuubi|SparkSQL::", re.IGNORECASE)
-# spark.repl.local.jars is not among these, because spark-submit sets it for any job that has jars.
-_SHELL_SETTINGS = ("spark.repl.class.", "spark.connect.grpc.")
 _STREAM = re.compile(r"MicroBatchScan|StateStore|StreamingRelation|EventTimeWatermark|@ \d\d:\d\d:\d\d|^start at ")
 
 
@@ -83,9 +81,7 @@ def is_join(stage: Stage) -> bool:
 
 def is_interactive_or_streaming(run: Run) -> bool:
     """Whether the run is a shell, a server or a stream. Those wait for work, so their idle time is not a fault."""
-    program = run.settings.get("spark.app.name", run.name)
-    is_shell = any(name.startswith(_SHELL_SETTINGS) for name in run.settings)
-    if is_shell or (_SHELL.search(program) and re.search(r"(?i)^(py)?spark|databricks|server|session", program)):
+    if is_interactive(run.settings, run.name) or any(map(is_server_class, run.command.split())):
         return True
     return any(_STREAM.search(name) for stage in run.stages for name in (stage.name, *stage.operators))
 

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import re
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 
 import aiohttp
 from yarl import URL
@@ -15,7 +15,8 @@ from elbowroom.errors import InputError
 from elbowroom.kube.clock import Clock
 from elbowroom.kube.fetch import NotFoundError, UnavailableError, fetch
 from elbowroom.spark import rest
-from elbowroom.spark.driver_state import DriverState, decode_driver_state, decode_resilience
+from elbowroom.spark.driver_state import DriverState, decode_driver_state, decode_environment, decode_resilience
+from elbowroom.spark.live_record import LiveRecord
 from elbowroom.spark.rest import StageKey
 from elbowroom.spark.run import Executor, Run, RunningTask, Task
 
@@ -28,6 +29,8 @@ MAX_TASKS = 3000
 POLL_TIMEOUT_SECONDS = 20
 IDLE_START_SECONDS = 60
 _MIN_WAVES = 10
+_LISTED_STAGES_PER_SECOND = 20  # A driver with many ended stages is asked for them less often.
+_RELIST_SECONDS = 60
 _SPARK_ID = re.compile(r"\w[\w.-]{0,199}", re.ASCII)
 
 
@@ -74,25 +77,28 @@ class _Cursor:
 
 
 class DriverClient:
-    """Polls one driver, and keeps its executors and its most recent tasks."""
+    """Polls one driver, and keeps its executors, its most recent tasks and a record of the whole run."""
 
     def __init__(self, session: aiohttp.ClientSession, clock: Clock | None = None) -> None:
         self._clock = clock or Clock()
         self.last_read = 0.0
         self.resilience: Resilience | None = None  # Set once the driver's Spark properties have been read.
+        self.record = LiveRecord()
         self._session = session
+        self._new_tasks: list[Task] = []
+        self._listed: tuple[float, object] = 0, None  # When ended stages may next be listed, and the last progress.
         self._url: URL | None = None
         self._tasks: dict[int, Task] = {}
         self._running: dict[int, RunningTask] = {}
         self._cursors: dict[StageKey, _Cursor] = {}
-        self._stages: list[rest.LiveStage] = []
+        self._stages: Sequence[rest.LiveStage] = []
         self._newest_stage = -1
         self._executors: list[Executor] = []
 
     @property
     def stages(self) -> list[rest.LiveStage]:
         """The largest active stages."""
-        return self._stages
+        return list(self._stages)
 
     @property
     def executors(self) -> list[Executor]:
@@ -109,20 +115,27 @@ class DriverClient:
         started = min((task.launched for task in tasks), default=0) - IDLE_START_SECONDS
         return Run(id="", name="", started=started, ended=0, complete=False, executors=self._executors, tasks=tasks)
 
-    async def poll(self, url: URL, max_tasks: int = MAX_TASKS) -> None:
-        """Reads what has changed since the last poll. Raises UnavailableError."""
+    async def poll(self, url: URL, max_tasks: int = MAX_TASKS, *, keeps_record: bool = False) -> None:
+        """Reads what has changed since the last poll. Raises UnavailableError.
+
+        Without `keeps_record`, the record has only the executors and the environment.
+        """
+        if not keeps_record:
+            self.record.truncate()
         try:
             async with _bounded_read():
                 began = self._clock.now()
                 await self._poll(url)
-                self.last_read = began
+                self.last_read = self.record.read_at = began
         finally:
             self._trim(max_tasks)
-        is_first, self._url = not self._url, url
-        if is_first:
-            with contextlib.suppress(UnavailableError):  # `read_state` tries again.
+            self.record.add_tasks(self._new_tasks, max_tasks)
+            self._new_tasks = []
+        self._url = url
+        if not self.record.environment:
+            with contextlib.suppress(UnavailableError):  # The next poll and `read_state` try again.
                 async with _bounded_read():
-                    self.resilience = await self._read_resilience(url)
+                    self.resilience = await self._read_settings(url)
 
     async def read_state(self) -> DriverState:
         """Reads what an eviction decision needs. It lists every stage and job, which costs the driver more than a poll.
@@ -130,7 +143,7 @@ class DriverClient:
         if not (url := self._url):
             raise UnavailableError("it has not responded yet")
         async with _bounded_read():
-            resilience = self.resilience = self.resilience or await self._read_resilience(url)
+            resilience = self.resilience = self.resilience or await self._read_settings(url)
             began = self._clock.now()
             stages, jobs, executors = [
                 await fetch(self._session, url / path) for path in ("stages", "jobs", "allexecutors")
@@ -138,8 +151,10 @@ class DriverClient:
             arguments = stages, jobs, rest.decode_executors(executors), resilience, began
             return await asyncio.to_thread(decode_driver_state, *arguments)
 
-    async def _read_resilience(self, url: URL) -> Resilience:
-        return decode_resilience(await fetch(self._session, url / "environment"), await fetch(self._session, url))
+    async def _read_settings(self, url: URL) -> Resilience:
+        replies = await fetch(self._session, url / "environment"), await fetch(self._session, url)
+        self.record.environment = decode_environment(*replies)
+        return decode_resilience(*replies)
 
     def _trim(self, max_tasks: int) -> None:
         """Drops the tasks that finished first. Ordering by id would drop slow tasks too early."""
@@ -151,8 +166,12 @@ class DriverClient:
             del self._running[surplus]
 
     async def _poll(self, url: URL) -> None:
-        self._executors = rest.decode_executors(await fetch(self._session, url / "allexecutors"))
+        self._executors = self.record.executors = rest.decode_executors(
+            await fetch(self._session, url / "allexecutors")
+        )
         stages = rest.decode_stages(await fetch(self._session, url / "stages" % {"status": "active"}))
+        if not self.record.is_truncated:
+            await self._record_stages(url, stages)
         self._stages = sorted(stages, key=lambda stage: -stage.num_tasks)[:MAX_STAGES]
         active = {(stage.stage_id, stage.attempt_id): stage for stage in self._stages}
         ended = self._ended_stages(stages)
@@ -165,7 +184,21 @@ class DriverClient:
         stage_ids = {stage.stage_id for stage in self._stages}
         self._running = {number: task for number, task in self._running.items() if task.stage in stage_ids}
 
-    def _ended_stages(self, active: list[rest.LiveStage]) -> list[tuple[StageKey, _Cursor]]:
+    async def _record_stages(self, url: URL, active: list[rest.StageProgress]) -> None:
+        """Records the active stages, and lists the ended ones if there may be new ones."""
+        now, (due, listed_at) = self._clock.now(), self._listed
+        self.record.add_stages(active, now)
+        progress = [stage.stage_id for stage in active] or sum(executor.task_seconds for executor in self._executors)
+        if progress != listed_at and now >= due:
+            try:
+                reply = await fetch(self._session, url / "stages" % {"status": ["complete", "failed"]})
+            except UnavailableError:  # The list may be too long, which must not stop the reading of tasks.
+                self._listed = now + _RELIST_SECONDS, listed_at
+                return
+            self.record.add_stages(ended := rest.decode_stages(reply), now)
+            self._listed = now + len(ended) / _LISTED_STAGES_PER_SECOND, progress
+
+    def _ended_stages(self, active: Sequence[rest.LiveStage]) -> list[tuple[StageKey, _Cursor]]:
         """The latest stages that ended since the last poll, including any never seen active. They are inferred from the
         ids, because listing them costs the driver far more."""
         ids = {stage.stage_id for stage in active}
@@ -194,6 +227,7 @@ class DriverClient:
         for task in rows:
             if isinstance(task, Task):
                 self._tasks[task.id] = task
+                self._new_tasks.append(task)
                 self._running.pop(task.id, None)
             else:
                 self._running[task.id] = task

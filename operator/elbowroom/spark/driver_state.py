@@ -5,6 +5,7 @@ evicting.
 """
 
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from enum import Enum, auto
@@ -12,12 +13,22 @@ from enum import Enum, auto
 import msgspec
 from msgspec import Struct
 
+from elbowroom.api.applications.identity import is_server_class
+from elbowroom.api.conf.parameters import initial_heap_setting
 from elbowroom.api.conf.properties import Resilience, is_enabled, parse_count, resilience_of
+from elbowroom.api.conf.secrets import select_secret_settings, without_redacted
 from elbowroom.errors import InputError
 from elbowroom.spark.rest import Amount, LiveStage, parse_time
 from elbowroom.spark.run import Executor
 
 _REDACTED = "(redacted)"
+_MAX_SETTINGS, _MAX_VALUE_LENGTH = 2000, 1000
+_READ_SETTING = re.compile(
+    r"spark\.(app\.name|master|default\.|task\.|memory\.|dynamicAllocation\.|eventLog\.(enabled|dir)|repl\.class\."
+    r"|connect\.grpc\.|streaming\.|sql\.|shuffle\.|(storage\.)?decommission\.|yarn\.\w+\.memoryOverhead"
+    r"|(executor|driver)\.(cores|instances|m\w+$|metrics\.|processTree|pyspark\.|resource\.)"
+    r"|kubernetes\.(memoryOverheadFactor|executor\.podTemplateFile|resource\.type|\w+\.(request|limit)\.cores))"
+)
 _RECOVERY_SETTING = re.compile(
     r"spark\.(?:storage\.)?decommission\.|spark\.(?:task|stage|executor)\.max|spark\.dynamicAllocation\.enabled"
 )
@@ -62,13 +73,25 @@ class DriverState(Struct, frozen=True, kw_only=True):
         return [stage for stage in self.stages if stage.ended is None]
 
 
+class DriverEnvironment(Struct, frozen=True, kw_only=True):
+    """What a driver says of itself."""
+
+    settings: dict[str, str]  # Only those that Elbowroom reads.
+    secrets: dict[str, str]  # The settings that may hold one, so that it can be masked.
+    started: float | None
+    spark_version: str | None
+    server_class: str = ""
+
+
 class _Environment(Struct, rename="camel"):
     spark_properties: list[tuple[str, str]]
     hadoop_properties: list[tuple[str, str]] = []
+    system_properties: list[tuple[str, str]] = []
 
 
 class _Attempt(Struct, rename="camel"):
     app_spark_version: str = ""
+    start_time_epoch: Amount = 0
 
 
 class _Application(Struct):
@@ -90,6 +113,22 @@ class _Stage(LiveStage):
     shuffle_write_bytes: Amount = 0
     output_bytes: Amount = 0
     output_records: Amount = 0
+
+
+def decode_environment(environment: bytes, application: bytes) -> DriverEnvironment:
+    """Raises ValueError."""
+    reply = msgspec.json.decode(environment, type=_Environment)
+    attempt = next(iter(msgspec.json.decode(application, type=_Application).attempts), _Attempt())
+    settings = without_redacted(dict(reply.spark_properties[:_MAX_SETTINGS]))
+    command = dict(reply.system_properties).get("sun.java.command", "").split()
+    kept = {sys.intern(name): text[:_MAX_VALUE_LENGTH] for name, text in settings.items() if _READ_SETTING.match(name)}
+    return DriverEnvironment(
+        settings=kept | initial_heap_setting(settings),
+        secrets=select_secret_settings(settings),
+        started=max(attempt.start_time_epoch, 0) / 1e3 or None,
+        spark_version=attempt.app_spark_version[:40] or None,
+        server_class=next(filter(is_server_class, command), ""),
+    )
 
 
 def decode_resilience(environment: bytes, application: bytes) -> Resilience:

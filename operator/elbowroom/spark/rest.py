@@ -10,10 +10,11 @@ from typing import Annotated
 import msgspec
 from msgspec import Struct, field
 
-from elbowroom.spark.run import Executor, RunningTask, Task
+from elbowroom.spark.run import Executor, RunningTask, Stage, Task
 
 Amount = Annotated[int, msgspec.Meta(ge=-1, le=2**63 - 1)]  # Spark writes -1 for "no metrics".
 _ExecutorId = Annotated[str, msgspec.Meta(pattern=r"^[\w-]{1,20}$")]
+_MAX_NAME_LENGTH = 200
 StageKey = tuple[int, int]  # Its id and its attempt.
 
 
@@ -34,6 +35,80 @@ class LiveStage(Struct, rename="camel"):
     def is_streaming(self) -> bool:
         """Whether its description is that of a Structured Streaming or DStream batch."""
         return any(marker in (self.description or "") for marker in ("runId = ", "Streaming job from"))
+
+
+class StageProgress(LiveStage):
+    """A stage with the sums of its tasks' metrics."""
+
+    name: str = ""
+    details: str = ""  # The call stack.
+    submission_time: str | None = None
+    first_task_launched_time: str | None = None
+    completion_time: str | None = None
+    executor_run_time: Amount = 0
+    executor_cpu_time: Amount = 0
+    executor_deserialize_time: Amount = 0
+    jvm_gc_time: Amount = 0
+    shuffle_fetch_wait_time: Amount = 0
+    shuffle_write_time: Amount = 0
+    input_bytes: Amount = 0
+    input_records: Amount = 0
+    output_bytes: Amount = 0
+    shuffle_read_bytes: Amount = 0
+    shuffle_read_records: Amount = 0
+    shuffle_remote_bytes_read: Amount = 0
+    shuffle_write_bytes: Amount = 0
+    memory_bytes_spilled: Amount = 0
+    disk_bytes_spilled: Amount = 0
+
+    @property
+    def stage(self) -> Stage:
+        """The REST API names no operators, so those that choose advice are inferred from the stack and the bytes."""
+        is_sql = "org.apache.spark.sql." in self.details
+        inferred = {
+            "WholeStageCodegen": is_sql,
+            "FileScanRDD": is_sql and self.input_bytes > 0,
+            "PythonRDD": "org.apache.spark.api.python." in self.details and not is_sql,
+            "MicroBatchScan": self.is_streaming,
+        }
+        return Stage(
+            id=self.stage_id,
+            attempt=self.attempt_id,
+            name=self.name[:_MAX_NAME_LENGTH],
+            task_count=self.num_tasks,
+            submitted=parse_time(self.submission_time) if self.submission_time else None,
+            completed=parse_time(self.completion_time) if self.completion_time else None,
+            failed=self.status == "FAILED",
+            operators=tuple(name for name, applies in inferred.items() if applies),
+        )
+
+    @property
+    def totals(self) -> Task:
+        """The sums, as one task that was launched with the stage's first."""
+        launched = parse_time(self.first_task_launched_time) if self.first_task_launched_time else 0
+        return Task(
+            id=0,
+            stage=self.stage_id,
+            stage_attempt=self.attempt_id,
+            executor="",
+            launched=launched,
+            finished=launched,
+            run_seconds=self.executor_run_time / 1e3,
+            cpu_seconds=self.executor_cpu_time / 1e9,
+            deserialize_seconds=self.executor_deserialize_time / 1e3,
+            gc_seconds=self.jvm_gc_time / 1e3,
+            fetch_wait_seconds=self.shuffle_fetch_wait_time / 1e3,
+            shuffle_write_seconds=self.shuffle_write_time / 1e9,
+            input_bytes=self.input_bytes,
+            input_records=self.input_records,
+            output_bytes=self.output_bytes,
+            shuffle_read_bytes=self.shuffle_read_bytes,
+            shuffle_read_records=self.shuffle_read_records,
+            shuffle_remote_bytes=self.shuffle_remote_bytes_read,
+            shuffle_write_bytes=self.shuffle_write_bytes,
+            memory_spill_bytes=self.memory_bytes_spilled,
+            disk_spill_bytes=self.disk_bytes_spilled,
+        )
 
 
 class _Executor(Struct, rename="camel"):
@@ -65,6 +140,8 @@ class _Metrics(Struct, rename="camel"):
     executor_deserialize_time: Amount = 0
     executor_deserialize_cpu_time: Amount = 0
     jvm_gc_time: Amount = 0
+    memory_bytes_spilled: Amount = 0
+    disk_bytes_spilled: Amount = 0
     input_metrics: _IoMetrics = field(default_factory=_IoMetrics)
     output_metrics: _IoMetrics = field(default_factory=_IoMetrics)
     shuffle_read_metrics: _IoMetrics = field(default_factory=_IoMetrics)
@@ -82,8 +159,8 @@ class _Task(Struct, rename="camel"):
     task_metrics: _Metrics = field(default_factory=_Metrics)
 
 
-def decode_stages(reply: bytes) -> list[LiveStage]:
-    return msgspec.json.decode(reply, type=list[LiveStage])
+def decode_stages(reply: bytes) -> list[StageProgress]:
+    return msgspec.json.decode(reply, type=list[StageProgress])
 
 
 def decode_executors(reply: bytes) -> list[Executor]:
@@ -141,4 +218,7 @@ def _task(row: _Task, stage: StageKey) -> Task | RunningTask:
         shuffle_read_records=fetched.records_read,
         output_bytes=metrics.output_metrics.bytes_written,
         shuffle_write_bytes=metrics.shuffle_write_metrics.bytes_written,
+        shuffle_remote_bytes=fetched.remote_bytes_read,
+        memory_spill_bytes=metrics.memory_bytes_spilled,
+        disk_spill_bytes=metrics.disk_bytes_spilled,
     )

@@ -52,11 +52,14 @@ class FakeCluster:
         if "limit" not in query:
             return json.dumps(self.objects[path]).encode() if path in self.objects else None
         root, _, plural = path.rpartition("/")
+        label, _, value = query.get("labelSelector", "").partition("=")
         name = query.get("fieldSelector", "").partition("metadata.name=")[2]
         items = [
             body
             for known, body in self.objects.items()
             if known.startswith(root) and known.split("/")[-2] == plural and name in ("", body["metadata"]["name"])
+            if not label or ((found := body["metadata"].get("labels", {}).get(label)) and value in ("", found))
+            if "status.phase!=" not in query.get("fieldSelector", "") or not _has_terminated(body)
         ]
         return json.dumps({"metadata": {"resourceVersion": "1"}, "items": items}).encode()
 
@@ -105,6 +108,10 @@ async def settle():
     """Lets every task that is ready run until it blocks."""
     for _ in range(200):
         await asyncio.sleep(0)
+
+
+def _has_terminated(pod):
+    return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
 
 
 def _merged(target, patch):

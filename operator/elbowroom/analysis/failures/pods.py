@@ -48,6 +48,8 @@ class PodLifecycle(Struct, frozen=True, kw_only=True, gc=False):
     executor: str | None = None  # None for the driver.
     node: str = ""
     memory_limit: float = 0
+    cpu_request: float = 0
+    cores: int = 1  # An executor's task cores.
     created: float
     scheduled: float | None = None
     started: float | None = None
