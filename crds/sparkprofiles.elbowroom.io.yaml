@@ -57,14 +57,14 @@ spec:
                 description: Number of runs recorded so far, whatever their outcome.
                 type: integer
               model:
-                description: The fitted runtime model. Absent until a run has succeeded without contention.
+                description: The fitted runtime model. Absent until a run has succeeded.
                 properties:
                   runs:
-                    description: Number of clean runs that the model is fitted to.
+                    description: Number of runs that the model is fitted to.
                     type: integer
                   sizeUnit:
                     description: 'Unit of the input sizes: the user''s own once any run has declared a size, and otherwise
-                      one from the event logs.'
+                      one that Spark measured.'
                     enum:
                     - Declared
                     - Bytes
@@ -100,7 +100,7 @@ spec:
                       type: integer
                     type: array
                   trust:
-                    description: 'Each run''s weight in the fit: 1, or less for an outlier.'
+                    description: 'Each run''s weight in the fit: 1, or less for an outlier or a contended run.'
                     items:
                       type: number
                     type: array
@@ -317,13 +317,25 @@ spec:
                       - high
                       type: object
                     outcome:
-                      description: How the run ended. The runtime model is fitted only to Clean runs.
+                      description: How the run ended. The runtime model is fitted to Clean runs, and to Contended ones that
+                        have lostSeconds.
                       enum:
                       - Clean
                       - Contended
                       - Failed
                       - Incomplete
                       type: string
+                    source:
+                      description: What the run is known from, if not from its event log.
+                      enum:
+                      - EventLog
+                      - RestApi
+                      - Pods
+                      type: string
+                    lostSeconds:
+                      type: number
+                      description: For a contended run, the seconds that it lost to interference, which are left out of its
+                        steps.
                     cores:
                       description: Peak number of executor cores.
                       type: integer
@@ -373,7 +385,7 @@ spec:
                       required: *id002
                       type: object
                     steps:
-                      description: The steps that the runtime consists of. Only clean runs have them.
+                      description: The steps that the runtime consists of. Only runs that the model is fitted to have them.
                       items:
                         description: 'A step of one run: the groups of overlapping stages that did the same operations.'
                         properties:
@@ -1117,6 +1129,12 @@ spec:
                 - code
                 type: object
                 description: The executors' CPU use as the kubelets measured it, from which right-sizing takes their request.
+              submittedConf:
+                additionalProperties:
+                  type: string
+                type: object
+                description: For a job without a SparkApplication, the Spark properties that sized its latest run, before
+                  any tuning.
             type: object
             description: A bounded summary of the job's runs, and the model fitted to them.
           apiVersion:

@@ -1,7 +1,7 @@
 """Small builders for the objects that tests need."""
 
 import math
-from itertools import accumulate, count
+from itertools import accumulate, count, pairwise
 
 import msgspec
 
@@ -40,6 +40,30 @@ def manifest(name="etl", namespace="spark", annotations=None, labels=None, **spe
 
 def application(**fields):
     return kubeflow.read_application(manifest(**fields))
+
+
+def driver_pod(name="etl-driver", labels=None, annotations=None, spark_id="spark-1", file="local:///job.jar", **fields):
+    """A driver as spark-submit creates it. `fields` replace those of its container."""
+    container = {
+        "name": "spark-kubernetes-driver",
+        "image": "none",
+        "args": ["driver", "--properties-file", "/opt/spark/conf/spark.properties", "--class", "", file],
+        "env": [{"name": "SPARK_APPLICATION_ID", "value": spark_id}],
+        "resources": {"requests": {"memory": "1408Mi"}, "limits": {"memory": "1408Mi"}},
+    }
+    labels = {"spark-role": "driver", "spark-app-selector": spark_id, "spark-app-name": "etl"} | (labels or {})
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": name, "namespace": "spark", "labels": labels, "annotations": annotations or {}},
+        "spec": {"restartPolicy": "Never", "containers": [container | fields]},
+    }
+
+
+def conf_options(pod):
+    """The properties on a driver pod's command line."""
+    args = pod["spec"]["containers"][0]["args"]
+    return dict(value.split("=") for option, value in pairwise(args) if option == "--conf")
 
 
 def policy(mode="Steer", **spec):

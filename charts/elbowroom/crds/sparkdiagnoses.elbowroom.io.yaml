@@ -50,13 +50,16 @@ spec:
           spec:
             properties:
               application:
-                description: Name of the SparkApplication.
+                description: Name of the SparkApplication, or of the driver pod if there is none.
                 type: string
               applicationUid:
-                description: UID of the SparkApplication.
+                description: UID of that object.
                 type: string
+              applicationKind:
+                type: string
+                description: Pod if the driver has no SparkApplication.
               submission:
-                description: The Spark operator's id of this attempt.
+                description: The Spark operator's id of this attempt, or else Spark's application id.
                 type: string
               job:
                 description: Name of the recurring job that this run belongs to.
@@ -93,7 +96,7 @@ spec:
                     description: The predicted runtime.
                   actual:
                     type: string
-                    description: The actual runtime, from the event log.
+                    description: The actual runtime.
                   cause:
                     type: string
                     description: Reason for the failure, or else of the costliest finding.
@@ -170,7 +173,8 @@ spec:
                 description: The interference risk that was predicted at admission.
               actualSeconds:
                 type: number
-                description: Runtime in seconds, from application start to end in the event log.
+                description: Runtime in seconds, from application start to end. Without an event log, the pods show when it
+                  ended.
               ended:
                 format: date-time
                 type: string
@@ -257,8 +261,16 @@ spec:
                 type: array
               time:
                 properties:
+                  source:
+                    description: What the breakdown is taken from, if not from the event log.
+                    enum:
+                    - EventLog
+                    - RestApi
+                    - Pods
+                    type: string
                   tasks:
-                    description: Seconds in which at least one task ran.
+                    description: Seconds in which at least one task ran. If the source is Pods, the seconds in which there
+                      was an executor.
                     type: number
                   waitingForExecutors:
                     description: Seconds in which there was no executor, including normal startup.
@@ -300,7 +312,7 @@ spec:
                 - scheduling
                 - driverOnly
                 type: object
-                description: Breakdown of the runtime, from the event log. Its parts add up to actualSeconds.
+                description: Breakdown of the runtime. Its parts add up to actualSeconds.
               usage:
                 description: Resources that the run requested, including the driver's, and how much of them was idle.
                 properties:

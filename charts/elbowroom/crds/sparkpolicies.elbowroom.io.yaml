@@ -145,6 +145,11 @@ spec:
                     type: array
                 type: object
                 default: {}
+              includePlainPods:
+                description: Also applies the mode to driver pods that have no SparkApplication, such as spark-submit's. Otherwise
+                  they are only observed. A pod is never held or denied.
+                type: boolean
+                default: false
               admission:
                 properties:
                   rules:
@@ -345,8 +350,8 @@ spec:
                     type: boolean
                     default: false
                   decommission:
-                    description: In Enforce mode, turns on Spark's graceful decommissioning at admission, unless the application
-                      configures it. The image must contain /opt/decom.sh.
+                    description: In Enforce mode, turns on Spark's graceful decommissioning, unless the application configures
+                      it. The image must contain /opt/decom.sh.
                     type: boolean
                     default: false
                 type: object
@@ -372,8 +377,7 @@ spec:
                 properties:
                   allowedLocations:
                     description: Prefixes under which the controller may read event logs, such as s3a://logs/{namespace}.
-                      `{namespace}` is replaced by the application's namespace. If the list is empty, no log is read and no
-                      runtime is learned.
+                      `{namespace}` is replaced by the application's namespace. If the list is empty, no log is read.
                     items:
                       maxLength: 500
                       pattern: ^(/|[A-Za-z][A-Za-z0-9]*:/)
@@ -401,15 +405,15 @@ spec:
               tuning:
                 properties:
                   apply:
-                    description: 'In Enforce mode, applies the recommended settings at admission to applications that are
-                      annotated elbowroom.io/tune: "true".'
+                    description: 'In Enforce mode, applies the recommended settings to the driver pods of applications that
+                      are annotated elbowroom.io/tune: "true".'
                     type: boolean
                     default: false
                   gitOps:
-                    description: Also applies them to applications that Argo CD or Flux manages. Those tools report a changed
-                      field as drift.
+                    description: Also applies them to applications that Argo CD or Flux manages. Set it to false to run exactly
+                      what is in Git.
                     type: boolean
-                    default: false
+                    default: true
                   goal:
                     enum:
                     - Fastest
@@ -570,8 +574,8 @@ spec:
                 description: How settings are recommended for each recurring job, and whether they are applied.
                 default: {}
               defaults:
-                description: Default Spark settings. In Enforce mode, each is set at admission on applications that leave
-                  it unset.
+                description: Default Spark settings. In Enforce mode, each is set on the driver pods of applications that
+                  leave it unset.
                 properties:
                   executors:
                     maximum: 1000000

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
+from typing import TypeVar
 
 from msgspec import Struct, field
 
@@ -113,6 +114,8 @@ class ResourceRequirements(View):
 
 class ContainerPort(View):
     host_port: int = 0
+    container_port: int = 0
+    name: str = ""
 
 
 class ContainerResizePolicy(View):
@@ -141,7 +144,10 @@ class Container(View):
         return ContainerResizePolicy("cpu", "RestartContainer") in self.resize_policy
 
 
-def spark_container(containers: Sequence[Container]) -> Container:
+ContainerT = TypeVar("ContainerT", bound=Container)
+
+
+def spark_container(containers: Sequence[ContainerT]) -> ContainerT:
     """Finds Spark's container by its name, or by its entry point's argument if a pod template renamed it."""
     named = (container for container in containers if container.name in _SPARK_CONTAINERS)
     started = (container for container in containers if set(container.args).intersection(SPARK_COMMANDS))
@@ -338,6 +344,7 @@ class ResourceQuota(View):
 
 class _LimitRangeItem(View):
     min: Quantities = {}
+    max: Quantities = {}
     max_limit_request_ratio: Quantities = {}
 
 

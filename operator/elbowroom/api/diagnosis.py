@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field
 from elbowroom.api import names
 from elbowroom.api.meta import Condition, CustomResource, Schema
 from elbowroom.api.reasons import DiagnosisCondition
+from elbowroom.api.run_source import RunSource
 from elbowroom.api.runtime_model import RuntimeEstimate
 from elbowroom.api.tuning import Recommendation
 
@@ -248,8 +249,10 @@ class StageTime(Schema):
 
 
 class TimeBreakdown(Schema):
+    source: RunSource | None = None
+    """What the breakdown is taken from, if not from the event log."""
     tasks: float
-    """Seconds in which at least one task ran."""
+    """Seconds in which at least one task ran. If the source is Pods, the seconds in which there was an executor."""
     waiting_for_executors: float
     """Seconds in which there was no executor, including normal startup."""
     scheduling: float
@@ -310,7 +313,7 @@ class PrinterColumns(Schema):
     predicted: str | None = None
     """The predicted runtime."""
     actual: str | None = None
-    """The actual runtime, from the event log."""
+    """The actual runtime."""
     cause: str | None = None
     """Reason for the failure, or else of the costliest finding."""
     lost: str | None = None
@@ -319,11 +322,13 @@ class PrinterColumns(Schema):
 
 class DiagnosisSpec(Schema):
     application: str
-    """Name of the SparkApplication."""
+    """Name of the SparkApplication, or of the driver pod if there is none."""
     application_uid: str
-    """UID of the SparkApplication."""
+    """UID of that object."""
+    application_kind: str | None = None
+    """Pod if the driver has no SparkApplication."""
     submission: str
-    """The Spark operator's id of this attempt."""
+    """The Spark operator's id of this attempt, or else Spark's application id."""
     job: str
     """Name of the recurring job that this run belongs to."""
     input_size: float | None = None
@@ -350,7 +355,7 @@ class DiagnosisStatus(Schema):
     risk: InterferenceRisk | None = None
     """The interference risk that was predicted at admission."""
     actual_seconds: float | None = None
-    """Runtime in seconds, from application start to end in the event log."""
+    """Runtime in seconds, from application start to end. Without an event log, the pods show when it ended."""
     ended: datetime | None = None
     """When Elbowroom finished processing the attempt."""
     findings: list[FindingRecord] = Field(default_factory=list, max_length=MAX_FINDINGS)
@@ -358,7 +363,7 @@ class DiagnosisStatus(Schema):
     notes: list[str] = Field(default_factory=list, max_length=1)
     """Observations that cost no time, such as memory that was nearly full."""
     time: TimeBreakdown | None = None
-    """Breakdown of the runtime, from the event log. Its parts add up to actualSeconds."""
+    """Breakdown of the runtime. Its parts add up to actualSeconds."""
     usage: RunUsage | None = None
     """Resources that the run requested, including the driver's, and how much of them was idle."""
     savings: Savings | None = None

@@ -51,6 +51,7 @@ LOT = f"{GROUP}/lot"
 # Labels on Spark's pods.
 SPARK_ROLE = "spark-role"
 SPARK_APPLICATION_ID = "spark-app-selector"
+SPARK_APPLICATION_NAME = "spark-app-name"
 SPARK_EXECUTOR_ID = "spark-exec-id"
 BOTTLENECK = f"{GROUP}/bottleneck"
 RIGHT_SIZED = f"{GROUP}/right-sized"  # The CPU request that the pod had before the webhook lowered it.

@@ -142,8 +142,8 @@ class MovePolicy(Schema):
     """Also moves executors that hold cached blocks. Spark recomputes lost blocks, but the job fails if they belong to a
     localCheckpoint."""
     decommission: bool = False
-    """In Enforce mode, turns on Spark's graceful decommissioning at admission, unless the application configures it.
-    The image must contain /opt/decom.sh."""
+    """In Enforce mode, turns on Spark's graceful decommissioning, unless the application configures it. The
+    image must contain /opt/decom.sh."""
 
     @property
     def cooldown_seconds(self) -> float:
@@ -153,7 +153,7 @@ class MovePolicy(Schema):
 class EventLogPolicy(Schema):
     allowed_locations: list[Location] = Field(default_factory=list, max_length=64)
     """Prefixes under which the controller may read event logs, such as s3a://logs/{namespace}. `{namespace}` is
-    replaced by the application's namespace. If the list is empty, no log is read and no runtime is learned."""
+    replaced by the application's namespace. If the list is empty, no log is read."""
 
     def allowed_for(self, namespace: str) -> list[str]:
         return [location.replace("{namespace}", namespace) for location in self.allowed_locations]
@@ -168,10 +168,10 @@ class DiagnosisPolicy(Schema):
 
 class TuningPolicy(Schema):
     apply: bool = False
-    """In Enforce mode, applies the recommended settings at admission to applications that are annotated
+    """In Enforce mode, applies the recommended settings to the driver pods of applications that are annotated
     elbowroom.io/tune: "true"."""
-    git_ops: bool = False
-    """Also applies them to applications that Argo CD or Flux manages. Those tools report a changed field as drift."""
+    git_ops: bool = True
+    """Also applies them to applications that Argo CD or Flux manages. Set it to false to run exactly what is in Git."""
     goal: TuningGoal = TuningGoal.WITHIN_DEADLINE
     """Tuning goal for applications without an elbowroom.io/goal annotation. Without an elbowroom.io/deadline,
     CheapestWithinDeadline allows a runtime 10% longer than the untuned one."""
@@ -192,6 +192,9 @@ class PolicySpec(Schema):
     """Selects the namespaces whose applications the policy covers. An empty selector matches every namespace."""
     selector: LabelSelector = LabelSelector()
     """Selects the applications that the policy covers, by their labels. An empty selector matches every application."""
+    include_plain_pods: bool = False
+    """Also applies the mode to driver pods that have no SparkApplication, such as spark-submit's. Otherwise they are
+    only observed. A pod is never held or denied."""
     admission: AdmissionPolicy = AdmissionPolicy()
     """Rules that warn about, hold or deny new applications."""
     placement: PlacementPolicy = PlacementPolicy()
@@ -209,7 +212,7 @@ class PolicySpec(Schema):
     tuning: TuningPolicy = TuningPolicy()
     """How settings are recommended for each recurring job, and whether they are applied."""
     defaults: SparkDefaults = SparkDefaults()
-    """Default Spark settings. In Enforce mode, each is set at admission on applications that leave it unset."""
+    """Default Spark settings. In Enforce mode, each is set on the driver pods of applications that leave it unset."""
     advice: AdvicePolicy = AdvicePolicy()
     """How status.advice is computed."""
 
@@ -264,6 +267,12 @@ class SparkPolicy(CustomResource):
         conditions = self.status.conditions if self.status else []
         paused = PolicyCondition.STEERING, "False", self.metadata.generation
         return any((entry.type, entry.status, entry.observed_generation) == paused for entry in conditions)
+
+    @property
+    def for_plain_pods(self) -> "SparkPolicy":
+        if self.spec.include_plain_pods:
+            return self
+        return self.model_copy(update={"spec": self.spec.model_copy(update={"mode": Mode.OBSERVE})})
 
     @property
     def is_steering(self) -> bool:

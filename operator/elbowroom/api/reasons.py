@@ -65,7 +65,7 @@ class LiveMetricsReason(StrEnum):
     DRIVER_SLOW = "DriverSlow"
     """The driver answers slowly, so the controller polls it less often."""
     DRIVER_UNAVAILABLE = "DriverUnavailable"
-    """The Spark UI is off, unreachable or behind a login. The run is diagnosed from its event log when it ends."""
+    """The Spark UI is off, unreachable or behind a login. The run is diagnosed from its event log or its pods."""
 
 
 class NodeStatisticsReason(StrEnum):
@@ -129,6 +129,8 @@ class PlacementReason(StrEnum):
     """The job is in the control group, outside the policy's `placement.percent`."""
     OBSERVE = "Observe"
     """The policy's mode is Observe, or no policy covers the application."""
+    NOT_INCLUDED = "NotIncluded"
+    """The driver has no SparkApplication, and no policy with `includePlainPods` covers it."""
     PLACEMENT_OFF = "PlacementOff"
     """The policy sets `placement.enabled` to false."""
     OTHER_SCHEDULER = "OtherScheduler"

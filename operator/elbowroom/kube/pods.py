@@ -40,6 +40,12 @@ class PodInformer(Informer[Pod]):
         pods = self._by_owner.get(driver_uid, {}).values()
         return [pod for pod in pods if self.get(pod.metadata.name, pod.metadata.namespace) is pod]
 
+    def first_executors(self) -> list[Pod]:
+        """One executor of each Spark application."""
+        pods = (pod for owned in self._by_owner.values() for pod in owned.values())
+        by_id = {(pod.metadata.namespace, pod.metadata.labels.get(names.SPARK_APPLICATION_ID)): pod for pod in pods}
+        return list(by_id.values())
+
     def _index(self, pod: Pod, is_deleted: bool) -> None:
         if names.SPARK_EXECUTOR_ID in pod.metadata.labels and (driver := driver_uid(pod.metadata.owner_references)):
             owned = self._by_owner.setdefault(driver, {})
@@ -59,6 +65,7 @@ def slim_pod(body: bytes) -> Pod:
     pod.status.container_statuses = pod.status.conditions = ()
     for container in (*pod.spec.init_containers, *pod.spec.containers):
         container.args = [argument for argument in container.args if argument in SPARK_COMMANDS]
+        container.ports = [port for port in container.ports if port.host_port]
     pod.spec.volumes = [volume for volume in pod.spec.volumes if volume.persistent_volume_claim or volume.ephemeral]
     pod.spec = msgspec.structs.replace(_shared_spec(msgspec.json.encode(pod.spec)), node_name=node)
     metadata.namespace = sys.intern(metadata.namespace)

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import msgspec
 
 from elbowroom.api import names
-from elbowroom.api.applications import kubeflow
 from elbowroom.api.applications.adapters import ADAPTERS
 from elbowroom.api.applications.application import Application
+from elbowroom.api.applications.driver_pod import decode_driver
 from elbowroom.api.core import LimitRange, Node, PartialObjectMetadata
 from elbowroom.api.node_load import Heartbeat, NodeLoad, decode_published_load
 from elbowroom.api.policy import SparkPolicy, policy_for
@@ -37,11 +37,14 @@ class ClusterState:
         self._custom_informer = custom_informer
         self.policies = self.watch_custom(names.SPARK_POLICY, SparkPolicy.model_validate_json)
         self.profiles = self.watch_custom(names.SPARK_PROFILE, pack_profile)
-        self.applications = ApplicationCache([self.watch_custom(adapter.kind, adapter.decode) for adapter in ADAPTERS])
+        self.applications = ApplicationCache(
+            [self.watch_custom(adapter.kind, adapter.decode) for adapter in ADAPTERS],
+            self.add(Informer(cluster, names.POD, decode_driver, labelSelector=f"{names.SPARK_ROLE}=driver")),
+        )
         self.namespaces = self.add(Informer(cluster, names.NAMESPACE, decoder_for(PartialObjectMetadata)))
         self.nodes = self.add(Informer(cluster, names.NODE, _decode_node))
         self._limit_ranges = self.add(Informer(cluster, names.LIMIT_RANGE, decoder_for(LimitRange)))
-        self._crd = self.watch_named(names.CRD, kubeflow.decode_crd, kubeflow.CRD_NAME)
+        self._crds = {each.kind: self.watch_named(names.CRD, each.decode_crd, each.crd_name) for each in ADAPTERS}
         self._pause = self.watch_named(
             names.CONFIG_MAP, decoder_for(PartialObjectMetadata), names.PAUSE_CONFIG_MAP, own_namespace
         )
@@ -83,10 +86,9 @@ class ClusterState:
     def is_paused(self) -> bool:
         return bool(self._pause.values())
 
-    @property
-    def can_suspend(self) -> bool:
-        """Whether the installed version of Kubeflow's CRD has `spec.suspend`."""
-        return any(crd.has_suspend for crd in self._crd.values())
+    def can_suspend(self, application: Application) -> bool:
+        """Whether the installed version of the application's CRD has `spec.suspend`."""
+        return any(crd.has_suspend for crd in self._crds[application.kind].values())
 
     @property
     def load_revision(self) -> int:
@@ -99,7 +101,8 @@ class ClusterState:
 
     def policy(self, application: Application) -> SparkPolicy:
         namespace = self.namespaces.get(application.namespace)
-        return policy_for(self.policies.values(), namespace.metadata.labels if namespace else {}, application.labels)
+        policy = policy_for(self.policies.values(), namespace.metadata.labels if namespace else {}, application.labels)
+        return policy.for_plain_pods if application.is_plain_pod else policy
 
     def profile(self, application: Application) -> ProfileDigest | None:
         packed = self.profiles.get(names.profile_name(application.job), application.namespace)

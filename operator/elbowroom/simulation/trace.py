@@ -109,6 +109,7 @@ class RunEnvironment(TraceRecord, frozen=True, kw_only=True):
     labels: dict[str, str] = {}
     deadline_seconds: Amount | None = None
     is_ignored: bool = False
+    is_plain_pod: bool = False
     sizing: ExecutorSizing
     resilience: Resilience = Resilience()
     profile: ResourceProfile | None = field(default=None, name="appetite")  # What was known of the job beforehand.

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from elbowroom.api import names
 from elbowroom.api.applications import apache, kubeflow, kubeflow_conf
 from elbowroom.api.applications.application import Application
+from elbowroom.api.core import MetadataView, View
 
 RawSpec = Mapping[str, Any]
 
@@ -21,6 +23,21 @@ class Adapter(Struct, frozen=True, kw_only=True):
     read: Callable[[Mapping[str, Any]], Application]
     triggers_rerun: Callable[[RawSpec, RawSpec], bool]
     with_settings: Callable[[RawSpec, Mapping[str, str | None]], dict[str, Any]]
+
+    @property
+    def crd_name(self) -> str:
+        return f"{self.kind.plural}.{self.kind.api_version.partition('/')[0]}"
+
+    def decode_crd(self, body: bytes) -> "InstalledCRD":
+        versions = {version["name"]: version for version in msgspec.json.decode(body)["spec"]["versions"]}
+        schema = versions.get(self.kind.api_version.partition("/")[2], {}).get("schema", {}).get("openAPIV3Schema", {})
+        fields = schema.get("properties", {}).get("spec", {}).get("properties", {})
+        return InstalledCRD(MetadataView(name=self.crd_name), "suspend" in fields)
+
+
+class InstalledCRD(View):
+    metadata: MetadataView
+    has_suspend: bool  # Older versions of both CRDs prune `spec.suspend`.
 
 
 KUBEFLOW = Adapter(
@@ -59,9 +76,8 @@ def application_of_pod(pod_labels: Mapping[str, str]) -> tuple[str, names.Resour
 
 
 def attempt_id_of_pod(pod_labels: Mapping[str, str]) -> str:
-    """The id that all pods of one attempt share. It is empty for a pod that no Spark operator started."""
-    spark_id = pod_labels.get(names.SPARK_APPLICATION_ID, "") if APACHE.pod_label in pod_labels else ""
-    return pod_labels.get(kubeflow.SUBMISSION_LABEL, spark_id)
+    """The id that all pods of one attempt share. It is empty for a pod that Spark did not create."""
+    return pod_labels.get(kubeflow.SUBMISSION_LABEL, pod_labels.get(names.SPARK_APPLICATION_ID, ""))
 
 
 def attempt_id_of_submission(submission: str) -> str:

@@ -15,7 +15,7 @@ from numpy import base_repr
 
 from elbowroom.api import names
 from elbowroom.api.applications import decoding, kubeflow, kubeflow_types
-from elbowroom.api.applications.application import Application, ApplicationState, Suspension
+from elbowroom.api.applications.application import Application, ApplicationState
 from elbowroom.api.applications.identity import DRIVER_LABEL
 from elbowroom.api.applications.kubeflow_types import ApplicationMetadata, PodTemplate, SparkPodSpec
 from elbowroom.api.conf.parameters import Parameter
@@ -64,6 +64,7 @@ class _RuntimeVersions(View):
 
 
 class _Spec(View):
+    suspend: bool | None = None
     runtime_versions: _RuntimeVersions = field(default_factory=_RuntimeVersions)
     spark_conf: dict[str, str] = {}
     main_class: str = ""
@@ -140,14 +141,14 @@ def _adapt(resource: _SparkApplication) -> Application:
     return replace(
         application,
         kind=names.APACHE_APPLICATION,
-        suspension=Suspension(hold_blocker="Apache's SparkApplication has no spec.suspend"),
         state=state,
         submission=f"{number}/{spark_id}" if transitions else "",
         spark_id=spark_id if transitions else "",
         driver_pod=spec.spark_conf.get("spark.kubernetes.driver.pod.name") or f"{spark_id}-driver",
         submitted=transitions[0].time if transitions else None,
         ended=transitions[-1].time if state.is_final else None,
-        is_resuming=status.current_state.summary == "ScheduledToRestart",
+        is_resuming=status.current_state.summary == "ScheduledToRestart"
+        or (not transitions and names.WAS_HELD in metadata.annotations),
         has_executors=any(entry.summary in _RUNNING for entry in transitions),
         is_submission_failed=bool(failure and failure.summary == "SchedulingFailure"),
         is_first_attempt=number == 0,
@@ -170,6 +171,7 @@ def _as_kubeflow_spec(spec: _Spec) -> kubeflow_types.SparkApplicationSpec:
     return kubeflow_types.SparkApplicationSpec(
         type="Python" if (spec.py_files or spec.r_files) and not spec.jars else "Scala",
         spark_version=spec.runtime_versions.spark_version,
+        suspend=spec.suspend or None,  # False may be the CRD's default.
         main_class=spec.main_class,
         main_application_file=spec.jars or spec.py_files or spec.r_files,
         arguments=spec.driver_args,

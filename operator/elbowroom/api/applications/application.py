@@ -1,4 +1,4 @@
-"""The view of a SparkApplication that the rest of Elbowroom uses, whichever operator runs it."""
+"""The view of an application that the rest of Elbowroom uses, whichever operator runs it, if any does."""
 
 import difflib
 from collections.abc import Callable, Iterable, Mapping
@@ -6,10 +6,12 @@ from enum import StrEnum
 from typing import TypeVar
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from elbowroom.api import names
+from elbowroom.api.conf.edits import Preset, apply_edits
 from elbowroom.api.conf.parameters import ManifestConf
-from elbowroom.api.conf.properties import ExecutorSizing, Resilience
+from elbowroom.api.conf.properties import ExecutorSizing, Resilience, sizing_or_error
 from elbowroom.api.core import Labels, SchedulingConstraints
 from elbowroom.api.tuning import TuningGoal, parse_goal
 from elbowroom.errors import InputError
@@ -41,11 +43,6 @@ class ApplicationState(StrEnum):
     def is_final(self) -> bool:
         return self in (ApplicationState.COMPLETED, ApplicationState.FAILED)
 
-    @property
-    def is_safe_to_annotate(self) -> bool:
-        """Whether a write is safe. In other states it can conflict with the operator's and submit the job twice."""
-        return self is ApplicationState.RUNNING or self.is_final
-
 
 class UserAnnotations(Struct, frozen=True, kw_only=True):
     """The parsed values of the `elbowroom.io` annotations that users set."""
@@ -66,6 +63,8 @@ class Suspension(Struct, frozen=True, kw_only=True):
 
 
 class Application(Struct, frozen=True, kw_only=True):
+    """A SparkApplication, or a driver pod that has none."""
+
     kind: names.ResourceKind
     namespace: str
     name: str
@@ -75,7 +74,7 @@ class Application(Struct, frozen=True, kw_only=True):
     annotations: dict[str, str]  # Only Elbowroom's. Anyone who may edit the application may have written them.
     job: str
     user_annotations: UserAnnotations
-    sizing: ExecutorSizing | str  # Or the error, if the settings cannot be parsed.
+    sizing: ExecutorSizing | str  # Or why the settings are not known, or cannot be parsed.
     constraints: SchedulingConstraints  # Those of its executor pods.
     event_log_directory: str | None
     ui_port: int | None
@@ -100,6 +99,18 @@ class Application(Struct, frozen=True, kw_only=True):
     manifest_conf: ManifestConf = field(default_factory=ManifestConf)
     is_gitops_managed: bool = False
     code: str = ""  # A digest of its images, files and arguments.
+    preset: Preset | None = None  # None until its driver pod has been seen.
+    is_server: bool = False  # It waits for clients' work, so it has no runtime of its own.
+    is_client_mode: bool = False
+
+    @property
+    def is_plain_pod(self) -> bool:
+        return self.kind == names.POD
+
+    @property
+    def is_safe_to_annotate(self) -> bool:
+        """In other states, a write can conflict with the operator's and submit the job twice."""
+        return self.is_plain_pod or self.state is ApplicationState.RUNNING or self.state.is_final
 
     @property
     def is_queued(self) -> bool:
@@ -112,6 +123,36 @@ class Application(Struct, frozen=True, kw_only=True):
         is_live = self.state in (ApplicationState.WAITING, ApplicationState.STARTING, ApplicationState.RUNNING)
         is_starting = is_recent and is_live and not self.has_executors
         return not self.suspension.is_suspended and (self.is_resuming or is_starting)
+
+
+def with_preset(application: Application, preset: Preset) -> Application:
+    """The application as it runs with this preset. One that has a preset already keeps it."""
+    if application.preset:
+        return application
+    conf, sizing = application.manifest_conf, application.sizing
+    untuned = apply_edits(conf.settings, preset.defaulted)
+    conf = replace(conf, untuned=untuned, settings=apply_edits(untuned, preset.tuned))
+    if conf.settings != application.manifest_conf.settings and isinstance(sizing, ExecutorSizing):
+        resized = sizing_or_error({**conf.implied, **conf.settings}, runs_on_jvm=conf.runs_on_jvm)
+        if application.resilience.is_dynamic and isinstance(resized, ExecutorSizing):
+            # Its counts and cores are pinned.
+            resized = replace(sizing, memory_request=resized.memory_request)
+        sizing = resized
+    resilience = application.resilience
+    if preset.decommissions:
+        resilience = replace(resilience, migrates_shuffle=True, migrates_cache=True)
+    return replace(
+        application,
+        preset=preset,
+        manifest_conf=conf,
+        sizing=sizing,
+        resilience=resilience,
+        diagnostic_settings=application.diagnostic_settings | preset.settings,
+    )
+
+
+def own_annotations(annotations: Mapping[str, str]) -> dict[str, str]:
+    return {name: text for name, text in annotations.items() if name.startswith(f"{names.GROUP}/")}
 
 
 def parse_user_annotations(annotations: Mapping[str, str], labels: Mapping[str, str]) -> UserAnnotations:

@@ -28,6 +28,15 @@ _RANDOM_SUFFIX = "[bcdfghjklmnpqrstvwxz2456789]{5}"
 _MAX_GENERATE_NAME_LENGTH = 58
 _GENERATED_NAME = re.compile(rf"(.+)[-.]{_RANDOM_SUFFIX}")
 
+_DRIVER_POD_NAME = re.compile(r"(.+)-[0-9a-f]{16}-driver")
+_AIRFLOW_DEFAULT_NAME = "arrow-spark"  # SparkSubmitOperator gives it to every task that names none.
+_SERVER_CLASSES = (
+    "org.apache.spark.sql.connect.service.SparkConnectServer",
+    "org.apache.spark.sql.hive.thriftserver.HiveThriftServer2",
+    "org.apache.kyuubi.engine.spark.SparkSQLEngine",
+    "org.apache.livy.rsc.driver.RSCDriverBootstrapper",
+)
+
 _DIGEST_LENGTH = 8
 
 # Arguments have more forms of dates and times than object names allow.
@@ -62,6 +71,21 @@ def job_name(name: str, labels: Mapping[str, str], declared: str | None = None) 
         return _airflow_task(labels)
     normalized = _normalize(name)
     return _NAME_STAMP.sub("", normalized).strip("-.") or normalized
+
+
+def submitted_name(driver_pod: str) -> str | None:
+    """The name that spark-submit was given, as it appears in the driver pod's name unless that was set."""
+    match = _DRIVER_POD_NAME.fullmatch(driver_pod)
+    return match[1] if match else None
+
+
+def distinct_name(name: str, program: str | None) -> str:
+    """Adds the program's digest to a default name, which unrelated jobs would otherwise share."""
+    return f"{name}-{program}" if program and name == _AIRFLOW_DEFAULT_NAME else name
+
+
+def is_server_class(main_class: str) -> bool:
+    return main_class in _SERVER_CLASSES
 
 
 def stable_name(name: str, generate_name: str) -> str:

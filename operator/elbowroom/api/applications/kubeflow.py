@@ -18,10 +18,11 @@ from elbowroom.api.applications.application import (
     ApplicationState,
     Suspension,
     is_gitops_managed,
+    own_annotations,
     parse_user_annotations,
 )
-from elbowroom.api.applications.identity import job_name, program_digest, stable_name
-from elbowroom.api.applications.kubeflow_conf import manifest_conf_of
+from elbowroom.api.applications.identity import is_server_class, job_name, program_digest, stable_name
+from elbowroom.api.applications.kubeflow_conf import conf_of_spec
 from elbowroom.api.applications.kubeflow_types import (
     ApplicationMetadata,
     SparkApplication,
@@ -29,19 +30,17 @@ from elbowroom.api.applications.kubeflow_types import (
     SparkPodSpec,
     TemplateContainer,
     effective_settings,
-    last_applied_spec,
+    was_applied_suspended,
 )
-from elbowroom.api.conf.properties import ExecutorSizing, event_log_directory, resilience_of, sizing_of, ui_port
+from elbowroom.api.conf.edits import Preset, recorded_preset
+from elbowroom.api.conf.properties import event_log_directory, memory_settings, resilience_of, sizing_or_error, ui_port
 from elbowroom.api.conf.secrets import arguments_as_settings, select_secret_settings
-from elbowroom.api.core import MetadataView, SchedulingConstraints, View
-from elbowroom.errors import InputError
+from elbowroom.api.core import SchedulingConstraints
 
 APPLICATION_LABEL = "sparkoperator.k8s.io/app-name"
 SUBMISSION_LABEL = "sparkoperator.k8s.io/submission-id"
-CRD_NAME = "sparkapplications.sparkoperator.k8s.io"
 
 _NODE_SELECTOR_SETTINGS = ("spark.kubernetes.node.selector.", "spark.kubernetes.executor.node.selector.")
-_MEMORY_SETTING = re.compile(r"memory|maxResultSize|^spark\.executor\.cores$", re.IGNORECASE)
 _CODE_SETTING = re.compile(r"\.container\.image$|^spark\.(jars|jars\.packages|submit\.pyFiles|archives)$")
 _ROLE_DEFAULTS = {"cores": 1, "memory": "1g"}
 _RETRY_DEFAULTS: dict[str, object] = {"onFailureRetryInterval": 5, "onSubmissionFailureRetryInterval": 5}
@@ -54,19 +53,6 @@ _STATES = {
     "COMPLETED": ApplicationState.COMPLETED,
     "FAILED": ApplicationState.FAILED,
 }
-
-
-class KubeflowCRD(View):
-    """The installed CRD. Before version 2.4.0 it prunes `spec.suspend`."""
-
-    metadata: MetadataView
-    has_suspend: bool
-
-
-def decode_crd(body: bytes) -> KubeflowCRD:
-    versions = {version["name"]: version for version in msgspec.json.decode(body)["spec"]["versions"]}
-    fields = versions.get("v1beta2", {}).get("schema", {}).get("openAPIV3Schema", {}).get("properties", {})
-    return KubeflowCRD(MetadataView(name=CRD_NAME), "suspend" in fields.get("spec", {}).get("properties", {}))
 
 
 def decode_application(body: bytes) -> Application:
@@ -93,14 +79,10 @@ def _code_digest(spec: SparkApplicationSpec) -> str:
 def adapt(resource: SparkApplication) -> Application:
     metadata, spec, status = resource.metadata, resource.spec, resource.status
     settings = effective_settings(spec)
-    try:
-        sizing: ExecutorSizing | str = sizing_of(
-            settings, runs_on_jvm=spec.runs_on_jvm, spark_version=spec.spark_version
-        )
-    except InputError as error:
-        sizing = str(error)
+    sizing = sizing_or_error(settings, runs_on_jvm=spec.runs_on_jvm, spark_version=spec.spark_version)
     resilience = resilience_of(settings, 1 if isinstance(sizing, str) else sizing.executors)
-    memory_settings = {name: value for name, value in settings.items() if _MEMORY_SETTING.search(name)}
+    # A trial copy has its preset in its spec. Any other application gets one with its driver pod.
+    preset = recorded_preset(metadata.annotations, settings) if names.PROBE in metadata.labels else None
     return Application(
         kind=names.KUBEFLOW_APPLICATION,
         namespace=metadata.namespace,
@@ -108,7 +90,7 @@ def adapt(resource: SparkApplication) -> Application:
         uid=metadata.uid,
         resource_version=metadata.resource_version,
         labels=metadata.labels,
-        annotations={name: text for name, text in metadata.annotations.items() if name.startswith(f"{names.GROUP}/")},
+        annotations=own_annotations(metadata.annotations),
         job=_job(metadata, spec),
         user_annotations=parse_user_annotations(metadata.annotations, metadata.labels),
         sizing=sizing,
@@ -129,11 +111,13 @@ def adapt(resource: SparkApplication) -> Application:
         has_executors=any(state != "PENDING" for state in status.executor_state.values()),
         airflow_labels=airflow.task_labels(metadata.annotations | metadata.labels | spec.driver.labels),
         is_submission_failed=status.application_state.state == "SUBMISSION_FAILED",
-        diagnostic_settings=_secret_sources(spec) | memory_settings,
+        diagnostic_settings=_secret_sources(spec) | memory_settings(settings),
         code=_code_digest(spec),
         is_first_attempt=status.execution_attempts <= 1,
         failure=status.application_state.error_message,
-        manifest_conf=manifest_conf_of(metadata, spec, settings),
+        manifest_conf=conf_of_spec(metadata, spec, settings, preset or Preset()),
+        preset=preset,
+        is_server=is_server_class(spec.main_class),
         is_gitops_managed=is_gitops_managed(
             [*metadata.labels, *metadata.annotations], [entry.manager for entry in metadata.managed_fields]
         ),
@@ -195,7 +179,7 @@ def _user_set_suspend(metadata: ApplicationMetadata) -> bool:
     """Whether a client wrote `suspend`. A field that a webhook set has no manager."""
     is_managed = any(entry.fields_v1.spec.suspend is not None for entry in metadata.managed_fields)
     # A client-side apply does not send a field that already has the right value.
-    return is_managed or bool(last_applied_spec(metadata, names.HELD_UNTIL).suspend)
+    return is_managed or was_applied_suspended(metadata)
 
 
 def _executor_constraints(spec: SparkApplicationSpec) -> SchedulingConstraints:

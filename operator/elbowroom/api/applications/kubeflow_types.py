@@ -7,6 +7,7 @@ from msgspec import field
 
 from elbowroom.api.applications.decoding import Schemaless, decode
 from elbowroom.api.core import Labels, MetadataView, SchedulingConstraints, View
+from elbowroom.api.names import HELD_UNTIL
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 # Kubeflow's own webhook fills these in where the manifest leaves them out.
@@ -196,18 +197,19 @@ class _AppliedMetadata(View):
     annotations: dict[str, str] = {}
 
 
+class _AppliedSpec(View):
+    suspend: bool | None = None
+
+
 class _AppliedManifest(View):
     metadata: _AppliedMetadata
-    spec: SparkApplicationSpec
+    spec: _AppliedSpec
 
 
-def last_applied_spec(metadata: ApplicationMetadata, annotation: str) -> SparkApplicationSpec:
-    """The spec that the user last wrote with a client-side `kubectl apply`, or an empty one.
-
-    A manifest that has Elbowroom's `annotation` does not count. It is Elbowroom's change, exported and applied again.
-    """
+def was_applied_suspended(metadata: ApplicationMetadata) -> bool:
+    """Whether the user's last client-side `kubectl apply` set `suspend`. A hold that was exported does not count."""
     try:
         manifest = decode(metadata.annotations.get(LAST_APPLIED, "").encode(), _AppliedManifest)
     except (ValueError, RecursionError):
-        return SparkApplicationSpec()
-    return SparkApplicationSpec() if annotation in manifest.metadata.annotations else manifest.spec
+        return False
+    return bool(manifest.spec.suspend) and HELD_UNTIL not in manifest.metadata.annotations

@@ -120,6 +120,7 @@ class ManifestConf(Struct, frozen=True, kw_only=True):
     implied: dict[str, str] = {}  # The operator's values for properties that are left out.
     program: str | None = None  # The digest of its main class, file and arguments.
     initial_heap: int = 0  # An executor's -Xms, in MiB.
+    sets_decommissioning: bool = False  # Whether on or off.
 
     @property
     def configuration(self) -> Configuration:
@@ -209,6 +210,11 @@ def initial_heap_in(settings: SparkConf) -> int:
     options = " ".join(settings.get(f"spark.executor.{kind}JavaOptions", "") for kind in ("default", "extra"))
     sizes = [int(digits) * 1024 ** " kmgt".index(unit.lower()) for digits, unit in _INITIAL_HEAP.findall(options)]
     return max(sizes, default=0) // MIB
+
+
+def initial_heap_setting(settings: SparkConf) -> dict[str, str]:
+    """The executor's Java options, reduced to the initial heap, because the rest may hold secrets."""
+    return {"spark.executor.extraJavaOptions": f"-Xms{heap}m"} if (heap := initial_heap_in(settings)) else {}
 
 
 def pinned_parameters(settings: SparkConf) -> frozenset[Parameter]:

@@ -34,6 +34,11 @@ _CHECKSUM_SINCE, _CHECKSUM_BY_DEFAULT_SINCE = (4, 1), (4, 3)
 _COMMIT_RETRY_SINCE = (3, 5, 2)
 _MIGRATION_BY_DEFAULT_SINCE = (3, 4)
 
+_MEMORY_SETTING = re.compile(r"memory|maxResultSize|^spark\.executor\.cores$", re.IGNORECASE)
+_SHELL = re.compile(r"shell|thrift|connect(?!or|ion)|zeppelin|livy|jupyter|kyuubi|SparkSQL::", re.IGNORECASE)
+# spark.repl.local.jars is not among these, because spark-submit sets it for any job that has jars.
+_SHELL_SETTINGS = ("spark.repl.class.", "spark.connect.grpc.")
+
 
 class ExecutorSizing(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The number and size of an application's executors. Traces store it, so a new field needs a default."""
@@ -91,6 +96,25 @@ def sizing_of(settings: SparkConf, *, runs_on_jvm: bool, spark_version: str = ""
         initial_executors=initial,
         has_ceiling=has_ceiling,
     )
+
+
+def sizing_or_error(settings: SparkConf, *, runs_on_jvm: bool, spark_version: str = "") -> ExecutorSizing | str:
+    try:
+        return sizing_of(settings, runs_on_jvm=runs_on_jvm, spark_version=spark_version)
+    except InputError as error:
+        return str(error)
+
+
+def memory_settings(settings: SparkConf) -> dict[str, str]:
+    """The settings that advice after an out-of-memory failure quotes."""
+    return {name: value for name, value in settings.items() if _MEMORY_SETTING.search(name)}
+
+
+def is_interactive(settings: SparkConf, name: str = "") -> bool:
+    """Whether the settings or the application's name are those of a shell, a notebook or a server."""
+    program = settings.get("spark.app.name", name)
+    is_named = _SHELL.search(program) and re.search(r"(?i)^(py)?spark|databricks|server|session", program)
+    return bool(is_named) or any(key.startswith(_SHELL_SETTINGS) for key in settings)
 
 
 def memory_overhead(settings: SparkConf, role: str, *, runs_on_jvm: bool, spark_version: str = "") -> int:

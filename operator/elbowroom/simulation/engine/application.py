@@ -5,11 +5,12 @@ from msgspec.structs import replace
 
 from elbowroom.api import names
 from elbowroom.api.applications.application import Application, ApplicationState, Suspension, UserAnnotations
+from elbowroom.api.conf.parameters import ManifestConf
 from elbowroom.api.core import SchedulingConstraints
 from elbowroom.api.node_load import Bottleneck
 from elbowroom.api.policy import DEFAULT_POLICY, SparkPolicy
 from elbowroom.api.runtime_model import RuntimeEstimate
-from elbowroom.scheduling.admission.mutation import settings_to_add
+from elbowroom.scheduling.admission.presets import adds_decommissioning
 from elbowroom.scheduling.contention import ResourceProfile
 from elbowroom.scheduling.placement.rollout import RolloutDecision, decide_rollout
 from elbowroom.scheduling.placement.snapshot import Workload
@@ -42,9 +43,11 @@ class ReplayedApplication(Struct, kw_only=True):
 def replayed_application(trace: Trace, scenario: SimulationScenario) -> ReplayedApplication:
     environment = trace.environment
     policy = DEFAULT_POLICY if environment.is_ignored else scenario.policy_for(trace)
-    decommissions = {"migrates_shuffle": True, "migrates_cache": True} if settings_to_add({}, policy.spec) else {}
+    policy = policy.for_plain_pods if environment.is_plain_pod else policy
+    is_added = adds_decommissioning(policy.spec, ManifestConf()) and not environment.is_plain_pod
+    decommissions = {"migrates_shuffle": True, "migrates_cache": True} if is_added else {}
     application = Application(
-        kind=names.KUBEFLOW_APPLICATION,
+        kind=names.POD if environment.is_plain_pod else names.KUBEFLOW_APPLICATION,
         namespace=trace.namespace,
         name=trace.application,
         uid=trace.uid,

@@ -1,4 +1,4 @@
-"""Measures the resources that a run requested and used, from its event log or else from its pods."""
+"""Measures the resources that a run requested and used, from its tasks and its pods."""
 
 import zlib
 from collections import defaultdict
@@ -14,6 +14,7 @@ from elbowroom.analysis.tasks import TaskTable
 from elbowroom.api.conf.parameters import Parameter, to_spark_conf
 from elbowroom.api.conf.properties import cores_per_task, sizing_of
 from elbowroom.api.diagnosis import MAX_USAGE_NODES, RunUsage
+from elbowroom.api.run_source import RunSource
 from elbowroom.errors import InputError
 from elbowroom.spark.run import Run
 from elbowroom.text import printable
@@ -51,7 +52,7 @@ def usage_of(
     memory, peak = sizing.memory_request / GIB, observation.trial.peak_heap
     unused_heap = max(config[Parameter.MEMORY] - MEMORY_HEADROOM * peak, 0) if peak and observation.trial.seconds else 0
     busy_seconds = float(table.seconds.sum()) * cores_per_task(table.run.settings) / sizing.cores if table else 0
-    has_all_tasks = bool(run and not run.compacted)
+    has_all_tasks = bool(run and not run.compacted and run.source is not RunSource.PODS)
     figures = {
         "seconds": seconds,
         "cores": driver_cores + max_executors * sizing.cpu_request,
@@ -96,7 +97,9 @@ def _driver_cores(settings: Mapping[str, str]) -> float:
 
 
 def _node_slowdowns(table: TaskTable | None, pods: PodEvidence, findings: Sequence[Finding]) -> dict[str, float]:
-    slowdowns = _slowdowns_against_peers(table, _executor_nodes(table.run, pods)) if table else {}
+    slowdowns = {}
+    if table and table.run.source is RunSource.EVENT_LOG:  # Imputed tasks are alike on every node.
+        slowdowns = _slowdowns_against_peers(table, _executor_nodes(table.run, pods))
     for finding in findings:
         if finding.reason in INTERFERENCE and finding.measured and finding.node and finding.slowdown:
             slowdowns[finding.node] = max(slowdowns.get(finding.node, 0), finding.slowdown)

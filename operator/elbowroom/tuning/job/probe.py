@@ -96,7 +96,7 @@ def trial_copy(source: Mapping[str, Any], application: Application, edits: list[
         names.INPUT_SIZE: application.annotations.get(names.INPUT_SIZE),
         names.GOAL: application.user_annotations.goal,
         names.DEADLINE: application.annotations.get(names.DEADLINE),
-        names.DEFAULTED: application.annotations.get(names.DEFAULTED),
+        names.DEFAULTED: format_edits(application.preset.defaulted if application.preset else ()),
         names.TUNED: format_edits(edits),
     }
     return {

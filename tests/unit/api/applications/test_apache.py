@@ -1,7 +1,8 @@
 import pytest
 
 from elbowroom.api.applications import apache
-from elbowroom.api.conf.edits import Edit, edits_for, format_edits
+from elbowroom.api.applications.application import with_preset
+from elbowroom.api.conf.edits import Edit, Preset, edits_for
 from elbowroom.api.conf.parameters import Parameter
 from elbowroom.tuning.job.probe import trial_copy
 
@@ -48,11 +49,14 @@ def test_tuning_knows_that_spark_starts_two_executors():
 
 
 def test_that_default_is_still_the_authors_once_it_is_tuned():
-    tuned = manifest(sparkConf={"spark.executor.instances": "5"})
-    tuned["metadata"]["annotations"] = {
-        "elbowroom.io/tuned": format_edits([Edit("spark.executor.instances", None, "5")])
-    }
-    assert apache.read_application(tuned).manifest_conf.untuned_configuration[Parameter.EXECUTORS] == 2
+    preset = Preset(tuned=[Edit("spark.executor.instances", None, "5")])
+    tuned = with_preset(apache.read_application(manifest()), preset)
+    assert (tuned.sizing.executors, tuned.manifest_conf.untuned_configuration[Parameter.EXECUTORS]) == (5, 2)
+
+
+def test_the_crds_default_for_suspend_does_not_block_a_hold():
+    assert apache.read_application(manifest(suspend=False)).suspension.hold_blocker == ""
+    assert apache.read_application(manifest(suspend=True)).suspension.is_suspended
 
 
 def test_executors_that_the_operator_waits_for_are_not_tuned():

@@ -23,7 +23,7 @@ def test_ignore(text, ignored):
 @pytest.mark.parametrize("state", ["", "SUBMITTED", "SUCCEEDING", "FAILING", "PENDING_RERUN", "RESUMING", "NEW_STATE"])
 def test_no_annotation_may_be_written_around_a_submission(state):
     body = manifest() | {"status": {"applicationState": {"state": state}}}
-    assert not kubeflow.read_application(body).state.is_safe_to_annotate
+    assert not kubeflow.read_application(body).is_safe_to_annotate
 
 
 def test_a_mistyped_ignore_value_is_a_warning_and_the_job_is_not_ignored():

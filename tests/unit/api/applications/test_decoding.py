@@ -7,8 +7,6 @@ import pytest
 import yaml
 
 from elbowroom.api.applications.adapters import APACHE, KUBEFLOW
-from elbowroom.api.applications.kubeflow_conf import annotations_after_apply
-from elbowroom.api.applications.kubeflow_types import LAST_APPLIED
 from tests.builders import application, manifest
 from tests.paths import DATA
 
@@ -28,8 +26,6 @@ TEMPLATE = {
     },
 }
 SETTINGS = {"spark.executor.instances": "3", "spark.executor.memory": "4g"}
-TUNED = {"elbowroom.io/tuned": "spark.executor.memory: 4g -> 8g"}
-WITH_NULLS = {"memory": "8g", "template": {"spec": {"tolerations": None}}}
 
 
 def with_template(adapter, template):
@@ -81,20 +77,6 @@ def test_the_rest_of_an_unusual_template_still_counts(adapter):
     constraints = read_both_ways(adapter, with_template(adapter, {"spec": spec | {"affinity": None}})).constraints
     assert constraints.node_selector == {"gpu": "true", "rack": "7"}
     assert [(toleration.key, toleration.value) for toleration in constraints.tolerations] == [("a", "1")]
-
-
-def test_a_server_side_apply_with_a_null_takes_up_a_tuned_setting():
-    body = manifest(annotations=TUNED, executor=WITH_NULLS)
-    owned = {"f:spec": {"f:executor": {"f:memory": {}}}}
-    body["metadata"]["managedFields"] = [{"manager": "argocd", "operation": "Apply", "fieldsV1": owned}]
-    assert annotations_after_apply(body, body, "argocd") == {"elbowroom.io/tuned": None}
-
-
-def test_a_client_side_apply_with_a_null_takes_up_a_tuned_setting():
-    annotations = TUNED | {LAST_APPLIED: json.dumps(manifest(executor=WITH_NULLS))}
-    assert (
-        application(annotations=annotations, executor=WITH_NULLS).manifest_conf.untuned["spark.executor.memory"] == "8g"
-    )
 
 
 def test_a_wrong_type_outside_a_template_is_still_refused():
