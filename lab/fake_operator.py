@@ -1,6 +1,6 @@
 """A fake of Kubeflow's Spark operator: turns a SparkApplication into spark-submit, and mirrors its states.
 
-It follows the real one in states, pods, `suspend`, and re-running on a spec change. It has no retries.
+It follows the real one in states, pods, `suspend`, `onFailureRetries`, and re-running on a spec change.
 Run inside the lab as `python -m lab.fake_operator DIRECTORY`.
 """
 
@@ -85,6 +85,8 @@ class FakeOperator:
             return self._submit(application)
         if state == "SUBMISSION_FAILED":
             return {"applicationState": {"state": "FAILED"}, "terminationTime": _now()}
+        if state == "FAILING" and _attempts(application) <= _retries(application):
+            return None if self._api.call("DELETE", _driver_path(application)) else _state("PENDING_RERUN")
         if state in FINAL_STATE:
             return _state(FINAL_STATE[state]) | {"terminationTime": _now()}
         return self._follow_driver(application, state) if state in ("SUBMITTED", "RUNNING") else None
@@ -122,7 +124,10 @@ class FakeOperator:
         if after["metadata"]["resourceVersion"] != application["metadata"]["resourceVersion"]:
             # The real one cannot save its status then, and submits again.
             return attempt | _state("FAILED", "driver pod already exist") | {"terminationTime": _now()}
-        started = {"driverInfo": {"podName": driver_pod_name(application)}, "executionAttempts": 1}
+        started = {
+            "driverInfo": {"podName": driver_pod_name(application)},
+            "executionAttempts": _attempts(application) + 1,
+        }
         return attempt | started | _state("SUBMITTED") | dict.fromkeys(_ATTEMPT_FIELDS)
 
 
@@ -136,6 +141,15 @@ def _printing_errors() -> Iterator[None]:
 
 def _state_of(application: dict[str, Any]) -> str:
     return str(application.get("status", {}).get("applicationState", {}).get("state", ""))
+
+
+def _attempts(application: dict[str, Any]) -> int:
+    return int(application.get("status", {}).get("executionAttempts", 0))
+
+
+def _retries(application: dict[str, Any]) -> int:
+    policy = application["spec"].get("restartPolicy", {})
+    return int(policy.get("onFailureRetries", 0)) if policy.get("type") == "OnFailure" else -1
 
 
 def _pods_path(application: dict[str, Any]) -> str:

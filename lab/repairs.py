@@ -50,6 +50,21 @@ def run_until_repaired(lab: Lab, name: str, *, runs_after_success: int = 0) -> l
     return attempts
 
 
+def run_with_retry(lab: Lab, job: str) -> list[dict[str, Any]]:
+    """Runs the job once, with one retry by the Spark operator. Returns the status of each attempt's diagnosis."""
+    manifest = failures.manifest_of(job, OUT_OF_MEMORY_JOBS[job], event_log=False)
+    manifest["metadata"] |= {"labels": _LABELS, "annotations": {"elbowroom.io/tune": "true"}}
+    manifest["spec"]["restartPolicy"] = {"type": "OnFailure", "onFailureRetries": 1, "onFailureRetryInterval": 1}
+    wait_for("the webhook to know of the policy", lambda: _would_apply(lab, manifest, {}))
+    lab.apply(manifest)
+
+    def ended() -> list[dict[str, Any]]:
+        statuses = [each["status"] for each in scenario.diagnoses_of(lab, job) if "ended" in each["status"]]
+        return sorted(statuses, key=lambda status: status["ended"]) if len(statuses) == 2 else []
+
+    return wait_for(f"both attempts of {job}", ended, 600, pause=1)
+
+
 def _run(lab: Lab, job: str, number: int, recommended: dict[str, str]) -> Attempt:
     manifest = failures.manifest_of(name := f"{job}-{number}", OUT_OF_MEMORY_JOBS[job], event_log=True)
     manifest["metadata"] |= {"labels": _LABELS, "annotations": {"elbowroom.io/job": job, "elbowroom.io/tune": "true"}}

@@ -32,9 +32,9 @@ def with_host_event_logs(lab: Lab, job: dict[str, Any]) -> dict[str, Any]:
     return job
 
 
-def start_attempt(lab: Lab, name: str) -> str:
+def start_attempt(lab: Lab, name: str, submission: str = "") -> str:
     """Marks the application as running, waits for the controller to see that, and returns Spark's application id."""
-    submission = str(uuid.uuid4())
+    submission = submission or str(uuid.uuid4())
     spark_id = f"spark-{uuid.uuid4().hex}"
     set_state(lab, name, "RUNNING", submissionID=submission, sparkApplicationId=spark_id)
 

@@ -82,7 +82,7 @@ def test_executors_are_steered_as_the_policy_says_from_one_moment_to_the_next(wo
     wait_for("steering to stop", lambda: not is_steered(world, pod))
 
 
-def test_the_webhook_sees_no_pod_but_an_executor(world):
+def test_the_webhook_sees_no_pod_but_sparks(world):
     def calls():
         metrics = world.api.get("/metrics").decode().splitlines()
         ours = (line for line in metrics if line.startswith("apiserver_admission_webhook_request_total"))

@@ -7,8 +7,9 @@ import pytest
 
 from lab import replay
 from lab.processes import wait_for
+from tests.cluster.commands import command
 from tests.cluster.stand_ins import add_busy_node
-from tests.cluster.world import executor_pod, is_steered
+from tests.cluster.world import executor_pod, is_steered, settings_for_driver
 
 ADMISSION, HELD_UNTIL = "elbowroom.io/admission", "elbowroom.io/held-until"
 STARVING = {"coreRequest": "100m"}
@@ -167,13 +168,19 @@ def test_where_the_crd_has_no_suspend_a_hold_is_a_warning(world):
     assert "suspend" not in json.loads(apply(world).stdout)["spec"]
 
 
-def test_added_settings_survive_every_kind_of_sync_even_once_the_policy_has_gone(world):
+def test_decommissioning_is_turned_on_in_the_driver_pod(world):
     world.set_policy(mode="Enforce", moves={"decommission": True})
-    wait_for("the setting", lambda: "decommission" in apply(world, "--dry-run=server").stdout)
-    assert json.loads(apply(world).stdout)["spec"]["sparkConf"]["spark.decommission.enabled"] == "true"
-    world.set_policy(mode="Observe")
-    for result in (apply(world), apply(world, "--server-side"), apply(world, verb="replace")):
-        assert json.loads(result.stdout)["metadata"]["generation"] == 1
+    assert "decommission" not in json.dumps(json.loads(apply(world).stdout)["spec"])
+    assert wait_for("the setting", lambda: settings_for_driver(world))["spark.decommission.enabled"] == "true"
+
+
+def test_a_hold_is_audited_and_listed(world):
+    enforce(world, "Hold")
+    apply(world)
+    (held,) = command(world.lab.layout.kubeconfig, "top", "-n", "spark", "-o", "json").json["held"]
+    assert (held["application"], held["remainingSeconds"]) == (world.name, pytest.approx(900, abs=60))
+    (line,) = (line for line in world.webhook.log.read_text().splitlines() if f'"name": "{world.name}"' in line)
+    assert json.loads(line.partition("elbowroom.audit: ")[2])["action"] == "hold"
 
 
 def test_a_pause_lifts_holds_and_stops_mutations_without_the_controller(world, elbowroom):

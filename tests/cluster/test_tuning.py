@@ -1,6 +1,8 @@
 """Defaults, tuning, probes and advice, on the real API server. Recorded logs stand in for the runs."""
 
 import json
+import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,9 +12,11 @@ import zstandard
 from elbowroom.api.applications import kubeflow
 from lab import replay, scenario
 from lab.processes import wait_for
+from tests.builders import conf_options
 from tests.cluster.commands import command, kubeconfig_of
 from tests.cluster.filler import fill_defaults_first
-from tests.cluster.world import POLICIES, condition
+from tests.cluster.stand_ins import stamp
+from tests.cluster.world import POLICIES, condition, driver_pod, settings_for_driver
 
 TUNED, DEFAULTED, TUNING = "elbowroom.io/tuned", "elbowroom.io/defaulted", "elbowroom.io/tuning"
 AS_RECORDED = {
@@ -33,10 +37,16 @@ def apply(world, *options, verb="apply", annotations=None, **spec):
 
 
 def run(world, recording, state="COMPLETED", name=None):
-    """The log says that the run had the application's settings, and that it began now."""
-    name = name or world.name
+    """The log says that the run had the settings of the application and of its driver pod."""
+    name, submission = name or world.name, uuid.uuid4().hex[:8]
     settings = kubeflow.read_application(world.api.get(scenario.application_path(name))).manifest_conf.settings
-    spark_id = replay.start_attempt(world.lab, name)
+    pod = world.create(scenario.PODS, driver_pod(world, submission, name))
+    settings |= conf_options(pod)
+    started = {"name": "spark-kubernetes-driver", "state": {"running": {"startedAt": stamp(time.time())}}}
+    world.api.call(
+        "PATCH", f"{scenario.PODS}/{pod['metadata']['name']}/status", {"status": {"containerStatuses": [started]}}
+    )
+    spark_id = replay.start_attempt(world.lab, name, submission)
     with zstandard.open(recording, "rt") as file:
         events = [json.loads(line) for line in file]
     for event in events:
@@ -46,64 +56,53 @@ def run(world, recording, state="COMPLETED", name=None):
         event.pop("modifiedConfigs", None)
     (world.lab.layout.event_logs / spark_id).write_text("".join(json.dumps(one) + "\n" for one in events))
     replay.set_state(world.lab, name, state)
-    return scenario.wait_for_diagnosis(world.lab, name, 60)["status"]
+
+    def ended():
+        statuses = (one["status"] for one in scenario.diagnoses_of(world.lab, name))
+        return next((one for one in statuses if "ended" in one and one["sparkApplicationId"] == spark_id), None)
+
+    return wait_for("the diagnosis", ended)
 
 
-def repaired(world, *how):
-    """Runs out of heap, and is then made anew from the same manifest."""
+def out_of_heap(world):
     world.set_policy(mode="Enforce", tuning={"apply": True})
     options = {"annotations": {"elbowroom.io/tune": "true"}, **AS_RECORDED}
     wait_for("the policy", lambda: TUNED in apply(world, "--dry-run=server", **options)["metadata"]["annotations"])
     apply(world, **options)
     status = run(world, OUT_OF_HEAP, "FAILED")
-    wait_for(
-        "the annotation",
-        lambda: "Tuning: Set spark.executor.memory=1g" in world.annotations().get("elbowroom.io/diagnosis", ""),
-    )
-    world.api.call("DELETE", world.path)
-    wait_for("the repair", lambda: apply(world, "--dry-run=server", **options)["spec"]["executor"]["memory"] == "1g")
-    apply(world, *how, **options)
+    wait_for("the repair", lambda: settings_for_driver(world).get("spark.executor.memory") == "1g")
     return status, options
 
 
-def test_a_repair_is_recommended_applied_and_recorded_and_survives_every_kind_of_sync(world):
-    status, options = repaired(world)
+def test_a_retry_gets_its_repair_and_no_kind_of_sync_sees_a_change(world):
+    status, options = out_of_heap(world)
     assert status["recommendation"] == world.profile()["tuning"]["recommendation"]
-    assert "spark.executor.memory: 512m -> 1g" in world.annotations()[TUNED]
+    run(world, HEALTHY)
+    wait_for("the annotation", lambda: "spark.executor.memory: 512m -> 1g" in world.annotations()[TUNED])
     assert "ran out of memory" in world.annotations()[TUNING]
-    world.set_policy(mode="Observe")
-    for how in ({}, {"verb": "replace"}, {}):
+    tuning = world.profile()["tuning"]
+    assert tuning["written"]["memory"] == 512
+    assert {trial["setting"]["memory"] for trial in tuning["trials"]} == {512, 1024}
+    for how in ({}, {"verb": "replace"}):
         assert apply(world, **how, **options)["metadata"]["generation"] == 1
-    assert apply(world, "--server-side", "--force-conflicts", **options)["metadata"]["generation"] == 1
-    assert "spark.executor.memory: 512m -> 1g" in world.annotations()[TUNED]
-
-    changed = apply(world, arguments=["tomorrow"], **options)
-    assert (changed["spec"]["executor"], TUNED in world.annotations()) == (AS_RECORDED["executor"], False)
-    assert "recommendations only" in world.annotations()[TUNING]
+    assert apply(world, "--server-side", **options)["spec"] == world.manifest(**options)["spec"]
+    assert (
+        f'"action": "set", "kind": "Pod", "namespace": "spark", "name": "{world.name}-' in world.webhook.log.read_text()
+    )
+    assert "dry-run-driver" not in world.webhook.log.read_text()
 
 
 def test_a_repair_reaches_only_the_same_program_and_another_program_starts_afresh(world):
-    _, options = repaired(world)
+    _, options = out_of_heap(world)
     world.api.call("DELETE", world.path)
     before = world.profile()["tuning"]["program"]
-    assert apply(world, arguments=["other-table"], **options)["spec"]["executor"]["memory"] == "512m"
+    apply(world, arguments=["other-table"], **options)
     assert "arguments differ" in world.annotations()[TUNING]
     assert "too little history" in command(world.lab.layout.kubeconfig, "tune", world.name, "-n", "spark").refusal
     run(world, HEALTHY)
     wait_for("a new search", lambda: world.profile()["tuning"]["program"] != before)
-    assert [trial["result"] for trial in world.profile()["tuning"]["trials"]] == ["Succeeded"]
+    assert [trial["setting"]["memory"] for trial in world.profile()["tuning"]["trials"]] == [512]
     assert "other-table" not in json.dumps(world.profile())
-
-
-@pytest.mark.parametrize("how", [(), ("--server-side", "--force-conflicts")])
-def test_a_value_that_the_author_takes_up_stays_when_tuning_is_turned_off(world, how):
-    _, options = repaired(world, *how)
-    options |= {"executor": AS_RECORDED["executor"] | {"memory": "1g"}}
-    assert apply(world, *how, **options)["metadata"]["generation"] == 1
-    executor = apply(world, *how, arguments=["tomorrow"], **options | {"annotations": {"elbowroom.io/tune": "no"}})[
-        "spec"
-    ]["executor"]
-    assert executor == options["executor"]
 
 
 def test_a_viewer_gets_a_patch_that_kubectl_takes(world):
@@ -123,34 +122,12 @@ def test_a_viewer_gets_a_patch_that_kubectl_takes(world):
 def test_defaults_fill_what_the_author_left_unset_though_another_webhook_has_filled_it(world):
     fill_defaults_first(world)
     world.set_policy(mode="Enforce", defaults={"executors": 3, "cores": 2, "memory": "2Gi", "shufflePartitions": 16})
-    wait_for("the defaults", lambda: world.dry_run(world.manifest())["spec"]["executor"]["cores"] == 2)
-    made = apply(world, executor={"cores": 1})
-    assert made["spec"]["executor"] == {"instances": 3, "cores": 1, "memory": "2g"}
-    assert made["spec"]["sparkConf"]["spark.sql.shuffle.partitions"] == "16"
-    assert "spark.executor.instances: unset -> 3" in world.annotations()[DEFAULTED]
-    world.set_policy(mode="Enforce", defaults={"memory": "3g"})
-    for verb in ("apply", "replace"):
-        assert apply(world, verb=verb, executor={"cores": 1})["metadata"]["generation"] == 1
-    rerun = apply(world, executor={"cores": 1}, arguments=["tomorrow"])["spec"]
-    assert (rerun["executor"], "spark.sql.shuffle.partitions" in rerun["sparkConf"]) == (
-        {"instances": 1, "cores": 1, "memory": "3g"},
-        False,
-    )
-
-
-def test_a_queue_that_starts_a_job_gets_the_size_that_it_admitted(world):
-    world.set_policy(mode="Enforce", defaults={"executors": 3})
-    wait_for("the default", lambda: world.dry_run(world.manifest())["spec"]["executor"])
-    apply(world, suspend=True)
-    world.set_policy(mode="Enforce", defaults={"executors": 9})
-    wait_for(
-        "the new default",
-        lambda: (
-            "9" in apply(world, "--dry-run=server", suspend=True, arguments=["x"])["metadata"]["annotations"][DEFAULTED]
-        ),
-    )
-    started = world.api.call("PATCH", world.path, {"spec": {"suspend": False, "nodeSelector": {"flavor": "spot"}}})
-    assert started["spec"]["executor"] == {"instances": 3}
+    assert apply(world, executor={"cores": 1})["spec"]["executor"] == {"instances": 1, "cores": 1, "memory": "1g"}
+    assert wait_for("the defaults", lambda: settings_for_driver(world)) == {
+        "spark.executor.instances": "3",
+        "spark.executor.memory": "2g",
+        "spark.sql.shuffle.partitions": "16",
+    }
 
 
 def test_a_policy_that_cannot_be_met_says_so_and_changes_nothing(world):
@@ -164,7 +141,7 @@ def test_a_policy_that_cannot_be_met_says_so_and_changes_nothing(world):
     assert "executors.min (4) is over executors.max (2); defaults.memory is under the 512m" in said["message"]
     manifest = world.manifest({"elbowroom.io/tune": "true"})
     wait_for("the warning", lambda: "cannot be met" in world.kubectl("create", manifest, "--dry-run=server").stderr)
-    assert world.dry_run(manifest)["spec"] == manifest["spec"]
+    assert not world.dry_run(manifest)["metadata"]["annotations"].keys() & {TUNED, DEFAULTED}
 
 
 def test_probes_run_copies_of_a_job_that_is_safe_to_rerun_and_leave_none(world):

@@ -121,5 +121,16 @@ def executor_pod(world, role="executor", name="exec", **spec):
     }
 
 
+def driver_pod(world, submission="first", name=None):
+    """The driver that the Spark operator would have spark-submit create."""
+    name = name or world.name
+    labels = {"sparkoperator.k8s.io/app-name": name, "sparkoperator.k8s.io/submission-id": submission}
+    return builders.driver_pod(f"{name}-{submission}-driver", labels)
+
+
+def settings_for_driver(world):
+    return builders.conf_options(world.dry_run(driver_pod(world, "dry-run")))
+
+
 def is_steered(world, pod):
     return "elbowroom.io/cpu-pressure" in json.dumps(world.dry_run(pod)["spec"])

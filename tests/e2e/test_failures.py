@@ -88,13 +88,10 @@ def test_a_jvm_job_with_jars_and_a_sidecar_is_monitored_on_spark_3(lab, tmp_path
     lab.kubectl("delete", "-n", "spark", "sparkapplication", "orders-jvm")  # Its executor's sidecar never ends.
 
 
-def test_a_job_that_ran_out_of_memory_is_repaired_at_its_next_admission(lab):
+def test_a_job_that_dies_of_memory_succeeds_on_its_own_retry_with_its_spec_unchanged(lab):
     repairs.allow_tuning(lab)
-    failed, repaired = repairs.run_until_repaired(lab, "short-of-overhead")
-    assert (failed.phase, failed.step, failed.recommended) == (
-        "Failed",
-        "Repair",
-        {"spark.executor.memoryOverhead": "1g"},
-    )
-    assert repaired.phase == "Completed"
-    assert "spark.executor.memoryOverhead: unset -> 1g" in described(lab, "short-of-overhead-2")
+    failed, retried = repairs.run_with_retry(lab, name := "short-of-overhead")
+    assert (failed["phase"], failed["recommendation"]["changes"]) == ("Failed", {"spark.executor.memoryOverhead": "1g"})
+    assert retried["phase"] == "Completed"
+    assert "spark.executor.memoryOverhead: unset -> 1g" in described(lab, name)
+    assert lab.api.get(scenario.application_path(name))["metadata"]["generation"] == 1

@@ -155,6 +155,22 @@ def test_the_controller_may_change_only_its_own_labels_on_a_node(world, change, 
 
 
 @pytest.mark.parametrize(
+    ("change", "is_allowed"),
+    [
+        ({"metadata": {"annotations": {"elbowroom.io/diagnosis": "none"}}}, True),
+        ({"metadata": {"annotations": {"team": "other"}}}, False),
+        ({"metadata": {"labels": {"spark-role": "executor"}}}, False),
+        ({"spec": {"activeDeadlineSeconds": 1}}, False),
+    ],
+)
+def test_the_controller_may_change_only_its_own_annotations_on_a_pod(world, change, is_allowed):
+    pod = {"metadata": {"name": world.name}, "spec": {"containers": [{"name": "main", "image": "none"}]}}
+    world.create("/api/v1/namespaces/spark/pods", pod)
+    refusal = refusal_of(world, f"/api/v1/namespaces/spark/pods/{world.name}", change)
+    assert refusal is None if is_allowed else "only its own annotations" in refusal
+
+
+@pytest.mark.parametrize(
     "change", [{"objectSelector": None}, {"failurePolicy": "Fail"}, {"clientConfig": {"url": "https://127.0.0.1:1"}}]
 )
 def test_the_controller_may_not_widen_or_redirect_its_webhooks(world, change):

@@ -13,8 +13,9 @@ from elbowroom.api import names
 from elbowroom.api.applications.adapters import adapter_for
 from lab import cluster, replay, scenario
 from lab.processes import wait_for
+from tests.builders import conf_options, driver_pod
 from tests.cluster.commands import command
-from tests.cluster.stand_ins import add_node, add_pod, serve, starved_driver
+from tests.cluster.stand_ins import add_busy_node, add_node, add_pod, serve, starved_driver
 from tests.cluster.world import condition, executor_pod, is_steered
 
 OPERATORS = cluster.UPSTREAM_CRD.parents[2]
@@ -95,6 +96,31 @@ class Apache:
         return self.world.api.get(self.path)["metadata"]["annotations"].get(names.DIAGNOSIS, "")
 
 
+def test_apaches_application_is_held_and_released_where_its_crd_has_suspend(world):
+    apache, crd = Apache(world), "crd/sparkapplications.spark.apache.org"
+    schema = json.loads(world.lab.kubectl("get", crd, "-o", "json"))["spec"]["versions"]
+    index = [version["name"] for version in schema].index("v1")
+    if "properties" not in schema[index]["schema"]["openAPIV3Schema"]:
+        pytest.skip("the public data, with Apache's CRD, is absent")
+    field = {"path": f"/spec/versions/{index}/schema/openAPIV3Schema/properties/spec/properties/suspend"}
+
+    def change(words, **operation):
+        world.lab.kubectl("patch", crd, "--type=json", "--patch", json.dumps([operation | field]))
+        wait_for(words, lambda: words in world.kubectl("create", manifest, "--dry-run=server").stderr)
+
+    use, manifest = add_busy_node(world), apache.manifest(**{"spark.kubernetes.executor.request.cores": "100m"})
+    world.set_policy(mode="Enforce", admission={"rules": [{"action": "Hold", "risk": "High"}], "releaseInterval": "1s"})
+    change("Expect a wait", op="add", value={"type": "boolean", "default": False})
+    world.controller.stop()  # For a few seconds, an open watch still prunes objects by the old schema.
+    world.controller.start()
+    try:
+        assert world.create(APACHES, manifest)["spec"]["suspend"]
+        use["hog"] = 0
+        wait_for("the release", lambda: not world.api.get(apache.path)["spec"]["suspend"])
+    finally:
+        world.lab.kubectl("patch", crd, "--type=json", "--patch", json.dumps([field | {"op": "remove"}]))
+
+
 def test_it_starts_with_neither_kind_and_notices_each_when_it_comes(world):
     crds = [f"sparkapplications.{group}" for group in ("sparkoperator.k8s.io", "spark.apache.org")]
     world.lab.kubectl("delete", "crd", "--ignore-not-found", *crds)
@@ -103,6 +129,7 @@ def test_it_starts_with_neither_kind_and_notices_each_when_it_comes(world):
         part.start()
     try:
         world.set_policy()
+        assert "it answered a dry run" in command(world.lab.layout.kubeconfig, "doctor", "--job-namespace=spark").out
         apache = Apache(world)
         assert "no earlier runs" in apache.submit()["metadata"]["annotations"][names.PREDICTED_RUNTIME]
         apache.start()
@@ -176,13 +203,11 @@ def test_the_log_of_an_earlier_application_of_the_same_name_is_not_taken_for_its
     assert "belongs to an earlier run" in condition(world.ended(spark_id), "EventLog")["message"]
 
 
-def test_apaches_application_gets_defaults_as_settings_and_is_never_held(world):
-    apache = Apache(world)
+def test_apaches_driver_pod_gets_the_defaults_that_its_application_leaves_unset(world):
     world.set_policy(mode="Enforce", defaults={"executors": 1, "memory": "3g"})
-    wait_for("the policy", lambda: names.DEFAULTED in world.dry_run(apache.manifest())["metadata"]["annotations"])
-    made = apache.submit(**{"spark.executor.memory": "2g"})
-    assert [made["spec"]["sparkConf"][f"spark.executor.{name}"] for name in ("instances", "memory")] == ["1", "2g"]
-    assert "no spec.suspend" in adapter_for(made["apiVersion"]).read(made).suspension.hold_blocker
+    Apache(world).submit(**{"spark.executor.memory": "2g"})
+    pod = driver_pod(labels={"spark.operator/spark-app-name": world.name})
+    assert wait_for("the default", lambda: conf_options(world.dry_run(pod))) == {"spark.executor.instances": "1"}
 
 
 def test_apaches_executors_are_steered_and_moved(world):

@@ -15,7 +15,7 @@ from hypothesis import strategies as some
 from kubernetes.utils import parse_quantity as kubernetes_quantity
 
 from elbowroom.api import names
-from elbowroom.api.applications.adapters import ADAPTERS
+from elbowroom.api.conf.edits import recorded_preset
 from elbowroom.api.node_load import Bottleneck
 from elbowroom.errors import InputError
 from elbowroom.scheduling.admission.mutation import annotation_patch
@@ -23,7 +23,6 @@ from elbowroom.scheduling.admission.presets import preset_for
 from elbowroom.scheduling.placement.steering import steering_patch
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.units import parse_duration, parse_quantity, parse_size
-from elbowroom.webhook.application_webhook import preset_annotations, spec_with_preset
 from tests import builders
 from tests.paths import DATA
 
@@ -169,7 +168,6 @@ def test_annotating_twice_changes_nothing(old, wanted):
 
 @seeded
 @given(
-    adapter=some.sampled_from(ADAPTERS),
     stated=some.fixed_dictionaries(
         {}, optional={"spark.executor.cores": some.just("2"), "spark.executor.memory": some.sampled_from(["1g", "4Gi"])}
     ),
@@ -177,13 +175,9 @@ def test_annotating_twice_changes_nothing(old, wanted):
         {}, optional={"executors": some.integers(1, 3), "cores": some.integers(1, 3), "memory": some.just("2g")}
     ),
 )
-def test_presetting_an_application_twice_changes_nothing(adapter, stated, defaults):
-    def preset(resource):
-        application = adapter.read(resource)
-        chosen = preset_for(application, builders.policy("Enforce", defaults=defaults).spec, None, bool)
-        annotated = jsonpatch.apply_patch(resource, annotation_patch(resource, preset_annotations(chosen)))
-        return annotated | {"spec": spec_with_preset(chosen, application, resource["spec"])}
-
-    once = preset(builders.manifest(sparkConf=stated))
-    assert preset(once) == once
-    assert stated.items() <= adapter.read(once).manifest_conf.settings.items()
+def test_defaults_override_nothing_and_are_read_back_from_their_annotations(stated, defaults):
+    policy = builders.policy("Enforce", defaults=defaults).spec
+    preset = preset_for(builders.application(sparkConf=stated), policy, None, bool)
+    assert stated.keys().isdisjoint(preset.settings)
+    annotations = {name: text for name, text in preset.annotations.items() if text}
+    assert recorded_preset(annotations, preset.settings) == preset

@@ -37,7 +37,8 @@ webhooks:
     clientConfig:
       service: {name: elbowroom-webhook, namespace: {{ .Release.Namespace | quote }}}
     objectSelector:
-      matchLabels: {spark-role: executor}
+      matchExpressions:
+        - {key: spark-role, operator: In, values: [driver, executor]}
     rules:
       - apiGroups: [""]
         apiVersions: [v1]

@@ -49,6 +49,22 @@ spec:
       expression: >-
         object.spec == oldObject.spec ||
         oldObject.spec.?suspend.orValue(false) && "elbowroom.io/held-until" in oldObject.metadata.?annotations.orValue({})
+{{- include "elbowroom.guard" (dict "root" . "name" "elbowroom-pod-annotations") }}
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods]}
+  variables:
+    - {name: after, expression: "object.metadata.?annotations.orValue({})"}
+    - {name: before, expression: "oldObject.metadata.?annotations.orValue({})"}
+  validations:
+    - message: Elbowroom may change only its own annotations on a pod
+      expression: >-
+        object.spec == oldObject.spec &&
+        object.metadata.?labels == oldObject.metadata.?labels &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        [variables.after, variables.before].all(annotations, annotations.all(key,
+          variables.after[?key] == variables.before[?key] || key.startsWith("elbowroom.io/")))
 {{- include "elbowroom.guard" (dict "root" . "name" "elbowroom-evictions") }}
   matchConstraints:
     resourceRules:

@@ -19,13 +19,14 @@ metadata:
   name: {{ $name }}
   labels: {{- include "elbowroom.labels" $ | nindent 4 }}
 rules:
-  - {apiGroups: [""], resources: [namespaces, nodes, limitranges], verbs: [list, watch]}
+  # The webhook watches only driver pods. The controller watches all, because a neighbour may be in any namespace.
+  - {apiGroups: [""], resources: [namespaces, nodes, limitranges, pods], verbs: [list, watch]}
   - {apiGroups: [elbowroom.io], resources: [sparkpolicies, sparkprofiles], verbs: [list, watch]}
   - {apiGroups: [sparkoperator.k8s.io, spark.apache.org], resources: [sparkapplications], verbs: [list, watch]}
   # To see whether an application can be suspended.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [sparkapplications.sparkoperator.k8s.io]
+    resourceNames: [sparkapplications.sparkoperator.k8s.io, sparkapplications.spark.apache.org]
     verbs: [list, watch]
   # They hold the secret paths, which the controller sets and the webhook checks.
   - apiGroups: [admissionregistration.k8s.io]
@@ -35,8 +36,6 @@ rules:
   {{- if $acts }}
   - {apiGroups: [elbowroom.io], resources: [sparkpolicies/status], verbs: [patch]}
   - {apiGroups: [elbowroom.io], resources: [sparkdiagnoses], verbs: [list, watch]}
-  # A neighbour may be in any namespace.
-  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
   # guards.yaml confines the patches of nodes and of webhook configurations.
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
@@ -85,6 +84,8 @@ rules:
   - {apiGroups: [sparkoperator.k8s.io, spark.apache.org], resources: [sparkapplications], verbs: [get, patch]}
   - {apiGroups: [elbowroom.io], resources: [sparkdiagnoses, sparkprofiles], verbs: [get, create, update, delete]}
   - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
+  # To annotate a driver that has no SparkApplication.
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/resize], verbs: [get, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -14,9 +14,9 @@ from msgspec import Struct
 
 from elbowroom.api import names
 from elbowroom.api.applications.adapters import adapter_for
-from elbowroom.api.applications.application import Application
+from elbowroom.api.applications.application import Application, with_preset
 from elbowroom.api.applications.identity import is_same_program
-from elbowroom.api.conf.edits import edits_for
+from elbowroom.api.conf.edits import Preset, edits_for, parse_edits
 from elbowroom.api.conf.parameters import OVERHEAD_OF, ManifestConf
 from elbowroom.api.diagnosis import DiagnosisStatus
 from elbowroom.api.profile import SparkProfile
@@ -25,7 +25,6 @@ from elbowroom.cli.cluster import Session
 from elbowroom.cli.lookup import ResourceName, find_application, find_diagnosis, find_jobs
 from elbowroom.errors import InputError
 from elbowroom.kube import store
-from elbowroom.kube.applications import list_applications
 from elbowroom.kube.client import ApiError, resource_path
 from elbowroom.text import printable
 from elbowroom.tuning.job.probe import ProbeBudget, next_probe, trial_copy
@@ -45,14 +44,11 @@ class TunedJob(Struct, frozen=True):
 async def find_tuned_job(session: Session, name: ResourceName) -> TunedJob:
     """Finds a job in the session's namespace, with its tuning state and its latest application."""
     (namespace, job), *_ = await find_jobs(session, name, await session.list_diagnoses())
-    try:
-        applications = await list_applications(session.client, namespace)
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        applications = []
+    applications = await session.list_applications(namespace)
     originals = [app for app in applications if app.job == job and names.PROBE not in app.labels]
     latest = max(originals, key=lambda app: (app.name == name.as_application, app.created or 0), default=None)
+    if latest:  # Its driver pod, which the user may not be allowed to read, has the same defaults.
+        latest = with_preset(latest, Preset(defaulted=parse_edits(latest.annotations.get(names.DEFAULTED, ""))))
     return TunedJob(namespace, job, await _load_tuning(session, namespace, job, latest), latest)
 
 

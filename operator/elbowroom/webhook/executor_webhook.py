@@ -4,13 +4,16 @@ import msgspec
 
 from elbowroom.api import names
 from elbowroom.api.applications.adapters import application_of_pod
-from elbowroom.api.core import Node, Pod, PodMetadata, PodSpec
+from elbowroom.api.applications.application import Application
+from elbowroom.api.applications.driver_pod import client_mode_application, read_pod, with_executor_size
+from elbowroom.api.core import Labels, Node, Pod, PodMetadata, PodSpec
 from elbowroom.kube.state import ClusterState
 from elbowroom.scheduling.admission.assessor import Assessor
 from elbowroom.scheduling.json_patch import add_patch
 from elbowroom.scheduling.placement.node_fit import feasible_nodes
 from elbowroom.scheduling.placement.steering import executor_patch
 from elbowroom.scheduling.right_sizing import lowered_request, request_patch
+from elbowroom.units import format_cores
 from elbowroom.webhook.review import AdmissionRequest, AdmissionResponse
 
 
@@ -19,10 +22,8 @@ def review_executor(
 ) -> AdmissionResponse:
     pod = request.object
     labels = pod["metadata"].get("labels") or {}
-    owner = application_of_pod(labels)
-    application = state.applications.get(owner[0], request.namespace, owner[1]) if owner else None
-    is_executor = labels.get(names.SPARK_ROLE) == "executor"
-    if not (is_executor and application) or application.user_annotations.ignore or state.unsynced():
+    application = _application(request, labels, state) if labels.get(names.SPARK_ROLE) == "executor" else None
+    if not application or application.user_annotations.ignore or state.unsynced():
         return AdmissionResponse()
     loads = state.loads(now)  # None while the controller is down, when the nodes' pressure labels are stale.
     if loads is None or not assessor.rollout(application, pod["spec"].get("schedulerName", "")).is_steered:
@@ -51,5 +52,16 @@ def review_executor(
         if decision.is_applied and (
             cores := lowered_request(spec(), labels, application, decision.request or 0, ranges)
         ):
-            patch += request_patch(pod, spec(), cores)
+            audit = {"right-size": f"CPU request: {format_cores(cores)}"}
+            return AdmissionResponse(patch + request_patch(pod, spec(), cores), audit=audit)
     return AdmissionResponse(patch)
+
+
+def _application(request: AdmissionRequest, labels: Labels, state: ClusterState) -> Application | None:
+    application = state.applications.of_pod(request.namespace, labels)
+    if application_of_pod(labels) or request.object.get("kind") == names.SPARK_DIAGNOSIS.kind:
+        return application
+    executor = read_pod(request.object)
+    executor.metadata.namespace = request.namespace
+    application = application or client_mode_application(executor)
+    return application and with_executor_size(application, executor)

@@ -1,6 +1,8 @@
 """The AdmissionReview protocol: decodes a request, calls a handler, and encodes its response."""
 
 import base64
+import json
+import logging
 import time
 from collections.abc import Callable
 from typing import Any
@@ -22,8 +24,11 @@ _REVIEW_SECONDS = Histogram(
 )
 
 
-class _Options(Struct, rename="camel"):
-    field_manager: str = ""
+audit_logger = logging.getLogger("elbowroom.audit")
+
+
+class _UserInfo(Struct):
+    username: str = ""
 
 
 class AdmissionRequest(Struct, rename="camel"):
@@ -31,7 +36,8 @@ class AdmissionRequest(Struct, rename="camel"):
     namespace: str = ""
     object: dict[str, Any] = {}
     old_object: dict[str, Any] | None = None
-    options: _Options | None = None
+    user_info: _UserInfo | None = None
+    dry_run: bool = False
 
 
 class AdmissionResponse(Struct):
@@ -40,6 +46,7 @@ class AdmissionResponse(Struct):
     patch: Patch = []
     warnings: list[str] = []
     denial: str = ""
+    audit: dict[str, str] = {}  # The detail of each action that an administrator must be able to trace.
 
 
 class _AdmissionReview(Struct):
@@ -59,13 +66,29 @@ def review_endpoint(resource: str, review: Callable[[AdmissionRequest], Admissio
             response = review(request)
             outcome = "denied" if response.denial else "patched" if response.patch else "unchanged"
         _REVIEW_SECONDS.labels(resource, outcome).observe(time.perf_counter() - started)
+        for line in () if request.dry_run else audit_lines(request, response):
+            audit_logger.info("%s", line)
         return web.json_response(_encode(request.uid, response))
 
     return handle
 
 
+def audit_lines(request: AdmissionRequest, response: AdmissionResponse) -> list[str]:
+    """Formats each action as JSON, in which a tenant's text cannot start a line of its own."""
+    metadata = request.object.get("metadata") or {}
+    subject = {
+        "kind": request.object.get("kind"),
+        "namespace": request.namespace,
+        "name": metadata.get("name") or metadata.get("generateName"),
+        "user": request.user_info and request.user_info.username,
+    }
+    return [json.dumps({"action": action, **subject, "detail": text}) for action, text in response.audit.items()]
+
+
 def _encode(uid: str, response: AdmissionResponse) -> dict[str, object]:
     body: dict[str, object] = {"uid": uid, "allowed": not response.denial, "warnings": response.warnings}
+    if response.audit:
+        body["auditAnnotations"] = response.audit
     if response.denial:
         body["status"] = {"code": 403, "reason": "Forbidden", "message": response.denial}
     elif response.patch:

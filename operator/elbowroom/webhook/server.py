@@ -19,13 +19,14 @@ from elbowroom.kube.serving import STATE_COLLECTOR, run_until_first_exits, servi
 from elbowroom.kube.state import ClusterState
 from elbowroom.kube.webhook_config import REVIEWED_RESOURCES, WebhookConfiguration
 from elbowroom.scheduling.admission.assessor import Assessor
+from elbowroom.scheduling.json_patch import value_at
 from elbowroom.webhook.application_webhook import review_application
+from elbowroom.webhook.driver_webhook import review_driver
 from elbowroom.webhook.executor_webhook import review_executor
-from elbowroom.webhook.review import review_endpoint
+from elbowroom.webhook.review import AdmissionRequest, AdmissionResponse, review_endpoint
 from elbowroom.webhook.tls import CertificateReloader, from_folder, from_secret
 
 MAX_REVIEW_BYTES = 8 * 1024**2  # An update carries two objects, of up to 3 MiB each.
-_HANDLERS = {names.APPLICATION_WEBHOOK: review_application, names.EXECUTOR_WEBHOOK: review_executor}
 _UNAUTHENTICATED = Counter(
     "elbowroom_unauthenticated_reviews_total",
     "Admission requests that were rejected because they lacked the secret path. A few follow each upgrade.",
@@ -68,7 +69,7 @@ def _route_by_secret_path(state: ClusterState, configurations: Mapping[str, Info
     assessor = Assessor(state)
 
     def endpoint(name: str) -> Handler:
-        review = _HANDLERS[name]
+        review = review_application if name == names.APPLICATION_WEBHOOK else _review_pod
         return review_endpoint(REVIEWED_RESOURCES[name], lambda request: review(request, state, assessor, time.time()))
 
     endpoints = {name: endpoint(name) for name in configurations}
@@ -81,6 +82,12 @@ def _route_by_secret_path(state: ClusterState, configurations: Mapping[str, Info
         raise web.HTTPNotFound
 
     return handle
+
+
+def _review_pod(request: AdmissionRequest, state: ClusterState, assessor: Assessor, now: float) -> AdmissionResponse:
+    is_driver = value_at(request.object, ("metadata", "labels", names.SPARK_ROLE)) == "driver"
+    is_pod = request.object.get("kind") == names.POD.kind
+    return (review_driver if is_driver and is_pod else review_executor)(request, state, assessor, now)
 
 
 async def _freeze_caches(state: ClusterState) -> None:

@@ -1,9 +1,12 @@
+import json
+
+import msgspec
 import pytest
 
 from elbowroom.api import names
 from elbowroom.scheduling.admission.assessor import Assessor
 from elbowroom.webhook.application_webhook import review_application
-from elbowroom.webhook.review import AdmissionRequest
+from elbowroom.webhook.review import AdmissionRequest, AdmissionResponse, audit_lines
 from tests.builders import START, manifest
 from tests.unit.controller.harness import Harness, in_event_loop
 
@@ -21,7 +24,9 @@ async def test_nothing_is_changed_until_the_caches_are_full():
     harness.add_policy(mode="Enforce", defaults={"cores": 3})
     assert patch_of(harness, manifest()) == {}
     await harness.sync()
-    assert patch_of(harness, manifest())["/spec/executor"]["cores"] == 3
+    assert (
+        patch_of(harness, manifest())[f"/metadata/annotations/{names.DEFAULTED}"] == "spark.executor.cores: unset -> 3"
+    )
 
 
 @in_event_loop
@@ -33,19 +38,18 @@ async def test_a_copy_loses_the_annotations_of_the_run_that_it_was_copied_from()
 
 
 @in_event_loop
-async def test_an_update_that_would_only_undo_a_default_gets_it_back():
+async def test_no_setting_is_written_to_the_spec():
     harness = Harness()
-    harness.add_policy(mode="Enforce", defaults={"cores": 3})
+    harness.add_policy(mode="Enforce", defaults={"cores": 3}, moves={"decommission": True})
     await harness.sync()
-    created, prefix = patch_of(harness, manifest()), "/metadata/annotations/"
-    annotations = {path.removeprefix(prefix): text for path, text in created.items() if path.startswith(prefix)}
-    stored = manifest(annotations=annotations)
-    stored["spec"] |= {
-        path.removeprefix("/spec/"): value for path, value in created.items() if path.startswith("/spec/")
-    }
-    harness.add_policy(mode="Enforce", defaults={"cores": 5})
-    await harness.sync()
-    assert patch_of(harness, manifest(), stored)["/spec/executor"]["cores"] == 3
+    assert all(path.startswith("/metadata/annotations") for path in patch_of(harness, manifest()))
+
+
+def test_an_audit_line_names_the_user_and_keeps_a_tenants_text_on_one_line():
+    body = {"uid": "1", "namespace": "spark", "object": manifest("a\nb"), "userInfo": {"username": "airflow"}}
+    (line,) = audit_lines(msgspec.convert(body, AdmissionRequest), AdmissionResponse(audit={"deny": "too long"}))
+    subject = {"kind": "SparkApplication", "namespace": "spark", "name": "a\nb", "user": "airflow"}
+    assert ("\n" in line, json.loads(line)) == (False, {"action": "deny", **subject, "detail": "too long"})
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,23 @@
 """Assesses an application against the cached cluster state, the same way in the webhook and in the controller."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from itertools import compress
 from typing import Generic, Protocol, TypeVar
 
 from msgspec.structs import replace
 
-from elbowroom.api.applications.application import Application, ApplicationState
-from elbowroom.api.core import Node
+from elbowroom.api.applications.application import Application, ApplicationState, with_preset
+from elbowroom.api.conf.edits import Preset
+from elbowroom.api.conf.parameters import Configuration
+from elbowroom.api.core import LimitRange, Node
 from elbowroom.api.node_load import Bottleneck, NodeLoad
 from elbowroom.api.policy import SparkPolicy
 from elbowroom.api.profile import ProfileDigest
+from elbowroom.errors import InputError
 from elbowroom.scheduling.admission.decision import Assessment
 from elbowroom.scheduling.admission.forecast import forecast_executors, forecast_runtime
+from elbowroom.scheduling.admission.presets import preset_for
 from elbowroom.scheduling.admission.risk import NO_LOAD, assess_risk, build_snapshot, unknown_risk
 from elbowroom.scheduling.contention import ResourceProfile, contended_resources, resource_profile_of
 from elbowroom.scheduling.placement.node_fit import may_run_on
@@ -62,6 +67,7 @@ class ClusterView(Protocol):
     def policy_revision(self) -> int: ...
     def policy(self, application: Application) -> SparkPolicy: ...
     def profile(self, application: Application) -> ProfileDigest | None: ...
+    def limit_ranges_of(self, namespace: str) -> list[LimitRange]: ...
     def loads(self, now: float) -> dict[str, NodeLoad] | None: ...
 
 
@@ -76,7 +82,7 @@ class Assessor:
 
     def assess(self, application: Application, now: float) -> Assessment:
         profile = self._cluster.profile(application)
-        prediction = forecast_runtime(application, profile, self._cluster.policy(application).spec)
+        prediction = forecast_runtime(application, profile)
         if not (workload := self._workload(application)):
             risk = unknown_risk(str(application.sizing))
         elif (loads := self._cluster.loads(now)) is None:
@@ -86,6 +92,27 @@ class Assessor:
             seconds = prediction.estimate.seconds if prediction.estimate else None
             risk = assess_risk(projected, workload, seconds)
         return Assessment(prediction=prediction, risk=risk, model=profile.status.model if profile else None)
+
+    def preset(self, application: Application) -> Preset:
+        """The preset that the application's driver pod would get now."""
+
+        def is_on_trial(configuration: Configuration) -> bool:
+            own, conf = application, application.manifest_conf
+            for other in self._cluster.applications.values():
+                if (other.namespace, other.job) == (own.namespace, own.job) and other.name != own.name:
+                    with suppress(InputError):
+                        tried = other.preset and conf.configuration_of(conf.settings | other.preset.settings)
+                        if tried == configuration and not other.state.is_final:
+                            return True
+            return False
+
+        profile, policy = self._cluster.profile(application), self._cluster.policy(application).spec
+        tuning = profile.status.tuning if profile else None
+        ranges = self._cluster.limit_ranges_of(application.namespace)
+        return application.preset or preset_for(application, policy, tuning, is_on_trial, ranges)
+
+    def with_preset(self, application: Application) -> Application:
+        return with_preset(application, self.preset(application))
 
     def expected_wait(self, application: Application, now: float) -> float | None:
         """Seconds until an application on one of its nodes should end and those held before it have been released."""
@@ -98,7 +125,7 @@ class Assessor:
             namespace, _, name = full_name.partition("/")
             other = cluster.applications.get(name, namespace)
             if other and other.state is ApplicationState.RUNNING and other.submitted:
-                estimate = forecast_runtime(other, cluster.profile(other), cluster.policy(other).spec).estimate
+                estimate = forecast_runtime(other, cluster.profile(other)).estimate
                 remaining += [other.submitted + estimate.seconds - now] if estimate else []
         if (soonest := min((seconds for seconds in remaining if seconds > 0), default=None)) is None:
             return None
@@ -119,7 +146,7 @@ class Assessor:
             policy,
             self.rollout(application),
             profile.status.cpu_use if profile else None,
-            forecast_runtime(application, profile, policy).estimate if has_deadline else None,
+            forecast_runtime(application, profile).estimate if has_deadline else None,
             is_starved=Bottleneck.CPU in contended_resources(application),
             has_reserve=policy.right_sizing.enabled and self._has_reserve(application, now),
         )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from elbowroom.analysis.advice import manifest_fields
 from elbowroom.api.applications.application import Application
@@ -19,6 +20,7 @@ from elbowroom.text import counted
 from elbowroom.units import format_duration, parse_duration
 
 _LEVELS_AT_LEAST = {"Medium": (RiskLevel.MEDIUM, RiskLevel.HIGH), "High": (RiskLevel.HIGH,)}
+_IDLE = InterferenceRisk(level=RiskLevel.LOW, message="")
 
 
 class Assessment(Struct, frozen=True, kw_only=True):
@@ -44,6 +46,7 @@ class AdmissionRuleMatch(Struct, frozen=True):
     action: AdmissionAction
     reason: str
     advice: str = ""
+    is_permanent: bool = False  # The rule would match on idle nodes too, so waiting cannot help.
 
 
 class AdmissionDecision(Struct, frozen=True):
@@ -61,14 +64,12 @@ class _Violation(NamedTuple):
 
 def match_rules(application: Application, assessment: Assessment, policy: PolicySpec) -> AdmissionRuleMatch | None:
     """The first rule whose tests all hold. It is None if there is no such rule, or if that rule's action is Admit."""
-    for rule in policy.admission.rules:
-        results = list(_run_tests(rule, application, assessment))
-        violations = [violation for violation in results if violation]
-        if results and len(violations) == len(results):
-            if rule.action is AdmissionAction.ADMIT:
-                return None
-            reason = " and ".join(violation.reason for violation in violations)
-            return AdmissionRuleMatch(rule.action, reason, violations[0].advice)
+    for rule in () if application.is_plain_pod else policy.admission.rules:
+        if match := _match(rule, application, assessment):
+            on_idle_nodes = _match(rule, application, replace(assessment, risk=_IDLE))
+            if rule.action is AdmissionAction.HOLD and on_idle_nodes:
+                return replace(on_idle_nodes, is_permanent=True)
+            return None if rule.action is AdmissionAction.ADMIT else replace(match, is_permanent=bool(on_idle_nodes))
     return None
 
 
@@ -92,6 +93,9 @@ def decide_admission(
     action, reason, advice = match.action, match.reason, match.advice
     if action is AdmissionAction.WARN:
         return AdmissionDecision(action, f"{reason}. To avoid this, {advice}")
+    if action is AdmissionAction.HOLD and match.is_permanent:
+        message = f"{reason}. It is not held, because waiting would not help. To avoid this, {advice}"
+        return AdmissionDecision(AdmissionAction.WARN, message)
     if policy.mode is not Mode.ENFORCE:
         verb = "held" if action is AdmissionAction.HOLD else "denied"
         message = f"would be {verb} in Enforce mode, because {reason}. To avoid this, {advice}"
@@ -115,11 +119,19 @@ def decide_admission(
 
 
 def should_stay_held(application: Application, assessment: Assessment, policy: PolicySpec) -> bool:
-    """Whether a rule would still hold or deny a held application."""
+    """Whether a rule would still hold or deny a held application, and would not on idle nodes."""
     if policy.mode is not Mode.ENFORCE or application.user_annotations.ignore:
         return False
     match = match_rules(application, assessment, policy)
-    return match is not None and match.action is not AdmissionAction.WARN
+    return bool(match and match.action is not AdmissionAction.WARN and not match.is_permanent)
+
+
+def _match(rule: AdmissionRule, application: Application, assessment: Assessment) -> AdmissionRuleMatch | None:
+    results = list(_run_tests(rule, application, assessment))
+    if not (results and all(results)):
+        return None
+    violations = list(filter(None, results))
+    return AdmissionRuleMatch(rule.action, " and ".join(each.reason for each in violations), violations[0].advice)
 
 
 def _run_tests(rule: AdmissionRule, application: Application, assessment: Assessment) -> Iterator[_Violation | None]:

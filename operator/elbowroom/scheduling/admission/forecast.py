@@ -4,9 +4,9 @@ from msgspec.structs import replace
 
 from elbowroom.api import names
 from elbowroom.api.applications.application import Application
+from elbowroom.api.applications.driver_pod import UNKNOWN_SETTINGS
 from elbowroom.api.conf.properties import ExecutorSizing
 from elbowroom.api.diagnosis import RuntimePrediction
-from elbowroom.api.policy import PolicySpec
 from elbowroom.api.profile import ProfileDigest
 from elbowroom.api.runtime_model import RuntimeEstimate, RuntimeModel
 from elbowroom.prediction.model import ExecutorCounts, estimate, executor_counts, fewest_cores
@@ -14,21 +14,23 @@ from elbowroom.text import counted, printable
 from elbowroom.units import format_duration
 
 
-def forecast_runtime(application: Application, profile: ProfileDigest | None, policy: PolicySpec) -> RuntimePrediction:
+def forecast_runtime(application: Application, profile: ProfileDigest | None) -> RuntimePrediction:
     """The predicted runtime without interference, or a message that says why it is not known."""
     sizing, annotations = application.sizing, application.user_annotations
-    if isinstance(sizing, str):
+    if application.is_server:
+        return _unknown_runtime("it is a server or a shell, which runs until it is stopped")
+    if isinstance(sizing, str) and sizing != UNKNOWN_SETTINGS:
         return _unknown_runtime(sizing)
     if warning := annotations.warnings.get(names.INPUT_SIZE):
         return _unknown_runtime(warning)
     if not profile:
-        return _unknown_runtime(
-            f"no earlier runs of job {printable(application.job, 60)}{_learning_hint(application, policy)}"
-        )
+        return _unknown_runtime(f"no earlier runs of job {printable(application.job, 60)}")
     if not (model := profile.status.model):
-        return _unknown_runtime(
-            f"no success without interference in {counted(profile.status.run_count, 'earlier run')}"
-        )
+        return _unknown_runtime(f"no usable success in {counted(profile.status.run_count, 'earlier run')}")
+    if isinstance(sizing, str):
+        cores = model.slots[-1] * model.task_cores
+        assumption = f", if it has {counted(cores, 'core')} again"
+        return _prediction(estimate(model, annotations.input_size, cores), model, assumption)
     counts = forecast_executors(application, model)
     expected = estimate(model, annotations.input_size, counts.expected * sizing.cores)
     for executors in {counts.usual, counts.best} - {counts.expected}:  # The interval covers each count.
@@ -36,11 +38,8 @@ def forecast_runtime(application: Application, profile: ProfileDigest | None, po
         expected = RuntimeEstimate(
             seconds=expected.seconds, low=min(expected.low, other.low), high=max(expected.high, other.high)
         )
-    interval = f"90% between {format_duration(expected.low)} and {format_duration(expected.high)}"
-    message = f"{format_duration(expected.seconds)} ({interval}), from {counted(model.runs, 'earlier run')}"
-    if uses_dynamic_allocation(application, model):
-        message += f", if it gets {counted(counts.expected, 'executor')}"
-    return RuntimePrediction(message=message, estimate=expected)
+    is_dynamic = uses_dynamic_allocation(application, model)
+    return _prediction(expected, model, f", if it gets {counted(counts.expected, 'executor')}" if is_dynamic else "")
 
 
 def uses_dynamic_allocation(application: Application, model: RuntimeModel | None) -> bool:
@@ -81,10 +80,7 @@ def _unknown_runtime(reason: str) -> RuntimePrediction:
     return RuntimePrediction(message=f"not known: {reason}")
 
 
-def _learning_hint(application: Application, policy: PolicySpec) -> str:
-    """What keeps Elbowroom from learning the job, as the end of a message."""
-    if application.event_log_directory is None:
-        return "; set spark.eventLog.enabled so that Elbowroom can learn from its runs"
-    if not policy.event_logs.allowed_locations:
-        return "; its SparkPolicy has no eventLogs.allowedLocations, so its event logs cannot be read"
-    return ""
+def _prediction(expected: RuntimeEstimate, model: RuntimeModel, assumption: str) -> RuntimePrediction:
+    interval = f"90% between {format_duration(expected.low)} and {format_duration(expected.high)}"
+    message = f"{format_duration(expected.seconds)} ({interval}), from {counted(model.runs, 'earlier run')}{assumption}"
+    return RuntimePrediction(message=message, estimate=expected)

@@ -1,19 +1,22 @@
 """Chooses the preset that a run is admitted with: the policy's default settings, and the tuner's on top of them."""
 
-from collections.abc import Callable, Iterable
+import math
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec.structs import replace
 
-from elbowroom.api import names
-from elbowroom.api.applications.application import Application
+from elbowroom.api.applications.application import Application, with_preset
 from elbowroom.api.applications.identity import is_same_program
-from elbowroom.api.conf.edits import Edit, apply_edits, edits_for, edits_for_unset, edits_in_effect
+from elbowroom.api.conf.edits import Edit, Preset, apply_edits, edits_for, edits_for_unset
 from elbowroom.api.conf.parameters import MEMORY_METRICS_CONF, Configuration, ManifestConf, Parameter, to_spark_conf
-from elbowroom.api.core import Node, quantity
+from elbowroom.api.core import LimitRange, Node, quantity
 from elbowroom.api.policy import Mode, PolicySpec
 from elbowroom.api.tuning import InputSize, Objective, RecommendationEvidence, RecommendationStep, TuningDigest
 from elbowroom.errors import InputError
 from elbowroom.scheduling.placement.node_fit import may_run_on
+from elbowroom.scheduling.placement.rollout import BATCH_SCHEDULERS
 from elbowroom.tuning.job.safety import meets_requirements, reduces_nothing, safe_defaults
 from elbowroom.tuning.job.search_space import grid_of, satisfies_bounds
 from elbowroom.tuning.job.thresholds import SIMILAR_INPUT_RATIO
@@ -31,21 +34,76 @@ _STEP_MESSAGES = {
 }
 
 
-class Preset(Struct, frozen=True, kw_only=True):
-    """The edits to an application's Spark settings, and the message for its `elbowroom.io/tuning` annotation."""
-
-    defaulted: list[Edit] = []
-    tuned: list[Edit] = []  # These apply on top of the defaults.
-    message: str | None = None
-
-
 def preset_for(
     application: Application,
     policy: PolicySpec,
     tuning: TuningDigest | None,
     is_on_trial: Callable[[Configuration], bool],
+    limit_ranges: Sequence[LimitRange] = (),
 ) -> Preset:
     """The preset for a new run. `is_on_trial` says whether another run of the job is trying a configuration now."""
+    if application.is_plain_pod and not application.user_annotations.tune:
+        return Preset()  # Its properties are only assumed, so even a default could override one that it has now.
+    if application.is_plain_pod and isinstance(application.sizing, str):
+        return Preset(message="runs as submitted, because no run like it has reported its Spark properties")
+    preset = _wanted_preset(application, policy, tuning, is_on_trial)
+    if obstacle := _size_obstacle(application, preset, limit_ranges):
+        preset = Preset(defaulted=preset.defaulted)
+        preset = Preset() if _size_obstacle(application, preset, limit_ranges) else preset
+        preset = replace(preset, message=f"some settings are not applied, because {obstacle}")
+    return replace(preset, decommissions=adds_decommissioning(policy, application.manifest_conf))
+
+
+def adds_decommissioning(policy: PolicySpec, manifest: ManifestConf) -> bool:
+    return policy.mode is Mode.ENFORCE and policy.moves.decommission and not manifest.sets_decommissioning
+
+
+def driver_memory(manifest: ManifestConf) -> int:
+    """The driver's heap and overhead, in MiB. Raises InputError."""
+    config = manifest.configuration
+    return config[Parameter.DRIVER_MEMORY] + config[Parameter.DRIVER_OVERHEAD]
+
+
+def _size_obstacle(application: Application, preset: Preset, limit_ranges: Sequence[LimitRange]) -> str | None:
+    """Why the application's pods may not be as large or as many as the preset makes them, or None."""
+    queue = "Kueue" if application.is_queued else BATCH_SCHEDULERS.get(application.scheduler.lower())
+    limits = [limit for each in limit_ranges for limit in each.spec.limits]
+    edited = with_preset(application, preset)
+    if not (queue or limits) or edited.manifest_conf.settings == application.manifest_conf.settings:
+        return None
+    if not ((new := _pod_sizes(edited)) and (old := _pod_sizes(application))):
+        return "the size of its pods is not known"
+    if queue and any(map(operator.gt, new, old)):
+        return f"{queue} admitted a smaller job"
+    amounts = ("cpu", new.cpu), ("memory", new.memory), ("memory", new.driver_memory)
+    is_refused = any(
+        not quantity(limit.min, resource) <= amount <= (quantity(limit.max, resource) or math.inf)
+        for limit in limits
+        for resource, amount in amounts
+    )
+    return "a LimitRange would refuse its pods" if is_refused else None
+
+
+class _PodSizes(NamedTuple):
+    executors: int
+    cpu: float
+    memory: float
+    driver_memory: float
+
+
+def _pod_sizes(application: Application) -> _PodSizes | None:
+    if isinstance(sizing := application.sizing, str):
+        return None
+    driver = driver_memory(application.manifest_conf) * MIB
+    return _PodSizes(sizing.executors, sizing.cpu_request, sizing.memory_request, driver)
+
+
+def _wanted_preset(
+    application: Application,
+    policy: PolicySpec,
+    tuning: TuningDigest | None,
+    is_on_trial: Callable[[Configuration], bool],
+) -> Preset:
     manifest, is_other_program = application.manifest_conf, False
     if tuning and not is_same_program(tuning.program, manifest.program):
         tuning, is_other_program = None, True
@@ -68,32 +126,6 @@ def preset_for(
     tuned = edits_for(config, untuned, manifest, tuning.pinned if tuning else ())
     tuned += edits_for_unset(MEMORY_METRICS_CONF, untuned)
     return Preset(defaulted=defaulted, tuned=tuned, message=message)
-
-
-def current_preset(application: Application) -> Preset:
-    """The preset that the application has now, according to its annotations."""
-    annotations, manifest = application.annotations, application.manifest_conf
-    tuned = edits_in_effect(annotations.get(names.TUNED, ""), manifest.settings)
-    return Preset(
-        defaulted=edits_in_effect(annotations.get(names.DEFAULTED, ""), manifest.untuned),
-        tuned=[edit for edit in tuned if manifest.untuned.get(edit.name) != edit.new],
-        message=annotations.get(names.TUNING),
-    )
-
-
-def conf_changes(preset: Preset, manifest: ManifestConf) -> dict[str, str | None]:
-    """The changes that turn the current settings into the author's with the preset applied. None removes one."""
-    wanted = apply_edits(manifest.authored, [*preset.defaulted, *preset.tuned])
-    differing = sorted(
-        name for name in {*wanted, *manifest.settings} if wanted.get(name) != manifest.settings.get(name)
-    )
-    return {name: wanted.get(name) for name in differing}
-
-
-def is_still_applicable(preset: Preset, manifest: ManifestConf) -> bool:
-    """Whether the author's manifest still has the values that the preset replaced."""
-    originals = {edit.name: edit.old for edit in [*preset.tuned, *preset.defaulted]}
-    return all((manifest.authored.get(name) or "").split() == (old or "").split() for name, old in originals.items())
 
 
 def tuning_objective(application: Application, policy: PolicySpec, nodes: Iterable[Node] = ()) -> Objective:
@@ -142,7 +174,7 @@ def _tuning_blocker(application: Application, policy: PolicySpec) -> str | None:
     if error := policy.tuning.bounds.validation_error:
         return f"the SparkPolicy's bounds contradict each other: {error}"
     if application.is_gitops_managed and not policy.tuning.git_ops:
-        return "Argo CD or Flux manages it, and its SparkPolicy does not set tuning.gitOps"
+        return "Argo CD or Flux manages it, and its SparkPolicy sets tuning.gitOps to false"
     return None
 
 

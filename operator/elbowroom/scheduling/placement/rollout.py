@@ -9,7 +9,7 @@ from elbowroom.api.diagnosis import Cohort
 from elbowroom.api.policy import Mode, SparkPolicy
 from elbowroom.api.reasons import PlacementReason
 
-_BATCH_SCHEDULERS = {"yunikorn": "YuniKorn", "volcano": "Volcano"}
+BATCH_SCHEDULERS = {"yunikorn": "YuniKorn", "volcano": "Volcano"}
 _COHORTS = {PlacementReason.STEERED: Cohort.STEERED, PlacementReason.CONTROL: Cohort.CONTROL}
 
 
@@ -34,9 +34,12 @@ def decide_rollout(
 ) -> RolloutDecision:
     """Whether to steer an application. `scheduler` is a pod's `schedulerName`, which another webhook may have set."""
     placement = policy.spec.placement
-    batch_scheduler = _BATCH_SCHEDULERS.get(scheduler.lower()) or _BATCH_SCHEDULERS.get(application.scheduler.lower())
+    batch_scheduler = BATCH_SCHEDULERS.get(scheduler.lower()) or BATCH_SCHEDULERS.get(application.scheduler.lower())
     if is_paused:
         return RolloutDecision(PlacementReason.PAUSED, "Elbowroom is paused")
+    if application.is_plain_pod and not policy.spec.include_plain_pods:
+        message = "it has no SparkApplication, and no policy with includePlainPods covers it"
+        return RolloutDecision(PlacementReason.NOT_INCLUDED, message)
     if policy.spec.mode is Mode.OBSERVE:
         return RolloutDecision(PlacementReason.OBSERVE, "the policy's mode is Observe")
     if not placement.enabled:

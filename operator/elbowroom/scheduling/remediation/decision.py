@@ -74,7 +74,8 @@ def _check_consent(context: EvictionContext) -> Refusal | None:
     if context.failed_attempt:
         message = f"a run of this job failed after a move (see SparkDiagnosis {context.failed_attempt})"
         return MoveReason.EARLIER_RUN_FAILED, message
-    is_streaming = context.application.resilience.is_streaming or context.resilience.is_streaming
+    application = context.application
+    is_streaming = application.is_server or application.resilience.is_streaming or context.resilience.is_streaming
     is_streaming |= any(stage.is_streaming for stage in context.stages)
     if is_streaming and not context.policy.moves.streaming:
         return MoveReason.STREAMING, "it belongs to a streaming job, and moves.streaming is not set"

@@ -26,7 +26,7 @@ def admit(logs):
 
     def decide(*rules, risk=LOW, mode="Enforce", blocker="", wait=None, **fields):
         job, spec = application(**fields), policy(mode, admission={"rules": rules}).spec
-        assessment = Assessment(prediction=forecast_runtime(job, profile, spec), risk=risk, model=history.model)
+        assessment = Assessment(prediction=forecast_runtime(job, profile), risk=risk, model=history.model)
         return decide_admission(
             job,
             assessment,
@@ -110,6 +110,13 @@ def test_a_hold_gives_its_wait_and_its_limit(admit):
     held = admit(HOLD, risk=HIGH, wait=200)
     assert held.held_until == START + 900
     assert held.message.endswith("High (busy). Expect a wait of about 3m20s. It starts by 08:15:00 UTC at the latest")
+
+
+def test_a_hold_waits_only_if_idle_nodes_would_end_it(admit):
+    hopeless, slowed = (admit({"action": "Hold", "runtimeOver": limit}, risk=HIGH) for limit in ("70s", "2m"))
+    assert (hopeless.action, slowed.action) == ("Warn", "Hold")
+    assert hopeless.message.endswith("because waiting would not help. To avoid this, request 2 executors")
+    assert admit(HOLD, {"action": "Hold", "runtimeOver": "70s"}, risk=HIGH).action == "Hold"
 
 
 def test_a_hold_leaves_time_for_the_deadline(admit):

@@ -4,7 +4,6 @@ import yaml
 from elbowroom.api import names
 from elbowroom.api.applications import kubeflow
 from elbowroom.api.diagnosis import InterferenceRisk
-from elbowroom.api.policy import PolicySpec
 from elbowroom.api.profile import ProfileDigest
 from elbowroom.scheduling.admission.decision import Assessment, match_rules
 from elbowroom.scheduling.admission.forecast import deadline_warning, forecast_executors, forecast_runtime
@@ -14,22 +13,9 @@ from tests.paths import DATA
 from tests.unit.prediction.builders import history_of, run_of, scan
 
 
-@pytest.mark.parametrize(
-    ("settings", "allowed", "ending"),
-    [
-        ({}, ["/logs"], "; set spark.eventLog.enabled so that Elbowroom can learn from its runs"),
-        (
-            {"spark.eventLog.enabled": "true"},
-            [],
-            "; its SparkPolicy has no eventLogs.allowedLocations, so its event logs cannot be read",
-        ),
-        ({"spark.eventLog.enabled": "true"}, ["/logs"], ""),
-    ],
-)
-def test_with_no_history_the_forecast_says_so_and_what_stands_in_the_way(settings, allowed, ending):
-    policy = PolicySpec.model_validate({"eventLogs": {"allowedLocations": allowed}})
-    prediction = forecast_runtime(application(sparkConf=settings), None, policy)
-    assert (prediction.message, prediction.estimate) == (f"not known: no earlier runs of job etl{ending}", None)
+def test_with_no_history_the_forecast_says_so():
+    prediction = forecast_runtime(application(), None)
+    assert (prediction.message, prediction.estimate) == ("not known: no earlier runs of job etl", None)
 
 
 # Under dynamic allocation, a run is judged by the executors that it should get, and never denied on a guess.
@@ -58,7 +44,7 @@ def dynamic(size=None, cores=1, **bounds):
 
 def predict(job, model):
     profile = ProfileDigest.model_validate({"metadata": {"name": "etl"}, "status": {"model": model}})
-    return forecast_runtime(job, profile, policy().spec)
+    return forecast_runtime(job, profile)
 
 
 def matched_rule(job, model, action="Deny", **tests):

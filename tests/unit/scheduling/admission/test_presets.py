@@ -1,5 +1,3 @@
-import json
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -8,13 +6,14 @@ from elbowroom.api.applications import kubeflow
 from elbowroom.api.applications.kubeflow_conf import with_settings
 from elbowroom.api.conf.parameters import MEMORY_METRICS_CONF, OVERHEAD_OF, Parameter
 from elbowroom.api.tuning import TuningDigest
-from elbowroom.scheduling.admission.presets import conf_changes, preset_for
+from elbowroom.scheduling.admission.presets import preset_for
 from tests.builders import application, manifest, policy
 from tests.unit.tuning.builders import HEAP, SimulatedJob
 
 SIZED = {"instances": 4, "cores": 4, "memory": "8Gi"}
 TUNE = {"elbowroom.io/tune": " True", "elbowroom.io/input-size": "100"}
 APPLYING = {"mode": "Enforce", "tuning": {"apply": True}}
+AS_IN_GIT = {"mode": "Enforce", "tuning": {"apply": True, "gitOps": False}}
 
 
 @pytest.fixture(scope="module")
@@ -25,11 +24,11 @@ def job():
 
 
 def admitted(job, rules=APPLYING, annotations=TUNE, executor=SIZED, is_on_trial=False, **fields):
-    """The spec, and the message."""
+    """A spec that has the settings in effect, and the message."""
     body = manifest(annotations=annotations, executor=executor, **fields)
     read, offer = kubeflow.read_application(body), job and TuningDigest.model_validate(job.tuning.model_dump())
     preset = preset_for(read, policy(**rules).spec, offer, lambda _: is_on_trial)
-    return with_settings(body["spec"], conf_changes(preset, read.manifest_conf)), preset.message
+    return with_settings(body["spec"], preset.settings), preset.message
 
 
 def test_the_recommendation_is_applied_and_a_cpu_request_keeps_its_share(job):
@@ -52,8 +51,8 @@ def test_a_setting_is_changed_where_the_author_wrote_it(job):
     [
         ({"rules": APPLYING | {"mode": "Steer"}}, "does not set both mode Enforce and tuning.apply"),
         ({"rules": {"mode": "Enforce"}}, "does not set both mode Enforce and tuning.apply"),
-        ({"labels": {"kustomize.toolkit.fluxcd.io/name": "jobs"}}, "Argo CD or Flux"),
-        ({"annotations": TUNE | {"argocd.argoproj.io/tracking-id": "x"}}, "Argo CD or Flux"),
+        ({"rules": AS_IN_GIT, "labels": {"kustomize.toolkit.fluxcd.io/name": "jobs"}}, "Argo CD or Flux"),
+        ({"rules": AS_IN_GIT, "annotations": TUNE | {"argocd.argoproj.io/tracking-id": "x"}}, "Argo CD or Flux"),
         ({"annotations": TUNE | {"elbowroom.io/input-size": "200"}}, "2.0x its last run's"),
         ({"annotations": TUNE | {"elbowroom.io/goal": "FASTEST"}}, "goal or deadline has changed"),
         ({"executor": SIZED | {"instances": 5}}, "settings have changed"),
@@ -71,10 +70,10 @@ def test_what_keeps_a_run_as_it_was_written(job, options, why):
     assert (spec["executor"], why in message) == (options.get("executor", SIZED), True)
 
 
-def test_a_job_must_opt_in_and_a_policy_may_let_gitops_jobs_in(job):
+def test_a_job_must_opt_in_and_may_do_so_from_git(job):
     assert admitted(job, annotations=None) == (manifest(executor=SIZED)["spec"], None)
-    rules, labels = {"mode": "Enforce", "tuning": {"apply": True, "gitOps": True}}, {"argocd.argoproj.io/instance": "a"}
-    assert admitted(job, rules, None, labels=labels | {"elbowroom.io/tune": "true"})[0]["executor"] != SIZED
+    labels = {"argocd.argoproj.io/instance": "a", "elbowroom.io/tune": "true"}
+    assert admitted(job, APPLYING, None, labels=labels)[0]["executor"] != SIZED
     assert (
         "neither true nor false"
         in application(annotations={"elbowroom.io/tune": "ok"}).user_annotations.warnings["elbowroom.io/tune"]
@@ -104,23 +103,36 @@ def test_defaults_fill_only_what_is_unset(fields, filled):
     assert admitted(None, {"mode": "Steer", "defaults": defaults}, None, **fields)[0]["executor"] == fields["executor"]
 
 
-def test_an_edit_counts_only_while_the_spec_bears_it_out_and_its_author_has_not_taken_it_up():
+def test_only_a_trial_copy_has_edits_in_its_spec_and_only_those_that_the_spec_bears_out():
     lines = (
         "spark.executor.memory: 4g -> 8Gi\nspark.executor.cores: 8 -> 2\nspark.executor.instances: many -> 4\nx: 1 -> 2"
     )
-    untuned = application(annotations={"elbowroom.io/tuned": lines}, executor=SIZED).manifest_conf.untuned
+    fields = {"annotations": {"elbowroom.io/tuned": lines}, "executor": SIZED}
+    untuned = application(labels={"elbowroom.io/probe": "etl"}, **fields).manifest_conf.untuned
     assert untuned == {"spark.executor.memory": "4g", "spark.executor.cores": "4", "spark.executor.instances": "4"}
-    applied = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps(manifest(executor=SIZED))}
-    taken_up = application(annotations={"elbowroom.io/tuned": lines} | applied, executor=SIZED)
-    assert taken_up.manifest_conf.untuned["spark.executor.memory"] == "8Gi"
+    assert application(**fields).manifest_conf.untuned["spark.executor.memory"] == "8Gi"
 
 
-def test_a_value_that_the_author_adds_to_sparkconf_wins_over_the_field_that_we_had_filled():
-    marks, stated = {"elbowroom.io/defaulted": "spark.executor.memory: unset -> 2g"}, {"spark.executor.memory": "6g"}
-    spec, _ = admitted(
-        None, {"mode": "Enforce", "defaults": {"memory": "2g"}}, marks, {"memory": "2g"}, sparkConf=stated
-    )
-    assert (spec["executor"], spec["sparkConf"]) == ({}, stated)
+@pytest.mark.parametrize("queue", [{"labels": {"kueue.x-k8s.io/queue-name": "batch"}}, {"batchScheduler": "volcano"}])
+def test_no_setting_exceeds_what_a_queue_admitted(queue):
+    repaired = SimulatedJob()
+    repaired.run(error=HEAP)
+    spec, message = admitted(repaired, **queue)
+    assert (spec["executor"], "admitted a smaller job" in message) == (SIZED, True)
+    sizes = [{"executors": 2}, {"cores": 2}, {"memory": "2g"}, {"driverMemory": "2g"}]
+    specs = [admitted(None, enforcing(**size), None, {}, **queue)[0] for size in sizes]
+    assert [spec["executor"] | spec["driver"] for spec in specs] == [{}] * 4
+    assert admitted(None, enforcing(memory="512m"), None, {}, **queue)[0]["executor"] == {"memory": "512m"}
+
+
+def test_decommissioning_is_added_only_in_enforce_and_where_the_job_is_silent():
+    def settings(mode, **conf):
+        rules = {"mode": mode, "moves": {"decommission": True}}
+        return admitted(None, rules, None, sparkConf=conf)[0]["sparkConf"]
+
+    off = {"spark.decommission.enabled": "false"}
+    assert settings("Enforce")["spark.decommission.enabled"] == "true"
+    assert (settings("Steer"), settings("Enforce", **off)) == ({}, off)
 
 
 def test_no_default_overrides_what_a_jobs_log_has_shown_to_be_set_elsewhere():
@@ -193,7 +205,7 @@ def test_a_job_keeps_its_last_defaults_if_its_runs_rule_out_the_new_ones(shape, 
     spec, message = admitted(job, enforcing(**earlier | change), None, {})
     expected = earlier | change if is_applied else earlier
     assert (list(spec["executor"].values()), message is None) == (
-        [expected[name] for name in ("cores", "executors", "memory")],
+        [expected[name] for name in ("executors", "cores", "memory")],
         is_applied,
     )
 
