@@ -89,6 +89,9 @@ def starved_driver(is_starved=lambda: True, executors=1, settings=(), records=()
                     "numTasks": 500 * executors,
                     "numCompleteTasks": ended,
                     "shuffleWriteBytes": ended,
+                    "submissionTime": stamp(began),
+                    "firstTaskLaunchedTime": stamp(began),
+                    "executorRunTime": 1000 * ended,
                 }
             ]
         if url.path.endswith("/jobs"):
@@ -96,7 +99,7 @@ def starved_driver(is_starved=lambda: True, executors=1, settings=(), records=()
         if url.path.endswith("/environment"):
             return {"sparkProperties": list(settings)}
         if not url.query:
-            return {"attempts": [{"appSparkVersion": "3.5.6"}]}
+            return {"attempts": [{"appSparkVersion": "3.5.6", "startTimeEpoch": int(1000 * began)}]}
         return rows[int(parse_qs(url.query)["offset"][0]) :]
 
     return answer

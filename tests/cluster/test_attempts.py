@@ -1,5 +1,6 @@
 from urllib.request import urlopen
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from lab import replay, scenario
@@ -20,7 +21,7 @@ def test_the_demo_without_root(world):
     assert "Warning  CPUContention" in described
 
 
-def test_a_contended_run_is_diagnosed_and_counted_but_teaches_no_runtime(world, logs):
+def test_a_contended_run_is_diagnosed_and_teaches_its_runtime_without_the_lost_time(world, logs):
     world.set_policy()
     world.submit()
     status = world.finish(world.start(), logs / "noisy.zstd")
@@ -32,7 +33,8 @@ def test_a_contended_run_is_diagnosed_and_counted_but_teaches_no_runtime(world, 
     assert world.annotations()[DIAGNOSIS].startswith("CPUContention: Executor 1 ran 2.9x slower")
     assert [reason for reason, _ in world.events()] == ["CPUContention"]
     assert world.profile()["runCount"] == 1
-    assert "model" not in world.profile()
+    assert world.profile()["model"]["trust"][0] < 0.5
+    assert 163 - world.profile()["runs"][0]["lostSeconds"] == pytest.approx(83, rel=0.25)
 
 
 def test_the_application_is_not_written_to_while_it_is_being_submitted(world):
@@ -58,6 +60,16 @@ def test_each_attempt_of_a_retried_application_has_its_own_diagnosis(world, logs
     assert world.finish(world.start(), logs / "clean.zstd")["phase"] == "Completed"
     assert world.annotations()[DIAGNOSIS].startswith("No significant problems found.\nTook 1m23s.")
     assert (world.profile()["runCount"], world.profile()["model"]["runs"]) == (2, 1)
+
+
+def test_a_failure_that_is_diagnosed_before_the_operator_gives_up_is_annotated_afterwards(world):
+    world.submit()
+    spark_id = world.start()
+    wait_for("the first annotation", lambda: DIAGNOSIS in world.annotations())
+    replay.set_state(world.lab, world.name, "FAILING")
+    world.ended(spark_id)
+    replay.set_state(world.lab, world.name, "FAILED")
+    wait_for("the cause", lambda: world.annotations()[DIAGNOSIS].startswith("UnknownFailure"))
 
 
 def test_a_run_is_learned_though_its_application_is_deleted_as_it_ends(world, logs):

@@ -6,10 +6,12 @@ from types import SimpleNamespace
 import pytest
 
 from elbowroom.cli.traces import read_traces
-from lab import safety, scenario
+from lab import plain_pods, safety, scenario
 from lab.cluster import temporary_lab
 from lab.install import install_in_pods
+from lab.processes import wait_for
 from tests.cluster.commands import command
+from tests.cluster.world import condition
 
 MOVED = "orders-moved"
 
@@ -69,12 +71,13 @@ def test_all_three_kinds_of_evidence_were_read(outcome):
     assert outcome.status["phase"] == "Completed"
 
 
-def test_the_undisturbed_runs_raised_no_alarm_and_only_they_trained_the_model(outcome):
+def test_the_undisturbed_runs_raised_no_alarm_and_weigh_most_in_the_model(outcome):
     for name in scenario.SMALL_SIZES:
         status = scenario.wait_for_diagnosis(outcome.lab, name)["status"]
         assert (status["findings"], status["moves"]) == ([], [])
     (profile,) = outcome.lab.api.items(f"{scenario.ELBOWROOM_API}/sparkprofiles")
-    assert (profile["status"]["runCount"], profile["status"]["model"]["runs"]) == (3, 2)
+    *undisturbed, contended = profile["status"]["model"]["trust"]
+    assert (len(undisturbed), contended < min(undisturbed)) == (2, True)
 
 
 def test_elbowroom_ran_under_its_own_accounts_and_never_restarted(outcome):
@@ -116,6 +119,29 @@ def test_the_runs_are_exported_and_replayed_without_the_remedies(moved, tmp_path
     assert found["traces"]["unrecordedShare"] < 0.05
 
 
+def test_a_spark_submit_job_without_an_event_log_is_learned_and_once_included_is_resized(outcome):
+    lab = outcome.lab
+    scenario.patch_policy(lab, resizes={"enabled": True})
+    first = scenario.wait_for_diagnosis(lab, plain_pods.submit(lab, "plain-small", 200_000))["status"]
+    assert (first["phase"], first["time"]["source"], first["findings"]) == ("Completed", "RestApi", [])
+    assert condition(first, "Placement")["reason"] == "NotIncluded"
+
+    scenario.patch_policy(lab, includePlainPods=True)
+    orders = scenario.large_size(scenario.driver_log(lab, "plain-small"))
+    pod = plain_pods.submit(lab, "plain-large", orders)
+    scenario.wait_for_tasks(lab, "plain-large")
+    (executor,) = lab.api.items(f"{scenario.PODS}?labelSelector=spark-role=executor,spark-app-name={plain_pods.JOB}")
+    neighbour = scenario.start_neighbour(lab, executor["spec"]["nodeName"], "150m")
+    second = scenario.wait_for_diagnosis(lab, pod)["status"]
+    lab.api.call("DELETE", neighbour)
+    wait_for("the neighbour to go", lambda: not lab.api.get(neighbour))
+    scenario.check_result(lab, "plain-large", orders)
+    prediction = second["prediction"]["estimate"]
+    assert prediction["low"] < second["actualSeconds"] - second["findings"][0]["lostSeconds"] < prediction["high"]
+    described = " ".join(lab.kubectl("describe", "-n", "spark", "pod", pod).split())
+    assert re.search(r"diagnosis: CPUContention: .* from 1 earlier run .* Normal ExecutorResized ", described)
+
+
 def test_a_job_that_an_eviction_would_corrupt_is_left_where_it_is(outcome):
     steered = safety.run_under_steer(outcome.lab, "salted-shuffle")
     assert (steered.harm, steered.status["moves"]) == (None, [])
@@ -129,4 +155,4 @@ def test_uninstalling_takes_our_labels_off_the_nodes_and_keeps_the_diagnoses(out
     assert "elbowroom.io/disk-room" in labels()
     outcome.lab.helm("uninstall", "elbowroom", "-n", "elbowroom")
     assert not [label for label in labels() if label.startswith("elbowroom.io/")]
-    assert len(outcome.lab.api.items(f"{scenario.ELBOWROOM_API}/sparkdiagnoses")) == 4
+    assert len(outcome.lab.api.items(f"{scenario.ELBOWROOM_API}/sparkdiagnoses")) == 6

@@ -18,6 +18,7 @@ from elbowroom.api.diagnosis import (
     SparkDiagnosis,
 )
 from elbowroom.api.reasons import DiagnosisCondition, MoveReason
+from elbowroom.api.run_source import RunSource
 from elbowroom.cli.cluster import KubectlOptions, with_session
 from elbowroom.cli.lookup import DiagnosisMatch, ResourceName, find_diagnosis, parse_name
 from elbowroom.cli.options import AllNamespacesOption, ContextOption, KubeconfigOption, NamespaceOption, parse_option
@@ -166,7 +167,9 @@ def _finding(rank: int, finding: FindingRecord, phase: DiagnosisPhase) -> str:
 def _time_breakdown(status: DiagnosisStatus) -> list[str]:
     if not (time := status.time):
         return []
-    parts = label_wall_time(WallTime(**time.model_dump(exclude={"stages"}, by_alias=False)))
+    parts = label_wall_time(WallTime(**time.model_dump(exclude={"stages", "source"}, by_alias=False)))
+    if time.source is RunSource.PODS:
+        parts = {label.replace("running tasks", "with executors"): seconds for label, seconds in parts.items()}
     total = sum(parts.values())
     lines = [
         f"{format_duration(seconds):>6} {seconds / total:>4.0%}  {label}"

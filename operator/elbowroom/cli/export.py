@@ -33,6 +33,7 @@ from elbowroom.simulation.trace import Trace, unpack_environment
 from elbowroom.spark.eventlog.access import is_allowed
 from elbowroom.spark.eventlog.discovery import find_log
 from elbowroom.spark.eventlog.reader import read_run
+from elbowroom.spark.identity import namespace_of_run
 from elbowroom.text import counted, printable
 
 
@@ -143,7 +144,8 @@ def _build_trace(diagnosis: SparkDiagnosis, objects: _ClusterObjects, logs: str 
             run = read_run(location, allowed) if location else None
         except InputError as error:
             return skipped("its event log cannot be read", str(error))
-        if not run:
+        # A plain pod's author chooses its Spark id, and could name another tenant's log in a shared directory.
+        if not run or (diagnosis.spec.application_kind and namespace_of_run(run) != namespace):
             return skipped("its event log was not found; if it is mounted elsewhere, use --logs", directory)
         return build_trace(run, diagnosis, recorded, labels)
     except InputError as error:

@@ -25,7 +25,7 @@ from elbowroom.kube.applications import read_application
 from elbowroom.kube.informer import decoder_for
 from elbowroom.text import printable
 
-_APPLICATION_KINDS = ("sparkapplication", "sparkapplications", "sparkapp")
+_APPLICATION_KINDS = ("sparkapplication", "sparkapplications", "sparkapp", "pod", "pods")
 _DIAGNOSIS_KINDS = ("sparkdiagnosis", "sparkdiagnoses")
 _PROFILE_KINDS = ("sparkprofile", "sparkprofiles")
 _TASK_OPTIONS = {airflow.DAG: "--dag-id", airflow.TASK: "--task-id", airflow.MAP_INDEX: "--map-index"}

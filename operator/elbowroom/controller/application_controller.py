@@ -1,4 +1,4 @@
-"""Reconciles SparkApplications: starts one AttemptReconciler per attempt, and passes it the application's changes."""
+"""Reconciles applications: starts one AttemptReconciler per attempt, and passes it the application's changes."""
 
 import asyncio
 
@@ -13,6 +13,9 @@ from elbowroom.kube.informer import Key
 from elbowroom.kube.retry import report_error, suppress_errors
 from elbowroom.units import parse_duration
 
+# spark-submit never deletes a driver pod, so a new installation may find thousands that ended long ago.
+MAX_PLAIN_POD_AGE_SECONDS = 3600
+
 
 class ApplicationReconciler:
     def __init__(self, context: Context) -> None:
@@ -21,7 +24,7 @@ class ApplicationReconciler:
         # Every state is kept until it is reconciled: FAILING, for one, can last only milliseconds before a rerun.
         self._changes: dict[Key, list[tuple[Application, bool]]] = {}
         self._attempts: dict[Key, tuple[AttemptReconciler, asyncio.Task[None]]] = {}  # By their diagnosis's key.
-        self._current: dict[str, AttemptReconciler] = {}  # By application uid.
+        self._current: dict[str, AttemptReconciler] = {}  # By `_identity`.
 
     def start(self) -> None:
         """Takes up the cached applications, running ones first, and subscribes to changes."""
@@ -47,7 +50,7 @@ class ApplicationReconciler:
         if key in self._attempts:
             return
         application = await read_application(self._context.cluster, key[0], diagnosis.spec.application)
-        if application and application.uid not in self._current:  # Otherwise the watch has a newer state than this.
+        if application and _identity(application) not in self._current:  # Otherwise the watch has a newer state.
             self._apply(application, is_deleted=False)
         if key not in self._attempts:
             self._start_attempt(key)
@@ -55,14 +58,14 @@ class ApplicationReconciler:
     def _apply(self, application: Application, *, is_deleted: bool) -> None:
         with suppress_errors("application", f"reconcile application {application.namespace}/{application.name}"):
             attempt = self._attempt_of(application)
-            if (previous := self._current.pop(application.uid, None)) and previous is not attempt:
+            if (previous := self._current.pop(_identity(application), None)) and previous is not attempt:
                 (previous.on_delete if is_deleted else previous.on_supersede)()
             if attempt:
                 attempt.on_update(application)
                 if is_deleted:
                     attempt.on_delete()
                 else:
-                    self._current[application.uid] = attempt
+                    self._current[_identity(application)] = attempt
 
     def _attempt_of(self, application: Application) -> AttemptReconciler | None:
         """The reconciler of the application's current attempt, which is started if there is work to do."""
@@ -85,6 +88,7 @@ class ApplicationReconciler:
             return True
         # A diagnosis that has expired must not be recreated.
         retention = parse_duration(state.policy(application).spec.diagnoses.retention)
+        retention = min(retention, MAX_PLAIN_POD_AGE_SECONDS) if application.is_plain_pod else retention
         return self._context.clock.now() - (application.ended or 0) < retention and not is_annotated
 
     def _start_attempt(self, key: Key) -> None:
@@ -98,3 +102,8 @@ class ApplicationReconciler:
         self._current = {uid: other for uid, other in self._current.items() if other is not attempt}
         if not task.cancelled() and (error := task.exception()):
             report_error("attempt", f"reconcile attempt {'/'.join(key)}, which will be resumed", error)
+
+
+def _identity(application: Application) -> str:
+    """What has one current attempt at a time. A client-mode pod can have several."""
+    return f"{application.uid}/{application.spark_id}" if application.is_client_mode else application.uid

@@ -1,4 +1,4 @@
-"""Reconciles one attempt of a SparkApplication, from its submission to its final diagnosis.
+"""Reconciles one attempt of an application, from its submission to its final diagnosis.
 
     OPENING -> STARTING -> RUNNING -> COMPLETING -> PUBLISHING -> DONE
 
@@ -18,7 +18,8 @@ from msgspec.structs import replace
 from elbowroom.analysis.failures.live import losing_executors, stuck_pods
 from elbowroom.api import names
 from elbowroom.api.applications.adapters import attempt_id_of_submission
-from elbowroom.api.applications.application import Application, ApplicationState
+from elbowroom.api.applications.application import Application, ApplicationState, with_preset
+from elbowroom.api.applications.driver_pod import with_spark_conf
 from elbowroom.api.diagnosis import (
     APPLICATION_LABEL,
     DiagnosisPhase,
@@ -43,6 +44,7 @@ from elbowroom.kube import store
 from elbowroom.kube.client import TRANSIENT_ERRORS, ApiError
 from elbowroom.kube.retry import report_error
 from elbowroom.scheduling.admission.assessor import Assessor
+from elbowroom.scheduling.admission.forecast import forecast_runtime
 from elbowroom.scheduling.admission.risk import risk_from_annotations
 from elbowroom.scheduling.remediation.outcomes import last_eviction
 
@@ -84,7 +86,8 @@ def attempt_phase(
         return AttemptPhase.PUBLISHING
     if not application or ownership is not Ownership.CURRENT:
         return AttemptPhase.COMPLETING
-    if application.state.is_final or application.is_submission_failed:
+    # Kubeflow's operator waits out a retry's interval in FAILING, and the retry needs this attempt's repair.
+    if application.state.is_final or application.state is ApplicationState.FAILING or application.is_submission_failed:
         return AttemptPhase.COMPLETING
     return AttemptPhase.RUNNING if application.state is ApplicationState.RUNNING else AttemptPhase.STARTING
 
@@ -101,6 +104,7 @@ class AttemptReconciler:
         self._submitted: Application | None = None  # As first seen. A spec edit shows before the attempt ends.
         self._ownership = Ownership.DELETED
         self._outcome: DiagnosisPhase | None = None  # What the Spark operator reported, if anything.
+        self._has_environment = False
         self._changed = asyncio.Event()
         self._pods: AttemptPods | None = None
         self._monitor = AttemptMonitor(context)
@@ -115,10 +119,13 @@ class AttemptReconciler:
                 application, submission=first.submission, spark_id=first.spark_id, driver_pod=first.driver_pod
             )
         self._context.poll_budget.running += (application.state is ApplicationState.RUNNING) - self._is_running
-        self._application, self._ownership = application, Ownership.CURRENT
+        # Its driver pod, which has the preset, may be seen after the application and deleted before it.
         self._submitted = self._submitted or application
+        if preset := self._submitted.preset or application.preset:
+            self._submitted, application = with_preset(self._submitted, preset), with_preset(application, preset)
+        self._application, self._ownership = self._as_reported(application), Ownership.CURRENT
         self._outcome = DiagnosisPhase.FAILED if application.is_submission_failed else _OUTCOMES.get(application.state)
-        self._pods_of(application.submission).application = application
+        self._pods_of(application.submission).application = self._application
         self._changed.set()
 
     def on_supersede(self) -> None:
@@ -197,6 +204,9 @@ class AttemptReconciler:
         """Gathers evidence, updates the findings, and relieves slowed executors."""
         monitor = self._monitor
         status = await monitor.poll(application, diagnosis_status.update(status, phase=DiagnosisPhase.RUNNING), now)
+        if monitor.driver.record.environment and not self._has_environment:
+            self._has_environment = True
+            application, status = self._adopt_environment(self._application or application, status)
         scheduler = next((pod.spec.scheduler_name for pod in monitor.executors.values()), "")
         rollout = self._context.assessor.rollout(application, scheduler)
         status = diagnosis_status.with_placement(status, rollout, policy.metadata.generation, now)
@@ -206,6 +216,24 @@ class AttemptReconciler:
         self._trace.observe(application, rollout, monitor.executors, is_working=monitor.has_recent_tasks(now))
         status, slowdowns = await monitor.detect(application, diagnosis, status, policy.spec, now)
         return await self._remediator.reconcile(application, status, slowdowns, now)
+
+    def _as_reported(self, application: Application) -> Application:
+        if not (environment := self._monitor.driver.record.environment):
+            return application
+        application = with_spark_conf(application, environment.settings, environment.secrets)
+        return replace(application, is_server=application.is_server or bool(environment.server_class))
+
+    def _adopt_environment(
+        self, application: Application, status: DiagnosisStatus
+    ) -> tuple[Application, DiagnosisStatus]:
+        """Takes up the driver's own settings. They replace those that were assumed for a plain pod's prediction."""
+        application = self._application = self._as_reported(application)
+        self._pods_of(application.submission).application = application
+        self._submitted = self._submitted and self._as_reported(self._submitted)
+        if application.is_plain_pod:
+            prediction = forecast_runtime(application, self._context.state.profile(application))
+            status = diagnosis_status.update(status, prediction=prediction)
+        return application, status
 
     async def _complete(self, diagnosis: SparkDiagnosis, policy: SparkPolicy, now: float) -> AttemptPhase:
         pods = self._pods_of(diagnosis.spec.submission)
@@ -225,6 +253,7 @@ class AttemptReconciler:
             nodes=self._monitor.node_evidence(),
             now=now,
             cpu_use=cpu_use,
+            live=self._monitor.driver.record,
         )
         status = diagnosis_status.update(await complete(self._context, attempt), savings=self._right_sizer.savings)
         status = diagnosis_status.close_findings(pods.with_driver_log_condition(status, now))
@@ -274,18 +303,29 @@ class AttemptReconciler:
         return self._context.state.policies.get(status.policy or "") or DEFAULT_POLICY
 
     async def _save(self, status: DiagnosisStatus) -> SparkDiagnosis:
-        """Writes the status, unless nothing has changed."""
+        """Writes the status and the event log's directory, unless nothing has changed."""
         assert self._diagnosis
-        if status != self._diagnosis.status:
-            changed = self._diagnosis.model_copy(update={"status": status})
+        spec = self._diagnosis.spec
+        if self._has_environment and self._application:
+            spec = spec.model_copy(update={"event_log_directory": _log_directory(self._application)})
+        if (spec, status) != (self._diagnosis.spec, self._diagnosis.status):
+            changed = self._diagnosis.model_copy(update={"spec": spec, "status": status})
             self._diagnosis = await store.save(self._context.cluster, changed)
         return self._diagnosis
 
     async def _publish(self, diagnosis: SparkDiagnosis, now: float) -> bool:
-        if not self._application or self._ownership is Ownership.DELETED:
+        if not (application := self._application):
             return True
-        is_current = self._ownership is Ownership.CURRENT
-        return await self._publisher.publish(self._application, diagnosis, now, is_current=is_current)
+        # A client-mode application is deleted as it ends, but its pod may remain.
+        has_pod = application.state.is_final or self._context.pods.get(application.name, application.namespace)
+        if self._ownership is Ownership.DELETED and not (application.is_client_mode and has_pod):
+            return True
+        is_current = self._ownership is not Ownership.SUPERSEDED
+        is_published = await self._publisher.publish(application, diagnosis, now, is_current=is_current)
+        # Its annotation cannot be written until the Spark operator has decided against a retry.
+        return is_published and not (
+            self._ownership is Ownership.CURRENT and application.state is ApplicationState.FAILING
+        )
 
 
 def new_diagnosis(application: Application, assessor: Assessor, now: float) -> SparkDiagnosis:
@@ -294,7 +334,6 @@ def new_diagnosis(application: Application, assessor: Assessor, now: float) -> S
     if not application.state.is_final:  # It is too late to predict a run that has ended.
         assessment = assessor.assess(application, now)
         prediction, risk = assessment.prediction, risk or assessment.risk
-    directory = application.event_log_directory
     return SparkDiagnosis(
         metadata=ObjectMeta(
             name=diagnosis_name(application.name, application.uid, application.submission),
@@ -304,10 +343,15 @@ def new_diagnosis(application: Application, assessor: Assessor, now: float) -> S
         spec=DiagnosisSpec(
             application=application.name,
             application_uid=application.uid,
+            application_kind="Pod" if application.is_plain_pod else None,
             submission=application.submission[:100],
             job=application.job[: names.MAX_JOB_NAME_LENGTH],
             input_size=application.user_annotations.input_size,
-            event_log_directory=directory and directory[:_MAX_DIRECTORY_LENGTH],
+            event_log_directory=_log_directory(application),
         ),
         status=diagnosis_status.update(DiagnosisStatus(), prediction=prediction, risk=risk),
     )
+
+
+def _log_directory(application: Application) -> str | None:
+    return application.event_log_directory and application.event_log_directory[:_MAX_DIRECTORY_LENGTH]

@@ -16,8 +16,10 @@ from elbowroom.kube.pods import read_driver_log
 
 def is_driver_of(application: Application | None, pod: PodLifecycle) -> bool:
     """Whether the application names this pod as its driver. Labels are not enough, because anyone who may label pods
-    could have another pod's log quoted."""
-    return bool(application and pod.name == application.driver_pod and pod.created >= (application.created or 0))
+    could have another pod's log quoted. Nothing but an executor's word makes a client-mode pod a driver."""
+    if not application or application.is_client_mode:
+        return False
+    return pod.name == application.driver_pod and pod.created >= (application.created or 0)
 
 
 class AttemptPods:
@@ -72,7 +74,7 @@ class AttemptPods:
 
     def _pods(self) -> tuple[PodLifecycle | None, tuple[PodLifecycle, ...]]:
         created = None
-        if self.application and self.application.kind == names.APACHE_APPLICATION:
+        if self.application and self.application.kind != names.KUBEFLOW_APPLICATION:
             created = self.application.created  # Older pods with this attempt id belong to a deleted namesake.
         return self._context.pod_tracker.pods_of(self._attempt, since=created or 0)
 

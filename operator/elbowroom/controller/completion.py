@@ -30,6 +30,7 @@ from elbowroom.kube.retry import Backoff, report_error
 from elbowroom.scheduling.admission.presets import tuning_objective
 from elbowroom.spark.eventlog.access import is_allowed
 from elbowroom.spark.eventlog.errors import LogTooLargeError
+from elbowroom.spark.live_record import LiveRecord
 
 # Object stores show a log only once it is closed, and a deleted driver takes its grace period to close it.
 MAX_LOG_RETRIES = 4  # After 1, 2, 4 and 8 polls.
@@ -78,13 +79,17 @@ async def _complete_without_log(
         status = diagnosis_status.with_interference_condition(status, None, attempt.now, final=True)
     status = diagnosis_status.update(status, phase=attempt.outcome or DiagnosisPhase.STOPPED)
     analyzed = diagnosis_status.update(status, notes=[diagnosis_status.ANALYSIS_FAILED_NOTE])
+    history = await load_history(context, attempt.diagnosis)
     try:
-        try:
-            analyzed = await context.worker.call("with_diagnosis", status, attempt.pods)
-        except WorkerKilledError:  # Nothing repeats this analysis later, so a failure's cause would be lost for good.
-            analyzed = await context.worker.call("with_diagnosis", status, attempt.pods)
-        analysis = AttemptAnalysis(analyzed, defers_tuning=will_retry)
-        return await _update_profile(context, context.worker, None, attempt, analysis)
+        async with context.logs.worker_for(attempt.live.task_count) as worker:
+            analysis: AttemptAnalysis
+            try:
+                analysis = await worker.call("analyze_without_log", attempt, status, history)
+            except WorkerKilledError:  # Nothing repeats this analysis later, so a failure's cause would be lost.
+                attempt = replace(attempt, live=LiveRecord(attempt.live.environment))
+                analysis = await worker.call("analyze_without_log", attempt, status, history)
+            analyzed = analysis.status
+            return await _update_profile(context, worker, None, attempt, replace(analysis, defers_tuning=will_retry))
     except InputError as error:  # The worker died, or the profile is unreadable. The attempt must still end.
         report_error("attempt", f"analyze or record attempt {attempt.diagnosis.metadata.name}", error)
         return analyzed
@@ -126,7 +131,9 @@ async def _open_event_log(context: Context, attempt: EndedAttempt) -> AsyncItera
                 if not_before and log.ended < not_before:
                     message = f"the event log of {request.spark_id} under {request.directory} belongs to an earlier run"
                     raise NoLogError(EventLogReason.NOT_FOUND, message)
-                if is_accepted := log.is_complete or is_last_try:
+                # A retry's driver gets its repair only if this attempt is in the profile by then.
+                has_crashed = has_exited and attempt.outcome is DiagnosisPhase.FAILED
+                if is_accepted := bool(log.is_complete or is_last_try or has_crashed):
                     yield log, worker
                     return
         except NoLogError as error:
@@ -141,13 +148,17 @@ def _log_request(attempt: EndedAttempt) -> LogRequest:
     directory, spark_id = diagnosis.spec.event_log_directory, diagnosis.status.spark_application_id
     allowed = attempt.policy.event_logs.allowed_for(diagnosis.metadata.namespace or "")
     if directory is None:
-        raise NoLogError(EventLogReason.DISABLED, "there is no event log, because spark.eventLog.enabled is not true")
+        is_known = attempt.live.environment or not diagnosis.spec.application_kind
+        why = "spark.eventLog.enabled is not true" if is_known else "the driver's REST API did not report one"
+        raise NoLogError(EventLogReason.DISABLED, f"there is no event log, because {why}")
     if not spark_id or (driver and not driver.started):
         raise NoLogError(EventLogReason.NEVER_STARTED, "there is no event log, because the driver never started")
     if not is_allowed(directory, allowed):
         message = f"{directory} is not listed in the SparkPolicy's spec.eventLogs.allowedLocations"
         raise NoLogError(EventLogReason.NOT_ALLOWED, message)
-    return LogRequest(directory, spark_id, allowed, attempt.pods.settings)
+    # A plain pod's author chooses its Spark id, and could name another tenant's log in a shared directory.
+    namespace = diagnosis.metadata.namespace if diagnosis.spec.application_kind else None
+    return LogRequest(directory, spark_id, allowed, attempt.pods.settings, namespace)
 
 
 @contextlib.asynccontextmanager

@@ -1,6 +1,7 @@
-"""Shows a diagnosis on its SparkApplication, as Events and annotations."""
+"""Shows a diagnosis on its SparkApplication or plain pod, as Events and annotations."""
 
 import hashlib
+from collections.abc import Mapping
 
 from msgspec import Struct
 
@@ -19,6 +20,7 @@ from elbowroom.api.diagnosis import (
 )
 from elbowroom.api.meta import kubernetes_time
 from elbowroom.api.reasons import DiagnosisCondition, EventReason, MoveReason
+from elbowroom.api.run_source import RunSource
 from elbowroom.controller.diagnosis_status import (
     ANALYSIS_FAILED_NOTE,
     REMINDER_SECONDS,
@@ -60,6 +62,7 @@ class DiagnosisPublisher:
     def __init__(self, state: ClusterState, poll_seconds: float) -> None:
         self._state = state
         self._posted: set[str] = set()  # Event keys.
+        self._written: Mapping[str, str | None] = {}
         self._backoff = Backoff(initial=poll_seconds / 2, maximum=128 * poll_seconds)
 
     @property
@@ -93,17 +96,24 @@ class DiagnosisPublisher:
                 self._posted.add(event.key)
 
     async def _annotate(self, application: Application, diagnosis: SparkDiagnosis, now: float) -> None:
-        wanted = {
+        wanted: dict[str, str | None] = {
             names.DIAGNOSIS: annotation_text(diagnosis),
             names.DIAGNOSIS_NAME: diagnosis.metadata.name,
             **contention_annotations([finding.reason for finding in diagnosis.status.current_findings]),
         }
-        may_write = application.state.is_safe_to_annotate and not self._state.is_paused
-        if may_write and any(application.annotations.get(name) != text for name, text in wanted.items()):
+        if application.is_plain_pod and diagnosis.status.prediction:
+            wanted[names.PREDICTED_RUNTIME] = wrap_annotation(diagnosis.status.prediction.message)
+        elif application.preset:  # The driver pod's, which a retry may have changed since admission.
+            wanted |= application.preset.annotations
+        current = self._written if application.is_client_mode else application.annotations  # That pod is not watched.
+        may_write = application.is_safe_to_annotate and not self._state.is_paused
+        if may_write and any(current.get(name) != text for name, text in wanted.items()):
             # The resource version makes the patch fail if the application's state has changed since it was read.
-            metadata = {"resourceVersion": application.resource_version, "annotations": wanted}
+            version = application.resource_version
+            precondition = {"uid": application.uid} if application.is_plain_pod else {"resourceVersion": version}
             path = resource_path(application.kind, application.namespace, application.name)
-            await self._state.cluster.merge(path, {"metadata": metadata})
+            await self._state.cluster.merge(path, {"metadata": {**precondition, "annotations": wanted}})
+            self._written = wanted
 
 
 def is_annotated_with(application: Application, diagnosis: str) -> bool:
@@ -240,7 +250,7 @@ def annotation_text(diagnosis: SparkDiagnosis) -> str:
 
 def time_line(time: TimeBreakdown) -> str:
     parts = {
-        "in tasks": time.tasks,
+        "with executors" if time.source is RunSource.PODS else "in tasks": time.tasks,
         "waiting for executors": time.waiting_for_executors,
         "scheduling": time.scheduling,
         "on the driver only": time.driver_only,

@@ -49,8 +49,9 @@ class HoldReleaser:
 
     def _assess(self, application: Application) -> Assessment:
         """Assesses the application. As at admission, an error in Elbowroom lets it through."""
+        assessor = self._context.assessor
         with suppress_errors("hold", f"assess {application.namespace}/{application.name}"):
-            return self._context.assessor.assess(application, self._context.clock.now())
+            return assessor.assess(assessor.with_preset(application), self._context.clock.now())
         return Assessment(prediction=RuntimePrediction(message=""), risk=unknown_risk("it could not be assessed"))
 
     async def _release_all(self, queue: list[HeldApplication], why: str) -> int:

@@ -20,6 +20,7 @@ from elbowroom.spark.eventlog.access import ReadLimits, parse_location
 from elbowroom.spark.eventlog.discovery import find_log
 from elbowroom.spark.eventlog.errors import LogTooLargeError
 from elbowroom.spark.eventlog.reader import read_run
+from elbowroom.spark.identity import namespace_of_run
 from elbowroom.spark.redaction.redact import redact_run
 from elbowroom.spark.run import Run
 from elbowroom.units import format_duration
@@ -37,6 +38,7 @@ class LogRequest(Struct, frozen=True):
     spark_id: str
     allowed_locations: list[str]
     spark_conf: Mapping[str, str] = {}  # The manifest's properties, whose secrets are redacted from the run.
+    namespace: str | None = None  # If set, a log from any other namespace counts as absent.
 
 
 class LoadedLog(Struct, frozen=True):
@@ -58,6 +60,8 @@ def load_log(request: LogRequest, limits: ReadLimits, keep_resident: bool) -> Lo
     if not (location := find_log(request.directory, request.spark_id, request.allowed_locations)):
         return None
     run = read_run(location, request.allowed_locations, limits=limits)
+    if request.namespace not in (None, namespace_of_run(run)):
+        return None
     redact_run(run, request.spark_conf)
     if keep_resident:
         LoadedLog.resident.append(run)
@@ -100,6 +104,16 @@ class LogReader:
                 else:
                     yield log, worker
                     return
+
+    @contextlib.asynccontextmanager
+    async def worker_for(self, tasks: int) -> AsyncIterator[Worker]:
+        """Yields the worker that must analyse a run with this many tasks and no log."""
+        if tasks <= SMALL.records:
+            yield self._shared_worker
+            return
+        limiter = self._lanes[tasks > MEDIUM.records][1]
+        async with limiter, contextlib.aclosing(Worker(self._timeout_seconds, background=True)) as worker:
+            yield worker
 
     async def _read_small(self, store: _Store, request: LogRequest) -> LoadedLog | None:
         seconds = min(self._timeout_seconds, _SMALL_TIMEOUT_SECONDS)

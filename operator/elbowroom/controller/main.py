@@ -9,6 +9,7 @@ from aiohttp import web
 
 from elbowroom.controller import metrics
 from elbowroom.controller.application_controller import ApplicationReconciler
+from elbowroom.controller.client_mode import ClientModeReconciler
 from elbowroom.controller.context import Context, ControllerOptions
 from elbowroom.controller.diagnosis_controller import DiagnosisReconciler
 from elbowroom.controller.holds import HoldReleaser
@@ -61,10 +62,12 @@ async def _run_reconcilers(context: Context) -> None:
     await context.worker.start()
     await context.state.wait_until_synced()
     await context.resizes.load(context.poll_seconds)
+    await (client_mode := ClientModeReconciler(context)).reconcile()
     applications = ApplicationReconciler(context)
     applications.start()  # First, so that the diagnosis reconciler resumes only attempts whose application is gone.
     await run_until_first_exits(
         applications.run(),
+        client_mode.run(),
         DiagnosisReconciler(context, applications).run(),
         PolicyReconciler(context).run(),
         ProfileReconciler(context).run(),

@@ -26,6 +26,7 @@ from elbowroom.kube.driver import DriverClient, driver_url
 from elbowroom.kube.fetch import UnavailableError
 from elbowroom.scheduling.remediation.outcomes import is_in_progress
 from elbowroom.scheduling.thresholds import MAX_EVIDENCE_AGE_SECONDS
+from elbowroom.spark.eventlog.access import is_allowed
 
 NEW_PRESSURE_POLLS = 8  # For this long after a node comes under pressure, its attempts are read in every poll.
 _INSTANCE_TYPE = "node.kubernetes.io/instance-type"
@@ -46,10 +47,10 @@ class AttemptMonitor:
     async def poll(self, application: Application, status: DiagnosisStatus, now: float) -> DiagnosisStatus:
         """Gathers new evidence, and updates the LiveMetrics and NodeStatistics conditions."""
         driver = self._context.pods.get(application.driver_pod, application.namespace)
-        if driver and attempt_id_of_pod(driver.metadata.labels) != attempt_id_of_submission(application.submission):
+        if driver and not _is_driver(driver, application):
             driver = None
         if driver:
-            self._find_executors(driver)
+            self._find_executors(driver, application)
         for node in self._nodes():
             self._context.usage.request(node, urgent=self._has_new_pressure(node, now))
         if now >= self._throttle.next_call:
@@ -128,11 +129,14 @@ class AttemptMonitor:
     async def _poll_driver(
         self, pod: Pod | None, application: Application, status: DiagnosisStatus, now: float
     ) -> DiagnosisStatus:
+        allowed = self._context.state.policy(application).spec.event_logs.allowed_for(application.namespace)
+        directory = application.event_log_directory
+        keeps_record = not (application.is_server or (directory and is_allowed(directory, allowed)))
         try:
             if not pod:
                 raise UnavailableError("its pod was not found")
             url = driver_url(pod, application.ui_port, application.spark_id)
-            await self.driver.poll(url, self._context.poll_budget.tasks_per_driver)
+            await self.driver.poll(url, self._context.poll_budget.tasks_per_driver, keeps_record=keeps_record)
         except UnavailableError as error:
             self._throttle.record(now, self._context.clock.now(), failed=True)
             if not self._throttle.is_failing and application.ui_port is not None:
@@ -150,13 +154,15 @@ class AttemptMonitor:
         is_read = reason is not LiveMetricsReason.DRIVER_UNAVAILABLE
         return diagnosis_status.set_condition(status, DiagnosisCondition.LIVE_METRICS, is_read, reason, message, now)
 
-    def _find_executors(self, driver: Pod) -> None:
+    def _find_executors(self, driver: Pod, application: Application) -> None:
         """Finds the executors by their owner reference, because any pod can carry Spark's labels."""
         self.executors = {}
         for pod in self._context.pods.executors_of(driver.metadata.uid):
             metadata = pod.metadata
             number = _executor_number(metadata.labels.get(names.SPARK_EXECUTOR_ID, ""))
-            if number >= 0 and metadata.namespace == driver.metadata.namespace:
+            # A client-mode pod may run several applications.
+            is_own = not application.is_plain_pod or attempt_id_of_pod(metadata.labels) == application.spark_id
+            if number >= 0 and is_own and metadata.namespace == driver.metadata.namespace:
                 self.executors[number] = pod
                 if pod.spec.node_name:
                     node = self._context.state.nodes.get(pod.spec.node_name)
@@ -189,6 +195,13 @@ class AttemptMonitor:
 
     def _nodes(self) -> list[str]:
         return sorted({pod.spec.node_name for pod in self.executors.values()} - {""})
+
+
+def _is_driver(pod: Pod, application: Application) -> bool:
+    """Whether the pod is this attempt's driver, and not an earlier or later one of the same name."""
+    if application.is_plain_pod:
+        return pod.metadata.uid == application.uid
+    return attempt_id_of_pod(pod.metadata.labels) == attempt_id_of_submission(application.submission)
 
 
 def _executor_number(executor: str) -> int:

@@ -1,5 +1,6 @@
 """Tracks the lifecycle of each attempt's pods, because Spark deletes an executor's pod as soon as it dies."""
 
+import re
 from collections.abc import Callable
 from datetime import datetime
 
@@ -47,8 +48,17 @@ class _Meta(View):
     deletion_grace_period_seconds: int = 0
 
 
+class _EnvVar(View):
+    name: str
+    value: str = ""
+
+
+class _Container(Container):
+    env: list[_EnvVar] = field(default_factory=list)
+
+
 class _Spec(View):
-    containers: list[Container]
+    containers: list[_Container]
     node_name: str = ""
 
 
@@ -192,12 +202,15 @@ def decode_observation(body: bytes) -> PodObservation:
     created, ran, end = metadata.creation_timestamp.timestamp(), state.running or state.terminated, state.terminated
     finished, deleted = _seconds(end.finished_at if end else None), _seconds(metadata.deletion_timestamp)
     deleted = deleted and deleted - metadata.deletion_grace_period_seconds
+    cores = next((variable.value for variable in spark.env if variable.name == "SPARK_EXECUTOR_CORES"), "1")
     lifecycle = PodLifecycle(
         name=metadata.name,
         container=spark.name,
         executor=None if labels.get(names.SPARK_ROLE) == "driver" else labels.get(names.SPARK_EXECUTOR_ID, ""),
         node=pod.spec.node_name,
         memory_limit=quantity(spark.resources.limits, "memory"),
+        cpu_request=quantity(spark.resources.requests, "cpu"),
+        cores=int(cores) if re.fullmatch(r"[1-9][0-9]{0,3}", cores) else 1,
         created=created,
         scheduled=(_seconds(placed.last_transition_time if placed else None) or created)
         if pod.spec.node_name

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from elbowroom.analysis.interference.usage import WHOLE_NODE
-from elbowroom.api.applications.adapters import application_of_pod
 from elbowroom.api.applications.application import Application
 from elbowroom.api.core import Pod, ResizeState, ResourceQuota, quantity
 from elbowroom.api.resizes import MAX_ACTIVE_RESIZES, ActiveResize, ContainerResize
@@ -128,8 +127,7 @@ class ResizeReconciler:
         return [quota for quota in self._quotas.values() if quota.metadata.namespace == namespace]
 
     def application_of(self, pod: Pod) -> Application | None:
-        owner = application_of_pod(pod.metadata.labels)
-        return self._state.applications.get(owner[0], pod.metadata.namespace, owner[1]) if owner else None
+        return self._state.applications.of_pod(pod.metadata.namespace, pod.metadata.labels)
 
     def _on_pod(self, pod: Pod, is_deleted: bool) -> None:
         """Repays lenders as their borrower ends, before the scheduler can give its room to a pending pod."""

@@ -119,6 +119,7 @@ class TraceRecorder:
             labels=_shortest_labels(application.labels),
             deadline_seconds=application.user_annotations.deadline_seconds,
             is_ignored=application.user_annotations.ignore,
+            is_plain_pod=application.is_plain_pod,
             sizing=sizing,
             resilience=application.resilience,
             profile=self._profile,

@@ -18,7 +18,7 @@ from contextlib import suppress
 from logging.handlers import QueueHandler
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from elbowroom.analysis.failures.pods import PodEvidence
 from elbowroom.analysis.interference.usage import NodeEvidence
@@ -28,6 +28,7 @@ from elbowroom.api.policy import PolicySpec
 from elbowroom.api.profile import ProfileStatus
 from elbowroom.errors import InputError
 from elbowroom.scheduling.right_sizing import MeasuredRun
+from elbowroom.spark.live_record import LiveRecord
 from elbowroom.units import format_duration
 
 TASKS_MODULE = "elbowroom.controller.worker_tasks"
@@ -46,6 +47,7 @@ class EndedAttempt(Struct, frozen=True, kw_only=True):
     nodes: Mapping[str, NodeEvidence]  # By executor id.
     now: float
     cpu_use: MeasuredRun | None = None
+    live: LiveRecord = field(default_factory=LiveRecord)
 
 
 class AttemptAnalysis(Struct, frozen=True):

@@ -19,8 +19,10 @@ from elbowroom.analysis.interference.detector import load_detector
 from elbowroom.analysis.interference.findings import finding_key, interference_findings
 from elbowroom.analysis.interference.slowdowns import SlowdownInterval, find_slowdowns
 from elbowroom.analysis.interference.usage import RETENTION_SECONDS
+from elbowroom.analysis.live_run import live_run
 from elbowroom.analysis.tasks import TaskTable, task_table_if_any
 from elbowroom.api.advice import ClusterAdvice
+from elbowroom.api.applications.driver_pod import UNKNOWN_SETTINGS, submitted_conf
 from elbowroom.api.applications.identity import is_same_program
 from elbowroom.api.conf.parameters import ManifestConf, to_spark_conf
 from elbowroom.api.diagnosis import (
@@ -35,6 +37,7 @@ from elbowroom.api.diagnosis import (
 from elbowroom.api.policy import PolicySpec
 from elbowroom.api.profile import JobHistory, ProfileStatus
 from elbowroom.api.reasons import DiagnosisCondition, EventLogReason
+from elbowroom.api.run_source import RunSource
 from elbowroom.api.tuning import Objective, TuningState
 from elbowroom.controller import diagnosis_status
 from elbowroom.controller.log_reader import LoadedLog
@@ -46,7 +49,7 @@ from elbowroom.prediction.summary import measured_disk_rate
 from elbowroom.scheduling.placement.regression import CohortScores, confirm_regression
 from elbowroom.scheduling.right_sizing import has_suffered, record_cpu_use
 from elbowroom.spark.identity import program_of_command
-from elbowroom.spark.redaction.redact import redact_text
+from elbowroom.spark.redaction.redact import redact_run, redact_text
 from elbowroom.spark.redaction.secrets import secrets_of_run
 from elbowroom.spark.run import Run
 from elbowroom.text import printable
@@ -89,24 +92,51 @@ def analyze_attempt(
         diagnosis_status.with_live_findings(status, found.findings, final=True), phase=phase
     )
     status = diagnosis_status.with_interference_condition(status, found.inconclusive, now, final=True)
-    if run.complete:
-        status = diagnosis_status.update(status, actual_seconds=round(run.seconds, 3))
-
-    # The status holds only the costliest findings, and the log may lack what node statistics showed, so check both.
-    is_contended = is_disturbed(found.findings, run.seconds) or is_disturbed(status.current_findings, run.seconds)
-    was_moved = any(move.phase is not MovePhase.REFUSED for move in status.moves)
-    measured = [
-        record.reason for record in status.current_findings if record.measured and record.reason in INTERFERENCE
-    ]
+    left = attempt.pods.driver and attempt.pods.driver.left
+    if run.complete or left:
+        ended = run.ended if run.complete else max(run.ended, left or 0)
+        status = diagnosis_status.update(status, actual_seconds=round(ended - run.started, 3))
 
     status = with_diagnosis(status, attempt.pods, run, found, history, attempt.diagnosis.spec.input_size, table)
     message = f"the event log was read{f', but {run.partial_reason}' if run.partial_reason else ''}"
     status = diagnosis_status.set_condition(
         status, DiagnosisCondition.EVENT_LOG, True, EventLogReason.READ, message, now
     )
-    disk_rate = measured_disk_rate(run, attempt.nodes)
+    return _analysis(status, run, attempt, found.findings)
+
+
+def analyze_without_log(attempt: EndedAttempt, status: DiagnosisStatus, history: JobHistory) -> AttemptAnalysis:
+    """Diagnoses an ended attempt from its pods and from what its driver reported while it ran."""
+    if not (run := _live_run(attempt, status)):
+        return AttemptAnalysis(with_diagnosis(status, attempt.pods))
+    status = diagnosis_status.update(status, actual_seconds=round(run.seconds, 3))
+    status = with_diagnosis(status, attempt.pods, run, _NO_INTERFERENCE, history, attempt.diagnosis.spec.input_size)
+    return _analysis(status, run, attempt, [])
+
+
+def _live_run(attempt: EndedAttempt, status: DiagnosisStatus) -> Run | None:
+    run = live_run(
+        status.spark_application_id or attempt.diagnosis.spec.submission,
+        attempt.live,
+        attempt.pods,
+        has_failed=status.phase is not DiagnosisPhase.COMPLETED,
+        is_client_mode=bool(attempt.application and attempt.application.is_client_mode),
+    )
+    if run:
+        redact_run(run, attempt.pods.settings)
+    return run
+
+
+def _analysis(status: DiagnosisStatus, run: Run, attempt: EndedAttempt, from_log: list[Finding]) -> AttemptAnalysis:
+    # The status holds only the costliest findings, and the log may lack what node statistics showed, so check both.
+    findings = status.current_findings
+    is_contended = is_disturbed(from_log, run.seconds) or is_disturbed(findings, run.seconds)
+    was_moved = any(move.phase is not MovePhase.REFUSED for move in status.moves)
     return AttemptAnalysis(
-        status, slowed_by=measured, is_disturbed=is_contended or was_moved or bool(status.resizes), disk_rate=disk_rate
+        status,
+        slowed_by=[record.reason for record in findings if record.measured and record.reason in INTERFERENCE],
+        is_disturbed=is_contended or was_moved or bool(status.resizes),
+        disk_rate=measured_disk_rate(run, attempt.nodes),
     )
 
 
@@ -136,13 +166,14 @@ def with_diagnosis(
             interference=Diagnosis([*interference.findings, *live_only], task_losses=interference.task_losses),
             table=table or task_table_if_any(run),
         )
-        found, table = diagnose(run, evidence), evidence.table
+        # Only an event log has failed tasks and their errors.
+        found = diagnose(run if run and run.source is RunSource.EVENT_LOG else None, evidence)
         return diagnosis_status.update(
             diagnosis_status.with_final_findings(status, found.findings, has_cause=found.root_cause),
             notes=[
                 printable(f"{note.reason}: {note.message} {note.advice}", _MAX_NOTE_LENGTH) for note in found.notes[:1]
             ],
-            time=_time_breakdown(table) if table else None,
+            time=_time_breakdown(evidence.table) if evidence.table else run and _time_with_executors(run),
         )
     except Exception as error:  # Its message may repeat the job's own text, so it is redacted.
         message = redact_text(f"{type(error).__name__}: {error}", secrets_of_run(run, pods.settings))
@@ -162,25 +193,28 @@ def add_to_profile(
     """Adds the run to its job's history and to its tuning trials."""
     status = analysis.status
     run = replace(log.run(), failed=status.phase is not DiagnosisPhase.COMPLETED) if log else None
+    timed, application = run or _live_run(attempt, status), attempt.application
+    if not run and timed and not timed.executors:  # They may have come and gone while no controller ran.
+        timed = None
     history: JobHistory = profile
-    if run:
+    if timed and not (application and application.is_server):
         history = record_run(
             profile,
-            run,
+            timed,
             input_size=attempt.diagnosis.spec.input_size,
             contended=analysis.is_disturbed,
+            findings=status.current_findings,
             predicted=status.prediction.estimate if status.prediction else None,
             slowed_by=analysis.slowed_by,
             disk_rate=analysis.disk_rate,
         )
     tuning, usage = profile.tuning, None
     try:  # A failure to tune must not keep the attempt from ending, or the run from being counted.
-        tuning, usage = _tune(run, attempt, analysis, tuning, objective)
+        tuning, usage = _tune(run, timed, attempt, analysis, tuning, objective)
     except InputError as error:
         logger.info("Attempt %s is not used for tuning: %s", attempt.diagnosis.metadata.name, error)
     except Exception:
         logger.exception("Failed to tune from attempt %s", attempt.diagnosis.metadata.name)
-    application = attempt.application
     program = application.manifest_conf.program if application else program_of_command(run.command if run else "")
     recommendation = tuning.recommendation if tuning and is_same_program(tuning.program, program) else None
     status = diagnosis_status.update(status, usage=usage, recommendation=recommendation)
@@ -188,8 +222,11 @@ def add_to_profile(
     if measured := attempt.cpu_use:
         measured = replace(measured, was_starved=has_suffered(status))
         cpu_use = record_cpu_use(cpu_use, measured, attempt.diagnosis.metadata.name)
-    updated = profile.with_history(history).model_copy(update={"tuning": tuning, "cpu_use": cpu_use})
-    return ProfileUpdate(updated, status, is_new_run=history is not profile)
+    learned: dict[str, object] = {"tuning": tuning, "cpu_use": cpu_use}
+    if application and application.is_plain_pod and (environment := attempt.live.environment):
+        learned["submitted_conf"] = submitted_conf(application, environment.settings)
+    updated = profile.with_history(history).model_copy(update=learned)
+    return ProfileUpdate(updated, status, is_new_run=history.run_count > profile.run_count)
 
 
 def compute_advice(history: ClusterHistory, policy: PolicySpec) -> tuple[ClusterAdvice, float]:
@@ -234,6 +271,7 @@ def _findings_of(status: DiagnosisStatus) -> list[Finding]:
 def _time_breakdown(table: TaskTable) -> TimeBreakdown:
     wall, longest = wall_time(table), sorted(stage_breakdowns(table), key=lambda stage: -stage.seconds)[:MAX_STAGES]
     return TimeBreakdown(
+        source=None if table.run.source is RunSource.EVENT_LOG else table.run.source,
         tasks=wall.tasks,
         waiting_for_executors=wall.waiting_for_executors,
         scheduling=wall.scheduling,
@@ -245,16 +283,40 @@ def _time_breakdown(table: TaskTable) -> TimeBreakdown:
     )
 
 
+def _time_with_executors(run: Run) -> TimeBreakdown | None:
+    """The breakdown of a run that is known only from its pods."""
+    if run.source is not RunSource.PODS:
+        return None
+    busy = sum((stage.completed or 0) - (stage.submitted or 0) for stage in run.stages)
+    waiting = sum((stage.submitted or 0) - run.started for stage in run.stages)
+    return TimeBreakdown(
+        source=run.source,
+        tasks=round(busy, 3),
+        waiting_for_executors=round(waiting, 3),
+        scheduling=0,
+        driver_only=round(max(run.seconds - busy - waiting, 0), 3),
+    )
+
+
 def _tune(
     run: Run | None,
+    timed: Run | None,
     attempt: EndedAttempt,
     analysis: AttemptAnalysis,
     tuning: TuningState | None,
     objective: Objective | None,
 ) -> tuple[TuningState | None, RunUsage | None]:
-    """Adds the run to the job's tuning trials, and measures the resources that it used."""
-    table = task_table_if_any(run)
-    if not (conf := _manifest_conf(run, table, attempt, tuning)):
+    """Adds the run to the job's tuning trials, and measures the resources that it used.
+
+    `timed` stands in for a missing log only in the usage. It shows no barrier stage, query plan or memory peak, so the
+    tuner could not tell what is safe to take away.
+    """
+    table, application = task_table_if_any(run), attempt.application
+    has_settings = not (application and application.sizing == UNKNOWN_SETTINGS)
+    conf = (
+        _manifest_conf(run, table, attempt, tuning) if has_settings else timed and manifest_conf_from_log(timed, None)
+    )
+    if not conf:
         return tuning, None
     findings, pods = _findings_of(analysis.status), replace(attempt.pods, outcome=_OUTCOMES[analysis.status.phase])
     observation = observe(
@@ -269,9 +331,9 @@ def _tune(
     is_same = tuning and is_same_program(tuning.program, conf.program)
     # Only a manifest shows for certain that the program has changed: spark-submit may rewrite a log's file name.
     may_start_over = (run or observation.trial.shortage) and (attempt.application or not tuning)
-    if (is_same or may_start_over) and not analysis.defers_tuning:
+    if (is_same or may_start_over) and has_settings and not analysis.defers_tuning:
         tuning = learn(tuning, observation, objective or (tuning.aim if tuning else Objective()))
-    return tuning, usage_of(run, table, observation, findings, pods)
+    return tuning, usage_of(timed, table or task_table_if_any(timed), observation, findings, pods)
 
 
 def _manifest_conf(
