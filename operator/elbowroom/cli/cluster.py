@@ -12,8 +12,10 @@ import msgspec
 from kubernetes.aio import client
 
 from elbowroom.api import names
+from elbowroom.api.applications.application import Application
 from elbowroom.api.summaries import DiagnosisSummary
 from elbowroom.errors import InputError
+from elbowroom.kube.applications import list_applications
 from elbowroom.kube.client import REQUEST_TIMEOUT_SECONDS, ApiError, KubeClient, resource_path
 from elbowroom.kube.informer import Informer, decoder_for
 from elbowroom.kube.kubeconfig import load_configuration
@@ -49,6 +51,15 @@ class Session(msgspec.Struct, frozen=True):
 
     async def list_diagnoses(self, **selectors: str) -> list[DiagnosisSummary]:
         return await self.list_all(names.SPARK_DIAGNOSIS, decoder_for(DiagnosisSummary), **selectors)
+
+    async def list_applications(self, namespace: str | None = None) -> list[Application]:
+        """The SparkApplications, or none if the user may not list them."""
+        try:
+            return await list_applications(self.client, namespace or self.namespace)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return []
 
     async def require_crd(self, kind: names.ResourceKind) -> None:
         if await self.client.find(resource_path(kind, self.namespace), limit=1) is None:

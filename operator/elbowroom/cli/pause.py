@@ -10,14 +10,13 @@ from typing import Annotated
 import typer
 
 from elbowroom.api import names
-from elbowroom.api.applications import kubeflow
 from elbowroom.api.core import Node
 from elbowroom.cli.cluster import KubectlOptions, Session, with_session
 from elbowroom.cli.options import ContextOption, KubeconfigOption
 from elbowroom.cli.output import OutputFormat, OutputOption, print_json
 from elbowroom.errors import InputError
 from elbowroom.kube import resizer
-from elbowroom.kube.applications import lift_hold, release_text
+from elbowroom.kube.applications import lift_hold, list_applications, release_text
 from elbowroom.kube.client import TRANSIENT_ERRORS, ApiError, KubeClient, resource_path
 from elbowroom.kube.informer import decoder_for, list_once
 from elbowroom.scheduling.placement.steering import label_changes
@@ -146,7 +145,7 @@ async def _release_holds(client: KubeClient, reason: str) -> list[str]:
     last_error = ""
     for _ in range(_MAX_RELEASE_ROUNDS):
         await asyncio.sleep(_SETTLE_SECONDS)
-        applications = await list_once(client, names.KUBEFLOW_APPLICATION, kubeflow.decode_application)
+        applications = await list_applications(client, None)
         if not (held := [application for application in applications if application.suspension.held_until is not None]):
             return released
         for application in held:

@@ -1,5 +1,6 @@
-"""`elbowroom top`: lists the running applications, and the jobs that lose the most time."""
+"""`elbowroom top`: lists the running and held applications, and the jobs that lose the most time."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -9,7 +10,9 @@ import msgspec
 import typer
 from msgspec import Struct
 
+from elbowroom.api import names
 from elbowroom.api.advice import RightSizingSavings
+from elbowroom.api.applications.application import Application
 from elbowroom.api.diagnosis import DiagnosisPhase
 from elbowroom.api.summaries import DiagnosisSummary
 from elbowroom.cli.cluster import KubectlOptions, Session, with_session
@@ -19,6 +22,7 @@ from elbowroom.text import counted, printable
 from elbowroom.units import format_duration
 
 _RUNNING_HEADERS = ["NAMESPACE", "APPLICATION", "PHASE", "ELAPSED", "PREDICTED", "RISK", "CAUSE", "TIME LOST"]
+_HELD_HEADERS = ["NAMESPACE", "HELD APPLICATION", "WAITED", "STARTS WITHIN", "REASON"]
 _JOB_HEADERS = ["NAMESPACE", "JOB", "RUNS", "FAILED", "TIME LOST", "MAIN CAUSE", "WORST RUN"]
 
 
@@ -32,6 +36,14 @@ class RunningApplication(Struct, frozen=True, kw_only=True, rename="camel"):
     risk: str | None
     cause: str | None
     lost_seconds: float
+
+
+class HeldRow(Struct, frozen=True, kw_only=True, rename="camel"):
+    namespace: str
+    application: str
+    waited_seconds: float
+    remaining_seconds: float | None  # At most.
+    reason: str
 
 
 class JobLoss(Struct, frozen=True, kw_only=True, rename="camel"):
@@ -58,32 +70,38 @@ def top(
     kubeconfig: KubeconfigOption = None,
     output: OutputOption = OutputFormat.TEXT,
 ) -> None:
-    """Both tables list the worst first. Jobs that neither failed nor lost time are left out.
+    """Each table lists the worst first. Jobs that neither failed nor lost time are left out.
 
     Examples:
       elbowroom top -n spark
       elbowroom top -A --since 24h
     """
 
-    async def gather(session: Session) -> tuple[list[DiagnosisSummary], str]:
-        return await session.list_diagnoses(), session.scope
+    async def gather(session: Session) -> tuple[list[DiagnosisSummary], list[Application], str]:
+        return await session.list_diagnoses(), await session.list_applications(), session.scope
 
-    earliest, max_rows = parse_since(since), limit or None
-    diagnoses, scope = with_session(KubectlOptions(namespace, all_namespaces, context, kubeconfig), gather)
-    running, jobs = running_applications(diagnoses, time.time()), job_losses(diagnoses, earliest)
+    earliest, max_rows, now = parse_since(since), limit or None, time.time()
+    options = KubectlOptions(namespace, all_namespaces, context, kubeconfig)
+    diagnoses, applications, scope = with_session(options, gather)
+    running, jobs = running_applications(diagnoses, now), job_losses(diagnoses, earliest)
+    held = held_applications(applications, now)
     statuses = (diagnosis.status for diagnosis in diagnoses)
     ended = (status for status in statuses if status.ended and status.ended.timestamp() >= earliest)
     savings = RightSizingSavings.total((status.savings for status in ended), core_price)
     if output is OutputFormat.JSON:
-        totals = {"diagnoses": len(diagnoses), "running": len(running), "jobs": len(jobs)}
-        tables = msgspec.to_builtins({"running": running[:max_rows], "jobs": jobs[:max_rows], "totals": totals})
+        totals = {"diagnoses": len(diagnoses), "running": len(running), "held": len(held), "jobs": len(jobs)}
+        rows = {"running": running[:max_rows], "held": held[:max_rows], "jobs": jobs[:max_rows]}
+        tables = msgspec.to_builtins({**rows, "totals": totals})
         print_json(tables | ({"rightSizing": savings.model_dump(mode="json")} if savings else {}))
-    elif not diagnoses:
+    elif not (diagnoses or held):
         print(f"There are no diagnoses {scope}.")
     else:
         idle, healthy = f"No application is running {scope}.", "No finished attempt failed or lost time."
         _print_rows(_RUNNING_HEADERS, list(map(_running_row, running)), max_rows, all_namespaces, idle)
         print()
+        if held:
+            _print_rows(_HELD_HEADERS, list(map(_held_row, held)), max_rows, all_namespaces, "")
+            print()
         _print_rows(_JOB_HEADERS, list(map(_job_row, jobs)), max_rows, all_namespaces, healthy)
         print_notes([savings.message] if savings else [])
 
@@ -111,6 +129,22 @@ def running_applications(diagnoses: Iterable[DiagnosisSummary], now: float) -> l
         return row.lost_seconds, overdue, row.elapsed_seconds
 
     return sorted(rows, key=severity, reverse=True)
+
+
+def held_applications(applications: Iterable[Application], now: float) -> list[HeldRow]:
+    """The applications that Elbowroom holds, longest wait first."""
+    rows = [
+        HeldRow(
+            namespace=application.namespace,
+            application=application.name,
+            waited_seconds=max(0, round(now - (application.created or now))),
+            remaining_seconds=max(0, round(until - now)) if math.isfinite(until) else None,
+            reason=" ".join(application.annotations.get(names.ADMISSION, "").split()),
+        )
+        for application in applications
+        if (until := application.suspension.held_until) is not None
+    ]
+    return sorted(rows, key=lambda row: -row.waited_seconds)
 
 
 def job_losses(diagnoses: Iterable[DiagnosisSummary], since: float) -> list[JobLoss]:
@@ -145,6 +179,11 @@ def _job_loss(namespace: str, job: str, runs: Sequence[DiagnosisSummary]) -> Job
 def _running_row(row: RunningApplication) -> list[str | None]:
     times = format_duration(row.elapsed_seconds), duration_cell(row.predicted_seconds)
     return [row.namespace, row.application, row.phase, *times, row.risk, row.cause, duration_cell(row.lost_seconds)]
+
+
+def _held_row(row: HeldRow) -> list[str | None]:
+    times = format_duration(row.waited_seconds), duration_cell(row.remaining_seconds)
+    return [row.namespace, row.application, *times, printable(row.reason, 80)]
 
 
 def _job_row(row: JobLoss) -> list[str | None]:
