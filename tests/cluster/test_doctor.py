@@ -77,7 +77,7 @@ def test_a_new_installation_passes_and_says_what_is_not_known_yet(world, doctor)
         "controller": "ok",
         "webhook": "ok",
         "pause": "ok",
-        "policies": "warning",
+        "policies": "ok",
         "event-logs": "warning",
         "node-statistics": "unknown",
         "drivers": "unknown",
@@ -188,6 +188,6 @@ def test_an_installation_that_is_taken_apart_fails_at_each_step(world, doctor):
     assert "but has 0 of 1 pods ready" in said["webhook"]
     world.lab.kubectl("delete", "crd", "sparkdiagnoses.elbowroom.io", "sparkapplications.sparkoperator.k8s.io")
     doctor.until("crds", "failed: the cluster has no SparkDiagnosis Run `kubectl apply")
-    doctor.until("spark-operator", "failed: the cluster has no SparkApplication")
+    doctor.until("spark-operator", "ok: the cluster has no Spark operator")
     for arguments in (["top"], ["explain", "etl"], ["history", "etl"]):
         assert "Elbowroom is not installed" in command(world.lab.layout.kubeconfig, *arguments).refusal

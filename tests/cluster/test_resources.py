@@ -63,7 +63,7 @@ def test_the_labs_own_crd_takes_the_demo_job_and_prunes_foreign_status(world):
     ("account", "deed"),
     [
         ("webhook", "patch sparkapplications.sparkoperator.k8s.io"),
-        ("webhook", "list pods"),
+        ("webhook", "patch pods"),
         ("controller", "get secrets"),
         ("controller", "delete pods"),
         ("controller", "get nodes --subresource=proxy"),

@@ -14,7 +14,7 @@ import msgspec
 import yaml
 
 from elbowroom.api import names
-from elbowroom.api.applications import kubeflow
+from elbowroom.api.applications.adapters import APACHE, KUBEFLOW, Adapter
 from elbowroom.api.crds import crd_files
 from elbowroom.api.diagnosis import DiagnosisPhase
 from elbowroom.api.names import APPLICATION_WEBHOOK, EXECUTOR_WEBHOOK
@@ -113,6 +113,11 @@ def _field_paths(crd: Mapping[str, Any]) -> set[str]:
     return {path for version in versions for path in walk(version.get("schema", {}).get("openAPIV3Schema", {}), "")}
 
 
+def _lacks_suspend(installation: Installation, adapter: Adapter) -> bool:
+    crd = installation.crds.get(adapter.crd_name)
+    return isinstance(crd, dict) and not adapter.decode_crd(msgspec.json.encode(crd)).has_suspend
+
+
 def check_spark_operator(installation: Installation) -> CheckResult:
     kubeflow_kind, apache_kind = names.KUBEFLOW_APPLICATION, names.APACHE_APPLICATION
     served = installation.served[kubeflow_kind.api_version]
@@ -120,11 +125,11 @@ def check_spark_operator(installation: Installation) -> CheckResult:
         return _unknown(served.reason)
     if kubeflow_kind.plural not in served:
         if isinstance(served := installation.served[apache_kind.api_version], list) and apache_kind.plural in served:
-            return _ok("Apache's SparkApplication is served. It has no spec.suspend, so Hold rules only warn")
-        message = f"the cluster has no SparkApplication of {kubeflow_kind.api_version} or {apache_kind.api_version}"
-        return _failed(message, "Install Kubeflow's Spark operator (2.4.0 or later) or Apache's.")
-    crd, operators = installation.crds[kubeflow.CRD_NAME], installation.spark_operators
-    is_crd_old = isinstance(crd, dict) and not kubeflow.decode_crd(msgspec.json.encode(crd)).has_suspend
+            has_suspend = not _lacks_suspend(installation, APACHE)
+            caveat = "" if has_suspend else ". It has no spec.suspend, so Hold rules only warn"
+            return _ok(f"Apache's SparkApplication is served{caveat}")
+        return _ok("the cluster has no Spark operator, so only driver pods from spark-submit are followed")
+    operators, is_crd_old = installation.spark_operators, _lacks_suspend(installation, KUBEFLOW)
     if isinstance(operators, Unavailable) or not operators:
         reason = operators.reason if isinstance(operators, Unavailable) else "no Deployment has its image or its labels"
         if is_crd_old:
@@ -193,9 +198,9 @@ def check_webhook(installation: Installation) -> CheckResult:
         advice = f"See {installation.logs_command('webhook')} and the pods' Events. Jobs are admitted unchanged."
         return _failed(f"it has {deployment.readiness}", advice)
     if isinstance(dry_run, Unavailable):
-        advice = "Use --job-namespace with a namespace in which you may create SparkApplications."
+        advice = "Use --job-namespace with a namespace in which you may submit jobs."
         return _unknown(f"no dry run could be made: {dry_run.reason}", advice)
-    message = f"a dry run of a SparkApplication in {dry_run.namespace} came back unchanged"
+    message = f"a dry run of a job in {dry_run.namespace} came back unchanged"
     if installation.is_paused is not False:
         caveat = "" if installation.is_paused is True else ", and you may not check whether it is"
         return _unknown(f"{message}, which is expected when Elbowroom is paused{caveat}")
@@ -231,7 +236,7 @@ def _check_webhook_configs(installation: Installation) -> CheckResult | None:
 
 
 def _check_answering_webhook(installation: Installation, job_namespace: str) -> CheckResult:
-    message, deployment = f"it answered a dry run of a SparkApplication in {job_namespace}", installation.webhook
+    message, deployment = f"it answered a dry run of a job in {job_namespace}", installation.webhook
     configs = (config for config in installation.webhook_configs.values() if isinstance(config, WebhookConfiguration))
     servers = [config.webhooks[0].client_config.server for config in configs]
     if any(server != servers[0] for server in servers):
@@ -259,8 +264,7 @@ def check_policies(installation: Installation) -> CheckResult:
     if isinstance(policies, Unavailable):
         return _unknown(policies.reason)
     if not policies:
-        message = "there is no SparkPolicy, so jobs are only observed and no event log is read"
-        return _warning(message, "Set your event logs' location in examples/policy.yaml, and apply it.")
+        return _ok("there is no SparkPolicy, so jobs are only observed")
     if stale := [policy.metadata.name for policy in policies if not _is_ready(policy)]:
         message = f"the controller has not read the latest change to {', '.join(stale)}"
         return _warning(message, f"If this persists, see {installation.logs_command('controller')}.")
@@ -283,8 +287,8 @@ def check_event_logs(installation: Installation) -> CheckResult:
     if isinstance(policies, Unavailable):
         policies = []
     elif not any(policy.spec.event_logs.allowed_locations for policy in policies):
-        message = "no SparkPolicy allows an event log location, so no log is read and no runtime is learned"
-        return _warning(message, "List the jobs' event log locations in spec.eventLogs.allowedLocations.")
+        message = "no SparkPolicy allows an event log location, so no log is read and most tuning is unavailable"
+        return _warning(message, "List the jobs' event log locations in a SparkPolicy, as examples/policy.yaml does.")
     volumes = [
         (policy.metadata.name, condition)
         for policy in policies

@@ -1,5 +1,6 @@
 """Takes a snapshot of an installation with the user's credentials. What the user may not read is marked Unavailable."""
 
+import json
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, TypeVar
@@ -7,8 +8,7 @@ from typing import Any, TypeVar
 from msgspec import Struct, field
 
 from elbowroom.api import names
-from elbowroom.api.applications import kubeflow
-from elbowroom.api.applications.adapters import ADAPTERS, APACHE, KUBEFLOW, Adapter
+from elbowroom.api.applications.adapters import ADAPTERS, APACHE, KUBEFLOW
 from elbowroom.api.core import MetadataView, PartialObjectMetadata, View
 from elbowroom.api.meta import LabelSelector
 from elbowroom.api.names import APPLICATION_WEBHOOK, EXECUTOR_WEBHOOK
@@ -25,9 +25,10 @@ T = TypeVar("T")
 OWN_KINDS = (names.SPARK_POLICY, names.SPARK_DIAGNOSIS, names.SPARK_PROFILE)
 
 _CONTROLLER, _WEBHOOK = "elbowroom-controller", "elbowroom-webhook"
+_DOCTOR = "elbowroom-doctor"
 _DRY_RUN_TRIES = 2  # A webhook's first answer can take longer than the API server waits.
 _DENIED_BY_WEBHOOK = f'admission webhook "applications.{names.GROUP}" denied'  # The API server's own wording.
-_DRY_RUN_SPECS = {
+_DRY_RUN_SPECS: dict[names.ResourceKind, dict[str, Any]] = {
     KUBEFLOW.kind: {
         "type": "Python",
         "mode": "cluster",
@@ -38,6 +39,18 @@ _DRY_RUN_SPECS = {
         "executor": {},
     },
     APACHE.kind: {"pyFiles": "local:///dry-run.py", "runtimeVersions": {"sparkVersion": "3.5.0"}},
+    names.POD: {  # A driver as spark-submit creates it, which any Pod Security level admits.
+        "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
+        "containers": [
+            {
+                "name": "spark-kubernetes-driver",
+                "image": "spark",
+                "args": ["driver", "local:///dry-run.py"],
+                "env": [{"name": "SPARK_APPLICATION_ID", "value": _DOCTOR}],
+                "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+            }
+        ],
+    },
 }
 
 
@@ -128,7 +141,7 @@ async def inspect_installation(session: Session, own_namespace: str | None, job_
     served = {kind.api_version: await _if_allowed(_served_resources(client, kind.api_version)) for kind in kinds}
     deployments = await _if_allowed(list_once(client, names.DEPLOYMENT, decoder_for(Deployment)))
     own = own_namespace or _detect_namespace(deployments)
-    crd_names = (kubeflow.CRD_NAME, *(f"{kind.plural}.{names.GROUP}" for kind in OWN_KINDS))
+    crd_names = (*(adapter.crd_name for adapter in ADAPTERS), *(f"{kind.plural}.{names.GROUP}" for kind in OWN_KINDS))
     webhook_configs = {
         name: await get(names.MUTATING_WEBHOOK_CONFIGURATION, None, name, decoder_for(WebhookConfiguration))
         for name in (APPLICATION_WEBHOOK, EXECUTOR_WEBHOOK)
@@ -138,7 +151,7 @@ async def inspect_installation(session: Session, own_namespace: str | None, job_
         if not isinstance(diagnoses, Unavailable):
             break
     candidates = [job_namespace] if job_namespace else _job_namespaces(diagnoses, session.namespace)
-    adapter = next((adapter for adapter in ADAPTERS if served[adapter.kind.api_version]), KUBEFLOW)
+    kind = next((adapter.kind for adapter in ADAPTERS if served[adapter.kind.api_version]), names.POD)
     pause = await get(names.CONFIG_MAP, own, names.PAUSE_CONFIG_MAP, decoder_for(PartialObjectMetadata))
     operators = deployments if isinstance(deployments, Unavailable) else list(filter(is_spark_operator, deployments))
     selector = _namespace_selector(webhook_configs[APPLICATION_WEBHOOK], own)
@@ -150,7 +163,7 @@ async def inspect_installation(session: Session, own_namespace: str | None, job_
         webhook=await get(names.DEPLOYMENT, own, _WEBHOOK, decoder_for(Deployment)),
         spark_operators=operators,
         webhook_configs=webhook_configs,
-        dry_run=await _dry_run(client, adapter, candidates, selector),
+        dry_run=await _dry_run(client, kind, candidates, selector),
         is_paused=pause if isinstance(pause, Unavailable) else pause is not None,
         policies=await _if_allowed(list_once(client, names.SPARK_POLICY, SparkPolicy.model_validate_json)),
         diagnoses=diagnoses,
@@ -212,14 +225,14 @@ def _namespace_selector(config: WebhookConfiguration | Unavailable | None, own_n
 
 
 async def _dry_run(
-    client: KubeClient, adapter: Adapter, namespaces: Iterable[str], selector: dict[str, Any]
+    client: KubeClient, kind: names.ResourceKind, namespaces: Iterable[str], selector: dict[str, Any]
 ) -> DryRun | Unavailable:
     """Makes a dry run in the first namespace that the webhook selects and the user may create applications in."""
     obstacles = []
     for namespace in namespaces:
         try:
             if LabelSelector.model_validate(selector).matches(await _namespace_labels(client, namespace)):
-                return DryRun(namespace, await _webhook_answers(client, adapter, namespace))
+                return DryRun(namespace, await _webhook_answers(client, kind, namespace))
             obstacles.append(f"the webhook's namespaceSelector excludes {namespace}")
         except ApiError as error:
             if _DENIED_BY_WEBHOOK in error.message:
@@ -238,11 +251,12 @@ async def _namespace_labels(client: KubeClient, namespace: str) -> dict[str, str
     return decoder_for(PartialObjectMetadata)(body).metadata.labels
 
 
-async def _webhook_answers(client: KubeClient, adapter: Adapter, namespace: str) -> bool:
-    kind, metadata = adapter.kind, {"generateName": "elbowroom-doctor-"}
+async def _webhook_answers(client: KubeClient, kind: names.ResourceKind, namespace: str) -> bool:
+    labels = {names.SPARK_ROLE: "driver", names.SPARK_APPLICATION_ID: _DOCTOR} if kind == names.POD else {}
+    metadata = {"generateName": f"{_DOCTOR}-", "labels": labels}
     manifest = {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata, "spec": _DRY_RUN_SPECS[kind]}
     for _ in range(_DRY_RUN_TRIES):
         reply = await client.create(f"{resource_path(kind, namespace)}?dryRun=All", manifest)
-        if names.PREDICTED_RUNTIME in adapter.decode(reply).annotations:
+        if names.PREDICTED_RUNTIME in json.loads(reply)["metadata"].get("annotations", {}):
             return True
     return False

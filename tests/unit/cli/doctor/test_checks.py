@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from elbowroom.api import names
-from elbowroom.api.applications import kubeflow
+from elbowroom.api.applications import adapters
 from elbowroom.api.core import MetadataView
 from elbowroom.api.meta import kubernetes_time, with_condition
 from elbowroom.api.node_load import ClusterLoad, Heartbeat, PublishedLoad
@@ -19,7 +19,7 @@ KUBEFLOW = names.KUBEFLOW_APPLICATION.api_version
 def installation(**known):
     hidden = dict.fromkeys(Installation.__struct_fields__, Unavailable("not allowed"))
     basics = {"now": START, "namespace": "elbowroom", "served": {KUBEFLOW: ["sparkapplications"]}}
-    return Installation(**hidden | basics | {"crds": {kubeflow.CRD_NAME: Unavailable("not allowed")}} | known)
+    return Installation(**hidden | basics | {"crds": {adapters.KUBEFLOW.crd_name: Unavailable("not allowed")}} | known)
 
 
 def deployment(image, *args, **labels):
@@ -53,9 +53,10 @@ def test_neither_its_webhook_nor_apaches_operator_is_taken_for_it():
     assert not is_spark_operator(deployment("apache/spark-kubernetes-operator:0.5.0"))
 
 
-@pytest.mark.parametrize(("apaches", "status"), [(["sparkapplications"], CheckStatus.OK), ([], CheckStatus.FAILED)])
-def test_apaches_kind_alone_is_enough(apaches, status):
-    assert check_spark_operator(installation(served={KUBEFLOW: [], "spark.apache.org/v1": apaches})).status is status
+@pytest.mark.parametrize(("apaches", "words"), [(["sparkapplications"], "Apache's"), ([], "spark-submit")])
+def test_apaches_kind_or_none_is_enough(apaches, words):
+    result = check_spark_operator(installation(served={KUBEFLOW: [], "spark.apache.org/v1": apaches}))
+    assert (result.status, words in result.message) == (CheckStatus.OK, True)
 
 
 def test_statistics_that_were_turned_off_are_no_failure():
