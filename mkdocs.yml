@@ -52,6 +52,7 @@ nav:
       - docs/tasks/tune-a-job.md
       - docs/tasks/set-defaults.md
       - docs/tasks/simulate-a-policy.md
+      - docs/tasks/spark-submit.md
       - docs/tasks/airflow.md
       - docs/tasks/gitops.md
       - docs/tasks/monitor.md
