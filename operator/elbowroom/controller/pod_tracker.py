@@ -18,7 +18,8 @@ from elbowroom.analysis.failures.pods import (
 )
 from elbowroom.api import names
 from elbowroom.api.applications.adapters import attempt_id_of_pod
-from elbowroom.api.core import Container, Labels, Node, OwnerReference, View, driver_uid, quantity, spark_container
+from elbowroom.api.applications.driver_pod import SparkContainer
+from elbowroom.api.core import Labels, Node, OwnerReference, View, driver_uid, quantity, spark_container
 from elbowroom.kube.clock import Clock
 
 _NORMAL_WAITING_REASONS = ("", "ContainerCreating", "PodInitializing")
@@ -48,17 +49,8 @@ class _Meta(View):
     deletion_grace_period_seconds: int = 0
 
 
-class _EnvVar(View):
-    name: str
-    value: str = ""
-
-
-class _Container(Container):
-    env: list[_EnvVar] = field(default_factory=list)
-
-
 class _Spec(View):
-    containers: list[_Container]
+    containers: list[SparkContainer]
     node_name: str = ""
 
 
@@ -202,7 +194,7 @@ def decode_observation(body: bytes) -> PodObservation:
     created, ran, end = metadata.creation_timestamp.timestamp(), state.running or state.terminated, state.terminated
     finished, deleted = _seconds(end.finished_at if end else None), _seconds(metadata.deletion_timestamp)
     deleted = deleted and deleted - metadata.deletion_grace_period_seconds
-    cores = next((variable.value for variable in spark.env if variable.name == "SPARK_EXECUTOR_CORES"), "1")
+    cores = spark.environment.get("SPARK_EXECUTOR_CORES", "1")
     lifecycle = PodLifecycle(
         name=metadata.name,
         container=spark.name,

@@ -65,7 +65,9 @@ class _EnvVar(View):
     value: str = ""
 
 
-class _Container(Container):
+class SparkContainer(Container):
+    """A container with the fields that are decoded only for Spark's pods."""
+
     image: str = ""
     env: list[_EnvVar] = []
 
@@ -88,7 +90,7 @@ class _Metadata(MetadataView):
 
 
 class _Spec(SchedulingConstraints):
-    containers: list[_Container] = []
+    containers: list[SparkContainer] = []
     scheduler_name: str = ""
 
 
@@ -119,7 +121,7 @@ class SparkPod(View):
     status: _Status = field(default_factory=_Status)
 
     @property
-    def container(self) -> _Container:
+    def container(self) -> SparkContainer:
         return spark_container(self.spec.containers)
 
     @property
