@@ -49,7 +49,7 @@ def test_the_runtime_was_predicted_from_the_small_runs_and_the_risk_rated(outcom
 
 def test_the_diagnosis_names_the_node_and_the_neighbour(outcome):
     assert f"elbowroom.io/diagnosis: CPUContention: Executor 1 on {outcome.node} ran " in outcome.described
-    assert "Likely neighbour: pod spark/encoder" in outcome.described
+    assert "Likely neighbour: pod spark/encoder" in outcome.described, outcome.status["findings"][0]["message"]
     assert [(finding["node"], finding["neighbour"]) for finding in outcome.status["findings"]] == [
         (outcome.node, "spark/encoder")
     ]

@@ -29,8 +29,10 @@ _OF_SPARK_CONTAINERS = {
 _METRICS = _OF_PODS | _OF_SPARK_CONTAINERS
 # Without its active page cache, the working set is what the kernel cannot reclaim. Unlike RSS, that includes tmpfs.
 _SUBTRACTED = "memory_total_active_file_bytes"
+_NEW_POD_SECONDS = 60
 
 _LINE = re.compile(rf"\ncontainer_({'|'.join(_METRICS)})\{{(.*)\}} ([\d.e+-]{{1,30}}) (\d{{1,15}})(?=\n)")
+_STARTED = re.compile(r'\ncontainer_start_time_seconds\{.*\bid="([^"]{0,500})".*\} ([\d.e+]{1,30})(?=\s)')
 _LABEL = re.compile(r'(?:^|,)(container|device|id|interface|namespace|pod)="([^"]{0,500})"')
 _MACHINE = re.compile(r"\nmachine_(cpu_cores|memory_bytes)(?:\{.*\})? ([\d.e+]{1,30})(?=\s)")
 _STACKED_DISK = re.compile(r"/dev/(md|dm-|mapper/)")
@@ -38,7 +40,7 @@ _PHYSICAL_INTERFACE = re.compile(r"eth\d|en[opsxP]|ib\d")
 
 
 def decode_cadvisor(reply: bytes, pods: Sequence[Pod]) -> NodeUsage:
-    """Decodes one sample of each metric. `pods` are those on the node.
+    """Decodes one sample of each metric, and a new pod's zero at its start. `pods` are those on the node.
 
     The text runs to megabytes, so only the wanted lines are parsed. Raises ValueError if it is not cAdvisor's.
     """
@@ -64,13 +66,29 @@ def decode_cadvisor(reply: bytes, pods: Sequence[Pod]) -> NodeUsage:
             by_device[user, metric, cgroup, milliseconds][device] += float(value) * (-1 if name == _SUBTRACTED else 1)
 
     users: dict[str, UsageSeries] = defaultdict(dict)
+    cgroups: dict[str, str] = {}
     timestamps: dict[str, float] = {}  # Readings are kept for minutes, so those taken together share one float.
     # A pod's own cgroup has the shortest id, and includes its containers'. They supply any metric it lacks.
     for key in sorted(by_device, key=lambda key: (-len(key[2]), int(key[3]))):
-        user, metric, _, milliseconds = key
+        user, metric, cgroups[user], milliseconds = key
         timestamp = timestamps.setdefault(milliseconds, int(milliseconds) / 1e3)
         users[user][metric] = Series([timestamp], [round(_total(metric, by_device[key]), 3)])
+    started = dict(_STARTED.findall(text))
+    for user in users.keys() - {WHOLE_NODE}:
+        _count_from_start(users[user], float(started.get(cgroups[user], 0)), machine["cpu_cores"])
     return NodeUsage(machine["cpu_cores"], machine["memory_bytes"], dict(users))
+
+
+def _count_from_start(usage: UsageSeries, started: float, node_cores: float) -> None:
+    """Adds a zero to a new pod's counters. A resize can end a slowdown before its cause has been sampled twice.
+
+    The start is a timestamp of the cgroup's files, so it is trusted only if the CPU time fits into the pod's age.
+    """
+    cpu = usage.get(UsageMetric.CPU)
+    if cpu and cpu.values[0] / node_cores <= cpu.times[0] - started <= _NEW_POD_SECONDS:
+        for metric in (UsageMetric.CPU, UsageMetric.DISK, UsageMetric.RECEIVED):
+            if (series := usage.get(metric)) and series.times[0] >= started + 1:  # The start is in whole seconds.
+                usage[metric] = Series([started, *series.times], [0, *series.values])
 
 
 def _total(metric: UsageMetric, by_device: Mapping[str, float]) -> float:

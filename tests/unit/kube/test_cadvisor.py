@@ -1,9 +1,11 @@
+import re
 from pathlib import Path
 
 import pytest
 import zstandard
 
-from elbowroom.analysis.interference.usage import WHOLE_NODE, UsageMetric
+from elbowroom.analysis.finding import Reason
+from elbowroom.analysis.interference.usage import WHOLE_NODE, NodeEvidence, PeriodUsage, UsageMetric, likely_neighbour
 from elbowroom.kube.cadvisor import decode_cadvisor
 from tests.builders import pod
 
@@ -30,7 +32,7 @@ def latest(reply, *pods):
     """Returns each pod's metrics in one of the stored replies."""
     with (zstandard.open if reply.endswith(".zst") else open)(REPLIES / reply, "rb") as file:
         users = decode_cadvisor(file.read(), pods).users
-    return {user: {metric: series.values[0] for metric, series in metrics.items()} for user, metrics in users.items()}
+    return {user: {metric: series.values[-1] for metric, series in metrics.items()} for user, metrics in users.items()}
 
 
 def test_a_pod_is_not_counted_again_for_its_containers():
@@ -102,6 +104,38 @@ def test_a_counter_that_restarts_gives_no_negative_rate_and_a_repeated_reading_c
     for seconds, value in [(100, 50), (110, 60), (120, 2), (130, 9), (130, 9)]:
         usage.extend(decode(line("cpu_usage_seconds_total", value, "/pod1", "etl", seconds)))
     assert usage.users["spark/etl"][UsageMetric.CPU].values == [-8, 2, 2, 9]
+
+
+def started(pod, seconds):
+    return f'container_start_time_seconds{{id="/{pod}",namespace="spark",pod="{pod}"}} {seconds:e}\n'
+
+
+@pytest.mark.parametrize(("start", "cpu_seconds", "times"), [(90, 6, [90, 100]), (10, 6, [100]), (90, 5000, [100])])
+def test_only_a_new_pod_is_counted_from_its_start(start, cpu_seconds, times):
+    usage = decode(started("etl", start), line("cpu_usage_seconds_total", cpu_seconds, "/etl", "etl"))
+    assert usage.users["spark/etl"][UsageMetric.CPU].times == times
+
+
+def test_a_real_kubelets_start_times_are_read():
+    with zstandard.open(REPLIES / "lab-v2-contended-2.prom.zst", "rt") as file:
+        start = re.search(
+            r'start_time_seconds{container="",[^}]*image="",[^}]*pod="neighbour"} (\S+)', text := file.read()
+        )
+    sampled = decode_cadvisor(text.encode(), []).users["spark/neighbour"][UsageMetric.CPU]
+    young = decode_cadvisor(text.replace(start[1], str(sampled.times[-1] - 59)).encode(), [])
+    assert young.users["spark/neighbour"][UsageMetric.CPU].values == [0, sampled.values[-1]]
+
+
+def test_a_neighbour_is_named_though_it_was_first_sampled_after_a_resize_had_slowed_it():
+    """It takes 0.6 cores from 100 s to 112 s, and then 0.1. An older pod's use rises by 0.2 meanwhile."""
+    usage = decode()
+    for seconds, agent, hog in [(88, 50, None), (100, 50, None), (112, 52.4, 7.2), (124, 52.4, 8.4)]:
+        counters = [("/", "", seconds), ("/agent", "agent", agent), *[("/hog", "hog", hog)] * bool(hog)]
+        lines = [line("cpu_usage_seconds_total", value, cgroup, pod, seconds) for cgroup, pod, value in counters]
+        usage.extend(decode(started("hog", 100), *lines))
+    slowed = PeriodUsage(NodeEvidence(namespace="spark", pod="exec-1", node="a", usage=usage), 100, 112)
+    neighbour = likely_neighbour(slowed, Reason.CPU_CONTENTION)
+    assert (neighbour.pod, neighbour.use) == ("spark/hog", pytest.approx(0.6))
 
 
 @pytest.mark.parametrize("reply", [b"", b"<html>", b"\xff" * 100, MACHINE.replace(" 8", " 0").encode()])

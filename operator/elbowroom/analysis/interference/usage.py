@@ -145,9 +145,10 @@ class PeriodUsage(Struct, frozen=True):
         ):
             series = _interpolated_by_cpu(cpu, series)
         times, values = series.times, series.values
-        # A pod that was first sampled long after its node had not started. For the rest, earlier use is not known.
+        # A pod that was first sampled at zero, or long after its node, had not started. Others' earlier use is unknown.
         node = self.evidence.series(UsageMetric.CPU, WHOLE_NODE)
-        has_arrived = user and node and times[0] > node.times[0] + _EXTRAPOLATION_SECONDS
+        delay = 0 if metric is UsageMetric.CPU and not values[0] else _EXTRAPOLATION_SECONDS
+        has_arrived = user and node and times[0] > node.times[0] + delay
         began = self.began if has_arrived else max(self.began, times[0])
         ended = max(self.ended, began + 0.01)
         extrapolated = (values[-1] - values[-2]) / (times[-1] - times[-2]) * _EXTRAPOLATION_SECONDS
