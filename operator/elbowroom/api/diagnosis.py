@@ -4,7 +4,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import AliasPath, BeforeValidator, Field
 
 from elbowroom.api import names
 from elbowroom.api.meta import Condition, CustomResource, Schema
@@ -423,6 +423,7 @@ class _StatusDigest(Schema):
     resizes: tuple[Resize, ...] = ()
     moves: tuple[Move, ...] = ()
     event_log: Annotated[str, BeforeValidator(_event_log_reason)] = Field(default="", validation_alias="conditions")
+    cause: str | None = Field(default=None, validation_alias=AliasPath("summary", "cause"))
 
 
 class _SpecDigest(Schema):

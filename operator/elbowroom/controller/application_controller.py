@@ -2,6 +2,7 @@
 
 import asyncio
 
+from elbowroom.api import names
 from elbowroom.api.applications.application import Application, ApplicationState
 from elbowroom.api.diagnosis import DiagnosisDigest, diagnosis_name
 from elbowroom.controller.attempt import AttemptReconciler
@@ -81,8 +82,9 @@ class ApplicationReconciler:
     def _has_work(self, application: Application, name: str) -> bool:
         state, is_annotated = self._context.state, is_annotated_with(application, name)
         if diagnosis := self._context.diagnoses.get(name, application.namespace):
-            # A rejected submission is diagnosed before it is safe to annotate the application.
-            awaits_annotation = application.state is ApplicationState.FAILED and not is_annotated
+            # A failure is diagnosed before it is safe to annotate the application, which may still have the live text.
+            shows_cause = application.annotations.get(names.DIAGNOSIS, "").startswith(diagnosis.status.cause or "")
+            awaits_annotation = application.state is ApplicationState.FAILED and not (is_annotated and shows_cause)
             return not diagnosis.status.phase.is_final or (awaits_annotation and not state.is_paused)
         if not application.state.is_final:
             return True

@@ -77,6 +77,16 @@ async def test_a_finished_run_that_shows_an_earlier_attempts_diagnosis_is_diagno
     assert calls == [["COMPLETED"]]
 
 
+@pytest.mark.parametrize(("shown", "started"), [("No problems found so far.", [["FAILED"]]), ("OutOfMemory: ...", [])])
+@in_event_loop
+async def test_a_failure_that_was_diagnosed_before_a_restart_replaces_the_live_annotation(calls, shown, started):
+    harness = Harness()
+    harness.add_diagnosis(CURRENT, days_ago=0, phase="Failed", summary={"cause": "OutOfMemory"})
+    await harness.set_application("FAILED", annotations={names.DIAGNOSIS: shown, names.DIAGNOSIS_NAME: CURRENT})
+    ApplicationReconciler(harness.context).start()
+    assert calls == started
+
+
 @in_event_loop
 async def test_one_failing_application_is_counted_and_does_not_block_the_next(calls):
     harness, before = Harness(), suppressed_errors("application")
