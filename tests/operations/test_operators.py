@@ -111,8 +111,6 @@ def test_apaches_application_is_held_and_released_where_its_crd_has_suspend(worl
     use, manifest = add_busy_node(world), apache.manifest(**{"spark.kubernetes.executor.request.cores": "100m"})
     world.set_policy(mode="Enforce", admission={"rules": [{"action": "Hold", "risk": "High"}], "releaseInterval": "1s"})
     change("Expect a wait", op="add", value={"type": "boolean", "default": False})
-    world.controller.stop()  # For a few seconds, an open watch still prunes objects by the old schema.
-    world.controller.start()
     try:
         assert world.create(APACHES, manifest)["spec"]["suspend"]
         use["hog"] = 0

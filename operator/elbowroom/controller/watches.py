@@ -66,7 +66,7 @@ class KopfInformer(Informer[T]):
             def on_watch_opened() -> None:
                 self._mark_alive()
                 deadline.reschedule(asyncio.get_running_loop().time() + _RENEWAL_TIMEOUT_SECONDS)
-                if self._held_events:  # The awaited deletion did not come with the previous watch, so it is lost.
+                if self._needs_list or self._held_events:  # A deletion that the previous watch did not bring is lost.
                     transport.expired.set()
 
             async with (transport := _Transport(self._cluster, version, on_watch_opened)).session:

@@ -64,6 +64,7 @@ class Informer(Generic[T]):
         self._objects: dict[Key, T] = {}
         self._uids: dict[Key, str] = {}
         self._resource_version: str | None = None  # Where the next watch starts. None means that it must list first.
+        self._needs_list = False
         self._last_contact = time.monotonic()
         self._listeners: list[Callable[[T, bool], None]] = []
         self._backoff = Backoff(initial=1, maximum=16, factor=1.25, jitter=1)
@@ -71,6 +72,10 @@ class Informer(Generic[T]):
     def add_listener(self, listener: Callable[[T, bool], None]) -> None:
         """Calls `listener(object, is_deleted)` for every later change."""
         self._listeners.append(listener)
+
+    def relist(self) -> None:
+        """Lists again when the current watch ends."""
+        self._needs_list = True
 
     def get(self, name: str, namespace: str = "") -> T | None:
         return self._objects.get((namespace, name))
@@ -90,7 +95,9 @@ class Informer(Generic[T]):
     async def run(self) -> None:
         while True:
             try:
-                self._resource_version = self._resource_version or await self.fill()
+                if self._needs_list or not self._resource_version:
+                    self._needs_list, self._resource_version = False, None
+                    self._resource_version = await self.fill()
                 if self._resource_version:
                     await self._watch(self._resource_version)
                 else:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from elbowroom.api import names
-from elbowroom.api.applications.adapters import ADAPTERS
+from elbowroom.api.applications.adapters import ADAPTERS, InstalledCRD
 from elbowroom.api.applications.application import Application
 from elbowroom.api.applications.driver_pod import decode_driver
 from elbowroom.api.core import LimitRange, Node, PartialObjectMetadata
@@ -37,14 +37,17 @@ class ClusterState:
         self._custom_informer = custom_informer
         self.policies = self.watch_custom(names.SPARK_POLICY, SparkPolicy.model_validate_json)
         self.profiles = self.watch_custom(names.SPARK_PROFILE, pack_profile)
+        spark_applications = [self.watch_custom(adapter.kind, adapter.decode) for adapter in ADAPTERS]
         self.applications = ApplicationCache(
-            [self.watch_custom(adapter.kind, adapter.decode) for adapter in ADAPTERS],
+            spark_applications,
             self.add(Informer(cluster, names.POD, decode_driver, labelSelector=f"{names.SPARK_ROLE}=driver")),
         )
         self.namespaces = self.add(Informer(cluster, names.NAMESPACE, decoder_for(PartialObjectMetadata)))
         self.nodes = self.add(Informer(cluster, names.NODE, _decode_node))
         self._limit_ranges = self.add(Informer(cluster, names.LIMIT_RANGE, decoder_for(LimitRange)))
         self._crds = {each.kind: self.watch_named(names.CRD, each.decode_crd, each.crd_name) for each in ADAPTERS}
+        for informer in spark_applications:
+            self._crds[informer.kind].add_listener(_relist_when_suspend_is_added(informer))
         self._pause = self.watch_named(
             names.CONFIG_MAP, decoder_for(PartialObjectMetadata), names.PAUSE_CONFIG_MAP, own_namespace
         )
@@ -120,6 +123,19 @@ class ClusterState:
         """The published node loads, or None if the controller's heartbeat has expired."""
         heartbeat = self._heartbeat.get(names.NODE_LOAD, self.own_namespace)
         return self.published_loads() if heartbeat and heartbeat.is_fresh(now) else None
+
+
+def _relist_when_suspend_is_added(applications: Informer[Application]) -> Callable[[InstalledCRD, bool], None]:
+    """Until the API server closes it, an open watch prunes by the old schema, so it can hide a hold."""
+    had_suspend = True
+
+    def on_crd(crd: InstalledCRD, is_deleted: bool) -> None:
+        nonlocal had_suspend
+        if crd.has_suspend and not had_suspend:
+            applications.relist()
+        had_suspend = crd.has_suspend
+
+    return on_crd
 
 
 def _decode_node(body: bytes) -> Node:
