@@ -12,9 +12,10 @@ from msgspec.structs import replace
 from elbowroom.api import names
 from elbowroom.api.applications.adapters import application_of_pod
 from elbowroom.api.applications.application import Application
-from elbowroom.api.applications.driver_pod import SparkPod, client_mode_application
+from elbowroom.api.applications.driver_pod import client_mode_application
 from elbowroom.api.core import Pod
 from elbowroom.api.diagnosis import diagnosis_name
+from elbowroom.api.spark_pod import SparkPod
 from elbowroom.controller.context import Context
 from elbowroom.controller.pod_tracker import AttemptKey, PodObservation, decode_observation
 from elbowroom.controller.polling import GRACE_POLLS

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import datetime
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Struct
 from msgspec.structs import replace
 
 from elbowroom.analysis.failures.pods import (
@@ -18,8 +18,8 @@ from elbowroom.analysis.failures.pods import (
 )
 from elbowroom.api import names
 from elbowroom.api.applications.adapters import attempt_id_of_pod
-from elbowroom.api.applications.driver_pod import SparkContainer
-from elbowroom.api.core import Labels, Node, OwnerReference, View, driver_uid, quantity, spark_container
+from elbowroom.api.core import Node, quantity
+from elbowroom.api.spark_pod import Explained, SparkPod, SparkPodStatus
 from elbowroom.kube.clock import Clock
 
 _NORMAL_WAITING_REASONS = ("", "ContainerCreating", "PodInitializing")
@@ -36,67 +36,6 @@ _SPOT_LABELS = {
 _NO_SIGNALS = NodeSignals()
 
 AttemptKey = tuple[str, str]  # A namespace, and the attempt id in its pods' labels.
-
-
-class _Meta(View):
-    name: str
-    namespace: str
-    uid: str
-    creation_timestamp: datetime
-    labels: Labels = field(default_factory=dict)
-    owner_references: list[OwnerReference] = field(default_factory=list)
-    deletion_timestamp: datetime | None = None
-    deletion_grace_period_seconds: int = 0
-
-
-class _Spec(View):
-    containers: list[SparkContainer]
-    node_name: str = ""
-
-
-class _Reason(View):
-    reason: str = ""
-    message: str = ""
-
-    @property
-    def status_reason(self) -> StatusReason:
-        return StatusReason(self.reason, self.message[:_MAX_MESSAGE_LENGTH])
-
-
-class _Condition(_Reason):
-    type: str = ""
-    status: str = ""
-    last_transition_time: datetime | None = None
-
-
-class _StateDetail(_Reason):
-    exit_code: int = 0
-    started_at: datetime | None = None
-    finished_at: datetime | None = None
-
-
-class _State(View):
-    waiting: _StateDetail | None = None
-    running: _StateDetail | None = None
-    terminated: _StateDetail | None = None
-
-
-class _ContainerStatus(View):
-    name: str
-    state: _State = field(default_factory=_State)
-
-
-class _Status(_Reason):
-    phase: str = ""
-    conditions: list[_Condition] = field(default_factory=list)
-    init_container_statuses: list[_ContainerStatus] = field(default_factory=list)
-    container_statuses: list[_ContainerStatus] = field(default_factory=list)
-
-
-class _Pod(View):
-    metadata: _Meta
-    spec: _Spec
-    status: _Status = field(default_factory=_Status)
 
 
 class PodObservation(Struct, frozen=True, gc=False):
@@ -184,16 +123,14 @@ class PodTracker:
 
 
 def decode_observation(body: bytes) -> PodObservation:
-    pod = msgspec.json.decode(body, type=_Pod)
+    pod = msgspec.json.decode(body, type=SparkPod)
     metadata, labels, status = pod.metadata, pod.metadata.labels, pod.status
-    spark = spark_container(pod.spec.containers)
-    state = next((container.state for container in status.container_statuses if container.name == spark.name), _State())
+    spark, state = pod.container, pod.container_state
     conditions = {(condition.type, condition.status): condition for condition in status.conditions}
     unschedulable, placed = (conditions.get(("PodScheduled", value)) for value in ("False", "True"))
     disruption = status if status.reason else conditions.get(("DisruptionTarget", "True"))
-    created, ran, end = metadata.creation_timestamp.timestamp(), state.running or state.terminated, state.terminated
-    finished, deleted = _seconds(end.finished_at if end else None), _seconds(metadata.deletion_timestamp)
-    deleted = deleted and deleted - metadata.deletion_grace_period_seconds
+    created, ran, end = _seconds(metadata.creation_timestamp) or 0, state.running or state.terminated, state.terminated
+    finished, deleted = _seconds(end.finished_at if end else None), metadata.deletion_requested
     cores = spark.environment.get("SPARK_EXECUTOR_CORES", "1")
     lifecycle = PodLifecycle(
         name=metadata.name,
@@ -210,15 +147,13 @@ def decode_observation(body: bytes) -> PodObservation:
         started=_seconds(ran.started_at if ran else None),
         left=min(filter(None, (finished, deleted)), default=None),
         was_deleted=bool(deleted and deleted <= (finished or deleted)),
-        unschedulable=unschedulable.status_reason if unschedulable else None,
-        waiting=None
-        if ran
-        else _start_blocker(status),  # A sidecar is an init container too, and is killed at the end.
-        disruption=disruption.status_reason if disruption else None,
+        unschedulable=_status_reason(unschedulable),
+        waiting=None if ran else _start_blocker(status),  # A sidecar is an init container, and is killed at the end.
+        disruption=_status_reason(disruption),
         exit=ContainerExit(end.exit_code, end.reason, end.message) if end else None,
     )
-    attempt, owner = (metadata.namespace, attempt_id_of_pod(labels)), driver_uid(metadata.owner_references)
-    return PodObservation(attempt, metadata.uid, owner, lifecycle, status.phase in ("Succeeded", "Failed"))
+    attempt, owner = (metadata.namespace, attempt_id_of_pod(labels)), pod.owner.uid if pod.owner else ""
+    return PodObservation(attempt, metadata.uid, owner, lifecycle, status.is_terminated)
 
 
 def merge_observations(old: PodLifecycle, new: PodLifecycle) -> PodLifecycle:
@@ -258,12 +193,16 @@ def _kubelet_disruption(pod: PodLifecycle) -> StatusReason | None:
     return pod.disruption if pod.disruption and pod.disruption.reason in ("Evicted", "Terminated") else None
 
 
-def _start_blocker(status: _Status) -> StatusReason | None:
+def _start_blocker(status: SparkPodStatus) -> StatusReason | None:
     for container in status.init_container_statuses:
         if (end := container.state.terminated) and end.exit_code:
             return StatusReason(end.reason, f"the init container {container.name} exited with code {end.exit_code}")
     waits = (container.state.waiting for container in (*status.init_container_statuses, *status.container_statuses))
-    return next((wait.status_reason for wait in waits if wait and wait.reason not in _NORMAL_WAITING_REASONS), None)
+    return _status_reason(next((wait for wait in waits if wait and wait.reason not in _NORMAL_WAITING_REASONS), None))
+
+
+def _status_reason(status: Explained | None) -> StatusReason | None:
+    return StatusReason(status.reason, status.message[:_MAX_MESSAGE_LENGTH]) if status else None
 
 
 def _seconds(moment: datetime | None) -> float | None:

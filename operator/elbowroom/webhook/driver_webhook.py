@@ -13,14 +13,13 @@ from elbowroom.api import names
 from elbowroom.api.applications.adapters import application_of_pod
 from elbowroom.api.applications.application import Application, with_preset
 from elbowroom.api.applications.driver_pod import (
-    SparkPod,
     cluster_mode_application,
     driver_command,
-    read_pod,
     with_spark_conf,
 )
 from elbowroom.api.applications.identity import is_same_program
 from elbowroom.api.core import quantity
+from elbowroom.api.spark_pod import SparkPod, read_pod
 from elbowroom.api.tuning import TuningDigest
 from elbowroom.kube.state import ClusterState
 from elbowroom.scheduling.admission.assessor import Assessor

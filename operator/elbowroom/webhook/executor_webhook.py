@@ -5,8 +5,9 @@ import msgspec
 from elbowroom.api import names
 from elbowroom.api.applications.adapters import application_of_pod
 from elbowroom.api.applications.application import Application
-from elbowroom.api.applications.driver_pod import client_mode_application, read_pod, with_executor_size
+from elbowroom.api.applications.driver_pod import client_mode_application, with_executor_size
 from elbowroom.api.core import Labels, Node, Pod, PodMetadata, PodSpec
+from elbowroom.api.spark_pod import read_pod
 from elbowroom.kube.state import ClusterState
 from elbowroom.scheduling.admission.assessor import Assessor
 from elbowroom.scheduling.json_patch import add_patch

@@ -6,13 +6,11 @@ driver's REST API reports them.
 
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
-from datetime import datetime
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Struct
 from msgspec.structs import replace
 
 from elbowroom.api import names
@@ -46,7 +44,8 @@ from elbowroom.api.conf.properties import (
     ui_port,
 )
 from elbowroom.api.conf.secrets import arguments_as_settings, select_secret_settings
-from elbowroom.api.core import Container, MetadataView, SchedulingConstraints, View, quantity, spark_container
+from elbowroom.api.core import SchedulingConstraints, quantity
+from elbowroom.api.spark_pod import SparkPod, SparkPodMetadata
 
 UNKNOWN_SETTINGS = "its Spark properties are not known until its driver reports them"
 
@@ -58,85 +57,6 @@ _REMEMBERED = re.compile(
 )
 _MAX_REMEMBERED, _MAX_VALUE_LENGTH = 48, 50
 _UI_PORT_NAMES = ("spark-ui", "web-ui")
-
-
-class _EnvVar(View):
-    name: str
-    value: str = ""
-
-
-class SparkContainer(Container):
-    """A container with the fields that are decoded only for Spark's pods."""
-
-    image: str = ""
-    env: list[_EnvVar] = []
-
-    @property
-    def environment(self) -> dict[str, str]:
-        return {variable.name: variable.value for variable in self.env}
-
-
-class _Owner(View):
-    kind: str
-    name: str
-    uid: str
-
-
-class _Metadata(MetadataView):
-    annotations: dict[str, str] = {}
-    creation_timestamp: datetime | None = None
-    deletion_grace_period_seconds: int = 0
-    owner_references: list[_Owner] = []
-
-
-class _Spec(SchedulingConstraints):
-    containers: list[SparkContainer] = []
-    scheduler_name: str = ""
-
-
-class _Terminated(View):
-    exit_code: int = 0
-    finished_at: datetime | None = None
-
-
-class _ContainerState(View):
-    terminated: _Terminated | None = None
-
-
-class _ContainerStatus(View):
-    name: str
-    state: _ContainerState = field(default_factory=_ContainerState)
-
-
-class _Status(View):
-    phase: str = ""
-    container_statuses: list[_ContainerStatus] = []
-
-
-class SparkPod(View):
-    """A driver or an executor."""
-
-    metadata: _Metadata
-    spec: _Spec
-    status: _Status = field(default_factory=_Status)
-
-    @property
-    def container(self) -> SparkContainer:
-        return spark_container(self.spec.containers)
-
-    @property
-    def spark_id(self) -> str:
-        return self.metadata.labels.get(names.SPARK_APPLICATION_ID, "")
-
-    @property
-    def owner(self) -> _Owner | None:
-        return next((owner for owner in self.metadata.owner_references if owner.kind == "Pod"), None)
-
-    @property
-    def is_cluster_mode_driver(self) -> bool:
-        """Whether spark-submit created it. Anyone who may label pods can forge the label, but not the environment."""
-        is_labelled = self.metadata.labels.get(names.SPARK_ROLE) == "driver" and self.spark_id
-        return bool(is_labelled) and self.container.environment.get("SPARK_APPLICATION_ID") == self.spark_id
 
 
 class DriverCommand(Struct, frozen=True):
@@ -177,10 +97,6 @@ def decode_driver(body: bytes) -> DriverPod:
     )
 
 
-def read_pod(body: Mapping[str, Any]) -> SparkPod:
-    return msgspec.convert(body, SparkPod)
-
-
 def driver_command(pod: SparkPod) -> DriverCommand | None:
     """None if the pod does not use the `driver` command of Spark's entry point."""
     if "driver" not in (args := pod.container.args):
@@ -215,7 +131,9 @@ def client_mode_application(executor: SparkPod, driver: SparkPod | None = None) 
     """
     if not (executor.spark_id and (owner := executor.owner)):
         return None
-    stand_in = SparkPod(_Metadata(name=owner.name, namespace=executor.metadata.namespace, uid=owner.uid), executor.spec)
+    stand_in = SparkPod(
+        SparkPodMetadata(name=owner.name, namespace=executor.metadata.namespace, uid=owner.uid), executor.spec
+    )
     return replace(_application(driver or stand_in, executor, None), is_client_mode=True)
 
 
@@ -316,15 +234,12 @@ def _application(driver: SparkPod, labelled: SparkPod, program: str | None) -> A
 
 def _state(driver: SparkPod) -> tuple[ApplicationState, float | None]:
     """The state, and when it ended. Spark's container decides, because a sidecar can keep the pod running."""
-    metadata, status = driver.metadata, driver.status
-    end = next(
-        (each.state.terminated for each in status.container_statuses if each.name == driver.container.name), None
-    )
-    if not (end or status.phase in ("Succeeded", "Failed")):
+    metadata, status, end = driver.metadata, driver.status, driver.container_state.terminated
+    if not (end or status.is_terminated):
         return ApplicationState.RUNNING if status.phase == "Running" else ApplicationState.STARTING, None
-    moment, deadline = (end and end.finished_at) or metadata.creation_timestamp, metadata.deletion_timestamp
+    moment = (end and end.finished_at) or metadata.creation_timestamp
     ended = moment.timestamp() if moment else 0
-    if deadline and deadline.timestamp() - metadata.deletion_grace_period_seconds <= ended:
+    if metadata.deletion_requested and metadata.deletion_requested <= ended:
         return ApplicationState.RUNNING, None  # Its deletion stopped it, and will end the attempt.
     has_failed = end.exit_code != 0 if end else status.phase == "Failed"
     return ApplicationState.FAILED if has_failed else ApplicationState.COMPLETED, ended
