@@ -1,68 +1,43 @@
-"""Records the prediction benchmark's Spark SQL jobs in a lab of its own. It skips runs that are already recorded."""
+"""Records the prediction benchmark's Spark SQL jobs in a lab of its own. It skips runs that are already recorded.
 
-import argparse
+Each run writes an event log. Elbowroom is installed with no policy, so it learns the same run without that log.
+"""
+
+import itertools
 import random
 import shutil
-import subprocess
 import sys
-import tempfile
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from benchmarks.prediction.dataset import Recording, path_of, save
 from benchmarks.recording import format_dates
-from elbowroom.spark.eventlog.reader import read_run
-from elbowroom.spark.run import Run
 from lab import programs, scenario
 from lab.cache import LabError, log_progress
 from lab.cluster import NAMESPACE, Lab, temporary_lab, why_no_nodes
 from lab.images import SPARK_IMAGE
+from lab.install import install_in_pods
 from lab.layout import NODE_EVENT_LOGS
-from lab.processes import wait_for
 
 JOBS = ("report", "sessions")
 SIZES_AND_CORES = ((1, 1), (2, 1), (4, 1), (6, 2))
 ORDERS_IN_A_FILE = 1_500_000
 MOUNT = "/spark-events"
 
-Spark = Callable[[str, int, int], Run]  # Runs a job at a size on some cores.
-
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--minutes", type=float, default=60, help="start no further run after this long")
-    parser.add_argument("--local", action="store_true", help="run Spark in one process: quicker, and needs no root")
-    options = parser.parse_args()
-    deadline = time.monotonic() + 60 * options.minutes
-    missing = [(job, *config) for job in JOBS for config in SIZES_AND_CORES if not path_of(job, *config).exists()]
-    if missing:
-        with local_spark() if options.local else lab_spark() as spark:
-            while missing and time.monotonic() < deadline:
-                job, size, cores = missing.pop(0)
-                run = spark(job, size, cores)
-                save(Recording(job, size, cores, format_dates([run.started]), run, options.local))
-                log_progress(f"{job} at size {size} on {cores} cores took {run.seconds:.1f}s")
-    log_progress(f"{len(missing)} runs are left to record")
-
-
-@contextmanager
-def lab_spark() -> Iterator[Spark]:
+    runs = itertools.product((True, False), JOBS, SIZES_AND_CORES)
+    if not (missing := [(job, *shape, ui) for ui, job, shape in runs if not path_of(job, *shape, ui).exists()]):
+        return
     if reason := why_no_nodes():
-        raise LabError(f"cannot record in the lab: {reason}; try --local")
+        raise LabError(f"cannot record: {reason}")
     with temporary_lab(with_nodes=True) as lab:
         stage_files(lab.layout.event_logs)  # The one folder that every node has.
-        yield partial(run_in_lab, lab)
-
-
-@contextmanager
-def local_spark() -> Iterator[Spark]:
-    with tempfile.TemporaryDirectory(prefix="elbowroom-record-") as folder:
-        stage_files(Path(folder))
-        yield partial(run_locally, Path(folder))
+        install_in_pods(lab)
+        lab.kubectl("delete", "sparkpolicy", "lab")
+        for run in missing:
+            save(recording := record(lab, *run))
+            log_progress(f"{run} took {recording.run.seconds:.1f}s")
 
 
 def stage_files(shared: Path) -> None:
@@ -75,48 +50,25 @@ def stage_files(shared: Path) -> None:
         (shared / f"{part}.csv").hardlink_to(first)
 
 
-def run_in_lab(lab: Lab, job: str, size: int, cores: int) -> Run:
-    name = f"{job}-{size}-{cores}"
-    path = scenario.application_path(name)
-    lab.apply(application(name, [job, str(size), MOUNT], cores))
-    wait_for(f"{name} to end", lambda: scenario.state_of(lab, name) in ("COMPLETED", "FAILED"), 240)
-    if scenario.state_of(lab, name) == "FAILED":
-        log = lab.run("kubectl", "logs", "-n", NAMESPACE, f"{name}-driver", "--tail=60")
-        raise LabError(f"{name} failed:\n{log.stdout}{log.stderr}")
-    run = read_run(str(lab.layout.event_logs / f"eventlog_v2_{lab.api.get(path)['status']['sparkApplicationId']}"))
-    lab.api.call("DELETE", path)
-    return run
-
-
-def run_locally(folder: Path, job: str, size: int, cores: int) -> Run:
-    logs = Path(tempfile.mkdtemp(dir=folder))
-    environment = {
-        "PATH": "/usr/bin:/bin",
-        "JAVA_HOME": str(programs.java_home()),
-        "SPARK_HOME": str(programs.spark_home()),
-        "SPARK_LOCAL_IP": "127.0.0.1",
-        "PYSPARK_PYTHON": sys.executable,
-    }
-    settings = "spark.eventLog.enabled=true", f"spark.eventLog.dir={logs.as_uri()}", "spark.ui.enabled=false"
-    command = [
-        str(programs.spark_home() / "bin/spark-submit"),
-        "--master",
-        f"local[{cores}]",
-        "--driver-memory",
-        "512m",
-    ]
-    command += [*(word for setting in settings for word in ("--conf", setting)), "jobs.py", job, str(size), "."]
-    result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)
-    if result.returncode:
-        raise LabError(f"{job} failed:\n{result.stdout[-3000:]}{result.stderr[-3000:]}")
-    return read_run(str(logs))
+def record(lab: Lab, job: str, size: int, cores: int, has_ui: bool) -> Recording:
+    name = f"{job}-{size}-{cores}-{has_ui:d}"
+    manifest = application(name, [job, str(size), MOUNT], cores)
+    manifest["metadata"]["annotations"] = {"elbowroom.io/input-size": str(size)}
+    manifest["spec"]["sparkConf"]["spark.ui.enabled"] = str(has_ui).lower()
+    lab.apply(manifest)
+    if scenario.wait_for_diagnosis(lab, name)["status"]["phase"] != "Completed":
+        raise LabError(f"{name} failed:\n{scenario.driver_log(lab, name)[-3000:]}")
+    run, profiles = scenario.run_of(lab, name), lab.api.items(f"{scenario.ELBOWROOM_API}/sparkprofiles")
+    (learned,) = next(profile["status"]["runs"] for profile in profiles if profile["spec"]["job"] == name)
+    lab.api.call("DELETE", scenario.application_path(name))
+    return Recording(job, size, cores, format_dates([run.started]), run, has_ui, learned)
 
 
 def application(name: str, arguments: list[str], cores: int) -> dict[str, Any]:
     pod = {"memory": "512m", "volumeMounts": [{"name": "shared", "mountPath": MOUNT}]}
     # Each node has one core, so these requests leave room for the driver and one executor on it, but not for two.
     driver = {"coreRequest": "100m", "serviceAccount": "spark", "javaOptions": "-XX:TieredStopAtLevel=1"}
-    executor = {"instances": cores, "cores": 1, "coreRequest": "600m"}
+    executor = {"instances": cores, "cores": 1, "coreRequest": "550m"}
     return {
         "apiVersion": "sparkoperator.k8s.io/v1beta2",
         "kind": "SparkApplication",

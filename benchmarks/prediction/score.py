@@ -2,20 +2,27 @@
 
 import argparse
 import csv
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import fmean, median
+from typing import TypeVar
 
 from benchmarks.prediction.dataset import load_recordings
 from benchmarks.prediction.methods import Configuration, ernest, ours, peridot
 from benchmarks.prediction.replay import growing, replay, steady
 from benchmarks.recording import PUBLIC_INDEX
+from elbowroom.api.profile import RunRecord
 from elbowroom.api.runtime_model import RuntimeEstimate
+from elbowroom.prediction.fit import fit_model
+from elbowroom.prediction.model import estimate
+from elbowroom.prediction.summary import summarize
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.run import Run
 
 FOLDS = 5
+T = TypeVar("T")
 
 Jobs = dict[str, list[Configuration]]
 
@@ -34,6 +41,12 @@ def main() -> None:
             print_row(job, protocol, *score(configurations, protocol))
     days = sorted({recording.recorded for recording in load_recordings()})
     print(f"Elbowroom's own runs were recorded on {', '.join(days)}.")
+    print("\nThe same runs with and without their event logs, under both protocols")
+    print_row("WITHOUT A LOG", "", "WITH", "WITHOUT", "RATIO", "AGAINST LOG", "RATIO")
+    for source, has_ui in (("REST API and pods", True), ("Pods alone", False)):
+        with_log, without, against_log = errors_with_and_without_logs(has_ui)
+        ratios = [f"{error / with_log:.2f}" for error in (without, against_log)]
+        print_row(source, "", with_log, without, ratios[0], against_log, ratios[1])
     if indexed:
         print("\nReplayed in time order with no stated size")
         print_row("JOB", "SERIES", "OURS", "MEDIAN OF 5", "INSIDE", "WIDTH")
@@ -59,15 +72,31 @@ def indexed_jobs(index: Path) -> Jobs:
 
 
 def recorded_jobs() -> Jobs:
-    return grouped(
-        [
-            (
-                (f"{recording.job} ({'local' if recording.local else 'lab'})", recording.size, recording.cores),
-                recording.run,
-            )
-            for recording in load_recordings()
-        ]
-    )
+    return grouped([((each.job, each.size, each.cores), each.run) for each in load_recordings() if each.has_ui])
+
+
+def errors_with_and_without_logs(has_ui: bool) -> list[float]:
+    """The mean errors of the model with logs and of the one without, each against the runtime that it reports.
+
+    The third is the second model's against the log's runtime. Pods alone also count the driver's start and exit.
+    """
+    recordings = sorted((each for each in load_recordings() if each.has_ui == has_ui), key=lambda each: each.size)
+    errors = []
+    for job, protocol in itertools.product({each.job for each in recordings}, ("cold", "warm")):
+        for seen, unseen in splits([each for each in recordings if each.job == job], protocol):
+            from_logs = fit_model([summarize(each.run, input_size=each.size) for each in seen])
+            from_cluster = fit_model([RunRecord.model_validate(each.without_log) for each in seen])
+            assert from_logs
+            assert from_cluster
+            for each in unseen:
+                with_log, without = (estimate(model, each.size, each.cores) for model in (from_logs, from_cluster))
+                pairs = (
+                    (with_log, each.run.seconds),
+                    (without, each.without_log["seconds"]),
+                    (without, each.run.seconds),
+                )
+                errors.append([abs(predicted.seconds / real - 1) for predicted, real in pairs])
+    return list(map(fmean, zip(*errors, strict=True)))
 
 
 def grouped(runs: Sequence[tuple[tuple[str, float, int], Run]]) -> Jobs:
@@ -81,7 +110,7 @@ def grouped(runs: Sequence[tuple[tuple[str, float, int], Run]]) -> Jobs:
     return jobs
 
 
-def splits(known: list[Configuration], protocol: str) -> Iterator[tuple[list[Configuration], list[Configuration]]]:
+def splits(known: list[T], protocol: str) -> Iterator[tuple[list[T], list[T]]]:
     """Yields training and test sets.
 
     Cold trains on the two smallest inputs on the fewest cores. Warm is five-fold cross-validation.
