@@ -15,23 +15,15 @@ from msgspec.structs import replace
 from elbowroom.analysis.arrays import StepFunction
 from elbowroom.analysis.failures.delays import REGISTRATION_SECONDS
 from elbowroom.analysis.failures.pods import PodEvidence, PodLifecycle
-from elbowroom.api.conf.properties import cores_per_task, is_enabled
+from elbowroom.api.conf.properties import is_enabled
 from elbowroom.api.run_source import RunSource
+from elbowroom.spark.imputation import AMOUNTS, SECONDS, missing_tasks, task_slots
 from elbowroom.spark.live_record import LiveRecord, StageRecord
 from elbowroom.spark.run import Executor, Run, Stage, Task
 from elbowroom.units import MIB
 
 MAX_TASKS = 500_000  # A run with more is taken from its pods alone.
-_SECONDS = (
-    *("run_seconds", "cpu_seconds", "deserialize_seconds"),
-    *("gc_seconds", "fetch_wait_seconds", "shuffle_write_seconds"),
-)
-_AMOUNTS = (
-    *("input_bytes", "input_records", "output_bytes", "shuffle_read_bytes", "shuffle_read_records"),
-    *("shuffle_remote_bytes", "shuffle_write_bytes", "memory_spill_bytes", "disk_spill_bytes"),
-)
 _LAUNCH_SECONDS = 0.005  # What a task takes beyond its metrics, where no sample shows it.
-_STRAGGLER_RATIO = 2
 _HEARTBEAT_SECONDS = 10
 _SHUTDOWN_SECONDS = 10  # An executor that left this close to the end left because of it.
 
@@ -121,7 +113,7 @@ def _stage_of_executors(run: Run) -> list[Stage]:
 
 def _rebuilt_stage(record: StageRecord, sample: list[Task], run: Run, ids: Iterator[int]) -> tuple[Stage, list[Task]]:
     stage, began = record.stage, record.totals.launched or record.read_at
-    slots = _slots(run, began, stage.completed or record.read_at)
+    slots = task_slots(run, began, stage.completed or record.read_at)
     # A stage that was still active finished if the run did.
     task_count = record.ended_tasks if stage.completed or run.failed else stage.task_count
     missing, typical = task_count - len(sample), _typical_task(record, sample)
@@ -134,35 +126,10 @@ def _rebuilt_stage(record: StageRecord, sample: list[Task], run: Run, ids: Itera
         if not typical.run_seconds:
             seconds = (run.ended - began) / math.ceil(max(task_count, 1) / len(slots))
             typical = replace(typical, run_seconds=seconds, cpu_seconds=None)
-    ended = max(stage.completed or began, began)
     if missing <= 0:
         return stage, sample
-
-    seconds = min(seconds, (ended - began) / math.ceil(missing / len(slots)))
-    launches = _launches(missing, seconds, sample, (began, ended), len(slots))
-    indices = sorted(set(range(task_count)) - {task.index for task in sample})
-    imputed = [
-        replace(
-            typical, id=next(ids), index=index, executor=slots[index % len(slots)], launched=at, finished=at + seconds
-        )
-        for index, at in zip(indices, launches, strict=False)
-    ]
-    return stage, [*sample, *imputed]
-
-
-def _launches(
-    tasks: int, seconds: float, sample: Sequence[Task], stage: tuple[float, float], slots: int
-) -> list[float]:
-    """Spreads launches evenly over the slot time that the sample leaves free, unless a straggler ended the stage."""
-    began, last = stage[0], stage[1] - seconds
-    busy = StepFunction.of(*np.array([(task.launched, task.finished) for task in sample] or [(began, began)]).T)
-    edges = np.unique(np.clip([began, last, *busy.moments], began, last))
-    free = np.append(0, np.cumsum(np.diff(edges) * np.maximum(slots - busy.at(edges[:-1]), 1e-6)))
-    spacing = free[-1] / max(tasks - 1, 1)
-    if any(task.finished > last and task.finished - task.launched > _STRAGGLER_RATIO * seconds for task in sample):
-        spacing = min(spacing, seconds)
-    # A launch that falls on the start of a busy period belongs at its end.
-    return list(map(float, np.interp(np.arange(tasks) * spacing + 0.001, free, edges)))
+    extent = replace(stage, task_count=task_count, submitted=began)
+    return stage, [*sample, *missing_tasks(extent, sample, typical, seconds, slots, ids)]
 
 
 def _typical_task(record: StageRecord, sample: Sequence[Task]) -> Task:
@@ -178,12 +145,5 @@ def _typical_task(record: StageRecord, sample: Sequence[Task]) -> Task:
         rest = sum(getattr(task, metric) or 0 for task in totals) - sum(getattr(task, metric) or 0 for task in known)
         return float(max(rest, 0) / max(tasks, 1))
 
-    means = {metric: mean(metric) for metric in _SECONDS} | {metric: round(mean(metric)) for metric in _AMOUNTS}
+    means = {metric: mean(metric) for metric in SECONDS} | {metric: round(mean(metric)) for metric in AMOUNTS}
     return replace(record.totals, **means)
-
-
-def _slots(run: Run, began: float, ended: float) -> list[str]:
-    """An executor's id for each task slot that there was in the interval."""
-    present = [each for each in run.executors if (each.added or 0) <= ended and (each.removed or math.inf) >= began]
-    task_cores = cores_per_task(run.settings)
-    return [each.id for each in present or run.executors for _ in range(min(max(each.cores // task_cores, 1), 1000))]

@@ -21,6 +21,7 @@ from elbowroom.cli.output import (
     print_notes,
     print_section,
     run_heading,
+    warn,
 )
 from elbowroom.prediction.baseline import diagnose_logs
 from elbowroom.spark.eventlog.reader import read_run
@@ -47,7 +48,7 @@ def compare(
     Examples:
       elbowroom compare last-week.zstd today.zstd
     """
-    before, after, detector = read_run(first), read_run(second), load_detector()
+    before, after, detector = read_run(first, on_skip=warn), read_run(second, on_skip=warn), load_detector()
     comparison = compare_runs(before, after)
     findings = diagnose_logs(before, detector).findings, diagnose_logs(after, detector, [before]).findings
     if output is OutputFormat.TEXT:

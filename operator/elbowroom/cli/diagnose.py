@@ -1,5 +1,7 @@
 """`elbowroom diagnose`: explains from an event log why a run failed or what slowed it."""
 
+import gc
+
 import msgspec
 
 from elbowroom.analysis.interference.detector import load_detector
@@ -12,27 +14,35 @@ from elbowroom.cli.output import (
     print_json,
     print_notes,
     print_verdict,
+    warn,
 )
 from elbowroom.cli.report.model import ReportFinding, RunReport, merge_diagnoses, verdict_of
 from elbowroom.prediction.baseline import diagnose_logs
-from elbowroom.spark.eventlog.reader import read_run
+from elbowroom.spark.eventlog.reader import read_run, read_runs
 from elbowroom.units import format_duration
 
 
 def diagnose(log: LogArgument, earlier: EarlierOption = None, output: OutputOption = OutputFormat.TEXT) -> None:
     """Each finding has its cost, its evidence and advice. The command needs only the event log, and no cluster.
+    Each application in an archive is diagnosed in turn.
 
     Examples:
       elbowroom diagnose /mnt/spark-events/spark-4f1c.zstd
       elbowroom diagnose today.zstd --earlier yesterday.zstd -o json
     """
-    run = read_run(log)
-    diagnosis = diagnose_logs(run, load_detector(), map(read_run, earlier or []))
-    if output is OutputFormat.JSON:
-        document = {"findings": diagnosis.findings, "inconclusive": diagnosis.inconclusive, "notes": diagnosis.notes}
-        print_json({"application": application_json(run), **msgspec.to_builtins(document)})
-    else:
-        _print_report(merge_diagnoses(msgspec.structs.replace(run, failed=diagnosis.root_cause), diagnosis))
+    gc.freeze()  # A run has no cycles, and collections would scan it and all the modules again and again.
+    gc.set_threshold(100_000)
+    baseline, documents = [read_run(each, on_skip=warn) for each in earlier or []], []
+    for number, run in enumerate(read_runs(log, warn)):
+        diagnosis = diagnose_logs(run, load_detector(), baseline)
+        if output is OutputFormat.JSON:
+            found = {"findings": diagnosis.findings, "inconclusive": diagnosis.inconclusive, "notes": diagnosis.notes}
+            documents.append({"application": application_json(run), **msgspec.to_builtins(found)})
+        else:
+            print(end="\n" * bool(number))
+            _print_report(merge_diagnoses(msgspec.structs.replace(run, failed=diagnosis.root_cause), diagnosis))
+    if documents:
+        print_json(documents if len(documents) > 1 else documents[0])
 
 
 def _print_report(report: RunReport) -> None:

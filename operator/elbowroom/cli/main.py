@@ -4,9 +4,11 @@ A command's module is imported only when that command is used. The top-level hel
 and the webhook never load pandas, scikit-learn or SciPy through another command.
 """
 
+import errno
 import importlib
 import inspect
 import itertools
+import os
 import sys
 from typing import Annotated, Any, NamedTuple
 
@@ -58,11 +60,22 @@ COMMANDS = {
 
 def main() -> None:
     """Runs the command line. Bad input prints one line and exits with status 2."""
+    sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: PTH123, SIM115  It is None if it was closed.
     try:
-        app()
+        try:
+            app()
+        finally:
+            sys.stdout.flush()
     except InputError as error:
         print(f"elbowroom: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Or Python would report the error again as it exits.
+        if error.errno != errno.EPIPE:
+            print(f"elbowroom: the output cannot be written: {error.strerror}", file=sys.stderr)
+        sys.exit(1)
 
 
 def load_command(name: str) -> Any:

@@ -19,7 +19,8 @@ T = TypeVar("T")
 DEFAULT_WORKERS = min(os.cpu_count() or 1, 4)
 
 LogArgument = Annotated[
-    str, typer.Argument(metavar="LOG", help="Spark event log: a file, a rolling log directory, a zip or a URL.")
+    str,
+    typer.Argument(metavar="LOG", help="Spark event log: a file, a rolling log directory, a zip or tar, a URL, or -."),
 ]
 EarlierOption = Annotated[
     list[str] | None,

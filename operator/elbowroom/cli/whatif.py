@@ -20,6 +20,7 @@ from elbowroom.cli.output import (
     print_notes,
     print_section,
     print_verdict,
+    warn,
 )
 from elbowroom.errors import InputError
 from elbowroom.prediction.whatif import Scenario, ScenarioResult, WhatIf
@@ -61,7 +62,7 @@ def whatif(
     speeds = {key: parse_option(f"--{key}", parse_speed, text) for key, text in given.items() if text is not None}
     scenario = Scenario(speeds=speeds, cached_input=cached_input, no_skew=no_skew, no_interference=no_interference)
     is_survey = not counts and scenario == Scenario()
-    run = read_run(log)
+    run = read_run(log, on_skip=warn)
     with error_prefix(log):
         table = task_table(run)
     interference = diagnose_interference(run, Evidence(table=table)) if is_survey or no_interference else Diagnosis([])

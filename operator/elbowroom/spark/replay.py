@@ -2,8 +2,10 @@
 
 import re
 import sys
+from collections.abc import Callable
 from functools import lru_cache
 from itertools import accumulate
+from typing import cast
 
 import msgspec
 
@@ -14,11 +16,11 @@ from elbowroom.spark.events import EndReason, RddInfo, SqlEvent, StageInfo, Task
 from elbowroom.spark.redaction.redact import redact_run
 from elbowroom.spark.run import Executor, Run, Stage, Task, TaskFailure
 from elbowroom.spark.sql import QueryCollector
-from elbowroom.spark.stack_trace import MAX_MESSAGE_LENGTH, summarize_error, user_frame
+from elbowroom.spark.stack_trace import summarize_error, user_frame
 
 _NO_METRICS = TaskMetrics()
 _MAX_STAGE_NAME_LENGTH = 200
-_MAX_LOSS_REASON_LENGTH = 1500  # Kubernetes describes a whole pod, with the cause in the middle or at the end.
+_MAX_SHARED_NUMBERS = 20_000
 _LISTING = re.compile(r"Listing leaf files and directories for (\d{1,9}) paths", re.ASCII)
 
 
@@ -35,6 +37,22 @@ _decode_properties = lenient_decoder(_Properties)
 _decode_section = lenient_decoder(dict[str, str | int | float | bool | None])
 _decode_scope = msgspec.json.Decoder(_Scope).decode
 _shared_failure = lru_cache(maxsize=256)(TaskFailure)  # Thousands of tasks fail with the same message.
+
+
+class _SharedNumbers(dict[int, float]):
+    """Gives equal values one object. A number takes 32 bytes, and a million tasks repeat few durations and sizes."""
+
+    def __init__(self, convert: Callable[[int], float]) -> None:
+        self._convert = convert
+
+    def __missing__(self, number: int) -> float:
+        if len(self) >= _MAX_SHARED_NUMBERS:
+            self.clear()
+        return self.setdefault(number, self._convert(number))
+
+
+_SECONDS = _SharedNumbers(lambda milliseconds: milliseconds / 1e3)
+_COUNTS = cast(dict[int, int], _SharedNumbers(int))
 
 
 class RunBuilder:
@@ -77,9 +95,10 @@ class RunBuilder:
         if self.start is None:
             raise InputError("the log has no SparkListenerApplicationStart event, so its beginning is missing")
         tasks = list(self._tasks.values())
+        started = self.start.timestamp / 1e3
+        self._correct_clock(tasks, started)
         self._complete_stages(tasks)
         self._complete_executors(tasks)
-        started = self.start.timestamp / 1e3
         exit_code = self._end.exit_code if self._end else None
         failure = self._job_failure or (f"The driver exited with code {exit_code}" if exit_code else None)
         run = Run(
@@ -179,7 +198,15 @@ class RunBuilder:
         executor = self._executors.setdefault(executor_id, Executor(id=executor_id, cores=0))
         if executor.removed is None:
             executor.removed = timestamp
-            executor.removal_reason = summarize_error(reason, _MAX_LOSS_REASON_LENGTH) if reason else None
+            executor.removal_reason = summarize_error(reason) if reason else None
+
+    def _correct_clock(self, tasks: list[Task], started: float) -> None:
+        """Moves a task that is dated before the application, by a clock that was set wrong, to its stage's start."""
+        for task in (task for task in tasks if task.launched < started):
+            stage = self._stages.get((task.stage, task.stage_attempt))
+            launched = max(started, (stage and stage.submitted) or 0)
+            seconds = task.finished - task.launched if task.finished < started else task.run_seconds
+            task.launched, task.finished = launched, launched + seconds
 
     def _complete_stages(self, tasks: list[Task]) -> None:
         """Dates stages by their tasks. Old versions date a stage only at its end, and a busy driver drops events."""
@@ -192,6 +219,17 @@ class RunBuilder:
             unannounced = Stage(id=stage_id, attempt=attempt, task_count=len({task.index for task in its_tasks}))
             stage = self._stages.setdefault((stage_id, attempt), unannounced)
             stage.submitted = min(task.launched for task in its_tasks)
+        # A stage's end was dropped if all its tasks succeeded, or a stage that needs it began.
+        parents = {parent for stage in self._stages.values() for parent in stage.parents}
+        unended: dict[tuple[int, int], list[float]] = {
+            key: [] for key, stage in self._stages.items() if stage.completed is None
+        }
+        for task in tasks if unended and self._end else ():
+            if task.succeeded and (task.stage, task.stage_attempt) in unended:
+                unended[task.stage, task.stage_attempt].append(task.finished)
+        for key, ends in unended.items():
+            if ends and (len(ends) >= self._stages[key].task_count or key[0] in parents):
+                self._stages[key].completed = max(ends)
 
     def _complete_executors(self, tasks: list[Task]) -> None:
         """Infers cores from concurrent tasks, because local mode announced no executor before Spark 1.6."""
@@ -217,33 +255,32 @@ def _task_of(event: TaskEnd) -> Task:
     # These are positional, because CPython passes this many keywords through a dict, at three times the cost.
     return Task(
         info.task_id,
-        event.stage_id,
+        _COUNTS[event.stage_id],
         sys.intern(info.executor_id),
         info.launch_time / 1e3,
         (info.finish_time if info.finish_time > info.launch_time else info.launch_time) / 1e3,
         event.stage_attempt_id,
-        info.index,
+        _COUNTS[info.index],
         succeeded,
-        metrics.executor_run_time / 1e3,
+        _SECONDS[metrics.executor_run_time],
         None if metrics.cpu_nanoseconds is None else metrics.cpu_nanoseconds / 1e9,
-        # "or 0.0" shares one zero among a million tasks, where a division makes a new object for each.
-        metrics.executor_deserialize_time / 1e3 or 0.0,
-        metrics.gc_time / 1e3 or 0.0,
-        read.fetch_wait_time / 1e3 or 0.0,
-        written.nanoseconds / 1e9 or 0.0,
+        _SECONDS[metrics.executor_deserialize_time],
+        _SECONDS[metrics.gc_time],
+        _SECONDS[read.fetch_wait_time],
+        written.nanoseconds / 1e9 or 0.0,  # The constant is shared, where the division makes a new zero for each task.
         metrics.input_metrics.bytes_read,
-        metrics.input_metrics.records_read,
+        _COUNTS[metrics.input_metrics.records_read],
         metrics.output_metrics.bytes_written,
         read.remote_bytes_read + read.local_bytes_read,
         written.shuffle_bytes_written,
         metrics.disk_bytes_spilled,
         metrics.memory_bytes_spilled,
-        metrics.output_metrics.records_written,
-        read.total_records_read,
-        written.shuffle_records_written,
+        _COUNTS[metrics.output_metrics.records_written],
+        _COUNTS[read.total_records_read],
+        _COUNTS[written.shuffle_records_written],
         read.remote_bytes_read,
-        metrics.peak_execution_memory,
-        metrics.result_size,
+        _COUNTS[metrics.peak_execution_memory],
+        _COUNTS[metrics.result_size],
         info.attempt,
         info.speculative,
         None if succeeded else _failure_of(event.task_end_reason),
@@ -255,7 +292,7 @@ def _failure_of(reason: EndReason) -> TaskFailure:
     exception = ": ".join(filter(None, (reason.class_name, reason.description)))
     text = reason.full_stack_trace or exception or reason.message or reason.loss_reason or reason.kill_reason or ""
     source = reason.block_manager_address
-    message = summarize_error(text, _MAX_LOSS_REASON_LENGTH if reason.loss_reason else MAX_MESSAGE_LENGTH)
+    message = summarize_error(text)
     return _shared_failure(reason.reason, message, source.executor_id if source else None, user_frame(text))
 
 

@@ -3,11 +3,17 @@
 Timestamps are seconds since the epoch, durations are seconds, and sizes are bytes.
 """
 
+import re
+from enum import StrEnum
+
 from msgspec import Struct
 
 from elbowroom.api.run_source import RunSource
 
 KILLED_BY_SPARK = ("TaskKilled", "TaskCommitDenied")  # These failures are not the task's fault.
+_WRITE = re.compile(
+    r"(?:Gpu)?(?:InsertInto|SaveInto|AppendData|Overwrite|Write(?:To|Delta|Into)|ReplaceData|\w*TableAsSelect)"
+)
 
 
 class TaskFailure(Struct, frozen=True, gc=False):
@@ -81,6 +87,7 @@ class Stage(Struct, kw_only=True):
     query: int | None = None  # The id of the SQL execution that ran it.
     listed_paths: int = 0  # For a stage that only lists files, the number of paths. Otherwise 0.
     is_barrier: bool = False  # All its tasks must run at once, so it fails with fewer task slots than tasks.
+    work: str = ""  # What it did, by its query's plan or its RDDs: "query 2: scan of table sales, sort-merge join".
 
 
 class Executor(Struct, kw_only=True):
@@ -98,6 +105,11 @@ class Executor(Struct, kw_only=True):
     shuffle_write_bytes: int = 0
 
 
+class FixedPartitioning(StrEnum):
+    BY_NUMBER = "ByNumber"  # The code called `repartition` with a number.
+    SINGLE = "Single"  # An operator needs all rows in one partition.
+
+
 class PlanNode(Struct, frozen=True, kw_only=True, gc=False, omit_defaults=True):
     """One operator of a physical plan. None stands for a figure that it did not report."""
 
@@ -108,12 +120,14 @@ class PlanNode(Struct, frozen=True, kw_only=True, gc=False, omit_defaults=True):
     path: str = ""  # Its first path, without a login or parameters. Spark may have shortened it.
     sized_by_catalog: bool = False  # The planner takes this scan's size from statistics, and not from its files.
     join_type: str = ""  # "Inner", "LeftOuter", "LeftAnti" and so on. Empty if it is not a join.
+    partitioning: FixedPartitioning | None = None  # For an exchange whose number of partitions no setting changes.
+    file_format: str = ""  # For a scan: "parquet", "csv", "hive" and so on.
     rows: int | None = None
     rows_read: int | None = None  # Rows read from a shuffle, counted at each read.
     data_bytes: int | None = None  # The uncompressed size of an exchange.
     files: int | None = None
     file_bytes: int | None = None
-    task_seconds: float | None = None  # Scanning or sorting, over all tasks.
+    task_seconds: float | None = None  # What its own timers measured, over all tasks.
     driver_seconds: float | None = None  # Listing files, committing them, or building and sending a broadcast.
     collect_seconds: float | None = None  # For a broadcast, with the stage that computes it.
 
@@ -135,6 +149,11 @@ class Query(Struct, kw_only=True):
     def joins(self) -> list[PlanNode]:
         return [node for node in self.plan if node.join_type]
 
+    @property
+    def write(self) -> PlanNode | None:
+        """The operator that writes the query's result, in its last stage."""
+        return next((node for node in reversed(self.plan) if _WRITE.match(node.name)), None)
+
 
 class Run(Struct, kw_only=True):
     """One attempt of one Spark application, finished or not."""
@@ -154,6 +173,7 @@ class Run(Struct, kw_only=True):
     failure: str | None = None  # Why it failed, shortened.
     compacted: bool = False  # The History Server has dropped finished jobs from the log: stages and tasks are missing.
     partial_reason: str | None = None  # A message that says why the log is incomplete.
+    missing_tasks: int = 0  # Tasks whose events Spark dropped. `tasks` has estimates of them.
     queries: list[Query] = []
     exit_code: int | None = None  # The driver's, which Spark records from 4.0.
     failure_place: str = ""  # Like a task failure's place, for the last job.

@@ -13,7 +13,7 @@ from msgspec import Raw, Struct, field
 from elbowroom.api.conf.secrets import is_secret_name
 from elbowroom.spark import events
 from elbowroom.spark.events import Long, lenient_decoder
-from elbowroom.spark.run import PlanNode, Query
+from elbowroom.spark.run import FixedPartitioning, PlanNode, Query
 from elbowroom.spark.stack_trace import summarize_error, user_frame
 
 _MAX_PATH_LENGTH = 600
@@ -23,6 +23,11 @@ _TABLE = r"([\w`.-]{1,200})(?![\w`.:/(-])"
 _SCANNED_TABLE = re.compile(rf"(?:\w*Scan (?!ExistingRDD)\w+|BatchScan) {_TABLE} *$")
 _WRITTEN_TABLE = re.compile(rf"Execute \w{{0,40}}Table\w{{0,40}} {_TABLE}")
 _SCANNED_PATH = re.compile(r"\[([^,\]]*)")
+_FORMAT = re.compile(r"\w*Scan (?i:(parquet|orc|avro|csv|json|text|xml|hive))\b")
+# Before Spark 3.1 a plan does not say who asked for a shuffle, but only the code asks for a round robin.
+_BY_NUMBER = re.compile(
+    r"REPARTITION_(?:BY|WITH)_NUM|^\w+ RoundRobinPartitioning(?!.*(?:REBALANCE|BY_COL))|\), false, \["
+)
 _WRITTEN_PATH = re.compile(r"Execute \w*HadoopFsRelationCommand ([^,]*)")
 
 # The field of PlanNode that each metric feeds. Spark 2 appends a unit to the metric's name.
@@ -41,6 +46,12 @@ _FIELDS = {
     "total data file size": "file_bytes",
     "scan time": "task_seconds",
     "sort time": "task_seconds",
+    "time in aggregation build": "task_seconds",
+    "time to build hash map": "task_seconds",
+    "shuffle write time": "task_seconds",
+    "fetch wait time": "task_seconds",
+    "task commit time": "task_seconds",
+    "time to run Python workers": "task_seconds",
     "metadata time": "driver_seconds",
     "job commit time": "driver_seconds",
     "time to build": "driver_seconds",
@@ -292,11 +303,16 @@ def _node_of(
         elif key:
             fields[key] = max(fields.get(key, 0), total.value)
     text = operator.simple_string
-    if not children or text.startswith("Execute "):
+    if not children or "Scan" in name or text.startswith("Execute "):  # A scan's children are subqueries.
         location = operator.metadata.location if operator.metadata else ""
         fields["table"] = sys.intern(table_of(operator.node_name, text))
         fields["path"] = sys.intern(path_of(location, text))
         fields["sized_by_catalog"] = location.startswith("CatalogFileIndex") or "HiveTableRelation" in text
+        fields["file_format"] = sys.intern(found[1].lower()) if (found := _FORMAT.match(operator.node_name)) else ""
+    if name.endswith("Exchange") and _BY_NUMBER.search(text):
+        fields["partitioning"] = FixedPartitioning.BY_NUMBER
+    elif name.endswith("Exchange") and "SinglePartition" in text:
+        fields["partitioning"] = FixedPartitioning.SINGLE
     join_type = join_type_of(name, text) if len(children) > 1 else ""
     return PlanNode(name=sys.intern(name), children=children, stages=stages, join_type=sys.intern(join_type), **fields)
 

@@ -13,11 +13,11 @@ _JVM_LIBRARIES = (
     *("net.razorvine.", "net.jpountz.", "org.xerial.", "com.github.luben.", "ai.rapids.", "com.nvidia."),
 )
 
-MAX_MESSAGE_LENGTH = 600
+_MAX_MESSAGE_LENGTH = 1500  # The cause may be in the middle of a chain of exceptions, or of a pod's description.
 _STACK_FRAME = re.compile(r"\s+(?:at |\.\.\. \d+ more|File \")|    ")
 
 
-def summarize_error(text: str, length: int = MAX_MESSAGE_LENGTH) -> str:
+def summarize_error(text: str, length: int = _MAX_MESSAGE_LENGTH) -> str:
     """Puts an error on one line without its stack frames. A long one keeps its end too, where the root cause is."""
     kept = (line.strip() for line in text.splitlines() if not _STACK_FRAME.match(line))
     line = " ".join(dict.fromkeys(filter(None, kept))).removesuffix(" Driver stacktrace:")

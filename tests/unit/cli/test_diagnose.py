@@ -1,5 +1,7 @@
 import json
 import re
+import subprocess
+import sys
 
 import pytest
 import zstandard
@@ -85,3 +87,25 @@ def test_a_note_stands_beside_the_findings(elbowroom, logs):
 def test_a_failures_cause_has_no_cost(elbowroom, logs):
     text = elbowroom("diagnose", logs.parent / "planted" / "failed_python_exception.zstd").stdout
     assert "\n1. UserException: caused the failure\n" in text
+
+
+def shell(script, *arguments):
+    command = script.replace("elbowroom", f"{sys.executable} -m elbowroom")
+    return subprocess.run(["sh", "-c", command, "sh", *arguments], capture_output=True, text=True, check=False)
+
+
+def test_a_tar_of_several_logs_is_diagnosed_from_standard_input(logs):
+    result = shell('tar czf - -C "$1" clean.zstd noisy.zstd | elbowroom diagnose - -o json', logs)
+    assert [len(report["findings"]) for report in json.loads(result.stdout)] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("redirection", "error"),
+    [
+        ("> /dev/full", "elbowroom: the output cannot be written: No space left on device\n"),
+        (">&-", ""),
+        ("| true", ""),
+    ],
+)
+def test_a_closed_or_full_output_gives_no_traceback(logs, redirection, error):
+    assert shell(f'elbowroom diagnose "$1" {redirection}', logs / "noisy.zstd").stderr == error

@@ -12,7 +12,7 @@ from elbowroom.analysis.interference.detector import load_detector
 from elbowroom.api.diagnosis import DiagnosisStatus, SparkDiagnosis
 from elbowroom.cli.files import read_diagnoses, write_atomically
 from elbowroom.cli.options import EarlierOption, LogArgument, error_prefix
-from elbowroom.cli.output import OutputFormat, application_json, print_json, print_verdict
+from elbowroom.cli.output import OutputFormat, application_json, print_json, print_verdict, warn
 from elbowroom.cli.report.model import build_report, verdict_of
 from elbowroom.cli.report.page import render_page
 from elbowroom.errors import InputError
@@ -44,7 +44,7 @@ def report(
     destination, summary_format = _parse_outputs(output or [])
     with error_prefix(str(diagnosis)):
         diagnoses = read_diagnoses(diagnosis) if diagnosis else None
-    run = read_run(log)
+    run = read_run(log, on_skip=warn)
     with error_prefix(str(diagnosis)):
         status = status_for(run, diagnoses) if diagnoses else None
     run_report = build_report(run, load_detector(), map(read_run, earlier or []), status)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from elbowroom.errors import InputError
 from elbowroom.spark.eventlog import history_server
 from elbowroom.spark.eventlog.access import is_plain_segment, parse_location, require_allowed
+from elbowroom.spark.eventlog.archives import archive_at, is_named_like_archive, path_at
 from elbowroom.spark.eventlog.errors import LogError, LogNotFoundError, errors_at
 from elbowroom.spark.eventlog.stores import MAX_DEPTH, EventLogInfo, LocalPath, StorePath, list_directory, store_path
 
@@ -46,12 +47,15 @@ def find_log(directory: str, application_id: str, allowed: Sequence[str] | None 
 
 
 def list_logs(location: str) -> Iterator[EventLogInfo]:
-    """Lists each attempt's log at or under the location. Nothing is opened, so every visible file counts as a log."""
+    """Lists each attempt's log at or under the location. Only an archive is opened, so every file counts as a log."""
     parsed = parse_location(location)
     if parsed.is_server:
         yield from history_server.list_attempts(history_server.route_of(parsed))
-    else:
-        yield from _walk(store_path(parsed, None), depth=0, visited=set())
+        return
+    path = path_at(parsed, None)
+    if not path.is_directory and is_named_like_archive(location):
+        path = archive_at(path)
+    yield from _walk(path, depth=0, visited=set())
 
 
 def local_directory_of(allowed: str) -> str | None:
@@ -85,6 +89,10 @@ def is_part(name: str) -> bool:
     return any(pattern.fullmatch(name) for pattern in (_ROLLED_PART, _SPARK_1_PART, _DATABRICKS_PART))
 
 
+def is_marker(name: str) -> bool:
+    return name.startswith(_MARKERS)
+
+
 def order_parts(names: Iterable[str]) -> LogParts:
     """Selects and orders the files of a directory that make up one log. There are none if it is not one log."""
     visible = sorted(name for name in names if not is_hidden(name))
@@ -113,7 +121,7 @@ def _order_numbered(numbered: list[tuple[int, str]]) -> LogParts:
 
 def _is_one_log(directory_name: str, names: Sequence[str]) -> bool:
     """Whether a directory is one log. This is strict, so that a stray part cannot hide the logs beside it."""
-    has_only_parts = all(is_part(name) or name.startswith(_MARKERS) for name in names)
+    has_only_parts = all(is_part(name) or is_marker(name) for name in names)
     return directory_name.startswith(_ROLLED_PREFIX) or (has_only_parts and any(map(is_part, names)))
 
 

@@ -11,8 +11,12 @@ class LogError(InputError):
     def __init__(self, location: str, cause: str) -> None:
         super().__init__(location, cause)  # Pickling, for the reply of a worker process, needs both as arguments.
 
+    @property
+    def cause(self) -> str:
+        return str(self.args[1])
+
     def __str__(self) -> str:
-        return f"{printable(self.args[0], 1000)}: {printable(self.args[1], 400)}"
+        return f"{printable(self.args[0], 1000)}: {printable(self.cause, 400)}"
 
 
 class LogNotFoundError(LogError):
@@ -21,6 +25,10 @@ class LogNotFoundError(LogError):
 
 class NotALogError(LogError):
     """The file is something other than an event log, as opposed to a damaged one."""
+
+
+class SeveralLogsError(LogError):
+    """One log was wanted, but the directory or archive has those of several applications."""
 
 
 class LogTooLargeError(LogError):

@@ -10,8 +10,9 @@ import msgspec
 
 from elbowroom.errors import InputError
 from elbowroom.spark.eventlog.access import LogLocation, ReadLimits, is_plain_segment, require_allowed
+from elbowroom.spark.eventlog.archives import ZIP_MAGIC
 from elbowroom.spark.eventlog.errors import LogNotFoundError, errors_at
-from elbowroom.spark.eventlog.stores import ZIP_MAGIC, EventLogInfo
+from elbowroom.spark.eventlog.stores import EventLogInfo
 
 _API = ["api", "v1", "applications"]
 _TIMEOUT_SECONDS = 60

@@ -1,27 +1,22 @@
-"""Files and directories on a local disk, in an object store or in a zip archive, behind one interface."""
+"""Files and directories on a local disk or in an object store, behind one interface."""
 
 import importlib
 import os
 import stat
-import zipfile
-import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from io import BufferedReader, RawIOBase
 from pathlib import Path
-from typing import IO, Any, NamedTuple, Protocol, cast
+from typing import Any, NamedTuple, Protocol
 
 from elbowroom.errors import InputError
 from elbowroom.spark.eventlog.access import LogLocation, is_plain_segment, require_allowed, resolve_allowed
 from elbowroom.spark.eventlog.errors import errors_at
 
 MAX_DEPTH = 8  # Directories are followed no deeper than this.
-
-ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
-ZIP_ERRORS = (zipfile.BadZipFile, zlib.error)
-_MAX_ZIP_INDEX_BYTES = 2**20  # About 5,000 files.
+STANDARD_INPUT = "-"
 
 _SEARCH_ONLY = getattr(os, "O_PATH", os.O_RDONLY)
 
@@ -45,7 +40,7 @@ class EventLogInfo(NamedTuple):
     in_progress: bool = False
 
 
-class StorePath(Protocol):
+class StorePath(Hashable, Protocol):
     """A file or a directory."""
 
     @property
@@ -72,6 +67,8 @@ class StorePath(Protocol):
 
 
 def store_path(location: LogLocation, allowed: Sequence[str] | None) -> StorePath:
+    if location.path == STANDARD_INPUT and location.scheme == "file":
+        return _StandardInput()
     with errors_at(str(location)):
         return LocalPath.at(location.path, allowed) if location.scheme == "file" else BucketPath.at(location)
 
@@ -79,6 +76,23 @@ def store_path(location: LogLocation, allowed: Sequence[str] | None) -> StorePat
 def list_directory(directory: StorePath, prefix: str = "") -> Sequence[StorePath]:
     with errors_at(directory.location):
         return directory.children(prefix)
+
+
+@dataclass(frozen=True)
+class _StandardInput:
+    location: str = STANDARD_INPUT
+    name: str = ""
+    is_directory: bool = False
+    size: int = 0
+    modified: float = 0
+
+    def children(self, prefix: str = "") -> list[StorePath]:
+        return []
+
+    def open(self) -> BufferedReader:
+        if os.isatty(0):
+            raise InputError("standard input is a terminal; pipe a log into the command")
+        return os.fdopen(0, "rb", closefd=False)
 
 
 @dataclass(frozen=True)
@@ -249,71 +263,3 @@ def _as_os_errors() -> Iterator[None]:
         raise
     except Exception as error:  # The three clients' errors share no base class.
         raise OSError(str(error).strip().partition("\n")[0] or type(error).__name__) from error
-
-
-@dataclass(frozen=True)
-class ZipPath:
-    """An entry of a zip archive. Nothing is extracted, so its names never reach the disk."""
-
-    archive: zipfile.ZipFile
-    location: str
-    name: str
-    member: zipfile.ZipInfo | None = None
-    entries: dict[str, "ZipPath"] = field(default_factory=dict)
-    modified: float = 0.0
-
-    @property
-    def is_directory(self) -> bool:
-        return self.member is None
-
-    @property
-    def size(self) -> int:
-        return self.member.compress_size if self.member else 0
-
-    def children(self, prefix: str = "") -> list["ZipPath"]:
-        return [path for name, path in self.entries.items() if name.startswith(prefix)]
-
-    def open(self) -> BufferedReader:
-        assert self.member
-        if self.member.flag_bits & 1:
-            raise InputError("the zip entry is encrypted; unzip it first")
-        # zipfile unpacks the other methods without a bound on memory.
-        if self.member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise InputError("the zip entry uses a method other than deflate; unzip it first")
-        try:
-            return BufferedReader(cast(RawIOBase, self.archive.open(self.member)))
-        except (*ZIP_ERRORS, NotImplementedError, ValueError) as error:
-            raise InputError(f"the zip entry is damaged: {error}") from None
-
-
-def open_archive(file: IO[bytes], location: str) -> ZipPath:
-    if not file.seekable():
-        raise InputError("a zip archive cannot be read from a pipe; save it to a file first")
-    try:
-        archive = zipfile.ZipFile(cast(IO[bytes], _BoundedReads(file)))
-    except InputError:
-        raise
-    except (*ZIP_ERRORS, NotImplementedError, ValueError):
-        raise InputError("the zip archive is truncated or damaged") from None
-    root = ZipPath(archive, f"{location}!", name="")
-    for member in archive.infolist():
-        *directories, name = member.filename.replace("\\", "/").split("/", MAX_DEPTH)
-        parent = root
-        for directory in filter(None, directories):
-            parent = parent.entries.setdefault(directory, ZipPath(archive, f"{parent.location}/{directory}", directory))
-        if name:
-            parent.entries[name] = ZipPath(archive, f"{parent.location}/{name}", name, member)
-    return root
-
-
-class _BoundedReads:
-    """Limits the size of an archive's index, which zipfile reads at once and expands tenfold in memory."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self.seek, self.tell, self.seekable = file.seek, file.tell, file.seekable
-
-    def read(self, size: int = -1) -> bytes:
-        if size > _MAX_ZIP_INDEX_BYTES:
-            raise InputError("the zip archive has too many files")
-        return self._file.read(size)

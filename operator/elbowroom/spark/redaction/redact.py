@@ -17,6 +17,7 @@ from elbowroom.spark.redaction.locations import is_name, redact_location, redact
 from elbowroom.spark.redaction.secrets import MASK, Secrets, secrets_of_run
 from elbowroom.spark.redaction.vocabulary import is_made_of_words, is_word
 from elbowroom.spark.run import PlanNode, Run
+from elbowroom.spark.stage_names import name_work
 
 _MAX_LENGTH = 2000
 _MAX_NAME_LENGTH = 200
@@ -153,6 +154,7 @@ def redact_run(run: Run, manifest: SparkConf | None = None) -> None:
     for query in run.queries:
         query.description = _shortened(redact_label(query.description, secrets))
         query.plan = tuple(_redact_node(node, secrets) if node.path or node.table else node for node in query.plan)
+    name_work(run)
 
 
 def _redact_node(node: PlanNode, secrets: Secrets) -> PlanNode:

@@ -196,7 +196,7 @@ def test_each_limit_is_exact(text, clean, logs):
 
 def test_zip_with_too_many_files(write):
     content = zipped({f"{number:0200}": b"" for number in range(5000)})
-    assert read_error(write("log", content)).endswith("the zip archive has too many files")
+    assert read_error(write("log", content)).endswith("the archive has too many files")
 
 
 def test_stage_with_endless_lists_counts_as_many(write):

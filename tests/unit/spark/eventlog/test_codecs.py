@@ -174,7 +174,7 @@ def test_error_names_the_file_and_the_cause(write, content, cause):
 
 def test_zip_checksum_is_verified(text, write):
     content = zipped({"app": text}, zipfile.ZIP_STORED).replace(b"4.3.0", b"4.4.0", 1)
-    assert "log!/app: the zip entry is damaged" in read_error(write("log", content))
+    assert "log!/app: the archive's entry is damaged" in read_error(write("log", content))
 
 
 def test_missing_file_with_a_hostile_name(tmp_path):

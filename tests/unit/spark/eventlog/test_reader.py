@@ -119,7 +119,10 @@ def test_damaged_last_attempt_is_not_passed_over(write, tmp_path):
 def test_several_applications(write, tmp_path):
     write("a", [start("a")])
     write("b", [start("b")])
-    assert read_error(tmp_path) == f"{tmp_path}: the directory has the logs of several applications; pass one of them"
+    assert (
+        read_error(tmp_path)
+        == f"{tmp_path}: it has the logs of several applications; pass one of them, such as {tmp_path}/b"
+    )
 
 
 def test_empty_directory(tmp_path):
