@@ -63,6 +63,7 @@ nav:
       - docs/reference/api.md
       - docs/reference/annotations.md
       - docs/reference/reasons.md
+      - docs/reference/failures.md
       - docs/reference/cli.md
       - docs/reference/output.md
       - docs/reference/chart-values.md

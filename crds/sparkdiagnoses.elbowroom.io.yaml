@@ -222,6 +222,10 @@ spec:
                     subject:
                       type: string
                       description: The table or path at fault.
+                    owner:
+                      type: string
+                      description: 'Who has to act on a failure: the job''s Author, the Platform team or an outside Service.
+                        Absent if not known.'
                     confidence:
                       type: number
                       description: Probability that a noisy neighbour slowed the affected tasks.
@@ -281,6 +285,9 @@ spec:
                   driverOnly:
                     description: Seconds in which only the driver worked.
                     type: number
+                  coreUtilization:
+                    type: number
+                    description: Share of the executors' core time in which a task ran, from 0 to 1.
                   stages:
                     description: The longest stages, longest first.
                     items:
@@ -290,7 +297,7 @@ spec:
                           description: Spark's id of the stage.
                           type: integer
                         name:
-                          description: Spark's name of the stage.
+                          description: The stage's call site, query, operators and tables, or else Spark's name of it.
                           type: string
                         seconds:
                           description: Seconds from the stage's submission to its end.

@@ -21,6 +21,7 @@ import yaml
 from prometheus_client.metrics import MetricWrapperBase
 from prometheus_client.registry import REGISTRY, Collector
 
+from elbowroom.analysis.failures.catalogue import catalogue
 from elbowroom.analysis.finding import Reason
 from elbowroom.api import reasons
 from elbowroom.api.tuning import LimitationReason
@@ -66,6 +67,7 @@ def pages() -> dict[str, str]:
         "api.md": _api_page,
         "chart-values.md": _values_page,
         "cli.md": _cli_page,
+        "failures.md": _failures_page,
         "metrics.md": _metrics_page,
         "reasons.md": _reasons_page,
     }
@@ -112,6 +114,19 @@ def _type_of(field: dict[str, Any]) -> str:
     }
     bounds = (f"{relation} {field[key]:,.10g}" for key, relation in relations.items() if key in field)
     return ", ".join([field.get("format", field["type"]), *bounds])
+
+
+def _failures_page() -> Iterator[str]:
+    yield "# Recognised failures"
+    yield (
+        "These are the entries of [the catalogue](../../operator/elbowroom/analysis/failures/catalogue.yaml), which "
+        "has each one's evidence and fix. [Failures](../concepts/failures.md) says how they are used."
+    )
+    kinds: dict[tuple[str, str], list[str]] = {}
+    for name, entry in catalogue().items():
+        kinds.setdefault((entry.reason, entry.owner), []).append(f"`{name}`")
+    rows = ((f"`{reason}`", owner, ", ".join(names)) for (reason, owner), names in sorted(kinds.items()))
+    yield _table(("Reason", "Who has to act", "Entries"), rows)
 
 
 def _values_page() -> Iterator[str]:

@@ -51,6 +51,8 @@ class Reason(StrEnum):
     """Cores were idle, because stages had too few tasks or the driver worked alone."""
     LARGE_PARTITIONS = "LargePartitions"
     """Tasks read very large partitions."""
+    SHUFFLE_FETCH_WAIT = "ShuffleFetchWait"
+    """Tasks spent much of their time waiting for shuffle blocks from other executors."""
     # From SQL plans.
     SMALL_FILES = "SmallFiles"
     """A stage spent much of its time listing, opening or committing small files."""
@@ -62,6 +64,12 @@ class Reason(StrEnum):
     """A cartesian product or nested-loop join compared a very large number of row pairs."""
     MISSING_STATISTICS = "MissingStatistics"
     """A join was shuffled because a small table's statistics are missing or stale."""
+    EXPLODING_JOIN = "ExplodingJoin"
+    """A join on keys that repeat on both sides emitted many times the rows that it read."""
+    REPEATED_SCAN = "RepeatedScan"
+    """Several stages read and parsed the same input."""
+    SLOW_COMMIT = "SlowCommit"
+    """After a write's last task, the driver took long to commit the files."""
     # From the job's earlier runs.
     SLOWER_THAN_USUAL = "SlowerThanUsual"
     """The run took much longer than the job's earlier runs, and no other finding explains the excess."""
@@ -87,7 +95,23 @@ class Reason(StrEnum):
     IMAGE_PULL_FAILURE = "ImagePullFailure"
     """The kubelet cannot pull the pod's image."""
     USER_EXCEPTION = "UserException"
-    """The job's own code or query raised an exception."""
+    """The job raised an exception. Unless the finding has an owner, its cause may lie outside the job's code."""
+    BAD_INPUT = "BadInput"
+    """Input is missing, damaged or of another schema, or changed while it was read."""
+    DEPENDENCY_FAILURE = "DependencyFailure"
+    """A class, module, connector or native library is missing, or has the wrong version."""
+    STORAGE_FAILURE = "StorageFailure"
+    """An object store or file system denied, throttled or failed a request."""
+    COMMIT_FAILURE = "CommitFailure"
+    """A commit to a table or a streaming checkpoint failed, most often because of another writer."""
+    NETWORK_FAILURE = "NetworkFailure"
+    """A name could not be resolved, a certificate is not trusted, or a connection could not be made."""
+    SERVICE_FAILURE = "ServiceFailure"
+    """A remote shuffle service, metastore, database or Kafka failed the job."""
+    LIMIT_EXCEEDED = "LimitExceeded"
+    """The job exceeded a limit of Spark or the JVM, which more memory does not lift."""
+    NATIVE_CRASH = "NativeCrash"
+    """The JVM or Python crashed in native code."""
     TASK_FAILURES = "TaskFailures"
     """Tasks failed, but their retries succeeded or the job caught the error."""
     WAITING_FOR_CAPACITY = "WaitingForCapacity"
@@ -98,6 +122,15 @@ class Reason(StrEnum):
     """A container could not be created, or the driver lacks RBAC permissions."""
     UNKNOWN_FAILURE = "UnknownFailure"
     """The run failed for a cause that Elbowroom does not recognise. The message has the exit code and last error."""
+
+
+class Owner(StrEnum):
+    """Who has to act on a failure."""
+
+    AUTHOR = "Author"
+    PLATFORM = "Platform"
+    SERVICE = "Service"  # One outside the cluster.
+    UNKNOWN = "Unknown"
 
 
 CONTENDED_RESOURCE = {
@@ -139,6 +172,8 @@ class Finding(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=T
     measured: bool = False  # Node statistics cover it.
     periods: list[SlowdownPeriod] = []
     subject: str | None = None  # The table or path at fault, which other jobs may share.
+    owner: Owner = Owner.UNKNOWN
+    settings: dict[str, str] = {}  # The Spark properties that the advice offers in place of a change to the code.
 
 
 class Diagnosis(Struct, frozen=True):

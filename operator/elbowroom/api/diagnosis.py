@@ -120,6 +120,8 @@ class FindingRecord(Schema):
     """The likely noisy neighbour, as namespace/name. Absent if the policy does not allow naming it."""
     subject: str | None = None
     """The table or path at fault."""
+    owner: str | None = None
+    """Who has to act on a failure: the job's Author, the Platform team or an outside Service. Absent if not known."""
     confidence: float | None = None
     """Probability that a noisy neighbour slowed the affected tasks."""
     slowdown: float | None = None
@@ -240,7 +242,7 @@ class StageTime(Schema):
     id: int
     """Spark's id of the stage."""
     name: str
-    """Spark's name of the stage."""
+    """The stage's call site, query, operators and tables, or else Spark's name of it."""
     seconds: float
     """Seconds from the stage's submission to its end."""
     bottleneck: str | None = None
@@ -259,6 +261,8 @@ class TimeBreakdown(Schema):
     """Seconds in which a stage was active and there were executors, but no task ran."""
     driver_only: float
     """Seconds in which only the driver worked."""
+    core_utilization: float | None = None
+    """Share of the executors' core time in which a task ran, from 0 to 1."""
     stages: list[StageTime] = Field(default_factory=list, max_length=MAX_STAGES)
     """The longest stages, longest first."""
 

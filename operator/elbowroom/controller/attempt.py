@@ -15,7 +15,7 @@ from enum import Enum, auto
 
 from msgspec.structs import replace
 
-from elbowroom.analysis.failures.live import losing_executors, stuck_pods
+from elbowroom.analysis.failures.live import losing_executors, refused_executors, stuck_pods
 from elbowroom.api import names
 from elbowroom.api.applications.adapters import attempt_id_of_submission
 from elbowroom.api.applications.application import Application, ApplicationState, with_preset
@@ -175,8 +175,10 @@ class AttemptReconciler:
         if phase is AttemptPhase.RUNNING:
             assert application
             status = await self._poll(application, diagnosis, status, policy, now)
-        pods = self._pods_of(diagnosis.spec.submission).evidence(status, now)
-        problem = stuck_pods(pods, STUCK_POLLS * self._context.poll_seconds) or losing_executors(pods)
+        attempt_pods, grace_seconds = self._pods_of(diagnosis.spec.submission), STUCK_POLLS * self._context.poll_seconds
+        await attempt_pods.look_for_refusal(grace_seconds, now)
+        pods = attempt_pods.evidence(status, now)
+        problem = stuck_pods(pods, grace_seconds) or losing_executors(pods) or refused_executors(pods)
         await self._publish(await self._save(diagnosis_status.with_pod_problem(status, problem)), now)
         return phase
 

@@ -12,6 +12,7 @@ from elbowroom.controller.context import Context
 from elbowroom.controller.pod_tracker import AttemptKey
 from elbowroom.kube.client import TRANSIENT_ERRORS, ApiError
 from elbowroom.kube.pods import read_driver_log
+from elbowroom.kube.retry import Backoff
 
 
 def is_driver_of(application: Application | None, pod: PodLifecycle) -> bool:
@@ -30,6 +31,7 @@ class AttemptPods:
         self.application: Application | None = None
         self._log = ""
         self._log_condition: tuple[bool, str, str] | None = None
+        self._refusal_backoff = Backoff(initial=2 * context.poll_seconds, maximum=60 * context.poll_seconds)
         context.pod_tracker.subscribe(attempt, self._on_driver)
 
     def close(self) -> None:
@@ -42,11 +44,25 @@ class AttemptPods:
             driver=driver,
             executors=executors,
             moved=frozenset(move.executor for move in status.moves if move.phase is not MovePhase.REFUSED),
+            wanted_executors=self._wanted_executors,
             driver_log=self._log,
             application_kind=application.kind if application else None,
             operator_error=application.failure if application else "",
             settings=application.diagnostic_settings if application else {},
         )
+
+    async def look_for_refusal(self, grace_seconds: float, now: float) -> None:
+        """Reads a running driver's log while executor pods are missing. Only that log says why they were refused."""
+        driver, executors = self._pods()
+        if self._log_task or not (driver and driver.started and is_driver_of(self.application, driver)):
+            return
+        has_all = sum(pod.left is None for pod in executors) >= max(self._wanted_executors, 1)
+        if has_all or now - max([driver.started, *(pod.left or pod.created for pod in executors)]) < grace_seconds:
+            self._log = ""
+            self._refusal_backoff.reset()
+        elif self._refusal_backoff.is_due(now):
+            self._refusal_backoff.postpone(now)
+            await self._read_log(driver, whole=False)
 
     async def outcome(self, reported: DiagnosisPhase | None) -> DiagnosisPhase | None:
         """How the attempt ended: as the Spark operator `reported`, or else by its driver pod. Airflow often deletes an
@@ -72,6 +88,13 @@ class AttemptPods:
             return status
         return diagnosis_status.set_condition(status, DiagnosisCondition.DRIVER_LOG, *self._log_condition, now)
 
+    @property
+    def _wanted_executors(self) -> int:
+        application = self.application
+        if not application or isinstance(application.sizing, str) or application.resilience.is_dynamic:
+            return 0
+        return application.sizing.executors
+
     def _pods(self) -> tuple[PodLifecycle | None, tuple[PodLifecycle, ...]]:
         created = None
         if self.application and self.application.kind != names.KUBEFLOW_APPLICATION:
@@ -84,9 +107,11 @@ class AttemptPods:
         if has_failed and not self._log_task and is_driver_of(self.application, driver):
             self._log_task = asyncio.create_task(self._read_log(driver))
 
-    async def _read_log(self, driver: PodLifecycle) -> None:
+    async def _read_log(self, driver: PodLifecycle, *, whole: bool = True) -> None:
         try:
-            self._log = await read_driver_log(self._context.cluster, self._attempt[0], driver.name, driver.container)
+            cluster, namespace = self._context.cluster, self._attempt[0]
+            async with self._context.driver_log_reads:
+                self._log = await read_driver_log(cluster, namespace, driver.name, driver.container, whole=whole)
             self._log_condition = True, DriverLogReason.READ, "the controller read the end of the driver's log"
         except TRANSIENT_ERRORS as error:
             if isinstance(error, ApiError) and error.status == 403:

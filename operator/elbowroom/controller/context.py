@@ -68,6 +68,7 @@ class Context:
 
         self.diagnoses = state.watch_custom(names.SPARK_DIAGNOSIS, DiagnosisDigest.model_validate_json)
         self.pods = state.add(PodInformer(state.cluster))
+        self.driver_log_reads = asyncio.Semaphore(8)  # Each can take tens of megabytes for a moment.
         self.pod_tracker = PodTracker(clock)
         spark_pods = state.add(Informer(state.cluster, names.POD, decode_observation, labelSelector=names.SPARK_ROLE))
         spark_pods.add_listener(self.pod_tracker.on_pod)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from elbowroom.analysis.finding import INTERFERENCE, SLOWDOWNS, Finding
+from elbowroom.analysis.finding import INTERFERENCE, SLOWDOWNS, Finding, Owner
 from elbowroom.analysis.interference.findings import FindingKey
 from elbowroom.api.diagnosis import (
     MAX_FINDINGS,
@@ -257,6 +257,7 @@ def to_record(finding: Finding) -> FindingRecord:
         slowdown=finding.slowdown,
         measured=finding.measured,
         subject=finding.subject and printable(finding.subject, _MAX_SUBJECT_LENGTH),
+        owner=None if finding.owner is Owner.UNKNOWN else finding.owner,
     )
 
 

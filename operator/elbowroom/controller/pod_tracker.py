@@ -43,7 +43,7 @@ class PodObservation(Struct, frozen=True, gc=False):
 
     attempt: AttemptKey
     uid: str
-    owner: str
+    owners: tuple[str, ...]  # Their uids.
     lifecycle: PodLifecycle
     is_terminated: bool  # Its phase is Succeeded or Failed.
 
@@ -77,7 +77,7 @@ class PodTracker:
         if not (driver := min(drivers, key=lambda pod: pod.lifecycle.created, default=None)):
             return None, ()
         return driver.lifecycle, tuple(
-            pod.lifecycle for pod in pods if pod.owner == driver.uid and pod.lifecycle.executor
+            pod.lifecycle for pod in pods if driver.uid in pod.owners and pod.lifecycle.executor
         )
 
     def on_node(self, node: Node, is_deleted: bool) -> None:
@@ -152,8 +152,9 @@ def decode_observation(body: bytes) -> PodObservation:
         disruption=_status_reason(disruption),
         exit=ContainerExit(end.exit_code, end.reason, end.message) if end else None,
     )
-    attempt, owner = (metadata.namespace, attempt_id_of_pod(labels)), pod.owner.uid if pod.owner else ""
-    return PodObservation(attempt, metadata.uid, owner, lifecycle, status.is_terminated)
+    attempt = metadata.namespace, attempt_id_of_pod(labels)
+    owners = tuple(owner.uid for owner in metadata.owner_references)
+    return PodObservation(attempt, metadata.uid, owners, lifecycle, status.is_terminated)
 
 
 def merge_observations(old: PodLifecycle, new: PodLifecycle) -> PodLifecycle:

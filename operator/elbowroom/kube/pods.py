@@ -1,10 +1,12 @@
 """The pod informer, and reading a driver pod's log."""
 
+import asyncio
 import sys
 from functools import lru_cache
 
 import msgspec
 
+from elbowroom.analysis.failures.driver_log import condensed
 from elbowroom.api import names
 from elbowroom.api.applications import kubeflow
 from elbowroom.api.applications.adapters import ADAPTERS
@@ -99,12 +101,15 @@ def _count_resizes(pod: Pod) -> None:
             wanted |= {name: held[name] for name in held if quantity(held, name) > quantity(wanted, name)}
 
 
-_LOG_TAIL_LINES = 1000  # Spark prints long traces, and more lines as it shuts down.
-_MAX_LOG_BYTES = 1024**2
+_TAIL_LINES, _WHOLE_LOG_LINES = 1000, 50_000
+_MAX_LOG_BYTES = 8 * 1024**2
 
 
-async def read_driver_log(cluster: KubeClient, namespace: str, pod: str, container: str) -> str:
-    """Returns the last lines that a driver printed."""
+async def read_driver_log(cluster: KubeClient, namespace: str, pod: str, container: str, *, whole: bool) -> str:
+    """Returns the end of a driver's log, condensed."""
     path = resource_path(names.POD, namespace, pod, "log")
-    reply = await cluster.get(path, container=container, tailLines=_LOG_TAIL_LINES, limitBytes=_MAX_LOG_BYTES)
-    return reply.decode(errors="replace")
+    for lines in (_WHOLE_LOG_LINES, _TAIL_LINES) if whole else (_TAIL_LINES,):
+        reply = await cluster.get(path, container=container, tailLines=lines, limitBytes=_MAX_LOG_BYTES)
+        if len(reply) < _MAX_LOG_BYTES:  # Otherwise the limit has cut off its end.
+            break
+    return await asyncio.to_thread(condensed, reply.decode(errors="replace"))

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from elbowroom import analysis
 from elbowroom.analysis.diagnose import Evidence, diagnose
+from elbowroom.analysis.failures.catalogue import FailureCause, catalogue
 from elbowroom.analysis.failures.incident import Incident, to_finding
-from elbowroom.analysis.failures.patterns import FailureCause, FailureKind
 from elbowroom.analysis.failures.pods import PodEvidence
 from elbowroom.api import names
 from tests.builders import START
@@ -19,6 +19,7 @@ from tests.unit.analysis.failures.builders import pod
 FIELD = re.compile(r"\bspec\.(\w+)")
 APACHE_SPEC = {"sparkConf", "driverSpec", "executorSpec", "applicationTolerations"}
 KUBEFLOW_SPEC = {"sparkConf", "driver", "executor", "image", "imagePullSecrets", "restartPolicy", "volumes"}
+KUBEFLOW_SPEC |= {"dynamicAllocation"}
 LABEL = "spark.kubernetes.driver.label."
 
 
@@ -30,7 +31,7 @@ def test_every_failure_names_only_fields_that_the_manifest_has(kind, fields):
     pods = PodEvidence(application_kind=kind)
     findings = [
         to_finding(Incident(cause=FailureCause(failure), executors=executors), "", 1, None, pods)
-        for failure in FailureKind
+        for failure in catalogue()
         for executors in ([], ["1"], ["driver"])
     ]
     text = " ".join(f"{finding.message} {finding.advice}" for finding in findings)

@@ -24,7 +24,7 @@ EVICTED = {"left": START + 9, "was_deleted": True, "disruption": StatusReason("E
 
 
 def observation(executor=None, owner="driver", **fields):
-    return PodObservation(ATTEMPT, executor or "driver", owner if executor else "", pod(executor, **fields), False)
+    return PodObservation(ATTEMPT, executor or "driver", (owner,) if executor else (), pod(executor, **fields), False)
 
 
 def subscribed():
@@ -85,7 +85,7 @@ def test_gone_pods_are_bounded_with_failures_kept_and_forgotten_with_their_attem
 
 def test_a_pod_that_only_carries_the_labels_is_no_executor():
     tracker = subscribed()
-    tracker.on_pod(replace(observation("1"), owner="another"), False)
+    tracker.on_pod(replace(observation("1"), owners=("another",)), False)
     assert tracker.pods_of(ATTEMPT)[1] == ()
 
 
@@ -121,7 +121,7 @@ def test_an_executor_with_two_owners_belongs_to_its_driver(order):
     executor = decode_observation(json.dumps(body).encode())
     tracker = PodTracker(Clock())
     tracker.on_pod(
-        PodObservation(executor.attempt, "f12c8dc8-49af-443f-b679-0eedb2758ba5", "", pod(None), False), False
+        PodObservation(executor.attempt, "f12c8dc8-49af-443f-b679-0eedb2758ba5", (), pod(None), False), False
     )
     tracker.on_pod(executor, False)
     assert [lifecycle.executor for lifecycle in tracker.pods_of(executor.attempt)[1]] == ["1"]

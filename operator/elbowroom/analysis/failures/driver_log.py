@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from msgspec import Struct
@@ -10,7 +11,10 @@ from elbowroom.spark.stack_trace import summarize_error, user_frame
 
 _MAX_LENGTH = 3000
 _MAX_TRACES = 20
+_KEPT_LINES = 1000
+_MAX_LEAD = 160  # From an exception's name to the end of the words that explain it, so that a finding can quote both.
 _JOB_STARTED = ("DAGScheduler: Got job", '"msg":"Got job')  # After a trace, these show that it was caught.
+_EXECUTORS_CHANGED = ("Registered executor", "Removing executor", "Removed executor")
 _QUOTING = ("stack trace below.", "Python worker:", "PythonException:")
 _CAUSED = "was the direct cause of the following exception:"
 _INTERRUPTED = "another exception occurred:"
@@ -22,6 +26,10 @@ _UNCAUGHT = re.compile(
 _LOG_LINE = re.compile(
     r'^(?:\d\d(?:\d\d)?[/-]\d\d[/-]\d\d[ T]\d\d:|\{"(?:ts|time\w*)":|\[?(?:INFO|WARN)\b)', re.MULTILINE
 )
+_PROGRESS = re.compile(r"^.{0,60}\b(?:INFO|DEBUG)\b|^\+")  # Spark's entry point traces its commands with a plus.
+_FRAME = re.compile(r"\s+(?:at [\w$./<>@-]+\(|\.\.\. \d+ more)")
+# Utils logs what Spark ignores as it stops, such as having no permission to delete volume claims.
+_WARNING = re.compile(r".{0,60}\b(?:WARN\b|ERROR Utils: Uncaught exception in thread main)")
 _LOGGED_ERROR = re.compile(r'\bERROR\b"?,? ?(.*)')
 _JVM_ERROR = re.compile(r'^(?:Exception in thread "|java\.lang\.OutOfMemoryError|Exception: java\.).*', re.MULTILINE)
 _API_MESSAGE = re.compile(r"Message: (.*?)(?:\. Received status|$)")
@@ -39,6 +47,7 @@ _WRAPPERS = re.compile(
 class UncaughtException(Struct, frozen=True):
     text: str  # On one line, without frames.
     place: str = ""
+    trace: str = ""
 
 
 def uncaught_exception(log: str) -> UncaughtException | None:
@@ -59,16 +68,24 @@ def uncaught_exception(log: str) -> UncaughtException | None:
     # Every link of a chain is evidence, but one is reported: a handler's own exception, or what that wraps.
     handled = [number for number, trace in enumerate(traces, 1) if trace.rstrip().endswith(_INTERRUPTED)]
     reported = traces[min(max(handled, default=0), len(traces) - 1)]
-    return UncaughtException(" ".join(summarize_error(trace, _MAX_LENGTH) for trace in traces), user_frame(reported))
+    text = " ".join(summarize_error(trace, _MAX_LENGTH) for trace in traces)
+    return UncaughtException(text, user_frame(reported), reported)
 
 
 def submission_error(error: str) -> str:
     """Extracts why spark-submit failed from all that it printed."""
-    printed = error.partition("failed to run spark-submit: ")[2] or error
+    printed = error.rpartition("failed to run spark-submit: ")[2]
     if uncaught := uncaught_exception(printed):
         return match[1] if (match := _API_MESSAGE.search(uncaught.text)) else innermost_exception(uncaught.text)
-    lines = [line for line in printed.splitlines() if line.strip() and not _LOG_LINE.match(line)] or [error]
+    lines = [
+        line for line in printed.splitlines() if line.strip() and not (_LOG_LINE.match(line) or _FRAME.match(line))
+    ] or [error]
     return next((line for line in lines if line.startswith("Error")), lines[-1])
+
+
+def without_handled(text: str) -> str:
+    """Drops the exceptions that a Python handler caught, from an error on one line."""
+    return text.rpartition(_INTERRUPTED)[2]
 
 
 def fatal_jvm_errors(log: str) -> str:
@@ -79,9 +96,72 @@ def fatal_jvm_errors(log: str) -> str:
 def last_logged_error(log: str) -> str:
     """Returns the last ERROR line, for a driver that caught its exception, logged it and exited."""
     for line in reversed(log.splitlines()):
-        if match := _LOGGED_ERROR.search(line[:_MAX_LENGTH]):
+        if not _WARNING.match(line) and (match := _LOGGED_ERROR.search(line[:_MAX_LENGTH])):
             return _json_message(line) or match[1]
     return ""
+
+
+def last_lines(log: str, count: int) -> str:
+    """Returns what a driver printed since its last job began, without progress messages, warnings and stack frames."""
+    entries = (entry for entry in _entries(since_last_job(log)) if not _WARNING.match(entry))
+    lines = "".join(entries).splitlines()
+    return "\n".join(
+        [line for line in lines if line.strip() and not (_PROGRESS.search(line) or _FRAME.match(line))][-count:]
+    )
+
+
+def since_last_job(log: str) -> str:
+    """The driver survived whatever it logged before it began another job."""
+    return _after_last(log, _JOB_STARTED)
+
+
+def since_executors_changed(log: str) -> str:
+    return _after_last(log, _EXECUTORS_CHANGED)
+
+
+def _after_last(log: str, markers: Sequence[str]) -> str:
+    last = max(log.rfind(marker) for marker in markers)
+    return log if last < 0 else log[last:].partition("\n")[2]
+
+
+def _entries(log: str) -> Iterator[str]:
+    """Splits a log into its messages, each with its trace, and what the program printed by itself after a trace."""
+    entry = ""
+    for line in log.splitlines(keepends=True):
+        is_trace = (
+            _FRAME.match(line) or line.startswith("Caused by: ") or (entry.count("\n") == 1 and _EXCEPTION.match(line))
+        )
+        if entry and not is_trace:
+            yield entry
+            entry = ""
+        entry += line
+    yield entry
+
+
+def condensed(log: str) -> str:
+    """Shortens a log to its last lines and, before them, what is not a progress message. Spark logs thousands of those
+    as it stops, after the error that matters."""
+    lines = log.splitlines(keepends=True)
+    earlier = lines[:-_KEPT_LINES]
+    is_quiet = [bool(_PROGRESS.search(line)) and not any(map(line.__contains__, _JOB_STARTED)) for line in earlier]
+    # The first of a run of progress messages ends the trace before it.
+    kept = [line for at, line in enumerate(earlier) if not (is_quiet[at] and is_quiet[max(at - 1, 0)])]
+    return "".join(
+        line if len(line) <= _MAX_LENGTH else f"{line[:_MAX_LENGTH]}\n"
+        for line in kept[-2 * _KEPT_LINES :] + lines[-_KEPT_LINES:]
+    )
+
+
+def exception_around(text: str, start: int, end: int) -> str:
+    """Returns the exception whose name or message has the given span."""
+    begin = max(text.rfind("Caused by: ", 0, start), text.rfind("\n", 0, start), 0)
+    message = text[start:].partition("\n")[0].partition(" Caused by: ")[0]
+    names = [match for match in _EXCEPTION.finditer(text, begin, start + len(message)) if match.start() <= start]
+    if not names:
+        return _NOISE.sub("", message)
+    if len(lead := text[names[-1].end() : start]) + end - start > _MAX_LEAD:
+        lead = f"{lead.partition(' ')[0]} ... "
+    return _NOISE.sub("", lead + message if names[-1].end() <= start else message[names[-1].end() - start :])
 
 
 def _json_message(line: str) -> str:

@@ -5,9 +5,9 @@ import re
 
 from msgspec import Struct
 
+from elbowroom.analysis.failures.catalogue import is_shutdown_error, match_shortage
 from elbowroom.analysis.failures.driver_log import UncaughtException, uncaught_exception
 from elbowroom.analysis.failures.incident import UNKNOWN_EXECUTOR
-from elbowroom.analysis.failures.patterns import is_shutdown_error, match_error
 from elbowroom.analysis.failures.pods import AttemptOutcome, PodEvidence
 from elbowroom.spark.run import KILLED_BY_SPARK, Run, Task
 
@@ -25,6 +25,7 @@ _RESULT_FETCH_ERROR = "Exception while getting task result"
 class LastError(Struct, frozen=True, kw_only=True):
     text: str = ""
     place: str = ""
+    trace: str = ""  # With its frames, if the driver printed it.
     moment: float = math.inf
     stages: list[int] = []
     executors: list[str] = []  # Where it was raised. Empty for the driver.
@@ -61,6 +62,7 @@ def last_error(run: Run | None, pods: PodEvidence) -> LastError:
     return LastError(
         text=text,
         place=uncaught.place if uncaught else "",
+        trace=uncaught.trace if uncaught else "",
         moment=pods.ended or (run.ended if run else math.inf),
         stages=[int(stage) for stage in _STAGE.findall(text)[:1]],
         executors=executors or ([UNKNOWN_EXECUTOR] if "from the Python worker" in text else []),
@@ -130,7 +132,7 @@ def _aborting_task(failed: list[Task], moment: float) -> Task | None:
 def _out_of_resources_task(run: Run, moment: float) -> Task | None:
     """Returns a recent task that ran out of a resource, which may be why the job was abandoned."""
     recent = (task for task in reversed(run.tasks) if 0 <= moment - task.finished < _CONTINUED_SECONDS)
-    return next((task for task in recent if task.failure and match_error(task.failure.message)), None)
+    return next((task for task in recent if task.failure and match_shortage(task.failure.message)), None)
 
 
 def _fatal_local_task(run: Run) -> Task | None:

@@ -1,5 +1,6 @@
 """The executors that a run lost, each with the best evidence of why, and the task attempts that were wasted."""
 
+import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,21 +8,19 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from elbowroom.analysis.cores import has_dynamic_allocation
-from elbowroom.analysis.failures.patterns import (
-    UNEXPLAINED_KINDS,
+from elbowroom.analysis.failures.catalogue import (
     FailureCause,
     FailureKind,
-    match_error,
     match_removal_reason,
+    match_shortage,
 )
 from elbowroom.analysis.failures.pods import PodEvidence, PodLifecycle, termination_cause
 from elbowroom.spark.run import KILLED_BY_SPARK, Executor, Run, Task
 
 _FINAL_ERROR_SECONDS = 30
 _CLOCK_RESOLUTION_SECONDS = 1  # Kubernetes keeps whole seconds.
-
-
 _LOSS_WINDOW_SECONDS = 5
+_KILLS_ON_OOM = re.compile(r"OnOutOfMemoryError=\W{0,2}kill -(?:9|KILL)")
 
 
 class ExecutorLoss(Struct, frozen=True, kw_only=True):
@@ -36,7 +35,9 @@ def executor_losses(run: Run | None, pods: PodEvidence) -> list[ExecutorLoss]:
     lifecycles = {pod.executor: pod for pod in pods.executors if pod.executor}
     removed = {executor.id: executor for executor in run.executors if executor.removed is not None} if run else {}
     last_failures = {
-        task.executor: task for task in (run.tasks if run else ()) if task.failure and match_error(task.failure.message)
+        task.executor: task
+        for task in (run.tasks if run else ())
+        if task.failure and match_shortage(task.failure.message)
     }
     is_dynamic = bool(run and has_dynamic_allocation(run))
     interrupted = {task.executor for task in (run.tasks if run else ()) if was_lost_with_executor(task)}
@@ -48,10 +49,14 @@ def executor_losses(run: Run | None, pods: PodEvidence) -> list[ExecutorLoss]:
         was_released = executor and executor.removal_reason and not causes[1] and not (pod and pod.disruption)
         if was_released or not (causes[0] or causes[1]):
             continue
-        cause = min(filter(None, causes), key=lambda cause: cause.kind in UNEXPLAINED_KINDS)
-        is_scale_down = is_dynamic and cause.kind is FailureKind.DELETED and name not in interrupted
+        cause = min(filter(None, causes), key=lambda cause: cause.entry.is_symptom)
+        if cause.kind == FailureKind.KILLED and _was_killed_for_heap(cause, run, pods):
+            cause = FailureCause(
+                FailureKind.HEAP, f"most likely the OnOutOfMemoryError option killed it ({cause.evidence})"
+            )
+        is_scale_down = is_dynamic and cause.kind == FailureKind.DELETED and name not in interrupted
         is_our_move = name in pods.moved and cause.kind in (FailureKind.DELETED, FailureKind.EVICTED)
-        is_shutdown = cause.kind in UNEXPLAINED_KINDS and run and moment > (run.failure_time or run.ended)
+        is_shutdown = cause.entry.is_symptom and run and moment > (run.failure_time or run.ended)
         if not (is_scale_down or is_our_move or is_shutdown):
             losses.append(ExecutorLoss(executor=name, moment=moment, cause=cause, pod=pod))
     return sorted(losses, key=lambda loss: (loss.moment, loss.executor))
@@ -98,7 +103,14 @@ def _from_pod(pod: PodLifecycle | None, pods: PodEvidence) -> FailureCause | Non
     outlived_driver = (
         pod and pods.driver and pods.driver.left and (pod.left or 0) > pods.driver.left - _CLOCK_RESOLUTION_SECONDS
     )
-    return None if cause and cause.kind in UNEXPLAINED_KINDS and outlived_driver else cause
+    return None if cause and cause.entry.is_symptom and outlived_driver else cause
+
+
+def _was_killed_for_heap(kill: FailureCause, run: Run | None, pods: PodEvidence) -> bool:
+    """Whether the JVM's own options explain a SIGKILL. The kernel's would have been reported as OOMKilled."""
+    settings = run.settings if run else pods.settings
+    options = (settings.get(f"spark.executor.{kind}JavaOptions", "") for kind in ("default", "extra"))
+    return "137" in kill.evidence and any(_KILLS_ON_OOM.search(text) for text in options)
 
 
 def _from_log(executor: Executor | None) -> FailureCause | None:
@@ -108,11 +120,11 @@ def _from_log(executor: Executor | None) -> FailureCause | None:
 def _from_final_error(task: Task | None, moment: float) -> FailureCause | None:
     """An executor may report that it is out of memory just before it is lost."""
     if task and task.failure and abs(moment - task.finished) < _FINAL_ERROR_SECONDS:
-        cause = match_error(task.failure.message)
-        return cause if cause and cause.kind is not FailureKind.PYTHON_CRASH else None
+        cause = match_shortage(task.failure.message)
+        return cause if cause and cause.kind != FailureKind.PYTHON_CRASH else None
     return None
 
 
 def _was_lost_in(task: Task, loss: ExecutorLoss) -> bool:
     is_last = task.finished > loss.moment - _LOSS_WINDOW_SECONDS
-    return was_lost_with_executor(task) or bool(task.failure and (is_last or match_error(task.failure.message)))
+    return was_lost_with_executor(task) or bool(task.failure and (is_last or match_shortage(task.failure.message)))

@@ -7,7 +7,13 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
-from elbowroom.analysis.failures.patterns import UNEXPLAINED_KINDS, FailureCause, FailureKind, match_removal_reason
+from elbowroom.analysis.failures.catalogue import (
+    FailureCause,
+    FailureKind,
+    kind_of_exit,
+    kind_of_status,
+    match_removal_reason,
+)
 from elbowroom.api.names import ResourceKind
 
 
@@ -70,6 +76,7 @@ class PodEvidence(Struct, frozen=True, kw_only=True):
     driver: PodLifecycle | None = None
     executors: tuple[PodLifecycle, ...] = ()
     moved: frozenset[str] = frozenset()  # Executors that Elbowroom itself evicted.
+    wanted_executors: int = 0  # 0 if it is not known, as with dynamic allocation.
     driver_log: str = ""  # The last lines of the driver's log.
     operator_error: str = ""
     application_kind: ResourceKind | None = None  # It decides which manifest fields advice names.
@@ -94,26 +101,6 @@ _NODE_LOSS_TAINTS = frozenset(
 )
 _START_TIMEOUT_SECONDS = 300
 _CORDON = "node.kubernetes.io/unschedulable"
-_IMAGE_ERRORS = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError")
-_DISRUPTIONS = {
-    "PreemptionByScheduler": FailureKind.PREEMPTED,
-    "Preempting": FailureKind.PREEMPTED,
-    "DeletionByPodGC": FailureKind.NODE_LOST,
-    "NodeLost": FailureKind.NODE_LOST,
-    "NodeShutdown": FailureKind.NODE_LOST,
-    "Shutdown": FailureKind.NODE_LOST,
-    "DeadlineExceeded": FailureKind.DEADLINE,
-    **dict.fromkeys(
-        ("OutOfcpu", "OutOfmemory", "OutOfpods", "UnexpectedAdmissionError", "NodeAffinity"), FailureKind.REFUSED
-    ),
-}
-_EXIT_CODES = {
-    52: FailureKind.HEAP,
-    53: FailureKind.DISK_FULL,
-    56: FailureKind.SILENT,
-    137: FailureKind.KILLED,
-    143: FailureKind.KILLED,
-}
 
 
 def start_failure(pod: PodLifecycle, now: float) -> FailureCause | None:
@@ -121,7 +108,7 @@ def start_failure(pod: PodLifecycle, now: float) -> FailureCause | None:
     if pod.started is not None:
         return None
     if pod.waiting:
-        kind = FailureKind.IMAGE if pod.waiting.reason in _IMAGE_ERRORS else FailureKind.CANNOT_START
+        kind = kind_of_status(pod.waiting.reason) or FailureKind.CANNOT_START
         return FailureCause(kind, f"{pod.waiting.reason}: {pod.waiting.message}")
     if pod.unschedulable and pod.scheduled is None:
         return FailureCause(FailureKind.UNSCHEDULABLE, scheduler_message(pod))
@@ -159,11 +146,11 @@ def _disruption_cause(pod: PodLifecycle) -> FailureCause | None:
     if not (status := pod.disruption):
         return None
     matched = match_removal_reason(status.message)
-    if matched and matched.kind not in UNEXPLAINED_KINDS:
+    if matched and not matched.entry.is_symptom:
         return matched
     is_drained = status.reason == "EvictionByEvictionAPI" and _CORDON in pod.node_signals.taints
     evidence = "the node was cordoned and drained" if is_drained else status.message or status.reason
-    return FailureCause(_DISRUPTIONS.get(status.reason, FailureKind.EVICTED), evidence)
+    return FailureCause(kind_of_status(status.reason) or FailureKind.EVICTED, evidence)
 
 
 def _node_cause(pod: PodLifecycle, disruption: FailureCause | None) -> FailureCause | None:
@@ -177,7 +164,7 @@ def _node_cause(pod: PodLifecycle, disruption: FailureCause | None) -> FailureCa
     if disruption and (taints := node_signals.taints & _SCALE_DOWN_TAINTS):
         is_forced = node_signals.is_spot and taints <= KARPENTER_TAINTS and not node_signals.was_chosen
         return FailureCause(FailureKind.SPOT if is_forced else FailureKind.CONSOLIDATED, _tainted(taints))
-    if disruption and disruption.kind is FailureKind.NODE_LOST:
+    if disruption and disruption.kind == FailureKind.NODE_LOST:
         evidence = disruption.evidence
     elif taints := node_signals.taints & _NODE_LOSS_TAINTS:
         evidence = _tainted(taints)
@@ -197,10 +184,8 @@ def _exit_cause(pod: PodLifecycle) -> FailureCause | None:
         return None
     if ended.reason == "OOMKilled":
         return FailureCause(FailureKind.OOM_KILL, f"OOMKilled, exit code {ended.code}")
-    if ended.reason == "ContainerStatusUnknown":
-        return FailureCause(FailureKind.NODE_LOST, ended.message or ended.reason)
-    if ended.reason in ("StartError", "ContainerCannotRun"):
-        return FailureCause(FailureKind.CANNOT_START, ended.message or ended.reason)
-    kind = _EXIT_CODES.get(ended.code, FailureKind.CRASHED)
+    if kind := kind_of_status(ended.reason):
+        return FailureCause(kind, ended.message or ended.reason)
+    cause = FailureCause(kind_of_exit(ended.code), f"exit code {ended.code}")
     # Spark may delete a pod for its broken connection before the kubelet has reported why.
-    return None if pod.was_deleted and kind in UNEXPLAINED_KINDS else FailureCause(kind, f"exit code {ended.code}")
+    return None if pod.was_deleted and cause.entry.is_symptom else cause

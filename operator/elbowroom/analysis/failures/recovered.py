@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from elbowroom.analysis.failures.catalogue import FailureCause, FailureKind, match_error
 from elbowroom.analysis.failures.delays import (
     REGISTRATION_SECONDS,
     Gap,
@@ -16,7 +17,6 @@ from elbowroom.analysis.failures.driver_log import innermost_exception
 from elbowroom.analysis.failures.incident import Incident, to_finding
 from elbowroom.analysis.failures.last_error import has_failed, last_error
 from elbowroom.analysis.failures.losses import ExecutorLoss, executor_losses, wasted_attempts
-from elbowroom.analysis.failures.patterns import FailureCause, FailureKind, match_error
 from elbowroom.analysis.failures.pods import PodEvidence
 from elbowroom.analysis.finding import Finding, Reason
 from elbowroom.analysis.tasks import TaskTable
@@ -56,7 +56,7 @@ def _loss_findings(
     table: TaskTable | None,
 ) -> Iterator[Finding]:
     gaps = _replacement_gaps(losses, run, pods)
-    by_kind: dict[FailureKind, list[ExecutorLoss]] = defaultdict(list)
+    by_kind: dict[str, list[ExecutorLoss]] = defaultdict(list)
     for loss in losses:
         by_kind[loss.cause.kind].append(loss)
     for group in by_kind.values():
@@ -87,7 +87,7 @@ def _replacement_gaps(losses: Sequence[ExecutorLoss], run: Run | None, pods: Pod
 def _task_failure_findings(
     failed: Sequence[Task], run: Run, pods: PodEvidence, table: TaskTable | None
 ) -> Iterator[Finding]:
-    by_kind: dict[FailureKind, list[tuple[Task, FailureCause]]] = defaultdict(list)
+    by_kind: dict[str, list[tuple[Task, FailureCause]]] = defaultdict(list)
     for task in failed:
         cause = _task_failure_cause(task)
         by_kind[cause.kind].append((task, cause))
@@ -113,7 +113,7 @@ def _task_failure_cause(task: Task) -> FailureCause:
     if not failure or failure.kind == "FetchFailed":
         return FailureCause(FailureKind.FETCH, innermost_exception(failure.message) if failure else "")
     cause = match_error(failure.message)
-    if cause and cause.kind is not FailureKind.PYTHON_CRASH:
+    if cause and cause.kind != FailureKind.PYTHON_CRASH and cause.entry.reason is not Reason.USER_EXCEPTION:
         return replace(cause, place=failure.place)
     return FailureCause(FailureKind.RETRIED, innermost_exception(failure.message) or failure.kind, failure.place)
 

@@ -152,6 +152,15 @@ def memory_setting(settings: SparkConf, name: str, default: float) -> float:
         return default
 
 
+def off_heap_size(settings: SparkConf) -> float:
+    """An executor's off-heap memory in bytes, or 0 if the setting is off or malformed."""
+    try:
+        size = parse_size(settings.get("spark.memory.offHeap.size", ""))
+    except InputError:
+        return 0
+    return size if is_enabled(settings, "spark.memory.offHeap.enabled") else 0
+
+
 def cpu_limit(settings: SparkConf) -> float | None:
     """The CPU limit of the executor pods, in cores."""
     try:

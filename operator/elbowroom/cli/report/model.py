@@ -10,7 +10,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elbowroom.analysis.failures.patterns import FailureKind, match_removal_reason
+from elbowroom.analysis.failures.catalogue import FailureKind, match_removal_reason
 from elbowroom.analysis.failures.pods import AttemptOutcome, PodEvidence
 from elbowroom.analysis.failures.root_cause import root_cause
 from elbowroom.analysis.finding import SLOWDOWNS, Diagnosis, Finding, Reason, SlowdownPeriod
@@ -187,7 +187,7 @@ def departures_of(report: RunReport) -> list[Departure]:
         while arrivals and arrivals[0][0] < removed:
             arrivals.popleft()
         text = f"Spark's reason: {report.redact(reason)}" if reason else "Spark gave no reason."
-        if failure.kind is FailureKind.DELETED and arrivals and arrivals[0][0] <= removed + REPLACEMENT_TIMEOUT_SECONDS:
+        if failure.kind == FailureKind.DELETED and arrivals and arrivals[0][0] <= removed + REPLACEMENT_TIMEOUT_SECONDS:
             added, replacement = arrivals.popleft()
             delay = precise_duration(added - removed)
             text = f"Executor {replacement} arrived {delay} later. The log does not show who removed the pod. {text}"

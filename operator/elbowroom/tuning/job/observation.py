@@ -8,13 +8,12 @@ from msgspec import Struct
 
 from elbowroom.analysis.breakdown.time import wall_time
 from elbowroom.analysis.cores import has_dynamic_allocation
+from elbowroom.analysis.failures.catalogue import FailureKind
 from elbowroom.analysis.failures.incident import Incident
 from elbowroom.analysis.failures.last_error import has_failed
 from elbowroom.analysis.failures.losses import executor_losses
-from elbowroom.analysis.failures.patterns import FailureKind
 from elbowroom.analysis.failures.pods import AttemptOutcome, PodEvidence
 from elbowroom.analysis.failures.root_cause import fatal_incident
-from elbowroom.analysis.failures.templates import TEMPLATES
 from elbowroom.analysis.finding import INTERFERENCE, Finding, Reason
 from elbowroom.analysis.interference.columns import runs_other_process
 from elbowroom.analysis.spark_conf import is_interactive_or_streaming, is_local_mode, sql_conf
@@ -60,7 +59,14 @@ _MIN_SAMPLED_SECONDS = 60  # By default Spark samples memory every ten seconds, 
 _MEASURED_LOSS_STD = 0.4  # The error of a measured loss, as a share of that loss.
 
 _EXECUTOR_PARAMETERS = frozenset({Parameter.EXECUTORS, Parameter.CORES, Parameter.MEMORY, Parameter.OVERHEAD})
-_EXTERNAL_CAUSES = (Reason.EVICTED, Reason.SPOT_INTERRUPTION, Reason.NODE_CONSOLIDATION, Reason.NODE_LOST)
+# No tuned setting causes these. Throttling and timeouts are not among them, because more executors can.
+_EXTERNAL_CAUSES = (
+    Reason.EVICTED,
+    Reason.SPOT_INTERRUPTION,
+    Reason.NODE_CONSOLIDATION,
+    Reason.NODE_LOST,
+    Reason.DEPENDENCY_FAILURE,
+)
 _OFF_HEAP_FAILURES = (
     FailureKind.OOM_KILL,
     FailureKind.DIRECT_MEMORY,
@@ -69,7 +75,16 @@ _OFF_HEAP_FAILURES = (
 )
 _LIMITING_FINDINGS = {
     LimitationReason.SMALL_FILES: (Reason.SMALL_FILES,),
-    LimitationReason.QUERY: (Reason.CROSS_JOIN, Reason.DATA_SKEW, Reason.MISSING_STATISTICS, Reason.USER_EXCEPTION),
+    LimitationReason.QUERY: (
+        Reason.CROSS_JOIN,
+        Reason.EXPLODING_JOIN,
+        Reason.REPEATED_SCAN,
+        Reason.SLOW_COMMIT,
+        Reason.BAD_INPUT,
+        Reason.DATA_SKEW,
+        Reason.MISSING_STATISTICS,
+        Reason.USER_EXCEPTION,
+    ),
     LimitationReason.BAD_NODE: (*INTERFERENCE, Reason.NODE_LOST),
     LimitationReason.QUOTA: (Reason.WAITING_FOR_CAPACITY, Reason.UNSCHEDULABLE),
 }
@@ -187,7 +202,8 @@ def _effective_configuration(run: Run, manifest_conf: ManifestConf) -> Configura
 
 
 def _failure_result(incident: Incident | None) -> TrialResult:
-    is_own_fault = incident and TEMPLATES[incident.cause.kind].reason not in _EXTERNAL_CAUSES
+    cause = incident.cause if incident else None
+    is_own_fault = cause and cause.entry.reason not in _EXTERNAL_CAUSES and cause.kind != FailureKind.END_MISSED
     return TrialResult.FAILED if is_own_fault else TrialResult.EXCUSED
 
 
@@ -243,13 +259,13 @@ def _memory_shortage(
             return MemoryShortage.HEAP
         return MemoryShortage.OVERHEAD if FailureKind.OOM_KILL in kinds else None
     kind, on_executor = incident.cause.kind, any(name != "driver" for name in incident.executors)
-    if kind is FailureKind.PYTHON_MEMORY and on_executor and run and "spark.executor.pyspark.memory" in run.settings:
+    if kind == FailureKind.PYTHON_MEMORY and on_executor and run and "spark.executor.pyspark.memory" in run.settings:
         return None  # The worker reached that limit, which no overhead lifts.
     if kind in _OFF_HEAP_FAILURES:
         return MemoryShortage.OVERHEAD if on_executor else MemoryShortage.DRIVER_OVERHEAD
-    if kind is FailureKind.BROADCAST and config[Parameter.BROADCAST]:
+    if kind in (FailureKind.BROADCAST, FailureKind.BROADCAST_LIMIT) and config[Parameter.BROADCAST]:
         return MemoryShortage.BROADCAST
-    if kind is FailureKind.HEAP and on_executor:
+    if kind == FailureKind.HEAP and on_executor:
         is_coarse = run and any(_has_large_partitions(run, stage, config) for stage in incident.stages[:1])
         return MemoryShortage.PARTITIONS if is_coarse else MemoryShortage.HEAP
     is_driver_heap = kind in (FailureKind.HEAP, FailureKind.BROADCAST, FailureKind.RESULT_LOST)
@@ -282,7 +298,7 @@ def _limitations(
         message = "This is a streaming query, shell or server, so it has no runtime to shorten."
         return [Limitation(reason=LimitationReason.STREAMING, message=message)]
     causes: dict[LimitationReason, str] = {}
-    if is_rationed or (incident and incident.cause.kind is FailureKind.QUOTA):
+    if is_rationed or (incident and incident.cause.kind == FailureKind.QUOTA):
         causes[LimitationReason.QUOTA] = "The job did not get all its executors"
     min_seconds = _MIN_LIMITATION_SHARE * table.run.seconds if table else 0
     for finding in findings:
