@@ -23,28 +23,42 @@ def task_column(tasks: Sequence[Task], name: str) -> Vector:
     return column
 
 
+def compacted(values: Vector) -> Vector:
+    """Replaces a column of zeros, such as the spill of most runs, with a read-only one that takes no memory."""
+    return values if values.any() else np.broadcast_to(0.0, len(values))
+
+
 def group_numbers(*keys: Indices | Mask) -> Indices:
     """Numbers the distinct combinations of these keys from 0, in sorted order."""
     numbers = np.zeros(len(keys[0]), np.intp)
     for key in keys:
         offsets = key.astype(np.intp) - int(key.min())
-        numbers = np.unique(numbers * (offsets.max() + 1) + offsets, return_inverse=True)[1]
+        numbers = _ranks(numbers * (offsets.max() + 1) + offsets)
     return numbers
+
+
+def _ranks(keys: Indices) -> Indices:
+    """Numbers the distinct keys from 0. Counting dense keys takes less time and memory than sorting them."""
+    if len(keys) and 0 <= keys.min() <= keys.max() < 2 * len(keys):
+        ranks: Indices = (np.cumsum(np.bincount(keys) > 0) - 1)[keys]
+        return ranks
+    return np.unique(keys, return_inverse=True)[1]
 
 
 def group_sum(groups: Indices, values: Vector) -> Vector:
     """Returns, for each row, the total of its group."""
-    row_group = np.unique(groups, return_inverse=True)[1]
-    totals: Vector = np.bincount(row_group, values)[row_group].astype(float)
+    row_group = _ranks(groups)
+    totals: Vector = np.bincount(row_group, values)[row_group].astype(float, copy=False)
     return totals
 
 
 def group_sum_before(groups: Indices, values: Vector) -> Vector:
     """Returns, for each row, the total of its group's earlier rows."""
     order = np.argsort(groups, kind="stable")
-    before = np.cumsum(values[order]) - values[order]
-    result = np.empty(len(values))
-    result[order] = before - before[np.searchsorted(groups[order], groups[order])]
+    before = np.cumsum(result := values[order]) - result
+    is_first = np.diff(groups[order], prepend=groups[order[:1]] - 1) != 0
+    before -= before[is_first][np.cumsum(is_first) - 1]
+    result[order] = before
     return result
 
 

@@ -7,13 +7,13 @@ back to the tasks, so that no caller loops over stages: a loop over 10,000 of th
 from collections import defaultdict
 from collections.abc import Iterable
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, reduce
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from elbowroom.analysis.arrays import Indices, Mask, StepFunction, Vector, task_column
+from elbowroom.analysis.arrays import Indices, Mask, StepFunction, Vector, compacted, task_column
 from elbowroom.analysis.interference.columns import HEALTHY_CPU_SHARE, runs_other_process
 from elbowroom.analysis.stages import StageGraph
 from elbowroom.api.conf.properties import cores_per_task, cpu_limit
@@ -55,7 +55,9 @@ class TaskTable:
         self.run = run
         self.tasks = sorted(run.tasks, key=attrgetter("launched"))
         self.frame = pd.DataFrame({name: task_column(self.tasks, name) for name in ("launched", "finished")})
-        self.launched, self.finished = self.column("launched"), self.column("finished")
+        self.launched: Vector = self.frame["launched"].to_numpy()
+        self.finished: Vector = self.frame["finished"].to_numpy()
+        self._columns: dict[tuple[str, ...], Vector] = {}
         self.seconds: Vector = self.finished - self.launched
         self.span = float(self.finished.max() - self.launched[0])  # From the first launch to the last finish.
 
@@ -78,11 +80,10 @@ class TaskTable:
         self.executor_ids: list[str] = executor_ids.tolist()
 
     def column(self, *fields: str) -> Vector:
-        """Returns a field of `Task`, or the sum of several. A column joins the frame when it is first needed."""
-        if (name := "+".join(fields)) not in self.frame:
-            self.frame[name] = sum(task_column(self.tasks, field) for field in fields)
-        column: Vector = self.frame[name].to_numpy()
-        return column
+        """Returns a field of `Task`, or the sum of several. It is read when it is first needed."""
+        if fields not in self._columns:
+            self._columns[fields] = compacted(reduce(np.add, (task_column(self.tasks, field) for field in fields)))
+        return self._columns[fields]
 
     @cached_property
     def read_bytes(self) -> Vector:
@@ -128,8 +129,7 @@ class TaskTable:
         return self.frame[[]].assign(value=values)["value"].groupby(self.stage)
 
     def _broadcast(self, by_stage: Any) -> Vector:
-        values: Vector = by_stage.to_numpy(float, na_value=0)[self.stage]
-        return values
+        return compacted(by_stage.to_numpy(float, na_value=0)[self.stage])
 
     @cached_property
     def _rows_by_stage_id(self) -> dict[int, list[Indices]]:
@@ -250,7 +250,8 @@ class TaskTable:
         total = sum(sizes.values())
         is_io = (total > 0) & np.array([task.cpu_seconds is not None for task in self.tasks])
         parts |= {part: left * is_io * size / np.maximum(total, 1) for part, size in sizes.items()}
-        return parts | {TimeComponent.UNEXPLAINED: left * ~is_io}
+        parts[TimeComponent.UNEXPLAINED] = left * ~is_io
+        return {part: compacted(seconds) for part, seconds in parts.items()}
 
     @cached_property
     def storage(self) -> TaskResource:

@@ -5,6 +5,7 @@ Both the cost of a finding and a what-if come from this replay.
 
 import heapq
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -48,8 +49,9 @@ class Replay:
         stage_ends, ready = [0.0] * len(table.stages), dict[int, float]()
         all_ended = [0.0]  # When the first n stages of `graph.by_end` had all ended.
         start = end = 0.0
-        columns = table.stage, seconds, slots, self._stalls, self._blocks_stage
-        for stage, duration, count, stall, blocks_stage in zip(*(column.tolist() for column in columns), strict=True):
+        # A memory view yields Python's numbers, which are faster than NumPy's, and without a list of them all.
+        columns: list[Any] = [column.data for column in (table.stage, seconds, slots, self._stalls, self._blocks_stage)]
+        for stage, duration, count, stall, blocks_stage in zip(*columns, strict=True):
             if stage not in ready:
                 for earlier in graph.by_end[len(all_ended) - 1 : graph.predecessors[stage]]:
                     all_ended.append(max(all_ended[-1], stage_ends[earlier]))
@@ -69,5 +71,7 @@ class Replay:
 def lost_seconds(table: TaskTable, *losses: Mapping[int, float]) -> Vector:
     """Returns the seconds that each task lost to slowdowns, given by task id."""
     by_id = {task: seconds for loss in losses for task, seconds in loss.items()}
+    if not by_id:
+        return np.zeros(len(table.tasks))
     lost: Vector = np.minimum([by_id.get(task.id, 0) for task in table.tasks], table.seconds)
     return lost

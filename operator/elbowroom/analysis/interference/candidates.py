@@ -6,6 +6,7 @@ This step uses no model, and asks nothing about the node. `slowdowns` decides wh
 from collections.abc import Iterator
 from enum import Enum, auto
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from msgspec import Struct
@@ -107,8 +108,8 @@ class CandidateSearch:
             if candidate.ratios.get(Reference.PEERS, 1) >= MIN_SLOWDOWN * other_nodes.ratio(found.rows):
                 yield candidate
 
-        own = [self._expected[name].busy for name in (Reference.EARLIER_TASKS, Reference.EARLIER_RUNS)]
-        by_reference = map(evidence, (*own, *self._unstalled.values()))
+        own = (self._expected[name].busy for name in (Reference.EARLIER_TASKS, Reference.EARLIER_RUNS))
+        by_reference = map(evidence, chain(own, self._unstalled.values()))
         # A window that one reference cannot judge is left to the others.
         alone = np.nan_to_num(np.fmax.reduce([np.where(column, column, np.nan) for column in by_reference]))
         if (alone > 0).any():

@@ -3,13 +3,22 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from itertools import pairwise
 
 import numpy as np
 from msgspec.structs import replace
 
-from elbowroom.analysis.arrays import Indices, Mask, Vector, group_numbers, group_quantile, group_sum, task_column
+from elbowroom.analysis.arrays import (
+    Indices,
+    Mask,
+    Vector,
+    compacted,
+    group_numbers,
+    group_quantile,
+    group_sum,
+    task_column,
+)
 from elbowroom.analysis.finding import sorted_executors
 from elbowroom.analysis.interference.usage import NodeEvidence, UsageMetric
 from elbowroom.api.conf.properties import cores_per_task, cpu_limit
@@ -73,7 +82,7 @@ class TaskColumns:
         return len(self.tasks)
 
     def column(self, *fields: str) -> Vector:
-        return sum((task_column(self.tasks, field) for field in fields), np.zeros(len(self)))
+        return compacted(reduce(np.add, (task_column(self.tasks, field) for field in fields)))
 
     def by_executor(self, value: Callable[[str], float]) -> Vector:
         values: Vector = np.array([value(name) for name in self.executor_ids], float)[self.executor]

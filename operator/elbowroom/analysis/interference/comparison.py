@@ -82,6 +82,10 @@ def from_earlier_stages(tasks: TaskColumns) -> Vector:
 
 def from_earlier_runs(tasks: TaskColumns, baselines: StageBaselines) -> Expected:
     """Compares with the job's clean runs. A live driver does not name a stage's operators, so stages match by kind."""
+    if not baselines:
+        unknown = np.broadcast_to(np.nan, len(tasks))  # It takes no memory.
+        never = np.zeros(len(tasks), bool)
+        return Expected(by_cpu=unknown, by_work=unknown, is_cpu_bound=never, cpu=unknown, fetch=unknown, write=unknown)
     table = np.full((2 ** len(IO_KINDS), 4), np.nan)
     for kind, figures in enumerate(table):
         for column in range(len(figures)):
