@@ -12,8 +12,11 @@ from msgspec.structs import replace
 from elbowroom.api import names
 from elbowroom.api.applications import apache, kubeflow
 from elbowroom.spark.run import Run, Stage
+from elbowroom.spark.stage_names import call_site, stage_description
 from elbowroom.text import printable
 from elbowroom.units import MIB, format_duration, format_size
+
+_MAX_STAGE_LENGTH = 110
 
 
 class RoleFields(Struct, frozen=True, kw_only=True):
@@ -132,11 +135,13 @@ def format_seconds(seconds: float) -> str:
 
 
 def format_stage(stage: Stage) -> str:
-    """Names a stage, with its call site if that is in the job's own code: `stage 3 (collect at job.py:12)`."""
-    action, _, path = stage.name.partition(" at ")
-    file = path.rpartition("/")[2]
-    is_user_code = file and not action.startswith("$") and not file.endswith(":0")
-    return f"stage {stage.id} ({printable(f'{action} at {file}', 60)})" if is_user_code else f"stage {stage.id}"
+    """Names a stage with its call site and its work: `stage 3 (collect at job.py:12; query 1: aggregation)`."""
+    is_known = call_site(stage.name) or stage.work
+    return (
+        f"stage {stage.id} ({printable(stage_description(stage), _MAX_STAGE_LENGTH)})"
+        if is_known
+        else f"stage {stage.id}"
+    )
 
 
 def memory_value(count: float) -> str:

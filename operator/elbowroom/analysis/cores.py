@@ -26,6 +26,9 @@ class CoreCapacity:
         wanted = min(self.cores, tasks * self.task_cores)
         return float(self._durations(start, end) @ np.maximum(0, 1 - self.held / wanted))
 
+    def core_seconds(self, start: float, end: float) -> float:
+        return float(self._durations(start, end) @ self.held)
+
     def seconds_at_peak(self, start: float, end: float) -> float:
         return float(self._durations(start, end) @ (self.held >= self.cores))
 
@@ -49,6 +52,16 @@ def core_capacity(run: Run) -> CoreCapacity:
         # A replacement can start before its predecessor is reported gone. That overlap is not capacity.
         cores = min(cores, requested * executor_cores)
     return CoreCapacity(cores, executor_cores, task_cores, moments, held)
+
+
+def core_utilization(run: Run) -> float | None:
+    """The share of the executors' core time in which a task ran, or None if the run has no tasks."""
+    if not run.tasks:
+        return None
+    capacity = core_capacity(run)
+    held = capacity.core_seconds(run.started, run.ended)
+    used = sum(task.finished - task.launched for task in run.tasks) * capacity.task_cores
+    return round(min(used / held, 1), 3) if held > 0 else None
 
 
 def has_dynamic_allocation(run: Run) -> bool:

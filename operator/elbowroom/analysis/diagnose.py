@@ -11,12 +11,13 @@ from elbowroom.analysis.failures.root_cause import root_cause
 from elbowroom.analysis.finding import MAX_LISTED, Diagnosis, Finding, Reason, reporting_threshold
 from elbowroom.analysis.interference.detector import Detector, load_detector
 from elbowroom.analysis.interference.findings import interference_findings
-from elbowroom.analysis.interference.slowdowns import find_slowdowns
+from elbowroom.analysis.interference.slowdowns import SlowdownInterval, find_slowdowns
 from elbowroom.analysis.rules.context import RuleContext, explained_stages
 from elbowroom.analysis.rules.memory import memory_notes
 from elbowroom.analysis.rules.metrics import metric_findings
 from elbowroom.analysis.rules.partitions import huge_partition_notes
 from elbowroom.analysis.rules.plans.findings import plan_findings
+from elbowroom.analysis.rules.settings import with_settings
 from elbowroom.analysis.spark_conf import is_interactive_or_streaming
 from elbowroom.analysis.tasks import TaskTable, task_table_if_any
 from elbowroom.api.diagnosis import MAX_FINDINGS
@@ -47,14 +48,13 @@ def diagnose(run: Run | None, evidence: Evidence = _LOG_ONLY) -> Diagnosis:
 
     `run` is None if there is no event log. The evidence may then have the task table of a live run.
     """
-    table = evidence.table or task_table_if_any(run)
-    threshold = reporting_threshold(table.span if table else 0)
-    fields = manifest_fields(run, evidence.pods.application_kind)
-
-    # 1. Interference, which has its own reporting threshold.
+    # 1. Interference, which has its own reporting threshold. The detector frees its memory before the table is built.
+    slowdowns = _slowdowns(run, evidence) if run and not evidence.interference else []
+    table, kind = evidence.table or task_table_if_any(run), evidence.pods.application_kind
+    threshold, fields = reporting_threshold(table.span if table else 0), manifest_fields(run, kind)
     interference = evidence.interference or Diagnosis([])
     if run and not evidence.interference:
-        interference = diagnose_interference(run, replace(evidence, table=table))
+        interference = interference_findings(run, slowdowns, table=table, application_kind=kind)
     findings = list(interference.findings)
 
     # 2. Failures. If the pods were not observed, a contended executor that left gracefully is taken to have been moved.
@@ -84,19 +84,28 @@ def diagnose(run: Run | None, evidence: Evidence = _LOG_ONLY) -> Diagnosis:
 
 def diagnose_interference(run: Run, evidence: Evidence = _LOG_ONLY) -> Diagnosis:
     """Returns only the slowdowns that the event log shows."""
-    slowdowns = find_slowdowns(run, evidence.detector or load_detector(), {}, evidence.baseline.stages)
+    slowdowns = _slowdowns(run, evidence)
     table = evidence.table or (task_table_if_any(run) if slowdowns else None)
     return interference_findings(run, slowdowns, table=table, application_kind=evidence.pods.application_kind)
+
+
+def _slowdowns(run: Run, evidence: Evidence) -> list[SlowdownInterval]:
+    return find_slowdowns(run, evidence.detector or load_detector(), {}, evidence.baseline.stages)
 
 
 def _apply_rules(context: RuleContext, known: list[Finding], threshold: float) -> tuple[list[Finding], list[Finding]]:
     """Returns the rules' findings and their notes."""
     from_plans = [finding for finding in plan_findings(context) if finding.lost_seconds >= threshold]
     from_metrics = metric_findings(context, [*known, *from_plans], threshold)
-    findings = [*(finding for finding in from_plans if not _is_symptom(finding, from_metrics)), *from_metrics]
+    findings = [
+        *(finding for finding in from_plans if not _is_symptom(finding, [*from_plans, *from_metrics])),
+        *from_metrics,
+    ]
     reasons = {finding.reason for finding in (*known, *findings)}
     notes = memory_notes(context) if reasons.isdisjoint(_MEMORY_REASONS) else []
-    return findings, notes + (huge_partition_notes(context) if reasons.isdisjoint(_SIZE_REASONS) else [])
+    notes += huge_partition_notes(context) if reasons.isdisjoint(_SIZE_REASONS) else []
+    advised = with_settings(context, [*findings, *notes], known)
+    return advised[: len(findings)], advised[len(findings) :]
 
 
 def _is_symptom(finding: Finding, others: list[Finding]) -> bool:

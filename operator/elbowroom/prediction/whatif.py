@@ -5,9 +5,10 @@ from msgspec import Struct
 
 from elbowroom.analysis.arrays import Vector
 from elbowroom.analysis.breakdown.replay import Replay, lost_seconds
-from elbowroom.analysis.breakdown.stragglers import without_skew
+from elbowroom.analysis.breakdown.stragglers import find_skew, without_skew
 from elbowroom.analysis.breakdown.warm_up import warm_up_seconds
 from elbowroom.analysis.finding import INTERFERENCE, Diagnosis
+from elbowroom.analysis.rules.skew import skew_share
 from elbowroom.analysis.tasks import TaskResource, TaskTable, TimeComponent
 from elbowroom.api.conf.properties import cores_per_task
 from elbowroom.errors import InputError
@@ -73,7 +74,11 @@ class WhatIf:
         if change.cached_input:
             del parts[TimeComponent.INPUT]
         seconds = sum(parts.values(), np.zeros(len(table.tasks)))
-        return without_skew(table, seconds) if change.no_skew else seconds
+        if change.no_skew and change.cores not in (None, self.cores):  # The run's idle slots say nothing about these.
+            return without_skew(table, seconds)
+        if change.no_skew:
+            seconds *= 1 - skew_share(table, table.in_complete_stage, find_skew(table, table.in_complete_stage))
+        return seconds
 
 
 def _with_warm_up_as_cpu(table: TaskTable, parts: dict[TimeComponent, Vector]) -> dict[TimeComponent, Vector]:

@@ -112,3 +112,8 @@ def test_a_plans_paths_tell_disk_from_network(master, path, storage):
 def test_skew_shows_in_records_too_and_in_a_stage_of_two_tasks():
     hot_key = table_of([step(10, shuffle_read_records=50_000), step(2, shuffle_read_records=10_000)], cores=2)
     assert seconds(hot_key, no_skew=True) == pytest.approx(6)
+
+
+def test_without_skew_on_fewer_cores_no_work_is_lost():
+    tasks = [step(10, input_bytes=10**7)] * 127 + [step(600, input_bytes=6 * 10**8)]
+    assert seconds(table_of(tasks, cores=64), no_skew=True, cores=4) == pytest.approx((1270 + 600) / 4, rel=0.05)

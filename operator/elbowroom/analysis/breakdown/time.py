@@ -7,6 +7,7 @@ from elbowroom.analysis.arrays import StepFunction
 from elbowroom.analysis.breakdown.replay import Replay
 from elbowroom.analysis.breakdown.stragglers import StragglerCause, classify_stragglers
 from elbowroom.analysis.tasks import TaskResource, TaskTable, TimeComponent
+from elbowroom.spark.stage_names import stage_description
 
 _MIN_CAVEAT_SHARE = 0.05  # Of all task time.
 
@@ -24,6 +25,7 @@ class StageBreakdown(Struct, frozen=True, kw_only=True, rename="camel"):
     id: int
     attempt: int
     name: str
+    description: str  # Its call site, query, operators and tables, as far as the log has them.
     tasks: int
     seconds: float
     ideal_seconds: dict[TaskResource, float]  # Its tasks' time on each resource, spread evenly over the slots.
@@ -94,6 +96,7 @@ def stage_breakdowns(table: TaskTable) -> list[StageBreakdown]:
             id=stage.id,
             attempt=stage.attempt,
             name=stage.name,
+            description=stage_description(stage),
             tasks=len(table.rows[number]),
             seconds=round(float(graph.ended[number] - graph.submitted[number]), 3),
             ideal_seconds=by_resource,

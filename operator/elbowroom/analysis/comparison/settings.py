@@ -66,7 +66,9 @@ class ChangedSetting(Struct, frozen=True):
 def changed_settings(before: SparkConf, after: SparkConf) -> list[ChangedSetting]:
     secrets = secrets_of(before, after)
     return [
-        ChangedSetting(name, _displayed(name, before.get(name), secrets), _displayed(name, after.get(name), secrets))
+        ChangedSetting(
+            name, displayed_value(name, before.get(name), secrets), displayed_value(name, after.get(name), secrets)
+        )
         for name in sorted({*before, *after})
         if _normalized(name, before.get(name)) != _normalized(name, after.get(name)) and not _GENERATED.search(name)
     ]
@@ -93,7 +95,7 @@ def _normalized(name: str, value: str | None) -> object:
     return text.lower() if text.lower() in ("true", "false") else text
 
 
-def _displayed(name: str, value: str | None, secrets: Secrets) -> str | None:
+def displayed_value(name: str, value: str | None, secrets: Secrets) -> str | None:
     """Hides a value unless its form or its name rules out a secret, because any free text may hold a password."""
     if value is None:
         return None

@@ -11,6 +11,7 @@ from elbowroom.analysis.arrays import Indices, Mask, Vector
 from elbowroom.analysis.breakdown.replay import Replay, lost_seconds
 from elbowroom.analysis.breakdown.warm_up import first_wave_warm_up
 from elbowroom.analysis.finding import Finding, Reason
+from elbowroom.analysis.spark_conf import PartitionSource, partition_sources
 from elbowroom.analysis.tasks import TaskTable
 
 _MEMORY_SYMPTOMS = (Reason.GC_PRESSURE, Reason.SPILL)
@@ -18,12 +19,14 @@ _IDLE_SYMPTOMS = (Reason.IDLE_CORES, Reason.LARGE_PARTITIONS)
 # For each cause, the findings that are only its symptoms where they concern the same stage.
 SYMPTOMS: dict[Reason, tuple[Reason, ...]] = {
     Reason.OUT_OF_MEMORY: _MEMORY_SYMPTOMS,
-    Reason.SMALL_FILES: (Reason.TINY_TASKS, Reason.IDLE_CORES),
+    Reason.SMALL_FILES: (Reason.TINY_TASKS, Reason.IDLE_CORES, Reason.REPEATED_SCAN),
+    Reason.EXPLODING_JOIN: (*_IDLE_SYMPTOMS, *_MEMORY_SYMPTOMS),
     Reason.CROSS_JOIN: (Reason.DATA_SKEW, Reason.TINY_TASKS, *_IDLE_SYMPTOMS, *_MEMORY_SYMPTOMS),
     Reason.LARGE_BROADCAST: (Reason.IDLE_CORES, *_MEMORY_SYMPTOMS),
     # A broadcast is one fix for a skewed join, and the skew's advice says so.
-    Reason.DATA_SKEW: (*_IDLE_SYMPTOMS, Reason.MISSED_BROADCAST, Reason.MISSING_STATISTICS),
+    Reason.DATA_SKEW: (*_IDLE_SYMPTOMS, Reason.SHUFFLE_FETCH_WAIT, Reason.MISSED_BROADCAST, Reason.MISSING_STATISTICS),
     Reason.LARGE_PARTITIONS: (Reason.IDLE_CORES,),
+    Reason.TINY_TASKS: (Reason.SHUFFLE_FETCH_WAIT,),
 }
 
 TaskSavings = tuple[Indices, Vector]  # Rows of the task table, and the seconds that each would save.
@@ -50,9 +53,21 @@ class RuleContext:
         """Each task's time without its warm-up, which no change of plan removes."""
         return self.table.seconds - first_wave_warm_up(self.table, self.table.seconds)
 
+    @cached_property
+    def partition_sources(self) -> list[PartitionSource]:
+        """One for each of the table's stages."""
+        return partition_sources(self.table)
+
+    def stage_savings(self, removable: Vector) -> Vector:
+        """Returns about how much shorter each of the table's stages would be."""
+        table = self.table
+        share = np.bincount(table.stage, removable * table.seconds) / np.bincount(table.stage, table.seconds).clip(1e-9)
+        savings: Vector = share * (table.graph.ended - table.graph.first_launch)
+        return savings
+
     def worst_stage(self, removable: Vector) -> Indices:
-        """Returns the rows of the stage that would save the most task time."""
-        return self.table.rows[np.bincount(self.table.stage, removable * self.table.seconds).argmax()]
+        """Returns the rows of the stage that would save the most time."""
+        return self.table.rows[self.stage_savings(removable).argmax()]
 
 
 class RuleMatch(Struct, frozen=True, kw_only=True):
@@ -63,6 +78,7 @@ class RuleMatch(Struct, frozen=True, kw_only=True):
     tasks: Mask  # The tasks at fault.
     evidence: str
     advice: str
+    settings: dict[str, str] = {}  # An alternative to the advice.
 
 
 def explained_stages(symptom: Reason, findings: Iterable[Finding]) -> set[int]:
@@ -80,6 +96,7 @@ class PlanMatch(Struct, frozen=True, kw_only=True):
     driver_work: list[Interval] = []  # When the driver was busy with it.
     evidence: str
     advice: str
+    settings: dict[str, str] = {}
     subject: str = ""  # The table or path at fault.
 
 

@@ -9,7 +9,7 @@ from elbowroom.analysis.advice import format_bytes, format_stage, memory_value
 from elbowroom.analysis.arrays import Mask, Vector
 from elbowroom.analysis.finding import Finding, Reason
 from elbowroom.analysis.rules.context import RuleContext, RuleMatch
-from elbowroom.analysis.rules.partitions import repartition_advice
+from elbowroom.analysis.rules.repartitioning import repartition_advice
 from elbowroom.analysis.spark_conf import task_heap
 from elbowroom.analysis.tasks import TaskTable, TimeComponent
 from elbowroom.api.conf.properties import sizing_of
@@ -85,9 +85,12 @@ def spill(context: RuleContext, among: Mask) -> RuleMatch | None:
     # What a task spilled, divided by the most that it held, is about how many times too large it was.
     peak = table.tasks[row].peak_memory_bytes
     factor = float(np.clip(1 + in_memory[row] / peak, 2, 16)) if peak else 4
-    smaller = repartition_advice(context, row, count * factor)
-    advice = f"{_undo_forced_spill(context) or _more_heap(context)}, or make the stage's tasks smaller. {smaller}"
-    return RuleMatch(reason=Reason.SPILL, removable=removable, tasks=tasks, evidence=evidence, advice=advice)
+    smaller, settings = repartition_advice(context, row, count * factor)
+    advice = f"{_undo_forced_spill(context) or _more_heap(context)}."
+    advice += f" Or make the stage's tasks smaller. {smaller}" if smaller else ""
+    return RuleMatch(
+        reason=Reason.SPILL, removable=removable, tasks=tasks, evidence=evidence, advice=advice, settings=settings
+    )
 
 
 def spill_share(table: TaskTable) -> Vector:

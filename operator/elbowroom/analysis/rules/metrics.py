@@ -11,8 +11,8 @@ from elbowroom.analysis.rules.context import SYMPTOMS, RuleContext, RuleMatch, e
 from elbowroom.analysis.rules.driver_time import driver_pauses
 from elbowroom.analysis.rules.memory import gc_pressure, spill
 from elbowroom.analysis.rules.partitions import few_partitions, large_partitions, tiny_tasks
+from elbowroom.analysis.rules.shuffle_fetch import fetch_wait
 from elbowroom.analysis.rules.skew import data_skew
-from elbowroom.analysis.tasks import TaskTable
 from elbowroom.text import capitalised
 from elbowroom.units import format_duration
 
@@ -22,55 +22,60 @@ _RULES: dict[Reason, Callable[[RuleContext, Mask], RuleMatch | None]] = {
     Reason.GC_PRESSURE: gc_pressure,
     Reason.SPILL: spill,
     Reason.TINY_TASKS: tiny_tasks,
+    Reason.SHUFFLE_FETCH_WAIT: fetch_wait,
     Reason.LARGE_PARTITIONS: large_partitions,
     Reason.IDLE_CORES: few_partitions,
 }
+# These rules match one kind of stage at a time, because each kind needs its own advice.
+_MAX_MATCHES = dict.fromkeys((Reason.TINY_TASKS, Reason.LARGE_PARTITIONS, Reason.IDLE_CORES), 3)
 # Partitions that are too large for memory also make garbage and leave cores idle, so those findings merge with Spill.
 # The merged finding is Spill if spilling has at least this share of the joint cost.
 _MIN_SPILL_SHARE = {Reason.GC_PRESSURE: 1 / 3, Reason.LARGE_PARTITIONS: 1 / 4, Reason.IDLE_CORES: 1 / 4}
-_MIN_LISTED_SHARE = 0.05  # A stage is listed if it lost this share of what the worst stage lost.
 _MAX_EVIDENCE_LENGTH = 390
 _PROBLEMS = {
     Reason.DATA_SKEW: "Data skew",
     Reason.GC_PRESSURE: "Garbage collection",
     Reason.SPILL: "Spilling to disk",
     Reason.TINY_TASKS: "Starting tiny tasks",
+    Reason.SHUFFLE_FETCH_WAIT: "Waiting for shuffle blocks",
     Reason.LARGE_PARTITIONS: "Oversized partitions",
     Reason.IDLE_CORES: "Too few partitions",
 }
 
-_Costs = dict[Reason, tuple[RuleMatch, float]]
+_Costs = list[tuple[RuleMatch, float]]
 
 
 def metric_findings(context: RuleContext, known: Sequence[Finding], threshold: float) -> list[Finding]:
     """Returns the findings that cost at least `threshold` seconds beyond what `known` explains."""
     table = context.table
-    stage_ids = np.array([stage.id for stage in table.stages])[table.stage]
+    stage_ids = [stage.id for stage in table.stages]
     seconds = table.seconds - context.slowed_seconds
     saved = context.replay.saved(seconds) if context.slowed_seconds.any() else 0
-    explained = {reason: np.isin(stage_ids, list(explained_stages(reason, known))) for reason in _RULES}
+    explained = {reason: np.isin(stage_ids, list(explained_stages(reason, known)))[table.stage] for reason in _RULES}
     # This comes first because a narrow stage does not explain the pause before it.
-    pauses = driver_pauses(context, ~explained[Reason.IDLE_CORES])
-    costs: _Costs = {}
+    pauses = driver_pauses(context, ~explained[Reason.IDLE_CORES], known)
+    costs: _Costs = []
     for reason, rule in _RULES.items():
-        if not (match := rule(context, ~explained[reason])):
-            continue
-        fixed = seconds * (1 - match.removable)
-        if (lost := context.replay.saved(fixed) - saved) < threshold:
-            continue
-        costs[reason] = match, lost
-        seconds, saved = fixed, saved + lost
-        for symptom in explained.keys() & SYMPTOMS.get(reason, ()):
-            explained[symptom] |= match.removable > 0
-        if reason is Reason.DATA_SKEW:  # Only for the skewed tasks: the others may lack memory on their own account.
-            explained[Reason.GC_PRESSURE] |= match.tasks
-            explained[Reason.SPILL] |= match.tasks
-    findings = [_to_finding(table, match, lost) for match, lost in _merge_with_spill(context, costs).values()]
+        for _ in range(_MAX_MATCHES.get(reason, 1)):
+            if not (match := rule(context, ~explained[reason])):
+                break
+            fixed = seconds * (1 - match.removable)
+            if (lost := context.replay.saved(fixed) - saved) < threshold:
+                break
+            costs.append((match, lost))
+            seconds, saved = fixed, saved + lost
+            for symptom in explained.keys() & {reason, *SYMPTOMS.get(reason, ())}:
+                explained[symptom] |= match.removable > 0
+            if reason is Reason.DATA_SKEW:  # Only for the skewed tasks: the others may lack memory by themselves.
+                explained[Reason.GC_PRESSURE] |= match.tasks
+                explained[Reason.SPILL] |= match.tasks
+    findings = [_to_finding(context, match, lost) for match, lost in _merge_with_spill(context, costs)]
     return [*findings, pauses] if pauses else findings
 
 
 def _merge_with_spill(context: RuleContext, costs: _Costs) -> _Costs:
-    merged = dict(costs)
+    merged = {match.reason: (match, lost) for match, lost in reversed(costs)}
+    rest = [(match, lost) for match, lost in costs if merged[match.reason][0] is not match]
     for reason, min_share in _MIN_SPILL_SHARE.items():
         if not {Reason.SPILL, reason} <= merged.keys():
             continue
@@ -87,13 +92,13 @@ def _merge_with_spill(context: RuleContext, costs: _Costs) -> _Costs:
             )
             merged[first.reason] = both, cost
             del merged[second.reason]
-    return merged
+    return [*merged.values(), *rest]
 
 
-def _to_finding(table: TaskTable, match: RuleMatch, lost: float) -> Finding:
-    losses = np.bincount(table.stage, match.removable * table.seconds)
-    listed = [number for number in np.argsort(-losses) if losses[number] >= _MIN_LISTED_SHARE * losses.max()]
-    executors = np.unique(table.executor[match.tasks & np.isin(table.stage, listed)])
+def _to_finding(context: RuleContext, match: RuleMatch, lost: float) -> Finding:
+    table, losses = context.table, context.stage_savings(match.removable)
+    listed = np.argsort(-losses)[: np.count_nonzero(losses > 0)]
+    executors = np.unique(table.executor[match.tasks])
     stages = list(dict.fromkeys(table.stages[number].id for number in listed))
     where = f" in {len(stages)} stages" if len(stages) > 1 else ""
     verdict = f"{_PROBLEMS[match.reason]}{where} cost about {format_duration(round(lost, 1))}."
@@ -104,4 +109,5 @@ def _to_finding(table: TaskTable, match: RuleMatch, lost: float) -> Finding:
         lost_seconds=round(lost, 1),
         message=f"{verdict} {capitalised(match.evidence)}",
         advice=match.advice,
+        settings=match.settings,
     )

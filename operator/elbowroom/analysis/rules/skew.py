@@ -3,14 +3,15 @@
 import numpy as np
 
 from elbowroom.analysis.advice import format_bytes, format_seconds, format_stage, size_value
-from elbowroom.analysis.arrays import Mask
+from elbowroom.analysis.arrays import Mask, Vector
 from elbowroom.analysis.breakdown.stragglers import SKEW_RATIO, STRAGGLER_RATIO, Skew, find_skew
 from elbowroom.analysis.finding import Reason
 from elbowroom.analysis.rules.context import RuleContext, RuleMatch
 from elbowroom.analysis.rules.memory import spill_share
-from elbowroom.analysis.rules.partitions import ADAPTIVE, format_settings, partition_count
-from elbowroom.analysis.spark_conf import PartitionSource, is_join, partition_source, sql_conf
+from elbowroom.analysis.rules.repartitioning import ADAPTIVE, Settings, partition_count
+from elbowroom.analysis.spark_conf import COLUMNAR_FORMATS, PartitionSource, file_format, is_join, sql_conf
 from elbowroom.analysis.stages import has_operator
+from elbowroom.analysis.tasks import TaskTable
 from elbowroom.api.conf.properties import is_enabled
 from elbowroom.spark.run import Stage
 from elbowroom.text import counted
@@ -29,10 +30,7 @@ def data_skew(context: RuleContext, among: Mask) -> RuleMatch | None:
     excess = skew.excess_seconds
     if excess.sum() < _MIN_EXCESS_SECONDS:
         return None
-    # Even partitions would fill the idle slots, but cannot gain more than the worst task overran.
-    removable = np.minimum(1 - table.stage_utilization, table.stage_max(excess) / table.stage_seconds)
-    spilling = spill_share(table)
-    removable += (1 - removable) * spilling * (skew.is_skewed & (table.stage_median(spilling, among) == 0))
+    removable = skew_share(table, among, skew)
     if not removable.any():
         return None
     rows = context.worst_stage(removable)
@@ -49,53 +47,73 @@ def data_skew(context: RuleContext, among: Mask) -> RuleMatch | None:
         evidence += f" The stage had {counted(others, 'more skewed task')}."
     if spilled := table.tasks[row].disk_spill_bytes:
         evidence += f" That task spilled {format_bytes(spilled)}."
-    advice = _advice(context, row, skew)
+    advice, settings = _advice(context, row, skew)
     return RuleMatch(
-        reason=Reason.DATA_SKEW, removable=removable, tasks=skew.is_skewed, evidence=evidence, advice=advice
+        reason=Reason.DATA_SKEW,
+        removable=removable,
+        tasks=skew.is_skewed,
+        evidence=evidence,
+        advice=advice,
+        settings=settings,
     )
+
+
+def skew_share(table: TaskTable, among: Mask, skew: Skew) -> Vector:
+    """Returns the share of each task's time that even partitions would save. The what-if uses it too."""
+    # They would fill the idle slots, but cannot gain more than the worst task overran.
+    share = np.minimum(1 - table.stage_utilization, table.stage_max(skew.excess_seconds) / table.stage_seconds)
+    spilling = spill_share(table)
+    with_spills: Vector = share + (1 - share) * spilling * (skew.is_skewed & (table.stage_median(spilling, among) == 0))
+    return with_spills
 
 
 def _format_amount(amount: float, unit: str) -> str:
     return format_bytes(amount) if unit == "bytes" else f"{amount:,.0f} records"
 
 
-def _advice(context: RuleContext, row: int, skew: Skew) -> str:
-    table = context.table
-    stage, task = table.stage_of(row), table.tasks[row]
-    source, count = partition_source(stage, task), partition_count(table.stage_tasks[row], table.stage_slots[row])
+def _advice(context: RuleContext, row: int, skew: Skew) -> tuple[str, Settings]:
+    table, stage = context.table, context.table.stage_of(row)
+    source = context.partition_sources[table.stage[row]]
+    count = partition_count(table.stage_tasks[row], table.stage_slots[row])
     read = {size.unit: size for size in skew.sizes if size.verb == "read"}
     if all(size.ratio[row] < STRAGGLER_RATIO for size in read.values()):
         return (
             "A few rows multiply in a join or an explode. Remove duplicate keys before it, or call "
             f"repartition({count}) after it, to spread the work that follows."
-        )
+        ), {}
     if source is PartitionSource.SQL_SHUFFLE and is_join(stage):
-        return _join_advice(context, stage, task.shuffle_read_bytes, read["bytes"].median[row])
-    if source is PartitionSource.SQL_SHUFFLE and has_operator(stage, "Window"):
+        return _join_advice(context, stage, table.tasks[row].shuffle_read_bytes, read["bytes"].median[row])
+    return _advice_by_source(stage, source, count), {}
+
+
+def _advice_by_source(stage: Stage, source: PartitionSource, count: int) -> str:
+    is_shuffle = source in (PartitionSource.SQL_SHUFFLE, PartitionSource.REPARTITION)
+    if is_shuffle and has_operator(stage, "Window"):
         return (
             "One value of the window's partitionBy, often null, has too many rows, and adaptive execution cannot split "
             "it. Filter that value out first, or add a column to partitionBy."
         )
-    if source is PartitionSource.SQL_SHUFFLE:
+    if is_shuffle:
         return (
             "One key, often null or a default, has too many rows. Filter it out, or add a salt such as "
-            f"pmod(hash(id), {count}) to the key and combine the parts afterwards. {STABLE_SALT} "
-            "Before a write, use hint('rebalance')."
+            f"pmod(hash(id), {count}) to the key and combine the parts afterwards. {STABLE_SALT}"
         )
-    if source is PartitionSource.RDD_SHUFFLE:
-        return (
-            "One key has too many rows. Use reduceByKey or aggregateByKey rather than groupByKey, or add a salt such "
-            f"as the CRC32 of an id modulo {count} to the key and combine the parts afterwards. {STABLE_SALT}"
-        )
-    if source is PartitionSource.JDBC:
-        return "Choose a partitionColumn whose values are spread evenly between lowerBound and upperBound."
-    return (
-        "The input is uneven. Store it as files of similar size in a format that Spark can split (Parquet, not gzip), "
-        f"or call repartition({count}) straight after reading it."
-    )
+    files = (
+        "Some files or row groups are much larger than the rest. Write them with similar sizes"
+        if file_format(stage) in COLUMNAR_FORMATS
+        else "The input is uneven. Store it as files of similar size that Spark can split (Parquet, not gzip)"
+    ) + f", or call repartition({count}) straight after reading."
+    return {
+        PartitionSource.RDD_SHUFFLE: "One key has too many rows. Use reduceByKey or aggregateByKey rather than "
+        f"groupByKey, or add a salt such as the CRC32 of an id modulo {count} to the key and combine the parts "
+        f"afterwards. {STABLE_SALT}",
+        PartitionSource.JDBC: "Choose a partitionColumn whose values are spread evenly between its bounds.",
+        PartitionSource.SQL_FILES: files,
+        PartitionSource.HADOOP_FILES: files,
+    }.get(source, f"The stage's partitions are uneven. Call repartition({count}) on its data first.")
 
 
-def _join_advice(context: RuleContext, stage: Stage, largest_bytes: float, median_bytes: float) -> str:
+def _join_advice(context: RuleContext, stage: Stage, largest_bytes: float, median_bytes: float) -> tuple[str, Settings]:
     """From 3.0, adaptive execution can split a join's skewed partition, if its settings let it."""
     conf = sql_conf(context.run, stage)
     settings = {} if conf.is_adaptive else {f"{ADAPTIVE}.enabled": "true"}
@@ -108,10 +126,9 @@ def _join_advice(context: RuleContext, stage: Stage, largest_bytes: float, media
     if not settings and conf.version >= (3, 3) and not is_enabled(conf.settings, f"{ADAPTIVE}.forceOptimizeSkewedJoin"):
         settings[f"{ADAPTIVE}.forceOptimizeSkewedJoin"] = "true"
     if settings and conf.version >= (3, 0):
-        change = format_settings(context, conf, settings)
-        return f"Have Spark split the join's hot key: set {change}. Or broadcast one side."
+        return "", settings
     return (
-        "Spark cannot split this join's hot key. Broadcast the smaller side, join that key apart from the rest, "
+        "Spark cannot split this join's hot key. Join that key apart from the rest, "
         "or add a salt such as pmod(hash(id), 16) to it on one side and repeat the other side's rows for each salt. "
         f"{STABLE_SALT}"
-    )
+    ), {}

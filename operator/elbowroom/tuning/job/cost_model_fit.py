@@ -11,7 +11,7 @@ from elbowroom.analysis.cores import has_dynamic_allocation
 from elbowroom.analysis.interference.columns import runs_other_process
 from elbowroom.analysis.rules.memory import spill_share
 from elbowroom.analysis.rules.plans.tree import is_file_scan, leaf_node, operator_chain, shuffle_below
-from elbowroom.analysis.spark_conf import PartitionSource, partition_source, sql_conf
+from elbowroom.analysis.spark_conf import PartitionSource, partition_sources, sql_conf
 from elbowroom.analysis.stages import has_operator
 from elbowroom.analysis.tasks import TaskTable, TimeComponent
 from elbowroom.api.conf.parameters import Configuration, Parameter, total_cores
@@ -85,6 +85,7 @@ class _StageCostBuilder:
         self._config = config
         self._warm_up = first_wave_warm_up(table, table.seconds)
         self._spill = spill_share(table) * table.seconds
+        self._sources = partition_sources(table)
         self._scans: dict[int, list[PlanNode]] = {}
         for node in (node for query in table.run.queries for node in query.plan if is_file_scan(node)):
             for stage in node.stages:
@@ -130,7 +131,7 @@ class _StageCostBuilder:
 
     def _task_count_source(self, stage: Stage, rows: Indices, read: float) -> TaskCountSource:
         table = self._table
-        source = partition_source(stage, table.tasks[int(rows[table.read_bytes[rows].argmax()])])
+        source = self._sources[table.stage[rows[0]]]
         if source is PartitionSource.SQL_FILES and stage.id in self._scans and not has_operator(stage, "Coalesce"):
             return TaskCountSource.FILES
         if source is not PartitionSource.SQL_SHUFFLE:

@@ -86,11 +86,11 @@ def test_what_looks_like_a_problem_and_is_none(tasks, cores):
 @pytest.mark.parametrize(
     ("operators", "version", "hot_mib", "advice"),
     [
-        (JOINED, "3.1.2", 400, "set spark.sql.adaptive.enabled=true in the job's Spark configuration."),
+        (JOINED, "3.1.2", 400, "Set spark.sql.adaptive.enabled=true in the job's Spark configuration."),
         (JOINED, "2.4.8", 400, "cannot split"),
         (JOINED, "3.2.0", 400, "cannot split"),
         (JOINED, "3.5.0", 400, "forceOptimizeSkewedJoin=true"),
-        (JOINED, "4.0.0", 40, "set spark.sql.adaptive.skewJoin.skewedPartitionThresholdInBytes=5m"),
+        (JOINED, "4.0.0", 40, "Set spark.sql.adaptive.skewJoin.skewedPartitionThresholdInBytes=5m"),
         (SHUFFLED, "4.0.0", 40, "add a salt"),
         (("ShuffledRDD", "PythonRDD"), "4.0.0", 40, "reduceByKey"),
     ],
@@ -299,7 +299,7 @@ def test_advice_knows_what_the_code_set():
     run = run_of(skewed(mib=400), cores=4, operators=JOINED)
     run.spark_version, run.stages[0].query = "4.0.0", 1
     run.queries = [Query(id=1, description="", started=START, settings={"spark.sql.adaptive.enabled": "false"})]
-    assert "set spark.sql.adaptive.enabled=true in the code" in findings(run)[0].advice
+    assert "Set spark.sql.adaptive.enabled=true in the code" in findings(run)[0].advice
 
 
 def test_advice_proposes_nothing_that_is_on_already():

@@ -185,13 +185,13 @@ def test_filter_that_the_optimizer_misjudged_asks_for_column_statistics(planted)
 
 
 @pytest.mark.filterwarnings("error")
-def test_public_logs_have_readable_plans_and_no_finding_from_them(shared):
+def test_public_logs_have_readable_plans_and_one_finding_from_them(shared):
     queries = []
     for log in (shared / "data" / "event-logs" / "rapids-tools").rglob("*.zstd"):
         with suppress(InputError):
             run = read_run(str(log))
             queries += [query for query in run.queries if query.stages]
-            assert not run.tasks or found(run) == [], log.name
+            assert not run.tasks or reasons(run) == [Reason.EXPLODING_JOIN] * ("q72" in log.name), log.name
     assert len(queries) > 50 and all(query.plan for query in queries)
 
 

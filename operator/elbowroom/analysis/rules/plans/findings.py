@@ -6,19 +6,26 @@ import numpy as np
 
 from elbowroom.analysis.finding import Finding, Reason
 from elbowroom.analysis.rules.context import Interval, PlanMatch, RuleContext
+from elbowroom.analysis.rules.plans.commits import slow_commits
+from elbowroom.analysis.rules.plans.exploding_joins import exploding_joins
 from elbowroom.analysis.rules.plans.joins import cross_joins, large_broadcasts, shuffled_joins
+from elbowroom.analysis.rules.plans.repeated_scans import repeated_scans
 from elbowroom.analysis.rules.plans.small_files import small_files
 from elbowroom.analysis.tasks import TaskTable
 from elbowroom.units import format_duration
 
-_RULES = (small_files, large_broadcasts, shuffled_joins, cross_joins)
+_RULES = (small_files, large_broadcasts, shuffled_joins, cross_joins, exploding_joins, repeated_scans, slow_commits)
 _MIN_SECONDS = 1.5  # A cold JVM spends as much on a query with any plan.
+_MIN_NAMED_SHARE = 0.01  # Of the worst match's cost.
 _PROBLEMS = {
     Reason.SMALL_FILES: "Small files",
     Reason.LARGE_BROADCAST: "Broadcasting too much data",
     Reason.MISSED_BROADCAST: "Shuffling instead of broadcasting",
     Reason.MISSING_STATISTICS: "Missing table statistics",
     Reason.CROSS_JOIN: "Cross-joining",
+    Reason.EXPLODING_JOIN: "Multiplying rows",
+    Reason.REPEATED_SCAN: "Reading the same input again",
+    Reason.SLOW_COMMIT: "Committing",
 }
 
 
@@ -36,10 +43,11 @@ def _to_finding(context: RuleContext, matches: list[PlanMatch]) -> Finding:
     saved = np.zeros(len(table.tasks))
     for rows, seconds in (savings for match in matches for savings in match.savings):
         saved[rows] += seconds
-    lost = context.replay.saved(np.maximum(table.seconds - saved, 0))
+    lost = context.replay.saved(np.maximum(table.seconds - saved, 0)) if saved.any() else 0
     lost += _seconds_without_tasks(table, [interval for match in matches for interval in match.driver_work])
     matches = sorted(matches, key=lambda match: -_rough_cost(table, match))
     worst = matches[0]
+    matches = [match for match in matches if _rough_cost(table, match) >= _MIN_NAMED_SHARE * _rough_cost(table, worst)]
     where = f" in {len(matches)} {worst.operation}s" if len(matches) > 1 else ""
     return Finding(
         reason=worst.reason,
@@ -48,6 +56,7 @@ def _to_finding(context: RuleContext, matches: list[PlanMatch]) -> Finding:
         lost_seconds=round(lost, 1),
         message=f"{_PROBLEMS[worst.reason]}{where} cost about {format_duration(round(lost, 1))}. {worst.evidence}.",
         advice=worst.advice,
+        settings=worst.settings,
         subject=worst.subject or None,
     )
 

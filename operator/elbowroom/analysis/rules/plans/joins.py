@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import takewhile
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from elbowroom.analysis.advice import format_bytes, format_seconds
 from elbowroom.analysis.finding import Reason
 from elbowroom.analysis.rules.context import PlanMatch, RuleContext, TaskSavings, spread_savings
 from elbowroom.analysis.rules.plans.tree import (
+    ancestors,
     counting_node,
     dataset_name,
     leaf_node,
@@ -51,12 +53,11 @@ _MAX_PAIR_SECONDS = 5e-6
 def shuffled_joins(context: RuleContext) -> Iterator[PlanMatch]:
     """Finds joins that shuffled a large side to meet a small one, and whether a table's statistics were why."""
     for query in context.run.queries:
-        parents = {child: index for index, node in enumerate(query.plan) for child in node.children}
         for index, join in enumerate(query.plan):
             if join.join_type and join.name in {*_SHUFFLED_JOINS, "BroadcastHashJoin"}:
                 sides = _BROADCASTABLE_SIDES.get(join.join_type, (1,))
                 match = next(filter(None, (_shuffled_join(context, query, join, side) for side in sides)), None)
-                if match and not _is_partitioning_reused(query, index, parents):
+                if match and not _is_partitioning_reused(query, index):
                     yield match
 
 
@@ -95,7 +96,7 @@ def _shuffled_join(context: RuleContext, query: Query, join: PlanNode, small_sid
         return None
     shuffled = f"shuffled {format_bytes(large_bytes)}" + (f" ({large.rows:,} rows)" if large.rows else "")
     strategy = _SHUFFLED_JOINS.get(join.name, "join that Spark switched to a broadcast only after the shuffle")
-    why, advice = statistics or _missed_broadcast(context, query, small_bytes)
+    why, advice, settings = (*statistics, {}) if statistics else _missed_broadcast(context, query, small_bytes)
     return PlanMatch(
         reason=Reason.MISSING_STATISTICS if statistics else Reason.MISSED_BROADCAST,
         operation="join",
@@ -104,16 +105,15 @@ def _shuffled_join(context: RuleContext, query: Query, join: PlanNode, small_sid
         evidence=f"Query {query.id} {shuffled} for a {strategy}, with only {format_bytes(small_bytes)}"
         f"{side_name(query, index)} on its other side{why}",
         advice=advice,
+        settings=settings,
         subject=dataset_name(leaf_node(query, index)) if statistics else "",
     )
 
 
-def _is_partitioning_reused(query: Query, index: int, parents: dict[int, int]) -> bool:
+def _is_partitioning_reused(query: Query, index: int) -> bool:
     """Whether a later operator uses the same partitioning, and so would need the shuffle anyway."""
-    while index in parents and "Exchange" not in (node := query.plan[index := parents[index]]).name:
-        if node.name in _SHUFFLED_JOINS or node.name.startswith(("Window", "FlatMapGroups")):
-            return True
-    return False
+    later = takewhile(lambda node: "Exchange" not in node.name, ancestors(query, index))
+    return any(node.name in _SHUFFLED_JOINS or node.name.startswith(("Window", "FlatMapGroups")) for node in later)
 
 
 def _missing_statistics(context: RuleContext, query: Query, index: int, small_bytes: int) -> tuple[str, str] | None:
@@ -137,14 +137,13 @@ def _missing_statistics(context: RuleContext, query: Query, index: int, small_by
     return None
 
 
-def _missed_broadcast(context: RuleContext, query: Query, small_bytes: int) -> tuple[str, str]:
-    """Returns the evidence and the advice."""
+def _missed_broadcast(context: RuleContext, query: Query, small_bytes: int) -> tuple[str, str, dict[str, str]]:
+    """Returns the evidence, the advice and its alternative."""
     threshold, hint = broadcast_threshold(context.run, query), "Wrap the small side in broadcast()"
     if small_bytes <= threshold:
-        return "", f"{hint}, in place of any other join hint: Spark did not choose a broadcast by itself."
+        return "", f"{hint}, in place of any other join hint: Spark did not choose a broadcast by itself.", {}
     mebibytes = max(math.ceil(2 * small_bytes / MIB), 0 if threshold else 10)
-    advice = f"{hint}, or set {BROADCAST_THRESHOLD}={mebibytes}m in {context.fields.spark_conf}."
-    return "" if threshold else ". Broadcasts are turned off", advice
+    return "" if threshold else ". Broadcasts are turned off", f"{hint}.", {BROADCAST_THRESHOLD: f"{mebibytes}m"}
 
 
 def _shuffle_savings(context: RuleContext, join: PlanNode, large: PlanNode) -> list[TaskSavings]:

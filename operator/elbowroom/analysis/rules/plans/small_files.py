@@ -13,7 +13,7 @@ from msgspec import Struct
 from elbowroom.analysis.advice import format_bytes, format_seconds
 from elbowroom.analysis.finding import Reason
 from elbowroom.analysis.rules.context import PlanMatch, RuleContext, TaskSavings, spread_savings
-from elbowroom.analysis.rules.plans.tree import dataset_name, is_file_scan, shorten_path
+from elbowroom.analysis.rules.plans.tree import dataset_name, is_file_scan, may_infer_schema, shorten_path
 from elbowroom.analysis.tasks import TaskTable, TimeComponent
 from elbowroom.spark.redaction.locations import redact_location
 from elbowroom.spark.run import PlanNode, Query, Stage
@@ -56,7 +56,7 @@ class _FileSet(Struct, frozen=True, kw_only=True):
 
 def small_files(context: RuleContext) -> Iterator[PlanMatch]:
     # Stages that list files or infer their schema run before the scan that they prepare.
-    preparations = deque(stage for stage in context.table.stages if stage.listed_paths or _may_infer_schema(stage))
+    preparations = deque(stage for stage in context.table.stages if stage.listed_paths or may_infer_schema(stage))
     for file_set in _file_sets(context.table):
         if 0 < file_set.size < file_set.files * _SMALL_BYTES:
             yield _write(context, file_set) if file_set.is_written else _scan(context, file_set, preparations)
@@ -142,10 +142,6 @@ def _overhead(context: RuleContext, file_set: _FileSet, stages: tuple[int, ...])
     total = float(context.warm_seconds[rows].sum())
     seconds = min(total - file_set.size / _BYTES_PER_SECOND, limit)
     return spread_savings(context, rows, seconds if seconds >= _MIN_OVERHEAD_SHARE * total else 0)
-
-
-def _may_infer_schema(stage: Stage) -> bool:
-    return stage.name.startswith(("json at", "csv at", "load at")) and "FileScanRDD" in stage.operators
 
 
 def _may_prepare(table: TaskTable, stage: Stage, file_set: _FileSet) -> bool:

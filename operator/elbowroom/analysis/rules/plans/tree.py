@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from elbowroom.spark.run import PlanNode, Query
+from elbowroom.spark.run import PlanNode, Query, Stage
 from elbowroom.text import printable
 
 _MAX_CHAIN_LENGTH = 50
@@ -37,6 +37,17 @@ def shuffle_below(query: Query, index: int) -> PlanNode | None:
 
 def is_file_scan(node: PlanNode) -> bool:
     return "Scan" in node.name and bool(node.table or node.path or node.files)
+
+
+def may_infer_schema(stage: Stage) -> bool:
+    return stage.name.startswith(("json at", "csv at", "load at")) and "FileScanRDD" in stage.operators
+
+
+def ancestors(query: Query, index: int) -> Iterator[PlanNode]:
+    """Yields the operators that a node's rows go on to."""
+    parents = {child: number for number, node in enumerate(query.plan) for child in node.children}
+    while index in parents:
+        yield query.plan[index := parents[index]]
 
 
 def side_name(query: Query, index: int) -> str:
