@@ -23,6 +23,7 @@ from elbowroom.cli.output import (
     print_section,
     print_verdict,
     stage_label,
+    warn,
 )
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.run import Run
@@ -40,7 +41,7 @@ def bottlenecks(log: LogArgument, output: OutputOption = OutputFormat.TEXT) -> N
     Examples:
       elbowroom bottlenecks /mnt/spark-events/spark-4f1c.zstd
     """
-    run = read_run(log)
+    run = read_run(log, on_skip=warn)
     with error_prefix(log):
         breakdown = break_down(task_table(run))
     if output is OutputFormat.JSON:
@@ -91,7 +92,7 @@ def _stage_row(stage: StageBreakdown) -> list[str]:
         *(format_duration(stage.ideal_seconds[resource]) for resource in TaskResource),
         _bottleneck(stage),
         "yes" if stage.is_critical else "no",
-        printable(stage.name, 40),
+        printable(stage.description, 80),
     ]
 
 

@@ -167,7 +167,7 @@ def _finding(rank: int, finding: FindingRecord, phase: DiagnosisPhase) -> str:
 def _time_breakdown(status: DiagnosisStatus) -> list[str]:
     if not (time := status.time):
         return []
-    parts = label_wall_time(WallTime(**time.model_dump(exclude={"stages", "source"}, by_alias=False)))
+    parts = label_wall_time(WallTime(**time.model_dump(include=set(WallTime.__struct_fields__), by_alias=False)))
     if time.source is RunSource.PODS:
         parts = {label.replace("running tasks", "with executors"): seconds for label, seconds in parts.items()}
     total = sum(parts.values())
@@ -176,6 +176,8 @@ def _time_breakdown(status: DiagnosisStatus) -> list[str]:
         for label, seconds in parts.items()
         if seconds > MIN_SHOWN_SECONDS
     ]
+    if time.core_utilization is not None:
+        lines.append(f"Core utilisation: {time.core_utilization:.0%}")
     for stage in time.stages:
         bound = f", {stage.bottleneck.replace('cpu', 'CPU')}-bound" if stage.bottleneck else ""
         if stage.seconds > MIN_SHOWN_SECONDS:

@@ -16,6 +16,7 @@ import typer
 from rich.console import Console
 from rich.progress import track
 
+from elbowroom.analysis.cores import core_utilization
 from elbowroom.analysis.failures.last_error import has_failed
 from elbowroom.analysis.failures.pods import PodEvidence
 from elbowroom.spark.run import Run
@@ -119,7 +120,8 @@ def abbreviate(items: Sequence[object], limit: int = 5) -> str:
 
 def run_heading(run: Run) -> str:
     """A line that identifies a run. It leaves out the duration, which each command states once in its verdict."""
-    return f"{printable(run.name, 100)} ({printable(run.id, 100)}), {counted(len(run.tasks), 'task')}"
+    busy = "" if (share := core_utilization(run)) is None else f", {share:.0%} core utilisation"
+    return f"{printable(run.name, 100)} ({printable(run.id, 100)}), {counted(len(run.tasks), 'task')}{busy}"
 
 
 def application_json(run: Run) -> dict[str, Any]:
@@ -130,6 +132,7 @@ def application_json(run: Run) -> dict[str, Any]:
         "complete": run.complete,
         "durationSeconds": round(run.seconds, 3),
         "tasks": len(run.tasks),
+        "coreUtilization": core_utilization(run),
         "failed": has_failed(run, PodEvidence()),
         "partialReason": run.partial_reason,
     }

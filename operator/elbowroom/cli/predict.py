@@ -15,7 +15,7 @@ from elbowroom.api.meta import Schema
 from elbowroom.api.profile import RunOutcome, RunRecord
 from elbowroom.api.runtime_model import RuntimeEstimate, RuntimeModel, SizeUnit
 from elbowroom.cli.options import parse_count, parse_option, split_values
-from elbowroom.cli.output import OutputFormat, OutputOption, print_json, print_notes, print_table, stage_label
+from elbowroom.cli.output import OutputFormat, OutputOption, print_json, print_notes, print_table, stage_label, warn
 from elbowroom.errors import InputError
 from elbowroom.prediction.fit import fit_model
 from elbowroom.prediction.history import without_least_useful
@@ -24,6 +24,7 @@ from elbowroom.prediction.summary import summarize
 from elbowroom.spark.eventlog.reader import read_run
 from elbowroom.spark.identity import job_of_run
 from elbowroom.spark.run import Run, Task
+from elbowroom.spark.stage_names import stage_description
 from elbowroom.text import counted, printable
 from elbowroom.units import format_duration, format_size, parse_duration, parse_size
 
@@ -67,6 +68,7 @@ class StageMetrics(Schema):
     stage: int
     attempt: int
     name: str
+    description: str
     group: int
     tasks: int
     task_seconds: dict[str, MetricSummary | None]  # None if the log lacks the metric.
@@ -170,7 +172,7 @@ def _exists(path: str) -> bool:
 def _read_logs(logs: Sequence[tuple[str, float | None]], with_stages: bool) -> _EarlierRuns:
     earlier = _EarlierRuns()
     for location, size in logs:
-        run = read_run(location)
+        run = read_run(location, on_skip=warn)
         record = summarize(run, input_size=size)
         if any((known.id, known.started) == (record.id, record.started) for known in earlier.records):
             earlier.skipped.append(f"{location}: the same run was given before")
@@ -194,6 +196,7 @@ def stage_metrics(location: str, run: Run) -> list[StageMetrics]:
             stage=stage.id,
             attempt=stage.attempt,
             name=printable(stage.name, 200),
+            description=stage_description(stage),
             group=position,
             tasks=stage.task_count,
             task_seconds={name: _summary(read, tasks[stage.id, stage.attempt]) for name, read in _TASK_METRICS.items()},
@@ -286,7 +289,7 @@ def _deadline_advice(sizing: DeadlineSizing, unit: SizeUnit) -> str:
 def _stage_row(stage: StageMetrics) -> list[str]:
     metrics = (f"{metric.mean:.3f}/{metric.median:.3f}" if metric else "-" for metric in stage.task_seconds.values())
     label = stage_label(stage.stage, stage.attempt)
-    return [label, str(stage.group), str(stage.tasks), *metrics, printable(stage.name, 40)]
+    return [label, str(stage.group), str(stage.tasks), *metrics, printable(stage.description, 60)]
 
 
 def _interval(runtime: PredictionRow | RuntimeEstimate) -> str:

@@ -257,6 +257,8 @@ def time_line(time: TimeBreakdown) -> str:
     }
     spent = ", ".join(f"{format_duration(seconds)} {part}" for part, seconds in parts.items() if round(seconds))
     line = f"Time: {spent or 'under a second'}."
+    if time.core_utilization is not None:
+        line += f" Core utilisation: {time.core_utilization:.0%}."
     for stage in time.stages[:1]:
         bound = f", bound by {stage.bottleneck.replace('cpu', 'CPU')}" if stage.bottleneck else ""
         line += f" Longest stage: {stage.id} ({format_duration(stage.seconds)}{bound})."

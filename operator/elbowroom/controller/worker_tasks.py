@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from elbowroom.analysis.breakdown.time import stage_breakdowns, wall_time
 from elbowroom.analysis.comparison.usual import JobBaseline
+from elbowroom.analysis.cores import core_utilization
 from elbowroom.analysis.diagnose import Evidence, diagnose
 from elbowroom.analysis.failures import last_error
 from elbowroom.analysis.failures.pods import AttemptOutcome, PodEvidence
@@ -276,8 +277,11 @@ def _time_breakdown(table: TaskTable) -> TimeBreakdown:
         waiting_for_executors=wall.waiting_for_executors,
         scheduling=wall.scheduling,
         driver_only=wall.driver_only,
+        core_utilization=core_utilization(table.run),
         stages=[
-            StageTime(id=stage.id, name=printable(stage.name, 60), seconds=stage.seconds, bottleneck=stage.bottleneck)
+            StageTime(
+                id=stage.id, name=printable(stage.description, 100), seconds=stage.seconds, bottleneck=stage.bottleneck
+            )
             for stage in longest
         ],
     )

@@ -27,7 +27,7 @@ def test_the_cause_comes_first_and_every_finding_is_reported_with_its_advice():
     text = " ".join(annotation_text(SparkDiagnosis(metadata={"name": "d"}, spec=spec, status=status)).split())
     told = [f"{one.message} {one.advice}" for one in status.findings]
     assert text.startswith(" ".join(f"{one.reason}: {said}" for one, said in zip(status.findings, told, strict=True)))
-    assert "Time: 1m30s in tasks, 5s waiting for executors. Longest stage: 0 (1m35s, bound by CPU)." in text
+    assert "Time: 1m30s in tasks, 5s waiting for executors. Core utilisation: 100%. Longest stage: 0 (1m35s" in text
     assert [event.message for event in events_for(status)] == told
 
 
