@@ -16,11 +16,6 @@ def title_of(reason: str) -> str:
     return " ".join([first, *(word if word.isupper() else word.lower() for word in rest)])
 
 
-def short_stage_name(name: str) -> str:
-    """Turns `collect at /opt/jobs/etl.py:22` into `collect at etl.py:22`."""
-    return re.sub(r"^(\w+ at )\S*/", r"\1", name)
-
-
 def precise_duration(seconds: float) -> str:
     """Formats a duration with tenths below ten seconds, because the page also lists short stages."""
     return f"{seconds:.1f}s" if 0.05 <= seconds < 9.95 else format_duration(seconds)

@@ -12,6 +12,7 @@ import msgspec
 from markupsafe import Markup
 from msgspec import Struct
 
+from elbowroom.analysis.advice import format_bytes, format_seconds
 from elbowroom.analysis.breakdown.time import (
     CAUSE_LABELS,
     COMPONENT_LABELS,
@@ -20,11 +21,15 @@ from elbowroom.analysis.breakdown.time import (
     break_down,
     label_wall_time,
 )
+from elbowroom.analysis.cores import core_utilization
+from elbowroom.analysis.spark_conf import task_heap
 from elbowroom.analysis.tasks import TaskTable, task_table_if_any
 from elbowroom.cli.output import abbreviate, duration_change
 from elbowroom.cli.report import formatting
 from elbowroom.cli.report.model import RunReport, departures_of, last_skipped_move, verdict_of
+from elbowroom.cli.report.queries import query_rows
 from elbowroom.cli.report.scaling import scaling_chart
+from elbowroom.cli.report.tables import StageData, executor_rows, setting_rows, stage_data
 from elbowroom.cli.report.timeline import Sanitizer, has_failed, timeline_of
 from elbowroom.spark.run import Query, Run
 from elbowroom.text import capitalised, counted, printable
@@ -41,7 +46,7 @@ class _StageRow(Struct, frozen=True, kw_only=True):
 
     stage: StageBreakdown
     failure: str | None
-    query: str | None  # The SQL query's description, if it differs from the stage's name.
+    data: StageData
     shares: dict[str, float]  # By resource, or "unexplained".
     length: float
 
@@ -69,6 +74,11 @@ def render_page(report: RunReport) -> str:
         queries_of=lambda finding: _queries_of(run, finding.stages),
         breakdown=breakdown,
         stages=_stage_rows(table, breakdown) if table and breakdown else [],
+        queries=query_rows(run, report.findings),
+        executors=executor_rows(table) if table else [],
+        heap=task_heap(run),
+        settings=setting_rows(run, report.secrets),
+        utilization=core_utilization(run),
         scaling=scaling_chart(table) if table else None,
         style=Markup(style),
         script=Markup(script),
@@ -104,7 +114,8 @@ def _environment(sanitize: Sanitizer) -> jinja2.Environment:
         duration=format_duration,
         percentage=formatting.percentage,
         precise_duration=formatting.precise_duration,
-        short_stage_name=formatting.short_stage_name,
+        size=format_bytes,
+        task_duration=format_seconds,
         thousands="{:,}".format,
         tick_label=formatting.tick_label,
         title_of=formatting.title_of,
@@ -115,21 +126,19 @@ def _environment(sanitize: Sanitizer) -> jinja2.Environment:
 
 def _stage_rows(table: TaskTable, breakdown: RunBreakdown) -> list[_StageRow]:
     """The longest stages, longest first."""
-    descriptions: dict[int | None, str] = {query.id: query.description for query in table.run.queries}
-    pairs = zip(breakdown.stages, table.stages, strict=True)
+    pairs = zip(breakdown.stages, table.stages, table.rows, strict=True)
     longest = sorted(pairs, key=lambda pair: -pair[0].seconds)[:_MAX_STAGE_ROWS]
     scale = 100 / max(longest[0][0].seconds, 1e-3)
     rows = []
-    for stage, record in longest:
+    for stage, record, tasks in longest:
         spent = {str(resource): seconds for resource, seconds in stage.ideal_seconds.items()}
         spent["unexplained"] = stage.unexplained_seconds
         # Consecutive tasks on a core overlap a little, so their total can exceed the stage's duration.
         fit = scale * min(stage.seconds / max(sum(spent.values()), 1e-3), 1)
-        query = descriptions.get(record.query)
         row = _StageRow(
             stage=stage,
             failure=record.failure,
-            query=query if query != stage.name else None,
+            data=stage_data(table, tasks),
             shares={resource: seconds * fit for resource, seconds in spent.items()},
             length=stage.seconds * scale,
         )

@@ -17,7 +17,7 @@ from elbowroom.analysis.arrays import Indices, Vector
 from elbowroom.analysis.breakdown.time import RunBreakdown
 from elbowroom.analysis.tasks import TaskResource, TaskTable, TimeComponent
 from elbowroom.api.conf.properties import cores_per_task
-from elbowroom.cli.report.formatting import short_stage_name, title_of
+from elbowroom.cli.report.formatting import title_of
 from elbowroom.cli.report.model import Departure, RunReport, ShadedInterval, nodes_of
 from elbowroom.spark.run import KILLED_BY_SPARK, Executor, Task
 from elbowroom.text import counted
@@ -291,7 +291,7 @@ def _error(task: Task) -> str:
 def _stage_columns(table: TaskTable, breakdown: RunBreakdown, sanitize: Sanitizer) -> dict[str, Any]:
     graph, names = table.graph, _StringTable(sanitize, _MAX_NAME_LENGTH)
     longest = np.argsort(graph.submitted - graph.ended, kind="stable")[:_MAX_STAGES].tolist()
-    numbers = {number: names.number(short_stage_name(breakdown.stages[number].name)) for number in longest}
+    numbers = {number: names.number(breakdown.stages[number].description) for number in longest}
     shown = sorted(longest, key=graph.submitted.__getitem__)
     stages = [breakdown.stages[number] for number in shown]
     return {

@@ -1,6 +1,7 @@
 """What the page says, and how large it gets."""
 
 import json
+import re
 
 import pytest
 
@@ -26,7 +27,17 @@ def page_from(log):
 def test_the_verdict_comes_first_and_agrees_with_diagnose(elbowroom, logs):
     first = json.loads(elbowroom("diagnose", logs / "noisy.zstd", "-o", "json").stdout)["findings"][0]
     page = page_from(logs / "noisy.zstd")
-    assert list(page.sections) == ["verdict", "timeline", "bottlenecks", "cores", "findings"]
+    assert list(page.sections) == [
+        "verdict",
+        "timeline",
+        "bottlenecks",
+        "cores",
+        "findings",
+        "queries",
+        "stages",
+        "executors",
+        "settings",
+    ]
     assert page.sections["verdict"].startswith("Finished in 2m43s. CPU contention cost about ")
     for section in ("verdict", "findings"):
         assert first["message"][1:] in page.sections[section]
@@ -90,7 +101,7 @@ def test_no_secret_reaches_the_page_or_its_packed_data():
 def test_a_large_run_gets_a_small_page_with_every_task(shape, most_bytes):
     page = Page(html := html_of(large_run(**shape)))
     assert len(html) < most_bytes
-    assert page.elements.total() < 2_500
+    assert page.elements.total() < 4000
     assert page.data["bars"]["count"] == [1] * shape["tasks"]
     assert (len(page.data["lanes"]), len(page.data["stages"]["id"])) == (shape["executors"], shape["stages"])
 
@@ -117,3 +128,10 @@ def test_every_public_log_gets_a_page_that_shows_all_its_tasks(shared):
         assert not [value for _, value in page.attributes if value in ("nan%", "inf%")]
         headlines.add(page.sections["verdict"].split()[0])
     assert headlines == {"Finished", "Failed", "Unfinished"}
+
+
+def test_a_plan_shows_its_rows_and_marks_the_operator_at_fault(logs):
+    page = page_from(logs.parent / "planted" / "cross_join.zstd")
+    assert re.search(r"BroadcastNestedLoopJoin\s+Inner\s+Cross join\s+1\s+100,000", page.sections["queries"])
+    assert "spark.master" in page.sections["settings"]
+    assert "spark.sql.warehouse.dir" not in page.sections["settings"]
