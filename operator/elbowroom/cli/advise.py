@@ -119,7 +119,8 @@ def _from_logs(locations: list[str], earliest: float, namespace: str | None, wor
         raise errors[0]
     for error in errors:
         warn(f"skipped {error}")
-    if unfinished := len(logs) - len(finished):
+    digests = [digest for digest in digests if digest.is_finished]
+    if unfinished := len(logs) - len(errors) - len(digests):
         warn(f"skipped {counted(unfinished, 'log')} still being written, or left by a driver that died")
     recent = (digest for digest in digests if digest.record.usage.started >= earliest)
     return history_from_digests(

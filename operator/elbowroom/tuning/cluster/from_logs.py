@@ -27,6 +27,7 @@ class LogDigest(Struct, frozen=True):
 
     record: UsageRecord
     observation: RunObservation
+    is_finished: bool = True
 
 
 def digest_of(run: Run, detector: Detector) -> LogDigest:
@@ -43,7 +44,7 @@ def digest_of(run: Run, detector: Detector) -> LogDigest:
         FindingCost(finding.reason, finding.lost_seconds, finding.subject, is_fatal and finding is findings[0])
         for finding in findings
     ]
-    return LogDigest(UsageRecord(job, usage, losses), observation)
+    return LogDigest(UsageRecord(job, usage, losses), observation, run.complete)
 
 
 def history_from_digests(digests: Iterable[LogDigest], objective: Objective) -> ClusterHistory:

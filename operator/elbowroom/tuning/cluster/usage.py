@@ -1,7 +1,6 @@
 """Measures the resources that a run requested and used, from its tasks and its pods."""
 
 import zlib
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
@@ -83,7 +82,7 @@ def _executor_lifetimes(run: Run | None, pods: PodEvidence, span: tuple[float, f
     lifetimes = {
         executor.id: (executor.added or span[0], executor.removed)
         for executor in (run.executors if run else ())
-        if executor.id != "driver"
+        if executor.id != "driver" and executor.cores  # One that never registered has none.
     }
     lifetimes |= {pod.executor or "": (pod.scheduled, pod.left) for pod in pods.executors if pod.scheduled}
     return [(start, max(min(end or span[1], span[1]), start)) for start, end in lifetimes.values()]
@@ -118,23 +117,22 @@ def _slowdowns_against_peers(table: TaskTable, nodes: Mapping[str, str]) -> dict
 
     An executor's first tasks are always slow, and are left out.
     """
-    names = sorted(set(nodes.values()))
-    numbers = {name: number for number, name in enumerate(names)}
-    node = np.array([numbers.get(nodes.get(task.executor, ""), -1) for task in table.tasks])
-    is_counted = (node >= 0) & ~table.is_executors_first & table.succeeded
-    logs, by_node = np.log(np.maximum(table.seconds, 0.001)), defaultdict(list)
-    for rows in (rows[is_counted[rows]] for rows in table.rows):
-        own = {number: logs[rows[node[rows] == number]] for number in np.unique(node[rows])}
-        medians = {
-            number: float(np.median(values)) for number, values in own.items() if len(values) >= _MIN_TASKS_PER_NODE
-        }
-        for number, median in medians.items() if len(medians) > 1 else ():
-            peers = np.median([other for name, other in medians.items() if name != number])
-            by_node[names[number]].append((median - peers, np.exp(own[number]).sum()))
-    return {
-        name: float(np.exp(np.average(np.array(values)[:, 0], weights=np.array(values)[:, 1])))
-        for name, values in by_node.items()
-    }
+    node = np.array([nodes.get(executor, "") for executor in table.executor_ids], object)[table.executor]
+    seconds = np.maximum(table.seconds, 0.001)
+    tasks = table.frame[[]].assign(stage=table.stage, node=node, seconds=seconds, log=np.log(seconds))
+    tasks = tasks[(node != "") & ~table.is_executors_first & table.succeeded]
+    by_node = tasks.groupby(["stage", "node"]).agg(
+        median=("log", "median"), tasks=("log", "size"), seconds=("seconds", "sum")
+    )
+    by_node = by_node[by_node["tasks"] >= _MIN_TASKS_PER_NODE].reset_index().sort_values(["stage", "median"])
+    by_node = by_node[by_node.groupby("stage")["median"].transform("size") > 1]
+    stages, medians = by_node.groupby("stage"), by_node["median"].to_numpy()
+    rank, peers = stages.cumcount().to_numpy(), stages["median"].transform("size").to_numpy() - 1
+    first = np.arange(len(medians)) - rank
+    # The peers' median is in the middle of the stage's sorted medians, once the node's own is skipped.
+    low, high = (medians[first + middle + (middle >= rank)] for middle in ((peers - 1) // 2, peers // 2))
+    totals = by_node.assign(excess=(medians - (low + high) / 2) * by_node["seconds"]).groupby("node").sum()
+    return {str(name): float(ratio) for name, ratio in np.exp(totals["excess"] / totals["seconds"]).items()}
 
 
 def _sample_nodes(slowdowns: dict[str, float], salt: str) -> dict[str, float]:
