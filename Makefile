@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: lab-fetch lab-up lab-install lab-down record train
 .PHONY: bench-read bench-predict bench-interference bench-onset bench-risk bench-placement record-risk record-placement
 .PHONY: bench-whatif record-whatif bench-simulate record-simulate bench-tune record-tune bench-scale
-.PHONY: bench-density record-density
+.PHONY: bench-density record-density bench-advice record-advice
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-19s %s\n", $$1, $$2}' Makefile
@@ -75,6 +75,9 @@ record-placement: $(READY) ## Record the placement batches that are missing, 15 
 record-density: $(READY) ## Record the density batches that are missing, about 25 minutes each
 	$(BIN)/python -m benchmarks.density.record
 
+record-advice: $(READY) ## Record the planted problems and their advised fixes that are missing, under a minute each
+	$(BIN)/python -m benchmarks.advice.record
+
 record-whatif: $(READY) ## Record the what-if re-runs that are missing, about three minutes each
 	$(BIN)/python -m benchmarks.whatif.record
 
@@ -102,6 +105,9 @@ bench-placement: $(READY) ## Score how much lost time placement, resizes and mov
 
 bench-density: $(READY) ## Score right-sizing's throughput and slowdowns on a recorded queue, beside halved requests
 	$(BIN)/python -m benchmarks.density.score
+
+bench-advice: $(READY) ## Score how often advice helped in the recordings, and the error of the estimated cost
+	@$(BIN)/python -m benchmarks.advice.score
 
 bench-whatif: $(READY) ## Score what-ifs against recorded re-runs with other cores, CPU, disk and network
 	$(BIN)/python -m benchmarks.whatif.score
