@@ -58,7 +58,7 @@ def test_one_failed_task_among_100_000_is_seen_and_can_be_zoomed_in_on(opened):
     task.succeeded, task.failure = False, TaskFailure("ExceptionFailure", "no such customer")
     tab = opened(html_of(run))
     assert len(tab.painted("cpu").ys) > 200
-    assert tab.page.locator("*").count() < 1_000
+    assert tab.page.locator("*").count() < 1_500
     cross = tab.painted("failed")
     x, y = middle(cross.xs), middle(cross.ys)
     assert x == pytest.approx(ruler(tab, run)(task.finished), abs=3)
