@@ -100,7 +100,8 @@ def test_a_job_that_dies_of_memory_succeeds_on_its_own_retry_with_its_spec_uncha
 def test_a_quota_that_blocks_an_executor_is_reported_while_the_job_runs(lab):
     lab.kubectl("delete", "-n", "spark", "sparkapplications,pods", "--all")
     lab.kubectl("create", "-n", "spark", "quota", "team", "--hard=pods=2")
-    job = scenario.orders_job("rationed", 100 * scenario.LARGE_SIZE, "100m")
+    job = jvm_job()  # Spark 3 keeps waiting, where 4.3 gives up.
+    job["metadata"]["name"] = "rationed"
     job["spec"]["executor"]["instances"] = 2
     lab.apply(job)
     wait_for("the Event", lambda: " Warning Unschedulable " in described(lab, "rationed"), 120, pause=1)

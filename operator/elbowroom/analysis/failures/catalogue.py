@@ -95,8 +95,8 @@ _LOSS_SYMPTOM = re.compile(
     r"|Checkpoint block \S+ not found|indeterminate output was failed"
 )
 _SHUT_DOWN = re.compile(
-    r"SparkContext (?:was|has been) shut ?down|stopped SparkContext|Py4JNetworkError"
-    r"|Py4JError: An error occurred while calling"
+    r"SparkContext (?:was|has been) shut ?down|stopped SparkContext|Spark context stopped while waiting"
+    r"|Py4JNetworkError|Py4JError: An error occurred while calling"
 )
 
 

@@ -66,10 +66,17 @@ def fatal_incident(run: Run | None, pods: PodEvidence) -> Incident | None:
     if not has_failed(run, pods):
         return None
     error = last_error(run, pods)
-    incident = (
-        _driver_incident(pods) or _error_incident(error, run, pods) or _stuck_incident(pods, _FATAL_STUCK_SECONDS)
-    )
-    return incident or _fallback_incident(error, run, pods)
+    incident = _driver_incident(pods) or _refusal_incident(run, pods) or _error_incident(error, run, pods)
+    return incident or _stuck_incident(pods, _FATAL_STUCK_SECONDS) or _fallback_incident(error, run, pods)
+
+
+def _refusal_incident(run: Run | None, pods: PodEvidence) -> Incident | None:
+    """Recent versions of Spark count a refused pod as a failed executor, and stop after a few."""
+    before, gave_up, _ = pods.driver_log.partition("Max number of executor failures")
+    if gave_up and before.count("Failed to create executor pod") > len(executor_losses(run, pods)):
+        cause = match_refusal(before)
+        return Incident(cause=cause, pod=pods.driver) if cause else None
+    return None
 
 
 def _stuck_incident(pods: PodEvidence, seconds: float) -> Incident | None:

@@ -105,3 +105,15 @@ def test_spark_submits_own_shortage_is_not_the_drivers():
     assert (
         fatal_incident(None, PodEvidence(outcome=AttemptOutcome.FAILED, operator_error=error)).cause.kind == "rejected"
     )
+
+
+def test_a_driver_that_gave_up_on_refused_pods_failed_of_the_quota():
+    refusal = (
+        "27/01/01 07:10:57 ERROR ExecutorPodsAllocator: Failed to create executor pod 2. Total failures: 1\n"
+        'KubernetesClientException: pods "etl-exec-2" is forbidden: exceeded quota: team, limited: pods=2.\n'
+    )
+    end = (
+        "27/01/01 07:10:58 ERROR ExecutorPodsLifecycleManager: Max number of executor failures (4) reached\n"
+        'Exception in thread "main" java.lang.IllegalStateException: Spark context stopped while waiting for backend\n'
+    )
+    assert fatal_incident(None, failed_driver(refusal * 5 + end, exit=ContainerExit(11))).cause.kind == "quota"
