@@ -73,6 +73,19 @@ def group_quantile(groups: Indices, values: Vector, weights: Vector, quantile: f
     return result
 
 
+def group_median_of_others(groups: Indices, values: Vector) -> Vector:
+    """Returns, for each row, the median of its group's other rows, or NaN if there are none."""
+    order = np.lexsort((values, groups))
+    groups, values = groups[order], values[order]
+    first = np.searchsorted(groups, groups)
+    others = np.searchsorted(groups, groups, side="right") - first - 1
+    rank = np.arange(len(first)) - first
+    low, high = (values[np.where(others, first + k + (k >= rank), 0)] for k in ((others - 1) // 2, others // 2))
+    medians = np.empty(len(values))
+    medians[order] = np.where(others, (low + high) / 2, np.nan)
+    return medians
+
+
 class StepFunction(Struct, frozen=True):
     """A count over time, such as running tasks. It is zero before its first moment and from its last."""
 

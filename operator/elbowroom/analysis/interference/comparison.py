@@ -10,7 +10,16 @@ from statistics import median
 import numpy as np
 from msgspec import Struct
 
-from elbowroom.analysis.arrays import Indices, Mask, Vector, group_numbers, group_quantile, group_sum, group_sum_before
+from elbowroom.analysis.arrays import (
+    Indices,
+    Mask,
+    Vector,
+    group_median_of_others,
+    group_numbers,
+    group_quantile,
+    group_sum,
+    group_sum_before,
+)
 from elbowroom.analysis.interference.columns import HEALTHY_CPU_SHARE, IO_KINDS, TICK, TaskColumns, task_columns
 from elbowroom.analysis.interference.usage import UsageMetric
 from elbowroom.spark.run import Run
@@ -189,20 +198,13 @@ def _is_cpu_bound(tasks: TaskColumns, seconds_per_cpu_second: Vector) -> Mask:
 
 
 def _median_of_other_nodes(groups: Indices, nodes: Indices) -> _Rate:
-    cell = group_numbers(groups, nodes)  # One node's tasks in one group. A group's cells are numbered in a row.
+    cell = group_numbers(groups, nodes)  # One node's tasks in one group.
     cell_group = np.empty(cell.max() + 1, np.intp)
     cell_group[cell] = groups
-    first = np.searchsorted(cell_group, cell_group)
-    others = np.searchsorted(cell_group, cell_group, side="right") - first - 1
-    rank = np.arange(len(first)) - first
-    middles = [np.where(others, first + k + (k >= rank), 0) for k in ((others - 1) // 2, others // 2)]
 
     def rate(numerator: Vector, denominator: Vector) -> Vector:
         rates = np.bincount(cell, numerator) / np.bincount(cell, denominator)
-        order = np.lexsort((rates, cell_group))
-        medians = np.empty(len(rates))
-        medians[order] = np.where(others, (rates[order][middles[0]] + rates[order][middles[1]]) / 2, np.nan)
-        return medians[cell]
+        return group_median_of_others(cell_group, rates)[cell]
 
     return rate
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from elbowroom.analysis.arrays import StepFunction
+from elbowroom.analysis.arrays import StepFunction, group_median_of_others
 from elbowroom.analysis.failures.pods import PodEvidence
 from elbowroom.analysis.finding import INTERFERENCE, Finding
 from elbowroom.analysis.tasks import TaskTable
@@ -124,14 +124,9 @@ def _slowdowns_against_peers(table: TaskTable, nodes: Mapping[str, str]) -> dict
     by_node = tasks.groupby(["stage", "node"]).agg(
         median=("log", "median"), tasks=("log", "size"), seconds=("seconds", "sum")
     )
-    by_node = by_node[by_node["tasks"] >= _MIN_TASKS_PER_NODE].reset_index().sort_values(["stage", "median"])
-    by_node = by_node[by_node.groupby("stage")["median"].transform("size") > 1]
-    stages, medians = by_node.groupby("stage"), by_node["median"].to_numpy()
-    rank, peers = stages.cumcount().to_numpy(), stages["median"].transform("size").to_numpy() - 1
-    first = np.arange(len(medians)) - rank
-    # The peers' median is in the middle of the stage's sorted medians, once the node's own is skipped.
-    low, high = (medians[first + middle + (middle >= rank)] for middle in ((peers - 1) // 2, peers // 2))
-    totals = by_node.assign(excess=(medians - (low + high) / 2) * by_node["seconds"]).groupby("node").sum()
+    by_node = by_node[by_node["tasks"] >= _MIN_TASKS_PER_NODE].reset_index()
+    peers = group_median_of_others(by_node["stage"].to_numpy(), by_node["median"].to_numpy())
+    totals = by_node.assign(excess=(by_node["median"] - peers) * by_node["seconds"]).dropna().groupby("node").sum()
     return {str(name): float(ratio) for name, ratio in np.exp(totals["excess"] / totals["seconds"]).items()}
 
 
