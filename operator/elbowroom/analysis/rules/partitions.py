@@ -8,7 +8,7 @@ from elbowroom.analysis.advice import format_bytes, format_seconds, format_stage
 from elbowroom.analysis.arrays import Mask, Vector
 from elbowroom.analysis.finding import ALWAYS_REPORTED_SECONDS, Finding, Reason
 from elbowroom.analysis.rules.context import RuleContext, RuleMatch
-from elbowroom.analysis.rules.repartitioning import TARGET_BYTES, repartition_advice, stage_bytes
+from elbowroom.analysis.rules.repartitioning import TARGET_BYTES, Settings, repartition_advice, stage_bytes
 from elbowroom.analysis.tasks import TaskTable, TimeComponent
 from elbowroom.text import counted
 from elbowroom.units import GIB
@@ -58,15 +58,7 @@ def tiny_tasks(context: RuleContext, among: Mask) -> RuleMatch | None:
         f"{format_seconds(median[row])}, and starting them took {share[row]:.0%} of their time."
     )
     count = min(stage_bytes(table, row) / TARGET_BYTES, table.stage_tasks[row] / 4)
-    advice, settings = repartition_advice(context, row, count)
-    return RuleMatch(
-        reason=Reason.TINY_TASKS,
-        removable=removable,
-        tasks=removable > 0,
-        evidence=evidence,
-        advice=advice,
-        settings=settings,
-    )
+    return _match(Reason.TINY_TASKS, removable, evidence, *repartition_advice(context, row, count))
 
 
 def large_partitions(context: RuleContext, among: Mask) -> RuleMatch | None:
@@ -84,14 +76,11 @@ def large_partitions(context: RuleContext, among: Mask) -> RuleMatch | None:
         f"{format_bytes(table.read_bytes[row])}, so the cores were idle for {1 - table.stage_utilization[row]:.0%} of "
         "that stage."
     )
-    advice, settings = repartition_advice(context, row, stage_bytes(table, row) / TARGET_BYTES)
-    return RuleMatch(
-        reason=Reason.LARGE_PARTITIONS,
-        removable=removable,
-        tasks=removable > 0,
-        evidence=evidence,
-        advice=advice,
-        settings=settings,
+    return _match(
+        Reason.LARGE_PARTITIONS,
+        removable,
+        evidence,
+        *repartition_advice(context, row, stage_bytes(table, row) / TARGET_BYTES),
     )
 
 
@@ -129,14 +118,13 @@ def few_partitions(context: RuleContext, among: Mask) -> RuleMatch | None:
         f"{format_seconds(table.stage_seconds[row])} where {table.stage_slots[row]:.0f} could run at once, so "
         f"the cores were idle for {1 - table.stage_utilization[row]:.0%} of that stage."
     )
-    advice, settings = repartition_advice(context, row, 0)
+    return _match(Reason.IDLE_CORES, removable, evidence, *repartition_advice(context, row, 0))
+
+
+def _match(reason: Reason, removable: Vector, evidence: str, advice: str, settings: Settings) -> RuleMatch:
+    tasks = removable > 0
     return RuleMatch(
-        reason=Reason.IDLE_CORES,
-        removable=removable,
-        tasks=removable > 0,
-        evidence=evidence,
-        advice=advice,
-        settings=settings,
+        reason=reason, removable=removable, tasks=tasks, evidence=evidence, advice=advice, settings=settings
     )
 
 
