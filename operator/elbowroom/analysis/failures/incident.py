@@ -107,9 +107,9 @@ def pod_memory(settings: SparkConf, role: str, pod_limit: float = 0, spark_versi
 
 def _beside_overhead(settings: SparkConf, role: str) -> float:
     """What Spark adds to a pod's memory apart from the heap and the overhead."""
-    return (off_heap_size(settings) + memory_setting(settings, "spark.executor.pyspark.memory", 0)) * (
-        role == "executor"
-    )
+    if role != "executor":
+        return 0
+    return off_heap_size(settings) + memory_setting(settings, "spark.executor.pyspark.memory", 0)
 
 
 def format_memory(size: float, *, is_exact: bool = False) -> str:

@@ -23,7 +23,7 @@ SYMPTOMS: dict[Reason, tuple[Reason, ...]] = {
     Reason.EXPLODING_JOIN: (*_IDLE_SYMPTOMS, *_MEMORY_SYMPTOMS),
     Reason.CROSS_JOIN: (Reason.DATA_SKEW, Reason.TINY_TASKS, *_IDLE_SYMPTOMS, *_MEMORY_SYMPTOMS),
     Reason.LARGE_BROADCAST: (Reason.IDLE_CORES, *_MEMORY_SYMPTOMS),
-    # A broadcast is one fix for a skewed join, and the skew's advice says so.
+    # A skewed join's shuffle is slow because of the skew, so a missed broadcast would count that time again.
     Reason.DATA_SKEW: (*_IDLE_SYMPTOMS, Reason.SHUFFLE_FETCH_WAIT, Reason.MISSED_BROADCAST, Reason.MISSING_STATISTICS),
     Reason.LARGE_PARTITIONS: (Reason.IDLE_CORES,),
     Reason.TINY_TASKS: (Reason.SHUFFLE_FETCH_WAIT,),

@@ -10,7 +10,7 @@ from elbowroom.cli.report.model import ReportFinding
 from elbowroom.spark.run import PlanNode, Query, Run
 from elbowroom.spark.stage_names import call_site
 
-MAX_QUERIES = 20
+_MAX_QUERIES = 20
 _MAX_OPERATORS = 150
 _MAX_DEPTH = 12
 
@@ -40,7 +40,7 @@ def query_rows(run: Run, findings: Sequence[ReportFinding]) -> list[QueryRow]:
     # Idle cores with no executor at fault are the driver's pauses, which lie between stages.
     in_queries = [finding for finding in findings if finding.executors or finding.reason != Reason.IDLE_CORES]
     rows = []
-    for query in sorted((query for query in run.queries if query.stages), key=seconds, reverse=True)[:MAX_QUERIES]:
+    for query in sorted((query for query in run.queries if query.stages), key=seconds, reverse=True)[:_MAX_QUERIES]:
         own = [finding for finding in in_queries if not set(finding.stages).isdisjoint(query.stages)]
         marks = [(_operator_at_fault(query, finding), finding.reason) for finding in own]
         operators = [

@@ -12,7 +12,7 @@ from elbowroom.analysis.tasks import TaskTable
 from elbowroom.spark.redaction.secrets import Secrets
 from elbowroom.spark.run import Executor, Run
 
-MAX_EXECUTORS = 50
+_MAX_EXECUTORS = 50
 _SIZES = ("input_bytes", "shuffle_read_bytes", "shuffle_write_bytes", "output_bytes", "disk_spill_bytes")
 _MAX_SETTINGS = 300
 # A job's own properties may be private, even if they are numbers.
@@ -49,7 +49,7 @@ def executor_rows(table: TaskTable) -> list[ExecutorRow]:
         ExecutorRow(known.get(name) or Executor(id=name), *own)
         for name, *own in zip(table.executor_ids, *totals, strict=True)
     ]
-    return sorted(rows, key=lambda row: (-row.executor.peak_heap_bytes, -row.task_seconds))[:MAX_EXECUTORS]
+    return sorted(rows, key=lambda row: (-row.executor.peak_heap_bytes, -row.task_seconds))[:_MAX_EXECUTORS]
 
 
 def setting_rows(run: Run, secrets: Secrets) -> list[tuple[str, str, str]]:

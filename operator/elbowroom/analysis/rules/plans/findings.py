@@ -45,9 +45,9 @@ def _to_finding(context: RuleContext, matches: list[PlanMatch]) -> Finding:
         saved[rows] += seconds
     lost = context.replay.saved(np.maximum(table.seconds - saved, 0)) if saved.any() else 0
     lost += _seconds_without_tasks(table, [interval for match in matches for interval in match.driver_work])
-    matches = sorted(matches, key=lambda match: -_rough_cost(table, match))
-    worst = matches[0]
-    matches = [match for match in matches if _rough_cost(table, match) >= _MIN_NAMED_SHARE * _rough_cost(table, worst)]
+    ranked = sorted(((_rough_cost(table, match), match) for match in matches), key=lambda pair: -pair[0])
+    highest, worst = ranked[0]
+    matches = [match for cost, match in ranked if cost >= _MIN_NAMED_SHARE * highest]
     where = f" in {len(matches)} {worst.operation}s" if len(matches) > 1 else ""
     return Finding(
         reason=worst.reason,

@@ -23,6 +23,7 @@ _SLOWEST_PARSING = 5 * MIB  # In bytes per second. Beyond that time, a task does
 _CACHE_WRITE_SHARE = 0.5
 _CACHE_READ_SHARE = 0.15
 _MAX_NAMED_STAGES = 4
+_MAX_COMPARED = 20  # Earlier inputs of about one size, so that a loop over many does not take quadratic time.
 
 
 class _Scan(Struct, frozen=True):
@@ -57,7 +58,7 @@ def _same_scans(context: RuleContext) -> list[list[_Scan]]:
         if reads_files and is_known and not stage.cached_rdds and table.in_complete_stage[rows].any():
             scan = _Scan(stage, rows, sizes[number], records[number], max(names[stage.id], default=(0, ""))[1])
             similar = groups[stage.task_count, f"{scan.records:.2g}"]
-            if same := next((group for group in similar[-20:] if _is_same(group[-1], scan)), None):
+            if same := next((group for group in similar[-_MAX_COMPARED:] if _is_same(group[-1], scan)), None):
                 same.append(scan)
             else:
                 similar.append([scan])
