@@ -45,8 +45,8 @@ class ClientModeReconciler:
 
     async def reconcile(self) -> None:
         executors = {
-            (pod.metadata.namespace, pod.metadata.labels.get(names.SPARK_APPLICATION_ID, "")): pod
-            for pod in self._context.pods.first_executors()
+            key: pod
+            for key, pod in self._context.pods.executor_by_application().items()
             if self._context.covers(pod.metadata.namespace) and not application_of_pod(pod.metadata.labels)
         }
         self._examined &= executors.keys()

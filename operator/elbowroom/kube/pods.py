@@ -42,11 +42,10 @@ class PodInformer(Informer[Pod]):
         pods = self._by_owner.get(driver_uid, {}).values()
         return [pod for pod in pods if self.get(pod.metadata.name, pod.metadata.namespace) is pod]
 
-    def first_executors(self) -> list[Pod]:
-        """One executor of each Spark application."""
+    def executor_by_application(self) -> dict[tuple[str, str], Pod]:
+        """One executor of each Spark application, by its namespace and Spark's application id."""
         pods = (pod for owned in self._by_owner.values() for pod in owned.values())
-        by_id = {(pod.metadata.namespace, pod.metadata.labels.get(names.SPARK_APPLICATION_ID)): pod for pod in pods}
-        return list(by_id.values())
+        return {(pod.metadata.namespace, pod.metadata.labels.get(names.SPARK_APPLICATION_ID, "")): pod for pod in pods}
 
     def _index(self, pod: Pod, is_deleted: bool) -> None:
         if names.SPARK_EXECUTOR_ID in pod.metadata.labels and (driver := driver_uid(pod.metadata.owner_references)):
