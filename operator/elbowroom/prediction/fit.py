@@ -75,11 +75,11 @@ def _fit_steps(runs: Sequence[RunRecord], sizes: Vector, slots: Vector) -> list[
     )
     driver = fit_driver(driver_seconds, sizes, slots)
     steps = [_FittedStep(driver, driver_seconds, seconds_by_term(driver.curve, sizes, slots), 1)]
-    refill_cost = 0.0
+    refill_cost, weights = 0.0, _weights(runs)
     # Steps that read the cache are fitted last, because a cache miss costs what reading the input did.
     for (_, source), records in sorted(_match_steps(runs).items(), key=lambda item: item[0][1] is StepSource.CACHE):
         present = list(records)
-        observations = StepObservations(list(records.values()), sizes[present], slots[present], _weights(runs)[present])
+        observations = StepObservations(list(records.values()), sizes[present], slots[present], weights[present])
         cache = CacheCapacity(runs[-1].cache_bytes_per_core * runs[-1].task_cores, refill_cost)
         fit = fit_step(observations, runs[-1].shuffle_partitions, cache)
         if source is StepSource.INPUT:

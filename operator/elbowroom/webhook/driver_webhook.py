@@ -86,10 +86,11 @@ def _memory_patch(pod: SparkPod, application: Application, edited: Application) 
     """Follows a change in the driver's own memory, for which spark-submit has already sized the pod."""
     if not any(name.startswith("spark.driver.") for name in (edited.preset.settings if edited.preset else ())):
         return []
-    growth, resources = driver_memory(edited.manifest_conf) - driver_memory(application.manifest_conf), {}
+    needed = driver_memory(edited.manifest_conf)
+    growth, resources = needed - driver_memory(application.manifest_conf), {}
     for kind, amounts in (("requests", pod.container.resources.requests), ("limits", pod.container.resources.limits)):
         if "memory" in amounts:
-            size = max(round(quantity(amounts, "memory") / MIB) + growth, driver_memory(edited.manifest_conf))
+            size = max(round(quantity(amounts, "memory") / MIB) + growth, needed)
             resources[kind] = f"{size}Mi"
     return [_replacement(pod, ("resources", kind, "memory"), size) for kind, size in resources.items()]
 
