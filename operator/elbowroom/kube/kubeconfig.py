@@ -16,6 +16,7 @@ from elbowroom.kube.credential_plugin import CredentialPlugin
 from elbowroom.text import printable
 
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 _MALFORMED_CONFIG_ERRORS = (
     config.ConfigException,
     yaml.YAMLError,
@@ -35,7 +36,7 @@ async def load_configuration(context: str | None, kubeconfig: str | None) -> tup
     configuration.disable_strict_ssl_verification = True  # Python 3.13 turns it on, and many clusters' CAs fail it.
     configuration.client_session_kwargs = {"trust_env": False}
     try:
-        if files := _existing_files(search_path):
+        if files := _read_files(search_path):
             namespace = await _load_files(files, context, configuration)
         elif "KUBERNETES_SERVICE_HOST" in os.environ and not (explicit or context):
             config.load_incluster_config(configuration)
@@ -54,41 +55,59 @@ async def load_configuration(context: str | None, kubeconfig: str | None) -> tup
     return configuration, namespace
 
 
-def _existing_files(search_path: str) -> list[str]:
-    """The non-empty files in a search path. It uses os.path, because pathlib raises for a container user who has no
-    readable home directory."""
-    paths = filter(os.path.exists, map(os.path.expanduser, search_path.split(os.pathsep)))
-    return [path for path in paths if not Path(path).is_file() or Path(path).read_bytes().strip()]
+def _read_files(search_path: str) -> dict[Path, dict[str, Any]]:
+    """The non-empty files in a search path, parsed. It uses os.path, because pathlib raises for a container user who
+    has no readable home directory."""
+    paths = map(Path, filter(os.path.exists, map(os.path.expanduser, search_path.split(os.pathsep))))
+    return {path: content for path in paths if (content := next(yaml.safe_load_all(path.read_bytes()), None))}
 
 
 def _pod_namespace() -> str:
     return _POD_NAMESPACE.read_text().strip() if _POD_NAMESPACE.exists() else "default"
 
 
-async def _load_files(files: list[str], context: str | None, configuration: Any) -> str:
-    merged = kube_config.KubeConfigMerger(os.pathsep.join(files))
-    # The library takes the last file's current context, and kubectl the first's.
-    current = (file.get("current-context") for file in merged.config_files.values())
-    context = context or next(filter(None, current), None)
-    known = [str(entry["name"]) for entry in merged.config.value["contexts"]]
-    if context not in known:
-        problem = f'no context "{context}"' if context else "no current context"
-        choice = f"choose one of {printable(', '.join(known), 300)} with --context" if known else "it has none at all"
+async def _load_files(files: Mapping[Path, dict[str, Any]], name: str | None, configuration: Any) -> str:
+    contexts, clusters, users = (_merge(files, kind) for kind in ("context", "cluster", "user"))
+    name = name or next(filter(None, (file.get("current-context") for file in files.values())), None)
+    if name not in contexts:
+        problem = f'no context "{name}"' if name else "no current context"
+        known = printable(", ".join(contexts), 300)
+        choice = f"choose one of {known} with --context" if known else "it has none at all"
         raise InputError(f"no cluster to talk to: the kubeconfig has {problem}; {choice}")
-    for user in merged.config.value["users"]:
-        _resolve_paths(user.value.get("user") or {}, Path(user.path).parent.absolute())
-    loader = _Loader(merged.config, context, config_base_path=None)
-    await loader.load_and_set(configuration)
-    return str(loader.current_context["context"].get("namespace") or "default")
+    context = contexts[name]
+    if not (cluster := clusters.get(context.get("cluster", ""), {})).get("server"):
+        raise ValueError(f'the context "{name}" has no cluster with a server')
+    user = _preferred_credentials(users.get(context.get("user", ""), {}))
+    entries = {"context": {"cluster": name, "user": name}, "cluster": cluster, "user": user}
+    chosen = {f"{kind}s": [{"name": name, kind: fields}] for kind, fields in entries.items()}
+    await _Loader(chosen, name).load_and_set(configuration)
+    return str(context.get("namespace", "default"))
 
 
-def _resolve_paths(user: dict[str, Any], directory: Path) -> None:
-    """Makes a user's paths relative to the file that defines the user. The library takes the cluster's file."""
-    for field in ("client-certificate", "client-key"):
-        if user.get(field):
-            user[field] = str(directory / user[field])
-    if os.sep in (command := (user.get("exec") or {}).get("command", "")):  # A bare name is looked up in PATH.
-        user["exec"]["command"] = str(directory / command)
+def _merge(files: Mapping[Path, dict[str, Any]], kind: str) -> dict[str, dict[str, Any]]:
+    """The contexts, clusters or users by name. The first file to define one wins, and its paths are relative to that
+    file. The library's own merger quotes a user's secrets in its errors, and takes an empty field for a value."""
+    merged: dict[str, dict[str, Any]] = {}
+    for path, content in files.items():
+        for entry in content.get(f"{kind}s") or []:
+            fields = {field: value for field, value in (entry.get(kind) or {}).items() if value}
+            directory = path.parent.absolute()
+            fields |= {field: str(directory / fields[field]) for field in _PATH_FIELDS if field in fields}
+            if os.sep in (command := fields.get("exec", {}).get("command", "")):  # A bare name is looked up in PATH.
+                fields["exec"] = fields["exec"] | {"command": str(directory / command)}
+            merged.setdefault(str(entry["name"]), fields)
+    return merged
+
+
+def _preferred_credentials(user: dict[str, Any]) -> dict[str, Any]:
+    """kubectl prefers a token file to a token, and runs a plugin only for a user who has no other credentials."""
+    if "tokenFile" in user:
+        user["token"] = Path(user["tokenFile"]).read_text()
+    if "token" in user:
+        user["token"] = user["token"].strip()
+    if user.keys() & {"token", "username", "client-certificate", "client-certificate-data"}:
+        user.pop("exec", None)
+    return user
 
 
 class _Loader(kube_config.KubeConfigLoader):  # type: ignore[misc]
@@ -108,7 +127,7 @@ class _Loader(kube_config.KubeConfigLoader):  # type: ignore[misc]
 
     async def load_and_set(self, configuration: Any) -> None:
         await super().load_and_set(configuration)
-        configuration.client_session_kwargs["headers"] = _impersonation_headers(self._user.value if self._user else {})
+        configuration.client_session_kwargs["headers"] = _impersonation_headers(self._user.value)
         if plugin := self._plugin:
 
             async def refresh(configuration: Any) -> None:

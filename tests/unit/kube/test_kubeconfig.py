@@ -78,6 +78,38 @@ async def test_impersonation_is_sent(tmp_path):
     assert (sent, headers["Authorization"]) == ([["ann"], ["7"], ["a", "b"], ["1", "2"]], "Bearer t")
 
 
+@pytest.mark.parametrize(
+    ("user", "authorization"),
+    [
+        ({"tokenFile": "token"}, "Bearer from-file"),
+        ({"tokenFile": "token", "token": "old"}, "Bearer from-file"),
+        ({"token": "t", "exec": PLUGIN}, "Bearer t"),
+        ({"token": "t", "exec": None, "client-certificate": ""}, "Bearer t"),
+        (None, None),
+    ],
+)
+@in_event_loop
+async def test_the_credentials_are_those_that_kubectl_sends(tmp_path, user, authorization):
+    (tmp_path / "token").write_text("from-file\n")
+    ((headers, _),) = await received(tmp_path, user)
+    assert headers.get("Authorization") == authorization
+
+
+@in_event_loop
+async def test_an_error_repeats_no_secret(tmp_path):
+    user = {"auth-provider": {"name": "oidc", "config": {"refresh-token": "hunter2"}}}
+    with pytest.raises(InputError, match="client-id") as error:
+        await load_configuration(None, write_kubeconfigs(tmp_path, user))
+    assert "hunter2" not in str(error.value)
+
+
+@in_event_loop
+async def test_a_file_with_only_comments_is_skipped(tmp_path):
+    (empty := tmp_path / "empty").write_text("# No clusters yet.\n")
+    configuration, _ = await load_configuration(None, f"{empty}{os.pathsep}{write_kubeconfigs(tmp_path, {})}")
+    assert configuration.host == "https://127.0.0.1:1"
+
+
 @pytest.mark.parametrize("source", ["files", "plugin"])
 @in_event_loop
 async def test_a_client_certificate_is_found_relative_to_the_users_own_file(tmp_path, source):
