@@ -188,7 +188,13 @@ def test_the_controller_may_change_only_its_own_annotations_on_a_pod(world, chan
 
 
 @pytest.mark.parametrize(
-    "change", [{"objectSelector": None}, {"failurePolicy": "Fail"}, {"clientConfig": {"url": "https://127.0.0.1:1"}}]
+    "change",
+    [
+        {"objectSelector": None},
+        {"failurePolicy": "Fail"},
+        {"reinvocationPolicy": "Never"},
+        {"clientConfig": {"url": "https://127.0.0.1:1"}},
+    ],
 )
 def test_the_controller_may_not_widen_or_redirect_its_webhooks(world, change):
     path, patch = (
@@ -219,6 +225,14 @@ def test_the_controller_may_not_change_a_spec_or_evict_a_system_pod(world):
     eviction = json.dumps({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "dns"}})
     raw = ("create", "--raw=/api/v1/namespaces/kube-system/pods/dns/eviction", "-f", "-", CONTROLLER)
     assert "may evict nothing" in world.lab.run("kubectl", *raw, stdin=eviction).stderr
+
+
+def test_the_controller_may_not_change_an_applications_owners_or_finalizers(world):
+    world.submit()
+    owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "absent", "uid": "1"}
+    for change in ({"ownerReferences": [owner]}, {"finalizers": ["example.com/a"]}):
+        assert "owners or finalizers" in refusal_of(world, world.path, {"metadata": change})
+    assert refusal_of(world, world.path, {"metadata": {"annotations": {names.DIAGNOSIS: "none"}}}) is None
 
 
 def test_the_controller_may_not_pass_off_a_users_suspension_as_its_hold(world):

@@ -52,6 +52,11 @@ spec:
       expression: >-
         !("elbowroom.io/held-until" in variables.after) ||
         variables.after[?"elbowroom.io/held-until"] == variables.before[?"elbowroom.io/held-until"]
+    # The garbage collector would delete an application whose owner does not exist.
+    - message: Elbowroom may not change an application's owners or finalizers
+      expression: >-
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers
     # A release is not looked at closer: another webhook's change to it must not leave the job held.
     - message: Elbowroom may change the spec only of an application that it holds, and only to release it
       expression: >-
@@ -128,6 +133,7 @@ spec:
         resources: [mutatingwebhookconfigurations]
   validations:
     {{- $fixed := list "name" "rules" "failurePolicy" "timeoutSeconds" "namespaceSelector" "objectSelector" }}
+    {{- $fixed = concat $fixed (list "matchPolicy" "reinvocationPolicy" "sideEffects" "admissionReviewVersions") }}
     {{- $fixed = concat $fixed (list "clientConfig.?service.?namespace" "clientConfig.?service.?name" "clientConfig.?service.?port") }}
     {{- if .Values.certificates.certManager }}
     {{- $fixed = append $fixed "clientConfig.?caBundle" }}
