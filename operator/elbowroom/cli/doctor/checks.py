@@ -223,6 +223,8 @@ def _route_advice(installation: Installation) -> str:
     advice = f"Allow the API server through firewalls and NetworkPolicies to port {port} of the webhook's pods."
     if port != _OPEN_PORT:
         advice += f" On a private GKE cluster, run {installation.helm_command(f'webhook.port={_OPEN_PORT}')}."
+    else:
+        advice += f" On EKS Fargate, where that is the kubelet's, run {installation.helm_command('webhook.port=8443')}."
     command = installation.helm_command("webhook.hostNetwork=true")
     return f"{advice} If it has no route to pods, as on EKS with an overlay network, run {command}."
 

@@ -105,7 +105,7 @@ def test_an_unreachable_webhook_gets_the_fixes_that_are_left_to_try():
         return re.findall(r"--set (\S+)`", unanswered(*arguments).advice)
 
     assert fixes(8443) == ["webhook.port=10250", "webhook.hostNetwork=true"]
-    assert fixes(10250) == ["webhook.hostNetwork=true"]
+    assert fixes(10250) == ["webhook.port=8443", "webhook.hostNetwork=true"]
     assert fixes(9443, True) == []
     assert "port 9443 of the nodes" in unanswered(9443, True).advice
 
