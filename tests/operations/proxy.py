@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import socket
 import ssl
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -14,6 +15,7 @@ class Proxy:
 
     def __init__(self, lab):
         self.before = self.after = lambda method, path, body: None
+        self._upstreams = set()
         trust, proxy = ssl.create_default_context(cafile=lab.layout.keys / "ca.crt"), self
 
         class Handler(BaseHTTPRequestHandler):
@@ -21,8 +23,10 @@ class Proxy:
                 request = self.command, self.path, self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 if status := proxy.before(*request):
                     return self.refuse(status)
-                upstream = http.client.HTTPSConnection("127.0.0.1", lab.layout.api_port, context=trust)
-                with contextlib.closing(upstream), contextlib.suppress(OSError, http.client.HTTPException):
+                with (
+                    proxy._connect(lab.layout.api_port, trust) as upstream,
+                    contextlib.suppress(OSError, http.client.HTTPException),
+                ):
                     upstream.request(
                         *request, {name: self.headers[name] for name in self.headers if name != "Accept-Encoding"}
                     )
@@ -56,6 +60,23 @@ class Proxy:
         self._server = Server(("127.0.0.1", 0), Handler)
         start_server(self._server, lab.layout.keys)
         self.url = f"https://127.0.0.1:{self._server.server_port}"
+
+    @contextlib.contextmanager
+    def _connect(self, port, trust):
+        upstream = http.client.HTTPSConnection("127.0.0.1", port, context=trust)
+        self._upstreams.add(upstream)
+        try:
+            yield upstream
+        finally:
+            self._upstreams.remove(upstream)
+            upstream.close()
+
+    def drop_connections(self):
+        """Cuts every watch, and any other request in flight."""
+        for upstream in self._upstreams.copy():
+            if connection := upstream.sock:
+                with contextlib.suppress(OSError):
+                    socket.socket.shutdown(connection, socket.SHUT_RDWR)  # Beneath TLS, which another thread is in.
 
     def close(self):
         self._server.shutdown()
