@@ -1,9 +1,11 @@
 """A driver and kubelets on loopback, for faults that the end-to-end test's real ones cannot be made to have."""
 
+import contextlib
 import json
 import ssl
 import threading
 import time
+from collections import Counter
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
@@ -22,11 +24,20 @@ def start_server(server, keys=None):
     threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
 
 
-def serve(world, answer, tls=False):
-    """Gives the port. `answer` maps a URL to a reply in JSON or bytes, or to a status and headers."""
+def serve(world, answer, tls=False, is_silent=lambda: False):
+    """Gives the port. `answer` maps a URL to a reply in JSON or bytes, or to a status and headers.
+
+    Requests hang while `is_silent`.
+    """
 
     class Handler(BaseHTTPRequestHandler):
+        def handle(self):
+            with contextlib.suppress(OSError):  # The client gave up, or was killed.
+                super().handle()
+
         def do_GET(self):
+            while is_silent():
+                time.sleep(0.2)
             reply = answer(urlsplit(self.path))
             status, headers = reply if isinstance(reply, tuple) else (200, {})
             self.send_response(status)
@@ -48,10 +59,10 @@ def stamp(seconds):
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
 
 
-def starved_driver(is_starved=lambda: True, executors=1, settings=(), records=()):
+def starved_driver(is_starved=lambda: True, executors=1, settings=(), records=(), tasks=500):
     """Tasks take a second each. The executors have run for a minute, and for half of that on 30% of a CPU.
 
-    `records` has how many each executor's tasks read.
+    `records` has how many each executor's tasks read. The stage has `tasks` for each executor.
     """
     began, rows = time.time() - 60, []
 
@@ -86,7 +97,7 @@ def starved_driver(is_starved=lambda: True, executors=1, settings=(), records=()
                     "stageId": 0,
                     "attemptId": 0,
                     "status": "ACTIVE",
-                    "numTasks": 500 * executors,
+                    "numTasks": tasks * executors,
                     "numCompleteTasks": ended,
                     "shuffleWriteBytes": ended,
                     "submissionTime": stamp(began),
@@ -114,32 +125,32 @@ def requesting(cpu):
     return {"containers": [{"name": "spark", "image": "none", "resources": {"requests": {"cpu": cpu}}}]} if cpu else {}
 
 
-def add_node(world, name, use):
+def add_node(world, name, use, is_silent=lambda: False):
     """A one-core node whose pods use this many cores each. `use` may change. While it is empty, the kubelet fails."""
-    began = time.time()
+    counted, cpu_seconds = time.time(), Counter()
 
     def cpu(cores):
         return {"time": stamp(time.time()), "usageNanoCores": int(cores * 1e9)}
 
     def summary(url):
-        now, total = time.time(), sum(use.values())
-        if not use:
+        nonlocal counted
+        if not (cores := dict(use)):
             return 500, {}
+        now, total = time.time(), sum(cores.values())
         if url.path == "/stats/summary":
-            pods = [{"podRef": {"namespace": "spark", "name": pod}, "cpu": cpu(use[pod])} for pod in use]
+            pods = [{"podRef": {"namespace": "spark", "name": pod}, "cpu": cpu(cores[pod])} for pod in cores]
             return {"node": {"cpu": cpu(total)}, "pods": pods}
-        users = {'id="/"': total} | {f'id="/{pod}",namespace="spark",pod="{pod}"': use[pod] for pod in use}
-        lines = [
-            f"container_cpu_usage_seconds_total{{{who}}} {users[who] * (now - began):f} {now * 1e3:.0f}"
-            for who in users
-        ]
+        users = {'id="/"': total} | {f'id="/{pod}",namespace="spark",pod="{pod}"': cores[pod] for pod in cores}
+        elapsed, counted = now - counted, now
+        cpu_seconds.update({who: users[who] * elapsed for who in users})
+        lines = [f"container_cpu_usage_seconds_total{{{who}}} {cpu_seconds[who]:f} {now * 1e3:.0f}" for who in users]
         return "\n".join([*lines, "machine_cpu_cores 1", "machine_memory_bytes 8e+09", ""]).encode()
 
     room = {"cpu": "1", "memory": "8Gi", "pods": "10"}
     status = {
         "capacity": room,
         "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
-        "daemonEndpoints": {"kubeletEndpoint": {"Port": serve(world, summary, tls=True)}},
+        "daemonEndpoints": {"kubeletEndpoint": {"Port": serve(world, summary, tls=True, is_silent=is_silent)}},
     }
     world.create("/api/v1/nodes", {"metadata": {"name": name, "labels": {"test": world.name}}, "status": status})
     world.api.call("PATCH", f"/api/v1/nodes/{name}", {"spec": {"taints": None}})
