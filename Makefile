@@ -9,7 +9,7 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 # Packages are compiled on first import. If that is not kept, each process that a test starts takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo check-safety test test-unit test-cluster test-operations lint docs generate pin release
+.PHONY: help demo check-safety test test-unit test-cluster test-operations soak lint docs generate pin release
 .PHONY: lab-fetch lab-image lab-up lab-install lab-down record train
 .PHONY: bench-read bench-predict bench-interference bench-onset bench-risk bench-placement record-risk record-placement
 .PHONY: bench-whatif record-whatif bench-simulate record-simulate bench-tune record-tune bench-scale
@@ -37,6 +37,10 @@ test-cluster: $(READY) ## The product against a real API server, log stores and 
 
 test-operations: $(READY) ## The chart, the package, upgrades and faults
 	$(BIN)/pytest tests/operations tests/packaging
+
+soak: $(READY) ## Churn and random faults on a real API server, outside CI; SEED=1 MINUTES=30
+	$(BIN)/pytest --quiet tests/soak
+	$(BIN)/python -m tests.soak $(if $(SEED),--seed=$(SEED)) $(if $(MINUTES),--minutes=$(MINUTES))
 
 lint: $(READY) docs ## ruff, strict mypy, the import layers and the links in the docs
 	$(BIN)/ruff check .
