@@ -35,6 +35,7 @@ from elbowroom.spark.live_record import LiveRecord
 # Object stores show a log only once it is closed, and a deleted driver takes its grace period to close it.
 MAX_LOG_RETRIES = 4  # After 1, 2, 4 and 8 polls.
 RECOVERABLE_REASONS = (EventLogReason.TOO_SLOW, EventLogReason.UNREADABLE)  # The diagnosis reconciler retries these.
+MAX_WORKER_KILLS = 3  # While one attempt is completed without its log.
 _MAX_WATCH_DELAY_SECONDS = 60
 
 
@@ -82,14 +83,17 @@ async def _complete_without_log(
     history = await load_history(context, attempt.diagnosis)
     try:
         async with context.logs.worker_for(attempt.live.task_count) as worker:
-            analysis: AttemptAnalysis
-            try:
-                analysis = await worker.call("analyze_without_log", attempt, status, history)
-            except WorkerKilledError:  # Nothing repeats this analysis later, so a failure's cause would be lost.
-                attempt = replace(attempt, live=LiveRecord(attempt.live.environment))
-                analysis = await worker.call("analyze_without_log", attempt, status, history)
-            analyzed = analysis.status
-            return await _update_profile(context, worker, None, attempt, replace(analysis, defers_tuning=will_retry))
+            analysis: AttemptAnalysis | None = None
+            kills = 0
+            while True:
+                try:
+                    analysis = analysis or await worker.call("analyze_without_log", attempt, status, history)
+                    analyzed, analysis = analysis.status, replace(analysis, defers_tuning=will_retry)
+                    return await _update_profile(context, worker, None, attempt, analysis)
+                except WorkerKilledError:  # Nothing repeats this later, so the run would be lost.
+                    if (kills := kills + 1) == MAX_WORKER_KILLS:
+                        raise
+                    attempt = replace(attempt, live=LiveRecord(attempt.live.environment))
     except InputError as error:  # The worker died, or the profile is unreadable. The attempt must still end.
         report_error("attempt", f"analyze or record attempt {attempt.diagnosis.metadata.name}", error)
         return analyzed

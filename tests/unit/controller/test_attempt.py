@@ -125,3 +125,20 @@ async def test_a_failure_is_still_diagnosed_if_the_worker_is_killed_once():
         await (await attempt_in(harness, "FAILED")).reconcile()
     assert disturbed.statuses() == undisturbed.statuses()
     assert disturbed.statuses()[0]["findings"]
+
+
+@pytest.mark.parametrize("kills", [1, 2])
+@in_event_loop
+async def test_a_run_without_a_log_is_recorded_though_the_worker_is_killed_as_it_adds_it(kills):
+    harness, tries = Harness(), []
+    call = harness.context.worker.call
+
+    async def die_while_adding(task, *arguments):
+        tries.append(task)
+        if task == "add_to_profile" and tries.count(task) <= kills:
+            raise WorkerKilledError("killed")
+        return await call(task, *arguments)
+
+    harness.context.worker.call = die_while_adding
+    assert await (await attempt_in(harness, "COMPLETED")).reconcile() is AttemptPhase.DONE
+    assert tries == ["analyze_without_log", *["add_to_profile"] * (kills + 1)]
