@@ -10,6 +10,7 @@ the others. The operator starts watching where the informer's paged list ended: 
 
 import asyncio
 import itertools
+import logging
 import os
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
@@ -27,6 +28,15 @@ from elbowroom.kube.serving import run_until_first_exits, stop_on_signal
 T = TypeVar("T")
 
 _RENEWAL_TIMEOUT_SECONDS = WATCH_SECONDS + REQUEST_TIMEOUT_SECONDS
+
+
+def _is_unreported(record: logging.LogRecord) -> bool:
+    """kopf logs two stack traces as a refused watch stops it. The informer reports that refusal in one line."""
+    return not (record.exc_info and isinstance(record.exc_info[1], ApiError))
+
+
+logging.getLogger("kopf._core.reactor.orchestration").addFilter(_is_unreported)
+logging.getLogger("kopf._core.reactor.running").addFilter(_is_unreported)
 
 
 class KopfInformer(Informer[T]):

@@ -118,7 +118,7 @@ async def test_a_deletion_that_never_arrives_is_made_up_for_by_a_list():
 
 @pytest.mark.parametrize("status", [401, 404, 410, None])
 @in_event_loop
-async def test_kopf_watches_from_the_listed_version_writes_nothing_and_a_broken_watch_lists_again(status):
+async def test_kopf_watches_from_the_listed_version_writes_nothing_and_a_broken_watch_lists_again(status, caplog):
     versions = []
 
     def watch(version):
@@ -133,6 +133,7 @@ async def test_kopf_watches_from_the_listed_version_writes_nothing_and_a_broken_
         seen = await first_changes(cluster, 3)
     assert seen == [("unlisted", False), ("unlisted", True), ("unlisted", False)]
     assert (versions, set(cluster.requests)) == (["1", "1"], {("GET", "Bearer made-up")})
+    assert "Traceback" not in caplog.text
 
 
 @pytest.mark.parametrize(
