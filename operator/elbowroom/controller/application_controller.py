@@ -63,9 +63,11 @@ class ApplicationReconciler:
             if (previous := self._current.pop(_identity(application), None)) and previous is not attempt:
                 (previous.on_delete if is_deleted else previous.on_supersede)()
             if attempt:
+                # A watched deletion has a new resource version. One that a list revealed repeats the cached one.
+                was_missed = not application.is_plain_pod and attempt.has_seen(application)
                 attempt.on_update(application)
                 if is_deleted:
-                    attempt.on_delete()
+                    attempt.on_delete(was_missed=was_missed)
                 else:
                     self._current[_identity(application)] = attempt
 

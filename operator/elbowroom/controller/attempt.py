@@ -130,8 +130,15 @@ class AttemptReconciler:
     def on_supersede(self) -> None:
         self._detach(Ownership.SUPERSEDED)
 
-    def on_delete(self) -> None:
+    def on_delete(self, *, was_missed: bool = False) -> None:
+        """If the watch missed the deletion, it may have missed the attempt's end too, so the event log decides."""
+        reported = self._outcome
         self._detach(Ownership.DELETED)
+        if was_missed:
+            self._outcome = reported
+
+    def has_seen(self, application: Application) -> bool:
+        return bool(self._application and self._application.resource_version == application.resource_version)
 
     async def run(self) -> None:
         """Reconciles once per poll, and after each change to the application, until the attempt is done."""

@@ -1,6 +1,7 @@
 import asyncio
 
 import pytest
+from msgspec.structs import replace
 
 from elbowroom.api import names
 from elbowroom.api.diagnosis import diagnosis_name
@@ -25,7 +26,8 @@ def calls(monkeypatch):
                 raise ZeroDivisionError
             received.append(own := [])
             self.on_update = lambda application: own.append(application.state.name)
-            self.on_supersede, self.on_delete = lambda: own.append("superseded"), lambda: own.append("deleted")
+            self.on_supersede, self.on_delete = lambda: own.append("superseded"), lambda **_: own.append("deleted")
+            self.has_seen = lambda application: False
             self.run = asyncio.Event().wait
 
     monkeypatch.setattr(application_controller, "AttemptReconciler", RecordingAttempt)
@@ -94,3 +96,18 @@ async def test_one_failing_application_is_counted_and_does_not_block_the_next(ca
         await harness.set_application("RUNNING", name)
     ApplicationReconciler(harness.context).start()
     assert (calls, suppressed_errors("application") - before) == ([["RUNNING"]], 1)
+
+
+@pytest.mark.parametrize(("is_watched", "phase"), [(True, "Stopped"), (False, "Completed")])
+@in_event_loop
+async def test_the_event_log_decides_how_a_run_ended_if_the_watch_missed_its_deletion(logs, is_watched, phase):
+    harness = Harness()
+    harness.add_policy(eventLogs={"allowedLocations": [str(logs)]})
+    conf = {"spark.eventLog.enabled": "true", "spark.eventLog.dir": str(logs)}
+    running = await harness.set_application("RUNNING", sparkConf=conf)
+    (reconciler := ApplicationReconciler(harness.context)).start()
+    reconciler.enqueue(replace(running, resource_version="later") if is_watched else running, is_deleted=True)
+    await reconciler.reconcile(("spark", "etl"))
+    ((_, task),) = reconciler._attempts.values()
+    await task
+    assert harness.statuses()[0]["phase"] == phase
