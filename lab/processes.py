@@ -1,5 +1,6 @@
 """Starting the lab's programs, and waiting for things."""
 
+import contextlib
 import socket
 import subprocess
 import time
@@ -10,6 +11,8 @@ from typing import TypeVar
 from lab.cache import LabError
 
 T = TypeVar("T")
+
+_given_ports: set[int] = set()
 
 
 def start(
@@ -24,8 +27,13 @@ def flags(**values: object) -> list[str]:
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
+    """Never returns a port twice, because the program that was given it may not be listening yet."""
+    with contextlib.ExitStack() as probes:
+        while True:
+            port: int = probes.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+            if port not in _given_ports:
+                _given_ports.add(port)
+                return port
 
 
 def wait_for(what: str, check: Callable[[], T | None], seconds: float = 60, pause: float = 0.3) -> T:
