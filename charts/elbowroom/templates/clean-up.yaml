@@ -15,7 +15,7 @@ metadata:
   name: {{ $name }}
   annotations: {{ toJson $hook }}
 rules:
-  - {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications], verbs: [list{{ if $features.enforce }}, patch{{ end }}]}
+  - {apiGroups: [sparkoperator.k8s.io, spark.apache.org], resources: [sparkapplications], verbs: [list{{ if $features.enforce }}, patch{{ end }}]}
   - {apiGroups: [""], resources: [nodes], verbs: [list{{ if $features.steering }}, patch{{ end }}]}
   {{- if $features.resizes }}
   - {apiGroups: [""], resources: [pods/resize], verbs: [get, patch]}
