@@ -5,10 +5,13 @@ import contextlib
 import math
 import re
 from collections import deque
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from itertools import starmap
 from typing import NamedTuple
 
 import aiohttp
+from msgspec import msgpack
+from msgspec.structs import astuple
 from yarl import URL
 
 from elbowroom.api.conf.properties import Resilience
@@ -70,6 +73,14 @@ async def _bounded_read() -> AsyncIterator[None]:
         raise UnavailableError("its response is not from Spark's REST API") from None
 
 
+def _pack(tasks: Iterable[Task]) -> bytes:
+    return msgpack.encode(list(map(astuple, tasks)))
+
+
+def _unpack(packed: bytes) -> Iterator[Task]:
+    return starmap(Task, msgpack.decode(packed))
+
+
 class _Page(NamedTuple):
     """The rows from one running task to another, and those two tasks' ids."""
 
@@ -118,7 +129,8 @@ class DriverClient:
         self._new_tasks: list[Task] = []
         self._listed: tuple[float, object] = 0, None  # When ended stages may next be listed, and the last progress.
         self._url: URL | None = None
-        self._tasks: dict[int, Task] = {}
+        self._tasks = _pack([])  # Packed, they take a sixth of the memory.
+        self.last_finished = 0.0  # When the latest task that was read ended.
         self._running: dict[int, RunningTask] = {}
         self._cursors: dict[StageKey, _Cursor] = {}
         self._stages: Sequence[rest.LiveStage] = []
@@ -140,7 +152,7 @@ class DriverClient:
 
     def run_so_far(self, since: float = 0) -> Run:
         """The tasks that finished after `since`, as an incomplete Run."""
-        tasks = [task for task in self._tasks.values() if task.finished >= since]
+        tasks = [task for task in _unpack(self._tasks) if task.finished >= since]
         # An executor that was added long before these tasks may have run others, so it does not count as new.
         started = min((task.launched for task in tasks), default=0) - IDLE_START_SECONDS
         return Run(id="", name="", started=started, ended=0, complete=False, executors=self._executors, tasks=tasks)
@@ -155,7 +167,7 @@ class DriverClient:
         try:
             async with _bounded_read():
                 began = self._clock.now()
-                await self._poll(url)
+                await self._poll(url, max_tasks)
                 self.last_read = self.record.read_at = began
         finally:
             self._trim(max_tasks)
@@ -186,16 +198,21 @@ class DriverClient:
         self.record.environment = decode_environment(*replies)
         return decode_resilience(*replies)
 
-    def _trim(self, max_tasks: int) -> None:
-        """Drops the tasks that finished first. Ordering by id would drop slow tasks too early."""
+    def _kept_tasks(self, max_tasks: int) -> int:
         slots = sum(executor.cores for executor in self._executors if executor.removed is None)
-        limit = min(max(max_tasks, _MIN_WAVES * slots), MAX_TASKS)
-        for task in sorted(self._tasks.values(), key=lambda task: task.finished)[:-limit]:
-            del self._tasks[task.id]
+        return min(max(max_tasks, _MIN_WAVES * slots), MAX_TASKS)
+
+    def _trim(self, max_tasks: int) -> None:
+        """Adds the new tasks, and drops those that finished first. Ordering by id would drop slow tasks too early."""
+        tasks = {task.id: task for task in (*_unpack(self._tasks), *self._new_tasks)}
+        for task in sorted(tasks.values(), key=lambda task: task.finished)[: -self._kept_tasks(max_tasks)]:
+            del tasks[task.id]
+        self._tasks = _pack(tasks.values())
+        self.last_finished = max((task.finished for task in tasks.values()), default=0)
         for surplus in sorted(self._running)[:-MAX_TASKS]:
             del self._running[surplus]
 
-    async def _poll(self, url: URL) -> None:
+    async def _poll(self, url: URL, max_tasks: int) -> None:
         self._executors = self.record.executors = rest.decode_executors(
             await fetch(self._session, url / "allexecutors")
         )
@@ -206,11 +223,13 @@ class DriverClient:
         active = {(stage.stage_id, stage.attempt_id): stage for stage in self._stages}
         ended = self._ended_stages(stages)
         self._cursors = {key: self._cursors.get(key) or _Cursor() for key in active}
+        page_rows = min(self._kept_tasks(max_tasks), PAGE_ROWS)
         for key, stage in active.items():
-            await self._read_stage(url, key, self._cursors[key], stage.num_complete_tasks + stage.num_active_tasks)
+            started_tasks = stage.num_complete_tasks + stage.num_active_tasks
+            await self._read_stage(url, key, self._cursors[key], started_tasks, page_rows)
         for key, cursor in ended:
             with contextlib.suppress(NotFoundError):  # Spark retains a limited number of stages.
-                await self._read_stage(url, key, cursor, 0)
+                await self._read_stage(url, key, cursor, 0, page_rows)
         stage_ids = {stage.stage_id for stage in self._stages}
         self._running = {number: task for number, task in self._running.items() if task.stage in stage_ids}
 
@@ -238,20 +257,20 @@ class DriverClient:
         cursors = {(stage, 0): _Cursor() for stage in unseen} | self._cursors
         return [(key, cursors[key]) for key in sorted(cursors) if key[0] not in ids][-MAX_STAGES:]
 
-    async def _read_stage(self, url: URL, stage: StageKey, cursor: _Cursor, started_tasks: int) -> None:
+    async def _read_stage(self, url: URL, stage: StageKey, cursor: _Cursor, started_tasks: int, page_rows: int) -> None:
         # Slow tasks are the ones that were still running when last read. Skipping them would bias the sample.
         for _ in range(min(MAX_REVISITS, len(cursor.unfinished))):
             await self._revisit(url, stage, cursor)
         # The page starts at the last row that was read, unless tasks start faster than they are read.
         last_row = cursor.next_row - 1
-        first = max(last_row, started_tasks - cursor.unlisted - PAGE_ROWS, 0)
-        tasks = await self._read_rows(url, stage, first, PAGE_ROWS)
+        first = max(last_row, started_tasks - cursor.unlisted - page_rows, 0)
+        tasks = await self._read_rows(url, stage, first, page_rows)
         has_moved = (first > 0 and not tasks) or (first == last_row and tasks and tasks[0].id != cursor.last_id)
         if has_moved:
-            first = max(await self._find_row(url, stage, math.inf, first + len(tasks)) - PAGE_ROWS, 0)
-            tasks = await self._read_rows(url, stage, first, PAGE_ROWS)
+            first = max(await self._find_row(url, stage, math.inf, first + len(tasks)) - page_rows, 0)
+            tasks = await self._read_rows(url, stage, first, page_rows)
         cursor.next_row = first + len(tasks)
-        if has_moved or len(tasks) < PAGE_ROWS:
+        if has_moved or len(tasks) < page_rows:
             cursor.unlisted = started_tasks - cursor.next_row
         if new := [task for task in tasks if task.id > cursor.last_id]:
             self._keep(new)
@@ -295,7 +314,6 @@ class DriverClient:
     def _keep(self, tasks: Sequence[Task | RunningTask]) -> None:
         for task in tasks:
             if isinstance(task, Task):
-                self._tasks[task.id] = task
                 self._new_tasks.append(task)
                 self._running.pop(task.id, None)
             else:

@@ -3,6 +3,7 @@
 Each decoder raises ValueError for a reply that is not Spark's.
 """
 
+import re
 import sys
 from datetime import datetime
 from typing import Annotated
@@ -14,6 +15,8 @@ from msgspec.structs import asdict
 from elbowroom.spark.run import Executor, RunningTask, Stage, Task
 
 Amount = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
+_Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+_NEGATIVE_NUMBER = re.compile(rb'("\s*:\s*)-\d+')
 _ExecutorId = Annotated[str, msgspec.Meta(pattern=r"^[\w-]{1,20}$")]
 _MAX_NAME_LENGTH = 200
 StageKey = tuple[int, int]  # Its id and its attempt.
@@ -135,38 +138,38 @@ class _Executor(_Counters):
     total_shuffle_write: Amount = 0
 
 
-class _IoMetrics(_Counters):
-    bytes_read: Amount = 0
-    bytes_written: Amount = 0
-    fetch_wait_time: Amount = 0
-    write_time: Amount = 0
-    records_read: Amount = 0
-    local_bytes_read: Amount = 0
-    remote_bytes_read: Amount = 0
+class _IoMetrics(Struct, rename="camel", gc=False):
+    bytes_read: _Count = 0
+    bytes_written: _Count = 0
+    fetch_wait_time: _Count = 0
+    write_time: _Count = 0
+    records_read: _Count = 0
+    local_bytes_read: _Count = 0
+    remote_bytes_read: _Count = 0
 
 
-class _Metrics(_Counters):
-    executor_run_time: Amount = 0
-    executor_cpu_time: Amount = 0
-    executor_deserialize_time: Amount = 0
-    executor_deserialize_cpu_time: Amount = 0
-    jvm_gc_time: Amount = 0
-    memory_bytes_spilled: Amount = 0
-    disk_bytes_spilled: Amount = 0
+class _Metrics(Struct, rename="camel", gc=False):
+    executor_run_time: _Count = 0
+    executor_cpu_time: _Count = 0
+    executor_deserialize_time: _Count = 0
+    executor_deserialize_cpu_time: _Count = 0
+    jvm_gc_time: _Count = 0
+    memory_bytes_spilled: _Count = 0
+    disk_bytes_spilled: _Count = 0
     input_metrics: _IoMetrics = field(default_factory=_IoMetrics)
     output_metrics: _IoMetrics = field(default_factory=_IoMetrics)
     shuffle_read_metrics: _IoMetrics = field(default_factory=_IoMetrics)
     shuffle_write_metrics: _IoMetrics = field(default_factory=_IoMetrics)
 
 
-class _Task(_Counters):
-    task_id: Amount
-    index: Amount
+class _Task(Struct, rename="camel", gc=False):
+    task_id: _Count
+    index: _Count
     executor_id: _ExecutorId
     launch_time: str
     status: str
-    attempt: Amount = 0
-    duration: Amount = 0
+    attempt: _Count = 0
+    duration: _Count = 0
     task_metrics: _Metrics = field(default_factory=_Metrics)
 
 
@@ -194,7 +197,11 @@ def decode_executors(reply: bytes) -> list[Executor]:
 
 def decode_tasks(reply: bytes, stage: StageKey) -> list[Task | RunningTask]:
     """Decodes a `taskList` into one entry for each row, in order."""
-    return [_task(row, stage) for row in msgspec.json.decode(reply, type=list[_Task])]
+    try:
+        rows = msgspec.json.decode(reply, type=list[_Task])
+    except msgspec.ValidationError:  # Negative numbers count as zero here too. Checking each row would double the cost.
+        rows = msgspec.json.decode(_NEGATIVE_NUMBER.sub(rb"\g<1>0", reply), type=list[_Task])
+    return [_task(row, stage) for row in rows]
 
 
 def parse_time(text: str) -> float:
