@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
+from functools import cache
 
 from elbowroom.analysis.finding import CONTENDED_RESOURCE
 from elbowroom.analysis.interference.slowdowns import SlowdownInterval
@@ -164,7 +165,7 @@ class Remediator:
         if not (node := state.nodes.get(pod.spec.node_name)):
             return None
         alive = {executor.id for executor in run.executors if executor.removed is None}
-        nodes = self._context.nodes
+        nodes, pods = self._context.nodes, self._context.pods
         leaving = {str(number) for number, pod in self._monitor.executors.items() if pod.metadata.deletion_timestamp}
         return EvictionContext(
             now=now,
@@ -176,7 +177,7 @@ class Remediator:
             slowed=slowed,
             pod=pod,
             node=node,
-            feasible_nodes=replacement_nodes(pod, state.nodes.values(), nodes.loads, nodes.pods_by_node),
+            feasible_nodes=cache(lambda: replacement_nodes(pod, state.nodes.values(), nodes.loads, pods.by_node)),
             loads=nodes.loads,
             moves=status.moves,
             cluster_moves=self._context.remedy_budget.moves(now),

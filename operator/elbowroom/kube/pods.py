@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 import msgspec
@@ -31,12 +32,18 @@ _shared_spec = lru_cache(1024)(decoder_for(PodSpec))
 
 
 class PodInformer(Informer[Pod]):
-    """Caches every pod that has not terminated, and indexes executors by the driver that owns them."""
+    """Caches every pod that has not terminated, by its node too, and each executor by the driver that owns it."""
 
     def __init__(self, cluster: KubeClient) -> None:
         super().__init__(cluster, names.POD, slim_pod, fieldSelector="status.phase!=Succeeded,status.phase!=Failed")
         self._by_owner: dict[str, dict[str, Pod]] = {}
+        self._by_node: dict[str, list[Pod]] = {}  # The lists are replaced and never mutated, because threads read them.
         self.add_listener(self._index)
+        self.add_listener(self._index_by_node)
+
+    @property
+    def by_node(self) -> Mapping[str, Sequence[Pod]]:
+        return self._by_node
 
     def executors_of(self, driver_uid: str) -> list[Pod]:
         pods = self._by_owner.get(driver_uid, {}).values()
@@ -55,6 +62,12 @@ class PodInformer(Informer[Pod]):
                 del owned[pod.metadata.uid]
             if not owned:
                 del self._by_owner[driver]
+
+    def _index_by_node(self, pod: Pod, is_deleted: bool) -> None:
+        if node := pod.spec.node_name:
+            others = [other for other in self._by_node.pop(node, ()) if other.metadata.uid != pod.metadata.uid]
+            if pods := others if is_deleted else [*others, pod]:
+                self._by_node[node] = pods
 
 
 def slim_pod(body: bytes) -> Pod:

@@ -1,7 +1,7 @@
 """The facts that an eviction is decided from, and the estimate of its gain and cost."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from statistics import median
 
 from msgspec import Struct
@@ -37,7 +37,8 @@ class EvictionContext(Struct, frozen=True, kw_only=True):
     slowed: SlowdownInterval
     pod: Pod
     node: Node
-    feasible_nodes: Sequence[FeasibleNode]  # The other nodes that fit a pod like this one.
+    # The other nodes that fit a pod like this one. Finding them examines every node, and few decisions get that far.
+    feasible_nodes: Callable[[], Sequence[FeasibleNode]]
     loads: Mapping[str, NodeLoad]
     moves: Sequence[Move]  # This attempt's earlier moves.
     cluster_moves: Sequence[Move]  # The recent moves of all attempts, oldest first.
@@ -70,7 +71,7 @@ class EvictionContext(Struct, frozen=True, kw_only=True):
         vacated = {move.node for move in self.moves if move.phase is not MovePhase.REFUSED}
         return [
             feasible
-            for feasible in self.feasible_nodes
+            for feasible in self.feasible_nodes()
             if feasible.node not in vacated
             and feasible.pressured_resources is not None
             and not feasible.pressured_resources & self.profile.needs

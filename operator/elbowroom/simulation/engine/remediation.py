@@ -208,7 +208,7 @@ class SimulatedRemediation:
             slowed=slowed,
             pod=executor.pod(),
             node=executor.node.object,
-            feasible_nodes=(),
+            feasible_nodes=list,
             loads={},
             moves=[self._history.moves.actions[index] for index in self._evicted],
             cluster_moves=self._history.moves.recent(now),
@@ -237,9 +237,10 @@ class SimulatedRemediation:
         sampled = self._random.permutation(np.flatnonzero(fits))[:_MAX_DESTINATIONS]
         nodes = [cluster.nodes[index] for index in sampled if cluster.nodes[index] is not executor.node]
         loads, constraints = {node.name: node.published_load() for node in nodes}, context.application.constraints
+        feasible = feasible_nodes((node.object for node in nodes), loads, constraints, cpu, memory)
         return replace(
             context,
-            feasible_nodes=feasible_nodes((node.object for node in nodes), loads, constraints, cpu, memory),
+            feasible_nodes=lambda: feasible,
             loads=loads,
             run=replace(context.run, tasks=_recent_tasks(driver, driver.executors, executor)),
         )

@@ -50,7 +50,7 @@ def context_for(rules=None, settings=None, peers=(), own=None, **changes):
         slowed=SLOWED,
         pod=pod(),
         node=node("a", {Bottleneck.CPU.pressure_label: "true"}),
-        feasible_nodes=[FeasibleNode("b", 1, frozenset())],
+        feasible_nodes=lambda: [FeasibleNode("b", 1, frozenset())],
         loads={"b": load()},
         moves=[],
         cluster_moves=[],

@@ -55,9 +55,14 @@ def test_the_settings_in_effect_overrule_the_manifest():
         ({"slowed": replace(SLOWED, is_measured=False)}, "NoNodeStatistics"),
         ({"slowed": replace(SLOWED, began=SLOWED.ended - 5)}, "TooSoon"),
         ({"node": node("a")}, "NodeNotLabelled"),
-        ({"feasible_nodes": []}, "NoBetterNode"),
+        ({"feasible_nodes": lambda: []}, "NoBetterNode"),
         (
-            {"feasible_nodes": [FeasibleNode("b", 1, frozenset({Bottleneck.DISK})), FeasibleNode("c", 1, None)]},
+            {
+                "feasible_nodes": lambda: [
+                    FeasibleNode("b", 1, frozenset({Bottleneck.DISK})),
+                    FeasibleNode("c", 1, None),
+                ]
+            },
             "NoBetterNode",
         ),
         ({"moves": [move(MovePhase.MOVED, node="b")]}, "NoBetterNode"),
