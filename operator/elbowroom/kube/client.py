@@ -167,11 +167,8 @@ async def connect(context: str | None = None) -> AsyncIterator[KubeClient]:
 
 
 class SmallBufferConnector(aiohttp.TCPConnector):
-    """Shrinks the 256 KiB read buffer that asyncio gives each TLS connection, because many stay open.
-
-    There is one to every kubelet, and up to 100 to the API server. asyncio has no public setting for the size. Closing
-    each connection instead was measured at 4.6 ms of CPU per read, which is half a core at 1,000 nodes.
-    """
+    """Shrinks the 256 KiB read buffer that asyncio gives each TLS connection, because up to 100 stay open. asyncio has
+    no public setting for the size."""
 
     async def connect(self, *arguments: Any, **options: Any) -> aiohttp.connector.Connection:
         connection = await super().connect(*arguments, **options)

@@ -3,22 +3,23 @@
 import asyncio
 import logging
 import ssl
+import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from enum import StrEnum
 
-import aiohttp
 import msgspec
 from msgspec import field
-from yarl import URL
 
 from elbowroom.analysis.interference.usage import NodeUsage
 from elbowroom.api import names
 from elbowroom.api.core import MetadataView, Node, Pod, View
 from elbowroom.kube.cadvisor import decode_cadvisor
-from elbowroom.kube.client import TRANSIENT_ERRORS, KubeClient, SmallBufferConnector, resource_path
+from elbowroom.kube.client import TRANSIENT_ERRORS, KubeClient, resource_path
 from elbowroom.kube.clock import Clock
-from elbowroom.kube.fetch import UnavailableError, UntrustedError, fetch
+from elbowroom.kube.fetch import UnavailableError
+from elbowroom.kube.kubelet_connections import Endpoint, KubeletConnections, Reply, UntrustedError
 from elbowroom.kube.retry import suppress_errors
 from elbowroom.scheduling.placement.pressure import NodeReading
 
@@ -138,17 +139,19 @@ class KubeletClient:
         self._credentials = token or cluster
         self._trust = ssl.create_default_context(cafile=cluster.configuration.ssl_ca_cert)
         self._trust.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Python 3.13 sets it, and many clusters' CAs fail it.
-        self._verified = aiohttp.ClientSession(connector=SmallBufferConnector(ssl=self._trust))
-        self._unverified = aiohttp.ClientSession(connector=SmallBufferConnector(ssl=False))
+        self._unverified = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self._unverified.check_hostname, self._unverified.verify_mode = False, ssl.CERT_NONE
+        self._connections = KubeletConnections()
+        self._decoder = ThreadPoolExecutor(1, "cadvisor")
         self._is_trusted: dict[str, bool] = {}  # By node uid, once its kubelet has shown a certificate.
 
     async def aclose(self) -> None:
-        await self._verified.close()
-        await self._unverified.close()
+        self._connections.close_all()
 
     def on_node(self, node: Node, is_deleted: bool) -> None:
         if is_deleted:
             self._is_trusted.pop(node.metadata.uid, None)
+            self._connections.close(node.metadata.uid)
 
     def on_ca_bundle(self, bundle: CaBundle, is_deleted: bool) -> None:
         """Trusts these CAs too, until the process ends."""
@@ -158,35 +161,35 @@ class KubeletClient:
 
     async def read_summary(self, node: Node) -> NodeReading:
         """Reads the node's use and stalls. Only the full summary has I/O stalls. Raises UnavailableError."""
-        return decode_summary(await self._get(node, "stats/summary"))
+        return decode_summary((await self._get(node, "stats/summary")).inflated())
 
     async def read_usage(self, node: Node, pods: Sequence[Pod]) -> NodeUsage:
         """Reads cAdvisor's counters for every pod on the node. Raises UnavailableError."""
+        reply = await self._get(node, "metrics/cadvisor")
         try:
-            return await asyncio.to_thread(decode_cadvisor, await self._get(node, "metrics/cadvisor"), pods)
+            return await asyncio.wrap_future(self._decoder.submit(lambda: decode_cadvisor(reply.inflated(), pods)))
         except ValueError:
             raise UnavailableError("its response is not in cAdvisor's format") from None
 
-    async def _get(self, node: Node, route: str) -> bytes:
+    async def _get(self, node: Node, route: str) -> Reply:
         if not self.is_enabled:
             raise UnavailableError("node statistics are turned off")
         if self._access is KubeletAccess.PROXY:
             try:
                 path = resource_path(names.NODE, name=node.metadata.name, subresource=f"proxy/{route}")
-                return await self._cluster.get(path)
+                return Reply(await self._cluster.get(path))
             except TRANSIENT_ERRORS:
                 raise UnavailableError("the API server could not reach it") from None
         address = next((address.address for address in node.status.addresses if address.type == "InternalIP"), None)
         if not address or not (port := node.status.daemon_endpoints.kubelet_endpoint.port):
             raise UnavailableError("the node has no InternalIP address")
-        url = URL.build(scheme="https", host=address, port=port, path=f"/{route}")
-        return await self._fetch(node, url, await self._credentials.authorization())
+        return await self._fetch(node, Endpoint(address, port, self._trust), f"/{route}")
 
-    async def _fetch(self, node: Node, url: URL, headers: dict[str, str]) -> bytes:
-        uid = node.metadata.uid
+    async def _fetch(self, node: Node, endpoint: Endpoint, path: str) -> Reply:
+        uid, headers = node.metadata.uid, await self._credentials.authorization()
         if self._is_trusted.get(uid, self._access is not KubeletAccess.DIRECT_INSECURE):
             try:
-                reply = await fetch(self._verified, url, headers)
+                reply = await self._connections.get(uid, endpoint, path, headers)
             except UntrustedError:
                 if self._access is not KubeletAccess.AUTO or self._is_trusted.get(uid):
                     raise
@@ -195,7 +198,7 @@ class KubeletClient:
             else:
                 self._is_trusted[uid] = True
                 return reply
-        return await fetch(self._unverified, url, headers)
+        return await self._connections.get(uid, endpoint._replace(tls=self._unverified), path, headers)
 
 
 def decode_summary(reply: bytes) -> NodeReading:
@@ -206,7 +209,7 @@ def decode_summary(reply: bytes) -> NodeReading:
     cpu = summary.node.cpu
     if cpu.time is None or cpu.usage_nano_cores is None:
         raise UnavailableError("it has not reported CPU usage yet")
-    pods = {f"{pod.pod_ref.namespace}/{pod.pod_ref.name}": pod.cpu for pod in summary.pods or []}
+    pods = {sys.intern(f"{pod.pod_ref.namespace}/{pod.pod_ref.name}"): pod.cpu for pod in summary.pods or []}
     stalls = {name: pod.psi.full.share for name, pod in pods.items() if pod.psi}
     return NodeReading(
         time=cpu.time.timestamp(),

@@ -39,7 +39,7 @@ def test_a_disk_stall_is_zero_unless_the_kubelet_reports_one(io, stall):
     assert decode_summary(reply.encode()).disk_stall == stall
 
 
-def test_a_kubelet_connection_has_a_small_buffer_reads_a_large_body_and_leaves_other_connections_alone(tmp_path):
+def test_an_api_connection_has_a_small_buffer_reads_a_large_body_and_leaves_other_connections_alone(tmp_path):
     secret, body = rotate(TlsSecretData(), "127.0.0.1", 3600, time.time(), is_trusted=False), b"x" * 2**20
     (tmp_path / "pair.pem").write_bytes(secret.certificate + secret.key)
     serving, trusting = (
