@@ -31,12 +31,13 @@ _RENEWAL_TIMEOUT_SECONDS = WATCH_SECONDS + REQUEST_TIMEOUT_SECONDS
 
 
 def _is_unreported(record: logging.LogRecord) -> bool:
-    """kopf logs two stack traces as a refused watch stops it. The informer reports that refusal in one line."""
-    return not (record.exc_info and isinstance(record.exc_info[1], ApiError))
+    """Three stack traces are logged as a refused watch stops kopf. The informer reports that refusal in one line."""
+    is_kopfs = record.name != "asyncio" or "name='watcher for " in record.getMessage()
+    return not (is_kopfs and record.exc_info and isinstance(record.exc_info[1], ApiError))
 
 
-logging.getLogger("kopf._core.reactor.orchestration").addFilter(_is_unreported)
-logging.getLogger("kopf._core.reactor.running").addFilter(_is_unreported)
+for _logger in ("kopf._core.reactor.orchestration", "kopf._core.reactor.running", "asyncio"):
+    logging.getLogger(_logger).addFilter(_is_unreported)
 
 
 class KopfInformer(Informer[T]):

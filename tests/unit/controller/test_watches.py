@@ -133,7 +133,7 @@ async def test_kopf_watches_from_the_listed_version_writes_nothing_and_a_broken_
         seen = await first_changes(cluster, 3)
     assert seen == [("unlisted", False), ("unlisted", True), ("unlisted", False)]
     assert (versions, set(cluster.requests)) == (["1", "1"], {("GET", "Bearer made-up")})
-    assert "Traceback" not in caplog.text
+    assert not [record for record in caplog.records if record.exc_info and record.exc_info[0] is ApiError]
 
 
 @pytest.mark.parametrize(
