@@ -10,6 +10,7 @@ from elbowroom.analysis.interference.detector import Classifier, Detector, Fores
 from elbowroom.analysis.interference.usage import WHOLE_NODE, NodeEvidence, NodeUsage, Series, UsageMetric
 from elbowroom.api.applications import kubeflow
 from elbowroom.api.core import Node, Pod
+from elbowroom.api.diagnosis_digest import decode_digest
 from elbowroom.api.node_load import Bottleneck, NodeLoad, ResourceUsage
 from elbowroom.api.policy import SparkPolicy
 from elbowroom.spark.run import Executor, Run, Stage, Task
@@ -154,3 +155,7 @@ def threshold_detector(cause=Reason.CPU_CONTENTION, chance=0.95):
     tree = Tree(0, [0, -1, -1], [0.7, math.log(chance / (1 - chance)), -9], [1, 0, 0], [2, 0, 0], [0, 0, 0])
     classifier = Classifier(Forest(["share"], [0], [tree]), Forest(["share"], [0], []), [cause])
     return Detector(from_tasks=classifier, with_nodes=classifier)
+
+
+def digest_of(diagnosis):
+    return decode_digest(msgspec.json.encode(diagnosis))

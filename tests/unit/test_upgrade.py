@@ -9,7 +9,8 @@ import msgspec
 import pytest
 
 from elbowroom.analysis.interference.detector import Detector
-from elbowroom.api.diagnosis import DiagnosisDigest, SparkDiagnosis
+from elbowroom.api.diagnosis import SparkDiagnosis
+from elbowroom.api.diagnosis_digest import decode_digest
 from elbowroom.api.policy import SparkPolicy
 from elbowroom.api.profile import SparkProfile, pack_profile
 from elbowroom.api.summaries import DiagnosisSummary
@@ -35,7 +36,7 @@ def test_objects_are_written_back_with_no_field_lost(kind, count):
 def test_the_caches_and_the_commands_read_every_diagnosis():
     for stored in stored_objects("SparkDiagnosis"):
         body = json.dumps(stored)
-        views = DiagnosisDigest.model_validate_json(body), msgspec.json.decode(body, type=DiagnosisSummary)
+        views = decode_digest(body), msgspec.json.decode(body, type=DiagnosisSummary)
         assert [view.status.phase for view in views] == [stored["status"]["phase"]] * 2
 
 

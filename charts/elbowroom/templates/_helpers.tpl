@@ -53,6 +53,11 @@ readinessProbe:
 {{- default (list "") $watched | toJson }}
 {{- end }}
 
+{{/* The names of the node summary's ConfigMaps, separated by commas. */}}
+{{- define "elbowroom.shards" -}}
+elbowroom-node-load{{ range untilStep 1 128 1 }}, elbowroom-node-load-{{ . }}{{ end }}
+{{- end }}
+
 {{/* Binds a role to one of our accounts. Takes root, role, account, and optionally kind, namespace and annotations. */}}
 {{- define "elbowroom.binding" }}
 ---

@@ -30,7 +30,7 @@ metadata:
 rules:
   - apiGroups: ["", coordination.k8s.io]
     resources: [configmaps, secrets, leases]
-    resourceNames: [elbowroom-node-load, elbowroom-resizes, elbowroom-controller, elbowroom-webhook-tls, elbowroom-webhook-issued, elbowroom-authority]
+    resourceNames: [{{ include "elbowroom.shards" . }}, elbowroom-resizes, elbowroom-controller, elbowroom-webhook-tls, elbowroom-webhook-issued, elbowroom-authority]
     verbs: [get, delete]
   - {apiGroups: [""], resources: [services], resourceNames: [elbowroom-webhook], verbs: [get]}
 {{- $binding := dict "root" . "role" $name "account" $name "annotations" $hook }}

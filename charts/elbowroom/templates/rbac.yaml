@@ -58,12 +58,11 @@ metadata:
   namespace: {{ $.Release.Namespace }}
   labels: {{- include "elbowroom.labels" $ | nindent 4 }}
 rules:
-  - apiGroups: ["", coordination.k8s.io]
-    resources: [configmaps, leases]
-    resourceNames: [elbowroom-node-load]
-    verbs: [list, watch{{ if $acts }}, create, patch{{ end }}]
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [elbowroom-pause], verbs: [list, watch]}
+  # The node summary is watched by its label, which RBAC cannot confine.
+  - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [elbowroom-node-load], verbs: [list, watch{{ if $acts }}, create, patch{{ end }}]}
   {{- if $acts }}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ include "elbowroom.shards" $ }}], verbs: [create, patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [elbowroom-controller], verbs: [get, create, update]}
   {{- end }}
   {{- if and $acts $features.resizes }}

@@ -2,13 +2,11 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Annotated
 
-from pydantic import AliasPath, BeforeValidator, Field
+from pydantic import Field
 
 from elbowroom.api import names
 from elbowroom.api.meta import Condition, CustomResource, Schema
-from elbowroom.api.reasons import DiagnosisCondition
 from elbowroom.api.run_source import RunSource
 from elbowroom.api.runtime_model import RuntimeEstimate
 from elbowroom.api.tuning import Recommendation
@@ -407,43 +405,6 @@ class SparkDiagnosis(CustomResource):
     """Identifies the attempt."""
     status: DiagnosisStatus = DiagnosisStatus()
     """The prediction, findings and actions for the attempt."""
-
-
-class _PredictionDigest(Schema):
-    estimate: RuntimeEstimate | None = None
-
-
-def _event_log_reason(conditions: list[dict[str, str]]) -> str:
-    matching = (entry for entry in conditions if entry.get("type") == DiagnosisCondition.EVENT_LOG)
-    return next(matching, {}).get("reason", "")
-
-
-class _StatusDigest(Schema):
-    phase: DiagnosisPhase = DiagnosisPhase.PENDING
-    policy: str | None = None
-    cohort: Cohort | None = None
-    policy_generation: int | None = None
-    prediction: _PredictionDigest = _PredictionDigest()
-    actual_seconds: float | None = None
-    ended: datetime | None = None
-    resizes: tuple[Resize, ...] = ()
-    moves: tuple[Move, ...] = ()
-    event_log: Annotated[str, BeforeValidator(_event_log_reason)] = Field(default="", validation_alias="conditions")
-    cause: str | None = Field(default=None, validation_alias=AliasPath("summary", "cause"))
-
-
-class _SpecDigest(Schema):
-    application: str
-    job: str = ""
-
-
-class DiagnosisDigest(CustomResource):
-    """The fields of a SparkDiagnosis that are cached in memory."""
-
-    KIND = names.SPARK_DIAGNOSIS
-
-    spec: _SpecDigest
-    status: _StatusDigest = _StatusDigest()
 
 
 def diagnosis_name(application: str, uid: str, submission: str) -> str:

@@ -59,8 +59,9 @@ RIGHT_SIZED = f"{GROUP}/right-sized"  # The CPU request that the pod had before 
 PLACED_AT_RANDOM = f"{GROUP}/placed-at-random"  # The `LOT` value of the node that was drawn.
 WOULD_STEER = f"{GROUP}/would-steer"  # The webhook's answer to the dry run that precedes an eviction.
 
-# The ConfigMap and the Lease, in Elbowroom's own namespace, through which the controller informs the webhook.
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+
+# The first ConfigMap and the Lease, in Elbowroom's own namespace, through which the controller informs the webhook.
 NODE_LOAD = "elbowroom-node-load"
 # This ConfigMap exists while Elbowroom is paused. It is not part of the chart, so a sync does not remove it.
 PAUSE_CONFIG_MAP = "elbowroom-pause"

@@ -1,5 +1,10 @@
-"""The summary of node load that the controller publishes in a ConfigMap for the webhook."""
+"""The summary of node load that the controller publishes for the webhook.
 
+It is a set of ConfigMaps, its shards. A node's load is its entry in the latest shard that lists it, so one small write
+publishes any nodes' changes.
+"""
+
+from collections.abc import Iterable
 from datetime import datetime
 from enum import StrEnum
 from typing import Literal
@@ -11,6 +16,9 @@ from elbowroom.api import names
 from elbowroom.api.core import MetadataView, View
 
 LOAD_KEY = "load.json"
+SHARD_LABEL = f"{names.GROUP}/node-load"
+# The chart's roles list these names.
+SHARD_NAMES = (names.NODE_LOAD, *(f"{names.NODE_LOAD}-{number}" for number in range(1, 128)))
 HEARTBEAT_SECONDS = 20
 STALE_AFTER_SECONDS = 90
 
@@ -71,19 +79,26 @@ class NodeLoad(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=
         return frozenset([*scarce, *self.stalls])
 
 
-class ClusterLoad(Struct, frozen=True, kw_only=True):
-    version: Literal[1] = 1
-    changed: datetime
+class LoadShard(Struct, frozen=True, kw_only=True):
+    version: Literal[2] = 2
+    name: str  # Of its ConfigMap.
+    sequence: int  # Higher in each later write, of any shard.
     nodes: dict[str, NodeLoad]
 
 
-class PublishedLoad(Struct, frozen=True):
-    metadata: MetadataView
-    load: ClusterLoad
+def oldest_first(shards: Iterable[LoadShard]) -> list[LoadShard]:
+    return sorted(shards, key=lambda shard: (shard.sequence, shard.name))
+
+
+def merge_shards(shards: Iterable[LoadShard]) -> dict[str, NodeLoad]:
+    """Each node's latest load. Deleted nodes remain until their shards are rewritten."""
+    loads: dict[str, NodeLoad] = {}
+    for shard in oldest_first(shards):
+        loads |= shard.nodes
+    return loads
 
 
 class _ConfigMap(View):
-    metadata: MetadataView
     data: dict[str, str] = {}
 
 
@@ -92,7 +107,7 @@ class _LeaseSpec(View):
 
 
 class Heartbeat(View):
-    """The Lease that shows that the summary is still current. The ConfigMap is written only when the load changes."""
+    """The Lease that shows that the summary is still current. Its shards are written only when the load changes."""
 
     metadata: MetadataView
     spec: _LeaseSpec
@@ -101,6 +116,5 @@ class Heartbeat(View):
         return self.spec.renew_time is not None and now - self.spec.renew_time.timestamp() < STALE_AFTER_SECONDS
 
 
-def decode_published_load(body: bytes) -> PublishedLoad:
-    config_map = msgspec.json.decode(body, type=_ConfigMap)
-    return PublishedLoad(config_map.metadata, msgspec.json.decode(config_map.data.get(LOAD_KEY, ""), type=ClusterLoad))
+def decode_shard(config_map: bytes) -> LoadShard:
+    return msgspec.json.decode(msgspec.json.decode(config_map, type=_ConfigMap).data.get(LOAD_KEY, ""), type=LoadShard)

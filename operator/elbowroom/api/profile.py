@@ -1,5 +1,6 @@
 """SparkProfile, which stores the history of one recurring job."""
 
+import zlib
 from datetime import datetime
 from enum import StrEnum
 from functools import lru_cache
@@ -266,7 +267,7 @@ class ProfileDigest(CustomResource):
 
 
 class PackedProfile(msgspec.Struct, frozen=True, gc=False):
-    """A digest kept as JSON, which takes a tenth of the memory. Only the few running jobs need theirs decoded."""
+    """A digest kept as compressed JSON, to save memory. Only running jobs need theirs decoded."""
 
     namespace: str
     name: str
@@ -287,8 +288,15 @@ def pack_profile(body: bytes) -> PackedProfile:
     status, model = digest.status, digest.status.model
     entry_point, evidence = (status.entry_point, model.evidence) if model else (None, None)
     return PackedProfile(
-        metadata.namespace or "", metadata.name, status.updated, entry_point, evidence, packed.encode()
+        metadata.namespace or "",
+        metadata.name,
+        status.updated,
+        entry_point,
+        evidence,
+        zlib.compress(packed.encode(), 1),
     )
 
 
-_unpacked = lru_cache(256)(ProfileDigest.model_validate_json)
+@lru_cache(256)
+def _unpacked(packed: bytes) -> ProfileDigest:
+    return ProfileDigest.model_validate_json(zlib.decompress(packed))

@@ -11,6 +11,7 @@ import typer
 
 from elbowroom.api import names
 from elbowroom.api.core import Node
+from elbowroom.api.node_load import SHARD_NAMES
 from elbowroom.cli.cluster import KubectlOptions, Session, with_session
 from elbowroom.cli.options import ContextOption, KubeconfigOption
 from elbowroom.cli.output import OutputFormat, OutputOption, print_json
@@ -26,7 +27,7 @@ _SETTLE_SECONDS = 1  # Time for the webhook to see the pause, and for admissions
 _MAX_RELEASE_ROUNDS = 5
 # The objects that Elbowroom creates at run time, which Helm does not delete.
 _RUNTIME_OBJECTS = (
-    (names.CONFIG_MAP, names.NODE_LOAD),
+    *((names.CONFIG_MAP, name) for name in SHARD_NAMES),
     (names.CONFIG_MAP, names.RESIZES_CONFIG_MAP),
     (names.LEASE, names.NODE_LOAD),
     (names.LEASE, names.LEADER_LEASE),

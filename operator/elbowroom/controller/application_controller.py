@@ -4,7 +4,8 @@ import asyncio
 
 from elbowroom.api import names
 from elbowroom.api.applications.application import Application, ApplicationState
-from elbowroom.api.diagnosis import DiagnosisDigest, diagnosis_name
+from elbowroom.api.diagnosis import diagnosis_name
+from elbowroom.api.diagnosis_digest import DiagnosisDigest
 from elbowroom.api.features import Feature
 from elbowroom.controller.attempt import AttemptReconciler
 from elbowroom.controller.context import Context

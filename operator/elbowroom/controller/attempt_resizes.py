@@ -71,9 +71,8 @@ class AttemptResizes:
         """`starved` has the attempt's executors that lack CPU, slowest first. `with_history` adds earlier resizes."""
         context, state, now = self._context, self._context.state, self._context.clock.now()
         node, policy = state.nodes.get(pod.spec.node_name), state.policy(application)
-        listed = context.nodes.pods_by_node.get(pod.spec.node_name, ())  # Their requests may have changed since.
-        latest = filter(None, (context.pods.get(other.metadata.name, other.metadata.namespace) for other in listed))
-        others = [other for other in latest if other.metadata.uid != pod.metadata.uid]
+        on_node = context.pods.by_node.get(pod.spec.node_name, ())
+        others = [other for other in on_node if other.metadata.uid != pod.metadata.uid]
         requested = sum(other.cpu_request for other in (pod, *others))
         peers = [peer.metadata.uid for peer in starved if peer.metadata.uid != pod.metadata.uid]
         uses = [
@@ -138,7 +137,7 @@ class AttemptResizes:
         is_foreign = context.covers(metadata.namespace) and not (owner and owner.uid == slowed.uid)
         is_executor = metadata.labels.get(names.SPARK_ROLE) == "executor"
         is_only_lender = metadata.uid not in context.resizes.active and all(change.borrowed for change in changes)
-        peak, usage = None, context.usage.by_node.get(pod.spec.node_name)
+        peak, usage = None, context.usage.of_node(pod.spec.node_name)
         if context.nodes.is_reserve(pod):
             peak = 0.0
         elif usage and owner and is_foreign and is_executor and is_only_lender and self._shares_policy(owner, slowed):

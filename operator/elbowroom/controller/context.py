@@ -9,7 +9,7 @@ from msgspec import Struct
 from elbowroom.analysis.interference.detector import load_detector
 from elbowroom.api import names
 from elbowroom.api.core import ResourceQuota
-from elbowroom.api.diagnosis import DiagnosisDigest
+from elbowroom.api.diagnosis_digest import decode_digest
 from elbowroom.api.features import Feature
 from elbowroom.controller.log_reader import LogReader
 from elbowroom.controller.node_controller import NodeReconciler
@@ -72,7 +72,7 @@ class Context:
         self.disabled = options.disabled
         self.assessor = Assessor(state)
 
-        self.diagnoses = state.watch_custom(names.SPARK_DIAGNOSIS, DiagnosisDigest.model_validate_json)
+        self.diagnoses = state.watch_custom(names.SPARK_DIAGNOSIS, decode_digest)
         self.pods = state.add(PodInformer(state.cluster))
         self.driver_log_reads = asyncio.Semaphore(8)  # Each can take tens of megabytes for a moment.
         self.pod_tracker = PodTracker(clock)
@@ -83,8 +83,10 @@ class Context:
         self.load_limiter = asyncio.Semaphore(MAX_CONCURRENT_LOADS)
         self.poll_budget = PollBudget()
         self.remedy_budget = RemedyBudget(self.diagnoses)
-        self.usage = UsageCollector(state, kubelets, self.poll_seconds, self.poll_budget, clock)
-        self.nodes = NodeReconciler(state, self.pods, kubelets, self.usage, self.remedy_budget, clock)
+        self.usage = UsageCollector(state, self.pods, kubelets, self.poll_seconds, self.poll_budget, clock)
+        self.nodes = NodeReconciler(
+            state, self.pods, kubelets, self.usage, self.remedy_budget, self.poll_seconds, clock
+        )
         self.label_probe = NodeLabelProbe(state, clock, is_enabled=Feature.STEERING not in self.disabled)
         quotas = Informer(state.cluster, names.RESOURCE_QUOTA, decoder_for(ResourceQuota))
         if Feature.RESIZES not in self.disabled:
@@ -93,5 +95,6 @@ class Context:
 
         self.detector = load_detector()
         self.detector_thread = ThreadPoolExecutor(1, "detector")  # More threads would starve the event loop of the GIL.
+        self.detector_limiter = asyncio.Semaphore(16)  # The other attempts wait with their evidence still packed.
         self.worker = Worker()
         self.logs = LogReader(self.worker)

@@ -5,7 +5,8 @@ from enum import Enum, auto
 
 from elbowroom.analysis.failures.pods import PodEvidence
 from elbowroom.api import names
-from elbowroom.api.diagnosis import DiagnosisDigest, DiagnosisPhase, SparkDiagnosis, diagnosis_name
+from elbowroom.api.diagnosis import DiagnosisPhase, SparkDiagnosis, diagnosis_name
+from elbowroom.api.diagnosis_digest import DiagnosisDigest
 from elbowroom.api.policy import DEFAULT_POLICY, SparkPolicy
 from elbowroom.api.reasons import DiagnosisCondition, EventLogReason
 from elbowroom.controller import diagnosis_status

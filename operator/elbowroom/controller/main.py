@@ -29,7 +29,14 @@ from elbowroom.kube.features import disabling
 from elbowroom.kube.informer import decoder_for
 from elbowroom.kube.kubelet import CaBundle, KubeletClient, ServiceAccountToken
 from elbowroom.kube.leader_election import LeaderElection
-from elbowroom.kube.serving import STATE_COLLECTOR, run_until_first_exits, serving, status_routes, stop_on_signal
+from elbowroom.kube.serving import (
+    STATE_COLLECTOR,
+    collect_garbage,
+    run_until_first_exits,
+    serving,
+    status_routes,
+    stop_on_signal,
+)
 from elbowroom.kube.state import ClusterState
 
 
@@ -74,7 +81,7 @@ async def run_controller(options: ControllerOptions) -> None:
         status = web.Application()
         status.add_routes(status_routes(state))
         async with serving(status, options.host, options.port), contextlib.aclosing(context.worker):
-            await run_until_first_exits(state.run(), election.lead(lead), shutdown.wait())
+            await run_until_first_exits(state.run(), collect_garbage(state), election.lead(lead), shutdown.wait())
 
 
 def _kubelet_client(cluster: KubeClient, options: ControllerOptions) -> KubeletClient:
@@ -98,7 +105,7 @@ async def _run_reconcilers(context: Context) -> None:
         PolicyReconciler(context).run(),
         ProfileReconciler(context).run(),
         HoldReleaser(context).run(),
-        context.nodes.run(context.poll_seconds, context.poll_budget),
+        context.nodes.run(),
         context.usage.run(),
         context.resizes.run(context.poll_seconds),
     )

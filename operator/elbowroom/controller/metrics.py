@@ -70,7 +70,7 @@ def bind_gauges(context: Context, is_leader: Callable[[], bool]) -> None:
     _HELD.set_function(count_holds)
     _OVERDUE_HOLDS.set_function(lambda: count_holds(context.clock.now() - _OVERDUE_SECONDS))
     _NODES.set_function(lambda: len(context.nodes.loads))
-    _PRESSURED_NODES.set_function(lambda: len(context.nodes.pressure_since))
+    _PRESSURED_NODES.set_function(lambda: sum(bool(load.pressured_resources) for load in context.nodes.loads.values()))
     _SILENT_NODES.set_function(lambda: context.nodes.silent_count)
 
 

@@ -1,6 +1,7 @@
 """Monitors one running attempt: reads its pods, its driver and its nodes, and detects slowed executors."""
 
 import asyncio
+import math
 
 from msgspec.structs import replace
 
@@ -29,6 +30,7 @@ from elbowroom.scheduling.thresholds import MAX_EVIDENCE_AGE_SECONDS
 from elbowroom.spark.eventlog.access import is_allowed
 
 NEW_PRESSURE_POLLS = 8  # For this long after a node comes under pressure, its attempts are read in every poll.
+REPORTED_SLOWDOWN_POLLS = 3  # How often an attempt is read at least while a slowdown that was reported lasts.
 
 
 class AttemptMonitor:
@@ -41,7 +43,7 @@ class AttemptMonitor:
         self._findings = FindingTracker(context.poll_seconds)
         self._history = TaskHistory()
         self._baselines: StageBaselines | None = None
-        self._has_open_issue = False
+        self._next_read = math.inf  # When a slowdown or a remedy needs the attempt to be read again.
 
     async def poll(self, application: Application, status: DiagnosisStatus, now: float) -> DiagnosisStatus:
         """Gathers new evidence, and updates the LiveMetrics and NodeStatistics conditions."""
@@ -65,16 +67,17 @@ class AttemptMonitor:
         now: float,
     ) -> tuple[DiagnosisStatus, list[SlowdownInterval]]:
         """Runs the detector on recent tasks. Returns the status with updated findings, and the reportable slowdowns."""
-        context, nodes, horizon = self._context, self.node_evidence(), now - RETENTION_SECONDS
-        recent = self.driver.run_so_far(horizon)
-        evidence_since = max(min((task.launched for task in recent.tasks), default=now), horizon)
-        ended = self._history.restore(recent)
-        run = with_running_tasks(ended, self.driver.running_tasks, nodes, self.driver.last_read)
+        context, horizon = self._context, now - RETENTION_SECONDS
         if self._baselines is None:
             async with context.load_limiter:
                 self._baselines = (await load_history(context, diagnosis)).habits
-        detection = context.detector_thread.submit(find_slowdowns, run, context.detector, nodes, self._baselines)
-        slowdowns = await asyncio.wrap_future(detection)
+        async with context.detector_limiter:
+            nodes, recent = self.node_evidence(), self.driver.run_so_far(horizon)
+            ended = self._history.restore(recent)
+            run = with_running_tasks(ended, self.driver.running_tasks, nodes, self.driver.last_read)
+            detection = context.detector_thread.submit(find_slowdowns, run, context.detector, nodes, self._baselines)
+            slowdowns = await asyncio.wrap_future(detection)
+        evidence_since = max(min((task.launched for task in recent.tasks), default=now), horizon)
 
         current = [slowdown for slowdown in slowdowns if self.is_still_slow(slowdown, now)]
         for slowdown in current:
@@ -94,20 +97,21 @@ class AttemptMonitor:
         if run.tasks or status.findings:
             inconclusive = interference_findings(run, current).inconclusive
             status = diagnosis_status.with_interference_condition(status, inconclusive, now, final=False)
-        self._has_open_issue = (
-            bool(current)
-            or any(finding.state is FindingState.ONGOING for finding in status.findings)
-            or any(resize.is_pending and self.executor_pod(resize.executor) for resize in status.resizes)
-            or any(is_in_progress(move, now) for move in status.moves)
-        )
+        is_resizing = any(resize.is_pending and self.executor_pod(resize.executor) for resize in status.resizes)
+        if is_resizing or any(is_in_progress(move, now) for move in status.moves):
+            self._next_read = now
+        elif any(finding.state is FindingState.ONGOING for finding in status.findings):
+            self._next_read = now + (REPORTED_SLOWDOWN_POLLS - 0.5) * context.poll_seconds
+        else:
+            self._next_read = now if current else math.inf
         return status, reportable(run, slowdowns)
 
     def needs_attention(self, now: float) -> bool:
-        """Whether the attempt must be read in every poll, however large the cluster is."""
-        return self._has_open_issue or any(self._has_new_pressure(node, now) for node in self._nodes())
+        """Whether the attempt must be read in this poll, however large the cluster is."""
+        return now >= self._next_read or any(self._has_new_pressure(node, now) for node in self._nodes())
 
     def has_recent_tasks(self, now: float) -> bool:
-        return bool(self.driver.run_so_far(now - RETENTION_SECONDS).tasks)
+        return self.driver.last_finished >= now - RETENTION_SECONDS
 
     def executor_pod(self, executor: str) -> Pod | None:
         return self.executors.get(_executor_number(executor))
@@ -120,10 +124,9 @@ class AttemptMonitor:
 
     def node_evidence(self) -> dict[str, NodeEvidence]:
         """Each executor's node and that node's recent usage, by executor id."""
-        usage = self._context.usage.by_node
-        return {
-            executor: replace(placed, usage=usage.get(placed.node)) for executor, placed in self._placements.items()
-        }
+        nodes = {placed.node for placed in self._placements.values()}
+        usage = {node: self._context.usage.of_node(node) for node in nodes}
+        return {executor: replace(placed, usage=usage[placed.node]) for executor, placed in self._placements.items()}
 
     async def _poll_driver(
         self, pod: Pod | None, application: Application, status: DiagnosisStatus, now: float
@@ -180,7 +183,7 @@ class AttemptMonitor:
         if silent := next((node for node in nodes if node in usage.errors), None):
             reason = NodeStatisticsReason.KUBELET_UNAVAILABLE
             message = f"the controller cannot read statistics from the kubelet on {silent}: {usage.errors[silent]}"
-        elif any(node in usage.by_node for node in nodes):
+        elif any(map(usage.has_read, nodes)):
             reason, message = NodeStatisticsReason.READ, "the controller read statistics from the executors' nodes"
         else:
             return status

@@ -1,29 +1,26 @@
 """Reconciles nodes: reads their kubelets, sets their pressure labels, and publishes their load for the webhook."""
 
 import asyncio
+import heapq
 import logging
-from collections import defaultdict
-from collections.abc import Collection, Set
-from datetime import UTC, datetime
+from collections.abc import Mapping, Sequence
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from elbowroom.api import names
 from elbowroom.api.core import Node, Pod, ResizeState
-from elbowroom.api.meta import kubernetes_time
-from elbowroom.api.node_load import HEARTBEAT_SECONDS, LOAD_KEY, Bottleneck, ClusterLoad, NodeLoad
-from elbowroom.api.policy import PlacementPolicy
+from elbowroom.api.node_load import Bottleneck, NodeLoad
+from elbowroom.controller.node_history import NodeLoadHistory
+from elbowroom.controller.node_summary import SummaryPublisher
 from elbowroom.controller.node_usage import UsageCollector
-from elbowroom.controller.polling import PollBudget
+from elbowroom.controller.polling import SUMMARIES_PER_POLL
 from elbowroom.controller.remedy_budget import RemedyBudget
-from elbowroom.controller.workqueue import run_periodically
 from elbowroom.kube.client import resource_path
 from elbowroom.kube.clock import Clock
 from elbowroom.kube.fetch import UnavailableError
-from elbowroom.kube.informer import Informer
 from elbowroom.kube.kubelet import KubeletClient
+from elbowroom.kube.pods import PodInformer
 from elbowroom.kube.retry import report_error, suppress_errors
 from elbowroom.kube.state import ClusterState
 from elbowroom.scheduling.placement import bandwidth, pressure
@@ -36,12 +33,10 @@ from elbowroom.scheduling.thresholds import (
     REPORTED_STALL,
     SUSTAINED_READINGS,
 )
-from elbowroom.simulation.recording import append_sample, measure_background, node_capacity, samples_since
-from elbowroom.simulation.trace import BackgroundSample, NodeCapacity, RecordedNode
+from elbowroom.simulation.recording import measure_background, node_capacity
 
-DELETED_NODE_SECONDS = 6 * 3600  # A run may outlast a node that it used.
-HISTORY_SECONDS = 24 * 3600
-MAX_CONCURRENT_REQUESTS = 50
+MAX_CONCURRENT_READS = 24  # Of kubelets that answered last time, and as many of the others.
+MAX_CONCURRENT_PATCHES = 16
 LEARNED_CAPACITY_SECONDS = 6 * 3600  # How long a bandwidth that was learned from contention is trusted.
 
 logger = logging.getLogger(__name__)
@@ -55,10 +50,11 @@ class _Expiring(Struct, frozen=True, gc=False):
 class _NodeState:
     """What is kept of one node between polls."""
 
-    __slots__ = ("capacities", "error", "measured", "readings", "reports")
+    __slots__ = ("capacities", "error", "measured", "read_at", "readings", "reports")
 
     def __init__(self) -> None:
         self.readings: list[NodeReading] = []
+        self.read_at = 0.0  # When the last read ended, or 0 before the first.
         self.error = ""  # Why its kubelet returned no statistics.
         self.measured: NodeLoad | None = None  # The load from the kubelet's statistics alone.
         self.capacities: dict[Bottleneck, _Expiring] = {}  # Learned bandwidths.
@@ -74,36 +70,52 @@ def _values(entries: dict[Bottleneck, _Expiring]) -> dict[Bottleneck, float]:
 
 
 class NodeReconciler:
-    """Reconciles all nodes together once per poll, because their load changes without any watch event."""
+    """Reconciles nodes once per poll, because their load changes without any watch event.
+
+    A large cluster's kubelets are read in turn, and a node's load is computed when it or its pods have changed, or its
+    kubelet has been read. A slow kubelet or a long queue of label patches delays no other node.
+    """
 
     def __init__(
         self,
         state: ClusterState,
-        pods: Informer[Pod],
+        pods: PodInformer,
         kubelets: KubeletClient,
         usage: UsageCollector,
         remedy_budget: RemedyBudget,
+        poll_seconds: float,
         clock: Clock,
     ) -> None:
         self.loads: dict[str, NodeLoad] = {}
-        self.pods_by_node: dict[str, list[Pod]] = {}
-        self.pressure_since: dict[str, float] = {}  # For each node under pressure: when its latest pressure began.
+        # For each node that is under pressure, or will be after one more high reading: when the latest of those began.
+        self.pressure_since: dict[str, float] = {}
+        self.history = NodeLoadHistory()
         self._state = state
         self._pods = pods
         self._kubelets = kubelets
         self._usage = usage
         self._remedy_budget = remedy_budget
+        self._poll_seconds = poll_seconds
         self._clock = clock
+        self._summary = SummaryPublisher(state)
         self._node_states: dict[str, _NodeState] = {}
-        self.history = NodeLoadHistory()
-        self._limiter = asyncio.Semaphore(MAX_CONCURRENT_REQUESTS)
-        self._last_heartbeat = 0.0
+        self._changed: set[str] = set()
+        self._reads: dict[str, asyncio.Task[None]] = {}  # These two hold the requests in progress, by node.
+        self._patches: dict[str, asyncio.Task[None]] = {}
+        self._read_limiters = {is_silent: asyncio.Semaphore(MAX_CONCURRENT_READS) for is_silent in (False, True)}
+        self._patch_limiter = asyncio.Semaphore(MAX_CONCURRENT_PATCHES)
+        pods.add_listener(self._on_pod)
 
-    async def run(self, poll_seconds: float, budget: PollBudget) -> None:
-        def interval() -> float:
-            return poll_seconds * budget.polls_per_summary(len(self.loads))
-
-        await run_periodically("node", self.reconcile, self._clock, interval)
+    async def run(self) -> None:
+        try:
+            while True:
+                next_poll = self._clock.now() + self._poll_seconds
+                with suppress_errors("node", "reconcile the nodes"):
+                    await self.reconcile()
+                await self._clock.sleep(max(next_poll - self._clock.now(), self._poll_seconds / 5))
+        finally:
+            for request in (*self._reads.values(), *self._patches.values()):
+                request.cancel()
 
     def record_contention(self, node: str, bottleneck: Bottleneck, now: float) -> None:
         """Puts a node that is slowing an executor under pressure, and learns the capacity of a saturated disk or link.
@@ -111,11 +123,12 @@ class NodeReconciler:
         If the node's statistics already show the pressure, they also decide its effect on other jobs, and when it ends.
         """
         node_state = self._node_states.setdefault(node, _NodeState())
+        self._changed.add(node)
         if not (node_state.measured and bottleneck in node_state.measured.pressured_resources):
             node_state.reports[bottleneck] = now + REPORTED_PRESSURE_SECONDS
-        if bottleneck in bandwidth.METERS and (usage := self._usage.by_node.get(node)):
+        if bottleneck in bandwidth.METERS and (usage := self._usage.of_node(node)):
             executors = (
-                pod for pod in self.pods_by_node.get(node, ()) if names.SPARK_EXECUTOR_ID in pod.metadata.labels
+                pod for pod in self._pods.by_node.get(node, ()) if names.SPARK_EXECUTOR_ID in pod.metadata.labels
             )
             rates = (bandwidth.saturation_rate(usage, bottleneck, pod.full_name, now) for pod in executors)
             known = _values(node_state.capacities).get(bottleneck, 0)
@@ -136,51 +149,76 @@ class NodeReconciler:
     async def reconcile(self) -> None:
         nodes = {node.metadata.name: node for node in self._state.nodes.values()}
         self._node_states = {name: self._node_states.get(name) or _NodeState() for name in nodes}
-        await asyncio.gather(*map(self._read, nodes.values()))
-        pods: dict[str, list[Pod]] = defaultdict(list)
-        for pod in self._pods.values():
-            pods[pod.spec.node_name].append(pod)
-        self.pods_by_node = self._usage.pods_by_node = pods
-        now = self._clock.now()
-        before, self.loads = self.loads, {}
-        moving = {move.node for move in self._remedy_budget.moves(now) if is_in_progress(move, now)}
-        for name, node in nodes.items():
-            with suppress_errors("node", f"compute the load of node {name}"):
-                self.loads[name] = self._load(node, pods[name], now, is_moving=name in moving)
-        self.pressure_since = {
-            name: now if _has_new_pressure(before.get(name), load) else self.pressure_since.get(name, 0)
-            for name, load in self.loads.items()
-            if load.pressured_resources
-        }
-        for name in self.loads.keys() & moving:
-            self.loads[name] = pressure.with_labelled_pressure(self.loads[name], nodes[name])
-        self.history.retain(nodes.keys(), now)
-        policies = () if self._state.is_paused else self._state.policies.values()
-        placements = [policy.spec.placement for policy in policies if policy.is_steering]
-        measured = {name for name, load in self.loads.items() if load.usage_by_resource}
-        await asyncio.gather(*(self._label(nodes[name], placements, measured) for name in self.loads))
-        await self._publish(self._clock.now())
+        for name in self._due_nodes():
+            self._reads[name] = asyncio.create_task(self._read(nodes[name], self._node_states[name]))
+        await self._wait_for(self._reads)
 
-    async def _read(self, node: Node) -> None:
-        node_state = self._node_states[node.metadata.name]
+        now = self._clock.now()
+        self.loads = {name: load for name, load in self.loads.items() if name in nodes}
+        self.pressure_since = {name: since for name, since in self.pressure_since.items() if name in nodes}
+        self.history.retain(nodes.keys(), now)
+        moving = {move.node for move in self._remedy_budget.moves(now) if is_in_progress(move, now)}
+        changed = [name for name in nodes.keys() & (self._changed | moving) if self._node_states[name].read_at]
+        self._changed = set()
+        for name in changed:
+            with suppress_errors("node", f"compute the load of node {name}"):
+                self._update(self._state.nodes.get(name) or nodes[name], now, is_moving=name in moving)
+
+        is_any_measured = any(load.usage_by_resource for load in self.loads.values())
+        for name in self.loads.keys() & changed - self._patches.keys():
+            if self._label_changes(name, is_any_measured):
+                self._patches[name] = asyncio.create_task(self._label(name, is_any_measured))
+        await self._summary.publish(self.loads, nodes.keys(), now)
+        await self._wait_for(self._patches)
+
+    def _on_pod(self, pod: Pod, is_deleted: bool) -> None:
+        if pod.spec.node_name in self.loads:  # A standby has no loads, and must not collect names for ever.
+            self._changed.add(pod.spec.node_name)
+
+    def _due_nodes(self) -> set[str]:
+        """The nodes that are new or about to come under pressure, and those that have waited longest."""
+        idle = {name: node_state.read_at for name, node_state in self._node_states.items() if name not in self._reads}
+        due = {name for name, read_at in idle.items() if not read_at}
+        due.update(heapq.nsmallest(SUMMARIES_PER_POLL, idle, key=idle.__getitem__))
+        imminent = (name for name in self.pressure_since if not self.loads[name].pressured_resources)
+        return due | (idle.keys() & imminent)
+
+    async def _wait_for(self, requests: Mapping[str, asyncio.Task[None]]) -> None:
+        """The requests that take longer go on, and a later poll uses their results."""
+        if requests:
+            await asyncio.wait(requests.values(), timeout=self._poll_seconds / 2)
+
+    async def _read(self, node: Node, node_state: _NodeState) -> None:
+        name = node.metadata.name
         try:
-            async with self._limiter:
+            async with self._read_limiters[bool(node_state.error)]:
                 reading = await self._kubelets.read_summary(node)
         except UnavailableError as error:
             if node_state.error != str(error):
-                logger.warning("The kubelet on %s returned no statistics: %s", node.metadata.name, error)
+                logger.warning("The kubelet on %s returned no statistics: %s", name, error)
             node_state.error = str(error)
-            return
         except Exception as error:
-            report_error("node", f"read the kubelet on {node.metadata.name}", error)
-            return
-        node_state.error = ""
-        if not node_state.readings or node_state.readings[-1].time != reading.time:
-            node_state.readings = [*node_state.readings, reading][-SUSTAINED_READINGS:]
+            report_error("node", f"read the kubelet on {name}", error)
+        else:
+            node_state.error = ""
+            if not node_state.readings or node_state.readings[-1].time != reading.time:
+                node_state.readings = [*node_state.readings, reading][-SUSTAINED_READINGS:]
+        node_state.read_at = self._clock.now()
+        self._changed.add(name)
+        del self._reads[name]
 
-    def _load(self, node: Node, pods: list[Pod], now: float, *, is_moving: bool) -> NodeLoad:
+    def _update(self, node: Node, now: float, *, is_moving: bool) -> None:
         name = node.metadata.name
-        node_state, usage = self._node_states[name], self._usage.by_node.get(name)
+        before = self.loads.pop(name, None)
+        since = self.pressure_since.pop(name, 0)
+        load = self._load(node, self._pods.by_node.get(name, ()), now, is_moving=is_moving)
+        if pressure.with_imminent_pressure(load).pressured_resources:
+            self.pressure_since[name] = now if before and _has_new_pressure(before, load) else since
+        self.loads[name] = pressure.with_labelled_pressure(load, node) if is_moving else load
+
+    def _load(self, node: Node, pods: Sequence[Pod], now: float, *, is_moving: bool) -> NodeLoad:
+        name = node.metadata.name
+        node_state, usage = self._node_states[name], self._usage.of_node(name)
         if not is_moving:
             node_state.reports = {resource: until for resource, until in node_state.reports.items() if now < until}
         node_state.capacities = _unexpired(node_state.capacities, now)
@@ -205,77 +243,32 @@ class NodeReconciler:
         is_ours = names.CPU_RESERVE in pod.metadata.labels and pod.metadata.namespace == self._state.own_namespace
         return is_ours and pod.status.resize_state is not ResizeState.UNSUPPORTED
 
-    async def _label(self, node: Node, placements: Collection[PlacementPolicy], measured: Collection[str]) -> None:
-        """Sets the node's labels, or removes them if no policy steers. A node whose kubelet is silent keeps its
-        pressure labels, and executors are not spread onto it."""
-        name = node.metadata.name
-        is_silent = bool(measured) and name not in measured
-        pressured = self.loads[name].pressured_resources | (pressure.labelled_pressure(node) if is_silent else set())
-        pressured = pressured if placements else frozenset()
+    def _label_changes(self, name: str, is_any_measured: bool) -> Mapping[str, str | None]:
+        """Labels are removed if no policy steers. A node whose kubelet is silent keeps its pressure labels, and
+        executors are not spread onto it."""
+        node, load = self._state.nodes.get(name), self.loads.get(name)
+        if not (node and load):
+            return {}
+        policies = () if self._state.is_paused else self._state.policies.values()
+        placements = [policy.spec.placement for policy in policies if policy.is_steering]
+        is_silent = is_any_measured and not load.usage_by_resource
+        pressured = load.pressured_resources | (pressure.labelled_pressure(node) if is_silent else set())
         spreads = set() if is_silent else {placement.spread for placement in placements}
         places_at_random = any(placement.random_percent for placement in placements)
-        if labels := label_changes(node, pressured, spreads, places_at_random=places_at_random):
-            with suppress_errors("node", f"label node {name}"):
-                async with self._limiter:
-                    await self._state.cluster.merge(
-                        resource_path(names.NODE, name=name), {"metadata": {"labels": labels}}
-                    )
-                logger.info("Labelled node %s with pressure on: %s", name, ", ".join(sorted(pressured)) or "nothing")
+        return label_changes(node, pressured if placements else frozenset(), spreads, places_at_random=places_at_random)
 
-    async def _publish(self, now: float) -> None:
-        if self._state.stale():
-            return  # Letting the heartbeat expire tells the webhook not to trust the loads.
-        old = self._state.published_loads()
-        if (
-            old is None
-            or old.keys() != self.loads.keys()
-            or any(pressure.has_changed_significantly(old[name], load) for name, load in self.loads.items())
-        ):
-            summary = msgspec.json.encode(ClusterLoad(changed=kubernetes_time(now), nodes=self.loads)).decode()
-            await self._apply(names.CONFIG_MAP, data={LOAD_KEY: summary})
-        if now - self._last_heartbeat >= HEARTBEAT_SECONDS:
-            renewed = datetime.fromtimestamp(now, UTC).isoformat(timespec="microseconds")
-            await self._apply(names.LEASE, spec={"renewTime": renewed})
-            self._last_heartbeat = now
-
-    async def _apply(self, kind: names.ResourceKind, **fields: object) -> None:
-        body = {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": names.NODE_LOAD}, **fields}
-        await self._state.cluster.apply(resource_path(kind, self._state.own_namespace, names.NODE_LOAD), body)
+    async def _label(self, name: str, is_any_measured: bool) -> None:
+        with suppress_errors("node", f"label node {name}"):
+            async with self._patch_limiter:
+                if labels := self._label_changes(name, is_any_measured):  # It may have waited long.
+                    path = resource_path(names.NODE, name=name)
+                    await self._state.cluster.merge(path, {"metadata": {"labels": labels}})
+                    logger.info("Changed the labels of node %s: %s", name, labels)
+        del self._patches[name]
 
 
-def _has_new_pressure(before: NodeLoad | None, after: NodeLoad) -> bool:
-    return bool(before and after.pressured_resources - before.pressured_resources)
-
-
-class _History(Struct):
-    machine: NodeCapacity
-    background: list[BackgroundSample]
-    last_recorded: int
-
-
-class NodeLoadHistory:
-    """Each node's recent load, kept in memory for the traces of runs that end."""
-
-    def __init__(self) -> None:
-        self._histories: dict[str, _History] = {}
-
-    def record(self, node: str, machine: NodeCapacity, background: BackgroundSample) -> None:
-        earlier = self._histories[node].background if node in self._histories else []
-        if len(earlier) > 1 and earlier[1].since < background.since - HISTORY_SECONDS:
-            earlier = earlier[1:]
-        self._histories[node] = _History(machine, append_sample(earlier, background), background.since)
-
-    def retain(self, nodes: Set[str], now: float) -> None:
-        """Ends the history of every node that is not in `nodes`, and forgets it after a while."""
-        for node in self._histories.keys() - nodes:
-            history = self._histories[node]
-            history.background = append_sample(history.background, BackgroundSample(int(now)))
-            if now - history.last_recorded > DELETED_NODE_SECONDS:
-                del self._histories[node]
-
-    def recorded_node(self, node: str, start: int, origin: int) -> RecordedNode | None:
-        if not (history := self._histories.get(node)):
-            return None
-        return RecordedNode(
-            name=node, machine=history.machine, background=samples_since(history.background, start, origin)
-        )
+def _has_new_pressure(before: NodeLoad, after: NodeLoad) -> bool:
+    """Whether pressure on some resource has become imminent, or has begun."""
+    imminent_before, imminent_after = map(pressure.with_imminent_pressure, (before, after))
+    has_begun = after.pressured_resources - before.pressured_resources
+    return bool(has_begun or imminent_after.pressured_resources - imminent_before.pressured_resources)

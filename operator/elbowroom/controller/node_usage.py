@@ -6,14 +6,15 @@ A node's response runs to megabytes, so it is read rarely until an executor on t
 import asyncio
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+
+from msgspec import msgpack
 
 from elbowroom.analysis.interference.usage import RETENTION_SECONDS, NodeUsage
-from elbowroom.api.core import Pod
 from elbowroom.controller.polling import PollBudget
 from elbowroom.kube.clock import Clock
 from elbowroom.kube.fetch import UnavailableError
 from elbowroom.kube.kubelet import KubeletClient
+from elbowroom.kube.pods import PodInformer
 from elbowroom.kube.retry import report_error
 from elbowroom.kube.state import ClusterState
 
@@ -22,15 +23,23 @@ ROUTINE_POLLS = 3  # How often a node is read while none of its executors looks 
 LINGER_POLLS = 6  # Reading continues for this long after the last request, to catch a finished pod's last usage.
 _MAX_BANDWIDTH_AGE_SECONDS = 45  # An older bandwidth reading would expire, and the node would lose its label.
 
+_unpack = msgpack.Decoder(NodeUsage).decode
+
 
 class UsageCollector:
     def __init__(
-        self, state: ClusterState, kubelets: KubeletClient, poll_seconds: float, budget: PollBudget, clock: Clock
+        self,
+        state: ClusterState,
+        pods: PodInformer,
+        kubelets: KubeletClient,
+        poll_seconds: float,
+        budget: PollBudget,
+        clock: Clock,
     ) -> None:
-        self.by_node: dict[str, NodeUsage] = {}  # Values are replaced and never mutated, because threads read them.
+        self._packed: dict[str, bytes] = {}  # Each node's NodeUsage, in a sixth of the memory.
         self.errors: dict[str, str] = {}  # By node: why its kubelet returned no statistics.
-        self.pods_by_node: Mapping[str, Sequence[Pod]] = {}  # The node reconciler keeps this up to date.
         self._state = state
+        self._pods = pods
         self._kubelets = kubelets
         self._poll_seconds = poll_seconds
         self._budget = budget
@@ -41,6 +50,15 @@ class UsageCollector:
         self._reading: set[str] = set()
         self._bandwidth_nodes: set[str] = set()  # Nodes whose disk or network pressure comes from these counters.
         self._limiter = asyncio.Semaphore(MAX_CONCURRENT_READS)
+
+    def has_read(self, node: str) -> bool:
+        return node in self._packed
+
+    def of_node(self, node: str) -> NodeUsage | None:
+        return _unpack(self._packed[node]) if node in self._packed else None
+
+    def record(self, node: str, usage: NodeUsage) -> None:
+        self._packed[node] = msgpack.encode(usage)
 
     def request(self, node: str, *, urgent: bool = False, for_bandwidth: bool = False) -> None:
         """Asks for the node to be read for the next few polls. Callers repeat it for as long as they need the node."""
@@ -54,7 +72,8 @@ class UsageCollector:
         async with asyncio.TaskGroup() as readers:
             while True:
                 self._forget(self._clock.now() - RETENTION_SECONDS)
-                for node in sorted(self._requested_at, key=self._read_at.__getitem__):
+                # Unread nodes go in no order, so that after a restart every attempt soon has some of its nodes.
+                for node in sorted(self._requested_at, key=lambda node: (self._read_at[node], hash(node))):
                     if self._is_due(node, self._clock.now()):
                         self._reading.add(node)
                         readers.create_task(self._read_node(node))
@@ -78,7 +97,7 @@ class UsageCollector:
         for node in [
             node for node, requested in self._requested_at.items() if requested < before and node not in self._reading
         ]:
-            for kept in (self.by_node, self.errors, self._requested_at, self._urgent_at, self._read_at):
+            for kept in (self._packed, self.errors, self._requested_at, self._urgent_at, self._read_at):
                 kept.pop(node, None)
             self._bandwidth_nodes.discard(node)
 
@@ -87,16 +106,16 @@ class UsageCollector:
             if not (node := self._state.nodes.get(name)):
                 raise UnavailableError("the node is gone")
             async with self._limiter:
-                reading = await self._kubelets.read_usage(node, self.pods_by_node.get(name, ()))
+                reading = await self._kubelets.read_usage(node, self._pods.by_node.get(name, ()))
         except UnavailableError as error:
             self.errors[name] = str(error)
         except Exception as error:
             report_error("node", f"read the usage of node {name}", error)
         else:
             self.errors.pop(name, None)
-            usage = self.by_node.get(name, reading).between(self._clock.now() - RETENTION_SECONDS, math.inf)
+            usage = (self.of_node(name) or reading).between(self._clock.now() - RETENTION_SECONDS, math.inf)
             usage.extend(reading)
-            self.by_node[name] = usage
+            self.record(name, usage)
         finally:
             self._reading.discard(name)
             self._read_at[name] = self._clock.now()

@@ -21,6 +21,7 @@ from elbowroom.spark.eventlog.discovery import local_directory_of, readability_e
 # Advice reads every diagnosis and profile, so it is limited to 1% of the time, and renewed rarely on a large cluster.
 _ADVICE_DUTY_CYCLE = 0.01
 _MAX_ADVICE_INTERVAL_SECONDS = 6 * 3600
+_ADVICE_DELAY_PER_DIAGNOSIS = 0.01  # Seconds. A new leader of a large cluster first takes up its running attempts.
 _VOLUME_TIMEOUT_SECONDS = 5
 _VOLUME_THREAD = ThreadPoolExecutor(1, "volumes")  # A volume that hangs blocks only this thread.
 
@@ -86,11 +87,15 @@ class PolicyReconciler:
         def advice_interval() -> float:
             return max(interval, min(self._advice_seconds / _ADVICE_DUTY_CYCLE, _MAX_ADVICE_INTERVAL_SECONDS))
 
+        async def advise() -> None:
+            await clock.sleep(len(self._context.diagnoses.values()) * _ADVICE_DELAY_PER_DIAGNOSIS)
+            await run_periodically("advice", self.renew_advice, clock, advice_interval)
+
         self._context.state.policies.add_listener(lambda policy, _: self._queue.add(policy.metadata.name))
         await run_until_first_exits(
             self._queue.run(),
             run_periodically("policy", self.resync, clock, lambda: interval),
-            run_periodically("advice", self.renew_advice, clock, advice_interval),
+            advise(),
         )
 
     async def resync(self) -> None:
@@ -120,7 +125,7 @@ class PolicyReconciler:
         self._advice_seconds = 0
         if outdated := [uid for uid in policies if uid not in self._advice_inputs]:
             started = self._context.clock.now()
-            records = await list_usage_records(self._context.cluster, None)
+            records = await list_usage_records(self._context.cluster, None, from_cache=True)
             self._advice_seconds = self._context.clock.now() - started
             for uid in outdated:
                 with suppress_errors("advice", f"renew the advice of SparkPolicy {policies[uid].metadata.name}"):
@@ -130,7 +135,7 @@ class PolicyReconciler:
     async def _write_advice(self, policy: SparkPolicy, records: UsageRecords) -> None:
         name, kind = policy.metadata.name, names.SPARK_POLICY
         advice: ClusterAdvice
-        advice, seconds = await self._context.worker.call("compute_advice", records.workload(name), policy.spec)
+        advice, seconds = await self._context.worker.call("compute_advice", records, name, policy.spec)
         self._advice_seconds += seconds
         if advice != (policy.status and policy.status.advice):
             status = {"advice": advice.model_dump(mode="json", exclude_none=True)}

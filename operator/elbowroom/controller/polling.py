@@ -6,9 +6,9 @@ from elbowroom.kube.driver import MAX_TASKS
 from elbowroom.kube.retry import Backoff
 
 # The most that are read in one poll interval, apart from those that need attention.
-_DRIVERS_PER_POLL = 100
+_DRIVERS_PER_POLL = 250
 _STARTING_ATTEMPTS_PER_POLL = 200
-_SUMMARIES_PER_POLL = 500
+SUMMARIES_PER_POLL = 1250
 _CADVISOR_READS_PER_POLL = 60
 
 _MAX_TOTAL_TASKS = 75_000  # Kept in memory, across all drivers. A slowdown keeps the tasks around its onset as well.
@@ -28,9 +28,6 @@ class PollBudget(Struct):
 
     def polls_per_attempt(self, *, is_running: bool) -> float:
         return max(self.running / _DRIVERS_PER_POLL if is_running else self.attempts / _STARTING_ATTEMPTS_PER_POLL, 1)
-
-    def polls_per_summary(self, nodes: int) -> float:
-        return max(nodes / _SUMMARIES_PER_POLL, 1)
 
     def polls_per_cadvisor_read(self, nodes: int) -> float:
         return nodes / _CADVISOR_READS_PER_POLL

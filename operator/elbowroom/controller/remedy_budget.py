@@ -2,7 +2,8 @@
 survive a restart."""
 
 from elbowroom.api import names
-from elbowroom.api.diagnosis import DiagnosisDigest, Move, Resize, SparkDiagnosis
+from elbowroom.api.diagnosis import Move, Resize, SparkDiagnosis
+from elbowroom.api.diagnosis_digest import DiagnosisDigest
 from elbowroom.kube.informer import Informer
 from elbowroom.scheduling.remediation.outcomes import failures_after_moves
 from elbowroom.scheduling.thresholds import BUDGET_WINDOW_SECONDS, OUTCOME_RETENTION_SECONDS

@@ -16,6 +16,7 @@ from elbowroom.kube import resizer
 from elbowroom.kube.client import ApiError
 from elbowroom.kube.clock import Clock
 from elbowroom.kube.informer import Informer
+from elbowroom.kube.pods import PodInformer
 from elbowroom.kube.retry import suppress_errors
 from elbowroom.kube.state import ClusterState
 from elbowroom.scheduling import thresholds
@@ -34,7 +35,7 @@ class ResizeReconciler:
     def __init__(
         self,
         state: ClusterState,
-        pods: Informer[Pod],
+        pods: PodInformer,
         quotas: Informer[ResourceQuota],
         usage: UsageCollector,
         clock: Clock,
@@ -168,10 +169,10 @@ class ResizeReconciler:
 
     def _recent_use(self, executor: Pod, entry: ActiveResize) -> RecentUse | None:
         self._usage.request(entry.node)
-        if not (usage := self._usage.by_node.get(entry.node)):
+        if not (usage := self._usage.of_node(entry.node)):
             return None
         since = max(self._clock.now() - thresholds.IDLE_RESIZE_SECONDS, entry.time)
-        pods = {pod.metadata.uid: pod for pod in self._usage.pods_by_node.get(entry.node, ())}
+        pods = {pod.metadata.uid: pod for pod in self._pods.by_node.get(entry.node, ())}
         peaks = {uid: peak for uid, pod in pods.items() if (peak := usage.peak_cores(pod.full_name, since)) is not None}
         others = (PodUse(pod=pods[uid], cores=peak) for uid, peak in peaks.items() if uid != executor.metadata.uid)
         is_busy = (usage.peak_cores(WHOLE_NODE, since) or 0) >= thresholds.CONTESTED_UTILIZATION * usage.cores

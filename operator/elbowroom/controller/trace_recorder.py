@@ -175,7 +175,7 @@ class TraceRecorder:
 
     def _with_reserve(self, node: RecordedNode) -> NodeCapacity:
         nodes = self._context.nodes
-        reserve = sum(pod.cpu_request for pod in nodes.pods_by_node.get(node.name, ()) if nodes.is_reserve(pod))
+        reserve = sum(pod.cpu_request for pod in self._context.pods.by_node.get(node.name, ()) if nodes.is_reserve(pod))
         return msgspec.structs.replace(node.machine, reserve=reserve)
 
     def _is_randomly_placed(self, pod: Pod) -> bool:

@@ -45,6 +45,7 @@ from elbowroom.controller import diagnosis_status
 from elbowroom.controller.log_reader import LoadedLog
 from elbowroom.controller.worker import AttemptAnalysis, EndedAttempt, ProfileUpdate
 from elbowroom.errors import InputError
+from elbowroom.kube.usage_records import UsageRecords
 from elbowroom.prediction.baseline import job_baseline
 from elbowroom.prediction.history import record_run
 from elbowroom.prediction.summary import commonest_machine, measured_disk_rate
@@ -56,7 +57,6 @@ from elbowroom.spark.redaction.secrets import secrets_of_run
 from elbowroom.spark.run import Run
 from elbowroom.text import printable
 from elbowroom.tuning.cluster.advice import advice_for
-from elbowroom.tuning.cluster.history import ClusterHistory
 from elbowroom.tuning.cluster.usage import usage_of
 from elbowroom.tuning.job.observation import manifest_conf_from_log, observe
 from elbowroom.tuning.job.trials import learn
@@ -239,10 +239,11 @@ def add_to_profile(
     return ProfileUpdate(updated, status, is_new_run=history.run_count > profile.run_count)
 
 
-def compute_advice(history: ClusterHistory, policy: PolicySpec) -> tuple[ClusterAdvice, float]:
+def compute_advice(records: UsageRecords, name: str, policy: PolicySpec) -> tuple[ClusterAdvice, float]:
     """Returns a policy's advice and the seconds that it took, which leave out any wait for the worker."""
     started = time.monotonic()
-    return advice_for(history, policy.advice).truncated(MAX_LISTED_ADVICE), time.monotonic() - started
+    advice = advice_for(records.workload(name), policy.advice)
+    return advice.truncated(MAX_LISTED_ADVICE), time.monotonic() - started
 
 
 def check_steering(scores: CohortScores) -> str | None:

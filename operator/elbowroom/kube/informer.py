@@ -24,6 +24,8 @@ WATCH_SECONDS = 60
 MIN_WATCH_SECONDS = 5  # A watch that ends sooner has failed, whatever it brought.
 STALE_AFTER_SECONDS = 3 * WATCH_SECONDS
 MISSING_CRD_RETRY_SECONDS = 10
+# Version 0 would mean the same, but the API server would then ignore the page size.
+_ANY_VERSION = {"resourceVersion": "1", "resourceVersionMatch": "NotOlderThan"}
 
 
 class _PageMeta(Struct, rename="camel"):
@@ -91,6 +93,7 @@ class Informer(Generic[T]):
         self._uids: dict[Key, str] = {}
         self._resource_version: str | None = None  # Where the next watch starts. None means that it must list first.
         self._needs_list = False
+        self._has_tried_list = False
         self._last_contact = time.monotonic()
         self._listeners: list[Callable[[T, bool], None]] = []
         self._backoff = WatchBackoff(Clock())
@@ -123,7 +126,8 @@ class Informer(Generic[T]):
             try:
                 if self._needs_list or not self._resource_version:
                     self._needs_list, self._resource_version = False, None
-                    self._resource_version = await self.fill()
+                    is_first, self._has_tried_list = not self._has_tried_list, True
+                    self._resource_version = await self.fill(from_cache=is_first)  # A later one must not go back.
                 if self._resource_version:
                     await self._watch(self._resource_version)
                     await self._backoff.wait()
@@ -136,16 +140,21 @@ class Informer(Generic[T]):
                     self._resource_version = None
                 await self._backoff.wait(error)
 
-    async def fill(self) -> str | None:
-        """Lists all objects, and returns the resource version to watch from, or None if the CRD is not installed."""
+    async def fill(self, *, from_cache: bool = False) -> str | None:
+        """Lists all objects, and returns the resource version to watch from, or None if the CRD is not installed.
+
+        The API server's watch cache may lag a little, but lists custom resources for a sixth of the CPU time.
+        """
         unlisted, version = set(self._uids), None
-        query: dict[str, str | int] = {"limit": PAGE_SIZE, **self._selectors}
-        while not version and (reply := await self._cluster.find(self._path, **query)):
+        position = _ANY_VERSION if from_cache else {}
+        while not version and (
+            reply := await self._cluster.find(self._path, limit=PAGE_SIZE, **self._selectors, **position)
+        ):
             page = msgspec.json.decode(reply, type=_Page)
             for item in page.items:
                 metadata = self._store(bytes(item), is_deleted=False)
                 unlisted.discard((metadata.namespace, metadata.name))
-            query["continue"], self._last_contact = page.metadata.next_page, time.monotonic()
+            position, self._last_contact = {"continue": page.metadata.next_page}, time.monotonic()
             version = None if page.metadata.next_page else page.metadata.resource_version
         for key in unlisted:
             self._remove(key)
@@ -209,10 +218,16 @@ class Informer(Generic[T]):
 
 
 async def list_once(
-    cluster: KubeClient, kind: ResourceKind, decode: Callable[[bytes], T], namespace: str | None = None
+    cluster: KubeClient,
+    kind: ResourceKind,
+    decode: Callable[[bytes], T],
+    namespace: str | None = None,
+    *,
+    from_cache: bool = False,
+    **selectors: str,
 ) -> list[T]:
-    informer = Informer(cluster, kind, decode, namespace)
-    await informer.fill()
+    informer = Informer(cluster, kind, decode, namespace, **selectors)
+    await informer.fill(from_cache=from_cache)
     return list(informer.values())
 
 

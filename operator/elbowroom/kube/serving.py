@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import signal
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
@@ -12,6 +13,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from elbowroom.kube.state import ClusterState
+
+_FULL_COLLECTION_SECONDS = 60
 
 
 class StateCollector(Collector):
@@ -85,6 +88,19 @@ def stop_on_signal(stop: asyncio.Event) -> None:
     """Makes SIGINT and SIGTERM set `stop`, replacing any earlier handlers."""
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
+
+
+async def collect_garbage(state: ClusterState) -> None:
+    """Runs full collections on a timer, and exempts the filled caches from them.
+
+    Each stalls the event loop, and Python's own schedule spent 13% of a large cluster's controller on them.
+    """
+    gc.set_threshold(*gc.get_threshold()[:2], 2**30)
+    freezing = asyncio.create_task(state.wait_until_synced())
+    freezing.add_done_callback(lambda _: gc.freeze())
+    while True:
+        await asyncio.sleep(_FULL_COLLECTION_SECONDS)
+        gc.collect()
 
 
 async def run_until_first_exits(*loops: Awaitable[object]) -> None:

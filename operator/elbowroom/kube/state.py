@@ -12,7 +12,7 @@ from elbowroom.api.applications.adapters import ADAPTERS, InstalledCRD
 from elbowroom.api.applications.application import Application
 from elbowroom.api.applications.driver_pod import decode_driver
 from elbowroom.api.core import LimitRange, Node, PartialObjectMetadata
-from elbowroom.api.node_load import Heartbeat, NodeLoad, decode_published_load
+from elbowroom.api.node_load import SHARD_LABEL, Heartbeat, NodeLoad, decode_shard, merge_shards
 from elbowroom.api.policy import SparkPolicy, policy_for
 from elbowroom.api.profile import ProfileDigest, pack_profile
 from elbowroom.api.runtime_model import ScalingEvidence
@@ -53,7 +53,10 @@ class ClusterState:
         self._pause = self.watch_named(
             names.CONFIG_MAP, decoder_for(PartialObjectMetadata), names.PAUSE_CONFIG_MAP, own_namespace
         )
-        self._load = self.watch_named(names.CONFIG_MAP, decode_published_load, names.NODE_LOAD, own_namespace)
+        self.load_shards = self.add(
+            Informer(cluster, names.CONFIG_MAP, decode_shard, own_namespace, labelSelector=SHARD_LABEL)
+        )
+        self._merged_loads: tuple[int, dict[str, NodeLoad] | None] = 0, None  # With the revision that they are from.
         self._heartbeat = self.watch_named(names.LEASE, decoder_for(Heartbeat), names.NODE_LOAD, own_namespace)
 
     def add(self, informer: InformerT) -> InformerT:
@@ -97,7 +100,7 @@ class ClusterState:
 
     @property
     def load_revision(self) -> int:
-        return self._load.revision
+        return self.load_shards.revision
 
     @property
     def policy_revision(self) -> int:
@@ -129,15 +132,13 @@ class ClusterState:
     def limit_ranges_of(self, namespace: str) -> list[LimitRange]:
         return [found for found in self._limit_ranges.values() if found.metadata.namespace == namespace]
 
-    def published_loads(self) -> dict[str, NodeLoad] | None:
-        """The node loads that the controller last published, however old."""
-        published = self._load.get(names.NODE_LOAD, self.own_namespace)
-        return published.load.nodes if published else None
-
     def loads(self, now: float) -> dict[str, NodeLoad] | None:
         """The published node loads, or None if the controller's heartbeat has expired."""
+        if self._merged_loads[0] != self.load_revision:
+            shards = self.load_shards.values()
+            self._merged_loads = self.load_revision, merge_shards(shards) if shards else None
         heartbeat = self._heartbeat.get(names.NODE_LOAD, self.own_namespace)
-        return self.published_loads() if heartbeat and heartbeat.is_fresh(now) else None
+        return self._merged_loads[1] if heartbeat and heartbeat.is_fresh(now) else None
 
 
 def _relist_when_suspend_is_added(applications: Informer[Application]) -> Callable[[InstalledCRD, bool], None]:

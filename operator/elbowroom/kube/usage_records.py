@@ -1,6 +1,8 @@
 """Lists the usage of finished runs and the tuning state of jobs, from which cluster advice is computed."""
 
+import zlib
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 import msgspec
 from msgspec import Raw, Struct, field
@@ -51,13 +53,13 @@ class _Resource(View):
 
 
 class _JobStates(Mapping[JobKey, JobState]):
-    """Tuning states and models by job. They are kept as JSON until read, which takes a tenth of the memory."""
+    """Tuning states and models by job. They are kept as compressed JSON until read."""
 
     def __init__(self, texts: dict[JobKey, tuple[bytes, bytes]]) -> None:
         self._texts = texts
 
     def __getitem__(self, job: JobKey) -> JobState:
-        tuning, model = self._texts[job]
+        tuning, model = map(zlib.decompress, self._texts[job])
         try:
             return JobState(
                 TuningState.model_validate_json(tuning), RuntimeModel.model_validate_json(model) if model else None
@@ -72,24 +74,35 @@ class _JobStates(Mapping[JobKey, JobState]):
         return len(self._texts)
 
 
+class _Run(Struct, frozen=True):
+    policy: str | None
+    job: JobKey
+    usage: bytes  # JSON, which takes a tenth of the model's memory.
+    losses: list[FindingCost]
+    savings: SavingsSummary | None
+
+
 class UsageRecords(Struct, frozen=True):
-    runs: list[tuple[str | None, UsageRecord]]  # Each with the policy that covered it.
+    """The controller passes these to its worker still packed."""
+
+    runs: list[_Run]
     jobs: Mapping[JobKey, JobState]
 
     def workload(self, policy: str | None = None, since: float = 0) -> ClusterHistory:
-        runs = [run for name, run in self.runs if policy in (None, name) and run.usage.started >= since]
-        return ClusterHistory(runs, self.jobs)
+        records = []
+        for run in (run for run in self.runs if policy in (None, run.policy)):
+            with suppress(ValidationError):  # Someone has edited it.
+                records.append(UsageRecord(run.job, RunUsage.model_validate_json(run.usage), run.losses, run.savings))
+        return ClusterHistory([record for record in records if record.usage.started >= since], self.jobs)
 
 
-async def list_usage_records(cluster: KubeClient, namespace: str | None) -> UsageRecords:
-    runs = await list_once(cluster, names.SPARK_DIAGNOSIS, _decode_run, namespace)
-    jobs = await list_once(cluster, names.SPARK_PROFILE, _decode_job, namespace)
-    return UsageRecords(
-        list(filter(None, runs)), _JobStates({job: (tuning, model) for job, tuning, model in jobs if tuning})
-    )
+async def list_usage_records(cluster: KubeClient, namespace: str | None, *, from_cache: bool = False) -> UsageRecords:
+    runs = await list_once(cluster, names.SPARK_DIAGNOSIS, _decode_run, namespace, from_cache=from_cache)
+    jobs = await list_once(cluster, names.SPARK_PROFILE, _decode_job, namespace, from_cache=from_cache)
+    return UsageRecords(list(filter(None, runs)), _JobStates(dict(filter(None, jobs))))
 
 
-def _decode_run(body: bytes) -> tuple[str | None, UsageRecord] | None:
+def _decode_run(body: bytes) -> _Run | None:
     record = msgspec.json.decode(body, type=_Resource)
     if not (usage := bytes(record.status.usage)):
         return None
@@ -97,11 +110,10 @@ def _decode_run(body: bytes) -> tuple[str | None, UsageRecord] | None:
     losses = [
         FindingCost(finding.reason, max(finding.lost_seconds, 0), finding.subject, finding.fatal) for finding in current
     ]
-    return record.status.policy, UsageRecord(
-        record.job, RunUsage.model_validate_json(usage), losses, record.status.savings
-    )
+    return _Run(record.status.policy, record.job, usage, losses, record.status.savings)
 
 
-def _decode_job(body: bytes) -> tuple[JobKey, bytes, bytes]:
+def _decode_job(body: bytes) -> tuple[JobKey, tuple[bytes, bytes]] | None:
     record = msgspec.json.decode(body, type=_Resource)
-    return record.job, bytes(record.status.tuning), bytes(record.status.model)
+    tuning, model = bytes(record.status.tuning), bytes(record.status.model)
+    return (record.job, (zlib.compress(tuning, 1), zlib.compress(model, 1))) if tuning else None

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import logging
 import time
 from collections.abc import Mapping, Set
@@ -18,7 +17,14 @@ from elbowroom.api.features import Feature
 from elbowroom.kube.client import connect
 from elbowroom.kube.features import disabling
 from elbowroom.kube.informer import Informer, decoder_for
-from elbowroom.kube.serving import STATE_COLLECTOR, run_until_first_exits, serving, status_routes, stop_on_signal
+from elbowroom.kube.serving import (
+    STATE_COLLECTOR,
+    collect_garbage,
+    run_until_first_exits,
+    serving,
+    status_routes,
+    stop_on_signal,
+)
 from elbowroom.kube.state import ClusterState
 from elbowroom.kube.webhook_config import REVIEWED_RESOURCES, WebhookConfiguration
 from elbowroom.scheduling.admission.assessor import Assessor
@@ -70,7 +76,7 @@ async def run_webhook(
             await servers.enter_async_context(serving(status, host, status_port))
         logger.info("Serving admission reviews on port %d", port)
         stop_on_signal(stop := asyncio.Event())
-        await run_until_first_exits(state.run(), tls.run(), _freeze_caches(state), stop.wait())
+        await run_until_first_exits(state.run(), tls.run(), collect_garbage(state), stop.wait())
 
 
 def _route_by_secret_path(
@@ -108,10 +114,3 @@ def _review_pod(request: AdmissionRequest, state: ClusterState, assessor: Assess
     is_driver = value_at(request.object, ("metadata", "labels", names.SPARK_ROLE)) == "driver"
     is_pod = request.object.get("kind") == names.POD.kind
     return (review_driver if is_driver and is_pod else review_executor)(request, state, assessor, now)
-
-
-async def _freeze_caches(state: ClusterState) -> None:
-    """Exempts the filled caches from garbage collection, which would otherwise walk them while reviews wait."""
-    await state.wait_until_synced()
-    gc.freeze()
-    await asyncio.Event().wait()

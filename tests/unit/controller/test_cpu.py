@@ -105,7 +105,7 @@ async def test_only_another_jobs_executor_under_the_same_policy_lends_and_no_sib
     await harness.context.nodes.reconcile()
     harness.clock.time = START + 100
     idle = dict.fromkeys(("spark/sibling", "spark/covered", "spark/foreign"), 0.25)
-    harness.context.usage.by_node["a"] = node_evidence(0.3, idle, seconds=100).usage
+    harness.context.usage.record("a", node_evidence(0.3, idle, seconds=100).usage)
 
     resizes = AttemptResizes(harness.context, AttemptMonitor(harness.context), "etl", None)
     starved = [harness.context.pods.get(name, "spark") for name in ("exec-1", "sibling")]

@@ -3,7 +3,6 @@ import asyncio
 import pytest
 
 from elbowroom.api import names
-from elbowroom.api.diagnosis import DiagnosisDigest
 from elbowroom.api.meta import kubernetes_time
 from elbowroom.api.policy import SparkPolicy
 from elbowroom.controller.application_controller import ApplicationReconciler
@@ -13,14 +12,14 @@ from elbowroom.controller.diagnosis_controller import (
     diagnosis_lifecycle,
     expired_diagnoses,
 )
-from tests.builders import START
+from tests.builders import START, digest_of
 from tests.unit.controller.harness import DAY, Harness, in_event_loop, reasons, timestamp
 from tests.unit.kube.fakes import settle, suppressed_errors
 
 
 def ended(name, days_ago, policy=None):
     status = {"policy": policy} | ({} if days_ago is None else {"ended": kubernetes_time(START - days_ago * DAY)})
-    return DiagnosisDigest.model_validate({"metadata": {"name": name}, "spec": {"application": "a"}, "status": status})
+    return digest_of({"metadata": {"name": name}, "spec": {"application": "a"}, "status": status})
 
 
 def test_diagnoses_expire_by_their_policy_and_beyond_the_cap_but_never_while_running():
@@ -40,7 +39,7 @@ def test_one_diagnosis_of_a_failure_after_a_move_outlives_its_retention(move_pha
     time = kubernetes_time(START - 30 * DAY)
     move = {"phase": move_phase, "time": time, "executor": "1", "newestExecutor": 1, "node": "a", "message": ""}
     failed = {"spec": {"application": "a", "job": "a"}, "status": {"phase": "Failed", "ended": time, "moves": [move]}}
-    diagnoses = [DiagnosisDigest.model_validate({"metadata": {"name": name}} | failed) for name in ("second", "first")]
+    diagnoses = [digest_of({"metadata": {"name": name}} | failed) for name in ("second", "first")]
 
     assert len(expired_diagnoses(diagnoses, {}, START)) == expired
 

@@ -1,8 +1,11 @@
+import asyncio
+
 import pytest
 
 from elbowroom.analysis.interference.usage import UsageMetric
 from elbowroom.api import names
 from elbowroom.api.node_load import Bottleneck
+from elbowroom.controller import node_controller
 from elbowroom.scheduling.placement.pressure import NodeReading
 from tests.builders import GIB, START, node_evidence, pod
 from tests.unit.controller.harness import Harness, in_event_loop
@@ -52,7 +55,7 @@ class OneNode(Harness):
             ("spark/exec-1", UsageMetric.RECEIVED): lambda time: 1e6 * executor(time),
             ("spark/other", UsageMetric.RECEIVED): lambda time: 1e6 * neighbour(time),
         }
-        self.context.usage.by_node["a"] = node_evidence(0.1, meters=meters, seconds=int(self.clock.time - START)).usage
+        self.context.usage.record("a", node_evidence(0.1, meters=meters, seconds=int(self.clock.time - START)).usage)
 
     def link_capacity(self):
         link = self.nodes.loads["a"].usage_by_resource.get(Bottleneck.NETWORK)
@@ -84,7 +87,7 @@ async def test_a_slowdown_that_the_nodes_use_explained_ends_with_that_use():
 async def test_a_capacity_is_learned_only_from_saturation_and_rises_when_more_is_seen(monkeypatch):
     harness = OneNode()
     pods = [pod("exec-1", labels={"spark-exec-id": "1"}), pod("other")]
-    monkeypatch.setattr(harness.nodes._pods, "values", lambda: pods)
+    monkeypatch.setattr(harness.nodes._pods, "_by_node", {"a": pods})
     harness.clock.time = START + 190
     await harness.poll()
     capacities = []
@@ -127,3 +130,60 @@ async def test_a_node_is_labelled_only_while_a_policy_steers():
     assert [await node.poll(8) for _ in range(2)][-1] == {"cpu"}
     node.add_policy(mode="Observe")
     assert (await node.poll(8), node.nodes.loads["a"].pressured_resources) == (set(), {"cpu"})
+
+
+class ManyNodes(Harness):
+    """Nodes of 8 cores, of which two are read in a poll."""
+
+    def __init__(self, monkeypatch, node_names):
+        super().__init__()
+        monkeypatch.setattr(node_controller, "SUMMARIES_PER_POLL", 2)
+        self.nodes, self.cores, self.read, self.hanging = self.context.nodes, {}, [], set()
+        self.kubelets.read_summary = self._read_summary
+        resources = {key: {"cpu": "8", "memory": "32Gi"} for key in ("allocatable", "capacity")}
+        for name in node_names:
+            self.cluster.add(names.NODE, {"metadata": {"name": name}, "status": resources})
+
+    async def _read_summary(self, node):
+        self.read.append(name := node.metadata.name)
+        if name in self.hanging:
+            await asyncio.Event().wait()
+        return NodeReading(self.clock.time, self.cores.get(name, 1))
+
+    async def poll(self):
+        """Returns the nodes that were read."""
+        self.clock.time, self.read = self.clock.time + 5, []
+        await self.sync()
+        await self.nodes.reconcile()
+        return "".join(sorted(self.read))
+
+
+@in_event_loop
+async def test_nodes_are_read_in_turn_but_one_high_reading_is_followed_up_at_once(monkeypatch):
+    harness = ManyNodes(monkeypatch, "abcdef")
+    assert [await harness.poll() for _ in range(4)] == ["abcdef", "ab", "cd", "ef"]
+    harness.cores["a"] = 8
+    assert (await harness.poll(), harness.nodes.pressure_since) == ("ab", {"a": harness.clock.time})
+    assert (await harness.poll(), harness.nodes.loads["a"].pressured_resources) == ("acd", {"cpu"})
+    assert await harness.poll() == "ef"
+
+
+@in_event_loop
+async def test_a_kubelet_that_hangs_delays_no_other_node(monkeypatch):
+    harness = ManyNodes(monkeypatch, "ab")
+    harness.hanging, harness.nodes._poll_seconds = {"a"}, 0.1
+    assert [await harness.poll() for _ in range(2)] == ["ab", "b"]
+    await harness.sync()
+    assert harness.state.loads(harness.clock.time).keys() == {"b"}
+
+
+@in_event_loop
+async def test_a_pod_changes_its_nodes_room_before_the_nodes_turn(monkeypatch):
+    harness = ManyNodes(monkeypatch, "abc")
+    await harness.poll()
+    spec = {"nodeName": "c", "containers": [{"name": "main", "resources": {"requests": {"cpu": "3"}}}]}
+    path = harness.cluster.add(names.POD, {"metadata": {"name": "new", "namespace": "spark"}, "spec": spec})
+    assert (await harness.poll(), harness.nodes.loads["c"].free_cpu) == ("ab", 5)
+    await harness.cluster.delete(path)
+    await harness.poll()
+    assert (harness.nodes.loads["c"].free_cpu, harness.context.pods.by_node) == (8, {})

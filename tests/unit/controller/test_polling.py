@@ -26,5 +26,5 @@ def test_polling_slows_only_on_a_large_cluster():
     small, large = PollBudget(running=25, attempts=80), PollBudget(running=500, attempts=2000)
     assert [(budget.polls_per_attempt(is_running=True), budget.tasks_per_driver) for budget in (small, large)] == [
         (1, 3000),
-        (5, 150),
+        (2, 150),
     ]

@@ -116,3 +116,24 @@ def test_a_watch_that_lasted_is_renewed_at_once():
 def test_a_throttled_watch_waits_for_retry_after_and_does_not_list_again(respond):
     gaps, listed = watch_gaps(respond, 3)
     assert (min(gaps) >= 40, listed) == (True, 1)
+
+
+def test_only_the_first_page_of_the_first_list_may_be_old():
+    queries = []
+
+    class Pages:
+        async def find(self, path, **query):
+            queries.append(query.keys() - {"limit"})
+            if len(queries) == 5:
+                raise asyncio.CancelledError
+            metadata = {"resourceVersion": "7", "continue": "" if "continue" in query else "next"}
+            return json.dumps({"metadata": metadata, "items": []}).encode()
+
+        async def watch(self, path, seconds, **query):
+            yield b'{"type": "ERROR", "object": {"code": 410}}'
+
+    informer = Informer(Pages(), names.POD, decoder_for(PartialObjectMetadata))
+    informer._backoff = WatchBackoff(FakeClock())
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(informer.run())
+    assert queries == [{"resourceVersion", "resourceVersionMatch"}, {"continue"}, set(), {"continue"}, set()]

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from elbowroom.api.diagnosis import MAX_STATUS_BYTES, DiagnosisStatus, StoredTrace
 from elbowroom.controller import diagnosis_status
-from elbowroom.controller.node_controller import DELETED_NODE_SECONDS, NodeLoadHistory
+from elbowroom.controller.node_history import DELETED_NODE_SECONDS, NodeLoadHistory
 from elbowroom.errors import InputError
 from elbowroom.scheduling.placement.pressure import NodeReading
 from elbowroom.simulation.recording import (
@@ -24,6 +24,7 @@ from elbowroom.simulation.trace import (
     UNMEASURED,
     BackgroundSample,
     ExecutorPlacement,
+    NodeCapacity,
     RecordedNode,
     pack_environment,
     unpack_environment,
@@ -156,3 +157,14 @@ def test_the_trace_takes_only_the_room_that_the_diagnosis_leaves(taken, is_kept)
 def test_a_trace_that_cannot_be_read_says_why(kept, message):
     with pytest.raises(InputError, match=message):
         unpack_environment(kept)
+
+
+def test_a_history_keeps_samples_with_real_timestamps():
+    history, machine, now = (
+        NodeLoadHistory(),
+        NodeCapacity(cpu=8, allocatable_cpu=8, allocatable_memory=1),
+        1_800_000_000,
+    )
+    for seconds, cpu in ((0, 10), (60, 90)):
+        history.record("a", machine, BackgroundSample(now + seconds, cpu))
+    assert history.recorded_node("a", now, now).background == [BackgroundSample(0, 10), BackgroundSample(60, 90)]

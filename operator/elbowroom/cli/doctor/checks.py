@@ -380,19 +380,19 @@ def _check_logs_of_runs(diagnoses: list[DiagnosisSummary], now: float) -> CheckR
 
 
 def check_node_statistics(installation: Installation) -> CheckResult:
-    heartbeat, published, controller = installation.heartbeat, installation.load, installation.controller
+    heartbeat, nodes, controller = installation.heartbeat, installation.loads, installation.controller
     if isinstance(heartbeat, Unavailable):
         return _unknown(heartbeat.reason)
-    if isinstance(published, Unavailable):
-        return _unknown(published.reason)
-    if heartbeat is None or published is None or not heartbeat.is_fresh(installation.now):
+    if isinstance(nodes, Unavailable):
+        return _unknown(nodes.reason)
+    if heartbeat is None or not heartbeat.is_fresh(installation.now):
         return _unknown("the controller, which reads them, is not reporting")
     access = controller.option("kubelet-access") if isinstance(controller, Deployment) else []
     use_auto = installation.helm_command("controller.kubeletAccess=auto")
     if "off" in access:
         message = "they are turned off, so Elbowroom does not rate risk, steer, move executors or name neighbours"
         return _warning(message, f"Run {use_auto}.")
-    if not (nodes := published.load.nodes):
+    if not nodes:
         return _unknown("the cluster has no nodes")
     total = counted(len(nodes), "node")
     if not (silent := sorted(name for name, load in nodes.items() if not load.usage_by_resource)):

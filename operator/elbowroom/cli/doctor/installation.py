@@ -12,7 +12,7 @@ from elbowroom.api.applications.adapters import ADAPTERS, APACHE, KUBEFLOW
 from elbowroom.api.core import MetadataView, PartialObjectMetadata, View
 from elbowroom.api.meta import LabelSelector
 from elbowroom.api.names import APPLICATION_WEBHOOK, EXECUTOR_WEBHOOK
-from elbowroom.api.node_load import Heartbeat, PublishedLoad, decode_published_load
+from elbowroom.api.node_load import SHARD_LABEL, Heartbeat, NodeLoad, decode_shard, merge_shards
 from elbowroom.api.policy import SparkPolicy
 from elbowroom.api.summaries import DiagnosisSummary
 from elbowroom.cli.cluster import Session
@@ -137,7 +137,7 @@ class Installation(Struct, frozen=True, kw_only=True):
     dry_run: DryRun | Unavailable
     is_paused: bool | Unavailable
     heartbeat: Heartbeat | Unavailable | None
-    load: PublishedLoad | Unavailable | None
+    loads: dict[str, NodeLoad] | Unavailable  # By node.
     policies: list[SparkPolicy] | Unavailable
     diagnoses: list[DiagnosisSummary] | Unavailable
 
@@ -194,10 +194,18 @@ async def inspect_installation(session: Session, own_namespace: str | None, job_
         is_paused=pause if isinstance(pause, Unavailable) else pause is not None,
         policies=await _if_allowed(list_once(client, names.SPARK_POLICY, SparkPolicy.model_validate_json)),
         diagnoses=diagnoses,
-        load=await get(names.CONFIG_MAP, own, names.NODE_LOAD, decode_published_load),
+        loads=await _if_allowed(_published_loads(client, own)),
         heartbeat=await get(names.LEASE, own, names.NODE_LOAD, decoder_for(Heartbeat)),
         now=time.time(),
     )
+
+
+async def _published_loads(client: KubeClient, namespace: str) -> dict[str, NodeLoad]:
+    """The summary may still list deleted nodes."""
+    loads = merge_shards(await list_once(client, names.CONFIG_MAP, decode_shard, namespace, labelSelector=SHARD_LABEL))
+    nodes = await _if_allowed(list_once(client, names.NODE, decoder_for(PartialObjectMetadata)))
+    existing = loads.keys() if isinstance(nodes, Unavailable) else {node.metadata.name for node in nodes}
+    return {name: load for name, load in loads.items() if name in existing}
 
 
 def is_spark_operator(deployment: Deployment) -> bool:

@@ -11,7 +11,8 @@ from statistics import median
 
 from msgspec import Struct
 
-from elbowroom.api.diagnosis import Cohort, DiagnosisDigest, DiagnosisPhase
+from elbowroom.api.diagnosis import Cohort, DiagnosisPhase
+from elbowroom.api.diagnosis_digest import DiagnosisDigest
 from elbowroom.api.policy import RolloutTest, SparkPolicy
 from elbowroom.scheduling import thresholds
 
@@ -67,7 +68,7 @@ def confirm_regression(scores: CohortScores) -> str | None:
 
 def _runtime_ratio(diagnosis: DiagnosisDigest) -> float | None:
     status = diagnosis.status
-    if not (estimate := status.prediction.estimate):
+    if not (status.prediction and (estimate := status.prediction.estimate)):
         return None
     if status.phase is DiagnosisPhase.FAILED:
         return math.inf

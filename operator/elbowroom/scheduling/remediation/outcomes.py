@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from elbowroom.analysis.interference.candidates import MIN_SLOWDOWN
 from elbowroom.analysis.interference.slowdowns import SlowdownInterval
 from elbowroom.api.core import Pod, ResizeState
-from elbowroom.api.diagnosis import DiagnosisDigest, DiagnosisPhase, Move, MovePhase, Resize, ResizePhase
+from elbowroom.api.diagnosis import DiagnosisPhase, Move, MovePhase, Resize, ResizePhase
+from elbowroom.api.diagnosis_digest import DiagnosisDigest
 from elbowroom.scheduling import thresholds
 from elbowroom.spark.run import Task
 from elbowroom.text import printable

@@ -7,9 +7,8 @@ import pytest
 
 from elbowroom.api import names
 from elbowroom.api.applications import adapters
-from elbowroom.api.core import MetadataView
 from elbowroom.api.meta import kubernetes_time, with_condition
-from elbowroom.api.node_load import ClusterLoad, Heartbeat, PublishedLoad
+from elbowroom.api.node_load import Heartbeat
 from elbowroom.api.policy import PolicyStatus
 from elbowroom.cli.doctor.checks import (
     CheckStatus,
@@ -69,11 +68,11 @@ def test_apaches_kind_or_none_is_enough(apaches, words):
 
 def test_statistics_that_were_turned_off_are_no_failure():
     heartbeat = msgspec.convert({"metadata": {}, "spec": {"renewTime": kubernetes_time(START).isoformat()}}, Heartbeat)
-    silent = PublishedLoad(MetadataView(), ClusterLoad(changed=kubernetes_time(START), nodes={"a": load(busy=None)}))
+    silent = {"a": load(busy=None)}
 
     def result(access):
         controller = deployment("elbowroom", f"--kubelet-access={access}")
-        return check_node_statistics(installation(heartbeat=heartbeat, load=silent, controller=controller))
+        return check_node_statistics(installation(heartbeat=heartbeat, loads=silent, controller=controller))
 
     assert (result("off").status, result("direct").status) == (CheckStatus.WARNING, CheckStatus.FAILED)
     assert ["--set controller.kubeletAccess=auto`" in result(access).advice for access in ("direct", "auto")] == [

@@ -2,11 +2,11 @@ from random import Random
 
 import pytest
 
-from elbowroom.api.diagnosis import DiagnosisDigest
+from elbowroom.api.meta import kubernetes_time
 from elbowroom.api.policy import PolicyStatus
 from elbowroom.scheduling.placement.regression import confirm_regression, scores_to_test
 from elbowroom.scheduling.placement.rollout import decide_rollout, is_in_rollout
-from tests.builders import application, policy
+from tests.builders import application, digest_of, policy
 
 
 @pytest.mark.parametrize(
@@ -40,10 +40,10 @@ def steering_regression(policy, diagnoses):
 
 def runs(cohort, ratios, job=None, **status):
     predicted = {"prediction": {"estimate": {"seconds": 100, "low": 90, "high": 110}}}
-    usual = {"phase": "Completed", "policy": "p", "policyGeneration": 1, "cohort": cohort, "ended": 0}
+    usual = {"phase": "Completed", "policy": "p", "policyGeneration": 1, "cohort": cohort, "ended": kubernetes_time(0)}
     status = usual | predicted | status
     return [
-        DiagnosisDigest.model_validate(
+        digest_of(
             {
                 "metadata": {"name": "run"},
                 "spec": {"application": "a", "job": job or f"{cohort}{number}"},
@@ -88,7 +88,7 @@ def stopped_share(harm, rollouts):
         for number in range(60):
             for cohort, factor in (("Steered", harm), ("Control", 1)):
                 ratio = factor * random.lognormvariate(0, 0.4)
-                diagnoses += runs(cohort, [ratio], job=f"{cohort}-{number}", ended=number)
+                diagnoses += runs(cohort, [ratio], job=f"{cohort}-{number}", ended=kubernetes_time(number))
             if scores := scores_to_test(tested, diagnoses):
                 tested = tested.model_copy(update={"status": PolicyStatus(rollout_test=scores.test)})
                 if scores.are_suspect and confirm_regression(scores):
