@@ -34,18 +34,17 @@ class _Resource(NamedTuple):
     patched_with: str
 
 
-def _executor(number: int) -> objects.Body:
-    name = f"app-{number % plan.RUNNING}"
-    return objects.pod(f"{name}-exec-{number}", None, objects.spark_labels(name, number))
-
-
 _RESOURCES = {
     "applications": _Resource(
         scenario.APPLICATION_LIST,
-        lambda number: objects.application(f"new-{number}", number, "/logs"),
+        lambda number: objects.application(number, "/logs"),
         "90% between",  # A prediction, and not just a remark that there is none.
     ),
-    "executors": _Resource(scenario.PODS, _executor, "-pressure"),
+    "executors": _Resource(
+        scenario.PODS,
+        lambda number: objects.spark_pod(plan.APPLICATIONS // 2 + number % (plan.APPLICATIONS // 2), number),
+        "-pressure",
+    ),
 }
 
 
@@ -56,7 +55,7 @@ async def measure_admission(testbed: Testbed) -> dict[str, Latency]:
     numbers = count(10_000)
     results: dict[tuple[str, bool], list[tuple[float, bool]]] = defaultdict(list)
     for name, resource in _RESOURCES.items():
-        for turn in range(1 + plan.ROUNDS):
+        for turn in range(1 + plan.ROUNDS[name]):
             for is_ours in (turn % 2 == 0, turn % 2 == 1):
                 bodies = [resource.body(next(numbers)) for _ in range(plan.CREATED_IN_A_ROUND)]
                 for body in () if is_ours else bodies:

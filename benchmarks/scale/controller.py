@@ -1,166 +1,110 @@
-"""Measures how much the controller writes, and how soon it acts."""
+"""Measures how soon the controller acts."""
 
 import asyncio
-import re
+import math
 import time
-from collections import Counter
-from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
 import zstandard
-from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.large_log import repeat_jobs
 from benchmarks.scale import objects, plan
+from benchmarks.scale.churn import counting_writes
+from benchmarks.scale.fake_cluster import OVERLOAD_CORES
 from benchmarks.scale.memory import is_read_by_worker
-from benchmarks.scale.testbed import POLL_SECONDS, Testbed, concurrently, seconds_until
-from elbowroom.api import names
-from lab import replay, scenario
-from lab.api import KubeApi
+from benchmarks.scale.testbed import RECORDING, Testbed, concurrently, seconds_until
 
-IDLE_SECONDS = 45
-_WRITES = ("POST", "PUT", "PATCH", "APPLY", "DELETE")
-_RECORDING = replay.RECORDINGS / "orders-large.zstd"
-_ONSET_TIMEOUT_SECONDS = 150
+_ONSET_TIMEOUT_SECONDS = 200
+_SECONDS_BETWEEN_ONSETS = 2
 _SMALL_LOGS = 5
+_QUIET_SECONDS = 10
 
 
-async def settle(testbed: Testbed, running: int, attempts: int) -> None:
-    """Starts Elbowroom, and waits until every attempt has its SparkDiagnosis and every driver has been polled."""
+async def start(testbed: Testbed, applications: int, nodes: int) -> None:
+    """Starts the controller, and waits until it has polled every driver and read every kubelet."""
     since = time.time()
-    testbed.webhook.start()
-    testbed.controller.start()
+    await asyncio.to_thread(testbed.controller.start)
 
-    async def is_settled() -> bool:
-        diagnoses = testbed.controller.metric("elbowroom_cached_objects", watch="elbowroom.io/v1alpha1/sparkdiagnoses")
-        return diagnoses >= attempts and await testbed.control(since=since) >= running
+    async def has_read_all() -> bool:
+        if await testbed.control(since=since) < applications:
+            return False
+        metric = testbed.controller.metric
+        return await asyncio.to_thread(lambda: metric("elbowroom_nodes") - metric("elbowroom_silent_nodes") >= nodes)
 
-    await seconds_until(is_settled, pause=3)
-
-
-async def idle_writes(testbed: Testbed) -> Counter[str]:
-    """Counts the API server's writes by resource, while nothing in the cluster changes."""
-    before = _writes(testbed)
-    await asyncio.sleep(IDLE_SECONDS)
-    return _writes(testbed) - before
+    await seconds_until(has_read_all)
 
 
-def _writes(testbed: Testbed) -> Counter[str]:
-    found: Counter[str] = Counter()
-    lines = (
-        line for line in testbed.lab.api.get("/metrics").decode().splitlines() if "apiserver_request_total" in line
-    )
-    for sample in (sample for family in text_string_to_metric_families("\n".join(lines)) for sample in family.samples):
-        if sample.labels["verb"] in _WRITES:
-            found[sample.labels["resource"]] += int(sample.value)
-    return found
+async def settle(testbed: Testbed) -> None:
+    """Waits until the controller has written nothing but its Leases for a while."""
+    while True:
+        async with counting_writes(testbed) as writes:
+            await asyncio.sleep(_QUIET_SECONDS)
+        if writes.number.total() == writes.number["leases"]:
+            return
 
 
-async def onsets(testbed: Testbed) -> list[float]:
-    """Overloads some nodes, and returns each affected application's seconds until its Event, or infinity."""
-    began, executors, reported = dict[str, float](), plan.executors_by_node(), dict[str, float]()
+def uptime(testbed: Testbed) -> float:
+    return time.time() - testbed.controller.metric("process_start_time_seconds")
+
+
+async def restart_seconds(testbed: Testbed, ended: int) -> float:
+    """Times a restart: from a kill until everything is read again, and a run that ended meanwhile is diagnosed.
+
+    `ended` applications were completed before.
+    """
+    began = time.monotonic()
+    testbed.controller.stop()
+    await asyncio.gather(testbed.complete(20, pause=1), start(testbed, plan.APPLICATIONS - ended - 1, plan.NODES))
+    return time.monotonic() - began
+
+
+class Onsets(NamedTuple):
+    """Each affected application's seconds until its Event, or infinity."""
+
+    visible: list[float]  # The node's kubelet reports the load.
+    hidden: list[float]
+
+
+async def onsets(testbed: Testbed) -> Onsets:
+    began: dict[bool, dict[str, float]] = {False: {}, True: {}}  # By whether the load is hidden.
+    reported: dict[str, float] = {}
+    pending = sorted([*plan.OVERLOADED_NODES, *plan.HIDDEN_OVERLOADED_NODES])
     events = "/api/v1/namespaces/spark/events?fieldSelector=reason=CPUContention"
-    pending, deadline = list(plan.OVERLOADED_NODES), time.time() + _ONSET_TIMEOUT_SECONDS
-    while (pending or began.keys() - reported.keys()) and time.time() < deadline:
+    deadline = time.time() + _ONSET_TIMEOUT_SECONDS
+    while (pending or {*began[False], *began[True]} - reported.keys()) and time.time() < deadline:
         if pending:
-            await testbed.control(overload=(node := pending.pop()))
-            began = {f"app-{number}": time.time() for number, _ in executors[node]} | began
-        await asyncio.sleep(2)
-        reported = {
-            event["involvedObject"]["name"]: time.time() for event in (await testbed.call("GET", events))["items"]
-        } | reported
-    return [reported.get(name, float("inf")) - onset for name, onset in began.items()]
+            is_hidden = (node := pending.pop()) in plan.HIDDEN_OVERLOADED_NODES
+            await (testbed.control(starve=node) if is_hidden else testbed.control(node=node, cores=OVERLOAD_CORES))
+            for number, _ in plan.executors_by_node()[node]:
+                began[is_hidden][plan.application_name(number)] = time.time()
+        await asyncio.sleep(_SECONDS_BETWEEN_ONSETS)
+        for event in (await testbed.call("GET", events))["items"]:
+            reported.setdefault(event["involvedObject"]["name"], time.time())
+    return Onsets(*([reported.get(name, math.inf) - at for name, at in times.items()] for times in began.values()))
 
 
 class LargeLog(NamedTuple):
     alone_seconds: float  # From a small run's end to its diagnosis.
     beside_seconds: float  # The same, while the large log is read.
     large_seconds: float  # From the large run's end to its diagnosis.
+    ended_runs: int
 
 
 async def large_log(testbed: Testbed) -> LargeLog:
     """Measures whether reading a large event log delays the diagnosis of small runs."""
-    with zstandard.open(_RECORDING) as file:
-        small = file.read()
-    with (path := testbed.lab.layout.event_logs / "spark-app-0").open("wb") as large:
-        once, twice = (sum(map(len, repeat_jobs(small, copies))) for copies in (1, 2))
-        large.writelines(repeat_jobs(small, plan.LARGE_LOG_BYTES // (twice - once) + 1))
-    alone = await concurrently(lambda number: _end(testbed, f"app-{number}"), range(1, 1 + _SMALL_LOGS), 1)
-    ending, beside = asyncio.create_task(_end(testbed, "app-0", has_log=True)), list[float]()
+    path = testbed.lab.layout.event_logs / objects.spark_id(0)
+
+    def write_log() -> None:
+        with zstandard.open(RECORDING) as file, path.open("wb") as large:
+            small = file.read()
+            once, twice = (sum(map(len, repeat_jobs(small, copies))) for copies in (1, 2))
+            large.writelines(repeat_jobs(small, plan.LARGE_LOG_BYTES // (twice - once) + 1))
+
+    await asyncio.to_thread(write_log)
+    alone = await concurrently(testbed.complete, range(1, 1 + _SMALL_LOGS), 1)
+    ending, beside = asyncio.create_task(testbed.complete(0, has_log=True, pause=1)), list[float]()
     await seconds_until(lambda: asyncio.to_thread(is_read_by_worker, testbed.controller.pid, path), pause=0.2)
     while not ending.done() and len(beside) < _SMALL_LOGS:
-        beside.append(await _end(testbed, f"app-{1 + _SMALL_LOGS + len(beside)}"))
-        await asyncio.sleep(0.2)
-    return LargeLog(median(alone), median(beside), await ending)
-
-
-async def _end(testbed: Testbed, name: str, *, has_log: bool = False) -> float:
-    """Completes an application, and returns the seconds until its diagnosis annotation appears."""
-    if not has_log:
-        replay.write_event_log(testbed.lab, _RECORDING, f"spark-{name}")
-    await testbed.set_state(name, "COMPLETED")
-    return await seconds_until(lambda: _is_diagnosed(testbed, name), pause=0.1)
-
-
-async def _is_diagnosed(testbed: Testbed, name: str) -> bool:
-    application = await testbed.call("GET", scenario.application_path(name))
-    return "Took " in application["metadata"]["annotations"].get(names.DIAGNOSIS, "")
-
-
-async def restart_seconds(testbed: Testbed) -> float:
-    """Times a restart: from a kill until every driver is polled and a run that ended meanwhile is diagnosed."""
-    running, since = testbed.controller.metric("elbowroom_running_attempts") - 1, time.time()
-    testbed.controller.stop()
-    await asyncio.gather(_end(testbed, "app-20"), asyncio.to_thread(testbed.controller.start))
-
-    async def has_read_all() -> bool:
-        return await testbed.control(since=since + 1) >= running
-
-    await seconds_until(has_read_all)
-    return time.time() - since
-
-
-class Churn(NamedTuple):
-    """API writes, and the bytes that they put in etcd."""
-
-    writes: float
-    etcd_bytes: float
-
-
-async def churn(testbed: Testbed) -> Churn:
-    """Returns the cost of one run, beyond what the same run costs when Elbowroom ignores it."""
-    ours, ignored = await _churn(testbed, "followed", {}), await _churn(testbed, "ignored", {names.IGNORE: "true"})
-    return Churn(*((total - baseline) / plan.CHURNED_RUNS for total, baseline in zip(ours, ignored, strict=True)))
-
-
-async def _churn(testbed: Testbed, prefix: str, annotations: dict[str, str]) -> Churn:
-    async def run(number: int) -> None:
-        body = objects.application(name := f"{prefix}-{number}", number, str(testbed.lab.layout.event_logs))
-        body["metadata"]["annotations"] |= annotations
-        await testbed.call("POST", scenario.APPLICATION_LIST, body)
-        for state in ("SUBMITTED", "RUNNING"):
-            await testbed.set_state(name, state)
-            await asyncio.sleep(POLL_SECONDS / 2)
-        await (testbed.set_state(name, "COMPLETED") if annotations else _end(testbed, name))
-        await asyncio.sleep(1)
-        await testbed.call("DELETE", scenario.application_path(name))
-
-    def totals() -> Churn:
-        writes = _writes(testbed)
-        return Churn(writes.total() - writes["leases"], _etcd_bytes_written(testbed))
-
-    before = totals()
-    await concurrently(run, range(3000, 3000 + plan.CHURNED_RUNS), 20)
-    return Churn(*(after - earlier for after, earlier in zip(totals(), before, strict=True)))
-
-
-def _etcd_bytes_written(testbed: Testbed) -> float:
-    """Returns the total size of etcd's writes, which is what it grows by until it is compacted."""
-    command = Path(f"/proc/{testbed.lab.pid_of('etcd')}/cmdline").read_text()
-    (url,) = re.findall(r"--listen-client-urls=([^\0]+)", command)
-    (total,) = re.findall(
-        r"\netcd_debugging_mvcc_total_put_size_in_bytes (\S+)",
-        KubeApi(testbed.lab.layout, url).get("/metrics").decode(),
-    )
-    return float(total)
+        beside.append(await testbed.complete(1 + _SMALL_LOGS + len(beside)))
+    return LargeLog(median(alone), median(beside), await ending, 1 + len(alone) + len(beside))

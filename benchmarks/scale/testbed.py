@@ -1,4 +1,4 @@
-"""A real control plane with its scheduler stopped, the fake kubelets and drivers, and an async client that fills it."""
+"""A real control plane with its scheduler stopped, the fake kubelets and drivers, and an async client."""
 
 import asyncio
 import contextlib
@@ -16,8 +16,9 @@ from typing import Any, TypeVar
 import aiohttp
 
 from benchmarks.scale import objects, plan
-from lab import scenario
-from lab.cache import LabError, log_progress
+from elbowroom.api import names
+from lab import replay, scenario
+from lab.cache import LabError
 from lab.cluster import Lab, temporary_lab
 from lab.install import LocalProcess, installed_on_loopback, wait_until_executors_are_reviewed
 
@@ -25,6 +26,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 POLL_SECONDS = 5  # The chart's default.
+RECORDING = replay.RECORDINGS / "orders-large.zstd"
 
 
 @dataclass
@@ -49,41 +51,43 @@ class Testbed:
         async with self.session.get(f"http://127.0.0.1:{self.driver_ports[0]}/control", params=query) as reply:
             return int(await reply.json())
 
-    async def set_state(self, name: str, state: str) -> None:
-        await self.call("PATCH", f"{scenario.application_path(name)}/status", objects.application_status(name, state))
+    async def set_state(self, number: int, state: str, run: int = 0) -> None:
+        path = scenario.application_path(plan.application_name(number))
+        await self.call("PATCH", f"{path}/status", objects.application_status(number, state, run))
 
-    async def add_half(self, which: int) -> None:
-        log_progress(f"creating half {which + 1} of the cluster")
-        await concurrently(self._add_node, plan.half(plan.NODES, which))
-        await concurrently(self._add_profile, plan.half(plan.PROFILES, which))
-        waiting = (plan.RUNNING + number for number in plan.half(plan.APPLICATIONS - plan.RUNNING, which))
-        await concurrently(self._add_application, [*plan.half(plan.RUNNING, which), *waiting])
+    async def add_application(self, number: int, run: int = 0) -> None:
+        body = objects.application(number, str(self.lab.layout.event_logs), self.driver_ports[number])
+        await self.call("POST", scenario.APPLICATION_LIST, body)
+        await self.set_state(number, "RUNNING", run)
 
-    async def _add_node(self, number: int) -> None:
-        await self.call("POST", "/api/v1/nodes", objects.node(number, self.kubelet_ports[number]))
-        await self.call("PATCH", f"/api/v1/nodes/node-{number}", {"spec": {"taints": None}})
-        for other in range(plan.OTHER_PODS):
-            await self.call("POST", scenario.PODS, objects.pod(f"other-{number}-{other}", number, {}))
+    async def add_spark_pods(self, number: int, run: int = 0) -> list[objects.Body]:
+        """Starts an application's driver and then its executors."""
+        pods = [await self.add_pod(objects.spark_pod(number, run=run), plan.node_of(number, 0))]
+        for executor in range(1, plan.EXECUTORS + 1):
+            body = objects.spark_pod(number, executor, pods[0]["metadata"]["uid"], run)
+            pods.append(await self.add_pod(body, plan.node_of(number, executor)))
+        return pods
 
-    async def _add_profile(self, number: int) -> None:
-        await self.call("POST", f"{scenario.ELBOWROOM_API}/sparkprofiles", objects.profile(number))
+    async def add_pod(self, body: objects.Body, node: int) -> objects.Body:
+        body["spec"]["nodeName"] = plan.node_name(node)
+        pod: objects.Body = await self.call("POST", scenario.PODS, body)
+        await self.call("PATCH", f"{scenario.PODS}/{pod['metadata']['name']}/status", objects.running_status(pod))
+        return pod
 
-    async def _add_application(self, number: int) -> None:
-        name, is_running = f"app-{number}", number < plan.RUNNING
-        port, logs = self.driver_ports[number % plan.RUNNING], str(self.lab.layout.event_logs)
-        await self.call("POST", scenario.APPLICATION_LIST, objects.application(name, number, logs, port))
-        await self.set_state(name, "RUNNING" if is_running else "SUBMITTED")
-        node = plan.node_of(number, 0) if is_running else plan.node_of_waiting(number)
-        owner = await self._add_pod(objects.pod(f"{name}-driver", node, objects.spark_labels(name)))
-        for executor in range(1, plan.EXECUTORS + 1) if is_running else ():
-            labels = objects.spark_labels(name, executor)
-            await self._add_pod(objects.pod(f"{name}-exec-{executor}", plan.node_of(number, executor), labels, owner))
+    async def delete_pod(self, name: str) -> None:
+        await self.call("DELETE", f"{scenario.PODS}/{name}?gracePeriodSeconds=0")
 
-    async def _add_pod(self, body: objects.Body) -> objects.Body:
-        metadata = (await self.call("POST", scenario.PODS, body))["metadata"]
-        status = objects.running_pod(metadata["creationTimestamp"])
-        await self.call("PATCH", f"{scenario.PODS}/{metadata['name']}/status", status)
-        return dict(metadata)
+    async def complete(self, number: int, run: int = 0, *, has_log: bool = False, pause: float = 0.1) -> float:
+        """Completes an application, and returns the seconds until its diagnosis annotation appears."""
+        if not has_log:
+            replay.write_event_log(self.lab, RECORDING, objects.spark_id(number, run))
+        await self.set_state(number, "COMPLETED", run)
+
+        async def is_diagnosed() -> bool:
+            application = await self.call("GET", scenario.application_path(plan.application_name(number)))
+            return "Took " in application["metadata"]["annotations"].get(names.DIAGNOSIS, "")
+
+        return await seconds_until(is_diagnosed, pause=pause)
 
 
 async def concurrently(work: Callable[[T], Awaitable[R]], items: Iterable[T], clients: int = 16) -> list[R]:
@@ -132,5 +136,7 @@ async def running_testbed() -> AsyncIterator[Testbed]:
             os.kill(lab.pid_of(component), signal.SIGSTOP)
         tls = ssl.create_default_context(cafile=lab.layout.keys / "ca.crt")
         tls.load_cert_chain(lab.layout.keys / "admin.crt", lab.layout.keys / "admin.key")
-        async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=tls)) as session:
+        async with aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=tls), timeout=aiohttp.ClientTimeout()
+        ) as session:
             yield Testbed(lab, webhook, controller, session, kubelets, drivers, idle_webhook)
