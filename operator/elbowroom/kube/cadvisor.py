@@ -2,7 +2,6 @@
 
 import math
 import re
-import sys
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -57,7 +56,7 @@ def decode_cadvisor(reply: bytes, pods: Sequence[Pod]) -> NodeUsage:
     for name, listed, value, milliseconds in _LINE.findall(text):
         labels, metric = dict(_LABEL.findall(listed)), _METRICS[name]
         cgroup = labels.get("id", "")
-        user = sys.intern(f"{labels.get('namespace')}/{labels['pod']}") if labels.get("pod") else WHOLE_NODE
+        user = f"{labels.get('namespace')}/{labels['pod']}" if labels.get("pod") else WHOLE_NODE
         if name in _OF_SPARK_CONTAINERS:
             is_wanted = spark_containers.get(user) in (labels.get("container", ""), cgroup.rpartition("/")[2])
         else:

@@ -146,12 +146,11 @@ class KubeletClient:
         self._is_trusted: dict[str, bool] = {}  # By node uid, once its kubelet has shown a certificate.
 
     async def aclose(self) -> None:
-        self._connections.close_all()
+        self._connections.close()
 
     def on_node(self, node: Node, is_deleted: bool) -> None:
         if is_deleted:
             self._is_trusted.pop(node.metadata.uid, None)
-            self._connections.close(node.metadata.uid)
 
     def on_ca_bundle(self, bundle: CaBundle, is_deleted: bool) -> None:
         """Trusts these CAs too, until the process ends."""

@@ -9,6 +9,7 @@ import contextlib
 import resource
 import socket
 import ssl
+import time
 import zlib
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -25,11 +26,12 @@ from elbowroom.kube.fetch import (
 )
 
 _GZIP = zlib.MAX_WBITS | 16
-_MAX_THREADS = 64  # As many as the controller makes requests at once.
+_MAX_THREADS = 340  # They are started as needed. Only kubelets that hang take more than 100.
+_IDLE_SECONDS = 90  # A kubelet closes a connection after this long.
 
 
 class UntrustedError(UnavailableError):
-    """The TLS handshake failed, so no request was sent."""
+    """Its certificate failed verification, so no request was sent."""
 
 
 class Endpoint(NamedTuple):
@@ -65,12 +67,13 @@ class _Connection(HTTPSConnection):
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint.host, endpoint.port, timeout=TIMEOUT_SECONDS, context=endpoint.tls)
         self.endpoint = endpoint
+        self.used_at = 0.0
         self._socket: socket.socket | None = None  # Unlike `sock`, it is kept while a last response is read.
 
     def connect(self) -> None:
         try:
             super().connect()
-        except ssl.SSLError:
+        except ssl.SSLCertVerificationError:
             raise UntrustedError("its certificate is not trusted") from None
         self._socket = self.sock
 
@@ -92,17 +95,18 @@ class _Connection(HTTPSConnection):
 
 class KubeletConnections:
     def __init__(self) -> None:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+        with contextlib.suppress(ValueError):  # The soft limit on open files is often 1,024.
+            resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
         self._threads = ThreadPoolExecutor(_MAX_THREADS, "kubelet")
-        self._idle: dict[str, _Connection] = {}  # By node.
+        self._idle: dict[str, _Connection] = {}  # By node, least recently used first.
 
-    def close(self, node: str) -> None:
+    def _close(self, node: str) -> None:
         if connection := self._idle.pop(node, None):
             connection.close()
 
-    def close_all(self) -> None:
+    def close(self) -> None:
         for node in list(self._idle):
-            self.close(node)
+            self._close(node)
 
     async def get(self, node: str, endpoint: Endpoint, path: str, headers: Mapping[str, str]) -> Reply:
         """Raises UnavailableError. It has the same limits as `fetch`."""
@@ -125,6 +129,8 @@ class KubeletConnections:
             connection.interrupt()
             request.add_done_callback(lambda _: connection.close())
             raise
-        self.close(node)
-        self._idle[node] = connection
+        self._close(node)
+        self._idle[node], connection.used_at = connection, time.monotonic()
+        while self._idle[oldest := next(iter(self._idle))].used_at < connection.used_at - _IDLE_SECONDS:
+            self._close(oldest)
         return reply

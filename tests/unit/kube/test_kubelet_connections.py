@@ -41,7 +41,7 @@ async def kubelet(respond):
     async with await asyncio.start_server(serve, "127.0.0.1", ssl=serving) as server:
         connections, endpoint = KubeletConnections(), Endpoint(*server.sockets[0].getsockname(), trusting)
         yield get, writers
-        connections.close_all()
+        connections.close()
         await asyncio.wait_for(asyncio.gather(*handlers), 10)  # No thread may still hold a connection.
 
 
@@ -98,3 +98,15 @@ async def test_a_response_that_trickles_times_out_and_frees_its_thread(headers, 
     monkeypatch.setattr(kubelet_connections, "TIMEOUT_SECONDS", 0.5)
     async with kubelet(respond) as (get, _):
         assert await get() == TIMED_OUT
+
+
+@in_event_loop
+async def test_a_handshake_that_is_cut_off_does_not_make_the_certificate_untrusted():
+    async def hang_up(reader, writer):
+        await reader.read(2**16)
+        writer.close()
+
+    async with await asyncio.start_server(hang_up, "127.0.0.1") as server:
+        endpoint = Endpoint(*server.sockets[0].getsockname(), ssl.create_default_context())
+        with pytest.raises(UnavailableError, match="the connection failed"):
+            await KubeletConnections().get("a", endpoint, "/", {})
