@@ -35,7 +35,9 @@ from elbowroom.scheduling.thresholds import (
 )
 from elbowroom.simulation.recording import measure_background, node_capacity
 
-MAX_CONCURRENT_READS = 24  # Of kubelets that answered last time, and as many of the others.
+MAX_CONCURRENT_READS = 64
+MAX_CONCURRENT_SILENT_READS = 16  # Of the kubelets that failed last time.
+_SLOW_READ_SECONDS = 2  # A slower read stops counting against these limits, so that a lost zone cannot fill them.
 MAX_CONCURRENT_PATCHES = 16
 LEARNED_CAPACITY_SECONDS = 6 * 3600  # How long a bandwidth that was learned from contention is trusted.
 
@@ -72,8 +74,8 @@ def _values(entries: dict[Bottleneck, _Expiring]) -> dict[Bottleneck, float]:
 class NodeReconciler:
     """Reconciles nodes once per poll, because their load changes without any watch event.
 
-    A large cluster's kubelets are read in turn, and a node's load is computed when it or its pods have changed, or its
-    kubelet has been read. A slow kubelet or a long queue of label patches delays no other node.
+    A large cluster's kubelets are read in turn, and a node's load is computed in its turn and when its pods change.
+    A poll waits neither for slow kubelets nor for a long queue of label patches.
     """
 
     def __init__(
@@ -102,7 +104,8 @@ class NodeReconciler:
         self._changed: set[str] = set()
         self._reads: dict[str, asyncio.Task[None]] = {}  # These two hold the requests in progress, by node.
         self._patches: dict[str, asyncio.Task[None]] = {}
-        self._read_limiters = {is_silent: asyncio.Semaphore(MAX_CONCURRENT_READS) for is_silent in (False, True)}
+        self._read_limiter = asyncio.Semaphore(MAX_CONCURRENT_READS)
+        self._silent_read_limiter = asyncio.Semaphore(MAX_CONCURRENT_SILENT_READS)
         self._patch_limiter = asyncio.Semaphore(MAX_CONCURRENT_PATCHES)
         pods.add_listener(self._on_pod)
 
@@ -158,16 +161,17 @@ class NodeReconciler:
         self.pressure_since = {name: since for name, since in self.pressure_since.items() if name in nodes}
         self.history.retain(nodes.keys(), now)
         moving = {move.node for move in self._remedy_budget.moves(now) if is_in_progress(move, now)}
-        changed = [name for name in nodes.keys() & (self._changed | moving) if self._node_states[name].read_at]
+        outdated = self._changed | moving | self._reads.keys()  # A node's readings expire while it waits for a read.
+        changed = [name for name in nodes.keys() & outdated if self._node_states[name].read_at]
         self._changed = set()
         for name in changed:
             with suppress_errors("node", f"compute the load of node {name}"):
                 self._update(self._state.nodes.get(name) or nodes[name], now, is_moving=name in moving)
 
-        is_any_measured = any(load.usage_by_resource for load in self.loads.values())
+        expects_statistics = len(self.loads) < len(nodes) or any(load.usage_by_resource for load in self.loads.values())
         for name in self.loads.keys() & changed - self._patches.keys():
-            if self._label_changes(name, is_any_measured):
-                self._patches[name] = asyncio.create_task(self._label(name, is_any_measured))
+            if self._label_changes(name, expects_statistics):
+                self._patches[name] = asyncio.create_task(self._label(name, expects_statistics))
         await self._summary.publish(self.loads, nodes.keys(), now)
         await self._wait_for(self._patches)
 
@@ -191,8 +195,10 @@ class NodeReconciler:
     async def _read(self, node: Node, node_state: _NodeState) -> None:
         name = node.metadata.name
         try:
-            async with self._read_limiters[bool(node_state.error)]:
-                reading = await self._kubelets.read_summary(node)
+            async with self._silent_read_limiter if node_state.error else self._read_limiter:
+                request = asyncio.create_task(self._kubelets.read_summary(node))
+                await asyncio.wait([request], timeout=_SLOW_READ_SECONDS)
+            reading = await request
         except UnavailableError as error:
             if node_state.error != str(error):
                 logger.warning("The kubelet on %s returned no statistics: %s", name, error)
@@ -243,7 +249,7 @@ class NodeReconciler:
         is_ours = names.CPU_RESERVE in pod.metadata.labels and pod.metadata.namespace == self._state.own_namespace
         return is_ours and pod.status.resize_state is not ResizeState.UNSUPPORTED
 
-    def _label_changes(self, name: str, is_any_measured: bool) -> Mapping[str, str | None]:
+    def _label_changes(self, name: str, expects_statistics: bool) -> Mapping[str, str | None]:
         """Labels are removed if no policy steers. A node whose kubelet is silent keeps its pressure labels, and
         executors are not spread onto it."""
         node, load = self._state.nodes.get(name), self.loads.get(name)
@@ -251,16 +257,16 @@ class NodeReconciler:
             return {}
         policies = () if self._state.is_paused else self._state.policies.values()
         placements = [policy.spec.placement for policy in policies if policy.is_steering]
-        is_silent = is_any_measured and not load.usage_by_resource
+        is_silent = expects_statistics and not load.usage_by_resource
         pressured = load.pressured_resources | (pressure.labelled_pressure(node) if is_silent else set())
         spreads = set() if is_silent else {placement.spread for placement in placements}
         places_at_random = any(placement.random_percent for placement in placements)
         return label_changes(node, pressured if placements else frozenset(), spreads, places_at_random=places_at_random)
 
-    async def _label(self, name: str, is_any_measured: bool) -> None:
+    async def _label(self, name: str, expects_statistics: bool) -> None:
         with suppress_errors("node", f"label node {name}"):
             async with self._patch_limiter:
-                if labels := self._label_changes(name, is_any_measured):  # It may have waited long.
+                if labels := self._label_changes(name, expects_statistics):  # It may have waited long.
                     path = resource_path(names.NODE, name=name)
                     await self._state.cluster.merge(path, {"metadata": {"labels": labels}})
                     logger.info("Changed the labels of node %s: %s", name, labels)

@@ -187,3 +187,15 @@ async def test_a_pod_changes_its_nodes_room_before_the_nodes_turn(monkeypatch):
     await harness.cluster.delete(path)
     await harness.poll()
     assert (harness.nodes.loads["c"].free_cpu, harness.context.pods.by_node) == (8, {})
+
+
+@in_event_loop
+async def test_kubelets_that_hang_give_up_their_turn_and_their_readings_expire(monkeypatch):
+    monkeypatch.setattr(node_controller, "MAX_CONCURRENT_READS", 1)
+    monkeypatch.setattr(node_controller, "_SLOW_READ_SECONDS", 0)
+    harness = ManyNodes(monkeypatch, "ab")
+    await harness.poll()
+    harness.hanging, harness.nodes._poll_seconds = {"a"}, 0.1
+    harness.clock.time += 90
+    await harness.poll()
+    assert {name: bool(load.usage_by_resource) for name, load in harness.nodes.loads.items()} == {"a": False, "b": True}

@@ -12,6 +12,7 @@ from kubernetes.aio import client
 from elbowroom.api import names
 from elbowroom.api.core import PartialObjectMetadata
 from elbowroom.controller.watches import KopfInformer, _Transport
+from elbowroom.kube.client import ApiError
 from elbowroom.kube.informer import WatchBackoff, decoder_for
 from tests.unit.controller.harness import in_event_loop
 from tests.unit.kube.fakes import FakeClock, FakeCluster, suppressed_errors
