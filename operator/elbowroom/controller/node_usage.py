@@ -73,25 +73,27 @@ class UsageCollector:
             while True:
                 self._forget(self._clock.now() - RETENTION_SECONDS)
                 # Unread nodes go in no order, so that after a restart every attempt soon has some of its nodes.
-                for node in sorted(self._requested_at, key=lambda node: (self._read_at[node], hash(node))):
+                for node in sorted(self._requested_at, key=lambda node: (self._due_at(node), hash(node))):
                     if self._is_due(node, self._clock.now()):
                         self._reading.add(node)
                         readers.create_task(self._read_node(node))
                 await self._clock.sleep(self._poll_seconds / 2)
 
-    def _is_due(self, node: str, now: float) -> bool:
-        recent = now - LINGER_POLLS * self._poll_seconds
+    def _is_urgent(self, node: str) -> bool:
+        return self._urgent_at[node] > self._clock.now() - LINGER_POLLS * self._poll_seconds
+
+    def _due_at(self, node: str) -> float:
         longest = _MAX_BANDWIDTH_AGE_SECONDS / self._poll_seconds if node in self._bandwidth_nodes else math.inf
-        routine_polls = max(
-            ROUTINE_POLLS - 0.5, min(self._budget.polls_per_cadvisor_read(len(self._requested_at)), longest)
-        )
-        pause = self._poll_seconds * (0.5 if self._urgent_at[node] > recent else routine_polls)
-        is_requested = self._requested_at[node] > recent - self._poll_seconds * (
-            self._budget.polls_per_attempt(is_running=True) - 1
-        )
+        routine_polls = min(self._budget.polls_per_cadvisor_read(len(self._requested_at)), longest)
+        polls = 0.5 if self._is_urgent(node) else max(ROUTINE_POLLS - 0.5, routine_polls)
+        return self._read_at[node] + polls * self._poll_seconds
+
+    def _is_due(self, node: str, now: float) -> bool:
         # Urgent nodes must not queue behind a thousand others.
-        has_room = self._urgent_at[node] > recent or len(self._reading) < 2 * MAX_CONCURRENT_READS
-        return node not in self._reading and is_requested and has_room and now - self._read_at[node] > pause
+        if node in self._reading or (len(self._reading) >= 2 * MAX_CONCURRENT_READS and not self._is_urgent(node)):
+            return False
+        polls = LINGER_POLLS + self._budget.polls_per_attempt(is_running=True) - 1
+        return self._requested_at[node] > now - polls * self._poll_seconds and now > self._due_at(node)
 
     def _forget(self, before: float) -> None:
         for node in [

@@ -20,7 +20,7 @@ from elbowroom.scheduling.placement.bandwidth import bandwidth_capacities, node_
 
 _AMPLE_HEADROOM = {Bottleneck.CPU: thresholds.AMPLE_CPU_CORES, Bottleneck.MEMORY: thresholds.AMPLE_MEMORY_BYTES}
 _MAX_LISTED_APPLICATIONS = 3
-_MAX_MEMORY_AGE_SECONDS = 300  # On a large cluster, cAdvisor is read only every few minutes.
+_MAX_MEMORY_AGE_SECONDS = 600  # At 5,000 nodes, cAdvisor is read only every seven minutes.
 _MIN_STALLED_CORES = 0.1  # The stalls of pods that use less than this in all are noise.
 _MAX_STALL = 0.9
 
