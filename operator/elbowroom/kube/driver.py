@@ -223,7 +223,8 @@ class DriverClient:
         active = {(stage.stage_id, stage.attempt_id): stage for stage in self._stages}
         ended = self._ended_stages(stages)
         self._cursors = {key: self._cursors.get(key) or _Cursor() for key in active}
-        page_rows = min(self._kept_tasks(max_tasks), PAGE_ROWS)
+        # The record picks its slowest tasks from all that are read.
+        page_rows = min(self._kept_tasks(max_tasks), PAGE_ROWS) if self.record.is_truncated else PAGE_ROWS
         for key, stage in active.items():
             started_tasks = stage.num_complete_tasks + stage.num_active_tasks
             await self._read_stage(url, key, self._cursors[key], started_tasks, page_rows)
