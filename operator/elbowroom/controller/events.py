@@ -65,6 +65,7 @@ class DiagnosisPublisher:
         self._annotates = Feature.ANNOTATIONS not in disabled
         self._posted: set[str] = set()  # Event keys.
         self._written: Mapping[str, str | None] = {}
+        self._patched_version: str | None = None
         self._backoff = Backoff(initial=poll_seconds / 2, maximum=128 * poll_seconds)
 
     @property
@@ -107,7 +108,9 @@ class DiagnosisPublisher:
             wanted[names.PREDICTED_RUNTIME] = wrap_annotation(diagnosis.status.prediction.message)
         elif application.preset:  # The driver pod's, which a retry may have changed since admission.
             wanted |= application.preset.annotations
-        current = self._written if application.is_client_mode else application.annotations  # That pod is not watched.
+        # A client-mode pod is not watched, and a busy watch may not have brought the last patch yet.
+        is_behind = application.is_client_mode or application.resource_version == self._patched_version
+        current = self._written if is_behind else application.annotations
         may_write = application.is_safe_to_annotate and not self._state.is_paused
         if may_write and any(current.get(name) != text for name, text in wanted.items()):
             # The resource version makes the patch fail if the application's state has changed since it was read.
@@ -115,7 +118,7 @@ class DiagnosisPublisher:
             precondition = {"uid": application.uid} if application.is_plain_pod else {"resourceVersion": version}
             path = resource_path(application.kind, application.namespace, application.name)
             await self._state.cluster.merge(path, {"metadata": {**precondition, "annotations": wanted}})
-            self._written = wanted
+            self._written, self._patched_version = wanted, version
 
 
 def is_annotated_with(application: Application, diagnosis: str) -> bool:
