@@ -392,6 +392,8 @@ def check_node_statistics(installation: Installation) -> CheckResult:
     if "off" in access:
         message = "they are turned off, so Elbowroom does not rate risk, steer, move executors or name neighbours"
         return _warning(message, f"Run {use_auto}.")
+    if nodes is None:
+        return _unknown("the node summary is missing, or the controller is older than this command")
     if not nodes:
         return _unknown("the cluster has no nodes")
     total = counted(len(nodes), "node")

@@ -137,7 +137,7 @@ class Installation(Struct, frozen=True, kw_only=True):
     dry_run: DryRun | Unavailable
     is_paused: bool | Unavailable
     heartbeat: Heartbeat | Unavailable | None
-    loads: dict[str, NodeLoad] | Unavailable  # By node.
+    loads: dict[str, NodeLoad] | Unavailable | None  # By node.
     policies: list[SparkPolicy] | Unavailable
     diagnoses: list[DiagnosisSummary] | Unavailable
 
@@ -200,9 +200,11 @@ async def inspect_installation(session: Session, own_namespace: str | None, job_
     )
 
 
-async def _published_loads(client: KubeClient, namespace: str) -> dict[str, NodeLoad]:
+async def _published_loads(client: KubeClient, namespace: str) -> dict[str, NodeLoad] | None:
     """The summary may still list deleted nodes."""
-    loads = merge_shards(await list_once(client, names.CONFIG_MAP, decode_shard, namespace, labelSelector=SHARD_LABEL))
+    if not (shards := await list_once(client, names.CONFIG_MAP, decode_shard, namespace, labelSelector=SHARD_LABEL)):
+        return None
+    loads = merge_shards(shards)
     nodes = await _if_allowed(list_once(client, names.NODE, decoder_for(PartialObjectMetadata)))
     existing = loads.keys() if isinstance(nodes, Unavailable) else {node.metadata.name for node in nodes}
     return {name: load for name, load in loads.items() if name in existing}
