@@ -172,6 +172,10 @@ def main():
         soak = Soak(*installation, draw_schedule(options.seed, 60 * options.minutes))
         verdicts = soak.run()
         figures = soak.figures()
+        if options.minutes >= 10:  # Otherwise "no job harmed" may have had nothing to check.
+            verdicts["remedies were exercised"] = [
+                f"no {key}" for key in ("evictedPods", "resizedPods") if not figures[key]
+            ]
         (evidence / "history.pickle").write_bytes(pickle.dumps((soak.history, soak.samples)))
 
     for name, value in figures.items():
