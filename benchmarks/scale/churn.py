@@ -13,6 +13,7 @@ from benchmarks.scale import objects, plan
 from benchmarks.scale.testbed import Testbed
 from elbowroom.api import names
 from lab import scenario
+from lab.cache import LabError
 
 _WRITTEN = {
     "summary": "/api/v1/namespaces/elbowroom/configmaps",
@@ -100,6 +101,7 @@ async def counting_writes(testbed: Testbed) -> AsyncIterator[Writes]:
                 if kind != "applications" or (names.DIAGNOSIS in annotations and not is_deleted):
                     writes.number[kind] += 1
                     writes.size[kind] += 0 if is_deleted else len(line)
+        raise LabError(f"the watch on {kind} ended, so writes went uncounted")
 
     async with asyncio.TaskGroup() as group:
         watches = []

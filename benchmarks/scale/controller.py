@@ -10,7 +10,7 @@ import zstandard
 
 from benchmarks.large_log import repeat_jobs
 from benchmarks.scale import objects, plan
-from benchmarks.scale.churn import counting_writes
+from benchmarks.scale.churn import Writes, counting_writes
 from benchmarks.scale.fake_cluster import OVERLOAD_CORES
 from benchmarks.scale.memory import is_read_by_worker
 from benchmarks.scale.testbed import RECORDING, Testbed, concurrently, seconds_until
@@ -18,7 +18,8 @@ from benchmarks.scale.testbed import RECORDING, Testbed, concurrently, seconds_u
 _ONSET_TIMEOUT_SECONDS = 200
 _SECONDS_BETWEEN_ONSETS = 2
 _SMALL_LOGS = 5
-_QUIET_SECONDS = 10
+_DRIVER_INTERVAL_SECONDS = 45
+_MAX_QUIETING_SECONDS = 180
 
 
 async def start(testbed: Testbed, applications: int, nodes: int) -> None:
@@ -35,13 +36,26 @@ async def start(testbed: Testbed, applications: int, nodes: int) -> None:
     await seconds_until(has_read_all)
 
 
-async def settle(testbed: Testbed) -> None:
-    """Waits until the controller has written nothing but its Leases for a while."""
-    while True:
-        async with counting_writes(testbed) as writes:
-            await asyncio.sleep(_QUIET_SECONDS)
-        if writes.number.total() == writes.number["leases"]:
-            return
+async def settle(testbed: Testbed, applications: int) -> None:
+    """Waits until every diagnosis notes that node statistics were read, and the controller has stopped writing."""
+    since = time.time() - uptime(testbed)
+
+    async def is_measured() -> bool:
+        return await testbed.control(measured_since=since) >= applications
+
+    await seconds_until(is_measured)
+    async with counting_writes(testbed) as writes:
+        await wait_until_quiet(writes, _DRIVER_INTERVAL_SECONDS)
+
+
+async def wait_until_quiet(writes: Writes, seconds: float) -> None:
+    """Waits until only Leases have been written for this long. It goes on regardless after a few minutes."""
+    began = changed = time.monotonic()
+    while time.monotonic() < min(changed + seconds, began + _MAX_QUIETING_SECONDS):
+        before = writes.number.total() - writes.number["leases"]
+        await asyncio.sleep(1)
+        if writes.number.total() - writes.number["leases"] > before:
+            changed = time.monotonic()
 
 
 def uptime(testbed: Testbed) -> float:

@@ -111,7 +111,8 @@ class FakeCluster:
         self._gzip_prefix = self._gzip.compress(self._templates.constant_counters) + self._gzip.flush(zlib.Z_SYNC_FLUSH)
         self._neighbour_cores = {node: [(self._began, _IDLE)] for node in range(plan.NODES)}  # From each time on.
         self._starved_since: dict[int, float] = {}
-        self._polled: dict[int, float] = {}
+        self._polled: dict[int, float] = {}  # These two are by application.
+        self._measured: dict[int, float] = {}
 
     def set_load(self, node: int, cores: float) -> None:
         self._neighbour_cores[node].append((time.time(), cores))
@@ -124,6 +125,10 @@ class FakeCluster:
     def drivers_polled_since(self, since: float) -> int:
         return sum(polled > since for polled in self._polled.values())
 
+    def applications_measured_since(self, since: float) -> int:
+        """Those on whose nodes any counters were read."""
+        return sum(measured > since for measured in self._measured.values())
+
     def summary(self, node: int) -> bytes:
         now = self._last_measured(node)
         before, after = (self._cpu_seconds(node, moment) for moment in (now - _HOUSEKEEPING_SECONDS, now))
@@ -132,6 +137,7 @@ class FakeCluster:
 
     def counters(self, node: int) -> bytes:
         """Compressed, as a kubelet sends them."""
+        self._measured |= {application: time.time() for application, _ in plan.executors_by_node()[node]}
         now = self._last_measured(node)
         stalled = (_HEALTHY - _STARVED) * self._starved_seconds(node, now)
         stalls = {f"stall{slot}": stalled * (slot < _EXECUTORS_PER_NODE) for slot in range(_PODS_PER_NODE)}

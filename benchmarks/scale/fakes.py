@@ -25,6 +25,8 @@ def _control(cluster: FakeCluster, request: web.Request) -> int:
         cluster.set_load(int(request.query["node"]), float(request.query["cores"]))
     if "starve" in request.query:
         cluster.starve(int(request.query["starve"]))
+    if "measured_since" in request.query:
+        return cluster.applications_measured_since(float(request.query["measured_since"]))
     return cluster.drivers_polled_since(float(request.query["since"])) if "since" in request.query else 0
 
 
@@ -49,6 +51,7 @@ async def _serve(keys: Path, role: str) -> None:
             return web.Response(text=cluster.driver(number, request.path, dict(request.query)))
         if request.path == "/control":
             return web.json_response(_control(cluster, request))
+        await asyncio.sleep(plan.SUMMARY_SECONDS if "summary" in request.path else plan.CADVISOR_SECONDS)
         if "summary" in request.path:
             return web.Response(body=cluster.summary(number))
         return web.Response(body=cluster.counters(number), headers={"Content-Encoding": "gzip"})

@@ -14,6 +14,7 @@ PROFILES = 5000
 ENDED_RUNS = 18_000  # With those of the running applications, that makes as many diagnoses as are kept.
 NODE_CORES = 16
 TASK_SECONDS = 5
+SUMMARY_SECONDS, CADVISOR_SECONDS = 0.1, 0.3  # How long a kubelet takes to answer.
 
 # The churn is the same at both sizes, and stays within the first half.
 SECONDS_PER_RUN = 4  # That is 21,600 runs a day.

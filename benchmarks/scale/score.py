@@ -54,7 +54,7 @@ async def _grow(testbed: Testbed, which: int) -> list[float]:
     await population.add_half(testbed, which)
     await asyncio.to_thread(testbed.webhook.start)
     await controller.start(testbed, plan.half(plan.APPLICATIONS, which).stop, plan.half(plan.NODES, which).stop)
-    await controller.settle(testbed)
+    await controller.settle(testbed, plan.half(plan.APPLICATIONS, which).stop)
     memory = _memory(testbed)
     _say(f"Settled at {memory[0]:.0f} MB in the controller and {memory[1]:.0f} MB in the webhook.")
     return memory
@@ -77,7 +77,7 @@ async def _churn_writes(testbed: Testbed, churn: Churn) -> tuple[Writes, int]:
     async with counting_writes(testbed) as writes:
         async with churn.running():
             await asyncio.sleep(_COUNTED_SECONDS)
-        await controller.settle(testbed)
+        await controller.wait_until_quiet(writes, _IDLE_SECONDS)
     kinds = ", ".join(f"{kind} {count} ({writes.size[kind] / 1e3:.0f} kB)" for kind, count in writes.number.items())
     _say(f"{_COUNTED_SECONDS}s of churn ended {churn.ended_runs - before} runs, and caused these writes: {kinds}.")
     return writes, churn.ended_runs - before

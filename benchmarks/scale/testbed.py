@@ -47,7 +47,7 @@ class Testbed:
             return await reply.json()
 
     async def control(self, **query: float) -> int:
-        """Sends a command to the fakes, and returns the number of drivers that have been polled."""
+        """Sends a command to the fakes, and returns the count that it asks for."""
         async with self.session.get(f"http://127.0.0.1:{self.driver_ports[0]}/control", params=query) as reply:
             return int(await reply.json())
 
