@@ -283,10 +283,23 @@ class AttemptReconciler:
         for _ in range(round(polls + random.uniform(-0.49, 0.49))):
             await clock.sleep(poll_seconds / 5)  # Limits how often a frequently updated application is reconciled.
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), poll_seconds * 4 / 5)
+                async with asyncio.timeout(poll_seconds * 4 / 5):
+                    await self._changed.wait()
             is_steady = self._diagnosis and self._ownership is Ownership.CURRENT
             if self._changed.is_set() or not is_steady or self._monitor.needs_attention(clock.now()):
                 return
+        await self._wait_for_turn()
+
+    async def _wait_for_turn(self) -> None:
+        """Waits in the queue of routine polls, and leaves it early if the attempt changes or needs attention."""
+        context = self._context
+        waits = [asyncio.create_task(context.poll_queue.wait_for_turn()), asyncio.create_task(self._changed.wait())]
+        try:
+            while not (any(wait.done() for wait in waits) or self._monitor.needs_attention(context.clock.now())):
+                await asyncio.wait(waits, timeout=context.poll_seconds, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for wait in waits:
+                wait.cancel()
 
     @property
     def _phase(self) -> AttemptPhase:

@@ -15,7 +15,7 @@ from elbowroom.controller.log_reader import LogReader
 from elbowroom.controller.node_controller import NodeReconciler
 from elbowroom.controller.node_usage import UsageCollector
 from elbowroom.controller.pod_tracker import PodTracker, decode_observation
-from elbowroom.controller.polling import PollBudget
+from elbowroom.controller.polling import PollBudget, PollQueue
 from elbowroom.controller.remedy_budget import RemedyBudget
 from elbowroom.controller.resize_controller import ResizeReconciler
 from elbowroom.controller.worker import Worker
@@ -82,6 +82,7 @@ class Context:
 
         self.load_limiter = asyncio.Semaphore(MAX_CONCURRENT_LOADS)
         self.poll_budget = PollBudget()
+        self.poll_queue = PollQueue()
         self.remedy_budget = RemedyBudget(self.diagnoses)
         self.usage = UsageCollector(state, self.pods, kubelets, self.poll_seconds, self.poll_budget, clock)
         self.nodes = NodeReconciler(
@@ -95,6 +96,5 @@ class Context:
 
         self.detector = load_detector()
         self.detector_thread = ThreadPoolExecutor(1, "detector")  # More threads would starve the event loop of the GIL.
-        self.detector_limiter = asyncio.Semaphore(16)  # The other attempts wait with their evidence still packed.
         self.worker = Worker()
         self.logs = LogReader(self.worker)

@@ -71,7 +71,7 @@ class AttemptMonitor:
         if self._baselines is None:
             async with context.load_limiter:
                 self._baselines = (await load_history(context, diagnosis)).habits
-        async with context.detector_limiter:
+        async with context.poll_queue.detector_limiter:
             nodes, recent = self.node_evidence(), self.driver.run_so_far(horizon)
             ended = self._history.restore(recent)
             run = with_running_tasks(ended, self.driver.running_tasks, nodes, self.driver.last_read)
@@ -140,7 +140,7 @@ class AttemptMonitor:
             url = driver_url(pod, application.ui_port, application.spark_id)
             await self.driver.poll(url, self._context.poll_budget.tasks_per_driver, keeps_record=keeps_record)
         except UnavailableError as error:
-            self._throttle.record(now, self._context.clock.now(), failed=True)
+            self._record_response(now, failed=True)
             if not self._throttle.is_failing and application.ui_port is not None:
                 return status
             reason, message = (
@@ -148,13 +148,17 @@ class AttemptMonitor:
                 f"the controller cannot read task metrics from the driver: {error}",
             )
         else:
-            self._throttle.record(now, self._context.clock.now(), failed=False)
+            self._record_response(now, failed=False)
             reason, message = LiveMetricsReason.READ, "the controller read the driver's task metrics"
             if self._throttle.is_slow:
                 reason = LiveMetricsReason.DRIVER_SLOW
                 message = "the driver responds slowly, so the controller polls it less often"
         is_read = reason is not LiveMetricsReason.DRIVER_UNAVAILABLE
         return diagnosis_status.set_condition(status, DiagnosisCondition.LIVE_METRICS, is_read, reason, message, now)
+
+    def _record_response(self, started: float, *, failed: bool) -> None:
+        context = self._context
+        self._throttle.record(started, context.clock.now(), failed=failed, is_timed=not context.poll_queue.is_lagging)
 
     def _find_executors(self, driver: Pod, application: Application) -> None:
         """Finds the executors by their owner reference, because any pod can carry Spark's labels."""

@@ -1,4 +1,8 @@
-from elbowroom.controller.polling import GRACE_POLLS, MAX_PAUSE_POLLS, DriverThrottle, PollBudget
+import asyncio
+import time
+
+from elbowroom.controller.polling import GRACE_POLLS, MAX_PAUSE_POLLS, DriverThrottle, PollBudget, PollQueue
+from tests.unit.controller.harness import in_event_loop
 
 
 def test_a_broken_driver_is_called_ever_less_often_up_to_a_limit_and_at_once_when_it_recovers():
@@ -28,3 +32,51 @@ def test_polling_slows_only_on_a_large_cluster():
         (1, 3000),
         (2, 150),
     ]
+
+
+def test_a_driver_is_not_blamed_for_the_controllers_own_lag():
+    throttle = DriverThrottle(poll_seconds=5)
+    for started in (0, 10, 20):
+        throttle.record(started, started + 6, failed=False, is_timed=False)
+        assert (throttle.is_slow, throttle.next_call) == (False, started + 6)
+    for started in (30, 40):
+        throttle.record(started, started + 6, failed=False)
+    throttle.record(80, 81, failed=False, is_timed=False)
+    assert throttle.is_slow
+
+
+@in_event_loop
+async def test_polls_that_are_due_together_start_in_order_and_in_separate_steps_of_the_event_loop():
+    queue, started = PollQueue(), []
+
+    async def poll(number):
+        await queue.wait_for_turn()
+        started.append(number)
+
+    polls = asyncio.gather(*map(poll, range(100)))
+    for step in range(1, 21):
+        await asyncio.sleep(0)
+        assert len(started) <= step
+    await polls
+    assert started == list(range(100))
+
+
+@in_event_loop
+async def test_no_routine_poll_starts_while_the_detector_has_a_backlog():
+    queue = PollQueue()
+    while not queue.detector_limiter.locked():
+        await queue.detector_limiter.acquire()
+    turn = asyncio.create_task(queue.wait_for_turn())
+    assert not (await asyncio.wait([turn], timeout=0.05))[0]
+    queue.detector_limiter.release()
+    await turn
+
+
+@in_event_loop
+async def test_the_queue_notices_that_the_event_loop_lags():
+    queue = PollQueue()
+    assert not queue.is_lagging
+    for _ in range(3):
+        asyncio.get_running_loop().call_soon(time.sleep, 0.2)
+        await queue.wait_for_turn()
+    assert queue.is_lagging
