@@ -83,7 +83,7 @@ def rescaled(usage: NodeUsage, cores: int) -> NodeUsage:
     steady = {metric: plus(metric, 1, base=0) for metric in metrics}
     users = {f"other/steady-{number}": steady for number in range(added - 1)}
     users[WHOLE_NODE] = node | {metric: plus(metric, added) for metric in metrics}
-    return NodeUsage(cores, usage.memory_bytes + added * _BYTES_PER_CORE, usage.users | users)
+    return NodeUsage(cores, usage.memory_bytes + added * _BYTES_PER_CORE, {**usage.users, **users})
 
 
 def verdict_of(diagnosis: Diagnosis) -> Verdict:

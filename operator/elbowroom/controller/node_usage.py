@@ -5,11 +5,12 @@ A node's response runs to megabytes, so it is read rarely until an executor on t
 
 import asyncio
 import math
-from collections import defaultdict
+from collections import UserDict, defaultdict
+from typing import Any
 
-from msgspec import msgpack
+from msgspec import Raw, Struct, msgpack
 
-from elbowroom.analysis.interference.usage import RETENTION_SECONDS, NodeUsage
+from elbowroom.analysis.interference.usage import RETENTION_SECONDS, NodeUsage, UsageSeries
 from elbowroom.controller.polling import PollBudget
 from elbowroom.kube.clock import Clock
 from elbowroom.kube.fetch import UnavailableError
@@ -23,7 +24,29 @@ ROUTINE_POLLS = 3  # How often a node is read while none of its executors looks 
 LINGER_POLLS = 6  # Reading continues for this long after the last request, to catch a finished pod's last usage.
 _MAX_BANDWIDTH_AGE_SECONDS = 45  # An older bandwidth reading would expire, and the node would lose its label.
 
-_unpack = msgpack.Decoder(NodeUsage).decode
+
+class _PackedUsage(Struct):
+    cores: float
+    memory_bytes: float
+    users: dict[str, Raw]
+
+
+class _LazyUsers(UserDict[str, Any]):
+    """Unpacks a pod's series on first use. A healthy attempt needs only its own executors'."""
+
+    def __getitem__(self, user: str) -> Any:
+        if isinstance(series := self.data[user], Raw):
+            series = self.data[user] = _unpack_series(series)
+        return series
+
+
+_unpack_series = msgpack.Decoder(UsageSeries).decode
+
+
+def _unpack(packed: bytes) -> NodeUsage:
+    usage, users = msgpack.decode(packed, type=_PackedUsage), _LazyUsers()
+    users.data = usage.users
+    return NodeUsage(usage.cores, usage.memory_bytes, users)
 
 
 class UsageCollector:

@@ -1,6 +1,7 @@
 """The resource usage of a node and its pods over time, from the kubelet, and the neighbour that it implicates."""
 
 from bisect import bisect_left
+from collections.abc import MutableMapping
 from enum import StrEnum
 
 import numpy as np
@@ -56,7 +57,8 @@ _MIN_SHARE = 0.4  # Of all that the other pods used, or began to use.
 class NodeUsage(Struct):
     cores: float
     memory_bytes: float
-    users: dict[str, UsageSeries] = field(default_factory=dict)  # By `namespace/name` of the pod, and `WHOLE_NODE`.
+    # By `namespace/name` of the pod, and `WHOLE_NODE`.
+    users: MutableMapping[str, UsageSeries] = field(default_factory=dict)
 
     def extend(self, later: "NodeUsage") -> None:
         for user, metrics in later.users.items():
