@@ -161,7 +161,8 @@ class NodeReconciler:
         self.pressure_since = {name: since for name, since in self.pressure_since.items() if name in nodes}
         self.history.retain(nodes.keys(), now)
         moving = {move.node for move in self._remedy_budget.moves(now) if is_in_progress(move, now)}
-        outdated = self._changed | moving | self._reads.keys()  # A node's readings expire while it waits for a read.
+        expired = (name for name in self._reads if self._has_expired(name, now))
+        outdated = self._changed.union(moving, expired)
         changed = [name for name in nodes.keys() & outdated if self._node_states[name].read_at]
         self._changed = set()
         for name in changed:
@@ -178,6 +179,13 @@ class NodeReconciler:
     def _on_pod(self, pod: Pod, is_deleted: bool) -> None:
         if pod.spec.node_name in self.loads:  # A standby has no loads, and must not collect names for ever.
             self._changed.add(pod.spec.node_name)
+
+    def _has_expired(self, name: str, now: float) -> bool:
+        """Whether the node's load rests on a reading that has expired while the next read is in progress."""
+        load = self.loads.get(name)
+        return bool(
+            load and load.usage_by_resource and not pressure.fresh_readings(self._node_states[name].readings, now)
+        )
 
     def _due_nodes(self) -> set[str]:
         """The nodes that are new or about to come under pressure, and those that have waited longest."""
