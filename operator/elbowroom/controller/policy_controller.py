@@ -124,9 +124,12 @@ class PolicyReconciler:
         self._advice_inputs = {uid: known for uid, known in self._advice_inputs.items() if inputs.get(uid) == known}
         self._advice_seconds = 0
         if outdated := [uid for uid in policies if uid not in self._advice_inputs]:
+            await self._context.poll_queue.wait_for_turn()
             started = self._context.clock.now()
-            records = await list_usage_records(self._context.cluster, None, from_cache=True)
-            self._advice_seconds = self._context.clock.now() - started
+            try:
+                records = await list_usage_records(self._context.cluster, None, from_cache=True)
+            finally:  # A list that failed after a long time must not be repeated at once.
+                self._advice_seconds = self._context.clock.now() - started
             for uid in outdated:
                 with suppress_errors("advice", f"renew the advice of SparkPolicy {policies[uid].metadata.name}"):
                     await self._write_advice(policies[uid], records)

@@ -80,15 +80,23 @@ class KopfInformer(Informer[T]):
                     self._mark_alive()
                 await self._backoff.wait()
 
+            def extend_deadline() -> None:
+                if not deadline.expired():
+                    deadline.reschedule(asyncio.get_running_loop().time() + _RENEWAL_TIMEOUT_SECONDS)
+
+            async def on_event(event: kopf.RawEvent, **_: Any) -> None:
+                extend_deadline()  # A backlog of events delays the renewal, and a new list would add to the load.
+                await self.on_event(event)
+
             def on_watch_opened() -> None:
                 self._backoff.on_open()
-                deadline.reschedule(asyncio.get_running_loop().time() + _RENEWAL_TIMEOUT_SECONDS)
+                extend_deadline()
                 if self._needs_list or self._held_events:  # A deletion that the previous watch did not bring is lost.
                     transport.expired.set()
 
             async with (transport := _Transport(self._cluster, version, before_watch, on_watch_opened)).session:
                 kopf.on.login(registry=registry)(transport.login)
-                kopf.on.event(self.kind.api_version, self.kind.plural, registry=registry)(self.on_event)
+                kopf.on.event(self.kind.api_version, self.kind.plural, registry=registry)(on_event)
                 os.environ.setdefault("POD_ID", "elbowroom")  # Otherwise kopf needs a user name, which a pod may lack.
                 # `kopf.operator` would cancel every other task in the process when it stops.
                 tasks = await kopf.spawn_tasks(
