@@ -259,13 +259,15 @@ class NodeReconciler:
 
     def _label_changes(self, name: str, expects_statistics: bool) -> Mapping[str, str | None]:
         """Labels are removed if no policy steers. A node whose kubelet is silent keeps its pressure labels, and
-        executors are not spread onto it."""
+        executors are not spread onto it. If only the controller's own read is late, the labels stay as they are."""
         node, load = self._state.nodes.get(name), self.loads.get(name)
         if not (node and load):
             return {}
         policies = () if self._state.is_paused else self._state.policies.values()
         placements = [policy.spec.placement for policy in policies if policy.is_steering]
         is_silent = expects_statistics and not load.usage_by_resource
+        if is_silent and placements and name in self._reads and not self._node_states[name].error:
+            return {}
         pressured = load.pressured_resources | (pressure.labelled_pressure(node) if is_silent else set())
         spreads = set() if is_silent else {placement.spread for placement in placements}
         places_at_random = any(placement.random_percent for placement in placements)

@@ -6,6 +6,7 @@ from elbowroom.analysis.interference.usage import UsageMetric
 from elbowroom.api import names
 from elbowroom.api.node_load import Bottleneck
 from elbowroom.controller import node_controller
+from elbowroom.kube.fetch import UnavailableError
 from elbowroom.scheduling.placement.pressure import NodeReading
 from tests.builders import GIB, START, node_evidence, pod
 from tests.unit.controller.harness import Harness, in_event_loop
@@ -199,3 +200,28 @@ async def test_kubelets_that_hang_give_up_their_turn_and_their_readings_expire(m
     harness.clock.time += 90
     await harness.poll()
     assert {name: bool(load.usage_by_resource) for name, load in harness.nodes.loads.items()} == {"a": False, "b": True}
+
+
+@in_event_loop
+async def test_a_node_keeps_its_labels_while_its_read_is_late_but_not_once_it_has_failed(monkeypatch):
+    harness, answer = ManyNodes(monkeypatch, "ab"), asyncio.Event()
+    harness.add_policy(mode="Steer")
+    harness.nodes._poll_seconds, read_summary = 0.1, harness.kubelets.read_summary
+
+    async def labels_after_poll():
+        await harness.poll()
+        await harness.sync()
+        return set(harness.state.nodes.get("a").metadata.labels)
+
+    async def read_late(node):
+        if node.metadata.name == "a":
+            await answer.wait()
+            raise UnavailableError("the connection failed")
+        return await read_summary(node)
+
+    assert "elbowroom.io/cpu-room" in (labels := await labels_after_poll())
+    harness.kubelets.read_summary = read_late
+    harness.clock.time += 90
+    assert await labels_after_poll() == labels
+    answer.set()
+    assert "elbowroom.io/cpu-room" not in await labels_after_poll()
