@@ -510,8 +510,10 @@ def test_uninstalling_releases_holds_and_removes_labels_and_keeps_the_rest(world
     cleaned = command(
         kubeconfig_of(world.lab, "elbowroom-clean-up", world.lab.layout.host_url), "clean-up", "-o", "json"
     )
-    account = "--as=system:serviceaccount:elbowroom:elbowroom-clean-up"
-    assert world.lab.kubectl("auth", "can-i", "patch", "sparkapplications.spark.apache.org", account).strip() == "yes"
+    # `kubectl auth can-i` cannot name a kind whose CRD is not installed.
+    access = {"verb": "patch", "group": "spark.apache.org", "resource": "sparkapplications"}
+    review = {"spec": {"user": "system:serviceaccount:elbowroom:elbowroom-clean-up", "resourceAttributes": access}}
+    assert world.api.call("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)["status"]["allowed"]
     assert cleaned.json == {"released": [f"spark/{world.name}"], "nodes": [world.name]}
     assert (is_suspended(world), world.api.get(f"{scenario.PODS}/hog")) == (False, running)
     assert world.api.get(f"/api/v1/nodes/{world.name}")["metadata"]["labels"].keys() == {"test", names.AUTOSCALED}
