@@ -67,7 +67,9 @@ MIN_REGRESSION_RATIO = 1.05
 # Resizes. They need the same evidence as evictions, below.
 
 NEW_NEIGHBOUR_SECONDS = 30
-"""A kubelet has measured a new pod after this long. Until then, no competing pod is no reason to evict instead."""
+"""A kubelet has measured a new load after this long. Until then, no competing pod is no reason to evict instead."""
+UNMEASURED_POD_SECONDS = 60
+"""The same, if a pod on the node is younger than this. It must start and be sampled twice, up to 20 s apart."""
 MIN_COMPETING_CORES = 0.03
 IN_USE_SHARE = 0.8
 """A pod that uses this share of its request or its limit would take more. Below that many cores, use is noise."""

@@ -217,3 +217,14 @@ def test_only_the_slowdown_that_remains_counts_towards_the_next_remedy(share, re
 
 def test_a_quota_that_a_resize_filled_to_its_headroom_is_not_over_it():
     assert quota_room(quota("cpu", "800m", "700m"), ["cpu"], 0.1, 0) == 0
+
+
+@pytest.mark.parametrize(
+    ("age", "slowed_for", "reason"), [(35, 31, "TooSoon"), (600, 31, "CannotHelp"), (35, 61, "CannotHelp")]
+)
+def test_a_new_pod_that_shows_no_use_yet_delays_an_eviction_for_up_to_a_minute(age, slowed_for, reason):
+    neighbour = sized("new", "1")
+    neighbour.metadata.creation_timestamp = kubernetes_time(NOW - age)
+    slowed = replace(SLOWED, began=SLOWED.ended - slowed_for)
+    remedy = plan_remedy(context_for(slowed=slowed, others=[PodUse(pod=neighbour, cores=0)]))
+    assert (remedy.resize.reason, remedy.may_evict) == (reason, reason == "CannotHelp")
