@@ -275,6 +275,10 @@ class Pod(View):
     def full_name(self) -> str:
         return f"{self.metadata.namespace}/{self.metadata.name}"
 
+    def is_younger_than(self, seconds: float, now: float) -> bool:
+        created = self.metadata.creation_timestamp
+        return created is not None and now - created.timestamp() < seconds
+
     @property
     def cpu_request(self) -> float:
         return self.spec.request("cpu")

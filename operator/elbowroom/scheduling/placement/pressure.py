@@ -268,5 +268,5 @@ def _heaviest_applications(cores: Mapping[str, float], pods: Mapping[str, Pod]) 
 
 
 def _is_starting_driver(pod: Pod, now: float) -> bool:
-    created, is_driver = pod.metadata.creation_timestamp, pod.metadata.labels.get(names.SPARK_ROLE) == "driver"
-    return is_driver and created is not None and now - created.timestamp() < thresholds.DRIVER_STARTUP_SECONDS
+    is_driver = pod.metadata.labels.get(names.SPARK_ROLE) == "driver"
+    return is_driver and pod.is_younger_than(thresholds.DRIVER_STARTUP_SECONDS, now)

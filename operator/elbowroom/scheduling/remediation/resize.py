@@ -49,10 +49,6 @@ class PodUse(Struct, frozen=True, kw_only=True):
         """Whether it uses its share of a busy node, and so would yield CPU to a pod with a larger request."""
         return self.cores >= max(thresholds.IN_USE_SHARE * self.pod.cpu_request, thresholds.MIN_COMPETING_CORES)
 
-    def is_new(self, now: float) -> bool:
-        created = self.pod.metadata.creation_timestamp
-        return created is not None and now - created.timestamp() < thresholds.UNMEASURED_POD_SECONDS
-
     def is_under_quota(self, *resources: str) -> bool:
         return any(resource in quota.status.hard for quota in self.quotas for resource in resources)
 
@@ -183,7 +179,7 @@ def _check_evidence(context: ResizeContext) -> _Refusal | None:
     rivals = [other for other in context.others if not other.is_starved_peer]
     has_competition = not slowed.is_outside and any(other.competes for other in rivals)
     if slowed.reason is Reason.CPU_CONTENTION and not has_competition:
-        has_new_pod = any(other.is_new(context.now) for other in rivals)
+        has_new_pod = any(other.pod.is_younger_than(thresholds.UNMEASURED_POD_SECONDS, context.now) for other in rivals)
         wait = thresholds.UNMEASURED_POD_SECONDS if has_new_pod else thresholds.NEW_NEIGHBOUR_SECONDS
         if slowed.ended - slowed.began < wait:
             return ResizeReason.TOO_SOON, "the kubelet may not have measured a new neighbour yet"
