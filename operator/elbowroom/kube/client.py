@@ -163,6 +163,7 @@ async def connect(context: str | None = None) -> AsyncIterator[KubeClient]:
     configuration, _ = await load_configuration(context, None)
     async with client.ApiClient(configuration) as api:
         api.user_agent, api.rest_client = "elbowroom", _RestClient(configuration)
+        api.set_default_header("Accept-Encoding", "identity")  # Compressing a list doubles the API server's CPU time.
         yield KubeClient(api)
 
 
