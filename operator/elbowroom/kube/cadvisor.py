@@ -4,6 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 from elbowroom.analysis.interference.usage import WHOLE_NODE, NodeUsage, Series, UsageMetric, UsageSeries
 from elbowroom.api import names
@@ -53,8 +54,9 @@ def decode_cadvisor(reply: bytes, pods: Sequence[Pod]) -> NodeUsage:
     on_host_network = {pod.full_name for pod in pods if pod.spec.host_network}  # These show the whole node's traffic.
 
     by_device: dict[tuple[str, UsageMetric, str, str], dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    parse_labels = cache(lambda listed: dict(_LABEL.findall(listed)))  # Many metrics have the same labels.
     for name, listed, value, milliseconds in _LINE.findall(text):
-        labels, metric = dict(_LABEL.findall(listed)), _METRICS[name]
+        labels, metric = parse_labels(listed), _METRICS[name]
         cgroup = labels.get("id", "")
         user = f"{labels.get('namespace')}/{labels['pod']}" if labels.get("pod") else WHOLE_NODE
         if name in _OF_SPARK_CONTAINERS:
