@@ -163,7 +163,7 @@ class AttemptReconciler:
     async def reconcile(self) -> AttemptPhase:
         """Does the work of the current phase, and returns the phase that the attempt is left in."""
         if self._phase is AttemptPhase.OPENING:
-            async with self._context.load_limiter:
+            async with self._context.poll_queue.load_limiter:
                 self._diagnosis = await self._open()
         if not (diagnosis := self._diagnosis):
             return AttemptPhase.DONE

@@ -27,8 +27,6 @@ from elbowroom.kube.pods import PodInformer
 from elbowroom.kube.state import ClusterState
 from elbowroom.scheduling.admission.assessor import Assessor
 
-MAX_CONCURRENT_LOADS = 8  # After a restart, every attempt loads its diagnosis and its profile at once.
-
 
 class ControllerOptions(Struct, frozen=True, kw_only=True):
     """The controller's command-line options."""
@@ -80,11 +78,12 @@ class Context:
         spark_pods.add_listener(self.pod_tracker.on_pod)
         state.nodes.add_listener(self.pod_tracker.on_node)
 
-        self.load_limiter = asyncio.Semaphore(MAX_CONCURRENT_LOADS)
         self.poll_budget = PollBudget()
         self.poll_queue = PollQueue()
         self.remedy_budget = RemedyBudget(self.diagnoses)
-        self.usage = UsageCollector(state, self.pods, kubelets, self.poll_seconds, self.poll_budget, clock)
+        self.usage = UsageCollector(
+            state, self.pods, kubelets, self.poll_seconds, self.poll_budget, self.poll_queue, clock
+        )
         self.nodes = NodeReconciler(
             state, self.pods, kubelets, self.usage, self.remedy_budget, self.poll_seconds, clock
         )

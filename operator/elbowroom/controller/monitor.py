@@ -69,7 +69,7 @@ class AttemptMonitor:
         """Runs the detector on recent tasks. Returns the status with updated findings, and the reportable slowdowns."""
         context, horizon = self._context, now - RETENTION_SECONDS
         if self._baselines is None:
-            async with context.load_limiter:
+            async with context.poll_queue.load_limiter:
                 self._baselines = (await load_history(context, diagnosis)).habits
         async with context.poll_queue.detector_limiter:
             nodes, recent = self.node_evidence(), self.driver.run_so_far(horizon)

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import Raw, Struct, msgpack
 
 from elbowroom.analysis.interference.usage import RETENTION_SECONDS, NodeUsage, UsageSeries
-from elbowroom.controller.polling import PollBudget
+from elbowroom.controller.polling import PollBudget, PollQueue
 from elbowroom.kube.clock import Clock
 from elbowroom.kube.fetch import UnavailableError
 from elbowroom.kube.kubelet import KubeletClient
@@ -57,6 +57,7 @@ class UsageCollector:
         kubelets: KubeletClient,
         poll_seconds: float,
         budget: PollBudget,
+        queue: PollQueue,
         clock: Clock,
     ) -> None:
         self._packed: dict[str, bytes] = {}  # Each node's NodeUsage, in a sixth of the memory.
@@ -66,6 +67,7 @@ class UsageCollector:
         self._kubelets = kubelets
         self._poll_seconds = poll_seconds
         self._budget = budget
+        self._queue = queue
         self._clock = clock
         self._requested_at: dict[str, float] = {}  # These three hold each node's latest such time.
         self._urgent_at: dict[str, float] = defaultdict(float)
@@ -92,14 +94,19 @@ class UsageCollector:
             self._urgent_at[node] = self._clock.now()
 
     async def run(self) -> None:
+        """Each batch of routine reads waits for a turn among the routine polls, so both slow down together."""
         async with asyncio.TaskGroup() as readers:
+            turn = readers.create_task(self._queue.wait_for_turn())
             while True:
                 self._forget(self._clock.now() - RETENTION_SECONDS)
                 # Unread nodes go in no order, so that after a restart every attempt soon has some of its nodes.
-                for node in sorted(self._requested_at, key=lambda node: (self._due_at(node), hash(node))):
-                    if self._is_due(node, self._clock.now()):
+                for node in sorted(self._due_nodes(), key=lambda node: (self._due_at(node), hash(node))):
+                    has_room = len(self._reading) < 2 * MAX_CONCURRENT_READS
+                    if self._is_urgent(node) or (has_room and (turn.done() or node in self._bandwidth_nodes)):
                         self._reading.add(node)
                         readers.create_task(self._read_node(node))
+                if turn.done():
+                    turn = readers.create_task(self._queue.wait_for_turn())
                 await self._clock.sleep(self._poll_seconds / 2)
 
     def _is_urgent(self, node: str) -> bool:
@@ -111,12 +118,10 @@ class UsageCollector:
         polls = 0.5 if self._is_urgent(node) else max(ROUTINE_POLLS - 0.5, routine_polls)
         return self._read_at[node] + polls * self._poll_seconds
 
-    def _is_due(self, node: str, now: float) -> bool:
-        # Urgent nodes must not queue behind a thousand others.
-        if node in self._reading or (len(self._reading) >= 2 * MAX_CONCURRENT_READS and not self._is_urgent(node)):
-            return False
-        polls = LINGER_POLLS + self._budget.polls_per_attempt(is_running=True) - 1
-        return self._requested_at[node] > now - polls * self._poll_seconds and now > self._due_at(node)
+    def _due_nodes(self) -> list[str]:
+        now, polls = self._clock.now(), LINGER_POLLS + self._budget.polls_per_attempt(is_running=True) - 1
+        wanted = (node for node, since in self._requested_at.items() if since > now - polls * self._poll_seconds)
+        return [node for node in wanted if node not in self._reading and now > self._due_at(node)]
 
     def _forget(self, before: float) -> None:
         for node in [

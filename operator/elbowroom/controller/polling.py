@@ -17,6 +17,8 @@ _CADVISOR_READS_PER_POLL = 60
 _MAX_TOTAL_TASKS = 75_000  # Kept in memory, across all drivers. A slowdown keeps the tasks around its onset as well.
 _MIN_TASKS_PER_DRIVER = 150
 
+_MAX_LOADS = 8  # After a restart, every attempt loads its diagnosis and its profile at once.
+_TURNS_AT_ONCE = 4  # With one, a busy controller starts under half of the routine polls that it has the CPU for.
 _MAX_DETECTIONS = 16  # The other attempts wait with their evidence still packed.
 _MAX_LAG_SECONDS = 0.04  # A poll takes some 30 steps of the event loop, so at this lag it seems to take over a second.
 
@@ -51,8 +53,9 @@ class PollQueue:
     """
 
     def __init__(self) -> None:
+        self.load_limiter = asyncio.Semaphore(_MAX_LOADS)
         self.detector_limiter = asyncio.Semaphore(_MAX_DETECTIONS)
-        self._front = asyncio.Lock()
+        self._front = asyncio.Semaphore(_TURNS_AT_ONCE)
         self._lag = 0.0  # A moving average of how long one step of the event loop takes.
 
     @property
@@ -60,7 +63,8 @@ class PollQueue:
         return self._lag > _MAX_LAG_SECONDS
 
     async def wait_for_turn(self) -> None:
-        async with self._front, self.detector_limiter:
+        """Waits behind earlier routine polls, and behind the attempts that await a load or the detector."""
+        async with self._front, self.load_limiter, self.detector_limiter:
             began = time.monotonic()
             await asyncio.sleep(0)
             self._lag += (time.monotonic() - began - self._lag) / 10

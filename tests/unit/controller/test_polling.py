@@ -1,6 +1,8 @@
 import asyncio
 import time
 
+import pytest
+
 from elbowroom.controller.polling import GRACE_POLLS, MAX_PAUSE_POLLS, DriverThrottle, PollBudget, PollQueue
 from tests.unit.controller.harness import in_event_loop
 
@@ -46,7 +48,7 @@ def test_a_driver_is_not_blamed_for_the_controllers_own_lag():
 
 
 @in_event_loop
-async def test_polls_that_are_due_together_start_in_order_and_in_separate_steps_of_the_event_loop():
+async def test_polls_that_are_due_together_start_in_order_and_a_few_in_each_step_of_the_event_loop():
     queue, started = PollQueue(), []
 
     async def poll(number):
@@ -56,19 +58,20 @@ async def test_polls_that_are_due_together_start_in_order_and_in_separate_steps_
     polls = asyncio.gather(*map(poll, range(100)))
     for step in range(1, 21):
         await asyncio.sleep(0)
-        assert len(started) <= step
+        assert len(started) <= 4 * step
     await polls
     assert started == list(range(100))
 
 
+@pytest.mark.parametrize("name", ["load_limiter", "detector_limiter"])
 @in_event_loop
-async def test_no_routine_poll_starts_while_the_detector_has_a_backlog():
-    queue = PollQueue()
-    while not queue.detector_limiter.locked():
-        await queue.detector_limiter.acquire()
+async def test_no_routine_poll_starts_behind_a_backlog_of_loads_or_detections(name):
+    limiter = getattr(queue := PollQueue(), name)
+    while not limiter.locked():
+        await limiter.acquire()
     turn = asyncio.create_task(queue.wait_for_turn())
     assert not (await asyncio.wait([turn], timeout=0.05))[0]
-    queue.detector_limiter.release()
+    limiter.release()
     await turn
 
 
