@@ -15,6 +15,7 @@ from aiohttp.test_utils import TestServer as LocalServer
 
 from elbowroom.cli.cluster import KubectlOptions, _connect_and_run
 from elbowroom.errors import InputError
+from elbowroom.kube.client import connect
 from elbowroom.kube.kubeconfig import load_configuration, proxy_for
 from tests.unit.controller.harness import in_event_loop
 
@@ -45,7 +46,7 @@ def write_plugin(directory, status, before=""):
     path.chmod(0o755)
 
 
-async def received(directory, user, requests=1):
+async def received(directory, user, requests=1, run=_connect_and_run):
     """Each request's headers, and the name in its client certificate."""
     seen = []
 
@@ -66,8 +67,21 @@ async def received(directory, user, requests=1):
     await (server := LocalServer(application)).start_server(ssl=tls)
     async with server:
         options = KubectlOptions(kubeconfig=write_kubeconfigs(directory, user, str(server.make_url(""))))
-        await _connect_and_run(options, call, read_only=True)
+        await run(options, call, read_only=True)
     return seen
+
+
+@in_event_loop
+async def test_the_cli_accepts_compressed_responses_and_the_servers_do_not(tmp_path, monkeypatch):
+    async def as_server(options, *_, **__):
+        monkeypatch.setenv("KUBECONFIG", options.kubeconfig)
+        async with connect() as cluster:
+            await cluster.get("/version")
+
+    ((of_cli, _),) = await received(tmp_path, {"token": "t"})
+    ((of_server, _),) = await received(tmp_path, {"token": "t"}, run=as_server)
+    assert "gzip" in of_cli["Accept-Encoding"]
+    assert of_server["Accept-Encoding"] == "identity"
 
 
 @in_event_loop
