@@ -136,14 +136,15 @@ class ResizeReconciler:
             self.withdraw(pod.metadata.uid)
 
     async def _reconcile(self, executor: str) -> None:
-        if not (entry := self.active.get(executor)):
-            return
-        with suppress_errors("resize", f"restore the resizes for pod {entry.namespace}/{entry.pod}"):
-            if reason := self._why_restore(executor, entry):
-                await self._restore(executor)
-                logger.info("Restored the resizes for pod %s/%s: %s", entry.namespace, entry.pod, reason)
-            elif executor in self._unwanted_caps:
-                await self._lift_caps(executor)
+        async with self._lock:  # An `apply` that is refused takes its entry back.
+            if not (entry := self.active.get(executor)):
+                return
+            with suppress_errors("resize", f"restore the resizes for pod {entry.namespace}/{entry.pod}"):
+                if reason := self._why_restore(executor, entry):
+                    await self._restore(executor)
+                    logger.info("Restored the resizes for pod %s/%s: %s", entry.namespace, entry.pod, reason)
+                elif executor in self._unwanted_caps:
+                    await self._lift_caps(executor)
 
     def _why_restore(self, executor: str, entry: ActiveResize) -> str | None:
         pod = self._pods.get(entry.pod, entry.namespace)
@@ -183,23 +184,21 @@ class ResizeReconciler:
         )
 
     async def _restore(self, executor: str) -> None:
-        async with self._lock:
-            self._unwanted.add(executor)  # If only a part succeeds, the rest must follow.
-            remaining = {uid: entry for uid, entry in self.active.items() if uid != executor}
-            await resizer.restore(self._state.cluster, self.active[executor], remaining)
-            await self._save(remaining)
-            self._unwanted.discard(executor)
-            self._unwanted_caps.discard(executor)
+        self._unwanted.add(executor)  # If only a part succeeds, the rest must follow.
+        remaining = {uid: entry for uid, entry in self.active.items() if uid != executor}
+        await resizer.restore(self._state.cluster, self.active[executor], remaining)
+        await self._save(remaining)
 
     async def _lift_caps(self, executor: str) -> None:
-        async with self._lock:
-            entry = self.active[executor]
-            caps = [change for change in entry.changes if change.is_cap]
-            await resizer.restore(self._state.cluster, replace(entry, changes=caps), {})
-            kept = replace(entry, changes=[change for change in entry.changes if not change.is_cap])
-            await self._save(self.active | {executor: kept})
-            self._unwanted_caps.discard(executor)
+        entry = self.active[executor]
+        caps = [change for change in entry.changes if change.is_cap]
+        await resizer.restore(self._state.cluster, replace(entry, changes=caps), {})
+        kept = replace(entry, changes=[change for change in entry.changes if not change.is_cap])
+        await self._save(self.active | {executor: kept})
+        self._unwanted_caps.discard(executor)
 
     async def _save(self, active: dict[str, ActiveResize]) -> None:
         await resizer.save_active(self._state.cluster, self._state.own_namespace, active)
         self.active = active
+        self._unwanted &= active.keys()
+        self._unwanted_caps &= active.keys()

@@ -1,5 +1,7 @@
 """What the controller gathers about executors' CPU: their use for right-sizing, and who may lend to whom."""
 
+import asyncio
+
 import pytest
 
 from elbowroom.api import names
@@ -11,10 +13,12 @@ from elbowroom.api.resizes import ActiveResize, ContainerResize, CpuResources
 from elbowroom.controller.attempt_resizes import AttemptResizes
 from elbowroom.controller.monitor import AttemptMonitor
 from elbowroom.controller.right_sizer import RightSizer
+from elbowroom.kube.client import ApiError
 from elbowroom.scheduling.placement.pressure import NodeReading
 from elbowroom.scheduling.right_sizing import RightSizingDecision
 from tests.builders import START, node_evidence
 from tests.unit.controller.harness import Harness, in_event_loop
+from tests.unit.kube.fakes import suppressed_errors
 from tests.unit.scheduling.remediation.builders import SLOWED
 
 
@@ -142,3 +146,29 @@ async def test_a_slowed_lender_is_repaid():
         resizes.repay(slowed)
         reasons.append(resizes._why_restore(pods[0].metadata.uid, entry))
     assert reasons == [None, "they are no longer wanted"]
+
+
+@in_event_loop
+async def test_a_resize_that_is_withdrawn_while_it_is_being_refused_leaves_nothing_behind():
+    harness, errors = Harness(), suppressed_errors("resize")
+    harness.add_policy(mode="Steer")
+    await harness.set_application("RUNNING")
+    add_executor(harness, "exec-1", "etl")
+    await with_node(harness)
+    resizes, pod = harness.context.resizes, harness.context.pods.get("exec-1", "spark")
+    changes = [ContainerResize.of(pod, pod.spec.containers[0], CpuResources(1.5))]
+
+    async def refuse(path, body):
+        resizes.withdraw(pod.metadata.uid)
+        await asyncio.sleep(0.01)
+        raise ApiError(403, "no quota")
+
+    harness.cluster.strategic_merge = refuse
+    running = asyncio.create_task(resizes.run(0))
+    assert await resizes.apply(pod, changes) == "no quota"
+    await asyncio.sleep(0.01)
+    running.cancel()
+    assert (resizes.active, suppressed_errors("resize")) == ({}, errors)
+
+    entry = ActiveResize(namespace="spark", pod="exec-1", node="a", node_cores=8, time=START, changes=changes)
+    assert resizes._why_restore(pod.metadata.uid, entry) is None
