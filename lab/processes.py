@@ -1,6 +1,7 @@
 """Starting the lab's programs, and waiting for things."""
 
 import contextlib
+import secrets
 import socket
 import subprocess
 import time
@@ -12,6 +13,8 @@ from lab.cache import LabError
 
 T = TypeVar("T")
 
+# Below the ephemeral range, where another socket could take the port of a program that is being restarted.
+_PORTS = range(11_000, 32_768)
 _given_ports: set[int] = set()
 
 
@@ -28,10 +31,9 @@ def flags(**values: object) -> list[str]:
 
 def free_port() -> int:
     """Never returns a port twice, because the program that was given it may not be listening yet."""
-    with contextlib.ExitStack() as probes:
-        while True:
-            port: int = probes.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
-            if port not in _given_ports:
+    while True:
+        if (port := secrets.choice(_PORTS)) not in _given_ports:
+            with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
                 _given_ports.add(port)
                 return port
 
