@@ -99,8 +99,7 @@ class UsageCollector:
             turn = readers.create_task(self._queue.wait_for_turn())
             while True:
                 self._forget(self._clock.now() - RETENTION_SECONDS)
-                # Unread nodes go in no order, so that after a restart every attempt soon has some of its nodes.
-                for node in sorted(self._due_nodes(), key=lambda node: (self._due_at(node), hash(node))):
+                for node in self._due_nodes():
                     has_room = len(self._reading) < 2 * MAX_CONCURRENT_READS
                     if self._is_urgent(node) or (has_room and (turn.done() or node in self._bandwidth_nodes)):
                         self._reading.add(node)
@@ -119,9 +118,11 @@ class UsageCollector:
         return self._read_at[node] + polls * self._poll_seconds
 
     def _due_nodes(self) -> list[str]:
+        """Longest overdue first. Unread ones go in no order, so after a restart every attempt soon has some read."""
         now, polls = self._clock.now(), LINGER_POLLS + self._budget.polls_per_attempt(is_running=True) - 1
         wanted = (node for node, since in self._requested_at.items() if since > now - polls * self._poll_seconds)
-        return [node for node in wanted if node not in self._reading and now > self._due_at(node)]
+        times = ((self._due_at(node), hash(node), node) for node in wanted if node not in self._reading)
+        return [node for *_, node in sorted(entry for entry in times if entry[0] < now)]
 
     def _forget(self, before: float) -> None:
         for node in [

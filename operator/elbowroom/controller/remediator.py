@@ -56,6 +56,8 @@ class Remediator:
     ) -> DiagnosisStatus:
         """Follows up earlier actions, and makes any resizes and at most one move. `slowdowns` are reportable."""
         ongoing = [slowdown for slowdown in slowdowns if slowdown.reason and slowdown.is_open]
+        if not (ongoing or status.moves or status.resizes):
+            return status
         self._report_contention(ongoing, now)
         run = self._monitor.driver.run_so_far()
         contended = {slow.executor: slow.is_measured for slow in ongoing if slow.reason in CONTENDED_RESOURCE}

@@ -95,7 +95,7 @@ async def collect_garbage(state: ClusterState) -> None:
 
     Each stalls the event loop, and Python's own schedule spent 13% of a large cluster's controller on them.
     """
-    gc.set_threshold(*gc.get_threshold()[:2], 2**30)
+    gc.set_threshold(10_000, 10, 2**30)  # With the default of 700, a poll's objects are examined while still in use.
     freezing = asyncio.create_task(state.wait_until_synced())
     freezing.add_done_callback(lambda _: gc.freeze())
     while True:
