@@ -134,6 +134,8 @@ async def running_testbed() -> AsyncIterator[Testbed]:
         controller.stop()
         for component in ("scheduler", "controller-manager"):  # They would take the two cores.
             os.kill(lab.pid_of(component), signal.SIGSTOP)
+        # A cluster's control plane has machines of its own, so its garbage collection takes no CPU from Elbowroom.
+        os.setpriority(os.PRIO_PGRP, os.getpgid(lab.pid_of("api-server")), 10)
         tls = ssl.create_default_context(cafile=lab.layout.keys / "ca.crt")
         tls.load_cert_chain(lab.layout.keys / "admin.crt", lab.layout.keys / "admin.key")
         async with aiohttp.ClientSession(
