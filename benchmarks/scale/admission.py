@@ -24,6 +24,7 @@ _IDLE = "idle-webhook"
 class Latency(NamedTuple):
     p99: float
     idle_p99: float
+    median_ratio: float
     created: int
     unpatched: int
 
@@ -62,12 +63,14 @@ async def measure_admission(testbed: Testbed) -> dict[str, Latency]:
                     body["metadata"].setdefault("labels", {})[_IDLE] = "true"
                 timed = await _create(testbed, resource, bodies)
                 results[name, is_ours] += timed if turn else []  # The first opens the connections.
-    p99 = {key: float(np.quantile([seconds for seconds, _ in found], 0.99)) for key, found in results.items()}
-    return {
-        name: Latency(p99[name, True], p99[name, False], len(ours), sum(not is_patched for _, is_patched in ours))
-        for name in _RESOURCES
-        if (ours := results[name, True])
-    }
+    return {name: _latency(results[name, True], results[name, False]) for name in _RESOURCES}
+
+
+def _latency(ours: list[tuple[float, bool]], idle: list[tuple[float, bool]]) -> Latency:
+    (median, p99), (idle_median, idle_p99) = (
+        np.quantile([seconds for seconds, _ in timed], [0.5, 0.99]).tolist() for timed in (ours, idle)
+    )
+    return Latency(p99, idle_p99, median / idle_median, len(ours), sum(not is_patched for _, is_patched in ours))
 
 
 async def _add_idle_webhooks(testbed: Testbed) -> None:

@@ -135,7 +135,8 @@ async def _admission(testbed: Testbed, churn: Churn) -> Figures:
     for name, latency in latencies.items():
         _say(
             f"Creating {name}: p99 {latency.p99 * 1e3:.0f} ms, against {latency.idle_p99 * 1e3:.0f} ms "
-            f"through a webhook that does nothing. {latency.unpatched} of {latency.created} lack our patch."
+            f"through a webhook that does nothing. The median is {latency.median_ratio:.2f} times as long. "
+            f"{latency.unpatched} of {latency.created} lack our patch."
         )
     return {
         "p99_ratio": max(latency.p99 / latency.idle_p99 for latency in latencies.values()),
