@@ -19,6 +19,7 @@ _ONSET_TIMEOUT_SECONDS = 200
 _SECONDS_BETWEEN_ONSETS = 2
 _SMALL_LOGS = 5
 _DRIVER_INTERVAL_SECONDS = 45
+_MAX_SETTLING_SECONDS = 1500
 _MAX_QUIETING_SECONDS = 180
 
 
@@ -43,7 +44,7 @@ async def settle(testbed: Testbed, applications: int) -> None:
     async def is_measured() -> bool:
         return await testbed.control(measured_since=since) >= applications
 
-    await seconds_until(is_measured)
+    await seconds_until(is_measured, _MAX_SETTLING_SECONDS)
     async with counting_writes(testbed) as writes:
         await wait_until_quiet(writes, _DRIVER_INTERVAL_SECONDS)
 

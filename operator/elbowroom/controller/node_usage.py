@@ -5,7 +5,7 @@ A node's response runs to megabytes, so it is read rarely until an executor on t
 
 import asyncio
 import math
-from collections import UserDict, defaultdict
+from collections import UserDict, defaultdict, deque
 from typing import Any
 
 from msgspec import Raw, Struct, msgpack
@@ -22,6 +22,7 @@ from elbowroom.kube.state import ClusterState
 MAX_CONCURRENT_READS = 16
 ROUTINE_POLLS = 3  # How often a node is read while none of its executors looks slow.
 LINGER_POLLS = 6  # Reading continues for this long after the last request, to catch a finished pod's last usage.
+_MAX_WAITING_BATCHES = 6  # Two start in each poll, so routine reads slow down once the queue is three polls long.
 _MAX_BANDWIDTH_AGE_SECONDS = 45  # An older bandwidth reading would expire, and the node would lose its label.
 
 
@@ -95,17 +96,19 @@ class UsageCollector:
 
     async def run(self) -> None:
         """Each batch of routine reads waits for a turn among the routine polls, so both slow down together."""
+        turns = deque[asyncio.Task[None]]()
         async with asyncio.TaskGroup() as readers:
-            turn = readers.create_task(self._queue.wait_for_turn())
             while True:
                 self._forget(self._clock.now() - RETENTION_SECONDS)
+                if len(turns) < _MAX_WAITING_BATCHES:
+                    turns.append(readers.create_task(self._queue.wait_for_turn()))
+                if has_turn := turns[0].done():
+                    turns.popleft()
                 for node in self._due_nodes():
                     has_room = len(self._reading) < 2 * MAX_CONCURRENT_READS
-                    if self._is_urgent(node) or (has_room and (turn.done() or node in self._bandwidth_nodes)):
+                    if self._is_urgent(node) or (has_room and (has_turn or node in self._bandwidth_nodes)):
                         self._reading.add(node)
                         readers.create_task(self._read_node(node))
-                if turn.done():
-                    turn = readers.create_task(self._queue.wait_for_turn())
                 await self._clock.sleep(self._poll_seconds / 2)
 
     def _is_urgent(self, node: str) -> bool:
