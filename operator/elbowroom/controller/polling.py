@@ -18,7 +18,7 @@ _MAX_TOTAL_TASKS = 75_000  # Kept in memory, across all drivers. A slowdown keep
 _MIN_TASKS_PER_DRIVER = 150
 
 _MAX_LOADS = 8  # After a restart, every attempt loads its diagnosis and its profile at once.
-_TURNS_AT_ONCE = 4  # With one, a busy controller starts under half of the routine polls that it has the CPU for.
+_TURNS_AT_ONCE = 4  # A turn takes two steps of the event loop, and 50 routine polls may be due each second.
 _MAX_DETECTIONS = 16  # The other attempts wait with their evidence still packed.
 _MAX_LAG_SECONDS = 0.04  # A poll takes some 30 steps of the event loop, so at this lag it seems to take over a second.
 
