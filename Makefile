@@ -134,7 +134,7 @@ bench-simulate: $(READY) ## Score the simulator on recorded runs, leaving one po
 bench-tune: $(READY) ## Score tuning against random search, repairs, and advised defaults, on recorded runs
 	$(BIN)/python -m benchmarks.tune.score
 
-bench-scale: $(READY) ## Measure latency, memory and writes at 5,000 nodes and 42,000 pods, in about 35 minutes and 16 GB
+bench-scale: $(READY) ## Measure latency, memory and writes at 5,000 nodes and 42,000 pods, in about 30 minutes and 16 GB
 	$(BIN)/python -m benchmarks.scale.score
 
 bench-read: $(READY) ## Time the log reader against its peers
