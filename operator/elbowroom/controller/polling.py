@@ -54,6 +54,7 @@ class PollQueue:
 
     def __init__(self) -> None:
         self.load_limiter = asyncio.Semaphore(_MAX_LOADS)
+        self.reload_limiter = asyncio.Semaphore(_MAX_LOADS)  # After an error. A hung API server must not stop polls.
         self.detector_limiter = asyncio.Semaphore(_MAX_DETECTIONS)
         self._front = asyncio.Semaphore(_TURNS_AT_ONCE)
         self._lag = 0.0  # A moving average of how long one step of the event loop takes.

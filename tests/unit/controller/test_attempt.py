@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from elbowroom.api import names
@@ -142,3 +144,25 @@ async def test_a_run_without_a_log_is_recorded_though_the_worker_is_killed_as_it
     harness.context.worker.call = die_while_adding
     assert await (await attempt_in(harness, "COMPLETED")).reconcile() is AttemptPhase.DONE
     assert tries == ["analyze_without_log", *["add_to_profile"] * (kills + 1)]
+
+
+@in_event_loop
+async def test_attempts_that_retry_against_a_hung_api_server_do_not_hold_up_routine_polls():
+    harness, failed, hung = Harness(), set(), asyncio.Event()
+    attempts = [await attempt_in(harness, "SUBMITTED", name=f"etl-{number}") for number in range(20)]
+
+    async def fail_and_then_hang(path):
+        if path in failed:
+            hung.set()
+            await asyncio.Future()
+        failed.add(path)
+        raise TimeoutError
+
+    harness.cluster.find, harness.context.poll_seconds = fail_and_then_hang, 0.001
+    running = [asyncio.create_task(attempt.run()) for attempt in attempts]
+    async with asyncio.timeout(10):
+        await hung.wait()
+        await asyncio.sleep(0.1)
+        await harness.context.poll_queue.wait_for_turn()
+    for task in running:
+        task.cancel()
