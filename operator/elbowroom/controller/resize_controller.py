@@ -22,7 +22,7 @@ from elbowroom.kube.state import ClusterState
 from elbowroom.scheduling import thresholds
 from elbowroom.scheduling.placement.rollout import decide_rollout
 from elbowroom.scheduling.remediation.resize import QUOTA_REQUESTS, PodUse, quota_room
-from elbowroom.scheduling.remediation.restoration import RecentUse, lender_resources, why_restore, with_changes
+from elbowroom.scheduling.remediation.restoration import RecentUse, lender_resources, rebased, why_restore, with_changes
 
 _STATES_BY_SEVERITY = (ResizeState.DONE, ResizeState.IN_PROGRESS, ResizeState.DEFERRED, ResizeState.INFEASIBLE)
 
@@ -70,17 +70,18 @@ class ResizeReconciler:
     async def apply(self, executor: Pod, changes: Sequence[ContainerResize]) -> str | None:
         """Records the changes and then makes them. Returns the reason if that is refused."""
         metadata, node = executor.metadata, self._state.nodes.get(executor.spec.node_name)
-        entry = ActiveResize(
-            namespace=metadata.namespace,
-            pod=metadata.name,
-            node=executor.spec.node_name,
-            node_cores=quantity(node.status.capacity, "cpu") if node else 0,
-            time=self._clock.now(),
-            changes=list(changes),
-        )
         async with self._lock:
             if len(self.active) >= MAX_ACTIVE_RESIZES:
                 return f"the cluster already has {MAX_ACTIVE_RESIZES} resized executors"
+            changes = [await self._rebased(change) for change in changes]
+            entry = ActiveResize(
+                namespace=metadata.namespace,
+                pod=metadata.name,
+                node=executor.spec.node_name,
+                node_cores=quantity(node.status.capacity, "cpu") if node else 0,
+                time=self._clock.now(),
+                changes=changes,
+            )
             earlier = self.active
             await self._save(with_changes(earlier, metadata.uid, entry))
             for change in changes:
@@ -130,6 +131,13 @@ class ResizeReconciler:
     def application_of(self, pod: Pod) -> Application | None:
         return self._state.applications.of_pod(pod.metadata.namespace, pod.metadata.labels)
 
+    async def _rebased(self, change: ContainerResize) -> ContainerResize:
+        """A pod's first change records what it gets back, and the plan may have seen it before a restoration."""
+        if any(other.uid == change.uid for entry in self.active.values() for other in entry.changes):
+            return change
+        current = await resizer.read_resources(self._state.cluster, change)
+        return rebased(change, current) if current else change
+
     def _on_pod(self, pod: Pod, is_deleted: bool) -> None:
         """Repays lenders as their borrower ends, before the scheduler can give its room to a pending pod."""
         if (is_deleted or pod.metadata.deletion_timestamp) and self.has_lenders(pod.metadata.uid):
@@ -150,7 +158,7 @@ class ResizeReconciler:
         pod = self._pods.get(entry.pod, entry.namespace)
         if not (pod and pod.metadata.uid == executor and (application := self.application_of(pod))):
             return "the executor has ended"
-        if executor in self._unwanted:
+        if executor in self._unwanted or (pod.metadata.deletion_timestamp and self.has_lenders(executor)):
             return "they are no longer wanted"
         policy = self._state.policy(application)
         rollout = decide_rollout(application, policy, self._state.is_paused, pod.spec.scheduler_name)

@@ -31,6 +31,12 @@ async def save_active(cluster: KubeClient, namespace: str, active: Mapping[str, 
     await cluster.apply(resource_path(names.CONFIG_MAP, namespace, names.RESIZES_CONFIG_MAP), body)
 
 
+async def read_resources(cluster: KubeClient, change: ContainerResize) -> CpuResources | None:
+    """The container's CPU as the API server has it now, or None if its pod has gone."""
+    reply = await cluster.find(_path(change))
+    return change.current(decoder_for(Pod)(reply)) if reply else None
+
+
 async def resize(cluster: KubeClient, change: ContainerResize, resources: CpuResources) -> None:
     """Sets the container's CPU. The uid makes the request fail if the pod has been replaced."""
     wanted = {"requests": {"cpu": format_cores(resources.request)}}

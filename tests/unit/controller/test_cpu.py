@@ -3,10 +3,12 @@
 import asyncio
 
 import pytest
+from msgspec.structs import replace
 
 from elbowroom.api import names
 from elbowroom.api.core import ResizeState
 from elbowroom.api.diagnosis import DiagnosisStatus
+from elbowroom.api.meta import kubernetes_time
 from elbowroom.api.node_load import NodeLoad
 from elbowroom.api.reasons import RightSizingReason
 from elbowroom.api.resizes import ActiveResize, ContainerResize, CpuResources
@@ -147,6 +149,10 @@ async def test_a_slowed_lender_is_repaid():
         reasons.append(resizes._why_restore(pods[0].metadata.uid, entry))
     assert reasons == [None, "they are no longer wanted"]
 
+    resizes._unwanted.clear()
+    pods[0].metadata.deletion_timestamp = kubernetes_time(START)  # As if this was seen before the loan was recorded.
+    assert resizes._why_restore(pods[0].metadata.uid, entry) == "they are no longer wanted"
+
 
 @in_event_loop
 async def test_a_resize_that_is_withdrawn_while_it_is_being_refused_leaves_nothing_behind():
@@ -172,3 +178,28 @@ async def test_a_resize_that_is_withdrawn_while_it_is_being_refused_leaves_nothi
 
     entry = ActiveResize(namespace="spark", pod="exec-1", node="a", node_cores=8, time=START, changes=changes)
     assert resizes._why_restore(pod.metadata.uid, entry) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "planned", "recorded"),
+    [
+        ("lender", (3, 2), (4, 3)),  # An earlier loan of one core has been repaid.
+        ("lender", (4, 3), (4, 3)),
+        ("borrower", (2, 3), (1, 3)),  # An earlier raise has been restored.
+        ("borrower", (1, 3), (1, 3)),
+    ],
+)
+@in_event_loop
+async def test_a_plan_from_before_a_restoration_records_the_pods_own_request(name, planned, recorded):
+    harness = Harness()
+    add_executor(harness, "borrower", "etl", "1")
+    add_executor(harness, "lender", "other", "4")
+    await with_node(harness)
+    resizes, pod = harness.context.resizes, harness.context.pods.get(name, "spark")
+    path = f"/api/v1/namespaces/spark/pods/{name}"
+    harness.cluster.objects[f"{path}/resize"] = harness.cluster.objects[path]
+    before, after = map(CpuResources, planned)
+    change = replace(ContainerResize.of(pod, pod.spec.containers[0], after), before=before)
+    assert await resizes.apply(harness.context.pods.get("borrower", "spark"), [change]) is None
+    ((saved,),) = (entry.changes for entry in resizes.active.values())
+    assert (saved.before.request, saved.after.request) == recorded

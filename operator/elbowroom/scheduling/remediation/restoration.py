@@ -36,6 +36,17 @@ def with_changes(active: ByExecutor, executor: str, new: ActiveResize) -> dict[s
     return {**active, executor: replace(new, changes=list(changes.values()))}
 
 
+def rebased(change: ContainerResize, current: CpuResources) -> ContainerResize:
+    """Corrects a change that was planned on a loan or a raise that has been restored since."""
+    before = change.before
+    if change.borrowed and current.request > before.request:
+        after = replace(current, request=round(current.request - change.borrowed, 3))
+        return replace(change, before=current, after=after)
+    is_raise = not (change.borrowed or change.is_cap)
+    was_lowered = current.request <= before.request and current.ceiling <= before.ceiling
+    return replace(change, before=current) if is_raise and was_lowered else change
+
+
 def lender_resources(active: ByExecutor, loan: ContainerResize) -> CpuResources:
     """What a lender keeps after all its loans in `active`."""
     loans = _loans(active, loan.uid)
