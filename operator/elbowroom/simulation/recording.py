@@ -64,7 +64,7 @@ def measure_background(
     cpu, bursting_cpu = sum(used.values()), sum(used[name] for name in bursting)
     bursting_requests = sum(others[name].cpu_request for name in bursting)
     spark_requests = sum(pod.cpu_request for pod in spark.values())
-    if not any(_age(pod, now) < _NEW_POD_SECONDS for pod in spark.values()):
+    if not any(pod.is_younger_than(_NEW_POD_SECONDS, now) for pod in spark.values()):
         cpu += max(min(reading.cpu - sum(reading.pods.values()) for reading in fresh), 0)  # Use outside any pod.
     fair_share = bursting_requests / max(bursting_requests + spark_requests, 0.001)
     is_starved = bursting_cpu >= max(_STARVED_FAIR_SHARE * fair_share, _STARVED_NODE_SHARE) * cores
@@ -190,10 +190,6 @@ def _gap(a: int, b: int) -> int:
 
 def _is_spark_pod(pod: Pod) -> bool:
     return names.SPARK_ROLE in pod.metadata.labels and bool(attempt_id_of_pod(pod.metadata.labels))
-
-
-def _age(pod: Pod, now: float) -> float:
-    return now - pod.metadata.creation_timestamp.timestamp() if pod.metadata.creation_timestamp else float("inf")
 
 
 def _percent(amount: float, total: float) -> int:
