@@ -103,7 +103,8 @@ class AttemptReconciler:
         self._submitted: Application | None = None  # As first seen. A spec edit shows before the attempt ends.
         self._ownership = Ownership.DELETED
         self._outcome: DiagnosisPhase | None = None  # What the Spark operator reported, if anything.
-        self._has_environment = self._has_failed = False
+        self._has_environment = False
+        self._load_limiter = context.poll_queue.load_limiter
         self._changed = asyncio.Event()
         self._pods: AttemptPods | None = None
         self._monitor = AttemptMonitor(context)
@@ -152,7 +153,8 @@ class AttemptReconciler:
                         return
                 except TRANSIENT_ERRORS as error:
                     report_error("attempt", f"reconcile attempt {self._namespace}/{self._name}", error)
-                    self._diagnosis, self._has_failed = None, True  # The copy may be stale.
+                    self._diagnosis = None  # The copy may be stale.
+                    self._load_limiter = self._context.poll_queue.reload_limiter
                 await self._wait()
         finally:
             budget.attempts -= 1
@@ -163,8 +165,7 @@ class AttemptReconciler:
     async def reconcile(self) -> AttemptPhase:
         """Does the work of the current phase, and returns the phase that the attempt is left in."""
         if self._phase is AttemptPhase.OPENING:
-            queue = self._context.poll_queue
-            async with queue.reload_limiter if self._has_failed else queue.load_limiter:
+            async with self._load_limiter:
                 self._diagnosis = await self._open()
         if not (diagnosis := self._diagnosis):
             return AttemptPhase.DONE
