@@ -91,7 +91,9 @@ class AttemptResizes:
             free_cpu=round((quantity(node.status.allocatable, "cpu") if node else 0) - requested, 3),
             others=uses,
             quotas=context.resizes.quotas_of(application.namespace),
-            helps_another=any(change.borrowed or change.is_cap for change in context.resizes.changes_to(pod)),
+            helps_another=any(
+                change.borrowed or change.is_cap for change in context.resizes.changes_to(pod.metadata.uid)
+            ),
             starved_on_node=1 + sum(other.is_starved_peer for other in uses),
             starved_in_attempt=1 + len(peers),
             slower_peers=starved.index(pod) if pod in starved else 0,
@@ -133,7 +135,7 @@ class AttemptResizes:
     def _use_of(self, pod: Pod, slowed: Application, now: float) -> PodUse:
         """A pod takes one role at a time, because two kinds of change could not be restored one without the other."""
         context, metadata = self._context, pod.metadata
-        owner, changes = context.resizes.application_of(pod), context.resizes.changes_to(pod)
+        owner, changes = context.resizes.application_of(pod), context.resizes.changes_to(metadata.uid)
         is_foreign = context.covers(metadata.namespace) and not (owner and owner.uid == slowed.uid)
         is_executor = metadata.labels.get(names.SPARK_ROLE) == "executor"
         is_only_lender = metadata.uid not in context.resizes.active and all(change.borrowed for change in changes)

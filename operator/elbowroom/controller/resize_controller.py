@@ -121,9 +121,9 @@ class ResizeReconciler:
                 states.append(pod.status.resize_state if is_seen else ResizeState.IN_PROGRESS)
         return max(states, key=_STATES_BY_SEVERITY.index, default=ResizeState.DONE)
 
-    def changes_to(self, pod: Pod) -> list[ContainerResize]:
+    def changes_to(self, pod_uid: str) -> list[ContainerResize]:
         changes = (change for entry in self.active.values() for change in entry.changes)
-        return [change for change in changes if change.uid == pod.metadata.uid]
+        return [change for change in changes if change.uid == pod_uid]
 
     def quotas_of(self, namespace: str) -> list[ResourceQuota]:
         return [quota for quota in self._quotas.values() if quota.metadata.namespace == namespace]
@@ -133,7 +133,7 @@ class ResizeReconciler:
 
     async def _rebased(self, change: ContainerResize) -> ContainerResize:
         """A pod's first change records what it gets back, and the plan may have seen it before a restoration."""
-        if any(other.uid == change.uid for entry in self.active.values() for other in entry.changes):
+        if self.changes_to(change.uid):
             return change
         current = await resizer.read_resources(self._state.cluster, change)
         return rebased(change, current) if current else change

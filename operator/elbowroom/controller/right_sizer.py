@@ -72,7 +72,9 @@ class RightSizer:
         ranges = context.state.limit_ranges_of(application.namespace)
         for pod in started:
             load = context.nodes.loads.get(pod.spec.node_name)
-            may_lower = decision.is_applied and load and load.has_reserve and not context.resizes.changes_to(pod)
+            may_lower = (
+                decision.is_applied and load and load.has_reserve and not context.resizes.changes_to(pod.metadata.uid)
+            )
             if may_lower and (change := resize_after_startup(pod, application, decision.request or 0, ranges)):
                 with suppress_errors("resize", f"lower the CPU request of pod {pod.full_name}"):
                     await resizer.resize(context.cluster, change, change.after)
